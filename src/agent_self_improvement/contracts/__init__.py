@@ -1,0 +1,1 @@
+"""Frozen records and the Protocols between the parts. Nothing here does I/O."""

@@ -1,0 +1,196 @@
+"""What an agent is made of. An artifact is one immutable piece, and a version names a set of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
+
+from agent_self_improvement.contracts.cases import Case, CaseRef
+from agent_self_improvement.contracts.ids import ArtifactId, ProposalId, VersionId
+from agent_self_improvement.contracts.records import Record, digest
+
+BACKSTORY, TEMPLATE, EXAMPLES, WORKFLOW, SETTINGS = ("backstory", "template", "examples", "workflow", "settings")
+RULE_PREFIX, TOOL_PREFIX = "rule/", "tool/"
+RULES_HEADING = "## Learned rules"
+
+Ranking = Literal["keywords", "hybrid"]
+
+
+class BaseArtifact(Record):
+    kind: str
+    schema_version: Literal[1] = 1
+
+    @property
+    def id(self) -> ArtifactId:
+        # Defaults stay out of the hash, so that a later release can add a field and rename nothing.
+        content = self.model_dump(mode="json", exclude_defaults=True)
+        return ArtifactId.of(self.kind, self.schema_version, content)
+
+
+class SystemMessage(BaseArtifact):
+    """Plain text, in which `{{ name }}` stands for a run's variable."""
+
+    kind: Literal["system_message"] = "system_message"
+    text: str
+
+
+class Rule(BaseArtifact):
+    """One line of learned instruction, listed after the backstory."""
+
+    kind: Literal["rule"] = "rule"
+    text: str
+
+
+class Template(BaseArtifact):
+    """A Jinja template that makes the user's message from `input` and the run's variables."""
+
+    kind: Literal["template"] = "template"
+    text: str
+
+
+class ExampleSet(BaseArtifact):
+    """Shows `count` of the cases: the nearest to each input, or with no ranking the first ones."""
+
+    kind: Literal["example_set"] = "example_set"
+    cases: tuple[CaseRef, ...]
+    count: PositiveInt
+    ranking: Ranking | None = None
+
+
+class ToolGrant(BaseArtifact):
+    kind: Literal["tool"] = "tool"
+    name: str
+
+
+class ModelSettings(BaseArtifact):
+    kind: Literal["settings"] = "settings"
+    model: str | None = None
+    """None follows `model` in `asi.toml`."""
+    temperature: float = Field(0.0, ge=0, le=2)
+    max_output_tokens: PositiveInt | None = None
+    context_budget: int = Field(4000, ge=0)
+    """Tokens for examples and earlier turns together."""
+
+
+class Step(Record):
+    name: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    type: str = "agent"
+    config: dict[str, JsonValue] = {}
+    next: str | None = None
+    """None goes on to the following step, and "end" ends the run."""
+    retries: int = Field(0, ge=0, le=10)
+    timeout: PositiveFloat | None = None
+    on_failure: str | None = None
+    """The step to branch to once the retries are used up. None stops the run."""
+
+
+class Workflow(BaseArtifact):
+    kind: Literal["workflow"] = "workflow"
+    steps: tuple[Step, ...] = Field(min_length=1)
+
+
+Artifact = Annotated[
+    SystemMessage | Rule | Template | ExampleSet | ToolGrant | ModelSettings | Workflow, Field(discriminator="kind")
+]
+Kind = TypeVar("Kind", bound=BaseArtifact)
+
+
+class ChangeSet(Record):
+    """The artifact that each name should hold. None removes the name."""
+
+    changes: dict[str, Artifact | None]
+
+    def applied_to(self, artifacts: Mapping[str, Artifact]) -> dict[str, Artifact]:
+        merged = {**artifacts, **self.changes}
+        return {name: artifact for name, artifact in sorted(merged.items()) if artifact is not None}
+
+    @classmethod
+    def between(cls, old: Mapping[str, Artifact], new: Mapping[str, Artifact]) -> "ChangeSet":
+        names = sorted({*old, *new})
+        return cls(changes={name: new.get(name) for name in names if old.get(name) != new.get(name)})
+
+
+def version_id(artifacts: Mapping[str, Artifact]) -> VersionId:
+    return VersionId.of({name: artifact.id for name, artifact in artifacts.items()})
+
+
+class Version(Record):
+    """A set of artifacts that has been active, and how it came to be."""
+
+    id: VersionId
+    number: int
+    parent: int | None
+    author: str
+    rationale: str
+    proposal_id: ProposalId | None = None
+    proven: bool = False
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """A version or a candidate, ready to run: its examples looked up, and withdrawn rules left out."""
+
+    artifacts: Mapping[str, Artifact]
+    examples: tuple[Case, ...] = ()
+    withdrawn: tuple[str, ...] = ()
+    version: Version | None = None
+    """None for a candidate."""
+
+    @cached_property
+    def id(self) -> VersionId:
+        return self.version.id if self.version else version_id(self.artifacts)
+
+    @property
+    def number(self) -> int | None:
+        return self.version.number if self.version else None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Unlike the id, this also changes when something is withdrawn."""
+        return digest(version_id(self.artifacts), [case.id for case in self.examples])
+
+    def get(self, name: str, kind: type[Kind]) -> Kind | None:
+        artifact = self.artifacts.get(name)
+        return artifact if isinstance(artifact, kind) else None
+
+    def named(self, kind: type[Kind]) -> dict[str, Kind]:
+        return {name: artifact for name, artifact in sorted(self.artifacts.items()) if isinstance(artifact, kind)}
+
+    @property
+    def backstory(self) -> str:
+        message = self.get(BACKSTORY, SystemMessage)
+        return message.text if message else ""
+
+    @cached_property
+    def prompt(self) -> str:
+        """The backstory with its rules: what the model is told, and what `backstory.md` holds."""
+        text = self.backstory
+        rules = "".join(f"- {rule.text}\n" for rule in self.named(Rule).values())
+        return f"{text.rstrip()}\n\n{RULES_HEADING}\n{rules}" if rules else text
+
+    @property
+    def settings(self) -> ModelSettings:
+        return self.get(SETTINGS, ModelSettings) or ModelSettings()
+
+    @property
+    def workflow(self) -> Workflow:
+        return self.get(WORKFLOW, Workflow) or PLAIN_AGENT
+
+    @property
+    def tools(self) -> list[str]:
+        return [grant.name for grant in self.named(ToolGrant).values()]
+
+    def with_rules(self, texts: list[str]) -> dict[str, Artifact | None]:
+        """The changes that leave just these rules. One that stays keeps its name, and so its history."""
+        current = {rule.text: name for name, rule in self.named(Rule).items()}
+        numbers = [int(name.removeprefix(RULE_PREFIX)) for name in self.artifacts if name.startswith(RULE_PREFIX)]
+        added = enumerate((text for text in texts if text not in current), max(numbers, default=0) + 1)
+        changes: dict[str, Artifact | None] = {name: None for text, name in current.items() if text not in texts}
+        return changes | {f"{RULE_PREFIX}{number:04}": Rule(text=text) for number, text in added}
+
+
+PLAIN_AGENT = Workflow(steps=(Step(name="agent"),))

@@ -1,0 +1,82 @@
+"""Cases: inputs with what the agent should have done."""
+
+from typing import Literal
+
+from pydantic import JsonValue
+
+from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.llm import Message, ToolCall
+from agent_self_improvement.contracts.records import Record, digest
+from agent_self_improvement.contracts.text import as_text, bare
+
+Split = Literal["learn", "heldout"]
+
+SAFETY_TAG = "safety"
+
+
+class Recording(Record):
+    """What a tool returned, to be given back when an evaluation meets the same call."""
+
+    name: str
+    arguments: dict[str, JsonValue] = {}
+    result: JsonValue
+
+
+class CaseContent(Record):
+    """What a person wrote, before the store gave it an id and a side."""
+
+    input: str
+    expected: JsonValue = None
+    expected_calls: tuple[ToolCall, ...] | None = None
+    variables: dict[str, JsonValue] = {}
+    history: tuple[Message, ...] = ()
+    recordings: tuple[Recording, ...] = ()
+    rubric: str | None = None
+    conversation: str | None = None
+    tags: tuple[str, ...] = ()
+    golden: bool = False
+
+    @property
+    def expected_text(self) -> str:
+        return "" if self.expected is None else as_text(self.expected)
+
+    @property
+    def wanted(self) -> str:
+        """The expected calls and answer, for a person or a model to read."""
+        calls = ["no tool call"] if self.expected_calls == () else map(str, self.expected_calls or ())
+        return "; ".join(filter(None, [*calls, self.expected_text])) or self.rubric or ""
+
+    @property
+    def opening(self) -> str:
+        """The conversation's first user turn, bare: later turns and respellings share it."""
+        return bare(next((turn.text for turn in self.history if turn.role == "user"), self.input))
+
+    @property
+    def stamp(self) -> str:
+        """Changes whenever what the case asks or expects does."""
+        substance = CaseContent.model_fields.keys() - {"conversation", "tags", "golden"}
+        return digest(self.model_dump(mode="json", include=set(substance), exclude_defaults=True))[:16]
+
+
+class CaseRef(Record):
+    """A case as it was. Once the case is edited or removed, the reference leads nowhere."""
+
+    id: CaseId
+    stamp: str
+
+
+class Case(CaseContent):
+    id: CaseId
+    split: Split | None = None
+    """None for a case that is scored from a file and never stored."""
+    group: str
+    """Shared by respellings of an input and by turns of one conversation."""
+
+    @property
+    def ref(self) -> CaseRef:
+        return CaseRef(id=self.id, stamp=self.stamp)
+
+
+class Placement(Record):
+    group: str
+    split: Split

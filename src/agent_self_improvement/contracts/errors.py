@@ -1,0 +1,59 @@
+"""Every error that the product raises on purpose. A message names the cause and the fix."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class AsiError(Exception):
+    pass
+
+
+class InputError(AsiError):
+    """What was asked for is wrong, and nothing was changed."""
+
+
+class StoreError(AsiError):
+    pass
+
+
+class SetupError(AsiError):
+    """Something that every call needs is missing, such as a key. Trying other cases cannot help."""
+
+
+class BudgetExhausted(AsiError):
+    pass
+
+
+class MachineryError(AsiError):
+    """A fault outside the agent. It is reported as an error, and is never a score or a lesson."""
+
+
+class ModelUnavailable(MachineryError):
+    """The same request may succeed later."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class AgentFailure(AsiError):
+    """A failure that the version itself caused, such as an endless loop. It counts against it."""
+
+
+class ContextOverflow(AgentFailure):
+    def __init__(self, model: str, detail: str) -> None:
+        super().__init__(
+            f"The prompt is over the context limit of {model} ({detail}). "
+            "Shorten the input or the backstory, or use a model with a larger context."
+        )
+
+
+def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
+    known = sorted(choices)
+    close = difflib.get_close_matches(name.casefold(), known, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return InputError(f"Unknown {kind} {name!r}.{hint} Choices: {', '.join(known) or 'none'}.")
+
+
+def missing_extra(feature: str, extra: str) -> SetupError:
+    return SetupError(f"{feature} needs the {extra!r} extra. In the project's checkout, run: pip install '.[{extra}]'")

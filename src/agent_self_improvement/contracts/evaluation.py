@@ -1,0 +1,180 @@
+"""Scoring runs against cases."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from pydantic import Field
+
+from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.cases import Case, CaseContent
+from agent_self_improvement.contracts.context import Embedder
+from agent_self_improvement.contracts.ids import CaseId, EvaluationId
+from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message, ToolCall, ToolSpec
+from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.settings import Settings
+
+Ask = Callable[[Sequence[Message], JsonSchema], Awaitable[LlmReply]]
+
+CaseSource = str | Path | Iterable[Mapping[str, object]]
+"""A file, or rows such as a JSON Lines file holds."""
+
+TOLERANCE = 0.05
+"""Graded scorers waver by this much between answers that are equally good."""
+
+
+class Score(Record):
+    value: float = Field(ge=0, le=1)
+    reason: str = ""
+
+
+class TestRun(Record):
+    __test__ = False
+
+    passed: int
+    failed: int
+    summary: str
+
+
+class TestRunner(Protocol):
+    async def run(self, target: str, files: Mapping[str, str]) -> TestRun:
+        """Runs tests in a scratch folder that holds `files`. Raises MachineryError when none could run."""
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What a scorer may use that is the same for every run."""
+
+    settings: Settings
+    folder: Path
+    tools: Mapping[str, ToolSpec]
+    embedder: Embedder
+    tests: TestRunner
+
+
+@dataclass(frozen=True)
+class ScoringContext(Surroundings):
+    ask_judge: Ask
+    """Calls the judge's model, under the job's budget."""
+
+
+class Scorer(ABC):
+    expects_answer = True
+    """Whether a case's `expected` is an answer that could be shown as an example, unlike a pattern."""
+
+    def objection(self, case: CaseContent) -> str | None:
+        """Why this case cannot be scored, found before any model is paid to answer it."""
+        return "it has no expected answer" if case.expected is None else None
+
+    def fingerprint(self, case: Case, context: Surroundings) -> object:
+        """Anything beyond the case and the run that the score depends on, for the cache's key."""
+        return None
+
+    @abstractmethod
+    async def score(self, case: Case, run: Run, context: ScoringContext) -> Score:
+        """Raises MachineryError when it cannot tell. That is never a zero."""
+
+
+class Evaluation(Record):
+    """How one version did on one case. It has a score or an error, never both."""
+
+    id: EvaluationId
+    case_id: CaseId
+    score: float | None = None
+    reason: str = ""
+    error: str | None = None
+    output: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    usage: Usage = Usage()
+    """What the answer costs to make, even when this one came from the cache."""
+
+    @property
+    def passed(self) -> bool:
+        return self.score is not None and self.score >= 1 - TOLERANCE
+
+    @property
+    def missed(self) -> bool:
+        return self.score is not None and not self.passed
+
+    @property
+    def answer(self) -> str:
+        """The calls and the output, for a person or a model to read."""
+        return "; ".join(filter(None, [*map(str, self.calls), self.output]))
+
+
+@dataclass(frozen=True)
+class Graded:
+    case: Case
+    evaluation: Evaluation
+
+
+class SliceScore(Record):
+    name: str
+    score: float
+    cases: int
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    blueprint: Blueprint
+    results: tuple[Graded, ...]
+    usage: Usage
+    stopped: str | None = None
+    """Why the remaining cases were not run."""
+
+    @property
+    def version(self) -> int | None:
+        return self.blueprint.number
+
+    @property
+    def cases(self) -> int:
+        return len(self.results)
+
+    @property
+    def errors(self) -> int:
+        return sum(result.evaluation.score is None for result in self.results)
+
+    @property
+    def score(self) -> float | None:
+        """The mean over scored cases, or None when there are none."""
+        scores = [result.evaluation.score for result in self.results if result.evaluation.score is not None]
+        return sum(scores) / len(scores) if scores else None
+
+    @property
+    def slices(self) -> list[SliceScore]:
+        """By side, by tag and for golden cases, the weakest first."""
+        groups: dict[str, list[float]] = {}
+        for result in self.results:
+            case, score = result.case, result.evaluation.score
+            if score is not None:
+                for name in filter(None, {case.split, "golden" if case.golden else None, *case.tags}):
+                    groups.setdefault(name, []).append(score)
+        slices = (SliceScore(name=name, score=sum(s) / len(s), cases=len(s)) for name, s in groups.items())
+        return sorted(slices, key=lambda part: (part.score, part.name))
+
+    def worst(self, count: int) -> list[Graded]:
+        missed = (result for result in self.results if result.evaluation.missed)
+        return sorted(missed, key=lambda result: result.evaluation.score or 0)[:count]
+
+
+class CaseFile(Record):
+    cases: tuple[CaseContent, ...]
+    columns: dict[str, str]
+    """The part of a case that each of the file's columns was read as."""
+
+
+class CaseReader(Protocol):
+    def read(
+        self, source: CaseSource, *, input: str | None = None, expected: str | None = None, encoding: str | None = None
+    ) -> CaseFile:
+        """Reads the whole file, or raises InputError naming the line."""
+
+    def revise(self, case: CaseContent, expected: str) -> CaseContent:
+        """The case with a new expected answer, read as a file's cell would be."""
+
+    def suggest_scorer(self, cases: Sequence[CaseContent], current: str) -> str | None:
+        """A scorer that suits these answers better than the current one."""

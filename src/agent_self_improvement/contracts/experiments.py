@@ -1,0 +1,130 @@
+"""The evidence for or against a change."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.cases import Split
+from agent_self_improvement.contracts.evaluation import TOLERANCE
+from agent_self_improvement.contracts.ids import CaseId, EvaluationId, ExperimentId
+from agent_self_improvement.contracts.records import Record, now
+
+Conclusion = Literal["proven", "promising", "no_gain", "untested"]
+CheckKind = Literal["safety", "golden", "required", "slice"]
+
+
+class Pair(Record):
+    """Both versions' scores on one case."""
+
+    case_id: CaseId
+    baseline: float
+    candidate: float
+    baseline_id: EvaluationId
+    candidate_id: EvaluationId
+
+    @property
+    def difference(self) -> float:
+        return self.candidate - self.baseline
+
+    @property
+    def worse(self) -> bool:
+        return self.difference < -TOLERANCE
+
+
+class Comparison(Record):
+    split: Split
+    pairs: tuple[Pair, ...]
+    errors: int
+    """Cases left out because either version could not be scored."""
+    candidate_errors: int
+    """Those on which only the candidate could not."""
+    low: float
+    high: float
+    """A 95% interval for the gain, which holds however early the comparison stopped."""
+    evidence: float
+    """The betting test's wealth: how many times over a bet on the candidate paid."""
+    baseline_usage: Usage
+    candidate_usage: Usage
+
+    @property
+    def differences(self) -> list[float]:
+        return [pair.difference for pair in self.pairs]
+
+    @property
+    def baseline_score(self) -> float:
+        return sum(pair.baseline for pair in self.pairs) / max(len(self.pairs), 1)
+
+    @property
+    def candidate_score(self) -> float:
+        return sum(pair.candidate for pair in self.pairs) / max(len(self.pairs), 1)
+
+    @property
+    def gain(self) -> float:
+        return self.candidate_score - self.baseline_score
+
+    @property
+    def fixed(self) -> int:
+        return sum(pair.difference > 0 for pair in self.pairs)
+
+    @property
+    def broken(self) -> int:
+        return sum(pair.difference < 0 for pair in self.pairs)
+
+    @property
+    def side(self) -> str:
+        return "held-out" if self.split == "heldout" else "learn"
+
+    def __str__(self) -> str:
+        return (
+            f"{self.baseline_score:.0%} to {self.candidate_score:.0%} on {len(self.pairs)} {self.side} cases: "
+            f"{self.gain * 100:+.0f} points (95% interval {self.low * 100:+.0f} to {self.high * 100:+.0f}), "
+            f"{self.fixed} fixed and {self.broken} broken"
+        )
+
+
+class Check(Record):
+    """The result of one safety case, golden case, required test or slice."""
+
+    kind: CheckKind
+    name: str
+    passed: bool
+    detail: str = ""
+    pairs: tuple[Pair, ...] = ()
+    """The cases that show a failure."""
+
+
+class Experiment(Record):
+    id: ExperimentId
+    conclusion: Conclusion
+    explanation: str
+    checks: tuple[Check, ...] = ()
+    learn: Comparison | None = None
+    heldout: Comparison | None = None
+    attempt: int | None = None
+    """The ledger's count of this try. None when no try was spent."""
+    more_cases: int | None = None
+    unfinished: bool = False
+    """The budget ran out, and the next `improve` carries on."""
+
+    @property
+    def comparison(self) -> Comparison | None:
+        """The best evidence that there is."""
+        return self.heldout or self.learn
+
+    def concluded(self, conclusion: Conclusion, explanation: str, **more: object) -> "Experiment":
+        return self.model_copy(update={"conclusion": conclusion, "explanation": explanation, **more})
+
+    def checks_of(self, *kinds: CheckKind) -> list[Check]:
+        return [check for check in self.checks if check.kind in kinds]
+
+
+class Look(Record):
+    """A ledger entry: one experiment met one generation of held-out cases."""
+
+    experiment_id: ExperimentId
+    generation: int
+    attempt: int
+    won: bool = False
+    opened_at: datetime = Field(default_factory=now)

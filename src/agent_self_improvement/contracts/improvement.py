@@ -1,0 +1,234 @@
+"""Proposals, the gates that judge them, and the record of what was activated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, Protocol
+
+from pydantic import Field
+
+from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
+from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.cases import Case, CaseRef
+from agent_self_improvement.contracts.evaluation import Graded
+from agent_self_improvement.contracts.experiments import Experiment
+from agent_self_improvement.contracts.ids import CaseId, ProposalId, VersionId
+from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message
+from agent_self_improvement.contracts.records import Record, now
+
+OPERATOR = "operator"
+FINAL_GATES = SAFETY_GATE, NO_OP_GATE, CONFLICT_GATE = "safety", "no-op", "conflict"
+"""No approval can override a failure of these."""
+
+Decision = Literal["approved", "rejected", "review"]
+ProposalStatus = Literal["pending", "approved", "rejected", "review"]
+Risk = Literal["low", "medium", "high"]
+
+
+class Draft(Record):
+    """A change that someone wants."""
+
+    change: ChangeSet
+    rationale: str
+    expected_benefit: str = ""
+    required_tests: tuple[str, ...] = ()
+    sources: dict[str, tuple[CaseRef, ...]] = {}
+    """The cases that each rule was drawn from. Editing or removing one withdraws the rule."""
+
+
+class Submission(Draft):
+    """A draft, with what the pipeline knows of where it came from."""
+
+    author: str
+    studied: frozenset[CaseId] = frozenset()
+    """The learn cases whose results the author saw. They cannot speak for the change."""
+    rivals: int = 1
+    """How many candidates this one was chosen from."""
+
+
+class GateResult(Record):
+    gate: str
+    outcome: Literal["pass", "review", "fail"]
+    reason: str
+
+
+class Binding(Record):
+    """Exactly what a verdict speaks of."""
+
+    baseline: str
+    candidate: str
+    cases: str
+    policy: str
+
+
+class Verdict(Record):
+    decision: Decision
+    gates: tuple[GateResult, ...]
+    binding: Binding
+    experiment: Experiment | None = None
+    recommendation: str
+    notes: tuple[str, ...] = ()
+    usage: Usage = Usage()
+    decided_at: datetime = Field(default_factory=now)
+
+    @property
+    def proven(self) -> bool:
+        return self.experiment is not None and self.experiment.conclusion == "proven"
+
+    @property
+    def objections(self) -> list[GateResult]:
+        return [result for result in self.gates if result.outcome == "fail"]
+
+    @property
+    def can_be_overridden(self) -> bool:
+        return not any(result.gate in FINAL_GATES for result in self.objections)
+
+
+class Ruling(Record):
+    """A person's last word on a proposal."""
+
+    approved: bool
+    actor: str
+    reason: str = ""
+    overrode: tuple[str, ...] = ()
+    proven: bool = False
+    """The verdict held a proof, and nothing that it was bound to had changed."""
+    at: datetime = Field(default_factory=now)
+
+    def __str__(self) -> str:
+        if not self.approved:
+            return f"Rejected by the {self.actor}. {self.reason}".strip()
+        overrode = f", overriding these gates: {', '.join(self.overrode)}" if self.overrode else ""
+        standing = "The gain is proven." if self.proven else "History shows it as unproven."
+        return f"Approved by the {self.actor}{overrode}. {standing} {self.reason}".strip()
+
+
+class Proposal(Submission):
+    id: ProposalId
+    base: VersionId
+    risk: Risk
+    status: ProposalStatus = "pending"
+    verdict: Verdict | None = None
+    ruling: Ruling | None = None
+    created_at: datetime = Field(default_factory=now)
+
+    @property
+    def needs_testing(self) -> bool:
+        experiment = self.verdict.experiment if self.verdict else None
+        return self.status == "pending" or (self.status == "review" and bool(experiment and experiment.unfinished))
+
+    @property
+    def proven(self) -> bool:
+        """Whether it was activated on proof, rather than on a person's word."""
+        return self.ruling.proven if self.ruling else self.status == "approved"
+
+
+class Plan(Record):
+    """What a job would cost and what its cases can prove, worked out without calling a model."""
+
+    learn_cases: int
+    heldout_cases: int
+    attempt: int
+    fixes_needed: int
+    provable: bool
+    fewest_calls: int
+    likely_calls: int
+    max_calls: int
+    likely_usd: float | None
+    statements: tuple[str, ...]
+
+
+class Outcome(Record):
+    """How `improve`, `propose`, `approve` or `reject` ended."""
+
+    verdict: Decision | Literal["none"]
+    reasons: tuple[str, ...]
+    version: int
+    """The version that is active now."""
+    usage: Usage = Usage()
+    proposal: Proposal | None = None
+    plan: Plan | None = None
+    notes: tuple[str, ...] = ()
+    """Those of the reasons that are about the job, and not in the proposal's verdict."""
+
+    @property
+    def proposal_id(self) -> ProposalId | None:
+        return self.proposal.id if self.proposal else None
+
+
+class Activation(Record):
+    """The active pointer moved. `previous` is the snapshot to roll back to."""
+
+    version: int
+    previous: int | None
+    kind: Literal["init", "promotion", "rollback"]
+    actor: str
+    reason: str
+    proposal_id: ProposalId | None = None
+    proven: bool = False
+    at: datetime = Field(default_factory=now)
+
+
+class AuditEntry(Record):
+    """Holds ids and never users' text, so that erasing text leaves the chain whole."""
+
+    sequence: int
+    at: str
+    actor: str
+    action: str
+    subject: str
+    details: str
+    """JSON, kept as the very text that was hashed."""
+    previous_hash: str
+    hash: str
+
+
+@dataclass(frozen=True)
+class Dossier:
+    """All that a gate may weigh. A gate is asked twice: for free, and then with the experiment."""
+
+    submission: Submission
+    baseline: Blueprint
+    candidate: Blueprint
+    learn_cases: Sequence[Case]
+    review_requested: bool = False
+    experiment: Experiment | None = None
+
+
+class Gate(Protocol):
+    def check(self, dossier: Dossier) -> GateResult | None:
+        """None when the gate has nothing to say yet."""
+
+
+class Workbench(Protocol):
+    """All that a proposer can reach. No held-out case, score or gate reason is behind it."""
+
+    @property
+    def blueprint(self) -> Blueprint: ...
+
+    @property
+    def showable_cases(self) -> Sequence[Case]:
+        """The learn cases that could be shown to the agent as examples."""
+
+    @property
+    def unpromoted(self) -> Sequence[ChangeSet]:
+        """Changes that were tried on this version and not promoted."""
+
+    @property
+    def has_embeddings(self) -> bool: ...
+
+    async def failures(self, count: int) -> list[Graded]:
+        """Up to `count` learn cases that the agent gets wrong. Errors are not among them."""
+
+    async def score(self, change: ChangeSet, count: int) -> list[Graded]:
+        """How a change does on up to `count` learn cases."""
+
+    async def ask(self, messages: Sequence[Message], schema: JsonSchema) -> LlmReply:
+        """Calls the proposer's model, under the job's budget."""
+
+    def note(self, text: str) -> None:
+        """Tells the person running the job."""
+
+
+class Proposer(Protocol):
+    async def propose(self, workbench: Workbench) -> list[Draft]: ...

@@ -1,0 +1,35 @@
+"""What one long command carries with it: its budget, and who is watching."""
+
+from dataclasses import dataclass, field
+
+from agent_self_improvement.contracts.budget import Budget, Usage
+
+
+class Progress:
+    """Hears how a job is going. This base ignores it all."""
+
+    def note(self, text: str) -> None:
+        pass
+
+    def stage(self, name: str, total: int) -> None:
+        """A stage starts, of at most `total` cases."""
+
+    def advance(self, spent: Usage) -> None:
+        """One more case is done."""
+
+
+@dataclass(frozen=True)
+class Job:
+    budget: Budget = field(default_factory=Budget)
+    progress: Progress = field(default_factory=Progress)
+    cache_scope: str = ""
+    """Jobs in the same scope share results. A new scope ignores all that came before."""
+    review: bool = False
+    """Even a proven change waits for a person."""
+
+    @property
+    def spent(self) -> Usage:
+        budget = self.budget
+        while budget.parent:
+            budget = budget.parent
+        return budget.spent

@@ -1,0 +1,159 @@
+"""The one port to every language model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from pydantic import JsonValue
+
+from agent_self_improvement.contracts.budget import Budget, Usage
+from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.text import as_text, estimate_tokens
+
+JsonSchema = dict[str, Any]
+FinishReason = Literal["stop", "length", "blocked"]
+
+TOKENS_AROUND_A_MESSAGE = 5
+
+
+def object_schema(**properties: JsonSchema) -> JsonSchema:
+    """An object with just these properties, in the strict form that every provider can enforce."""
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+class ToolSpec(Record):
+    name: str
+    description: str
+    parameters: JsonSchema
+
+
+class ToolCall(Record):
+    name: str
+    arguments: dict[str, JsonValue] = {}
+    id: str = ""
+    unreadable: str | None = None
+    """What the model sent as arguments, when that was not a JSON object."""
+
+    def __str__(self) -> str:
+        listed = ", ".join(f"{name}={value!r}" for name, value in self.arguments.items())
+        return f"{self.name}({self.unreadable or listed})"
+
+
+class Message(Record):
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    answers: ToolCall | None = None
+    """The call whose result a tool message holds."""
+    opaque: JsonValue = None
+    """What the provider must get back unchanged, such as thought signatures."""
+
+    @property
+    def estimated_tokens(self) -> int:
+        return TOKENS_AROUND_A_MESSAGE + estimate_tokens(self.text + "".join(map(str, self.calls)))
+
+
+@dataclass(frozen=True)
+class Delta:
+    text: str
+    restart: bool = False
+    """The call is being retried: forget the text so far."""
+
+
+def ignore_text(delta: Delta) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class CacheScope:
+    """A reply is reused only for an identical request in the same scope."""
+
+    name: str
+    case_id: CaseId | None = None
+
+
+@dataclass(frozen=True)
+class LlmRequest:
+    model: str
+    messages: tuple[Message, ...]
+    trace_id: str
+    budget: Budget = field(default_factory=Budget)
+    tools: tuple[ToolSpec, ...] = ()
+    output_schema: JsonSchema | None = None
+    temperature: float = 0.0
+    max_output_tokens: int | None = None
+    cache: CacheScope | None = None
+    """None, as in every live run, bypasses the cache."""
+    on_text: Callable[[Delta], None] = ignore_text
+
+    @property
+    def estimated_tokens(self) -> int:
+        tools = sum(estimate_tokens(as_text(tool.model_dump())) for tool in self.tools)
+        return tools + sum(message.estimated_tokens for message in self.messages)
+
+
+class LlmReply(Record):
+    message: Message
+    finish: FinishReason = "stop"
+    usage: Usage
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    """The parts of `usage.input_tokens` that the provider's own prompt cache prices differently."""
+
+
+class LlmClient(Protocol):
+    async def complete(self, request: LlmRequest) -> LlmReply:
+        """Passes text to `request.on_text` as it arrives, and returns the whole reply."""
+
+
+class Price(Protocol):
+    def __call__(self, input_tokens: int, output_tokens: int, cache_read: int = 0, cache_write: int = 0) -> float:
+        """US dollars."""
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A model as the operator's settings and its provider's defaults describe it."""
+
+    model: str
+    max_output_tokens: int
+    concurrency: int
+    timeout_seconds: float
+    base_url: str | None = None
+    api_key: str | None = field(default=None, repr=False)
+    key_variable: str | None = None
+    context_tokens: int | None = None
+    native_tools: bool = True
+    requests_per_minute: float | None = None
+    price: Price | None = None
+
+    @property
+    def name(self) -> str:
+        return self.model.partition(":")[2]
+
+
+@dataclass(frozen=True)
+class Provider:
+    """What a plugin registers to serve models named `provider:name`."""
+
+    connect: Callable[[Endpoint], LlmClient]
+    key_variables: tuple[str, ...] = ()
+    needs_key: bool = False
+    url_variable: str | None = None
+    needs_url: bool = False
+    price_list: str | None = None
+    """The provider's id in genai-prices."""
+    free: bool = False
+    native_tools: bool = True
+    context_tokens: int | None = None
+    max_output_tokens: int = 4096
+    concurrency: int | None = None
+
+
+class ModelCatalog(Protocol):
+    def describe(self, model: str) -> Endpoint:
+        """Needs no key and no network. Raises InputError for a name that no provider serves."""
+
+    def connect(self, model: str) -> LlmClient:
+        """The bare adapter. Raises SetupError when a key is missing."""

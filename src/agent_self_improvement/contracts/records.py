@@ -1,0 +1,34 @@
+"""The base of every record, and the one way to hash content."""
+
+import hashlib
+import json
+from datetime import UTC, datetime
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import to_jsonable_python
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+def digest(*parts: object) -> str:
+    """The SHA-256 of the parts' canonical JSON: the same in every process, whatever the order of keys."""
+    canonical = json.dumps(parts, sort_keys=True, separators=(",", ":"), default=to_jsonable_python)
+    return hashlib.sha256(canonical.encode()).hexdigest()
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def explain(error: ValidationError) -> str:
+    """A validation error on one line, for a person or a model to act on."""
+    problems = []
+    for problem in error.errors():
+        place = ".".join(map(str, problem["loc"]))
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            message = "no such key"
+        problems.append(f"{place}: {message}" if place else message)
+    return "; ".join(problems)

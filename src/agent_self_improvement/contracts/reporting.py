@@ -1,0 +1,77 @@
+"""What a person reads to decide on a proposal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from agent_self_improvement.contracts.improvement import Proposal
+from agent_self_improvement.contracts.records import Record
+
+
+class ArtifactDiff(Record):
+    name: str
+    lines: tuple[str, ...]
+    """A unified diff without its file header."""
+
+
+class CaseRow(Record):
+    case_id: str
+    input: str
+    expected: str
+    before: str
+    after: str
+    before_score: float
+    after_score: float
+
+
+@dataclass(frozen=True)
+class Report:
+    proposal: Proposal
+    baseline: int
+    candidate: int | None
+    """The version that the proposal became."""
+    diff: Sequence[ArtifactDiff]
+    rows: Sequence[CaseRow]
+    """The cases behind the gain."""
+    regressions: Sequence[CaseRow]
+    """The cases behind a failed safety, golden, required or slice check."""
+
+    @property
+    def standing(self) -> str:
+        """The outcome, in a few words."""
+        proposal = self.proposal
+        if proposal.status == "approved":
+            return "Approved and proven" if proposal.proven else "Approved, unproven"
+        return {"pending": "Not tested yet", "review": "Waiting for review", "rejected": "Rejected"}[proposal.status]
+
+    @property
+    def case_groups(self) -> dict[str, list[CaseRow]]:
+        """The bad news first."""
+        groups = {
+            "Failed checks": list(self.regressions),
+            "Broken": [row for row in self.rows if row.after_score < row.before_score],
+            "Fixed": [row for row in self.rows if row.after_score > row.before_score],
+            "Unchanged": [row for row in self.rows if row.after_score == row.before_score],
+        }
+        return {title: rows for title, rows in groups.items() if rows}
+
+    @property
+    def commands(self) -> dict[str, str]:
+        """What a person can do next, and how."""
+        proposal = self.proposal
+        undo = f"asi rollback {self.baseline}"
+        if proposal.status == "approved":
+            return {"Roll back": undo}
+        if proposal.status == "rejected":
+            final = proposal.ruling or not (proposal.verdict and proposal.verdict.can_be_overridden)
+            return {} if final else {"Override": f"asi approve {proposal.id}"}
+        return {
+            "Approve": f"asi approve {proposal.id}",
+            "Reject": f"asi reject {proposal.id}",
+            "Roll back after approving": undo,
+        }
+
+
+class ReportRenderer(Protocol):
+    def render(self, report: Report) -> str:
+        """One self-contained document, in which text from cases and models stays text."""

@@ -1,0 +1,69 @@
+"""Small rules about text that several families must agree on."""
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from pydantic import JsonValue
+
+REDACTED = "[redacted]"
+BYTES_PER_TOKEN = 3.5
+
+# Scripts written without spaces get a word for each character.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_JSON_START = re.compile(r"[{\[]")
+_MOST_JSON_STARTS = 50
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+def bare(text: str) -> str:
+    """What is left of a text without its letter case, spacing and punctuation."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return "".join(char for char in folded if unicodedata.category(char)[0] not in "PZC")
+
+
+def as_text(value: JsonValue) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def shorten(text: str, limit: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def printable(text: str) -> str:
+    """Shows the control characters that a terminal would obey."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def estimate_tokens(text: str) -> int:
+    return math.ceil(len(text.encode()) / BYTES_PER_TOKEN)
+
+
+def find_json(reply: str) -> JsonValue:
+    """The first JSON object or array in a model's reply, which may wrap it in prose or a code fence."""
+    decoder = json.JSONDecoder()
+    for _, start in zip(range(_MOST_JSON_STARTS), _JSON_START.finditer(reply), strict=False):
+        try:
+            found: JsonValue = decoder.raw_decode(reply, start.start())[0]
+        except (ValueError, RecursionError):
+            continue
+        return found
+    return None
+
+
+def redact(text: str, secrets: Iterable[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, REDACTED)
+    return text
