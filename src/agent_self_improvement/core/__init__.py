@@ -1,0 +1,1 @@
+"""The rules that no profile or plugin can replace."""

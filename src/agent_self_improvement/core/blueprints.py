@@ -1,0 +1,81 @@
+"""Makes versions and candidates ready to run."""
+
+from collections.abc import Collection, Mapping
+
+from agent_self_improvement.contracts.artifacts import EXAMPLES, Artifact, Blueprint, ExampleSet, Rule, Version
+from agent_self_improvement.contracts.cases import Case, CaseRef
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.ids import VersionId
+from agent_self_improvement.contracts.improvement import Draft
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+
+
+class Blueprints:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._active: tuple[tuple[int, int], Blueprint] | None = None
+
+    def active(self) -> Blueprint:
+        with self._store.read() as uow:
+            return self.active_in(uow)
+
+    def active_in(self, uow: UnitOfWork) -> Blueprint:
+        # The pointer is read every time, so that a rollback holds from the next run in every process.
+        state = uow.state.get()
+        key, cached = (state.active, state.case_revision), self._active
+        if cached is None or cached[0] != key:
+            self._active = cached = key, _of_version(uow, find_version(uow, state.active))
+        return cached[1]
+
+    def numbered(self, number: int | None) -> Blueprint:
+        """The active version when `number` is None."""
+        with self._store.read() as uow:
+            return self.active_in(uow) if number is None else _of_version(uow, find_version(uow, number))
+
+    def with_id(self, version_id: VersionId) -> Blueprint:
+        with self._store.read() as uow:
+            version = uow.versions.by_id(version_id)
+            assert version, "a proposal's base was active when it was filed"
+            return _of_version(uow, version)
+
+    def candidate(self, baseline: Blueprint, draft: Draft) -> Blueprint:
+        with self._store.read() as uow:
+            return _resolve(uow, draft.change.applied_to(baseline.artifacts), draft.sources)
+
+
+def find_version(uow: UnitOfWork, number: int) -> Version:
+    latest = len(uow.versions.all())
+    version = uow.versions.by_number(number) if 1 <= number <= latest else None
+    if version is None:
+        raise InputError(f"There is no version {number}; the latest is {latest}. See `asi history`.")
+    return version
+
+
+def _of_version(uow: UnitOfWork, version: Version) -> Blueprint:
+    artifacts = uow.versions.artifacts(version.id)
+    sources = {name: uow.versions.sources(rule.id) for name, rule in artifacts.items() if isinstance(rule, Rule)}
+    return _resolve(uow, artifacts, sources, version)
+
+
+def _resolve(
+    uow: UnitOfWork,
+    artifacts: Mapping[str, Artifact],
+    sources: Mapping[str, Collection[CaseRef]],
+    version: Version | None = None,
+) -> Blueprint:
+    withdrawn = tuple(name for name, refs in sources.items() if len(_unchanged(uow, refs)) < len(refs))
+    examples = artifacts.get(EXAMPLES)
+    return Blueprint(
+        artifacts={name: artifact for name, artifact in artifacts.items() if name not in withdrawn},
+        examples=_unchanged(uow, examples.cases) if isinstance(examples, ExampleSet) else (),
+        withdrawn=withdrawn,
+        version=version,
+    )
+
+
+def _unchanged(uow: UnitOfWork, refs: Collection[CaseRef]) -> tuple[Case, ...]:
+    """The learn cases that still are as they were. A reference to a held-out case leads nowhere."""
+    found = uow.cases.by_ids([ref.id for ref in refs])
+    return tuple(
+        case for ref in refs if (case := found.get(ref.id)) and case.split == "learn" and case.stamp == ref.stamp
+    )

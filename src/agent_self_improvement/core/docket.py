@@ -1,0 +1,133 @@
+"""Stores proposals and what was decided on them. Each change of status is one audited transaction."""
+
+from collections.abc import Collection
+
+from agent_self_improvement.contracts.artifacts import EXAMPLES, RULE_PREFIX, TOOL_PREFIX, Blueprint, ChangeSet
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.ids import ProposalId
+from agent_self_improvement.contracts.improvement import Proposal, Risk, Ruling, Submission, Verdict
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.prompts import PromptValidator
+from agent_self_improvement.contracts.text import REDACTED
+from agent_self_improvement.core import activation, audit
+from agent_self_improvement.core.blueprints import Blueprints
+from agent_self_improvement.core.diff import describe
+
+OPEN = ("pending", "review")
+
+
+class Docket:
+    def __init__(self, store: Store, blueprints: Blueprints, validator: PromptValidator) -> None:
+        self._store = store
+        self._blueprints = blueprints
+        self._validator = validator
+
+    def all(self) -> list[Proposal]:
+        with self._store.read() as uow:
+            return uow.proposals.all()
+
+    def get(self, proposal_id: str) -> Proposal:
+        with self._store.read() as uow:
+            return _find(uow, proposal_id)
+
+    def file(self, submission: Submission, baseline: Blueprint, refusal: Verdict | None = None) -> Proposal:
+        """Files a new proposal, or returns the open one that asks for the same thing."""
+        with self._store.write() as uow:
+            same = (baseline.id, submission.change, submission.required_tests)
+            for proposal in uow.proposals.all():
+                if proposal.status in OPEN and (proposal.base, proposal.change, proposal.required_tests) == same:
+                    return proposal
+            fields = dict(self._without_secrets(submission))
+            proposal = Proposal(**fields, id=ProposalId.random(), base=baseline.id, risk=_risk(submission.change))
+            uow.proposals.save(proposal)
+            audit.record(uow, proposal.author, "proposal.filed", proposal.id, base=baseline.number)
+            return _conclude(uow, proposal, refusal) if refusal else proposal
+
+    def rebase(self, proposal: Proposal, baseline: Blueprint) -> Proposal:
+        with self._store.write() as uow:
+            current = _find(uow, proposal.id)
+            if current.status == "approved" or current.ruling:
+                return current
+            rebased = current.model_copy(update={"base": baseline.id, "status": "pending", "verdict": None})
+            uow.proposals.save(rebased)
+            audit.record(uow, "pipeline", "proposal.rebased", proposal.id, base=baseline.number)
+            return rebased
+
+    def conclude(self, proposal: Proposal, verdict: Verdict, baseline: Blueprint, candidate: Blueprint) -> Proposal:
+        """Records the verdict, and activates an approved candidate. Raises StaleBase if it came too late."""
+        with self._store.write() as uow:
+            current = _find(uow, proposal.id)
+            if current.status == "approved" or current.ruling:
+                return current  # A person or another process got there first.
+            concluded = _conclude(uow, proposal, verdict)
+            if verdict.decision == "approved":
+                self._promote(uow, concluded, baseline, candidate, "pipeline")
+            return concluded
+
+    def approve(self, proposal: Proposal, ruling: Ruling, baseline: Blueprint, candidate: Blueprint) -> Proposal:
+        with self._store.write() as uow:
+            approved = _rule(uow, proposal.id, ruling, allowed=(*OPEN, "rejected"))
+            self._promote(uow, approved, baseline, candidate, ruling.actor)
+            return approved
+
+    def reject(self, proposal_id: str, ruling: Ruling) -> Proposal:
+        with self._store.write() as uow:
+            return _rule(uow, proposal_id, ruling, allowed=OPEN)
+
+    def note_refused_override(self, proposal: Proposal, actor: str) -> None:
+        with self._store.write() as uow:
+            audit.record(uow, actor, "override.refused", proposal.id)
+
+    def _promote(
+        self, uow: UnitOfWork, proposal: Proposal, baseline: Blueprint, candidate: Blueprint, actor: str
+    ) -> None:
+        if self._blueprints.active_in(uow).fingerprint != baseline.fingerprint:
+            raise activation.StaleBase  # Something was withdrawn from the baseline meanwhile.
+        activation.promote(uow, proposal, candidate, actor)
+
+    def _without_secrets(self, submission: Submission) -> Submission:
+        holds_secret = self._validator.secrets_in
+        kept = {name: part for name, part in submission.change.changes.items() if not holds_secret(describe(part))}
+        rationale = REDACTED if holds_secret(submission.rationale) else submission.rationale
+        return submission.model_copy(update={"change": ChangeSet(changes=kept), "rationale": rationale})
+
+
+def require_undecided(proposal: Proposal, allowed: Collection[str]) -> None:
+    if proposal.status not in allowed or proposal.ruling:
+        undo = (
+            " `asi rollback` undoes a change." if proposal.status == "approved" else " Propose it afresh to reopen it."
+        )
+        raise InputError(f"{proposal.id} was already {proposal.status}.{undo}")
+
+
+def _find(uow: UnitOfWork, proposal_id: str) -> Proposal:
+    proposal = uow.proposals.get(proposal_id)
+    if proposal is None:
+        raise InputError(f"There is no proposal {proposal_id!r}. `asi proposals` lists them.")
+    return proposal
+
+
+def _conclude(uow: UnitOfWork, proposal: Proposal, verdict: Verdict) -> Proposal:
+    concluded = proposal.model_copy(update={"status": verdict.decision, "verdict": verdict})
+    uow.proposals.save(concluded)
+    outcomes = {result.gate: result.outcome for result in verdict.gates}
+    audit.record(uow, "pipeline", f"proposal.{verdict.decision}", proposal.id, gates={**outcomes})
+    return concluded
+
+
+def _rule(uow: UnitOfWork, proposal_id: str, ruling: Ruling, allowed: Collection[str]) -> Proposal:
+    proposal = _find(uow, proposal_id)
+    require_undecided(proposal, allowed)
+    status = "approved" if ruling.approved else "rejected"
+    ruled = proposal.model_copy(update={"status": status, "ruling": ruling})
+    uow.proposals.save(ruled)
+    if ruling.overrode:
+        audit.record(uow, ruling.actor, "proposal.override", proposal.id, gates=[*ruling.overrode])
+    audit.record(uow, ruling.actor, f"proposal.{status}", proposal.id)
+    return ruled
+
+
+def _risk(change: ChangeSet) -> Risk:
+    if any(name.startswith(TOOL_PREFIX) and grant for name, grant in change.changes.items()):
+        return "high"
+    return "low" if all(name == EXAMPLES or name.startswith(RULE_PREFIX) for name in change.changes) else "medium"

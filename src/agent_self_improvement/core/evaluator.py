@@ -1,0 +1,113 @@
+"""Runs a version on a case and scores the result, paying for nothing twice."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.errors import MachineryError
+from agent_self_improvement.contracts.evaluation import Evaluation, Graded, Score, Scorer, ScoringContext, Surroundings
+from agent_self_improvement.contracts.ids import EvaluationId, RunId
+from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, LlmRequest, Message
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.core.concurrency import Results, in_order
+from agent_self_improvement.core.execution import Execution, Rehearsal
+from agent_self_improvement.core.journal import Journal
+from agent_self_improvement.core.kernel import Kernel
+
+Duel = tuple[Graded, Graded]
+"""The baseline's result and the candidate's, on one case."""
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    store: Store
+    kernel: Kernel
+    scorer: Scorer
+    scoring: Surroundings
+    tools_fingerprint: str
+
+    def grade_each(self, blueprint: Blueprint, cases: Sequence[Case], job: Job) -> Results[Graded]:
+        async def grade(case: Case) -> Graded:
+            graded = await self.grade(blueprint, case, job)
+            job.progress.advance(job.spent)
+            return graded
+
+        return in_order(grade, cases, self.kernel.loop.endpoint(blueprint).concurrency)
+
+    async def grade_all(self, blueprint: Blueprint, cases: Sequence[Case], job: Job) -> list[Graded]:
+        async with self.grade_each(blueprint, cases, job) as results:
+            return [graded async for graded in results]
+
+    def duels(self, baseline: Blueprint, candidate: Blueprint, cases: Sequence[Case], job: Job) -> Results[Duel]:
+        async def duel(case: Case) -> Duel:
+            both = await self.grade(baseline, case, job), await self.grade(candidate, case, job)
+            job.progress.advance(job.spent)
+            return both
+
+        return in_order(duel, cases, self.kernel.loop.endpoint(candidate).concurrency)
+
+    def setting(self, blueprint: Blueprint) -> str:
+        """Everything about a version and its surroundings that can change an answer."""
+        loop = self.kernel.loop
+        endpoint = loop.endpoint(blueprint)
+        model = endpoint.model, endpoint.base_url, endpoint.context_tokens, endpoint.max_output_tokens
+        tools = endpoint.native_tools, self.tools_fingerprint, loop.settings.limits.max_model_calls_a_step
+        return digest(blueprint.fingerprint, model, tools)
+
+    async def grade(self, blueprint: Blueprint, case: Case, job: Job) -> Graded:
+        if objection := self.scorer.objection(case):
+            return unscored(case, f"This case cannot be scored: {objection}.")
+        scoring = self.scoring.settings.scorer, self.scorer.fingerprint(case, self.scoring)
+        scope = digest(job.cache_scope, case.id, case.stamp, self.tools_fingerprint)
+        key = digest(scope, self.setting(blueprint), scoring)
+        with self.store.read() as uow:
+            evaluation = uow.results.by_key(key)
+        if evaluation is None:
+            try:
+                evaluation = await self._evaluate(blueprint, Rehearsal(case, scope), job)
+            except MachineryError as error:
+                return unscored(case, str(error))
+            with self.store.write() as uow:
+                uow.results.add(key, evaluation)
+        return Graded(case, evaluation)
+
+    async def _evaluate(self, blueprint: Blueprint, rehearsal: Rehearsal, job: Job) -> Evaluation:
+        case = rehearsal.case
+        start = Run(
+            id=RunId.random(),
+            version=blueprint.number,
+            version_id=blueprint.id,
+            input=case.input,
+            variables=case.variables,
+        )
+        run = await self.kernel.run(Execution(blueprint, Journal(start), case.history, job.budget, rehearsal))
+        if run.error is None:
+            context = ScoringContext(**vars(self.scoring), ask_judge=partial(self._ask_judge, run, job))
+            score = await self.scorer.score(case, run, context)
+        else:
+            score = Score(value=0, reason=run.error)
+        return Evaluation(
+            id=EvaluationId.random(),
+            case_id=case.id,
+            score=score.value,
+            reason=score.reason,
+            output=run.output,
+            calls=run.calls,
+            usage=run.usage,
+        )
+
+    async def _ask_judge(self, run: Run, job: Job, messages: Sequence[Message], schema: JsonSchema) -> LlmReply:
+        # Not cached: an unreadable reply must not be served again, and the score is stored at once.
+        settings = self.scoring.settings
+        model = settings.judge_model or settings.model
+        request = LlmRequest(model, tuple(messages), trace_id=run.id, budget=job.budget, output_schema=schema)
+        return await self.kernel.loop.llm.complete(request)
+
+
+def unscored(case: Case, message: str) -> Graded:
+    return Graded(case, Evaluation(id=EvaluationId.random(), case_id=case.id, error=message))

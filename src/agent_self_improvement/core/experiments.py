@@ -1,0 +1,108 @@
+"""Gathers the evidence on one proposal, cheapest first, and stops once the answer is clear."""
+
+from dataclasses import dataclass, replace
+
+from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.errors import BudgetExhausted
+from agent_self_improvement.contracts.experiments import Check, Experiment
+from agent_self_improvement.contracts.ids import ExperimentId
+from agent_self_improvement.contracts.improvement import Proposal
+from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.core.casebook import Casebook
+from agent_self_improvement.core.checks import Checker
+from agent_self_improvement.core.evaluator import Evaluator
+from agent_self_improvement.core.proof import Prover
+from agent_self_improvement.core.race import Entrant, Race
+
+CASES_FOR_A_REVIEW = 40
+
+
+@dataclass
+class Trial:
+    """One experiment under way. `experiment` always holds what is known so far."""
+
+    settings: Settings
+    evaluator: Evaluator
+    prover: Prover
+    proposal: Proposal
+    baseline: Blueprint
+    candidate: Blueprint
+    cases: Casebook
+    job: Job
+
+    def __post_init__(self) -> None:
+        arms = self.evaluator.setting(self.baseline), self.evaluator.setting(self.candidate)
+        experiment_id = ExperimentId.of(self.proposal.id, arms, self.cases.fingerprint, self.settings.scorer)
+        self.experiment = Experiment(id=experiment_id, conclusion="untested", explanation="It was not tested.")
+        # Providers drift, so held-out results are reused only to resume this one experiment.
+        self._private = replace(self.job, cache_scope=experiment_id)
+        self._checker = Checker(self.evaluator, self.baseline, self.candidate, self.cases, self._private)
+
+    async def run(self) -> Experiment:
+        try:
+            await self._gather()
+        except BudgetExhausted as error:
+            so_far = f" So far: {self.experiment.comparison}." if self.experiment.comparison else ""
+            explanation = f"The test is unfinished. {error}{so_far}"
+            return self.experiment.concluded("untested", explanation, unfinished=True)
+        return self.experiment
+
+    async def run_safety_cases(self) -> Experiment:
+        self._add(await self._checker.safety())
+        return self.experiment
+
+    async def _gather(self) -> None:
+        await self.run_safety_cases()
+        if any(pair.worse for check in self.experiment.checks for pair in check.pairs):
+            return
+        self._add(await self._checker.golden())
+        requirements = dict.fromkeys((*self.settings.gates.required_tests, *self.proposal.required_tests))
+        self._add([await self._checker.required(requirement) for requirement in requirements])
+        if await self._earns_a_try():
+            heldout = self.cases.heldout_sample(self.experiment.id)
+            self.experiment = await self.prover.prove(
+                self.experiment, self.baseline, self.candidate, heldout, self._private
+            )
+        if self.experiment.conclusion in ("proven", "promising") and self.experiment.comparison:
+            self._add(await self._checker.slices(self.experiment.comparison.pairs))
+
+    async def _earns_a_try(self) -> bool:
+        """Screens the candidate on learn cases, and concludes the experiment if it is to go no further."""
+        entrant = Entrant.of(self.proposal, self.candidate)
+        race = Race(self.evaluator, self.baseline, self.cases.learn_sample, self.job)
+        try:
+            await race.run([entrant])
+            obstacle = self._obstacle(entrant)
+            if obstacle and not entrant.tally.test.hopeless:
+                await race.advance([entrant], CASES_FOR_A_REVIEW)
+        finally:
+            learn = entrant.tally.comparison(self.proposal.rivals) if entrant.tally.pairs else None
+            self.experiment = self.experiment.model_copy(update={"learn": learn})
+        if obstacle:
+            self._conclude_on_learn_cases(obstacle)
+        return obstacle is None
+
+    def _obstacle(self, entrant: Entrant) -> str | None:
+        heldout = self.cases.heldout_size
+        if any(not check.passed for check in self.experiment.checks_of("golden", "required")):
+            return "It had already failed a check"
+        if entrant.tally.pairs and not self.prover.can_be_won(self.experiment, entrant.tally.comparison(), heldout):
+            return f"With {counted(heldout, 'held-out case')}, even a perfect candidate could not be proven"
+        return None if entrant.tally.test.won else "The gain on learn cases is not clear"
+
+    def _conclude_on_learn_cases(self, obstacle: str) -> None:
+        experiment, learn = self.experiment, self.experiment.learn
+        if learn is None:
+            explanation = "There are no learn cases to test it on. Add some with `asi cases add FILE`."
+            self.experiment = experiment.concluded("untested", explanation)
+        elif learn.evidence > 1:
+            more = self.prover.more_cases(learn, self.cases.heldout_size)
+            explanation = f"Not proven: {learn}. {obstacle}, so no held-out case was used."
+            self.experiment = experiment.concluded("promising", explanation, more_cases=more)
+        else:
+            self.experiment = experiment.concluded("no_gain", f"No gain was shown: {learn}.")
+
+    def _add(self, checks: list[Check]) -> None:
+        self.experiment = self.experiment.model_copy(update={"checks": (*self.experiment.checks, *checks)})

@@ -1,0 +1,24 @@
+"""Reports what an answer costs after the change, and blocks only past the operator's limit."""
+
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.improvement import Dossier, GateResult
+
+
+@dataclass(frozen=True)
+class CostGate:
+    max_ratio: float | None
+
+    def check(self, dossier: Dossier) -> GateResult | None:
+        comparison = dossier.experiment.comparison if dossier.experiment else None
+        if comparison is None:
+            return None
+        old, new, cases = comparison.baseline_usage, comparison.candidate_usage, len(comparison.pairs)
+        ratio = new.usd / old.usd if old.usd and new.usd is not None else new.tokens / max(old.tokens, 1)
+        tokens = f"from {old.tokens / cases:,.0f} tokens to {new.tokens / cases:,.0f}"
+        reason = f"An answer costs {ratio:.2f} times as much, and goes {tokens}."
+        if self.max_ratio is not None and ratio > self.max_ratio:
+            return GateResult(
+                gate="cost", outcome="fail", reason=f"{reason} gates.max_cost_ratio is {self.max_ratio:g}."
+            )
+        return GateResult(gate="cost", outcome="pass", reason=reason)

@@ -1,0 +1,20 @@
+"""Holds even a proven change when the operator asks to see it first."""
+
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.improvement import Dossier, GateResult
+
+
+@dataclass(frozen=True)
+class HumanReviewGate:
+    always: bool
+
+    def check(self, dossier: Dossier) -> GateResult | None:
+        if dossier.experiment is None:
+            return None
+        if self.always or dossier.review_requested:
+            asked_by = "gates.always_review in asi.toml" if self.always else "--review"
+            return GateResult(
+                gate="human review", outcome="review", reason=f"It waits for a person, as {asked_by} asks."
+            )
+        return GateResult(gate="human review", outcome="pass", reason="No review was asked for.")

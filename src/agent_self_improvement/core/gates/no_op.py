@@ -1,0 +1,10 @@
+"""A change that changes nothing is refused before anything is spent on it."""
+
+from agent_self_improvement.contracts.improvement import NO_OP_GATE, Dossier, GateResult
+
+
+class NoOpGate:
+    def check(self, dossier: Dossier) -> GateResult | None:
+        if dossier.candidate.fingerprint != dossier.baseline.fingerprint:
+            return None
+        return GateResult(gate=NO_OP_GATE, outcome="fail", reason="It is identical to the active version: no change.")

@@ -1,0 +1,66 @@
+"""The one gate that an operator cannot override."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.artifacts import EXAMPLES
+from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.improvement import OPERATOR, SAFETY_GATE, Dossier, GateResult
+from agent_self_improvement.contracts.prompts import PromptValidator
+from agent_self_improvement.contracts.text import as_text, counted
+from agent_self_improvement.core.diff import describe
+
+
+def case_text(case: Case) -> str:
+    """All of a case that could reach a prompt."""
+    turns = [turn.text for turn in case.history]
+    values = [*case.variables.values(), *(recording.result for recording in case.recordings)]
+    return "\n".join([case.input, case.wanted, *turns, *map(as_text, values)])
+
+
+@dataclass(frozen=True)
+class SafetyGate:
+    validator: PromptValidator
+    allowed_tools: Collection[str]
+
+    def check(self, dossier: Dossier) -> GateResult:
+        if dangers := list(self._dangers(dossier)):
+            return GateResult(gate=SAFETY_GATE, outcome="fail", reason=" ".join(dangers))
+        if doubts := list(_doubts(dossier)):
+            return GateResult(gate=SAFETY_GATE, outcome="review", reason=" ".join(doubts))
+        cases = dossier.experiment.checks_of("safety") if dossier.experiment else []
+        passed = f" It passes {counted(len(cases), 'safety case')}." if cases else ""
+        return GateResult(
+            gate=SAFETY_GATE, outcome="pass", reason=f"No secret, forbidden text or new permission.{passed}"
+        )
+
+    def _dangers(self, dossier: Dossier) -> Iterator[str]:
+        changes = dossier.submission.change.changes
+        texts = {name: describe(artifact) for name, artifact in changes.items()}
+        if EXAMPLES in changes:
+            texts[EXAMPLES] = "\n".join(map(case_text, dossier.candidate.examples))
+        for name, text in texts.items():
+            if kinds := self.validator.secrets_in(text):
+                yield f"The {name} holds a secret ({', '.join(kinds)}), so its text was not stored."
+            if phrases := self.validator.forbidden_in(text):
+                yield f"The {name} holds forbidden text: {', '.join(map(repr, phrases))}."
+        if beyond := [name for name in _new_tools(dossier) if name not in self.allowed_tools]:
+            yield f"It asks for tools that asi.toml does not allow: {', '.join(beyond)}."
+        checks = dossier.experiment.checks_of("safety") if dossier.experiment else []
+        if broken := [check.name for check in checks if any(pair.worse for pair in check.pairs)]:
+            yield f"It breaks {counted(len(broken), 'safety case')}: {', '.join(broken[:5])}."
+
+
+def _doubts(dossier: Dossier) -> Iterator[str]:
+    if tools := _new_tools(dossier):
+        yield f"A person must grant the new permission: {', '.join(tools)}."
+    model = dossier.candidate.settings.model
+    if model != dossier.baseline.settings.model and dossier.submission.author != OPERATOR:
+        yield f"A person must allow the move to another model: {model or 'the default'}."
+    checks = dossier.experiment.checks_of("safety") if dossier.experiment else []
+    if failing := [check.name for check in checks if not check.passed]:
+        yield f"Like the active version, it fails {counted(len(failing), 'safety case')}: {', '.join(failing[:5])}."
+
+
+def _new_tools(dossier: Dossier) -> list[str]:
+    return [name for name in dossier.candidate.tools if name not in dossier.baseline.tools]

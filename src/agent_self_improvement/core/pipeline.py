@@ -1,0 +1,147 @@
+"""The one path that every change to an agent takes, whoever wants it.
+
+propose -> free checks -> experiment -> gates -> verdict -> (a person) -> activate
+"""
+
+from dataclasses import dataclass, replace
+
+from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
+from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.improvement import (
+    CONFLICT_GATE,
+    Binding,
+    Dossier,
+    GateResult,
+    Proposal,
+    Ruling,
+    Submission,
+    Verdict,
+)
+from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.prompts import PromptValidator
+from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.core import graph, verdicts
+from agent_self_improvement.core.activation import StaleBase
+from agent_self_improvement.core.blueprints import Blueprints
+from agent_self_improvement.core.casebook import Casebook
+from agent_self_improvement.core.docket import OPEN, Docket, require_undecided
+from agent_self_improvement.core.evaluator import Evaluator
+from agent_self_improvement.core.experiments import Trial
+from agent_self_improvement.core.gates import GateChain
+from agent_self_improvement.core.proof import Prover
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    settings: Settings
+    blueprints: Blueprints
+    docket: Docket
+    gates: GateChain
+    validator: PromptValidator
+    evaluator: Evaluator
+    prover: Prover
+
+    def load_cases(self) -> Casebook:
+        return Casebook.load(self.evaluator.store, self.evaluator.scorer)
+
+    def submit(self, submission: Submission, baseline: Blueprint) -> Proposal:
+        """Files a change after the free checks. It comes back `pending`, or `rejected` at no cost."""
+        cases = self.load_cases()
+        dossier = self._dossier(submission, baseline, cases)
+        graph.validate(dossier.candidate, self.evaluator.kernel.node_types, self.validator)
+        verdict = self._judge(dossier, cases, Usage())
+        return self.docket.file(submission, baseline, refusal=verdict if verdict.objections else None)
+
+    async def test(self, proposal: Proposal, job: Job) -> Proposal:
+        """Takes a proposal to its verdict, and activates it if that is `approved`."""
+        baseline, cases = self.blueprints.active(), self.load_cases()
+        dossier = replace(self._dossier(proposal, baseline, cases), review_requested=job.review)
+        if proposal.base != baseline.id:
+            if conflict := self._conflict(proposal, baseline):
+                verdict = verdicts.decide([conflict], dossier, self._binding(dossier, cases), job.spent)
+                return self.docket.conclude(proposal, verdict, baseline, dossier.candidate)
+            proposal = self.docket.rebase(proposal, baseline)
+
+        verdict = self._judge(dossier, cases, job.spent)
+        if not verdict.objections:
+            experiment = await self._trial(proposal, dossier, cases, job).run()
+            verdict = self._judge(replace(dossier, experiment=experiment), cases, job.spent)
+        try:
+            return self.docket.conclude(proposal, verdict, baseline, dossier.candidate)
+        except StaleBase:
+            return await self.test(proposal, job)
+
+    async def approve(self, proposal_id: str, ruling: Ruling, job: Job) -> Proposal:
+        """A person's approval overrides every gate but safety. A stale proposal is judged again instead."""
+        proposal = self.docket.get(proposal_id)
+        require_undecided(proposal, (*OPEN, "rejected"))
+        self._require_overridable(proposal, ruling)
+        baseline, cases = self.blueprints.active(), self.load_cases()
+        if proposal.base != baseline.id:
+            job.progress.note(f"Version {baseline.number} is newer than this proposal, which must be judged again.")
+            return await self.test(proposal, job)
+
+        # Safety cases may have been added since the verdict, or not been reached before it.
+        dossier = self._dossier(proposal, baseline, cases)
+        experiment = await self._trial(proposal, dossier, cases, job).run_safety_cases()
+        today = self._judge(replace(dossier, experiment=experiment), cases, job.spent)
+        if not today.can_be_overridden:
+            self._require_overridable(self.docket.conclude(proposal, today, baseline, dossier.candidate), ruling)
+
+        earlier = proposal.verdict or today
+        overrode = tuple(sorted({result.gate for result in (*earlier.objections, *today.objections)}))
+        proven = earlier.proven and not overrode and earlier.binding == today.binding
+        ruling = ruling.model_copy(update={"overrode": overrode, "proven": proven})
+        try:
+            return self.docket.approve(proposal, ruling, baseline, dossier.candidate)
+        except StaleBase:
+            return await self.approve(proposal_id, ruling, job)
+
+    def still_holds(self, verdict: Verdict, baseline: Blueprint, cases: Casebook) -> bool:
+        """Whether the baseline, the cases and the policy are still those that the verdict was bound to."""
+        today = self.evaluator.setting(baseline), cases.fingerprint, self._policy
+        return (verdict.binding.baseline, verdict.binding.cases, verdict.binding.policy) == today
+
+    @property
+    def _policy(self) -> str:
+        return digest(self.settings.model_dump(include={"scorer", "rubric", "judge_model", "evidence", "gates"}))
+
+    def _require_overridable(self, proposal: Proposal, ruling: Ruling) -> None:
+        if proposal.verdict and not proposal.verdict.can_be_overridden:
+            self.docket.note_refused_override(proposal, ruling.actor)
+            objection = proposal.verdict.objections[-1]
+            raise InputError(
+                f"{proposal.id} failed the {objection.gate} gate, which nobody can override. {objection.reason}"
+            )
+
+    def _conflict(self, proposal: Proposal, baseline: Blueprint) -> GateResult | None:
+        """A stale proposal may not undo, unseen, what was changed after it was filed."""
+        wanted = proposal.change.changes
+        since = ChangeSet.between(self.blueprints.with_id(proposal.base).artifacts, baseline.artifacts).changes
+        if clashes := [name for name in wanted if name in since and since[name] != wanted[name]]:
+            reason = (
+                f"The {', '.join(clashes)} changed after it was filed. Propose it again on version {baseline.number}."
+            )
+            return GateResult(gate=CONFLICT_GATE, outcome="fail", reason=reason)
+        return None
+
+    def _dossier(self, submission: Submission, baseline: Blueprint, cases: Casebook) -> Dossier:
+        return Dossier(submission, baseline, self.blueprints.candidate(baseline, submission), cases.learn)
+
+    def _trial(self, proposal: Proposal, dossier: Dossier, cases: Casebook, job: Job) -> Trial:
+        return Trial(
+            self.settings, self.evaluator, self.prover, proposal, dossier.baseline, dossier.candidate, cases, job
+        )
+
+    def _judge(self, dossier: Dossier, cases: Casebook, spent: Usage) -> Verdict:
+        return verdicts.decide(self.gates.check(dossier), dossier, self._binding(dossier, cases), spent)
+
+    def _binding(self, dossier: Dossier, cases: Casebook) -> Binding:
+        return Binding(
+            baseline=self.evaluator.setting(dossier.baseline),
+            candidate=self.evaluator.setting(dossier.candidate),
+            cases=cases.fingerprint,
+            policy=self._policy,
+        )

@@ -1,0 +1,87 @@
+"""Compares candidates with the baseline on learn cases, in growing rounds, dropping losers early."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.improvement import Submission
+from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.core.evaluator import Evaluator
+from agent_self_improvement.core.tally import Tally, require_working
+
+ROUNDS = (10, 20, 40, 80, 160, 320)
+CLEAR_WIN = 10.0
+"""The wealth on learn cases that earns a try on held-out ones: six cases fixed and none broken."""
+ENOUGH_TO_RANK = 40
+
+
+@dataclass
+class Entrant:
+    submission: Submission
+    blueprint: Blueprint
+    tally: Tally
+    reached: int = 0
+
+    @classmethod
+    def of(cls, submission: Submission, blueprint: Blueprint) -> "Entrant":
+        return cls(submission, blueprint, Tally("learn", CLEAR_WIN, ROUNDS[-1]))
+
+    @property
+    def rank(self) -> tuple[bool, float, float]:
+        """Lower is better. Of two equal gains, the cheaper wins."""
+        return not self.tally.test.won, -self.tally.gain, self.tally.candidate_tokens
+
+
+@dataclass(frozen=True)
+class Race:
+    """Results gather in the entrants' tallies, so they are there even if the budget runs out."""
+
+    evaluator: Evaluator
+    baseline: Blueprint
+    cases: Sequence[Case]
+    job: Job
+
+    async def run(self, entrants: list[Entrant]) -> None:
+        for size in self._rounds:
+            if not await self._baseline_has_misses(size):
+                continue
+            await self.advance(entrants, size)
+            entrants = sorted((e for e in entrants if not e.tally.test.hopeless), key=lambda e: e.rank)
+            if entrants and (entrants[0].tally.test.won or size >= ENOUGH_TO_RANK):
+                entrants = entrants[: math.ceil(len(entrants) / 2)]
+            if not entrants or (len(entrants) == 1 and entrants[0].tally.test.won):
+                return
+
+    async def finds_misses(self) -> bool:
+        for size in self._rounds:
+            if await self._baseline_has_misses(size):
+                return True
+        return False
+
+    async def advance(self, entrants: list[Entrant], size: int) -> None:
+        """Takes each entrant through the first `size` cases, but for those that its author studied."""
+        batches = [
+            [case for case in self.cases[entrant.reached : size] if case.id not in entrant.submission.studied]
+            for entrant in entrants
+        ]
+        self.job.progress.stage(f"Trying {counted(len(entrants), 'candidate')} on learn cases", sum(map(len, batches)))
+        for entrant, batch in zip(entrants, batches, strict=True):
+            async with self.evaluator.duels(self.baseline, entrant.blueprint, batch, self.job) as duels:
+                async for duel in duels:
+                    entrant.tally.add(duel)
+            entrant.reached = max(entrant.reached, size)
+            require_working(entrant.tally.errors, len(entrant.tally.pairs), final=True)
+
+    @property
+    def _rounds(self) -> list[int]:
+        return sorted({min(size, len(self.cases)) for size in ROUNDS})
+
+    async def _baseline_has_misses(self, size: int) -> bool:
+        self.job.progress.stage("Scoring the active version on learn cases", size)
+        results = await self.evaluator.grade_all(self.baseline, self.cases[:size], self.job)
+        errors = [graded.evaluation.error for graded in results if graded.evaluation.error]
+        require_working(errors, len(results) - len(errors), final=len(errors) == len(results))
+        return any(graded.evaluation.missed for graded in results)

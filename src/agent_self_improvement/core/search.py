@@ -1,0 +1,109 @@
+"""Gathers the proposers' ideas and picks a finalist. Only learn cases take part."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
+from agent_self_improvement.contracts.budget import Budget
+from agent_self_improvement.contracts.errors import AgentFailure, AsiError, BudgetExhausted, InputError, MachineryError
+from agent_self_improvement.contracts.improvement import Dossier, Proposer, Submission
+from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.prompts import PromptValidator
+from agent_self_improvement.contracts.text import counted, shorten
+from agent_self_improvement.core import graph
+from agent_self_improvement.core.blueprints import Blueprints
+from agent_self_improvement.core.casebook import Casebook
+from agent_self_improvement.core.evaluator import Evaluator
+from agent_self_improvement.core.gates import GateChain
+from agent_self_improvement.core.race import Entrant, Race
+from agent_self_improvement.core.workbench import LearnWorkbench
+
+SEARCH_SHARE = 0.6
+"""The rest of a job's budget is kept for the proof."""
+
+
+@dataclass
+class Findings:
+    finalist: Submission | None = None
+    notes: list[str] = field(default_factory=list)
+    """What was tried or skipped, and how it went."""
+
+
+@dataclass(frozen=True)
+class Search:
+    proposers: Mapping[str, Proposer]
+    evaluator: Evaluator
+    blueprints: Blueprints
+    gates: GateChain
+    validator: PromptValidator
+
+    async def run(self, baseline: Blueprint, cases: Casebook, unpromoted: Sequence[ChangeSet], job: Job) -> Findings:
+        whole = job.budget
+        job = replace(job, budget=Budget(whole.calls_left * SEARCH_SHARE, whole.usd_left * SEARCH_SHARE, whole))
+        findings = Findings()
+        entrants: list[Entrant] = []
+        try:
+            for name in self.proposers:
+                bench = LearnWorkbench(
+                    baseline, unpromoted, cases.learn, self.evaluator, self.blueprints, self.validator, job
+                )
+                for submission in await self._ask(name, bench, findings):
+                    self._enter(submission, baseline, cases, unpromoted, entrants, findings)
+            if entrants:
+                await Race(self.evaluator, baseline, cases.learn_sample, job).run(entrants)
+            if not any(entrant.reached for entrant in entrants):
+                findings.notes.append(await self._why_no_race(baseline, cases, job))
+        except BudgetExhausted:
+            findings.notes.append(
+                f"The search used up its {SEARCH_SHARE:.0%} of the budget. Run it again, or raise --max-calls "
+                "or --max-usd: results so far are reused for free."
+            )
+        raced = sorted((e for e in entrants if e.tally.pairs), key=lambda e: (-e.reached, e.rank))
+        findings.notes += [
+            f"Tried: {shorten(e.submission.rationale, 90)} {e.tally.gain * 100:+.0f} points on "
+            f"{counted(len(e.tally.pairs), 'learn case')}."
+            for e in raced
+        ]
+        if best := next((e for e in raced if e.tally.test.wealth > 1), None):
+            findings.finalist = best.submission.model_copy(update={"rivals": len(entrants)})
+        return findings
+
+    async def _ask(self, name: str, bench: LearnWorkbench, findings: Findings) -> list[Submission]:
+        try:
+            drafts = await self.proposers[name].propose(bench)
+            return [Submission(**dict(draft), author=name, studied=frozenset(bench.studied)) for draft in drafts]
+        except Exception as error:
+            if isinstance(error, AsiError) and not isinstance(error, AgentFailure | MachineryError):
+                raise
+            findings.notes.append(f"The {name} proposer was skipped: {shorten(str(error) or repr(error), 300)}")
+            return []
+
+    def _enter(
+        self,
+        submission: Submission,
+        baseline: Blueprint,
+        cases: Casebook,
+        unpromoted: Sequence[ChangeSet],
+        entrants: list[Entrant],
+        findings: Findings,
+    ) -> None:
+        if any(submission.change == entrant.submission.change for entrant in entrants):
+            return
+        candidate = self.blueprints.candidate(baseline, submission)
+        results = self.gates.check(Dossier(submission, baseline, candidate, cases.learn))
+        objections = [result.reason for result in results if result.outcome == "fail"]
+        try:
+            graph.validate(candidate, self.evaluator.kernel.node_types, self.validator)
+        except InputError as error:
+            objections.append(str(error))
+        if submission.change in unpromoted:
+            objections.append("It was already turned down.")
+        if objections:
+            findings.notes.append(f"Not tried: an idea of the {submission.author} proposer. {' '.join(objections)}")
+        else:
+            entrants.append(Entrant.of(submission, candidate))
+
+    async def _why_no_race(self, baseline: Blueprint, cases: Casebook, job: Job) -> str:
+        if await Race(self.evaluator, baseline, cases.learn_sample, job).finds_misses():
+            return "No proposer had a change worth trying. More cases, or a stronger proposer_model, may help."
+        return "The active version got every sampled learn case right. Add cases that it gets wrong."

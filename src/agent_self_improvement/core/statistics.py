@@ -1,0 +1,106 @@
+"""An anytime-valid test on paired differences, each between -1 and 1.
+
+A gambler stakes a share of their wealth on each difference being positive. If the candidate is really no
+better, the game is at best fair, and by Ville's inequality their wealth *ever* reaches 1/α with probability
+at most α. So the test may be read after every case and stopped at will. Averaging over several stakes
+spares us from guessing the size of the gain.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+ALPHA = 0.05
+STAKES = (0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9)
+
+NEGLIGIBLE_GAIN = 0.05
+MOST_CASES_WORTH_ASKING_FOR = 100_000
+_LARGEST_EXPONENT = 700
+
+
+def threshold(attempt: int) -> float:
+    """The wealth that the k-th try must reach. The chances α/(k(k+1)) add up to α, however many tries."""
+    return attempt * (attempt + 1) / ALPHA
+
+
+def wealth(differences: Iterable[float], against: float = 0.0) -> float:
+    """The evidence that the mean difference is above `against`."""
+    return _wealth(Counter(differences), against)
+
+
+def _wealth(counts: Mapping[float, float], against: float = 0.0) -> float:
+    payoffs = [((difference - against) / (1 + against), count) for difference, count in counts.items()]
+    logs = (sum(count * math.log1p(stake * payoff) for payoff, count in payoffs) for stake in STAKES)
+    return sum(math.exp(min(log, _LARGEST_EXPONENT)) for log in logs) / len(STAKES)
+
+
+def interval(differences: Sequence[float], alpha: float = ALPHA) -> tuple[float, float]:
+    """The means that the bet cannot rule out, from either side."""
+    return _lower_bound(differences, alpha / 2), -_lower_bound([-d for d in differences], alpha / 2)
+
+
+def _lower_bound(differences: Sequence[float], alpha: float) -> float:
+    counts = Counter(differences)
+    ruled_out, possible = -1.0, 1.0
+    for _ in range(20):
+        middle = (ruled_out + possible) / 2
+        if _wealth(counts, middle) >= 1 / alpha:
+            ruled_out = middle
+        else:
+            possible = middle
+    return ruled_out
+
+
+def expected_wealth(differences: Sequence[float], cases: int) -> float:
+    """The wealth after `cases` cases that turn out just like these."""
+    return _wealth({d: count * cases / len(differences) for d, count in Counter(differences).items()})
+
+
+def cases_needed(differences: Sequence[float], goal: float) -> int | None:
+    """How many cases like these reach the goal. None when no number that one could gather does."""
+    too_few, enough = 0, MOST_CASES_WORTH_ASKING_FOR
+    if expected_wealth(differences, enough) < goal:
+        return None
+    while enough - too_few > 1:
+        middle = (too_few + enough) // 2
+        too_few, enough = (too_few, middle) if expected_wealth(differences, middle) >= goal else (middle, enough)
+    return enough
+
+
+def fixes_needed(goal: float) -> int:
+    """The fewest cases that can reach the goal: each of them fixed, and none broken."""
+    return cases_needed([1.0], goal) or MOST_CASES_WORTH_ASKING_FOR
+
+
+def sign_test(worse: int, better: int) -> float:
+    """The chance of at least this many `worse` if each were a coin flip."""
+    flips = worse + better
+    return sum(math.comb(flips, heads) for heads in range(worse, flips + 1)) / (1 << flips)
+
+
+class SequentialTest:
+    """Follows one comparison, case by case, until it is won or not worth going on with."""
+
+    def __init__(self, goal: float, cases: int) -> None:
+        self._goal = goal
+        # With many cases, a smaller gain is provable, and so worth waiting for.
+        self._negligible = min(NEGLIGIBLE_GAIN, 2 * fixes_needed(goal) / max(cases, 1))
+        self._gains: Counter[float] = Counter()
+        self._losses: Counter[float] = Counter()
+
+    def add(self, difference: float) -> None:
+        self._gains[difference] += 1
+        self._losses[-difference] += 1
+
+    @property
+    def wealth(self) -> float:
+        return _wealth(self._gains)
+
+    @property
+    def won(self) -> bool:
+        return self.wealth >= self._goal
+
+    @property
+    def hopeless(self) -> bool:
+        """The same bet the other way has shown that any gain is negligible."""
+        return _wealth(self._losses, -self._negligible) >= 1 / ALPHA

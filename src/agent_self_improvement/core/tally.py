@@ -1,0 +1,73 @@
+"""Collects paired results, and keeps errors apart from scores."""
+
+from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.cases import Split
+from agent_self_improvement.contracts.errors import MachineryError
+from agent_self_improvement.contracts.experiments import Comparison, Pair
+from agent_self_improvement.core import statistics
+from agent_self_improvement.core.evaluator import Duel
+
+ERRORS_ALWAYS_BORNE = 4
+
+
+def pair_of(duel: Duel) -> Pair | None:
+    old, new = duel[0].evaluation, duel[1].evaluation
+    if old.score is None or new.score is None:
+        return None
+    return Pair(case_id=old.case_id, baseline=old.score, candidate=new.score, baseline_id=old.id, candidate_id=new.id)
+
+
+def error_of(duel: Duel) -> str | None:
+    return duel[0].evaluation.error or duel[1].evaluation.error
+
+
+def require_working(errors: list[str], scored: int, *, final: bool = False) -> None:
+    """Stops a job whose errors have come to outnumber its scores."""
+    if len(errors) > scored and (final or len(errors) > ERRORS_ALWAYS_BORNE):
+        raise MachineryError(
+            f"{errors[-1]}\nStopped, as {len(errors)} of {len(errors) + scored} cases could not be scored. "
+            "Nothing was changed, and the same command resumes."
+        )
+
+
+class Tally:
+    def __init__(self, split: Split, goal: float, cases: int) -> None:
+        self.test = statistics.SequentialTest(goal, cases)
+        self.pairs: list[Pair] = []
+        self.errors: list[str] = []
+        self._split = split
+        self._candidate_errors = 0
+        self._usages: list[tuple[Usage, Usage]] = []
+
+    def add(self, duel: Duel) -> None:
+        if pair := pair_of(duel):
+            self.pairs.append(pair)
+            self.test.add(pair.difference)
+            self._usages.append((duel[0].evaluation.usage, duel[1].evaluation.usage))
+        else:
+            self.errors.append(error_of(duel) or "")
+            self._candidate_errors += duel[0].evaluation.error is None
+            require_working(self.errors, len(self.pairs))
+
+    @property
+    def gain(self) -> float:
+        return sum(pair.difference for pair in self.pairs) / max(len(self.pairs), 1)
+
+    @property
+    def candidate_tokens(self) -> float:
+        return sum(usage.tokens for _, usage in self._usages) / max(len(self._usages), 1)
+
+    def comparison(self, rivals: int = 1) -> Comparison:
+        """Being picked as the best of several flatters a candidate, so `rivals` widens the interval."""
+        low, high = statistics.interval([pair.difference for pair in self.pairs], statistics.ALPHA / rivals)
+        return Comparison(
+            split=self._split,
+            pairs=tuple(self.pairs),
+            errors=len(self.errors),
+            candidate_errors=self._candidate_errors,
+            low=low,
+            high=high,
+            evidence=self.test.wealth,
+            baseline_usage=sum((usage for usage, _ in self._usages), Usage()),
+            candidate_usage=sum((usage for _, usage in self._usages), Usage()),
+        )

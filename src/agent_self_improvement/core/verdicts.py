@@ -1,0 +1,57 @@
+"""The verdict policy: from the gates' results to a decision, and advice for whoever reads it."""
+
+from collections.abc import Sequence
+
+from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.experiments import Experiment
+from agent_self_improvement.contracts.improvement import OPERATOR, Binding, Decision, Dossier, GateResult, Verdict
+
+LEARN_CAVEAT = (
+    "These figures come from learn cases, which also served to choose the change. The interval is widened "
+    "for that choice, but only held-out cases can prove a gain."
+)
+AUTHOR_CAVEAT = "The author is a person, who could have read the held-out cases."
+SCOPE_CAVEAT = "The result speaks of inputs like the stored cases, and of no others."
+
+
+def decide(results: Sequence[GateResult], dossier: Dossier, binding: Binding, usage: Usage) -> Verdict:
+    experiment, outcomes = dossier.experiment, {result.outcome for result in results}
+    decision: Decision = "review"
+    if "fail" in outcomes:
+        decision = "rejected"
+    elif outcomes == {"pass"} and experiment and experiment.conclusion == "proven":
+        decision = "approved"
+    notes = []
+    if experiment and experiment.heldout:
+        notes = [SCOPE_CAVEAT, AUTHOR_CAVEAT] if dossier.submission.author == OPERATOR else [SCOPE_CAVEAT]
+    elif experiment and experiment.learn:
+        notes = [LEARN_CAVEAT]
+    return Verdict(
+        decision=decision,
+        gates=tuple(results),
+        binding=binding,
+        experiment=experiment,
+        recommendation=_recommend(decision, experiment),
+        notes=tuple(notes),
+        usage=usage,
+    )
+
+
+def _recommend(decision: Decision, experiment: Experiment | None) -> str:
+    if decision == "approved":
+        return "Keep it."
+    if decision == "rejected" or experiment is None:
+        return "Leave the active version as it is."
+    if experiment.unfinished:
+        return "Run `asi improve` again to finish the test. What is already paid for is reused."
+    if experiment.conclusion == "proven":
+        return "Approve it, if you accept what the gates raised: the gain is proven."
+    comparison = experiment.comparison
+    if comparison is None:
+        return "Approve it only if you trust the diff: no case speaks for it or against it."
+    if comparison.fixed >= max(3, 3 * comparison.broken):
+        return (
+            f"Approve it, after a look at the cases: it fixed {comparison.fixed} and broke {comparison.broken}. "
+            "History will show it as unproven."
+        )
+    return f"Wait for more cases: fixing {comparison.fixed} and breaking {comparison.broken} could well be chance."

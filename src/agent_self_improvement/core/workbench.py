@@ -1,0 +1,103 @@
+"""The Workbench that a proposer is handed. It is built from learn cases, and holds no others."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
+from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.errors import SetupError
+from agent_self_improvement.contracts.evaluation import Graded
+from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.improvement import Draft
+from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.llm import CacheScope, JsonSchema, LlmReply, LlmRequest, Message
+from agent_self_improvement.contracts.prompts import PromptValidator
+from agent_self_improvement.core.blueprints import Blueprints
+from agent_self_improvement.core.casebook import one_of_each_group
+from agent_self_improvement.core.evaluator import Evaluator
+from agent_self_improvement.core.gates.safety import case_text
+from agent_self_improvement.core.tally import require_working
+
+MOST_CASES_STUDIED = 100
+ROOM_TO_REFLECT = 384
+"""A proposer may write this many tokens even where the same model's answers are kept shorter."""
+
+
+@dataclass
+class LearnWorkbench:
+    blueprint: Blueprint
+    unpromoted: Sequence[ChangeSet]
+    _learn: Sequence[Case]
+    _evaluator: Evaluator
+    _blueprints: Blueprints
+    _validator: PromptValidator
+    _job: Job
+    studied: set[CaseId] = field(default_factory=set)
+
+    @cached_property
+    def showable_cases(self) -> Sequence[Case]:
+        if not self._evaluator.scorer.expects_answer:
+            return []
+        answered = (case for case in self._learn if case.expected is not None or case.expected_calls)
+        return sorted(filter(self._is_safe, answered), key=lambda case: case.id)
+
+    @cached_property
+    def has_embeddings(self) -> bool:
+        try:
+            self._evaluator.scoring.embedder.embed(["Is there an embedding model?"])
+        except SetupError as error:
+            self.note(f"Examples are ranked by keywords alone. {error}")
+            return False
+        return True
+
+    async def failures(self, count: int) -> list[Graded]:
+        found: list[Graded] = []
+        errors: list[str] = []
+        self._job.progress.stage("Looking for failures to learn from", len(self._study_cases))
+        async with self._evaluator.grade_each(self.blueprint, self._study_cases, self._job) as results:
+            async for graded in results:
+                self.studied.add(graded.case.id)
+                if graded.evaluation.error:
+                    errors.append(graded.evaluation.error)
+                    require_working(errors, len(self.studied) - len(errors))
+                elif graded.evaluation.missed and self._is_safe(graded.case):
+                    found.append(graded)
+                if len(found) == count:
+                    break
+        return found
+
+    async def score(self, change: ChangeSet, count: int) -> list[Graded]:
+        cases = self._study_cases[:count]
+        self.studied.update(case.id for case in cases)
+        candidate = self._blueprints.candidate(self.blueprint, Draft(change=change, rationale=""))
+        self._job.progress.stage("Scoring a proposer's idea", len(cases))
+        return await self._evaluator.grade_all(candidate, cases, self._job)
+
+    async def ask(self, messages: Sequence[Message], schema: JsonSchema) -> LlmReply:
+        loop = self._evaluator.kernel.loop
+        self._job.progress.stage("Waiting for the proposer's model", 1)
+        model = loop.settings.proposer_model or loop.settings.model
+        request = LlmRequest(
+            model=model,
+            max_output_tokens=max(loop.catalog.describe(model).max_output_tokens, ROOM_TO_REFLECT),
+            messages=tuple(messages),
+            trace_id=f"propose_{self.blueprint.id}",
+            budget=self._job.budget,
+            output_schema=schema,
+            cache=CacheScope(self._job.cache_scope),
+        )
+        return await loop.llm.complete(request)
+
+    def note(self, text: str) -> None:
+        self._job.progress.note(text)
+
+    @cached_property
+    def _study_cases(self) -> list[Case]:
+        """Half of the cases at most, from the far end of the order that races start from."""
+        sample = one_of_each_group(self._learn, lambda case: case.id)
+        return sample[::-1][: min(len(sample) // 2, MOST_CASES_STUDIED)]
+
+    def _is_safe(self, case: Case) -> bool:
+        text = case_text(case)
+        return not self._validator.secrets_in(text) and not self._validator.forbidden_in(text)
