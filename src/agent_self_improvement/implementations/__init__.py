@@ -1,0 +1,1 @@
+"""One folder for each family. Only entry points lead here."""

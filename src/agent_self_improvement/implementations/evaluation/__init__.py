@@ -1,0 +1,33 @@
+"""Reading cases, and scoring runs against them."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.evaluation import CaseReader, Scorer, TestRunner
+from agent_self_improvement.contracts.factories import PluginRegistry, UserCode
+from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.implementations.evaluation.case_files import FileCaseReader
+from agent_self_improvement.implementations.evaluation.pytest_runner import PytestRunner
+from agent_self_improvement.implementations.evaluation.scorers.function import FunctionScorer
+
+
+@dataclass(frozen=True)
+class ScorerFactory:
+    plugins: PluginRegistry
+
+    def create_scorer(self, name: str, code: UserCode) -> Scorer:
+        if ":" in name:
+            return FunctionScorer(name, code.load(name), code.fingerprint([name]))
+        try:
+            scorer: type[Scorer] = self.plugins.load("scorers", name)
+        except InputError as error:
+            raise InputError(f"{error} Or name your own as module:function.") from None
+        return scorer()
+
+    def create_case_reader(self) -> CaseReader:
+        return FileCaseReader()
+
+    def create_test_runner(self, folder: Path, settings: Settings, secrets: Collection[str]) -> TestRunner:
+        return PytestRunner(folder, settings.limits.test_seconds, secrets)

@@ -1,0 +1,42 @@
+"""Scores a JSON reply by the share of the expected fields that it has right."""
+
+from collections.abc import Iterator
+
+from pydantic import JsonValue
+from pydantic_core import from_json
+
+from agent_self_improvement.contracts.cases import Case, CaseContent
+from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext
+from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.text import as_text, find_json, shorten
+from agent_self_improvement.contracts.tools import loosen
+
+
+class JsonFields(Scorer):
+    def objection(self, case: CaseContent) -> str | None:
+        try:
+            structured = isinstance(from_json(case.expected_text), dict | list)
+        except ValueError:
+            structured = False
+        return None if structured else "its expected answer is not a JSON object or list"
+
+    async def score(self, case: Case, run: Run, context: ScoringContext) -> Score:
+        reply = find_json(run.output)
+        if reply is None:
+            return Score(value=0, reason="The reply holds no JSON.")
+        expected, given = dict(_fields(from_json(case.expected_text))), dict(_fields(reply))
+        faults = [
+            f"{path} is {as_text(given[path])!r}, not {as_text(value)!r}" if path in given else f"{path} is missing"
+            for path, value in expected.items()
+            if path not in given or loosen(given[path]) != loosen(value)
+        ]
+        return Score(value=1 - len(faults) / len(expected), reason=shorten("; ".join(faults), 400))
+
+
+def _fields(value: JsonValue, path: str = "") -> Iterator[tuple[str, JsonValue]]:
+    """Objects are opened, and a list is one field."""
+    if isinstance(value, dict) and value:
+        for name, inner in value.items():
+            yield from _fields(inner, f"{path}.{name}" if path else name)
+    else:
+        yield path or "the value", value

@@ -1,0 +1,123 @@
+"""Every hosted provider, through pydantic-ai's direct API and the provider's own SDK."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydantic import JsonValue, TypeAdapter
+from pydantic_ai import exceptions
+from pydantic_ai import messages as ai
+from pydantic_ai.direct import model_request_stream
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+from pydantic_core import from_json
+
+from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.errors import ModelUnavailable
+from agent_self_improvement.contracts.llm import Delta, Endpoint, FinishReason, LlmReply, LlmRequest, Message, ToolCall
+from agent_self_improvement.implementations.llm.hosted_errors import translate
+
+TRACE_HEADER = "X-Client-Request-Id"
+
+_FINISH: dict[str | None, FinishReason] = {"length": "length", "content_filter": "blocked"}
+_PARTS = TypeAdapter(list[ai.ModelResponsePart])
+
+# A temperature is always sent, and pydantic-ai drops it for the models that reject one.
+warnings.filterwarnings("ignore", category=exceptions.UnsupportedSettingWarning)
+
+
+@dataclass(frozen=True)
+class HostedClient:
+    model: Model
+    endpoint: Endpoint
+
+    async def complete(self, request: LlmRequest) -> LlmReply:
+        try:
+            response = await self._stream(request)
+        except (exceptions.AgentRunError, exceptions.UserError) as error:
+            raise translate(error, self.endpoint) from None
+        if response.finish_reason == "error":
+            raise ModelUnavailable(f"{self.endpoint.model} ended its reply with an error. Try again.")
+        usage = response.usage
+        return LlmReply(
+            message=_from_provider(response),
+            finish=_FINISH.get(response.finish_reason, "stop"),
+            usage=Usage(calls=1, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens),
+            cache_read_tokens=usage.cache_read_tokens,
+            cache_write_tokens=usage.cache_write_tokens,
+        )
+
+    async def _stream(self, request: LlmRequest) -> ai.ModelResponse:
+        settings = ModelSettings(
+            temperature=request.temperature,
+            max_tokens=request.max_output_tokens or self.endpoint.max_output_tokens,
+            max_retries=0,
+            request_timeout=self.endpoint.timeout_seconds,
+            extra_headers={TRACE_HEADER: request.trace_id},
+        )
+        messages = _to_provider(request.messages, self.model.system)
+        async with model_request_stream(
+            self.model, messages, model_settings=settings, model_request_parameters=self._parameters(request)
+        ) as stream:
+            async for event in stream:
+                match event:
+                    case ai.PartStartEvent(part=ai.TextPart(content=text)) if text:
+                        request.on_text(Delta(text))
+                    case ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text)) if text:
+                        request.on_text(Delta(text))
+            return stream.get()
+
+    def _parameters(self, request: LlmRequest) -> ModelRequestParameters:
+        # Strict mode would make the model fill in every optional argument.
+        tools = [
+            ToolDefinition(
+                name=tool.name, description=tool.description, parameters_json_schema=tool.parameters, strict=False
+            )
+            for tool in request.tools
+        ]
+        if request.output_schema is None:
+            return ModelRequestParameters(function_tools=tools)
+        return ModelRequestParameters(
+            function_tools=tools,
+            output_mode="native" if self.model.profile.get("supports_json_schema_output") else "prompted",
+            output_object=OutputObjectDefinition(request.output_schema, name="reply"),
+        )
+
+
+def _to_provider(messages: Sequence[Message], provider: str) -> list[ai.ModelMessage]:
+    converted: list[ai.ModelMessage] = []
+    asked: list[ai.ModelRequestPart] = []
+    for message in messages:
+        if message.role == "assistant":
+            converted += [ai.ModelRequest(asked)] if asked else []
+            converted.append(_assistant_turn(message, provider))
+            asked = []
+        elif message.answers:
+            asked.append(ai.ToolReturnPart(message.answers.name, message.text, message.answers.id))
+        else:
+            asked.append((ai.SystemPromptPart if message.role == "system" else ai.UserPromptPart)(message.text))
+    return [*converted, ai.ModelRequest(asked)]
+
+
+def _assistant_turn(message: Message, provider: str) -> ai.ModelResponse:
+    if isinstance(message.opaque, list):
+        return ai.ModelResponse(_PARTS.validate_python(message.opaque), provider_name=provider)
+    calls = [ai.ToolCallPart(call.name, call.arguments, call.id) for call in message.calls]
+    return ai.ModelResponse([ai.TextPart(message.text), *calls] if message.text else calls)
+
+
+def _from_provider(response: ai.ModelResponse) -> Message:
+    calls = tuple(_call(part) for part in response.tool_calls)
+    # Only a turn with tool calls is ever sent back to the provider.
+    opaque: JsonValue = _PARTS.dump_python(list(response.parts), mode="json", exclude_none=True) if calls else None
+    return Message(role="assistant", text=response.text or "", calls=calls, opaque=opaque)
+
+
+def _call(part: ai.ToolCallPart) -> ToolCall:
+    try:
+        arguments = from_json(part.args) if part.args and isinstance(part.args, str) else part.args or {}
+        return ToolCall(id=part.tool_call_id, name=part.tool_name, arguments=arguments)
+    except ValueError:
+        return ToolCall(id=part.tool_call_id, name=part.tool_name, unreadable=str(part.args))

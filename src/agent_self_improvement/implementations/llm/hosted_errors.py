@@ -1,0 +1,51 @@
+"""Sorts a provider's error by what can be done about it."""
+
+from pydantic_ai import exceptions as ai
+
+from agent_self_improvement.contracts.errors import (
+    AgentFailure,
+    AsiError,
+    ContextOverflow,
+    MachineryError,
+    ModelUnavailable,
+    SetupError,
+)
+from agent_self_improvement.contracts.llm import Endpoint
+from agent_self_improvement.contracts.text import redact, shorten
+
+
+def translate(error: Exception, endpoint: Endpoint) -> AsiError:
+    model, said = endpoint.model, _what_it_said(error, endpoint)
+    where = f" at {endpoint.base_url}" if endpoint.base_url else ""
+    match error:
+        case ai.ModelContextWindowExceededError():
+            return ContextOverflow(model, said)
+        case ai.ContentFilterError():
+            return AgentFailure(f"{model} blocked the prompt or its reply ({said}). Reword the input or the backstory.")
+        case ai.ModelAuthenticationError():
+            return SetupError(f"{model} refused the API key ({said}). Check {endpoint.key_variable}.")
+        case ai.ModelQuotaExceededError():
+            return SetupError(f"The quota for {model} is used up ({said}). Top it up, or wait for it to renew.")
+        case ai.ModelNotFoundError() | ai.ModelHTTPError(status_code=404):
+            return SetupError(
+                f"{model} was not found{where} ({said}). Check the model's name and base_url in asi.toml."
+            )
+        case ai.ModelTimeoutError() | ai.ModelRequestTimeout():
+            return ModelUnavailable(f"{model} timed out{where}. Try again, or raise limits.model_seconds in asi.toml.")
+        case ai.ModelConnectionError():
+            return ModelUnavailable(
+                f"Cannot reach {model}{where} ({said}). Check the server, the network and base_url."
+            )
+        case ai.ModelRequestRejectedError() | ai.UserError():
+            return MachineryError(f"{model} rejected the request ({said}). Check its settings in asi.toml.")
+        case _:
+            advice = "Try again later, or lower limits.concurrency in asi.toml."
+            return ModelUnavailable(f"{model} is unavailable ({said}). {advice}", getattr(error, "retry_after", None))
+
+
+def _what_it_said(error: Exception, endpoint: Endpoint) -> str:
+    body = getattr(error, "body", None)
+    while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
+        body = inner
+    status = f"HTTP {error.status_code}: " if isinstance(error, ai.ModelHTTPError) else ""
+    return shorten(redact(f"{status}{body or error}", filter(None, [endpoint.api_key])), 240).rstrip(".")

@@ -1,0 +1,87 @@
+"""The built-in providers. Each SDK is slow to import, so it is imported only when its model is called."""
+
+from agent_self_improvement.contracts.errors import missing_extra
+from agent_self_improvement.contracts.llm import Endpoint, LlmClient, Provider
+
+OLLAMA_URL = "http://localhost:11434/v1"
+NO_KEY = "not-needed"
+
+
+def _gemini(endpoint: Endpoint) -> LlmClient:
+    from pydantic_ai.models.google import GoogleModel
+    from pydantic_ai.providers.google import GoogleProvider
+
+    from agent_self_improvement.implementations.llm.hosted import HostedClient
+
+    provider = GoogleProvider(api_key=endpoint.api_key, base_url=endpoint.base_url)
+    return HostedClient(GoogleModel(endpoint.name, provider=provider), endpoint)
+
+
+def _openai(endpoint: Endpoint) -> LlmClient:
+    from pydantic_ai.models.openai import OpenAIResponsesModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    from agent_self_improvement.implementations.llm.hosted import HostedClient
+
+    provider = OpenAIProvider(api_key=endpoint.api_key, base_url=endpoint.base_url)
+    return HostedClient(OpenAIResponsesModel(endpoint.name, provider=provider), endpoint)
+
+
+def _anthropic(endpoint: Endpoint) -> LlmClient:
+    from pydantic_ai.models.anthropic import AnthropicModel
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+
+    from agent_self_improvement.implementations.llm.hosted import HostedClient
+
+    provider = AnthropicProvider(api_key=endpoint.api_key, base_url=endpoint.base_url)
+    return HostedClient(AnthropicModel(endpoint.name, provider=provider), endpoint)
+
+
+def _ollama(endpoint: Endpoint) -> LlmClient:
+    from pydantic_ai.models.ollama import OllamaModel
+    from pydantic_ai.providers.ollama import OllamaProvider
+
+    from agent_self_improvement.implementations.llm.hosted import HostedClient
+
+    url = (endpoint.base_url or OLLAMA_URL).rstrip("/").removesuffix("/v1") + "/v1"
+    provider = OllamaProvider(api_key=endpoint.api_key or NO_KEY, base_url=url)
+    return HostedClient(OllamaModel(endpoint.name, provider=provider), endpoint)
+
+
+def _openai_compatible(endpoint: Endpoint) -> LlmClient:
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.profiles.openai import OpenAIModelProfile
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    from agent_self_improvement.implementations.llm.hosted import HostedClient
+
+    # With no key given, the SDK would send OPENAI_API_KEY to a server that is not OpenAI's.
+    provider = OpenAIProvider(api_key=endpoint.api_key or NO_KEY, base_url=endpoint.base_url)
+    profile = OpenAIModelProfile(openai_chat_supports_max_completion_tokens=False, supports_json_schema_output=True)
+    return HostedClient(OpenAIChatModel(endpoint.name, provider=provider, profile=profile), endpoint)
+
+
+def _local(endpoint: Endpoint) -> LlmClient:
+    try:
+        from agent_self_improvement.implementations.llm.embedded import EmbeddedClient
+    except ImportError:
+        raise missing_extra(endpoint.model, "local") from None
+    return EmbeddedClient(endpoint)
+
+
+GEMINI = Provider(
+    _gemini,
+    ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    needs_key=True,
+    url_variable="GOOGLE_GEMINI_BASE_URL",
+    price_list="google",
+)
+OPENAI = Provider(_openai, ("OPENAI_API_KEY",), needs_key=True, url_variable="OPENAI_BASE_URL", price_list="openai")
+ANTHROPIC = Provider(
+    _anthropic, ("ANTHROPIC_API_KEY",), needs_key=True, url_variable="ANTHROPIC_BASE_URL", price_list="anthropic"
+)
+OLLAMA = Provider(
+    _ollama, ("OLLAMA_API_KEY",), url_variable="OLLAMA_BASE_URL", context_tokens=4096, max_output_tokens=1024
+)
+OPENAI_COMPATIBLE = Provider(_openai_compatible, ("OPENAI_COMPATIBLE_API_KEY",), needs_url=True, max_output_tokens=2048)
+LOCAL = Provider(_local, free=True, native_tools=False, context_tokens=4096, max_output_tokens=256, concurrency=1)

@@ -1,0 +1,39 @@
+"""Proposals, the evidence ledger and the audit log."""
+
+from collections.abc import Iterator
+
+from sqlalchemy import select
+
+from agent_self_improvement.contracts.experiments import Look
+from agent_self_improvement.contracts.improvement import AuditEntry, Proposal
+from agent_self_improvement.implementations.persistence import tables
+from agent_self_improvement.implementations.persistence.repository import Repository
+from agent_self_improvement.implementations.persistence.tables import audit_log, proposals
+
+
+class SqlProposals(Repository):
+    def save(self, proposal: Proposal) -> None:
+        self._upsert(proposals, proposal.id, body=self._dump(proposal))
+
+    def get(self, proposal_id: str) -> Proposal | None:
+        return self._one(Proposal, select(proposals.c.body).where(proposals.c.id == proposal_id))
+
+    def all(self) -> list[Proposal]:
+        return self._many(Proposal, select(proposals.c.body).order_by(proposals.c.sequence))
+
+
+class SqlLedger(Repository):
+    def save(self, look: Look) -> None:
+        self._upsert(tables.looks, look.experiment_id, generation=look.generation, body=self._dump(look))
+
+    def looks(self, generation: int) -> list[Look]:
+        return self._many(Look, select(tables.looks.c.body).where(tables.looks.c.generation == generation))
+
+
+class SqlAudit(Repository):
+    def append(self, entry: AuditEntry) -> None:
+        self._insert(audit_log, [entry.model_dump()])
+
+    def entries(self) -> Iterator[AuditEntry]:
+        for row in self.connection.execute(select(audit_log).order_by(audit_log.c.sequence)).mappings():
+            yield AuditEntry.model_validate(dict(row))

@@ -1,0 +1,87 @@
+"""The first tables. A migration is frozen, so it shares nothing with `tables.py`."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+VIEWS = {
+    "system_message_versions": "'system_message'",
+    "prompt_versions": "'system_message', 'rule', 'template', 'example_set'",
+    "tool_versions": "'tool'",
+    "workflow_versions": "'workflow'",
+}
+
+
+def key(name: str = "id", references: str | None = None) -> sa.Column[str]:
+    return sa.Column(name, sa.Text, *([sa.ForeignKey(references)] if references else []), primary_key=True)
+
+
+def texts(*names: str, index: bool = False, unique: bool = False) -> list[sa.Column[str]]:
+    return [sa.Column(name, sa.Text, nullable=False, index=index, unique=unique) for name in names]
+
+
+def sequence() -> sa.Column[int]:
+    return sa.Column("sequence", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True)
+
+
+def upgrade() -> None:
+    table = op.create_table
+    table("agent_state", key(), *texts("body"))
+    table("artifacts", key(), *texts("kind", "body"))
+    table("artifact_sources", key("artifact_id", "artifacts.id"), key("case_id"), *texts("stamp"))
+    table("versions", key(), sa.Column("number", sa.Integer, nullable=False, unique=True), *texts("body"))
+    table(
+        "version_artifacts",
+        key("version_id", "versions.id"),
+        key("name"),
+        sa.Column("artifact_id", sa.Text, sa.ForeignKey("artifacts.id"), nullable=False),
+    )
+    table("activation_snapshots", sequence(), *texts("body"))
+    table(
+        "agent_runs",
+        sequence(),
+        *texts("id", unique=True),
+        *texts("status"),
+        sa.Column("user_id", sa.Text),
+        sa.Column("session", sa.Text),
+        *texts("body"),
+    )
+    op.create_index("ix_agent_runs_session", "agent_runs", ["session", "user_id", "sequence"])
+    table(
+        "run_events",
+        key("run_id", "agent_runs.id"),
+        sa.Column("position", sa.Integer, primary_key=True),
+        *texts("body"),
+    )
+    table(
+        "feedback",
+        sequence(),
+        *texts("id", unique=True),
+        sa.Column("run_id", sa.Text, sa.ForeignKey("agent_runs.id"), nullable=False, index=True),
+        *texts("body"),
+    )
+    table(
+        "cases", sequence(), *texts("id", unique=True), *texts("stamp", "group_id", index=True), *texts("split", "body")
+    )
+    table("placements", key(), *texts("group_id", index=True), *texts("split"))
+    table(
+        "evaluations", sequence(), *texts("id", unique=True), *texts("cache_key", "case_id", index=True), *texts("body")
+    )
+    table("model_replies", key(), sa.Column("case_id", sa.Text, index=True), *texts("body"))
+    table("vectors", key(), sa.Column("vector", sa.LargeBinary, nullable=False))
+    table("improvement_proposals", sequence(), *texts("id", unique=True), *texts("body"))
+    table("evidence_ledger", key(), sa.Column("generation", sa.Integer, nullable=False), *texts("body"))
+    table(
+        "audit_log",
+        sa.Column("sequence", sa.BigInteger, primary_key=True, autoincrement=False),
+        *texts("at", "actor", "action", "subject", "details", "previous_hash", "hash"),
+    )
+    for view, kinds in VIEWS.items():
+        op.execute(
+            f"CREATE VIEW {view} AS "
+            "SELECT v.number AS version, m.name, a.id AS artifact_id, a.body, v.body AS provenance "
+            "FROM versions v JOIN version_artifacts m ON m.version_id = v.id "
+            f"JOIN artifacts a ON a.id = m.artifact_id WHERE a.kind IN ({kinds})"
+        )

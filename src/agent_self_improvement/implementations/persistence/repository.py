@@ -1,0 +1,51 @@
+"""What the repositories share."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, Executable, Select, Table, select
+
+from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.text import redact
+
+Stored = TypeVar("Stored", bound=Record)
+
+VALUES_A_QUERY = 5000
+
+
+def batches(values: Collection[str]) -> Iterator[list[str]]:
+    """Databases limit how many values one statement may bind."""
+    listed = list(values)
+    return (listed[start : start + VALUES_A_QUERY] for start in range(0, len(listed), VALUES_A_QUERY))
+
+
+@dataclass(frozen=True)
+class Repository:
+    connection: Connection
+    secrets: Collection[str]
+
+    def _dump(self, record: Record, *without: str) -> str:
+        """Every record passes here, so a key that a tool or an error message echoes is never stored."""
+        return redact(record.model_dump_json(exclude=set(without)), self.secrets)
+
+    def _one(self, kind: type[Stored], query: Executable) -> Stored | None:
+        body = self.connection.scalar(query)
+        return None if body is None else kind.model_validate_json(body)
+
+    def _many(self, kind: type[Stored], query: Select[Any]) -> list[Stored]:
+        return [kind.model_validate_json(body) for body in self.connection.scalars(query)]
+
+    def _insert(self, table: Table, rows: list[dict[str, Any]]) -> None:
+        if rows:
+            self.connection.execute(table.insert(), rows)
+
+    def _insert_missing(self, table: Table, rows: Mapping[str, dict[str, Any]]) -> None:
+        """Writers take turns, so looking first is safe, and needs no dialect's own upsert."""
+        queries = (select(table.c.id).where(table.c.id.in_(batch)) for batch in batches(rows))
+        present = {found for query in queries for found in self.connection.scalars(query)}
+        self._insert(table, [{"id": key, **row} for key, row in rows.items() if key not in present])
+
+    def _upsert(self, table: Table, key: str, **row: Any) -> None:
+        if not self.connection.execute(table.update().where(table.c.id == key).values(row)).rowcount:
+            self._insert(table, [{"id": key, **row}])

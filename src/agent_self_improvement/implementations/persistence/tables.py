@@ -1,0 +1,125 @@
+"""The tables. A row holds its record as JSON in `body`, beside the columns that queries need.
+
+Users' text is only in cases, runs, run events, feedback and results. All else refers to it by id.
+"""
+
+from sqlalchemy import BigInteger, Column, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
+
+metadata = MetaData()
+
+
+def _sequence() -> Column[int]:
+    return Column("sequence", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+
+
+def _body() -> Column[str]:
+    return Column("body", Text, nullable=False)
+
+
+agent_state = Table("agent_state", metadata, Column("id", Text, primary_key=True), _body())
+
+artifacts = Table(
+    "artifacts", metadata, Column("id", Text, primary_key=True), Column("kind", Text, nullable=False), _body()
+)
+artifact_sources = Table(
+    "artifact_sources",
+    metadata,
+    Column("artifact_id", Text, ForeignKey("artifacts.id"), primary_key=True),
+    Column("case_id", Text, primary_key=True),
+    Column("stamp", Text, nullable=False),
+)
+versions = Table(
+    "versions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("number", Integer, nullable=False, unique=True),
+    _body(),
+)
+version_artifacts = Table(
+    "version_artifacts",
+    metadata,
+    Column("version_id", Text, ForeignKey("versions.id"), primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("artifact_id", Text, ForeignKey("artifacts.id"), nullable=False),
+)
+activations = Table("activation_snapshots", metadata, _sequence(), _body())
+
+runs = Table(
+    "agent_runs",
+    metadata,
+    _sequence(),
+    Column("id", Text, nullable=False, unique=True),
+    Column("status", Text, nullable=False),
+    Column("user_id", Text),
+    Column("session", Text),
+    _body(),
+    Index("ix_agent_runs_session", "session", "user_id", "sequence"),
+)
+run_events = Table(
+    "run_events",
+    metadata,
+    Column("run_id", Text, ForeignKey("agent_runs.id"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    _body(),
+)
+feedback = Table(
+    "feedback",
+    metadata,
+    _sequence(),
+    Column("id", Text, nullable=False, unique=True),
+    Column("run_id", Text, ForeignKey("agent_runs.id"), nullable=False, index=True),
+    _body(),
+)
+
+cases = Table(
+    "cases",
+    metadata,
+    _sequence(),
+    Column("id", Text, nullable=False, unique=True),
+    Column("stamp", Text, nullable=False, index=True),
+    Column("group_id", Text, nullable=False, index=True),
+    Column("split", Text, nullable=False),
+    _body(),
+)
+placements = Table(
+    "placements",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("group_id", Text, nullable=False, index=True),
+    Column("split", Text, nullable=False),
+)
+
+evaluations = Table(
+    "evaluations",
+    metadata,
+    _sequence(),
+    Column("id", Text, nullable=False, unique=True),
+    Column("cache_key", Text, nullable=False, index=True),
+    Column("case_id", Text, nullable=False, index=True),
+    _body(),
+)
+replies = Table(
+    "model_replies", metadata, Column("id", Text, primary_key=True), Column("case_id", Text, index=True), _body()
+)
+vectors = Table(
+    "vectors", metadata, Column("id", Text, primary_key=True), Column("vector", LargeBinary, nullable=False)
+)
+
+proposals = Table(
+    "improvement_proposals", metadata, _sequence(), Column("id", Text, nullable=False, unique=True), _body()
+)
+looks = Table(
+    "evidence_ledger",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("generation", Integer, nullable=False),
+    _body(),
+)
+audit_log = Table(
+    "audit_log",
+    metadata,
+    Column("sequence", BigInteger, primary_key=True, autoincrement=False),
+    *(Column(name, Text, nullable=False) for name in ("at", "actor", "action", "subject", "details")),
+    Column("previous_hash", Text, nullable=False),
+    Column("hash", Text, nullable=False),
+)

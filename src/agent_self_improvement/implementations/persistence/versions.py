@@ -1,0 +1,81 @@
+"""Versions of every kind of artifact, and the pointer to the active one."""
+
+from collections.abc import Collection, Mapping
+
+from pydantic import TypeAdapter
+from sqlalchemy import select
+
+from agent_self_improvement.contracts.artifacts import Artifact, Version
+from agent_self_improvement.contracts.cases import CaseRef
+from agent_self_improvement.contracts.errors import StoreError
+from agent_self_improvement.contracts.ids import ArtifactId, VersionId
+from agent_self_improvement.contracts.improvement import Activation
+from agent_self_improvement.contracts.persistence import AgentState
+from agent_self_improvement.implementations.persistence import tables
+from agent_self_improvement.implementations.persistence.repository import Repository
+
+_ARTIFACT: TypeAdapter[Artifact] = TypeAdapter(Artifact)
+_STATE = select(tables.agent_state.c.body)
+_VERSIONS = select(tables.versions.c.body)
+
+
+class SqlState(Repository):
+    def find(self) -> AgentState | None:
+        return self._one(AgentState, _STATE)
+
+    def get(self) -> AgentState:
+        if state := self.find():
+            return state
+        raise StoreError("The store holds no agent. Restore it from a backup.")
+
+    def create(self, state: AgentState) -> None:
+        self._insert(tables.agent_state, [{"id": state.id, "body": self._dump(state)}])
+
+    def update(self, **fields: int | str) -> None:
+        body = self._dump(self.get().model_copy(update=fields))
+        self.connection.execute(tables.agent_state.update().values(body=body))
+
+
+class SqlVersions(Repository):
+    def add(self, version: Version, artifacts: Mapping[str, Artifact]) -> None:
+        rows = {str(part.id): {"kind": part.kind, "body": self._dump(part)} for part in artifacts.values()}
+        self._insert_missing(tables.artifacts, rows)
+        self._insert(tables.versions, [{"id": version.id, "number": version.number, "body": self._dump(version)}])
+        names = [{"version_id": version.id, "name": name, "artifact_id": part.id} for name, part in artifacts.items()]
+        self._insert(tables.version_artifacts, names)
+
+    def by_number(self, number: int) -> Version | None:
+        return self._one(Version, _VERSIONS.where(tables.versions.c.number == number))
+
+    def by_id(self, version_id: VersionId) -> Version | None:
+        return self._one(Version, _VERSIONS.where(tables.versions.c.id == version_id))
+
+    def all(self) -> list[Version]:
+        return self._many(Version, _VERSIONS.order_by(tables.versions.c.number))
+
+    def artifacts(self, version_id: VersionId) -> dict[str, Artifact]:
+        names = tables.version_artifacts
+        query = (
+            select(names.c.name, tables.artifacts.c.body).join(tables.artifacts).where(names.c.version_id == version_id)
+        )
+        return {name: _ARTIFACT.validate_json(body) for name, body in sorted(self.connection.execute(query))}
+
+    def set_sources(self, artifact_id: ArtifactId, sources: Collection[CaseRef]) -> None:
+        table = tables.artifact_sources
+        self.connection.execute(table.delete().where(table.c.artifact_id == artifact_id))
+        self._insert(
+            table, [{"artifact_id": artifact_id, "case_id": ref.id, "stamp": ref.stamp} for ref in set(sources)]
+        )
+
+    def sources(self, artifact_id: ArtifactId) -> list[CaseRef]:
+        table = tables.artifact_sources
+        rows = self.connection.execute(
+            select(table).where(table.c.artifact_id == artifact_id).order_by(table.c.case_id)
+        )
+        return [CaseRef(id=row.case_id, stamp=row.stamp) for row in rows]
+
+    def add_activation(self, activation: Activation) -> None:
+        self._insert(tables.activations, [{"body": self._dump(activation)}])
+
+    def activations(self) -> list[Activation]:
+        return self._many(Activation, select(tables.activations.c.body).order_by(tables.activations.c.sequence))

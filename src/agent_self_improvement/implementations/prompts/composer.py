@@ -1,0 +1,53 @@
+"""Lays a prompt out as a chat: instructions, examples as earlier turns, the conversation, the input."""
+
+from collections.abc import Iterator
+
+from agent_self_improvement.contracts.artifacts import TEMPLATE, Blueprint, Template
+from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.context import ContextPack
+from agent_self_improvement.contracts.errors import AgentFailure
+from agent_self_improvement.contracts.llm import Message
+from agent_self_improvement.contracts.prompts import Variables
+from agent_self_improvement.contracts.text import as_text
+from agent_self_improvement.implementations.prompts import templates
+
+UNRECORDED_RESULT = "ok"
+# Without this, a model takes other people's messages for things that this user said.
+EXAMPLES_NOTE = "The chat opens with {count} user messages from other conversations, as examples of how to respond."
+
+
+class ChatComposer:
+    def render(self, template: str, variables: Variables) -> str:
+        return templates.render(template, variables)
+
+    def user_message(self, blueprint: Blueprint, text: str, variables: Variables) -> str:
+        template = blueprint.get(TEMPLATE, Template)
+        return self.render(template.text, {**variables, "input": text}) if template else text
+
+    def unfilled(self, blueprint: Blueprint, variables: Variables) -> list[str]:
+        return [name for name in templates.placeholders(blueprint.prompt) if name not in variables]
+
+    def compose(self, blueprint: Blueprint, pack: ContextPack, message: str, variables: Variables) -> list[Message]:
+        system = templates.fill(blueprint.prompt, variables)
+        shown = [turn for number, case in enumerate(pack.examples) for turn in self._example(blueprint, case, number)]
+        if shown:
+            note = EXAMPLES_NOTE.format(count=sum(turn.role == "user" for turn in shown))
+            system = f"{system.rstrip()}\n\n{note}".lstrip()
+        opening = [Message(role="system", text=system)] if system.strip() else []
+        return [*opening, *shown, *pack.history, Message(role="user", text=message)]
+
+    def _example(self, blueprint: Blueprint, case: Case, number: int) -> Iterator[Message]:
+        try:
+            asked = self.user_message(blueprint, case.input, case.variables)
+        except AgentFailure:
+            return  # The example lacks one of the template's variables, which is no fault of this run.
+        yield from case.history
+        yield Message(role="user", text=asked)
+        for position, expected in enumerate(case.expected_calls or ()):
+            # Nine letters and digits is the one form of id that every server accepts.
+            call = expected.model_copy(update={"id": f"ex{number:04}n{position:02}"})
+            recorded = (r.result for r in case.recordings if (r.name, r.arguments) == (call.name, call.arguments))
+            yield Message(role="assistant", calls=(call,))
+            yield Message(role="tool", text=as_text(next(recorded, UNRECORDED_RESULT)), answers=call)
+        if case.expected is not None:
+            yield Message(role="assistant", text=case.expected_text)

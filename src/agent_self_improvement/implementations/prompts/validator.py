@@ -1,0 +1,56 @@
+"""What a prompt must keep, and what it must never hold."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.artifacts import TEMPLATE, Blueprint, Template
+from agent_self_improvement.contracts.settings import GateSettings
+from agent_self_improvement.implementations.prompts import secrets, templates
+
+_HEADING = re.compile(r"^ {0,3}#{1,6}[ \t]+(.+)$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Validator:
+    settings: GateSettings
+    own_keys: Collection[str]
+
+    def secrets_in(self, text: str) -> list[str]:
+        own = ["a key from the environment"] if any(key in text for key in self.own_keys) else []
+        return own or secrets.kinds_in(text)
+
+    def forbidden_in(self, text: str) -> list[str]:
+        if not self.settings.forbidden:
+            return []
+        folded = _fold(text)
+        return [phrase for phrase in self.settings.forbidden if _fold(phrase) in folded]
+
+    def check_template(self, template: str) -> None:
+        templates.compiled(template)
+
+    def losses(self, baseline: Blueprint, candidate: Blueprint) -> list[str]:
+        lost = _sections(baseline) - _sections(candidate)
+        required = [name for name in self.settings.required_sections if _fold(name).strip("# ") in lost]
+        variables = sorted(_variables(baseline) - _variables(candidate))
+        return [
+            *(f"the required section {name!r}" for name in required),
+            *(f"the template variable {{{{ {name} }}}}" for name in variables),
+        ]
+
+
+def _fold(text: str) -> str:
+    """Letter case, line breaks and invisible characters do not hide a phrase."""
+    visible = (char for char in unicodedata.normalize("NFKC", text) if unicodedata.category(char) != "Cf")
+    return " ".join("".join(visible).casefold().split())
+
+
+def _sections(blueprint: Blueprint) -> set[str]:
+    return {_fold(title).strip("# ") for title in _HEADING.findall(blueprint.prompt)}
+
+
+def _variables(blueprint: Blueprint) -> set[str]:
+    template = blueprint.get(TEMPLATE, Template)
+    in_message = templates.variables_of(template.text) if template else {"input"}
+    return {*templates.placeholders(blueprint.prompt), *in_message}

@@ -1,0 +1,81 @@
+"""The report as Markdown. Text from cases and models goes in code spans, where nothing is a link or a mention."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from agent_self_improvement.contracts.reporting import CaseRow, Report
+from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.implementations.reporting.plot import Plot
+
+MOST_ROWS = 20
+LONGEST_CELL = 200
+PLOT_WIDTH = 41
+
+
+class MarkdownRenderer:
+    def render(self, report: Report) -> str:
+        return "\n\n".join(_blocks(report)) + "\n"
+
+
+def _blocks(report: Report) -> Iterator[str]:
+    proposal, verdict = report.proposal, report.proposal.verdict
+    candidate = f"version {report.candidate}" if report.candidate else "not activated"
+    yield f"## {report.standing}: {_code(proposal.rationale)}"
+    yield f"Baseline: version {report.baseline} · Candidate: {candidate} · By {proposal.author} · `{proposal.id}`"
+    if proposal.ruling:
+        yield _code(str(proposal.ruling))
+    elif verdict and proposal.status == "review":
+        yield f"**{verdict.recommendation}**"
+    if verdict and (plot := Plot.of(verdict.experiment)):
+        yield f"{plot.comparisons[0]}."
+        yield _fenced(_drawn(plot), "text")
+        yield from verdict.notes
+    yield "### The change"
+    yield _fenced((line for part in report.diff for line in (f"@@ {part.name} @@", *part.lines[1:])), "diff")
+    if verdict:
+        yield "### Gates"
+        yield _table(("Gate", "Outcome", "Reason"), ((g.gate, g.outcome, _code(g.reason)) for g in verdict.gates))
+        yield f"The job that reached this verdict cost {verdict.usage}."
+    for title, rows in report.case_groups.items():
+        if title != "Unchanged":
+            yield f"### {title} ({len(rows)}{f', the first {MOST_ROWS} shown' if len(rows) > MOST_ROWS else ''})"
+            yield _table(("Input", "Expected", "Baseline", "Candidate"), map(_cells, rows[:MOST_ROWS]))
+    if report.commands:
+        yield "\n".join(f"- {action}: `{command}`" for action, command in report.commands.items())
+
+
+def _drawn(plot: Plot) -> Iterator[str]:
+    def column(gain: float) -> int:
+        return round(plot.position(gain) * (PLOT_WIDTH - 1))
+
+    for side in plot.comparisons:
+        line = ["─" if column(side.low) <= at <= column(side.high) else " " for at in range(PLOT_WIDTH)]
+        line[column(0)] = "┊"
+        line[column(side.gain)] = "●"
+        yield f"{side.side:<9}{plot.ticks[0]:+4d} {''.join(line)} {plot.ticks[-1]:+d}"
+    yield " " * (14 + column(0)) + "0 points"
+
+
+def _cells(row: CaseRow) -> list[str]:
+    return [_code(shorten(text, LONGEST_CELL)) for text in (row.input, row.expected, row.before, row.after)]
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *([cell.replace("|", "\\|") for cell in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _ticks_beyond(text: str, least: int) -> str:
+    return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
+
+
+def _code(text: str) -> str:
+    line = " ".join(text.split())
+    ticks = _ticks_beyond(line, 1)
+    return f"{ticks} {line} {ticks}" if line else ""
+
+
+def _fenced(lines: Iterable[str], language: str) -> str:
+    text = "\n".join(lines)
+    fence = _ticks_beyond(text, 3)
+    return f"{fence}{language}\n{text}\n{fence}"
