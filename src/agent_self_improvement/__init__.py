@@ -1,0 +1,20 @@
+"""An LLM agent that gets better with use, proves each gain on unseen cases, and can undo any change."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from agent_self_improvement.agent import Agent
+    from agent_self_improvement.contracts.errors import AsiError
+    from agent_self_improvement.contracts.tools import RunContext, tool
+
+__all__ = ["Agent", "AsiError", "RunContext", "tool"]
+
+_HOMES = {"Agent": "agent", "AsiError": "contracts.errors", "RunContext": "contracts.tools", "tool": "contracts.tools"}
+
+
+def __getattr__(name: str) -> object:
+    # Imported on first use, which keeps `asi --help` quick.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from agent_self_improvement.entrypoints.cli import main
+
+main()

@@ -1,0 +1,202 @@
+"""The Agent: what Python users and the command line both hold."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import JsonValue, ValidationError
+
+from agent_self_improvement.composition_root import Runtime
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.evaluation import CaseSource, Scorecard
+from agent_self_improvement.contracts.improvement import Activation, Outcome
+from agent_self_improvement.contracts.jobs import Progress
+from agent_self_improvement.contracts.llm import Delta, LlmClient, ignore_text
+from agent_self_improvement.contracts.records import explain
+from agent_self_improvement.contracts.runs import Feedback, Run, Task
+from agent_self_improvement.folder import AgentFolder, checked
+from agent_self_improvement.plugins import EntryPointRegistry
+from agent_self_improvement.services.audit import AuditLog
+from agent_self_improvement.services.cases import Cases
+from agent_self_improvement.services.edits import Edit
+from agent_self_improvement.services.evaluation import Evaluations
+from agent_self_improvement.services.jobs import JobOptions
+from agent_self_improvement.services.proposals import Proposals
+from agent_self_improvement.services.reports import Reports
+from agent_self_improvement.services.runs import Runner, Runs
+from agent_self_improvement.services.status import Status, StatusBoard
+from agent_self_improvement.services.versions import Versions
+from agent_self_improvement.support.files import read_text
+from agent_self_improvement.support.loop import wait_for
+
+DEFAULT_BACKSTORY = "You are a helpful assistant. Answer briefly and accurately.\n"
+
+
+class Agent:
+    """Get one with `Agent.create` or `Agent.open`."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self.folder = runtime.folder.path
+        self.runs = Runs(runtime.store)
+        self.audit = AuditLog(runtime.store)
+        self.versions = Versions(runtime.store, runtime.blueprints, runtime.backstory)
+        self.cases = Cases(runtime.store, runtime.settings, runtime.reader, runtime.blueprints, runtime.backstory)
+        self.proposals = Proposals(runtime.docket, runtime.blueprints, runtime.backstory, lambda: runtime.pipeline)
+        runtime.backstory.sync()
+
+    @classmethod
+    def create(
+        cls,
+        folder: str | Path,
+        model: str | None = None,
+        *,
+        backstory: str | None = None,
+        clients: Mapping[str, LlmClient] | None = None,
+        **settings: Any,
+    ) -> "Agent":
+        """Makes an agent in a folder, which may hold other files. `settings` are those of `asi.toml`.
+
+        `clients` serves models by name from your own objects, such as `testing.ScriptedModel`.
+        """
+        home = AgentFolder(Path(folder).expanduser().resolve())
+        if home.settings_file.exists():
+            raise InputError(f"{home.path} already holds an agent. Edit its asi.toml, or choose another folder.")
+        model = model or EntryPointRegistry().load("profiles", settings.get("profile", "default")).model
+        if not model:
+            raise InputError("An agent needs a model. Give --model, such as openai:gpt-5-mini or ollama:llama3.2.")
+        if settings.get("scorer") == "judge":
+            settings.setdefault("judge_model", model)
+        runtime = Runtime(home, checked({"model": model, **settings}), clients or {})
+        runtime.check_settings()
+        first = runtime.first_version(_starting_backstory(home) if backstory is None else backstory)
+        home.make()
+        if runtime.is_initialised():
+            raise InputError(
+                f"The store for {home.path} already holds an agent. Restore its asi.toml, or move the store away."
+            )
+        home.write_settings(runtime.settings)
+        runtime.initialise(first)
+        return cls(runtime)
+
+    @classmethod
+    def open(cls, folder: str | Path = ".", *, clients: Mapping[str, LlmClient] | None = None) -> "Agent":
+        """Opens the agent in this folder or above it. With no store, as in a fresh clone, it starts one."""
+        home = AgentFolder.find(folder)
+        runtime = Runtime(home, home.read_settings(), clients or {})
+        if not runtime.is_initialised():
+            runtime.initialise(runtime.first_version(_starting_backstory(home)))
+        return cls(runtime)
+
+    @cached_property
+    def reports(self) -> Reports:
+        runtime = self._runtime
+        return Reports(
+            runtime.store, runtime.docket, runtime.blueprints, runtime.family.reporting_factory.create_renderers()
+        )
+
+    @property
+    def status(self) -> Status:
+        runtime = self._runtime
+        return StatusBoard(runtime.store, runtime.settings, runtime.blueprints, runtime.backstory).read()
+
+    def run(
+        self,
+        text: str,
+        *,
+        user: str | None = None,
+        session: str | None = None,
+        variables: Mapping[str, JsonValue] | None = None,
+        on_text: Callable[[Delta], None] = ignore_text,
+    ) -> Run:
+        """Answers with the active version, and records the run. A failed run has its `status` and `error` set."""
+        return wait_for(self.arun(text, user=user, session=session, variables=variables, on_text=on_text))
+
+    async def arun(
+        self,
+        text: str,
+        *,
+        user: str | None = None,
+        session: str | None = None,
+        variables: Mapping[str, JsonValue] | None = None,
+        on_text: Callable[[Delta], None] = ignore_text,
+    ) -> Run:
+        runtime = self._runtime
+        try:
+            task = Task(input=text, user=user, session=session, variables=dict(variables or {}))
+        except ValidationError as error:
+            raise InputError(f"{explain(error)}. Give text, and variables that JSON can hold.") from None
+        return await Runner(runtime.store, runtime.blueprints, runtime.kernel).run(task, on_text)
+
+    def feedback(
+        self,
+        run_id: str,
+        *,
+        rating: float | None = None,
+        correction: str | None = None,
+        expected: str | None = None,
+        user: str | None = None,
+    ) -> Feedback:
+        """Records a judgement of a run. `rating` is from 0 to 1."""
+        return self.runs.add_feedback(run_id, rating, correction, expected, user)
+
+    def eval(
+        self,
+        cases: CaseSource | None = None,
+        *,
+        version: int | None = None,
+        model: str | None = None,
+        input: str | None = None,
+        expected: str | None = None,
+        encoding: str | None = None,
+        max_calls: int | None = None,
+        max_usd: float | None = None,
+        use_cache: bool = True,
+        progress: Progress | None = None,
+    ) -> Scorecard:
+        """Scores a version on the stored cases, or on these, which are not stored. Nothing with side effects runs."""
+        evaluations = Evaluations(self._runtime.blueprints, self._runtime.evaluator, self._runtime.reader)
+        options = JobOptions(max_calls, max_usd, use_cache=use_cache, progress=progress)
+        return wait_for(
+            evaluations.score(evaluations.read_cases(cases, input, expected, encoding), version, model, options)
+        )
+
+    def improve(
+        self,
+        *,
+        max_calls: int | None = None,
+        max_usd: float | None = None,
+        review: bool = False,
+        dry_run: bool = False,
+        use_cache: bool = True,
+        progress: Progress | None = None,
+    ) -> Outcome:
+        """Searches for a better version, and activates it if the held-out cases prove it."""
+        options = JobOptions(max_calls, max_usd, review, use_cache, progress)
+        return wait_for(self._runtime.improvement.improve(options, dry_run=dry_run))
+
+    def propose(
+        self,
+        *,
+        backstory: str | None = None,
+        workflow: str | None = None,
+        settings: Mapping[str, object] | None = None,
+        rationale: str = "",
+        required_tests: Sequence[str] = (),
+        max_calls: int | None = None,
+        max_usd: float | None = None,
+        review: bool = False,
+        progress: Progress | None = None,
+    ) -> Outcome:
+        """Sends your own edit down the same path. `backstory` and `workflow` are the new texts."""
+        edit, options = (Edit(backstory, workflow, settings), JobOptions(max_calls, max_usd, review, progress=progress))
+        return wait_for(self._runtime.improvement.propose(edit, rationale, required_tests, options))
+
+    def rollback(self, version: int | None = None, *, reason: str = "") -> Activation:
+        """Undoes the last change, or returns to a numbered version. It holds from the next run, in every process."""
+        return self.versions.roll_back(version, reason)
+
+
+def _starting_backstory(home: AgentFolder) -> str:
+    return read_text(home.backstory_file) if home.backstory_file.exists() else DEFAULT_BACKSTORY

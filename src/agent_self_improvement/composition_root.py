@@ -1,0 +1,185 @@
+"""Profile, then factories, then the running parts. Only this module knows how they fit together."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import get_type_hints
+
+from agent_self_improvement.contracts.artifacts import TOOL_PREFIX, Artifact, Blueprint, ChangeSet, ToolGrant
+from agent_self_improvement.contracts.context import Embedder
+from agent_self_improvement.contracts.errors import InputError, SetupError
+from agent_self_improvement.contracts.evaluation import CaseReader, Scorer, Surroundings
+from agent_self_improvement.contracts.factories import PluginRegistry, RuntimeFamily, RuntimeProfile
+from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.prompts import PromptValidator
+from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.tools import Tool, tool_name
+from agent_self_improvement.core import activation
+from agent_self_improvement.core.blueprints import Blueprints
+from agent_self_improvement.core.docket import Docket
+from agent_self_improvement.core.evaluator import Evaluator
+from agent_self_improvement.core.gates import GateChain
+from agent_self_improvement.core.kernel import Kernel
+from agent_self_improvement.core.ledger import Ledger
+from agent_self_improvement.core.pipeline import Pipeline
+from agent_self_improvement.core.proof import Prover
+from agent_self_improvement.core.search import Search
+from agent_self_improvement.core.tool_loop import ToolLoop
+from agent_self_improvement.core.toolbox import Toolbox
+from agent_self_improvement.folder import AgentFolder
+from agent_self_improvement.plugins import EntryPointRegistry
+from agent_self_improvement.services.backstory import BackstoryFile, changes_for
+from agent_self_improvement.services.edits import Editor
+from agent_self_improvement.services.improvement import Improvement
+from agent_self_improvement.user_code import FolderCode
+
+
+def create_runtime_family(profile: str | RuntimeProfile, plugins: PluginRegistry | None = None) -> RuntimeFamily:
+    """The nine factories that a profile chooses. Nothing here needs a key, a network or a store."""
+    plugins = plugins or EntryPointRegistry()
+    chosen: RuntimeProfile = plugins.load("profiles", profile) if isinstance(profile, str) else profile
+    ports = get_type_hints(RuntimeFamily)
+    if wrong := ports.keys() ^ chosen.factories.keys():
+        raise SetupError(
+            f"A profile names one factory for each of nine families. Add or remove: {', '.join(sorted(wrong))}."
+        )
+    family = RuntimeFamily(
+        **{slot: plugins.load("factories", name)(plugins) for slot, name in chosen.factories.items()}
+    )
+    validate_family(family, chosen)
+    return family
+
+
+def validate_family(family: RuntimeFamily, profile: RuntimeProfile) -> None:
+    for slot, port in get_type_hints(RuntimeFamily).items():
+        if not isinstance(getattr(family, slot), port):
+            methods = ", ".join(name for name in vars(port) if not name.startswith("_"))
+            raise SetupError(f"{profile.factories[slot]!r} cannot be the profile's {slot}, which needs: {methods}.")
+    if profile.model and profile.model.partition(":")[0] not in family.llm_factory.providers():
+        raise SetupError(f"The profile's llm_factory does not serve its model, {profile.model}. Change one of them.")
+    if "agent" not in family.workflow_factory.create_node_types():
+        raise SetupError("The profile's workflow_factory lacks the `agent` step, which every new agent starts with.")
+
+
+class Runtime:
+    """One agent's parts. Each is built on first use, so that a rollback works even when a tool does not import."""
+
+    def __init__(self, folder: AgentFolder, settings: Settings, clients: Mapping[str, LlmClient]) -> None:
+        plugins = EntryPointRegistry()
+        self.folder = folder
+        self.settings = settings
+        self.profile: RuntimeProfile = plugins.load("profiles", settings.profile)
+        self.family = create_runtime_family(self.profile, plugins)
+        self._clients = clients
+        self._code = FolderCode(folder.path)
+        self._secrets = folder.secrets(settings)
+
+    def check_settings(self) -> None:
+        """Raises for any name in the settings that leads nowhere. It writes nothing."""
+        settings = self.settings
+        for model in filter(None, (settings.model, settings.proposer_model, settings.judge_model)):
+            self.catalog.describe(model)
+        self.family.improvement_factory.create_proposers(settings.proposers)
+        _ = self.scorer, self.gates, self.tools
+
+    def first_version(self, backstory: str) -> dict[str, Artifact]:
+        if kinds := self.validator.secrets_in(backstory):
+            raise InputError(
+                f"The backstory holds a secret ({', '.join(kinds)}). Remove it: a prompt is stored and sent."
+            )
+        grants = {TOOL_PREFIX + name: ToolGrant(name=name) for name in map(tool_name, self.settings.tools)}
+        return ChangeSet(changes=changes_for(backstory, Blueprint({}))).applied_to(grants)
+
+    def is_initialised(self) -> bool:
+        with self.store.read() as uow:
+            return uow.state.find() is not None
+
+    def initialise(self, artifacts: Mapping[str, Artifact]) -> None:
+        with self.store.write() as uow:
+            if uow.state.find() is None:
+                activation.initialise(uow, artifacts)
+
+    @cached_property
+    def store(self) -> Store:
+        return self.family.persistence_factory.create_store(self.folder.database_url(self.settings), self._secrets)
+
+    @cached_property
+    def blueprints(self) -> Blueprints:
+        return Blueprints(self.store)
+
+    @cached_property
+    def backstory(self) -> BackstoryFile:
+        return BackstoryFile(self.folder.backstory_file, self.store, self.blueprints)
+
+    @cached_property
+    def catalog(self) -> ModelCatalog:
+        return self.family.llm_factory.create_catalog(self.settings, self.folder.environment, self._clients)
+
+    @cached_property
+    def validator(self) -> PromptValidator:
+        return self.family.prompt_factory.create_validator(self.settings, self._secrets)
+
+    @cached_property
+    def tools(self) -> Mapping[str, Tool]:
+        return self.family.tool_factory.create_registry(self.settings.tools, self._code)
+
+    @cached_property
+    def embedder(self) -> Embedder:
+        return self.family.context_factory.create_embedder(self.settings, self.store)
+
+    @cached_property
+    def reader(self) -> CaseReader:
+        return self.family.evaluation_factory.create_case_reader()
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        if self.settings.scorer == "judge" and not self.settings.judge_model:
+            raise InputError(
+                "The judge scorer needs a model pinned apart from the agent's. Set judge_model in asi.toml."
+            )
+        return self.family.evaluation_factory.create_scorer(self.settings.scorer, self._code)
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        family = self.family
+        loop = ToolLoop(
+            settings=self.settings,
+            llm=family.llm_factory.create_client(self.catalog, self.store, self.settings),
+            catalog=self.catalog,
+            composer=family.prompt_factory.create_composer(),
+            selector=family.context_factory.create_selector(self.embedder),
+            toolbox=Toolbox(self.tools, self.settings.limits.tool_seconds),
+        )
+        return Kernel(loop, family.workflow_factory.create_node_types())
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        scoring = Surroundings(
+            settings=self.settings,
+            folder=self.folder.path,
+            tools={name: tool.spec for name, tool in self.tools.items()},
+            embedder=self.embedder,
+            tests=self.family.evaluation_factory.create_test_runner(self.folder.path, self.settings, self._secrets),
+        )
+        return Evaluator(self.store, self.kernel, self.scorer, scoring, self._code.fingerprint(self.settings.tools))
+
+    @cached_property
+    def gates(self) -> GateChain:
+        extra = self.family.improvement_factory.create_gates([*self.profile.gates, *self.settings.gates.extra])
+        return GateChain(self.settings.gates, self.validator, list(map(tool_name, self.settings.tools)), extra)
+
+    @cached_property
+    def docket(self) -> Docket:
+        return Docket(self.store, self.blueprints, self.validator)
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        prover = Prover(self.evaluator, Ledger(self.store), self.settings.evidence)
+        return Pipeline(self.settings, self.blueprints, self.docket, self.gates, self.validator, self.evaluator, prover)
+
+    @cached_property
+    def improvement(self) -> Improvement:
+        proposers = self.family.improvement_factory.create_proposers(self.settings.proposers)
+        search = Search(proposers, self.evaluator, self.blueprints, self.gates, self.validator)
+        editor = Editor(self.family.workflow_factory.create_parser(), self.catalog, self.tools)
+        return Improvement(self.pipeline, search, editor, self.backstory)

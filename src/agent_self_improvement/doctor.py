@@ -1,0 +1,73 @@
+"""Tries each part of a set-up in turn, and says which of them work."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from agent_self_improvement.composition_root import Runtime
+from agent_self_improvement.contracts.errors import AsiError, StoreError
+from agent_self_improvement.contracts.llm import LlmRequest, Message
+from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.core import audit
+from agent_self_improvement.folder import AgentFolder
+from agent_self_improvement.support.loop import wait_for
+
+
+class Finding(Record):
+    name: str
+    outcome: Literal["pass", "note", "fail"]
+    detail: str
+
+
+def examine(start: Path) -> list[Finding]:
+    try:
+        folder = AgentFolder.find(start)
+        settings = folder.read_settings()
+        once = settings.limits.model_copy(update={"attempts": 1})
+        runtime = Runtime(folder, settings.model_copy(update={"limits": once}), {})
+    except AsiError as error:
+        return [Finding(name="settings", outcome="fail", detail=str(error))]
+    findings = [_try("settings", partial(_settings, runtime)), _try("store", partial(_store, runtime))]
+    if any(finding.outcome == "fail" for finding in findings):
+        return findings
+    pinned = runtime.blueprints.active().settings.model if runtime.is_initialised() else None
+    models = dict.fromkeys(filter(None, (pinned or settings.model, settings.proposer_model, settings.judge_model)))
+    findings += [_try(model, partial(_model, runtime, model)) for model in models]
+    embeddings = _try("embeddings", partial(_embeddings, runtime))
+    if embeddings.outcome == "fail" and settings.scorer != "similar":
+        detail = f"Examples will be ranked by keywords alone. {embeddings.detail}"
+        embeddings = Finding(name=embeddings.name, outcome="note", detail=detail)
+    return [*findings, embeddings]
+
+
+def _try(name: str, check: Callable[[], str]) -> Finding:
+    try:
+        return Finding(name=name, outcome="pass", detail=check())
+    except AsiError as error:
+        return Finding(name=name, outcome="fail", detail=str(error))
+
+
+def _settings(runtime: Runtime) -> str:
+    runtime.check_settings()
+    return f"The scorer is {runtime.settings.scorer}. Tools: {', '.join(runtime.tools) or 'none'}."
+
+
+def _store(runtime: Runtime) -> str:
+    if not runtime.is_initialised():
+        return "It is empty. The next command starts it from backstory.md."
+    with runtime.store.read() as uow:
+        if fault := audit.find_break(uow):
+            raise StoreError(f"The audit chain is broken: {fault}. Restore the store from a backup.")
+        return f"Version {uow.state.get().active} is active, and the audit chain is whole."
+
+
+def _model(runtime: Runtime, model: str) -> str:
+    request = LlmRequest(model, (Message(role="user", text="Say OK."),), trace_id="doctor", max_output_tokens=16)
+    reply = wait_for(runtime.kernel.loop.llm.complete(request))
+    return f"It answers ({reply.usage})."
+
+
+def _embeddings(runtime: Runtime) -> str:
+    runtime.embedder.embed(["Does this work?"])
+    return "The embedding model loads."

@@ -1,0 +1,75 @@
+"""Commands for cases."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from agent_self_improvement.entrypoints.cli.app import (
+    Encoding,
+    ExpectedColumn,
+    Folder,
+    InputColumn,
+    Json,
+    app,
+    emit,
+    group,
+    open_agent,
+)
+
+cases = group(help="Add, list, edit and remove cases.", no_args_is_help=True)
+app.add_typer(cases, name="cases")
+
+CaseId = Annotated[str, typer.Argument(metavar="ID")]
+
+
+@cases.command()
+def add(
+    file: Annotated[Path, typer.Argument(help="CSV, TSV, JSON Lines or JSON.")],
+    input_column: InputColumn = None,
+    expected: ExpectedColumn = None,
+    encoding: Encoding = None,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Import a file of cases, all or nothing."""
+    from agent_self_improvement.entrypoints.cli.case_views import show_import
+
+    imported = open_agent().cases.add(file, input=input_column, expected=expected, encoding=encoding)
+    emit(as_json, imported, lambda: show_import(imported))
+
+
+@cases.command("list")
+def list_cases(
+    split: Annotated[Literal["learn", "heldout"] | None, typer.Option(help="Only this side.")] = None,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """List the stored cases."""
+    from agent_self_improvement.entrypoints.cli.case_views import case_json, show_cases
+
+    stored = open_agent().cases.list(split)
+    emit(as_json, [case_json(case) for case in stored], lambda: show_cases(stored))
+
+
+@cases.command()
+def edit(
+    case_id: CaseId,
+    expected: Annotated[str, typer.Option(help="The right answer.")],
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Correct a case. It keeps its side, and what was derived from it is withdrawn."""
+    from agent_self_improvement.entrypoints.cli.case_views import show_withdrawal, withdrawal_json
+
+    withdrawal = open_agent().cases.edit(case_id, expected=expected)
+    emit(as_json, withdrawal_json(withdrawal), lambda: show_withdrawal("Edited", withdrawal))
+
+
+@cases.command()
+def remove(case_id: CaseId, folder: Folder = None, as_json: Json = False) -> None:
+    """Remove a case, and withdraw what was derived from it."""
+    from agent_self_improvement.entrypoints.cli.case_views import show_withdrawal, withdrawal_json
+
+    withdrawal = open_agent().cases.remove(case_id)
+    emit(as_json, withdrawal_json(withdrawal), lambda: show_withdrawal("Removed", withdrawal))

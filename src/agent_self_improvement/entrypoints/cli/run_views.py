@@ -1,0 +1,119 @@
+"""How runs look, to a person and as JSON."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts import runs
+from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.context import ContextItem
+from agent_self_improvement.contracts.llm import Delta
+from agent_self_improvement.contracts.runs import Event, Feedback, PromptBuilt, Run
+from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.entrypoints.cli.terminal import err, say, table
+from agent_self_improvement.services.cases import Cases
+
+
+def run_json(run: Run) -> dict[str, object]:
+    return {"run_id": run.id, **run.model_dump(mode="json", exclude={"events"})}
+
+
+def typed_lines() -> Iterator[str]:
+    while True:
+        if sys.stdin.isatty():
+            say("> ", "bold", to=err, end="")
+        line = sys.stdin.readline()
+        if not line or line.strip() in ("/quit", "/exit"):
+            return
+        if line.strip():
+            yield line.rstrip("\r\n")
+
+
+@dataclass
+class Answer:
+    """A terminal sees the text as it comes. A pipe gets just the final output, with no false starts."""
+
+    streamed: bool
+    shown: str = ""
+
+    def on_text(self, delta: Delta) -> None:
+        if self.streamed:
+            say("\n(starting again)\n" if delta.restart and self.shown else delta.text, end="")
+            self.shown = "" if delta.restart else self.shown + delta.text
+
+    def finish(self, run: Run) -> None:
+        if self.shown:
+            say()
+        if run.output and not self.shown.endswith(run.output):
+            say(run.output)
+        for warning in dict.fromkeys(_warnings(run)):
+            say(warning, "yellow", to=err)
+        if not run.error:
+            say(f"{run.id} · version {run.version} · {run.usage}", "dim", to=err)
+
+
+def _warnings(run: Run) -> Iterator[str]:
+    for event in run.events:
+        if isinstance(event, PromptBuilt):
+            yield from (
+                f"{{{{ {name} }}}} had no value, and was sent as typed. Give --var {name}=VALUE."
+                for name in event.unfilled
+            )
+        if isinstance(event, runs.ModelReplied) and event.finish == "length":
+            yield "The reply was cut short. To allow more: asi propose --set max_output_tokens=N"
+
+
+def show_runs(latest: Sequence[Run]) -> None:
+    if not latest:
+        say('No runs yet. Try: asi run "some text"')
+        return
+    rows = [
+        (
+            run.id,
+            f"{run.started_at.astimezone():%m-%d %H:%M}",
+            run.version,
+            run.status,
+            shorten(run.input, 40),
+            shorten(run.error or run.output, 40),
+        )
+        for run in latest
+    ]
+    table(("run", "when", "version", "status", "input", "output"), rows, unbroken=4)
+
+
+def show_run(run: Run, feedback: Sequence[Feedback], cases: Cases) -> None:
+    say(f"{run.id} · version {run.version} · {run.status} · {run.usage}", "bold")
+    built = [event for event in run.events if isinstance(event, PromptBuilt)]
+    found = cases.find([item.ref for event in built for item in (*event.included, *event.left_out)])
+    examples = {str(case_id): case for case_id, case in found.items()}
+    rows = [("input", run.input), *((f"var {name}", str(value)) for name, value in run.variables.items())]
+    rows += [row for event in run.events for row in _event_rows(event, examples)]
+    rows.append(("error", run.error) if run.error else ("output", run.output))
+    for given in feedback:
+        said = given.model_dump(include={"rating", "correction", "expected", "user"}, exclude_none=True)
+        rows.append(("feedback", ", ".join(f"{name}: {value}" for name, value in said.items())))
+    table(None, rows)
+
+
+def _event_rows(event: Event, examples: Mapping[str, Case]) -> Iterator[tuple[str, str]]:
+    match event:
+        case runs.StepStarted():
+            yield "step", event.step if event.attempt == 1 else f"{event.step}, attempt {event.attempt}"
+        case PromptBuilt():
+            yield "  prompt", f"for {event.model}, with tools: {', '.join(event.tools) or 'none'}"
+            yield from (("  included", _item(item, examples)) for item in event.included)
+            yield from (("  left out", _item(item, examples)) for item in event.left_out)
+        case runs.ModelReplied():
+            yield "  model", f"{event.message.text} ({event.usage}; finish: {event.finish})".strip()
+        case runs.ToolCalled():
+            yield "  call", str(event.call)
+        case runs.ToolReturned():
+            yield f"  {event.outcome}", shorten(event.result, 300)
+        case runs.StepFailed():
+            yield "  failed", event.error
+
+
+def _item(item: ContextItem, examples: Mapping[str, Case]) -> str:
+    case = examples.get(item.ref)
+    text = f": {shorten(case.input, 60)} -> {shorten(case.wanted, 40)}" if case else ""
+    return f"{item.kind} {item.ref}, about {item.tokens} tokens{text}"

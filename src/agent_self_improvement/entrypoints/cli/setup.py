@@ -1,0 +1,89 @@
+"""Commands that make an agent or check on one."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agent_self_improvement.entrypoints.cli.app import Folder, Json, app, emit, fail, invocation, open_agent
+
+
+@app.command()
+def demo(
+    directory: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Where to leave the agent.")] = None,
+    model: Annotated[str | None, typer.Option(help="Another model than the embedded one.")] = None,
+    base_url: Annotated[str | None, typer.Option(help="That model's server.")] = None,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Watch a small real model improve, with the proof, and roll back."""
+    from agent_self_improvement.entrypoints.cli.demo import Demo
+
+    emit(as_json, Demo(quiet=as_json).run(invocation.folder, directory, model, base_url), lambda: None)
+
+
+@app.command()
+def init(
+    directory: Annotated[Path, typer.Argument(metavar="[DIR]", help="The agent's folder.")] = Path(),
+    model: Annotated[str | None, typer.Option(help="PROVIDER:NAME, such as openai:gpt-5-mini.")] = None,
+    base_url: Annotated[str | None, typer.Option(help="The model's server.")] = None,
+    prompt: Annotated[Path | None, typer.Option(metavar="FILE", help="The starting prompt.")] = None,
+    scorer: Annotated[str, typer.Option(help="How answers are scored.")] = "exact",
+    tools: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Functions, as module:function.")] = None,
+    proposer_model: Annotated[str | None, typer.Option(help="A stronger model, to reflect on failures.")] = None,
+    judge_model: Annotated[str | None, typer.Option(help="The model for the judge scorer.")] = None,
+    profile: Annotated[str, typer.Option(help="Which factories to build from.")] = "default",
+    database: Annotated[str | None, typer.Option(metavar="URL", help="A store other than .asi/.")] = None,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Make an agent in a folder."""
+    from agent_self_improvement.agent import Agent
+    from agent_self_improvement.entrypoints.cli.terminal import say
+    from agent_self_improvement.support.files import read_text
+
+    optional = {
+        "base_url": base_url,
+        "proposer_model": proposer_model,
+        "judge_model": judge_model,
+        "database": database,
+    }
+    agent = Agent.create(
+        invocation.folder / directory,
+        model,
+        backstory=read_text(prompt) if prompt else None,
+        scorer=scorer,
+        profile=profile,
+        tools=[name.strip() for listed in tools or () for name in listed.split(",") if name.strip()],
+        clients=None,
+        **{key: value for key, value in optional.items() if value},
+    )
+    status = agent.status
+    made = f"Made version 1 in {agent.folder}, on {status.model}. See asi.toml and backstory.md."
+    emit(as_json, {"folder": agent.folder, **dict(status)}, lambda: say("\n".join([made, *status.next_steps])))
+
+
+@app.command()
+def status(folder: Folder = None, as_json: Json = False) -> None:
+    """Say where the agent stands, and what to do next."""
+    from agent_self_improvement.entrypoints.cli.views import show_status
+
+    standing = open_agent().status
+    emit(as_json, standing, lambda: show_status(standing))
+
+
+@app.command()
+def doctor(folder: Folder = None, as_json: Json = False) -> None:
+    """Check the settings, the store, your code and the models. It makes one tiny call to each model."""
+    from agent_self_improvement.doctor import examine
+    from agent_self_improvement.entrypoints.cli.terminal import table
+
+    findings = examine(invocation.folder)
+    faults = [finding for finding in findings if finding.outcome == "fail"]
+    emit(
+        as_json,
+        {"ok": not faults, "checks": findings},
+        lambda: table(None, [(f.name, f.outcome, f.detail) for f in findings]),
+    )
+    if faults:
+        fail(faults[0].detail, 1, printed_json=True)

@@ -1,0 +1,119 @@
+"""How proposals and their outcomes look, to a person and as JSON."""
+
+from collections.abc import Sequence
+
+from agent_self_improvement.agent import Agent
+from agent_self_improvement.contracts.improvement import Outcome, Proposal, Verdict
+from agent_self_improvement.contracts.reporting import CaseRow, Report
+from agent_self_improvement.contracts.text import counted, shorten
+from agent_self_improvement.entrypoints.cli.terminal import STYLES, say, show_diff, table
+from agent_self_improvement.services.status import Status
+
+CASES_IN_A_REVIEW = 6
+
+
+def outcome_json(outcome: Outcome) -> dict[str, object]:
+    data = outcome.model_dump(mode="json", include={"verdict", "reasons", "version", "usage", "plan"})
+    evidence = _evidence_json(outcome.proposal.verdict) if outcome.proposal and outcome.proposal.verdict else {}
+    return (
+        data
+        | {"proposal_id": outcome.proposal_id, "proven": bool(outcome.proposal and outcome.proposal.proven)}
+        | evidence
+    )
+
+
+def _evidence_json(verdict: Verdict) -> dict[str, object]:
+    data: dict[str, object] = {"gates": verdict.gates, "recommendation": verdict.recommendation, "evidence": None}
+    if verdict.experiment and (comparison := verdict.experiment.comparison):
+        names = ("split", "baseline_score", "candidate_score", "gain", "low", "high", "fixed", "broken", "errors")
+        data["evidence"] = {name: getattr(comparison, name) for name in names} | {
+            "cases": len(comparison.pairs),
+            "attempt": verdict.experiment.attempt,
+            "more_cases": verdict.experiment.more_cases,
+        }
+    return data
+
+
+def proposal_json(proposal: Proposal) -> dict[str, object]:
+    fields = {
+        "id",
+        "status",
+        "author",
+        "rationale",
+        "expected_benefit",
+        "risk",
+        "required_tests",
+        "ruling",
+        "created_at",
+    }
+    return proposal.model_dump(mode="json", include=fields) | {
+        "changes": [*proposal.change.changes],
+        "proven": proposal.proven,
+    }
+
+
+def report_json(report: Report) -> dict[str, object]:
+    evidence = _evidence_json(report.proposal.verdict) if report.proposal.verdict else {}
+    parts = {"baseline": report.baseline, "candidate": report.candidate, "diff": report.diff, "cases": report.rows}
+    return proposal_json(report.proposal) | parts | evidence | {"commands": report.commands}
+
+
+def show_proposals(proposals: Sequence[Proposal]) -> None:
+    if not proposals:
+        say("No proposals yet. Try: asi improve")
+        return
+    rows = [(each.id, each.status, each.author, each.risk, shorten(each.rationale, 80)) for each in proposals]
+    table(("id", "status", "author", "risk", "rationale"), rows, unbroken=4)
+
+
+def show_outcome(outcome: Outcome, agent: Agent) -> None:
+    if outcome.proposal is None:
+        say(f"Nothing changed: version {outcome.version} stays active.", "bold")
+        say("\n".join(outcome.reasons))
+        say(f"Spent {outcome.usage}.", "dim")
+        return
+    report = agent.reports.get(outcome.proposal_id)
+    proposal = report.proposal
+    for note in outcome.notes:
+        say(note, "dim")
+    say(f"\n{report.standing}: {proposal.rationale}", f"bold {STYLES.get(proposal.status, '')}")
+    if proposal.ruling:
+        say(str(proposal.ruling))
+    elif proposal.verdict:
+        show_diff(report.diff)
+        _show_verdict(proposal.verdict, report)
+    say(f"\nVersion {outcome.version} is active. Spent {outcome.usage}.")
+    table(None, [("Full report", f"asi report {proposal.id}"), *report.commands.items()], unbroken=2)
+
+
+def _show_verdict(verdict: Verdict, report: Report) -> None:
+    say()
+    table(None, [(result.gate, result.outcome, result.reason) for result in verdict.gates], unbroken=2)
+    for note in verdict.notes:
+        say(note, "dim")
+    if verdict.decision == "approved":
+        return
+    for title, rows in report.case_groups.items():
+        if title != "Unchanged":
+            say(f"\n{title} ({len(rows)})", "bold")
+            show_case_rows(rows[:CASES_IN_A_REVIEW])
+    if verdict.decision == "review":
+        say(f"\n{verdict.recommendation}", "bold")
+
+
+def show_case_rows(rows: Sequence[CaseRow]) -> None:
+    cells = [[shorten(text, 90) for text in (row.input, row.expected, row.before, row.after)] for row in rows]
+    table(("input", "expected", "baseline", "candidate"), cells, unbroken=0)
+
+
+def show_status(status: Status) -> None:
+    standing = "the starting point" if status.version == 1 else "proven" if status.proven else "unproven"
+    rows = {
+        "version": f"{status.version} ({standing})",
+        "model": status.model,
+        "scorer": status.scorer,
+        "tools": ", ".join(status.tools) or "none",
+        "cases": f"{status.learn_cases:,} to learn from, {status.heldout_cases:,} held out",
+        "ledger": f"{counted(status.failed_tries, 'failed test')} on the held-out cases",
+    }
+    table(None, [*rows.items(), *(("next", step) for step in status.next_steps)])

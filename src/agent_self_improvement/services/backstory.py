@@ -1,0 +1,70 @@
+"""Keeps `backstory.md` in step with the active version, without ever overwriting an unproposed edit."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent_self_improvement.contracts.artifacts import BACKSTORY, RULES_HEADING, Artifact, Blueprint, SystemMessage
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.core.blueprints import Blueprints
+from agent_self_improvement.support.files import read_text, write_text
+
+
+def changes_for(text: str, baseline: Blueprint) -> dict[str, Artifact | None]:
+    """What must change for this text to be the prompt. The list that ends it is read back as rules."""
+    backstory, heading, listed = text.rpartition(f"\n{RULES_HEADING}\n")
+    lines = [line.strip() for line in listed.splitlines() if line.strip()]
+    if heading and all(line.startswith(("- ", "* ")) for line in lines):
+        backstory, rules = backstory.rstrip() + "\n", [line[2:].strip() for line in lines]
+    else:
+        backstory, rules = text, []
+    changes = baseline.with_rules(rules)
+    if backstory.strip() != baseline.backstory.strip():
+        changes[BACKSTORY] = SystemMessage(text=backstory)
+    return changes
+
+
+@dataclass(frozen=True)
+class BackstoryFile:
+    path: Path
+    store: Store
+    blueprints: Blueprints
+
+    def sync(self) -> None:
+        """Safe at any moment, so a process that was killed before it is made good by the next."""
+        with self.store.read() as uow:
+            in_step = uow.state.get().backstory_written == _mark(self.blueprints.active_in(uow).prompt)
+        if in_step and self.path.exists():
+            return
+        with self.store.write() as uow:
+            state, active, held = uow.state.get(), self.blueprints.active_in(uow).prompt, self._held()
+            if held in (None, state.backstory_written, state.backstory_proposed):
+                write_text(self.path, active)
+            elif held != _mark(active):
+                return
+            uow.state.update(backstory_written=_mark(active), backstory_proposed="")
+
+    def note_proposed(self, text: str) -> None:
+        """The store now has this text, so the file may be overwritten while it holds the same."""
+        if _mark(text) == self._held():
+            with self.store.write() as uow:
+                uow.state.update(backstory_proposed=_mark(text))
+
+    @property
+    def has_unproposed_edits(self) -> bool:
+        with self.store.read() as uow:
+            state = uow.state.get()
+        return self._held() not in (None, state.backstory_written, state.backstory_proposed)
+
+    def _held(self) -> str | None:
+        if not self.path.exists():
+            return None
+        try:
+            return _mark(read_text(self.path))
+        except InputError:
+            return "unreadable, and so somebody's edit"
+
+
+def _mark(text: str) -> str:
+    return digest(text.strip().splitlines())

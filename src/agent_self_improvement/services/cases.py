@@ -1,0 +1,154 @@
+"""Adding, listing, editing and removing cases."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.cases import Case, CaseContent, Split
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.evaluation import CaseReader, CaseSource
+from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.records import Record, digest
+from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.core import audit, split
+from agent_self_improvement.core.blueprints import Blueprints
+from agent_self_improvement.services.backstory import BackstoryFile
+
+
+class Imported(Record):
+    added: int
+    duplicates: int
+    learn: int
+    heldout: int
+    """How many of the added cases fell on each side."""
+    unanswered: int
+    conflicts: tuple[tuple[CaseId, ...], ...]
+    """Cases that ask the same and expect different answers."""
+    columns: dict[str, str] = {}
+    suggested_scorer: str | None = None
+
+
+class Withdrawal(Record):
+    """What the active version lost when a case was edited or removed."""
+
+    case: Case
+    was_example: bool
+    rules: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Cases:
+    _store: Store
+    _settings: Settings
+    _reader: CaseReader
+    _blueprints: Blueprints
+    _backstory: BackstoryFile
+
+    def add(
+        self, source: CaseSource, *, input: str | None = None, expected: str | None = None, encoding: str | None = None
+    ) -> Imported:
+        """Stores all the cases of a file, or of rows such as `{"input": ..., "expected": ...}`, or none of them."""
+        read = self._reader.read(source, input=input, expected=expected, encoding=encoding)
+        with self._store.write() as uow:
+            fresh = _absorb_duplicates(read.cases, uow)
+            places = split.place(list(fresh.values()), uow.cases, self._settings.evidence)
+            added = [
+                Case(**dict(content), id=case_id, group=place.group, split=place.split)
+                for (case_id, content), place in zip(fresh.items(), places, strict=True)
+            ]
+            uow.cases.add(added)
+            if added:
+                _note_change(uow, "cases.added", str(len(added)))
+            conflicts = _conflicts(uow.cases.in_groups({case.group for case in added}))
+        return Imported(
+            added=len(added),
+            duplicates=len(read.cases) - len(added),
+            learn=sum(case.split == "learn" for case in added),
+            heldout=sum(case.split == "heldout" for case in added),
+            unanswered=sum(not case.wanted for case in added),
+            conflicts=conflicts,
+            columns=read.columns,
+            suggested_scorer=self._reader.suggest_scorer(read.cases, self._settings.scorer),
+        )
+
+    def list(self, side: Split | None = None) -> Sequence[Case]:
+        sides: tuple[Split, ...] = (side,) if side else ("learn", "heldout")
+        with self._store.read() as uow:
+            return [case for each in sides for case in uow.cases.on_side(each)]
+
+    def find(self, case_ids: Sequence[str]) -> Mapping[CaseId, Case]:
+        """Those that are still stored."""
+        with self._store.read() as uow:
+            return uow.cases.by_ids(case_ids)
+
+    def edit(self, case_id: str, *, expected: str) -> Withdrawal:
+        """The case keeps its id and its side. What was derived from it is withdrawn, in every version."""
+        if not expected.strip():
+            raise InputError("The expected answer is empty. Give one, or use `asi cases remove`.")
+        return self._change(case_id, expected)
+
+    def remove(self, case_id: str) -> Withdrawal:
+        """If the same input is added again, it returns to the same side."""
+        return self._change(case_id, None)
+
+    def _change(self, case_id: str, expected: str | None) -> Withdrawal:
+        with self._store.write() as uow:
+            before = self._blueprints.active_in(uow)
+            case = next(iter(uow.cases.by_ids([case_id]).values()), None)
+            if case is None:
+                raise InputError(f"There is no case {case_id!r}. `asi cases list` shows their ids.")
+            if expected is None:
+                uow.cases.remove(case.id)
+            else:
+                revised = case.model_copy(update=dict(self._reader.revise(case, expected)))
+                if revised == case:
+                    return Withdrawal(case=case, was_example=False, rules=())
+                uow.cases.replace(case := revised)
+            uow.results.forget(case.id)
+            _note_change(uow, "case.removed" if expected is None else "case.edited", case.id)
+        self._backstory.sync()
+        rules = tuple(name for name in self._blueprints.active().withdrawn if name not in before.withdrawn)
+        return Withdrawal(case=case, was_example=any(shown.id == case.id for shown in before.examples), rules=rules)
+
+
+def _absorb_duplicates(contents: Sequence[CaseContent], uow: UnitOfWork) -> dict[CaseId, CaseContent]:
+    """The cases that are new. A duplicate adds only its tags and its golden flag to the case that is there."""
+    unique: dict[str, CaseContent] = {}
+    for content in contents:
+        first = unique.setdefault(stamp := content.stamp, content)
+        unique[stamp] = first if first is content else _marked(first, content)
+    # A case's id comes from what it first said, so importing a file again does not undo an edit.
+    ids = {stamp: CaseId.of(stamp) for stamp in unique}
+    by_stamp, by_id = uow.cases.by_stamps(unique), uow.cases.by_ids(ids.values())
+    fresh = {}
+    for stamp, content in unique.items():
+        stored = by_stamp.get(stamp) or by_id.get(ids[stamp])
+        if stored is None:
+            fresh[ids[stamp]] = content
+        elif (marked := stored.model_copy(update=_marks(stored, content))) != stored:
+            uow.cases.replace(marked)
+            _note_change(uow, "case.tagged", stored.id)
+    return fresh
+
+
+def _marks(first: CaseContent, second: CaseContent) -> dict[str, object]:
+    return {"tags": tuple(sorted({*first.tags, *second.tags})), "golden": first.golden or second.golden}
+
+
+def _marked(first: CaseContent, second: CaseContent) -> CaseContent:
+    return first.model_copy(update=_marks(first, second))
+
+
+def _conflicts(cases: Iterable[Case]) -> tuple[tuple[CaseId, ...], ...]:
+    askers = defaultdict(list)
+    for case in cases:
+        askers[digest(case.input.strip().casefold(), case.variables, case.history)].append(case)
+    disputed = (same for same in askers.values() if len({case.wanted.strip().casefold() for case in same}) > 1)
+    return tuple(tuple(case.id for case in same) for same in disputed)
+
+
+def _note_change(uow: UnitOfWork, action: str, subject: str) -> None:
+    uow.state.update(case_revision=uow.state.get().case_revision + 1)
+    audit.record(uow, OPERATOR, action, subject)

@@ -1,0 +1,121 @@
+"""`improve` and `propose`: two ways to get a change into the one pipeline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.improvement import OPERATOR, Outcome, Plan, Proposal, Submission
+from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.core import planning
+from agent_self_improvement.core.casebook import Casebook
+from agent_self_improvement.core.checks import required_cases
+from agent_self_improvement.core.docket import OPEN
+from agent_self_improvement.core.pipeline import Pipeline
+from agent_self_improvement.core.search import Search
+from agent_self_improvement.services.backstory import BackstoryFile
+from agent_self_improvement.services.edits import Edit, Editor
+from agent_self_improvement.services.jobs import JobOptions, announce_tools, connect_models
+from agent_self_improvement.services.proposals import outcome_of
+
+
+@dataclass(frozen=True)
+class Improvement:
+    pipeline: Pipeline
+    search: Search
+    editor: Editor
+    backstory: BackstoryFile
+
+    async def improve(self, options: JobOptions, *, dry_run: bool = False) -> Outcome:
+        pipeline, loop = self.pipeline, self.pipeline.evaluator.kernel.loop
+        job, baseline, cases = (
+            options.job(pipeline.settings.limits),
+            pipeline.blueprints.active(),
+            pipeline.load_cases(),
+        )
+        plan = planning.plan(baseline, cases, pipeline.prover.ledger.next_attempt(), loop, job.budget)
+        announce_tools(loop, baseline, job)
+        if dry_run:
+            return self._outcome(None, job, plan.statements, plan)
+
+        waiting = [proposal for proposal in pipeline.docket.all() if proposal.needs_testing]
+        if not waiting and (obstacle := _obstacle(cases, plan, pipeline.settings.scorer)):
+            return self._outcome(None, job, [obstacle], plan)
+        for statement in plan.statements:
+            job.progress.note(statement)
+        connect_models(loop, baseline, pipeline.settings.proposer_model)
+        if waiting:
+            return await self._resume(waiting, job, plan)
+
+        findings = await self.search.run(baseline, cases, self._unpromoted(baseline, cases), job)
+        if findings.finalist is None:
+            return self._outcome(None, job, ["No change did better than the active version.", *findings.notes], plan)
+        proposal = await self._test(pipeline.submit(findings.finalist, baseline), job)
+        return self._outcome(proposal, job, findings.notes, plan)
+
+    async def propose(self, edit: Edit, rationale: str, required_tests: Sequence[str], options: JobOptions) -> Outcome:
+        pipeline = self.pipeline
+        job, baseline = options.job(pipeline.settings.limits), pipeline.blueprints.active()
+        change = self.editor.change_for(edit, baseline)
+        self._require_known(required_tests)
+        submission = Submission(
+            change=change,
+            author=OPERATOR,
+            rationale=rationale or f"Edit {', '.join(change.changes) or 'nothing'}.",
+            required_tests=tuple(required_tests),
+        )
+        proposal = pipeline.submit(submission, baseline)
+        if edit.backstory is not None and proposal.change == change:
+            self.backstory.note_proposed(edit.backstory)
+        announce_tools(pipeline.evaluator.kernel.loop, pipeline.blueprints.candidate(baseline, proposal), job)
+        return self._outcome(await self._test(proposal, job), job)
+
+    async def _test(self, proposal: Proposal, job: Job) -> Proposal:
+        return await self.pipeline.test(proposal, job) if proposal.status in OPEN else proposal
+
+    async def _resume(self, waiting: list[Proposal], job: Job, plan: Plan) -> Outcome:
+        """Finishes what an earlier job left, and starts no new search: the same command resumes."""
+        tested = []
+        for proposal in waiting:
+            job.progress.note(f"Carrying on with {proposal.id}: {proposal.rationale}")
+            tested.append(await self.pipeline.test(proposal, job))
+        *others, best = sorted(tested, key=lambda proposal: ("rejected", "review", "approved").index(proposal.status))
+        return self._outcome(best, job, [f"Also tested {other.id}: {other.status}." for other in others], plan)
+
+    def _unpromoted(self, baseline: Blueprint, cases: Casebook) -> list[ChangeSet]:
+        """What was turned down for this version: by a person, or by the gates on these same cases."""
+        return [
+            proposal.change
+            for proposal in self.pipeline.docket.all()
+            if proposal.base == baseline.id and proposal.status == "rejected"
+            if proposal.ruling or (proposal.verdict and self.pipeline.still_holds(proposal.verdict, baseline, cases))
+        ]
+
+    def _require_known(self, requirements: Sequence[str]) -> None:
+        cases = self.pipeline.load_cases().everything if requirements else []
+        for requirement in requirements:
+            matched = required_cases(requirement, cases)
+            path = self.pipeline.evaluator.scoring.folder / requirement.partition("::")[0]
+            if not (path.exists() if matched is None else matched):
+                raise InputError(
+                    f"Nothing matches the required test {requirement!r}. Give tag:NAME, a case's id or a pytest path."
+                )
+
+    def _outcome(
+        self, proposal: Proposal | None, job: Job, notes: Sequence[str] = (), plan: Plan | None = None
+    ) -> Outcome:
+        self.backstory.sync()
+        return outcome_of(proposal, self.pipeline.blueprints, job, notes).model_copy(update={"plan": plan})
+
+
+def _obstacle(cases: Casebook, plan: Plan, scorer: str) -> str | None:
+    if cases.unscorable and not cases.learn:
+        return f"The {scorer} scorer can score none of the learn cases. `asi eval` says why."
+    if not cases.learn:
+        return "There are no cases to learn from. Add some with `asi cases add FILE`."
+    if plan.max_calls < plan.fewest_calls:
+        return (
+            f"The budget of {plan.max_calls} calls is too small: even the clearest gain takes {plan.fewest_calls}. "
+            f"Nothing was spent. Raise --max-calls; about {plan.likely_calls:,} is comfortable."
+        )
+    return None

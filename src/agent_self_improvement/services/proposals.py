@@ -1,0 +1,58 @@
+"""A person's side of the pipeline: seeing proposals, and approving or rejecting them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.improvement import OPERATOR, Outcome, Proposal, Ruling
+from agent_self_improvement.contracts.jobs import Job, Progress
+from agent_self_improvement.core.blueprints import Blueprints
+from agent_self_improvement.core.docket import Docket
+from agent_self_improvement.core.pipeline import Pipeline
+from agent_self_improvement.services.backstory import BackstoryFile
+from agent_self_improvement.services.jobs import JobOptions
+
+
+@dataclass(frozen=True)
+class Proposals:
+    _docket: Docket
+    _blueprints: Blueprints
+    _backstory: BackstoryFile
+    _pipeline: Callable[[], Pipeline]
+    """Built on demand, so that listing and rejecting work even when the user's code does not load."""
+
+    def list(self) -> Sequence[Proposal]:
+        """The oldest first, whatever their status."""
+        return self._docket.all()
+
+    def get(self, proposal_id: str) -> Proposal:
+        return self._docket.get(proposal_id)
+
+    async def approve(self, proposal_id: str, reason: str = "", *, progress: Progress | None = None) -> Outcome:
+        """Activates it, overriding any gate but safety. It may call the model, to run the safety cases."""
+        pipeline = self._pipeline()
+        job = JobOptions(progress=progress).job(pipeline.settings.limits)
+        proposal = await pipeline.approve(proposal_id, Ruling(approved=True, actor=OPERATOR, reason=reason), job)
+        self._backstory.sync()
+        return outcome_of(proposal, self._blueprints, job)
+
+    def reject(self, proposal_id: str, reason: str = "") -> Outcome:
+        proposal = self._docket.reject(proposal_id, Ruling(approved=False, actor=OPERATOR, reason=reason))
+        return outcome_of(proposal, self._blueprints, Job())
+
+
+def outcome_of(proposal: Proposal | None, blueprints: Blueprints, job: Job, notes: Sequence[str] = ()) -> Outcome:
+    reasons = []
+    if proposal and proposal.ruling:
+        reasons.append(str(proposal.ruling))
+    elif proposal and (verdict := proposal.verdict):
+        ranked = sorted(verdict.gates, key=lambda result: ("fail", "review", "pass").index(result.outcome))
+        reasons += [f"{result.gate}: {result.reason}" for result in ranked]
+        reasons += [*verdict.notes, verdict.recommendation] if verdict.decision == "review" else verdict.notes
+    return Outcome(
+        verdict="none" if proposal is None else "review" if proposal.status == "pending" else proposal.status,
+        reasons=(*reasons, *notes),
+        version=blueprints.active().number or 0,
+        usage=job.spent,
+        proposal=proposal,
+        notes=tuple(notes),
+    )

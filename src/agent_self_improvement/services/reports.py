@@ -1,0 +1,66 @@
+"""Builds a proposal's report from its stored verdict. Text is looked up by id, so a removed case is gone from it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent_self_improvement.contracts.errors import InputError, unknown
+from agent_self_improvement.contracts.experiments import Pair
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.reporting import CaseRow, Report, ReportRenderer
+from agent_self_improvement.core.blueprints import Blueprints
+from agent_self_improvement.core.diff import diff
+from agent_self_improvement.core.docket import Docket
+from agent_self_improvement.support.files import write_text
+
+GONE = "(the case was edited or removed)"
+OTHER_SUFFIXES = {".htm": ".html", ".markdown": ".md"}
+
+
+@dataclass(frozen=True)
+class Reports:
+    _store: Store
+    _docket: Docket
+    _blueprints: Blueprints
+    _renderers: Mapping[str, ReportRenderer]
+
+    def get(self, proposal_id: str | None = None) -> Report:
+        """The latest proposal's, when none is named."""
+        proposals = [self._docket.get(proposal_id)] if proposal_id else self._docket.all()
+        if not proposals:
+            raise InputError("There is no proposal to report on yet. Run `asi improve` or `asi propose`.")
+        proposal = proposals[-1]
+        baseline = self._blueprints.with_id(proposal.base)
+        experiment = proposal.verdict.experiment if proposal.verdict else None
+        with self._store.read() as uow:
+            became = [move.version for move in uow.versions.activations() if move.proposal_id == proposal.id]
+            return Report(
+                proposal=proposal,
+                baseline=baseline.number or 0,
+                candidate=became[0] if became else None,
+                diff=diff(baseline.artifacts, proposal.change.applied_to(baseline.artifacts)),
+                rows=_rows(uow, experiment.comparison.pairs if experiment and experiment.comparison else ()),
+                regressions=_rows(uow, [p for check in experiment.checks for p in check.pairs] if experiment else ()),
+            )
+
+    def write(self, report: Report, path: str | Path) -> None:
+        """The suffix chooses the format: `.html` or `.md`."""
+        suffix = Path(path).suffix.lower()
+        renderer = self._renderers.get(OTHER_SUFFIXES.get(suffix, suffix))
+        if renderer is None:
+            raise unknown("report suffix", suffix, self._renderers)
+        write_text(Path(path), renderer.render(report))
+
+
+def _rows(uow: UnitOfWork, pairs: Sequence[Pair]) -> list[CaseRow]:
+    cases = uow.cases.by_ids([pair.case_id for pair in pairs])
+    results = uow.results.by_ids([result for pair in pairs for result in (pair.baseline_id, pair.candidate_id)])
+    rows = []
+    for pair in pairs:
+        case, before, after = (cases.get(pair.case_id), results.get(pair.baseline_id), results.get(pair.candidate_id))
+        texts = [GONE, "", "", ""]
+        if case and before and after:
+            texts = [case.input, case.wanted, before.answer or before.reason, after.answer or after.reason]
+        named = dict(zip(("input", "expected", "before", "after"), texts, strict=True))
+        rows.append(CaseRow(**named, case_id=pair.case_id, before_score=pair.baseline, after_score=pair.candidate))
+    return rows

@@ -1,0 +1,86 @@
+"""Loads the functions that `asi.toml` names as `module:function`, from the agent's folder first."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from importlib.machinery import PathFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.text import shorten
+
+
+@dataclass(frozen=True)
+class FolderCode:
+    folder: Path
+
+    def load(self, reference: str) -> Callable[..., Any]:
+        module, name = self._module(reference), reference.partition(":")[2]
+        function: object = module
+        for part in name.split("."):
+            function = getattr(function, part, None)
+        if not callable(function):
+            raise InputError(f"{module.__file__ or module.__name__} has no function {name!r}. Correct {reference}.")
+        return function
+
+    def fingerprint(self, references: Sequence[str]) -> str:
+        """Covers the named modules, and all the Python in the agent's folder, which they may import."""
+        if not references:
+            return ""
+        files = {Path(file) for reference in references if (file := self._module(reference).__file__)}
+        return digest(
+            sorted(references), sorted(digest(file.read_bytes().hex()) for file in {*files, *_sources(self.folder)})
+        )
+
+    def _module(self, reference: str) -> ModuleType:
+        name, _, function = reference.partition(":")
+        name = name.removesuffix(".py")
+        if not name or not function:
+            raise InputError(
+                f"{reference!r} does not name a function. Write it as module:function, such as tools:refund."
+            )
+        try:
+            return self._import(name)
+        except (Exception, SystemExit) as error:
+            if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+                raise InputError(
+                    f"There is no module {name!r} for {reference}. Put {name}.py in {self.folder}."
+                ) from None
+            raise InputError(
+                f"Importing {name} for {reference} failed: {shorten(repr(error), 200)}. Mend that module."
+            ) from error
+
+    def _import(self, name: str) -> ModuleType:
+        if str(self.folder) not in sys.path:
+            sys.path.insert(0, str(self.folder))
+        importlib.invalidate_caches()
+        top, dot, rest = name.partition(".")
+        here, loaded = PathFinder.find_spec(top, [str(self.folder)]), sys.modules.get(top)
+        if here and here.origin and getattr(loaded, "__file__", None) != here.origin:
+            # Another agent in this process may have a `tools.py` too.
+            top = f"{top}_{digest(here.origin)[:8]}" if loaded else top
+            if top not in sys.modules:
+                _execute(top, here.origin)
+        return importlib.import_module(f"{top}{dot}{rest}")
+
+
+def _execute(name: str, file: str) -> None:
+    spec = importlib.util.spec_from_file_location(name, file)
+    assert spec and spec.loader
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+
+
+def _sources(folder: Path) -> Iterator[Path]:
+    yield from (file for file in folder.glob("*.py") if file.is_file())
+    for marker in folder.glob("*/__init__.py"):
+        yield from marker.parent.rglob("*.py")
