@@ -1,0 +1,39 @@
+"""A pytest suite for each port. To hold an implementation to one, subclass it and supply its fixture:
+
+class TestMyScorer(ScorerContract):
+    @pytest.fixture
+    def scorer(self):
+        return MyScorer()
+"""
+
+import pkgutil
+
+import pytest
+
+pytest.register_assert_rewrite(*(module.name for module in pkgutil.iter_modules(__path__, f"{__name__}.")))
+
+from agent_self_improvement.testing.suites.context import ContextSelectorContract, EmbedderContract
+from agent_self_improvement.testing.suites.evaluation import CaseReaderContract, RunnerContract, ScorerContract
+from agent_self_improvement.testing.suites.improvement import GateContract, ProposerContract, ReportRendererContract
+from agent_self_improvement.testing.suites.llm import LlmClientContract
+from agent_self_improvement.testing.suites.persistence import SchemaManagerContract, StoreContract
+from agent_self_improvement.testing.suites.prompts import PromptComposerContract, PromptValidatorContract
+from agent_self_improvement.testing.suites.tools import NodeTypeContract, ToolContract
+
+__all__ = [
+    "CaseReaderContract",
+    "ContextSelectorContract",
+    "EmbedderContract",
+    "GateContract",
+    "LlmClientContract",
+    "NodeTypeContract",
+    "PromptComposerContract",
+    "PromptValidatorContract",
+    "ProposerContract",
+    "ReportRendererContract",
+    "RunnerContract",
+    "SchemaManagerContract",
+    "ScorerContract",
+    "StoreContract",
+    "ToolContract",
+]

@@ -1,0 +1,187 @@
+"""What every store must do."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from agent_self_improvement.contracts.artifacts import Rule, Version
+from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.cases import Placement
+from agent_self_improvement.contracts.evaluation import Evaluation
+from agent_self_improvement.contracts.experiments import Look
+from agent_self_improvement.contracts.ids import AgentId, EvaluationId, ExperimentId, FeedbackId
+from agent_self_improvement.contracts.improvement import AuditEntry
+from agent_self_improvement.contracts.llm import LlmReply, Message
+from agent_self_improvement.contracts.persistence import AgentState, SchemaManager, Store
+from agent_self_improvement.contracts.records import now
+from agent_self_improvement.contracts.runs import Feedback, StepFinished, StepStarted
+from agent_self_improvement.testing import samples
+
+CORE_TABLES = (
+    "agent_runs",
+    "prompt_versions",
+    "system_message_versions",
+    "tool_versions",
+    "workflow_versions",
+    "evaluations",
+    "improvement_proposals",
+    "activation_snapshots",
+)
+AWKWARD_TEXT = "'); DROP TABLE cases; -- \0 \u2028 🙂 %s"
+
+
+class SchemaManagerContract:
+    """Needs `schema_manager`, on an empty database."""
+
+    def test_creates_the_core_tables_and_can_do_so_twice(self, schema_manager: SchemaManager) -> None:
+        assert not schema_manager.has_table("agent_runs")
+        schema_manager.create_schema()
+        schema_manager.create_schema()
+        assert [name for name in CORE_TABLES if not schema_manager.has_table(name)] == []
+
+
+class StoreContract:
+    """Needs `store`, empty and with its schema."""
+
+    def test_a_write_commits_when_its_block_ends(self, store: Store) -> None:
+        state = AgentState(id=AgentId.random())
+        with store.write() as uow:
+            uow.state.create(state)
+        with store.read() as uow:
+            assert uow.state.get() == state
+
+    def test_a_write_that_raises_leaves_nothing(self, store: Store) -> None:
+        with pytest.raises(ZeroDivisionError), store.write() as uow:
+            uow.state.create(AgentState(id=AgentId.random()))
+            uow.cases.add([samples.case("Hello")])
+            raise ZeroDivisionError
+        with store.read() as uow:
+            assert (uow.state.find(), uow.cases.on_side("learn")) == (None, [])
+
+    def test_writers_take_turns(self, store: Store) -> None:
+        def count_one(_: int) -> None:
+            with store.write() as uow:
+                uow.state.update(case_revision=uow.state.get().case_revision + 1)
+
+        with store.write() as uow:
+            uow.state.create(AgentState(id=AgentId.random()))
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(count_one, range(40)))
+        with store.read() as uow:
+            assert uow.state.get().case_revision == 40
+
+    def test_versions_share_artifacts_and_keep_their_sources(self, store: Store) -> None:
+        rule, source = Rule(text=AWKWARD_TEXT), samples.case("Hello").ref
+        blueprints = [samples.blueprint(), samples.blueprint(rule=rule)]
+        with store.write() as uow:
+            for number, blueprint in enumerate(blueprints, 1):
+                version = Version(
+                    id=blueprint.id, number=number, parent=None, author="a", rationale="", created_at=now()
+                )
+                uow.versions.add(version, blueprint.artifacts)
+            uow.versions.set_sources(rule.id, [source])
+        with store.read() as uow:
+            assert [uow.versions.artifacts(each.id) for each in uow.versions.all()] == [b.artifacts for b in blueprints]
+            assert uow.versions.by_number(2) == uow.versions.by_id(blueprints[1].id) == version
+            assert uow.versions.sources(rule.id) == [source]
+
+    def test_a_run_comes_back_with_its_events_in_order(self, store: Store) -> None:
+        run = samples.run(input=AWKWARD_TEXT, status="running")
+        events = StepStarted(step="a", attempt=1), StepFinished(step="a", output="done")
+        ended = run.model_copy(update={"status": "completed", "events": events})
+        with store.write() as uow:
+            uow.runs.add(run)
+            uow.runs.append(run.id, 0, events[:1])
+            uow.runs.append(run.id, 1, events[1:])
+            uow.runs.update(ended)
+        with store.read() as uow:
+            assert (uow.runs.get(run.id), uow.runs.get("run_unknown")) == (ended, None)
+
+    def test_a_conversation_holds_only_one_users_completed_runs(self, store: Store) -> None:
+        mine = [samples.run(str(number), user="ann", session="s") for number in range(3)]
+        others = [samples.run(session="s"), samples.run(user="ann", session="s", status="failed")]
+        with store.write() as uow:
+            for run in mine + others:
+                uow.runs.add(run)
+        with store.read() as uow:
+            assert uow.runs.conversation("s", "ann", 2) == mine[1:]
+            assert uow.runs.conversation("s", None, 9) == others[:1]
+            assert uow.runs.latest(2) == others[::-1]
+
+    def test_feedback_with_one_id_is_stored_once(self, store: Store) -> None:
+        run = samples.run()
+        feedback = Feedback(id=FeedbackId.random(), run_id=run.id, rating=0)
+        with store.write() as uow:
+            uow.runs.add(run)
+            uow.runs.add_feedback(feedback)
+            uow.runs.add_feedback(feedback)
+            assert uow.runs.feedback(run.id) == [feedback]
+
+    def test_a_side_lists_only_its_own_cases(self, store: Store) -> None:
+        learn, heldout = samples.case(AWKWARD_TEXT), samples.case("Hidden", split="heldout")
+        with store.write() as uow:
+            uow.cases.add([learn, heldout])
+            assert (uow.cases.on_side("learn"), uow.cases.on_side("heldout")) == ([learn], [heldout])
+            assert uow.cases.by_stamps([learn.stamp]) == {learn.stamp: learn}
+            assert uow.cases.counts() == uow.cases.group_counts() == {"learn": 1, "heldout": 1}
+
+    def test_a_placement_follows_a_merge_and_outlives_its_case(self, store: Store) -> None:
+        case, joined = samples.case("Hello", split="heldout"), Placement(group="other", split="learn")
+        with store.write() as uow:
+            uow.cases.add([case])
+            uow.cases.place({"key": Placement(group=case.group, split="heldout")})
+            uow.cases.merge_groups([case.group], joined)
+            assert [each.split for each in uow.cases.in_groups(["other"])] == ["learn"]
+            uow.cases.remove(case.id)
+            assert (uow.cases.by_ids([case.id]), uow.cases.placements(["key"])) == ({}, {"key": joined})
+
+    def test_a_lookup_takes_more_ids_than_one_statement_can(self, store: Store) -> None:
+        case = samples.case("Hello")
+        with store.write() as uow:
+            uow.cases.add([case])
+            assert uow.cases.by_ids([*map(str, range(70_000)), case.id]) == {case.id: case}
+
+    def test_forgetting_a_case_drops_its_results_and_no_others(self, store: Store) -> None:
+        gone, kept = samples.case("Gone").id, samples.case("Kept").id
+        reply = LlmReply(message=Message(role="assistant", text="Hi"), usage=Usage(calls=1))
+        with store.write() as uow:
+            for case_id in (gone, kept):
+                uow.results.add(case_id, Evaluation(id=EvaluationId.random(), case_id=case_id, score=1))
+                uow.results.add_reply(case_id, case_id, reply)
+            uow.results.add_reply("proposer", None, reply)
+            uow.results.forget(gone)
+            assert [bool(uow.results.by_key(key)) for key in (gone, kept)] == [False, True]
+            assert [uow.results.reply(key) for key in (gone, "proposer", kept)] == [None, None, reply]
+
+    def test_vectors_are_kept_as_given(self, store: Store) -> None:
+        with store.write() as uow:
+            uow.results.add_vectors({"a": b"\0\1"})
+            uow.results.add_vectors({"a": b"\0\1", "b": b"\2"})
+            assert uow.results.vectors(["a", "missing"]) == {"a": b"\0\1"}
+
+    def test_saving_again_replaces_a_proposal_or_a_look(self, store: Store) -> None:
+        first, second = samples.proposal(), samples.proposal()
+        look = Look(experiment_id=ExperimentId.random(), generation=1, attempt=1)
+        decided, won = first.model_copy(update={"status": "rejected"}), look.model_copy(update={"won": True})
+        with store.write() as uow:
+            for proposal in (first, second, decided):
+                uow.proposals.save(proposal)
+            uow.ledger.save(look)
+            uow.ledger.save(won)
+            assert uow.proposals.all() == [decided, second]
+            assert (uow.ledger.looks(1), uow.ledger.looks(2)) == ([won], [])
+
+    def test_audit_entries_come_back_to_the_letter(self, store: Store) -> None:
+        fields = {
+            "at": now().isoformat(),
+            "actor": "a",
+            "action": "b",
+            "subject": "c",
+            "previous_hash": "",
+            "hash": "h",
+        }
+        entries = [AuditEntry(sequence=number, details='{"z": 1.0,  "a": 2}', **fields) for number in (1, 2)]
+        with store.write() as uow:
+            for entry in entries:
+                uow.audit.append(entry)
+            assert list(uow.audit.entries()) == entries
