@@ -65,7 +65,9 @@ class Agent:
             raise InputError(f"{home.path} already holds an agent. Edit its asi.toml, or choose another folder.")
         model = model or EntryPointRegistry().load("profiles", settings.get("profile", "default")).model
         if not model:
-            raise InputError("An agent needs a model. Give --model, such as openai:gpt-5-mini or ollama:llama3.2.")
+            raise InputError(
+                "An agent needs a model. Give --model, such as gemini:gemini-3.5-flash-lite or ollama:llama3.2."
+            )
         if settings.get("scorer") == "judge":
             settings.setdefault("judge_model", model)
         runtime = Runtime(home, checked({"model": model, **settings}), clients or {})

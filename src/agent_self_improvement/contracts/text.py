@@ -5,6 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from itertools import islice
 
 from pydantic import JsonValue
 
@@ -15,7 +16,6 @@ BYTES_PER_TOKEN = 3.5
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_JSON_START = re.compile(r"[{\[]")
 _MOST_JSON_STARTS = 50
 
 
@@ -43,6 +43,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def well_formed(text: str) -> str:
+    """Replaces half a surrogate pair, which Python and JSON can hold and UTF-8 cannot."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -51,10 +56,10 @@ def estimate_tokens(text: str) -> int:
     return math.ceil(len(text.encode()) / BYTES_PER_TOKEN)
 
 
-def find_json(reply: str) -> JsonValue:
-    """The first JSON object or array in a model's reply, which may wrap it in prose or a code fence."""
+def find_json(reply: str, opening: str = "{") -> JsonValue:
+    """The first JSON object (or, for "[", list) in a model's reply, which may wrap it in prose or a code fence."""
     decoder = json.JSONDecoder()
-    for _, start in zip(range(_MOST_JSON_STARTS), _JSON_START.finditer(reply), strict=False):
+    for start in islice(re.finditer(re.escape(opening), reply), _MOST_JSON_STARTS):
         try:
             found: JsonValue = decoder.raw_decode(reply, start.start())[0]
         except (ValueError, RecursionError):

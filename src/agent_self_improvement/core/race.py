@@ -15,7 +15,8 @@ from agent_self_improvement.core.tally import Tally, require_working
 ROUNDS = (10, 20, 40, 80, 160, 320)
 CLEAR_WIN = 10.0
 """The wealth on learn cases that earns a try on held-out ones: six cases fixed and none broken."""
-ENOUGH_TO_RANK = 40
+CLEAR_LEAD, ENOUGH_TO_RANK = 4.0, 40
+"""The worse half is dropped each round once the leader has this wealth, or this many cases have been seen."""
 
 
 @dataclass
@@ -50,7 +51,7 @@ class Race:
                 continue
             await self.advance(entrants, size)
             entrants = sorted((e for e in entrants if not e.tally.test.hopeless), key=lambda e: e.rank)
-            if entrants and (entrants[0].tally.test.won or size >= ENOUGH_TO_RANK):
+            if entrants and (entrants[0].tally.test.wealth >= CLEAR_LEAD or size >= ENOUGH_TO_RANK):
                 entrants = entrants[: math.ceil(len(entrants) / 2)]
             if not entrants or (len(entrants) == 1 and entrants[0].tally.test.won):
                 return

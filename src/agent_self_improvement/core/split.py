@@ -1,7 +1,7 @@
 """Gives each new input its side, before anyone knows how the agent does on it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from agent_self_improvement.contracts.cases import CaseContent, Placement, Split
 from agent_self_improvement.contracts.persistence import CaseRepository
@@ -22,7 +22,7 @@ def place(cases: Sequence[CaseContent], repository: CaseRepository, settings: Ev
     known = repository.placements({key for case_keys in keys for key in case_keys})
     placed: dict[str, Placement] = {}
     fresh = []
-    for group in _linked(keys + [[key, placement.group] for key, placement in known.items()]):
+    for group in _linked(keys + _already_grouped(known)):
         if earlier := {known[key] for key in group if key in known}:
             placed |= dict.fromkeys(group, _join(earlier, repository))
         else:
@@ -36,6 +36,13 @@ def place(cases: Sequence[CaseContent], repository: CaseRepository, settings: Ev
         placed |= dict.fromkeys(group, Placement(group=min(group), split=split))
     repository.place({key: placement for key, placement in placed.items() if key not in known})
     return [placed[case_keys[0]] for case_keys in keys]
+
+
+def _already_grouped(known: Mapping[str, Placement]) -> list[list[str]]:
+    groups = defaultdict(list)
+    for key, placement in known.items():
+        groups[placement.group].append(key)
+    return list(groups.values())
 
 
 def _join(placements: set[Placement], repository: CaseRepository) -> Placement:

@@ -15,7 +15,7 @@ def changes_for(text: str, baseline: Blueprint) -> dict[str, Artifact | None]:
     """What must change for this text to be the prompt. The list that ends it is read back as rules."""
     backstory, heading, listed = text.rpartition(f"\n{RULES_HEADING}\n")
     lines = [line.strip() for line in listed.splitlines() if line.strip()]
-    if heading and all(line.startswith(("- ", "* ")) for line in lines):
+    if heading and lines and all(line.startswith(("- ", "* ")) for line in lines):
         backstory, rules = backstory.rstrip() + "\n", [line[2:].strip() for line in lines]
     else:
         backstory, rules = text, []

@@ -45,6 +45,10 @@ class Runner:
 def _require_runnable(task: Task) -> None:
     if not task.input.strip():
         raise InputError("The input is empty. Give the agent some text to answer.")
+    try:
+        task.model_dump_json()
+    except ValueError:
+        raise InputError("The input holds bytes that are not UTF-8 text. Decode it first.") from None
     if len(task.input) > MAX_INPUT_CHARACTERS:
         raise InputError(f"The input is over the limit of {MAX_INPUT_CHARACTERS:,} characters. Shorten it.")
 

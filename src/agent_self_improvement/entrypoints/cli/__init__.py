@@ -6,21 +6,30 @@ The modules that declare commands import nothing heavy until a command runs, whi
 import os
 import sys
 
+import typer
+
+from agent_self_improvement.contracts.errors import AsiError, InputError
 from agent_self_improvement.entrypoints.cli import cases, history, improving, running, setup
-from agent_self_improvement.entrypoints.cli.app import app, fail
+from agent_self_improvement.entrypoints.cli.app import app, fail, invocation
 
 __all__ = ["cases", "history", "improving", "main", "running", "setup"]
 
 
 def main() -> None:
-    from agent_self_improvement.contracts.errors import AsiError, InputError
-
+    if "--json" in sys.argv:
+        # Whatever else is printed, by us or by the user's own tools, must not spoil the one JSON value.
+        invocation.json_stream, sys.stdout = sys.stdout, sys.stderr
     try:
-        app(prog_name="asi")
+        "".join(sys.argv).encode()
+    except UnicodeEncodeError:
+        fail("An argument is not UTF-8 text. Check the terminal's encoding.", 2)
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="asi", standalone_mode=False))
+    except typer.TyperException as error:
+        fail(f"{error.format_message()}\nAdd --help to see how the command is used.", 2)
     except AsiError as error:
         fail(str(error), 2 if isinstance(error, InputError) else 1)
     except Exception as error:
         if os.environ.get("ASI_DEBUG"):
             raise
         fail(f"Unexpected {type(error).__name__}: {error}\nRun it again with ASI_DEBUG=1 for the traceback.", 1)
-    sys.exit(0)

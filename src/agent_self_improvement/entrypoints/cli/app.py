@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TextIO
 
 import typer
 from typer.core import TyperGroup
@@ -34,12 +34,13 @@ def group(**options: Any) -> typer.Typer:
     )
 
 
-app = group(cls=Commands, no_args_is_help=True)
+app = group(cls=Commands)
 
 
 @dataclass
 class Invocation:
     folder: Path = Path()
+    json_stream: TextIO | None = None
 
 
 invocation = Invocation()
@@ -104,7 +105,7 @@ def emit(as_json: bool, data: object, show: Callable[[], object]) -> None:
     if as_json:
         from pydantic_core import to_jsonable_python
 
-        print(json.dumps(data, default=to_jsonable_python))
+        print(json.dumps(data, default=to_jsonable_python), file=invocation.json_stream)
     else:
         show()
 
@@ -112,7 +113,7 @@ def emit(as_json: bool, data: object, show: Callable[[], object]) -> None:
 def fail(message: str, status: int, *, printed_json: bool = False) -> NoReturn:
     from agent_self_improvement.contracts.text import printable
 
-    if "--json" in sys.argv and not printed_json:
-        print(json.dumps({"error": message}))
+    if invocation.json_stream and not printed_json:
+        print(json.dumps({"error": message}), file=invocation.json_stream)
     print(f"Error: {printable(message)}", file=sys.stderr)
     sys.exit(status)

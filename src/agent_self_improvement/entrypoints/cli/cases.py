@@ -17,7 +17,7 @@ from agent_self_improvement.entrypoints.cli.app import (
     open_agent,
 )
 
-cases = group(help="Add, list, edit and remove cases.", no_args_is_help=True)
+cases = group(help="Add, list, edit and remove cases.")
 app.add_typer(cases, name="cases")
 
 CaseId = Annotated[str, typer.Argument(metavar="ID")]

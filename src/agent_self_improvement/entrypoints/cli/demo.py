@@ -1,7 +1,6 @@
 """`asi demo`: the whole loop on a small real model. It uses only what any user's program can."""
 
 import shutil
-from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from agent_self_improvement import profiles
 from agent_self_improvement.agent import Agent
 from agent_self_improvement.contracts.errors import AsiError
 from agent_self_improvement.contracts.text import shorten
-from agent_self_improvement.entrypoints.cli import terminal
+from agent_self_improvement.entrypoints.cli.terminal import say, watching
 from agent_self_improvement.entrypoints.cli.views import outcome_json, show_outcome
 
 TASK = Path(__file__).with_name("demo_task")
@@ -21,70 +20,63 @@ NEW_TICKETS = {
 LONGEST_LABEL_TOKENS = 16
 
 
-@dataclass(frozen=True)
-class Demo:
-    quiet: bool
+def run_demo(parent: Path, directory: Path | None, model: str | None, base_url: str | None) -> dict[str, object]:
+    agent = _set_up(parent / directory if directory else _unused(parent), model or profiles.LOCAL.model, base_url)
+    _heading("1. Before: version 1 meets three tickets that are not among its cases")
+    before = _ask(agent)
 
-    def run(self, parent: Path, directory: Path | None, model: str | None, base_url: str | None) -> dict[str, object]:
-        agent = self._set_up(
-            parent / directory if directory else _unused(parent), model or profiles.LOCAL.model, base_url
-        )
-        self._heading("1. Before: version 1 meets three tickets that are not among its cases")
-        before = self._ask(agent)
+    _heading("2. Proposal and proof: asi improve")
+    with watching() as progress:
+        outcome = agent.improve(progress=progress)
+    show_outcome(outcome, agent)
+    result = outcome_json(outcome) | {"folder": agent.folder, "before": before}
+    if outcome.proposal:
+        result["report"] = report = agent.folder / "report.html"
+        agent.reports.write(agent.reports.get(outcome.proposal_id), report)
+    if outcome.verdict == "approved":
+        _heading(f"3. After: version {outcome.version} meets the same tickets")
+        result["after"] = _ask(agent)
+        _heading("4. Rollback: asi rollback")
+        say(f"Version {agent.rollback().version} is active again.")
+        result["rolled_back"] = _ask(agent, limit=1)
 
-        self._heading("2. Proposal and proof: asi improve")
-        with terminal.watching() as progress:
-            outcome = agent.improve(progress=progress)
-        if not self.quiet:
-            show_outcome(outcome, agent)
-        result = outcome_json(outcome) | {"folder": agent.folder, "before": before}
-        if outcome.proposal:
-            result["report"] = report = agent.folder / "report.html"
-            agent.reports.write(agent.reports.get(outcome.proposal_id), report)
-        if outcome.verdict == "approved":
-            self._heading(f"3. After: version {outcome.version} meets the same tickets")
-            result["after"] = self._ask(agent)
-            self._heading("4. Rollback: asi rollback")
-            self._say(f"Version {agent.rollback().version} is active again.")
-            result["rolled_back"] = self._ask(agent, limit=1)
+    _heading("Your turn")
+    if "report" in result:
+        say(f"The report is {result['report']}")
+    again = f"asi rollback {outcome.version}" if outcome.verdict == "approved" else "asi proposals"
+    commands = (f"cd {agent.folder}", again, 'asi run "Where is my order?"', "asi history")
+    say("\n  ".join(("The agent is yours to play with:", *commands)))
+    return result
 
-        self._heading("Your turn")
-        if "report" in result:
-            self._say(f"The report is {result['report']}")
-        again = f"asi rollback {outcome.version}" if outcome.verdict == "approved" else "asi proposals"
-        commands = (f"cd {agent.folder}", again, 'asi run "Where is my order?"', "asi history")
-        self._say("\n  ".join(("The agent is yours to play with:", *commands)))
-        return result
 
-    def _set_up(self, folder: Path, model: str | None, base_url: str | None) -> Agent:
-        # A small model that misses the point rambles, which on a CPU is most of the cost.
-        short = {model: {"max_output_tokens": LONGEST_LABEL_TOKENS}} if model == profiles.LOCAL.model else {}
-        backstory = (TASK / "prompt.txt").read_text(encoding="utf-8")
-        agent = Agent.create(folder, model, backstory=backstory, base_url=base_url, models=short)
-        imported = agent.cases.add(shutil.copy(TASK / "tickets.csv", folder))
-        self._say(f"An agent on {model} routes a shop's support tickets. Its prompt:\n\n  {backstory.strip()}\n")
-        self._say(
-            f"It has {imported.added} tickets, all model-written and model-labelled: "
-            f"{imported.learn} to learn from, and {imported.heldout} held out."
-        )
-        return agent
+def _set_up(folder: Path, model: str | None, base_url: str | None) -> Agent:
+    # A small model that misses the point rambles, which on a CPU is most of the cost.
+    short = {model: {"max_output_tokens": LONGEST_LABEL_TOKENS}} if model == profiles.LOCAL.model else {}
+    backstory = (TASK / "prompt.txt").read_text(encoding="utf-8")
+    agent = Agent.create(folder, model, backstory=backstory, base_url=base_url, models=short)
+    imported = agent.cases.add(shutil.copy(TASK / "tickets.csv", folder))
+    say(f"An agent on {model} routes a shop's support tickets. Its prompt:\n\n  {backstory.strip()}\n")
+    say(
+        f"It has {imported.added} tickets, all model-written and model-labelled: "
+        f"{imported.learn} to learn from, and {imported.heldout} held out."
+    )
+    return agent
 
-    def _ask(self, agent: Agent, limit: int | None = None) -> list[dict[str, str]]:
-        answers = []
-        for ticket, team in list(NEW_TICKETS.items())[:limit]:
-            run = agent.run(ticket)
-            if run.error:
-                raise AsiError(run.error)
-            mark = "right" if run.output.strip().casefold() == team else f"wrong: it is {team}"
-            self._say(f"  {ticket}\n    -> {shorten(run.output, 70)}  ({mark})")
-            answers.append({"input": ticket, "expected": team, "output": run.output})
-        return answers
 
-    def _heading(self, text: str) -> None:
-        self._say(f"\n{text}", "bold cyan")
+def _ask(agent: Agent, limit: int | None = None) -> list[dict[str, str]]:
+    answers = []
+    for ticket, team in list(NEW_TICKETS.items())[:limit]:
+        run = agent.run(ticket)
+        if run.error:
+            raise AsiError(run.error)
+        mark = "right" if run.output.strip().casefold() == team else f"wrong: it is {team}"
+        say(f"  {ticket}\n    -> {shorten(run.output, 70)}  ({mark})")
+        answers.append({"input": ticket, "expected": team, "output": run.output})
+    return answers
 
-    def _say(self, text: str, style: str = "") -> None:
-        terminal.say(text, style, to=terminal.err if self.quiet else terminal.out)
+
+def _heading(text: str) -> None:
+    say(f"\n{text}", "bold cyan")
 
 
 def _unused(parent: Path) -> Path:

@@ -17,15 +17,15 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Watch a small real model improve, with the proof, and roll back."""
-    from agent_self_improvement.entrypoints.cli.demo import Demo
+    from agent_self_improvement.entrypoints.cli.demo import run_demo
 
-    emit(as_json, Demo(quiet=as_json).run(invocation.folder, directory, model, base_url), lambda: None)
+    emit(as_json, run_demo(invocation.folder, directory, model, base_url), lambda: None)
 
 
 @app.command()
 def init(
     directory: Annotated[Path, typer.Argument(metavar="[DIR]", help="The agent's folder.")] = Path(),
-    model: Annotated[str | None, typer.Option(help="PROVIDER:NAME, such as openai:gpt-5-mini.")] = None,
+    model: Annotated[str | None, typer.Option(help="PROVIDER:NAME, such as gemini:gemini-3.5-flash-lite.")] = None,
     base_url: Annotated[str | None, typer.Option(help="The model's server.")] = None,
     prompt: Annotated[Path | None, typer.Option(metavar="FILE", help="The starting prompt.")] = None,
     scorer: Annotated[str, typer.Option(help="How answers are scored.")] = "exact",

@@ -1,4 +1,4 @@
-"""From a name such as `openai:gpt-5-mini` to where that model is, what it can take and what it costs."""
+"""From a name such as `gemini:gemini-3.5-flash-lite` to where that model is, what it can take and what it costs."""
 
 from collections.abc import Mapping
 from functools import cache

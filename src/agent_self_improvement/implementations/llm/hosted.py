@@ -17,6 +17,7 @@ from pydantic_core import from_json
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import ModelUnavailable
 from agent_self_improvement.contracts.llm import Delta, Endpoint, FinishReason, LlmReply, LlmRequest, Message, ToolCall
+from agent_self_improvement.contracts.text import well_formed
 from agent_self_improvement.implementations.llm.hosted_errors import translate
 
 TRACE_HEADER = "X-Client-Request-Id"
@@ -26,6 +27,7 @@ _PARTS = TypeAdapter(list[ai.ModelResponsePart])
 
 # A temperature is always sent, and pydantic-ai drops it for the models that reject one.
 warnings.filterwarnings("ignore", category=exceptions.UnsupportedSettingWarning)
+warnings.filterwarnings("ignore", message=r"Sampling parameters \['temperature'\]")
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ def _from_provider(response: ai.ModelResponse) -> Message:
     calls = tuple(_call(part) for part in response.tool_calls)
     # Only a turn with tool calls is ever sent back to the provider.
     opaque: JsonValue = _PARTS.dump_python(list(response.parts), mode="json", exclude_none=True) if calls else None
-    return Message(role="assistant", text=response.text or "", calls=calls, opaque=opaque)
+    return Message(role="assistant", text=well_formed(response.text or ""), calls=calls, opaque=opaque)
 
 
 def _call(part: ai.ToolCallPart) -> ToolCall:

@@ -18,7 +18,7 @@ def translate(error: Exception, endpoint: Endpoint) -> AsiError:
     model, said = endpoint.model, _what_it_said(error, endpoint)
     where = f" at {endpoint.base_url}" if endpoint.base_url else ""
     match error:
-        case ai.ModelContextWindowExceededError():
+        case ai.ModelContextWindowExceededError() | ai.ModelAPIError(provider_error_type="exceed_context_size_error"):
             return ContextOverflow(model, said)
         case ai.ContentFilterError():
             return AgentFailure(f"{model} blocked the prompt or its reply ({said}). Reword the input or the backstory.")

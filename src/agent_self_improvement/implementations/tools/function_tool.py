@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from agent_self_improvement.contracts.errors import InputError, MachineryError
 from agent_self_improvement.contracts.llm import ToolSpec
 from agent_self_improvement.contracts.records import explain
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.contracts.text import shorten, well_formed
 from agent_self_improvement.contracts.tools import Arguments, RunContext, ToolRefusal, ToolTraits
 from agent_self_improvement.support.calling import call_user_code
 
@@ -53,7 +53,7 @@ class FunctionTool:
             raise ToolRefusal(f"{type(error).__name__}: {error}") from error
         except Exception as error:
             raise MachineryError(f"The tool {self.spec.name} failed with {type(error).__name__}: {error}") from error
-        return result if isinstance(result, str) else to_json(result, fallback=str).decode()
+        return well_formed(result) if isinstance(result, str) else to_json(result, fallback=str).decode()
 
     def _keywords(self, arguments: Arguments) -> dict[str, Any]:
         try:

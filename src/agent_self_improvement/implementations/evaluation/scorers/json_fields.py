@@ -21,9 +21,9 @@ class JsonFields(Scorer):
         return None if structured else "its expected answer is not a JSON object or list"
 
     async def score(self, case: Case, run: Run, context: ScoringContext) -> Score:
-        reply = find_json(run.output)
+        reply = find_json(run.output, opening=case.expected_text.lstrip()[0])
         if reply is None:
-            return Score(value=0, reason="The reply holds no JSON.")
+            return Score(value=0, reason="The reply holds no JSON of the expected kind.")
         expected, given = dict(_fields(from_json(case.expected_text))), dict(_fields(reply))
         faults = [
             f"{path} is {as_text(given[path])!r}, not {as_text(value)!r}" if path in given else f"{path} is missing"

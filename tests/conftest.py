@@ -1,0 +1,77 @@
+import os
+
+import pytest
+import stamina
+from hypothesis import settings
+
+from agent_self_improvement import Agent
+from agent_self_improvement.testing import ScriptedModel
+from tests.helpers import desk
+from tests.helpers.servers import Server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_real_provider(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OLLAMA_")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def no_backoff():
+    with stamina.set_testing(True, attempts=10, cap=True):
+        yield
+
+
+@pytest.fixture
+def model():
+    return ScriptedModel(desk.answer)
+
+
+@pytest.fixture
+def make_agent(tmp_path, model):
+    def make(backstory=desk.UNTAUGHT, *, cases=(), script=None, folder="agent", clients=None, **settings):
+        clients = {"test:agent": ScriptedModel(script) if script else model, **(clients or {})}
+        settings = {"embeddings": False, "proposers": ["examples"], **settings}
+        agent = Agent.create(tmp_path / folder, "test:agent", backstory=backstory, clients=clients, **settings)
+        if cases:
+            agent.cases.add(cases)
+        return agent
+
+    return make
+
+
+@pytest.fixture
+def write_code(tmp_path):
+    def write(name, source):
+        (tmp_path / "agent").mkdir(exist_ok=True)
+        (tmp_path / "agent" / name).write_text(source)
+
+    return write
+
+
+@pytest.fixture
+def serve():
+    servers = []
+
+    def start(model=None):
+        servers.append(Server(model or ScriptedModel(desk.answer)))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture(scope="session")
+def needs():
+    """Skips on a user's machine for want of something that CI always has."""
+
+    def check(available, reason):
+        if not available:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+    return check

@@ -1,0 +1,253 @@
+"""Each hosted adapter, through its provider's real SDK, against a loopback server."""
+
+import json
+import time
+
+import pytest
+
+from agent_self_improvement import Agent
+from agent_self_improvement.composition_root import create_runtime_family
+from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.errors import SetupError
+from agent_self_improvement.contracts.llm import LlmReply, Message, ToolCall
+from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.testing import ScriptedModel, call
+from agent_self_improvement.testing.suites import LlmClientContract
+from tests.helpers import desk
+from tests.helpers.servers import BrokenStream, HttpError, closed_port_url
+from tests.helpers.wire import SIGNATURE
+
+KEY = "test-key-0123456789abcdef"
+KEYS = {"OPENAI_API_KEY": KEY, "ANTHROPIC_API_KEY": KEY, "GEMINI_API_KEY": KEY}
+GEMINI, OPENAI, ANTHROPIC = "gemini:gemini-3.5-flash-lite", "openai:gpt-6.1-terra", "anthropic:claude-haiku-4-5"
+OLLAMA, COMPATIBLE = "ollama:llama3.2", "openai-compatible:small"
+EVERY = [GEMINI, OPENAI, ANTHROPIC, OLLAMA, COMPATIBLE]
+TOOLS = "def weather(city: str, days: int = 1) -> str:\n    'Looks up the weather.'\n    return 'cold'\n"
+
+
+def reply(text="", finish="stop", tokens=20, **more):
+    usage = Usage(calls=1, input_tokens=tokens, output_tokens=5)
+    return LlmReply(message=Message(role="assistant", text=text), finish=finish, usage=usage, **more)
+
+
+def openai_error(status, code, message, kind=None, **headers):
+    return HttpError(status, {"error": {"message": message, "type": kind or code, "code": code}}, headers)
+
+
+def anthropic_error(kind, message):
+    return {"type": "error", "error": {"type": kind, "message": message}}
+
+
+def gemini_quota(quota_id, delay):
+    details = [
+        {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [{"quotaId": quota_id}]},
+        {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": delay},
+    ]
+    message = "You exceeded your current quota, please check your plan and billing details."
+    return HttpError(
+        429, {"error": {"code": 429, "status": "RESOURCE_EXHAUSTED", "message": message, "details": details}}
+    )
+
+
+@pytest.fixture
+def hosted(tmp_path, serve, monkeypatch, write_code):
+    for name, value in KEYS.items():
+        monkeypatch.setenv(name, value)
+    write_code("weather_tools.py", TOOLS)
+
+    def make(model, script, **settings):
+        server = serve(ScriptedModel(script))
+        return Agent.create(tmp_path / "agent", model, base_url=server.url, embeddings=False, **settings), server
+
+    return make
+
+
+@pytest.mark.parametrize("name", EVERY)
+class TestAdapter(LlmClientContract):
+    @pytest.fixture
+    def connect(self, name, serve):
+        factory = create_runtime_family("default").llm_factory
+        return lambda model: factory.create_catalog(Settings(model=name, base_url=serve(model).url), KEYS, {}).connect(
+            name
+        )
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_a_truncated_reply_is_marked_and_a_blocked_one_fails_the_run(hosted, name):
+    agent, _ = hosted(name, [reply("Half an ans", "length"), reply("", "length"), reply(finish="blocked")])
+    for text in ("Half an ans", ""):
+        run = agent.run("Hello")
+        assert (run.output, run.events[2].finish) == (text, "length")
+    assert "blocked" in agent.run("Hello").error
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_only_our_layer_retries_a_server_error(hosted, name, no_backoff):
+    agent, server = hosted(name, lambda request: HttpError(503, {"error": {"message": "Down"}}), limits={"attempts": 3})
+    assert "unavailable" in agent.run("Hello").error
+    assert len(server.bodies) == 3
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_a_dropped_stream_is_retried_and_the_listener_starts_again(hosted, name, no_backoff):
+    agent, _ = hosted(name, [BrokenStream("A false start"), "The answer"])
+    deltas = []
+    assert agent.run("Hello", on_text=deltas.append).output == "The answer"
+    restart = next(number for number, delta in enumerate(deltas) if delta.restart)
+    assert "".join(delta.text for delta in deltas[restart:]) == "The answer"
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_examples_with_tool_calls_and_a_schema_for_reflection_are_accepted(hosted, name):
+    def script(request):
+        if "improve the instructions" in request.messages[0].text:
+            return json.dumps({"diagnosis": "", "add": [], "drop": []})
+        taught = any(turn.calls for turn in request.messages)
+        if taught and request.messages[-1].role == "user":
+            return call("weather", city=request.messages[-1].text)
+        return "Done"
+
+    agent, _ = hosted(name, script, tools=["weather_tools:weather"], scorer="calls")
+    agent.cases.add(
+        [{"input": f"City{n}", "expected": [{"name": "weather", "arguments": {"city": f"City{n}"}}]} for n in range(24)]
+    )
+    outcome = agent.improve()
+    assert outcome.verdict == "approved"
+    assert not any("skipped" in reason for reason in outcome.reasons)
+
+
+@pytest.mark.parametrize(
+    ("name", "error"),
+    [
+        (OPENAI, openai_error(429, "rate_limit_exceeded", "Slow down", "requests", **{"Retry-After": "1"})),
+        (ANTHROPIC, HttpError(429, anthropic_error("rate_limit_error", "Slow down"), {"retry-after": "1"})),
+        (GEMINI, gemini_quota("GenerateRequestsPerMinutePerProjectPerModel-FreeTier", "1s")),
+    ],
+)
+def test_a_rate_limit_waits_as_long_as_the_provider_asks(hosted, name, error):
+    times = []
+
+    def script(request):
+        times.append(time.monotonic())
+        return error if len(times) == 1 else "Fine"
+
+    agent, _ = hosted(name, script)
+    run = agent.run("Hello")
+    assert (run.output, run.usage.calls) == ("Fine", 1)
+    assert times[1] - times[0] >= 0.99
+
+
+@pytest.mark.parametrize(
+    ("name", "error", "cause"),
+    [
+        (OPENAI, openai_error(429, "insufficient_quota", "You exceeded your current quota"), "quota"),
+        (GEMINI, gemini_quota("GenerateRequestsPerDayPerProjectPerModel-FreeTier", "30s"), "quota"),
+        (OPENAI, openai_error(401, "invalid_api_key", f"Incorrect API key provided: {KEY}"), "OPENAI_API_KEY"),
+        (ANTHROPIC, HttpError(401, anthropic_error("authentication_error", "invalid x-api-key")), "ANTHROPIC_API_KEY"),
+        (OLLAMA, HttpError(404, {"error": {"message": "model 'llama3.2' not found"}}), "not found"),
+    ],
+)
+def test_what_cannot_pass_is_not_retried_and_stops_the_job(hosted, name, error, cause):
+    agent, server = hosted(name, lambda request: error, limits={"concurrency": 1})
+    with pytest.raises(SetupError, match=cause) as raised:
+        agent.eval(desk.cases(5))
+    assert len(server.bodies) == 1
+    assert KEY not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "error"),
+    [
+        (OPENAI, openai_error(400, "context_length_exceeded", "Your input exceeds the context window.")),
+        (
+            ANTHROPIC,
+            HttpError(400, anthropic_error("invalid_request_error", "prompt is too long: 9 tokens > 8 maximum")),
+        ),
+        (
+            COMPATIBLE,
+            openai_error(400, 400, "the request exceeds the available context size", "exceed_context_size_error"),
+        ),
+    ],
+)
+def test_an_overflow_counts_against_the_version(hosted, name, error):
+    agent, _ = hosted(name, lambda request: error)
+    card = agent.eval(desk.cases(1))
+    assert (card.score, card.errors) == (0, 0)
+    assert "context limit" in card.results[0].evaluation.reason
+
+
+def test_ollama_never_gets_a_prompt_that_it_would_silently_cut(hosted):
+    agent, server = hosted(OLLAMA, ["Hi"])
+    assert "context limit" in agent.run("word " * 5000).error
+    assert server.bodies == []
+    agent.run("Hello")
+    assert server.bodies[0]["temperature"] == 0
+
+
+def test_anthropics_overload_in_mid_stream_is_retried_and_both_attempts_are_metered(hosted, no_backoff):
+    agent, _ = hosted(ANTHROPIC, [BrokenStream("Half way", anthropic_error("overloaded_error", "Overloaded")), "Whole"])
+    card = agent.eval([{"input": "Hello", "expected": "Whole"}])
+    assert (card.score, card.usage.calls) == (1, 2)
+
+
+def test_anthropics_cached_tokens_count_as_input_and_cost_less(hosted):
+    agent, _ = hosted(
+        ANTHROPIC, [reply("A", tokens=1000), reply("B", tokens=1000, cache_read_tokens=900, cache_write_tokens=50)]
+    )
+    plain, cached = agent.run("Hello").usage, agent.run("Hello").usage
+    assert plain.input_tokens == cached.input_tokens == 1000
+    assert 0 < cached.usd < plain.usd / 2
+
+
+def test_geminis_thought_signature_goes_back_unchanged(hosted):
+    agent, server = hosted(GEMINI, [call("weather", city="Oslo"), "Cold"], tools=["weather_tools:weather"])
+    assert agent.run("Weather?").output == "Cold"
+    (asked,) = server.bodies[1]["contents"][1]["parts"]
+    assert asked["thoughtSignature"] == SIGNATURE
+
+
+def test_an_openai_reasoning_model_gets_responses_and_no_temperature(hosted):
+    agent, server = hosted(OPENAI, ["Hi"])
+    agent.run("Hello")
+    assert "input" in server.bodies[0]
+    assert not {"temperature", "max_tokens"} & server.bodies[0].keys()
+
+
+def test_a_compatible_server_never_sees_the_openai_key_and_has_no_price(hosted):
+    agent, server = hosted("openai-compatible:gpt-4o-mini", ["Hi"])
+    assert agent.run("Hello").usage.usd is None
+    assert KEY not in str(server.headers[0])
+
+
+def test_arguments_that_are_not_json_go_back_to_the_model(hosted):
+    garbled = ToolCall(name="weather", unreadable='{"city": ')
+    agent, server = hosted(OPENAI, [garbled, "Sorry"], tools=["weather_tools:weather"])
+    run = agent.run("Weather?")
+    assert [event.outcome for event in run.events if event.type == "tool_returned"] == ["refused"]
+    assert "not a JSON object" in server.model.requests[1].messages[-1].text
+
+
+def test_a_slow_model_times_out_with_the_setting_to_raise(hosted):
+    agent, _ = hosted(COMPATIBLE, lambda request: time.sleep(2) or "Late", limits={"model_seconds": 0.2, "attempts": 1})
+    assert "limits.model_seconds" in agent.run("Hello").error
+
+
+def test_an_unreachable_model_is_named_with_its_address(tmp_path, no_backoff):
+    url = closed_port_url()
+    error = Agent.create(tmp_path, COMPATIBLE, base_url=url).run("Hello").error
+    assert f"Cannot reach {COMPATIBLE} at {url}" in error
+
+
+def test_a_key_is_needed_only_for_a_call_and_may_come_from_dotenv(tmp_path, serve):
+    server = serve(ScriptedModel(["Hi"]))
+    assert "Set OPENAI_API_KEY" in Agent.create(tmp_path, OPENAI, base_url=server.url).run("Hello").error
+    (tmp_path / ".env").write_text(f"OPENAI_API_KEY={KEY}\n")
+    assert Agent.open(tmp_path).run("Hello").output == "Hi"
+    assert server.headers[0]["Authorization"] == f"Bearer {KEY}"
+
+
+def test_the_agents_base_url_is_not_used_for_another_provider():
+    settings = Settings(model=COMPATIBLE, base_url="http://127.0.0.1:1/v1")
+    catalog = create_runtime_family("default").llm_factory.create_catalog(settings, KEYS, {})
+    assert catalog.describe(OPENAI).base_url is None
+    assert catalog.describe("openai-compatible:large").base_url == settings.base_url

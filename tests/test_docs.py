@@ -1,0 +1,59 @@
+"""The docs stay in step with the product."""
+
+import re
+from pathlib import Path
+
+import pytest
+import typer
+
+from agent_self_improvement.contracts.settings import EvidenceSettings, GateSettings, Limits, ModelOptions, Settings
+from agent_self_improvement.core import statistics
+from agent_self_improvement.entrypoints.cli.app import app
+from tests.helpers import desk
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
+
+
+def test_every_setting_is_documented():
+    kinds = Settings, Limits, EvidenceSettings, GateSettings, ModelOptions
+    names = [name for kind in kinds for name in kind.model_fields]
+    assert [name for name in names if not re.search(rf"[`\[]{name}\b", page("settings.md"))] == []
+
+
+def test_every_command_is_documented():
+    assert [name for name in typer.main.get_command(app).commands if f"`{name}" not in page("reference.md")] == []
+
+
+@pytest.mark.parametrize("source", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
+def test_every_link_leads_somewhere(source):
+    targets = re.findall(r"\]\((?!https:)([^)#]+)", source.read_text())
+    assert [target for target in targets if not (source.parent / target).exists()] == []
+
+
+def test_the_ledgers_table_is_right():
+    rows = re.findall(r"^\| (\d+) \| ([\d,]+) \| (\d+) \|$", page("evidence.md"), re.MULTILINE)
+    assert len(rows) == 4
+    for attempt, wealth, fixes in rows:
+        goal = statistics.threshold(int(attempt))
+        assert (f"{goal:,.0f}", statistics.fixes_needed(goal)) == (wealth, int(fixes))
+
+
+def test_the_scripted_model_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(blocks("reference.md", "python")[-1], names := {})
+    assert len(names["model"].requests) == 1
+
+
+def test_the_workflow_example_runs(make_agent):
+    agent = make_agent(script=["A long draft", "Short"])
+    desk.adopt(agent, workflow=blocks("agents.md", "yaml")[0])
+    assert agent.run("Hi").output == "Short"
