@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from agent_self_improvement.contracts import ids
 from agent_self_improvement.contracts.artifacts import ChangeSet, ModelSettings, Rule, SystemMessage, version_id
 from agent_self_improvement.contracts.budget import Budget, Usage
-from agent_self_improvement.contracts.text import printable
+from agent_self_improvement.contracts.text import points, printable
 
 names = st.sampled_from(["backstory", "rule/0001", "rule/0002", "settings"])
 versions = st.dictionaries(names, st.builds(Rule, text=st.sampled_from("abc")))
@@ -56,3 +56,7 @@ def test_a_child_budget_draws_on_its_parent():
 
 def test_control_characters_are_shown_and_not_obeyed():
     assert printable("a\x1b[2J\r\n\u202eb\tc\r") == "a\\x1b[2J\n\\u202eb\tc\\r"
+
+
+def test_a_small_gain_is_not_rounded_to_nothing():
+    assert [points(gain) for gain in (0.615, 0.0023, 0.0, -1e-7, -0.2)] == ["+62", "+0.2", "+0", "+0", "-20"]

@@ -40,6 +40,7 @@ class TestFileCaseReader(CaseReaderContract):
         "input|expected\nOù, donc?|007\nSecond|NA",
         "\ufeffsep=;\nINPUT;Expected\nOù, donc?;007\nSecond;NA\n",
         "Our tickets, March\nText\n\nQuestion;Answer;;\n;;;\nOù, donc?;007;;\n\nSecond;NA\n",
+        '```csv\ninput,expected\n"Où, donc?",007\nSecond,NA\n```\n',
         'input, expected\n"Où, donc?", 007\nSecond, NA\n',
         ',Expected Output,text\n0,007,"Où, donc?"\n1,NA,Second\n',
         'input,expected\n"Où, donc?",007\ninput,expected\nSecond,NA\n',
@@ -76,6 +77,8 @@ def test_another_encoding_is_refused_until_it_is_named(read, encoding):
         ("a.jsonl", '{"input": "a"}\n\n{"input": \n', "line 3 is not JSON"),
         ("a.jsonl", '["a"]\n', "line 1 is not a JSON object"),
         ("a.jsonl", '{"input": "\\ud800"}\n', "line 1"),
+        ("a.jsonl", '{"input": "a", "expected": [{"name": null, "arguments": {}}]}', "line 1.*each call"),
+        ("a.jsonl", '{"input": NaN, "expected": "a"}', "line 1 has no input"),
         ("a.jsonl", "[" * 100_000, "too deep"),
         ("a.jsonl", '{"input": "a", "expected": ' + "[" * 400 + "]" * 400 + "}", "line 1"),
         ("a.jsonl", '{"input": "a", "tool_results": [{"result": 1}]}', "line 1.*name"),
@@ -115,6 +118,11 @@ def test_every_part_of_a_case_reads_the_same_from_csv_and_jsonl(read):
         ["Order 7 broke", "Sorry"],
         {"ok": True},
     )
+
+
+def test_calls_copied_from_a_log_may_carry_other_keys(read):
+    (case,) = read('{"input": "a", "expected": [{"id": "c1", "name": " f", "arguments": "{\\"n\\": 1}"}]}', "a.jsonl")
+    assert case.expected_calls == (call("f", n=1),)
 
 
 def test_an_empty_list_means_no_call_only_beside_calls(read):

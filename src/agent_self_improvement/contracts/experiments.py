@@ -10,6 +10,7 @@ from agent_self_improvement.contracts.cases import Split
 from agent_self_improvement.contracts.evaluation import TOLERANCE
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId, ExperimentId
 from agent_self_improvement.contracts.records import Record, now
+from agent_self_improvement.contracts.text import points
 
 Conclusion = Literal["proven", "promising", "no_gain", "untested"]
 CheckKind = Literal["safety", "golden", "required", "slice"]
@@ -79,7 +80,7 @@ class Comparison(Record):
     def __str__(self) -> str:
         return (
             f"{self.baseline_score:.0%} to {self.candidate_score:.0%} on {len(self.pairs)} {self.side} cases: "
-            f"{self.gain * 100:+.0f} points (95% interval {self.low * 100:+.0f} to {self.high * 100:+.0f}), "
+            f"{points(self.gain)} points (95% interval {points(self.low)} to {points(self.high)}), "
             f"{self.fixed} fixed and {self.broken} broken"
         )
 

@@ -52,6 +52,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def points(gain: float) -> str:
+    """A difference in score, in points out of 100. One that rounding would hide keeps its first digit."""
+    return f"{gain * 100:+.1g}" if 1e-4 < abs(gain) < 0.005 else f"{round(gain * 100):+d}"
+
+
 def estimate_tokens(text: str) -> int:
     return math.ceil(len(text.encode()) / BYTES_PER_TOKEN)
 

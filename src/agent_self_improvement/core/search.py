@@ -9,7 +9,7 @@ from agent_self_improvement.contracts.errors import AgentFailure, AsiError, Budg
 from agent_self_improvement.contracts.improvement import Dossier, Proposer, Submission
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.prompts import PromptValidator
-from agent_self_improvement.contracts.text import counted, shorten
+from agent_self_improvement.contracts.text import counted, points, shorten
 from agent_self_improvement.core import graph
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.casebook import Casebook
@@ -60,7 +60,7 @@ class Search:
             )
         raced = sorted((e for e in entrants if e.tally.pairs), key=lambda e: (-e.reached, e.rank))
         findings.notes += [
-            f"Tried: {shorten(e.submission.rationale, 90)} {e.tally.gain * 100:+.0f} points on "
+            f"Tried: {shorten(e.submission.rationale, 90)} {points(e.tally.gain)} points on "
             f"{counted(len(e.tally.pairs), 'learn case')}."
             for e in raced
         ]

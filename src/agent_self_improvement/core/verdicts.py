@@ -1,6 +1,6 @@
 """The verdict policy: from the gates' results to a decision, and advice for whoever reads it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.experiments import Experiment
@@ -10,6 +10,7 @@ LEARN_CAVEAT = (
     "These figures come from learn cases, which also served to choose the change. The interval is widened "
     "for that choice, but only held-out cases can prove a gain."
 )
+EARLY_STOP_CAVEAT = "The test stops as soon as a gain is certain enough, so its size is known only roughly."
 AUTHOR_CAVEAT = "The author is a person, who could have read the held-out cases."
 SCOPE_CAVEAT = "The result speaks of inputs like the stored cases, and of no others."
 
@@ -21,20 +22,27 @@ def decide(results: Sequence[GateResult], dossier: Dossier, binding: Binding, us
         decision = "rejected"
     elif outcomes == {"pass"} and experiment and experiment.conclusion == "proven":
         decision = "approved"
-    notes = []
-    if experiment and experiment.heldout:
-        notes = [SCOPE_CAVEAT, AUTHOR_CAVEAT] if dossier.submission.author == OPERATOR else [SCOPE_CAVEAT]
-    elif experiment and experiment.learn:
-        notes = [LEARN_CAVEAT]
     return Verdict(
         decision=decision,
         gates=tuple(results),
         binding=binding,
         experiment=experiment,
         recommendation=_recommend(decision, experiment),
-        notes=tuple(notes),
+        notes=tuple(_caveats(dossier)),
         usage=usage,
     )
+
+
+def _caveats(dossier: Dossier) -> Iterator[str]:
+    experiment = dossier.experiment
+    if experiment and experiment.heldout:
+        if experiment.conclusion == "proven":
+            yield EARLY_STOP_CAVEAT
+        yield SCOPE_CAVEAT
+        if dossier.submission.author == OPERATOR:
+            yield AUTHOR_CAVEAT
+    elif experiment and experiment.learn:
+        yield LEARN_CAVEAT
 
 
 def _recommend(decision: Decision, experiment: Experiment | None) -> str:

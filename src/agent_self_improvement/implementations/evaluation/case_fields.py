@@ -45,18 +45,18 @@ def expectation(value: Any) -> Fields:
     """A list of `{"name", "arguments"}` expects tool calls. Anything else is the answer itself."""
     try:
         listed = _json(value, list)
-        if listed and all(isinstance(call, dict) and call.keys() == {"name", "arguments"} for call in listed):
-            return {"expected_calls": as_calls(listed), "expected": None}
     except (ValueError, RecursionError):
-        pass
+        listed = []
+    if any(isinstance(call, dict) and call.keys() >= {"name", "arguments"} for call in listed):
+        return {"expected_calls": as_calls(listed), "expected": None}
     return {"expected": as_text(value) if isinstance(value, bool) else value}
 
 
 def as_calls(value: Any) -> tuple[ToolCall, ...]:
     calls = _json(value, list)
-    if not all(isinstance(call, dict) and "name" in call for call in calls):
+    if not all(isinstance(call, dict) and isinstance(call.get("name"), str) and call["name"] for call in calls):
         raise ValueError('each call must look like {"name": ..., "arguments": {...}}')
-    return tuple(ToolCall(name=call["name"], arguments=_json(call.get("arguments") or {}, dict)) for call in calls)
+    return tuple(ToolCall(name=call["name"].strip(), arguments=_json(call.get("arguments") or {}, dict)) for call in calls)
 
 
 def empty_list_as_no_calls(case: CaseContent) -> CaseContent:

@@ -37,7 +37,10 @@ class FileCaseReader:
         return CaseFile(cases=tuple(cases), columns=roles)
 
     def revise(self, case: CaseContent, expected: str) -> CaseContent:
-        revised = case.model_copy(update=case_fields.expectation(expected))
+        try:
+            revised = case.model_copy(update=case_fields.expectation(expected))
+        except ValueError as error:
+            raise InputError(f"The expected calls cannot be read: {error}.") from None
         if case.expected is None and case.expected_calls is not None:
             revised = case_fields.empty_list_as_no_calls(revised)
         if revised.expected is None and case.expected_calls is not None:
@@ -52,4 +55,7 @@ def _text_of(path: Path, encoding: str | None) -> str:
     if path.suffix.lower() in SPREADSHEETS:
         raise InputError(f"{path} is a workbook. Save it as CSV (UTF-8), and give that file.")
     advice = "Name its encoding with --encoding, such as cp1252 or utf-16."
-    return read_text(path, MAX_FILE_BYTES, encoding, advice)
+    text = read_text(path, MAX_FILE_BYTES, encoding, advice)
+    # Cases pasted from a chat come in a code fence. Its first line stays, empty, so that line numbers hold.
+    fenced = text.startswith("```") and text.rstrip().endswith("\n```")
+    return text[text.index("\n") : text.rindex("```")] if fenced else text

@@ -47,7 +47,8 @@ def json_array(text: str, columns: Columns) -> list[Row]:
 def _parse(text: str, first_line: int, advice: str) -> tuple[Any, Any]:
     """The value, and the value again with its numbers left as text."""
     try:
-        return json.loads(text), json.loads(text, parse_float=str, parse_int=str)
+        # A data frame writes NaN for an empty cell.
+        return json.loads(text, parse_constant=lambda word: None), json.loads(text, parse_float=str, parse_int=str)
     except json.JSONDecodeError as error:
         raise InputError(f"line {first_line + error.lineno - 1} is not JSON ({error.msg}). {advice}") from None
     except (RecursionError, ValueError):
@@ -58,7 +59,7 @@ def _json_row(place: str, parsed: Any, as_typed: Any) -> Row:
     if not isinstance(parsed, dict):
         raise InputError(f'{place} is not a JSON object. Write each case as {{"input": ..., "expected": ...}}.')
     return Row(
-        place, {key: value if isinstance(value, dict | list) else as_typed[key] for key, value in parsed.items()}
+        place, {key: value if isinstance(value, dict | list | None) else as_typed[key] for key, value in parsed.items()}
     )
 
 

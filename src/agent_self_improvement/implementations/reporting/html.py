@@ -3,6 +3,7 @@
 import jinja2
 
 from agent_self_improvement.contracts.reporting import Report
+from agent_self_improvement.contracts.text import points
 from agent_self_improvement.implementations.reporting.plot import Plot
 
 
@@ -15,7 +16,7 @@ class HtmlRenderer:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        environment.filters["points"] = lambda gain: f"{round(gain * 100):+d}"
+        environment.filters["points"] = points
         environment.filters["percent"] = lambda share: f"{share:.0%}"
         verdict = report.proposal.verdict
         experiment = verdict.experiment if verdict else None
