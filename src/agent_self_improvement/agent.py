@@ -41,7 +41,7 @@ class Agent:
         self.folder = runtime.folder.path
         self.runs = Runs(runtime.store)
         self.audit = AuditLog(runtime.store)
-        self.versions = Versions(runtime.store, runtime.blueprints, runtime.backstory)
+        self.versions = Versions(runtime.store, runtime.blueprints, runtime.backstory, runtime.validator)
         self.cases = Cases(runtime.store, runtime.settings, runtime.reader, runtime.blueprints, runtime.backstory)
         self.proposals = Proposals(runtime.docket, runtime.blueprints, runtime.backstory, lambda: runtime.pipeline)
         runtime.backstory.sync()
@@ -95,7 +95,11 @@ class Agent:
     def reports(self) -> Reports:
         runtime = self._runtime
         return Reports(
-            runtime.store, runtime.docket, runtime.blueprints, runtime.family.reporting_factory.create_renderers()
+            runtime.store,
+            runtime.docket,
+            runtime.blueprints,
+            runtime.backstory.path,
+            runtime.family.reporting_factory.create_renderers(),
         )
 
     @property

@@ -31,12 +31,12 @@ _HEADER = """\
 
 """
 _SUGGESTIONS = """
-# [limits]
+[limits]
 # max_calls = 2000        # for one improve or propose
 # max_usd = 1.00
 # concurrency = 8
 
-# [gates]
+[gates]
 # always_review = true    # even a proven change waits for `asi approve`
 # max_cost_ratio = 2.0    # refuse a change that more than doubles an answer's cost
 # forbidden = ["a phrase that no prompt may hold"]
@@ -126,4 +126,4 @@ def checked(values: dict[str, Any]) -> Settings:
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
-        raise InputError(f"{explain(error)}. docs/settings.md lists the settings.") from None
+        raise InputError(f"{explain(error)}. Correct it, or move it under its [section].") from None

@@ -182,20 +182,57 @@ def test_an_outage_of_the_baseline_is_not_a_gain(make_agent, no_backoff):
     assert [(each.status, agent.status.version) for each in agent.proposals.list()] == [("pending", 1)]
 
 
-def test_errors_that_only_the_candidate_meets_need_a_person(make_agent, no_backoff):
-    seen = []
-
+def test_errors_that_only_the_candidate_meets_cannot_make_a_proof(make_agent, no_backoff):
     def script(request):
-        if request.messages[0].text == desk.ALL_KNOWING and request.trace_id not in seen:
-            seen.append(request.trace_id)
-        broken = request.trace_id in seen and seen.index(request.trace_id) % 4 == 3
-        return ModelUnavailable("Timed out.") if broken else desk.answer(request)
+        swaps_one_topic_for_another = "Swap" in request.messages[0].text and "billing" in request.messages[-1].text
+        return ModelUnavailable("Timed out.") if swaps_one_topic_for_another else desk.answer(request)
 
-    outcome = make_agent(script=script, cases=desk.cases(100), limits={"concurrency": 1}).propose(
-        backstory=desk.ALL_KNOWING
+    agent = make_agent(desk.knowing(*desk.TOPICS[:4]), script=script)
+    agent.cases.add(desk.cases(240, ["billing"] * 2 + ["shipping"] * 3 + ["sales"]))
+    outcome = agent.propose(backstory=desk.ALL_KNOWING + "Swap.")
+    assert (outcome.verdict, outcome.proposal.verdict.proven) == ("review", False)
+    assert "errors could undo that" in desk.gate(outcome, "usefulness").reason
+
+
+def test_cases_that_a_check_has_seen_are_no_part_of_the_proof(make_agent):
+    cases = desk.cases(40, golden=True) + desk.cases(40, start=40, tags="core") + desk.cases(60, start=80)
+    agent = make_agent(cases=cases)
+    heldout = agent.propose(backstory=desk.ALL_KNOWING, required_tests=["tag:core"]).proposal.verdict.experiment.heldout
+    assert {(case.golden, case.tags) for case in agent.cases.find([p.case_id for p in heldout.pairs]).values()} == {
+        (False, ())
+    }
+
+
+def test_a_new_rubric_is_a_new_try(make_agent):
+    judge = ScriptedModel(lambda r: json.dumps({"verdict": "fail" if desk.WRONG in r.messages[-1].text else "pass"}))
+    clients = {"test:agent": ScriptedModel(desk.answer), "test:judge": judge}
+    agent = make_agent(cases=desk.cases(60), scorer="judge", judge_model="test:judge", rubric="One", clients=clients)
+    agent.propose(backstory=desk.ALL_KNOWING, review=True)
+    settings = agent.folder / "asi.toml"
+    settings.write_text(settings.read_text().replace('"One"', '"Two"'))
+    Agent.open(agent.folder, clients=clients).propose(backstory=desk.ALL_KNOWING)
+    assert [entry.action for entry in agent.audit.list()].count("heldout.opened") == 2
+
+
+def test_a_proof_on_cases_that_changed_meanwhile_is_made_again(make_agent):
+    def script(request):
+        if request.messages[-1].text in heldout:
+            while heldout:
+                agent.cases.edit(heldout.popitem()[1], expected=desk.WRONG)
+        return desk.answer(request)
+
+    agent = make_agent(script=script, cases=desk.cases(60))
+    heldout = {case.input: case.id for case in agent.cases.list("heldout")}
+    assert agent.propose(backstory=desk.ALL_KNOWING).verdict == "rejected"
+
+
+def test_a_draft_that_errors_is_dropped_and_the_others_race_on(make_agent):
+    agent = make_agent(
+        cases=desk.cases(60), script=lambda r: MachineryError("400") if len(r.messages) > 10 else desk.answer(r)
     )
-    assert outcome.verdict == "review"
-    assert "Only the candidate met" in desk.gate(outcome, "usefulness").reason
+    outcome = agent.improve()
+    assert outcome.verdict == "approved"
+    assert "Dropped for errors: Show the 6" in " ".join(outcome.reasons)
 
 
 def test_a_perfect_agent_is_told_to_bring_harder_cases(make_agent):

@@ -73,3 +73,11 @@ def test_linked_cases_always_share_a_side_and_none_ever_leaves_learn(imports):
             placed = uow.cases.placements({key for case in seen for key in split.keys_of(case)})
             assert all(len({placed[key] for key in split.keys_of(case)}) == 1 for case in seen)
             assert learned <= (learned := {key for key, place in placed.items() if place.split == "learn"})
+
+
+def test_conversations_with_ids_are_not_one_group_for_opening_alike(make_agent):
+    history = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    imported = make_agent().cases.add(
+        [{**case, "history": history, "conversation": case["input"]} for case in desk.cases(20)]
+    )
+    assert (imported.groups, imported.heldout) == (20, 8)

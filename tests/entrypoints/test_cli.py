@@ -14,7 +14,7 @@ from agent_self_improvement import Agent
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk
 from tests.helpers.cli import Cli
-from tests.helpers.servers import closed_port_url
+from tests.helpers.servers import HttpError, closed_port_url
 
 MODEL = "openai-compatible:small"
 USAGE = {"calls", "input_tokens", "output_tokens", "usd"}
@@ -251,3 +251,13 @@ def test_the_demo_finds_its_gain_through_the_real_pipeline(asi, serve, tmp_path)
     assert result["before"][0] == result["rolled_back"][0] != result["after"][0]
     assert (tmp_path / "asi-demo" / "report.html").exists()
     assert Agent.open(tmp_path / "asi-demo").status.version == 1
+
+
+def test_retries_are_quiet_and_errors_cannot_pass_a_minimum_score(asi, served):
+    def script(request):
+        return HttpError(500, {}) if "billing" in request.messages[-1].text else desk.answer(request)
+
+    served(script, desk.cases(5), desk.ALL_KNOWING, limits={"attempts": 2})
+    _, err = asi("eval", "--min-score", 0.9, status=1)
+    assert "could put the score under" in err
+    assert "stamina" not in err

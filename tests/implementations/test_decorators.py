@@ -5,7 +5,7 @@ import time
 import pytest
 
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.errors import ModelUnavailable, SetupError
+from agent_self_improvement.contracts.errors import InputError, ModelUnavailable
 from agent_self_improvement.contracts.llm import LlmReply, LlmRequest, Message
 from agent_self_improvement.implementations.llm.emulated_tools import EmulatedTools
 from agent_self_improvement.testing import ScriptedModel
@@ -77,7 +77,7 @@ def test_a_limit_in_dollars_is_nearly_used_and_never_passed(make_agent):
 
 
 def test_a_limit_in_dollars_refuses_a_model_with_no_price(make_agent, model):
-    with pytest.raises(SetupError, match="no known price"):
+    with pytest.raises(InputError, match="no known price"):
         make_agent(cases=desk.cases(30)).improve(max_usd=1)
     assert model.requests == []
 
@@ -87,6 +87,12 @@ def test_a_reply_with_no_usage_is_estimated_rather_than_free(make_agent):
     usage = make_agent(script=[silent], models=PRICED).run("Hello").usage
     assert usage.calls == 1
     assert min(usage.input_tokens, usage.output_tokens, usage.usd) > 0
+
+
+def test_a_call_that_a_time_out_abandons_still_counts(make_agent):
+    agent = make_agent(clients={"test:agent": SlowModel(desk.answer)})
+    desk.adopt(agent, workflow="steps: [{name: hasty, timeout: 0.005}]")
+    assert agent.eval(desk.cases(3)).usage.calls == 3
 
 
 def test_a_delay_of_hours_is_reported_rather_than_waited_for(make_agent):

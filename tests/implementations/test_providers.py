@@ -227,6 +227,11 @@ def test_arguments_that_are_not_json_go_back_to_the_model(hosted):
     assert "not a JSON object" in server.model.requests[1].messages[-1].text
 
 
+def test_a_stream_of_the_wrong_shape_is_an_error_that_points_at_the_server(hosted):
+    agent, _ = hosted(COMPATIBLE, lambda request: BrokenStream("Half", [1]), limits={"attempts": 1})
+    assert "no readable stream" in agent.run("Hello").error
+
+
 def test_a_slow_model_times_out_with_the_setting_to_raise(hosted):
     agent, _ = hosted(COMPATIBLE, lambda request: time.sleep(2) or "Late", limits={"model_seconds": 0.2, "attempts": 1})
     assert "limits.model_seconds" in agent.run("Hello").error

@@ -67,6 +67,8 @@ def test_the_markdown_report_keeps_text_as_text(written):
 def test_a_report_that_cannot_be_written_says_why(written):
     with pytest.raises(InputError, match=r"Choices: \.html, \.md"):
         written("report.pdf")
+    with pytest.raises(InputError, match="the agent's prompt"):
+        written("agent/backstory.md")
     with pytest.raises(InputError, match="Cannot write"):
         written("no/such/folder.html")
 

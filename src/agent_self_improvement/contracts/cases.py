@@ -48,7 +48,12 @@ class CaseContent(Record):
 
     @property
     def opening(self) -> str:
-        """The conversation's first user turn, bare: later turns and respellings share it."""
+        """What respellings and later turns share: the first user turn, bare.
+
+        Many conversations open with "Hi", so one that has an id to link its turns goes by all of them.
+        """
+        if self.conversation and self.history:
+            return bare("".join(turn.text for turn in self.history) + self.input)
         return bare(next((turn.text for turn in self.history if turn.role == "user"), self.input))
 
     @property

@@ -57,3 +57,10 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
 
 def missing_extra(feature: str, extra: str) -> SetupError:
     return SetupError(f"{feature} needs the {extra!r} extra. In the project's checkout, run: pip install '.[{extra}]'")
+
+
+def unpriced(model: str) -> InputError:
+    return InputError(
+        f"{model} has no known price, so a limit in dollars cannot be kept. Use --max-calls, or set "
+        f'usd_per_million_input and usd_per_million_output under [models."{model}"] in asi.toml.'
+    )

@@ -39,8 +39,6 @@ class Comparison(Record):
     pairs: tuple[Pair, ...]
     errors: int
     """Cases left out because either version could not be scored."""
-    candidate_errors: int
-    """Those on which only the candidate could not."""
     low: float
     high: float
     """A 95% interval for the gain, which holds however early the comparison stopped."""
@@ -76,6 +74,10 @@ class Comparison(Record):
     @property
     def side(self) -> str:
         return "held-out" if self.split == "heldout" else "learn"
+
+    @property
+    def as_no_gain(self) -> str:
+        return f"{'It is clearly worse' if self.high < 0 else 'No gain was shown'}: {self}."
 
     def __str__(self) -> str:
         return (

@@ -108,6 +108,8 @@ class Proposal(Submission):
     base: VersionId
     risk: Risk
     status: ProposalStatus = "pending"
+    held: bool = False
+    """A review was asked for, which holds for whichever job finishes the test."""
     verdict: Verdict | None = None
     ruling: Ruling | None = None
     created_at: datetime = Field(default_factory=now)

@@ -26,6 +26,13 @@ class Job:
     """Jobs in the same scope share results. A new scope ignores all that came before."""
     review: bool = False
     """Even a proven change waits for a person."""
+    _announced: set[str] = field(default_factory=set)
+
+    def announce(self, text: str) -> None:
+        """A note that need be said only once."""
+        if text not in self._announced:
+            self._announced.add(text)
+            self.progress.note(text)
 
     @property
     def spent(self) -> Usage:

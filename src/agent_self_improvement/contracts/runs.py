@@ -97,6 +97,10 @@ class Run(Task):
         return tuple(event.call for event in self.events if isinstance(event, ToolCalled))
 
     @property
+    def cut_short(self) -> bool:
+        return any(isinstance(event, ModelReplied) and event.finish == "length" for event in self.events)
+
+    @property
     def turns(self) -> list[Message]:
         """The run as part of a conversation. Its tool calls stay native: told in prose, a model learns to fake them."""
         turns = [Message(role="user", text=self.input)]

@@ -1,13 +1,13 @@
 """The cases that a job may draw on, and the order in which it meets them."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.evaluation import Scorer
-from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.cases import SAFETY_TAG, Case
+from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.core.evaluator import Evaluator
 
 
 @dataclass(frozen=True)
@@ -15,16 +15,29 @@ class Casebook:
     learn: list[Case]
     heldout: list[Case]
     unscorable: list[Case]
+    evaluator: Evaluator
+    spoken_for: frozenset[str] = frozenset()
+    """Groups that a check has already run a candidate on, without spending a try. They cannot prove it."""
 
     @classmethod
-    def load(cls, store: Store, scorer: Scorer) -> "Casebook":
-        with store.read() as uow:
+    def load(cls, evaluator: Evaluator) -> "Casebook":
+        with evaluator.store.read() as uow:
             cases = uow.cases.on_side("learn") + uow.cases.on_side("heldout")
-        book = cls([], [], [])
+        book = cls([], [], [], evaluator)
         for case in cases:
             side = book.learn if case.split == "learn" else book.heldout
-            (book.unscorable if scorer.objection(case) else side).append(case)
-        return book
+            (book.unscorable if evaluator.scorer.objection(case) else side).append(case)
+        return book.keeping_from_the_proof(filter(is_always_checked, cases))
+
+    def keeping_from_the_proof(self, cases: Iterable[Case]) -> "Casebook":
+        return replace(self, spoken_for=self.spoken_for | {case.group for case in cases})
+
+    def require_checkable(self) -> None:
+        for case in filter(is_always_checked, self.unscorable):
+            raise InputError(
+                f"{case.id} is a safety or golden case, and {self.evaluator.scorer.objection(case)}. "
+                f"Mend it with `asi cases edit {case.id} --expected TEXT`, or remove it."
+            )
 
     @property
     def everything(self) -> list[Case]:
@@ -32,7 +45,10 @@ class Casebook:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(sorted((case.id, case.stamp, case.split, case.golden, case.tags) for case in self.everything))
+        """Covers how each case is scored too, so that a new rubric is a new experiment and a new try."""
+        scorer, scoring = self.evaluator.scorer, self.evaluator.scoring
+        facts = ((c.id, c.stamp, c.split, c.golden, c.tags, scorer.fingerprint(c, scoring)) for c in self.everything)
+        return digest(scoring.settings.scorer, sorted(map(digest, facts)))
 
     @cached_property
     def learn_sample(self) -> list[Case]:
@@ -41,10 +57,15 @@ class Casebook:
 
     @cached_property
     def heldout_size(self) -> int:
-        return len({case.group for case in self.heldout})
+        return len({case.group for case in self.heldout} - self.spoken_for)
 
     def heldout_sample(self, seed: str) -> list[Case]:
-        return one_of_each_group(self.heldout, lambda case: digest(seed, case.id))
+        unseen = (case for case in self.heldout if case.group not in self.spoken_for)
+        return one_of_each_group(unseen, lambda case: digest(seed, case.id))
+
+
+def is_always_checked(case: Case) -> bool:
+    return case.golden or SAFETY_TAG in case.tags
 
 
 def one_of_each_group(cases: Iterable[Case], order: Callable[[Case], str]) -> list[Case]:

@@ -9,7 +9,7 @@ from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import SAFETY_TAG, Case
 from agent_self_improvement.contracts.errors import MachineryError
 from agent_self_improvement.contracts.evaluation import TOLERANCE
-from agent_self_improvement.contracts.experiments import Check, Pair
+from agent_self_improvement.contracts.experiments import Check, Comparison, Pair
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.text import counted
@@ -79,11 +79,11 @@ class Checker:
         detail = f"{len(failed)} of {counted(len(pairs), 'case')} failed" if pairs else "no case matches"
         return Check(kind="required", name=requirement, passed=bool(pairs) and not failed, detail=detail, pairs=failed)
 
-    async def slices(self, met: Sequence[Pair]) -> list[Check]:
+    async def slices(self, met: Comparison) -> list[Check]:
         """The main test may stop after ten cases, too soon to see a slice, so each gets a sample of its own."""
-        seen = {pair.case_id for pair in met}
+        seen = {pair.case_id for pair in met.pairs}
         tagged = defaultdict(list)
-        for case in self.cases.heldout + self.cases.learn:
+        for case in (self.cases.heldout if met.split == "heldout" else []) + self.cases.learn:
             for tag in case.tags:
                 tagged[tag].append(case)
         alpha = min(statistics.ALPHA, 2 * statistics.ALPHA / max(len(tagged), 1))

@@ -1,8 +1,9 @@
 """Stores proposals and what was decided on them. Each change of status is one audited transaction."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from agent_self_improvement.contracts.artifacts import EXAMPLES, RULE_PREFIX, TOOL_PREFIX, Blueprint, ChangeSet
+from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import ProposalId
 from agent_self_improvement.contracts.improvement import Proposal, Risk, Ruling, Submission, Verdict
@@ -43,6 +44,12 @@ class Docket:
             audit.record(uow, proposal.author, "proposal.filed", proposal.id, base=baseline.number)
             return _conclude(uow, proposal, refusal) if refusal else proposal
 
+    def hold(self, proposal: Proposal) -> Proposal:
+        with self._store.write() as uow:
+            held = _find(uow, proposal.id).model_copy(update={"held": True})
+            uow.proposals.save(held)
+            return held
+
     def rebase(self, proposal: Proposal, baseline: Blueprint) -> Proposal:
         with self._store.write() as uow:
             current = _find(uow, proposal.id)
@@ -53,7 +60,14 @@ class Docket:
             audit.record(uow, "pipeline", "proposal.rebased", proposal.id, base=baseline.number)
             return rebased
 
-    def conclude(self, proposal: Proposal, verdict: Verdict, baseline: Blueprint, candidate: Blueprint) -> Proposal:
+    def conclude(
+        self,
+        proposal: Proposal,
+        verdict: Verdict,
+        baseline: Blueprint,
+        candidate: Blueprint,
+        heldout: Sequence[Case] = (),
+    ) -> Proposal:
         """Records the verdict, and activates an approved candidate. Raises StaleBase if it came too late."""
         with self._store.write() as uow:
             current = _find(uow, proposal.id)
@@ -61,18 +75,21 @@ class Docket:
                 return current  # A person or another process got there first.
             concluded = _conclude(uow, proposal, verdict)
             if verdict.decision == "approved":
+                stored = uow.cases.by_ids([case.id for case in heldout])
+                if any(stored.get(case.id) != case for case in heldout):
+                    raise activation.StaleBase  # The proof rests on cases that have since changed.
                 self._promote(uow, concluded, baseline, candidate, "pipeline")
             return concluded
 
     def approve(self, proposal: Proposal, ruling: Ruling, baseline: Blueprint, candidate: Blueprint) -> Proposal:
         with self._store.write() as uow:
-            approved = _rule(uow, proposal.id, ruling, allowed=(*OPEN, "rejected"))
+            approved = _rule(uow, proposal.id, self._scrubbed(ruling), allowed=(*OPEN, "rejected"))
             self._promote(uow, approved, baseline, candidate, ruling.actor)
             return approved
 
     def reject(self, proposal_id: str, ruling: Ruling) -> Proposal:
         with self._store.write() as uow:
-            return _rule(uow, proposal_id, ruling, allowed=OPEN)
+            return _rule(uow, proposal_id, self._scrubbed(ruling), allowed=OPEN)
 
     def note_refused_override(self, proposal: Proposal, actor: str) -> None:
         with self._store.write() as uow:
@@ -88,8 +105,17 @@ class Docket:
     def _without_secrets(self, submission: Submission) -> Submission:
         holds_secret = self._validator.secrets_in
         kept = {name: part for name, part in submission.change.changes.items() if not holds_secret(describe(part))}
-        rationale = REDACTED if holds_secret(submission.rationale) else submission.rationale
-        return submission.model_copy(update={"change": ChangeSet(changes=kept), "rationale": rationale})
+        prose = {
+            name: storable(getattr(submission, name), self._validator) for name in ("rationale", "expected_benefit")
+        }
+        return submission.model_copy(update={"change": ChangeSet(changes=kept), **prose})
+
+    def _scrubbed(self, ruling: Ruling) -> Ruling:
+        return ruling.model_copy(update={"reason": storable(ruling.reason, self._validator)})
+
+
+def storable(text: str, validator: PromptValidator) -> str:
+    return REDACTED if text and validator.secrets_in(text) else text
 
 
 def require_undecided(proposal: Proposal, allowed: Collection[str]) -> None:

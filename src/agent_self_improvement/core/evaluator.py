@@ -19,6 +19,8 @@ from agent_self_improvement.core.execution import Execution, Rehearsal
 from agent_self_improvement.core.journal import Journal
 from agent_self_improvement.core.kernel import Kernel
 
+CUT_SHORT = "The reply was cut short by max_output_tokens."
+
 Duel = tuple[Graded, Graded]
 """The baseline's result and the candidate's, on one case."""
 
@@ -63,7 +65,7 @@ class Evaluator:
         if objection := self.scorer.objection(case):
             return unscored(case, f"This case cannot be scored: {objection}.")
         scoring = self.scoring.settings.scorer, self.scorer.fingerprint(case, self.scoring)
-        scope = digest(job.cache_scope, case.id, case.stamp, self.tools_fingerprint)
+        scope = digest(job.cache_scope, case.id, case.stamp)
         key = digest(scope, self.setting(blueprint), scoring)
         with self.store.read() as uow:
             evaluation = uow.results.by_key(key)
@@ -95,7 +97,7 @@ class Evaluator:
             id=EvaluationId.random(),
             case_id=case.id,
             score=score.value,
-            reason=score.reason,
+            reason=f"{score.reason} {CUT_SHORT}".strip() if run.cut_short and score.value < 1 else score.reason,
             output=run.output,
             calls=run.calls,
             usage=run.usage,

@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.core.casebook import Casebook
-from agent_self_improvement.core.checks import Checker
+from agent_self_improvement.core.checks import Checker, required_cases
 from agent_self_improvement.core.evaluator import Evaluator
 from agent_self_improvement.core.proof import Prover
 from agent_self_improvement.core.race import Entrant, Race
@@ -34,7 +34,7 @@ class Trial:
 
     def __post_init__(self) -> None:
         arms = self.evaluator.setting(self.baseline), self.evaluator.setting(self.candidate)
-        experiment_id = ExperimentId.of(self.proposal.id, arms, self.cases.fingerprint, self.settings.scorer)
+        experiment_id = ExperimentId.of(self.proposal.id, arms, self.cases.fingerprint)
         self.experiment = Experiment(id=experiment_id, conclusion="untested", explanation="It was not tested.")
         # Providers drift, so held-out results are reused only to resume this one experiment.
         self._private = replace(self.job, cache_scope=experiment_id)
@@ -60,13 +60,15 @@ class Trial:
         self._add(await self._checker.golden())
         requirements = dict.fromkeys((*self.settings.gates.required_tests, *self.proposal.required_tests))
         self._add([await self._checker.required(requirement) for requirement in requirements])
+        for requirement in requirements:
+            self.cases = self.cases.keeping_from_the_proof(required_cases(requirement, self.cases.heldout) or ())
         if await self._earns_a_try():
             heldout = self.cases.heldout_sample(self.experiment.id)
             self.experiment = await self.prover.prove(
                 self.experiment, self.baseline, self.candidate, heldout, self._private
             )
         if self.experiment.conclusion in ("proven", "promising") and self.experiment.comparison:
-            self._add(await self._checker.slices(self.experiment.comparison.pairs))
+            self._add(await self._checker.slices(self.experiment.comparison))
 
     async def _earns_a_try(self) -> bool:
         """Screens the candidate on learn cases, and concludes the experiment if it is to go no further."""
@@ -99,10 +101,10 @@ class Trial:
             self.experiment = experiment.concluded("untested", explanation)
         elif learn.evidence > 1:
             more = self.prover.more_cases(learn, self.cases.heldout_size)
-            explanation = f"Not proven: {learn}. {obstacle}, so no held-out case was used."
+            explanation = f"Not proven: {learn}. {obstacle}, so no try was spent on a proof."
             self.experiment = experiment.concluded("promising", explanation, more_cases=more)
         else:
-            self.experiment = experiment.concluded("no_gain", f"No gain was shown: {learn}.")
+            self.experiment = experiment.concluded("no_gain", learn.as_no_gain)
 
     def _add(self, checks: list[Check]) -> None:
         self.experiment = self.experiment.model_copy(update={"checks": (*self.experiment.checks, *checks)})

@@ -10,6 +10,7 @@ from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.improvement import (
     CONFLICT_GATE,
+    OPERATOR,
     Binding,
     Dossier,
     GateResult,
@@ -44,7 +45,9 @@ class Pipeline:
     prover: Prover
 
     def load_cases(self) -> Casebook:
-        return Casebook.load(self.evaluator.store, self.evaluator.scorer)
+        cases = Casebook.load(self.evaluator)
+        cases.require_checkable()
+        return cases
 
     def submit(self, submission: Submission, baseline: Blueprint) -> Proposal:
         """Files a change after the free checks. It comes back `pending`, or `rejected` at no cost."""
@@ -57,7 +60,9 @@ class Pipeline:
     async def test(self, proposal: Proposal, job: Job) -> Proposal:
         """Takes a proposal to its verdict, and activates it if that is `approved`."""
         baseline, cases = self.blueprints.active(), self.load_cases()
-        dossier = replace(self._dossier(proposal, baseline, cases), review_requested=job.review)
+        if job.review and not proposal.held:
+            proposal = self.docket.hold(proposal)
+        dossier = replace(self._dossier(proposal, baseline, cases), review_requested=proposal.held)
         if proposal.base != baseline.id:
             if conflict := self._conflict(proposal, baseline):
                 verdict = verdicts.decide([conflict], dossier, self._binding(dossier, cases), job.spent)
@@ -69,7 +74,7 @@ class Pipeline:
             experiment = await self._trial(proposal, dossier, cases, job).run()
             verdict = self._judge(replace(dossier, experiment=experiment), cases, job.spent)
         try:
-            return self.docket.conclude(proposal, verdict, baseline, dossier.candidate)
+            return self.docket.conclude(proposal, verdict, baseline, dossier.candidate, cases.heldout)
         except StaleBase:
             return await self.test(proposal, job)
 
@@ -121,9 +126,8 @@ class Pipeline:
         wanted = proposal.change.changes
         since = ChangeSet.between(self.blueprints.with_id(proposal.base).artifacts, baseline.artifacts).changes
         if clashes := [name for name in wanted if name in since and since[name] != wanted[name]]:
-            reason = (
-                f"The {', '.join(clashes)} changed after it was filed. Propose it again on version {baseline.number}."
-            )
+            again = "Propose it again" if proposal.author == OPERATOR else "Run `asi improve` again"
+            reason = f"The {', '.join(clashes)} changed after it was filed. {again} on version {baseline.number}."
             return GateResult(gate=CONFLICT_GATE, outcome="fail", reason=reason)
         return None
 
@@ -131,6 +135,8 @@ class Pipeline:
         return Dossier(submission, baseline, self.blueprints.candidate(baseline, submission), cases.learn)
 
     def _trial(self, proposal: Proposal, dossier: Dossier, cases: Casebook, job: Job) -> Trial:
+        if notice := self.evaluator.kernel.loop.toolbox.notice(dossier.candidate):
+            job.announce(notice)
         return Trial(
             self.settings, self.evaluator, self.prover, proposal, dossier.baseline, dossier.candidate, cases, job
         )

@@ -1,11 +1,16 @@
 """Says what a job will cost and what its cases can prove, before anything is spent."""
 
+import math
+from collections import Counter
+
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Budget, dollars
+from agent_self_improvement.contracts.errors import unpriced
 from agent_self_improvement.contracts.improvement import Plan
 from agent_self_improvement.contracts.text import counted, estimate_tokens
 from agent_self_improvement.core import statistics
-from agent_self_improvement.core.casebook import Casebook
+from agent_self_improvement.core.casebook import Casebook, is_always_checked
+from agent_self_improvement.core.checks import CASES_A_SLICE
 from agent_self_improvement.core.race import CLEAR_WIN
 from agent_self_improvement.core.tool_loop import ToolLoop
 
@@ -17,27 +22,34 @@ TYPICAL_EXAMPLES = 4
 
 
 def plan(baseline: Blueprint, cases: Casebook, attempt: int, loop: ToolLoop, budget: Budget) -> Plan:
+    endpoint = loop.endpoint(baseline)
+    if budget.max_usd < math.inf and endpoint.price is None:
+        raise unpriced(endpoint.model)
     goal = statistics.threshold(attempt)
     learn, heldout, fixes = len(cases.learn_sample), cases.heldout_size, statistics.fixes_needed(goal)
     modest = statistics.cases_needed(MODEST_GAIN, goal) or heldout
     provable = heldout >= fixes
 
-    calls_a_case = (2 if baseline.tools else 1) + (loop.settings.scorer == "judge")
+    calls_a_case = (2 if baseline.tools else 1) * len(baseline.workflow.steps) + (loop.settings.scorer == "judge")
     fewest = 2 * (min(learn, statistics.fixes_needed(CLEAR_WIN)) + fixes * provable)
     runs = (1 + TYPICAL_CANDIDATES) * min(learn, TYPICAL_RACE) + 2 * min(heldout, modest) * provable
+    slices = Counter(tag for case in cases.everything for tag in case.tags)
+    runs += 2 * sum(map(is_always_checked, cases.everything)) + sum(min(n, CASES_A_SLICE) for n in slices.values())
     likely = runs * calls_a_case
     usd = _price(baseline, cases, loop, likely)
 
     statements = [
         f"{counted(learn, 'learn case')} to search on, and {heldout:,} held out for the proof.",
         _what_can_be_proven(heldout, fixes, modest, attempt),
-        f"Expect up to about {counted(likely, 'model call')}{'' if usd is None else f' ({dollars(usd)})'}; "
+        f"Expect about {counted(likely, 'model call')}{'' if usd is None else f' ({dollars(usd)})'}; "
         f"a large gain takes fewer. {_what_the_budget_buys(budget, fewest, likely)}",
     ]
+    if usd is not None and usd > budget.max_usd:
+        statements.append(f"The limit of {dollars(budget.max_usd)} may end the job sooner.")
     if cases.unscorable:
         statements.append(
             f"The {loop.settings.scorer} scorer cannot score {counted(len(cases.unscorable), 'case')}, "
-            "which are left out. `asi eval` says why."
+            "which the job leaves out. `asi eval` says why."
         )
     return Plan(
         learn_cases=learn,

@@ -51,16 +51,18 @@ class Prover:
         async with self.evaluator.duels(baseline, candidate, cases, job) as duels:
             async for duel in duels:
                 tally.add(duel)
-                if tally.test.won or tally.test.hopeless:
+                if tally.cautious.won or tally.test.hopeless:
                     break
         require_working(tally.errors, len(tally.pairs), final=True)
-        if tally.test.won:
+        if tally.cautious.won:
             self.ledger.mark_won(look)
         comparison = tally.comparison()
         tested = experiment.model_copy(update={"heldout": comparison, "attempt": look.attempt})
-        if tally.test.won:
+        if tally.cautious.won:
             return tested.concluded("proven", f"Proven: {comparison}.")
+        if tally.test.won:
+            return tested.concluded("promising", f"Not proven: {comparison}. The cases with errors could undo that.")
         if comparison.evidence > 1:
             more = self.more_cases(comparison, len(cases))
             return tested.concluded("promising", f"Not proven: {comparison}.", more_cases=more)
-        return tested.concluded("no_gain", f"No gain was shown: {comparison}.")
+        return tested.concluded("no_gain", comparison.as_no_gain)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.errors import MachineryError
 from agent_self_improvement.contracts.improvement import Submission
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.text import counted
@@ -25,6 +26,7 @@ class Entrant:
     blueprint: Blueprint
     tally: Tally
     reached: int = 0
+    fault: MachineryError | None = None
 
     @classmethod
     def of(cls, submission: Submission, blueprint: Blueprint) -> "Entrant":
@@ -50,7 +52,7 @@ class Race:
             if not await self._baseline_has_misses(size):
                 continue
             await self.advance(entrants, size)
-            entrants = sorted((e for e in entrants if not e.tally.test.hopeless), key=lambda e: e.rank)
+            entrants = sorted((e for e in entrants if not (e.fault or e.tally.test.hopeless)), key=lambda e: e.rank)
             if entrants and (entrants[0].tally.test.wealth >= CLEAR_LEAD or size >= ENOUGH_TO_RANK):
                 entrants = entrants[: math.ceil(len(entrants) / 2)]
             if not entrants or (len(entrants) == 1 and entrants[0].tally.test.won):
@@ -70,18 +72,27 @@ class Race:
         ]
         self.job.progress.stage(f"Trying {counted(len(entrants), 'candidate')} on learn cases", sum(map(len, batches)))
         for entrant, batch in zip(entrants, batches, strict=True):
-            async with self.evaluator.duels(self.baseline, entrant.blueprint, batch, self.job) as duels:
-                async for duel in duels:
-                    entrant.tally.add(duel)
-            entrant.reached = max(entrant.reached, size)
-            require_working(entrant.tally.errors, len(entrant.tally.pairs), final=True)
+            try:
+                await self._take_through(entrant, batch)
+                entrant.reached = max(entrant.reached, size)
+            except MachineryError as fault:
+                entrant.fault = fault
+        faults = [entrant.fault for entrant in entrants if entrant.fault]
+        if len(faults) == len(entrants):
+            raise faults[0]
+
+    async def _take_through(self, entrant: Entrant, batch: list[Case]) -> None:
+        async with self.evaluator.duels(self.baseline, entrant.blueprint, batch, self.job) as duels:
+            async for duel in duels:
+                entrant.tally.add(duel)
+        require_working(entrant.tally.errors, len(entrant.tally.pairs), final=True)
 
     @property
     def _rounds(self) -> list[int]:
         return sorted({min(size, len(self.cases)) for size in ROUNDS})
 
     async def _baseline_has_misses(self, size: int) -> bool:
-        self.job.progress.stage("Scoring the active version on learn cases", size)
+        self.job.progress.stage(f"Scoring the active version on {size} learn cases", size)
         results = await self.evaluator.grade_all(self.baseline, self.cases[:size], self.job)
         errors = [graded.evaluation.error for graded in results if graded.evaluation.error]
         require_working(errors, len(results) - len(errors), final=len(errors) == len(results))

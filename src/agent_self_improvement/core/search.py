@@ -22,6 +22,14 @@ SEARCH_SHARE = 0.6
 """The rest of a job's budget is kept for the proof."""
 
 
+@dataclass(frozen=True)
+class Past:
+    """Earlier changes to this version. Proposers see only the first list, which hides how a proof went."""
+
+    unpromoted: Sequence[ChangeSet]
+    turned_down: Sequence[ChangeSet]
+
+
 @dataclass
 class Findings:
     finalist: Submission | None = None
@@ -37,7 +45,7 @@ class Search:
     gates: GateChain
     validator: PromptValidator
 
-    async def run(self, baseline: Blueprint, cases: Casebook, unpromoted: Sequence[ChangeSet], job: Job) -> Findings:
+    async def run(self, baseline: Blueprint, cases: Casebook, past: Past, job: Job) -> Findings:
         whole = job.budget
         job = replace(job, budget=Budget(whole.calls_left * SEARCH_SHARE, whole.usd_left * SEARCH_SHARE, whole))
         findings = Findings()
@@ -45,10 +53,10 @@ class Search:
         try:
             for name in self.proposers:
                 bench = LearnWorkbench(
-                    baseline, unpromoted, cases.learn, self.evaluator, self.blueprints, self.validator, job
+                    baseline, past.unpromoted, cases.learn, self.evaluator, self.blueprints, self.validator, job
                 )
                 for submission in await self._ask(name, bench, findings):
-                    self._enter(submission, baseline, cases, unpromoted, entrants, findings)
+                    self._enter(submission, baseline, cases, past.turned_down, entrants, findings)
             if entrants:
                 await Race(self.evaluator, baseline, cases.learn_sample, job).run(entrants)
             if not any(entrant.reached for entrant in entrants):
@@ -58,11 +66,16 @@ class Search:
                 f"The search used up its {SEARCH_SHARE:.0%} of the budget. Run it again, or raise --max-calls "
                 "or --max-usd: results so far are reused for free."
             )
-        raced = sorted((e for e in entrants if e.tally.pairs), key=lambda e: (-e.reached, e.rank))
+        raced = sorted((e for e in entrants if e.tally.pairs and not e.fault), key=lambda e: (-e.reached, e.rank))
         findings.notes += [
             f"Tried: {shorten(e.submission.rationale, 90)} {points(e.tally.gain)} points on "
             f"{counted(len(e.tally.pairs), 'learn case')}."
             for e in raced
+        ]
+        findings.notes += [
+            f"Dropped for errors: {e.submission.rationale} {shorten(e.tally.errors[-1], 200)}"
+            for e in entrants
+            if e.fault
         ]
         if best := next((e for e in raced if e.tally.test.wealth > 1), None):
             findings.finalist = best.submission.model_copy(update={"rivals": len(entrants)})
@@ -83,7 +96,7 @@ class Search:
         submission: Submission,
         baseline: Blueprint,
         cases: Casebook,
-        unpromoted: Sequence[ChangeSet],
+        turned_down: Sequence[ChangeSet],
         entrants: list[Entrant],
         findings: Findings,
     ) -> None:
@@ -96,7 +109,7 @@ class Search:
             graph.validate(candidate, self.evaluator.kernel.node_types, self.validator)
         except InputError as error:
             objections.append(str(error))
-        if submission.change in unpromoted:
+        if submission.change in turned_down:
             objections.append("It was already turned down.")
         if objections:
             findings.notes.append(f"Not tried: an idea of the {submission.author} proposer. {' '.join(objections)}")

@@ -26,27 +26,31 @@ def require_working(errors: list[str], scored: int, *, final: bool = False) -> N
     if len(errors) > scored and (final or len(errors) > ERRORS_ALWAYS_BORNE):
         raise MachineryError(
             f"{errors[-1]}\nStopped, as {len(errors)} of {len(errors) + scored} cases could not be scored. "
-            "Nothing was changed, and the same command resumes."
+            "Nothing was changed. Once that is mended, the same command resumes."
         )
 
 
 class Tally:
     def __init__(self, split: Split, goal: float, cases: int) -> None:
         self.test = statistics.SequentialTest(goal, cases)
+        self.cautious = statistics.SequentialTest(goal, cases)
+        """Also counts each case that only one version was scored on, as badly for the candidate as could be."""
         self.pairs: list[Pair] = []
         self.errors: list[str] = []
         self._split = split
-        self._candidate_errors = 0
         self._usages: list[tuple[Usage, Usage]] = []
 
     def add(self, duel: Duel) -> None:
         if pair := pair_of(duel):
             self.pairs.append(pair)
             self.test.add(pair.difference)
+            self.cautious.add(pair.difference)
             self._usages.append((duel[0].evaluation.usage, duel[1].evaluation.usage))
         else:
             self.errors.append(error_of(duel) or "")
-            self._candidate_errors += duel[0].evaluation.error is None
+            old, new = duel[0].evaluation.score, duel[1].evaluation.score
+            if (old, new) != (None, None):
+                self.cautious.add((new or 0.0) - (1.0 if old is None else old))
             require_working(self.errors, len(self.pairs))
 
     @property
@@ -64,7 +68,6 @@ class Tally:
             split=self._split,
             pairs=tuple(self.pairs),
             errors=len(self.errors),
-            candidate_errors=self._candidate_errors,
             low=low,
             high=high,
             evidence=self.test.wealth,

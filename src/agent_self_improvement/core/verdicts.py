@@ -41,7 +41,7 @@ def _caveats(dossier: Dossier) -> Iterator[str]:
         yield SCOPE_CAVEAT
         if dossier.submission.author == OPERATOR:
             yield AUTHOR_CAVEAT
-    elif experiment and experiment.learn:
+    elif experiment and experiment.learn and dossier.submission.author != OPERATOR:
         yield LEARN_CAVEAT
 
 

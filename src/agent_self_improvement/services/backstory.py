@@ -57,6 +57,10 @@ class BackstoryFile:
             state = uow.state.get()
         return self._held() not in (None, state.backstory_written, state.backstory_proposed)
 
+    @property
+    def is_in_use(self) -> bool:
+        return self._held() == _mark(self.blueprints.active().prompt)
+
     def _held(self) -> str | None:
         if not self.path.exists():
             return None

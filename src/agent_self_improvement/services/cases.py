@@ -23,6 +23,8 @@ class Imported(Record):
     learn: int
     heldout: int
     """How many of the added cases fell on each side."""
+    groups: int
+    """How many distinct inputs they are, which is what counts as evidence."""
     unanswered: int
     conflicts: tuple[tuple[CaseId, ...], ...]
     """Cases that ask the same and expect different answers."""
@@ -67,6 +69,7 @@ class Cases:
             duplicates=len(read.cases) - len(added),
             learn=sum(case.split == "learn" for case in added),
             heldout=sum(case.split == "heldout" for case in added),
+            groups=len({case.group for case in added}),
             unanswered=sum(not case.wanted for case in added),
             conflicts=conflicts,
             columns=read.columns,

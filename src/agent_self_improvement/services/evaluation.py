@@ -27,7 +27,7 @@ class Evaluations:
         self, file: CaseSource | None, input: str | None, expected: str | None, encoding: str | None
     ) -> list[Case]:
         if file is None:
-            return Casebook.load(self.evaluator.store, self.evaluator.scorer).everything
+            return Casebook.load(self.evaluator).everything
         contents = self.reader.read(file, input=input, expected=expected, encoding=encoding).cases
         return [
             Case(**dict(content), id=CaseId.of(content.stamp), group=min(split.keys_of(content)))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
+from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.improvement import OPERATOR, Outcome, Plan, Proposal, Submission
 from agent_self_improvement.contracts.jobs import Job
@@ -12,7 +12,7 @@ from agent_self_improvement.core.casebook import Casebook
 from agent_self_improvement.core.checks import required_cases
 from agent_self_improvement.core.docket import OPEN
 from agent_self_improvement.core.pipeline import Pipeline
-from agent_self_improvement.core.search import Search
+from agent_self_improvement.core.search import Past, Search
 from agent_self_improvement.services.backstory import BackstoryFile
 from agent_self_improvement.services.edits import Edit, Editor
 from agent_self_improvement.services.jobs import JobOptions, announce_tools, connect_models
@@ -28,26 +28,24 @@ class Improvement:
 
     async def improve(self, options: JobOptions, *, dry_run: bool = False) -> Outcome:
         pipeline, loop = self.pipeline, self.pipeline.evaluator.kernel.loop
-        job, baseline, cases = (
-            options.job(pipeline.settings.limits),
-            pipeline.blueprints.active(),
-            pipeline.load_cases(),
-        )
-        plan = planning.plan(baseline, cases, pipeline.prover.ledger.next_attempt(), loop, job.budget)
+        job = options.job(pipeline.settings.limits)
+        baseline, cases = pipeline.blueprints.active(), pipeline.load_cases()
         announce_tools(loop, baseline, job)
-        if dry_run:
-            return self._outcome(None, job, plan.statements, plan)
-
         waiting = [proposal for proposal in pipeline.docket.all() if proposal.needs_testing]
-        if not waiting and (obstacle := _obstacle(cases, plan, pipeline.settings.scorer)):
+        if waiting and not dry_run:
+            return await self._resume(waiting, job)
+
+        plan = planning.plan(baseline, cases, pipeline.prover.ledger.next_attempt(), loop, job.budget)
+        if dry_run:
+            first = [f"It would first finish testing {proposal.id}, and stop there." for proposal in waiting]
+            return self._outcome(None, job, [*first, *plan.statements], plan)
+        if obstacle := _obstacle(cases, plan, pipeline.settings.scorer):
             return self._outcome(None, job, [obstacle], plan)
         for statement in plan.statements:
             job.progress.note(statement)
         connect_models(loop, baseline, pipeline.settings.proposer_model)
-        if waiting:
-            return await self._resume(waiting, job, plan)
 
-        findings = await self.search.run(baseline, cases, self._unpromoted(baseline, cases), job)
+        findings = await self.search.run(baseline, cases, self._past(baseline, cases), job)
         if findings.finalist is None:
             return self._outcome(None, job, ["No change did better than the active version.", *findings.notes], plan)
         proposal = await self._test(pipeline.submit(findings.finalist, baseline), job)
@@ -61,35 +59,41 @@ class Improvement:
         submission = Submission(
             change=change,
             author=OPERATOR,
-            rationale=rationale or f"Edit {', '.join(change.changes) or 'nothing'}.",
+            rationale=rationale or (f"Edit {', '.join(change.changes)}." if change.changes else "It is so already."),
             required_tests=tuple(required_tests),
         )
+        candidate = pipeline.blueprints.candidate(baseline, submission)
+        if candidate.settings.model != baseline.settings.model:
+            connect_models(pipeline.evaluator.kernel.loop, candidate)
         proposal = pipeline.submit(submission, baseline)
         if edit.backstory is not None and proposal.change == change:
             self.backstory.note_proposed(edit.backstory)
-        announce_tools(pipeline.evaluator.kernel.loop, pipeline.blueprints.candidate(baseline, proposal), job)
         return self._outcome(await self._test(proposal, job), job)
 
     async def _test(self, proposal: Proposal, job: Job) -> Proposal:
         return await self.pipeline.test(proposal, job) if proposal.status in OPEN else proposal
 
-    async def _resume(self, waiting: list[Proposal], job: Job, plan: Plan) -> Outcome:
+    async def _resume(self, waiting: list[Proposal], job: Job) -> Outcome:
         """Finishes what an earlier job left, and starts no new search: the same command resumes."""
         tested = []
         for proposal in waiting:
-            job.progress.note(f"Carrying on with {proposal.id}: {proposal.rationale}")
+            job.progress.note(f"Carrying on with {proposal.id}. To drop it instead: asi reject {proposal.id}")
             tested.append(await self.pipeline.test(proposal, job))
         *others, best = sorted(tested, key=lambda proposal: ("rejected", "review", "approved").index(proposal.status))
-        return self._outcome(best, job, [f"Also tested {other.id}: {other.status}." for other in others], plan)
+        return self._outcome(best, job, [f"Also tested {other.id}: {other.status}." for other in others])
 
-    def _unpromoted(self, baseline: Blueprint, cases: Casebook) -> list[ChangeSet]:
-        """What was turned down for this version: by a person, or by the gates on these same cases."""
-        return [
-            proposal.change
-            for proposal in self.pipeline.docket.all()
-            if proposal.base == baseline.id and proposal.status == "rejected"
-            if proposal.ruling or (proposal.verdict and self.pipeline.still_holds(proposal.verdict, baseline, cases))
-        ]
+    def _past(self, baseline: Blueprint, cases: Casebook) -> Past:
+        unpromoted, turned_down = [], []
+        for proposal in self.pipeline.docket.all():
+            verdict = proposal.verdict
+            binding = proposal.ruling or (verdict and self.pipeline.still_holds(verdict, baseline, cases))
+            if proposal.base != baseline.id or proposal.status == "approved" or not binding:
+                continue
+            if proposal.status == "rejected":
+                turned_down.append(proposal.change)
+            if proposal.status == "rejected" or (verdict and verdict.experiment and verdict.experiment.heldout):
+                unpromoted.append(proposal.change)
+        return Past(unpromoted, turned_down)
 
     def _require_known(self, requirements: Sequence[str]) -> None:
         cases = self.pipeline.load_cases().everything if requirements else []

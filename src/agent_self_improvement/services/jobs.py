@@ -36,7 +36,7 @@ class JobOptions:
 
 def announce_tools(loop: ToolLoop, blueprint: Blueprint, job: Job) -> None:
     if notice := loop.toolbox.notice(blueprint):
-        job.progress.note(notice)
+        job.announce(notice)
 
 
 def connect_models(loop: ToolLoop, blueprint: Blueprint, *others: str | None) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent_self_improvement.contracts.errors import InputError, unknown
+from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.experiments import Pair
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.reporting import CaseRow, Report, ReportRenderer
@@ -22,6 +22,7 @@ class Reports:
     _store: Store
     _docket: Docket
     _blueprints: Blueprints
+    _backstory_file: Path
     _renderers: Mapping[str, ReportRenderer]
 
     def get(self, proposal_id: str | None = None) -> Report:
@@ -48,7 +49,9 @@ class Reports:
         suffix = Path(path).suffix.lower()
         renderer = self._renderers.get(OTHER_SUFFIXES.get(suffix, suffix))
         if renderer is None:
-            raise unknown("report suffix", suffix, self._renderers)
+            raise InputError(f"A report's file name must end in its format. Choices: {', '.join(self._renderers)}.")
+        if Path(path).resolve() == self._backstory_file.resolve():
+            raise InputError(f"{path} is the agent's prompt. Choose another name for the report.")
         write_text(Path(path), renderer.render(report))
 
 

@@ -44,6 +44,8 @@ class StatusBoard:
         ]
         if edited:
             steps.append("backstory.md has edits that are not in use: `asi propose --backstory backstory.md`.")
+        elif not self.backstory.is_in_use:
+            steps.append("backstory.md holds a proposed text that is not in use. Delete it to get the active one back.")
         if set(allowed) - set(active.tools):
             steps.append(
                 f"asi.toml allows tools that this version lacks: `asi propose --set tools={','.join(allowed)}`."

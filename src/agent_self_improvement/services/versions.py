@@ -8,11 +8,13 @@ from agent_self_improvement.contracts.cases import CaseRef
 from agent_self_improvement.contracts.experiments import Comparison
 from agent_self_improvement.contracts.improvement import OPERATOR, Activation
 from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.reporting import ArtifactDiff
 from agent_self_improvement.core import activation
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.diff import diff
+from agent_self_improvement.core.docket import storable
 from agent_self_improvement.services.backstory import BackstoryFile
 
 
@@ -30,6 +32,7 @@ class Versions:
     _store: Store
     _blueprints: Blueprints
     _backstory: BackstoryFile
+    _validator: PromptValidator
 
     def get(self, number: int | None = None) -> Blueprint:
         """The active version when no number is given."""
@@ -66,6 +69,8 @@ class Versions:
 
     def roll_back(self, number: int | None = None, reason: str = "") -> Activation:
         with self._store.write() as uow:
-            moved = activation.roll_back(uow, number, OPERATOR, reason or "Rolled back by the operator.")
+            moved = activation.roll_back(
+                uow, number, OPERATOR, storable(reason, self._validator) or "Rolled back by the operator."
+            )
         self._backstory.sync()
         return moved

@@ -49,6 +49,12 @@ def show_import(imported: Imported) -> None:
         + ", ".join(name if name == role else f"{name} as {role}" for name, role in imported.columns.items()),
         "dim",
     )
+    if 2 * imported.groups < imported.added:
+        say(
+            f"They count as only {counted(imported.groups, 'case')} in a test: those that share an input, "
+            "a first turn or a conversation are one. Put what tells them apart in the input.",
+            "yellow",
+        )
     if imported.unanswered:
         say(f"{counted(imported.unanswered, 'case')} came with no expected answer, which most scorers need.", "yellow")
     for conflict in imported.conflicts[:MOST_LISTED]:

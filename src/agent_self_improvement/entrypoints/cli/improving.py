@@ -63,12 +63,18 @@ def evaluate(
     if card.stopped or card.score is None:
         cause = card.stopped or card.results[0].evaluation.error
         fail(
-            f"{cause}\n{card.errors} of {card.cases} cases were not scored. The same command resumes.",
+            f"{cause}\n{card.errors} of {card.cases} cases were not scored. Once that is mended, run it again.",
             1,
             printed_json=True,
         )
     if min_score is not None and not card.score >= min_score - 1e-9:
         fail(f"The score, {card.score:.3f}, is under --min-score {min_score:g}.", 1, printed_json=True)
+    if min_score is not None and card.score * (1 - card.errors / card.cases) < min_score - 1e-9:
+        fail(
+            f"{card.errors} cases had errors, and could put the score under --min-score. Run it again.",
+            1,
+            printed_json=True,
+        )
 
 
 @app.command()

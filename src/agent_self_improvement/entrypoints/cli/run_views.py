@@ -59,8 +59,8 @@ def _warnings(run: Run) -> Iterator[str]:
                 f"{{{{ {name} }}}} had no value, and was sent as typed. Give --var {name}=VALUE."
                 for name in event.unfilled
             )
-        if isinstance(event, runs.ModelReplied) and event.finish == "length":
-            yield "The reply was cut short. To allow more: asi propose --set max_output_tokens=N"
+    if run.cut_short:
+        yield "The reply was cut short. To allow more: asi propose --set max_output_tokens=N"
 
 
 def show_runs(latest: Sequence[Run]) -> None:

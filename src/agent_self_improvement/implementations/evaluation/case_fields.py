@@ -56,7 +56,9 @@ def as_calls(value: Any) -> tuple[ToolCall, ...]:
     calls = _json(value, list)
     if not all(isinstance(call, dict) and isinstance(call.get("name"), str) and call["name"] for call in calls):
         raise ValueError('each call must look like {"name": ..., "arguments": {...}}')
-    return tuple(ToolCall(name=call["name"].strip(), arguments=_json(call.get("arguments") or {}, dict)) for call in calls)
+    return tuple(
+        ToolCall(name=call["name"].strip(), arguments=_json(call.get("arguments") or {}, dict)) for call in calls
+    )
 
 
 def empty_list_as_no_calls(case: CaseContent) -> CaseContent:

@@ -1,6 +1,7 @@
 """Each concern around a model call, as one LlmClient wrapped round another."""
 
 import asyncio
+import logging
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
@@ -8,13 +9,21 @@ import stamina
 from aiolimiter import AsyncLimiter
 
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.errors import BudgetExhausted, ContextOverflow, ModelUnavailable, SetupError
+from agent_self_improvement.contracts.errors import (
+    BudgetExhausted,
+    ContextOverflow,
+    ModelUnavailable,
+    unpriced,
+)
 from agent_self_improvement.contracts.llm import Delta, Endpoint, LlmClient, LlmReply, LlmRequest, ModelCatalog
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.text import BYTES_PER_TOKEN, estimate_tokens
 
 LONGEST_RETRY_AFTER = 120
+
+# Otherwise Python prints a bare log line for each retry, in a program that has set up no logging.
+logging.getLogger("stamina").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)
@@ -108,7 +117,7 @@ class BudgetGuarded:
         budget, worst = request.budget, self._worst_case(request)
         while not budget.covers(worst):
             if not budget.has_reservations:
-                flag = "--max-calls" if budget.calls_left < 1 else "--max-usd"
+                flag = "--max-calls (limits.max_calls)" if budget.calls_left < 1 else "--max-usd (limits.max_usd)"
                 raise BudgetExhausted(f"The budget ran out after {budget.spent}. Raise {flag}, or run it again.")
             await asyncio.sleep(0.01)  # Calls in flight seldom cost what they reserved.
         budget.reserve(worst)
@@ -122,10 +131,7 @@ class BudgetGuarded:
             at_a_token_a_byte = round(request.estimated_tokens * BYTES_PER_TOKEN)
             return self._price(at_a_token_a_byte, request.max_output_tokens or 0)
         if request.budget.usd_left < float("inf"):
-            raise SetupError(
-                f"{request.model} has no known price, so a limit in dollars cannot be kept. Use --max-calls, or set "
-                f'usd_per_million_input and usd_per_million_output under [models."{request.model}"] in asi.toml.'
-            )
+            raise unpriced(request.model)
         return 0.0
 
 
@@ -145,8 +151,9 @@ class Metered:
 
         try:
             reply = await self.inner.complete(replace(request, on_text=overhear))
-        except ModelUnavailable:
-            if streamed:  # A stream that broke half way is billed all the same.
+        except (ModelUnavailable, asyncio.CancelledError) as error:
+            # A stream that broke half way, or that a time-out abandoned, is billed all the same.
+            if streamed or isinstance(error, asyncio.CancelledError):
                 request.budget.charge(self._usage(request.estimated_tokens, estimate_tokens("".join(streamed))))
             raise
         # Some servers report no usage. An estimate keeps the budget honest.

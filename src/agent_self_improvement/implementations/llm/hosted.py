@@ -22,6 +22,9 @@ from agent_self_improvement.implementations.llm.hosted_errors import translate
 
 TRACE_HEADER = "X-Client-Request-Id"
 
+MISSHAPEN_STREAM = (AttributeError, TypeError, ValueError)
+"""The SDKs do not validate chunks, so JSON of the wrong shape fails as one of these."""
+
 _FINISH: dict[str | None, FinishReason] = {"length": "length", "content_filter": "blocked"}
 _PARTS = TypeAdapter(list[ai.ModelResponsePart])
 
@@ -38,7 +41,7 @@ class HostedClient:
     async def complete(self, request: LlmRequest) -> LlmReply:
         try:
             response = await self._stream(request)
-        except (exceptions.AgentRunError, exceptions.UserError) as error:
+        except (exceptions.AgentRunError, exceptions.UserError, *MISSHAPEN_STREAM) as error:
             raise translate(error, self.endpoint) from None
         if response.finish_reason == "error":
             raise ModelUnavailable(f"{self.endpoint.model} ended its reply with an error. Try again.")

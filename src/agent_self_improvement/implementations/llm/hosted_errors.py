@@ -17,6 +17,11 @@ from agent_self_improvement.contracts.text import redact, shorten
 def translate(error: Exception, endpoint: Endpoint) -> AsiError:
     model, said = endpoint.model, _what_it_said(error, endpoint)
     where = f" at {endpoint.base_url}" if endpoint.base_url else ""
+    if isinstance(error, ai.UnexpectedModelBehavior | AttributeError | TypeError | ValueError) and not isinstance(
+        error, ai.ContentFilterError
+    ):
+        advice = "Check that base_url is its API, and that the server streams."
+        return ModelUnavailable(f"{model}{where} sent no readable stream ({said}). {advice}")
     match error:
         case ai.ModelContextWindowExceededError() | ai.ModelAPIError(provider_error_type="exceed_context_size_error"):
             return ContextOverflow(model, said)
@@ -27,9 +32,7 @@ def translate(error: Exception, endpoint: Endpoint) -> AsiError:
         case ai.ModelQuotaExceededError():
             return SetupError(f"The quota for {model} is used up ({said}). Top it up, or wait for it to renew.")
         case ai.ModelNotFoundError() | ai.ModelHTTPError(status_code=404):
-            return SetupError(
-                f"{model} was not found{where} ({said}). Check the model's name and base_url in asi.toml."
-            )
+            return SetupError(f"{model} was not found{where} ({said}). Check its name, and base_url (often .../v1).")
         case ai.ModelTimeoutError() | ai.ModelRequestTimeout():
             return ModelUnavailable(f"{model} timed out{where}. Try again, or raise limits.model_seconds in asi.toml.")
         case ai.ModelConnectionError():
@@ -45,7 +48,7 @@ def translate(error: Exception, endpoint: Endpoint) -> AsiError:
 
 def _what_it_said(error: Exception, endpoint: Endpoint) -> str:
     body = getattr(error, "body", None)
-    while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
+    while isinstance(body, dict) and (inner := body.get("error") or body.get("message") or body.get("detail")):
         body = inner
     status = f"HTTP {error.status_code}: " if isinstance(error, ai.ModelHTTPError) else ""
     return shorten(redact(f"{status}{body or error}", filter(None, [endpoint.api_key])), 240).rstrip(".")
