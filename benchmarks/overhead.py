@@ -21,8 +21,9 @@ from pathlib import Path
 from agent_self_improvement import Agent
 from tests.helpers import desk
 
-ROUNDS, RUNS_A_ROUND, WARM_UP = 7, 100, 30
+ROUNDS, RUNS_A_ROUND, WARM_UP = 7, 50, 30
 MODEL, QUESTION = "openai-compatible:instant", "A question about billing"
+LONG_REPLY = " ".join(["word"] * 40)
 ASI = Path(sys.executable).with_name("asi")
 
 
@@ -30,7 +31,7 @@ def serve(addresses):
     from agent_self_improvement.testing import ScriptedModel
     from tests.helpers.servers import Server
 
-    addresses.put(Server(ScriptedModel(desk.answer)).url)
+    addresses.put([Server(ScriptedModel(script)).url for script in (desk.answer, lambda request: LONG_REPLY)])
     time.sleep(3600)
 
 
@@ -57,7 +58,9 @@ def langgraph(url, folder, *, streaming):
     )
 
 
-def cpu_per_run(url, folder):
+def cpu_per_run(url, folder, reply):
+    folder.mkdir()
+    print(f"With a reply of {len(reply.split())} word(s), streamed a word at a time:")
     contenders = {
         "asi (always streams)": ours(url, folder),
         "LangGraph": langgraph(url, folder, streaming=False),
@@ -70,7 +73,7 @@ def cpu_per_run(url, folder):
             started = time.process_time()
             outputs = {run(f"{round_number}/{number}") for number in range(count)}
             times[name].append((time.process_time() - started) / count * 1000)
-            assert outputs == {"billing_team"}
+            assert outputs == {reply}
     medians = {name: statistics.median(rounds[1:]) for name, rounds in times.items()}
     for name, milliseconds in medians.items():
         ratio = milliseconds / medians["LangGraph"]
@@ -105,11 +108,12 @@ def peak_memory(url, folder):
 def main():
     addresses = multiprocessing.Queue()
     multiprocessing.Process(target=serve, args=(addresses,), daemon=True).start()
-    url = addresses.get()
+    url, wordy_url = addresses.get()
     with tempfile.TemporaryDirectory() as name:
         peak_memory(url, Path(name))  # First, while this process is small: a child's peak starts from its parent's.
         start_up()
-        cpu_per_run(url, Path(name))
+        cpu_per_run(url, Path(name, "short"), "billing_team")
+        cpu_per_run(wordy_url, Path(name, "long"), LONG_REPLY)
 
 
 if __name__ == "__main__":
