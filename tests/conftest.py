@@ -1,10 +1,12 @@
 import os
+from itertools import count
 
 import pytest
 import stamina
 from hypothesis import settings
 
 from agent_self_improvement import Agent
+from agent_self_improvement.contracts.ids import ProposalId
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import desk
 from tests.helpers.servers import Server
@@ -18,6 +20,13 @@ def no_real_provider(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OLLAMA_")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def seeded_heldout_order(monkeypatch):
+    """A proposal's id seeds the order in which it meets the held-out cases."""
+    numbers = count()
+    monkeypatch.setattr(ProposalId, "random", lambda: ProposalId.of(next(numbers)))
 
 
 @pytest.fixture

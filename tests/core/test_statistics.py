@@ -24,7 +24,10 @@ def verdict(draw, cases, attempt=1):
 @given(differences)
 def test_wealth_is_the_mean_of_the_bets(values):
     bets = [math.prod(1 + stake * value for value in values) for stake in statistics.STAKES]
-    assert statistics.wealth(values) == pytest.approx(sum(bets) / len(bets))
+    running = statistics.SequentialTest(goal=40, cases=60)
+    for value in values:
+        running.add(value)
+    assert [statistics.wealth(values), running.wealth] == pytest.approx([sum(bets) / len(bets)] * 2)
 
 
 def test_the_game_is_exactly_fair_when_there_is_no_gain():

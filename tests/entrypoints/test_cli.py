@@ -227,7 +227,8 @@ def test_an_interrupted_job_loses_no_paid_result_and_the_same_command_resumes(as
 
     agent, model = served(script, desk.cases(100), limits={"concurrency": 1})
     heldout = desk.inputs(agent, "heldout")
-    process = asi.start("improve")
+    # A test suite that was started in the background inherits an ignored SIGINT.
+    process = asi.start("improve", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     assert reached.wait(60)
     process.send_signal(how)
     _, err = process.communicate(timeout=60)

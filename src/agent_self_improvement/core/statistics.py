@@ -85,16 +85,16 @@ class SequentialTest:
         self._goal = goal
         # With many cases, a smaller gain is provable, and so worth waiting for.
         self._negligible = min(NEGLIGIBLE_GAIN, 2 * fixes_needed(goal) / max(cases, 1))
-        self._gains: Counter[float] = Counter()
-        self._losses: Counter[float] = Counter()
+        self._for = self._against = [1.0] * len(STAKES)
 
     def add(self, difference: float) -> None:
-        self._gains[difference] += 1
-        self._losses[-difference] += 1
+        shortfall = (self._negligible - difference) / (1 - self._negligible)
+        self._for = [held * (1 + stake * difference) for held, stake in zip(self._for, STAKES, strict=True)]
+        self._against = [held * (1 + stake * shortfall) for held, stake in zip(self._against, STAKES, strict=True)]
 
     @property
     def wealth(self) -> float:
-        return _wealth(self._gains)
+        return sum(self._for) / len(STAKES)
 
     @property
     def won(self) -> bool:
@@ -103,4 +103,4 @@ class SequentialTest:
     @property
     def hopeless(self) -> bool:
         """The same bet the other way has shown that any gain is negligible."""
-        return _wealth(self._losses, -self._negligible) >= 1 / ALPHA
+        return sum(self._against) / len(STAKES) >= 1 / ALPHA

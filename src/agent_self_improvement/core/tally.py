@@ -7,7 +7,7 @@ from agent_self_improvement.contracts.experiments import Comparison, Pair
 from agent_self_improvement.core import statistics
 from agent_self_improvement.core.evaluator import Duel
 
-ERRORS_ALWAYS_BORNE = 4
+ERRORS_ALWAYS_BORNE = 9
 
 
 def pair_of(duel: Duel) -> Pair | None:
@@ -22,8 +22,8 @@ def error_of(duel: Duel) -> str | None:
 
 
 def require_working(errors: list[str], scored: int, *, final: bool = False) -> None:
-    """Stops a job whose errors have come to outnumber its scores."""
-    if len(errors) > scored and (final or len(errors) > ERRORS_ALWAYS_BORNE):
+    """Stops a job whose errors outnumber its scores. Part way through, it takes more than a streak of bad luck."""
+    if len(errors) > (scored if final else max(2 * scored, ERRORS_ALWAYS_BORNE)):
         raise MachineryError(
             f"{errors[-1]}\nStopped, as {len(errors)} of {len(errors) + scored} cases could not be scored. "
             "Nothing was changed. Once that is mended, the same command resumes."

@@ -1,5 +1,6 @@
 """Every hosted provider, through pydantic-ai's direct API and the provider's own SDK."""
 
+import asyncio
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,8 +41,10 @@ class HostedClient:
 
     async def complete(self, request: LlmRequest) -> LlmReply:
         try:
-            response = await self._stream(request)
-        except (exceptions.AgentRunError, exceptions.UserError, *MISSHAPEN_STREAM) as error:
+            # One timer for the call: pydantic-ai's `request_timeout` sets one for every chunk.
+            async with asyncio.timeout(self.endpoint.timeout_seconds):
+                response = await self._stream(request)
+        except (TimeoutError, exceptions.AgentRunError, exceptions.UserError, *MISSHAPEN_STREAM) as error:
             raise translate(error, self.endpoint) from None
         if response.finish_reason == "error":
             raise ModelUnavailable(f"{self.endpoint.model} ended its reply with an error. Try again.")
@@ -59,7 +62,6 @@ class HostedClient:
             temperature=request.temperature,
             max_tokens=request.max_output_tokens or self.endpoint.max_output_tokens,
             max_retries=0,
-            request_timeout=self.endpoint.timeout_seconds,
             extra_headers={TRACE_HEADER: request.trace_id},
         )
         messages = _to_provider(request.messages, self.model.system)

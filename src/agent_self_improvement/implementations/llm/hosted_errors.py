@@ -33,7 +33,7 @@ def translate(error: Exception, endpoint: Endpoint) -> AsiError:
             return SetupError(f"The quota for {model} is used up ({said}). Top it up, or wait for it to renew.")
         case ai.ModelNotFoundError() | ai.ModelHTTPError(status_code=404):
             return SetupError(f"{model} was not found{where} ({said}). Check its name, and base_url (often .../v1).")
-        case ai.ModelTimeoutError() | ai.ModelRequestTimeout():
+        case ai.ModelTimeoutError() | TimeoutError():
             return ModelUnavailable(f"{model} timed out{where}. Try again, or raise limits.model_seconds in asi.toml.")
         case ai.ModelConnectionError():
             return ModelUnavailable(

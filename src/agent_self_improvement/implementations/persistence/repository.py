@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Executable, Select, Table, select
+from sqlalchemy import Connection, Executable, Insert, Select, Table, select
 
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.text import redact
@@ -20,7 +21,13 @@ def batches(values: Collection[str]) -> Iterator[list[str]]:
     return (listed[start : start + VALUES_A_QUERY] for start in range(0, len(listed), VALUES_A_QUERY))
 
 
-@dataclass(frozen=True)
+@cache
+def _insert_into(table: Table) -> Insert:
+    """SQLAlchemy finds a statement's compiled form much faster when it is the same object."""
+    return table.insert()
+
+
+@dataclass
 class Repository:
     connection: Connection
     secrets: Collection[str]
@@ -38,7 +45,7 @@ class Repository:
 
     def _insert(self, table: Table, rows: list[dict[str, Any]]) -> None:
         if rows:
-            self.connection.execute(table.insert(), rows)
+            self.connection.execute(_insert_into(table), rows)
 
     def _insert_missing(self, table: Table, rows: Mapping[str, dict[str, Any]]) -> None:
         """Writers take turns, so looking first is safe, and needs no dialect's own upsert."""
