@@ -1,8 +1,8 @@
 """The operator's settings, as `asi.toml` holds them. No change set can name any of them."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, StringConstraints
+from pydantic import Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveInt, StringConstraints, model_validator
 
 from agent_self_improvement.contracts.records import Record
 
@@ -31,6 +31,71 @@ class Limits(Record):
     tool_seconds: PositiveFloat = 60
     test_seconds: PositiveFloat = 120
     max_model_calls_a_step: PositiveInt = 8
+    runs_a_worker: PositiveInt = 8
+
+
+class PermissionSettings(Record):
+    on_request: tuple[str, ...] | None = None
+    """Tools that a person may grant when the agent asks. None is every built-in one."""
+    approve: tuple[str, ...] = ()
+    """Tools of which each call waits for a person."""
+
+
+class BreakerSettings(Record):
+    failures: PositiveInt = 20
+    cooldown_seconds: PositiveFloat = 60
+    calls_a_run: PositiveInt = 500
+    usd_a_run: PositiveFloat | None = None
+    calls_a_day: PositiveInt | None = None
+    usd_a_day: PositiveFloat | None = None
+    steps_a_run: PositiveInt = 5000
+    children_a_run: NonNegativeInt = 25
+    depth: NonNegativeInt = 3
+    identical_calls: PositiveInt = 5
+    self_changes_an_hour: NonNegativeInt = 20
+
+
+class SandboxSettings(Record):
+    seconds: PositiveFloat = 5
+    memory_mb: PositiveInt = 128
+    output_characters: PositiveInt = 20_000
+
+
+class HttpSettings(Record):
+    allow: tuple[Phrase, ...] = ()
+    """Hosts, each as `name`, `*.name` or `*`, with or without a port."""
+    private: tuple[Phrase, ...] = ()
+    """Private addresses or networks that an allowed name may resolve to."""
+    max_bytes: PositiveInt = 100_000
+    seconds: PositiveFloat = 20
+
+
+class McpServer(Record):
+    command: tuple[str, ...] = ()
+    url: str | None = None
+    variables: tuple[str, ...] = ()
+    """The names of the environment variables that the command is given."""
+    token_variable: str | None = None
+    """The name of the environment variable that holds the URL's bearer token."""
+    read_only: tuple[str, ...] = ()
+    idempotent: tuple[str, ...] = ()
+    """What a server says of its own tools is only a hint, so the operator says it here."""
+    connect_seconds: PositiveFloat = 20
+
+    @model_validator(mode="after")
+    def _is_reached_one_way(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("an MCP server needs either `command` or `url`")
+        return self
+
+
+class Schedule(Record):
+    cron: str
+    timezone: str = "UTC"
+    input: Phrase
+    workflow: str | None = None
+    user: str | None = None
+    variables: dict[str, JsonValue] = {}
 
 
 class EvidenceSettings(Record):
@@ -63,4 +128,10 @@ class Settings(Record):
     limits: Limits = Limits()
     evidence: EvidenceSettings = EvidenceSettings()
     gates: GateSettings = GateSettings()
+    permissions: PermissionSettings = PermissionSettings()
+    breakers: BreakerSettings = BreakerSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+    http: HttpSettings = HttpSettings()
     models: dict[str, ModelOptions] = {}
+    mcp: dict[str, McpServer] = {}
+    schedules: dict[str, Schedule] = {}

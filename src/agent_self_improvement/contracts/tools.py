@@ -30,7 +30,12 @@ class RunContext:
 @dataclass(frozen=True)
 class ToolTraits:
     read_only: bool = False
+    idempotent: bool = False
     stand_in: JsonValue = None
+
+    @property
+    def repeatable(self) -> bool:
+        return self.read_only or self.idempotent
 
     @classmethod
     def of(cls, function: object) -> "ToolTraits":
@@ -40,16 +45,20 @@ class ToolTraits:
 @overload
 def tool(function: Function, /) -> Function: ...
 @overload
-def tool(*, read_only: bool = False, stand_in: JsonValue = None) -> Callable[[Function], Function]: ...
-def tool(function: Any = None, /, *, read_only: bool = False, stand_in: JsonValue = None) -> Any:
+def tool(
+    *, read_only: bool = False, idempotent: bool = False, stand_in: JsonValue = None
+) -> Callable[[Function], Function]: ...
+def tool(
+    function: Any = None, /, *, read_only: bool = False, idempotent: bool = False, stand_in: JsonValue = None
+) -> Any:
     """Says more about a function that serves as a tool. The function itself is left as it is.
 
     Only a `read_only` tool really runs in `eval` and `improve`. Any other returns the case's recording,
-    or else its `stand_in`.
+    or else its `stand_in`. An `idempotent` tool may be called again when a crash hid its result.
     """
 
     def mark(function: Function) -> Function:
-        setattr(function, _TRAITS, ToolTraits(read_only, stand_in))
+        setattr(function, _TRAITS, ToolTraits(read_only, idempotent, stand_in))
         return function
 
     return mark(function) if function else mark
@@ -59,12 +68,23 @@ class ToolRefusal(Exception):
     """The call was wrong. The message goes to the model, so that it can correct itself."""
 
 
+class ToolDenied(ToolRefusal):
+    """A guardrail stopped the call. The audit log records which one."""
+
+    def __init__(self, guard: str, message: str) -> None:
+        super().__init__(message)
+        self.guard = guard
+
+
 class Tool(Protocol):
     @property
     def spec(self) -> ToolSpec: ...
 
     @property
     def traits(self) -> ToolTraits: ...
+
+    async def prepare(self) -> None:
+        """Comes before each use of `spec`, for a tool that must fetch it. An outage shows only in `call`."""
 
     def validate(self, arguments: Arguments) -> None:
         """Raises ToolRefusal, and runs nothing."""

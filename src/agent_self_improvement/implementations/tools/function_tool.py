@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
-from agent_self_improvement.contracts.errors import InputError, MachineryError
+from agent_self_improvement.contracts.errors import AsiError, InputError, MachineryError
 from agent_self_improvement.contracts.llm import ToolSpec
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.text import shorten, well_formed
@@ -42,6 +42,9 @@ class FunctionTool:
         del schema["title"]
         self.spec = ToolSpec(name=name, description=(docs.description or "").strip(), parameters=schema)
 
+    async def prepare(self) -> None:
+        pass
+
     def validate(self, arguments: Arguments) -> None:
         self._keywords(arguments)
 
@@ -49,6 +52,8 @@ class FunctionTool:
         keywords = self._keywords(arguments) | dict.fromkeys(self._for_context, context)
         try:
             result = await call_user_code(self._function, **keywords)
+        except (ToolRefusal, AsiError):
+            raise
         except WRONG_CALL as error:
             raise ToolRefusal(f"{type(error).__name__}: {error}") from error
         except Exception as error:
