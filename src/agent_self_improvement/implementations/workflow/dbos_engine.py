@@ -1,0 +1,371 @@
+"""The worker's durable queue and cron schedules, on DBOS and SQLite."""
+
+import asyncio
+import sqlite3
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import asynccontextmanager, contextmanager, suppress
+from contextvars import copy_context
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from croniter import croniter  # type: ignore[import-untyped]
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, WorkflowStatus
+from dbos import error as dbos_errors
+from sqlalchemy import create_engine, event
+from sqlalchemy.exc import SQLAlchemyError
+
+from agent_self_improvement.contracts.engine import Duties, Queue
+from agent_self_improvement.contracts.errors import InputError, StoreError
+from agent_self_improvement.contracts.settings import Schedule
+
+APPLICATION = "asi"
+VERSION = "1"  # DBOS's default follows the source, and would strand queued tickets at every upgrade.
+RUNS, ADVANCE, FIRE = "runs", "advance", "fire"
+POLLER_PREFIX = "queue-worker-"
+
+POLL_SECONDS = 0.25  # Only for other workers' tickets: our own wake the queue.
+LOCK_WAIT_SECONDS = 60
+SETTLE_SECONDS = 2
+CLOSING_NOTICE_SECONDS = 1
+TICKETS_PER_COMMIT = 50
+TICKETS_REMEMBERED = 20_000
+KEEP_FINISHED = timedelta(days=1)
+PRUNE_EVERY_SECONDS = 600
+PRUNE_AT_ONCE = 500
+
+_dbos_in_use = threading.Lock()
+
+
+class DbosEngine:
+    def __init__(self, url: str) -> None:
+        self._url = url
+
+    @asynccontextmanager
+    async def open(self, duties: Duties) -> AsyncIterator[Queue]:
+        for name, schedule in duties.schedules.items():
+            _check_schedule(name, schedule)
+        calls = _Calls(duties)
+        queue = _DbosQueue(_Database(self._url, duties, calls))
+        if not _dbos_in_use.acquire(blocking=False):
+            raise InputError("This process already runs a worker. Stop it first, or start another process.")
+        try:
+            await queue.start()
+            yield queue
+        finally:
+            try:
+                await calls.cancel()
+            finally:
+                await queue.stop()
+
+
+class _DbosQueue:
+    """Keeps the database off the event loop. One thread does it all, so a stop never overtakes a start or a put."""
+
+    def __init__(self, database: "_Database") -> None:
+        self._database = database
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="asi-queue")
+        self._already_put: OrderedDict[str, None] = OrderedDict()
+
+    async def start(self) -> None:
+        await self._in_thread(self._database.start)
+
+    async def put(self, tickets: Mapping[str, str]) -> None:
+        if new := [(ticket, run_id) for ticket, run_id in tickets.items() if ticket not in self._already_put]:
+            await self._in_thread(partial(self._database.enqueue, new))
+        for ticket in tickets:
+            self._already_put[ticket] = None
+            self._already_put.move_to_end(ticket)
+        while len(self._already_put) > TICKETS_REMEMBERED:
+            self._already_put.popitem(last=False)
+
+    async def take_over(self) -> None:
+        await self._in_thread(self._database.recover)
+        await self._in_thread(self._database.prune)
+
+    async def stop(self) -> None:
+        stopped = self._in_thread(self._database.stop)
+        self._thread.shutdown(wait=False)
+        await asyncio.shield(stopped)
+
+    def _in_thread(self, work: Callable[[], None]) -> Awaitable[None]:
+        def reporting_failure() -> None:
+            with self._database.failure_as_store_error():
+                work()
+
+        return asyncio.wrap_future(self._thread.submit(reporting_failure))
+
+
+class _Calls:
+    """Carries calls from DBOS's own event loop to the one that opened the engine."""
+
+    def __init__(self, duties: Duties) -> None:
+        self._duties = duties
+        self._loop = asyncio.get_running_loop()
+        self._context = copy_context()
+        # DBOS stores one limit for all workers, which the last to start sets.
+        self._slots = asyncio.Semaphore(duties.concurrency)
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._interrupted: set[asyncio.Task[None]] = set()
+        self._closing = False
+        self.cut_short: set[str | None] = set()
+
+    async def advance(self, run_id: str) -> None:
+        async def in_a_slot() -> None:
+            async with self._slots:
+                await self._duties.advance(run_id)
+
+        await self._carry(in_a_slot)
+
+    async def fire(self, name: str, moment: datetime) -> None:
+        if name in self._duties.schedules:  # A firing can outlive its schedule in the queue.
+            await self._carry(partial(self._duties.fire, name, moment))
+
+    async def cancel(self) -> None:
+        self._closing = True
+        self._interrupted = {task for task in self._tasks if task.cancel()}
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _carry(self, call: Callable[[], Awaitable[None]]) -> None:
+        used_up: Future[bool] = Future()
+        used_up.set_running_or_notify_cancel()
+        self._loop.call_soon_threadsafe(self._begin, call, used_up, context=self._context.copy())
+        if not await asyncio.wrap_future(used_up):
+            self.cut_short.add(DBOS.workflow_id)
+            # Until DBOS stops, so that the workflow stays pending and no other is taken in its place.
+            await asyncio.Event().wait()
+
+    def _begin(self, call: Callable[[], Awaitable[None]], used_up: Future[bool]) -> None:
+        async def quietly() -> None:
+            with suppress(Exception):  # DBOS would store the message, which may hold users' text.
+                await call()
+
+        def report(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if task.cancelled() and not self._closing:
+                # A loop that is shutting down cancels every task, a moment before the engine is closed.
+                self._loop.call_later(CLOSING_NOTICE_SECONDS, lambda: used_up.set_result(not self._closing))
+            else:
+                used_up.set_result(not task.cancelled() and task not in self._interrupted)
+
+        if self._closing:
+            used_up.set_result(False)
+            return
+        task = self._loop.create_task(quietly())
+        self._tasks.add(task)
+        task.add_done_callback(report)
+
+
+class _Database:
+    """DBOS itself. Every method blocks."""
+
+    def __init__(self, url: str, duties: Duties, calls: _Calls) -> None:
+        self._url, self._duties, self._calls = url, duties, calls
+        self._engine = create_engine(
+            url, max_overflow=-1, connect_args={"timeout": LOCK_WAIT_SECONDS, "isolation_level": "IMMEDIATE"}
+        )
+        event.listen(self._engine, "connect", _configure)
+        self._dbos: DBOS
+        self._client: DBOSClient
+        self._launched = False
+        self._prune_at = 0.0
+
+    @contextmanager
+    def failure_as_store_error(self) -> Iterator[None]:
+        try:
+            yield
+        except (SQLAlchemyError, sqlite3.Error, dbos_errors.DBOSException) as error:
+            raise StoreError(
+                f"The queue at {self._engine.url.database} failed: {getattr(error, 'orig', error)}. "
+                "Check its folder, permissions and free space. If the file is damaged, stop every worker and delete it."
+            ) from error
+
+    def start(self) -> None:
+        serializer = DBOSPortableJSONSerializer()
+        self._dbos = DBOS(
+            config={
+                "name": APPLICATION,
+                "application_version": VERSION,
+                "executor_id": self._duties.worker,
+                "system_database_engine": self._engine,
+                "serializer": serializer,
+                "enable_otlp": False,
+                "log_level": "CRITICAL",
+                "scheduler_polling_interval_sec": 1,
+                "notification_listener_polling_interval_sec": 0.1,  # A stop waits this out.
+            }
+        )
+        self._register_workflows()
+        self._engine.connect().close()
+        # Set up before the launch, which would fire stale schedules and take a second to notice a new queue.
+        DBOS.migrate(self._url)
+        self._client = DBOSClient(
+            system_database_engine=self._engine, serializer=serializer, application_name=APPLICATION
+        )
+        self._client.register_queue(
+            RUNS,
+            worker_concurrency=self._duties.concurrency,
+            polling_interval_sec=POLL_SECONDS,
+            on_conflict="always_update",
+        )
+        self._match_schedules()
+        DBOS.launch()
+        self._launched = True
+        DBOS.wake_queue(RUNS)
+
+    def enqueue(self, tickets: list[tuple[str, str]]) -> None:
+        for first in range(0, len(tickets), TICKETS_PER_COMMIT):
+            with self._engine.begin() as connection:
+                for ticket, run_id in tickets[first : first + TICKETS_PER_COMMIT]:
+                    options = EnqueueOptions(
+                        workflow_name=ADVANCE, queue_name=RUNS, workflow_id=ticket, app_version=VERSION
+                    )
+                    self._client.enqueue_in_transaction(connection, options, run_id)
+            DBOS.wake_queue(RUNS)
+
+    def recover(self) -> None:
+        others = {taken.executor_id for taken in self._list(status="PENDING")} - {self._duties.worker}
+        if ended := [worker for worker in others if worker and self._duties.has_ended(worker)]:
+            DBOS.recover_workflows(ended)
+            DBOS.wake_queue(RUNS)
+
+    def prune(self) -> None:
+        if time.monotonic() < self._prune_at:
+            return
+        cutoff = (datetime.now(UTC) - KEEP_FINISHED).isoformat()
+        if old := self._list(status=["SUCCESS", "ERROR"], completed_before=cutoff, limit=PRUNE_AT_ONCE):
+            self._client.delete_workflows([finished.workflow_id for finished in old])
+        if len(old) < PRUNE_AT_ONCE:
+            self._prune_at = time.monotonic() + PRUNE_EVERY_SECONDS
+
+    def stop(self) -> None:
+        try:
+            try:
+                if self._launched:
+                    self._stop_taking_work()
+                    self._wait_for_outcomes()
+            finally:
+                DBOS.destroy(destroy_registry=True)
+            if self._launched:
+                self._hand_back()
+        finally:
+            self._engine.dispose()
+            _dbos_in_use.release()
+
+    def _register_workflows(self) -> None:
+        @DBOS.workflow(name=ADVANCE, max_recovery_attempts=None)
+        async def advance(run_id: str) -> None:
+            if task := asyncio.current_task():  # DBOS frees the slot only after this function has returned.
+                task.add_done_callback(_wake_queue)
+            await self._calls.advance(run_id)
+
+        @DBOS.workflow(name=FIRE, max_recovery_attempts=None)
+        async def fire(moment: datetime, name: str) -> None:
+            await self._calls.fire(name, moment)
+
+    def _match_schedules(self) -> None:
+        wanted = self._duties.schedules
+        for stored in self._client.list_schedules():
+            name, fired = stored["schedule_name"], stored["last_fired_at"]
+            # DBOS makes up for the last 30 seconds of a schedule that is behind, but not of a new one.
+            if name not in wanted or (fired and _next(wanted[name], datetime.fromisoformat(fired)) < datetime.now(UTC)):
+                self._client.delete_schedule(name)
+        # They go on DBOS's internal queue, where long runs cannot hold them up.
+        self._client.apply_schedules(
+            [
+                {
+                    "schedule_name": name,
+                    "workflow_name": FIRE,
+                    "schedule": schedule.cron,
+                    "cron_timezone": schedule.timezone,
+                    "context": name,
+                }
+                for name, schedule in wanted.items()
+            ]
+        )
+
+    def _stop_taking_work(self) -> None:
+        """DBOS stops its event loop before its pollers, and one caught handing over a ticket would warn or hang."""
+        for stop in self._dbos.background_thread_stop_events:
+            stop.set()
+        for thread in threading.enumerate():
+            if thread.name.startswith(POLLER_PREFIX) and thread.is_alive():
+                DBOS.wake_queue(thread.name.removeprefix(POLLER_PREFIX))
+                thread.join(SETTLE_SECONDS)
+
+    def _wait_for_outcomes(self) -> None:
+        """Lets DBOS record the calls that have just finished, or they would be made again."""
+        deadline = time.monotonic() + SETTLE_SECONDS
+        while time.monotonic() < deadline and any(
+            taken.workflow_id not in self._calls.cut_short for taken in self._taken_here()
+        ):
+            time.sleep(0.01)
+
+    def _hand_back(self) -> None:
+        """Nobody would take these over while this process lives on."""
+        for taken in self._taken_here():
+            self._client.resume_workflow(taken.workflow_id, queue_name=RUNS if taken.name == ADVANCE else None)
+
+    def _taken_here(self) -> list[WorkflowStatus]:
+        return self._list(status="PENDING", executor_id=self._duties.worker)
+
+    def _list(self, **filters: Any) -> list[WorkflowStatus]:
+        return self._client.list_workflows(load_input=False, load_output=False, **filters)
+
+
+def _wake_queue(finished: asyncio.Task[Any]) -> None:
+    if not finished.cancelled():
+        DBOS.wake_queue(RUNS)
+
+
+def _configure(connection: sqlite3.Connection, record: object) -> None:
+    # Switching a new file to WAL does not wait for a lock as other statements do.
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            break
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
+    connection.execute("PRAGMA synchronous=NORMAL")
+    connection.execute("PRAGMA foreign_keys=ON")
+
+
+def _next(schedule: Schedule, after: datetime) -> datetime:
+    ticks = croniter(schedule.cron, after.astimezone(ZoneInfo(schedule.timezone)), second_at_beginning=True)
+    moment: datetime = ticks.get_next(datetime)
+    return moment
+
+
+def _check_schedule(name: str, schedule: Schedule) -> None:
+    try:
+        ZoneInfo(schedule.timezone)
+    except (KeyError, ValueError, OSError):
+        raise InputError(
+            f"The schedule {name!r} has an unknown time zone, {schedule.timezone!r}. "
+            "Use an IANA name, such as 'Europe/Paris' or 'UTC'."
+        ) from None
+    if fault := _cron_fault(schedule):
+        raise InputError(
+            f"The schedule {name!r} has a wrong cron line, {schedule.cron!r}: {fault}. Give five fields (minute, hour, "
+            "day, month, weekday), such as '0 9 * * mon-fri', or six with the seconds first."
+        )
+
+
+def _cron_fault(schedule: Schedule) -> str | None:
+    if (fields := len(schedule.cron.split())) not in (5, 6):
+        return f"it has {fields} field{'s' * (fields != 1)}"
+    if not croniter.is_valid(schedule.cron, second_at_beginning=True):
+        return "a field is misspelt or out of range"
+    try:
+        _next(schedule, datetime.now(UTC))
+    except ValueError:
+        return "that date never comes"
+    return None
