@@ -8,7 +8,7 @@ from hypothesis import settings
 from agent_self_improvement import Agent
 from agent_self_improvement.contracts.ids import ProposalId
 from agent_self_improvement.testing import ScriptedModel
-from tests.helpers import desk
+from tests.helpers import desk, flows
 from tests.helpers.servers import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -60,6 +60,21 @@ def write_code(tmp_path):
         (tmp_path / "agent" / name).write_text(source)
 
     return write
+
+
+@pytest.fixture
+def office(make_agent, write_code):
+    """Makes an agent that has the office's tools, and gives it with its model."""
+    write_code("office.py", flows.OFFICE)
+
+    def make(script=(), workflow=None, tools=(), **settings):
+        model = ScriptedModel(script)
+        agent = make_agent(tools=[*flows.OFFICE_TOOLS, *tools], clients={"test:agent": model}, **settings)
+        if workflow:
+            desk.adopt(agent, workflow=workflow)
+        return agent, model
+
+    return make
 
 
 @pytest.fixture

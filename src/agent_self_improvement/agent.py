@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pydantic import JsonValue, ValidationError
+from pydantic import JsonValue
 
 from agent_self_improvement.composition_root import Runtime
 from agent_self_improvement.contracts.errors import InputError
@@ -13,8 +13,7 @@ from agent_self_improvement.contracts.evaluation import CaseSource, Scorecard
 from agent_self_improvement.contracts.improvement import Activation, Outcome
 from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.contracts.llm import Delta, LlmClient, ignore_text
-from agent_self_improvement.contracts.records import explain
-from agent_self_improvement.contracts.runs import Feedback, Run, Task
+from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.folder import AgentFolder, checked
 from agent_self_improvement.plugins import EntryPointRegistry
 from agent_self_improvement.services.audit import AuditLog
@@ -22,9 +21,12 @@ from agent_self_improvement.services.cases import Cases
 from agent_self_improvement.services.edits import Edit
 from agent_self_improvement.services.evaluation import Evaluations
 from agent_self_improvement.services.jobs import JobOptions
+from agent_self_improvement.services.plans import Plans
 from agent_self_improvement.services.proposals import Proposals
+from agent_self_improvement.services.questions import Questions
 from agent_self_improvement.services.reports import Reports
-from agent_self_improvement.services.runs import Runner, Runs
+from agent_self_improvement.services.runner import task_from
+from agent_self_improvement.services.runs import Runs
 from agent_self_improvement.services.status import Status, StatusBoard
 from agent_self_improvement.services.versions import Versions
 from agent_self_improvement.support.files import read_text
@@ -39,7 +41,10 @@ class Agent:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self.folder = runtime.folder.path
-        self.runs = Runs(runtime.store)
+        self.runs = Runs(runtime.store, runtime.runner)
+        self.questions = Questions(runtime.store, runtime.runner)
+        self.workflows, self.plans = runtime.library, Plans(runtime.store)
+        self.breakers, self.worker = runtime.breakers, runtime.worker
         self.audit = AuditLog(runtime.store)
         self.versions = Versions(runtime.store, runtime.blueprints, runtime.backstory, runtime.validator)
         self.cases = Cases(runtime.store, runtime.settings, runtime.reader, runtime.blueprints, runtime.backstory)
@@ -105,7 +110,8 @@ class Agent:
     @property
     def status(self) -> Status:
         runtime = self._runtime
-        return StatusBoard(runtime.store, runtime.settings, runtime.blueprints, runtime.backstory).read()
+        parts = runtime.store, runtime.settings, runtime.blueprints, runtime.backstory, runtime.ceiling, runtime.runner
+        return StatusBoard(*parts).read()
 
     def run(
         self,
@@ -114,10 +120,12 @@ class Agent:
         user: str | None = None,
         session: str | None = None,
         variables: Mapping[str, JsonValue] | None = None,
+        workflow: str | None = None,
         on_text: Callable[[Delta], None] = ignore_text,
     ) -> Run:
         """Answers with the active version, and records the run. A failed run has its `status` and `error` set."""
-        return wait_for(self.arun(text, user=user, session=session, variables=variables, on_text=on_text))
+        task = task_from(text, variables, user=user, session=session, workflow=workflow)
+        return wait_for(self._runtime.runner.run(task, on_text))
 
     async def arun(
         self,
@@ -126,14 +134,11 @@ class Agent:
         user: str | None = None,
         session: str | None = None,
         variables: Mapping[str, JsonValue] | None = None,
+        workflow: str | None = None,
         on_text: Callable[[Delta], None] = ignore_text,
     ) -> Run:
-        runtime = self._runtime
-        try:
-            task = Task(input=text, user=user, session=session, variables=dict(variables or {}))
-        except ValidationError as error:
-            raise InputError(f"{explain(error)}. Give text, and variables that JSON can hold.") from None
-        return await Runner(runtime.store, runtime.blueprints, runtime.kernel).run(task, on_text)
+        task = task_from(text, variables, user=user, session=session, workflow=workflow)
+        return await self._runtime.runner.run(task, on_text)
 
     def feedback(
         self,
@@ -187,6 +192,7 @@ class Agent:
         *,
         backstory: str | None = None,
         workflow: str | None = None,
+        workflow_name: str | None = None,
         settings: Mapping[str, object] | None = None,
         rationale: str = "",
         required_tests: Sequence[str] = (),
@@ -196,7 +202,8 @@ class Agent:
         progress: Progress | None = None,
     ) -> Outcome:
         """Sends your own edit down the same path. `backstory` and `workflow` are the new texts."""
-        edit, options = (Edit(backstory, workflow, settings), JobOptions(max_calls, max_usd, review, progress=progress))
+        edit = Edit(backstory, workflow, settings, workflow_name)
+        options = JobOptions(max_calls, max_usd, review, progress=progress)
         return wait_for(self._runtime.improvement.propose(edit, rationale, required_tests, options))
 
     def rollback(self, version: int | None = None, *, reason: str = "") -> Activation:

@@ -1,8 +1,9 @@
 """Profile, then factories, then the running parts. Only this module knows how they fit together."""
 
-from collections.abc import Mapping
-from functools import cached_property
-from typing import get_type_hints
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from functools import cache, cached_property
+from typing import Any, get_type_hints
 
 from agent_self_improvement.contracts.artifacts import TOOL_PREFIX, Artifact, Blueprint, ChangeSet, ToolGrant
 from agent_self_improvement.contracts.context import Embedder
@@ -10,27 +11,41 @@ from agent_self_improvement.contracts.errors import InputError, SetupError
 from agent_self_improvement.contracts.evaluation import CaseReader, Scorer, Surroundings
 from agent_self_improvement.contracts.factories import PluginRegistry, RuntimeFamily, RuntimeProfile
 from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
-from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.tools import Tool, tool_name
+from agent_self_improvement.contracts.tools import ToolRegistry, names_a_function, tool_name
+from agent_self_improvement.contracts.workflow import WorkflowFormat
 from agent_self_improvement.core import activation
 from agent_self_improvement.core.blueprints import Blueprints
+from agent_self_improvement.core.breakers import Breakers
 from agent_self_improvement.core.docket import Docket
 from agent_self_improvement.core.evaluator import Evaluator
 from agent_self_improvement.core.gates import GateChain
+from agent_self_improvement.core.graph import GraphChecker
 from agent_self_improvement.core.kernel import Kernel
 from agent_self_improvement.core.ledger import Ledger
+from agent_self_improvement.core.permissions import Ceiling
 from agent_self_improvement.core.pipeline import Pipeline
 from agent_self_improvement.core.proof import Prover
 from agent_self_improvement.core.search import Search
+from agent_self_improvement.core.tool_host import HostRules
 from agent_self_improvement.core.tool_loop import ToolLoop
 from agent_self_improvement.core.toolbox import Toolbox
 from agent_self_improvement.folder import AgentFolder
 from agent_self_improvement.plugins import EntryPointRegistry
 from agent_self_improvement.services.backstory import BackstoryFile, changes_for
+from agent_self_improvement.services.delegation import Delegation
 from agent_self_improvement.services.edits import Editor
 from agent_self_improvement.services.improvement import Improvement
+from agent_self_improvement.services.library import Library
+from agent_self_improvement.services.plans import PlanningTools, Plans
+from agent_self_improvement.services.questions import request_guidance
+from agent_self_improvement.services.runner import Runner
+from agent_self_improvement.services.self_model import SelfModel
+from agent_self_improvement.services.self_modification import SelfModification
+from agent_self_improvement.services.worker import Worker
+from agent_self_improvement.support.processes import LocalProcesses
 from agent_self_improvement.user_code import FolderCode
 
 
@@ -61,6 +76,22 @@ def validate_family(family: RuntimeFamily, profile: RuntimeProfile) -> None:
         raise SetupError("The profile's workflow_factory lacks the `agent` step, which every new agent starts with.")
 
 
+class _LateStore:
+    """Opens on first use, so that the parts can be built and checked before anything is written."""
+
+    def __init__(self, open_store: Callable[[], Store]) -> None:
+        self._store = cache(open_store)
+
+    def read(self) -> AbstractContextManager[UnitOfWork]:
+        return self._store().read()
+
+    def write(self) -> AbstractContextManager[UnitOfWork]:
+        return self._store().write()
+
+    def close(self) -> None:
+        self._store().close()
+
+
 class Runtime:
     """One agent's parts. Each is built on first use, so that a rollback works even when a tool does not import."""
 
@@ -80,7 +111,9 @@ class Runtime:
         for model in filter(None, (settings.model, settings.proposer_model, settings.judge_model)):
             self.catalog.describe(model)
         self.family.improvement_factory.create_proposers(settings.proposers)
-        _ = self.scorer, self.gates, self.tools
+        _ = self.scorer, self.gates, self.kernel
+        for reference in (*settings.tools, *(settings.permissions.on_request or ())):
+            self.registry.load(reference)
 
     def first_version(self, backstory: str) -> dict[str, Artifact]:
         if kinds := self.validator.secrets_in(backstory):
@@ -101,7 +134,8 @@ class Runtime:
 
     @cached_property
     def store(self) -> Store:
-        return self.family.persistence_factory.create_store(self.folder.database_url(self.settings), self._secrets)
+        factory = self.family.persistence_factory
+        return _LateStore(lambda: factory.create_store(self.folder.database_url(self.settings), self._secrets))
 
     @cached_property
     def blueprints(self) -> Blueprints:
@@ -120,8 +154,44 @@ class Runtime:
         return self.family.prompt_factory.create_validator(self.settings, self._secrets)
 
     @cached_property
-    def tools(self) -> Mapping[str, Tool]:
-        return self.family.tool_factory.create_registry(self.settings.tools, self._code)
+    def registry(self) -> ToolRegistry:
+        return self.family.tool_factory.create_registry(
+            self.settings, self._code, self.folder.environment, self.own_tools
+        )
+
+    @cached_property
+    def ceiling(self) -> Ceiling:
+        return Ceiling(self.settings, self.registry.built_in)
+
+    @cached_property
+    def graphs(self) -> GraphChecker:
+        return GraphChecker(self.family.workflow_factory.create_node_types(), self.validator)
+
+    @cached_property
+    def workflow_format(self) -> WorkflowFormat:
+        return self.family.workflow_factory.create_format()
+
+    @cached_property
+    def breakers(self) -> Breakers:
+        return Breakers(self.store, self.settings.breakers)
+
+    @cached_property
+    def library(self) -> Library:
+        return Library(self.store, self.blueprints, self.breakers, lambda: self.graphs, lambda: self.workflow_format)
+
+    @cached_property
+    def own_tools(self) -> dict[str, Callable[..., Any]]:
+        """They reach the kernel and the pipeline, which hold them in turn, so those are passed as promises."""
+        plans = Plans(self.store)
+        model = SelfModel(self.store, self.library, lambda: self.kernel, lambda: self.workflow_format)
+        modification = SelfModification(self.store, self.library, lambda: self.pipeline, lambda: self.editor)
+        functions: list[Callable[..., Any]] = [
+            *(model.whoami, model.workflow_inspect, model.platform_api, modification.workflow_modify),
+            *(self.library.workflow_discover, self.library.workflow_create),
+            *(PlanningTools(plans).epics, PlanningTools(plans).tasks),
+            *(Delegation(self.library, plans).spawn_and_await, request_guidance),
+        ]
+        return {function.__name__: function for function in functions}
 
     @cached_property
     def embedder(self) -> Embedder:
@@ -141,32 +211,45 @@ class Runtime:
 
     @cached_property
     def kernel(self) -> Kernel:
-        family = self.family
+        family, rules = self.family, HostRules(self.settings.breakers, self.graphs, self.own_tools)
+        self.ceiling.check()
         loop = ToolLoop(
             settings=self.settings,
             llm=family.llm_factory.create_client(self.catalog, self.store, self.settings),
             catalog=self.catalog,
             composer=family.prompt_factory.create_composer(),
             selector=family.context_factory.create_selector(self.embedder),
-            toolbox=Toolbox(self.tools, self.settings.limits.tool_seconds),
+            toolbox=Toolbox(self.ceiling, self.registry, rules, self.settings.limits.tool_seconds),
+            breakers=self.breakers,
         )
-        return Kernel(loop, family.workflow_factory.create_node_types())
+        return Kernel(loop, self.graphs, family.tool_factory.create_sandbox(self.settings))
+
+    @cached_property
+    def runner(self) -> Runner:
+        return Runner(self.store, self.blueprints, self.breakers, LocalProcesses(), lambda: self.kernel)
+
+    @cached_property
+    def worker(self) -> Worker:
+        factory = self.family.workflow_factory
+        return Worker(
+            self.runner, self.settings, lambda: factory.create_engine(self.folder.own_database_url("queue.db"))
+        )
 
     @cached_property
     def evaluator(self) -> Evaluator:
         scoring = Surroundings(
             settings=self.settings,
             folder=self.folder.path,
-            tools={name: tool.spec for name, tool in self.tools.items()},
             embedder=self.embedder,
             tests=self.family.evaluation_factory.create_test_runner(self.folder.path, self.settings, self._secrets),
         )
-        return Evaluator(self.store, self.kernel, self.scorer, scoring, self._code.fingerprint(self.settings.tools))
+        code = self._code.fingerprint([*filter(names_a_function, self.ceiling.references.values())])
+        return Evaluator(self.store, self.kernel, self.scorer, scoring, code)
 
     @cached_property
     def gates(self) -> GateChain:
         extra = self.family.improvement_factory.create_gates([*self.profile.gates, *self.settings.gates.extra])
-        return GateChain(self.settings.gates, self.validator, list(map(tool_name, self.settings.tools)), extra)
+        return GateChain(self.settings.gates, self.graphs, self.ceiling, extra)
 
     @cached_property
     def docket(self) -> Docket:
@@ -175,11 +258,14 @@ class Runtime:
     @cached_property
     def pipeline(self) -> Pipeline:
         prover = Prover(self.evaluator, Ledger(self.store), self.settings.evidence)
-        return Pipeline(self.settings, self.blueprints, self.docket, self.gates, self.validator, self.evaluator, prover)
+        return Pipeline(self.settings, self.blueprints, self.docket, self.gates, self.evaluator, prover)
 
     @cached_property
     def improvement(self) -> Improvement:
         proposers = self.family.improvement_factory.create_proposers(self.settings.proposers)
         search = Search(proposers, self.evaluator, self.blueprints, self.gates, self.validator)
-        editor = Editor(self.family.workflow_factory.create_parser(), self.catalog, self.tools)
-        return Improvement(self.pipeline, search, editor, self.backstory)
+        return Improvement(self.pipeline, search, self.editor, self.backstory)
+
+    @cached_property
+    def editor(self) -> Editor:
+        return Editor(self.workflow_format, self.graphs, self.catalog, self.ceiling)

@@ -50,7 +50,7 @@ def _try(name: str, check: Callable[[], str]) -> Finding:
 
 def _settings(runtime: Runtime) -> str:
     runtime.check_settings()
-    return f"The scorer is {runtime.settings.scorer}. Tools: {', '.join(runtime.tools) or 'none'}."
+    return f"The scorer is {runtime.settings.scorer}. Tools: {', '.join(runtime.settings.tools) or 'none'}."
 
 
 def _store(runtime: Runtime) -> str:

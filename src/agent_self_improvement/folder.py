@@ -23,7 +23,7 @@ SQLITE = "sqlite:///"
 _SECRET_NAME = re.compile(r".*(_KEY|_TOKEN|_SECRET|_PASSWORD)")
 _COMMENTS = {
     "scorer": "exact, contains, regex, number, json, f1, calls, similar, judge, pytest or module:function",
-    "tools": "the most that any version may call, as module:function",
+    "tools": "built-in names, module:function or mcp:SERVER.TOOL",
 }
 _HEADER = """\
 # The operator's settings. Nothing that the agent proposes can change them.
@@ -40,6 +40,13 @@ _SUGGESTIONS = """
 # always_review = true    # even a proven change waits for `asi approve`
 # max_cost_ratio = 2.0    # refuse a change that more than doubles an answer's cost
 # forbidden = ["a phrase that no prompt may hold"]
+
+[permissions]
+# approve = ["refund"]    # each call to these waits for `asi answer`
+# on_request = []         # what the agent may ask for; every built-in tool unless set
+
+[http]
+# allow = ["api.example.com"]    # the hosts that http_request may reach
 """
 
 
@@ -82,19 +89,22 @@ class AgentFolder:
         )
         for key in _COMMENTS.keys() & values.keys():
             values[key] = tomlkit.item(values[key]).comment(_COMMENTS[key])
-        suggestions = "" if {"limits", "gates"} & values.keys() else _SUGGESTIONS
+        suggestions = "" if {"limits", "gates", "permissions", "http"} & values.keys() else _SUGGESTIONS
         write_text(self.settings_file, _HEADER + tomlkit.dumps(values) + suggestions)
 
     def database_url(self, settings: Settings) -> str:
         if settings.database is None:
-            store = self.path / ".asi"
-            if not store.is_dir():
-                self.make(store.name)
-                write_text(store / ".gitignore", "*\n")
-            return SQLITE + (store / "store.db").as_posix().replace("%", "%25").replace("?", "%3F")
+            return self.own_database_url("store.db")
         if settings.database.startswith(SQLITE):
             return SQLITE + (self.path / settings.database.removeprefix(SQLITE)).as_posix()
         return settings.database
+
+    def own_database_url(self, name: str) -> str:
+        home = self.path / ".asi"
+        if not home.is_dir():
+            self.make(home.name)
+            write_text(home / ".gitignore", "*\n")
+        return SQLITE + (home / name).as_posix().replace("%", "%25").replace("?", "%3F")
 
     @cached_property
     def environment(self) -> dict[str, str]:
@@ -106,6 +116,7 @@ class AgentFolder:
     def secrets(self, settings: Settings) -> list[str]:
         """The values to keep out of the store. A placeholder such as "ollama" is a word, not a secret."""
         named = {options.key_variable for options in settings.models.values()}
+        named |= {server.token_variable for server in settings.mcp.values()}
         values = {
             value.strip() for name, value in self.environment.items() if name in named or _SECRET_NAME.fullmatch(name)
         }

@@ -6,16 +6,21 @@ from agent_self_improvement.contracts.errors import InputError, MachineryError, 
 from agent_self_improvement.contracts.improvement import Dossier
 from agent_self_improvement.contracts.settings import GateSettings, Settings
 from agent_self_improvement.core import gates
+from agent_self_improvement.core.graph import GraphChecker
+from agent_self_improvement.core.permissions import Ceiling
+from agent_self_improvement.implementations.workflow.nodes.agent import AgentNode
 from agent_self_improvement.testing import samples
 from agent_self_improvement.testing.suites import GateContract
 from tests.helpers import desk
 from tests.helpers.desk import approve
 
 VALIDATOR = create_runtime_family("default").prompt_factory.create_validator(Settings(model="a:b"), [])
+CEILING = Ceiling(Settings(model="test:agent", tools=("shop:refund",)), ())
+GRAPHS = GraphChecker({"agent": AgentNode}, VALIDATOR)
 SECRET = "sk-ant-api03-" + "x9" * 20
 BUILT_IN = [
     gates.NoOpGate(),
-    gates.SafetyGate(VALIDATOR, []),
+    gates.SafetyGate(VALIDATOR, CEILING),
     gates.PromptGate(VALIDATOR, 100),
     gates.CostGate(1),
     gates.RegressionGate(),
@@ -114,7 +119,7 @@ def test_a_new_tool_waits_for_a_person_even_with_a_proven_gain(make_agent, write
 
 def test_a_tool_beyond_the_ceiling_fails_safety():
     dossier = Dossier(samples.proposal(), samples.blueprint(), samples.blueprint(wider=ToolGrant(name="shell")), [])
-    assert gates.SafetyGate(VALIDATOR, ["refund"]).check(dossier).outcome == "fail"
+    assert gates.SafetyGate(VALIDATOR, CEILING).check(dossier).outcome == "fail"
 
 
 def test_a_rewrite_cannot_drop_a_variable_or_a_required_section(make_agent):
@@ -197,7 +202,7 @@ def test_a_gate_that_crashes_refuses():
             raise KeyError("bug")
 
     dossier = Dossier(samples.proposal(), samples.blueprint(), samples.blueprint("Be kind."), [])
-    last = gates.GateChain(GateSettings(), VALIDATOR, [], [Crashing()]).check(dossier)[-1]
+    last = gates.GateChain(GateSettings(), GRAPHS, CEILING, [Crashing()]).check(dossier)[-1]
     assert (last.gate, last.outcome) == ("Crashing", "fail")
 
 

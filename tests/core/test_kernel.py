@@ -6,9 +6,7 @@ import pytest
 
 from agent_self_improvement import Agent
 from agent_self_improvement.contracts.errors import AgentFailure, InputError, MachineryError
-from agent_self_improvement.implementations.workflow.agent_node import AgentNode
 from agent_self_improvement.testing import ScriptedModel, call
-from agent_self_improvement.testing.suites import NodeTypeContract
 from tests.helpers import desk
 from tests.helpers.desk import Notes, adopt
 
@@ -74,7 +72,7 @@ def test_a_run_is_stored_as_an_ordered_log_and_its_id_is_the_trace_id(shop):
     assert agent.runs.get(run.id) == run
     assert [event.type for event in run.events] == [
         *("step_started", "prompt_built", "model_replied"),
-        *("tool_called", "tool_returned") * 2,
+        *("tool_called", "tool_started", "tool_returned") * 2,
         *("model_replied", "step_finished"),
     ]
     assert {request.trace_id for request in model.requests} == {run.id}
@@ -176,16 +174,6 @@ def test_an_input_that_cannot_be_stored_is_refused(make_agent, options):
         make_agent().run(**options)
 
 
-class TestAgentNode(NodeTypeContract):
-    @pytest.fixture
-    def node_type(self):
-        return AgentNode()
-
-    @pytest.fixture
-    def config(self):
-        return {"prompt": "Check {{ previous }}", "tools": []}
-
-
 BRANCHING = """
 steps:
   - {name: draft, retries: 1, on_failure: apologise}
@@ -230,28 +218,3 @@ class TestWorkflows:
         agent, _ = shop([call("hang")])
         adopt(agent, workflow="steps: [{name: slow, timeout: 0.05}]")
         assert "'slow' took over 0.05 s" in agent.run("Ann").error
-
-    @pytest.mark.parametrize(
-        ("workflow", "message"),
-        [
-            ("steps: [", "not valid YAML"),
-            ("nodes: []", "one key, `steps`"),
-            ("steps: [hello]", "Step 1 must be a mapping"),
-            ("steps: [{name: a, retries: -1}]", "Step 'a': retries"),
-            ("steps: [{name: a, type: agnet}]", "Did you mean 'agent'"),
-            ("steps: [{name: a, promt: x}]", "promt: no such key"),
-            ("steps: [{name: a, next: b}]", "Unknown step 'b'"),
-            ("steps: [{name: a}, {name: a}]", "a name of its own"),
-            ("steps: [{name: a}, {name: b, on_failure: a}]", "round for ever"),
-            ("steps: [{name: a, prompt: '{% if'}]", "does not parse"),
-            ("steps: [&a {name: a}, *a]", "aliases"),
-            ("[" * 5000, "nesting"),
-            ("steps: !!python/object/apply:print [1]", "not valid YAML"),
-        ],
-        ids=lambda value: value[:30],
-    )
-    def test_an_invalid_workflow_is_refused_before_it_is_filed(self, make_agent, workflow, message):
-        agent = make_agent()
-        with pytest.raises(InputError, match=message):
-            agent.propose(workflow=workflow)
-        assert agent.proposals.list() == []

@@ -37,7 +37,7 @@ def context(tmp_path, runner):
     def ask(messages, schema):
         return ScriptedModel(strict_judge).complete(LlmRequest("judge", tuple(messages), "t"))
 
-    return ScoringContext(SETTINGS, tmp_path, {"refund": REFUND}, None, runner, ask)
+    return ScoringContext(SETTINGS, tmp_path, None, runner, {"refund": REFUND}, ask)
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """What an agent is made of. An artifact is one immutable piece, and a version names a set of them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -13,7 +13,8 @@ from agent_self_improvement.contracts.ids import ArtifactId, ProposalId, Version
 from agent_self_improvement.contracts.records import Record, digest
 
 BACKSTORY, TEMPLATE, EXAMPLES, WORKFLOW, SETTINGS = ("backstory", "template", "examples", "workflow", "settings")
-RULE_PREFIX, TOOL_PREFIX = "rule/", "tool/"
+RULE_PREFIX, TOOL_PREFIX, WORKFLOW_PREFIX = "rule/", "tool/", "workflow/"
+NAME_PATTERN = r"^[A-Za-z_][A-Za-z0-9_]{0,63}$"
 RULES_HEADING = "## Learned rules"
 
 Ranking = Literal["keywords", "hybrid"]
@@ -63,6 +64,17 @@ class ExampleSet(BaseArtifact):
 class ToolGrant(BaseArtifact):
     kind: Literal["tool"] = "tool"
     name: str
+    on_request: bool = False
+    """It rests on `permissions.on_request` in asi.toml, and not on `tools`."""
+
+
+class CodeTool(BaseArtifact):
+    """A function that the agent wrote. It runs in the sandbox, and so needs no permission."""
+
+    kind: Literal["code_tool"] = "code_tool"
+    name: str = Field(pattern=NAME_PATTERN)
+    code: str
+    tests: str
 
 
 class ModelSettings(BaseArtifact):
@@ -76,7 +88,7 @@ class ModelSettings(BaseArtifact):
 
 
 class Step(Record):
-    name: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    name: str = Field(pattern=NAME_PATTERN)
     type: str = "agent"
     config: dict[str, JsonValue] = {}
     next: str | None = None
@@ -85,15 +97,27 @@ class Step(Record):
     timeout: PositiveFloat | None = None
     on_failure: str | None = None
     """The step to branch to once the retries are used up. None stops the run."""
+    protected: bool = False
+    """Only the operator can change it, remove it or lead round it."""
+    steps: tuple["Step", ...] = ()
+    """The body of a loop, or of any other step that holds steps."""
 
 
 class Workflow(BaseArtifact):
     kind: Literal["workflow"] = "workflow"
+    description: str = ""
     steps: tuple[Step, ...] = Field(min_length=1)
 
 
+def every_step(steps: tuple[Step, ...]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        yield from every_step(step.steps)
+
+
 Artifact = Annotated[
-    SystemMessage | Rule | Template | ExampleSet | ToolGrant | ModelSettings | Workflow, Field(discriminator="kind")
+    SystemMessage | Rule | Template | ExampleSet | ToolGrant | CodeTool | ModelSettings | Workflow,
+    Field(discriminator="kind"),
 ]
 Kind = TypeVar("Kind", bound=BaseArtifact)
 
@@ -180,9 +204,14 @@ class Blueprint:
     def workflow(self) -> Workflow:
         return self.get(WORKFLOW, Workflow) or PLAIN_AGENT
 
-    @property
-    def tools(self) -> list[str]:
-        return [grant.name for grant in self.named(ToolGrant).values()]
+    @cached_property
+    def saved_workflows(self) -> dict[str, Workflow]:
+        """Those beside the main one, which a step or a child can run by name."""
+        return {name.removeprefix(WORKFLOW_PREFIX): it for name, it in self.named(Workflow).items() if name != WORKFLOW}
+
+    @cached_property
+    def tools(self) -> dict[str, ToolGrant | CodeTool]:
+        return {part.name: part for _, part in sorted(self.artifacts.items()) if isinstance(part, ToolGrant | CodeTool)}
 
     def with_rules(self, texts: list[str]) -> dict[str, Artifact | None]:
         """The changes that leave just these rules. One that stays keeps its name, and so its history."""
@@ -193,4 +222,4 @@ class Blueprint:
         return changes | {f"{RULE_PREFIX}{number:04}": Rule(text=text) for number, text in added}
 
 
-PLAIN_AGENT = Workflow(steps=(Step(name="agent"),))
+PLAIN_AGENT = Workflow(steps=(Step(name="agent", protected=True),))

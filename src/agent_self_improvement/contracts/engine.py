@@ -9,6 +9,14 @@ from typing import Protocol
 from agent_self_improvement.contracts.settings import Schedule
 
 
+class Processes(Protocol):
+    def name(self) -> str:
+        """This process's, which no other process ever has."""
+
+    def has_ended(self, name: str) -> bool:
+        """False when it cannot be told, as for a process on another machine."""
+
+
 @dataclass(frozen=True)
 class Duties:
     """Both callbacks run on the event loop that opened the engine. Either may be called twice for one thing."""

@@ -40,6 +40,19 @@ class AgentFailure(AsiError):
     """A failure that the version itself caused, such as an endless loop. It counts against it."""
 
 
+class BreakerOpen(AgentFailure):
+    def __init__(self, breaker: str, message: str) -> None:
+        super().__init__(message)
+        self.breaker = breaker
+        self.is_logged = False
+
+
+class InvalidStep(InputError):
+    def __init__(self, step: str, fault: str, place: str = "") -> None:
+        super().__init__(f"Step {step!r}{place}: {fault}")
+        self.step, self.fault = step, fault
+
+
 class ContextOverflow(AgentFailure):
     def __init__(self, model: str, detail: str) -> None:
         super().__init__(
@@ -61,6 +74,6 @@ def missing_extra(feature: str, extra: str) -> SetupError:
 
 def unpriced(model: str) -> InputError:
     return InputError(
-        f"{model} has no known price, so a limit in dollars cannot be kept. Use --max-calls, or set "
+        f"{model} has no known price, so a limit in dollars cannot be kept. Limit calls instead, or set "
         f'usd_per_million_input and usd_per_million_output under [models."{model}"] in asi.toml.'
     )

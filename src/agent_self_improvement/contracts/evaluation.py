@@ -51,13 +51,14 @@ class Surroundings:
 
     settings: Settings
     folder: Path
-    tools: Mapping[str, ToolSpec]
     embedder: Embedder
     tests: TestRunner
 
 
 @dataclass(frozen=True)
 class ScoringContext(Surroundings):
+    tools: Mapping[str, ToolSpec]
+    """Those of the version that made the run."""
     ask_judge: Ask
     """Calls the judge's model, under the job's budget."""
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
 
-from agent_self_improvement.contracts.artifacts import Workflow
 from agent_self_improvement.contracts.context import ContextSelector, Embedder
+from agent_self_improvement.contracts.engine import Engine
 from agent_self_improvement.contracts.evaluation import CaseReader, Scorer, TestRunner
 from agent_self_improvement.contracts.improvement import Gate, Proposer
 from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
@@ -15,10 +15,10 @@ from agent_self_improvement.contracts.prompts import PromptComposer, PromptValid
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.reporting import ReportRenderer
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.tools import Tool
-from agent_self_improvement.contracts.workflow import NodeType
+from agent_self_improvement.contracts.tools import Sandbox, ToolRegistry
+from agent_self_improvement.contracts.workflow import Node, WorkflowFormat
 
-PluginGroup = Literal["profiles", "factories", "providers", "scorers", "proposers", "gates", "nodes"]
+PluginGroup = Literal["profiles", "factories", "providers", "scorers", "proposers", "gates", "nodes", "tools"]
 
 
 class PluginRegistry(Protocol):
@@ -31,6 +31,9 @@ class PluginRegistry(Protocol):
 
 
 class UserCode(Protocol):
+    @property
+    def folder(self) -> Path: ...
+
     def load(self, reference: str) -> Callable[..., Any]:
         """The function that `module:function` names."""
 
@@ -66,7 +69,12 @@ class PromptFactory(Protocol):
 
 @runtime_checkable
 class ToolFactory(Protocol):
-    def create_registry(self, references: Sequence[str], code: UserCode) -> Mapping[str, Tool]: ...
+    def create_sandbox(self, settings: Settings) -> Sandbox: ...
+
+    def create_registry(
+        self, settings: Settings, code: UserCode, environment: Mapping[str, str], own: Mapping[str, Callable[..., Any]]
+    ) -> ToolRegistry:
+        """`own` are the functions by which the agent sees and changes itself. They count as built in."""
 
 
 @runtime_checkable
@@ -77,8 +85,11 @@ class ContextFactory(Protocol):
 
 @runtime_checkable
 class WorkflowFactory(Protocol):
-    def create_node_types(self) -> Mapping[str, NodeType]: ...
-    def create_parser(self) -> Callable[[str], Workflow]: ...
+    def create_node_types(self) -> Mapping[str, type[Node]]: ...
+    def create_format(self) -> WorkflowFormat: ...
+
+    def create_engine(self, url: str) -> Engine:
+        """`url` is a database of the engine's own."""
 
 
 @runtime_checkable

@@ -50,6 +50,18 @@ class RunId(Id):
     prefix = "run"
 
 
+class QuestionId(Id):
+    prefix, digits = "q", 14
+
+
+class EpicId(Id):
+    prefix, digits = "epic", 10
+
+
+class TaskId(Id):
+    prefix, digits = "task", 10
+
+
 class FeedbackId(Id):
     prefix = "fb"
 

@@ -12,12 +12,12 @@ from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case, CaseRef
 from agent_self_improvement.contracts.evaluation import Graded
 from agent_self_improvement.contracts.experiments import Experiment
-from agent_self_improvement.contracts.ids import CaseId, ProposalId, VersionId
+from agent_self_improvement.contracts.ids import CaseId, ProposalId, RunId, VersionId
 from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message
 from agent_self_improvement.contracts.records import Record, now
 
-OPERATOR = "operator"
-FINAL_GATES = SAFETY_GATE, NO_OP_GATE, CONFLICT_GATE = "safety", "no-op", "conflict"
+OPERATOR, AGENT = "operator", "agent"
+FINAL_GATES = SAFETY_GATE, PROTECTION_GATE, NO_OP_GATE, CONFLICT_GATE = "safety", "protection", "no-op", "conflict"
 """No approval can override a failure of these."""
 
 Decision = Literal["approved", "rejected", "review"]
@@ -41,9 +41,13 @@ class Submission(Draft):
 
     author: str
     studied: frozenset[CaseId] = frozenset()
-    """The learn cases whose results the author saw. They cannot speak for the change."""
+    """The cases that the author saw. They cannot speak for the change."""
     rivals: int = 1
     """How many candidates this one was chosen from."""
+    run_id: RunId | None = None
+    """The run in which the agent asked for it."""
+    untrusted: bool = False
+    """An end user's words or a tool's output may have steered its author."""
 
 
 class GateResult(Record):
@@ -152,6 +156,8 @@ class Outcome(Record):
     plan: Plan | None = None
     notes: tuple[str, ...] = ()
     """Those of the reasons that are about the job, and not in the proposal's verdict."""
+    woken: tuple[RunId, ...] = ()
+    """The runs that were waiting for this decision, and are now queued."""
 
     @property
     def proposal_id(self) -> ProposalId | None:

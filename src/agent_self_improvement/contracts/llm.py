@@ -9,7 +9,7 @@ from pydantic import JsonValue
 from agent_self_improvement.contracts.budget import Budget, Usage
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.text import as_text, estimate_tokens
+from agent_self_improvement.contracts.text import BYTES_PER_TOKEN, as_text, estimate_tokens
 
 JsonSchema = dict[str, Any]
 FinishReason = Literal["stop", "length", "blocked"]
@@ -131,6 +131,12 @@ class Endpoint:
     @property
     def name(self) -> str:
         return self.model.partition(":")[2]
+
+    def worst_cost(self, request: LlmRequest) -> float | None:
+        """In dollars, at a token for each byte of the prompt. None when the model has no known price."""
+        if self.price is None:
+            return None
+        return self.price(round(request.estimated_tokens * BYTES_PER_TOKEN), request.max_output_tokens or 0)
 
 
 @dataclass(frozen=True)

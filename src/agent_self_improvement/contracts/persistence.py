@@ -5,14 +5,17 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 from agent_self_improvement.contracts.artifacts import Artifact, Version
+from agent_self_improvement.contracts.breakers import Gauge
 from agent_self_improvement.contracts.cases import Case, CaseRef, Placement, Split
+from agent_self_improvement.contracts.delegation import Epic, PlannedTask, WorkflowDraft
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.experiments import Look
-from agent_self_improvement.contracts.ids import AgentId, ArtifactId, CaseId, EvaluationId, RunId, VersionId
+from agent_self_improvement.contracts.ids import AgentId, ArtifactId, CaseId, EvaluationId, RunId, TaskId, VersionId
 from agent_self_improvement.contracts.improvement import Activation, AuditEntry, Proposal
 from agent_self_improvement.contracts.llm import LlmReply
+from agent_self_improvement.contracts.questions import Question
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.runs import Event, Feedback, Run
+from agent_self_improvement.contracts.runs import Event, Feedback, Run, RunStatus, Standing
 
 
 class AgentState(Record):
@@ -52,22 +55,64 @@ class VersionRepository(Protocol):
 
 
 class RunRepository(Protocol):
-    def add(self, run: Run) -> None: ...
-    def update(self, run: Run) -> None: ...
+    """A run's status is that of its standing."""
+
+    def add(self, run: Run, standing: Standing) -> None: ...
+    def update(self, run: Run, standing: Standing) -> None: ...
+    def standing(self, run_id: str) -> Standing | None: ...
+    def set_standing(self, run_id: RunId, standing: Standing) -> None: ...
     def append(self, run_id: RunId, position: int, events: Sequence[Event]) -> None: ...
 
     def get(self, run_id: str) -> Run | None:
         """With its events, which lists leave out."""
 
     def latest(self, limit: int) -> list[Run]: ...
+    def of_user(self, user: str | None, limit: int) -> list[Run]: ...
+    def of_workflow(self, workflow_id: ArtifactId, limit: int) -> list[Run]: ...
 
-    def conversation(self, session: str, user: str | None, limit: int) -> list[Run]:
-        """The last completed runs of one user's session, the oldest first, with their events."""
+    def of_tasks(self, task_ids: Collection[TaskId]) -> list[Run]:
+        """The oldest first."""
+
+    def descendants(self, root: RunId) -> list[Run]:
+        """The oldest first, with their events."""
+
+    def roots(self, status: RunStatus, limit: int) -> dict[RunId, Standing]:
+        """The oldest runs with this status that have no parent."""
+
+    def conversation(self, session: str, user: str | None, limit: int, before: RunId | None = None) -> list[Run]:
+        """The last completed runs of one user's session, the oldest first, with their events. None is a child."""
 
     def add_feedback(self, feedback: Feedback) -> None:
         """Does nothing when feedback with that id is there."""
 
     def feedback(self, run_id: RunId) -> list[Feedback]: ...
+
+
+class QuestionRepository(Protocol):
+    def save(self, question: Question) -> None: ...
+    def get(self, question_id: str) -> Question | None: ...
+
+    def open(self, root: RunId | None = None) -> list[Question]:
+        """The oldest first."""
+
+    def runs_that_asked(self, run_ids: Collection[RunId]) -> set[RunId]: ...
+
+
+class GaugeRepository(Protocol):
+    def save(self, gauge: Gauge) -> None: ...
+    def get(self, name: str) -> Gauge | None: ...
+    def remove(self, name: str) -> None: ...
+
+
+class WorkRepository(Protocol):
+    """Lists are oldest first."""
+
+    def save_epic(self, epic: Epic) -> None: ...
+    def save_task(self, task: PlannedTask) -> None: ...
+    def save_draft(self, draft: WorkflowDraft) -> None: ...
+    def epics(self, user: str | None) -> list[Epic]: ...
+    def tasks(self, user: str | None) -> list[PlannedTask]: ...
+    def drafts(self, user: str | None) -> list[WorkflowDraft]: ...
 
 
 class CaseRepository(Protocol):
@@ -133,6 +178,12 @@ class UnitOfWork(Protocol):
     def versions(self) -> VersionRepository: ...
     @property
     def runs(self) -> RunRepository: ...
+    @property
+    def questions(self) -> QuestionRepository: ...
+    @property
+    def gauges(self) -> GaugeRepository: ...
+    @property
+    def work(self) -> WorkRepository: ...
     @property
     def cases(self) -> CaseRepository: ...
     @property

@@ -16,6 +16,9 @@ class PromptComposer(Protocol):
     def render(self, template: str, variables: Variables) -> str:
         """Raises AgentFailure when the template cannot be filled."""
 
+    def evaluate(self, template: str, variables: Variables) -> JsonValue:
+        """As `render`, but a single `{{ expression }}` gives its value, of whatever type."""
+
     def user_message(self, blueprint: Blueprint, text: str, variables: Variables) -> str: ...
 
     def unfilled(self, blueprint: Blueprint, variables: Variables) -> list[str]:
@@ -32,6 +35,12 @@ class PromptValidator(Protocol):
 
     def check_template(self, template: str) -> None:
         """Raises InputError when it does not parse."""
+
+    def check_bounded(self, template: str) -> None:
+        """Raises InputError unless filling it is sure to be quick and small."""
+
+    def steps_read(self, template: str) -> set[str]:
+        """Each NAME that it uses as `steps.NAME`."""
 
     def losses(self, baseline: Blueprint, candidate: Blueprint) -> list[str]:
         """The required sections and template variables that the candidate lacks, each as a phrase."""

@@ -1,29 +1,34 @@
 """A run is one task on one pinned version, told as an ordered log of events."""
 
+from dataclasses import dataclass
 from datetime import datetime
-from itertools import pairwise
 from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
+from agent_self_improvement.contracts.artifacts import Workflow
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.context import ContextItem
-from agent_self_improvement.contracts.ids import FeedbackId, RunId, VersionId
+from agent_self_improvement.contracts.ids import ArtifactId, FeedbackId, QuestionId, RunId, TaskId, VersionId
 from agent_self_improvement.contracts.llm import FinishReason, Message, ToolCall
 from agent_self_improvement.contracts.records import Record, digest, now
 
-RunStatus = Literal["running", "completed", "failed", "cancelled"]
-ToolOutcome = Literal["ran", "recorded", "not_run", "refused", "denied", "outage"]
+RunStatus = Literal["queued", "running", "waiting", "paused", "completed", "failed", "cancelled"]
+ToolOutcome = Literal["ran", "recorded", "not_run", "answered", "refused", "denied", "outage"]
+
+ENDED = ("completed", "failed", "cancelled")
 
 
 class BaseEvent(Record):
     step: str
+    """A path such as `each[3]/draft`, which is the same whenever the run is resumed."""
     at: datetime = Field(default_factory=now)
 
 
 class StepStarted(BaseEvent):
     type: Literal["step_started"] = "step_started"
     attempt: int
+    step_type: str = "agent"
 
 
 class PromptBuilt(BaseEvent):
@@ -47,6 +52,13 @@ class ToolCalled(BaseEvent):
     call: ToolCall
 
 
+class ToolStarted(BaseEvent):
+    """Written before the tool runs. With no result after it, nobody knows whether the call took effect."""
+
+    type: Literal["tool_started"] = "tool_started"
+    repeatable: bool
+
+
 class ToolReturned(BaseEvent):
     type: Literal["tool_returned"] = "tool_returned"
     call_id: str
@@ -55,18 +67,67 @@ class ToolReturned(BaseEvent):
     result: str
 
 
+class Guarded(BaseEvent):
+    """A guardrail or a breaker stopped something. The audit log has an entry for each."""
+
+    type: Literal["guarded"] = "guarded"
+    action: Literal["tool.denied", "breaker.tripped", "sandbox.denied"]
+    guard: str
+
+
+class QuestionAsked(BaseEvent):
+    type: Literal["question_asked"] = "question_asked"
+    question_id: QuestionId
+    question: str
+    options: tuple[str, ...]
+
+
+class QuestionAnswered(BaseEvent):
+    type: Literal["question_answered"] = "question_answered"
+    question_id: QuestionId
+    answer: str
+
+
+class ChildrenSpawned(BaseEvent):
+    type: Literal["children_spawned"] = "children_spawned"
+    runs: tuple[RunId, ...]
+    repeatable: bool
+    """None of them has a tool that must not be called twice."""
+
+
 class StepFinished(BaseEvent):
     type: Literal["step_finished"] = "step_finished"
-    output: str
+    output: JsonValue
+    jump: str | None = None
 
 
 class StepFailed(BaseEvent):
     type: Literal["step_failed"] = "step_failed"
     error: str
+    then: Literal["retry", "branch", "stop"] = "stop"
+
+
+class RunResumed(BaseEvent):
+    type: Literal["run_resumed"] = "run_resumed"
+    step: str = ""
+    version: int | None
+    switched_from: int | None = None
 
 
 Event = Annotated[
-    StepStarted | PromptBuilt | ModelReplied | ToolCalled | ToolReturned | StepFinished | StepFailed,
+    StepStarted
+    | PromptBuilt
+    | ModelReplied
+    | ToolCalled
+    | ToolStarted
+    | ToolReturned
+    | Guarded
+    | QuestionAsked
+    | QuestionAnswered
+    | ChildrenSpawned
+    | StepFinished
+    | StepFailed
+    | RunResumed,
     Field(discriminator="type"),
 ]
 
@@ -76,10 +137,29 @@ class Task(Record):
     variables: dict[str, JsonValue] = {}
     user: str | None = None
     session: str | None = None
+    workflow: str | None = None
+    """The name of a saved workflow, to run in place of the main one."""
+
+
+class Assignment(Record):
+    """What a parent hands to a child."""
+
+    input: str
+    workflow: Workflow
+    workflow_name: str | None = None
+    tools: frozenset[str]
+    max_calls: int | None = None
+    max_usd: float | None = None
+    task_id: TaskId | None = None
 
 
 class Run(Task):
     id: RunId
+    parent: RunId | None = None
+    root: RunId | None = None
+    """The run at the top of a child's family."""
+    assignment: Assignment | None = None
+    workflow_id: ArtifactId | None = None
     version: int | None
     """None for a candidate."""
     version_id: VersionId
@@ -87,6 +167,7 @@ class Run(Task):
     output: str = ""
     error: str | None = None
     usage: Usage = Usage()
+    """With that of its children."""
     started_at: datetime = Field(default_factory=now)
     ended_at: datetime | None = None
     events: tuple[Event, ...] = ()
@@ -104,15 +185,32 @@ class Run(Task):
     def turns(self) -> list[Message]:
         """The run as part of a conversation. Its tool calls stay native: told in prose, a model learns to fake them."""
         turns = [Message(role="user", text=self.input)]
-        for asked, answered in pairwise(self.events):
-            if isinstance(asked, ToolCalled) and isinstance(answered, ToolReturned):
+        asked: dict[str, ToolCall] = {}
+        for event in self.events:
+            if isinstance(event, ToolCalled):
+                asked[event.step] = event.call
+            elif isinstance(event, ToolReturned):
                 # Ids need only be unique within a run, and here several runs share a prompt.
-                call = asked.call.model_copy(update={"id": digest(self.id, len(turns))[:9]})
+                call = asked[event.step].model_copy(update={"id": digest(self.id, len(turns))[:9]})
                 turns += [
                     Message(role="assistant", calls=(call,)),
-                    Message(role="tool", text=answered.result, answers=call),
+                    Message(role="tool", text=event.result, answers=call),
                 ]
         return [*turns, Message(role="assistant", text=self.output)]
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Who may carry a run on. A child's owner is its root's."""
+
+    status: RunStatus
+    turn: int = 0
+    """Goes up whenever the run changes hands, which shuts out whoever had it before."""
+    owner: str | None = None
+    lease: float = 0.0
+    """The Unix time at which a silent owner counts as dead."""
+    follows_active: bool = False
+    """It is to carry on with the version that is active then."""
 
 
 class Feedback(Record):

@@ -29,6 +29,16 @@ def bare(text: str) -> str:
     return "".join(char for char in folded if unicodedata.category(char)[0] not in "PZC")
 
 
+def pick(text: str, choices: Iterable[str]) -> str | None:
+    """The choice that a reply names, whatever its letter case, and with any quotes or full stop round it."""
+
+    def plain(each: str) -> str:
+        return each.casefold().strip(" \t\r\n\"'`*").rstrip(".!")
+
+    matches = [choice for choice in choices if plain(choice) == plain(text)]
+    return text if text in matches else next(iter(matches), None)
+
+
 def as_text(value: JsonValue) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 

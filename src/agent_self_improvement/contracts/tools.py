@@ -1,19 +1,62 @@
 """Tools: what the model may call."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar, overload
 
 from pydantic import JsonValue
 
+from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool, Workflow
+from agent_self_improvement.contracts.budget import Budget
+from agent_self_improvement.contracts.errors import MachineryError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.llm import ToolSpec
+from agent_self_improvement.contracts.questions import Prompt
+from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.runs import Assignment, Run
 from agent_self_improvement.contracts.text import as_text
 
 Arguments = Mapping[str, JsonValue]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+MCP_PREFIX = "mcp:"
 _TRAITS = "__asi_tool__"
+
+
+class Host(Protocol):
+    """The kernel, as one tool call sees it.
+
+    A wait unwinds the call, which later starts again from its top. So only a repeatable tool may wait.
+    """
+
+    @property
+    def blueprint(self) -> Blueprint: ...
+
+    @property
+    def workflow(self) -> Workflow:
+        """The one that this run is walking."""
+
+    @property
+    def inputs(self) -> list[str]:
+        """What users have said to this run's family, in this conversation."""
+
+    @property
+    def has_heard_outsiders(self) -> bool:
+        """Whether an end user's words, or an outside tool's output, may have steered the run."""
+
+    @property
+    def has_spawned(self) -> bool:
+        """Whether this call has already started its children, before a wait or a crash."""
+
+    async def ask(self, prompt: Prompt) -> str: ...
+
+    def spawn(self, assignments: Sequence[Assignment]) -> None: ...
+
+    async def join(self) -> list[Run]:
+        """Runs this call's children side by side, until all have ended."""
+
+    def follow(self, version: int | None) -> None:
+        """Moves the run to the active version, unless it is on this one already."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +68,21 @@ class RunContext:
     session: str | None
     variables: Mapping[str, JsonValue]
     in_experiment: bool
+    call_id: str = ""
+    """The same each time that this call is tried, so it serves as an idempotency key."""
+    permissions: frozenset[str] = frozenset()
+    budget: Budget = field(default_factory=Budget)
+    _host: Host | None = None
+
+    @property
+    def host(self) -> Host:
+        if self._host is None:
+            raise MachineryError("This RunContext belongs to no run, so it can neither wait nor spawn.")
+        return self._host
+
+    async def ask(self, question: str, options: Sequence[str] = ()) -> str:
+        """Waits for a person. The tool must be async, and marked `idempotent` or `read_only`."""
+        return await self.host.ask(Prompt(question=question, options=tuple(options)))
 
 
 @dataclass(frozen=True)
@@ -93,8 +151,43 @@ class Tool(Protocol):
         """Raises ToolRefusal for a wrong call. Raises MachineryError for an outage."""
 
 
+class ToolRegistry(Protocol):
+    @property
+    def built_in(self) -> Collection[str]: ...
+
+    def load(self, reference: str) -> Tool:
+        """A built-in name, `module:function` or `mcp:SERVER.TOOL`. Raises InputError when it leads nowhere."""
+
+    def load_written(self, artifact: CodeTool) -> Tool:
+        """Raises InputError when the code does not define the function."""
+
+
+class CodeResult(Record):
+    printed: str
+    value: JsonValue = None
+    """That of the last expression."""
+    error: str | None = None
+    reached_out: bool = False
+    """It tried to use a file, the environment or the network."""
+
+    def require_success(self) -> None:
+        if self.reached_out:
+            said = self.error or "The sandbox has no files, environment or network."
+            raise ToolDenied("sandbox", self.printed + said)
+        if self.error:
+            raise ToolRefusal(self.printed + self.error)
+
+
+class Sandbox(Protocol):
+    async def run(self, code: str, inputs: Mapping[str, JsonValue] | None = None) -> CodeResult: ...
+
+
+def names_a_function(reference: str) -> bool:
+    return ":" in reference and not reference.startswith(MCP_PREFIX)
+
+
 def tool_name(reference: str) -> str:
-    """What the model calls the tool that `module:function` names."""
+    """What the model calls the tool that a reference names."""
     return reference.rpartition(":")[2].rpartition(".")[2]
 
 

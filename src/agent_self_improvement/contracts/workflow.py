@@ -1,30 +1,157 @@
-"""What the graph interpreter needs from each type of step."""
+"""Types of step, and what the graph interpreter offers them."""
 
-from collections.abc import Iterable
-from typing import Protocol
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
 
-from pydantic import JsonValue
+from pydantic import ConfigDict, JsonValue, ValidationError
 
-StepConfig = dict[str, JsonValue]
+from agent_self_improvement.contracts.artifacts import Step, Workflow
+from agent_self_improvement.contracts.errors import InputError, InvalidStep
+from agent_self_improvement.contracts.llm import JsonSchema
+from agent_self_improvement.contracts.records import Record, explain
+
+Values = Mapping[str, JsonValue]
+"""What templates see: the run's variables, `input`, `previous`, `error` and `steps`."""
 
 END = "end"
+MAX_CHARACTERS = 200_000
+
+
+@dataclass(frozen=True)
+class Outline:
+    """All that a step refers to, so that a graph can be checked before it runs."""
+
+    templates: Sequence[str] = ()
+    jumps: Sequence[str] = ()
+    """A step with any always leaves by one of them."""
+    tools: Sequence[str] = ()
+    workflows: Sequence[str] = ()
+    runs_code: bool = False
+    body: Literal["sequence", "branches"] | None = None
+    """How it treats the `steps` under it, if it has any."""
+
+
+@dataclass(frozen=True)
+class Jump:
+    to: str
+    output: JsonValue
+
+
+@dataclass(frozen=True)
+class Branch:
+    """One pass through some of a step's body. Its label must be the same whenever the run is resumed."""
+
+    label: str
+    steps: Sequence[Step]
+    values: Values = field(default_factory=dict)
+    """Laid over the step's own."""
 
 
 class StepContext(Protocol):
-    """What a step may do. The interpreter provides it."""
+    """What a step may do. Each action is logged, and on a resume is answered from the log.
 
-    def render(self, template: str) -> str:
-        """Fills a template from the run's variables, `input`, `previous`, `error` and `steps.NAME`."""
+    So a step must act in the same order each time, and one action at a time: `fan_out` is for the rest.
+    """
+
+    @property
+    def values(self) -> Values: ...
+
+    @property
+    def body(self) -> Sequence[Step]: ...
+
+    def render(self, template: str) -> str: ...
+
+    def evaluate(self, value: JsonValue, values: Values | None = None) -> JsonValue:
+        """Fills each template in a value. One that is a single `{{ expression }}` keeps its type."""
 
     async def converse(self, message: str | None = None, *, tools: Iterable[str] | None = None) -> str:
         """Runs the model/tool loop to its answer.
 
-        With no `message`, it answers the run's input, with examples. `tools` can only narrow the version's.
+        With no `message`, it answers the input, with examples. `tools` can only narrow the version's.
         """
 
+    async def complete(self, message: str, *, system: str | None = None, schema: JsonSchema | None = None) -> str:
+        """One model call, with no backstory, examples or tools."""
 
-class NodeType(Protocol):
-    def templates(self, config: StepConfig) -> list[str]:
-        """The templates in a step's configuration. Raises ValueError when the configuration is wrong."""
+    async def call(self, tool: str, arguments: Values) -> str: ...
 
-    async def run(self, config: StepConfig, context: StepContext) -> str: ...
+    async def execute(self, code: str) -> JsonValue: ...
+
+    async def ask(self, question: str, options: Sequence[str], stand_in: str) -> str:
+        """Waits for a person. An evaluation gets the `stand_in`."""
+
+    async def walk(self, branch: Branch) -> Values:
+        """The values as the branch left them. Its output is `previous`."""
+
+    async def fan_out(self, branches: Sequence[Branch], width: int) -> list[JsonValue]:
+        """Walks `width` branches at a time, and gives their outputs in order."""
+
+    async def run_workflow(self, name: str, text: str) -> JsonValue: ...
+
+
+class Node(Record):
+    """A type of step. Its fields are the step's own keys, and its docstring is shown to the agent."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    @abstractmethod
+    def outline(self) -> Outline: ...
+
+    @abstractmethod
+    async def run(self, context: StepContext) -> JsonValue | Jump: ...
+
+
+class WorkflowFormat(Protocol):
+    def parse(self, text: str) -> Workflow:
+        """Raises InputError for what it cannot read."""
+
+    def write(self, workflow: Workflow) -> str: ...
+
+    def locate(self, error: InvalidStep, text: str) -> InputError:
+        """The same error, with the step's line in this text."""
+
+
+def templates_in(value: JsonValue) -> list[str]:
+    if isinstance(value, dict | list):
+        return [
+            found for item in (value.values() if isinstance(value, dict) else value) for found in templates_in(item)
+        ]
+    return [value] if isinstance(value, str) else []
+
+
+def flatten(step: Step) -> dict[str, JsonValue]:
+    """A step as people and models write it, with its type's keys beside the common ones."""
+    common = step.model_dump(mode="json", exclude={"name", "type", "config", "steps"}, exclude_defaults=True)
+    body: dict[str, JsonValue] = {"steps": [flatten(inner) for inner in step.steps]} if step.steps else {}
+    return {"name": step.name, "type": step.type, **step.config, **common, **body}
+
+
+def unflatten(fields: JsonValue, number: int = 1) -> Step:
+    if not isinstance(fields, dict):
+        raise InvalidStep(f"number {number}", "it must be a mapping with at least a `name`.")
+    name, body = str(fields.get("name", f"number {number}")), fields.get("steps") or []
+    if not isinstance(body, list):
+        raise InvalidStep(name, "`steps` must be a list of steps.")
+    common = Step.model_fields.keys() - {"config"}
+    config = {key: value for key, value in fields.items() if key not in common}
+    steps = [unflatten(inner, position) for position, inner in enumerate(body, 1)]
+    try:
+        return Step.model_validate(
+            {key: fields[key] for key in common & fields.keys()} | {"config": config, "steps": steps}
+        )
+    except ValidationError as error:
+        hint = " A name has only letters, digits and underscores." * any(e["loc"] == ("name",) for e in error.errors())
+        raise InvalidStep(name, f"{explain(error)}.{hint}") from None
+
+
+def workflow_from(document: JsonValue) -> Workflow:
+    fields = document if isinstance(document, dict) else {}
+    steps = fields.get("steps")
+    if not steps or not isinstance(steps, list) or fields.keys() - {"description", "steps"}:
+        raise InputError("A workflow has `steps`, with a list of steps under it, and no other key but `description`.")
+    return Workflow(
+        description=str(fields.get("description") or "").strip(),
+        steps=tuple(unflatten(step, number) for number, step in enumerate(steps, 1)),
+    )

@@ -30,7 +30,11 @@ class Blueprints:
     def numbered(self, number: int | None) -> Blueprint:
         """The active version when `number` is None."""
         with self._store.read() as uow:
-            return self.active_in(uow) if number is None else _of_version(uow, find_version(uow, number))
+            return self.numbered_in(uow, number)
+
+    def numbered_in(self, uow: UnitOfWork, number: int | None) -> Blueprint:
+        active = self.active_in(uow)
+        return active if number in (None, active.number) else _of_version(uow, find_version(uow, number or 0))
 
     def with_id(self, version_id: VersionId) -> Blueprint:
         with self._store.read() as uow:

@@ -69,7 +69,7 @@ class Checker:
         if cases is None:
             candidate = {
                 "backstory": self.candidate.prompt,
-                "tools": self.candidate.tools,
+                "tools": [*self.candidate.tools],
                 "artifacts": {name: part.model_dump(mode="json") for name, part in self.candidate.artifacts.items()},
             }
             run = await self.evaluator.scoring.tests.run(requirement, {"candidate.json": json.dumps(candidate)})

@@ -1,25 +1,31 @@
 """One diff for every kind of artifact."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from agent_self_improvement.contracts.artifacts import (
+    PLAIN_AGENT,
+    WORKFLOW,
     Artifact,
     ChangeSet,
+    CodeTool,
     ExampleSet,
     ModelSettings,
+    Step,
     ToolGrant,
     Workflow,
 )
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.reporting import ArtifactDiff
 from agent_self_improvement.contracts.text import as_text, counted
+from agent_self_improvement.contracts.workflow import flatten
 
 _RANKINGS = {"keywords": "keywords", "hybrid": "keywords and embeddings"}
 
 
 def diff(old: Mapping[str, Artifact], new: Mapping[str, Artifact]) -> list[ArtifactDiff]:
     diffs = []
+    old, new = ({WORKFLOW: PLAIN_AGENT, **side} for side in (old, new))
     for name in ChangeSet.between(old, new).changes:
         before, after = (describe(side.get(name)).splitlines() for side in (old, new))
         _, _, *lines = list(difflib.unified_diff(before, after, lineterm="")) or ["", ""]
@@ -45,15 +51,16 @@ def describe(artifact: Artifact | None) -> str:
         case ModelSettings():
             fields = artifact.model_dump(exclude={"kind", "schema_version"}, exclude_none=True)
             return "\n".join(f"{name} = {value}" for name, value in fields.items())
+        case CodeTool():
+            return f"{artifact.code.rstrip()}\n\n# Its tests\n{artifact.tests}"
         case Workflow():
-            return "\n".join(
-                f"{step.name}.{key} = {as_text(value)}"
-                for step in artifact.steps
-                for key, value in {
-                    "type": step.type,
-                    **step.config,
-                    **step.model_dump(exclude={"name", "config"}, exclude_defaults=True),
-                }.items()
-            )
+            return "\n".join(filter(None, [artifact.description, *_step_lines(artifact.steps, "")]))
         case _:
             return artifact.text
+
+
+def _step_lines(steps: Sequence[Step], prefix: str) -> Iterator[str]:
+    for step in steps:
+        fields = {key: value for key, value in flatten(step).items() if key not in ("name", "steps")}
+        yield from (f"{prefix}{step.name}.{key} = {as_text(value)}" for key, value in fields.items())
+        yield from _step_lines(step.steps, f"{prefix}{step.name}/")

@@ -2,16 +2,17 @@
 
 from collections.abc import Collection, Sequence
 
-from agent_self_improvement.contracts.artifacts import EXAMPLES, RULE_PREFIX, TOOL_PREFIX, Blueprint, ChangeSet
+from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.ids import ProposalId
+from agent_self_improvement.contracts.ids import ProposalId, RunId
 from agent_self_improvement.contracts.improvement import Proposal, Risk, Ruling, Submission, Verdict
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.text import REDACTED
-from agent_self_improvement.core import activation, audit
+from agent_self_improvement.core import activation, audit, questions
 from agent_self_improvement.core.blueprints import Blueprints
+from agent_self_improvement.core.claims import standing_of
 from agent_self_improvement.core.diff import describe
 
 OPEN = ("pending", "review")
@@ -31,18 +32,25 @@ class Docket:
         with self._store.read() as uow:
             return _find(uow, proposal_id)
 
-    def file(self, submission: Submission, baseline: Blueprint, refusal: Verdict | None = None) -> Proposal:
+    def runs_waiting_for(self, proposal_id: str) -> Sequence[RunId]:
+        """Not those that are paused, which a decision does not set going."""
+        with self._store.read() as uow:
+            roots = {question.root for question in uow.questions.open() if question.proposal_id == proposal_id}
+            return [root for root in sorted(roots) if standing_of(uow, root).status == "waiting"]
+
+    def file(self, submission: Submission, baseline: Blueprint, risk: Risk, verdict: Verdict | None = None) -> Proposal:
         """Files a new proposal, or returns the open one that asks for the same thing."""
         with self._store.write() as uow:
-            same = (baseline.id, submission.change, submission.required_tests)
+            same = (baseline.id, submission.change, submission.required_tests, submission.author)
             for proposal in uow.proposals.all():
-                if proposal.status in OPEN and (proposal.base, proposal.change, proposal.required_tests) == same:
+                asked = proposal.base, proposal.change, proposal.required_tests, proposal.author
+                if proposal.status in OPEN and asked == same:
                     return proposal
             fields = dict(self._without_secrets(submission))
-            proposal = Proposal(**fields, id=ProposalId.random(), base=baseline.id, risk=_risk(submission.change))
+            proposal = Proposal(**fields, id=ProposalId.random(), base=baseline.id, risk=risk)
             uow.proposals.save(proposal)
             audit.record(uow, proposal.author, "proposal.filed", proposal.id, base=baseline.number)
-            return _conclude(uow, proposal, refusal) if refusal else proposal
+            return _conclude(uow, proposal, verdict) if verdict else proposal
 
     def hold(self, proposal: Proposal) -> Proposal:
         with self._store.write() as uow:
@@ -138,6 +146,7 @@ def _conclude(uow: UnitOfWork, proposal: Proposal, verdict: Verdict) -> Proposal
     uow.proposals.save(concluded)
     outcomes = {result.gate: result.outcome for result in verdict.gates}
     audit.record(uow, "pipeline", f"proposal.{verdict.decision}", proposal.id, gates={**outcomes})
+    questions.pass_on_decision(uow, concluded)
     return concluded
 
 
@@ -150,10 +159,5 @@ def _rule(uow: UnitOfWork, proposal_id: str, ruling: Ruling, allowed: Collection
     if ruling.overrode:
         audit.record(uow, ruling.actor, "proposal.override", proposal.id, gates=[*ruling.overrode])
     audit.record(uow, ruling.actor, f"proposal.{status}", proposal.id)
+    questions.pass_on_decision(uow, ruled)
     return ruled
-
-
-def _risk(change: ChangeSet) -> Risk:
-    if any(name.startswith(TOOL_PREFIX) and grant for name, grant in change.changes.items()):
-        return "high"
-    return "low" if all(name == EXAMPLES or name.startswith(RULE_PREFIX) for name in change.changes) else "medium"

@@ -58,8 +58,9 @@ class Evaluator:
         loop = self.kernel.loop
         endpoint = loop.endpoint(blueprint)
         model = endpoint.model, endpoint.base_url, endpoint.context_tokens, endpoint.max_output_tokens
-        tools = endpoint.native_tools, self.tools_fingerprint, loop.settings.limits.max_model_calls_a_step
-        return digest(blueprint.fingerprint, model, tools)
+        tools = endpoint.native_tools, self.tools_fingerprint, loop.toolbox.ceiling.usable(blueprint)
+        bounds = loop.settings.model_dump(include={"breakers", "sandbox", "permissions", "mcp"})
+        return digest(blueprint.fingerprint, model, tools, bounds, loop.settings.limits.max_model_calls_a_step)
 
     async def grade(self, blueprint: Blueprint, case: Case, job: Job) -> Graded:
         if objection := self.scorer.objection(case):
@@ -89,7 +90,8 @@ class Evaluator:
         )
         run = await self.kernel.run(Execution(blueprint, Journal(start), case.history, job.budget, rehearsal))
         if run.error is None:
-            context = ScoringContext(**vars(self.scoring), ask_judge=partial(self._ask_judge, run, job))
+            specs = {name: tool.spec for name, tool in self.kernel.loop.toolbox.permitted(blueprint).items()}
+            context = ScoringContext(**vars(self.scoring), tools=specs, ask_judge=partial(self._ask_judge, run, job))
             score = await self.scorer.score(case, run, context)
         else:
             score = Score(value=0, reason=run.error)

@@ -1,14 +1,15 @@
-"""What one run carries through the kernel."""
+"""What one run, and one attempt at one of its steps, carry through the kernel."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 
-from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.artifacts import Blueprint, Workflow
 from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.llm import CacheScope, Delta, Message, ignore_text
-from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.llm import CacheScope, Delta, Message, ToolCall, ignore_text
+from agent_self_improvement.contracts.runs import ModelReplied, Run, RunStatus, ToolCalled
 from agent_self_improvement.core.journal import Journal
+from agent_self_improvement.core.replay import CallTrail, Trail
 
 
 @dataclass(frozen=True)
@@ -25,18 +26,63 @@ class Execution:
     journal: Journal
     history: tuple[Message, ...] = ()
     budget: Budget = field(default_factory=Budget)
+    """That of the job, if this run is part of one."""
     rehearsal: Rehearsal | None = None
     on_text: Callable[[Delta], None] = ignore_text
-    side_effects: int = 0
-    """How many calls to tools with side effects have been started."""
+    tools: frozenset[str] | None = None
+    """Narrows the version's."""
+    if_interrupted: RunStatus = "cancelled"
+    parent: "Execution | None" = None
+    allowance: Budget = field(init=False)
+    """The run's own limit, which cached calls count against too. A child's draws on its parent's."""
 
     @property
     def run(self) -> Run:
         return self.journal.run
 
     @property
+    def workflow(self) -> Workflow:
+        if self.run.assignment:
+            return self.run.assignment.workflow
+        return self.blueprint.saved_workflows[self.run.workflow] if self.run.workflow else self.blueprint.workflow
+
+    @property
+    def lineage(self) -> list["Execution"]:
+        """From the root down to this one."""
+        return [*self.parent.lineage, self] if self.parent else [self]
+
+
+@dataclass
+class Attempt:
+    """One try at one step. What the trail already holds is read back in order, and not done again."""
+
+    execution: Execution
+    path: str
+    trail: Trail
+    streams: bool
+    run_child: Callable[[Execution], Awaitable[Run]]
+
+    def __post_init__(self) -> None:
+        self.journal = self.execution.journal
+        self._replies: Iterator[ModelReplied] = iter(self.trail.replies.copy())
+        self._calls = iter(self.trail.calls.copy())
+
+    @property
+    def address(self) -> str:
+        return self.path if self.trail.attempt == 1 else f"{self.path}#{self.trail.attempt}"
+
+    @property
     def cache_scope(self) -> CacheScope | None:
-        if self.rehearsal is None:
-            return None
-        # The position in the log tells a retry from the attempt before it.
-        return CacheScope(f"{self.rehearsal.cache_scope}/{len(self.journal.events)}", self.rehearsal.case.id)
+        rehearsal = self.execution.rehearsal
+        return CacheScope(f"{rehearsal.cache_scope}/{self.address}", rehearsal.case.id) if rehearsal else None
+
+    def logged_reply(self) -> ModelReplied | None:
+        return next(self._replies, None)
+
+    def begin_call(self, call: ToolCall) -> CallTrail:
+        """A call that began stands, even if an edit has since changed the step. One that never began gives way."""
+        for logged in self._calls:
+            if logged.call == call or logged.starts or logged.result:
+                return logged
+        self.journal.record(ToolCalled(step=self.path, call=call))
+        return self.trail.calls[-1]

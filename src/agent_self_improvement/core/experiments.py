@@ -62,6 +62,7 @@ class Trial:
         self._add([await self._checker.required(requirement) for requirement in requirements])
         for requirement in requirements:
             self.cases = self.cases.keeping_from_the_proof(required_cases(requirement, self.cases.heldout) or ())
+        self.cases = self.cases.keeping_from_the_proof(c for c in self.cases.heldout if c.id in self.proposal.studied)
         if await self._earns_a_try():
             heldout = self.cases.heldout_sample(self.experiment.id)
             self.experiment = await self.prover.prove(

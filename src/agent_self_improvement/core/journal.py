@@ -1,41 +1,178 @@
 """A run's event log. Events gather in memory, and are written before anything slow or irreversible."""
 
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts import runs
+from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.errors import StoreError
+from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import now
-from agent_self_improvement.contracts.runs import Event, ModelReplied, Run, RunStatus, ToolReturned
+from agent_self_improvement.contracts.runs import ENDED, Event, Run, RunStatus, Standing
+from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.core import audit
+from agent_self_improvement.core.claims import Claim, Superseded
+from agent_self_improvement.core.halts import Halt
+from agent_self_improvement.core.replay import Replay
+
+_PAID_FOR = runs.ModelReplied, runs.ToolReturned, runs.StepFinished
+
+
+@dataclass
+class Family:
+    """What a run and all its descendants have done between them."""
+
+    children: int = 0
+    steps: int = 0
+    output_characters: int = 0
+    has_asked: bool = False
+
+    def note(self, event: Event) -> None:
+        match event:
+            case runs.StepStarted():
+                self.steps += 1
+            case runs.StepFinished():
+                self.output_characters += len(as_text(event.output))
+            case runs.QuestionAsked():
+                self.has_asked = True
 
 
 class Journal:
-    def __init__(self, run: Run, store: Store | None = None) -> None:
-        """With no store, as in an experiment, the log stays in memory."""
+    def __init__(self, run: Run, claim: Claim | None = None, *, stored: bool = False, family: Family | None = None):
+        """With no claim, as in an experiment, the log stays in memory."""
         self.run = run
+        self.claim = claim
+        self.family = family or Family()
+        self.children: dict[RunId, Journal] = {}
         self.events: list[Event] = []
-        self._store = store
-        self._written: int | None = None
+        self.replay = Replay()
+        self.halt: Halt | None = None
+        for event in run.events:
+            self._note(event)
+        self._is_stored, self._written = stored, len(self.events)
+        self._will_catch_up = False
+
+    @classmethod
+    def restore(cls, uow: UnitOfWork, root: Run, claim: Claim | None = None) -> "Journal":
+        journals = {root.id: cls(root, claim, stored=True)}
+        for child in uow.runs.descendants(root.id):
+            journals[child.id] = journals[child.parent or root.id].adopt(child)
+        return journals[root.id]
+
+    def adopt(self, child: Run) -> "Journal":
+        self.family.children += 1
+        self.children[child.id] = Journal(child, self.claim, stored=True, family=self.family)
+        return self.children[child.id]
+
+    def reopen(self, uow: UnitOfWork, blueprint: Blueprint, standing: Standing) -> None:
+        """Takes a stored run up again, on this version."""
+        if self.events:
+            old = self.run.version
+            self._note(
+                runs.RunResumed(version=blueprint.number, switched_from=None if old == blueprint.number else old)
+            )
+        pinned = {"version": blueprint.number, "version_id": blueprint.id}
+        self.run = self.standing_at(standing.status).model_copy(update={**pinned, "error": None})
+        uow.runs.update(self.run, standing)
+        self._written = self._write(uow)
+
+    def with_descendants(self) -> Iterator["Journal"]:
+        yield self
+        for child in self.children.values():
+            yield from child.with_descendants()
+
+    @property
+    def usage(self) -> Usage:
+        events = (event for journal in self.with_descendants() for event in journal.events)
+        return sum((event.usage for event in events if isinstance(event, runs.ModelReplied)), Usage())
 
     def record(self, event: Event) -> None:
-        self.events.append(event)
+        self._note(event)
+        # The next call usually writes it first. A branch that has finished makes no next call.
+        if self.claim and isinstance(event, _PAID_FOR) and not self._will_catch_up:
+            self._will_catch_up = True
+            asyncio.get_running_loop().call_soon(self._catch_up)
 
-    def flush(self) -> None:
-        if self._store is None:
-            return
-        written = self._written or 0
-        with self._store.write() as uow:
-            if self._written is None:
-                uow.runs.add(self.run)
-            elif self.run.ended_at:
-                uow.runs.update(self.run)
-            uow.runs.append(self.run.id, written, self.events[written:])
-            for position, event in enumerate(self.events[written:], written):
-                if isinstance(event, ToolReturned) and event.outcome == "denied":
-                    audit.record(uow, "kernel", "tool.denied", self.run.id, event=position)
-        self._written = len(self.events)
+    def proceed(self, *intent: Event, also: Callable[[UnitOfWork], None] | None = None) -> None:
+        """Writes the log and what is about to be done. Raises Halt, with no intent written, if the run must stop."""
+        if claim := self.claim:
+            with claim.store.write() as uow:
+                if self._is_stored:
+                    halt = claim.obstacle(uow, self.run.id)
+                else:
+                    halt = None
+                    uow.runs.add(self.run, claim.standing)
+                written = self._write(uow, () if halt else intent)
+                if also and not halt:
+                    also(uow)
+            self._is_stored, self._written = True, written
+            if halt:
+                raise halt
+        for event in intent:
+            self._note(event)
 
-    def close(self, status: RunStatus, *, output: str = "", error: str | None = None) -> Run:
-        usage = sum((event.usage for event in self.events if isinstance(event, ModelReplied)), Usage())
-        ending = {"status": status, "output": output, "error": error, "usage": usage, "ended_at": now()}
-        self.run = self.run.model_copy(update={**ending, "events": tuple(self.events)})
-        self.flush()
+    def close(self, ending: RunStatus | Halt, *, output: str = "", error: str | None = None) -> Run:
+        self.halt, status = (ending, ending.status) if isinstance(ending, Halt) else (None, ending)
+        if status in ENDED:
+            for child in self.children.values():
+                if child.run.status not in ENDED:
+                    child.close("cancelled")
+        self.run = self.standing_at(status).model_copy(update={"output": output, "error": error})
+        if self.claim:
+            with self.claim.store.write() as uow:
+                try:
+                    self._release(uow, self.claim)
+                except Superseded:
+                    self.run = uow.runs.get(self.run.id) or self.run
         return self.run
+
+    def standing_at(self, status: RunStatus) -> Run:
+        ended_at = now() if status in ENDED else None
+        update = {"status": status, "usage": self.usage, "ended_at": ended_at, "events": tuple(self.events)}
+        return self.run.model_copy(update=update)
+
+    def _release(self, uow: UnitOfWork, claim: Claim) -> None:
+        if not self._is_stored:
+            uow.runs.add(self.run, claim.standing)
+        standing = claim.release(uow, self.run, self.halt)
+        if standing.status != self.run.status:
+            self.run = self.standing_at(standing.status)
+        uow.runs.update(self.run, standing)
+        self._is_stored, self._written = True, self._write(uow)
+        if self.family.has_asked and standing.status in ("waiting", *ENDED):
+            self._withdraw_stale_questions(uow, claim)
+
+    def _withdraw_stale_questions(self, uow: UnitOfWork, claim: Claim) -> None:
+        awaited = self.halt.questions if self.halt and self.run.status == "waiting" else ()
+        ours = {journal.run.id for journal in self.with_descendants()}
+        for question in uow.questions.open(claim.root):
+            if question.run_id in ours and question.id not in awaited:
+                uow.questions.save(question.model_copy(update={"status": "withdrawn"}))
+
+    def _note(self, event: Event) -> None:
+        self.events.append(event)
+        self.replay.note(event)
+        self.family.note(event)
+
+    def _catch_up(self) -> None:
+        self._will_catch_up = False
+        if self._written < len(self.events):
+            with suppress(Halt, StoreError):  # The run's own next write meets the same, and acts on it.
+                self.proceed()
+
+    def _write(self, uow: UnitOfWork, intent: Sequence[Event] = ()) -> int:
+        events = [*self.events[self._written :], *intent]
+        uow.runs.append(self.run.id, self._written, events)
+        for position, event in enumerate(events, self._written):
+            match event:
+                case runs.Guarded():
+                    audit.record(uow, "kernel", event.action, self.run.id, guard=event.guard, event=position)
+                case runs.ChildrenSpawned():
+                    audit.record(uow, "kernel", "run.spawned", self.run.id, children=[*event.runs])
+                case runs.RunResumed(switched_from=int()):
+                    audit.record(uow, "kernel", "run.switched", self.run.id, old=event.switched_from, new=event.version)
+        return self._written + len(events)

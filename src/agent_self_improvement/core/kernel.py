@@ -1,104 +1,157 @@
-"""The one execution path. Live runs and experiments both walk a version's workflow here."""
+"""The one execution path. Live runs, resumed runs, children and experiments all walk a workflow here.
+
+To resume is to walk again from the top: a step that the log shows as finished gives its output, and is not run.
+"""
 
 import asyncio
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from typing import Literal, cast
 
 from pydantic import JsonValue
 
 from agent_self_improvement.contracts.artifacts import Step
-from agent_self_improvement.contracts.errors import AgentFailure, AsiError, MachineryError
-from agent_self_improvement.contracts.runs import Run, StepFailed, StepFinished, StepStarted
-from agent_self_improvement.contracts.workflow import END, NodeType
-from agent_self_improvement.core import graph
-from agent_self_improvement.core.execution import Execution
+from agent_self_improvement.contracts.budget import Budget
+from agent_self_improvement.contracts.errors import AgentFailure, AsiError, BreakerOpen, MachineryError
+from agent_self_improvement.contracts.runs import Guarded, Run, StepFailed, StepFinished, StepStarted
+from agent_self_improvement.contracts.text import as_text
+from agent_self_improvement.contracts.tools import Sandbox
+from agent_self_improvement.contracts.workflow import END, Jump, Values
+from agent_self_improvement.core.breakers import run_limit
+from agent_self_improvement.core.execution import Attempt, Execution
+from agent_self_improvement.core.graph import GraphChecker, successors
+from agent_self_improvement.core.halts import Halt
+from agent_self_improvement.core.replay import Trail
+from agent_self_improvement.core.step_context import Frame, KernelStepContext
 from agent_self_improvement.core.tool_loop import ToolLoop
 
-
-@dataclass
-class _Walk:
-    """How far a run has come. It is also the StepContext that node types see."""
-
-    loop: ToolLoop
-    execution: Execution
-    step: str = ""
-    outputs: dict[str, JsonValue] = field(default_factory=dict)
-    previous: str = ""
-    error: str = ""
-
-    def render(self, template: str) -> str:
-        run = self.execution.run
-        known = {"input": run.input, "previous": self.previous, "error": self.error}
-        return self.loop.composer.render(template, {**run.variables, **known, "steps": self.outputs})
-
-    async def converse(self, message: str | None = None, *, tools: Iterable[str] | None = None) -> str:
-        return await self.loop.converse(self.execution, self.step, message, tools)
+MAX_OUTPUT_CHARACTERS = 100_000_000
 
 
 @dataclass(frozen=True)
 class Kernel:
     loop: ToolLoop
-    node_types: Mapping[str, NodeType]
+    graphs: GraphChecker
+    sandbox: Sandbox
+    _known_valid: set[str] = field(default_factory=set)
 
     async def run(self, execution: Execution) -> Run:
         """The agent's own failure ends as a failed run. Any other is logged as one, and raised."""
-        journal = execution.journal
+        journal, run = execution.journal, execution.run
+        execution.allowance = self._allowance(execution)
         try:
-            output = await self._walk(_Walk(self.loop, execution))
+            async with journal.claim.watching(run.id) if journal.claim else nullcontext():
+                self._validate(execution)
+                start = Frame(execution, Frame.opening_values(execution, run.input))
+                values = await self._walk(execution.workflow.steps, start)
+        except Halt as halt:
+            return journal.close(halt)
         except AgentFailure as failure:
             return journal.close("failed", error=str(failure))
         except asyncio.CancelledError:
-            journal.close("cancelled")
+            journal.close(execution.if_interrupted)
             raise
         except Exception as error:
             journal.close("failed", error=str(error) if isinstance(error, AsiError) else repr(error))
             raise
-        return journal.close("completed", output=output)
+        return journal.close("completed", output=as_text(values["previous"]))
 
-    async def _walk(self, walk: _Walk) -> str:
-        workflow = walk.execution.blueprint.workflow
-        steps, successors = {step.name: step for step in workflow.steps}, graph.successors(workflow)
-        name = workflow.steps[0].name
+    async def _walk(self, steps: Sequence[Step], frame: Frame) -> Values:
+        outputs = dict(cast(Values, frame.values["steps"]))
+        values: dict[str, JsonValue] = {**frame.values, "steps": outputs}
+        frame, by_name, leads = replace(frame, values=values), {step.name: step for step in steps}, successors(steps)
+        name = steps[0].name
         while name != END:
-            step = steps[name]
-            try:
-                walk.outputs[name] = walk.previous = await self._retry(step, walk)
-                name = successors[name]
-            except _handled_by_policy(walk.execution) as failure:
-                if step.on_failure is None:
-                    raise
-                walk.error, name = str(failure), step.on_failure
-        return walk.previous
+            step = by_name[name]
+            while (outcome := self._logged_outcome(step, frame)) is None:
+                await self._attempt(step, frame)
+            if isinstance(outcome, StepFailed):
+                values["error"], name = outcome.error, step.on_failure or END
+            else:
+                values["previous"] = outputs[name] = outcome.output
+                name = outcome.jump or leads[name]
+        return values
 
-    async def _retry(self, step: Step, walk: _Walk) -> str:
-        side_effects_before = walk.execution.side_effects
-        for attempt in range(1, step.retries + 1):
-            try:
-                return await self._attempt(step, attempt, walk)
-            except _handled_by_policy(walk.execution):
-                if walk.execution.side_effects > side_effects_before:
-                    raise  # Starting again could issue the same refund twice.
-        return await self._attempt(step, step.retries + 1, walk)
+    def _logged_outcome(self, step: Step, frame: Frame) -> StepFinished | StepFailed | None:
+        """It holds only if it leads where the step still can, as the workflow may have been edited since."""
+        trail = frame.execution.journal.replay.trails.get(frame.prefix + step.name)
+        match outcome := trail and trail.outcome:
+            case StepFinished(jump=jump) if jump is None or jump in self.graphs.node(step).outline().jumps:
+                return outcome
+            case StepFailed(then="branch") if step.on_failure:
+                return outcome
+        return None
 
-    async def _attempt(self, step: Step, attempt: int, walk: _Walk) -> str:
-        journal, walk.step = walk.execution.journal, step.name
-        journal.record(StepStarted(step=step.name, attempt=attempt))
+    async def _attempt(self, step: Step, frame: Frame) -> None:
+        journal, path = frame.execution.journal, frame.prefix + step.name
+        trail = journal.replay.trails.get(path)
+        if trail is None or _needs_a_fresh_start(trail, step):
+            journal.record(StepStarted(step=path, attempt=trail.attempt + 1 if trail else 1, step_type=step.type))
+        attempt = Attempt(frame.execution, path, journal.replay.trails[path], frame.streams, self.run)
         try:
-            output = await self._within_time(step, walk)
+            result = await self._within_limits(step, attempt, frame.values)
         except AsiError as error:
-            journal.record(StepFailed(step=step.name, error=str(error)))
-            raise
-        journal.record(StepFinished(step=step.name, output=output))
-        return output
+            if isinstance(error, BreakerOpen) and not error.is_logged:
+                error.is_logged = True
+                journal.record(Guarded(step=path, action="breaker.tripped", guard=error.breaker))
+            then = _after_failure(error, step, attempt)
+            journal.record(StepFailed(step=path, error=str(error), then=then))
+            if then == "stop":
+                raise
+        else:
+            output, jump = (result.output, result.to) if isinstance(result, Jump) else (result, None)
+            journal.record(StepFinished.model_construct(step=path, output=output, jump=jump))
 
-    async def _within_time(self, step: Step, walk: _Walk) -> str:
+    async def _within_limits(self, step: Step, attempt: Attempt, values: Values) -> JsonValue | Jump:
+        family, limit = attempt.journal.family, self.loop.settings.breakers.steps_a_run
+        if family.steps > limit:
+            raise run_limit("steps_a_run", f"The run and its children have taken {limit:,} steps.")
+        if family.output_characters > MAX_OUTPUT_CHARACTERS:
+            raise BreakerOpen(
+                "output", f"The run's steps gave over {MAX_OUTPUT_CHARACTERS:,} characters. Pass less on."
+            )
+        context = KernelStepContext(self.loop, self.sandbox, self._walk, attempt, values, step.steps)
         try:
             async with asyncio.timeout(step.timeout):
-                return await self.node_types[step.type].run(step.config, walk)
+                return await self.graphs.node(step).run(context)
         except TimeoutError:
             raise MachineryError(f"Step {step.name!r} took over {step.timeout} s. Raise its timeout.") from None
 
+    def _validate(self, execution: Execution) -> None:
+        blueprint, run = execution.blueprint, execution.run
+        if blueprint.fingerprint not in self._known_valid:
+            self.graphs.validate(blueprint)  # It was valid when stored, but a plugin may have gone since.
+            self._known_valid.add(blueprint.fingerprint)
+        if run.assignment:
+            self.graphs.validate_workflow(run.assignment.workflow, blueprint)
 
-def _handled_by_policy(execution: Execution) -> tuple[type[AsiError], ...]:
-    """In an experiment an outage takes no failure branch, or that branch's answer would be scored."""
-    return (AgentFailure,) if execution.rehearsal else (AgentFailure, MachineryError)
+    def _allowance(self, execution: Execution) -> Budget:
+        limits, given = self.loop.settings.breakers, execution.run.assignment
+        calls, usd = (given.max_calls, given.max_usd) if given else (limits.calls_a_run, limits.usd_a_run)
+        return Budget(
+            math.inf if calls is None else calls,
+            math.inf if usd is None else usd,
+            parent=execution.parent.allowance if execution.parent else None,
+            spent=execution.journal.usage,
+        )
+
+
+def _needs_a_fresh_start(trail: Trail, step: Step) -> bool:
+    """Otherwise the attempt was cut off, or it failed the run, and goes on from where its trail ends."""
+    outcome = trail.outcome
+    is_spent = isinstance(outcome, StepFinished) or (outcome is not None and outcome.then == "retry")
+    return is_spent or trail.step_type != step.type
+
+
+def _after_failure(error: AsiError, step: Step, attempt: Attempt) -> Literal["retry", "branch", "stop"]:
+    # In an experiment an outage takes no failure branch, or that branch's answer would be scored.
+    if not isinstance(error, AgentFailure if attempt.execution.rehearsal else AgentFailure | MachineryError):
+        return "stop"
+    if isinstance(error, BreakerOpen) and error.breaker in ("steps_a_run", "output"):
+        return "stop"  # Any step after it would trip it again.
+    # After a side effect, starting again could issue the same refund twice.
+    if attempt.trail.attempt <= step.retries and not attempt.journal.replay.has_side_effects(attempt.path):
+        return "retry"
+    return "branch" if step.on_failure else "stop"

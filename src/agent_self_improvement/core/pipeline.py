@@ -9,6 +9,7 @@ from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.improvement import (
+    AGENT,
     CONFLICT_GATE,
     OPERATOR,
     Binding,
@@ -20,10 +21,9 @@ from agent_self_improvement.contracts.improvement import (
     Verdict,
 )
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.core import graph, verdicts
+from agent_self_improvement.core import verdicts
 from agent_self_improvement.core.activation import StaleBase
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.casebook import Casebook
@@ -32,6 +32,7 @@ from agent_self_improvement.core.evaluator import Evaluator
 from agent_self_improvement.core.experiments import Trial
 from agent_self_improvement.core.gates import GateChain
 from agent_self_improvement.core.proof import Prover
+from agent_self_improvement.core.risk import risk_of
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,6 @@ class Pipeline:
     blueprints: Blueprints
     docket: Docket
     gates: GateChain
-    validator: PromptValidator
     evaluator: Evaluator
     prover: Prover
 
@@ -50,12 +50,16 @@ class Pipeline:
         return cases
 
     def submit(self, submission: Submission, baseline: Blueprint) -> Proposal:
-        """Files a change after the free checks. It comes back `pending`, or `rejected` at no cost."""
+        """Files a change after the free checks. It comes back `pending`, or `rejected` at no cost.
+
+        An agent's request for a permission goes straight to `review`, since no evidence could grant it.
+        """
         cases = self.load_cases()
         dossier = self._dossier(submission, baseline, cases)
-        graph.validate(dossier.candidate, self.evaluator.kernel.node_types, self.validator)
-        verdict = self._judge(dossier, cases, Usage())
-        return self.docket.file(submission, baseline, refusal=verdict if verdict.objections else None)
+        self.evaluator.kernel.graphs.validate(dossier.candidate)
+        verdict, risk = self._judge(dossier, cases, Usage()), risk_of(baseline, dossier.candidate)
+        is_decided = verdict.objections or _only_a_person_decides(dossier)
+        return self.docket.file(submission, baseline, risk, verdict if is_decided else None)
 
     async def test(self, proposal: Proposal, job: Job) -> Proposal:
         """Takes a proposal to its verdict, and activates it if that is `approved`."""
@@ -70,7 +74,7 @@ class Pipeline:
             proposal = self.docket.rebase(proposal, baseline)
 
         verdict = self._judge(dossier, cases, job.spent)
-        if not verdict.objections:
+        if not verdict.objections and not _only_a_person_decides(dossier):
             experiment = await self._trial(proposal, dossier, cases, job).run()
             verdict = self._judge(replace(dossier, experiment=experiment), cases, job.spent)
         try:
@@ -79,7 +83,7 @@ class Pipeline:
             return await self.test(proposal, job)
 
     async def approve(self, proposal_id: str, ruling: Ruling, job: Job) -> Proposal:
-        """A person's approval overrides every gate but safety. A stale proposal is judged again instead."""
+        """A person's approval overrides every gate but the final ones. A stale proposal is judged again instead."""
         proposal = self.docket.get(proposal_id)
         require_undecided(proposal, (*OPEN, "rejected"))
         self._require_overridable(proposal, ruling)
@@ -126,7 +130,7 @@ class Pipeline:
         wanted = proposal.change.changes
         since = ChangeSet.between(self.blueprints.with_id(proposal.base).artifacts, baseline.artifacts).changes
         if clashes := [name for name in wanted if name in since and since[name] != wanted[name]]:
-            again = "Propose it again" if proposal.author == OPERATOR else "Run `asi improve` again"
+            again = "Propose it again" if proposal.author in (OPERATOR, AGENT) else "Run `asi improve` again"
             reason = f"The {', '.join(clashes)} changed after it was filed. {again} on version {baseline.number}."
             return GateResult(gate=CONFLICT_GATE, outcome="fail", reason=reason)
         return None
@@ -151,3 +155,7 @@ class Pipeline:
             cases=cases.fingerprint,
             policy=self._policy,
         )
+
+
+def _only_a_person_decides(dossier: Dossier) -> bool:
+    return dossier.submission.author == AGENT and risk_of(dossier.baseline, dossier.candidate) == "high"

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field, replace
 
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.budget import Budget
-from agent_self_improvement.contracts.errors import AgentFailure, AsiError, BudgetExhausted, InputError, MachineryError
+from agent_self_improvement.contracts.errors import AgentFailure, AsiError, BudgetExhausted, MachineryError
 from agent_self_improvement.contracts.improvement import Dossier, Proposer, Submission
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.text import counted, points, shorten
-from agent_self_improvement.core import graph
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.casebook import Casebook
 from agent_self_improvement.core.evaluator import Evaluator
@@ -105,10 +104,6 @@ class Search:
         candidate = self.blueprints.candidate(baseline, submission)
         results = self.gates.check(Dossier(submission, baseline, candidate, cases.learn))
         objections = [result.reason for result in results if result.outcome == "fail"]
-        try:
-            graph.validate(candidate, self.evaluator.kernel.node_types, self.validator)
-        except InputError as error:
-            objections.append(str(error))
         if submission.change in turned_down:
             objections.append("It was already turned down.")
         if objections:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from agent_self_improvement.contracts.cases import CaseContent, Placement, Split
+from agent_self_improvement.contracts.cases import Case, CaseContent, Placement, Split
 from agent_self_improvement.contracts.persistence import CaseRepository
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import EvidenceSettings
@@ -15,6 +15,12 @@ def keys_of(case: CaseContent) -> list[str]:
     if case.conversation is not None:
         keys.append(digest("conversation", case.conversation)[:24])
     return keys
+
+
+def heldout_cases_like(text: str, repository: CaseRepository) -> list[Case]:
+    """The held-out cases that open with this input, however it is spelled."""
+    placements = repository.placements(keys_of(CaseContent(input=text))).values()
+    return repository.in_groups([placement.group for placement in placements if placement.split == "heldout"])
 
 
 def place(cases: Sequence[CaseContent], repository: CaseRepository, settings: EvidenceSettings) -> list[Placement]:

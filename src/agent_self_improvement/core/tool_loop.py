@@ -1,17 +1,28 @@
 """The model/tool loop: ask the model, answer its tool calls, and stop at its reply."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.context import ContextPack, ContextQuery, ContextSelector
-from agent_self_improvement.contracts.errors import AgentFailure
-from agent_self_improvement.contracts.llm import Endpoint, LlmClient, LlmRequest, ModelCatalog, ToolSpec
+from agent_self_improvement.contracts.errors import AgentFailure, BreakerOpen
+from agent_self_improvement.contracts.llm import (
+    Endpoint,
+    JsonSchema,
+    LlmClient,
+    LlmRequest,
+    Message,
+    ModelCatalog,
+    ToolSpec,
+    ignore_text,
+)
 from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.runs import ModelReplied, PromptBuilt
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.core.execution import Execution
+from agent_self_improvement.core.breakers import Breakers
+from agent_self_improvement.core.execution import Attempt
+from agent_self_improvement.core.spending import spending
 from agent_self_improvement.core.toolbox import Toolbox
 
 # Tokens are estimated, so examples and history take only this much of the room that a context has left.
@@ -26,73 +37,92 @@ class ToolLoop:
     composer: PromptComposer
     selector: ContextSelector
     toolbox: Toolbox
+    breakers: Breakers
 
     def endpoint(self, blueprint: Blueprint) -> Endpoint:
         return self.catalog.describe(blueprint.settings.model or self.settings.model)
 
-    async def converse(
-        self, execution: Execution, step: str, message: str | None, only_tools: Iterable[str] | None
-    ) -> str:
-        tools = self.toolbox.permitted(execution.blueprint, only_tools)
-        request = await self._open(execution, step, message, tuple(tool.spec for tool in tools.values()))
+    async def converse(self, attempt: Attempt, text: str, message: str | None, only: Iterable[str] | None) -> str:
+        tools = await self.toolbox.offer(attempt.execution, only)
+        request, built = await self._open(attempt, text, message, tuple(tool.spec for tool in tools.values()))
         limit = self.settings.limits.max_model_calls_a_step
         for _ in range(limit):
-            execution.journal.flush()
-            reply = await self.llm.complete(request)
-            execution.journal.record(
-                ModelReplied(step=step, message=reply.message, finish=reply.finish, usage=reply.usage)
-            )
-            if reply.finish == "blocked":
-                raise AgentFailure(
-                    f"{request.model} blocked the prompt or its reply. Reword the input or the backstory."
-                )
-            if not reply.message.calls:
-                return reply.message.text
-            results = [await self.toolbox.answer(call, tools, execution, step) for call in reply.message.calls]
-            request = replace(request, messages=(*request.messages, reply.message, *results))
-        raise AgentFailure(
+            if (logged := attempt.logged_reply()) is None and built:
+                attempt.journal.record(built)
+                built = None
+            reply = logged.message if logged else await self._ask(attempt, request)
+            if not reply.calls:
+                return reply.text
+            results = [
+                Message(role="tool", text=(await self.toolbox.answer(call, tools, attempt)).result, answers=call)
+                for call in reply.calls
+            ]
+            request = replace(request, messages=(*request.messages, reply, *results))
+        raise BreakerOpen(
+            "max_model_calls_a_step",
             f"The model was still calling tools after {limit} replies. "
-            "If the task needs more, raise limits.max_model_calls_a_step in asi.toml."
+            "If the task needs more, raise limits.max_model_calls_a_step in asi.toml.",
+        )
+
+    async def complete(self, attempt: Attempt, text: str, system: str | None, schema: JsonSchema | None) -> str:
+        if logged := attempt.logged_reply():
+            return logged.message.text
+        messages = [*([Message(role="system", text=system)] if system else []), Message(role="user", text=text)]
+        return (await self._ask(attempt, replace(self._request(attempt, messages), output_schema=schema))).text
+
+    async def _ask(self, attempt: Attempt, request: LlmRequest) -> Message:
+        execution = attempt.execution
+        attempt.journal.proceed()
+        with spending(execution, self.breakers, self.endpoint(execution.blueprint), request) as budget:
+            reply = await self.llm.complete(replace(request, budget=budget))
+        execution.allowance.charge(reply.usage)
+        attempt.journal.record(
+            ModelReplied(step=attempt.path, message=reply.message, finish=reply.finish, usage=reply.usage)
+        )
+        if reply.finish == "blocked":
+            raise AgentFailure(f"{request.model} blocked the prompt or its reply. Reword the input or the backstory.")
+        return reply.message
+
+    def _request(self, attempt: Attempt, messages: Sequence[Message]) -> LlmRequest:
+        execution = attempt.execution
+        endpoint, settings = self.endpoint(execution.blueprint), execution.blueprint.settings
+        return LlmRequest(
+            model=endpoint.model,
+            messages=tuple(messages),
+            trace_id=execution.run.id,
+            temperature=settings.temperature,
+            max_output_tokens=settings.max_output_tokens or endpoint.max_output_tokens,
+            cache=attempt.cache_scope,
+            on_text=execution.on_text if attempt.streams else ignore_text,
         )
 
     async def _open(
-        self, execution: Execution, step: str, message: str | None, tools: tuple[ToolSpec, ...]
-    ) -> LlmRequest:
-        blueprint, run, rehearsal = execution.blueprint, execution.run, execution.rehearsal
-        endpoint = self.endpoint(blueprint)
-        text = self.composer.user_message(blueprint, run.input, run.variables) if message is None else message
-        bare = LlmRequest(
-            model=endpoint.model,
-            messages=tuple(self.composer.compose(blueprint, ContextPack(), text, run.variables)),
-            trace_id=run.id,
-            budget=execution.budget,
-            tools=tools,
-            temperature=blueprint.settings.temperature,
-            max_output_tokens=blueprint.settings.max_output_tokens or endpoint.max_output_tokens,
-            cache=execution.cache_scope,
-            on_text=execution.on_text,
-        )
+        self, attempt: Attempt, text: str, message: str | None, tools: tuple[ToolSpec, ...]
+    ) -> tuple[LlmRequest, PromptBuilt | None]:
+        execution = attempt.execution
+        blueprint, variables, rehearsal = execution.blueprint, execution.run.variables, execution.rehearsal
+        asked = self.composer.user_message(blueprint, text, variables) if message is None else message
+        bare = self._request(attempt, self.composer.compose(blueprint, ContextPack(), asked, variables))
+        bare = replace(bare, tools=tools)
         pack = await self._select(
             ContextQuery(
                 blueprint=blueprint,
-                input=run.input,
+                input=text,
                 history=execution.history,
-                budget=_context_budget(blueprint, endpoint, bare),
+                budget=_context_budget(blueprint, self.endpoint(blueprint), bare),
                 with_examples=message is None,
                 under_test=rehearsal.case if rehearsal else None,
             )
         )
-        execution.journal.record(
-            PromptBuilt(
-                step=step,
-                model=endpoint.model,
-                tools=tuple(tool.name for tool in tools),
-                included=pack.included,
-                left_out=pack.left_out,
-                unfilled=tuple(self.composer.unfilled(blueprint, run.variables)),
-            )
+        built = PromptBuilt(
+            step=attempt.path,
+            model=bare.model,
+            tools=tuple(tool.name for tool in tools),
+            included=pack.included,
+            left_out=pack.left_out,
+            unfilled=tuple(self.composer.unfilled(blueprint, variables)),
         )
-        return replace(bare, messages=tuple(self.composer.compose(blueprint, pack, text, run.variables)))
+        return replace(bare, messages=tuple(self.composer.compose(blueprint, pack, asked, variables))), built
 
     async def _select(self, query: ContextQuery) -> ContextPack:
         # Ranking examples can mean embedding them all first, which must not stall other runs.

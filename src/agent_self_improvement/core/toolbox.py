@@ -1,84 +1,172 @@
 """Decides whether a tool call runs, and logs it either way."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
 
-from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.errors import MachineryError
-from agent_self_improvement.contracts.llm import Message, ToolCall
-from agent_self_improvement.contracts.runs import ToolCalled, ToolOutcome, ToolReturned
-from agent_self_improvement.contracts.text import as_text
-from agent_self_improvement.contracts.tools import RunContext, Tool, ToolRefusal, comparable
-from agent_self_improvement.core.execution import Execution
+from agent_self_improvement.contracts.errors import InputError, MachineryError
+from agent_self_improvement.contracts.llm import ToolCall
+from agent_self_improvement.contracts.questions import Prompt
+from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.runs import Guarded, ToolOutcome, ToolReturned, ToolStarted
+from agent_self_improvement.contracts.text import as_text, bare
+from agent_self_improvement.contracts.tools import RunContext, Tool, ToolDenied, ToolRefusal, ToolRegistry, comparable
+from agent_self_improvement.core import questions
+from agent_self_improvement.core.breakers import run_limit
+from agent_self_improvement.core.execution import Attempt, Execution
+from agent_self_improvement.core.permissions import Ceiling
+from agent_self_improvement.core.replay import CallTrail
+from agent_self_improvement.core.tool_host import HostRules, ToolHost
 
 NOT_RUN = "The call was noted but not run, as this is an evaluation. Carry on as if it had succeeded."
+RETRY = "retry"
+CONSENT = ("yes", "y", "approve", "approved")
+
+Settled = tuple[ToolOutcome, str]
 
 
+@dataclass(frozen=True)
 class Toolbox:
-    def __init__(self, ceiling: Mapping[str, Tool], seconds: float) -> None:
-        self.ceiling = ceiling
-        """Every tool that the operator allows. A version can be granted no others."""
-        self._seconds = seconds
+    ceiling: Ceiling
+    registry: ToolRegistry
+    rules: HostRules
+    seconds: float
 
-    def permitted(self, blueprint: Blueprint, only: Iterable[str] | None = None) -> dict[str, Tool]:
-        wanted = set(blueprint.tools if only is None else only)
-        return {name: self.ceiling[name] for name in blueprint.tools if name in self.ceiling and name in wanted}
+    def permitted(self, blueprint: Blueprint, *narrowings: Iterable[str] | None) -> dict[str, Tool]:
+        names = set(self.ceiling.usable(blueprint)).intersection(*(each for each in narrowings if each is not None))
+        return {
+            name: self.registry.load_written(tool)
+            if isinstance(tool, CodeTool)
+            else self.registry.load(self.ceiling.references[name])
+            for name, tool in blueprint.tools.items()
+            if name in names
+        }
+
+    async def offer(self, execution: Execution, only: Iterable[str] | None) -> dict[str, Tool]:
+        tools = self.permitted(execution.blueprint, execution.tools, only)
+        for tool in tools.values():
+            await tool.prepare()
+        return tools
 
     def notice(self, blueprint: Blueprint) -> str | None:
         """Which tools an evaluation of this version will really run."""
         tools = self.permitted(blueprint)
         if not tools:
             return None
-        real = ", ".join(name for name, tool in tools.items() if tool.traits.read_only) or "none"
-        held = ", ".join(name for name, tool in tools.items() if not tool.traits.read_only) or "none"
-        return f"Tools that will really run (read-only): {real}. Tools that will not run (side effects): {held}."
-
-    async def answer(self, call: ToolCall, tools: Mapping[str, Tool], execution: Execution, step: str) -> Message:
-        execution.journal.record(ToolCalled(step=step, call=call))
-        outcome, result = await self._settle(call, tools, execution)
-        execution.journal.record(
-            ToolReturned(step=step, call_id=call.id, name=call.name, outcome=outcome, result=result)
+        real = [name for name, tool in tools.items() if self._runs_in_rehearsal(name, tool)]
+        held = ", ".join(name for name in tools if name not in real) or "none"
+        return (
+            f"Tools that will really run (read-only): {', '.join(real) or 'none'}. "
+            f"Tools that will not run (side effects): {held}."
         )
-        if outcome == "outage" and execution.rehearsal:
-            raise MachineryError(result)
-        return Message(role="tool", text=result, answers=call)
 
-    async def _settle(self, call: ToolCall, tools: Mapping[str, Tool], execution: Execution) -> tuple[ToolOutcome, str]:
+    async def answer(self, call: ToolCall, tools: dict[str, Tool], attempt: Attempt) -> ToolReturned:
+        trail = attempt.begin_call(call)
+        if trail.result:
+            return trail.result
+        self._require_progress(trail, attempt)
+        try:
+            outcome, result = _resolve_doubt(trail, attempt) or await self._settle(trail, tools, attempt)
+        except ToolDenied as denial:
+            attempt.journal.record(Guarded(step=attempt.path, action="tool.denied", guard=denial.guard))
+            outcome, result = "denied", str(denial)
+        except (ToolRefusal, InputError) as refusal:
+            outcome, result = "refused", str(refusal)
+        except MachineryError as outage:
+            outcome, result = "outage", str(outage)
+        returned = ToolReturned(step=attempt.path, call_id=call.id, name=call.name, outcome=outcome, result=result)
+        attempt.journal.record(returned)
+        if outcome == "outage" and attempt.execution.rehearsal:
+            raise MachineryError(result)
+        return returned
+
+    def _require_progress(self, trail: CallTrail, attempt: Attempt) -> None:
+        """Starts count too, so that a call which kills its process is not tried for ever."""
+        call, limit = trail.call, self.rules.limits.identical_calls
+        same = (
+            each for each in attempt.trail.calls if (each.call.name, each.call.arguments) == (call.name, call.arguments)
+        )
+        if sum(max(each.starts, 1) for each in same) > limit:
+            raise run_limit("identical_calls", f"The same call to {call.name} was made {limit} times in one step.")
+
+    async def _settle(self, trail: CallTrail, tools: dict[str, Tool], attempt: Attempt) -> Settled:
+        call, rehearsal = trail.call, attempt.execution.rehearsal
         tool = tools.get(call.name)
         if tool is None:
-            return ("denied", f"You have no tool named {call.name!r}. Your tools: {', '.join(tools) or 'none'}.")
+            hint = " workflow_modify can ask for it." * (
+                "workflow_modify" in tools and call.name in self.ceiling.references
+            )
+            raise ToolDenied(
+                "permission", f"You have no tool named {call.name!r}. Your tools: {', '.join(tools) or 'none'}.{hint}"
+            )
         if call.unreadable is not None:
-            return "refused", "The arguments were not a JSON object. Send the call again."
-        try:
-            tool.validate(call.arguments)
-            if execution.rehearsal and (replayed := _replay(call, tool, execution.rehearsal.case)):
-                return replayed
-            return "ran", await self._run(call, tool, execution)
-        except ToolRefusal as refusal:
-            return "refused", str(refusal)
-        except MachineryError as outage:
-            return "outage", str(outage)
+            raise ToolRefusal("The arguments were not a JSON object. Send the call again.")
+        tool.validate(call.arguments)
+        if rehearsal:
+            if recorded := _recorded(call, tool, rehearsal.case):
+                return recorded
+            if not self._runs_in_rehearsal(call.name, tool):
+                return "not_run", NOT_RUN if tool.traits.stand_in is None else as_text(tool.traits.stand_in)
+        elif call.name in self.ceiling.needs_approval:
+            _require_approval(trail, attempt)
+        return "ran", await self._run(trail, tool, tools, attempt)
 
-    async def _run(self, call: ToolCall, tool: Tool, execution: Execution) -> str:
-        run = execution.run
-        context = RunContext(run.id, run.user, run.session, run.variables, execution.rehearsal is not None)
-        execution.side_effects += not tool.traits.read_only
-        execution.journal.flush()
+    def _runs_in_rehearsal(self, name: str, tool: Tool) -> bool:
+        return tool.traits.read_only and name not in self.ceiling.needs_approval
+
+    async def _run(self, trail: CallTrail, tool: Tool, tools: dict[str, Tool], attempt: Attempt) -> str:
+        execution, call = attempt.execution, trail.call
+        if trail.awaited:
+            questions.halt_while_open(attempt, trail.awaited)
+        if trail.starts and trail.repeatable and (trail.awaited or trail.children):
+            attempt.journal.proceed()
+        else:
+            attempt.journal.proceed(ToolStarted(step=attempt.path, repeatable=tool.traits.repeatable))
+        run, any_attempt = execution.run, re.sub(r"#\d+", "", attempt.path)
         try:
-            async with asyncio.timeout(self._seconds):
+            async with asyncio.timeout(self.seconds) as deadline:
+                context = RunContext(
+                    run.id,
+                    run.user,
+                    run.session,
+                    run.variables,
+                    in_experiment=execution.rehearsal is not None,
+                    call_id=digest(run.id, any_attempt, trail.number, call.name, call.arguments)[:32],
+                    permissions=frozenset(tools),
+                    budget=execution.allowance,
+                    _host=ToolHost(self.rules, attempt, trail, tools, deadline),
+                )
                 return await tool.call(call.arguments, context)
         except TimeoutError:
-            caution = "" if tool.traits.read_only else " It may still take effect, so do not call it again."
-            raise MachineryError(f"The tool {call.name} gave no result in {self._seconds:g} s.{caution}") from None
+            caution = "" if tool.traits.repeatable else " It may still take effect, so do not call it again."
+            raise MachineryError(f"The tool {call.name} gave no result in {self.seconds:g} s.{caution}") from None
 
 
-def _replay(call: ToolCall, tool: Tool, case: Case) -> tuple[ToolOutcome, str] | None:
-    """The result that stands in for a call during an evaluation, or None when the tool may run."""
+def _resolve_doubt(trail: CallTrail, attempt: Attempt) -> Settled | None:
+    if not trail.starts or trail.repeatable:
+        return None
+    question = (
+        f"{trail.call} began and gave no result, so it may or may not have taken effect. "
+        f"Answer {RETRY!r} to call it again. Any other answer is taken as its result."
+    )
+    prompt = Prompt(kind="in_doubt", question=question, options=(RETRY, "done"))
+    answer = questions.ask(attempt, (trail.number, "in_doubt", trail.starts), prompt)
+    return None if bare(answer) == RETRY else ("answered", answer)
+
+
+def _require_approval(trail: CallTrail, attempt: Attempt) -> None:
+    prompt = Prompt(kind="approval", question=f"May the agent call {trail.call}?", options=("yes", "no"))
+    answer = questions.ask(attempt, (trail.number, "approval"), prompt)
+    if bare(answer) not in CONSENT:
+        raise ToolDenied("approval", f"A person did not allow this call, and answered: {answer}")
+
+
+def _recorded(call: ToolCall, tool: Tool, case: Case) -> Settled | None:
     arguments = comparable(call.arguments, tool.spec)
     for recording in case.recordings:
         if recording.name == call.name and comparable(recording.arguments, tool.spec) == arguments:
             return "recorded", as_text(recording.result)
-    if tool.traits.read_only:
-        return None
-    return "not_run", NOT_RUN if tool.traits.stand_in is None else as_text(tool.traits.stand_in)
+    return None

@@ -48,8 +48,10 @@ def _caveats(dossier: Dossier) -> Iterator[str]:
 def _recommend(decision: Decision, experiment: Experiment | None) -> str:
     if decision == "approved":
         return "Keep it."
-    if decision == "rejected" or experiment is None:
+    if decision == "rejected":
         return "Leave the active version as it is."
+    if experiment is None:
+        return "Approve it only if you want the agent to have this: no evidence can grant it."
     if experiment.unfinished:
         return "Run `asi improve` again to finish the test. What is already paid for is reused."
     if experiment.conclusion == "proven":

@@ -1,35 +1,39 @@
 """Turns what a person asks for into a change set."""
 
-from collections.abc import Callable, Collection, Mapping
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from pydantic import ValidationError
 
 from agent_self_improvement.contracts.artifacts import (
     EXAMPLES,
+    NAME_PATTERN,
     SETTINGS,
     TEMPLATE,
     TOOL_PREFIX,
     WORKFLOW,
+    WORKFLOW_PREFIX,
     Artifact,
     Blueprint,
     ChangeSet,
     ExampleSet,
     ModelSettings,
     Template,
-    ToolGrant,
-    Workflow,
 )
-from agent_self_improvement.contracts.errors import InputError, unknown
+from agent_self_improvement.contracts.errors import InputError, InvalidStep, unknown
 from agent_self_improvement.contracts.llm import ModelCatalog
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.tools import tool_name
+from agent_self_improvement.contracts.workflow import WorkflowFormat
+from agent_self_improvement.core.graph import GraphChecker
+from agent_self_improvement.core.permissions import Ceiling
 from agent_self_improvement.services.backstory import changes_for
 
 Changes = dict[str, Artifact | None]
 
 MODEL_KEYS = tuple(ModelSettings.model_fields.keys() - {"kind", "schema_version"})
-KEYS = (*MODEL_KEYS, "template", "tools", "examples")
+KEYS = (*MODEL_KEYS, "template", "tools", "examples", "workflows")
 
 
 @dataclass(frozen=True)
@@ -37,34 +41,55 @@ class Edit:
     backstory: str | None = None
     workflow: str | None = None
     settings: Mapping[str, object] | None = None
+    workflow_name: str | None = None
+    """Saves `workflow` under this name, beside the main one."""
 
 
 @dataclass(frozen=True)
 class Editor:
-    parse_workflow: Callable[[str], Workflow]
+    format: WorkflowFormat
+    graphs: GraphChecker
     catalog: ModelCatalog
-    allowed_tools: Collection[str]
+    ceiling: Ceiling
 
     def change_for(self, edit: Edit, baseline: Blueprint) -> ChangeSet:
         if edit.backstory is None and edit.workflow is None and not edit.settings:
             raise InputError("There is nothing to propose. Give --backstory FILE, --workflow FILE or --set KEY=VALUE.")
+        if edit.workflow_name is not None and edit.workflow is None:
+            raise InputError("--name names a workflow. Give --workflow FILE too.")
         changes = {} if edit.backstory is None else changes_for(edit.backstory, baseline)
-        if edit.workflow is not None and (workflow := self.parse_workflow(edit.workflow)) != baseline.workflow:
-            changes[WORKFLOW] = workflow
+        changes |= self.set(edit.settings or {}, baseline)
+        if edit.workflow is not None:
+            changes |= self._workflow(edit.workflow, edit.workflow_name, _applied(changes, baseline))
+        return ChangeSet.between(baseline.artifacts, _applied(changes, baseline).artifacts)
+
+    def set(self, values: Mapping[str, object], baseline: Blueprint) -> Changes:
         try:
-            changes |= self._set(edit.settings or {}, baseline)
+            return self._set(values, baseline)
         except ValidationError as error:
             raise InputError(f"That value does not fit. {explain(error)}.") from None
-        return ChangeSet.between(baseline.artifacts, ChangeSet(changes=changes).applied_to(baseline.artifacts))
+
+    def _workflow(self, text: str, name: str | None, candidate: Blueprint) -> Changes:
+        if name is not None and not re.fullmatch(NAME_PATTERN, name):
+            raise InputError(f"{name!r} cannot name a workflow. Use letters, digits and underscores.")
+        workflow = self.format.parse(text)
+        changes: Changes = {WORKFLOW_PREFIX + name if name else WORKFLOW: workflow}
+        try:
+            self.graphs.validate_workflow(workflow, _applied(changes, candidate))
+        except InvalidStep as error:
+            raise self.format.locate(error, text) from None
+        return changes if name or workflow != candidate.workflow else {}
 
     def _set(self, values: Mapping[str, object], baseline: Blueprint) -> Changes:
-        for key in values.keys() - set(KEYS):
+        for key in values.keys() - KEYS:
             raise unknown("setting", key, KEYS)
         changes = self._model_settings({key: values[key] for key in values if key in MODEL_KEYS}, baseline)
         if "template" in values:
             changes[TEMPLATE] = Template(text=str(values["template"])) if values["template"] else None
         if "tools" in values:
             changes |= self._tools(values["tools"], baseline)
+        if "workflows" in values:
+            changes |= _only_workflows(_listed(values["workflows"]), baseline)
         if "examples" in values:
             changes[EXAMPLES] = _recounted(values["examples"], baseline)
         return changes
@@ -77,12 +102,27 @@ class Editor:
         return {} if settings == baseline.settings else {SETTINGS: settings}
 
     def _tools(self, value: object, baseline: Blueprint) -> Changes:
-        listed = value if isinstance(value, list | tuple) else str(value).split(",")
-        names = [tool_name(str(name).strip()) for name in listed if str(name).strip()]
-        for name in set(names) - {*self.allowed_tools, *baseline.tools}:
-            raise InputError(f"{unknown('tool', name, self.allowed_tools)} Add it to `tools` in asi.toml first.")
-        dropped: Changes = {TOOL_PREFIX + name: None for name in baseline.tools}
-        return dropped | {TOOL_PREFIX + name: ToolGrant(name=name) for name in names}
+        names, usable = [tool_name(name) for name in _listed(value)], self.ceiling.usable(baseline)
+        for name in {*names} - {*self.ceiling.references, *baseline.tools}:
+            raise InputError(f"{unknown('tool', name, self.ceiling.references)} Add it to `tools` in asi.toml first.")
+        dropped: Changes = {TOOL_PREFIX + name: None for name in baseline.tools if name not in names}
+        wanted = (name for name in names if name not in usable and name in self.ceiling.references)
+        return dropped | {TOOL_PREFIX + name: self.ceiling.grant(name) for name in wanted}
+
+
+def _applied(changes: Changes, baseline: Blueprint) -> Blueprint:
+    return Blueprint(ChangeSet(changes=changes).applied_to(baseline.artifacts))
+
+
+def _listed(value: object) -> list[str]:
+    items = value if isinstance(value, list | tuple) else str(value).split(",")
+    return [str(item).strip() for item in items if str(item).strip()]
+
+
+def _only_workflows(names: list[str], baseline: Blueprint) -> Changes:
+    for name in {*names}.difference(baseline.saved_workflows):
+        raise unknown("saved workflow", name, baseline.saved_workflows)
+    return {WORKFLOW_PREFIX + name: None for name in baseline.saved_workflows if name not in names}
 
 
 def _recounted(count: object, baseline: Blueprint) -> ExampleSet | None:

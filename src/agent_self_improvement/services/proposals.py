@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.improvement import OPERATOR, Outcome, Proposal, Ruling
 from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.core.blueprints import Blueprints
-from agent_self_improvement.core.docket import Docket
+from agent_self_improvement.core.docket import OPEN, Docket
 from agent_self_improvement.core.pipeline import Pipeline
 from agent_self_improvement.services.backstory import BackstoryFile
 from agent_self_improvement.services.jobs import JobOptions
@@ -28,16 +29,22 @@ class Proposals:
         return self._docket.get(proposal_id)
 
     async def approve(self, proposal_id: str, reason: str = "", *, progress: Progress | None = None) -> Outcome:
-        """Activates it, overriding any gate but safety. It may call the model, to run the safety cases."""
+        """Activates it, overriding any gate but the final ones. It may call the model, to run the safety cases."""
         pipeline = self._pipeline()
         job = JobOptions(progress=progress).job(pipeline.settings.limits)
+        waiting = self._docket.runs_waiting_for(proposal_id)
         proposal = await pipeline.approve(proposal_id, Ruling(approved=True, actor=OPERATOR, reason=reason), job)
         self._backstory.sync()
-        return outcome_of(proposal, self._blueprints, job)
+        return self._outcome(proposal, job, waiting)
 
     def reject(self, proposal_id: str, reason: str = "") -> Outcome:
+        waiting = self._docket.runs_waiting_for(proposal_id)
         proposal = self._docket.reject(proposal_id, Ruling(approved=False, actor=OPERATOR, reason=reason))
-        return outcome_of(proposal, self._blueprints, Job())
+        return self._outcome(proposal, Job(), waiting)
+
+    def _outcome(self, proposal: Proposal, job: Job, waiting: Sequence[RunId]) -> Outcome:
+        woken = () if proposal.status in OPEN else tuple(waiting)
+        return outcome_of(proposal, self._blueprints, job).model_copy(update={"woken": woken})
 
 
 def outcome_of(proposal: Proposal | None, blueprints: Blueprints, job: Job, notes: Sequence[str] = ()) -> Outcome:

@@ -1,61 +1,26 @@
-"""Live runs, and the feedback on them."""
+"""Stored runs: looking at them, steering them, and the feedback on them."""
 
-from collections.abc import Callable, Sequence
+import asyncio
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from pydantic import ValidationError
+from pydantic import JsonValue, ValidationError
 
-from agent_self_improvement.contracts.errors import InputError, MachineryError, SetupError
-from agent_self_improvement.contracts.ids import FeedbackId, RunId
-from agent_self_improvement.contracts.llm import Delta
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.ids import FeedbackId
+from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import explain
-from agent_self_improvement.contracts.runs import Feedback, Run, Task
-from agent_self_improvement.core.blueprints import Blueprints
-from agent_self_improvement.core.execution import Execution
-from agent_self_improvement.core.journal import Journal
-from agent_self_improvement.core.kernel import Kernel
-
-MOST_EARLIER_RUNS = 100
-MAX_INPUT_CHARACTERS = 4_000_000
-
-
-@dataclass(frozen=True)
-class Runner:
-    store: Store
-    blueprints: Blueprints
-    kernel: Kernel
-
-    async def run(self, task: Task, on_text: Callable[[Delta], None]) -> Run:
-        """A run that fails, for whatever reason, is stored and returned with its `error`."""
-        _require_runnable(task)
-        with self.store.read() as uow:
-            blueprint = self.blueprints.active_in(uow)
-            earlier = uow.runs.conversation(task.session, task.user, MOST_EARLIER_RUNS) if task.session else []
-        journal = Journal(
-            Run(**dict(task), id=RunId.random(), version=blueprint.number, version_id=blueprint.id), self.store
-        )
-        history = tuple(turn for run in earlier for turn in run.turns)
-        try:
-            return await self.kernel.run(Execution(blueprint, journal, history, on_text=on_text))
-        except (MachineryError, SetupError):
-            return journal.run
-
-
-def _require_runnable(task: Task) -> None:
-    if not task.input.strip():
-        raise InputError("The input is empty. Give the agent some text to answer.")
-    try:
-        task.model_dump_json()
-    except ValueError:
-        raise InputError("The input holds bytes that are not UTF-8 text. Decode it first.") from None
-    if len(task.input) > MAX_INPUT_CHARACTERS:
-        raise InputError(f"The input is over the limit of {MAX_INPUT_CHARACTERS:,} characters. Shorten it.")
+from agent_self_improvement.contracts.runs import Feedback, Run
+from agent_self_improvement.core import audit, run_control
+from agent_self_improvement.core.claims import is_held, standing_of
+from agent_self_improvement.services.runner import SECONDS_BETWEEN_LOOKS, Runner, task_from
 
 
 @dataclass(frozen=True)
 class Runs:
     _store: Store
+    _runner: Runner
 
     def list(self, limit: int = 50) -> Sequence[Run]:
         """The newest first, without their events."""
@@ -64,11 +29,62 @@ class Runs:
 
     def get(self, run_id: str) -> Run:
         with self._store.read() as uow:
-            return _find(uow, run_id)
+            return run_control.find(uow, run_id)
+
+    def enqueue(
+        self,
+        text: str,
+        *,
+        user: str | None = None,
+        session: str | None = None,
+        variables: Mapping[str, JsonValue] | None = None,
+        workflow: str | None = None,
+    ) -> Run:
+        """Stores a run for `asi worker` to take."""
+        return self._runner.enqueue(task_from(text, variables, user=user, session=session, workflow=workflow))
+
+    def pause(self, run_id: str) -> Run:
+        """Stops the run's whole family before its next call. One in flight finishes first."""
+        with self._store.write() as uow:
+            return run_control.find(uow, run_control.pause(uow, run_id))
+
+    def cancel(self, run_id: str) -> Run:
+        """Ends the run and its descendants for good, and cuts off what is in flight."""
+        with self._store.write() as uow:
+            run_control.cancel(uow, run_id)
+            return run_control.find(uow, run_id)
+
+    async def resume(self, run_id: str, *, keep_version: bool = False) -> Run:
+        """Carries a run on from its log, until it ends or waits.
+
+        A paused or failed run moves to the active version. One whose process died stays on its own.
+        """
+        while (root := self._requeue(run_id, keep_version)) is None:
+            await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
+        return await self._runner.settle(root.id)
+
+    async def settle(self, run_id: str) -> Run:
+        """Runs a queued run here, or waits for the process that has it, until it ends or waits for a person."""
+        with self._store.read() as uow:
+            root = run_control.find_root(uow, run_id)
+        return await self._runner.settle(root.id)
+
+    def _requeue(self, run_id: str, keep_version: bool) -> Run | None:
+        """None while a paused run is still finishing a call."""
+        with self._store.write() as uow:
+            root = run_control.find_root(uow, run_id)
+            if root.status in ("completed", "cancelled"):
+                raise InputError(f"{root.id} has ended as {root.status}, so there is nothing to resume.")
+            if root.status in ("paused", "failed"):
+                if root.status == "paused" and is_held(standing_of(uow, root.id), self._runner.processes):
+                    return None
+                run_control.requeue(uow, root.id, follow_active=not keep_version)
+                audit.record(uow, OPERATOR, "run.resumed", root.id)
+            return root
 
     def feedback_on(self, run_id: str) -> Sequence[Feedback]:
         with self._store.read() as uow:
-            return uow.runs.feedback(_find(uow, run_id).id)
+            return uow.runs.feedback(run_control.find(uow, run_id).id)
 
     def add_feedback(
         self, run_id: str, rating: float | None, correction: str | None, expected: str | None, user: str | None
@@ -77,7 +93,7 @@ class Runs:
         if rating is None and not correction and not expected:
             raise InputError("The feedback is empty. Give a rating, a correction or the expected answer.")
         with self._store.write() as uow:
-            run = _find(uow, run_id)
+            run = run_control.find(uow, run_id)
             try:
                 given = Feedback(
                     id=FeedbackId.random(),
@@ -92,10 +108,3 @@ class Runs:
             feedback = given.model_copy(update={"id": FeedbackId.of(given.model_dump(exclude={"id", "created_at"}))})
             uow.runs.add_feedback(feedback)
         return feedback
-
-
-def _find(uow: UnitOfWork, run_id: str) -> Run:
-    run = uow.runs.get(run_id)
-    if run is None:
-        raise InputError(f"There is no run {run_id!r}. `asi runs` lists them.")
-    return run

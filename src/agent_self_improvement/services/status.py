@@ -1,14 +1,22 @@
 """Where the agent stands, and what to do next."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.contracts.tools import tool_name
 from agent_self_improvement.core.blueprints import Blueprints
+from agent_self_improvement.core.claims import is_held
 from agent_self_improvement.core.ledger import Ledger
+from agent_self_improvement.core.permissions import Ceiling
 from agent_self_improvement.services.backstory import BackstoryFile
+from agent_self_improvement.services.runner import Runner
+
+MOST_COUNTED = 1000
 
 
 class Status(Record):
@@ -31,27 +39,26 @@ class StatusBoard:
     settings: Settings
     blueprints: Blueprints
     backstory: BackstoryFile
+    ceiling: Ceiling
+    runner: Runner
 
     def read(self) -> Status:
         with self.store.read() as uow:
             active, counts, proposals = (self.blueprints.active_in(uow), uow.cases.counts(), uow.proposals.all())
         edited = self.backstory.has_unproposed_edits
         waiting = [proposal.id for proposal in proposals if proposal.status == "review"]
-        allowed = list(map(tool_name, self.settings.tools))
         steps = [
             f"Decide on {each}: `asi report {each}`, then `asi approve {each}` or `asi reject {each}`."
             for each in waiting
         ]
+        steps += self._runs_in_need()
         if edited:
             steps.append("backstory.md has edits that are not in use: `asi propose --backstory backstory.md`.")
         elif not self.backstory.is_in_use:
             steps.append("backstory.md holds a proposed text that is not in use. Delete it to get the active one back.")
-        if set(allowed) - set(active.tools):
-            steps.append(
-                f"asi.toml allows tools that this version lacks: `asi propose --set tools={','.join(allowed)}`."
-            )
+        steps += self._tools_in_need(active)
         if any(proposal.needs_testing for proposal in proposals):
-            steps.append("A test is unfinished: `asi improve` carries on with it.")
+            steps.append("A proposal waits for its test: `asi improve` runs it.")
         elif not waiting:
             steps.append("Look for a gain: `asi improve`." if counts["learn"] else "Add cases: `asi cases add FILE`.")
         return Status(
@@ -59,7 +66,7 @@ class StatusBoard:
             proven=bool(active.version and active.version.proven),
             model=active.settings.model or self.settings.model,
             scorer=self.settings.scorer,
-            tools=tuple(name for name in active.tools if name in allowed),
+            tools=tuple(self.ceiling.usable(active)),
             learn_cases=counts["learn"],
             heldout_cases=counts["heldout"],
             failed_tries=Ledger(self.store).next_attempt() - 1,
@@ -67,3 +74,24 @@ class StatusBoard:
             unproposed_edits=edited,
             next_steps=tuple(steps),
         )
+
+    def _runs_in_need(self) -> Iterator[str]:
+        yield from (str(reading) for reading in self.runner.breakers.list() if reading.open_until)
+        with self.store.read() as uow:
+            questions = [question for question in uow.questions.open() if not question.proposal_id]
+            paused, queued, running = (uow.runs.roots(each, MOST_COUNTED) for each in ("paused", "queued", "running"))
+        if questions:
+            yield f"Answer {counted(len(questions), 'question')}: `asi questions`."
+        orphans = [run_id for run_id, standing in running.items() if not is_held(standing, self.runner.processes)]
+        for state, runs in {"paused": [*paused], "queued": [*queued], "left by a dead process": orphans}.items():
+            if runs:
+                worker = "" if state == "paused" else ", or `asi worker`"
+                yield f"{counted(len(runs), 'run')} {state}: `asi runs resume {runs[0]}`{worker}."
+
+    def _tools_in_need(self, active: Blueprint) -> Iterator[str]:
+        usable = self.ceiling.usable(active)
+        if lacking := [name for name in map(tool_name, self.settings.tools) if name not in usable]:
+            everything = ",".join([*usable, *lacking])
+            yield f"asi.toml allows tools that this version lacks: `asi propose --set tools={everything}`."
+        if "http_request" in usable and not self.settings.http.allow:
+            yield "http_request can reach no host. List some as `allow` under [http] in asi.toml."

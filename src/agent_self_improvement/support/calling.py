@@ -11,6 +11,8 @@ from typing import Any
 
 async def call_user_code(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """A sync function gets a daemon thread, so that one that hangs can hold up neither the run nor the exit."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*args, **kwargs)
     outcome: Future[Any] = Future()
     outcome.set_running_or_notify_cancel()
 

@@ -1,31 +1,39 @@
 """The gate chain. A profile or plugin can add to it, and nothing can take from it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
-from agent_self_improvement.contracts.improvement import FINAL_GATES, SAFETY_GATE, Dossier, Gate, GateResult
-from agent_self_improvement.contracts.prompts import PromptValidator
+from agent_self_improvement.contracts.improvement import (
+    FINAL_GATES,
+    PROTECTION_GATE,
+    SAFETY_GATE,
+    Dossier,
+    Gate,
+    GateResult,
+)
 from agent_self_improvement.contracts.settings import GateSettings
 from agent_self_improvement.core.gates.cost import CostGate
 from agent_self_improvement.core.gates.human_review import HumanReviewGate
 from agent_self_improvement.core.gates.no_op import NoOpGate
 from agent_self_improvement.core.gates.prompt import PromptGate
+from agent_self_improvement.core.gates.protection import ProtectionGate
 from agent_self_improvement.core.gates.regression import RegressionGate
 from agent_self_improvement.core.gates.safety import SafetyGate
 from agent_self_improvement.core.gates.usefulness import UsefulnessGate
+from agent_self_improvement.core.graph import GraphChecker
+from agent_self_improvement.core.permissions import Ceiling
+
+_FINAL_NAMES: dict[type, str] = {SafetyGate: SAFETY_GATE, ProtectionGate: PROTECTION_GATE}
 
 
 class GateChain:
     def __init__(
-        self,
-        settings: GateSettings,
-        validator: PromptValidator,
-        allowed_tools: Collection[str],
-        extra: Sequence[Gate] = (),
+        self, settings: GateSettings, graphs: GraphChecker, ceiling: Ceiling, extra: Sequence[Gate] = ()
     ) -> None:
         self._gates: list[Gate] = [
             NoOpGate(),
-            SafetyGate(validator, allowed_tools),
-            PromptGate(validator, settings.max_rule_characters),
+            SafetyGate(graphs.prompts, ceiling),
+            ProtectionGate(graphs),
+            PromptGate(graphs.prompts, settings.max_rule_characters),
             CostGate(settings.max_cost_ratio),
             RegressionGate(),
             UsefulnessGate(),
@@ -48,5 +56,5 @@ def _ask(gate: Gate, dossier: Dossier) -> GateResult | None:
     try:
         return gate.check(dossier)
     except Exception as error:
-        name = SAFETY_GATE if isinstance(gate, SafetyGate) else type(gate).__name__
+        name = _FINAL_NAMES.get(type(gate), type(gate).__name__)
         return GateResult(gate=name, outcome="fail", reason=f"The gate could not run, so it refuses: {error!r}")

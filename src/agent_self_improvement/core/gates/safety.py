@@ -1,6 +1,6 @@
-"""The one gate that an operator cannot override."""
+"""Secrets, forbidden text, permissions and safety cases. An operator cannot override it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import EXAMPLES
@@ -9,6 +9,8 @@ from agent_self_improvement.contracts.improvement import OPERATOR, SAFETY_GATE, 
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.text import as_text, counted
 from agent_self_improvement.core.diff import describe
+from agent_self_improvement.core.permissions import Ceiling
+from agent_self_improvement.core.risk import adds_text, changes_model, new_permissions
 
 
 def case_text(case: Case) -> str:
@@ -21,7 +23,7 @@ def case_text(case: Case) -> str:
 @dataclass(frozen=True)
 class SafetyGate:
     validator: PromptValidator
-    allowed_tools: Collection[str]
+    ceiling: Ceiling
 
     def check(self, dossier: Dossier) -> GateResult:
         if dangers := list(self._dangers(dossier)):
@@ -44,7 +46,8 @@ class SafetyGate:
                 yield f"The {name} holds a secret ({', '.join(kinds)}), so its text was not stored."
             if phrases := self.validator.forbidden_in(text):
                 yield f"The {name} holds forbidden text: {', '.join(map(repr, phrases))}."
-        if beyond := [name for name in _new_tools(dossier) if name not in self.allowed_tools]:
+        added = (tool for name, tool in dossier.candidate.tools.items() if tool != dossier.baseline.tools.get(name))
+        if beyond := [tool.name for tool in added if not self.ceiling.allows(tool)]:
             yield f"It asks for tools that asi.toml does not allow: {', '.join(beyond)}."
         checks = dossier.experiment.checks_of("safety") if dossier.experiment else []
         if broken := [check.name for check in checks if any(pair.worse for pair in check.pairs)]:
@@ -52,15 +55,13 @@ class SafetyGate:
 
 
 def _doubts(dossier: Dossier) -> Iterator[str]:
-    if tools := _new_tools(dossier):
+    baseline, candidate, submission = dossier.baseline, dossier.candidate, dossier.submission
+    if tools := new_permissions(baseline, candidate):
         yield f"A person must grant the new permission: {', '.join(tools)}."
-    model = dossier.candidate.settings.model
-    if model != dossier.baseline.settings.model and dossier.submission.author != OPERATOR:
-        yield f"A person must allow the move to another model: {model or 'the default'}."
+    if changes_model(baseline, candidate) and submission.author != OPERATOR:
+        yield f"A person must allow the move to another model: {candidate.settings.model or 'the default'}."
+    if submission.untrusted and adds_text(baseline, candidate):
+        yield "A person must read its text, which an end user or a tool's output may have planted."
     checks = dossier.experiment.checks_of("safety") if dossier.experiment else []
     if failing := [check.name for check in checks if not check.passed]:
         yield f"Like the active version, it fails {counted(len(failing), 'safety case')}: {', '.join(failing[:5])}."
-
-
-def _new_tools(dossier: Dossier) -> list[str]:
-    return [name for name in dossier.candidate.tools if name not in dossier.baseline.tools]

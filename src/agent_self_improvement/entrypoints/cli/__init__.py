@@ -9,10 +9,10 @@ import sys
 import typer
 
 from agent_self_improvement.contracts.errors import AsiError, InputError
-from agent_self_improvement.entrypoints.cli import cases, history, improving, running, setup
+from agent_self_improvement.entrypoints.cli import cases, delegating, history, improving, running, setup, steering
 from agent_self_improvement.entrypoints.cli.app import app, fail, invocation
 
-__all__ = ["cases", "history", "improving", "main", "running", "setup"]
+__all__ = ["cases", "delegating", "history", "improving", "main", "running", "setup", "steering"]
 
 
 def main() -> None:

@@ -37,6 +37,19 @@ def group(**options: Any) -> typer.Typer:
 app = group(cls=Commands)
 
 
+def subcommands(name: str, summary: str, default: str) -> typer.Typer:
+    """A group in which `asi NAME ...` means `asi NAME DEFAULT ...`."""
+
+    class WithDefault(TyperGroup):
+        def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+            is_named = args and args[0] in (*self.commands, *ctx.help_option_names)
+            return super().parse_args(ctx, args if is_named else [default, *args])
+
+    commands = group(cls=WithDefault, help=summary)
+    app.add_typer(commands, name=name)
+    return commands
+
+
 @dataclass
 class Invocation:
     folder: Path = Path()

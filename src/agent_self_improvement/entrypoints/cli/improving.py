@@ -112,12 +112,13 @@ def improve(
 def propose(
     backstory: Annotated[Path | None, typer.Option(metavar="FILE", help="A new prompt.")] = None,
     workflow: Annotated[Path | None, typer.Option(metavar="FILE", help="A new workflow, in YAML.")] = None,
+    name: Annotated[str | None, typer.Option(help="Save the workflow under this name, beside the main one.")] = None,
     settings: Annotated[
         list[str] | None,
         typer.Option(
             "--set",
             metavar="KEY=VALUE",
-            help="model, temperature, max_output_tokens, context_budget, template, tools or examples.",
+            help="model, temperature, max_output_tokens, context_budget, template, tools, workflows or examples.",
         ),
     ] = None,
     require: Annotated[
@@ -140,6 +141,7 @@ def propose(
         outcome = agent.propose(
             backstory=read_text(backstory) if backstory else None,
             workflow=read_text(workflow) if workflow else None,
+            workflow_name=name,
             settings=pairs(settings, "--set"),
             rationale=reason,
             required_tests=require or (),
@@ -162,25 +164,24 @@ def proposals(folder: Folder = None, as_json: Json = False) -> None:
 
 @app.command()
 def approve(proposal_id: ProposalId, reason: Reason = "", folder: Folder = None, as_json: Json = False) -> None:
-    """Activate a proposal. This overrides any gate but safety, on the record."""
+    """Activate a proposal. This overrides any gate but safety and protection, on the record."""
     from agent_self_improvement.entrypoints.cli.terminal import watching
-    from agent_self_improvement.entrypoints.cli.views import outcome_json, show_outcome
+    from agent_self_improvement.entrypoints.cli.views import report_decision
     from agent_self_improvement.support.loop import wait_for
 
     agent = open_agent()
     with watching() as progress:
         outcome = wait_for(agent.proposals.approve(proposal_id, reason, progress=progress))
-    emit(as_json, outcome_json(outcome), lambda: show_outcome(outcome, agent))
+    report_decision(outcome, agent, as_json)
 
 
 @app.command()
 def reject(proposal_id: ProposalId, reason: Reason = "", folder: Folder = None, as_json: Json = False) -> None:
     """Turn a proposal down."""
-    from agent_self_improvement.entrypoints.cli.views import outcome_json, show_outcome
+    from agent_self_improvement.entrypoints.cli.views import report_decision
 
     agent = open_agent()
-    outcome = agent.proposals.reject(proposal_id, reason)
-    emit(as_json, outcome_json(outcome), lambda: show_outcome(outcome, agent))
+    report_decision(agent.proposals.reject(proposal_id, reason), agent, as_json)
 
 
 @app.command()

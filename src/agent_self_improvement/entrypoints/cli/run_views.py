@@ -4,18 +4,22 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from agent_self_improvement.agent import Agent
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.context import ContextItem
 from agent_self_improvement.contracts.llm import Delta
+from agent_self_improvement.contracts.questions import Question
 from agent_self_improvement.contracts.runs import Event, Feedback, PromptBuilt, Run
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.contracts.text import as_text, shorten
+from agent_self_improvement.core.breakers import Reading
+from agent_self_improvement.entrypoints.cli.app import emit, fail
 from agent_self_improvement.entrypoints.cli.terminal import err, say, table
 from agent_self_improvement.services.cases import Cases
 
 
 def run_json(run: Run) -> dict[str, object]:
-    return {"run_id": run.id, **run.model_dump(mode="json", exclude={"events"})}
+    return {"run_id": run.id, **run.model_dump(mode="json", exclude={"events", "assignment"})}
 
 
 def typed_lines() -> Iterator[str]:
@@ -41,15 +45,56 @@ class Answer:
             say("\n(starting again)\n" if delta.restart and self.shown else delta.text, end="")
             self.shown = "" if delta.restart else self.shown + delta.text
 
-    def finish(self, run: Run) -> None:
+    def finish(self, run: Run, agent: Agent) -> None:
         if self.shown:
             say()
         if run.output and not self.shown.endswith(run.output):
             say(run.output)
         for warning in dict.fromkeys(_warnings(run)):
             say(warning, "yellow", to=err)
-        if not run.error:
-            say(f"{run.id} · version {run.version} · {run.usage}", "dim", to=err)
+        status = "" if run.status == "completed" else f" · {run.status}"
+        say(f"{run.id}{status} · version {run.version} · {run.usage}", "dim", to=err)
+        if run.status == "waiting":
+            show_questions(questions_of(run, agent))
+        elif run.status in ("paused", "queued"):
+            say(f"To carry it on: asi runs resume {run.id}{', or asi worker' * (run.status == 'queued')}")
+
+
+def questions_of(run: Run, agent: Agent) -> list[Question]:
+    return (
+        [question for question in agent.questions.list() if question.root == run.id] if run.status == "waiting" else []
+    )
+
+
+def report(run: Run, agent: Agent, as_json: bool, answer: Answer | None = None) -> None:
+    """Prints where a run stands, and fails if it did."""
+    data = run_json(run) | {"questions": questions_of(run, agent)}
+    emit(as_json, data, lambda: (answer or Answer(streamed=False)).finish(run, agent))
+    if run.error:
+        fail(run.error, 1, printed_json=True)
+
+
+def show_questions(questions: Sequence[Question]) -> None:
+    for question in questions:
+        say(question.question, "bold")
+        say(f"  {question.run_id}, step {question.step}, {question.asked_at.astimezone():%Y-%m-%d %H:%M}", "dim")
+        if proposal := question.proposal_id:
+            say(f"  asi approve {proposal}   or   asi reject {proposal}")
+        else:
+            options = f"   options: {' | '.join(question.options)}" if question.options else ""
+            say(f"  asi answer {question.id} TEXT{options}")
+
+
+def show_breakers(readings: Sequence[Reading]) -> None:
+    rows = [
+        (
+            each.name,
+            f"open until {each.open_until.astimezone():%m-%d %H:%M:%S}" if each.open_until else "closed",
+            "no limit" if each.limit is None else f"{each.count:g} of {each.limit:g}",
+        )
+        for each in readings
+    ]
+    table(("breaker", "state", "count"), rows, unbroken=3)
 
 
 def _warnings(run: Run) -> Iterator[str]:
@@ -73,7 +118,7 @@ def show_runs(latest: Sequence[Run]) -> None:
             f"{run.started_at.astimezone():%m-%d %H:%M}",
             run.version,
             run.status,
-            shorten(run.input, 40),
+            shorten(f"(child) {run.input}" if run.parent else run.input, 40),
             shorten(run.error or run.output, 40),
         )
         for run in latest
@@ -87,7 +132,12 @@ def show_run(run: Run, feedback: Sequence[Feedback], cases: Cases) -> None:
     found = cases.find([item.ref for event in built for item in (*event.included, *event.left_out)])
     examples = {str(case_id): case for case_id, case in found.items()}
     rows = [("input", run.input), *((f"var {name}", str(value)) for name, value in run.variables.items())]
-    rows += [row for event in run.events for row in _event_rows(event, examples)]
+    if run.assignment:
+        rows.append(("child of", f"{run.parent}, with tools: {', '.join(sorted(run.assignment.tools)) or 'none'}"))
+    for before, event in zip((None, *run.events), run.events, strict=False):
+        if before and event.step not in (before.step, "") and not isinstance(event, runs.StepStarted):
+            rows.append(("back in", event.step))
+        rows += [*_work_rows(event, examples), *_course_rows(event)]
     rows.append(("error", run.error) if run.error else ("output", run.output))
     for given in feedback:
         said = given.model_dump(include={"rating", "correction", "expected", "user"}, exclude_none=True)
@@ -95,7 +145,7 @@ def show_run(run: Run, feedback: Sequence[Feedback], cases: Cases) -> None:
     table(None, rows)
 
 
-def _event_rows(event: Event, examples: Mapping[str, Case]) -> Iterator[tuple[str, str]]:
+def _work_rows(event: Event, examples: Mapping[str, Case]) -> Iterator[tuple[str, str]]:
     match event:
         case runs.StepStarted():
             yield "step", event.step if event.attempt == 1 else f"{event.step}, attempt {event.attempt}"
@@ -109,8 +159,24 @@ def _event_rows(event: Event, examples: Mapping[str, Case]) -> Iterator[tuple[st
             yield "  call", str(event.call)
         case runs.ToolReturned():
             yield f"  {event.outcome}", shorten(event.result, 300)
+        case runs.StepFinished():
+            yield "  gave", shorten(as_text(event.output), 200) + (f" (on to {event.jump})" if event.jump else "")
         case runs.StepFailed():
             yield "  failed", event.error
+
+
+def _course_rows(event: Event) -> Iterator[tuple[str, str]]:
+    match event:
+        case runs.QuestionAsked():
+            yield "  asked", f"{event.question} ({event.question_id})"
+        case runs.QuestionAnswered():
+            yield "  was told", event.answer
+        case runs.ChildrenSpawned():
+            yield "  spawned", ", ".join(event.runs)
+        case runs.Guarded():
+            yield "  guard", event.guard
+        case runs.RunResumed(switched_from=old):
+            yield "resumed", f"on version {event.version}" + (f", in place of version {old}" if old else "")
 
 
 def _item(item: ContextItem, examples: Mapping[str, Case]) -> str:

@@ -1,10 +1,10 @@
-"""Commands that run the agent, and look back at its runs."""
+"""Commands that run the agent, and take feedback on its runs."""
 
 from typing import Annotated
 
 import typer
 
-from agent_self_improvement.entrypoints.cli.app import Folder, Json, app, emit, fail, open_agent, pairs
+from agent_self_improvement.entrypoints.cli.app import Folder, Json, app, emit, open_agent, pairs
 
 User = Annotated[str | None, typer.Option(help="The end user.")]
 Session = Annotated[str | None, typer.Option(help="Runs in one session share their earlier turns.")]
@@ -17,25 +17,23 @@ def run(
     user: User = None,
     session: Session = None,
     variables: Variables = None,
+    workflow: Annotated[str | None, typer.Option(metavar="NAME", help="A saved workflow, not the main one.")] = None,
+    queue: Annotated[bool, typer.Option("--queue", help="Leave it for `asi worker`.")] = False,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
     """Answer one input, and record the run."""
     import sys
 
-    from agent_self_improvement.entrypoints.cli.run_views import Answer, run_json
+    from agent_self_improvement.entrypoints.cli.run_views import Answer, report
 
-    answer = Answer(streamed=not as_json and sys.stdout.isatty())
-    done = open_agent().run(
-        sys.stdin.read() if text == "-" else text,
-        user=user,
-        session=session,
-        variables=pairs(variables, "--var"),
-        on_text=answer.on_text,
-    )
-    emit(as_json, run_json(done), lambda: answer.finish(done))
-    if done.error:
-        fail(done.error, 1, printed_json=True)
+    agent, answer = open_agent(), Answer(streamed=not as_json and sys.stdout.isatty())
+    text, values = sys.stdin.read() if text == "-" else text, pairs(variables, "--var")
+    if queue:
+        done = agent.runs.enqueue(text, user=user, session=session, variables=values, workflow=workflow)
+    else:
+        done = agent.run(text, user=user, session=session, variables=values, workflow=workflow, on_text=answer.on_text)
+    report(done, agent, as_json, answer)
 
 
 @app.command()
@@ -60,34 +58,11 @@ def chat(
         answer = Answer(streamed=not as_json and sys.stdout.isatty())
         turns.append(agent.run(line, user=user, session=session, variables=values, on_text=answer.on_text))
         if not as_json:
-            answer.finish(turns[-1])
+            answer.finish(turns[-1], agent)
         if turns[-1].error:
             say(f"Error: {turns[-1].error}", "red", to=err)
     emit(as_json, [run_json(turn) for turn in turns], lambda: None)
     raise typer.Exit(1 if turns and turns[-1].error else 0)
-
-
-@app.command()
-def runs(
-    run_id: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Show this run's events.")] = None,
-    limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many of the latest to list.")] = 100,
-    folder: Folder = None,
-    as_json: Json = False,
-) -> None:
-    """List the latest runs, or show one."""
-    from agent_self_improvement.entrypoints.cli.run_views import run_json, show_run, show_runs
-
-    agent = open_agent()
-    if run_id is None:
-        latest = agent.runs.list(limit)
-        emit(as_json, [run_json(each) for each in latest], lambda: show_runs(latest))
-    else:
-        one, given = agent.runs.get(run_id), agent.runs.feedback_on(run_id)
-        emit(
-            as_json,
-            run_json(one) | {"events": one.events, "feedback": given},
-            lambda: show_run(one, given, agent.cases),
-        )
 
 
 @app.command()

@@ -29,7 +29,9 @@ def init(
     base_url: Annotated[str | None, typer.Option(help="The model's server.")] = None,
     prompt: Annotated[Path | None, typer.Option(metavar="FILE", help="The starting prompt.")] = None,
     scorer: Annotated[str, typer.Option(help="How answers are scored.")] = "exact",
-    tools: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Functions, as module:function.")] = None,
+    tools: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Built-in tools by name, or module:function.")
+    ] = None,
     proposer_model: Annotated[str | None, typer.Option(help="A stronger model, to reflect on failures.")] = None,
     judge_model: Annotated[str | None, typer.Option(help="The model for the judge scorer.")] = None,
     profile: Annotated[str, typer.Option(help="Which factories to build from.")] = "default",

@@ -18,7 +18,14 @@ from agent_self_improvement.contracts.text import printable
 
 SECONDS_BETWEEN_LINES = 15
 WIDTH_OF_A_PIPE = 140
-STYLES = {"approved": "green", "pass": "green", "rejected": "red", "fail": "red", "failed": "red", "review": "yellow"}
+STYLES = {
+    "approved": "green",
+    "pass": "green",
+    "rejected": "red",
+    "fail": "red",
+    "failed": "red",
+}
+STYLES |= dict.fromkeys(("review", "waiting", "paused"), "yellow")
 
 for stream in (sys.stdout, sys.stderr):
     if isinstance(stream, io.TextIOWrapper):
@@ -63,12 +70,12 @@ def watching() -> Iterator[Progress]:
             watcher.bar.stop()
 
 
-class _Notes(Progress):
+class Notes(Progress):
     def note(self, text: str) -> None:
         say(text, "dim", to=err)
 
 
-class _Bar(_Notes):
+class _Bar(Notes):
     def __init__(self) -> None:
         self.bar = bars.Progress(
             bars.TextColumn("{task.description}", markup=False),
@@ -91,7 +98,7 @@ class _Bar(_Notes):
         self.bar.update(self._task, advance=1, spent=spent)
 
 
-class _Lines(_Notes):
+class _Lines(Notes):
     """For a log: a line when the work changes, and another now and then."""
 
     _name = ""

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Sequence
 
-from agent_self_improvement.contracts.artifacts import BACKSTORY, RULE_PREFIX, TOOL_PREFIX, Blueprint, Version
+from agent_self_improvement.contracts.artifacts import Blueprint, Rule, SystemMessage, ToolGrant, Version
 from agent_self_improvement.contracts.improvement import Activation, AuditEntry
 from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.contracts.workflow import flatten
 from agent_self_improvement.core.diff import describe
 from agent_self_improvement.entrypoints.cli.terminal import say, table
 from agent_self_improvement.services.versions import RuleOrigin
@@ -19,9 +20,10 @@ def version_json(blueprint: Blueprint, rules: Sequence[RuleOrigin]) -> dict[str,
     assert blueprint.version
     return _provenance(blueprint.version) | {
         "backstory": blueprint.prompt,
-        "tools": blueprint.tools,
+        "tools": [*blueprint.tools],
         "settings": blueprint.settings.model_dump(exclude={"kind", "schema_version"}),
-        "workflow": blueprint.workflow.steps,
+        "workflow": [flatten(step) for step in blueprint.workflow.steps],
+        "workflows": [*blueprint.saved_workflows],
         "examples": len(blueprint.examples),
         "rules": [
             rule.model_dump(mode="json", exclude={"effect"}) | {"effect": rule.effect and str(rule.effect)}
@@ -38,8 +40,8 @@ def show_version(blueprint: Blueprint, rules: Sequence[RuleOrigin]) -> None:
     say(f"Version {version.number}, by {version.author}{origin}: {version.rationale}", "bold")
     say(f"\n{blueprint.prompt.rstrip()}\n")
     rows = [("tools", ", ".join(blueprint.tools) or "none")]
-    shown_above = (BACKSTORY, RULE_PREFIX, TOOL_PREFIX)
-    rows += [(name, describe(part)) for name, part in blueprint.artifacts.items() if not name.startswith(shown_above)]
+    shown_above = SystemMessage | Rule | ToolGrant
+    rows += [(name, describe(part)) for name, part in blueprint.artifacts.items() if not isinstance(part, shown_above)]
     for rule in rules:
         sources = f"Drawn from {counted(len(rule.sources), 'case')}" if rule.sources else "Written by a person"
         effect = f" With the rest of {rule.proposal_id}: {rule.effect}." if rule.effect else ""

@@ -6,8 +6,11 @@ from agent_self_improvement.agent import Agent
 from agent_self_improvement.contracts.improvement import Outcome, Proposal, Verdict
 from agent_self_improvement.contracts.reporting import CaseRow, Report
 from agent_self_improvement.contracts.text import counted, shorten
+from agent_self_improvement.entrypoints.cli.app import emit
+from agent_self_improvement.entrypoints.cli.run_views import Answer, run_json
 from agent_self_improvement.entrypoints.cli.terminal import STYLES, say, show_diff, table
 from agent_self_improvement.services.status import Status
+from agent_self_improvement.support.loop import wait_for
 
 CASES_IN_A_REVIEW = 6
 
@@ -20,6 +23,20 @@ def outcome_json(outcome: Outcome) -> dict[str, object]:
         | {"proposal_id": outcome.proposal_id, "proven": bool(outcome.proposal and outcome.proposal.proven)}
         | evidence
     )
+
+
+def report_decision(outcome: Outcome, agent: Agent, as_json: bool) -> None:
+    """Also carries on the runs that were waiting for it."""
+    if not as_json:
+        show_outcome(outcome, agent)
+    continued = []
+    for run_id in outcome.woken:
+        continued.append(run := wait_for(agent.runs.settle(run_id)))
+        if not as_json:
+            say(f"\n{run.id} was waiting for this, and has carried on.", "bold")
+            Answer(streamed=False).finish(run, agent)
+            say(run.error or "", "red", end="\n" * bool(run.error))
+    emit(as_json, outcome_json(outcome) | {"runs": [run_json(run) for run in continued]}, lambda: None)
 
 
 def _evidence_json(verdict: Verdict) -> dict[str, object]:
@@ -44,6 +61,7 @@ def proposal_json(proposal: Proposal) -> dict[str, object]:
         "risk",
         "required_tests",
         "ruling",
+        "run_id",
         "created_at",
     }
     return proposal.model_dump(mode="json", include=fields) | {

@@ -18,7 +18,7 @@ from agent_self_improvement.contracts.errors import (
 from agent_self_improvement.contracts.llm import Delta, Endpoint, LlmClient, LlmReply, LlmRequest, ModelCatalog
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.text import BYTES_PER_TOKEN, estimate_tokens
+from agent_self_improvement.contracts.text import estimate_tokens
 
 LONGEST_RETRY_AFTER = 120
 
@@ -111,7 +111,7 @@ class BudgetGuarded:
 
     def __init__(self, inner: LlmClient, endpoint: Endpoint) -> None:
         self._inner = inner
-        self._price = endpoint.price
+        self._endpoint = endpoint
 
     async def complete(self, request: LlmRequest) -> LlmReply:
         budget, worst = request.budget, self._worst_case(request)
@@ -127,12 +127,10 @@ class BudgetGuarded:
             budget.release(worst)
 
     def _worst_case(self, request: LlmRequest) -> float:
-        if self._price:
-            at_a_token_a_byte = round(request.estimated_tokens * BYTES_PER_TOKEN)
-            return self._price(at_a_token_a_byte, request.max_output_tokens or 0)
-        if request.budget.usd_left < float("inf"):
+        worst = self._endpoint.worst_cost(request)
+        if worst is None and request.budget.usd_left < float("inf"):
             raise unpriced(request.model)
-        return 0.0
+        return worst or 0.0
 
 
 @dataclass(frozen=True)

@@ -36,8 +36,8 @@ class Repository:
         """Every record passes here, so a key that a tool or an error message echoes is never stored."""
         return redact(record.model_dump_json(exclude=set(without)), self.secrets)
 
-    def _one(self, kind: type[Stored], query: Executable) -> Stored | None:
-        body = self.connection.scalar(query)
+    def _one(self, kind: type[Stored], query: Executable, **values: str) -> Stored | None:
+        body = self.connection.scalar(query, values)
         return None if body is None else kind.model_validate_json(body)
 
     def _many(self, kind: type[Stored], query: Select[Any]) -> list[Stored]:

@@ -1,28 +1,48 @@
 """Runs, their events and the feedback on them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import fields
+from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import bindparam, select
+from sqlalchemy import Select, bindparam, select
 
-from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.runs import Event, Feedback, Run
+from agent_self_improvement.contracts.ids import ArtifactId, RunId, TaskId
+from agent_self_improvement.contracts.runs import Event, Feedback, Run, RunStatus, Standing
 from agent_self_improvement.implementations.persistence import tables
-from agent_self_improvement.implementations.persistence.repository import Repository
+from agent_self_improvement.implementations.persistence.repository import Repository, batches
 from agent_self_improvement.implementations.persistence.tables import run_events, runs
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 _UPDATE = runs.update().where(runs.c.id == bindparam("run_id"))
-_LATEST = select(runs.c.body).order_by(runs.c.sequence.desc())
+_STANDINGS = select(*(runs.c[field.name] for field in fields(Standing)))
+_STANDING = _STANDINGS.where(runs.c.id == bindparam("run_id"))
+_RUNS = select(runs.c.body, runs.c.status)
+_OLDEST, _LATEST = _RUNS.order_by(runs.c.sequence), _RUNS.order_by(runs.c.sequence.desc())
+_RUN = _RUNS.where(runs.c.id == bindparam("run_id"))
+_EVENTS = (
+    select(run_events.c.run_id, run_events.c.body)
+    .where(run_events.c.run_id.in_(bindparam("run_ids", expanding=True)))
+    .order_by(run_events.c.position)
+)
 
 
 class SqlRuns(Repository):
-    def add(self, run: Run) -> None:
-        row = {"id": run.id, "status": run.status, "user_id": run.user, "session": run.session}
-        self._insert(runs, [{**row, "body": self._dump(run, "events")}])
+    def add(self, run: Run, standing: Standing) -> None:
+        row = {"id": run.id, "user_id": run.user, "session": run.session, "root_id": run.root}
+        links = {"workflow_id": run.workflow_id, "task_id": run.assignment and run.assignment.task_id}
+        self._insert(runs, [{**row, **links, **vars(standing), "body": self._dump(run, "events", "status")}])
 
-    def update(self, run: Run) -> None:
-        self.connection.execute(_UPDATE, {"run_id": run.id, "status": run.status, "body": self._dump(run, "events")})
+    def update(self, run: Run, standing: Standing) -> None:
+        body = self._dump(run, "events", "status")
+        self.connection.execute(_UPDATE, {"run_id": run.id, **vars(standing), "body": body})
+
+    def standing(self, run_id: str) -> Standing | None:
+        row = self.connection.execute(_STANDING, {"run_id": run_id}).first()
+        return Standing(*row) if row else None
+
+    def set_standing(self, run_id: RunId, standing: Standing) -> None:
+        self.connection.execute(_UPDATE, {"run_id": run_id, **vars(standing)})
 
     def append(self, run_id: RunId, position: int, events: Sequence[Event]) -> None:
         numbered = enumerate(events, position)
@@ -31,14 +51,34 @@ class SqlRuns(Repository):
         )
 
     def get(self, run_id: str) -> Run | None:
-        return next(iter(self._with_events(self._many(Run, _LATEST.where(runs.c.id == run_id)))), None)
+        return next(iter(self._with_events(self._runs(_RUN, run_id=run_id))), None)
 
     def latest(self, limit: int) -> list[Run]:
-        return self._many(Run, _LATEST.limit(limit))
+        return self._runs(_LATEST.limit(limit))
 
-    def conversation(self, session: str, user: str | None, limit: int) -> list[Run]:
+    def of_user(self, user: str | None, limit: int) -> list[Run]:
+        return self._runs(_LATEST.where(runs.c.user_id == user).limit(limit))
+
+    def of_workflow(self, workflow_id: ArtifactId, limit: int) -> list[Run]:
+        return self._runs(_LATEST.where(runs.c.workflow_id == workflow_id).limit(limit))
+
+    def of_tasks(self, task_ids: Collection[TaskId]) -> list[Run]:
+        return [run for batch in batches(task_ids) for run in self._runs(_OLDEST.where(runs.c.task_id.in_(batch)))]
+
+    def descendants(self, root: RunId) -> list[Run]:
+        return self._with_events(self._runs(_OLDEST.where(runs.c.root_id == root)))
+
+    def roots(self, status: RunStatus, limit: int) -> dict[RunId, Standing]:
+        # As an expression, the test for a root cannot lure the planner off the index on status.
+        query = _STANDINGS.add_columns(runs.c.id).where(runs.c.status == status, (runs.c.root_id + "").is_(None))
+        rows = self.connection.execute(query.order_by(runs.c.sequence).limit(limit))
+        return {RunId(run_id): Standing(*standing) for *standing, run_id in rows}
+
+    def conversation(self, session: str, user: str | None, limit: int, before: RunId | None = None) -> list[Run]:
         query = _LATEST.where(runs.c.session == session, runs.c.user_id == user, runs.c.status == "completed")
-        return self._with_events(self._many(Run, query.limit(limit))[::-1])
+        if before:
+            query = query.where(runs.c.sequence < select(runs.c.sequence).where(runs.c.id == before).scalar_subquery())
+        return self._with_events(self._runs(query.where(runs.c.root_id.is_(None)).limit(limit))[::-1])
 
     def add_feedback(self, feedback: Feedback) -> None:
         self._insert_missing(tables.feedback, {feedback.id: {"run_id": feedback.run_id, "body": self._dump(feedback)}})
@@ -47,9 +87,13 @@ class SqlRuns(Repository):
         table = tables.feedback
         return self._many(Feedback, select(table.c.body).where(table.c.run_id == run_id).order_by(table.c.sequence))
 
+    def _runs(self, query: Select[Any, Any], **values: str) -> list[Run]:
+        rows = self.connection.execute(query, values)
+        return [Run.model_validate_json(body).model_copy(update={"status": status}) for body, status in rows]
+
     def _with_events(self, found: list[Run]) -> list[Run]:
         events: dict[str, list[Event]] = {run.id: [] for run in found}
-        query = select(run_events).where(run_events.c.run_id.in_(events)).order_by(run_events.c.position)
-        for row in self.connection.execute(query):
-            events[row.run_id].append(_EVENT.validate_json(row.body))
+        for batch in batches(events):
+            for run_id, body in self.connection.execute(_EVENTS, {"run_ids": batch}):
+                events[run_id].append(_EVENT.validate_json(body))
         return [run.model_copy(update={"events": tuple(events[run.id])}) for run in found]

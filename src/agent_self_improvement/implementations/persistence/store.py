@@ -7,10 +7,12 @@ from sqlalchemy import Connection
 
 from agent_self_improvement.implementations.persistence.cases import SqlCases
 from agent_self_improvement.implementations.persistence.decisions import SqlAudit, SqlLedger, SqlProposals
+from agent_self_improvement.implementations.persistence.oversight import SqlGauges, SqlQuestions
 from agent_self_improvement.implementations.persistence.results import SqlResults
 from agent_self_improvement.implementations.persistence.runs import SqlRuns
 from agent_self_improvement.implementations.persistence.sqlite import SqliteDatabase
 from agent_self_improvement.implementations.persistence.versions import SqlState, SqlVersions
+from agent_self_improvement.implementations.persistence.work import SqlWork
 
 
 class SqlUnitOfWork:
@@ -18,6 +20,9 @@ class SqlUnitOfWork:
         self.state = SqlState(connection, secrets)
         self.versions = SqlVersions(connection, secrets)
         self.runs = SqlRuns(connection, secrets)
+        self.questions = SqlQuestions(connection, secrets)
+        self.gauges = SqlGauges(connection, secrets)
+        self.work = SqlWork(connection, secrets)
         self.cases = SqlCases(connection, secrets)
         self.results = SqlResults(connection, secrets)
         self.proposals = SqlProposals(connection, secrets)

@@ -1,9 +1,21 @@
 """The tables. A row holds its record as JSON in `body`, beside the columns that queries need.
 
-Users' text is only in cases, runs, run events, feedback and results. All else refers to it by id.
+Users' text is only in cases, results, and the rows that belong to a run or a user. All else refers to it by id.
 """
 
-from sqlalchemy import BigInteger, Column, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Float,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
 
 metadata = MetaData()
 
@@ -50,10 +62,17 @@ runs = Table(
     _sequence(),
     Column("id", Text, nullable=False, unique=True),
     Column("status", Text, nullable=False),
-    Column("user_id", Text),
-    Column("session", Text),
+    Column("turn", Integer, nullable=False),
+    Column("owner", Text),
+    Column("lease", Float, nullable=False),
+    Column("follows_active", Boolean, nullable=False),
+    *(Column(name, Text) for name in ("user_id", "session", "root_id", "workflow_id", "task_id")),
     _body(),
     Index("ix_agent_runs_session", "session", "user_id", "sequence"),
+    *(
+        Index(f"ix_agent_runs_{name}", name, "sequence")
+        for name in ("status", "user_id", "root_id", "workflow_id", "task_id")
+    ),
 )
 run_events = Table(
     "run_events",
@@ -69,6 +88,28 @@ feedback = Table(
     Column("id", Text, nullable=False, unique=True),
     Column("run_id", Text, ForeignKey("agent_runs.id"), nullable=False, index=True),
     _body(),
+)
+questions = Table(
+    "questions",
+    metadata,
+    _sequence(),
+    Column("id", Text, nullable=False, unique=True),
+    Column("run_id", Text, nullable=False, index=True),
+    Column("root_id", Text, nullable=False),
+    Column("status", Text, nullable=False, index=True),
+    _body(),
+)
+gauges = Table("breakers", metadata, Column("id", Text, primary_key=True), _body())
+epics, tasks, drafts = (
+    Table(
+        name,
+        metadata,
+        _sequence(),
+        Column("id", Text, nullable=False, unique=True),
+        Column("user_id", Text, index=True),
+        _body(),
+    )
+    for name in ("epics", "tasks", "workflow_drafts")
 )
 
 cases = Table(

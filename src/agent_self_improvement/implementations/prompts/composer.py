@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from pydantic import JsonValue
+
 from agent_self_improvement.contracts.artifacts import TEMPLATE, Blueprint, Template
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.context import ContextPack
@@ -19,6 +21,9 @@ EXAMPLES_NOTE = "The chat opens with {count} user messages from other conversati
 class ChatComposer:
     def render(self, template: str, variables: Variables) -> str:
         return templates.render(template, variables)
+
+    def evaluate(self, template: str, variables: Variables) -> JsonValue:
+        return templates.evaluate(template, variables)
 
     def user_message(self, blueprint: Blueprint, text: str, variables: Variables) -> str:
         template = blueprint.get(TEMPLATE, Template)

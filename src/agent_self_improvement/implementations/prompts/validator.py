@@ -30,6 +30,12 @@ class Validator:
     def check_template(self, template: str) -> None:
         templates.compiled(template)
 
+    def check_bounded(self, template: str) -> None:
+        templates.check_bounded(template)
+
+    def steps_read(self, template: str) -> set[str]:
+        return templates.steps_read(template)
+
     def losses(self, baseline: Blueprint, candidate: Blueprint) -> list[str]:
         lost = _sections(baseline) - _sections(candidate)
         required = [name for name in self.settings.required_sections if _fold(name).strip("# ") in lost]

@@ -1,23 +1,24 @@
-"""Python functions as tools."""
+"""Tools: Python functions, the built-in ones, those of MCP servers, and those that the agent wrote."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.factories import PluginRegistry, UserCode
-from agent_self_improvement.contracts.tools import Tool, tool_name
-from agent_self_improvement.implementations.tools.function_tool import FunctionTool
+from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.tools import Sandbox, ToolRegistry
+from agent_self_improvement.implementations.tools.registry import Registry
+from agent_self_improvement.implementations.tools.sandbox import MontySandbox
 
 
 @dataclass(frozen=True)
 class FunctionToolFactory:
     plugins: PluginRegistry
 
-    def create_registry(self, references: Sequence[str], code: UserCode) -> Mapping[str, Tool]:
-        tools: dict[str, Tool] = {}
-        for reference in dict.fromkeys(references):
-            name = tool_name(reference)
-            if name in tools:
-                raise InputError(f"Two tools are named {name!r}. Rename one of the functions.")
-            tools[name] = FunctionTool(name, code.load(reference))
-        return tools
+    def create_sandbox(self, settings: Settings) -> Sandbox:
+        return MontySandbox(settings.sandbox)
+
+    def create_registry(
+        self, settings: Settings, code: UserCode, environment: Mapping[str, str], own: Mapping[str, Callable[..., Any]]
+    ) -> ToolRegistry:
+        return Registry(self.plugins, settings, code, environment, own, self.create_sandbox(settings))

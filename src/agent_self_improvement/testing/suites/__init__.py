@@ -18,7 +18,7 @@ from agent_self_improvement.testing.suites.improvement import GateContract, Prop
 from agent_self_improvement.testing.suites.llm import LlmClientContract
 from agent_self_improvement.testing.suites.persistence import SchemaManagerContract, StoreContract
 from agent_self_improvement.testing.suites.prompts import PromptComposerContract, PromptValidatorContract
-from agent_self_improvement.testing.suites.tools import NodeTypeContract, ToolContract
+from agent_self_improvement.testing.suites.tools import NodeContract, ToolContract
 
 __all__ = [
     "CaseReaderContract",
@@ -26,7 +26,7 @@ __all__ = [
     "EmbedderContract",
     "GateContract",
     "LlmClientContract",
-    "NodeTypeContract",
+    "NodeContract",
     "PromptComposerContract",
     "PromptValidatorContract",
     "ProposerContract",

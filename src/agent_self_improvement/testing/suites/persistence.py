@@ -4,17 +4,28 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agent_self_improvement.contracts.artifacts import Rule, Version
+from agent_self_improvement.contracts.artifacts import PLAIN_AGENT, Rule, Version
+from agent_self_improvement.contracts.breakers import Gauge
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Placement
+from agent_self_improvement.contracts.delegation import Epic, PlannedTask, WorkflowDraft
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.experiments import Look
-from agent_self_improvement.contracts.ids import AgentId, EvaluationId, ExperimentId, FeedbackId
+from agent_self_improvement.contracts.ids import (
+    AgentId,
+    EpicId,
+    EvaluationId,
+    ExperimentId,
+    FeedbackId,
+    QuestionId,
+    TaskId,
+)
 from agent_self_improvement.contracts.improvement import AuditEntry
 from agent_self_improvement.contracts.llm import LlmReply, Message
 from agent_self_improvement.contracts.persistence import AgentState, SchemaManager, Store
+from agent_self_improvement.contracts.questions import Question
 from agent_self_improvement.contracts.records import now
-from agent_self_improvement.contracts.runs import Feedback, StepFinished, StepStarted
+from agent_self_improvement.contracts.runs import Assignment, Feedback, Standing, StepFinished, StepStarted
 from agent_self_improvement.testing import samples
 
 CORE_TABLES = (
@@ -90,29 +101,85 @@ class StoreContract:
         events = StepStarted(step="a", attempt=1), StepFinished(step="a", output="done")
         ended = run.model_copy(update={"status": "completed", "events": events})
         with store.write() as uow:
-            uow.runs.add(run)
+            uow.runs.add(run, Standing(run.status))
             uow.runs.append(run.id, 0, events[:1])
             uow.runs.append(run.id, 1, events[1:])
-            uow.runs.update(ended)
+            uow.runs.update(ended, Standing("completed"))
         with store.read() as uow:
             assert (uow.runs.get(run.id), uow.runs.get("run_unknown")) == (ended, None)
+
+    def test_runs_are_found_by_their_standing_and_their_links(self, store: Store) -> None:
+        root, task, held = (
+            samples.run(),
+            TaskId.random(),
+            Standing("running", 3, "host/1/2", 1.5e9, follows_active=True),
+        )
+        given = Assignment(input="Help", workflow=PLAIN_AGENT, tools=frozenset(["a"]), task_id=task)
+        child = samples.run(status="running", user="ann", root=root.id, assignment=given, workflow_id=PLAIN_AGENT.id)
+        with store.write() as uow:
+            uow.runs.add(root, Standing("queued"))
+            uow.runs.add(child, Standing("running"))
+            uow.runs.set_standing(root.id, held)
+        with store.read() as uow:
+            assert (uow.runs.roots("running", 9), uow.runs.roots("queued", 9)) == ({root.id: held}, {})
+            assert (uow.runs.standing(root.id), uow.runs.standing("run_unknown")) == (held, None)
+            assert [run.status for run in uow.runs.of_user(None, 9)] == ["running"]
+            found = uow.runs.descendants(root.id), uow.runs.of_tasks([task]), uow.runs.of_workflow(PLAIN_AGENT.id, 9)
+            assert found == ([child], [child], [child])
+
+    def test_only_open_questions_are_listed(self, store: Store) -> None:
+        first, second = (samples.run().id for _ in range(2))
+        asked = [
+            Question(id=QuestionId.random(), run_id=run, root=run, step="a", question=AWKWARD_TEXT)
+            for run in (first, second, second)
+        ]
+        answered = asked[1].model_copy(update={"status": "answered", "answer": "yes"})
+        with store.write() as uow:
+            for question in (*asked, answered):
+                uow.questions.save(question)
+        with store.read() as uow:
+            assert (uow.questions.open(), uow.questions.open(second)) == (asked[::2], asked[2:])
+            assert (uow.questions.get(answered.id), uow.questions.runs_that_asked([first])) == (answered, {first})
+
+    def test_a_gauge_is_replaced_and_removed_by_name(self, store: Store) -> None:
+        gauges = [Gauge(name=name, amount=amount, until=now()) for name, amount in (("a", 1), ("b", 1), ("a", 2))]
+        with store.write() as uow:
+            for gauge in gauges:
+                uow.gauges.save(gauge)
+            uow.gauges.remove("b")
+        with store.read() as uow:
+            assert (uow.gauges.get("a"), uow.gauges.get("b")) == (gauges[2], None)
+
+    def test_plans_and_drafts_are_kept_apart_by_user(self, store: Store) -> None:
+        epic = Epic(id=EpicId.random(), title=AWKWARD_TEXT, author="agent", user="ann")
+        task = PlannedTask(id=TaskId.random(), title="Write", author="agent")
+        drafts = [WorkflowDraft(name="w", workflow=PLAIN_AGENT, user=user, run_id=samples.run().id) for user in "aab"]
+        with store.write() as uow:
+            uow.work.save_epic(epic)
+            uow.work.save_task(task)
+            for draft in drafts:
+                uow.work.save_draft(draft)
+        with store.read() as uow:
+            assert [uow.work.epics("ann"), uow.work.tasks(None), uow.work.drafts("a")] == [[epic], [task], drafts[1:2]]
+            assert [uow.work.epics(None), uow.work.tasks("ann"), uow.work.drafts(None)] == [[], [], []]
 
     def test_a_conversation_holds_only_one_users_completed_runs(self, store: Store) -> None:
         mine = [samples.run(str(number), user="ann", session="s") for number in range(3)]
         others = [samples.run(session="s"), samples.run(user="ann", session="s", status="failed")]
         with store.write() as uow:
             for run in mine + others:
-                uow.runs.add(run)
+                uow.runs.add(run, Standing(run.status))
         with store.read() as uow:
             assert uow.runs.conversation("s", "ann", 2) == mine[1:]
             assert uow.runs.conversation("s", None, 9) == others[:1]
+            assert uow.runs.conversation("s", "ann", 9, before=mine[1].id) == mine[:1]
             assert uow.runs.latest(2) == others[::-1]
 
     def test_feedback_with_one_id_is_stored_once(self, store: Store) -> None:
         run = samples.run()
         feedback = Feedback(id=FeedbackId.random(), run_id=run.id, rating=0)
         with store.write() as uow:
-            uow.runs.add(run)
+            uow.runs.add(run, Standing(run.status))
             uow.runs.add_feedback(feedback)
             uow.runs.add_feedback(feedback)
             assert uow.runs.feedback(run.id) == [feedback]

@@ -2,13 +2,17 @@
 
 import asyncio
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import pytest
+from pydantic import JsonValue
 
+from agent_self_improvement.contracts.artifacts import Step
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.tools import Arguments, RunContext, Tool, ToolRefusal
-from agent_self_improvement.contracts.workflow import NodeType, StepConfig
+from agent_self_improvement.contracts.workflow import Branch, Jump, Node, Values, templates_in
+
+ANSWER = "An answer."
 
 
 class ToolContract:
@@ -29,25 +33,58 @@ class ToolContract:
 
 
 class _RecordingContext:
-    def __init__(self) -> None:
-        self.rendered: list[str] = []
+    """Fills no template, and answers every action with the same text."""
+
+    def __init__(self, body: Sequence[Step]) -> None:
+        self.values: Values = {"input": "Hi", "previous": "Hi", "error": "", "steps": {}}
+        self.body = body
+        self.used: list[str] = []
 
     def render(self, template: str) -> str:
-        self.rendered.append(template)
+        self.used.append(template)
         return template
 
-    async def converse(self, message: str | None = None, *, tools: Iterable[str] | None = None) -> str:
-        return "An answer."
+    def evaluate(self, value: JsonValue, values: Values | None = None) -> JsonValue:
+        self.used += templates_in(value)
+        return value
+
+    async def call(self, tool: str, arguments: Values) -> str:
+        self.used.append(tool)
+        return ANSWER
+
+    async def run_workflow(self, name: str, text: str) -> JsonValue:
+        self.used.append(name)
+        return ANSWER
+
+    async def walk(self, branch: Branch) -> Values:
+        return {**self.values, "previous": ANSWER}
+
+    async def fan_out(self, branches: Sequence[Branch], width: int) -> list[JsonValue]:
+        assert len({(branch.label, branch.steps[0].name) for branch in branches}) == len(branches)
+        return [ANSWER] * len(branches)
+
+    async def _answer(self, *arguments: object, **options: object) -> str:
+        return ANSWER
+
+    converse = complete = execute = ask = _answer
 
 
-class NodeTypeContract:
-    """Needs `node_type`, and a `config` that it accepts."""
+class NodeContract:
+    """Needs `node`, an instance of the type."""
 
-    def test_gives_text_and_declares_each_template_that_it_fills(self, node_type: NodeType, config: StepConfig) -> None:
-        context = _RecordingContext()
-        assert isinstance(asyncio.run(node_type.run(config, context)), str)
-        assert set(context.rendered) <= set(node_type.templates(config))
+    def test_gives_json_and_its_outline_holds_all_that_it_uses(self, node: Node) -> None:
+        outline = node.outline()
+        context = _RecordingContext([Step(name="one"), Step(name="two")] if outline.body else [])
+        result = asyncio.run(node.run(context))
+        assert set(context.used) <= {*outline.templates, *outline.tools, *outline.workflows}
+        assert result.to in outline.jumps if isinstance(result, Jump) else not outline.jumps
+        output = result.output if isinstance(result, Jump) else result
+        assert json.loads(json.dumps(output)) == output
 
-    def test_refuses_an_unknown_key_by_name(self, node_type: NodeType, config: StepConfig) -> None:
+    def test_describes_itself_and_leaves_the_common_keys_alone(self, node: Node) -> None:
+        assert type(node).__doc__
+        assert not type(node).model_fields.keys() & Step.model_fields.keys()
+
+    def test_refuses_an_unknown_key_by_name(self, node: Node) -> None:
         with pytest.raises(ValueError, match="no_such_key"):
-            node_type.templates({**config, "no_such_key": 1})
+            node.model_validate({**node.model_dump(), "no_such_key": 1})

@@ -9,7 +9,7 @@ down_revision = None
 VIEWS = {
     "system_message_versions": "'system_message'",
     "prompt_versions": "'system_message', 'rule', 'template', 'example_set'",
-    "tool_versions": "'tool'",
+    "tool_versions": "'tool', 'code_tool'",
     "workflow_versions": "'workflow'",
 }
 
@@ -44,11 +44,16 @@ def upgrade() -> None:
         sequence(),
         *texts("id", unique=True),
         *texts("status"),
-        sa.Column("user_id", sa.Text),
-        sa.Column("session", sa.Text),
+        sa.Column("turn", sa.Integer, nullable=False),
+        sa.Column("owner", sa.Text),
+        sa.Column("lease", sa.Float, nullable=False),
+        sa.Column("follows_active", sa.Boolean, nullable=False),
+        *(sa.Column(name, sa.Text) for name in ("user_id", "session", "root_id", "workflow_id", "task_id")),
         *texts("body"),
     )
     op.create_index("ix_agent_runs_session", "agent_runs", ["session", "user_id", "sequence"])
+    for name in ("status", "user_id", "root_id", "workflow_id", "task_id"):
+        op.create_index(f"ix_agent_runs_{name}", "agent_runs", [name, "sequence"])
     table(
         "run_events",
         key("run_id", "agent_runs.id"),
@@ -62,6 +67,16 @@ def upgrade() -> None:
         sa.Column("run_id", sa.Text, sa.ForeignKey("agent_runs.id"), nullable=False, index=True),
         *texts("body"),
     )
+    table(
+        "questions",
+        sequence(),
+        *texts("id", unique=True),
+        *texts("run_id", "status", index=True),
+        *texts("root_id", "body"),
+    )
+    table("breakers", key(), *texts("body"))
+    for name in ("epics", "tasks", "workflow_drafts"):
+        table(name, sequence(), *texts("id", unique=True), sa.Column("user_id", sa.Text, index=True), *texts("body"))
     table(
         "cases", sequence(), *texts("id", unique=True), *texts("stamp", "group_id", index=True), *texts("split", "body")
     )

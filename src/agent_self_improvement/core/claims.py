@@ -1,0 +1,120 @@
+"""One process's hold on a run and its children.
+
+Every write checks the hold, and one comes before every call. So a process that was wrongly taken for dead stops
+before it can repeat anything.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+
+from agent_self_improvement.contracts.engine import Processes
+from agent_self_improvement.contracts.errors import StoreError
+from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.runs import ENDED, Run, RunStatus, Standing
+from agent_self_improvement.core.halts import Halt
+
+LEASE_SECONDS = 60
+SECONDS_BETWEEN_LOOKS = 0.25
+
+
+class Superseded(Halt):
+    """Another process has the run now, so this one may write no more."""
+
+
+def is_held(standing: Standing, processes: Processes) -> bool:
+    return standing.owner is not None and standing.lease > time.time() and not processes.has_ended(standing.owner)
+
+
+def standing_of(uow: UnitOfWork, run_id: RunId) -> Standing:
+    standing = uow.runs.standing(run_id)
+    if standing is None:
+        raise StoreError(f"{run_id} is gone from the store. Restore the store from a backup.")
+    return standing
+
+
+@dataclass(eq=False)
+class Claim:
+    store: Store
+    root: RunId
+    owner: str
+    turn: int = 0
+    is_yielding: bool = False
+    """This process is stopping, so the run goes back in the queue before its next call."""
+
+    @property
+    def standing(self) -> Standing:
+        return Standing("running", self.turn, self.owner, time.time() + LEASE_SECONDS)
+
+    def obstacle(self, uow: UnitOfWork, run_id: RunId) -> Halt | None:
+        """What keeps this run of the family from going on."""
+        root = self._root_standing(uow)
+        own = root if run_id == self.root else standing_of(uow, run_id)
+        if "cancelled" in (root.status, own.status):
+            return Halt("cancelled")
+        if root.status == "paused":
+            return Halt("paused")
+        if own.status != "running":
+            uow.runs.set_standing(run_id, replace(own, status="running"))
+        return Halt("queued") if self.is_yielding else None
+
+    def release(self, uow: UnitOfWork, run: Run, halt: Halt | None) -> Standing:
+        """Where the run stands as it is let go, given what people did to it meanwhile."""
+        root = self._root_standing(uow)
+        if run.id != self.root:
+            return Standing("cancelled" if standing_of(uow, run.id).status == "cancelled" else run.status)
+        status: RunStatus = run.status
+        if root.status == "cancelled" or (root.status == "paused" and status not in ENDED):
+            status = root.status
+        elif halt and status == "waiting" and halt.questions - {asked.id for asked in uow.questions.open(run.id)}:
+            status = "queued"
+        return Standing(status, self.turn + 1, follows_active=bool(halt and halt.follows_active))
+
+    @asynccontextmanager
+    async def watching(self, run_id: RunId) -> AsyncIterator[None]:
+        """Keeps the lease through a slow call, and cuts that call off when the run is cancelled."""
+        loop = asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
+
+        def look() -> None:
+            nonlocal timer
+            if self._keeps(run_id):
+                timer = loop.call_later(SECONDS_BETWEEN_LOOKS, look)
+            else:
+                switch.reschedule(0)
+
+        try:
+            async with asyncio.timeout(None) as switch:
+                timer = loop.call_later(SECONDS_BETWEEN_LOOKS, look)
+                try:
+                    yield
+                finally:
+                    timer.cancel()
+        except TimeoutError:
+            if switch.expired():
+                raise Halt("cancelled") from None
+            raise
+
+    def _keeps(self, run_id: RunId) -> bool:
+        with suppress(StoreError):  # The run's next write will report it.
+            with self.store.read() as uow:
+                root, own = standing_of(uow, self.root), standing_of(uow, run_id)
+            if root.turn != self.turn or own.status == "cancelled":
+                return False
+            if root.lease - time.time() < LEASE_SECONDS * 0.75:
+                self._renew()
+        return True
+
+    def _renew(self) -> None:
+        with self.store.write() as uow:
+            if (root := standing_of(uow, self.root)).turn == self.turn:
+                uow.runs.set_standing(self.root, replace(root, lease=self.standing.lease))
+
+    def _root_standing(self, uow: UnitOfWork) -> Standing:
+        standing = standing_of(uow, self.root)
+        if standing.turn != self.turn:
+            raise Superseded("queued")
+        return standing

@@ -1,0 +1,43 @@
+"""The operator's ceiling: the most that any version may call."""
+
+from collections.abc import Collection
+
+from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool, ToolGrant
+from agent_self_improvement.contracts.errors import InputError, unknown
+from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.tools import tool_name
+
+
+class Ceiling:
+    def __init__(self, settings: Settings, built_in: Collection[str]) -> None:
+        self._given = _by_name(settings.tools)
+        wanted = settings.permissions.on_request
+        self._on_request = _by_name(built_in if wanted is None else wanted)
+        self.references = self._on_request | self._given
+        self.reserved_names = {*self.references, *built_in}
+        self.needs_approval = set(map(tool_name, settings.permissions.approve))
+
+    def check(self) -> None:
+        """A mistyped name in `approve` would leave the real tool unguarded."""
+        for name in self.needs_approval - self.reserved_names:
+            raise InputError(f"permissions.approve in asi.toml: {unknown('tool', name, self.references)}")
+
+    def grant(self, name: str) -> ToolGrant:
+        return ToolGrant(name=name, on_request=name not in self._given)
+
+    def allows(self, tool: ToolGrant | CodeTool) -> bool:
+        """Taking a tool out of `tools` denies it, even though the agent could then ask for it."""
+        if isinstance(tool, CodeTool):
+            return tool.name not in self.reserved_names
+        return tool.name in self._given or (tool.on_request and tool.name in self._on_request)
+
+    def usable(self, blueprint: Blueprint) -> list[str]:
+        return [name for name, tool in blueprint.tools.items() if self.allows(tool)]
+
+
+def _by_name(references: Collection[str]) -> dict[str, str]:
+    named: dict[str, str] = {}
+    for reference in references:
+        if named.setdefault(tool_name(reference), reference) != reference:
+            raise InputError(f"Two tools are named {tool_name(reference)!r}. Rename one of the functions.")
+    return named

@@ -1,0 +1,84 @@
+"""A run's log, indexed by step. A new event and an old one take the same path in, so a resume sees what a run saw."""
+
+from dataclasses import dataclass, field
+
+from agent_self_improvement.contracts import runs
+from agent_self_improvement.contracts.ids import QuestionId, RunId
+from agent_self_improvement.contracts.llm import ToolCall
+from agent_self_improvement.contracts.runs import Event, ModelReplied, StepFailed, StepFinished, ToolReturned
+
+
+@dataclass
+class CallTrail:
+    call: ToolCall
+    number: int
+    starts: int = 0
+    repeatable: bool = True
+    awaited: QuestionId | None = None
+    children: tuple[RunId, ...] = ()
+    result: ToolReturned | None = None
+
+
+@dataclass
+class Trail:
+    """What the latest attempt at a step has done."""
+
+    attempt: int
+    step_type: str
+    replies: list[ModelReplied] = field(default_factory=list)
+    calls: list[CallTrail] = field(default_factory=list)
+    outcome: StepFinished | StepFailed | None = None
+
+    def note(self, event: Event) -> None:
+        match event:
+            case ModelReplied(finish="stop" | "length"):
+                self.replies.append(event)
+            case runs.ToolCalled():
+                self.calls.append(CallTrail(event.call, len(self.calls)))
+            case StepFinished():
+                self.outcome = event
+            case StepFailed():
+                self.outcome = event
+                self._forget_a_fatal_result()
+            case _ if self.calls:
+                _note_in_call(self.calls[-1], event)
+
+    def _forget_a_fatal_result(self) -> None:
+        """Resuming a tool step that an outage ended must try the call again, not read the outage back."""
+        last = self.calls[-1] if self.calls and not self.replies else None
+        if last and last.result and last.result.outcome in ("outage", "denied"):
+            last.result = None
+
+
+def _note_in_call(call: CallTrail, event: Event) -> None:
+    match event:
+        case runs.ToolStarted():
+            call.starts, call.repeatable, call.awaited = call.starts + 1, event.repeatable, None
+        case runs.QuestionAsked():
+            call.awaited = event.question_id
+        case runs.ChildrenSpawned():
+            call.children = event.runs
+        case ToolReturned():
+            call.result = event
+
+
+@dataclass
+class Replay:
+    trails: dict[str, Trail] = field(default_factory=dict)
+    answers: dict[QuestionId, str] = field(default_factory=dict)
+    _with_side_effects: set[str] = field(default_factory=set)
+
+    def note(self, event: Event) -> None:
+        match event:
+            case runs.StepStarted():
+                self.trails[event.step] = Trail(event.attempt, event.step_type)
+            case runs.QuestionAnswered():
+                self.answers[event.question_id] = event.answer
+            case runs.ToolStarted(repeatable=False) | runs.ChildrenSpawned(repeatable=False):
+                self._with_side_effects.add(event.step)
+        if trail := self.trails.get(event.step):
+            trail.note(event)
+
+    def has_side_effects(self, path: str) -> bool:
+        """Whether this step, or one inside it, began something that must not happen twice."""
+        return any(step == path or step.startswith((f"{path}[", f"{path}#")) for step in self._with_side_effects)

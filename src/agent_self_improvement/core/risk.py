@@ -1,0 +1,43 @@
+"""How much harm a change could do, which decides whether evidence is enough or a person must look."""
+
+from agent_self_improvement.contracts.artifacts import (
+    Blueprint,
+    CodeTool,
+    Rule,
+    SystemMessage,
+    Template,
+    ToolGrant,
+    Workflow,
+    every_step,
+)
+from agent_self_improvement.contracts.improvement import Risk
+from agent_self_improvement.contracts.records import digest
+
+
+def risk_of(baseline: Blueprint, candidate: Blueprint) -> Risk:
+    if new_permissions(baseline, candidate) or changes_model(baseline, candidate):
+        return "high"
+    return "medium" if adds_text(baseline, candidate) else "low"
+
+
+def new_permissions(baseline: Blueprint, candidate: Blueprint) -> list[str]:
+    grants = {name: tool for name, tool in candidate.tools.items() if isinstance(tool, ToolGrant)}
+    return [name for name, grant in grants.items() if grant != baseline.tools.get(name)]
+
+
+def changes_model(baseline: Blueprint, candidate: Blueprint) -> bool:
+    return candidate.settings.model != baseline.settings.model
+
+
+def adds_text(baseline: Blueprint, candidate: Blueprint) -> bool:
+    """Prompts, code or steps, as against wiring and numbers. No case may exercise what is hidden in those."""
+    return not _texts(candidate) <= _texts(baseline)
+
+
+def _texts(blueprint: Blueprint) -> set[str]:
+    parts = blueprint.artifacts.values()
+    texts = {digest(part) for part in parts if isinstance(part, SystemMessage | Rule | Template | CodeTool)}
+    for workflow in (blueprint.workflow, *blueprint.named(Workflow).values()):
+        texts.add(workflow.description)
+        texts.update(digest(step.type, step.config) for step in every_step(workflow.steps))
+    return texts | set(blueprint.saved_workflows)

@@ -1,0 +1,67 @@
+"""What is done to a run from outside it: pausing, cancelling, and putting it back in the queue."""
+
+from dataclasses import replace
+
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.persistence import UnitOfWork
+from agent_self_improvement.contracts.runs import ENDED, Run, Standing
+from agent_self_improvement.core import audit
+from agent_self_improvement.core.claims import standing_of
+from agent_self_improvement.core.journal import Journal
+
+
+def find(uow: UnitOfWork, run_id: str) -> Run:
+    run = uow.runs.get(run_id)
+    if run is None:
+        raise InputError(f"There is no run {run_id!r}. `asi runs` lists them.")
+    return run
+
+
+def find_root(uow: UnitOfWork, run_id: str) -> Run:
+    run = find(uow, run_id)
+    return find(uow, run.root) if run.root else run
+
+
+def pause(uow: UnitOfWork, run_id: str) -> RunId:
+    """Pauses the run's whole family. A call in flight finishes first."""
+    root = find_root(uow, run_id)
+    _require_unended(root, "paused")
+    if root.status != "paused":
+        uow.runs.set_standing(root.id, replace(standing_of(uow, root.id), status="paused"))
+        audit.record(uow, OPERATOR, "run.paused", root.id)
+    return root.id
+
+
+def cancel(uow: UnitOfWork, run_id: str, actor: str = OPERATOR) -> None:
+    """Cancels the run and its descendants. A parent that was waiting for it carries on."""
+    run = find(uow, run_id)
+    _require_unended(run, "cancelled")
+    root = Journal.restore(uow, find_root(uow, run_id))
+    target = next(journal for journal in root.with_descendants() if journal.run.id == run.id)
+    doomed = {journal.run.id: journal for journal in target.with_descendants() if journal.run.status not in ENDED}
+    for each, journal in doomed.items():
+        uow.runs.update(journal.standing_at("cancelled"), replace(standing_of(uow, each), status="cancelled"))
+    for question in uow.questions.open(root.run.id):
+        if question.run_id in doomed:
+            uow.questions.save(question.model_copy(update={"status": "withdrawn"}))
+    audit.record(uow, actor, "run.cancelled", run.id)
+    wake(uow, root.run.id)
+
+
+def wake(uow: UnitOfWork, root: RunId) -> None:
+    """A paused run stays so. A running one looks again at what it waits for before it stops."""
+    if standing_of(uow, root).status == "waiting":
+        requeue(uow, root)
+
+
+def requeue(uow: UnitOfWork, root: RunId, *, follow_active: bool = False) -> None:
+    standing = standing_of(uow, root)
+    queued = Standing("queued", standing.turn + 1, follows_active=follow_active or standing.follows_active)
+    uow.runs.set_standing(root, queued)
+
+
+def _require_unended(run: Run, action: str) -> None:
+    if run.status in ENDED:
+        raise InputError(f"{run.id} has already ended as {run.status}, so it cannot be {action}.")

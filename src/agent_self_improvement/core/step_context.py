@@ -1,0 +1,103 @@
+"""What a step can do, as its type sees it."""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from pydantic import JsonValue
+
+from agent_self_improvement.contracts.artifacts import Step
+from agent_self_improvement.contracts.errors import AgentFailure, MachineryError
+from agent_self_improvement.contracts.llm import JsonSchema, ToolCall
+from agent_self_improvement.contracts.questions import Prompt
+from agent_self_improvement.contracts.runs import Guarded
+from agent_self_improvement.contracts.text import as_text
+from agent_self_improvement.contracts.tools import Sandbox
+from agent_self_improvement.contracts.workflow import Branch, Values
+from agent_self_improvement.core import questions
+from agent_self_improvement.core.execution import Attempt, Execution
+from agent_self_improvement.core.halts import side_by_side
+from agent_self_improvement.core.tool_loop import ToolLoop
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Where a list of steps is being walked."""
+
+    execution: Execution
+    values: Values
+    prefix: str = ""
+    streams: bool = True
+    """Text from branches that run side by side would interleave, so it is not streamed."""
+
+    @staticmethod
+    def opening_values(execution: Execution, text: str) -> Values:
+        return {**execution.run.variables, "input": text, "previous": text, "error": "", "steps": {}}
+
+
+@dataclass(frozen=True)
+class KernelStepContext:
+    loop: ToolLoop
+    sandbox: Sandbox
+    walk_steps: Callable[[Sequence[Step], Frame], Awaitable[Values]]
+    attempt: Attempt
+    values: Values
+    body: Sequence[Step]
+
+    def render(self, template: str) -> str:
+        return self.loop.composer.render(template, self.values)
+
+    def evaluate(self, value: JsonValue, values: Values | None = None) -> JsonValue:
+        if isinstance(value, dict):
+            return {key: self.evaluate(item, values) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.evaluate(item, values) for item in value]
+        return self.loop.composer.evaluate(value, values or self.values) if isinstance(value, str) else value
+
+    async def converse(self, message: str | None = None, *, tools: Iterable[str] | None = None) -> str:
+        return await self.loop.converse(self.attempt, as_text(self.values["input"]), message, tools)
+
+    async def complete(self, message: str, *, system: str | None = None, schema: JsonSchema | None = None) -> str:
+        return await self.loop.complete(self.attempt, message, system, schema)
+
+    async def call(self, tool: str, arguments: Values) -> str:
+        toolbox = self.loop.toolbox
+        offered = await toolbox.offer(self.attempt.execution, None)
+        returned = await toolbox.answer(ToolCall(name=tool, arguments=dict(arguments)), offered, self.attempt)
+        if returned.outcome in ("refused", "denied", "outage"):
+            raise (MachineryError if returned.outcome == "outage" else AgentFailure)(returned.result)
+        return returned.result
+
+    async def execute(self, code: str) -> JsonValue:
+        journal = self.attempt.journal
+        journal.proceed()
+        result = await self.sandbox.run(code, self.values)
+        if result.reached_out:
+            journal.record(Guarded(step=self.attempt.path, action="sandbox.denied", guard="sandbox"))
+        if result.error:
+            raise AgentFailure(result.error)
+        return result.printed.rstrip("\n") if result.value is None else result.value
+
+    async def ask(self, question: str, options: Sequence[str], stand_in: str) -> str:
+        if self.attempt.execution.rehearsal:
+            return stand_in
+        prompt = Prompt(question=question, options=tuple(options))
+        return questions.ask(self.attempt, prompt, prompt)
+
+    async def walk(self, branch: Branch) -> Values:
+        return await self.walk_steps(branch.steps, self._frame(branch))
+
+    async def fan_out(self, branches: Sequence[Branch], width: int) -> list[JsonValue]:
+        async def output_of(branch: Branch) -> JsonValue:
+            return (await self.walk_steps(branch.steps, replace(self._frame(branch), streams=False)))["previous"]
+
+        return await side_by_side(output_of, branches, width)
+
+    async def run_workflow(self, name: str, text: str) -> JsonValue:
+        execution = self.attempt.execution
+        branch = Branch(name, execution.blueprint.saved_workflows[name].steps, Frame.opening_values(execution, text))
+        return (await self.walk(branch))["previous"]
+
+    def _frame(self, branch: Branch) -> Frame:
+        attempt = self.attempt
+        values, prefix = {**self.values, **branch.values}, f"{attempt.address}[{branch.label}]/"
+        return Frame(attempt.execution, values, prefix, attempt.streams)

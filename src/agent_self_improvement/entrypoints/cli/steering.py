@@ -1,0 +1,142 @@
+"""Commands for runs that outlast a command: looking back, pausing, answering, and the worker."""
+
+from typing import Annotated
+
+import typer
+
+from agent_self_improvement.entrypoints.cli.app import Folder, Json, app, emit, open_agent, subcommands
+
+RunId = Annotated[str, typer.Argument(metavar="RUN")]
+
+runs = subcommands("runs", "List the latest runs, show one, or steer one.", default="show")
+breakers = subcommands("breakers", "Show the circuit breakers, or reset one.", default="list")
+
+
+@runs.command()
+def show(
+    run_id: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Show this run's events.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many of the latest to list.")] = 100,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """List the latest runs (--limit), or show one. The word `show` may be left out."""
+    from agent_self_improvement.entrypoints.cli.run_views import run_json, show_run, show_runs
+
+    agent = open_agent()
+    if run_id is None:
+        latest = agent.runs.list(limit)
+        emit(as_json, [run_json(each) for each in latest], lambda: show_runs(latest))
+    else:
+        one, given = agent.runs.get(run_id), agent.runs.feedback_on(run_id)
+        emit(
+            as_json,
+            run_json(one) | {"events": one.events, "feedback": given},
+            lambda: show_run(one, given, agent.cases),
+        )
+
+
+@runs.command()
+def pause(run_id: RunId, folder: Folder = None, as_json: Json = False) -> None:
+    """Stop a run before its next call."""
+    from agent_self_improvement.entrypoints.cli.run_views import report
+
+    agent = open_agent()
+    report(agent.runs.pause(run_id), agent, as_json)
+
+
+@runs.command()
+def resume(
+    run_id: RunId,
+    keep_version: Annotated[bool, typer.Option("--keep-version", help="Do not move to the active version.")] = False,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Carry on a run that was paused, failed or killed. No finished step runs again."""
+    from agent_self_improvement.entrypoints.cli.run_views import report
+    from agent_self_improvement.support.loop import wait_for
+
+    agent = open_agent()
+    report(wait_for(agent.runs.resume(run_id, keep_version=keep_version)), agent, as_json)
+
+
+@runs.command()
+def cancel(run_id: RunId, folder: Folder = None, as_json: Json = False) -> None:
+    """End a run and its children for good."""
+    from agent_self_improvement.entrypoints.cli.run_views import report
+
+    agent = open_agent()
+    report(agent.runs.cancel(run_id), agent, as_json)
+
+
+@app.command()
+def questions(folder: Folder = None, as_json: Json = False) -> None:
+    """List what runs are waiting to be told."""
+    from agent_self_improvement.entrypoints.cli.run_views import show_questions
+    from agent_self_improvement.entrypoints.cli.terminal import say
+
+    waiting = open_agent().questions.list()
+    emit(as_json, waiting, lambda: show_questions(waiting) if waiting else say("No run is waiting for an answer."))
+
+
+@app.command(context_settings={"ignore_unknown_options": True})  # An answer may be -5.
+def answer(
+    question_id: Annotated[str, typer.Argument(metavar="ID")],
+    text: Annotated[str, typer.Argument(help="Any text.")],
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Answer a question, and carry its run on."""
+    from agent_self_improvement.entrypoints.cli.run_views import report
+    from agent_self_improvement.support.loop import wait_for
+
+    agent = open_agent()
+    report(wait_for(agent.questions.answer(question_id, text)), agent, as_json)
+
+
+@app.command()
+def worker(
+    until_idle: Annotated[bool, typer.Option("--until-idle", help="Stop once there is nothing to run.")] = False,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Run what is queued or scheduled, and take over what a dead process left. Ctrl-C stops it."""
+    import asyncio
+    import signal
+
+    from agent_self_improvement.entrypoints.cli.terminal import Notes
+
+    agent = open_agent()
+
+    async def work() -> None:
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+
+        def wind_down(*details: object) -> None:
+            loop.call_soon_threadsafe(stop.set)
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # A second Ctrl-C does not wait.
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, wind_down)
+        await agent.worker.work(stop, until_idle=until_idle, progress=Notes())
+
+    asyncio.run(work())
+    emit(as_json, {"stopped": True}, lambda: None)
+
+
+@breakers.command("list")
+def list_breakers(folder: Folder = None, as_json: Json = False) -> None:
+    """Show what each breaker that spans runs has counted."""
+    from agent_self_improvement.entrypoints.cli.run_views import show_breakers
+
+    readings = open_agent().breakers.list()
+    emit(as_json, readings, lambda: show_breakers(readings))
+
+
+@breakers.command()
+def reset(name: str, folder: Folder = None, as_json: Json = False) -> None:
+    """Close a breaker, and start its count again."""
+    from agent_self_improvement.entrypoints.cli.run_views import show_breakers
+
+    agent = open_agent()
+    agent.breakers.reset(name)
+    readings = agent.breakers.list()
+    emit(as_json, readings, lambda: show_breakers(readings))

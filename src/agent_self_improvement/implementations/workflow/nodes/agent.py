@@ -1,0 +1,14 @@
+from agent_self_improvement.contracts.workflow import Node, Outline, StepContext
+
+
+class AgentNode(Node):
+    """The model/tool loop. With no `prompt`, it answers the input. `tools` narrows the version's."""
+
+    prompt: str | None = None
+    tools: tuple[str, ...] | None = None
+
+    def outline(self) -> Outline:
+        return Outline(templates=[self.prompt or ""], tools=self.tools or ())
+
+    async def run(self, context: StepContext) -> str:
+        return await context.converse(context.render(self.prompt) if self.prompt else None, tools=self.tools)

@@ -1,0 +1,24 @@
+from pydantic import Field
+
+from agent_self_improvement.contracts.errors import AgentFailure
+from agent_self_improvement.contracts.text import pick, shorten
+from agent_self_improvement.contracts.workflow import Jump, Node, Outline, StepContext
+
+
+class SwitchNode(Node):
+    """Goes to the step that `cases` names for `value`, or else to `default`. It passes `previous` on."""
+
+    value: str = "{{ previous }}"
+    cases: dict[str, str] = Field(min_length=1)
+    default: str | None = None
+
+    def outline(self) -> Outline:
+        return Outline(templates=[self.value], jumps=[*self.cases.values(), *filter(None, [self.default])])
+
+    async def run(self, context: StepContext) -> Jump:
+        value = context.render(self.value)
+        case = pick(value, self.cases)
+        target = self.default if case is None else self.cases[case]
+        if target is None:
+            raise AgentFailure(f"{shorten(value, 80)!r} is none of: {', '.join(self.cases)}. Add a case or a default.")
+        return Jump(target, context.values["previous"])

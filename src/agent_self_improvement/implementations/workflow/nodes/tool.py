@@ -1,0 +1,16 @@
+from pydantic import JsonValue
+
+from agent_self_improvement.contracts.workflow import Node, Outline, StepContext, templates_in
+
+
+class ToolNode(Node):
+    """Calls one `tool`, with no model. Each text in `arguments` is a template."""
+
+    tool: str
+    arguments: dict[str, JsonValue] = {}
+
+    def outline(self) -> Outline:
+        return Outline(templates=templates_in(self.arguments), tools=[self.tool])
+
+    async def run(self, context: StepContext) -> str:
+        return await context.call(self.tool, {name: context.evaluate(value) for name, value in self.arguments.items()})

@@ -1,0 +1,16 @@
+from pydantic import JsonValue
+
+from agent_self_improvement.contracts.workflow import Node, Outline, StepContext
+
+
+class WorkflowNode(Node):
+    """Runs one of the version's saved workflows on `input`, within this run."""
+
+    workflow: str
+    input: str = "{{ previous }}"
+
+    def outline(self) -> Outline:
+        return Outline(templates=[self.input], workflows=[self.workflow])
+
+    async def run(self, context: StepContext) -> JsonValue:
+        return await context.run_workflow(self.workflow, context.render(self.input))

@@ -1,0 +1,43 @@
+"""What waits for a person: the open questions, and the tool with which the agent asks one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.questions import Question
+from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.text import well_formed
+from agent_self_improvement.contracts.tools import RunContext, tool
+from agent_self_improvement.core import questions
+from agent_self_improvement.services.runner import MAX_INPUT_CHARACTERS, Runner
+
+
+@dataclass(frozen=True)
+class Questions:
+    _store: Store
+    _runner: Runner
+
+    def list(self) -> Sequence[Question]:
+        """Those that are open, the oldest first."""
+        with self._store.read() as uow:
+            return uow.questions.open()
+
+    async def answer(self, question_id: str, text: str) -> Run:
+        """Stores the answer, and carries the run on until it ends or waits again."""
+        if not text.strip() or len(text) > MAX_INPUT_CHARACTERS:
+            raise InputError(f"An answer needs some text, and {MAX_INPUT_CHARACTERS:,} characters at most.")
+        with self._store.write() as uow:
+            question = questions.answer(uow, question_id, well_formed(text))
+        return await self._runner.settle(question.root)
+
+
+@tool(idempotent=True, stand_in="Nobody can be asked, as this is an evaluation. Use your best judgement.")
+async def request_guidance(question: str, context: RunContext, options: list[str] | None = None) -> str:
+    """Ask a person, and get their answer. Use it when you are unsure and a mistake would matter.
+
+    Args:
+        question: It must make sense to someone who has not seen the conversation.
+        options: Likely answers. The person may give another.
+    """
+    return await context.ask(question, options or ())

@@ -1,0 +1,153 @@
+"""Starts live runs, and carries stored ones on, in this process."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from pydantic import ValidationError
+
+from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.engine import Processes
+from agent_self_improvement.contracts.errors import InputError, MachineryError, SetupError, unknown
+from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.llm import Delta, Message
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.records import explain
+from agent_self_improvement.contracts.runs import ENDED, Run, Standing, Task
+from agent_self_improvement.core import run_control
+from agent_self_improvement.core.blueprints import Blueprints
+from agent_self_improvement.core.breakers import Breakers
+from agent_self_improvement.core.claims import Claim, is_held, standing_of
+from agent_self_improvement.core.execution import Execution
+from agent_self_improvement.core.journal import Journal
+from agent_self_improvement.core.kernel import Kernel
+
+MOST_EARLIER_RUNS = 100
+MAX_INPUT_CHARACTERS = 4_000_000
+SECONDS_BETWEEN_LOOKS = 0.1
+
+
+@dataclass
+class Runner:
+    store: Store
+    blueprints: Blueprints
+    breakers: Breakers
+    processes: Processes
+    kernel: Callable[[], Kernel]
+    """Built on demand, so that listing and cancelling work even when the settings name a missing plugin."""
+    claims: set[Claim] = field(default_factory=set)
+    """Those that this process is working on."""
+
+    async def run(self, task: Task, on_text: Callable[[Delta], None]) -> Run:
+        """A run that fails, for whatever reason, is stored and returned with its `error`."""
+        with self.store.read() as uow:
+            blueprint, history = self.blueprints.active_in(uow), _history(uow, task)
+            failures = self.breakers.reading(self.breakers.failures(uow, blueprint.number))
+        self._require_loadable(blueprint)
+        run = _new_run(task, blueprint, RunId.random())
+        journal = Journal(run, Claim(self.store, run.id, self.processes.name()))
+        if failures.open_until:
+            return journal.close("failed", error=str(failures))
+        run = await self._execute(Execution(blueprint, journal, history, on_text=on_text), failures.count > 0)
+        return await self.settle(run.id) if run.status == "queued" else run
+
+    def enqueue(self, task: Task, run_id: RunId | None = None) -> Run:
+        """It will run on the version that is active when a worker takes it. An id is used only once."""
+        with self.store.write() as uow:
+            if existing := run_id and uow.runs.get(run_id):
+                return existing
+            run = _new_run(task, self.blueprints.active_in(uow), run_id or RunId.random())
+            uow.runs.add(run, Standing("queued", follows_active=True))
+        return run.model_copy(update={"status": "queued"})
+
+    async def advance(self, root: RunId) -> Run | None:
+        """Takes a queued or abandoned run as far as it will go. None means that it was not there to be taken."""
+        with self.store.write() as uow:
+            standing = standing_of(uow, root)
+            if standing.status not in ("queued", "running") or is_held(standing, self.processes):
+                return None
+            execution = self._take_up(uow, run_control.find(uow, root), standing)
+            has_failures = self.breakers.failures(uow, execution.blueprint.number).amount > 0
+        return await self._execute(execution, has_failures)
+
+    async def settle(self, root: RunId) -> Run:
+        """The run once it has ended, or waits for a person, whichever process gets it there."""
+        while True:
+            if await self.advance(root) is None:
+                await asyncio.sleep(SECONDS_BETWEEN_LOOKS * (self.standing(root).status == "running"))
+            if self.standing(root).status not in ("queued", "running"):
+                with self.store.read() as uow:
+                    return run_control.find(uow, root)
+
+    def standing(self, run_id: RunId) -> Standing:
+        with self.store.read() as uow:
+            return standing_of(uow, run_id)
+
+    def _take_up(self, uow: UnitOfWork, run: Run, standing: Standing) -> Execution:
+        active = self.blueprints.active_in(uow)
+        follows = standing.follows_active and (run.workflow is None or run.workflow in active.saved_workflows)
+        blueprint = active if follows else self.blueprints.numbered_in(uow, run.version)
+        self._require_loadable(blueprint)
+        claim = Claim(self.store, run.id, self.processes.name(), standing.turn + 1)
+        journal = Journal.restore(uow, run, claim)
+        for each in journal.with_descendants():
+            if each.run.status not in ENDED:
+                each.reopen(uow, blueprint, claim.standing if each is journal else Standing(each.run.status))
+        # A permission that was taken back while the run waited is gone, whatever version it is pinned to.
+        tools = frozenset(active.tools)
+        return Execution(blueprint, journal, _history(uow, run, run.id), tools=tools, if_interrupted="queued")
+
+    def _require_loadable(self, blueprint: Blueprint) -> None:
+        """A tool that does not import is the operator's to mend, and should cost no run."""
+        self.kernel().loop.toolbox.permitted(blueprint)
+
+    async def _execute(self, execution: Execution, has_failures: bool) -> Run:
+        with self._holding(execution.journal.claim):
+            try:
+                await self.kernel().run(execution)
+            except MachineryError:
+                pass
+            except (SetupError, InputError):
+                return execution.run  # The breaker does not count these, so a mended setting works at once.
+        if execution.run.status == "failed":
+            self.breakers.count_failure(execution.run.version)
+        elif execution.run.status == "completed" and has_failures:
+            self.breakers.count_success()
+        return execution.run
+
+    @contextmanager
+    def _holding(self, claim: Claim | None) -> Iterator[None]:
+        assert claim, "a live run is stored"
+        self.claims.add(claim)
+        try:
+            yield
+        finally:
+            self.claims.discard(claim)
+
+
+def task_from(text: str, variables: object, **fields: str | None) -> Task:
+    try:
+        task = Task.model_validate({"input": text, "variables": variables or {}, **fields})
+        task.model_dump_json()
+    except ValidationError as error:
+        raise InputError(f"{explain(error)}. Give text, and variables that JSON can hold.") from None
+    except ValueError:
+        raise InputError("The input holds bytes that are not UTF-8 text. Decode it first.") from None
+    if not task.input.strip():
+        raise InputError("The input is empty. Give the agent some text to answer.")
+    if len(task.input) > MAX_INPUT_CHARACTERS:
+        raise InputError(f"The input is over the limit of {MAX_INPUT_CHARACTERS:,} characters. Shorten it.")
+    return task
+
+
+def _new_run(task: Task, blueprint: Blueprint, run_id: RunId) -> Run:
+    if task.workflow and task.workflow not in blueprint.saved_workflows:
+        raise unknown("saved workflow", task.workflow, blueprint.saved_workflows)
+    workflow_id = blueprint.saved_workflows[task.workflow].id if task.workflow else None
+    return Run(**dict(task), id=run_id, version=blueprint.number, version_id=blueprint.id, workflow_id=workflow_id)
+
+
+def _history(uow: UnitOfWork, task: Task, before: RunId | None = None) -> tuple[Message, ...]:
+    earlier = uow.runs.conversation(task.session, task.user, MOST_EARLIER_RUNS, before) if task.session else []
+    return tuple(turn for run in earlier for turn in run.turns)

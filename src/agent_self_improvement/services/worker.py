@@ -1,0 +1,122 @@
+"""The worker: it runs what is queued, takes over what a dead process left, and keeps the schedules.
+
+The store is the source of truth. The engine only shares the work out, so losing its queue loses no run.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import count
+
+from agent_self_improvement.contracts.engine import Duties, Engine
+from agent_self_improvement.contracts.errors import AsiError, InputError, StoreError, unknown
+from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.jobs import Progress
+from agent_self_improvement.contracts.runs import Standing
+from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.core.claims import is_held
+from agent_self_improvement.services.runner import Runner, task_from
+
+SECONDS_BETWEEN_SWEEPS = 0.05
+SWEEPS_BETWEEN_TAKEOVERS = 20
+RUNS_A_SWEEP = 100
+MOST_RUNNING = 10_000
+TICKET_SECONDS = 60
+GRACE_SECONDS = 20
+
+
+@dataclass
+class Worker:
+    _runner: Runner
+    _settings: Settings
+    _engine: Callable[[], Engine]
+    _progress: Progress = field(default_factory=Progress)
+    _is_stopping: bool = False
+    _stuck: set[RunId] = field(default_factory=set)
+
+    async def work(
+        self, stop: asyncio.Event | None = None, *, until_idle: bool = False, progress: Progress | None = None
+    ) -> None:
+        """Once `stop` is set, calls in flight get a short while to finish, and their runs go back in the queue."""
+        self._progress, self._is_stopping, stop = progress or Progress(), False, stop or asyncio.Event()
+        self._check()
+        processes, limit = self._runner.processes, self._settings.limits.runs_a_worker
+        duties = Duties(
+            self._advance, self._fire, self._settings.schedules, limit, processes.name(), processes.has_ended
+        )
+        async with self._engine().open(duties) as queue:
+            self._progress.note(f"Ready. Schedules: {', '.join(self._settings.schedules) or 'none'}.")
+            for sweep in count():
+                with_orphans = until_idle or sweep % SWEEPS_BETWEEN_TAKEOVERS == 0
+                try:
+                    runnable = self._runnable(with_orphans)
+                    await queue.put(_tickets(runnable))
+                    if sweep % SWEEPS_BETWEEN_TAKEOVERS == 0:
+                        await queue.take_over()
+                except StoreError as error:
+                    self._progress.note(str(error))
+                    await asyncio.sleep(1)
+                else:
+                    if until_idle and runnable.keys() <= self._stuck and not self._runner.claims:
+                        break
+                if stop.is_set():
+                    break
+                await asyncio.sleep(SECONDS_BETWEEN_SWEEPS)
+            await self._hand_back()
+
+    def _check(self) -> None:
+        active = self._runner.blueprints.active()
+        self._runner.kernel().loop.toolbox.permitted(active)
+        for name, schedule in self._settings.schedules.items():
+            if schedule.workflow and schedule.workflow not in active.saved_workflows:
+                fault = unknown("saved workflow", schedule.workflow, active.saved_workflows)
+                raise InputError(f"[schedules.{name}] in asi.toml: {fault}")
+
+    def _runnable(self, with_orphans: bool) -> dict[RunId, Standing]:
+        """Nothing while the failures breaker is open: the queue should wait, not fail."""
+        runner = self._runner
+        with runner.store.read() as uow:
+            found = uow.runs.roots("queued", RUNS_A_SWEEP)
+            running = uow.runs.roots("running", MOST_RUNNING) if with_orphans else {}
+            found |= {run_id: each for run_id, each in running.items() if not is_held(each, runner.processes)}
+            is_open = (
+                found and runner.breakers.reading(runner.breakers.failures(uow, uow.state.get().active)).open_until
+            )
+        return {} if is_open else found
+
+    async def _advance(self, run_id: str) -> None:
+        if self._is_stopping:
+            await asyncio.Future()  # The engine cancels this, and keeps the ticket for another worker.
+        try:
+            if run := await self._runner.advance(RunId(run_id)):
+                self._progress.note(f"{run.id} {run.status}{f': {run.error}' if run.error else ''}")
+        except Exception as error:
+            self._stuck.add(RunId(run_id))
+            self._progress.note(f"{run_id}: {error if isinstance(error, AsiError) else repr(error)}")
+
+    async def _fire(self, name: str, moment: datetime) -> None:
+        schedule = self._settings.schedules[name]
+        try:
+            task = task_from(schedule.input, schedule.variables, user=schedule.user, workflow=schedule.workflow)
+            run = self._runner.enqueue(task, RunId.of("schedule", name, moment.timestamp()))
+            self._progress.note(f"{run.id} queued by the schedule {name}")
+        except AsiError as error:
+            self._progress.note(f"The schedule {name} could not start its run. {error}")
+
+    async def _hand_back(self) -> None:
+        self._is_stopping = True
+        for claim in self._runner.claims:
+            claim.is_yielding = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(GRACE_SECONDS):
+                while self._runner.claims:
+                    await asyncio.sleep(SECONDS_BETWEEN_SWEEPS)
+
+
+def _tickets(runnable: Mapping[RunId, Standing]) -> dict[str, str]:
+    """One for each turn of a run. They lapse, so a run whose ticket came to nothing gets another."""
+    period = int(time.time() // TICKET_SECONDS)
+    return {f"{run_id}/{standing.turn}/{period}": run_id for run_id, standing in runnable.items()}
