@@ -10,6 +10,7 @@ from pathlib import Path
 from agent_self_improvement import Agent
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers.cli import Cli
+from tests.helpers.flows import by_input, modify
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -64,3 +65,30 @@ def test_the_refund_agent_is_improved_and_refunds_nothing_meanwhile(tmp_path, se
     assert "Verdict: approved" in out
     assert sum(attempt.name == "refund" for attempt in attempts) > 30
     assert (tmp_path / "refunds.log").read_text() == "order 9001, damaged, asked for by customer-17\n"
+
+
+def test_the_agent_gains_a_tool_across_a_restart_and_loses_it_in_a_rollback(tmp_path):
+    command = [sys.executable, EXAMPLES / "bootstrap/run.py", tmp_path]
+    out = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    assert re.findall(r"-> (.*)", out) == [
+        "waiting on version 1.",
+        "completed on version 2. It is 19 F now.",
+        "waiting on version 1.",
+        "completed on version 1. I may not look it up, but this morning it was 24.8 F.",
+    ]
+    assert ["http_request" in line for line in re.findall(r"Tools: (.*)", out)] == [False, True, False, False, False]
+    assert "called 1 time" in out
+    assert Cli(tmp_path).json("audit", "--verify")["ok"]
+
+
+def test_approving_from_the_command_line_carries_the_waiting_run_on(tmp_path, serve):
+    script = [call("workflow_modify", action="add_tool", params={"name": "code_execute"})]
+    script += [
+        lambda filed: modify("wait", proposal_id=json.loads(filed)["proposal_id"]),
+        call("code_execute", code="6 * 7"),
+    ]
+    cli, server = Cli(tmp_path), serve(ScriptedModel(by_input({"Go": script})))
+    cli("init", "--model", "openai-compatible:small", "--base-url", server.url, "--tools", "workflow_modify")
+    command = re.search(r"asi (approve \w+)", cli("run", "Go")[0])[1]
+    assert [(run["status"], run["output"]) for run in cli.json(*command.split())["runs"]] == [("completed", "42")]
+    assert cli.json("show")["tools"] == ["code_execute", "workflow_modify"]

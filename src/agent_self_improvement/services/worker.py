@@ -110,6 +110,8 @@ class Worker:
         self._is_stopping = True
         for claim in self._runner.claims:
             claim.is_yielding = True
+        if self._runner.claims:
+            self._progress.note(f"Stopping. Calls in flight have {GRACE_SECONDS} s to finish.")
         with suppress(TimeoutError):
             async with asyncio.timeout(GRACE_SECONDS):
                 while self._runner.claims:
