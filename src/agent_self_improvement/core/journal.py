@@ -2,13 +2,11 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import now
@@ -41,6 +39,13 @@ class Family:
                 self.has_asked = True
 
 
+@dataclass
+class _Batch:
+    intents: list[Event] = field(default_factory=list)
+    done: asyncio.Event = field(default_factory=asyncio.Event)
+    obstacle: BaseException | None = None
+
+
 class Journal:
     def __init__(self, run: Run, claim: Claim | None = None, *, stored: bool = False, family: Family | None = None):
         """With no claim, as in an experiment, the log stays in memory."""
@@ -54,7 +59,7 @@ class Journal:
         for event in run.events:
             self._note(event)
         self._is_stored, self._written = stored, len(self.events)
-        self._will_catch_up = False
+        self._batch: _Batch | None = None
 
     @classmethod
     def restore(cls, uow: UnitOfWork, root: Run, claim: Claim | None = None) -> "Journal":
@@ -92,19 +97,26 @@ class Journal:
 
     def record(self, event: Event) -> None:
         self._note(event)
-        # The next call usually writes it first. A branch that has finished makes no next call.
-        if self.claim and isinstance(event, _PAID_FOR) and not self._will_catch_up:
-            self._will_catch_up = True
-            asyncio.get_running_loop().call_soon(self._catch_up)
+        if self.claim and isinstance(event, _PAID_FOR):
+            self._next_commit()  # A branch that has finished makes no further call that would write it.
 
-    def proceed(self, *intent: Event, also: Callable[[UnitOfWork], None] | None = None) -> None:
+    async def proceed(self, *intent: Event) -> None:
+        """As `commit`, but branches that come to a call together share one transaction."""
+        if self.claim is None:
+            self.commit(*intent)
+            return
+        batch = self._next_commit()
+        batch.intents += intent
+        await batch.done.wait()
+        if batch.obstacle:
+            raise batch.obstacle
+
+    def commit(self, *intent: Event, also: Callable[[UnitOfWork], None] | None = None) -> None:
         """Writes the log and what is about to be done. Raises Halt, with no intent written, if the run must stop."""
         if claim := self.claim:
             with claim.store.write() as uow:
-                if self._is_stored:
-                    halt = claim.obstacle(uow, self.run.id)
-                else:
-                    halt = None
+                halt = claim.obstacle(uow, self.run.id) if self._is_stored else None
+                if not self._is_stored:
                     uow.runs.add(self.run, claim.standing)
                 written = self._write(uow, () if halt else intent)
                 if also and not halt:
@@ -117,6 +129,7 @@ class Journal:
 
     def close(self, ending: RunStatus | Halt, *, output: str = "", error: str | None = None) -> Run:
         self.halt, status = (ending, ending.status) if isinstance(ending, Halt) else (None, ending)
+        self._batch = None
         if status in ENDED:
             for child in self.children.values():
                 if child.run.status not in ENDED:
@@ -158,11 +171,21 @@ class Journal:
         self.replay.note(event)
         self.family.note(event)
 
-    def _catch_up(self) -> None:
-        self._will_catch_up = False
-        if self._written < len(self.events):
-            with suppress(Halt, StoreError):  # The run's own next write meets the same, and acts on it.
-                self.proceed()
+    def _next_commit(self) -> _Batch:
+        if self._batch is None:
+            self._batch = _Batch()
+            asyncio.get_running_loop().call_soon(self._commit_batch, self._batch)
+        return self._batch
+
+    def _commit_batch(self, batch: _Batch) -> None:
+        if batch is not self._batch:
+            return  # The run was closed meanwhile.
+        self._batch = None
+        try:
+            self.commit(*batch.intents)
+        except (Halt, Exception) as obstacle:
+            batch.obstacle = obstacle  # If nobody waits for this batch, the run's next write meets the same.
+        batch.done.set()
 
     def _write(self, uow: UnitOfWork, intent: Sequence[Event] = ()) -> int:
         events = [*self.events[self._written :], *intent]

@@ -102,7 +102,7 @@ class Kernel:
                 raise
         else:
             output, jump = (result.output, result.to) if isinstance(result, Jump) else (result, None)
-            journal.record(StepFinished.model_construct(step=path, output=output, jump=jump))
+            journal.record(StepFinished(step=path, output=output, jump=jump))
 
     async def _within_limits(self, step: Step, attempt: Attempt, values: Values) -> JsonValue | Jump:
         family, limit = attempt.journal.family, self.loop.settings.breakers.steps_a_run

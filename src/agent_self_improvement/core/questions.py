@@ -29,7 +29,7 @@ def ask(attempt: Attempt, key: object, prompt: Prompt) -> str:
             pass_on_decision(uow, proposal)  # It may have come just now.
 
     asked = QuestionAsked(step=step, question_id=question_id, question=prompt.question, options=prompt.options)
-    journal.proceed(asked, also=file)
+    journal.commit(asked, also=file)
     raise Halt("waiting", frozenset([question_id]))
 
 

@@ -69,7 +69,7 @@ class KernelStepContext:
 
     async def execute(self, code: str) -> JsonValue:
         journal = self.attempt.journal
-        journal.proceed()
+        await journal.proceed()
         result = await self.sandbox.run(code, self.values)
         if result.reached_out:
             journal.record(Guarded(step=self.attempt.path, action="sandbox.denied", guard="sandbox"))

@@ -85,7 +85,7 @@ class ToolHost:
 
         repeatable = all(self.permitted[name].traits.repeatable for each in assignments for name in each.tools)
         ids = tuple(child.id for child in children)
-        journal.proceed(ChildrenSpawned(step=self.attempt.path, runs=ids, repeatable=repeatable), also=store)
+        journal.commit(ChildrenSpawned(step=self.attempt.path, runs=ids, repeatable=repeatable), also=store)
         for child in children:
             journal.adopt(child)
 

@@ -72,7 +72,7 @@ class ToolLoop:
 
     async def _ask(self, attempt: Attempt, request: LlmRequest) -> Message:
         execution = attempt.execution
-        attempt.journal.proceed()
+        await attempt.journal.proceed()
         with spending(execution, self.breakers, self.endpoint(execution.blueprint), request) as budget:
             reply = await self.llm.complete(replace(request, budget=budget))
         execution.allowance.charge(reply.usage)

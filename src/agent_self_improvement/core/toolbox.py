@@ -122,9 +122,9 @@ class Toolbox:
         if trail.awaited:
             questions.halt_while_open(attempt, trail.awaited)
         if trail.starts and trail.repeatable and (trail.awaited or trail.children):
-            attempt.journal.proceed()
+            await attempt.journal.proceed()
         else:
-            attempt.journal.proceed(ToolStarted(step=attempt.path, repeatable=tool.traits.repeatable))
+            await attempt.journal.proceed(ToolStarted(step=attempt.path, repeatable=tool.traits.repeatable))
         run, any_attempt = execution.run, re.sub(r"#\d+", "", attempt.path)
         try:
             async with asyncio.timeout(self.seconds) as deadline:

@@ -29,13 +29,13 @@ class SqliteDatabase:
     def transaction(self, *, write: bool) -> Iterator[Connection]:
         try:
             with self._engine.begin() as connection:
-                connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+                connection.connection.cursor().execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 yield connection
         except IntegrityError:
             raise
-        except DatabaseError as error:
+        except (DatabaseError, sqlite3.DatabaseError) as error:
             raise StoreError(
-                f"The store at {self.name} failed: {error.orig}. "
+                f"The store at {self.name} failed: {getattr(error, 'orig', error)}. "
                 "Check its folder, permissions and free space, or restore it from a backup."
             ) from error
 

@@ -6,15 +6,12 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, suppress
-from contextvars import copy_context
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
-from zoneinfo import ZoneInfo
 
-from croniter import croniter  # type: ignore[import-untyped]
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, WorkflowStatus
 from dbos import error as dbos_errors
 from sqlalchemy import create_engine, event
@@ -22,7 +19,8 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from agent_self_improvement.contracts.engine import Duties, Queue
 from agent_self_improvement.contracts.errors import InputError, StoreError
-from agent_self_improvement.contracts.settings import Schedule
+from agent_self_improvement.implementations.workflow.cron import check_schedule, next_firing
+from agent_self_improvement.implementations.workflow.dbos_calls import Calls
 
 APPLICATION = "asi"
 VERSION = "1"  # DBOS's default follows the source, and would strand queued tickets at every upgrade.
@@ -30,9 +28,9 @@ RUNS, ADVANCE, FIRE = "runs", "advance", "fire"
 POLLER_PREFIX = "queue-worker-"
 
 POLL_SECONDS = 0.25  # Only for other workers' tickets: our own wake the queue.
+REFILL_SECONDS = 0.1
 LOCK_WAIT_SECONDS = 60
 SETTLE_SECONDS = 2
-CLOSING_NOTICE_SECONDS = 1
 TICKETS_PER_COMMIT = 50
 TICKETS_REMEMBERED = 20_000
 KEEP_FINISHED = timedelta(days=1)
@@ -49,8 +47,8 @@ class DbosEngine:
     @asynccontextmanager
     async def open(self, duties: Duties) -> AsyncIterator[Queue]:
         for name, schedule in duties.schedules.items():
-            _check_schedule(name, schedule)
-        calls = _Calls(duties)
+            check_schedule(name, schedule)
+        calls = Calls(duties)
         queue = _DbosQueue(_Database(self._url, duties, calls))
         if not _dbos_in_use.acquire(blocking=False):
             raise InputError("This process already runs a worker. Stop it first, or start another process.")
@@ -101,70 +99,10 @@ class _DbosQueue:
         return asyncio.wrap_future(self._thread.submit(reporting_failure))
 
 
-class _Calls:
-    """Carries calls from DBOS's own event loop to the one that opened the engine."""
-
-    def __init__(self, duties: Duties) -> None:
-        self._duties = duties
-        self._loop = asyncio.get_running_loop()
-        self._context = copy_context()
-        # DBOS stores one limit for all workers, which the last to start sets.
-        self._slots = asyncio.Semaphore(duties.concurrency)
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._interrupted: set[asyncio.Task[None]] = set()
-        self._closing = False
-        self.cut_short: set[str | None] = set()
-
-    async def advance(self, run_id: str) -> None:
-        async def in_a_slot() -> None:
-            async with self._slots:
-                await self._duties.advance(run_id)
-
-        await self._carry(in_a_slot)
-
-    async def fire(self, name: str, moment: datetime) -> None:
-        if name in self._duties.schedules:  # A firing can outlive its schedule in the queue.
-            await self._carry(partial(self._duties.fire, name, moment))
-
-    async def cancel(self) -> None:
-        self._closing = True
-        self._interrupted = {task for task in self._tasks if task.cancel()}
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-
-    async def _carry(self, call: Callable[[], Awaitable[None]]) -> None:
-        used_up: Future[bool] = Future()
-        used_up.set_running_or_notify_cancel()
-        self._loop.call_soon_threadsafe(self._begin, call, used_up, context=self._context.copy())
-        if not await asyncio.wrap_future(used_up):
-            self.cut_short.add(DBOS.workflow_id)
-            # Until DBOS stops, so that the workflow stays pending and no other is taken in its place.
-            await asyncio.Event().wait()
-
-    def _begin(self, call: Callable[[], Awaitable[None]], used_up: Future[bool]) -> None:
-        async def quietly() -> None:
-            with suppress(Exception):  # DBOS would store the message, which may hold users' text.
-                await call()
-
-        def report(task: asyncio.Task[None]) -> None:
-            self._tasks.discard(task)
-            if task.cancelled() and not self._closing:
-                # A loop that is shutting down cancels every task, a moment before the engine is closed.
-                self._loop.call_later(CLOSING_NOTICE_SECONDS, lambda: used_up.set_result(not self._closing))
-            else:
-                used_up.set_result(not task.cancelled() and task not in self._interrupted)
-
-        if self._closing:
-            used_up.set_result(False)
-            return
-        task = self._loop.create_task(quietly())
-        self._tasks.add(task)
-        task.add_done_callback(report)
-
-
 class _Database:
     """DBOS itself. Every method blocks."""
 
-    def __init__(self, url: str, duties: Duties, calls: _Calls) -> None:
+    def __init__(self, url: str, duties: Duties, calls: Calls) -> None:
         self._url, self._duties, self._calls = url, duties, calls
         self._engine = create_engine(
             url, max_overflow=-1, connect_args={"timeout": LOCK_WAIT_SECONDS, "isolation_level": "IMMEDIATE"}
@@ -258,10 +196,12 @@ class _Database:
             _dbos_in_use.release()
 
     def _register_workflows(self) -> None:
+        refill = _Refill()
+
         @DBOS.workflow(name=ADVANCE, max_recovery_attempts=None)
         async def advance(run_id: str) -> None:
             if task := asyncio.current_task():  # DBOS frees the slot only after this function has returned.
-                task.add_done_callback(_wake_queue)
+                refill.after(task)
             await self._calls.advance(run_id)
 
         @DBOS.workflow(name=FIRE, max_recovery_attempts=None)
@@ -273,7 +213,9 @@ class _Database:
         for stored in self._client.list_schedules():
             name, fired = stored["schedule_name"], stored["last_fired_at"]
             # DBOS makes up for the last 30 seconds of a schedule that is behind, but not of a new one.
-            if name not in wanted or (fired and _next(wanted[name], datetime.fromisoformat(fired)) < datetime.now(UTC)):
+            if name not in wanted or (
+                fired and next_firing(wanted[name], datetime.fromisoformat(fired)) < datetime.now(UTC)
+            ):
                 self._client.delete_schedule(name)
         # They go on DBOS's internal queue, where long runs cannot hold them up.
         self._client.apply_schedules(
@@ -318,9 +260,32 @@ class _Database:
         return self._client.list_workflows(load_input=False, load_output=False, **filters)
 
 
-def _wake_queue(finished: asyncio.Task[Any]) -> None:
-    if not finished.cancelled():
-        DBOS.wake_queue(RUNS)
+class _Refill:
+    """A look at the queue costs as much as a short run, so slots that come free close together share one."""
+
+    def __init__(self) -> None:
+        self._busy = 0
+        self._timer: asyncio.TimerHandle | None = None
+
+    def after(self, task: asyncio.Task[Any]) -> None:
+        self._busy += 1
+        task.add_done_callback(self._free)
+
+    def _free(self, task: asyncio.Task[Any]) -> None:
+        self._busy -= 1
+        if task.cancelled():
+            return
+        if not self._busy:
+            self._wake()
+        elif self._timer is None:
+            self._timer = task.get_loop().call_later(REFILL_SECONDS, self._wake)
+
+    def _wake(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = None
+        with suppress(dbos_errors.DBOSException):  # DBOS may have stopped meanwhile.
+            DBOS.wake_queue(RUNS)
 
 
 def _configure(connection: sqlite3.Connection, record: object) -> None:
@@ -336,36 +301,3 @@ def _configure(connection: sqlite3.Connection, record: object) -> None:
             time.sleep(0.02)
     connection.execute("PRAGMA synchronous=NORMAL")
     connection.execute("PRAGMA foreign_keys=ON")
-
-
-def _next(schedule: Schedule, after: datetime) -> datetime:
-    ticks = croniter(schedule.cron, after.astimezone(ZoneInfo(schedule.timezone)), second_at_beginning=True)
-    moment: datetime = ticks.get_next(datetime)
-    return moment
-
-
-def _check_schedule(name: str, schedule: Schedule) -> None:
-    try:
-        ZoneInfo(schedule.timezone)
-    except (KeyError, ValueError, OSError):
-        raise InputError(
-            f"The schedule {name!r} has an unknown time zone, {schedule.timezone!r}. "
-            "Use an IANA name, such as 'Europe/Paris' or 'UTC'."
-        ) from None
-    if fault := _cron_fault(schedule):
-        raise InputError(
-            f"The schedule {name!r} has a wrong cron line, {schedule.cron!r}: {fault}. Give five fields (minute, hour, "
-            "day, month, weekday), such as '0 9 * * mon-fri', or six with the seconds first."
-        )
-
-
-def _cron_fault(schedule: Schedule) -> str | None:
-    if (fields := len(schedule.cron.split())) not in (5, 6):
-        return f"it has {fields} field{'s' * (fields != 1)}"
-    if not croniter.is_valid(schedule.cron, second_at_beginning=True):
-        return "a field is misspelt or out of range"
-    try:
-        _next(schedule, datetime.now(UTC))
-    except ValueError:
-        return "that date never comes"
-    return None
