@@ -1,15 +1,18 @@
 """The docs stay in step with the product."""
 
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
 import typer
 
-from agent_self_improvement.contracts.settings import EvidenceSettings, GateSettings, Limits, ModelOptions, Settings
+from agent_self_improvement.contracts import settings
+from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.core import statistics
 from agent_self_improvement.entrypoints.cli.app import app
-from tests.helpers import desk
+from agent_self_improvement.plugins import EntryPointRegistry
+from tests.helpers import desk, flows
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -24,7 +27,7 @@ def blocks(name, language):
 
 
 def test_every_setting_is_documented():
-    kinds = Settings, Limits, EvidenceSettings, GateSettings, ModelOptions
+    kinds = [kind for kind in vars(settings).values() if isinstance(kind, type) and issubclass(kind, Record)]
     names = [name for kind in kinds for name in kind.model_fields]
     assert [name for name in names if not re.search(rf"[`\[]{name}\b", page("settings.md"))] == []
 
@@ -54,6 +57,20 @@ def test_the_scripted_model_example_runs(tmp_path, monkeypatch):
 
 
 def test_the_workflow_example_runs(make_agent):
-    agent = make_agent(script=["A long draft", "Short"])
-    desk.adopt(agent, workflow=blocks("agents.md", "yaml")[0])
-    assert agent.run("Hi").output == "Short"
+    agent = make_agent(script=["other", "Hello", "refund", "It is on its way"])
+    desk.adopt(agent, workflow=blocks("workflows.md", "yaml")[0])
+    assert [agent.run(text).status for text in ("Hi", "Money back")] == ["completed", "waiting"]
+    assert flows.answer(agent, "yes").output == "It is on its way"
+
+
+def test_every_type_of_step_is_documented_with_its_keys():
+    plugins = EntryPointRegistry()
+    for name in plugins.names("nodes"):
+        keys = re.search(rf"^\| `{name}` \|(.*?)\|", page("workflows.md"), re.MULTILINE)[1]
+        assert set(re.findall(r"`(\w+)`", keys)) - {"steps"} == set(plugins.load("nodes", name).model_fields)
+
+
+@pytest.mark.parametrize("name", ["tools.md", "runs.md", "settings.md"])
+def test_the_settings_examples_are_valid(name):
+    for block in blocks(name, "toml"):
+        assert settings.Settings(model="test:agent", **tomllib.loads(block)).model_fields_set != {"model"}
