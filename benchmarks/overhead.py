@@ -35,9 +35,9 @@ def serve(addresses):
     time.sleep(3600)
 
 
-def ours(url, folder):
-    agent = Agent.create(folder / "runs", MODEL, base_url=url, backstory=desk.ALL_KNOWING)
-    return lambda number: agent.run(QUESTION).output
+def ours(url, folder, **listening):
+    agent = Agent.create(folder, MODEL, base_url=url, backstory=desk.ALL_KNOWING)
+    return lambda number: agent.run(QUESTION, **listening).output
 
 
 def langgraph(url, folder, *, streaming):
@@ -62,7 +62,8 @@ def cpu_per_run(url, folder, reply):
     folder.mkdir()
     print(f"With a reply of {len(reply.split())} word(s), streamed a word at a time:")
     contenders = {
-        "asi (always streams)": ours(url, folder),
+        "asi": ours(url, folder / "whole"),
+        "asi, streaming": ours(url, folder / "streamed", on_text=lambda delta: None),
         "LangGraph": langgraph(url, folder, streaming=False),
         "LangGraph, streaming": langgraph(url, folder, streaming=True),
     }

@@ -71,9 +71,17 @@ class ChatCompletions:
         yield "[DONE]"
 
     def whole(self, reply):
-        """For the benchmarks' peers, which do not stream."""
-        *_, last, _ = self.stream(reply)
-        choice = {"index": 0, "message": {"role": "assistant", "content": reply.message.text}, "finish_reason": "stop"}
+        *_, ending, last, _ = self.stream(reply)
+        calls = [
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": call.unreadable or json.dumps(call.arguments)},
+            }
+            for call in reply.message.calls
+        ]
+        message = {"role": "assistant", "content": reply.message.text, "tool_calls": calls or None}
+        choice = {"index": 0, "message": message, "finish_reason": ending["choices"][0]["finish_reason"]}
         return {**last, "object": "chat.completion", "choices": [choice]}
 
 

@@ -229,7 +229,15 @@ def test_arguments_that_are_not_json_go_back_to_the_model(hosted):
 
 def test_a_stream_of_the_wrong_shape_is_an_error_that_points_at_the_server(hosted):
     agent, _ = hosted(COMPATIBLE, lambda request: BrokenStream("Half", [1]), limits={"attempts": 1})
-    assert "no readable stream" in agent.run("Hello").error
+    assert "no readable reply" in agent.run("Hello", on_text=print).error
+    assert "no readable reply" in agent.run("Hello").error
+
+
+@pytest.mark.parametrize("name", [OLLAMA, COMPATIBLE])
+def test_a_server_of_your_own_streams_only_to_a_listener(hosted, name):
+    agent, server = hosted(name, lambda request: "Hi there")
+    runs = agent.run("Hello"), agent.run("Hello", on_text=print)
+    assert ([body["stream"] for body in server.bodies], runs[0].usage) == ([False, True], runs[1].usage)
 
 
 def test_a_slow_model_times_out_with_the_setting_to_raise(hosted):

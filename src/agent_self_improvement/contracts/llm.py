@@ -86,6 +86,8 @@ class LlmRequest:
     cache: CacheScope | None = None
     """None, as in every live run, bypasses the cache."""
     on_text: Callable[[Delta], None] = ignore_text
+    is_watched: bool = True
+    """Whether anyone waits for the text as it comes. If not, a client may pass it on whole."""
 
     @property
     def estimated_tokens(self) -> int:

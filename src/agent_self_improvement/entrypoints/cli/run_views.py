@@ -1,14 +1,14 @@
 """How runs look, to a person and as JSON."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from agent_self_improvement.agent import Agent
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.context import ContextItem
-from agent_self_improvement.contracts.llm import Delta
+from agent_self_improvement.contracts.llm import Delta, ignore_text
 from agent_self_improvement.contracts.questions import Question
 from agent_self_improvement.contracts.runs import Event, Feedback, PromptBuilt, Run
 from agent_self_improvement.contracts.text import as_text, shorten
@@ -40,10 +40,13 @@ class Answer:
     streamed: bool
     shown: str = ""
 
-    def on_text(self, delta: Delta) -> None:
-        if self.streamed:
-            say("\n(starting again)\n" if delta.restart and self.shown else delta.text, end="")
-            self.shown = "" if delta.restart else self.shown + delta.text
+    @property
+    def on_text(self) -> Callable[[Delta], None]:
+        return self._show if self.streamed else ignore_text
+
+    def _show(self, delta: Delta) -> None:
+        say("\n(starting again)\n" if delta.restart and self.shown else delta.text, end="")
+        self.shown = "" if delta.restart else self.shown + delta.text
 
     def finish(self, run: Run, agent: Agent) -> None:
         if self.shown:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pydantic import JsonValue, TypeAdapter
 from pydantic_ai import exceptions
 from pydantic_ai import messages as ai
-from pydantic_ai.direct import model_request_stream
+from pydantic_ai.direct import model_request, model_request_stream
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
@@ -38,12 +38,14 @@ warnings.filterwarnings("ignore", message=r"Sampling parameters \['temperature'\
 class HostedClient:
     model: Model
     endpoint: Endpoint
+    always_streams: bool = True
+    """A stream costs CPU for each chunk, but a provider's proxies may drop a long reply that is not one."""
 
     async def complete(self, request: LlmRequest) -> LlmReply:
         try:
             # One timer for the call: pydantic-ai's `request_timeout` sets one for every chunk.
             async with asyncio.timeout(self.endpoint.timeout_seconds):
-                response = await self._stream(request)
+                response = await self._request(request)
         except (TimeoutError, exceptions.AgentRunError, exceptions.UserError, *MISSHAPEN_STREAM) as error:
             raise translate(error, self.endpoint) from None
         if response.finish_reason == "error":
@@ -57,16 +59,22 @@ class HostedClient:
             cache_write_tokens=usage.cache_write_tokens,
         )
 
-    async def _stream(self, request: LlmRequest) -> ai.ModelResponse:
+    async def _request(self, request: LlmRequest) -> ai.ModelResponse:
         settings = ModelSettings(
             temperature=request.temperature,
             max_tokens=request.max_output_tokens or self.endpoint.max_output_tokens,
             max_retries=0,
             extra_headers={TRACE_HEADER: request.trace_id},
         )
-        messages = _to_provider(request.messages, self.model.system)
+        messages, parameters = _to_provider(request.messages, self.model.system), self._parameters(request)
+        if not (request.is_watched or self.always_streams):
+            whole = await model_request(
+                self.model, messages, model_settings=settings, model_request_parameters=parameters
+            )
+            request.on_text(Delta(whole.text or ""))
+            return whole
         async with model_request_stream(
-            self.model, messages, model_settings=settings, model_request_parameters=self._parameters(request)
+            self.model, messages, model_settings=settings, model_request_parameters=parameters
         ) as stream:
             async for event in stream:
                 match event:

@@ -20,8 +20,8 @@ def translate(error: Exception, endpoint: Endpoint) -> AsiError:
     if isinstance(error, ai.UnexpectedModelBehavior | AttributeError | TypeError | ValueError) and not isinstance(
         error, ai.ContentFilterError
     ):
-        advice = "Check that base_url is its API, and that the server streams."
-        return ModelUnavailable(f"{model}{where} sent no readable stream ({said}). {advice}")
+        advice = "Check that base_url is its API."
+        return ModelUnavailable(f"{model}{where} sent no readable reply ({said}). {advice}")
     match error:
         case ai.ModelContextWindowExceededError() | ai.ModelAPIError(provider_error_type="exceed_context_size_error"):
             return ContextOverflow(model, said)

@@ -45,7 +45,7 @@ def _ollama(endpoint: Endpoint) -> LlmClient:
 
     url = (endpoint.base_url or OLLAMA_URL).rstrip("/").removesuffix("/v1") + "/v1"
     provider = OllamaProvider(api_key=endpoint.api_key or NO_KEY, base_url=url)
-    return HostedClient(OllamaModel(endpoint.name, provider=provider), endpoint)
+    return HostedClient(OllamaModel(endpoint.name, provider=provider), endpoint, always_streams=False)
 
 
 def _openai_compatible(endpoint: Endpoint) -> LlmClient:
@@ -58,7 +58,9 @@ def _openai_compatible(endpoint: Endpoint) -> LlmClient:
     # With no key given, the SDK would send OPENAI_API_KEY to a server that is not OpenAI's.
     provider = OpenAIProvider(api_key=endpoint.api_key or NO_KEY, base_url=endpoint.base_url)
     profile = OpenAIModelProfile(openai_chat_supports_max_completion_tokens=False, supports_json_schema_output=True)
-    return HostedClient(OpenAIChatModel(endpoint.name, provider=provider, profile=profile), endpoint)
+    return HostedClient(
+        OpenAIChatModel(endpoint.name, provider=provider, profile=profile), endpoint, always_streams=False
+    )
 
 
 def _local(endpoint: Endpoint) -> LlmClient:

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import replace
 
-from agent_self_improvement.contracts.llm import LlmClient, LlmReply, LlmRequest, ModelCatalog
+from agent_self_improvement.contracts.llm import LlmClient, LlmReply, LlmRequest, ModelCatalog, ignore_text
 from agent_self_improvement.implementations.llm.decorators import (
     BudgetGuarded,
     ContextGuarded,
@@ -27,7 +27,9 @@ class Router:
             client = self._stack(request.model)
             self._clients = {k: kept for k, kept in self._clients.items() if not k[0].is_closed()} | {key: client}
         limit = request.max_output_tokens or self._catalog.describe(request.model).max_output_tokens
-        return await client.complete(replace(request, max_output_tokens=limit))
+        return await client.complete(
+            replace(request, max_output_tokens=limit, is_watched=request.on_text is not ignore_text)
+        )
 
     def _stack(self, model: str) -> LlmClient:
         """From the inside out."""
