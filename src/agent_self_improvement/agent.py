@@ -13,14 +13,18 @@ from agent_self_improvement.contracts.evaluation import CaseSource, Scorecard
 from agent_self_improvement.contracts.improvement import Activation, Outcome
 from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.contracts.llm import Delta, LlmClient, ignore_text
-from agent_self_improvement.contracts.runs import Feedback, Run
+from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.folder import AgentFolder, checked
 from agent_self_improvement.plugins import EntryPointRegistry
 from agent_self_improvement.services.audit import AuditLog
 from agent_self_improvement.services.cases import Cases
 from agent_self_improvement.services.edits import Edit
+from agent_self_improvement.services.erasure import Erasure
 from agent_self_improvement.services.evaluation import Evaluations
+from agent_self_improvement.services.feedback import FeedbackDesk, Receipt
+from agent_self_improvement.services.files import Files
 from agent_self_improvement.services.jobs import JobOptions
+from agent_self_improvement.services.memory import Memory
 from agent_self_improvement.services.plans import Plans
 from agent_self_improvement.services.proposals import Proposals
 from agent_self_improvement.services.questions import Questions
@@ -45,6 +49,9 @@ class Agent:
         self.questions = Questions(runtime.store, runtime.runner)
         self.workflows, self.plans = runtime.library, Plans(runtime.store)
         self.breakers, self.worker = runtime.breakers, runtime.worker
+        self.memory = Memory(runtime.store, runtime.memory_policy, runtime.recall)
+        self.files = Files(runtime.store, runtime.memory_policy)
+        self.upkeep, self.erasure = runtime.upkeep, Erasure(runtime.store)
         self.audit = AuditLog(runtime.store)
         self.versions = Versions(runtime.store, runtime.blueprints, runtime.backstory, runtime.validator)
         self.cases = Cases(runtime.store, runtime.settings, runtime.reader, runtime.blueprints, runtime.backstory)
@@ -148,9 +155,11 @@ class Agent:
         correction: str | None = None,
         expected: str | None = None,
         user: str | None = None,
-    ) -> Feedback:
-        """Records a judgement of a run. `rating` is from 0 to 1."""
-        return self.runs.add_feedback(run_id, rating, correction, expected, user)
+    ) -> Receipt:
+        """Records a judgement of a run. `rating` is from 0 to 1, and `user` the end user who gave it, if one did."""
+        return FeedbackDesk(self._runtime.store, self._runtime.memory_policy).take(
+            run_id, rating, correction, expected, user
+        )
 
     def eval(
         self,

@@ -25,6 +25,9 @@ from agent_self_improvement.core.gates import GateChain
 from agent_self_improvement.core.graph import GraphChecker
 from agent_self_improvement.core.kernel import Kernel
 from agent_self_improvement.core.ledger import Ledger
+from agent_self_improvement.core.memory.policy import MemoryPolicy
+from agent_self_improvement.core.memory.recall import Recall
+from agent_self_improvement.core.memory.vectors import Vectors
 from agent_self_improvement.core.permissions import Ceiling
 from agent_self_improvement.core.pipeline import Pipeline
 from agent_self_improvement.core.proof import Prover
@@ -39,11 +42,12 @@ from agent_self_improvement.services.delegation import Delegation
 from agent_self_improvement.services.edits import Editor
 from agent_self_improvement.services.improvement import Improvement
 from agent_self_improvement.services.library import Library
+from agent_self_improvement.services.memory_tools import MemoryTools
 from agent_self_improvement.services.plans import PlanningTools, Plans
-from agent_self_improvement.services.questions import request_guidance
 from agent_self_improvement.services.runner import Runner
 from agent_self_improvement.services.self_model import SelfModel
 from agent_self_improvement.services.self_modification import SelfModification
+from agent_self_improvement.services.upkeep import Upkeep
 from agent_self_improvement.services.worker import Worker
 from agent_self_improvement.support.processes import LocalProcesses
 from agent_self_improvement.user_code import FolderCode
@@ -87,6 +91,9 @@ class _LateStore:
 
     def write(self) -> AbstractContextManager[UnitOfWork]:
         return self._store().write()
+
+    def compact(self) -> None:
+        self._store().compact()
 
     def close(self) -> None:
         self._store().close()
@@ -180,16 +187,33 @@ class Runtime:
         return Library(self.store, self.blueprints, self.breakers, lambda: self.graphs, lambda: self.workflow_format)
 
     @cached_property
+    def vectors(self) -> Vectors:
+        return Vectors(self.embedder)
+
+    @cached_property
+    def recall(self) -> Recall:
+        return Recall(self.store, self.settings.memory, self.vectors)
+
+    @cached_property
+    def memory_policy(self) -> MemoryPolicy:
+        return MemoryPolicy(self.settings.memory, self.validator, self.vectors)
+
+    @cached_property
+    def upkeep(self) -> Upkeep:
+        return Upkeep(self.store, self.settings, self.vectors)
+
+    @cached_property
     def own_tools(self) -> dict[str, Callable[..., Any]]:
         """They reach the kernel and the pipeline, which hold them in turn, so those are passed as promises."""
-        plans = Plans(self.store)
-        model = SelfModel(self.store, self.library, lambda: self.kernel, lambda: self.workflow_format)
+        plans, memory = Plans(self.store), MemoryTools(self.store, self.memory_policy, self.recall)
+        model = SelfModel(self.store, self.library, memory, lambda: self.kernel, lambda: self.workflow_format)
         modification = SelfModification(self.store, self.library, lambda: self.pipeline, lambda: self.editor)
         functions: list[Callable[..., Any]] = [
             *(model.whoami, model.workflow_inspect, model.platform_api, modification.workflow_modify),
             *(self.library.workflow_discover, self.library.workflow_create),
             *(PlanningTools(plans).epics, PlanningTools(plans).tasks),
-            *(Delegation(self.library, plans).spawn_and_await, request_guidance),
+            *(Delegation(self.library, plans).spawn_and_await, memory.request_guidance),
+            *(memory.memory_read, memory.memory_write),
         ]
         return {function.__name__: function for function in functions}
 
@@ -221,6 +245,7 @@ class Runtime:
             selector=family.context_factory.create_selector(self.embedder),
             toolbox=Toolbox(self.ceiling, self.registry, rules, self.settings.limits.tool_seconds),
             breakers=self.breakers,
+            recall=self.recall,
         )
         return Kernel(loop, self.graphs, family.tool_factory.create_sandbox(self.settings))
 
@@ -232,7 +257,10 @@ class Runtime:
     def worker(self) -> Worker:
         factory = self.family.workflow_factory
         return Worker(
-            self.runner, self.settings, lambda: factory.create_engine(self.folder.own_database_url("queue.db"))
+            self.runner,
+            self.settings,
+            lambda: factory.create_engine(self.folder.own_database_url("queue.db")),
+            self.upkeep,
         )
 
     @cached_property

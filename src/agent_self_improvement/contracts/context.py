@@ -7,13 +7,14 @@ from typing import Literal, Protocol
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.llm import Message
+from agent_self_improvement.contracts.memory import Fact
 from agent_self_improvement.contracts.records import Record
 
 
 class ContextItem(Record):
     """Names a piece of context without holding its text, so that the text stays erasable."""
 
-    kind: Literal["example", "turn"]
+    kind: Literal["example", "turn", "fact", "user_fact"]
     ref: str
     tokens: int
 
@@ -27,6 +28,8 @@ class ContextQuery:
     with_examples: bool = True
     under_test: Case | None = None
     """Neither this case nor its group may serve as an example."""
+    facts: Sequence[Fact] = ()
+    """Those that were recalled, the best first."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class ContextPack:
     history: tuple[Message, ...] = ()
     included: tuple[ContextItem, ...] = ()
     left_out: tuple[ContextItem, ...] = ()
+    facts: tuple[Fact, ...] = ()
 
 
 class ContextSelector(Protocol):

@@ -54,6 +54,10 @@ class QuestionId(Id):
     prefix, digits = "q", 14
 
 
+class FactId(Id):
+    prefix, digits = "fact", 14
+
+
 class EpicId(Id):
     prefix, digits = "epic", 10
 

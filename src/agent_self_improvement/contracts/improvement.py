@@ -46,6 +46,8 @@ class Submission(Draft):
     """How many candidates this one was chosen from."""
     run_id: RunId | None = None
     """The run in which the agent asked for it."""
+    heard_from: str | None = None
+    """That run's end user."""
     untrusted: bool = False
     """An end user's words or a tool's output may have steered its author."""
 
@@ -112,6 +114,8 @@ class Proposal(Submission):
     base: VersionId
     risk: Risk
     status: ProposalStatus = "pending"
+    memory_revision: int = 0
+    """It is tested with memory as it was then, so that a later fact neither makes it stale nor buys it a new try."""
     held: bool = False
     """A review was asked for, which holds for whichever job finishes the test."""
     verdict: Verdict | None = None

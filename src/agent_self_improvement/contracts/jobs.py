@@ -26,6 +26,8 @@ class Job:
     """Jobs in the same scope share results. A new scope ignores all that came before."""
     review: bool = False
     """Even a proven change waits for a person."""
+    memory_revision: int | None = None
+    """None follows the store, which a job of several cases must not."""
     _announced: set[str] = field(default_factory=set)
 
     def announce(self, text: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from datetime import datetime
 from typing import Protocol
 
 from agent_self_improvement.contracts.artifacts import Artifact, Version
@@ -10,9 +11,19 @@ from agent_self_improvement.contracts.cases import Case, CaseRef, Placement, Spl
 from agent_self_improvement.contracts.delegation import Epic, PlannedTask, WorkflowDraft
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.experiments import Look
-from agent_self_improvement.contracts.ids import AgentId, ArtifactId, CaseId, EvaluationId, RunId, TaskId, VersionId
+from agent_self_improvement.contracts.ids import (
+    AgentId,
+    ArtifactId,
+    CaseId,
+    EvaluationId,
+    ProposalId,
+    RunId,
+    TaskId,
+    VersionId,
+)
 from agent_self_improvement.contracts.improvement import Activation, AuditEntry, Proposal
 from agent_self_improvement.contracts.llm import LlmReply
+from agent_self_improvement.contracts.memory import MemoryRepository
 from agent_self_improvement.contracts.questions import Question
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Event, Feedback, Run, RunStatus, Standing
@@ -25,6 +36,11 @@ class AgentState(Record):
     active: int = 0
     case_revision: int = 0
     """Counts changes to cases, after which every process looks up its examples again."""
+    memory_revision: int = 0
+    shared_revision: int = 0
+    """The last revision of memory that an evaluation could notice."""
+    memory_epoch: int = 0
+    """Counts changes that no revision shows, after which every process loads its vectors again."""
     generation: int = 1
     audit_length: int = 0
     audit_head: str = ""
@@ -48,6 +64,10 @@ class VersionRepository(Protocol):
     def artifacts(self, version_id: VersionId) -> dict[str, Artifact]: ...
     def set_sources(self, artifact_id: ArtifactId, sources: Collection[CaseRef]) -> None: ...
     def sources(self, artifact_id: ArtifactId) -> list[CaseRef]: ...
+
+    def retitle(self, proposal_id: ProposalId, text: str) -> list[int]:
+        """Replaces the proposal's rationale wherever history repeats it, and gives the versions that it activated."""
+
     def add_activation(self, activation: Activation) -> None: ...
 
     def activations(self) -> list[Activation]:
@@ -87,6 +107,17 @@ class RunRepository(Protocol):
 
     def feedback(self, run_id: RunId) -> list[Feedback]: ...
 
+    def erase_feedback(self, user: str) -> int:
+        """Deletes what this user said of any run."""
+
+    def roots_of_user(self, user: str) -> list[RunId]: ...
+
+    def ended_before(self, moment: datetime, limit: int) -> list[RunId]:
+        """Roots, but for those with a child that worked on a task, whose status and cost follow from it."""
+
+    def delete_families(self, roots: Collection[RunId]) -> int:
+        """Deletes these runs and their descendants, with their events, feedback and questions."""
+
 
 class QuestionRepository(Protocol):
     def save(self, question: Question) -> None: ...
@@ -113,6 +144,7 @@ class WorkRepository(Protocol):
     def epics(self, user: str | None) -> list[Epic]: ...
     def tasks(self, user: str | None) -> list[PlannedTask]: ...
     def drafts(self, user: str | None) -> list[WorkflowDraft]: ...
+    def erase_user(self, user: str) -> int: ...
 
 
 class CaseRepository(Protocol):
@@ -152,6 +184,9 @@ class ResultRepository(Protocol):
     def forget(self, case_id: CaseId) -> None:
         """Drops the case's results, and every reply to a proposer, since any of those may quote it."""
 
+    def forget_all(self) -> None:
+        """Drops every result and reply."""
+
 
 class ProposalRepository(Protocol):
     def save(self, proposal: Proposal) -> None: ...
@@ -183,6 +218,8 @@ class UnitOfWork(Protocol):
     @property
     def gauges(self) -> GaugeRepository: ...
     @property
+    def memory(self) -> MemoryRepository: ...
+    @property
     def work(self) -> WorkRepository: ...
     @property
     def cases(self) -> CaseRepository: ...
@@ -202,6 +239,9 @@ class Store(Protocol):
 
     def write(self) -> AbstractContextManager[UnitOfWork]:
         """Commits when the block ends, and rolls back when it raises. Writers take turns, across processes."""
+
+    def compact(self) -> None:
+        """Rewrites the store's files, so that no trace of a deleted row is left in them."""
 
     def close(self) -> None: ...
 

@@ -163,6 +163,7 @@ class Run(Task):
     version: int | None
     """None for a candidate."""
     version_id: VersionId
+    memory_revision: int = 0
     status: RunStatus = "running"
     output: str = ""
     error: str | None = None

@@ -55,6 +55,17 @@ class BreakerSettings(Record):
     self_changes_an_hour: NonNegativeInt = 20
 
 
+class MemorySettings(Record):
+    facts_a_prompt: NonNegativeInt = 8
+    max_characters: int = Field(4000, ge=100)
+    max_facts: PositiveInt = 100_000
+    max_facts_a_user: PositiveInt = 500
+    grace_days: float = Field(7, ge=0, le=36_500)
+    days: float = Field(365, gt=0, le=36_500)
+    session_days: PositiveFloat = 30
+    review_shared: bool = True
+
+
 class SandboxSettings(Record):
     seconds: PositiveFloat = 5
     memory_mb: PositiveInt = 128
@@ -125,7 +136,9 @@ class Settings(Record):
     embeddings: bool = True
     profile: str = "default"
     database: str | None = None
+    retention_days: float | None = Field(None, gt=0, le=36_500)
     limits: Limits = Limits()
+    memory: MemorySettings = MemorySettings()
     evidence: EvidenceSettings = EvidenceSettings()
     gates: GateSettings = GateSettings()
     permissions: PermissionSettings = PermissionSettings()

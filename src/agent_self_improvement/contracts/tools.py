@@ -45,6 +45,14 @@ class Host(Protocol):
         """Whether an end user's words, or an outside tool's output, may have steered the run."""
 
     @property
+    def recalled(self) -> Collection[str]:
+        """The ids of the facts that have entered this run's prompts."""
+
+    @property
+    def memory_pin(self) -> tuple[int | None, str | None]:
+        """The run's revision of memory, and the origin that it must be blind to."""
+
+    @property
     def has_spawned(self) -> bool:
         """Whether this call has already started its children, before a wait or a crash."""
 

@@ -7,7 +7,7 @@ from agent_self_improvement.contracts.cases import Case, CaseRef
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import VersionId
 from agent_self_improvement.contracts.improvement import Draft
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.persistence import AgentState, Store, UnitOfWork
 
 
 class Blueprints:
@@ -19,9 +19,9 @@ class Blueprints:
         with self._store.read() as uow:
             return self.active_in(uow)
 
-    def active_in(self, uow: UnitOfWork) -> Blueprint:
+    def active_in(self, uow: UnitOfWork, state: AgentState | None = None) -> Blueprint:
         # The pointer is read every time, so that a rollback holds from the next run in every process.
-        state = uow.state.get()
+        state = state or uow.state.get()
         key, cached = (state.active, state.case_revision), self._active
         if cached is None or cached[0] != key:
             self._active = cached = key, _of_version(uow, find_version(uow, state.active))

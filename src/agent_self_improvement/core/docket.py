@@ -47,7 +47,13 @@ class Docket:
                 if proposal.status in OPEN and asked == same:
                     return proposal
             fields = dict(self._without_secrets(submission))
-            proposal = Proposal(**fields, id=ProposalId.random(), base=baseline.id, risk=risk)
+            proposal = Proposal(
+                **fields,
+                id=ProposalId.random(),
+                base=baseline.id,
+                risk=risk,
+                memory_revision=uow.state.get().shared_revision,
+            )
             uow.proposals.save(proposal)
             audit.record(uow, proposal.author, "proposal.filed", proposal.id, base=baseline.number)
             return _conclude(uow, proposal, verdict) if verdict else proposal

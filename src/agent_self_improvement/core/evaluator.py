@@ -1,7 +1,7 @@
 """Runs a version on a case and scores the result, paying for nothing twice."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from agent_self_improvement.contracts.artifacts import Blueprint
@@ -32,6 +32,10 @@ class Evaluator:
     scorer: Scorer
     scoring: Surroundings
     tools_fingerprint: str
+
+    def pinning_memory(self, job: Job) -> Job:
+        with self.store.read() as uow:
+            return replace(job, memory_revision=uow.state.get().shared_revision)
 
     def grade_each(self, blueprint: Blueprint, cases: Sequence[Case], job: Job) -> Results[Graded]:
         async def grade(case: Case) -> Graded:
@@ -67,12 +71,14 @@ class Evaluator:
             return unscored(case, f"This case cannot be scored: {objection}.")
         scoring = self.scoring.settings.scorer, self.scorer.fingerprint(case, self.scoring)
         scope = digest(job.cache_scope, case.id, case.stamp)
-        key = digest(scope, self.setting(blueprint), scoring)
         with self.store.read() as uow:
-            evaluation = uow.results.by_key(key)
+            memory = uow.state.get().shared_revision if job.memory_revision is None else job.memory_revision
+            evaluation = uow.results.by_key(key := digest(scope, self.setting(blueprint), scoring, memory))
         if evaluation is None:
             try:
-                evaluation = await self._evaluate(blueprint, Rehearsal(case, scope), job)
+                evaluation = await self._evaluate(
+                    blueprint, Rehearsal(case, scope), replace(job, memory_revision=memory)
+                )
             except MachineryError as error:
                 return unscored(case, str(error))
             with self.store.write() as uow:
@@ -85,6 +91,7 @@ class Evaluator:
             id=RunId.random(),
             version=blueprint.number,
             version_id=blueprint.id,
+            memory_revision=job.memory_revision or 0,
             input=case.input,
             variables=case.variables,
         )

@@ -33,6 +33,7 @@ class Trial:
     job: Job
 
     def __post_init__(self) -> None:
+        self.job = replace(self.job, memory_revision=self.proposal.memory_revision)
         arms = self.evaluator.setting(self.baseline), self.evaluator.setting(self.candidate)
         experiment_id = ExperimentId.of(self.proposal.id, arms, self.cases.fingerprint)
         self.experiment = Experiment(id=experiment_id, conclusion="untested", explanation="It was not tested.")

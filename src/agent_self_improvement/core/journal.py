@@ -80,7 +80,11 @@ class Journal:
             self._note(
                 runs.RunResumed(version=blueprint.number, switched_from=None if old == blueprint.number else old)
             )
-        pinned = {"version": blueprint.number, "version_id": blueprint.id}
+        pinned = {
+            "version": blueprint.number,
+            "version_id": blueprint.id,
+            "memory_revision": uow.state.get().memory_revision,
+        }
         self.run = self.standing_at(standing.status).model_copy(update={**pinned, "error": None})
         uow.runs.update(self.run, standing)
         self._written = self._write(uow)

@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from agent_self_improvement.contracts.cases import Case, CaseContent, Placement, Split
-from agent_self_improvement.contracts.persistence import CaseRepository
+from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.persistence import CaseRepository, UnitOfWork
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import EvidenceSettings
+from agent_self_improvement.core import audit
 
 
 def keys_of(case: CaseContent) -> list[str]:
@@ -21,6 +23,18 @@ def heldout_cases_like(text: str, repository: CaseRepository) -> list[Case]:
     """The held-out cases that open with this input, however it is spelled."""
     placements = repository.placements(keys_of(CaseContent(input=text))).values()
     return repository.in_groups([placement.group for placement in placements if placement.split == "heldout"])
+
+
+def move_to_learn(case: CaseContent, uow: UnitOfWork) -> None:
+    """For an input that the agent has been taught from. It can never again be proof."""
+    keys = keys_of(case)
+    known = uow.cases.placements(keys)
+    learn = Placement(group=min((placement.group for placement in known.values()), default=keys[0]), split="learn")
+    uow.cases.place({key: learn for key in keys if key not in known})
+    if moved := {placement.group for placement in known.values() if placement != learn}:
+        uow.cases.merge_groups(moved, learn)
+        uow.state.update(case_revision=uow.state.get().case_revision + 1)
+        audit.record(uow, OPERATOR, "case.moved", learn.group)
 
 
 def place(cases: Sequence[CaseContent], repository: CaseRepository, settings: EvidenceSettings) -> list[Placement]:

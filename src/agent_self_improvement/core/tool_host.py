@@ -9,7 +9,15 @@ from agent_self_improvement.contracts.errors import InputError, MachineryError, 
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.questions import Prompt
-from agent_self_improvement.contracts.runs import ENDED, Assignment, ChildrenSpawned, Run, Standing, ToolReturned
+from agent_self_improvement.contracts.runs import (
+    ENDED,
+    Assignment,
+    ChildrenSpawned,
+    PromptBuilt,
+    Run,
+    Standing,
+    ToolReturned,
+)
 from agent_self_improvement.contracts.settings import BreakerSettings
 from agent_self_improvement.contracts.tools import Tool, ToolDenied
 from agent_self_improvement.core import questions
@@ -17,6 +25,7 @@ from agent_self_improvement.core.execution import Attempt, Execution
 from agent_self_improvement.core.graph import GraphChecker
 from agent_self_improvement.core.halts import Halt, side_by_side
 from agent_self_improvement.core.journal import Journal
+from agent_self_improvement.core.memory.recall import Viewpoint
 from agent_self_improvement.core.replay import CallTrail
 
 
@@ -57,6 +66,16 @@ class ToolHost:
         heard = {event.name for event in events if isinstance(event, ToolReturned) and event.outcome != "denied"}
         heard |= {turn.answers.name for turn in root.history if turn.answers}
         return root.run.user is not None or not heard.issubset(self.rules.own_tools)
+
+    @property
+    def recalled(self) -> set[str]:
+        built = (event for event in self.attempt.journal.events if isinstance(event, PromptBuilt))
+        return {item.ref for event in built for item in event.included}
+
+    @property
+    def memory_pin(self) -> tuple[int | None, str | None]:
+        viewpoint = Viewpoint.of(self.attempt.execution)
+        return viewpoint.revision, viewpoint.blind_to
 
     @property
     def has_spawned(self) -> bool:
@@ -123,7 +142,7 @@ class ToolHost:
     def _child(self, assignment: Assignment) -> Run:
         parent = self.attempt.execution.run
         return Run(
-            **parent.model_dump(include={"variables", "user", "session", "version", "version_id"}),
+            **parent.model_dump(include={"variables", "user", "session", "version", "version_id", "memory_revision"}),
             id=RunId.random(),
             parent=parent.id,
             root=parent.root or parent.id,

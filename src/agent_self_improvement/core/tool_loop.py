@@ -22,6 +22,7 @@ from agent_self_improvement.contracts.runs import ModelReplied, PromptBuilt
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.core.breakers import Breakers
 from agent_self_improvement.core.execution import Attempt
+from agent_self_improvement.core.memory.recall import Recall
 from agent_self_improvement.core.spending import spending
 from agent_self_improvement.core.toolbox import Toolbox
 
@@ -38,6 +39,7 @@ class ToolLoop:
     selector: ContextSelector
     toolbox: Toolbox
     breakers: Breakers
+    recall: Recall
 
     def endpoint(self, blueprint: Blueprint) -> Endpoint:
         return self.catalog.describe(blueprint.settings.model or self.settings.model)
@@ -104,6 +106,9 @@ class ToolLoop:
         asked = self.composer.user_message(blueprint, text, variables) if message is None else message
         bare = self._request(attempt, self.composer.compose(blueprint, ContextPack(), asked, variables))
         bare = replace(bare, tools=tools)
+        facts = (
+            await asyncio.to_thread(self.recall.for_prompt, execution, text) if execution.run.memory_revision else []
+        )
         pack = await self._select(
             ContextQuery(
                 blueprint=blueprint,
@@ -112,8 +117,11 @@ class ToolLoop:
                 budget=_context_budget(blueprint, self.endpoint(blueprint), bare),
                 with_examples=message is None,
                 under_test=rehearsal.case if rehearsal else None,
+                facts=facts,
             )
         )
+        if not rehearsal:
+            self.recall.note_use(pack.facts, execution.run.session or execution.run.id)
         built = PromptBuilt(
             step=attempt.path,
             model=bare.model,

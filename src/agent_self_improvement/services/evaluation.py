@@ -37,7 +37,7 @@ class Evaluations:
     async def score(self, cases: list[Case], version: int | None, model: str | None, options: JobOptions) -> Scorecard:
         blueprint, job, loop = (
             _on_model(self.blueprints.numbered(version), model),
-            options.job(),
+            self.evaluator.pinning_memory(options.job()),
             self.evaluator.kernel.loop,
         )
         self._require_scorable(cases)

@@ -28,7 +28,7 @@ class Improvement:
 
     async def improve(self, options: JobOptions, *, dry_run: bool = False) -> Outcome:
         pipeline, loop = self.pipeline, self.pipeline.evaluator.kernel.loop
-        job = options.job(pipeline.settings.limits)
+        job = pipeline.evaluator.pinning_memory(options.job(pipeline.settings.limits))
         baseline, cases = pipeline.blueprints.active(), pipeline.load_cases()
         announce_tools(loop, baseline, job)
         waiting = [proposal for proposal in pipeline.docket.all() if proposal.needs_testing]

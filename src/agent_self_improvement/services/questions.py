@@ -1,4 +1,4 @@
-"""What waits for a person: the open questions, and the tool with which the agent asks one."""
+"""The open questions, and answering them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.questions import Question
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.text import well_formed
-from agent_self_improvement.contracts.tools import RunContext, tool
 from agent_self_improvement.core import questions
 from agent_self_improvement.services.runner import MAX_INPUT_CHARACTERS, Runner
 
@@ -30,14 +29,3 @@ class Questions:
         with self._store.write() as uow:
             question = questions.answer(uow, question_id, well_formed(text))
         return await self._runner.settle(question.root)
-
-
-@tool(idempotent=True, stand_in="Nobody can be asked, as this is an evaluation. Use your best judgement.")
-async def request_guidance(question: str, context: RunContext, options: list[str] | None = None) -> str:
-    """Ask a person, and get their answer. Use it when you are unsure and a mistake would matter.
-
-    Args:
-        question: It must make sense to someone who has not seen the conversation.
-        options: Likely answers. The person may give another.
-    """
-    return await context.ask(question, options or ())

@@ -42,10 +42,11 @@ class Runner:
     async def run(self, task: Task, on_text: Callable[[Delta], None]) -> Run:
         """A run that fails, for whatever reason, is stored and returned with its `error`."""
         with self.store.read() as uow:
-            blueprint, history = self.blueprints.active_in(uow), _history(uow, task)
+            state, history = uow.state.get(), _history(uow, task)
+            blueprint = self.blueprints.active_in(uow, state)
             failures = self.breakers.reading(self.breakers.failures(uow, blueprint.number))
         self._require_loadable(blueprint)
-        run = _new_run(task, blueprint, RunId.random())
+        run = _new_run(task, blueprint, RunId.random(), state.memory_revision)
         journal = Journal(run, Claim(self.store, run.id, self.processes.name()))
         if failures.open_until:
             return journal.close("failed", error=str(failures))
@@ -141,11 +142,18 @@ def task_from(text: str, variables: object, **fields: str | None) -> Task:
     return task
 
 
-def _new_run(task: Task, blueprint: Blueprint, run_id: RunId) -> Run:
+def _new_run(task: Task, blueprint: Blueprint, run_id: RunId, memory_revision: int = 0) -> Run:
     if task.workflow and task.workflow not in blueprint.saved_workflows:
         raise unknown("saved workflow", task.workflow, blueprint.saved_workflows)
     workflow_id = blueprint.saved_workflows[task.workflow].id if task.workflow else None
-    return Run(**dict(task), id=run_id, version=blueprint.number, version_id=blueprint.id, workflow_id=workflow_id)
+    return Run(
+        **dict(task),
+        id=run_id,
+        version=blueprint.number,
+        version_id=blueprint.id,
+        workflow_id=workflow_id,
+        memory_revision=memory_revision,
+    )
 
 
 def _history(uow: UnitOfWork, task: Task, before: RunId | None = None) -> tuple[Message, ...]:

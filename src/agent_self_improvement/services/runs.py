@@ -4,13 +4,11 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from pydantic import JsonValue, ValidationError
+from pydantic import JsonValue
 
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.ids import FeedbackId
 from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.persistence import Store
-from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.core import audit, run_control
 from agent_self_improvement.core.claims import is_held, standing_of
@@ -85,26 +83,3 @@ class Runs:
     def feedback_on(self, run_id: str) -> Sequence[Feedback]:
         with self._store.read() as uow:
             return uow.runs.feedback(run_control.find(uow, run_id).id)
-
-    def add_feedback(
-        self, run_id: str, rating: float | None, correction: str | None, expected: str | None, user: str | None
-    ) -> Feedback:
-        """The same feedback given twice is stored once."""
-        if rating is None and not correction and not expected:
-            raise InputError("The feedback is empty. Give a rating, a correction or the expected answer.")
-        with self._store.write() as uow:
-            run = run_control.find(uow, run_id)
-            try:
-                given = Feedback(
-                    id=FeedbackId.random(),
-                    run_id=run.id,
-                    rating=rating,
-                    correction=correction,
-                    expected=expected,
-                    user=user,
-                )
-            except ValidationError as error:
-                raise InputError(f"{explain(error)}. A rating runs from 0 (bad) to 1 (good).") from None
-            feedback = given.model_copy(update={"id": FeedbackId.of(given.model_dump(exclude={"id", "created_at"}))})
-            uow.runs.add_feedback(feedback)
-        return feedback

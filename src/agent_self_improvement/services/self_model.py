@@ -20,6 +20,7 @@ from agent_self_improvement.contracts.workflow import WorkflowFormat
 from agent_self_improvement.core import split
 from agent_self_improvement.core.kernel import Kernel
 from agent_self_improvement.services.library import Library
+from agent_self_improvement.services.memory_tools import MemoryTools
 from agent_self_improvement.services.self_modification import status_for_the_agent
 
 RESOURCES = ("config", "capabilities", "step_types", "budget", "history", "run", "proposals", "versions")
@@ -31,17 +32,19 @@ MOST_LISTED = 10
 class SelfModel:
     _store: Store
     _library: Library
+    _memory: MemoryTools
     _kernel: Callable[[], Kernel]
     _format: Callable[[], WorkflowFormat]
 
     @tool(read_only=True)
     def whoami(self, context: RunContext) -> dict[str, object]:
-        """Say what you are: your version, model, steps, tools, recent results and the budget that is left."""
+        """Say what you are: your version, model, steps, tools, memory, recent results and the budget that is left."""
         return {
             **self._config(context),
             "steps": [step.name for step in every_step(context.host.workflow.steps)],
             "tools": sorted(context.permissions),
             "user": context.user,
+            "remembers": self._memory.summary(context),
             "earlier_runs": Counter(run.status for run in self._own_runs(context)),
             "budget_left": self._budget(context),
         }

@@ -92,6 +92,7 @@ class SelfModification:
             author=AGENT,
             rationale=rationale,
             run_id=context.run_id,
+            heard_from=context.user,
             untrusted=context.host.has_heard_outsiders,
             studied=frozenset(seen),
         )

@@ -79,7 +79,10 @@ class StatusBoard:
         yield from (str(reading) for reading in self.runner.breakers.list() if reading.open_until)
         with self.store.read() as uow:
             questions = [question for question in uow.questions.open() if not question.proposal_id]
+            held = uow.memory.held()
             paused, queued, running = (uow.runs.roots(each, MOST_COUNTED) for each in ("paused", "queued", "running"))
+        if held:
+            yield f"Approve or forget {counted(len(held), 'shared fact')}: `asi memory list --held`."
         if questions:
             yield f"Answer {counted(len(questions), 'question')}: `asi questions`."
         orphans = [run_id for run_id, standing in running.items() if not is_held(standing, self.runner.processes)]

@@ -19,6 +19,7 @@ from agent_self_improvement.contracts.runs import Standing
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.core.claims import is_held
 from agent_self_improvement.services.runner import Runner, task_from
+from agent_self_improvement.services.upkeep import Upkeep
 
 SECONDS_BETWEEN_SWEEPS = 0.05
 SWEEPS_BETWEEN_TAKEOVERS = 20
@@ -26,6 +27,7 @@ RUNS_A_SWEEP = 100
 MOST_RUNNING = 10_000
 TICKET_SECONDS = 60
 GRACE_SECONDS = 20
+SECONDS_BETWEEN_TIDIES = 3600
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Worker:
     _runner: Runner
     _settings: Settings
     _engine: Callable[[], Engine]
+    _upkeep: Upkeep
     _progress: Progress = field(default_factory=Progress)
     _is_stopping: bool = False
     _stuck: set[RunId] = field(default_factory=set)
@@ -49,6 +52,7 @@ class Worker:
         )
         async with self._engine().open(duties) as queue:
             self._progress.note(f"Ready. Schedules: {', '.join(self._settings.schedules) or 'none'}.")
+            tidying = asyncio.create_task(self._keep_tidy())
             for sweep in count():
                 with_orphans = until_idle or sweep % SWEEPS_BETWEEN_TAKEOVERS == 0
                 try:
@@ -65,7 +69,16 @@ class Worker:
                 if stop.is_set():
                     break
                 await asyncio.sleep(SECONDS_BETWEEN_SWEEPS)
+            tidying.cancel()
             await self._hand_back()
+
+    async def _keep_tidy(self) -> None:
+        while True:
+            try:
+                await asyncio.to_thread(self._upkeep.tidy)
+            except StoreError as error:
+                self._progress.note(str(error))
+            await asyncio.sleep(SECONDS_BETWEEN_TIDIES)
 
     def _check(self) -> None:
         active = self._runner.blueprints.active()

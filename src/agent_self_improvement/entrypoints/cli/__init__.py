@@ -9,10 +9,19 @@ import sys
 import typer
 
 from agent_self_improvement.contracts.errors import AsiError, InputError
-from agent_self_improvement.entrypoints.cli import cases, delegating, history, improving, running, setup, steering
+from agent_self_improvement.entrypoints.cli import (
+    cases,
+    delegating,
+    history,
+    improving,
+    remembering,
+    running,
+    setup,
+    steering,
+)
 from agent_self_improvement.entrypoints.cli.app import app, fail, invocation
 
-__all__ = ["cases", "delegating", "history", "improving", "main", "running", "setup", "steering"]
+__all__ = ["cases", "delegating", "history", "improving", "main", "remembering", "running", "setup", "steering"]
 
 
 def main() -> None:

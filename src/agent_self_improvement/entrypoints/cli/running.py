@@ -77,6 +77,4 @@ def feedback(
 ) -> None:
     """Record a judgement of a run."""
     given = open_agent().feedback(run_id, rating=rating, correction=correction, expected=expected, user=user)
-    emit(
-        as_json, given, lambda: print(f"Recorded on {given.run_id}. To have the agent learn from it, add it as a case.")
-    )
+    emit(as_json, given, lambda: print(f"Recorded on {given.run_id}.", *given.notes))

@@ -1,19 +1,25 @@
-"""Fills a token budget with the conversation's latest turns and the best examples."""
+"""Fills a token budget with recalled facts, the conversation's latest turns and the best examples."""
 
 import threading
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import islice
+from typing import TypeVar
 
 from agent_self_improvement.contracts.artifacts import EXAMPLES, ExampleSet
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.context import ContextItem, ContextPack, ContextQuery, Embedder
 from agent_self_improvement.contracts.llm import TOKENS_AROUND_A_MESSAGE, Message
+from agent_self_improvement.contracts.memory import SHARED, Fact
 from agent_self_improvement.contracts.text import estimate_tokens
 from agent_self_improvement.implementations.context.ranking import Index
 
+Piece = TypeVar("Piece")
+
 EXAMPLES_RESERVE = 0.5
 """A long conversation cannot push the examples out of this share of the budget."""
+FACTS_SHARE = 0.4
+"""The most that facts may take. They go first, as a correction must not lose its place to an example."""
 
 
 class BudgetedSelector:
@@ -25,9 +31,12 @@ class BudgetedSelector:
     def select(self, query: ContextQuery) -> ContextPack:
         examples = [(_example_item(case), case) for case in self._examples(query)]
         exchanges = _exchanges(query.history)[::-1]
-        room = query.budget - min(sum(item.tokens for item, _ in examples), int(query.budget * EXAMPLES_RESERVE))
+        recalled = [(_fact_item(fact), fact) for fact in query.facts]
+        facts = _fitting(recalled, int(query.budget * FACTS_SHARE))
+        included = [item for item, _ in facts]
 
-        included: list[ContextItem] = []
+        reserve = min(sum(item.tokens for item, _ in examples), int(query.budget * EXAMPLES_RESERVE))
+        room = query.budget - reserve - sum(item.tokens for item in included)
         history: list[Message] = []
         for item, turns in exchanges:
             if (room := room - item.tokens) < 0:
@@ -35,16 +44,15 @@ class BudgetedSelector:
             included.append(item)
             history[:0] = turns
 
-        room = query.budget - sum(item.tokens for item in included)
-        shown: list[Case] = []
-        for item, case in examples:
-            if item.tokens <= room:
-                room -= item.tokens
-                included.append(item)
-                shown.insert(0, case)  # The best goes last, where a model heeds it most.
-
-        left_out = [item for item, _ in (*exchanges, *examples) if item not in included]
-        return ContextPack(tuple(shown), tuple(history), tuple(included), tuple(left_out))
+        shown = _fitting(examples, query.budget - sum(item.tokens for item in included))
+        included += [item for item, _ in shown]
+        return ContextPack(
+            examples=tuple(case for _, case in reversed(shown)),  # The best goes last, where a model heeds it most.
+            history=tuple(history),
+            included=tuple(included),
+            left_out=tuple(item for item, _ in (*recalled, *exchanges, *examples) if item not in included),
+            facts=tuple(fact for _, fact in facts),
+        )
 
     def _examples(self, query: ContextQuery) -> list[Case]:
         recipe, pool = query.blueprint.get(EXAMPLES, ExampleSet), query.blueprint.examples
@@ -61,6 +69,20 @@ class BudgetedSelector:
 
     def _build_index(self, texts: tuple[str, ...], with_embeddings: bool) -> Index:
         return Index(texts, self._embedder if with_embeddings else None)
+
+
+def _fitting(pieces: list[tuple[ContextItem, Piece]], room: int) -> list[tuple[ContextItem, Piece]]:
+    kept = []
+    for item, piece in pieces:
+        if item.tokens <= room:
+            room -= item.tokens
+            kept.append((item, piece))
+    return kept
+
+
+def _fact_item(fact: Fact) -> ContextItem:
+    tokens = estimate_tokens(fact.key + fact.value) + 2 * TOKENS_AROUND_A_MESSAGE
+    return ContextItem(kind="fact" if fact.scope == SHARED else "user_fact", ref=fact.id, tokens=tokens)
 
 
 def _example_item(case: Case) -> ContextItem:

@@ -41,3 +41,7 @@ class SqlResults(Repository):
     def forget(self, case_id: CaseId) -> None:
         self.connection.execute(evaluations.delete().where(evaluations.c.case_id == case_id))
         self.connection.execute(replies.delete().where((replies.c.case_id == case_id) | replies.c.case_id.is_(None)))
+
+    def forget_all(self) -> None:
+        for table in (evaluations, replies):
+            self.connection.execute(table.delete())

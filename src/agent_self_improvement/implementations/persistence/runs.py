@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import fields
+from datetime import datetime
 from typing import Any
 
 from pydantic import TypeAdapter
 from sqlalchemy import Select, bindparam, select
 
 from agent_self_improvement.contracts.ids import ArtifactId, RunId, TaskId
-from agent_self_improvement.contracts.runs import Event, Feedback, Run, RunStatus, Standing
+from agent_self_improvement.contracts.runs import ENDED, Event, Feedback, Run, RunStatus, Standing
 from agent_self_improvement.implementations.persistence import tables
 from agent_self_improvement.implementations.persistence.repository import Repository, batches
 from agent_self_improvement.implementations.persistence.tables import run_events, runs
@@ -17,6 +18,9 @@ _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 _UPDATE = runs.update().where(runs.c.id == bindparam("run_id"))
 _STANDINGS = select(*(runs.c[field.name] for field in fields(Standing)))
 _STANDING = _STANDINGS.where(runs.c.id == bindparam("run_id"))
+# As an expression, the test for a root cannot lure the planner off a better index.
+_IS_ROOT = (runs.c.root_id + "").is_(None)
+_ROOTS = select(runs.c.id).where(_IS_ROOT)
 _RUNS = select(runs.c.body, runs.c.status)
 _OLDEST, _LATEST = _RUNS.order_by(runs.c.sequence), _RUNS.order_by(runs.c.sequence.desc())
 _RUN = _RUNS.where(runs.c.id == bindparam("run_id"))
@@ -34,8 +38,8 @@ class SqlRuns(Repository):
         self._insert(runs, [{**row, **links, **vars(standing), "body": self._dump(run, "events", "status")}])
 
     def update(self, run: Run, standing: Standing) -> None:
-        body = self._dump(run, "events", "status")
-        self.connection.execute(_UPDATE, {"run_id": run.id, **vars(standing), "body": body})
+        body, ended_at = self._dump(run, "events", "status"), run.ended_at and run.ended_at.timestamp()
+        self.connection.execute(_UPDATE, {"run_id": run.id, **vars(standing), "ended_at": ended_at, "body": body})
 
     def standing(self, run_id: str) -> Standing | None:
         row = self.connection.execute(_STANDING, {"run_id": run_id}).first()
@@ -69,8 +73,7 @@ class SqlRuns(Repository):
         return self._with_events(self._runs(_OLDEST.where(runs.c.root_id == root)))
 
     def roots(self, status: RunStatus, limit: int) -> dict[RunId, Standing]:
-        # As an expression, the test for a root cannot lure the planner off the index on status.
-        query = _STANDINGS.add_columns(runs.c.id).where(runs.c.status == status, (runs.c.root_id + "").is_(None))
+        query = _STANDINGS.add_columns(runs.c.id).where(runs.c.status == status, _IS_ROOT)
         rows = self.connection.execute(query.order_by(runs.c.sequence).limit(limit))
         return {RunId(run_id): Standing(*standing) for *standing, run_id in rows}
 
@@ -78,14 +81,37 @@ class SqlRuns(Repository):
         query = _LATEST.where(runs.c.session == session, runs.c.user_id == user, runs.c.status == "completed")
         if before:
             query = query.where(runs.c.sequence < select(runs.c.sequence).where(runs.c.id == before).scalar_subquery())
-        return self._with_events(self._runs(query.where(runs.c.root_id.is_(None)).limit(limit))[::-1])
+        return self._with_events(self._runs(query.where(_IS_ROOT).limit(limit))[::-1])
 
     def add_feedback(self, feedback: Feedback) -> None:
-        self._insert_missing(tables.feedback, {feedback.id: {"run_id": feedback.run_id, "body": self._dump(feedback)}})
+        row = {"run_id": feedback.run_id, "user_id": feedback.user, "body": self._dump(feedback)}
+        self._insert_missing(tables.feedback, {feedback.id: row})
 
     def feedback(self, run_id: RunId) -> list[Feedback]:
         table = tables.feedback
         return self._many(Feedback, select(table.c.body).where(table.c.run_id == run_id).order_by(table.c.sequence))
+
+    def erase_feedback(self, user: str) -> int:
+        return self.connection.execute(tables.feedback.delete().where(tables.feedback.c.user_id == user)).rowcount
+
+    def roots_of_user(self, user: str) -> list[RunId]:
+        return [RunId(found) for found in self.connection.scalars(_ROOTS.where(runs.c.user_id == user))]
+
+    def ended_before(self, moment: datetime, limit: int) -> list[RunId]:
+        with_tasks = select(runs.c.root_id).where(runs.c.task_id.is_not(None))
+        query = _ROOTS.where(
+            runs.c.status.in_(ENDED), runs.c.ended_at < moment.timestamp(), runs.c.id.not_in(with_tasks)
+        )
+        return [RunId(found) for found in self.connection.scalars(query.limit(limit))]
+
+    def delete_families(self, roots: Collection[RunId]) -> int:
+        deleted = 0
+        for batch in batches(roots):
+            is_kin = runs.c.id.in_(batch) | runs.c.root_id.in_(batch)
+            for table in (run_events, tables.feedback, tables.questions):
+                self.connection.execute(table.delete().where(table.c.run_id.in_(select(runs.c.id).where(is_kin))))
+            deleted += self.connection.execute(runs.delete().where(is_kin)).rowcount
+        return deleted
 
     def _runs(self, query: Select[Any, Any], **values: str) -> list[Run]:
         rows = self.connection.execute(query, values)

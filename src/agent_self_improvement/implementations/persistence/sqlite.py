@@ -27,9 +27,20 @@ class SqliteDatabase:
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[Connection]:
+        with self._connection() as connection:
+            connection.connection.cursor().execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield connection
+
+    def compact(self) -> None:
+        with self._connection() as connection:
+            connection.exec_driver_sql("VACUUM")
+            if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
+                raise StoreError(f"Another process is reading {self.name}, so old text is left in its log. Try again.")
+
+    @contextmanager
+    def _connection(self) -> Iterator[Connection]:
         try:
             with self._engine.begin() as connection:
-                connection.connection.cursor().execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 yield connection
         except IntegrityError:
             raise

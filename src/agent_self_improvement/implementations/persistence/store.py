@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from agent_self_improvement.implementations.persistence.cases import SqlCases
 from agent_self_improvement.implementations.persistence.decisions import SqlAudit, SqlLedger, SqlProposals
+from agent_self_improvement.implementations.persistence.memory import SqlMemory
 from agent_self_improvement.implementations.persistence.oversight import SqlGauges, SqlQuestions
 from agent_self_improvement.implementations.persistence.results import SqlResults
 from agent_self_improvement.implementations.persistence.runs import SqlRuns
@@ -22,6 +23,7 @@ class SqlUnitOfWork:
         self.runs = SqlRuns(connection, secrets)
         self.questions = SqlQuestions(connection, secrets)
         self.gauges = SqlGauges(connection, secrets)
+        self.memory = SqlMemory(connection, secrets)
         self.work = SqlWork(connection, secrets)
         self.cases = SqlCases(connection, secrets)
         self.results = SqlResults(connection, secrets)
@@ -40,6 +42,9 @@ class SqlStore:
 
     def write(self) -> AbstractContextManager[SqlUnitOfWork]:
         return self._unit(write=True)
+
+    def compact(self) -> None:
+        self._database.compact()
 
     def close(self) -> None:
         self._database.close()

@@ -66,6 +66,7 @@ runs = Table(
     Column("owner", Text),
     Column("lease", Float, nullable=False),
     Column("follows_active", Boolean, nullable=False),
+    Column("ended_at", Float),
     *(Column(name, Text) for name in ("user_id", "session", "root_id", "workflow_id", "task_id")),
     _body(),
     Index("ix_agent_runs_session", "session", "user_id", "sequence"),
@@ -87,6 +88,7 @@ feedback = Table(
     _sequence(),
     Column("id", Text, nullable=False, unique=True),
     Column("run_id", Text, ForeignKey("agent_runs.id"), nullable=False, index=True),
+    Column("user_id", Text, index=True),
     _body(),
 )
 questions = Table(
@@ -110,6 +112,34 @@ epics, tasks, drafts = (
         _body(),
     )
     for name in ("epics", "tasks", "workflow_drafts")
+)
+
+facts = Table(
+    "facts",
+    metadata,
+    _sequence(),
+    Column("id", Text, nullable=False, unique=True),
+    Column("user_id", Text, index=True),
+    *(Column(name, Text, nullable=False) for name in ("scope", "slot", "kind")),
+    *(Column(name, BigInteger, nullable=False, index=True) for name in ("added", "retired")),
+    _body(),
+    Index("ix_facts_slot", "scope", "slot", "retired", "added"),
+)
+fact_terms = Table(
+    "fact_terms",
+    metadata,
+    Column("scope", Text, primary_key=True),
+    Column("term", BigInteger, primary_key=True),
+    Column("fact_id", Text, primary_key=True),
+    Column("weight", Float, nullable=False),
+    *(Column(name, BigInteger, nullable=False) for name in ("added", "retired")),
+    sqlite_with_rowid=False,
+)
+fact_vectors = Table(
+    "fact_vectors",
+    metadata,
+    Column("id", Text, ForeignKey("facts.id"), primary_key=True),
+    Column("vector", LargeBinary, nullable=False),
 )
 
 cases = Table(

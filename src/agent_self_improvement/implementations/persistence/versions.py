@@ -8,7 +8,7 @@ from sqlalchemy import select
 from agent_self_improvement.contracts.artifacts import Artifact, Version
 from agent_self_improvement.contracts.cases import CaseRef
 from agent_self_improvement.contracts.errors import StoreError
-from agent_self_improvement.contracts.ids import ArtifactId, VersionId
+from agent_self_improvement.contracts.ids import ArtifactId, ProposalId, VersionId
 from agent_self_improvement.contracts.improvement import Activation
 from agent_self_improvement.contracts.persistence import AgentState
 from agent_self_improvement.implementations.persistence import tables
@@ -73,6 +73,21 @@ class SqlVersions(Repository):
             select(table).where(table.c.artifact_id == artifact_id).order_by(table.c.case_id)
         )
         return [CaseRef(id=row.case_id, stamp=row.stamp) for row in rows]
+
+    def retitle(self, proposal_id: ProposalId, text: str) -> list[int]:
+        for version in self.all():
+            if version.proposal_id == proposal_id:
+                body = self._dump(version.model_copy(update={"rationale": text}))
+                self.connection.execute(
+                    tables.versions.update().where(tables.versions.c.id == version.id).values(body=body)
+                )
+        numbers, table = [], tables.activations
+        for sequence, body in self.connection.execute(select(table.c.sequence, table.c.body)).all():
+            if (move := Activation.model_validate_json(body)).proposal_id == proposal_id:
+                body = self._dump(move.model_copy(update={"reason": text}))
+                self.connection.execute(table.update().where(table.c.sequence == sequence).values(body=body))
+                numbers.append(move.version)
+        return numbers
 
     def add_activation(self, activation: Activation) -> None:
         self._insert(tables.activations, [{"body": self._dump(activation)}])

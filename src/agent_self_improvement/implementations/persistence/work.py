@@ -27,5 +27,11 @@ class SqlWork(Repository):
     def drafts(self, user: str | None) -> list[WorkflowDraft]:
         return self._of_user(WorkflowDraft, tables.drafts, user)
 
+    def erase_user(self, user: str) -> int:
+        deletions = (
+            table.delete().where(table.c.user_id == user) for table in (tables.epics, tables.tasks, tables.drafts)
+        )
+        return sum(self.connection.execute(deletion).rowcount for deletion in deletions)
+
     def _of_user(self, kind: type[Stored], table: Table, user: str | None) -> list[Stored]:
         return self._many(kind, select(table.c.body).where(table.c.user_id == user).order_by(table.c.sequence))

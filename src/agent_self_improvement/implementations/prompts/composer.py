@@ -12,6 +12,7 @@ from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.prompts import Variables
 from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.implementations.prompts import templates
+from agent_self_improvement.implementations.prompts.memory_notes import memory_notes
 
 UNRECORDED_RESULT = "ok"
 # Without this, a model takes other people's messages for things that this user said.
@@ -35,9 +36,15 @@ class ChatComposer:
     def compose(self, blueprint: Blueprint, pack: ContextPack, message: str, variables: Variables) -> list[Message]:
         system = templates.fill(blueprint.prompt, variables)
         shown = [turn for number, case in enumerate(pack.examples) for turn in self._example(blueprint, case, number)]
+        for fact in pack.facts:
+            if fact.kind == "answer":  # As the last example, which even a small model follows.
+                shown += [Message(role="user", text=message), Message(role="assistant", text=fact.value)]
         if shown:
             note = EXAMPLES_NOTE.format(count=sum(turn.role == "user" for turn in shown))
             system = f"{system.rstrip()}\n\n{note}".lstrip()
+        system = (
+            "\n\n".join([system.rstrip(), *remembered]).lstrip() if (remembered := memory_notes(pack.facts)) else system
+        )
         opening = [Message(role="system", text=system)] if system.strip() else []
         return [*opening, *shown, *pack.history, Message(role="user", text=message)]
 

@@ -48,6 +48,7 @@ def upgrade() -> None:
         sa.Column("owner", sa.Text),
         sa.Column("lease", sa.Float, nullable=False),
         sa.Column("follows_active", sa.Boolean, nullable=False),
+        sa.Column("ended_at", sa.Float),
         *(sa.Column(name, sa.Text) for name in ("user_id", "session", "root_id", "workflow_id", "task_id")),
         *texts("body"),
     )
@@ -65,6 +66,7 @@ def upgrade() -> None:
         sequence(),
         *texts("id", unique=True),
         sa.Column("run_id", sa.Text, sa.ForeignKey("agent_runs.id"), nullable=False, index=True),
+        sa.Column("user_id", sa.Text, index=True),
         *texts("body"),
     )
     table(
@@ -77,6 +79,26 @@ def upgrade() -> None:
     table("breakers", key(), *texts("body"))
     for name in ("epics", "tasks", "workflow_drafts"):
         table(name, sequence(), *texts("id", unique=True), sa.Column("user_id", sa.Text, index=True), *texts("body"))
+    table(
+        "facts",
+        sequence(),
+        *texts("id", unique=True),
+        sa.Column("user_id", sa.Text, index=True),
+        *texts("scope", "slot", "kind"),
+        *(sa.Column(name, sa.BigInteger, nullable=False, index=True) for name in ("added", "retired")),
+        *texts("body"),
+    )
+    op.create_index("ix_facts_slot", "facts", ["scope", "slot", "retired", "added"])
+    table(
+        "fact_terms",
+        key("scope"),
+        sa.Column("term", sa.BigInteger, primary_key=True),
+        key("fact_id"),
+        sa.Column("weight", sa.Float, nullable=False),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("added", "retired")),
+        sqlite_with_rowid=False,
+    )
+    table("fact_vectors", key("id", "facts.id"), sa.Column("vector", sa.LargeBinary, nullable=False))
     table(
         "cases", sequence(), *texts("id", unique=True), *texts("stamp", "group_id", index=True), *texts("split", "body")
     )

@@ -1,0 +1,167 @@
+"""What the agent remembers. A fact is never overwritten: it is added in one revision, and retired in a later one."""
+
+import hashlib
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, Protocol
+
+from pydantic import Field, ValidationError
+
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.ids import FactId, RunId
+from agent_self_improvement.contracts.records import Record, digest, explain, now
+from agent_self_improvement.contracts.text import words
+
+FactKind = Literal["fact", "note", "procedure", "correction", "answer", "teaching", "file"]
+Source = Literal["operator", "user", "agent"]
+Ending = Literal["superseded", "forgotten", "pruned", "expired", "reverted"]
+
+SHARED = "shared"
+NEVER = 2**62
+"""The revision at which a fact that still holds is retired, and at which one that waits for a person is added."""
+
+_COMMON = frozenset(
+    words(
+        "a about am an and any are as at be been but by can could did do does for from had has have he her his how i "
+        "if in is it its me my no not of on or our please she should so that the their them then there they this to "
+        "us was we were what when where which who why will with would you your s t"
+    )
+)
+
+
+def scope_of(user: str | None, session: str | None = None) -> str:
+    return SHARED if user is None and session is None else digest(user, session)[:24]
+
+
+def scopes_seen_by(user: str | None, session: str | None) -> list[str]:
+    return list(dict.fromkeys([scope_of(user, session), scope_of(user), SHARED]))
+
+
+def terms_of(text: str) -> set[int]:
+    """Stemmed words as numbers, so that the index holds no text and any text is a valid query."""
+    stems = (_stem(word).encode(errors="replace") for word in words(text) if word not in _COMMON)
+    return {int.from_bytes(hashlib.blake2b(stem, digest_size=6).digest()) for stem in stems}
+
+
+def _stem(word: str) -> str:
+    for suffix in ("s", "ing", "ed", "ie", "e", "y", "i"):
+        if word.endswith(suffix) and len(word) - len(suffix) >= 3:
+            word = word.removesuffix(suffix)
+    return word
+
+
+class Entry(Record):
+    """Something that someone wants remembered. With no user and no session, it is shared by all."""
+
+    kind: FactKind = "fact"
+    key: str
+    value: str
+    user: str | None = None
+    session: str | None = None
+    source: Source
+    reason: str
+    confidence: float = Field(1.0, gt=0, le=1)
+    expires_at: datetime | None = None
+    run_id: RunId | None = None
+    heard_from: str | None = None
+    """The end user of that run. Erasing them erases this too, even if it is shared."""
+    origin: str | None = None
+    """Stands for that run's input, so that no case under test is helped by what was drawn from itself."""
+
+    @classmethod
+    def checked(cls, **fields: object) -> "Entry":
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise InputError(f"{explain(error)}. A memory's key, value and reason are text.") from None
+
+    @property
+    def scope(self) -> str:
+        return scope_of(self.user, self.session)
+
+    @property
+    def slot(self) -> str:
+        """A scope holds one fact in each slot, so a new one there supersedes the old."""
+        return slot_of(self.kind, self.key, self.value)
+
+    @property
+    def searchable_text(self) -> str:
+        """A right answer is recalled only for its own input, which may be held out. No search finds it."""
+        return "" if self.kind == "answer" else f"{self.key.replace('_', ' ')}: {self.value}"
+
+
+def slot_of(kind: FactKind, key: str, value: str = "") -> str:
+    if kind in ("fact", "note", "procedure"):
+        return digest(" ".join(key.casefold().replace("_", " ").replace("-", " ").split()))[:24]
+    # One input can need several corrections.
+    return digest(kind, key.casefold().split(), value if kind == "correction" else "")[:24]
+
+
+class Fact(Entry):
+    id: FactId
+    added: int
+    retired: int = NEVER
+    ending: Ending | None = None
+    created_at: datetime = Field(default_factory=now)
+    used_at: datetime = Field(default_factory=now)
+    sessions: int = 0
+    """How often it was recalled in a session other than the last that used it."""
+    last_session: str = ""
+    confirmations: int = 0
+
+    @property
+    def is_held(self) -> bool:
+        return self.added == NEVER and self.retired == NEVER
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= now()
+
+
+@dataclass(frozen=True)
+class VectorRow:
+    id: FactId
+    added: int
+    retired: int
+    vector: bytes
+
+
+class MemoryRepository(Protocol):
+    """A fact is in force at revision r when `added <= r < retired`. Lists are oldest first."""
+
+    def add(self, fact: Fact, vector: bytes | None) -> None: ...
+
+    def retire(self, fact: Fact) -> None:
+        """Stores it with its `retired` and `ending`."""
+
+    def note_use(self, fact: Fact) -> None:
+        """Stores its counters, which are outside any revision."""
+
+    def by_ids(self, ids: Collection[str]) -> dict[FactId, Fact]: ...
+    def in_slot(self, scope: str, slot: str) -> Fact | None: ...
+    def in_scope(self, scope: str) -> list[Fact]: ...
+    def of_kind(self, kind: FactKind) -> list[Fact]: ...
+    def count(self, scope: str) -> int: ...
+    def scopes(self) -> list[str]: ...
+
+    def holds_any(self, scope: str) -> bool:
+        """Whether it has ever had a fact that a search could find."""
+
+    def held(self) -> list[Fact]: ...
+
+    def touched_by(self, revision: int) -> list[Fact]:
+        """Those that this revision added or retired."""
+
+    def matching(self, terms: Collection[int], scopes: Sequence[str], revision: int, limit: int) -> list[FactId]:
+        """The best first, by rare terms in short facts."""
+
+    def vectors_since(self, scope: str, revision: int) -> Sequence[VectorRow]:
+        """Those that were added or retired after this revision."""
+
+    def vector(self, fact_id: FactId) -> bytes | None: ...
+    def without_vectors(self, limit: int) -> list[Fact]: ...
+    def set_vectors(self, vectors: Mapping[FactId, bytes]) -> None: ...
+
+    def erase_user(self, user: str) -> list[Fact]:
+        """Deletes, from every revision, what is theirs or was heard from them."""

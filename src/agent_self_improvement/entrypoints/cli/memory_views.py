@@ -1,0 +1,71 @@
+"""How memory looks, to a person and as JSON."""
+
+from collections.abc import Sequence
+
+from agent_self_improvement.contracts.memory import NEVER, Fact
+from agent_self_improvement.contracts.text import counted, shorten
+from agent_self_improvement.core.memory.policy import Written
+from agent_self_improvement.entrypoints.cli.app import emit
+from agent_self_improvement.entrypoints.cli.terminal import say, table
+from agent_self_improvement.services.erasure import Erased
+from agent_self_improvement.services.memory import Revised
+from agent_self_improvement.services.upkeep import Tidied
+
+
+def fact_json(fact: Fact) -> dict[str, object]:
+    fields = fact.model_dump(mode="json", exclude={"added", "retired", "origin", "last_session"})
+    return fields | {"revision": None if fact.added == NEVER else fact.added}
+
+
+def report_facts(facts: Sequence[Fact], as_json: bool) -> None:
+    rows = [
+        (
+            fact.id,
+            fact.kind,
+            fact.source,
+            fact.user or fact.session or "all",
+            shorten(fact.key, 40),
+            shorten(fact.value, 80),
+        )
+        for fact in facts
+    ]
+    emit(
+        as_json,
+        [fact_json(fact) for fact in facts],
+        lambda: (
+            table(("id", "kind", "from", "for", "key", "value"), rows, unbroken=3) if rows else say("Nothing found.")
+        ),
+    )
+
+
+def report_revision(revised: Revised, as_json: bool) -> None:
+    counts = {"added": len(revised.added), "retired": len(revised.retired)}
+    told = " and ".join(f"{verb} {count:,}" for verb, count in counts.items() if count)
+    emit(
+        as_json,
+        {"revision": revised.revision, **counts},
+        lambda: say(f"Memory revision {revised.revision} {told}. To undo it: asi memory revert {revised.revision}"),
+    )
+
+
+def show_written(written: Written) -> None:
+    if written.outcome == "confirmed":
+        say(f"That was already remembered, as {written.fact.id}.")
+        return
+    replacing = ", in place of the earlier value" * (written.outcome == "superseded")
+    say(f"Remembered as {written.fact.id}{replacing}. To undo it: asi memory revert {written.fact.added}")
+
+
+def show_tidied(done: Tidied) -> None:
+    say(
+        f"{counted(done.expired, 'fact')} expired, {done.pruned:,} pruned and {done.embedded:,} newly embedded. "
+        f"{counted(done.runs_deleted, 'old run')} deleted."
+    )
+    if done.revisions:
+        say(f"To bring facts back, give one of these to `asi memory revert`: {', '.join(map(str, done.revisions))}")
+
+
+def show_erased(done: Erased) -> None:
+    table(None, [(name, f"{count:,} erased") for name, count in done.model_dump(exclude={"versions_to_check"}).items()])
+    for number in done.versions_to_check:
+        say(f"Version {number} holds an approved change from this user's run. Read it: asi show {number}", "yellow")

@@ -1,0 +1,125 @@
+"""Takes feedback on a run. A correction or a right answer is remembered at once, so the next run has it.
+
+The operator's is trusted, and shared. An end user's reaches only their own runs.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from agent_self_improvement.contracts.cases import CaseContent
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.ids import FeedbackId
+from agent_self_improvement.contracts.memory import Entry
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.personal import without_personal_details
+from agent_self_improvement.contracts.records import explain
+from agent_self_improvement.contracts.runs import Feedback, PromptBuilt, Run
+from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.core import run_control, split
+from agent_self_improvement.core.memory.policy import MemoryPolicy, Vetted
+from agent_self_improvement.core.memory.recall import answer_key, origin_of
+from agent_self_improvement.services.memory import in_days
+
+MAX_CHARACTERS = 100_000
+QUOTED_INPUT_CHARACTERS = 300
+
+
+class Receipt(Feedback):
+    notes: tuple[str, ...] = ()
+    """What came of it, and what was set aside and why."""
+
+
+@dataclass(frozen=True)
+class FeedbackDesk:
+    store: Store
+    policy: MemoryPolicy
+
+    def take(
+        self, run_id: str, rating: float | None, correction: str | None, expected: str | None, user: str | None
+    ) -> Receipt:
+        with self.store.read() as uow:
+            run = run_control.find(uow, run_id)
+            earlier = uow.runs.conversation(run.session, run.user, 100, run.id) if run.session else []
+        feedback, notes = _checked(run, rating, correction, expected, user), list[str]()
+        asked = CaseContent(input=run.input, history=tuple(turn for each in earlier for turn in each.turns))
+        lessons = list(self._lessons(feedback, run, asked, notes))
+        with self.store.write() as uow:
+            if any(each.id == feedback.id for each in uow.runs.feedback(run_control.find(uow, run_id).id)):
+                return Receipt(**dict(feedback), notes=("The same feedback was given before, and counts once.",))
+            uow.runs.add_feedback(feedback)
+            for lesson in lessons:
+                try:
+                    self.policy.write(uow, lesson)
+                    notes.append(_effect(lesson.entry))
+                except InputError as refusal:
+                    notes.append(_set_aside(lesson.entry, refusal))
+                if lesson.entry.kind == "correction" and user is None:
+                    split.move_to_learn(asked, uow)
+        return Receipt(**dict(feedback), notes=tuple(notes))
+
+    def _lessons(self, feedback: Feedback, run: Run, asked: CaseContent, notes: list[str]) -> Iterator[Vetted]:
+        if feedback.user not in (None, run.user) and (feedback.correction or feedback.expected):
+            notes.append("Nothing is remembered from it, as the run was not this user's.")
+            return
+        common = {
+            "source": "operator" if feedback.user is None else "user",
+            "reason": "Feedback on a run.",
+            "expires_at": None if feedback.user is None else in_days(self.policy.settings.days),
+            "run_id": run.id,
+            "heard_from": run.user,
+            "origin": origin_of(asked),
+        }
+        entries = []
+        if feedback.correction:
+            quoted = shorten(run.input, QUOTED_INPUT_CHARACTERS)
+            key = without_personal_details(quoted) if run.user != feedback.user else quoted
+            entries.append(
+                Entry.checked(kind="correction", key=key, value=feedback.correction, user=feedback.user, **common)
+            )
+        if feedback.expected and asked.history:
+            notes.append("The right answer is not remembered, as it may rest on the conversation before it.")
+        elif feedback.expected:
+            owner = feedback.user or (run.user if _is_personal(run) else None)
+            entries.append(
+                Entry.checked(kind="answer", key=answer_key(run), value=feedback.expected, user=owner, **common)
+            )
+        for entry in entries:
+            try:
+                yield self.policy.vet(entry)
+            except InputError as refusal:
+                notes.append(_set_aside(entry, refusal))
+
+
+def _checked(
+    run: Run, rating: float | None, correction: str | None, expected: str | None, user: str | None
+) -> Feedback:
+    """Its id comes from what it says, so the same feedback given twice is stored once."""
+    said = {"correction": (correction or "").strip() or None, "expected": (expected or "").strip() or None}
+    if rating is None and not any(said.values()):
+        raise InputError("The feedback is empty. Give a rating, a correction or the expected answer.")
+    if any(len(text or "") > MAX_CHARACTERS for text in said.values()):
+        raise InputError(f"A correction or an answer may have {MAX_CHARACTERS:,} characters at most. Shorten it.")
+    try:
+        given = Feedback.model_validate({"id": "new", "run_id": run.id, "rating": rating, "user": user, **said})
+    except ValidationError as error:
+        raise InputError(f"{explain(error)}. A rating runs from 0 (bad) to 1 (good).") from None
+    return given.model_copy(update={"id": FeedbackId.of(given.model_dump(exclude={"id", "created_at"}))})
+
+
+def _is_personal(run: Run) -> bool:
+    """An answer that drew on tools or on memory may hold for this user alone."""
+    included = (item for event in run.events if isinstance(event, PromptBuilt) for item in event.included)
+    return bool(run.calls) or any(item.kind == "user_fact" for item in included)
+
+
+def _effect(entry: Entry) -> str:
+    whom = "" if entry.user is None else ", for this user"
+    if entry.kind == "answer":
+        return f"The right answer will be recalled when the same input comes again{whom}."
+    return f"The correction will be recalled for similar inputs{whom}."
+
+
+def _set_aside(entry: Entry, refusal: InputError) -> str:
+    return f"The {entry.kind} is stored with the run, and not remembered. {refusal}"
