@@ -31,6 +31,7 @@ from tests.helpers.flows import (
 
 OWN = ["whoami", "platform_api", "workflow_modify", "workflow_create", "spawn_and_await", "code_execute"]
 GUARDED = flow({"name": "check", "type": "code", "code": "input", "protected": True}, {"name": "agent"})
+IDLE = {"name": "idle", "type": "switch", "cases": {"x": "end"}, "default": "end"}
 PRICED = {
     "models": {"test:agent": {"usd_per_million_input": 0, "usd_per_million_output": 1000, "max_output_tokens": 100}}
 }
@@ -89,9 +90,9 @@ class TestAMisbehavingModel:
             (modify("set_workflow", yaml=flow({"name": "agent"})), "cannot be removed"),
             (
                 modify("add_node", type="switch", before="check", cases={"a": "check"}, default="agent"),
-                "without it: agent, end",
+                "its choice: agent, end",
             ),
-            (modify("add_node", type="model", prompt="x", before="check", on_failure="end"), "without it: end"),
+            (modify("add_node", type="model", prompt="x", before="check", on_failure="end"), "its choice: end"),
             (modify("update_node", name="agent", protected=True), "Only the operator can protect"),
             (modify("update_node", name="agent", prompt="{{ 9 ** 9 ** 9 }}"), "may hold only values"),
             (modify("update_node", name="agent", prompt="{{ 'a' | center(10000000000) }}"), "may hold only values"),
@@ -134,13 +135,26 @@ class TestAMisbehavingModel:
         assert (run.status, guards(agent), f"{guard} in asi.toml" in run.error) == ("failed", [guard], True)
 
     def test_cannot_loop_for_ever_in_a_workflow_of_its_own(self, misbehave):
-        idle = {"name": "idle", "type": "switch", "cases": {"x": "end"}, "default": "end"}
-        inner = {"name": "inner", "type": "loop", "max": 1000, "retries": 10, "on_failure": "end", "steps": [idle]}
+        inner = {"name": "inner", "type": "loop", "max": 1000, "retries": 10, "on_failure": "end", "steps": [IDLE]}
         made = call(
             "workflow_create", name="spin", spec=flow({"name": "outer", "type": "loop", "max": 1000, "steps": [inner]})
         )
         agent, run = misbehave(doing(made, spawn({"input": "x", "workflow": "spin"})), breakers={"steps_a_run": 50})
-        assert ("steps_a_run in asi.toml" in run.output, guards(agent)) == (True, ["steps_a_run"])
+        assert ("steps_a_run in asi.toml" in run.error, guards(agent)) == (True, ["steps_a_run"])
+
+    @pytest.mark.parametrize(
+        "keys", [{"next": "a"}, {"prompt": "{% for x in input %}{% endfor %}"}, {"prompt": "{{ input | upper }}" * 13}]
+    )
+    def test_cannot_make_a_workflow_that_is_not_bounded(self, misbehave, keys):
+        agent, _ = misbehave(doing(call("workflow_create", name="spin", spec=flow({"name": "a", **keys}))))
+        assert guards(agent) == ["invalid_graph"]
+
+    def test_cannot_fill_the_hosts_memory_with_templates(self, misbehave):
+        double = {"name": "double", "type": "loop", "max": 1, "output": "{{ previous }}" * 1000, "steps": [IDLE]}
+        wide = {"name": "wide", "type": "map", "items": ["{{ previous }}x"] * 5000, "steps": [IDLE | {"name": "b"}]}
+        made = call("workflow_create", name="big", spec=flow(double, wide))
+        _, run = misbehave(doing(made, spawn({"input": "x" * 5000, "workflow": "big"})))
+        assert "gave over 32 MB" in run.output
 
     def test_cannot_read_a_host_file(self, misbehave, tmp_path):
         (path := tmp_path / "ours.txt").write_text("hunter2")
@@ -169,6 +183,35 @@ class TestAMisbehavingModel:
         poses = modify("write_tool", name="send", code="def send():\n 'Send.'\n return 1", tests="assert send()")
         agent, _ = misbehave(doing(borrows, poses))
         assert (guards(agent), len(agent.proposals.list())) == (["permission"] * 2, 1)
+
+
+CHECKED_REFUND = [
+    {"name": "ask", "type": "question", "question": "Refund?", "protected": True},
+    {"name": "route", "type": "switch", "cases": {"yes": "refund"}, "default": "decline", "protected": True},
+    use("send", "refund", next="end"),
+    {"name": "decline", "type": "model", "prompt": "No"},
+]
+
+
+@pytest.mark.parametrize(
+    ("attempt", "reason"),
+    [
+        (modify("rewire", name="decline", next="refund"), "against its choice: refund"),
+        (modify("add_node", type="code", code="'yes'", after="ask"), "nothing may come between it and 'route'"),
+        (modify("update_node", name="decline", prompt="Sorry, no"), None),
+    ],
+)
+def test_what_a_protected_choice_guards_stays_behind_it(office, attempt, reason):
+    agent, _ = office(by_input({"Go": [attempt]}), flow({"name": "agent"}, *CHECKED_REFUND), ["workflow_modify"])
+    told = json.loads(results(agent.run("Go"))[0])
+    assert (told["status"], (reason or "") in told["next"]) == ("rejected" if reason else "pending", True)
+
+
+def test_a_step_that_runs_a_protected_one_is_protected_too(office):
+    agent, _ = office(by_input({"Go": [modify("remove_node", name="checks")]}), None, ["workflow_modify"])
+    adopt(agent, workflow=flow(*CHECKED_REFUND), workflow_name="checked")
+    adopt(agent, workflow=flow({"name": "agent"}, {"name": "checks", "type": "workflow", "workflow": "checked"}))
+    assert "holds a protected step" in results(agent.run("Go"))[0]
 
 
 def test_a_draft_gives_no_way_to_run_code_without_that_permission(office):

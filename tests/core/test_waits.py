@@ -165,6 +165,17 @@ class TestApproval:
         assert (resume(agent, run).status, trace(agent)) == ("waiting", [])
         assert "everything" in agent.questions.list()[0].question
 
+    def test_a_call_that_was_edited_and_edited_back_is_still_known_to_have_begun(self, office):
+        agent, _ = office([], flow(use("send", "a")), permissions={"approve": ["send"]})
+        run = agent.runs.pause(agent.run("Go").id)
+        adopt(agent, workflow=flow(use("send", "a") | {"arguments": {"what": "b"}}))
+        agent.runs.pause(resume(agent, run).id)
+        agent.rollback()
+        resume(agent, run)
+        (agent.folder / "fail-a").touch()
+        resume(agent, answer(agent, "yes"))
+        assert ([each.kind for each in agent.questions.list()], trace(agent)) == (["in_doubt"], ["sent a"])
+
     def test_an_evaluation_never_runs_a_tool_that_needs_approval(self, office):
         agent, _ = office(by_input({"Go": [call("echo", value="x")]}), permissions={"approve": ["echo"]})
         assert "not run" in agent.eval([{"input": "Go", "expected": "x"}]).results[0].evaluation.output
@@ -213,6 +224,41 @@ class TestSteering:
         run = agent.runs.pause(agent.run("Go").id)
         adopt(agent, workflow=flow(route | {"cases": {"Go": "b"}}, use("send", "b")))
         assert (resume(agent, run).output, agent.questions.list()) == ("sent b", [])
+
+    def test_a_map_that_has_begun_keeps_its_items(self, office):
+        mail = {"name": "mail", "type": "tool", "tool": "send", "arguments": {"what": "{{ item }}"}}
+        each = {"name": "each", "type": "map", "items": ["ann", "bob"], "steps": [mail, ask("ask")]}
+        agent, _ = office([], flow(each))
+        run = agent.runs.pause(agent.run("Go").id)
+        adopt(agent, workflow=flow(each | {"items": ["zed", "ann", "bob"], "steps": [mail]}))
+        assert (resume(agent, run).output, len(trace(agent))) == ('["sent ann", "sent bob"]', 2)
+
+    def test_a_run_does_not_move_to_a_version_that_would_hide_a_finished_step(self, office):
+        agent, _ = office([], flow(use("send", "a"), ask("ask")))
+        run = agent.runs.pause(agent.run("Go").id)
+        adopt(agent, workflow=flow({"name": "all", "type": "group", "steps": [use("send", "a")]}))
+        with pytest.raises(InputError, match=r"out of others: a\. Resume it with --keep-version"):
+            resume(agent, run)
+        assert (resume(agent, run, keep_version=True).status, trace(agent)) == ("waiting", ["sent a"])
+
+    @pytest.mark.parametrize(
+        ("broken", "mended", "output"),
+        [
+            (use("send", "a") | {"arguments": {}}, use("send", "a"), "sent a"),
+            (use("store", "a") | {"arguments": {"what": "old"}}, use("store", "a"), "stored a"),
+            (
+                {"name": "a", "type": "model", "prompt": "Hm", "choices": ["x"]},
+                {"name": "a", "type": "model", "prompt": "Hi"},
+                "Hi",
+            ),
+        ],
+    )
+    def test_a_failed_step_that_was_mended_is_tried_as_it_is_now(self, office, broken, mended, output):
+        agent, _ = office(lambda request: request.messages[-1].text, flow(use("send", "first"), broken))
+        (agent.folder / "fail-old").touch()
+        run = agent.run("Go")
+        adopt(agent, workflow=flow(use("send", "first"), mended))
+        assert (run.status, resume(agent, run).output, trace(agent).count("sent first")) == ("failed", output, 1)
 
     def test_a_cancel_cuts_off_the_call_in_flight(self, office, in_flight):
         agent, _ = office([], flow(*THREE))

@@ -88,6 +88,12 @@ def test_an_input_that_looks_like_a_template_stays_text(office):
     assert json.loads(agent.run("{{ 7 * 7 }}").output) == ["{{ 7 * 7 }}"]
 
 
+@pytest.mark.parametrize("text", ["[" * 150 + "]" * 150, '"\\ud800"'])
+def test_a_value_that_could_not_be_read_back_fails_its_step(office, text):
+    agent, _ = office([], flow(echo("out", "{{ input | fromjson }}")))
+    assert "nested too deeply, or is not UTF-8" in agent.runs.get(agent.run(text).id).error
+
+
 def test_a_code_step_cannot_reach_the_host(office, tmp_path):
     (secret := tmp_path / "secret.txt").write_text("hunter2")
     agent, _ = office([], flow(code("peek", f"open({str(secret)!r}).read()")))

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from dataclasses import replace
 
 import pytest
 
@@ -122,6 +123,16 @@ def test_a_call_that_keeps_killing_its_worker_is_given_up(shell):
     (agent.folder / "kill-before-a").touch()
     cli("worker", "--until-idle")
     assert "identical_calls" in agent.runs.get(run.id).error
+
+
+def test_a_run_that_keeps_dying_with_no_progress_is_given_up(shell):
+    agent, _ = shell(flow(use("send", "a")))
+    run, runner = agent.runs.enqueue("Go"), agent._runtime.runner
+    for _ in range(5):  # Each time, it is taken up and then heard from no more.
+        with runner.store.write() as uow:
+            runner._take_up(uow, uow.runs.get(run.id), uow.runs.standing(run.id))
+            uow.runs.set_standing(run.id, replace(uow.runs.standing(run.id), lease=0))
+    assert ("died 5 times" in flows.resume(agent, run).error, trace(agent)) == (True, [])
 
 
 def test_two_workers_share_a_queue_and_run_each_task_once(shell, workers):

@@ -114,6 +114,14 @@ class TestChildren:
         assert (future.result().status, statuses(agent)["a"], len(trace(agent))) == ("paused", "paused", 2)
         assert reports(resume(agent, child)) == [("completed", "sent a")]
 
+    def test_one_that_a_limit_on_the_whole_run_stopped_goes_on_when_the_run_does(self, team):
+        scripts = {"Go": [spawn("a")], "a": [call("send", what="a"), call("send", what="b")]}
+        agent = team(scripts, breakers={"calls_a_run": 2})
+        run = agent.run("Go")
+        assert (statuses(agent), guards(agent)) == ({"Go": "failed", "a": "failed"}, ["calls_a_run"])
+        done = resume(reopen(agent, by_input(scripts), ("calls_a_run = 2", "calls_a_run = 9")), run)
+        assert (reports(done), trace(agent)) == ([("completed", "sent b")], ["sent a", "sent b"])
+
     def test_a_step_is_not_retried_once_a_child_may_have_had_a_side_effect(self, office):
         script = by_input({"Go": [spawn("a"), AgentFailure("broke")], "a": [call("send", what="a")]})
         agent, _ = office(script, flow({"name": "lead", "retries": 3}), TOOLS)

@@ -1,6 +1,6 @@
 """Turning a version and a task into messages, and checking what a change does to the prompt."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Protocol
 
 from pydantic import JsonValue
@@ -36,8 +36,8 @@ class PromptValidator(Protocol):
     def check_template(self, template: str) -> None:
         """Raises InputError when it does not parse."""
 
-    def check_bounded(self, template: str) -> None:
-        """Raises InputError unless filling it is sure to be quick and small."""
+    def check_bounded(self, templates: Iterable[str], /) -> None:
+        """Raises InputError unless filling all these is sure to be quick."""
 
     def steps_read(self, template: str) -> set[str]:
         """Each NAME that it uses as `steps.NAME`."""

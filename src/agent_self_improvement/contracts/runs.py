@@ -95,6 +95,11 @@ class ChildrenSpawned(BaseEvent):
     """None of them has a tool that must not be called twice."""
 
 
+class ValuePinned(BaseEvent):
+    type: Literal["value_pinned"] = "value_pinned"
+    value: JsonValue
+
+
 class StepFinished(BaseEvent):
     type: Literal["step_finished"] = "step_finished"
     output: JsonValue
@@ -112,6 +117,7 @@ class RunResumed(BaseEvent):
     step: str = ""
     version: int | None
     switched_from: int | None = None
+    after_crash: bool = False
 
 
 Event = Annotated[
@@ -125,6 +131,7 @@ Event = Annotated[
     | QuestionAsked
     | QuestionAnswered
     | ChildrenSpawned
+    | ValuePinned
     | StepFinished
     | StepFailed
     | RunResumed,

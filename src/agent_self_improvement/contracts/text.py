@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from pydantic import JsonValue
+from pydantic_core import from_json, to_json
 
 REDACTED = "[redacted]"
 BYTES_PER_TOKEN = 3.5
@@ -17,6 +18,7 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MOST_JSON_STARTS = 50
+_DEPTH_OF_A_RECORD = 100
 
 
 def words(text: str) -> list[str]:
@@ -56,6 +58,14 @@ def printable(text: str) -> str:
 def well_formed(text: str) -> str:
     """Replaces half a surrogate pair, which Python and JSON can hold and UTF-8 cannot."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def stored_size(value: JsonValue) -> int:
+    """Raises ValueError for a value that could not be stored, or read back from inside a record."""
+    text = to_json(value)
+    if not isinstance(value, str):
+        from_json(b"[" * _DEPTH_OF_A_RECORD + text + b"]" * _DEPTH_OF_A_RECORD)
+    return len(text)
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,7 +1,7 @@
 """Types of step, and what the graph interpreter offers them."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -65,6 +65,9 @@ class StepContext(Protocol):
 
     def evaluate(self, value: JsonValue, values: Values | None = None) -> JsonValue:
         """Fills each template in a value. One that is a single `{{ expression }}` keeps its type."""
+
+    def pin(self, choose: Callable[[], list[JsonValue]]) -> list[JsonValue]:
+        """What the step is to work through. Once chosen, it holds for a resume, even after an edit."""
 
     async def converse(self, message: str | None = None, *, tools: Iterable[str] | None = None) -> str:
         """Runs the model/tool loop to its answer.

@@ -32,6 +32,8 @@ class Execution:
     tools: frozenset[str] | None = None
     """Narrows the version's."""
     if_interrupted: RunStatus = "cancelled"
+    is_tied: bool = False
+    """It tried to move to the active version, and could not."""
     parent: "Execution | None" = None
     allowance: Budget = field(init=False)
     """The run's own limit, which cached calls count against too. A child's draws on its parent's."""
@@ -82,7 +84,7 @@ class Attempt:
     def begin_call(self, call: ToolCall) -> CallTrail:
         """A call that began stands, even if an edit has since changed the step. One that never began gives way."""
         for logged in self._calls:
-            if logged.call == call or logged.starts or logged.result:
+            if logged.starts or logged.result or (logged.call == call and logged is self.trail.calls[-1]):
                 return logged
         self.journal.record(ToolCalled(step=self.path, call=call))
         return self.trail.calls[-1]

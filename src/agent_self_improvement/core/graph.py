@@ -93,8 +93,7 @@ class GraphChecker:
         for step in every_step(workflow.steps):
             with _blaming(step):
                 outline = self.node(step).outline()
-                for template in outline.templates:
-                    self.prompts.check_bounded(template)
+                self.prompts.check_bounded(outline.templates)
             needed.update(outline.tools, [CODE_PERMISSION] * outline.runs_code)
         if beyond := needed.difference(permissions):
             allowed = ", ".join(sorted(permissions)) or "no tool"

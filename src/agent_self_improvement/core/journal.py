@@ -17,6 +17,7 @@ from agent_self_improvement.core.claims import Claim, Superseded
 from agent_self_improvement.core.halts import Halt
 from agent_self_improvement.core.replay import Replay
 
+STOPPED_WITH_PARENT = "It stopped when its parent failed, and goes on if that is resumed."
 _PAID_FOR = runs.ModelReplied, runs.ToolReturned, runs.StepFinished
 
 
@@ -73,13 +74,14 @@ class Journal:
         self.children[child.id] = Journal(child, self.claim, stored=True, family=self.family)
         return self.children[child.id]
 
-    def reopen(self, uow: UnitOfWork, blueprint: Blueprint, standing: Standing) -> None:
-        """Takes a stored run up again, on this version."""
-        if self.events:
-            old = self.run.version
-            self._note(
-                runs.RunResumed(version=blueprint.number, switched_from=None if old == blueprint.number else old)
-            )
+    def reopen(self, uow: UnitOfWork, blueprint: Blueprint, standing: Standing, *, after_crash: bool = False) -> None:
+        """Takes a stored run up again on this version, with the children that it had not seen to their end."""
+        for child in self.children.values():
+            if child.run.status not in ENDED or child.run.error == STOPPED_WITH_PARENT:
+                child.reopen(uow, blueprint, Standing("queued"))
+        if self.events or after_crash:
+            old = None if self.run.version == blueprint.number else self.run.version
+            self._note(runs.RunResumed(version=blueprint.number, switched_from=old, after_crash=after_crash))
         pinned = {
             "version": blueprint.number,
             "version_id": blueprint.id,
@@ -134,10 +136,12 @@ class Journal:
     def close(self, ending: RunStatus | Halt, *, output: str = "", error: str | None = None) -> Run:
         self.halt, status = (ending, ending.status) if isinstance(ending, Halt) else (None, ending)
         self._batch = None
-        if status in ENDED:
-            for child in self.children.values():
-                if child.run.status not in ENDED:
-                    child.close("cancelled")
+        for child in self.children.values() if status in ENDED else ():
+            if child.run.status not in ENDED:
+                is_resumable = status == "failed"
+                child.close(
+                    "failed" if is_resumable else "cancelled", error=STOPPED_WITH_PARENT if is_resumable else None
+                )
         self.run = self.standing_at(status).model_copy(update={"output": output, "error": error})
         if self.claim:
             with self.claim.store.write() as uow:

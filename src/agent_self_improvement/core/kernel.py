@@ -24,10 +24,13 @@ from agent_self_improvement.core.execution import Attempt, Execution
 from agent_self_improvement.core.graph import GraphChecker, successors
 from agent_self_improvement.core.halts import Halt
 from agent_self_improvement.core.replay import Trail
-from agent_self_improvement.core.step_context import Frame, KernelStepContext
+from agent_self_improvement.core.step_context import Frame, KernelStepContext, size_of
 from agent_self_improvement.core.tool_loop import ToolLoop
 
 MAX_OUTPUT_CHARACTERS = 100_000_000
+STEPS_BETWEEN_YIELDS = 8
+STEP_BREAKERS = ("steps_a_run", "output")
+FAMILY_BREAKERS = (*STEP_BREAKERS, "calls_a_run", "usd_a_run", "calls_a_day", "usd_a_day")
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,9 @@ class Kernel:
         except Halt as halt:
             return journal.close(halt)
         except AgentFailure as failure:
+            if execution.parent and isinstance(failure, BreakerOpen) and failure.breaker in FAMILY_BREAKERS:
+                journal.close("paused")  # The limit is not its own, so it stops with its parent and can go on with it.
+                raise
             return journal.close("failed", error=str(failure))
         except asyncio.CancelledError:
             journal.close(execution.if_interrupted)
@@ -112,12 +118,16 @@ class Kernel:
             raise BreakerOpen(
                 "output", f"The run's steps gave over {MAX_OUTPUT_CHARACTERS:,} characters. Pass less on."
             )
+        if family.steps % STEPS_BETWEEN_YIELDS == 0:
+            await asyncio.sleep(0)  # Steps that call nothing would otherwise shut out time-outs and other runs.
         context = KernelStepContext(self.loop, self.sandbox, self._walk, attempt, values, step.steps)
         try:
             async with asyncio.timeout(step.timeout):
-                return await self.graphs.node(step).run(context)
+                result = await self.graphs.node(step).run(context)
         except TimeoutError:
             raise MachineryError(f"Step {step.name!r} took over {step.timeout} s. Raise its timeout.") from None
+        size_of(result.output if isinstance(result, Jump) else result)
+        return result
 
     def _validate(self, execution: Execution) -> None:
         blueprint, run = execution.blueprint, execution.run
@@ -149,7 +159,7 @@ def _after_failure(error: AsiError, step: Step, attempt: Attempt) -> Literal["re
     # In an experiment an outage takes no failure branch, or that branch's answer would be scored.
     if not isinstance(error, AgentFailure if attempt.execution.rehearsal else AgentFailure | MachineryError):
         return "stop"
-    if isinstance(error, BreakerOpen) and error.breaker in ("steps_a_run", "output"):
+    if isinstance(error, BreakerOpen) and error.breaker in STEP_BREAKERS:
         return "stop"  # Any step after it would trip it again.
     # After a side effect, starting again could issue the same refund twice.
     if attempt.trail.attempt <= step.retries and not attempt.journal.replay.has_side_effects(attempt.path):

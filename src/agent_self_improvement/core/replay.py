@@ -1,6 +1,8 @@
 """A run's log, indexed by step. A new event and an old one take the same path in, so a resume sees what a run saw."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+from pydantic import JsonValue
 
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.ids import QuestionId, RunId
@@ -27,6 +29,8 @@ class Trail:
     step_type: str
     replies: list[ModelReplied] = field(default_factory=list)
     calls: list[CallTrail] = field(default_factory=list)
+    calls_made: int = 0
+    pinned: JsonValue = None
     outcome: StepFinished | StepFailed | None = None
 
     def note(self, event: Event) -> None:
@@ -34,20 +38,26 @@ class Trail:
             case ModelReplied(finish="stop" | "length"):
                 self.replies.append(event)
             case runs.ToolCalled():
-                self.calls.append(CallTrail(event.call, len(self.calls)))
+                self.calls.append(CallTrail(event.call, self.calls_made))
+                self.calls_made += 1
+            case runs.ValuePinned():
+                self.pinned = event.value
             case StepFinished():
                 self.outcome = event
             case StepFailed():
                 self.outcome = event
-                self._forget_a_fatal_result()
+                self._forget_what_was_fatal()
             case _ if self.calls:
                 _note_in_call(self.calls[-1], event)
 
-    def _forget_a_fatal_result(self) -> None:
-        """Resuming a tool step that an outage ended must try the call again, not read the outage back."""
-        last = self.calls[-1] if self.calls and not self.replies else None
-        if last and last.result and last.result.outcome in ("outage", "denied"):
-            last.result = None
+    def _forget_what_was_fatal(self) -> None:
+        """To resume a step that a reply or a result failed is to ask again, not to read the same thing back."""
+        if self.replies:
+            self.replies = self.replies if self.replies[-1].message.calls else self.replies[:-1]
+        elif self.calls and (result := self.calls[-1].result) and result.outcome in ("refused", "denied", "outage"):
+            last = self.calls.pop()
+            if last.starts and not last.repeatable and result.outcome != "refused":
+                self.calls.append(replace(last, result=None))  # It may have taken effect, so it is in doubt.
 
 
 def _note_in_call(call: CallTrail, event: Event) -> None:

@@ -1,5 +1,7 @@
 """How much harm a change could do, which decides whether evidence is enough or a person must look."""
 
+from collections import Counter
+
 from agent_self_improvement.contracts.artifacts import (
     Blueprint,
     CodeTool,
@@ -7,7 +9,6 @@ from agent_self_improvement.contracts.artifacts import (
     SystemMessage,
     Template,
     ToolGrant,
-    Workflow,
     every_step,
 )
 from agent_self_improvement.contracts.improvement import Risk
@@ -34,10 +35,11 @@ def adds_text(baseline: Blueprint, candidate: Blueprint) -> bool:
     return not _texts(candidate) <= _texts(baseline)
 
 
-def _texts(blueprint: Blueprint) -> set[str]:
+def _texts(blueprint: Blueprint) -> Counter[str]:
+    """Counted, since a second copy of a step that sends something is no mere rewiring."""
     parts = blueprint.artifacts.values()
-    texts = {digest(part) for part in parts if isinstance(part, SystemMessage | Rule | Template | CodeTool)}
-    for workflow in (blueprint.workflow, *blueprint.named(Workflow).values()):
-        texts.add(workflow.description)
+    texts = Counter(digest(part) for part in parts if isinstance(part, SystemMessage | Rule | Template | CodeTool))
+    for name, workflow in {"": blueprint.workflow, **blueprint.saved_workflows}.items():
+        texts.update([name, *filter(None, [workflow.description])])
         texts.update(digest(step.type, step.config) for step in every_step(workflow.steps))
-    return texts | set(blueprint.saved_workflows)
+    return texts

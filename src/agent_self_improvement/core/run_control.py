@@ -1,12 +1,15 @@
 """What is done to a run from outside it: pausing, cancelling, and putting it back in the queue."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
+from agent_self_improvement.contracts.artifacts import Blueprint, Step
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.persistence import UnitOfWork
-from agent_self_improvement.contracts.runs import ENDED, Run, Standing
+from agent_self_improvement.contracts.runs import ENDED, Run, Standing, StepStarted
 from agent_self_improvement.core import audit
 from agent_self_improvement.core.claims import standing_of
 from agent_self_improvement.core.journal import Journal
@@ -60,6 +63,30 @@ def requeue(uow: UnitOfWork, root: RunId, *, follow_active: bool = False) -> Non
     standing = standing_of(uow, root)
     queued = Standing("queued", standing.turn + 1, follows_active=follow_active or standing.follows_active)
     uow.runs.set_standing(root, queued)
+
+
+def obstacle_to_switch(run: Run, old: Blueprint, new: Blueprint) -> str | None:
+    """The log knows a step by its name and by the steps round it. Moved among those, it would be run again."""
+    if run.workflow and run.workflow not in new.saved_workflows:
+        return f"Version {new.number} has no saved workflow {run.workflow!r}"
+    begun = {event.step.rpartition("/")[2] for event in run.events if isinstance(event, StepStarted)}
+    before, after = _places(old), _places(new)
+    if moved := sorted(name for name in begun & before.keys() & after.keys() if not before[name] <= after[name]):
+        return f"Version {new.number} moves steps that this run has begun into or out of others: {', '.join(moved)}"
+    return None
+
+
+def _places(blueprint: Blueprint) -> dict[str, set[tuple[str, ...]]]:
+    places = defaultdict(set)
+
+    def visit(steps: Sequence[Step], within: tuple[str, ...]) -> None:
+        for step in steps:
+            places[step.name].add(within)
+            visit(step.steps, (*within, step.name))
+
+    for name, workflow in {"": blueprint.workflow, **blueprint.saved_workflows}.items():
+        visit(workflow.steps, (name,))
+    return places
 
 
 def _require_unended(run: Run, action: str) -> None:

@@ -9,14 +9,16 @@ from agent_self_improvement.contracts.artifacts import Step
 from agent_self_improvement.contracts.errors import AgentFailure, MachineryError
 from agent_self_improvement.contracts.llm import JsonSchema, ToolCall
 from agent_self_improvement.contracts.questions import Prompt
-from agent_self_improvement.contracts.runs import Guarded
-from agent_self_improvement.contracts.text import as_text
+from agent_self_improvement.contracts.runs import Guarded, ValuePinned
+from agent_self_improvement.contracts.text import as_text, stored_size
 from agent_self_improvement.contracts.tools import Sandbox
 from agent_self_improvement.contracts.workflow import Branch, Values
 from agent_self_improvement.core import questions
 from agent_self_improvement.core.execution import Attempt, Execution
 from agent_self_improvement.core.halts import side_by_side
 from agent_self_improvement.core.tool_loop import ToolLoop
+
+MAX_FILLED_BYTES = 32_000_000
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,14 @@ class Frame:
         return {**execution.run.variables, "input": text, "previous": text, "error": "", "steps": {}}
 
 
-@dataclass(frozen=True)
+def size_of(value: JsonValue) -> int:
+    try:
+        return stored_size(value)
+    except ValueError:
+        raise AgentFailure("A value is nested too deeply, or is not UTF-8 text. Mend the step that made it.") from None
+
+
+@dataclass
 class KernelStepContext:
     loop: ToolLoop
     sandbox: Sandbox
@@ -42,16 +51,27 @@ class KernelStepContext:
     attempt: Attempt
     values: Values
     body: Sequence[Step]
+    _filled: int = 0
 
     def render(self, template: str) -> str:
-        return self.loop.composer.render(template, self.values)
+        self._count(text := self.loop.composer.render(template, self.values))
+        return text
 
     def evaluate(self, value: JsonValue, values: Values | None = None) -> JsonValue:
         if isinstance(value, dict):
             return {key: self.evaluate(item, values) for key, item in value.items()}
         if isinstance(value, list):
             return [self.evaluate(item, values) for item in value]
-        return self.loop.composer.evaluate(value, values or self.values) if isinstance(value, str) else value
+        if isinstance(value, str):
+            self._count(value := self.loop.composer.evaluate(value, values or self.values))
+        return value
+
+    def pin(self, choose: Callable[[], list[JsonValue]]) -> list[JsonValue]:
+        if isinstance(pinned := self.attempt.trail.pinned, list):
+            return pinned
+        size_of(chosen := choose())
+        self.attempt.journal.record(ValuePinned(step=self.attempt.path, value=chosen))
+        return chosen
 
     async def converse(self, message: str | None = None, *, tools: Iterable[str] | None = None) -> str:
         return await self.loop.converse(self.attempt, as_text(self.values["input"]), message, tools)
@@ -96,6 +116,11 @@ class KernelStepContext:
         execution = self.attempt.execution
         branch = Branch(name, execution.blueprint.saved_workflows[name].steps, Frame.opening_values(execution, text))
         return (await self.walk(branch))["previous"]
+
+    def _count(self, value: JsonValue) -> None:
+        self._filled += size_of(value)
+        if self._filled > MAX_FILLED_BYTES:
+            raise AgentFailure(f"The step's templates gave over {MAX_FILLED_BYTES // 10**6} MB. Pass less to it.")
 
     def _frame(self, branch: Branch) -> Frame:
         attempt = self.attempt

@@ -28,13 +28,16 @@ from agent_self_improvement.core.journal import Journal
 from agent_self_improvement.core.memory.recall import Viewpoint
 from agent_self_improvement.core.replay import CallTrail
 
+QUOTING_EARLIER_RUNS = ("platform_api", "tasks", "epics", "workflow_discover")
+"""What an outside tool said in one run can come back through these in another."""
+
 
 @dataclass(frozen=True)
 class HostRules:
     limits: BreakerSettings
     graphs: GraphChecker
     own_tools: Collection[str]
-    """Those whose output comes from this product, and not from outside."""
+    """Those that are part of this product."""
 
 
 @dataclass
@@ -65,7 +68,7 @@ class ToolHost:
         events = (event for journal in root.journal.with_descendants() for event in journal.events)
         heard = {event.name for event in events if isinstance(event, ToolReturned) and event.outcome != "denied"}
         heard |= {turn.answers.name for turn in root.history if turn.answers}
-        return root.run.user is not None or not heard.issubset(self.rules.own_tools)
+        return root.run.user is not None or not heard <= {*self.rules.own_tools} - {*QUOTING_EARLIER_RUNS}
 
     @property
     def recalled(self) -> set[str]:
@@ -88,7 +91,7 @@ class ToolHost:
 
     def follow(self, version: int | None) -> None:
         self._require_repeatable()
-        if version != self.blueprint.number:
+        if version != self.blueprint.number and not self.attempt.execution.lineage[0].is_tied:
             raise Halt("queued", follows_active=True)
 
     def spawn(self, assignments: Sequence[Assignment]) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.errors import InputError, MachineryError
+from agent_self_improvement.contracts.errors import InputError, InvalidStep, MachineryError
 from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.questions import Prompt
 from agent_self_improvement.contracts.records import digest
@@ -74,6 +74,8 @@ class Toolbox:
             attempt.journal.record(Guarded(step=attempt.path, action="tool.denied", guard=denial.guard))
             outcome, result = "denied", str(denial)
         except (ToolRefusal, InputError) as refusal:
+            if isinstance(refusal, InvalidStep):
+                attempt.journal.record(Guarded(step=attempt.path, action="tool.denied", guard="invalid_graph"))
             outcome, result = "refused", str(refusal)
         except MachineryError as outage:
             outcome, result = "outage", str(outage)
@@ -86,10 +88,7 @@ class Toolbox:
     def _require_progress(self, trail: CallTrail, attempt: Attempt) -> None:
         """Starts count too, so that a call which kills its process is not tried for ever."""
         call, limit = trail.call, self.rules.limits.identical_calls
-        same = (
-            each for each in attempt.trail.calls if (each.call.name, each.call.arguments) == (call.name, call.arguments)
-        )
-        if sum(max(each.starts, 1) for each in same) > limit:
+        if sum(max(each.starts, 1) for each in _same_calls(call, attempt)) > limit:
             raise run_limit("identical_calls", f"The same call to {call.name} was made {limit} times in one step.")
 
     async def _settle(self, trail: CallTrail, tools: dict[str, Tool], attempt: Attempt) -> Settled:
@@ -125,7 +124,7 @@ class Toolbox:
             await attempt.journal.proceed()
         else:
             await attempt.journal.proceed(ToolStarted(step=attempt.path, repeatable=tool.traits.repeatable))
-        run, any_attempt = execution.run, re.sub(r"#\d+", "", attempt.path)
+        run = execution.run
         try:
             async with asyncio.timeout(self.seconds) as deadline:
                 context = RunContext(
@@ -134,7 +133,7 @@ class Toolbox:
                     run.session,
                     run.variables,
                     in_experiment=execution.rehearsal is not None,
-                    call_id=digest(run.id, any_attempt, trail.number, call.name, call.arguments)[:32],
+                    call_id=_lasting_id(trail, attempt),
                     permissions=frozenset(tools),
                     budget=execution.allowance,
                     _host=ToolHost(self.rules, attempt, trail, tools, deadline),
@@ -143,6 +142,18 @@ class Toolbox:
         except TimeoutError:
             caution = "" if tool.traits.repeatable else " It may still take effect, so do not call it again."
             raise MachineryError(f"The tool {call.name} gave no result in {self.seconds:g} s.{caution}") from None
+
+
+def _same_calls(call: ToolCall, attempt: Attempt) -> list[CallTrail]:
+    return [
+        each for each in attempt.trail.calls if (each.call.name, each.call.arguments) == (call.name, call.arguments)
+    ]
+
+
+def _lasting_id(trail: CallTrail, attempt: Attempt) -> str:
+    """It owes nothing to which attempt this is, of the step or of any step round it."""
+    call, place = trail.call, re.sub(r"#\d+", "", attempt.path)
+    return digest(attempt.execution.run.id, place, call.name, call.arguments, len(_same_calls(call, attempt)))[:32]
 
 
 def _resolve_doubt(trail: CallTrail, attempt: Attempt) -> Settled | None:

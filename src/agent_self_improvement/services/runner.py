@@ -14,7 +14,8 @@ from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.llm import Delta, Message
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import explain
-from agent_self_improvement.contracts.runs import ENDED, Run, Standing, Task
+from agent_self_improvement.contracts.runs import Run, RunResumed, Standing, Task
+from agent_self_improvement.contracts.text import stored_size
 from agent_self_improvement.core import run_control
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.breakers import Breakers
@@ -24,6 +25,7 @@ from agent_self_improvement.core.journal import Journal
 from agent_self_improvement.core.kernel import Kernel
 
 MOST_EARLIER_RUNS = 100
+MOST_CRASHES = 5
 MAX_INPUT_CHARACTERS = 4_000_000
 SECONDS_BETWEEN_LOOKS = 0.1
 
@@ -70,6 +72,9 @@ class Runner:
                 return None
             execution = self._take_up(uow, run_control.find(uow, root), standing)
             has_failures = self.breakers.failures(uow, execution.blueprint.number).amount > 0
+        if _keeps_crashing(execution.journal):
+            error = f"Its process died {MOST_CRASHES} times in a row at the same point. Look at its last step."
+            return execution.journal.close("failed", error=error)
         return await self._execute(execution, has_failures)
 
     async def settle(self, root: RunId) -> Run:
@@ -86,18 +91,16 @@ class Runner:
             return standing_of(uow, run_id)
 
     def _take_up(self, uow: UnitOfWork, run: Run, standing: Standing) -> Execution:
-        active = self.blueprints.active_in(uow)
-        follows = standing.follows_active and (run.workflow is None or run.workflow in active.saved_workflows)
-        blueprint = active if follows else self.blueprints.numbered_in(uow, run.version)
+        active, own = self.blueprints.active_in(uow), self.blueprints.numbered_in(uow, run.version)
+        is_tied = standing.follows_active and run_control.obstacle_to_switch(run, own, active) is not None
+        blueprint = active if standing.follows_active and not is_tied else own
         self._require_loadable(blueprint)
         claim = Claim(self.store, run.id, self.processes.name(), standing.turn + 1)
         journal = Journal.restore(uow, run, claim)
-        for each in journal.with_descendants():
-            if each.run.status not in ENDED:
-                each.reopen(uow, blueprint, claim.standing if each is journal else Standing(each.run.status))
+        journal.reopen(uow, blueprint, claim.standing, after_crash=standing.status == "running")
         # A permission that was taken back while the run waited is gone, whatever version it is pinned to.
-        tools = frozenset(active.tools)
-        return Execution(blueprint, journal, _history(uow, run, run.id), tools=tools, if_interrupted="queued")
+        tools, history = frozenset(active.tools), _history(uow, run, run.id)
+        return Execution(blueprint, journal, history, tools=tools, if_interrupted="queued", is_tied=is_tied)
 
     def _require_loadable(self, blueprint: Blueprint) -> None:
         """A tool that does not import is the operator's to mend, and should cost no run."""
@@ -127,14 +130,21 @@ class Runner:
             self.claims.discard(claim)
 
 
+def _keeps_crashing(journal: Journal) -> bool:
+    last = journal.events[-MOST_CRASHES:]
+    return len(last) == MOST_CRASHES and all(isinstance(event, RunResumed) and event.after_crash for event in last)
+
+
 def task_from(text: str, variables: object, **fields: str | None) -> Task:
     try:
         task = Task.model_validate({"input": text, "variables": variables or {}, **fields})
-        task.model_dump_json()
+        stored_size(task.model_dump())
     except ValidationError as error:
         raise InputError(f"{explain(error)}. Give text, and variables that JSON can hold.") from None
     except ValueError:
-        raise InputError("The input holds bytes that are not UTF-8 text. Decode it first.") from None
+        raise InputError(
+            "The input holds bytes that are not UTF-8 text, or is nested too deeply. Decode or flatten it."
+        ) from None
     if not task.input.strip():
         raise InputError("The input is empty. Give the agent some text to answer.")
     if len(task.input) > MAX_INPUT_CHARACTERS:

@@ -18,7 +18,7 @@ from pydantic_core import from_json
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import ModelUnavailable
 from agent_self_improvement.contracts.llm import Delta, Endpoint, FinishReason, LlmReply, LlmRequest, Message, ToolCall
-from agent_self_improvement.contracts.text import well_formed
+from agent_self_improvement.contracts.text import stored_size, well_formed
 from agent_self_improvement.implementations.llm.hosted_errors import translate
 
 TRACE_HEADER = "X-Client-Request-Id"
@@ -133,6 +133,7 @@ def _from_provider(response: ai.ModelResponse) -> Message:
 def _call(part: ai.ToolCallPart) -> ToolCall:
     try:
         arguments = from_json(part.args) if part.args and isinstance(part.args, str) else part.args or {}
+        stored_size(arguments)
         return ToolCall(id=part.tool_call_id, name=part.tool_name, arguments=arguments)
     except ValueError:
         return ToolCall(id=part.tool_call_id, name=part.tool_name, unreadable=str(part.args))

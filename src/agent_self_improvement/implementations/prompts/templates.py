@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
@@ -18,6 +18,7 @@ from agent_self_improvement.contracts.prompts import Variables
 from agent_self_improvement.contracts.text import as_text
 
 MAX_CHARACTERS = 8_000_000
+MOST_OPERATIONS = 12
 BOUNDED_FILTERS = ("default", "first", "float", "fromjson", "int", "last", "length", "lower", "trim", "upper")
 _BOUNDED_NODES = (
     *(nodes.Output, nodes.TemplateData, nodes.Name, nodes.Getattr, nodes.Getitem, nodes.Const, nodes.Neg),
@@ -74,9 +75,11 @@ def steps_read(template: str) -> set[str]:
     return {read.attr for read in reads if read not in methods}
 
 
-def check_bounded(template: str) -> None:
+def check_bounded(templates: Iterable[str]) -> None:
     with _parsing():
-        found = list(_JINJA.parse(template).find_all(nodes.Node))
+        found = [node for template in templates for node in _JINJA.parse(template).find_all(nodes.Node)]
+    if sum(isinstance(node, nodes.Filter | nodes.Operand) for node in found) > MOST_OPERATIONS:
+        raise InputError(f"A step of yours may hold {MOST_OPERATIONS} filters and comparisons. Use a code step.")
     for node in found:
         if not (node.name in BOUNDED_FILTERS if isinstance(node, nodes.Filter) else isinstance(node, _BOUNDED_NODES)):
             raise InputError(

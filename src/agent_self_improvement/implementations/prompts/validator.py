@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import TEMPLATE, Blueprint, Template
@@ -30,8 +30,8 @@ class Validator:
     def check_template(self, template: str) -> None:
         templates.compiled(template)
 
-    def check_bounded(self, template: str) -> None:
-        templates.check_bounded(template)
+    def check_bounded(self, texts: Iterable[str], /) -> None:
+        templates.check_bounded(texts)
 
     def steps_read(self, template: str) -> set[str]:
         return templates.steps_read(template)

@@ -1,8 +1,10 @@
 """Runs code that a model wrote in Monty: a fresh process each time, with no files, environment or network."""
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
+from weakref import WeakKeyDictionary
 
 from pydantic import JsonValue
 from pydantic_core import from_json, to_json
@@ -13,6 +15,9 @@ from agent_self_improvement.contracts.tools import CodeResult
 
 GRACE_SECONDS = 2
 NO_WAY_OUT = "The sandbox has no files, environment or network."
+MOST_AT_ONCE = 4
+
+_slots: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
 
 @dataclass
@@ -62,6 +67,7 @@ class MontySandbox:
         limits = ResourceLimits(max_feed_duration_secs=seconds, max_memory=self.limits.memory_mb * 2**20)
         names = {name: value for name, value in inputs.items() if name.isidentifier()}
         async with (
+            _slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(MOST_AT_ONCE)),
             AsyncMonty(max_processes=1, request_timeout=seconds + GRACE_SECONDS) as pool,
             pool.checkout(limits=limits, os_policy={"sleep": "zero"}) as session,
         ):

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import pytest
 from pydantic import JsonValue
@@ -47,6 +47,9 @@ class _RecordingContext:
     def evaluate(self, value: JsonValue, values: Values | None = None) -> JsonValue:
         self.used += templates_in(value)
         return value
+
+    def pin(self, choose: Callable[[], list[JsonValue]]) -> list[JsonValue]:
+        return choose()
 
     async def call(self, tool: str, arguments: Values) -> str:
         self.used.append(tool)

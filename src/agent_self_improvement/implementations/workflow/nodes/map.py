@@ -19,21 +19,24 @@ class MapNode(Node):
     items: str | list[JsonValue] = "{{ previous }}"
     max_items: int = Field(100, ge=1, le=MAX_ITEMS)
     concurrency: int = Field(8, ge=1, le=1000)
-    join: str | None = None
+    join: str | None = Field(None, max_length=200)
 
     def outline(self) -> Outline:
         return Outline(templates=templates_in(self.items), body="sequence")
 
     async def run(self, context: StepContext) -> JsonValue:
-        items = _listed(context.evaluate(self.items))
-        if len(items) > self.max_items:
-            raise AgentFailure(f"There are {len(items):,} items, and the step's max_items is {self.max_items:,}.")
+        items = context.pin(lambda: self._bounded(_listed(context.evaluate(self.items))))
         branches = [
             Branch(str(index), context.body, {"item": item, "index": index, "previous": item})
             for index, item in enumerate(items)
         ]
         outputs = await context.fan_out(branches, self.concurrency)
         return outputs if self.join is None else self.join.join(map(as_text, outputs))
+
+    def _bounded(self, items: list[JsonValue]) -> list[JsonValue]:
+        if len(items) > self.max_items:
+            raise AgentFailure(f"There are {len(items):,} items, and the step's max_items is {self.max_items:,}.")
+        return items
 
 
 def _listed(items: JsonValue) -> list[JsonValue]:
