@@ -296,4 +296,4 @@ class Runtime:
 
     @cached_property
     def editor(self) -> Editor:
-        return Editor(self.workflow_format, self.graphs, self.catalog, self.ceiling)
+        return Editor(self.workflow_format, self.graphs, self.catalog, self.kernel.loop.toolbox)

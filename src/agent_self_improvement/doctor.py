@@ -9,6 +9,7 @@ from agent_self_improvement.composition_root import Runtime
 from agent_self_improvement.contracts.errors import AsiError, StoreError
 from agent_self_improvement.contracts.llm import LlmRequest, Message
 from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.tools import MCP_PREFIX
 from agent_self_improvement.core import audit
 from agent_self_improvement.folder import AgentFolder
 from agent_self_improvement.support.loop import wait_for
@@ -34,6 +35,10 @@ def examine(start: Path) -> list[Finding]:
     pinned = runtime.blueprints.active().settings.model if runtime.is_initialised() else None
     models = dict.fromkeys(filter(None, (pinned or settings.model, settings.proposer_model, settings.judge_model)))
     findings += [_try(model, partial(_model, runtime, model)) for model in models]
+    remote = (reference for reference in runtime.ceiling.references.values() if reference.startswith(MCP_PREFIX))
+    findings += [_try(reference, partial(_remote_tool, runtime, reference)) for reference in remote]
+    if settings.schedules and runtime.is_initialised():
+        findings.append(_try("schedules", partial(_schedules, runtime)))
     embeddings = _try("embeddings", partial(_embeddings, runtime))
     if embeddings.outcome == "fail" and settings.scorer != "similar":
         detail = f"Examples will be ranked by keywords alone. {embeddings.detail}"
@@ -66,6 +71,16 @@ def _model(runtime: Runtime, model: str) -> str:
     request = LlmRequest(model, (Message(role="user", text="Say OK."),), trace_id="doctor", max_output_tokens=16)
     reply = wait_for(runtime.kernel.loop.llm.complete(request))
     return f"It answers ({reply.usage})."
+
+
+def _remote_tool(runtime: Runtime, reference: str) -> str:
+    wait_for(runtime.registry.load(reference).check())
+    return "Its server has it."
+
+
+def _schedules(runtime: Runtime) -> str:
+    runtime.worker.check()
+    return "They are valid. `asi worker` keeps them."
 
 
 def _embeddings(runtime: Runtime) -> str:

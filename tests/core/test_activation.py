@@ -54,7 +54,8 @@ def test_a_stale_proposal_is_rebased_and_judged_again(make_agent):
     agent = make_agent("One")
     stale = agent.propose(settings={"temperature": 0.5})
     adopt(agent, backstory="Two")
-    assert [approve(agent, stale).verdict for _ in range(2)] == ["review", "approved"]
+    first, second = approve(agent, stale), approve(agent, stale)
+    assert (first.verdict, second.verdict, "Not approved yet" in first.reasons[-1]) == ("review", "approved", True)
     active = agent.versions.get()
     assert (active.prompt, active.settings.temperature, active.version.parent) == ("Two", 0.5, 2)
 

@@ -201,7 +201,7 @@ class TestWorkflows:
         agent, _ = shop(["rough", AgentFailure("broke")])
         adopt(agent, workflow=BRANCHING)
         run = agent.run("Ann")
-        assert (run.status, run.error, steps(run)) == ("failed", "broke", ["draft", "polish"])
+        assert (run.status, run.error, steps(run)) == ("failed", "Step polish: broke", ["draft", "polish"])
 
     def test_a_step_that_had_side_effects_is_not_retried(self, shop):
         agent, _ = shop([call("refund", order=7), AgentFailure("broke"), "Sorry"])

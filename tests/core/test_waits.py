@@ -233,18 +233,22 @@ class TestSteering:
         adopt(agent, workflow=flow(each | {"items": ["zed", "ann", "bob"], "steps": [mail]}))
         assert (resume(agent, run).output, len(trace(agent))) == ('["sent ann", "sent bob"]', 2)
 
-    def test_a_run_does_not_move_to_a_version_that_would_hide_a_finished_step(self, office):
+    @pytest.mark.parametrize(
+        "edited",
+        [{"name": "all", "type": "group", "steps": [use("send", "a")]}, use("send", "a") | {"name": "renamed"}],
+    )
+    def test_a_run_does_not_move_to_a_version_that_would_hide_a_finished_step(self, office, edited):
         agent, _ = office([], flow(use("send", "a"), ask("ask")))
         run = agent.runs.pause(agent.run("Go").id)
-        adopt(agent, workflow=flow({"name": "all", "type": "group", "steps": [use("send", "a")]}))
-        with pytest.raises(InputError, match=r"out of others: a\. Resume it with --keep-version"):
+        adopt(agent, workflow=flow(edited))
+        with pytest.raises(InputError, match=r": a\. Resume it with --keep-version"):
             resume(agent, run)
         assert (resume(agent, run, keep_version=True).status, trace(agent)) == ("waiting", ["sent a"])
 
     @pytest.mark.parametrize(
         ("broken", "mended", "output"),
         [
-            (use("send", "a") | {"arguments": {}}, use("send", "a"), "sent a"),
+            (use("send", "a") | {"arguments": {"what": []}}, use("send", "a"), "sent a"),
             (use("store", "a") | {"arguments": {"what": "old"}}, use("store", "a"), "stored a"),
             (
                 {"name": "a", "type": "model", "prompt": "Hm", "choices": ["x"]},

@@ -94,6 +94,28 @@ def test_a_value_that_could_not_be_read_back_fails_its_step(office, text):
     assert "nested too deeply, or is not UTF-8" in agent.runs.get(agent.run(text).id).error
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"), [({"waht": 1}, "Did you mean 'what'"), ({}, "needs these `arguments` too: what")]
+)
+def test_a_tool_steps_arguments_are_checked_by_name(office, arguments, message):
+    with pytest.raises(InputError, match=rf"'a' \(line 1\).*{message}"):
+        office([], flow(use("send", "a") | {"arguments": arguments}))
+
+
+def test_a_failure_names_its_step_and_the_fix(office):
+    loop = {
+        "name": "twice",
+        "type": "loop",
+        "max": 2,
+        "steps": [code("count", "round"), echo("out", "{{ steps.count.output }}")],
+    }
+    agent, _ = office([], flow(loop))
+    run = agent.run("Go")
+    assert run.error.startswith(
+        "Step twice[1]/out: A template lacks a value: 'int object' has no attribute 'output'. steps.NAME is"
+    )
+
+
 def test_a_code_step_cannot_reach_the_host(office, tmp_path):
     (secret := tmp_path / "secret.txt").write_text("hunter2")
     agent, _ = office([], flow(code("peek", f"open({str(secret)!r}).read()")))
@@ -241,6 +263,12 @@ def test_calls_from_parallel_branches_stay_paired_as_native_messages_in_a_sessio
             r"'a' \(line 5\): Unknown step 'z'",
         ),
         ("steps: [{name: p, type: parallel, steps: [{name: a, next: b}, {name: b}]}]", "Unknown step 'b'"),
+        ("name: mine\nsteps: [{name: a}]", "Remove the key 'name'"),
+        ("steps: [{name: l, type: loop, max: 3, until: round > 1, steps: [{name: a}]}]", "{{ round > 1 }}"),
+        (
+            "steps:\n- {name: s, type: switch, cases: {x: a, y: b}}\n- name: a\n- name: b",
+            r"'a' \(line 3\): it runs on into",
+        ),
         ("steps: [{name: a, next: end}, {name: b}]", "'b' .*no step leads to it"),
         ("steps: [{name: draft}, {name: b, prompt: '{{ steps.drfat }}'}]", "Did you mean 'draft'"),
         ("steps: [{name: a, type: tool, tool: wire}]", "no tool 'wire'"),

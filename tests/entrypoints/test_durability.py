@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 from dataclasses import replace
 
 import pytest
@@ -98,7 +99,7 @@ def test_a_branch_that_finished_is_on_disk_while_another_still_works(shell):
     process.kill()
     process.communicate()
     assert [question["step"] for question in cli.json("runs", "resume", agent.runs.list()[0].id)["questions"]] == [
-        "both[]/door"
+        "both/door"
     ]
 
 
@@ -175,6 +176,28 @@ def test_a_schedule_starts_runs_once_each_however_many_workers_there_are(shell, 
 def test_a_wrong_schedule_stops_the_worker_from_starting(shell, wrong, message):
     _, cli = shell(schedules={"nightly": {"cron": "0 3 * * *", "input": "Go", **wrong}})
     assert message in cli("worker", "--until-idle", status=2)[1]
+
+
+def test_a_dead_mcp_server_is_told_to_the_model_and_found_by_the_doctor(shell, serve):
+    server = serve(ScriptedModel(by_input({"Go": [call("add", a=1)], "Say OK.": ["OK"]})))
+    broken = {"mcp": {"sums": {"command": ["./absent"]}}, "schedules": {"odd": {"cron": "soon", "input": "Go"}}}
+    agent, cli = shell(tools=["mcp:sums.add"], base_url=server.url, embeddings=False, **broken)
+    assert "The MCP server sums did not start" in agent.run("Go").output
+    failed = [check["name"] for check in cli.json("doctor", status=1)["checks"] if check["outcome"] == "fail"]
+    assert failed == ["mcp:sums.add", "schedules"]
+
+
+def test_a_live_mcp_tool_is_under_the_same_permissions(shell, serve, tmp_path):
+    (tmp_path / "agent/sums.py").write_text(
+        "from mcp.server import MCPServer\nserver = MCPServer('sums')\n"
+        "@server.tool()\ndef add(a: int, b: int) -> int:\n    return a + b\n"
+        "@server.tool()\ndef wipe() -> str:\n    return 'wiped'\nserver.run()"
+    )
+    server = serve(ScriptedModel(by_input({"Go": [call("wipe"), call("add", a=1, b=2)]})))
+    sums = {"mcp": {"sums": {"command": [sys.executable, "sums.py"]}}, "permissions": {"approve": ["add"]}}
+    agent, _ = shell(tools=["mcp:sums.add"], base_url=server.url, **sums)
+    assert agent.run("Go").status == "waiting"
+    assert (flows.outcomes(run := flows.answer(agent, "yes")), run.output) == (["denied", "ran"], "3")
 
 
 def test_a_person_can_steer_a_run_from_the_command_line(shell):

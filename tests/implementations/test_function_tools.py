@@ -85,3 +85,14 @@ def test_a_function_that_cannot_be_described_is_refused():
     for function in (takes_a_class, lambda *anything: anything):
         with pytest.raises(InputError, match="cannot be a tool"):
             FunctionTool("odd", function)
+
+
+async def test_a_slip_of_form_that_can_mean_only_one_thing_is_mended():
+    def plan(verb: Literal["GET", "PUT"], after: list[str] | None, also: list[int], params: dict[str, int]):
+        return verb, after, also, params
+
+    slips = {"verb": "get", "after": "one", "also": "[1, 2]", "params": '{"a": 1}'}
+    tool, context = FunctionTool("plan", plan), RunContext(RunId.random(), None, None, {}, False)
+    assert await tool.call(slips, context) == '["GET",["one"],[1,2],{"a":1}]'
+    with pytest.raises(ToolRefusal, match="verb: Input should be 'GET' or 'PUT'"):
+        tool.validate(slips | {"verb": "fetch"})

@@ -80,6 +80,13 @@ class TestWaitingForADecision:
         done = wait_for(agent.runs.settle(run.id))
         assert ("Too risky" in results(done)[1], outcomes(done)[2], done.version) == (True, "denied", 1)
 
+    def test_one_approval_meets_every_request_for_the_same_thing(self, wish):
+        agent, first = wish(modify("add_tool", name="code_execute"), wait, call("code_execute", code="6 * 7"))
+        adopt(agent, backstory="Newer.")
+        second = agent.run("Go")
+        assert set(approve_last(agent).woken) == {first.id, second.id}
+        assert [wait_for(agent.runs.settle(run.id)).output for run in (first, second)] == ["42", "42"]
+
     def test_a_run_that_cannot_move_carries_on_as_it_was(self, office):
         agent, _ = office(by_input({"Go": [modify("add_tool", name="whoami"), wait]}), None, TOOLS)
         adopt(agent, workflow=flow({"name": "only"}), workflow_name="old")

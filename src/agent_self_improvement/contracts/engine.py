@@ -42,5 +42,8 @@ class Queue(Protocol):
 
 
 class Engine(Protocol):
+    def check(self, schedules: Mapping[str, Schedule]) -> None:
+        """Raises InputError, naming the schedule, for a wrong cron line or time zone."""
+
     def open(self, duties: Duties) -> AbstractAsyncContextManager[Queue]:
-        """Works until the block ends. Raises InputError, naming the schedule, for a wrong cron line or time zone."""
+        """Checks the schedules, and works until the block ends."""

@@ -30,5 +30,9 @@ def explain(error: ValidationError) -> str:
         message = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
             message = "no such key"
+        elif problem["type"] == "tuple_type":
+            message = 'it must be a list, such as ["a", "b"]'
+        elif problem["type"] == "string_pattern_mismatch":
+            message = "a name has only letters, digits and underscores, 64 at most, and starts with no digit"
         problems.append(f"{place}: {message}" if place else message)
     return "; ".join(problems)

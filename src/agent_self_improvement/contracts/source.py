@@ -1,8 +1,15 @@
 """Reading Python that a model wrote, without running it."""
 
 import ast
+import re
 
 MAX_CHARACTERS = 50_000
+
+
+def unfenced(code: str) -> str:
+    """Models often wrap code as Markdown."""
+    fenced = re.fullmatch(r"\s*```\w*\n(.*?)\n?```\s*", code, re.DOTALL)
+    return fenced[1] if fenced else code
 
 
 def parse_python(code: str) -> ast.Module:

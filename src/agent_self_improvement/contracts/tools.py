@@ -152,6 +152,9 @@ class Tool(Protocol):
     async def prepare(self) -> None:
         """Comes before each use of `spec`, for a tool that must fetch it. An outage shows only in `call`."""
 
+    async def check(self) -> None:
+        """Raises MachineryError if a call would meet an outage, without making one."""
+
     def validate(self, arguments: Arguments) -> None:
         """Raises ToolRefusal, and runs nothing."""
 

@@ -3,9 +3,9 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Annotated, Literal, Protocol
 
-from pydantic import ConfigDict, JsonValue, ValidationError
+from pydantic import AfterValidator, ConfigDict, JsonValue, ValidationError
 
 from agent_self_improvement.contracts.artifacts import Step, Workflow
 from agent_self_improvement.contracts.errors import InputError, InvalidStep
@@ -27,6 +27,8 @@ class Outline:
     jumps: Sequence[str] = ()
     """A step with any always leaves by one of them."""
     tools: Sequence[str] = ()
+    calls: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The names of the arguments that it gives to each tool that it calls itself."""
     workflows: Sequence[str] = ()
     runs_code: bool = False
     body: Literal["sequence", "branches"] | None = None
@@ -116,6 +118,16 @@ class WorkflowFormat(Protocol):
         """The same error, with the step's line in this text."""
 
 
+def _holds_a_template(text: str) -> str:
+    if text and "{{" not in text and "{%" not in text:
+        raise ValueError(f'it would never change. Write it as a template, in quotes: "{{{{ {text} }}}}"')
+    return text
+
+
+Varying = Annotated[str, AfterValidator(_holds_a_template)]
+"""For a key where fixed text can only be a mistake."""
+
+
 def templates_in(value: JsonValue) -> list[str]:
     if isinstance(value, dict | list):
         return [
@@ -145,15 +157,16 @@ def unflatten(fields: JsonValue, number: int = 1) -> Step:
             {key: fields[key] for key in common & fields.keys()} | {"config": config, "steps": steps}
         )
     except ValidationError as error:
-        hint = " A name has only letters, digits and underscores." * any(e["loc"] == ("name",) for e in error.errors())
-        raise InvalidStep(name, f"{explain(error)}.{hint}") from None
+        raise InvalidStep(name, f"{explain(error)}.") from None
 
 
 def workflow_from(document: JsonValue) -> Workflow:
     fields = document if isinstance(document, dict) else {}
     steps = fields.get("steps")
-    if not steps or not isinstance(steps, list) or fields.keys() - {"description", "steps"}:
-        raise InputError("A workflow has `steps`, with a list of steps under it, and no other key but `description`.")
+    if not steps or not isinstance(steps, list):
+        raise InputError("A workflow has `steps`, with a list of steps under it.")
+    for key in fields.keys() - {"description", "steps"}:
+        raise InputError(f"Remove the key {key!r}. At its top, a workflow has only `steps` and `description`.")
     return Workflow(
         description=str(fields.get("description") or "").strip(),
         steps=tuple(unflatten(step, number) for number, step in enumerate(steps, 1)),

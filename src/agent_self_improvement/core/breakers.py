@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 
 from agent_self_improvement.contracts.breakers import Gauge
 from agent_self_improvement.contracts.budget import Budget
-from agent_self_improvement.contracts.errors import BreakerOpen, unknown
+from agent_self_improvement.contracts.errors import BreakerOpen, InputError, unknown
 from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import Record, now
@@ -50,6 +50,10 @@ class Breakers:
         return [self.reading(gauge) for gauge in gauges]
 
     def reset(self, name: str) -> None:
+        if name not in NAMES and name in BreakerSettings.model_fields:
+            raise InputError(
+                f"{name} has no count to reset. Raise it under [breakers] in asi.toml, and resume the run."
+            )
         if name not in NAMES:
             raise unknown("breaker", name, NAMES)
         with self._store.write() as uow:

@@ -6,7 +6,7 @@ from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import ProposalId, RunId
-from agent_self_improvement.contracts.improvement import Proposal, Risk, Ruling, Submission, Verdict
+from agent_self_improvement.contracts.improvement import AGENT, Proposal, Risk, Ruling, Submission, Verdict
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.text import REDACTED
@@ -32,10 +32,10 @@ class Docket:
         with self._store.read() as uow:
             return _find(uow, proposal_id)
 
-    def runs_waiting_for(self, proposal_id: str) -> Sequence[RunId]:
+    def runs_awaiting_decisions(self) -> Sequence[RunId]:
         """Not those that are paused, which a decision does not set going."""
         with self._store.read() as uow:
-            roots = {question.root for question in uow.questions.open() if question.proposal_id == proposal_id}
+            roots = {question.root for question in uow.questions.open() if question.proposal_id}
             return [root for root in sorted(roots) if standing_of(uow, root).status == "waiting"]
 
     def file(self, submission: Submission, baseline: Blueprint, risk: Risk, verdict: Verdict | None = None) -> Proposal:
@@ -115,6 +115,10 @@ class Docket:
         if self._blueprints.active_in(uow).fingerprint != baseline.fingerprint:
             raise activation.StaleBase  # Something was withdrawn from the baseline meanwhile.
         activation.promote(uow, proposal, candidate, actor)
+        for other in uow.proposals.all():
+            if other.status in OPEN and other.author == AGENT and other.change == proposal.change:
+                reason = f"It asked for the same as {proposal.id}."
+                _rule(uow, other.id, Ruling(approved=True, actor=actor, reason=reason), OPEN)
 
     def _without_secrets(self, submission: Submission) -> Submission:
         holds_secret = self._validator.secrets_in

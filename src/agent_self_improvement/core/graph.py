@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 
 from pydantic import ValidationError
 
@@ -115,9 +116,25 @@ class GraphChecker:
             raise InvalidStep(
                 cycle[-2], f"these steps could go round for ever: {' -> '.join(cycle)}. To repeat, use a `loop` step."
             )
+        self._refuse_falling_through(steps, edges)
         reached = reachable(edges, steps[0].name)
         for step in (step for step in steps if step.name not in reached):
             raise InvalidStep(step.name, "no step leads to it. Name it in a `next`, a case or an `on_failure`.")
+
+    def _refuse_falling_through(self, steps: Sequence[Step], edges: Edges) -> None:
+        """One case that runs on into another is seldom meant, and may do what the switch chose not to."""
+        choices = {step.name: set(self.node(step).outline().jumps) for step in steps}
+        for step, below in pairwise(steps):
+            rivals = (jumps - {below.name} for jumps in choices.values() if below.name in jumps)
+            if (
+                not step.next
+                and not choices[step.name]
+                and any(step.name in reachable(edges, to) for each in rivals for to in each)
+            ):
+                raise InvalidStep(
+                    step.name,
+                    f"it runs on into another case. Give it `next: {END}`, or if that is meant, `next: {below.name}`.",
+                )
 
     def _check_references(self, step: Step, outline: Outline, blueprint: Blueprint, visible: set[str]) -> None:
         for name in set(outline.tools).difference(blueprint.tools):

@@ -55,12 +55,12 @@ class Kernel:
             if execution.parent and isinstance(failure, BreakerOpen) and failure.breaker in FAMILY_BREAKERS:
                 journal.close("paused")  # The limit is not its own, so it stops with its parent and can go on with it.
                 raise
-            return journal.close("failed", error=str(failure))
+            return journal.close("failed", error=_blamed(failure, execution))
         except asyncio.CancelledError:
             journal.close(execution.if_interrupted)
             raise
         except Exception as error:
-            journal.close("failed", error=str(error) if isinstance(error, AsiError) else repr(error))
+            journal.close("failed", error=_blamed(error, execution) if isinstance(error, AsiError) else repr(error))
             raise
         return journal.close("completed", output=as_text(values["previous"]))
 
@@ -146,6 +146,18 @@ class Kernel:
             parent=execution.parent.allowance if execution.parent else None,
             spent=execution.journal.usage,
         )
+
+
+def _blamed(error: AsiError, execution: Execution) -> str:
+    """Names the step that failed first, where there was more than one to choose from."""
+    failures = (event for event in execution.journal.events if isinstance(event, StepFailed) and event.then == "stop")
+    steps = [event.step for event in failures if event.error == str(error)]
+    is_plain = len(execution.workflow.steps) == 1 and not execution.workflow.steps[0].steps
+    return (
+        str(error)
+        if is_plain or not steps
+        else f"Step {max(reversed(steps), key=lambda path: path.count('/'))}: {error}"
+    )
 
 
 def _needs_a_fresh_start(trail: Trail, step: Step) -> bool:

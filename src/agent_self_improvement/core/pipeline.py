@@ -139,7 +139,7 @@ class Pipeline:
         return Dossier(submission, baseline, self.blueprints.candidate(baseline, submission), cases.learn)
 
     def _trial(self, proposal: Proposal, dossier: Dossier, cases: Casebook, job: Job) -> Trial:
-        if notice := self.evaluator.kernel.loop.toolbox.notice(dossier.candidate):
+        if cases.everything and (notice := self.evaluator.kernel.loop.toolbox.notice(dossier.candidate)):
             job.announce(notice)
         return Trial(
             self.settings, self.evaluator, self.prover, proposal, dossier.baseline, dossier.candidate, cases, job

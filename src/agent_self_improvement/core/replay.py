@@ -91,4 +91,6 @@ class Replay:
 
     def has_side_effects(self, path: str) -> bool:
         """Whether this step, or one inside it, began something that must not happen twice."""
-        return any(step == path or step.startswith((f"{path}[", f"{path}#")) for step in self._with_side_effects)
+        return any(
+            step == path or step.startswith((f"{path}[", f"{path}#", f"{path}/")) for step in self._with_side_effects
+        )

@@ -1,14 +1,15 @@
 """What is done to a run from outside it: pausing, cancelling, and putting it back in the queue."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from agent_self_improvement.contracts.artifacts import Blueprint, Step
+from agent_self_improvement.contracts.artifacts import Blueprint, Step, every_step
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.persistence import UnitOfWork
+from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import ENDED, Run, Standing, StepStarted
 from agent_self_improvement.core import audit
 from agent_self_improvement.core.claims import standing_of
@@ -73,7 +74,19 @@ def obstacle_to_switch(run: Run, old: Blueprint, new: Blueprint) -> str | None:
     before, after = _places(old), _places(new)
     if moved := sorted(name for name in begun & before.keys() & after.keys() if not before[name] <= after[name]):
         return f"Version {new.number} moves steps that this run has begun into or out of others: {', '.join(moved)}"
+    gone = {_job(step): step.name for step in _steps(old) if step.name in begun and step.name not in after}
+    if renamed := [gone[_job(step)] for step in _steps(new) if step.name not in before and _job(step) in gone]:
+        return f"Version {new.number} renames steps that this run has begun, so they would run again: {renamed[0]}"
     return None
+
+
+def _steps(blueprint: Blueprint) -> Iterator[Step]:
+    for workflow in (blueprint.workflow, *blueprint.saved_workflows.values()):
+        yield from every_step(workflow.steps)
+
+
+def _job(step: Step) -> str:
+    return digest(step.type, step.config)
 
 
 def _places(blueprint: Blueprint) -> dict[str, set[tuple[str, ...]]]:

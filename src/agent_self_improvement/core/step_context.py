@@ -124,5 +124,6 @@ class KernelStepContext:
 
     def _frame(self, branch: Branch) -> Frame:
         attempt = self.attempt
-        values, prefix = {**self.values, **branch.values}, f"{attempt.address}[{branch.label}]/"
+        values = {**self.values, **branch.values}
+        prefix = f"{attempt.address}[{branch.label}]/" if branch.label else f"{attempt.address}/"
         return Frame(attempt.execution, values, prefix, attempt.streams)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from agent_self_improvement.contracts.artifacts import PLAIN_AGENT
 from agent_self_improvement.contracts.delegation import Epic, PlannedTask
@@ -25,6 +25,11 @@ class Child(Record):
     tools: list[str] | None = Field(None, description="Some of your tools. With none, it gets them all.")
     task_id: str | None = None
     max_calls: PositiveInt | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_its_input_alone(cls, given: object) -> object:
+        return {"input": given} if isinstance(given, str) else given
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,8 @@ from agent_self_improvement.contracts.artifacts import (
     ExampleSet,
     ModelSettings,
     Template,
+    Workflow,
+    every_step,
 )
 from agent_self_improvement.contracts.errors import InputError, InvalidStep, unknown
 from agent_self_improvement.contracts.llm import ModelCatalog
@@ -27,7 +29,7 @@ from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.tools import tool_name
 from agent_self_improvement.contracts.workflow import WorkflowFormat
 from agent_self_improvement.core.graph import GraphChecker
-from agent_self_improvement.core.permissions import Ceiling
+from agent_self_improvement.core.toolbox import Toolbox
 from agent_self_improvement.services.backstory import changes_for
 
 Changes = dict[str, Artifact | None]
@@ -50,7 +52,7 @@ class Editor:
     format: WorkflowFormat
     graphs: GraphChecker
     catalog: ModelCatalog
-    ceiling: Ceiling
+    toolbox: Toolbox
 
     def change_for(self, edit: Edit, baseline: Blueprint) -> ChangeSet:
         if edit.backstory is None and edit.workflow is None and not edit.settings:
@@ -69,6 +71,22 @@ class Editor:
         except ValidationError as error:
             raise InputError(f"That value does not fit. {explain(error)}.") from None
 
+    def check_calls(self, workflow: Workflow, blueprint: Blueprint) -> None:
+        """Only the arguments' names, as their values are not known until it runs."""
+        for step in every_step(workflow.steps):
+            calls = self.graphs.node(step).outline().calls
+            for name, tool in self.toolbox.permitted(blueprint, calls).items():
+                schema = tool.spec.parameters
+                wrong = (
+                    set(calls[name]).difference(schema["properties"])
+                    if schema.get("additionalProperties") is False
+                    else ()
+                )
+                for argument in wrong:
+                    raise InvalidStep(step.name, str(unknown(f"argument of {name}", argument, schema["properties"])))
+                if lacking := [each for each in schema.get("required", ()) if each not in calls[name]]:
+                    raise InvalidStep(step.name, f"{name} needs these `arguments` too: {', '.join(lacking)}.")
+
     def _workflow(self, text: str, name: str | None, candidate: Blueprint) -> Changes:
         if name is not None and not re.fullmatch(NAME_PATTERN, name):
             raise InputError(f"{name!r} cannot name a workflow. Use letters, digits and underscores.")
@@ -76,6 +94,7 @@ class Editor:
         changes: Changes = {WORKFLOW_PREFIX + name if name else WORKFLOW: workflow}
         try:
             self.graphs.validate_workflow(workflow, _applied(changes, candidate))
+            self.check_calls(workflow, candidate)
         except InvalidStep as error:
             raise self.format.locate(error, text) from None
         return changes if name or workflow != candidate.workflow else {}
@@ -102,12 +121,14 @@ class Editor:
         return {} if settings == baseline.settings else {SETTINGS: settings}
 
     def _tools(self, value: object, baseline: Blueprint) -> Changes:
-        names, usable = [tool_name(name) for name in _listed(value)], self.ceiling.usable(baseline)
-        for name in {*names} - {*self.ceiling.references, *baseline.tools}:
-            raise InputError(f"{unknown('tool', name, self.ceiling.references)} Add it to `tools` in asi.toml first.")
+        names, usable = [tool_name(name) for name in _listed(value)], self.toolbox.ceiling.usable(baseline)
+        for name in {*names} - {*self.toolbox.ceiling.references, *baseline.tools}:
+            raise InputError(
+                f"{unknown('tool', name, self.toolbox.ceiling.references)} Add it to `tools` in asi.toml first."
+            )
         dropped: Changes = {TOOL_PREFIX + name: None for name in baseline.tools if name not in names}
-        wanted = (name for name in names if name not in usable and name in self.ceiling.references)
-        return dropped | {TOOL_PREFIX + name: self.ceiling.grant(name) for name in wanted}
+        wanted = (name for name in names if name not in usable and name in self.toolbox.ceiling.references)
+        return dropped | {TOOL_PREFIX + name: self.toolbox.ceiling.grant(name) for name in wanted}
 
 
 def _applied(changes: Changes, baseline: Blueprint) -> Blueprint:

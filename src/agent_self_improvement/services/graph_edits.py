@@ -57,17 +57,14 @@ class GraphEditor:
         return _edited(workflow, name, change)
 
     def _wired(self, steps: Steps, leads: Mapping[str, str]) -> Steps:
-        """`next` is written only where the order of the steps does not say it."""
+        """`next` is written only where the order of the steps does not say it, or it leads into a switch's case."""
+        choices = {step.name: self.graphs.node(step).outline().jumps for step in steps}
+        cases = {to for jumps in choices.values() for to in jumps} - {END}
         following = [step.name for step in steps[1:]] + [END]
         return tuple(
-            step
-            if self._chooses(step)
-            else step.model_copy(update={"next": None if leads[step.name] == after else leads[step.name]})
-            for step, after in zip(steps, following, strict=False)
+            step.model_copy(update={"next": None if choices[step.name] or (to == below and to not in cases) else to})
+            for step, to, below in zip(steps, (leads[step.name] for step in steps), following, strict=False)
         )
-
-    def _chooses(self, step: Step) -> bool:
-        return bool(self.graphs.node(step).outline().jumps)
 
 
 def _edited(workflow: Workflow, name: str, edit: Callable[[Steps, int], Steps]) -> Workflow:

@@ -15,6 +15,7 @@ from agent_self_improvement.contracts.errors import BreakerOpen, InputError, Inv
 from agent_self_improvement.contracts.improvement import AGENT
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.source import unfenced
 from agent_self_improvement.contracts.text import as_text, words
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.contracts.workflow import WorkflowFormat
@@ -104,7 +105,7 @@ class Library:
         name: Annotated[str, Field(pattern=NAME_PATTERN)],
         context: RunContext,
         description: str = "",
-        spec: str | dict[str, Any] | None = None,
+        spec: str | dict[str, Any] | tuple[Any, ...] | None = None,
         template: str | None = None,
         changes: dict[str, dict[str, Any]] | None = None,
     ) -> str:
@@ -116,7 +117,8 @@ class Library:
             template: In place of a spec, a stored workflow to copy.
             changes: Keys to change in the copy, by the name of their step.
         """
-        blueprint, graphs, text = context.host.blueprint, self._graphs(), as_text(spec or "")
+        blueprint, graphs = context.host.blueprint, self._graphs()
+        text = unfenced(as_text({"steps": [*spec]} if isinstance(spec, tuple) else spec or ""))
         if bool(spec) == bool(template):
             raise InputError("Give either `spec` or `template`.")
         if name in blueprint.saved_workflows:

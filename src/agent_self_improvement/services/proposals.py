@@ -12,6 +12,8 @@ from agent_self_improvement.core.pipeline import Pipeline
 from agent_self_improvement.services.backstory import BackstoryFile
 from agent_self_improvement.services.jobs import JobOptions
 
+STALE = "Not approved yet: it was moved onto a newer version. If you still want it, run `asi approve {id}` again."
+
 
 @dataclass(frozen=True)
 class Proposals:
@@ -32,19 +34,21 @@ class Proposals:
         """Activates it, overriding any gate but the final ones. It may call the model, to run the safety cases."""
         pipeline = self._pipeline()
         job = JobOptions(progress=progress).job(pipeline.settings.limits)
-        waiting = self._docket.runs_waiting_for(proposal_id)
+        waiting = self._docket.runs_awaiting_decisions()
         proposal = await pipeline.approve(proposal_id, Ruling(approved=True, actor=OPERATOR, reason=reason), job)
         self._backstory.sync()
         return self._outcome(proposal, job, waiting)
 
     def reject(self, proposal_id: str, reason: str = "") -> Outcome:
-        waiting = self._docket.runs_waiting_for(proposal_id)
+        waiting = self._docket.runs_awaiting_decisions()
         proposal = self._docket.reject(proposal_id, Ruling(approved=False, actor=OPERATOR, reason=reason))
         return self._outcome(proposal, Job(), waiting)
 
     def _outcome(self, proposal: Proposal, job: Job, waiting: Sequence[RunId]) -> Outcome:
-        woken = () if proposal.status in OPEN else tuple(waiting)
-        return outcome_of(proposal, self._blueprints, job).model_copy(update={"woken": woken})
+        still_waiting = self._docket.runs_awaiting_decisions()
+        woken = tuple(root for root in waiting if root not in still_waiting)
+        notes = [STALE.format(id=proposal.id)] if proposal.status in OPEN else []
+        return outcome_of(proposal, self._blueprints, job, notes).model_copy(update={"woken": woken})
 
 
 def outcome_of(proposal: Proposal | None, blueprints: Blueprints, job: Job, notes: Sequence[str] = ()) -> Outcome:

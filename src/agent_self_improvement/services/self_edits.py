@@ -4,7 +4,7 @@ import ast
 from abc import abstractmethod
 from dataclasses import dataclass
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_validator
 
 from agent_self_improvement.contracts.artifacts import (
     NAME_PATTERN,
@@ -18,7 +18,7 @@ from agent_self_improvement.contracts.artifacts import (
 )
 from agent_self_improvement.contracts.errors import InputError, InvalidStep, unknown
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.source import parse_python
+from agent_self_improvement.contracts.source import parse_python, unfenced
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied
 from agent_self_improvement.contracts.workflow import WorkflowFormat, unflatten
 from agent_self_improvement.core.kernel import Kernel
@@ -45,6 +45,7 @@ class Bench:
         return GraphEditor(self.kernel.graphs)
 
     def with_workflow(self, workflow: Workflow) -> Changes:
+        self.editor.check_calls(workflow, self.baseline)
         return {} if workflow == self.baseline.workflow else {WORKFLOW: workflow}
 
 
@@ -149,6 +150,12 @@ class WriteTool(Action):
     name: str = Field(pattern=NAME_PATTERN)
     code: str
     tests: str
+
+    @field_validator("code", "tests", mode="before")
+    @classmethod
+    def _as_plain_source(cls, given: object) -> object:
+        text = "\n".join(map(str, given)) if isinstance(given, list) else given
+        return unfenced(text) if isinstance(text, str) else text
 
     async def changes(self, bench: Bench) -> Changes:
         toolbox, artifact = bench.kernel.loop.toolbox, CodeTool(**dict(self))

@@ -38,6 +38,7 @@ class Worker:
     _upkeep: Upkeep
     _progress: Progress = field(default_factory=Progress)
     _is_stopping: bool = False
+    _held_until: datetime | None = None
     _stuck: set[RunId] = field(default_factory=set)
 
     async def work(
@@ -45,7 +46,7 @@ class Worker:
     ) -> None:
         """Once `stop` is set, calls in flight get a short while to finish, and their runs go back in the queue."""
         self._progress, self._is_stopping, stop = progress or Progress(), False, stop or asyncio.Event()
-        self._check()
+        self.check()
         processes, limit = self._runner.processes, self._settings.limits.runs_a_worker
         duties = Duties(
             self._advance, self._fire, self._settings.schedules, limit, processes.name(), processes.has_ended
@@ -80,7 +81,9 @@ class Worker:
                 self._progress.note(str(error))
             await asyncio.sleep(SECONDS_BETWEEN_TIDIES)
 
-    def _check(self) -> None:
+    def check(self) -> None:
+        """Raises for whatever would keep it from working."""
+        self._engine().check(self._settings.schedules)
         active = self._runner.blueprints.active()
         self._runner.kernel().loop.toolbox.permitted(active)
         for name, schedule in self._settings.schedules.items():
@@ -95,10 +98,11 @@ class Worker:
             found = uow.runs.roots("queued", RUNS_A_SWEEP)
             running = uow.runs.roots("running", MOST_RUNNING) if with_orphans else {}
             found |= {run_id: each for run_id, each in running.items() if not is_held(each, runner.processes)}
-            is_open = (
-                found and runner.breakers.reading(runner.breakers.failures(uow, uow.state.get().active)).open_until
-            )
-        return {} if is_open else found
+            failures = runner.breakers.reading(runner.breakers.failures(uow, uow.state.get().active)) if found else None
+        if failures and failures.open_until and failures.open_until != self._held_until:
+            self._held_until = failures.open_until
+            self._progress.note(f"Runs stay in the queue. {failures}")
+        return {} if failures and failures.open_until else found
 
     async def _advance(self, run_id: str) -> None:
         if self._is_stopping:

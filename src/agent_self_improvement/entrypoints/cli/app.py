@@ -14,6 +14,11 @@ if TYPE_CHECKING:
     from agent_self_improvement.agent import Agent
 
 INTERRUPTED = 130
+AFTER_A_JOB = "What was paid for is stored, and the same command resumes."
+AFTERMATHS = {
+    **dict.fromkeys(("run", "chat"), "Any run under way was cancelled. `asi runs` shows what it had done."),
+    **dict.fromkeys(("runs", "answer", "approve", "reject", "worker"), "`asi status` says what is left to carry on."),
+}
 
 
 class Commands(TyperGroup):
@@ -21,7 +26,7 @@ class Commands(TyperGroup):
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            fail("Interrupted. What was paid for is stored, and the same command resumes.", INTERRUPTED)
+            fail(f"Interrupted. {AFTERMATHS.get(ctx.invoked_subcommand, AFTER_A_JOB)}", INTERRUPTED)
 
 
 def group(**options: Any) -> typer.Typer:

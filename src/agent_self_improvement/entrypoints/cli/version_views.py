@@ -80,5 +80,5 @@ def audit_json(entry: AuditEntry) -> dict[str, object]:
 
 
 def show_audit(entries: Sequence[AuditEntry]) -> None:
-    rows = [(e.sequence, e.at[:19], e.actor, e.action, e.subject, e.details.strip("{}")) for e in entries]
+    rows = [(e.sequence, e.at[:19], e.actor, e.action, e.subject, e.details[1:-1]) for e in entries]
     table(("#", "when (UTC)", "who", "what", "subject", "details"), rows, unbroken=5)

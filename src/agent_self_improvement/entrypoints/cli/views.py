@@ -92,14 +92,14 @@ def show_outcome(outcome: Outcome, agent: Agent) -> None:
         return
     report = agent.reports.get(outcome.proposal_id)
     proposal = report.proposal
-    for note in outcome.notes:
-        say(note, "dim")
     say(f"\n{report.standing}: {proposal.rationale}", f"bold {STYLES.get(proposal.status, '')}")
     if proposal.ruling:
         say(str(proposal.ruling))
     elif proposal.verdict:
         show_diff(report.diff)
         _show_verdict(proposal.verdict, report)
+    if outcome.notes:
+        say("\n".join(["", *outcome.notes]), "yellow")
     say(f"\nVersion {outcome.version} is active. Spent {outcome.usage}.")
     table(None, [("Full report", f"asi report {proposal.id}"), *report.commands.items()], unbroken=2)
 

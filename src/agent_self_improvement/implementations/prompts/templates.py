@@ -126,6 +126,9 @@ def _filling() -> Iterator[None]:
     try:
         yield
     except jinja2.UndefinedError as error:
-        raise AgentFailure(f"A template lacks a value: {error}. Give it with --var NAME=VALUE.") from None
+        fix = "Give it with --var NAME=VALUE."
+        if "has no" in str(error):
+            fix = "steps.NAME is the output itself, and only of a step that has run. `| fromjson` reads JSON from text."
+        raise AgentFailure(f"A template lacks a value: {error}. {fix}") from None
     except Exception as error:
         raise AgentFailure(f"A template could not be filled: {error}. Correct it, or roll back.") from None

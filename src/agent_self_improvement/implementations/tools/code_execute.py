@@ -1,6 +1,7 @@
 """The built-in tool that runs the model's own code."""
 
 from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.source import unfenced
 from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import tool
 from agent_self_improvement.implementations.tools.sandbox import MontySandbox
@@ -17,7 +18,7 @@ class CodeExecute:
         self._sandbox = MontySandbox(settings.sandbox)
 
     async def __call__(self, code: str) -> str:
-        result = await self._sandbox.run(code)
+        result = await self._sandbox.run(unfenced(code))
         result.require_success()
         last = "" if result.value is None else as_text(result.value)
         return result.printed + last or "The code ran, and printed nothing."

@@ -1,18 +1,20 @@
 """A function becomes a tool: its annotations are the schema, and its docstring the description."""
 
 import inspect
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from agent_self_improvement.contracts.errors import AsiError, InputError, MachineryError
 from agent_self_improvement.contracts.llm import ToolSpec
 from agent_self_improvement.contracts.records import explain
-from agent_self_improvement.contracts.text import shorten, well_formed
+from agent_self_improvement.contracts.text import pick, shorten, well_formed
 from agent_self_improvement.contracts.tools import Arguments, RunContext, ToolRefusal, ToolTraits
 from agent_self_improvement.support.calling import call_user_code
 
@@ -45,6 +47,8 @@ class FunctionTool:
     async def prepare(self) -> None:
         pass
 
+    check = prepare
+
     def validate(self, arguments: Arguments) -> None:
         self._keywords(arguments)
 
@@ -62,10 +66,29 @@ class FunctionTool:
 
     def _keywords(self, arguments: Arguments) -> dict[str, Any]:
         try:
-            validated = self._arguments.model_validate(arguments)
+            try:
+                validated = self._arguments.model_validate(arguments)
+            except ValidationError as error:
+                validated = self._arguments.model_validate({**arguments, **_mended(error)})
         except ValidationError as error:
             raise ToolRefusal(f"The call did not run, as its arguments are wrong. {explain(error)}.") from None
         return {parameter.name: value for parameter, (_, value) in zip(self._for_model, validated, strict=True)}
+
+
+def _mended(error: ValidationError) -> dict[str, Any]:
+    """Slips of form that models often make, and that can mean only one thing."""
+    mended: dict[str, Any] = {}
+    for problem in error.errors():
+        if len(problem["loc"]) != 1 or not isinstance(given := problem["input"], str):
+            continue
+        name, kind = str(problem["loc"][0]), problem["type"]
+        if kind == "literal_error":
+            mended[name] = pick(given, re.findall(r"'([^']*)'", problem["ctx"]["expected"])) or given
+        elif kind in ("dict_type", "model_type", "list_type"):
+            mended[name] = [given] if kind == "list_type" and not given.startswith("[") else given
+            with suppress(ValueError):
+                mended[name] = from_json(given) if given.startswith(("{", "[")) else mended[name]
+    return mended
 
 
 def _wants_context(parameter: inspect.Parameter) -> bool:

@@ -41,13 +41,16 @@ class McpTool:
     async def prepare(self) -> None:
         await self._connection.prepare()
 
+    async def check(self) -> None:
+        await self._connection.find(self._remote_name)
+
     def validate(self, arguments: Arguments) -> None:
         listed = (self._connection.tools or {}).get(self._remote_name)
         if listed and (faults := _faults(listed.input_schema, arguments)):
             raise ToolRefusal(f"The call did not run, as its arguments are wrong. {'; '.join(faults)}.")
 
     async def call(self, arguments: Arguments, context: RunContext) -> str:
-        await self._connection.find(self._remote_name)
+        await self.check()
         self.validate(arguments)
         # Half a surrogate pair would end the SDK's writer, and the connection with it.
         sendable = json.loads(well_formed(json.dumps(dict(arguments), ensure_ascii=False)))

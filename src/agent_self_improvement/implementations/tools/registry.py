@@ -60,7 +60,9 @@ class Registry:
         if not remote_name:
             raise InputError(f"{reference!r} names no tool. Write it as mcp:SERVER.TOOL.")
         if server not in self.settings.mcp:
-            raise InputError(f"{unknown('MCP server', server, self.settings.mcp)} Add [mcp.{server}] to asi.toml.")
+            raise InputError(
+                f"{unknown('MCP server', server, self.settings.mcp)} After `asi init`, add [mcp.{server}] to asi.toml."
+            )
         if server not in self._servers:
             self._servers[server] = McpConnection(server, self.settings.mcp[server], self.code.folder, self.environment)
         return McpTool(tool_name(reference), remote_name, self._servers[server])

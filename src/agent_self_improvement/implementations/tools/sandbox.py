@@ -65,13 +65,13 @@ class MontySandbox:
 
         seconds = self.limits.seconds
         limits = ResourceLimits(max_feed_duration_secs=seconds, max_memory=self.limits.memory_mb * 2**20)
-        names = {name: value for name, value in inputs.items() if name.isidentifier()}
+        names = {name: value for name, value in inputs.items() if name.isidentifier() and name in code}
         async with (
             _slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(MOST_AT_ONCE)),
             AsyncMonty(max_processes=1, request_timeout=seconds + GRACE_SECONDS) as pool,
             pool.checkout(limits=limits, os_policy={"sleep": "zero"}) as session,
         ):
-            return await session.feed_run(code, external_lookup=names, print_callback=seen.hear, os=seen.refuse)
+            return await session.feed_run(code, inputs=names, print_callback=seen.hear, os=seen.refuse)
 
     def _as_json(self, value: object) -> JsonValue:
         text = to_json(value, fallback=str, inf_nan_mode="strings").decode()

@@ -19,6 +19,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from agent_self_improvement.contracts.engine import Duties, Queue
 from agent_self_improvement.contracts.errors import InputError, StoreError
+from agent_self_improvement.contracts.settings import Schedule
 from agent_self_improvement.implementations.workflow.cron import check_schedule, next_firing
 from agent_self_improvement.implementations.workflow.dbos_calls import Calls
 
@@ -44,10 +45,13 @@ class DbosEngine:
     def __init__(self, url: str) -> None:
         self._url = url
 
+    def check(self, schedules: Mapping[str, Schedule]) -> None:
+        for name, schedule in schedules.items():
+            check_schedule(name, schedule)
+
     @asynccontextmanager
     async def open(self, duties: Duties) -> AsyncIterator[Queue]:
-        for name, schedule in duties.schedules.items():
-            check_schedule(name, schedule)
+        self.check(duties.schedules)
         calls = Calls(duties)
         queue = _DbosQueue(_Database(self._url, duties, calls))
         if not _dbos_in_use.acquire(blocking=False):

@@ -1,7 +1,7 @@
 from pydantic import Field, JsonValue
 
 from agent_self_improvement.contracts.text import as_text
-from agent_self_improvement.contracts.workflow import Branch, Node, Outline, StepContext
+from agent_self_improvement.contracts.workflow import Branch, Node, Outline, StepContext, Varying
 
 MAX_ROUNDS = 1000
 UNTRUE = ("", "false", "no", "none", "null", "0", "0.0", "[]", "{}")
@@ -11,7 +11,7 @@ class LoopNode(Node):
     """Repeats its `steps` at most `max` times, or `until` a template is true. They see `round`, from 1."""
 
     max: int = Field(ge=1, le=MAX_ROUNDS)
-    until: str = ""
+    until: Varying = ""
     output: str = "{{ previous }}"
 
     def outline(self) -> Outline:

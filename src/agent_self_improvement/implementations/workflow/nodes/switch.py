@@ -2,13 +2,13 @@ from pydantic import Field
 
 from agent_self_improvement.contracts.errors import AgentFailure
 from agent_self_improvement.contracts.text import pick, shorten
-from agent_self_improvement.contracts.workflow import Jump, Node, Outline, StepContext
+from agent_self_improvement.contracts.workflow import Jump, Node, Outline, StepContext, Varying
 
 
 class SwitchNode(Node):
     """Goes to the step that `cases` names for `value`, or else to `default`. It passes `previous` on."""
 
-    value: str = "{{ previous }}"
+    value: Varying = "{{ previous }}"
     cases: dict[str, str] = Field(min_length=1)
     default: str | None = None
 

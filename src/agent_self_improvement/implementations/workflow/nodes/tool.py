@@ -10,7 +10,7 @@ class ToolNode(Node):
     arguments: dict[str, JsonValue] = {}
 
     def outline(self) -> Outline:
-        return Outline(templates=templates_in(self.arguments), tools=[self.tool])
+        return Outline(templates=templates_in(self.arguments), tools=[self.tool], calls={self.tool: [*self.arguments]})
 
     async def run(self, context: StepContext) -> str:
         return await context.call(self.tool, {name: context.evaluate(value) for name, value in self.arguments.items()})
