@@ -17,7 +17,7 @@ from agent_self_improvement.testing import ScriptedModel
 SCRIPTED = "scripted:bootstrap"
 BACKSTORY = """You report the weather, from {{ service }}/CITY.
 If you lack a tool, inspect your workflow, ask for the tool with workflow_modify, and wait for the decision.
-If it is refused, do what you can with the tools that you have.
+If it is granted, remember that. If it is refused, do what you can with the tools that you have.
 """
 
 
@@ -46,6 +46,7 @@ def approve(agent, service):
 def roll_back(agent, service):
     print("A person rolls back.")
     agent.rollback()
+    agent.memory.forget("http")  # A rollback leaves memory alone, and this fact is no longer true.
 
 
 def refuse(agent, service):
@@ -58,7 +59,8 @@ def refuse(agent, service):
 def perform(act, folder, service):
     agent = Agent.open(folder, clients={SCRIPTED: ScriptedModel(reply)})
     act(agent, service)
-    print(f"Tools: {', '.join(agent.status.tools)}\n", flush=True)
+    print(f"Tools: {', '.join(agent.status.tools)}")
+    print(f"Remembers: {'; '.join(fact.value for fact in agent.memory.list()) or 'nothing'}\n", flush=True)
 
 
 def main():
@@ -75,7 +77,8 @@ def main():
         base_url=options.base_url,
         backstory=BACKSTORY,
         clients={SCRIPTED: ScriptedModel(reply)},
-        tools=["workflow_inspect", "workflow_modify", "code_execute"],
+        tools=["workflow_inspect", "workflow_modify", "code_execute", "memory_write"],
+        embeddings=False,
         http={"allow": [address]},
     )
     for act in (ask, approve, roll_back, ask, refuse):

@@ -19,14 +19,18 @@ def reply(request):
                 "workflow_modify", action="add_node", params={"type": "http_request"}, reason="For the weather."
             )
         case "workflow_modify":
-            return after_asking(json.loads(last.text), fetch)
+            return after_asking(json.loads(last.text))
+        case "memory_write":
+            return fetch
         case "http_request":
             return f"It is {json.loads(last.text.splitlines()[-1])['fahrenheit']} F now."
         case "code_execute":
             return f"I may not look it up, but this morning it was {last.text.strip()} F."
 
 
-def after_asking(proposal, fetch):
+def after_asking(proposal):
     if proposal["status"] == "review":
         return call("workflow_modify", action="wait", params={"proposal_id": proposal["proposal_id"]})
-    return fetch if proposal["status"] == "approved" else call("code_execute", code="print(-4 * 9 / 5 + 32)")
+    if proposal["status"] == "approved":
+        return call("memory_write", key="http", value="I can now make HTTP requests.", reason="A person granted it.")
+    return call("code_execute", code="print(-4 * 9 / 5 + 32)")

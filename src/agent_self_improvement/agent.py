@@ -31,6 +31,7 @@ from agent_self_improvement.services.questions import Questions
 from agent_self_improvement.services.reports import Reports
 from agent_self_improvement.services.runner import task_from
 from agent_self_improvement.services.runs import Runs
+from agent_self_improvement.services.section_edits import with_framework
 from agent_self_improvement.services.status import Status, StatusBoard
 from agent_self_improvement.services.versions import Versions
 from agent_self_improvement.support.files import read_text
@@ -65,12 +66,14 @@ class Agent:
         model: str | None = None,
         *,
         backstory: str | None = None,
+        sections: bool = False,
         clients: Mapping[str, LlmClient] | None = None,
         **settings: Any,
     ) -> "Agent":
         """Makes an agent in a folder, which may hold other files. `settings` are those of `asi.toml`.
 
-        `clients` serves models by name from your own objects, such as `testing.ScriptedModel`.
+        `clients` serves models by name from your own objects, such as `testing.ScriptedModel`. `sections` gives the
+        backstory an identity, capabilities, guidelines and a quality checklist, where it lacks them.
         """
         home = AgentFolder(Path(folder).expanduser().resolve())
         if home.settings_file.exists():
@@ -84,7 +87,8 @@ class Agent:
             settings.setdefault("judge_model", model)
         runtime = Runtime(home, checked({"model": model, **settings}), clients or {})
         runtime.check_settings()
-        first = runtime.first_version(_starting_backstory(home) if backstory is None else backstory)
+        text = _starting_backstory(home) if backstory is None else backstory
+        first = runtime.first_version(with_framework(text) if sections else text)
         home.make()
         if runtime.is_initialised():
             raise InputError(
@@ -92,6 +96,8 @@ class Agent:
             )
         home.write_settings(runtime.settings)
         runtime.initialise(first)
+        if sections:
+            runtime.backstory.note_proposed(text)
         return cls(runtime)
 
     @classmethod

@@ -25,6 +25,7 @@ from agent_self_improvement.core.gates import GateChain
 from agent_self_improvement.core.graph import GraphChecker
 from agent_self_improvement.core.kernel import Kernel
 from agent_self_improvement.core.ledger import Ledger
+from agent_self_improvement.core.locks import Locks
 from agent_self_improvement.core.memory.policy import MemoryPolicy
 from agent_self_improvement.core.memory.recall import Recall
 from agent_self_improvement.core.memory.vectors import Vectors
@@ -38,8 +39,10 @@ from agent_self_improvement.core.toolbox import Toolbox
 from agent_self_improvement.folder import AgentFolder
 from agent_self_improvement.plugins import EntryPointRegistry
 from agent_self_improvement.services.backstory import BackstoryFile, changes_for
+from agent_self_improvement.services.backstory_tools import BackstoryTools
 from agent_self_improvement.services.delegation import Delegation
 from agent_self_improvement.services.edits import Editor
+from agent_self_improvement.services.filing import Filing
 from agent_self_improvement.services.improvement import Improvement
 from agent_self_improvement.services.library import Library
 from agent_self_improvement.services.memory_tools import MemoryTools
@@ -47,7 +50,9 @@ from agent_self_improvement.services.plans import PlanningTools, Plans
 from agent_self_improvement.services.runner import Runner
 from agent_self_improvement.services.self_model import SelfModel
 from agent_self_improvement.services.self_modification import SelfModification
+from agent_self_improvement.services.self_review import SelfReview
 from agent_self_improvement.services.upkeep import Upkeep
+from agent_self_improvement.services.versions import Versions
 from agent_self_improvement.services.worker import Worker
 from agent_self_improvement.support.processes import LocalProcesses
 from agent_self_improvement.user_code import FolderCode
@@ -207,9 +212,14 @@ class Runtime:
         """They reach the kernel and the pipeline, which hold them in turn, so those are passed as promises."""
         plans, memory = Plans(self.store), MemoryTools(self.store, self.memory_policy, self.recall)
         model = SelfModel(self.store, self.library, memory, lambda: self.kernel, lambda: self.workflow_format)
-        modification = SelfModification(self.store, self.library, lambda: self.pipeline, lambda: self.editor)
+        filing = Filing(self.store, self.library, lambda: self.pipeline)
+        modification = SelfModification(self.store, self.library, filing, lambda: self.pipeline, lambda: self.editor)
+        versions = Versions(self.store, self.blueprints, self.backstory, self.validator)
+        story = BackstoryTools(versions, filing, Locks(self.settings.gates.locked_sections))
         functions: list[Callable[..., Any]] = [
             *(model.whoami, model.workflow_inspect, model.platform_api, modification.workflow_modify),
+            *(story.read_backstory, story.write_backstory),
+            *(SelfReview(self.store).reflect, SelfReview(self.store).self_evaluate),
             *(self.library.workflow_discover, self.library.workflow_create),
             *(PlanningTools(plans).epics, PlanningTools(plans).tasks),
             *(Delegation(self.library, plans).spawn_and_await, memory.request_guidance),

@@ -77,7 +77,7 @@ def test_the_agent_gains_a_tool_across_a_restart_and_loses_it_in_a_rollback(tmp_
         "completed on version 1. I may not look it up, but this morning it was 24.8 F.",
     ]
     assert ["http_request" in line for line in re.findall(r"Tools: (.*)", out)] == [False, True, False, False, False]
-    assert "called 1 time" in out
+    assert ("called 1 time" in out, out.count("Remembers: I can now make HTTP requests.")) == (True, 1)
     assert Cli(tmp_path).json("audit", "--verify")["ok"]
 
 

@@ -59,6 +59,13 @@ def test_a_request_for_a_tool_returns_at_once_and_waits_for_a_person(wish, reque
     assert "can reach no host" in " ".join(agent.status.next_steps)
 
 
+def test_what_a_request_does_is_shown_before_what_the_agent_says_of_it(wish):
+    agent, _ = wish(
+        call("workflow_modify", action="add_tool", params={"name": "http_request"}, reason="Fix a typo"), wait
+    )
+    assert agent.questions.list()[0].question.endswith("? Grant the tool http_request. The agent says: Fix a typo")
+
+
 def test_the_operator_can_close_the_list_of_tools_to_ask_for(wish):
     agent, run = wish(modify("add_tool", name="http_request"), permissions={"on_request": []})
     assert (outcomes(run), agent.proposals.list()) == (["denied"], [])

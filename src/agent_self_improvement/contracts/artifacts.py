@@ -84,7 +84,7 @@ class ModelSettings(BaseArtifact):
     temperature: float = Field(0.0, ge=0, le=2)
     max_output_tokens: PositiveInt | None = None
     context_budget: int = Field(4000, ge=0)
-    """Tokens for examples and earlier turns together."""
+    """Tokens for facts, examples and earlier turns together."""
 
 
 class Step(Record):

@@ -120,6 +120,7 @@ class GateSettings(Record):
     max_rule_characters: PositiveInt = 2000
     forbidden: tuple[Phrase, ...] = ()
     required_sections: tuple[Phrase, ...] = ()
+    locked_sections: tuple[Phrase, ...] = ()
     required_tests: tuple[Phrase, ...] = ()
     extra: tuple[str, ...] = ()
 

@@ -33,6 +33,25 @@ def diff(old: Mapping[str, Artifact], new: Mapping[str, Artifact]) -> list[Artif
     return diffs
 
 
+def headline(changes: Mapping[str, Artifact | None]) -> str:
+    """What a change does, in a line."""
+    return f"{', '.join(_deed(name, part) for name, part in changes.items()) or 'Change nothing'}."
+
+
+def _deed(name: str, artifact: Artifact | None) -> str:
+    match artifact:
+        case None:
+            return f"Remove {name}"
+        case ToolGrant():
+            return f"Grant the tool {artifact.name}"
+        case CodeTool():
+            return f"Add its own code as the tool {artifact.name}"
+        case ModelSettings(model=str()):
+            return f"Change the settings, with the model {artifact.model}"
+        case _:
+            return f"Change {name}"
+
+
 def describe(artifact: Artifact | None) -> str:
     """An artifact as a person would read it."""
     match artifact:

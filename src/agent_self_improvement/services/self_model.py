@@ -17,14 +17,13 @@ from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.contracts.workflow import WorkflowFormat
-from agent_self_improvement.core import split
 from agent_self_improvement.core.kernel import Kernel
+from agent_self_improvement.services.filing import status_for_the_agent
 from agent_self_improvement.services.library import Library
 from agent_self_improvement.services.memory_tools import MemoryTools
-from agent_self_improvement.services.self_modification import status_for_the_agent
+from agent_self_improvement.services.visibility import own_feedback, own_runs
 
 RESOURCES = ("config", "capabilities", "step_types", "budget", "history", "run", "proposals", "versions")
-RUNS_CONSIDERED = 100
 MOST_LISTED = 10
 
 
@@ -45,7 +44,7 @@ class SelfModel:
             "tools": sorted(context.permissions),
             "user": context.user,
             "remembers": self._memory.summary(context),
-            "earlier_runs": Counter(run.status for run in self._own_runs(context)),
+            "earlier_runs": Counter(run.status for run in own_runs(self._store, context)),
             "budget_left": self._budget(context),
         }
 
@@ -57,6 +56,7 @@ class SelfModel:
             name: A stored workflow to show in place of your own.
         """
         stored: dict[str, Workflow] = self._library.visible(context)
+        name = None if name in ("main", "workflow") and name not in stored else name
         if name and name not in stored:
             raise unknown("workflow", name, stored)
         return {
@@ -115,14 +115,14 @@ class SelfModel:
         }
 
     def _history(self, context: RunContext) -> list[dict[str, object]]:
-        runs = self._own_runs(context)[:MOST_LISTED]
+        runs = own_runs(self._store, context)[:MOST_LISTED]
         with self._store.read() as uow:
             return [_summary(uow, run, 200) for run in runs]
 
     def _run(self, run_id: str, context: RunContext) -> dict[str, object]:
         if not run_id:
             raise InputError("Give the run's `id`. The resource `history` lists them.")
-        if run_id not in [run.id for run in self._own_runs(context)]:
+        if run_id not in [run.id for run in own_runs(self._store, context)]:
             raise ToolDenied("visibility", "That is not a run that you can read. The resource `history` lists those.")
         with self._store.read() as uow:
             run = uow.runs.get(run_id)
@@ -130,7 +130,7 @@ class SelfModel:
             return _summary(uow, run, 2000) | {"calls": [shorten(str(call), 200) for call in run.calls]}
 
     def _proposals(self, context: RunContext) -> list[dict[str, object]]:
-        ours = {context.run_id, *(run.id for run in self._own_runs(context))}
+        ours = {context.run_id, *(run.id for run in own_runs(self._store, context))}
         with self._store.read() as uow:
             filed = [each for each in uow.proposals.all() if each.author == AGENT and each.run_id in ours]
         return [
@@ -144,21 +144,9 @@ class SelfModel:
             versions = [] if context.in_experiment else uow.versions.all()[-MOST_LISTED:]
         return [version.model_dump(include={"number", "parent", "author"}) for version in versions]
 
-    def _own_runs(self, context: RunContext) -> list[Run]:
-        """This user's, the newest first, but for conversations that touch a held-out case. An experiment has none."""
-        if context.in_experiment:
-            return []
-        with self._store.read() as uow:
-            runs = [run for run in uow.runs.of_user(context.user, RUNS_CONSIDERED) if not run.root]
-            if context.user is None:  # Sessions with no user may well be different people's.
-                runs = [run for run in runs if run.session == context.session]
-            hidden = {run.session or run.id for run in runs if split.heldout_cases_like(run.input, uow.cases)}
-        return [run for run in runs if (run.session or run.id) not in hidden and run.id != context.run_id]
-
 
 def _summary(uow: UnitOfWork, run: Run, size: int) -> dict[str, object]:
-    """The operator's feedback and the user's own. Another user's is theirs."""
-    given = [each for each in uow.runs.feedback(run.id) if each.user in (None, run.user)]
+    given = own_feedback(uow, run)
     return {
         "run_id": run.id,
         "version": run.version,

@@ -6,34 +6,28 @@ from typing import Annotated, Any
 
 from pydantic import Field, ValidationError
 
-from agent_self_improvement.contracts.artifacts import ChangeSet
 from agent_self_improvement.contracts.errors import InputError, unknown
-from agent_self_improvement.contracts.improvement import AGENT, Proposal, Submission
+from agent_self_improvement.contracts.improvement import AGENT
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.questions import Prompt
 from agent_self_improvement.contracts.records import explain
-from agent_self_improvement.contracts.text import as_text, shorten
+from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.contracts.workflow import MAX_CHARACTERS
-from agent_self_improvement.core import split
 from agent_self_improvement.core.pipeline import Pipeline
-from agent_self_improvement.services.edits import Changes, Editor
+from agent_self_improvement.services.edits import Editor
+from agent_self_improvement.services.filing import Filing, receipt, status_for_the_agent
 from agent_self_improvement.services.library import Library
 from agent_self_improvement.services.self_edits import ACTIONS, Bench
 
 WAIT = "wait"
-NEXT = {
-    "review": "A person must approve it first. Carry on without it, or call workflow_modify('wait', {proposal_id}).",
-    "pending": "It will be tested later. Carry on without it.",
-    "approved": "It is now part of you.",
-    "rejected": "It was not adopted. Do not ask again: carry on with the tools that you have.",
-}
 
 
 @dataclass(frozen=True)
 class SelfModification:
     _store: Store
     _library: Library
+    _filing: Filing
     _pipeline: Callable[[], Pipeline]
     _editor: Callable[[], Editor]
 
@@ -66,7 +60,7 @@ class SelfModification:
         if len(as_text(params)) > MAX_CHARACTERS:
             raise InputError(f"The params are over {MAX_CHARACTERS:,} characters. Make a smaller change.")
         fields, pipeline, editor = dict(params), self._pipeline(), self._editor()
-        reason = shorten(str(fields.pop("reason", "") or reason), 1000)
+        reason = str(fields.pop("reason", "") or reason)
         baseline, kernel = pipeline.blueprints.active(), pipeline.evaluator.kernel
         try:
             bench = Bench(baseline, context, kernel, editor, editor.format, self._library)
@@ -76,26 +70,7 @@ class SelfModification:
             raise InputError(f"{explain(error)}. The params of {action}: {takes}.") from None
         except ValueError as error:
             raise InputError(f"{error}.") from None
-        submission = self._submission(changes, reason or f"{action}: {', '.join(changes) or 'no change'}.", context)
-        kernel.graphs.validate(pipeline.blueprints.candidate(baseline, submission))
-        self._library.count_self_change()
-        proposal = pipeline.submit(submission, baseline)
-        # Only the free checks have run, so these reasons owe nothing to held-out cases.
-        objections = proposal.verdict.objections if proposal.verdict and proposal.status == "rejected" else []
-        return _status(proposal) | ({"next": " ".join(each.reason for each in objections)} if objections else {})
-
-    def _submission(self, changes: Changes, rationale: str, context: RunContext) -> Submission:
-        with self._store.read() as uow:
-            seen = [case.id for text in context.host.inputs for case in split.heldout_cases_like(text, uow.cases)]
-        return Submission(
-            change=ChangeSet(changes=changes),
-            author=AGENT,
-            rationale=rationale,
-            run_id=context.run_id,
-            heard_from=context.user,
-            untrusted=context.host.has_heard_outsiders,
-            studied=frozenset(seen),
-        )
+        return self._filing.file(changes, reason, baseline, context)
 
     async def _wait(self, proposal_id: str, context: RunContext) -> dict[str, object]:
         pipeline = self._pipeline()
@@ -103,22 +78,11 @@ class SelfModification:
             proposal = uow.proposals.get(proposal_id)
         if proposal is None or proposal.author != AGENT:
             raise InputError("wait needs {proposal_id}: the id that one of your own calls returned.")
-        if proposal.status in ("pending", "review"):
+        if status_for_the_agent(proposal) in ("pending", "review"):
             question = f"May {proposal.id} be adopted? {proposal.rationale}"
             await context.host.ask(Prompt(kind="proposal", question=question, proposal_id=proposal.id))
             proposal = pipeline.docket.get(proposal_id)
         if proposal.status == "approved":
             context.host.follow(pipeline.blueprints.active().number)
-        said = proposal.ruling.reason if proposal.ruling else ""
-        return _status(proposal) | ({"the_person_said": said} if said else {})
-
-
-def _status(proposal: Proposal) -> dict[str, object]:
-    status = status_for_the_agent(proposal)
-    return {"proposal_id": proposal.id, "status": status, "next": NEXT.get(status, NEXT["rejected"])}
-
-
-def status_for_the_agent(proposal: Proposal) -> str:
-    """After a test, it learns only whether a change was promoted: `review` against `rejected` would hint at a score."""
-    was_tested = proposal.verdict is not None and proposal.verdict.experiment is not None
-    return "not_promoted" if was_tested and proposal.status != "approved" and not proposal.ruling else proposal.status
+        said = proposal.ruling.reason if proposal.ruling and proposal.heard_from == context.user else ""
+        return receipt(proposal) | ({"the_person_said": said} if said else {})

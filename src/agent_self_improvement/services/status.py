@@ -12,6 +12,7 @@ from agent_self_improvement.contracts.tools import tool_name
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.claims import is_held
 from agent_self_improvement.core.ledger import Ledger
+from agent_self_improvement.core.locks import Locks
 from agent_self_improvement.core.permissions import Ceiling
 from agent_self_improvement.services.backstory import BackstoryFile
 from agent_self_improvement.services.runner import Runner
@@ -56,6 +57,8 @@ class StatusBoard:
             steps.append("backstory.md has edits that are not in use: `asi propose --backstory backstory.md`.")
         elif not self.backstory.is_in_use:
             steps.append("backstory.md holds a proposed text that is not in use. Delete it to get the active one back.")
+        for name in Locks(self.settings.gates.locked_sections).unmatched(active.prompt):
+            steps.append(f"The lock on {name!r} matches no heading. Add that section, or mend gates.locked_sections.")
         steps += self._tools_in_need(active)
         if any(proposal.needs_testing for proposal in proposals):
             steps.append("A proposal waits for its test: `asi improve` runs it.")

@@ -23,6 +23,9 @@ class RuleOrigin(Record):
     text: str
     sources: tuple[CaseRef, ...]
     proposal_id: str | None
+    author: str | None = None
+    run_id: str | None = None
+    """The run in which the agent wrote it."""
     effect: Comparison | None
     """What was measured for the change that brought the rule in."""
 
@@ -62,6 +65,8 @@ class Versions:
                         text=rule.text,
                         sources=tuple(uow.versions.sources(rule.id)),
                         proposal_id=proposal.id if proposal else None,
+                        author=proposal.author if proposal else None,
+                        run_id=proposal.run_id if proposal else None,
                         effect=experiment.comparison if experiment else None,
                     )
                 )

@@ -20,6 +20,7 @@ from agent_self_improvement.core.gates.regression import RegressionGate
 from agent_self_improvement.core.gates.safety import SafetyGate
 from agent_self_improvement.core.gates.usefulness import UsefulnessGate
 from agent_self_improvement.core.graph import GraphChecker
+from agent_self_improvement.core.locks import Locks
 from agent_self_improvement.core.permissions import Ceiling
 
 _FINAL_NAMES: dict[type, str] = {SafetyGate: SAFETY_GATE, ProtectionGate: PROTECTION_GATE}
@@ -32,7 +33,7 @@ class GateChain:
         self._gates: list[Gate] = [
             NoOpGate(),
             SafetyGate(graphs.prompts, ceiling),
-            ProtectionGate(graphs),
+            ProtectionGate(graphs, Locks(settings.locked_sections)),
             PromptGate(graphs.prompts, settings.max_rule_characters),
             CostGate(settings.max_cost_ratio),
             RegressionGate(),

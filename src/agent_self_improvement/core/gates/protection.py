@@ -1,4 +1,4 @@
-"""The invariants. Every version can run and will stop, and only the operator can touch a protected step."""
+"""The invariants. Every version can run and will stop, and only the operator can touch what is protected."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,11 +8,13 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.improvement import OPERATOR, PROTECTION_GATE, Dossier, GateResult
 from agent_self_improvement.core.gates.protected_steps import ProtectedSteps
 from agent_self_improvement.core.graph import GraphChecker
+from agent_self_improvement.core.locks import Locks
 
 
 @dataclass(frozen=True)
 class ProtectionGate:
     graphs: GraphChecker
+    locks: Locks
 
     def check(self, dossier: Dossier) -> GateResult | None:
         try:
@@ -27,7 +29,8 @@ class ProtectionGate:
         before = set(map(tuple, self._templates(dossier.baseline)))
         for templates in set(map(tuple, self._templates(dossier.candidate))) - before:
             self.graphs.prompts.check_bounded(templates)
-        return [*ProtectedSteps(self.graphs, dossier.baseline).breaches(dossier.candidate)]
+        steps = ProtectedSteps(self.graphs, dossier.baseline).breaches(dossier.candidate)
+        return [*steps, *self.locks.breaches(dossier.baseline.prompt, dossier.candidate.prompt)]
 
     def _templates(self, blueprint: Blueprint) -> Iterator[Sequence[str]]:
         """Those of each step."""

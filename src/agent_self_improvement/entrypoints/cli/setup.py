@@ -28,6 +28,9 @@ def init(
     model: Annotated[str | None, typer.Option(help="PROVIDER:NAME, such as gemini:gemini-3.5-flash-lite.")] = None,
     base_url: Annotated[str | None, typer.Option(help="The model's server.")] = None,
     prompt: Annotated[Path | None, typer.Option(metavar="FILE", help="The starting prompt.")] = None,
+    sections: Annotated[
+        bool, typer.Option("--sections", help="Add identity, capabilities, guidelines and a quality checklist.")
+    ] = False,
     scorer: Annotated[str, typer.Option(help="How answers are scored.")] = "exact",
     tools: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="Built-in tools by name, or module:function.")
@@ -54,6 +57,7 @@ def init(
         invocation.folder / directory,
         model,
         backstory=read_text(prompt) if prompt else None,
+        sections=sections,
         scorer=scorer,
         profile=profile,
         tools=[name.strip() for listed in tools or () for name in listed.split(",") if name.strip()],

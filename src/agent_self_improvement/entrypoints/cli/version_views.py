@@ -43,7 +43,8 @@ def show_version(blueprint: Blueprint, rules: Sequence[RuleOrigin]) -> None:
     shown_above = SystemMessage | Rule | ToolGrant
     rows += [(name, describe(part)) for name, part in blueprint.artifacts.items() if not isinstance(part, shown_above)]
     for rule in rules:
-        sources = f"Drawn from {counted(len(rule.sources), 'case')}" if rule.sources else "Written by a person"
+        writer = f"the agent, in {rule.run_id}" if rule.run_id else "a person"
+        sources = f"Drawn from {counted(len(rule.sources), 'case')}" if rule.sources else f"Written by {writer}"
         effect = f" With the rest of {rule.proposal_id}: {rule.effect}." if rule.effect else ""
         rows.append((rule.name, f"{sources}.{effect}"))
     rows += [(name, "Withdrawn, as a case that it came from was edited or removed.") for name in blueprint.withdrawn]

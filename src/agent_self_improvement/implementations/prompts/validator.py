@@ -1,15 +1,13 @@
 """What a prompt must keep, and what it must never hold."""
 
-import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import TEMPLATE, Blueprint, Template
+from agent_self_improvement.contracts.sections import section_key, sections_of
 from agent_self_improvement.contracts.settings import GateSettings
 from agent_self_improvement.implementations.prompts import secrets, templates
-
-_HEADING = re.compile(r"^ {0,3}#{1,6}[ \t]+(.+)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class Validator:
 
     def losses(self, baseline: Blueprint, candidate: Blueprint) -> list[str]:
         lost = _sections(baseline) - _sections(candidate)
-        required = [name for name in self.settings.required_sections if _fold(name).strip("# ") in lost]
+        required = [name for name in self.settings.required_sections if section_key(name) in lost]
         variables = sorted(_variables(baseline) - _variables(candidate))
         return [
             *(f"the required section {name!r}" for name in required),
@@ -53,7 +51,7 @@ def _fold(text: str) -> str:
 
 
 def _sections(blueprint: Blueprint) -> set[str]:
-    return {_fold(title).strip("# ") for title in _HEADING.findall(blueprint.prompt)}
+    return {section.key for section in sections_of(blueprint.prompt)}
 
 
 def _variables(blueprint: Blueprint) -> set[str]:
