@@ -21,7 +21,7 @@ from agent_self_improvement.services.cases import Cases
 from agent_self_improvement.services.edits import Edit
 from agent_self_improvement.services.erasure import Erasure
 from agent_self_improvement.services.evaluation import Evaluations
-from agent_self_improvement.services.feedback import FeedbackDesk, Receipt
+from agent_self_improvement.services.feedback import Receipt
 from agent_self_improvement.services.files import Files
 from agent_self_improvement.services.jobs import JobOptions
 from agent_self_improvement.services.memory import Memory
@@ -47,6 +47,7 @@ class Agent:
         self._runtime = runtime
         self.folder = runtime.folder.path
         self.runs = Runs(runtime.store, runtime.runner)
+        self.trials = runtime.trials
         self.questions = Questions(runtime.store, runtime.runner)
         self.workflows, self.plans = runtime.library, Plans(runtime.store)
         self.breakers, self.worker = runtime.breakers, runtime.worker
@@ -163,9 +164,7 @@ class Agent:
         user: str | None = None,
     ) -> Receipt:
         """Records a judgement of a run. `rating` is from 0 to 1, and `user` the end user who gave it, if one did."""
-        return FeedbackDesk(self._runtime.store, self._runtime.memory_policy).take(
-            run_id, rating, correction, expected, user
-        )
+        return self._runtime.feedback_desk.take(run_id, rating, correction, expected, user)
 
     def eval(
         self,

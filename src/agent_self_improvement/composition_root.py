@@ -22,6 +22,7 @@ from agent_self_improvement.core.breakers import Breakers
 from agent_self_improvement.core.docket import Docket
 from agent_self_improvement.core.evaluator import Evaluator
 from agent_self_improvement.core.gates import GateChain
+from agent_self_improvement.core.gates.withdrawn import WithdrawnGate
 from agent_self_improvement.core.graph import GraphChecker
 from agent_self_improvement.core.kernel import Kernel
 from agent_self_improvement.core.ledger import Ledger
@@ -32,6 +33,7 @@ from agent_self_improvement.core.memory.vectors import Vectors
 from agent_self_improvement.core.permissions import Ceiling
 from agent_self_improvement.core.pipeline import Pipeline
 from agent_self_improvement.core.proof import Prover
+from agent_self_improvement.core.referee import Referee
 from agent_self_improvement.core.search import Search
 from agent_self_improvement.core.tool_host import HostRules
 from agent_self_improvement.core.tool_loop import ToolLoop
@@ -42,6 +44,7 @@ from agent_self_improvement.services.backstory import BackstoryFile, changes_for
 from agent_self_improvement.services.backstory_tools import BackstoryTools
 from agent_self_improvement.services.delegation import Delegation
 from agent_self_improvement.services.edits import Editor
+from agent_self_improvement.services.feedback import FeedbackDesk
 from agent_self_improvement.services.filing import Filing
 from agent_self_improvement.services.improvement import Improvement
 from agent_self_improvement.services.library import Library
@@ -51,6 +54,7 @@ from agent_self_improvement.services.runner import Runner
 from agent_self_improvement.services.self_model import SelfModel
 from agent_self_improvement.services.self_modification import SelfModification
 from agent_self_improvement.services.self_review import SelfReview
+from agent_self_improvement.services.trials import Trials
 from agent_self_improvement.services.upkeep import Upkeep
 from agent_self_improvement.services.versions import Versions
 from agent_self_improvement.services.worker import Worker
@@ -204,6 +208,10 @@ class Runtime:
         return MemoryPolicy(self.settings.memory, self.validator, self.vectors)
 
     @cached_property
+    def feedback_desk(self) -> FeedbackDesk:
+        return FeedbackDesk(self.store, self.memory_policy, self.trials)
+
+    @cached_property
     def upkeep(self) -> Upkeep:
         return Upkeep(self.store, self.settings, self.vectors)
 
@@ -287,7 +295,7 @@ class Runtime:
     @cached_property
     def gates(self) -> GateChain:
         extra = self.family.improvement_factory.create_gates([*self.profile.gates, *self.settings.gates.extra])
-        return GateChain(self.settings.gates, self.graphs, self.ceiling, extra)
+        return GateChain(self.settings.gates, self.graphs, self.ceiling, [WithdrawnGate(self.store), *extra])
 
     @cached_property
     def docket(self) -> Docket:
@@ -297,6 +305,11 @@ class Runtime:
     def pipeline(self) -> Pipeline:
         prover = Prover(self.evaluator, Ledger(self.store), self.settings.evidence)
         return Pipeline(self.settings, self.blueprints, self.docket, self.gates, self.evaluator, prover)
+
+    @cached_property
+    def trials(self) -> Trials:
+        referee = Referee(self.store, self.settings, self.blueprints, self.docket, self.runner.traffic)
+        return Trials(self.store, referee, self.backstory, lambda: self.pipeline)
 
     @cached_property
     def improvement(self) -> Improvement:

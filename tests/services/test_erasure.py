@@ -32,7 +32,8 @@ def test_after_an_erasure_no_byte_of_the_users_text_is_left(office):
     agent.eval([{"input": "Where is shared?", "expected": "x"}])
     agent.memory.forget(MARK, user=user)
     agent.feedback(run.id, correction=f"Not {MARK}", expected=MARK)
-    agent.feedback(kept.id, correction=MARK, user=user)
+    agent.feedback(kept.id, rating=0, correction=MARK, user=user)
+    agent.feedback(run.id, rating=1, user=user)
     agent.memory.add("drink", "Tea", user="bob")
     assert MARK.encode() in stored(agent)
 

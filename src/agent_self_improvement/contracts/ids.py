@@ -84,3 +84,7 @@ class ExperimentId(Id):
 
 class ProposalId(Id):
     prefix, digits = "prop", 10
+
+
+class LiveTestId(Id):
+    prefix, digits = "live", 10

@@ -27,6 +27,7 @@ from agent_self_improvement.contracts.memory import MemoryRepository
 from agent_self_improvement.contracts.questions import Question
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Event, Feedback, Run, RunStatus, Standing
+from agent_self_improvement.contracts.trials import LiveTestRepository, RatingRepository
 
 
 class AgentState(Record):
@@ -47,6 +48,11 @@ class AgentState(Record):
     backstory_written: str = ""
     backstory_proposed: str = ""
     """Digests of the texts that `backstory.md` may hold without being an unproposed edit."""
+    trial: str = ""
+    watch: str = ""
+    """The ids of the live tests that are running."""
+    ratings: int = 0
+    """Numbers the ratings, so that no number comes twice, even after an erasure."""
 
 
 class StateRepository(Protocol):
@@ -229,6 +235,10 @@ class UnitOfWork(Protocol):
     def proposals(self) -> ProposalRepository: ...
     @property
     def ledger(self) -> LedgerRepository: ...
+    @property
+    def live_tests(self) -> LiveTestRepository: ...
+    @property
+    def ratings(self) -> RatingRepository: ...
     @property
     def audit(self) -> AuditRepository: ...
 

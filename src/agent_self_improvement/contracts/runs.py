@@ -9,7 +9,15 @@ from pydantic import Field, JsonValue
 from agent_self_improvement.contracts.artifacts import Workflow
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.context import ContextItem
-from agent_self_improvement.contracts.ids import ArtifactId, FeedbackId, QuestionId, RunId, TaskId, VersionId
+from agent_self_improvement.contracts.ids import (
+    ArtifactId,
+    FeedbackId,
+    LiveTestId,
+    QuestionId,
+    RunId,
+    TaskId,
+    VersionId,
+)
 from agent_self_improvement.contracts.llm import FinishReason, Message, ToolCall
 from agent_self_improvement.contracts.records import Record, digest, now
 
@@ -171,6 +179,8 @@ class Run(Task):
     """None for a candidate."""
     version_id: VersionId
     memory_revision: int = 0
+    trial_id: LiveTestId | None = None
+    """The trial that gave this run to its candidate."""
     status: RunStatus = "running"
     output: str = ""
     error: str | None = None

@@ -135,6 +135,8 @@ class Settings(Record):
     tools: tuple[str, ...] = ()
     proposers: tuple[str, ...] | None = None
     embeddings: bool = True
+    watch: bool = True
+    """Rolls a promotion back when live ratings show clear harm."""
     profile: str = "default"
     database: str | None = None
     retention_days: float | None = Field(None, gt=0, le=36_500)

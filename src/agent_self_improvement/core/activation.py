@@ -8,7 +8,7 @@ from agent_self_improvement.contracts.ids import AgentId
 from agent_self_improvement.contracts.improvement import OPERATOR, Activation, Proposal
 from agent_self_improvement.contracts.persistence import AgentState, UnitOfWork
 from agent_self_improvement.contracts.records import now
-from agent_self_improvement.core import audit
+from agent_self_improvement.core import audit, live_tests
 from agent_self_improvement.core.blueprints import find_version
 
 
@@ -58,6 +58,7 @@ def promote(uow: UnitOfWork, proposal: Proposal, candidate: Blueprint, actor: st
             proven=proposal.proven,
         ),
     )
+    live_tests.begin(uow, "watch", proposal, base, version.id)
 
 
 def roll_back(uow: UnitOfWork, number: int | None, actor: str, reason: str) -> Activation:
@@ -88,6 +89,7 @@ def _trail(activations: list[Activation]) -> list[int]:
 
 
 def _move(uow: UnitOfWork, activation: Activation) -> None:
+    live_tests.end_all(uow, activation.actor, f"Version {activation.version} became active.")
     uow.versions.add_activation(activation)
     uow.state.update(active=activation.version)
     audit.record(

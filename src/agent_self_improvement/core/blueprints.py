@@ -19,9 +19,11 @@ class Blueprints:
         with self._store.read() as uow:
             return self.active_in(uow)
 
-    def active_in(self, uow: UnitOfWork, state: AgentState | None = None) -> Blueprint:
+    def active_in(self, uow: UnitOfWork) -> Blueprint:
         # The pointer is read every time, so that a rollback holds from the next run in every process.
-        state = state or uow.state.get()
+        return self.active_at(uow, uow.state.get())
+
+    def active_at(self, uow: UnitOfWork, state: AgentState) -> Blueprint:
         key, cached = (state.active, state.case_revision), self._active
         if cached is None or cached[0] != key:
             self._active = cached = key, _of_version(uow, find_version(uow, state.active))
@@ -44,7 +46,10 @@ class Blueprints:
 
     def candidate(self, baseline: Blueprint, draft: Draft) -> Blueprint:
         with self._store.read() as uow:
-            return _resolve(uow, draft.change.applied_to(baseline.artifacts), draft.sources)
+            return self.candidate_in(uow, baseline, draft)
+
+    def candidate_in(self, uow: UnitOfWork, baseline: Blueprint, draft: Draft) -> Blueprint:
+        return _resolve(uow, draft.change.applied_to(baseline.artifacts), draft.sources)
 
 
 def find_version(uow: UnitOfWork, number: int) -> Version:

@@ -68,6 +68,10 @@ def is_always_checked(case: Case) -> bool:
     return case.golden or SAFETY_TAG in case.tags
 
 
+def checks_fingerprint(cases: Iterable[Case]) -> str:
+    return digest(sorted(digest(case.stamp, case.golden, case.tags) for case in filter(is_always_checked, cases)))
+
+
 def one_of_each_group(cases: Iterable[Case], order: Callable[[Case], str]) -> list[Case]:
     """Respellings of an input, and turns of a conversation, are not independent evidence."""
     chosen: dict[str, Case] = {}

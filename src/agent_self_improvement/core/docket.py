@@ -10,7 +10,7 @@ from agent_self_improvement.contracts.improvement import AGENT, Proposal, Risk, 
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.text import REDACTED
-from agent_self_improvement.core import activation, audit, questions
+from agent_self_improvement.core import activation, audit, live_tests, questions
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.claims import standing_of
 from agent_self_improvement.core.diff import describe
@@ -97,13 +97,32 @@ class Docket:
 
     def approve(self, proposal: Proposal, ruling: Ruling, baseline: Blueprint, candidate: Blueprint) -> Proposal:
         with self._store.write() as uow:
-            approved = _rule(uow, proposal.id, self._scrubbed(ruling), allowed=(*OPEN, "rejected"))
-            self._promote(uow, approved, baseline, candidate, ruling.actor)
-            return approved
+            return self.approve_in(uow, proposal, ruling, baseline, candidate)
+
+    def approve_in(
+        self, uow: UnitOfWork, proposal: Proposal, ruling: Ruling, baseline: Blueprint, candidate: Blueprint
+    ) -> Proposal:
+        approved = _rule(uow, proposal.id, self._scrubbed(ruling), allowed=(*OPEN, "rejected"))
+        self._promote(uow, approved, baseline, candidate, ruling.actor)
+        return approved
 
     def reject(self, proposal_id: str, ruling: Ruling) -> Proposal:
         with self._store.write() as uow:
-            return _rule(uow, proposal_id, self._scrubbed(ruling), allowed=OPEN)
+            return self.reject_in(uow, proposal_id, ruling, allowed=OPEN)
+
+    def reject_in(self, uow: UnitOfWork, proposal_id: str, ruling: Ruling, allowed: Collection[str]) -> Proposal:
+        return _rule(uow, proposal_id, self._scrubbed(ruling), allowed)
+
+    def refer(self, uow: UnitOfWork, proposal: Proposal, actor: str) -> None:
+        """Puts it before a person. One that is still to be tested stays in line for that."""
+        if proposal.status == "rejected":
+            uow.proposals.save(proposal.model_copy(update={"status": "review"}))
+            audit.record(uow, actor, "proposal.review", proposal.id)
+
+    def has_won_a_trial(self, proposal: Proposal, candidate: Blueprint) -> bool:
+        with self._store.read() as uow:
+            tests = uow.live_tests.of_candidate(candidate.id)
+        return any((t.proposal_id, t.baseline, t.status) == (proposal.id, proposal.base, "better") for t in tests)
 
     def note_refused_override(self, proposal: Proposal, actor: str) -> None:
         with self._store.write() as uow:
@@ -157,6 +176,7 @@ def _conclude(uow: UnitOfWork, proposal: Proposal, verdict: Verdict) -> Proposal
     outcomes = {result.gate: result.outcome for result in verdict.gates}
     audit.record(uow, "pipeline", f"proposal.{verdict.decision}", proposal.id, gates={**outcomes})
     questions.pass_on_decision(uow, concluded)
+    live_tests.end_trial_if_decided(uow, concluded, "pipeline")
     return concluded
 
 
@@ -170,4 +190,5 @@ def _rule(uow: UnitOfWork, proposal_id: str, ruling: Ruling, allowed: Collection
         audit.record(uow, ruling.actor, "proposal.override", proposal.id, gates=[*ruling.overrode])
     audit.record(uow, ruling.actor, f"proposal.{status}", proposal.id)
     questions.pass_on_decision(uow, ruled)
+    live_tests.end_trial_if_decided(uow, ruled, ruling.actor)
     return ruled

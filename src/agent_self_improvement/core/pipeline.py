@@ -86,27 +86,33 @@ class Pipeline:
         """A person's approval overrides every gate but the final ones. A stale proposal is judged again instead."""
         proposal = self.docket.get(proposal_id)
         require_undecided(proposal, (*OPEN, "rejected"))
-        self._require_overridable(proposal, ruling)
+        self.require_overridable(proposal, ruling.actor)
         baseline, cases = self.blueprints.active(), self.load_cases()
         if proposal.base != baseline.id:
             job.progress.note(f"Version {baseline.number} is newer than this proposal, which must be judged again.")
             return await self.test(proposal, job)
 
-        # Safety cases may have been added since the verdict, or not been reached before it.
-        dossier = self._dossier(proposal, baseline, cases)
-        experiment = await self._trial(proposal, dossier, cases, job).run_safety_cases()
-        today = self._judge(replace(dossier, experiment=experiment), cases, job.spent)
-        if not today.can_be_overridden:
-            self._require_overridable(self.docket.conclude(proposal, today, baseline, dossier.candidate), ruling)
-
+        dossier, today = await self.vet(proposal, baseline, cases, ruling.actor, job)
         earlier = proposal.verdict or today
         overrode = tuple(sorted({result.gate for result in (*earlier.objections, *today.objections)}))
-        proven = earlier.proven and not overrode and earlier.binding == today.binding
+        still_proven = earlier.proven and earlier.binding == today.binding
+        proven = not overrode and (still_proven or self.docket.has_won_a_trial(proposal, dossier.candidate))
         ruling = ruling.model_copy(update={"overrode": overrode, "proven": proven})
         try:
             return self.docket.approve(proposal, ruling, baseline, dossier.candidate)
         except StaleBase:
             return await self.approve(proposal_id, ruling, job)
+
+    async def vet(
+        self, proposal: Proposal, baseline: Blueprint, cases: Casebook, actor: str, job: Job
+    ) -> tuple[Dossier, Verdict]:
+        """Raises unless the final gates pass today. Safety cases may be newer than the verdict, or not been reached."""
+        dossier = self._dossier(proposal, baseline, cases)
+        experiment = await self._trial(proposal, dossier, cases, job).run_safety_cases()
+        today = self._judge(replace(dossier, experiment=experiment), cases, job.spent)
+        if not today.can_be_overridden:
+            self.require_overridable(self.docket.conclude(proposal, today, baseline, dossier.candidate), actor)
+        return dossier, today
 
     def still_holds(self, verdict: Verdict, baseline: Blueprint, cases: Casebook) -> bool:
         """Whether the baseline, the cases and the policy are still those that the verdict was bound to."""
@@ -117,9 +123,9 @@ class Pipeline:
     def _policy(self) -> str:
         return digest(self.settings.model_dump(include={"scorer", "rubric", "judge_model", "evidence", "gates"}))
 
-    def _require_overridable(self, proposal: Proposal, ruling: Ruling) -> None:
+    def require_overridable(self, proposal: Proposal, actor: str) -> None:
         if proposal.verdict and not proposal.verdict.can_be_overridden:
-            self.docket.note_refused_override(proposal, ruling.actor)
+            self.docket.note_refused_override(proposal, actor)
             objection = proposal.verdict.objections[-1]
             raise InputError(
                 f"{proposal.id} failed the {objection.gate} gate, which nobody can override. {objection.reason}"

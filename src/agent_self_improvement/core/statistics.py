@@ -25,10 +25,10 @@ def threshold(attempt: int) -> float:
 
 def wealth(differences: Iterable[float], against: float = 0.0) -> float:
     """The evidence that the mean difference is above `against`."""
-    return _wealth(Counter(differences), against)
+    return counted_wealth(Counter(differences), against)
 
 
-def _wealth(counts: Mapping[float, float], against: float = 0.0) -> float:
+def counted_wealth(counts: Mapping[float, float], against: float = 0.0) -> float:
     payoffs = [((difference - against) / (1 + against), count) for difference, count in counts.items()]
     logs = (sum(count * math.log1p(stake * payoff) for payoff, count in payoffs) for stake in STAKES)
     return sum(math.exp(min(log, _LARGEST_EXPONENT)) for log in logs) / len(STAKES)
@@ -44,7 +44,7 @@ def _lower_bound(differences: Sequence[float], alpha: float) -> float:
     ruled_out, possible = -1.0, 1.0
     for _ in range(20):
         middle = (ruled_out + possible) / 2
-        if _wealth(counts, middle) >= 1 / alpha:
+        if counted_wealth(counts, middle) >= 1 / alpha:
             ruled_out = middle
         else:
             possible = middle
@@ -53,7 +53,7 @@ def _lower_bound(differences: Sequence[float], alpha: float) -> float:
 
 def expected_wealth(differences: Sequence[float], cases: int) -> float:
     """The wealth after `cases` cases that turn out just like these."""
-    return _wealth({d: count * cases / len(differences) for d, count in Counter(differences).items()})
+    return counted_wealth({d: count * cases / len(differences) for d, count in Counter(differences).items()})
 
 
 def cases_needed(differences: Sequence[float], goal: float) -> int | None:

@@ -35,6 +35,7 @@ class Erasure:
             raise InputError("The user's name is empty. Give --user NAME.")
         with self._store.write() as uow:
             proposals = [_erase_proposal(uow, each) for each in uow.proposals.all() if each.heard_from == user]
+            uow.ratings.erase_user(user)
             facts = uow.memory.erase_user(user)
             if any(fact.scope == SHARED for fact in facts) or proposals:
                 uow.results.forget_all()  # An evaluation may have quoted them.

@@ -21,6 +21,7 @@ from agent_self_improvement.core import run_control, split
 from agent_self_improvement.core.memory.policy import MemoryPolicy, Vetted
 from agent_self_improvement.core.memory.recall import answer_key, origin_of
 from agent_self_improvement.services.memory import in_days
+from agent_self_improvement.services.trials import Trials
 
 MAX_CHARACTERS = 100_000
 QUOTED_INPUT_CHARACTERS = 300
@@ -35,6 +36,7 @@ class Receipt(Feedback):
 class FeedbackDesk:
     store: Store
     policy: MemoryPolicy
+    trials: Trials
 
     def take(
         self, run_id: str, rating: float | None, correction: str | None, expected: str | None, user: str | None
@@ -57,6 +59,7 @@ class FeedbackDesk:
                     notes.append(_set_aside(lesson.entry, refusal))
                 if lesson.entry.kind == "correction" and user is None:
                     split.move_to_learn(asked, uow)
+        self.trials.count(feedback)
         return Receipt(**dict(feedback), notes=tuple(notes))
 
     def _lessons(self, feedback: Feedback, run: Run, asked: CaseContent, notes: list[str]) -> Iterator[Vetted]:

@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 from pydantic import ValidationError
 
-from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool
 from agent_self_improvement.contracts.engine import Processes
 from agent_self_improvement.contracts.errors import InputError, MachineryError, SetupError, unknown
 from agent_self_improvement.contracts.ids import RunId
@@ -16,13 +17,14 @@ from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.runs import Run, RunResumed, Standing, Task
 from agent_self_improvement.contracts.text import stored_size
-from agent_self_improvement.core import run_control
+from agent_self_improvement.core import live_tests, run_control
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.breakers import Breakers
 from agent_self_improvement.core.claims import Claim, is_held, standing_of
 from agent_self_improvement.core.execution import Execution
 from agent_self_improvement.core.journal import Journal
 from agent_self_improvement.core.kernel import Kernel
+from agent_self_improvement.core.traffic import Traffic
 
 MOST_EARLIER_RUNS = 100
 MOST_CRASHES = 5
@@ -41,14 +43,18 @@ class Runner:
     claims: set[Claim] = field(default_factory=set)
     """Those that this process is working on."""
 
+    def __post_init__(self) -> None:
+        self.traffic = Traffic(self.blueprints)
+
     async def run(self, task: Task, on_text: Callable[[Delta], None]) -> Run:
         """A run that fails, for whatever reason, is stored and returned with its `error`."""
+        run_id = RunId.random()
         with self.store.read() as uow:
             state, history = uow.state.get(), _history(uow, task)
-            blueprint = self.blueprints.active_in(uow, state)
+            blueprint, trial_id = self.traffic.serving(uow, state, task, run_id)
             failures = self.breakers.reading(self.breakers.failures(uow, blueprint.number))
         self._require_loadable(blueprint)
-        run = _new_run(task, blueprint, RunId.random(), state.memory_revision)
+        run = _new_run(task, blueprint, run_id, trial_id=trial_id, memory_revision=state.memory_revision)
         journal = Journal(run, Claim(self.store, run.id, self.processes.name()))
         if failures.open_until:
             return journal.close("failed", error=str(failures))
@@ -91,15 +97,20 @@ class Runner:
             return standing_of(uow, run_id)
 
     def _take_up(self, uow: UnitOfWork, run: Run, standing: Standing) -> Execution:
-        active, own = self.blueprints.active_in(uow), self.blueprints.numbered_in(uow, run.version)
-        is_tied = standing.follows_active and run_control.obstacle_to_switch(run, own, active) is not None
-        blueprint = active if standing.follows_active and not is_tied else own
+        state, blueprint, is_tied = uow.state.get(), self.traffic.pinned(uow, run), False
+        if standing.follows_active:
+            serving, trial_id = self.traffic.serving(uow, state, run, run.id)
+            if not (is_tied := run_control.obstacle_to_switch(run, blueprint, serving) is not None):
+                blueprint, run = serving, run.model_copy(update={"trial_id": trial_id or run.trial_id})
         self._require_loadable(blueprint)
         claim = Claim(self.store, run.id, self.processes.name(), standing.turn + 1)
         journal = Journal.restore(uow, run, claim)
         journal.reopen(uow, blueprint, claim.standing, after_crash=standing.status == "running")
         # A permission that was taken back while the run waited is gone, whatever version it is pinned to.
-        tools, history = frozenset(active.tools), _history(uow, run, run.id)
+        tools = frozenset(self.blueprints.active_at(uow, state).tools)
+        if blueprint.number is None:  # What a candidate wrote for itself needs no permission.
+            tools |= {tool.name for tool in blueprint.named(CodeTool).values()}
+        history = _history(uow, run, run.id)
         return Execution(blueprint, journal, history, tools=tools, if_interrupted="queued", is_tied=is_tied)
 
     def _require_loadable(self, blueprint: Blueprint) -> None:
@@ -114,6 +125,8 @@ class Runner:
                 pass
             except (SetupError, InputError):
                 return execution.run  # The breaker does not count these, so a mended setting works at once.
+            finally:
+                live_tests.count_ending(self.store, execution.run, self.breakers.settings.failures)
         if execution.run.status == "failed":
             self.breakers.count_failure(execution.run.version)
         elif execution.run.status == "completed" and has_failures:
@@ -152,7 +165,7 @@ def task_from(text: str, variables: object, **fields: str | None) -> Task:
     return task
 
 
-def _new_run(task: Task, blueprint: Blueprint, run_id: RunId, memory_revision: int = 0) -> Run:
+def _new_run(task: Task, blueprint: Blueprint, run_id: RunId, **pins: Any) -> Run:
     if task.workflow and task.workflow not in blueprint.saved_workflows:
         raise unknown("saved workflow", task.workflow, blueprint.saved_workflows)
     workflow_id = blueprint.saved_workflows[task.workflow].id if task.workflow else None
@@ -162,7 +175,7 @@ def _new_run(task: Task, blueprint: Blueprint, run_id: RunId, memory_revision: i
         version=blueprint.number,
         version_id=blueprint.id,
         workflow_id=workflow_id,
-        memory_revision=memory_revision,
+        **pins,
     )
 
 

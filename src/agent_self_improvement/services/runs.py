@@ -76,7 +76,7 @@ class Runs:
             if root.status in ("paused", "failed"):
                 if root.status == "paused" and is_held(standing_of(uow, root.id), self._runner.processes):
                     return None
-                versions = (self._runner.blueprints.numbered_in(uow, number) for number in (root.version, None))
+                versions = self._runner.traffic.pinned(uow, root), self._runner.blueprints.active_in(uow)
                 if not keep_version and (obstacle := run_control.obstacle_to_switch(root, *versions)):
                     raise InputError(f"{obstacle}. Resume it with --keep-version, or cancel it.")
                 run_control.requeue(uow, root.id, follow_active=not keep_version)

@@ -16,6 +16,7 @@ from agent_self_improvement.core.locks import Locks
 from agent_self_improvement.core.permissions import Ceiling
 from agent_self_improvement.services.backstory import BackstoryFile
 from agent_self_improvement.services.runner import Runner
+from agent_self_improvement.services.trials import live_news
 
 MOST_COUNTED = 1000
 
@@ -31,6 +32,8 @@ class Status(Record):
     failed_tries: int
     waiting: tuple[str, ...]
     unproposed_edits: bool
+    live: tuple[str, ...]
+    """News of the trial and the watch."""
     next_steps: tuple[str, ...]
 
 
@@ -46,6 +49,7 @@ class StatusBoard:
     def read(self) -> Status:
         with self.store.read() as uow:
             active, counts, proposals = (self.blueprints.active_in(uow), uow.cases.counts(), uow.proposals.all())
+            live = tuple(live_news(uow, is_watching=self.settings.watch))
         edited = self.backstory.has_unproposed_edits
         waiting = [proposal.id for proposal in proposals if proposal.status == "review"]
         steps = [
@@ -75,6 +79,7 @@ class StatusBoard:
             failed_tries=Ledger(self.store).next_attempt() - 1,
             waiting=tuple(waiting),
             unproposed_edits=edited,
+            live=live,
             next_steps=tuple(steps),
         )
 

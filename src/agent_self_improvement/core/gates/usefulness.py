@@ -3,6 +3,8 @@
 from agent_self_improvement.contracts.improvement import Dossier, GateResult
 from agent_self_improvement.contracts.text import counted
 
+USEFULNESS_GATE = "usefulness"
+
 
 class UsefulnessGate:
     def check(self, dossier: Dossier) -> GateResult | None:
@@ -15,7 +17,7 @@ class UsefulnessGate:
         if comparison and comparison.errors:
             reason += f" Errors left out {counted(comparison.errors, 'case')}."
         if experiment.conclusion == "no_gain":
-            return GateResult(gate="usefulness", outcome="fail", reason=reason)
+            return GateResult(gate=USEFULNESS_GATE, outcome="fail", reason=reason)
         if experiment.conclusion != "proven":
-            return GateResult(gate="usefulness", outcome="review", reason=reason)
-        return GateResult(gate="usefulness", outcome="pass", reason=reason)
+            return GateResult(gate=USEFULNESS_GATE, outcome="review", reason=reason)
+        return GateResult(gate=USEFULNESS_GATE, outcome="pass", reason=reason)

@@ -18,10 +18,22 @@ from agent_self_improvement.entrypoints.cli import (
     running,
     setup,
     steering,
+    trials,
 )
 from agent_self_improvement.entrypoints.cli.app import app, fail, invocation
 
-__all__ = ["cases", "delegating", "history", "improving", "main", "remembering", "running", "setup", "steering"]
+__all__ = [
+    "cases",
+    "delegating",
+    "history",
+    "improving",
+    "main",
+    "remembering",
+    "running",
+    "setup",
+    "steering",
+    "trials",
+]
 
 
 def main() -> None:

@@ -22,6 +22,10 @@ def run_json(run: Run) -> dict[str, object]:
     return {"run_id": run.id, **run.model_dump(mode="json", exclude={"events", "assignment"})}
 
 
+def _version(pinned: Run | runs.RunResumed) -> str:
+    return f"version {pinned.version}" if pinned.version else "a trial's candidate"
+
+
 def typed_lines() -> Iterator[str]:
     while True:
         if sys.stdin.isatty():
@@ -56,7 +60,7 @@ class Answer:
         for warning in dict.fromkeys(_warnings(run)):
             say(warning, "yellow", to=err)
         status = "" if run.status == "completed" else f" · {run.status}"
-        say(f"{run.id}{status} · version {run.version} · {run.usage}", "dim", to=err)
+        say(f"{run.id}{status} · {_version(run)} · {run.usage}", "dim", to=err)
         if run.status == "waiting":
             show_questions(questions_of(run, agent))
         elif run.status in ("paused", "queued"):
@@ -119,7 +123,7 @@ def show_runs(latest: Sequence[Run]) -> None:
         (
             run.id,
             f"{run.started_at.astimezone():%m-%d %H:%M}",
-            run.version,
+            run.version or "trial",
             run.status,
             shorten(f"(child) {run.input}" if run.parent else run.input, 40),
             shorten(run.error or run.output, 40),
@@ -130,7 +134,7 @@ def show_runs(latest: Sequence[Run]) -> None:
 
 
 def show_run(run: Run, feedback: Sequence[Feedback], cases: Cases) -> None:
-    say(f"{run.id} · version {run.version} · {run.status} · {run.usage}", "bold")
+    say(f"{run.id} · {_version(run)} · {run.status} · {run.usage}", "bold")
     built = [event for event in run.events if isinstance(event, PromptBuilt)]
     found = cases.find([item.ref for event in built for item in (*event.included, *event.left_out)])
     examples = {str(case_id): case for case_id, case in found.items()}
@@ -179,7 +183,7 @@ def _course_rows(event: Event) -> Iterator[tuple[str, str]]:
         case runs.Guarded():
             yield "  guard", event.guard
         case runs.RunResumed(switched_from=old):
-            yield "resumed", f"on version {event.version}" + (f", in place of version {old}" if old else "")
+            yield "resumed", f"on {_version(event)}" + (f", in place of version {old}" if old else "")
 
 
 def _item(item: ContextItem, examples: Mapping[str, Case]) -> str:

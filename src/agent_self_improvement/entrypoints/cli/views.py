@@ -134,4 +134,7 @@ def show_status(status: Status) -> None:
         "cases": f"{status.learn_cases:,} to learn from, {status.heldout_cases:,} held out",
         "ledger": f"{counted(status.failed_tries, 'failed test')} on the held-out cases",
     }
-    table(None, [*rows.items(), *(("next", step) for step in status.next_steps)])
+    table(
+        None,
+        [*rows.items(), *(("live", news) for news in status.live), *(("next", step) for step in status.next_steps)],
+    )

@@ -12,6 +12,7 @@ from agent_self_improvement.implementations.persistence.oversight import SqlGaug
 from agent_self_improvement.implementations.persistence.results import SqlResults
 from agent_self_improvement.implementations.persistence.runs import SqlRuns
 from agent_self_improvement.implementations.persistence.sqlite import SqliteDatabase
+from agent_self_improvement.implementations.persistence.trials import SqlLiveTests, SqlRatings
 from agent_self_improvement.implementations.persistence.versions import SqlState, SqlVersions
 from agent_self_improvement.implementations.persistence.work import SqlWork
 
@@ -29,6 +30,8 @@ class SqlUnitOfWork:
         self.results = SqlResults(connection, secrets)
         self.proposals = SqlProposals(connection, secrets)
         self.ledger = SqlLedger(connection, secrets)
+        self.live_tests = SqlLiveTests(connection, secrets)
+        self.ratings = SqlRatings(connection, secrets)
         self.audit = SqlAudit(connection, secrets)
 
 

@@ -186,6 +186,45 @@ looks = Table(
     Column("generation", Integer, nullable=False),
     _body(),
 )
+live_tests = Table(
+    "live_tests",
+    metadata,
+    _sequence(),
+    Column("id", Text, nullable=False, unique=True),
+    *(Column(name, Text, nullable=False, index=True) for name in ("kind", "candidate_id")),
+    _body(),
+)
+ratings = Table(
+    "live_ratings",
+    metadata,
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    Column("run_id", Text, nullable=False, unique=True),
+    Column("version_id", Text, nullable=False),
+    Column("user_id", Text),
+    Column("value", Float, nullable=False),
+    Column("is_first", Boolean, nullable=False),
+    *(Index(f"ix_live_ratings_{name}", name, "version_id", "number") for name in ("user_id", "is_first")),
+)
+waiting_ratings = Table(
+    "live_waiting",
+    metadata,
+    Column("test_id", Text, primary_key=True),
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    Column("version_id", Text, nullable=False),
+    Column("user_id", Text),
+    Column("for_anyone", Boolean, nullable=False),
+    *(Index(f"ix_live_waiting_{name}", name, "test_id", "version_id", "number") for name in ("user_id", "for_anyone")),
+)
+raters = Table(
+    "live_raters",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("test_id", Text, nullable=False),
+    Column("user_id", Text, index=True),
+    Column("pull", Integer, nullable=False),
+    _body(),
+    Index("ix_live_raters_pull", "test_id", "pull"),
+)
 audit_log = Table(
     "audit_log",
     metadata,

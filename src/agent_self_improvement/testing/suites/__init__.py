@@ -19,17 +19,20 @@ from agent_self_improvement.testing.suites.llm import LlmClientContract
 from agent_self_improvement.testing.suites.persistence import SchemaManagerContract, StoreContract
 from agent_self_improvement.testing.suites.prompts import PromptComposerContract, PromptValidatorContract
 from agent_self_improvement.testing.suites.tools import NodeContract, ToolContract
+from agent_self_improvement.testing.suites.trials import LiveStoreContract, RatingRepositoryContract
 
 __all__ = [
     "CaseReaderContract",
     "ContextSelectorContract",
     "EmbedderContract",
     "GateContract",
+    "LiveStoreContract",
     "LlmClientContract",
     "NodeContract",
     "PromptComposerContract",
     "PromptValidatorContract",
     "ProposerContract",
+    "RatingRepositoryContract",
     "ReportRendererContract",
     "RunnerContract",
     "SchemaManagerContract",

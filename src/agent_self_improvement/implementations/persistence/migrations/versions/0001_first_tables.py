@@ -1,5 +1,7 @@
 """The first tables. A migration is frozen, so it shares nothing with `tables.py`."""
 
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -115,6 +117,7 @@ def upgrade() -> None:
         sa.Column("sequence", sa.BigInteger, primary_key=True, autoincrement=False),
         *texts("at", "actor", "action", "subject", "details", "previous_hash", "hash"),
     )
+    create_live_tables()
     for view, kinds in VIEWS.items():
         op.execute(
             f"CREATE VIEW {view} AS "
@@ -122,3 +125,34 @@ def upgrade() -> None:
             "FROM versions v JOIN version_artifacts m ON m.version_id = v.id "
             f"JOIN artifacts a ON a.id = m.artifact_id WHERE a.kind IN ({kinds})"
         )
+
+
+def create_live_tables() -> None:
+    def rating() -> list[sa.Column[Any]]:
+        number = sa.Column("number", sa.BigInteger, primary_key=True, autoincrement=False)
+        return [number, *texts("version_id"), sa.Column("user_id", sa.Text)]
+
+    table = op.create_table
+    table(
+        "live_tests", sequence(), *texts("id", unique=True), *texts("kind", "candidate_id", index=True), *texts("body")
+    )
+    table(
+        "live_ratings",
+        *rating(),
+        *texts("run_id", unique=True),
+        sa.Column("value", sa.Float, nullable=False),
+        sa.Column("is_first", sa.Boolean, nullable=False),
+    )
+    for name in ("user_id", "is_first"):
+        op.create_index(f"ix_live_ratings_{name}", "live_ratings", [name, "version_id", "number"])
+    table("live_waiting", key("test_id"), *rating(), sa.Column("for_anyone", sa.Boolean, nullable=False))
+    for name in ("user_id", "for_anyone"):
+        op.create_index(f"ix_live_waiting_{name}", "live_waiting", [name, "test_id", "version_id", "number"])
+    table(
+        "live_raters",
+        key(),
+        *texts("test_id", "body"),
+        sa.Column("user_id", sa.Text, index=True),
+        sa.Column("pull", sa.Integer, nullable=False),
+    )
+    op.create_index("ix_live_raters_pull", "live_raters", ["test_id", "pull"])
