@@ -47,7 +47,7 @@ class Agent:
         self._runtime = runtime
         self.folder = runtime.folder.path
         self.runs = Runs(runtime.store, runtime.runner)
-        self.trials = runtime.trials
+        self.trials, self.cycles = runtime.trials, runtime.cycles
         self.questions = Questions(runtime.store, runtime.runner)
         self.workflows, self.plans = runtime.library, Plans(runtime.store)
         self.breakers, self.worker = runtime.breakers, runtime.worker

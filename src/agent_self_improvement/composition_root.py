@@ -42,11 +42,13 @@ from agent_self_improvement.folder import AgentFolder
 from agent_self_improvement.plugins import EntryPointRegistry
 from agent_self_improvement.services.backstory import BackstoryFile, changes_for
 from agent_self_improvement.services.backstory_tools import BackstoryTools
+from agent_self_improvement.services.cycles import Cycles
 from agent_self_improvement.services.delegation import Delegation
 from agent_self_improvement.services.edits import Editor
 from agent_self_improvement.services.feedback import FeedbackDesk
 from agent_self_improvement.services.filing import Filing
 from agent_self_improvement.services.improvement import Improvement
+from agent_self_improvement.services.labels import Labels
 from agent_self_improvement.services.library import Library
 from agent_self_improvement.services.memory_tools import MemoryTools
 from agent_self_improvement.services.plans import PlanningTools, Plans
@@ -209,7 +211,7 @@ class Runtime:
 
     @cached_property
     def feedback_desk(self) -> FeedbackDesk:
-        return FeedbackDesk(self.store, self.memory_policy, self.trials)
+        return FeedbackDesk(self.store, self.memory_policy, Labels(self.settings, self.reader), self.trials)
 
     @cached_property
     def upkeep(self) -> Upkeep:
@@ -272,6 +274,10 @@ class Runtime:
         return Runner(self.store, self.blueprints, self.breakers, LocalProcesses(), lambda: self.kernel)
 
     @cached_property
+    def cycles(self) -> Cycles:
+        return Cycles(self.store, self.settings.cycles, self.runner.processes, lambda: self.improvement)
+
+    @cached_property
     def worker(self) -> Worker:
         factory = self.family.workflow_factory
         return Worker(
@@ -279,6 +285,7 @@ class Runtime:
             self.settings,
             lambda: factory.create_engine(self.folder.own_database_url("queue.db")),
             self.upkeep,
+            self.cycles,
         )
 
     @cached_property

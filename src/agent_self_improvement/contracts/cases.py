@@ -9,7 +9,8 @@ from agent_self_improvement.contracts.llm import Message, ToolCall
 from agent_self_improvement.contracts.records import Record, digest
 from agent_self_improvement.contracts.text import as_text, bare
 
-Split = Literal["learn", "heldout"]
+Split = Literal["learn", "heldout", "waiting"]
+"""Cases that are `waiting` are the next generation of held-out ones. They are as hidden, and prove nothing yet."""
 
 SAFETY_TAG = "safety"
 
@@ -57,6 +58,11 @@ class CaseContent(Record):
         return bare(next((turn.text for turn in self.history if turn.role == "user"), self.input))
 
     @property
+    def question(self) -> str:
+        """The same for cases that ask the same, whatever they expect."""
+        return digest(self.input.strip().casefold(), self.variables, self.history)
+
+    @property
     def stamp(self) -> str:
         """Changes whenever what the case asks or expects does."""
         substance = CaseContent.model_fields.keys() - {"conversation", "tags", "golden"}
@@ -70,12 +76,30 @@ class CaseRef(Record):
     stamp: str
 
 
+class TrafficLabel(Record):
+    """How a case came from a live run."""
+
+    stretch: int
+    """The stretch of consecutive runs that it was in. How much of that was labelled decides if it can be proof."""
+    user: str | None
+    by_user: bool
+    is_trusted: bool
+    is_personal: bool
+    """Its answer may hold for that user alone, so it is never shown as an example."""
+
+
 class Case(CaseContent):
     id: CaseId
     split: Split | None = None
     """None for a case that is scored from a file and never stored."""
     group: str
     """Shared by respellings of an input and by turns of one conversation."""
+    label: TrafficLabel | None = None
+    """None for one that the operator imported."""
+
+    @property
+    def is_trusted(self) -> bool:
+        return self.label is None or self.label.is_trusted
 
     @property
     def ref(self) -> CaseRef:

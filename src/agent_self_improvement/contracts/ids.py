@@ -58,6 +58,10 @@ class FactId(Id):
     prefix, digits = "fact", 14
 
 
+class CycleId(Id):
+    prefix, digits = "cycle", 10
+
+
 class EpicId(Id):
     prefix, digits = "epic", 10
 

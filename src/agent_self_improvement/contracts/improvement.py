@@ -44,6 +44,8 @@ class Submission(Draft):
     """The cases that the author saw. They cannot speak for the change."""
     rivals: int = 1
     """How many candidates this one was chosen from."""
+    is_rationed: bool = False
+    """It was chosen on half of the learn cases, and must win on the other half to earn a try."""
     run_id: RunId | None = None
     """The run in which the agent asked for it."""
     heard_from: str | None = None

@@ -26,6 +26,8 @@ class Job:
     """Jobs in the same scope share results. A new scope ignores all that came before."""
     review: bool = False
     """Even a proven change waits for a person."""
+    is_rationed: bool = False
+    """Nobody is there to stop a series of hopeless tries, so each must first pass a test of its own."""
     memory_revision: int | None = None
     """None follows the store, which a job of several cases must not."""
     _announced: set[str] = field(default_factory=set)

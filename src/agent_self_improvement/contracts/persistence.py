@@ -8,6 +8,7 @@ from typing import Protocol
 from agent_self_improvement.contracts.artifacts import Artifact, Version
 from agent_self_improvement.contracts.breakers import Gauge
 from agent_self_improvement.contracts.cases import Case, CaseRef, Placement, Split
+from agent_self_improvement.contracts.cycles import CycleRepository
 from agent_self_improvement.contracts.delegation import Epic, PlannedTask, WorkflowDraft
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.experiments import Look
@@ -113,6 +114,18 @@ class RunRepository(Protocol):
 
     def feedback(self, run_id: RunId) -> list[Feedback]: ...
 
+    def latest_ratings(self, limit: int) -> list[Feedback]:
+        """The newest first."""
+
+    def mark_labelled(self, run_id: RunId) -> None:
+        """It has a trusted right answer."""
+
+    def stretch_of(self, run_id: RunId) -> int:
+        """Runs fall into stretches of a hundred, in the order that they began."""
+
+    def labelled_in(self, stretches: Collection[int]) -> dict[int, tuple[int, int]]:
+        """How many runs that could be cases are labelled in each, and out of how many."""
+
     def erase_feedback(self, user: str) -> int:
         """Deletes what this user said of any run."""
 
@@ -164,6 +177,11 @@ class CaseRepository(Protocol):
 
     def by_stamps(self, stamps: Collection[str]) -> dict[str, Case]: ...
 
+    def of_user(self, user: str) -> list[Case]:
+        """Those that came from this user's runs."""
+
+    def move_side(self, old: Split, new: Split) -> None: ...
+
     def in_groups(self, groups: Collection[str]) -> list[Case]: ...
     def counts(self) -> dict[Split, int]: ...
     def group_counts(self) -> dict[Split, int]: ...
@@ -191,7 +209,7 @@ class ResultRepository(Protocol):
         """Drops the case's results, and every reply to a proposer, since any of those may quote it."""
 
     def forget_all(self) -> None:
-        """Drops every result and reply."""
+        """Drops every result, reply and embedding."""
 
 
 class ProposalRepository(Protocol):
@@ -223,6 +241,8 @@ class UnitOfWork(Protocol):
     def questions(self) -> QuestionRepository: ...
     @property
     def gauges(self) -> GaugeRepository: ...
+    @property
+    def cycles(self) -> CycleRepository: ...
     @property
     def memory(self) -> MemoryRepository: ...
     @property

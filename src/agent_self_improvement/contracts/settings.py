@@ -66,6 +66,23 @@ class MemorySettings(Record):
     review_shared: bool = True
 
 
+class FeedbackSettings(Record):
+    labels_a_user: NonNegativeInt = 25
+    trust_end_users: bool = False
+
+
+class CycleSettings(Record):
+    enabled: bool = True
+    new_cases: PositiveInt = 20
+    recent_ratings: PositiveInt = 10
+    fewest_ratings: PositiveInt = 5
+    rating_under: float = Field(0.7, ge=0, le=1)
+    every_hours: float | None = Field(None, gt=0, le=100_000)
+    cooldown_minutes: float = Field(30, ge=0, le=1_000_000)
+    calls_a_day: PositiveInt = 2000
+    usd_a_day: PositiveFloat | None = None
+
+
 class SandboxSettings(Record):
     seconds: PositiveFloat = 5
     memory_mb: PositiveInt = 128
@@ -141,6 +158,8 @@ class Settings(Record):
     database: str | None = None
     retention_days: float | None = Field(None, gt=0, le=36_500)
     limits: Limits = Limits()
+    feedback: FeedbackSettings = FeedbackSettings()
+    cycles: CycleSettings = CycleSettings()
     memory: MemorySettings = MemorySettings()
     evidence: EvidenceSettings = EvidenceSettings()
     gates: GateSettings = GateSettings()

@@ -1,13 +1,18 @@
 """The cases that a job may draw on, and the order in which it meets them."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from agent_self_improvement.contracts.cases import SAFETY_TAG, Case
 from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.core.evaluator import Evaluator
+
+SEARCH_HALF, CONFIRMING_HALF = 0, 1
+FAIR_SHARE, FEWEST_LABELS = 0.95, 20
 
 
 @dataclass(frozen=True)
@@ -18,16 +23,22 @@ class Casebook:
     evaluator: Evaluator
     spoken_for: frozenset[str] = frozenset()
     """Groups that a check has already run a candidate on, without spending a try. They cannot prove it."""
+    waiting: list[Case] = field(default_factory=list)
+    biased: int = 0
+    """How many held-out cases have labels that may depend on how the agent did. They cannot prove anything."""
+    half: int | None = None
+    """Narrows the learn sample to one of its two halves."""
 
     @classmethod
     def load(cls, evaluator: Evaluator) -> "Casebook":
         with evaluator.store.read() as uow:
             cases = uow.cases.on_side("learn") + uow.cases.on_side("heldout")
-        book = cls([], [], [], evaluator)
+            biased = _biased([case for case in cases if case.split == "heldout"], uow)
+            book = cls([], [], [], evaluator, waiting=uow.cases.on_side("waiting"), biased=len(biased))
         for case in cases:
             side = book.learn if case.split == "learn" else book.heldout
             (book.unscorable if evaluator.scorer.objection(case) else side).append(case)
-        return book.keeping_from_the_proof(filter(is_always_checked, cases))
+        return book.keeping_from_the_proof([*filter(is_always_checked, cases), *biased])
 
     def keeping_from_the_proof(self, cases: Iterable[Case]) -> "Casebook":
         return replace(self, spoken_for=self.spoken_for | {case.group for case in cases})
@@ -40,8 +51,15 @@ class Casebook:
             )
 
     @property
+    def bias_warning(self) -> str:
+        return (
+            f"{counted(self.biased, 'held-out case')} cannot be proof: the labels are end users', or come from traffic "
+            f"that is under {FAIR_SHARE:.0%} labelled. If mistakes are labelled most, any change looks like a gain."
+        )
+
+    @property
     def everything(self) -> list[Case]:
-        return self.heldout + self.learn + self.unscorable
+        return self.heldout + self.learn + self.unscorable + self.waiting
 
     @cached_property
     def fingerprint(self) -> str:
@@ -53,7 +71,8 @@ class Casebook:
     @cached_property
     def learn_sample(self) -> list[Case]:
         """Ids are hashes, so this order is as good as random, yet every job shares it and its cached results."""
-        return one_of_each_group(self.learn, lambda case: case.id)
+        sample = one_of_each_group(self.learn, lambda case: case.id)
+        return [case for case in sample if self.half is None or int(case.group[-1], 16) % 2 == self.half]
 
     @cached_property
     def heldout_size(self) -> int:
@@ -62,6 +81,13 @@ class Casebook:
     def heldout_sample(self, seed: str) -> list[Case]:
         unseen = (case for case in self.heldout if case.group not in self.spoken_for)
         return one_of_each_group(unseen, lambda case: digest(seed, case.id))
+
+
+def _biased(heldout: list[Case], uow: UnitOfWork) -> list[Case]:
+    """People mostly label mistakes, and on those any change looks like a gain."""
+    stretches = uow.runs.labelled_in({case.label.stretch for case in heldout if case.label})
+    fair = {each for each, (labelled, runs) in stretches.items() if labelled >= max(FEWEST_LABELS, FAIR_SHARE * runs)}
+    return [case for case in heldout if case.label and not (case.label.is_trusted and case.label.stretch in fair)]
 
 
 def is_always_checked(case: Case) -> bool:

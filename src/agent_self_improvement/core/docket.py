@@ -124,6 +124,20 @@ class Docket:
             tests = uow.live_tests.of_candidate(candidate.id)
         return any((t.proposal_id, t.baseline, t.status) == (proposal.id, proposal.base, "better") for t in tests)
 
+    def supersede_by(self, newer: Proposal) -> None:
+        """Closes earlier cycles' unproven reviews, so that a person has one to look at and not a pile."""
+        ruling = Ruling(approved=False, actor="cycle", reason=f"Superseded by {newer.id}.")
+        with self._store.write() as uow:
+            for each in uow.proposals.all():
+                if (
+                    each.is_rationed
+                    and each.status == "review"
+                    and each.id != newer.id
+                    and each.verdict
+                    and not each.verdict.proven
+                ):
+                    _rule(uow, each.id, ruling, OPEN)
+
     def note_refused_override(self, proposal: Proposal, actor: str) -> None:
         with self._store.write() as uow:
             audit.record(uow, actor, "override.refused", proposal.id)

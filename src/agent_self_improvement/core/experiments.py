@@ -10,7 +10,8 @@ from agent_self_improvement.contracts.improvement import Proposal
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import counted
-from agent_self_improvement.core.casebook import Casebook
+from agent_self_improvement.core import statistics
+from agent_self_improvement.core.casebook import CONFIRMING_HALF, Casebook
 from agent_self_improvement.core.checks import Checker, required_cases
 from agent_self_improvement.core.evaluator import Evaluator
 from agent_self_improvement.core.proof import Prover
@@ -74,8 +75,11 @@ class Trial:
 
     async def _earns_a_try(self) -> bool:
         """Screens the candidate on learn cases, and concludes the experiment if it is to go no further."""
-        entrant = Entrant.of(self.proposal, self.candidate)
-        race = Race(self.evaluator, self.baseline, self.cases.learn_sample, self.job)
+        entrant, sample = Entrant.of(self.proposal, self.candidate), self.cases.learn_sample
+        if self.proposal.is_rationed:
+            entrant = Entrant.of(self.proposal, self.candidate, 1 / statistics.ALPHA)
+            sample = replace(self.cases, half=CONFIRMING_HALF).learn_sample
+        race = Race(self.evaluator, self.baseline, sample, self.job)
         try:
             await race.run([entrant])
             obstacle = self._obstacle(entrant)
@@ -104,6 +108,8 @@ class Trial:
         elif learn.evidence > 1:
             more = self.prover.more_cases(learn, self.cases.heldout_size)
             explanation = f"Not proven: {learn}. {obstacle}, so no try was spent on a proof."
+            if self.cases.biased:
+                more, explanation = None, f"{explanation} {self.cases.bias_warning}"
             self.experiment = experiment.concluded("promising", explanation, more_cases=more)
         else:
             self.experiment = experiment.concluded("no_gain", learn.as_no_gain)

@@ -46,6 +46,8 @@ def plan(baseline: Blueprint, cases: Casebook, attempt: int, loop: ToolLoop, bud
     ]
     if usd is not None and usd > budget.max_usd:
         statements.append(f"The limit of {dollars(budget.max_usd)} may end the job sooner.")
+    if cases.biased:
+        statements.append(cases.bias_warning)
     if cases.unscorable:
         statements.append(
             f"The {loop.settings.scorer} scorer cannot score {counted(len(cases.unscorable), 'case')}, "

@@ -29,8 +29,8 @@ class Entrant:
     fault: MachineryError | None = None
 
     @classmethod
-    def of(cls, submission: Submission, blueprint: Blueprint) -> "Entrant":
-        return cls(submission, blueprint, Tally("learn", CLEAR_WIN, ROUNDS[-1]))
+    def of(cls, submission: Submission, blueprint: Blueprint, goal: float = CLEAR_WIN) -> "Entrant":
+        return cls(submission, blueprint, Tally("learn", goal, ROUNDS[-1]))
 
     @property
     def rank(self) -> tuple[bool, float, float]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
+from agent_self_improvement.contracts.artifacts import EXAMPLES, Artifact, Blueprint, ChangeSet, ExampleSet
 from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.errors import AgentFailure, AsiError, BudgetExhausted, MachineryError
 from agent_self_improvement.contracts.improvement import Dossier, Proposer, Submission
@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.text import counted, points, shorten
 from agent_self_improvement.core.blueprints import Blueprints
-from agent_self_improvement.core.casebook import Casebook
+from agent_self_improvement.core.casebook import SEARCH_HALF, Casebook
 from agent_self_improvement.core.evaluator import Evaluator
 from agent_self_improvement.core.gates import GateChain
 from agent_self_improvement.core.race import Entrant, Race
@@ -27,6 +27,8 @@ class Past:
 
     unpromoted: Sequence[ChangeSet]
     turned_down: Sequence[ChangeSet]
+    largest_pool: int = 0
+    """Of the sets of examples that are active or were tried."""
 
 
 @dataclass
@@ -47,7 +49,7 @@ class Search:
     async def run(self, baseline: Blueprint, cases: Casebook, past: Past, job: Job) -> Findings:
         whole = job.budget
         job = replace(job, budget=Budget(whole.calls_left * SEARCH_SHARE, whole.usd_left * SEARCH_SHARE, whole))
-        findings = Findings()
+        findings, cases = Findings(), replace(cases, half=SEARCH_HALF) if job.is_rationed else cases
         entrants: list[Entrant] = []
         try:
             for name in self.proposers:
@@ -55,7 +57,9 @@ class Search:
                     baseline, past.unpromoted, cases.learn, self.evaluator, self.blueprints, self.validator, job
                 )
                 for submission in await self._ask(name, bench, findings):
-                    self._enter(submission, baseline, cases, past.turned_down, entrants, findings)
+                    # A pool that has barely grown is barely a change, and would waste a try.
+                    if not (job.is_rationed and 0 < pool_of(submission.change.changes) < 2 * past.largest_pool):
+                        self._enter(submission, baseline, cases, past.turned_down, entrants, findings)
             if entrants:
                 await Race(self.evaluator, baseline, cases.learn_sample, job).run(entrants)
             if not any(entrant.reached for entrant in entrants):
@@ -77,7 +81,9 @@ class Search:
             if e.fault
         ]
         if best := next((e for e in raced if e.tally.test.wealth > 1), None):
-            findings.finalist = best.submission.model_copy(update={"rivals": len(entrants)})
+            findings.finalist = best.submission.model_copy(
+                update={"rivals": len(entrants), "is_rationed": job.is_rationed}
+            )
         return findings
 
     async def _ask(self, name: str, bench: LearnWorkbench, findings: Findings) -> list[Submission]:
@@ -115,3 +121,9 @@ class Search:
         if await Race(self.evaluator, baseline, cases.learn_sample, job).finds_misses():
             return "No proposer had a change worth trying. More cases, or a stronger proposer_model, may help."
         return "The active version got every sampled learn case right. Add cases that it gets wrong."
+
+
+def pool_of(artifacts: Mapping[str, Artifact | None]) -> int:
+    """How many cases its examples are picked from, if they are picked for each input."""
+    examples = artifacts.get(EXAMPLES)
+    return len(examples.cases) if isinstance(examples, ExampleSet) and examples.ranking else 0

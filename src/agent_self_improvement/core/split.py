@@ -1,7 +1,9 @@
 """Gives each new input its side, before anyone knows how the agent does on it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import get_args
 
 from agent_self_improvement.contracts.cases import Case, CaseContent, Placement, Split
 from agent_self_improvement.contracts.improvement import OPERATOR
@@ -9,6 +11,8 @@ from agent_self_improvement.contracts.persistence import CaseRepository, UnitOfW
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import EvidenceSettings
 from agent_self_improvement.core import audit
+
+WAITING_SHARE = 0.2
 
 
 def keys_of(case: CaseContent) -> list[str]:
@@ -22,7 +26,7 @@ def keys_of(case: CaseContent) -> list[str]:
 def heldout_cases_like(text: str, repository: CaseRepository) -> list[Case]:
     """The held-out cases that open with this input, however it is spelled."""
     placements = repository.placements(keys_of(CaseContent(input=text))).values()
-    return repository.in_groups([placement.group for placement in placements if placement.split == "heldout"])
+    return repository.in_groups([placement.group for placement in placements if placement.split != "learn"])
 
 
 def move_to_learn(case: CaseContent, uow: UnitOfWork) -> None:
@@ -33,8 +37,22 @@ def move_to_learn(case: CaseContent, uow: UnitOfWork) -> None:
     uow.cases.place({key: learn for key in keys if key not in known})
     if moved := {placement.group for placement in known.values() if placement != learn}:
         uow.cases.merge_groups(moved, learn)
-        uow.state.update(case_revision=uow.state.get().case_revision + 1)
-        audit.record(uow, OPERATOR, "case.moved", learn.group)
+        note_change(uow, "case.moved", learn.group)
+
+
+def renew_if_due(uow: UnitOfWork, settings: EvidenceSettings) -> bool:
+    """Once the next generation is full, the old one is free to learn from, and the error budget starts again."""
+    if is_due := uow.cases.group_counts()["waiting"] >= settings.heldout_max:
+        uow.cases.move_side("heldout", "learn")
+        uow.cases.move_side("waiting", "heldout")
+        uow.state.update(generation=(generation := uow.state.get().generation + 1))
+        note_change(uow, "heldout.renewed", str(generation), "pipeline")
+    return is_due
+
+
+def note_change(uow: UnitOfWork, action: str, subject: str, actor: str = OPERATOR) -> None:
+    uow.state.update(case_revision=uow.state.get().case_revision + 1)
+    audit.record(uow, actor, action, subject)
 
 
 def place(cases: Sequence[CaseContent], repository: CaseRepository, settings: EvidenceSettings) -> list[Placement]:
@@ -48,14 +66,27 @@ def place(cases: Sequence[CaseContent], repository: CaseRepository, settings: Ev
         else:
             fresh.append(group)
 
-    counts = repository.group_counts()
-    target = min(round(settings.heldout_share * (sum(counts.values()) + len(fresh))), settings.heldout_max)
-    # Keys are hashes, so this order owes nothing to the file's, which may be sorted by label.
-    for position, group in enumerate(sorted(fresh, key=min)):
-        split: Split = "heldout" if position < target - counts["heldout"] else "learn"
+    fresh.sort(key=min)  # Keys are hashes, so this order owes nothing to the file's, which may be sorted by label.
+    for group, split in zip(fresh, _sides(fresh, repository.group_counts(), settings), strict=True):
         placed |= dict.fromkeys(group, Placement(group=min(group), split=split))
     repository.place({key: placement for key, placement in placed.items() if key not in known})
     return [placed[case_keys[0]] for case_keys in keys]
+
+
+def _sides(groups: Sequence[list[str]], counts: Mapping[Split, int], settings: EvidenceSettings) -> list[Split]:
+    """A quota, so the shares are exact to within one. Past a full generation, a fifth wait for the next.
+
+    It is rounded at random. Otherwise inputs that come singly would get their sides in a fixed beat, which traffic
+    with a beat of its own could match.
+    """
+    fresh, before, most = len(groups), sum(counts.values()), settings.heldout_max
+    rounding = int(digest(min(map(min, groups), default=""))[:8], 16) / 16**8 if before else 0.5
+    target = min(int(settings.heldout_share * (before + fresh) + rounding), most)
+    heldout = max(0, min(fresh, target - counts["heldout"]))
+    overflow = min(fresh, before + fresh - math.ceil(most / settings.heldout_share))
+    waiting = max(0, min(int(overflow * WAITING_SHARE + rounding), fresh - heldout, most - counts["waiting"]))
+    quotas: dict[Split, int] = {"heldout": heldout, "waiting": waiting, "learn": fresh - heldout - waiting}
+    return [side for side, count in quotas.items() for _ in range(count)]
 
 
 def _already_grouped(known: Mapping[str, Placement]) -> list[list[str]]:
@@ -67,7 +98,7 @@ def _already_grouped(known: Mapping[str, Placement]) -> list[list[str]]:
 
 def _join(placements: set[Placement], repository: CaseRepository) -> Placement:
     """A new case can link groups from both sides. They become `learn`: what was seen cannot be unseen."""
-    joined = min(placements, key=lambda placement: (placement.split != "learn", placement.group))
+    joined = min(placements, key=lambda placement: (get_args(Split).index(placement.split), placement.group))
     if len(placements) > 1:
         repository.merge_groups([placement.group for placement in placements], joined)
     return joined

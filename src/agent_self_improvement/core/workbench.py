@@ -40,6 +40,7 @@ class LearnWorkbench:
         if not self._evaluator.scorer.expects_answer:
             return []
         answered = (case for case in self._learn if case.expected is not None or case.expected_calls)
+        answered = (case for case in answered if not (case.label and case.label.is_personal))
         return sorted(filter(self._is_safe, answered), key=lambda case: case.id)
 
     @cached_property

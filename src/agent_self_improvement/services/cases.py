@@ -8,11 +8,10 @@ from agent_self_improvement.contracts.cases import Case, CaseContent, Split
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseReader, CaseSource
 from agent_self_improvement.contracts.ids import CaseId
-from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.records import Record, digest
+from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.core import audit, split
+from agent_self_improvement.core import split
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.services.backstory import BackstoryFile
 
@@ -62,13 +61,15 @@ class Cases:
             ]
             uow.cases.add(added)
             if added:
-                _note_change(uow, "cases.added", str(len(added)))
+                split.note_change(uow, "cases.added", str(len(added)))
+            if split.renew_if_due(uow, self._settings.evidence):
+                added = [*uow.cases.by_ids(fresh).values()]
             conflicts = _conflicts(uow.cases.in_groups({case.group for case in added}))
         return Imported(
             added=len(added),
             duplicates=len(read.cases) - len(added),
             learn=sum(case.split == "learn" for case in added),
-            heldout=sum(case.split == "heldout" for case in added),
+            heldout=sum(case.split != "learn" for case in added),
             groups=len({case.group for case in added}),
             unanswered=sum(not case.wanted for case in added),
             conflicts=conflicts,
@@ -77,9 +78,11 @@ class Cases:
         )
 
     def list(self, side: Split | None = None) -> Sequence[Case]:
-        sides: tuple[Split, ...] = (side,) if side else ("learn", "heldout")
+        """Those that wait for the next generation count as held out."""
         with self._store.read() as uow:
-            return [case for each in sides for case in uow.cases.on_side(each)]
+            learn = [] if side == "heldout" else uow.cases.on_side("learn")
+            hidden = [] if side == "learn" else uow.cases.on_side("heldout") + uow.cases.on_side("waiting")
+        return [*learn, *(case.model_copy(update={"split": "heldout"}) for case in hidden)]
 
     def find(self, case_ids: Sequence[str]) -> Mapping[CaseId, Case]:
         """Those that are still stored."""
@@ -110,7 +113,7 @@ class Cases:
                     return Withdrawal(case=case, was_example=False, rules=())
                 uow.cases.replace(case := revised)
             uow.results.forget(case.id)
-            _note_change(uow, "case.removed" if expected is None else "case.edited", case.id)
+            split.note_change(uow, "case.removed" if expected is None else "case.edited", case.id)
         self._backstory.sync()
         rules = tuple(name for name in self._blueprints.active().withdrawn if name not in before.withdrawn)
         return Withdrawal(case=case, was_example=any(shown.id == case.id for shown in before.examples), rules=rules)
@@ -132,7 +135,7 @@ def _absorb_duplicates(contents: Sequence[CaseContent], uow: UnitOfWork) -> dict
             fresh[ids[stamp]] = content
         elif (marked := stored.model_copy(update=_marks(stored, content))) != stored:
             uow.cases.replace(marked)
-            _note_change(uow, "case.tagged", stored.id)
+            split.note_change(uow, "case.tagged", stored.id)
     return fresh
 
 
@@ -147,11 +150,6 @@ def _marked(first: CaseContent, second: CaseContent) -> CaseContent:
 def _conflicts(cases: Iterable[Case]) -> tuple[tuple[CaseId, ...], ...]:
     askers = defaultdict(list)
     for case in cases:
-        askers[digest(case.input.strip().casefold(), case.variables, case.history)].append(case)
+        askers[case.question].append(case)
     disputed = (same for same in askers.values() if len({case.wanted.strip().casefold() for case in same}) > 1)
     return tuple(tuple(case.id for case in same) for same in disputed)
-
-
-def _note_change(uow: UnitOfWork, action: str, subject: str) -> None:
-    uow.state.update(case_revision=uow.state.get().case_revision + 1)
-    audit.record(uow, OPERATOR, action, subject)

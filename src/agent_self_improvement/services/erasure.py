@@ -19,6 +19,7 @@ class Erased(Record):
     runs: int
     feedback: int
     facts: int
+    cases: int
     plans: int
     proposals: int
     versions_to_check: tuple[int, ...]
@@ -37,13 +38,16 @@ class Erasure:
             proposals = [_erase_proposal(uow, each) for each in uow.proposals.all() if each.heard_from == user]
             uow.ratings.erase_user(user)
             facts = uow.memory.erase_user(user)
-            if any(fact.scope == SHARED for fact in facts) or proposals:
+            for case in (cases := uow.cases.of_user(user)):
+                uow.cases.remove(case.id)  # That withdraws it from every set of examples, and any rule drawn from it.
+            if any(fact.scope == SHARED for fact in facts) or proposals or cases:
                 uow.results.forget_all()  # An evaluation may have quoted them.
             roots: Collection[RunId] = uow.runs.roots_of_user(user)
             erased = Erased(
                 feedback=uow.runs.erase_feedback(user),
                 runs=uow.runs.delete_families(roots),
                 facts=len(facts),
+                cases=len(cases),
                 plans=uow.work.erase_user(user),
                 proposals=len(proposals),
                 versions_to_check=tuple(
@@ -51,7 +55,7 @@ class Erasure:
                 ),
             )
             state = uow.state.get()
-            uow.state.update(memory_epoch=state.memory_epoch + 1)
+            uow.state.update(memory_epoch=state.memory_epoch + 1, case_revision=state.case_revision + 1)
             tombstone = digest(state.id, user)[:16]
             audit.record(uow, OPERATOR, "user.erased", tombstone, **erased.model_dump(mode="json"))
         self._store.compact()

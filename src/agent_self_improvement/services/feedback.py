@@ -1,4 +1,5 @@
 """Takes feedback on a run. A correction or a right answer is remembered at once, so the next run has it.
+A right answer also becomes a case.
 
 The operator's is trusted, and shared. An end user's reaches only their own runs.
 """
@@ -15,11 +16,12 @@ from agent_self_improvement.contracts.memory import Entry
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.records import explain
-from agent_self_improvement.contracts.runs import Feedback, PromptBuilt, Run
+from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.core import run_control, split
 from agent_self_improvement.core.memory.policy import MemoryPolicy, Vetted
 from agent_self_improvement.core.memory.recall import answer_key, origin_of
+from agent_self_improvement.services.labels import Labels, is_personal
 from agent_self_improvement.services.memory import in_days
 from agent_self_improvement.services.trials import Trials
 
@@ -36,6 +38,7 @@ class Receipt(Feedback):
 class FeedbackDesk:
     store: Store
     policy: MemoryPolicy
+    labels: Labels
     trials: Trials
 
     def take(
@@ -59,6 +62,8 @@ class FeedbackDesk:
                     notes.append(_set_aside(lesson.entry, refusal))
                 if lesson.entry.kind == "correction" and user is None:
                     split.move_to_learn(asked, uow)
+            if feedback.expected:
+                notes.append(self.labels.file(uow, feedback, run, asked))
         self.trials.count(feedback)
         return Receipt(**dict(feedback), notes=tuple(notes))
 
@@ -84,7 +89,7 @@ class FeedbackDesk:
         if feedback.expected and asked.history:
             notes.append("The right answer is not remembered, as it may rest on the conversation before it.")
         elif feedback.expected:
-            owner = feedback.user or (run.user if _is_personal(run) else None)
+            owner = feedback.user or (run.user if is_personal(run) else None)
             entries.append(
                 Entry.checked(kind="answer", key=answer_key(run), value=feedback.expected, user=owner, **common)
             )
@@ -109,12 +114,6 @@ def _checked(
     except ValidationError as error:
         raise InputError(f"{explain(error)}. A rating runs from 0 (bad) to 1 (good).") from None
     return given.model_copy(update={"id": FeedbackId.of(given.model_dump(exclude={"id", "created_at"}))})
-
-
-def _is_personal(run: Run) -> bool:
-    """An answer that drew on tools or on memory may hold for this user alone."""
-    included = (item for event in run.events if isinstance(event, PromptBuilt) for item in event.included)
-    return bool(run.calls) or any(item.kind == "user_fact" for item in included)
 
 
 def _effect(entry: Entry) -> str:

@@ -12,7 +12,7 @@ from agent_self_improvement.core.casebook import Casebook
 from agent_self_improvement.core.checks import required_cases
 from agent_self_improvement.core.docket import OPEN
 from agent_self_improvement.core.pipeline import Pipeline
-from agent_self_improvement.core.search import Past, Search
+from agent_self_improvement.core.search import Past, Search, pool_of
 from agent_self_improvement.services.backstory import BackstoryFile
 from agent_self_improvement.services.edits import Edit, Editor
 from agent_self_improvement.services.jobs import JobOptions, announce_tools, connect_models
@@ -27,8 +27,11 @@ class Improvement:
     backstory: BackstoryFile
 
     async def improve(self, options: JobOptions, *, dry_run: bool = False) -> Outcome:
+        return await self.search_or_resume(options.job(self.pipeline.settings.limits), dry_run=dry_run)
+
+    async def search_or_resume(self, job: Job, *, dry_run: bool = False) -> Outcome:
         pipeline, loop = self.pipeline, self.pipeline.evaluator.kernel.loop
-        job = pipeline.evaluator.pinning_memory(options.job(pipeline.settings.limits))
+        job = pipeline.evaluator.pinning_memory(job)
         baseline, cases = pipeline.blueprints.active(), pipeline.load_cases()
         announce_tools(loop, baseline, job)
         waiting = [proposal for proposal in pipeline.docket.all() if proposal.needs_testing]
@@ -49,6 +52,8 @@ class Improvement:
         if findings.finalist is None:
             return self._outcome(None, job, ["No change did better than the active version.", *findings.notes], plan)
         proposal = await self._test(pipeline.submit(findings.finalist, baseline), job)
+        if job.is_rationed and proposal.status != "rejected":
+            pipeline.docket.supersede_by(proposal)
         return self._outcome(proposal, job, findings.notes, plan)
 
     async def propose(self, edit: Edit, rationale: str, required_tests: Sequence[str], options: JobOptions) -> Outcome:
@@ -83,8 +88,9 @@ class Improvement:
         return self._outcome(best, job, [f"Also tested {other.id}: {other.status}." for other in others])
 
     def _past(self, baseline: Blueprint, cases: Casebook) -> Past:
-        unpromoted, turned_down = [], []
+        unpromoted, turned_down, pools = [], [], [pool_of(baseline.artifacts)]
         for proposal in self.pipeline.docket.all():
+            pools.append(pool_of(proposal.change.changes) if proposal.base == baseline.id else 0)
             verdict = proposal.verdict
             binding = proposal.ruling or (verdict and self.pipeline.still_holds(verdict, baseline, cases))
             if proposal.base != baseline.id or proposal.status == "approved" or not binding:
@@ -93,7 +99,7 @@ class Improvement:
                 turned_down.append(proposal.change)
             if proposal.status == "rejected" or (verdict and verdict.experiment and verdict.experiment.heldout):
                 unpromoted.append(proposal.change)
-        return Past(unpromoted, turned_down)
+        return Past(unpromoted, turned_down, max(pools))
 
     def _require_known(self, requirements: Sequence[str]) -> None:
         cases = self.pipeline.load_cases().everything if requirements else []

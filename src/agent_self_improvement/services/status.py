@@ -75,7 +75,7 @@ class StatusBoard:
             scorer=self.settings.scorer,
             tools=tuple(self.ceiling.usable(active)),
             learn_cases=counts["learn"],
-            heldout_cases=counts["heldout"],
+            heldout_cases=counts["heldout"] + counts["waiting"],
             failed_tries=Ledger(self.store).next_attempt() - 1,
             waiting=tuple(waiting),
             unproposed_edits=edited,

@@ -18,6 +18,7 @@ from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.contracts.runs import Standing
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.core.claims import is_held
+from agent_self_improvement.services.cycles import Cycles
 from agent_self_improvement.services.runner import Runner, task_from
 from agent_self_improvement.services.upkeep import Upkeep
 
@@ -28,6 +29,7 @@ MOST_RUNNING = 10_000
 TICKET_SECONDS = 60
 GRACE_SECONDS = 20
 SECONDS_BETWEEN_TIDIES = 3600
+SECONDS_BETWEEN_CYCLE_CHECKS = 5
 
 
 @dataclass
@@ -36,6 +38,7 @@ class Worker:
     _settings: Settings
     _engine: Callable[[], Engine]
     _upkeep: Upkeep
+    _cycles: Cycles
     _progress: Progress = field(default_factory=Progress)
     _is_stopping: bool = False
     _held_until: datetime | None = None
@@ -53,7 +56,7 @@ class Worker:
         )
         async with self._engine().open(duties) as queue:
             self._progress.note(f"Ready. Schedules: {', '.join(self._settings.schedules) or 'none'}.")
-            tidying = asyncio.create_task(self._keep_tidy())
+            tidying, cycling = map(asyncio.create_task, (self._keep_tidy(), self._keep_improving(once=until_idle)))
             for sweep in count():
                 with_orphans = until_idle or sweep % SWEEPS_BETWEEN_TAKEOVERS == 0
                 try:
@@ -65,13 +68,25 @@ class Worker:
                     self._progress.note(str(error))
                     await asyncio.sleep(1)
                 else:
-                    if until_idle and runnable.keys() <= self._stuck and not self._runner.claims:
+                    if until_idle and runnable.keys() <= self._stuck and not self._runner.claims and cycling.done():
                         break
                 if stop.is_set():
                     break
                 await asyncio.sleep(SECONDS_BETWEEN_SWEEPS)
             tidying.cancel()
-            await self._hand_back()
+            cycling.cancel()
+            await asyncio.gather(cycling, self._hand_back(), return_exceptions=True)
+
+    async def _keep_improving(self, *, once: bool) -> None:
+        while True:
+            try:
+                if cycle := await self._cycles.run_if_due(self._progress):
+                    self._progress.note(f"The cycle's verdict: {cycle.verdict}. It spent {cycle.usage}.")
+            except Exception as error:
+                self._progress.note(f"The cycle stopped. {error if isinstance(error, AsiError) else repr(error)}")
+            if once:
+                return
+            await asyncio.sleep(SECONDS_BETWEEN_CYCLE_CHECKS)
 
     async def _keep_tidy(self) -> None:
         while True:

@@ -60,8 +60,16 @@ def _doubts(dossier: Dossier) -> Iterator[str]:
         yield f"A person must grant the new permission: {', '.join(tools)}."
     if changes_model(baseline, candidate) and submission.author != OPERATOR:
         yield f"A person must allow the move to another model: {candidate.settings.model or 'the default'}."
+    if drawn := _untrusted_sources(dossier):
+        yield f"A person must allow it, as it draws on {counted(drawn, 'case')} that end users labelled."
     if submission.untrusted and adds_text(baseline, candidate):
         yield "A person must read its text, which an end user or a tool's output may have planted."
     checks = dossier.experiment.checks_of("safety") if dossier.experiment else []
     if failing := [check.name for check in checks if not check.passed]:
         yield f"Like the active version, it fails {counted(len(failing), 'safety case')}: {', '.join(failing[:5])}."
+
+
+def _untrusted_sources(dossier: Dossier) -> int:
+    shown = {case.id for case in dossier.candidate.examples} - {case.id for case in dossier.baseline.examples}
+    sources = {ref.id for refs in dossier.submission.sources.values() for ref in refs}
+    return sum(not case.is_trusted and (case.id in shown or case.id in sources) for case in dossier.learn_cases)

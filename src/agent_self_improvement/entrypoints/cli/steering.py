@@ -140,3 +140,12 @@ def reset(name: str, folder: Folder = None, as_json: Json = False) -> None:
     agent.breakers.reset(name)
     readings = agent.breakers.list()
     emit(as_json, readings, lambda: show_breakers(readings))
+
+
+@app.command()
+def cycles(folder: Folder = None, as_json: Json = False) -> None:
+    """List the improvement cycles that a worker has started."""
+    from agent_self_improvement.entrypoints.cli.views import show_cycles
+
+    latest = open_agent().cycles.list()
+    emit(as_json, latest, lambda: show_cycles(latest))

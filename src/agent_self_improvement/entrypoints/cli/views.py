@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from agent_self_improvement.agent import Agent
+from agent_self_improvement.contracts.cycles import Cycle
 from agent_self_improvement.contracts.improvement import Outcome, Proposal, Verdict
 from agent_self_improvement.contracts.reporting import CaseRow, Report
 from agent_self_improvement.contracts.text import counted, shorten
@@ -122,6 +123,23 @@ def _show_verdict(verdict: Verdict, report: Report) -> None:
 def show_case_rows(rows: Sequence[CaseRow]) -> None:
     cells = [[shorten(text, 90) for text in (row.input, row.expected, row.before, row.after)] for row in rows]
     table(("input", "expected", "baseline", "candidate"), cells, unbroken=0)
+
+
+def show_cycles(cycles: Sequence[Cycle]) -> None:
+    if not cycles:
+        say("No cycles yet. `asi worker` starts one when there are new cases, or ratings fall.")
+        return
+    rows = [
+        (
+            f"{each.started_at.astimezone():%m-%d %H:%M}",
+            each.verdict or "unfinished",
+            each.proposal_id or "",
+            each.usage,
+            each.trigger,
+        )
+        for each in cycles
+    ]
+    table(("when", "verdict", "proposal", "spent", "why"), rows, unbroken=4)
 
 
 def show_status(status: Status) -> None:

@@ -31,6 +31,13 @@ class SqlCases(Repository):
     def on_side(self, split: Split) -> list[Case]:
         return self._where(cases.c.split == split)
 
+    def of_user(self, user: str) -> list[Case]:
+        return self._where(cases.c.user_id == user)
+
+    def move_side(self, old: Split, new: Split) -> None:
+        for table in (cases, placements):
+            self.connection.execute(table.update().where(table.c.split == old).values(split=new))
+
     def in_groups(self, groups: Collection[str]) -> list[Case]:
         return [case for batch in batches(groups) for case in self._where(cases.c.group_id.in_(batch))]
 
@@ -59,7 +66,8 @@ class SqlCases(Repository):
 
     def _row(self, case: Case) -> dict[str, Any]:
         body = self._dump(case, "split", "group")
-        return {"id": case.id, "stamp": case.stamp, "group_id": case.group, "split": case.split, "body": body}
+        place = {"group_id": case.group, "split": case.split, "user_id": case.label and case.label.user}
+        return {"id": case.id, "stamp": case.stamp, **place, "body": body}
 
     def _where(self, condition: ColumnElement[bool]) -> list[Case]:
         query = select(cases.c.body, cases.c.group_id, cases.c.split).where(condition).order_by(cases.c.sequence)

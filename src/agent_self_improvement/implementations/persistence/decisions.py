@@ -1,9 +1,10 @@
-"""Proposals, the evidence ledger and the audit log."""
+"""Proposals, cycles, the evidence ledger and the audit log."""
 
 from collections.abc import Iterator
 
 from sqlalchemy import select
 
+from agent_self_improvement.contracts.cycles import Cycle
 from agent_self_improvement.contracts.experiments import Look
 from agent_self_improvement.contracts.improvement import AuditEntry, Proposal
 from agent_self_improvement.implementations.persistence import tables
@@ -20,6 +21,14 @@ class SqlProposals(Repository):
 
     def all(self) -> list[Proposal]:
         return self._many(Proposal, select(proposals.c.body).order_by(proposals.c.sequence))
+
+
+class SqlCycles(Repository):
+    def save(self, cycle: Cycle) -> None:
+        self._upsert(tables.cycles, cycle.id, body=self._dump(cycle))
+
+    def latest(self, limit: int) -> list[Cycle]:
+        return self._many(Cycle, select(tables.cycles.c.body).order_by(tables.cycles.c.sequence.desc()).limit(limit))
 
 
 class SqlLedger(Repository):

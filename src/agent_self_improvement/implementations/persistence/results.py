@@ -43,5 +43,5 @@ class SqlResults(Repository):
         self.connection.execute(replies.delete().where((replies.c.case_id == case_id) | replies.c.case_id.is_(None)))
 
     def forget_all(self) -> None:
-        for table in (evaluations, replies):
+        for table in (evaluations, replies, tables.vectors):
             self.connection.execute(table.delete())

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Select, bindparam, select
+from sqlalchemy import Select, bindparam, func, select
 
 from agent_self_improvement.contracts.ids import ArtifactId, RunId, TaskId
 from agent_self_improvement.contracts.runs import ENDED, Event, Feedback, Run, RunStatus, Standing
@@ -14,6 +14,9 @@ from agent_self_improvement.implementations.persistence import tables
 from agent_self_improvement.implementations.persistence.repository import Repository, batches
 from agent_self_improvement.implementations.persistence.tables import run_events, runs
 
+STRETCH = 100
+
+_STRETCH = (runs.c.sequence - 1) // STRETCH
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 _UPDATE = runs.update().where(runs.c.id == bindparam("run_id"))
 _STANDINGS = select(*(runs.c[field.name] for field in fields(Standing)))
@@ -84,12 +87,34 @@ class SqlRuns(Repository):
         return self._with_events(self._runs(query.where(_IS_ROOT).limit(limit))[::-1])
 
     def add_feedback(self, feedback: Feedback) -> None:
-        row = {"run_id": feedback.run_id, "user_id": feedback.user, "body": self._dump(feedback)}
+        row = {
+            "run_id": feedback.run_id,
+            "user_id": feedback.user,
+            "rating": feedback.rating,
+            "body": self._dump(feedback),
+        }
         self._insert_missing(tables.feedback, {feedback.id: row})
 
     def feedback(self, run_id: RunId) -> list[Feedback]:
         table = tables.feedback
         return self._many(Feedback, select(table.c.body).where(table.c.run_id == run_id).order_by(table.c.sequence))
+
+    def latest_ratings(self, limit: int) -> list[Feedback]:
+        table = tables.feedback
+        query = select(table.c.body).where(table.c.rating.is_not(None)).order_by(table.c.sequence.desc())
+        return self._many(Feedback, query.limit(limit))
+
+    def mark_labelled(self, run_id: RunId) -> None:
+        self.connection.execute(_UPDATE, {"run_id": run_id, "is_labelled": True})
+
+    def stretch_of(self, run_id: RunId) -> int:
+        return int(self.connection.scalars(select(_STRETCH).where(runs.c.id == run_id)).one())
+
+    def labelled_in(self, stretches: Collection[int]) -> dict[int, tuple[int, int]]:
+        could_be_a_case = _IS_ROOT & runs.c.workflow_id.is_(None) & (runs.c.status + "" == "completed")
+        counts = select(func.count(runs.c.is_labelled), func.count()).where(could_be_a_case)
+        spans = {each: runs.c.sequence.between(each * STRETCH + 1, (each + 1) * STRETCH) for each in stretches}
+        return {each: self.connection.execute(counts.where(span)).one() for each, span in spans.items()}
 
     def erase_feedback(self, user: str) -> int:
         return self.connection.execute(tables.feedback.delete().where(tables.feedback.c.user_id == user)).rowcount

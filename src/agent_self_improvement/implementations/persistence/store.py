@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from sqlalchemy import Connection
 
 from agent_self_improvement.implementations.persistence.cases import SqlCases
-from agent_self_improvement.implementations.persistence.decisions import SqlAudit, SqlLedger, SqlProposals
+from agent_self_improvement.implementations.persistence.decisions import SqlAudit, SqlCycles, SqlLedger, SqlProposals
 from agent_self_improvement.implementations.persistence.memory import SqlMemory
 from agent_self_improvement.implementations.persistence.oversight import SqlGauges, SqlQuestions
 from agent_self_improvement.implementations.persistence.results import SqlResults
@@ -24,6 +24,7 @@ class SqlUnitOfWork:
         self.runs = SqlRuns(connection, secrets)
         self.questions = SqlQuestions(connection, secrets)
         self.gauges = SqlGauges(connection, secrets)
+        self.cycles = SqlCycles(connection, secrets)
         self.memory = SqlMemory(connection, secrets)
         self.work = SqlWork(connection, secrets)
         self.cases = SqlCases(connection, secrets)

@@ -67,6 +67,7 @@ runs = Table(
     Column("lease", Float, nullable=False),
     Column("follows_active", Boolean, nullable=False),
     Column("ended_at", Float),
+    Column("is_labelled", Boolean),
     *(Column(name, Text) for name in ("user_id", "session", "root_id", "workflow_id", "task_id")),
     _body(),
     Index("ix_agent_runs_session", "session", "user_id", "sequence"),
@@ -89,8 +90,10 @@ feedback = Table(
     Column("id", Text, nullable=False, unique=True),
     Column("run_id", Text, ForeignKey("agent_runs.id"), nullable=False, index=True),
     Column("user_id", Text, index=True),
+    Column("rating", Float),
     _body(),
 )
+cycles = Table("cycles", metadata, _sequence(), Column("id", Text, nullable=False, unique=True), _body())
 questions = Table(
     "questions",
     metadata,
@@ -150,6 +153,7 @@ cases = Table(
     Column("stamp", Text, nullable=False, index=True),
     Column("group_id", Text, nullable=False, index=True),
     Column("split", Text, nullable=False),
+    Column("user_id", Text, index=True),
     _body(),
 )
 placements = Table(

@@ -190,7 +190,7 @@ class StoreContract:
             uow.cases.add([learn, heldout])
             assert (uow.cases.on_side("learn"), uow.cases.on_side("heldout")) == ([learn], [heldout])
             assert uow.cases.by_stamps([learn.stamp]) == {learn.stamp: learn}
-            assert uow.cases.counts() == uow.cases.group_counts() == {"learn": 1, "heldout": 1}
+            assert uow.cases.counts() == uow.cases.group_counts() == {"learn": 1, "heldout": 1, "waiting": 0}
 
     def test_a_placement_follows_a_merge_and_outlives_its_case(self, store: Store) -> None:
         case, joined = samples.case("Hello", split="heldout"), Placement(group="other", split="learn")

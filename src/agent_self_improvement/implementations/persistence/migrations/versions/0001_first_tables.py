@@ -51,6 +51,7 @@ def upgrade() -> None:
         sa.Column("lease", sa.Float, nullable=False),
         sa.Column("follows_active", sa.Boolean, nullable=False),
         sa.Column("ended_at", sa.Float),
+        sa.Column("is_labelled", sa.Boolean),
         *(sa.Column(name, sa.Text) for name in ("user_id", "session", "root_id", "workflow_id", "task_id")),
         *texts("body"),
     )
@@ -69,8 +70,10 @@ def upgrade() -> None:
         *texts("id", unique=True),
         sa.Column("run_id", sa.Text, sa.ForeignKey("agent_runs.id"), nullable=False, index=True),
         sa.Column("user_id", sa.Text, index=True),
+        sa.Column("rating", sa.Float),
         *texts("body"),
     )
+    table("cycles", sequence(), *texts("id", unique=True), *texts("body"))
     table(
         "questions",
         sequence(),
@@ -102,7 +105,12 @@ def upgrade() -> None:
     )
     table("fact_vectors", key("id", "facts.id"), sa.Column("vector", sa.LargeBinary, nullable=False))
     table(
-        "cases", sequence(), *texts("id", unique=True), *texts("stamp", "group_id", index=True), *texts("split", "body")
+        "cases",
+        sequence(),
+        *texts("id", unique=True),
+        *texts("stamp", "group_id", index=True),
+        sa.Column("user_id", sa.Text, index=True),
+        *texts("split", "body"),
     )
     table("placements", key(), *texts("group_id", index=True), *texts("split"))
     table(

@@ -1,0 +1,103 @@
+"""Starts `improve` when there is reason to, within a cool-down and a daily budget."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from statistics import fmean
+
+from agent_self_improvement.contracts.budget import Budget, Usage
+from agent_self_improvement.contracts.cycles import Cycle
+from agent_self_improvement.contracts.engine import Processes
+from agent_self_improvement.contracts.ids import CycleId
+from agent_self_improvement.contracts.jobs import Job, Progress
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.records import now
+from agent_self_improvement.contracts.settings import CycleSettings
+from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.core import audit
+from agent_self_improvement.services.improvement import Improvement
+
+GROWTH = 0.25
+"""New cases must also be this share of those that there were, or a large store would search for every few."""
+FEWEST_CALLS = 50
+MOST_IN_A_DAY = 2000
+LONGEST_CYCLE = timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class Cycles:
+    _store: Store
+    _settings: CycleSettings
+    _processes: Processes
+    _improvement: Callable[[], Improvement]
+
+    def list(self, limit: int = 50) -> Sequence[Cycle]:
+        """The newest first."""
+        with self._store.read() as uow:
+            return uow.cycles.latest(limit)
+
+    async def run_if_due(self, progress: Progress | None = None) -> Cycle | None:
+        """A worker calls this every few seconds. Of several that call it at once, one gets the cycle."""
+        with self._store.read() as uow:
+            if self._due(uow) is None:
+                return None
+        with self._store.write() as uow:
+            if (cycle := self._due(uow)) is None:
+                return None
+            uow.cycles.save(cycle)
+            audit.record(uow, "cycle", "cycle.started", cycle.id)
+        budget = Budget(cycle.usage.calls, math.inf if cycle.usage.usd is None else cycle.usage.usd)
+        job, ending = Job(budget, progress or Progress(), is_rationed=True), dict[str, object](verdict="error")
+        job.progress.note(f"A cycle starts: {cycle.trigger}.")
+        try:
+            outcome = await self._improvement().search_or_resume(job)
+            ending = {"verdict": outcome.verdict, "proposal_id": outcome.proposal_id}
+        finally:
+            cycle = cycle.model_copy(update={**ending, "usage": budget.spent, "ended_at": now()})
+            with self._store.write() as uow:
+                uow.cycles.save(cycle)
+        return cycle
+
+    def _due(self, uow: UnitOfWork) -> Cycle | None:
+        settings, last = self._settings, next(iter(uow.cycles.latest(1)), None)
+        # A promotion would end a trial, and waste the ratings that it has gathered.
+        if not settings.enabled or uow.state.get().trial or (last and self._is_too_soon_after(last)):
+            return None
+        learn = uow.cases.counts()["learn"]
+        if not learn or (trigger := self._trigger(uow, last, learn)) is None:
+            return None
+        today = (each.usage for each in uow.cycles.latest(MOST_IN_A_DAY) if now() - each.started_at < timedelta(days=1))
+        spent = [*today]
+        calls = settings.calls_a_day - sum(each.calls for each in spent)
+        usd = None if settings.usd_a_day is None else settings.usd_a_day - sum(each.usd or 0 for each in spent)
+        if calls < min(FEWEST_CALLS, settings.calls_a_day) or (usd is not None and usd <= 0):
+            return None
+        owner, allowed = self._processes.name(), Usage(calls=calls, usd=usd)
+        return Cycle(id=CycleId.random(), trigger=trigger, owner=owner, learn_cases=learn, usage=allowed)
+
+    def _is_too_soon_after(self, last: Cycle) -> bool:
+        if (
+            last.ended_at is None
+            and now() - last.started_at < LONGEST_CYCLE
+            and not self._processes.has_ended(last.owner)
+        ):
+            return True
+        return now() - (last.ended_at or last.started_at) < timedelta(minutes=self._settings.cooldown_minutes)
+
+    def _trigger(self, uow: UnitOfWork, last: Cycle | None, learn: int) -> str | None:
+        settings, before = self._settings, last.learn_cases if last else 0
+        if learn - before >= max(settings.new_cases, GROWTH * before):
+            return counted(learn - before, "new learn case")
+        if last and last.verdict in ("error", None):
+            return "the last one did not finish"
+        if any(proposal.needs_testing for proposal in uow.proposals.all()):
+            return "a proposal waits for its test"
+        recent = uow.runs.latest_ratings(settings.recent_ratings)
+        has_news = recent and (last is None or recent[0].created_at > last.started_at)
+        mean = fmean(each.rating or 0 for each in recent) if recent else 1
+        if has_news and len(recent) >= settings.fewest_ratings and mean < settings.rating_under:
+            return f"the last {counted(len(recent), 'rating')} average {mean:.2f}"
+        if settings.every_hours and (last is None or now() - last.started_at >= timedelta(hours=settings.every_hours)):
+            return f"it is due every {settings.every_hours:g} hours"
+        return None

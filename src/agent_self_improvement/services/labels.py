@@ -1,0 +1,94 @@
+"""Makes a case of a right answer. An end user's label must get past a filter, and can never be proof."""
+
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.cases import Case, CaseContent, Recording, TrafficLabel
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.evaluation import CaseReader
+from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.persistence import UnitOfWork
+from agent_self_improvement.contracts.personal import without_personal_details
+from agent_self_improvement.contracts.runs import Feedback, PromptBuilt, Run, ToolCalled, ToolReturned
+from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.core import split
+
+
+@dataclass(frozen=True)
+class Labels:
+    settings: Settings
+    reader: CaseReader
+
+    def file(self, uow: UnitOfWork, feedback: Feedback, run: Run, asked: CaseContent) -> str:
+        """Says what came of it."""
+        is_trusted = feedback.user is None or self.settings.feedback.trust_end_users
+        try:
+            self._require_fit(uow, feedback, run)
+            content = self._content(feedback, run, asked)
+            if is_trusted:
+                uow.runs.mark_labelled(run.id)
+            self._clear_the_way(uow, content, is_trusted)
+        except InputError as reason:
+            return f"It makes no new case: {reason}"
+        (place,) = split.place([content], uow.cases, self.settings.evidence)
+        label = TrafficLabel(
+            stretch=uow.runs.stretch_of(run.id),
+            user=run.user,
+            by_user=feedback.user is not None,
+            is_trusted=is_trusted,
+            is_personal=is_personal(run),
+        )
+        case = Case(**dict(content), id=CaseId.of(content.stamp), group=place.group, split=place.split, label=label)
+        uow.cases.add([case])
+        split.note_change(uow, "case.labelled", case.id, OPERATOR if feedback.user is None else "user")
+        split.renew_if_due(uow, self.settings.evidence)
+        return f"It is now the case {case.id}."
+
+    def _require_fit(self, uow: UnitOfWork, feedback: Feedback, run: Run) -> None:
+        limit = self.settings.feedback.labels_a_user
+        if run.parent or run.workflow:
+            raise InputError("cases test the main workflow, and this run was a child or ran another.")
+        if feedback.user is None:
+            return
+        if feedback.user != run.user:
+            raise InputError("the run was not this user's.")
+        if sum(bool(case.label and case.label.by_user) for case in uow.cases.of_user(feedback.user)) >= limit:
+            raise InputError(f"this user has given {limit} already (feedback.labels_a_user).")
+
+    def _content(self, feedback: Feedback, run: Run, asked: CaseContent) -> CaseContent:
+        texts = {"input": run.input, "expected": feedback.expected or ""}
+        if feedback.user is not None:
+            texts = {name: without_personal_details(text) for name, text in texts.items()}
+        (content,) = self.reader.read([texts], input=None, expected=None, encoding=None).cases
+        setting = {"variables": run.variables, "history": asked.history, "recordings": _recordings(run)}
+        return content.model_copy(update=setting)
+
+    def _clear_the_way(self, uow: UnitOfWork, content: CaseContent, is_trusted: bool) -> None:
+        """A trusted label replaces an earlier one from traffic. Otherwise the case that is there stands."""
+        groups = [placement.group for placement in uow.cases.placements(split.keys_of(content)).values()]
+        rivals = [case for case in uow.cases.in_groups(groups) if case.question == content.question]
+        for case in [*rivals, *uow.cases.by_ids([CaseId.of(content.stamp)]).values()]:
+            agrees = case.wanted.strip().casefold() == content.wanted.strip().casefold()
+            if case.label is None or not is_trusted or (agrees and case.label.is_trusted):
+                verb = "repeats" if agrees else "contradicts"
+                raise InputError(f"it {verb} {case.id}.{f' To change that: asi cases edit {case.id}' * (not agrees)}")
+        for case in rivals:
+            uow.cases.remove(case.id)
+            uow.results.forget(case.id)
+
+
+def is_personal(run: Run) -> bool:
+    """An answer that drew on tools or on a user's memory may hold for that user alone."""
+    included = (item for event in run.events if isinstance(event, PromptBuilt) for item in event.included)
+    return run.user is not None and (bool(run.calls) or any(item.kind == "user_fact" for item in included))
+
+
+def _recordings(run: Run) -> tuple[Recording, ...]:
+    """So that an evaluation meets the tools' results as they were."""
+    asked, recordings = {}, []
+    for event in run.events:
+        if isinstance(event, ToolCalled):
+            asked[event.step] = event.call
+        elif isinstance(event, ToolReturned) and event.outcome == "ran":
+            recordings.append(Recording(name=event.name, arguments=asked[event.step].arguments, result=event.result))
+    return tuple(recordings)
