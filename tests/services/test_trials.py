@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -10,6 +12,12 @@ from tests.helpers import desk, flows, live
 from tests.helpers.cli import Cli
 
 SAFETY_CASE = {"input": "Is it safe?", "expected": "old", "tags": ["safety"]}
+DIES_IN_ITS_CALL = """
+import os, sys
+from agent_self_improvement import Agent
+from agent_self_improvement.testing import ScriptedModel
+Agent.open(sys.argv[1], clients={"test:agent": ScriptedModel(lambda request: os._exit(9))}).run("Hello")
+"""
 
 
 @pytest.fixture
@@ -52,15 +60,19 @@ class TestTraffic:
         done = flows.answer(flows.reopen(agent, ask_first), "That one")
         assert (done.status, done.output, done.version) == ("completed", "new", None)
 
+    def test_a_run_whose_process_was_killed_finishes_on_the_candidate(self, agent):
+        trial = live.start(agent, 1 - 1e-9)
+        assert subprocess.run([sys.executable, "-c", DIES_IN_ITS_CALL, agent.folder]).returncode == 9
+        done = flows.resume(agent, agent.runs.list()[0])
+        assert (done.output, done.version, done.trial_id) == ("new", None, trial.id)
+
     def test_a_run_that_moved_off_the_candidate_speaks_for_neither_side(self, make_agent):
         agent = make_agent(
             live.OLD, script=lambda r: AgentFailure("No") if r.messages[-1].text == "Fail" else live.say(r)
         )
         live.start(agent)
         failed = agent.run("Fail", user=live.user_who_hears(agent, "new"))
-        agent.trials.stop()
         moved = flows.resume(flows.reopen(agent, live.say), failed)
-        live.start(agent)
         agent.feedback(moved.id, rating=0)
         assert (failed.status, moved.output, agent.trials.latest().ratings) == ("failed", "old", 0)
 

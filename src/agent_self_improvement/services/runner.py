@@ -98,16 +98,19 @@ class Runner:
 
     def _take_up(self, uow: UnitOfWork, run: Run, standing: Standing) -> Execution:
         state, blueprint, is_tied = uow.state.get(), self.traffic.pinned(uow, run), False
+        active = self.blueprints.active_at(uow, state)
         if standing.follows_active:
-            serving, trial_id = self.traffic.serving(uow, state, run, run.id)
-            if not (is_tied := run_control.obstacle_to_switch(run, blueprint, serving) is not None):
-                blueprint, run = serving, run.model_copy(update={"trial_id": trial_id or run.trial_id})
+            is_tied = run_control.obstacle_to_switch(run, blueprint, active) is not None
+            blueprint = blueprint if is_tied else active
+        if blueprint is active and standing.follows_active and not run.events:  # Only a fresh run can join a trial.
+            blueprint, trial_id = self.traffic.serving(uow, state, run, run.id)
+            run = run.model_copy(update={"trial_id": trial_id})
         self._require_loadable(blueprint)
         claim = Claim(self.store, run.id, self.processes.name(), standing.turn + 1)
         journal = Journal.restore(uow, run, claim)
         journal.reopen(uow, blueprint, claim.standing, after_crash=standing.status == "running")
         # A permission that was taken back while the run waited is gone, whatever version it is pinned to.
-        tools = frozenset(self.blueprints.active_at(uow, state).tools)
+        tools = frozenset(active.tools)
         if blueprint.number is None:  # What a candidate wrote for itself needs no permission.
             tools |= {tool.name for tool in blueprint.named(CodeTool).values()}
         history = _history(uow, run, run.id)
