@@ -33,6 +33,7 @@ from agent_self_improvement.services.runner import task_from
 from agent_self_improvement.services.runs import Runs
 from agent_self_improvement.services.section_edits import with_framework
 from agent_self_improvement.services.status import Status, StatusBoard
+from agent_self_improvement.services.trends import Trends
 from agent_self_improvement.services.versions import Versions
 from agent_self_improvement.support.files import read_text
 from agent_self_improvement.support.loop import wait_for
@@ -54,6 +55,7 @@ class Agent:
         self.memory = Memory(runtime.store, runtime.memory_policy, runtime.recall)
         self.files = Files(runtime.store, runtime.memory_policy)
         self.upkeep, self.erasure = runtime.upkeep, Erasure(runtime.store)
+        self.trends = Trends(runtime.store)
         self.audit = AuditLog(runtime.store)
         self.versions = Versions(runtime.store, runtime.blueprints, runtime.backstory, runtime.validator)
         self.cases = Cases(runtime.store, runtime.settings, runtime.reader, runtime.blueprints, runtime.backstory)

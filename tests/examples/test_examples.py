@@ -92,3 +92,9 @@ def test_approving_from_the_command_line_carries_the_waiting_run_on(tmp_path, se
     command = re.search(r"asi (approve \w+)", cli("run", "Go")[0])[1]
     assert [(run["status"], run["output"]) for run in cli.json(*command.split())["runs"]] == [("completed", "42")]
     assert cli.json("show")["tools"] == ["code_execute", "workflow_modify"]
+
+
+def test_the_coding_assistant_has_the_latest_conventions_in_a_new_session(tmp_path):
+    command = [sys.executable, EXAMPLES / "coding_assistant/run.py", tmp_path]
+    answer = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()[-1]
+    assert sorted(answer.strip().split("; ")) == ["names are in snake_case", "tests go in spec/"]

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.artifacts import Blueprint, Rule
+from agent_self_improvement.contracts.memory import SHARED
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.settings import Settings
@@ -16,9 +17,11 @@ from agent_self_improvement.core.locks import Locks
 from agent_self_improvement.core.permissions import Ceiling
 from agent_self_improvement.services.backstory import BackstoryFile
 from agent_self_improvement.services.runner import Runner
+from agent_self_improvement.services.trends import Trend, Trends
 from agent_self_improvement.services.trials import live_news
 
 MOST_COUNTED = 1000
+RUNS_AT_A_GLANCE = 200
 
 
 class Status(Record):
@@ -32,6 +35,11 @@ class Status(Record):
     failed_tries: int
     waiting: tuple[str, ...]
     unproposed_edits: bool
+    doing: Trend | None
+    """How the active version did among the latest runs."""
+    shared_facts: int
+    rules: int
+    examples: int
     live: tuple[str, ...]
     """News of the trial and the watch."""
     next_steps: tuple[str, ...]
@@ -50,6 +58,8 @@ class StatusBoard:
         with self.store.read() as uow:
             active, counts, proposals = (self.blueprints.active_in(uow), uow.cases.counts(), uow.proposals.all())
             live = tuple(live_news(uow, is_watching=self.settings.watch))
+            shared_facts = uow.memory.count(SHARED)
+        trends = Trends(self.store).by_version(RUNS_AT_A_GLANCE)
         edited = self.backstory.has_unproposed_edits
         waiting = [proposal.id for proposal in proposals if proposal.status == "review"]
         steps = [
@@ -79,6 +89,10 @@ class StatusBoard:
             failed_tries=Ledger(self.store).next_attempt() - 1,
             waiting=tuple(waiting),
             unproposed_edits=edited,
+            doing=next((trend for trend in trends if trend.name == str(active.number)), None),
+            shared_facts=shared_facts,
+            rules=len(active.named(Rule)),
+            examples=len(active.examples),
             live=live,
             next_steps=tuple(steps),
         )

@@ -79,6 +79,23 @@ def status(folder: Folder = None, as_json: Json = False) -> None:
 
 
 @app.command()
+def trends(folder: Folder = None, as_json: Json = False) -> None:
+    """Show success, ratings, cost and speed, by version and by day."""
+    from agent_self_improvement.entrypoints.cli.terminal import say
+    from agent_self_improvement.entrypoints.cli.views import show_trends
+
+    kept = open_agent().trends
+    versions, days = kept.by_version(), kept.by_day()
+
+    def show() -> None:
+        show_trends("version", versions)
+        say()
+        show_trends("day", days)
+
+    emit(as_json, {"versions": versions, "days": days}, show if days else lambda: say("No run has ended yet."))
+
+
+@app.command()
 def doctor(folder: Folder = None, as_json: Json = False) -> None:
     """Check the settings, the store, your code and the models. It makes one tiny call to each model."""
     from agent_self_improvement.doctor import examine

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from agent_self_improvement.agent import Agent
+from agent_self_improvement.contracts.budget import dollars
 from agent_self_improvement.contracts.cycles import Cycle
 from agent_self_improvement.contracts.improvement import Outcome, Proposal, Verdict
 from agent_self_improvement.contracts.reporting import CaseRow, Report
@@ -11,6 +12,7 @@ from agent_self_improvement.entrypoints.cli.app import emit
 from agent_self_improvement.entrypoints.cli.run_views import Answer, run_json
 from agent_self_improvement.entrypoints.cli.terminal import STYLES, say, show_diff, table
 from agent_self_improvement.services.status import Status
+from agent_self_improvement.services.trends import Trend
 from agent_self_improvement.support.loop import wait_for
 
 CASES_IN_A_REVIEW = 6
@@ -142,6 +144,19 @@ def show_cycles(cycles: Sequence[Cycle]) -> None:
     table(("when", "verdict", "proposal", "spent", "why"), rows, unbroken=4)
 
 
+def show_trends(title: str, trends: Sequence[Trend]) -> None:
+    rows = [
+        (
+            *(each.name, f"{each.runs:,}", f"{each.success:.0%}"),
+            "" if each.rating is None else f"{each.rating:.2f} ({each.rated:,})",
+            *(f"{each.tokens:,.0f}", "" if each.usd is None else dollars(each.usd)),
+            *("" if each.seconds is None else f"{each.seconds:.1f}", f"{each.score:.2f}"),
+        )
+        for each in trends
+    ]
+    table((title, "runs", "completed", "rating", "tokens", "cost", "seconds", "score"), rows, unbroken=8)
+
+
 def show_status(status: Status) -> None:
     standing = "the starting point" if status.version == 1 else "proven" if status.proven else "unproven"
     rows = {
@@ -149,6 +164,11 @@ def show_status(status: Status) -> None:
         "model": status.model,
         "scorer": status.scorer,
         "tools": ", ".join(status.tools) or "none",
+        "doing": str(status.doing or "no runs yet"),
+        "learned": ", ".join(
+            counted(*each)
+            for each in ((status.examples, "example"), (status.rules, "rule"), (status.shared_facts, "shared fact"))
+        ),
         "cases": f"{status.learn_cases:,} to learn from, {status.heldout_cases:,} held out",
         "ledger": f"{counted(status.failed_tries, 'failed test')} on the held-out cases",
     }
