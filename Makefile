@@ -7,7 +7,9 @@ READY := .venv/ready
 demo: $(READY)
 	$(BIN)/asi demo
 
+# Many tests start the command afresh, and where Python may not write bytecode, each would compile it all again.
 test: $(READY)
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
 
 lint: $(READY)

@@ -1,6 +1,9 @@
 """The real embedded language model and embedding model. They are downloaded once."""
 
 import asyncio
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -99,3 +102,9 @@ def test_a_missing_or_broken_model_file_is_named(tmp_path):
     (tmp_path / "broken.gguf").write_bytes(b"not a model")
     assert "no model at" in Agent.create(tmp_path / "a", f"local:{tmp_path}/absent.gguf").run("Hi").error
     assert "whole GGUF file" in Agent.create(tmp_path / "b", f"local:{tmp_path}/broken.gguf").run("Hi").error
+
+
+def test_the_support_example_stops_repeating_its_corrected_mistake(tiny, tmp_path):
+    command = [sys.executable, Path(__file__).parents[2] / "examples/support_agent/run.py", tmp_path, "--model", TINY]
+    out = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    assert ["45 days" in part for part in out.split("Bob:")] == [False, True]

@@ -4,7 +4,7 @@ import json
 from datetime import timedelta
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_self_improvement.contracts import memory as contracts
@@ -84,12 +84,15 @@ class TestRecall:
         reopen(agent).memory.forget("pet")
         assert agent.memory.search("puppy") == []
 
-    @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-    @given(st.text(st.characters()) | st.sampled_from(['" OR *', "NEAR(a b)", "%", "\ud800", "word " * 50_000]))
-    def test_any_text_is_a_valid_query(self, make_agent, tmp_path, query):
-        agent = reopen(make_agent(folder=f"a{len([*tmp_path.iterdir()])}"))
-        agent.memory.add("zyzzyva", "A weevil")
-        assert values(agent.memory.search(f"zyzzyva {query}")) == ["A weevil"]
+    def test_any_text_is_a_valid_query(self, make_agent):
+        memory = make_agent().memory
+        memory.add("zyzzyva", "A weevil")
+
+        @given(st.text(st.characters()) | st.sampled_from(['" OR *', "NEAR(a b)", "%", "\ud800", "word " * 50_000]))
+        def finds_it(query):
+            assert values(memory.search(f"zyzzyva {query}")) == ["A weevil"]
+
+        finds_it()
 
     def test_facts_are_held_to_the_budget_and_the_run_says_which_got_in(self, make_agent):
         agent = make_agent()

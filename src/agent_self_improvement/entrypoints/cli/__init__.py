@@ -3,6 +3,8 @@
 The modules that declare commands import nothing heavy until a command runs, which keeps `asi --help` quick.
 """
 
+import atexit
+import gc
 import os
 import sys
 
@@ -37,6 +39,9 @@ __all__ = [
 
 
 def main() -> None:
+    # A command is mostly imports, whose objects all live on. Collecting as they load, and at exit, only costs time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if "--json" in sys.argv:
         # Whatever else is printed, by us or by the user's own tools, must not spoil the one JSON value.
         invocation.json_stream, sys.stdout = sys.stdout, sys.stderr
