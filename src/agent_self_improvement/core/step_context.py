@@ -80,8 +80,8 @@ class KernelStepContext:
         return await self.loop.complete(self.attempt, message, system, schema)
 
     async def call(self, tool: str, arguments: Values) -> str:
-        toolbox = self.loop.toolbox
-        offered = await toolbox.offer(self.attempt.execution, None)
+        toolbox, execution = self.loop.toolbox, self.attempt.execution
+        offered = toolbox.permitted(execution.blueprint, execution.tools)
         returned = await toolbox.answer(ToolCall(name=tool, arguments=dict(arguments)), offered, self.attempt)
         if returned.outcome in ("refused", "denied", "outage"):
             raise (MachineryError if returned.outcome == "outage" else AgentFailure)(returned.result)

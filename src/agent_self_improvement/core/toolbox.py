@@ -46,6 +46,7 @@ class Toolbox:
         }
 
     async def offer(self, execution: Execution, only: Iterable[str] | None) -> dict[str, Tool]:
+        """Ready for a model to be shown."""
         tools = self.permitted(execution.blueprint, execution.tools, only)
         for tool in tools.values():
             await tool.prepare()
