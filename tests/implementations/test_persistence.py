@@ -16,7 +16,7 @@ from agent_self_improvement.composition_root import create_runtime_family
 from agent_self_improvement.contracts.errors import InputError, StoreError
 from agent_self_improvement.implementations import persistence
 from agent_self_improvement.implementations.persistence import schema, tables
-from agent_self_improvement.testing.suites import SchemaManagerContract, StoreContract
+from agent_self_improvement.testing.suites import MemoryStoreContract, SchemaManagerContract, StoreContract
 from tests.helpers import desk
 
 FACTORY = create_runtime_family("default").persistence_factory
@@ -27,7 +27,7 @@ def url(tmp_path):
     return f"sqlite:///{tmp_path}/store.db"
 
 
-class TestSqlite(SchemaManagerContract, StoreContract):
+class TestSqlite(MemoryStoreContract, SchemaManagerContract, StoreContract):
     @pytest.fixture
     def schema_manager(self):
         return FACTORY.create_schema_manager()

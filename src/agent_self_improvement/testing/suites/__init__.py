@@ -16,6 +16,7 @@ from agent_self_improvement.testing.suites.context import ContextSelectorContrac
 from agent_self_improvement.testing.suites.evaluation import CaseReaderContract, RunnerContract, ScorerContract
 from agent_self_improvement.testing.suites.improvement import GateContract, ProposerContract, ReportRendererContract
 from agent_self_improvement.testing.suites.llm import LlmClientContract
+from agent_self_improvement.testing.suites.memory import MemoryStoreContract
 from agent_self_improvement.testing.suites.persistence import SchemaManagerContract, StoreContract
 from agent_self_improvement.testing.suites.prompts import PromptComposerContract, PromptValidatorContract
 from agent_self_improvement.testing.suites.tools import NodeContract, ToolContract
@@ -28,6 +29,7 @@ __all__ = [
     "GateContract",
     "LiveStoreContract",
     "LlmClientContract",
+    "MemoryStoreContract",
     "NodeContract",
     "PromptComposerContract",
     "PromptValidatorContract",
