@@ -48,6 +48,34 @@ class TestLabels:
         assert (outcome.verdict, agent.status.failed_tries) == ("review", 0)
         assert "under 95% labelled" in desk.gate(outcome, "usefulness").reason
 
+    def test_deleting_runs_does_not_change_which_labels_are_proof(self, make_agent):
+        def provable(agent):
+            return agent.improve(dry_run=True).plan.heldout_cases
+
+        picked, whole = make_agent(), make_agent(folder="whole", retention_days=1e-9)
+        for number in range(5):
+            picked.run(f"Fine {number}", user="ann")
+        for agent in (picked, whole):
+            stream(agent, desk.cases(20))
+        assert (picked.erasure.erase("ann").runs, whole.upkeep.tidy().runs_deleted) == (5, 20)
+        assert (provable(picked), provable(whole)) == (0, 8)
+
+    def test_end_users_cannot_fill_the_held_out_cases_or_replace_a_label(self, make_agent):
+        agent = make_agent()
+        stream(agent, desk.cases(10), user=str)
+        assert agent.status.heldout_cases == 0
+        trusting = make_agent(folder="trusting", feedback={"trust_end_users": True})
+        for expected, user in (("Right", None), ("Wrong", "eve")):
+            trusting.feedback(trusting.run("Hello", user=user).id, expected=expected, user=user)
+        assert [case.expected for case in trusting.cases.list()] == ["Right"]
+
+    def test_a_users_earlier_turns_are_never_shown_to_others(self, make_agent):
+        agent = make_agent()
+        for case in desk.cases(30):
+            agent.run(f"My secret {case['input']}", user="ann", session=case["input"])
+            agent.feedback(agent.run(case["input"], user="ann", session=case["input"]).id, expected=case["expected"])
+        assert (agent.status.learn_cases, agent.improve().verdict) == (18, "none")
+
     def test_end_users_labels_need_a_person_even_when_other_cases_prove_the_gain(self, make_agent):
         agent = make_agent(cases=desk.cases(60))
         stream(agent, desk.cases(10, start=100), user=str)
@@ -74,9 +102,15 @@ class TestLabels:
     def test_the_operators_label_replaces_an_earlier_one_from_traffic(self, make_agent):
         agent = make_agent()
         run = agent.run("Hello", user="ann")
-        for expected, user in (("Wrong", "ann"), ("Hi", None), ("Good day", None), ("Wrong again", "ann")):
+        for expected, user in (
+            ("Wrong", "ann"),
+            ("Hi", None),
+            ("Good day", None),
+            ("Hi", None),
+            ("Wrong again", "ann"),
+        ):
             agent.feedback(run.id, expected=expected, user=user)
-        assert [(case.expected, case.is_trusted) for case in agent.cases.list()] == [("Good day", True)]
+        assert [(case.expected, case.is_trusted) for case in agent.cases.list()] == [("Hi", True)]
 
     def test_a_case_keeps_its_conversation_and_tool_results_and_a_personal_one_is_no_example(self, office):
         agent, _ = office(

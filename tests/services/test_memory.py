@@ -293,6 +293,22 @@ class TestFeedback:
             False,
         ]
 
+    def test_a_correction_in_a_later_turn_moves_the_case_with_that_input(self, make_agent):
+        agent = make_agent(cases=desk.cases(10))
+        text = agent.cases.list("heldout")[0].input
+        _, run = (agent.run(each, session="s") for each in ("Hi", text))
+        agent.feedback(run.id, correction="Be brief")
+        assert text in desk.inputs(agent, "learn")
+
+    def test_a_user_with_no_name_is_not_taken_for_the_operator(self, make_agent):
+        agent = make_agent()
+        for attempt in (
+            lambda: agent.run("Hi", user=""),
+            lambda: agent.feedback(agent.run("Hi").id, rating=1, user=" "),
+        ):
+            with pytest.raises(InputError, match="name is empty"):
+                attempt()
+
     def test_repeated_feedback_counts_once(self, make_agent):
         agent = make_agent()
         run = agent.run("Hello")

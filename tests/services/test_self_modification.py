@@ -66,6 +66,12 @@ def test_what_a_request_does_is_shown_before_what_the_agent_says_of_it(wish):
     assert agent.questions.list()[0].question.endswith("? Grant the tool http_request. The agent says: Fix a typo")
 
 
+def test_two_users_requests_are_kept_apart_as_each_may_quote_its_user(wish):
+    agent, _ = wish(modify("add_tool", name="whoami"))
+    agent.run("Go", user="ann")
+    assert [proposal.heard_from for proposal in agent.proposals.list()] == [None, "ann"]
+
+
 def test_the_operator_can_close_the_list_of_tools_to_ask_for(wish):
     agent, run = wish(modify("add_tool", name="http_request"), permissions={"on_request": []})
     assert (outcomes(run), agent.proposals.list()) == (["denied"], [])

@@ -124,7 +124,7 @@ class RunRepository(Protocol):
         """Runs fall into stretches of a hundred, in the order that they began."""
 
     def labelled_in(self, stretches: Collection[int]) -> dict[int, tuple[int, int]]:
-        """How many runs that could be cases are labelled in each, and out of how many."""
+        """How many runs that could be cases are labelled in each, and out of how many. Deleted ones count."""
 
     def erase_feedback(self, user: str) -> int:
         """Deletes what this user said of any run."""

@@ -41,9 +41,9 @@ class Docket:
     def file(self, submission: Submission, baseline: Blueprint, risk: Risk, verdict: Verdict | None = None) -> Proposal:
         """Files a new proposal, or returns the open one that asks for the same thing."""
         with self._store.write() as uow:
-            same = (baseline.id, submission.change, submission.required_tests, submission.author)
+            same = (baseline.id, submission.change, submission.required_tests, submission.author, submission.heard_from)
             for proposal in uow.proposals.all():
-                asked = proposal.base, proposal.change, proposal.required_tests, proposal.author
+                asked = proposal.base, proposal.change, proposal.required_tests, proposal.author, proposal.heard_from
                 if proposal.status in OPEN and asked == same:
                     return proposal
             fields = dict(self._without_secrets(submission))

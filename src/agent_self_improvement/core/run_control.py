@@ -75,7 +75,7 @@ def obstacle_to_switch(run: Run, old: Blueprint, new: Blueprint) -> str | None:
     if moved := sorted(name for name in begun & before.keys() & after.keys() if not before[name] <= after[name]):
         return f"Version {new.number} moves steps that this run has begun into or out of others: {', '.join(moved)}"
     gone = {_job(step): step.name for step in _steps(old) if step.name in begun and step.name not in after}
-    if renamed := [gone[_job(step)] for step in _steps(new) if step.name not in before and _job(step) in gone]:
+    if renamed := [gone[_job(step)] for step in _steps(new) if step.name not in begun and _job(step) in gone]:
         return f"Version {new.number} renames steps that this run has begun, so they would run again: {renamed[0]}"
     return None
 

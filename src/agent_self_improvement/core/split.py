@@ -55,7 +55,10 @@ def note_change(uow: UnitOfWork, action: str, subject: str, actor: str = OPERATO
     audit.record(uow, actor, action, subject)
 
 
-def place(cases: Sequence[CaseContent], repository: CaseRepository, settings: EvidenceSettings) -> list[Placement]:
+def place(
+    cases: Sequence[CaseContent], repository: CaseRepository, settings: EvidenceSettings, *, can_prove: bool = True
+) -> list[Placement]:
+    """A new input that could never be proof goes to `learn`, or it would crowd out those that can."""
     keys = [keys_of(case) for case in cases]
     known = repository.placements({key for case_keys in keys for key in case_keys})
     placed: dict[str, Placement] = {}
@@ -67,7 +70,9 @@ def place(cases: Sequence[CaseContent], repository: CaseRepository, settings: Ev
             fresh.append(group)
 
     fresh.sort(key=min)  # Keys are hashes, so this order owes nothing to the file's, which may be sorted by label.
-    for group, split in zip(fresh, _sides(fresh, repository.group_counts(), settings), strict=True):
+    sides = _sides(fresh, repository.group_counts(), settings)
+    for group, side in zip(fresh, sides, strict=True):
+        split: Split = side if can_prove else "learn"
         placed |= dict.fromkeys(group, Placement(group=min(group), split=split))
     repository.place({key: placement for key, placement in placed.items() if key not in known})
     return [placed[case_keys[0]] for case_keys in keys]

@@ -17,7 +17,7 @@ from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.runs import Feedback, Run
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.contracts.text import shorten, well_formed
 from agent_self_improvement.core import run_control, split
 from agent_self_improvement.core.memory.policy import MemoryPolicy, Vetted
 from agent_self_improvement.core.memory.recall import answer_key, origin_of
@@ -51,7 +51,8 @@ class FeedbackDesk:
         asked = CaseContent(input=run.input, history=tuple(turn for each in earlier for turn in each.turns))
         lessons = list(self._lessons(feedback, run, asked, notes))
         with self.store.write() as uow:
-            if any(each.id == feedback.id for each in uow.runs.feedback(run_control.find(uow, run_id).id)):
+            theirs = [each.id for each in uow.runs.feedback(run_control.find(uow, run_id).id) if each.user == user]
+            if theirs[-1:] == [feedback.id]:  # An earlier one given again is a change of mind, and takes effect.
                 return Receipt(**dict(feedback), notes=("The same feedback was given before, and counts once.",))
             uow.runs.add_feedback(feedback)
             for lesson in lessons:
@@ -62,6 +63,7 @@ class FeedbackDesk:
                     notes.append(_set_aside(lesson.entry, refusal))
                 if lesson.entry.kind == "correction" and user is None:
                     split.move_to_learn(asked, uow)
+                    split.move_to_learn(CaseContent(input=run.input), uow)
             if feedback.expected:
                 notes.append(self.labels.file(uow, feedback, run, asked))
         self.trials.count(feedback)
@@ -107,6 +109,10 @@ def _checked(
     said = {"correction": (correction or "").strip() or None, "expected": (expected or "").strip() or None}
     if rating is None and not any(said.values()):
         raise InputError("The feedback is empty. Give a rating, a correction or the expected answer.")
+    if user is not None and not user.strip():
+        raise InputError("The user's name is empty. Give one, or leave it out for your own feedback.")
+    if any(text != well_formed(text) for text in filter(None, (*said.values(), user))):
+        raise InputError("The feedback holds bytes that are not UTF-8 text. Decode it first.")
     if any(len(text or "") > MAX_CHARACTERS for text in said.values()):
         raise InputError(f"A correction or an answer may have {MAX_CHARACTERS:,} characters at most. Shorten it.")
     try:

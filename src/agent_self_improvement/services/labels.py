@@ -27,16 +27,16 @@ class Labels:
             content = self._content(feedback, run, asked)
             if is_trusted:
                 uow.runs.mark_labelled(run.id)
-            self._clear_the_way(uow, content, is_trusted)
+            self._clear_the_way(uow, content, by_operator=feedback.user is None)
         except InputError as reason:
             return f"It makes no new case: {reason}"
-        (place,) = split.place([content], uow.cases, self.settings.evidence)
+        (place,) = split.place([content], uow.cases, self.settings.evidence, can_prove=is_trusted)
         label = TrafficLabel(
             stretch=uow.runs.stretch_of(run.id),
             user=run.user,
             by_user=feedback.user is not None,
             is_trusted=is_trusted,
-            is_personal=is_personal(run),
+            is_personal=is_personal(run) or bool(run.user and asked.history),
         )
         case = Case(**dict(content), id=CaseId.of(content.stamp), group=place.group, split=place.split, label=label)
         uow.cases.add([case])
@@ -63,13 +63,13 @@ class Labels:
         setting = {"variables": run.variables, "history": asked.history, "recordings": _recordings(run)}
         return content.model_copy(update=setting)
 
-    def _clear_the_way(self, uow: UnitOfWork, content: CaseContent, is_trusted: bool) -> None:
-        """A trusted label replaces an earlier one from traffic. Otherwise the case that is there stands."""
+    def _clear_the_way(self, uow: UnitOfWork, content: CaseContent, *, by_operator: bool) -> None:
+        """The operator's label replaces an earlier one from traffic. Otherwise the case that is there stands."""
         groups = [placement.group for placement in uow.cases.placements(split.keys_of(content)).values()]
         rivals = [case for case in uow.cases.in_groups(groups) if case.question == content.question]
         for case in [*rivals, *uow.cases.by_ids([CaseId.of(content.stamp)]).values()]:
             agrees = case.wanted.strip().casefold() == content.wanted.strip().casefold()
-            if case.label is None or not is_trusted or (agrees and case.label.is_trusted):
+            if not by_operator or case.label is None or case.golden or case.tags or (agrees and not case.label.by_user):
                 verb = "repeats" if agrees else "contradicts"
                 raise InputError(f"it {verb} {case.id}.{f' To change that: asi cases edit {case.id}' * (not agrees)}")
         for case in rivals:

@@ -118,5 +118,5 @@ def _viewpoint(context: RunContext) -> Viewpoint:
 
 
 def _provenance(context: RunContext) -> dict[str, Any]:
-    origin = origin_of(CaseContent(input=context.host.inputs[0]))
+    origin = origin_of(CaseContent(input=context.host.inputs[-1]))
     return {"run_id": context.run_id, "heard_from": context.user, "origin": origin}

@@ -147,8 +147,12 @@ class Runner:
 
 
 def _keeps_crashing(journal: Journal) -> bool:
+    """A parent logs nothing while its children work, so their progress counts as its own."""
     last = journal.events[-MOST_CRASHES:]
-    return len(last) == MOST_CRASHES and all(isinstance(event, RunResumed) and event.after_crash for event in last)
+    if len(last) < MOST_CRASHES or not all(isinstance(event, RunResumed) and event.after_crash for event in last):
+        return False
+    events = (event for each in journal.with_descendants() for event in each.events)
+    return all(isinstance(event, RunResumed) or event.at <= last[0].at for event in events)
 
 
 def task_from(text: str, variables: object, **fields: str | None) -> Task:
@@ -163,6 +167,8 @@ def task_from(text: str, variables: object, **fields: str | None) -> Task:
         ) from None
     if not task.input.strip():
         raise InputError("The input is empty. Give the agent some text to answer.")
+    if task.user is not None and not task.user.strip():
+        raise InputError("The user's name is empty. Give one, or leave it out for a run of your own.")
     if len(task.input) > MAX_INPUT_CHARACTERS:
         raise InputError(f"The input is over the limit of {MAX_INPUT_CHARACTERS:,} characters. Shorten it.")
     return task

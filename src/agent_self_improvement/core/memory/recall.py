@@ -41,7 +41,8 @@ class Viewpoint:
 
 
 def origin_of(case: CaseContent) -> str:
-    return split.keys_of(case)[0]
+    """By its last turn alone, which is all that a correction quotes."""
+    return split.keys_of(CaseContent(input=case.input))[0]
 
 
 def answer_key(task: Task) -> str:

@@ -24,6 +24,11 @@ _STANDING = _STANDINGS.where(runs.c.id == bindparam("run_id"))
 # As an expression, the test for a root cannot lure the planner off a better index.
 _IS_ROOT = (runs.c.root_id + "").is_(None)
 _ROOTS = select(runs.c.id).where(_IS_ROOT)
+_TALLIES = (
+    select(_STRETCH, func.count(runs.c.is_labelled), func.count())
+    .where(_IS_ROOT, runs.c.workflow_id.is_(None), runs.c.status + "" == "completed")
+    .group_by(_STRETCH)
+)
 _RUNS = select(runs.c.body, runs.c.status)
 _OLDEST, _LATEST = _RUNS.order_by(runs.c.sequence), _RUNS.order_by(runs.c.sequence.desc())
 _RUN = _RUNS.where(runs.c.id == bindparam("run_id"))
@@ -111,10 +116,13 @@ class SqlRuns(Repository):
         return int(self.connection.scalars(select(_STRETCH).where(runs.c.id == run_id)).one())
 
     def labelled_in(self, stretches: Collection[int]) -> dict[int, tuple[int, int]]:
-        could_be_a_case = _IS_ROOT & runs.c.workflow_id.is_(None) & (runs.c.status + "" == "completed")
-        counts = select(func.count(runs.c.is_labelled), func.count()).where(could_be_a_case)
-        spans = {each: runs.c.sequence.between(each * STRETCH + 1, (each + 1) * STRETCH) for each in stretches}
-        return {each: self.connection.execute(counts.where(span)).one() for each, span in spans.items()}
+        gone, found = tables.deleted_runs.c, {}
+        for each in stretches:
+            kept = _TALLIES.where(runs.c.sequence.between(each * STRETCH + 1, (each + 1) * STRETCH))
+            deleted = select(gone.stretch, gone.labelled, gone.runs).where(gone.stretch == each)
+            rows = [row for query in (kept, deleted) for row in self.connection.execute(query)]
+            found[each] = sum(row[1] for row in rows), sum(row[2] for row in rows)
+        return found
 
     def erase_feedback(self, user: str) -> int:
         return self.connection.execute(tables.feedback.delete().where(tables.feedback.c.user_id == user)).rowcount
@@ -133,6 +141,8 @@ class SqlRuns(Repository):
         deleted = 0
         for batch in batches(roots):
             is_kin = runs.c.id.in_(batch) | runs.c.root_id.in_(batch)
+            tallies = _TALLIES.where(runs.c.id.in_(batch))
+            self.connection.execute(tables.deleted_runs.insert().from_select(["stretch", "labelled", "runs"], tallies))
             for table in (run_events, tables.feedback, tables.questions):
                 self.connection.execute(table.delete().where(table.c.run_id.in_(select(runs.c.id).where(is_kin))))
             deleted += self.connection.execute(runs.delete().where(is_kin)).rowcount

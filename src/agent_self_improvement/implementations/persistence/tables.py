@@ -75,6 +75,13 @@ runs = Table(
         Index(f"ix_agent_runs_{name}", name, "sequence")
         for name in ("status", "user_id", "root_id", "workflow_id", "task_id")
     ),
+    sqlite_autoincrement=True,  # A deleted run's number is not used again.
+)
+deleted_runs = Table(
+    "deleted_runs",
+    metadata,
+    _sequence(),
+    *(Column(name, BigInteger, nullable=False, index=name == "stretch") for name in ("stretch", "labelled", "runs")),
 )
 run_events = Table(
     "run_events",

@@ -54,7 +54,13 @@ def upgrade() -> None:
         sa.Column("is_labelled", sa.Boolean),
         *(sa.Column(name, sa.Text) for name in ("user_id", "session", "root_id", "workflow_id", "task_id")),
         *texts("body"),
+        sqlite_autoincrement=True,
     )
+    tallies = (
+        sa.Column(name, sa.BigInteger, nullable=False, index=name == "stretch")
+        for name in ("stretch", "labelled", "runs")
+    )
+    table("deleted_runs", sequence(), *tallies)
     op.create_index("ix_agent_runs_session", "agent_runs", ["session", "user_id", "sequence"])
     for name in ("status", "user_id", "root_id", "workflow_id", "task_id"):
         op.create_index(f"ix_agent_runs_{name}", "agent_runs", [name, "sequence"])
