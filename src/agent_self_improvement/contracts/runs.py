@@ -181,6 +181,8 @@ class Run(Task):
     memory_revision: int = 0
     trial_id: LiveTestId | None = None
     """The trial that gave this run to its candidate."""
+    imported: bool = False
+    """It is a past conversation from a file, which no version of this agent answered."""
     status: RunStatus = "running"
     output: str = ""
     error: str | None = None
@@ -237,6 +239,8 @@ class Feedback(Record):
     rating: float | None = Field(None, ge=0, le=1)
     correction: str | None = None
     expected: str | None = None
+    comment: str | None = None
+    """Why the rating was given. Unlike a correction, it is no instruction, and is not remembered."""
     user: str | None = None
     """The end user who gave it. None is the operator."""
     created_at: datetime = Field(default_factory=now)
