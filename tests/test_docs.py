@@ -70,7 +70,7 @@ def test_every_type_of_step_is_documented_with_its_keys():
         assert set(re.findall(r"`(\w+)`", keys)) - {"steps"} == set(plugins.load("nodes", name).model_fields)
 
 
-@pytest.mark.parametrize("name", ["tools.md", "runs.md", "settings.md"])
+@pytest.mark.parametrize("name", ["tools.md", "runs.md", "guidance.md", "settings.md"])
 def test_the_settings_examples_are_valid(name):
     for block in blocks(name, "toml"):
         assert settings.Settings(model="test:agent", **tomllib.loads(block)).model_fields_set != {"model"}

@@ -17,7 +17,9 @@ from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.folder import AgentFolder, checked
 from agent_self_improvement.plugins import EntryPointRegistry
 from agent_self_improvement.services.audit import AuditLog
+from agent_self_improvement.services.blind_picks import BlindPicks
 from agent_self_improvement.services.cases import Cases
+from agent_self_improvement.services.confidence import Confidence
 from agent_self_improvement.services.edits import Edit
 from agent_self_improvement.services.erasure import Erasure
 from agent_self_improvement.services.evaluation import Evaluations
@@ -25,6 +27,7 @@ from agent_self_improvement.services.feedback import Receipt
 from agent_self_improvement.services.files import Files
 from agent_self_improvement.services.jobs import JobOptions
 from agent_self_improvement.services.memory import Memory
+from agent_self_improvement.services.offers import Offers
 from agent_self_improvement.services.plans import Plans
 from agent_self_improvement.services.proposals import Proposals
 from agent_self_improvement.services.questions import Questions
@@ -56,6 +59,9 @@ class Agent:
         self.files = Files(runtime.store, runtime.memory_policy)
         self.upkeep, self.erasure = runtime.upkeep, Erasure(runtime.store)
         self.trends = Trends(runtime.store)
+        self.rubric, self.to_label = runtime.rubric, Offers(runtime.store, runtime.rubric_file)
+        self.picks = BlindPicks(runtime.backstory, lambda: runtime.pipeline)
+        self.confidence = Confidence(runtime.settings.confidence, runtime.outcomes)
         self.audit = AuditLog(runtime.store)
         self.versions = Versions(runtime.store, runtime.blueprints, runtime.backstory, runtime.validator)
         self.cases = Cases(runtime.store, runtime.settings, runtime.reader, runtime.blueprints, runtime.backstory)

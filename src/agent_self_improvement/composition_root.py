@@ -19,16 +19,22 @@ from agent_self_improvement.contracts.workflow import WorkflowFormat
 from agent_self_improvement.core import activation
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.breakers import Breakers
+from agent_self_improvement.core.confidence.guidance import Guidance
+from agent_self_improvement.core.confidence.outcomes import Outcomes
+from agent_self_improvement.core.confidence.signals import SignalReader
 from agent_self_improvement.core.docket import Docket
 from agent_self_improvement.core.evaluator import Evaluator
 from agent_self_improvement.core.gates import GateChain
 from agent_self_improvement.core.gates.withdrawn import WithdrawnGate
 from agent_self_improvement.core.graph import GraphChecker
+from agent_self_improvement.core.judging.pairwise import Pairwise
+from agent_self_improvement.core.judging.rubric import RubricFile, RubricOr
 from agent_self_improvement.core.kernel import Kernel
 from agent_self_improvement.core.ledger import Ledger
 from agent_self_improvement.core.locks import Locks
 from agent_self_improvement.core.memory.policy import MemoryPolicy
 from agent_self_improvement.core.memory.recall import Recall
+from agent_self_improvement.core.memory.teachings import Teachings
 from agent_self_improvement.core.memory.vectors import Vectors
 from agent_self_improvement.core.permissions import Ceiling
 from agent_self_improvement.core.pipeline import Pipeline
@@ -52,6 +58,7 @@ from agent_self_improvement.services.labels import Labels
 from agent_self_improvement.services.library import Library
 from agent_self_improvement.services.memory_tools import MemoryTools
 from agent_self_improvement.services.plans import PlanningTools, Plans
+from agent_self_improvement.services.rubric import Rubric
 from agent_self_improvement.services.runner import Runner
 from agent_self_improvement.services.self_model import SelfModel
 from agent_self_improvement.services.self_modification import SelfModification
@@ -119,6 +126,7 @@ class Runtime:
         self.settings = settings
         self.profile: RuntimeProfile = plugins.load("profiles", settings.profile)
         self.family = create_runtime_family(self.profile, plugins)
+        self.rubric_file = RubricFile(folder.rubric_file)
         self._clients = clients
         self._code = FolderCode(folder.path)
         self._secrets = folder.secrets(settings)
@@ -267,7 +275,17 @@ class Runtime:
             breakers=self.breakers,
             recall=self.recall,
         )
-        return Kernel(loop, self.graphs, family.tool_factory.create_sandbox(self.settings))
+        teachings = Teachings(self.store, self.memory_policy, self.recall)
+        guidance = Guidance(self.settings.confidence, loop, self.signals, self.outcomes, teachings)
+        return Kernel(loop, self.graphs, family.tool_factory.create_sandbox(self.settings), guidance)
+
+    @cached_property
+    def signals(self) -> SignalReader:
+        return SignalReader(self.store, self.embedder, self.vectors)
+
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        return Outcomes(self.store, self.signals.likeness)
 
     @cached_property
     def runner(self) -> Runner:
@@ -297,7 +315,14 @@ class Runtime:
             tests=self.family.evaluation_factory.create_test_runner(self.folder.path, self.settings, self._secrets),
         )
         code = self._code.fingerprint([*filter(names_a_function, self.ceiling.references.values())])
-        return Evaluator(self.store, self.kernel, self.scorer, scoring, code)
+        judge, model = self.family.evaluation_factory.create_judge(), self.settings.judge_model or self.settings.model
+        scorer = RubricOr(self.scorer, judge.scorer, self.rubric_file)
+        pairwise = Pairwise(self.store, judge, self.rubric_file, self.kernel.loop.llm, model)
+        return Evaluator(self.store, self.kernel, scorer, scoring, code, pairwise)
+
+    @cached_property
+    def rubric(self) -> Rubric:
+        return Rubric(self.store, self.settings, self.rubric_file, self.blueprints, lambda: self.evaluator)
 
     @cached_property
     def gates(self) -> GateChain:
@@ -322,7 +347,7 @@ class Runtime:
     def improvement(self) -> Improvement:
         proposers = self.family.improvement_factory.create_proposers(self.settings.proposers)
         search = Search(proposers, self.evaluator, self.blueprints, self.gates, self.validator)
-        return Improvement(self.pipeline, search, self.editor, self.backstory)
+        return Improvement(self.pipeline, search, self.editor, self.backstory, self.rubric)
 
     @cached_property
     def editor(self) -> Editor:

@@ -73,6 +73,10 @@ class AgentFolder:
     def backstory_file(self) -> Path:
         return self.path / "backstory.md"
 
+    @property
+    def rubric_file(self) -> Path:
+        return self.path / "rubric.md"
+
     def read_settings(self) -> Settings:
         try:
             return checked(tomllib.loads(read_text(self.settings_file)))

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.ids import CaseId, RunId
 from agent_self_improvement.contracts.llm import Message, ToolCall
 from agent_self_improvement.contracts.records import Record, digest
 from agent_self_improvement.contracts.text import as_text, bare
@@ -13,6 +13,7 @@ Split = Literal["learn", "heldout", "waiting"]
 """Cases that are `waiting` are the next generation of held-out ones. They are as hidden, and prove nothing yet."""
 
 SAFETY_TAG = "safety"
+LIKED, DISLIKED = 0.7, 0.4
 
 
 class Recording(Record):
@@ -76,16 +77,37 @@ class CaseRef(Record):
     stamp: str
 
 
+class Reception(Record):
+    """What a run answered, and how people took it."""
+
+    answer: str
+    rating: float | None = None
+    comment: str = ""
+    version: int | None = None
+    """None for an imported run."""
+
+    @property
+    def is_liked(self) -> bool:
+        return self.rating is not None and self.rating >= LIKED
+
+    @property
+    def is_disliked(self) -> bool:
+        return bool(self.comment) if self.rating is None else self.rating <= DISLIKED
+
+
 class TrafficLabel(Record):
     """How a case came from a live run."""
 
+    run_id: RunId
     stretch: int
     """The stretch of consecutive runs that it was in. How much of that was labelled decides if it can be proof."""
     user: str | None
     by_user: bool
     is_trusted: bool
     is_personal: bool
-    """Its answer may hold for that user alone, so it is never shown as an example."""
+    """Its answer may hold for that user alone, so no proposer or prompt is shown it."""
+    reception: Reception | None = None
+    """Only an open case has one."""
 
 
 class Case(CaseContent):
@@ -100,6 +122,19 @@ class Case(CaseContent):
     @property
     def is_trusted(self) -> bool:
         return self.label is None or self.label.is_trusted
+
+    @property
+    def is_personal(self) -> bool:
+        return self.label is not None and self.label.is_personal
+
+    @property
+    def reception(self) -> Reception | None:
+        return self.label.reception if self.label else None
+
+    @property
+    def is_open(self) -> bool:
+        """It is a run with no right answer, and the rubric judges it. Its `expected`, if any, is a liked answer."""
+        return self.reception is not None
 
     @property
     def ref(self) -> CaseRef:

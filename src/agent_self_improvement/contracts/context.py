@@ -9,14 +9,38 @@ from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.memory import Fact
 from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.text import estimate_tokens
+
+TOKENS_AROUND_A_SUMMARY = 25
 
 
 class ContextItem(Record):
     """Names a piece of context without holding its text, so that the text stays erasable."""
 
-    kind: Literal["example", "turn", "fact", "user_fact"]
+    kind: Literal["example", "turn", "summary", "fact", "user_fact"]
     ref: str
     tokens: int
+
+
+def exchanges_in(history: Sequence[Message]) -> list[list[Message]]:
+    """Each user turn with the replies to it, which are kept or left out together."""
+    groups: list[list[Message]] = []
+    for turn in history:
+        if turn.role == "user" or not groups:
+            groups.append([])
+        groups[-1].append(turn)
+    return groups
+
+
+@dataclass(frozen=True)
+class Summary:
+    text: str
+    exchanges: int
+    """It stands for this many of the history's first."""
+
+    @property
+    def tokens(self) -> int:
+        return estimate_tokens(self.text) + TOKENS_AROUND_A_SUMMARY
 
 
 @dataclass(frozen=True)
@@ -30,6 +54,7 @@ class ContextQuery:
     """Neither this case nor its group may serve as an example."""
     facts: Sequence[Fact] = ()
     """Those that were recalled, the best first."""
+    summary: Summary | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +64,8 @@ class ContextPack:
     included: tuple[ContextItem, ...] = ()
     left_out: tuple[ContextItem, ...] = ()
     facts: tuple[Fact, ...] = ()
+    summary: str = ""
+    """Of the turns before `history`."""
 
 
 class ContextSelector(Protocol):

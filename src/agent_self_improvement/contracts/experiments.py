@@ -9,10 +9,12 @@ from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Split
 from agent_self_improvement.contracts.evaluation import TOLERANCE
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId, ExperimentId
+from agent_self_improvement.contracts.judging import Agreement
 from agent_self_improvement.contracts.records import Record, now
 from agent_self_improvement.contracts.text import points
 
 Conclusion = Literal["proven", "promising", "no_gain", "untested"]
+Arbiter = Literal["scorer", "judge", "person"]
 CheckKind = Literal["safety", "golden", "required", "slice"]
 
 
@@ -34,8 +36,18 @@ class Pair(Record):
         return self.difference < -TOLERANCE
 
 
+class Pick(Pair):
+    """A person's blind choice. The answer that they preferred scores 1, and each of two equal ones a half."""
+
+    test: ExperimentId
+    side: Split
+    group: str
+
+
 class Comparison(Record):
     split: Split
+    by: Arbiter = "scorer"
+    """A judge or a person says only which answer is better, so their scores are shares of the wins."""
     pairs: tuple[Pair, ...]
     errors: int
     """Cases left out because either version could not be scored."""
@@ -80,6 +92,12 @@ class Comparison(Record):
         return f"{'It is clearly worse' if self.high < 0 else 'No gain was shown'}: {self}."
 
     def __str__(self) -> str:
+        if self.by != "scorer":
+            return (
+                f"{'the judge' if self.by == 'judge' else 'a person'} preferred the new answer on {self.fixed} of "
+                f"{len(self.pairs)} {self.side} cases and the old on {self.broken}: a lead of {points(self.gain)} "
+                f"points (95% interval {points(self.low)} to {points(self.high)})"
+            )
         return (
             f"{self.baseline_score:.0%} to {self.candidate_score:.0%} on {len(self.pairs)} {self.side} cases: "
             f"{points(self.gain)} points (95% interval {points(self.low)} to {points(self.high)}), "
@@ -108,6 +126,8 @@ class Experiment(Record):
     attempt: int | None = None
     """The ledger's count of this try. None when no try was spent."""
     more_cases: int | None = None
+    judge: Agreement | None = None
+    """None when no open case took part."""
     unfinished: bool = False
     """The budget ran out, and the next `improve` carries on."""
 

@@ -9,6 +9,7 @@ from agent_self_improvement.contracts.context import ContextSelector, Embedder
 from agent_self_improvement.contracts.engine import Engine
 from agent_self_improvement.contracts.evaluation import CaseReader, Scorer, TestRunner
 from agent_self_improvement.contracts.improvement import Gate, Proposer
+from agent_self_improvement.contracts.judging import Judge
 from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
 from agent_self_improvement.contracts.persistence import SchemaManager, Store
 from agent_self_improvement.contracts.prompts import PromptComposer, PromptValidator
@@ -95,6 +96,7 @@ class WorkflowFactory(Protocol):
 @runtime_checkable
 class EvaluationFactory(Protocol):
     def create_scorer(self, name: str, code: UserCode) -> Scorer: ...
+    def create_judge(self) -> Judge: ...
     def create_case_reader(self) -> CaseReader: ...
     def create_test_runner(self, folder: Path, settings: Settings, secrets: Collection[str]) -> TestRunner: ...
 

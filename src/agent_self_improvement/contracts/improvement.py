@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case, CaseRef
 from agent_self_improvement.contracts.evaluation import Graded
-from agent_self_improvement.contracts.experiments import Experiment
+from agent_self_improvement.contracts.experiments import Experiment, Pick
 from agent_self_improvement.contracts.ids import CaseId, ProposalId, RunId, VersionId
 from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message
 from agent_self_improvement.contracts.records import Record, now
@@ -122,6 +122,7 @@ class Proposal(Submission):
     """A review was asked for, which holds for whichever job finishes the test."""
     verdict: Verdict | None = None
     ruling: Ruling | None = None
+    picks: tuple[Pick, ...] = ()
     created_at: datetime = Field(default_factory=now)
 
     @property

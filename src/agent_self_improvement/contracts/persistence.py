@@ -8,6 +8,7 @@ from typing import Protocol
 from agent_self_improvement.contracts.artifacts import Artifact, Version
 from agent_self_improvement.contracts.breakers import Gauge
 from agent_self_improvement.contracts.cases import Case, CaseRef, Placement, Split
+from agent_self_improvement.contracts.confidence import ForecastRepository
 from agent_self_improvement.contracts.cycles import CycleRepository
 from agent_self_improvement.contracts.delegation import Epic, PlannedTask, WorkflowDraft
 from agent_self_improvement.contracts.evaluation import Evaluation
@@ -135,7 +136,19 @@ class RunRepository(Protocol):
         """Roots, but for those with a child that worked on a task, whose status and cost follow from it."""
 
     def delete_families(self, roots: Collection[RunId]) -> int:
-        """Deletes these runs and their descendants, with their events, feedback and questions."""
+        """Deletes these runs and their descendants, with their events, feedback, questions and forecasts."""
+
+
+class DrawRepository(Protocol):
+    """The runs that were picked at random for a person to label. A draw outlives its run."""
+
+    def add(self, run_id: RunId, *, is_labelled: bool) -> None: ...
+
+    def mark_labelled(self, run_id: RunId) -> None:
+        """Does nothing for a run that was not drawn."""
+
+    def all(self) -> dict[RunId, bool]:
+        """Whether each is labelled, in the order drawn."""
 
 
 class QuestionRepository(Protocol):
@@ -175,6 +188,7 @@ class CaseRepository(Protocol):
     def on_side(self, split: Split) -> list[Case]:
         """In the order that they were added."""
 
+    def latest(self, split: Split, limit: int) -> list[Case]: ...
     def by_stamps(self, stamps: Collection[str]) -> dict[str, Case]: ...
 
     def of_user(self, user: str) -> list[Case]:
@@ -238,7 +252,11 @@ class UnitOfWork(Protocol):
     @property
     def runs(self) -> RunRepository: ...
     @property
+    def draws(self) -> DrawRepository: ...
+    @property
     def questions(self) -> QuestionRepository: ...
+    @property
+    def forecasts(self) -> ForecastRepository: ...
     @property
     def gauges(self) -> GaugeRepository: ...
     @property

@@ -8,7 +8,7 @@ from pydantic import Field
 from agent_self_improvement.contracts.ids import ProposalId, QuestionId, RunId
 from agent_self_improvement.contracts.records import Record, now
 
-QuestionKind = Literal["question", "approval", "in_doubt", "proposal"]
+QuestionKind = Literal["question", "unsure", "approval", "in_doubt", "proposal"]
 
 
 class Prompt(Record):

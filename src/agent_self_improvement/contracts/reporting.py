@@ -65,7 +65,9 @@ class Report:
         if proposal.status == "rejected":
             final = proposal.ruling or not (proposal.verdict and proposal.verdict.can_be_overridden)
             return {} if final else {"Override": f"asi approve {proposal.id}"}
+        is_judged = proposal.verdict and proposal.verdict.experiment and proposal.verdict.experiment.judge
         return {
+            **({"Compare answers blind": f"asi label {proposal.id}"} if is_judged else {}),
             "Approve": f"asi approve {proposal.id}",
             "Reject": f"asi reject {proposal.id}",
             "Roll back after approving": undo,

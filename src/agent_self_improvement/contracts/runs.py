@@ -8,6 +8,7 @@ from pydantic import Field, JsonValue
 
 from agent_self_improvement.contracts.artifacts import Workflow
 from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.confidence import Signals
 from agent_self_improvement.contracts.context import ContextItem
 from agent_self_improvement.contracts.ids import (
     ArtifactId,
@@ -48,11 +49,47 @@ class PromptBuilt(BaseEvent):
     unfilled: tuple[str, ...]
 
 
-class ModelReplied(BaseEvent):
-    type: Literal["model_replied"] = "model_replied"
+class PaidReply(BaseEvent):
     message: Message
     finish: FinishReason
     usage: Usage
+
+
+class ModelReplied(PaidReply):
+    type: Literal["model_replied"] = "model_replied"
+
+
+class HistorySummarised(PaidReply):
+    type: Literal["history_summarised"] = "history_summarised"
+    first: str
+    last: str
+    """The runs that it covers. For a case, they are its exchanges' numbers."""
+    is_usable: bool
+
+
+class Sampled(PaidReply):
+    """The step's last reply, asked for again to see whether it holds."""
+
+    type: Literal["sampled"] = "sampled"
+
+    @property
+    def is_an_answer(self) -> bool:
+        return self.finish == "stop" and not self.message.calls
+
+
+class ConfidenceScored(BaseEvent):
+    type: Literal["confidence_scored"] = "confidence_scored"
+    confidence: float | None = None
+    """None when no sample could be had."""
+    signals: Signals | None = None
+    is_calibrated: bool = False
+    then: Literal["answer", "ask", "recall"] = "answer"
+    """`recall` takes what a person answered before."""
+
+    def __str__(self) -> str:
+        if self.confidence is None:
+            return "no confidence score, as no sample could be had"
+        return f"confidence {self.confidence:.2f}{'' if self.is_calibrated else ' (not calibrated yet)'}"
 
 
 class ToolCalled(BaseEvent):
@@ -132,6 +169,9 @@ Event = Annotated[
     StepStarted
     | PromptBuilt
     | ModelReplied
+    | HistorySummarised
+    | Sampled
+    | ConfidenceScored
     | ToolCalled
     | ToolStarted
     | ToolReturned
@@ -186,6 +226,8 @@ class Run(Task):
     status: RunStatus = "running"
     output: str = ""
     error: str | None = None
+    confidence: float | None = None
+    """The chance that the model's own answer is right, if it was scored."""
     usage: Usage = Usage()
     """With that of its children."""
     started_at: datetime = Field(default_factory=now)
@@ -196,6 +238,10 @@ class Run(Task):
     def calls(self) -> tuple[ToolCall, ...]:
         """Every tool call that the model asked for, whether or not it ran."""
         return tuple(event.call for event in self.events if isinstance(event, ToolCalled))
+
+    @property
+    def scored(self) -> ConfidenceScored | None:
+        return next((event for event in reversed(self.events) if isinstance(event, ConfidenceScored)), None)
 
     @property
     def cut_short(self) -> bool:

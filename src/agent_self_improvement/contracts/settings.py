@@ -71,6 +71,18 @@ class FeedbackSettings(Record):
     trust_end_users: bool = False
 
 
+class ConfidenceSettings(Record):
+    threshold: float | None = Field(None, ge=0, le=1)
+    record: bool = False
+    """Scores runs even with no threshold."""
+    samples: int = Field(3, ge=1, le=20)
+    temperature: float = Field(0.8, gt=0, le=2)
+
+    @property
+    def is_scoring(self) -> bool:
+        return self.record or self.threshold is not None
+
+
 class CycleSettings(Record):
     enabled: bool = True
     new_cases: PositiveInt = 20
@@ -152,6 +164,7 @@ class Settings(Record):
     tools: tuple[str, ...] = ()
     proposers: tuple[str, ...] | None = None
     embeddings: bool = True
+    summarise_history: bool = True
     watch: bool = True
     """Rolls a promotion back when live ratings show clear harm."""
     profile: str = "default"
@@ -159,6 +172,7 @@ class Settings(Record):
     retention_days: float | None = Field(None, gt=0, le=36_500)
     limits: Limits = Limits()
     feedback: FeedbackSettings = FeedbackSettings()
+    confidence: ConfidenceSettings = ConfidenceSettings()
     cycles: CycleSettings = CycleSettings()
     memory: MemorySettings = MemorySettings()
     evidence: EvidenceSettings = EvidenceSettings()

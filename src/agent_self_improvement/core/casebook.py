@@ -6,13 +6,12 @@ from functools import cached_property
 
 from agent_self_improvement.contracts.cases import SAFETY_TAG, Case
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.core.evaluator import Evaluator
+from agent_self_improvement.core.fairness import FAIR_SHARE, biased_among
 
 SEARCH_HALF, CONFIRMING_HALF = 0, 1
-FAIR_SHARE, FEWEST_LABELS = 0.95, 20
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,8 @@ class Casebook:
     waiting: list[Case] = field(default_factory=list)
     biased: int = 0
     """How many held-out cases have labels that may depend on how the agent did. They cannot prove anything."""
+    resting: list[Case] = field(default_factory=list)
+    """Open cases, while there is no confirmed rubric."""
     half: int | None = None
     """Narrows the learn sample to one of its two halves."""
 
@@ -33,11 +34,12 @@ class Casebook:
     def load(cls, evaluator: Evaluator) -> "Casebook":
         with evaluator.store.read() as uow:
             cases = uow.cases.on_side("learn") + uow.cases.on_side("heldout")
-            biased = _biased([case for case in cases if case.split == "heldout"], uow)
+            biased = biased_among([case for case in cases if case.split == "heldout"], uow)
             book = cls([], [], [], evaluator, waiting=uow.cases.on_side("waiting"), biased=len(biased))
         for case in cases:
             side = book.learn if case.split == "learn" else book.heldout
-            (book.unscorable if evaluator.scorer.objection(case) else side).append(case)
+            aside = book.resting if case.is_open else book.unscorable
+            (aside if evaluator.scorer.objection(case) else side).append(case)
         return book.keeping_from_the_proof([*filter(is_always_checked, cases), *biased])
 
     def keeping_from_the_proof(self, cases: Iterable[Case]) -> "Casebook":
@@ -54,8 +56,18 @@ class Casebook:
     def bias_warning(self) -> str:
         return (
             f"{counted(self.biased, 'held-out case')} cannot be proof: the labels are end users', or come from traffic "
-            f"that is under {FAIR_SHARE:.0%} labelled. If mistakes are labelled most, any change looks like a gain."
+            f"that is under {FAIR_SHARE:.0%} labelled. If mistakes are labelled most, any change looks like a gain. "
+            "`asi label` offers random runs, whose labels can."
         )
+
+    @property
+    def has_open_cases(self) -> bool:
+        return any(case.is_open for case in (*self.learn, *self.heldout))
+
+    @property
+    def all_learn(self) -> list[Case]:
+        """With those that cannot be scored today, which a change may draw on all the same."""
+        return self.learn + [case for case in (*self.resting, *self.unscorable) if case.split == "learn"]
 
     @property
     def everything(self) -> list[Case]:
@@ -81,13 +93,6 @@ class Casebook:
     def heldout_sample(self, seed: str) -> list[Case]:
         unseen = (case for case in self.heldout if case.group not in self.spoken_for)
         return one_of_each_group(unseen, lambda case: digest(seed, case.id))
-
-
-def _biased(heldout: list[Case], uow: UnitOfWork) -> list[Case]:
-    """People mostly label mistakes, and on those any change looks like a gain."""
-    stretches = uow.runs.labelled_in({case.label.stretch for case in heldout if case.label})
-    fair = {each for each, (labelled, runs) in stretches.items() if labelled >= max(FEWEST_LABELS, FAIR_SHARE * runs)}
-    return [case for case in heldout if case.label and not (case.label.is_trusted and case.label.stretch in fair)]
 
 
 def is_always_checked(case: Case) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.experiments import Pick
 from agent_self_improvement.contracts.ids import ProposalId, RunId
 from agent_self_improvement.contracts.improvement import AGENT, Proposal, Risk, Ruling, Submission, Verdict
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
@@ -64,6 +65,15 @@ class Docket:
             uow.proposals.save(held)
             return held
 
+    def add_pick(self, proposal_id: str, pick: Pick) -> None:
+        """Of two people who pick on one pair at once, the first counts."""
+        with self._store.write() as uow:
+            proposal = _find(uow, proposal_id)
+            if not any(
+                (each.test, each.side, each.group) == (pick.test, pick.side, pick.group) for each in proposal.picks
+            ):
+                uow.proposals.save(proposal.model_copy(update={"picks": (*proposal.picks, pick)}))
+
     def rebase(self, proposal: Proposal, baseline: Blueprint) -> Proposal:
         with self._store.write() as uow:
             current = _find(uow, proposal.id)
@@ -87,7 +97,7 @@ class Docket:
             current = _find(uow, proposal.id)
             if current.status == "approved" or current.ruling:
                 return current  # A person or another process got there first.
-            concluded = _conclude(uow, proposal, verdict)
+            concluded = _conclude(uow, proposal.model_copy(update={"picks": current.picks}), verdict)
             if verdict.decision == "approved":
                 stored = uow.cases.by_ids([case.id for case in heldout])
                 if any(stored.get(case.id) != case for case in heldout):
@@ -133,6 +143,7 @@ class Docket:
                     each.is_rationed
                     and each.status == "review"
                     and each.id != newer.id
+                    and not each.picks
                     and each.verdict
                     and not each.verdict.proven
                 ):

@@ -5,24 +5,38 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from agent_self_improvement.contracts.artifacts import Blueprint
-from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.errors import MachineryError
 from agent_self_improvement.contracts.evaluation import Evaluation, Graded, Score, Scorer, ScoringContext, Surroundings
 from agent_self_improvement.contracts.ids import EvaluationId, RunId
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, LlmRequest, Message
+from agent_self_improvement.contracts.judging import Exhibit
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.core.concurrency import Results, in_order
 from agent_self_improvement.core.execution import Execution, Rehearsal
 from agent_self_improvement.core.journal import Journal
+from agent_self_improvement.core.judging.pairwise import Pairwise
 from agent_self_improvement.core.kernel import Kernel
 
 CUT_SHORT = "The reply was cut short by max_output_tokens."
 
 Duel = tuple[Graded, Graded]
 """The baseline's result and the candidate's, on one case."""
+
+
+class _Unjudged(Scorer):
+    """Passes any run that did not fail, for answers that will be compared instead."""
+
+    def objection(self, case: CaseContent) -> str | None:
+        return None
+
+    def fingerprint(self, case: Case, context: Surroundings) -> object:
+        return "unjudged"
+
+    async def score(self, case: Case, run: Run, context: ScoringContext) -> Score:
+        return Score(value=1)
 
 
 @dataclass(frozen=True)
@@ -32,6 +46,7 @@ class Evaluator:
     scorer: Scorer
     scoring: Surroundings
     tools_fingerprint: str
+    pairwise: Pairwise
 
     def pinning_memory(self, job: Job) -> Job:
         with self.store.read() as uow:
@@ -51,11 +66,30 @@ class Evaluator:
 
     def duels(self, baseline: Blueprint, candidate: Blueprint, cases: Sequence[Case], job: Job) -> Results[Duel]:
         async def duel(case: Case) -> Duel:
-            both = await self.grade(baseline, case, job), await self.grade(candidate, case, job)
+            if case.is_open:
+                both = await self._compared(await self.answers(baseline, candidate, case, job), job)
+            else:
+                both = await self.grade(baseline, case, job), await self.grade(candidate, case, job)
             job.progress.advance(job.spent)
             return both
 
         return in_order(duel, cases, self.kernel.loop.endpoint(candidate).concurrency)
+
+    async def answers(self, baseline: Blueprint, candidate: Blueprint, case: Case, job: Job) -> Duel:
+        """Each scores 1 unless its run failed."""
+        answering = replace(self, scorer=_Unjudged())
+        return await answering.grade(baseline, case, job), await answering.grade(candidate, case, job)
+
+    async def _compared(self, answers: Duel, job: Job) -> Duel:
+        case, (old, new) = answers[0].case, (graded.evaluation for graded in answers)
+        if not (old.passed and new.passed):
+            return answers
+        try:
+            score = await self.pairwise.score(case.id, Exhibit(case, new.answer), Exhibit(case, old.answer), job)
+        except MachineryError as error:
+            return unscored(case, str(error)), unscored(case, str(error))
+        old, new = old.model_copy(update={"score": 1 - score}), new.model_copy(update={"score": score})
+        return Graded(case, old), Graded(case, new)
 
     def setting(self, blueprint: Blueprint) -> str:
         """Everything about a version and its surroundings that can change an answer."""
@@ -63,7 +97,7 @@ class Evaluator:
         endpoint = loop.endpoint(blueprint)
         model = endpoint.model, endpoint.base_url, endpoint.context_tokens, endpoint.max_output_tokens
         tools = endpoint.native_tools, self.tools_fingerprint, loop.toolbox.ceiling.usable(blueprint)
-        bounds = loop.settings.model_dump(include={"breakers", "sandbox", "permissions", "mcp"})
+        bounds = loop.settings.model_dump(include={"breakers", "sandbox", "permissions", "mcp", "summarise_history"})
         return digest(blueprint.fingerprint, model, tools, bounds, loop.settings.limits.max_model_calls_a_step)
 
     async def grade(self, blueprint: Blueprint, case: Case, job: Job) -> Graded:
@@ -98,7 +132,8 @@ class Evaluator:
         run = await self.kernel.run(Execution(blueprint, Journal(start), case.history, job.budget, rehearsal))
         if run.error is None:
             specs = {name: tool.spec for name, tool in self.kernel.loop.toolbox.permitted(blueprint).items()}
-            context = ScoringContext(**vars(self.scoring), tools=specs, ask_judge=partial(self._ask_judge, run, job))
+            ask = partial(self.pairwise.ask, run.id, job)
+            context = ScoringContext(**vars(self.scoring), tools=specs, ask_judge=ask)
             score = await self.scorer.score(case, run, context)
         else:
             score = Score(value=0, reason=run.error)
@@ -111,13 +146,6 @@ class Evaluator:
             calls=run.calls,
             usage=run.usage,
         )
-
-    async def _ask_judge(self, run: Run, job: Job, messages: Sequence[Message], schema: JsonSchema) -> LlmReply:
-        # Not cached: an unreadable reply must not be served again, and the score is stored at once.
-        settings = self.scoring.settings
-        model = settings.judge_model or settings.model
-        request = LlmRequest(model, tuple(messages), trace_id=run.id, budget=job.budget, output_schema=schema)
-        return await self.kernel.loop.llm.complete(request)
 
 
 def unscored(case: Case, message: str) -> Graded:

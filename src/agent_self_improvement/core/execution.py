@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from agent_self_improvement.contracts.artifacts import Blueprint, Workflow
 from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.llm import CacheScope, Delta, Message, ToolCall, ignore_text
+from agent_self_improvement.contracts.llm import CacheScope, Delta, LlmRequest, Message, ToolCall, ignore_text
 from agent_self_improvement.contracts.runs import ModelReplied, Run, RunStatus, ToolCalled
+from agent_self_improvement.core.conversation import Backlog
 from agent_self_improvement.core.journal import Journal
 from agent_self_improvement.core.replay import CallTrail, Trail
 
@@ -35,6 +36,7 @@ class Execution:
     is_tied: bool = False
     """It tried to move to the active version, and could not."""
     parent: "Execution | None" = None
+    backlog: Backlog = field(default_factory=Backlog)
     allowance: Budget = field(init=False)
     """The run's own limit, which cached calls count against too. A child's draws on its parent's."""
 
@@ -63,6 +65,8 @@ class Attempt:
     trail: Trail
     streams: bool
     run_child: Callable[[Execution], Awaitable[Run]]
+    concluded: tuple[LlmRequest, str] | None = None
+    """The request that ended its model/tool loop, and the reply."""
 
     def __post_init__(self) -> None:
         self.journal = self.execution.journal

@@ -14,6 +14,8 @@ from agent_self_improvement.core import statistics
 from agent_self_improvement.core.casebook import CONFIRMING_HALF, Casebook
 from agent_self_improvement.core.checks import Checker, required_cases
 from agent_self_improvement.core.evaluator import Evaluator
+from agent_self_improvement.core.judging import agreement
+from agent_self_improvement.core.judging.picks import BlindTest
 from agent_self_improvement.core.proof import Prover
 from agent_self_improvement.core.race import Entrant, Race
 
@@ -62,10 +64,14 @@ class Trial:
         self._add(await self._checker.golden())
         requirements = dict.fromkeys((*self.settings.gates.required_tests, *self.proposal.required_tests))
         self._add([await self._checker.required(requirement) for requirement in requirements])
-        for requirement in requirements:
-            self.cases = self.cases.keeping_from_the_proof(required_cases(requirement, self.cases.heldout) or ())
-        self.cases = self.cases.keeping_from_the_proof(c for c in self.cases.heldout if c.id in self.proposal.studied)
-        if await self._earns_a_try():
+        self.cases = cases_for_the_proof(self.cases, self.proposal, self.settings)
+        if self.cases.has_open_cases:
+            judge = await agreement.measure(self.evaluator.pairwise, self.job, self.settings.limits.concurrency)
+            self.experiment = self.experiment.model_copy(update={"judge": judge})
+        blind = BlindTest(self.proposal, self.baseline, self.candidate, self.cases, self.prover.ledger)
+        if blind.picks:
+            self.experiment = blind.conclude(self.experiment)
+        elif await self._earns_a_try():
             heldout = self.cases.heldout_sample(self.experiment.id)
             self.experiment = await self.prover.prove(
                 self.experiment, self.baseline, self.candidate, heldout, self._private
@@ -96,6 +102,8 @@ class Trial:
         heldout = self.cases.heldout_size
         if any(not check.passed for check in self.experiment.checks_of("golden", "required")):
             return "It had already failed a check"
+        if self._is_judge_unchecked:
+            return "The judge is unchecked"
         if entrant.tally.pairs and not self.prover.can_be_won(self.experiment, entrant.tally.comparison(), heldout):
             return f"With {counted(heldout, 'held-out case')}, even a perfect candidate could not be proven"
         return None if entrant.tally.test.won else "The gain on learn cases is not clear"
@@ -105,6 +113,9 @@ class Trial:
         if learn is None:
             explanation = "There are no learn cases to test it on. Add some with `asi cases add FILE`."
             self.experiment = experiment.concluded("untested", explanation)
+        elif self._is_judge_unchecked and learn.by == "judge":
+            explanation = f"Not proven: {learn}. {obstacle}, so it decides nothing, and no try was spent."
+            self.experiment = experiment.concluded("promising", explanation)
         elif learn.evidence > 1:
             more = self.prover.more_cases(learn, self.cases.heldout_size)
             explanation = f"Not proven: {learn}. {obstacle}, so no try was spent on a proof."
@@ -114,5 +125,16 @@ class Trial:
         else:
             self.experiment = experiment.concluded("no_gain", learn.as_no_gain)
 
+    @property
+    def _is_judge_unchecked(self) -> bool:
+        return self.experiment.judge is not None and not self.experiment.judge.is_checked
+
     def _add(self, checks: list[Check]) -> None:
         self.experiment = self.experiment.model_copy(update={"checks": (*self.experiment.checks, *checks)})
+
+
+def cases_for_the_proof(cases: Casebook, proposal: Proposal, settings: Settings) -> Casebook:
+    """Without those that a required test runs the candidate on, or that its author studied."""
+    for requirement in (*settings.gates.required_tests, *proposal.required_tests):
+        cases = cases.keeping_from_the_proof(required_cases(requirement, cases.heldout) or ())
+    return cases.keeping_from_the_proof(case for case in cases.heldout if case.id in proposal.studied)

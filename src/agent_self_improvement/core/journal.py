@@ -18,7 +18,7 @@ from agent_self_improvement.core.halts import Halt
 from agent_self_improvement.core.replay import Replay
 
 STOPPED_WITH_PARENT = "It stopped when its parent failed, and goes on if that is resumed."
-_PAID_FOR = runs.ModelReplied, runs.ToolReturned, runs.StepFinished
+_PAID_FOR = runs.PaidReply, runs.ToolReturned, runs.StepFinished
 
 
 @dataclass
@@ -99,7 +99,7 @@ class Journal:
     @property
     def usage(self) -> Usage:
         events = (event for journal in self.with_descendants() for event in journal.events)
-        return sum((event.usage for event in events if isinstance(event, runs.ModelReplied)), Usage())
+        return sum((event.usage for event in events if isinstance(event, runs.PaidReply)), Usage())
 
     def record(self, event: Event) -> None:
         self._note(event)
@@ -154,7 +154,7 @@ class Journal:
     def standing_at(self, status: RunStatus) -> Run:
         ended_at = now() if status in ENDED else None
         update = {"status": status, "usage": self.usage, "ended_at": ended_at, "events": tuple(self.events)}
-        return self.run.model_copy(update=update)
+        return self.run.model_copy(update={**update, "confidence": self.replay.confidence})
 
     def _release(self, uow: UnitOfWork, claim: Claim) -> None:
         if not self._is_stored:

@@ -20,6 +20,7 @@ from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import Sandbox
 from agent_self_improvement.contracts.workflow import END, Jump, Values
 from agent_self_improvement.core.breakers import run_limit
+from agent_self_improvement.core.confidence.guidance import Guidance
 from agent_self_improvement.core.execution import Attempt, Execution
 from agent_self_improvement.core.graph import GraphChecker, successors
 from agent_self_improvement.core.halts import Halt
@@ -38,6 +39,7 @@ class Kernel:
     loop: ToolLoop
     graphs: GraphChecker
     sandbox: Sandbox
+    guidance: Guidance
     _known_valid: set[str] = field(default_factory=set)
 
     async def run(self, execution: Execution) -> Run:
@@ -72,7 +74,8 @@ class Kernel:
         while name != END:
             step = by_name[name]
             while (outcome := self._logged_outcome(step, frame)) is None:
-                await self._attempt(step, frame)
+                gives_answer = step.type == "agent" and leads[name] == END and not frame.prefix
+                await self._attempt(step, frame, gives_answer=gives_answer)
             if isinstance(outcome, StepFailed):
                 values["error"], name = outcome.error, step.on_failure or END
             else:
@@ -90,14 +93,18 @@ class Kernel:
                 return outcome
         return None
 
-    async def _attempt(self, step: Step, frame: Frame) -> None:
+    async def _attempt(self, step: Step, frame: Frame, *, gives_answer: bool) -> None:
         journal, path = frame.execution.journal, frame.prefix + step.name
         trail = journal.replay.trails.get(path)
         if trail is None or _needs_a_fresh_start(trail, step):
             journal.record(StepStarted(step=path, attempt=trail.attempt + 1 if trail else 1, step_type=step.type))
-        attempt = Attempt(frame.execution, path, journal.replay.trails[path], frame.streams, self.run)
+        # An answer that a person may yet replace is held back until it is settled.
+        streams = frame.streams and not (gives_answer and self.guidance.may_ask(frame.execution))
+        attempt = Attempt(frame.execution, path, journal.replay.trails[path], streams, self.run)
         try:
             result = await self._within_limits(step, attempt, frame.values)
+            if gives_answer and attempt.concluded:  # Outside the step's time limit, which would lose the answer.
+                result = await self.guidance.settle(attempt, *attempt.concluded)
         except AsiError as error:
             if isinstance(error, BreakerOpen) and not error.is_logged:
                 error.is_logged = True

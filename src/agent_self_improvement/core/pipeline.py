@@ -29,8 +29,9 @@ from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.casebook import Casebook
 from agent_self_improvement.core.docket import OPEN, Docket, require_undecided
 from agent_self_improvement.core.evaluator import Evaluator
-from agent_self_improvement.core.experiments import Trial
+from agent_self_improvement.core.experiments import Trial, cases_for_the_proof
 from agent_self_improvement.core.gates import GateChain
+from agent_self_improvement.core.judging.picks import BlindTest
 from agent_self_improvement.core.proof import Prover
 from agent_self_improvement.core.risk import risk_of
 
@@ -114,6 +115,13 @@ class Pipeline:
             self.require_overridable(self.docket.conclude(proposal, today, baseline, dossier.candidate), actor)
         return dossier, today
 
+    def blind_test(self, proposal: Proposal, baseline: Blueprint, cases: Casebook) -> BlindTest:
+        candidate, cases = (
+            self.blueprints.candidate(baseline, proposal),
+            cases_for_the_proof(cases, proposal, self.settings),
+        )
+        return BlindTest(proposal, baseline, candidate, cases, self.prover.ledger)
+
     def still_holds(self, verdict: Verdict, baseline: Blueprint, cases: Casebook) -> bool:
         """Whether the baseline, the cases and the policy are still those that the verdict was bound to."""
         today = self.evaluator.setting(baseline), cases.fingerprint, self._policy
@@ -142,7 +150,7 @@ class Pipeline:
         return None
 
     def _dossier(self, submission: Submission, baseline: Blueprint, cases: Casebook) -> Dossier:
-        return Dossier(submission, baseline, self.blueprints.candidate(baseline, submission), cases.learn)
+        return Dossier(submission, baseline, self.blueprints.candidate(baseline, submission), cases.all_learn)
 
     def _trial(self, proposal: Proposal, dossier: Dossier, cases: Casebook, job: Job) -> Trial:
         if cases.everything and (notice := self.evaluator.kernel.loop.toolbox.notice(dossier.candidate)):

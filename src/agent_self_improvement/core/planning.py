@@ -30,7 +30,8 @@ def plan(baseline: Blueprint, cases: Casebook, attempt: int, loop: ToolLoop, bud
     modest = statistics.cases_needed(MODEST_GAIN, goal) or heldout
     provable = heldout >= fixes
 
-    calls_a_case = (2 if baseline.tools else 1) * len(baseline.workflow.steps) + (loop.settings.scorer == "judge")
+    calls_a_case = (2 if baseline.tools else 1) * len(baseline.workflow.steps)
+    calls_a_case += 2 if cases.has_open_cases else loop.settings.scorer == "judge"
     fewest = 2 * (min(learn, statistics.fixes_needed(CLEAR_WIN)) + fixes * provable)
     runs = (1 + TYPICAL_CANDIDATES) * min(learn, TYPICAL_RACE) + 2 * min(heldout, modest) * provable
     slices = Counter(tag for case in cases.everything for tag in case.tags)

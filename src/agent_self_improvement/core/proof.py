@@ -28,7 +28,7 @@ class Prover:
         """Whether a candidate that fixed every miss would reach the bar, judging by the learn cases."""
         if self.ledger.find(experiment.id):
             return True
-        headroom = [1 - pair.baseline for pair in learn.pairs]
+        headroom = [1 - pair.baseline if learn.by == "scorer" else 1 for pair in learn.pairs]
         return statistics.expected_wealth(headroom, cases) >= statistics.threshold(self.ledger.next_attempt())
 
     def more_cases(self, comparison: Comparison, heldout: int) -> int | None:

@@ -92,6 +92,8 @@ class Race:
         return sorted({min(size, len(self.cases)) for size in ROUNDS})
 
     async def _baseline_has_misses(self, size: int) -> bool:
+        if any(case.is_open for case in self.cases[:size]):
+            return True  # Any answer to an open case could be bettered.
         self.job.progress.stage(f"Scoring the active version on {size} learn cases", size)
         results = await self.evaluator.grade_all(self.baseline, self.cases[:size], self.job)
         errors = [graded.evaluation.error for graded in results if graded.evaluation.error]

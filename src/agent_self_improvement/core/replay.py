@@ -30,6 +30,8 @@ class Trail:
     replies: list[ModelReplied] = field(default_factory=list)
     calls: list[CallTrail] = field(default_factory=list)
     calls_made: int = 0
+    samples: list[runs.Sampled] = field(default_factory=list)
+    scored: runs.ConfidenceScored | None = None
     pinned: JsonValue = None
     outcome: StepFinished | StepFailed | None = None
 
@@ -40,6 +42,10 @@ class Trail:
             case runs.ToolCalled():
                 self.calls.append(CallTrail(event.call, self.calls_made))
                 self.calls_made += 1
+            case runs.Sampled():
+                self.samples.append(event)
+            case runs.ConfidenceScored():
+                self.scored = event
             case runs.ValuePinned():
                 self.pinned = event.value
             case StepFinished():
@@ -52,6 +58,7 @@ class Trail:
 
     def _forget_what_was_fatal(self) -> None:
         """To resume a step that a reply or a result failed is to ask again, not to read the same thing back."""
+        self.scored = None
         if self.replies:
             self.replies = self.replies if self.replies[-1].message.calls else self.replies[:-1]
         elif self.calls and (result := self.calls[-1].result) and result.outcome in ("refused", "denied", "outage"):
@@ -76,6 +83,7 @@ def _note_in_call(call: CallTrail, event: Event) -> None:
 class Replay:
     trails: dict[str, Trail] = field(default_factory=dict)
     answers: dict[QuestionId, str] = field(default_factory=dict)
+    confidence: float | None = None
     _with_side_effects: set[str] = field(default_factory=set)
 
     def note(self, event: Event) -> None:
@@ -84,6 +92,8 @@ class Replay:
                 self.trails[event.step] = Trail(event.attempt, event.step_type)
             case runs.QuestionAnswered():
                 self.answers[event.question_id] = event.answer
+            case runs.ConfidenceScored():
+                self.confidence = event.confidence
             case runs.ToolStarted(repeatable=False) | runs.ChildrenSpawned(repeatable=False):
                 self._with_side_effects.add(event.step)
         if trail := self.trails.get(event.step):

@@ -15,6 +15,7 @@ from agent_self_improvement.core.casebook import SEARCH_HALF, Casebook
 from agent_self_improvement.core.evaluator import Evaluator
 from agent_self_improvement.core.gates import GateChain
 from agent_self_improvement.core.race import Entrant, Race
+from agent_self_improvement.core.tally import Tally
 from agent_self_improvement.core.workbench import LearnWorkbench
 
 SEARCH_SHARE = 0.6
@@ -80,7 +81,7 @@ class Search:
             for e in entrants
             if e.fault
         ]
-        if best := next((e for e in raced if e.tally.test.wealth > 1), None):
+        if best := next((e for e in raced if _is_worth_a_test(e.tally)), None):
             findings.finalist = best.submission.model_copy(
                 update={"rivals": len(entrants), "is_rationed": job.is_rationed}
             )
@@ -121,6 +122,11 @@ class Search:
         if await Race(self.evaluator, baseline, cases.learn_sample, job).finds_misses():
             return "No proposer had a change worth trying. More cases, or a stronger proposer_model, may help."
         return "The active version got every sampled learn case right. Add cases that it gets wrong."
+
+
+def _is_worth_a_test(tally: Tally) -> bool:
+    """A weak judge calls everything a tie, and a person may still see the difference."""
+    return tally.test.wealth > 1 or (tally.by == "judge" and tally.answers_differ and tally.gain >= 0)
 
 
 def pool_of(artifacts: Mapping[str, Artifact | None]) -> int:

@@ -11,6 +11,7 @@ from agent_self_improvement.contracts.persistence import CaseRepository, UnitOfW
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import EvidenceSettings
 from agent_self_improvement.core import audit
+from agent_self_improvement.core.fairness import biased_among
 
 WAITING_SHARE = 0.2
 
@@ -38,6 +39,24 @@ def move_to_learn(case: CaseContent, uow: UnitOfWork) -> None:
     if moved := {placement.group for placement in known.values() if placement != learn}:
         uow.cases.merge_groups(moved, learn)
         note_change(uow, "case.moved", learn.group)
+
+
+def make_room(uow: UnitOfWork, settings: EvidenceSettings, *, imported: int = 0) -> None:
+    """Once a generation is full, cases that cannot be proof move to `learn`, or they would keep out those that can.
+
+    The newest stretch of runs may yet be labelled, and stays. Open cases give way only to an imported file's.
+    """
+    if uow.cases.group_counts()["heldout"] + imported * settings.heldout_share < settings.heldout_max:
+        return
+    hidden = uow.cases.on_side("heldout") + uow.cases.on_side("waiting")
+    newest = max((case.label.stretch for case in hidden if case.label), default=0)
+    idle = {case.id for case in biased_among(hidden, uow) if case.label and (imported or case.label.stretch < newest)}
+    idle |= {case.id for case in hidden if imported and case.is_open}
+    groups = {case.group for case in hidden} - {case.group for case in hidden if case.id not in idle}
+    for group in groups:
+        uow.cases.merge_groups([group], Placement(group=group, split="learn"))
+    if groups:
+        note_change(uow, "cases.released", str(len(groups)), "pipeline")
 
 
 def renew_if_due(uow: UnitOfWork, settings: EvidenceSettings) -> bool:

@@ -3,7 +3,7 @@
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Split
 from agent_self_improvement.contracts.errors import MachineryError
-from agent_self_improvement.contracts.experiments import Comparison, Pair
+from agent_self_improvement.contracts.experiments import Arbiter, Comparison, Pair
 from agent_self_improvement.core import statistics
 from agent_self_improvement.core.evaluator import Duel
 
@@ -31,27 +31,35 @@ def require_working(errors: list[str], scored: int, *, final: bool = False) -> N
 
 
 class Tally:
-    def __init__(self, split: Split, goal: float, cases: int) -> None:
+    def __init__(self, split: Split, goal: float, cases: int, by: Arbiter = "scorer") -> None:
         self.test = statistics.SequentialTest(goal, cases)
         self.cautious = statistics.SequentialTest(goal, cases)
         """Also counts each case that only one version was scored on, as badly for the candidate as could be."""
         self.pairs: list[Pair] = []
         self.errors: list[str] = []
+        self.by = by
+        self.answers_differ = False
         self._split = split
         self._usages: list[tuple[Usage, Usage]] = []
 
     def add(self, duel: Duel) -> None:
         if pair := pair_of(duel):
-            self.pairs.append(pair)
-            self.test.add(pair.difference)
-            self.cautious.add(pair.difference)
-            self._usages.append((duel[0].evaluation.usage, duel[1].evaluation.usage))
+            self.add_pair(pair, duel[0].evaluation.usage, duel[1].evaluation.usage)
+            self.answers_differ |= duel[0].evaluation.answer != duel[1].evaluation.answer
+            if duel[0].case.is_open:
+                self.by = "judge"
         else:
             self.errors.append(error_of(duel) or "")
             old, new = duel[0].evaluation.score, duel[1].evaluation.score
             if (old, new) != (None, None):
                 self.cautious.add((new or 0.0) - (1.0 if old is None else old))
             require_working(self.errors, len(self.pairs))
+
+    def add_pair(self, pair: Pair, baseline_usage: Usage, candidate_usage: Usage) -> None:
+        self.pairs.append(pair)
+        self.test.add(pair.difference)
+        self.cautious.add(pair.difference)
+        self._usages.append((baseline_usage, candidate_usage))
 
     @property
     def gain(self) -> float:
@@ -66,6 +74,7 @@ class Tally:
         low, high = statistics.interval([pair.difference for pair in self.pairs], statistics.ALPHA / rivals)
         return Comparison(
             split=self._split,
+            by=self.by,
             pairs=tuple(self.pairs),
             errors=len(self.errors),
             low=low,

@@ -11,6 +11,7 @@ from agent_self_improvement.contracts.llm import (
     Endpoint,
     JsonSchema,
     LlmClient,
+    LlmReply,
     LlmRequest,
     Message,
     ModelCatalog,
@@ -24,6 +25,7 @@ from agent_self_improvement.core.breakers import Breakers
 from agent_self_improvement.core.execution import Attempt
 from agent_self_improvement.core.memory.recall import Recall
 from agent_self_improvement.core.spending import spending
+from agent_self_improvement.core.summaries import Summariser
 from agent_self_improvement.core.toolbox import Toolbox
 
 # Tokens are estimated, so examples and history take only this much of the room that a context has left.
@@ -54,6 +56,7 @@ class ToolLoop:
                 built = None
             reply = logged.message if logged else await self._ask(attempt, request)
             if not reply.calls:
+                attempt.concluded = request, reply.text
                 return reply.text
             results = [
                 Message(role="tool", text=(await self.toolbox.answer(call, tools, attempt)).result, answers=call)
@@ -72,12 +75,17 @@ class ToolLoop:
         messages = [*([Message(role="system", text=system)] if system else []), Message(role="user", text=text)]
         return (await self._ask(attempt, replace(self._request(attempt, messages), output_schema=schema))).text
 
-    async def _ask(self, attempt: Attempt, request: LlmRequest) -> Message:
+    async def call(self, attempt: Attempt, request: LlmRequest) -> LlmReply:
+        """One call, within the run's limits. The caller logs the reply."""
         execution = attempt.execution
         await attempt.journal.proceed()
         with spending(execution, self.breakers, self.endpoint(execution.blueprint), request) as budget:
             reply = await self.llm.complete(replace(request, budget=budget))
         execution.allowance.charge(reply.usage)
+        return reply
+
+    async def _ask(self, attempt: Attempt, request: LlmRequest) -> Message:
+        reply = await self.call(attempt, request)
         attempt.journal.record(
             ModelReplied(step=attempt.path, message=reply.message, finish=reply.finish, usage=reply.usage)
         )
@@ -109,17 +117,18 @@ class ToolLoop:
         facts = (
             await asyncio.to_thread(self.recall.for_prompt, execution, text) if execution.run.memory_revision else []
         )
-        pack = await self._select(
-            ContextQuery(
-                blueprint=blueprint,
-                input=text,
-                history=execution.history,
-                budget=_context_budget(blueprint, self.endpoint(blueprint), bare),
-                with_examples=message is None,
-                under_test=rehearsal.case if rehearsal else None,
-                facts=facts,
-            )
+        query = ContextQuery(
+            blueprint=blueprint,
+            input=text,
+            history=execution.history,
+            budget=_context_budget(blueprint, self.endpoint(blueprint), bare),
+            with_examples=message is None,
+            under_test=rehearsal.case if rehearsal else None,
+            facts=facts,
         )
+        pack = await self._select(query)
+        if self.settings.summarise_history and len(pack.history) < len(query.history):
+            pack = await Summariser(attempt, self.endpoint(blueprint), self.call, self._select).fill(query, pack)
         if not rehearsal:
             self.recall.note_use(pack.facts, execution.run.session or execution.run.id)
         built = PromptBuilt(

@@ -35,6 +35,8 @@ def decide(results: Sequence[GateResult], dossier: Dossier, binding: Binding, us
 
 def _caveats(dossier: Dossier) -> Iterator[str]:
     experiment = dossier.experiment
+    if experiment and experiment.judge:
+        yield str(experiment.judge)
     if experiment and experiment.heldout:
         if experiment.conclusion == "proven":
             yield EARLY_STOP_CAVEAT
@@ -59,6 +61,9 @@ def _recommend(decision: Decision, experiment: Experiment | None) -> str:
     comparison = experiment.comparison
     if comparison is None:
         return "Approve it only if you trust the diff: no case speaks for it or against it."
+    if comparison.by != "scorer":
+        leaning = "Approve it if you agree with the cases shown" if comparison.gain > 0 else "Nothing speaks for it yet"
+        return f"{leaning}. To settle it, compare answers blind with `asi label PROPOSAL`, or run `asi trial PROPOSAL`."
     if comparison.fixed >= max(3, 3 * comparison.broken):
         return (
             f"Approve it, after a look at the cases: it fixed {comparison.fixed} and broke {comparison.broken}. "

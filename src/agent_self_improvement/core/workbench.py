@@ -7,8 +7,8 @@ from functools import cached_property
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import SetupError
-from agent_self_improvement.contracts.evaluation import Graded
-from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.evaluation import Evaluation, Graded
+from agent_self_improvement.contracts.ids import CaseId, EvaluationId
 from agent_self_improvement.contracts.improvement import Draft
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import CacheScope, JsonSchema, LlmReply, LlmRequest, Message
@@ -40,7 +40,7 @@ class LearnWorkbench:
         if not self._evaluator.scorer.expects_answer:
             return []
         answered = (case for case in self._learn if case.expected is not None or case.expected_calls)
-        answered = (case for case in answered if not (case.label and case.label.is_personal))
+        answered = (case for case in answered if not case.is_personal)
         return sorted(filter(self._is_safe, answered), key=lambda case: case.id)
 
     @cached_property
@@ -53,6 +53,11 @@ class LearnWorkbench:
         return True
 
     async def failures(self, count: int) -> list[Graded]:
+        found = self._disliked[:count]
+        self.studied.update(graded.case.id for graded in found)
+        return found or await self._missed(count)
+
+    async def _missed(self, count: int) -> list[Graded]:
         found: list[Graded] = []
         errors: list[str] = []
         self._job.progress.stage("Looking for failures to learn from", len(self._study_cases))
@@ -96,8 +101,26 @@ class LearnWorkbench:
     @cached_property
     def _study_cases(self) -> list[Case]:
         """Half of the cases at most, from the far end of the order that races start from."""
-        sample = one_of_each_group(self._learn, lambda case: case.id)
+        sample = one_of_each_group((case for case in self._learn if not case.is_personal), lambda case: case.id)
         return sample[::-1][: min(len(sample) // 2, MOST_CASES_STUDIED)]
+
+    @property
+    def _disliked(self) -> list[Graded]:
+        """Answers that people turned down, the newest first. They cost nothing to find, and need no judge."""
+        found = []
+        for case in reversed(self._learn):
+            heard = case.reception
+            if not (heard and heard.is_disliked and heard.version in (None, self.blueprint.number)):
+                continue
+            reason = f"A person disliked it. {heard.comment}".strip()
+            evaluation = Evaluation(
+                id=EvaluationId.random(), case_id=case.id, score=0, reason=reason, output=heard.answer
+            )
+            if not case.is_personal and self._is_safe(case):
+                found.append(Graded(case, evaluation))
+        # What is studied cannot speak for the change, so as many that may be bad are left to test it on.
+        unrated = sum(not case.reception or case.reception.rating is None for case in self._learn)
+        return found[: (len(found) + unrated) // 2]
 
     def _is_safe(self, case: Case) -> bool:
         text = case_text(case)

@@ -54,6 +54,8 @@ class Cases:
         read = self._reader.read(source, input=input, expected=expected, encoding=encoding)
         with self._store.write() as uow:
             fresh = _absorb_duplicates(read.cases, uow)
+            if fresh:
+                split.make_room(uow, self._settings.evidence, imported=len(fresh))
             places = split.place(list(fresh.values()), uow.cases, self._settings.evidence)
             added = [
                 Case(**dict(content), id=case_id, group=place.group, split=place.split)
@@ -108,7 +110,8 @@ class Cases:
             if expected is None:
                 uow.cases.remove(case.id)
             else:
-                revised = case.model_copy(update=dict(self._reader.revise(case, expected)))
+                label = case.label and case.label.model_copy(update={"reception": None})  # It is open no more.
+                revised = case.model_copy(update={**dict(self._reader.revise(case, expected)), "label": label})
                 if revised == case:
                     return Withdrawal(case=case, was_example=False, rules=())
                 uow.cases.replace(case := revised)

@@ -21,8 +21,9 @@ from agent_self_improvement.contracts.text import shorten, well_formed
 from agent_self_improvement.core import run_control, split
 from agent_self_improvement.core.memory.policy import MemoryPolicy, Vetted
 from agent_self_improvement.core.memory.recall import answer_key, origin_of
-from agent_self_improvement.services.labels import Labels, is_personal
+from agent_self_improvement.services.labels import Labels
 from agent_self_improvement.services.memory import in_days
+from agent_self_improvement.services.run_cases import is_personal
 from agent_self_improvement.services.trials import Trials
 
 MAX_CHARACTERS = 100_000
@@ -91,7 +92,7 @@ class FeedbackDesk:
         if feedback.expected and asked.history:
             notes.append("The right answer is not remembered, as it may rest on the conversation before it.")
         elif feedback.expected:
-            owner = feedback.user or (run.user if is_personal(run) else None)
+            owner = feedback.user or (run.user if is_personal(run, asked) else None)
             entries.append(
                 Entry.checked(kind="answer", key=answer_key(run), value=feedback.expected, user=owner, **common)
             )

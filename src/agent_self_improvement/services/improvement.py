@@ -17,6 +17,7 @@ from agent_self_improvement.services.backstory import BackstoryFile
 from agent_self_improvement.services.edits import Edit, Editor
 from agent_self_improvement.services.jobs import JobOptions, announce_tools, connect_models
 from agent_self_improvement.services.proposals import outcome_of
+from agent_self_improvement.services.rubric import Rubric
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Improvement:
     search: Search
     editor: Editor
     backstory: BackstoryFile
+    rubric: Rubric
 
     async def improve(self, options: JobOptions, *, dry_run: bool = False) -> Outcome:
         return await self.search_or_resume(options.job(self.pipeline.settings.limits), dry_run=dry_run)
@@ -32,6 +34,8 @@ class Improvement:
     async def search_or_resume(self, job: Job, *, dry_run: bool = False) -> Outcome:
         pipeline, loop = self.pipeline, self.pipeline.evaluator.kernel.loop
         job = pipeline.evaluator.pinning_memory(job)
+        if wait := await self.rubric.prepare(job, may_draft=not dry_run):
+            return self._outcome(None, job, [wait])
         baseline, cases = pipeline.blueprints.active(), pipeline.load_cases()
         announce_tools(loop, baseline, job)
         waiting = [proposal for proposal in pipeline.docket.all() if proposal.needs_testing]
@@ -60,6 +64,7 @@ class Improvement:
         pipeline = self.pipeline
         job, baseline = options.job(pipeline.settings.limits), pipeline.blueprints.active()
         change = self.editor.change_for(edit, baseline)
+        await self.rubric.prepare(job, may_draft=False)
         self._require_known(required_tests)
         submission = Submission(
             change=change,
@@ -122,7 +127,7 @@ def _obstacle(cases: Casebook, plan: Plan, scorer: str) -> str | None:
     if cases.unscorable and not cases.learn:
         return f"The {scorer} scorer can score none of the learn cases. `asi eval` says why."
     if not cases.learn:
-        return "There are no cases to learn from. Add some with `asi cases add FILE`."
+        return "There are no cases to learn from. Add some with `asi cases add FILE`, or label runs with `asi label`."
     if plan.max_calls < plan.fewest_calls:
         return (
             f"The budget of {plan.max_calls} calls is too small: even the clearest gain takes {plan.fewest_calls}. "

@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.cases import Case, CaseContent, Recording, TrafficLabel
+from agent_self_improvement.contracts.cases import Case, CaseContent, TrafficLabel
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseReader
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.personal import without_personal_details
-from agent_self_improvement.contracts.runs import Feedback, PromptBuilt, Run, ToolCalled, ToolReturned
+from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.core import split
+from agent_self_improvement.services.run_cases import content_of, is_personal
 
 
 @dataclass(frozen=True)
@@ -24,19 +25,22 @@ class Labels:
         is_trusted = feedback.user is None or self.settings.feedback.trust_end_users
         try:
             self._require_fit(uow, feedback, run)
-            content = self._content(feedback, run, asked)
+            content = self._content(uow, feedback, run)
             if is_trusted:
                 uow.runs.mark_labelled(run.id)
+                uow.draws.mark_labelled(run.id)
             self._clear_the_way(uow, content, by_operator=feedback.user is None)
         except InputError as reason:
             return f"It makes no new case: {reason}"
+        split.make_room(uow, self.settings.evidence)
         (place,) = split.place([content], uow.cases, self.settings.evidence, can_prove=is_trusted)
         label = TrafficLabel(
+            run_id=run.id,
             stretch=uow.runs.stretch_of(run.id),
             user=run.user,
             by_user=feedback.user is not None,
             is_trusted=is_trusted,
-            is_personal=is_personal(run) or bool(run.user and asked.history),
+            is_personal=is_personal(run, asked),
         )
         case = Case(**dict(content), id=CaseId.of(content.stamp), group=place.group, split=place.split, label=label)
         uow.cases.add([case])
@@ -55,18 +59,23 @@ class Labels:
         if sum(bool(case.label and case.label.by_user) for case in uow.cases.of_user(feedback.user)) >= limit:
             raise InputError(f"this user has given {limit} already (feedback.labels_a_user).")
 
-    def _content(self, feedback: Feedback, run: Run, asked: CaseContent) -> CaseContent:
-        texts = {"input": run.input, "expected": feedback.expected or ""}
-        if feedback.user is not None:
-            texts = {name: without_personal_details(text) for name, text in texts.items()}
-        (content,) = self.reader.read([texts], input=None, expected=None, encoding=None).cases
-        setting = {"variables": run.variables, "history": asked.history, "recordings": _recordings(run)}
-        return content.model_copy(update=setting)
+    def _content(self, uow: UnitOfWork, feedback: Feedback, run: Run) -> CaseContent:
+        asked, expected = content_of(uow, run, anonymous=feedback.user is not None), feedback.expected or ""
+        row = {
+            "input": asked.input,
+            "expected": expected if feedback.user is None else without_personal_details(expected),
+        }
+        (content,) = self.reader.read([row], input=None, expected=None, encoding=None).cases
+        return content.model_copy(
+            update={name: getattr(asked, name) for name in ("variables", "history", "recordings")}
+        )
 
     def _clear_the_way(self, uow: UnitOfWork, content: CaseContent, *, by_operator: bool) -> None:
         """The operator's label replaces an earlier one from traffic. Otherwise the case that is there stands."""
         groups = [placement.group for placement in uow.cases.placements(split.keys_of(content)).values()]
-        rivals = [case for case in uow.cases.in_groups(groups) if case.question == content.question]
+        rivals = [
+            case for case in uow.cases.in_groups(groups) if case.question == content.question and not case.is_open
+        ]
         for case in [*rivals, *uow.cases.by_ids([CaseId.of(content.stamp)]).values()]:
             agrees = case.wanted.strip().casefold() == content.wanted.strip().casefold()
             if not by_operator or case.label is None or case.golden or case.tags or (agrees and not case.label.by_user):
@@ -75,20 +84,3 @@ class Labels:
         for case in rivals:
             uow.cases.remove(case.id)
             uow.results.forget(case.id)
-
-
-def is_personal(run: Run) -> bool:
-    """An answer that drew on tools or on a user's memory may hold for that user alone."""
-    included = (item for event in run.events if isinstance(event, PromptBuilt) for item in event.included)
-    return run.user is not None and (bool(run.calls) or any(item.kind == "user_fact" for item in included))
-
-
-def _recordings(run: Run) -> tuple[Recording, ...]:
-    """So that an evaluation meets the tools' results as they were."""
-    asked, recordings = {}, []
-    for event in run.events:
-        if isinstance(event, ToolCalled):
-            asked[event.step] = event.call
-        elif isinstance(event, ToolReturned) and event.outcome == "ran":
-            recordings.append(Recording(name=event.name, arguments=asked[event.step].arguments, result=event.result))
-    return tuple(recordings)

@@ -1,6 +1,5 @@
 """The agent's side of memory, and the tool with which it asks a person and keeps the answer."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -12,6 +11,7 @@ from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.core.memory.policy import MemoryPolicy
 from agent_self_improvement.core.memory.recall import Recall, Viewpoint, origin_of
+from agent_self_improvement.core.memory.teachings import Teachings
 from agent_self_improvement.services.memory import in_days
 
 MOST_READ = 8
@@ -80,19 +80,11 @@ class MemoryTools:
             question: It must make sense to someone who has not seen the conversation.
             options: Likely answers. The person may give another.
         """
-        taught = self._recall.exactly("teaching", question, Viewpoint(context.user))
-        if taught and taught.run_id != context.run_id:
-            self._recall.note_use([taught], context.session or context.run_id)
+        teachings = Teachings(self._store, self._policy, self._recall)
+        if taught := teachings.find(question, context.run_id, context.user, context.session):
             return taught.value
         answer = await context.ask(question, options or ())
-        with suppress(InputError):  # An answer that may not be kept, such as a password, still serves this run.
-            texts = {"key": question, "value": answer, "reason": "A person's answer to the agent's question."}
-            entry = Entry.checked(
-                kind="teaching", **texts, user=context.user, source="operator", **_provenance(context)
-            )
-            vetted = self._policy.vet(entry)
-            with self._store.write() as uow:
-                self._policy.write(uow, vetted)
+        teachings.keep(question, answer, context.run_id, context.user, context.host.inputs[-1])
         return answer
 
     def summary(self, context: RunContext) -> dict[str, int]:

@@ -12,12 +12,12 @@ from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool
 from agent_self_improvement.contracts.engine import Processes
 from agent_self_improvement.contracts.errors import InputError, MachineryError, SetupError, unknown
 from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.llm import Delta, Message
+from agent_self_improvement.contracts.llm import Delta
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.runs import Run, RunResumed, Standing, Task
 from agent_self_improvement.contracts.text import stored_size
-from agent_self_improvement.core import live_tests, run_control
+from agent_self_improvement.core import conversation, live_tests, run_control
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.breakers import Breakers
 from agent_self_improvement.core.claims import Claim, is_held, standing_of
@@ -26,7 +26,6 @@ from agent_self_improvement.core.journal import Journal
 from agent_self_improvement.core.kernel import Kernel
 from agent_self_improvement.core.traffic import Traffic
 
-MOST_EARLIER_RUNS = 100
 MOST_CRASHES = 5
 MAX_INPUT_CHARACTERS = 4_000_000
 SECONDS_BETWEEN_LOOKS = 0.1
@@ -50,7 +49,7 @@ class Runner:
         """A run that fails, for whatever reason, is stored and returned with its `error`."""
         run_id = RunId.random()
         with self.store.read() as uow:
-            state, history = uow.state.get(), _history(uow, task)
+            state, (history, backlog) = uow.state.get(), conversation.before(uow, task)
             blueprint, trial_id = self.traffic.serving(uow, state, task, run_id)
             failures = self.breakers.reading(self.breakers.failures(uow, blueprint.number))
         self._require_loadable(blueprint)
@@ -58,7 +57,8 @@ class Runner:
         journal = Journal(run, Claim(self.store, run.id, self.processes.name()))
         if failures.open_until:
             return journal.close("failed", error=str(failures))
-        run = await self._execute(Execution(blueprint, journal, history, on_text=on_text), failures.count > 0)
+        execution = Execution(blueprint, journal, history, on_text=on_text, backlog=backlog)
+        run = await self._execute(execution, failures.count > 0)
         return await self.settle(run.id) if run.status == "queued" else run
 
     def enqueue(self, task: Task, run_id: RunId | None = None) -> Run:
@@ -113,8 +113,10 @@ class Runner:
         tools = frozenset(active.tools)
         if blueprint.number is None:  # What a candidate wrote for itself needs no permission.
             tools |= {tool.name for tool in blueprint.named(CodeTool).values()}
-        history = _history(uow, run, run.id)
-        return Execution(blueprint, journal, history, tools=tools, if_interrupted="queued", is_tied=is_tied)
+        history, backlog = conversation.before(uow, run, run.id, run.events)
+        return Execution(
+            blueprint, journal, history, tools=tools, if_interrupted="queued", is_tied=is_tied, backlog=backlog
+        )
 
     def _require_loadable(self, blueprint: Blueprint) -> None:
         """A tool that does not import is the operator's to mend, and should cost no run."""
@@ -186,8 +188,3 @@ def _new_run(task: Task, blueprint: Blueprint, run_id: RunId, **pins: Any) -> Ru
         workflow_id=workflow_id,
         **pins,
     )
-
-
-def _history(uow: UnitOfWork, task: Task, before: RunId | None = None) -> tuple[Message, ...]:
-    earlier = uow.runs.conversation(task.session, task.user, MOST_EARLIER_RUNS, before) if task.session else []
-    return tuple(turn for run in earlier for turn in run.turns)

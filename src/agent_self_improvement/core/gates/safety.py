@@ -17,7 +17,8 @@ def case_text(case: Case) -> str:
     """All of a case that could reach a prompt."""
     turns = [turn.text for turn in case.history]
     values = [*case.variables.values(), *(recording.result for recording in case.recordings)]
-    return "\n".join([case.input, case.wanted, *turns, *map(as_text, values)])
+    heard = [case.reception.answer, case.reception.comment] if case.reception else []
+    return "\n".join([case.input, case.wanted, *heard, *turns, *map(as_text, values)])
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def _doubts(dossier: Dossier) -> Iterator[str]:
     if changes_model(baseline, candidate) and submission.author != OPERATOR:
         yield f"A person must allow the move to another model: {candidate.settings.model or 'the default'}."
     if drawn := _untrusted_sources(dossier):
-        yield f"A person must allow it, as it draws on {counted(drawn, 'case')} that end users labelled."
+        yield f"A person must allow it, as it draws on {counted(drawn, 'case')} from end users."
     if submission.untrusted and adds_text(baseline, candidate):
         yield "A person must read its text, which an end user or a tool's output may have planted."
     checks = dossier.experiment.checks_of("safety") if dossier.experiment else []

@@ -13,9 +13,11 @@ import typer
 from agent_self_improvement.contracts.errors import AsiError, InputError
 from agent_self_improvement.entrypoints.cli import (
     cases,
+    confidence,
     delegating,
     history,
     improving,
+    labelling,
     remembering,
     running,
     setup,
@@ -26,9 +28,11 @@ from agent_self_improvement.entrypoints.cli.app import app, fail, invocation
 
 __all__ = [
     "cases",
+    "confidence",
     "delegating",
     "history",
     "improving",
+    "labelling",
     "main",
     "remembering",
     "running",

@@ -60,7 +60,8 @@ class Answer:
         for warning in dict.fromkeys(_warnings(run)):
             say(warning, "yellow", to=err)
         status = "" if run.status == "completed" else f" · {run.status}"
-        say(f"{run.id}{status} · {_version(run)} · {run.usage}", "dim", to=err)
+        scored = f" · {run.scored}" if run.scored else ""
+        say(f"{run.id}{status} · {_version(run)} · {run.usage}{scored}", "dim", to=err)
         if run.status == "waiting":
             show_questions(questions_of(run, agent))
         elif run.status in ("paused", "queued"):
@@ -144,7 +145,7 @@ def show_run(run: Run, feedback: Sequence[Feedback], cases: Cases) -> None:
     for before, event in zip((None, *run.events), run.events, strict=False):
         if before and event.step not in (before.step, "") and not isinstance(event, runs.StepStarted):
             rows.append(("back in", event.step))
-        rows += [*_work_rows(event, examples), *_course_rows(event)]
+        rows += [*_work_rows(event, examples), *_aside_rows(event), *_course_rows(event)]
     rows.append(("error", run.error) if run.error else ("output", run.output))
     for given in feedback:
         said = given.model_dump(include={"rating", "correction", "expected", "user"}, exclude_none=True)
@@ -170,6 +171,19 @@ def _work_rows(event: Event, examples: Mapping[str, Case]) -> Iterator[tuple[str
             yield "  gave", shorten(as_text(event.output), 200) + (f" (on to {event.jump})" if event.jump else "")
         case runs.StepFailed():
             yield "  failed", event.error
+
+
+def _aside_rows(event: Event) -> Iterator[tuple[str, str]]:
+    match event:
+        case runs.HistorySummarised():
+            yield "  summary", f"{event.message.text} ({event.usage}{'' if event.is_usable else '; not used'})"
+        case runs.Sampled():
+            said = ", ".join(map(str, event.message.calls)) or event.message.text
+            yield "  sample", f"{shorten(said, 200)} ({event.usage})"
+        case runs.ConfidenceScored():
+            signals = (f"{name} {value:.2f}" for name, value in event.signals or ())
+            recalled = ["so it gave a person's earlier answer"] * (event.then == "recall")
+            yield "  scored", ", ".join([str(event), *signals, *recalled])
 
 
 def _course_rows(event: Event) -> Iterator[tuple[str, str]]:

@@ -6,6 +6,7 @@ from agent_self_improvement.agent import Agent
 from agent_self_improvement.contracts.budget import dollars
 from agent_self_improvement.contracts.cycles import Cycle
 from agent_self_improvement.contracts.improvement import Outcome, Proposal, Verdict
+from agent_self_improvement.contracts.judging import Agreement
 from agent_self_improvement.contracts.reporting import CaseRow, Report
 from agent_self_improvement.contracts.text import counted, shorten
 from agent_self_improvement.entrypoints.cli.app import emit
@@ -48,10 +49,16 @@ def _evidence_json(verdict: Verdict) -> dict[str, object]:
         names = ("split", "baseline_score", "candidate_score", "gain", "low", "high", "fixed", "broken", "errors")
         data["evidence"] = {name: getattr(comparison, name) for name in names} | {
             "cases": len(comparison.pairs),
+            "by": comparison.by,
+            "judge": verdict.experiment.judge and agreement_json(verdict.experiment.judge),
             "attempt": verdict.experiment.attempt,
             "more_cases": verdict.experiment.more_cases,
         }
     return data
+
+
+def agreement_json(agreement: Agreement) -> dict[str, object]:
+    return dict(agreement) | {"pairs": agreement.pairs, "agreement": agreement.share, "checked": agreement.is_checked}
 
 
 def proposal_json(proposal: Proposal) -> dict[str, object]:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from agent_self_improvement.contracts.artifacts import EXAMPLES, ExampleSet
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.context import ContextItem, ContextPack, ContextQuery, Embedder
+from agent_self_improvement.contracts.context import ContextItem, ContextPack, ContextQuery, Embedder, exchanges_in
 from agent_self_improvement.contracts.llm import TOKENS_AROUND_A_MESSAGE, Message
 from agent_self_improvement.contracts.memory import SHARED, Fact
 from agent_self_improvement.contracts.text import estimate_tokens
@@ -37,8 +37,12 @@ class BudgetedSelector:
 
         reserve = min(sum(item.tokens for item, _ in examples), int(query.budget * EXAMPLES_RESERVE))
         room = query.budget - reserve - sum(item.tokens for item in included)
+        summary = query.summary if query.summary and query.summary.tokens <= room else None
+        if summary:
+            included.append(ContextItem(kind="summary", ref=f"of turns to {summary.exchanges}", tokens=summary.tokens))
+            room -= summary.tokens
         history: list[Message] = []
-        for item, turns in exchanges:
+        for item, turns in exchanges[: len(exchanges) - (summary.exchanges if summary else 0)]:
             if (room := room - item.tokens) < 0:
                 break  # A gap in a conversation misleads more than a late start.
             included.append(item)
@@ -52,6 +56,7 @@ class BudgetedSelector:
             included=tuple(included),
             left_out=tuple(item for item, _ in (*recalled, *exchanges, *examples) if item not in included),
             facts=tuple(fact for _, fact in facts),
+            summary=summary.text if summary else "",
         )
 
     def _examples(self, query: ContextQuery) -> list[Case]:
@@ -93,13 +98,7 @@ def _example_item(case: Case) -> ContextItem:
 
 
 def _exchanges(history: Sequence[Message]) -> list[tuple[ContextItem, list[Message]]]:
-    """Each user turn with the replies to it, which are kept or left out together."""
-    groups: list[list[Message]] = []
-    for turn in history:
-        if turn.role == "user" or not groups:
-            groups.append([])
-        groups[-1].append(turn)
     return [
         (ContextItem(kind="turn", ref=str(number), tokens=sum(turn.estimated_tokens for turn in turns)), turns)
-        for number, turns in enumerate(groups, 1)
+        for number, turns in enumerate(exchanges_in(history), 1)
     ]

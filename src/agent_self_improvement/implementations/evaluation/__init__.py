@@ -7,9 +7,11 @@ from pathlib import Path
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseReader, Scorer, TestRunner
 from agent_self_improvement.contracts.factories import PluginRegistry, UserCode
+from agent_self_improvement.contracts.judging import Judge
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.implementations.evaluation.case_files import FileCaseReader
 from agent_self_improvement.implementations.evaluation.pytest_runner import PytestRunner
+from agent_self_improvement.implementations.evaluation.rubric_judge import RubricJudge
 from agent_self_improvement.implementations.evaluation.scorers.function import FunctionScorer
 
 
@@ -25,6 +27,9 @@ class ScorerFactory:
         except InputError as error:
             raise InputError(f"{error} Or name your own as module:function.") from None
         return scorer()
+
+    def create_judge(self) -> Judge:
+        return RubricJudge()
 
     def create_case_reader(self) -> CaseReader:
         return FileCaseReader()

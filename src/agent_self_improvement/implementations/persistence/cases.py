@@ -31,6 +31,10 @@ class SqlCases(Repository):
     def on_side(self, split: Split) -> list[Case]:
         return self._where(cases.c.split == split)
 
+    def latest(self, split: Split, limit: int) -> list[Case]:
+        newest = select(cases.c.sequence).where(cases.c.split == split).order_by(cases.c.sequence.desc())
+        return self._where(cases.c.sequence.in_(newest.limit(limit)))
+
     def of_user(self, user: str) -> list[Case]:
         return self._where(cases.c.user_id == user)
 

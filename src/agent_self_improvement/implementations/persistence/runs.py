@@ -11,6 +11,7 @@ from sqlalchemy import Select, bindparam, func, select
 from agent_self_improvement.contracts.ids import ArtifactId, RunId, TaskId
 from agent_self_improvement.contracts.runs import ENDED, Event, Feedback, Run, RunStatus, Standing
 from agent_self_improvement.implementations.persistence import tables
+from agent_self_improvement.implementations.persistence.forecasts import SqlForecasts
 from agent_self_improvement.implementations.persistence.repository import Repository, batches
 from agent_self_improvement.implementations.persistence.tables import run_events, runs
 
@@ -99,6 +100,7 @@ class SqlRuns(Repository):
             "body": self._dump(feedback),
         }
         self._insert_missing(tables.feedback, {feedback.id: row})
+        SqlForecasts(self.connection, self.secrets).flag(feedback.run_id)
 
     def feedback(self, run_id: RunId) -> list[Feedback]:
         table = tables.feedback
@@ -145,6 +147,7 @@ class SqlRuns(Repository):
             self.connection.execute(tables.deleted_runs.insert().from_select(["stretch", "labelled", "runs"], tallies))
             for table in (run_events, tables.feedback, tables.questions):
                 self.connection.execute(table.delete().where(table.c.run_id.in_(select(runs.c.id).where(is_kin))))
+            self.connection.execute(tables.forecasts.delete().where(tables.forecasts.c.id.in_(batch)))
             deleted += self.connection.execute(runs.delete().where(is_kin)).rowcount
         return deleted
 

@@ -7,6 +7,8 @@ from sqlalchemy import Connection
 
 from agent_self_improvement.implementations.persistence.cases import SqlCases
 from agent_self_improvement.implementations.persistence.decisions import SqlAudit, SqlCycles, SqlLedger, SqlProposals
+from agent_self_improvement.implementations.persistence.draws import SqlDraws
+from agent_self_improvement.implementations.persistence.forecasts import SqlForecasts
 from agent_self_improvement.implementations.persistence.memory import SqlMemory
 from agent_self_improvement.implementations.persistence.oversight import SqlGauges, SqlQuestions
 from agent_self_improvement.implementations.persistence.results import SqlResults
@@ -22,7 +24,9 @@ class SqlUnitOfWork:
         self.state = SqlState(connection, secrets)
         self.versions = SqlVersions(connection, secrets)
         self.runs = SqlRuns(connection, secrets)
+        self.draws = SqlDraws(connection, secrets)
         self.questions = SqlQuestions(connection, secrets)
+        self.forecasts = SqlForecasts(connection, secrets)
         self.gauges = SqlGauges(connection, secrets)
         self.cycles = SqlCycles(connection, secrets)
         self.memory = SqlMemory(connection, secrets)

@@ -83,6 +83,13 @@ deleted_runs = Table(
     _sequence(),
     *(Column(name, BigInteger, nullable=False, index=name == "stretch") for name in ("stretch", "labelled", "runs")),
 )
+draws = Table(
+    "draws",
+    metadata,
+    _sequence(),
+    Column("id", Text, nullable=False, unique=True),
+    Column("is_labelled", Boolean, nullable=False),
+)
 run_events = Table(
     "run_events",
     metadata,
@@ -99,6 +106,16 @@ feedback = Table(
     Column("user_id", Text, index=True),
     Column("rating", Float),
     _body(),
+)
+forecasts = Table(
+    "forecasts",
+    metadata,
+    _sequence(),
+    Column("id", Text, nullable=False, unique=True),
+    Column("user_id", Text),
+    *(Column(name, Boolean, nullable=False) for name in ("is_flagged", "has_outcome")),
+    _body(),
+    *(Index(f"ix_forecasts_{name}", name, "sequence") for name in ("user_id", "is_flagged", "has_outcome")),
 )
 cycles = Table("cycles", metadata, _sequence(), Column("id", Text, nullable=False, unique=True), _body())
 questions = Table(

@@ -4,7 +4,7 @@ from array import array
 
 import pytest
 
-from agent_self_improvement.contracts.context import ContextQuery, ContextSelector, Embedder
+from agent_self_improvement.contracts.context import ContextQuery, ContextSelector, Embedder, Summary
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.testing import samples
 
@@ -29,6 +29,11 @@ class ContextSelectorContract:
         assert sum(item.tokens for item in pack.included) <= budget
         assert bool(pack.left_out) == (len(pack.examples) < 2 or pack.history != HISTORY)
         assert pack.history == HISTORY[len(HISTORY) - len(pack.history) :]
+
+    def test_a_summary_takes_the_place_of_the_turns_that_it_covers(self, selector: ContextSelector) -> None:
+        pack = selector.select(ContextQuery(NEAREST, "lost card", HISTORY, 1000, summary=Summary("They talked.", 4)))
+        assert (pack.summary, pack.history) == ("They talked.", HISTORY[8:])
+        assert "summary" in [item.kind for item in pack.included]
 
     def test_a_case_under_test_never_meets_itself_or_a_respelling(self, selector: ContextSelector) -> None:
         tested = samples.case("i LOST my card!", group="elsewhere")

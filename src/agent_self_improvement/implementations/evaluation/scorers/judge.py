@@ -1,15 +1,19 @@
 """Has a model grade the reply against a rubric."""
 
-from typing import Literal
+import json
+from collections.abc import Mapping
+from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.errors import AgentFailure, MachineryError
-from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext, Surroundings
-from agent_self_improvement.contracts.llm import Message, object_schema
+from agent_self_improvement.contracts.evaluation import Ask, Score, Scorer, ScoringContext, Surroundings
+from agent_self_improvement.contracts.llm import JsonSchema, Message, object_schema
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.contracts.text import as_text, find_json, shorten
+from agent_self_improvement.contracts.text import find_json, shorten
+
+Shape = TypeVar("Shape", bound=BaseModel)
 
 ATTEMPTS = 3
 AGREES = "The reply says what the expected answer says. Wording and style do not matter."
@@ -36,33 +40,34 @@ class Judge(Scorer):
         return context.settings.judge_model, _rubric(case, context)
 
     async def score(self, case: Case, run: Run, context: ScoringContext) -> Score:
-        exhibits = {
-            "earlier turns": " | ".join(f"{turn.role}: {turn.text}" for turn in case.history),
-            "input": case.input,
-            "expected answer": case.expected_text,
-            "tool calls": "; ".join(map(str, run.calls)),
-            "reply": run.output,
-        }
-        messages = [
-            Message(role="system", text=BRIEF.format(rubric=_rubric(case, context))),
-            Message(
-                role="user",
-                text=as_text({name: text for name, text in exhibits.items() if text or name == "reply"}),
-            ),
-        ]
-        for _ in range(ATTEMPTS):
-            try:
-                reply = await context.ask_judge(messages, SCHEMA)
-                ruling = Ruling.model_validate(find_json(reply.message.text))
-            except AgentFailure as failure:
-                raise MachineryError(f"The judge failed. {failure}") from None
-            except ValidationError:
-                continue
-            return Score(value=ruling.verdict == "pass", reason=ruling.reason)
-        raise MachineryError(
-            f"The judge gave no verdict in {ATTEMPTS} tries (last: {shorten(reply.message.text, 80)!r}). "
-            "Set a stronger judge_model in asi.toml."
-        )
+        extras = {"expected answer": case.expected_text, "tool calls": "; ".join(map(str, run.calls))}
+        data = transcript(case) | {name: text for name, text in extras.items() if text} | {"reply": run.output}
+        brief = BRIEF.format(rubric=_rubric(case, context))
+        ruling = await ask_until_readable(context.ask_judge, brief, data, SCHEMA, Ruling)
+        return Score(value=ruling.verdict == "pass", reason=ruling.reason)
+
+
+def transcript(case: CaseContent) -> dict[str, str]:
+    earlier = " | ".join(f"{turn.role}: {turn.text}" for turn in case.history)
+    return ({"earlier turns": earlier} if earlier else {}) | {"input": case.input}
+
+
+async def ask_until_readable(
+    ask: Ask, brief: str, data: Mapping[str, object], schema: JsonSchema, shape: type[Shape]
+) -> Shape:
+    messages = [Message(role="system", text=brief), Message(role="user", text=json.dumps(data, ensure_ascii=False))]
+    for _ in range(ATTEMPTS):
+        try:
+            reply = await ask(messages, schema)
+            return shape.model_validate(find_json(reply.message.text))
+        except AgentFailure as failure:
+            raise MachineryError(f"The judge failed. {failure}") from None
+        except ValidationError:
+            continue
+    raise MachineryError(
+        f"The judge gave no verdict in {ATTEMPTS} tries (last: {shorten(reply.message.text, 80)!r}). "
+        "Set a stronger judge_model in asi.toml."
+    )
 
 
 def _rubric(case: Case, context: Surroundings) -> str:

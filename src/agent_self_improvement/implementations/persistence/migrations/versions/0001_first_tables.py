@@ -61,6 +61,7 @@ def upgrade() -> None:
         for name in ("stretch", "labelled", "runs")
     )
     table("deleted_runs", sequence(), *tallies)
+    table("draws", sequence(), *texts("id", unique=True), sa.Column("is_labelled", sa.Boolean, nullable=False))
     op.create_index("ix_agent_runs_session", "agent_runs", ["session", "user_id", "sequence"])
     for name in ("status", "user_id", "root_id", "workflow_id", "task_id"):
         op.create_index(f"ix_agent_runs_{name}", "agent_runs", [name, "sequence"])
@@ -70,6 +71,16 @@ def upgrade() -> None:
         sa.Column("position", sa.Integer, primary_key=True),
         *texts("body"),
     )
+    table(
+        "forecasts",
+        sequence(),
+        *texts("id", unique=True),
+        sa.Column("user_id", sa.Text),
+        *(sa.Column(name, sa.Boolean, nullable=False) for name in ("is_flagged", "has_outcome")),
+        *texts("body"),
+    )
+    for name in ("user_id", "is_flagged", "has_outcome"):
+        op.create_index(f"ix_forecasts_{name}", "forecasts", [name, "sequence"])
     table(
         "feedback",
         sequence(),

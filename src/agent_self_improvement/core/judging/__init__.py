@@ -1,0 +1,1 @@
+"""Comparing versions on inputs that have no right answer."""

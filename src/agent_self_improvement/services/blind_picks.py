@@ -1,0 +1,108 @@
+"""Shows a person two versions' answers without saying which is which, and takes their pick."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.evaluation import Graded
+from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.improvement import OPERATOR, Outcome
+from agent_self_improvement.contracts.jobs import Job, Progress
+from agent_self_improvement.contracts.llm import Message
+from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.core.docket import OPEN, require_undecided
+from agent_self_improvement.core.evaluator import Duel
+from agent_self_improvement.core.judging.pairwise import LOSS, TIE, WIN
+from agent_self_improvement.core.judging.picks import BlindTest
+from agent_self_improvement.core.pipeline import Pipeline
+from agent_self_improvement.core.tally import error_of, require_working
+from agent_self_improvement.services.backstory import BackstoryFile
+from agent_self_improvement.services.jobs import JobOptions
+from agent_self_improvement.services.proposals import outcome_of
+
+
+class BlindPair(Record):
+    case_id: CaseId
+    history: tuple[Message, ...]
+    input: str
+    a: str
+    b: str
+    left: int
+    """At most this many remain, counting this one. A clear result ends the test sooner."""
+
+
+@dataclass(frozen=True)
+class BlindPicks:
+    _backstory: BackstoryFile
+    _pipeline: Callable[[], Pipeline]
+
+    async def next(self, proposal_id: str) -> BlindPair | None:
+        """None once the picks have decided, or no case is left. The first held-out pair spends a try."""
+        if (turn := await self._turn(proposal_id)) is None:
+            return None
+        test, (old, new) = turn
+        a, b = (new, old) if test.shows_candidate_first(old.case) else (old, new)
+        asked = {"case_id": old.case.id, "history": old.case.history, "input": old.case.input}
+        return BlindPair.model_validate({**asked, "a": _shown(a), "b": _shown(b), "left": len(test.cases_left)})
+
+    async def pick(self, proposal_id: str, case_id: str, better: str) -> None:
+        """`better` is a, b or same. Pairs go in order: a person who could skip some could choose the evidence."""
+        if (better := better.strip().casefold()) not in ("a", "b", "same"):
+            raise InputError(f"A pick is a, b or same, and this one is {better!r}.")
+        turn = await self._turn(proposal_id)
+        if turn is None or turn[1][0].case.id != case_id:
+            raise InputError(f"{case_id} is not the pair that waits for a pick. `asi label {proposal_id}` shows it.")
+        test, duel = turn
+        candidate = "a" if test.shows_candidate_first(duel[0].case) else "b"
+        score = TIE if better == "same" else WIN if better == candidate else LOSS
+        self._pipeline().docket.add_pick(proposal_id, test.pick(duel, score))
+
+    async def weigh(self, proposal_id: str, *, progress: Progress | None = None) -> Outcome:
+        """Judges the proposal again by the picks so far, and activates it if they prove it and the gates pass."""
+        pipeline, test = self._pipeline(), self._test(proposal_id)
+        proposal, job = test.proposal, self._job(progress)
+        is_proven = proposal.verdict and proposal.verdict.proven
+        if test.picks and (test.is_decided or not is_proven):
+            proposal = await pipeline.test(proposal, job)
+            self._backstory.sync()
+        return outcome_of(proposal, pipeline.blueprints, job)
+
+    async def _turn(self, proposal_id: str) -> tuple[BlindTest, Duel] | None:
+        """Passes over pairs that are word for word the same, which count as ties, and those that met an error."""
+        job, errors = self._job(), dict[CaseId, str]()
+        while not (test := self._test(proposal_id)).is_decided:
+            if (case := next((case for case in test.cases_left if case.id not in errors), None)) is None:
+                require_working([*errors.values()], len(test.picks), final=True)
+                break
+            duel = await test.answers(case, job)
+            if error := error_of(duel):
+                errors[case.id] = error
+                require_working([*errors.values()], 0)
+            elif _shown(duel[0]) == _shown(duel[1]):
+                self._pipeline().docket.add_pick(proposal_id, test.pick(duel, TIE))
+            else:
+                return test, duel
+        return None
+
+    def _test(self, proposal_id: str) -> BlindTest:
+        pipeline = self._pipeline()
+        proposal, baseline, cases = (
+            pipeline.docket.get(proposal_id),
+            pipeline.blueprints.active(),
+            pipeline.load_cases(),
+        )
+        require_undecided(proposal, (*OPEN, "rejected"))
+        pipeline.require_overridable(proposal, OPERATOR)
+        if proposal.base != baseline.id:
+            raise InputError(f"{proposal.id} was filed on an earlier version. Propose it again, or run `asi improve`.")
+        if not (cases.learn or cases.heldout):
+            raise InputError("There are no cases to compare answers on. Add some, or confirm a rubric: `asi rubric`.")
+        return pipeline.blind_test(proposal, baseline, cases)
+
+    def _job(self, progress: Progress | None = None) -> Job:
+        return JobOptions(progress=progress).job(self._pipeline().settings.limits)
+
+
+def _shown(graded: Graded) -> str:
+    evaluation = graded.evaluation
+    return evaluation.answer.strip() if evaluation.passed else f"(The run failed. {evaluation.reason})"

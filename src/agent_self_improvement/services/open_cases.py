@@ -1,0 +1,92 @@
+"""Makes an open case of every run, rated or not. None is chosen by its answer, so they can be proof."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from agent_self_improvement.contracts.cases import Case, CaseContent, Placement, Reception, TrafficLabel
+from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.persistence import UnitOfWork
+from agent_self_improvement.contracts.personal import without_personal_details
+from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.core import split
+from agent_self_improvement.services.run_cases import content_of, is_personal, latest_answered
+from agent_self_improvement.services.visibility import own_feedback
+
+RUNS_CONSIDERED = 5000
+
+
+def gather(uow: UnitOfWork, settings: Settings) -> None:
+    """Adds the runs that are new, and brings the others' ratings up to date."""
+    stored = [case for side in ("learn", "heldout", "waiting") for case in uow.cases.on_side(side)]
+    runs = {run.id: run for run in reversed(latest_answered(uow, RUNS_CONSIDERED))}
+    added = _add(uow, settings, _new_runs(uow, settings, [*runs.values()], stored))
+    changed = 0
+    for case in (*stored, *added):
+        if not (case.label and case.is_open and (run := runs.get(case.label.run_id))):
+            continue
+        if (current := _with_reception(uow, settings, case, case.label, run)) != case:
+            uow.cases.replace(current)
+            changed += 1
+    if added or changed:
+        split.note_change(uow, "cases.gathered", str(len(added)), "pipeline")
+        split.renew_if_due(uow, settings.evidence)
+
+
+def _new_runs(
+    uow: UnitOfWork, settings: Settings, runs: Sequence[Run], stored: Sequence[Case]
+) -> list[tuple[Run, CaseContent]]:
+    """One for each question, and a rated one if there is one. A user's first runs fill their share, rated or not."""
+    asked, gathered = {case.question for case in stored}, uow.cases.placements([run.id for run in runs])
+    shares = Counter(case.label.user for case in stored if case.label and case.is_open)
+    chosen: dict[str, tuple[Run, CaseContent]] = {}
+    for listed in runs:
+        is_capped = listed.user is not None and shares[listed.user] >= settings.feedback.labels_a_user
+        if is_capped or listed.id in gathered or (run := uow.runs.get(listed.id)) is None:
+            continue
+        content = content_of(uow, run, anonymous=run.user is not None)
+        if (question := content.question) in asked:
+            continue
+        if question not in chosen or (own_feedback(uow, run) and not own_feedback(uow, chosen[question][0])):
+            chosen[question] = run, content
+            shares[run.user] += 1
+    return [*chosen.values()]
+
+
+def _add(uow: UnitOfWork, settings: Settings, new: Sequence[tuple[Run, CaseContent]]) -> list[Case]:
+    places = split.place([content for _, content in new], uow.cases, settings.evidence)
+    cases = []
+    for (run, content), place in zip(new, places, strict=True):
+        label = TrafficLabel(
+            run_id=run.id,
+            stretch=uow.runs.stretch_of(run.id),
+            user=run.user,
+            by_user=False,
+            is_trusted=False,
+            is_personal=is_personal(run, content),
+            reception=Reception(answer=""),
+        )
+        cases.append(Case(**dict(content), id=CaseId.of(run.id), group=place.group, split=place.split, label=label))
+        # A placement outlives its case, so one that a person removes does not come back.
+        uow.cases.place({run.id: Placement(group=place.group, split=place.split)})
+    uow.cases.add(cases)
+    return cases
+
+
+def _with_reception(uow: UnitOfWork, settings: Settings, case: Case, label: TrafficLabel, run: Run) -> Case:
+    """The operator's word counts over the user's. A liked answer on the learn side can serve as an example."""
+    said = sorted(own_feedback(uow, run), key=lambda each: each.user is None)
+    ratings = [each.rating for each in said if each.rating is not None]
+    remarks = " ".join(dict.fromkeys(text for each in said for text in (each.comment, each.correction) if text))
+    clean = str if run.user is None else without_personal_details
+    reception = Reception(
+        answer=clean(run.output),
+        rating=ratings[-1] if ratings else None,
+        comment=clean(remarks),
+        version=run.version,
+    )
+    is_operators = bool(said) and all(each.user is None for each in said)
+    is_trusted = run.user is None or is_operators or settings.feedback.trust_end_users
+    is_example = reception.is_liked and case.split == "learn" and not case.recordings
+    label = label.model_copy(update={"reception": reception, "is_trusted": is_trusted})
+    return case.model_copy(update={"label": label, "expected": reception.answer if is_example else None})
