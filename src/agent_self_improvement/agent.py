@@ -13,9 +13,10 @@ from agent_self_improvement.contracts.evaluation import CaseSource, Scorecard
 from agent_self_improvement.contracts.improvement import Activation, Outcome
 from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.contracts.llm import Delta, LlmClient, ignore_text
-from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.runs import LateOutcome, Run
 from agent_self_improvement.folder import AgentFolder, checked
 from agent_self_improvement.plugins import EntryPointRegistry
+from agent_self_improvement.services import announcer
 from agent_self_improvement.services.audit import AuditLog
 from agent_self_improvement.services.blind_picks import BlindPicks
 from agent_self_improvement.services.cases import Cases
@@ -50,7 +51,7 @@ class Agent:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self.folder = runtime.folder.path
-        self.runs = Runs(runtime.store, runtime.runner)
+        self.runs = Runs(runtime.store, runtime.runner, lambda: runtime.importer)
         self.trials, self.cycles = runtime.trials, runtime.cycles
         self.questions = Questions(runtime.store, runtime.runner)
         self.workflows, self.plans = runtime.library, Plans(runtime.store)
@@ -67,6 +68,7 @@ class Agent:
         self.cases = Cases(runtime.store, runtime.settings, runtime.reader, runtime.blueprints, runtime.backstory)
         self.proposals = Proposals(runtime.docket, runtime.blueprints, runtime.backstory, lambda: runtime.pipeline)
         runtime.backstory.sync()
+        announcer.switch(runtime.store, is_on=runtime.announcer is not None)
 
     @classmethod
     def create(
@@ -133,7 +135,7 @@ class Agent:
     def status(self) -> Status:
         runtime = self._runtime
         parts = runtime.store, runtime.settings, runtime.blueprints, runtime.backstory, runtime.ceiling, runtime.runner
-        return StatusBoard(*parts).read()
+        return StatusBoard(*parts, runtime.rubric_file).read()
 
     def run(
         self,
@@ -169,10 +171,19 @@ class Agent:
         rating: float | None = None,
         correction: str | None = None,
         expected: str | None = None,
+        comment: str | None = None,
+        completed: bool | None = None,
+        outcome: LateOutcome | None = None,
         user: str | None = None,
     ) -> Receipt:
-        """Records a judgement of a run. `rating` is from 0 to 1, and `user` the end user who gave it, if one did."""
-        return self._runtime.feedback_desk.take(run_id, rating, correction, expected, user)
+        """Records a judgement of a run. `rating` is from 0 to 1, and `user` the end user who gave it, if one did.
+
+        `completed` says whether the task got done, and `outcome` whether it later turned out "good" or "bad".
+        """
+        texts = {"correction": correction, "expected": expected, "comment": comment}
+        return self._runtime.feedback_desk.take(
+            run_id, rating=rating, completed=completed, outcome=outcome, user=user, **texts
+        )
 
     def eval(
         self,

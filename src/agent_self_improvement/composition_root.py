@@ -46,6 +46,7 @@ from agent_self_improvement.core.tool_loop import ToolLoop
 from agent_self_improvement.core.toolbox import Toolbox
 from agent_self_improvement.folder import AgentFolder
 from agent_self_improvement.plugins import EntryPointRegistry
+from agent_self_improvement.services.announcer import Announcer, AnnouncingStore
 from agent_self_improvement.services.backstory import BackstoryFile, changes_for
 from agent_self_improvement.services.backstory_tools import BackstoryTools
 from agent_self_improvement.services.cycles import Cycles
@@ -59,6 +60,7 @@ from agent_self_improvement.services.library import Library
 from agent_self_improvement.services.memory_tools import MemoryTools
 from agent_self_improvement.services.plans import PlanningTools, Plans
 from agent_self_improvement.services.rubric import Rubric
+from agent_self_improvement.services.run_import import RunImporter
 from agent_self_improvement.services.runner import Runner
 from agent_self_improvement.services.self_model import SelfModel
 from agent_self_improvement.services.self_modification import SelfModification
@@ -160,6 +162,19 @@ class Runtime:
 
     @cached_property
     def store(self) -> Store:
+        return AnnouncingStore(self._bare_store, self.announcer) if self.announcer else self._bare_store
+
+    @cached_property
+    def announcer(self) -> Announcer | None:
+        if (settings := self.settings.webhook) is None:
+            return None
+        factory, folder = self.family.reporting_factory, self.folder
+        return Announcer(
+            self._bare_store, folder.path.name, lambda: factory.create_webhook(settings, folder.environment)
+        )
+
+    @cached_property
+    def _bare_store(self) -> Store:
         factory = self.family.persistence_factory
         return _LateStore(lambda: factory.create_store(self.folder.database_url(self.settings), self._secrets))
 
@@ -220,6 +235,11 @@ class Runtime:
     @cached_property
     def feedback_desk(self) -> FeedbackDesk:
         return FeedbackDesk(self.store, self.memory_policy, Labels(self.settings, self.reader), self.trials)
+
+    @cached_property
+    def importer(self) -> RunImporter:
+        reader = self.family.evaluation_factory.create_transcript_reader()
+        return RunImporter(self.store, reader, self.feedback_desk, self.settings.retention_days)
 
     @cached_property
     def upkeep(self) -> Upkeep:
@@ -304,6 +324,7 @@ class Runtime:
             lambda: factory.create_engine(self.folder.own_database_url("queue.db")),
             self.upkeep,
             self.cycles,
+            self.announcer,
         )
 
     @cached_property

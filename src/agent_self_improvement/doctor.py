@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Literal
 
 from agent_self_improvement.composition_root import Runtime
-from agent_self_improvement.contracts.errors import AsiError, StoreError
+from agent_self_improvement.contracts.errors import AsiError, MachineryError, StoreError
 from agent_self_improvement.contracts.llm import LlmRequest, Message
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.tools import MCP_PREFIX
 from agent_self_improvement.core import audit
 from agent_self_improvement.folder import AgentFolder
+from agent_self_improvement.services import announcer
 from agent_self_improvement.support.loop import wait_for
 
 
@@ -39,6 +40,8 @@ def examine(start: Path) -> list[Finding]:
     findings += [_try(reference, partial(_remote_tool, runtime, reference)) for reference in remote]
     if settings.schedules and runtime.is_initialised():
         findings.append(_try("schedules", partial(_schedules, runtime)))
+    if settings.webhook and runtime.is_initialised():
+        findings.append(_try("webhook", partial(_webhook, runtime)))
     embeddings = _try("embeddings", partial(_embeddings, runtime))
     if embeddings.outcome == "fail" and settings.scorer != "similar":
         detail = f"Examples will be ranked by keywords alone. {embeddings.detail}"
@@ -81,6 +84,16 @@ def _remote_tool(runtime: Runtime, reference: str) -> str:
 def _schedules(runtime: Runtime) -> str:
     runtime.worker.check()
     return "They are valid. `asi worker` keeps them."
+
+
+def _webhook(runtime: Runtime) -> str:
+    assert runtime.announcer
+    runtime.announcer.check()
+    runtime.announcer.deliver(at_once=True)
+    with runtime.store.read() as uow:
+        if fault := announcer.trouble(uow):
+            raise MachineryError(fault)
+    return "Its variables are set, and no announcement waits."
 
 
 def _embeddings(runtime: Runtime) -> str:

@@ -121,6 +121,7 @@ class AgentFolder:
         """The values to keep out of the store. A placeholder such as "ollama" is a word, not a secret."""
         named = {options.key_variable for options in settings.models.values()}
         named |= {server.token_variable for server in settings.mcp.values()}
+        named.add(settings.webhook.secret_variable if settings.webhook else None)
         values = {
             value.strip() for name, value in self.environment.items() if name in named or _SECRET_NAME.fullmatch(name)
         }

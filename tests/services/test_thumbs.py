@@ -177,3 +177,24 @@ def test_open_cases_rest_without_a_rubric_and_give_way_to_a_file(gardener):
     (agent.folder / "rubric.md").unlink()
     assert agent.cases.add(desk.cases(25)).heldout >= 10
     assert agent.improve(dry_run=True).plan.heldout_cases == 10
+
+
+def test_low_ratings_start_a_cycle_that_drafts_the_rubric_and_status_asks_for_it(gardener):
+    agent, _ = gardener(rubric=None)
+    garden.traffic(agent, 20)
+    assert "asi improve" in agent.status.next_steps[-1]
+    assert wait_for(agent.cycles.run_if_due()).usage.calls == 1
+    assert "asi rubric confirm" in agent.status.next_steps[-1]
+
+
+def test_imported_conversations_and_their_comments_are_learned_from(gardener, tmp_path):
+    agent, model = gardener(rubric=None)
+    rows = (
+        f"Why is cactus {number} ill?,It is stressed.,{'down,Too vague' if number % 3 else ','}" for number in range(30)
+    )
+    (tmp_path / "chats.csv").write_text("\n".join(["question,answer,rating,comment", *rows]))
+    agent.runs.import_file(tmp_path / "chats.csv")
+    agent.improve()
+    agent.rubric.confirm()
+    assert agent.improve().verdict == "review"
+    assert all("Too vague" in desk.texts(garden.asking(model.requests, field)) for field in ("criteria", "add"))

@@ -4,6 +4,7 @@ import pytest
 
 from agent_self_improvement.contracts.errors import AgentFailure
 from agent_self_improvement.contracts.records import now
+from agent_self_improvement.contracts.runs import Feedback
 from agent_self_improvement.services.trends import recent_mean
 from tests.helpers.cli import Cli
 from tests.helpers.desk import adopt
@@ -23,10 +24,11 @@ def test_runs_are_summed_up_by_version_and_by_day(make_agent):
     ]
     assert (old.score < new.score, old.tokens, new.seconds > 0) == (True, first.usage.tokens / 2, True)
     assert sum(day.runs for day in agent.trends.by_day()) == 4
-    assert "100% of 2 runs completed, rated 1.00 on 2" in Cli(agent.folder)("status")[0]
+    assert "100% of 2 runs succeeded, rated 1.00 on 2" in Cli(agent.folder)("status")[0]
     assert [each["name"] for each in Cli(agent.folder).json("trends")["versions"]] == ["1", "2"]
 
 
 def test_a_week_old_rating_weighs_half():
-    today = now()
-    assert recent_mean([(today - timedelta(days=7), 0), (today, 1)]) == pytest.approx(2 / 3)
+    new = Feedback(id="fb", run_id="run", rating=1, created_at=now())
+    old = Feedback(id="fb", run_id="run", rating=0, created_at=new.created_at - timedelta(days=7))
+    assert recent_mean([[old], [new]]) == pytest.approx(2 / 3)

@@ -15,8 +15,10 @@ from agent_self_improvement.contracts.persistence import SchemaManager, Store
 from agent_self_improvement.contracts.prompts import PromptComposer, PromptValidator
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.reporting import ReportRenderer
-from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.settings import Settings, WebhookSettings
 from agent_self_improvement.contracts.tools import Sandbox, ToolRegistry
+from agent_self_improvement.contracts.transcripts import TranscriptReader
+from agent_self_improvement.contracts.webhook import Webhook
 from agent_self_improvement.contracts.workflow import Node, WorkflowFormat
 
 PluginGroup = Literal["profiles", "factories", "providers", "scorers", "proposers", "gates", "nodes", "tools"]
@@ -98,6 +100,7 @@ class EvaluationFactory(Protocol):
     def create_scorer(self, name: str, code: UserCode) -> Scorer: ...
     def create_judge(self) -> Judge: ...
     def create_case_reader(self) -> CaseReader: ...
+    def create_transcript_reader(self) -> TranscriptReader: ...
     def create_test_runner(self, folder: Path, settings: Settings, secrets: Collection[str]) -> TestRunner: ...
 
 
@@ -113,6 +116,8 @@ class ImprovementFactory(Protocol):
 class ReportingFactory(Protocol):
     def create_renderers(self) -> Mapping[str, ReportRenderer]:
         """By the suffix of the file that each writes."""
+
+    def create_webhook(self, settings: WebhookSettings, environment: Mapping[str, str]) -> Webhook: ...
 
 
 @dataclass(frozen=True)

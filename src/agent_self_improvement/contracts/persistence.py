@@ -30,6 +30,7 @@ from agent_self_improvement.contracts.questions import Question
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Event, Feedback, Run, RunStatus, Standing
 from agent_self_improvement.contracts.trials import LiveTestRepository, RatingRepository
+from agent_self_improvement.contracts.webhook import Outbox
 
 
 class AgentState(Record):
@@ -55,13 +56,15 @@ class AgentState(Record):
     """The ids of the live tests that are running."""
     ratings: int = 0
     """Numbers the ratings, so that no number comes twice, even after an erasure."""
+    outbox: Outbox | None = None
+    """None while there is no webhook."""
 
 
 class StateRepository(Protocol):
     def find(self) -> AgentState | None: ...
     def get(self) -> AgentState: ...
     def create(self, state: AgentState) -> None: ...
-    def update(self, **fields: int | str) -> None: ...
+    def update(self, **fields: int | str | Outbox | None) -> None: ...
 
 
 class VersionRepository(Protocol):
@@ -95,7 +98,13 @@ class RunRepository(Protocol):
         """With its events, which lists leave out."""
 
     def latest(self, limit: int) -> list[Run]: ...
-    def of_user(self, user: str | None, limit: int) -> list[Run]: ...
+
+    def latest_served(self, limit: int, except_user: str | None = None) -> list[Run]:
+        """As `latest`, without imported runs."""
+
+    def of_user(self, user: str | None, limit: int) -> list[Run]:
+        """The newest first, without imported runs."""
+
     def of_workflow(self, workflow_id: ArtifactId, limit: int) -> list[Run]: ...
 
     def of_tasks(self, task_ids: Collection[TaskId]) -> list[Run]:
@@ -111,12 +120,16 @@ class RunRepository(Protocol):
         """The last completed runs of one user's session, the oldest first, with their events. None is a child."""
 
     def add_feedback(self, feedback: Feedback) -> None:
-        """Does nothing when feedback with that id is there."""
+        """It replaces any with the same id, and becomes the newest."""
 
-    def feedback(self, run_id: RunId) -> list[Feedback]: ...
+    def feedback(self, run_id: RunId) -> list[Feedback]:
+        """The oldest first."""
 
-    def latest_ratings(self, limit: int) -> list[Feedback]:
-        """The newest first."""
+    def latest_marks(self, limit: int) -> list[Feedback]:
+        """The newest feedback with a mark: one for each end user, and one of the operator's for each run.
+
+        None is on an imported run, or by an end user on another's.
+        """
 
     def mark_labelled(self, run_id: RunId) -> None:
         """It has a trusted right answer."""
@@ -242,6 +255,9 @@ class LedgerRepository(Protocol):
 class AuditRepository(Protocol):
     def append(self, entry: AuditEntry) -> None: ...
     def entries(self) -> Iterator[AuditEntry]: ...
+
+    def after(self, sequence: int, actions: Collection[str]) -> list[AuditEntry]:
+        """Later entries with these actions, the oldest first."""
 
 
 class UnitOfWork(Protocol):

@@ -23,6 +23,7 @@ from agent_self_improvement.contracts.llm import FinishReason, Message, ToolCall
 from agent_self_improvement.contracts.records import Record, digest, now
 
 RunStatus = Literal["queued", "running", "waiting", "paused", "completed", "failed", "cancelled"]
+LateOutcome = Literal["good", "bad"]
 ToolOutcome = Literal["ran", "recorded", "not_run", "answered", "refused", "denied", "outage"]
 
 ENDED = ("completed", "failed", "cancelled")
@@ -216,7 +217,7 @@ class Run(Task):
     assignment: Assignment | None = None
     workflow_id: ArtifactId | None = None
     version: int | None
-    """None for a candidate."""
+    """None for a candidate, and for an imported run."""
     version_id: VersionId
     memory_revision: int = 0
     trial_id: LiveTestId | None = None
@@ -286,7 +287,20 @@ class Feedback(Record):
     correction: str | None = None
     expected: str | None = None
     comment: str | None = None
-    """Why the rating was given. Unlike a correction, it is no instruction, and is not remembered."""
+    """Why the rating was given, or what came of the run. Unlike a correction, it is not remembered."""
+    completed: bool | None = None
+    """Whether the user's task got done."""
+    outcome: LateOutcome | None = None
+    """How it turned out later."""
     user: str | None = None
     """The end user who gave it. None is the operator."""
     created_at: datetime = Field(default_factory=now)
+
+    @property
+    def succeeded(self) -> bool | None:
+        return self.completed if self.outcome is None else self.outcome == "good"
+
+    @property
+    def mark(self) -> float | None:
+        """All that it says, as one rating: the worse of the two, if it also says whether the task succeeded."""
+        return min((float(each) for each in (self.rating, self.succeeded) if each is not None), default=None)

@@ -138,6 +138,17 @@ class Schedule(Record):
     variables: dict[str, JsonValue] = {}
 
 
+class WebhookSettings(Record):
+    url_variable: str
+    secret_variable: str | None = None
+
+    @model_validator(mode="after")
+    def _names_variables(self) -> Self:
+        if not (self.url_variable.isidentifier() and (self.secret_variable or "none").isidentifier()):
+            raise ValueError("give the name of an environment variable, and put the value there or in .env")
+        return self
+
+
 class EvidenceSettings(Record):
     heldout_share: float = Field(0.4, gt=0, lt=1)
     heldout_max: PositiveInt = 600
@@ -181,6 +192,7 @@ class Settings(Record):
     breakers: BreakerSettings = BreakerSettings()
     sandbox: SandboxSettings = SandboxSettings()
     http: HttpSettings = HttpSettings()
+    webhook: WebhookSettings | None = None
     models: dict[str, ModelOptions] = {}
     mcp: dict[str, McpServer] = {}
     schedules: dict[str, Schedule] = {}

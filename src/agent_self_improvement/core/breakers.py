@@ -110,6 +110,8 @@ class Breakers:
             for gauge in over or gauges:
                 amount = gauge.amount if over else max(0, gauge.amount + amounts[gauge.name])
                 uow.gauges.save(gauge.model_copy(update={"amount": amount, "tripped": bool(over)}))
+                if over and not gauge.tripped:
+                    audit.record(uow, "kernel", "breaker.opened", gauge.name)
         for gauge in over:
             reading = Reading(name=gauge.name, count=gauge.amount, limit=limits[gauge.name], open_until=gauge.until)
             raise BreakerOpen(gauge.name, str(reading))

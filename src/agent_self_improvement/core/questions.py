@@ -25,6 +25,7 @@ def ask(attempt: Attempt, key: object, prompt: Prompt) -> str:
     def file(uow: UnitOfWork) -> None:
         run = journal.run
         uow.questions.save(Question(**dict(prompt), id=question_id, run_id=run.id, root=run.root or run.id, step=step))
+        audit.record(uow, "kernel", "question.asked", question_id, run=run.id, kind=prompt.kind)
         if proposal := prompt.proposal_id and uow.proposals.get(prompt.proposal_id):
             pass_on_decision(uow, proposal)  # It may have come just now.
 

@@ -65,7 +65,8 @@ class Cycles:
         if not settings.enabled or uow.state.get().trial or (last and self._is_too_soon_after(last)):
             return None
         learn = uow.cases.counts()["learn"]
-        if not learn or (trigger := self._trigger(uow, last, learn)) is None:
+        # With no cases, low ratings still lead somewhere: to the draft of a rubric.
+        if (trigger := self._trigger(uow, last, learn) if learn else self._low_ratings(uow, last)) is None:
             return None
         today = (each.usage for each in uow.cycles.latest(MOST_IN_A_DAY) if now() - each.started_at < timedelta(days=1))
         spent = [*today]
@@ -93,11 +94,19 @@ class Cycles:
             return "the last one did not finish"
         if any(proposal.needs_testing for proposal in uow.proposals.all()):
             return "a proposal waits for its test"
-        recent = uow.runs.latest_ratings(settings.recent_ratings)
-        has_news = recent and (last is None or recent[0].created_at > last.started_at)
-        mean = fmean(each.rating or 0 for each in recent) if recent else 1
-        if has_news and len(recent) >= settings.fewest_ratings and mean < settings.rating_under:
-            return f"the last {counted(len(recent), 'rating')} average {mean:.2f}"
+        if complaint := self._low_ratings(uow, last):
+            return complaint
         if settings.every_hours and (last is None or now() - last.started_at >= timedelta(hours=settings.every_hours)):
             return f"it is due every {settings.every_hours:g} hours"
         return None
+
+    def _low_ratings(self, uow: UnitOfWork, last: Cycle | None) -> str | None:
+        settings = self._settings
+        recent = uow.runs.latest_marks(settings.recent_ratings)
+        # Or one end user could start cycle after cycle on the strength of others' old ratings.
+        heard_since = {each.user for each in recent if last and each.created_at > last.started_at}
+        has_news = last is None or None in heard_since or len(heard_since) > 1
+        if not has_news or len(recent) < settings.fewest_ratings:
+            return None
+        mean = fmean(each.mark or 0 for each in recent)
+        return f"the last {counted(len(recent), 'rating')} average {mean:.2f}" if mean < settings.rating_under else None

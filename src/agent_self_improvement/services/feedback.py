@@ -4,7 +4,7 @@ A right answer also becomes a case.
 The operator's is trusted, and shared. An end user's reaches only their own runs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pydantic import ValidationError
@@ -13,7 +13,7 @@ from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import FeedbackId
 from agent_self_improvement.contracts.memory import Entry
-from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.runs import Feedback, Run
@@ -23,11 +23,13 @@ from agent_self_improvement.core.memory.policy import MemoryPolicy, Vetted
 from agent_self_improvement.core.memory.recall import answer_key, origin_of
 from agent_self_improvement.services.labels import Labels
 from agent_self_improvement.services.memory import in_days
+from agent_self_improvement.services.opinions import last_word
 from agent_self_improvement.services.run_cases import is_personal
 from agent_self_improvement.services.trials import Trials
 
 MAX_CHARACTERS = 100_000
 QUOTED_INPUT_CHARACTERS = 300
+MOST_EARLIER_RUNS = 100
 
 
 class Receipt(Feedback):
@@ -42,18 +44,18 @@ class FeedbackDesk:
     labels: Labels
     trials: Trials
 
-    def take(
-        self, run_id: str, rating: float | None, correction: str | None, expected: str | None, user: str | None
-    ) -> Receipt:
+    def take(self, run_id: str, **said: object) -> Receipt:
+        """`said` are fields of Feedback."""
         with self.store.read() as uow:
             run = run_control.find(uow, run_id)
-            earlier = uow.runs.conversation(run.session, run.user, 100, run.id) if run.session else []
-        feedback, notes = _checked(run, rating, correction, expected, user), list[str]()
-        asked = CaseContent(input=run.input, history=tuple(turn for each in earlier for turn in each.turns))
-        lessons = list(self._lessons(feedback, run, asked, notes))
+            root = run_control.find(uow, run.root) if run.root else run
+            asked = _asked(uow, run)
+            served = _asked(uow, root) if run.root else asked
+        feedback = checked(run, **said)
+        notes = [*_hearing(feedback, run)]
+        lessons = list(self._lessons(feedback, run, asked, origin_of(served), notes))
         with self.store.write() as uow:
-            theirs = [each.id for each in uow.runs.feedback(run_control.find(uow, run_id).id) if each.user == user]
-            if theirs[-1:] == [feedback.id]:  # An earlier one given again is a change of mind, and takes effect.
+            if _is_repeat(feedback, uow.runs.feedback(run_control.find(uow, run_id).id)):
                 return Receipt(**dict(feedback), notes=("The same feedback was given before, and counts once.",))
             uow.runs.add_feedback(feedback)
             for lesson in lessons:
@@ -62,15 +64,20 @@ class FeedbackDesk:
                     notes.append(_effect(lesson.entry))
                 except InputError as refusal:
                     notes.append(_set_aside(lesson.entry, refusal))
-                if lesson.entry.kind == "correction" and user is None:
-                    split.move_to_learn(asked, uow)
-                    split.move_to_learn(CaseContent(input=run.input), uow)
+                if lesson.entry.kind == "correction" and feedback.user is None:
+                    # A child's input was drawn from its root's, so the lesson gives both away.
+                    for taught in (asked, served) if run.root else (asked,):
+                        split.move_to_learn(taught, uow)
+                        split.move_to_learn(CaseContent(input=taught.input), uow)
             if feedback.expected:
                 notes.append(self.labels.file(uow, feedback, run, asked))
-        self.trials.count(feedback)
+        if not run.imported:
+            self.trials.count(feedback)
         return Receipt(**dict(feedback), notes=tuple(notes))
 
-    def _lessons(self, feedback: Feedback, run: Run, asked: CaseContent, notes: list[str]) -> Iterator[Vetted]:
+    def _lessons(
+        self, feedback: Feedback, run: Run, asked: CaseContent, origin: str, notes: list[str]
+    ) -> Iterator[Vetted]:
         if feedback.user not in (None, run.user) and (feedback.correction or feedback.expected):
             notes.append("Nothing is remembered from it, as the run was not this user's.")
             return
@@ -80,7 +87,7 @@ class FeedbackDesk:
             "expires_at": None if feedback.user is None else in_days(self.policy.settings.days),
             "run_id": run.id,
             "heard_from": run.user,
-            "origin": origin_of(asked),
+            "origin": origin,
         }
         entries = []
         if feedback.correction:
@@ -103,24 +110,50 @@ class FeedbackDesk:
                 notes.append(_set_aside(entry, refusal))
 
 
-def _checked(
-    run: Run, rating: float | None, correction: str | None, expected: str | None, user: str | None
-) -> Feedback:
+def checked(run: Run, **said: object) -> Feedback:
     """Its id comes from what it says, so the same feedback given twice is stored once."""
-    said = {"correction": (correction or "").strip() or None, "expected": (expected or "").strip() or None}
-    if rating is None and not any(said.values()):
-        raise InputError("The feedback is empty. Give a rating, a correction or the expected answer.")
-    if user is not None and not user.strip():
+    texts = {name: text for name, text in said.items() if isinstance(text, str)}
+    if not texts.get("user", "nobody").strip():
         raise InputError("The user's name is empty. Give one, or leave it out for your own feedback.")
-    if any(text != well_formed(text) for text in filter(None, (*said.values(), user))):
+    if any(text != well_formed(text) for text in texts.values()):
         raise InputError("The feedback holds bytes that are not UTF-8 text. Decode it first.")
-    if any(len(text or "") > MAX_CHARACTERS for text in said.values()):
-        raise InputError(f"A correction or an answer may have {MAX_CHARACTERS:,} characters at most. Shorten it.")
+    said |= {name: text.strip() or None for name, text in texts.items() if name != "user"}
+    if any(len(text.strip()) > MAX_CHARACTERS for text in texts.values()):
+        raise InputError(
+            f"A correction, an answer or a comment may have {MAX_CHARACTERS:,} characters at most. Shorten it."
+        )
+    if all(value is None for name, value in said.items() if name != "user"):
+        raise InputError(
+            "The feedback is empty. Give a rating, a correction, the expected answer, a comment, "
+            "whether the task was completed, or its outcome."
+        )
     try:
-        given = Feedback.model_validate({"id": "new", "run_id": run.id, "rating": rating, "user": user, **said})
+        given = Feedback.model_validate({"id": "new", "run_id": run.id, **said})
     except ValidationError as error:
-        raise InputError(f"{explain(error)}. A rating runs from 0 (bad) to 1 (good).") from None
+        scale = " A rating runs from 0 (bad) to 1 (good)." * any("rating" in each["loc"] for each in error.errors())
+        raise InputError(f"{explain(error)}.{scale}") from None
+    if given.succeeded is not None and given.user not in (None, run.user):
+        raise InputError(
+            f"{run.id} was not this user's, so they cannot say how it turned out. Name no user to say so yourself."
+        )
     return given.model_copy(update={"id": FeedbackId.of(given.model_dump(exclude={"id", "created_at"}))})
+
+
+def _asked(uow: UnitOfWork, run: Run) -> CaseContent:
+    earlier = uow.runs.conversation(run.session, run.user, MOST_EARLIER_RUNS, run.id) if run.session else []
+    return CaseContent(input=run.input, history=tuple(turn for each in earlier for turn in each.turns))
+
+
+def _is_repeat(feedback: Feedback, earlier: Sequence[Feedback]) -> bool:
+    """An older one given again is a change of mind. The operator may also repeat a word that a user has overridden."""
+    theirs, last = [each.id for each in earlier if each.user == feedback.user], last_word(earlier)
+    insists = feedback.user is None and last and feedback.succeeded not in (None, last.succeeded)
+    return theirs[-1:] == [feedback.id] and not insists
+
+
+def _hearing(feedback: Feedback, run: Run) -> Iterator[str]:
+    if feedback.rating is not None and None not in (feedback.user, run.user) and feedback.user != run.user:
+        yield "The rating counts for nothing, as the run was another user's."
 
 
 def _effect(entry: Entry) -> str:

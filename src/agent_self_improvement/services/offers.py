@@ -54,7 +54,7 @@ class Offers:
             spared = done | {run.id for run in drawn}
             rest = [run for run in runs if run.id not in spared and not split.heldout_cases_like(run.input, uow.cases)]
             known = [case.input for case in uow.cases.on_side("learn") if not case.is_open]
-        ratings = {run_id: each.rating for run_id, given in said.items() for each in given if each.rating is not None}
+        ratings = {run_id: each.mark for run_id, given in said.items() for each in given if each.mark is not None}
         known += [run.input for run in runs if run.id in done]
         teaching = list(islice(_most_teaching(rest, ratings, known), count - len(drawn)))
         if wants == "expected":

@@ -9,11 +9,13 @@ from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.core import split
 from agent_self_improvement.services.run_cases import content_of, is_personal, latest_answered
 from agent_self_improvement.services.visibility import own_feedback
 
 RUNS_CONSIDERED = 5000
+LONGEST_COMMENT = 1000
 
 
 def gather(uow: UnitOfWork, settings: Settings) -> None:
@@ -47,7 +49,7 @@ def _new_runs(
         content = content_of(uow, run, anonymous=run.user is not None)
         if (question := content.question) in asked:
             continue
-        if question not in chosen or (own_feedback(uow, run) and not own_feedback(uow, chosen[question][0])):
+        if question not in chosen or (uow.runs.feedback(run.id) and not uow.runs.feedback(chosen[question][0].id)):
             chosen[question] = run, content
             shares[run.user] += 1
     return [*chosen.values()]
@@ -75,18 +77,20 @@ def _add(uow: UnitOfWork, settings: Settings, new: Sequence[tuple[Run, CaseConte
 
 def _with_reception(uow: UnitOfWork, settings: Settings, case: Case, label: TrafficLabel, run: Run) -> Case:
     """The operator's word counts over the user's. A liked answer on the learn side can serve as an example."""
-    said = sorted(own_feedback(uow, run), key=lambda each: each.user is None)
-    ratings = [each.rating for each in said if each.rating is not None]
-    remarks = " ".join(dict.fromkeys(text for each in said for text in (each.comment, each.correction) if text))
+    heard = (each for each in uow.runs.feedback(run.id) if None in (each.user, run.user) or each.user == run.user)
+    said = sorted(heard, key=lambda each: each.user is None)
+    ratings = [each.mark for each in said if each.mark is not None]
+    # Erasing a user takes their cases, so only a user whose case it is may leave words in it.
+    texts = (text for each in own_feedback(uow, run) for text in (each.comment, each.correction))
+    remarks = " ".join(dict.fromkeys(filter(None, texts)))
     clean = str if run.user is None else without_personal_details
     reception = Reception(
         answer=clean(run.output),
         rating=ratings[-1] if ratings else None,
-        comment=clean(remarks),
+        comment=shorten(clean(remarks), LONGEST_COMMENT),
         version=run.version,
     )
-    is_operators = bool(said) and all(each.user is None for each in said)
-    is_trusted = run.user is None or is_operators or settings.feedback.trust_end_users
+    is_trusted = ({each.user for each in said} or {run.user}) == {None} or settings.feedback.trust_end_users
     is_example = reception.is_liked and case.split == "learn" and not case.recordings
     label = label.model_copy(update={"reception": reception, "is_trusted": is_trusted})
     return case.model_copy(update={"label": label, "expected": reception.answer if is_example else None})

@@ -20,6 +20,7 @@ from agent_self_improvement.core.judging import agreement
 from agent_self_improvement.core.judging.rubric import RubricFile
 from agent_self_improvement.services import open_cases
 from agent_self_improvement.services.jobs import JobOptions
+from agent_self_improvement.services.run_cases import latest_answered
 
 FEWEST_RATINGS = 5
 RATINGS_STUDIED = 12
@@ -81,10 +82,11 @@ class Rubric:
 
     def _has_only_thumbs(self) -> bool:
         with self._store.read() as uow:
-            if len({each.run_id for each in uow.runs.latest_ratings(100) if not each.expected}) < FEWEST_RATINGS:
-                return False
             answered = [case for side in ("learn", "heldout") for case in uow.cases.on_side(side) if not case.is_open]
-        return len(answered) < FEWEST_RATINGS and all(case.label for case in answered)
+            if len(answered) >= FEWEST_RATINGS or not all(case.label for case in answered):
+                return False
+            said = (uow.runs.feedback(run.id) for run in latest_answered(uow, open_cases.RUNS_CONSIDERED))
+            return sum(any(each.mark is not None for each in given) for given in said) >= FEWEST_RATINGS
 
     def _gather(self) -> None:
         with self._store.write() as uow:

@@ -1,8 +1,9 @@
 """Stored runs: looking at them, steering them, and the feedback on them."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from pydantic import JsonValue
 
@@ -12,6 +13,7 @@ from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.core import audit, run_control
 from agent_self_improvement.core.claims import is_held, standing_of
+from agent_self_improvement.services.run_import import ImportedRuns, RunImporter
 from agent_self_improvement.services.runner import SECONDS_BETWEEN_LOOKS, Runner, task_from
 
 
@@ -19,6 +21,7 @@ from agent_self_improvement.services.runner import SECONDS_BETWEEN_LOOKS, Runner
 class Runs:
     _store: Store
     _runner: Runner
+    _importer: Callable[[], RunImporter]
 
     def list(self, limit: int = 50) -> Sequence[Run]:
         """The newest first, without their events."""
@@ -40,6 +43,22 @@ class Runs:
     ) -> Run:
         """Stores a run for `asi worker` to take."""
         return self._runner.enqueue(task_from(text, variables, user=user, session=session, workflow=workflow))
+
+    def import_file(
+        self,
+        file: str | Path,
+        *,
+        columns: Mapping[str, str] | None = None,
+        scale: str | None = None,
+        reviewed: bool = False,
+        encoding: str | None = None,
+    ) -> ImportedRuns:
+        """Stores past conversations as completed runs, with their feedback.
+
+        `columns` names the column for a role, such as {"user": "email"}, and `scale` the ratings' ends, such as "1-5".
+        `reviewed` takes end users' feedback as your own.
+        """
+        return self._importer().add(Path(file), columns or {}, scale, encoding, reviewed=reviewed)
 
     def pause(self, run_id: str) -> Run:
         """Stops the run's whole family before its next call. One in flight finishes first."""

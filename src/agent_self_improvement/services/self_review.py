@@ -29,7 +29,7 @@ WAYS_TO_CHANGE = {
     "workflow_modify": "To ask for a tool or change a step, call workflow_modify.",
 }
 MEANINGS = {
-    "success": "The share of your runs that finish.",
+    "success": "The share of your runs that finish and, where anyone said, did their task.",
     "autonomy": "The share of your runs that finish without asking a person.",
     "rating": "How people rate your answers.",
     "reuse": "How much this version has been used. While it is low, the other signals are uncertain.",
@@ -76,7 +76,7 @@ class SelfReview:
         blueprint = context.host.blueprint
         version = None if context.in_experiment else blueprint.version
         with self._store.read() as uow:
-            runs = open_to_learning(uow, uow.runs.latest(RUNS_SCORED) if version else [], context)
+            runs = open_to_learning(uow, uow.runs.latest_served(RUNS_SCORED) if version else [], context)
             current = _standing(uow, runs, version.number) if version else None
             previous = _standing(uow, runs, version.parent) if version and version.parent else None
         points = [blueprint.prompt[each.body_start : each.end] for each in sections_named(blueprint.prompt, CHECKLIST)]

@@ -12,16 +12,21 @@ from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.contracts.tools import tool_name
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.claims import is_held
+from agent_self_improvement.core.judging.rubric import RubricFile
 from agent_self_improvement.core.ledger import Ledger
 from agent_self_improvement.core.locks import Locks
 from agent_self_improvement.core.permissions import Ceiling
+from agent_self_improvement.services import announcer
 from agent_self_improvement.services.backstory import BackstoryFile
+from agent_self_improvement.services.rubric import FEWEST_RATINGS
 from agent_self_improvement.services.runner import Runner
 from agent_self_improvement.services.trends import Trend, Trends
 from agent_self_improvement.services.trials import live_news
 
 MOST_COUNTED = 1000
 RUNS_AT_A_GLANCE = 200
+LOOK_FOR_A_GAIN = "Look for a gain: `asi improve`."
+GET_CASES = "Add cases: `asi cases add FILE`. Or judge some runs: `asi label`."
 
 
 class Status(Record):
@@ -53,12 +58,14 @@ class StatusBoard:
     backstory: BackstoryFile
     ceiling: Ceiling
     runner: Runner
+    rubric: RubricFile
 
     def read(self) -> Status:
         with self.store.read() as uow:
             active, counts, proposals = (self.blueprints.active_in(uow), uow.cases.counts(), uow.proposals.all())
             live = tuple(live_news(uow, is_watching=self.settings.watch))
             shared_facts = uow.memory.count(SHARED)
+            is_rated = len(uow.runs.latest_marks(FEWEST_RATINGS)) == FEWEST_RATINGS
         trends = Trends(self.store).by_version(RUNS_AT_A_GLANCE)
         edited = self.backstory.has_unproposed_edits
         waiting = [proposal.id for proposal in proposals if proposal.status == "review"]
@@ -74,10 +81,12 @@ class StatusBoard:
         for name in Locks(self.settings.gates.locked_sections).unmatched(active.prompt):
             steps.append(f"The lock on {name!r} matches no heading. Add that section, or mend gates.locked_sections.")
         steps += self._tools_in_need(active)
-        if any(proposal.needs_testing for proposal in proposals):
+        if self.rubric.is_draft:
+            steps.append("rubric.md is a draft. Read it, edit it, then `asi rubric confirm`.")
+        elif any(proposal.needs_testing for proposal in proposals):
             steps.append("A proposal waits for its test: `asi improve` runs it.")
         elif not waiting:
-            steps.append("Look for a gain: `asi improve`." if counts["learn"] else "Add cases: `asi cases add FILE`.")
+            steps.append(LOOK_FOR_A_GAIN if counts["learn"] or self.rubric.text or is_rated else GET_CASES)
         return Status(
             version=active.number or 0,
             proven=bool(active.version and active.version.proven),
@@ -101,8 +110,10 @@ class StatusBoard:
         yield from (str(reading) for reading in self.runner.breakers.list() if reading.open_until)
         with self.store.read() as uow:
             questions = [question for question in uow.questions.open() if not question.proposal_id]
-            held = uow.memory.held()
+            held, undelivered = uow.memory.held(), announcer.trouble(uow)
             paused, queued, running = (uow.runs.roots(each, MOST_COUNTED) for each in ("paused", "queued", "running"))
+        if undelivered:
+            yield undelivered
         if held:
             yield f"Approve or forget {counted(len(held), 'shared fact')}: `asi memory list --held`."
         if questions:

@@ -18,6 +18,7 @@ from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.contracts.runs import Standing
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.core.claims import is_held
+from agent_self_improvement.services.announcer import Announcer
 from agent_self_improvement.services.cycles import Cycles
 from agent_self_improvement.services.runner import Runner, task_from
 from agent_self_improvement.services.upkeep import Upkeep
@@ -30,6 +31,7 @@ TICKET_SECONDS = 60
 GRACE_SECONDS = 20
 SECONDS_BETWEEN_TIDIES = 3600
 SECONDS_BETWEEN_CYCLE_CHECKS = 5
+SECONDS_BETWEEN_ANNOUNCEMENTS = 1
 
 
 @dataclass
@@ -39,6 +41,7 @@ class Worker:
     _engine: Callable[[], Engine]
     _upkeep: Upkeep
     _cycles: Cycles
+    _announcer: Announcer | None
     _progress: Progress = field(default_factory=Progress)
     _is_stopping: bool = False
     _held_until: datetime | None = None
@@ -57,6 +60,7 @@ class Worker:
         async with self._engine().open(duties) as queue:
             self._progress.note(f"Ready. Schedules: {', '.join(self._settings.schedules) or 'none'}.")
             tidying, cycling = map(asyncio.create_task, (self._keep_tidy(), self._keep_improving(once=until_idle)))
+            announcing = asyncio.create_task(self._keep_announcing())
             for sweep in count():
                 with_orphans = until_idle or sweep % SWEEPS_BETWEEN_TAKEOVERS == 0
                 try:
@@ -75,6 +79,7 @@ class Worker:
                 await asyncio.sleep(SECONDS_BETWEEN_SWEEPS)
             tidying.cancel()
             cycling.cancel()
+            announcing.cancel()
             await asyncio.gather(cycling, self._hand_back(), return_exceptions=True)
 
     async def _keep_improving(self, *, once: bool) -> None:
@@ -87,6 +92,12 @@ class Worker:
             if once:
                 return
             await asyncio.sleep(SECONDS_BETWEEN_CYCLE_CHECKS)
+
+    async def _keep_announcing(self) -> None:
+        """For retries, and for what other processes left."""
+        while self._announcer:
+            self._announcer.nudge()
+            await asyncio.sleep(SECONDS_BETWEEN_ANNOUNCEMENTS)
 
     async def _keep_tidy(self) -> None:
         while True:

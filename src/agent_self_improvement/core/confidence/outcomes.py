@@ -48,8 +48,8 @@ class Outcomes:
                 if given.expected:
                     return self.likeness(draft, given.expected) >= ALIKE_ENOUGH, judge
                 # Any other verdict is on the output, which may have been a person's.
-                if scored.then == "answer" and (given.correction or given.rating not in (None, GOOD_RATING)):
-                    return not given.correction and (given.rating or 0) > GOOD_RATING, judge
+                if scored.then == "answer" and (given.correction or given.mark not in (None, GOOD_RATING)):
+                    return not given.correction and (given.mark or 0) > GOOD_RATING, judge
             if told is not None:
                 return self.likeness(draft, told) >= ALIKE_ENOUGH, None
         return None, None

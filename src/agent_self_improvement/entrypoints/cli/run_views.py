@@ -11,11 +11,12 @@ from agent_self_improvement.contracts.context import ContextItem
 from agent_self_improvement.contracts.llm import Delta, ignore_text
 from agent_self_improvement.contracts.questions import Question
 from agent_self_improvement.contracts.runs import Event, Feedback, PromptBuilt, Run
-from agent_self_improvement.contracts.text import as_text, shorten
+from agent_self_improvement.contracts.text import as_text, counted, shorten
 from agent_self_improvement.core.breakers import Reading
 from agent_self_improvement.entrypoints.cli.app import emit, fail
 from agent_self_improvement.entrypoints.cli.terminal import err, say, table
 from agent_self_improvement.services.cases import Cases
+from agent_self_improvement.services.run_import import ImportedRuns
 
 
 def run_json(run: Run) -> dict[str, object]:
@@ -23,6 +24,8 @@ def run_json(run: Run) -> dict[str, object]:
 
 
 def _version(pinned: Run | runs.RunResumed) -> str:
+    if isinstance(pinned, Run) and pinned.imported:
+        return "imported"
     return f"version {pinned.version}" if pinned.version else "a trial's candidate"
 
 
@@ -124,7 +127,7 @@ def show_runs(latest: Sequence[Run]) -> None:
         (
             run.id,
             f"{run.started_at.astimezone():%m-%d %H:%M}",
-            run.version or "trial",
+            run.version or ("imported" if run.imported else "trial"),
             run.status,
             shorten(f"(child) {run.input}" if run.parent else run.input, 40),
             shorten(run.error or run.output, 40),
@@ -132,6 +135,17 @@ def show_runs(latest: Sequence[Run]) -> None:
         for run in latest
     ]
     table(("run", "when", "version", "status", "input", "output"), rows, unbroken=4)
+
+
+def show_imported(done: ImportedRuns) -> None:
+    known = f" {done.duplicates:,} were there already." * bool(done.duplicates)
+    say(
+        f"Added {counted(done.added, 'run')} from {counted(done.conversations, 'conversation')}, "
+        f"and {counted(done.feedback, 'piece')} of feedback.{known}"
+    )
+    say("Columns: " + ", ".join(f"{name} ({role})" for name, role in done.columns.items()), "dim")
+    for note in done.notes:
+        say(note)
 
 
 def show_run(run: Run, feedback: Sequence[Feedback], cases: Cases) -> None:
@@ -148,8 +162,9 @@ def show_run(run: Run, feedback: Sequence[Feedback], cases: Cases) -> None:
         rows += [*_work_rows(event, examples), *_aside_rows(event), *_course_rows(event)]
     rows.append(("error", run.error) if run.error else ("output", run.output))
     for given in feedback:
-        said = given.model_dump(include={"rating", "correction", "expected", "user"}, exclude_none=True)
-        rows.append(("feedback", ", ".join(f"{name}: {value}" for name, value in said.items())))
+        said = given.model_dump(exclude={"id", "run_id", "created_at"}, exclude_none=True)
+        listed = ", ".join(f"{name}: {as_text(value)}" for name, value in said.items())
+        rows.append(("feedback", f"{listed} ({given.created_at.astimezone():%Y-%m-%d %H:%M})"))
     table(None, rows)
 
 

@@ -1,6 +1,6 @@
 """Commands that run the agent, and take feedback on its runs."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -71,10 +71,24 @@ def feedback(
     rating: Annotated[float | None, typer.Option(help="From 0 (bad) to 1 (good).")] = None,
     correction: Annotated[str | None, typer.Option(help="What it should have done.")] = None,
     expected: Annotated[str | None, typer.Option(help="The right answer.")] = None,
+    comment: Annotated[str | None, typer.Option(help="Why, or what came of it. It is not remembered.")] = None,
+    completed: Annotated[
+        bool | None, typer.Option("--completed/--not-completed", help="Whether the task got done.")
+    ] = None,
+    outcome: Annotated[Literal["good", "bad"] | None, typer.Option(help="How it turned out later.")] = None,
     user: User = None,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
     """Record a judgement of a run."""
-    given = open_agent().feedback(run_id, rating=rating, correction=correction, expected=expected, user=user)
+    given = open_agent().feedback(
+        run_id,
+        rating=rating,
+        correction=correction,
+        expected=expected,
+        comment=comment,
+        completed=completed,
+        outcome=outcome,
+        user=user,
+    )
     emit(as_json, given, lambda: print(f"Recorded on {given.run_id}.", *given.notes))

@@ -1,14 +1,15 @@
 """Commands for runs that outlast a command: looking back, pausing, answering, and the worker."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from agent_self_improvement.entrypoints.cli.app import Folder, Json, app, emit, open_agent, subcommands
+from agent_self_improvement.entrypoints.cli.app import Encoding, Folder, Json, app, emit, open_agent, pairs, subcommands
 
 RunId = Annotated[str, typer.Argument(metavar="RUN")]
 
-runs = subcommands("runs", "List the latest runs, show one, or steer one.", default="show")
+runs = subcommands("runs", "List the latest runs, show or steer one, or import past ones.", default="show")
 breakers = subcommands("breakers", "Show the circuit breakers, or reset one.", default="list")
 
 
@@ -33,6 +34,26 @@ def show(
             run_json(one) | {"events": one.events, "feedback": given},
             lambda: show_run(one, given, agent.cases),
         )
+
+
+@runs.command("import")
+def import_runs(
+    file: Annotated[Path, typer.Argument(help="JSON Lines, JSON, CSV or TSV.")],
+    columns: Annotated[
+        list[str] | None, typer.Option("--column", metavar="ROLE=NAME", help="Such as output=reply, or user=email.")
+    ] = None,
+    scale: Annotated[str | None, typer.Option(metavar="WORST-BEST", help="That of the ratings, such as 1-5.")] = None,
+    reviewed: Annotated[bool, typer.Option("--reviewed", help="Trust end users' feedback as your own.")] = False,
+    encoding: Encoding = None,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Store past conversations as runs, with their feedback. A bad file imports nothing."""
+    from agent_self_improvement.entrypoints.cli.run_views import show_imported
+
+    chosen = pairs(columns, "--column")
+    done = open_agent().runs.import_file(file, columns=chosen, scale=scale, reviewed=reviewed, encoding=encoding)
+    emit(as_json, done, lambda: show_imported(done))
 
 
 @runs.command()

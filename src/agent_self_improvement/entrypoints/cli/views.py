@@ -161,7 +161,7 @@ def show_trends(title: str, trends: Sequence[Trend]) -> None:
         )
         for each in trends
     ]
-    table((title, "runs", "completed", "rating", "tokens", "cost", "seconds", "score"), rows, unbroken=8)
+    table((title, "runs", "success", "rating", "tokens", "cost", "seconds", "score"), rows, unbroken=8)
 
 
 def show_status(status: Status) -> None:

@@ -9,10 +9,12 @@ from agent_self_improvement.contracts.evaluation import CaseReader, Scorer, Test
 from agent_self_improvement.contracts.factories import PluginRegistry, UserCode
 from agent_self_improvement.contracts.judging import Judge
 from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.transcripts import TranscriptReader
 from agent_self_improvement.implementations.evaluation.case_files import FileCaseReader
 from agent_self_improvement.implementations.evaluation.pytest_runner import PytestRunner
 from agent_self_improvement.implementations.evaluation.rubric_judge import RubricJudge
 from agent_self_improvement.implementations.evaluation.scorers.function import FunctionScorer
+from agent_self_improvement.implementations.evaluation.transcripts import FileTranscriptReader
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,9 @@ class ScorerFactory:
 
     def create_case_reader(self) -> CaseReader:
         return FileCaseReader()
+
+    def create_transcript_reader(self) -> TranscriptReader:
+        return FileTranscriptReader()
 
     def create_test_runner(self, folder: Path, settings: Settings, secrets: Collection[str]) -> TestRunner:
         return PytestRunner(folder, settings.limits.test_seconds, secrets)

@@ -20,7 +20,7 @@ class FileCaseReader:
         self, source: CaseSource, *, input: str | None = None, expected: str | None = None, encoding: str | None = None
     ) -> CaseFile:
         if isinstance(source, str | Path):
-            name, suffix, text = str(source), Path(source).suffix.lower(), _text_of(Path(source), encoding)
+            name, suffix, text = str(source), Path(source).suffix.lower(), text_of(Path(source), encoding)
         else:
             name, suffix, text = "The cases", ".json", json.dumps(list(map(dict, source)), default=str)
         columns = Columns(input, expected)
@@ -51,11 +51,11 @@ class FileCaseReader:
         return suggestion.better_scorer(cases, current)
 
 
-def _text_of(path: Path, encoding: str | None) -> str:
+def text_of(path: Path, encoding: str | None, limit: int = MAX_FILE_BYTES) -> str:
     if path.suffix.lower() in SPREADSHEETS:
         raise InputError(f"{path} is a workbook. Save it as CSV (UTF-8), and give that file.")
     advice = "Name its encoding with --encoding, such as cp1252 or utf-16."
-    text = read_text(path, MAX_FILE_BYTES, encoding, advice)
+    text = read_text(path, limit, encoding, advice)
     # Cases pasted from a chat come in a code fence. Its first line stays, empty, so that line numbers hold.
     fenced = text.startswith("```") and text.rstrip().endswith("\n```")
     return text[text.index("\n") : text.rindex("```")] if fenced else text

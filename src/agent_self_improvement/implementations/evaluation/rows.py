@@ -5,20 +5,28 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, Protocol
 
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.text import bare
-from agent_self_improvement.implementations.evaluation.columns import VARIABLE, Columns
+from agent_self_improvement.implementations.evaluation.columns import VARIABLE
 
 MAX_ROW_CHARACTERS = 1_000_000
 SEPARATORS = ",;\t|"
 LINES_ABOVE_A_HEADER = 30
 
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t|]*\n', re.IGNORECASE)
+
+
+class Columns(Protocol):
+    def role(self, name: str) -> str:
+        """VARIABLE for a name that means nothing to it."""
+
+    def roles(self, names: Sequence[str]) -> dict[str, str]:
+        """Raises InputError for a header that will not do."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,7 @@ def _parse(text: str, first_line: int, advice: str) -> tuple[Any, Any]:
 
 def _json_row(place: str, parsed: Any, as_typed: Any) -> Row:
     if not isinstance(parsed, dict):
-        raise InputError(f'{place} is not a JSON object. Write each case as {{"input": ..., "expected": ...}}.')
+        raise InputError(f'{place} is not a JSON object. Write each row as {{"input": ..., ...}}.')
     return Row(
         place, {key: value if isinstance(value, dict | list | None) else as_typed[key] for key, value in parsed.items()}
     )

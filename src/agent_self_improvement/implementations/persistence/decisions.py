@@ -1,6 +1,6 @@
 """Proposals, cycles, the evidence ledger and the audit log."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from sqlalchemy import select
 
@@ -46,3 +46,8 @@ class SqlAudit(Repository):
     def entries(self) -> Iterator[AuditEntry]:
         for row in self.connection.execute(select(audit_log).order_by(audit_log.c.sequence)).mappings():
             yield AuditEntry.model_validate(dict(row))
+
+    def after(self, sequence: int, actions: Collection[str]) -> list[AuditEntry]:
+        query = select(audit_log).where(audit_log.c.sequence > sequence, audit_log.c.action.in_(actions))
+        rows = self.connection.execute(query.order_by(audit_log.c.sequence)).mappings()
+        return [AuditEntry.model_validate(dict(row)) for row in rows]

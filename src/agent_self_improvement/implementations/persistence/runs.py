@@ -16,6 +16,7 @@ from agent_self_improvement.implementations.persistence.repository import Reposi
 from agent_self_improvement.implementations.persistence.tables import run_events, runs
 
 STRETCH = 100
+MOST_MARKS_READ = 10_000
 
 _STRETCH = (runs.c.sequence - 1) // STRETCH
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
@@ -32,6 +33,7 @@ _TALLIES = (
 )
 _RUNS = select(runs.c.body, runs.c.status)
 _OLDEST, _LATEST = _RUNS.order_by(runs.c.sequence), _RUNS.order_by(runs.c.sequence.desc())
+_SERVED = _LATEST.where(~runs.c.imported)
 _RUN = _RUNS.where(runs.c.id == bindparam("run_id"))
 _EVENTS = (
     select(run_events.c.run_id, run_events.c.body)
@@ -42,8 +44,9 @@ _EVENTS = (
 
 class SqlRuns(Repository):
     def add(self, run: Run, standing: Standing) -> None:
-        row = {"id": run.id, "user_id": run.user, "session": run.session, "root_id": run.root}
+        row: dict[str, Any] = {"id": run.id, "user_id": run.user, "session": run.session, "root_id": run.root}
         links = {"workflow_id": run.workflow_id, "task_id": run.assignment and run.assignment.task_id}
+        row |= {"imported": run.imported, "ended_at": run.ended_at and run.ended_at.timestamp()}
         self._insert(runs, [{**row, **links, **vars(standing), "body": self._dump(run, "events", "status")}])
 
     def update(self, run: Run, standing: Standing) -> None:
@@ -69,8 +72,12 @@ class SqlRuns(Repository):
     def latest(self, limit: int) -> list[Run]:
         return self._runs(_LATEST.limit(limit))
 
+    def latest_served(self, limit: int, except_user: str | None = None) -> list[Run]:
+        query = _SERVED if except_user is None else _SERVED.where(runs.c.user_id.is_distinct_from(except_user))
+        return self._runs(query.limit(limit))
+
     def of_user(self, user: str | None, limit: int) -> list[Run]:
-        return self._runs(_LATEST.where(runs.c.user_id == user).limit(limit))
+        return self._runs(_SERVED.where(runs.c.user_id == user).limit(limit))
 
     def of_workflow(self, workflow_id: ArtifactId, limit: int) -> list[Run]:
         return self._runs(_LATEST.where(runs.c.workflow_id == workflow_id).limit(limit))
@@ -93,23 +100,28 @@ class SqlRuns(Repository):
         return self._with_events(self._runs(query.where(_IS_ROOT).limit(limit))[::-1])
 
     def add_feedback(self, feedback: Feedback) -> None:
-        row = {
-            "run_id": feedback.run_id,
-            "user_id": feedback.user,
-            "rating": feedback.rating,
-            "body": self._dump(feedback),
-        }
-        self._insert_missing(tables.feedback, {feedback.id: row})
+        table = tables.feedback
+        row = {"id": feedback.id, "run_id": feedback.run_id, "user_id": feedback.user, "mark": feedback.mark}
+        self.connection.execute(table.delete().where(table.c.id == feedback.id))
+        self._insert(table, [{**row, "body": self._dump(feedback)}])
         SqlForecasts(self.connection, self.secrets).flag(feedback.run_id)
 
     def feedback(self, run_id: RunId) -> list[Feedback]:
         table = tables.feedback
         return self._many(Feedback, select(table.c.body).where(table.c.run_id == run_id).order_by(table.c.sequence))
 
-    def latest_ratings(self, limit: int) -> list[Feedback]:
-        table = tables.feedback
-        query = select(table.c.body).where(table.c.rating.is_not(None)).order_by(table.c.sequence.desc())
-        return self._many(Feedback, query.limit(limit))
+    def latest_marks(self, limit: int) -> list[Feedback]:
+        given = tables.feedback.c
+        is_heard = func.coalesce(given.user_id == runs.c.user_id, True)
+        query = select(given.user_id, given.run_id, given.body).join(runs).order_by(given.sequence.desc())
+        query = query.where(given.mark.is_not(None), ~runs.c.imported, is_heard).limit(MOST_MARKS_READ)
+        newest: dict[tuple[str | None, str | None], str] = {}
+        with self.connection.execute(query) as rows:
+            for user, run_id, body in rows:
+                newest.setdefault((user, None if user else run_id), body)
+                if len(newest) == limit:
+                    break
+        return [Feedback.model_validate_json(body) for body in newest.values()]
 
     def mark_labelled(self, run_id: RunId) -> None:
         self.connection.execute(_UPDATE, {"run_id": run_id, "is_labelled": True})

@@ -68,6 +68,7 @@ runs = Table(
     Column("follows_active", Boolean, nullable=False),
     Column("ended_at", Float),
     Column("is_labelled", Boolean),
+    Column("imported", Boolean, nullable=False),
     *(Column(name, Text) for name in ("user_id", "session", "root_id", "workflow_id", "task_id")),
     _body(),
     Index("ix_agent_runs_session", "session", "user_id", "sequence"),
@@ -104,7 +105,7 @@ feedback = Table(
     Column("id", Text, nullable=False, unique=True),
     Column("run_id", Text, ForeignKey("agent_runs.id"), nullable=False, index=True),
     Column("user_id", Text, index=True),
-    Column("rating", Float),
+    Column("mark", Float),
     _body(),
 )
 forecasts = Table(

@@ -11,6 +11,7 @@ from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.ids import ArtifactId, ProposalId, VersionId
 from agent_self_improvement.contracts.improvement import Activation
 from agent_self_improvement.contracts.persistence import AgentState
+from agent_self_improvement.contracts.webhook import Outbox
 from agent_self_improvement.implementations.persistence import tables
 from agent_self_improvement.implementations.persistence.repository import Repository
 
@@ -31,7 +32,7 @@ class SqlState(Repository):
     def create(self, state: AgentState) -> None:
         self._insert(tables.agent_state, [{"id": state.id, "body": self._dump(state)}])
 
-    def update(self, **fields: int | str) -> None:
+    def update(self, **fields: int | str | Outbox | None) -> None:
         body = self._dump(self.get().model_copy(update=fields))
         self.connection.execute(tables.agent_state.update().values(body=body))
 

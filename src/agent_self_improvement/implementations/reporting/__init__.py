@@ -1,10 +1,12 @@
-"""A proposal's report, as one HTML file or as Markdown for a pull request."""
+"""A proposal's report, as one HTML file or as Markdown for a pull request, and the webhook."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.factories import PluginRegistry
 from agent_self_improvement.contracts.reporting import ReportRenderer
+from agent_self_improvement.contracts.settings import WebhookSettings
+from agent_self_improvement.contracts.webhook import Webhook
 from agent_self_improvement.implementations.reporting.html import HtmlRenderer
 from agent_self_improvement.implementations.reporting.markdown import MarkdownRenderer
 
@@ -15,3 +17,8 @@ class FileReportFactory:
 
     def create_renderers(self) -> Mapping[str, ReportRenderer]:
         return {".html": HtmlRenderer(), ".md": MarkdownRenderer()}
+
+    def create_webhook(self, settings: WebhookSettings, environment: Mapping[str, str]) -> Webhook:
+        from agent_self_improvement.implementations.reporting.webhook import HttpWebhook
+
+        return HttpWebhook(settings, environment)

@@ -184,6 +184,28 @@ class StoreContract:
             uow.runs.add_feedback(feedback)
             assert uow.runs.feedback(run.id) == [feedback]
 
+    def test_the_latest_marks_hold_one_for_each_end_user_and_none_on_an_imported_run(self, store: Store) -> None:
+        anns, open_to_all, imported = samples.run(user="ann"), samples.run(), samples.run(user="ann", imported=True)
+        raters = [
+            (anns, None),
+            (open_to_all, "ann"),
+            (open_to_all, None),
+            (anns, "ann"),
+            (anns, "bob"),
+            (imported, None),
+        ]
+        given = [Feedback(id=FeedbackId.random(), run_id=run.id, completed=False, user=user) for run, user in raters]
+        with store.write() as uow:
+            for run in (anns, open_to_all, imported):
+                uow.runs.add(run, Standing(run.status))
+            for feedback in (*given, given[0]):
+                uow.runs.add_feedback(feedback)
+        with store.read() as uow:
+            assert uow.runs.latest_marks(9) == [given[0], given[3], given[2]]
+            assert uow.runs.latest_marks(1) == given[:1]
+            assert (uow.runs.latest_served(9), uow.runs.of_user("ann", 9)) == ([open_to_all, anns], [anns])
+            assert uow.runs.latest_served(9, except_user="ann") == [open_to_all]
+
     def test_a_side_lists_only_its_own_cases(self, store: Store) -> None:
         learn, heldout = samples.case(AWKWARD_TEXT), samples.case("Hidden", split="heldout")
         with store.write() as uow:

@@ -52,6 +52,7 @@ def upgrade() -> None:
         sa.Column("follows_active", sa.Boolean, nullable=False),
         sa.Column("ended_at", sa.Float),
         sa.Column("is_labelled", sa.Boolean),
+        sa.Column("imported", sa.Boolean, nullable=False),
         *(sa.Column(name, sa.Text) for name in ("user_id", "session", "root_id", "workflow_id", "task_id")),
         *texts("body"),
         sqlite_autoincrement=True,
@@ -87,7 +88,7 @@ def upgrade() -> None:
         *texts("id", unique=True),
         sa.Column("run_id", sa.Text, sa.ForeignKey("agent_runs.id"), nullable=False, index=True),
         sa.Column("user_id", sa.Text, index=True),
-        sa.Column("rating", sa.Float),
+        sa.Column("mark", sa.Float),
         *texts("body"),
     )
     table("cycles", sequence(), *texts("id", unique=True), *texts("body"))
