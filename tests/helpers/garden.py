@@ -1,6 +1,7 @@
 """Free text with no right answer. People like a reply that holds a step to take, and so does a sound judge."""
 
 import json
+import re
 
 from agent_self_improvement.support.loop import wait_for
 
@@ -16,7 +17,7 @@ def sound(a, b):
 def script(judge=sound):
     def reply(request):
         brief, *_, asked = (message.text for message in request.messages)
-        fields = request.output_schema["properties"] if request.output_schema else {}
+        fields = re.findall(r'"(\w+)":', brief)
         if "criteria" in fields:
             return json.dumps({"criteria": ["gives a step to take", "gives a step to take", "mails jo@example.com"]})
         if "add" in fields:

@@ -1,6 +1,10 @@
 import time
 
+import pytest
+
+from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.testing import call
+from tests.helpers import desk, garden
 from tests.helpers.flows import approve_last, by_input, flow, reopen, spawn
 
 TOOLS = ["memory_write", "request_guidance", "spawn_and_await", "workflow_create", "workflow_modify", "epics", "tasks"]
@@ -56,3 +60,43 @@ def test_old_runs_expire_but_not_those_that_wait_nor_what_they_taught(office):
     assert ([run.input for run in agent.runs.list()], len(agent.memory.list())) == (["Ask"], 1)
     agent.run("Hello")
     assert reopen(agent, (), ("retention_days = ", "retention_days = 1 # ")).upkeep.tidy().runs_deleted == 0
+
+
+def test_a_rule_drawn_from_a_user_is_erased_from_every_version_and_can_be_learned_again(make_agent):
+    agent = make_agent(garden.PLAIN, script=garden.script(), proposers=["reflection"])
+    (agent.folder / "rubric.md").write_text(garden.RUBRIC)
+    garden.traffic(agent, 24, user=lambda number: "ann")
+    desk.approve(agent, agent.improve())
+    assert b"give a step." in stored(agent)
+
+    agent.erasure.erase("ann")
+    assert b"give a step." not in stored(agent)
+    assert (agent.versions.get().prompt, agent.rollback().version, agent.rollback(2).version) == (garden.PLAIN, 1, 2)
+    garden.traffic(agent, 24, start=100)
+    desk.approve(agent, agent.improve())
+    assert "Give a step." in reopen(agent).versions.get().prompt
+
+
+def test_erasure_names_a_version_that_came_from_another_users_identical_request(office):
+    wish = [call("workflow_modify", action="set", params={"temperature": 0.5}, reason=MARK)]
+    agent, _ = office(by_input({"Ann": wish, "Bob": wish}), None, TOOLS)
+    agent.run("Ann", user="ann")
+    agent.run("Bob", user="bob")
+    approve_last(agent)
+    assert agent.erasure.erase("ann").versions_to_check == (2,)
+
+
+@pytest.mark.parametrize(
+    "act",
+    [
+        lambda agent, text: agent.erasure.erase(text),
+        lambda agent, text: agent.memory.forget(text, user=text),
+        lambda agent, text: agent.memory.approve(text),
+        lambda agent, text: agent.runs.get(text),
+        lambda agent, text: agent.cases.remove(text),
+        lambda agent, text: agent.proposals.reject(text),
+    ],
+)
+def test_half_a_surrogate_pair_gets_a_clear_error(make_agent, act):
+    with pytest.raises(InputError):
+        act(make_agent(), "ann\ud83d")

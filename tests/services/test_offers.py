@@ -72,7 +72,7 @@ def test_a_person_labels_confirms_and_picks_at_the_command_line(tmp_path, serve)
     runs, asi = garden.traffic(agent, 24, rated_every=None), Cli(tmp_path)
     (tmp_path / "rubric.md").write_text(f"<!-- Draft -->\n{garden.RUBRIC}")
     assert "Stored 2 labels" in asi("label", typed="what\nY\nn\nNo step\ns\n")[0]
-    said = [each for run in runs for each in agent.runs.feedback(run.id)]
+    said = [each for run in runs for each in agent.runs.feedback_on(run.id)]
     assert {(each.rating, each.comment) for each in said} == {(1, None), (0, "No step")}
     assert asi.json("rubric", "confirm") == {"text": garden.RUBRIC.strip(), "confirmed": True}
     proposal_id = agent.propose(backstory=garden.HELPFUL).proposal_id

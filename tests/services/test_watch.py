@@ -69,6 +69,13 @@ def test_a_withdrawn_version_is_refused_for_free_unless_the_operator_overrides(p
     assert "proposal.override" in flows.actions(agent)
 
 
+def test_a_withdrawn_change_is_refused_on_a_later_version_too(promoted):
+    agent = promoted()
+    complain(agent)
+    desk.adopt(agent, settings={"temperature": 0.5})
+    assert desk.gate(agent.propose(backstory=live.NEW), "withdrawn").outcome == "fail"
+
+
 def test_a_proposer_cannot_bring_a_withdrawn_version_back(make_agent):
     agent = make_agent(cases=desk.cases(60))
     for user in USERS * 2:
@@ -77,7 +84,7 @@ def test_a_proposer_cannot_bring_a_withdrawn_version_back(make_agent):
     withdrawn = agent.versions.get().id
     complain(agent, USERS * 2)
     outcome = agent.improve()
-    assert any("withdrew this very version" in reason for reason in outcome.reasons)
+    assert any("withdrew this very change" in reason for reason in outcome.reasons)
     assert agent.versions.get().id != withdrawn
 
 

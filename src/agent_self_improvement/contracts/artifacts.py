@@ -43,6 +43,12 @@ class Rule(BaseArtifact):
 
     kind: Literal["rule"] = "rule"
     text: str
+    erased: ArtifactId | None = None
+    """A tombstone keeps the id of the rule that it replaces, so the versions that held that keep theirs."""
+
+    @property
+    def id(self) -> ArtifactId:
+        return self.erased or super().id
 
 
 class Template(BaseArtifact):

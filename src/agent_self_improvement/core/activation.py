@@ -46,6 +46,7 @@ def promote(uow: UnitOfWork, proposal: Proposal, candidate: Blueprint, actor: st
     for name, rule in candidate.named(Rule).items():
         if name in proposal.change.changes:
             uow.versions.set_sources(rule.id, proposal.sources.get(name, ()))
+            uow.versions.rewrite(rule)  # An erased rule may be learned again, from other people.
     _move(
         uow,
         Activation(

@@ -73,7 +73,8 @@ def _resolve(
     version: Version | None = None,
 ) -> Blueprint:
     withdrawn = tuple(name for name, refs in sources.items() if len(_unchanged(uow, refs)) < len(refs))
-    examples = artifacts.get(EXAMPLES)
+    erased = (name for name, rule in artifacts.items() if isinstance(rule, Rule) and rule.erased)
+    withdrawn, examples = tuple(dict.fromkeys((*withdrawn, *erased))), artifacts.get(EXAMPLES)
     return Blueprint(
         artifacts={name: artifact for name, artifact in artifacts.items() if name not in withdrawn},
         examples=_unchanged(uow, examples.cases) if isinstance(examples, ExampleSet) else (),

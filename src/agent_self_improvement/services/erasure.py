@@ -1,11 +1,11 @@
 """Erases one end user: their text, and what was drawn from it. The audit log holds only ids, so it stays whole."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.artifacts import ChangeSet
+from agent_self_improvement.contracts.artifacts import ChangeSet, Rule
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.ids import CaseId, RunId
 from agent_self_improvement.contracts.improvement import OPERATOR, Proposal, Ruling
 from agent_self_improvement.contracts.memory import SHARED
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
@@ -35,11 +35,14 @@ class Erasure:
         if not user.strip():
             raise InputError("The user's name is empty. Give --user NAME.")
         with self._store.write() as uow:
-            proposals = [_erase_proposal(uow, each) for each in uow.proposals.all() if each.heard_from == user]
+            theirs = [each for each in uow.proposals.all() if each.heard_from == user]
+            adopted = _versions_that_adopted(uow, theirs)
+            proposals = [_erase_proposal(uow, each) for each in theirs]
             uow.ratings.erase_user(user)
             facts = uow.memory.erase_user(user)
             for case in (cases := uow.cases.of_user(user)):
                 uow.cases.remove(case.id)  # That withdraws it from every set of examples, and any rule drawn from it.
+            _erase_lessons(uow, {case.id for case in cases})
             if any(fact.scope == SHARED for fact in facts) or proposals or cases:
                 uow.results.forget_all()  # An evaluation may have quoted them.
             roots: Collection[RunId] = uow.runs.roots_of_user(user)
@@ -50,9 +53,7 @@ class Erasure:
                 cases=len(cases),
                 plans=uow.work.erase_user(user),
                 proposals=len(proposals),
-                versions_to_check=tuple(
-                    sorted({number for each in proposals for number in uow.versions.retitle(each.id, ERASED)})
-                ),
+                versions_to_check=adopted,
             )
             state = uow.state.get()
             uow.state.update(memory_epoch=state.memory_epoch + 1, case_revision=state.case_revision + 1)
@@ -60,6 +61,32 @@ class Erasure:
             audit.record(uow, OPERATOR, "user.erased", tombstone, **erased.model_dump(mode="json"))
         self._store.compact()
         return erased
+
+
+def _versions_that_adopted(uow: UnitOfWork, theirs: Sequence[Proposal]) -> tuple[int, ...]:
+    """A proposal is also approved by the approval of another that asked for the same."""
+    changes = [each.change for each in theirs if each.status == "approved"]
+    twins = {each.id for each in uow.proposals.all() if each.change in changes}
+    for each in theirs:
+        uow.versions.retitle(each.id, ERASED)
+    return tuple(sorted({move.version for move in uow.versions.activations() if move.proposal_id in twins}))
+
+
+def _erase_lessons(uow: UnitOfWork, cases: set[CaseId]) -> None:
+    """What a proposer wrote after studying these cases: its diagnosis, and the rules that it drew from them."""
+    for proposal in uow.proposals.all():
+        drawn = {name for name, refs in proposal.sources.items() if any(ref.id in cases for ref in refs)}
+        if drawn and proposal.status != "approved":
+            _erase_proposal(uow, proposal)
+        elif drawn or cases & proposal.studied:
+            changes = {**proposal.change.changes}
+            for name, rule in changes.items():
+                if name in drawn and isinstance(rule, Rule):
+                    changes[name] = tombstone = Rule(text=ERASED, erased=rule.id)
+                    uow.versions.rewrite(tombstone)
+            uow.proposals.save(
+                proposal.model_copy(update={"change": ChangeSet(changes=changes), "expected_benefit": ""})
+            )
 
 
 def _erase_proposal(uow: UnitOfWork, proposal: Proposal) -> Proposal:

@@ -79,7 +79,8 @@ class SelfModification:
         if proposal is None or proposal.author != AGENT:
             raise InputError("wait needs {proposal_id}: the id that one of your own calls returned.")
         if status_for_the_agent(proposal) in ("pending", "review"):
-            question = f"May {proposal.id} be adopted? {proposal.rationale}"
+            is_own = proposal.heard_from in (None, context.user)  # Another user's words must not enter this run.
+            question = f"May {proposal.id} be adopted? {proposal.rationale if is_own else ''}".strip()
             await context.host.ask(Prompt(kind="proposal", question=question, proposal_id=proposal.id))
             proposal = pipeline.docket.get(proposal_id)
         if proposal.status == "approved":

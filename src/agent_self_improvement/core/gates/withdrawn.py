@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from agent_self_improvement.contracts.artifacts import version_id
 from agent_self_improvement.contracts.improvement import Dossier, GateResult
 from agent_self_improvement.contracts.persistence import Store
 
@@ -12,8 +13,12 @@ class WithdrawnGate:
 
     def check(self, dossier: Dossier) -> GateResult | None:
         with self.store.read() as uow:
-            harmful = [test for test in uow.live_tests.of_candidate(dossier.candidate.id) if test.status == "worse"]
+            # The same change on a later version is another candidate, and no more welcome.
+            alike = (each for each in uow.proposals.all() if each.change == dossier.submission.change)
+            earlier = [version_id(each.change.applied_to(uow.versions.artifacts(each.base))) for each in alike]
+            tests = [test for each in (*earlier, dossier.candidate.id) for test in uow.live_tests.of_candidate(each)]
+            harmful = [test for test in tests if test.status == "worse"]
         if not harmful:
             return None
-        reason = f"A live {harmful[-1].kind} withdrew this very version, which had {harmful[-1].figures}."
+        reason = f"A live {harmful[-1].kind} withdrew this very change, which had {harmful[-1].figures}."
         return GateResult(gate="withdrawn", outcome="fail", reason=reason)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import stamina
+from pydantic_core import PydanticSerializationError
 from sqlalchemy import Connection, create_engine, event
 from sqlalchemy.exc import DatabaseError, IntegrityError
 
@@ -44,6 +45,10 @@ class SqliteDatabase:
                 yield connection
         except IntegrityError:
             raise
+        except (UnicodeEncodeError, PydanticSerializationError) as error:
+            if "surrogates not allowed" not in str(error):
+                raise
+            raise InputError("The text holds bytes that are not UTF-8. Decode it first.") from None
         except (DatabaseError, sqlite3.DatabaseError) as error:
             raise StoreError(
                 f"The store at {self.name} failed: {getattr(error, 'orig', error)}. "

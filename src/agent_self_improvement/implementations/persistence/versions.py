@@ -61,6 +61,10 @@ class SqlVersions(Repository):
         )
         return {name: _ARTIFACT.validate_json(body) for name, body in sorted(self.connection.execute(query))}
 
+    def rewrite(self, artifact: Artifact) -> None:
+        table = tables.artifacts
+        self.connection.execute(table.update().where(table.c.id == artifact.id).values(body=self._dump(artifact)))
+
     def set_sources(self, artifact_id: ArtifactId, sources: Collection[CaseRef]) -> None:
         table = tables.artifact_sources
         self.connection.execute(table.delete().where(table.c.artifact_id == artifact_id))
