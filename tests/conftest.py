@@ -8,7 +8,7 @@ from hypothesis import settings
 from agent_self_improvement import Agent
 from agent_self_improvement.contracts.ids import ProposalId
 from agent_self_improvement.testing import ScriptedModel
-from tests.helpers import desk, flows
+from tests.helpers import depot, desk, flows
 from tests.helpers.servers import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -99,3 +99,9 @@ def needs():
             (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
     return check
+
+
+@pytest.fixture
+def make_depot(make_agent, write_code):
+    write_code("depot.py", depot.SOURCE)
+    return lambda **settings: depot.Depot(make_agent, **settings)

@@ -22,6 +22,7 @@ from agent_self_improvement.services.blind_picks import BlindPicks
 from agent_self_improvement.services.cases import Cases
 from agent_self_improvement.services.confidence import Confidence
 from agent_self_improvement.services.edits import Edit
+from agent_self_improvement.services.episodes import Episodes
 from agent_self_improvement.services.erasure import Erasure
 from agent_self_improvement.services.evaluation import Evaluations
 from agent_self_improvement.services.feedback import Receipt
@@ -32,6 +33,7 @@ from agent_self_improvement.services.offers import Offers
 from agent_self_improvement.services.plans import Plans
 from agent_self_improvement.services.proposals import Proposals
 from agent_self_improvement.services.questions import Questions
+from agent_self_improvement.services.reflection import Reflection
 from agent_self_improvement.services.reports import Reports
 from agent_self_improvement.services.runner import task_from
 from agent_self_improvement.services.runs import Runs
@@ -59,6 +61,7 @@ class Agent:
         self.memory = Memory(runtime.store, runtime.memory_policy, runtime.recall)
         self.files = Files(runtime.store, runtime.memory_policy)
         self.upkeep, self.erasure = runtime.upkeep, Erasure(runtime.store)
+        self.episodes, self.reflection = Episodes(runtime.store), Reflection(runtime.runner)
         self.trends = Trends(runtime.store)
         self.rubric, self.to_label = runtime.rubric, Offers(runtime.store, runtime.rubric_file)
         self.picks = BlindPicks(runtime.backstory, lambda: runtime.pipeline)

@@ -14,7 +14,7 @@ from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.tools import ToolRegistry, names_a_function, tool_name
+from agent_self_improvement.contracts.tools import Tool, ToolRegistry, names_a_function, tool_name
 from agent_self_improvement.contracts.workflow import WorkflowFormat
 from agent_self_improvement.core import activation
 from agent_self_improvement.core.blueprints import Blueprints
@@ -49,16 +49,21 @@ from agent_self_improvement.plugins import EntryPointRegistry
 from agent_self_improvement.services.announcer import Announcer, AnnouncingStore
 from agent_self_improvement.services.backstory import BackstoryFile, changes_for
 from agent_self_improvement.services.backstory_tools import BackstoryTools
+from agent_self_improvement.services.consolidation import Consolidation
 from agent_self_improvement.services.cycles import Cycles
 from agent_self_improvement.services.delegation import Delegation
 from agent_self_improvement.services.edits import Editor
+from agent_self_improvement.services.episodes import Syllabus
 from agent_self_improvement.services.feedback import FeedbackDesk
 from agent_self_improvement.services.filing import Filing
+from agent_self_improvement.services.habits import Habits
 from agent_self_improvement.services.improvement import Improvement
 from agent_self_improvement.services.labels import Labels
 from agent_self_improvement.services.library import Library
 from agent_self_improvement.services.memory_tools import MemoryTools
 from agent_self_improvement.services.plans import PlanningTools, Plans
+from agent_self_improvement.services.procedures import Procedures
+from agent_self_improvement.services.reflection import sum_up
 from agent_self_improvement.services.rubric import Rubric
 from agent_self_improvement.services.run_import import RunImporter
 from agent_self_improvement.services.runner import Runner
@@ -266,6 +271,18 @@ class Runtime:
         return {function.__name__: function for function in functions}
 
     @cached_property
+    def reflection_tools(self) -> dict[str, Tool]:
+        settings, policy = self.settings.reflection, self.memory_policy
+        syllabus = Syllabus(settings.window, self.own_tools)
+        consolidation = Consolidation(self.store, policy, syllabus, settings.episodes_a_run)
+        functions: list[Callable[..., Any]] = [
+            Procedures(self.store, policy, syllabus, settings).learn_procedures,
+            Habits(self.store, self.library, lambda: self.pipeline, syllabus, settings).propose_habits,
+            *(consolidation.pick_episodes, consolidation.read_episode, consolidation.keep_lessons, sum_up),
+        ]
+        return {function.__name__: self.registry.wrap(function) for function in functions}
+
+    @cached_property
     def embedder(self) -> Embedder:
         return self.family.context_factory.create_embedder(self.settings, self.store)
 
@@ -291,7 +308,9 @@ class Runtime:
             catalog=self.catalog,
             composer=family.prompt_factory.create_composer(),
             selector=family.context_factory.create_selector(self.embedder),
-            toolbox=Toolbox(self.ceiling, self.registry, rules, self.settings.limits.tool_seconds),
+            toolbox=Toolbox(
+                self.ceiling, self.registry, rules, self.settings.limits.tool_seconds, lambda: self.reflection_tools
+            ),
             breakers=self.breakers,
             recall=self.recall,
         )

@@ -216,8 +216,8 @@ class TestPlans:
         run = agent.run("Go", user="ann")
         assert f"is blocked, so it cannot start. It waits for: {ids[1]}" in results(run)[3]
         assert [(task["status"], task["result"]) for task in json.loads(results(run)[5])] == [
-            ("done", "A"),
             ("ready", None),
+            ("done", "A"),
         ]
         (epic,) = agent.plans.epics(user="ann")
         assert (epic.status, epic.usage.calls, epic.tasks) == ("done", 3, {"done": 2})

@@ -10,6 +10,7 @@ from agent_self_improvement.contracts.ids import EpicId, RunId, TaskId
 from agent_self_improvement.contracts.records import Record, now
 
 Mark = Literal["open", "done", "cancelled"]
+Priority = Literal["high", "learned", "low"]
 
 
 class WorkItem(Record):
@@ -32,6 +33,8 @@ class PlannedTask(WorkItem):
     id: TaskId
     epic_id: EpicId | None = None
     depends_on: tuple[TaskId, ...] = ()
+    priority: Priority = "learned"
+    """Only a person sets it."""
 
 
 class WorkflowDraft(Record):

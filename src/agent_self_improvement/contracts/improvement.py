@@ -52,6 +52,8 @@ class Submission(Draft):
     """That run's end user."""
     untrusted: bool = False
     """An end user's words or a tool's output may have steered its author."""
+    is_beyond_cases: bool = False
+    """Cases run the main workflow, and would not exercise it. So only a person can decide."""
 
 
 class GateResult(Record):

@@ -148,6 +148,9 @@ class MemoryRepository(Protocol):
     def holds_any(self, scope: str) -> bool:
         """Whether it has ever had a fact that a search could find."""
 
+    def last_in_slot(self, scope: str, slot: str) -> Fact | None:
+        """The last to be written there, even if it is held or has been retired."""
+
     def held(self) -> list[Fact]: ...
 
     def touched_by(self, revision: int) -> list[Fact]:

@@ -27,6 +27,8 @@ LateOutcome = Literal["good", "bad"]
 ToolOutcome = Literal["ran", "recorded", "not_run", "answered", "refused", "denied", "outage"]
 
 ENDED = ("completed", "failed", "cancelled")
+REFLECTION = "asi:reflection"
+"""The built-in workflow. No saved one or draft can have a colon in its name, so none can pose as it."""
 
 
 class BaseEvent(Record):
@@ -195,6 +197,10 @@ class Task(Record):
     session: str | None = None
     workflow: str | None = None
     """The name of a saved workflow, to run in place of the main one."""
+
+    @property
+    def is_reflection(self) -> bool:
+        return self.workflow == REFLECTION
 
 
 class Assignment(Record):

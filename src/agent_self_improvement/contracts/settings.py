@@ -5,6 +5,8 @@ from typing import Annotated, Self
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveInt, StringConstraints, model_validator
 
 from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.reflection import MOST_EPISODES_A_RUN, REFLECTION_INPUT
+from agent_self_improvement.contracts.runs import REFLECTION
 
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -95,6 +97,14 @@ class CycleSettings(Record):
     usd_a_day: PositiveFloat | None = None
 
 
+class ReflectionSettings(Record):
+    episodes_a_run: int = Field(50, ge=0, le=MOST_EPISODES_A_RUN)
+    window: PositiveInt = 1000
+    procedure_runs: int = Field(3, ge=2)
+    habit_runs: int = Field(8, ge=3)
+    reliability: float = Field(0.8, gt=0, le=1)
+
+
 class SandboxSettings(Record):
     seconds: PositiveFloat = 5
     memory_mb: PositiveInt = 128
@@ -136,6 +146,15 @@ class Schedule(Record):
     workflow: str | None = None
     user: str | None = None
     variables: dict[str, JsonValue] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _reflection_needs_no_input(cls, fields: object) -> object:
+        if not isinstance(fields, dict) or fields.get("workflow") != REFLECTION:
+            return fields
+        if fields.get("user") is not None:
+            raise ValueError(f"{REFLECTION} reads every user's runs, so remove `user`")
+        return {"input": REFLECTION_INPUT, **fields}
 
 
 class WebhookSettings(Record):
@@ -185,6 +204,7 @@ class Settings(Record):
     feedback: FeedbackSettings = FeedbackSettings()
     confidence: ConfidenceSettings = ConfidenceSettings()
     cycles: CycleSettings = CycleSettings()
+    reflection: ReflectionSettings = ReflectionSettings()
     memory: MemorySettings = MemorySettings()
     evidence: EvidenceSettings = EvidenceSettings()
     gates: GateSettings = GateSettings()

@@ -169,6 +169,9 @@ class ToolRegistry(Protocol):
     def load(self, reference: str) -> Tool:
         """A built-in name, `module:function` or `mcp:SERVER.TOOL`. Raises InputError when it leads nowhere."""
 
+    def wrap(self, function: Callable[..., Any]) -> Tool:
+        """A tool that no reference leads to."""
+
     def load_written(self, artifact: CodeTool) -> Tool:
         """Raises InputError when the code does not define the function."""
 

@@ -7,6 +7,7 @@ from agent_self_improvement.contracts.artifacts import Blueprint, Workflow
 from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.llm import CacheScope, Delta, LlmRequest, Message, ToolCall, ignore_text
+from agent_self_improvement.contracts.reflection import REFLECTION_WORKFLOW
 from agent_self_improvement.contracts.runs import ModelReplied, Run, RunStatus, ToolCalled
 from agent_self_improvement.core.conversation import Backlog
 from agent_self_improvement.core.journal import Journal
@@ -48,6 +49,8 @@ class Execution:
     def workflow(self) -> Workflow:
         if self.run.assignment:
             return self.run.assignment.workflow
+        if self.run.is_reflection:
+            return REFLECTION_WORKFLOW
         return self.blueprint.saved_workflows[self.run.workflow] if self.run.workflow else self.blueprint.workflow
 
     @property

@@ -172,4 +172,5 @@ class Pipeline:
 
 
 def _only_a_person_decides(dossier: Dossier) -> bool:
-    return dossier.submission.author == AGENT and risk_of(dossier.baseline, dossier.candidate) == "high"
+    is_high_risk = dossier.submission.author == AGENT and risk_of(dossier.baseline, dossier.candidate) == "high"
+    return is_high_risk or dossier.submission.is_beyond_cases

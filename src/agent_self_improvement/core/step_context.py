@@ -81,7 +81,7 @@ class KernelStepContext:
 
     async def call(self, tool: str, arguments: Values) -> str:
         toolbox, execution = self.loop.toolbox, self.attempt.execution
-        offered = toolbox.permitted(execution.blueprint, execution.tools)
+        offered = toolbox.for_step(execution)
         returned = await toolbox.answer(ToolCall(name=tool, arguments=dict(arguments)), offered, self.attempt)
         if returned.outcome in ("refused", "denied", "outage"):
             raise (MachineryError if returned.outcome == "outage" else AgentFailure)(returned.result)

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool
@@ -34,6 +34,8 @@ class Toolbox:
     registry: ToolRegistry
     rules: HostRules
     seconds: float
+    for_reflection: Callable[[], dict[str, Tool]] = dict
+    """They are in no registry and no version, so nothing else can be granted them."""
 
     def permitted(self, blueprint: Blueprint, *narrowings: Iterable[str] | None) -> dict[str, Tool]:
         names = set(self.ceiling.usable(blueprint)).intersection(*(each for each in narrowings if each is not None))
@@ -44,6 +46,12 @@ class Toolbox:
             for name, tool in blueprint.tools.items()
             if name in names
         }
+
+    def for_step(self, execution: Execution) -> dict[str, Tool]:
+        """Those that a `tool` step may call."""
+        if execution.run.is_reflection:
+            return self.for_reflection()
+        return self.permitted(execution.blueprint, execution.tools)
 
     async def offer(self, execution: Execution, only: Iterable[str] | None) -> dict[str, Tool]:
         """Ready for a model to be shown."""

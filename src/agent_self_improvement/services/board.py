@@ -22,6 +22,9 @@ class TaskView(PlannedTask):
     usage: Usage
     runs: tuple[RunId, ...]
     result: str | None
+    importance: float = 0
+    why: str = ""
+    """In a list, what was learned of its priority, and the reasons for its place."""
 
 
 class EpicView(Epic):

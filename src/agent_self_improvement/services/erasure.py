@@ -11,6 +11,7 @@ from agent_self_improvement.contracts.memory import SHARED
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import Record, digest
 from agent_self_improvement.core import audit, questions
+from agent_self_improvement.services.consolidation import reflections_on
 
 ERASED = "(erased)"
 
@@ -46,6 +47,7 @@ class Erasure:
             if any(fact.scope == SHARED for fact in facts) or proposals or cases:
                 uow.results.forget_all()  # An evaluation may have quoted them.
             roots: Collection[RunId] = uow.runs.roots_of_user(user)
+            uow.runs.delete_families(reflections_on(uow, user))
             erased = Erased(
                 feedback=uow.runs.erase_feedback(user),
                 runs=uow.runs.delete_families(roots),

@@ -13,7 +13,7 @@ from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import FeedbackId
 from agent_self_improvement.contracts.memory import Entry
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.runs import Feedback, Run
@@ -24,12 +24,11 @@ from agent_self_improvement.core.memory.recall import answer_key, origin_of
 from agent_self_improvement.services.labels import Labels
 from agent_self_improvement.services.memory import in_days
 from agent_self_improvement.services.opinions import last_word
-from agent_self_improvement.services.run_cases import is_personal
+from agent_self_improvement.services.run_cases import content_of, is_personal
 from agent_self_improvement.services.trials import Trials
 
 MAX_CHARACTERS = 100_000
 QUOTED_INPUT_CHARACTERS = 300
-MOST_EARLIER_RUNS = 100
 
 
 class Receipt(Feedback):
@@ -49,8 +48,8 @@ class FeedbackDesk:
         with self.store.read() as uow:
             run = run_control.find(uow, run_id)
             root = run_control.find(uow, run.root) if run.root else run
-            asked = _asked(uow, run)
-            served = _asked(uow, root) if run.root else asked
+            asked = content_of(uow, run, anonymous=False)
+            served = content_of(uow, root, anonymous=False) if run.root else asked
         feedback = checked(run, **said)
         notes = [*_hearing(feedback, run)]
         lessons = list(self._lessons(feedback, run, asked, origin_of(served), notes))
@@ -112,6 +111,8 @@ class FeedbackDesk:
 
 def checked(run: Run, **said: object) -> Feedback:
     """Its id comes from what it says, so the same feedback given twice is stored once."""
+    if run.is_reflection:
+        raise InputError("A reflection takes no feedback. `asi memory forget` and `asi reject` undo what it learned.")
     texts = {name: text for name, text in said.items() if isinstance(text, str)}
     if not texts.get("user", "nobody").strip():
         raise InputError("The user's name is empty. Give one, or leave it out for your own feedback.")
@@ -137,11 +138,6 @@ def checked(run: Run, **said: object) -> Feedback:
             f"{run.id} was not this user's, so they cannot say how it turned out. Name no user to say so yourself."
         )
     return given.model_copy(update={"id": FeedbackId.of(given.model_dump(exclude={"id", "created_at"}))})
-
-
-def _asked(uow: UnitOfWork, run: Run) -> CaseContent:
-    earlier = uow.runs.conversation(run.session, run.user, MOST_EARLIER_RUNS, run.id) if run.session else []
-    return CaseContent(input=run.input, history=tuple(turn for each in earlier for turn in each.turns))
 
 
 def _is_repeat(feedback: Feedback, earlier: Sequence[Feedback]) -> bool:

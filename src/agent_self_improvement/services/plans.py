@@ -19,11 +19,12 @@ from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.core import audit, run_control
 from agent_self_improvement.core.claims import standing_of
 from agent_self_improvement.services.board import Board, EpicView, TaskView
+from agent_self_improvement.services.priorities import by_priority
 
 Verb = Literal["list", "create", "update"]
 
 MOST_LISTED = 50
-CHANGEABLE = ("title", "description", "mark", "max_calls", "max_usd")
+CHANGEABLE = ("title", "description", "mark", "max_calls", "max_usd", "priority")
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,11 @@ class Plans:
         return [board.epic(each) for each in board.epics]
 
     def tasks(self, epic_id: str | None = None, *, user: str | None = None) -> Sequence[TaskView]:
-        board = self.board(user)
-        wanted = epic_id and board.epic(epic_id).id
-        return [board.task(task.id) for task in board.tasks.values() if not wanted or task.epic_id == wanted]
+        """The most pressing first, and finished ones last."""
+        with self._store.read() as uow:
+            board = Board.load(uow, user)
+            wanted = epic_id and board.epic(epic_id).id
+            return [task for task in by_priority(uow, board, user) if not wanted or task.epic_id == wanted]
 
     def board(self, user: str | None) -> Board:
         with self._store.read() as uow:
@@ -52,7 +55,7 @@ class Plans:
             return _save(uow, epic, "created").epic(epic.id)
 
     def add_task(self, title: str, **fields: Any) -> TaskView:
-        """`fields` are those of an epic, and `epic_id` and `depends_on`."""
+        """`fields` are those of an epic, and `epic_id`, `depends_on` and `priority`."""
         with _explained(), self._store.write() as uow:
             task = PlannedTask(**{"id": TaskId.random(), "author": OPERATOR, "title": title, **fields})
             board = Board.load(uow, task.user)
@@ -62,7 +65,7 @@ class Plans:
     def update(
         self, item_id: str, *, user: str | None = None, actor: str = OPERATOR, **fields: Any
     ) -> EpicView | TaskView:
-        """Changes those of its title, description, mark and budget that are given. Cancelling it cancels its runs."""
+        """Changes those of its text, mark, budget and priority that are given. Cancelling it cancels its runs."""
         changes = {name: value for name, value in fields.items() if value is not None}
         if not changes or changes.keys() - set(CHANGEABLE):
             raise InputError("Give a new title, description, status or budget.")
@@ -71,6 +74,8 @@ class Plans:
             old = board.epics[board.epic(item_id).id] if is_epic else board.tasks[board.task(item_id).id]
             if actor == AGENT and (changes.keys() & {"max_calls", "max_usd"} or old.mark == "cancelled"):
                 raise ToolDenied("budget", "Only the operator can change a budget, or reopen what was cancelled.")
+            if is_epic and "priority" in changes:
+                raise InputError("An epic has no priority. Give one to its tasks.")
             new = old.model_validate({**dict(old), **changes})
             for run in board.runs_under(old) if new.mark == "cancelled" else ():
                 if standing_of(uow, run.id).status not in ENDED:
@@ -128,7 +133,7 @@ class PlanningTools:
         """
         user, plans = context.user, self._plans
         if action == "list":
-            return [_brief(task) for task in plans.tasks(epic_id, user=user)[-MOST_LISTED:]]
+            return [_brief(task) for task in plans.tasks(epic_id, user=user)[:MOST_LISTED]]
         fields: dict[str, Any] = {"user": user, "max_calls": max_calls, "max_usd": max_usd}
         if action == "update":
             texts = {"title": title or None, "description": description or None}
@@ -139,7 +144,7 @@ class PlanningTools:
 
 def _brief(view: EpicView | TaskView) -> dict[str, object]:
     fields = view.model_dump(
-        mode="json", exclude={"mark", "user", "author", "created_at", "runs"}, exclude_defaults=True
+        mode="json", exclude={"mark", "user", "author", "created_at", "runs", "importance"}, exclude_defaults=True
     )
     return fields | ({"result": shorten(fields["result"], 500)} if fields.get("result") else {})
 

@@ -11,10 +11,11 @@ from pydantic import ValidationError
 from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool
 from agent_self_improvement.contracts.engine import Processes
 from agent_self_improvement.contracts.errors import InputError, MachineryError, SetupError, unknown
-from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.ids import ArtifactId, RunId
 from agent_self_improvement.contracts.llm import Delta
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import explain
+from agent_self_improvement.contracts.reflection import REFLECTION_ID
 from agent_self_improvement.contracts.runs import Run, RunResumed, Standing, Task
 from agent_self_improvement.contracts.text import stored_size
 from agent_self_improvement.core import conversation, live_tests, run_control
@@ -132,6 +133,8 @@ class Runner:
                 return execution.run  # The breaker does not count these, so a mended setting works at once.
             finally:
                 live_tests.count_ending(self.store, execution.run, self.breakers.settings.failures)
+        if execution.run.is_reflection:
+            return execution.run  # It says nothing of whether the agent can answer.
         if execution.run.status == "failed":
             self.breakers.count_failure(execution.run.version)
         elif execution.run.status == "completed" and has_failures:
@@ -167,6 +170,8 @@ def task_from(text: str, variables: object, **fields: str | None) -> Task:
         raise InputError(
             "The input holds bytes that are not UTF-8 text, or is nested too deeply. Decode or flatten it."
         ) from None
+    if task.is_reflection:
+        raise InputError(f"{task.workflow} reads every user's runs. Start it with `asi reflect`, or from a schedule.")
     if not task.input.strip():
         raise InputError("The input is empty. Give the agent some text to answer.")
     if task.user is not None and not task.user.strip():
@@ -177,14 +182,19 @@ def task_from(text: str, variables: object, **fields: str | None) -> Task:
 
 
 def _new_run(task: Task, blueprint: Blueprint, run_id: RunId, **pins: Any) -> Run:
-    if task.workflow and task.workflow not in blueprint.saved_workflows:
-        raise unknown("saved workflow", task.workflow, blueprint.saved_workflows)
-    workflow_id = blueprint.saved_workflows[task.workflow].id if task.workflow else None
     return Run(
         **dict(task),
         id=run_id,
         version=blueprint.number,
         version_id=blueprint.id,
-        workflow_id=workflow_id,
+        workflow_id=_workflow_id(task, blueprint),
         **pins,
     )
+
+
+def _workflow_id(task: Task, blueprint: Blueprint) -> ArtifactId | None:
+    if task.is_reflection and task.user is None:
+        return REFLECTION_ID
+    if task.workflow and task.workflow not in blueprint.saved_workflows:
+        raise unknown("saved workflow", task.workflow, blueprint.saved_workflows)
+    return blueprint.saved_workflows[task.workflow].id if task.workflow else None

@@ -51,7 +51,7 @@ class Trends:
         groups = defaultdict(list)
         with self._store.read() as uow:
             for run in _window(uow, limit):
-                if run.parent is None and run.status in ("completed", "failed"):
+                if run.parent is None and not run.is_reflection and run.status in ("completed", "failed"):
                     groups[name_of(run)].append(run)
             return [_trend(uow, name, runs) for name, runs in groups.items()]
 

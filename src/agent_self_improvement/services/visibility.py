@@ -20,8 +20,8 @@ def own_runs(store: Store, context: RunContext) -> list[Run]:
 
 
 def open_to_learning(uow: UnitOfWork, runs: Sequence[Run], context: RunContext) -> list[Run]:
-    """Leaves out children, the asking run, and conversations that touch a held-out case. An experiment has none."""
-    roots = [] if context.in_experiment else [run for run in runs if not run.root]
+    """Leaves out children, reflections, the asking run and held-out conversations. An experiment has none."""
+    roots = [] if context.in_experiment else [run for run in runs if not (run.root or run.is_reflection)]
     hidden = {run.session or run.id for run in roots if split.heldout_cases_like(run.input, uow.cases)}
     return [run for run in roots if (run.session or run.id) not in hidden and run.id != context.run_id]
 

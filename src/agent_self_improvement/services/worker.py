@@ -15,7 +15,7 @@ from agent_self_improvement.contracts.engine import Duties, Engine
 from agent_self_improvement.contracts.errors import AsiError, InputError, StoreError, unknown
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.jobs import Progress
-from agent_self_improvement.contracts.runs import Standing
+from agent_self_improvement.contracts.runs import REFLECTION, Standing, Task
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.core.claims import is_held
 from agent_self_improvement.services.announcer import Announcer
@@ -113,8 +113,8 @@ class Worker:
         active = self._runner.blueprints.active()
         self._runner.kernel().loop.toolbox.permitted(active)
         for name, schedule in self._settings.schedules.items():
-            if schedule.workflow and schedule.workflow not in active.saved_workflows:
-                fault = unknown("saved workflow", schedule.workflow, active.saved_workflows)
+            if schedule.workflow and schedule.workflow not in (known := [*active.saved_workflows, REFLECTION]):
+                fault = unknown("saved workflow", schedule.workflow, known)
                 raise InputError(f"[schedules.{name}] in asi.toml: {fault}")
 
     def _runnable(self, with_orphans: bool) -> dict[RunId, Standing]:
@@ -143,7 +143,9 @@ class Worker:
     async def _fire(self, name: str, moment: datetime) -> None:
         schedule = self._settings.schedules[name]
         try:
-            task = task_from(schedule.input, schedule.variables, user=schedule.user, workflow=schedule.workflow)
+            task = Task(input=schedule.input, workflow=schedule.workflow)
+            if not task.is_reflection:
+                task = task_from(schedule.input, schedule.variables, user=schedule.user, workflow=schedule.workflow)
             run = self._runner.enqueue(task, RunId.of("schedule", name, moment.timestamp()))
             self._progress.note(f"{run.id} queued by the schedule {name}")
         except AsiError as error:

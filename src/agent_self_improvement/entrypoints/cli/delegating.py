@@ -14,6 +14,13 @@ class Mark(StrEnum):
     cancelled = "cancelled"
 
 
+class Priority(StrEnum):
+    high = "high"
+    learned = "learned"
+    low = "low"
+
+
+Urgency = Annotated[Priority | None, typer.Option(case_sensitive=False, help="A task's. High and low outrank use.")]
 Owner = Annotated[str | None, typer.Option("--user", help="The end user whose they are.")]
 Description = Annotated[str | None, typer.Option(help="What is wanted.")]
 MaxCalls = Annotated[int | None, typer.Option(min=0, help="The most model calls for all its runs.")]
@@ -89,6 +96,7 @@ def add_task(
     description: Description = None,
     epic: EpicId = None,
     after: Annotated[list[str] | None, typer.Option(metavar="ID", help="A task that must be done first.")] = None,
+    priority: Urgency = None,
     max_calls: MaxCalls = None,
     max_usd: MaxUsd = None,
     user: Owner = None,
@@ -98,9 +106,9 @@ def add_task(
     """Add a task."""
     from agent_self_improvement.entrypoints.cli.plan_views import show_plans
 
-    budget = {"max_calls": max_calls, "max_usd": max_usd}
+    fields = {"max_calls": max_calls, "max_usd": max_usd, "priority": (priority or Priority.learned).value}
     task = open_agent().plans.add_task(
-        title, description=description or "", epic_id=epic, depends_on=after or (), user=user, **budget
+        title, description=description or "", epic_id=epic, depends_on=after or (), user=user, **fields
     )
     emit(as_json, task, lambda: show_plans([task], "tasks"))
 
@@ -111,6 +119,7 @@ def edit(
     item_id: Annotated[str, typer.Argument(metavar="ID")],
     status: Annotated[Mark | None, typer.Option(case_sensitive=False, help="Cancelling ends its runs too.")] = None,
     title: str | None = None,
+    priority: Urgency = None,
     description: Description = None,
     max_calls: MaxCalls = None,
     max_usd: MaxUsd = None,
@@ -118,11 +127,18 @@ def edit(
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Change its status, text or budget."""
+    """Change its status, text, priority or budget."""
     from agent_self_improvement.entrypoints.cli.plan_views import show_plans
 
     mark = status.value if status else None
     item = open_agent().plans.update(
-        item_id, user=user, mark=mark, title=title, description=description, max_calls=max_calls, max_usd=max_usd
+        item_id,
+        user=user,
+        mark=mark,
+        priority=priority.value if priority else None,
+        title=title,
+        description=description,
+        max_calls=max_calls,
+        max_usd=max_usd,
     )
     emit(as_json, item, lambda: show_plans([item], ""))

@@ -42,4 +42,5 @@ def _budget(item: EpicView | TaskView) -> str:
 def _note(item: EpicView | TaskView) -> str:
     if isinstance(item, EpicView):
         return ", ".join(f"{count} {status}" for status, count in item.tasks.items())
-    return f"after {', '.join(item.depends_on)}" if item.status == "blocked" else shorten(item.result or "", 40)
+    state = f"after {', '.join(item.depends_on)}" if item.status == "blocked" else shorten(item.result or "", 40)
+    return "; ".join(filter(None, (item.why, state)))

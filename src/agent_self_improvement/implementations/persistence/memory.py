@@ -57,6 +57,10 @@ class SqlMemory(Repository):
     def in_slot(self, scope: str, slot: str) -> Fact | None:
         return self._one(Fact, _IN_SLOT, scope=scope, slot=slot)
 
+    def last_in_slot(self, scope: str, slot: str) -> Fact | None:
+        query = select(facts.c.body).where(facts.c.scope == scope, facts.c.slot == slot)
+        return self._one(Fact, query.order_by(facts.c.sequence.desc()).limit(1))
+
     def in_scope(self, scope: str) -> list[Fact]:
         return self._where((facts.c.scope == scope) & _IN_FORCE)
 

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 from sqlalchemy import Connection
 
+from agent_self_improvement.implementations.persistence.bookmarks import SqlBookmarks
 from agent_self_improvement.implementations.persistence.cases import SqlCases
 from agent_self_improvement.implementations.persistence.decisions import SqlAudit, SqlCycles, SqlLedger, SqlProposals
 from agent_self_improvement.implementations.persistence.draws import SqlDraws
@@ -30,6 +31,7 @@ class SqlUnitOfWork:
         self.gauges = SqlGauges(connection, secrets)
         self.cycles = SqlCycles(connection, secrets)
         self.memory = SqlMemory(connection, secrets)
+        self.bookmarks = SqlBookmarks(connection, secrets)
         self.work = SqlWork(connection, secrets)
         self.cases = SqlCases(connection, secrets)
         self.results = SqlResults(connection, secrets)

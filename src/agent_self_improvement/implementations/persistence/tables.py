@@ -130,6 +130,7 @@ questions = Table(
     _body(),
 )
 gauges = Table("breakers", metadata, Column("id", Text, primary_key=True), _body())
+bookmarks = Table("reflection_bookmarks", metadata, Column("id", Text, primary_key=True), _body())
 epics, tasks, drafts = (
     Table(
         name,

@@ -40,6 +40,9 @@ class Registry:
             )
         return self._tools[reference]
 
+    def wrap(self, function: Callable[..., Any]) -> Tool:
+        return FunctionTool(function.__name__, function)
+
     def load_written(self, artifact: CodeTool) -> Tool:
         if artifact not in self._tools:
             self._tools[artifact] = FunctionTool(artifact.name, as_function(artifact, self.sandbox))

@@ -100,6 +100,7 @@ def upgrade() -> None:
         *texts("root_id", "body"),
     )
     table("breakers", key(), *texts("body"))
+    table("reflection_bookmarks", key(), *texts("body"))
     for name in ("epics", "tasks", "workflow_drafts"):
         table(name, sequence(), *texts("id", unique=True), sa.Column("user_id", sa.Text, index=True), *texts("body"))
     table(
