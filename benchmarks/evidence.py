@@ -24,13 +24,16 @@ from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.core import activation, verdicts
 from agent_self_improvement.core.gates import GateChain
+from agent_self_improvement.core.graph import GraphChecker
 from agent_self_improvement.core.ledger import Ledger
+from agent_self_improvement.core.permissions import Ceiling
 from agent_self_improvement.core.proof import Prover
 from agent_self_improvement.testing import samples
 
 SETTINGS = Settings(model="simulated:model")
 FAMILY = create_runtime_family("default")
-GATES = GateChain(SETTINGS.gates, FAMILY.prompt_factory.create_validator(SETTINGS, []), [])
+GRAPHS = GraphChecker(FAMILY.workflow_factory.create_node_types(), FAMILY.prompt_factory.create_validator(SETTINGS, []))
+GATES = GateChain(SETTINGS.gates, GRAPHS, Ceiling(SETTINGS, ()))
 BASELINE, CANDIDATE, CASE = samples.blueprint("Old."), samples.blueprint("New."), samples.case("A case")
 WRONG, RIGHT = (Graded(CASE, Evaluation(id=EvaluationId.random(), case_id=CASE.id, score=score)) for score in (0, 1))
 BINDING = Binding(baseline="", candidate="", cases="", policy="")

@@ -68,7 +68,9 @@ class Agent:
         self.confidence = Confidence(runtime.settings.confidence, runtime.outcomes)
         self.audit = AuditLog(runtime.store)
         self.versions = Versions(runtime.store, runtime.blueprints, runtime.backstory, runtime.validator)
-        self.cases = Cases(runtime.store, runtime.settings, runtime.reader, runtime.blueprints, runtime.backstory)
+        self.cases = Cases(
+            runtime.store, runtime.settings, runtime.reader, runtime.blueprints, runtime.backstory, runtime.selector
+        )
         self.proposals = Proposals(runtime.docket, runtime.blueprints, runtime.backstory, lambda: runtime.pipeline)
         runtime.backstory.sync()
         announcer.switch(runtime.store, is_on=runtime.announcer is not None)

@@ -80,3 +80,14 @@ def test_a_person_labels_confirms_and_picks_at_the_command_line(tmp_path, serve)
     waiting = wait_for(agent.picks.next(proposal_id))
     picked = asi.json("label", proposal_id, "--pick", f"{waiting.case_id}=b")
     assert (picked["evidence"]["by"], picked["evidence"]["fixed"] + picked["evidence"]["broken"]) == ("person", 2)
+
+
+def test_one_users_flood_does_not_void_the_labels_around_it(make_agent):
+    agent = make_agent()
+    for number, case in enumerate(desk.cases(50)):
+        agent.feedback(agent.run(case["input"]).id, expected=case["expected"])
+        flood = agent.run(f"Spam {number}", user="flood")
+        if number % 2:
+            agent.feedback(flood.id, expected="spam")
+    heldout = desk.inputs(agent, "heldout")
+    assert len(heldout) > provable(agent) == len([text for text in heldout if "Spam" not in text]) > 10

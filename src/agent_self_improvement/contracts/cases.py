@@ -108,6 +108,8 @@ class TrafficLabel(Record):
     """Its answer may hold for that user alone, so no proposer or prompt is shown it."""
     reception: Reception | None = None
     """Only an open case has one."""
+    is_confirmed: bool = False
+    """The operator has edited it since, so it is never doubted."""
 
 
 class Case(CaseContent):
@@ -139,6 +141,20 @@ class Case(CaseContent):
     @property
     def ref(self) -> CaseRef:
         return CaseRef(id=self.id, stamp=self.stamp)
+
+
+class Doubt(Record):
+    """A learn case that proposers are not given, as its label looks wrong."""
+
+    case: Case
+    reason: str
+
+
+class LabelCount(Record):
+    stretch: int
+    user: str | None
+    labelled: int
+    runs: int
 
 
 class Placement(Record):

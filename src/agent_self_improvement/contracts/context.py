@@ -1,6 +1,6 @@
 """Choosing what enters a prompt besides the instructions and the input."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -71,6 +71,9 @@ class ContextPack:
 class ContextSelector(Protocol):
     def select(self, query: ContextQuery) -> ContextPack:
         """The same query always gives the same pack, and the pack fits the budget."""
+
+    def neighbours(self, texts: Sequence[str], of: Sequence[int], count: int) -> Iterator[list[tuple[int, float]]]:
+        """For each position in `of`, up to `count` other texts, nearest first: the position and a nearness up to 1."""
 
 
 class Embedder(Protocol):

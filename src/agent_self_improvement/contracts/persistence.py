@@ -7,7 +7,7 @@ from typing import Protocol
 
 from agent_self_improvement.contracts.artifacts import Artifact, Version
 from agent_self_improvement.contracts.breakers import Gauge
-from agent_self_improvement.contracts.cases import Case, CaseRef, Placement, Split
+from agent_self_improvement.contracts.cases import Case, CaseRef, LabelCount, Placement, Split
 from agent_self_improvement.contracts.confidence import ForecastRepository
 from agent_self_improvement.contracts.cycles import CycleRepository
 from agent_self_improvement.contracts.delegation import Epic, PlannedTask, WorkflowDraft
@@ -141,8 +141,8 @@ class RunRepository(Protocol):
     def stretch_of(self, run_id: RunId) -> int:
         """Runs fall into stretches of a hundred, in the order that they began."""
 
-    def labelled_in(self, stretches: Collection[int]) -> dict[int, tuple[int, int]]:
-        """How many runs that could be cases are labelled in each, and out of how many. Deleted ones count."""
+    def labelled_in(self, stretches: Collection[int]) -> list[LabelCount]:
+        """Of the runs that could be cases, for each user in each. Deleted ones count, as nobody's."""
 
     def erase_feedback(self, user: str) -> int:
         """Deletes what this user said of any run."""

@@ -1,24 +1,39 @@
 """Which labels can be proof. People mostly label mistakes, and on those any change looks like a gain."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
-from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.cases import Case, LabelCount, TrafficLabel
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.persistence import UnitOfWork
 
 FAIR_SHARE, FEWEST_LABELS = 0.95, 20
+FLOOD = 5
+"""Fewer runs than this cannot void a stretch."""
 
 
 def biased_among(cases: Sequence[Case], uow: UnitOfWork) -> list[Case]:
     """Those from traffic, unless nearly all runs around them were labelled, or they were drawn at random."""
     labelled = [(case, case.label) for case in cases if case.label and not case.is_open]
-    stretches = uow.runs.labelled_in({label.stretch for _, label in labelled})
-    fair = {stretch for stretch, counts in stretches.items() if _is_nearly_all(*counts)}
+    stretches = defaultdict(list)
+    for count in uow.runs.labelled_in({label.stretch for _, label in labelled}):
+        stretches[count.stretch].append(count)
     drawn = _fair_draws(uow.draws.all()) if labelled else set()
-    return [
-        case for case, label in labelled if not (label.is_trusted and (label.stretch in fair or label.run_id in drawn))
-    ]
+
+    def is_fair(label: TrafficLabel) -> bool:
+        return label.run_id in drawn or _is_fair_for(label.user, stretches[label.stretch])
+
+    return [case for case, label in labelled if not (label.is_trusted and is_fair(label))]
+
+
+def _is_fair_for(user: str | None, counts: Sequence[LabelCount]) -> bool:
+    """One end user may be left out whole, so that a flood from them does not void everyone else's labels."""
+    labelled, runs = sum(each.labelled for each in counts), sum(each.runs for each in counts)
+    others = (each for each in counts if each.user not in (None, user) and each.runs >= FLOOD)
+    return _is_nearly_all(labelled, runs) or any(
+        _is_nearly_all(labelled - each.labelled, runs - each.runs) for each in others
+    )
 
 
 def _fair_draws(draws: Mapping[RunId, bool]) -> set[RunId]:

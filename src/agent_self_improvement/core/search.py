@@ -1,15 +1,18 @@
 """Gathers the proposers' ideas and picks a finalist. Only learn cases take part."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from agent_self_improvement.contracts.artifacts import EXAMPLES, Artifact, Blueprint, ChangeSet, ExampleSet
 from agent_self_improvement.contracts.budget import Budget
+from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import AgentFailure, AsiError, BudgetExhausted, MachineryError
 from agent_self_improvement.contracts.improvement import Dossier, Proposer, Submission
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.text import counted, points, shorten
+from agent_self_improvement.core import doubts
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.casebook import SEARCH_HALF, Casebook
 from agent_self_improvement.core.evaluator import Evaluator
@@ -52,10 +55,11 @@ class Search:
         job = replace(job, budget=Budget(whole.calls_left * SEARCH_SHARE, whole.usd_left * SEARCH_SHARE, whole))
         findings, cases = Findings(), replace(cases, half=SEARCH_HALF) if job.is_rationed else cases
         entrants: list[Entrant] = []
+        sound = await self._without_doubts(cases.learn, findings)
         try:
             for name in self.proposers:
                 bench = LearnWorkbench(
-                    baseline, past.unpromoted, cases.learn, self.evaluator, self.blueprints, self.validator, job
+                    baseline, past.unpromoted, sound, self.evaluator, self.blueprints, self.validator, job
                 )
                 for submission in await self._ask(name, bench, findings):
                     # A pool that has barely grown is barely a change, and would waste a try.
@@ -86,6 +90,13 @@ class Search:
                 update={"rivals": len(entrants), "is_rationed": job.is_rationed}
             )
         return findings
+
+    async def _without_doubts(self, learn: Sequence[Case], findings: Findings) -> list[Case]:
+        """Only for proposers. Races keep every case, or they would favour whatever copies its neighbours."""
+        if found := await asyncio.to_thread(doubts.among, learn, self.evaluator.kernel.loop.selector):
+            findings.notes.append(doubts.summary(found))
+        doubted = {doubt.case.id for doubt in found}
+        return [case for case in learn if case.id not in doubted]
 
     async def _ask(self, name: str, bench: LearnWorkbench, findings: Findings) -> list[Submission]:
         try:

@@ -4,14 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.cases import Case, CaseContent, Split
+from agent_self_improvement.contracts.cases import Case, CaseContent, Doubt, Split
+from agent_self_improvement.contracts.context import ContextSelector
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseReader, CaseSource
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.core import split
+from agent_self_improvement.core import doubts, split
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.services.backstory import BackstoryFile
 
@@ -46,6 +47,7 @@ class Cases:
     _reader: CaseReader
     _blueprints: Blueprints
     _backstory: BackstoryFile
+    _selector: ContextSelector
 
     def add(
         self, source: CaseSource, *, input: str | None = None, expected: str | None = None, encoding: str | None = None
@@ -86,6 +88,10 @@ class Cases:
             hidden = [] if side == "learn" else uow.cases.on_side("heldout") + uow.cases.on_side("waiting")
         return [*learn, *(case.model_copy(update={"split": "heldout"}) for case in hidden)]
 
+    def doubted(self) -> Sequence[Doubt]:
+        """The learn cases that a search would set aside now. Editing one, even to the same answer, overrules that."""
+        return doubts.among(self.list("learn"), self._selector)
+
     def find(self, case_ids: Sequence[str]) -> Mapping[CaseId, Case]:
         """Those that are still stored."""
         with self._store.read() as uow:
@@ -110,8 +116,12 @@ class Cases:
             if expected is None:
                 uow.cases.remove(case.id)
             else:
-                label = case.label and case.label.model_copy(update={"reception": None})  # It is open no more.
-                revised = case.model_copy(update={**dict(self._reader.revise(case, expected)), "label": label})
+                if case.label and not case.label.is_confirmed:
+                    label = case.label.model_copy(update={"is_confirmed": True, "reception": None})  # Open no more.
+                    case = case.model_copy(update={"label": label})
+                    uow.cases.replace(case)
+                    split.note_change(uow, "case.confirmed", case.id)
+                revised = case.model_copy(update=dict(self._reader.revise(case, expected)))
                 if revised == case:
                     return Withdrawal(case=case, was_example=False, rules=())
                 uow.cases.replace(case := revised)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.cases import Case, Doubt
 from agent_self_improvement.contracts.evaluation import Graded, Scorecard
 from agent_self_improvement.contracts.text import counted, shorten
 from agent_self_improvement.entrypoints.cli.terminal import say, table
@@ -39,6 +39,15 @@ def show_cases(cases: Sequence[Case]) -> None:
         for case in cases
     ]
     table(("id", "split", "input", "expected", "tags"), rows, unbroken=2)
+
+
+def show_doubts(doubts: Sequence[Doubt]) -> None:
+    if not doubts:
+        say("No label is set aside.")
+        return
+    rows = [(each.case.id, shorten(each.case.input, 60), shorten(each.case.wanted, 40), each.reason) for each in doubts]
+    table(("id", "input", "expected", "why"), rows, unbroken=1)
+    say("Proposers are not given these. To correct one, or confirm it: asi cases edit ID --expected TEXT", "dim")
 
 
 def show_import(imported: Imported) -> None:

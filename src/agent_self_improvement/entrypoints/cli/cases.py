@@ -42,12 +42,17 @@ def add(
 @cases.command("list")
 def list_cases(
     split: Annotated[Literal["learn", "heldout"] | None, typer.Option(help="Only this side.")] = None,
+    doubted: Annotated[bool, typer.Option("--doubted", help="Only labels that look wrong, and why.")] = False,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
     """List the stored cases."""
-    from agent_self_improvement.entrypoints.cli.case_views import case_json, show_cases
+    from agent_self_improvement.entrypoints.cli.case_views import case_json, show_cases, show_doubts
 
+    if doubted:
+        doubts = [doubt for doubt in open_agent().cases.doubted() if split in (None, doubt.case.split)]
+        emit(as_json, [case_json(each.case) | {"reason": each.reason} for each in doubts], lambda: show_doubts(doubts))
+        return
     stored = open_agent().cases.list(split)
     emit(as_json, [case_json(case) for case in stored], lambda: show_cases(stored))
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,30 +15,56 @@ Scores = NDArray[np.float32]
 BM25_SATURATION, BM25_LENGTH_WEIGHT = 1.2, 0.75
 KEYWORD_SHARE = 0.1
 """Embeddings do the ranking. Keywords settle close calls, such as those that turn on a name or a code."""
+ROWS_AT_ONCE = 128
 
 
 class Index:
     def __init__(self, texts: Sequence[str], embedder: Embedder | None) -> None:
-        self._size = len(texts)
+        self._texts = texts
         self._postings = _bm25_postings([Counter(words(text)) for text in texts])
         self._embedder = embedder
         if embedder:
             self._vectors = _matrix(embedder.embed(texts, keep=True))
 
     def nearest_first(self, query: str) -> NDArray[np.intp]:
-        scores = self._keyword_scores(query)
+        scores = _scaled(self._keyword_scores(query))
         if self._embedder:
             cosines = np.einsum("ij,j->i", self._vectors, _matrix(self._embedder.embed([query]))[0])
-            scores = KEYWORD_SHARE * scores + (1 - KEYWORD_SHARE) * cosines
+            scores = _blend(scores, cosines)
         return np.argsort(-scores, kind="stable")
 
+    def neighbours(self, of: Sequence[int], count: int) -> Iterator[list[tuple[int, float]]]:
+        """Works through a few rows at a time, as all pairs at once would not fit in memory."""
+        count = min(count, len(self._texts))
+        for start in range(0, len(of), ROWS_AT_ONCE):
+            rows = list(of[start : start + ROWS_AT_ONCE])
+            cosines = self._vectors[rows] @ self._vectors.T if self._embedder else None
+            for row, position in enumerate(rows):
+                scores = self._keyword_scores(self._texts[position])
+                scores[position] = 0
+                scores = _scaled(scores) if cosines is None else _blend(_scaled(scores), cosines[row])
+                scores[position] = 0
+                near = np.argpartition(-scores, count - 1)[:count]
+                near = near[np.argsort(-scores[near], kind="stable")]
+                near = near[scores[near] > 0]
+                yield list(zip(near.tolist(), scores[near].tolist(), strict=True))
+
     def _keyword_scores(self, query: str) -> Scores:
-        """BM25, scaled so that the best match has 1."""
-        scores = np.zeros(self._size, np.float32)
+        """BM25."""
+        scores = np.zeros(len(self._texts), np.float32)
         for word in sorted(self._postings.keys() & words(query)):
             positions, weights = self._postings[word]
             scores[positions] += weights
-        return scores / np.float32(scores.max() or 1)
+        return scores
+
+
+def _scaled(scores: Scores) -> Scores:
+    """So that the best match has 1."""
+    return scores / np.float32(scores.max() or 1)
+
+
+def _blend(keywords: Scores, cosines: Scores) -> Scores:
+    return KEYWORD_SHARE * keywords + (1 - KEYWORD_SHARE) * cosines
 
 
 def _matrix(vectors: list[bytes]) -> Scores:

@@ -1,7 +1,7 @@
 """Fills a token budget with recalled facts, the conversation's latest turns and the best examples."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 from typing import TypeVar
@@ -9,6 +9,7 @@ from typing import TypeVar
 from agent_self_improvement.contracts.artifacts import EXAMPLES, ExampleSet
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.context import ContextItem, ContextPack, ContextQuery, Embedder, exchanges_in
+from agent_self_improvement.contracts.errors import SetupError
 from agent_self_improvement.contracts.llm import TOKENS_AROUND_A_MESSAGE, Message
 from agent_self_improvement.contracts.memory import SHARED, Fact
 from agent_self_improvement.contracts.text import estimate_tokens
@@ -58,6 +59,13 @@ class BudgetedSelector:
             facts=tuple(fact for _, fact in facts),
             summary=summary.text if summary else "",
         )
+
+    def neighbours(self, texts: Sequence[str], of: Sequence[int], count: int) -> Iterator[list[tuple[int, float]]]:
+        try:
+            index = Index(texts, self._embedder)
+        except SetupError:
+            index = Index(texts, None)
+        return index.neighbours(of, count)
 
     def _examples(self, query: ContextQuery) -> list[Case]:
         recipe, pool = query.blueprint.get(EXAMPLES, ExampleSet), query.blueprint.examples

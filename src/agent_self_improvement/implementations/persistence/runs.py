@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Select, bindparam, func, select
+from sqlalchemy import Select, bindparam, func, null, select
 
+from agent_self_improvement.contracts.cases import LabelCount
 from agent_self_improvement.contracts.ids import ArtifactId, RunId, TaskId
 from agent_self_improvement.contracts.runs import ENDED, Event, Feedback, Run, RunStatus, Standing
 from agent_self_improvement.implementations.persistence import tables
@@ -129,13 +130,14 @@ class SqlRuns(Repository):
     def stretch_of(self, run_id: RunId) -> int:
         return int(self.connection.scalars(select(_STRETCH).where(runs.c.id == run_id)).one())
 
-    def labelled_in(self, stretches: Collection[int]) -> dict[int, tuple[int, int]]:
-        gone, found = tables.deleted_runs.c, {}
+    def labelled_in(self, stretches: Collection[int]) -> list[LabelCount]:
+        gone, found = tables.deleted_runs.c, []
+        by_user = _TALLIES.add_columns(runs.c.user_id).group_by(runs.c.user_id)
         for each in stretches:
-            kept = _TALLIES.where(runs.c.sequence.between(each * STRETCH + 1, (each + 1) * STRETCH))
-            deleted = select(gone.stretch, gone.labelled, gone.runs).where(gone.stretch == each)
-            rows = [row for query in (kept, deleted) for row in self.connection.execute(query)]
-            found[each] = sum(row[1] for row in rows), sum(row[2] for row in rows)
+            kept = by_user.where(runs.c.sequence.between(each * STRETCH + 1, (each + 1) * STRETCH))
+            deleted = select(gone.stretch, gone.labelled, gone.runs, null()).where(gone.stretch == each)
+            rows = (row for query in (kept, deleted) for row in self.connection.execute(query))
+            found += [LabelCount(stretch=each, labelled=row[1], runs=row[2], user=row[3]) for row in rows]
         return found
 
     def erase_feedback(self, user: str) -> int:

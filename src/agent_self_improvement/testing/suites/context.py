@@ -35,6 +35,12 @@ class ContextSelectorContract:
         assert (pack.summary, pack.history) == ("They talked.", HISTORY[8:])
         assert "summary" in [item.kind for item in pack.included]
 
+    def test_a_texts_neighbours_are_the_others_nearest_first(self, selector: ContextSelector) -> None:
+        texts = ["lost my card today", "my loan", "lost my card", "exchange rates"]
+        (near,) = selector.neighbours(texts, [0], 2)
+        assert (near[0][0], len(near) <= 2, 0 in dict(near)) == (2, True, False)
+        assert all(0 < nearness <= 1 for _, nearness in near)
+
     def test_a_case_under_test_never_meets_itself_or_a_respelling(self, selector: ContextSelector) -> None:
         tested = samples.case("i LOST my card!", group="elsewhere")
         for blueprint in (NEAREST, samples.with_examples(POOL, 4)):

@@ -1,41 +1,22 @@
-"""Profile, then factories, then the running parts. Only this module knows how they fit together."""
+"""The parts that run the agent and change it: its tools, the kernel and the pipeline."""
 
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
-from functools import cache, cached_property
-from typing import Any, get_type_hints
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
-from agent_self_improvement.contracts.artifacts import TOOL_PREFIX, Artifact, Blueprint, ChangeSet, ToolGrant
-from agent_self_improvement.contracts.context import Embedder
-from agent_self_improvement.contracts.errors import InputError, SetupError
-from agent_self_improvement.contracts.evaluation import CaseReader, Scorer, Surroundings
-from agent_self_improvement.contracts.factories import PluginRegistry, RuntimeFamily, RuntimeProfile
-from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.prompts import PromptValidator
-from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.tools import Tool, ToolRegistry, names_a_function, tool_name
-from agent_self_improvement.contracts.workflow import WorkflowFormat
-from agent_self_improvement.core import activation
-from agent_self_improvement.core.blueprints import Blueprints
-from agent_self_improvement.core.breakers import Breakers
+from agent_self_improvement.composition_root.foundation import Foundation
+from agent_self_improvement.contracts.evaluation import Surroundings
+from agent_self_improvement.contracts.tools import Tool, ToolRegistry, names_a_function
 from agent_self_improvement.core.confidence.guidance import Guidance
-from agent_self_improvement.core.confidence.outcomes import Outcomes
-from agent_self_improvement.core.confidence.signals import SignalReader
-from agent_self_improvement.core.docket import Docket
 from agent_self_improvement.core.evaluator import Evaluator
 from agent_self_improvement.core.gates import GateChain
 from agent_self_improvement.core.gates.withdrawn import WithdrawnGate
-from agent_self_improvement.core.graph import GraphChecker
 from agent_self_improvement.core.judging.pairwise import Pairwise
-from agent_self_improvement.core.judging.rubric import RubricFile, RubricOr
+from agent_self_improvement.core.judging.rubric import RubricOr
 from agent_self_improvement.core.kernel import Kernel
 from agent_self_improvement.core.ledger import Ledger
 from agent_self_improvement.core.locks import Locks
-from agent_self_improvement.core.memory.policy import MemoryPolicy
-from agent_self_improvement.core.memory.recall import Recall
 from agent_self_improvement.core.memory.teachings import Teachings
-from agent_self_improvement.core.memory.vectors import Vectors
 from agent_self_improvement.core.permissions import Ceiling
 from agent_self_improvement.core.pipeline import Pipeline
 from agent_self_improvement.core.proof import Prover
@@ -44,10 +25,6 @@ from agent_self_improvement.core.search import Search
 from agent_self_improvement.core.tool_host import HostRules
 from agent_self_improvement.core.tool_loop import ToolLoop
 from agent_self_improvement.core.toolbox import Toolbox
-from agent_self_improvement.folder import AgentFolder
-from agent_self_improvement.plugins import EntryPointRegistry
-from agent_self_improvement.services.announcer import Announcer, AnnouncingStore
-from agent_self_improvement.services.backstory import BackstoryFile, changes_for
 from agent_self_improvement.services.backstory_tools import BackstoryTools
 from agent_self_improvement.services.consolidation import Consolidation
 from agent_self_improvement.services.cycles import Cycles
@@ -71,72 +48,13 @@ from agent_self_improvement.services.self_model import SelfModel
 from agent_self_improvement.services.self_modification import SelfModification
 from agent_self_improvement.services.self_review import SelfReview
 from agent_self_improvement.services.trials import Trials
-from agent_self_improvement.services.upkeep import Upkeep
 from agent_self_improvement.services.versions import Versions
 from agent_self_improvement.services.worker import Worker
 from agent_self_improvement.support.processes import LocalProcesses
-from agent_self_improvement.user_code import FolderCode
 
 
-def create_runtime_family(profile: str | RuntimeProfile, plugins: PluginRegistry | None = None) -> RuntimeFamily:
-    """The nine factories that a profile chooses. Nothing here needs a key, a network or a store."""
-    plugins = plugins or EntryPointRegistry()
-    chosen: RuntimeProfile = plugins.load("profiles", profile) if isinstance(profile, str) else profile
-    ports = get_type_hints(RuntimeFamily)
-    if wrong := ports.keys() ^ chosen.factories.keys():
-        raise SetupError(
-            f"A profile names one factory for each of nine families. Add or remove: {', '.join(sorted(wrong))}."
-        )
-    family = RuntimeFamily(
-        **{slot: plugins.load("factories", name)(plugins) for slot, name in chosen.factories.items()}
-    )
-    validate_family(family, chosen)
-    return family
-
-
-def validate_family(family: RuntimeFamily, profile: RuntimeProfile) -> None:
-    for slot, port in get_type_hints(RuntimeFamily).items():
-        if not isinstance(getattr(family, slot), port):
-            methods = ", ".join(name for name in vars(port) if not name.startswith("_"))
-            raise SetupError(f"{profile.factories[slot]!r} cannot be the profile's {slot}, which needs: {methods}.")
-    if profile.model and profile.model.partition(":")[0] not in family.llm_factory.providers():
-        raise SetupError(f"The profile's llm_factory does not serve its model, {profile.model}. Change one of them.")
-    if "agent" not in family.workflow_factory.create_node_types():
-        raise SetupError("The profile's workflow_factory lacks the `agent` step, which every new agent starts with.")
-
-
-class _LateStore:
-    """Opens on first use, so that the parts can be built and checked before anything is written."""
-
-    def __init__(self, open_store: Callable[[], Store]) -> None:
-        self._store = cache(open_store)
-
-    def read(self) -> AbstractContextManager[UnitOfWork]:
-        return self._store().read()
-
-    def write(self) -> AbstractContextManager[UnitOfWork]:
-        return self._store().write()
-
-    def compact(self) -> None:
-        self._store().compact()
-
-    def close(self) -> None:
-        self._store().close()
-
-
-class Runtime:
+class Runtime(Foundation):
     """One agent's parts. Each is built on first use, so that a rollback works even when a tool does not import."""
-
-    def __init__(self, folder: AgentFolder, settings: Settings, clients: Mapping[str, LlmClient]) -> None:
-        plugins = EntryPointRegistry()
-        self.folder = folder
-        self.settings = settings
-        self.profile: RuntimeProfile = plugins.load("profiles", settings.profile)
-        self.family = create_runtime_family(self.profile, plugins)
-        self.rubric_file = RubricFile(folder.rubric_file)
-        self._clients = clients
-        self._code = FolderCode(folder.path)
-        self._secrets = folder.secrets(settings)
 
     def check_settings(self) -> None:
         """Raises for any name in the settings that leads nowhere. It writes nothing."""
@@ -147,57 +65,6 @@ class Runtime:
         _ = self.scorer, self.gates, self.kernel
         for reference in (*settings.tools, *(settings.permissions.on_request or ())):
             self.registry.load(reference)
-
-    def first_version(self, backstory: str) -> dict[str, Artifact]:
-        if kinds := self.validator.secrets_in(backstory):
-            raise InputError(
-                f"The backstory holds a secret ({', '.join(kinds)}). Remove it: a prompt is stored and sent."
-            )
-        grants = {TOOL_PREFIX + name: ToolGrant(name=name) for name in map(tool_name, self.settings.tools)}
-        return ChangeSet(changes=changes_for(backstory, Blueprint({}))).applied_to(grants)
-
-    def is_initialised(self) -> bool:
-        with self.store.read() as uow:
-            return uow.state.find() is not None
-
-    def initialise(self, artifacts: Mapping[str, Artifact]) -> None:
-        with self.store.write() as uow:
-            if uow.state.find() is None:
-                activation.initialise(uow, artifacts)
-
-    @cached_property
-    def store(self) -> Store:
-        return AnnouncingStore(self._bare_store, self.announcer) if self.announcer else self._bare_store
-
-    @cached_property
-    def announcer(self) -> Announcer | None:
-        if (settings := self.settings.webhook) is None:
-            return None
-        factory, folder = self.family.reporting_factory, self.folder
-        return Announcer(
-            self._bare_store, folder.path.name, lambda: factory.create_webhook(settings, folder.environment)
-        )
-
-    @cached_property
-    def _bare_store(self) -> Store:
-        factory = self.family.persistence_factory
-        return _LateStore(lambda: factory.create_store(self.folder.database_url(self.settings), self._secrets))
-
-    @cached_property
-    def blueprints(self) -> Blueprints:
-        return Blueprints(self.store)
-
-    @cached_property
-    def backstory(self) -> BackstoryFile:
-        return BackstoryFile(self.folder.backstory_file, self.store, self.blueprints)
-
-    @cached_property
-    def catalog(self) -> ModelCatalog:
-        return self.family.llm_factory.create_catalog(self.settings, self.folder.environment, self._clients)
-
-    @cached_property
-    def validator(self) -> PromptValidator:
-        return self.family.prompt_factory.create_validator(self.settings, self._secrets)
 
     @cached_property
     def registry(self) -> ToolRegistry:
@@ -210,32 +77,8 @@ class Runtime:
         return Ceiling(self.settings, self.registry.built_in)
 
     @cached_property
-    def graphs(self) -> GraphChecker:
-        return GraphChecker(self.family.workflow_factory.create_node_types(), self.validator)
-
-    @cached_property
-    def workflow_format(self) -> WorkflowFormat:
-        return self.family.workflow_factory.create_format()
-
-    @cached_property
-    def breakers(self) -> Breakers:
-        return Breakers(self.store, self.settings.breakers)
-
-    @cached_property
     def library(self) -> Library:
         return Library(self.store, self.blueprints, self.breakers, lambda: self.graphs, lambda: self.workflow_format)
-
-    @cached_property
-    def vectors(self) -> Vectors:
-        return Vectors(self.embedder)
-
-    @cached_property
-    def recall(self) -> Recall:
-        return Recall(self.store, self.settings.memory, self.vectors)
-
-    @cached_property
-    def memory_policy(self) -> MemoryPolicy:
-        return MemoryPolicy(self.settings.memory, self.validator, self.vectors)
 
     @cached_property
     def feedback_desk(self) -> FeedbackDesk:
@@ -245,10 +88,6 @@ class Runtime:
     def importer(self) -> RunImporter:
         reader = self.family.evaluation_factory.create_transcript_reader()
         return RunImporter(self.store, reader, self.feedback_desk, self.settings.retention_days)
-
-    @cached_property
-    def upkeep(self) -> Upkeep:
-        return Upkeep(self.store, self.settings, self.vectors)
 
     @cached_property
     def own_tools(self) -> dict[str, Callable[..., Any]]:
@@ -283,22 +122,6 @@ class Runtime:
         return {function.__name__: self.registry.wrap(function) for function in functions}
 
     @cached_property
-    def embedder(self) -> Embedder:
-        return self.family.context_factory.create_embedder(self.settings, self.store)
-
-    @cached_property
-    def reader(self) -> CaseReader:
-        return self.family.evaluation_factory.create_case_reader()
-
-    @cached_property
-    def scorer(self) -> Scorer:
-        if self.settings.scorer == "judge" and not self.settings.judge_model:
-            raise InputError(
-                "The judge scorer needs a model pinned apart from the agent's. Set judge_model in asi.toml."
-            )
-        return self.family.evaluation_factory.create_scorer(self.settings.scorer, self._code)
-
-    @cached_property
     def kernel(self) -> Kernel:
         family, rules = self.family, HostRules(self.settings.breakers, self.graphs, self.own_tools)
         self.ceiling.check()
@@ -307,7 +130,7 @@ class Runtime:
             llm=family.llm_factory.create_client(self.catalog, self.store, self.settings),
             catalog=self.catalog,
             composer=family.prompt_factory.create_composer(),
-            selector=family.context_factory.create_selector(self.embedder),
+            selector=self.selector,
             toolbox=Toolbox(
                 self.ceiling, self.registry, rules, self.settings.limits.tool_seconds, lambda: self.reflection_tools
             ),
@@ -317,14 +140,6 @@ class Runtime:
         teachings = Teachings(self.store, self.memory_policy, self.recall)
         guidance = Guidance(self.settings.confidence, loop, self.signals, self.outcomes, teachings)
         return Kernel(loop, self.graphs, family.tool_factory.create_sandbox(self.settings), guidance)
-
-    @cached_property
-    def signals(self) -> SignalReader:
-        return SignalReader(self.store, self.embedder, self.vectors)
-
-    @cached_property
-    def outcomes(self) -> Outcomes:
-        return Outcomes(self.store, self.signals.likeness)
 
     @cached_property
     def runner(self) -> Runner:
@@ -368,10 +183,6 @@ class Runtime:
     def gates(self) -> GateChain:
         extra = self.family.improvement_factory.create_gates([*self.profile.gates, *self.settings.gates.extra])
         return GateChain(self.settings.gates, self.graphs, self.ceiling, [WithdrawnGate(self.store), *extra])
-
-    @cached_property
-    def docket(self) -> Docket:
-        return Docket(self.store, self.blueprints, self.validator)
 
     @cached_property
     def pipeline(self) -> Pipeline:

@@ -1,0 +1,158 @@
+"""Whether a real gain is still found after many cycles with nothing to learn.
+
+    python -m benchmarks.idle_cycles [--series 10] [--gains 20] [--cycles 100] [--seed 0]
+
+Only the scores are simulated. The split, the generations, the search's race, the confirming half, the ledger, the test,
+the gates and the verdict policy are the product's own. Every idle cycle is given a finalist that is no better.
+"""
+
+import argparse
+import asyncio
+import random
+import statistics
+import tempfile
+from contextlib import aclosing
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+
+from agent_self_improvement import Agent
+from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.evaluation import Evaluation, Graded
+from agent_self_improvement.contracts.ids import CaseId, EvaluationId, ExperimentId, ProposalId
+from agent_self_improvement.contracts.improvement import Binding, Dossier, Draft
+from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.core import verdicts
+from agent_self_improvement.core.evaluator import Evaluator
+from agent_self_improvement.core.experiments import Trial
+from agent_self_improvement.core.search import Past
+from agent_self_improvement.testing import ScriptedModel, samples
+
+NEW_CASES, BASELINE_SCORE, DIFFERING, REAL_GAIN = 20, 0.7, 0.2, (0.12, 0.02)
+PROPOSAL, CASE = samples.proposal("New.", author="simulated", is_rationed=True), samples.case("A case")
+BINDING = Binding(baseline="", candidate="", cases="", policy="")
+
+
+@cache
+def graded(is_right):
+    return Graded(CASE, Evaluation(id=EvaluationId.random(), case_id=CASE.id, score=float(is_right)))
+
+
+@dataclass
+class Scores:
+    """Stands in for the evaluator. A version keeps its result on a case, as the cache makes it do."""
+
+    real: Evaluator
+    rng: random.Random
+    effect: tuple[float, float] = (0, 0)
+    old: dict[CaseId, bool] = field(default_factory=dict)
+    new: dict[CaseId, bool] = field(default_factory=dict)
+
+    def __getattr__(self, name):
+        return getattr(self.real, name)
+
+    def next_candidate(self, fixes, breaks):
+        self.effect, self.new = (fixes / (1 - BASELINE_SCORE), breaks / BASELINE_SCORE), {}
+
+    async def grade_all(self, baseline, cases, job):
+        return [graded(self._was_right(case)) for case in cases]
+
+    def duels(self, baseline, candidate, cases, job):
+        async def results():
+            for case in cases:
+                was_right = self._was_right(case)
+                is_right = self.new.setdefault(case.id, was_right != (self.rng.random() < self.effect[was_right]))
+                yield graded(was_right), graded(is_right)
+
+        return aclosing(results())
+
+    def _was_right(self, case):
+        return self.old.setdefault(case.id, self.rng.random() < BASELINE_SCORE)
+
+
+class OneIdea:
+    async def propose(self, workbench):
+        return [Draft(change=PROPOSAL.change, rationale=PROPOSAL.rationale)]
+
+
+class Simulation:
+    """The cases arrive once. Each series then meets them with scores and a ledger of its own."""
+
+    def __init__(self, folder, idle_cycles):
+        agent = Agent.create(folder, "none", backstory="Old.", clients={"none": ScriptedModel([])}, embeddings=False)
+        self.runtime, self.books = agent._runtime, []
+        self.pipeline, self.baseline = self.runtime.pipeline, self.runtime.blueprints.active()
+        self.candidate = self.runtime.blueprints.candidate(self.baseline, PROPOSAL)
+        for cycle in range(idle_cycles + 1):
+            agent.cases.add([{"input": f"Case {cycle} of {each}", "expected": "yes"} for each in range(NEW_CASES)])
+            with self.runtime.store.read() as uow:
+                self.books.append((uow.state.get().generation, self.pipeline.load_cases()))
+
+    async def idle(self, rng, *, same_finalist=False):
+        """Leaves the ledger as the idle cycles do, and returns their verdicts."""
+        scores, current, decided = Scores(self.runtime.evaluator, rng), None, []
+        for generation, cases in self.books[:-1]:
+            if generation != current:
+                current = generation
+                self._renew_the_ledger()
+            if not (same_finalist and decided):
+                scores.next_candidate(DIFFERING / 2, DIFFERING / 2)
+            decided.append(await self._judge(scores, cases))
+        if self.books[-1][0] != current:
+            self._renew_the_ledger()
+        return decided
+
+    def lose_a_try_in_every_cycle(self):
+        """The most that any run of idle cycles could cost."""
+        self._renew_the_ledger()
+        for generation, _ in self.books[:-1]:
+            if generation == self.books[-1][0]:
+                self.pipeline.prover.ledger.open(ExperimentId.random())
+
+    async def finds(self, rng, effect=REAL_GAIN):
+        """Whether the last cycle promotes it. A miss may spend a try, which counts against any later call."""
+        scores, (_, cases) = Scores(self.runtime.evaluator, rng), self.books[-1]
+        scores.next_candidate(*effect)
+        search = replace(self.runtime.improvement.search, proposers={"simulated": OneIdea()}, evaluator=scores)
+        findings = await search.run(self.baseline, cases, Past([], []), Job(is_rationed=True))
+        return findings.finalist is not None and (await self._judge(scores, cases)).decision == "approved"
+
+    def _renew_the_ledger(self):
+        with self.runtime.store.write() as uow:
+            uow.state.update(generation=uow.state.get().generation + 1)
+
+    async def _judge(self, scores, cases):
+        pipeline, proposal = self.pipeline, PROPOSAL.model_copy(update={"id": ProposalId.of(scores.rng.random())})
+        prover, job = replace(pipeline.prover, evaluator=scores), Job(is_rationed=True)
+        trial = Trial(pipeline.settings, scores, prover, proposal, self.baseline, self.candidate, cases, job)
+        dossier = Dossier(proposal, self.baseline, self.candidate, [], experiment=await trial.run())
+        return verdicts.decide(pipeline.gates.check(dossier), dossier, BINDING, Usage())
+
+
+async def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--series", type=int, default=10)
+    parser.add_argument("--gains", type=int, default=20, help="real gains to try after each series")
+    parser.add_argument("--cycles", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+
+    print("| Idle cycles | Tries spent: mean, most | Promoted | Real gain found |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        simulation, rng = Simulation(Path(folder), options.cycles), random.Random(options.seed)
+        for name, is_same in [("A new finalist each time", False), ("The same finalist each time", True)]:
+            tries, promoted, found = [], 0, []
+            for _ in range(options.series):
+                decided = await simulation.idle(rng, same_finalist=is_same)
+                tries.append(sum(verdict.experiment.attempt is not None for verdict in decided))
+                promoted += sum(verdict.decision == "approved" for verdict in decided)
+                found += [await simulation.finds(rng) for _ in range(options.gains)]
+            spent = f"{statistics.fmean(tries):.1f}, {max(tries)}"
+            print(f"| {name} | {spent} | {promoted} | {sum(found)} of {len(found)} |", flush=True)
+        simulation.lose_a_try_in_every_cycle()
+        found = [await simulation.finds(rng) for _ in range(options.series * options.gains)]
+        print(f"| Each loses a try | {options.cycles} | | {sum(found)} of {len(found)} |")
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
