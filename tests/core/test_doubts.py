@@ -13,7 +13,10 @@ from tests.helpers.cli import Cli
 
 def label(user=None, **fields):
     return TrafficLabel(
-        **{"stretch": 0, "is_trusted": True, "is_personal": False, **fields}, user=user, by_user=bool(user)
+        run_id="run_1",
+        **{"stretch": 0, "is_trusted": True, "is_personal": False, **fields},
+        user=user,
+        by_user=bool(user),
     )
 
 

@@ -223,7 +223,7 @@ def test_plans_and_breakers_are_on_the_command_line(shell):
     first = cli.json("tasks", "add", "Draft", "--epic", epic)["id"]
     assert "blocked" in cli("tasks", "add", "Check", "--epic", epic, "--after", first)[0]
     cli("tasks", "edit", first, "--status", "Done")
-    assert [task["status"] for task in cli.json("tasks")] == ["done", "ready"]
+    assert [task["status"] for task in cli.json("tasks")] == ["ready", "done"]
     assert "1 done, 1 ready" in cli("epics")[0]
     assert "0 of 20" in cli("breakers")[0]
     assert "Did you mean 'failures'" in json.loads(cli("breakers", "reset", "failure", "--json", status=2)[0])["error"]

@@ -69,7 +69,9 @@ def test_a_rule_drawn_from_a_user_is_erased_from_every_version_and_can_be_learne
     desk.approve(agent, agent.improve())
     assert b"give a step." in stored(agent)
 
-    agent.erasure.erase("ann")
+    for case in agent.cases.list():
+        agent.cases.remove(case.id)
+    assert agent.erasure.erase("ann").proposals == 1
     assert b"give a step." not in stored(agent)
     assert (agent.versions.get().prompt, agent.rollback().version, agent.rollback(2).version) == (garden.PLAIN, 1, 2)
     garden.traffic(agent, 24, start=100)

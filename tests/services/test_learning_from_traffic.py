@@ -81,7 +81,7 @@ class TestLabels:
         stream(agent, desk.cases(10, start=100), user=str)
         outcome = agent.improve()
         assert (outcome.verdict, outcome.proposal.verdict.proven) == ("review", True)
-        assert "that end users labelled" in desk.gate(outcome, "safety").reason
+        assert "from end users" in desk.gate(outcome, "safety").reason
 
     def test_an_end_users_labels_are_filtered_and_each_refusal_is_explained(self, make_agent):
         agent = make_agent(cases=[{"input": "Known", "expected": "a"}], feedback={"labels_a_user": 2})

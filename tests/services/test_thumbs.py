@@ -1,12 +1,16 @@
+from dataclasses import replace
 from math import comb
 
 import pytest
 
+from agent_self_improvement.contracts.artifacts import SystemMessage
 from agent_self_improvement.contracts.errors import InputError, MachineryError
+from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.judging import Agreement
+from agent_self_improvement.core.tally import Tally
 from agent_self_improvement.support.loop import wait_for
-from agent_self_improvement.testing import ScriptedModel
-from tests.helpers import desk, garden
+from agent_self_improvement.testing import ScriptedModel, call
+from tests.helpers import desk, flows, garden
 
 
 @pytest.fixture
@@ -66,6 +70,7 @@ def test_an_unchecked_judge_leads_only_to_a_review_and_spends_no_try(gardener, j
     garden.traffic(agent, runs)
     outcome = agent.improve()
     assert (outcome.verdict, outcome.proposal.verdict.experiment.judge.share) == ("review", share)
+    assert ("may go by position" in " ".join(outcome.reasons)) == (share == 0.5)
     assert any("unchecked" in reason for reason in outcome.reasons) and agent.status.failed_tries == 0
     assert "Compare answers blind" in agent.reports.get().commands
 
@@ -82,6 +87,8 @@ def test_an_unreadable_judge_is_an_error_and_no_score(gardener):
     garden.traffic(agent, 30)
     with pytest.raises(MachineryError, match="judge gave no verdict"):
         agent.propose(backstory=garden.HELPFUL)
+    with pytest.raises(MachineryError, match="judge gave no verdict"):
+        agent.improve()
 
 
 def test_a_coin_seldom_passes_for_a_judge():
@@ -96,6 +103,7 @@ def test_blind_picks_prove_a_change_and_check_the_judge(gardener):
     proposal_id = agent.propose(backstory=garden.HELPFUL).proposal_id
     early, halfway = garden.pick(agent, proposal_id, most=3)
     assert (halfway.verdict, agent.status.failed_tries) == ("review", 1)
+    assert halfway.proposal.verdict.experiment.comparison.by == "judge"
     late, outcome = garden.pick(agent, proposal_id)
     shown = early + late
     assert (outcome.verdict, outcome.proposal.proven, agent.status.failed_tries) == ("approved", True, 0)
@@ -175,8 +183,10 @@ def test_open_cases_rest_without_a_rubric_and_give_way_to_a_file(gardener):
     garden.traffic(agent, 25)
     assert 0.3 < agent.improve(dry_run=True).plan.heldout_cases / 25 < 0.5 and agent.eval().score == 13 / 25
     (agent.folder / "rubric.md").unlink()
-    assert agent.cases.add(desk.cases(25)).heldout >= 10
-    assert agent.improve(dry_run=True).plan.heldout_cases == 10
+    agent.cases.add(desk.cases(1, start=50))
+    assert agent.status.heldout_cases in (10, 11)
+    agent.cases.add(desk.cases(25))
+    assert agent.improve(dry_run=True).plan.heldout_cases >= 9
 
 
 def test_low_ratings_start_a_cycle_that_drafts_the_rubric_and_status_asks_for_it(gardener):
@@ -194,7 +204,99 @@ def test_imported_conversations_and_their_comments_are_learned_from(gardener, tm
     )
     (tmp_path / "chats.csv").write_text("\n".join(["question,answer,rating,comment", *rows]))
     agent.runs.import_file(tmp_path / "chats.csv")
+    assert "asi improve" in agent.status.next_steps[-1]
     agent.improve()
     agent.rubric.confirm()
     assert agent.improve().verdict == "review"
     assert all("Too vague" in desk.texts(garden.asking(model.requests, field)) for field in ("criteria", "add"))
+
+
+def spoiling(outcome, judge=garden.sound):
+    """The new backstory helps on some inputs, and ends in this on others."""
+    plain = garden.script(judge)
+
+    def reply(request):
+        is_new = request.messages[0].text.startswith(garden.HELPFUL.strip())
+        return outcome if is_new and "fern" in request.messages[-1].text else plain(request)
+
+    return reply
+
+
+def test_answers_that_confuse_the_judge_count_against_a_proof(make_agent):
+    script = spoiling("@@@", lambda a, b: "neither" if "@@@" in a + b else garden.sound(a, b))
+    agent = make_agent(garden.PLAIN, script=script)
+    (agent.folder / "rubric.md").write_text(garden.RUBRIC)
+    garden.traffic(agent, 1)
+    runtime, tally = agent._runtime, Tally("heldout", 40, 100)
+    baseline = runtime.blueprints.active()
+    agent.improve(dry_run=True)
+    candidate = replace(baseline, artifacts={"backstory": SystemMessage(text=garden.HELPFUL)})
+
+    async def duel():
+        async with runtime.evaluator.duels(baseline, candidate, agent.cases.list(), Job()) as duels:
+            tally.add(await anext(duels))
+
+    wait_for(duel())
+    assert (len(tally.errors), tally.test.wealth) == (1, 1) and tally.cautious.wealth < 1
+
+
+def test_blind_picks_do_not_pass_over_a_case_that_the_candidate_cannot_answer(make_agent, no_backoff):
+    agent = make_agent(garden.PLAIN, script=garden.script())
+    (agent.folder / "rubric.md").write_text(garden.RUBRIC)
+    garden.traffic(agent, 80, rated_every=None)
+    proposal_id = agent.propose(backstory=garden.HELPFUL).proposal_id
+    agent = flows.reopen(agent, spoiling(MachineryError("It timed out.")))
+    with pytest.raises(MachineryError, match="picks so far are kept"):
+        garden.pick(agent, proposal_id)
+    assert agent.status.version == 1
+
+
+def test_a_scrubbed_case_keeps_the_side_of_its_run(gardener):
+    agent, _ = gardener()
+    runs = [
+        agent.run(f"Ivy {number} is ill. Mail me at u{number}@example.com", user=f"u{number}") for number in range(10)
+    ]
+    agent.improve(dry_run=True)
+    hidden = agent.cases.list("heldout")[0]
+    agent.feedback(next(run.id for run in runs if run.id == hidden.label.run_id), correction="Say more")
+    assert agent.cases.find([hidden.id])[hidden.id].split == "learn"
+
+
+def test_runs_that_the_agent_could_read_do_not_prove_its_own_proposal(make_agent):
+    plain, wish = garden.script(), call("write_backstory", content=garden.HELPFUL, reason="Better")
+    asks = flows.by_input({"Improve yourself": [wish, "Done"]})
+
+    def script(request):
+        return (asks if any(turn.text == "Improve yourself" for turn in request.messages) else plain)(request)
+
+    agent = make_agent(garden.PLAIN, script=script, tools=["write_backstory"])
+    (agent.folder / "rubric.md").write_text(garden.RUBRIC)
+    garden.traffic(agent, 60, rated_every=None)
+    agent.run("Improve yourself")
+    shown, outcome = garden.pick(agent, agent.improve().proposal_id)
+    assert shown and outcome.verdict == "review"
+    assert not {pair.input for pair in shown} & desk.inputs(agent, "heldout")
+
+
+def test_open_cases_and_unlabelled_draws_expire_with_their_runs(gardener):
+    agent, _ = gardener(rubric=None, retention_days=1e-9)
+    garden.traffic(agent, 10, rated_every=None)
+    assert agent.to_label.list(10)
+    (agent.folder / "rubric.md").write_text(garden.RUBRIC)
+    agent.improve(dry_run=True)
+    assert (len(agent.cases.list()), agent.upkeep.tidy().runs_deleted, len(agent.cases.list())) == (10, 10, 0)
+    with agent._runtime.store.read() as uow:
+        assert uow.draws.all() == {}
+
+
+@pytest.mark.parametrize("text", ["", "<!-- Draft -->\n# Rubric\n"])
+def test_a_rubric_with_no_criteria_cannot_be_confirmed(gardener, text):
+    agent, _ = gardener(rubric=text)
+    with pytest.raises(InputError, match="no criteria"):
+        agent.rubric.confirm()
+
+
+def test_status_reports_a_rubric_that_it_cannot_read(gardener):
+    agent, _ = gardener()
+    (agent.folder / "rubric.md").write_text(garden.RUBRIC, encoding="utf-16")
+    assert "not UTF-8" in agent.status.next_steps[-1]

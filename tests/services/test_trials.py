@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from itertools import count
 
 import pytest
 
@@ -224,3 +225,20 @@ def test_the_command_starts_shows_and_stops_a_trial(tmp_path, serve):
     assert "50% against 100%" in asi("trial")[0]
     stopped = asi.json("trial", "--stop")
     assert (stopped["id"], stopped["status"], stopped["pairs"]) == (started["id"], "stopped", 1)
+
+
+def test_a_version_gets_no_credit_for_a_persons_answer(make_agent):
+    junk = count()
+
+    def script(request):
+        return f"junk {next(junk)}" if live.say(request) == "new" else "old"
+
+    agent = make_agent(live.OLD, script=script, confidence={"threshold": 0.5})
+    live.start(agent)
+    for number in range(40):
+        run = agent.run(f"{live.stranger()} asks", user=(user := live.stranger()))
+        if run.status == "waiting":
+            wait_for(agent.questions.answer(agent.questions.list()[0].id, f"answer {number}"))
+        agent.feedback(run.id, rating=1, user=user)
+    trial = agent.trials.latest()
+    assert trial.candidate_sum == 0 < trial.baseline_sum

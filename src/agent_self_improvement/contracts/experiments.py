@@ -133,7 +133,9 @@ class Experiment(Record):
 
     @property
     def comparison(self) -> Comparison | None:
-        """The best evidence that there is."""
+        """The best evidence that there is. A person's first few picks are not yet that."""
+        if self.heldout and self.learn and self.heldout.by == "person" and self.conclusion == "promising":
+            return max(self.heldout, self.learn, key=lambda side: side.fixed + side.broken)
         return self.heldout or self.learn
 
     def concluded(self, conclusion: Conclusion, explanation: str, **more: object) -> "Experiment":

@@ -42,6 +42,8 @@ class Submission(Draft):
     author: str
     studied: frozenset[CaseId] = frozenset()
     """The cases that the author saw. They cannot speak for the change."""
+    runs_seen: frozenset[RunId] = frozenset()
+    """The runs that its author could read. Nor can the cases that they become."""
     rivals: int = 1
     """How many candidates this one was chosen from."""
     is_rationed: bool = False
@@ -125,6 +127,8 @@ class Proposal(Submission):
     verdict: Verdict | None = None
     ruling: Ruling | None = None
     picks: tuple[Pick, ...] = ()
+    users: dict[CaseId, str] = {}
+    """A digest of the end user behind each case that it drew on, so that erasure finds it once the case is gone."""
     created_at: datetime = Field(default_factory=now)
 
     @property

@@ -157,7 +157,7 @@ class RunRepository(Protocol):
 
 
 class DrawRepository(Protocol):
-    """The runs that were picked at random for a person to label. A draw outlives its run."""
+    """The runs that were picked at random for a person to label. A labelled one outlives its run."""
 
     def add(self, run_id: RunId, *, is_labelled: bool) -> None: ...
 

@@ -55,9 +55,9 @@ class Casebook:
     @property
     def bias_warning(self) -> str:
         return (
-            f"{counted(self.biased, 'held-out case')} cannot be proof: the labels are end users', or come from traffic "
-            f"that is under {FAIR_SHARE:.0%} labelled. If mistakes are labelled most, any change looks like a gain. "
-            "`asi label` offers random runs, whose labels can."
+            f"Not counted: {counted(self.biased, 'held-out case')} that cannot be proof. The labels are end users', "
+            f"or come from traffic that is under {FAIR_SHARE:.0%} labelled. If mistakes are labelled most, any change "
+            "looks like a gain. `asi label` offers random runs, whose labels can."
         )
 
     @property

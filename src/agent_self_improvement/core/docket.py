@@ -10,6 +10,7 @@ from agent_self_improvement.contracts.ids import ProposalId, RunId
 from agent_self_improvement.contracts.improvement import AGENT, Proposal, Risk, Ruling, Submission, Verdict
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.prompts import PromptValidator
+from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.text import REDACTED
 from agent_self_improvement.core import activation, audit, live_tests, questions
 from agent_self_improvement.core.blueprints import Blueprints
@@ -48,7 +49,13 @@ class Docket:
                 if proposal.status in OPEN and asked == same:
                     return proposal
             fields = dict(self._without_secrets(submission))
+            drawn_on = uow.cases.by_ids(
+                [*submission.studied, *(r.id for refs in submission.sources.values() for r in refs)]
+            )
             proposal = Proposal(
+                users={
+                    case.id: digest(case.label.user) for case in drawn_on.values() if case.label and case.label.user
+                },
                 **fields,
                 id=ProposalId.random(),
                 base=baseline.id,
@@ -182,10 +189,10 @@ def storable(text: str, validator: PromptValidator) -> str:
 
 def require_undecided(proposal: Proposal, allowed: Collection[str]) -> None:
     if proposal.status not in allowed or proposal.ruling:
-        undo = (
-            " `asi rollback` undoes a change." if proposal.status == "approved" else " Propose it afresh to reopen it."
-        )
-        raise InputError(f"{proposal.id} was already {proposal.status}.{undo}")
+        why = f" {proposal.ruling.reason}".rstrip() if proposal.ruling else ""
+        undo = "`asi history` shows its version, and `asi rollback N` moves to any"
+        undo = undo if proposal.status == "approved" else "Propose it afresh to reopen it"
+        raise InputError(f"{proposal.id} was already {proposal.status}.{why} {undo}.")
 
 
 def _find(uow: UnitOfWork, proposal_id: str) -> Proposal:

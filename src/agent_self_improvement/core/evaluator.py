@@ -87,7 +87,8 @@ class Evaluator:
         try:
             score = await self.pairwise.score(case.id, Exhibit(case, new.answer), Exhibit(case, old.answer), job)
         except MachineryError as error:
-            return unscored(case, str(error)), unscored(case, str(error))
+            # The candidate may have confused the judge, so a proof must hold with this counted as a loss.
+            return answers[0], unscored(case, str(error))
         old, new = old.model_copy(update={"score": 1 - score}), new.model_copy(update={"score": score})
         return Graded(case, old), Graded(case, new)
 

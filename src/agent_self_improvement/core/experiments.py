@@ -95,7 +95,7 @@ class Trial:
             learn = entrant.tally.comparison(self.proposal.rivals) if entrant.tally.pairs else None
             self.experiment = self.experiment.model_copy(update={"learn": learn})
         if obstacle:
-            self._conclude_on_learn_cases(obstacle)
+            self._conclude_on_learn_cases(obstacle, entrant)
         return obstacle is None
 
     def _obstacle(self, entrant: Entrant) -> str | None:
@@ -108,13 +108,15 @@ class Trial:
             return f"With {counted(heldout, 'held-out case')}, even a perfect candidate could not be proven"
         return None if entrant.tally.test.won else "The gain on learn cases is not clear"
 
-    def _conclude_on_learn_cases(self, obstacle: str) -> None:
+    def _conclude_on_learn_cases(self, obstacle: str, entrant: Entrant) -> None:
         experiment, learn = self.experiment, self.experiment.learn
         if learn is None:
             explanation = "There are no learn cases to test it on. Add some with `asi cases add FILE`."
             self.experiment = experiment.concluded("untested", explanation)
         elif self._is_judge_unchecked and learn.by == "judge":
             explanation = f"Not proven: {learn}. {obstacle}, so it decides nothing, and no try was spent."
+            if entrant.tally.answers_differ and not (learn.fixed or learn.broken):
+                explanation += " It told no two answers apart, so it may go by position. Set a stronger judge_model."
             self.experiment = experiment.concluded("promising", explanation)
         elif learn.evidence > 1:
             more = self.prover.more_cases(learn, self.cases.heldout_size)
@@ -137,4 +139,5 @@ def cases_for_the_proof(cases: Casebook, proposal: Proposal, settings: Settings)
     """Without those that a required test runs the candidate on, or that its author studied."""
     for requirement in (*settings.gates.required_tests, *proposal.required_tests):
         cases = cases.keeping_from_the_proof(required_cases(requirement, cases.heldout) or ())
-    return cases.keeping_from_the_proof(case for case in cases.heldout if case.id in proposal.studied)
+    seen = (c for c in cases.heldout if c.id in proposal.studied or (c.label and c.label.run_id in proposal.runs_seen))
+    return cases.keeping_from_the_proof(seen)

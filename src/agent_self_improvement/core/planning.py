@@ -47,6 +47,8 @@ def plan(baseline: Blueprint, cases: Casebook, attempt: int, loop: ToolLoop, bud
     ]
     if usd is not None and usd > budget.max_usd:
         statements.append(f"The limit of {dollars(budget.max_usd)} may end the job sooner.")
+    if cases.has_open_cases:
+        statements.append("Runs with no right answer are among the cases. A judge compares their answers by rubric.md.")
     if cases.biased:
         statements.append(cases.bias_warning)
     if cases.unscorable:

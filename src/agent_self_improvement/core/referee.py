@@ -6,8 +6,9 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import VersionId
 from agent_self_improvement.contracts.improvement import OPERATOR, Dossier, Proposal, Ruling, Verdict
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.runs import ENDED, Feedback, Run, RunResumed
+from agent_self_improvement.contracts.runs import ENDED, Feedback, ModelReplied, Run, RunResumed
 from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.text import bare
 from agent_self_improvement.contracts.trials import Finding, LiveTest
 from agent_self_improvement.core import activation, audit, live_tests, pairing, run_control
 from agent_self_improvement.core.blueprints import Blueprints
@@ -53,7 +54,8 @@ class Referee:
             if not _speaks_for_a_version(feedback, run) or uow.ratings.has_run(run.id):
                 return False
             uow.state.update(ratings=(number := state.ratings + 1))
-            rating = pairing.record(uow.ratings, number, run.id, run.version_id, feedback.user, feedback.rating)
+            earned = feedback.rating if _is_the_versions_own(run) else 0
+            rating = pairing.record(uow.ratings, number, run.id, run.version_id, feedback.user, earned)
             # The watch goes first: if it rolls back, the trial has lost its baseline, and ends.
             for kind in ("watch", "trial") if self.settings.watch else ("trial",):
                 test = live_tests.running(uow, kind)
@@ -114,6 +116,15 @@ def _speaks_for_a_version(feedback: Feedback, run: Run) -> bool:
     left_its_trial = run.trial_id is not None and run.version is not None
     switched = any(isinstance(event, RunResumed) and event.switched_from for event in run.events)
     return run.status in ENDED and not (is_anothers or left_its_trial or switched)
+
+
+def _is_the_versions_own(run: Run) -> bool:
+    """When it was unsure, a person answered for it. Leaving such runs out would flatter it too."""
+    if run.scored is None or run.scored.then == "answer":
+        return True
+    before = run.events[: run.events.index(run.scored)]
+    drafts = [event.message.text for event in before if isinstance(event, ModelReplied)]
+    return bare(drafts[-1]) == bare(run.output)
 
 
 def _wants_a_person(verdict: Verdict) -> bool:

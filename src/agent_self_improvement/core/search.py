@@ -85,6 +85,9 @@ class Search:
             for e in entrants
             if e.fault
         ]
+        faults = [e.fault for e in entrants if e.fault]
+        if faults and not any(e.tally.answers_differ for e in raced):
+            raise faults[0]  # No change that did anything could be scored.
         if best := next((e for e in raced if _is_worth_a_test(e.tally)), None):
             findings.finalist = best.submission.model_copy(
                 update={"rivals": len(entrants), "is_rationed": job.is_rationed}

@@ -44,15 +44,18 @@ def move_to_learn(case: CaseContent, uow: UnitOfWork) -> None:
 def make_room(uow: UnitOfWork, settings: EvidenceSettings, *, imported: int = 0) -> None:
     """Once a generation is full, cases that cannot be proof move to `learn`, or they would keep out those that can.
 
-    The newest stretch of runs may yet be labelled, and stays. Open cases give way only to an imported file's.
+    The newest stretch of runs may yet be labelled, and stays. Open cases give way only to a file's, one for one.
     """
-    if uow.cases.group_counts()["heldout"] + imported * settings.heldout_share < settings.heldout_max:
+    lacking = uow.cases.group_counts()["heldout"] + math.ceil(imported * settings.heldout_share) - settings.heldout_max
+    if lacking < 0:
         return
     hidden = uow.cases.on_side("heldout") + uow.cases.on_side("waiting")
     newest = max((case.label.stretch for case in hidden if case.label), default=0)
     idle = {case.id for case in biased_among(hidden, uow) if case.label and (imported or case.label.stretch < newest)}
     idle |= {case.id for case in hidden if imported and case.is_open}
-    groups = {case.group for case in hidden} - {case.group for case in hidden if case.id not in idle}
+    needed = {case.group for case in hidden if case.id not in idle}
+    groups = [group for group in dict.fromkeys(case.group for case in hidden) if group not in needed]
+    groups = groups[:lacking] if imported else groups
     for group in groups:
         uow.cases.merge_groups([group], Placement(group=group, split="learn"))
     if groups:
@@ -75,10 +78,20 @@ def note_change(uow: UnitOfWork, action: str, subject: str, actor: str = OPERATO
 
 
 def place(
-    cases: Sequence[CaseContent], repository: CaseRepository, settings: EvidenceSettings, *, can_prove: bool = True
+    cases: Sequence[CaseContent],
+    repository: CaseRepository,
+    settings: EvidenceSettings,
+    *,
+    can_prove: bool = True,
+    originals: Sequence[CaseContent] = (),
 ) -> list[Placement]:
-    """A new input that could never be proof goes to `learn`, or it would crowd out those that can."""
-    keys = [keys_of(case) for case in cases]
+    """A new input that could never be proof goes to `learn`, or it would crowd out those that can.
+
+    `originals` are the cases as they were before personal details were removed. Their runs are known by those words.
+    """
+    keys = [
+        list(dict.fromkeys(keys_of(case) + keys_of(said))) for case, said in zip(cases, originals or cases, strict=True)
+    ]
     known = repository.placements({key for case_keys in keys for key in case_keys})
     placed: dict[str, Placement] = {}
     fresh = []

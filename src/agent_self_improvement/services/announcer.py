@@ -44,7 +44,9 @@ def trouble(uow: UnitOfWork) -> str | None:
     if not outbox.fault and now() - since < OVERDUE:
         return None
     cause = outbox.fault or "No process ran for long enough to get an answer."
-    return f"The webhook is behind since {since:%Y-%m-%d %H:%M} UTC. {cause} `asi doctor` tries it again."
+    return (
+        f"The webhook is behind since {since:%Y-%m-%d %H:%M} UTC. {cause} A worker, and each `asi doctor`, tries again."
+    )
 
 
 def _next(uow: UnitOfWork, outbox: Outbox) -> AuditEntry | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.errors import InputError, MachineryError
 from agent_self_improvement.contracts.evaluation import Graded
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.improvement import OPERATOR, Outcome
@@ -15,7 +15,7 @@ from agent_self_improvement.core.evaluator import Duel
 from agent_self_improvement.core.judging.pairwise import LOSS, TIE, WIN
 from agent_self_improvement.core.judging.picks import BlindTest
 from agent_self_improvement.core.pipeline import Pipeline
-from agent_self_improvement.core.tally import error_of, require_working
+from agent_self_improvement.core.tally import error_of
 from agent_self_improvement.services.backstory import BackstoryFile
 from agent_self_improvement.services.jobs import JobOptions
 from agent_self_improvement.services.proposals import outcome_of
@@ -68,20 +68,15 @@ class BlindPicks:
         return outcome_of(proposal, pipeline.blueprints, job)
 
     async def _turn(self, proposal_id: str) -> tuple[BlindTest, Duel] | None:
-        """Passes over pairs that are word for word the same, which count as ties, and those that met an error."""
-        job, errors = self._job(), dict[CaseId, str]()
-        while not (test := self._test(proposal_id)).is_decided:
-            if (case := next((case for case in test.cases_left if case.id not in errors), None)) is None:
-                require_working([*errors.values()], len(test.picks), final=True)
-                break
-            duel = await test.answers(case, job)
+        """Identical answers count as a tie. One with an error may be a loss, so it stops the test."""
+        job = self._job()
+        while not (test := self._test(proposal_id)).is_decided and test.cases_left:
+            duel = await test.answers(test.cases_left[0], job)
             if error := error_of(duel):
-                errors[case.id] = error
-                require_working([*errors.values()], 0)
-            elif _shown(duel[0]) == _shown(duel[1]):
-                self._pipeline().docket.add_pick(proposal_id, test.pick(duel, TIE))
-            else:
+                raise MachineryError(f"{error}\nThe picks so far are kept. Once that is mended, run it again.")
+            if _shown(duel[0]) != _shown(duel[1]):
                 return test, duel
+            self._pipeline().docket.add_pick(proposal_id, test.pick(duel, TIE))
         return None
 
     def _test(self, proposal_id: str) -> BlindTest:

@@ -56,8 +56,8 @@ class Episode:
 
     @property
     def is_operators(self) -> bool:
-        """A session with no user may be anyone's."""
-        return self.run.user is None and self.run.session is None
+        """A session or an imported conversation with no user may be anyone's."""
+        return self.run.user is None and self.run.session is None and not self.run.imported
 
 
 class Recollection(Record):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import ChangeSet, Rule
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.ids import CaseId, RunId
+from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.improvement import OPERATOR, Proposal, Ruling
 from agent_self_improvement.contracts.memory import SHARED
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
@@ -43,7 +43,8 @@ class Erasure:
             facts = uow.memory.erase_user(user)
             for case in (cases := uow.cases.of_user(user)):
                 uow.cases.remove(case.id)  # That withdraws it from every set of examples, and any rule drawn from it.
-            _erase_lessons(uow, {case.id for case in cases})
+            taught = (each for each in uow.proposals.all() if digest(user) in each.users.values())
+            proposals += [_erase_lessons(uow, each, user) for each in taught]
             if any(fact.scope == SHARED for fact in facts) or proposals or cases:
                 uow.results.forget_all()  # An evaluation may have quoted them.
             roots: Collection[RunId] = uow.runs.roots_of_user(user)
@@ -74,27 +75,28 @@ def _versions_that_adopted(uow: UnitOfWork, theirs: Sequence[Proposal]) -> tuple
     return tuple(sorted({move.version for move in uow.versions.activations() if move.proposal_id in twins}))
 
 
-def _erase_lessons(uow: UnitOfWork, cases: set[CaseId]) -> None:
-    """What a proposer wrote after studying these cases: its diagnosis, and the rules that it drew from them."""
-    for proposal in uow.proposals.all():
-        drawn = {name for name, refs in proposal.sources.items() if any(ref.id in cases for ref in refs)}
-        if drawn and proposal.status != "approved":
-            _erase_proposal(uow, proposal)
-        elif drawn or cases & proposal.studied:
-            changes = {**proposal.change.changes}
-            for name, rule in changes.items():
-                if name in drawn and isinstance(rule, Rule):
-                    changes[name] = tombstone = Rule(text=ERASED, erased=rule.id)
-                    uow.versions.rewrite(tombstone)
-            uow.proposals.save(
-                proposal.model_copy(update={"change": ChangeSet(changes=changes), "expected_benefit": ""})
-            )
+def _erase_lessons(uow: UnitOfWork, proposal: Proposal, user: str) -> Proposal:
+    """What a proposer wrote after studying this user's cases: its diagnosis, and the rules that it drew from them."""
+    others = {case_id: whose for case_id, whose in proposal.users.items() if whose != digest(user)}
+    cases, proposal = proposal.users.keys() - others, proposal.model_copy(update={"users": others})
+    drawn = {name for name, refs in proposal.sources.items() if any(ref.id in cases for ref in refs)}
+    if drawn and proposal.status != "approved":
+        return _erase_proposal(uow, proposal)
+    changes = {**proposal.change.changes}
+    for name, rule in changes.items():
+        if name in drawn and isinstance(rule, Rule):
+            changes[name] = tombstone = Rule(text=ERASED, erased=rule.id)
+            uow.versions.rewrite(tombstone)
+    erased = proposal.model_copy(update={"change": ChangeSet(changes=changes), "expected_benefit": ""})
+    uow.proposals.save(erased)
+    return erased
 
 
 def _erase_proposal(uow: UnitOfWork, proposal: Proposal) -> Proposal:
     update: dict[str, object] = {"rationale": ERASED, "expected_benefit": "", "heard_from": None}
     if proposal.status != "approved":
-        ruling = Ruling(approved=False, actor=OPERATOR, reason="Its user was erased.")
+        ruling = Ruling(approved=False, actor=OPERATOR, reason="It drew on a user who was erased.")
+        audit.record(uow, OPERATOR, "proposal.rejected", proposal.id)
         update |= {"change": ChangeSet(changes={}), "verdict": None, "status": "rejected", "ruling": ruling}
     erased = proposal.model_copy(update=update)
     uow.proposals.save(erased)

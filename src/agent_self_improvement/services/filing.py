@@ -13,6 +13,7 @@ from agent_self_improvement.core.diff import headline
 from agent_self_improvement.core.pipeline import Pipeline
 from agent_self_improvement.services.edits import Changes
 from agent_self_improvement.services.library import Library
+from agent_self_improvement.services.visibility import own_runs
 
 LONGEST_REASON = 1000
 NEXT = {
@@ -53,6 +54,7 @@ class Filing:
             heard_from=context.user,
             untrusted=context.host.has_heard_outsiders,
             studied=frozenset(seen),
+            runs_seen=frozenset([context.run_id, *(run.id for run in own_runs(self._store, context))]),
         )
 
 

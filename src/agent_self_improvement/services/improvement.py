@@ -17,7 +17,7 @@ from agent_self_improvement.services.backstory import BackstoryFile
 from agent_self_improvement.services.edits import Edit, Editor
 from agent_self_improvement.services.jobs import JobOptions, announce_tools, connect_models
 from agent_self_improvement.services.proposals import outcome_of
-from agent_self_improvement.services.rubric import Rubric
+from agent_self_improvement.services.rubric import FEWEST_RATINGS, Rubric
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,10 @@ def _obstacle(cases: Casebook, plan: Plan, scorer: str) -> str | None:
     if cases.unscorable and not cases.learn:
         return f"The {scorer} scorer can score none of the learn cases. `asi eval` says why."
     if not cases.learn:
-        return "There are no cases to learn from. Add some with `asi cases add FILE`, or label runs with `asi label`."
+        return (
+            "There are no cases to learn from. Add some with `asi cases add FILE`, or judge runs with `asi label`. "
+            f"{FEWEST_RATINGS} rated runs are enough to start on."
+        )
     if plan.max_calls < plan.fewest_calls:
         return (
             f"The budget of {plan.max_calls} calls is too small: even the clearest gain takes {plan.fewest_calls}. "

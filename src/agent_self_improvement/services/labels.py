@@ -33,7 +33,7 @@ class Labels:
         except InputError as reason:
             return f"It makes no new case: {reason}"
         split.make_room(uow, self.settings.evidence)
-        (place,) = split.place([content], uow.cases, self.settings.evidence, can_prove=is_trusted)
+        (place,) = split.place([content], uow.cases, self.settings.evidence, can_prove=is_trusted, originals=[asked])
         label = TrafficLabel(
             run_id=run.id,
             stretch=uow.runs.stretch_of(run.id),

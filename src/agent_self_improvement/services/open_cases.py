@@ -2,9 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
+from typing import get_args
 
-from agent_self_improvement.contracts.cases import Case, CaseContent, Placement, Reception, TrafficLabel
+from agent_self_improvement.contracts.artifacts import EXAMPLES, ExampleSet
+from agent_self_improvement.contracts.cases import Case, CaseContent, CaseRef, Placement, Reception, Split, TrafficLabel
 from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.improvement import Proposal
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.runs import Run
@@ -20,7 +24,7 @@ LONGEST_COMMENT = 1000
 
 def gather(uow: UnitOfWork, settings: Settings) -> None:
     """Adds the runs that are new, and brings the others' ratings up to date."""
-    stored = [case for side in ("learn", "heldout", "waiting") for case in uow.cases.on_side(side)]
+    stored = [case for side in get_args(Split) for case in uow.cases.on_side(side)]
     runs = {run.id: run for run in reversed(latest_answered(uow, RUNS_CONSIDERED))}
     added = _add(uow, settings, _new_runs(uow, settings, [*runs.values()], stored))
     changed = 0
@@ -35,6 +39,25 @@ def gather(uow: UnitOfWork, settings: Settings) -> None:
         split.renew_if_due(uow, settings.evidence)
 
 
+def drop_expired(uow: UnitOfWork) -> None:
+    """Open cases go with their runs, but for those that a rule or an example was drawn from."""
+    drawn_on = {ref.id for proposal in uow.proposals.all() for ref in _drawn_on(proposal)}
+    for case in (case for side in get_args(Split) for case in uow.cases.on_side(side)):
+        if case.label and case.is_open and case.id not in drawn_on and uow.runs.standing(case.label.run_id) is None:
+            uow.cases.remove(case.id)
+            uow.results.forget(case.id)
+
+
+def _drawn_on(proposal: Proposal) -> list[CaseRef]:
+    examples = proposal.change.changes.get(EXAMPLES)
+    shown = examples.cases if isinstance(examples, ExampleSet) else ()
+    return [] if proposal.status == "rejected" else [*shown, *chain.from_iterable(proposal.sources.values())]
+
+
+def _is_a_strangers(run: Run) -> bool:
+    return run.user is not None or run.imported
+
+
 def _new_runs(
     uow: UnitOfWork, settings: Settings, runs: Sequence[Run], stored: Sequence[Case]
 ) -> list[tuple[Run, CaseContent]]:
@@ -46,7 +69,7 @@ def _new_runs(
         is_capped = listed.user is not None and shares[listed.user] >= settings.feedback.labels_a_user
         if is_capped or listed.id in gathered or (run := uow.runs.get(listed.id)) is None:
             continue
-        content = content_of(uow, run, anonymous=run.user is not None)
+        content = content_of(uow, run, anonymous=_is_a_strangers(run))
         if (question := content.question) in asked:
             continue
         if question not in chosen or (uow.runs.feedback(run.id) and not uow.runs.feedback(chosen[question][0].id)):
@@ -56,7 +79,8 @@ def _new_runs(
 
 
 def _add(uow: UnitOfWork, settings: Settings, new: Sequence[tuple[Run, CaseContent]]) -> list[Case]:
-    places = split.place([content for _, content in new], uow.cases, settings.evidence)
+    originals = [content_of(uow, run, anonymous=False) for run, _ in new]
+    places = split.place([content for _, content in new], uow.cases, settings.evidence, originals=originals)
     cases = []
     for (run, content), place in zip(new, places, strict=True):
         label = TrafficLabel(
@@ -83,14 +107,15 @@ def _with_reception(uow: UnitOfWork, settings: Settings, case: Case, label: Traf
     # Erasing a user takes their cases, so only a user whose case it is may leave words in it.
     texts = (text for each in own_feedback(uow, run) for text in (each.comment, each.correction))
     remarks = " ".join(dict.fromkeys(filter(None, texts)))
-    clean = str if run.user is None else without_personal_details
+    clean = without_personal_details if _is_a_strangers(run) else str
     reception = Reception(
         answer=clean(run.output),
         rating=ratings[-1] if ratings else None,
         comment=shorten(clean(remarks), LONGEST_COMMENT),
         version=run.version,
     )
-    is_trusted = ({each.user for each in said} or {run.user}) == {None} or settings.feedback.trust_end_users
+    is_operators = ({each.user for each in said} or {run.user}) == {None} and not run.imported
+    is_trusted = is_operators or settings.feedback.trust_end_users
     is_example = reception.is_liked and case.split == "learn" and not case.recordings
     label = label.model_copy(update={"reception": reception, "is_trusted": is_trusted})
     return case.model_copy(update={"label": label, "expected": reception.answer if is_example else None})

@@ -40,7 +40,9 @@ def sum_up(procedures: str, habits: str, consolidate: list[str]) -> str:
         f"Habits proposed: {', '.join(proposals) or 'none'}.",
     ]
     if unreadable := outcomes.count(UNREADABLE):
-        lines.append(f"The model's reply could not be read for {counted(unreadable, 'episode')}.")
+        lines.append(
+            f"The model's reply could not be read for {counted(unreadable, 'episode')}. A stronger model may help."
+        )
     if "held" in (*lessons, *learned):
         lines.append("`asi memory list --held` shows what waits for you.")
     return "\n".join(lines)

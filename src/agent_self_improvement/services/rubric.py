@@ -9,7 +9,7 @@ from agent_self_improvement.contracts.cases import Case, Reception
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.contracts.judging import Agreement
-from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import counted
@@ -85,8 +85,7 @@ class Rubric:
             answered = [case for side in ("learn", "heldout") for case in uow.cases.on_side(side) if not case.is_open]
             if len(answered) >= FEWEST_RATINGS or not all(case.label for case in answered):
                 return False
-            said = (uow.runs.feedback(run.id) for run in latest_answered(uow, open_cases.RUNS_CONSIDERED))
-            return sum(any(each.mark is not None for each in given) for given in said) >= FEWEST_RATINGS
+            return rated_runs(uow) >= FEWEST_RATINGS
 
     def _gather(self) -> None:
         with self._store.write() as uow:
@@ -107,9 +106,16 @@ class Rubric:
         return len(rated)
 
 
+def rated_runs(uow: UnitOfWork) -> int:
+    """It stops counting at FEWEST_RATINGS."""
+    runs = latest_answered(uow, open_cases.RUNS_CONSIDERED)
+    rated = (run for run in runs if any(each.mark is not None for each in uow.runs.feedback(run.id)))
+    return len([*islice(rated, FEWEST_RATINGS)])
+
+
 def _telling(cases: list[Case]) -> list[tuple[Case, Reception]]:
     """Disliked and liked in turn: those with comments first, then the newest."""
     rated = [(case, case.reception) for case in reversed(cases) if case.reception and case.reception.rating is not None]
-    rated.sort(key=lambda each: not each[1].comment)
+    rated = sorted((each for each in rated if not each[0].is_personal), key=lambda each: not each[1].comment)
     sides = ([each for each in rated if each[1].is_liked == liked] for liked in (False, True))
     return list(islice(filter(None, chain.from_iterable(zip_longest(*sides))), RATINGS_STUDIED))

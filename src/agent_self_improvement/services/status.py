@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint, Rule
+from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.memory import SHARED
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import Record
@@ -18,7 +19,7 @@ from agent_self_improvement.core.locks import Locks
 from agent_self_improvement.core.permissions import Ceiling
 from agent_self_improvement.services import announcer
 from agent_self_improvement.services.backstory import BackstoryFile
-from agent_self_improvement.services.rubric import FEWEST_RATINGS
+from agent_self_improvement.services.rubric import FEWEST_RATINGS, rated_runs
 from agent_self_improvement.services.runner import Runner
 from agent_self_improvement.services.trends import Trend, Trends
 from agent_self_improvement.services.trials import live_news
@@ -65,13 +66,19 @@ class StatusBoard:
             active, counts, proposals = (self.blueprints.active_in(uow), uow.cases.counts(), uow.proposals.all())
             live = tuple(live_news(uow, is_watching=self.settings.watch))
             shared_facts = uow.memory.count(SHARED)
-            is_rated = len(uow.runs.latest_marks(FEWEST_RATINGS)) == FEWEST_RATINGS
+            is_rated = not counts["learn"] and rated_runs(uow) >= FEWEST_RATINGS
         trends = Trends(self.store).by_version(RUNS_AT_A_GLANCE)
         edited = self.backstory.has_unproposed_edits
         waiting = [proposal.id for proposal in proposals if proposal.status == "review"]
+        current = [each.id for each in proposals if each.id in waiting and each.base == active.id]
         steps = [
             f"Decide on {each}: `asi report {each}`, then `asi approve {each}` or `asi reject {each}`."
+            for each in current
+        ]
+        steps += [
+            f"{each} was filed on an earlier version: `asi reject {each}`, or `asi approve {each}` tests it again."
             for each in waiting
+            if each not in current
         ]
         steps += self._runs_in_need()
         if edited:
@@ -81,11 +88,11 @@ class StatusBoard:
         for name in Locks(self.settings.gates.locked_sections).unmatched(active.prompt):
             steps.append(f"The lock on {name!r} matches no heading. Add that section, or mend gates.locked_sections.")
         steps += self._tools_in_need(active)
-        if self.rubric.is_draft:
-            steps.append("rubric.md is a draft. Read it, edit it, then `asi rubric confirm`.")
+        if trouble := self._rubric_in_need():
+            steps.append(trouble)
         elif any(proposal.needs_testing for proposal in proposals):
             steps.append("A proposal waits for its test: `asi improve` runs it.")
-        elif not waiting:
+        elif not current:
             steps.append(LOOK_FOR_A_GAIN if counts["learn"] or self.rubric.text or is_rated else GET_CASES)
         return Status(
             version=active.number or 0,
@@ -105,6 +112,14 @@ class StatusBoard:
             live=live,
             next_steps=tuple(steps),
         )
+
+    def _rubric_in_need(self) -> str | None:
+        try:
+            return (
+                "rubric.md is a draft. Read it, edit it, then `asi rubric confirm`." if self.rubric.is_draft else None
+            )
+        except InputError as error:
+            return str(error)
 
     def _runs_in_need(self) -> Iterator[str]:
         yield from (str(reading) for reading in self.runner.breakers.list() if reading.open_until)

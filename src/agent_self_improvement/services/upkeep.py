@@ -12,6 +12,7 @@ from agent_self_improvement.core import audit
 from agent_self_improvement.core.memory import importance
 from agent_self_improvement.core.memory.revisions import revising
 from agent_self_improvement.core.memory.vectors import Vectors
+from agent_self_improvement.services import open_cases
 
 ACTOR = "upkeep"
 MOST_PRUNED_SHARE = 0.1
@@ -88,4 +89,5 @@ class Upkeep:
                     break
                 deleted += (count := uow.runs.delete_families(old))
                 audit.record(uow, ACTOR, "runs.expired", str(count))
+                open_cases.drop_expired(uow)
         return deleted

@@ -95,13 +95,17 @@ class BlindTest:
 
     def conclude(self, experiment: Experiment) -> Experiment:
         comparison, look = self.tally.comparison(), self.ledger.find(self.id)
-        tested = experiment.model_copy(update={self.side: comparison, "attempt": look and look.attempt})
+        earlier = self.proposal.verdict and self.proposal.verdict.experiment
+        learn = earlier.learn if earlier else None
+        sides: dict[str, object] = {"learn": learn, self.side: comparison}
+        tested = experiment.model_copy(update={**sides, "attempt": look and look.attempt})
         if look and self.tally.test.won:
             self.ledger.mark_won(look)
             return tested.concluded("proven", f"Proven: {comparison}.")
         if self.is_decided and not self.tally.test.won:
             return tested.concluded("no_gain", comparison.as_no_gain)
         why = "" if look else " There are too few held-out cases for picks to prove it."
+        why += f" Before the picks: {learn}." if learn and learn.by != "person" else ""
         return tested.concluded("promising", f"Not proven: {comparison}.{why}")
 
 

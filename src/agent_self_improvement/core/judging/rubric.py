@@ -39,8 +39,10 @@ class RubricFile:
 
     def confirm(self) -> None:
         text = "\n".join(line for line in self.text.splitlines() if DRAFT_MARK not in line).strip()
-        if not text:
-            raise InputError(f"There is no rubric to confirm. Write {self.path.name}, or run `asi rubric draft`.")
+        if all(line.startswith("#") for line in text.splitlines() if line.strip()):
+            raise InputError(
+                f"There are no criteria to confirm. Write them in {self.path.name}, or run `asi rubric draft`."
+            )
         write_text(self.path, f"{text}\n")
 
 

@@ -31,6 +31,7 @@ def label_runs(agent: Agent, offers: Sequence[Offer]) -> None:
 
 
 def pick_pairs(agent: Agent, proposal_id: str) -> None:
+    say("Which version gave which is hidden. On held-out cases this is one try on the ledger, however long.", "dim")
     while pair := wait_for(agent.picks.next(proposal_id)):
         show_pair(pair)
         if (choice := _choose("Which is better?", ("a", "b", "same"))) == QUIT:
@@ -46,12 +47,14 @@ def show_pair(pair: BlindPair) -> None:
 
 
 def _label(agent: Agent, offer: Offer, *, is_good: bool) -> bool:
-    """It gives no rating with a right answer: the watch would take these chosen runs for a fall in quality."""
+    """A right answer goes with no rating: the watch would take these chosen runs for a fall in quality."""
     try:
         if offer.wants == "rating":
             agent.feedback(offer.run_id, rating=float(is_good), comment=None if is_good else _ask("Why not?"))
+        elif expected := offer.output if is_good else _ask("The right answer, if you know it:"):
+            agent.feedback(offer.run_id, expected=expected)
         else:
-            agent.feedback(offer.run_id, expected=offer.output if is_good else _ask("The right answer:"))
+            agent.feedback(offer.run_id, rating=float(is_good))
     except InputError as error:
         say(f"Not stored. {error}", "yellow")
         return False
@@ -64,6 +67,7 @@ def _choose(question: str, choices: Collection[str]) -> str:
     while (typed := _ask(f"{question} {', '.join(f'[{each[0]}]{each[1:]}' for each in choices)}:")) is not None:
         if typed and (matches := [each for each in choices if each.startswith(typed.casefold())]):
             return matches[0]
+        say("Type one of the letters in brackets.", "yellow")
     return QUIT
 
 

@@ -84,5 +84,9 @@ def _report_rubric(as_json: bool) -> None:
 
     rubric = open_agent().rubric
     standing = "It is a draft. To use it: asi rubric confirm" if rubric.is_draft else "It is in use. Next: asi improve"
-    shown = f"{rubric.text}\n\n{standing}" if rubric.text else "There is no rubric.md. Write it, or: asi rubric draft"
+    shown = (
+        f"{rubric.text}\n\n{standing}"
+        if rubric.text
+        else "There is no rubric yet. Write it in rubric.md, or: asi rubric draft"
+    )
     emit(as_json, {"text": rubric.text, "confirmed": bool(rubric.text) and not rubric.is_draft}, lambda: say(shown))

@@ -67,5 +67,7 @@ def show_tidied(done: Tidied) -> None:
 
 def show_erased(done: Erased) -> None:
     table(None, [(name, f"{count:,} erased") for name, count in done.model_dump(exclude={"versions_to_check"}).items()])
+    if not any(done.model_dump().values()):
+        say("Nothing is stored for that user. A name must match exactly, capitals included.", "yellow")
     for number in done.versions_to_check:
         say(f"Version {number} holds an approved change from this user's run. Read it: asi show {number}", "yellow")

@@ -146,6 +146,8 @@ def show_imported(done: ImportedRuns) -> None:
     say("Columns: " + ", ".join(f"{name} ({role})" for name, role in done.columns.items()), "dim")
     for note in done.notes:
         say(note)
+    if done.added:
+        say("Next: asi improve" if done.feedback else "Next: asi label")
 
 
 def show_run(run: Run, feedback: Sequence[Feedback], cases: Cases) -> None:

@@ -1,6 +1,7 @@
 """How proposals and their outcomes look, to a person and as JSON."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from agent_self_improvement.agent import Agent
 from agent_self_improvement.contracts.budget import dollars
@@ -17,6 +18,7 @@ from agent_self_improvement.services.trends import Trend
 from agent_self_improvement.support.loop import wait_for
 
 CASES_IN_A_REVIEW = 6
+LONGEST_CELL = 90
 
 
 def outcome_json(outcome: Outcome) -> dict[str, object]:
@@ -130,8 +132,17 @@ def _show_verdict(verdict: Verdict, report: Report) -> None:
 
 
 def show_case_rows(rows: Sequence[CaseRow]) -> None:
-    cells = [[shorten(text, 90) for text in (row.input, row.expected, row.before, row.after)] for row in rows]
-    table(("input", "expected", "baseline", "candidate"), cells, unbroken=0)
+    header = ["input", *["expected"] * any(row.expected for row in rows), "baseline", "candidate"]
+    texts = ([row.input, *[row.expected] * ("expected" in header), *_from_where_they_part(row)] for row in rows)
+    table(header, ([shorten(text, LONGEST_CELL) for text in cells] for cells in texts), unbroken=0)
+
+
+def _from_where_they_part(row: CaseRow) -> tuple[str, str]:
+    shared = sum(takewhile(bool, map(str.__eq__, row.before, row.after)))
+    start = row.before.rfind(" ", 0, max(0, shared - LONGEST_CELL // 6))
+    if start < 0 or max(len(row.before), len(row.after)) <= LONGEST_CELL:
+        return row.before, row.after
+    return f"…{row.before[start:]}", f"…{row.after[start:]}"
 
 
 def show_cycles(cycles: Sequence[Cycle]) -> None:

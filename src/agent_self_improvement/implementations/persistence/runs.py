@@ -162,6 +162,8 @@ class SqlRuns(Repository):
             for table in (run_events, tables.feedback, tables.questions):
                 self.connection.execute(table.delete().where(table.c.run_id.in_(select(runs.c.id).where(is_kin))))
             self.connection.execute(tables.forecasts.delete().where(tables.forecasts.c.id.in_(batch)))
+            draws = tables.draws
+            self.connection.execute(draws.delete().where(draws.c.id.in_(batch), ~draws.c.is_labelled))
             self.connection.execute(tables.bookmarks.delete().where(tables.bookmarks.c.id.in_(batch)))
             deleted += self.connection.execute(runs.delete().where(is_kin)).rowcount
         return deleted
