@@ -10,6 +10,7 @@ from agent_self_improvement.contracts.ids import ProposalId
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import depot, desk, flows
 from tests.helpers.servers import Server
+from tests.helpers.word_vectors import embed
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -105,3 +106,8 @@ def needs():
 def make_depot(make_agent, write_code):
     write_code("depot.py", depot.SOURCE)
     return lambda **settings: depot.Depot(make_agent, **settings)
+
+
+@pytest.fixture
+def word_vectors(monkeypatch):
+    monkeypatch.setattr("agent_self_improvement.implementations.context.embedder._embed", embed)

@@ -27,7 +27,7 @@ class Team(Scorer):
 class Lister:
     async def propose(self, workbench):
         change = ChangeSet(changes=workbench.blueprint.with_rules(["billing shipping returns account sales"]))
-        right = sum(graded.evaluation.passed for graded in await workbench.score(change, 5))
+        right = sum(graded.evaluation.passed for graded in await workbench.score(change, workbench.study_cases[:5]))
         return [Draft(change=change, rationale=f"List the teams, which got {right} of 5.")]
 
 class Friday:

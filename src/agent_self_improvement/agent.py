@@ -218,12 +218,21 @@ class Agent:
         max_usd: float | None = None,
         review: bool = False,
         dry_run: bool = False,
+        refit: bool = False,
+        migrate_to: str | None = None,
         use_cache: bool = True,
         progress: Progress | None = None,
     ) -> Outcome:
-        """Searches for a better version, and activates it if the held-out cases prove it."""
-        options = JobOptions(max_calls, max_usd, review, use_cache, progress)
-        return wait_for(self._runtime.improvement.improve(options, dry_run=dry_run))
+        """Searches for a better version, and activates it if the held-out cases prove it.
+
+        `refit` gives the proven recipe the held-out cases too. `migrate_to` searches on another model.
+        """
+        options, improvement = JobOptions(max_calls, max_usd, review, use_cache, progress), self._runtime.improvement
+        if migrate_to is not None:
+            if refit or dry_run:
+                raise InputError("A migration cannot also be a refit or a dry run. Migrate first.")
+            return wait_for(improvement.migrate(migrate_to, options))
+        return wait_for((improvement.refit if refit else improvement.improve)(options, dry_run=dry_run))
 
     def propose(
         self,

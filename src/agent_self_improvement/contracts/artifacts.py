@@ -17,7 +17,9 @@ RULE_PREFIX, TOOL_PREFIX, WORKFLOW_PREFIX = "rule/", "tool/", "workflow/"
 NAME_PATTERN = r"^[A-Za-z_][A-Za-z0-9_]{0,63}$"
 RULES_HEADING = "## Learned rules"
 
-Ranking = Literal["keywords", "hybrid"]
+Grounds = Literal["better", "cheaper", "refit"]
+"""What a version claims over its parent."""
+Ranking = Literal["keywords", "hybrid", "labels"]
 
 
 class BaseArtifact(Record):
@@ -59,12 +61,17 @@ class Template(BaseArtifact):
 
 
 class ExampleSet(BaseArtifact):
-    """Shows `count` of the cases: the nearest to each input, or with no ranking the first ones."""
+    """Shows `count` of the cases: the nearest to each input, or with no ranking the first ones.
+
+    By `labels`, a classifier shortlists `count` of the cases' answers, and the nearest case of each is shown.
+    """
 
     kind: Literal["example_set"] = "example_set"
     cases: tuple[CaseRef, ...]
     count: PositiveInt
     ranking: Ranking | None = None
+    shortcut: float | None = Field(None, gt=0, le=1)
+    """When the classifier is this sure, it answers, and the model is not asked."""
 
 
 class ToolGrant(BaseArtifact):
@@ -157,6 +164,7 @@ class Version(Record):
     rationale: str
     proposal_id: ProposalId | None = None
     proven: bool = False
+    grounds: Grounds = "better"
     created_at: datetime
 
 
@@ -182,6 +190,10 @@ class Blueprint:
     def fingerprint(self) -> str:
         """Unlike the id, this also changes when something is withdrawn."""
         return digest(version_id(self.artifacts), [case.id for case in self.examples])
+
+    @cached_property
+    def pool_fingerprint(self) -> str:
+        return digest([(case.id, case.group, case.expected) for case in self.examples])
 
     def get(self, name: str, kind: type[Kind]) -> Kind | None:
         artifact = self.artifacts.get(name)

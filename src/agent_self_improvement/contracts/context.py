@@ -58,6 +58,17 @@ class ContextQuery:
 
 
 @dataclass(frozen=True)
+class Guess:
+    """What a classifier makes of an input."""
+
+    labels: tuple[str, ...]
+    shortlist: tuple[str, ...]
+    """The likeliest first."""
+    confidence: float
+    """The chance that the first is right."""
+
+
+@dataclass(frozen=True)
 class ContextPack:
     examples: tuple[Case, ...] = ()
     history: tuple[Message, ...] = ()
@@ -66,6 +77,8 @@ class ContextPack:
     facts: tuple[Fact, ...] = ()
     summary: str = ""
     """Of the turns before `history`."""
+    guess: Guess | None = None
+    """None when memory had something to say, since a correction must be able to overrule the classifier."""
 
 
 class ContextSelector(Protocol):

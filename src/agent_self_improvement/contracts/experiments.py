@@ -1,5 +1,6 @@
 """The evidence for or against a change."""
 
+import math
 from datetime import datetime
 from typing import Literal
 
@@ -12,6 +13,8 @@ from agent_self_improvement.contracts.ids import CaseId, EvaluationId, Experimen
 from agent_self_improvement.contracts.judging import Agreement
 from agent_self_improvement.contracts.records import Record, now
 from agent_self_improvement.contracts.text import points
+
+CHEAPER = 0.8
 
 Conclusion = Literal["proven", "promising", "no_gain", "untested"]
 Arbiter = Literal["scorer", "judge", "person"]
@@ -84,6 +87,18 @@ class Comparison(Record):
         return sum(pair.difference < 0 for pair in self.pairs)
 
     @property
+    def cost_ratio(self) -> float:
+        """Tokens stand in for a price that is unknown or nothing."""
+        old, new = self.baseline_usage, self.candidate_usage
+        if old.usd == 0 and new.usd != 0:
+            return math.inf
+        return new.usd / old.usd if old.usd and new.usd is not None else new.tokens / max(old.tokens, 1)
+
+    @property
+    def is_cheaper(self) -> bool:
+        return self.baseline_usage.tokens > 0 and self.cost_ratio <= CHEAPER
+
+    @property
     def side(self) -> str:
         return "held-out" if self.split == "heldout" else "learn"
 
@@ -126,6 +141,8 @@ class Experiment(Record):
     attempt: int | None = None
     """The ledger's count of this try. None when no try was spent."""
     more_cases: int | None = None
+    margin: float = 0
+    """Above 0 when the claim is "cheaper, and no worse by more than this"."""
     judge: Agreement | None = None
     """None when no open case took part."""
     unfinished: bool = False

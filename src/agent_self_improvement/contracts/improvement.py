@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 
 from pydantic import Field
 
-from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
+from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet, Grounds
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case, CaseRef
 from agent_self_improvement.contracts.evaluation import Graded
@@ -48,6 +48,7 @@ class Submission(Draft):
     """How many candidates this one was chosen from."""
     is_rationed: bool = False
     """It was chosen on half of the learn cases, and must win on the other half to earn a try."""
+    is_refit: bool = False
     run_id: RunId | None = None
     """The run in which the agent asked for it."""
     heard_from: str | None = None
@@ -137,6 +138,11 @@ class Proposal(Submission):
         return self.status == "pending" or (self.status == "review" and bool(experiment and experiment.unfinished))
 
     @property
+    def grounds(self) -> Grounds:
+        experiment = self.verdict.experiment if self.verdict else None
+        return "refit" if self.is_refit else "cheaper" if experiment and experiment.margin else "better"
+
+    @property
     def proven(self) -> bool:
         """Whether it was activated on proof, rather than on a person's word."""
         return self.ruling.proven if self.ruling else self.status == "approved"
@@ -182,7 +188,7 @@ class Activation(Record):
 
     version: int
     previous: int | None
-    kind: Literal["init", "promotion", "rollback"]
+    kind: Literal["init", "promotion", "refit", "rollback"]
     actor: str
     reason: str
     proposal_id: ProposalId | None = None
@@ -232,19 +238,30 @@ class Workbench(Protocol):
         """The learn cases that could be shown to the agent as examples."""
 
     @property
+    def study_cases(self) -> Sequence[Case]:
+        """Those to try ideas on: at most half of the learn cases, so that the rest can judge the result."""
+
+    @property
+    def calls_left(self) -> float:
+        """For the whole search, with the race that follows."""
+
+    @property
     def unpromoted(self) -> Sequence[ChangeSet]:
         """Changes that were tried on this version and not promoted."""
 
     @property
     def has_embeddings(self) -> bool: ...
 
+    @property
+    def allows_shortcuts(self) -> bool: ...
+
     async def failures(self, count: int) -> list[Graded]:
         """Up to `count` learn cases that the agent gets wrong. Errors are not among them."""
 
-    async def score(self, change: ChangeSet, count: int) -> list[Graded]:
-        """How a change does on up to `count` learn cases."""
+    async def score(self, change: ChangeSet, cases: Sequence[Case]) -> list[Graded]:
+        """How a change does on some of `study_cases`, which then cannot speak for any of this proposer's drafts."""
 
-    async def ask(self, messages: Sequence[Message], schema: JsonSchema) -> LlmReply:
+    async def ask(self, messages: Sequence[Message], schema: JsonSchema | None) -> LlmReply:
         """Calls the proposer's model, under the job's budget."""
 
     def note(self, text: str) -> None:
@@ -252,4 +269,6 @@ class Workbench(Protocol):
 
 
 class Proposer(Protocol):
+    """One with a true `is_optional` runs only when `proposers` in asi.toml names it."""
+
     async def propose(self, workbench: Workbench) -> list[Draft]: ...

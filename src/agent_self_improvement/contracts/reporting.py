@@ -40,6 +40,8 @@ class Report:
     def standing(self) -> str:
         """The outcome, in a few words."""
         proposal = self.proposal
+        if proposal.status == "approved" and proposal.is_refit:
+            return "Refitted"
         if proposal.status == "approved":
             return "Approved and proven" if proposal.proven else "Approved, unproven"
         return {"pending": "Not tested yet", "review": "Waiting for review", "rejected": "Rejected"}[proposal.status]

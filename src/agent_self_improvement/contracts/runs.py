@@ -95,6 +95,13 @@ class ConfidenceScored(BaseEvent):
         return f"confidence {self.confidence:.2f}{'' if self.is_calibrated else ' (not calibrated yet)'}"
 
 
+class ShortcutTaken(BaseEvent):
+    """A classifier answered, and the model was not asked."""
+
+    type: Literal["shortcut_taken"] = "shortcut_taken"
+    confidence: float
+
+
 class ToolCalled(BaseEvent):
     type: Literal["tool_called"] = "tool_called"
     call: ToolCall
@@ -175,6 +182,7 @@ Event = Annotated[
     | HistorySummarised
     | Sampled
     | ConfidenceScored
+    | ShortcutTaken
     | ToolCalled
     | ToolStarted
     | ToolReturned
@@ -249,6 +257,10 @@ class Run(Task):
     @property
     def scored(self) -> ConfidenceScored | None:
         return next((event for event in reversed(self.events) if isinstance(event, ConfidenceScored)), None)
+
+    @property
+    def took_shortcut(self) -> bool:
+        return any(isinstance(event, ShortcutTaken) for event in self.events)
 
     @property
     def cut_short(self) -> bool:

@@ -171,6 +171,8 @@ class WebhookSettings(Record):
 class EvidenceSettings(Record):
     heldout_share: float = Field(0.4, gt=0, lt=1)
     heldout_max: PositiveInt = 600
+    margin: float = Field(0.05, ge=0, le=0.25)
+    """How much worse a cheaper version may be. 0 lets none win by being cheaper."""
 
 
 class GateSettings(Record):
@@ -194,6 +196,7 @@ class Settings(Record):
     tools: tuple[str, ...] = ()
     proposers: tuple[str, ...] | None = None
     embeddings: bool = True
+    shortcuts: bool = True
     summarise_history: bool = True
     watch: bool = True
     """Rolls a promotion back when live ratings show clear harm."""

@@ -40,6 +40,7 @@ def promote(uow: UnitOfWork, proposal: Proposal, candidate: Blueprint, actor: st
             rationale=proposal.rationale,
             proposal_id=proposal.id,
             proven=proposal.proven,
+            grounds=proposal.grounds,
             created_at=now(),
         )
         uow.versions.add(version, candidate.artifacts)
@@ -52,7 +53,7 @@ def promote(uow: UnitOfWork, proposal: Proposal, candidate: Blueprint, actor: st
         Activation(
             version=version.number,
             previous=base.number,
-            kind="promotion",
+            kind="refit" if proposal.is_refit else "promotion",
             actor=actor,
             reason=proposal.rationale,
             proposal_id=proposal.id,

@@ -61,6 +61,8 @@ def describe(artifact: Artifact | None) -> str:
             if ranking is None:
                 shown = artifact.cases[: artifact.count]
                 return "\n".join(["Always show these examples:", *(ref.id for ref in shown)])
+            if ranking == "labels":
+                return _labelling(artifact)
             return (
                 f"Show the {counted(artifact.count, 'example')} nearest to each input, by {_RANKINGS[ranking]},\n"
                 f"out of {counted(len(artifact.cases), 'learn case')} (pool {digest(artifact.cases)[:8]})."
@@ -76,6 +78,14 @@ def describe(artifact: Artifact | None) -> str:
             return "\n".join(filter(None, [artifact.description, *_step_lines(artifact.steps, "")]))
         case _:
             return artifact.text
+
+
+def _labelling(recipe: ExampleSet) -> str:
+    lines = [
+        f"Shortlist {counted(recipe.count, 'label')}, show an example of each, and mend the reply to a label,",
+        f"by a classifier fitted on {counted(len(recipe.cases), 'learn case')} (pool {digest(recipe.cases)[:8]}).",
+    ]
+    return "\n".join([*lines, f"It answers by itself when {recipe.shortcut:.0%} sure."] if recipe.shortcut else lines)
 
 
 def _step_lines(steps: Sequence[Step], prefix: str) -> Iterator[str]:

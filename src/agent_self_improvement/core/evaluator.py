@@ -98,7 +98,9 @@ class Evaluator:
         endpoint = loop.endpoint(blueprint)
         model = endpoint.model, endpoint.base_url, endpoint.context_tokens, endpoint.max_output_tokens
         tools = endpoint.native_tools, self.tools_fingerprint, loop.toolbox.ceiling.usable(blueprint)
-        bounds = loop.settings.model_dump(include={"breakers", "sandbox", "permissions", "mcp", "summarise_history"})
+        bounds = loop.settings.model_dump(
+            include={"breakers", "sandbox", "permissions", "mcp", "summarise_history", "shortcuts"}
+        )
         return digest(blueprint.fingerprint, model, tools, bounds, loop.settings.limits.max_model_calls_a_step)
 
     async def grade(self, blueprint: Blueprint, case: Case, job: Job) -> Graded:

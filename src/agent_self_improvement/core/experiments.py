@@ -1,8 +1,10 @@
 """Gathers the evidence on one proposal, cheapest first, and stops once the answer is clear."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import BudgetExhausted
 from agent_self_improvement.contracts.experiments import Check, Experiment
 from agent_self_improvement.contracts.ids import ExperimentId
@@ -11,6 +13,7 @@ from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.core import statistics
+from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.casebook import CONFIRMING_HALF, Casebook
 from agent_self_improvement.core.checks import Checker, required_cases
 from agent_self_improvement.core.evaluator import Evaluator
@@ -72,19 +75,47 @@ class Trial:
         if blind.picks:
             self.experiment = blind.conclude(self.experiment)
         elif await self._earns_a_try():
-            heldout = self.cases.heldout_sample(self.experiment.id)
-            self.experiment = await self.prover.prove(
-                self.experiment, self.baseline, self.candidate, heldout, self._private
+            await self._prove_against(self.baseline)
+        elif await self._earns_a_try_as_cheaper():
+            self.experiment = self.experiment.model_copy(
+                update={"margin": self.settings.evidence.margin, "more_cases": None}
             )
+            await self._prove_against(self._last_better)
         if self.experiment.conclusion in ("proven", "promising") and self.experiment.comparison:
             self._add(await self._checker.slices(self.experiment.comparison))
 
+    async def _prove_against(self, rival: Blueprint) -> None:
+        heldout = self.cases.heldout_sample(self.experiment.id)
+        self.experiment = await self.prover.prove(self.experiment, rival, self.candidate, heldout, self._private)
+
+    @cached_property
+    def _last_better(self) -> Blueprint:
+        """A margin is taken from the last version that did not use one, so that margins never add up."""
+        blueprints, blueprint = Blueprints(self.evaluator.store), self.baseline
+        while blueprint.version and blueprint.version.grounds == "cheaper":
+            blueprint = blueprints.numbered(blueprint.version.parent)
+        return blueprint
+
+    async def _earns_a_try_as_cheaper(self) -> bool:
+        """The claim is chosen here, on learn cases, so that one try tests one claim."""
+        learn, checks = self.experiment.learn, self.experiment.checks_of("golden", "required")
+        if not (learn and learn.is_cheaper and all(check.passed for check in checks)) or self._is_judge_unchecked:
+            return False
+        if not (self.prover.ledger.find(self.experiment.id) or self.prover.can_show_no_worse(self.cases.heldout_size)):
+            return False
+        entrant, sample = self._entry(self.settings.evidence.margin)
+        await Race(self.evaluator, self._last_better, sample, self.job).run([entrant], even_if_flawless=True)
+        return entrant.tally.test.won
+
+    def _entry(self, margin: float = 0) -> tuple[Entrant, list[Case]]:
+        if not self.proposal.is_rationed:
+            return Entrant.of(self.proposal, self.candidate, margin=margin), self.cases.learn_sample
+        entrant = Entrant.of(self.proposal, self.candidate, 1 / statistics.ALPHA, margin)
+        return entrant, replace(self.cases, half=CONFIRMING_HALF).learn_sample
+
     async def _earns_a_try(self) -> bool:
         """Screens the candidate on learn cases, and concludes the experiment if it is to go no further."""
-        entrant, sample = Entrant.of(self.proposal, self.candidate), self.cases.learn_sample
-        if self.proposal.is_rationed:
-            entrant = Entrant.of(self.proposal, self.candidate, 1 / statistics.ALPHA)
-            sample = replace(self.cases, half=CONFIRMING_HALF).learn_sample
+        entrant, sample = self._entry()
         race = Race(self.evaluator, self.baseline, sample, self.job)
         try:
             await race.run([entrant])

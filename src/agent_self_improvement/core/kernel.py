@@ -15,6 +15,7 @@ from pydantic import JsonValue
 from agent_self_improvement.contracts.artifacts import Step
 from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.errors import AgentFailure, AsiError, BreakerOpen, MachineryError
+from agent_self_improvement.contracts.llm import Delta
 from agent_self_improvement.contracts.runs import Guarded, Run, StepFailed, StepFinished, StepStarted
 from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import Sandbox
@@ -105,6 +106,10 @@ class Kernel:
             result = await self._within_limits(step, attempt, frame.values)
             if gives_answer and attempt.concluded:  # Outside the step's time limit, which would lose the answer.
                 result = await self.guidance.settle(attempt, *attempt.concluded)
+            elif (
+                gives_answer and not streams and isinstance(result, str)
+            ):  # A shortcut, whose text was held back as any answer's is.
+                frame.execution.on_text(Delta(result))
         except AsiError as error:
             if isinstance(error, BreakerOpen) and not error.is_logged:
                 error.is_logged = True

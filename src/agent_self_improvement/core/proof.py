@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import BudgetExhausted
-from agent_self_improvement.contracts.experiments import Comparison, Experiment
+from agent_self_improvement.contracts.experiments import Comparison, Conclusion, Experiment
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.settings import EvidenceSettings
 from agent_self_improvement.core import statistics
@@ -31,6 +31,11 @@ class Prover:
         headroom = [1 - pair.baseline if learn.by == "scorer" else 1 for pair in learn.pairs]
         return statistics.expected_wealth(headroom, cases) >= statistics.threshold(self.ledger.next_attempt())
 
+    def can_show_no_worse(self, cases: int) -> bool:
+        """Whether a candidate that answered just as the baseline does would reach the bar."""
+        margin, goal = self.settings.margin, statistics.threshold(self.ledger.next_attempt())
+        return statistics.counted_wealth({0: cases}, -margin) >= goal
+
     def more_cases(self, comparison: Comparison, heldout: int) -> int | None:
         """How many more cases would likely prove a gain like this one. None when no allowed number would."""
         needed = statistics.cases_needed(comparison.differences, statistics.threshold(self.ledger.next_attempt()))
@@ -46,7 +51,7 @@ class Prover:
         if not self.ledger.find(experiment.id) and job.budget.calls_left < least_calls:
             raise BudgetExhausted(f"A proof takes at least {least_calls} more calls.")
         look = self.ledger.open(experiment.id)
-        tally = Tally("heldout", statistics.threshold(look.attempt), len(cases))
+        tally = Tally("heldout", statistics.threshold(look.attempt), len(cases), margin=experiment.margin)
         job.progress.stage("Testing on held-out cases", len(cases))
         async with self.evaluator.duels(baseline, candidate, cases, job) as duels:
             async for duel in duels:
@@ -58,6 +63,12 @@ class Prover:
             self.ledger.mark_won(look)
         comparison = tally.comparison()
         tested = experiment.model_copy(update={"heldout": comparison, "attempt": look.attempt})
+        if experiment.margin:
+            claim = f"no more than {experiment.margin * 100:g} points worse than version {baseline.number}"
+            if tally.cautious.won:
+                return tested.concluded("proven", f"Proven cheaper, and {claim}: {comparison}.")
+            conclusion: Conclusion = "no_gain" if tally.test.hopeless else "promising"
+            return tested.concluded(conclusion, f"It is cheaper, but not proven to be {claim}: {comparison}.")
         if tally.cautious.won:
             return tested.concluded("proven", f"Proven: {comparison}.")
         if tally.test.won:

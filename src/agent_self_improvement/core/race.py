@@ -16,6 +16,7 @@ from agent_self_improvement.core.tally import Tally, require_working
 ROUNDS = (10, 20, 40, 80, 160, 320)
 CLEAR_WIN = 10.0
 """The wealth on learn cases that earns a try on held-out ones: six cases fixed and none broken."""
+WORTH_OF_BEING_FREE = 0.05
 CLEAR_LEAD, ENOUGH_TO_RANK = 4.0, 40
 """The worse half is dropped each round once the leader has this wealth, or this many cases have been seen."""
 
@@ -29,13 +30,14 @@ class Entrant:
     fault: MachineryError | None = None
 
     @classmethod
-    def of(cls, submission: Submission, blueprint: Blueprint, goal: float = CLEAR_WIN) -> "Entrant":
-        return cls(submission, blueprint, Tally("learn", goal, ROUNDS[-1]))
+    def of(cls, submission: Submission, blueprint: Blueprint, goal: float = CLEAR_WIN, margin: float = 0) -> "Entrant":
+        return cls(submission, blueprint, Tally("learn", goal, ROUNDS[-1], margin=margin))
 
     @property
     def rank(self) -> tuple[bool, float, float]:
-        """Lower is better. Of two equal gains, the cheaper wins."""
-        return not self.tally.test.won, -self.tally.gain, self.tally.candidate_tokens
+        """Lower is better. A few cases cannot tell close gains apart, and they do tell costs."""
+        tally = self.tally
+        return not tally.test.won, WORTH_OF_BEING_FREE * min(tally.token_ratio, 1) - tally.gain, tally.token_ratio
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,10 @@ class Race:
     cases: Sequence[Case]
     job: Job
 
-    async def run(self, entrants: list[Entrant]) -> None:
+    async def run(self, entrants: list[Entrant], *, even_if_flawless: bool = False) -> None:
+        """Nothing can beat a baseline on cases that it gets right, but something cheaper can match it."""
         for size in self._rounds:
-            if not await self._baseline_has_misses(size):
+            if not (even_if_flawless or await self._baseline_has_misses(size)):
                 continue
             await self.advance(entrants, size)
             entrants = sorted((e for e in entrants if not (e.fault or e.tally.test.hopeless)), key=lambda e: e.rank)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from agent_self_improvement.contracts.artifacts import EXAMPLES, Artifact, Blueprint, ChangeSet, ExampleSet
 from agent_self_improvement.contracts.budget import Budget
@@ -17,7 +18,7 @@ from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.casebook import SEARCH_HALF, Casebook
 from agent_self_improvement.core.evaluator import Evaluator
 from agent_self_improvement.core.gates import GateChain
-from agent_self_improvement.core.race import Entrant, Race
+from agent_self_improvement.core.race import ROUNDS, Entrant, Race
 from agent_self_improvement.core.tally import Tally
 from agent_self_improvement.core.workbench import LearnWorkbench
 
@@ -50,7 +51,8 @@ class Search:
     gates: GateChain
     validator: PromptValidator
 
-    async def run(self, baseline: Blueprint, cases: Casebook, past: Past, job: Job) -> Findings:
+    async def run(self, baseline: Blueprint, cases: Casebook, past: Past, job: Job, margin: float = 0) -> Findings:
+        """With a margin, a change that is only cheaper is the finalist if none is better."""
         whole = job.budget
         job = replace(job, budget=Budget(whole.calls_left * SEARCH_SHARE, whole.usd_left * SEARCH_SHARE, whole))
         findings, cases = Findings(), replace(cases, half=SEARCH_HALF) if job.is_rationed else cases
@@ -65,8 +67,11 @@ class Search:
                     # A pool that has barely grown is barely a change, and would waste a try.
                     if not (job.is_rationed and 0 < pool_of(submission.change.changes) < 2 * past.largest_pool):
                         self._enter(submission, baseline, cases, past.turned_down, entrants, findings)
+            race = Race(self.evaluator, baseline, cases.learn_sample, job)
             if entrants:
-                await Race(self.evaluator, baseline, cases.learn_sample, job).run(entrants)
+                await race.run(entrants)
+            if margin and entrants and not any(entrant.reached for entrant in entrants):
+                await race.advance(entrants, ROUNDS[0])  # To learn what each costs.
             if not any(entrant.reached for entrant in entrants):
                 findings.notes.append(await self._why_no_race(baseline, cases, job))
         except BudgetExhausted:
@@ -88,7 +93,8 @@ class Search:
         faults = [e.fault for e in entrants if e.fault]
         if faults and not any(e.tally.answers_differ for e in raced):
             raise faults[0]  # No change that did anything could be scored.
-        if best := next((e for e in raced if _is_worth_a_test(e.tally)), None):
+        thrifty = (e for e in raced if margin and e.tally.gain > -margin / 2 and e.tally.comparison().is_cheaper)
+        if best := next(chain((e for e in raced if _is_worth_a_test(e.tally)), thrifty), None):
             findings.finalist = best.submission.model_copy(
                 update={"rivals": len(entrants), "is_rationed": job.is_rationed}
             )

@@ -72,6 +72,14 @@ def renew_if_due(uow: UnitOfWork, settings: EvidenceSettings) -> bool:
     return is_due
 
 
+def retire_generation(uow: UnitOfWork) -> None:
+    """Frees every hidden case to learn from. New inputs are held out until they are the usual share again."""
+    uow.cases.move_side("heldout", "learn")
+    uow.cases.move_side("waiting", "learn")
+    uow.state.update(generation=(generation := uow.state.get().generation + 1))
+    note_change(uow, "heldout.retired", str(generation))
+
+
 def note_change(uow: UnitOfWork, action: str, subject: str, actor: str = OPERATOR) -> None:
     uow.state.update(case_revision=uow.state.get().case_revision + 1)
     audit.record(uow, actor, action, subject)

@@ -81,15 +81,19 @@ def sign_test(worse: int, better: int) -> float:
 class SequentialTest:
     """Follows one comparison, case by case, until it is won or not worth going on with."""
 
-    def __init__(self, goal: float, cases: int) -> None:
-        self._goal = goal
+    def __init__(self, goal: float, cases: int, margin: float = 0) -> None:
+        """With a margin, the bet is that the candidate is not that much worse."""
+        self._goal, self._margin = goal, margin
         # With many cases, a smaller gain is provable, and so worth waiting for.
         self._negligible = min(NEGLIGIBLE_GAIN, 2 * fixes_needed(goal) / max(cases, 1))
+        if margin:
+            self._negligible = 0  # It is hopeless once it is clearly worse at all.
         self._for = self._against = [1.0] * len(STAKES)
 
     def add(self, difference: float) -> None:
         shortfall = (self._negligible - difference) / (1 - self._negligible)
-        self._for = [held * (1 + stake * difference) for held, stake in zip(self._for, STAKES, strict=True)]
+        payoff = (difference + self._margin) / (1 - self._margin)
+        self._for = [held * (1 + stake * payoff) for held, stake in zip(self._for, STAKES, strict=True)]
         self._against = [held * (1 + stake * shortfall) for held, stake in zip(self._against, STAKES, strict=True)]
 
     @property

@@ -31,9 +31,9 @@ def require_working(errors: list[str], scored: int, *, final: bool = False) -> N
 
 
 class Tally:
-    def __init__(self, split: Split, goal: float, cases: int, by: Arbiter = "scorer") -> None:
-        self.test = statistics.SequentialTest(goal, cases)
-        self.cautious = statistics.SequentialTest(goal, cases)
+    def __init__(self, split: Split, goal: float, cases: int, by: Arbiter = "scorer", margin: float = 0) -> None:
+        self.test = statistics.SequentialTest(goal, cases, margin)
+        self.cautious = statistics.SequentialTest(goal, cases, margin)
         """Also counts each case that only one version was scored on, as badly for the candidate as could be."""
         self.pairs: list[Pair] = []
         self.errors: list[str] = []
@@ -66,8 +66,8 @@ class Tally:
         return sum(pair.difference for pair in self.pairs) / max(len(self.pairs), 1)
 
     @property
-    def candidate_tokens(self) -> float:
-        return sum(usage.tokens for _, usage in self._usages) / max(len(self._usages), 1)
+    def token_ratio(self) -> float:
+        return sum(new.tokens for _, new in self._usages) / max(sum(old.tokens for old, _ in self._usages), 1)
 
     def comparison(self, rivals: int = 1) -> Comparison:
         """Being picked as the best of several flatters a candidate, so `rivals` widens the interval."""

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from agent_self_improvement.contracts.artifacts import Blueprint
-from agent_self_improvement.contracts.context import ContextPack, ContextQuery, ContextSelector
+from agent_self_improvement.contracts.context import ContextPack, ContextQuery, ContextSelector, Guess
 from agent_self_improvement.contracts.errors import AgentFailure, BreakerOpen
 from agent_self_improvement.contracts.llm import (
+    Delta,
     Endpoint,
     JsonSchema,
     LlmClient,
@@ -19,8 +20,10 @@ from agent_self_improvement.contracts.llm import (
     ignore_text,
 )
 from agent_self_improvement.contracts.prompts import PromptComposer
-from agent_self_improvement.contracts.runs import ModelReplied, PromptBuilt
+from agent_self_improvement.contracts.runs import ModelReplied, PromptBuilt, ShortcutTaken
 from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.tools import Tool
+from agent_self_improvement.core import labelling
 from agent_self_improvement.core.breakers import Breakers
 from agent_self_improvement.core.execution import Attempt
 from agent_self_improvement.core.memory.recall import Recall
@@ -48,7 +51,27 @@ class ToolLoop:
 
     async def converse(self, attempt: Attempt, text: str, message: str | None, only: Iterable[str] | None) -> str:
         tools = await self.toolbox.offer(attempt.execution, only)
-        request, built = await self._open(attempt, text, message, tuple(tool.spec for tool in tools.values()))
+        request, built, guess = await self._open(attempt, text, message, tuple(tool.spec for tool in tools.values()))
+        if guess and not tools:
+            return await self._label(attempt, request, built, guess)
+        return await self._loop(attempt, request, built, tools)
+
+    async def _label(self, attempt: Attempt, request: LlmRequest, built: PromptBuilt, guess: Guess) -> str:
+        """The reply may need mending, so it is passed on whole."""
+        execution = attempt.execution
+        if labelling.may_take_shortcut(execution, guess, self.settings):
+            attempt.journal.record(ShortcutTaken(step=attempt.path, confidence=guess.confidence))
+            label = guess.shortlist[0]
+        else:
+            unwatched = replace(request, on_text=ignore_text)
+            label = labelling.mended(await self._loop(attempt, unwatched, built, {}), guess, execution.blueprint.prompt)
+            attempt.concluded = unwatched, label
+        request.on_text(Delta(label))
+        return label
+
+    async def _loop(
+        self, attempt: Attempt, request: LlmRequest, built: PromptBuilt | None, tools: dict[str, Tool]
+    ) -> str:
         limit = self.settings.limits.max_model_calls_a_step
         for _ in range(limit):
             if (logged := attempt.logged_reply()) is None and built:
@@ -108,7 +131,7 @@ class ToolLoop:
 
     async def _open(
         self, attempt: Attempt, text: str, message: str | None, tools: tuple[ToolSpec, ...]
-    ) -> tuple[LlmRequest, PromptBuilt | None]:
+    ) -> tuple[LlmRequest, PromptBuilt, Guess | None]:
         execution = attempt.execution
         blueprint, variables, rehearsal = execution.blueprint, execution.run.variables, execution.rehearsal
         asked = self.composer.user_message(blueprint, text, variables) if message is None else message
@@ -139,7 +162,11 @@ class ToolLoop:
             left_out=pack.left_out,
             unfilled=tuple(self.composer.unfilled(blueprint, variables)),
         )
-        return replace(bare, messages=tuple(self.composer.compose(blueprint, pack, asked, variables))), built
+        return (
+            replace(bare, messages=tuple(self.composer.compose(blueprint, pack, asked, variables))),
+            built,
+            pack.guess,
+        )
 
     async def _select(self, query: ContextQuery) -> ContextPack:
         # Ranking examples can mean embedding them all first, which must not stall other runs.

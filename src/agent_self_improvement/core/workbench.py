@@ -37,11 +37,15 @@ class LearnWorkbench:
 
     @cached_property
     def showable_cases(self) -> Sequence[Case]:
-        if not self._evaluator.scorer.expects_answer:
-            return []
-        answered = (case for case in self._learn if case.expected is not None or case.expected_calls)
-        answered = (case for case in answered if not case.is_personal)
-        return sorted(filter(self._is_safe, answered), key=lambda case: case.id)
+        return showable(self._learn, self._validator) if self._evaluator.scorer.expects_answer else []
+
+    @property
+    def calls_left(self) -> float:
+        return self._job.budget.calls_left
+
+    @property
+    def allows_shortcuts(self) -> bool:
+        return self._evaluator.scoring.settings.shortcuts
 
     @cached_property
     def has_embeddings(self) -> bool:
@@ -60,27 +64,26 @@ class LearnWorkbench:
     async def _missed(self, count: int) -> list[Graded]:
         found: list[Graded] = []
         errors: list[str] = []
-        self._job.progress.stage("Looking for failures to learn from", len(self._study_cases))
-        async with self._evaluator.grade_each(self.blueprint, self._study_cases, self._job) as results:
+        self._job.progress.stage("Looking for failures to learn from", len(self.study_cases))
+        async with self._evaluator.grade_each(self.blueprint, self.study_cases, self._job) as results:
             async for graded in results:
                 self.studied.add(graded.case.id)
                 if graded.evaluation.error:
                     errors.append(graded.evaluation.error)
                     require_working(errors, len(self.studied) - len(errors))
-                elif graded.evaluation.missed and self._is_safe(graded.case):
+                elif graded.evaluation.missed:
                     found.append(graded)
                 if len(found) == count:
                     break
         return found
 
-    async def score(self, change: ChangeSet, count: int) -> list[Graded]:
-        cases = self._study_cases[:count]
+    async def score(self, change: ChangeSet, cases: Sequence[Case]) -> list[Graded]:
         self.studied.update(case.id for case in cases)
         candidate = self._blueprints.candidate(self.blueprint, Draft(change=change, rationale=""))
         self._job.progress.stage("Scoring a proposer's idea", len(cases))
         return await self._evaluator.grade_all(candidate, cases, self._job)
 
-    async def ask(self, messages: Sequence[Message], schema: JsonSchema) -> LlmReply:
+    async def ask(self, messages: Sequence[Message], schema: JsonSchema | None) -> LlmReply:
         loop = self._evaluator.kernel.loop
         self._job.progress.stage("Waiting for the proposer's model", 1)
         model = loop.settings.proposer_model or loop.settings.model
@@ -99,10 +102,11 @@ class LearnWorkbench:
         self._job.progress.note(text)
 
     @cached_property
-    def _study_cases(self) -> list[Case]:
+    def study_cases(self) -> list[Case]:
         """Half of the cases at most, from the far end of the order that races start from."""
         sample = one_of_each_group((case for case in self._learn if not case.is_personal), lambda case: case.id)
-        return sample[::-1][: min(len(sample) // 2, MOST_CASES_STUDIED)]
+        half = sample[::-1][: min(len(sample) // 2, MOST_CASES_STUDIED)]
+        return [case for case in half if _is_safe(case, self._validator)]
 
     @property
     def _disliked(self) -> list[Graded]:
@@ -116,12 +120,18 @@ class LearnWorkbench:
             evaluation = Evaluation(
                 id=EvaluationId.random(), case_id=case.id, score=0, reason=reason, output=heard.answer
             )
-            if not case.is_personal and self._is_safe(case):
+            if not case.is_personal and _is_safe(case, self._validator):
                 found.append(Graded(case, evaluation))
         # What is studied cannot speak for the change, so as many that may be bad are left to test it on.
         unrated = sum(not case.reception or case.reception.rating is None for case in self._learn)
         return found[: (len(found) + unrated) // 2]
 
-    def _is_safe(self, case: Case) -> bool:
-        text = case_text(case)
-        return not self._validator.secrets_in(text) and not self._validator.forbidden_in(text)
+
+def showable(cases: Sequence[Case], validator: PromptValidator) -> list[Case]:
+    answered = (case for case in cases if (case.expected is not None or case.expected_calls) and not case.is_personal)
+    return sorted((case for case in answered if _is_safe(case, validator)), key=lambda case: case.id)
+
+
+def _is_safe(case: Case, validator: PromptValidator) -> bool:
+    text = case_text(case)
+    return not validator.secrets_in(text) and not validator.forbidden_in(text)

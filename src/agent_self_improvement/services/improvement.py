@@ -1,9 +1,10 @@
 """`improve` and `propose`: two ways to get a change into the one pipeline."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.improvement import OPERATOR, Outcome, Plan, Proposal, Submission
 from agent_self_improvement.contracts.jobs import Job
@@ -12,11 +13,12 @@ from agent_self_improvement.core.casebook import Casebook
 from agent_self_improvement.core.checks import required_cases
 from agent_self_improvement.core.docket import OPEN
 from agent_self_improvement.core.pipeline import Pipeline
-from agent_self_improvement.core.search import Past, Search, pool_of
+from agent_self_improvement.core.search import Findings, Past, Search, pool_of
 from agent_self_improvement.services.backstory import BackstoryFile
 from agent_self_improvement.services.edits import Edit, Editor
 from agent_self_improvement.services.jobs import JobOptions, announce_tools, connect_models
 from agent_self_improvement.services.proposals import outcome_of
+from agent_self_improvement.services.refit import Refit, recipe_of
 from agent_self_improvement.services.rubric import FEWEST_RATINGS, Rubric
 
 
@@ -30,6 +32,49 @@ class Improvement:
 
     async def improve(self, options: JobOptions, *, dry_run: bool = False) -> Outcome:
         return await self.search_or_resume(options.job(self.pipeline.settings.limits), dry_run=dry_run)
+
+    async def refit(self, options: JobOptions, *, dry_run: bool = False) -> Outcome:
+        """With no recipe to refit, it searches for one first."""
+        pipeline, refit = self.pipeline, Refit(self.pipeline)
+        job = options.job(pipeline.settings.limits)
+        if dry_run:
+            return self._outcome(None, job, [refit.warning()])
+        job.progress.note(refit.warning())
+        if recipe_of(pipeline.blueprints.active()) is None:
+            searched = await self.search_or_resume(job)
+            if recipe_of(pipeline.blueprints.active()) is None:
+                kept = "No examples are picked for each input, so there is nothing to refit. No case was moved."
+                return searched.model_copy(
+                    update={name: (*getattr(searched, name), kept) for name in ("reasons", "notes")}
+                )
+        return self._outcome(await refit.run(pipeline.blueprints.active(), job), job)
+
+    async def migrate(self, model: str, options: JobOptions) -> Outcome:
+        """Tunes the agent on the new model, and tests the result against today's agent on today's model."""
+        pipeline, loop = self.pipeline, self.pipeline.evaluator.kernel.loop
+        job, today = (
+            pipeline.evaluator.pinning_memory(options.job(pipeline.settings.limits)),
+            pipeline.blueprints.active(),
+        )
+        if loop.endpoint(today).model == loop.catalog.describe(model).model:
+            raise InputError(f"The agent is on {model} already. `asi improve` tunes it there.")
+        await self.rubric.prepare(job, may_draft=False)
+        move = Submission(
+            change=ChangeSet(changes=self.editor.set({"model": model}, today)),
+            author=OPERATOR,
+            rationale=f"Move to {model}.",
+        )
+        moved, cases, findings = pipeline.blueprints.candidate(today, move), pipeline.load_cases(), Findings()
+        connect_models(loop, moved, loop.endpoint(today).model, pipeline.settings.proposer_model)
+        announce_tools(loop, moved, job)
+        if cases.learn:
+            findings = await self.search.run(moved, cases, Past([], []), job)
+        if tuned := findings.finalist:
+            change = ChangeSet(changes={**tuned.change.changes, **move.change.changes})
+            move = tuned.model_copy(
+                update={"change": change, "author": OPERATOR, "rationale": f"{move.rationale} {tuned.rationale}"}
+            )
+        return self._outcome(await self._test(pipeline.submit(move, today), job), job, findings.notes)
 
     async def search_or_resume(self, job: Job, *, dry_run: bool = False) -> Outcome:
         pipeline, loop = self.pipeline, self.pipeline.evaluator.kernel.loop
@@ -52,12 +97,15 @@ class Improvement:
             job.progress.note(statement)
         connect_models(loop, baseline, pipeline.settings.proposer_model)
 
-        findings = await self.search.run(baseline, cases, self._past(baseline, cases), job)
+        margin = pipeline.settings.evidence.margin if pipeline.prover.can_show_no_worse(cases.heldout_size) else 0
+        findings = await self.search.run(baseline, cases, self._past(baseline, cases), job, margin)
         if findings.finalist is None:
             return self._outcome(None, job, ["No change did better than the active version.", *findings.notes], plan)
         proposal = await self._test(pipeline.submit(findings.finalist, baseline), job)
         if job.is_rationed and proposal.status != "rejected":
             pipeline.docket.supersede_by(proposal)
+        if proposal.status == "approved" and not job.is_rationed:
+            findings.notes += await asyncio.to_thread(Refit(pipeline).advice, pipeline.blueprints.active())
         return self._outcome(proposal, job, findings.notes, plan)
 
     async def propose(self, edit: Edit, rationale: str, required_tests: Sequence[str], options: JobOptions) -> Outcome:

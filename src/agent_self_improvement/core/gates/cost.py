@@ -15,12 +15,12 @@ class CostGate:
         if comparison is None:
             return None
         old, new, cases = comparison.baseline_usage, comparison.candidate_usage, len(comparison.pairs)
-        ratio = new.usd / old.usd if old.usd and new.usd is not None else new.tokens / max(old.tokens, 1)
+        ratio = comparison.cost_ratio
         tokens = f"from {old.tokens / cases:,.0f} tokens to {new.tokens / cases:,.0f}"
         reason = f"An answer costs {ratio:.2f} times as much, and goes {tokens}."
         if old.usd == 0 and new.usd != 0:
             price = "an unknown price" if new.usd is None else dollars(new.usd / cases)
-            ratio, reason = float("inf"), f"An answer goes from free to {price}, and {tokens}."
+            reason = f"An answer goes from free to {price}, and {tokens}."
         if self.max_ratio is not None and ratio > self.max_ratio:
             return GateResult(
                 gate="cost", outcome="fail", reason=f"{reason} gates.max_cost_ratio is {self.max_ratio:g}."

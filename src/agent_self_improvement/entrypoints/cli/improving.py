@@ -83,6 +83,7 @@ def improve(
     max_usd: MaxUsd = None,
     review: Review = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what it would cost and could prove.")] = False,
+    refit: Annotated[bool, typer.Option("--refit", help="Learn from the held-out cases too, with no proof.")] = False,
     no_cache: NoCache = False,
     folder: Folder = None,
     as_json: Json = False,
@@ -98,6 +99,7 @@ def improve(
             max_usd=max_usd,
             review=review,
             dry_run=dry_run,
+            refit=refit,
             use_cache=not no_cache,
             progress=progress,
         )
@@ -106,6 +108,25 @@ def improve(
         outcome_json(outcome),
         lambda: say("\n".join(outcome.reasons)) if dry_run else show_outcome(outcome, agent),
     )
+
+
+@app.command()
+def migrate(
+    to: Annotated[str, typer.Option(metavar="MODEL", help="The model to move to.")],
+    max_calls: MaxCalls = None,
+    max_usd: MaxUsd = None,
+    review: Review = False,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Tune the agent for another model, and compare quality and cost with today's."""
+    from agent_self_improvement.entrypoints.cli.terminal import watching
+    from agent_self_improvement.entrypoints.cli.views import outcome_json, show_outcome
+
+    agent = open_agent()
+    with watching() as progress:
+        outcome = agent.improve(migrate_to=to, max_calls=max_calls, max_usd=max_usd, review=review, progress=progress)
+    emit(as_json, outcome_json(outcome), lambda: show_outcome(outcome, agent))
 
 
 @app.command()

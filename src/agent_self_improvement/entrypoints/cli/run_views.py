@@ -20,7 +20,8 @@ from agent_self_improvement.services.run_import import ImportedRuns
 
 
 def run_json(run: Run) -> dict[str, object]:
-    return {"run_id": run.id, **run.model_dump(mode="json", exclude={"events", "assignment"})}
+    shortcut = {"shortcut": run.took_shortcut} if run.events else {}
+    return {"run_id": run.id, **shortcut, **run.model_dump(mode="json", exclude={"events", "assignment"})}
 
 
 def _version(pinned: Run | runs.RunResumed) -> str:
@@ -63,7 +64,7 @@ class Answer:
         for warning in dict.fromkeys(_warnings(run)):
             say(warning, "yellow", to=err)
         status = "" if run.status == "completed" else f" · {run.status}"
-        scored = f" · {run.scored}" if run.scored else ""
+        scored = f" · {run.scored}" if run.scored else " · shortcut" * run.took_shortcut
         say(f"{run.id}{status} · {_version(run)} · {run.usage}{scored}", "dim", to=err)
         if run.status == "waiting":
             show_questions(questions_of(run, agent))
@@ -194,6 +195,8 @@ def _aside_rows(event: Event) -> Iterator[tuple[str, str]]:
     match event:
         case runs.HistorySummarised():
             yield "  summary", f"{event.message.text} ({event.usage}{'' if event.is_usable else '; not used'})"
+        case runs.ShortcutTaken():
+            yield "  shortcut", f"a classifier was {event.confidence:.0%} sure, so the model was not asked"
         case runs.Sampled():
             said = ", ".join(map(str, event.message.calls)) or event.message.text
             yield "  sample", f"{shorten(said, 200)} ({event.usage})"

@@ -8,15 +8,24 @@ from typing import TypeVar
 
 from agent_self_improvement.contracts.artifacts import EXAMPLES, ExampleSet
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.context import ContextItem, ContextPack, ContextQuery, Embedder, exchanges_in
+from agent_self_improvement.contracts.context import (
+    ContextItem,
+    ContextPack,
+    ContextQuery,
+    Embedder,
+    Guess,
+    exchanges_in,
+)
 from agent_self_improvement.contracts.errors import SetupError
 from agent_self_improvement.contracts.llm import TOKENS_AROUND_A_MESSAGE, Message
 from agent_self_improvement.contracts.memory import SHARED, Fact
 from agent_self_improvement.contracts.text import estimate_tokens
+from agent_self_improvement.implementations.context.classifier import LabelClassifier
 from agent_self_improvement.implementations.context.ranking import Index
 
 Piece = TypeVar("Piece")
 
+POOLS_KEPT = 4
 EXAMPLES_RESERVE = 0.5
 """A long conversation cannot push the examples out of this share of the budget."""
 FACTS_SHARE = 0.4
@@ -26,11 +35,13 @@ FACTS_SHARE = 0.4
 class BudgetedSelector:
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
-        self._index = lru_cache(maxsize=4)(self._build_index)
+        self._index = lru_cache(maxsize=POOLS_KEPT)(self._build_index)
+        self._classifiers: dict[str, LabelClassifier] = {}
         self._indexing = threading.Lock()
 
     def select(self, query: ContextQuery) -> ContextPack:
-        examples = [(_example_item(case), case) for case in self._examples(query)]
+        guess, ranked = self._guess(query) or (None, self._examples(query))
+        examples = [(_example_item(case), case) for case in ranked]
         exchanges = _exchanges(query.history)[::-1]
         recalled = [(_fact_item(fact), fact) for fact in query.facts]
         facts = _fitting(recalled, int(query.budget * FACTS_SHARE))
@@ -58,6 +69,7 @@ class BudgetedSelector:
             left_out=tuple(item for item, _ in (*recalled, *exchanges, *examples) if item not in included),
             facts=tuple(fact for _, fact in facts),
             summary=summary.text if summary else "",
+            guess=None if query.facts else guess,
         )
 
     def neighbours(self, texts: Sequence[str], of: Sequence[int], count: int) -> Iterator[list[tuple[int, float]]]:
@@ -66,6 +78,18 @@ class BudgetedSelector:
         except SetupError:
             index = Index(texts, None)
         return index.neighbours(of, count)
+
+    def _guess(self, query: ContextQuery) -> tuple[Guess, list[Case]] | None:
+        recipe, pool = query.blueprint.get(EXAMPLES, ExampleSet), query.blueprint.examples
+        if not (recipe and recipe.ranking == "labels" and len(pool) > 1 and query.with_examples):
+            return None
+        with self._indexing:
+            if (key := query.blueprint.pool_fingerprint) not in self._classifiers:
+                kept = [*self._classifiers.items()][1 - POOLS_KEPT :]
+                self._classifiers = dict(kept) | {key: LabelClassifier(pool, self._embedder)}
+            classifier = self._classifiers[key]
+        guess, shown = classifier.guess(query.input, recipe.count, query.under_test.group if query.under_test else None)
+        return (guess, shown) if shown else None
 
     def _examples(self, query: ContextQuery) -> list[Case]:
         recipe, pool = query.blueprint.get(EXAMPLES, ExampleSet), query.blueprint.examples

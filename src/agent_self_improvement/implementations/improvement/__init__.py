@@ -13,7 +13,8 @@ class ProposerFactory:
 
     def create_proposers(self, names: Sequence[str] | None) -> Mapping[str, Proposer]:
         chosen = self.plugins.names("proposers") if names is None else names
-        return {name: self.plugins.load("proposers", name)() for name in chosen}
+        made = {name: self.plugins.load("proposers", name)() for name in chosen}
+        return {name: each for name, each in made.items() if names or not getattr(each, "is_optional", False)}
 
     def create_gates(self, names: Sequence[str]) -> Sequence[Gate]:
         return [self.plugins.load("gates", name)() for name in names]

@@ -14,6 +14,7 @@ from agent_self_improvement.contracts.prompts import Variables
 from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.implementations.prompts import templates
 from agent_self_improvement.implementations.prompts.memory_notes import memory_notes
+from agent_self_improvement.implementations.prompts.shortlist import with_shortlist
 
 UNRECORDED_RESULT = "ok"
 # Without this, a model takes other people's messages for things that this user said.
@@ -36,7 +37,9 @@ class ChatComposer:
         return [name for name in templates.placeholders(blueprint.prompt) if name not in variables]
 
     def compose(self, blueprint: Blueprint, pack: ContextPack, message: str, variables: Variables) -> list[Message]:
-        system = templates.fill(blueprint.prompt, variables)
+        system = templates.fill(
+            with_shortlist(blueprint.prompt, pack.guess) if pack.guess else blueprint.prompt, variables
+        )
         shown = [turn for number, case in enumerate(pack.examples) for turn in self._example(blueprint, case, number)]
         for fact in pack.facts:
             if fact.kind == "answer":  # As the last example, which even a small model follows.

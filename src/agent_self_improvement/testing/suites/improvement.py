@@ -29,16 +29,21 @@ class FailingAgentBench:
     blueprint: Blueprint = field(default_factory=samples.blueprint)
     unpromoted: Sequence[ChangeSet] = ()
     has_embeddings: bool = False
+    allows_shortcuts: bool = True
+    calls_left: float = 100
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def study_cases(self) -> Sequence[Case]:
+        return self.showable_cases
+
     async def failures(self, count: int) -> list[Graded]:
-        cases = self.showable_cases[:count]
+        return await self.score(ChangeSet(changes={}), self.showable_cases[:count])
+
+    async def score(self, change: ChangeSet, cases: Sequence[Case]) -> list[Graded]:
         return [Graded(case, Evaluation(id=EvaluationId.random(), case_id=case.id, score=0)) for case in cases]
 
-    async def score(self, change: ChangeSet, count: int) -> list[Graded]:
-        return await self.failures(count)
-
-    async def ask(self, messages: Sequence[Message], schema: JsonSchema) -> LlmReply:
+    async def ask(self, messages: Sequence[Message], schema: JsonSchema | None) -> LlmReply:
         return LlmReply(message=Message(role="assistant", text=self.reply), usage=Usage(calls=1))
 
     def note(self, text: str) -> None:

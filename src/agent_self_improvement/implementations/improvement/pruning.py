@@ -1,0 +1,22 @@
+"""Proposes doing without part of what was learned. Such a change can win by being no worse, and cheaper."""
+
+from agent_self_improvement.contracts.artifacts import EXAMPLES, Artifact, ChangeSet, ExampleSet, Rule
+from agent_self_improvement.contracts.improvement import Draft, Workbench
+from agent_self_improvement.contracts.text import counted
+
+
+class PruningProposer:
+    async def propose(self, workbench: Workbench) -> list[Draft]:
+        blueprint, cuts = workbench.blueprint, dict[str, dict[str, Artifact | None]]()
+        examples = blueprint.get(EXAMPLES, ExampleSet)
+        if examples and examples.count > 1 and examples.ranking != "labels":
+            fewer = examples.model_copy(update={"count": examples.count // 2})
+            cuts[f"Show {counted(fewer.count, 'example')} in place of {examples.count}."] = {EXAMPLES: fewer}
+        if rules := blueprint.named(Rule):
+            if examples:
+                cuts["Do without the examples, as the rules may be enough."] = {EXAMPLES: None}
+            cuts[f"Do without the {counted(len(rules), 'learned rule')}."] = dict.fromkeys(rules)
+        return [
+            Draft(change=ChangeSet(changes=changes), rationale=rationale, expected_benefit="An answer costs less.")
+            for rationale, changes in cuts.items()
+        ]
