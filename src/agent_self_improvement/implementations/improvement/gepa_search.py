@@ -44,7 +44,7 @@ class GepaProposer:
             "stop_callbacks": lambda _: adapter.fault is not None,
         }
         try:
-            result: Any = await asyncio.to_thread(optimize, **options)
+            result: Any = await asyncio.to_thread(lambda: optimize(**options))
         finally:
             fault, adapter.fault = adapter.fault, MachineryError("The job has ended.")  # Its thread cannot be killed.
         if result.best_idx == 0:
