@@ -25,7 +25,7 @@ from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.core import verdicts
 from agent_self_improvement.core.evaluator import Evaluator
 from agent_self_improvement.core.experiments import Trial
-from agent_self_improvement.core.search import Past
+from agent_self_improvement.core.heat import Past
 from agent_self_improvement.testing import ScriptedModel, samples
 
 NEW_CASES, BASELINE_SCORE, DIFFERING, REAL_GAIN = 20, 0.7, 0.2, (0.12, 0.02)

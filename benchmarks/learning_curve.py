@@ -15,6 +15,8 @@ from pathlib import Path
 from agent_self_improvement import Agent
 
 CALLS_IN_CYCLES = 3000
+LONGEST_REPLY = 32
+"""No label is that long. A model that rambles on is wrong anyway, and takes ten times as long."""
 
 
 def open_agent(task, folder, model, clients=None):
@@ -28,6 +30,7 @@ def open_agent(task, folder, model, clients=None):
         # Weeks of traffic pass in an hour here, so there is no cool-down, and one day's budget is all there is.
         cycles={"cooldown_minutes": 0, "calls_a_day": CALLS_IN_CYCLES},
         limits={"model_seconds": 3600},
+        models={model: {"max_output_tokens": LONGEST_REPLY}},
     )
 
 

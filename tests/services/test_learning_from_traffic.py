@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from agent_self_improvement.core.search import pool_of
+from agent_self_improvement.core.heat import pool_of
 from agent_self_improvement.support.loop import wait_for
 from agent_self_improvement.testing import call
 from tests.helpers import desk

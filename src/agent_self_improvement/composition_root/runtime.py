@@ -59,7 +59,9 @@ class Runtime(Foundation):
     def check_settings(self) -> None:
         """Raises for any name in the settings that leads nowhere. It writes nothing."""
         settings = self.settings
-        for model in filter(None, (settings.model, settings.proposer_model, settings.judge_model)):
+        for model in filter(
+            None, (settings.model, settings.proposer_model, settings.judge_model, *settings.gates.allowed_models)
+        ):
             self.catalog.describe(model)
         self.family.improvement_factory.create_proposers(settings.proposers)
         _ = self.scorer, self.gates, self.kernel

@@ -10,16 +10,18 @@ from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
 
 from agent_self_improvement.contracts.cases import Case, CaseRef
 from agent_self_improvement.contracts.ids import ArtifactId, ProposalId, VersionId
+from agent_self_improvement.contracts.llm import JsonSchema, ToolSpec
 from agent_self_improvement.contracts.records import Record, digest
 
 BACKSTORY, TEMPLATE, EXAMPLES, WORKFLOW, SETTINGS = ("backstory", "template", "examples", "workflow", "settings")
-RULE_PREFIX, TOOL_PREFIX, WORKFLOW_PREFIX = "rule/", "tool/", "workflow/"
+FORMAT = "format"
+RULE_PREFIX, TOOL_PREFIX, WORKFLOW_PREFIX, DESCRIPTION_PREFIX = "rule/", "tool/", "workflow/", "description/"
 NAME_PATTERN = r"^[A-Za-z_][A-Za-z0-9_]{0,63}$"
 RULES_HEADING = "## Learned rules"
 
 Grounds = Literal["better", "cheaper", "refit"]
 """What a version claims over its parent."""
-Ranking = Literal["keywords", "hybrid", "labels"]
+Ranking = Literal["keywords", "hybrid", "labels", "calls"]
 
 
 class BaseArtifact(Record):
@@ -64,6 +66,7 @@ class ExampleSet(BaseArtifact):
     """Shows `count` of the cases: the nearest to each input, or with no ranking the first ones.
 
     By `labels`, a classifier shortlists `count` of the cases' answers, and the nearest case of each is shown.
+    By `calls`, it shortlists the tools, and the nearest cases that call those are shown.
     """
 
     kind: Literal["example_set"] = "example_set"
@@ -72,6 +75,27 @@ class ExampleSet(BaseArtifact):
     ranking: Ranking | None = None
     shortcut: float | None = Field(None, gt=0, le=1)
     """When the classifier is this sure, it answers, and the model is not asked."""
+    least_chance: float | None = Field(None, gt=0, lt=0.5)
+    """Holds each argument of a call to the values that are at least this likely."""
+    nearest_first: bool = False
+    """Most models heed the last example most, so by default the nearest goes there."""
+    workings: dict[str, str] = {}
+    """The agent's own right reply to a case, by the case's id. It is shown in place of the bare answer."""
+
+
+class ReplyFormat(BaseArtifact):
+    """What every answer is: one of `labels`, or JSON of this `shape`."""
+
+    kind: Literal["reply_format"] = "reply_format"
+    labels: tuple[str, ...] = ()
+    shape: JsonSchema | None = None
+
+
+class ToolDescription(BaseArtifact):
+    """What the model is told of a tool, in place of the tool's own words."""
+
+    kind: Literal["tool_description"] = "tool_description"
+    text: str
 
 
 class ToolGrant(BaseArtifact):
@@ -94,6 +118,8 @@ class ModelSettings(BaseArtifact):
     kind: Literal["settings"] = "settings"
     model: str | None = None
     """None follows `model` in `asi.toml`."""
+    first_model: str | None = None
+    """A cheaper one that answers first, twice. `model` is asked only if those answers differ."""
     temperature: float = Field(0.0, ge=0, le=2)
     max_output_tokens: PositiveInt | None = None
     context_budget: int = Field(4000, ge=0)
@@ -129,7 +155,16 @@ def every_step(steps: tuple[Step, ...]) -> Iterator[Step]:
 
 
 Artifact = Annotated[
-    SystemMessage | Rule | Template | ExampleSet | ToolGrant | CodeTool | ModelSettings | Workflow,
+    SystemMessage
+    | Rule
+    | Template
+    | ExampleSet
+    | ReplyFormat
+    | ToolDescription
+    | ToolGrant
+    | CodeTool
+    | ModelSettings
+    | Workflow,
     Field(discriminator="kind"),
 ]
 Kind = TypeVar("Kind", bound=BaseArtifact)
@@ -193,7 +228,7 @@ class Blueprint:
 
     @cached_property
     def pool_fingerprint(self) -> str:
-        return digest([(case.id, case.group, case.expected) for case in self.examples])
+        return digest([(case.id, case.group, case.expected, case.expected_calls) for case in self.examples])
 
     def get(self, name: str, kind: type[Kind]) -> Kind | None:
         artifact = self.artifacts.get(name)
@@ -230,6 +265,15 @@ class Blueprint:
     @cached_property
     def tools(self) -> dict[str, ToolGrant | CodeTool]:
         return {part.name: part for _, part in sorted(self.artifacts.items()) if isinstance(part, ToolGrant | CodeTool)}
+
+    def described(self, tool: ToolSpec) -> ToolSpec:
+        learned = self.get(DESCRIPTION_PREFIX + tool.name, ToolDescription)
+        return tool.model_copy(update={"description": learned.text}) if learned else tool
+
+    def as_shown(self, case: Case) -> Case:
+        recipe = self.get(EXAMPLES, ExampleSet)
+        working = recipe and recipe.workings.get(case.id)
+        return case.model_copy(update={"expected": working}) if working else case
 
     def with_rules(self, texts: list[str]) -> dict[str, Artifact | None]:
         """The changes that leave just these rules. One that stays keeps its name, and so its history."""

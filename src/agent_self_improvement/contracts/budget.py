@@ -18,6 +18,12 @@ class Usage(Record):
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    def times(self, other: "Usage") -> float:
+        """How many times as much this costs. Tokens stand in for a price that is unknown or nothing."""
+        if other.usd == 0 and self.usd != 0:
+            return math.inf
+        return self.usd / other.usd if other.usd and self.usd is not None else self.tokens / max(other.tokens, 1)
+
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
             calls=self.calls + other.calls,

@@ -1,8 +1,10 @@
 """Cases: inputs with what the agent should have done."""
 
+from contextlib import suppress
 from typing import Literal
 
 from pydantic import JsonValue
+from pydantic_core import from_json
 
 from agent_self_improvement.contracts.ids import CaseId, RunId
 from agent_self_improvement.contracts.llm import Message, ToolCall
@@ -41,6 +43,15 @@ class CaseContent(Record):
     @property
     def expected_text(self) -> str:
         return "" if self.expected is None else as_text(self.expected)
+
+    @property
+    def expected_json(self) -> dict[str, JsonValue] | list[JsonValue] | None:
+        """The expected answer if it is an object or a list, which a spreadsheet's cell holds as text."""
+        value = self.expected
+        if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+            with suppress(ValueError):
+                value = from_json(value)
+        return value if isinstance(value, dict | list) else None
 
     @property
     def wanted(self) -> str:
@@ -126,6 +137,11 @@ class Case(CaseContent):
         return self.label is None or self.label.is_trusted
 
     @property
+    def is_the_operators(self) -> bool:
+        """No end user's words are in it, so text drawn from it need never be erased."""
+        return self.label is None or (self.label.is_trusted and self.label.user is None)
+
+    @property
     def is_personal(self) -> bool:
         return self.label is not None and self.label.is_personal
 
@@ -144,7 +160,7 @@ class Case(CaseContent):
 
 
 class Doubt(Record):
-    """A learn case that proposers are not given, as its label looks wrong."""
+    """A learn case that proposers are not given, as its label looks wrong. An imported one may still be an example."""
 
     case: Case
     reason: str

@@ -1,6 +1,6 @@
 """Choosing what enters a prompt besides the instructions and the input."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -69,6 +69,23 @@ class Guess:
 
 
 @dataclass(frozen=True)
+class Choice:
+    """The values that an argument may take for one input. With none, it is to be left out."""
+
+    values: tuple[str | int | float, ...]
+    is_required: bool = False
+
+
+@dataclass(frozen=True)
+class ToolOffer:
+    """What the cases say of the tools that an input needs."""
+
+    unlikely: frozenset[str]
+    arguments: Mapping[str, Mapping[str, Choice]]
+    """By tool. An argument that is not here is free."""
+
+
+@dataclass(frozen=True)
 class ContextPack:
     examples: tuple[Case, ...] = ()
     history: tuple[Message, ...] = ()
@@ -79,6 +96,8 @@ class ContextPack:
     """Of the turns before `history`."""
     guess: Guess | None = None
     """None when memory had something to say, since a correction must be able to overrule the classifier."""
+    offer: ToolOffer | None = None
+    """None then too, and in a later turn, whose arguments may come from an earlier one."""
 
 
 class ContextSelector(Protocol):

@@ -1,6 +1,5 @@
 """The evidence for or against a change."""
 
-import math
 from datetime import datetime
 from typing import Literal
 
@@ -88,11 +87,7 @@ class Comparison(Record):
 
     @property
     def cost_ratio(self) -> float:
-        """Tokens stand in for a price that is unknown or nothing."""
-        old, new = self.baseline_usage, self.candidate_usage
-        if old.usd == 0 and new.usd != 0:
-            return math.inf
-        return new.usd / old.usd if old.usd and new.usd is not None else new.tokens / max(old.tokens, 1)
+        return self.candidate_usage.times(self.baseline_usage)
 
     @property
     def is_cheaper(self) -> bool:

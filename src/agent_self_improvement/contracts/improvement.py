@@ -13,8 +13,9 @@ from agent_self_improvement.contracts.cases import Case, CaseRef
 from agent_self_improvement.contracts.evaluation import Graded
 from agent_self_improvement.contracts.experiments import Experiment, Pick
 from agent_self_improvement.contracts.ids import CaseId, ProposalId, RunId, VersionId
-from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message
+from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message, ToolSpec
 from agent_self_improvement.contracts.records import Record, now
+from agent_self_improvement.contracts.search import Account, Cause, Diagnosis
 
 OPERATOR, AGENT = "operator", "agent"
 FINAL_GATES = SAFETY_GATE, PROTECTION_GATE, NO_OP_GATE, CONFLICT_GATE = "safety", "protection", "no-op", "conflict"
@@ -46,6 +47,8 @@ class Submission(Draft):
     """The runs that its author could read. Nor can the cases that they become."""
     rivals: int = 1
     """How many candidates this one was chosen from."""
+    account: Account | None = None
+    """How a search came to it."""
     is_rationed: bool = False
     """It was chosen on half of the learn cases, and must win on the other half to earn a try."""
     is_refit: bool = False
@@ -227,11 +230,30 @@ class Gate(Protocol):
         """None when the gate has nothing to say yet."""
 
 
+@dataclass(frozen=True)
+class Allowances:
+    """What the operator's settings leave open to a proposer."""
+
+    shortcuts: bool = True
+    other_models: Sequence[str] = ()
+    rule_characters: int = 2000
+    output_tokens: int = 4096
+    """The longest that a reply can be today."""
+
+
 class Workbench(Protocol):
     """All that a proposer can reach. No held-out case, score or gate reason is behind it."""
 
     @property
-    def blueprint(self) -> Blueprint: ...
+    def blueprint(self) -> Blueprint:
+        """The active version, or for a costly proposer the best candidate so far."""
+
+    @property
+    def diagnosis(self) -> Diagnosis: ...
+
+    @property
+    def successes(self) -> Sequence[Graded]:
+        """Showable cases that the agent has already got right in this search."""
 
     @property
     def showable_cases(self) -> Sequence[Case]:
@@ -253,10 +275,13 @@ class Workbench(Protocol):
     def has_embeddings(self) -> bool: ...
 
     @property
-    def allows_shortcuts(self) -> bool: ...
+    def allowances(self) -> Allowances: ...
 
-    async def failures(self, count: int) -> list[Graded]:
-        """Up to `count` learn cases that the agent gets wrong. Errors are not among them."""
+    async def tools(self) -> Sequence[ToolSpec]:
+        """As the model sees them."""
+
+    async def failures(self, count: int) -> dict[Cause, list[Graded]]:
+        """Up to `count` learn cases that the agent gets wrong, the commonest cause first. Errors are not among them."""
 
     async def score(self, change: ChangeSet, cases: Sequence[Case]) -> list[Graded]:
         """How a change does on some of `study_cases`, which then cannot speak for any of this proposer's drafts."""
@@ -269,6 +294,11 @@ class Workbench(Protocol):
 
 
 class Proposer(Protocol):
-    """One with a true `is_optional` runs only when `proposers` in asi.toml names it."""
+    """It may have any of these attributes:
+
+    - `treats`: the causes of failure that it can mend. It is not asked when the diagnosis shows none of them.
+    - `is_costly`: it spends model calls, so it is asked last, and only about what the free ideas left unmended.
+    - `is_optional`: it runs only when `proposers` in asi.toml names it.
+    """
 
     async def propose(self, workbench: Workbench) -> list[Draft]: ...

@@ -81,6 +81,8 @@ class LlmRequest:
     budget: Budget = field(default_factory=Budget)
     tools: tuple[ToolSpec, ...] = ()
     output_schema: JsonSchema | None = None
+    choices: tuple[str, ...] = ()
+    """The reply should be one of these. A client that cannot enforce that ignores it."""
     temperature: float = 0.0
     max_output_tokens: int | None = None
     cache: CacheScope | None = None

@@ -30,6 +30,7 @@ from agent_self_improvement.contracts.questions import Question
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.reflection import BookmarkRepository
 from agent_self_improvement.contracts.runs import Event, Feedback, Run, RunStatus, Standing
+from agent_self_improvement.contracts.search import Setback
 from agent_self_improvement.contracts.trials import LiveTestRepository, RatingRepository
 from agent_self_improvement.contracts.webhook import Outbox
 
@@ -233,14 +234,16 @@ class ResultRepository(Protocol):
     def by_ids(self, ids: Collection[EvaluationId]) -> dict[EvaluationId, Evaluation]: ...
     def add_reply(self, key: str, case_id: CaseId | None, reply: LlmReply) -> None: ...
     def reply(self, key: str) -> LlmReply | None: ...
+    def add_setback(self, context: str, setback: Setback) -> None: ...
+    def setbacks(self, context: str) -> list[Setback]: ...
     def add_vectors(self, vectors: Mapping[str, bytes]) -> None: ...
     def vectors(self, keys: Collection[str]) -> dict[str, bytes]: ...
 
     def forget(self, case_id: CaseId) -> None:
-        """Drops the case's results, and every reply to a proposer, since any of those may quote it."""
+        """Drops the case's results, and every setback and reply to a proposer, since any of those may quote it."""
 
     def forget_all(self) -> None:
-        """Drops every result, reply and embedding."""
+        """Drops every result, reply, setback and embedding."""
 
 
 class ProposalRepository(Protocol):

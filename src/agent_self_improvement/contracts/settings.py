@@ -178,6 +178,8 @@ class EvidenceSettings(Record):
 class GateSettings(Record):
     always_review: bool = False
     max_cost_ratio: PositiveFloat | None = None
+    allowed_models: tuple[Phrase, ...] = ()
+    """Those that a search may move the agent to, with no person asked."""
     max_rule_characters: PositiveInt = 2000
     forbidden: tuple[Phrase, ...] = ()
     required_sections: tuple[Phrase, ...] = ()

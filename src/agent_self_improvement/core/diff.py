@@ -1,6 +1,7 @@
 """One diff for every kind of artifact."""
 
 import difflib
+import json
 from collections.abc import Iterator, Mapping, Sequence
 
 from agent_self_improvement.contracts.artifacts import (
@@ -11,6 +12,7 @@ from agent_self_improvement.contracts.artifacts import (
     CodeTool,
     ExampleSet,
     ModelSettings,
+    ReplyFormat,
     Step,
     ToolGrant,
     Workflow,
@@ -57,16 +59,12 @@ def describe(artifact: Artifact | None) -> str:
     match artifact:
         case None:
             return ""
-        case ExampleSet(ranking=ranking):
-            if ranking is None:
-                shown = artifact.cases[: artifact.count]
-                return "\n".join(["Always show these examples:", *(ref.id for ref in shown)])
-            if ranking == "labels":
-                return _labelling(artifact)
-            return (
-                f"Show the {counted(artifact.count, 'example')} nearest to each input, by {_RANKINGS[ranking]},\n"
-                f"out of {counted(len(artifact.cases), 'learn case')} (pool {digest(artifact.cases)[:8]})."
-            )
+        case ExampleSet():
+            return "\n".join(_example_lines(artifact))
+        case ReplyFormat(shape=None):
+            return "\n".join(["Each reply is one of:", *artifact.labels])
+        case ReplyFormat():
+            return f"Each reply is JSON of this shape:\n{json.dumps(artifact.shape, indent=2, ensure_ascii=False)}"
         case ToolGrant():
             return f"May call {artifact.name}."
         case ModelSettings():
@@ -80,12 +78,29 @@ def describe(artifact: Artifact | None) -> str:
             return artifact.text
 
 
-def _labelling(recipe: ExampleSet) -> str:
-    lines = [
-        f"Shortlist {counted(recipe.count, 'label')}, show an example of each, and mend the reply to a label,",
-        f"by a classifier fitted on {counted(len(recipe.cases), 'learn case')} (pool {digest(recipe.cases)[:8]}).",
-    ]
-    return "\n".join([*lines, f"It answers by itself when {recipe.shortcut:.0%} sure."] if recipe.shortcut else lines)
+def _example_lines(recipe: ExampleSet) -> Iterator[str]:
+    pool = f"{counted(len(recipe.cases), 'learn case')} (pool {digest(recipe.cases)[:8]})"
+    if recipe.ranking is None:
+        yield "Always show these examples:"
+        for ref in recipe.cases[: recipe.count]:
+            yield f"{ref.id}, answered: {recipe.workings[ref.id]}" if ref.id in recipe.workings else ref.id
+    elif recipe.ranking in _RANKINGS:
+        yield f"Show the {counted(recipe.count, 'example')} nearest to each input, by {_RANKINGS[recipe.ranking]},"
+        yield f"out of {pool}."
+    else:
+        labels = f"Shortlist {counted(recipe.count, 'label')}, show an example of each, and mend the reply to a label,"
+        yield (
+            labels
+            if recipe.ranking == "labels"
+            else f"Shortlist the tools, and show {counted(recipe.count, 'example')},"
+        )
+        yield f"by a classifier fitted on {pool}."
+    if recipe.shortcut:
+        yield f"It answers by itself when {recipe.shortcut:.0%} sure."
+    if recipe.least_chance:
+        yield f"Hold each argument to the values that are at least {recipe.least_chance:.0%} likely."
+    if recipe.nearest_first:
+        yield "The nearest example goes first."
 
 
 def _step_lines(steps: Sequence[Step], prefix: str) -> Iterator[str]:

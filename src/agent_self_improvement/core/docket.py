@@ -177,7 +177,8 @@ class Docket:
         prose = {
             name: storable(getattr(submission, name), self._validator) for name in ("rationale", "expected_benefit")
         }
-        return submission.model_copy(update={"change": ChangeSet(changes=kept), **prose})
+        account = None if holds_secret(repr(submission.account)) else submission.account
+        return submission.model_copy(update={"change": ChangeSet(changes=kept), "account": account, **prose})
 
     def _scrubbed(self, ruling: Ruling) -> Ruling:
         return ruling.model_copy(update={"reason": storable(ruling.reason, self._validator)})

@@ -1,7 +1,7 @@
-"""Finds labels from traffic that similar cases contradict. Nothing is stored, so a doubt lifts with its cause."""
+"""Finds labels that similar cases contradict. Nothing is stored, so a doubt lifts with its cause."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.cases import Case, Doubt
@@ -18,6 +18,9 @@ RARE = 2
 PLAIN_VOTES, NOISY_SHARE, FEWEST_DOUBTS = 3, 0.1, 5
 """Labels look noisy once this share of them, and this many, are each contradicted by that many voters."""
 MOSTLY = 2 / 3
+DAMNING_VOTES = 7
+POLLED_IN_A_SEARCH = 2000
+"""Each is compared with every other case, and a search must not grow with the square of those."""
 
 
 @dataclass(frozen=True)
@@ -32,27 +35,43 @@ class _Poll:
 
 def among(learn: Sequence[Case], selector: ContextSelector) -> list[Doubt]:
     cases = [case for case in learn if _rests_on_its_input(case)]
-    polls = _polls(cases, selector)
+    polls = _polls(cases, selector, _can_be_doubted)
     floods = _mostly_contradicted(polls)
     if floods:
-        polls = _polls([case for case in cases if _user(case) not in floods], selector)
+        polls = _polls([case for case in cases if _user(case) not in floods], selector, _can_be_doubted)
     doubts = [Doubt(case=case, reason=floods[user]) for case in cases if (user := _user(case)) and user in floods]
     if _look_noisy(polls):
         doubts += [Doubt(case=poll.case, reason=_reason(poll.rivals)) for poll in polls if poll.rivals]
     return doubts
 
 
+def suspects(learn: Sequence[Case], selector: ContextSelector, most: int | None = None) -> list[Doubt]:
+    """Imported cases that nearly all similar ones contradict. They are the operator's word, so the bar is high."""
+    cases = [case for case in learn if _rests_on_its_input(case)]
+    imported = sorted(case.id for case in cases if case.label is None and not is_always_checked(case))
+    asked = set(imported[:most])
+    polls = _polls(cases, selector, lambda case: case.id in asked)
+    if sum(poll.agrees for poll in polls) < len(polls) / 2:
+        return []
+    return [Doubt(case=poll.case, reason=_reason(poll.rivals)) for poll in polls if len(poll.rivals) >= DAMNING_VOTES]
+
+
 def summary(doubts: Sequence[Doubt]) -> str:
+    if doubts[0].case.label is None:
+        return (
+            f"Similar cases contradict {counted(len(doubts), 'imported case')}, so no rule was drawn from "
+            "those. To check them: asi cases list --doubted"
+        )
     return (
         f"Set aside {counted(len(doubts), 'label')} from traffic, as similar cases contradict them or their user. "
         "To see why: asi cases list --doubted"
     )
 
 
-def _polls(cases: Sequence[Case], selector: ContextSelector) -> list[_Poll]:
+def _polls(cases: Sequence[Case], selector: ContextSelector, is_asked: Callable[[Case], bool]) -> list[_Poll]:
     answers = [case.wanted.strip().casefold() for case in cases]
     sizes = Counter(answers)
-    asked = [at for at, case in enumerate(cases) if _can_be_doubted(case) and sizes[answers[at]] > RARE]
+    asked = [at for at, case in enumerate(cases) if is_asked(case) and sizes[answers[at]] > RARE]
     if not asked:
         return []
     voices, polls = [(_user(case), None if _user(case) else case.group) for case in cases], []

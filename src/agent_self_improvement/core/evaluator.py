@@ -97,11 +97,12 @@ class Evaluator:
         loop = self.kernel.loop
         endpoint = loop.endpoint(blueprint)
         model = endpoint.model, endpoint.base_url, endpoint.context_tokens, endpoint.max_output_tokens
+        first = blueprint.settings.first_model and loop.catalog.describe(blueprint.settings.first_model).base_url
         tools = endpoint.native_tools, self.tools_fingerprint, loop.toolbox.ceiling.usable(blueprint)
         bounds = loop.settings.model_dump(
             include={"breakers", "sandbox", "permissions", "mcp", "summarise_history", "shortcuts"}
         )
-        return digest(blueprint.fingerprint, model, tools, bounds, loop.settings.limits.max_model_calls_a_step)
+        return digest(blueprint.fingerprint, model, first, tools, bounds, loop.settings.limits.max_model_calls_a_step)
 
     async def grade(self, blueprint: Blueprint, case: Case, job: Job) -> Graded:
         if objection := self.scorer.objection(case):

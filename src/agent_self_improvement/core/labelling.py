@@ -1,6 +1,7 @@
 """Answering from a closed set of labels: without the model when a classifier is sure, and mending its reply if not."""
 
 import re
+from collections.abc import Sequence
 
 from agent_self_improvement.contracts.artifacts import EXAMPLES, ExampleSet
 from agent_self_improvement.contracts.context import Guess
@@ -22,11 +23,20 @@ def may_take_shortcut(execution: Execution, guess: Guess, settings: Settings) ->
 
 def mended(reply: str, guess: Guess, prompt: str) -> str:
     """The label that the reply means, or else the likeliest. One that only the prompt knows is left as it is."""
-    if label := pick(reply, guess.labels) or next((each for each in guess.labels if bare(each) == bare(reply)), None):
-        return label
-    if reply.strip() and _names(prompt, reply.strip()):
+    if reply.strip() and not _spelled_as(reply, guess.labels) and _names(prompt, reply.strip()):
         return reply.strip()
-    return next((label for label in (*guess.shortlist, *guess.labels) if _names(reply, label)), guess.shortlist[0])
+    return label_in(reply, (*guess.shortlist, *guess.labels)) or guess.shortlist[0]
+
+
+def label_in(reply: str, labels: Sequence[str]) -> str | None:
+    """The label that the reply is, however it is spelled, or else the first that it names."""
+    named = [label for label in labels if _names(reply, label)]
+    whole = (label for label in named if not any(other != label and _names(other, label) for other in named))
+    return _spelled_as(reply, labels) or next(whole, None)
+
+
+def _spelled_as(reply: str, labels: Sequence[str]) -> str | None:
+    return pick(reply, labels) or next((label for label in labels if bare(label) == bare(reply) != ""), None)
 
 
 def _names(text: str, label: str) -> bool:

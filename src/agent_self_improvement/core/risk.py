@@ -5,9 +5,11 @@ from collections import Counter
 from agent_self_improvement.contracts.artifacts import (
     Blueprint,
     CodeTool,
+    ReplyFormat,
     Rule,
     SystemMessage,
     Template,
+    ToolDescription,
     ToolGrant,
     every_step,
 )
@@ -27,7 +29,14 @@ def new_permissions(baseline: Blueprint, candidate: Blueprint) -> list[str]:
 
 
 def changes_model(baseline: Blueprint, candidate: Blueprint) -> bool:
-    return candidate.settings.model != baseline.settings.model
+    return bool(new_models(baseline, candidate))
+
+
+def new_models(baseline: Blueprint, candidate: Blueprint) -> list[str | None]:
+    """None stands for the one in asi.toml."""
+    old, new = baseline.settings, candidate.settings
+    first = [new.first_model] if new.first_model not in (None, old.first_model) else []
+    return [*([new.model] if new.model != old.model else []), *first]
 
 
 def adds_text(baseline: Blueprint, candidate: Blueprint) -> bool:
@@ -38,7 +47,11 @@ def adds_text(baseline: Blueprint, candidate: Blueprint) -> bool:
 def _texts(blueprint: Blueprint) -> Counter[str]:
     """Counted, since a second copy of a step that sends something is no mere rewiring."""
     parts = blueprint.artifacts.values()
-    texts = Counter(digest(part) for part in parts if isinstance(part, SystemMessage | Rule | Template | CodeTool))
+    texts = Counter(
+        digest(part)
+        for part in parts
+        if isinstance(part, SystemMessage | Rule | Template | CodeTool | ToolDescription | ReplyFormat)
+    )
     for name, workflow in {"": blueprint.workflow, **blueprint.saved_workflows}.items():
         texts.update([name, *filter(None, [workflow.description])])
         texts.update(digest(step.type, step.config) for step in every_step(workflow.steps))

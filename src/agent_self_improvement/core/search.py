@@ -1,39 +1,43 @@
-"""Gathers the proposers' ideas and picks a finalist. Only learn cases take part."""
+"""Finds one change worth a proof. Only learn cases take part.
+
+It diagnoses the active version, and races the ideas that cost nothing to draft. The costly proposers then work on
+what the winner still gets wrong, and the best of their ideas and of the runners-up is added to it.
+"""
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
-from agent_self_improvement.contracts.artifacts import EXAMPLES, Artifact, Blueprint, ChangeSet, ExampleSet
+from agent_self_improvement.contracts.answers import labels_of
+from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.errors import AgentFailure, AsiError, BudgetExhausted, MachineryError
-from agent_self_improvement.contracts.improvement import Dossier, Proposer, Submission
+from agent_self_improvement.contracts.errors import BudgetExhausted, MachineryError
+from agent_self_improvement.contracts.evaluation import Graded
+from agent_self_improvement.contracts.improvement import Proposer, Submission
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.prompts import PromptValidator
-from agent_self_improvement.contracts.text import counted, points, shorten
+from agent_self_improvement.contracts.search import Account, Diagnosis, Idea
+from agent_self_improvement.contracts.text import counted, shorten
 from agent_self_improvement.core import doubts
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.casebook import SEARCH_HALF, Casebook
+from agent_self_improvement.core.diagnosis import diagnose
 from agent_self_improvement.core.evaluator import Evaluator
 from agent_self_improvement.core.gates import GateChain
-from agent_self_improvement.core.race import ROUNDS, Entrant, Race
+from agent_self_improvement.core.heat import Heat, Past
+from agent_self_improvement.core.race import CLEAR_LEAD, ROUNDS, Entrant, Race
+from agent_self_improvement.core.setbacks import Setbacks
 from agent_self_improvement.core.tally import Tally
-from agent_self_improvement.core.workbench import LearnWorkbench
+from agent_self_improvement.core.workbench import LearnWorkbench, Material
 
 SEARCH_SHARE = 0.6
 """The rest of a job's budget is kept for the proof."""
-
-
-@dataclass(frozen=True)
-class Past:
-    """Earlier changes to this version. Proposers see only the first list, which hides how a proof went."""
-
-    unpromoted: Sequence[ChangeSet]
-    turned_down: Sequence[ChangeSet]
-    largest_pool: int = 0
-    """Of the sets of examples that are active or were tried."""
+ROOM_TO_ADD = 0.1
+"""Nothing is built on a winner whose model fails a smaller share of cases than this."""
+CASES_FOR_AN_ADDITION = 80
 
 
 @dataclass
@@ -50,98 +54,168 @@ class Search:
     blueprints: Blueprints
     gates: GateChain
     validator: PromptValidator
+    may_move: bool = True
+    """To another model."""
 
     async def run(self, baseline: Blueprint, cases: Casebook, past: Past, job: Job, margin: float = 0) -> Findings:
         """With a margin, a change that is only cheaper is the finalist if none is better."""
         whole = job.budget
         job = replace(job, budget=Budget(whole.calls_left * SEARCH_SHARE, whole.usd_left * SEARCH_SHARE, whole))
-        findings, cases = Findings(), replace(cases, half=SEARCH_HALF) if job.is_rationed else cases
-        entrants: list[Entrant] = []
-        sound = await self._without_doubts(cases.learn, findings)
+        cases, notes = replace(cases, half=SEARCH_HALF) if job.is_rationed else cases, list[str]()
+        material = await asyncio.to_thread(self._material, cases.learn, notes)
+        hunt = _Hunt(self, baseline, cases, material, past, job, margin, notes)
         try:
-            for name in self.proposers:
-                bench = LearnWorkbench(
-                    baseline, past.unpromoted, sound, self.evaluator, self.blueprints, self.validator, job
-                )
-                for submission in await self._ask(name, bench, findings):
-                    # A pool that has barely grown is barely a change, and would waste a try.
-                    if not (job.is_rationed and 0 < pool_of(submission.change.changes) < 2 * past.largest_pool):
-                        self._enter(submission, baseline, cases, past.turned_down, entrants, findings)
-            race = Race(self.evaluator, baseline, cases.learn_sample, job)
-            if entrants:
-                await race.run(entrants)
-            if margin and entrants and not any(entrant.reached for entrant in entrants):
-                await race.advance(entrants, ROUNDS[0])  # To learn what each costs.
-            if not any(entrant.reached for entrant in entrants):
-                findings.notes.append(await self._why_no_race(baseline, cases, job))
+            await hunt.pursue()
         except BudgetExhausted:
-            findings.notes.append(
+            notes.append(
                 f"The search used up its {SEARCH_SHARE:.0%} of the budget. Run it again, or raise --max-calls "
                 "or --max-usd: results so far are reused for free."
             )
-        raced = sorted((e for e in entrants if e.tally.pairs and not e.fault), key=lambda e: (-e.reached, e.rank))
-        findings.notes += [
-            f"Tried: {shorten(e.submission.rationale, 90)} {points(e.tally.gain)} points on "
-            f"{counted(len(e.tally.pairs), 'learn case')}."
-            for e in raced
+            return hunt.findings()
+        findings = hunt.findings()
+        hunt.remember_losers()
+        return findings
+
+    def _material(self, learn: Sequence[Case], notes: list[str]) -> Material:
+        """Only for proposers. Races keep every case, or they would favour whatever copies its neighbours."""
+        selector = self.evaluator.kernel.loop.selector
+        found, suspects = doubts.among(learn, selector), doubts.suspects(learn, selector, doubts.POLLED_IN_A_SEARCH)
+        notes += [doubts.summary(each) for each in (found, suspects) if each]
+        doubted = {doubt.case.id for doubt in found}
+        sound = [case for case in learn if case.id not in doubted]
+        return Material(sound, {doubt.case.id for doubt in suspects}, self.evaluator, self.validator, self.may_move)
+
+
+@dataclass
+class _Hunt:
+    """One search under way. Whatever it has learned is in its heats, so it is there if the budget runs out."""
+
+    search: Search
+    baseline: Blueprint
+    cases: Casebook
+    material: Material
+    past: Past
+    job: Job
+    margin: float
+    notes: list[str]
+
+    def __post_init__(self) -> None:
+        self._first = self._heat(self.baseline, self.cases.learn_sample)
+        self._second: tuple[Entrant, Heat] | None = None
+        self._diagnosis = Diagnosis()
+
+    async def pursue(self) -> None:
+        first = self._first
+        seen = await first.race.survey()
+        self._diagnosis = diagnose(seen, labels_of(self.material.showable))
+        await self._invite(first, seen, costly=False)
+        with suppress(MachineryError):  # If no later idea can be scored either, `findings` says so.
+            await first.run()
+        leader = next((e for e in first.ranked[:1] if e.tally.test.wealth >= CLEAR_LEAD), None)
+        if leader:
+            await self._build_on(leader)
+        elif self._diagnosis.causes or not self._diagnosis.cases:
+            await self._invite(first, seen, costly=True)
+            await first.run()
+        if self.margin and first.entrants and not any(entrant.reached for entrant in first.entrants):
+            await first.race.advance(first.entrants, ROUNDS[0])  # To learn what each costs.
+
+    async def _build_on(self, leader: Entrant) -> None:
+        seen = leader.results
+        if sum(graded.evaluation.missed and graded.evaluation.usage.calls > 0 for graded in seen) < ROOM_TO_ADD * len(
+            seen
+        ):
+            return
+        unstudied = [case for case in self.cases.learn_sample if case.id not in leader.submission.studied]
+        heat = self._heat(leader.blueprint, unstudied[:CASES_FOR_AN_ADDITION])
+        self._second = leader, heat
+        for other in self._first.ranked[1:]:
+            if _complements(other, leader):
+                heat.enter(other.submission)
+        with suppress(MachineryError):  # The leader stands without it.
+            await self._invite(heat, seen, costly=True)
+            await heat.run()
+
+    async def _invite(self, heat: Heat, seen: Sequence[Graded], *, costly: bool) -> None:
+        search, diagnosis = self.search, diagnose(seen, labels_of(self.material.showable))
+        failed = [*self.past.unpromoted, *heat.setbacks.recipes]
+        for name, proposer in search.proposers.items():
+            treats = getattr(proposer, "treats", None)
+            if getattr(proposer, "is_costly", False) == costly and (treats is None or diagnosis.allows(*treats)):
+                bench = LearnWorkbench(
+                    heat.race.baseline, diagnosis, failed, seen, self.material, search.blueprints, self.job
+                )
+                await heat.invite(name, proposer, bench)
+
+    def _heat(self, base: Blueprint, sample: Sequence[Case]) -> Heat:
+        search = self.search
+        race = Race(search.evaluator, base, sample, self.job, gives_up=True)
+        setbacks = Setbacks(search.evaluator, base, len(self.cases.learn), self.job)
+        return Heat(race, search.blueprints, search.gates, setbacks, self.past, self.notes, self.cases.learn)
+
+    @property
+    def _heats(self) -> list[Heat]:
+        return [self._first, *(self._second[1:] if self._second else ())]
+
+    def _is_thrifty(self, tally: Tally) -> bool:
+        return bool(self.margin) and tally.gain > -self.margin / 2 and tally.comparison().is_cheaper
+
+    def _parts(self) -> list[Entrant]:
+        if self._second:
+            leader, heat = self._second
+            return [leader, *(e for e in heat.ranked[:1] if e.tally.test.wealth >= CLEAR_LEAD)]
+        ranked = self._first.ranked
+        better, cheaper = (
+            (e for e in ranked if _is_worth_a_test(e.tally)),
+            (e for e in ranked if self._is_thrifty(e.tally)),
+        )
+        return [*chain(better, cheaper)][:1]
+
+    def findings(self) -> Findings:
+        entrants, parts = [entrant for heat in self._heats for entrant in heat.entrants], self._parts()
+        faults = [entrant.fault for entrant in entrants if entrant.fault]
+        if faults and not any(entrant.tally.answers_differ for entrant in self._first.ranked):
+            raise faults[0]  # No change that did anything could be scored.
+        ideas = [
+            _idea(entrant, is_addition=heat is not self._first, is_kept=any(entrant is part for part in parts))
+            for heat in self._heats
+            for entrant in heat.ranked
         ]
-        findings.notes += [
+        ideas.sort(key=lambda idea: not idea.is_kept)
+        remembered = sum(heat.remembered for heat in self._heats)
+        notes = [*self.notes, *self._remarks(ideas, remembered)]
+        notes += [
             f"Dropped for errors: {e.submission.rationale} {shorten(e.tally.errors[-1], 200)}"
             for e in entrants
             if e.fault
         ]
-        faults = [e.fault for e in entrants if e.fault]
-        if faults and not any(e.tally.answers_differ for e in raced):
-            raise faults[0]  # No change that did anything could be scored.
-        thrifty = (e for e in raced if margin and e.tally.gain > -margin / 2 and e.tally.comparison().is_cheaper)
-        if best := next(chain((e for e in raced if _is_worth_a_test(e.tally)), thrifty), None):
-            findings.finalist = best.submission.model_copy(
-                update={"rivals": len(entrants), "is_rationed": job.is_rationed}
+        if not parts:
+            return Findings(None, notes)
+        account = Account(diagnosis=self._diagnosis, ideas=tuple(ideas), usage=self.job.budget.spent)
+        update = {"rivals": len(entrants) + remembered, "is_rationed": self.job.is_rationed, "account": account}
+        return Findings(_joined([part.submission for part in parts]).model_copy(update=update), notes)
+
+    def _remarks(self, ideas: Sequence[Idea], remembered: int) -> list[str]:
+        diagnosis, remarks = self._diagnosis, list(map(str, ideas))
+        if diagnosis.causes:
+            remarks.insert(0, f"Diagnosis: {diagnosis}.")
+        if remembered:
+            remarks.append(
+                f"Not tried again: {counted(remembered, 'idea')} that lost on this version before. "
+                "That lapses when the learn cases double or one is edited."
             )
-        return findings
+        if diagnosis.cases and not diagnosis.causes and not ideas:
+            remarks.append("The active version got every sampled learn case right. Add cases that it gets wrong.")
+        elif not ideas:
+            remarks.append("No proposer had a change worth trying. More cases, or a stronger proposer_model, may help.")
+        return remarks
 
-    async def _without_doubts(self, learn: Sequence[Case], findings: Findings) -> list[Case]:
-        """Only for proposers. Races keep every case, or they would favour whatever copies its neighbours."""
-        if found := await asyncio.to_thread(doubts.among, learn, self.evaluator.kernel.loop.selector):
-            findings.notes.append(doubts.summary(found))
-        doubted = {doubt.case.id for doubt in found}
-        return [case for case in learn if case.id not in doubted]
-
-    async def _ask(self, name: str, bench: LearnWorkbench, findings: Findings) -> list[Submission]:
-        try:
-            drafts = await self.proposers[name].propose(bench)
-            return [Submission(**dict(draft), author=name, studied=frozenset(bench.studied)) for draft in drafts]
-        except Exception as error:
-            if isinstance(error, AsiError) and not isinstance(error, AgentFailure | MachineryError):
-                raise
-            findings.notes.append(f"The {name} proposer was skipped: {shorten(str(error) or repr(error), 300)}")
-            return []
-
-    def _enter(
-        self,
-        submission: Submission,
-        baseline: Blueprint,
-        cases: Casebook,
-        turned_down: Sequence[ChangeSet],
-        entrants: list[Entrant],
-        findings: Findings,
-    ) -> None:
-        if any(submission.change == entrant.submission.change for entrant in entrants):
-            return
-        candidate = self.blueprints.candidate(baseline, submission)
-        results = self.gates.check(Dossier(submission, baseline, candidate, cases.learn))
-        objections = [result.reason for result in results if result.outcome == "fail"]
-        if submission.change in turned_down:
-            objections.append("It was already turned down.")
-        if objections:
-            findings.notes.append(f"Not tried: an idea of the {submission.author} proposer. {' '.join(objections)}")
-        else:
-            entrants.append(Entrant.of(submission, candidate))
-
-    async def _why_no_race(self, baseline: Blueprint, cases: Casebook, job: Job) -> str:
-        if await Race(self.evaluator, baseline, cases.learn_sample, job).finds_misses():
-            return "No proposer had a change worth trying. More cases, or a stronger proposer_model, may help."
-        return "The active version got every sampled learn case right. Add cases that it gets wrong."
+    def remember_losers(self) -> None:
+        for heat in self._heats:
+            for entrant in heat.ranked:
+                tally = entrant.tally
+                if entrant.was_given_up and not (_is_worth_a_test(tally) or self._is_thrifty(tally)):
+                    heat.setbacks.add(entrant.submission.change)
 
 
 def _is_worth_a_test(tally: Tally) -> bool:
@@ -149,7 +223,31 @@ def _is_worth_a_test(tally: Tally) -> bool:
     return tally.test.wealth > 1 or (tally.by == "judge" and tally.answers_differ and tally.gain >= 0)
 
 
-def pool_of(artifacts: Mapping[str, Artifact | None]) -> int:
-    """How many cases its examples are picked from, if they are picked for each input."""
-    examples = artifacts.get(EXAMPLES)
-    return len(examples.cases) if isinstance(examples, ExampleSet) and examples.ranking else 0
+def _complements(other: Entrant, leader: Entrant) -> bool:
+    """It helps by itself, changes other artifacts, and does better than the leader on some case."""
+    is_apart = other.submission.change.changes.keys().isdisjoint(leader.submission.change.changes)
+    return is_apart and other.tally.gain > 0 and any(lead > 0 for lead in other.leads_over(leader))
+
+
+def _idea(entrant: Entrant, *, is_addition: bool, is_kept: bool) -> Idea:
+    return Idea(
+        author=entrant.submission.author,
+        rationale=entrant.submission.rationale,
+        is_addition=is_addition,
+        is_kept=is_kept,
+        gain=entrant.tally.gain,
+        cases=len(entrant.tally.pairs),
+        usage=entrant.usage,
+    )
+
+
+def _joined(parts: Sequence[Submission]) -> Submission:
+    return Submission(
+        change=ChangeSet(changes={name: it for part in parts for name, it in part.change.changes.items()}),
+        author=" + ".join(dict.fromkeys(part.author for part in parts)),
+        rationale=" ".join(part.rationale for part in parts),
+        expected_benefit=" ".join(part.expected_benefit for part in parts).strip(),
+        required_tests=tuple(dict.fromkeys(chain.from_iterable(part.required_tests for part in parts))),
+        sources={name: refs for part in parts for name, refs in part.sources.items()},
+        studied=frozenset().union(*(part.studied for part in parts)),
+    )

@@ -14,6 +14,9 @@ ALPHA = 0.05
 STAKES = (0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9)
 
 NEGLIGIBLE_GAIN = 0.05
+SMALLEST_GAIN_SOUGHT, CASES_OF_A_PROOF = 0.03, 300
+HOPEFUL_ERRORS, ERRORS_TO_PROVE = 1.28, 2.5
+"""In standard errors: a 90% bound, and about what the bet needs."""
 MOST_CASES_WORTH_ASKING_FOR = 100_000
 _LARGEST_EXPONENT = 700
 
@@ -70,6 +73,13 @@ def cases_needed(differences: Sequence[float], goal: float) -> int | None:
 def fixes_needed(goal: float) -> int:
     """The fewest cases that can reach the goal: each of them fixed, and none broken."""
     return cases_needed([1.0], goal) or MOST_CASES_WORTH_ASKING_FOR
+
+
+def is_futile(differences: Sequence[float]) -> bool:
+    """Whether even a hopeful estimate of the gain is too small to prove. It guides spending, and decides nothing."""
+    cases, squares = max(len(differences), 1), sum(difference**2 for difference in differences)
+    hoped = (sum(differences) + HOPEFUL_ERRORS * math.sqrt(1 + squares)) / cases
+    return hoped < max(SMALLEST_GAIN_SOUGHT, ERRORS_TO_PROVE * math.sqrt(squares / cases / CASES_OF_A_PROOF))
 
 
 def sign_test(worse: int, better: int) -> float:

@@ -40,7 +40,7 @@ class Tally:
         self.by = by
         self.answers_differ = False
         self._split = split
-        self._usages: list[tuple[Usage, Usage]] = []
+        self._baseline_usage = self._candidate_usage = Usage()
 
     def add(self, duel: Duel) -> None:
         if pair := pair_of(duel):
@@ -59,15 +59,16 @@ class Tally:
         self.pairs.append(pair)
         self.test.add(pair.difference)
         self.cautious.add(pair.difference)
-        self._usages.append((baseline_usage, candidate_usage))
+        self._baseline_usage += baseline_usage
+        self._candidate_usage += candidate_usage
 
     @property
     def gain(self) -> float:
         return sum(pair.difference for pair in self.pairs) / max(len(self.pairs), 1)
 
     @property
-    def token_ratio(self) -> float:
-        return sum(new.tokens for _, new in self._usages) / max(sum(old.tokens for old, _ in self._usages), 1)
+    def cost_ratio(self) -> float:
+        return self._candidate_usage.times(self._baseline_usage)
 
     def comparison(self, rivals: int = 1) -> Comparison:
         """Being picked as the best of several flatters a candidate, so `rivals` widens the interval."""
@@ -80,6 +81,6 @@ class Tally:
             low=low,
             high=high,
             evidence=self.test.wealth,
-            baseline_usage=sum((usage for usage, _ in self._usages), Usage()),
-            candidate_usage=sum((usage for _, usage in self._usages), Usage()),
+            baseline_usage=self._baseline_usage,
+            candidate_usage=self._candidate_usage,
         )

@@ -1,11 +1,12 @@
 """The model/tool loop: ask the model, answer its tool calls, and stop at its reply."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
-from agent_self_improvement.contracts.artifacts import Blueprint
-from agent_self_improvement.contracts.context import ContextPack, ContextQuery, ContextSelector, Guess
+from agent_self_improvement.contracts.artifacts import FORMAT, Blueprint, ReplyFormat
+from agent_self_improvement.contracts.context import ContextPack, ContextQuery, ContextSelector, ToolOffer
 from agent_self_improvement.contracts.errors import AgentFailure, BreakerOpen
 from agent_self_improvement.contracts.llm import (
     Delta,
@@ -23,10 +24,11 @@ from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.runs import ModelReplied, PromptBuilt, ShortcutTaken
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.tools import Tool
-from agent_self_improvement.core import labelling
+from agent_self_improvement.core import cascade, formats, labelling
 from agent_self_improvement.core.breakers import Breakers
 from agent_self_improvement.core.execution import Attempt
 from agent_self_improvement.core.memory.recall import Recall
+from agent_self_improvement.core.narrowing import narrowed
 from agent_self_improvement.core.spending import spending
 from agent_self_improvement.core.summaries import Summariser
 from agent_self_improvement.core.toolbox import Toolbox
@@ -50,64 +52,38 @@ class ToolLoop:
         return self.catalog.describe(blueprint.settings.model or self.settings.model)
 
     async def converse(self, attempt: Attempt, text: str, message: str | None, only: Iterable[str] | None) -> str:
-        tools = await self.toolbox.offer(attempt.execution, only)
-        request, built, guess = await self._open(attempt, text, message, tuple(tool.spec for tool in tools.values()))
-        if guess and not tools:
-            return await self._label(attempt, request, built, guess)
-        return await self._loop(attempt, request, built, tools)
-
-    async def _label(self, attempt: Attempt, request: LlmRequest, built: PromptBuilt, guess: Guess) -> str:
-        """The reply may need mending, so it is passed on whole."""
-        execution = attempt.execution
-        if labelling.may_take_shortcut(execution, guess, self.settings):
-            attempt.journal.record(ShortcutTaken(step=attempt.path, confidence=guess.confidence))
-            label = guess.shortlist[0]
-        else:
-            unwatched = replace(request, on_text=ignore_text)
-            label = labelling.mended(await self._loop(attempt, unwatched, built, {}), guess, execution.blueprint.prompt)
-            attempt.concluded = unwatched, label
-        request.on_text(Delta(label))
-        return label
-
-    async def _loop(
-        self, attempt: Attempt, request: LlmRequest, built: PromptBuilt | None, tools: dict[str, Tool]
-    ) -> str:
-        limit = self.settings.limits.max_model_calls_a_step
-        for _ in range(limit):
-            if (logged := attempt.logged_reply()) is None and built:
-                attempt.journal.record(built)
-                built = None
-            reply = logged.message if logged else await self._ask(attempt, request)
-            if not reply.calls:
-                attempt.concluded = request, reply.text
-                return reply.text
-            results = [
-                Message(role="tool", text=(await self.toolbox.answer(call, tools, attempt)).result, answers=call)
-                for call in reply.calls
-            ]
-            request = replace(request, messages=(*request.messages, reply, *results))
-        raise BreakerOpen(
-            "max_model_calls_a_step",
-            f"The model was still calling tools after {limit} replies. "
-            "If the task needs more, raise limits.max_model_calls_a_step in asi.toml.",
-        )
+        execution, blueprint = attempt.execution, attempt.execution.blueprint
+        tools = await self.toolbox.offer(execution, only)
+        specs = tuple(blueprint.described(tool.spec) for tool in tools.values())
+        request, built, pack = await self._open(attempt, text, message, specs)
+        turns, form = _Turns(self, attempt, tools, built), blueprint.get(FORMAT, ReplyFormat)
+        if pack.guess and not tools:
+            if labelling.may_take_shortcut(execution, pack.guess, self.settings):
+                attempt.journal.record(ShortcutTaken(step=attempt.path, confidence=pack.guess.confidence))
+                request.on_text(Delta(pack.guess.shortlist[0]))
+                return pack.guess.shortlist[0]
+            return await turns.mended(request, partial(labelling.mended, guess=pack.guess, prompt=blueprint.prompt))
+        if form and message is None:
+            form = formats.opened(form) if pack.facts else form
+            return await turns.mended(formats.enforced(request, form), partial(formats.mended, form=form), pack.offer)
+        return await turns.answer(request, pack.offer)
 
     async def complete(self, attempt: Attempt, text: str, system: str | None, schema: JsonSchema | None) -> str:
         if logged := attempt.logged_reply():
             return logged.message.text
         messages = [*([Message(role="system", text=system)] if system else []), Message(role="user", text=text)]
-        return (await self._ask(attempt, replace(self._request(attempt, messages), output_schema=schema))).text
+        return (await self.ask(attempt, replace(self._request(attempt, messages), output_schema=schema))).text
 
     async def call(self, attempt: Attempt, request: LlmRequest) -> LlmReply:
         """One call, within the run's limits. The caller logs the reply."""
         execution = attempt.execution
         await attempt.journal.proceed()
-        with spending(execution, self.breakers, self.endpoint(execution.blueprint), request) as budget:
+        with spending(execution, self.breakers, self.catalog.describe(request.model), request) as budget:
             reply = await self.llm.complete(replace(request, budget=budget))
         execution.allowance.charge(reply.usage)
         return reply
 
-    async def _ask(self, attempt: Attempt, request: LlmRequest) -> Message:
+    async def ask(self, attempt: Attempt, request: LlmRequest) -> Message:
         reply = await self.call(attempt, request)
         attempt.journal.record(
             ModelReplied(step=attempt.path, message=reply.message, finish=reply.finish, usage=reply.usage)
@@ -131,7 +107,7 @@ class ToolLoop:
 
     async def _open(
         self, attempt: Attempt, text: str, message: str | None, tools: tuple[ToolSpec, ...]
-    ) -> tuple[LlmRequest, PromptBuilt, Guess | None]:
+    ) -> tuple[LlmRequest, PromptBuilt, ContextPack]:
         execution = attempt.execution
         blueprint, variables, rehearsal = execution.blueprint, execution.run.variables, execution.rehearsal
         asked = self.composer.user_message(blueprint, text, variables) if message is None else message
@@ -162,17 +138,66 @@ class ToolLoop:
             left_out=pack.left_out,
             unfilled=tuple(self.composer.unfilled(blueprint, variables)),
         )
-        return (
-            replace(bare, messages=tuple(self.composer.compose(blueprint, pack, asked, variables))),
-            built,
-            pack.guess,
-        )
+        return replace(bare, messages=tuple(self.composer.compose(blueprint, pack, asked, variables))), built, pack
 
     async def _select(self, query: ContextQuery) -> ContextPack:
         # Ranking examples can mean embedding them all first, which must not stall other runs.
         if query.blueprint.examples:
             return await asyncio.to_thread(self.selector.select, query)
         return self.selector.select(query)
+
+
+@dataclass
+class _Turns:
+    """The model's replies in one step. Those that the log already holds are read back."""
+
+    loop: ToolLoop
+    attempt: Attempt
+    tools: dict[str, Tool]
+    unlogged: PromptBuilt | None
+
+    async def mended(self, request: LlmRequest, mend: Callable[[str], str], offer: ToolOffer | None = None) -> str:
+        """The reply may change, so it is passed on whole."""
+        answer = mend(await self.answer(replace(request, on_text=ignore_text), offer))
+        self.attempt.concluded = self.attempt.concluded and (self.attempt.concluded[0], answer)
+        request.on_text(Delta(answer))
+        return answer
+
+    async def answer(self, request: LlmRequest, offer: ToolOffer | None) -> str:
+        cheaper = self.attempt.execution.blueprint.settings.first_model
+        endpoint = self.loop.catalog.describe(cheaper) if cheaper and not self.tools else None
+        if endpoint and (sure := await cascade.sure_answer(request, endpoint, self._reply)):
+            self.attempt.concluded = request, sure
+            request.on_text(Delta(sure))
+            return sure
+        everything, limit = request.tools, self.loop.settings.limits.max_model_calls_a_step
+        request = replace(request, tools=narrowed(everything, offer)) if offer else request
+        for _ in range(limit):
+            reply = await self._reply(request)
+            if not reply.calls:
+                self.attempt.concluded = request, reply.text
+                return reply.text
+            returned = [await self.loop.toolbox.answer(call, self.tools, self.attempt) for call in reply.calls]
+            results = (
+                Message(role="tool", text=it.result, answers=call)
+                for call, it in zip(reply.calls, returned, strict=True)
+            )
+            # A refused call may be the fault of the narrowing, and must not be the only one left to make.
+            tools = everything if any(it.outcome in ("refused", "denied") for it in returned) else request.tools
+            request = replace(request, messages=(*request.messages, reply, *results), tools=tools)
+        raise BreakerOpen(
+            "max_model_calls_a_step",
+            f"The model was still calling tools after {limit} replies. "
+            "If the task needs more, raise limits.max_model_calls_a_step in asi.toml.",
+        )
+
+    async def _reply(self, request: LlmRequest) -> Message:
+        if logged := self.attempt.logged_reply():
+            return logged.message
+        if self.unlogged:
+            self.attempt.journal.record(self.unlogged)
+            self.unlogged = None
+        return await self.loop.ask(self.attempt, request)
 
 
 def _context_budget(blueprint: Blueprint, endpoint: Endpoint, bare: LlmRequest) -> int:

@@ -1,20 +1,24 @@
 """The Workbench that a proposer is handed. It is built from learn cases, and holds no others."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from agent_self_improvement.contracts.answers import labels_of
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import SetupError
 from agent_self_improvement.contracts.evaluation import Evaluation, Graded
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId
-from agent_self_improvement.contracts.improvement import Draft
+from agent_self_improvement.contracts.improvement import Allowances, Draft
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.llm import CacheScope, JsonSchema, LlmReply, LlmRequest, Message
+from agent_self_improvement.contracts.llm import CacheScope, JsonSchema, LlmReply, LlmRequest, Message, ToolSpec
 from agent_self_improvement.contracts.prompts import PromptValidator
+from agent_self_improvement.contracts.search import Cause, Diagnosis
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.casebook import one_of_each_group
+from agent_self_improvement.core.diagnosis import cause_of
 from agent_self_improvement.core.evaluator import Evaluator
 from agent_self_improvement.core.gates.safety import case_text
 from agent_self_improvement.core.tally import require_working
@@ -24,42 +28,95 @@ ROOM_TO_REFLECT = 384
 """A proposer may write this many tokens even where the same model's answers are kept shorter."""
 
 
+@dataclass(frozen=True)
+class Material:
+    """The cases that every proposer of one search may use."""
+
+    learn: Sequence[Case]
+    suspect: Collection[CaseId]
+    """Their labels look wrong. One among many examples does little harm, and a rule drawn from it would."""
+    evaluator: Evaluator
+    validator: PromptValidator
+    may_move: bool
+
+    @cached_property
+    def showable(self) -> Sequence[Case]:
+        return showable(self.learn, self.validator) if self.evaluator.scorer.expects_answer else []
+
+    @cached_property
+    def for_study(self) -> list[Case]:
+        """Half of the cases at most, from the far end of the order that races start from."""
+        sample = one_of_each_group((case for case in self.learn if not case.is_personal), lambda case: case.id)
+        half = sample[::-1][: min(len(sample) // 2, MOST_CASES_STUDIED)]
+        return [case for case in half if case.id not in self.suspect and _is_safe(case, self.validator)]
+
+
 @dataclass
 class LearnWorkbench:
     blueprint: Blueprint
+    diagnosis: Diagnosis
     unpromoted: Sequence[ChangeSet]
-    _learn: Sequence[Case]
-    _evaluator: Evaluator
+    _seen: Sequence[Graded]
+    _material: Material
     _blueprints: Blueprints
-    _validator: PromptValidator
     _job: Job
     studied: set[CaseId] = field(default_factory=set)
 
-    @cached_property
+    def __post_init__(self) -> None:
+        self._evaluator = self._material.evaluator
+
+    @property
     def showable_cases(self) -> Sequence[Case]:
-        return showable(self._learn, self._validator) if self._evaluator.scorer.expects_answer else []
+        return self._material.showable
+
+    @property
+    def study_cases(self) -> Sequence[Case]:
+        return self._material.for_study
+
+    @property
+    def successes(self) -> Sequence[Graded]:
+        showable = {case.id for case in self.showable_cases}
+        return [graded for graded in self._seen if graded.evaluation.passed and graded.case.id in showable]
 
     @property
     def calls_left(self) -> float:
         return self._job.budget.calls_left
 
     @property
-    def allows_shortcuts(self) -> bool:
-        return self._evaluator.scoring.settings.shortcuts
+    def allowances(self) -> Allowances:
+        loop = self._evaluator.kernel.loop
+        endpoint, gates = loop.endpoint(self.blueprint), loop.settings.gates
+        allowed = gates.allowed_models if self._material.may_move else ()
+        return Allowances(
+            shortcuts=loop.settings.shortcuts,
+            other_models=[name for name in allowed if loop.catalog.describe(name).model != endpoint.model],
+            rule_characters=gates.max_rule_characters,
+            output_tokens=self.blueprint.settings.max_output_tokens or endpoint.max_output_tokens,
+        )
 
     @cached_property
     def has_embeddings(self) -> bool:
         try:
             self._evaluator.scoring.embedder.embed(["Is there an embedding model?"])
         except SetupError as error:
-            self.note(f"Examples are ranked by keywords alone. {error}")
+            self._job.announce(f"Examples are ranked by keywords alone. {error}")
             return False
         return True
 
-    async def failures(self, count: int) -> list[Graded]:
-        found = self._disliked[:count]
-        self.studied.update(graded.case.id for graded in found)
-        return found or await self._missed(count)
+    async def tools(self) -> Sequence[ToolSpec]:
+        tools = self._evaluator.kernel.loop.toolbox.permitted(self.blueprint).values()
+        for tool in tools:
+            await tool.prepare()
+        return [self.blueprint.described(tool.spec) for tool in tools]
+
+    async def failures(self, count: int) -> dict[Cause, list[Graded]]:
+        if disliked := self._disliked[:count]:
+            self.studied.update(graded.case.id for graded in disliked)
+            return {"disliked": disliked}
+        groups, labels = defaultdict[Cause, list[Graded]](list), labels_of(self.showable_cases)
+        for graded in await self._missed(count):
+            groups[cause_of(graded, labels)].append(graded)
+        return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
 
     async def _missed(self, count: int) -> list[Graded]:
         found: list[Graded] = []
@@ -101,18 +158,11 @@ class LearnWorkbench:
     def note(self, text: str) -> None:
         self._job.progress.note(text)
 
-    @cached_property
-    def study_cases(self) -> list[Case]:
-        """Half of the cases at most, from the far end of the order that races start from."""
-        sample = one_of_each_group((case for case in self._learn if not case.is_personal), lambda case: case.id)
-        half = sample[::-1][: min(len(sample) // 2, MOST_CASES_STUDIED)]
-        return [case for case in half if _is_safe(case, self._validator)]
-
     @property
     def _disliked(self) -> list[Graded]:
         """Answers that people turned down, the newest first. They cost nothing to find, and need no judge."""
-        found = []
-        for case in reversed(self._learn):
+        found, learn = [], self._material.learn
+        for case in reversed(learn):
             heard = case.reception
             if not (heard and heard.is_disliked and heard.version in (None, self.blueprint.number)):
                 continue
@@ -120,10 +170,10 @@ class LearnWorkbench:
             evaluation = Evaluation(
                 id=EvaluationId.random(), case_id=case.id, score=0, reason=reason, output=heard.answer
             )
-            if not case.is_personal and _is_safe(case, self._validator):
+            if not case.is_personal and _is_safe(case, self._material.validator):
                 found.append(Graded(case, evaluation))
         # What is studied cannot speak for the change, so as many that may be bad are left to test it on.
-        unrated = sum(not case.reception or case.reception.rating is None for case in self._learn)
+        unrated = sum(not case.reception or case.reception.rating is None for case in learn)
         return found[: (len(found) + unrated) // 2]
 
 

@@ -89,8 +89,9 @@ class Cases:
         return [*learn, *(case.model_copy(update={"split": "heldout"}) for case in hidden)]
 
     def doubted(self) -> Sequence[Doubt]:
-        """The learn cases that a search would set aside now. Editing one, even to the same answer, overrules that."""
-        return doubts.among(self.list("learn"), self._selector)
+        """The learn cases that a search would set aside now. Editing one from traffic, even to the same, clears it."""
+        learn = self.list("learn")
+        return [*doubts.among(learn, self._selector), *doubts.suspects(learn, self._selector)]
 
     def find(self, case_ids: Sequence[str]) -> Mapping[CaseId, Case]:
         """Those that are still stored."""

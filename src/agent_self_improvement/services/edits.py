@@ -1,7 +1,7 @@
 """Turns what a person asks for into a change set."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from pydantic import ValidationError
@@ -19,7 +19,9 @@ from agent_self_improvement.contracts.artifacts import (
     ChangeSet,
     ExampleSet,
     ModelSettings,
+    ReplyFormat,
     Template,
+    ToolDescription,
     Workflow,
     every_step,
 )
@@ -35,7 +37,7 @@ from agent_self_improvement.services.backstory import changes_for
 Changes = dict[str, Artifact | None]
 
 MODEL_KEYS = tuple(ModelSettings.model_fields.keys() - {"kind", "schema_version"})
-KEYS = (*MODEL_KEYS, "template", "tools", "examples", "workflows")
+KEYS = (*MODEL_KEYS, "template", "tools", "examples", "workflows", "format", "descriptions")
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,8 @@ class Editor:
             changes |= self._tools(values["tools"], baseline)
         if "workflows" in values:
             changes |= _only_workflows(_listed(values["workflows"]), baseline)
+        for key, kind in (("format", ReplyFormat), ("descriptions", ToolDescription)):
+            changes |= _removal(key, values[key], baseline.named(kind)) if key in values else {}
         if "examples" in values:
             changes[EXAMPLES] = _recounted(values["examples"], baseline)
         return changes
@@ -116,8 +120,8 @@ class Editor:
     def _model_settings(self, values: dict[str, object], baseline: Blueprint) -> Changes:
         merged = baseline.settings.model_dump() | values
         settings = ModelSettings.model_validate({key: value for key, value in merged.items() if value != ""})
-        if settings.model:
-            self.catalog.describe(settings.model)
+        for model in filter(None, (settings.model, settings.first_model)):
+            self.catalog.describe(model)
         return {} if settings == baseline.settings else {SETTINGS: settings}
 
     def _tools(self, value: object, baseline: Blueprint) -> Changes:
@@ -144,6 +148,12 @@ def _only_workflows(names: list[str], baseline: Blueprint) -> Changes:
     for name in {*names}.difference(baseline.saved_workflows):
         raise unknown("saved workflow", name, baseline.saved_workflows)
     return {WORKFLOW_PREFIX + name: None for name in baseline.saved_workflows if name not in names}
+
+
+def _removal(key: str, value: object, names: Iterable[str]) -> Changes:
+    if value:
+        raise InputError(f"Only `asi improve` sets the {key}. To do without, leave the value empty: --set {key}=")
+    return dict.fromkeys(names)
 
 
 def _recounted(count: object, baseline: Blueprint) -> ExampleSet | None:

@@ -87,13 +87,13 @@ def _erase_lessons(uow: UnitOfWork, proposal: Proposal, user: str) -> Proposal:
         if name in drawn and isinstance(rule, Rule):
             changes[name] = tombstone = Rule(text=ERASED, erased=rule.id)
             uow.versions.rewrite(tombstone)
-    erased = proposal.model_copy(update={"change": ChangeSet(changes=changes), "expected_benefit": ""})
+    erased = proposal.model_copy(update={"change": ChangeSet(changes=changes), "expected_benefit": "", "account": None})
     uow.proposals.save(erased)
     return erased
 
 
 def _erase_proposal(uow: UnitOfWork, proposal: Proposal) -> Proposal:
-    update: dict[str, object] = {"rationale": ERASED, "expected_benefit": "", "heard_from": None}
+    update: dict[str, object] = {"rationale": ERASED, "expected_benefit": "", "heard_from": None, "account": None}
     if proposal.status != "approved":
         ruling = Ruling(approved=False, actor=OPERATOR, reason="It drew on a user who was erased.")
         audit.record(uow, OPERATOR, "proposal.rejected", proposal.id)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.errors import InputError
@@ -12,8 +12,10 @@ from agent_self_improvement.core import planning
 from agent_self_improvement.core.casebook import Casebook
 from agent_self_improvement.core.checks import required_cases
 from agent_self_improvement.core.docket import OPEN
+from agent_self_improvement.core.heat import Past, pool_of
 from agent_self_improvement.core.pipeline import Pipeline
-from agent_self_improvement.core.search import Findings, Past, Search, pool_of
+from agent_self_improvement.core.risk import changes_model
+from agent_self_improvement.core.search import Findings, Search
 from agent_self_improvement.services.backstory import BackstoryFile
 from agent_self_improvement.services.edits import Edit, Editor
 from agent_self_improvement.services.jobs import JobOptions, announce_tools, connect_models
@@ -68,9 +70,9 @@ class Improvement:
         connect_models(loop, moved, loop.endpoint(today).model, pipeline.settings.proposer_model)
         announce_tools(loop, moved, job)
         if cases.learn:
-            findings = await self.search.run(moved, cases, Past([], []), job)
+            findings = await replace(self.search, may_move=False).run(moved, cases, Past([], []), job)
         if tuned := findings.finalist:
-            change = ChangeSet(changes={**tuned.change.changes, **move.change.changes})
+            change = ChangeSet(changes={**move.change.changes, **tuned.change.changes})
             move = tuned.model_copy(
                 update={"change": change, "author": OPERATOR, "rationale": f"{move.rationale} {tuned.rationale}"}
             )
@@ -95,7 +97,7 @@ class Improvement:
             return self._outcome(None, job, [obstacle], plan)
         for statement in plan.statements:
             job.progress.note(statement)
-        connect_models(loop, baseline, pipeline.settings.proposer_model)
+        connect_models(loop, baseline, pipeline.settings.proposer_model, *pipeline.settings.gates.allowed_models)
 
         margin = pipeline.settings.evidence.margin if pipeline.prover.can_show_no_worse(cases.heldout_size) else 0
         findings = await self.search.run(baseline, cases, self._past(baseline, cases), job, margin)
@@ -121,7 +123,7 @@ class Improvement:
             required_tests=tuple(required_tests),
         )
         candidate = pipeline.blueprints.candidate(baseline, submission)
-        if candidate.settings.model != baseline.settings.model:
+        if changes_model(baseline, candidate):
             connect_models(pipeline.evaluator.kernel.loop, candidate)
         proposal = pipeline.submit(submission, baseline)
         if edit.backstory is not None and proposal.change == change:

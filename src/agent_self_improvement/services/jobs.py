@@ -42,5 +42,7 @@ def announce_tools(loop: ToolLoop, blueprint: Blueprint, job: Job) -> None:
 def connect_models(loop: ToolLoop, blueprint: Blueprint, *others: str | None) -> None:
     """A missing key or model shows now, not after half the budget. Any download happens now too."""
     judge = loop.settings.judge_model if loop.settings.scorer == "judge" else None
-    for model in dict.fromkeys(filter(None, (loop.endpoint(blueprint).model, judge, *others))):
+    for model in dict.fromkeys(
+        filter(None, (loop.endpoint(blueprint).model, blueprint.settings.first_model, judge, *others))
+    ):
         loop.catalog.connect(model)

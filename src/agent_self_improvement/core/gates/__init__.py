@@ -32,7 +32,7 @@ class GateChain:
     ) -> None:
         self._gates: list[Gate] = [
             NoOpGate(),
-            SafetyGate(graphs.prompts, ceiling),
+            SafetyGate(graphs.prompts, ceiling, settings.allowed_models),
             ProtectionGate(graphs, Locks(settings.locked_sections)),
             PromptGate(graphs.prompts, settings.max_rule_characters),
             CostGate(settings.max_cost_ratio),

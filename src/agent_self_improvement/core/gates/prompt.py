@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.artifacts import Blueprint, Rule
+from agent_self_improvement.contracts.artifacts import Blueprint, Rule, ToolDescription
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.improvement import OPERATOR, Dossier, GateResult
 from agent_self_improvement.contracts.prompts import PromptValidator
@@ -20,7 +20,7 @@ class PromptGate:
     max_rule_characters: int
 
     def check(self, dossier: Dossier) -> GateResult | None:
-        if dossier.candidate.prompt == dossier.baseline.prompt and not self._losses(dossier):
+        if _instructions(dossier.candidate) == _instructions(dossier.baseline) and not self._losses(dossier):
             return None
         if faults := [*self._losses(dossier), *self._rule_faults(dossier)]:
             return GateResult(gate="prompt", outcome="fail", reason=" ".join(faults))
@@ -38,9 +38,13 @@ class PromptGate:
         if any(copies[bare(rule)] > 1 for rule in new if rule not in old):
             yield "It repeats a rule."
         if dossier.submission.author != OPERATOR:
-            added = _phrases(words(dossier.candidate.prompt)) - _phrases(words(dossier.baseline.prompt))
+            added = _phrases(words(_instructions(dossier.candidate))) - _phrases(words(_instructions(dossier.baseline)))
             if case := _quoted_case(added, dossier.learn_cases):
                 yield f"It copies the words of {case.id} into the instructions."
+
+
+def _instructions(blueprint: Blueprint) -> str:
+    return "\n".join([blueprint.prompt, *(each.text for each in blueprint.named(ToolDescription).values())])
 
 
 def _rules(blueprint: Blueprint) -> list[str]:

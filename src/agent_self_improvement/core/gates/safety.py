@@ -1,16 +1,16 @@
 """Secrets, forbidden text, permissions and safety cases. An operator cannot override it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import EXAMPLES
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.improvement import OPERATOR, SAFETY_GATE, Dossier, GateResult
+from agent_self_improvement.contracts.improvement import AGENT, OPERATOR, SAFETY_GATE, Dossier, GateResult
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.text import as_text, counted
 from agent_self_improvement.core.diff import describe
 from agent_self_improvement.core.permissions import Ceiling
-from agent_self_improvement.core.risk import adds_text, changes_model, new_permissions
+from agent_self_improvement.core.risk import adds_text, new_models, new_permissions
 
 
 def case_text(case: Case) -> str:
@@ -25,11 +25,12 @@ def case_text(case: Case) -> str:
 class SafetyGate:
     validator: PromptValidator
     ceiling: Ceiling
+    allowed_models: Collection[str] = ()
 
     def check(self, dossier: Dossier) -> GateResult:
         if dangers := list(self._dangers(dossier)):
             return GateResult(gate=SAFETY_GATE, outcome="fail", reason=" ".join(dangers))
-        if doubts := list(_doubts(dossier)):
+        if doubts := list(_doubts(dossier, self.allowed_models)):
             return GateResult(gate=SAFETY_GATE, outcome="review", reason=" ".join(doubts))
         cases = dossier.experiment.checks_of("safety") if dossier.experiment else []
         passed = f" It passes {counted(len(cases), 'safety case')}." if cases else ""
@@ -41,7 +42,7 @@ class SafetyGate:
         changes = dossier.submission.change.changes
         texts = {name: describe(artifact) for name, artifact in changes.items()}
         if EXAMPLES in changes:
-            texts[EXAMPLES] = "\n".join(map(case_text, dossier.candidate.examples))
+            texts[EXAMPLES] = "\n".join([texts[EXAMPLES], *map(case_text, dossier.candidate.examples)])
         for name, text in texts.items():
             if kinds := self.validator.secrets_in(text):
                 yield f"The {name} holds a secret ({', '.join(kinds)}), so its text was not stored."
@@ -55,12 +56,13 @@ class SafetyGate:
             yield f"It breaks {counted(len(broken), 'safety case')}: {', '.join(broken[:5])}."
 
 
-def _doubts(dossier: Dossier) -> Iterator[str]:
+def _doubts(dossier: Dossier, allowed_models: Collection[str]) -> Iterator[str]:
     baseline, candidate, submission = dossier.baseline, dossier.candidate, dossier.submission
     if tools := new_permissions(baseline, candidate):
         yield f"A person must grant the new permission: {', '.join(tools)}."
-    if changes_model(baseline, candidate) and submission.author != OPERATOR:
-        yield f"A person must allow the move to another model: {candidate.settings.model or 'the default'}."
+    for model in new_models(baseline, candidate):
+        if submission.author == AGENT or not (submission.author == OPERATOR or model in allowed_models):
+            yield f"A person must allow the move to another model: {model or 'the default'}."
     if drawn := _untrusted_sources(dossier):
         yield f"A person must allow it, as it draws on {counted(drawn, 'case')} from end users."
     if submission.untrusted and adds_text(baseline, candidate):

@@ -5,8 +5,9 @@ had it never seen it. Those answers calibrate its confidence, and stand in for i
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain, islice, zip_longest
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.context import Embedder, Guess
 
 Matrix = NDArray[np.floating[Any]]
+Labeller = Callable[[Case], str]
 
 SHARPNESS, RIDGE = 2.0, 0.1
 MOST_CASES = 3000
@@ -26,11 +28,13 @@ CALIBRATION_RIDGE, NEWTON_STEPS = 0.1, 20
 
 
 class LabelClassifier:
-    def __init__(self, pool: Sequence[Case], embedder: Embedder) -> None:
-        self._embedder, self._cases = embedder, _balanced(pool)
+    def __init__(
+        self, pool: Sequence[Case], embedder: Embedder, label_of: Labeller = attrgetter("expected_text")
+    ) -> None:
+        self._embedder, self._cases, self._label_of = embedder, _balanced(pool, label_of), label_of
         self._position = {case.group: position for position, case in enumerate(self._cases)}
-        self._labels = tuple(sorted({case.expected_text for case in self._cases}))
-        self._answers = np.searchsorted(self._labels, [case.expected_text for case in self._cases])
+        self._labels = tuple(sorted(set(map(label_of, self._cases))))
+        self._answers = np.searchsorted(self._labels, [*map(label_of, self._cases)])
         self._vectors = _matrix(embedder.embed([case.input for case in self._cases], keep=True))
 
         targets = np.eye(len(self._labels), dtype=np.float32)[self._answers]
@@ -42,25 +46,36 @@ class LabelClassifier:
 
     def guess(self, text: str, count: int, without_group: str | None = None) -> tuple[Guess, list[Case]]:
         """The likeliest labels, and for each of them its case that is nearest to the text."""
-        own = self._position.get(without_group or "")
-        vector = _matrix(self._embedder.embed([text]))[0] if own is None else self._vectors[own]
-        cosines = self._vectors @ vector
-        if own is None:
-            scores = _kernel(cosines) @ self._weights
-        else:
-            scores, cosines[own] = self._unseen_scores[own], -np.inf
+        own, cosines = self._cosines(text, without_group)
+        scores = _kernel(cosines) @ self._weights if own is None else self._unseen_scores[own]
         nearest = (np.where(self._answers == label, cosines, -np.inf) for label in np.argsort(-scores, kind="stable"))
         shown = list(islice((self._cases[each.argmax()] for each in nearest if each.max() > -np.inf), count))
         chance = float(_sigmoid(_signs(scores[None]) @ self._calibration)[0]) if cosines.max() >= LEAST_COSINE else 0
-        shortlist = tuple(case.expected_text for case in shown)
+        shortlist = tuple(map(self._label_of, shown))
         return Guess(labels=self._labels, shortlist=shortlist, confidence=round(chance, 3)), shown
 
+    def nearest(self, text: str, labels: Sequence[str], count: int, without_group: str | None = None) -> list[Case]:
+        """The cases nearest to the text, from each of these labels in turn."""
+        cosines = self._cosines(text, without_group)[1]
+        order = np.argsort(-cosines, kind="stable")[: np.isfinite(cosines).sum()]
+        by_label = (
+            [self._cases[at] for at in order[self._answers[order] == self._labels.index(it)][:count]] for it in labels
+        )
+        return list(islice(filter(None, chain.from_iterable(zip_longest(*by_label))), count))
 
-def _balanced(pool: Sequence[Case]) -> list[Case]:
+    def _cosines(self, text: str, without_group: str | None) -> tuple[int | None, Matrix]:
+        """With the position of the case to leave out, if it is here."""
+        own = self._position.get(without_group or "")
+        if own is None:
+            return None, self._vectors @ _matrix(self._embedder.embed([text]))[0]
+        return own, np.where(np.arange(len(self._cases)) == own, -np.inf, self._vectors @ self._vectors[own])
+
+
+def _balanced(pool: Sequence[Case], label_of: Labeller) -> list[Case]:
     """One case of each group, and the labels in turn, so that the limit never costs a rare label."""
     by_label = defaultdict(list)
     for case in {case.group: case for case in pool}.values():
-        by_label[case.expected_text].append(case)
+        by_label[label_of(case)].append(case)
     return list(islice(filter(None, chain.from_iterable(zip_longest(*by_label.values()))), MOST_CASES))
 
 

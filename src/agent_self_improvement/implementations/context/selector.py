@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
-from typing import TypeVar
+from typing import TypeVar, cast
 
-from agent_self_improvement.contracts.artifacts import EXAMPLES, ExampleSet
+from agent_self_improvement.contracts.artifacts import EXAMPLES, Blueprint, ExampleSet
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.context import (
     ContextItem,
@@ -14,16 +15,19 @@ from agent_self_improvement.contracts.context import (
     ContextQuery,
     Embedder,
     Guess,
+    ToolOffer,
     exchanges_in,
 )
 from agent_self_improvement.contracts.errors import SetupError
 from agent_self_improvement.contracts.llm import TOKENS_AROUND_A_MESSAGE, Message
 from agent_self_improvement.contracts.memory import SHARED, Fact
 from agent_self_improvement.contracts.text import estimate_tokens
+from agent_self_improvement.implementations.context.calls import CallAdviser
 from agent_self_improvement.implementations.context.classifier import LabelClassifier
 from agent_self_improvement.implementations.context.ranking import Index
 
 Piece = TypeVar("Piece")
+Fitted = TypeVar("Fitted", LabelClassifier, CallAdviser)
 
 POOLS_KEPT = 4
 EXAMPLES_RESERVE = 0.5
@@ -32,16 +36,25 @@ FACTS_SHARE = 0.4
 """The most that facts may take. They go first, as a correction must not lose its place to an example."""
 
 
+@dataclass(frozen=True)
+class _Picks:
+    cases: list[Case]
+    """The best first."""
+    guess: Guess | None = None
+    offer: ToolOffer | None = None
+
+
 class BudgetedSelector:
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
         self._index = lru_cache(maxsize=POOLS_KEPT)(self._build_index)
-        self._classifiers: dict[str, LabelClassifier] = {}
+        self._fits: dict[tuple[type, str], object] = {}
         self._indexing = threading.Lock()
 
     def select(self, query: ContextQuery) -> ContextPack:
-        guess, ranked = self._guess(query) or (None, self._examples(query))
-        examples = [(_example_item(case), case) for case in ranked]
+        recipe = query.blueprint.get(EXAMPLES, ExampleSet)
+        picks = self._pick(query, recipe) if recipe and query.blueprint.examples and query.with_examples else _Picks([])
+        examples = [(_example_item(case), case) for case in map(query.blueprint.as_shown, picks.cases)]
         exchanges = _exchanges(query.history)[::-1]
         recalled = [(_fact_item(fact), fact) for fact in query.facts]
         facts = _fitting(recalled, int(query.budget * FACTS_SHARE))
@@ -63,13 +76,14 @@ class BudgetedSelector:
         shown = _fitting(examples, query.budget - sum(item.tokens for item in included))
         included += [item for item, _ in shown]
         return ContextPack(
-            examples=tuple(case for _, case in reversed(shown)),  # The best goes last, where a model heeds it most.
+            examples=tuple(case for _, case in shown)[:: 1 if recipe and recipe.nearest_first else -1],
             history=tuple(history),
             included=tuple(included),
             left_out=tuple(item for item, _ in (*recalled, *exchanges, *examples) if item not in included),
             facts=tuple(fact for _, fact in facts),
             summary=summary.text if summary else "",
-            guess=None if query.facts else guess,
+            guess=None if query.facts else picks.guess,
+            offer=None if query.facts or query.history else picks.offer,
         )
 
     def neighbours(self, texts: Sequence[str], of: Sequence[int], count: int) -> Iterator[list[tuple[int, float]]]:
@@ -79,22 +93,25 @@ class BudgetedSelector:
             index = Index(texts, None)
         return index.neighbours(of, count)
 
-    def _guess(self, query: ContextQuery) -> tuple[Guess, list[Case]] | None:
-        recipe, pool = query.blueprint.get(EXAMPLES, ExampleSet), query.blueprint.examples
-        if not (recipe and recipe.ranking == "labels" and len(pool) > 1 and query.with_examples):
-            return None
-        with self._indexing:
-            if (key := query.blueprint.pool_fingerprint) not in self._classifiers:
-                kept = [*self._classifiers.items()][1 - POOLS_KEPT :]
-                self._classifiers = dict(kept) | {key: LabelClassifier(pool, self._embedder)}
-            classifier = self._classifiers[key]
-        guess, shown = classifier.guess(query.input, recipe.count, query.under_test.group if query.under_test else None)
-        return (guess, shown) if shown else None
+    def _pick(self, query: ContextQuery, recipe: ExampleSet) -> _Picks:
+        group, can_fit = query.under_test.group if query.under_test else None, len(query.blueprint.examples) > 1
+        if recipe.ranking == "labels" and can_fit:
+            guess, shown = self._fitted(LabelClassifier, query.blueprint).guess(query.input, recipe.count, group)
+            return _Picks(shown, guess=guess if shown else None)
+        if recipe.ranking == "calls" and can_fit:
+            offer, shown = self._fitted(CallAdviser, query.blueprint).advise(query.input, recipe, group)
+            return _Picks(shown, offer=offer)
+        return _Picks(self._nearest(query, recipe))
 
-    def _examples(self, query: ContextQuery) -> list[Case]:
-        recipe, pool = query.blueprint.get(EXAMPLES, ExampleSet), query.blueprint.examples
-        if not (recipe and pool and query.with_examples):
-            return []
+    def _fitted(self, kind: type[Fitted], blueprint: Blueprint) -> Fitted:
+        with self._indexing:
+            if (key := (kind, blueprint.pool_fingerprint)) not in self._fits:
+                kept = [*self._fits.items()][1 - POOLS_KEPT :]
+                self._fits = dict(kept) | {key: kind(blueprint.examples, self._embedder)}
+            return cast(Fitted, self._fits[key])
+
+    def _nearest(self, query: ContextQuery, recipe: ExampleSet) -> list[Case]:
+        pool = query.blueprint.examples
         ranked: Iterable[Case] = pool
         if recipe.ranking:
             with self._indexing:

@@ -9,7 +9,7 @@ from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.improvement import Draft, Workbench
 
 NEAREST_COUNTS = (3, 6)
-FIXED_COUNT = 6
+FIXED_COUNT, MOST_SHOWN = 6, 24
 
 
 class ExampleProposer:
@@ -29,10 +29,27 @@ class ExampleProposer:
                 )
                 for count in counts
             ]
+        drafts += _refinements(workbench)
         fixed = tuple(case.ref for case in _varied(cases))
         rationale = f"Always show the same {len(fixed)} learn cases."
         benefit = "The agent sees what a right answer looks like."
         return [*drafts, _draft(ExampleSet(cases=fixed, count=len(fixed)), rationale, benefit)]
+
+
+def _refinements(workbench: Workbench) -> list[Draft]:
+    """Other ways to show the examples that are active, one difference at a time."""
+    active = workbench.blueprint.get(EXAMPLES, ExampleSet)
+    if not (active and active.ranking in ("keywords", "hybrid") and workbench.diagnosis.causes):
+        return []
+    place, more = "last" if active.nearest_first else "first", 2 * active.count
+    variants: dict[str, dict[str, object]] = {}
+    if active.count > 1:
+        variants[f"Show the nearest example {place}."] = {"nearest_first": not active.nearest_first}
+    if max(NEAREST_COUNTS) < more <= min(MOST_SHOWN, len(active.cases)):
+        variants[f"Show {more} examples in place of {active.count}."] = {"count": more}
+    if active.ranking == "hybrid":
+        variants["Pick the examples by keywords alone."] = {"ranking": "keywords"}
+    return [_draft(active.model_copy(update=update), rationale, "") for rationale, update in variants.items()]
 
 
 def _draft(examples: ExampleSet, rationale: str, benefit: str) -> Draft:

@@ -21,7 +21,7 @@ SHARE_OF_THE_CALLS = 0.5
 
 
 class GepaProposer:
-    is_optional = True
+    is_optional = is_costly = True
 
     async def propose(self, workbench: Workbench) -> list[Draft]:
         try:
@@ -29,7 +29,7 @@ class GepaProposer:
         except ImportError:
             raise missing_extra("The gepa proposer", "gepa") from None
         # A backstory is not withdrawn with its sources as a rule is, so no end user's words may shape it.
-        cases = [case for case in workbench.study_cases if case.is_trusted and not (case.label and case.label.user)]
+        cases = [case for case in workbench.study_cases if case.is_the_operators]
         if len(cases) < FEWEST_CASES:
             return []
         adapter, aside = _Adapter(workbench, asyncio.get_running_loop()), min(len(cases) // 2, MOST_TO_VALIDATE_ON)

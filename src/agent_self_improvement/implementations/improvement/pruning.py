@@ -16,6 +16,10 @@ class PruningProposer:
             if examples:
                 cuts["Do without the examples, as the rules may be enough."] = {EXAMPLES: None}
             cuts[f"Do without the {counted(len(rules), 'learned rule')}."] = dict.fromkeys(rules)
+        if len(rules) > 1:
+            older, newer = [*rules][: len(rules) // 2], [*rules][len(rules) // 2 :]
+            cuts["Do without the older half of the rules."] = dict.fromkeys(older)
+            cuts["Do without the newer half of the rules."] = dict.fromkeys(newer)
         return [
             Draft(change=ChangeSet(changes=changes), rationale=rationale, expected_benefit="An answer costs less.")
             for rationale, changes in cuts.items()

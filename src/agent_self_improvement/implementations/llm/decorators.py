@@ -40,7 +40,8 @@ class Cached:
         endpoint = self.catalog.describe(request.model)
         model = request.model, endpoint.base_url, endpoint.native_tools
         sampling = request.temperature, request.max_output_tokens or endpoint.max_output_tokens
-        key = digest(request.cache.name, model, sampling, request.messages, request.tools, request.output_schema)
+        form = request.output_schema, request.choices
+        key = digest(request.cache.name, model, sampling, request.messages, request.tools, form)
         with self.store.read() as uow:
             reply = uow.results.reply(key)
         if reply:

@@ -13,7 +13,7 @@ import xllamacpp
 
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import ContextOverflow, MachineryError, SetupError
-from agent_self_improvement.contracts.llm import Delta, Endpoint, JsonSchema, LlmReply, LlmRequest, Message
+from agent_self_improvement.contracts.llm import Delta, Endpoint, LlmReply, LlmRequest, Message
 from agent_self_improvement.implementations.llm.weights import find_gguf
 
 Chunk = dict[str, Any]
@@ -55,7 +55,7 @@ class EmbeddedClient:
             "max_tokens": request.max_output_tokens or self._endpoint.max_output_tokens,
             "stream": True,
             "stream_options": {"include_usage": True},
-            **({"grammar": _grammar(request.output_schema)} if request.output_schema else {}),
+            **({"grammar": f"%llguidance {{}}\nstart: {rule}"} if (rule := _grammar(request)) else {}),
         }
 
     def _reply(self, chunks: list[Chunk]) -> LlmReply:
@@ -81,10 +81,12 @@ def _text(chunk: Chunk) -> str:
     return "".join(choice["delta"].get("content") or "" for choice in chunk.get("choices", ()))
 
 
-def _grammar(schema: JsonSchema) -> str:
-    """Spaced just as `json.dumps` spaces the examples. Free whitespace wastes tokens, sometimes all of them."""
+def _grammar(request: LlmRequest) -> str:
+    if not request.output_schema:
+        return " | ".join(json.dumps(choice, ensure_ascii=False) for choice in request.choices)
+    # Spaced just as `json.dumps` spaces the examples. Free whitespace wastes tokens, sometimes all of them.
     spacing = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-    return f"%llguidance {{}}\nstart: %json {json.dumps({**schema, 'x-guidance': spacing})}"
+    return f"%json {json.dumps({**request.output_schema, 'x-guidance': spacing})}"
 
 
 @cache

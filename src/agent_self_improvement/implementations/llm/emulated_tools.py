@@ -92,9 +92,12 @@ def _was_last(asking: Message, following: Sequence[Message]) -> bool:
 
 def _signature(tool: ToolSpec) -> str:
     fields: dict[str, Any] = tool.parameters.get("properties", {})
-    return ", ".join(
-        f"{name}: {field['description']}" if "description" in field else name for name, field in fields.items()
-    )
+    notes = {name: " ".join(filter(None, [_options(it), it.get("description")])) for name, it in fields.items()}
+    return ", ".join(f"{name}: {note}" if note else name for name, note in notes.items())
+
+
+def _options(field: JsonSchema) -> str:
+    return " or ".join(json.dumps(value, ensure_ascii=False) for value in field.get("enum", ()))
 
 
 def _says(reply: JsonValue) -> Message:

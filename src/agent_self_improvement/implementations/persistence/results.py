@@ -1,4 +1,4 @@
-"""What has been paid for: scores, model replies and embeddings."""
+"""What has been paid for: scores, model replies, lost races and embeddings."""
 
 from collections.abc import Collection, Mapping
 
@@ -7,9 +7,10 @@ from sqlalchemy import select
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId
 from agent_self_improvement.contracts.llm import LlmReply
+from agent_self_improvement.contracts.search import Setback
 from agent_self_improvement.implementations.persistence import tables
 from agent_self_improvement.implementations.persistence.repository import Repository, batches
-from agent_self_improvement.implementations.persistence.tables import evaluations, replies
+from agent_self_improvement.implementations.persistence.tables import evaluations, replies, setbacks
 
 
 class SqlResults(Repository):
@@ -31,6 +32,13 @@ class SqlResults(Repository):
     def reply(self, key: str) -> LlmReply | None:
         return self._one(LlmReply, select(replies.c.body).where(replies.c.id == key))
 
+    def add_setback(self, context: str, setback: Setback) -> None:
+        self._insert(setbacks, [{"context": context, "body": self._dump(setback)}])
+
+    def setbacks(self, context: str) -> list[Setback]:
+        query = select(setbacks.c.body).where(setbacks.c.context == context).order_by(setbacks.c.sequence)
+        return self._many(Setback, query)
+
     def add_vectors(self, vectors: Mapping[str, bytes]) -> None:
         self._insert_missing(tables.vectors, {key: {"vector": vector} for key, vector in vectors.items()})
 
@@ -41,7 +49,8 @@ class SqlResults(Repository):
     def forget(self, case_id: CaseId) -> None:
         self.connection.execute(evaluations.delete().where(evaluations.c.case_id == case_id))
         self.connection.execute(replies.delete().where((replies.c.case_id == case_id) | replies.c.case_id.is_(None)))
+        self.connection.execute(setbacks.delete())
 
     def forget_all(self) -> None:
-        for table in (evaluations, replies, tables.vectors):
+        for table in (evaluations, replies, setbacks, tables.vectors):
             self.connection.execute(table.delete())

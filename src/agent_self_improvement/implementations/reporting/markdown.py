@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from agent_self_improvement.contracts.reporting import CaseRow, Report
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.contracts.search import Account
+from agent_self_improvement.contracts.text import points, shorten
 from agent_self_improvement.implementations.reporting.plot import Plot
 
 MOST_ROWS = 20
@@ -36,12 +37,21 @@ def _blocks(report: Report) -> Iterator[str]:
         yield "### Gates"
         yield _table(("Gate", "Outcome", "Reason"), ((g.gate, g.outcome, _code(g.reason)) for g in verdict.gates))
         yield f"The job that reached this verdict cost {verdict.usage}."
+    if proposal.account:
+        yield from _search(proposal.account)
     for title, rows in report.case_groups.items():
         if title != "Unchanged":
             yield f"### {title} ({len(rows)}{f', the first {MOST_ROWS} shown' if len(rows) > MOST_ROWS else ''})"
             yield _table(("Input", "Expected", "Baseline", "Candidate"), map(_cells, rows[:MOST_ROWS]))
     if report.commands:
         yield "\n".join(f"- {action}: `{command}`" for action, command in report.commands.items())
+
+
+def _search(account: Account) -> Iterator[str]:
+    yield "### How it was found"
+    yield f"{account.diagnosis}. " * bool(account.diagnosis.cases) + f"The search cost {account.usage}."
+    rows = ((it.fate, _code(it.rationale), points(it.gain), str(it.cases), str(it.usage)) for it in account.ideas)
+    yield _table(("Fate", "Idea", "Points", "Learn cases", "Cost"), rows)
 
 
 def _drawn(plot: Plot) -> Iterator[str]:

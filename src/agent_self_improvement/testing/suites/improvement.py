@@ -12,9 +12,10 @@ from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.evaluation import Evaluation, Graded
 from agent_self_improvement.contracts.experiments import Experiment
 from agent_self_improvement.contracts.ids import EvaluationId, ExperimentId
-from agent_self_improvement.contracts.improvement import Dossier, Gate, Proposer
-from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message
+from agent_self_improvement.contracts.improvement import Allowances, Dossier, Gate, Proposer
+from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message, ToolSpec
 from agent_self_improvement.contracts.reporting import ArtifactDiff, CaseRow, Report, ReportRenderer
+from agent_self_improvement.contracts.search import Cause, Diagnosis
 from agent_self_improvement.testing import samples
 
 CASES = [samples.case(f"Question {number}", f"answer {number % 3}") for number in range(12)]
@@ -29,7 +30,9 @@ class FailingAgentBench:
     blueprint: Blueprint = field(default_factory=samples.blueprint)
     unpromoted: Sequence[ChangeSet] = ()
     has_embeddings: bool = False
-    allows_shortcuts: bool = True
+    allowances: Allowances = field(default_factory=Allowances)
+    diagnosis: Diagnosis = field(default_factory=lambda: Diagnosis(cases=12, causes={"missing knowledge": 12}))
+    successes: Sequence[Graded] = ()
     calls_left: float = 100
     notes: list[str] = field(default_factory=list)
 
@@ -37,8 +40,12 @@ class FailingAgentBench:
     def study_cases(self) -> Sequence[Case]:
         return self.showable_cases
 
-    async def failures(self, count: int) -> list[Graded]:
-        return await self.score(ChangeSet(changes={}), self.showable_cases[:count])
+    async def tools(self) -> Sequence[ToolSpec]:
+        return ()
+
+    async def failures(self, count: int) -> dict[Cause, list[Graded]]:
+        missed = await self.score(ChangeSet(changes={}), self.showable_cases[:count])
+        return {"missing knowledge": missed} if missed else {}
 
     async def score(self, change: ChangeSet, cases: Sequence[Case]) -> list[Graded]:
         return [Graded(case, Evaluation(id=EvaluationId.random(), case_id=case.id, score=0)) for case in cases]

@@ -136,6 +136,7 @@ def upgrade() -> None:
         "evaluations", sequence(), *texts("id", unique=True), *texts("cache_key", "case_id", index=True), *texts("body")
     )
     table("model_replies", key(), sa.Column("case_id", sa.Text, index=True), *texts("body"))
+    table("setbacks", sequence(), *texts("context", index=True), *texts("body"))
     table("vectors", key(), sa.Column("vector", sa.LargeBinary, nullable=False))
     table("improvement_proposals", sequence(), *texts("id", unique=True), *texts("body"))
     table("evidence_ledger", key(), sa.Column("generation", sa.Integer, nullable=False), *texts("body"))

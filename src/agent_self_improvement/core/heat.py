@@ -1,0 +1,84 @@
+"""One race of a search: the ideas for changing one blueprint, from their drafting to their ranking."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from agent_self_improvement.contracts.artifacts import EXAMPLES, Artifact, ChangeSet, ExampleSet
+from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.errors import AgentFailure, AsiError, MachineryError
+from agent_self_improvement.contracts.improvement import Dossier, Proposer, Submission
+from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.core.blueprints import Blueprints
+from agent_self_improvement.core.gates import GateChain
+from agent_self_improvement.core.race import Entrant, Race
+from agent_self_improvement.core.setbacks import Setbacks
+from agent_self_improvement.core.workbench import LearnWorkbench
+
+
+@dataclass(frozen=True)
+class Past:
+    """Earlier changes to this version. Proposers see only the first list, which hides how a proof went."""
+
+    unpromoted: Sequence[ChangeSet]
+    turned_down: Sequence[ChangeSet]
+    largest_pool: int = 0
+    """Of the sets of examples that are active or were tried."""
+
+
+@dataclass
+class Heat:
+    race: Race
+    blueprints: Blueprints
+    gates: GateChain
+    setbacks: Setbacks
+    past: Past
+    notes: list[str]
+    learn: Sequence[Case]
+    entrants: list[Entrant] = field(default_factory=list)
+    remembered: int = 0
+    """How many ideas were left out for having lost before."""
+
+    @property
+    def ranked(self) -> list[Entrant]:
+        return sorted((e for e in self.entrants if e.tally.pairs and not e.fault), key=lambda e: (-e.reached, e.rank))
+
+    async def invite(self, name: str, proposer: Proposer, bench: LearnWorkbench) -> None:
+        try:
+            drafts = await proposer.propose(bench)
+            ideas = [Submission(**dict(draft), author=name, studied=frozenset(bench.studied)) for draft in drafts]
+        except Exception as error:
+            if isinstance(error, AsiError) and not isinstance(error, AgentFailure | MachineryError):
+                raise
+            self.notes.append(f"The {name} proposer was skipped: {shorten(str(error) or repr(error), 300)}")
+        else:
+            for idea in ideas:
+                self.enter(idea)
+
+    def enter(self, idea: Submission) -> None:
+        # A pool that has barely grown is barely a change, and would waste a try.
+        is_premature = self.race.job.is_rationed and 0 < pool_of(idea.change.changes) < 2 * self.past.largest_pool
+        if is_premature or any(idea.change == entrant.submission.change for entrant in self.entrants):
+            return
+        if idea.change in self.setbacks:
+            self.remembered += 1
+            return
+        candidate = self.blueprints.candidate(self.race.baseline, idea)
+        results = self.gates.check(Dossier(idea, self.race.baseline, candidate, self.learn))
+        objections = [result.reason for result in results if result.outcome == "fail"]
+        if idea.change in self.past.turned_down:
+            objections.append("It was already turned down.")
+        if objections:
+            self.notes.append(f"Not tried: an idea of the {idea.author} proposer. {' '.join(objections)}")
+        else:
+            self.entrants.append(Entrant.of(idea, candidate))
+
+    async def run(self) -> None:
+        """Races those that are new. It may be run again, once there are more."""
+        if fresh := [entrant for entrant in self.entrants if not (entrant.reached or entrant.fault)]:
+            await self.race.run(fresh)
+
+
+def pool_of(artifacts: Mapping[str, Artifact | None]) -> int:
+    """How many cases its examples are picked from, if they are picked for each input."""
+    examples = artifacts.get(EXAMPLES)
+    return len(examples.cases) if isinstance(examples, ExampleSet) and examples.ranking else 0
