@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test lint format requirements
+.PHONY: bench demo test lint format requirements
 
 demo: $(READY)
 	$(BIN)/asi demo
@@ -11,6 +11,13 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
+
+# DATA is one task's folder. Hours on a small machine, and it resumes.
+bench: $(READY)
+	$(if $(DATA),,$(error Give a task's folder: make bench DATA=path/to/banking77. See docs/benchmarks.md))
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.txt \
+		--requirement benchmarks/peers/requirements.txt
+	$(BIN)/python -m benchmarks.peers "$(DATA)" $(OPTIONS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

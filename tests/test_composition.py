@@ -78,7 +78,7 @@ def test_an_incomplete_or_mismatched_family_fails_fast(change, message):
         ({"model": "openai-compatible:x"}, "--base-url"),
         ({"base_url": "localhost:8000"}, "not an address"),
         ({"model": None}, "--model"),
-        ({"proposers": ["genetic"]}, "Choices: examples, reflection"),
+        ({"proposers": ["genetic"]}, "Choices: descriptions, examples"),
         ({"tools": ["refund"]}, "module:function"),
         ({"tools": ["absent:refund"]}, "no module 'absent'"),
         ({"tools": ["json:absent"]}, "no function 'absent'"),

@@ -9,10 +9,10 @@ def reflecting(request):
     return f"```\n{desk.knowing(*known)}```"
 
 
-def with_gepa(make_agent, script=reflecting, **settings):
+def with_gepa(make_agent, script=reflecting, script_of_the_agent=None, **settings):
     teacher = ScriptedModel(script)
     clients = {"test:teacher": teacher}
-    settings = {"proposers": ["gepa"], **settings}
+    settings = {"proposers": ["gepa"], "script": script_of_the_agent, **settings}
     return make_agent(cases=desk.cases(100), proposer_model="test:teacher", clients=clients, **settings), teacher
 
 
@@ -33,6 +33,6 @@ def test_it_stops_at_once_when_its_model_is_down(make_agent, no_backoff):
 
 
 def test_it_runs_only_when_it_is_named(make_agent):
-    agent, teacher = with_gepa(make_agent, proposers=None)
+    agent, teacher = with_gepa(make_agent, proposers=None, script_of_the_agent=lambda _: desk.WRONG)
     agent.improve()
     assert all(request.output_schema for request in teacher.requests) and teacher.requests

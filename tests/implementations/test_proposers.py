@@ -58,7 +58,7 @@ def test_a_rule_keeps_its_sources_and_its_measured_effect(reflecting):
     (origin,) = agent.versions.rule_origins(agent.versions.get())
     (source,) = agent.cases.find([ref.id for ref in origin.sources]).values()
     assert (origin.text, origin.proposal_id, origin.effect.gain) == (GOOD_RULE, outcome.proposal_id, 1)
-    assert f'1. {{"input": "{source.input}"' in mentor.requests[0].messages[-1].text
+    assert f'1. {{"kind of failure": "format", "input": "{source.input}"' in mentor.requests[0].messages[-1].text
     assert (agent.folder / "backstory.md").read_text().endswith(f"\n\n## Learned rules\n- {GOOD_RULE}\n")
 
 
@@ -115,7 +115,11 @@ def test_a_truncated_reply_never_becomes_the_prompt(reflecting):
     "line", ["I think it should try harder.", '{"add": "everything"}', RuntimeError("bug"), ModelUnavailable("Down")]
 )
 def test_a_malformed_reply_is_skipped_and_the_job_goes_on(reflecting, line, no_backoff):
-    outcome = reflecting(lambda request: line, proposers=["reflection", "examples"])[0].improve()
+    def never_right_on_sales(request):
+        return desk.answer(request).replace("sales_team", desk.WRONG)
+
+    agent, _ = reflecting(lambda request: line, script=never_right_on_sales, proposers=["reflection", "examples"])
+    outcome = agent.improve()
     assert outcome.verdict == "approved"
     assert "The reflection proposer was skipped" in " ".join(outcome.reasons)
 

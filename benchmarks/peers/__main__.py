@@ -1,0 +1,83 @@
+"""Compares `asi` with its peers on one task: one model server, one meter, the same cases, and an untouched test file.
+
+    python -m benchmarks.peers FOLDER [--only asi,gepa] [--model M] [--max-calls N] [--out DIR]
+
+It prints a table, and writes `plot.svg` beside `results.json`. Running it again resumes.
+"""
+
+import argparse
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.peers import baselines, figures, ours, with_dspy, with_gepa
+from benchmarks.peers.meter import Meter, Reading
+from benchmarks.peers.task import Task
+
+SYSTEMS = {
+    "start": baselines.starting_prompt,
+    "no-model": baselines.no_model,
+    "asi": ours.asi,
+    "asi-no-shortcuts": ours.asi_without_shortcuts,
+    "knn": with_dspy.knn_few_shot,
+    "mipro": with_dspy.mipro,
+    "gepa": with_gepa.gepa,
+}
+"""Each learns, and then yields a name and a function that answers. It may learn more, and yield again."""
+PEER_CALLS = 400
+
+
+@dataclass(frozen=True)
+class Setup:
+    task: Task
+    meter: Meter
+    folder: Path
+    max_calls: int | None
+
+    @property
+    def peer_calls(self):
+        return self.max_calls or PEER_CALLS
+
+
+def measure(system, setup):
+    task, meter = setup.task, setup.meter
+    learning, last = Reading(), meter.read()
+    for name, answer in system(setup):
+        learned = meter.read()
+        learning += learned - last
+        right = sum(task.is_right(row, answer(row["input"])) for row in task.test)
+        last = meter.read()
+        print(f"{name}: {right} of {len(task.test)}", flush=True)
+        row = {"right": right, "cases": len(task.test), "learning": vars(learning), "answering": vars(last - learned)}
+        yield name, row
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("task", type=Path)
+    parser.add_argument("--only", type=lambda text: text.split(","), default=[*SYSTEMS], help=", ".join(SYSTEMS))
+    parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM2-360M-Instruct")
+    parser.add_argument("--max-calls", type=int, help="for asi and GEPA to learn with")
+    parser.add_argument("--out", type=Path, default=Path(".bench"))
+    options = parser.parse_args()
+    if unknown := {*options.only} - {*SYSTEMS}:
+        parser.error(f"Unknown: {', '.join(unknown)}. Choices: {', '.join(SYSTEMS)}.")
+    if not (options.task / "prompt.txt").exists():
+        parser.error(f"{options.task} has no prompt.txt. docs/benchmarks.md says how to make a task's folder.")
+
+    folder = options.out / options.task.resolve().name / options.model.rpartition("/")[2]
+    folder.mkdir(parents=True, exist_ok=True)
+    setup = Setup(Task(options.task), Meter(options.model, folder / "replies"), folder, options.max_calls)
+    file = folder / "results.json"
+    done = json.loads(file.read_text()) if file.exists() else {}
+    for key in options.only:
+        if key not in done:
+            done[key] = dict(measure(SYSTEMS[key], setup))
+            file.write_text(json.dumps(done, indent=1))
+    results = {name: row for key in SYSTEMS for name, row in done.get(key, {}).items()}
+    print(*figures.table(results), sep="\n")
+    (folder / "plot.svg").write_text("\n".join(figures.plot(results)) + "\n")
+
+
+if __name__ == "__main__":
+    main()

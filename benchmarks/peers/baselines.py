@@ -1,0 +1,31 @@
+"""The starting prompt, and what can be had with no language model at all."""
+
+import numpy as np
+
+from agent_self_improvement.implementations.context.embedder import _embed
+from benchmarks.peers.task import as_calls
+
+
+def starting_prompt(setup):
+    yield "Starting prompt", lambda text: answer_with(setup, setup.task.prompt, text)
+
+
+def no_model(setup):
+    from sklearn.linear_model import LogisticRegression
+
+    cases = setup.task.cases
+    vectors = embed([row["input"] for row in cases])
+    yield "No model: the nearest case", lambda text: cases[(vectors @ embed([text])[0]).argmax()]["expected"]
+    if setup.task.scorer == "exact":
+        fit = LogisticRegression(C=100, max_iter=1000).fit(vectors, [row["expected"] for row in cases])
+        yield "No model: logistic regression", lambda text: fit.predict(embed([text]))[0]
+
+
+def answer_with(setup, prompt, text):
+    task, messages = setup.task, [{"role": "system", "content": prompt}, {"role": "user", "content": text}]
+    reply = setup.meter.ask(messages, task.longest_reply, tools=task.specs).message
+    return as_calls(reply.calls) if task.tools else reply.text
+
+
+def embed(texts):
+    return np.array([np.frombuffer(vector, np.float32) for vector in _embed(texts)])

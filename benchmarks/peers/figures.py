@@ -1,0 +1,60 @@
+"""One task's results as a Markdown table, and as a plot of quality against cost."""
+
+import math
+from html import escape
+
+LEFT, RIGHT, TOP, BOTTOM = 50, 690, 20, 320
+OURS, THEIRS = "#c2571a", "#1f5fa8"
+LABEL_HEIGHT, LABEL_WIDTH = 14, 190
+
+
+def wilson(right, cases, z=1.96):
+    """A 95% interval for a share."""
+    spread = z * math.sqrt(right * (cases - right) / cases + z**2 / 4)
+    return [(right + z**2 / 2 + side * spread) / (cases + z**2) for side in (-1, 1)]
+
+
+def table(results):
+    yield "| System | Right | 95% interval | Learning calls | Tokens an answer | CPU: learning | CPU: an answer |"
+    yield "|---" * 7 + "|"
+    for name, row in results.items():
+        learning, answering, cases = row["learning"], row["answering"], row["cases"]
+        low, high = wilson(row["right"], cases)
+        yield (
+            f"| {name} | {row['right'] / cases:.1%} | {low:.0%} to {high:.0%} | {learning['calls']:,} "
+            f"| {answering['tokens'] / cases:,.0f} "
+            f"| {_seconds(learning):,.0f} s | {_seconds(answering) / cases:.2f} s |"
+        )
+
+
+def plot(results):
+    widest = 200 * math.ceil(max(row["answering"]["tokens"] / row["cases"] for row in results.values()) / 150 + 0.01)
+
+    def x(tokens):
+        return round(LEFT + 10 + (RIGHT - LEFT - 10) * tokens / widest)
+
+    def y(share):
+        return round(BOTTOM - (BOTTOM - TOP) * share)
+
+    yield '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 720 370" font-family="sans-serif" font-size="12">'
+    yield '<rect width="720" height="370" fill="white"/>'
+    for share in (0, 0.25, 0.5, 0.75, 1):
+        yield f'<path d="M{LEFT} {y(share)}H{RIGHT}" stroke="#e2e2e2"/>'
+        yield f'<text x="{LEFT - 8}" y="{y(share) + 4}" text-anchor="end">{share:.0%}</text>'
+    for tokens in range(0, widest + 1, 200):
+        yield f'<text x="{x(tokens)}" y="{BOTTOM + 18}" text-anchor="middle">{tokens:,}</text>'
+    yield f'<text x="{(LEFT + RIGHT) / 2}" y="{BOTTOM + 38}" text-anchor="middle">Tokens an answer</text>'
+    labels = []
+    for name, row in sorted(results.items(), key=lambda item: -item[1]["right"]):
+        at, level = x(row["answering"]["tokens"] / row["cases"]), y(row["right"] / row["cases"])
+        (low, high), colour = wilson(row["right"], row["cases"]), OURS if name.startswith("asi") else THEIRS
+        line = max([level - 20, *(below + LABEL_HEIGHT for left, below in labels if abs(left - at) < LABEL_WIDTH)])
+        labels.append((at, line))
+        yield f'<path d="M{at} {y(low)}V{y(high)}M{at} {level}L{at + 28} {line}" stroke="{colour}" opacity=".4"/>'
+        yield f'<circle cx="{at}" cy="{level}" r="4" fill="{colour}"/>'
+        yield f'<text x="{at + 31}" y="{line + 4}" fill="{colour}">{escape(name)}</text>'
+    yield "</svg>"
+
+
+def _seconds(reading):
+    return reading["model_seconds"] + reading["own_seconds"]
