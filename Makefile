@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: bench demo test lint format requirements
+.PHONY: bench demo test lint format page requirements
 
 demo: $(READY)
 	$(BIN)/asi demo
@@ -28,6 +28,14 @@ lint: $(READY)
 format: $(READY)
 	$(BIN)/ruff check --fix --quiet --exit-zero .
 	$(BIN)/ruff format .
+
+# Checks and builds the web page, which needs Node 20.19 or later. The result is committed, so that users need none.
+page: $(READY) frontend/node_modules
+	cd frontend && npm run --silent types && npm run --silent check && npm run --silent build
+
+frontend/node_modules: frontend/package-lock.json
+	cd frontend && npm ci --silent
+	touch $@
 
 # Pins every dependency again, after a change to pyproject.toml.
 requirements: $(READY)

@@ -44,7 +44,9 @@ def main():
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         results = list(pool.map(job, SIZES))
     for count, (seconds, megabytes, outcome) in zip(SIZES, results, strict=True):
-        costs = f"{seconds:.0f} s ({seconds / results[0][0]:.1f}) | {megabytes:.0f} MB ({megabytes / results[0][1]:.1f})"
+        costs = (
+            f"{seconds:.0f} s ({seconds / results[0][0]:.1f}) | {megabytes:.0f} MB ({megabytes / results[0][1]:.1f})"
+        )
         print(f"| {count:,} | {costs} | {outcome.usage.calls} | {outcome.verdict} |")
 
 

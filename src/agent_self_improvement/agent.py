@@ -19,6 +19,8 @@ from agent_self_improvement.plugins import EntryPointRegistry
 from agent_self_improvement.services import announcer
 from agent_self_improvement.services.audit import AuditLog
 from agent_self_improvement.services.blind_picks import BlindPicks
+from agent_self_improvement.services.browser import Browser
+from agent_self_improvement.services.canvas import Canvas
 from agent_self_improvement.services.cases import Cases
 from agent_self_improvement.services.confidence import Confidence
 from agent_self_improvement.services.edits import Edit
@@ -39,6 +41,7 @@ from agent_self_improvement.services.runner import task_from
 from agent_self_improvement.services.runs import Runs
 from agent_self_improvement.services.section_edits import with_framework
 from agent_self_improvement.services.status import Status, StatusBoard
+from agent_self_improvement.services.tokens import Tokens
 from agent_self_improvement.services.trends import Trends
 from agent_self_improvement.services.versions import Versions
 from agent_self_improvement.support.files import read_text
@@ -66,7 +69,10 @@ class Agent:
         self.rubric, self.to_label = runtime.rubric, Offers(runtime.store, runtime.rubric_file)
         self.picks = BlindPicks(runtime.backstory, lambda: runtime.pipeline)
         self.confidence = Confidence(runtime.settings.confidence, runtime.outcomes)
-        self.audit = AuditLog(runtime.store)
+        self.audit, self.tokens, self.browse = AuditLog(runtime.store), Tokens(runtime.store), Browser(runtime.store)
+        self.canvas = Canvas(
+            runtime.store, runtime.blueprints, runtime.docket, lambda: runtime.graphs, lambda: runtime.workflow_format
+        )
         self.versions = Versions(runtime.store, runtime.blueprints, runtime.backstory, runtime.validator)
         self.cases = Cases(
             runtime.store, runtime.settings, runtime.reader, runtime.blueprints, runtime.backstory, runtime.selector
@@ -150,11 +156,12 @@ class Agent:
         session: str | None = None,
         variables: Mapping[str, JsonValue] | None = None,
         workflow: str | None = None,
+        version: int | None = None,
         on_text: Callable[[Delta], None] = ignore_text,
     ) -> Run:
-        """Answers with the active version, and records the run. A failed run has its `status` and `error` set."""
+        """Answers with the active version or a numbered one, and records the run. A failed run has its `error` set."""
         task = task_from(text, variables, user=user, session=session, workflow=workflow)
-        return wait_for(self._runtime.runner.run(task, on_text))
+        return wait_for(self._runtime.runner.run(task, on_text, version))
 
     async def arun(
         self,
@@ -164,10 +171,11 @@ class Agent:
         session: str | None = None,
         variables: Mapping[str, JsonValue] | None = None,
         workflow: str | None = None,
+        version: int | None = None,
         on_text: Callable[[Delta], None] = ignore_text,
     ) -> Run:
         task = task_from(text, variables, user=user, session=session, workflow=workflow)
-        return await self._runtime.runner.run(task, on_text)
+        return await self._runtime.runner.run(task, on_text, version)
 
     def feedback(
         self,

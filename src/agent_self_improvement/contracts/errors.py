@@ -12,6 +12,14 @@ class InputError(AsiError):
     """What was asked for is wrong, and nothing was changed."""
 
 
+class NotFound(InputError):
+    pass
+
+
+class Conflict(InputError):
+    """It was so already, or things have moved on since the asker looked."""
+
+
 class StoreError(AsiError):
     pass
 

@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 
 from pydantic import Field
 
+from agent_self_improvement.contracts.access import acting_operator
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet, Grounds
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case, CaseRef
@@ -105,6 +106,8 @@ class Ruling(Record):
 
     approved: bool
     actor: str
+    by: str | None = Field(default_factory=lambda: acting_operator.get())
+    """The operator's token, for a decision made over HTTP."""
     reason: str = ""
     overrode: tuple[str, ...] = ()
     proven: bool = False
@@ -112,11 +115,12 @@ class Ruling(Record):
     at: datetime = Field(default_factory=now)
 
     def __str__(self) -> str:
+        who = f"the {self.actor}{f' ({self.by})' if self.by else ''}"
         if not self.approved:
-            return f"Rejected by the {self.actor}. {self.reason}".strip()
+            return f"Rejected by {who}. {self.reason}".strip()
         overrode = f", overriding these gates: {', '.join(self.overrode)}" if self.overrode else ""
         standing = "The gain is proven." if self.proven else "History shows it as unproven."
-        return f"Approved by the {self.actor}{overrode}. {standing} {self.reason}".strip()
+        return f"Approved by {who}{overrode}. {standing} {self.reason}".strip()
 
 
 class Proposal(Submission):
@@ -193,6 +197,7 @@ class Activation(Record):
     previous: int | None
     kind: Literal["init", "promotion", "refit", "rollback"]
     actor: str
+    by: str | None = Field(default_factory=lambda: acting_operator.get())
     reason: str
     proposal_id: ProposalId | None = None
     proven: bool = False

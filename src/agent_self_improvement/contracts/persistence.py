@@ -5,8 +5,10 @@ from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Protocol
 
+from agent_self_improvement.contracts.access import TokenRepository
 from agent_self_improvement.contracts.artifacts import Artifact, Version
 from agent_self_improvement.contracts.breakers import Gauge
+from agent_self_improvement.contracts.browsing import BrowsingRepository
 from agent_self_improvement.contracts.cases import Case, CaseRef, LabelCount, Placement, Split
 from agent_self_improvement.contracts.confidence import ForecastRepository
 from agent_self_improvement.contracts.cycles import CycleRepository
@@ -304,6 +306,10 @@ class UnitOfWork(Protocol):
     def ratings(self) -> RatingRepository: ...
     @property
     def audit(self) -> AuditRepository: ...
+    @property
+    def tokens(self) -> TokenRepository: ...
+    @property
+    def browsing(self) -> BrowsingRepository: ...
 
 
 class Store(Protocol):

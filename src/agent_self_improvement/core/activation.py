@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from agent_self_improvement.contracts.artifacts import Artifact, Blueprint, Rule, Version, version_id
-from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.ids import AgentId
 from agent_self_improvement.contracts.improvement import OPERATOR, Activation, Proposal
 from agent_self_improvement.contracts.persistence import AgentState, UnitOfWork
@@ -72,10 +72,18 @@ def roll_back(uow: UnitOfWork, number: int | None, actor: str, reason: str) -> A
             raise InputError(f"Version {active} is where this agent started, so there is nothing to roll back.")
         number = trail[-2]
     if find_version(uow, number).number == active:
-        raise InputError(f"Version {number} is already active. See `asi history` for the others.")
+        raise Conflict(f"Version {number} is already active. See `asi history` for the others.")
     activation = Activation(version=number, previous=active, kind="rollback", actor=actor, reason=reason)
     _move(uow, activation)
     return activation
+
+
+def require_active(active: int | None, seen: int | None) -> None:
+    """For a person who decides on what they saw, some time ago."""
+    if seen not in (None, active):
+        raise Conflict(
+            f"Version {active} has become active since you saw version {seen}. Nothing was changed. Look again."
+        )
 
 
 def _trail(activations: list[Activation]) -> list[int]:

@@ -4,12 +4,15 @@ import json
 
 from pydantic import JsonValue
 
-from agent_self_improvement.contracts.improvement import AuditEntry
+from agent_self_improvement.contracts.access import acting_operator
+from agent_self_improvement.contracts.improvement import OPERATOR, AuditEntry
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import digest, now
 
 
 def record(uow: UnitOfWork, actor: str, action: str, subject: str, **details: JsonValue) -> None:
+    if actor == OPERATOR and (name := acting_operator.get()):
+        details["by"] = name
     state = uow.state.get()
     entry = AuditEntry(
         sequence=state.audit_length + 1,

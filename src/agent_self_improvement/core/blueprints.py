@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from agent_self_improvement.contracts.artifacts import EXAMPLES, Artifact, Blueprint, ExampleSet, Rule, Version
 from agent_self_improvement.contracts.cases import Case, CaseRef
-from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.errors import NotFound
 from agent_self_improvement.contracts.ids import VersionId
 from agent_self_improvement.contracts.improvement import Draft
 from agent_self_improvement.contracts.persistence import AgentState, Store, UnitOfWork
@@ -56,7 +56,7 @@ def find_version(uow: UnitOfWork, number: int) -> Version:
     latest = len(uow.versions.all())
     version = uow.versions.by_number(number) if 1 <= number <= latest else None
     if version is None:
-        raise InputError(f"There is no version {number}; the latest is {latest}. See `asi history`.")
+        raise NotFound(f"There is no version {number}; the latest is {latest}. See `asi history`.")
     return version
 
 

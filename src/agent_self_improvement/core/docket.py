@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.errors import Conflict, NotFound
 from agent_self_improvement.contracts.experiments import Pick
 from agent_self_improvement.contracts.ids import ProposalId, RunId
 from agent_self_improvement.contracts.improvement import AGENT, Proposal, Risk, Ruling, Submission, Verdict
@@ -193,13 +193,13 @@ def require_undecided(proposal: Proposal, allowed: Collection[str]) -> None:
         why = f" {proposal.ruling.reason}".rstrip() if proposal.ruling else ""
         undo = "`asi history` shows its version, and `asi rollback N` moves to any"
         undo = undo if proposal.status == "approved" else "Propose it afresh to reopen it"
-        raise InputError(f"{proposal.id} was already {proposal.status}.{why} {undo}.")
+        raise Conflict(f"{proposal.id} was already {proposal.status}.{why} {undo}.")
 
 
 def _find(uow: UnitOfWork, proposal_id: str) -> Proposal:
     proposal = uow.proposals.get(proposal_id)
     if proposal is None:
-        raise InputError(f"There is no proposal {proposal_id!r}. `asi proposals` lists them.")
+        raise NotFound(f"There is no proposal {proposal_id!r}. `asi proposals` lists them.")
     return proposal
 
 

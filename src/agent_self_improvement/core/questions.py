@@ -1,6 +1,6 @@
 """Asking a person, and taking their answer."""
 
-from agent_self_improvement.contracts.errors import InputError, MachineryError
+from agent_self_improvement.contracts.errors import Conflict, InputError, MachineryError, NotFound
 from agent_self_improvement.contracts.ids import QuestionId
 from agent_self_improvement.contracts.improvement import OPERATOR, Proposal
 from agent_self_improvement.contracts.persistence import UnitOfWork
@@ -48,9 +48,9 @@ def halt_while_open(attempt: Attempt, question_id: QuestionId) -> Question | Non
 def answer(uow: UnitOfWork, question_id: str, text: str) -> Question:
     question = uow.questions.get(question_id)
     if question is None:
-        raise InputError(f"There is no question {question_id!r}. `asi questions` lists those that are open.")
+        raise NotFound(f"There is no question {question_id!r}. `asi questions` lists those that are open.")
     if question.status != "open":
-        raise InputError(f"{question.id} was already {question.status}. `asi runs {question.root}` shows its run.")
+        raise Conflict(f"{question.id} was already {question.status}. `asi runs {question.root}` shows its run.")
     if proposal := question.proposal_id:
         raise InputError(f"{question.id} waits for a decision: `asi approve {proposal}` or `asi reject {proposal}`.")
     audit.record(uow, OPERATOR, "question.answered", question.id, run=question.run_id, kind=question.kind)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from agent_self_improvement.contracts.artifacts import Blueprint, Step, every_step
-from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.errors import Conflict, NotFound
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.persistence import UnitOfWork
@@ -19,7 +19,7 @@ from agent_self_improvement.core.journal import Journal
 def find(uow: UnitOfWork, run_id: str) -> Run:
     run = uow.runs.get(run_id)
     if run is None:
-        raise InputError(f"There is no run {run_id!r}. `asi runs` lists them.")
+        raise NotFound(f"There is no run {run_id!r}. `asi runs` lists them.")
     return run
 
 
@@ -104,4 +104,4 @@ def _places(blueprint: Blueprint) -> dict[str, set[tuple[str, ...]]]:
 
 def _require_unended(run: Run, action: str) -> None:
     if run.status in ENDED:
-        raise InputError(f"{run.id} has already ended as {run.status}, so it cannot be {action}.")
+        raise Conflict(f"{run.id} has already ended as {run.status}, so it cannot be {action}.")

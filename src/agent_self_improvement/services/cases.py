@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.cases import Case, CaseContent, Doubt, Split
 from agent_self_improvement.contracts.context import ContextSelector
-from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.errors import InputError, NotFound
 from agent_self_improvement.contracts.evaluation import CaseReader, CaseSource
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
@@ -113,7 +113,7 @@ class Cases:
             before = self._blueprints.active_in(uow)
             case = next(iter(uow.cases.by_ids([case_id]).values()), None)
             if case is None:
-                raise InputError(f"There is no case {case_id!r}. `asi cases list` shows their ids.")
+                raise NotFound(f"There is no case {case_id!r}. `asi cases list` shows their ids.")
             if expected is None:
                 uow.cases.remove(case.id)
             else:

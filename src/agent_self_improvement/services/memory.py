@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.errors import InputError, NotFound
 from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.memory import NEVER, Entry, Fact, scope_of, slot_of
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
@@ -114,5 +114,5 @@ def _find(uow: UnitOfWork, key: str, scope: str) -> Fact:
     by_id = next(iter(uow.memory.by_ids([key]).values()), None)
     fact = uow.memory.in_slot(scope, slot_of("fact", key)) or by_id
     if fact is None or fact.retired != NEVER:
-        raise InputError(f"Nothing is remembered as {key!r}. Check --user, or find its id with `asi memory search`.")
+        raise NotFound(f"Nothing is remembered as {key!r}. Check --user, or find its id with `asi memory search`.")
     return fact

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.improvement import OPERATOR, Outcome, Proposal, Ruling
 from agent_self_improvement.contracts.jobs import Job, Progress
+from agent_self_improvement.core.activation import require_active
 from agent_self_improvement.core.blueprints import Blueprints
-from agent_self_improvement.core.docket import OPEN, Docket
+from agent_self_improvement.core.docket import OPEN, Docket, require_undecided
 from agent_self_improvement.core.pipeline import Pipeline
 from agent_self_improvement.services.backstory import BackstoryFile
 from agent_self_improvement.services.jobs import JobOptions
@@ -30,8 +31,12 @@ class Proposals:
     def get(self, proposal_id: str) -> Proposal:
         return self._docket.get(proposal_id)
 
-    async def approve(self, proposal_id: str, reason: str = "", *, progress: Progress | None = None) -> Outcome:
+    async def approve(
+        self, proposal_id: str, reason: str = "", *, seen_version: int | None = None, progress: Progress | None = None
+    ) -> Outcome:
         """Activates it, overriding any gate but the final ones. It may call the model, to run the safety cases."""
+        require_undecided(self.get(proposal_id), (*OPEN, "rejected"))
+        require_active(self._blueprints.active().number, seen_version)
         pipeline = self._pipeline()
         job = JobOptions(progress=progress).job(pipeline.settings.limits)
         waiting = self._docket.runs_awaiting_decisions()

@@ -46,19 +46,28 @@ class Runner:
     def __post_init__(self) -> None:
         self.traffic = Traffic(self.blueprints)
 
-    async def run(self, task: Task, on_text: Callable[[Delta], None]) -> Run:
+    async def run(self, task: Task, on_text: Callable[[Delta], None], version: int | None = None) -> Run:
         """A run that fails, for whatever reason, is stored and returned with its `error`."""
         run_id = RunId.random()
         with self.store.read() as uow:
             state, (history, backlog) = uow.state.get(), conversation.before(uow, task)
             blueprint, trial_id = self.traffic.serving(uow, state, task, run_id)
+            tools = None
+            if version is not None:  # A permission that has been taken back is gone from old versions too.
+                blueprint, trial_id = self.blueprints.numbered_in(uow, version), None
+                tools = frozenset(
+                    [
+                        *self.blueprints.active_at(uow, state).tools,
+                        *(it.name for it in blueprint.named(CodeTool).values()),
+                    ]
+                )
             failures = self.breakers.reading(self.breakers.failures(uow, blueprint.number))
         self._require_loadable(blueprint)
         run = _new_run(task, blueprint, run_id, trial_id=trial_id, memory_revision=state.memory_revision)
         journal = Journal(run, Claim(self.store, run.id, self.processes.name()))
         if failures.open_until:
             return journal.close("failed", error=str(failures))
-        execution = Execution(blueprint, journal, history, on_text=on_text, backlog=backlog)
+        execution = Execution(blueprint, journal, history, on_text=on_text, tools=tools, backlog=backlog)
         run = await self._execute(execution, failures.count > 0)
         return await self.settle(run.id) if run.status == "queued" else run
 

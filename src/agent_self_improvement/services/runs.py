@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.runs import Feedback, Run
@@ -91,7 +91,7 @@ class Runs:
         with self._store.write() as uow:
             root = run_control.find_root(uow, run_id)
             if root.status in ("completed", "cancelled"):
-                raise InputError(f"{root.id} has ended as {root.status}, so there is nothing to resume.")
+                raise Conflict(f"{root.id} has ended as {root.status}, so there is nothing to resume.")
             if root.status in ("paused", "failed"):
                 if root.status == "paused" and is_held(standing_of(uow, root.id), self._runner.processes):
                     return None

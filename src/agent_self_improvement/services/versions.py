@@ -72,8 +72,9 @@ class Versions:
                 )
         return origins
 
-    def roll_back(self, number: int | None = None, reason: str = "") -> Activation:
+    def roll_back(self, number: int | None = None, reason: str = "", *, seen_version: int | None = None) -> Activation:
         with self._store.write() as uow:
+            activation.require_active(uow.state.get().active, seen_version)
             moved = activation.roll_back(
                 uow, number, OPERATOR, storable(reason, self._validator) or "Rolled back by the operator."
             )

@@ -4,6 +4,8 @@ import asyncio
 import os
 import threading
 from collections.abc import Coroutine
+from concurrent.futures import CancelledError, Future
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
@@ -14,9 +16,17 @@ CLEAN_UP_SECONDS = 3
 _starting = threading.Lock()
 
 
-def wait_for(work: Coroutine[Any, Any, Result]) -> Result:
+awaited: ContextVar[list[Future[Any]] | None] = ContextVar("awaited", default=None)
+"""Set it to a list to be given whatever `wait_for` waits for, so that another thread can cancel that."""
+
+
+def start(work: Coroutine[Any, Any, Result]) -> Future[Result]:
     with _starting:
         loop = _background_loop(os.getpid())
+    return asyncio.run_coroutine_threadsafe(work, loop)
+
+
+def wait_for(work: Coroutine[Any, Any, Result]) -> Result:
     ended = threading.Event()
 
     async def watched() -> Result:
@@ -25,10 +35,12 @@ def wait_for(work: Coroutine[Any, Any, Result]) -> Result:
         finally:
             ended.set()
 
-    future = asyncio.run_coroutine_threadsafe(watched(), loop)
+    future = start(watched())
+    if (futures := awaited.get()) is not None:
+        futures.append(future)
     try:
         return future.result()
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, CancelledError):
         future.cancel()
         ended.wait(CLEAN_UP_SECONDS)
         raise

@@ -44,7 +44,7 @@ def run_demo(parent: Path, directory: Path | None, model: str | None, base_url: 
     if "report" in result:
         say(f"The report is {result['report']}")
     again = f"asi rollback {outcome.version}" if outcome.verdict == "approved" else "asi proposals"
-    commands = (f"cd {agent.folder}", again, 'asi run "Where is my order?"', "asi history")
+    commands = (f"cd {agent.folder}", again, 'asi run "Where is my order?"', "asi serve")
     say("\n  ".join(("The agent is yours to play with:", *commands)))
     return result
 

@@ -17,9 +17,15 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Watch a small real model improve, with the proof, and roll back."""
-    from agent_self_improvement.entrypoints.cli.demo import run_demo
+    import sys
 
-    emit(as_json, run_demo(invocation.folder, directory, model, base_url), lambda: None)
+    from agent_self_improvement.agent import Agent
+    from agent_self_improvement.entrypoints.cli.demo import run_demo
+    from agent_self_improvement.entrypoints.cli.serving import HOST, serve_page
+
+    emit(as_json, result := run_demo(invocation.folder, directory, model, base_url), lambda: None)
+    if not as_json and sys.stdin.isatty() and typer.confirm("\nOpen it in your browser?", default=True):
+        serve_page(Agent.open(str(result["folder"])), HOST, 0, [], opens=True)
 
 
 @app.command()

@@ -42,6 +42,7 @@ class SqlLedger(Repository):
 class SqlAudit(Repository):
     def append(self, entry: AuditEntry) -> None:
         self._insert(audit_log, [entry.model_dump()])
+        self._note(entry.action, entry.subject)
 
     def entries(self) -> Iterator[AuditEntry]:
         for row in self.connection.execute(select(audit_log).order_by(audit_log.c.sequence)).mappings():

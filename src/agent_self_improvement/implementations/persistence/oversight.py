@@ -17,6 +17,7 @@ class SqlQuestions(Repository):
     def save(self, question: Question) -> None:
         row = {"run_id": question.run_id, "root_id": question.root, "status": question.status}
         self._upsert(questions, question.id, **row, body=self._dump(question))
+        self._note("question", question.id)
 
     def get(self, question_id: str) -> Question | None:
         return self._one(Question, select(questions.c.body).where(questions.c.id == question_id))

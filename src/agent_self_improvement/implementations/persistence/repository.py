@@ -31,6 +31,11 @@ def _insert_into(table: Table) -> Insert:
 class Repository:
     connection: Connection
     secrets: Collection[str]
+    changed: dict[tuple[str, str], None]
+    """The kinds and subjects of this transaction's changes, in order, for the feed."""
+
+    def _note(self, kind: str, subject: str) -> None:
+        self.changed[kind, subject] = None
 
     def _dump(self, record: Record, *without: str) -> str:
         """Every record passes here, so a key that a tool or an error message echoes is never stored."""

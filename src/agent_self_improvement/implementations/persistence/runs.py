@@ -6,11 +6,11 @@ from datetime import datetime
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Select, bindparam, func, null, select
+from sqlalchemy import Select, bindparam, func, null, select, true
 
 from agent_self_improvement.contracts.cases import LabelCount
 from agent_self_improvement.contracts.ids import ArtifactId, RunId, TaskId
-from agent_self_improvement.contracts.runs import ENDED, Event, Feedback, Run, RunStatus, Standing
+from agent_self_improvement.contracts.runs import ENDED, Event, Feedback, Run, RunResumed, RunStatus, Standing
 from agent_self_improvement.implementations.persistence import tables
 from agent_self_improvement.implementations.persistence.forecasts import SqlForecasts
 from agent_self_improvement.implementations.persistence.repository import Repository, batches
@@ -49,10 +49,13 @@ class SqlRuns(Repository):
         links = {"workflow_id": run.workflow_id, "task_id": run.assignment and run.assignment.task_id}
         row |= {"imported": run.imported, "ended_at": run.ended_at and run.ended_at.timestamp()}
         self._insert(runs, [{**row, **links, **vars(standing), "body": self._dump(run, "events", "status")}])
+        self._note("run", run.id)
 
     def update(self, run: Run, standing: Standing) -> None:
         body, ended_at = self._dump(run, "events", "status"), run.ended_at and run.ended_at.timestamp()
-        self.connection.execute(_UPDATE, {"run_id": run.id, **vars(standing), "ended_at": ended_at, "body": body})
+        row = {**vars(standing), **_measures(run), "ended_at": ended_at, "body": body}
+        self.connection.execute(_UPDATE, {"run_id": run.id, **row})
+        self._note("run", run.id)
 
     def standing(self, run_id: str) -> Standing | None:
         row = self.connection.execute(_STANDING, {"run_id": run_id}).first()
@@ -60,12 +63,15 @@ class SqlRuns(Repository):
 
     def set_standing(self, run_id: RunId, standing: Standing) -> None:
         self.connection.execute(_UPDATE, {"run_id": run_id, **vars(standing)})
+        self._note("run", run_id)
 
     def append(self, run_id: RunId, position: int, events: Sequence[Event]) -> None:
         numbered = enumerate(events, position)
         self._insert(
             run_events, [{"run_id": run_id, "position": n, "body": self._dump(event)} for n, event in numbered]
         )
+        if events:
+            self._note("run", run_id)
 
     def get(self, run_id: str) -> Run | None:
         return next(iter(self._with_events(self._runs(_RUN, run_id=run_id))), None)
@@ -105,7 +111,11 @@ class SqlRuns(Repository):
         row = {"id": feedback.id, "run_id": feedback.run_id, "user_id": feedback.user, "mark": feedback.mark}
         self.connection.execute(table.delete().where(table.c.id == feedback.id))
         self._insert(table, [{**row, "body": self._dump(feedback)}])
-        SqlForecasts(self.connection, self.secrets).flag(feedback.run_id)
+        SqlForecasts(self.connection, self.secrets, self.changed).flag(feedback.run_id)
+        if feedback.mark is not None:
+            is_heard = true() if feedback.user is None else func.coalesce(runs.c.user_id == feedback.user, True)
+            self.connection.execute(_UPDATE.where(is_heard), {"run_id": feedback.run_id, "mark": feedback.mark})
+        self._note("feedback", feedback.run_id)
 
     def feedback(self, run_id: RunId) -> list[Feedback]:
         table = tables.feedback
@@ -178,3 +188,12 @@ class SqlRuns(Repository):
             for run_id, body in self.connection.execute(_EVENTS, {"run_ids": batch}):
                 events[run_id].append(_EVENT.validate_json(body))
         return [run.model_copy(update={"events": tuple(events[run.id])}) for run in found]
+
+
+def _measures(run: Run) -> dict[str, float | None]:
+    """For the overview, which counts what was asked of the agent itself. A wait for a person is not its slowness."""
+    if not run.ended_at or run.status == "cancelled" or run.parent or run.is_reflection:
+        return dict.fromkeys(("tokens", "usd", "seconds"))
+    has_waited = any(isinstance(event, RunResumed) for event in run.events)
+    seconds = None if has_waited else (run.ended_at - run.started_at).total_seconds()
+    return {"tokens": run.usage.tokens, "usd": run.usage.usd, "seconds": seconds}

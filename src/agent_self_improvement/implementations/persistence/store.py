@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from sqlalchemy import Connection
 
 from agent_self_improvement.implementations.persistence.bookmarks import SqlBookmarks
+from agent_self_improvement.implementations.persistence.browsing import SqlBrowsing
 from agent_self_improvement.implementations.persistence.cases import SqlCases
 from agent_self_improvement.implementations.persistence.decisions import SqlAudit, SqlCycles, SqlLedger, SqlProposals
 from agent_self_improvement.implementations.persistence.draws import SqlDraws
@@ -15,6 +16,7 @@ from agent_self_improvement.implementations.persistence.oversight import SqlGaug
 from agent_self_improvement.implementations.persistence.results import SqlResults
 from agent_self_improvement.implementations.persistence.runs import SqlRuns
 from agent_self_improvement.implementations.persistence.sqlite import SqliteDatabase
+from agent_self_improvement.implementations.persistence.tokens import SqlTokens
 from agent_self_improvement.implementations.persistence.trials import SqlLiveTests, SqlRatings
 from agent_self_improvement.implementations.persistence.versions import SqlState, SqlVersions
 from agent_self_improvement.implementations.persistence.work import SqlWork
@@ -22,24 +24,27 @@ from agent_self_improvement.implementations.persistence.work import SqlWork
 
 class SqlUnitOfWork:
     def __init__(self, connection: Connection, secrets: Collection[str]) -> None:
-        self.state = SqlState(connection, secrets)
-        self.versions = SqlVersions(connection, secrets)
-        self.runs = SqlRuns(connection, secrets)
-        self.draws = SqlDraws(connection, secrets)
-        self.questions = SqlQuestions(connection, secrets)
-        self.forecasts = SqlForecasts(connection, secrets)
-        self.gauges = SqlGauges(connection, secrets)
-        self.cycles = SqlCycles(connection, secrets)
-        self.memory = SqlMemory(connection, secrets)
-        self.bookmarks = SqlBookmarks(connection, secrets)
-        self.work = SqlWork(connection, secrets)
-        self.cases = SqlCases(connection, secrets)
-        self.results = SqlResults(connection, secrets)
-        self.proposals = SqlProposals(connection, secrets)
-        self.ledger = SqlLedger(connection, secrets)
-        self.live_tests = SqlLiveTests(connection, secrets)
-        self.ratings = SqlRatings(connection, secrets)
-        self.audit = SqlAudit(connection, secrets)
+        changed: dict[tuple[str, str], None] = {}
+        self.state = SqlState(connection, secrets, changed)
+        self.versions = SqlVersions(connection, secrets, changed)
+        self.runs = SqlRuns(connection, secrets, changed)
+        self.draws = SqlDraws(connection, secrets, changed)
+        self.questions = SqlQuestions(connection, secrets, changed)
+        self.forecasts = SqlForecasts(connection, secrets, changed)
+        self.gauges = SqlGauges(connection, secrets, changed)
+        self.cycles = SqlCycles(connection, secrets, changed)
+        self.memory = SqlMemory(connection, secrets, changed)
+        self.bookmarks = SqlBookmarks(connection, secrets, changed)
+        self.work = SqlWork(connection, secrets, changed)
+        self.cases = SqlCases(connection, secrets, changed)
+        self.results = SqlResults(connection, secrets, changed)
+        self.proposals = SqlProposals(connection, secrets, changed)
+        self.ledger = SqlLedger(connection, secrets, changed)
+        self.live_tests = SqlLiveTests(connection, secrets, changed)
+        self.ratings = SqlRatings(connection, secrets, changed)
+        self.audit = SqlAudit(connection, secrets, changed)
+        self.tokens = SqlTokens(connection, secrets, changed)
+        self.browsing = SqlBrowsing(connection, secrets, changed)
 
 
 class SqlStore:
@@ -62,4 +67,5 @@ class SqlStore:
     @contextmanager
     def _unit(self, *, write: bool) -> Iterator[SqlUnitOfWork]:
         with self._database.transaction(write=write) as connection:
-            yield SqlUnitOfWork(connection, self._secrets)
+            yield (uow := SqlUnitOfWork(connection, self._secrets))
+            uow.browsing.publish()

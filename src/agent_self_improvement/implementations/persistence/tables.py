@@ -15,6 +15,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    text,
 )
 
 metadata = MetaData()
@@ -70,7 +71,13 @@ runs = Table(
     Column("is_labelled", Boolean),
     Column("imported", Boolean, nullable=False),
     *(Column(name, Text) for name in ("user_id", "session", "root_id", "workflow_id", "task_id")),
+    *(Column(name, Float) for name in ("tokens", "usd", "seconds", "mark")),
     _body(),
+    Index(
+        "ix_agent_runs_measures",
+        *("ended_at", "status", "tokens", "usd", "seconds", "mark"),
+        sqlite_where=text("tokens IS NOT NULL"),
+    ),
     Index("ix_agent_runs_session", "session", "user_id", "sequence"),
     *(
         Index(f"ix_agent_runs_{name}", name, "sequence")
@@ -264,3 +271,11 @@ audit_log = Table(
     Column("previous_hash", Text, nullable=False),
     Column("hash", Text, nullable=False),
 )
+tokens = Table(
+    "access_tokens",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("hash", Text, nullable=False, unique=True),
+    _body(),
+)
+changes = Table("changes", metadata, _sequence(), *(Column(name, Text, nullable=False) for name in ("kind", "subject")))

@@ -54,6 +54,7 @@ def upgrade() -> None:
         sa.Column("is_labelled", sa.Boolean),
         sa.Column("imported", sa.Boolean, nullable=False),
         *(sa.Column(name, sa.Text) for name in ("user_id", "session", "root_id", "workflow_id", "task_id")),
+        *(sa.Column(name, sa.Float) for name in ("tokens", "usd", "seconds", "mark")),
         *texts("body"),
         sqlite_autoincrement=True,
     )
@@ -63,6 +64,8 @@ def upgrade() -> None:
     )
     table("deleted_runs", sequence(), *tallies)
     table("draws", sequence(), *texts("id", unique=True), sa.Column("is_labelled", sa.Boolean, nullable=False))
+    measures = ["ended_at", "status", "tokens", "usd", "seconds", "mark"]
+    op.create_index("ix_agent_runs_measures", "agent_runs", measures, sqlite_where=sa.text("tokens IS NOT NULL"))
     op.create_index("ix_agent_runs_session", "agent_runs", ["session", "user_id", "sequence"])
     for name in ("status", "user_id", "root_id", "workflow_id", "task_id"):
         op.create_index(f"ix_agent_runs_{name}", "agent_runs", [name, "sequence"])
@@ -145,6 +148,8 @@ def upgrade() -> None:
         sa.Column("sequence", sa.BigInteger, primary_key=True, autoincrement=False),
         *texts("at", "actor", "action", "subject", "details", "previous_hash", "hash"),
     )
+    table("access_tokens", key(), *texts("hash", unique=True), *texts("body"))
+    table("changes", sequence(), *texts("kind", "subject"))
     create_live_tables()
     for view, kinds in VIEWS.items():
         op.execute(

@@ -1,0 +1,112 @@
+import { useQuery } from "@tanstack/react-query";
+import { useState } from "react";
+import { Link } from "wouter";
+import { api, unwrap } from "../api/client";
+import type { JobView } from "../api/schema";
+import { Badge, Button, Message } from "./basics";
+import { cost } from "./format";
+import { Act, Ask, Field } from "./forms";
+
+const POLL_MS = 400;
+const KEY = "asi-dismissed-jobs";
+
+export function Jobs() {
+  const [dismissed, setDismissed] = useState(() => localStorage.getItem(KEY)?.split(" ") ?? []);
+  const { data: jobs = [] } = useQuery({
+    queryKey: ["jobs"],
+    queryFn: () => unwrap(api.GET("/api/jobs")),
+    refetchInterval: (query) => query.state.data?.some((job) => job.status === "running") && POLL_MS,
+  });
+  const shown = jobs.filter((job, at) => job.status === "running" || (at === 0 && !dismissed.includes(job.id)));
+
+  function dismiss() {
+    const ids = jobs.map((job) => job.id);
+    localStorage.setItem(KEY, ids.join(" "));
+    setDismissed(ids);
+  }
+
+  return (
+    <aside className="jobs" aria-label="Jobs">
+      {shown.map((job) => (
+        <Job key={job.id} job={job} dismiss={dismiss} />
+      ))}
+    </aside>
+  );
+}
+
+function Job({ job, dismiss }: { job: JobView; dismiss: () => void }) {
+  const { result } = job;
+  const lines = job.error ? [job.error] : (result?.reasons.slice(0, result.proposal_id ? 1 : 6) ?? job.notes.slice(-1));
+  return (
+    <div className="card stack">
+      <div className="row spread" role="status">
+        <b>{job.title}</b>
+        <Badge of={result?.verdict ?? job.status}>{result?.verdict === "none" ? "no change" : undefined}</Badge>
+      </div>
+      {job.status === "running" && (
+        <label className="stack quiet">
+          {job.stage}
+          <progress max={job.total || 1} value={job.total ? job.done : undefined} />
+        </label>
+      )}
+      {(job.status === "cancelled" ? ["What was paid for is stored, so starting again resumes."] : lines).map(
+        (line, at) => (
+          <p key={at}>
+            <Message text={line} />
+          </p>
+        ),
+      )}
+      <div className="row">
+        <span className="quiet grow">{cost(result?.usage ?? job.usage)}</span>
+        {result?.proposal_id && (
+          <Link className="button primary" href={`/inbox/${result.proposal_id}`} onClick={dismiss}>
+            Open the proposal
+          </Link>
+        )}
+        {job.status === "running" ? (
+          <Act act={() => api.POST("/api/jobs/{job_id}/cancel", { params: { path: { job_id: job.id } } })}>
+            Cancel the job
+          </Act>
+        ) : (
+          <Button onClick={dismiss}>Dismiss</Button>
+        )}
+      </div>
+    </div>
+  );
+}
+
+export function Improve() {
+  const limit = (text: string) => (text ? Number(text) : null);
+  return (
+    <Ask
+      className="primary"
+      label="Improve"
+      title="Search for a better version"
+      verb="Start"
+      act={(values) =>
+        api.POST("/api/improve", {
+          body: {
+            max_calls: limit(values("calls")),
+            max_usd: limit(values("usd")),
+            review: !!values("review"),
+            dry_run: !!values("dry"),
+          },
+        })
+      }
+    >
+      <p className="quiet">
+        It tries ideas on the learn cases, and activates the best only if the held-out cases prove it.
+      </p>
+      <div className="row">
+        <Field label="Most model calls" name="calls" type="number" min={0} placeholder="As in asi.toml" />
+        <Field label="Most US dollars" name="usd" type="number" min={0} step="any" placeholder="As in asi.toml" />
+      </div>
+      <label>
+        <input type="checkbox" name="review" /> Let me review it first
+      </label>
+      <label>
+        <input type="checkbox" name="dry" /> Only say what it would cost
+      </label>
+    </Ask>
+  );
+}

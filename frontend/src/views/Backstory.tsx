@@ -1,0 +1,89 @@
+import { useState } from "react";
+import { Link } from "wouter";
+import { api } from "../api/client";
+import { useAction, useIdentity, useRead } from "../api/queries";
+import type { VersionDetail } from "../api/schema";
+import { Button, Card, Loaded, Text, View } from "../ui/basics";
+import { counted } from "../ui/format";
+import { Field, Form, type Values } from "../ui/forms";
+import { useParam } from "../ui/hooks";
+import { Filters } from "../ui/Listing";
+
+export function Backstory() {
+  const number = useIdentity().data?.version ?? 1;
+  const query = useRead(["version", number], () => api.GET("/api/versions/{number}", { params: { path: { number } } }));
+  const [draft, setDraft] = useState<{ text: string; from: number }>();
+  const propose = useAction(
+    (values: Values) =>
+      api.POST("/api/proposals", {
+        body: { backstory: draft?.text, rationale: values("why"), seen_version: draft?.from },
+      }),
+    () => setDraft(undefined),
+  );
+  const edit = (text: string) => setDraft({ text, from: draft?.from ?? number });
+  const actions = !draft && query.data && (
+    <Button className="primary" onClick={() => edit(query.data.backstory)}>
+      Edit
+    </Button>
+  );
+  return (
+    <View
+      title="Backstory"
+      about="What the model is told. An edit is tested as any other proposal is."
+      actions={actions}
+    >
+      {draft ? (
+        <Card>
+          <Form action={propose}>
+            <Field
+              label="Backstory"
+              className="mono"
+              rows={18}
+              value={draft.text}
+              onInput={(event) => edit(event.currentTarget.value)}
+            />
+            <Field label="Why" name="why" />
+            <div className="row end">
+              <Button onClick={() => setDraft(undefined)}>Discard</Button>
+              <Button type="submit" className="primary" disabled={propose.isPending}>
+                Propose
+              </Button>
+            </div>
+          </Form>
+        </Card>
+      ) : (
+        <Loaded query={query}>{(version) => <Reading version={version} />}</Loaded>
+      )}
+    </View>
+  );
+}
+
+function Reading({ version }: { version: VersionDetail }) {
+  const [q] = useParam("q");
+  const parts = q
+    ? version.backstory.split(new RegExp(`(${q.replace(/[^\p{L}\p{N}\s]/gu, "\\$&")})`, "i"))
+    : [version.backstory];
+  return (
+    <>
+      <Filters />
+      <Card title={`Version ${version.version}`}>
+        <div className="text mono">{parts.map((part, at) => (at % 2 ? <mark key={at}>{part}</mark> : part))}</div>
+        <p className="quiet">
+          {counted(version.examples, "example")} · Tools: {version.tools.join(", ") || "none"}
+        </p>
+      </Card>
+      <Card title="Learned rules">
+        {!version.rules.length && <p className="quiet">None yet. Improve adds one when it is shown to help.</p>}
+        {version.rules.map((rule) => (
+          <div key={rule.text}>
+            <Text>{rule.text}</Text>
+            <p className="quiet">
+              From {counted(rule.sources.length, "case")}. {rule.effect && `${rule.effect}. `}
+              {rule.proposal_id && <Link href={`/inbox/${rule.proposal_id}`}>Its proposal</Link>}
+            </p>
+          </div>
+        ))}
+      </Card>
+    </>
+  );
+}

@@ -1,0 +1,81 @@
+import { api } from "../api/client";
+import { usePages } from "../api/queries";
+import type { FactView } from "../api/schema";
+import { Badge, Empty, Text, View } from "../ui/basics";
+import { Act, Ask, Field } from "../ui/forms";
+import { useParam } from "../ui/hooks";
+import { Filters, Listing } from "../ui/Listing";
+
+export function Memory() {
+  const [q] = useParam("q");
+  const pages = usePages(["memory", q], (cursor) => api.GET("/api/memory", { params: { query: { q, cursor } } }));
+  const add = (
+    <Ask
+      className="primary"
+      label="Add a fact"
+      title="Add a fact"
+      verb="Remember it"
+      act={(values) =>
+        api.POST("/api/memory", { body: { key: values("key"), value: values("value"), user: values("user") || null } })
+      }
+    >
+      <Field label="Key" name="key" required placeholder="return window" />
+      <Field label="Value" name="value" rows={3} required />
+      <Field label="Only for this user" name="user" placeholder="Everyone" />
+    </Ask>
+  );
+  return (
+    <View title="Memory" about="It holds from the next run, and a rollback leaves it alone." actions={add}>
+      <Filters />
+      <Listing
+        pages={pages}
+        heads={["Key", "Value", "Kind", "For", "From", "Actions"]}
+        empty={<Empty title="Nothing is remembered">Add a fact, or correct an answer in the chat.</Empty>}
+      >
+        {(fact) => <Row key={fact.id} fact={fact} />}
+      </Listing>
+    </View>
+  );
+}
+
+function Row({ fact }: { fact: FactView }) {
+  const params = { path: { fact_id: fact.id } };
+  const canBeEdited = fact.kind === "fact" && !fact.session && !fact.is_held;
+  return (
+    <tr>
+      <td className="medium">
+        <Text short>{fact.key}</Text>
+      </td>
+      <td className="wide">
+        <Text>{fact.value}</Text>
+      </td>
+      <td className="tight">
+        {fact.kind} {fact.is_held && <Badge of="held" />}
+      </td>
+      <td>{fact.user ?? (fact.session ? "one session" : "everyone")}</td>
+      <td className="tight" title={fact.reason}>
+        {fact.source}
+      </td>
+      <td className="tight">
+        <div className="row end">
+          {fact.is_held && <Act act={() => api.POST("/api/memory/{fact_id}/approve", { params })}>Approve</Act>}
+          {canBeEdited && (
+            <Ask
+              label="Edit"
+              title="Edit this fact"
+              verb="Save"
+              act={(values) =>
+                api.POST("/api/memory", { body: { key: fact.key, value: values("value"), user: fact.user } })
+              }
+            >
+              <Field label="Value" name="value" rows={4} required defaultValue={fact.value} />
+            </Ask>
+          )}
+          <Ask title="Forget this?" verb="Forget" act={() => api.DELETE("/api/memory/{fact_id}", { params })}>
+            <Text short>{fact.value}</Text>
+          </Ask>
+        </div>
+      </td>
+    </tr>
+  );
+}

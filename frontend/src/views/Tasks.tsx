@@ -1,0 +1,144 @@
+import { Link } from "wouter";
+import { api } from "../api/client";
+import { useAction, usePages, useRead } from "../api/queries";
+import type { EpicView, TaskView, WorkChange } from "../api/schema";
+import { Badge, Card, Empty, Problem, Text, View } from "../ui/basics";
+import { cost } from "../ui/format";
+import { Act, Ask, Field, Select } from "../ui/forms";
+import { useParam } from "../ui/hooks";
+import { Filters, Listing } from "../ui/Listing";
+
+const change = (item: TaskView | EpicView, body: WorkChange) =>
+  api.PATCH("/api/work/{item_id}", {
+    params: { path: { item_id: item.id }, query: { user: item.user ?? undefined } },
+    body,
+  });
+
+export function Tasks() {
+  const [q] = useParam("q");
+  const [user, setUser] = useParam("user");
+  const query = { q, user: user || undefined };
+  const pages = usePages(["tasks", query], (cursor) =>
+    api.GET("/api/tasks", { params: { query: { ...query, cursor } } }),
+  );
+  const { data: epics = [] } = useRead(["epics", user], () =>
+    api.GET("/api/epics", { params: { query: { user: query.user, limit: 500 } } }),
+  );
+  const actions = !user && (
+    <>
+      <Ask
+        label="Add an epic"
+        title="Add an epic"
+        verb="Add"
+        act={(values) => api.POST("/api/epics", { body: { title: values("title") } })}
+      >
+        <Field label="Title" name="title" required maxLength={200} />
+      </Ask>
+      <Ask
+        className="primary"
+        label="Add a task"
+        title="Add a task"
+        verb="Add"
+        act={(values) =>
+          api.POST("/api/tasks", {
+            body: { title: values("title"), description: values("about"), epic_id: values("epic") || null },
+          })
+        }
+      >
+        <Field label="Title" name="title" required maxLength={200} />
+        <Field label="Description" name="about" rows={3} />
+        <Select label="Epic" name="epic" options={[["", "None"], ...epics.map((epic) => [epic.id, epic.title])]} />
+      </Ask>
+    </>
+  );
+  return (
+    <View title="Tasks" about="The most pressing first." actions={actions}>
+      <Filters>
+        <Field
+          label="User"
+          placeholder="The operator"
+          value={user}
+          onInput={(event) => setUser(event.currentTarget.value)}
+        />
+      </Filters>
+      <Listing
+        pages={pages}
+        heads={["Task", "Status", "Priority", "Cost", "Actions"]}
+        empty={
+          <Empty title="No tasks yet">
+            Add one, or give the agent the <code>tasks</code> tool to plan its own work.
+          </Empty>
+        }
+      >
+        {(task) => <Row key={task.id} task={task} epic={epics.find((epic) => epic.id === task.epic_id)} />}
+      </Listing>
+      {epics.length > 0 && (
+        <Card title="Epics">
+          {epics.map((epic) => (
+            <div className="row" key={epic.id}>
+              <Badge of={epic.status} />
+              <span className="grow line">{epic.title}</span>
+              <span className="quiet">
+                {[...Object.entries(epic.tasks).map(([status, count]) => `${count} ${status}`), cost(epic.usage)].join(
+                  " · ",
+                )}
+              </span>
+              <Marks item={epic} />
+            </div>
+          ))}
+        </Card>
+      )}
+    </View>
+  );
+}
+
+function Row({ task, epic }: { task: TaskView; epic?: EpicView }) {
+  const prioritise = useAction((priority: string) => change(task, { priority: priority as "high" }));
+  return (
+    <tr>
+      <td className="wide">
+        <Text>{task.title}</Text>
+        <div className="quiet">
+          {[epic?.title, task.description, task.why].filter(Boolean).join(" · ")}{" "}
+          {task.runs.length > 0 && <Link href={`/runs/${task.runs.at(-1)}`}>Its last run</Link>}
+        </div>
+      </td>
+      <td>
+        <Badge of={task.status} />
+      </td>
+      <td className="unlabelled">
+        <Select
+          label={`Priority of ${task.title}`}
+          value={task.priority}
+          onPick={prioritise.mutate}
+          options={{ high: "high", learned: "learned", low: "low" }}
+        />
+        <Problem error={prioritise.error} />
+      </td>
+      <td className="tight quiet">{cost(task.usage)}</td>
+      <td className="tight">
+        <Marks item={task} />
+      </td>
+    </tr>
+  );
+}
+
+function Marks({ item }: { item: TaskView | EpicView }) {
+  return (
+    <div className="row end">
+      {item.mark === "open" ? (
+        <>
+          <Act act={() => change(item, { mark: "done" })}>Mark done</Act>
+          <Ask
+            label="Cancel"
+            title="Cancel it, and its runs?"
+            verb="Cancel it"
+            act={() => change(item, { mark: "cancelled" })}
+          />
+        </>
+      ) : (
+        <Act act={() => change(item, { mark: "open" })}>Reopen</Act>
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,79 @@
+import type { Evidence } from "../../api/schema";
+import { Card } from "../../ui/basics";
+import { percent, points } from "../../ui/format";
+
+const ROW = 44;
+
+export function EvidencePlot({ sides, notes }: { sides: Evidence[]; notes: string[] }) {
+  const low = Math.min(-0.01, ...sides.map((side) => side.low));
+  const high = Math.max(0.01, ...sides.map((side) => side.high));
+  const step = [0.05, 0.1, 0.2, 0.25].find((each) => (high - low) / each <= 8) ?? 0.5;
+  const [first, last] = [Math.floor(low / step), Math.ceil(high / step)];
+  const ticks = Array.from({ length: last - first + 1 }, (_, at) => (first + at) * step);
+  const x = (gain: number) => `${5 + (90 * (gain / step - first)) / (last - first)}%`;
+  const bottom = ROW * sides.length + 14;
+  const [main] = sides as [Evidence];
+  return (
+    <Card title="Evidence">
+      <dl className="figures">
+        <div>
+          <dt>
+            {main.by === "scorer" ? "Score" : `Share of wins, by a ${main.by},`} on {main.cases} {main.side} cases
+          </dt>
+          <dd>
+            {percent(main.before)} → {percent(main.after)}
+          </dd>
+        </div>
+        <div>
+          <dt>Gain, with its 95% interval</dt>
+          <dd>
+            {points(main.after - main.before)}{" "}
+            <small>
+              {points(main.low)} to {points(main.high)} points
+            </small>
+          </dd>
+        </div>
+        <div>
+          <dt>Cases</dt>
+          <dd>
+            {main.fixed} fixed <small>{main.broken} broken</small>
+          </dd>
+        </div>
+      </dl>
+      <svg
+        className="evidence"
+        width="100%"
+        height={bottom + 22}
+        role="img"
+        aria-label="The gain and its 95% interval, against no change"
+      >
+        {ticks.map((tick) => (
+          <g key={tick}>
+            <line className={tick ? "grid" : "zero"} x1={x(tick)} x2={x(tick)} y1={0} y2={bottom} />
+            <text x={x(tick)} y={bottom + 16} textAnchor="middle">
+              {tick ? points(tick) : "0"}
+            </text>
+          </g>
+        ))}
+        {sides.map((side, at) => {
+          const [y, gain] = [ROW * (at + 1) - 8, side.after - side.before];
+          const isRight = gain > (low + high) / 2;
+          return (
+            <g key={side.side} className={at ? "side" : "side main"}>
+              <line x1={x(side.low)} x2={x(side.high)} y1={y} y2={y} />
+              <circle cx={x(gain)} cy={y} r={6} />
+              <text x={x(gain)} y={y - 12} textAnchor={isRight ? "end" : "start"}>
+                {points(gain)} on {side.cases} {side.side} cases
+              </text>
+            </g>
+          );
+        })}
+      </svg>
+      {notes.map((note) => (
+        <p className="quiet" key={note}>
+          {note}
+        </p>
+      ))}
+    </Card>
+  );
+}

@@ -1,0 +1,31 @@
+"""Who may use the HTTP API, and in whose name the operator's work is being done."""
+
+from contextvars import ContextVar
+from datetime import datetime
+from typing import Literal, Protocol
+
+from pydantic import Field
+
+from agent_self_improvement.contracts.records import Record, now
+
+Role = Literal["operator", "application"]
+
+acting_operator: ContextVar[str | None] = ContextVar("acting_operator", default=None)
+"""The name of the token behind this request. Decisions and audit entries record it."""
+
+
+class Token(Record):
+    """All but its secret, of which only a hash is stored."""
+
+    name: str = Field(pattern=r"^[A-Za-z0-9][\w.@-]{0,63}$")
+    role: Role
+    created_at: datetime = Field(default_factory=now)
+
+
+class TokenRepository(Protocol):
+    def add(self, token: Token, hashed: str) -> None: ...
+    def by_hash(self, hashed: str) -> Token | None: ...
+    def all(self) -> list[Token]: ...
+
+    def remove(self, name: str) -> bool:
+        """Whether there was one."""

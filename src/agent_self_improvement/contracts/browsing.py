@@ -1,0 +1,80 @@
+"""Reading a large store a page at a time, and hearing when it changes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Generic, Literal, Protocol, TypeVar
+
+from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.improvement import AuditEntry
+from agent_self_improvement.contracts.memory import Fact
+from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.runs import Run, RunStatus
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Window:
+    """Which page is wanted. Lists run from the newest to the oldest."""
+
+    limit: int = 50
+    before: int | None = None
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Page(Generic[Item]):
+    items: Sequence[Item]
+    before: int | None = None
+    """Where the next page starts. A search looks only so far at a time, so even an empty page may have one."""
+
+
+@dataclass(frozen=True)
+class RunFilter:
+    status: RunStatus | None = None
+    version: int | None = None
+    user: str | None = None
+    session: str | None = None
+    rated: Literal["good", "bad", "unrated"] | None = None
+
+
+class Period(Record):
+    """The live runs that ended in one stretch of time. Each figure but the counts is a mean."""
+
+    start: datetime
+    runs: int
+    failed: int
+    rated: int
+    rating: float | None
+    tokens: float | None
+    usd: float | None
+    seconds: float | None
+
+
+class Change(Record):
+    """Says what to read again. It holds no text."""
+
+    id: int
+    kind: str
+    """`run`, `feedback`, `question`, or an action of the audit log."""
+    subject: str
+
+
+class BrowsingRepository(Protocol):
+    def runs(self, window: Window, only: RunFilter) -> Page[tuple[Run, float | None]]:
+        """Those with no parent, each with its latest rating, and without events."""
+
+    def cases(self, window: Window, side: Literal["learn", "heldout"] | None) -> Page[Case]: ...
+    def audit(self, window: Window) -> Page[AuditEntry]: ...
+
+    def facts(self, window: Window) -> Page[Fact]:
+        """Every scope's, in force or held."""
+
+    def first_ending(self, since: datetime) -> datetime | None: ...
+    def period(self, start: datetime, end: datetime) -> Period: ...
+
+    def changes(self, after: int, limit: int) -> list[Change]:
+        """Their ids have no gaps, until the oldest are dropped."""
+
+    def last_change(self) -> int: ...

@@ -1,0 +1,71 @@
+"""Puts the routes, the guard and the page together."""
+
+import json
+from collections.abc import Callable, Collection
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fastapi import Depends, FastAPI
+from fastapi.responses import FileResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+
+from agent_self_improvement.agent import Agent
+from agent_self_improvement.entrypoints.web.common import require_operator
+from agent_self_improvement.entrypoints.web.guard import LOOPBACK, MOST_BYTES, Guard, Keyring
+from agent_self_improvement.entrypoints.web.jobs import Jobs
+from agent_self_improvement.entrypoints.web.problems import Problem, explain_errors
+from agent_self_improvement.entrypoints.web.routes import jobs, knowledge, oversight, proposals, runs, versions
+
+PAGE = Path(__file__).with_name("static")
+VIEWS = ("inbox", "canvas", "runs", "chat", "versions", "memory", "backstory", "cases", "tasks", "audit", "access")
+
+
+def create_api() -> FastAPI:
+    """With no agent behind it yet, which is enough for its OpenAPI document."""
+    app = FastAPI(
+        title="agent-self-improvement",
+        version=version("agent-self-improvement"),
+        openapi_url=None,
+        generate_unique_id_function=lambda route: route.name,
+        responses={"4XX": {"model": Problem}, 503: {"model": Problem}},
+    )
+    documented = [Depends(HTTPBearer(auto_error=False))]  # The guard has checked it by then.
+    app.include_router(runs.for_applications, prefix="/api", dependencies=documented)
+    for part in (runs, proposals, versions, jobs, knowledge, oversight):
+        app.include_router(part.router, prefix="/api", dependencies=documented)
+    explain_errors(app)
+
+    @app.get("/api/openapi.json", include_in_schema=False, dependencies=[Depends(require_operator)])
+    @app.get("/openapi.json", include_in_schema=False, dependencies=[Depends(require_operator)])
+    def describe() -> dict[str, Any]:
+        return app.openapi()
+
+    @app.get("/healthz")
+    async def check_health() -> dict[str, bool]:
+        return {"ok": True}
+
+    return app
+
+
+def create_app(
+    agent: Agent, secret: str, hosts: Collection[str] = (), is_closing: Callable[[], bool] = lambda: False
+) -> FastAPI:
+    app, keyring = create_api(), Keyring(agent.tokens, secret)
+    app.state.agent, app.state.jobs, app.state.keyring, app.state.is_closing = agent, Jobs(), keyring, is_closing
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MOST_BYTES)
+    app.add_middleware(Guard, keyring=keyring, hosts={*LOOPBACK, *(host.lower() for host in hosts)})
+    app.mount("/assets", StaticFiles(directory=PAGE / "assets"))
+
+    async def show_page() -> FileResponse:
+        return FileResponse(PAGE / "index.html")
+
+    for path in ("/", *(f"/{view}{rest}" for view in VIEWS for rest in ("", "/{rest:path}"))):
+        app.add_api_route(path, show_page, include_in_schema=False)
+    return app
+
+
+if __name__ == "__main__":  # The page's types are generated from this.
+    print(json.dumps(create_api().openapi()))

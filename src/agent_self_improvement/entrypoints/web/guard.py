@@ -1,0 +1,97 @@
+"""What every request must pass before it is read: its host, its origin and its token."""
+
+import secrets
+from collections.abc import Collection
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from agent_self_improvement.contracts.access import Token, acting_operator
+from agent_self_improvement.entrypoints.web.problems import problem
+from agent_self_improvement.services.tokens import Tokens
+
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+MOST_BYTES = 20_000_000
+GUARDED = ("/api/", "/openapi.json")
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+
+
+@dataclass(frozen=True)
+class Keyring:
+    tokens: Tokens
+    own_secret: str
+    """That of this process, which is an operator's and is never stored."""
+
+    def find(self, authorization: str) -> Token | None:
+        scheme, _, secret = authorization.strip().partition(" ")
+        if scheme.casefold() != "bearer":
+            return None
+        if secrets.compare_digest(secret.strip().encode(), self.own_secret.encode()):
+            return Token(name="server", role="operator")
+        return self.tokens.find(secret.strip())
+
+
+@dataclass(frozen=True)
+class Guard:
+    app: ASGIApp
+    keyring: Keyring
+    hosts: Collection[str]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        headers, is_guarded = Headers(scope=scope), scope["path"].startswith(GUARDED)
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(
+                    {**HEADERS, "Cache-Control": "no-store" if is_guarded else "no-cache"}
+                )
+            await send(message)
+
+        refusal = self._refuse_strangers(headers) if scope["path"] != "/healthz" else None
+        if is_guarded and not refusal:
+            token = await run_in_threadpool(self.keyring.find, headers.get("authorization", ""))
+            scope["state"] = {**scope.get("state", {}), "token": token}
+            acting_operator.set(token.name if token and token.role == "operator" else None)
+            refusal = _refuse_large(headers) if token else _refuse_unknown()
+        await (refusal or self.app)(scope, receive, send_with_headers)
+        return None
+
+    def _refuse_strangers(self, headers: Headers) -> Response | None:
+        """Another site can point its own name at this machine, or send a browser here from its page."""
+        host, origin = headers.get("host", "").lower(), headers.get("origin")
+        if _name_in(f"//{host}") not in self.hosts:
+            return problem(400, "This server does not answer to that Host. Start it with --allow-host NAME.", "Host")
+        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+            return problem(403, "Requests from another site's pages are refused.", "Origin")
+        return None
+
+
+def _name_in(url: str) -> str | None:
+    try:
+        return urlsplit(url).hostname
+    except ValueError:
+        return None
+
+
+def _refuse_unknown() -> Response:
+    text = "The token is missing, wrong or revoked. Send `Authorization: Bearer TOKEN`; `asi tokens create` makes one."
+    response = problem(401, text, "Authorization")
+    response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def _refuse_large(headers: Headers) -> Response | None:
+    is_large = int(headers.get("content-length", 0)) > MOST_BYTES
+    return problem(413, f"A request may have {MOST_BYTES // 10**6} MB at most.", "body") if is_large else None

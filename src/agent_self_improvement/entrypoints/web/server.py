@@ -1,0 +1,63 @@
+"""Runs the web app and the worker in one process, until Ctrl-C."""
+
+import asyncio
+import os
+import signal
+import socket
+from collections.abc import Callable, Sequence
+
+import uvicorn
+
+from agent_self_improvement.agent import Agent
+from agent_self_improvement.contracts.errors import InputError, SetupError
+from agent_self_improvement.contracts.jobs import Progress
+from agent_self_improvement.entrypoints.web.app import create_app
+from agent_self_improvement.entrypoints.web.guard import LOOPBACK
+from agent_self_improvement.services.tokens import new_secret
+from agent_self_improvement.support import loop
+
+SECONDS_TO_FINISH = 20
+EVERY_ADDRESS = ("0.0.0.0", "::")
+
+
+def serve(
+    agent: Agent, host: str, port: int, other_names: Sequence[str], progress: Progress, on_ready: Callable[[str], None]
+) -> None:
+    """`on_ready` gets the page's link. A token in it follows the #, so no server or log ever sees it there."""
+    if host in EVERY_ADDRESS and not other_names:
+        raise InputError(f"--host {host} serves other machines. Add --allow-host with the name that they will use.")
+    given, stop = os.environ.get("ASI_TOKEN", "").strip(), asyncio.Event()
+    secret = given or new_secret()
+    agent.worker.check()
+    listener = _listen(host, port)
+    app = create_app(agent, secret, [host, *other_names], lambda: server.should_exit)
+    server: uvicorn.Server = uvicorn.Server(
+        uvicorn.Config(app, log_level="warning", server_header=False, timeout_graceful_shutdown=SECONDS_TO_FINISH)
+    )
+
+    async def ask_to_stop() -> None:
+        stop.set()
+
+    working = loop.start(agent.worker.work(stop, progress=progress))
+    working.add_done_callback(lambda _: setattr(server, "should_exit", True))
+    if host not in LOOPBACK:
+        progress.note("Other machines can reach this server, over plain HTTP. Put a proxy with TLS in front of it.")
+    name = next(iter(other_names), f"[{host}]" if ":" in host else host)
+    on_ready(f"http://{name}:{listener.getsockname()[1]}/{'' if given else f'#token={secret}'}")
+    for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again once it has shut down.
+        signal.signal(number, server.handle_exit)
+    server.run([listener])
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    loop.start(ask_to_stop())
+    working.result()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise SetupError(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port or --host."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,58 @@
+"""Tokens for the HTTP API."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from agent_self_improvement.contracts.access import Role, Token
+from agent_self_improvement.contracts.errors import Conflict, InputError, NotFound
+from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.core import audit
+
+
+def new_secret() -> str:
+    return f"asi_{secrets.token_urlsafe(32)}"
+
+
+@dataclass(frozen=True)
+class Tokens:
+    _store: Store
+
+    def create(self, name: str, role: Role = "application") -> str:
+        """Gives the secret, which is not stored and cannot be shown again."""
+        try:
+            token, secret = Token(name=name, role=role), new_secret()
+        except ValidationError:
+            raise InputError(
+                "A token's name is up to 64 letters, digits and . @ - _, and its role is operator or application."
+            ) from None
+        with self._store.write() as uow:
+            if any(each.name == name for each in uow.tokens.all()):
+                raise Conflict(f"There is already a token named {name!r}. Revoke it, or choose another name.")
+            uow.tokens.add(token, _hashed(secret))
+            audit.record(uow, OPERATOR, "token.created", name, role=role)
+        return secret
+
+    def list(self) -> Sequence[Token]:
+        with self._store.read() as uow:
+            return uow.tokens.all()
+
+    def find(self, secret: str) -> Token | None:
+        with self._store.read() as uow:
+            return uow.tokens.by_hash(_hashed(secret))
+
+    def revoke(self, name: str) -> None:
+        """It holds from the next request, in every process."""
+        with self._store.write() as uow:
+            if not uow.tokens.remove(name):
+                raise NotFound(f"There is no token named {name!r}. `asi tokens` lists them.")
+            audit.record(uow, OPERATOR, "token.revoked", name)
+
+
+def _hashed(secret: str) -> str:
+    """A secret has 256 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
