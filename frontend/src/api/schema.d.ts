@@ -975,6 +975,11 @@ export interface components {
              * @enum {string}
              */
             kind: "next" | "case" | "failure" | "body" | "tool";
+            /**
+             * Label
+             * @default
+             */
+            label: string;
             /** Difference */
             difference: ("added" | "removed" | "changed") | null;
         };

@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from "react";
 import type { Activation, Period } from "../api/schema";
-import { counted, moment } from "./format";
+import { counted, day, moment } from "./format";
 
 const [LEFT, RIGHT, TOP, BOTTOM, HEIGHT] = [56, 12, 24, 160, 186];
 const LABEL_WIDTH = 34;
@@ -36,6 +36,7 @@ export function Chart({ title, periods, stepSeconds, activations, value, format,
   const [box, width] = useWidth();
   const [hovered, setHovered] = useState<number>();
   const step = stepSeconds * 1000;
+  const when = stepSeconds < 86_400 ? moment : day;
   const start = Date.parse(periods[0]?.start ?? "");
   const end = start + step * periods.length;
   const known = periods.flatMap((period) => {
@@ -59,7 +60,7 @@ export function Chart({ title, periods, stepSeconds, activations, value, format,
         <h2>{title}</h2>
         <b>{shown ? format(shown.figure) : "–"}</b>
         <span className="quiet">
-          {shown ? `${moment(shown.period.start)} · ${counted(shown.period.runs, "run")}` : absent}
+          {shown ? `${when(shown.period.start)} · ${counted(shown.period.runs, "run")}` : absent}
         </span>
       </figcaption>
       <svg
@@ -79,10 +80,10 @@ export function Chart({ title, periods, stepSeconds, activations, value, format,
           </g>
         ))}
         <text x={LEFT} y={HEIGHT - 6}>
-          {moment(start)}
+          {when(start)}
         </text>
         <text x={width - RIGHT} y={HEIGHT - 6} textAnchor="end">
-          {moment(end)}
+          {when(end)}
         </text>
         {marks.map((mark, at) => (
           <g key={mark.at} className={mark.kind === "rollback" ? "mark undone" : "mark"}>

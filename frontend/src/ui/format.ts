@@ -9,8 +9,8 @@ export const tokens = (usage: Usage) => usage.input_tokens + usage.output_tokens
 export const asText = (value: unknown) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 
 export function points(gain: number) {
-  const rounded = Math.round(gain * 100);
-  return rounded < 0 ? `−${-rounded}` : `+${Math.abs(rounded)}`;
+  const size = Math.abs(gain * 100);
+  return `${gain < -1e-4 ? "−" : "+"}${size > 0.01 && size < 0.5 ? size.toPrecision(1) : Math.round(size)}`;
 }
 
 export const cost = (usage: Usage) =>
@@ -22,3 +22,6 @@ export const moment = (time: string | number) =>
   new Date(time).toLocaleString(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
 
 export const between = (start: string, end: string) => (Date.parse(end) - Date.parse(start)) / 1000;
+
+export const day = (time: string | number) =>
+  new Date(time).toLocaleDateString(undefined, { month: "short", day: "numeric", timeZone: "UTC" });

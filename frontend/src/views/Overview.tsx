@@ -15,7 +15,7 @@ const RANGES = [
   ["", "Last 30 days"],
   ["365", "Last year"],
 ];
-const SHOWN_ABOVE = /^(Decide on|prop_|Answer |Look for a gain)/;
+const SHOWN_ABOVE = /^(Decide on|prop_|Answer |Look for a gain|Add cases)/;
 
 export function Overview() {
   const [days, setDays] = useParam("days");
@@ -23,15 +23,21 @@ export function Overview() {
     api.GET("/api/overview", { params: { query: { days: Number(days) || 30 } } }),
   );
   return (
-    <View title="Overview" about={query.data?.status.model} actions={<Improve />}>
+    <View
+      title="Overview"
+      about={query.data?.status.model}
+      actions={
+        <>
+          <Select label="Period" options={RANGES} value={days} onPick={setDays} />
+          <Improve />
+        </>
+      }
+    >
       <Loaded query={query}>
         {(figures) => (
           <>
             <Standing status={figures.status} />
             <Needs status={figures.status} />
-            <div className="filters">
-              <Select label="Period" options={RANGES} value={days} onPick={setDays} />
-            </div>
             <Charts figures={figures} />
           </>
         )}
@@ -99,7 +105,17 @@ function Needs({ status }: { status: Status }) {
           </li>
         ))}
         {!items.length && !notes.length && (
-          <li className="quiet">Nothing waits for you. Choose Improve to look for a gain.</li>
+          <li className="quiet">
+            Nothing waits for you.{" "}
+            {status.learn_cases ? (
+              "Choose Improve to look for a gain."
+            ) : (
+              <>
+                To improve, it needs <Link href="/cases">cases</Link> or <Link href="/inbox/labels">labelled runs</Link>
+                .
+              </>
+            )}
+          </li>
         )}
       </ul>
     </Card>

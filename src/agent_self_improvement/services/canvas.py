@@ -40,6 +40,7 @@ class Arrow(Record):
     source: str
     target: str
     kind: Literal["next", "case", "failure", "body", "tool"]
+    label: str = ""
     difference: Difference | None = None
 
 
@@ -151,7 +152,7 @@ class Canvas:
         leads = successors(steps)
         for step in steps:
             outline = self._graphs().node(step).outline()
-            ways = [Arrow(source=step.name, target=to, kind="case") for to in dict.fromkeys(outline.jumps)]
+            ways = [Arrow(source=step.name, target=to, kind="case", label=_cases_for(to, step)) for to in dict.fromkeys(outline.jumps)]
             ways = ways or [Arrow(source=step.name, target=leads[step.name], kind="next")]
             ways += [Arrow(source=step.name, target=step.on_failure, kind="failure")] if step.on_failure else []
             yield from (way for way in ways if is_top or way.target != END)
@@ -162,6 +163,12 @@ class Canvas:
 
 def _own_fields(step: Step) -> dict[str, JsonValue]:
     return {key: value for key, value in flatten(step).items() if key not in ("name", "steps")}
+
+
+def _cases_for(target: str, step: Step) -> str:
+    cases = step.config.get("cases")
+    named = [name for name, to in cases.items() if to == target] if isinstance(cases, dict) else []
+    return ", ".join(named) or "otherwise"
 
 
 def _compared(old: Graph | None, new: Graph | None) -> Graph:

@@ -31,8 +31,9 @@ class Trials:
             return uow.live_tests.latest("trial")
 
     def latest_watch(self) -> LiveTest | None:
+        """None while `watch` is off in asi.toml."""
         with self._store.read() as uow:
-            return uow.live_tests.latest("watch")
+            return uow.live_tests.latest("watch") if self._referee.settings.watch else None
 
     async def start(
         self, proposal_id: str, share: float = DEFAULT_SHARE, *, progress: Progress | None = None

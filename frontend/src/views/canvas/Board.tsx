@@ -1,13 +1,24 @@
-import { Background, Controls, Handle, type NodeProps, Position, ReactFlow, useReactFlow } from "@xyflow/react";
+import {
+  Background,
+  BaseEdge,
+  Controls,
+  type EdgeProps,
+  Handle,
+  type NodeProps,
+  Position,
+  ReactFlow,
+  useReactFlow,
+  useViewportStore,
+} from "@xyflow/react";
 import "@xyflow/react/dist/base.css";
 import { useEffect, useMemo } from "react";
 import type { Graph } from "../../api/schema";
 import "../../styles/canvas.css";
 import { Badge, toneOf } from "../../ui/basics";
-import { type FrameNode, layOut, type StepNode } from "./layout";
+import { type FrameNode, isTool, layOut, type RoutedEdge, type StepNode } from "./layout";
 
 const KINDS = { main: "Main workflow", saved: "Saved", draft: "Built by the agent", child: "Child run" };
-const FIT = { maxZoom: 1.1, padding: 0.12 };
+const FIT = { maxZoom: 1.1, padding: "20px" as const };
 
 type Props = {
   graphs: Graph[];
@@ -29,6 +40,8 @@ export function Board({ graphs, canEdit, onOpen, onConnect }: Props) {
         nodes={nodes}
         edges={edges}
         nodeTypes={NODE_TYPES}
+        edgeTypes={EDGE_TYPES}
+        nodesFocusable={false}
         fitView
         fitViewOptions={FIT}
         minZoom={0.1}
@@ -54,42 +67,54 @@ const isStep = (type: string) => !["end", "capability"].includes(type);
 
 function Refit({ shape }: { shape: string }) {
   const { fitView } = useReactFlow();
+  const size = useViewportStore((state) => state.width * state.height);
   useEffect(() => {
-    if (shape) void fitView(FIT);
-  }, [shape, fitView]);
+    if (shape && size) void fitView(FIT);
+  }, [shape, size, fitView]);
   return null;
 }
 
 function Step({ data: { box, isEditable } }: NodeProps<StepNode>) {
   const word = box.difference ?? box.state;
   const Body = isStep(box.type) ? "button" : "div";
-  const kind =
-    box.type === "capability"
-      ? "tool it may call"
-      : [box.type, box.fields.protected && "protected"].filter(Boolean).join(" · ");
   return (
     <>
-      <Handle
-        type="target"
-        position={Position.Top}
-        isConnectable={isEditable && box.type !== "capability"}
-        isConnectableStart={false}
-      />
       <Body
-        className={`step ${box.type === "capability" ? "capability" : ""} ${toneOf(word ?? "")}`}
+        className={`step ${isTool(box) ? "capability" : ""} ${toneOf(word ?? "")}`}
         data-step={box.name}
         data-state={word}
       >
-        <b>{box.name.replace(/^tool:/, "")}</b>
         <span className="row spread">
-          <span className="quiet line">{box.type !== "end" && kind}</span>
+          <b className="line">{box.name.replace(/^tool:/, "")}</b>
           {word && <Badge of={word} />}
         </span>
+        {isStep(box.type) && (
+          <span className="quiet line">{box.type + (box.fields.protected ? " · protected" : "")}</span>
+        )}
       </Body>
+      <Handle
+        type="target"
+        position={isTool(box) ? Position.Left : Position.Top}
+        isConnectable={isEditable && !isTool(box)}
+        isConnectableStart={false}
+      />
       <Handle type="source" position={Position.Bottom} isConnectable={isEditable && isStep(box.type)} />
       <Handle type="source" id="side" position={Position.Right} isConnectable={false} />
     </>
   );
+}
+
+/** It follows the layout's bends, so that it goes round the steps in its way. */
+function Routed({ sourceX, sourceY, targetX, targetY, data, label, markerEnd }: EdgeProps<RoutedEdge>) {
+  const points = [{ x: sourceX, y: sourceY }, ...(data?.bends ?? []), { x: targetX, y: targetY }];
+  const curves = points.map((to, at) => {
+    const from = points[at - 1];
+    return from
+      ? `C${from.x} ${(from.y + to.y) / 2} ${to.x} ${(from.y + to.y) / 2} ${to.x} ${to.y}`
+      : `M${to.x} ${to.y}`;
+  });
+  const middle = points[Math.floor(points.length / 2)];
+  return <BaseEdge path={curves.join("")} label={label} labelX={middle?.x} labelY={middle?.y} markerEnd={markerEnd} />;
 }
 
 function Frame({ data: { graph } }: NodeProps<FrameNode>) {
@@ -104,3 +129,4 @@ function Frame({ data: { graph } }: NodeProps<FrameNode>) {
 }
 
 const NODE_TYPES = { step: Step, frame: Frame };
+const EDGE_TYPES = { routed: Routed };

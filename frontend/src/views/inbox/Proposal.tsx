@@ -169,10 +169,10 @@ function Cases({ title, rows }: { title: string; rows: CaseRow[] }) {
       <Table heads={["Input", "Expected", "Before", "After"]}>
         {rows.map((row, at) => (
           <tr key={at}>
-            <td className="wide">
+            <td>
               <Text>{row.input}</Text>
             </td>
-            <td className="medium">
+            <td>
               <Text>{row.expected}</Text>
             </td>
             <Answer text={row.before} score={row.before_score} />
@@ -187,7 +187,7 @@ function Cases({ title, rows }: { title: string; rows: CaseRow[] }) {
 function Answer({ text, score }: { text: string; score: number }) {
   const [tone, mark] = score === 1 ? ["pass", "✓"] : score === 0 ? ["fail", "✗"] : ["review", score.toFixed(2)];
   return (
-    <td className="medium">
+    <td>
       <div className="scored">
         <Badge of={tone}>{mark}</Badge>
         <Text>{text}</Text>
