@@ -2,7 +2,7 @@
 
     python -m benchmarks.peers FOLDER [--only asi,gepa] [--model M] [--max-calls N] [--out DIR]
 
-It prints a table, and writes `plot.svg` beside `results.json`. Running it again resumes.
+It prints a table, and writes `plot.svg` beside the results. Running it again resumes.
 """
 
 import argparse
@@ -24,7 +24,6 @@ SYSTEMS = {
     "gepa": with_gepa.gepa,
 }
 """Each learns, and then yields a name and a function that answers. It may learn more, and yield again."""
-PEER_CALLS = 400
 
 
 @dataclass(frozen=True)
@@ -32,11 +31,7 @@ class Setup:
     task: Task
     meter: Meter
     folder: Path
-    max_calls: int | None
-
-    @property
-    def peer_calls(self):
-        return self.max_calls or PEER_CALLS
+    max_calls: int
 
 
 def measure(system, setup):
@@ -57,7 +52,7 @@ def main():
     parser.add_argument("task", type=Path)
     parser.add_argument("--only", type=lambda text: text.split(","), default=[*SYSTEMS], help=", ".join(SYSTEMS))
     parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM2-360M-Instruct")
-    parser.add_argument("--max-calls", type=int, help="for asi and GEPA to learn with")
+    parser.add_argument("--max-calls", type=int, default=800, help="for asi and GEPA to learn with")
     parser.add_argument("--out", type=Path, default=Path(".bench"))
     options = parser.parse_args()
     if unknown := {*options.only} - {*SYSTEMS}:
@@ -68,7 +63,7 @@ def main():
     folder = options.out / options.task.resolve().name / options.model.rpartition("/")[2]
     folder.mkdir(parents=True, exist_ok=True)
     setup = Setup(Task(options.task), Meter(options.model, folder / "replies"), folder, options.max_calls)
-    file = folder / "results.json"
+    file = folder / f"results-{options.max_calls}.json"
     done = json.loads(file.read_text()) if file.exists() else {}
     for key in options.only:
         if key not in done:

@@ -28,7 +28,7 @@ def gepa(setup):
         valset=cases[:CASES_TO_VALIDATE_ON],
         adapter=DefaultAdapter(run, mark),
         reflection_lm=lambda prompt: setup.meter.ask([{"role": "user", "content": prompt}], temperature=1).message.text,
-        max_metric_calls=setup.peer_calls,
+        max_metric_calls=setup.max_calls,
         raise_on_exception=False,
     )
     print(f"GEPA chose candidate {result.best_idx} of {result.num_candidates}.", flush=True)

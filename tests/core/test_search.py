@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_self_improvement.contracts.artifacts import ChangeSet, Rule
+from agent_self_improvement.contracts.errors import SetupError
 from agent_self_improvement.contracts.evaluation import Evaluation, Graded
 from agent_self_improvement.contracts.ids import EvaluationId
 from agent_self_improvement.contracts.improvement import Draft
@@ -154,3 +155,39 @@ def test_a_clear_gain_is_never_futile_and_a_clear_loss_always_is(fixed, broken, 
         assert not statistics.is_futile(differences)
     if statistics.wealth([-difference for difference in differences]) >= 10:
         assert statistics.is_futile(differences)
+
+
+def test_a_late_clear_winner_outranks_an_early_idea_that_ran_for_longer(searching):
+    def script(request):
+        is_lucky = "Know luck" in request.messages[0].text and int(request.messages[-1].text.split()[4]) % 50 == 0
+        return f"{desk.topic_of(request.messages[-1].text)}_team" if is_lucky else desk.answer(request)
+
+    outcome = searching(script=script, weak=Teaches(1, "luck"), late=Teaches(2, *desk.TOPICS, is_costly=True)).improve()
+    assert (outcome.verdict, outcome.proposal.author) == ("approved", "late")
+
+
+def test_a_proposer_that_is_not_set_up_is_skipped(searching):
+    class Uninstalled:
+        async def propose(self, workbench):
+            raise SetupError("It needs an extra.")
+
+    outcome = searching(absent=Uninstalled(), present=Teaches(1, *desk.TOPICS)).improve()
+    assert outcome.verdict == "approved" and "skipped: It needs an extra." in " ".join(outcome.reasons)
+
+
+def test_a_rule_is_put_down_to_each_end_user_whose_case_was_shown_even_once_it_is_merged(make_agent):
+    def adds(rule, drop):
+        return json.dumps({"add": [{"rule": rule, "cases": [1]}], "drop": drop})
+
+    mentor = ScriptedModel([adds("For Zanzibar know billing.", []), adds("For Zanzibar know billing, sales.", [1])])
+    settings = {"proposers": ["reflection"], "proposer_model": "test:mentor", "clients": {"test:mentor": mentor}}
+    agent = make_agent(cases=desk.cases(40), **settings)
+    for case in desk.cases(25, ["billing"], start=100):
+        agent.feedback(agent.run(case["input"], user="ann").id, expected=case["expected"], user="ann")
+    first = agent.improve()
+    assert desk.gate(first, "safety").outcome == "review"
+    desk.approve(agent, first)
+    desk.approve(agent, agent.improve())
+    assert "Zanzibar know billing, sales" in agent.versions.get().prompt
+    agent.erasure.erase("ann")
+    assert "Zanzibar" not in agent.versions.get().prompt

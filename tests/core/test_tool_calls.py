@@ -78,6 +78,24 @@ def test_arguments_are_held_to_spans_of_the_input_and_to_known_values(hotel):
     assert [*offered(model.requests[-2])] == ["book"] and not run.took_shortcut
 
 
+@pytest.mark.parametrize(("nights", "allowed"), [("2.5", [2.5]), ("1,000", None), ("-3", [-3]), ("three", None)])
+def test_a_number_is_never_cut_in_two_or_made_impossible_to_give(hotel, nights, allowed):
+    agent, model = hotel()
+    agent.improve()
+    before = len(model.requests)
+    agent.run(f"book a room in Oslo for {nights} nights")
+    assert offered(model.requests[before])["book"]["nights"].get("enum") == allowed
+
+
+def test_an_input_like_those_that_need_no_tool_is_not_steered_to_one(hotel):
+    agent, model = hotel()
+    agent.cases.add({"input": f"never ever do book a room in Town{n} again", "expected_calls": []} for n in range(25))
+    assert agent.improve().verdict == "approved"
+    before = len(model.requests)
+    agent.run("never ever do book a room in Oslo again")
+    assert len(model.requests[before].messages) == 2 and "enum" not in offered(model.requests[before])["book"]["city"]
+
+
 def test_a_case_under_test_is_tagged_by_a_field_that_never_saw_it(hotel):
     """Which of two like words is the city is a coin flip, so only memory of the case itself could tell."""
     rng, (agent, _) = random.Random(1), hotel(tools=["hotel:forecast"])

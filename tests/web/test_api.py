@@ -130,6 +130,12 @@ def test_a_run_streams_and_can_be_had_from_any_version(agent, api):
     assert api.post("/api/runs", json={"input": "A note about sales"}).json()["output"] == "sales_team"
 
 
+def test_a_step_before_the_last_is_not_streamed(make_agent, connect):
+    agent = make_agent(script=["An inner note", "Thanks"])
+    desk.adopt(agent, workflow=flows.flow({"name": "note", "type": "model", "prompt": "Note it"}, {"name": "reply"}))
+    assert "inner" not in connect(agent).post("/api/runs/stream", json={"input": "Hi"}).text
+
+
 def test_an_old_version_does_not_get_back_a_tool_that_was_taken_away(office):
     agent, model = office(["Hello"])
     desk.adopt(agent, settings={"tools": "echo"})
@@ -238,10 +244,14 @@ def test_a_file_of_cases_is_imported_or_refused_by_its_cause(api):
         return api.post("/api/cases/file", content=content, headers={"Content-Type": "application/octet-stream"}).json()
 
     assert upload("\ufeffInput;Expected\r\nGrüße;007\r\n".encode())["added"] == 1
-    assert [(each["input"], each["expected"]) for each in api.get("/api/cases", params={"q": "grüße"}).json()] == [
+    assert [(each["input"], each["expected"]) for each in api.get("/api/cases", params={"q": "GRÜße"}).json()] == [
         ("Grüße", "007")
     ]
     assert re.match(r"The file.*UTF-8", upload("input,expected\nGrüße,1\n".encode("cp1252"))["error"])
+    options = {"encoding": "cp1252", "input": "frage", "expected": "team"}
+    assert (
+        api.post("/api/cases/file", params=options, content="frage,team\nÖl,1\n".encode("cp1252")).json()["added"] == 1
+    )
 
 
 def test_schemathesis_finds_no_server_error(make_agent, connect):

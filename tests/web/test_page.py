@@ -48,6 +48,8 @@ def go(page, view):
 
 def chat(page, text):
     go(page, "Chat")
+    page.get_by_role("link", name="New chat").click()
+    expect(page.get_by_text("Try the agent")).to_be_visible()
     page.get_by_label("Message").fill(text)
     page.keyboard.press("Enter")
     expect(page.get_by_role("link", name="Details")).to_be_visible()
@@ -156,7 +158,7 @@ def test_pause_edit_resume_and_answer_a_question(make_site, page):
 
 
 def test_children_appear_a_stale_tab_changes_nothing_and_a_lost_connection_recovers(make_site, page, monkeypatch):
-    monkeypatch.setenv("ASI_TOKEN", "a-fixed-token")
+    monkeypatch.setenv("ASI_TOKEN", "a%fixed^token")
     script = flows.by_input(
         {"Split it": [flows.spawn("Part one", "Part two"), "Done"], "Part one": ["1"], "Part two": ["2"]}
     )
@@ -165,7 +167,7 @@ def test_children_appear_a_stale_tab_changes_nothing_and_a_lost_connection_recov
     page.get_by_label("Token").fill("wrong")
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("missing, wrong or revoked")
-    page.get_by_label("Token").fill("a-fixed-token")
+    page.get_by_label("Token").fill("a%fixed^token")
     page.keyboard.press("Enter")
     go(page, "Canvas")
     site.agent.run("Split it")
@@ -180,6 +182,16 @@ def test_children_appear_a_stale_tab_changes_nothing_and_a_lost_connection_recov
     expect(page.get_by_role("alert")).to_contain_text("Version 2 has become active since you saw version 1")
     assert (site.agent.status.version, site.agent.proposals.get(waiting).status) == (2, "review")
     page.keyboard.press("Escape")
+    press(page, "Test it on version 2")
+    expect(page.get_by_text(re.compile("· On version 2"))).to_be_visible()
+    press(page, "Dismiss")
+
+    go(page, "Backstory")
+    press(page, "Edit")
+    page.get_by_role("textbox", name="Backstory").fill("Half a thought")
+    go(page, "Cases")
+    go(page, "Backstory")
+    expect(page.get_by_role("textbox", name="Backstory")).to_have_value("Half a thought")
 
     go(page, "Memory")
     site.stop()
@@ -188,7 +200,7 @@ def test_children_appear_a_stale_tab_changes_nothing_and_a_lost_connection_recov
     site.start()
     expect(page.get_by_text("The shop is green.")).to_be_visible()
     expect(page.get_by_text("The connection is lost")).to_be_hidden()
-    assert "a-fixed-token" not in site.link + (site.agent.folder / "serve.log").read_text()
+    assert "a%fixed^token" not in site.link + (site.agent.folder / "serve.log").read_text()
 
 
 def test_labels_and_blind_picks_work_from_the_keyboard(make_site, page):

@@ -16,7 +16,7 @@ export class Refusal extends Error {
 
 api.use({
   onRequest({ request }) {
-    request.headers.set("Authorization", `Bearer ${encodeURI(getToken() ?? "")}`);
+    request.headers.set("Authorization", `Bearer ${(getToken() ?? "").replace(/[^ -~]/g, "?")}`);
   },
   onError: () => new Error("The server cannot be reached. Is `asi serve` still running?"),
 });

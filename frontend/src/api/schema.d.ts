@@ -36,7 +36,7 @@ export interface paths {
         put?: never;
         /**
          * Stream Run
-         * @description Sends a `delta` event for each piece of text, and then a `run` event. `restart` means: forget the text so far.
+         * @description Sends a `delta` event for each piece of the answer, then `run`. `restart` means: forget the text so far.
          */
         post: operations["stream_run"];
         delete?: never;
@@ -572,6 +572,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/proposals/{proposal_id}/retest": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Retest
+         * @description For a proposal that was filed on another version than the active one.
+         */
+        post: operations["retest"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/canvas/edits": {
         parameters: {
             query?: never;
@@ -619,7 +639,10 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** Add Case File */
+        /**
+         * Add Case File
+         * @description `input`, `expected` and `encoding` are as the flags of `asi cases add`.
+         */
         post: operations["add_case_file"];
         delete?: never;
         options?: never;
@@ -4216,6 +4239,46 @@ export interface operations {
             };
         };
     };
+    retest: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                proposal_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["JobView"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     edit_step: {
         parameters: {
             query?: never;
@@ -4350,12 +4413,15 @@ export interface operations {
             query?: {
                 /** @description Such as csv or jsonl. */
                 suffix?: string;
+                input?: string | null;
+                expected?: string | null;
+                encoding?: string | null;
             };
             header?: never;
             path?: never;
             cookie?: never;
         };
-        requestBody: {
+        requestBody?: {
             content: {
                 "application/octet-stream": string;
             };

@@ -8,6 +8,7 @@ import { cost } from "./format";
 import { Act, Ask, Field } from "./forms";
 
 const POLL_MS = 400;
+const MOST_SHOWN = 3;
 const KEY = "asi-dismissed-jobs";
 
 export function Jobs() {
@@ -17,10 +18,12 @@ export function Jobs() {
     queryFn: () => unwrap(api.GET("/api/jobs")),
     refetchInterval: (query) => query.state.data?.some((job) => job.status === "running") && POLL_MS,
   });
-  const shown = jobs.filter((job, at) => job.status === "running" || (at === 0 && !dismissed.includes(job.id)));
+  const shown = jobs
+    .filter((job) => !dismissed.includes(job.id))
+    .filter((job, at) => job.status === "running" || at < MOST_SHOWN);
 
-  function dismiss() {
-    const ids = jobs.map((job) => job.id);
+  function dismiss(id: string) {
+    const ids = [id, ...jobs.map((job) => job.id).filter((each) => dismissed.includes(each))];
     localStorage.setItem(KEY, ids.join(" "));
     setDismissed(ids);
   }
@@ -28,7 +31,7 @@ export function Jobs() {
   return (
     <aside className="jobs" aria-label="Jobs">
       {shown.map((job) => (
-        <Job key={job.id} job={job} dismiss={dismiss} />
+        <Job key={job.id} job={job} dismiss={() => dismiss(job.id)} />
       ))}
     </aside>
   );

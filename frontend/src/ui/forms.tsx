@@ -96,7 +96,7 @@ export function Dialog<Data>({
       <Form action={action}>
         {children}
         <div className="row end">
-          <Button onClick={() => dialog.current?.close()}>Cancel</Button>
+          <Button onClick={() => dialog.current?.close()}>{action.isPending ? "Close" : "Cancel"}</Button>
           <Button type="submit" className="primary" disabled={action.isPending}>
             {action.isPending ? "Working…" : verb}
           </Button>

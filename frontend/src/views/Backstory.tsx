@@ -1,4 +1,4 @@
-import { useState } from "react";
+import { useEffect, useState } from "react";
 import { Link } from "wouter";
 import { api } from "../api/client";
 import { useAction, useIdentity, useRead } from "../api/queries";
@@ -9,18 +9,27 @@ import { Field, Form, type Values } from "../ui/forms";
 import { useParam } from "../ui/hooks";
 import { Filters } from "../ui/Listing";
 
+const KEY = "asi-backstory-draft";
+
+/** `from` is the text that the edit began with. */
+type Draft = { text: string; from: string };
+
 export function Backstory() {
   const number = useIdentity().data?.version ?? 1;
   const query = useRead(["version", number], () => api.GET("/api/versions/{number}", { params: { path: { number } } }));
-  const [draft, setDraft] = useState<{ text: string; from: number }>();
+  const [draft, setDraft] = useState<Draft | null>(() => JSON.parse(sessionStorage.getItem(KEY) ?? "null"));
+  useEffect(() => sessionStorage.setItem(KEY, JSON.stringify(draft)), [draft]);
   const propose = useAction(
     (values: Values) =>
-      api.POST("/api/proposals", {
-        body: { backstory: draft?.text, rationale: values("why"), seen_version: draft?.from },
-      }),
-    () => setDraft(undefined),
+      api.POST("/api/proposals", { body: { backstory: draft?.text, rationale: values("why"), seen_version: number } }),
+    () => setDraft(null),
   );
-  const edit = (text: string) => setDraft({ text, from: draft?.from ?? number });
+  const edit = (text: string) => setDraft({ text, from: draft?.from ?? text });
+  const discard = () => {
+    propose.reset();
+    setDraft(null);
+  };
+  const newer = draft && query.data && query.data.backstory !== draft.from ? query.data.backstory : undefined;
   const actions = !draft && query.data && (
     <Button className="primary" onClick={() => edit(query.data.backstory)}>
       Edit
@@ -34,6 +43,12 @@ export function Backstory() {
     >
       {draft ? (
         <Card>
+          {newer !== undefined && (
+            <details className="notice warn">
+              <summary>The backstory has changed since you began. Your text would replace that change.</summary>
+              <Text>{newer}</Text>
+            </details>
+          )}
           <Form action={propose}>
             <Field
               label="Backstory"
@@ -44,7 +59,7 @@ export function Backstory() {
             />
             <Field label="Why" name="why" />
             <div className="row end">
-              <Button onClick={() => setDraft(undefined)}>Discard</Button>
+              <Button onClick={discard}>Discard</Button>
               <Button type="submit" className="primary" disabled={propose.isPending}>
                 Propose
               </Button>

@@ -4,7 +4,7 @@ import { usePages } from "../api/queries";
 import type { CaseView, Imported } from "../api/schema";
 import { Badge, Empty, Text, View } from "../ui/basics";
 import { counted, number } from "../ui/format";
-import { Act, Ask, Field, Select } from "../ui/forms";
+import { Act, Ask, Field, Select, type Values } from "../ui/forms";
 import { useParam } from "../ui/hooks";
 import { Filters, Listing } from "../ui/Listing";
 
@@ -76,9 +76,14 @@ export function Cases() {
 
 function Upload({ onDone }: { onDone: (imported: Imported) => void }) {
   const file = useRef<File>(undefined);
-  const send = () =>
+  const send = (values: Values) =>
     api.POST("/api/cases/file", {
-      params: { query: { suffix: file.current?.name.match(/\.([a-z0-9]{1,10})$/i)?.[1] } },
+      params: {
+        query: {
+          suffix: file.current?.name.match(/\.([a-z0-9]{1,10})$/i)?.[1],
+          ...Object.fromEntries(["input", "expected", "encoding"].map((name) => [name, values(name) || undefined])),
+        },
+      },
       headers: { "Content-Type": "application/octet-stream" },
       body: "",
       bodySerializer: () => file.current,
@@ -86,13 +91,18 @@ function Upload({ onDone }: { onDone: (imported: Imported) => void }) {
   return (
     <Ask className="primary" label="Import a file" title="Import cases" verb="Import" act={send} onDone={onDone}>
       <Field
-        label="CSV, TSV, JSON or JSON Lines, in UTF-8"
+        label="CSV, TSV, JSON or JSON Lines"
         type="file"
         required
         onInput={(event) => {
           file.current = (event.target as HTMLInputElement).files?.[0];
         }}
       />
+      <div className="row">
+        <Field label="input column" name="input" placeholder="By its header" />
+        <Field label="expected column" name="expected" placeholder="By its header" />
+        <Field label="encoding" name="encoding" placeholder="UTF-8" />
+      </div>
     </Ask>
   );
 }

@@ -8,13 +8,18 @@ import { Badge, Button, Empty, Message, Problem, Text, View } from "../ui/basics
 import { cost } from "../ui/format";
 import { Field, Select } from "../ui/forms";
 import { useParam } from "../ui/hooks";
-import { Thumbs } from "../ui/RunControls";
+import { Steering, Thumbs } from "../ui/RunControls";
 import { versionOf } from "./Runs";
+
+const KEY = "asi-chat-session";
+const newSession = () => `chat-${Math.random().toString(36).slice(2, 12)}`;
 
 export function Chat() {
   const { session } = useParams();
+  useEffect(() => void (session && sessionStorage.setItem(KEY, session)), [session]);
   if (session) return <Conversation key={session} session={session} />;
-  return <Redirect replace to={`/chat/chat-${Math.random().toString(36).slice(2, 12)}${location.search}`} />;
+  const last = location.search ? null : sessionStorage.getItem(KEY);
+  return <Redirect replace to={`/chat/${last ?? newSession()}${location.search}`} />;
 }
 
 function Conversation({ session }: { session: string }) {
@@ -38,6 +43,7 @@ function Conversation({ session }: { session: string }) {
     onError: (_, { input }) => setDraft((typed) => typed || input),
   });
   const turns = data.toReversed().slice(0, send.isPending ? send.variables.earlier : undefined);
+  const underWay = send.isPending && data.length > send.variables.earlier ? data[0] : undefined;
   const end = useRef<HTMLDivElement>(null);
   useEffect(() => void end.current?.scrollIntoView({ block: "end" }), [turns.length, streamed, send.isPending]);
 
@@ -54,7 +60,7 @@ function Conversation({ session }: { session: string }) {
   const actions = (
     <>
       <Select label="Version" options={choices} value={version} onPick={setVersion} />
-      <Link className="button" href="/chat">
+      <Link className="button" href={`/chat/${newSession()}`}>
         New chat
       </Link>
     </>
@@ -77,6 +83,12 @@ function Conversation({ session }: { session: string }) {
             </div>
             <div className="card" aria-busy>
               <Text>{streamed || "…"}</Text>
+              {underWay && (
+                <div className="row thumbs">
+                  <Steering run={underWay} />
+                  <Link href={`/runs/${underWay.id}`}>Watch it</Link>
+                </div>
+              )}
             </div>
           </>
         )}
@@ -121,7 +133,13 @@ function Turn({ run }: { run: RunSummary }) {
         <p className="quiet">
           {versionOf(run)} · {cost(run.usage)} · <Link href={`/runs/${run.id}`}>Details</Link>
         </p>
-        {run.status === "completed" && <Thumbs runId={run.id} rating={run.rating} />}
+        {run.status === "completed" ? (
+          <Thumbs runId={run.id} rating={run.rating} />
+        ) : (
+          <div className="row thumbs">
+            <Steering run={run} />
+          </div>
+        )}
       </div>
     </>
   );

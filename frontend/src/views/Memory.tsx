@@ -32,7 +32,12 @@ export function Memory() {
         heads={["Key", "Value", "Kind", "For", "From", "Actions"]}
         empty={<Empty title="Nothing is remembered">Add a fact, or correct an answer in the chat.</Empty>}
       >
-        {(fact) => <Row key={fact.id} fact={fact} />}
+        {(fact) => (
+          <Row
+            key={fact.kind === "fact" && !fact.is_held ? JSON.stringify([fact.key, fact.user, fact.session]) : fact.id}
+            fact={fact}
+          />
+        )}
       </Listing>
     </View>
   );

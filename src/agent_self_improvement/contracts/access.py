@@ -10,6 +10,9 @@ from agent_self_improvement.contracts.records import Record, now
 
 Role = Literal["operator", "application"]
 
+SERVER = "server"
+"""The name of the token that `asi serve` has for itself."""
+
 acting_operator: ContextVar[str | None] = ContextVar("acting_operator", default=None)
 """The name of the token behind this request. Decisions and audit entries record it."""
 

@@ -60,6 +60,11 @@ class CaseContent(Record):
         return "; ".join(filter(None, [*calls, self.expected_text])) or self.rubric or ""
 
     @property
+    def has_a_reply(self) -> bool:
+        """One that only expects no tool call has nothing to show as an example."""
+        return bool(self.expected_calls) or self.expected is not None
+
+    @property
     def opening(self) -> str:
         """What respellings and later turns share: the first user turn, bare.
 

@@ -59,6 +59,8 @@ class Delta:
     text: str
     restart: bool = False
     """The call is being retried: forget the text so far."""
+    is_aside: bool = False
+    """It is from a step before the last, and so no part of the answer."""
 
 
 def ignore_text(delta: Delta) -> None:

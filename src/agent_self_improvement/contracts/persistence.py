@@ -132,6 +132,8 @@ class RunRepository(Protocol):
     def feedback(self, run_id: RunId) -> list[Feedback]:
         """The oldest first."""
 
+    def feedback_by_run(self, run_ids: Collection[RunId]) -> dict[RunId, list[Feedback]]: ...
+
     def latest_marks(self, limit: int) -> list[Feedback]:
         """The newest feedback with a mark: one for each end user, and one of the operator's for each run.
 

@@ -16,7 +16,7 @@ BYTES_PER_TOKEN = 3.5
 # Scripts written without spaces get a word for each character.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
-_TOKEN = re.compile(rf"{_WORD.pattern}|\S")
+_TOKEN = re.compile(rf"(?:(?<![\w)])-)?\d+(?:[.,]\d+)*(?!\w)|{_WORD.pattern}|\S")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MOST_JSON_STARTS = 50
 _DEPTH_OF_A_RECORD = 100
@@ -27,7 +27,7 @@ def words(text: str) -> list[str]:
 
 
 def tokens(text: str) -> list[re.Match[str]]:
-    """Words and marks, each with its place in the text."""
+    """Numbers, words and marks, each with its place in the text."""
     return list(_TOKEN.finditer(text))
 
 

@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from agent_self_improvement.contracts.llm import Endpoint, LlmRequest, Message, ignore_text
-from agent_self_improvement.contracts.text import words
 
 SECOND_OPINION_TEMPERATURE = 0.8
 
@@ -17,4 +16,4 @@ async def sure_answer(request: LlmRequest, cheaper: Endpoint, ask: Callable[[Llm
     if first.cache:  # Or at a temperature of 1, the cache would give one reply twice.
         second = replace(second, cache=replace(first.cache, name=f"{first.cache.name}/again"))
     answer, again = (await ask(first)).text, (await ask(second)).text
-    return answer if words(answer) == words(again) else ""
+    return answer if answer.casefold().split() == again.casefold().split() else ""

@@ -19,6 +19,8 @@ def diagnose(results: Sequence[Graded], labels: Collection[str]) -> Diagnosis:
 
 def cause_of(graded: Graded, labels: Collection[str]) -> Cause:
     case, evaluation = graded.case, graded.evaluation
+    if evaluation.reason.endswith(CUT_SHORT) and not (labels and evaluation.output.strip()):
+        return "cut short"  # More words than any label has are rambling, which more room would not mend.
     if case.expected_calls is not None:
         if Counter(call.name for call in case.expected_calls) != Counter(call.name for call in evaluation.calls):
             return "wrong tool"
@@ -26,8 +28,6 @@ def cause_of(graded: Graded, labels: Collection[str]) -> Cause:
             return "wrong arguments"
     if labels:
         return "confused classes" if pick(evaluation.output, labels) else "format"
-    if evaluation.reason.endswith(CUT_SHORT):
-        return "cut short"
     if (expected := case.expected_json) is not None:
         given = find_json(evaluation.output, "{" if isinstance(expected, dict) else "[")
         has_the_fields = not isinstance(expected, dict) or (isinstance(given, dict) and expected.keys() <= given.keys())

@@ -1,7 +1,7 @@
 """What one run, and one attempt at one of its steps, carry through the kernel."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from agent_self_improvement.contracts.artifacts import Blueprint, Workflow
 from agent_self_improvement.contracts.budget import Budget
@@ -68,6 +68,7 @@ class Attempt:
     trail: Trail
     streams: bool
     run_child: Callable[[Execution], Awaitable[Run]]
+    is_last: bool = True
     concluded: tuple[LlmRequest, str] | None = None
     """The request that ended its model/tool loop, and the reply."""
 
@@ -75,6 +76,13 @@ class Attempt:
         self.journal = self.execution.journal
         self._replies: Iterator[ModelReplied] = iter(self.trail.replies.copy())
         self._calls = iter(self.trail.calls.copy())
+
+    @property
+    def on_text(self) -> Callable[[Delta], None]:
+        hear = self.execution.on_text
+        if not self.streams or hear is ignore_text:
+            return ignore_text
+        return hear if self.is_last else lambda delta: hear(replace(delta, is_aside=True))
 
     @property
     def address(self) -> str:

@@ -58,7 +58,8 @@ def _fitted(value: JsonValue, shape: JsonSchema) -> JsonValue:
 def _nearest(text: str, labels: Sequence[str]) -> str | None:
     by_spelling = {bare(label): label for label in labels}
     close = difflib.get_close_matches(bare(text), by_spelling, n=1, cutoff=CLOSE_SPELLING)
-    return label_in(text, labels) or next(map(by_spelling.get, close), None)
+    misspelled = (by_spelling[each] for each in close if each[:2] == bare(text)[:2])  # "unpaid" is no slip for "paid".
+    return label_in(text, labels) or next(misspelled, None)
 
 
 def _without_enums(shape: JsonSchema) -> JsonSchema:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from agent_self_improvement.contracts.artifacts import EXAMPLES, Artifact, ChangeSet, ExampleSet
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.errors import AgentFailure, AsiError, MachineryError
+from agent_self_improvement.contracts.errors import BudgetExhausted, StoreError
 from agent_self_improvement.contracts.improvement import Dossier, Proposer, Submission
 from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.core.blueprints import Blueprints
@@ -40,15 +40,15 @@ class Heat:
 
     @property
     def ranked(self) -> list[Entrant]:
-        return sorted((e for e in self.entrants if e.tally.pairs and not e.fault), key=lambda e: (-e.reached, e.rank))
+        return sorted((e for e in self.entrants if e.tally.pairs and not e.fault), key=_standing)
 
     async def invite(self, name: str, proposer: Proposer, bench: LearnWorkbench) -> None:
         try:
             drafts = await proposer.propose(bench)
-            ideas = [Submission(**dict(draft), author=name, studied=frozenset(bench.studied)) for draft in drafts]
+            ideas = [bench.submission(draft, name) for draft in drafts]
+        except (BudgetExhausted, StoreError):
+            raise
         except Exception as error:
-            if isinstance(error, AsiError) and not isinstance(error, AgentFailure | MachineryError):
-                raise
             self.notes.append(f"The {name} proposer was skipped: {shorten(str(error) or repr(error), 300)}")
         else:
             for idea in ideas:
@@ -76,6 +76,11 @@ class Heat:
         """Races those that are new. It may be run again, once there are more."""
         if fresh := [entrant for entrant in self.entrants if not (entrant.reached or entrant.fault)]:
             await self.race.run(fresh)
+
+
+def _standing(entrant: Entrant) -> tuple[object, ...]:
+    """A clear winner stops early, so how far an entrant got counts only among the rest."""
+    return not entrant.tally.test.won, -entrant.reached, entrant.rank
 
 
 def pool_of(artifacts: Mapping[str, Artifact | None]) -> int:

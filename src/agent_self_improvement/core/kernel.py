@@ -75,8 +75,7 @@ class Kernel:
         while name != END:
             step = by_name[name]
             while (outcome := self._logged_outcome(step, frame)) is None:
-                gives_answer = step.type == "agent" and leads[name] == END and not frame.prefix
-                await self._attempt(step, frame, gives_answer=gives_answer)
+                await self._attempt(step, frame, is_last=leads[name] == END and not frame.prefix)
             if isinstance(outcome, StepFailed):
                 values["error"], name = outcome.error, step.on_failure or END
             else:
@@ -94,14 +93,15 @@ class Kernel:
                 return outcome
         return None
 
-    async def _attempt(self, step: Step, frame: Frame, *, gives_answer: bool) -> None:
+    async def _attempt(self, step: Step, frame: Frame, *, is_last: bool) -> None:
+        gives_answer = is_last and step.type == "agent"
         journal, path = frame.execution.journal, frame.prefix + step.name
         trail = journal.replay.trails.get(path)
         if trail is None or _needs_a_fresh_start(trail, step):
             journal.record(StepStarted(step=path, attempt=trail.attempt + 1 if trail else 1, step_type=step.type))
         # An answer that a person may yet replace is held back until it is settled.
         streams = frame.streams and not (gives_answer and self.guidance.may_ask(frame.execution))
-        attempt = Attempt(frame.execution, path, journal.replay.trails[path], streams, self.run)
+        attempt = Attempt(frame.execution, path, journal.replay.trails[path], streams, self.run, is_last)
         try:
             result = await self._within_limits(step, attempt, frame.values)
             if gives_answer and attempt.concluded:  # Outside the step's time limit, which would lose the answer.

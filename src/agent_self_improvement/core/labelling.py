@@ -30,9 +30,15 @@ def mended(reply: str, guess: Guess, prompt: str) -> str:
 
 def label_in(reply: str, labels: Sequence[str]) -> str | None:
     """The label that the reply is, however it is spelled, or else the first that it names."""
-    named = [label for label in labels if _names(reply, label)]
+    named = [label for label in labels if _names(reply, label) and not _denies(reply, label)]
     whole = (label for label in named if not any(other != label and _names(other, label) for other in named))
-    return _spelled_as(reply, labels) or next(whole, None)
+    return _spelled_as(reply, labels) or min(
+        whole, key=lambda label: reply.casefold().find(label.casefold()), default=None
+    )
+
+
+def _denies(text: str, label: str) -> bool:
+    return re.search(rf"(?:\b(?:not|no|non|never)|n't)\W+{re.escape(label)}", text, re.IGNORECASE) is not None
 
 
 def _spelled_as(reply: str, labels: Sequence[str]) -> str | None:

@@ -102,7 +102,7 @@ class ToolLoop:
             temperature=settings.temperature,
             max_output_tokens=settings.max_output_tokens or endpoint.max_output_tokens,
             cache=attempt.cache_scope,
-            on_text=execution.on_text if attempt.streams else ignore_text,
+            on_text=attempt.on_text,
         )
 
     async def _open(

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from agent_self_improvement.contracts.answers import labels_of
-from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
-from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet, Rule
+from agent_self_improvement.contracts.cases import Case, CaseRef
 from agent_self_improvement.contracts.errors import SetupError
 from agent_self_improvement.contracts.evaluation import Evaluation, Graded
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId
-from agent_self_improvement.contracts.improvement import Allowances, Draft
+from agent_self_improvement.contracts.improvement import Allowances, Draft, Submission
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import CacheScope, JsonSchema, LlmReply, LlmRequest, Message, ToolSpec
 from agent_self_improvement.contracts.prompts import PromptValidator
@@ -64,6 +64,23 @@ class LearnWorkbench:
 
     def __post_init__(self) -> None:
         self._evaluator = self._material.evaluator
+        self._end_users_shown: list[CaseRef] = []
+
+    def submission(self, draft: Draft, author: str) -> Submission:
+        """A model's word on where a rule came from is not enough for review or erasure to rest on.
+
+        So each new rule is also put down to every end user's case that was shown, and to the rules that it replaces.
+        """
+        changes, old = draft.change.changes, self.blueprint.named(Rule)
+        with self._evaluator.store.read() as uow:
+            inherited = [ref for name in changes.keys() & old.keys() for ref in uow.versions.sources(old[name].id)]
+        sources = {
+            name: tuple(dict.fromkeys((*draft.sources.get(name, ()), *self._end_users_shown, *inherited)))
+            for name, part in changes.items()
+            if isinstance(part, Rule)
+        }
+        fields = {**dict(draft), "sources": {name: refs for name, refs in sources.items() if refs}}
+        return Submission(**fields, author=author, studied=frozenset(self.studied))
 
     @property
     def showable_cases(self) -> Sequence[Case]:
@@ -110,12 +127,12 @@ class LearnWorkbench:
         return [self.blueprint.described(tool.spec) for tool in tools]
 
     async def failures(self, count: int) -> dict[Cause, list[Graded]]:
-        if disliked := self._disliked[:count]:
-            self.studied.update(graded.case.id for graded in disliked)
-            return {"disliked": disliked}
         groups, labels = defaultdict[Cause, list[Graded]](list), labels_of(self.showable_cases)
-        for graded in await self._missed(count):
-            groups[cause_of(graded, labels)].append(graded)
+        disliked = self._disliked[:count]
+        for graded in disliked or await self._missed(count):
+            groups["disliked" if disliked else cause_of(graded, labels)].append(graded)
+            self.studied.add(graded.case.id)
+            self._end_users_shown += [graded.case.ref] * (not graded.case.is_the_operators)
         return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
 
     async def _missed(self, count: int) -> list[Graded]:
@@ -178,7 +195,7 @@ class LearnWorkbench:
 
 
 def showable(cases: Sequence[Case], validator: PromptValidator) -> list[Case]:
-    answered = (case for case in cases if (case.expected is not None or case.expected_calls) and not case.is_personal)
+    answered = (case for case in cases if (case.expected, case.expected_calls) != (None, None) and not case.is_personal)
     return sorted((case for case in answered if _is_safe(case, validator)), key=lambda case: case.id)
 
 

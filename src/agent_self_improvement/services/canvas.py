@@ -99,7 +99,11 @@ class Canvas:
         for child in children:
             if task := child.assignment:
                 graph = self._graph(
-                    child.id, "child", task.workflow_name or task.input, task.workflow, sorted(task.tools)
+                    child.id,
+                    "child",
+                    task.workflow_name or task.input,
+                    task.workflow,
+                    sorted({call.name for call in child.calls}),
                 )
                 graphs.append(_walked(graph, child).model_copy(update={"spawned_by": spawned.get(child.id)}))
         return Drawing(version=blueprint.number, graphs=(*graphs, *self._drafts(root.user)))
@@ -152,7 +156,10 @@ class Canvas:
         leads = successors(steps)
         for step in steps:
             outline = self._graphs().node(step).outline()
-            ways = [Arrow(source=step.name, target=to, kind="case", label=_cases_for(to, step)) for to in dict.fromkeys(outline.jumps)]
+            ways = [
+                Arrow(source=step.name, target=to, kind="case", label=_cases_for(to, step))
+                for to in dict.fromkeys(outline.jumps)
+            ]
             ways = ways or [Arrow(source=step.name, target=leads[step.name], kind="next")]
             ways += [Arrow(source=step.name, target=step.on_failure, kind="failure")] if step.on_failure else []
             yield from (way for way in ways if is_top or way.target != END)

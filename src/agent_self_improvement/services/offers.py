@@ -48,7 +48,7 @@ class Offers:
         with self._store.write() as uow:
             runs = latest_answered(uow, RUNS_CONSIDERED)
             wants = "rating" if self._is_free_text(uow, runs) else "expected"
-            said = {run.id: uow.runs.feedback(run.id) for run in runs}
+            said = uow.runs.feedback_by_run([run.id for run in runs])
             done = {run_id for run_id, given in said.items() if any(_is_label(each, wants) for each in given)}
             drawn = _draw(uow, runs, done, math.ceil(count / 2), is_kept=wants == "expected")
             spared = done | {run.id for run in drawn}

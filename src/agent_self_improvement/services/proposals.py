@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from agent_self_improvement.contracts.errors import Conflict
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.improvement import OPERATOR, Outcome, Proposal, Ruling
 from agent_self_improvement.contracts.jobs import Job, Progress
@@ -43,6 +44,20 @@ class Proposals:
         proposal = await pipeline.approve(proposal_id, Ruling(approved=True, actor=OPERATOR, reason=reason), job)
         self._backstory.sync()
         return self._outcome(proposal, job, waiting)
+
+    async def retest(self, proposal_id: str, *, progress: Progress | None = None) -> Outcome:
+        """Moves a proposal from an earlier version onto the active one, and judges it again."""
+        proposal, pipeline = self.get(proposal_id), self._pipeline()
+        require_undecided(proposal, (*OPEN, "rejected"))
+        if proposal.base == self._blueprints.active().id:
+            raise Conflict(f"{proposal.id} is on the active version already.")
+        job, waiting = (
+            JobOptions(progress=progress).job(pipeline.settings.limits),
+            self._docket.runs_awaiting_decisions(),
+        )
+        tested = await pipeline.test(proposal, job)
+        self._backstory.sync()
+        return self._outcome(tested, job, waiting)
 
     def reject(self, proposal_id: str, reason: str = "") -> Outcome:
         waiting = self._docket.runs_awaiting_decisions()

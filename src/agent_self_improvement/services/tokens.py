@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from agent_self_improvement.contracts.access import Role, Token
+from agent_self_improvement.contracts.access import SERVER, Role, Token
 from agent_self_improvement.contracts.errors import Conflict, InputError, NotFound
 from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.persistence import Store
@@ -31,8 +31,8 @@ class Tokens:
                 "A token's name is up to 64 letters, digits and . @ - _, and its role is operator or application."
             ) from None
         with self._store.write() as uow:
-            if any(each.name == name for each in uow.tokens.all()):
-                raise Conflict(f"There is already a token named {name!r}. Revoke it, or choose another name.")
+            if name in (SERVER, *(each.name for each in uow.tokens.all())):
+                raise Conflict(f"There is already a token named {name!r}. Choose another name.")
             uow.tokens.add(token, _hashed(secret))
             audit.record(uow, OPERATOR, "token.created", name, role=role)
         return secret

@@ -32,8 +32,9 @@ def track_record(uow: UnitOfWork, runs: Sequence[Run]) -> TrackRecord:
     completed = {run.id for run in ended if run.status == "completed"}
     asked = uow.questions.runs_that_asked([run.id for run in ended])
     votes, words = list[Vote](), list[Feedback | None]()
+    said = uow.runs.feedback_by_run({each for run in ended for each in (run.id, run.root) if each})
     for run in ended:
-        own, roots = uow.runs.feedback(run.id), uow.runs.feedback(run.root) if run.root else []
+        own, roots = said[run.id], said[run.root] if run.root else []
         votes += rating_votes(standing_ratings(run, own) or standing_ratings(run, roots))
         words.append(last_word(own) or last_word(roots))
     ratings, successes = capped(votes), capped(_success_votes(ended, words))

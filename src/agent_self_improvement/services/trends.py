@@ -69,7 +69,8 @@ def _trend(uow: UnitOfWork, name: str, runs: Sequence[Run]) -> Trend:
     record, usage = track_record(uow, runs), sum((run.usage for run in runs), Usage())
     asked = uow.questions.runs_that_asked([run.id for run in runs])
     seconds = [(run.ended_at - run.started_at).total_seconds() for run in runs if run.ended_at and run.id not in asked]
-    ratings = [given for run in runs if (given := standing_ratings(run, uow.runs.feedback(run.id)))]
+    said = uow.runs.feedback_by_run([run.id for run in runs])
+    ratings = [given for run in runs if (given := standing_ratings(run, said[run.id]))]
     return Trend(
         name=name,
         runs=len(runs),

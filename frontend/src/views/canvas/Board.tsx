@@ -11,7 +11,7 @@ import {
   useViewportStore,
 } from "@xyflow/react";
 import "@xyflow/react/dist/base.css";
-import { useEffect, useMemo } from "react";
+import { useEffect, useMemo, useState } from "react";
 import type { Graph } from "../../api/schema";
 import "../../styles/canvas.css";
 import { Badge, toneOf } from "../../ui/basics";
@@ -29,6 +29,7 @@ type Props = {
 
 export function Board({ graphs, canEdit, onOpen, onConnect }: Props) {
   const { nodes, edges } = useMemo(() => layOut(graphs, canEdit), [graphs, canEdit]);
+  const [wasMoved, setMoved] = useState(false);
   const step = (id: string) => nodes.find((node): node is StepNode => node.id === id && node.type === "step")?.data;
   const open = (id: string) => {
     const found = step(id);
@@ -45,6 +46,7 @@ export function Board({ graphs, canEdit, onOpen, onConnect }: Props) {
         fitView
         fitViewOptions={FIT}
         minZoom={0.1}
+        onMoveEnd={(event) => event && setMoved(true)}
         nodesDraggable={false}
         edgesFocusable={false}
         onNodeClick={(_, node) => open(node.id)}
@@ -56,8 +58,14 @@ export function Board({ graphs, canEdit, onOpen, onConnect }: Props) {
         }}
       >
         <Background gap={20} />
-        <Controls showInteractive={false} fitViewOptions={FIT} />
-        <Refit shape={nodes.map((node) => node.id).join()} />
+        <Controls
+          onZoomIn={() => setMoved(true)}
+          onZoomOut={() => setMoved(true)}
+          onFitView={() => setMoved(false)}
+          showInteractive={false}
+          fitViewOptions={FIT}
+        />
+        {!wasMoved && <Refit shape={nodes.map((node) => node.id).join()} />}
       </ReactFlow>
     </div>
   );

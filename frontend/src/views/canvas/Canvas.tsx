@@ -41,9 +41,14 @@ export default function Canvas() {
     <View
       title="Canvas"
       about={
-        canEdit
-          ? "Choose a step to edit it, or drag from one to another to rewire. An edit files a proposal."
-          : `Drawn on version ${drawing.data?.version ?? "…"}.`
+        canEdit ? (
+          "Choose a step to edit it, or drag from one to another to rewire. An edit files a proposal."
+        ) : (
+          <>
+            Drawn on version {drawing.data?.version ?? "…"}.{" "}
+            <Link href={`/canvas?version=${active}`}>Edit the active version</Link>
+          </>
+        )
       }
       actions={
         <Select
@@ -68,6 +73,7 @@ export default function Canvas() {
       <Loaded query={drawing}>
         {({ graphs }) => (
           <Board
+            key={shown}
             graphs={graphs}
             canEdit={canEdit}
             onOpen={setOpened}

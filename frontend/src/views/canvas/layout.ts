@@ -13,22 +13,26 @@ export type RoutedEdge = Edge<{ bends: XYPosition[] }, "routed">;
 
 export const isTool = (box: Box) => box.type === "capability";
 
-/** Each workflow has a frame of its own, and the frames stand side by side. */
+/** Each workflow has a frame of its own. The first stands on the left, and the rest fill rows beside it. */
 export function layOut(graphs: Graph[], canEdit: boolean) {
   const nodes: (StepNode | FrameNode)[] = [];
   const edges: Edge[] = [];
-  let left = 0;
-  for (const graph of graphs) {
-    const frame = layOutFrame(graph, left, canEdit && ["main", "saved"].includes(graph.kind));
+  const inARow = Math.ceil(Math.sqrt(graphs.length - 1));
+  let [margin, x, y, tallest] = [0, 0, 0, 0];
+  for (const [at, graph] of graphs.entries()) {
+    if (at > 1 && (at - 1) % inARow === 0) [x, y, tallest] = [margin, y + tallest + GAP, 0];
+    const frame = layOutFrame(graph, { x, y }, canEdit && ["main", "saved"].includes(graph.kind));
     nodes.push(...frame.nodes);
     edges.push(...frame.edges);
-    left += frame.width + GAP;
+    x += frame.width + GAP;
+    if (at === 0) margin = x;
+    else tallest = Math.max(tallest, frame.height);
   }
   return { nodes, edges };
 }
 
 /** The steps run from top to bottom, with the tools in a column beside them. */
-function layOutFrame(graph: Graph, left: number, isEditable: boolean) {
+function layOutFrame(graph: Graph, corner: XYPosition, isEditable: boolean) {
   const idOf = (name: string) => `${graph.id}/${name}`;
   const tools = graph.boxes.filter(isTool);
   const margins = { marginx: PADDING, marginy: PADDING };
@@ -46,7 +50,7 @@ function layOutFrame(graph: Graph, left: number, isEditable: boolean) {
   const frame: FrameNode = {
     id: graph.id,
     type: "frame",
-    position: { x: left, y: 0 },
+    position: corner,
     width,
     height,
     data: { graph },
@@ -72,7 +76,7 @@ function layOutFrame(graph: Graph, left: number, isEditable: boolean) {
     };
     if (kind === "tool") return { ...edge, sourceHandle: "side" };
     const points: XYPosition[] = plan.edge(source, target, `${at}`).points;
-    const bends = points.slice(1, -1).map(({ x, y }) => ({ x: left + x, y: TITLE + y }));
+    const bends = points.slice(1, -1).map(({ x, y }) => ({ x: corner.x + x, y: corner.y + TITLE + y }));
     return {
       ...edge,
       type: "routed",
@@ -87,8 +91,8 @@ function layOutFrame(graph: Graph, left: number, isEditable: boolean) {
       source: graph.spawned_by,
       sourceHandle: "side",
       target: graph.id,
-      className: "body",
+      className: "tool",
     });
   }
-  return { nodes: [frame, ...steps], edges, width };
+  return { nodes: [frame, ...steps], edges, width, height };
 }

@@ -1,12 +1,11 @@
-import { useState } from "react";
 import { Link, useLocation } from "wouter";
 import { api } from "../../api/client";
 import { useIdentity, useRead } from "../../api/queries";
-import type { Account, CaseRow, ProposalDetail, Result } from "../../api/schema";
+import type { Account, CaseRow, ProposalDetail } from "../../api/schema";
 import { Badge, Card, Loaded, Message, Table, Text } from "../../ui/basics";
 import { Diff } from "../../ui/Diff";
 import { cost, moment, points } from "../../ui/format";
-import { Ask, Field } from "../../ui/forms";
+import { Act, Ask, Field } from "../../ui/forms";
 import { RollBack } from "../Versions";
 import { EvidencePlot } from "./EvidencePlot";
 
@@ -76,85 +75,76 @@ function Heading({ proposal }: { proposal: ProposalDetail }) {
 
 function Decision({ proposal }: { proposal: ProposalDetail }) {
   const [, navigate] = useLocation();
-  const [result, setResult] = useState<Result>();
   const seen_version = useIdentity().data?.version;
   const params = { path: { proposal_id: proposal.id } };
   const can = (action: string) => proposal.actions.includes(action);
   const isStale = proposal.baseline !== seen_version;
-  const verb = isStale ? `Test it on version ${seen_version}` : can("Override") ? "Approve anyway" : "Approve";
+  const verb = can("Override") ? "Approve anyway" : "Approve";
+  const isOpen = can("Approve") || can("Override");
   return (
-    <>
-      <div className="row">
-        {(can("Approve") || can("Override")) && (
-          <Ask
-            className={can("Approve") ? "primary" : undefined}
-            shortcut="a"
-            title={`${verb}?`}
-            verb={verb}
-            act={(values) =>
-              api.POST("/api/proposals/{proposal_id}/approve", {
-                params,
-                body: { seen_version, reason: values("reason") },
-              })
-            }
-            onDone={setResult}
-          >
-            <p className="quiet">
-              {isStale
-                ? "It was filed on another version, so it is judged again first."
-                : "It becomes active from the next run, and you can roll it back."}
-            </p>
-            <Field label="Reason" name="reason" />
-          </Ask>
-        )}
-        {can("Reject") && (
-          <Ask
-            shortcut="r"
-            title="Reject?"
-            verb="Reject"
-            act={(values) =>
-              api.POST("/api/proposals/{proposal_id}/reject", { params, body: { reason: values("reason") } })
-            }
-          >
-            <Field label="Reason" name="reason" />
-          </Ask>
-        )}
-        {can("Approve") && !isStale && (
-          <Ask
-            label="Try on live traffic"
-            title="Start a live trial"
-            verb="Start"
-            act={(values) =>
-              api.POST("/api/trials", { body: { proposal_id: proposal.id, share: Number(values("share")) / 100 } })
-            }
-            onDone={() => navigate("/versions")}
-          >
-            <Field
-              label="Its share of traffic, in percent. People's ratings decide."
-              name="share"
-              type="number"
-              min={1}
-              max={99}
-              defaultValue={50}
-              required
-            />
-          </Ask>
-        )}
-        {can("Compare answers blind") && (
-          <Link className="button" href={`/inbox/${proposal.id}/picks`}>
-            Compare answers blind
-          </Link>
-        )}
-        {can("Roll back") && proposal.candidate === seen_version && (
-          <RollBack to={proposal.baseline} label="Roll back" />
-        )}
-      </div>
-      {result?.verdict === "review" && (
-        <p className="notice warn" role="status">
-          It was judged again on version {result.version}, and still waits for your decision.
-        </p>
+    <div className="row">
+      {isOpen && isStale && (
+        <Act className="primary" act={() => api.POST("/api/proposals/{proposal_id}/retest", { params })}>
+          Test it on version {seen_version}
+        </Act>
       )}
-    </>
+      {isOpen && (
+        <Ask
+          className={isStale ? "gone" : can("Approve") ? "primary" : undefined}
+          shortcut={isStale ? undefined : "a"}
+          title={`${verb}?`}
+          verb={verb}
+          act={(values) =>
+            api.POST("/api/proposals/{proposal_id}/approve", {
+              params,
+              body: { seen_version, reason: values("reason") },
+            })
+          }
+        >
+          <p className="quiet">It becomes active from the next run, and you can roll it back.</p>
+          <Field label="Reason" name="reason" />
+        </Ask>
+      )}
+      {can("Reject") && (
+        <Ask
+          shortcut="r"
+          title="Reject?"
+          verb="Reject"
+          act={(values) =>
+            api.POST("/api/proposals/{proposal_id}/reject", { params, body: { reason: values("reason") } })
+          }
+        >
+          <Field label="Reason" name="reason" />
+        </Ask>
+      )}
+      {can("Approve") && !isStale && (
+        <Ask
+          label="Try on live traffic"
+          title="Start a live trial"
+          verb="Start"
+          act={(values) =>
+            api.POST("/api/trials", { body: { proposal_id: proposal.id, share: Number(values("share")) / 100 } })
+          }
+          onDone={() => navigate("/versions")}
+        >
+          <Field
+            label="Its share of traffic, in percent. People's ratings decide."
+            name="share"
+            type="number"
+            min={1}
+            max={99}
+            defaultValue={50}
+            required
+          />
+        </Ask>
+      )}
+      {can("Compare answers blind") && (
+        <Link className="button" href={`/inbox/${proposal.id}/picks`}>
+          Compare answers blind
+        </Link>
+      )}
+      {can("Roll back") && proposal.candidate === seen_version && <RollBack to={proposal.baseline} label="Roll back" />}
+    </div>
   );
 }
 

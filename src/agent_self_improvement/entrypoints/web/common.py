@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from agent_self_improvement.agent import Agent
 from agent_self_improvement.contracts.access import Token
 from agent_self_improvement.contracts.browsing import Page, Window
+from agent_self_improvement.contracts.errors import MachineryError
 from agent_self_improvement.contracts.text import stored_size
 from agent_self_improvement.support import loop
 
@@ -82,4 +83,9 @@ def page_of(oldest_first: Sequence[Item], window: Window) -> Page[Item]:
 
 async def carried_out(work: Coroutine[Any, Any, Item]) -> Item:
     """On the agent's loop, so that it never holds up a request. It goes on if the client hangs up."""
-    return await asyncio.shield(asyncio.wrap_future(loop.start(work)))
+    try:
+        return await asyncio.shield(asyncio.wrap_future(loop.start(work)))
+    except asyncio.CancelledError:
+        raise MachineryError(
+            "The server is stopping. What was done is stored, and a run goes on once it is back."
+        ) from None

@@ -10,7 +10,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from agent_self_improvement.contracts.access import Token, acting_operator
+from agent_self_improvement.contracts.access import SERVER, Token, acting_operator
 from agent_self_improvement.entrypoints.web.problems import problem
 from agent_self_improvement.services.tokens import Tokens
 
@@ -37,7 +37,7 @@ class Keyring:
         if scheme.casefold() != "bearer":
             return None
         if secrets.compare_digest(secret.strip().encode(), self.own_secret.encode()):
-            return Token(name="server", role="operator")
+            return Token(name=SERVER, role="operator")
         return self.tokens.find(secret.strip())
 
 

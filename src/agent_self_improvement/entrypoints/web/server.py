@@ -14,10 +14,25 @@ from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.entrypoints.web.app import create_app
 from agent_self_improvement.entrypoints.web.guard import LOOPBACK
 from agent_self_improvement.services.tokens import new_secret
+from agent_self_improvement.services.worker import GRACE_SECONDS
 from agent_self_improvement.support import loop
 
-SECONDS_TO_FINISH = 20
 EVERY_ADDRESS = ("0.0.0.0", "::")
+
+
+class _Server(uvicorn.Server):
+    """Winds the worker down while it waits for its own requests, and not after them."""
+
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.stop = asyncio.Event()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        loop.start(self._stop_the_worker())
+        await super().shutdown(sockets)
+
+    async def _stop_the_worker(self) -> None:
+        self.stop.set()
 
 
 def serve(
@@ -26,19 +41,14 @@ def serve(
     """`on_ready` gets the page's link. A token in it follows the #, so no server or log ever sees it there."""
     if host in EVERY_ADDRESS and not other_names:
         raise InputError(f"--host {host} serves other machines. Add --allow-host with the name that they will use.")
-    given, stop = os.environ.get("ASI_TOKEN", "").strip(), asyncio.Event()
+    given = os.environ.get("ASI_TOKEN", "").strip()
     secret = given or new_secret()
     agent.worker.check()
     listener = _listen(host, port)
     app = create_app(agent, secret, [host, *other_names], lambda: server.should_exit)
-    server: uvicorn.Server = uvicorn.Server(
-        uvicorn.Config(app, log_level="warning", server_header=False, timeout_graceful_shutdown=SECONDS_TO_FINISH)
-    )
-
-    async def ask_to_stop() -> None:
-        stop.set()
-
-    working = loop.start(agent.worker.work(stop, progress=progress))
+    config = uvicorn.Config(app, log_level="warning", server_header=False, timeout_graceful_shutdown=GRACE_SECONDS)
+    server: _Server = _Server(config)
+    working = loop.start(agent.worker.work(server.stop, progress=progress))
     working.add_done_callback(lambda _: setattr(server, "should_exit", True))
     if host not in LOOPBACK:
         progress.note("Other machines can reach this server, over plain HTTP. Put a proxy with TLS in front of it.")
@@ -48,8 +58,8 @@ def serve(
         signal.signal(number, server.handle_exit)
     server.run([listener])
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    loop.start(ask_to_stop())
-    working.result()
+    if not server.force_exit:
+        working.result()
 
 
 def _listen(host: str, port: int) -> socket.socket:

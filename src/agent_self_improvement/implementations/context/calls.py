@@ -19,6 +19,7 @@ from agent_self_improvement.implementations.context.classifier import LabelClass
 from agent_self_improvement.implementations.context.tagger import Lexicon, Tagger, is_copied
 
 SURE, SHORTLIST = 0.9, 3
+NO_CALL = ""
 COPIED_SHARE = 0.95
 MOST_TOKENS, MOST_CASES_A_TOOL = 200, 400
 FOLDS = 5
@@ -36,12 +37,12 @@ class CallAdviser:
         self._groups = {case.group for case in pool}
 
     def advise(self, text: str, recipe: ExampleSet, group: str | None) -> tuple[ToolOffer | None, list[Case]]:
-        """And the examples to show. An input that is unlike every case gets no offer."""
-        guess, shown = self._classifier.guess(text, SHORTLIST, group)
+        """And the examples to show. An input that is unlike every case, or likely needs no tool, gets no offer."""
+        guess, _ = self._classifier.guess(text, SHORTLIST, group)
         labels = guess.shortlist[: 1 if guess.confidence >= SURE else SHORTLIST]
         likely = {name for label in labels for name in label.split()}
-        shown = self._classifier.nearest(text, labels, recipe.count, group)
-        if not guess.confidence:
+        shown = [case for case in self._classifier.nearest(text, labels, recipe.count, group) if case.has_a_reply]
+        if not guess.confidence or NO_CALL in labels[:1]:
             return None, shown
         fold, least = _fold(group) if group and group in self._groups else None, recipe.least_chance
         arguments = {name: self._tools[name].choices(text, least, fold) for name in likely} if least else {}
@@ -72,14 +73,19 @@ class _Arguments:
         if self._copied and _is_short(text):
             with self._lock:
                 chances = self._tagger(fold).chances(text)
-            choices |= {name: self._choice(name, spans, least_chance) for name, spans in chances.items()}
+            held = {name: self._choice(name, spans, least_chance) for name, spans in chances.items()}
+            choices |= {name: choice for name, choice in held.items() if choice}
         return choices
 
-    def _choice(self, name: str, spans: dict[str, float], least_chance: float) -> Choice:
-        likely = sorted((span for span in spans if spans[span] >= least_chance), key=lambda span: -spans[span])
+    def _choice(self, name: str, spans: dict[str, float], least_chance: float) -> Choice | None:
+        """None leaves it to the model: a number that is spelled out is no span to copy."""
+        ranked, is_present = sorted(spans, key=lambda span: -spans[span]), sum(spans.values())
+        if is_present < least_chance:
+            return Choice(())
+        likely = [span for span in ranked if spans[span] >= least_chance] or ranked[:SHORTLIST]
         is_text = any(isinstance(value, str) for value in self._values[name])
         values = likely if is_text else [number for span in likely for number in _number(span)]
-        return Choice(tuple(values), is_required=sum(spans.values()) > 1 - least_chance)
+        return Choice(tuple(values), is_present > 1 - least_chance) if len(values) == len(likely) else None
 
     def _tagger(self, fold: int | None) -> Tagger:
         if fold not in self._taggers:

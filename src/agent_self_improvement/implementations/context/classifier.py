@@ -72,9 +72,9 @@ class LabelClassifier:
 
 
 def _balanced(pool: Sequence[Case], label_of: Labeller) -> list[Case]:
-    """One case of each group, and the labels in turn, so that the limit never costs a rare label."""
+    """Each group's first case, as a race takes. The labels go in turn, so that the limit never costs a rare one."""
     by_label = defaultdict(list)
-    for case in {case.group: case for case in pool}.values():
+    for case in reversed({case.group: case for case in reversed(pool)}.values()):
         by_label[label_of(case)].append(case)
     return list(islice(filter(None, chain.from_iterable(zip_longest(*by_label.values()))), MOST_CASES))
 

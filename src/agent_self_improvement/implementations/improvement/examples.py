@@ -14,7 +14,7 @@ FIXED_COUNT, MOST_SHOWN = 6, 24
 
 class ExampleProposer:
     async def propose(self, workbench: Workbench) -> list[Draft]:
-        cases = workbench.showable_cases
+        cases = [case for case in workbench.showable_cases if case.has_a_reply]
         if len(cases) < 2:
             return []
         drafts = []

@@ -12,9 +12,9 @@ class PruningProposer:
         if examples and examples.count > 1 and examples.ranking != "labels":
             fewer = examples.model_copy(update={"count": examples.count // 2})
             cuts[f"Show {counted(fewer.count, 'example')} in place of {examples.count}."] = {EXAMPLES: fewer}
+        if examples:
+            cuts["Do without the examples."] = {EXAMPLES: None}
         if rules := blueprint.named(Rule):
-            if examples:
-                cuts["Do without the examples, as the rules may be enough."] = {EXAMPLES: None}
             cuts[f"Do without the {counted(len(rules), 'learned rule')}."] = dict.fromkeys(rules)
         if len(rules) > 1:
             older, newer = [*rules][: len(rules) // 2], [*rules][len(rules) // 2 :]

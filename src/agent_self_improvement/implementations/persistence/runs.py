@@ -118,8 +118,16 @@ class SqlRuns(Repository):
         self._note("feedback", feedback.run_id)
 
     def feedback(self, run_id: RunId) -> list[Feedback]:
-        table = tables.feedback
-        return self._many(Feedback, select(table.c.body).where(table.c.run_id == run_id).order_by(table.c.sequence))
+        return self.feedback_by_run([run_id])[run_id]
+
+    def feedback_by_run(self, run_ids: Collection[RunId]) -> dict[RunId, list[Feedback]]:
+        given, found = tables.feedback.c, {run_id: list[Feedback]() for run_id in run_ids}
+        for batch in batches(found):
+            for each in self._many(
+                Feedback, select(given.body).where(given.run_id.in_(batch)).order_by(given.sequence)
+            ):
+                found[each.run_id].append(each)
+        return found
 
     def latest_marks(self, limit: int) -> list[Feedback]:
         given = tables.feedback.c

@@ -66,5 +66,10 @@ def _is_locked(error: BaseException) -> bool:
 # Switching a new file to WAL does not wait for a lock as other statements do.
 @stamina.retry(on=_is_locked, wait_initial=0.02, wait_jitter=0.05)
 def _configure(connection: sqlite3.Connection, record: object) -> None:
+    connection.create_function("lower", 1, _lower, deterministic=True)  # Its own knows only ASCII.
     for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON", "secure_delete=ON"):
         connection.execute(f"PRAGMA {pragma}")
+
+
+def _lower(value: object) -> str | None:
+    return None if value is None else str(value).lower()

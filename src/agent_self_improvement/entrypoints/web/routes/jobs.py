@@ -7,6 +7,7 @@ from agent_self_improvement.core.activation import require_active
 from agent_self_improvement.entrypoints.web.common import LARGEST_NUMBER, Body, Number, Reason, TheAgent, for_operators
 from agent_self_improvement.entrypoints.web.jobs import Jobs, JobView
 from agent_self_improvement.entrypoints.web.views import Result
+from agent_self_improvement.support.loop import wait_for
 
 router = for_operators("jobs")
 
@@ -82,6 +83,14 @@ def propose(body: Propose, agent: TheAgent, jobs: TheJobs) -> JobView:
     require_active(agent.versions.get().number, body.seen_version)
     edit = body.model_dump(exclude={"seen_version"})
     return jobs.start("Test your edit", lambda progress: Result.of(agent.propose(**edit, progress=progress)))
+
+
+@router.post("/proposals/{proposal_id}/retest", status_code=202)
+def retest(proposal_id: str, agent: TheAgent, jobs: TheJobs) -> JobView:
+    """For a proposal that was filed on another version than the active one."""
+    return jobs.start(
+        "Test it again", lambda progress: Result.of(wait_for(agent.proposals.retest(proposal_id, progress=progress)))
+    )
 
 
 @router.post("/canvas/edits", status_code=202)

@@ -1,11 +1,11 @@
 """Cases, memory, and planned work."""
 
+import re
 import tempfile
 from pathlib import Path
 from typing import Annotated, Literal
 
-from fastapi import Body as Raw
-from fastapi import Query, Response
+from fastapi import Depends, Query, Request, Response
 from pydantic import Field, JsonValue
 
 from agent_self_improvement.contracts.cases import Case
@@ -87,6 +87,10 @@ class WorkChange(Body):
     priority: Priority | None = None
 
 
+async def _whole_body(request: Request) -> bytes:
+    return await request.body()
+
+
 @router.get("/cases")
 def list_cases(
     agent: TheAgent, window: Paging, response: Response, split: Literal["learn", "heldout"] | None = None
@@ -99,18 +103,27 @@ def add_cases(body: NewCases, agent: TheAgent) -> Imported:
     return agent.cases.add(body.rows)
 
 
-@router.post("/cases/file")
+@router.post(
+    "/cases/file",
+    openapi_extra={"requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string"}}}}},
+)
 def add_case_file(
-    content: Annotated[bytes, Raw(media_type="application/octet-stream")],
+    content: Annotated[bytes, Depends(_whole_body)],
     agent: TheAgent,
     suffix: Annotated[str, Query(pattern=r"^[A-Za-z0-9]{1,10}$", description="Such as csv or jsonl.")] = "csv",
+    input: str | None = None,
+    expected: str | None = None,
+    encoding: str | None = None,
 ) -> Imported:
+    """`input`, `expected` and `encoding` are as the flags of `asi cases add`."""
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, f"upload.{suffix}")).write_bytes(content)
         try:
-            return agent.cases.add(file)
+            return agent.cases.add(file, input=input, expected=expected, encoding=encoding)
         except InputError as error:
-            raise InputError(str(error).replace(str(file), "The file")) from None
+            raise InputError(
+                re.sub(r"--(input|expected|encoding)", r"`\1`", str(error).replace(str(file), "The file"))
+            ) from None
 
 
 @router.patch("/cases/{case_id}")
@@ -145,7 +158,11 @@ def forget_fact(fact_id: str, agent: TheAgent) -> None:
 
 @router.get("/epics")
 def list_epics(agent: TheAgent, window: Paging, response: Response, user: str | None = None) -> list[EpicView]:
-    found = [each for each in agent.plans.epics(user=user) if window.text.casefold() in each.title.casefold()]
+    found = [
+        each
+        for each in agent.plans.epics(user=user)
+        if window.text.casefold() in f"{each.title} {each.description}".casefold()
+    ]
     return [*listed(page_of(found, window), response)]
 
 
@@ -157,7 +174,11 @@ def add_epic(body: NewWork, agent: TheAgent) -> EpicView:
 @router.get("/tasks")
 def list_tasks(agent: TheAgent, window: Paging, response: Response, user: str | None = None) -> list[TaskView]:
     """The most pressing first."""
-    found = [each for each in agent.plans.tasks(user=user) if window.text.casefold() in each.title.casefold()]
+    found = [
+        each
+        for each in agent.plans.tasks(user=user)
+        if window.text.casefold() in f"{each.title} {each.description}".casefold()
+    ]
     return [*listed(page_of(found[::-1], window), response)]
 
 

@@ -87,11 +87,12 @@ async def start_run(body: NewRun, agent: TheAgent, caller: Caller) -> RunSummary
 
 @for_applications.post("/runs/stream", **EVENT_STREAM)
 async def stream_run(body: NewRun, agent: TheAgent, caller: Caller) -> Response:
-    """Sends a `delta` event for each piece of text, and then a `run` event. `restart` means: forget the text so far."""
+    """Sends a `delta` event for each piece of the answer, then `run`. `restart` means: forget the text so far."""
     deltas, here = asyncio.Queue[Delta | None](), asyncio.get_running_loop()
 
     def pass_on(delta: Delta) -> None:
-        here.call_soon_threadsafe(deltas.put_nowait, delta)
+        if not delta.is_aside:
+            here.call_soon_threadsafe(deltas.put_nowait, delta)
 
     running = asyncio.ensure_future(carried_out(agent.arun(body.input, on_text=pass_on, **await body.options(caller))))
     running.add_done_callback(lambda _: deltas.put_nowait(None))
@@ -100,7 +101,7 @@ async def stream_run(body: NewRun, agent: TheAgent, caller: Caller) -> Response:
 
     async def events(delta: Delta | None) -> AsyncIterator[bytes]:
         while delta:
-            yield format_sse_event(event="delta", data_str=to_json(delta).decode())
+            yield format_sse_event(event="delta", data_str=to_json(delta, exclude={"is_aside"}).decode())
             delta = await deltas.get()
         yield format_sse_event(event="run", data_str=RunSummary.of(running.result()).model_dump_json())
 
