@@ -6,7 +6,7 @@ import stamina
 from hypothesis import settings
 
 from agent_self_improvement import Agent
-from agent_self_improvement.contracts.ids import ProposalId
+from agent_self_improvement.contracts.ids import AgentId, ProposalId, RunId
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import depot, desk, flows
 from tests.helpers.servers import Server
@@ -28,6 +28,14 @@ def seeded_heldout_order(monkeypatch):
     """A proposal's id seeds the order in which it meets the held-out cases."""
     numbers = count()
     monkeypatch.setattr(ProposalId, "random", lambda: ProposalId.of(next(numbers)))
+
+
+@pytest.fixture
+def seeded_ids(monkeypatch):
+    """A run's id and the agent's decide which runs are drawn, and in what order open cases are met."""
+    numbers = count()
+    for kind in (RunId, AgentId):
+        monkeypatch.setattr(kind, "random", lambda kind=kind: kind.of(next(numbers)))
 
 
 @pytest.fixture

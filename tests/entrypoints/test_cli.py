@@ -238,7 +238,7 @@ def test_an_interrupted_job_loses_no_paid_result_and_the_same_command_resumes(as
 
     resumed = asi.json("improve")
     assert (resumed["verdict"], resumed["evidence"]["attempt"], len(agent.proposals.list())) == ("approved", 1, 1)
-    asked = Counter((request.messages, request.choices) for request in model.requests)
+    asked = Counter(request.messages for request in model.requests)
     repeats = [count for count in asked.values() if count > 1]
     assert repeats == [2]  # Only the call that was in flight.
 

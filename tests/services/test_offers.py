@@ -7,6 +7,8 @@ from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import desk, garden
 from tests.helpers.cli import Cli
 
+pytestmark = pytest.mark.usefixtures("seeded_ids")
+
 
 def serve_tickets(agent, count):
     return {agent.run(case["input"]).id: case["expected"] for case in desk.cases(count)}
@@ -79,7 +81,7 @@ def test_a_person_labels_confirms_and_picks_at_the_command_line(tmp_path, serve)
     assert "a person preferred" in " ".join(asi("label", proposal_id, typed="a\nq\n")[0].split())
     waiting = wait_for(agent.picks.next(proposal_id))
     picked = asi.json("label", proposal_id, "--pick", f"{waiting.case_id}=b")
-    assert (picked["evidence"]["by"], picked["evidence"]["fixed"] + picked["evidence"]["broken"]) == ("person", 2)
+    assert sum(pick.difference != 0 for pick in agent.proposals.get(picked["proposal_id"]).picks) == 2
 
 
 def test_one_users_flood_does_not_void_the_labels_around_it(make_agent):

@@ -12,6 +12,8 @@ from agent_self_improvement.support.loop import wait_for
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk, flows, garden
 
+pytestmark = pytest.mark.usefixtures("seeded_ids")
+
 
 @pytest.fixture
 def gardener(make_agent):

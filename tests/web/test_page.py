@@ -152,8 +152,11 @@ def test_pause_edit_resume_and_answer_a_question(make_site, page):
 
     go(page, "Canvas")
     expect(step(page, "end", "completed")).to_be_visible()
-    handle = page.locator('.react-flow__node[data-id="main/{}"] .react-flow__handle-{}'.format("first", "bottom"))
-    handle.drag_to(page.locator('.react-flow__node[data-id="main/sure"] .react-flow__handle-top'))
+    page.locator('[data-nodeid="main/first"][data-handlepos="bottom"]').hover()
+    page.mouse.down()
+    target = page.locator('[data-nodeid="main/sure"][data-handlepos="top"]').bounding_box()
+    page.mouse.move(target["x"] + 4, target["y"] + 4, steps=5)
+    page.mouse.up()
     expect(page.get_by_label("Then go to")).to_have_value("sure")
 
 

@@ -84,7 +84,7 @@ class LlmRequest:
     tools: tuple[ToolSpec, ...] = ()
     output_schema: JsonSchema | None = None
     choices: tuple[str, ...] = ()
-    """The reply should be one of these. A client that cannot enforce that ignores it."""
+    """The reply must be one of these. Only a provider that takes choices is given any."""
     temperature: float = 0.0
     max_output_tokens: int | None = None
     cache: CacheScope | None = None
@@ -131,6 +131,7 @@ class Endpoint:
     key_variable: str | None = None
     context_tokens: int | None = None
     native_tools: bool = True
+    takes_choices: bool = False
     requests_per_minute: float | None = None
     price: Price | None = None
 
@@ -158,6 +159,8 @@ class Provider:
     """The provider's id in genai-prices."""
     free: bool = False
     native_tools: bool = True
+    takes_choices: bool = False
+    """Whether it can hold a reply to a request's `choices`."""
     context_tokens: int | None = None
     max_output_tokens: int = 4096
     concurrency: int | None = None

@@ -10,19 +10,21 @@ from pydantic import JsonValue
 from pydantic_core import from_json
 
 from agent_self_improvement.contracts.artifacts import ReplyFormat
-from agent_self_improvement.contracts.llm import JsonSchema, LlmRequest
+from agent_self_improvement.contracts.llm import Endpoint, JsonSchema, LlmRequest
 from agent_self_improvement.contracts.text import as_text, bare, find_json
 from agent_self_improvement.core.labelling import label_in
 
 CLOSE_SPELLING = 0.8
 
 
-def enforced(request: LlmRequest, form: ReplyFormat) -> LlmRequest:
+def enforced(request: LlmRequest, form: ReplyFormat, endpoint: Endpoint) -> LlmRequest:
     """Few providers take a schema together with tools, or one for anything but an object."""
     if request.tools:
         return request
     is_object = form.shape is not None and form.shape.get("type") == "object"
-    return replace(request, choices=form.labels, output_schema=form.shape if is_object else None)
+    return replace(
+        request, choices=form.labels * endpoint.takes_choices, output_schema=form.shape if is_object else None
+    )
 
 
 def opened(form: ReplyFormat) -> ReplyFormat:

@@ -25,7 +25,8 @@ def mended(reply: str, guess: Guess, prompt: str) -> str:
     """The label that the reply means, or else the likeliest. One that only the prompt knows is left as it is."""
     if reply.strip() and not _spelled_as(reply, guess.labels) and _names(prompt, reply.strip()):
         return reply.strip()
-    return label_in(reply, (*guess.shortlist, *guess.labels)) or guess.shortlist[0]
+    named = _spelled_as(reply, guess.labels) or label_in(reply, guess.shortlist) or label_in(reply, guess.labels)
+    return named or guess.shortlist[0]
 
 
 def label_in(reply: str, labels: Sequence[str]) -> str | None:

@@ -65,7 +65,8 @@ class ToolLoop:
             return await turns.mended(request, partial(labelling.mended, guess=pack.guess, prompt=blueprint.prompt))
         if form and message is None:
             form = formats.opened(form) if pack.facts else form
-            return await turns.mended(formats.enforced(request, form), partial(formats.mended, form=form), pack.offer)
+            request = formats.enforced(request, form, self.endpoint(blueprint))
+            return await turns.mended(request, partial(formats.mended, form=form), pack.offer)
         return await turns.answer(request, pack.offer)
 
     async def complete(self, attempt: Attempt, text: str, system: str | None, schema: JsonSchema | None) -> str:

@@ -86,4 +86,6 @@ OLLAMA = Provider(
     _ollama, ("OLLAMA_API_KEY",), url_variable="OLLAMA_BASE_URL", context_tokens=4096, max_output_tokens=1024
 )
 OPENAI_COMPATIBLE = Provider(_openai_compatible, ("OPENAI_COMPATIBLE_API_KEY",), needs_url=True, max_output_tokens=2048)
-LOCAL = Provider(_local, free=True, native_tools=False, context_tokens=4096, max_output_tokens=256, concurrency=1)
+LOCAL = Provider(
+    _local, free=True, native_tools=False, takes_choices=True, context_tokens=4096, max_output_tokens=256, concurrency=1
+)
