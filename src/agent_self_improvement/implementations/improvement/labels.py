@@ -7,8 +7,9 @@ from agent_self_improvement.contracts.artifacts import EXAMPLES, ChangeSet, Exam
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.improvement import Draft, Workbench
 
-SHORTLIST = 3
-SHORTCUTS = (0.7, 0.9)
+SHORTLIST, SHORTEST_LIST = 3, 2
+SHORTCUTS = (0.5, 0.7, 0.9)
+"""A weak model does worse than even an unsure classifier, and a strong one better. The race tells which this is."""
 
 
 class LabelProposer:
@@ -18,12 +19,13 @@ class LabelProposer:
             return []
         rests_on_input = not any(case.history or case.variables for case in cases)
         shortcuts = SHORTCUTS if workbench.allowances.shortcuts and rests_on_input else ()
-        return [_draft(cases, shortcut) for shortcut in (*shortcuts, None)]
+        drafts = [_draft(cases, SHORTLIST, shortcut) for shortcut in (*shortcuts, None)]
+        return drafts if shortcuts else [*drafts, _draft(cases, SHORTEST_LIST, None)]
 
 
-def _draft(cases: Sequence[Case], shortcut: float | None) -> Draft:
-    recipe = ExampleSet(cases=tuple(case.ref for case in cases), count=SHORTLIST, ranking="labels", shortcut=shortcut)
-    rationale = f"Shortlist {SHORTLIST} labels with a classifier fitted on {len(cases):,} learn cases"
+def _draft(cases: Sequence[Case], count: int, shortcut: float | None) -> Draft:
+    recipe = ExampleSet(cases=tuple(case.ref for case in cases), count=count, ranking="labels", shortcut=shortcut)
+    rationale = f"Shortlist {count} labels with a classifier fitted on {len(cases):,} learn cases"
     return Draft(
         change=ChangeSet(changes={EXAMPLES: recipe}),
         rationale=rationale + (f", which answers by itself when {shortcut:.0%} sure." if shortcut else "."),
