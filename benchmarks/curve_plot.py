@@ -1,6 +1,6 @@
 """Draws the log of `learning_curve.py` as an SVG.
 
-python benchmarks/curve_plot.py AGENT/traffic.jsonl > docs/learning-curve.svg
+python benchmarks/curve_plot.py AGENT/traffic.jsonl > docs/images/learning-curve.svg
 """
 
 import json

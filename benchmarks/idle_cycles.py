@@ -114,7 +114,9 @@ class Simulation:
         scores, (_, cases) = Scores(self.runtime.evaluator, rng), self.books[-1]
         scores.next_candidate(*effect)
         search = replace(self.runtime.improvement.search, proposers={"simulated": OneIdea()}, evaluator=scores)
-        findings = await search.run(self.baseline, cases, Past([], []), Job(is_rationed=True))
+        # Each gain stands for another idea, so none is left out because an earlier one lost its race.
+        job = Job(is_rationed=True, cache_scope=ExperimentId.random())
+        findings = await search.run(self.baseline, cases, Past([], []), job)
         return findings.finalist is not None and (await self._judge(scores, cases)).decision == "approved"
 
     def _renew_the_ledger(self):

@@ -759,7 +759,7 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
-    "/api/work/{item_id}": {
+    "/api/plans/{item_id}": {
         parameters: {
             query?: never;
             header?: never;

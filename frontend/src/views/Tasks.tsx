@@ -9,7 +9,7 @@ import { useParam } from "../ui/hooks";
 import { Filters, Listing } from "../ui/Listing";
 
 const change = (item: TaskView | EpicView, body: WorkChange) =>
-  api.PATCH("/api/work/{item_id}", {
+  api.PATCH("/api/plans/{item_id}", {
     params: { path: { item_id: item.id }, query: { user: item.user ?? undefined } },
     body,
   });

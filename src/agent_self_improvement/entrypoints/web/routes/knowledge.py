@@ -187,7 +187,7 @@ def add_task(body: NewTask, agent: TheAgent) -> TaskView:
     return agent.plans.add_task(**body.model_dump())
 
 
-@router.patch("/work/{item_id}", status_code=204)
+@router.patch("/plans/{item_id}", status_code=204)
 def update_work(item_id: str, body: WorkChange, agent: TheAgent, user: str | None = None) -> None:
     """An epic or a task."""
     agent.plans.update(item_id, user=user, **body.model_dump())
