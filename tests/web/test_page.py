@@ -247,7 +247,8 @@ def test_every_view_keeps_text_as_text_and_passes_axe_in_both_themes(make_site, 
             )
             assert page.locator("main :is(img, script, iframe)").count() == 0
 
-    look_at(VIEWS, "light")
+    for theme in ("light", "dark"):
+        look_at(VIEWS, theme)
     run = agent.run(MARKUP, user=MARKUP)
     agent.feedback(run.id, rating=0, comment=MARKUP)
     agent.cases.add([{**case, "input": case["input"] + MARKUP} for case in desk.cases(40)])
