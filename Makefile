@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: bench demo test lint format page requirements
+.PHONY: bench demo docs test lint format page requirements
 
 demo: $(READY)
 	$(BIN)/asi demo
@@ -36,6 +36,10 @@ page: $(READY) frontend/node_modules
 frontend/node_modules: frontend/package-lock.json
 	cd frontend && npm ci --silent
 	touch $@
+
+# Writes the command and settings references from the code.
+docs: $(READY)
+	$(BIN)/python docs/generate.py
 
 # Pins every dependency again, after a change to pyproject.toml.
 requirements: $(READY)

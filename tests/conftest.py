@@ -1,25 +1,52 @@
 import os
+import socket
+import threading
 from itertools import count
 
+import httpx2
 import pytest
 import stamina
+import uvicorn
 from hypothesis import settings
 
 from agent_self_improvement import Agent
 from agent_self_improvement.contracts.ids import AgentId, ProposalId, RunId
+from agent_self_improvement.entrypoints.web.app import create_app
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import depot, desk, flows
+from tests.helpers.postgres import Postgres, find_programs
 from tests.helpers.servers import Server
 from tests.helpers.word_vectors import embed
+
+SECRET = "the-operators-secret"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--on-postgresql", action="store_true", help="Give every agent from make_agent a PostgreSQL store."
+    )
+
+
 @pytest.fixture(autouse=True)
 def no_real_provider(monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OLLAMA_")):
+        if name.startswith(
+            (
+                "OPENAI_",
+                "ANTHROPIC_",
+                "GEMINI_",
+                "GOOGLE_",
+                "OLLAMA_",
+                "ASI_",
+                "OTEL_",
+                "LETTA_",
+                "LANGSMITH_",
+                "LANGCHAIN_",
+            )
+        ):
             monkeypatch.delenv(name)
 
 
@@ -50,10 +77,12 @@ def model():
 
 
 @pytest.fixture
-def make_agent(tmp_path, model):
+def make_agent(tmp_path, model, request):
     def make(backstory=desk.UNTAUGHT, *, cases=(), script=None, folder="agent", clients=None, **settings):
         clients = {"test:agent": ScriptedModel(script) if script else model, **(clients or {})}
         settings = {"embeddings": False, "proposers": ["examples"], **settings}
+        if request.config.getoption("--on-postgresql"):
+            settings.setdefault("database", request.getfixturevalue("postgres").new_database())
         agent = Agent.create(tmp_path / folder, "test:agent", backstory=backstory, clients=clients, **settings)
         if cases:
             agent.cases.add(cases)
@@ -119,3 +148,39 @@ def make_depot(make_agent, write_code):
 @pytest.fixture
 def word_vectors(monkeypatch):
     monkeypatch.setattr("agent_self_improvement.implementations.context.embedder._embed", embed)
+
+
+@pytest.fixture(scope="session")
+def postgres(needs):
+    needs(find_programs(), "PostgreSQL's server is not installed.")
+    yield (server := Postgres())
+    server.remove()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request):
+    """The `database` setting, for a test that must hold on both."""
+    return request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
+
+
+@pytest.fixture
+def connect():
+    """Serves an agent's API from a thread, with no worker, and gives an operator's client."""
+    running = []
+
+    def start(agent):
+        listener = socket.create_server(("127.0.0.1", 0))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        app = create_app(agent, SECRET, ["agent.example"], lambda: server.should_exit)
+        server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
+        (thread := threading.Thread(target=server.run, args=([listener],), daemon=True)).start()
+        address, headers = f"http://127.0.0.1:{listener.getsockname()[1]}", {"Authorization": f"Bearer {SECRET}"}
+        client = httpx2.Client(base_url=address, headers=headers, timeout=30, trust_env=False)
+        running.append((server, thread, client))
+        return client
+
+    yield start
+    for server, thread, client in running:
+        client.close()
+        server.should_exit = True
+        thread.join(10)

@@ -1,6 +1,7 @@
 """The docs stay in step with the product."""
 
 import re
+import runpy
 import tomllib
 from pathlib import Path
 
@@ -8,14 +9,13 @@ import pytest
 import typer
 
 from agent_self_improvement.contracts import settings
-from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.core import statistics
 from agent_self_improvement.entrypoints.cli.app import app
 from agent_self_improvement.plugins import EntryPointRegistry
 from tests.helpers import desk, flows
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def page(name):
@@ -26,10 +26,9 @@ def blocks(name, language):
     return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
 
 
-def test_every_setting_is_documented():
-    kinds = [kind for kind in vars(settings).values() if isinstance(kind, type) and issubclass(kind, Record)]
-    names = [name for kind in kinds for name in kind.model_fields]
-    assert [name for name in names if not re.search(rf"[`\[]{name}\b", page("settings.md"))] == []
+def test_the_generated_references_are_current():
+    for name, write in runpy.run_path(ROOT / "docs/generate.py")["PAGES"].items():
+        assert page(name) == write(), "Run `make docs`."
 
 
 def test_every_command_is_documented():
@@ -70,7 +69,7 @@ def test_every_type_of_step_is_documented_with_its_keys():
         assert set(re.findall(r"`(\w+)`", keys)) - {"steps"} == set(plugins.load("nodes", name).model_fields)
 
 
-@pytest.mark.parametrize("name", ["tools.md", "runs.md", "guidance.md", "settings.md"])
+@pytest.mark.parametrize("name", ["tools.md", "runs.md", "guidance.md", "models.md"])
 def test_the_settings_examples_are_valid(name):
     for block in blocks(name, "toml"):
         assert settings.Settings(model="test:agent", **tomllib.loads(block)).model_fields_set != {"model"}

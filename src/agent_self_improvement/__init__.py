@@ -5,12 +5,22 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from agent_self_improvement.agent import Agent
+    from agent_self_improvement.contracts.entry import in_experiment, pinned_prompt
     from agent_self_improvement.contracts.errors import AsiError
     from agent_self_improvement.contracts.tools import RunContext, tool
+    from agent_self_improvement.wrapping import improvable
 
-__all__ = ["Agent", "AsiError", "RunContext", "tool"]
+__all__ = ["Agent", "AsiError", "RunContext", "improvable", "in_experiment", "pinned_prompt", "tool"]
 
-_HOMES = {"Agent": "agent", "AsiError": "contracts.errors", "RunContext": "contracts.tools", "tool": "contracts.tools"}
+_HOMES = {
+    "Agent": "agent",
+    "AsiError": "contracts.errors",
+    "RunContext": "contracts.tools",
+    "improvable": "wrapping",
+    "in_experiment": "contracts.entry",
+    "pinned_prompt": "contracts.entry",
+    "tool": "contracts.tools",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -8,8 +8,9 @@ from typing import Any
 from pydantic import JsonValue
 
 from agent_self_improvement.composition_root import Runtime
+from agent_self_improvement.composition_root.opening import find_export, open_runtime
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.evaluation import CaseSource, Scorecard
+from agent_self_improvement.contracts.evaluation import CaseSource, ReadOptions, Scorecard
 from agent_self_improvement.contracts.improvement import Activation, Outcome
 from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.contracts.llm import Delta, LlmClient, ignore_text
@@ -17,6 +18,7 @@ from agent_self_improvement.contracts.runs import LateOutcome, Run
 from agent_self_improvement.folder import AgentFolder, checked
 from agent_self_improvement.plugins import EntryPointRegistry
 from agent_self_improvement.services import announcer
+from agent_self_improvement.services.assistants import Assistant
 from agent_self_improvement.services.audit import AuditLog
 from agent_self_improvement.services.blind_picks import BlindPicks
 from agent_self_improvement.services.browser import Browser
@@ -37,25 +39,24 @@ from agent_self_improvement.services.proposals import Proposals
 from agent_self_improvement.services.questions import Questions
 from agent_self_improvement.services.reflection import Reflection
 from agent_self_improvement.services.reports import Reports
-from agent_self_improvement.services.runner import task_from
 from agent_self_improvement.services.runs import Runs
 from agent_self_improvement.services.section_edits import with_framework
 from agent_self_improvement.services.status import Status, StatusBoard
+from agent_self_improvement.services.tasks import checked_name, task_from
 from agent_self_improvement.services.tokens import Tokens
 from agent_self_improvement.services.trends import Trends
 from agent_self_improvement.services.versions import Versions
-from agent_self_improvement.support.files import read_text
+from agent_self_improvement.support.files import make_folder
 from agent_self_improvement.support.loop import wait_for
-
-DEFAULT_BACKSTORY = "You are a helpful assistant. Answer briefly and accurately.\n"
+from agent_self_improvement.transfer import Exports
 
 
 class Agent:
-    """Get one with `Agent.create` or `Agent.open`."""
+    """Get one with `Agent.create`, `Agent.open` or `Agent.load`."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self.folder = runtime.folder.path
+        self.folder, self.settings = runtime.folder.path, runtime.settings
         self.runs = Runs(runtime.store, runtime.runner, lambda: runtime.importer)
         self.trials, self.cycles = runtime.trials, runtime.cycles
         self.questions = Questions(runtime.store, runtime.runner)
@@ -69,15 +70,25 @@ class Agent:
         self.rubric, self.to_label = runtime.rubric, Offers(runtime.store, runtime.rubric_file)
         self.picks = BlindPicks(runtime.backstory, lambda: runtime.pipeline)
         self.confidence = Confidence(runtime.settings.confidence, runtime.outcomes)
-        self.audit, self.tokens, self.browse = AuditLog(runtime.store), Tokens(runtime.store), Browser(runtime.store)
+        self.audit, self.tokens, self.browse = (
+            AuditLog(runtime.store),
+            Tokens(runtime.store, runtime.settings.limits.requests_a_token),
+            Browser(runtime.store),
+        )
         self.canvas = Canvas(
             runtime.store, runtime.blueprints, runtime.docket, lambda: runtime.graphs, lambda: runtime.workflow_format
         )
         self.versions = Versions(runtime.store, runtime.blueprints, runtime.backstory, runtime.validator)
         self.cases = Cases(
-            runtime.store, runtime.settings, runtime.reader, runtime.blueprints, runtime.backstory, runtime.selector
+            runtime.store,
+            runtime.settings,
+            runtime.case_sources,
+            runtime.blueprints,
+            runtime.backstory,
+            runtime.selector,
         )
         self.proposals = Proposals(runtime.docket, runtime.blueprints, runtime.backstory, lambda: runtime.pipeline)
+        self.exports = Exports(runtime)
         runtime.backstory.sync()
         announcer.switch(runtime.store, is_on=runtime.announcer is not None)
 
@@ -109,9 +120,9 @@ class Agent:
             settings.setdefault("judge_model", model)
         runtime = Runtime(home, checked({"model": model, **settings}), clients or {})
         runtime.check_settings()
-        text = _starting_backstory(home) if backstory is None else backstory
+        text = runtime.starting_backstory() if backstory is None else backstory
         first = runtime.first_version(with_framework(text) if sections else text)
-        home.make()
+        make_folder(home.path)
         if runtime.is_initialised():
             raise InputError(
                 f"The store for {home.path} already holds an agent. Restore its asi.toml, or move the store away."
@@ -125,11 +136,28 @@ class Agent:
     @classmethod
     def open(cls, folder: str | Path = ".", *, clients: Mapping[str, LlmClient] | None = None) -> "Agent":
         """Opens the agent in this folder or above it. With no store, as in a fresh clone, it starts one."""
-        home = AgentFolder.find(folder)
-        runtime = Runtime(home, home.read_settings(), clients or {})
-        if not runtime.is_initialised():
-            runtime.initialise(runtime.first_version(_starting_backstory(home)))
-        return cls(runtime)
+        if (home := AgentFolder.find(folder)).is_export:
+            raise InputError(
+                f"{home.path} is an exported version, which has no store. It can be run and scored (in Python, "
+                "through Agent.load). For anything else, go to the agent that it came from."
+            )
+        return cls(open_runtime(home, clients))
+
+    @classmethod
+    def load(cls, folder: str | Path, *, clients: Mapping[str, LlmClient] | None = None) -> "Agent":
+        """Runs a version that `asi export` wrote. It has no store, so it writes nothing and learns nothing."""
+        return cls(open_runtime(find_export(folder), clients))
+
+    @cached_property
+    def id(self) -> str:
+        with self._runtime.store.read() as uow:
+            return uow.state.get().id
+
+    def assistant(self, user: str) -> Assistant:
+        """What `asi mcp` serves."""
+        runtime = self._runtime
+        parts = runtime.store, self.memory, runtime.memory_policy, runtime.feedback_desk, runtime.breakers
+        return Assistant(checked_name("user", user), *parts, lambda: runtime.pipeline)
 
     @cached_property
     def reports(self) -> Reports:
@@ -140,6 +168,7 @@ class Agent:
             runtime.blueprints,
             runtime.backstory.path,
             runtime.family.reporting_factory.create_renderers(),
+            runtime.family.reporting_factory.create_scorecard_renderers(),
         )
 
     @property
@@ -188,14 +217,17 @@ class Agent:
         completed: bool | None = None,
         outcome: LateOutcome | None = None,
         user: str | None = None,
+        key: str | None = None,
     ) -> Receipt:
         """Records a judgement of a run. `rating` is from 0 to 1, and `user` the end user who gave it, if one did.
 
-        `completed` says whether the task got done, and `outcome` whether it later turned out "good" or "bad".
+        `completed` says whether the task got done, and `outcome` whether it later turned out "good" or "bad". Feedback
+        that is sent again with the same `key` counts once, whatever came between.
         """
+        self._require_store()
         texts = {"correction": correction, "expected": expected, "comment": comment}
         return self._runtime.feedback_desk.take(
-            run_id, rating=rating, completed=completed, outcome=outcome, user=user, **texts
+            run_id, rating=rating, completed=completed, outcome=outcome, user=user, key=key, **texts
         )
 
     def eval(
@@ -207,17 +239,18 @@ class Agent:
         input: str | None = None,
         expected: str | None = None,
         encoding: str | None = None,
+        sheet: str | None = None,
         max_calls: int | None = None,
         max_usd: float | None = None,
         use_cache: bool = True,
         progress: Progress | None = None,
     ) -> Scorecard:
         """Scores a version on the stored cases, or on these, which are not stored. Nothing with side effects runs."""
-        evaluations = Evaluations(self._runtime.blueprints, self._runtime.evaluator, self._runtime.reader)
+        evaluations = Evaluations(self._runtime.blueprints, self._runtime.evaluator, self._runtime.case_sources)
         options = JobOptions(max_calls, max_usd, use_cache=use_cache, progress=progress)
-        return wait_for(
-            evaluations.score(evaluations.read_cases(cases, input, expected, encoding), version, model, options)
-        )
+        reading = ReadOptions(input=input, expected=expected, encoding=encoding, sheet=sheet)
+        chosen = evaluations.read_cases(cases, reading, progress or Progress())
+        return wait_for(evaluations.score(chosen, version, model, options))
 
     def improve(
         self,
@@ -235,6 +268,7 @@ class Agent:
 
         `refit` gives the proven recipe the held-out cases too. `migrate_to` searches on another model.
         """
+        self._require_store()
         options, improvement = JobOptions(max_calls, max_usd, review, use_cache, progress), self._runtime.improvement
         if migrate_to is not None:
             if refit or dry_run:
@@ -247,7 +281,7 @@ class Agent:
         *,
         backstory: str | None = None,
         workflow: str | None = None,
-        workflow_name: str | None = None,
+        name: str | None = None,
         settings: Mapping[str, object] | None = None,
         rationale: str = "",
         required_tests: Sequence[str] = (),
@@ -257,7 +291,8 @@ class Agent:
         progress: Progress | None = None,
     ) -> Outcome:
         """Sends your own edit down the same path. `backstory` and `workflow` are the new texts."""
-        edit = Edit(backstory, workflow, settings, workflow_name)
+        self._require_store()
+        edit = Edit(backstory, workflow, settings, name)
         options = JobOptions(max_calls, max_usd, review, progress=progress)
         return wait_for(self._runtime.improvement.propose(edit, rationale, required_tests, options))
 
@@ -265,6 +300,6 @@ class Agent:
         """Undoes the last change, or returns to a numbered version. It holds from the next run, in every process."""
         return self.versions.roll_back(version, reason)
 
-
-def _starting_backstory(home: AgentFolder) -> str:
-    return read_text(home.backstory_file) if home.backstory_file.exists() else DEFAULT_BACKSTORY
+    def _require_store(self) -> None:
+        if self._runtime.folder.is_export:
+            raise InputError("A loaded version has no store, so this would be lost. Use the agent that it came from.")

@@ -3,26 +3,31 @@
 import os
 import re
 import tomllib
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from dotenv import dotenv_values
+from dotenv import dotenv_values, set_key
 from pydantic import ValidationError
 
-from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.errors import InputError, NoAgent
+from agent_self_improvement.contracts.persistence import IN_MEMORY
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.support.files import read_text, write_text
+from agent_self_improvement.support import database_urls
+from agent_self_improvement.support.files import make_folder, read_text, write_text
 
-SETTINGS_FILE = "asi.toml"
-SQLITE = "sqlite:///"
+SETTINGS_FILE, MANIFEST = "asi.toml", "version.json"
+SQLITE, STORE = "sqlite:///", "store.db"
+URL_VARIABLE, PASSWORD_VARIABLE = "ASI_DATABASE_URL", "ASI_DATABASE_PASSWORD"
 
 _SECRET_NAME = re.compile(r".*(_KEY|_TOKEN|_SECRET|_PASSWORD)")
 _COMMENTS = {
     "scorer": "exact, contains, regex, number, json, f1, calls, similar, judge, pytest or module:function",
+    "entry": "your own agent function, which answers in the model's place",
     "tools": "built-in names, module:function or mcp:SERVER.TOOL",
 }
 _HEADER = """\
@@ -63,7 +68,7 @@ class AgentFolder:
         for folder in (here, *here.parents):
             if (folder / SETTINGS_FILE).is_file():
                 return cls(folder)
-        raise InputError(f"There is no {SETTINGS_FILE} in {here} or above it. Run `asi init`, or give -C DIR.")
+        raise NoAgent(f"There is no {SETTINGS_FILE} in {here} or above it. Run `asi init`, or give -C DIR.")
 
     @property
     def settings_file(self) -> Path:
@@ -77,43 +82,70 @@ class AgentFolder:
     def rubric_file(self) -> Path:
         return self.path / "rubric.md"
 
+    @property
+    def is_export(self) -> bool:
+        return (self.path / MANIFEST).is_file() and self.settings_file.is_file() and not (self.path / ".asi").exists()
+
+    @cached_property
+    def code(self) -> Path:
+        """Where the user's modules and `.env` are. An export that is kept inside its agent's folder shares those."""
+        above = (folder for folder in self.path.parents if self.is_export and (folder / SETTINGS_FILE).is_file())
+        return next(above, self.path)
+
     def read_settings(self) -> Settings:
-        try:
-            return checked(tomllib.loads(read_text(self.settings_file)))
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{self.settings_file} is not valid TOML: {error}. Correct that line.") from None
-        except InputError as error:
-            raise InputError(f"{self.settings_file}: {error}") from None
+        return parse_settings(read_text(self.settings_file), str(self.settings_file))
 
     def write_settings(self, settings: Settings) -> None:
+        public = settings.database and self._put_password_aside(settings.database)
+        write_text(self.settings_file, settings_text(settings.model_copy(update={"database": public})))
+
+    def set_database(self, url: str) -> None:
+        """The rest of asi.toml stays as it is, comments and all."""
         import tomlkit
 
-        values = {"model": settings.model, "scorer": settings.scorer} | settings.model_dump(
-            mode="json", exclude_defaults=True
-        )
-        for key in _COMMENTS.keys() & values.keys():
-            values[key] = tomlkit.item(values[key]).comment(_COMMENTS[key])
-        suggestions = "" if {"limits", "gates", "permissions", "http"} & values.keys() else _SUGGESTIONS
-        write_text(self.settings_file, _HEADER + tomlkit.dumps(values) + suggestions)
+        document = tomlkit.parse(read_text(self.settings_file))
+        document["database"] = self._put_password_aside(url)
+        write_text(self.settings_file, tomlkit.dumps(document))
 
     def database_url(self, settings: Settings) -> str:
-        if settings.database is None:
-            return self.own_database_url("store.db")
-        if settings.database.startswith(SQLITE):
-            return SQLITE + (self.path / settings.database.removeprefix(SQLITE)).as_posix()
-        return settings.database
+        if self.is_export:
+            return IN_MEMORY
+        given = self.environment.get(URL_VARIABLE) or settings.database
+        return self.resolved(given) if given else self.own_database_url()
 
-    def own_database_url(self, name: str) -> str:
+    def resolved(self, url: str) -> str:
+        if url.startswith(SQLITE):
+            return SQLITE + (self.path / url.removeprefix(SQLITE)).as_posix()
+        return database_urls.for_the_driver(url, self.environment.get(PASSWORD_VARIABLE))
+
+    def queue_url(self, settings: Settings) -> str:
+        """On SQLite the queue has a file of its own, beside the store. On PostgreSQL it has a schema."""
+        store = self.database_url(settings)
+        return f"{store.removesuffix('.db')}-queue.db" if store.startswith(SQLITE) else store
+
+    @property
+    def has_own_store(self) -> bool:
+        return (self.path / ".asi" / STORE).is_file()
+
+    def own_database_url(self, *, create: bool = True) -> str:
         home = self.path / ".asi"
-        if not home.is_dir():
-            self.make(home.name)
+        if create and not home.is_dir():
+            make_folder(home)
             write_text(home / ".gitignore", "*\n")
-        return SQLITE + (home / name).as_posix().replace("%", "%25").replace("?", "%3F")
+        return SQLITE + (home / STORE).as_posix().replace("%", "%25").replace("?", "%3F")
+
+    def _put_password_aside(self, url: str) -> str:
+        """asi.toml is for committing, so a password goes to `.env`."""
+        public, password = database_urls.without_password(url)
+        if password:
+            (file := self.path / ".env").touch(mode=0o600)
+            set_key(file, PASSWORD_VARIABLE, password)
+        return public
 
     @cached_property
     def environment(self) -> dict[str, str]:
         """The process's own variables win over those in `.env`."""
-        file = self.path / ".env"
+        file = self.code / ".env"
         stored = dotenv_values(stream=StringIO(read_text(file))) if file.is_file() else {}
         return {name: value for name, value in (*stored.items(), *os.environ.items()) if value}
 
@@ -130,12 +162,25 @@ class AgentFolder:
             (key for key in keys if re.fullmatch(r"[\w.+/=-]+", key) and not key.isdigit()), key=len, reverse=True
         )
 
-    def make(self, inner: str = "") -> None:
-        folder = self.path / inner
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another place.") from None
+
+def parse_settings(text: str, name: str) -> Settings:
+    try:
+        return checked(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{name} is not valid TOML: {error}. Correct that line.") from None
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def settings_text(settings: Settings, without: Collection[str] = ()) -> str:
+    import tomlkit
+
+    chosen = settings.model_dump(mode="json", exclude_defaults=True, exclude={*without})
+    values = {"model": settings.model, "scorer": settings.scorer} | chosen
+    for key in _COMMENTS.keys() & values.keys():
+        values[key] = tomlkit.item(values[key]).comment(_COMMENTS[key])
+    suggestions = "" if without or {"limits", "gates", "permissions", "http"} & values.keys() else _SUGGESTIONS
+    return _HEADER + tomlkit.dumps(values) + suggestions
 
 
 def checked(values: dict[str, Any]) -> Settings:

@@ -4,7 +4,7 @@ from agent_self_improvement.contracts.factories import RuntimeProfile
 
 DEFAULT = RuntimeProfile(
     factories={
-        "persistence_factory": "sqlite",
+        "persistence_factory": "sql",
         "llm_factory": "providers",
         "prompt_factory": "chat_prompts",
         "tool_factory": "function_tools",

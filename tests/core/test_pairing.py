@@ -9,7 +9,7 @@ import pytest
 from agent_self_improvement.composition_root import create_runtime_family
 from agent_self_improvement.contracts.trials import LiveTest
 from agent_self_improvement.core import pairing
-from agent_self_improvement.testing.suites import LiveStoreContract, RatingRepositoryContract
+from agent_self_improvement.testing.suites import RatingRepositoryContract
 from benchmarks import live_ratings
 
 
@@ -23,10 +23,6 @@ def store():
 def ratings(store):
     with store.write() as uow:
         yield uow.ratings
-
-
-class TestSqlite(RatingRepositoryContract, LiveStoreContract):
-    pass
 
 
 class TestTheSimulationsRepository(RatingRepositoryContract):

@@ -209,7 +209,7 @@ def test_what_a_protected_choice_guards_stays_behind_it(office, attempt, reason)
 
 def test_a_step_that_runs_a_protected_one_is_protected_too(office):
     agent, _ = office(by_input({"Go": [modify("remove_node", name="checks")]}), None, ["workflow_modify"])
-    adopt(agent, workflow=flow(*CHECKED_REFUND), workflow_name="checked")
+    adopt(agent, workflow=flow(*CHECKED_REFUND), name="checked")
     adopt(agent, workflow=flow({"name": "agent"}, {"name": "checks", "type": "workflow", "workflow": "checked"}))
     assert "holds a protected step" in results(agent.run("Go"))[0]
 

@@ -194,7 +194,7 @@ def test_an_idempotent_tool_is_retried_under_one_key(office):
 
 def test_a_saved_workflow_runs_as_a_step_or_by_itself(office):
     agent, _ = office(shout)
-    adopt(agent, workflow=flow({"name": "say", "prompt": "loud {{ input }}"}), workflow_name="loud")
+    adopt(agent, workflow=flow({"name": "say", "prompt": "loud {{ input }}"}), name="loud")
     adopt(agent, workflow=flow({"name": "sub", "type": "workflow", "workflow": "loud", "input": "{{ input }}!"}))
     run = agent.run("hi")
     assert (run.output, started(run)) == ("LOUD HI!", ["sub", "sub[loud]/say"])
@@ -204,7 +204,7 @@ def test_a_saved_workflow_runs_as_a_step_or_by_itself(office):
     with pytest.raises(InputError, match="Unknown workflow 'loud'"):
         agent.propose(settings={"workflows": ""})
     with pytest.raises(InputError, match="for ever: loud -> loud"):
-        agent.propose(workflow=flow({"name": "me", "type": "workflow", "workflow": "loud"}), workflow_name="loud")
+        agent.propose(workflow=flow({"name": "me", "type": "workflow", "workflow": "loud"}), name="loud")
 
 
 def test_an_evaluation_asks_nobody_and_sends_nothing(office):

@@ -59,7 +59,7 @@ class Notes(Progress):
     def __init__(self, model):
         self._model, self._notes = model, []
 
-    def note(self, text):
+    def note(self, text, **fields):
         self._notes.append((text, len(self._model.requests)))
 
     def calls_before(self, phrase):

@@ -67,7 +67,7 @@ class _Handler(BaseHTTPRequestHandler):
         request = LlmRequest(body.get("model", ""), tuple(turns), trace_id, tools=tuple(tools), max_output_tokens=limit)
         try:
             reply = asyncio.run(owner.model.complete(request))
-            if body.get("stream") is False:
+            if not (body.get("stream") or "stream" in self.path):
                 self._send(200, "application/json", json.dumps(wire.whole(reply)), {})
             else:
                 self._send_events(wire.stream(reply))

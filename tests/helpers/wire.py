@@ -88,8 +88,11 @@ class ChatCompletions:
 class Responses:
     path = "/responses"
 
+    def whole(self, reply):
+        return list(self.stream(reply))[-1]["response"]
+
     def read(self, body):
-        turns = []
+        turns = [Message(role="system", text=text) for text in [body.get("instructions")] if text]
         for item in body["input"]:
             if item.get("type") == "function_call":
                 turns.append(Message(role="assistant", calls=[_call(item["call_id"], item["name"], item["arguments"])]))

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.evaluation import ReadOptions
 from agent_self_improvement.implementations.evaluation.case_files import FileCaseReader
 from agent_self_improvement.testing import call
 from agent_self_improvement.testing.suites import CaseReaderContract
@@ -20,7 +21,7 @@ def read(tmp_path_factory):
 
     def cases(content, name="cases.csv", **options):
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return FileCaseReader().read(folder / name, **options).cases
+        return FileCaseReader().read(folder / name, ReadOptions(**options)).cases
 
     return cases
 
@@ -73,7 +74,7 @@ def test_another_encoding_is_refused_until_it_is_named(read, encoding):
         ("a.csv", "input,expected,golden\nHi,x,maybe\n", "line 2, column 'golden'"),
         ("a.csv", "input,expected,history\nHi,x,[oops\n", "line 2, column 'history'"),
         ("a.csv", "input,expected\n" + "x" * 1_000_001 + ",y\n", "line 2"),
-        ("a.xlsx", "PK", "Save it as CSV"),
+        ("a.xlsx", "PK", "not a workbook"),
         ("a.jsonl", '{"input": "a"}\n\n{"input": \n', "line 3 is not JSON"),
         ("a.jsonl", '["a"]\n', "line 1 is not a JSON object"),
         ("a.jsonl", '{"input": "\\ud800"}\n', "line 1"),

@@ -184,7 +184,7 @@ class TestStoredWorkflows:
         }
         stored |= {"partial": ("good", "Translate a report"), "unrelated": ("good", "Book flights")}
         for name, (prompt, description) in stored.items():
-            adopt(agent, workflow=saying(prompt, description=description), workflow_name=name)
+            adopt(agent, workflow=saying(prompt, description=description), name=name)
             runs = [agent.run("x", workflow=name) for _ in range(10 if name == "partial" else 2)]
             agent.feedback(runs[0].id, rating=1 if name in ("liked", "partial") else 0.5)
         found = json.loads(agent.run("Go").output)

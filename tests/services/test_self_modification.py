@@ -102,7 +102,7 @@ class TestWaitingForADecision:
 
     def test_a_run_that_cannot_move_carries_on_as_it_was(self, office):
         agent, _ = office(by_input({"Go": [modify("add_tool", name="whoami"), wait]}), None, TOOLS)
-        adopt(agent, workflow=flow({"name": "only"}), workflow_name="old")
+        adopt(agent, workflow=flow({"name": "only"}), name="old")
         run, asked = agent.run("Go", workflow="old"), agent.proposals.list()[-1].id
         adopt(agent, settings={"workflows": ""})
         assert [wait_for(agent.proposals.approve(asked)).verdict for _ in range(2)] == ["review", "approved"]

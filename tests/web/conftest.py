@@ -1,45 +1,15 @@
 import json
 import shutil
 import signal
-import socket
-import threading
 from dataclasses import dataclass
 
-import httpx2
 import pytest
-import uvicorn
 from playwright.sync_api import expect, sync_playwright
 
 from agent_self_improvement import Agent
-from agent_self_improvement.entrypoints.web.app import create_app
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import desk, flows
 from tests.helpers.cli import Cli
-
-SECRET = "the-operators-secret"
-
-
-@pytest.fixture
-def connect():
-    """Serves an agent's API from a thread, with no worker, and gives an operator's client."""
-    running = []
-
-    def start(agent):
-        listener = socket.create_server(("127.0.0.1", 0))
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        app = create_app(agent, SECRET, ["agent.example"], lambda: server.should_exit)
-        server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
-        (thread := threading.Thread(target=server.run, args=([listener],), daemon=True)).start()
-        address, headers = f"http://127.0.0.1:{listener.getsockname()[1]}", {"Authorization": f"Bearer {SECRET}"}
-        client = httpx2.Client(base_url=address, headers=headers, timeout=30, trust_env=False)
-        running.append((server, thread, client))
-        return client
-
-    yield start
-    for server, thread, client in running:
-        client.close()
-        server.should_exit = True
-        thread.join(10)
 
 
 @dataclass

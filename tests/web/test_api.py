@@ -16,6 +16,8 @@ from tests.helpers import desk, flows
 from tests.helpers.cli import Cli
 
 ROUTES = [(method, path) for path, methods in create_api().openapi()["paths"].items() for method in methods]
+PROBES = {("get", "/healthz"), ("get", "/readyz")}
+FOR_THE_GATEWAY = {"/v1/chat/completions": 400, "/v1/models": 200, "/v1/models/{name}": 200}
 FOR_APPLICATIONS = {("post", "/api/runs"), ("post", "/api/runs/stream"), ("post", "/api/runs/{run_id}/feedback")}
 
 
@@ -47,10 +49,15 @@ def test_every_route_refuses_a_missing_token_and_too_weak_a_role(agent, api):
     application, revoked = agent.tokens.create("shop"), agent.tokens.create("gone", "operator")
     agent.tokens.revoke("gone")
     assert len(ROUTES) > 50
-    for method, path in {*ROUTES, ("get", "/openapi.json"), ("get", "/api/openapi.json")} - {("get", "/healthz")}:
+    for method, path in {*ROUTES, ("get", "/openapi.json"), ("get", "/api/openapi.json")} - PROBES:
         tries = [{"Authorization": ""}, bearer("wrong"), bearer(revoked), bearer(application)]
         statuses = [api.request(method, re.sub(r"{\w+}", "1", path), headers=each).status_code for each in tries]
-        assert statuses == [401, 401, 401, 422 if (method, path) in FOR_APPLICATIONS else 403], (method, path)
+        assert statuses == [
+            401,
+            401,
+            401,
+            FOR_THE_GATEWAY.get(path) or (422 if (method, path) in FOR_APPLICATIONS else 403),
+        ], (method, path)
     assert [api.get(path, headers={"Authorization": ""}).status_code for path in ("/healthz", "/", "/runs/1")] == [
         200
     ] * 3

@@ -905,6 +905,63 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/models": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List Models */
+        get: operations["list_models"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/models/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Model
+         * @description Any name will do, as it does in a request.
+         */
+        get: operations["get_model"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/chat/completions": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Complete Chat
+         * @description The reply's `id` is the run's, to give feedback on.
+         */
+        post: operations["complete_chat"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/healthz": {
         parameters: {
             query?: never;
@@ -914,6 +971,26 @@ export interface paths {
         };
         /** Check Health */
         get: operations["check_health"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/readyz": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Check Readiness
+         * @description 503 while the store does not answer, and once the server has begun to stop.
+         */
+        get: operations["check_readiness"];
         put?: never;
         post?: never;
         delete?: never;
@@ -1068,6 +1145,32 @@ export interface components {
             /** State */
             state: ("queued" | "running" | "waiting" | "paused" | "completed" | "failed" | "cancelled") | null;
         };
+        /** Call */
+        Call: {
+            /** Id */
+            id: string;
+            /**
+             * Type
+             * @default function
+             * @constant
+             */
+            type?: "function";
+            function: components["schemas"]["CalledFunction"];
+            /** Index */
+            index?: number | null;
+        };
+        /** CalledFunction */
+        CalledFunction: {
+            /** Name */
+            name: string;
+            /**
+             * Arguments
+             * @default {}
+             */
+            arguments?: string;
+            /** @description The SDKs add it to a reply that they parsed. */
+            parsed_arguments?: components["schemas"]["JsonValue"];
+        };
         /** CaseRow */
         CaseRow: {
             /** Case Id */
@@ -1137,6 +1240,78 @@ export interface components {
              * @enum {string}
              */
             better: "a" | "b" | "same";
+        };
+        /** ClientTool */
+        ClientTool: {
+            /**
+             * Type
+             * @constant
+             */
+            type: "function";
+            function: components["schemas"]["Function"];
+        };
+        /** Completion */
+        Completion: {
+            /**
+             * Model
+             * @description Any name. The active version decides which model answers.
+             * @default asi
+             */
+            model?: string;
+            /** Messages */
+            messages: components["schemas"]["Turn"][];
+            /**
+             * Stream
+             * @default false
+             */
+            stream?: boolean;
+            /**
+             * @default {
+             *       "include_usage": false
+             *     }
+             */
+            stream_options?: components["schemas"]["StreamOptions"];
+            /** User */
+            user?: string | null;
+            /**
+             * Safety Identifier
+             * @description OpenAI's newer name for `user`.
+             */
+            safety_identifier?: string | null;
+            /**
+             * Tools
+             * @default []
+             */
+            tools?: components["schemas"]["ClientTool"][];
+            /**
+             * Tool Choice
+             * @default auto
+             */
+            tool_choice?: ("auto" | "none" | "required") | components["schemas"]["ClientTool"];
+            /**
+             * Parallel Tool Calls
+             * @default true
+             */
+            parallel_tool_calls?: boolean;
+            /**
+             * @default {
+             *       "type": "text"
+             *     }
+             */
+            response_format?: components["schemas"]["ResponseFormat"];
+            /** Temperature */
+            temperature?: number | null;
+            /** Top P */
+            top_p?: number | null;
+            /**
+             * Stop
+             * @default []
+             */
+            stop?: string | string[];
+            /** Max Tokens */
+            max_tokens?: number | null;
+            /** Max Completion Tokens */
+            max_completion_tokens?: number | null;
         };
         /** ConfidenceScored */
         ConfidenceScored: {
@@ -1329,11 +1504,38 @@ export interface components {
             outcome: ("good" | "bad") | null;
             /** User */
             user: string | null;
+            /** Key */
+            key: string | null;
             /**
              * Created At
              * Format: date-time
              */
             created_at: string;
+        };
+        /** Function */
+        Function: {
+            /** Name */
+            name: string;
+            /**
+             * Description
+             * @default
+             */
+            description?: string;
+            /**
+             * Parameters
+             * @default {
+             *       "type": "object",
+             *       "properties": {}
+             *     }
+             */
+            parameters?: {
+                [key: string]: unknown;
+            };
+            /**
+             * Strict
+             * @default false
+             */
+            strict?: boolean;
         };
         /** GateResult */
         GateResult: {
@@ -1407,6 +1609,11 @@ export interface components {
             finish: "stop" | "length" | "blocked";
             usage: components["schemas"]["Usage"];
             /**
+             * Model
+             * @default
+             */
+            model: string;
+            /**
              * @description discriminator enum property added by openapi-typescript
              * @enum {string}
              */
@@ -1465,6 +1672,19 @@ export interface components {
             columns: {
                 [key: string]: string;
             };
+            /**
+             * Sample
+             * @default []
+             */
+            sample: [
+                string,
+                string
+            ][];
+            /**
+             * Notes
+             * @default []
+             */
+            notes: string[];
             /** Suggested Scorer */
             suggested_scorer: string | null;
         };
@@ -1579,6 +1799,11 @@ export interface components {
             finish: "stop" | "length" | "blocked";
             usage: components["schemas"]["Usage"];
             /**
+             * Model
+             * @default
+             */
+            model: string;
+            /**
              * @description discriminator enum property added by openapi-typescript
              * @enum {string}
              */
@@ -1642,18 +1867,6 @@ export interface components {
              * @description Only an operator may choose one.
              */
             version?: number | null;
-        };
-        /** NewTask */
-        NewTask: {
-            /** Title */
-            title: string;
-            /**
-             * Description
-             * @default
-             */
-            description?: string;
-            /** Epic Id */
-            epic_id?: string | null;
         };
         /** NewToken */
         NewToken: {
@@ -2002,6 +2215,8 @@ export interface components {
             outcome: ("good" | "bad") | null;
             /** User */
             user: string | null;
+            /** Key */
+            key: string | null;
             /**
              * Created At
              * Format: date-time
@@ -2020,6 +2235,37 @@ export interface components {
              * @default
              */
             reason?: string;
+        };
+        /** ReplySchema */
+        ReplySchema: {
+            /**
+             * Name
+             * @default
+             */
+            name?: string;
+            /**
+             * Description
+             * @default
+             */
+            description?: string;
+            /** Schema */
+            schema: {
+                [key: string]: unknown;
+            };
+            /**
+             * Strict
+             * @default false
+             */
+            strict?: boolean;
+        };
+        /** ResponseFormat */
+        ResponseFormat: {
+            /**
+             * Type
+             * @enum {string}
+             */
+            type: "text" | "json_object" | "json_schema";
+            json_schema?: components["schemas"]["ReplySchema"] | null;
         };
         /**
          * Result
@@ -2220,6 +2466,11 @@ export interface components {
             finish: "stop" | "length" | "blocked";
             usage: components["schemas"]["Usage"];
             /**
+             * Model
+             * @default
+             */
+            model: string;
+            /**
              * @description discriminator enum property added by openapi-typescript
              * @enum {string}
              */
@@ -2347,6 +2598,11 @@ export interface components {
             /** Error */
             error: string;
             /**
+             * Kind
+             * @default
+             */
+            kind: string;
+            /**
              * Then
              * @default stop
              * @enum {string}
@@ -2392,6 +2648,14 @@ export interface components {
              * @default agent
              */
             step_type: string;
+        };
+        /** StreamOptions */
+        StreamOptions: {
+            /**
+             * Include Usage
+             * @default false
+             */
+            include_usage?: boolean;
         };
         /** TaskView */
         TaskView: {
@@ -2532,7 +2796,7 @@ export interface components {
              * Outcome
              * @enum {string}
              */
-            outcome: "ran" | "recorded" | "not_run" | "answered" | "refused" | "denied" | "outage";
+            outcome: "ran" | "recorded" | "not_run" | "answered" | "refused" | "denied" | "outage" | "passed_on";
             /** Result */
             result: string;
         };
@@ -2591,6 +2855,30 @@ export interface components {
             figures: string;
             /** Reason */
             reason: string;
+        };
+        /** Turn */
+        Turn: {
+            /**
+             * Role
+             * @enum {string}
+             */
+            role: "system" | "developer" | "user" | "assistant" | "tool";
+            /**
+             * Content
+             * @default
+             */
+            content?: string;
+            /** Name */
+            name?: string | null;
+            /**
+             * Tool Calls
+             * @default []
+             */
+            tool_calls?: components["schemas"]["Call"][];
+            /** Tool Call Id */
+            tool_call_id?: string | null;
+            /** @description The SDKs add it to a reply that they parsed. */
+            parsed?: components["schemas"]["JsonValue"];
         };
         /** Usage */
         Usage: {
@@ -2687,6 +2975,44 @@ export interface components {
             /** Priority */
             priority?: ("high" | "learned" | "low") | null;
         };
+        /** NewTask */
+        agent_self_improvement__entrypoints__web__routes__knowledge__NewTask: {
+            /** Title */
+            title: string;
+            /**
+             * Description
+             * @default
+             */
+            description?: string;
+            /** Epic Id */
+            epic_id?: string | null;
+        };
+        /** NewTask */
+        agent_self_improvement__entrypoints__web__routes__runs__NewTask: {
+            /** Input */
+            input: string;
+            /** User */
+            user?: string | null;
+            /** Session */
+            session?: string | null;
+            /** Vars */
+            vars?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
+            /** Workflow */
+            workflow?: string | null;
+            /**
+             * Version
+             * @description Only an operator may choose one.
+             */
+            version?: number | null;
+            /**
+             * Queue
+             * @description Reply with 202 once it is stored, and leave it to any worker.
+             * @default false
+             */
+            queue?: boolean;
+        };
     };
     responses: never;
     parameters: never;
@@ -2703,11 +3029,15 @@ export type ArtifactDiff = components['schemas']['ArtifactDiff'];
 export type AuditEntry = components['schemas']['AuditEntry'];
 export type BlindPair = components['schemas']['BlindPair'];
 export type Box = components['schemas']['Box'];
+export type Call = components['schemas']['Call'];
+export type CalledFunction = components['schemas']['CalledFunction'];
 export type CaseRow = components['schemas']['CaseRow'];
 export type CaseView = components['schemas']['CaseView'];
 export type Chain = components['schemas']['Chain'];
 export type ChildrenSpawned = components['schemas']['ChildrenSpawned'];
 export type Choice = components['schemas']['Choice'];
+export type ClientTool = components['schemas']['ClientTool'];
+export type Completion = components['schemas']['Completion'];
 export type ConfidenceScored = components['schemas']['ConfidenceScored'];
 export type ContextItem = components['schemas']['ContextItem'];
 export type Diagnosis = components['schemas']['Diagnosis'];
@@ -2719,6 +3049,7 @@ export type Evidence = components['schemas']['Evidence'];
 export type Expected = components['schemas']['Expected'];
 export type FactView = components['schemas']['FactView'];
 export type Feedback = components['schemas']['Feedback'];
+export type Function = components['schemas']['Function'];
 export type GateResult = components['schemas']['GateResult'];
 export type Graph = components['schemas']['Graph'];
 export type Guarded = components['schemas']['Guarded'];
@@ -2736,7 +3067,6 @@ export type NewCases = components['schemas']['NewCases'];
 export type NewFact = components['schemas']['NewFact'];
 export type NewFeedback = components['schemas']['NewFeedback'];
 export type NewRun = components['schemas']['NewRun'];
-export type NewTask = components['schemas']['NewTask'];
 export type NewToken = components['schemas']['NewToken'];
 export type NewTrial = components['schemas']['NewTrial'];
 export type NewWork = components['schemas']['NewWork'];
@@ -2753,6 +3083,8 @@ export type QuestionAnswered = components['schemas']['QuestionAnswered'];
 export type QuestionAsked = components['schemas']['QuestionAsked'];
 export type Receipt = components['schemas']['Receipt'];
 export type Rejection = components['schemas']['Rejection'];
+export type ReplySchema = components['schemas']['ReplySchema'];
+export type ResponseFormat = components['schemas']['ResponseFormat'];
 export type Result = components['schemas']['Result'];
 export type Resumption = components['schemas']['Resumption'];
 export type Rollback = components['schemas']['Rollback'];
@@ -2769,6 +3101,7 @@ export type StepEdit = components['schemas']['StepEdit'];
 export type StepFailed = components['schemas']['StepFailed'];
 export type StepFinished = components['schemas']['StepFinished'];
 export type StepStarted = components['schemas']['StepStarted'];
+export type StreamOptions = components['schemas']['StreamOptions'];
 export type TaskView = components['schemas']['TaskView'];
 export type Token = components['schemas']['Token'];
 export type ToolCall = components['schemas']['ToolCall'];
@@ -2777,11 +3110,14 @@ export type ToolReturned = components['schemas']['ToolReturned'];
 export type ToolStarted = components['schemas']['ToolStarted'];
 export type Trend = components['schemas']['Trend'];
 export type TrialView = components['schemas']['TrialView'];
+export type Turn = components['schemas']['Turn'];
 export type Usage = components['schemas']['Usage'];
 export type ValuePinned = components['schemas']['ValuePinned'];
 export type Version = components['schemas']['Version'];
 export type VersionDetail = components['schemas']['VersionDetail'];
 export type WorkChange = components['schemas']['WorkChange'];
+export type AgentSelfImprovementEntrypointsWebRoutesKnowledgeNewTask = components['schemas']['agent_self_improvement__entrypoints__web__routes__knowledge__NewTask'];
+export type AgentSelfImprovementEntrypointsWebRoutesRunsNewTask = components['schemas']['agent_self_improvement__entrypoints__web__routes__runs__NewTask'];
 export type $defs = Record<string, never>;
 export interface operations {
     list_runs: {
@@ -2836,18 +3172,30 @@ export interface operations {
     start_run: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description A request with the same key takes effect once. */
+                "idempotency-key"?: string | null;
+            };
             path?: never;
             cookie?: never;
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["NewRun"];
+                "application/json": components["schemas"]["agent_self_improvement__entrypoints__web__routes__runs__NewTask"];
             };
         };
         responses: {
             /** @description Successful Response */
             200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunSummary"];
+                };
+            };
+            /** @description Accepted */
+            202: {
                 headers: {
                     [name: string]: unknown;
                 };
@@ -2878,7 +3226,10 @@ export interface operations {
     stream_run: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description A request with the same key takes effect once. */
+                "idempotency-key"?: string | null;
+            };
             path?: never;
             cookie?: never;
         };
@@ -2920,7 +3271,10 @@ export interface operations {
     give_feedback: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description A request with the same key takes effect once. */
+                "idempotency-key"?: string | null;
+            };
             path: {
                 run_id: string;
             };
@@ -4841,7 +5195,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["NewTask"];
+                "application/json": components["schemas"]["agent_self_improvement__entrypoints__web__routes__knowledge__NewTask"];
             };
         };
         responses: {
@@ -5236,7 +5590,174 @@ export interface operations {
             };
         };
     };
+    list_models: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": {
+                        [key: string]: unknown;
+                    };
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_model: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": {
+                        [key: string]: unknown;
+                    };
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    complete_chat: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A request with the same key takes effect once. */
+                "idempotency-key"?: string | null;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Completion"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": unknown;
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     check_health: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": {
+                        [key: string]: boolean;
+                    };
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    check_readiness: {
         parameters: {
             query?: never;
             header?: never;

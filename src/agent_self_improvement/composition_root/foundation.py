@@ -1,17 +1,26 @@
 """The parts that need no kernel: the store, the models, prompts and memory."""
 
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
 from functools import cache, cached_property
+from typing import Any
 
 from agent_self_improvement.composition_root.family import create_runtime_family
-from agent_self_improvement.contracts.artifacts import TOOL_PREFIX, Artifact, Blueprint, ChangeSet, ToolGrant
+from agent_self_improvement.contracts.artifacts import (
+    PROMPT_PREFIX,
+    TOOL_PREFIX,
+    Artifact,
+    Blueprint,
+    ChangeSet,
+    SystemMessage,
+    ToolGrant,
+)
 from agent_self_improvement.contracts.context import ContextSelector, Embedder
+from agent_self_improvement.contracts.entry import MAIN, declared_prompts
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseReader, Scorer
 from agent_self_improvement.contracts.factories import RuntimeProfile
 from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.tools import tool_name
@@ -22,6 +31,7 @@ from agent_self_improvement.core.breakers import Breakers
 from agent_self_improvement.core.confidence.outcomes import Outcomes
 from agent_self_improvement.core.confidence.signals import SignalReader
 from agent_self_improvement.core.docket import Docket
+from agent_self_improvement.core.entry import WrappedFunction
 from agent_self_improvement.core.graph import GraphChecker
 from agent_self_improvement.core.judging.rubric import RubricFile
 from agent_self_improvement.core.memory.policy import MemoryPolicy
@@ -31,8 +41,12 @@ from agent_self_improvement.folder import AgentFolder
 from agent_self_improvement.plugins import EntryPointRegistry
 from agent_self_improvement.services.announcer import Announcer, AnnouncingStore
 from agent_self_improvement.services.backstory import BackstoryFile, changes_for
+from agent_self_improvement.services.case_sources import CaseSources
 from agent_self_improvement.services.upkeep import Upkeep
-from agent_self_improvement.user_code import FolderCode
+from agent_self_improvement.support.files import read_text
+from agent_self_improvement.user_code import FolderCode, as_entry
+
+DEFAULT_BACKSTORY = "You are a helpful assistant. Answer briefly and accurately.\n"
 
 
 class _LateStore:
@@ -41,17 +55,8 @@ class _LateStore:
     def __init__(self, open_store: Callable[[], Store]) -> None:
         self._store = cache(open_store)
 
-    def read(self) -> AbstractContextManager[UnitOfWork]:
-        return self._store().read()
-
-    def write(self) -> AbstractContextManager[UnitOfWork]:
-        return self._store().write()
-
-    def compact(self) -> None:
-        self._store().compact()
-
-    def close(self) -> None:
-        self._store().close()
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._store(), name)
 
 
 class Foundation:
@@ -63,16 +68,30 @@ class Foundation:
         self.family = create_runtime_family(self.profile, plugins)
         self.rubric_file = RubricFile(folder.rubric_file)
         self._clients = clients
-        self._code = FolderCode(folder.path)
+        self._code = FolderCode(folder.code)
         self._secrets = folder.secrets(settings)
 
+    @cached_property
+    def entry(self) -> WrappedFunction | None:
+        if self.settings.entry is None:
+            return None
+        function = self._code.load(self.settings.entry)
+        return WrappedFunction(as_entry(function), declared_prompts(function), self.settings.limits.model_seconds)
+
+    def starting_backstory(self) -> str:
+        if self.folder.backstory_file.exists():
+            return read_text(self.folder.backstory_file)
+        return self.entry.declared.get(MAIN, "") if self.entry else DEFAULT_BACKSTORY
+
     def first_version(self, backstory: str) -> dict[str, Artifact]:
-        if kinds := self.validator.secrets_in(backstory):
+        named = {name: text for name, text in (self.entry.declared if self.entry else {}).items() if name != MAIN}
+        if kinds := self.validator.secrets_in("\n".join([backstory, *named.values()])):
             raise InputError(
                 f"The backstory holds a secret ({', '.join(kinds)}). Remove it: a prompt is stored and sent."
             )
-        grants = {TOOL_PREFIX + name: ToolGrant(name=name) for name in map(tool_name, self.settings.tools)}
-        return ChangeSet(changes=changes_for(backstory, Blueprint({}))).applied_to(grants)
+        parts: dict[str, Artifact] = {PROMPT_PREFIX + name: SystemMessage(text=text) for name, text in named.items()}
+        parts |= {TOOL_PREFIX + name: ToolGrant(name=name) for name in map(tool_name, self.settings.tools)}
+        return ChangeSet(changes=changes_for(backstory, Blueprint({}))).applied_to(parts)
 
     def is_initialised(self) -> bool:
         with self.store.read() as uow:
@@ -99,7 +118,11 @@ class Foundation:
     @cached_property
     def _bare_store(self) -> Store:
         factory = self.family.persistence_factory
-        return _LateStore(lambda: factory.create_store(self.folder.database_url(self.settings), self._secrets))
+        return _LateStore(lambda: factory.create_store(self.database_url, self._secrets))
+
+    @cached_property
+    def database_url(self) -> str:
+        return self.folder.database_url(self.settings)
 
     @cached_property
     def blueprints(self) -> Blueprints:
@@ -156,6 +179,10 @@ class Foundation:
     @cached_property
     def reader(self) -> CaseReader:
         return self.family.evaluation_factory.create_case_reader()
+
+    @cached_property
+    def case_sources(self) -> CaseSources:
+        return CaseSources(self.reader, self.store, self.blueprints)
 
     @cached_property
     def scorer(self) -> Scorer:

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from importlib.metadata import version
 from typing import Any
 
 from agent_self_improvement.composition_root.foundation import Foundation
+from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import Surroundings
+from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.tools import Tool, ToolRegistry, names_a_function
 from agent_self_improvement.core.confidence.guidance import Guidance
+from agent_self_improvement.core.dispatch import Dispatcher
 from agent_self_improvement.core.evaluator import Evaluator
 from agent_self_improvement.core.gates import GateChain
 from agent_self_improvement.core.gates.withdrawn import WithdrawnGate
@@ -31,6 +35,8 @@ from agent_self_improvement.services.cycles import Cycles
 from agent_self_improvement.services.delegation import Delegation
 from agent_self_improvement.services.edits import Editor
 from agent_self_improvement.services.episodes import Syllabus
+from agent_self_improvement.services.errands import Errands
+from agent_self_improvement.services.exports.version_folder import VersionFolders
 from agent_self_improvement.services.feedback import FeedbackDesk
 from agent_self_improvement.services.filing import Filing
 from agent_self_improvement.services.habits import Habits
@@ -63,6 +69,8 @@ class Runtime(Foundation):
             None, (settings.model, settings.proposer_model, settings.judge_model, *settings.gates.allowed_models)
         ):
             self.catalog.describe(model)
+        if settings.entry and settings.tools:
+            raise InputError("An agent with an entry function uses that function's own tools. Remove `tools`.")
         self.family.improvement_factory.create_proposers(settings.proposers)
         _ = self.scorer, self.gates, self.kernel
         for reference in (*settings.tools, *(settings.permissions.on_request or ())):
@@ -138,6 +146,7 @@ class Runtime(Foundation):
             ),
             breakers=self.breakers,
             recall=self.recall,
+            entry=self.entry,
         )
         teachings = Teachings(self.store, self.memory_policy, self.recall)
         guidance = Guidance(self.settings.confidence, loop, self.signals, self.outcomes, teachings)
@@ -145,7 +154,17 @@ class Runtime(Foundation):
 
     @cached_property
     def runner(self) -> Runner:
-        return Runner(self.store, self.blueprints, self.breakers, LocalProcesses(), lambda: self.kernel)
+        tracer = self.family.reporting_factory.create_tracer(self.folder.code.name, self.folder.environment)
+        runner = Runner(
+            self.store,
+            self.blueprints,
+            self.breakers,
+            LocalProcesses(),
+            lambda: self.kernel,
+            self.settings.limits.queued_runs,
+        )
+        runner.observers.append(tracer)
+        return runner
 
     @cached_property
     def cycles(self) -> Cycles:
@@ -157,25 +176,39 @@ class Runtime(Foundation):
         return Worker(
             self.runner,
             self.settings,
-            lambda: factory.create_engine(self.folder.own_database_url("queue.db")),
+            lambda: factory.create_engine(self.folder.queue_url(self.settings)),
             self.upkeep,
             self.cycles,
             self.announcer,
+            Errands(self.runner, self.settings.limits.concurrency, lambda: self.evaluator, lambda: self.setup),
         )
 
     @cached_property
     def evaluator(self) -> Evaluator:
         scoring = Surroundings(
             settings=self.settings,
-            folder=self.folder.path,
+            folder=self.folder.code,
             embedder=self.embedder,
-            tests=self.family.evaluation_factory.create_test_runner(self.folder.path, self.settings, self._secrets),
+            tests=self.family.evaluation_factory.create_test_runner(self.folder.code, self.settings, self._secrets),
         )
-        code = self._code.fingerprint([*filter(names_a_function, self.ceiling.references.values())])
         judge, model = self.family.evaluation_factory.create_judge(), self.settings.judge_model or self.settings.model
         scorer = RubricOr(self.scorer, judge.scorer, self.rubric_file)
         pairwise = Pairwise(self.store, judge, self.rubric_file, self.kernel.loop.llm, model)
-        return Evaluator(self.store, self.kernel, scorer, scoring, code, pairwise)
+        is_alone = self._clients or self.folder.is_export  # No other process has these models, or this store.
+        dispatcher = None if is_alone else Dispatcher(self.store, self.runner.processes, lambda: self.setup)
+        return Evaluator(self.store, self.kernel, scorer, scoring, self.code_fingerprint, pairwise, dispatcher)
+
+    @cached_property
+    def code_fingerprint(self) -> str:
+        tools = filter(names_a_function, self.ceiling.references.values())
+        return self._code.fingerprint([*tools, *filter(None, [self.settings.entry])])
+
+    @cached_property
+    def setup(self) -> str:
+        """The same in two processes only if they would grade a case alike."""
+        settings = self.settings.model_dump(exclude={"database": True, "limits": {"concurrency", "runs_a_worker"}})
+        scorer = self._code.fingerprint([*filter(names_a_function, [self.settings.scorer])])
+        return digest(version("agent-self-improvement"), settings, self.code_fingerprint, scorer, sorted(self._clients))
 
     @cached_property
     def rubric(self) -> Rubric:
@@ -205,3 +238,9 @@ class Runtime(Foundation):
     @cached_property
     def editor(self) -> Editor:
         return Editor(self.workflow_format, self.graphs, self.catalog, self.kernel.loop.toolbox)
+
+    @cached_property
+    def version_folders(self) -> VersionFolders:
+        return VersionFolders(
+            self.store, self.blueprints, self.memory_policy, self.workflow_format, lambda: self.pipeline
+        )

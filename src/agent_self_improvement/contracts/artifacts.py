@@ -1,6 +1,6 @@
 """What an agent is made of. An artifact is one immutable piece, and a version names a set of them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -16,6 +16,7 @@ from agent_self_improvement.contracts.records import Record, digest
 BACKSTORY, TEMPLATE, EXAMPLES, WORKFLOW, SETTINGS = ("backstory", "template", "examples", "workflow", "settings")
 FORMAT = "format"
 RULE_PREFIX, TOOL_PREFIX, WORKFLOW_PREFIX, DESCRIPTION_PREFIX = "rule/", "tool/", "workflow/", "description/"
+PROMPT_PREFIX = "prompt/"
 NAME_PATTERN = r"^[A-Za-z_][A-Za-z0-9_]{0,63}$"
 RULES_HEADING = "## Learned rules"
 
@@ -47,6 +48,8 @@ class Rule(BaseArtifact):
 
     kind: Literal["rule"] = "rule"
     text: str
+    prompt: str | None = None
+    """The named prompt that it follows, if not the backstory."""
     erased: ArtifactId | None = None
     """A tombstone keeps the id of the rule that it replaces, so the versions that held that keep theirs."""
 
@@ -245,9 +248,19 @@ class Blueprint:
     @cached_property
     def prompt(self) -> str:
         """The backstory with its rules: what the model is told, and what `backstory.md` holds."""
-        text = self.backstory
-        rules = "".join(f"- {rule.text}\n" for rule in self.named(Rule).values())
-        return f"{text.rstrip()}\n\n{RULES_HEADING}\n{rules}" if rules else text
+        return _followed_by(self.backstory, self.rules_of(None).values())
+
+    @cached_property
+    def prompts(self) -> dict[str, str]:
+        """Those beside the backstory, which a wrapped function reads by name. Here they are without their rules."""
+        named = self.named(SystemMessage).items()
+        return {name.removeprefix(PROMPT_PREFIX): part.text for name, part in named if name != BACKSTORY}
+
+    def named_prompt(self, name: str, default: str = "") -> str:
+        return _followed_by(self.prompts.get(name, default), self.rules_of(name).values())
+
+    def rules_of(self, prompt: str | None) -> dict[str, Rule]:
+        return {name: rule for name, rule in self.named(Rule).items() if rule.prompt == prompt}
 
     @property
     def settings(self) -> ModelSettings:
@@ -275,13 +288,18 @@ class Blueprint:
         working = recipe and recipe.workings.get(case.id)
         return case.model_copy(update={"expected": working}) if working else case
 
-    def with_rules(self, texts: list[str]) -> dict[str, Artifact | None]:
-        """The changes that leave just these rules. One that stays keeps its name, and so its history."""
-        current = {rule.text: name for name, rule in self.named(Rule).items()}
+    def with_rules(self, texts: list[str], prompt: str | None = None) -> dict[str, Artifact | None]:
+        """The changes that leave a prompt just these rules. One that stays keeps its name, and so its history."""
+        current = {rule.text: name for name, rule in self.rules_of(prompt).items()}
         numbers = [int(name.removeprefix(RULE_PREFIX)) for name in self.artifacts if name.startswith(RULE_PREFIX)]
         added = enumerate((text for text in texts if text not in current), max(numbers, default=0) + 1)
         changes: dict[str, Artifact | None] = {name: None for text, name in current.items() if text not in texts}
-        return changes | {f"{RULE_PREFIX}{number:04}": Rule(text=text) for number, text in added}
+        return changes | {f"{RULE_PREFIX}{number:04}": Rule(text=text, prompt=prompt) for number, text in added}
+
+
+def _followed_by(text: str, rules: Iterable[Rule]) -> str:
+    listed = "".join(f"- {rule.text}\n" for rule in rules)
+    return f"{text.rstrip()}\n\n{RULES_HEADING}\n{listed}" if listed else text
 
 
 PLAIN_AGENT = Workflow(steps=(Step(name="agent", protected=True),))

@@ -1,8 +1,12 @@
 """What model calls cost, and the limit on it."""
 
+import asyncio
 import math
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 
+from agent_self_improvement.contracts.errors import BudgetExhausted
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.text import counted
 
@@ -67,6 +71,38 @@ class Budget:
 
     def covers(self, usd: float) -> bool:
         return self.calls_left >= 1 and usd <= self.usd_left
+
+    @asynccontextmanager
+    async def reserving(self, usd: float) -> AsyncIterator[None]:
+        """Holds the most that a call could cost, while it is made."""
+        while not self.covers(usd):
+            if not self.has_reservations:
+                flag = "--max-calls (limits.max_calls)" if self.calls_left < 1 else "--max-usd (limits.max_usd)"
+                raise BudgetExhausted(f"The budget ran out after {self.spent}. Raise {flag}, or run it again.")
+            await asyncio.sleep(0.01)  # Calls in flight seldom cost what they reserved.
+        self.reserve(usd)
+        try:
+            yield
+        finally:
+            self.release(usd)
+
+    @contextmanager
+    def setting_aside(self, calls: int, usd: float) -> Iterator[None]:
+        """Holds a share that another process is spending."""
+        shares = [usd, *[0.0] * (calls - 1)]
+        for share in shares:
+            self.reserve(share)
+        try:
+            yield
+        finally:
+            for share in shares:
+                self.release(share)
+
+    def write_off(self, calls: int, usd: float) -> None:
+        """Lowers the limit by a share that may have been spent, and was never reported."""
+        self.max_calls, self.max_usd = self.max_calls - calls, self.max_usd - usd
+        if self.parent:
+            self.parent.write_off(calls, usd)
 
     def reserve(self, usd: float) -> None:
         self._reserved_usd.append(usd)

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import JsonValue
 from pydantic_core import from_json
 
+from agent_self_improvement.contracts.briefs import Brief
 from agent_self_improvement.contracts.ids import CaseId, RunId
 from agent_self_improvement.contracts.llm import Message, ToolCall
 from agent_self_improvement.contracts.records import Record, digest
@@ -26,6 +27,18 @@ class Recording(Record):
     result: JsonValue
 
 
+class Check(Record):
+    """One of promptfoo's assertions on a reply, such as `icontains` or `not-regex`."""
+
+    type: str
+    value: str = ""
+    threshold: float | None = None
+
+    def __str__(self) -> str:
+        threshold = "" if self.threshold is None else f"({self.threshold:g})"
+        return f"{self.type}{threshold}{': ' * bool(self.value)}{self.value}"
+
+
 class CaseContent(Record):
     """What a person wrote, before the store gave it an id and a side."""
 
@@ -35,6 +48,8 @@ class CaseContent(Record):
     variables: dict[str, JsonValue] = {}
     history: tuple[Message, ...] = ()
     recordings: tuple[Recording, ...] = ()
+    brief: Brief | None = None
+    checks: tuple[Check, ...] = ()
     rubric: str | None = None
     conversation: str | None = None
     tags: tuple[str, ...] = ()
@@ -57,7 +72,7 @@ class CaseContent(Record):
     def wanted(self) -> str:
         """The expected calls and answer, for a person or a model to read."""
         calls = ["no tool call"] if self.expected_calls == () else map(str, self.expected_calls or ())
-        return "; ".join(filter(None, [*calls, self.expected_text])) or self.rubric or ""
+        return "; ".join(filter(None, [*calls, self.expected_text, *map(str, self.checks)])) or self.rubric or ""
 
     @property
     def has_a_reply(self) -> bool:
@@ -77,7 +92,12 @@ class CaseContent(Record):
     @property
     def question(self) -> str:
         """The same for cases that ask the same, whatever they expect."""
-        return digest(self.input.strip().casefold(), self.variables, self.history)
+        return digest(self.input.strip().casefold(), self.variables, self.history, *self.context)
+
+    @property
+    def context(self) -> tuple[object, ...]:
+        """What an application sent with the input that the right answer may depend on."""
+        return self.brief.context if self.brief else ()
 
     @property
     def stamp(self) -> str:

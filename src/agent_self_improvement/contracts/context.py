@@ -92,6 +92,8 @@ class ContextPack:
     included: tuple[ContextItem, ...] = ()
     left_out: tuple[ContextItem, ...] = ()
     facts: tuple[Fact, ...] = ()
+    preamble: str = ""
+    """An application's own system message."""
     summary: str = ""
     """Of the turns before `history`."""
     guess: Guess | None = None

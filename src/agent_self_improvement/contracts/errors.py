@@ -1,6 +1,7 @@
 """Every error that the product raises on purpose. A message names the cause and the fix."""
 
 import difflib
+import math
 from collections.abc import Iterable
 
 
@@ -16,12 +17,30 @@ class NotFound(InputError):
     pass
 
 
+class InvalidField(InputError):
+    def __init__(self, field: str, fault: str) -> None:
+        super().__init__(f"{field}: {fault}")
+        self.field = field
+
+
+class NoAgent(InputError):
+    """The folder holds none."""
+
+
 class Conflict(InputError):
     """It was so already, or things have moved on since the asker looked."""
 
 
 class StoreError(AsiError):
     pass
+
+
+class Overloaded(AsiError):
+    """Nothing was done, and the same request may be let in later."""
+
+    def __init__(self, cause: str, retry_after: float) -> None:
+        self.retry_after = max(1, math.ceil(retry_after))
+        super().__init__(f"{cause} Try again in {self.retry_after} s.")
 
 
 class SetupError(AsiError):
@@ -46,6 +65,10 @@ class ModelUnavailable(MachineryError):
 
 class AgentFailure(AsiError):
     """A failure that the version itself caused, such as an endless loop. It counts against it."""
+
+
+class EntryRaised(AgentFailure):
+    """The user's own agent function raised. After its first line, the message is their traceback."""
 
 
 class BreakerOpen(AgentFailure):

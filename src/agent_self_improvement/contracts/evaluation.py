@@ -157,6 +157,17 @@ class Scorecard:
         slices = (SliceScore(name=name, score=sum(s) / len(s), cases=len(s)) for name, s in groups.items())
         return sorted(slices, key=lambda part: (part.score, part.name))
 
+    def shortfall(self, min_score: float | None) -> str | None:
+        """Why a build should fail on this result."""
+        if self.stopped or self.score is None:
+            cause = (self.stopped or self.results[0].evaluation.error or "").partition("\n")[0]
+            return f"{cause}\n{self.errors} of {self.cases} cases were not scored. Once that is mended, run it again."
+        if min_score is not None and not self.score >= min_score - 1e-9:
+            return f"The score, {self.score:.3f}, is under --min-score {min_score:g}."
+        if min_score is not None and self.score * (1 - self.errors / self.cases) < min_score - 1e-9:
+            return f"{self.errors} cases had errors, and could put the score under --min-score. Run it again."
+        return None
+
     def worst(self, count: int) -> list[Graded]:
         missed = (result for result in self.results if result.evaluation.missed)
         return sorted(missed, key=lambda result: result.evaluation.score or 0)[:count]
@@ -166,13 +177,28 @@ class CaseFile(Record):
     cases: tuple[CaseContent, ...]
     columns: dict[str, str]
     """The part of a case that each of the file's columns was read as."""
+    notes: tuple[str, ...] = ()
+    """What was left out."""
+
+
+class ReadOptions(Record):
+    """What settles a file that is ambiguous. `input` and `expected` name columns."""
+
+    input: str | None = None
+    expected: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+
+
+AS_IT_IS = ReadOptions()
 
 
 class CaseReader(Protocol):
-    def read(
-        self, source: CaseSource, *, input: str | None = None, expected: str | None = None, encoding: str | None = None
-    ) -> CaseFile:
+    def read(self, source: CaseSource, options: ReadOptions = AS_IT_IS) -> CaseFile:
         """Reads the whole file, or raises InputError naming the line."""
+
+    def write(self, cases: Sequence[CaseContent], path: Path) -> None:
+        """In the format that the suffix names. `read` gives the same cases back."""
 
     def revise(self, case: CaseContent, expected: str) -> CaseContent:
         """The case with a new expected answer, read as a file's cell would be."""

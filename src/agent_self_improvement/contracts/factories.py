@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from agent_self_improvement.contracts.context import ContextSelector, Embedder
 from agent_self_improvement.contracts.engine import Engine
-from agent_self_improvement.contracts.evaluation import CaseReader, Scorer, TestRunner
+from agent_self_improvement.contracts.evaluation import CaseReader, Scorecard, Scorer, TestRunner
 from agent_self_improvement.contracts.improvement import Gate, Proposer
 from agent_self_improvement.contracts.judging import Judge
 from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
@@ -15,6 +15,7 @@ from agent_self_improvement.contracts.persistence import SchemaManager, Store
 from agent_self_improvement.contracts.prompts import PromptComposer, PromptValidator
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.reporting import ReportRenderer
+from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.settings import Settings, WebhookSettings
 from agent_self_improvement.contracts.tools import Sandbox, ToolRegistry
 from agent_self_improvement.contracts.transcripts import TranscriptReader
@@ -116,6 +117,12 @@ class ImprovementFactory(Protocol):
 class ReportingFactory(Protocol):
     def create_renderers(self) -> Mapping[str, ReportRenderer]:
         """By the suffix of the file that each writes."""
+
+    def create_scorecard_renderers(self) -> Mapping[str, Callable[[Scorecard, float | None], str]]:
+        """By suffix too. Each also takes the least score that passes."""
+
+    def create_tracer(self, agent: str, environment: Mapping[str, str]) -> Callable[[Run], None]:
+        """It reports what a run has done since it was last taken up, and never raises."""
 
     def create_webhook(self, settings: WebhookSettings, environment: Mapping[str, str]) -> Webhook: ...
 

@@ -244,6 +244,10 @@ class Allowances:
     rule_characters: int = 2000
     output_tokens: int = 4096
     """The longest that a reply can be today."""
+    model_settings: bool = True
+    """Not for a wrapped function, which calls its model itself."""
+    steps: bool = True
+    """Whether a step may be added. A function would be called twice, and an application's tools would be lost."""
 
 
 class Workbench(Protocol):

@@ -1,5 +1,6 @@
 """The one port to every language model."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
@@ -7,6 +8,7 @@ from typing import Any, Literal, Protocol
 from pydantic import JsonValue
 
 from agent_self_improvement.contracts.budget import Budget, Usage
+from agent_self_improvement.contracts.errors import unpriced
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.text import BYTES_PER_TOKEN, as_text, estimate_tokens
@@ -14,6 +16,7 @@ from agent_self_improvement.contracts.text import BYTES_PER_TOKEN, as_text, esti
 JsonSchema = dict[str, Any]
 FinishReason = Literal["stop", "length", "blocked"]
 
+ANY_OBJECT: JsonSchema = {"type": "object", "additionalProperties": True}
 TOKENS_AROUND_A_MESSAGE = 5
 
 
@@ -26,6 +29,8 @@ class ToolSpec(Record):
     name: str
     description: str
     parameters: JsonSchema
+    strict: bool = False
+    """The provider must hold the arguments to the schema. Only an application's own tool can ask for that."""
 
 
 class ToolCall(Record):
@@ -52,6 +57,16 @@ class Message(Record):
     @property
     def estimated_tokens(self) -> int:
         return TOKENS_AROUND_A_MESSAGE + estimate_tokens(self.text + "".join(map(str, self.calls)))
+
+
+class Controls(Record):
+    """What only an application sets on a request."""
+
+    top_p: float | None = None
+    stop: tuple[str, ...] = ()
+    tool_choice: Literal["auto", "none", "required"] = "auto"
+    one_call: bool = False
+    """A reply may call one tool at most."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +102,7 @@ class LlmRequest:
     """The reply must be one of these. Only a provider that takes choices is given any."""
     temperature: float = 0.0
     max_output_tokens: int | None = None
+    controls: Controls = field(default_factory=Controls)
     cache: CacheScope | None = None
     """None, as in every live run, bypasses the cache."""
     on_text: Callable[[Delta], None] = ignore_text
@@ -144,6 +160,13 @@ class Endpoint:
         if self.price is None:
             return None
         return self.price(round(request.estimated_tokens * BYTES_PER_TOKEN), request.max_output_tokens or 0)
+
+    def worst_cost_within(self, request: LlmRequest) -> float:
+        """What to reserve from the request's budget. A limit in dollars cannot be kept without a price."""
+        worst = self.worst_cost(request)
+        if worst is None and request.budget.usd_left < math.inf:
+            raise unpriced(self.model)
+        return worst or 0.0
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """The store: repositories behind one unit of work."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
-from typing import Protocol
+from typing import Any, Protocol
 
 from agent_self_improvement.contracts.access import TokenRepository
 from agent_self_improvement.contracts.artifacts import Artifact, Version
@@ -11,6 +11,7 @@ from agent_self_improvement.contracts.breakers import Gauge
 from agent_self_improvement.contracts.browsing import BrowsingRepository
 from agent_self_improvement.contracts.cases import Case, CaseRef, LabelCount, Placement, Split
 from agent_self_improvement.contracts.confidence import ForecastRepository
+from agent_self_improvement.contracts.crew import CrewRepository
 from agent_self_improvement.contracts.cycles import CycleRepository
 from agent_self_improvement.contracts.delegation import Epic, PlannedTask, WorkflowDraft
 from agent_self_improvement.contracts.evaluation import Evaluation
@@ -35,6 +36,11 @@ from agent_self_improvement.contracts.runs import Event, Feedback, Run, RunStatu
 from agent_self_improvement.contracts.search import Setback
 from agent_self_improvement.contracts.trials import LiveTestRepository, RatingRepository
 from agent_self_improvement.contracts.webhook import Outbox
+
+IN_MEMORY = "sqlite://"
+FORMAT_ROW = "format"
+StoredRow = tuple[str, dict[str, Any]]
+"""The name of a table, and one of its rows as plain JSON."""
 
 
 class AgentState(Record):
@@ -100,6 +106,12 @@ class RunRepository(Protocol):
     def standing(self, run_id: str) -> Standing | None: ...
     def set_standing(self, run_id: RunId, standing: Standing) -> None: ...
     def append(self, run_id: RunId, position: int, events: Sequence[Event]) -> None: ...
+
+    def rewind(self, run_id: RunId, position: int) -> None:
+        """Deletes its events from this position on."""
+
+    def has_queued(self, count: int) -> bool:
+        """Whether at least this many are in the queue."""
 
     def get(self, run_id: str) -> Run | None:
         """With its events, which lists leave out."""
@@ -311,6 +323,9 @@ class UnitOfWork(Protocol):
     @property
     def tokens(self) -> TokenRepository: ...
     @property
+    def crew(self) -> CrewRepository: ...
+
+    @property
     def browsing(self) -> BrowsingRepository: ...
 
 
@@ -322,7 +337,19 @@ class Store(Protocol):
         """Commits when the block ends, and rolls back when it raises. Writers take turns, across processes."""
 
     def compact(self) -> None:
-        """Rewrites the store's files, so that no trace of a deleted row is left in them."""
+        """Clears away what is left of deleted rows, as far as the database lets a client."""
+
+    def reclaim(self) -> None:
+        """Gives the space of deleted rows back, without holding other processes up for long."""
+
+    def dump(self) -> Iterator[StoredRow]:
+        """Every row of one snapshot. The first is `FORMAT_ROW`."""
+
+    def restore(self, rows: Iterable[StoredRow]) -> dict[str, int]:
+        """Takes a whole dump, checks that it reads back the same, and gives each table's count. It is all or nothing.
+
+        Raises Conflict if this store holds any work.
+        """
 
     def close(self) -> None: ...
 

@@ -1,6 +1,6 @@
 """Turning a version and a task into messages, and checking what a change does to the prompt."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
 from pydantic import JsonValue
@@ -18,6 +18,12 @@ class PromptComposer(Protocol):
 
     def evaluate(self, template: str, variables: Variables) -> JsonValue:
         """As `render`, but a single `{{ expression }}` gives its value, of whatever type."""
+
+    def fill(self, text: str, variables: Variables) -> str:
+        """Fills the `{{ name }}` placeholders of a plain text. One with no value stays as typed."""
+
+    def as_one_text(self, messages: Sequence[Message]) -> str:
+        """The opening of a chat, for a library that takes only instructions."""
 
     def user_message(self, blueprint: Blueprint, text: str, variables: Variables) -> str: ...
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field, JsonValue
 
 from agent_self_improvement.contracts.artifacts import Workflow
+from agent_self_improvement.contracts.briefs import Brief
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.confidence import Signals
 from agent_self_improvement.contracts.context import ContextItem
@@ -24,7 +25,7 @@ from agent_self_improvement.contracts.records import Record, digest, now
 
 RunStatus = Literal["queued", "running", "waiting", "paused", "completed", "failed", "cancelled"]
 LateOutcome = Literal["good", "bad"]
-ToolOutcome = Literal["ran", "recorded", "not_run", "answered", "refused", "denied", "outage"]
+ToolOutcome = Literal["ran", "recorded", "not_run", "answered", "refused", "denied", "outage", "passed_on"]
 
 ENDED = ("completed", "failed", "cancelled")
 REFLECTION = "asi:reflection"
@@ -56,6 +57,7 @@ class PaidReply(BaseEvent):
     message: Message
     finish: FinishReason
     usage: Usage
+    model: str = ""
 
 
 class ModelReplied(PaidReply):
@@ -164,6 +166,8 @@ class StepFinished(BaseEvent):
 class StepFailed(BaseEvent):
     type: Literal["step_failed"] = "step_failed"
     error: str
+    kind: str = ""
+    """The name of the error's class."""
     then: Literal["retry", "branch", "stop"] = "stop"
 
 
@@ -205,6 +209,9 @@ class Task(Record):
     session: str | None = None
     workflow: str | None = None
     """The name of a saved workflow, to run in place of the main one."""
+    brief: Brief | None = None
+    history: tuple[Message, ...] = ()
+    """The earlier turns, when an application keeps them itself. Otherwise they are the session's."""
 
     @property
     def is_reflection(self) -> bool:
@@ -259,12 +266,37 @@ class Run(Task):
         return next((event for event in reversed(self.events) if isinstance(event, ConfidenceScored)), None)
 
     @property
+    def failure(self) -> str | None:
+        """The kind of error that stopped its last step."""
+        kinds = (event.kind for event in reversed(self.events) if isinstance(event, StepFailed))
+        return next(kinds, None) if self.status == "failed" else None
+
+    @property
     def took_shortcut(self) -> bool:
         return any(isinstance(event, ShortcutTaken) for event in self.events)
 
     @property
     def cut_short(self) -> bool:
         return any(isinstance(event, ModelReplied) and event.finish == "length" for event in self.events)
+
+    @property
+    def tool_turns(self) -> list[Message]:
+        """The model's calls just as it made them, and the results that it got. Calls that were passed on have none."""
+        turns: list[Message] = []
+        for event in self.events:
+            if isinstance(event, ModelReplied) and event.message.calls:
+                turns.append(event.message)
+            elif isinstance(event, ToolCalled):
+                call = event.call
+            elif isinstance(event, ToolReturned) and event.outcome != "passed_on":
+                turns.append(Message(role="tool", text=event.result, answers=call))
+        return turns
+
+    @property
+    def passed_on(self) -> list[ToolCall]:
+        """The calls that are the application's to make."""
+        theirs = {tool.name for tool in self.brief.tools} if self.brief else set()
+        return [call for call in self.calls if call.name in theirs]
 
     @property
     def turns(self) -> list[Message]:
@@ -312,6 +344,8 @@ class Feedback(Record):
     """How it turned out later."""
     user: str | None = None
     """The end user who gave it. None is the operator."""
+    key: str | None = None
+    """The sender's idempotency key."""
     created_at: datetime = Field(default_factory=now)
 
     @property

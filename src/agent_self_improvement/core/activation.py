@@ -16,14 +16,14 @@ class StaleBase(Exception):
     """Another change was activated first."""
 
 
-def initialise(uow: UnitOfWork, artifacts: Mapping[str, Artifact]) -> None:
+def initialise(uow: UnitOfWork, artifacts: Mapping[str, Artifact], number: int = 1) -> None:
     uow.state.create(AgentState(id=AgentId.random()))
     reason = "The starting point."
     first = Version(
-        id=version_id(artifacts), number=1, parent=None, author=OPERATOR, rationale=reason, created_at=now()
+        id=version_id(artifacts), number=number, parent=None, author=OPERATOR, rationale=reason, created_at=now()
     )
     uow.versions.add(first, artifacts)
-    _move(uow, Activation(version=1, previous=None, kind="init", actor=OPERATOR, reason=reason))
+    _move(uow, Activation(version=number, previous=None, kind="init", actor=OPERATOR, reason=reason))
 
 
 def promote(uow: UnitOfWork, proposal: Proposal, candidate: Blueprint, actor: str) -> None:
@@ -34,7 +34,7 @@ def promote(uow: UnitOfWork, proposal: Proposal, candidate: Blueprint, actor: st
     if version is None:
         version = Version(
             id=candidate.id,
-            number=len(uow.versions.all()) + 1,
+            number=uow.versions.all()[-1].number + 1,
             parent=base.number,
             author=proposal.author,
             rationale=proposal.rationale,

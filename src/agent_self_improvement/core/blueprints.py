@@ -44,6 +44,9 @@ class Blueprints:
             assert version, "a proposal's base was active when it was filed"
             return _of_version(uow, version)
 
+    def assembled(self, uow: UnitOfWork, artifacts: Mapping[str, Artifact]) -> Blueprint:
+        return _resolve(uow, artifacts, {})
+
     def candidate(self, baseline: Blueprint, draft: Draft) -> Blueprint:
         with self._store.read() as uow:
             return self.candidate_in(uow, baseline, draft)
@@ -53,10 +56,11 @@ class Blueprints:
 
 
 def find_version(uow: UnitOfWork, number: int) -> Version:
-    latest = len(uow.versions.all())
-    version = uow.versions.by_number(number) if 1 <= number <= latest else None
+    version = uow.versions.by_number(number) if 1 <= number < 2**31 else None
     if version is None:
-        raise NotFound(f"There is no version {number}; the latest is {latest}. See `asi history`.")
+        raise NotFound(
+            f"There is no version {number}; the latest is {uow.versions.all()[-1].number}. See `asi history`."
+        )
     return version
 
 

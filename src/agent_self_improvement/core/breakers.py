@@ -4,13 +4,13 @@ Those that bind a single run count from its log instead, and stand where they ap
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from agent_self_improvement.contracts.breakers import Gauge
 from agent_self_improvement.contracts.budget import Budget
-from agent_self_improvement.contracts.errors import BreakerOpen, InputError, unknown
+from agent_self_improvement.contracts.errors import BreakerOpen, InputError, StoreError, unknown
 from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import Record, now
@@ -98,7 +98,8 @@ class Breakers:
         try:
             yield metered
         finally:
-            self._take({USD: (metered.spent.usd or 0) - worst_usd}, may_refuse=False)
+            with suppress(StoreError):  # The reservation stands then, and the reply is not lost.
+                self._take({USD: (metered.spent.usd or 0) - worst_usd}, may_refuse=False)
 
     def _take(self, amounts: dict[str, float], *, may_refuse: bool = True) -> None:
         limits = {name: limit for name in amounts if (limit := getattr(self.settings, name)) is not None}

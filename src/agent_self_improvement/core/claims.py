@@ -17,7 +17,7 @@ from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.runs import ENDED, Run, RunStatus, Standing
 from agent_self_improvement.core.halts import Halt
 
-LEASE_SECONDS = 60
+LEASE_SECONDS = 30
 SECONDS_BETWEEN_LOOKS = 0.25
 
 

@@ -45,6 +45,8 @@ def before(
     uow: UnitOfWork, task: Task, run_id: RunId | None = None, logged: Iterable[Event] = ()
 ) -> tuple[tuple[Message, ...], Backlog]:
     """`logged` is what the run itself has done, if it is being resumed."""
+    if task.brief:
+        return task.history, Backlog()
     earlier = uow.runs.conversation(task.session, task.user, MOST_EARLIER_RUNS, run_id) if task.session else []
     backlog = Backlog(tuple(run.id for run in earlier))
     for position, events in enumerate([*(run.events for run in earlier), logged]):

@@ -115,7 +115,9 @@ def _reason(rivals: Sequence[Case]) -> str:
 
 def _rests_on_its_input(case: Case) -> bool:
     has_answer = case.expected is not None or case.expected_calls is not None
-    return has_answer and not (case.history or case.recordings or case.is_personal or case.is_open)
+    return has_answer and not (
+        case.history or case.recordings or (case.brief and case.brief.since) or case.is_personal or case.is_open
+    )
 
 
 def _can_be_doubted(case: Case) -> bool:

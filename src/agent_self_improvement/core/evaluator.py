@@ -1,12 +1,13 @@
 """Runs a version on a case and scores the result, paying for nothing twice."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case, CaseContent
-from agent_self_improvement.contracts.errors import MachineryError
+from agent_self_improvement.contracts.errors import EntryRaised, MachineryError
 from agent_self_improvement.contracts.evaluation import Evaluation, Graded, Score, Scorer, ScoringContext, Surroundings
 from agent_self_improvement.contracts.ids import EvaluationId, RunId
 from agent_self_improvement.contracts.jobs import Job
@@ -14,7 +15,9 @@ from agent_self_improvement.contracts.judging import Exhibit
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.core import briefing
 from agent_self_improvement.core.concurrency import Results, in_order
+from agent_self_improvement.core.dispatch import Dispatcher
 from agent_self_improvement.core.execution import Execution, Rehearsal
 from agent_self_improvement.core.journal import Journal
 from agent_self_improvement.core.judging.pairwise import Pairwise
@@ -47,6 +50,7 @@ class Evaluator:
     scoring: Surroundings
     tools_fingerprint: str
     pairwise: Pairwise
+    dispatcher: Dispatcher | None = None
 
     def pinning_memory(self, job: Job) -> Job:
         with self.store.read() as uow:
@@ -58,7 +62,7 @@ class Evaluator:
             job.progress.advance(job.spent)
             return graded
 
-        return in_order(grade, cases, self.kernel.loop.endpoint(blueprint).concurrency)
+        return in_order(grade, cases, self._width(blueprint))
 
     async def grade_all(self, blueprint: Blueprint, cases: Sequence[Case], job: Job) -> list[Graded]:
         async with self.grade_each(blueprint, cases, job) as results:
@@ -73,11 +77,11 @@ class Evaluator:
             job.progress.advance(job.spent)
             return both
 
-        return in_order(duel, cases, self.kernel.loop.endpoint(candidate).concurrency)
+        return in_order(duel, cases, self._width(candidate))
 
     async def answers(self, baseline: Blueprint, candidate: Blueprint, case: Case, job: Job) -> Duel:
         """Each scores 1 unless its run failed."""
-        answering = replace(self, scorer=_Unjudged())
+        answering = replace(self, scorer=_Unjudged(), dispatcher=None)
         return await answering.grade(baseline, case, job), await answering.grade(candidate, case, job)
 
     async def _compared(self, answers: Duel, job: Job) -> Duel:
@@ -92,6 +96,11 @@ class Evaluator:
         old, new = old.model_copy(update={"score": 1 - score}), new.model_copy(update={"score": score})
         return Graded(case, old), Graded(case, new)
 
+    def _width(self, blueprint: Blueprint) -> int:
+        """With workers, half as many again wait in line, so that none of them stands idle between two cases."""
+        slots = self.dispatcher.slots if self.dispatcher else 0
+        return slots + (slots + 1) // 2 or self.kernel.loop.endpoint(blueprint).concurrency
+
     def setting(self, blueprint: Blueprint) -> str:
         """Everything about a version and its surroundings that can change an answer."""
         loop = self.kernel.loop
@@ -104,26 +113,35 @@ class Evaluator:
         )
         return digest(blueprint.fingerprint, model, first, tools, bounds, loop.settings.limits.max_model_calls_a_step)
 
-    async def grade(self, blueprint: Blueprint, case: Case, job: Job) -> Graded:
+    async def grade(self, blueprint: Blueprint, case: Case, job: Job, *, here: bool = False) -> Graded:
+        """Unless it must be done `here`, a worker does it if there is one."""
         if objection := self.scorer.objection(case):
             return unscored(case, f"This case cannot be scored: {objection}.")
         scoring = self.scoring.settings.scorer, self.scorer.fingerprint(case, self.scoring)
         scope = digest(job.cache_scope, case.id, case.stamp)
         with self.store.read() as uow:
             memory = uow.state.get().shared_revision if job.memory_revision is None else job.memory_revision
-            evaluation = uow.results.by_key(key := digest(scope, self.setting(blueprint), scoring, memory))
-        if evaluation is None:
-            try:
-                evaluation = await self._evaluate(
-                    blueprint, Rehearsal(case, scope), replace(job, memory_revision=memory)
-                )
-            except MachineryError as error:
-                return unscored(case, str(error))
-            with self.store.write() as uow:
-                uow.results.add(key, evaluation)
-        return Graded(case, evaluation)
+            key = digest(scope, self.setting(blueprint), scoring, memory)
+            evaluation = uow.results.by_key(key) or (self.kernel.loop.entry and uow.results.by_key(key + job.id))
+        job = replace(job, memory_revision=memory)
+        if evaluation is None and self.dispatcher and not here:
+            evaluation = await self.dispatcher.grade(blueprint, case, job)
+        try:
+            return Graded(case, evaluation or await self._evaluate(blueprint, Rehearsal(case, scope), job, key))
+        except MachineryError as error:
+            return unscored(case, str(error))
 
-    async def _evaluate(self, blueprint: Blueprint, rehearsal: Rehearsal, job: Job) -> Evaluation:
+    async def _evaluate(self, blueprint: Blueprint, rehearsal: Rehearsal, job: Job, key: str) -> Evaluation:
+        run = await self._rehearse(blueprint, rehearsal, job)
+        evaluation = await self._score(run, blueprint, rehearsal.case, job)
+        if run.failure == EntryRaised.__name__:
+            key += job.id  # The cause may be outside the code, as a missing key is. So the next job looks again.
+            job.announce(run.error or "", kind=digest(re.findall(r'File ".*", line \d+', run.error or "")))
+        with self.store.write() as uow:
+            uow.results.add(key, evaluation)
+        return evaluation
+
+    async def _rehearse(self, blueprint: Blueprint, rehearsal: Rehearsal, job: Job) -> Run:
         case = rehearsal.case
         start = Run(
             id=RunId.random(),
@@ -132,10 +150,14 @@ class Evaluator:
             memory_revision=job.memory_revision or 0,
             input=case.input,
             variables=case.variables,
+            brief=case.brief and briefing.without_tools(case.brief, blueprint.tools),
         )
-        run = await self.kernel.run(Execution(blueprint, Journal(start), case.history, job.budget, rehearsal))
+        return await self.kernel.run(Execution(blueprint, Journal(start), case.history, job.budget, rehearsal))
+
+    async def _score(self, run: Run, blueprint: Blueprint, case: Case, job: Job) -> Evaluation:
         if run.error is None:
             specs = {name: tool.spec for name, tool in self.kernel.loop.toolbox.permitted(blueprint).items()}
+            specs |= {tool.name: tool for tool in (case.brief.tools if case.brief else ())}
             ask = partial(self.pairwise.ask, run.id, job)
             context = ScoringContext(**vars(self.scoring), tools=specs, ask_judge=ask)
             score = await self.scorer.score(case, run, context)

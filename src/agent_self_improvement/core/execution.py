@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from agent_self_improvement.contracts.artifacts import Blueprint, Workflow
 from agent_self_improvement.contracts.budget import Budget
@@ -12,6 +13,9 @@ from agent_self_improvement.contracts.runs import ModelReplied, Run, RunStatus, 
 from agent_self_improvement.core.conversation import Backlog
 from agent_self_improvement.core.journal import Journal
 from agent_self_improvement.core.replay import CallTrail, Trail
+
+if TYPE_CHECKING:
+    from agent_self_improvement.core.entry import WrappedFunction
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ class Execution:
     """It tried to move to the active version, and could not."""
     parent: "Execution | None" = None
     backlog: Backlog = field(default_factory=Backlog)
+    entry: "WrappedFunction | None" = None
+    """The call that is waiting in the user's own program, if it was that which started the run."""
     allowance: Budget = field(init=False)
     """The run's own limit, which cached calls count against too. A child's draws on its parent's."""
 
@@ -71,6 +77,8 @@ class Attempt:
     is_last: bool = True
     concluded: tuple[LlmRequest, str] | None = None
     """The request that ended its model/tool loop, and the reply."""
+    is_text: bool = True
+    """False when a wrapped function returned an object. Its caller gets that object, so no repair could reach them."""
 
     def __post_init__(self) -> None:
         self.journal = self.execution.journal

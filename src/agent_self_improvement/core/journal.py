@@ -2,11 +2,14 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import now
@@ -15,6 +18,7 @@ from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.core import audit
 from agent_self_improvement.core.claims import Claim, Superseded
 from agent_self_improvement.core.halts import Halt
+from agent_self_improvement.core.patience import patiently
 from agent_self_improvement.core.replay import Replay
 
 STOPPED_WITH_PARENT = "It stopped when its parent failed, and goes on if that is resumed."
@@ -61,6 +65,7 @@ class Journal:
             self._note(event)
         self._is_stored, self._written = stored, len(self.events)
         self._batch: _Batch | None = None
+        self._is_in_doubt = False
 
     @classmethod
     def restore(cls, uow: UnitOfWork, root: Run, claim: Claim | None = None) -> "Journal":
@@ -97,6 +102,10 @@ class Journal:
             yield from child.with_descendants()
 
     @property
+    def is_stored(self) -> bool:
+        return self._is_stored
+
+    @property
     def usage(self) -> Usage:
         events = (event for journal in self.with_descendants() for event in journal.events)
         return sum((event.usage for event in events if isinstance(event, runs.PaidReply)), Usage())
@@ -114,13 +123,15 @@ class Journal:
         batch = self._next_commit()
         batch.intents += intent
         await batch.done.wait()
-        if batch.obstacle:
+        if isinstance(batch.obstacle, StoreError) and self._is_stored:
+            await patiently(lambda: self.commit(*intent))
+        elif batch.obstacle:
             raise batch.obstacle
 
     def commit(self, *intent: Event, also: Callable[[UnitOfWork], None] | None = None) -> None:
         """Writes the log and what is about to be done. Raises Halt, with no intent written, if the run must stop."""
         if claim := self.claim:
-            with claim.store.write() as uow:
+            with self._writing(claim) as uow:
                 halt = claim.obstacle(uow, self.run.id) if self._is_stored else None
                 if not self._is_stored:
                     uow.runs.add(self.run, claim.standing)
@@ -144,28 +155,51 @@ class Journal:
                 )
         self.run = self.standing_at(status).model_copy(update={"output": output, "error": error})
         if self.claim:
-            with self.claim.store.write() as uow:
-                try:
-                    self._release(uow, self.claim)
-                except Superseded:
+            try:
+                with self._writing(self.claim) as uow:
+                    written = self._release(uow, self.claim)
+                self._is_stored, self._written = True, written
+            except Superseded:
+                with self.claim.store.read() as uow:
                     self.run = uow.runs.get(self.run.id) or self.run
         return self.run
+
+    async def end(self, ending: RunStatus | Halt, *, output: str = "", error: str | None = None) -> Run:
+        """As `close`, but it waits out a short outage of the store."""
+        close = partial(self.close, ending, output=output, error=error)
+        # A run that was never stored has cost nothing and was promised to nobody, so it fails at once.
+        return await patiently(close) if self._is_stored else close()
+
+    @contextmanager
+    def _writing(self, claim: Claim) -> Iterator[UnitOfWork]:
+        """A commit that failed may still have taken effect, so the next write first undoes whatever it left."""
+        try:
+            with claim.store.write() as uow:
+                if self._is_in_doubt and uow.runs.standing(self.run.id):
+                    claim.obstacle(uow, self.run.id)  # Raises if the log is another process's by now.
+                    uow.runs.rewind(self.run.id, self._written)
+                    self._is_stored = True
+                yield uow
+        except StoreError:
+            self._is_in_doubt = True
+            raise
+        self._is_in_doubt = False
 
     def standing_at(self, status: RunStatus) -> Run:
         ended_at = now() if status in ENDED else None
         update = {"status": status, "usage": self.usage, "ended_at": ended_at, "events": tuple(self.events)}
         return self.run.model_copy(update={**update, "confidence": self.replay.confidence})
 
-    def _release(self, uow: UnitOfWork, claim: Claim) -> None:
+    def _release(self, uow: UnitOfWork, claim: Claim) -> int:
         if not self._is_stored:
             uow.runs.add(self.run, claim.standing)
         standing = claim.release(uow, self.run, self.halt)
         if standing.status != self.run.status:
             self.run = self.standing_at(standing.status)
         uow.runs.update(self.run, standing)
-        self._is_stored, self._written = True, self._write(uow)
         if self.family.has_asked and standing.status in ("waiting", *ENDED):
             self._withdraw_stale_questions(uow, claim)
+        return self._write(uow)
 
     def _withdraw_stale_questions(self, uow: UnitOfWork, claim: Claim) -> None:
         awaited = self.halt.questions if self.halt and self.run.status == "waiting" else ()

@@ -14,7 +14,7 @@ from pydantic import JsonValue
 
 from agent_self_improvement.contracts.artifacts import Step
 from agent_self_improvement.contracts.budget import Budget
-from agent_self_improvement.contracts.errors import AgentFailure, AsiError, BreakerOpen, MachineryError
+from agent_self_improvement.contracts.errors import AgentFailure, AsiError, BreakerOpen, MachineryError, StoreError
 from agent_self_improvement.contracts.llm import Delta
 from agent_self_improvement.contracts.runs import Guarded, Run, StepFailed, StepFinished, StepStarted
 from agent_self_improvement.contracts.text import as_text
@@ -53,19 +53,23 @@ class Kernel:
                 start = Frame(execution, Frame.opening_values(execution, run.input))
                 values = await self._walk(execution.workflow.steps, start)
         except Halt as halt:
-            return journal.close(halt)
+            return await journal.end(halt)
         except AgentFailure as failure:
             if execution.parent and isinstance(failure, BreakerOpen) and failure.breaker in FAMILY_BREAKERS:
                 journal.close("paused")  # The limit is not its own, so it stops with its parent and can go on with it.
                 raise
-            return journal.close("failed", error=_blamed(failure, execution))
+            return await journal.end("failed", error=_blamed(failure, execution))
         except asyncio.CancelledError:
             journal.close(execution.if_interrupted)
             raise
+        except StoreError:
+            if not journal.is_stored or execution.parent:
+                raise
+            return await journal.end("running")  # With no owner, as after a crash, so any process takes it up again.
         except Exception as error:
-            journal.close("failed", error=_blamed(error, execution) if isinstance(error, AsiError) else repr(error))
+            await journal.end("failed", error=_blamed(error, execution) if isinstance(error, AsiError) else repr(error))
             raise
-        return journal.close("completed", output=as_text(values["previous"]))
+        return await journal.end("completed", output=as_text(values["previous"]))
 
     async def _walk(self, steps: Sequence[Step], frame: Frame) -> Values:
         outputs = dict(cast(Values, frame.values["steps"]))
@@ -108,14 +112,16 @@ class Kernel:
                 result = await self.guidance.settle(attempt, *attempt.concluded)
             elif (
                 gives_answer and not streams and isinstance(result, str)
-            ):  # A shortcut, whose text was held back as any answer's is.
+            ):  # A shortcut or a function, whose text was held back as any answer's is.
                 frame.execution.on_text(Delta(result))
+        except StoreError:
+            raise  # It is no failure of the step, which goes on from its log.
         except AsiError as error:
             if isinstance(error, BreakerOpen) and not error.is_logged:
                 error.is_logged = True
                 journal.record(Guarded(step=path, action="breaker.tripped", guard=error.breaker))
             then = _after_failure(error, step, attempt)
-            journal.record(StepFailed(step=path, error=str(error), then=then))
+            journal.record(StepFailed(step=path, error=str(error), kind=type(error).__name__, then=then))
             if then == "stop":
                 raise
         else:
@@ -146,6 +152,8 @@ class Kernel:
         if blueprint.fingerprint not in self._known_valid:
             self.graphs.validate(blueprint)  # It was valid when stored, but a plugin may have gone since.
             self._known_valid.add(blueprint.fingerprint)
+        if obstacle := self.loop.obstacle(run.brief, blueprint):
+            raise AgentFailure(obstacle)
         if run.assignment:
             self.graphs.validate_workflow(run.assignment.workflow, blueprint)
 

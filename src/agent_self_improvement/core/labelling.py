@@ -15,7 +15,8 @@ def may_take_shortcut(execution: Execution, guess: Guess, settings: Settings) ->
     if not (settings.shortcuts and recipe and recipe.shortcut):
         return False
     # The classifier reads the input alone. Whatever else could change the answer needs the model.
-    if execution.blueprint.tools or execution.history or execution.run.variables:
+    run = execution.run
+    if execution.blueprint.tools or execution.history or run.variables or (run.brief and run.brief.context):
         return False
     asks_under = 0 if execution.rehearsal else settings.confidence.threshold or 0
     return guess.confidence >= max(recipe.shortcut, asks_under)

@@ -30,6 +30,8 @@ class Trail:
     replies: list[ModelReplied] = field(default_factory=list)
     calls: list[CallTrail] = field(default_factory=list)
     calls_made: int = 0
+    has_begun: bool = False
+    """Its prompt has been sent, and it has not failed since."""
     samples: list[runs.Sampled] = field(default_factory=list)
     scored: runs.ConfidenceScored | None = None
     pinned: JsonValue = None
@@ -42,6 +44,8 @@ class Trail:
             case runs.ToolCalled():
                 self.calls.append(CallTrail(event.call, self.calls_made))
                 self.calls_made += 1
+            case runs.PromptBuilt():
+                self.has_begun = True
             case runs.Sampled():
                 self.samples.append(event)
             case runs.ConfidenceScored():
@@ -58,7 +62,7 @@ class Trail:
 
     def _forget_what_was_fatal(self) -> None:
         """To resume a step that a reply or a result failed is to ask again, not to read the same thing back."""
-        self.scored = None
+        self.scored, self.has_begun = None, False
         if self.replies:
             self.replies = self.replies if self.replies[-1].message.calls else self.replies[:-1]
         elif self.calls and (result := self.calls[-1].result) and result.outcome in ("refused", "denied", "outage"):

@@ -68,7 +68,8 @@ class ToolHost:
         events = (event for journal in root.journal.with_descendants() for event in journal.events)
         heard = {event.name for event in events if isinstance(event, ToolReturned) and event.outcome != "denied"}
         heard |= {turn.answers.name for turn in root.history if turn.answers}
-        return root.run.user is not None or not heard <= {*self.rules.own_tools} - {*QUOTING_EARLIER_RUNS}
+        is_steered = root.run.user is not None or bool(root.run.brief and root.run.brief.context)
+        return is_steered or not heard <= {*self.rules.own_tools} - {*QUOTING_EARLIER_RUNS}
 
     @property
     def recalled(self) -> set[str]:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from agent_self_improvement.contracts.artifacts import FORMAT, Blueprint, ReplyFormat
+from agent_self_improvement.contracts.briefs import Brief
 from agent_self_improvement.contracts.context import ContextPack, ContextQuery, ContextSelector, ToolOffer
-from agent_self_improvement.contracts.errors import AgentFailure, BreakerOpen
+from agent_self_improvement.contracts.errors import AgentFailure, BreakerOpen, MachineryError
 from agent_self_improvement.contracts.llm import (
     Delta,
     Endpoint,
@@ -17,15 +18,17 @@ from agent_self_improvement.contracts.llm import (
     LlmRequest,
     Message,
     ModelCatalog,
+    ToolCall,
     ToolSpec,
     ignore_text,
 )
 from agent_self_improvement.contracts.prompts import PromptComposer
-from agent_self_improvement.contracts.runs import ModelReplied, PromptBuilt, ShortcutTaken
+from agent_self_improvement.contracts.runs import ModelReplied, PromptBuilt, ShortcutTaken, ToolReturned
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.tools import Tool
-from agent_self_improvement.core import cascade, formats, labelling
+from agent_self_improvement.core import briefing, cascade, formats, labelling
 from agent_self_improvement.core.breakers import Breakers
+from agent_self_improvement.core.entry import DIED, WrappedFunction
 from agent_self_improvement.core.execution import Attempt
 from agent_self_improvement.core.memory.recall import Recall
 from agent_self_improvement.core.narrowing import narrowed
@@ -47,9 +50,16 @@ class ToolLoop:
     toolbox: Toolbox
     breakers: Breakers
     recall: Recall
+    entry: WrappedFunction | None = None
 
     def endpoint(self, blueprint: Blueprint) -> Endpoint:
         return self.catalog.describe(blueprint.settings.model or self.settings.model)
+
+    def obstacle(self, brief: Brief | None, blueprint: Blueprint) -> str | None:
+        """Why a run with this brief cannot be had of this version."""
+        if brief is None:
+            return None
+        return briefing.obstacle(brief, blueprint, self.endpoint(blueprint), has_entry=self.entry is not None)
 
     async def converse(self, attempt: Attempt, text: str, message: str | None, only: Iterable[str] | None) -> str:
         execution, blueprint = attempt.execution, attempt.execution.blueprint
@@ -57,8 +67,10 @@ class ToolLoop:
         specs = tuple(blueprint.described(tool.spec) for tool in tools.values())
         request, built, pack = await self._open(attempt, text, message, specs)
         turns, form = _Turns(self, attempt, tools, built), blueprint.get(FORMAT, ReplyFormat)
+        if execution.run.brief and execution.run.brief.shapes_the_reply:
+            return await turns.answer(request, pack.offer)
         if pack.guess and not tools:
-            if labelling.may_take_shortcut(execution, pack.guess, self.settings):
+            if not turns.entry and labelling.may_take_shortcut(execution, pack.guess, self.settings):
                 attempt.journal.record(ShortcutTaken(step=attempt.path, confidence=pack.guess.confidence))
                 request.on_text(Delta(pack.guess.shortlist[0]))
                 return pack.guess.shortlist[0]
@@ -75,19 +87,24 @@ class ToolLoop:
         messages = [*([Message(role="system", text=system)] if system else []), Message(role="user", text=text)]
         return (await self.ask(attempt, replace(self._request(attempt, messages), output_schema=schema))).text
 
-    async def call(self, attempt: Attempt, request: LlmRequest) -> LlmReply:
+    async def call(self, attempt: Attempt, request: LlmRequest, entry: WrappedFunction | None = None) -> LlmReply:
         """One call, within the run's limits. The caller logs the reply."""
-        execution = attempt.execution
+        execution, endpoint = attempt.execution, self.catalog.describe(request.model)
         await attempt.journal.proceed()
-        with spending(execution, self.breakers, self.catalog.describe(request.model), request) as budget:
-            reply = await self.llm.complete(replace(request, budget=budget))
+        with spending(execution, self.breakers, endpoint, request) as budget:
+            request = replace(request, budget=budget)
+            reply = await (
+                entry.reply(attempt, request, endpoint, self.composer) if entry else self.llm.complete(request)
+            )
         execution.allowance.charge(reply.usage)
         return reply
 
-    async def ask(self, attempt: Attempt, request: LlmRequest) -> Message:
-        reply = await self.call(attempt, request)
+    async def ask(self, attempt: Attempt, request: LlmRequest, entry: WrappedFunction | None = None) -> Message:
+        reply = await self.call(attempt, request, entry)
         attempt.journal.record(
-            ModelReplied(step=attempt.path, message=reply.message, finish=reply.finish, usage=reply.usage)
+            ModelReplied(
+                step=attempt.path, message=reply.message, finish=reply.finish, usage=reply.usage, model=request.model
+            )
         )
         if reply.finish == "blocked":
             raise AgentFailure(f"{request.model} blocked the prompt or its reply. Reword the input or the backstory.")
@@ -112,15 +129,24 @@ class ToolLoop:
         execution = attempt.execution
         blueprint, variables, rehearsal = execution.blueprint, execution.run.variables, execution.rehearsal
         asked = self.composer.user_message(blueprint, text, variables) if message is None else message
-        bare = self._request(attempt, self.composer.compose(blueprint, ContextPack(), asked, variables))
-        bare = replace(bare, tools=tools)
+        brief = execution.run.brief
+        # An application that keeps its own history has chosen what to send, so none of it is cut or summarised.
+        given = ContextPack(history=execution.history, preamble=brief.system) if brief else ContextPack()
+
+        def request_with(pack: ContextPack) -> LlmRequest:
+            request = replace(
+                self._request(attempt, self.composer.compose(blueprint, pack, asked, variables)), tools=tools
+            )
+            return briefing.applied(request, brief) if brief else request
+
+        bare = request_with(given)
         facts = (
             await asyncio.to_thread(self.recall.for_prompt, execution, text) if execution.run.memory_revision else []
         )
         query = ContextQuery(
             blueprint=blueprint,
             input=text,
-            history=execution.history,
+            history=() if brief else execution.history,
             budget=_context_budget(blueprint, self.endpoint(blueprint), bare),
             with_examples=message is None,
             under_test=rehearsal.case if rehearsal else None,
@@ -129,17 +155,20 @@ class ToolLoop:
         pack = await self._select(query)
         if self.settings.summarise_history and len(pack.history) < len(query.history):
             pack = await Summariser(attempt, self.endpoint(blueprint), self.call, self._select).fill(query, pack)
+        if brief:
+            offer = None if given.history or brief.since else pack.offer
+            pack = replace(pack, history=given.history, preamble=given.preamble, offer=offer)
         if not rehearsal:
             self.recall.note_use(pack.facts, execution.run.session or execution.run.id)
         built = PromptBuilt(
             step=attempt.path,
             model=bare.model,
-            tools=tuple(tool.name for tool in tools),
+            tools=tuple(tool.name for tool in bare.tools),
             included=pack.included,
             left_out=pack.left_out,
             unfilled=tuple(self.composer.unfilled(blueprint, variables)),
         )
-        return replace(bare, messages=tuple(self.composer.compose(blueprint, pack, asked, variables))), built, pack
+        return request_with(pack), built, pack
 
     async def _select(self, query: ContextQuery) -> ContextPack:
         # Ranking examples can mean embedding them all first, which must not stall other runs.
@@ -157,16 +186,23 @@ class _Turns:
     tools: dict[str, Tool]
     unlogged: PromptBuilt | None
 
+    @property
+    def entry(self) -> WrappedFunction | None:
+        return self.attempt.execution.entry or self.loop.entry
+
     async def mended(self, request: LlmRequest, mend: Callable[[str], str], offer: ToolOffer | None = None) -> str:
         """The reply may change, so it is passed on whole."""
-        answer = mend(await self.answer(replace(request, on_text=ignore_text), offer))
+        answer = await self.answer(replace(request, on_text=ignore_text), offer)
+        answer = mend(answer) if self.attempt.is_text else answer
         self.attempt.concluded = self.attempt.concluded and (self.attempt.concluded[0], answer)
         request.on_text(Delta(answer))
         return answer
 
     async def answer(self, request: LlmRequest, offer: ToolOffer | None) -> str:
+        if self.entry:
+            return await self._function_answer(request)
         cheaper = self.attempt.execution.blueprint.settings.first_model
-        endpoint = self.loop.catalog.describe(cheaper) if cheaper and not self.tools else None
+        endpoint = self.loop.catalog.describe(cheaper) if cheaper and not request.tools else None
         if endpoint and (sure := await cascade.sure_answer(request, endpoint, self._reply)):
             self.attempt.concluded = request, sure
             request.on_text(Delta(sure))
@@ -178,7 +214,9 @@ class _Turns:
             if not reply.calls:
                 self.attempt.concluded = request, reply.text
                 return reply.text
-            returned = [await self.loop.toolbox.answer(call, self.tools, self.attempt) for call in reply.calls]
+            returned = [await self._result_of(call) for call in reply.calls]
+            if any(it.outcome == "passed_on" for it in returned):
+                return reply.text
             results = (
                 Message(role="tool", text=it.result, answers=call)
                 for call, it in zip(reply.calls, returned, strict=True)
@@ -192,13 +230,27 @@ class _Turns:
             "If the task needs more, raise limits.max_model_calls_a_step in asi.toml.",
         )
 
+    async def _function_answer(self, request: LlmRequest) -> str:
+        trail = self.attempt.trail
+        if trail.has_begun and not trail.replies:
+            raise MachineryError(DIED)
+        answer = (await self._reply(request)).text
+        request.on_text(Delta(answer))
+        return answer
+
+    async def _result_of(self, call: ToolCall) -> ToolReturned:
+        brief = self.attempt.execution.run.brief
+        if brief and any(tool.name == call.name for tool in brief.tools):
+            return briefing.pass_on(call, self.attempt)
+        return await self.loop.toolbox.answer(call, self.tools, self.attempt)
+
     async def _reply(self, request: LlmRequest) -> Message:
         if logged := self.attempt.logged_reply():
             return logged.message
         if self.unlogged:
             self.attempt.journal.record(self.unlogged)
             self.unlogged = None
-        return await self.loop.ask(self.attempt, request)
+        return await self.loop.ask(self.attempt, request, self.entry)
 
 
 def _context_budget(blueprint: Blueprint, endpoint: Endpoint, bare: LlmRequest) -> int:

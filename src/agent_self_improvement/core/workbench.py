@@ -105,7 +105,10 @@ class LearnWorkbench:
         endpoint, gates = loop.endpoint(self.blueprint), loop.settings.gates
         allowed = gates.allowed_models if self._material.may_move else ()
         return Allowances(
-            shortcuts=loop.settings.shortcuts,
+            shortcuts=loop.settings.shortcuts and not loop.entry,
+            model_settings=not loop.entry,
+            steps=not loop.entry
+            and not any(case.brief and case.brief.shapes_the_reply for case in self._material.learn),
             other_models=[name for name in allowed if loop.catalog.describe(name).model != endpoint.model],
             rule_characters=gates.max_rule_characters,
             output_tokens=self.blueprint.settings.max_output_tokens or endpoint.max_output_tokens,

@@ -8,9 +8,10 @@ import atexit
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import Any
 
 from agent_self_improvement.contracts.errors import AsiError, StoreError
 from agent_self_improvement.contracts.improvement import AuditEntry
@@ -149,11 +150,5 @@ class AnnouncingStore:
         if is_behind:
             self._announcer.nudge()
 
-    def read(self) -> AbstractContextManager[UnitOfWork]:
-        return self._store.read()
-
-    def compact(self) -> None:
-        self._store.compact()
-
-    def close(self) -> None:
-        self._store.close()
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._store, name)

@@ -3,7 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent_self_improvement.contracts.artifacts import BACKSTORY, RULES_HEADING, Artifact, Blueprint, SystemMessage
+from agent_self_improvement.contracts.artifacts import (
+    BACKSTORY,
+    PROMPT_PREFIX,
+    RULES_HEADING,
+    Artifact,
+    Blueprint,
+    SystemMessage,
+)
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest
@@ -11,17 +18,17 @@ from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.support.files import read_text, write_text
 
 
-def changes_for(text: str, baseline: Blueprint) -> dict[str, Artifact | None]:
-    """What must change for this text to be the prompt. The list that ends it is read back as rules."""
+def changes_for(text: str, baseline: Blueprint, prompt: str | None = None) -> dict[str, Artifact | None]:
+    """What must change for this text to be the main prompt, or a named one. A list that ends it is its rules."""
     backstory, heading, listed = text.rpartition(f"\n{RULES_HEADING}\n")
     lines = [line.strip() for line in listed.splitlines() if line.strip()]
     if heading and lines and all(line.startswith(("- ", "* ")) for line in lines):
         backstory, rules = backstory.rstrip() + "\n", [line[2:].strip() for line in lines]
     else:
         backstory, rules = text, []
-    changes = baseline.with_rules(rules)
-    if backstory.strip() != baseline.backstory.strip():
-        changes[BACKSTORY] = SystemMessage(text=backstory)
+    changes = baseline.with_rules(rules, prompt)
+    if backstory.strip() != (baseline.prompts.get(prompt, "") if prompt else baseline.backstory).strip():
+        changes[PROMPT_PREFIX + prompt if prompt else BACKSTORY] = SystemMessage(text=backstory)
     return changes
 
 

@@ -3,18 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from agent_self_improvement.contracts.cases import Case, CaseContent, Doubt, Split
 from agent_self_improvement.contracts.context import ContextSelector
 from agent_self_improvement.contracts.errors import InputError, NotFound
-from agent_self_improvement.contracts.evaluation import CaseReader, CaseSource
+from agent_self_improvement.contracts.evaluation import CaseSource, ReadOptions
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.core import doubts, split
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.services.backstory import BackstoryFile
+from agent_self_improvement.services.case_sources import CaseSources
 
 
 class Imported(Record):
@@ -29,6 +32,9 @@ class Imported(Record):
     conflicts: tuple[tuple[CaseId, ...], ...]
     """Cases that ask the same and expect different answers."""
     columns: dict[str, str] = {}
+    sample: tuple[tuple[str, str], ...] = ()
+    """The first inputs and answers, as they were read."""
+    notes: tuple[str, ...] = ()
     suggested_scorer: str | None = None
 
 
@@ -44,16 +50,22 @@ class Withdrawal(Record):
 class Cases:
     _store: Store
     _settings: Settings
-    _reader: CaseReader
+    _sources: CaseSources
     _blueprints: Blueprints
     _backstory: BackstoryFile
     _selector: ContextSelector
 
     def add(
-        self, source: CaseSource, *, input: str | None = None, expected: str | None = None, encoding: str | None = None
+        self,
+        source: CaseSource,
+        *,
+        input: str | None = None,
+        expected: str | None = None,
+        encoding: str | None = None,
+        sheet: str | None = None,
     ) -> Imported:
         """Stores all the cases of a file, or of rows such as `{"input": ..., "expected": ...}`, or none of them."""
-        read = self._reader.read(source, input=input, expected=expected, encoding=encoding)
+        read = self._sources.read(source, ReadOptions(input=input, expected=expected, encoding=encoding, sheet=sheet))
         with self._store.write() as uow:
             fresh = _absorb_duplicates(read.cases, uow)
             if fresh:
@@ -78,7 +90,9 @@ class Cases:
             unanswered=sum(not case.wanted for case in added),
             conflicts=conflicts,
             columns=read.columns,
-            suggested_scorer=self._reader.suggest_scorer(read.cases, self._settings.scorer),
+            sample=tuple((shorten(case.input, 200), shorten(case.wanted, 200)) for case in read.cases[:3]),
+            notes=read.notes,
+            suggested_scorer=self._sources.reader.suggest_scorer(read.cases, self._settings.scorer),
         )
 
     def list(self, side: Split | None = None) -> Sequence[Case]:
@@ -87,6 +101,14 @@ class Cases:
             learn = [] if side == "heldout" else uow.cases.on_side("learn")
             hidden = [] if side == "learn" else uow.cases.on_side("heldout") + uow.cases.on_side("waiting")
         return [*learn, *(case.model_copy(update={"split": "heldout"}) for case in hidden)]
+
+    def export(self, file: str | Path, side: Split | None = None) -> int:
+        """Writes a file that `add` reads back as the same cases, and gives their number."""
+        cases = [case for case in self.list(side) if not case.is_open]  # A liked answer would pass for the right one.
+        if not cases:
+            raise InputError("There are no cases to export. Add some with `asi cases add FILE`.")
+        self._sources.reader.write(cases, Path(file))
+        return len(cases)
 
     def doubted(self) -> Sequence[Doubt]:
         """The learn cases that a search would set aside now. Editing one from traffic, even to the same, clears it."""
@@ -122,7 +144,7 @@ class Cases:
                     case = case.model_copy(update={"label": label})
                     uow.cases.replace(case)
                     split.note_change(uow, "case.confirmed", case.id)
-                revised = case.model_copy(update=dict(self._reader.revise(case, expected)))
+                revised = case.model_copy(update=dict(self._sources.reader.revise(case, expected)))
                 if revised == case:
                     return Withdrawal(case=case, was_example=False, rules=())
                 uow.cases.replace(case := revised)

@@ -45,8 +45,8 @@ class Edit:
     backstory: str | None = None
     workflow: str | None = None
     settings: Mapping[str, object] | None = None
-    workflow_name: str | None = None
-    """Saves `workflow` under this name, beside the main one."""
+    name: str | None = None
+    """Saves `workflow`, or else the prompt in `backstory`, under this name, beside the main one."""
 
 
 @dataclass(frozen=True)
@@ -59,12 +59,14 @@ class Editor:
     def change_for(self, edit: Edit, baseline: Blueprint) -> ChangeSet:
         if edit.backstory is None and edit.workflow is None and not edit.settings:
             raise InputError("There is nothing to propose. Give --backstory FILE, --workflow FILE or --set KEY=VALUE.")
-        if edit.workflow_name is not None and edit.workflow is None:
-            raise InputError("--name names a workflow. Give --workflow FILE too.")
-        changes = {} if edit.backstory is None else changes_for(edit.backstory, baseline)
+        if edit.name is not None and (edit.workflow is None) == (edit.backstory is None):
+            raise InputError("--name names a workflow or a prompt. Give either --workflow FILE or --backstory FILE.")
+        if edit.name is not None and not re.fullmatch(NAME_PATTERN, edit.name):
+            raise InputError(f"{edit.name!r} cannot name a workflow or a prompt. Use letters, digits and underscores.")
+        changes = {} if edit.backstory is None else changes_for(edit.backstory, baseline, edit.name)
         changes |= self.set(edit.settings or {}, baseline)
         if edit.workflow is not None:
-            changes |= self._workflow(edit.workflow, edit.workflow_name, _applied(changes, baseline))
+            changes |= self._workflow(edit.workflow, edit.name, _applied(changes, baseline))
         return ChangeSet.between(baseline.artifacts, _applied(changes, baseline).artifacts)
 
     def set(self, values: Mapping[str, object], baseline: Blueprint) -> Changes:
@@ -90,8 +92,6 @@ class Editor:
                     raise InvalidStep(step.name, f"{name} needs these `arguments` too: {', '.join(lacking)}.")
 
     def _workflow(self, text: str, name: str | None, candidate: Blueprint) -> Changes:
-        if name is not None and not re.fullmatch(NAME_PATTERN, name):
-            raise InputError(f"{name!r} cannot name a workflow. Use letters, digits and underscores.")
         workflow = self.format.parse(text)
         changes: Changes = {WORKFLOW_PREFIX + name if name else WORKFLOW: workflow}
         try:

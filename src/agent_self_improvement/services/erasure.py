@@ -85,7 +85,7 @@ def _erase_lessons(uow: UnitOfWork, proposal: Proposal, user: str) -> Proposal:
     changes = {**proposal.change.changes}
     for name, rule in changes.items():
         if name in drawn and isinstance(rule, Rule):
-            changes[name] = tombstone = Rule(text=ERASED, erased=rule.id)
+            changes[name] = tombstone = Rule(text=ERASED, prompt=rule.prompt, erased=rule.id)
             uow.versions.rewrite(tombstone)
     erased = proposal.model_copy(update={"change": ChangeSet(changes=changes), "expected_benefit": "", "account": None})
     uow.proposals.save(erased)

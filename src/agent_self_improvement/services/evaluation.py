@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from agent_self_improvement.contracts.artifacts import SETTINGS, Blueprint
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import BudgetExhausted, InputError
-from agent_self_improvement.contracts.evaluation import CaseReader, CaseSource, Graded, Scorecard
+from agent_self_improvement.contracts.evaluation import CaseSource, Graded, ReadOptions, Scorecard
 from agent_self_improvement.contracts.ids import CaseId
-from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.core import split
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.casebook import Casebook
 from agent_self_improvement.core.evaluator import Evaluator, unscored
+from agent_self_improvement.services.case_sources import CaseSources
 from agent_self_improvement.services.jobs import JobOptions, announce_tools, connect_models
 
 ERRORS_IN_A_ROW = 12
@@ -21,17 +22,17 @@ ERRORS_IN_A_ROW = 12
 class Evaluations:
     blueprints: Blueprints
     evaluator: Evaluator
-    reader: CaseReader
+    sources: CaseSources
 
-    def read_cases(
-        self, file: CaseSource | None, input: str | None, expected: str | None, encoding: str | None
-    ) -> list[Case]:
+    def read_cases(self, file: CaseSource | None, options: ReadOptions, progress: Progress) -> list[Case]:
         if file is None:
             return Casebook.load(self.evaluator).everything
-        contents = self.reader.read(file, input=input, expected=expected, encoding=encoding).cases
+        read = self.sources.read(file, options)
+        for note in read.notes:
+            progress.note(note)
         return [
             Case(**dict(content), id=CaseId.of(content.stamp), group=min(split.keys_of(content)))
-            for content in contents
+            for content in read.cases
         ]
 
     async def score(self, cases: list[Case], version: int | None, model: str | None, options: JobOptions) -> Scorecard:
@@ -40,6 +41,8 @@ class Evaluations:
             self.evaluator.pinning_memory(options.job()),
             self.evaluator.kernel.loop,
         )
+        if model and loop.entry:
+            raise InputError("Your function calls its model itself, so --model cannot change it. Change it there.")
         self._require_scorable(cases)
         announce_tools(loop, blueprint, job)
         connect_models(loop, blueprint)
@@ -74,7 +77,7 @@ class Evaluations:
         objections = [self.evaluator.scorer.objection(case) for case in cases]
         if all(objections):
             scorer = self.evaluator.scoring.settings.scorer
-            better = self.reader.suggest_scorer(cases, scorer)
+            better = self.sources.reader.suggest_scorer(cases, scorer)
             fix = f'Set scorer = "{better}" in asi.toml.' if better else "Correct the cases, or the scorer in asi.toml."
             raise InputError(f"The {scorer} scorer can score none of these cases: of the first, {objections[0]}. {fix}")
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from agent_self_improvement.contracts.cases import CaseContent
-from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.ids import FeedbackId
 from agent_self_improvement.contracts.memory import Entry
 from agent_self_improvement.contracts.persistence import Store
@@ -25,6 +25,7 @@ from agent_self_improvement.services.labels import Labels
 from agent_self_improvement.services.memory import in_days
 from agent_self_improvement.services.opinions import last_word
 from agent_self_improvement.services.run_cases import content_of, is_personal
+from agent_self_improvement.services.tasks import checked_name
 from agent_self_improvement.services.trials import Trials
 
 MAX_CHARACTERS = 100_000
@@ -50,9 +51,10 @@ class FeedbackDesk:
             root = run_control.find(uow, run.root) if run.root else run
             asked = content_of(uow, run, anonymous=False)
             served = content_of(uow, root, anonymous=False) if run.root else asked
+            owner = run.user if said.get("expected") and is_personal(uow, run, asked) else None
         feedback = checked(run, **said)
         notes = [*_hearing(feedback, run)]
-        lessons = list(self._lessons(feedback, run, asked, origin_of(served), notes))
+        lessons = list(self._lessons(feedback, run, asked, owner, origin_of(served), notes))
         with self.store.write() as uow:
             if _is_repeat(feedback, uow.runs.feedback(run_control.find(uow, run_id).id)):
                 return Receipt(**dict(feedback), notes=("The same feedback was given before, and counts once.",))
@@ -75,8 +77,9 @@ class FeedbackDesk:
         return Receipt(**dict(feedback), notes=tuple(notes))
 
     def _lessons(
-        self, feedback: Feedback, run: Run, asked: CaseContent, origin: str, notes: list[str]
+        self, feedback: Feedback, run: Run, asked: CaseContent, owner: str | None, origin: str, notes: list[str]
     ) -> Iterator[Vetted]:
+        """`owner` is the run's user, if its answer may hold for them alone."""
         if feedback.user not in (None, run.user) and (feedback.correction or feedback.expected):
             notes.append("Nothing is remembered from it, as the run was not this user's.")
             return
@@ -98,7 +101,7 @@ class FeedbackDesk:
         if feedback.expected and asked.history:
             notes.append("The right answer is not remembered, as it may rest on the conversation before it.")
         elif feedback.expected:
-            owner = feedback.user or (run.user if is_personal(run, asked) else None)
+            owner = feedback.user or owner
             entries.append(
                 Entry.checked(kind="answer", key=answer_key(run), value=feedback.expected, user=owner, **common)
             )
@@ -114,8 +117,7 @@ def checked(run: Run, **said: object) -> Feedback:
     if run.is_reflection:
         raise InputError("A reflection takes no feedback. `asi memory forget` and `asi reject` undo what it learned.")
     texts = {name: text for name, text in said.items() if isinstance(text, str)}
-    if not texts.get("user", "nobody").strip():
-        raise InputError("The user's name is empty. Give one, or leave it out for your own feedback.")
+    checked_name("user", texts.get("user", "nobody"))
     if any(text != well_formed(text) for text in texts.values()):
         raise InputError("The feedback holds bytes that are not UTF-8 text. Decode it first.")
     said |= {name: text.strip() or None for name, text in texts.items() if name != "user"}
@@ -123,7 +125,7 @@ def checked(run: Run, **said: object) -> Feedback:
         raise InputError(
             f"A correction, an answer or a comment may have {MAX_CHARACTERS:,} characters at most. Shorten it."
         )
-    if all(value is None for name, value in said.items() if name != "user"):
+    if all(value is None for name, value in said.items() if name not in ("user", "key")):
         raise InputError(
             "The feedback is empty. Give a rating, a correction, the expected answer, a comment, "
             "whether the task was completed, or its outcome."
@@ -142,6 +144,10 @@ def checked(run: Run, **said: object) -> Feedback:
 
 def _is_repeat(feedback: Feedback, earlier: Sequence[Feedback]) -> bool:
     """An older one given again is a change of mind. The operator may also repeat a word that a user has overridden."""
+    if keyed := [each.id for each in earlier if feedback.key and each.key == feedback.key]:
+        if keyed != [feedback.id]:
+            raise Conflict("That idempotency key was used for other feedback on this run. Give each its own key.")
+        return True
     theirs, last = [each.id for each in earlier if each.user == feedback.user], last_word(earlier)
     insists = feedback.user is None and last and feedback.succeeded not in (None, last.succeeded)
     return theirs[-1:] == [feedback.id] and not insists

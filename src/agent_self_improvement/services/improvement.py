@@ -58,6 +58,8 @@ class Improvement:
             pipeline.evaluator.pinning_memory(options.job(pipeline.settings.limits)),
             pipeline.blueprints.active(),
         )
+        if loop.entry:
+            raise InputError("Your function calls its model itself. Change the model there, and run `asi improve`.")
         if loop.endpoint(today).model == loop.catalog.describe(model).model:
             raise InputError(f"The agent is on {model} already. `asi improve` tunes it there.")
         await self.rubric.prepare(job, may_draft=False)
@@ -126,7 +128,7 @@ class Improvement:
         if changes_model(baseline, candidate):
             connect_models(pipeline.evaluator.kernel.loop, candidate)
         proposal = pipeline.submit(submission, baseline)
-        if edit.backstory is not None and proposal.change == change:
+        if edit.backstory is not None and edit.name is None and proposal.change == change:
             self.backstory.note_proposed(edit.backstory)
         return self._outcome(await self._test(proposal, job), job)
 

@@ -35,6 +35,11 @@ class JobOptions:
 
 
 def announce_tools(loop: ToolLoop, blueprint: Blueprint, job: Job) -> None:
+    if loop.entry:
+        job.announce(
+            f"{loop.settings.entry} will really run, for each case. Its side effects are its own to switch off: "
+            "in_experiment() tells it when."
+        )
     if notice := loop.toolbox.notice(blueprint):
         job.announce(notice)
 
@@ -42,7 +47,6 @@ def announce_tools(loop: ToolLoop, blueprint: Blueprint, job: Job) -> None:
 def connect_models(loop: ToolLoop, blueprint: Blueprint, *others: str | None) -> None:
     """A missing key or model shows now, not after half the budget. Any download happens now too."""
     judge = loop.settings.judge_model if loop.settings.scorer == "judge" else None
-    for model in dict.fromkeys(
-        filter(None, (loop.endpoint(blueprint).model, blueprint.settings.first_model, judge, *others))
-    ):
+    own = None if loop.entry else loop.endpoint(blueprint).model
+    for model in dict.fromkeys(filter(None, (own, blueprint.settings.first_model, judge, *others))):
         loop.catalog.connect(model)

@@ -40,7 +40,7 @@ class Labels:
             user=run.user,
             by_user=feedback.user is not None,
             is_trusted=is_trusted,
-            is_personal=is_personal(run, asked),
+            is_personal=is_personal(uow, run, asked),
         )
         case = Case(**dict(content), id=CaseId.of(content.stamp), group=place.group, split=place.split, label=label)
         uow.cases.add([case])
@@ -65,9 +65,9 @@ class Labels:
             "input": asked.input,
             "expected": expected if feedback.user is None else without_personal_details(expected),
         }
-        (content,) = self.reader.read([row], input=None, expected=None, encoding=None).cases
+        (content,) = self.reader.read([row]).cases
         return content.model_copy(
-            update={name: getattr(asked, name) for name in ("variables", "history", "recordings")}
+            update={name: getattr(asked, name) for name in ("variables", "history", "recordings", "brief")}
         )
 
     def _clear_the_way(self, uow: UnitOfWork, content: CaseContent, *, by_operator: bool) -> None:

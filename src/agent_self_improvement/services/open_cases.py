@@ -89,7 +89,7 @@ def _add(uow: UnitOfWork, settings: Settings, new: Sequence[tuple[Run, CaseConte
             user=run.user,
             by_user=False,
             is_trusted=False,
-            is_personal=is_personal(run, content),
+            is_personal=is_personal(uow, run, content),
             reception=Reception(answer=""),
         )
         cases.append(Case(**dict(content), id=CaseId.of(run.id), group=place.group, split=place.split, label=label))

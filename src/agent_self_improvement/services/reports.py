@@ -1,17 +1,18 @@
 """Builds a proposal's report from its stored verdict. Text is looked up by id, so a removed case is gone from it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.evaluation import Scorecard
 from agent_self_improvement.contracts.experiments import Pair
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.reporting import CaseRow, Report, ReportRenderer
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.diff import diff
 from agent_self_improvement.core.docket import Docket
-from agent_self_improvement.support.files import write_text
+from agent_self_improvement.support.files import make_folder, write_text
 
 GONE = "(the case was edited or removed)"
 OTHER_SUFFIXES = {".htm": ".html", ".markdown": ".md"}
@@ -24,6 +25,7 @@ class Reports:
     _blueprints: Blueprints
     _backstory_file: Path
     _renderers: Mapping[str, ReportRenderer]
+    _score_renderers: Mapping[str, Callable[[Scorecard, float | None], str]]
 
     def get(self, proposal_id: str | None = None) -> Report:
         """The latest proposal's, when none is named."""
@@ -50,9 +52,20 @@ class Reports:
         renderer = self._renderers.get(OTHER_SUFFIXES.get(suffix, suffix))
         if renderer is None:
             raise InputError(f"A report's file name must end in its format. Choices: {', '.join(self._renderers)}.")
+        self.require_writable(path)
+        write_text(Path(path), renderer.render(report))
+
+    def write_scores(self, card: Scorecard, path: str | Path, kind: str, min_score: float | None = None) -> None:
+        """`kind` is `.xml` for JUnit, or `.md`."""
+        self.require_writable(path)
+        write_text(Path(path), self._score_renderers[kind](card, min_score))
+
+    def require_writable(self, path: str | Path) -> None:
         if Path(path).resolve() == self._backstory_file.resolve():
             raise InputError(f"{path} is the agent's prompt. Choose another name for the report.")
-        write_text(Path(path), renderer.render(report))
+        if Path(path).is_dir():
+            raise InputError(f"{path} is a folder. Give a file's name.")
+        make_folder(Path(path).parent)
 
 
 def _rows(uow: UnitOfWork, pairs: Sequence[Pair]) -> list[CaseRow]:

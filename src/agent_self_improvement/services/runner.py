@@ -2,33 +2,38 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import ValidationError
-
 from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool
 from agent_self_improvement.contracts.engine import Processes
-from agent_self_improvement.contracts.errors import InputError, MachineryError, SetupError, unknown
+from agent_self_improvement.contracts.errors import (
+    Conflict,
+    InputError,
+    MachineryError,
+    Overloaded,
+    SetupError,
+    StoreError,
+    unknown,
+)
 from agent_self_improvement.contracts.ids import ArtifactId, RunId
-from agent_self_improvement.contracts.llm import Delta
+from agent_self_improvement.contracts.llm import Delta, ignore_text
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.reflection import REFLECTION_ID
 from agent_self_improvement.contracts.runs import Run, RunResumed, Standing, Task
-from agent_self_improvement.contracts.text import stored_size
 from agent_self_improvement.core import conversation, live_tests, run_control
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.breakers import Breakers
 from agent_self_improvement.core.claims import Claim, is_held, standing_of
+from agent_self_improvement.core.entry import WrappedFunction
 from agent_self_improvement.core.execution import Execution
 from agent_self_improvement.core.journal import Journal
 from agent_self_improvement.core.kernel import Kernel
 from agent_self_improvement.core.traffic import Traffic
 
 MOST_CRASHES = 5
-MAX_INPUT_CHARACTERS = 4_000_000
+FULL_QUEUE_SECONDS = 5
 SECONDS_BETWEEN_LOOKS = 0.1
 
 
@@ -40,15 +45,25 @@ class Runner:
     processes: Processes
     kernel: Callable[[], Kernel]
     """Built on demand, so that listing and cancelling work even when the settings name a missing plugin."""
+    most_queued: int
+    observers: list[Callable[[Run], None]] = field(default_factory=list)
+    """Each is shown a live run whenever this process stops work on it."""
     claims: set[Claim] = field(default_factory=set)
     """Those that this process is working on."""
 
     def __post_init__(self) -> None:
         self.traffic = Traffic(self.blueprints)
 
-    async def run(self, task: Task, on_text: Callable[[Delta], None], version: int | None = None) -> Run:
+    async def run(
+        self,
+        task: Task,
+        on_text: Callable[[Delta], None] = ignore_text,
+        version: int | None = None,
+        entry: WrappedFunction | None = None,
+        run_id: RunId | None = None,
+    ) -> Run:
         """A run that fails, for whatever reason, is stored and returned with its `error`."""
-        run_id = RunId.random()
+        run_id = run_id or RunId.random()
         with self.store.read() as uow:
             state, (history, backlog) = uow.state.get(), conversation.before(uow, task)
             blueprint, trial_id = self.traffic.serving(uow, state, task, run_id)
@@ -62,41 +77,48 @@ class Runner:
                     ]
                 )
             failures = self.breakers.reading(self.breakers.failures(uow, blueprint.number))
-        self._require_loadable(blueprint)
+        self.require_possible(task, blueprint)
         run = _new_run(task, blueprint, run_id, trial_id=trial_id, memory_revision=state.memory_revision)
         journal = Journal(run, Claim(self.store, run.id, self.processes.name()))
         if failures.open_until:
             return journal.close("failed", error=str(failures))
-        execution = Execution(blueprint, journal, history, on_text=on_text, tools=tools, backlog=backlog)
+        execution = Execution(blueprint, journal, history, on_text=on_text, tools=tools, backlog=backlog, entry=entry)
         run = await self._execute(execution, failures.count > 0)
-        return await self.settle(run.id) if run.status == "queued" else run
+        return await self.settle(run.id, on_text) if run.status in ("queued", "running") else run
 
-    def enqueue(self, task: Task, run_id: RunId | None = None) -> Run:
-        """It will run on the version that is active when a worker takes it. An id is used only once."""
+    def enqueue(self, task: Task, run_id: RunId | None = None, version: int | None = None) -> Run:
+        """With no version, it runs on the one that is active when a worker takes it. An id is used only once."""
         with self.store.write() as uow:
             if existing := run_id and uow.runs.get(run_id):
+                if any(getattr(existing, name) != value for name, value in task):
+                    raise Conflict("That idempotency key was used for another request. Give each its own key.")
                 return existing
-            run = _new_run(task, self.blueprints.active_in(uow), run_id or RunId.random())
-            uow.runs.add(run, Standing("queued", follows_active=True))
+            if uow.runs.has_queued(self.most_queued):
+                raise Overloaded(
+                    f"The queue is full, at {self.most_queued:,} runs (limits.queued_runs).", FULL_QUEUE_SECONDS
+                )
+            run = _new_run(task, self.blueprints.numbered_in(uow, version), run_id or RunId.random())
+            uow.runs.add(run, Standing("queued", follows_active=version is None))
         return run.model_copy(update={"status": "queued"})
 
-    async def advance(self, root: RunId) -> Run | None:
+    async def advance(self, root: RunId, on_text: Callable[[Delta], None] = ignore_text) -> Run | None:
         """Takes a queued or abandoned run as far as it will go. None means that it was not there to be taken."""
         with self.store.write() as uow:
             standing = standing_of(uow, root)
             if standing.status not in ("queued", "running") or is_held(standing, self.processes):
                 return None
             execution = self._take_up(uow, run_control.find(uow, root), standing)
+            execution.on_text = on_text
             has_failures = self.breakers.failures(uow, execution.blueprint.number).amount > 0
         if _keeps_crashing(execution.journal):
             error = f"Its process died {MOST_CRASHES} times in a row at the same point. Look at its last step."
             return execution.journal.close("failed", error=error)
         return await self._execute(execution, has_failures)
 
-    async def settle(self, root: RunId) -> Run:
+    async def settle(self, root: RunId, on_text: Callable[[Delta], None] = ignore_text) -> Run:
         """The run once it has ended, or waits for a person, whichever process gets it there."""
         while True:
-            if await self.advance(root) is None:
+            if await self.advance(root, on_text) is None:
                 await asyncio.sleep(SECONDS_BETWEEN_LOOKS * (self.standing(root).status == "running"))
             if self.standing(root).status not in ("queued", "running"):
                 with self.store.read() as uow:
@@ -128,6 +150,11 @@ class Runner:
             blueprint, journal, history, tools=tools, if_interrupted="queued", is_tied=is_tied, backlog=backlog
         )
 
+    def require_possible(self, task: Task, blueprint: Blueprint) -> None:
+        self._require_loadable(blueprint)
+        if obstacle := self.kernel().loop.obstacle(task.brief, blueprint):
+            raise InputError(obstacle)
+
     def _require_loadable(self, blueprint: Blueprint) -> None:
         """A tool that does not import is the operator's to mend, and should cost no run."""
         self.kernel().loop.toolbox.permitted(blueprint)
@@ -141,14 +168,20 @@ class Runner:
             except (SetupError, InputError):
                 return execution.run  # The breaker does not count these, so a mended setting works at once.
             finally:
-                live_tests.count_ending(self.store, execution.run, self.breakers.settings.failures)
-        if execution.run.is_reflection:
-            return execution.run  # It says nothing of whether the agent can answer.
-        if execution.run.status == "failed":
-            self.breakers.count_failure(execution.run.version)
-        elif execution.run.status == "completed" and has_failures:
-            self.breakers.count_success()
+                for observe in self.observers:
+                    observe(execution.run)
+                with suppress(StoreError):  # The run is stored, and must be acknowledged even if a count is missed.
+                    live_tests.count_ending(self.store, execution.run, self.breakers.settings.failures)
+        if not execution.run.is_reflection:  # That says nothing of whether the agent can answer.
+            with suppress(StoreError):
+                self._count(execution.run, has_failures)
         return execution.run
+
+    def _count(self, run: Run, has_failures: bool) -> None:
+        if run.status == "failed":
+            self.breakers.count_failure(run.version)
+        elif run.status == "completed" and has_failures:
+            self.breakers.count_success()
 
     @contextmanager
     def _holding(self, claim: Claim | None) -> Iterator[None]:
@@ -167,27 +200,6 @@ def _keeps_crashing(journal: Journal) -> bool:
         return False
     events = (event for each in journal.with_descendants() for event in each.events)
     return all(isinstance(event, RunResumed) or event.at <= last[0].at for event in events)
-
-
-def task_from(text: str, variables: object, **fields: str | None) -> Task:
-    try:
-        task = Task.model_validate({"input": text, "variables": variables or {}, **fields})
-        stored_size(task.model_dump())
-    except ValidationError as error:
-        raise InputError(f"{explain(error)}. Give text, and variables that JSON can hold.") from None
-    except ValueError:
-        raise InputError(
-            "The input holds bytes that are not UTF-8 text, or is nested too deeply. Decode or flatten it."
-        ) from None
-    if task.is_reflection:
-        raise InputError(f"{task.workflow} reads every user's runs. Start it with `asi reflect`, or from a schedule.")
-    if not task.input.strip():
-        raise InputError("The input is empty. Give the agent some text to answer.")
-    if task.user is not None and not task.user.strip():
-        raise InputError("The user's name is empty. Give one, or leave it out for a run of your own.")
-    if len(task.input) > MAX_INPUT_CHARACTERS:
-        raise InputError(f"The input is over the limit of {MAX_INPUT_CHARACTERS:,} characters. Shorten it.")
-    return task
 
 
 def _new_run(task: Task, blueprint: Blueprint, run_id: RunId, **pins: Any) -> Run:

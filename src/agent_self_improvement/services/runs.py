@@ -8,13 +8,16 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from agent_self_improvement.contracts.errors import Conflict, InputError
+from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.llm import Delta, ignore_text
 from agent_self_improvement.contracts.persistence import Store
-from agent_self_improvement.contracts.runs import Feedback, Run
+from agent_self_improvement.contracts.runs import Feedback, Run, Task
 from agent_self_improvement.core import audit, run_control
 from agent_self_improvement.core.claims import is_held, standing_of
 from agent_self_improvement.services.run_import import ImportedRuns, RunImporter
-from agent_self_improvement.services.runner import SECONDS_BETWEEN_LOOKS, Runner, task_from
+from agent_self_improvement.services.runner import SECONDS_BETWEEN_LOOKS, Runner
+from agent_self_improvement.services.tasks import task_from
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,25 @@ class Runs:
     ) -> Run:
         """Stores a run for `asi worker` to take."""
         return self._runner.enqueue(task_from(text, variables, user=user, session=session, workflow=workflow))
+
+    def submit(self, task: Task, run_id: RunId, *, version: int | None = None) -> Run:
+        """As `enqueue`, for the server. If the id has been used for the same task, it gives that run."""
+        return self._runner.enqueue(task, run_id, version)
+
+    async def perform(
+        self,
+        task: Task,
+        run_id: RunId,
+        *,
+        on_text: Callable[[Delta], None] = ignore_text,
+        version: int | None = None,
+        may_exist: bool = False,
+    ) -> Run:
+        """As `Agent.arun`, for the server. A run that `may_exist` is done once, however many requests wait for it."""
+        if not may_exist:
+            return await self._runner.run(task, on_text, version, run_id=run_id)
+        self._runner.require_possible(task, self._runner.blueprints.numbered(version))
+        return await self._runner.settle(self.submit(task, run_id, version=version).id, on_text)
 
     def import_file(
         self,

@@ -1,6 +1,6 @@
 """Edits to a prompt's text, a section at a time."""
 
-from agent_self_improvement.contracts.artifacts import RULES_HEADING, Blueprint, Rule
+from agent_self_improvement.contracts.artifacts import RULES_HEADING, Blueprint
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.sections import LIST_MARKER, RULES_KEY, Section, section_key, sections_of
 from agent_self_improvement.contracts.text import pick
@@ -55,7 +55,7 @@ def with_rules_last(prompt: str, baseline: Blueprint) -> str:
 
     Left anywhere else, a rule would turn into plain text, which has no sources and is never withdrawn.
     """
-    known = [rule.text for rule in baseline.named(Rule).values()]
+    known = [rule.text for rule in baseline.rules_of(None).values()]
     own_lines = {line.strip() for line in baseline.backstory.splitlines()}
     text, listed = _without_rules_section(prompt, own_lines)
     rules, rest = [pick(rule, known) or rule for rule in listed], []

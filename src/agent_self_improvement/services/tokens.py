@@ -4,13 +4,16 @@ import hashlib
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 
 from pydantic import ValidationError
 
 from agent_self_improvement.contracts.access import SERVER, Role, Token
-from agent_self_improvement.contracts.errors import Conflict, InputError, NotFound
+from agent_self_improvement.contracts.breakers import Gauge
+from agent_self_improvement.contracts.errors import Conflict, InputError, NotFound, Overloaded
 from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.records import now
 from agent_self_improvement.core import audit
 
 
@@ -21,6 +24,7 @@ def new_secret() -> str:
 @dataclass(frozen=True)
 class Tokens:
     _store: Store
+    _requests_a_minute: int | None = None
 
     def create(self, name: str, role: Role = "application") -> str:
         """Gives the secret, which is not stored and cannot be shown again."""
@@ -44,6 +48,21 @@ class Tokens:
     def find(self, secret: str) -> Token | None:
         with self._store.read() as uow:
             return uow.tokens.by_hash(_hashed(secret))
+
+    @property
+    def are_limited(self) -> bool:
+        return self._requests_a_minute is not None
+
+    def count_request(self, token: Token) -> None:
+        """Raises Overloaded past the limit. The count is in the store, so it holds across servers."""
+        name, limit = f"token/{token.name}", self._requests_a_minute
+        with self._store.write() as uow:
+            stored = uow.gauges.get(name)
+            gauge = stored if stored and stored.until > now() else Gauge(name=name, until=now() + timedelta(minutes=1))
+            if limit is not None and gauge.amount >= limit:
+                cause = f"This token has made its {limit:,} requests for the minute (limits.requests_a_token)."
+                raise Overloaded(cause, (gauge.until - now()).total_seconds())
+            uow.gauges.save(gauge.model_copy(update={"amount": gauge.amount + 1}))
 
     def revoke(self, name: str) -> None:
         """It holds from the next request, in every process."""

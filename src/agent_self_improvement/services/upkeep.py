@@ -1,12 +1,14 @@
 """Keeps the store from growing without end. Each piece of the work is one transaction, so a crash loses nothing."""
 
 import math
+import time
 from dataclasses import dataclass
 from datetime import timedelta
 
 from agent_self_improvement.contracts.memory import SHARED
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import Record, now
+from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.core import audit
 from agent_self_improvement.core.memory import importance
@@ -17,6 +19,8 @@ from agent_self_improvement.services import open_cases
 ACTOR = "upkeep"
 MOST_PRUNED_SHARE = 0.1
 BATCH = 500
+RUNS_IN_MEMORY = 2000
+ERRAND_SECONDS = 86_400
 
 
 class Tidied(Record):
@@ -35,6 +39,8 @@ class Upkeep:
     _vectors: Vectors
 
     def tidy(self) -> Tidied:
+        with self._store.write() as uow:
+            uow.crew.drop_before(time.time() - ERRAND_SECONDS)
         with self._store.read() as uow:
             scopes = uow.memory.scopes()
         done = [each for scope in scopes if (each := self._tidy_scope(scope))]
@@ -90,4 +96,21 @@ class Upkeep:
                 deleted += (count := uow.runs.delete_families(old))
                 audit.record(uow, ACTOR, "runs.expired", str(count))
                 open_cases.drop_expired(uow)
+        if deleted:
+            self._store.reclaim()
         return deleted
+
+
+@dataclass
+class Forgetting:
+    """For a store that lives in memory. Its runs are kept only so that a conversation has its earlier turns."""
+
+    _store: Store
+    _seen: int = 0
+
+    def note(self, run: Run) -> None:
+        self._seen += 1
+        if self._seen % BATCH == 0 and self._seen > RUNS_IN_MEMORY:
+            with self._store.write() as uow:
+                oldest_kept = uow.runs.latest(RUNS_IN_MEMORY)[-1]
+                uow.runs.delete_families(uow.runs.ended_before(oldest_kept.started_at, RUNS_IN_MEMORY))

@@ -11,23 +11,26 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import count
 
-from agent_self_improvement.contracts.engine import Duties, Engine
+from agent_self_improvement.contracts.engine import Duties, Engine, Queue
 from agent_self_improvement.contracts.errors import AsiError, InputError, StoreError, unknown
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.jobs import Progress
-from agent_self_improvement.contracts.runs import REFLECTION, Standing, Task
+from agent_self_improvement.contracts.runs import REFLECTION, Run, Standing, Task
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.core.claims import is_held
+from agent_self_improvement.core.patience import PATIENCE_SECONDS
 from agent_self_improvement.services.announcer import Announcer
 from agent_self_improvement.services.cycles import Cycles
-from agent_self_improvement.services.runner import Runner, task_from
+from agent_self_improvement.services.errands import Errands
+from agent_self_improvement.services.runner import Runner
+from agent_self_improvement.services.tasks import task_from
 from agent_self_improvement.services.upkeep import Upkeep
 
 SECONDS_BETWEEN_SWEEPS = 0.05
 SWEEPS_BETWEEN_TAKEOVERS = 20
 RUNS_A_SWEEP = 100
 MOST_RUNNING = 10_000
-TICKET_SECONDS = 60
+TICKET_SECONDS = 30
 GRACE_SECONDS = 20
 SECONDS_BETWEEN_TIDIES = 3600
 SECONDS_BETWEEN_CYCLE_CHECKS = 5
@@ -42,6 +45,7 @@ class Worker:
     _upkeep: Upkeep
     _cycles: Cycles
     _announcer: Announcer | None
+    _errands: Errands
     _progress: Progress = field(default_factory=Progress)
     _is_stopping: bool = False
     _held_until: datetime | None = None
@@ -53,34 +57,49 @@ class Worker:
         """Once `stop` is set, calls in flight get a short while to finish, and their runs go back in the queue."""
         self._progress, self._is_stopping, stop = progress or Progress(), False, stop or asyncio.Event()
         self.check()
-        processes, limit = self._runner.processes, self._settings.limits.runs_a_worker
-        duties = Duties(
-            self._advance, self._fire, self._settings.schedules, limit, processes.name(), processes.has_ended
-        )
-        async with self._engine().open(duties) as queue:
-            self._progress.note(f"Ready. Schedules: {', '.join(self._settings.schedules) or 'none'}.")
-            tidying, cycling = map(asyncio.create_task, (self._keep_tidy(), self._keep_improving(once=until_idle)))
-            announcing = asyncio.create_task(self._keep_announcing())
-            for sweep in count():
-                with_orphans = until_idle or sweep % SWEEPS_BETWEEN_TAKEOVERS == 0
-                try:
-                    runnable = self._runnable(with_orphans)
-                    await queue.put(_tickets(runnable))
-                    if sweep % SWEEPS_BETWEEN_TAKEOVERS == 0:
-                        await queue.take_over()
-                except StoreError as error:
-                    self._progress.note(str(error))
-                    await asyncio.sleep(1)
-                else:
-                    if until_idle and runnable.keys() <= self._stuck and not self._runner.claims and cycling.done():
-                        break
-                if stop.is_set():
-                    break
-                await asyncio.sleep(SECONDS_BETWEEN_SWEEPS)
-            tidying.cancel()
-            cycling.cancel()
-            announcing.cancel()
-            await asyncio.gather(cycling, self._hand_back(), return_exceptions=True)
+        name, limit = self._runner.processes.name(), self._settings.limits.runs_a_worker
+        duties = Duties(self._advance, self._fire, self._settings.schedules, limit, name, self._errands.is_silent)
+        self._errands.beat()
+        chores = [asyncio.create_task(self._errands.serve())]
+        try:
+            async with self._engine().open(duties) as queue:
+                self._progress.note(f"Ready. Schedules: {', '.join(self._settings.schedules) or 'none'}.")
+                cycling = asyncio.create_task(self._keep_improving(once=until_idle))
+                chores += [cycling, *map(asyncio.create_task, (self._keep_tidy(), self._keep_announcing()))]
+                await self._sweep(queue, stop, cycling if until_idle else None)
+                for chore in chores[1:]:
+                    chore.cancel()
+                await asyncio.gather(
+                    cycling, self._hand_back(), self._errands.leave(GRACE_SECONDS), return_exceptions=True
+                )
+        finally:
+            for chore in chores:
+                chore.cancel()
+            self._errands.sign_off()
+
+    async def _sweep(self, queue: Queue, stop: asyncio.Event, last_chore: asyncio.Task[None] | None) -> None:
+        """Hands runs to the engine until it is stopped, or with a `last_chore` until nothing is left to do."""
+        fault = ""
+        for sweep in count():
+            is_thorough = sweep % SWEEPS_BETWEEN_TAKEOVERS == 0
+            try:
+                runnable = self._runnable(with_orphans=is_thorough or last_chore is not None)
+                await queue.put(_tickets(runnable))
+                if is_thorough:
+                    await queue.take_over()
+            except StoreError as error:
+                if fault != (fault := str(error)):
+                    self._progress.note(fault, event="store_failed")
+                await asyncio.sleep(1)
+            else:
+                if fault:
+                    self._progress.note("The store answers again.", event="store_recovered")
+                fault = ""
+                if last_chore and last_chore.done() and runnable.keys() <= self._stuck and not self._runner.claims:
+                    return
+            if stop.is_set():
+                return
+            await asyncio.sleep(SECONDS_BETWEEN_SWEEPS)
 
     async def _keep_improving(self, *, once: bool) -> None:
         while True:
@@ -134,11 +153,20 @@ class Worker:
         if self._is_stopping:
             await asyncio.Future()  # The engine cancels this, and keeps the ticket for another worker.
         try:
-            if run := await self._runner.advance(RunId(run_id)):
-                self._progress.note(f"{run.id} {run.status}{f': {run.error}' if run.error else ''}")
+            if run := await self._take_up(RunId(run_id)):
+                said = f"{run.id} {run.status}{f': {run.error}' if run.error else ''}"
+                self._progress.note(said, event="run", run_id=run.id, status=run.status, version=run.version)
         except Exception as error:
             self._stuck.add(RunId(run_id))
             self._progress.note(f"{run_id}: {error if isinstance(error, AsiError) else repr(error)}")
+
+    async def _take_up(self, run_id: RunId) -> Run | None:
+        """It keeps the ticket through a short outage of the store, as the next would be a while coming."""
+        for _ in range(PATIENCE_SECONDS):
+            with suppress(StoreError):
+                return await self._runner.advance(run_id)
+            await asyncio.sleep(1)
+        return await self._runner.advance(run_id)
 
     async def _fire(self, name: str, moment: datetime) -> None:
         schedule = self._settings.schedules[name]

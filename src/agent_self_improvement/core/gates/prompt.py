@@ -44,7 +44,8 @@ class PromptGate:
 
 
 def _instructions(blueprint: Blueprint) -> str:
-    return "\n".join([blueprint.prompt, *(each.text for each in blueprint.named(ToolDescription).values())])
+    descriptions = (each.text for each in blueprint.named(ToolDescription).values())
+    return "\n".join([blueprint.prompt, *map(blueprint.named_prompt, blueprint.prompts), *descriptions])
 
 
 def _rules(blueprint: Blueprint) -> list[str]:

@@ -15,7 +15,7 @@ from agent_self_improvement.core.risk import adds_text, new_models, new_permissi
 
 def case_text(case: Case) -> str:
     """All of a case that could reach a prompt."""
-    turns = [turn.text for turn in case.history]
+    turns = [turn.text for turn in (*case.history, *(case.brief.since if case.brief else ()))]
     values = [*case.variables.values(), *(recording.result for recording in case.recordings)]
     heard = [case.reception.answer, case.reception.comment] if case.reception else []
     return "\n".join([case.input, case.wanted, *heard, *turns, *map(as_text, values)])

@@ -46,8 +46,10 @@ def origin_of(case: CaseContent) -> str:
 
 
 def answer_key(task: Task) -> str:
-    """The same words with other variables are another question."""
-    return f"{task.input}\n{as_text(dict(sorted(task.variables.items())))}" if task.variables else task.input
+    """The same words with other variables, or under another system message, are another question."""
+    variables = [as_text(dict(sorted(task.variables.items())))] if task.variables else []
+    context = [digest(task.brief.context)[:16]] if task.brief and task.brief.context else []
+    return "\n".join([task.input, *variables, *context])
 
 
 @dataclass(frozen=True)

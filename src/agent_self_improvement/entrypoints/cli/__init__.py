@@ -24,6 +24,7 @@ from agent_self_improvement.entrypoints.cli import (
     serving,
     setup,
     steering,
+    transferring,
     trials,
 )
 from agent_self_improvement.entrypoints.cli.app import app, fail, invocation
@@ -42,6 +43,7 @@ __all__ = [
     "serving",
     "setup",
     "steering",
+    "transferring",
     "trials",
 ]
 

@@ -12,6 +12,7 @@ from typer.core import TyperGroup
 
 if TYPE_CHECKING:
     from agent_self_improvement.agent import Agent
+    from agent_self_improvement.contracts.jobs import Progress
 
 INTERRUPTED = 130
 AFTER_A_JOB = "What was paid for is stored, and the same command resumes."
@@ -59,6 +60,7 @@ def subcommands(name: str, summary: str, default: str) -> typer.Typer:
 class Invocation:
     folder: Path = Path()
     json_stream: TextIO | None = None
+    logs_json: bool = False
 
 
 invocation = Invocation()
@@ -66,6 +68,14 @@ invocation = Invocation()
 
 def _choose_folder(folder: Path | None) -> None:
     invocation.folder = folder or invocation.folder
+
+
+def _choose_logs(as_json: bool) -> None:
+    if as_json:
+        from agent_self_improvement.support.logs import log_as_json
+
+        log_as_json()
+        invocation.logs_json = True
 
 
 def _print_version(wanted: bool) -> None:
@@ -86,6 +96,10 @@ NoCache = Annotated[bool, typer.Option("--no-cache", help="Ignore stored results
 Reason = Annotated[str, typer.Option(help="Why, for the record.", show_default=False)]
 InputColumn = Annotated[str | None, typer.Option("--input", metavar="COL", help="The column of inputs.")]
 ExpectedColumn = Annotated[str | None, typer.Option("--expected", metavar="COL", help="The column of answers.")]
+LogJson = Annotated[
+    bool, typer.Option("--log-json", envvar="ASI_LOG_JSON", callback=_choose_logs, help="Log JSON lines on stderr.")
+]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet, if several could be it.")]
 Encoding = Annotated[str | None, typer.Option(help="The file's encoding, if it is not UTF-8.")]
 
 
@@ -112,6 +126,22 @@ def open_agent() -> "Agent":
     return Agent.open(invocation.folder)
 
 
+def open_or_load() -> "Agent":
+    """For the commands that also work in an exported version's folder."""
+    from agent_self_improvement.agent import Agent
+    from agent_self_improvement.folder import AgentFolder
+
+    home = AgentFolder.find(invocation.folder)
+    return (Agent.load if home.is_export else Agent.open)(home.path)
+
+
+def notes() -> "Progress":
+    from agent_self_improvement.entrypoints.cli.terminal import Notes
+    from agent_self_improvement.support.logs import LoggedProgress
+
+    return LoggedProgress() if invocation.logs_json else Notes()
+
+
 def pairs(values: list[str] | None, flag: str) -> dict[str, str]:
     for value in values or ():
         if "=" not in value.lstrip("="):
@@ -133,5 +163,10 @@ def fail(message: str, status: int, *, printed_json: bool = False) -> NoReturn:
 
     if invocation.json_stream and not printed_json:
         print(json.dumps({"error": message}), file=invocation.json_stream)
-    print(f"Error: {printable(message)}", file=sys.stderr)
+    if invocation.logs_json:
+        from agent_self_improvement.support.logs import WORK
+
+        WORK.error("%s", message)
+    else:
+        print(f"Error: {printable(message)}", file=sys.stderr)
     sys.exit(status)

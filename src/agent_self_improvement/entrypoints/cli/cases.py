@@ -11,13 +11,14 @@ from agent_self_improvement.entrypoints.cli.app import (
     Folder,
     InputColumn,
     Json,
+    Sheet,
     app,
     emit,
     group,
     open_agent,
 )
 
-cases = group(help="Add, list, edit and remove cases.")
+cases = group(help="Add, list, export, edit and remove cases.")
 app.add_typer(cases, name="cases")
 
 CaseId = Annotated[str, typer.Argument(metavar="ID")]
@@ -25,17 +26,18 @@ CaseId = Annotated[str, typer.Argument(metavar="ID")]
 
 @cases.command()
 def add(
-    file: Annotated[Path, typer.Argument(help="CSV, TSV, JSON Lines or JSON.")],
+    file: Annotated[Path, typer.Argument(help="CSV, TSV, XLSX, JSON Lines or JSON.")],
     input_column: InputColumn = None,
     expected: ExpectedColumn = None,
     encoding: Encoding = None,
+    sheet: Sheet = None,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
     """Import a file of cases, all or nothing."""
     from agent_self_improvement.entrypoints.cli.case_views import show_import
 
-    imported = open_agent().cases.add(file, input=input_column, expected=expected, encoding=encoding)
+    imported = open_agent().cases.add(file, input=input_column, expected=expected, encoding=encoding, sheet=sheet)
     emit(as_json, imported, lambda: show_import(imported))
 
 
@@ -55,6 +57,21 @@ def list_cases(
         return
     stored = open_agent().cases.list(split)
     emit(as_json, [case_json(case) for case in stored], lambda: show_cases(stored))
+
+
+@cases.command()
+def export(
+    file: Annotated[Path, typer.Argument(help="Its suffix names the format: .csv, .tsv, .xlsx, .jsonl or .json.")],
+    split: Annotated[Literal["learn", "heldout"] | None, typer.Option(help="Only this side.")] = None,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Write the cases to a file that reads back the same."""
+    from agent_self_improvement.contracts.text import counted
+    from agent_self_improvement.entrypoints.cli.terminal import say
+
+    count = open_agent().cases.export(file, split)
+    emit(as_json, {"path": file, "cases": count}, lambda: say(f"Wrote {counted(count, 'case')} to {file}."))
 
 
 @cases.command()

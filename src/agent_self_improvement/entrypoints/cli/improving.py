@@ -15,10 +15,12 @@ from agent_self_improvement.entrypoints.cli.app import (
     MaxUsd,
     NoCache,
     Reason,
+    Sheet,
     app,
     emit,
     fail,
     open_agent,
+    open_or_load,
     pairs,
 )
 
@@ -33,9 +35,14 @@ def evaluate(
     model: Annotated[str | None, typer.Option(help="Another model than the version's.")] = None,
     min_score: Annotated[float | None, typer.Option(min=0, max=1, help="Exit with 1 below this score.")] = None,
     worst: Annotated[int, typer.Option(min=0, help="How many of the worst cases to show.")] = 5,
+    junit: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML, a test for each case.")
+    ] = None,
+    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a summary in Markdown.")] = None,
     input_column: InputColumn = None,
     expected: ExpectedColumn = None,
     encoding: Encoding = None,
+    sheet: Sheet = None,
     max_calls: MaxCalls = None,
     max_usd: MaxUsd = None,
     no_cache: NoCache = False,
@@ -46,35 +53,28 @@ def evaluate(
     from agent_self_improvement.entrypoints.cli.case_views import scorecard_json, show_scorecard
     from agent_self_improvement.entrypoints.cli.terminal import watching
 
+    agent, outputs = open_or_load(), {kind: path for kind, path in ((".xml", junit), (".md", markdown)) if path}
+    for path in outputs.values():
+        agent.reports.require_writable(path)
     with watching() as progress:
-        card = open_agent().eval(
+        card = agent.eval(
             file,
             version=version,
             model=model,
             input=input_column,
             expected=expected,
             encoding=encoding,
+            sheet=sheet,
             max_calls=max_calls,
             max_usd=max_usd,
             use_cache=not no_cache,
             progress=progress,
         )
     emit(as_json, scorecard_json(card, worst), lambda: show_scorecard(card, worst))
-    if card.stopped or card.score is None:
-        cause = card.stopped or card.results[0].evaluation.error
-        fail(
-            f"{cause}\n{card.errors} of {card.cases} cases were not scored. Once that is mended, run it again.",
-            1,
-            printed_json=True,
-        )
-    if min_score is not None and not card.score >= min_score - 1e-9:
-        fail(f"The score, {card.score:.3f}, is under --min-score {min_score:g}.", 1, printed_json=True)
-    if min_score is not None and card.score * (1 - card.errors / card.cases) < min_score - 1e-9:
-        fail(
-            f"{card.errors} cases had errors, and could put the score under --min-score. Run it again.",
-            1,
-            printed_json=True,
-        )
+    for kind, path in outputs.items():
+        agent.reports.write_scores(card, path, kind, min_score)
+    if shortfall := card.shortfall(min_score):
+        fail(shortfall, 1, printed_json=True)
 
 
 @app.command()
@@ -133,7 +133,9 @@ def migrate(
 def propose(
     backstory: Annotated[Path | None, typer.Option(metavar="FILE", help="A new prompt.")] = None,
     workflow: Annotated[Path | None, typer.Option(metavar="FILE", help="A new workflow, in YAML.")] = None,
-    name: Annotated[str | None, typer.Option(help="Save the workflow under this name, beside the main one.")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="Save the workflow or the prompt under this name, beside the main one.")
+    ] = None,
     settings: Annotated[
         list[str] | None,
         typer.Option(
@@ -162,7 +164,7 @@ def propose(
         outcome = agent.propose(
             backstory=read_text(backstory) if backstory else None,
             workflow=read_text(workflow) if workflow else None,
-            workflow_name=name,
+            name=name,
             settings=pairs(settings, "--set"),
             rationale=reason,
             required_tests=require or (),

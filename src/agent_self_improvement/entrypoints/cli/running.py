@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from agent_self_improvement.entrypoints.cli.app import Folder, Json, app, emit, open_agent, pairs
+from agent_self_improvement.entrypoints.cli.app import Folder, Json, app, emit, open_agent, open_or_load, pairs
 
 User = Annotated[str | None, typer.Option(help="The end user.")]
 Session = Annotated[str | None, typer.Option(help="Runs in one session share their earlier turns.")]
@@ -27,7 +27,7 @@ def run(
 
     from agent_self_improvement.entrypoints.cli.run_views import Answer, report
 
-    agent, answer = open_agent(), Answer(streamed=not as_json and sys.stdout.isatty())
+    agent, answer = (open_agent if queue else open_or_load)(), Answer(streamed=not as_json and sys.stdout.isatty())
     text, values = sys.stdin.read() if text == "-" else text, pairs(variables, "--var")
     if queue:
         done = agent.runs.enqueue(text, user=user, session=session, variables=values, workflow=workflow)
@@ -51,7 +51,7 @@ def chat(
     from agent_self_improvement.entrypoints.cli.run_views import Answer, run_json, typed_lines
     from agent_self_improvement.entrypoints.cli.terminal import err, say
 
-    agent, session, values = (open_agent(), session or f"chat_{secrets.token_hex(4)}", pairs(variables, "--var"))
+    agent, session, values = (open_or_load(), session or f"chat_{secrets.token_hex(4)}", pairs(variables, "--var"))
     say(f"Session {session}. Ctrl-D or /quit leaves.", "dim", to=err)
     turns = []
     for line in typed_lines():

@@ -1,24 +1,39 @@
-"""Commands for the web page and the HTTP API."""
+"""Commands that serve: the web page, the HTTP API and MCP."""
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from agent_self_improvement.entrypoints.cli.app import Folder, Json, app, emit, invocation, open_agent, subcommands
+from agent_self_improvement.entrypoints.cli.app import (
+    Folder,
+    Json,
+    LogJson,
+    app,
+    emit,
+    invocation,
+    notes,
+    open_agent,
+    subcommands,
+)
 
 if TYPE_CHECKING:
     from agent_self_improvement.agent import Agent
 
 HOST, PORT = "127.0.0.1", 8765
 
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")]
+Host = Annotated[str, typer.Option(help="The address to listen on. Any but loopback serves other machines.")]
+OtherNames = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Another name for this server.")]
+
 tokens = subcommands("tokens", "List the API's tokens, or make or revoke one.", default="list")
 
 
 @app.command()
 def serve(
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")] = PORT,
-    host: Annotated[str, typer.Option(help="The address to listen on. Any but loopback serves other machines.")] = HOST,
-    allow_host: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Another name for this server.")] = None,
+    port: Port = PORT,
+    host: Host = HOST,
+    allow_host: OtherNames = None,
+    log_json: LogJson = False,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
@@ -27,12 +42,17 @@ def serve(
 
 
 def serve_page(
-    agent: "Agent", host: str, port: int, names: list[str], *, as_json: bool = False, opens: bool = False
+    agent: "Agent",
+    host: str,
+    port: int,
+    names: list[str],
+    *,
+    as_json: bool = False,
+    opens: bool = False,
 ) -> None:
     import sys
     import webbrowser
 
-    from agent_self_improvement.entrypoints.cli.terminal import Notes
     from agent_self_improvement.entrypoints.web import server
 
     def on_ready(link: str) -> None:
@@ -42,7 +62,43 @@ def serve_page(
         if opens:
             webbrowser.open(link)
 
-    server.serve(agent, host, port, names, Notes(), on_ready)
+    server.serve(agent, host, port, names, notes(), on_ready)
+
+
+@app.command()
+def mcp(
+    user: Annotated[str, typer.Option(help="Whose memory the assistant reads and writes.")] = "assistant",
+    http: Annotated[bool, typer.Option("--http", help="Serve Streamable HTTP at /mcp, in place of stdio.")] = False,
+    port: Port = PORT + 1,
+    host: Host = HOST,
+    allow_host: OtherNames = None,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Serve memory, the backstory, feedback and proposals to a coding assistant. It cannot approve."""
+    import sys
+
+    import uvicorn
+
+    from agent_self_improvement.entrypoints.mcp import create_app, create_server
+    from agent_self_improvement.entrypoints.web.guard import Keyring, known_as
+    from agent_self_improvement.entrypoints.web.server import Door, configured
+
+    assistant = (agent := open_agent()).assistant(user)
+    if not http:
+        sys.stdout = invocation.json_stream or sys.stdout
+        create_server(assistant).run()
+        return
+    door = Door.open(host, port, allow_host or [], notes())
+    address = {"url": f"{door.url}/mcp", "token": door.secret if door.is_new else None}
+    emit(
+        as_json,
+        address,
+        lambda: print(f"Connect to {address['url']} with the bearer token {address['token'] or 'in ASI_TOKEN'}"),
+    )
+    (invocation.json_stream or sys.stdout).flush()
+    served = create_app(assistant, Keyring(agent.tokens, door.secret), known_as(door.names))
+    uvicorn.Server(configured(served)).run([door.listener])
 
 
 @tokens.command("list")

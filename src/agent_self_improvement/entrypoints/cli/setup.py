@@ -34,6 +34,9 @@ def init(
     model: Annotated[str | None, typer.Option(help="PROVIDER:NAME, such as gemini:gemini-3.5-flash-lite.")] = None,
     base_url: Annotated[str | None, typer.Option(help="The model's server.")] = None,
     prompt: Annotated[Path | None, typer.Option(metavar="FILE", help="The starting prompt.")] = None,
+    entry: Annotated[
+        str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your own agent function, to answer every input.")
+    ] = None,
     sections: Annotated[
         bool, typer.Option("--sections", help="Add identity, capabilities, guidelines and a quality checklist.")
     ] = False,
@@ -55,6 +58,7 @@ def init(
 
     optional = {
         "base_url": base_url,
+        "entry": entry,
         "proposer_model": proposer_model,
         "judge_model": judge_model,
         "database": database,

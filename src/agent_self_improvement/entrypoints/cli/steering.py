@@ -5,7 +5,18 @@ from typing import Annotated
 
 import typer
 
-from agent_self_improvement.entrypoints.cli.app import Encoding, Folder, Json, app, emit, open_agent, pairs, subcommands
+from agent_self_improvement.entrypoints.cli.app import (
+    Encoding,
+    Folder,
+    Json,
+    LogJson,
+    app,
+    emit,
+    notes,
+    open_agent,
+    pairs,
+    subcommands,
+)
 
 RunId = Annotated[str, typer.Argument(metavar="RUN")]
 
@@ -117,14 +128,13 @@ def answer(
 @app.command()
 def worker(
     until_idle: Annotated[bool, typer.Option("--until-idle", help="Stop once there is nothing to run.")] = False,
+    log_json: LogJson = False,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
     """Run what is queued or scheduled, and take over what a dead process left. Ctrl-C stops it."""
     import asyncio
     import signal
-
-    from agent_self_improvement.entrypoints.cli.terminal import Notes
 
     agent = open_agent()
 
@@ -137,7 +147,7 @@ def worker(
 
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, wind_down)
-        await agent.worker.work(stop, until_idle=until_idle, progress=Notes())
+        await agent.worker.work(stop, until_idle=until_idle, progress=notes())
 
     asyncio.run(work())
     emit(as_json, {"stopped": True}, lambda: None)

@@ -71,7 +71,7 @@ def watching() -> Iterator[Progress]:
 
 
 class Notes(Progress):
-    def note(self, text: str) -> None:
+    def note(self, text: str, **fields: object) -> None:
         say(text, "dim", to=err)
 
 

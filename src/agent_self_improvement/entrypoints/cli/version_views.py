@@ -24,6 +24,7 @@ def version_json(blueprint: Blueprint, rules: Sequence[RuleOrigin]) -> dict[str,
         "settings": blueprint.settings.model_dump(exclude={"kind", "schema_version"}),
         "workflow": [flatten(step) for step in blueprint.workflow.steps],
         "workflows": [*blueprint.saved_workflows],
+        "prompts": {name: blueprint.named_prompt(name) for name in blueprint.prompts},
         "examples": len(blueprint.examples),
         "rules": [
             rule.model_dump(mode="json", exclude={"effect"}) | {"effect": rule.effect and str(rule.effect)}
@@ -40,6 +41,7 @@ def show_version(blueprint: Blueprint, rules: Sequence[RuleOrigin]) -> None:
     say(f"Version {version.number}, by {version.author}{origin}: {version.rationale}", "bold")
     say(f"\n{blueprint.prompt.rstrip()}\n")
     rows = [("tools", ", ".join(blueprint.tools) or "none")]
+    rows += [(f"prompt/{name}", blueprint.named_prompt(name).strip()) for name in blueprint.prompts]
     shown_above = SystemMessage | Rule | ToolGrant
     rows += [(name, describe(part)) for name, part in blueprint.artifacts.items() if not isinstance(part, shown_above)]
     for rule in rules:

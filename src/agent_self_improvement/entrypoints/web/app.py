@@ -13,11 +13,15 @@ from fastapi.staticfiles import StaticFiles
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from agent_self_improvement.agent import Agent
-from agent_self_improvement.entrypoints.web.common import require_operator
-from agent_self_improvement.entrypoints.web.guard import LOOPBACK, MOST_BYTES, Guard, Keyring
+from agent_self_improvement.contracts.errors import MachineryError, StoreError
+from agent_self_improvement.entrypoints.web.access_log import AccessLog
+from agent_self_improvement.entrypoints.web.common import TheAgent, require_operator
+from agent_self_improvement.entrypoints.web.gateway import routes as gateway
+from agent_self_improvement.entrypoints.web.guard import MOST_BYTES, Guard, Keyring, known_as
 from agent_self_improvement.entrypoints.web.jobs import Jobs
 from agent_self_improvement.entrypoints.web.problems import Problem, explain_errors
 from agent_self_improvement.entrypoints.web.routes import jobs, knowledge, oversight, proposals, runs, versions
+from agent_self_improvement.entrypoints.web.throttle import Throttle
 
 PAGE = Path(__file__).with_name("static")
 VIEWS = ("inbox", "canvas", "runs", "chat", "versions", "memory", "backstory", "cases", "tasks", "audit", "access")
@@ -36,6 +40,7 @@ def create_api() -> FastAPI:
     app.include_router(runs.for_applications, prefix="/api", dependencies=documented)
     for part in (runs, proposals, versions, jobs, knowledge, oversight):
         app.include_router(part.router, prefix="/api", dependencies=documented)
+    app.include_router(gateway.router, prefix="/v1", dependencies=documented)
     explain_errors(app)
 
     @app.get("/api/openapi.json", include_in_schema=False, dependencies=[Depends(require_operator)])
@@ -47,6 +52,17 @@ def create_api() -> FastAPI:
     async def check_health() -> dict[str, bool]:
         return {"ok": True}
 
+    @app.get("/readyz")
+    def check_readiness(agent: TheAgent) -> dict[str, bool]:
+        """503 while the store does not answer, and once the server has begun to stop."""
+        if app.state.is_closing():
+            raise MachineryError("The server is stopping.")
+        try:
+            agent.browse.last_change()
+        except StoreError:  # Its message names the database, and this route is open to anyone.
+            raise StoreError("The store is not answering.") from None
+        return {"ok": True}
+
     return app
 
 
@@ -56,7 +72,9 @@ def create_app(
     app, keyring = create_api(), Keyring(agent.tokens, secret)
     app.state.agent, app.state.jobs, app.state.keyring, app.state.is_closing = agent, Jobs(), keyring, is_closing
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MOST_BYTES)
-    app.add_middleware(Guard, keyring=keyring, hosts={*LOOPBACK, *(host.lower() for host in hosts)})
+    app.add_middleware(Throttle, tokens=agent.tokens, most_runs=agent.settings.limits.runs_a_server)
+    app.add_middleware(Guard, keyring=keyring, hosts=known_as(hosts))
+    app.add_middleware(AccessLog)
     app.mount("/assets", StaticFiles(directory=PAGE / "assets"))
 
     async def show_page() -> FileResponse:

@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import Coroutine, Sequence
 from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from agent_self_improvement.agent import Agent
 from agent_self_improvement.contracts.access import Token
 from agent_self_improvement.contracts.browsing import Page, Window
 from agent_self_improvement.contracts.errors import MachineryError
+from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.text import stored_size
 from agent_self_improvement.support import loop
 
@@ -54,6 +55,15 @@ async def _window(
     return Window(limit, cursor, q.strip())
 
 
+async def _key(
+    idempotency_key: Annotated[
+        str | None, Header(min_length=1, max_length=255, description="A request with the same key takes effect once.")
+    ] = None,
+) -> str | None:
+    return idempotency_key
+
+
+IdempotencyKey = Annotated[str | None, Depends(_key)]
 TheAgent = Annotated[Agent, Depends(_agent)]
 Caller = Annotated[Token, Depends(_caller)]
 Paging = Annotated[Window, Depends(_window)]
@@ -62,6 +72,16 @@ Paging = Annotated[Window, Depends(_window)]
 async def require_operator(caller: Caller) -> None:
     if caller.role != "operator":
         raise HTTPException(403, "An application's token can only start runs and send end users' feedback.")
+
+
+def run_id_for(agent: Agent, caller: Token, key: str | None) -> RunId:
+    """One token's keys cannot collide with another's, and nobody can work out an id from a key."""
+    return RunId.of(agent.id, caller.name, key) if key else RunId.random()
+
+
+def end_user(caller: Token, user: str | None, occasion: str) -> str | None:
+    """A run with no user is the operator's own, and is trusted as such. An application's never is."""
+    return user if user is not None or caller.role == "operator" else f"anonymous:{occasion}"
 
 
 def for_operators(tag: str) -> APIRouter:

@@ -11,12 +11,14 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agent_self_improvement.contracts.access import SERVER, Token, acting_operator
-from agent_self_improvement.entrypoints.web.problems import problem
+from agent_self_improvement.contracts.errors import StoreError
+from agent_self_improvement.entrypoints.web.problems import problem, refusal_for
 from agent_self_improvement.services.tokens import Tokens
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 MOST_BYTES = 20_000_000
-GUARDED = ("/api/", "/openapi.json")
+GUARDED = ("/api/", "/v1/", "/openapi.json")
+PROBES = ("/healthz", "/readyz")
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -32,13 +34,13 @@ class Keyring:
     own_secret: str
     """That of this process, which is an operator's and is never stored."""
 
-    def find(self, authorization: str) -> Token | None:
+    async def find(self, authorization: str) -> Token | None:
         scheme, _, secret = authorization.strip().partition(" ")
         if scheme.casefold() != "bearer":
             return None
         if secrets.compare_digest(secret.strip().encode(), self.own_secret.encode()):
             return Token(name=SERVER, role="operator")
-        return self.tokens.find(secret.strip())
+        return await run_in_threadpool(self.tokens.find, secret.strip())
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,14 @@ class Guard:
     app: ASGIApp
     keyring: Keyring
     hosts: Collection[str]
+    guarded: tuple[str, ...] = GUARDED
+    roles: Collection[str] = ("operator", "application")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        headers, is_guarded = Headers(scope=scope), scope["path"].startswith(GUARDED)
+        headers, path = Headers(scope=scope), scope["path"]
+        is_guarded = path.startswith(self.guarded)
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -59,23 +64,44 @@ class Guard:
                 )
             await send(message)
 
-        refusal = self._refuse_strangers(headers) if scope["path"] != "/healthz" else None
+        refusal = None if path in PROBES else self._refuse_strangers(path, headers)
         if is_guarded and not refusal:
-            token = await run_in_threadpool(self.keyring.find, headers.get("authorization", ""))
-            scope["state"] = {**scope.get("state", {}), "token": token}
-            acting_operator.set(token.name if token and token.role == "operator" else None)
-            refusal = _refuse_large(headers) if token else _refuse_unknown()
+            refusal = await self._identify(scope, headers)
         await (refusal or self.app)(scope, receive, send_with_headers)
         return None
 
-    def _refuse_strangers(self, headers: Headers) -> Response | None:
+    async def _identify(self, scope: Scope, headers: Headers) -> Response | None:
+        path = scope["path"]
+        try:
+            token = await self.keyring.find(headers.get("authorization", ""))
+        except StoreError:  # Its message names the database, and this caller may be anyone.
+            return refusal_for(
+                StoreError("The store is not answering, so the token cannot be checked. Try again."), path
+            )
+        if token is None:
+            return _refuse_unknown(path)
+        if token.role not in self.roles:
+            return problem(path, 403, "This needs an operator's token.", "Authorization")
+        scope["state"] = {**scope.get("state", {}), "token": token}
+        acting_operator.set(token.name if token.role == "operator" else None)
+        if int(headers.get("content-length", 0)) > MOST_BYTES:
+            return problem(path, 413, f"A request may have {MOST_BYTES // 10**6} MB at most.", "body")
+        return None
+
+    def _refuse_strangers(self, path: str, headers: Headers) -> Response | None:
         """Another site can point its own name at this machine, or send a browser here from its page."""
         host, origin = headers.get("host", "").lower(), headers.get("origin")
         if _name_in(f"//{host}") not in self.hosts:
-            return problem(400, "This server does not answer to that Host. Start it with --allow-host NAME.", "Host")
+            return problem(
+                path, 400, "This server does not answer to that Host. Start it with --allow-host NAME.", "Host"
+            )
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
-            return problem(403, "Requests from another site's pages are refused.", "Origin")
+            return problem(path, 403, "Requests from another site's pages are refused.", "Origin")
         return None
+
+
+def known_as(names: Collection[str]) -> set[str]:
+    return {*LOOPBACK, *(name.lower() for name in names)}
 
 
 def _name_in(url: str) -> str | None:
@@ -85,13 +111,8 @@ def _name_in(url: str) -> str | None:
         return None
 
 
-def _refuse_unknown() -> Response:
+def _refuse_unknown(path: str) -> Response:
     text = "The token is missing, wrong or revoked. Send `Authorization: Bearer TOKEN`; `asi tokens create` makes one."
-    response = problem(401, text, "Authorization")
+    response = problem(path, 401, text, "Authorization")
     response.headers["WWW-Authenticate"] = "Bearer"
     return response
-
-
-def _refuse_large(headers: Headers) -> Response | None:
-    is_large = int(headers.get("content-length", 0)) > MOST_BYTES
-    return problem(413, f"A request may have {MOST_BYTES // 10**6} MB at most.", "body") if is_large else None

@@ -41,7 +41,7 @@ class _Job(Progress):
         self.futures: list[Future[Any]] = []
         self.refusal: InputError | None = None
 
-    def note(self, text: str) -> None:
+    def note(self, text: str, **fields: object) -> None:
         self.view.notes.append(text)
 
     def stage(self, name: str, total: int) -> None:

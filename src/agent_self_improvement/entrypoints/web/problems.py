@@ -1,4 +1,6 @@
-"""Every refusal has one shape: the cause, and the field if there is one."""
+"""Every refusal has one shape: the cause, and the field if there is one. Under /v1, it is in OpenAI's shape."""
+
+from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -15,9 +17,14 @@ STATUSES = {
     errors.BudgetExhausted: 409,
     errors.AgentFailure: 409,
     errors.InputError: 422,
+    errors.Overloaded: 429,
     errors.AsiError: 503,
 }
 """The first that fits. What is left is a fault of the set-up, the store or the model."""
+GATEWAY = "/v1/"
+OPENAI_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+OPENAI_CODES = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
+SECONDS_AFTER_AN_OUTAGE = 2
 
 
 class Problem(Record):
@@ -25,27 +32,46 @@ class Problem(Record):
     field: str | None = None
 
 
-def problem(status: int, error: str, field: str | None = None) -> JSONResponse:
-    return JSONResponse({"error": well_formed(error), "field": field and well_formed(field)}, status)
+def problem(path: str, status: int, error: str, field: str | None = None) -> JSONResponse:
+    error, field = well_formed(error), field and well_formed(field)
+    if not path.startswith(GATEWAY):
+        return JSONResponse({"error": error, "field": field}, status)
+    status = 400 if status == 422 else status
+    return JSONResponse(openai_error(status, error, OPENAI_CODES.get(status), field), status)
+
+
+def openai_error(status: int, message: str, code: str | None, param: str | None = None) -> dict[str, Any]:
+    kind = OPENAI_TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
+    return {"error": {"message": message, "type": kind, "param": param, "code": code}}
+
+
+def refusal_for(error: errors.AsiError, path: str) -> JSONResponse:
+    status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
+    response = problem(path, status, str(error), getattr(error, "field", None))
+    if isinstance(error, errors.Overloaded | errors.StoreError):
+        response.headers["Retry-After"] = str(getattr(error, "retry_after", SECONDS_AFTER_AN_OUTAGE))
+    return response
 
 
 def explain_errors(app: FastAPI) -> None:
     @app.exception_handler(errors.AsiError)
     def ours(request: Request, error: errors.AsiError) -> JSONResponse:
-        return problem(next(status for kind, status in STATUSES.items() if isinstance(error, kind)), str(error))
+        return refusal_for(error, request.scope["path"])
 
     @app.exception_handler(RequestValidationError)
     def invalid(request: Request, error: RequestValidationError) -> JSONResponse:
-        first = error.errors()[0]
+        first, path = error.errors()[0], request.scope["path"]
         if first["type"] == "json_invalid" or (first["loc"] == ("body",) and first["type"] != "value_error"):
-            return problem(422, "The body must be a JSON object, sent as application/json.", "body")
+            return problem(path, 422, "The body must be a JSON object, sent as application/json.", "body")
         field = ".".join(map(str, first["loc"][1:])) or "body"
-        return problem(
-            422, f"{field}: {'No such field' if first['type'] == 'extra_forbidden' else first['msg']}.", field
-        )
+        unknown = "The gateway cannot honour it, so leave it out" if path.startswith(GATEWAY) else "No such field"
+        fault = unknown if first["type"] == "extra_forbidden" else first["msg"].removeprefix("Value error, ")
+        return problem(path, 422, f"{field}: {fault}.", field)
 
     @app.exception_handler(HTTPException)
     def http(request: Request, error: HTTPException) -> JSONResponse:
-        response = problem(error.status_code, str(error.detail))
+        path = request.scope["path"]
+        routes = ". The gateway has POST /v1/chat/completions and GET /v1/models." * path.startswith(GATEWAY)
+        response = problem(path, error.status_code, f"{error.detail}{routes * (error.status_code in (404, 405))}")
         response.headers.update(error.headers or {})
         return response

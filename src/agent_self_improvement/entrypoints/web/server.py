@@ -5,8 +5,10 @@ import os
 import signal
 import socket
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from agent_self_improvement.agent import Agent
 from agent_self_improvement.contracts.errors import InputError, SetupError
@@ -18,6 +20,39 @@ from agent_self_improvement.services.worker import GRACE_SECONDS
 from agent_self_improvement.support import loop
 
 EVERY_ADDRESS = ("0.0.0.0", "::")
+
+
+@dataclass(frozen=True)
+class Door:
+    """Where a server listens, and the token that lets its operator in."""
+
+    listener: socket.socket
+    names: list[str]
+    url: str
+    secret: str
+    is_new: bool
+
+    @classmethod
+    def open(cls, host: str, port: int, other_names: Sequence[str], progress: Progress) -> "Door":
+        if host in EVERY_ADDRESS and not other_names:
+            raise InputError(f"--host {host} serves other machines. Add --allow-host with the name that they will use.")
+        given, listener = os.environ.get("ASI_TOKEN", "").strip(), _listen(host, port)
+        if host not in LOOPBACK:
+            progress.note("Other machines can reach this server, over plain HTTP. Put a proxy with TLS in front of it.")
+        name = next(iter(other_names), f"[{host}]" if ":" in host else host)
+        url = f"http://{name}:{listener.getsockname()[1]}"
+        return cls(listener, [host, *other_names], url, given or new_secret(), is_new=not given)
+
+
+def configured(app: ASGIApp) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=GRACE_SECONDS,
+    )
 
 
 class _Server(uvicorn.Server):
@@ -39,24 +74,16 @@ def serve(
     agent: Agent, host: str, port: int, other_names: Sequence[str], progress: Progress, on_ready: Callable[[str], None]
 ) -> None:
     """`on_ready` gets the page's link. A token in it follows the #, so no server or log ever sees it there."""
-    if host in EVERY_ADDRESS and not other_names:
-        raise InputError(f"--host {host} serves other machines. Add --allow-host with the name that they will use.")
-    given = os.environ.get("ASI_TOKEN", "").strip()
-    secret = given or new_secret()
     agent.worker.check()
-    listener = _listen(host, port)
-    app = create_app(agent, secret, [host, *other_names], lambda: server.should_exit)
-    config = uvicorn.Config(app, log_level="warning", server_header=False, timeout_graceful_shutdown=GRACE_SECONDS)
-    server: _Server = _Server(config)
+    door = Door.open(host, port, other_names, progress)
+    app = create_app(agent, door.secret, door.names, lambda: server.should_exit)
+    server: _Server = _Server(configured(app))
     working = loop.start(agent.worker.work(server.stop, progress=progress))
     working.add_done_callback(lambda _: setattr(server, "should_exit", True))
-    if host not in LOOPBACK:
-        progress.note("Other machines can reach this server, over plain HTTP. Put a proxy with TLS in front of it.")
-    name = next(iter(other_names), f"[{host}]" if ":" in host else host)
-    on_ready(f"http://{name}:{listener.getsockname()[1]}/{'' if given else f'#token={secret}'}")
+    on_ready(f"{door.url}/{f'#token={door.secret}' * door.is_new}")
     for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again once it has shut down.
         signal.signal(number, server.handle_exit)
-    server.run([listener])
+    server.run([door.listener])
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if not server.force_exit:
         working.result()
@@ -64,7 +91,9 @@ def serve(
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server(
+            (host, port), backlog=2048, family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
     except OSError as error:
         raise SetupError(
             f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port or --host."

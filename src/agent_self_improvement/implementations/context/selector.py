@@ -142,7 +142,7 @@ def _fact_item(fact: Fact) -> ContextItem:
 def _example_item(case: Case) -> ContextItem:
     own = estimate_tokens(case.input + case.wanted) + 2 * TOKENS_AROUND_A_MESSAGE
     results = sum(estimate_tokens(recording.model_dump_json()) for recording in case.recordings)
-    earlier = sum(turn.estimated_tokens for turn in case.history)
+    earlier = sum(turn.estimated_tokens for turn in (*case.history, *(case.brief.since if case.brief else ())))
     return ContextItem(kind="example", ref=case.id, tokens=own + results + earlier)
 
 

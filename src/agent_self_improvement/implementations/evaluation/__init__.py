@@ -13,6 +13,7 @@ from agent_self_improvement.contracts.transcripts import TranscriptReader
 from agent_self_improvement.implementations.evaluation.case_files import FileCaseReader
 from agent_self_improvement.implementations.evaluation.pytest_runner import PytestRunner
 from agent_self_improvement.implementations.evaluation.rubric_judge import RubricJudge
+from agent_self_improvement.implementations.evaluation.scorers.checks import WithChecks
 from agent_self_improvement.implementations.evaluation.scorers.function import FunctionScorer
 from agent_self_improvement.implementations.evaluation.transcripts import FileTranscriptReader
 
@@ -23,12 +24,12 @@ class ScorerFactory:
 
     def create_scorer(self, name: str, code: UserCode) -> Scorer:
         if ":" in name:
-            return FunctionScorer(name, code.load(name), code.fingerprint([name]))
+            return WithChecks(FunctionScorer(name, code.load(name), code.fingerprint([name])))
         try:
             scorer: type[Scorer] = self.plugins.load("scorers", name)
         except InputError as error:
             raise InputError(f"{error} Or name your own as module:function.") from None
-        return scorer()
+        return WithChecks(scorer())
 
     def create_judge(self) -> Judge:
         return RubricJudge()

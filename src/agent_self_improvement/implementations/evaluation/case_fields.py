@@ -7,38 +7,64 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from agent_self_improvement.contracts.briefs import NO_BRIEF, Brief
 from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.records import explain
-from agent_self_improvement.contracts.text import as_text, shorten
-from agent_self_improvement.implementations.evaluation.columns import VARIABLE
+from agent_self_improvement.contracts.text import as_text, shorten, stored_size
+from agent_self_improvement.implementations.evaluation import chats, promptfoo
+from agent_self_improvement.implementations.evaluation.columns import (
+    ASSERTION,
+    BRIEF,
+    CHECKS,
+    IN_JSON,
+    PROMPTFOO,
+    VARIABLE,
+)
 from agent_self_improvement.implementations.evaluation.rows import Row
 
 Fields = dict[str, Any]
 
+MAX_CASE_BYTES = 5_000_000
 _YES, _NO = ("true", "yes", "y", "1", "x"), ("false", "no", "n", "0")
 
 
-def to_case(row: Row, roles: dict[str, str]) -> CaseContent:
+def to_case(row: Row, roles: dict[str, str]) -> tuple[CaseContent, list[str]]:
+    """With the assertions that were left out."""
     variables = {name: value for name, value in row.values.items() if roles[name] == VARIABLE}
+    fields, left_out = _read_cells(row, roles), list[str]()
+    if not fields.get("input", "").strip():
+        raise InputError(f"{row.place} has no input. Fill it in, or remove the row.")
+    if any(role in (ASSERTION, PROMPTFOO) for role in roles.values()):
+        fields, left_out = promptfoo.applied(fields, row.values)
+    if tools := fields.pop("tools", None):
+        fields["brief"] = fields.get("brief", NO_BRIEF).model_copy(update={"tools": tools})
+    try:
+        case = CaseContent(**fields | {"variables": variables | fields.get("variables", {})})
+        size = stored_size(case.model_dump(mode="json", exclude_defaults=True))
+    except ValueError as error:
+        fault = "it is nested over 90 deep, or holds a broken \\u escape"
+        cause = explain(error) if isinstance(error, ValidationError) and "recursion" not in str(error) else fault
+        raise InputError(f"{row.place}: {shorten(cause, 200)}. Correct that row.") from None
+    if size > MAX_CASE_BYTES:
+        raise InputError(f"{row.place} is over the limit of {MAX_CASE_BYTES // 10**6} MB for one case. Shorten it.")
+    return case, left_out
+
+
+def _read_cells(row: Row, roles: dict[str, str]) -> Fields:
     fields: Fields = {}
-    for name, value in row.values.items():
-        if roles[name] != VARIABLE and value is not None and (not isinstance(value, str) or value.strip()):
+    in_json = as_text(row.values.get(IN_JSON) or "").split()
+    for name, value in sorted(
+        row.values.items(), key=lambda cell: roles[cell[0]] != "input"
+    ):  # A column outranks a chat.
+        if (role := roles[name]) in _READERS and value is not None and (not isinstance(value, str) or value.strip()):
             try:
-                fields |= _READERS[roles[name]](value)
+                fields |= {role: json.loads(as_text(value))} if name in in_json else _READERS[role](value)
             except (ValueError, RecursionError) as error:
                 cause = explain(error) if isinstance(error, ValidationError) else error
                 raise InputError(f"{row.place}, column {name!r}: {cause}. Correct that cell.") from None
-    if not fields.get("input", "").strip():
-        raise InputError(f"{row.place} has no input. Fill it in, or remove the row.")
-    try:
-        case = CaseContent(**fields | {"variables": variables | fields.get("variables", {})})
-        case.model_dump_json()  # Fails on half a surrogate pair, which JSON can spell and no store can hold.
-    except ValueError as error:
-        cause = explain(error) if isinstance(error, ValidationError) else "it holds a broken \\u escape"
-        raise InputError(f"{row.place}: {shorten(cause, 200)}. Correct that row.") from None
-    return case
+    return fields
 
 
 def expectation(value: Any) -> Fields:
@@ -77,25 +103,15 @@ def _json(value: Any, kind: type) -> Any:
     return parsed
 
 
-def _turns(value: Any) -> list[Fields]:
-    turns = _json(value, list)
-    for turn in turns:
-        if not (
-            isinstance(turn, dict)
-            and turn.get("role") in ("user", "assistant")
-            and isinstance(turn.get("content"), str)
-        ):
-            raise ValueError('each turn must look like {"role": "user" or "assistant", "content": "..."}')
-    return [{"role": turn["role"], "text": turn["content"]} for turn in turns]
+def _history(value: Any) -> Fields:
+    turns = chats.read_turns(_json(value, list))
+    if any(turn.role == "system" for turn in turns):
+        raise ValueError(chats.SHAPE)
+    return {"history": turns}
 
 
 def _input(value: Any) -> Fields:
-    if isinstance(value, list) and value and all(isinstance(turn, dict) and "role" in turn for turn in value):
-        *history, last = _turns(value)
-        if last["role"] != "user":
-            raise ValueError("the last turn must be the user's")
-        return {"input": last["text"], "history": history}
-    return {"input": as_text(value)}
+    return chats.case_fields(value) if chats.is_chat(value) else {"input": as_text(value)}
 
 
 def _tags(value: Any) -> Fields:
@@ -116,7 +132,10 @@ _READERS: dict[str, Callable[[Any], Fields]] = {
     "expected": expectation,
     "expected_calls": lambda value: {"expected_calls": as_calls(value)},
     "variables": lambda value: {"variables": _json(value, dict)},
-    "history": lambda value: {"history": _turns(value)},
+    "history": _history,
+    "tools": lambda value: {"tools": chats.read_tools(_json(value, list))},
+    BRIEF: lambda value: {"brief": Brief.model_validate(_json(value, dict))},
+    CHECKS: lambda value: {"checks": _json(value, list)},
     "tool_results": lambda value: {"recordings": _json(value, list)},
     "rubric": lambda value: {"rubric": as_text(value)},
     "conversation": lambda value: {"conversation": as_text(value).strip()},

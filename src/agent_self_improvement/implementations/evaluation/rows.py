@@ -15,10 +15,14 @@ from agent_self_improvement.contracts.text import bare
 from agent_self_improvement.implementations.evaluation.columns import VARIABLE
 
 MAX_ROW_CHARACTERS = 1_000_000
+MAX_ROWS = 1_000_000
 SEPARATORS = ",;\t|"
 LINES_ABOVE_A_HEADER = 30
 
-_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t|]*\n', re.IGNORECASE)
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t|]*[\r\n]', re.IGNORECASE)
+
+Record = tuple[str, list[str]]
+"""Where a row of cells is in its file, and the cells."""
 
 
 class Columns(Protocol):
@@ -29,7 +33,7 @@ class Columns(Protocol):
         """Raises InputError for a header that will not do."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
     place: str
     values: dict[str, Any]
@@ -37,17 +41,26 @@ class Row:
 
 def json_lines(text: str, columns: Columns) -> list[Row]:
     rows = []
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(io.StringIO(text, newline=""), 1):
         if len(line) > MAX_ROW_CHARACTERS:
             raise InputError(f"line {number} is over the limit of {MAX_ROW_CHARACTERS:,} characters. Shorten it.")
         if line.strip():
-            parsed, as_typed = _parse(line, number, "Put one whole JSON object on each line, or name the file .json.")
+            parsed, as_typed = _parse(
+                line.rstrip("\r\n"), number, "Put one whole JSON object on each line, or name the file .json."
+            )
             rows.append(_json_row(f"line {number}", parsed, as_typed))
+            _require_room(len(rows))
     return rows
 
 
 def json_array(text: str, columns: Columns) -> list[Row]:
     parsed, as_typed = _parse(text, 1, "Write a list of objects, or name the file .jsonl for one on each line.")
+    if isinstance(parsed, dict) and all(columns.role(key) == VARIABLE for key in parsed):  # As in {"cases": [...]}.
+        lists = [
+            key for key, value in parsed.items() if isinstance(value, list) and value and isinstance(value[0], dict)
+        ]
+        parsed, as_typed = (parsed[lists[0]], as_typed[lists[0]]) if len(lists) == 1 else (parsed, as_typed)
+    _require_room(len(parsed) if isinstance(parsed, list) else 1)
     items = zip(parsed, as_typed, strict=True) if isinstance(parsed, list) else [(parsed, as_typed)]
     return [_json_row(f"item {number}", *item) for number, item in enumerate(items, 1)]
 
@@ -72,59 +85,80 @@ def _json_row(place: str, parsed: Any, as_typed: Any) -> Row:
 
 
 def delimited(text: str, columns: Columns) -> list[Row]:
-    lines = io.StringIO(text).readlines()
+    lines = io.StringIO(text, newline="").readlines()
     declared = _SEPARATOR_LINE.match(text)
     start, separator = _find_header(lines, declared[1] if declared else SEPARATORS, columns, 1 if declared else 0)
     # A header typed as "input, expected" says that the spaces after separators are not part of the values.
     spaced = start < len(lines) and f"{separator} " in lines[start].rstrip()
-    records = _records(lines, start, separator, spaced)
-    _, header = next(records, (0, []))
+    return tabular(
+        _records(lines, start, separator, spaced), columns, f"Put quotes round any cell that holds {separator!r}."
+    )
+
+
+def tabular(records: Iterator[Record], columns: Columns, if_too_wide: str) -> list[Row]:
+    """The first record is the header."""
+    place, header = next(records, ("", []))
     names = [name.strip() for name in header]
-    if repeated := [name for name, count in Counter(filter(None, map(bare, names))).items() if count > 1]:
-        raise InputError(f"line {start + 1} names the column {repeated[0]!r} twice. Rename or remove one.")
+    spellings = Counter(name if name.startswith("__") else bare(name) for name in names)
+    if repeated := [name for name, count in spellings.items() if name and count > 1]:
+        raise InputError(f"{place} names the column {repeated[0]!r} twice. Rename or remove one.")
     if names:
         columns.roles(list(filter(None, names)))
-    return [_delimited_row(line, cells, names, separator) for line, cells in records if cells != header]
+    rows = [
+        _named(place, cells, names, if_too_wide) for place, cells in islice(records, MAX_ROWS + 1) if cells != header
+    ]
+    _require_room(len(rows))
+    return rows
+
+
+def likeness(cells: Sequence[str], columns: Columns) -> tuple[int, int]:
+    """To a header. The likeliest row is taken for it, which skips any title above."""
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    return len({columns.role(cell) for cell in filled} - {VARIABLE}), min(len(filled), 2)
+
+
+def _require_room(rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(f"it is over the limit of {MAX_ROWS:,} rows. Split it.")
 
 
 def _find_header(lines: list[str], separators: str, columns: Columns, first: int) -> tuple[int, str]:
-    """The line and the separator that give the most known column names, which skips any title above."""
-
-    def likeness(place: tuple[int, str]) -> tuple[int, int, int]:
-        cells = [cell for cell in next(csv.reader([lines[place[0]][:10_000]], delimiter=place[1]), []) if cell.strip()]
-        known = {columns.role(cell) for cell in cells} - {VARIABLE}
-        return len(known), min(len(cells), 2), -place[0]
+    def rank(place: tuple[int, str]) -> tuple[int, int, int]:
+        cells = next(csv.reader([lines[place[0]][:10_000]], delimiter=place[1]), [])
+        return *likeness(cells, columns), -place[0]
 
     numbers = islice(range(first, len(lines)), LINES_ABOVE_A_HEADER)
-    return max(((n, separator) for n in numbers for separator in separators), key=likeness, default=(first, ","))
+    return max(((n, separator) for n in numbers for separator in separators), key=rank, default=(first, ","))
 
 
-def _records(lines: list[str], start: int, separator: str, spaced: bool) -> Iterator[tuple[int, list[str]]]:
+def _records(lines: list[str], start: int, separator: str, spaced: bool) -> Iterator[Record]:
     csv.field_size_limit(MAX_ROW_CHARACTERS)
     reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=spaced, strict=True)
     line = start + 1
     try:
         for cells in reader:
             if any(cell.strip() for cell in cells):
-                yield line, cells
+                yield f"line {line}", cells
             line = start + reader.line_num + 1
     except csv.Error as error:
+        if "field limit" in str(error):
+            raise InputError(
+                f"line {line} has a cell over the limit of {MAX_ROW_CHARACTERS:,} characters. "
+                "Shorten it, or close its quote."
+            ) from None
         raise InputError(
             f"line {line} cannot be read ({error}). Close each quote that opens a cell, and double those inside it."
         ) from None
 
 
-def _delimited_row(line: int, cells: list[str], names: list[str], separator: str) -> Row:
+def _named(place: str, cells: list[str], names: list[str], if_too_wide: str) -> Row:
     if any(cell.strip() for cell in cells[len(names) :]):
-        raise InputError(
-            f"line {line} has {len(cells)} cells, and the header has {len(names)}. "
-            f"Put quotes round any cell that holds {separator!r}."
-        )
+        raise InputError(f"{place} has {len(cells)} cells, and the header has {len(names)}. {if_too_wide}")
     padded = cells + [""] * len(names)
     # The first column may be a data frame's unnamed index. Text under any other blank heading would be lost.
     if any(cell.strip() and not name for name, cell in zip(names[1:], padded[1:], strict=False)):
-        raise InputError(f"line {line} has text in a column with no heading. Name the column, or empty it.")
-    return Row(f"line {line}", {name: cell for name, cell in zip(names, padded, strict=False) if name})
+        raise InputError(f"{place} has text in a column with no heading. Name the column, or empty it.")
+    return Row(place, {name: cell for name, cell in zip(names, padded, strict=False) if name})
 
 
 READERS: dict[str, Callable[[str, Columns], list[Row]]] = {

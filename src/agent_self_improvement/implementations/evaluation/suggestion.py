@@ -22,9 +22,9 @@ SUITED_TO = {
 def better_scorer(cases: Sequence[CaseContent], current: str) -> str | None:
     if not any(current in suited for suited in SUITED_TO.values()):
         return None  # A pattern, a test or the user's own code can mean anything by `expected`.
-    kinds = [_kind(case) for case in cases[:SAMPLE]]
+    kinds = [_kind(case) for case in cases[:SAMPLE] if case.expected is not None or not case.checks]
     best = max(SUITED_TO, key=kinds.count)
-    return best if kinds.count(best) >= MOST * len(kinds) and current not in SUITED_TO[best] else None
+    return best if kinds and kinds.count(best) >= MOST * len(kinds) and current not in SUITED_TO[best] else None
 
 
 def _kind(case: CaseContent) -> str:

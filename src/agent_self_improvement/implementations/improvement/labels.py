@@ -17,7 +17,7 @@ class LabelProposer:
         cases = workbench.showable_cases
         if workbench.blueprint.tools or not labels_of(cases) or not workbench.has_embeddings:
             return []
-        rests_on_input = not any(case.history or case.variables for case in cases)
+        rests_on_input = not any(case.history or case.variables or case.context for case in cases)
         shortcuts = SHORTCUTS if workbench.allowances.shortcuts and rests_on_input else ()
         drafts = [_draft(cases, SHORTLIST, shortcut) for shortcut in (*shortcuts, None)]
         return drafts if shortcuts else [*drafts, _draft(cases, SHORTEST_LIST, None)]

@@ -48,31 +48,33 @@ class ReflectionProposer:
 
     async def propose(self, workbench: Workbench) -> list[Draft]:
         groups = await workbench.failures(FAILURES_SHOWN)
-        failures = [graded for group in groups.values() for graded in group]
-        if not failures:
+        if not groups:
             return []
-        rules = [rule.text for rule in workbench.blueprint.named(Rule).values()]
-        reflection = await consult(workbench, BRIEF, _sections(workbench, rules, groups), SCHEMA, Reflection)
+        # Nothing tells which of a function's prompts is at fault, so each gets its own idea, and the race decides.
+        return [await _draft(workbench, groups, prompt) for prompt in (None, *workbench.blueprint.prompts)]
 
-        texts = [rule for number, rule in enumerate(rules, 1) if number not in reflection.drop]
-        cited: dict[str, list[Graded]] = {}
-        for new in reflection.add[:MOST_NEW_RULES]:
-            text = " ".join(new.rule.split())
-            if bare(text) and bare(text) not in map(bare, texts):
-                texts = _merged(texts, text, workbench.allowances.rule_characters)
-                cited[text] = [graded for n, graded in enumerate(failures, 1) if n in new.cases] or failures
-        changes = workbench.blueprint.with_rules(texts)
-        added = {name: rule.text for name, rule in changes.items() if isinstance(rule, Rule)}
-        dropped = len(changes) - len(added)
-        return [
-            Draft(
-                change=ChangeSet(changes=changes),
-                rationale=f"Add {counted(len(added), 'rule')}{f' and drop {dropped}' if dropped else ''}, "
-                f"after reflecting on {counted(len(failures), 'failure')}.",
-                expected_benefit=shorten(reflection.diagnosis, 300),
-                sources={name: tuple(graded.case.ref for graded in cited[text]) for name, text in added.items()},
-            )
-        ]
+
+async def _draft(workbench: Workbench, groups: Mapping[Cause, Sequence[Graded]], prompt: str | None) -> Draft:
+    blueprint, failures = workbench.blueprint, [graded for group in groups.values() for graded in group]
+    rules = [rule.text for rule in blueprint.rules_of(prompt).values()]
+    reflection = await consult(workbench, BRIEF, _sections(workbench, prompt, rules, groups), SCHEMA, Reflection)
+    texts = [rule for number, rule in enumerate(rules, 1) if number not in reflection.drop]
+    cited: dict[str, list[Graded]] = {}
+    for new in reflection.add[:MOST_NEW_RULES]:
+        text = " ".join(new.rule.split())
+        if bare(text) and bare(text) not in map(bare, texts):
+            texts = _merged(texts, text, workbench.allowances.rule_characters)
+            cited[text] = [graded for n, graded in enumerate(failures, 1) if n in new.cases] or failures
+    changes = blueprint.with_rules(texts, prompt)
+    added = {name: rule.text for name, rule in changes.items() if isinstance(rule, Rule)}
+    dropped, place = len(changes) - len(added), f" to the prompt {prompt}" if prompt else ""
+    return Draft(
+        change=ChangeSet(changes=changes),
+        rationale=f"Add {counted(len(added), 'rule')}{place}{f' and drop {dropped}' if dropped else ''}, "
+        f"after reflecting on {counted(len(failures), 'failure')}.",
+        expected_benefit=shorten(reflection.diagnosis, 300),
+        sources={name: tuple(graded.case.ref for graded in cited[text]) for name, text in added.items()},
+    )
 
 
 def _merged(rules: Sequence[str], new: str, room: int) -> list[str]:
@@ -83,12 +85,17 @@ def _merged(rules: Sequence[str], new: str, room: int) -> list[str]:
     return kept
 
 
-def _sections(workbench: Workbench, rules: Sequence[str], groups: Mapping[Cause, Sequence[Graded]]) -> dict[str, str]:
+def _sections(
+    workbench: Workbench, prompt: str | None, rules: Sequence[str], groups: Mapping[Cause, Sequence[Graded]]
+) -> dict[str, str]:
     blueprint = workbench.blueprint
     tried = [part.text for change in workbench.unpromoted for part in change.changes.values() if isinstance(part, Rule)]
     cases = (quoted(graded, cause) for cause, group in groups.items() for graded in group)
+    texts: dict[str | None, str] = {None: blueprint.backstory}
+    texts.update(blueprint.prompts.items())
     return {
-        "Instructions": blueprint.backstory.strip(),
+        "Instructions": texts.pop(prompt).strip(),
+        "The agent's other prompts, which your rules will not reach": "\n\n".join(texts.values()).strip(),
         "Tools": ", ".join(blueprint.tools),
         "Rules": "\n".join(f"{number}. {rule}" for number, rule in enumerate(rules, 1)),
         "Room for more rules": f"{max(0, workbench.allowances.rule_characters - sum(map(len, rules)))} characters",

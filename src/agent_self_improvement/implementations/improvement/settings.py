@@ -11,6 +11,8 @@ MOST_OUTPUT_TOKENS, MOST_CONTEXT_TOKENS = 16_000, 32_000
 
 class SettingsProposer:
     async def propose(self, workbench: Workbench) -> list[Draft]:
+        if not workbench.allowances.model_settings:
+            return []
         settings = workbench.blueprint.settings
         return [
             Draft(change=ChangeSet(changes={SETTINGS: settings.model_copy(update=update)}), rationale=rationale)

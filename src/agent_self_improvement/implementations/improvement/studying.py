@@ -34,6 +34,7 @@ def quoted(graded: Graded, cause: str) -> str:
     case, evaluation = graded.case, graded.evaluation
     fields = {
         "kind of failure": cause,
+        "the application's system message": case.brief.system if case.brief else "",
         "earlier turns": " | ".join(f"{turn.role}: {turn.text}" for turn in case.history[-4:]),
         "variables": as_text(case.variables) if case.variables else "",
         "input": case.input,

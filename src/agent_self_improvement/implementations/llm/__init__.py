@@ -25,4 +25,4 @@ class ProviderFactory:
         return ProviderCatalog(self.plugins, settings, environment, clients)
 
     def create_client(self, catalog: ModelCatalog, store: Store, settings: Settings) -> LlmClient:
-        return Cached(Router(catalog, settings.limits.attempts), catalog, store)
+        return Cached(Router(catalog, store, settings.limits.attempts), catalog, store)

@@ -4,20 +4,19 @@ import asyncio
 import logging
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from datetime import timedelta
 
 import stamina
-from aiolimiter import AsyncLimiter
 
+from agent_self_improvement.contracts.breakers import Gauge
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import (
-    BudgetExhausted,
     ContextOverflow,
     ModelUnavailable,
-    unpriced,
 )
 from agent_self_improvement.contracts.llm import Delta, Endpoint, LlmClient, LlmReply, LlmRequest, ModelCatalog
 from agent_self_improvement.contracts.persistence import Store
-from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.records import digest, now
 from agent_self_improvement.contracts.text import estimate_tokens
 
 LONGEST_RETRY_AFTER = 120
@@ -40,7 +39,7 @@ class Cached:
         endpoint = self.catalog.describe(request.model)
         model = request.model, endpoint.base_url, endpoint.native_tools
         sampling = request.temperature, request.max_output_tokens or endpoint.max_output_tokens
-        form = request.output_schema, request.choices
+        form = request.output_schema, request.choices, request.controls
         key = digest(request.cache.name, model, sampling, request.messages, request.tools, form)
         with self.store.read() as uow:
             reply = uow.results.reply(key)
@@ -96,42 +95,52 @@ def _backoff(error: BaseException) -> bool | float:
 
 
 class RateLimited:
-    def __init__(self, inner: LlmClient, endpoint: Endpoint) -> None:
-        self._inner = inner
+    """Live runs go ahead of experiments, both for a slot and for a turn in the minute."""
+
+    def __init__(self, inner: LlmClient, endpoint: Endpoint, store: Store) -> None:
+        self._inner, self._endpoint, self._store = inner, endpoint, store
         self._slots = asyncio.Semaphore(endpoint.concurrency)
-        # Evenly spaced, since a burst and then the steady rate would overshoot in the first minute.
-        self._pace = AsyncLimiter(1, 60 / endpoint.requests_per_minute) if endpoint.requests_per_minute else None
+        self._side_door = asyncio.Lock()
 
     async def complete(self, request: LlmRequest) -> LlmReply:
-        async with self._slots, self._pace or nullcontext():
-            return await self._inner.complete(request)
-
-
-class BudgetGuarded:
-    """Reserves the most that a call could cost before making it."""
-
-    def __init__(self, inner: LlmClient, endpoint: Endpoint) -> None:
-        self._inner = inner
-        self._endpoint = endpoint
-
-    async def complete(self, request: LlmRequest) -> LlmReply:
-        budget, worst = request.budget, self._worst_case(request)
-        while not budget.covers(worst):
-            if not budget.has_reservations:
-                flag = "--max-calls (limits.max_calls)" if budget.calls_left < 1 else "--max-usd (limits.max_usd)"
-                raise BudgetExhausted(f"The budget ran out after {budget.spent}. Raise {flag}, or run it again.")
-            await asyncio.sleep(0.01)  # Calls in flight seldom cost what they reserved.
-        budget.reserve(worst)
+        is_live = request.cache is None
+        async with nullcontext() if is_live else self._side_door:  # So at most one experiment is in any line.
+            await self._slots.acquire()
+            try:
+                await self._wait_for_a_turn(is_live)
+            except BaseException:
+                self._slots.release()
+                raise
         try:
             return await self._inner.complete(request)
         finally:
-            budget.release(worst)
+            self._slots.release()
 
-    def _worst_case(self, request: LlmRequest) -> float:
-        worst = self._endpoint.worst_cost(request)
-        if worst is None and request.budget.usd_left < float("inf"):
-            raise unpriced(request.model)
-        return worst or 0.0
+    async def _wait_for_a_turn(self, may_book: bool) -> None:
+        """Turns are evenly spaced, since a burst and then the steady rate would overshoot in the first minute.
+
+        The next free one is in the store, so the limit holds across processes. An experiment books none ahead.
+        """
+        name, rate = f"pace/{self._endpoint.model}", self._endpoint.requests_per_minute
+        while rate:
+            with self._store.write() as uow:
+                gauge, moment = uow.gauges.get(name), now()
+                turn = max(moment, gauge.until) if gauge else moment
+                if is_ours := may_book or turn == moment:
+                    uow.gauges.save(Gauge(name=name, until=turn + timedelta(minutes=1 / rate)))
+            await asyncio.sleep((turn - moment).total_seconds())
+            if is_ours:
+                return
+
+
+@dataclass(frozen=True)
+class BudgetGuarded:
+    inner: LlmClient
+    endpoint: Endpoint
+
+    async def complete(self, request: LlmRequest) -> LlmReply:
+        async with request.budget.reserving(self.endpoint.worst_cost_within(request)):
+            return await self.inner.complete(request)
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,7 @@ class EmbeddedClient:
             "messages": [{"role": message.role, "content": message.text} for message in request.messages],
             "temperature": request.temperature,
             "max_tokens": request.max_output_tokens or self._endpoint.max_output_tokens,
+            **request.controls.model_dump(mode="json", include={"top_p", "stop"}, exclude_defaults=True),
             "stream": True,
             "stream_options": {"include_usage": True},
             **({"grammar": f"%llguidance {{}}\nstart: {rule}"} if (rule := _grammar(request)) else {}),

@@ -38,19 +38,21 @@ class EmulatedTools:
         if not request.tools:
             return await self.inner.complete(request)
         finished = len(request.messages) > 1 and request.messages[-2].opaque == {"last": True}
+        choice = request.controls.tool_choice
+        callable_now = request.tools if choice == "required" or (choice == "auto" and not finished) else ()
         reply = await self.inner.complete(
             replace(
                 request,
                 messages=tuple(_as_plain_chat(request.messages, request.tools)),
                 tools=(),
-                output_schema=_reply_schema(() if finished else request.tools),
+                output_schema=_reply_schema(callable_now, may_answer=choice != "required"),
                 on_text=_AnswerStream(request),
             )
         )
         return reply.model_copy(update={"message": _read(reply, f"call_{len(request.messages)}")})
 
 
-def _reply_schema(tools: Sequence[ToolSpec]) -> JsonSchema:
+def _reply_schema(tools: Sequence[ToolSpec], *, may_answer: bool) -> JsonSchema:
     answer = object_schema(answer={"type": "string"})
     calls = []
     definitions: JsonSchema = {}
@@ -58,7 +60,7 @@ def _reply_schema(tools: Sequence[ToolSpec]) -> JsonSchema:
         arguments = {key: value for key, value in tool.parameters.items() if key != "$defs"}
         definitions |= tool.parameters.get("$defs", {})
         calls.append(object_schema(tool={"const": tool.name}, arguments=arguments, last={"type": "boolean"}))
-    return {"anyOf": [*calls, answer], "$defs": definitions} if calls else answer
+    return {"anyOf": [*calls, *[answer] * may_answer], "$defs": definitions} if calls else answer
 
 
 def _as_plain_chat(messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Iterator[Message]:

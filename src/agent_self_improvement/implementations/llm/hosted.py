@@ -3,7 +3,7 @@
 import asyncio
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import JsonValue, TypeAdapter
 from pydantic_ai import exceptions
@@ -17,7 +17,16 @@ from pydantic_core import from_json
 
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import ModelUnavailable
-from agent_self_improvement.contracts.llm import Delta, Endpoint, FinishReason, LlmReply, LlmRequest, Message, ToolCall
+from agent_self_improvement.contracts.llm import (
+    ANY_OBJECT,
+    Delta,
+    Endpoint,
+    FinishReason,
+    LlmReply,
+    LlmRequest,
+    Message,
+    ToolCall,
+)
 from agent_self_improvement.contracts.text import stored_size, well_formed
 from agent_self_improvement.implementations.llm.hosted_errors import translate
 
@@ -50,6 +59,9 @@ class HostedClient:
             raise translate(error, self.endpoint) from None
         if response.finish_reason == "error":
             raise ModelUnavailable(f"{self.endpoint.model} ended its reply with an error. Try again.")
+        if request.controls.one_call:  # Not every provider can be told so.
+            extra = response.tool_calls[1:]
+            response = replace(response, parts=[part for part in response.parts if part not in extra])
         usage = response.usage
         return LlmReply(
             message=_from_provider(response),
@@ -66,6 +78,7 @@ class HostedClient:
             max_retries=0,
             extra_headers={TRACE_HEADER: request.trace_id},
         )
+        settings |= _controls(request)
         messages, parameters = _to_provider(request.messages, self.model.system), self._parameters(request)
         if not (request.is_watched or self.always_streams):
             whole = await model_request(
@@ -88,17 +101,31 @@ class HostedClient:
         # Strict mode would make the model fill in every optional argument.
         tools = [
             ToolDefinition(
-                name=tool.name, description=tool.description, parameters_json_schema=tool.parameters, strict=False
+                name=tool.name, description=tool.description, parameters_json_schema=tool.parameters, strict=tool.strict
             )
             for tool in request.tools
         ]
         if request.output_schema is None:
             return ModelRequestParameters(function_tools=tools)
+        is_native = self.model.profile.get("supports_json_schema_output") and request.output_schema != ANY_OBJECT
         return ModelRequestParameters(
             function_tools=tools,
-            output_mode="native" if self.model.profile.get("supports_json_schema_output") else "prompted",
+            output_mode="native" if is_native else "prompted",
             output_object=OutputObjectDefinition(request.output_schema, name="reply"),
         )
+
+
+def _controls(request: LlmRequest) -> ModelSettings:
+    controls, settings = request.controls, ModelSettings()
+    if controls.top_p is not None:
+        settings["top_p"] = controls.top_p
+    if controls.stop:
+        settings["stop_sequences"] = [*controls.stop]
+    if request.tools and controls.tool_choice != "auto":
+        settings["tool_choice"] = controls.tool_choice
+    if request.tools and controls.one_call:
+        settings["parallel_tool_calls"] = False
+    return settings
 
 
 def _to_provider(messages: Sequence[Message], provider: str) -> list[ai.ModelMessage]:

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import replace
 
 from agent_self_improvement.contracts.llm import LlmClient, LlmReply, LlmRequest, ModelCatalog, ignore_text
+from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.implementations.llm.decorators import (
     BudgetGuarded,
     ContextGuarded,
@@ -15,7 +16,8 @@ from agent_self_improvement.implementations.llm.emulated_tools import EmulatedTo
 
 
 class Router:
-    def __init__(self, catalog: ModelCatalog, attempts: int) -> None:
+    def __init__(self, catalog: ModelCatalog, store: Store, attempts: int) -> None:
+        self._store = store
         self._catalog = catalog
         self._attempts = attempts
         # Connections and locks belong to one event loop, and a program may use several.
@@ -37,7 +39,7 @@ class Router:
         client = self._catalog.connect(model)
         client = Metered(client, endpoint)
         client = BudgetGuarded(client, endpoint)
-        client = RateLimited(client, endpoint)
+        client = RateLimited(client, endpoint, self._store)
         client = Retried(client, self._attempts)
         client = ContextGuarded(client, endpoint)
         return client if endpoint.native_tools else EmulatedTools(client)

@@ -1,22 +1,40 @@
-"""The store, in SQLite through SQLAlchemy. Only `sqlite.py` is particular to that database."""
+"""The store, through SQLAlchemy. Only `sqlite.py` and `postgresql.py` are particular to a database."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.factories import PluginRegistry
+from agent_self_improvement.contracts.persistence import IN_MEMORY
+from agent_self_improvement.implementations.persistence.database import Database
+from agent_self_improvement.implementations.persistence.postgresql import PostgresDatabase
 from agent_self_improvement.implementations.persistence.schema import SqlSchemaManager
-from agent_self_improvement.implementations.persistence.sqlite import SqliteDatabase
+from agent_self_improvement.implementations.persistence.sqlite import MemoryDatabase, SqliteDatabase
 from agent_self_improvement.implementations.persistence.store import SqlStore
 
 
 @dataclass(frozen=True)
-class SqliteFactory:
+class SqlFactory:
+    """The URL chooses the family, so that moving to PostgreSQL is one setting."""
+
     plugins: PluginRegistry
 
-    def create_schema_manager(self, url: str = "sqlite://") -> SqlSchemaManager:
-        return SqlSchemaManager(SqliteDatabase(url))
+    def create_schema_manager(self, url: str = IN_MEMORY) -> SqlSchemaManager:
+        return SqlSchemaManager(_open(url))
 
     def create_store(self, url: str, secrets: Collection[str] = ()) -> SqlStore:
-        database = SqliteDatabase(url)
-        SqlSchemaManager(database).create_schema()
+        SqlSchemaManager(database := _open(url)).create_schema()
         return SqlStore(database, secrets)
+
+
+def _open(url: str) -> Database:
+    if url == IN_MEMORY:
+        return MemoryDatabase()
+    if url.startswith("sqlite:///"):
+        return SqliteDatabase(url)
+    if url.startswith("postgresql+psycopg://"):
+        return PostgresDatabase(url)
+    raise InputError(
+        "The store can be SQLite or PostgreSQL, and the database's URL is neither. "
+        "Write it as sqlite:///agent.db or postgresql://USER@HOST/NAME."
+    )

@@ -1,18 +1,20 @@
 """Pages, searches and totals, each at a cost that does not grow with the store. And the feed of changes."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, Literal, TypeVar
 
 from pydantic_core import from_json
-from sqlalchemy import JSON, ColumnElement, Row, Table, case, func, or_, select, type_coerce
+from sqlalchemy import JSON, ColumnElement, Row, Table, Text, case, cast, func, literal_column, or_, select, type_coerce
+from sqlalchemy.dialects.postgresql import TSQUERY
 
 from agent_self_improvement.contracts.browsing import Change, Page, Period, RunFilter, Window
 from agent_self_improvement.contracts.cases import DISLIKED, LIKED, Case
 from agent_self_improvement.contracts.improvement import AuditEntry
 from agent_self_improvement.contracts.memory import NEVER, Fact
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.implementations.persistence.repository import Repository
+from agent_self_improvement.implementations.persistence.repository import Repository, parsed
 from agent_self_improvement.implementations.persistence.tables import audit_log, cases, changes, facts, runs
 
 Item = TypeVar("Item")
@@ -31,27 +33,31 @@ class SqlBrowsing(Repository):
             (runs.c.status, only.status),
             (runs.c.user_id, only.user),
             (runs.c.session, only.session),
-            (_field(runs, "version").as_integer(), only.version),
+            (self._field(runs, "version").as_integer(), only.version),
         ]
         conditions = [(runs.c.root_id + "").is_(None), *(what == value for what, value in wanted if value is not None)]
         conditions += [ratings[only.rated]] if only.rated else []
 
         def read(row: Row[Any]) -> tuple[Run, float | None]:
-            return Run.model_validate_json(row.body).model_copy(update={"status": row.status}), row.mark
+            return parsed(Run.model_validate_json, row.body).model_copy(update={"status": row.status}), row.mark
 
-        return self._page(runs, window, [runs.c.id, *_texts(runs, "input", "output", "error")], conditions, read)
+        if window.text and self._is_postgresql:
+            return self._page(runs, replace(window, text=""), [], [*conditions, _has_words(window.text)], read, NEVER)
+        return self._page(runs, window, [runs.c.id, *self._texts(runs, "input", "output", "error")], conditions, read)
 
     def cases(self, window: Window, side: Literal["learn", "heldout"] | None) -> Page[Case]:
         def read(row: Row[Any]) -> Case:
-            return Case(**from_json(row.body), group=row.group_id, split="learn" if row.split == "learn" else "heldout")
+            return Case(
+                **parsed(from_json, row.body), group=row.group_id, split="learn" if row.split == "learn" else "heldout"
+            )
 
         conditions = [(cases.c.split == "learn") == (side == "learn")] if side else []
-        texts = [cases.c.id, *_texts(cases, "input", "expected", "expected_calls", "tags")]
+        texts = [cases.c.id, *self._texts(cases, "input", "expected", "expected_calls", "tags")]
         return self._page(cases, window, texts, conditions, read)
 
     def facts(self, window: Window) -> Page[Fact]:
-        texts, conditions = _texts(facts, "key", "value", "user"), [facts.c.retired + 0 == NEVER]
-        return self._page(facts, window, texts, conditions, lambda row: Fact.model_validate_json(row.body))
+        texts, conditions = self._texts(facts, "key", "value", "user"), [facts.c.retired + 0 == NEVER]
+        return self._page(facts, window, texts, conditions, lambda row: parsed(Fact.model_validate_json, row.body))
 
     def audit(self, window: Window) -> Page[AuditEntry]:
         texts = [audit_log.c[name] for name in ("actor", "action", "subject", "details")]
@@ -64,15 +70,17 @@ class SqlBrowsing(Repository):
         texts: Sequence[ColumnElement[Any]],
         conditions: Sequence[ColumnElement[bool]],
         read: Callable[[Row[Any]], Item],
+        reach: int | None = None,
     ) -> Page[Item]:
         number = table.c.sequence
         newest, oldest = (self.connection.scalar(select(end(number))) or 0 for end in (func.max, func.min))
         top = min(newest + 1, window.before or newest + 1)
-        query = select(table).where(number < top, number >= top - ROWS_A_SEARCH, *conditions)
+        bottom = top - (reach or ROWS_A_SEARCH)
+        query = select(table).where(number < top, number >= bottom, *conditions)
         if window.text:
             query = query.where(or_(*(text.icontains(window.text, autoescape=True) for text in texts)))
         rows = self.connection.execute(query.order_by(number.desc()).limit(window.limit + 1)).all()
-        before = rows[window.limit - 1].sequence if len(rows) > window.limit else top - ROWS_A_SEARCH
+        before = rows[window.limit - 1].sequence if len(rows) > window.limit else bottom
         return Page([read(row) for row in rows[: window.limit]], before if before > oldest else None)
 
     def first_ending(self, since: datetime) -> datetime | None:
@@ -105,10 +113,21 @@ class SqlBrowsing(Repository):
             if number % CHANGES_BETWEEN_TRIMS == 0:
                 self.connection.execute(changes.delete().where(changes.c.sequence <= number - CHANGES_KEPT))
 
+    @property
+    def _is_postgresql(self) -> bool:
+        return self.connection.dialect.name == "postgresql"
 
-def _field(table: Table, name: str) -> Any:
-    return type_coerce(table.c.body, JSON)[name]
+    def _field(self, table: Table, name: str) -> Any:
+        if self._is_postgresql:  # It cannot turn JSON that holds a NUL into text.
+            return cast(func.replace(table.c.body, r"\u0000", r"\u0020"), JSON)[name]
+        return type_coerce(table.c.body, JSON)[name]
+
+    def _texts(self, table: Table, *names: str) -> list[ColumnElement[Any]]:
+        return [self._field(table, name).as_string() for name in names]
 
 
-def _texts(table: Table, *names: str) -> list[ColumnElement[Any]]:
-    return [_field(table, name).as_string() for name in names]
+def _has_words(text: str) -> ColumnElement[bool]:
+    """Every word, by its beginning, through the tsvector index. So one request covers every run."""
+    parsed = cast(func.plainto_tsquery(literal_column("'simple'"), text), Text)
+    prefixes = cast(func.regexp_replace(parsed, "'( |$)", r"':*\1", "g"), TSQUERY)
+    return func.run_words(runs.c.body).bool_op("@@")(prefixes) | (runs.c.id == text)

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from agent_self_improvement.contracts.cases import Case, Placement, Split
 from agent_self_improvement.contracts.ids import CaseId
-from agent_self_improvement.implementations.persistence.repository import Repository, batches
+from agent_self_improvement.implementations.persistence.repository import Repository, batches, parsed
 from agent_self_improvement.implementations.persistence.tables import cases, placements
 
 
@@ -76,4 +76,4 @@ class SqlCases(Repository):
     def _where(self, condition: ColumnElement[bool]) -> list[Case]:
         query = select(cases.c.body, cases.c.group_id, cases.c.split).where(condition).order_by(cases.c.sequence)
         rows = self.connection.execute(query)
-        return [Case(**from_json(body), group=group, split=split) for body, group, split in rows]
+        return [Case(**parsed(from_json, body), group=group, split=split) for body, group, split in rows]

@@ -1,15 +1,17 @@
 """What the repositories share."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Executable, Insert, Select, Table, select
 
+from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.text import redact
 
+Value = TypeVar("Value")
 Stored = TypeVar("Stored", bound=Record)
 
 VALUES_A_QUERY = 5000
@@ -19,6 +21,15 @@ def batches(values: Collection[str]) -> Iterator[list[str]]:
     """Databases limit how many values one statement may bind."""
     listed = list(values)
     return (listed[start : start + VALUES_A_QUERY] for start in range(0, len(listed), VALUES_A_QUERY))
+
+
+def parsed(read: Callable[[str], Value], body: str) -> Value:
+    try:
+        return read(body)
+    except ValueError:  # The cause is dropped, as it would quote the row.
+        raise StoreError(
+            "A record in the store is damaged, and cannot be read. Restore the store from a backup."
+        ) from None
 
 
 @cache
@@ -43,10 +54,10 @@ class Repository:
 
     def _one(self, kind: type[Stored], query: Executable, **values: str) -> Stored | None:
         body = self.connection.scalar(query, values)
-        return None if body is None else kind.model_validate_json(body)
+        return None if body is None else parsed(kind.model_validate_json, body)
 
     def _many(self, kind: type[Stored], query: Select[Any]) -> list[Stored]:
-        return [kind.model_validate_json(body) for body in self.connection.scalars(query)]
+        return [parsed(kind.model_validate_json, body) for body in self.connection.scalars(query)]
 
     def _insert(self, table: Table, rows: list[dict[str, Any]]) -> None:
         if rows:

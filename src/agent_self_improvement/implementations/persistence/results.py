@@ -52,5 +52,5 @@ class SqlResults(Repository):
         self.connection.execute(setbacks.delete())
 
     def forget_all(self) -> None:
-        for table in (evaluations, replies, setbacks, tables.vectors):
+        for table in (evaluations, replies, setbacks, tables.vectors, tables.errands, tables.errand_versions):
             self.connection.execute(table.delete())

@@ -13,7 +13,7 @@ from agent_self_improvement.contracts.ids import ArtifactId, RunId, TaskId
 from agent_self_improvement.contracts.runs import ENDED, Event, Feedback, Run, RunResumed, RunStatus, Standing
 from agent_self_improvement.implementations.persistence import tables
 from agent_self_improvement.implementations.persistence.forecasts import SqlForecasts
-from agent_self_improvement.implementations.persistence.repository import Repository, batches
+from agent_self_improvement.implementations.persistence.repository import Repository, batches, parsed
 from agent_self_improvement.implementations.persistence.tables import run_events, runs
 
 STRETCH = 100
@@ -36,6 +36,7 @@ _RUNS = select(runs.c.body, runs.c.status)
 _OLDEST, _LATEST = _RUNS.order_by(runs.c.sequence), _RUNS.order_by(runs.c.sequence.desc())
 _SERVED = _LATEST.where(~runs.c.imported)
 _RUN = _RUNS.where(runs.c.id == bindparam("run_id"))
+_QUEUED = select(runs.c.sequence).where(runs.c.status == "queued").offset(bindparam("skipped")).limit(1)
 _EVENTS = (
     select(run_events.c.run_id, run_events.c.body)
     .where(run_events.c.run_id.in_(bindparam("run_ids", expanding=True)))
@@ -72,6 +73,14 @@ class SqlRuns(Repository):
         )
         if events:
             self._note("run", run_id)
+
+    def rewind(self, run_id: RunId, position: int) -> None:
+        self.connection.execute(
+            run_events.delete().where(run_events.c.run_id == run_id, run_events.c.position >= position)
+        )
+
+    def has_queued(self, count: int) -> bool:
+        return self.connection.scalar(_QUEUED, {"skipped": count - 1}) is not None
 
     def get(self, run_id: str) -> Run | None:
         return next(iter(self._with_events(self._runs(_RUN, run_id=run_id))), None)
@@ -140,7 +149,7 @@ class SqlRuns(Repository):
                 newest.setdefault((user, None if user else run_id), body)
                 if len(newest) == limit:
                     break
-        return [Feedback.model_validate_json(body) for body in newest.values()]
+        return [parsed(Feedback.model_validate_json, body) for body in newest.values()]
 
     def mark_labelled(self, run_id: RunId) -> None:
         self.connection.execute(_UPDATE, {"run_id": run_id, "is_labelled": True})
@@ -188,13 +197,13 @@ class SqlRuns(Repository):
 
     def _runs(self, query: Select[Any, Any], **values: str) -> list[Run]:
         rows = self.connection.execute(query, values)
-        return [Run.model_validate_json(body).model_copy(update={"status": status}) for body, status in rows]
+        return [parsed(Run.model_validate_json, body).model_copy(update={"status": status}) for body, status in rows]
 
     def _with_events(self, found: list[Run]) -> list[Run]:
         events: dict[str, list[Event]] = {run.id: [] for run in found}
         for batch in batches(events):
             for run_id, body in self.connection.execute(_EVENTS, {"run_ids": batch}):
-                events[run_id].append(_EVENT.validate_json(body))
+                events[run_id].append(parsed(_EVENT.validate_json, body))
         return [run.model_copy(update={"events": tuple(events[run.id])}) for run in found]
 
 

@@ -5,14 +5,14 @@ from pathlib import Path
 from sqlalchemy import Connection, inspect, text
 
 from agent_self_improvement.contracts.errors import StoreError
-from agent_self_improvement.implementations.persistence.sqlite import SqliteDatabase
+from agent_self_improvement.implementations.persistence.database import Database
 
 REVISIONS = ("0001",)
 """Listed here so that Alembic, which is slow to import, is needed only by a store that is behind."""
 
 
 class SqlSchemaManager:
-    def __init__(self, database: SqliteDatabase) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
 
     def create_schema(self) -> None:
@@ -30,6 +30,9 @@ class SqlSchemaManager:
         settings = config.Config()
         settings.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
         with self._database.transaction(write=True) as connection:
+            # Another process may have done it while this one waited for its turn.
+            if (revision := _revision(connection)) and revision != REVISIONS[-1]:
+                self._database.back_up(f"format-{revision}")
             settings.attributes["connection"] = connection
             command.upgrade(settings, "head")
 

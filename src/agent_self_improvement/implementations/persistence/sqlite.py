@@ -1,28 +1,41 @@
 """Connections and transactions on SQLite."""
 
 import sqlite3
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
 
 import stamina
-from pydantic_core import PydanticSerializationError
-from sqlalchemy import Connection, create_engine, event
-from sqlalchemy.exc import DatabaseError, IntegrityError
+from sqlalchemy import Connection, StaticPool, create_engine, event
 
-from agent_self_improvement.contracts.errors import InputError, StoreError
+from agent_self_improvement.contracts.errors import StoreError
+from agent_self_improvement.contracts.persistence import IN_MEMORY
+from agent_self_improvement.implementations.persistence.database import LOCK_WAIT_SECONDS, Database
 
-LOCK_WAIT_SECONDS = 60
+FIXES = {
+    sqlite3.SQLITE_FULL: "Free some space on its disk. Nothing that was stored is lost.",
+    sqlite3.SQLITE_IOERR: "Check that its disk has free space and works. Nothing that was stored is lost.",
+    sqlite3.SQLITE_BUSY: "Another process has been writing to it for a long time. Try again.",
+    **dict.fromkeys((sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB), "It is damaged. Restore it from a backup."),
+}
+PRAGMAS = (
+    "journal_mode=WAL",
+    "synchronous=NORMAL",
+    "foreign_keys=ON",
+    "secure_delete=ON",
+    "journal_size_limit=67108864",
+)
 
 
-class SqliteDatabase:
-    def __init__(self, url: str) -> None:
-        if not url.startswith("sqlite://"):
-            raise InputError(
-                f"This profile stores in SQLite, and cannot use a {url.partition(':')[0]!r} database. "
-                "Give a URL such as sqlite:///agent.db, or none."
-            )
+class SqliteDatabase(Database):
+    _driver_error = sqlite3.Error
+
+    def __init__(self, url: str, **options: Any) -> None:
         # The driver's own transactions start too late to take the write lock, so they are turned off.
-        self._engine = create_engine(url, connect_args={"timeout": LOCK_WAIT_SECONDS, "isolation_level": None})
+        arguments = {"timeout": LOCK_WAIT_SECONDS, "isolation_level": None, "check_same_thread": False}
+        self._engine = create_engine(url, connect_args=arguments, **options or {"max_overflow": -1})
         event.listen(self._engine, "connect", _configure)
         self.name = self._engine.url.database or "memory"
 
@@ -38,25 +51,50 @@ class SqliteDatabase:
             if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
                 raise StoreError(f"Another process is reading {self.name}, so old text is left in its log. Try again.")
 
-    @contextmanager
-    def _connection(self) -> Iterator[Connection]:
-        try:
-            with self._engine.begin() as connection:
-                yield connection
-        except IntegrityError:
-            raise
-        except (UnicodeEncodeError, PydanticSerializationError) as error:
-            if "surrogates not allowed" not in str(error):
-                raise
-            raise InputError("The text holds bytes that are not UTF-8. Decode it first.") from None
-        except (DatabaseError, sqlite3.DatabaseError) as error:
-            raise StoreError(
-                f"The store at {self.name} failed: {getattr(error, 'orig', error)}. "
-                "Check its folder, permissions and free space, or restore it from a backup."
-            ) from error
+    def reclaim(self) -> None:
+        with self._connection() as connection:
+            # As a script, since a statement would be stepped only once, and free one page.
+            connection.connection.cursor().executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE)")
 
-    def close(self) -> None:
-        self._engine.dispose()
+    def back_up(self, label: str) -> None:
+        target = Path(f"{self.name}.{label}.bak")
+        partial = target.with_suffix(".partial")
+        with closing(sqlite3.connect(self.name)) as source, closing(sqlite3.connect(partial)) as copy:
+            source.backup(copy)
+        partial.replace(target)
+
+    def note_restored(self, connection: Connection) -> None:
+        """SQLite follows on by itself."""
+
+    def _explain(self, error: BaseException) -> StoreError:
+        fix = FIXES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "Check its folder and its permissions.")
+        return StoreError(f"The store at {self.name} failed: {error}. {fix}")
+
+
+class MemoryDatabase(SqliteDatabase):
+    """It has one connection, so threads take turns even to read, and a transaction inside another is part of it."""
+
+    def __init__(self) -> None:
+        super().__init__(IN_MEMORY, poolclass=StaticPool)
+        self._turn = threading.RLock()
+        self._open: Connection | None = None
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[Connection]:
+        with self._turn:
+            if self._open:
+                yield self._open
+                return
+            try:
+                with super().transaction(write=write) as self._open:
+                    yield self._open
+            finally:
+                self._open = None
+
+    def compact(self) -> None:
+        """It leaves no file."""
+
+    reclaim = compact
 
 
 def _is_locked(error: BaseException) -> bool:
@@ -67,7 +105,9 @@ def _is_locked(error: BaseException) -> bool:
 @stamina.retry(on=_is_locked, wait_initial=0.02, wait_jitter=0.05)
 def _configure(connection: sqlite3.Connection, record: object) -> None:
     connection.create_function("lower", 1, _lower, deterministic=True)  # Its own knows only ASCII.
-    for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON", "secure_delete=ON"):
+    if connection.execute("PRAGMA page_count").fetchone() == (0,):  # Later, it would wait for the turn to write.
+        connection.execute("PRAGMA auto_vacuum=INCREMENTAL")
+    for pragma in PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")
 
 

@@ -1,13 +1,17 @@
 """The unit of work: every repository on one transaction."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from sqlalchemy import Connection
 
+from agent_self_improvement.contracts.persistence import StoredRow
+from agent_self_improvement.implementations.persistence import copying
 from agent_self_improvement.implementations.persistence.bookmarks import SqlBookmarks
 from agent_self_improvement.implementations.persistence.browsing import SqlBrowsing
 from agent_self_improvement.implementations.persistence.cases import SqlCases
+from agent_self_improvement.implementations.persistence.crew import SqlCrew
+from agent_self_improvement.implementations.persistence.database import Database
 from agent_self_improvement.implementations.persistence.decisions import SqlAudit, SqlCycles, SqlLedger, SqlProposals
 from agent_self_improvement.implementations.persistence.draws import SqlDraws
 from agent_self_improvement.implementations.persistence.forecasts import SqlForecasts
@@ -15,7 +19,6 @@ from agent_self_improvement.implementations.persistence.memory import SqlMemory
 from agent_self_improvement.implementations.persistence.oversight import SqlGauges, SqlQuestions
 from agent_self_improvement.implementations.persistence.results import SqlResults
 from agent_self_improvement.implementations.persistence.runs import SqlRuns
-from agent_self_improvement.implementations.persistence.sqlite import SqliteDatabase
 from agent_self_improvement.implementations.persistence.tokens import SqlTokens
 from agent_self_improvement.implementations.persistence.trials import SqlLiveTests, SqlRatings
 from agent_self_improvement.implementations.persistence.versions import SqlState, SqlVersions
@@ -44,11 +47,12 @@ class SqlUnitOfWork:
         self.ratings = SqlRatings(connection, secrets, changed)
         self.audit = SqlAudit(connection, secrets, changed)
         self.tokens = SqlTokens(connection, secrets, changed)
+        self.crew = SqlCrew(connection, secrets, changed)
         self.browsing = SqlBrowsing(connection, secrets, changed)
 
 
 class SqlStore:
-    def __init__(self, database: SqliteDatabase, secrets: Collection[str]) -> None:
+    def __init__(self, database: Database, secrets: Collection[str]) -> None:
         self._database = database
         self._secrets = secrets
 
@@ -60,6 +64,19 @@ class SqlStore:
 
     def compact(self) -> None:
         self._database.compact()
+
+    def reclaim(self) -> None:
+        self._database.reclaim()
+
+    def dump(self) -> Iterator[StoredRow]:
+        with self._database.transaction(write=False) as connection:
+            yield from copying.dump(connection)
+
+    def restore(self, rows: Iterable[StoredRow]) -> dict[str, int]:
+        with self._database.transaction(write=True) as connection:
+            counts = copying.restore(connection, rows)
+            self._database.note_restored(connection)
+        return counts
 
     def close(self) -> None:
         self._database.close()

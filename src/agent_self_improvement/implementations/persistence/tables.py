@@ -77,6 +77,7 @@ runs = Table(
         "ix_agent_runs_measures",
         *("ended_at", "status", "tokens", "usd", "seconds", "mark"),
         sqlite_where=text("tokens IS NOT NULL"),
+        postgresql_where=text("tokens IS NOT NULL"),
     ),
     Index("ix_agent_runs_session", "session", "user_id", "sequence"),
     *(
@@ -279,3 +280,22 @@ tokens = Table(
     _body(),
 )
 changes = Table("changes", metadata, _sequence(), *(Column(name, Text, nullable=False) for name in ("kind", "subject")))
+
+workers = Table(
+    "workers", metadata, Column("id", Text, primary_key=True), Column("seen_at", Float, nullable=False), _body()
+)
+errands = Table(
+    "errands",
+    metadata,
+    _sequence(),
+    Column("id", Text, nullable=False, unique=True),
+    *(Column(name, Text, nullable=False) for name in ("job", "setup", "version")),
+    Column("worker", Text),
+    Column("is_done", Boolean, nullable=False),
+    Column("posted_at", Float, nullable=False),
+    _body(),
+)
+errand_versions = Table("errand_versions", metadata, Column("id", Text, primary_key=True), _body())
+
+FLEETING = (workers, errands, errand_versions)
+"""They mean nothing once their processes have ended, so a copy leaves them out."""

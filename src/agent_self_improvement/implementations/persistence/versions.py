@@ -13,7 +13,7 @@ from agent_self_improvement.contracts.improvement import Activation
 from agent_self_improvement.contracts.persistence import AgentState
 from agent_self_improvement.contracts.webhook import Outbox
 from agent_self_improvement.implementations.persistence import tables
-from agent_self_improvement.implementations.persistence.repository import Repository
+from agent_self_improvement.implementations.persistence.repository import Repository, parsed
 
 _ARTIFACT: TypeAdapter[Artifact] = TypeAdapter(Artifact)
 _STATE = select(tables.agent_state.c.body)
@@ -59,7 +59,7 @@ class SqlVersions(Repository):
         query = (
             select(names.c.name, tables.artifacts.c.body).join(tables.artifacts).where(names.c.version_id == version_id)
         )
-        return {name: _ARTIFACT.validate_json(body) for name, body in sorted(self.connection.execute(query))}
+        return {name: parsed(_ARTIFACT.validate_json, body) for name, body in sorted(self.connection.execute(query))}
 
     def rewrite(self, artifact: Artifact) -> None:
         table = tables.artifacts
@@ -88,7 +88,7 @@ class SqlVersions(Repository):
                 )
         numbers, table = [], tables.activations
         for sequence, body in self.connection.execute(select(table.c.sequence, table.c.body)).all():
-            if (move := Activation.model_validate_json(body)).proposal_id == proposal_id:
+            if (move := parsed(Activation.model_validate_json, body)).proposal_id == proposal_id:
                 body = self._dump(move.model_copy(update={"reason": text}))
                 self.connection.execute(table.update().where(table.c.sequence == sequence).values(body=body))
                 numbers.append(move.version)

@@ -57,4 +57,4 @@ def _sections(blueprint: Blueprint) -> set[str]:
 def _variables(blueprint: Blueprint) -> set[str]:
     template = blueprint.get(TEMPLATE, Template)
     in_message = templates.variables_of(template.text) if template else {"input"}
-    return {*templates.placeholders(blueprint.prompt), *in_message}
+    return {*templates.placeholders("\n".join([blueprint.prompt, *blueprint.prompts.values()])), *in_message}

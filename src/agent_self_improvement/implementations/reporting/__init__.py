@@ -1,14 +1,18 @@
 """A proposal's report, as one HTML file or as Markdown for a pull request, and the webhook."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from agent_self_improvement.contracts.evaluation import Scorecard
 from agent_self_improvement.contracts.factories import PluginRegistry
 from agent_self_improvement.contracts.reporting import ReportRenderer
+from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.settings import WebhookSettings
 from agent_self_improvement.contracts.webhook import Webhook
+from agent_self_improvement.implementations.reporting import scorecards
 from agent_self_improvement.implementations.reporting.html import HtmlRenderer
 from agent_self_improvement.implementations.reporting.markdown import MarkdownRenderer
+from agent_self_improvement.implementations.reporting.tracing import Tracer
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,12 @@ class FileReportFactory:
 
     def create_renderers(self) -> Mapping[str, ReportRenderer]:
         return {".html": HtmlRenderer(), ".md": MarkdownRenderer()}
+
+    def create_scorecard_renderers(self) -> Mapping[str, Callable[[Scorecard, float | None], str]]:
+        return {".xml": scorecards.as_junit, ".md": scorecards.as_markdown}
+
+    def create_tracer(self, agent: str, environment: Mapping[str, str]) -> Callable[[Run], None]:
+        return Tracer(agent, environment)
 
     def create_webhook(self, settings: WebhookSettings, environment: Mapping[str, str]) -> Webhook:
         from agent_self_improvement.implementations.reporting.webhook import HttpWebhook

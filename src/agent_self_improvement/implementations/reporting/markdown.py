@@ -1,11 +1,11 @@
-"""The report as Markdown. Text from cases and models goes in code spans, where nothing is a link or a mention."""
+"""The report as Markdown."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
 from agent_self_improvement.contracts.reporting import CaseRow, Report
 from agent_self_improvement.contracts.search import Account
 from agent_self_improvement.contracts.text import points, shorten
+from agent_self_improvement.implementations.reporting.markup import code, fenced, table
 from agent_self_improvement.implementations.reporting.plot import Plot
 
 MOST_ROWS = 20
@@ -21,28 +21,28 @@ class MarkdownRenderer:
 def _blocks(report: Report) -> Iterator[str]:
     proposal, verdict = report.proposal, report.proposal.verdict
     candidate = f"version {report.candidate}" if report.candidate else "not activated"
-    yield f"## {report.standing}: {_code(proposal.rationale)}"
+    yield f"## {report.standing}: {code(proposal.rationale)}"
     yield f"Baseline: version {report.baseline} · Candidate: {candidate} · By {proposal.author} · `{proposal.id}`"
     if proposal.ruling:
-        yield _code(str(proposal.ruling))
+        yield code(str(proposal.ruling))
     elif verdict and proposal.status == "review":
         yield f"**{verdict.recommendation}**"
     if verdict and (plot := Plot.of(verdict.experiment)):
         yield f"{plot.comparisons[0]}."
-        yield _fenced(_drawn(plot), "text")
+        yield fenced(_drawn(plot), "text")
         yield from verdict.notes
     yield "### The change"
-    yield _fenced((line for part in report.diff for line in (f"@@ {part.name} @@", *part.lines[1:])), "diff")
+    yield fenced((line for part in report.diff for line in (f"@@ {part.name} @@", *part.lines[1:])), "diff")
     if verdict:
         yield "### Gates"
-        yield _table(("Gate", "Outcome", "Reason"), ((g.gate, g.outcome, _code(g.reason)) for g in verdict.gates))
+        yield table(("Gate", "Outcome", "Reason"), ((g.gate, g.outcome, code(g.reason)) for g in verdict.gates))
         yield f"The job that reached this verdict cost {verdict.usage}."
     if proposal.account:
         yield from _search(proposal.account)
     for title, rows in report.case_groups.items():
         if title != "Unchanged":
             yield f"### {title} ({len(rows)}{f', the first {MOST_ROWS} shown' if len(rows) > MOST_ROWS else ''})"
-            yield _table(("Input", "Expected", "Baseline", "Candidate"), map(_cells, rows[:MOST_ROWS]))
+            yield table(("Input", "Expected", "Baseline", "Candidate"), map(_cells, rows[:MOST_ROWS]))
     if report.commands:
         yield "\n".join(f"- {action}: `{command}`" for action, command in report.commands.items())
 
@@ -50,8 +50,8 @@ def _blocks(report: Report) -> Iterator[str]:
 def _search(account: Account) -> Iterator[str]:
     yield "### How it was found"
     yield f"{account.diagnosis}. " * bool(account.diagnosis.cases) + f"The search cost {account.usage}."
-    rows = ((it.fate, _code(it.rationale), points(it.gain), str(it.cases), str(it.usage)) for it in account.ideas)
-    yield _table(("Fate", "Idea", "Points", "Learn cases", "Cost"), rows)
+    rows = ((it.fate, code(it.rationale), points(it.gain), str(it.cases), str(it.usage)) for it in account.ideas)
+    yield table(("Fate", "Idea", "Points", "Learn cases", "Cost"), rows)
 
 
 def _drawn(plot: Plot) -> Iterator[str]:
@@ -67,25 +67,4 @@ def _drawn(plot: Plot) -> Iterator[str]:
 
 
 def _cells(row: CaseRow) -> list[str]:
-    return [_code(shorten(text, LONGEST_CELL)) for text in (row.input, row.expected, row.before, row.after)]
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [header, ["---"] * len(header), *([cell.replace("|", "\\|") for cell in row] for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def _ticks_beyond(text: str, least: int) -> str:
-    return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
-
-
-def _code(text: str) -> str:
-    line = " ".join(text.split())
-    ticks = _ticks_beyond(line, 1)
-    return f"{ticks} {line} {ticks}" if line else ""
-
-
-def _fenced(lines: Iterable[str], language: str) -> str:
-    text = "\n".join(lines)
-    fence = _ticks_beyond(text, 3)
-    return f"{fence}{language}\n{text}\n{fence}"
+    return [code(shorten(text, LONGEST_CELL)) for text in (row.input, row.expected, row.before, row.after)]

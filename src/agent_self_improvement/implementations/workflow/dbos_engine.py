@@ -1,4 +1,4 @@
-"""The worker's durable queue and cron schedules, on DBOS and SQLite."""
+"""The worker's durable queue and cron schedules, on DBOS."""
 
 import asyncio
 import sqlite3
@@ -14,7 +14,6 @@ from typing import Any
 
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, WorkflowStatus
 from dbos import error as dbos_errors
-from sqlalchemy import create_engine, event
 from sqlalchemy.exc import SQLAlchemyError
 
 from agent_self_improvement.contracts.engine import Duties, Queue
@@ -22,6 +21,7 @@ from agent_self_improvement.contracts.errors import InputError, StoreError
 from agent_self_improvement.contracts.settings import Schedule
 from agent_self_improvement.implementations.workflow.cron import check_schedule, next_firing
 from agent_self_improvement.implementations.workflow.dbos_calls import Calls
+from agent_self_improvement.implementations.workflow.queue_database import explain, one_at_a_time, open_engine
 
 APPLICATION = "asi"
 VERSION = "1"  # DBOS's default follows the source, and would strand queued tickets at every upgrade.
@@ -30,7 +30,6 @@ POLLER_PREFIX = "queue-worker-"
 
 POLL_SECONDS = 0.25  # Only for other workers' tickets: our own wake the queue.
 REFILL_SECONDS = 0.1
-LOCK_WAIT_SECONDS = 60
 SETTLE_SECONDS = 2
 TICKETS_PER_COMMIT = 50
 TICKETS_REMEMBERED = 20_000
@@ -108,10 +107,7 @@ class _Database:
 
     def __init__(self, url: str, duties: Duties, calls: Calls) -> None:
         self._url, self._duties, self._calls = url, duties, calls
-        self._engine = create_engine(
-            url, max_overflow=-1, connect_args={"timeout": LOCK_WAIT_SECONDS, "isolation_level": "IMMEDIATE"}
-        )
-        event.listen(self._engine, "connect", _configure)
+        self._engine = open_engine(url)
         self._dbos: DBOS
         self._client: DBOSClient
         self._launched = False
@@ -122,10 +118,7 @@ class _Database:
         try:
             yield
         except (SQLAlchemyError, sqlite3.Error, dbos_errors.DBOSException) as error:
-            raise StoreError(
-                f"The queue at {self._engine.url.database} failed: {getattr(error, 'orig', error)}. "
-                "Check its folder, permissions and free space. If the file is damaged, stop every worker and delete it."
-            ) from error
+            raise StoreError(explain(error, self._engine)) from None
 
     def start(self) -> None:
         serializer = DBOSPortableJSONSerializer()
@@ -145,7 +138,8 @@ class _Database:
         self._register_workflows()
         self._engine.connect().close()
         # Set up before the launch, which would fire stale schedules and take a second to notice a new queue.
-        DBOS.migrate(self._url)
+        with one_at_a_time(self._engine):
+            DBOS.migrate(self._url)
         self._client = DBOSClient(
             system_database_engine=self._engine, serializer=serializer, application_name=APPLICATION
         )
@@ -290,18 +284,3 @@ class _Refill:
         self._timer = None
         with suppress(dbos_errors.DBOSException):  # DBOS may have stopped meanwhile.
             DBOS.wake_queue(RUNS)
-
-
-def _configure(connection: sqlite3.Connection, record: object) -> None:
-    # Switching a new file to WAL does not wait for a lock as other statements do.
-    deadline = time.monotonic() + LOCK_WAIT_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode=WAL")
-            break
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.02)
-    connection.execute("PRAGMA synchronous=NORMAL")
-    connection.execute("PRAGMA foreign_keys=ON")

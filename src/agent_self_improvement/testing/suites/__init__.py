@@ -19,12 +19,15 @@ from agent_self_improvement.testing.suites.llm import LlmClientContract
 from agent_self_improvement.testing.suites.memory import MemoryStoreContract
 from agent_self_improvement.testing.suites.persistence import SchemaManagerContract, StoreContract
 from agent_self_improvement.testing.suites.prompts import PromptComposerContract, PromptValidatorContract
+from agent_self_improvement.testing.suites.sharing import CopyingContract, CrewContract, ServingContract
 from agent_self_improvement.testing.suites.tools import NodeContract, ToolContract
 from agent_self_improvement.testing.suites.trials import LiveStoreContract, RatingRepositoryContract
 
 __all__ = [
     "CaseReaderContract",
     "ContextSelectorContract",
+    "CopyingContract",
+    "CrewContract",
     "EmbedderContract",
     "GateContract",
     "LiveStoreContract",
@@ -39,6 +42,7 @@ __all__ = [
     "RunnerContract",
     "SchemaManagerContract",
     "ScorerContract",
+    "ServingContract",
     "StoreContract",
     "ToolContract",
 ]

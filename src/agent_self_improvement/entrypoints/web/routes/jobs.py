@@ -101,7 +101,5 @@ def edit_step(body: StepEdit, agent: TheAgent, jobs: TheJobs) -> JobView:
     why = f"{'Add a step after' if body.action == 'add' else body.action.capitalize() + ' the step'} {body.step}."
     return jobs.start(
         "Test your edit",
-        lambda progress: Result.of(
-            agent.propose(workflow=text, workflow_name=body.workflow, rationale=why, progress=progress)
-        ),
+        lambda progress: Result.of(agent.propose(workflow=text, name=body.workflow, rationale=why, progress=progress)),
     )

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Header, Query, Request, Response
@@ -11,6 +12,7 @@ from starlette.concurrency import run_in_threadpool
 
 from agent_self_improvement.contracts.access import Role, Token
 from agent_self_improvement.contracts.browsing import Period
+from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.improvement import Activation, AuditEntry
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.entrypoints.web.common import (
@@ -87,7 +89,7 @@ async def follow_changes(
         while not request.app.state.is_closing():
             changes = await run_in_threadpool(agent.browse.changes, seen)
             if changes or time.monotonic() - pinged > SECONDS_BETWEEN_PINGS:
-                if not await run_in_threadpool(request.app.state.keyring.find, request.headers["authorization"]):
+                if not await request.app.state.keyring.find(request.headers["authorization"]):
                     return
                 pinged = time.monotonic()
                 if not changes or changes[0].id > seen + 1:
@@ -96,7 +98,12 @@ async def follow_changes(
                 yield format_sse_event(event="change", id=str(seen := change.id), data_str=change.model_dump_json())
             await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
 
-    return EventSourceResponse(events(latest if last_event_id is None else min(last_event_id, latest)))
+    async def until_an_outage(stream: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        with suppress(StoreError):  # The client connects again, and is told then.
+            async for event in stream:
+                yield event
+
+    return EventSourceResponse(until_an_outage(events(latest if last_event_id is None else min(last_event_id, latest))))
 
 
 @router.get("/audit")

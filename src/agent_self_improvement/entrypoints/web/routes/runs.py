@@ -1,34 +1,41 @@
-import asyncio
-import secrets
 from collections.abc import AsyncIterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 from fastapi.sse import EventSourceResponse, format_sse_event
 from pydantic import Field, JsonValue
 from pydantic_core import to_json
+from starlette.concurrency import run_in_threadpool
 
 from agent_self_improvement.contracts.access import Token
 from agent_self_improvement.contracts.browsing import RunFilter
-from agent_self_improvement.contracts.llm import Delta
+from agent_self_improvement.contracts.errors import AsiError
+from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.questions import Question
-from agent_self_improvement.contracts.runs import Event, Feedback, LateOutcome, RunStatus
+from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.runs import Event, Feedback, LateOutcome, RunStatus, Task
 from agent_self_improvement.entrypoints.web.common import (
     EVENT_STREAM,
     LARGEST_NUMBER,
     Body,
     Caller,
+    IdempotencyKey,
     Number,
     Paging,
     TheAgent,
     carried_out,
+    end_user,
     for_operators,
     listed,
     page_of,
     require_operator,
+    run_id_for,
 )
+from agent_self_improvement.entrypoints.web.problems import Problem
+from agent_self_improvement.entrypoints.web.streaming import LiveRun
 from agent_self_improvement.entrypoints.web.views import RunSummary
 from agent_self_improvement.services.feedback import Receipt
+from agent_self_improvement.services.tasks import task_from
 
 for_applications, router = APIRouter(tags=["runs"]), for_operators("runs")
 
@@ -41,13 +48,15 @@ class NewRun(Body):
     workflow: str | None = None
     version: Number | None = Field(None, description="Only an operator may choose one.")
 
-    async def options(self, caller: Token) -> dict[str, Any]:
+    async def task(self, caller: Token, run_id: RunId) -> Task:
         if self.version or self.workflow:
             await require_operator(caller)
-        # A run with no user is the operator's own, and is trusted as such.
-        stranger = None if caller.role == "operator" else f"anonymous:{self.session or secrets.token_hex(8)}"
-        user = stranger if self.user is None else self.user
-        return {"user": user, "variables": self.vars, **self.model_dump(include={"session", "workflow", "version"})}
+        user = end_user(caller, self.user, self.session or run_id)
+        return task_from(self.input, self.vars, user=user, session=self.session, workflow=self.workflow)
+
+
+class NewTask(NewRun):
+    queue: bool = Field(False, description="Reply with 202 once it is stored, and leave it to any worker.")
 
 
 class NewFeedback(Body):
@@ -79,42 +88,44 @@ class RunDetail(RunSummary):
     context: dict[str, str]
 
 
-@for_applications.post("/runs")
-async def start_run(body: NewRun, agent: TheAgent, caller: Caller) -> RunSummary:
+@for_applications.post("/runs", responses={202: {"model": RunSummary}})
+async def start_run(
+    body: NewTask, agent: TheAgent, caller: Caller, key: IdempotencyKey, response: Response
+) -> RunSummary:
     """Replies once the run has ended, or waits for a person."""
-    return RunSummary.of(await carried_out(agent.arun(body.input, **await body.options(caller))))
+    task = await body.task(caller, run_id := run_id_for(agent, caller, key))
+    if body.queue:
+        response.status_code = 202
+        return RunSummary.of(await run_in_threadpool(agent.runs.submit, task, run_id, version=body.version))
+    return RunSummary.of(await carried_out(agent.runs.perform(task, run_id, version=body.version, may_exist=bool(key))))
 
 
 @for_applications.post("/runs/stream", **EVENT_STREAM)
-async def stream_run(body: NewRun, agent: TheAgent, caller: Caller) -> Response:
+async def stream_run(body: NewRun, agent: TheAgent, caller: Caller, key: IdempotencyKey) -> Response:
     """Sends a `delta` event for each piece of the answer, then `run`. `restart` means: forget the text so far."""
-    deltas, here = asyncio.Queue[Delta | None](), asyncio.get_running_loop()
+    task = await body.task(caller, run_id := run_id_for(agent, caller, key))
+    live = LiveRun(agent, task, run_id, is_keyed=bool(key), is_watched=True, version=body.version)
+    if not await live.has_begun():
+        await live.result()
 
-    def pass_on(delta: Delta) -> None:
-        if not delta.is_aside:
-            here.call_soon_threadsafe(deltas.put_nowait, delta)
-
-    running = asyncio.ensure_future(carried_out(agent.arun(body.input, on_text=pass_on, **await body.options(caller))))
-    running.add_done_callback(lambda _: deltas.put_nowait(None))
-    if (first := await deltas.get()) is None:
-        running.result()  # A refusal can still have its own status.
-
-    async def events(delta: Delta | None) -> AsyncIterator[bytes]:
-        while delta:
+    async def events() -> AsyncIterator[bytes]:
+        async for delta in live.deltas():
             yield format_sse_event(event="delta", data_str=to_json(delta, exclude={"is_aside"}).decode())
-            delta = await deltas.get()
-        yield format_sse_event(event="run", data_str=RunSummary.of(running.result()).model_dump_json())
+        try:
+            yield format_sse_event(event="run", data_str=RunSummary.of(await live.result()).model_dump_json())
+        except AsiError as error:
+            yield format_sse_event(event="error", data_str=Problem(error=str(error)).model_dump_json())
 
-    return EventSourceResponse(events(first))
+    return EventSourceResponse(events())
 
 
 @for_applications.post("/runs/{run_id}/feedback")
-def give_feedback(run_id: str, body: NewFeedback, agent: TheAgent, caller: Caller) -> Receipt:
+def give_feedback(run_id: str, body: NewFeedback, agent: TheAgent, caller: Caller, key: IdempotencyKey) -> Receipt:
     """An operator's is trusted, unless it names an end user. An application's is always an end user's."""
     said = body.model_dump()
     if caller.role != "operator" and body.user is None:
         said["user"] = agent.runs.get(run_id).user or f"anonymous:{caller.name}"
-    return agent.feedback(run_id, **said)
+    return agent.feedback(run_id, **said, key=key and digest(caller.name, key)[:24])
 
 
 @router.get("/runs")

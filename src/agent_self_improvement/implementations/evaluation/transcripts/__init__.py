@@ -10,8 +10,7 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.contracts.transcripts import Exchange, Remark, Transcript, TranscriptFile
-from agent_self_improvement.implementations.evaluation import rows
-from agent_self_improvement.implementations.evaluation.case_files import text_of
+from agent_self_improvement.implementations.evaluation.tabular import rows_of
 from agent_self_improvement.implementations.evaluation.transcripts import scales
 from agent_self_improvement.implementations.evaluation.transcripts.headings import Headings
 from agent_self_improvement.implementations.evaluation.transcripts.messages import JUDGEMENTS, RowReader, Said
@@ -24,9 +23,9 @@ class FileTranscriptReader:
     def read(
         self, path: Path, *, columns: Mapping[str, str], scale: str | None, encoding: str | None
     ) -> TranscriptFile:
-        reader, text = RowReader(Headings(columns)), text_of(path, encoding, MAX_FILE_BYTES)
+        reader = RowReader(Headings(columns))
+        found = rows_of(path, reader.headings, MAX_FILE_BYTES, encoding)
         try:
-            found = rows.READERS.get(path.suffix.lower(), rows.delimited)(text, reader.headings)
             if len(found) > MAX_ROWS:
                 raise InputError(f"it is over the limit of {MAX_ROWS:,} rows. Split it.")
             return _transcribe([reader.read(row) for row in found], reader, scale)

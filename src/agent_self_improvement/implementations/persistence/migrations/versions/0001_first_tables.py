@@ -14,6 +14,16 @@ VIEWS = {
     "tool_versions": "'tool', 'code_tool'",
     "workflow_versions": "'workflow'",
 }
+# PostgreSQL cannot turn JSON that holds a NUL into text, and a tsvector holds 1 MB.
+RUN_WORDS = r"""
+CREATE FUNCTION run_words(body text) RETURNS tsvector LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE run jsonb := replace(body, '\u0000', '\u0020');
+BEGIN
+    RETURN to_tsvector('simple', concat_ws(
+        ' ', left(run ->> 'input', 50000), left(run ->> 'output', 50000), left(run ->> 'error', 5000)
+    ));
+END $$
+"""
 
 
 def key(name: str = "id", references: str | None = None) -> sa.Column[str]:
@@ -64,8 +74,14 @@ def upgrade() -> None:
     )
     table("deleted_runs", sequence(), *tallies)
     table("draws", sequence(), *texts("id", unique=True), sa.Column("is_labelled", sa.Boolean, nullable=False))
+    is_measured = sa.text("tokens IS NOT NULL")
     measures = ["ended_at", "status", "tokens", "usd", "seconds", "mark"]
-    op.create_index("ix_agent_runs_measures", "agent_runs", measures, sqlite_where=sa.text("tokens IS NOT NULL"))
+    op.create_index(
+        "ix_agent_runs_measures", "agent_runs", measures, sqlite_where=is_measured, postgresql_where=is_measured
+    )
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute(RUN_WORDS)
+        op.execute("CREATE INDEX ix_agent_runs_words ON agent_runs USING gin (run_words(body))")
     op.create_index("ix_agent_runs_session", "agent_runs", ["session", "user_id", "sequence"])
     for name in ("status", "user_id", "root_id", "workflow_id", "task_id"):
         op.create_index(f"ix_agent_runs_{name}", "agent_runs", [name, "sequence"])
@@ -151,6 +167,7 @@ def upgrade() -> None:
     table("access_tokens", key(), *texts("hash", unique=True), *texts("body"))
     table("changes", sequence(), *texts("kind", "subject"))
     create_live_tables()
+    create_crew_tables()
     for view, kinds in VIEWS.items():
         op.execute(
             f"CREATE VIEW {view} AS "
@@ -158,6 +175,20 @@ def upgrade() -> None:
             "FROM versions v JOIN version_artifacts m ON m.version_id = v.id "
             f"JOIN artifacts a ON a.id = m.artifact_id WHERE a.kind IN ({kinds})"
         )
+
+
+def create_crew_tables() -> None:
+    op.create_table("workers", key(), sa.Column("seen_at", sa.Float, nullable=False), *texts("body"))
+    op.create_table(
+        "errands",
+        sequence(),
+        *texts("id", unique=True),
+        *texts("job", "setup", "version", "body"),
+        sa.Column("worker", sa.Text),
+        sa.Column("is_done", sa.Boolean, nullable=False),
+        sa.Column("posted_at", sa.Float, nullable=False),
+    )
+    op.create_table("errand_versions", key(), *texts("body"))
 
 
 def create_live_tables() -> None:

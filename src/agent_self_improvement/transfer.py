@@ -1,0 +1,105 @@
+"""Moves an agent's work out and in: a version, what it learned, or the whole store."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent_self_improvement.composition_root import Runtime
+from agent_self_improvement.contracts.errors import Conflict, InputError
+from agent_self_improvement.contracts.improvement import Outcome
+from agent_self_improvement.contracts.memory import SHARED
+from agent_self_improvement.contracts.persistence import Store, StoredRow
+from agent_self_improvement.folder import SETTINGS_FILE, AgentFolder, parse_settings, settings_text
+from agent_self_improvement.services.exports import archive, skill
+from agent_self_improvement.support.files import read_text, write_text
+
+NOT_FOR_AN_EXPORT = {"database", "webhook", "schedules", "cycles", "retention_days"}
+BESIDE_THE_STORE = ("backstory.md", "rubric.md")
+
+
+@dataclass(frozen=True)
+class Exports:
+    _runtime: Runtime
+
+    def version(self, folder: str | Path, number: int | None = None, *, with_users: bool = False) -> list[str]:
+        """Writes a folder that `Agent.load` runs, and gives its files. `with_users` adds end users' memory."""
+        runtime = self._runtime
+        beside = {SETTINGS_FILE: settings_text(runtime.settings, without=NOT_FOR_AN_EXPORT)}
+        blueprint = runtime.blueprints.numbered(number)
+        return runtime.version_folders.export(Path(folder), blueprint, beside, with_users=with_users)
+
+    def skill(self, file: str | Path, number: int | None = None, *, with_users: bool = False) -> None:
+        """Writes the rules and shared memory into a `SKILL.md`, or a section of any other Markdown file."""
+        runtime = self._runtime
+        with runtime.store.read() as uow:
+            facts = [
+                it for it in uow.memory.in_scope(SHARED) if not it.has_expired and (with_users or not it.heard_from)
+            ]
+        skill.export(Path(file), runtime.folder.path.name, runtime.blueprints.numbered(number), facts)
+
+    def store(self, file: str | Path) -> int:
+        """Writes all of the store, users' text too, and gives the number of rows."""
+        runtime, home = self._runtime, self._runtime.folder.path
+        files = {name: read_text(home / name) for name in BESIDE_THE_STORE if (home / name).exists()}
+        files[SETTINGS_FILE] = settings_text(runtime.settings, without={"database"})
+        for name, text in files.items():
+            if kinds := runtime.validator.secrets_in(text):
+                raise InputError(f"{name} holds a secret ({', '.join(kinds)}). Move it to the environment first.")
+        if Path(file).exists() and not Path(file).name.endswith((".jsonl", ".jsonl.gz")):
+            raise Conflict(f"{file} is there already. Give a new name, such as store.jsonl.gz.")
+        return archive.write(Path(file), runtime.store, files)
+
+    def propose(self, folder: str | Path, reason: str = "") -> Outcome:
+        """Files the edits in an exported folder. Nothing in it is run."""
+        return self._runtime.version_folders.propose(Path(folder), reason)
+
+
+def restore(file: Path, folder: Path) -> dict[str, int]:
+    """Fills a store that holds no work. A folder that has its own asi.toml keeps it."""
+    home = AgentFolder(folder.resolve())
+    with archive.read(file) as (files, rows):
+        texts = {name: str(files[name]) for name in (*BESIDE_THE_STORE, SETTINGS_FILE) if name in files}
+        if home.settings_file.exists():
+            settings = home.read_settings()
+        else:
+            settings = parse_settings(texts.get(SETTINGS_FILE, ""), SETTINGS_FILE).model_copy(update={"database": None})
+            texts[SETTINGS_FILE] = settings_text(settings)
+        runtime = Runtime(home, settings, {})
+        is_unedited = runtime.is_initialised() and not runtime.backstory.has_unproposed_edits
+        counts = runtime.store.restore(rows)
+    for name, text in texts.items():
+        path = home.path / name
+        if not path.is_symlink() and (not path.exists() or (path == home.backstory_file and is_unedited)):
+            write_text(path, text)
+    return counts
+
+
+def copy_store(folder: Path, url: str | None) -> dict[str, int]:
+    """Copies the store to `url` and makes that the setting. With none, from `.asi/` to the database that is set."""
+    home = AgentFolder.find(folder)
+    settings = home.read_settings()
+    here = home.database_url(settings) if url else home.own_database_url(create=False)
+    there = home.resolved(url) if url else home.database_url(settings)
+    if here == there or not (url or home.has_own_store):
+        raise InputError("There is nothing to copy to or from. Give the new database's URL: asi store copy URL")
+    factory = Runtime(home, settings, {}).family.persistence_factory
+    with closing(factory.create_store(here)) as source, closing(factory.create_store(there)) as target:
+        counts = target.restore(_while_unchanged(source))
+    if url:
+        home.set_database(url)
+    return counts
+
+
+def _while_unchanged(store: Store) -> Iterator[StoredRow]:
+    def last_change() -> int:
+        with store.read() as uow:
+            uow.state.get()
+            return uow.browsing.last_change()
+
+    before = last_change()
+    yield from store.dump()
+    if last_change() != before:
+        raise Conflict(
+            "The store was written to during the copy, so that was undone. Stop every server and worker first."
+        )

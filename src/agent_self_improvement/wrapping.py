@@ -1,0 +1,192 @@
+"""`@improvable`: each call of a user's own agent function becomes a recorded run, on the active version."""
+
+import asyncio
+import functools
+import inspect
+import logging
+import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
+
+from pydantic import JsonValue
+from pydantic_core import to_jsonable_python
+
+from agent_self_improvement.contracts.artifacts import NAME_PATTERN
+from agent_self_improvement.contracts.entry import DECLARED, MAIN, Pinned, Prompt, pinned
+from agent_self_improvement.contracts.errors import AgentFailure, InputError, NoAgent
+from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.text import as_text
+from agent_self_improvement.contracts.tools import tool_name
+from agent_self_improvement.support import loop
+from agent_self_improvement.user_code import as_entry, entry_parameters
+
+if TYPE_CHECKING:
+    from agent_self_improvement.services.runner import Runner
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@overload
+def improvable(function: Function, /) -> Function: ...
+
+
+@overload
+def improvable(
+    prompt: str = "", /, *, folder: str | Path | None = None, **prompts: str
+) -> Callable[[Function], Function]: ...
+
+
+def improvable(prompt: Any = "", /, *, folder: str | Path | None = None, **prompts: str) -> Any:
+    """Marks the function that `asi init --entry` names. Its first argument is the input.
+
+    `prompt` and any named `prompts` are where version 1 starts from. `folder` holds the agent, or an exported version.
+    It is relative to the function's file, and by default it is looked for from there upwards.
+    """
+    if callable(prompt):
+        return improvable()(prompt)
+    for name, text in {**prompts, "prompt": prompt}.items():
+        if not (isinstance(text, str) and re.fullmatch(NAME_PATTERN, name)):
+            raise InputError(f"@improvable takes each prompt as text under a plain name, and {name!r} is not that.")
+    return lambda function: _wrap(_Wrapped(function, {MAIN: prompt, **prompts}, folder))
+
+
+def _wrap(wrapped: "_Wrapped") -> Callable[..., Any]:
+    function = wrapped.function
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        # The function stays on the caller's thread, where its connections and thread-locals are.
+        turn = wrapped.begin(args, kwargs)
+        wait([cast(Any, turn.pinned), turn.run], return_when=FIRST_COMPLETED)
+        try:
+            with turn.playing():
+                value = function(*args, **kwargs)
+            turn.returned.set_result(value)
+        finally:
+            wait([turn.run])
+        return turn.answer(value)
+
+    async def acall(*args: Any, **kwargs: Any) -> Any:
+        turn = await asyncio.to_thread(wrapped.begin, args, kwargs)
+        started, ended = asyncio.wrap_future(turn.pinned), asyncio.wrap_future(turn.run)
+        try:
+            await asyncio.wait([cast(Any, started), ended], return_when=asyncio.FIRST_COMPLETED)
+            with turn.playing():
+                value = await function(*args, **kwargs)
+            turn.returned.set_result(value)
+        except asyncio.CancelledError:
+            turn.run.cancel()
+            raise
+        finally:
+            await asyncio.wait([ended])
+        return turn.answer(value)
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return (function if pinned.get() else call)(*args, **kwargs)
+
+    @functools.wraps(function)
+    async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
+        return await (function if pinned.get() else acall)(*args, **kwargs)
+
+    chosen = async_wrapper if inspect.iscoroutinefunction(function) else wrapper
+    setattr(chosen, DECLARED, wrapped.declared)
+    return chosen
+
+
+@dataclass
+class _Turn:
+    """Hands one call back and forth: the run makes the prompts, the caller calls the function, the run stores that."""
+
+    pinned: Future[Pinned] = field(default_factory=Future)
+    returned: Future[object] = field(default_factory=Future)
+    run: Future[Run | None] = field(default_factory=Future)
+
+    def __post_init__(self) -> None:
+        for future in (self.pinned, self.returned):
+            future.set_running_or_notify_cancel()  # So that neither side can cancel what the other will set.
+
+    async def entry(self, run: Run, view: Pinned) -> object:
+        self.pinned.set_result(view)
+        return await asyncio.wrap_future(self.returned)
+
+    @contextmanager
+    def playing(self) -> Iterator[None]:
+        if not self.pinned.done():
+            run = self.run.result()
+            raise AgentFailure(run.error if run and run.error else "The run was stopped before it began.")
+        token = pinned.set(self.pinned.result())
+        try:
+            yield
+        except Exception as error:
+            self.returned.set_exception(error)
+            raise
+        except BaseException:
+            self.run.cancel()
+            raise
+        finally:
+            pinned.reset(token)
+
+    def answer(self, value: object) -> object:
+        """Text may have been mended to a learned format. Anything else is the function's own object."""
+        run = self.run.result()
+        return run.output if isinstance(value, str) and run and run.status == "completed" else value
+
+
+@dataclass
+class _Wrapped:
+    function: Callable[..., Any]
+    declared: dict[str, str]
+    folder: str | Path | None
+
+    def __post_init__(self) -> None:
+        self._input, self._others = entry_parameters(self.function)
+
+    def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Turn:
+        from agent_self_improvement.core.entry import WrappedFunction
+        from agent_self_improvement.services.tasks import task_from
+
+        turn, given = _Turn(), inspect.signature(self.function).bind(*args, **kwargs).arguments
+        text = as_text(to_jsonable_python(given.get(self._input, ""), fallback=str))
+        if self._runner is None or not text.strip():
+            turn.pinned.set_result(Pinned({name: Prompt.plain(each) for name, each in self.declared.items()}))
+            turn.run.set_result(None)
+            return turn
+        values = {name: given[name] for name in self._others if name in given and _is_json(given[name])}
+        who = {name: str(given[name]) for name in ("user", "session") if given.get(name) not in (None, "")}
+        task = task_from(text, {name: values[name] for name in values.keys() - {"user", "session"}}, **who)
+        turn.run = loop.start(self._runner.run(task, entry=WrappedFunction(turn.entry, self.declared)))
+        return turn
+
+    @functools.cached_property
+    def _runner(self) -> "Runner | None":
+        from agent_self_improvement.composition_root.opening import ready
+        from agent_self_improvement.composition_root.runtime import Runtime
+        from agent_self_improvement.core.entry import WrappedFunction
+        from agent_self_improvement.folder import AgentFolder
+
+        source, name = Path(inspect.getfile(inspect.unwrap(self.function))).resolve(), self.function.__name__
+        try:
+            home = AgentFolder.find((source.parent if source.exists() else Path()) / (self.folder or ""))
+            if tool_name((settings := home.read_settings()).entry or "") != name:
+                raise NoAgent(f'{home.settings_file} does not name it. Set entry = "{source.stem}:{name}" there.')
+        except NoAgent as error:
+            if self.folder:
+                raise
+            logging.getLogger(__package__).warning("%s runs on its starting prompts, unrecorded. %s", name, error)
+            return None
+        runtime = Runtime(home, settings, {})
+        runtime.entry = WrappedFunction(as_entry(self.function), self.declared)  # Or its module would be run again.
+        return ready(runtime).runner
+
+
+def _is_json(value: JsonValue) -> bool:
+    """A connection or a client is passed on to the function, and not stored."""
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and _is_json(item) for key, item in value.items())
+    if isinstance(value, list):
+        return all(map(_is_json, value))
+    return value is None or isinstance(value, str | int | float)

@@ -1,0 +1,38 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.helpers import desk
+
+PLUGIN = Path(__file__).parents[2] / "examples/plugin"
+
+
+def chatty(request):
+    team = f"{desk.topic_of(request.messages[-1].text)}_team"
+    return team if "at most" in request.messages[0].text else f"I would send this one to {team}"
+
+
+def test_the_installed_plugin_passes_the_suites_and_improves_an_agent(tmp_path, make_agent, monkeypatch):
+    install = [
+        "uv",
+        "pip",
+        "install",
+        "-q",
+        "--offline",
+        "--no-deps",
+        "--no-build-isolation",
+        "--python",
+        sys.executable,
+    ]
+    subprocess.run([sys.executable, "-m", *install, "--no-cache", "--target", tmp_path / "site", PLUGIN], check=True)
+    suites = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", PLUGIN]
+    only_pytest = {"PYTHONPATH": str(tmp_path / "site"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    done = subprocess.run(suites, cwd=tmp_path, env=os.environ | only_pytest, capture_output=True, text=True)
+    assert (done.returncode, "10 passed" in done.stdout) == (0, True), done.stdout + done.stderr
+
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    agent = make_agent(script=chatty, cases=desk.cases(80), scorer="brief", proposers=["brevity"], profile="terse")
+    outcome = agent.improve()
+    assert (outcome.verdict, desk.gate(outcome, "short prompt").outcome) == ("approved", "pass")
+    assert agent.propose(backstory="Long. " * 1000).verdict == "rejected"

@@ -1,0 +1,100 @@
+"""Each example of a wrapped agent, through its real SDK."""
+
+import asyncio
+import difflib
+import inspect
+import json
+import runpy
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from agent_self_improvement import Agent
+from agent_self_improvement.testing import ScriptedModel
+from tests.helpers import desk
+
+EXAMPLES = sorted((Path(__file__).parents[2] / "examples/wrapped").glob("*/agent.py"))
+
+
+def reply(system, text):
+    if system.startswith("Repeat"):
+        return text
+    return f"{desk.topic_of(text)}_team" if f"{desk.topic_of(text)}_team" in system else desk.WRONG
+
+
+class Letta(BaseHTTPRequestHandler):
+    """The few routes of Letta's server that the adapter uses."""
+
+    def do_GET(self):
+        self._send({"agents": [{"name": "router"}]})
+
+    def do_DELETE(self):
+        self._send(self.server.agents.pop(self.path.split("/")[3]))
+
+    def do_POST(self):
+        body, agents = self.rfile.read(int(self.headers.get("Content-Length", 0))), self.server.agents
+        if self.path.endswith("/import"):
+            assert b'"router"' in body
+            agents[name := f"copy-{threading.get_ident()}-{id(body)}"] = []
+            return self._send({"agent_ids": [name]})
+        if self.path.endswith("/recompile?dry_run=true"):
+            return self._send("Its own memory.")
+        asked = json.loads(body)
+        assert asked["override_system"].startswith("Its own memory.")
+        agents[self.path.split("/")[3]].append(asked["input"])
+        said = {"message_type": "assistant_message", "content": reply(asked["override_system"], asked["input"])}
+        return self._send({"messages": [{"id": "1", "date": "2026-01-01T00:00:00Z", **said}]})
+
+    def _send(self, value):
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(value).encode())
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def letta(monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Letta) as server:
+        server.agents = {"router": []}
+        server.socket.listen(64)
+        monkeypatch.setenv("LETTA_BASE_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("LETTA_AGENT_ID", "router")
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.parent.name)
+def test_it_is_improved_and_rolled_back_with_at_most_ten_lines_changed(example, tmp_path, serve, letta, monkeypatch):
+    original = example.with_name("original.py")
+    changed = [
+        line for line in difflib.ndiff(*(it.read_text().splitlines() for it in (original, example))) if line[0] in "+-"
+    ]
+    assert 0 < len(changed) <= 10
+
+    model = ScriptedModel(lambda it: reply("\n".join(turn.text for turn in it.messages[:-1]), it.messages[-1].text))
+    monkeypatch.setenv("OPENAI_BASE_URL", serve(model).url)
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
+    shutil.copy(example, tmp_path)
+    agent = Agent.create(tmp_path, "openai:gpt-5-nano", entry="agent:route", embeddings=False, proposers=["examples"])
+    agent.cases.add(desk.cases(60))
+    route = runpy.run_path(tmp_path / "agent.py")["route"]
+
+    with asyncio.Runner() as runner:
+
+        def ask():
+            answer = route("A note about sales")
+            return runner.run(answer) if inspect.iscoroutine(answer) else answer
+
+        assert ask() == desk.WRONG
+        assert (agent.improve().verdict, ask()) == ("approved", "sales_team")
+        agent.rollback()
+        assert ask() == desk.WRONG
+    assert [run.version for run in agent.runs.list()] == [1, 2, 1]
+    assert letta.agents == {"router": ["A note about sales"] * 3 * (example.parent.name == "letta")}
