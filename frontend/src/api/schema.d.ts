@@ -641,7 +641,7 @@ export interface paths {
         put?: never;
         /**
          * Add Case File
-         * @description `input`, `expected` and `encoding` are as the flags of `asi cases add`.
+         * @description `input`, `expected`, `encoding` and `sheet` are as the flags of `asi cases add`.
          */
         post: operations["add_case_file"];
         delete?: never;
@@ -1145,6 +1145,43 @@ export interface components {
             /** State */
             state: ("queued" | "running" | "waiting" | "paused" | "completed" | "failed" | "cancelled") | null;
         };
+        /**
+         * Brief
+         * @description It stays with the run, and with any case that is made of it, so that an experiment meets the same request.
+         */
+        Brief: {
+            /**
+             * System
+             * @default
+             */
+            system: string;
+            /**
+             * Tools
+             * @default []
+             */
+            tools: components["schemas"]["ToolSpec"][];
+            /**
+             * Since
+             * @default []
+             */
+            since: components["schemas"]["Message"][];
+            /** Output Schema */
+            output_schema: {
+                [key: string]: unknown;
+            } | null;
+            /** Temperature */
+            temperature: number | null;
+            /** Max Output Tokens */
+            max_output_tokens: number | null;
+            /**
+             * @default {
+             *       "stop": [],
+             *       "tool_choice": "auto",
+             *       "one_call": false
+             *     }
+             */
+            controls: components["schemas"]["Controls"];
+        };
         /** Call */
         Call: {
             /** Id */
@@ -1356,6 +1393,30 @@ export interface components {
             ref: string;
             /** Tokens */
             tokens: number;
+        };
+        /**
+         * Controls
+         * @description What only an application sets on a request.
+         */
+        Controls: {
+            /** Top P */
+            top_p: number | null;
+            /**
+             * Stop
+             * @default []
+             */
+            stop: string[];
+            /**
+             * Tool Choice
+             * @default auto
+             * @enum {string}
+             */
+            tool_choice: "auto" | "none" | "required";
+            /**
+             * One Call
+             * @default false
+             */
+            one_call: boolean;
         };
         /** Diagnosis */
         Diagnosis: {
@@ -1676,10 +1737,9 @@ export interface components {
              * Sample
              * @default []
              */
-            sample: [
-                string,
-                string
-            ][];
+            sample: {
+                [key: string]: string;
+            }[];
             /**
              * Notes
              * @default []
@@ -2364,6 +2424,9 @@ export interface components {
             events: (components["schemas"]["StepStarted"] | components["schemas"]["PromptBuilt"] | components["schemas"]["ModelReplied"] | components["schemas"]["HistorySummarised"] | components["schemas"]["Sampled"] | components["schemas"]["ConfidenceScored"] | components["schemas"]["ShortcutTaken"] | components["schemas"]["ToolCalled"] | components["schemas"]["ToolStarted"] | components["schemas"]["ToolReturned"] | components["schemas"]["Guarded"] | components["schemas"]["QuestionAsked"] | components["schemas"]["QuestionAnswered"] | components["schemas"]["ChildrenSpawned"] | components["schemas"]["ValuePinned"] | components["schemas"]["StepFinished"] | components["schemas"]["StepFailed"] | components["schemas"]["RunResumed"])[];
             /** Feedback */
             feedback: components["schemas"]["Feedback"][];
+            brief: components["schemas"]["Brief"] | null;
+            /** History */
+            history: components["schemas"]["Message"][];
             /** Children */
             children: components["schemas"]["RunSummary"][];
             /** Prompt */
@@ -2800,6 +2863,22 @@ export interface components {
             /** Result */
             result: string;
         };
+        /** ToolSpec */
+        ToolSpec: {
+            /** Name */
+            name: string;
+            /** Description */
+            description: string;
+            /** Parameters */
+            parameters: {
+                [key: string]: unknown;
+            };
+            /**
+             * Strict
+             * @default false
+             */
+            strict: boolean;
+        };
         /**
          * ToolStarted
          * @description Written before the tool runs. With no result after it, nobody knows whether the call took effect.
@@ -3029,6 +3108,7 @@ export type ArtifactDiff = components['schemas']['ArtifactDiff'];
 export type AuditEntry = components['schemas']['AuditEntry'];
 export type BlindPair = components['schemas']['BlindPair'];
 export type Box = components['schemas']['Box'];
+export type Brief = components['schemas']['Brief'];
 export type Call = components['schemas']['Call'];
 export type CalledFunction = components['schemas']['CalledFunction'];
 export type CaseRow = components['schemas']['CaseRow'];
@@ -3040,6 +3120,7 @@ export type ClientTool = components['schemas']['ClientTool'];
 export type Completion = components['schemas']['Completion'];
 export type ConfidenceScored = components['schemas']['ConfidenceScored'];
 export type ContextItem = components['schemas']['ContextItem'];
+export type Controls = components['schemas']['Controls'];
 export type Diagnosis = components['schemas']['Diagnosis'];
 export type Draw = components['schemas']['Draw'];
 export type Drawing = components['schemas']['Drawing'];
@@ -3107,6 +3188,7 @@ export type Token = components['schemas']['Token'];
 export type ToolCall = components['schemas']['ToolCall'];
 export type ToolCalled = components['schemas']['ToolCalled'];
 export type ToolReturned = components['schemas']['ToolReturned'];
+export type ToolSpec = components['schemas']['ToolSpec'];
 export type ToolStarted = components['schemas']['ToolStarted'];
 export type Trend = components['schemas']['Trend'];
 export type TrialView = components['schemas']['TrialView'];
@@ -4770,6 +4852,7 @@ export interface operations {
                 input?: string | null;
                 expected?: string | null;
                 encoding?: string | null;
+                sheet?: string | null;
             };
             header?: never;
             path?: never;

@@ -49,6 +49,7 @@ export function Cases() {
             ` ${counted(imported.conflicts.length, "input")} now have conflicting answers.`}
           {imported.suggested_scorer &&
             ` The ${imported.suggested_scorer} scorer would suit them better: set it in asi.toml.`}
+          {imported.notes.map((note) => ` ${note}`)}
         </p>
       )}
       <Filters>
@@ -81,7 +82,9 @@ function Upload({ onDone }: { onDone: (imported: Imported) => void }) {
       params: {
         query: {
           suffix: file.current?.name.match(/\.([a-z0-9]{1,10})$/i)?.[1],
-          ...Object.fromEntries(["input", "expected", "encoding"].map((name) => [name, values(name) || undefined])),
+          ...Object.fromEntries(
+            ["input", "expected", "encoding", "sheet"].map((name) => [name, values(name) || undefined]),
+          ),
         },
       },
       headers: { "Content-Type": "application/octet-stream" },
@@ -91,7 +94,7 @@ function Upload({ onDone }: { onDone: (imported: Imported) => void }) {
   return (
     <Ask className="primary" label="Import a file" title="Import cases" verb="Import" act={send} onDone={onDone}>
       <Field
-        label="CSV, TSV, JSON or JSON Lines"
+        label="CSV, TSV, XLSX, JSON or JSON Lines"
         type="file"
         required
         onInput={(event) => {
@@ -102,6 +105,7 @@ function Upload({ onDone }: { onDone: (imported: Imported) => void }) {
         <Field label="input column" name="input" placeholder="By its header" />
         <Field label="expected column" name="expected" placeholder="By its header" />
         <Field label="encoding" name="encoding" placeholder="UTF-8" />
+        <Field label="sheet" name="sheet" placeholder="By its header" />
       </div>
     </Ask>
   );

@@ -42,6 +42,7 @@ function Story({ run }: { run: RunDetail }) {
     <>
       <div className="columns">
         <Card title="Input">
+          {run.history.length > 0 && <pre>{run.history.map((turn) => `${turn.role}: ${turn.text}`).join("\n")}</pre>}
           <Text>{run.input}</Text>
           {Object.keys(run.variables).length > 0 && <pre>{asText(run.variables)}</pre>}
         </Card>
@@ -158,6 +159,7 @@ function Prompt({ built, run }: { built: PromptBuilt; run: RunDetail }) {
         {left}
       </summary>
       <div className="stack">
+        {run.brief?.system && <pre>{run.brief.system}</pre>}
         {run.prompt && <pre>{run.prompt}</pre>}
         {built.tools.length > 0 && <p>Tools: {built.tools.join(", ")}</p>}
         {built.included.map((item) => (

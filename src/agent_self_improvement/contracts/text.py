@@ -22,6 +22,16 @@ _MOST_JSON_STARTS = 50
 _DEPTH_OF_A_RECORD = 100
 
 
+class _WithoutMarks(dict[int, int | None]):
+    """A table for `str.translate` that fills itself."""
+
+    def __missing__(self, code: int) -> int | None:
+        return self.setdefault(code, None if unicodedata.category(chr(code))[0] in "PZC" else code)
+
+
+_WITHOUT_MARKS = _WithoutMarks()
+
+
 def words(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
@@ -34,7 +44,7 @@ def tokens(text: str) -> list[re.Match[str]]:
 def bare(text: str) -> str:
     """What is left of a text without its letter case, spacing and punctuation."""
     folded = unicodedata.normalize("NFKC", text).casefold()
-    return "".join(char for char in folded if unicodedata.category(char)[0] not in "PZC")
+    return folded.translate(_WITHOUT_MARKS)
 
 
 def pick(text: str, choices: Iterable[str]) -> str | None:

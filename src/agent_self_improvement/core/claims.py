@@ -6,9 +6,10 @@ before it can repeat anything.
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 from agent_self_improvement.contracts.engine import Processes
 from agent_self_improvement.contracts.errors import StoreError
@@ -76,45 +77,75 @@ class Claim:
     @asynccontextmanager
     async def watching(self, run_id: RunId) -> AsyncIterator[None]:
         """Keeps the lease through a slow call, and cuts that call off when the run is cancelled."""
-        loop = asyncio.get_running_loop()
-        timer: asyncio.TimerHandle
-
-        def look() -> None:
-            nonlocal timer
-            if self._keeps(run_id):
-                timer = loop.call_later(SECONDS_BETWEEN_LOOKS, look)
-            else:
-                switch.reschedule(0)
-
         try:
             async with asyncio.timeout(None) as switch:
-                timer = loop.call_later(SECONDS_BETWEEN_LOOKS, look)
-                try:
+                with _Lookout.of(self.store).watching(switch, self, run_id):
                     yield
-                finally:
-                    timer.cancel()
         except TimeoutError:
             if switch.expired():
                 raise Halt("cancelled") from None
             raise
 
-    def _keeps(self, run_id: RunId) -> bool:
-        with suppress(StoreError):  # The run's next write will report it.
-            with self.store.read() as uow:
-                root, own = standing_of(uow, self.root), standing_of(uow, run_id)
-            if root.turn != self.turn or own.status == "cancelled":
-                return False
-            if root.lease - time.time() < LEASE_SECONDS * 0.75:
-                self._renew()
-        return True
-
-    def _renew(self) -> None:
-        with self.store.write() as uow:
-            if (root := standing_of(uow, self.root)).turn == self.turn:
-                uow.runs.set_standing(self.root, replace(root, lease=self.standing.lease))
+    def renew(self, uow: UnitOfWork) -> None:
+        if (root := standing_of(uow, self.root)).turn == self.turn:
+            uow.runs.set_standing(self.root, replace(root, lease=self.standing.lease))
 
     def _root_standing(self, uow: UnitOfWork) -> Standing:
         standing = standing_of(uow, self.root)
         if standing.turn != self.turn:
             raise Superseded("queued")
         return standing
+
+
+@dataclass
+class _Lookout:
+    """Looks at all of one event loop's runs in one query, however many there are."""
+
+    store: Store
+    watched: dict[asyncio.Timeout, tuple[Claim, RunId]] = field(default_factory=dict)
+    on_duty: ClassVar[dict[tuple[asyncio.AbstractEventLoop, int], "_Lookout"]] = {}
+
+    @classmethod
+    def of(cls, store: Store) -> "_Lookout":
+        if (key := (asyncio.get_running_loop(), id(store))) not in cls.on_duty:
+            cls.on_duty[key] = cls(store)
+            cls.on_duty[key]._look_later()
+        return cls.on_duty[key]
+
+    @contextmanager
+    def watching(self, switch: asyncio.Timeout, claim: Claim, run_id: RunId) -> Iterator[None]:
+        self.watched[switch] = claim, run_id
+        try:
+            yield
+        finally:
+            self.watched.pop(switch, None)
+            key = asyncio.get_running_loop(), id(self.store)
+            if not self.watched and self.on_duty.get(key) is self:
+                self._timer.cancel()
+                del self.on_duty[key]
+
+    def _look_later(self) -> None:
+        self._timer = asyncio.get_running_loop().call_later(SECONDS_BETWEEN_LOOKS, self._look)
+
+    def _look(self) -> None:
+        self._look_later()
+        with suppress(StoreError):  # A run's next write will report it.
+            with self.store.read() as uow:
+                ids = {each for claim, run_id in self.watched.values() for each in (claim.root, run_id)}
+                standings = uow.runs.standings(ids)
+            if due := self._due_for_renewal(standings):
+                with self.store.write() as uow:
+                    for claim in due:
+                        claim.renew(uow)
+
+    def _due_for_renewal(self, standings: Mapping[RunId, Standing]) -> set[Claim]:
+        """It cuts off those that are cancelled, or are another process's."""
+        due = set()
+        for switch, (claim, run_id) in [*self.watched.items()]:
+            root, own = standings.get(claim.root), standings.get(run_id)
+            if root and own and (root.turn != claim.turn or own.status == "cancelled"):
+                del self.watched[switch]
+                switch.reschedule(0)
+            elif root and root.lease - time.time() < LEASE_SECONDS * 0.75:
+                due.add(claim)
+        return due

@@ -97,9 +97,9 @@ def place(
 
     `originals` are the cases as they were before personal details were removed. Their runs are known by those words.
     """
-    keys = [
-        list(dict.fromkeys(keys_of(case) + keys_of(said))) for case, said in zip(cases, originals or cases, strict=True)
-    ]
+    keys = [keys_of(case) for case in cases]
+    for own, said in zip(keys, originals, strict=False):
+        own += [key for key in keys_of(said) if key not in own]
     known = repository.placements({key for case_keys in keys for key in case_keys})
     placed: dict[str, Placement] = {}
     fresh = []

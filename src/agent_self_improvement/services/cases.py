@@ -1,11 +1,12 @@
 """Adding, listing, editing and removing cases."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
-from agent_self_improvement.contracts.cases import Case, CaseContent, Doubt, Split
+from agent_self_improvement.contracts.cases import Case, CaseContent, Doubt, Placement, Split
 from agent_self_improvement.contracts.context import ContextSelector
 from agent_self_improvement.contracts.errors import InputError, NotFound
 from agent_self_improvement.contracts.evaluation import CaseSource, ReadOptions
@@ -18,6 +19,8 @@ from agent_self_improvement.core import doubts, split
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.services.backstory import BackstoryFile
 from agent_self_improvement.services.case_sources import CaseSources
+
+CASES_AT_ONCE = 2000
 
 
 class Imported(Record):
@@ -32,7 +35,7 @@ class Imported(Record):
     conflicts: tuple[tuple[CaseId, ...], ...]
     """Cases that ask the same and expect different answers."""
     columns: dict[str, str] = {}
-    sample: tuple[tuple[str, str], ...] = ()
+    sample: tuple[dict[str, str], ...] = ()
     """The first inputs and answers, as they were read."""
     notes: tuple[str, ...] = ()
     suggested_scorer: str | None = None
@@ -71,26 +74,24 @@ class Cases:
             if fresh:
                 split.make_room(uow, self._settings.evidence, imported=len(fresh))
             places = split.place(list(fresh.values()), uow.cases, self._settings.evidence)
-            added = [
-                Case(**dict(content), id=case_id, group=place.group, split=place.split)
-                for (case_id, content), place in zip(fresh.items(), places, strict=True)
-            ]
-            uow.cases.add(added)
-            if added:
-                split.note_change(uow, "cases.added", str(len(added)))
+            conflicts = _store_all(fresh, places, uow)
+            if fresh:
+                split.note_change(uow, "cases.added", str(len(fresh)))
+            learn = sum(place.split == "learn" for place in places)
             if split.renew_if_due(uow, self._settings.evidence):
-                added = [*uow.cases.by_ids(fresh).values()]
-            conflicts = _conflicts(uow.cases.in_groups({case.group for case in added}))
+                learn += sum(place.split == "heldout" for place in places)
         return Imported(
-            added=len(added),
-            duplicates=len(read.cases) - len(added),
-            learn=sum(case.split == "learn" for case in added),
-            heldout=sum(case.split != "learn" for case in added),
-            groups=len({case.group for case in added}),
-            unanswered=sum(not case.wanted for case in added),
+            added=len(fresh),
+            duplicates=len(read.cases) - len(fresh),
+            learn=learn,
+            heldout=len(fresh) - learn,
+            groups=len({place.group for place in places}),
+            unanswered=sum(not content.wanted for content in fresh.values()),
             conflicts=conflicts,
             columns=read.columns,
-            sample=tuple((shorten(case.input, 200), shorten(case.wanted, 200)) for case in read.cases[:3]),
+            sample=tuple(
+                {"input": shorten(case.input, 70), "expected": shorten(case.wanted, 50)} for case in read.cases[:3]
+            ),
             notes=read.notes,
             suggested_scorer=self._sources.reader.suggest_scorer(read.cases, self._settings.scorer),
         )
@@ -173,6 +174,21 @@ def _absorb_duplicates(contents: Sequence[CaseContent], uow: UnitOfWork) -> dict
             uow.cases.replace(marked)
             split.note_change(uow, "case.tagged", stored.id)
     return fresh
+
+
+def _store_all(
+    fresh: Mapping[CaseId, CaseContent], places: Sequence[Placement], uow: UnitOfWork
+) -> tuple[tuple[CaseId, ...], ...]:
+    """A batch at a time, to keep memory down. It gives the conflicts, which only a shared group can hold."""
+    sizes = Counter(place.group for place in places)
+    shared = {case.group for case in uow.cases.in_groups(sizes)} | {group for group, size in sizes.items() if size > 1}
+    cases = (
+        Case(**vars(content), id=case_id, group=place.group, split=place.split)
+        for (case_id, content), place in zip(fresh.items(), places, strict=True)
+    )
+    while batch := list(islice(cases, CASES_AT_ONCE)):
+        uow.cases.add(batch)
+    return _conflicts(uow.cases.in_groups(shared))
 
 
 def _marks(first: CaseContent, second: CaseContent) -> dict[str, object]:

@@ -15,7 +15,7 @@ class LocalProcesses:
 
     def has_ended(self, name: str) -> bool:
         host, pid, started = name.rsplit("/", 2)
-        if host != socket.gethostname():
+        if name == self.name() or host != socket.gethostname():
             return False
         try:
             process = psutil.Process(int(pid))

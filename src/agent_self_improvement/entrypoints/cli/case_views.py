@@ -58,11 +58,7 @@ def show_import(imported: Imported) -> None:
         + ", ".join(name if name == role else f"{name} as {role}" for name, role in imported.columns.items()),
         "dim",
     )
-    table(
-        ("input", "expected"),
-        [(shorten(text, 70), shorten(wanted, 50)) for text, wanted in imported.sample],
-        unbroken=0,
-    )
+    table(("input", "expected"), [[*row.values()] for row in imported.sample], unbroken=0)
     for note in imported.notes:
         say(note, "yellow")
     if 2 * imported.groups < imported.added:

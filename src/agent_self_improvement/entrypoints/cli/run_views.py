@@ -157,6 +157,10 @@ def show_run(run: Run, feedback: Sequence[Feedback], cases: Cases) -> None:
     found = cases.find([item.ref for event in built for item in (*event.included, *event.left_out)])
     examples = {str(case_id): case for case_id, case in found.items()}
     rows = [("input", run.input), *((f"var {name}", str(value)) for name, value in run.variables.items())]
+    if run.brief:
+        rows[:0] = [("system", run.brief.system)] * bool(run.brief.system) + [
+            (turn.role, turn.text) for turn in run.history
+        ]
     if run.assignment:
         rows.append(("child of", f"{run.parent}, with tools: {', '.join(sorted(run.assignment.tools)) or 'none'}"))
     for before, event in zip((None, *run.events), run.events, strict=False):
@@ -165,7 +169,7 @@ def show_run(run: Run, feedback: Sequence[Feedback], cases: Cases) -> None:
         rows += [*_work_rows(event, examples), *_aside_rows(event), *_course_rows(event)]
     rows.append(("error", run.error) if run.error else ("output", run.output))
     for given in feedback:
-        said = given.model_dump(exclude={"id", "run_id", "created_at"}, exclude_none=True)
+        said = given.model_dump(exclude={"id", "run_id", "created_at", "key"}, exclude_none=True)
         listed = ", ".join(f"{name}: {as_text(value)}" for name, value in said.items())
         rows.append(("feedback", f"{listed} ({given.created_at.astimezone():%Y-%m-%d %H:%M})"))
     table(None, rows)

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agent_self_improvement.contracts.access import SERVER, Token, acting_operator
 from agent_self_improvement.contracts.errors import StoreError
+from agent_self_improvement.entrypoints.web.common import carried_out, starts_a_run
 from agent_self_improvement.entrypoints.web.problems import problem, refusal_for
 from agent_self_improvement.services.tokens import Tokens
 
@@ -34,13 +35,20 @@ class Keyring:
     own_secret: str
     """That of this process, which is an operator's and is never stored."""
 
-    async def find(self, authorization: str) -> Token | None:
+    async def find(self, authorization: str, *, for_a_run: bool = False) -> Token | None:
         scheme, _, secret = authorization.strip().partition(" ")
         if scheme.casefold() != "bearer":
             return None
         if secrets.compare_digest(secret.strip().encode(), self.own_secret.encode()):
             return Token(name=SERVER, role="operator")
+        if (
+            for_a_run
+        ):  # It needs the agent's thread anyway, and a third busy one would only fight those two for the GIL.
+            return await carried_out(self._look_up(secret.strip()))
         return await run_in_threadpool(self.tokens.find, secret.strip())
+
+    async def _look_up(self, secret: str) -> Token | None:
+        return self.tokens.find(secret)
 
 
 @dataclass(frozen=True)
@@ -73,7 +81,7 @@ class Guard:
     async def _identify(self, scope: Scope, headers: Headers) -> Response | None:
         path = scope["path"]
         try:
-            token = await self.keyring.find(headers.get("authorization", ""))
+            token = await self.keyring.find(headers.get("authorization", ""), for_a_run=starts_a_run(scope))
         except StoreError:  # Its message names the database, and this caller may be anyone.
             return refusal_for(
                 StoreError("The store is not answering, so the token cannot be checked. Try again."), path

@@ -1,16 +1,14 @@
 """Turns requests away early when there are too many, so that those that were let in stay quick."""
 
-import re
 from dataclasses import dataclass
 
 from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agent_self_improvement.contracts.errors import AsiError, Overloaded
+from agent_self_improvement.entrypoints.web.common import starts_a_run
 from agent_self_improvement.entrypoints.web.problems import refusal_for
 from agent_self_improvement.services.tokens import Tokens
-
-STARTS_A_RUN = re.compile(r"/api/runs(/stream)?|/v1/chat/completions")
 
 
 @dataclass
@@ -23,7 +21,7 @@ class Throttle:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if (token := scope.get("state", {}).get("token")) is None:
             return await self.app(scope, receive, send)
-        is_a_run = scope["method"] == "POST" and STARTS_A_RUN.fullmatch(scope["path"]) is not None
+        is_a_run = starts_a_run(scope)
         try:
             if self.tokens.are_limited:
                 await run_in_threadpool(self.tokens.count_request, token)

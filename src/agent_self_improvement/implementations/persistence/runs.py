@@ -62,6 +62,11 @@ class SqlRuns(Repository):
         row = self.connection.execute(_STANDING, {"run_id": run_id}).first()
         return Standing(*row) if row else None
 
+    def standings(self, run_ids: Collection[RunId]) -> dict[RunId, Standing]:
+        queries = (_STANDINGS.add_columns(runs.c.id).where(runs.c.id.in_(batch)) for batch in batches(run_ids))
+        rows = (row for query in queries for row in self.connection.execute(query))
+        return {RunId(run_id): Standing(*standing) for *standing, run_id in rows}
+
     def set_standing(self, run_id: RunId, standing: Standing) -> None:
         self.connection.execute(_UPDATE, {"run_id": run_id, **vars(standing)})
         self._note("run", run_id)

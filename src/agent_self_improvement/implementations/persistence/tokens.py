@@ -1,10 +1,12 @@
 """Access tokens, by the hash of their secret."""
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from agent_self_improvement.contracts.access import Token
 from agent_self_improvement.implementations.persistence.repository import Repository
 from agent_self_improvement.implementations.persistence.tables import tokens
+
+_BY_HASH = select(tokens.c.body).where(tokens.c.hash == bindparam("hashed"))
 
 
 class SqlTokens(Repository):
@@ -12,7 +14,7 @@ class SqlTokens(Repository):
         self._insert(tokens, [{"id": token.name, "hash": hashed, "body": self._dump(token)}])
 
     def by_hash(self, hashed: str) -> Token | None:
-        return self._one(Token, select(tokens.c.body).where(tokens.c.hash == hashed))
+        return self._one(Token, _BY_HASH, hashed=hashed)
 
     def all(self) -> list[Token]:
         return self._many(Token, select(tokens.c.body).order_by(tokens.c.id))

@@ -114,15 +114,16 @@ def add_case_file(
     input: str | None = None,
     expected: str | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
 ) -> Imported:
-    """`input`, `expected` and `encoding` are as the flags of `asi cases add`."""
+    """`input`, `expected`, `encoding` and `sheet` are as the flags of `asi cases add`."""
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, f"upload.{suffix}")).write_bytes(content)
         try:
-            return agent.cases.add(file, input=input, expected=expected, encoding=encoding)
+            return agent.cases.add(file, input=input, expected=expected, encoding=encoding, sheet=sheet)
         except InputError as error:
             raise InputError(
-                re.sub(r"--(input|expected|encoding)", r"`\1`", str(error).replace(str(file), "The file"))
+                re.sub(r"--(input|expected|encoding|sheet)", r"`\1`", str(error).replace(str(file), "The file"))
             ) from None
 
 

@@ -8,9 +8,11 @@ from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
 
 from agent_self_improvement.contracts.access import Token
+from agent_self_improvement.contracts.briefs import Brief
 from agent_self_improvement.contracts.browsing import RunFilter
 from agent_self_improvement.contracts.errors import AsiError
 from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.questions import Question
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Event, Feedback, LateOutcome, RunStatus, Task
@@ -82,6 +84,8 @@ class Answer(Body):
 class RunDetail(RunSummary):
     events: tuple[Event, ...]
     feedback: tuple[Feedback, ...]
+    brief: Brief | None
+    history: tuple[Message, ...]
     children: tuple[RunSummary, ...]
     prompt: str | None
     """Its version's instructions."""
