@@ -32,12 +32,9 @@ def filled(folder, model_url, database, size):
             renamed = {name: f"{name} || '-' || n" for name in ("id", "run_id", "user_id", "session")}
             renamed["body"] = f"replace(body, {own}, {own} || '-' || n)"
             values = ", ".join(renamed.get(name, name) for name in names)
+            insert = f"INSERT INTO {table.name} ({', '.join(names)})"
             source = f"(SELECT * FROM {table.name} LIMIT {10 * ORIGINALS}) AS originals"
-            connection.execute(
-                text(
-                    f"INSERT INTO {table.name} ({', '.join(names)}) {copies} SELECT {values} FROM copies CROSS JOIN {source}"
-                )
-            )
+            connection.execute(text(f"{insert} {copies} SELECT {values} FROM copies CROSS JOIN {source}"))
         if database:
             connection.execute(text("ANALYZE"))  # As autovacuum would have done by now.
         assert connection.scalar(text("SELECT count(*) FROM agent_runs")) == size

@@ -14,9 +14,12 @@ from pathlib import Path
 from pydantic_core import to_json
 
 from agent_self_improvement import Agent
+from agent_self_improvement.contracts.artifacts import ChangeSet
 from agent_self_improvement.contracts.briefs import Brief
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.runs import Task
+from agent_self_improvement.contracts.search import Setback
+from agent_self_improvement.contracts.trials import Rater
 from agent_self_improvement.implementations.persistence import schema, tables
 from agent_self_improvement.support.loop import wait_for
 from agent_self_improvement.testing import ScriptedModel, call
@@ -27,7 +30,7 @@ SHOUT = "steps:\n- {name: shout, type: code, code: 'input.upper()'}\n"
 CALLS = {
     "Ask me": call("request_guidance", question="Which colour?"),
     "Remember": call("memory_write", key="pet", value="Ann has a parrot.", reason="She said so."),
-    "Draft": call("workflow_create", name="loud", description="Shouts.", spec=SHOUT),
+    "Draft": call("workflow_create", name="loud", description="Shouts.", spec="steps: [{name: say, prompt: Shout.}]"),
     "Delegate": call("spawn_and_await", children=[{"input": "A note about sales"}]),
 }
 
@@ -76,6 +79,7 @@ def fill(folder):
     wait_for(agent.trials.start(agent.propose(backstory="Be new.", review=True).proposal_id, 0.5))
     for number in range(12):
         agent.feedback(agent.run("Hello", user=(user := f"user {number % 5}")).id, rating=number % 2, user=user)
+    add_what_takes_much_traffic(agent)
     agent.runs.enqueue("A note about billing")
     assert agent.run("Ask me", version=agent.status.version).status == "waiting"
     return agent
@@ -100,6 +104,14 @@ def adopt_every_kind_of_artifact(agent):
         (edited / name).parent.mkdir(exist_ok=True)
         (edited / name).write_text(text)
     desk.approve(agent, agent.exports.propose(edited))
+
+
+def add_what_takes_much_traffic(agent):
+    active = agent.versions.get()
+    with agent._runtime.store.write() as uow:
+        uow.versions.set_sources(active.artifacts["rule/0001"].id, [active.examples[0].ref])
+        uow.results.add_setback("context", Setback(recipe=ChangeSet(changes={"examples": None}), learn_cases=36))
+        uow.ratings.save_rater(Rater(test_id=uow.state.get().trial, user="user 1", used_from=1, differences={1: 2}))
 
 
 def seen_through_the_api(agent):
@@ -139,4 +151,4 @@ if __name__ == "__main__":
             store.execute("VACUUM INTO ?", [f"{scratch}/whole.db"])
             empty = [name for name in tables.metadata.tables if not store.execute(f"SELECT 1 FROM {name}").fetchone()]
         (fixture / "store.db.gz").write_bytes(gzip.compress(Path(scratch, "whole.db").read_bytes()))
-    print("Tables with no row:", *empty)
+    assert empty == [table.name for table in tables.FLEETING], f"These tables have no row: {empty}"
