@@ -48,6 +48,9 @@ def no_real_provider(monkeypatch):
             )
         ):
             monkeypatch.delenv(name)
+    monkeypatch.setenv(
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1"
+    )  # Or each pytest that a test starts would load all of ours.
 
 
 @pytest.fixture(autouse=True)

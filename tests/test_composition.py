@@ -57,7 +57,7 @@ def test_runtime_family_factory_creates_complete_family():
     [
         ({"factories": {"llm_factory": "providers"}}, "Add or remove: context_factory"),
         (
-            {"factories": profiles.DEFAULT.factories | {"tool_factory": "sqlite"}},
+            {"factories": profiles.DEFAULT.factories | {"tool_factory": "sql"}},
             "tool_factory, which needs: create_sandbox, create_registry",
         ),
         ({"model": "nobody:serves-this"}, "does not serve its model"),

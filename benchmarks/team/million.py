@@ -58,7 +58,7 @@ def growth(folder, new_database):
             if number % 5 == 0:
                 timed("The status, in the process", size, getattr, agent, "status")
             if number % 40 == 0:
-                timed("`asi status`", size, Cli(agent.folder), "status")
+                timed("`asi status`", size, lambda folder: Cli(folder).start("status").communicate(), agent.folder)
     for name, times in spent.items():
         small, large = (statistics.median(times[size]) for size in SIZES)
         print(f"{name}: {small:.1f} ms, then {large:.1f} ms ({large / small:.2f} times)")

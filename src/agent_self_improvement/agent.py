@@ -34,18 +34,16 @@ from agent_self_improvement.services.files import Files
 from agent_self_improvement.services.jobs import JobOptions
 from agent_self_improvement.services.memory import Memory
 from agent_self_improvement.services.offers import Offers
-from agent_self_improvement.services.plans import Plans
 from agent_self_improvement.services.proposals import Proposals
 from agent_self_improvement.services.questions import Questions
 from agent_self_improvement.services.reflection import Reflection
 from agent_self_improvement.services.reports import Reports
+from agent_self_improvement.services.run_inputs import checked_name, task_from
 from agent_self_improvement.services.runs import Runs
 from agent_self_improvement.services.section_edits import with_framework
 from agent_self_improvement.services.status import Status, StatusBoard
-from agent_self_improvement.services.tasks import checked_name, task_from
 from agent_self_improvement.services.tokens import Tokens
 from agent_self_improvement.services.trends import Trends
-from agent_self_improvement.services.versions import Versions
 from agent_self_improvement.support.files import make_folder
 from agent_self_improvement.support.loop import wait_for
 from agent_self_improvement.transfer import Exports
@@ -60,7 +58,7 @@ class Agent:
         self.runs = Runs(runtime.store, runtime.runner, lambda: runtime.importer)
         self.trials, self.cycles = runtime.trials, runtime.cycles
         self.questions = Questions(runtime.store, runtime.runner)
-        self.workflows, self.plans = runtime.library, Plans(runtime.store)
+        self.workflows, self.plans = runtime.library, runtime.plans
         self.breakers, self.worker = runtime.breakers, runtime.worker
         self.memory = Memory(runtime.store, runtime.memory_policy, runtime.recall)
         self.files = Files(runtime.store, runtime.memory_policy)
@@ -78,7 +76,7 @@ class Agent:
         self.canvas = Canvas(
             runtime.store, runtime.blueprints, runtime.docket, lambda: runtime.graphs, lambda: runtime.workflow_format
         )
-        self.versions = Versions(runtime.store, runtime.blueprints, runtime.backstory, runtime.validator)
+        self.versions = runtime.versions
         self.cases = Cases(
             runtime.store,
             runtime.settings,

@@ -17,10 +17,11 @@ from agent_self_improvement.contracts.errors import InputError, NoAgent
 from agent_self_improvement.contracts.persistence import IN_MEMORY
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.services.exports.version_files import MANIFEST
 from agent_self_improvement.support import database_urls
 from agent_self_improvement.support.files import make_folder, read_text, write_text
 
-SETTINGS_FILE, MANIFEST = "asi.toml", "version.json"
+SETTINGS_FILE, BACKSTORY_FILE, RUBRIC_FILE = "asi.toml", "backstory.md", "rubric.md"
 SQLITE, STORE = "sqlite:///", "store.db"
 URL_VARIABLE, PASSWORD_VARIABLE = "ASI_DATABASE_URL", "ASI_DATABASE_PASSWORD"
 
@@ -76,11 +77,11 @@ class AgentFolder:
 
     @property
     def backstory_file(self) -> Path:
-        return self.path / "backstory.md"
+        return self.path / BACKSTORY_FILE
 
     @property
     def rubric_file(self) -> Path:
-        return self.path / "rubric.md"
+        return self.path / RUBRIC_FILE
 
     @property
     def is_export(self) -> bool:

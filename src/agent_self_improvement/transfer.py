@@ -10,12 +10,19 @@ from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.improvement import Outcome
 from agent_self_improvement.contracts.memory import SHARED
 from agent_self_improvement.contracts.persistence import Store, StoredRow
-from agent_self_improvement.folder import SETTINGS_FILE, AgentFolder, parse_settings, settings_text
+from agent_self_improvement.folder import (
+    BACKSTORY_FILE,
+    RUBRIC_FILE,
+    SETTINGS_FILE,
+    AgentFolder,
+    parse_settings,
+    settings_text,
+)
 from agent_self_improvement.services.exports import archive, skill
 from agent_self_improvement.support.files import read_text, write_text
 
 NOT_FOR_AN_EXPORT = {"database", "webhook", "schedules", "cycles", "retention_days"}
-BESIDE_THE_STORE = ("backstory.md", "rubric.md")
+BESIDE_THE_STORE = BACKSTORY_FILE, RUBRIC_FILE
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from agent_self_improvement.contracts.entry import Entry, Pinned, pinned
+from agent_self_improvement.contracts.entry import EntryCall, Pinned, pinned
 from agent_self_improvement.contracts.errors import InputError, SetupError
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Run
@@ -84,7 +84,7 @@ def entry_parameters(function: Callable[..., Any]) -> tuple[str, list[str]]:
     return found[0].name, [it.name for it in found[1:] if it.kind in (it.POSITIONAL_OR_KEYWORD, it.KEYWORD_ONLY)]
 
 
-def as_entry(function: Callable[..., Any]) -> Entry:
+def as_entry(function: Callable[..., Any]) -> EntryCall:
     """A run's variables, its user and its session go to the function's arguments of those names."""
     _, others = entry_parameters(function)
     parameters = inspect.signature(function).parameters

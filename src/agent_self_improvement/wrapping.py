@@ -147,7 +147,7 @@ class _Wrapped:
 
     def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Turn:
         from agent_self_improvement.core.entry import WrappedFunction
-        from agent_self_improvement.services.tasks import task_from
+        from agent_self_improvement.services.run_inputs import task_from
 
         turn, given = _Turn(), inspect.signature(self.function).bind(*args, **kwargs).arguments
         text = as_text(to_jsonable_python(given.get(self._input, ""), fallback=str))

@@ -33,7 +33,8 @@ def cut_down_to(old, new):
     if isinstance(old, dict) and isinstance(new, dict):
         return {name: cut_down_to(old[name], new[name]) for name in old if name in new}
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        return list(map(cut_down_to, old, new))
+        is_one_set = all(isinstance(each, str) for each in (*old, *new)) and sorted(old) == sorted(new)
+        return old if is_one_set else list(map(cut_down_to, old, new))
     return new
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import multiprocessing
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +16,7 @@ from agent_self_improvement.support.loop import wait_for
 from agent_self_improvement.testing import ScriptedModel, samples
 from tests.deployment.chaos import Chaos
 from tests.helpers import desk
-from tests.helpers.cli import Cli
+from tests.helpers.cli import WARM, Cli
 from tests.helpers.postgres import PASSWORD
 
 
@@ -32,16 +31,11 @@ def approve_at_the_signal(folder, proposal_id, start):
         wait_for(agent.proposals.approve(proposal_id))
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
 def test_of_twenty_rival_approvals_one_activates(make_agent, database):
     agent = make_agent(database=database)
     rivals = [agent.propose(backstory=f"Be agent number {number}.").proposal_id for number in range(20)]
-    processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(
-        ["agent_self_improvement.agent", "agent_self_improvement.implementations.persistence", "psycopg", "pytest"]
-    )
-    start = processes.Barrier(len(rivals))
-    started = [processes.Process(target=approve_at_the_signal, args=(agent.folder, each, start)) for each in rivals]
+    start = WARM.Barrier(len(rivals))
+    started = [WARM.Process(target=approve_at_the_signal, args=(agent.folder, each, start)) for each in rivals]
     for step in ("start", "join"):
         for process in started:
             getattr(process, step)()

@@ -27,9 +27,9 @@ def test_the_installed_plugin_passes_the_suites_and_improves_an_agent(tmp_path, 
     ]
     subprocess.run([sys.executable, "-m", *install, "--no-cache", "--target", tmp_path / "site", PLUGIN], check=True)
     suites = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", PLUGIN]
-    only_pytest = {"PYTHONPATH": str(tmp_path / "site"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    done = subprocess.run(suites, cwd=tmp_path, env=os.environ | only_pytest, capture_output=True, text=True)
-    assert (done.returncode, "10 passed" in done.stdout) == (0, True), done.stdout + done.stderr
+    installed = {"PYTHONPATH": str(tmp_path / "site")}
+    done = subprocess.run(suites, cwd=tmp_path, env=os.environ | installed, capture_output=True, text=True)
+    assert (done.returncode, "9 passed" in done.stdout) == (0, True), done.stdout + done.stderr
 
     monkeypatch.syspath_prepend(tmp_path / "site")
     agent = make_agent(script=chatty, cases=desk.cases(80), scorer="brief", proposers=["brevity"], profile="terse")

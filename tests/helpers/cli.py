@@ -1,10 +1,44 @@
-"""Runs `asi` as a real process."""
+"""Runs `asi` as a real process.
 
+One that is only waited for is forked from a server that has the slow imports done, which saves the suite minutes.
+"""
+
+import atexit
 import json
+import multiprocessing
+import os
+import runpy
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+
+WARM = multiprocessing.get_context("forkserver")
+WARM.set_forkserver_preload(
+    [
+        *(
+            f"agent_self_improvement.{name}"
+            for name in ("agent", "implementations.persistence", "implementations.llm.hosted")
+        ),
+        *("alembic.command", "genai_prices.data", "jinja2.sandbox", "openai.resources.chat", "psycopg", "pytest"),
+        *("pydantic_ai.models.openai", "rich.progress", "sqlalchemy.dialects.sqlite", "tomlkit", "typer", "yaml"),
+    ]
+)
+
+
+def _become_asi(arguments, folder, environment, streams):
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    for number, (name, mode) in enumerate((("stdin", "r"), ("stdout", "w"), ("stderr", "w"))):
+        with Path(streams, name).open(mode) as file:
+            os.dup2(file.fileno(), number)
+    sys.stdin, sys.argv = os.fdopen(0, closefd=False), ["asi", *arguments]
+    try:
+        runpy.run_module("agent_self_improvement", run_name="__main__")
+    finally:
+        atexit._run_exitfuncs()  # A forked process would skip them.
 
 
 @dataclass
@@ -17,9 +51,16 @@ class Cli:
         return subprocess.Popen(command, cwd=self.folder, text=True, **pipes | options)
 
     def __call__(self, *arguments, status=0, typed=""):
-        process = self.start(*arguments)
-        out, err = process.communicate(typed, timeout=120)
-        assert (process.returncode, "Traceback" in err) == (status, False), err
+        with tempfile.TemporaryDirectory() as streams:
+            Path(streams, "stdin").write_text(typed)
+            process = WARM.Process(
+                target=_become_asi, args=([*map(str, arguments)], self.folder, {**os.environ}, streams)
+            )
+            process.start()
+            process.join(120)
+            process.kill()
+            out, err = (Path(streams, name).read_text() for name in ("stdout", "stderr"))
+        assert (process.exitcode, "Traceback" in err) == (status, False), err
         return out, err
 
     def json(self, *arguments, **options):

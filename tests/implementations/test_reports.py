@@ -69,8 +69,8 @@ def test_a_report_that_cannot_be_written_says_why(written):
         written("report.pdf")
     with pytest.raises(InputError, match="the agent's prompt"):
         written("agent/backstory.md")
-    with pytest.raises(InputError, match="Cannot write"):
-        written("no/such/folder.html")
+    with pytest.raises(InputError, match="Cannot make the folder"):
+        written("agent/asi.toml/report.html")
 
 
 @pytest.mark.parametrize(

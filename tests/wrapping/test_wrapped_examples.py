@@ -28,6 +28,8 @@ def reply(system, text):
 class Letta(BaseHTTPRequestHandler):
     """The few routes of Letta's server that the adapter uses."""
 
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
     def do_GET(self):
         self._send({"agents": [{"name": "router"}]})
 
@@ -51,8 +53,9 @@ class Letta(BaseHTTPRequestHandler):
     def _send(self, value):
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body := json.dumps(value).encode())))
         self.end_headers()
-        self.wfile.write(json.dumps(value).encode())
+        self.wfile.write(body)
 
     def log_message(self, *arguments):
         pass

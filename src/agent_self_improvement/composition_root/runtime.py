@@ -87,6 +87,14 @@ class Runtime(Foundation):
         return Ceiling(self.settings, self.registry.built_in)
 
     @cached_property
+    def versions(self) -> Versions:
+        return Versions(self.store, self.blueprints, self.backstory, self.validator)
+
+    @cached_property
+    def plans(self) -> Plans:
+        return Plans(self.store)
+
+    @cached_property
     def library(self) -> Library:
         return Library(self.store, self.blueprints, self.breakers, lambda: self.graphs, lambda: self.workflow_format)
 
@@ -102,12 +110,11 @@ class Runtime(Foundation):
     @cached_property
     def own_tools(self) -> dict[str, Callable[..., Any]]:
         """They reach the kernel and the pipeline, which hold them in turn, so those are passed as promises."""
-        plans, memory = Plans(self.store), MemoryTools(self.store, self.memory_policy, self.recall)
+        plans, memory = self.plans, MemoryTools(self.store, self.memory_policy, self.recall)
         model = SelfModel(self.store, self.library, memory, lambda: self.kernel, lambda: self.workflow_format)
         filing = Filing(self.store, self.library, lambda: self.pipeline)
         modification = SelfModification(self.store, self.library, filing, lambda: self.pipeline, lambda: self.editor)
-        versions = Versions(self.store, self.blueprints, self.backstory, self.validator)
-        story = BackstoryTools(versions, filing, Locks(self.settings.gates.locked_sections))
+        story = BackstoryTools(self.versions, filing, Locks(self.settings.gates.locked_sections))
         functions: list[Callable[..., Any]] = [
             *(model.whoami, model.workflow_inspect, model.platform_api, modification.workflow_modify),
             *(story.read_backstory, story.write_backstory),

@@ -1,4 +1,4 @@
-"""What the circuit breakers that span runs have counted."""
+"""What the circuit breakers and rate limits that span runs have counted."""
 
 from datetime import datetime
 

@@ -37,7 +37,7 @@ class Pinned:
     in_experiment: bool = False
 
 
-Entry = Callable[[Run, Pinned], Awaitable[object]]
+EntryCall = Callable[[Run, Pinned], Awaitable[object]]
 """Calls the function for a run, with `pinned` set."""
 
 pinned: ContextVar[Pinned | None] = ContextVar("pinned", default=None)

@@ -92,6 +92,11 @@ class ContextOverflow(AgentFailure):
         )
 
 
+def in_words(error: Exception) -> str:
+    """Ours are written for people. Any other needs its class to make sense."""
+    return str(error) if isinstance(error, AsiError) else repr(error)
+
+
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     known = sorted(choices)
     close = difflib.get_close_matches(name.casefold(), known, n=1)

@@ -93,7 +93,7 @@ class WorkflowFactory(Protocol):
     def create_format(self) -> WorkflowFormat: ...
 
     def create_engine(self, url: str) -> Engine:
-        """`url` is a database of the engine's own."""
+        """`url` is a database of the engine's own, or one in which it keeps its own schema."""
 
 
 @runtime_checkable

@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.records import Record, now
 QuestionKind = Literal["question", "unsure", "approval", "in_doubt", "proposal"]
 
 
-class Prompt(Record):
+class Enquiry(Record):
     """What a person is asked."""
 
     question: str
@@ -21,7 +21,7 @@ class Prompt(Record):
     """The decision on this proposal is the answer."""
 
 
-class Question(Prompt):
+class Question(Enquiry):
     id: QuestionId
     run_id: RunId
     root: RunId

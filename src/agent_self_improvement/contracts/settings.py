@@ -45,7 +45,7 @@ class Limits(Record):
     attempts: PositiveInt = 5
     """Tries for one model call."""
     model_seconds: PositiveFloat = 120
-    """For one attempt at a hosted model, or one call of an `entry` function."""
+    """For one attempt at a hosted model, or one call that `asi` makes of an `entry` function."""
     tool_seconds: PositiveFloat = 60
     """For one tool call."""
     test_seconds: PositiveFloat = 120
@@ -59,7 +59,7 @@ class Limits(Record):
     queued_runs: PositiveInt = 10_000
     """Runs that may wait in the queue. Past that, more are refused."""
     requests_a_token: PositiveInt | None = None
-    """Requests a minute from one token, to all servers together."""
+    """Requests a minute from one token, to every `asi serve` together."""
 
 
 class PermissionSettings(Record):

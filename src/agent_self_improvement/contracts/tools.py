@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.errors import MachineryError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.llm import ToolSpec
-from agent_self_improvement.contracts.questions import Prompt
+from agent_self_improvement.contracts.questions import Enquiry
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Assignment, Run
 from agent_self_improvement.contracts.text import as_text
@@ -56,7 +56,7 @@ class Host(Protocol):
     def has_spawned(self) -> bool:
         """Whether this call has already started its children, before a wait or a crash."""
 
-    async def ask(self, prompt: Prompt) -> str: ...
+    async def ask(self, prompt: Enquiry) -> str: ...
 
     def spawn(self, assignments: Sequence[Assignment]) -> None: ...
 
@@ -90,7 +90,7 @@ class RunContext:
 
     async def ask(self, question: str, options: Sequence[str] = ()) -> str:
         """Waits for a person. The tool must be async, and marked `idempotent` or `read_only`."""
-        return await self.host.ask(Prompt(question=question, options=tuple(options)))
+        return await self.host.ask(Enquiry(question=question, options=tuple(options)))
 
 
 @dataclass(frozen=True)

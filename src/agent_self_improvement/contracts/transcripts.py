@@ -48,6 +48,12 @@ class TranscriptFile:
 
 class TranscriptReader(Protocol):
     def read(
-        self, path: Path, *, columns: Mapping[str, str], scale: str | None, encoding: str | None
+        self,
+        path: Path,
+        *,
+        columns: Mapping[str, str],
+        scale: str | None,
+        encoding: str | None,
+        sheet: str | None = None,
     ) -> TranscriptFile:
         """Reads the whole file, or raises InputError naming the line. `columns` names the column for a role."""

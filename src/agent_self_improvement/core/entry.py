@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic_core import to_jsonable_python
 
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.entry import MAIN, Entry, Pinned, Prompt
+from agent_self_improvement.contracts.entry import MAIN, EntryCall, Pinned, Prompt
 from agent_self_improvement.contracts.errors import AgentFailure, EntryRaised, MachineryError, SetupError
 from agent_self_improvement.contracts.llm import Endpoint, LlmReply, LlmRequest, Message
 from agent_self_improvement.contracts.prompts import PromptComposer
@@ -28,7 +28,7 @@ DIED = (
 
 @dataclass(frozen=True)
 class WrappedFunction:
-    call: Entry
+    call: EntryCall
     declared: Mapping[str, str]
     """The prompts as its code gives them. They stand in for any that the version lacks."""
     seconds: float | None = None

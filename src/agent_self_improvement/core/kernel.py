@@ -71,6 +71,10 @@ class Kernel:
             raise
         return await journal.end("completed", output=as_text(values["previous"]))
 
+    def require_loadable(self, blueprint: Blueprint) -> None:
+        """A tool that does not import is the operator's to mend, and should cost no run. None of them is called."""
+        self.loop.toolbox.permitted(blueprint)
+
     async def _walk(self, steps: Sequence[Step], frame: Frame) -> Values:
         outputs = dict(cast(Values, frame.values["steps"]))
         values: dict[str, JsonValue] = {**frame.values, "steps": outputs}
@@ -110,9 +114,8 @@ class Kernel:
             result = await self._within_limits(step, attempt, frame.values)
             if gives_answer and attempt.concluded:  # Outside the step's time limit, which would lose the answer.
                 result = await self.guidance.settle(attempt, *attempt.concluded)
-            elif (
-                gives_answer and not streams and isinstance(result, str)
-            ):  # A shortcut or a function, whose text was held back as any answer's is.
+            elif gives_answer and not streams and isinstance(result, str):
+                # A shortcut or a function, whose text was held back as any answer's is.
                 frame.execution.on_text(Delta(result))
         except StoreError:
             raise  # It is no failure of the step, which goes on from its log.

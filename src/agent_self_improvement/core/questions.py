@@ -4,14 +4,14 @@ from agent_self_improvement.contracts.errors import Conflict, InputError, Machin
 from agent_self_improvement.contracts.ids import QuestionId
 from agent_self_improvement.contracts.improvement import OPERATOR, Proposal
 from agent_self_improvement.contracts.persistence import UnitOfWork
-from agent_self_improvement.contracts.questions import Prompt, Question
+from agent_self_improvement.contracts.questions import Enquiry, Question
 from agent_self_improvement.contracts.runs import QuestionAnswered, QuestionAsked
 from agent_self_improvement.core import audit, run_control
 from agent_self_improvement.core.execution import Attempt
 from agent_self_improvement.core.halts import Halt
 
 
-def ask(attempt: Attempt, key: object, prompt: Prompt) -> str:
+def ask(attempt: Attempt, key: object, prompt: Enquiry) -> str:
     """The answer, if it has come. If not, the run halts. `key` tells the attempt's questions apart."""
     journal, step = attempt.journal, attempt.path
     question_id = QuestionId.of(journal.run.id, attempt.address, key)

@@ -8,7 +8,7 @@ from pydantic import JsonValue
 from agent_self_improvement.contracts.artifacts import Step
 from agent_self_improvement.contracts.errors import AgentFailure, MachineryError
 from agent_self_improvement.contracts.llm import JsonSchema, ToolCall
-from agent_self_improvement.contracts.questions import Prompt
+from agent_self_improvement.contracts.questions import Enquiry
 from agent_self_improvement.contracts.runs import Guarded, ValuePinned
 from agent_self_improvement.contracts.text import as_text, stored_size
 from agent_self_improvement.contracts.tools import Sandbox
@@ -100,7 +100,7 @@ class KernelStepContext:
     async def ask(self, question: str, options: Sequence[str], stand_in: str) -> str:
         if self.attempt.execution.rehearsal:
             return stand_in
-        prompt = Prompt(question=question, options=tuple(options))
+        prompt = Enquiry(question=question, options=tuple(options))
         return questions.ask(self.attempt, prompt, prompt)
 
     async def walk(self, branch: Branch) -> Values:

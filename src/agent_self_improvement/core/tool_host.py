@@ -8,7 +8,7 @@ from agent_self_improvement.contracts.artifacts import Blueprint, Workflow
 from agent_self_improvement.contracts.errors import InputError, MachineryError, SetupError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.persistence import UnitOfWork
-from agent_self_improvement.contracts.questions import Prompt
+from agent_self_improvement.contracts.questions import Enquiry
 from agent_self_improvement.contracts.runs import (
     ENDED,
     Assignment,
@@ -85,7 +85,7 @@ class ToolHost:
     def has_spawned(self) -> bool:
         return bool(self.call.children)
 
-    async def ask(self, prompt: Prompt) -> str:
+    async def ask(self, prompt: Enquiry) -> str:
         self._require_repeatable()
         self._asked += 1
         return questions.ask(self.attempt, (self.call.number, self._asked), prompt)

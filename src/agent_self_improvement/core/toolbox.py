@@ -9,7 +9,7 @@ from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import InputError, InvalidStep, MachineryError
 from agent_self_improvement.contracts.llm import ToolCall
-from agent_self_improvement.contracts.questions import Prompt
+from agent_self_improvement.contracts.questions import Enquiry
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Guarded, ToolOutcome, ToolReturned, ToolStarted
 from agent_self_improvement.contracts.text import as_text, bare
@@ -172,13 +172,13 @@ def _resolve_doubt(trail: CallTrail, attempt: Attempt) -> Settled | None:
         f"{trail.call} began and gave no result, so it may or may not have taken effect. "
         f"Answer {RETRY!r} to call it again. Any other answer is taken as its result."
     )
-    prompt = Prompt(kind="in_doubt", question=question, options=(RETRY, "done"))
+    prompt = Enquiry(kind="in_doubt", question=question, options=(RETRY, "done"))
     answer = questions.ask(attempt, (trail.number, "in_doubt", trail.starts), prompt)
     return None if bare(answer) == RETRY else ("answered", answer)
 
 
 def _require_approval(trail: CallTrail, attempt: Attempt) -> None:
-    prompt = Prompt(kind="approval", question=f"May the agent call {trail.call}?", options=("yes", "no"))
+    prompt = Enquiry(kind="approval", question=f"May the agent call {trail.call}?", options=("yes", "no"))
     answer = questions.ask(attempt, (trail.number, "approval"), prompt)
     if bare(answer) not in CONSENT:
         raise ToolDenied("approval", f"A person did not allow this call, and answered: {answer}")

@@ -9,23 +9,22 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from agent_self_improvement.contracts.artifacts import ChangeSet
-from agent_self_improvement.contracts.errors import InputError, NotFound
+from agent_self_improvement.contracts.errors import NotFound
 from agent_self_improvement.contracts.improvement import AGENT, Submission
 from agent_self_improvement.contracts.memory import Entry, scope_of, slot_of
 from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.text import shorten
-from agent_self_improvement.contracts.workflow import MAX_CHARACTERS
 from agent_self_improvement.core.breakers import Breakers
 from agent_self_improvement.core.diff import headline
 from agent_self_improvement.core.memory.policy import MemoryPolicy
 from agent_self_improvement.core.pipeline import Pipeline
-from agent_self_improvement.services.backstory import changes_for
+from agent_self_improvement.services.backstory_tools import rewritten
 from agent_self_improvement.services.feedback import FeedbackDesk
 from agent_self_improvement.services.filing import LONGEST_REASON, status_for_the_agent
 from agent_self_improvement.services.memory import Memory, in_days
 from agent_self_improvement.services.memory_tools import AGENTS_CONFIDENCE, OUTCOMES
-from agent_self_improvement.services.section_edits import with_rules_last, with_section
 
 MOST_LISTED = 20
 
@@ -85,15 +84,12 @@ class Assistant:
 
         `content` is the whole new text, or with `section` only the text under that heading.
         """
-        if len(content) + len(section) > MAX_CHARACTERS:
-            raise InputError(f"The content is over {MAX_CHARACTERS:,} characters. Shorten it, or send one `section`.")
         baseline = (pipeline := self._pipeline()).blueprints.active()
-        text = with_section(baseline.prompt, section, content) if section.strip() else content
-        changes = changes_for(with_rules_last(text, baseline), baseline)
-        rationale = f"{headline(changes)} {self._user} says, over MCP: {shorten(reason, LONGEST_REASON)}"
+        changes, _ = rewritten(baseline, content, section, scrub=True)
+        rationale = f"{headline(changes)} {self._user} says, over MCP: {shorten(without_personal_details(reason), LONGEST_REASON)}"
         self._breakers.count_self_change()
         submission = Submission(change=ChangeSet(changes=changes), author=AGENT, rationale=rationale, untrusted=True)
-        proposal = pipeline.submit(submission, baseline)
+        proposal = pipeline.docket.hold(pipeline.submit(submission, baseline))
         verdict = proposal.verdict
         objections = verdict.objections if verdict and not verdict.experiment else []
         status = status_for_the_agent(proposal)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.artifacts import Blueprint, Rule
+from agent_self_improvement.contracts.artifacts import Artifact, Blueprint, Rule
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.personal import without_personal_details
@@ -53,17 +53,13 @@ class BackstoryTools:
             reason: What went wrong and how this helps, for the person who decides.
             section: The heading of one section to replace, subsections and all, or to add. The rest is kept.
         """
-        if len(content) + len(section) > MAX_CHARACTERS:
-            raise InputError(f"The content is over {MAX_CHARACTERS:,} characters. Shorten it, or send one `section`.")
         is_whole, pinned = not section.strip(), context.host.blueprint
         # A whole text is an edit of the version that this run read. Set against a newer one, it would undo that.
         baseline = pinned if is_whole and pinned.version else self._versions.get()
-        text = written = content if is_whole else with_section(baseline.prompt, section, content)
-        if context.host.has_heard_outsiders:
-            text, reason = (without_personal_details(each, keep=baseline.prompt) for each in (text, reason))
-        changes = changes_for(with_rules_last(text, baseline), baseline)
-        result = self._filing.file(changes, reason, baseline, context)
-        return result | ({"note": SCRUBBED} if text != written else {})
+        is_outside = context.host.has_heard_outsiders
+        changes, was_scrubbed = rewritten(baseline, content, section, scrub=is_outside)
+        reason = without_personal_details(reason, keep=baseline.prompt) if is_outside else reason
+        return self._filing.file(changes, reason, baseline, context) | ({"note": SCRUBBED} if was_scrubbed else {})
 
     def _rules(self, blueprint: Blueprint, context: RunContext) -> list[dict[str, object]]:
         """With no measured effect, which is a held-out score. An experiment sees only what its version holds."""
@@ -73,3 +69,14 @@ class BackstoryTools:
             {"text": rule.text, "author": rule.author or OPERATOR, "source_cases": len(rule.sources)}
             for rule in self._versions.rule_origins(blueprint)
         ]
+
+
+def rewritten(
+    baseline: Blueprint, content: str, section: str, *, scrub: bool
+) -> tuple[dict[str, Artifact | None], bool]:
+    """The changes that a model's new text makes, and whether personal details were taken out of it."""
+    if len(content) + len(section) > MAX_CHARACTERS:
+        raise InputError(f"The content is over {MAX_CHARACTERS:,} characters. Shorten it, or send one `section`.")
+    written = with_section(baseline.prompt, section, content) if section.strip() else content
+    text = without_personal_details(written, keep=baseline.prompt) if scrub else written
+    return changes_for(with_rules_last(text, baseline), baseline), text != written

@@ -25,7 +25,7 @@ from agent_self_improvement.services.labels import Labels
 from agent_self_improvement.services.memory import in_days
 from agent_self_improvement.services.opinions import last_word
 from agent_self_improvement.services.run_cases import content_of, is_personal
-from agent_self_improvement.services.tasks import checked_name
+from agent_self_improvement.services.run_inputs import checked_name
 from agent_self_improvement.services.trials import Trials
 
 MAX_CHARACTERS = 100_000

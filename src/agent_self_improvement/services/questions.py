@@ -9,8 +9,8 @@ from agent_self_improvement.contracts.questions import Question
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.text import well_formed
 from agent_self_improvement.core import questions
+from agent_self_improvement.services.run_inputs import MAX_INPUT_CHARACTERS
 from agent_self_improvement.services.runner import Runner
-from agent_self_improvement.services.tasks import MAX_INPUT_CHARACTERS
 
 
 @dataclass(frozen=True)

@@ -47,9 +47,16 @@ class RunImporter:
     retention_days: float | None
 
     def add(
-        self, path: Path, columns: Mapping[str, str], scale: str | None, encoding: str | None, *, reviewed: bool
+        self,
+        path: Path,
+        columns: Mapping[str, str],
+        scale: str | None,
+        encoding: str | None,
+        sheet: str | None,
+        *,
+        reviewed: bool,
     ) -> ImportedRuns:
-        file = self.reader.read(path, columns=columns, scale=scale, encoding=encoding)
+        file = self.reader.read(path, columns=columns, scale=scale, encoding=encoding, sheet=sheet)
         for transcript in file.transcripts:
             _check(path, transcript)
         added, expired, remarks = 0, 0, list[tuple[str, Feedback]]()

@@ -137,7 +137,7 @@ class Runner:
         if blueprint is active and standing.follows_active and not run.events:  # Only a fresh run can join a trial.
             blueprint, trial_id = self.traffic.serving(uow, state, run, run.id)
             run = run.model_copy(update={"trial_id": trial_id})
-        self._require_loadable(blueprint)
+        self.kernel().require_loadable(blueprint)
         claim = Claim(self.store, run.id, self.processes.name(), standing.turn + 1)
         journal = Journal.restore(uow, run, claim)
         journal.reopen(uow, blueprint, claim.standing, after_crash=standing.status == "running")
@@ -151,13 +151,9 @@ class Runner:
         )
 
     def require_possible(self, task: Task, blueprint: Blueprint) -> None:
-        self._require_loadable(blueprint)
+        self.kernel().require_loadable(blueprint)
         if obstacle := self.kernel().loop.obstacle(task.brief, blueprint):
             raise InputError(obstacle)
-
-    def _require_loadable(self, blueprint: Blueprint) -> None:
-        """A tool that does not import is the operator's to mend, and should cost no run."""
-        self.kernel().loop.toolbox.permitted(blueprint)
 
     async def _execute(self, execution: Execution, has_failures: bool) -> Run:
         with self._holding(execution.journal.claim):

@@ -16,8 +16,8 @@ from agent_self_improvement.contracts.runs import Feedback, Run, Task
 from agent_self_improvement.core import audit, run_control
 from agent_self_improvement.core.claims import is_held, standing_of
 from agent_self_improvement.services.run_import import ImportedRuns, RunImporter
+from agent_self_improvement.services.run_inputs import task_from
 from agent_self_improvement.services.runner import SECONDS_BETWEEN_LOOKS, Runner
-from agent_self_improvement.services.tasks import task_from
 
 
 @dataclass(frozen=True)
@@ -74,13 +74,14 @@ class Runs:
         scale: str | None = None,
         reviewed: bool = False,
         encoding: str | None = None,
+        sheet: str | None = None,
     ) -> ImportedRuns:
         """Stores past conversations as completed runs, with their feedback.
 
         `columns` names the column for a role, such as {"user": "email"}, and `scale` the ratings' ends, such as "1-5".
         `reviewed` takes end users' feedback as your own.
         """
-        return self._importer().add(Path(file), columns or {}, scale, encoding, reviewed=reviewed)
+        return self._importer().add(Path(file), columns or {}, scale, encoding, sheet, reviewed=reviewed)
 
     def pause(self, run_id: str) -> Run:
         """Stops the run's whole family before its next call. One in flight finishes first."""

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 from agent_self_improvement.contracts.errors import InputError, unknown
 from agent_self_improvement.contracts.improvement import AGENT
 from agent_self_improvement.contracts.persistence import Store
-from agent_self_improvement.contracts.questions import Prompt
+from agent_self_improvement.contracts.questions import Enquiry
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
@@ -81,7 +81,7 @@ class SelfModification:
         if status_for_the_agent(proposal) in ("pending", "review"):
             is_own = proposal.heard_from in (None, context.user)  # Another user's words must not enter this run.
             question = f"May {proposal.id} be adopted? {proposal.rationale if is_own else ''}".strip()
-            await context.host.ask(Prompt(kind="proposal", question=question, proposal_id=proposal.id))
+            await context.host.ask(Enquiry(kind="proposal", question=question, proposal_id=proposal.id))
             proposal = pipeline.docket.get(proposal_id)
         if proposal.status == "approved":
             context.host.follow(pipeline.blueprints.active().number)

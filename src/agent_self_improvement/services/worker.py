@@ -12,7 +12,7 @@ from datetime import datetime
 from itertools import count
 
 from agent_self_improvement.contracts.engine import Duties, Engine, Queue
-from agent_self_improvement.contracts.errors import AsiError, InputError, StoreError, unknown
+from agent_self_improvement.contracts.errors import AsiError, InputError, StoreError, in_words, unknown
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.contracts.runs import REFLECTION, Run, Standing, Task
@@ -22,8 +22,8 @@ from agent_self_improvement.core.patience import PATIENCE_SECONDS
 from agent_self_improvement.services.announcer import Announcer
 from agent_self_improvement.services.cycles import Cycles
 from agent_self_improvement.services.errands import Errands
+from agent_self_improvement.services.run_inputs import task_from
 from agent_self_improvement.services.runner import Runner
-from agent_self_improvement.services.tasks import task_from
 from agent_self_improvement.services.upkeep import Upkeep
 
 SECONDS_BETWEEN_SWEEPS = 0.05
@@ -107,7 +107,7 @@ class Worker:
                 if cycle := await self._cycles.run_if_due(self._progress):
                     self._progress.note(f"The cycle's verdict: {cycle.verdict}. It spent {cycle.usage}.")
             except Exception as error:
-                self._progress.note(f"The cycle stopped. {error if isinstance(error, AsiError) else repr(error)}")
+                self._progress.note(f"The cycle stopped. {in_words(error)}")
             if once:
                 return
             await asyncio.sleep(SECONDS_BETWEEN_CYCLE_CHECKS)
@@ -130,7 +130,7 @@ class Worker:
         """Raises for whatever would keep it from working."""
         self._engine().check(self._settings.schedules)
         active = self._runner.blueprints.active()
-        self._runner.kernel().loop.toolbox.permitted(active)
+        self._runner.kernel().require_loadable(active)
         for name, schedule in self._settings.schedules.items():
             if schedule.workflow and schedule.workflow not in (known := [*active.saved_workflows, REFLECTION]):
                 fault = unknown("saved workflow", schedule.workflow, known)
@@ -158,7 +158,7 @@ class Worker:
                 self._progress.note(said, event="run", run_id=run.id, status=run.status, version=run.version)
         except Exception as error:
             self._stuck.add(RunId(run_id))
-            self._progress.note(f"{run_id}: {error if isinstance(error, AsiError) else repr(error)}")
+            self._progress.note(f"{run_id}: {in_words(error)}")
 
     async def _take_up(self, run_id: RunId) -> Run | None:
         """It keeps the ticket through a short outage of the store, as the next would be a while coming."""

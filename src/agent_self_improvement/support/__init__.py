@@ -1,1 +1,1 @@
-"""Plumbing that does I/O, and so has no place in `contracts`. Any layer may use it."""
+"""Plumbing that does I/O, and so has no place in `contracts`. Every layer above may use it."""

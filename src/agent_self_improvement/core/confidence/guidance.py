@@ -8,7 +8,7 @@ from agent_self_improvement.contracts.confidence import Forecast
 from agent_self_improvement.contracts.errors import AsiError
 from agent_self_improvement.contracts.llm import Delta, LlmRequest, Message, ignore_text
 from agent_self_improvement.contracts.memory import Fact
-from agent_self_improvement.contracts.questions import Prompt
+from agent_self_improvement.contracts.questions import Enquiry
 from agent_self_improvement.contracts.runs import ConfidenceScored, Run, Sampled
 from agent_self_improvement.contracts.settings import ConfidenceSettings
 from agent_self_improvement.contracts.text import shorten
@@ -104,7 +104,7 @@ class Guidance:
         for text in (draft, *(sample.message.text for sample in attempt.trail.samples if sample.is_an_answer)):
             if text.strip() and not any(is_same(text, option) for option in options):
                 options.append(text.strip())
-        prompt = Prompt(kind="unsure", question=_wording(execution, scored), options=tuple(options))
+        prompt = Enquiry(kind="unsure", question=_wording(execution, scored), options=tuple(options))
         answer = questions.ask(attempt, "unsure", prompt)
         attempt.journal.commit(also=lambda uow: uow.forecasts.flag(run.id))
         if not execution.history:  # Or else the same words may be another question next time.

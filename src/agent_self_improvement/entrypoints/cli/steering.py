@@ -10,6 +10,7 @@ from agent_self_improvement.entrypoints.cli.app import (
     Folder,
     Json,
     LogJson,
+    Sheet,
     app,
     emit,
     notes,
@@ -49,13 +50,14 @@ def show(
 
 @runs.command("import")
 def import_runs(
-    file: Annotated[Path, typer.Argument(help="JSON Lines, JSON, CSV or TSV.")],
+    file: Annotated[Path, typer.Argument(help="JSON Lines, JSON, CSV, TSV or XLSX.")],
     columns: Annotated[
         list[str] | None, typer.Option("--column", metavar="ROLE=NAME", help="Such as output=reply, or user=email.")
     ] = None,
     scale: Annotated[str | None, typer.Option(metavar="WORST-BEST", help="That of the ratings, such as 1-5.")] = None,
     reviewed: Annotated[bool, typer.Option("--reviewed", help="Trust end users' feedback as your own.")] = False,
     encoding: Encoding = None,
+    sheet: Sheet = None,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
@@ -63,7 +65,9 @@ def import_runs(
     from agent_self_improvement.entrypoints.cli.run_views import show_imported
 
     chosen = pairs(columns, "--column")
-    done = open_agent().runs.import_file(file, columns=chosen, scale=scale, reviewed=reviewed, encoding=encoding)
+    done = open_agent().runs.import_file(
+        file, columns=chosen, scale=scale, reviewed=reviewed, encoding=encoding, sheet=sheet
+    )
     emit(as_json, done, lambda: show_imported(done))
 
 

@@ -41,9 +41,8 @@ class Keyring:
             return None
         if secrets.compare_digest(secret.strip().encode(), self.own_secret.encode()):
             return Token(name=SERVER, role="operator")
-        if (
-            for_a_run
-        ):  # It needs the agent's thread anyway, and a third busy one would only fight those two for the GIL.
+        # A run needs the agent's thread anyway, and a third busy one would only fight those two for the GIL.
+        if for_a_run:
             return await carried_out(self._look_up(secret.strip()))
         return await run_in_threadpool(self.tokens.find, secret.strip())
 

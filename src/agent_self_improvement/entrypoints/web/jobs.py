@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.errors import AsiError, Conflict, InputError, NotFound
+from agent_self_improvement.contracts.errors import Conflict, InputError, NotFound, in_words
 from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.entrypoints.web.views import Result
 from agent_self_improvement.support import loop
@@ -59,7 +59,7 @@ class _Job(Progress):
             self.view.status = "cancelled"
         except Exception as error:
             self.refusal = error if isinstance(error, InputError) else None
-            self.view.error, self.view.status = str(error) if isinstance(error, AsiError) else repr(error), "failed"
+            self.view.error, self.view.status = in_words(error), "failed"
 
 
 class Jobs:

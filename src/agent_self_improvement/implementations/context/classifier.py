@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.context import Embedder, Guess
+from agent_self_improvement.implementations.context.ranking import as_matrix
 
 Matrix = NDArray[np.floating[Any]]
 Labeller = Callable[[Case], str]
@@ -35,7 +36,7 @@ class LabelClassifier:
         self._position = {case.group: position for position, case in enumerate(self._cases)}
         self._labels = tuple(sorted(set(map(label_of, self._cases))))
         self._answers = np.searchsorted(self._labels, [*map(label_of, self._cases)])
-        self._vectors = _matrix(embedder.embed([case.input for case in self._cases], keep=True))
+        self._vectors = as_matrix(embedder.embed([case.input for case in self._cases], keep=True))
 
         targets = np.eye(len(self._labels), dtype=np.float32)[self._answers]
         kernel = _kernel(self._vectors @ self._vectors.T)
@@ -67,7 +68,7 @@ class LabelClassifier:
         """With the position of the case to leave out, if it is here."""
         own = self._position.get(without_group or "")
         if own is None:
-            return None, self._vectors @ _matrix(self._embedder.embed([text]))[0]
+            return None, self._vectors @ as_matrix(self._embedder.embed([text]))[0]
         return own, np.where(np.arange(len(self._cases)) == own, -np.inf, self._vectors @ self._vectors[own])
 
 
@@ -100,7 +101,3 @@ def _logistic_fit(signs: Matrix, is_right: NDArray[np.bool_]) -> Matrix:
 
 def _sigmoid(odds: Matrix) -> Matrix:
     return np.asarray((1 + np.tanh(odds / 2)) / 2)
-
-
-def _matrix(vectors: list[bytes]) -> Matrix:
-    return np.frombuffer(b"".join(vectors), np.float32).reshape(len(vectors), -1)

@@ -24,12 +24,12 @@ class Index:
         self._postings = _bm25_postings([Counter(words(text)) for text in texts])
         self._embedder = embedder
         if embedder:
-            self._vectors = _matrix(embedder.embed(texts, keep=True))
+            self._vectors = as_matrix(embedder.embed(texts, keep=True))
 
     def nearest_first(self, query: str) -> NDArray[np.intp]:
         scores = _scaled(self._keyword_scores(query))
         if self._embedder:
-            cosines = np.einsum("ij,j->i", self._vectors, _matrix(self._embedder.embed([query]))[0])
+            cosines = np.einsum("ij,j->i", self._vectors, as_matrix(self._embedder.embed([query]))[0])
             scores = _blend(scores, cosines)
         return np.argsort(-scores, kind="stable")
 
@@ -67,7 +67,7 @@ def _blend(keywords: Scores, cosines: Scores) -> Scores:
     return KEYWORD_SHARE * keywords + (1 - KEYWORD_SHARE) * cosines
 
 
-def _matrix(vectors: list[bytes]) -> Scores:
+def as_matrix(vectors: list[bytes]) -> Scores:
     return np.frombuffer(b"".join(vectors), np.float32).reshape(len(vectors), -1)
 
 

@@ -55,9 +55,8 @@ def to_case(row: Row, roles: dict[str, str]) -> tuple[CaseContent, list[str]]:
 def _read_cells(row: Row, roles: dict[str, str]) -> Fields:
     fields: Fields = {}
     in_json = as_text(row.values.get(IN_JSON) or "").split()
-    for name, value in sorted(
-        row.values.items(), key=lambda cell: roles[cell[0]] != "input"
-    ):  # A column outranks a chat.
+    # The input goes first, so that a column outranks what a chat in it says.
+    for name, value in sorted(row.values.items(), key=lambda cell: roles[cell[0]] != "input"):
         if (role := roles[name]) in _READERS and value is not None and (not isinstance(value, str) or value.strip()):
             try:
                 fields |= {role: json.loads(as_text(value))} if name in in_json else _READERS[role](value)

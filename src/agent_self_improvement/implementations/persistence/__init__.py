@@ -1,4 +1,4 @@
-"""The store, through SQLAlchemy. Only `sqlite.py` and `postgresql.py` are particular to a database."""
+"""The store, on SQLite or PostgreSQL, through SQLAlchemy."""
 
 from collections.abc import Collection
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Questions for a person, and what the breakers have counted."""
+"""Questions for a person, and what the breakers and rate limits have counted."""
 
 from collections.abc import Collection
 

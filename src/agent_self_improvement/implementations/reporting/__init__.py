@@ -1,4 +1,4 @@
-"""A proposal's report, as one HTML file or as Markdown for a pull request, and the webhook."""
+"""Reports on proposals, scorecards for CI, traces and the webhook."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

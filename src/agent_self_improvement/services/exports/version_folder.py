@@ -57,7 +57,7 @@ class VersionFolders:
         if not changes:
             return outcome_of(None, self.blueprints, Job(), [f"It is the same as version {base.number}."])
         edited = Blueprint(ChangeSet(changes=changes).applied_to(base.artifacts))
-        self.pipeline().evaluator.kernel.loop.toolbox.permitted(edited)  # It reads a written tool, and runs none.
+        self.pipeline().evaluator.kernel.require_loadable(edited)
         recipe = changes.get(EXAMPLES)
         if isinstance(recipe, ExampleSet):
             changes[EXAMPLES] = self._with_stored_cases(recipe, contents, base)

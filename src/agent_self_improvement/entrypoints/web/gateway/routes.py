@@ -15,7 +15,7 @@ from agent_self_improvement.entrypoints.web.gateway.replies import Json
 from agent_self_improvement.entrypoints.web.gateway.requests import Completion
 from agent_self_improvement.entrypoints.web.problems import openai_error
 from agent_self_improvement.entrypoints.web.streaming import LiveRun
-from agent_self_improvement.services.tasks import task_from
+from agent_self_improvement.services.run_inputs import task_from
 
 router = APIRouter(tags=["gateway"])
 

@@ -37,7 +37,7 @@ from agent_self_improvement.entrypoints.web.problems import Problem
 from agent_self_improvement.entrypoints.web.streaming import LiveRun
 from agent_self_improvement.entrypoints.web.views import RunSummary
 from agent_self_improvement.services.feedback import Receipt
-from agent_self_improvement.services.tasks import task_from
+from agent_self_improvement.services.run_inputs import task_from
 
 for_applications, router = APIRouter(tags=["runs"]), for_operators("runs")
 

@@ -21,10 +21,16 @@ MAX_ROWS = 100_000
 
 class FileTranscriptReader:
     def read(
-        self, path: Path, *, columns: Mapping[str, str], scale: str | None, encoding: str | None
+        self,
+        path: Path,
+        *,
+        columns: Mapping[str, str],
+        scale: str | None,
+        encoding: str | None,
+        sheet: str | None = None,
     ) -> TranscriptFile:
         reader = RowReader(Headings(columns))
-        found = rows_of(path, reader.headings, MAX_FILE_BYTES, encoding)
+        found = rows_of(path, reader.headings, MAX_FILE_BYTES, encoding, sheet)
         try:
             if len(found) > MAX_ROWS:
                 raise InputError(f"it is over the limit of {MAX_ROWS:,} rows. Split it.")
