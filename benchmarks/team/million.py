@@ -23,7 +23,7 @@ def filled(folder, model_url, database, size):
         if number % 10 == 0:
             agent.feedback(run.id, rating=1, user=run.user)
     each = size // ORIGINALS
-    engine = create_engine(AgentFolder(folder).database_url(agent.settings))
+    engine = create_engine((home := AgentFolder(folder)).database_url(home.read_settings()))
     copies = f"WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < {each - 1})"
     with engine.begin() as connection:
         for table in (tables.runs, tables.run_events, tables.feedback):

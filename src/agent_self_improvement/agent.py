@@ -54,8 +54,8 @@ class Agent:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self.folder, self.settings = runtime.folder.path, runtime.settings
-        self.runs = Runs(runtime.store, runtime.runner, lambda: runtime.importer)
+        self.folder = runtime.folder.path
+        self.runs = Runs(runtime.store, runtime.runner, lambda: runtime.importer, runtime.settings.limits.runs_a_server)
         self.trials, self.cycles = runtime.trials, runtime.cycles
         self.questions = Questions(runtime.store, runtime.runner)
         self.workflows, self.plans = runtime.library, runtime.plans
@@ -84,6 +84,7 @@ class Agent:
             runtime.blueprints,
             runtime.backstory,
             runtime.selector,
+            runtime.validator,
         )
         self.proposals = Proposals(runtime.docket, runtime.blueprints, runtime.backstory, lambda: runtime.pipeline)
         self.exports = Exports(runtime)

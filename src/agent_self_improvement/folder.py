@@ -147,7 +147,9 @@ class AgentFolder:
     def environment(self) -> dict[str, str]:
         """The process's own variables win over those in `.env`."""
         file = self.code / ".env"
-        stored = dotenv_values(stream=StringIO(read_text(file))) if file.is_file() else {}
+        text = read_text(file) if file.is_file() else ""
+        literal = dotenv_values(stream=StringIO(text), interpolate=False)  # A password may well hold a ${.
+        stored = dotenv_values(stream=StringIO(text)) | {PASSWORD_VARIABLE: literal.get(PASSWORD_VARIABLE)}
         return {name: value for name, value in (*stored.items(), *os.environ.items()) if value}
 
     def secrets(self, settings: Settings) -> list[str]:
@@ -159,9 +161,14 @@ class AgentFolder:
             value.strip() for name, value in self.environment.items() if name in named or _SECRET_NAME.fullmatch(name)
         }
         keys = (value for value in values if len(value) >= 20 or (len(value) >= 10 and re.search(r"\d|^sk-", value)))
-        return sorted(
-            (key for key in keys if re.fullmatch(r"[\w.+/=-]+", key) and not key.isdigit()), key=len, reverse=True
-        )
+        found = {key for key in keys if re.fullmatch(r"[\w.+/=-]+", key) and not key.isdigit()}
+        _, in_the_url = database_urls.without_password(self.environment.get(URL_VARIABLE) or settings.database or "")
+        passwords = in_the_url or "", self.environment.get(PASSWORD_VARIABLE, "")
+        # Rows are redacted as JSON, where a word or a quote could be part of their structure.
+        found |= {
+            each for each in passwords if len(each) >= 10 and re.fullmatch(r'(?![\d.]+$|[a-z_]+$)[^"\\,:]+', each)
+        }
+        return sorted(found, key=len, reverse=True)
 
 
 def parse_settings(text: str, name: str) -> Settings:

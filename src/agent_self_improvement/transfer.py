@@ -22,6 +22,7 @@ from agent_self_improvement.services.exports import archive, skill
 from agent_self_improvement.support.files import read_text, write_text
 
 NOT_FOR_AN_EXPORT = {"database", "webhook", "schedules", "cycles", "retention_days"}
+OTHER_SETTINGS = "asi.imported.toml"
 BESIDE_THE_STORE = BACKSTORY_FILE, RUBRIC_FILE
 
 
@@ -32,9 +33,9 @@ class Exports:
     def version(self, folder: str | Path, number: int | None = None, *, with_users: bool = False) -> list[str]:
         """Writes a folder that `Agent.load` runs, and gives its files. `with_users` adds end users' memory."""
         runtime = self._runtime
-        beside = {SETTINGS_FILE: settings_text(runtime.settings, without=NOT_FOR_AN_EXPORT)}
+        settings = settings_text(runtime.settings, without=NOT_FOR_AN_EXPORT)
         blueprint = runtime.blueprints.numbered(number)
-        return runtime.version_folders.export(Path(folder), blueprint, beside, with_users=with_users)
+        return runtime.version_folders.export(Path(folder), blueprint, settings, with_users=with_users)
 
     def skill(self, file: str | Path, number: int | None = None, *, with_users: bool = False) -> None:
         """Writes the rules and shared memory into a `SKILL.md`, or a section of any other Markdown file."""
@@ -53,8 +54,8 @@ class Exports:
         for name, text in files.items():
             if kinds := runtime.validator.secrets_in(text):
                 raise InputError(f"{name} holds a secret ({', '.join(kinds)}). Move it to the environment first.")
-        if Path(file).exists() and not Path(file).name.endswith((".jsonl", ".jsonl.gz")):
-            raise Conflict(f"{file} is there already. Give a new name, such as store.jsonl.gz.")
+        if Path(file).exists() and not archive.is_one(Path(file)):
+            raise Conflict(f"{file} is there already, and is not an exported store. Give a new name.")
         return archive.write(Path(file), runtime.store, files)
 
     def propose(self, folder: str | Path, reason: str = "") -> Outcome:
@@ -63,12 +64,14 @@ class Exports:
 
 
 def restore(file: Path, folder: Path) -> dict[str, int]:
-    """Fills a store that holds no work. A folder that has its own asi.toml keeps it."""
+    """Fills a store that holds no work. A folder that has its own asi.toml keeps it, and gets the other beside it."""
     home = AgentFolder(folder.resolve())
     with archive.read(file) as (files, rows):
         texts = {name: str(files[name]) for name in (*BESIDE_THE_STORE, SETTINGS_FILE) if name in files}
         if home.settings_file.exists():
             settings = home.read_settings()
+            if settings_text(settings, without={"database"}) != texts.get(SETTINGS_FILE):
+                texts[OTHER_SETTINGS] = texts.get(SETTINGS_FILE, "")
         else:
             settings = parse_settings(texts.get(SETTINGS_FILE, ""), SETTINGS_FILE).model_copy(update={"database": None})
             texts[SETTINGS_FILE] = settings_text(settings)

@@ -2,7 +2,6 @@
 
 import importlib
 import importlib.util
-import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,12 +10,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from agent_self_improvement.contracts.entry import EntryCall, Pinned, pinned
-from agent_self_improvement.contracts.errors import InputError, SetupError
+from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.text import shorten
-from agent_self_improvement.support.calling import call_user_code
 
 
 @dataclass(frozen=True)
@@ -71,40 +67,6 @@ class FolderCode:
             if top not in sys.modules:
                 _execute(top, here.origin)
         return importlib.import_module(f"{top}{dot}{rest}")
-
-
-def entry_parameters(function: Callable[..., Any]) -> tuple[str, list[str]]:
-    """The name of the input, and those of the other arguments that can be given by name."""
-    name = getattr(function, "__name__", "The function")
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise InputError(f"{name} streams its answer. Wrap a function that joins the pieces, and returns the whole.")
-    found = [it for it in inspect.signature(function).parameters.values() if it.name not in ("self", "cls")]
-    if not found or found[0].kind in (found[0].KEYWORD_ONLY, found[0].VAR_KEYWORD):
-        raise InputError(f"{name} must take the input as its first argument.")
-    return found[0].name, [it.name for it in found[1:] if it.kind in (it.POSITIONAL_OR_KEYWORD, it.KEYWORD_ONLY)]
-
-
-def as_entry(function: Callable[..., Any]) -> EntryCall:
-    """A run's variables, its user and its session go to the function's arguments of those names."""
-    _, others = entry_parameters(function)
-    parameters = inspect.signature(function).parameters
-
-    async def call(run: Run, view: Pinned) -> object:
-        needed = {name for name in others if parameters[name].default is inspect.Parameter.empty}
-        who = {name: value for name in ("user", "session") if (value := getattr(run, name)) or name in needed}
-        given = {name: value for name, value in {**run.variables, **who}.items() if name in others}
-        if lacking := sorted(needed - given.keys()):
-            raise SetupError(
-                f"Your function needs {', '.join(lacking)}. Give each as a variable (--var, or a column of the case "
-                "file), or give it a default."
-            )
-        token = pinned.set(view)
-        try:
-            return await call_user_code(function, run.input, **given)
-        finally:
-            pinned.reset(token)
-
-    return call
 
 
 def _execute(name: str, file: str) -> None:

@@ -8,21 +8,22 @@ import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
+from uuid import UUID
 
 from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
 from agent_self_improvement.contracts.artifacts import NAME_PATTERN
-from agent_self_improvement.contracts.entry import DECLARED, MAIN, Pinned, Prompt, pinned
+from agent_self_improvement.contracts.entry import DECLARED, MAIN, Pinned, Prompt, pinned, pinning
 from agent_self_improvement.contracts.errors import AgentFailure, InputError, NoAgent
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import tool_name
+from agent_self_improvement.entry_calls import as_entry, entry_parameters
 from agent_self_improvement.support import loop
-from agent_self_improvement.user_code import as_entry, entry_parameters
 
 if TYPE_CHECKING:
     from agent_self_improvement.services.runner import Runner
@@ -62,7 +63,7 @@ def _wrap(wrapped: "_Wrapped") -> Callable[..., Any]:
         turn = wrapped.begin(args, kwargs)
         wait([cast(Any, turn.pinned), turn.run], return_when=FIRST_COMPLETED)
         try:
-            with turn.playing():
+            with turn.playing(function.__name__):
                 value = function(*args, **kwargs)
             turn.returned.set_result(value)
         finally:
@@ -74,7 +75,7 @@ def _wrap(wrapped: "_Wrapped") -> Callable[..., Any]:
         started, ended = asyncio.wrap_future(turn.pinned), asyncio.wrap_future(turn.run)
         try:
             await asyncio.wait([cast(Any, started), ended], return_when=asyncio.FIRST_COMPLETED)
-            with turn.playing():
+            with turn.playing(function.__name__):
                 value = await function(*args, **kwargs)
             turn.returned.set_result(value)
         except asyncio.CancelledError:
@@ -86,11 +87,17 @@ def _wrap(wrapped: "_Wrapped") -> Callable[..., Any]:
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return (function if pinned.get() else call)(*args, **kwargs)
+        if (outer := pinned.get()) is None:
+            return call(*args, **kwargs)
+        with pinning(wrapped.inside(outer)):
+            return function(*args, **kwargs)
 
     @functools.wraps(function)
     async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
-        return await (function if pinned.get() else acall)(*args, **kwargs)
+        if (outer := pinned.get()) is None:
+            return await acall(*args, **kwargs)
+        with pinning(wrapped.inside(outer)):
+            return await function(*args, **kwargs)
 
     chosen = async_wrapper if inspect.iscoroutinefunction(function) else wrapper
     setattr(chosen, DECLARED, wrapped.declared)
@@ -114,26 +121,25 @@ class _Turn:
         return await asyncio.wrap_future(self.returned)
 
     @contextmanager
-    def playing(self) -> Iterator[None]:
+    def playing(self, function: str) -> Iterator[None]:
         if not self.pinned.done():
             run = self.run.result()
             raise AgentFailure(run.error if run and run.error else "The run was stopped before it began.")
-        token = pinned.set(self.pinned.result())
         try:
-            yield
+            with pinning(replace(self.pinned.result(), function=function)):
+                yield
         except Exception as error:
             self.returned.set_exception(error)
             raise
         except BaseException:
             self.run.cancel()
             raise
-        finally:
-            pinned.reset(token)
 
     def answer(self, value: object) -> object:
         """Text may have been mended to a learned format. Anything else is the function's own object."""
         run = self.run.result()
-        return run.output if isinstance(value, str) and run and run.status == "completed" else value
+        is_mended = run is not None and run.status == "completed" and isinstance(value, str) and run.output != value
+        return run.output if run and is_mended else value
 
 
 @dataclass
@@ -145,6 +151,14 @@ class _Wrapped:
     def __post_init__(self) -> None:
         self._input, self._others = entry_parameters(self.function)
 
+    def inside(self, outer: Pinned) -> Pinned:
+        """Called within another function's run, it is only a helper, and has its own starting prompts."""
+        return outer if outer.function == self.function.__name__ else self._starting(in_experiment=outer.in_experiment)
+
+    def _starting(self, *, in_experiment: bool) -> Pinned:
+        prompts = {name: Prompt.plain(text) for name, text in self.declared.items()}
+        return Pinned(prompts, in_experiment, self.function.__name__)
+
     def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Turn:
         from agent_self_improvement.core.entry import WrappedFunction
         from agent_self_improvement.services.run_inputs import task_from
@@ -152,11 +166,11 @@ class _Wrapped:
         turn, given = _Turn(), inspect.signature(self.function).bind(*args, **kwargs).arguments
         text = as_text(to_jsonable_python(given.get(self._input, ""), fallback=str))
         if self._runner is None or not text.strip():
-            turn.pinned.set_result(Pinned({name: Prompt.plain(each) for name, each in self.declared.items()}))
+            turn.pinned.set_result(self._starting(in_experiment=False))
             turn.run.set_result(None)
             return turn
         values = {name: given[name] for name in self._others if name in given and _is_json(given[name])}
-        who = {name: str(given[name]) for name in ("user", "session") if given.get(name) not in (None, "")}
+        who = {name: str(given[name]) for name in ("user", "session") if _is_a_name(given.get(name))}
         task = task_from(text, {name: values[name] for name in values.keys() - {"user", "session"}}, **who)
         turn.run = loop.start(self._runner.run(task, entry=WrappedFunction(turn.entry, self.declared)))
         return turn
@@ -181,6 +195,11 @@ class _Wrapped:
         runtime = Runtime(home, settings, {})
         runtime.entry = WrappedFunction(as_entry(self.function), self.declared)  # Or its module would be run again.
         return ready(runtime).runner
+
+
+def _is_a_name(value: object) -> bool:
+    """A database's or an HTTP client's `session` is shared by all callers, and must not join their conversations."""
+    return isinstance(value, str | int | UUID) and value != ""
 
 
 def _is_json(value: JsonValue) -> bool:

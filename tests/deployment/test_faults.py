@@ -9,16 +9,21 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from datetime import UTC, datetime
 from itertools import count, takewhile
 
 import httpx2
 import pytest
-from sqlalchemy import Engine, event
+from sqlalchemy import Engine, event, make_url
 
 from agent_self_improvement import Agent
 from agent_self_improvement.contracts.errors import ModelUnavailable, StoreError
+from agent_self_improvement.folder import AgentFolder
 from agent_self_improvement.implementations.persistence.sqlite import SqliteDatabase
+from agent_self_improvement.support import loop
+from agent_self_improvement.support.loop import wait_for
 from agent_self_improvement.testing import ScriptedModel, call
+from tests.helpers import desk
 from tests.helpers.cli import Cli
 from tests.helpers.postgres import PASSWORD
 
@@ -61,6 +66,7 @@ def test_a_full_queue_refuses_with_a_time_to_come_back(make_agent, connect):
     sent = [api.post("/api/runs", json=HELLO | {"queue": True}, headers=keyed(key)) for key in "abca"]
     assert ([each.status_code for each in sent], sent[2].headers["Retry-After"]) == ([202, 202, 429, 202], "5")
     assert len(agent.runs.list()) == 2
+    assert api.post("/api/runs", json=HELLO, headers=keyed("live")).json()["status"] == "completed"
 
 
 def test_a_tokens_limit_holds_across_servers_and_binds_no_other(make_agent, connect):
@@ -178,6 +184,48 @@ def test_a_providers_outage_is_named_and_ends_by_itself(make_agent, connect, no_
     api = connect(make_agent(script=script, limits={"attempts": 1}, breakers={"failures": 2, "cooldown_seconds": 1e-6}))
     runs = [api.post("/api/runs", json=HELLO).json() for _ in script]
     assert [run["error"] or run["output"] for run in runs] == [*["test:agent is overloaded."] * 2, "Back"]
+
+
+def test_queued_runs_wait_while_the_failures_breaker_is_open(make_agent):
+    down = ScriptedModel(lambda request: ModelUnavailable("It is down."))
+    agent = make_agent(
+        clients={"test:agent": down}, limits={"attempts": 1, "runs_a_worker": 2}, breakers={"failures": 3}
+    )
+    for _ in range(30):
+        agent.runs.enqueue("Hello")
+    wait_for(agent.worker.work(until_idle=True))
+    assert 3 <= len(down.requests) == 30 - sum(run.status == "queued" for run in agent.runs.list()) <= 4
+
+
+def test_an_experiment_and_a_schedule_wait_out_a_restart(make_agent, postgres):
+    def crash_at_the_third(request):
+        if len(model.requests) == 3:
+            postgres.stop()
+            threading.Timer(0.5, postgres.start).start()
+            fired.append(loop.start(agent.worker._fire("daily", datetime.now(UTC))))
+        return "sales_team"
+
+    model, fired, daily = ScriptedModel(crash_at_the_third), [], {"daily": {"cron": "0 9 * * *", "input": "Report"}}
+    agent = make_agent(clients={"test:agent": model}, database=postgres.new_database(), schedules=daily)
+    assert (agent.eval(desk.cases(20)).errors, len(model.requests)) == (0, 20)
+    fired[0].result(10)
+    assert [run.input for run in agent.runs.list()] == ["Report"]
+
+
+@pytest.mark.parametrize(
+    ("url", "public", "password"),
+    [
+        ("postgres://asi@h/x?password=p@ss", "postgresql://asi@h/x", "p@ss"),
+        ("postgresql://asi@srv:a%2Fb@h/x", "postgresql://asi%40srv@h/x", "a/b"),
+        ("postgresql://h:1/x?password=p@ss&user=asi", "postgresql://h:1/x?user=asi", "p@ss"),
+        ("postgresql://asi:a${b}'c@h/x", "postgresql://asi@h/x", "a${b}'c"),
+    ],
+)
+def test_a_password_is_kept_whole_and_out_of_the_settings(tmp_path, url, public, password):
+    (tmp_path / "asi.toml").write_text('model = "ollama:x"\n')
+    AgentFolder(tmp_path).set_database(url)
+    settings = (home := AgentFolder(tmp_path)).read_settings()
+    assert (settings.database, make_url(home.database_url(settings)).password) == (public, password)
 
 
 def test_a_damaged_row_is_named_as_that(make_agent, connect):

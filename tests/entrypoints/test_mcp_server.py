@@ -48,6 +48,8 @@ async def test_an_assistant_remembers_and_proposes_and_decides_nothing(tmp_path,
         outcome = agent.improve()
         assert (outcome.verdict, outcome.proposal.verdict.proven, outcome.version) == ("review", True, 1)
         assert json.loads((await use(client, "list_proposals"))[0])["status"] == "not_promoted"
+    erased = agent.erasure.erase("ann")
+    assert (agent.memory.held(), erased.proposals) == ([], 1)
 
 
 async def test_over_http_it_needs_an_operators_token(make_agent):

@@ -66,7 +66,8 @@ def test_a_workbook_reads_as_it_was_typed(tmp_path):
         "-0.00001": -1e-5,
         "TRUE": True,
         "2026-02-01": datetime.date(2026, 2, 1),
-        "#N/A": "#N/A",
+        "1234.50": (1234.5, '"$"#,##0.00_);[Red]0'),
+        "02134-0001": (21340001, "00000\\-0000"),
     }
     rows = [["Our cases"], [], [None, "QUESTION", "Answer"], *([None, text, cell] for text, cell in typed.items()), []]
     assert pairs(workbook(tmp_path / "a.XLSX", Notes=[["Read me"]], Cases=rows)) == [(text, text) for text in typed]
@@ -103,6 +104,8 @@ def test_a_line_end_in_a_cell_stays_as_typed(tmp_path):
     ("text", "read"),
     [
         ('{"cases": [{"Question": "a", "Ground Truth": 1.50}]}', ("a", "1.50")),
+        ('{"input": {"0": "a"}, "expected": {"0": 7}}', ("a", "7")),
+        ('{"input": ["a"], "expected": ["b"]}', ("a", "b")),
         ('[{"text": "a", "category": "x"}]', ("a", "x")),
         ('[{"text": "a", "category": "x", "label": "y"}]', ("a", "y")),
         ('[{"conversations": [{"from": "human", "value": "a"}, {"from": "gpt", "value": "b"}]}]', ("a", "b")),
@@ -111,6 +114,29 @@ def test_a_line_end_in_a_cell_stays_as_typed(tmp_path):
 def test_other_usual_shapes_of_json(tmp_path, text, read):
     (tmp_path / "a.json").write_text(text)
     assert pairs(tmp_path / "a.json") == [read]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "inputs"),
+    [
+        ("text,team\nhello,sales\nquestion,answer\n", {"expected": "team"}, ["hello", "question"]),
+        ('input\nfirst\n"Question, please"\nQuestion\n', {"expected": ""}, ["first", "Question, please", "Question"]),
+        ('input,expected\n"A\n| question | answer | tags |",b\n', {}, ["A\n| question | answer | tags |"]),
+        ("Question\ninput,expected\na,b\n", {}, ["a"]),
+        ('messages\n"[{""role"": ""user"", ""content"": ""Hi""}]"\n', {}, ["Hi"]),
+    ],
+)
+def test_no_row_of_data_is_taken_for_the_header(tmp_path, text, options, inputs):
+    (tmp_path / "a.csv").write_text(text)
+    assert [text for text, _ in pairs(tmp_path / "a.csv", **options)] == inputs
+
+
+@pytest.mark.parametrize(
+    "text", ["tool-call-f1:a", "similar:cosine(0.8):hi", "contains: {{ q | upper }}", "regex:(", "file://a.js"]
+)
+def test_an_assertion_that_is_not_understood_is_named_and_not_guessed_at(text):
+    read = READER.read([{"q": "Hello", "__expected": text}])
+    assert (read.cases[0].wanted, text in read.notes[0]) == ("", True)
 
 
 def test_a_case_that_could_not_be_read_back_is_refused(tmp_path):

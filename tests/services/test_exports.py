@@ -119,6 +119,38 @@ def test_no_link_is_followed_out_and_no_other_folder_is_overwritten(agent, folde
         agent.exports.version(agent.folder)
 
 
+def test_an_old_export_does_not_bring_a_withdrawn_rule_back(agent, folder):
+    active = agent.versions.get()
+    with agent._runtime.store.write() as uow:
+        uow.versions.set_sources(active.artifacts["rule/0001"].id, [active.examples[0].ref])
+    agent.cases.remove(active.examples[0].id)
+    assert agent.exports.propose(folder).verdict == "none"
+    agent.exports.version(folder)
+    assert "Be brief" not in (folder / "backstory.md").read_text()
+
+
+def test_nothing_of_the_users_own_is_overwritten(agent, folder, tmp_path):
+    (folder / "asi.toml").write_text('model = "ollama:production"\n')
+    agent.exports.version(folder)
+    assert (
+        "production" in (folder / "asi.toml").read_text(),
+        "asi.toml" in agent.exports.propose(folder).reasons[-1],
+    ) == (True, True)
+    agent.cases.export(tmp_path / "cases.jsonl")
+    with pytest.raises(Conflict, match="not an exported store"):
+        agent.exports.store(tmp_path / "cases.jsonl")
+
+
+def test_held_out_answers_and_secrets_stay_in(agent, tmp_path):
+    hidden = agent.cases.list("heldout")[0]
+    agent.feedback(agent.run(hidden.input).id, expected=hidden.expected)
+    agent.exports.version(tmp_path / "out")
+    assert hidden.input.encode() not in b"".join(files_in(tmp_path / "out").values())
+    agent.cases.add([{"input": "My key is sk-" + "a1" * 20, "expected": "account_team"}])
+    with pytest.raises(InputError, match="holds a secret"):
+        agent.cases.export(tmp_path / "cases.csv")
+
+
 def test_users_memory_leaves_only_when_asked_for(agent, tmp_path):
     agent.memory.add("pet", "Ann has a parrot.", user="ann")
     agent.feedback(agent.run("My iguana", user="ann").id, correction="Mention lizards.")

@@ -102,6 +102,33 @@ async def route(text, name):
     assert "needs name" in agent.run("0").error
 
 
+def test_threads_helpers_and_shared_objects_are_not_confused(wrap):
+    agent, route = wrap("""
+from concurrent.futures import ThreadPoolExecutor
+
+@improvable("The helper's.")
+def helper(text):
+    return pinned_prompt().text
+
+@improvable("Mine.")
+def route(text, session=None):
+    with ThreadPoolExecutor() as pool:
+        return f"{pool.submit(in_experiment).result()} {helper(text)} {pinned_prompt().text}"
+""")
+    shared = object()
+    assert [route(text, session=shared) for text in ("Ann's", "Bo's")] == ["False The helper's. Mine."] * 2
+    assert agent.eval([{"input": "Hi", "expected": "True The helper's. Mine."}]).score == 1
+
+
+def test_a_case_gives_the_types_that_a_direct_call_would(wrap):
+    agent, _ = wrap("""
+def route(ticket: dict, limit: int, vip=True, plan="free"):
+    return repr((ticket, limit, vip, plan))
+""")
+    case = {"input": {"id": 1}, "limit": "3", "vip": "False", "plan": "", "expected": "({'id': 1}, 3, False, 'free')"}
+    assert agent.eval([case]).score == 1
+
+
 def test_an_exception_shows_their_traceback_costs_one_case_and_is_not_cached(wrap, monkeypatch):
     agent, _ = wrap("""
 def route(text):

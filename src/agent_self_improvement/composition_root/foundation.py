@@ -37,6 +37,7 @@ from agent_self_improvement.core.judging.rubric import RubricFile
 from agent_self_improvement.core.memory.policy import MemoryPolicy
 from agent_self_improvement.core.memory.recall import Recall
 from agent_self_improvement.core.memory.vectors import Vectors
+from agent_self_improvement.entry_calls import as_entry
 from agent_self_improvement.folder import AgentFolder
 from agent_self_improvement.plugins import EntryPointRegistry
 from agent_self_improvement.services.announcer import Announcer, AnnouncingStore
@@ -44,7 +45,7 @@ from agent_self_improvement.services.backstory import BackstoryFile, changes_for
 from agent_self_improvement.services.case_sources import CaseSources
 from agent_self_improvement.services.upkeep import Upkeep
 from agent_self_improvement.support.files import read_text
-from agent_self_improvement.user_code import FolderCode, as_entry
+from agent_self_improvement.user_code import FolderCode
 
 DEFAULT_BACKSTORY = "You are a helpful assistant. Answer briefly and accurately.\n"
 

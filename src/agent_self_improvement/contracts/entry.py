@@ -1,6 +1,7 @@
 """A user's own agent function, which answers in the model's place, and what it reads from the pinned version."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -29,18 +30,21 @@ class Prompt:
         return cls(text, [{"role": "system", "content": text}] if text.strip() else [], run_id)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pinned:
     """What one call of the function can see."""
 
     prompts: Mapping[str, Prompt]
     in_experiment: bool = False
+    function: str = ""
+    """Its name, which tells it from another marked function that it calls."""
 
 
 EntryCall = Callable[[Run, Pinned], Awaitable[object]]
 """Calls the function for a run, with `pinned` set."""
 
 pinned: ContextVar[Pinned | None] = ContextVar("pinned", default=None)
+_under_way: list[Pinned] = []
 
 
 def pinned_prompt(name: str = MAIN) -> Prompt:
@@ -57,8 +61,27 @@ def pinned_prompt(name: str = MAIN) -> Prompt:
 
 def in_experiment() -> bool:
     """True while `eval` or `improve` is calling your agent function. Its side effects are yours to switch off then."""
-    current = pinned.get()
-    return current is not None and current.in_experiment
+    if (current := pinned.get()) is not None:
+        return current.in_experiment
+    # A thread that the function started has no pin, so it goes by the calls that are under way.
+    kinds = {each.in_experiment for each in _under_way.copy()}
+    if len(kinds) > 1:
+        raise SetupError(
+            "in_experiment() cannot tell in this thread, as both a live run and an experiment are under way. "
+            "Call it in your agent function, and pass the answer to the thread."
+        )
+    return kinds == {True}
+
+
+@contextmanager
+def pinning(view: Pinned) -> Iterator[None]:
+    token = pinned.set(view)
+    _under_way.append(view)
+    try:
+        yield
+    finally:
+        _under_way.remove(view)
+        pinned.reset(token)
 
 
 def declared_prompts(function: object) -> dict[str, str]:

@@ -59,7 +59,7 @@ class Limits(Record):
     queued_runs: PositiveInt = 10_000
     """Runs that may wait in the queue. Past that, more are refused."""
     requests_a_token: PositiveInt | None = None
-    """Requests a minute from one token, to every `asi serve` together."""
+    """Requests a minute from one token, to all servers together."""
 
 
 class PermissionSettings(Record):

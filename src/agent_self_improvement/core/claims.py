@@ -43,6 +43,8 @@ class Claim:
     root: RunId
     owner: str
     turn: int = 0
+    may_be_second: bool = False
+    """Its id comes from an idempotency key, so another request may have stored the run first."""
     is_yielding: bool = False
     """This process is stopping, so the run goes back in the queue before its next call."""
 

@@ -19,7 +19,7 @@ from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
-from agent_self_improvement.core.patience import patiently
+from agent_self_improvement.support.patience import patiently
 
 SECONDS_BETWEEN_LOOKS, SECONDS_BETWEEN_ROLL_CALLS = 0.02, 1
 SHARES_OF_THE_DOLLARS = 4

@@ -41,7 +41,7 @@ class WrappedFunction:
             text = ""
             try:
                 value = await self._outcome(attempt, Pinned(prompts, attempt.execution.rehearsal is not None))
-                attempt.is_text = isinstance(value, str)
+                attempt.is_text = type(value) is str
                 text = as_answer(value)
             finally:
                 answer = Message(role="assistant", text=text)

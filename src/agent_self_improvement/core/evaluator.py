@@ -22,6 +22,7 @@ from agent_self_improvement.core.execution import Execution, Rehearsal
 from agent_self_improvement.core.journal import Journal
 from agent_self_improvement.core.judging.pairwise import Pairwise
 from agent_self_improvement.core.kernel import Kernel
+from agent_self_improvement.support.patience import patiently
 
 CUT_SHORT = "The reply was cut short by max_output_tokens."
 
@@ -119,10 +120,15 @@ class Evaluator:
             return unscored(case, f"This case cannot be scored: {objection}.")
         scoring = self.scoring.settings.scorer, self.scorer.fingerprint(case, self.scoring)
         scope = digest(job.cache_scope, case.id, case.stamp)
-        with self.store.read() as uow:
-            memory = uow.state.get().shared_revision if job.memory_revision is None else job.memory_revision
-            key = digest(scope, self.setting(blueprint), scoring, memory)
-            evaluation = uow.results.by_key(key) or (self.kernel.loop.entry and uow.results.by_key(key + job.id))
+
+        def look_up() -> tuple[int, str, Evaluation | None]:
+            with self.store.read() as uow:
+                memory = uow.state.get().shared_revision if job.memory_revision is None else job.memory_revision
+                key = digest(scope, self.setting(blueprint), scoring, memory)
+                raised = uow.results.by_key(key + job.id) if self.kernel.loop.entry else None
+                return memory, key, raised or uow.results.by_key(key)
+
+        memory, key, evaluation = await patiently(look_up)
         job = replace(job, memory_revision=memory)
         if evaluation is None and self.dispatcher and not here:
             evaluation = await self.dispatcher.grade(blueprint, case, job)
@@ -137,8 +143,12 @@ class Evaluator:
         if run.failure == EntryRaised.__name__:
             key += job.id  # The cause may be outside the code, as a missing key is. So the next job looks again.
             job.announce(run.error or "", kind=digest(re.findall(r'File ".*", line \d+', run.error or "")))
-        with self.store.write() as uow:
-            uow.results.add(key, evaluation)
+
+        def keep() -> None:
+            with self.store.write() as uow:
+                uow.results.add(key, evaluation)
+
+        await patiently(keep)
         return evaluation
 
     async def _rehearse(self, blueprint: Blueprint, rehearsal: Rehearsal, job: Job) -> Run:

@@ -18,8 +18,8 @@ from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.core import audit
 from agent_self_improvement.core.claims import Claim, Superseded
 from agent_self_improvement.core.halts import Halt
-from agent_self_improvement.core.patience import patiently
 from agent_self_improvement.core.replay import Replay
+from agent_self_improvement.support.patience import patiently
 
 STOPPED_WITH_PARENT = "It stopped when its parent failed, and goes on if that is resumed."
 _PAID_FOR = runs.PaidReply, runs.ToolReturned, runs.StepFinished
@@ -179,6 +179,8 @@ class Journal:
                     claim.obstacle(uow, self.run.id)  # Raises if the log is another process's by now.
                     uow.runs.rewind(self.run.id, self._written)
                     self._is_stored = True
+                elif claim.may_be_second and not self._is_stored and uow.runs.standing(self.run.id):
+                    raise Superseded("queued")
                 yield uow
         except StoreError:
             self._is_in_doubt = True

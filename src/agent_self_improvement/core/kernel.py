@@ -12,7 +12,7 @@ from typing import Literal, cast
 
 from pydantic import JsonValue
 
-from agent_self_improvement.contracts.artifacts import Step
+from agent_self_improvement.contracts.artifacts import Blueprint, Step
 from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.errors import AgentFailure, AsiError, BreakerOpen, MachineryError, StoreError
 from agent_self_improvement.contracts.llm import Delta

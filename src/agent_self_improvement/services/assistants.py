@@ -59,7 +59,7 @@ class Assistant:
         `key` is a short name, and `reason` how you know it. A `shared` one is for the team, once a person approves.
         """
         settings = self._policy.settings
-        place = {"user": None if shared else self._user, "expires_at": in_days(settings.days)}
+        place = {"user": None if shared else self._user, "heard_from": self._user, "expires_at": in_days(settings.days)}
         said = {"kind": kind, "key": key, "value": value, "reason": reason}
         vetted = self._policy.vet(Entry.checked(**said, **place, source="agent", confidence=AGENTS_CONFIDENCE))
         with self._store.write() as uow:
@@ -86,9 +86,12 @@ class Assistant:
         """
         baseline = (pipeline := self._pipeline()).blueprints.active()
         changes, _ = rewritten(baseline, content, section, scrub=True)
-        rationale = f"{headline(changes)} {self._user} says, over MCP: {shorten(without_personal_details(reason), LONGEST_REASON)}"
+        said = shorten(without_personal_details(reason), LONGEST_REASON)
+        rationale = f"{headline(changes)} An assistant says, over MCP: {said}"
         self._breakers.count_self_change()
-        submission = Submission(change=ChangeSet(changes=changes), author=AGENT, rationale=rationale, untrusted=True)
+        submission = Submission(
+            change=ChangeSet(changes=changes), author=AGENT, rationale=rationale, heard_from=self._user, untrusted=True
+        )
         proposal = pipeline.docket.hold(pipeline.submit(submission, baseline))
         verdict = proposal.verdict
         objections = verdict.objections if verdict and not verdict.experiment else []

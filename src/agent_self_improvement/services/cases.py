@@ -12,6 +12,7 @@ from agent_self_improvement.contracts.errors import InputError, NotFound
 from agent_self_improvement.contracts.evaluation import CaseSource, ReadOptions
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import shorten
@@ -57,6 +58,7 @@ class Cases:
     _blueprints: Blueprints
     _backstory: BackstoryFile
     _selector: ContextSelector
+    _validator: PromptValidator
 
     def add(
         self,
@@ -103,11 +105,17 @@ class Cases:
             hidden = [] if side == "learn" else uow.cases.on_side("heldout") + uow.cases.on_side("waiting")
         return [*learn, *(case.model_copy(update={"split": "heldout"}) for case in hidden)]
 
-    def export(self, file: str | Path, side: Split | None = None) -> int:
+    def export(self, file: str | Path, side: Split | None = None, *, with_users: bool = False) -> int:
         """Writes a file that `add` reads back as the same cases, and gives their number."""
-        cases = [case for case in self.list(side) if not case.is_open]  # A liked answer would pass for the right one.
+        # An open case's liked answer would pass for the right one.
+        answered = [case for case in self.list(side) if not case.is_open]
+        cases = [case for case in answered if with_users or not (case.label and case.label.user)]
         if not cases:
-            raise InputError("There are no cases to export. Add some with `asi cases add FILE`.")
+            fix = "Add --with-users for end users' cases" if answered else "Add some with `asi cases add FILE`"
+            raise InputError(f"There are no cases to export. {fix}.")
+        for case in cases:
+            if kinds := self._validator.secrets_in(case.model_dump_json()):
+                raise InputError(f"{case.id} holds a secret ({', '.join(kinds)}). Use `asi cases remove` on it first.")
         self._sources.reader.write(cases, Path(file))
         return len(cases)
 

@@ -1,12 +1,14 @@
 """Starts `improve` when there is reason to, within a cool-down and a daily budget."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, MutableSequence, Sequence
+from dataclasses import dataclass, field
 from datetime import timedelta
 from statistics import fmean
 
 from agent_self_improvement.contracts.budget import Budget, Usage
+from agent_self_improvement.contracts.crew import SILENT_SECONDS
 from agent_self_improvement.contracts.cycles import Cycle
 from agent_self_improvement.contracts.engine import Processes
 from agent_self_improvement.contracts.ids import CycleId
@@ -31,6 +33,7 @@ class Cycles:
     _settings: CycleSettings
     _processes: Processes
     _improvement: Callable[[], Improvement]
+    _unsaved: MutableSequence[Cycle] = field(default_factory=list)
 
     def list(self, limit: int = 50) -> Sequence[Cycle]:
         """The newest first."""
@@ -39,6 +42,7 @@ class Cycles:
 
     async def run_if_due(self, progress: Progress | None = None) -> Cycle | None:
         """A worker calls this every few seconds. Of several that call it at once, one gets the cycle."""
+        self._save_endings()
         with self._store.read() as uow:
             if self._due(uow) is None:
                 return None
@@ -55,14 +59,21 @@ class Cycles:
             ending = {"verdict": outcome.verdict, "proposal_id": outcome.proposal_id}
         finally:
             cycle = cycle.model_copy(update={**ending, "usage": budget.spent, "ended_at": now()})
-            with self._store.write() as uow:
-                uow.cycles.save(cycle)
+            self._unsaved.append(cycle)
+            self._save_endings()
         return cycle
+
+    def _save_endings(self) -> None:
+        """One that an outage kept from being saved would hold up all others, so each check tries it again."""
+        while self._unsaved:
+            with self._store.write() as uow:
+                uow.cycles.save(self._unsaved[0])
+            del self._unsaved[0]
 
     def _due(self, uow: UnitOfWork) -> Cycle | None:
         settings, last = self._settings, next(iter(uow.cycles.latest(1)), None)
         # A promotion would end a trial, and waste the ratings that it has gathered.
-        if not settings.enabled or uow.state.get().trial or (last and self._is_too_soon_after(last)):
+        if not settings.enabled or uow.state.get().trial or (last and self._is_too_soon_after(uow, last)):
             return None
         learn = uow.cases.counts()["learn"]
         # With no cases, low ratings still lead somewhere: to the draft of a rubric.
@@ -77,12 +88,10 @@ class Cycles:
         owner, allowed = self._processes.name(), Usage(calls=calls, usd=usd)
         return Cycle(id=CycleId.random(), trigger=trigger, owner=owner, learn_cases=learn, usage=allowed)
 
-    def _is_too_soon_after(self, last: Cycle) -> bool:
-        if (
-            last.ended_at is None
-            and now() - last.started_at < LONGEST_CYCLE
-            and not self._processes.has_ended(last.owner)
-        ):
+    def _is_too_soon_after(self, uow: UnitOfWork, last: Cycle) -> bool:
+        silent = {each.worker for each in uow.crew.heard_since(0) if each.at < time.time() - SILENT_SECONDS}
+        is_abandoned = last.owner in silent or self._processes.has_ended(last.owner)
+        if last.ended_at is None and now() - last.started_at < LONGEST_CYCLE and not is_abandoned:
             return True
         return now() - (last.ended_at or last.started_at) < timedelta(minutes=self._settings.cooldown_minutes)
 

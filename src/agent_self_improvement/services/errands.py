@@ -14,8 +14,8 @@ from agent_self_improvement.contracts.errors import BudgetExhausted, StoreError
 from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.core.evaluator import Evaluator
-from agent_self_improvement.core.patience import patiently
 from agent_self_improvement.services.runner import Runner
+from agent_self_improvement.support.patience import patiently
 
 SECONDS_BETWEEN_BEATS = SILENT_SECONDS / 8
 BUSY_SECONDS, IDLE_SECONDS, BUSY_FOR_SECONDS = 0.02, 0.2, 5

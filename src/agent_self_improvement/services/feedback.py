@@ -13,7 +13,7 @@ from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.ids import FeedbackId
 from agent_self_improvement.contracts.memory import Entry
-from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.runs import Feedback, Run
@@ -57,24 +57,29 @@ class FeedbackDesk:
         lessons = list(self._lessons(feedback, run, asked, owner, origin_of(served), notes))
         with self.store.write() as uow:
             if _is_repeat(feedback, uow.runs.feedback(run_control.find(uow, run_id).id)):
-                return Receipt(**dict(feedback), notes=("The same feedback was given before, and counts once.",))
-            uow.runs.add_feedback(feedback)
-            for lesson in lessons:
-                try:
-                    self.policy.write(uow, lesson)
-                    notes.append(_effect(lesson.entry))
-                except InputError as refusal:
-                    notes.append(_set_aside(lesson.entry, refusal))
-                if lesson.entry.kind == "correction" and feedback.user is None:
-                    # A child's input was drawn from its root's, so the lesson gives both away.
-                    for taught in (asked, served) if run.root else (asked,):
-                        split.move_to_learn(taught, uow)
-                        split.move_to_learn(CaseContent(input=taught.input), uow)
-            if feedback.expected:
-                notes.append(self.labels.file(uow, feedback, run, asked))
-        if not run.imported:
+                notes = ["The same feedback was given before, and counts once."]
+            else:
+                uow.runs.add_feedback(feedback)
+                notes += self._learn(uow, feedback, lessons, (asked, served) if run.root else (asked,))
+                notes += [self.labels.file(uow, feedback, run, asked)] if feedback.expected else []
+        if not run.imported:  # For a repeat too, as the first may have been cut off just here.
             self.trials.count(feedback)
         return Receipt(**dict(feedback), notes=tuple(notes))
+
+    def _learn(
+        self, uow: UnitOfWork, feedback: Feedback, lessons: Sequence[Vetted], given_away: Sequence[CaseContent]
+    ) -> Iterator[str]:
+        """A child's input was drawn from its root's, so a correction gives both away."""
+        for lesson in lessons:
+            try:
+                self.policy.write(uow, lesson)
+                yield _effect(lesson.entry)
+            except InputError as refusal:
+                yield _set_aside(lesson.entry, refusal)
+            if lesson.entry.kind == "correction" and feedback.user is None:
+                for taught in given_away:
+                    split.move_to_learn(taught, uow)
+                    split.move_to_learn(CaseContent(input=taught.input), uow)
 
     def _lessons(
         self, feedback: Feedback, run: Run, asked: CaseContent, owner: str | None, origin: str, notes: list[str]

@@ -108,9 +108,8 @@ class Rubric:
 
 def rated_runs(uow: UnitOfWork) -> int:
     """It stops counting at FEWEST_RATINGS."""
-    runs = latest_answered(uow, open_cases.RUNS_CONSIDERED)
-    rated = (run for run in runs if any(each.mark is not None for each in uow.runs.feedback(run.id)))
-    return len([*islice(rated, FEWEST_RATINGS)])
+    said = uow.runs.feedback_by_run([run.id for run in latest_answered(uow, open_cases.RUNS_CONSIDERED)])
+    return min(sum(any(each.mark is not None for each in given) for given in said.values()), FEWEST_RATINGS)
 
 
 def _telling(cases: list[Case]) -> list[tuple[Case, Reception]]:

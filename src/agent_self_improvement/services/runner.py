@@ -61,6 +61,7 @@ class Runner:
         version: int | None = None,
         entry: WrappedFunction | None = None,
         run_id: RunId | None = None,
+        may_exist: bool = False,
     ) -> Run:
         """A run that fails, for whatever reason, is stored and returned with its `error`."""
         run_id = run_id or RunId.random()
@@ -77,21 +78,27 @@ class Runner:
                     ]
                 )
             failures = self.breakers.reading(self.breakers.failures(uow, blueprint.number))
-        self.require_possible(task, blueprint)
+        self.kernel().require_loadable(blueprint)
+        if obstacle := self.kernel().loop.obstacle(task.brief, blueprint):
+            raise InputError(obstacle)
         run = _new_run(task, blueprint, run_id, trial_id=trial_id, memory_revision=state.memory_revision)
-        journal = Journal(run, Claim(self.store, run.id, self.processes.name()))
+        journal = Journal(run, Claim(self.store, run.id, self.processes.name(), may_be_second=may_exist))
         if failures.open_until:
-            return journal.close("failed", error=str(failures))
-        execution = Execution(blueprint, journal, history, on_text=on_text, tools=tools, backlog=backlog, entry=entry)
-        run = await self._execute(execution, failures.count > 0)
+            run = journal.close("failed", error=str(failures))
+        else:
+            execution = Execution(
+                blueprint, journal, history, on_text=on_text, tools=tools, backlog=backlog, entry=entry
+            )
+            run = await self._execute(execution, failures.count > 0)
+        if may_exist:
+            _require_the_same(run, task)
         return await self.settle(run.id, on_text) if run.status in ("queued", "running") else run
 
     def enqueue(self, task: Task, run_id: RunId | None = None, version: int | None = None) -> Run:
         """With no version, it runs on the one that is active when a worker takes it. An id is used only once."""
         with self.store.write() as uow:
             if existing := run_id and uow.runs.get(run_id):
-                if any(getattr(existing, name) != value for name, value in task):
-                    raise Conflict("That idempotency key was used for another request. Give each its own key.")
+                _require_the_same(existing, task)
                 return existing
             if uow.runs.has_queued(self.most_queued):
                 raise Overloaded(
@@ -101,11 +108,18 @@ class Runner:
             uow.runs.add(run, Standing("queued", follows_active=version is None))
         return run.model_copy(update={"status": "queued"})
 
-    async def advance(self, root: RunId, on_text: Callable[[Delta], None] = ignore_text) -> Run | None:
-        """Takes a queued or abandoned run as far as it will go. None means that it was not there to be taken."""
+    async def advance(
+        self, root: RunId, on_text: Callable[[Delta], None] = ignore_text, *, can_wait: bool = False
+    ) -> Run | None:
+        """Takes a queued or abandoned run as far as it will go. None means that it was not there to be taken.
+
+        One that `can_wait` stays in the queue while the failures breaker is open.
+        """
         with self.store.write() as uow:
             standing = standing_of(uow, root)
             if standing.status not in ("queued", "running") or is_held(standing, self.processes):
+                return None
+            if can_wait and self.breakers.reading(self.breakers.failures(uow, uow.state.get().active)).open_until:
                 return None
             execution = self._take_up(uow, run_control.find(uow, root), standing)
             execution.on_text = on_text
@@ -150,11 +164,6 @@ class Runner:
             blueprint, journal, history, tools=tools, if_interrupted="queued", is_tied=is_tied, backlog=backlog
         )
 
-    def require_possible(self, task: Task, blueprint: Blueprint) -> None:
-        self.kernel().require_loadable(blueprint)
-        if obstacle := self.kernel().loop.obstacle(task.brief, blueprint):
-            raise InputError(obstacle)
-
     async def _execute(self, execution: Execution, has_failures: bool) -> Run:
         with self._holding(execution.journal.claim):
             try:
@@ -164,11 +173,12 @@ class Runner:
             except (SetupError, InputError):
                 return execution.run  # The breaker does not count these, so a mended setting works at once.
             finally:
-                for observe in self.observers:
+                for observe in self.observers if execution.journal.is_stored else ():
                     observe(execution.run)
                 with suppress(StoreError):  # The run is stored, and must be acknowledged even if a count is missed.
                     live_tests.count_ending(self.store, execution.run, self.breakers.settings.failures)
-        if not execution.run.is_reflection:  # That says nothing of whether the agent can answer.
+        # A reflection says nothing of whether the agent can answer.
+        if execution.journal.is_stored and not execution.run.is_reflection:
             with suppress(StoreError):
                 self._count(execution.run, has_failures)
         return execution.run
@@ -187,6 +197,11 @@ class Runner:
             yield
         finally:
             self.claims.discard(claim)
+
+
+def _require_the_same(run: Run, task: Task) -> None:
+    if any(getattr(run, name) != value for name, value in task):
+        raise Conflict("That idempotency key was used for another request. Give each its own key.")
 
 
 def _keeps_crashing(journal: Journal) -> bool:

@@ -1,13 +1,13 @@
 """Stored runs: looking at them, steering them, and the feedback on them."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, MutableSequence, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import JsonValue
 
-from agent_self_improvement.contracts.errors import Conflict, InputError
+from agent_self_improvement.contracts.errors import Conflict, InputError, Overloaded
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.llm import Delta, ignore_text
@@ -25,6 +25,8 @@ class Runs:
     _store: Store
     _runner: Runner
     _importer: Callable[[], RunImporter]
+    _most_at_once: int
+    _performing: MutableSequence[RunId] = field(default_factory=list)
 
     def list(self, limit: int = 50) -> Sequence[Run]:
         """The newest first, without their events."""
@@ -61,10 +63,13 @@ class Runs:
         may_exist: bool = False,
     ) -> Run:
         """As `Agent.arun`, for the server. A run that `may_exist` is done once, however many requests wait for it."""
-        if not may_exist:
-            return await self._runner.run(task, on_text, version, run_id=run_id)
-        self._runner.require_possible(task, self._runner.blueprints.numbered(version))
-        return await self._runner.settle(self.submit(task, run_id, version=version).id, on_text)
+        if len(self._performing) >= self._most_at_once:
+            raise Overloaded(f"This server has {self._most_at_once} runs under way (limits.runs_a_server).", 1)
+        self._performing.append(run_id)
+        try:
+            return await self._runner.run(task, on_text, version, run_id=run_id, may_exist=may_exist)
+        finally:
+            self._performing.remove(run_id)
 
     def import_file(
         self,

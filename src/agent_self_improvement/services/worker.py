@@ -12,19 +12,19 @@ from datetime import datetime
 from itertools import count
 
 from agent_self_improvement.contracts.engine import Duties, Engine, Queue
-from agent_self_improvement.contracts.errors import AsiError, InputError, StoreError, in_words, unknown
+from agent_self_improvement.contracts.errors import AsiError, InputError, Overloaded, StoreError, in_words, unknown
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.contracts.runs import REFLECTION, Run, Standing, Task
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.core.claims import is_held
-from agent_self_improvement.core.patience import PATIENCE_SECONDS
 from agent_self_improvement.services.announcer import Announcer
 from agent_self_improvement.services.cycles import Cycles
 from agent_self_improvement.services.errands import Errands
 from agent_self_improvement.services.run_inputs import task_from
 from agent_self_improvement.services.runner import Runner
 from agent_self_improvement.services.upkeep import Upkeep
+from agent_self_improvement.support.patience import PATIENCE_SECONDS
 
 SECONDS_BETWEEN_SWEEPS = 0.05
 SWEEPS_BETWEEN_TAKEOVERS = 20
@@ -32,6 +32,7 @@ RUNS_A_SWEEP = 100
 MOST_RUNNING = 10_000
 TICKET_SECONDS = 30
 GRACE_SECONDS = 20
+LONGEST_STOP_SECONDS = GRACE_SECONDS + 8
 SECONDS_BETWEEN_TIDIES = 3600
 SECONDS_BETWEEN_CYCLE_CHECKS = 5
 SECONDS_BETWEEN_ANNOUNCEMENTS = 1
@@ -164,9 +165,9 @@ class Worker:
         """It keeps the ticket through a short outage of the store, as the next would be a while coming."""
         for _ in range(PATIENCE_SECONDS):
             with suppress(StoreError):
-                return await self._runner.advance(run_id)
+                return await self._runner.advance(run_id, can_wait=True)
             await asyncio.sleep(1)
-        return await self._runner.advance(run_id)
+        return await self._runner.advance(run_id, can_wait=True)
 
     async def _fire(self, name: str, moment: datetime) -> None:
         schedule = self._settings.schedules[name]
@@ -174,10 +175,17 @@ class Worker:
             task = Task(input=schedule.input, workflow=schedule.workflow)
             if not task.is_reflection:
                 task = task_from(schedule.input, schedule.variables, user=schedule.user, workflow=schedule.workflow)
-            run = self._runner.enqueue(task, RunId.of("schedule", name, moment.timestamp()))
+            run = await self._enqueue(task, RunId.of("schedule", name, moment.timestamp()))
             self._progress.note(f"{run.id} queued by the schedule {name}")
         except AsiError as error:
             self._progress.note(f"The schedule {name} could not start its run. {error}")
+
+    async def _enqueue(self, task: Task, run_id: RunId) -> Run:
+        """A firing comes only once, so it waits for the store and for room."""
+        while True:
+            with suppress(StoreError, Overloaded):
+                return self._runner.enqueue(task, run_id)
+            await asyncio.sleep(1)
 
     async def _hand_back(self) -> None:
         self._is_stopping = True

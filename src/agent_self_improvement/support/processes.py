@@ -2,11 +2,15 @@
 
 import os
 import socket
+import threading
+from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 
 import psutil
 
 CLOCK_SLACK_SECONDS = 2
+BOOT_ID, PID_NAMESPACE = Path("/proc/sys/kernel/random/boot_id"), Path("/proc/self/ns/pid")
 
 
 class LocalProcesses:
@@ -15,7 +19,7 @@ class LocalProcesses:
 
     def has_ended(self, name: str) -> bool:
         host, pid, started = name.rsplit("/", 2)
-        if name == self.name() or host != socket.gethostname():
+        if name == self.name() or host != _host():
             return False
         try:
             process = psutil.Process(int(pid))
@@ -28,4 +32,24 @@ class LocalProcesses:
 @cache
 def _name(pid: int) -> str:
     """The start time tells a process from a later one with the same id."""
-    return f"{socket.gethostname()}/{pid}/{psutil.Process(pid).create_time():.2f}"
+    return f"{_host()}/{pid}/{psutil.Process(pid).create_time():.2f}"
+
+
+@cache
+def _host() -> str:
+    """Cloned machines and containers can share a host name, and not their process ids."""
+    try:
+        return f"{socket.gethostname()}~{BOOT_ID.read_text()[:8]}{PID_NAMESPACE.stat().st_ino}"
+    except OSError:
+        return socket.gethostname()
+
+
+def exit_within(seconds: float, log: Callable[[str], object]) -> None:
+    """For a stop that waits on a database that is down. What was stored is safe, as it is after a crash."""
+
+    def give_up() -> None:
+        log("It could not stop cleanly, so it stops as it is. Another worker takes its runs over.")
+        os._exit(1)
+
+    (timer := threading.Timer(seconds, give_up)).daemon = True
+    timer.start()

@@ -63,6 +63,7 @@ def list_cases(
 def export(
     file: Annotated[Path, typer.Argument(help="Its suffix names the format: .csv, .tsv, .xlsx, .jsonl or .json.")],
     split: Annotated[Literal["learn", "heldout"] | None, typer.Option(help="Only this side.")] = None,
+    with_users: Annotated[bool, typer.Option("--with-users", help="Add the cases from end users' runs.")] = False,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
@@ -70,7 +71,7 @@ def export(
     from agent_self_improvement.contracts.text import counted
     from agent_self_improvement.entrypoints.cli.terminal import say
 
-    count = open_agent().cases.export(file, split)
+    count = open_agent().cases.export(file, split, with_users=with_users)
     emit(as_json, {"path": file, "cases": count}, lambda: say(f"Wrote {counted(count, 'case')} to {file}."))
 
 

@@ -140,18 +140,22 @@ def worker(
     import asyncio
     import signal
 
-    agent = open_agent()
+    from agent_self_improvement.services.worker import LONGEST_STOP_SECONDS
+    from agent_self_improvement.support.processes import exit_within
+
+    agent, progress = open_agent(), notes()
 
     async def work() -> None:
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
 
         def wind_down(*details: object) -> None:
+            exit_within(LONGEST_STOP_SECONDS, progress.note)
             loop.call_soon_threadsafe(stop.set)
             signal.signal(signal.SIGINT, signal.default_int_handler)  # A second Ctrl-C does not wait.
 
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, wind_down)
-        await agent.worker.work(stop, until_idle=until_idle, progress=notes())
+        await agent.worker.work(stop, until_idle=until_idle, progress=progress)
 
     asyncio.run(work())
     emit(as_json, {"stopped": True}, lambda: None)

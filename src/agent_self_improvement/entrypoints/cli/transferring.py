@@ -81,6 +81,8 @@ def import_(
         return
     counts = transfer.restore(path, invocation.folder)
     advice = "Read asi.toml before the next command: it can name code and programs to run."
+    if (invocation.folder / transfer.OTHER_SETTINGS).exists():
+        advice = f"This folder's asi.toml stays in force. The exported agent's differs: see {transfer.OTHER_SETTINGS}."
     emit(
         as_json, {"rows": sum(counts.values()), "tables": counts}, lambda: say(f"Imported {_summary(counts)}. {advice}")
     )

@@ -21,7 +21,6 @@ from agent_self_improvement.entrypoints.web.guard import MOST_BYTES, Guard, Keyr
 from agent_self_improvement.entrypoints.web.jobs import Jobs
 from agent_self_improvement.entrypoints.web.problems import Problem, explain_errors
 from agent_self_improvement.entrypoints.web.routes import jobs, knowledge, oversight, proposals, runs, versions
-from agent_self_improvement.entrypoints.web.throttle import Throttle
 
 PAGE = Path(__file__).with_name("static")
 VIEWS = ("inbox", "canvas", "runs", "chat", "versions", "memory", "backstory", "cases", "tasks", "audit", "access")
@@ -72,7 +71,6 @@ def create_app(
     app, keyring = create_api(), Keyring(agent.tokens, secret)
     app.state.agent, app.state.jobs, app.state.keyring, app.state.is_closing = agent, Jobs(), keyring, is_closing
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MOST_BYTES)
-    app.add_middleware(Throttle, tokens=agent.tokens, most_runs=agent.settings.limits.runs_a_server)
     app.add_middleware(Guard, keyring=keyring, hosts=known_as(hosts))
     app.add_middleware(AccessLog)
     app.mount("/assets", StaticFiles(directory=PAGE / "assets"))

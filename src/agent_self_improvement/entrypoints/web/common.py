@@ -6,7 +6,6 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, model_validator
-from starlette.types import Scope
 
 from agent_self_improvement.agent import Agent
 from agent_self_improvement.contracts.access import Token
@@ -73,10 +72,6 @@ Paging = Annotated[Window, Depends(_window)]
 async def require_operator(caller: Caller) -> None:
     if caller.role != "operator":
         raise HTTPException(403, "An application's token can only start runs and send end users' feedback.")
-
-
-def starts_a_run(scope: Scope) -> bool:
-    return scope["method"] == "POST" and scope["path"] in ("/api/runs", "/api/runs/stream", "/v1/chat/completions")
 
 
 def run_id_for(agent: Agent, caller: Token, key: str | None) -> RunId:

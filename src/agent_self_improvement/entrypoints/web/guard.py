@@ -1,4 +1,4 @@
-"""What every request must pass before it is read: its host, its origin and its token."""
+"""What every request must pass before it is read: its host, its origin, its token and that token's limit."""
 
 import secrets
 from collections.abc import Collection
@@ -11,8 +11,8 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agent_self_improvement.contracts.access import SERVER, Token, acting_operator
-from agent_self_improvement.contracts.errors import StoreError
-from agent_self_improvement.entrypoints.web.common import carried_out, starts_a_run
+from agent_self_improvement.contracts.errors import Overloaded, StoreError
+from agent_self_improvement.entrypoints.web.common import carried_out
 from agent_self_improvement.entrypoints.web.problems import problem, refusal_for
 from agent_self_improvement.services.tokens import Tokens
 
@@ -80,7 +80,11 @@ class Guard:
     async def _identify(self, scope: Scope, headers: Headers) -> Response | None:
         path = scope["path"]
         try:
-            token = await self.keyring.find(headers.get("authorization", ""), for_a_run=starts_a_run(scope))
+            token = await self.keyring.find(headers.get("authorization", ""), for_a_run=_starts_a_run(scope))
+            if token and self.keyring.tokens.are_limited:
+                await run_in_threadpool(self.keyring.tokens.count_request, token)
+        except Overloaded as error:
+            return refusal_for(error, path)
         except StoreError:  # Its message names the database, and this caller may be anyone.
             return refusal_for(
                 StoreError("The store is not answering, so the token cannot be checked. Try again."), path
@@ -109,6 +113,10 @@ class Guard:
 
 def known_as(names: Collection[str]) -> set[str]:
     return {*LOOPBACK, *(name.lower() for name in names)}
+
+
+def _starts_a_run(scope: Scope) -> bool:
+    return scope["method"] == "POST" and scope["path"] in ("/api/runs", "/api/runs/stream", "/v1/chat/completions")
 
 
 def _name_in(url: str) -> str | None:

@@ -1,5 +1,7 @@
 """Every refusal has one shape: the cause, and the field if there is one. Under /v1, it is in OpenAI's shape."""
 
+import re
+from itertools import takewhile
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -25,6 +27,8 @@ GATEWAY = "/v1/"
 OPENAI_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 OPENAI_CODES = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
 SECONDS_AFTER_AN_OUTAGE = 2
+_KIND = re.compile(r"str|.*\[.*")
+"""Where a field may be of several kinds, pydantic adds the one that it tried to the path."""
 
 
 class Problem(Record):
@@ -63,7 +67,7 @@ def explain_errors(app: FastAPI) -> None:
         first, path = error.errors()[0], request.scope["path"]
         if first["type"] == "json_invalid" or (first["loc"] == ("body",) and first["type"] != "value_error"):
             return problem(path, 422, "The body must be a JSON object, sent as application/json.", "body")
-        field = ".".join(map(str, first["loc"][1:])) or "body"
+        field = ".".join(takewhile(lambda part: not _KIND.fullmatch(part), map(str, first["loc"][1:]))) or "body"
         unknown = "The gateway cannot honour it, so leave it out" if path.startswith(GATEWAY) else "No such field"
         fault = unknown if first["type"] == "extra_forbidden" else first["msg"].removeprefix("Value error, ")
         return problem(path, 422, f"{field}: {fault}.", field)

@@ -16,8 +16,9 @@ from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.entrypoints.web.app import create_app
 from agent_self_improvement.entrypoints.web.guard import LOOPBACK
 from agent_self_improvement.services.tokens import new_secret
-from agent_self_improvement.services.worker import GRACE_SECONDS
+from agent_self_improvement.services.worker import GRACE_SECONDS, LONGEST_STOP_SECONDS
 from agent_self_improvement.support import loop
+from agent_self_improvement.support.processes import exit_within
 
 EVERY_ADDRESS = ("0.0.0.0", "::")
 
@@ -58,11 +59,13 @@ def configured(app: ASGIApp) -> uvicorn.Config:
 class _Server(uvicorn.Server):
     """Winds the worker down while it waits for its own requests, and not after them."""
 
-    def __init__(self, config: uvicorn.Config) -> None:
+    def __init__(self, config: uvicorn.Config, progress: Progress) -> None:
         super().__init__(config)
+        self._progress = progress
         self.stop = asyncio.Event()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        exit_within(LONGEST_STOP_SECONDS, self._progress.note)
         loop.start(self._stop_the_worker())
         await super().shutdown(sockets)
 
@@ -77,7 +80,7 @@ def serve(
     agent.worker.check()
     door = Door.open(host, port, other_names, progress)
     app = create_app(agent, door.secret, door.names, lambda: server.should_exit)
-    server: _Server = _Server(configured(app))
+    server: _Server = _Server(configured(app), progress)
     working = loop.start(agent.worker.work(server.stop, progress=progress))
     working.add_done_callback(lambda _: setattr(server, "should_exit", True))
     on_ready(f"{door.url}/{f'#token={door.secret}' * door.is_new}")

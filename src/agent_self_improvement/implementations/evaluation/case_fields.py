@@ -17,6 +17,7 @@ from agent_self_improvement.implementations.evaluation import chats, promptfoo
 from agent_self_improvement.implementations.evaluation.columns import (
     ASSERTION,
     BRIEF,
+    CHATS,
     CHECKS,
     IN_JSON,
     PROMPTFOO,
@@ -59,11 +60,16 @@ def _read_cells(row: Row, roles: dict[str, str]) -> Fields:
     for name, value in sorted(row.values.items(), key=lambda cell: roles[cell[0]] != "input"):
         if (role := roles[name]) in _READERS and value is not None and (not isinstance(value, str) or value.strip()):
             try:
+                value = _json(value, list) if role == "input" and _is_a_chat_in_a_cell(name, value) else value
                 fields |= {role: json.loads(as_text(value))} if name in in_json else _READERS[role](value)
             except (ValueError, RecursionError) as error:
                 cause = explain(error) if isinstance(error, ValidationError) else error
                 raise InputError(f"{row.place}, column {name!r}: {cause}. Correct that cell.") from None
     return fields
+
+
+def _is_a_chat_in_a_cell(name: str, value: Any) -> bool:
+    return isinstance(value, str) and name.casefold() in CHATS and value.lstrip().startswith("[{")
 
 
 def expectation(value: Any) -> Fields:

@@ -43,7 +43,7 @@ LAST_RESORTS = {"input": ("instruction", "description"), "expected": ("intent", 
 """These often mean something else, so they count only when no other column has the role."""
 _ROLES = {bare(name): role for role, names in SYNONYMS.items() for name in (role, *names)}
 _LAST_RESORTS = {name: role for role, names in LAST_RESORTS.items() for name in names}
-_CHATS = ("messages", "conversations")
+CHATS = ("messages", "conversations")
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Columns:
 
 
 def _has_chats(roles: dict[str, str]) -> bool:
-    return any(role == "input" and bare(name) in _CHATS for name, role in roles.items())
+    return any(role == "input" and bare(name) in CHATS for name, role in roles.items())
 
 
 def _same(first: str, second: str) -> bool:

@@ -14,12 +14,14 @@ _COLUMN = re.compile(
 _OTHERS = (
     "javascript|fn|eval|python|ruby|webhook|file|answer-relevance|bleu|gleu|meteor|rouge-n|classifier|cost|latency|"
     "factuality|g-eval|levenshtein|moderation|perplexity(?:-score)?|select-best|word-count|finish-reason|guardrails|"
-    r"(?:is|contains)-(?:html|sql|xml)|is-refusal|(?:is-valid|context|model-graded|trace)-[a-z-]+"
+    r"(?:is|contains)-(?:html|sql|xml)|is-refusal|(?:is-valid|context|model-graded|trace)-[a-z-]+|[a-z]+(?:-[a-z0-9]+)+(?=[:(])"
 )
 _ASSERTION = re.compile(
     rf"(?P<type>(?:not-)?(?:{'|'.join(checks.TYPES)}|grade|{_OTHERS}))(?:\((?P<threshold>\d+(?:\.\d+)?)\))?(?::(?P<value>.*))?",
     re.DOTALL,
 )
+_BEYOND_US = re.compile(r"\{\{ ?\w.*}}|\{%|\A(cosine|dot|euclidean)[:(]")
+"""A template with more than a variable in it, or another measure of likeness."""
 _NEED_NO_VALUE = re.compile(r"(not-)?(is-|contains-(json|html|sql|xml))")
 
 
@@ -43,12 +45,12 @@ def applied(fields: dict[str, Any], values: Mapping[str, Any]) -> tuple[dict[str
             tags += _tags(name.removeprefix("__metadata:"), text)
         elif is_assertion(name) and text.strip():
             check = _check(_filled(text, values))
-            if check.type == "equals" and "expected" not in fields:
-                fields["expected"] = check.value
-            elif checks.can_run(check):
-                kept.append(check)
-            else:
+            if _BEYOND_US.search(check.value) or not checks.can_run(check):
                 left_out.append(shorten(text, 70))
+            elif check.type == "equals" and "expected" not in fields:
+                fields["expected"] = check.value
+            else:
+                kept.append(check)
     return fields | {"checks": kept, "tags": sorted({tag.casefold() for tag in tags})}, left_out
 
 

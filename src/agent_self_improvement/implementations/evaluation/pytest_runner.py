@@ -15,6 +15,7 @@ from agent_self_improvement.contracts.evaluation import TestRun
 from agent_self_improvement.contracts.text import shorten
 
 RESULTS = "results.xml"
+OUR_OWN_ACCESS = ("ASI_DATABASE_", "ASI_TOKEN", "PGPASSWORD")
 USAGE_ERROR, NO_TESTS = 4, 5
 
 
@@ -40,7 +41,8 @@ class PytestRunner:
             return _read(scratch / RESULTS)
 
     async def _pytest(self, root: Path, target: str, scratch: Path) -> int:
-        environment = {name: value for name, value in os.environ.items() if value not in self.secrets}
+        shown = (name for name in os.environ if not name.startswith(OUR_OWN_ACCESS))
+        environment = {name: value for name in shown if (value := os.environ[name]) not in self.secrets}
         environment["PYTHONPATH"] = os.pathsep.join(
             filter(None, [str(scratch), str(self.folder), os.getenv("PYTHONPATH")])
         )

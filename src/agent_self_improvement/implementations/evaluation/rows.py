@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any, Protocol
 
@@ -60,9 +61,21 @@ def json_array(text: str, columns: Columns) -> list[Row]:
             key for key, value in parsed.items() if isinstance(value, list) and value and isinstance(value[0], dict)
         ]
         parsed, as_typed = (parsed[lists[0]], as_typed[lists[0]]) if len(lists) == 1 else (parsed, as_typed)
+    parsed, as_typed = _by_row(parsed), _by_row(as_typed)
     _require_room(len(parsed) if isinstance(parsed, list) else 1)
     items = zip(parsed, as_typed, strict=True) if isinstance(parsed, list) else [(parsed, as_typed)]
     return [_json_row(f"item {number}", *item) for number, item in enumerate(items, 1)]
+
+
+def _by_row(table: Any) -> Any:
+    """A data frame writes a column at a time: as a list, or as an object by row number."""
+    columns = list(table.values()) if isinstance(table, dict) else []
+    if all(isinstance(it, dict) and it.keys() == columns[0].keys() and all(map(str.isdigit, it)) for it in columns):
+        columns = [[column[number] for number in columns[0]] for column in columns]
+    are_alike = all(isinstance(it, list) and it and len(it) == len(columns[0]) for it in columns)
+    if not (are_alike and any(not isinstance(column[0], dict) for column in columns)):
+        return table
+    return [dict(zip(table, cells, strict=True)) for cells in zip(*columns, strict=True)]
 
 
 def _parse(text: str, first_line: int, advice: str) -> tuple[Any, Any]:
@@ -111,10 +124,14 @@ def tabular(records: Iterator[Record], columns: Columns, if_too_wide: str) -> li
     return rows
 
 
-def likeness(cells: Sequence[str], columns: Columns) -> tuple[int, int]:
-    """To a header. The likeliest row is taken for it, which skips any title above."""
-    filled = [cell.strip() for cell in cells if cell.strip()]
-    return len({columns.role(cell) for cell in filled} - {VARIABLE}), min(len(filled), 2)
+def header_among(candidates: Sequence[Sequence[str]], columns: Columns) -> int:
+    """The first that names an input, so that a title above is skipped and no row of data can outdo it."""
+    filled = [[cell.strip() for cell in cells if cell.strip()] for cells in candidates]
+    known = [{columns.role(cell) for cell in cells} - {VARIABLE} for cells in filled]
+    is_one_column = max(map(len, known), default=0) < 2
+    named = (n for n, roles in enumerate(known) if "input" in roles and (len(filled[n]) > 1 or is_one_column))
+    likeliest = max(range(len(known)), key=lambda n: (len(known[n]), min(len(filled[n]), 2), -n), default=0)
+    return min(next(named, likeliest), likeliest)
 
 
 def _require_room(rows: int) -> None:
@@ -123,12 +140,16 @@ def _require_room(rows: int) -> None:
 
 
 def _find_header(lines: list[str], separators: str, columns: Columns, first: int) -> tuple[int, str]:
-    def rank(place: tuple[int, str]) -> tuple[int, int, int]:
-        cells = next(csv.reader([lines[place[0]][:10_000]], delimiter=place[1]), [])
-        return *likeness(cells, columns), -place[0]
+    def cells(number: int, separator: str) -> list[str]:
+        return next(csv.reader([lines[number][:10_000]], delimiter=separator), [])
+
+    def rank(number: int, separator: str) -> tuple[int, int]:
+        filled = [cell.strip() for cell in cells(number, separator) if cell.strip()]
+        return len({columns.role(cell) for cell in filled} - {VARIABLE}), min(len(filled), 2)
 
     numbers = islice(range(first, len(lines)), LINES_ABOVE_A_HEADER)
-    return max(((n, separator) for n in numbers for separator in separators), key=rank, default=(first, ","))
+    places = [(number, max(separators, key=partial(rank, number))) for number in numbers]
+    return places[header_among([cells(*place) for place in places], columns)] if places else (first, ",")
 
 
 def _records(lines: list[str], start: int, separator: str, spaced: bool) -> Iterator[Record]:

@@ -18,7 +18,9 @@ from agent_self_improvement.implementations.evaluation.rows import Columns, Reco
 MAX_UNPACKED_BYTES = 500_000_000
 MOST_TIMES_LARGER, ALWAYS_ALLOWED_BYTES = 100, 20_000_000
 MAX_CELLS = 30_000_000
-_DIGITS = re.compile(r"(0+)(?:\.(0+))?(%?)")
+_DIGITS = re.compile(r"[#,]*(0+)(?:\.(0+)#*)?(%?)")
+_DECORATION = re.compile(r';.*|"[^"]*"|\[[^]]*]|[_*\\].|[$€£¥ ]')
+_CODE = re.compile(r"0+(?:\\?[- ]0+)+")
 
 
 def read(path: Path, columns: Columns, sheet: str | None) -> list[Row]:
@@ -74,7 +76,7 @@ def _has_a_header(top: list[Record], columns: Columns) -> bool:
 
 
 def _header_in(top: list[Record], columns: Columns) -> int:
-    return max(range(len(top)), key=lambda n: (*rows.likeness(top[n][1], columns), -n), default=0)
+    return rows.header_among([cells for _, cells in top], columns)
 
 
 def _rows_in(sheet: Any, columns: Columns) -> list[Row]:
@@ -102,6 +104,8 @@ def _as_typed(value: object, cell: Any) -> str:
     from openpyxl.utils.escape import unescape
 
     match value:
+        case str() if cell.data_type == "e":
+            raise InputError(f"the cell {cell.coordinate} holds the error {value}. Mend its formula, or empty it.")
         case str():
             return unescape(value)
         case bool():
@@ -117,7 +121,10 @@ def _as_typed(value: object, cell: Any) -> str:
 
 def _number(value: float, number_format: str) -> str:
     """Excel keeps 007, 1.50 and 15% as numbers, and how they were typed as a format. No digit is rounded away."""
-    shape = _DIGITS.fullmatch(number_format)
+    if _CODE.fullmatch(number_format) and isinstance(value, int) and 0 <= value < 10 ** number_format.count("0"):
+        digits = iter(str(value).zfill(number_format.count("0")))  # Such as a postal code.
+        return "".join(next(digits) if mark == "0" else mark for mark in number_format.replace("\\", ""))
+    shape = _DIGITS.fullmatch(_DECORATION.sub("", number_format))
     least_digits, least_decimals, percent = (len(shape[1]), len(shape[2] or ""), shape[3]) if shape else (1, 0, "")
     value = value * 100 if percent else value
     plain = str(abs(value)) if isinstance(value, int) else format(Decimal(f"{abs(value):.15g}"), "f")

@@ -14,10 +14,12 @@ from agent_self_improvement.contracts.errors import (
     ContextOverflow,
     ModelUnavailable,
 )
+from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.llm import Delta, Endpoint, LlmClient, LlmReply, LlmRequest, ModelCatalog
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest, now
 from agent_self_improvement.contracts.text import estimate_tokens
+from agent_self_improvement.support.patience import patiently
 
 LONGEST_RETRY_AFTER = 120
 
@@ -41,15 +43,20 @@ class Cached:
         sampling = request.temperature, request.max_output_tokens or endpoint.max_output_tokens
         form = request.output_schema, request.choices, request.controls
         key = digest(request.cache.name, model, sampling, request.messages, request.tools, form)
-        with self.store.read() as uow:
-            reply = uow.results.reply(key)
-        if reply:
-            request.on_text(Delta(reply.message.text))
-            return reply
-        reply = await self.inner.complete(request)
-        with self.store.write() as uow:
-            uow.results.add_reply(key, request.cache.case_id, reply)
+        if stored := await patiently(lambda: self._stored(key)):
+            request.on_text(Delta(stored.message.text))
+            return stored
+        reply, case_id = await self.inner.complete(request), request.cache.case_id
+        await patiently(lambda: self._keep(key, case_id, reply))
         return reply
+
+    def _stored(self, key: str) -> LlmReply | None:
+        with self.store.read() as uow:
+            return uow.results.reply(key)
+
+    def _keep(self, key: str, case_id: CaseId | None, reply: LlmReply) -> None:
+        with self.store.write() as uow:
+            uow.results.add_reply(key, case_id, reply)
 
 
 @dataclass(frozen=True)

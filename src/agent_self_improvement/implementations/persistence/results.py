@@ -15,8 +15,8 @@ from agent_self_improvement.implementations.persistence.tables import evaluation
 
 class SqlResults(Repository):
     def add(self, key: str, evaluation: Evaluation) -> None:
-        row = {"id": evaluation.id, "cache_key": key, "case_id": evaluation.case_id}
-        self._insert(evaluations, [{**row, "body": self._dump(evaluation)}])
+        row = {"cache_key": key, "case_id": evaluation.case_id, "body": self._dump(evaluation)}
+        self._insert_missing(evaluations, {evaluation.id: row})
 
     def by_key(self, key: str) -> Evaluation | None:
         query = select(evaluations.c.body).where(evaluations.c.cache_key == key).order_by(evaluations.c.sequence)

@@ -17,7 +17,7 @@ from agent_self_improvement.implementations.persistence.repository import Reposi
 from agent_self_improvement.implementations.persistence.tables import run_events, runs
 
 STRETCH = 100
-MOST_MARKS_READ = 10_000
+MOST_MARKS_READ = RUNS_SEARCHED_FOR_OTHERS = 10_000
 
 _STRETCH = (runs.c.sequence - 1) // STRETCH
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
@@ -94,7 +94,9 @@ class SqlRuns(Repository):
         return self._runs(_LATEST.limit(limit))
 
     def latest_served(self, limit: int, except_user: str | None = None) -> list[Run]:
-        query = _SERVED if except_user is None else _SERVED.where(runs.c.user_id.is_distinct_from(except_user))
+        newest = self.connection.scalar(select(func.max(runs.c.sequence))) or 0
+        others = runs.c.user_id.is_distinct_from(except_user), runs.c.sequence > newest - RUNS_SEARCHED_FOR_OTHERS
+        query = _SERVED if except_user is None else _SERVED.where(*others)
         return self._runs(query.limit(limit))
 
     def of_user(self, user: str | None, limit: int) -> list[Run]:
@@ -181,9 +183,9 @@ class SqlRuns(Repository):
     def ended_before(self, moment: datetime, limit: int) -> list[RunId]:
         with_tasks = select(runs.c.root_id).where(runs.c.task_id.is_not(None))
         query = _ROOTS.where(
-            runs.c.status.in_(ENDED), runs.c.ended_at < moment.timestamp(), runs.c.id.not_in(with_tasks)
+            (runs.c.status + "").in_(ENDED), runs.c.ended_at < moment.timestamp(), runs.c.id.not_in(with_tasks)
         )
-        return [RunId(found) for found in self.connection.scalars(query.limit(limit))]
+        return [RunId(found) for found in self.connection.scalars(query.order_by(runs.c.ended_at).limit(limit))]
 
     def delete_families(self, roots: Collection[RunId]) -> int:
         deleted = 0

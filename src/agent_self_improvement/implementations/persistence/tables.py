@@ -67,7 +67,7 @@ runs = Table(
     Column("owner", Text),
     Column("lease", Float, nullable=False),
     Column("follows_active", Boolean, nullable=False),
-    Column("ended_at", Float),
+    Column("ended_at", Float, index=True),
     Column("is_labelled", Boolean),
     Column("imported", Boolean, nullable=False),
     *(Column(name, Text) for name in ("user_id", "session", "root_id", "workflow_id", "task_id")),

@@ -3,7 +3,7 @@
 import gzip
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, cast
@@ -47,6 +47,12 @@ def read(path: Path) -> Iterator[tuple[dict[str, Any], Iterator[StoredRow]]]:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}. Check the file.") from None
     except InputError as error:
         raise type(error)(f"{path}: {error}") from None
+
+
+def is_one(path: Path) -> bool:
+    with suppress(InputError), read(path):
+        return True
+    return False
 
 
 def _open(path: Path, mode: str, *, packed: bool) -> IO[bytes]:

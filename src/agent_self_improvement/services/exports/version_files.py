@@ -14,16 +14,16 @@ from agent_self_improvement.contracts.cases import CaseContent, CaseRef
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import CaseId, VersionId
 from agent_self_improvement.contracts.memory import Entry
-from agent_self_improvement.contracts.records import Record, explain
+from agent_self_improvement.contracts.records import Record, digest, explain
 from agent_self_improvement.contracts.workflow import WorkflowFormat
 from agent_self_improvement.services.backstory import changes_for
 
 Line = TypeVar("Line", bound=Record)
 
 MANIFEST, BACKSTORY, EXAMPLES, MEMORY = "version.json", "backstory.md", "examples.jsonl", "memory.jsonl"
-TEMPLATE, WORKFLOW = "template.jinja", "workflow.yaml"
+TEMPLATE, WORKFLOW, SETTINGS = "template.jinja", "workflow.yaml", "asi.toml"
 FOLDERS = "prompts/*.md", "workflows/*.yaml", "written_tools/*.py"
-PATTERNS = (MANIFEST, BACKSTORY, EXAMPLES, MEMORY, TEMPLATE, WORKFLOW, *FOLDERS)
+PATTERNS = (MANIFEST, BACKSTORY, EXAMPLES, MEMORY, TEMPLATE, WORKFLOW, SETTINGS, *FOLDERS)
 TESTS = ".tests.py"
 _IN_THE_MANIFEST = {
     parts.ModelSettings: parts.SETTINGS,
@@ -40,6 +40,8 @@ class Manifest(Record):
     number: int = Field(ge=1, lt=2**31)
     id: VersionId
     parts: dict[str, dict[str, Any]] = {}
+    marks: dict[str, str] = {}
+    """Of the files that are no part of the version, so that an edit to one of them is noticed."""
 
 
 class Example(CaseContent):
@@ -58,9 +60,11 @@ class Contents:
     artifacts: Mapping[str, Artifact]
     examples: Mapping[CaseRef, CaseContent] = field(default_factory=dict)
     memory: Sequence[Entry] = ()
+    edited: Sequence[str] = ()
+    """The files beside the version that have changed since the export."""
 
 
-def write(blueprint: Blueprint, memory: Sequence[Entry], format: WorkflowFormat) -> dict[str, str]:
+def write(blueprint: Blueprint, memory: Sequence[Entry], format: WorkflowFormat, settings: str = "") -> dict[str, str]:
     """The text of each file. The same version always gives the same."""
     files = {BACKSTORY: blueprint.prompt} | {
         f"prompts/{name}.md": blueprint.named_prompt(name) for name in blueprint.prompts
@@ -86,7 +90,9 @@ def write(blueprint: Blueprint, memory: Sequence[Entry], format: WorkflowFormat)
         )
     if memory:
         files[MEMORY] = _lines(memory)
-    manifest = Manifest(number=blueprint.number or 1, id=blueprint.id, parts=dict(sorted(listed.items())))
+    files[SETTINGS] = settings
+    marks = {name: _mark(files.get(name, "")) for name in (MEMORY, SETTINGS)}
+    manifest = Manifest(number=blueprint.number or 1, id=blueprint.id, marks=marks, parts=dict(sorted(listed.items())))
     return files | {MANIFEST: manifest.model_dump_json(indent=2) + "\n"}
 
 
@@ -113,7 +119,12 @@ def read(files: Mapping[str, str], format: WorkflowFormat) -> Contents:
         except (InputError, ValidationError) as error:
             raise InputError(f"{path}: {explain(error) if isinstance(error, ValidationError) else error}") from None
     contents = {ref: each.content for ref, each in zip(refs, examples, strict=True)}
-    return Contents(manifest.number, manifest.id, found, contents, list(_records(Entry, files, MEMORY)))
+    edited = [name for name, mark in manifest.marks.items() if name in files and _mark(files[name]) != mark]
+    return Contents(manifest.number, manifest.id, found, contents, list(_records(Entry, files, MEMORY)), edited)
+
+
+def _mark(text: str) -> str:
+    return digest(text.split())[:12]
 
 
 def _parts_in(

@@ -20,7 +20,7 @@ from agent_self_improvement.core.memory.policy import MemoryPolicy
 from agent_self_improvement.core.memory.revisions import revising
 from agent_self_improvement.core.pipeline import Pipeline
 from agent_self_improvement.services.exports import version_files
-from agent_self_improvement.services.exports.version_files import MANIFEST, PATTERNS, Contents
+from agent_self_improvement.services.exports.version_files import MANIFEST, MEMORY, PATTERNS, Contents
 from agent_self_improvement.services.proposals import outcome_of
 from agent_self_improvement.support.files import make_folder, read_text, write_text
 
@@ -37,14 +37,15 @@ class VersionFolders:
     format: WorkflowFormat
     pipeline: Callable[[], Pipeline]
 
-    def export(self, folder: Path, blueprint: Blueprint, beside: Mapping[str, str], *, with_users: bool) -> list[str]:
-        """Gives the names of the files. `beside` are more of them, which are no part of the version."""
-        files = {**beside, **version_files.write(blueprint, self._memory(with_users), self.format)}
+    def export(self, folder: Path, blueprint: Blueprint, settings: str, *, with_users: bool) -> list[str]:
+        """Gives the names of the files. Settings that were edited there, as for production, are left as they are."""
+        files = version_files.write(blueprint, self._memory(with_users), self.format, settings)
         for name, text in files.items():
             if kinds := self.policy.validator.secrets_in(text):
                 raise InputError(f"{name} would hold a secret ({', '.join(kinds)}). Remove that at its source first.")
-        old = self._replaceable(folder)
-        for name in sorted(files, key=lambda name: name != MANIFEST):  # With that first, a second try finishes the job.
+        old, kept = self._replaceable(folder)
+        # With the manifest first, a second try finishes the job.
+        for name in sorted(files.keys() - kept, key=lambda name: name != MANIFEST):
             make_folder((folder / name).parent)
             write_text(folder / name, files[name])
         for name in old - files.keys():
@@ -54,8 +55,9 @@ class VersionFolders:
     def propose(self, folder: Path, reason: str = "") -> Outcome:
         contents = self.read(folder)
         base, changes = self._edits(contents)
+        notes = [f"The edits to {name} are not imported, as it is no part of a version." for name in contents.edited]
         if not changes:
-            return outcome_of(None, self.blueprints, Job(), [f"It is the same as version {base.number}."])
+            return outcome_of(None, self.blueprints, Job(), [f"It is the same as version {base.number}.", *notes])
         edited = Blueprint(ChangeSet(changes=changes).applied_to(base.artifacts))
         self.pipeline().evaluator.kernel.require_loadable(edited)
         recipe = changes.get(EXAMPLES)
@@ -66,7 +68,7 @@ class VersionFolders:
             Submission(change=ChangeSet(changes=changes), author=OPERATOR, rationale=rationale), base
         )
         return outcome_of(
-            proposal, self.blueprints, Job(), [NEXT.format(id=proposal.id)] * (proposal.status == "pending")
+            proposal, self.blueprints, Job(), notes + [NEXT.format(id=proposal.id)] * (proposal.status == "pending")
         )
 
     def install(self, folder: Path) -> None:
@@ -95,7 +97,11 @@ class VersionFolders:
         base = self.blueprints.numbered(known.number if known else None)
         # Both sides go through the files, so that only an edit can make them differ.
         before = Blueprint(version_files.read(version_files.write(base, (), self.format), self.format).artifacts)
-        after = Blueprint(_without_withdrawn_examples(contents.artifacts, base))
+        with self.store.read() as uow:
+            gone = {part.id for name, part in uow.versions.artifacts(base.id).items() if name in base.withdrawn}
+        # An old export must not bring back what was since edited, removed or erased.
+        kept = {name: part for name, part in contents.artifacts.items() if part.id not in gone}
+        after = Blueprint(_without_withdrawn_examples(kept, base))
         differences = ChangeSet.between(before.artifacts, after.artifacts).changes
         is_rule = {*before.named(Rule), *after.named(Rule)}
         changes = {name: part for name, part in differences.items() if name not in is_rule}
@@ -118,16 +124,22 @@ class VersionFolders:
         with self.store.read() as uow:
             scopes = uow.memory.scopes() if with_users else [SHARED]
             facts = [fact for scope in scopes for fact in uow.memory.in_scope(scope) if not fact.has_expired]
-        chosen = (fact for fact in facts if with_users or fact.heard_from is None)
+            sides = uow.cases.placements({fact.origin for fact in facts if fact.origin and fact.kind == "answer"})
+        hidden = {origin for origin, place in sides.items() if place.split != "learn"}
+        shown = (fact for fact in facts if not (fact.kind == "answer" and fact.origin in hidden))
+        chosen = (fact for fact in shown if with_users or fact.heard_from is None)
         entries = (Entry(**{name: getattr(fact, name) for name in PUBLIC_FIELDS}) for fact in chosen)
         return sorted(entries, key=lambda entry: (entry.user or "", entry.kind, entry.key, entry.value))
 
-    def _replaceable(self, folder: Path) -> set[str]:
+    def _replaceable(self, folder: Path) -> tuple[set[str], set[str]]:
+        """The files that are there, and those of them to keep."""
         if not folder.exists() or (folder.is_dir() and all(each.name.startswith(".") for each in folder.iterdir())):
-            return set()
+            return set(), set()
         if not (folder / MANIFEST).is_file():
             raise Conflict(f"{folder} is there already, and is not an exported version. Choose a new folder.")
-        _, changes = self._edits(self.read(folder))
+        _, changes = self._edits(contents := self.read(folder))
+        if MEMORY in contents.edited:
+            raise Conflict(f"{folder / MEMORY} has edits. Make them with `asi memory add`, and delete that file.")
         with self.store.read() as uow:
             filed = [each.change for each in uow.proposals.all()]
         if changes and not any(_same_but_for_ids(changes, each.changes) for each in filed):
@@ -135,7 +147,7 @@ class VersionFolders:
                 f"{folder} has edits that this agent has not seen, in: {', '.join(changes)}. "
                 f"File them with `asi import {folder}`, or delete the folder."
             )
-        return set(_ours_in(folder))
+        return set(_ours_in(folder)), set(contents.edited)
 
 
 def _ours_in(folder: Path) -> Sequence[str]:
@@ -147,7 +159,6 @@ def _ours_in(folder: Path) -> Sequence[str]:
 
 
 def _without_withdrawn_examples(artifacts: Mapping[str, Artifact], base: Blueprint) -> Mapping[str, Artifact]:
-    """An old export must not bring back a case that was since edited, removed or erased."""
     recipe, original = artifacts.get(EXAMPLES), base.get(EXAMPLES, ExampleSet)
     if not (isinstance(recipe, ExampleSet) and original):
         return artifacts

@@ -1,5 +1,6 @@
 """Holds a reply to a case's own checks, whichever scorer is in use. It must pass them all."""
 
+import csv
 import json
 import re
 from collections.abc import Callable
@@ -15,7 +16,8 @@ SIMILAR_ENOUGH = 0.8
 
 
 def _items(value: str) -> list[str]:
-    return [item.strip() for item in value.split(",") if item.strip()]
+    items = next(csv.reader([" ".join(value.splitlines())], skipinitialspace=True), [])
+    return [item.strip() for item in items if item.strip()]
 
 
 def _is_json(reply: str) -> bool:

@@ -82,6 +82,7 @@ def upgrade() -> None:
     if op.get_bind().dialect.name == "postgresql":
         op.execute(RUN_WORDS)
         op.execute("CREATE INDEX ix_agent_runs_words ON agent_runs USING gin (run_words(body))")
+    op.create_index("ix_agent_runs_ended_at", "agent_runs", ["ended_at"])
     op.create_index("ix_agent_runs_session", "agent_runs", ["session", "user_id", "sequence"])
     for name in ("status", "user_id", "root_id", "workflow_id", "task_id"):
         op.create_index(f"ix_agent_runs_{name}", "agent_runs", [name, "sequence"])
