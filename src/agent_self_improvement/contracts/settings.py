@@ -39,7 +39,9 @@ class Limits(Record):
     max_usd: float | None = Field(None, ge=0)
     """Dollars for the same."""
     concurrency: PositiveInt = 8
-    """Calls in flight to one model from one process, and cases that one worker grades at once."""
+    """Calls in flight to one model from one process, and cases that one worker grades at once. A server's own
+    requests have as many again.
+    """
     requests_per_minute: PositiveFloat | None = None
     """For one model, from all processes together."""
     attempts: PositiveInt = 5

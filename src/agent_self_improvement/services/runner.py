@@ -64,7 +64,7 @@ class Runner:
         may_exist: bool = False,
     ) -> Run:
         """A run that fails, for whatever reason, is stored and returned with its `error`."""
-        run_id = run_id or RunId.random()
+        is_served, run_id = run_id is not None, run_id or RunId.random()
         with self.store.read() as uow:
             state, (history, backlog) = uow.state.get(), conversation.before(uow, task)
             blueprint, trial_id = self.traffic.serving(uow, state, task, run_id)
@@ -89,6 +89,8 @@ class Runner:
             execution = Execution(
                 blueprint, journal, history, on_text=on_text, tools=tools, backlog=backlog, entry=entry
             )
+            if is_served:  # A server that stops has not cancelled it.
+                execution.if_interrupted = "queued"
             run = await self._execute(execution, failures.count > 0)
         if may_exist:
             _require_the_same(run, task)

@@ -189,7 +189,7 @@ class Worker:
 
     async def _hand_back(self) -> None:
         self._is_stopping = True
-        for claim in self._runner.claims:
+        for claim in self._runner.claims.copy():
             claim.is_yielding = True
         if self._runner.claims:
             self._progress.note(f"Stopping. Calls in flight have {GRACE_SECONDS} s to finish.")

@@ -12,7 +12,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agent_self_improvement.contracts.access import SERVER, Token, acting_operator
 from agent_self_improvement.contracts.errors import Overloaded, StoreError
-from agent_self_improvement.entrypoints.web.common import carried_out
 from agent_self_improvement.entrypoints.web.problems import problem, refusal_for
 from agent_self_improvement.services.tokens import Tokens
 
@@ -41,13 +40,9 @@ class Keyring:
             return None
         if secrets.compare_digest(secret.strip().encode(), self.own_secret.encode()):
             return Token(name=SERVER, role="operator")
-        # A run needs the agent's thread anyway, and a third busy one would only fight those two for the GIL.
-        if for_a_run:
-            return await carried_out(self._look_up(secret.strip()))
+        if for_a_run:  # The run reads the store on this thread anyway.
+            return self.tokens.find(secret.strip())
         return await run_in_threadpool(self.tokens.find, secret.strip())
-
-    async def _look_up(self, secret: str) -> Token | None:
-        return self.tokens.find(secret)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import socket
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from agent_self_improvement.contracts.errors import InputError, SetupError
 from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.entrypoints.web.app import create_app
 from agent_self_improvement.entrypoints.web.guard import LOOPBACK
+from agent_self_improvement.entrypoints.web.streaming import under_way
 from agent_self_improvement.services.tokens import new_secret
 from agent_self_improvement.services.worker import GRACE_SECONDS, LONGEST_STOP_SECONDS
 from agent_self_improvement.support import loop
@@ -67,7 +69,11 @@ class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         exit_within(LONGEST_STOP_SECONDS, self._progress.note)
         loop.start(self._stop_the_worker())
+        # Those whose clients have hung up get the same time as the rest.
+        deadline = time.monotonic() + GRACE_SECONDS
         await super().shutdown(sockets)
+        while under_way and not self.force_exit and time.monotonic() < deadline:
+            await asyncio.sleep(0.05)
 
     async def _stop_the_worker(self) -> None:
         self.stop.set()

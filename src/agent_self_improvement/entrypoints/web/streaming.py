@@ -7,18 +7,26 @@ from agent_self_improvement.agent import Agent
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.llm import Delta, ignore_text
 from agent_self_improvement.contracts.runs import Run, Task
-from agent_self_improvement.entrypoints.web.common import carried_out
+
+under_way: set[asyncio.Future[Run]] = set()
 
 
 class LiveRun:
+    """It is on the server's own event loop, as two busy threads would lose a third of their time to each other.
+
+    It goes on if the client hangs up.
+    """
+
     def __init__(
         self, agent: Agent, task: Task, run_id: RunId, *, is_keyed: bool, is_watched: bool, version: int | None = None
     ) -> None:
-        self._deltas, self._here = asyncio.Queue[Delta | None](), asyncio.get_running_loop()
+        self._deltas = asyncio.Queue[Delta | None]()
         self._first: list[Delta | None] = []
         on_text = self._pass_on if is_watched else ignore_text
         work = agent.runs.perform(task, run_id, on_text=on_text, version=version, may_exist=is_keyed)
-        self._running = asyncio.ensure_future(carried_out(work))
+        self._running = asyncio.ensure_future(work)
+        under_way.add(self._running)
+        self._running.add_done_callback(under_way.discard)
         self._running.add_done_callback(lambda _: self._deltas.put_nowait(None))
 
     async def has_begun(self) -> bool:
@@ -33,8 +41,8 @@ class LiveRun:
             yield delta
 
     async def result(self) -> Run:
-        return await self._running
+        return await asyncio.shield(self._running)
 
     def _pass_on(self, delta: Delta) -> None:
         if not delta.is_aside:
-            self._here.call_soon_threadsafe(self._deltas.put_nowait, delta)
+            self._deltas.put_nowait(delta)

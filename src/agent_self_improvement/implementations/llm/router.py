@@ -21,13 +21,19 @@ class Router:
         self._catalog = catalog
         self._attempts = attempts
         # Connections and locks belong to one event loop, and a program may use several.
-        self._clients: dict[tuple[asyncio.AbstractEventLoop, str], LlmClient] = {}
+        self._clients: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Future[LlmClient]] = {}
 
     async def complete(self, request: LlmRequest) -> LlmReply:
         key = asyncio.get_running_loop(), request.model
-        if (client := self._clients.get(key)) is None:
-            client = self._stack(request.model)
-            self._clients = {k: kept for k, kept in self._clients.items() if not k[0].is_closed()} | {key: client}
+        if key not in self._clients:
+            self._clients = {each: kept for each, kept in self._clients.items() if not each[0].is_closed()}
+            # Importing an SDK or loading weights takes seconds, and must not stall the loop.
+            self._clients[key] = asyncio.ensure_future(asyncio.to_thread(self._stack, request.model))
+        try:
+            client = await asyncio.shield(self._clients[key])
+        except Exception:
+            self._clients.pop(key, None)
+            raise
         limit = request.max_output_tokens or self._catalog.describe(request.model).max_output_tokens
         return await client.complete(
             replace(request, max_output_tokens=limit, is_watched=request.on_text is not ignore_text)
@@ -36,8 +42,7 @@ class Router:
     def _stack(self, model: str) -> LlmClient:
         """From the inside out."""
         endpoint = self._catalog.describe(model)
-        client = self._catalog.connect(model)
-        client = Metered(client, endpoint)
+        client: LlmClient = Metered(self._catalog.connect(model), endpoint)
         client = BudgetGuarded(client, endpoint)
         client = RateLimited(client, endpoint, self._store)
         client = Retried(client, self._attempts)

@@ -101,7 +101,8 @@ async def start_run(
     if body.queue:
         response.status_code = 202
         return RunSummary.of(await run_in_threadpool(agent.runs.submit, task, run_id, version=body.version))
-    return RunSummary.of(await carried_out(agent.runs.perform(task, run_id, version=body.version, may_exist=bool(key))))
+    live = LiveRun(agent, task, run_id, is_keyed=bool(key), is_watched=False, version=body.version)
+    return RunSummary.of(await live.result())
 
 
 @for_applications.post("/runs/stream", **EVENT_STREAM)

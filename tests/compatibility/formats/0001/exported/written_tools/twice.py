@@ -1,3 +1,3 @@
 def twice(n: int):
-    'Doubles it.'
+    "Doubles it."
     return 2 * n
