@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 from itertools import count
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 import psycopg
 
 PASSWORD = "s3cret/p@ss"
+LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
 
 
 def find_programs():
@@ -29,9 +31,8 @@ class Postgres:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self._options = f"-h 127.0.0.1 -p {self.port} -k '' -N 200{'' if durable else ' -F'}"
-        self.run(
-            "initdb", "-D", "data", "-U", "asi", "-A", "password", "--pwfile", "password", "-E", "UTF8", "--no-sync"
-        )
+        login = "-U", "asi", "-A", "password", "--pwfile", "password"
+        self.run("initdb", "-D", "data", *login, "-E", "UTF8", "--locale", LOCALE, "--no-sync")
         self.start()
 
     def run(self, program, *arguments):

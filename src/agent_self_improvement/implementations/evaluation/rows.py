@@ -20,6 +20,7 @@ MAX_ROWS = 1_000_000
 SEPARATORS = ",;\t|"
 LINES_ABOVE_A_HEADER = 30
 
+_NOT_NUMBERS = {"NaN": None, "Infinity": "Infinity", "-Infinity": "-Infinity"}
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t|]*[\r\n]', re.IGNORECASE)
 
 Record = tuple[str, list[str]]
@@ -82,7 +83,7 @@ def _parse(text: str, first_line: int, advice: str) -> tuple[Any, Any]:
     """The value, and the value again with its numbers left as text."""
     try:
         # A data frame writes NaN for an empty cell.
-        return json.loads(text, parse_constant=lambda word: None), json.loads(text, parse_float=str, parse_int=str)
+        return json.loads(text, parse_constant=_NOT_NUMBERS.get), json.loads(text, parse_float=str, parse_int=str)
     except json.JSONDecodeError as error:
         raise InputError(f"line {first_line + error.lineno - 1} is not JSON ({error.msg}). {advice}") from None
     except (RecursionError, ValueError):
