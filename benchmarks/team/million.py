@@ -57,7 +57,7 @@ def growth(folder, new_database):
             timed("A feedback", size, agent.feedback, run.id, rating=number % 2, user=run.user)
             if number % 5 == 0:
                 timed("The status, in the process", size, getattr, agent, "status")
-            if number % 40 == 0:
+            if number % 20 == 0:
                 timed("`asi status`", size, lambda folder: Cli(folder).start("status").communicate(), agent.folder)
     for name, times in spent.items():
         small, large = (statistics.median(times[size]) for size in SIZES)

@@ -154,6 +154,9 @@ class RunRepository(Protocol):
         None is on an imported run, or by an end user on another's.
         """
 
+    def count_rated(self, among_latest: int) -> int:
+        """The completed runs of the main workflow that have feedback with a mark."""
+
     def mark_labelled(self, run_id: RunId) -> None:
         """It has a trusted right answer."""
 

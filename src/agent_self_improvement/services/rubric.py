@@ -20,7 +20,6 @@ from agent_self_improvement.core.judging import agreement
 from agent_self_improvement.core.judging.rubric import RubricFile
 from agent_self_improvement.services import open_cases
 from agent_self_improvement.services.jobs import JobOptions
-from agent_self_improvement.services.run_cases import latest_answered
 
 FEWEST_RATINGS = 5
 RATINGS_STUDIED = 12
@@ -85,7 +84,7 @@ class Rubric:
             answered = [case for side in ("learn", "heldout") for case in uow.cases.on_side(side) if not case.is_open]
             if len(answered) >= FEWEST_RATINGS or not all(case.label for case in answered):
                 return False
-            return rated_runs(uow) >= FEWEST_RATINGS
+            return has_enough_ratings(uow)
 
     def _gather(self) -> None:
         with self._store.write() as uow:
@@ -106,10 +105,8 @@ class Rubric:
         return len(rated)
 
 
-def rated_runs(uow: UnitOfWork) -> int:
-    """It stops counting at FEWEST_RATINGS."""
-    said = uow.runs.feedback_by_run([run.id for run in latest_answered(uow, open_cases.RUNS_CONSIDERED)])
-    return min(sum(any(each.mark is not None for each in given) for given in said.values()), FEWEST_RATINGS)
+def has_enough_ratings(uow: UnitOfWork) -> bool:
+    return uow.runs.count_rated(open_cases.RUNS_CONSIDERED) >= FEWEST_RATINGS
 
 
 def _telling(cases: list[Case]) -> list[tuple[Case, Reception]]:

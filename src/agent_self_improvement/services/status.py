@@ -19,7 +19,7 @@ from agent_self_improvement.core.locks import Locks
 from agent_self_improvement.core.permissions import Ceiling
 from agent_self_improvement.services import announcer
 from agent_self_improvement.services.backstory import BackstoryFile
-from agent_self_improvement.services.rubric import FEWEST_RATINGS, rated_runs
+from agent_self_improvement.services.rubric import has_enough_ratings
 from agent_self_improvement.services.runner import Runner
 from agent_self_improvement.services.trends import Trend, Trends
 from agent_self_improvement.services.trials import live_news
@@ -66,7 +66,7 @@ class StatusBoard:
             active, counts, proposals = (self.blueprints.active_in(uow), uow.cases.counts(), uow.proposals.all())
             live = tuple(live_news(uow, is_watching=self.settings.watch))
             shared_facts = uow.memory.count(SHARED)
-            is_rated = not counts["learn"] and rated_runs(uow) >= FEWEST_RATINGS
+            is_rated = not counts["learn"] and has_enough_ratings(uow)
         trends = Trends(self.store).by_version(RUNS_AT_A_GLANCE)
         edited = self.backstory.has_unproposed_edits
         waiting = [proposal.id for proposal in proposals if proposal.status == "review"]

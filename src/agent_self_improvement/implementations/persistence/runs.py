@@ -27,11 +27,8 @@ _STANDING = _STANDINGS.where(runs.c.id == bindparam("run_id"))
 # As an expression, the test for a root cannot lure the planner off a better index.
 _IS_ROOT = (runs.c.root_id + "").is_(None)
 _ROOTS = select(runs.c.id).where(_IS_ROOT)
-_TALLIES = (
-    select(_STRETCH, func.count(runs.c.is_labelled), func.count())
-    .where(_IS_ROOT, runs.c.workflow_id.is_(None), runs.c.status + "" == "completed")
-    .group_by(_STRETCH)
-)
+_IS_ANSWERED = _IS_ROOT & (runs.c.workflow_id + "").is_(None) & (runs.c.status + "" == "completed")
+_TALLIES = select(_STRETCH, func.count(runs.c.is_labelled), func.count()).where(_IS_ANSWERED).group_by(_STRETCH)
 _RUNS = select(runs.c.body, runs.c.status)
 _OLDEST, _LATEST = _RUNS.order_by(runs.c.sequence), _RUNS.order_by(runs.c.sequence.desc())
 _SERVED = _LATEST.where(~runs.c.imported)
@@ -157,6 +154,14 @@ class SqlRuns(Repository):
                 if len(newest) == limit:
                     break
         return [parsed(Feedback.model_validate_json, body) for body in newest.values()]
+
+    def count_rated(self, among_latest: int) -> int:
+        given = tables.feedback.c
+        latest = select(runs.c.id, _IS_ANSWERED.label("is_answered")).order_by(runs.c.sequence.desc())
+        run = latest.limit(among_latest).subquery().c
+        # Asked run by run, so that no planner reads all the feedback there is.
+        marks = select(func.count(given.mark)).where(given.run_id == run.id).scalar_subquery()
+        return self.connection.scalars(select(func.count(run.id)).where(run.is_answered, marks > 0)).one()
 
     def mark_labelled(self, run_id: RunId) -> None:
         self.connection.execute(_UPDATE, {"run_id": run_id, "is_labelled": True})

@@ -184,6 +184,17 @@ class StoreContract:
             uow.runs.add_feedback(feedback)
             assert uow.runs.feedback(run.id) == [feedback]
 
+    def test_a_rated_run_counts_once_and_only_if_it_is_recent_and_completed(self, store: Store) -> None:
+        old, twice, remarked, failed = made = [samples.run() for _ in range(4)]
+        with store.write() as uow:
+            for run in made:
+                uow.runs.add(run, Standing("failed" if run is failed else "completed"))
+            for run in (old, twice, twice, failed):
+                uow.runs.add_feedback(Feedback(id=FeedbackId.random(), run_id=run.id, rating=1))
+            uow.runs.add_feedback(Feedback(id=FeedbackId.random(), run_id=remarked.id, comment="Long."))
+        with store.read() as uow:
+            assert [uow.runs.count_rated(latest) for latest in (9, 3, 2)] == [2, 1, 0]
+
     def test_the_latest_marks_hold_one_for_each_end_user_and_none_on_an_imported_run(self, store: Store) -> None:
         anns, open_to_all, imported = samples.run(user="ann"), samples.run(), samples.run(user="ann", imported=True)
         raters = [
