@@ -1,12 +1,13 @@
 """Compares `asi` with its peers on one task: one model server, one meter, the same cases, and an untouched test file.
 
-    python -m benchmarks.peers FOLDER [--only asi,gepa] [--model M] [--max-calls N] [--out DIR]
+    python -m benchmarks.peers FOLDER [--only asi,gepa] [--model M] [--max-calls N] [--at-once N] [--out DIR]
 
 It prints a table, and writes `plot.svg` beside the results. Running it again resumes.
 """
 
 import argparse
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,7 +41,8 @@ def measure(system, setup):
     for name, answer in system(setup):
         learned = meter.read()
         learning += learned - last
-        right = sum(task.is_right(row, answer(row["input"])) for row in task.test)
+        with ThreadPoolExecutor(meter.at_once) as pool:
+            right = sum(map(task.is_right, task.test, pool.map(answer, (row["input"] for row in task.test))))
         last = meter.read()
         print(f"{name}: {right} of {len(task.test)}", flush=True)
         row = {"right": right, "cases": len(task.test), "learning": vars(learning), "answering": vars(last - learned)}
@@ -53,6 +55,7 @@ def main():
     parser.add_argument("--only", type=lambda text: text.split(","), default=[*SYSTEMS], help=", ".join(SYSTEMS))
     parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--max-calls", type=int, default=800, help="for asi and GEPA to learn with")
+    parser.add_argument("--at-once", type=int, default=1, help="calls in a batch: quicker when replies are long")
     parser.add_argument("--out", type=Path, default=Path(".bench"))
     options = parser.parse_args()
     if unknown := {*options.only} - {*SYSTEMS}:
@@ -62,7 +65,9 @@ def main():
 
     folder = options.out / options.task.resolve().name / options.model.rpartition("/")[2]
     folder.mkdir(parents=True, exist_ok=True)
-    setup = Setup(Task(options.task), Meter(options.model, folder / "replies"), folder, options.max_calls)
+    setup = Setup(
+        Task(options.task), Meter(options.model, folder / "replies", options.at_once), folder, options.max_calls
+    )
     file = folder / f"results-{options.max_calls}.json"
     done = json.loads(file.read_text()) if file.exists() else {}
     for key in options.only:

@@ -1,6 +1,5 @@
 """The one model server and the one meter. Replies are kept, so a run that was cut off replays up to where it was."""
 
-import asyncio
 import shelve
 import time
 from collections import Counter
@@ -10,6 +9,7 @@ from functools import cached_property
 from agent_self_improvement.contracts.llm import Endpoint, LlmReply, LlmRequest, Message
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.implementations.llm.emulated_tools import EmulatedTools
+from agent_self_improvement.support.loop import wait_for
 
 CONTEXT_TOKENS, LONGEST_REFLECTION = 4096, 512
 
@@ -30,8 +30,9 @@ class Reading:
 
 
 class Meter:
-    def __init__(self, model, replies_file):
-        self.model, self._file = model, str(replies_file)
+    def __init__(self, model, replies_file, at_once):
+        self.model, self.at_once, self._file = model, at_once, str(replies_file)
+        self._under_way, self._clock = {}, 0
         self._reading, self._really_in_the_model, self._asked = Reading(), 0, Counter()
 
     def read(self):
@@ -45,11 +46,7 @@ class Meter:
         with shelve.open(self._file) as replies:
             kept = replies.get(key)
         if kept is None:
-            started = time.process_time()
-            try:
-                reply = await self._server.complete(request)
-            finally:
-                self._really_in_the_model += (seconds := time.process_time() - started)
+            reply, seconds = await self._timed(request)
             with shelve.open(self._file) as replies:
                 replies[key] = kept = reply.model_dump_json(), seconds
         reply = LlmReply.model_validate_json(kept[0])
@@ -60,10 +57,27 @@ class Meter:
         """For peers, which speak in dictionaries and do not await."""
         turns = tuple(Message(role=each["role"], text=each["content"]) for each in messages)
         request = LlmRequest(self.model, turns, "bench", max_output_tokens=longest, **options)
-        return asyncio.run(EmulatedTools(self).complete(request))
+        return wait_for(EmulatedTools(self).complete(request))
+
+    async def _timed(self, request):
+        self._share_out_the_time()
+        self._under_way[call := object()] = 0
+        try:
+            reply = await self._server.complete(request)
+        finally:
+            self._share_out_the_time()
+            self._really_in_the_model += (seconds := self._under_way.pop(call))
+        return reply, seconds
+
+    def _share_out_the_time(self):
+        before, self._clock = self._clock, time.process_time()
+        for call in self._under_way:
+            self._under_way[call] += (self._clock - before) / len(self._under_way)
 
     @cached_property
     def _server(self):
         from agent_self_improvement.implementations.llm.embedded import EmbeddedClient
 
-        return EmbeddedClient(Endpoint(self.model, LONGEST_REFLECTION, 1, 3600, context_tokens=CONTEXT_TOKENS))
+        return EmbeddedClient(
+            Endpoint(self.model, LONGEST_REFLECTION, self.at_once, 3600, context_tokens=CONTEXT_TOKENS)
+        )

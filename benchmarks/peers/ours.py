@@ -48,7 +48,7 @@ def _create(setup, name, settings):
         scorer=task.scorer,
         tools=[f"tools:{name}" for name in task.tools],
         models={MODEL: options},
-        limits={"concurrency": 1, "model_seconds": 3600},
+        limits={"concurrency": setup.meter.at_once, "model_seconds": 3600},
         **settings,
     )
 

@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -72,6 +73,22 @@ def test_the_converted_model_makes_sense_and_streams(tiny, tmp_path):
     assert "Paris" in run.output
     assert "".join(delta.text for delta in deltas) == run.output
     assert (run.usage.calls, run.usage.usd) == (1, 0)
+
+
+def test_with_concurrency_two_replies_are_written_together_and_each_has_a_whole_context(tiny):
+    settings = Settings(model=TINY, models={TINY: {"concurrency": 2, "context_tokens": 256, "max_output_tokens": 24}})
+    client, writers = FAMILY.llm_factory.create_catalog(settings, {}, {}).connect(TINY), []
+
+    def ask(animal):
+        text = f"{'7' * 120} Tell a long story about a {animal}."
+        request = LlmRequest(TINY, (Message(role="user", text=text),), "t", on_text=lambda _: writers.append(animal))
+        return client.complete(request)
+
+    async def both():
+        return await asyncio.gather(ask("fox"), ask("whale"))
+
+    assert all(reply.usage.input_tokens > 128 for reply in asyncio.run(both()))
+    assert len(list(groupby(writers))) > 2
 
 
 def test_its_tool_calls_are_held_to_the_schema(tiny):

@@ -27,6 +27,8 @@ class ModelOptions(Record):
     """The size of its context."""
     max_output_tokens: PositiveInt | None = None
     """The longest reply."""
+    concurrency: PositiveInt | None = None
+    """Calls at once. A `local:` model takes one unless told, as each needs memory for a context of its own."""
     usd_per_million_input: float | None = Field(None, ge=0)
     """With the next, it sets a price."""
     usd_per_million_output: float | None = Field(None, ge=0)

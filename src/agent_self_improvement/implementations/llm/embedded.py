@@ -6,6 +6,7 @@ import os
 import secrets
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
@@ -26,9 +27,9 @@ _loading = threading.Lock()
 
 class EmbeddedClient:
     def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
+        self._endpoint, self._threads = endpoint, ThreadPoolExecutor(endpoint.concurrency)
         with _loading:
-            self._server = _load(endpoint.name, endpoint.context_tokens)
+            self._server = _load(endpoint.name, endpoint.context_tokens, endpoint.concurrency)
 
     async def complete(self, request: LlmRequest) -> LlmReply:
         loop, abandoned = asyncio.get_running_loop(), threading.Event()
@@ -43,7 +44,7 @@ class EmbeddedClient:
 
         generate: Callable[..., None] = self._server.handle_chat_completions
         try:
-            await asyncio.to_thread(generate, self._body(request), receive)
+            await loop.run_in_executor(self._threads, generate, self._body(request), receive)
         finally:
             abandoned.set()
         return self._reply(chunks)
@@ -91,12 +92,12 @@ def _grammar(request: LlmRequest) -> str:
 
 
 @cache
-def _load(name: str, context_tokens: int | None) -> Any:
+def _load(name: str, context_tokens: int | None, slots: int) -> Any:
     path = find_gguf(name)
     params = xllamacpp.CommonParams()
     params.model.path = str(path)
-    params.n_ctx = context_tokens or 0
-    params.n_parallel = 1
+    params.n_ctx = (context_tokens or 0) * slots  # It is shared out evenly.
+    params.n_parallel = slots
     params.cache_ram_mib = PROMPT_CACHE_MIB
     params.verbosity = -1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
