@@ -3,11 +3,14 @@
 import gzip
 import json
 import shutil
+from datetime import datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from agent_self_improvement import Agent, transfer
+from agent_self_improvement.contracts import records
 from agent_self_improvement.implementations.persistence import schema
 from agent_self_improvement.support.loop import wait_for
 from agent_self_improvement.testing import ScriptedModel
@@ -15,7 +18,19 @@ from tests.compatibility import make_store
 from tests.compatibility.surface import RELEASED, surface
 
 FORMATS = sorted(Path(__file__).with_name("formats").iterdir())
-each_format = pytest.mark.parametrize("fixture", FORMATS, ids=lambda path: path.name)
+
+
+def seen_in(fixture):
+    return json.loads(gzip.decompress((fixture / "seen.json.gz").read_bytes()))
+
+
+@pytest.fixture(params=FORMATS, ids=lambda path: path.name)
+def fixture(request, monkeypatch):
+    """With the clock set back to when it was made, since facts expire and tasks fade."""
+    made_at = max(datetime.fromisoformat(entry["at"]) for entry in seen_in(request.param)["audit"])
+    age = records.now() - made_at - timedelta(minutes=1)
+    monkeypatch.setattr(records, "datetime", SimpleNamespace(now=lambda zone: datetime.now(zone) - age))
+    return request.param
 
 
 def test_every_released_name_flag_field_and_route_is_still_there():
@@ -39,10 +54,7 @@ def cut_down_to(old, new):
 
 
 def check_whole(folder, fixture):
-    agent, then = (
-        make_store.open_with_its_model(folder),
-        json.loads(gzip.decompress((fixture / "seen.json.gz").read_bytes())),
-    )
+    agent, then = make_store.open_with_its_model(folder), seen_in(fixture)
     assert cut_down_to(then, make_store.seen_through_the_api(agent)) == then
     assert agent.audit.find_break() is None
     assert agent.memory.search("When do you open?")[0].value == "We open at ten."
@@ -54,7 +66,6 @@ def check_whole(folder, fixture):
     assert agent.rollback().version == 2
 
 
-@each_format
 def test_its_store_opens_whole_and_its_waiting_run_goes_on(fixture, tmp_path):
     shutil.copy(fixture / "settings.toml", tmp_path / "asi.toml")
     (tmp_path / ".asi").mkdir()
@@ -62,14 +73,12 @@ def test_its_store_opens_whole_and_its_waiting_run_goes_on(fixture, tmp_path):
     check_whole(tmp_path, fixture)
 
 
-@each_format
 def test_its_whole_export_imports_into_either_database(fixture, tmp_path, database, monkeypatch):
     monkeypatch.setenv("ASI_DATABASE_URL", database or "")
     transfer.restore(fixture / "store.jsonl.gz", tmp_path)
     check_whole(tmp_path, fixture)
 
 
-@each_format
 def test_its_exported_version_loads(fixture):
     run = Agent.load(fixture / "exported", clients={"test:agent": ScriptedModel(make_store.script)}).run(
         "A note about sales"

@@ -90,8 +90,12 @@ def test_a_reply_with_no_usage_is_estimated_rather_than_free(make_agent):
 
 
 def test_a_call_that_a_time_out_abandons_still_counts(make_agent):
-    agent = make_agent(clients={"test:agent": SlowModel(desk.answer)})
-    desk.adopt(agent, workflow="steps: [{name: hasty, timeout: 0.005}]")
+    class StuckModel:
+        async def complete(self, request):
+            await asyncio.Event().wait()
+
+    agent = make_agent(clients={"test:agent": StuckModel()})
+    desk.adopt(agent, workflow="steps: [{name: hasty, timeout: 0.5}]")
     assert agent.eval(desk.cases(3)).usage.calls == 3
 
 
