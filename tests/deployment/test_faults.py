@@ -6,6 +6,7 @@ import shutil
 import socket
 import sqlite3
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -20,7 +21,7 @@ from agent_self_improvement import Agent
 from agent_self_improvement.contracts.errors import ModelUnavailable, StoreError
 from agent_self_improvement.folder import AgentFolder
 from agent_self_improvement.implementations.persistence.sqlite import SqliteDatabase
-from agent_self_improvement.support import loop
+from agent_self_improvement.support import loop, processes
 from agent_self_improvement.support.loop import wait_for
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk
@@ -210,6 +211,64 @@ def test_an_experiment_and_a_schedule_wait_out_a_restart(make_agent, postgres):
     assert (agent.eval(desk.cases(20)).errors, len(model.requests)) == (0, 20)
     fired[0].result(10)
     assert [run.input for run in agent.runs.list()] == ["Report"]
+
+
+def test_a_cycle_whose_ending_met_an_outage_holds_up_no_other(make_agent, monkeypatch):
+    agent = make_agent(cases=desk.cases(60), cycles={"cooldown_minutes": 0})
+    with agent._runtime.store.read() as uow:
+        cycles = type(uow.cycles)
+    save = cycles.save
+
+    def all_but_endings(self, cycle):
+        if cycle.ended_at:
+            raise StoreError("The line dropped.")
+        save(self, cycle)
+
+    with monkeypatch.context() as outage:
+        outage.setattr(cycles, "save", all_but_endings)
+        with pytest.raises(StoreError):
+            wait_for(agent.cycles.run_if_due())
+    agent.cases.add(desk.cases(100, desk.TOPICS, 60))
+    assert wait_for(agent.cycles.run_if_due()) is not None
+    assert [cycle.ended_at is not None for cycle in agent.cycles.list()] == [True, True]
+
+
+def test_a_machine_with_the_same_host_name_is_not_taken_for_this_one(needs, tmp_path):
+    needs(processes.BOOT_ID.exists(), "Only Linux tells such machines apart.")
+    (clones_boot_id := tmp_path / "boot_id").write_text("another machine")
+    source = (
+        "import pathlib, sys; from agent_self_improvement.support import processes;"
+        "processes.BOOT_ID = pathlib.Path(sys.argv[1]); print(processes.LocalProcesses().name(), end='')"
+    )
+    gone = [
+        subprocess.check_output([sys.executable, "-c", source, boot_id], text=True)
+        for boot_id in (processes.BOOT_ID, clones_boot_id)
+    ]
+    assert [processes.LocalProcesses().has_ended(name) for name in gone] == [True, False]
+
+
+def test_sigterm_ends_a_worker_whose_database_is_down(tmp_path, serve, postgres):
+    has_begun, may_end = threading.Event(), threading.Event()
+    upstream = serve(ScriptedModel(lambda request: has_begun.set() or (may_end.wait(20) and "Hi")))
+    options = {"base_url": upstream.url, "embeddings": False, "database": postgres.new_database()}
+    Agent.create(tmp_path, "openai-compatible:x", **options).runs.enqueue("Hello")
+    impatient = (
+        "import runpy; from agent_self_improvement.services import worker; worker.LONGEST_STOP_SECONDS = 1;"
+        "runpy.run_module('agent_self_improvement', run_name='__main__')"
+    )
+    worker = subprocess.Popen([sys.executable, "-c", impatient, "worker"], cwd=tmp_path, stderr=subprocess.PIPE)
+    try:
+        assert has_begun.wait(60)
+        postgres.stop()
+        try:
+            may_end.set()
+            worker.terminate()
+            said = worker.communicate(timeout=15)[1].decode()
+        finally:
+            postgres.start()
+    finally:
+        worker.kill()
+    assert (worker.returncode, "could not stop cleanly" in said, PASSWORD in said) == (1, True, False)
 
 
 @pytest.mark.parametrize(
