@@ -85,7 +85,7 @@ def test_it_is_improved_and_rolled_back_with_at_most_ten_lines_changed(example, 
     monkeypatch.setenv("OPENAI_BASE_URL", serve(model).url)
     monkeypatch.setenv("OPENAI_API_KEY", "none")
     shutil.copy(example, tmp_path)
-    agent = Agent.create(tmp_path, "openai:gpt-5-nano", entry="agent:route", embeddings=False, proposers=["examples"])
+    agent = Agent.create(tmp_path, "openai:gpt-6-luna", entry="agent:route", embeddings=False, proposers=["examples"])
     agent.cases.add(desk.cases(60))
     route = runpy.run_path(tmp_path / "agent.py")["route"]
 

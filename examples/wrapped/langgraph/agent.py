@@ -19,7 +19,7 @@ class State(TypedDict):
 
 def ask(opening: list, text: str) -> str:
     messages = [*opening, {"role": "user", "content": text}]
-    return client.chat.completions.create(model="gpt-5-nano", messages=messages).choices[0].message.content
+    return client.chat.completions.create(model="gpt-6-luna", messages=messages).choices[0].message.content
 
 
 def tidy(state: State) -> dict:

@@ -12,7 +12,7 @@ client = OpenAI()
 @improvable(PROMPT)
 def route(ticket: str) -> str:
     messages = [*pinned_prompt().messages, {"role": "user", "content": ticket}]
-    return client.chat.completions.create(model="gpt-5-nano", messages=messages).choices[0].message.content
+    return client.chat.completions.create(model="gpt-6-luna", messages=messages).choices[0].message.content
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ client = OpenAI()
 
 def route(ticket: str) -> str:
     messages = [{"role": "system", "content": PROMPT}, {"role": "user", "content": ticket}]
-    return client.chat.completions.create(model="gpt-5-nano", messages=messages).choices[0].message.content
+    return client.chat.completions.create(model="gpt-6-luna", messages=messages).choices[0].message.content
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from agent_self_improvement import improvable, pinned_prompt
 
 PROMPT = "Route the ticket. Reply with one word: billing, shipping, returns, account, technical or sales."
 
-router = Agent("openai:gpt-5-nano")
+router = Agent("openai:gpt-6-luna")
 
 
 @improvable(PROMPT)

@@ -5,7 +5,7 @@ from pydantic_ai import Agent
 
 PROMPT = "Route the ticket. Reply with one word: billing, shipping, returns, account, technical or sales."
 
-router = Agent("openai:gpt-5-nano")
+router = Agent("openai:gpt-6-luna")
 
 
 async def route(ticket: str) -> str:
