@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+from enum import StrEnum
 from functools import reduce
 from typing import Literal
 
@@ -57,7 +58,10 @@ def _prepare(setup):
 def _answer_type(task):
     if task.scorer == "calls":
         return reduce(operator.or_, (_call_type(name, function) for name, function in task.tools.items()))
-    return float if task.scorer == "number" else Literal[tuple(sorted({row["expected"] for row in task.cases}))]
+    if task.scorer == "number":
+        return float
+    # DSPy writes an Enum's values into the prompt once, and a Literal's three times.
+    return StrEnum("Label", {label: label for label in sorted({row["expected"] for row in task.cases})})
 
 
 def _call_type(name, function):
