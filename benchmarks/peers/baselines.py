@@ -21,9 +21,9 @@ def no_model(setup):
         yield "No model: logistic regression", lambda text: fit.predict(embed([text]))[0]
 
 
-def answer_with(setup, prompt, text):
+def answer_with(setup, prompt, text, choices=()):
     task, messages = setup.task, [{"role": "system", "content": prompt}, {"role": "user", "content": text}]
-    reply = setup.meter.ask(messages, task.longest_reply, tools=task.specs).message
+    reply = setup.meter.ask(messages, task.longest_reply, tools=task.specs, choices=choices).message
     return as_calls(reply.calls) if task.tools else reply.text
 
 

@@ -53,6 +53,10 @@ class Task:
             return "calls"
         return "number" if all(NUMBER.fullmatch(row["expected"]) for row in self.cases) else "exact"
 
+    @cached_property
+    def labels(self):
+        return tuple(sorted({row["expected"] for row in self.cases})) if self.scorer == "exact" else ()
+
     @property
     def longest_reply(self):
         """In tokens. No label comes near it, and a model that rambles on is wrong anyway."""

@@ -61,7 +61,7 @@ def _answer_type(task):
     if task.scorer == "number":
         return float
     # DSPy writes an Enum's values into the prompt once, and a Literal's three times.
-    return StrEnum("Label", {label: label for label in sorted({row["expected"] for row in task.cases})})
+    return StrEnum("Label", {label: label for label in task.labels})
 
 
 def _call_type(name, function):

@@ -1,4 +1,7 @@
-"""GEPA rewrites the prompt, with the right answer as feedback and the whole of our budget."""
+"""GEPA rewrites the prompt, with the right answer as feedback and the whole of our budget.
+
+Replies are held to the labels, if there are any. Otherwise a weak model gets none right, and GEPA has nothing to climb.
+"""
 
 import json
 import random
@@ -15,7 +18,7 @@ def gepa(setup):
     task = setup.task
 
     def run(messages):
-        return json.dumps(answer_with(setup, *(message["content"] for message in messages)))
+        return json.dumps(answer_with(setup, *(message["content"] for message in messages), task.labels))
 
     def mark(row, reply):
         is_right = task.is_right(row, json.loads(reply))
@@ -32,4 +35,4 @@ def gepa(setup):
         raise_on_exception=False,
     )
     print(f"GEPA chose candidate {result.best_idx} of {result.num_candidates}.", flush=True)
-    yield "GEPA", lambda text: answer_with(setup, result.best_candidate["prompt"], text)
+    yield "GEPA", lambda text: answer_with(setup, result.best_candidate["prompt"], text, task.labels)
