@@ -44,15 +44,23 @@ def plot(results):
     for tokens in range(0, widest + 1, 200):
         yield f'<text x="{x(tokens)}" y="{BOTTOM + 18}" text-anchor="middle">{tokens:,}</text>'
     yield f'<text x="{(LEFT + RIGHT) / 2}" y="{BOTTOM + 38}" text-anchor="middle">Tokens an answer</text>'
+    dots = {
+        name: (x(row["answering"]["tokens"] / row["cases"]), y(row["right"] / row["cases"]))
+        for name, row in results.items()
+    }
     labels = []
     for name, row in sorted(results.items(), key=lambda item: -item[1]["right"]):
-        at, level = x(row["answering"]["tokens"] / row["cases"]), y(row["right"] / row["cases"])
-        (low, high), colour = wilson(row["right"], row["cases"]), OURS if name.startswith("asi") else THEIRS
-        line = max([level - 20, *(below + LABEL_HEIGHT for left, below in labels if abs(left - at) < LABEL_WIDTH)])
-        labels.append((at, line))
-        yield f'<path d="M{at} {y(low)}V{y(high)}M{at} {level}L{at + 28} {line}" stroke="{colour}" opacity=".4"/>'
+        (at, level), (low, high) = dots[name], wilson(row["right"], row["cases"])
+        is_crowded = any(0 < right - at < LABEL_WIDTH and abs(other - level) < 25 for right, other in dots.values())
+        side, anchor = (-1, "end") if is_crowded and at > LEFT + LABEL_WIDTH else (1, "start")
+        middle, colour = at + side * LABEL_WIDTH / 2, OURS if name.startswith("asi") else THEIRS
+        taken = (line for other, line in labels if abs(other - middle) < LABEL_WIDTH)
+        line = max([level - 20, *(above + LABEL_HEIGHT for above in taken)])
+        labels.append((middle, line))
+        leader = f"M{at} {level}L{at + 28 * side} {line}"
+        yield f'<path d="M{at} {y(low)}V{y(high)}{leader}" stroke="{colour}" opacity=".4"/>'
         yield f'<circle cx="{at}" cy="{level}" r="4" fill="{colour}"/>'
-        yield f'<text x="{at + 31}" y="{line + 4}" fill="{colour}">{escape(name)}</text>'
+        yield f'<text x="{at + 31 * side}" y="{line + 4}" text-anchor="{anchor}" fill="{colour}">{escape(name)}</text>'
     yield "</svg>"
 
 
