@@ -5,18 +5,25 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
-from itertools import islice
+from itertools import islice, pairwise
 
+import regex
 from pydantic import JsonValue
 from pydantic_core import from_json, to_json
 
 REDACTED = "[redacted]"
 BYTES_PER_TOKEN = 3.5
 
-# Scripts written without spaces get a word for each character.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
-_TOKEN = re.compile(rf"(?:(?<![\w)])-)?\d+(?:[.,]\d+)*(?!\w)|{_WORD.pattern}|\S")
+_LETTER = r"[\p{L}\p{N}]"
+_UNSPACED = rf"[{_LETTER}&&[\p{{Ideographic}}\p{{scx=Hiragana}}\p{{scx=Katakana}}\p{{Line_Break=Complex_Context}}]]"
+"""The letters of scripts that put no space between words, such as Chinese, Japanese, Thai, Khmer and Burmese."""
+_SPACED = rf"[{_LETTER}--{_UNSPACED}]"
+WORD = rf"(?V1:{_UNSPACED}\p{{M}}*|{_SPACED}[{_SPACED}\p{{M}}]*)"
+"""A pattern for `regex`. A vowel sign or an accent belongs to its word. With no spaces, each letter is a word."""
+_WORD = regex.compile(WORD, regex.V1)
+_JOINED = regex.compile(rf"((?:[{_UNSPACED}\p{{Hangul}}]\p{{M}}*)+)", regex.V1)
+_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
+_TOKEN = regex.compile(rf"(?:(?<![{_SPACED})])-)?\d+(?:[.,]\d+)*(?!{_SPACED})|{WORD}|\S", regex.V1)
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MOST_JSON_STARTS = 50
 _DEPTH_OF_A_RECORD = 100
@@ -32,29 +39,46 @@ class _WithoutMarks(dict[int, int | None]):
 _WITHOUT_MARKS = _WithoutMarks()
 
 
+def folded(text: str) -> str:
+    """Without letter case, invisible characters, or the difference between two encodings of one character."""
+    visible = text if text.isascii() else _INVISIBLE.sub("", text)
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", visible).casefold())
+
+
 def words(text: str) -> list[str]:
-    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    return _WORD.findall(folded(unicodedata.normalize("NFKC", text)))
 
 
-def tokens(text: str) -> list[re.Match[str]]:
+def keywords(text: str) -> list[str]:
+    """Words to search by. Where spaces do not end them, as in Chinese or Korean, overlapping pairs of letters."""
+    found = []
+    for place, part in enumerate(_JOINED.split(folded(unicodedata.normalize("NFKC", text)))):
+        if place % 2:
+            letters = regex.findall(r"\P{M}\p{M}*", part)
+            found += [*map("".join, pairwise(letters))] or letters
+        else:
+            found += _WORD.findall(part)
+    return found
+
+
+def tokens(text: str) -> list[regex.Match[str]]:
     """Numbers, words and marks, each with its place in the text."""
     return list(_TOKEN.finditer(text))
 
 
 def bare(text: str) -> str:
     """What is left of a text without its letter case, spacing and punctuation."""
-    folded = unicodedata.normalize("NFKC", text).casefold()
-    return folded.translate(_WITHOUT_MARKS)
+    return unicodedata.normalize("NFKC", text).casefold().translate(_WITHOUT_MARKS)
 
 
 def pick(text: str, choices: Iterable[str]) -> str | None:
-    """The choice that a reply names, whatever its letter case, and with any quotes or full stop round it."""
+    """The one choice that a reply names, whatever its letter case, and with any quotes or full stop round it."""
 
     def plain(each: str) -> str:
-        return each.casefold().strip(" \t\r\n\"'`*").rstrip(".!")
+        return folded(each).strip(" \t\r\n\"'`*").rstrip(".!")
 
-    matches = [choice for choice in choices if plain(choice) == plain(text)]
-    return text if text in matches else next(iter(matches), None)
+    matches = {choice for choice in choices if plain(choice) == plain(text)}
+    return text if text in matches else matches.pop() if len(matches) == 1 else None
 
 
 def as_text(value: JsonValue) -> str:
