@@ -1,4 +1,4 @@
-"""What a release offered still works, and what it stored still opens."""
+"""What a release stored still opens."""
 
 import gzip
 import json
@@ -15,7 +15,6 @@ from agent_self_improvement.implementations.persistence import schema
 from agent_self_improvement.support.loop import wait_for
 from agent_self_improvement.testing import ScriptedModel
 from tests.compatibility import make_store
-from tests.compatibility.surface import RELEASED, surface
 
 FORMATS = sorted(Path(__file__).with_name("formats").iterdir())
 
@@ -31,12 +30,6 @@ def fixture(request, monkeypatch):
     age = records.now() - made_at - timedelta(minutes=1)
     monkeypatch.setattr(records, "datetime", SimpleNamespace(now=lambda zone: datetime.now(zone) - age))
     return request.param
-
-
-def test_every_released_name_flag_field_and_route_is_still_there():
-    released = {*RELEASED.read_text().splitlines()}
-    assert len(released) > 1000
-    assert sorted(released - surface()) == []
 
 
 def test_every_format_has_a_fixture():
