@@ -58,13 +58,18 @@ class MachineryError(AsiError):
 class ModelUnavailable(MachineryError):
     """The same request may succeed later."""
 
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
+    def __init__(self, message: str, retry_after: float | None = None, *, may_be_billed: bool = False) -> None:
+        """`may_be_billed` is for a request that the provider took on, as against one that it turned away."""
         super().__init__(message)
-        self.retry_after = retry_after
+        self.retry_after, self.may_be_billed = retry_after, may_be_billed
 
 
 class AgentFailure(AsiError):
     """A failure that the version itself caused, such as an endless loop. It counts against it."""
+
+
+class NoAnswer(AgentFailure):
+    """The model's reply held neither an answer nor a whole tool call."""
 
 
 class EntryRaised(AgentFailure):

@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 from pydantic import JsonValue
 
 from agent_self_improvement.contracts.budget import Budget, Usage
-from agent_self_improvement.contracts.errors import unpriced
+from agent_self_improvement.contracts.errors import ModelUnavailable, unpriced
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.text import BYTES_PER_TOKEN, as_text, estimate_tokens
@@ -124,6 +124,14 @@ class LlmReply(Record):
     """The parts of `usage.input_tokens` that the provider's own prompt cache prices differently."""
 
 
+class BrokenReply(ModelUnavailable):
+    """The reply did not end properly, and the provider said what it used."""
+
+    def __init__(self, message: str, reply: LlmReply) -> None:
+        super().__init__(message, may_be_billed=True)
+        self.reply = reply
+
+
 class LlmClient(Protocol):
     async def complete(self, request: LlmRequest) -> LlmReply:
         """Passes text to `request.on_text` as it arrives, and returns the whole reply."""
@@ -148,6 +156,7 @@ class Endpoint:
     context_tokens: int | None = None
     native_tools: bool = True
     takes_choices: bool = False
+    passes_raw_text: bool = False
     requests_per_minute: float | None = None
     price: Price | None = None
 
@@ -184,6 +193,8 @@ class Provider:
     native_tools: bool = True
     takes_choices: bool = False
     """Whether it can hold a reply to a request's `choices`."""
+    passes_raw_text: bool = False
+    """Its server may pass on reasoning as text, with no tag to open it."""
     context_tokens: int | None = None
     max_output_tokens: int = 4096
     concurrency: int | None = None

@@ -53,11 +53,21 @@ class PromptBuilt(BaseEvent):
     unfilled: tuple[str, ...]
 
 
-class PaidReply(BaseEvent):
-    message: Message
-    finish: FinishReason
+class PaidCall(BaseEvent):
     usage: Usage
     model: str = ""
+
+
+class CallFailed(PaidCall):
+    """A request that gave no reply, and may be billed all the same."""
+
+    type: Literal["call_failed"] = "call_failed"
+    error: str
+
+
+class PaidReply(PaidCall):
+    message: Message
+    finish: FinishReason
 
 
 class ModelReplied(PaidReply):
@@ -183,6 +193,7 @@ Event = Annotated[
     StepStarted
     | PromptBuilt
     | ModelReplied
+    | CallFailed
     | HistorySummarised
     | Sampled
     | ConfidenceScored
@@ -277,7 +288,9 @@ class Run(Task):
 
     @property
     def cut_short(self) -> bool:
-        return any(isinstance(event, ModelReplied) and event.finish == "length" for event in self.events)
+        """Whether a step's last reply stopped at the limit on tokens."""
+        last = {event.step: event.finish for event in self.events if isinstance(event, ModelReplied)}
+        return "length" in last.values()
 
     @property
     def tool_turns(self) -> list[Message]:

@@ -99,10 +99,12 @@ class Breakers:
             yield metered
         finally:
             with suppress(StoreError):  # The reservation stands then, and the reply is not lost.
-                self._take({USD: (metered.spent.usd or 0) - worst_usd}, may_refuse=False)
+                spent = metered.spent
+                self._take({CALLS: spent.calls - 1, USD: (spent.usd or 0) - worst_usd}, may_refuse=False)
 
     def _take(self, amounts: dict[str, float], *, may_refuse: bool = True) -> None:
         limits = {name: limit for name in amounts if (limit := getattr(self.settings, name)) is not None}
+        limits = {name: limit for name, limit in limits.items() if may_refuse or amounts[name]}
         if not limits:
             return
         with self._store.write() as uow:

@@ -22,7 +22,7 @@ from agent_self_improvement.core.replay import Replay
 from agent_self_improvement.support.patience import patiently
 
 STOPPED_WITH_PARENT = "It stopped when its parent failed, and goes on if that is resumed."
-_PAID_FOR = runs.PaidReply, runs.ToolReturned, runs.StepFinished
+_PAID_FOR = runs.PaidCall, runs.ToolReturned, runs.StepFinished
 
 
 @dataclass
@@ -108,7 +108,7 @@ class Journal:
     @property
     def usage(self) -> Usage:
         events = (event for journal in self.with_descendants() for event in journal.events)
-        return sum((event.usage for event in events if isinstance(event, runs.PaidReply)), Usage())
+        return sum((event.usage for event in events if isinstance(event, runs.PaidCall)), Usage())
 
     def record(self, event: Event) -> None:
         self._note(event)

@@ -8,7 +8,7 @@ from functools import partial
 from agent_self_improvement.contracts.artifacts import FORMAT, Blueprint, ReplyFormat
 from agent_self_improvement.contracts.briefs import Brief
 from agent_self_improvement.contracts.context import ContextPack, ContextQuery, ContextSelector, ToolOffer
-from agent_self_improvement.contracts.errors import AgentFailure, BreakerOpen, MachineryError
+from agent_self_improvement.contracts.errors import BreakerOpen, MachineryError
 from agent_self_improvement.contracts.llm import (
     Delta,
     Endpoint,
@@ -26,7 +26,7 @@ from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.runs import ModelReplied, PromptBuilt, ShortcutTaken, ToolReturned
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.tools import Tool
-from agent_self_improvement.core import briefing, cascade, formats, labelling
+from agent_self_improvement.core import briefing, cascade, formats, labelling, replies
 from agent_self_improvement.core.breakers import Breakers
 from agent_self_improvement.core.entry import DIED, WrappedFunction
 from agent_self_improvement.core.execution import Attempt
@@ -82,16 +82,15 @@ class ToolLoop:
         return await turns.answer(request, pack.offer)
 
     async def complete(self, attempt: Attempt, text: str, system: str | None, schema: JsonSchema | None) -> str:
-        if logged := attempt.logged_reply():
-            return logged.message.text
         messages = [*([Message(role="system", text=system)] if system else []), Message(role="user", text=text)]
-        return (await self.ask(attempt, replace(self._request(attempt, messages), output_schema=schema))).text
+        request = replace(self._request(attempt, messages), output_schema=schema)
+        return replies.usable(attempt.logged_reply() or await self.ask(attempt, request), request).text
 
     async def call(self, attempt: Attempt, request: LlmRequest, entry: WrappedFunction | None = None) -> LlmReply:
         """One call, within the run's limits. The caller logs the reply."""
         execution, endpoint = attempt.execution, self.catalog.describe(request.model)
         await attempt.journal.proceed()
-        with spending(execution, self.breakers, endpoint, request) as budget:
+        with spending(attempt, self.breakers, endpoint, request) as budget:
             request = replace(request, budget=budget)
             reply = await (
                 entry.reply(attempt, request, endpoint, self.composer) if entry else self.llm.complete(request)
@@ -99,16 +98,10 @@ class ToolLoop:
         execution.allowance.charge(reply.usage)
         return reply
 
-    async def ask(self, attempt: Attempt, request: LlmRequest, entry: WrappedFunction | None = None) -> Message:
-        reply = await self.call(attempt, request, entry)
-        attempt.journal.record(
-            ModelReplied(
-                step=attempt.path, message=reply.message, finish=reply.finish, usage=reply.usage, model=request.model
-            )
-        )
-        if reply.finish == "blocked":
-            raise AgentFailure(f"{request.model} blocked the prompt or its reply. Reword the input or the backstory.")
-        return reply.message
+    async def ask(self, attempt: Attempt, request: LlmRequest, entry: WrappedFunction | None = None) -> ModelReplied:
+        reply = replies.to_log(await self.call(attempt, request, entry), request, attempt.path)
+        attempt.journal.record(reply)
+        return reply
 
     def _request(self, attempt: Attempt, messages: Sequence[Message]) -> LlmRequest:
         execution = attempt.execution
@@ -203,7 +196,7 @@ class _Turns:
             return await self._function_answer(request)
         cheaper = self.attempt.execution.blueprint.settings.first_model
         endpoint = self.loop.catalog.describe(cheaper) if cheaper and not request.tools else None
-        if endpoint and (sure := await cascade.sure_answer(request, endpoint, self._reply)):
+        if endpoint and (sure := await cascade.sure_answer(request, endpoint, self._whole_reply)):
             self.attempt.concluded = request, sure
             request.on_text(Delta(sure))
             return sure
@@ -234,7 +227,7 @@ class _Turns:
         trail = self.attempt.trail
         if trail.has_begun and not trail.replies:
             raise MachineryError(DIED)
-        answer = (await self._reply(request)).text
+        answer = (await self._logged_or_new(request)).message.text
         request.on_text(Delta(answer))
         return answer
 
@@ -245,8 +238,16 @@ class _Turns:
         return await self.loop.toolbox.answer(call, self.tools, self.attempt)
 
     async def _reply(self, request: LlmRequest) -> Message:
+        return replies.usable(await self._logged_or_new(request), request)
+
+    async def _whole_reply(self, request: LlmRequest) -> Message:
+        """Empty in place of one that was cut or blocked."""
+        reply = await self._logged_or_new(request)
+        return reply.message if reply.finish == "stop" else Message(role="assistant")
+
+    async def _logged_or_new(self, request: LlmRequest) -> ModelReplied:
         if logged := self.attempt.logged_reply():
-            return logged.message
+            return logged
         if self.unlogged:
             self.attempt.journal.record(self.unlogged)
             self.unlogged = None

@@ -79,7 +79,7 @@ class Tracer:
             "asi.run.status": run.status,
             **({"gen_ai.conversation.id": run.session} if run.session else {}),
             **_model(model),
-            **_usage(sum((event.usage for event in events if isinstance(event, runs.PaidReply)), Usage())),
+            **_usage(sum((event.usage for event in events if isinstance(event, runs.PaidCall)), Usage())),
         }
         content = {
             "gen_ai.input.messages": _said("user", run.input),
@@ -134,6 +134,9 @@ def _calls(events: Sequence[runs.Event]) -> Iterator[_Span]:
                 facts = {**_model(model), **_usage(event.usage), "gen_ai.response.finish_reasons": [event.finish]}
                 content = {"gen_ai.output.messages": _said("assistant", event.message.text)}
                 yield _Span("chat", model.partition(":")[2], start, event.at, facts, content)
+            case runs.CallFailed():
+                facts = {**_model(event.model), **_usage(event.usage)}
+                yield _Span("chat", event.model.partition(":")[2], start, event.at, facts, {}, "_OTHER")
             case runs.ToolReturned() if event.outcome != "passed_on":
                 facts = {"gen_ai.tool.name": event.name, "gen_ai.tool.call.id": event.call_id}
                 arguments = asked[event.step].call.arguments if event.step in asked else {}

@@ -1,0 +1,27 @@
+"""Which replies of a model a run may act on."""
+
+from agent_self_improvement.contracts.errors import AgentFailure, NoAnswer
+from agent_self_improvement.contracts.llm import LlmReply, LlmRequest, Message
+from agent_self_improvement.contracts.runs import ModelReplied
+
+
+def to_log(reply: LlmReply, request: LlmRequest, step: str) -> ModelReplied:
+    """A cut tool call may have lost arguments that still parse, and the text before it is no answer."""
+    has_cut_call = reply.finish != "stop" and bool(reply.message.calls)
+    message = Message(role="assistant") if has_cut_call else reply.message
+    return ModelReplied(step=step, message=message, finish=reply.finish, usage=reply.usage, model=request.model)
+
+
+def usable(reply: ModelReplied, request: LlmRequest) -> Message:
+    message, is_cut = reply.message, reply.finish == "length"
+    if reply.finish == "blocked":
+        raise AgentFailure(f"{request.model} blocked the prompt or its reply. Reword the input or the backstory.")
+    if is_cut and (message.calls or not message.text.strip()):
+        raise NoAnswer(
+            f"{request.model} gave no answer: its limit of {request.max_output_tokens:,} tokens ran out during its "
+            "reasoning or a tool call. Raise max_output_tokens."
+        )
+    # An application's stop sequence may rightly end a reply before it begins.
+    if not (message.calls or message.text.strip() or request.controls.stop):
+        raise NoAnswer(f"{request.model} gave no answer: its reply was empty. Try again, or reword the input.")
+    return message
