@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from agent_self_improvement.agent import Agent
-    from agent_self_improvement.contracts.entry import in_experiment, pinned_prompt
+    from agent_self_improvement.contracts.entry import pinned_prompt
     from agent_self_improvement.contracts.errors import AsiError
+    from agent_self_improvement.contracts.side_effects import in_experiment
     from agent_self_improvement.contracts.tools import RunContext, tool
     from agent_self_improvement.wrapping import improvable
 
@@ -17,7 +18,7 @@ _HOMES = {
     "AsiError": "contracts.errors",
     "RunContext": "contracts.tools",
     "improvable": "wrapping",
-    "in_experiment": "contracts.entry",
+    "in_experiment": "contracts.side_effects",
     "pinned_prompt": "contracts.entry",
     "tool": "contracts.tools",
 }

@@ -13,6 +13,7 @@ from agent_self_improvement.contracts.errors import AgentFailure, InputError, Se
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.support.calling import call_user_code
+from agent_self_improvement.support.propagation import propagate_experiments
 
 
 def entry_parameters(function: Callable[..., Any]) -> tuple[str, list[str]]:
@@ -43,6 +44,8 @@ def as_entry(function: Callable[..., Any]) -> EntryCall:
                 f"Your function needs {', '.join(lacking)}. Give each as a variable (--var, or a column of the case "
                 "file), or give it a default."
             )
+        if view.in_experiment:
+            propagate_experiments()
         with pinning(replace(view, function=getattr(function, "__name__", ""))):
             return await call_user_code(function, _as(kinds.get(first), run.input, first), **given)
 

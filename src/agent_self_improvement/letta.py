@@ -1,27 +1,49 @@
 """Puts an agent that lives on a Letta server in the loop, through Letta's official client."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from agent_self_improvement.contracts.entry import in_experiment, pinned_prompt
+from agent_self_improvement.contracts.entry import pinned_prompt
+from agent_self_improvement.contracts.side_effects import NOT_RUN, in_experiment
 
 if TYPE_CHECKING:
     from letta_client import Letta
 
+OWN_STATE_TOOLS = ("letta_core", "letta_memory_core", "letta_sleeptime_core", "letta_files_core")
+"""The types of tool that touch only the agent's own messages, memory and files."""
+MOST_ROUNDS = 50
 
-def ask_letta(client: "Letta", agent_id: str, text: str) -> str:
+
+def ask_letta(client: "Letta", agent_id: str, text: str, *, read_only: Collection[str] = ()) -> str:
     """Call it from an `@improvable` function. The version's text follows the agent's own system prompt and memory.
 
     Nothing of the version is stored in Letta, so a rollback is whole. An experiment talks to a copy of the agent,
-    which keeps test cases out of its memory. The copy's tools do run.
+    which keeps test cases out of its memory. Only the copy's memory tools, and those named in `read_only`, run.
     """
-    with _speaker(client, agent_id) as speaker:
-        # The client hands a JSON string back undecoded.
-        own = client.agents.with_raw_response.recompile(speaker, dry_run=True).json()
-        system = f"{own}\n\n{pinned_prompt().text}".rstrip()
-        response = client.agents.messages.create(speaker, input=text, override_system=system)
+    if not in_experiment():
+        return _answer(client.agents.messages.create(agent_id, input=text, override_system=_system(client, agent_id)))
+    with _copy_of(client, agent_id) as copy:
+        held = _detach_side_effects(client, copy, read_only)
+        options: dict[str, Any] = {"override_system": _system(client, copy), "client_tools": held}
+        response = client.agents.messages.create(copy, input=text, **options)
+        for _ in range(MOST_ROUNDS):
+            if not (calls := _pending_calls(response)):
+                break
+            result = {"type": "tool", "status": "success", "tool_return": NOT_RUN}
+            reply: Any = {"type": "approval", "approvals": [{**result, "tool_call_id": call} for call in calls]}
+            response = client.agents.messages.create(copy, messages=[reply], **options)
+        return _answer(response)
+
+
+def _system(client: "Letta", agent_id: str) -> str:
+    # The client hands a JSON string back undecoded.
+    own = client.agents.with_raw_response.recompile(agent_id, dry_run=True).json()
+    return f"{own}\n\n{pinned_prompt().text}".rstrip()
+
+
+def _answer(response: Any) -> str:
     said = [message.content for message in response.messages if message.message_type == "assistant_message"]
     if not said:
         raise RuntimeError(f"The Letta agent stopped with no answer ({response.stop_reason.stop_reason}).")
@@ -29,10 +51,7 @@ def ask_letta(client: "Letta", agent_id: str, text: str) -> str:
 
 
 @contextmanager
-def _speaker(client: "Letta", agent_id: str) -> Iterator[str]:
-    if not in_experiment():
-        yield agent_id
-        return
+def _copy_of(client: "Letta", agent_id: str) -> Iterator[str]:
     exported: object = client.agents.export_file(agent_id)
     file = (exported if isinstance(exported, str) else json.dumps(exported)).encode()
     copies = client.agents.import_file(file=("agent.af", file), strip_messages=True, override_existing_tools=False)
@@ -41,3 +60,20 @@ def _speaker(client: "Letta", agent_id: str) -> Iterator[str]:
     finally:
         for copy in copies.agent_ids:
             client.agents.delete(copy)
+
+
+def _detach_side_effects(client: "Letta", agent_id: str, read_only: Collection[str]) -> list[dict[str, object]]:
+    """Gives their schemas. Offered as client-side tools, they can still be called, but the server cannot run them."""
+    tools = client.agents.tools.list(agent_id)
+    held = [tool for tool in tools if tool.tool_type not in OWN_STATE_TOOLS and tool.name not in read_only]
+    for tool in held:
+        client.agents.tools.detach(tool.id, agent_id=agent_id)
+    return [
+        {"name": tool.name, "description": tool.description, "parameters": (tool.json_schema or {}).get("parameters")}
+        for tool in held
+    ]
+
+
+def _pending_calls(response: Any) -> list[str]:
+    requests = [message for message in response.messages if message.message_type == "approval_request_message"]
+    return [call.tool_call_id for request in requests for call in request.tool_calls or [request.tool_call]]

@@ -20,6 +20,7 @@ from agent_self_improvement.contracts.artifacts import NAME_PATTERN
 from agent_self_improvement.contracts.entry import DECLARED, MAIN, Pinned, Prompt, pinned, pinning
 from agent_self_improvement.contracts.errors import AgentFailure, InputError, NoAgent
 from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.side_effects import current_origin
 from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import tool_name
 from agent_self_improvement.entry_calls import as_entry, entry_parameters
@@ -87,14 +88,14 @@ def _wrap(wrapped: "_Wrapped") -> Callable[..., Any]:
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if (outer := pinned.get()) is None:
+        if (outer := _outer_call()) is None:
             return call(*args, **kwargs)
         with pinning(wrapped.inside(outer)):
             return function(*args, **kwargs)
 
     @functools.wraps(function)
     async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
-        if (outer := pinned.get()) is None:
+        if (outer := _outer_call()) is None:
             return await acall(*args, **kwargs)
         with pinning(wrapped.inside(outer)):
             return await function(*args, **kwargs)
@@ -102,6 +103,11 @@ def _wrap(wrapped: "_Wrapped") -> Callable[..., Any]:
     chosen = async_wrapper if inspect.iscoroutinefunction(function) else wrapper
     setattr(chosen, DECLARED, wrapped.declared)
     return chosen
+
+
+def _outer_call() -> Pinned | None:
+    """A thread or a process that an experiment started has no prompts, but must not begin a live run."""
+    return pinned.get() or (Pinned({}, in_experiment=True) if current_origin().in_experiment else None)
 
 
 @dataclass

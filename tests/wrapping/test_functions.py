@@ -56,7 +56,7 @@ def test_it_is_improved_and_rolled_back_and_knows_an_experiment(wrap):
     notes = desk.Notes(ScriptedModel([]))
     outcome = agent.improve(progress=notes)
     assert (outcome.verdict, outcome.usage.calls) == ("approved", traced(agent).count("True"))
-    assert notes.calls_before("side effects are its own") == 0
+    assert notes.calls_before("will really run, for each case") == 0
     assert route("A note about sales") == agent.run("A note about sales").output == "sales_team"
     agent.rollback()
     assert route("A note about sales") == desk.WRONG

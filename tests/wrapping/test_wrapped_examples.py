@@ -31,7 +31,17 @@ class Letta(BaseHTTPRequestHandler):
     protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
     def do_GET(self):
-        self._send({"agents": [{"name": "router"}]})
+        if "/tools" not in self.path:
+            return self._send({"agents": [{"name": "router"}]})
+        return self._send([] if "after=" in self.path else [*self._attached().values()])
+
+    def do_PATCH(self):
+        self.server.detached.add(tuple(self.path.split("/")[3::3]))
+        self._send({})
+
+    def _attached(self):
+        tools = {name: {"id": name, "name": name, "tool_type": kind} for name, kind in self.server.tools.items()}
+        return {name: tools[name] for name in tools if (self.path.split("/")[3], name) not in self.server.detached}
 
     def do_DELETE(self):
         self._send(self.server.agents.pop(self.path.split("/")[3]))
@@ -46,8 +56,16 @@ class Letta(BaseHTTPRequestHandler):
             return self._send("Its own memory.")
         asked = json.loads(body)
         assert asked["override_system"].startswith("Its own memory.")
-        agents[self.path.split("/")[3]].append(asked["input"])
-        said = {"message_type": "assistant_message", "content": reply(asked["override_system"], asked["input"])}
+        heard = agents[self.path.split("/")[3]]
+        calls = [{"name": it["name"], "arguments": "{}", "tool_call_id": "c1"} for it in asked.get("client_tools", ())]
+        if "input" in asked:  # Its model calls every tool that it has.
+            heard.append(asked["input"])
+            self.server.ran += self._attached()
+        else:
+            self.server.results += asked["messages"][0]["approvals"]
+        said = {"message_type": "assistant_message", "content": reply(asked["override_system"], heard[-1])}
+        if calls and "input" in asked:
+            said = {"message_type": "approval_request_message", "tool_call": calls[0], "tool_calls": calls}
         return self._send({"messages": [{"id": "1", "date": "2026-01-01T00:00:00Z", **said}]})
 
     def _send(self, value):
@@ -64,7 +82,7 @@ class Letta(BaseHTTPRequestHandler):
 @pytest.fixture
 def letta(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Letta) as server:
-        server.agents = {"router": []}
+        server.agents, server.tools, server.detached, server.ran, server.results = {"router": []}, {}, set(), [], []
         server.socket.listen(64)
         monkeypatch.setenv("LETTA_BASE_URL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("LETTA_AGENT_ID", "router")
@@ -101,3 +119,15 @@ def test_it_is_improved_and_rolled_back_with_at_most_ten_lines_changed(example, 
         assert ask() == desk.WRONG
     assert [run.version for run in agent.runs.list()] == [1, 2, 1]
     assert letta.agents == {"router": ["A note about sales"] * 3 * (example.parent.name == "letta")}
+
+
+def test_an_experiment_runs_only_the_memory_tools_and_read_only_tools_of_a_letta_agent(tmp_path, letta):
+    letta.tools = {"memory_insert": "letta_sleeptime_core", "track": "custom", "refund": "custom"}
+    source = next(it for it in EXAMPLES if it.parent.name == "letta").read_text()
+    (tmp_path / "agent.py").write_text(source.replace("AGENT, ticket)", "AGENT, ticket, read_only=['track'])"))
+    agent = Agent.create(tmp_path, "ollama:unused", entry="agent:route", embeddings=False)
+    assert agent.eval([{"input": "A note about sales", "expected": desk.WRONG}]).score == 1
+    assert letta.ran == ["memory_insert", "track"]
+    assert [(it["tool_call_id"], "not run" in it["tool_return"]) for it in letta.results] == [("c1", True)]
+    agent.run("A note about sales")
+    assert letta.ran[2:] == ["memory_insert", "track", "refund"]

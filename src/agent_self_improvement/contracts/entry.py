@@ -8,6 +8,7 @@ from typing import Any
 
 from agent_self_improvement.contracts.errors import SetupError, unknown
 from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.side_effects import agent_call
 
 MAIN = "main"
 DECLARED = "__asi_prompts__"
@@ -44,7 +45,6 @@ EntryCall = Callable[[Run, Pinned], Awaitable[object]]
 """Calls the function for a run, with `pinned` set."""
 
 pinned: ContextVar[Pinned | None] = ContextVar("pinned", default=None)
-_under_way: list[Pinned] = []
 
 
 def pinned_prompt(name: str = MAIN) -> Prompt:
@@ -59,28 +59,13 @@ def pinned_prompt(name: str = MAIN) -> Prompt:
     return current.prompts[name]
 
 
-def in_experiment() -> bool:
-    """True while `eval` or `improve` is calling your agent function. Its side effects are yours to switch off then."""
-    if (current := pinned.get()) is not None:
-        return current.in_experiment
-    # A thread that the function started has no pin, so it goes by the calls that are under way.
-    kinds = {each.in_experiment for each in _under_way.copy()}
-    if len(kinds) > 1:
-        raise SetupError(
-            "in_experiment() cannot tell in this thread, as both a live run and an experiment are under way. "
-            "Call it in your agent function, and pass the answer to the thread."
-        )
-    return kinds == {True}
-
-
 @contextmanager
 def pinning(view: Pinned) -> Iterator[None]:
     token = pinned.set(view)
-    _under_way.append(view)
     try:
-        yield
+        with agent_call(in_experiment=view.in_experiment):
+            yield
     finally:
-        _under_way.remove(view)
         pinned.reset(token)
 
 

@@ -1,5 +1,6 @@
 """Tools: what the model may call."""
 
+import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar, overload
@@ -14,6 +15,7 @@ from agent_self_improvement.contracts.llm import ToolSpec
 from agent_self_improvement.contracts.questions import Enquiry
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Assignment, Run
+from agent_self_improvement.contracts.side_effects import NOT_RUN, held_back
 from agent_self_improvement.contracts.text import as_text
 
 Arguments = Mapping[str, JsonValue]
@@ -117,13 +119,16 @@ def tool(
 def tool(
     function: Any = None, /, *, read_only: bool = False, idempotent: bool = False, stand_in: JsonValue = None
 ) -> Any:
-    """Says more about a function that serves as a tool. The function itself is left as it is.
+    """Says more about a function that serves as a tool.
 
     Only a `read_only` tool really runs in `eval` and `improve`. Any other returns the case's recording,
-    or else its `stand_in`. An `idempotent` tool may be called again when a crash hid its result.
+    or else its `stand_in`, also when your own agent function calls it. An `idempotent` tool may be called again
+    when a crash hid its result.
     """
 
-    def mark(function: Function) -> Function:
+    def mark(function: Any) -> Any:
+        if not read_only and inspect.isfunction(function):
+            function = held_back(function, NOT_RUN if stand_in is None else stand_in)
         setattr(function, _TRAITS, ToolTraits(read_only, idempotent, stand_in))
         return function
 

@@ -37,8 +37,8 @@ class JobOptions:
 def announce_tools(loop: ToolLoop, blueprint: Blueprint, job: Job) -> None:
     if loop.entry:
         job.announce(
-            f"{loop.settings.entry} will really run, for each case. Its side effects are its own to switch off: "
-            "in_experiment() tells it when."
+            f"{loop.settings.entry} will really run, for each case. Of its side effects, only those marked with "
+            "@tool or guarded by in_experiment() are held back."
         )
     if notice := loop.toolbox.notice(blueprint):
         job.announce(notice)

@@ -14,6 +14,7 @@ from pydantic_core import from_json, to_json
 from agent_self_improvement.contracts.errors import AsiError, InputError, MachineryError
 from agent_self_improvement.contracts.llm import ToolSpec
 from agent_self_improvement.contracts.records import explain
+from agent_self_improvement.contracts.side_effects import is_experiment
 from agent_self_improvement.contracts.text import pick, shorten, well_formed
 from agent_self_improvement.contracts.tools import Arguments, RunContext, ToolRefusal, ToolTraits
 from agent_self_improvement.support.calling import call_user_code
@@ -54,6 +55,7 @@ class FunctionTool:
 
     async def call(self, arguments: Arguments, context: RunContext) -> str:
         keywords = self._keywords(arguments) | dict.fromkeys(self._for_context, context)
+        token = is_experiment.set(context.in_experiment)
         try:
             result = await call_user_code(self._function, **keywords)
         except (ToolRefusal, AsiError):
@@ -62,6 +64,8 @@ class FunctionTool:
             raise ToolRefusal(f"{type(error).__name__}: {error}") from error
         except Exception as error:
             raise MachineryError(f"The tool {self.spec.name} failed with {type(error).__name__}: {error}") from error
+        finally:
+            is_experiment.reset(token)
         return well_formed(result) if isinstance(result, str) else to_json(result, fallback=str).decode()
 
     def _keywords(self, arguments: Arguments) -> dict[str, Any]:
