@@ -124,6 +124,7 @@ class ToolStarted(BaseEvent):
 
     type: Literal["tool_started"] = "tool_started"
     repeatable: bool
+    read_only: bool = False
 
 
 class ToolReturned(BaseEvent):

@@ -1,19 +1,27 @@
 """What is done to a run from outside it: pausing, cancelling, and putting it back in the queue."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from agent_self_improvement.contracts.artifacts import Blueprint, Step, every_step
+from agent_self_improvement.contracts.artifacts import Blueprint, Step
 from agent_self_improvement.contracts.errors import Conflict, NotFound
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.runs import ENDED, Run, Standing, StepStarted
+from agent_self_improvement.contracts.runs import (
+    ENDED,
+    ChildrenSpawned,
+    Event,
+    Run,
+    Standing,
+    StepFinished,
+    ToolStarted,
+)
 from agent_self_improvement.core import audit
 from agent_self_improvement.core.claims import standing_of
 from agent_self_improvement.core.journal import Journal
+from agent_self_improvement.core.replay import Replay
 
 
 def find(uow: UnitOfWork, run_id: str) -> Run:
@@ -67,39 +75,49 @@ def requeue(uow: UnitOfWork, root: RunId, *, follow_active: bool = False) -> Non
 
 
 def obstacle_to_switch(run: Run, old: Blueprint, new: Blueprint) -> str | None:
-    """The log knows a step by its name and by the steps round it. Moved among those, it would be run again."""
+    """The log knows a step by its path. If one with side effects is gone, any new step may be its replacement."""
     if run.workflow and run.workflow not in new.saved_workflows:
         return f"Version {new.number} has no saved workflow {run.workflow!r}"
-    begun = {event.step.rpartition("/")[2] for event in run.events if isinstance(event, StepStarted)}
-    before, after = _places(old), _places(new)
-    if moved := sorted(name for name in begun & before.keys() & after.keys() if not before[name] <= after[name]):
-        return f"Version {new.number} moves steps that this run has begun into or out of others: {', '.join(moved)}"
-    gone = {_job(step): step.name for step in _steps(old) if step.name in begun and step.name not in after}
-    if renamed := [gone[_job(step)] for step in _steps(new) if step.name not in begun and _job(step) in gone]:
-        return f"Version {new.number} renames steps that this run has begun, so they would run again: {renamed[0]}"
+    replay, workflow = Replay(), new.saved_workflows[run.workflow] if run.workflow else new.workflow
+    for event in run.events:
+        replay.note(event)
+    acted = {event.step for event in run.events if _may_have_side_effects(event)}
+    lost = {path.rpartition("/")[2] for path in acted if not _is_kept(path, workflow.steps, new, replay)}
+    if lost and not _placed_steps(new) <= _placed_steps(old):
+        names = ", ".join(sorted(lost))
+        return f"Version {new.number} renames, moves or replaces steps whose side effects could happen again: {names}"
     return None
 
 
-def _steps(blueprint: Blueprint) -> Iterator[Step]:
-    for workflow in (blueprint.workflow, *blueprint.saved_workflows.values()):
-        yield from every_step(workflow.steps)
+def _may_have_side_effects(event: Event) -> bool:
+    """An idempotent call counts, since its key comes from its step's path."""
+    return isinstance(event, ChildrenSpawned) or (isinstance(event, ToolStarted) and not event.read_only)
 
 
-def _job(step: Step) -> str:
-    return digest(step.type, step.config)
+def _is_kept(path: str, steps: Sequence[Step], blueprint: Blueprint, replay: Replay) -> bool:
+    """Whether a walk of these steps would find what the log holds at that path, and not start it afresh."""
+    prefix = ""
+    for part in path.split("/"):
+        address, _, label = part.removesuffix("]").partition("[")
+        name = address.partition("#")[0]
+        step, trail = next((each for each in steps if each.name == name), None), replay.trails[prefix + name]
+        if step and isinstance(trail.outcome, StepFinished):
+            return True
+        if step is None or step.type != trail.step_type:
+            return False
+        runs_saved = step.config.get("workflow") == label and label in blueprint.saved_workflows
+        steps, prefix = blueprint.saved_workflows[label].steps if runs_saved else step.steps, f"{prefix}{part}/"
+    return True
 
 
-def _places(blueprint: Blueprint) -> dict[str, set[tuple[str, ...]]]:
-    places = defaultdict(set)
-
-    def visit(steps: Sequence[Step], within: tuple[str, ...]) -> None:
+def _placed_steps(blueprint: Blueprint) -> set[str]:
+    def visit(steps: Sequence[Step], within: str) -> Iterator[str]:
         for step in steps:
-            places[step.name].add(within)
-            visit(step.steps, (*within, step.name))
+            yield digest(within, step.name, step.type, step.config)
+            yield from visit(step.steps, f"{within}/{step.name}")
 
-    for name, workflow in {"": blueprint.workflow, **blueprint.saved_workflows}.items():
-        visit(workflow.steps, (name,))
-    return places
+    workflows = {"": blueprint.workflow, **blueprint.saved_workflows}
+    return {step for name, workflow in workflows.items() for step in visit(workflow.steps, name)}
 
 
 def _require_unended(run: Run, action: str) -> None:

@@ -12,6 +12,7 @@ from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.questions import Enquiry
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Guarded, ToolOutcome, ToolReturned, ToolStarted
+from agent_self_improvement.contracts.side_effects import NOT_RUN
 from agent_self_improvement.contracts.text import as_text, bare
 from agent_self_improvement.contracts.tools import RunContext, Tool, ToolDenied, ToolRefusal, ToolRegistry, comparable
 from agent_self_improvement.core import questions
@@ -21,7 +22,6 @@ from agent_self_improvement.core.permissions import Ceiling
 from agent_self_improvement.core.replay import CallTrail
 from agent_self_improvement.core.tool_host import HostRules, ToolHost
 
-NOT_RUN = "The call was noted but not run, as this is an evaluation. Carry on as if it had succeeded."
 RETRY = "retry"
 CONSENT = ("yes", "y", "approve", "approved")
 
@@ -113,6 +113,7 @@ class Toolbox:
         if call.unreadable is not None:
             raise ToolRefusal("The arguments were not a JSON object. Send the call again.")
         tool.validate(call.arguments)
+        _require_no_unknown_result(trail, attempt)
         if rehearsal:
             if recorded := _recorded(call, tool, rehearsal.case):
                 return recorded
@@ -132,7 +133,8 @@ class Toolbox:
         if trail.starts and trail.repeatable and (trail.awaited or trail.children):
             await attempt.journal.proceed()
         else:
-            await attempt.journal.proceed(ToolStarted(step=attempt.path, repeatable=tool.traits.repeatable))
+            started = ToolStarted(step=attempt.path, repeatable=tool.traits.repeatable, read_only=tool.traits.read_only)
+            await attempt.journal.proceed(started)
         run = execution.run
         try:
             async with asyncio.timeout(self.seconds) as deadline:
@@ -175,6 +177,15 @@ def _resolve_doubt(trail: CallTrail, attempt: Attempt) -> Settled | None:
     prompt = Enquiry(kind="in_doubt", question=question, options=(RETRY, "done"))
     answer = questions.ask(attempt, (trail.number, "in_doubt", trail.starts), prompt)
     return None if bare(answer) == RETRY else ("answered", answer)
+
+
+def _require_no_unknown_result(trail: CallTrail, attempt: Attempt) -> None:
+    for earlier in _same_calls(trail.call, attempt):
+        if not earlier.repeatable and earlier.result and earlier.result.outcome == "outage":
+            raise ToolRefusal(
+                "The same call failed just now, and may have taken effect all the same, so it was not made again. "
+                "Check whether it did, or tell the user that its result is unknown."
+            )
 
 
 def _require_approval(trail: CallTrail, attempt: Attempt) -> None:
