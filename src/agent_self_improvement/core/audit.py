@@ -29,6 +29,11 @@ def record(uow: UnitOfWork, actor: str, action: str, subject: str, **details: Js
     uow.state.update(audit_length=entry.sequence, audit_head=entry.hash)
 
 
+def tombstone(uow: UnitOfWork, user: str) -> str:
+    """What stands for an erased user in the log."""
+    return digest(uow.state.get().id, user)[:16]
+
+
 def find_break(uow: UnitOfWork) -> str | None:
     """Where the chain stops being trustworthy, or None when it is whole."""
     length, head = 0, ""

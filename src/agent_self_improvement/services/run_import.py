@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from agent_self_improvement.contracts.errors import InputError
@@ -22,6 +22,8 @@ from agent_self_improvement.core import audit
 from agent_self_improvement.services.feedback import FeedbackDesk, checked
 
 NO_VERSION = VersionId.of("imported")
+LESSONS = frozenset({"correction", "expected"})
+"""The feedback that can enter a prompt."""
 CONVERSATIONS_A_TRANSACTION = 200
 """Live runs get their turn to write in between."""
 
@@ -60,27 +62,34 @@ class RunImporter:
         for transcript in file.transcripts:
             _check(path, transcript)
         added, expired, remarks = 0, 0, list[tuple[str, Feedback]]()
-        for start in range(0, len(file.transcripts), CONVERSATIONS_A_TRANSACTION):
+        with self.store.read() as uow:
+            transcripts = _not_erased(uow, file.transcripts)
+        for start in range(0, len(transcripts), CONVERSATIONS_A_TRANSACTION):
             with self.store.write() as uow:
                 before = added
-                for transcript in file.transcripts[start : start + CONVERSATIONS_A_TRANSACTION]:
+                for transcript in transcripts[start : start + CONVERSATIONS_A_TRANSACTION]:
                     for run, exchange in zip(self._runs(uow, transcript), transcript.exchanges, strict=True):
                         if self._has_expired(run):
                             expired += 1
                             continue
                         added += _store(uow, run)
-                        remarks += _new_feedback(uow, run, exchange, None if reviewed else run.user)
+                        remarks += _new_feedback(uow, run, exchange, reviewed=reviewed)
                 if added > before:
                     audit.record(uow, OPERATOR, "runs.imported", str(added - before))
         given = {feedback.id: (place, feedback) for place, feedback in remarks}
         notes = [*file.notes, *self._give([*given.values()])]
         if expired:
             notes.append(f"Left out: {counted(expired, 'run')} older than retention_days in asi.toml.")
+        unowned = (it for each in transcripts if not each.user for turn in each.exchanges for it in turn.remarks)
+        if not reviewed and any(LESSONS & remark.said.keys() for remark in unowned):
+            notes.append("Left out: corrections and right answers with no user. Read them, and import with --reviewed.")
+        if erased := len(file.transcripts) - len(transcripts):
+            notes.append(f"Left out: {counted(erased, 'conversation')} of users who have been erased.")
         return ImportedRuns(
             added=added,
-            duplicates=sum(len(each.exchanges) for each in file.transcripts) - added - expired,
+            duplicates=sum(len(each.exchanges) for each in transcripts) - added - expired,
             expired=expired,
-            conversations=len(file.transcripts),
+            conversations=len(transcripts),
             feedback=len(given),
             columns=file.columns,
             notes=tuple(notes),
@@ -117,6 +126,17 @@ def _check(path: Path, transcript: Transcript) -> None:
                 checked(_run(RunId("unstored"), transcript, None, exchange), **remark.said, user=transcript.user)
             except InputError as error:
                 raise InputError(f"{path}: {remark.place}: {error}") from None
+
+
+def _not_erased(uow: UnitOfWork, transcripts: Sequence[Transcript]) -> list[Transcript]:
+    """An erased user's conversation is kept only if its times show that it came later."""
+    erasures = {entry.subject: datetime.fromisoformat(entry.at) for entry in uow.audit.after(0, ["user.erased"])}
+
+    def is_kept(transcript: Transcript) -> bool:
+        erased_at = erasures.get(audit.tombstone(uow, transcript.user)) if erasures and transcript.user else None
+        return erased_at is None or all(each.at and each.at > erased_at for each in transcript.exchanges)
+
+    return [*filter(is_kept, transcripts)]
 
 
 def _in_session(transcript: Transcript, known_by: Sequence[Exchange]) -> list[Run]:
@@ -164,8 +184,11 @@ def _store(uow: UnitOfWork, run: Run) -> bool:
     return is_new
 
 
-def _new_feedback(uow: UnitOfWork, run: Run, exchange: Exchange, user: str | None) -> list[tuple[str, Feedback]]:
+def _new_feedback(uow: UnitOfWork, run: Run, exchange: Exchange, *, reviewed: bool) -> list[tuple[str, Feedback]]:
     """Not what is stored already, which given again would undo whatever has been said since."""
     stored = {each.id for each in uow.runs.feedback(run.id)} if exchange.remarks else set()
-    given = ((remark.place, checked(run, **remark.said, user=user)) for remark in exchange.remarks)
+    # Anyone may have written a row that names no user, so its lessons must not pass as the operator's.
+    user, ignored = (None, ()) if reviewed else (run.user, () if run.user else LESSONS)
+    kept = ((it.place, {name: it.said[name] for name in it.said if name not in ignored}) for it in exchange.remarks)
+    given = ((place, checked(run, **said, user=user)) for place, said in kept if said)
     return [(place, feedback) for place, feedback in given if feedback.id not in stored]
