@@ -16,7 +16,7 @@ from agent_self_improvement.contracts.questions import Enquiry
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Assignment, Run
 from agent_self_improvement.contracts.side_effects import NOT_RUN, held_back
-from agent_self_improvement.contracts.text import as_text
+from agent_self_improvement.contracts.text import as_text, folded
 
 Arguments = Mapping[str, JsonValue]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -218,11 +218,11 @@ def comparable(arguments: Arguments, spec: ToolSpec | None) -> dict[str, object]
 
 
 def loosen(value: JsonValue) -> object:
-    """Forgets letter case and outer space, and whether 5 was written as 5, 5.0 or "5"."""
+    """Forgets letter case, outer space, how a letter is encoded, and whether 5 was written as 5, 5.0 or "5"."""
     if isinstance(value, dict):
         return {name: loosen(item) for name, item in value.items()}
     if isinstance(value, list):
         return [loosen(item) for item in value]
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return None if value is None else as_text(value).strip().casefold()
+    return None if value is None else folded(as_text(value)).strip()
