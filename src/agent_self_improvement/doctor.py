@@ -1,6 +1,7 @@
 """Tries each part of a set-up in turn, and says which of them work."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -10,7 +11,8 @@ from agent_self_improvement.contracts.errors import AsiError, MachineryError, St
 from agent_self_improvement.contracts.llm import LlmRequest, Message
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.tools import MCP_PREFIX
-from agent_self_improvement.core import audit
+from agent_self_improvement.core import audit, replies
+from agent_self_improvement.contracts.artifacts import ModelSettings
 from agent_self_improvement.folder import AgentFolder
 from agent_self_improvement.services import announcer
 from agent_self_improvement.support.loop import wait_for
@@ -33,9 +35,10 @@ def examine(start: Path) -> list[Finding]:
     findings = [_try("settings", partial(_settings, runtime)), _try("store", partial(_store, runtime))]
     if any(finding.outcome == "fail" for finding in findings):
         return findings
-    pinned = runtime.blueprints.active().settings.model if runtime.is_initialised() else None
-    models = dict.fromkeys(filter(None, (pinned or settings.model, settings.proposer_model, settings.judge_model)))
-    findings += [_try(model, partial(_model, runtime, model)) for model in models]
+    active = runtime.blueprints.active().settings if runtime.is_initialised() else ModelSettings()
+    own = active.model or settings.model
+    for model in dict.fromkeys(filter(None, (own, settings.proposer_model, settings.judge_model))):
+        findings.append(_try(model, partial(_model, runtime, model, active.max_output_tokens if model == own else None)))
     remote = (reference for reference in runtime.ceiling.references.values() if reference.startswith(MCP_PREFIX))
     findings += [_try(reference, partial(_remote_tool, runtime, reference)) for reference in remote]
     if settings.schedules and runtime.is_initialised():
@@ -70,9 +73,15 @@ def _store(runtime: Runtime) -> str:
         return f"Version {uow.state.get().active} is active, and the audit chain is whole."
 
 
-def _model(runtime: Runtime, model: str) -> str:
-    request = LlmRequest(model, (Message(role="user", text="Say OK."),), trace_id="doctor", max_output_tokens=16)
+def _model(runtime: Runtime, model: str, own_limit: int | None) -> str:
+    request = LlmRequest(model, (Message(role="user", text="Say OK."),), trace_id="doctor")
+    limit = runtime.kernel.loop.catalog.describe(model).max_output_tokens
+    # The limit that runs have, since a model may reason at length before it says anything.
+    request = replace(request, max_output_tokens=own_limit or limit)
     reply = wait_for(runtime.kernel.loop.llm.complete(request))
+    replies.usable(replies.to_log(reply, request, step=""), request)
+    if reply.finish == "length":
+        return f"Its reply was cut short ({reply.usage}). For longer ones, raise max_output_tokens."
     return f"It answers ({reply.usage})."
 
 

@@ -49,6 +49,7 @@ class ProviderCatalog:
             max_output_tokens=options.max_output_tokens or provider.max_output_tokens,
             native_tools=provider.native_tools if options.native_tools is None else options.native_tools,
             takes_choices=provider.takes_choices,
+            passes_raw_text=provider.passes_raw_text,
             concurrency=options.concurrency or provider.concurrency or limits.concurrency,
             requests_per_minute=limits.requests_per_minute,
             timeout_seconds=limits.model_seconds,

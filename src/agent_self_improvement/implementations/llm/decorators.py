@@ -15,13 +15,14 @@ from agent_self_improvement.contracts.errors import (
     ModelUnavailable,
 )
 from agent_self_improvement.contracts.ids import CaseId
-from agent_self_improvement.contracts.llm import Delta, Endpoint, LlmClient, LlmReply, LlmRequest, ModelCatalog
+from agent_self_improvement.contracts.llm import BrokenReply, Delta, Endpoint, LlmClient, LlmReply, LlmRequest, ModelCatalog
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest, now
-from agent_self_improvement.contracts.text import estimate_tokens
 from agent_self_improvement.support.patience import patiently
 
 LONGEST_RETRY_AFTER = 120
+CACHE_FORMAT = 2
+"""Goes up when replies are read differently, so that those read the old way are not reused."""
 
 # Otherwise Python prints a bare log line for each retry, in a program that has set up no logging.
 logging.getLogger("stamina").addHandler(logging.NullHandler())
@@ -42,7 +43,7 @@ class Cached:
         model = request.model, endpoint.base_url, endpoint.native_tools
         sampling = request.temperature, request.max_output_tokens or endpoint.max_output_tokens
         form = request.output_schema, request.choices, request.controls
-        key = digest(request.cache.name, model, sampling, request.messages, request.tools, form)
+        key = digest(CACHE_FORMAT, request.cache.name, model, sampling, request.messages, request.tools, form)
         if stored := await patiently(lambda: self._stored(key)):
             request.on_text(Delta(stored.message.text))
             return stored
@@ -158,28 +159,35 @@ class Metered:
     endpoint: Endpoint
 
     async def complete(self, request: LlmRequest) -> LlmReply:
-        streamed: list[str] = []
+        has_streamed = False
 
         def overhear(delta: Delta) -> None:
-            streamed.append(delta.text)
+            nonlocal has_streamed
+            has_streamed = has_streamed or bool(delta.text)
             request.on_text(delta)
 
         try:
             reply = await self.inner.complete(replace(request, on_text=overhear))
-        except (ModelUnavailable, asyncio.CancelledError) as error:
-            # A stream that broke half way, or that a time-out abandoned, is billed all the same.
-            if streamed or isinstance(error, asyncio.CancelledError):
-                request.budget.charge(self._usage(request.estimated_tokens, estimate_tokens("".join(streamed))))
+        except BrokenReply as broken:
+            request.budget.charge(self._used(request, broken.reply))
             raise
-        # Some servers report no usage. An estimate keeps the budget honest.
-        usage = self._usage(
-            reply.usage.input_tokens or request.estimated_tokens,
-            reply.usage.output_tokens if reply.usage.input_tokens else reply.message.estimated_tokens,
-            reply.cache_read_tokens,
-            reply.cache_write_tokens,
-        )
+        except BaseException as error:
+            is_abandoned = isinstance(error, asyncio.CancelledError | TimeoutError)
+            if has_streamed or is_abandoned or (isinstance(error, ModelUnavailable) and error.may_be_billed):
+                # Reasoning is billed and never seen, so only the whole output limit keeps a budget.
+                request.budget.charge(self._usage(request.estimated_tokens, request.max_output_tokens or 0))
+            raise
+        usage = self._used(request, reply)
         request.budget.charge(usage)
         return reply.model_copy(update={"usage": usage})
+
+    def _used(self, request: LlmRequest, reply: LlmReply) -> Usage:
+        """Some servers report no usage. An estimate keeps the budget honest."""
+        if reply.usage.input_tokens:
+            read, written = reply.usage.input_tokens, reply.usage.output_tokens
+            return self._usage(read, written, reply.cache_read_tokens, reply.cache_write_tokens)
+        limit = request.max_output_tokens if reply.finish == "length" else None
+        return self._usage(request.estimated_tokens, limit or reply.message.estimated_tokens)
 
     def _usage(self, input_tokens: int, output_tokens: int, cache_read: int = 0, cache_write: int = 0) -> Usage:
         price = self.endpoint.price

@@ -120,7 +120,8 @@ def _read(reply: LlmReply, call_id: str) -> Message:
     if reply.finish == "stop" and "tool" in parsed and isinstance(parsed.get("arguments"), dict):
         call = ToolCall(id=call_id, name=str(parsed["tool"]), arguments=parsed["arguments"])
         return Message(role="assistant", calls=(call,), opaque={"last": bool(parsed.get("last"))})
-    return Message(role="assistant", text=str(parsed.get("answer", reply.message.text)))
+    is_cut_json = reply.finish != "stop" and reply.message.text.lstrip().startswith("{")
+    return Message(role="assistant", text=str(parsed.get("answer", "" if is_cut_json else reply.message.text)))
 
 
 @dataclass

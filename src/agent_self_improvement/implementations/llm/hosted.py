@@ -19,6 +19,7 @@ from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import ModelUnavailable
 from agent_self_improvement.contracts.llm import (
     ANY_OBJECT,
+    BrokenReply,
     Delta,
     Endpoint,
     FinishReason,
@@ -35,7 +36,13 @@ TRACE_HEADER = "X-Client-Request-Id"
 MISSHAPEN_STREAM = (AttributeError, TypeError, ValueError)
 """The SDKs do not validate chunks, so JSON of the wrong shape fails as one of these."""
 
-_FINISH: dict[str | None, FinishReason] = {"length": "length", "content_filter": "blocked"}
+_FINISH: dict[str, FinishReason] = {
+    **dict.fromkeys(("stop", "tool_call", "tool_calls", "tool_use", "complete"), "stop"),
+    **dict.fromkeys(("eos", "eos_token", "end_turn", "stop_sequence"), "stop"),
+    **dict.fromkeys(("length", "max_tokens", "model_length"), "length"),
+    **dict.fromkeys(("content_filter", "guardrail_intervened", "refusal", "safety", "sensitive"), "blocked"),
+}
+"""pydantic-ai's words, and those of compatible servers. Any other ending is a broken reply."""
 _PARTS = TypeAdapter(list[ai.ModelResponsePart])
 
 # A temperature is always sent, and pydantic-ai drops it for the models that reject one.
@@ -57,19 +64,38 @@ class HostedClient:
                 response = await self._request(request)
         except (TimeoutError, exceptions.AgentRunError, exceptions.UserError, *MISSHAPEN_STREAM) as error:
             raise translate(error, self.endpoint) from None
-        if response.finish_reason == "error":
-            raise ModelUnavailable(f"{self.endpoint.model} ended its reply with an error. Try again.")
         if request.controls.one_call:  # Not every provider can be told so.
             extra = response.tool_calls[1:]
             response = replace(response, parts=[part for part in response.parts if part not in extra])
-        usage = response.usage
-        return LlmReply(
+        usage, given = response.usage, (response.provider_details or {}).get("finish_reason")
+        finish = self._finish(request, response, given)
+        reply = LlmReply(
             message=_from_provider(response),
-            finish=_FINISH.get(response.finish_reason, "stop"),
+            finish=finish or "stop",
             usage=Usage(calls=1, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens),
             cache_read_tokens=usage.cache_read_tokens,
             cache_write_tokens=usage.cache_write_tokens,
         )
+        if finish:
+            return reply
+        how = f"the finish reason {given!r}" if given else "no finish reason"
+        message = f"{self.endpoint.model} broke off its reply, with {how}. Try again, or check its server's log."
+        if response.state == "complete" and usage.input_tokens:
+            raise BrokenReply(message, reply)
+        raise ModelUnavailable(message, may_be_billed=True)
+
+    def _finish(self, request: LlmRequest, response: ai.ModelResponse, given: object) -> FinishReason | None:
+        finish = _FINISH.get(response.finish_reason or str(given).lower())
+        if finish != "stop":
+            return finish
+        if not given and self._streams(request):
+            return None  # pydantic-ai takes that for a proper end.
+        # Some servers say `tool_calls`, or nothing, of a reply that they cut.
+        is_at_limit = response.usage.output_tokens == request.max_output_tokens
+        return "length" if is_at_limit and (response.tool_calls or not given) else "stop"
+
+    def _streams(self, request: LlmRequest) -> bool:
+        return request.is_watched or self.always_streams
 
     async def _request(self, request: LlmRequest) -> ai.ModelResponse:
         settings = ModelSettings(
@@ -80,7 +106,7 @@ class HostedClient:
         )
         settings |= _controls(request)
         messages, parameters = _to_provider(request.messages, self.model.system), self._parameters(request)
-        if not (request.is_watched or self.always_streams):
+        if not self._streams(request):
             whole = await model_request(
                 self.model, messages, model_settings=settings, model_request_parameters=parameters
             )

@@ -14,7 +14,26 @@ from agent_self_improvement.contracts.llm import Endpoint
 from agent_self_improvement.contracts.text import redact, shorten
 
 
+OVERLOADED = (503, 529)
+
+
 def translate(error: Exception, endpoint: Endpoint) -> AsiError:
+    translated = _sorted(error, endpoint)
+    if isinstance(translated, ModelUnavailable):
+        translated.may_be_billed = not _was_turned_away(error)
+    return translated
+
+
+def _was_turned_away(error: Exception) -> bool:
+    """After any other failure the model may have worked on, as behind a proxy that timed out."""
+    if getattr(error, "in_stream", False):
+        return False
+    if isinstance(error, ai.ModelHTTPError):
+        return error.status_code in OVERLOADED or (400 <= error.status_code < 500 and error.status_code != 408)
+    return isinstance(error, ai.ModelConnectionError) and error.phase in ("pool", "connect")
+
+
+def _sorted(error: Exception, endpoint: Endpoint) -> AsiError:
     model, said = endpoint.model, _what_it_said(error, endpoint)
     where = f" at {endpoint.base_url}" if endpoint.base_url else ""
     if isinstance(error, ai.UnexpectedModelBehavior | AttributeError | TypeError | ValueError) and not isinstance(

@@ -18,13 +18,15 @@ def _gemini(endpoint: Endpoint) -> LlmClient:
 
 
 def _openai(endpoint: Endpoint) -> LlmClient:
-    from pydantic_ai.models.openai import OpenAIResponsesModel
+    from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesModelSettings
     from pydantic_ai.providers.openai import OpenAIProvider
 
     from agent_self_improvement.implementations.llm.hosted import HostedClient
 
     provider = OpenAIProvider(api_key=endpoint.api_key, base_url=endpoint.base_url)
-    return HostedClient(OpenAIResponsesModel(endpoint.name, provider=provider), endpoint)
+    # OpenAI would keep the conversation, out of erasure's reach. Reasoning comes back encrypted for the next turn.
+    settings = OpenAIResponsesModelSettings(openai_store=False)
+    return HostedClient(OpenAIResponsesModel(endpoint.name, provider=provider, settings=settings), endpoint)
 
 
 def _anthropic(endpoint: Endpoint) -> LlmClient:
@@ -41,26 +43,29 @@ def _ollama(endpoint: Endpoint) -> LlmClient:
     from pydantic_ai.models.ollama import OllamaModel
     from pydantic_ai.providers.ollama import OllamaProvider
 
+    from agent_self_improvement.implementations.llm.chat_completions import TEXT_AS_SENT, CompatibleOllamaModel
     from agent_self_improvement.implementations.llm.hosted import HostedClient
 
     url = (endpoint.base_url or OLLAMA_URL).rstrip("/").removesuffix("/v1") + "/v1"
     provider = OllamaProvider(api_key=endpoint.api_key or NO_KEY, base_url=url)
-    return HostedClient(OllamaModel(endpoint.name, provider=provider), endpoint, always_streams=False)
+    profile = OllamaModel(endpoint.name, provider=provider).profile | TEXT_AS_SENT
+    model = CompatibleOllamaModel(endpoint.name, provider=provider, profile=profile)
+    return HostedClient(model, endpoint, always_streams=False)
 
 
 def _openai_compatible(endpoint: Endpoint) -> LlmClient:
-    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.profiles import merge_profile
     from pydantic_ai.profiles.openai import OpenAIModelProfile
     from pydantic_ai.providers.openai import OpenAIProvider
 
+    from agent_self_improvement.implementations.llm.chat_completions import TEXT_AS_SENT, CompatibleModel
     from agent_self_improvement.implementations.llm.hosted import HostedClient
 
     # With no key given, the SDK would send OPENAI_API_KEY to a server that is not OpenAI's.
     provider = OpenAIProvider(api_key=endpoint.api_key or NO_KEY, base_url=endpoint.base_url)
     profile = OpenAIModelProfile(openai_chat_supports_max_completion_tokens=False, supports_json_schema_output=True)
-    return HostedClient(
-        OpenAIChatModel(endpoint.name, provider=provider, profile=profile), endpoint, always_streams=False
-    )
+    model = CompatibleModel(endpoint.name, provider=provider, profile=merge_profile(profile, TEXT_AS_SENT))
+    return HostedClient(model, endpoint, always_streams=False)
 
 
 def _local(endpoint: Endpoint) -> LlmClient:
@@ -83,9 +88,9 @@ ANTHROPIC = Provider(
     _anthropic, ("ANTHROPIC_API_KEY",), needs_key=True, url_variable="ANTHROPIC_BASE_URL", price_list="anthropic"
 )
 OLLAMA = Provider(
-    _ollama, ("OLLAMA_API_KEY",), url_variable="OLLAMA_BASE_URL", context_tokens=4096, max_output_tokens=1024
+    _ollama, ("OLLAMA_API_KEY",), url_variable="OLLAMA_BASE_URL", passes_raw_text=True, context_tokens=4096, max_output_tokens=1024
 )
-OPENAI_COMPATIBLE = Provider(_openai_compatible, ("OPENAI_COMPATIBLE_API_KEY",), needs_url=True, max_output_tokens=2048)
+OPENAI_COMPATIBLE = Provider(_openai_compatible, ("OPENAI_COMPATIBLE_API_KEY",), needs_url=True, passes_raw_text=True, max_output_tokens=2048)
 LOCAL = Provider(
     _local, free=True, native_tools=False, takes_choices=True, context_tokens=4096, max_output_tokens=256, concurrency=1
 )

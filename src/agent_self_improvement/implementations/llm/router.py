@@ -13,6 +13,7 @@ from agent_self_improvement.implementations.llm.decorators import (
     Retried,
 )
 from agent_self_improvement.implementations.llm.emulated_tools import EmulatedTools
+from agent_self_improvement.implementations.llm.reasoning import ReasoningRemoved
 
 
 class Router:
@@ -46,5 +47,6 @@ class Router:
         client = BudgetGuarded(client, endpoint)
         client = RateLimited(client, endpoint, self._store)
         client = Retried(client, self._attempts)
+        client = ReasoningRemoved(client, endpoint, self._store)
         client = ContextGuarded(client, endpoint)
         return client if endpoint.native_tools else EmulatedTools(client)

@@ -1,0 +1,75 @@
+"""pydantic-ai's Chat Completions models, allowing for the ways in which servers stray from OpenAI's stream."""
+
+import json
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+
+from openai.types.chat.chat_completion_chunk import ChatCompletionChunk, ChoiceDelta, ChoiceDeltaToolCall
+from pydantic_ai.models.ollama import OllamaModel
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIStreamedResponse
+from pydantic_ai.profiles import ModelProfile
+
+# pydantic-ai would cut `<think>` from the middle of an answer, and has no switch for that. So it gets unused tags.
+TEXT_AS_SENT = ModelProfile(thinking_tags=("<earlier_reasoning>", "</earlier_reasoning>"))
+
+
+@dataclass
+class _Call:
+    number: int
+    id: str | None
+    name: str = ""
+    arguments: str = ""
+
+    def is_followed_by(self, delta: ChoiceDeltaToolCall) -> bool:
+        if not (self.name and delta.function and delta.function.name):
+            return False
+        has_new_id = self.id and delta.id and delta.id != self.id
+        return bool(has_new_id or (delta.function.arguments and _is_json(self.arguments)))
+
+
+@dataclass
+class _Calls:
+    """Some servers give each call of a reply the same index, or none, and some repeat its name in each chunk."""
+
+    latest: dict[int | None, _Call] = field(default_factory=dict)
+    count: int = 0
+
+    def renumber(self, delta: ChoiceDeltaToolCall) -> None:
+        call = self.latest.get(delta.index)
+        if call is None or call.is_followed_by(delta):
+            call = self.latest[delta.index] = _Call(self.count, delta.id)
+            self.count += 1
+        delta.index = call.number
+        if function := delta.function:
+            function.name = None if function.name == call.name else function.name
+            call.name += function.name or ""
+            call.arguments += function.arguments or ""
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except ValueError:
+        return False
+    return True
+
+
+class _RepairedStream(OpenAIStreamedResponse):
+    async def validate_chunks(self) -> AsyncIterator[ChatCompletionChunk]:
+        calls = _Calls()
+        async for chunk in super().validate_chunks():
+            for choice in chunk.choices or ():
+                choice.delta = choice.delta or ChoiceDelta()  # Or the finish reason beside it would be lost.
+                for delta in choice.delta.tool_calls or ():
+                    calls.renumber(delta)
+            yield chunk
+
+
+class CompatibleModel(OpenAIChatModel):
+    @property
+    def streamed_response_cls(self) -> type[OpenAIStreamedResponse]:
+        return _RepairedStream
+
+
+class CompatibleOllamaModel(CompatibleModel, OllamaModel):
+    pass
