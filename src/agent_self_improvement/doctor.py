@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Literal
 
 from agent_self_improvement.composition_root import Runtime
+from agent_self_improvement.contracts.artifacts import ModelSettings
 from agent_self_improvement.contracts.errors import AsiError, MachineryError, StoreError
 from agent_self_improvement.contracts.llm import LlmRequest, Message
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.tools import MCP_PREFIX
 from agent_self_improvement.core import audit, replies
-from agent_self_improvement.contracts.artifacts import ModelSettings
 from agent_self_improvement.folder import AgentFolder
 from agent_self_improvement.services import announcer
 from agent_self_improvement.support.loop import wait_for
@@ -38,7 +38,9 @@ def examine(start: Path) -> list[Finding]:
     active = runtime.blueprints.active().settings if runtime.is_initialised() else ModelSettings()
     own = active.model or settings.model
     for model in dict.fromkeys(filter(None, (own, settings.proposer_model, settings.judge_model))):
-        findings.append(_try(model, partial(_model, runtime, model, active.max_output_tokens if model == own else None)))
+        findings.append(
+            _try(model, partial(_model, runtime, model, active.max_output_tokens if model == own else None))
+        )
     remote = (reference for reference in runtime.ceiling.references.values() if reference.startswith(MCP_PREFIX))
     findings += [_try(reference, partial(_remote_tool, runtime, reference)) for reference in remote]
     if settings.schedules and runtime.is_initialised():
@@ -52,9 +54,10 @@ def examine(start: Path) -> list[Finding]:
     return [*findings, embeddings]
 
 
-def _try(name: str, check: Callable[[], str]) -> Finding:
+def _try(name: str, check: Callable[[], str | Finding]) -> Finding:
     try:
-        return Finding(name=name, outcome="pass", detail=check())
+        found = check()
+        return found if isinstance(found, Finding) else Finding(name=name, outcome="pass", detail=found)
     except AsiError as error:
         return Finding(name=name, outcome="fail", detail=str(error))
 
@@ -73,7 +76,7 @@ def _store(runtime: Runtime) -> str:
         return f"Version {uow.state.get().active} is active, and the audit chain is whole."
 
 
-def _model(runtime: Runtime, model: str, own_limit: int | None) -> str:
+def _model(runtime: Runtime, model: str, own_limit: int | None) -> str | Finding:
     request = LlmRequest(model, (Message(role="user", text="Say OK."),), trace_id="doctor")
     limit = runtime.kernel.loop.catalog.describe(model).max_output_tokens
     # The limit that runs have, since a model may reason at length before it says anything.
@@ -81,7 +84,8 @@ def _model(runtime: Runtime, model: str, own_limit: int | None) -> str:
     reply = wait_for(runtime.kernel.loop.llm.complete(request))
     replies.usable(replies.to_log(reply, request, step=""), request)
     if reply.finish == "length":
-        return f"Its reply was cut short ({reply.usage}). For longer ones, raise max_output_tokens."
+        detail = f"Its reply was cut short ({reply.usage}). For longer ones, raise max_output_tokens."
+        return Finding(name=model, outcome="note", detail=detail)
     return f"It answers ({reply.usage})."
 
 

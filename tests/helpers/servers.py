@@ -28,6 +28,13 @@ class BrokenStream(Exception):
     error: dict | None = None
 
 
+@dataclass
+class Verbatim(Exception):
+    """A 200 with just this: a list is a stream of events that closes cleanly, and a dict is a whole reply."""
+
+    sent: list | dict
+
+
 class Server:
     def __init__(self, model):
         self.model = model
@@ -73,6 +80,11 @@ class _Handler(BaseHTTPRequestHandler):
                 self._send_events(wire.stream(reply))
         except HttpError as error:
             self._send(error.status, "application/json", json.dumps(error.body), error.headers)
+        except Verbatim as given:
+            if isinstance(given.sent, list):
+                self._send_events(given.sent)
+            else:
+                self._send(200, "application/json", json.dumps(given.sent), {})
         except BrokenStream as broken:
             events = list(wire.stream(asyncio.run(ScriptedModel([broken.text]).complete(request))))
             last_text = max(n for n, event in enumerate(events) if f'{broken.text.split()[-1]}"' in json.dumps(event))

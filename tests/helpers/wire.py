@@ -59,7 +59,7 @@ class ChatCompletions:
             rest = {"index": index, "function": {"arguments": call.unreadable or json.dumps(call.arguments)}}
             yield from (chunk({"tool_calls": [part]}) for part in (start, rest))
         finish = {"stop": "stop", "length": "length", "blocked": "content_filter"}[reply.finish]
-        yield chunk({}, "tool_calls" if reply.message.calls else finish)
+        yield chunk({}, "tool_calls" if reply.message.calls and finish == "stop" else finish)
         used = reply.usage
         yield chunk(
             usage={
@@ -98,7 +98,7 @@ class Responses:
                 turns.append(Message(role="assistant", calls=[_call(item["call_id"], item["name"], item["arguments"])]))
             elif item.get("type") == "function_call_output":
                 turns.append(Message(role="tool", text=_text(item["output"])))
-            else:
+            elif item.get("type") != "reasoning":
                 turns.append(Message(role=item["role"].replace("developer", "system"), text=_text(item["content"])))
         return turns, [_spec(tool, "parameters") for tool in body.get("tools", ())], body.get("max_output_tokens")
 
@@ -189,7 +189,8 @@ class AnthropicMessages:
             yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
             yield {"type": "content_block_stop", "index": index}
         finish = {"stop": "end_turn", "length": "max_tokens", "blocked": "refusal"}[reply.finish]
-        delta = {"stop_reason": "tool_use" if reply.message.calls else finish, "stop_sequence": None}
+        finish = "tool_use" if reply.message.calls and reply.finish == "stop" else finish
+        delta = {"stop_reason": finish, "stop_sequence": None}
         yield {"type": "message_delta", "delta": delta, "usage": {"output_tokens": reply.usage.output_tokens}}
         yield {"type": "message_stop"}
 

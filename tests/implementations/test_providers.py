@@ -7,27 +7,15 @@ import pytest
 
 from agent_self_improvement import Agent
 from agent_self_improvement.composition_root import create_runtime_family
-from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import SetupError
-from agent_self_improvement.contracts.llm import LlmReply, Message, ToolCall
+from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.testing import ScriptedModel, call
 from agent_self_improvement.testing.suites import LlmClientContract
 from tests.helpers import desk
-from tests.helpers.servers import BrokenStream, HttpError, closed_port_url
+from tests.helpers.hosted import ANTHROPIC, COMPATIBLE, EVERY, GEMINI, KEY, KEYS, OLLAMA, OPENAI, events, reply
+from tests.helpers.servers import BrokenStream, HttpError, Verbatim, closed_port_url
 from tests.helpers.wire import SIGNATURE
-
-KEY = "test-key-0123456789abcdef"
-KEYS = {"OPENAI_API_KEY": KEY, "ANTHROPIC_API_KEY": KEY, "GEMINI_API_KEY": KEY}
-GEMINI, OPENAI, ANTHROPIC = "gemini:gemini-3.5-flash-lite", "openai:gpt-6.1-terra", "anthropic:claude-haiku-4-5"
-OLLAMA, COMPATIBLE = "ollama:llama3.2", "openai-compatible:small"
-EVERY = [GEMINI, OPENAI, ANTHROPIC, OLLAMA, COMPATIBLE]
-TOOLS = "def weather(city: str, days: int = 1) -> str:\n    'Looks up the weather.'\n    return 'cold'\n"
-
-
-def reply(text="", finish="stop", tokens=20, **more):
-    usage = Usage(calls=1, input_tokens=tokens, output_tokens=5)
-    return LlmReply(message=Message(role="assistant", text=text), finish=finish, usage=usage, **more)
 
 
 def openai_error(status, code, message, kind=None, **headers):
@@ -49,19 +37,6 @@ def gemini_quota(quota_id, delay):
     )
 
 
-@pytest.fixture
-def hosted(tmp_path, serve, monkeypatch, write_code):
-    for name, value in KEYS.items():
-        monkeypatch.setenv(name, value)
-    write_code("weather_tools.py", TOOLS)
-
-    def make(model, script, **settings):
-        server = serve(ScriptedModel(script))
-        return Agent.create(tmp_path / "agent", model, base_url=server.url, embeddings=False, **settings), server
-
-    return make
-
-
 @pytest.mark.parametrize("name", EVERY)
 class TestAdapter(LlmClientContract):
     @pytest.fixture
@@ -75,9 +50,9 @@ class TestAdapter(LlmClientContract):
 @pytest.mark.parametrize("name", EVERY)
 def test_a_truncated_reply_is_marked_and_a_blocked_one_fails_the_run(hosted, name):
     agent, _ = hosted(name, [reply("Half an ans", "length"), reply("", "length"), reply(finish="blocked")])
-    for text in ("Half an ans", ""):
+    for text, status in (("Half an ans", "completed"), ("", "failed")):
         run = agent.run("Hello")
-        assert (run.output, run.events[2].finish) == (text, "length")
+        assert (run.output, run.status, run.cut_short) == (text, status, True)
     assert "blocked" in agent.run("Hello").error
 
 
@@ -264,3 +239,48 @@ def test_the_agents_base_url_is_not_used_for_another_provider():
     catalog = create_runtime_family("default").llm_factory.create_catalog(settings, KEYS, {})
     assert catalog.describe(OPENAI).base_url is None
     assert catalog.describe("openai-compatible:large").base_url == settings.base_url
+
+
+def test_openai_stores_nothing_and_gets_its_reasoning_back_encrypted(hosted):
+    sent = events(OPENAI, reply(calls=[ToolCall(id="call_1", name="weather", arguments={"city": "Oslo"})]))
+    thought = {"id": "rs_1", "type": "reasoning", "summary": [], "encrypted_content": "c2VhbGVk"}
+    sent[1:1] = [
+        {"type": f"response.output_item.{stage}", "sequence_number": 0, "output_index": 0, "item": thought}
+        for stage in ("added", "done")
+    ]
+    agent, server = hosted(OPENAI, [Verbatim(sent), "Cold"], tools=["weather_tools:weather"])
+    assert agent.run("Weather?").output == "Cold"
+    assert [(body["store"], body["include"]) for body in server.bodies] == [
+        (False, ["reasoning.encrypted_content"])
+    ] * 2
+    *_, reasoning, asked, result = server.bodies[1]["input"]
+    assert (reasoning["encrypted_content"], asked["call_id"], result["call_id"]) == ("c2VhbGVk", "call_1", "call_1")
+
+
+def piece(arguments, name=None, call_id=None, index=0):
+    return {"index": index, "id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+OSLO, LIMA = '{"city": "Oslo"}', '{"city": "Lima"}'
+
+
+@pytest.mark.parametrize("name", [OLLAMA, COMPATIBLE])
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [piece(OSLO, "weather", "a"), piece(LIMA, "weather", "b")],
+        [piece(OSLO, "weather", "a", None), piece(LIMA, "weather", "b", None)],
+        [piece(OSLO, "weather"), piece(LIMA, "weather")],
+        [piece("", "weather", "a"), piece(OSLO), piece("", "weather", "b"), piece(LIMA[:4]), piece(LIMA[4:])],
+        [piece(OSLO[:4], "weather", "a"), piece(OSLO[4:], "weather", "a"), piece(LIMA, "weather", "b", 1)],
+        [piece("", "weather", "a"), piece("", "weather", "b", 1), piece(OSLO), piece(LIMA, index=1)],
+    ],
+    ids=["same index", "no index", "no ids", "in fragments", "name repeated", "interleaved"],
+)
+def test_two_streamed_calls_both_run_however_they_are_numbered(hosted, name, pieces):
+    first, *rest = events(name, reply())
+    chunks = [first | {"choices": [{"index": 0, "delta": {"tool_calls": [each]}}]} for each in pieces]
+    agent, _ = hosted(name, [Verbatim([first, *chunks, *rest]), "Cold"], tools=["weather_tools:weather"])
+    run = agent.run("Weather?", on_text=print)
+    assert [str(each) for each in run.calls] == ["weather(city='Oslo')", "weather(city='Lima')"]
+    assert [event.outcome for event in run.events if event.type == "tool_returned"] == ["ran", "ran"]

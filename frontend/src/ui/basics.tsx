@@ -4,7 +4,7 @@ import { type ComponentProps, type ReactNode, useEffect } from "react";
 const TONES = {
   good: ["approved", "completed", "done", "pass", "proven", "added", "better", "ran", "active", "scored"],
   bad: ["rejected", "failed", "fail", "removed", "worse", "denied", "refused", "outage"],
-  warn: ["review", "waiting", "paused", "pending", "unproven", "changed", "held", "blocked"],
+  warn: ["review", "waiting", "paused", "pending", "unproven", "changed", "held", "blocked", "cut short"],
   busy: ["running", "queued", "ready"],
 };
 

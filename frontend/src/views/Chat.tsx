@@ -124,6 +124,11 @@ function Turn({ run }: { run: RunSummary }) {
       </div>
       <div className="card stack">
         {run.output && <Text>{run.output}</Text>}
+        {run.cut_short && (
+          <p>
+            <Badge of="cut short" /> The reply stopped at the limit on output tokens.
+          </p>
+        )}
         {run.status !== "completed" && (
           <p>
             <Badge of={run.status} /> <Message text={run.error ?? ""} />

@@ -31,7 +31,7 @@ function Facts({ run }: { run: RunDetail }) {
   const facts = [run.id, versionOf(run), run.user && `user ${run.user}`, moment(run.started_at), took, cost(run.usage)];
   return (
     <>
-      <Badge of={run.status} /> {facts.filter(Boolean).join(" · ")}{" "}
+      <Badge of={run.status} /> {run.cut_short && <Badge of="cut short" />} {facts.filter(Boolean).join(" · ")}{" "}
       {run.parent && <Link href={`/runs/${run.parent}`}>Its parent</Link>}
     </>
   );
@@ -107,6 +107,8 @@ function told(event: RunDetail["events"][number], run: RunDetail): [ReactNode, R
         `The model replied${event.finish === "stop" ? "" : ` (${event.finish})`} · ${cost(event.usage)}`,
         event.message.text,
       ];
+    case "call_failed":
+      return [`A request gave no reply · ${cost(event.usage)}`, event.error];
     case "sampled":
       return [`Asked again, to gauge confidence · ${cost(event.usage)}`, event.message.text];
     case "history_summarised":

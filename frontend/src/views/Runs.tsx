@@ -74,7 +74,7 @@ export function Runs() {
               <Text short>{run.error ?? run.output}</Text>
             </td>
             <td>
-              <Badge of={run.status} />
+              <Badge of={run.status} /> {run.cut_short && <Badge of="cut short" />}
             </td>
             <td className="tight">{run.rating === null ? "" : percent(run.rating)}</td>
             <td className="tight">{versionOf(run)}</td>

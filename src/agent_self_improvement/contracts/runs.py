@@ -89,7 +89,7 @@ class Sampled(PaidReply):
 
     @property
     def is_an_answer(self) -> bool:
-        return self.finish == "stop" and not self.message.calls
+        return self.finish == "stop" and bool(self.message.text.strip()) and not self.message.calls
 
 
 class ConfidenceScored(BaseEvent):
@@ -259,6 +259,8 @@ class Run(Task):
     """It is a past conversation from a file, which no version of this agent answered."""
     status: RunStatus = "running"
     output: str = ""
+    cut_short: bool = False
+    """A step's last reply stopped at the limit on tokens, so the output may be incomplete."""
     error: str | None = None
     confidence: float | None = None
     """The chance that the model's own answer is right, if it was scored."""
@@ -286,12 +288,6 @@ class Run(Task):
     @property
     def took_shortcut(self) -> bool:
         return any(isinstance(event, ShortcutTaken) for event in self.events)
-
-    @property
-    def cut_short(self) -> bool:
-        """Whether a step's last reply stopped at the limit on tokens."""
-        last = {event.step: event.finish for event in self.events if isinstance(event, ModelReplied)}
-        return "length" in last.values()
 
     @property
     def tool_turns(self) -> list[Message]:

@@ -118,6 +118,8 @@ class Evaluator:
         """Unless it must be done `here`, a worker does it if there is one."""
         if objection := self.scorer.objection(case):
             return unscored(case, f"This case cannot be scored: {objection}.")
+        for name in self.kernel.loop.composer.unfilled(blueprint, case.variables):
+            job.announce(f"A case has no value for {{{{ {name} }}}}, so it is sent as typed. Add a column {name!r}.")
         scoring = self.scoring.settings.scorer, self.scorer.fingerprint(case, self.scoring)
         scope = digest(job.cache_scope, case.id, case.stamp)
 

@@ -190,7 +190,9 @@ class Journal:
     def standing_at(self, status: RunStatus) -> Run:
         ended_at = now() if status in ENDED else None
         update = {"status": status, "usage": self.usage, "ended_at": ended_at, "events": tuple(self.events)}
-        return self.run.model_copy(update={**update, "confidence": self.replay.confidence})
+        finishes = {event.step: event.finish for event in self.events if isinstance(event, runs.ModelReplied)}
+        update |= {"confidence": self.replay.confidence, "cut_short": "length" in finishes.values()}
+        return self.run.model_copy(update=update)
 
     def _release(self, uow: UnitOfWork, claim: Claim) -> int:
         if not self._is_stored:

@@ -127,6 +127,7 @@ class Kernel:
             journal.record(StepFailed(step=path, error=str(error), kind=type(error).__name__, then=then))
             if then == "stop":
                 raise
+            attempt.on_text(Delta("", restart=True))  # What it had streamed is no part of the answer.
         else:
             output, jump = (result.output, result.to) if isinstance(result, Jump) else (result, None)
             journal.record(StepFinished(step=path, output=output, jump=jump))

@@ -129,4 +129,5 @@ def _summary(run: Run) -> dict[str, Any]:
         "status": run.status,
         "input": shorten(run.input, 300),
         "output": shorten(run.output, 300),
+        **({"cut_short": True} if run.cut_short else {}),
     }

@@ -106,5 +106,6 @@ def _report(run: Run, context: RunContext) -> dict[str, object]:
         **({} if context.in_experiment else {"run_id": run.id}),
         "status": run.status,
         **ending,
+        **({"cut_short": True} if run.cut_short else {}),
         "calls": run.usage.calls,
     }

@@ -1,5 +1,6 @@
 """How runs look, to a person and as JSON."""
 
+import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -113,7 +114,7 @@ def _warnings(run: Run) -> Iterator[str]:
     for event in run.events:
         if isinstance(event, PromptBuilt):
             yield from (
-                f"{{{{ {name} }}}} had no value, and was sent as typed. Give --var {name}=VALUE."
+                f"{{{{ {name} }}}} had no value, and was sent as typed. Give --var {shlex.quote(name + '=VALUE')}."
                 for name in event.unfilled
             )
     if run.cut_short:
@@ -129,7 +130,7 @@ def show_runs(latest: Sequence[Run]) -> None:
             run.id,
             f"{run.started_at.astimezone():%m-%d %H:%M}",
             run.version or ("imported" if run.imported else "trial"),
-            run.status,
+            run.status + ", cut short" * run.cut_short,
             shorten(f"(child) {run.input}" if run.parent else run.input, 40),
             shorten(run.error or run.output, 40),
         )
@@ -168,6 +169,8 @@ def show_run(run: Run, feedback: Sequence[Feedback], cases: Cases) -> None:
             rows.append(("back in", event.step))
         rows += [*_work_rows(event, examples), *_aside_rows(event), *_course_rows(event)]
     rows.append(("error", run.error) if run.error else ("output", run.output))
+    if run.cut_short:
+        rows.append(("cut short", "A reply stopped at max_output_tokens."))
     for given in feedback:
         said = given.model_dump(exclude={"id", "run_id", "created_at", "key"}, exclude_none=True)
         listed = ", ".join(f"{name}: {as_text(value)}" for name, value in said.items())
@@ -185,6 +188,8 @@ def _work_rows(event: Event, examples: Mapping[str, Case]) -> Iterator[tuple[str
             yield from (("  left out", _item(item, examples)) for item in event.left_out)
         case runs.ModelReplied():
             yield "  model", f"{event.message.text} ({event.usage}; finish: {event.finish})".strip()
+        case runs.CallFailed():
+            yield "  no reply", f"{event.error} ({event.usage})"
         case runs.ToolCalled():
             yield "  call", str(event.call)
         case runs.ToolReturned():

@@ -19,6 +19,8 @@ class RunSummary(Record):
     status: RunStatus
     input: str
     output: str
+    cut_short: bool
+    """A reply stopped at the limit on tokens, so the output may be incomplete."""
     error: str | None
     version: int | None
     user: str | None

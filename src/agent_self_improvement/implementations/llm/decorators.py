@@ -15,7 +15,15 @@ from agent_self_improvement.contracts.errors import (
     ModelUnavailable,
 )
 from agent_self_improvement.contracts.ids import CaseId
-from agent_self_improvement.contracts.llm import BrokenReply, Delta, Endpoint, LlmClient, LlmReply, LlmRequest, ModelCatalog
+from agent_self_improvement.contracts.llm import (
+    BrokenReply,
+    Delta,
+    Endpoint,
+    LlmClient,
+    LlmReply,
+    LlmRequest,
+    ModelCatalog,
+)
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest, now
 from agent_self_improvement.support.patience import patiently

@@ -13,7 +13,6 @@ from agent_self_improvement.contracts.errors import (
 from agent_self_improvement.contracts.llm import Endpoint
 from agent_self_improvement.contracts.text import redact, shorten
 
-
 OVERLOADED = (503, 529)
 
 

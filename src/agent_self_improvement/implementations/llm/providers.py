@@ -88,9 +88,16 @@ ANTHROPIC = Provider(
     _anthropic, ("ANTHROPIC_API_KEY",), needs_key=True, url_variable="ANTHROPIC_BASE_URL", price_list="anthropic"
 )
 OLLAMA = Provider(
-    _ollama, ("OLLAMA_API_KEY",), url_variable="OLLAMA_BASE_URL", passes_raw_text=True, context_tokens=4096, max_output_tokens=1024
+    _ollama,
+    ("OLLAMA_API_KEY",),
+    url_variable="OLLAMA_BASE_URL",
+    passes_raw_text=True,
+    context_tokens=4096,
+    max_output_tokens=1024,
 )
-OPENAI_COMPATIBLE = Provider(_openai_compatible, ("OPENAI_COMPATIBLE_API_KEY",), needs_url=True, passes_raw_text=True, max_output_tokens=2048)
+OPENAI_COMPATIBLE = Provider(
+    _openai_compatible, ("OPENAI_COMPATIBLE_API_KEY",), needs_url=True, passes_raw_text=True, max_output_tokens=2048
+)
 LOCAL = Provider(
     _local, free=True, native_tools=False, takes_choices=True, context_tokens=4096, max_output_tokens=256, concurrency=1
 )

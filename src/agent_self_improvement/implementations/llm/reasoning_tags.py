@@ -19,8 +19,7 @@ _QUOTES = "`\"'"
 def answer_in(text: str) -> str:
     """Reasoning comes first. Its opening tag may be missing, as some chat templates put that in the prompt."""
     if opening := _opening(text):
-        tags = [*re.finditer(re.escape(TAGS[opening]), text)]
-        end = next((tag for tag in tags if not _is_mentioned(tag)), tags[-1] if tags else None)
+        end = next((tag for tag in re.finditer(re.escape(TAGS[opening]), text) if not _is_quoted(tag)), None)
         if end is None:
             return ""
     elif (end := _lone_closing(text)) is None:
@@ -49,14 +48,17 @@ def _lone_closing(text: str) -> re.Match[str] | None:
         is_paired = re.search(f"{re.escape(_OPENING[tag[0]])}(?![ {_QUOTES}])", before[start:])
         in_json_string = before.lstrip().startswith(("{", "[")) and before.replace('\\"', "").count('"') % 2
         in_code_block = before.count("```") % 2
-        if not (is_paired or in_json_string or in_code_block or _is_mentioned(tag)):
+        if not (is_paired or in_json_string or in_code_block or _is_quoted(tag) or _is_in_a_sentence(tag)):
             return tag
         start = tag.end()
     return None
 
 
-def _is_mentioned(tag: re.Match[str]) -> bool:
-    """Whether the tag is in quotes, or is a word in a sentence."""
-    before, after = tag.string[max(0, tag.start() - 2) : tag.start()], tag.string[tag.end() :]
-    is_quoted = bool(before) and before[-1] + after[:1] in ("``", '""', "''", "“”", "()")
-    return is_quoted or bool(re.fullmatch(r"[\w,:] ", before) and not re.match(r" *\n\s*\S", after))
+def _is_quoted(tag: re.Match[str]) -> bool:
+    return tag.string[: tag.start()][-1:] + tag.string[tag.end() :][:1] in ("``", '""', "''", "“”", "()")
+
+
+def _is_in_a_sentence(tag: re.Match[str]) -> bool:
+    """It follows a word, and no new line of text follows it."""
+    before, after = tag.string[: tag.start()][-2:], tag.string[tag.end() :]
+    return bool(re.fullmatch(r"[\w,:] ", before)) and not re.match(r" *\n\s*\S", after)

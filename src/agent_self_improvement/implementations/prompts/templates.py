@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -24,7 +25,9 @@ _BOUNDED_NODES = (
     *(nodes.Output, nodes.TemplateData, nodes.Name, nodes.Getattr, nodes.Getitem, nodes.Const, nodes.Neg),
     *(nodes.If, nodes.CondExpr, nodes.Compare, nodes.Operand, nodes.And, nodes.Or, nodes.Not),
 )
-_PLACEHOLDER = re.compile(r"\{\{\s*([^\W\d]\w*)\s*\}\}")
+_PLACEHOLDER = re.compile(r"\{\{([^{}]+)\}\}")
+_NAME = re.compile(r"""(?=.*\w)[^"':\n]+""")
+"""Unlike the JSON in doubled braces that Python's format strings hold."""
 _ONE_EXPRESSION = re.compile(r"\{\{(?![-+])((?:(?!\}\}).)*)(?<!-)\}\}\n?", re.DOTALL)
 
 
@@ -46,12 +49,29 @@ del _JINJA.filters["random"], _JINJA.globals["lipsum"]  # A resumed run must fil
 
 
 def placeholders(text: str) -> list[str]:
-    return list(dict.fromkeys(_PLACEHOLDER.findall(text)))
+    return [name for name in dict.fromkeys(map(_name, _PLACEHOLDER.findall(text))) if _NAME.fullmatch(name)]
+
+
+def unfilled(text: str, variables: Variables) -> list[str]:
+    return [name for name in placeholders(text) if _value(name, variables) is None]
 
 
 def fill(text: str, variables: Variables) -> str:
     """Any text is a valid backstory, so everything but a placeholder with a value stays as typed."""
-    return _PLACEHOLDER.sub(lambda found: as_text(variables.get(found[1], found[0])), text)
+    return _PLACEHOLDER.sub(lambda found: found[0] if (it := _value(_name(found[1]), variables)) is None else it, text)
+
+
+def _name(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def _value(name: str, variables: Variables) -> str | None:
+    """A name with a dot that is no variable's own reads a field of one, as in `customer.name`."""
+    named = {_name(key): value for key, value in variables.items()}
+    if name in named:
+        return as_text(named[name])
+    outer, _, field = name.partition(".")
+    return _value(field, inner) if isinstance(inner := named.get(outer), dict) else None
 
 
 @lru_cache(maxsize=4096)

@@ -3,13 +3,17 @@
 import json
 from typing import Any
 
-from agent_self_improvement.contracts.errors import BreakerOpen, ContextOverflow
+from agent_self_improvement.contracts.errors import BreakerOpen, ContextOverflow, NoAnswer
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.entrypoints.web.gateway.handoffs import call_id
 
 Json = dict[str, Any]
 
-FAILURES = {ContextOverflow.__name__: (400, "context_length_exceeded"), BreakerOpen.__name__: (503, "breaker_open")}
+FAILURES = {
+    ContextOverflow.__name__: (400, "context_length_exceeded"),
+    BreakerOpen.__name__: (503, "breaker_open"),
+    NoAnswer.__name__: (502, "no_answer"),
+}
 
 
 def heading(run_id: str, created: float, model: str, kind: str) -> Json:

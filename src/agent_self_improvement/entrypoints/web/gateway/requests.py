@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue, PositiveInt, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
 from pydantic_core import from_json
 
 from agent_self_improvement.contracts.briefs import Brief
@@ -22,9 +22,10 @@ NEUTRAL: dict[str, tuple[object, ...]] = {
     "store": (True, False),  # It is about OpenAI's own log of completions, which is not asked to keep any.
     "service_tier": ("auto", "default"),
     "modalities": (["text"],),
-    "annotations": ([],),
     "include_obfuscation": (False,),
 }
+SPOKEN = ("audio", "function_call", "images")
+"""These are part of what an assistant said, so to drop them would change the conversation."""
 NO_ARGUMENTS: JsonSchema = {"type": "object", "properties": {}}
 
 
@@ -47,17 +48,21 @@ def _joined(content: Any) -> Any:
     return "\n".join(part["text"] for part in content)
 
 
-class CalledFunction(_Part):
+class _Echo(_Part):
+    """Clients send a reply back with whatever their SDK or proxy added to it, which asks for nothing."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class CalledFunction(_Echo):
     name: str
     arguments: str = "{}"
-    parsed_arguments: JsonValue = Field(None, description="The SDKs add it to a reply that they parsed.")
 
 
-class Call(_Part):
+class Call(_Echo):
     id: str
     type: Literal["function"] = "function"
     function: CalledFunction
-    index: int | None = None
 
     def read(self) -> ToolCall:
         try:
@@ -72,7 +77,13 @@ class Turn(_Part):
     name: str | None = None
     tool_calls: list[Call] = []
     tool_call_id: str | None = None
-    parsed: JsonValue = Field(None, description="The SDKs add it to a reply that they parsed.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_what_was_added_to_a_reply(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict) or fields.get("role") != "assistant":
+            return fields
+        return {key: value for key, value in fields.items() if key in cls.model_fields or (key in SPOKEN and value)}
 
 
 class Function(_Part):

@@ -1,0 +1,37 @@
+"""Agents on each hosted provider's real SDK, and the replies that their loopback server sends."""
+
+import json
+
+from agent_self_improvement import Agent
+from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.llm import LlmReply, Message
+from tests.helpers import wire
+from tests.helpers.servers import Verbatim
+
+KEY = "test-key-0123456789abcdef"
+KEYS = {"OPENAI_API_KEY": KEY, "ANTHROPIC_API_KEY": KEY, "GEMINI_API_KEY": KEY}
+GEMINI, OPENAI, ANTHROPIC = "gemini:gemini-3.5-flash-lite", "openai:gpt-6.1-terra", "anthropic:claude-haiku-4-5"
+OLLAMA, COMPATIBLE = "ollama:llama3.2", "openai-compatible:small"
+EVERY = [GEMINI, OPENAI, ANTHROPIC, OLLAMA, COMPATIBLE]
+TOOLS = "def weather(city: str, days: int = 1) -> str:\n    'Looks up the weather.'\n    return 'cold'\n"
+WIRES = {GEMINI: wire.Gemini(), OPENAI: wire.Responses(), ANTHROPIC: wire.AnthropicMessages()}
+
+
+def reply(text="", finish="stop", tokens=20, calls=(), written=5, **more):
+    usage = Usage(calls=1, input_tokens=tokens, output_tokens=written)
+    return LlmReply(message=Message(role="assistant", text=text, calls=calls), finish=finish, usage=usage, **more)
+
+
+def events(model, given):
+    return list(WIRES.get(model, wire.ChatCompletions()).stream(given))
+
+
+def rewritten(sent, old, new):
+    """A stream or a whole reply, with one JSON value in place of another."""
+    text = json.dumps(sent)
+    assert json.dumps(old) in text
+    return Verbatim(json.loads(text.replace(json.dumps(old), json.dumps(new))))
+
+
+def create(folder, model, server, **settings):
+    return Agent.create(folder, model, base_url=server.url, embeddings=False, **settings)
