@@ -62,7 +62,7 @@ def taught(folder, feedback, *, embeddings=False, with_cycles=True):
         copy_the_nearest,
         embeddings=embeddings,
         proposers=["examples"],
-        feedback={"trust_end_users": True, "labels_a_user": 1_000_000},
+        feedback={"trust_end_users": True, "share_cases": True, "labels_a_user": 1_000_000},
         cycles={"enabled": with_cycles, "cooldown_minutes": 0, "calls_a_day": 1_000_000},
         limits={"max_calls": 5000},
         memory={"facts_a_prompt": 0},

@@ -77,7 +77,7 @@ class TestLabels:
         assert (agent.status.learn_cases, agent.improve().verdict) == (18, "none")
 
     def test_end_users_labels_need_a_person_even_when_other_cases_prove_the_gain(self, make_agent):
-        agent = make_agent(cases=desk.cases(60))
+        agent = make_agent(cases=desk.cases(60), feedback={"share_cases": True})
         stream(agent, desk.cases(10, start=100), user=str)
         outcome = agent.improve()
         assert (outcome.verdict, outcome.proposal.verdict.proven) == ("review", True)
@@ -123,7 +123,7 @@ class TestLabels:
         assert (case.recordings[0].result, case.label.is_personal) == ("sent x", True)
 
     def test_erasing_a_user_withdraws_their_cases_from_every_version(self, make_agent, model):
-        agent = make_agent()
+        agent = make_agent(feedback={"share_cases": True})
         for case in desk.cases(60):
             agent.feedback(agent.run(case["input"], user=desk.topic_of(case["input"])).id, expected=case["expected"])
         assert (agent.improve().verdict, agent.erasure.erase("sales").cases) == ("approved", 12)
@@ -196,7 +196,7 @@ class TestCycles:
 
     def test_a_larger_pool_is_tried_only_once_it_has_doubled_and_one_review_stays_open(self, make_agent):
         topics = [f"topic{letter}x" for letter in "abcdefghijkl"]
-        agent = make_agent(cycles={**EAGER, "new_cases": 5})
+        agent = make_agent(cycles={**EAGER, "new_cases": 5}, feedback={"share_cases": True})
         for start in range(0, 140, 20):
             stream(agent, desk.cases(20, topics, start), user=str)
             cycle(agent)

@@ -127,7 +127,7 @@ class Foundation:
 
     @cached_property
     def blueprints(self) -> Blueprints:
-        return Blueprints(self.store)
+        return Blueprints(self.store, with_end_users=self.settings.feedback.share_cases)
 
     @cached_property
     def backstory(self) -> BackstoryFile:

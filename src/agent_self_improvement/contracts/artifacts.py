@@ -11,6 +11,7 @@ from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
 from agent_self_improvement.contracts.cases import Case, CaseRef
 from agent_self_improvement.contracts.ids import ArtifactId, ProposalId, VersionId
 from agent_self_improvement.contracts.llm import JsonSchema, ToolSpec
+from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.records import Record, digest
 
 BACKSTORY, TEMPLATE, EXAMPLES, WORKFLOW, SETTINGS = ("backstory", "template", "examples", "workflow", "settings")
@@ -283,9 +284,13 @@ class Blueprint:
         learned = self.get(DESCRIPTION_PREFIX + tool.name, ToolDescription)
         return tool.model_copy(update={"description": learned.text}) if learned else tool
 
-    def as_shown(self, case: Case) -> Case:
+    def working_for(self, case: Case) -> str | None:
         recipe = self.get(EXAMPLES, ExampleSet)
-        working = recipe and recipe.workings.get(case.id)
+        working = recipe.workings.get(case.id) if recipe else None
+        return working and without_personal_details(working, keep=case.input)
+
+    def as_shown(self, case: Case) -> Case:
+        working = self.working_for(case)
         return case.model_copy(update={"expected": working}) if working else case
 
     def with_rules(self, texts: list[str], prompt: str | None = None) -> dict[str, Artifact | None]:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Literal
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 from pydantic_core import from_json
 
 from agent_self_improvement.contracts.briefs import Brief
@@ -138,6 +138,8 @@ class TrafficLabel(Record):
     stretch: int
     """The stretch of consecutive runs that it was in. How much of that was labelled decides if it can be proof."""
     user: str | None
+    is_anonymous: bool = False
+    """The run named no user, and was a session's or an imported one. So it may be anyone's."""
     by_user: bool
     is_trusted: bool
     is_personal: bool
@@ -156,15 +158,21 @@ class Case(CaseContent):
     """Shared by respellings of an input and by turns of one conversation."""
     label: TrafficLabel | None = None
     """None for one that the operator imported."""
+    stored_stamp: str | None = Field(None, exclude=True)
+    """In a copy without personal details, the stamp of the case that it was made from."""
 
     @property
     def is_trusted(self) -> bool:
         return self.label is None or self.label.is_trusted
 
     @property
+    def is_an_end_users(self) -> bool:
+        return self.label is not None and (self.label.user is not None or self.label.is_anonymous)
+
+    @property
     def is_the_operators(self) -> bool:
         """No end user's words are in it, so text drawn from it need never be erased."""
-        return self.label is None or (self.label.is_trusted and self.label.user is None)
+        return self.is_trusted and not self.is_an_end_users
 
     @property
     def is_personal(self) -> bool:
@@ -181,7 +189,7 @@ class Case(CaseContent):
 
     @property
     def ref(self) -> CaseRef:
-        return CaseRef(id=self.id, stamp=self.stamp)
+        return CaseRef(id=self.id, stamp=self.stored_stamp or self.stamp)
 
 
 class Doubt(Record):

@@ -124,6 +124,8 @@ class FeedbackSettings(Record):
     """The most cases that one end user's right answers may make."""
     trust_end_users: bool = False
     """`true` lets their labels be proof, and be learned from with no review."""
+    share_cases: bool = False
+    """`true` lets a case from one end user's run be an example in other users' prompts."""
 
 
 class ConfidenceSettings(Record):

@@ -63,6 +63,11 @@ class Search:
         job = replace(job, budget=Budget(whole.calls_left * SEARCH_SHARE, whole.usd_left * SEARCH_SHARE, whole))
         cases, notes = replace(cases, half=SEARCH_HALF) if job.is_rationed else cases, list[str]()
         material = await asyncio.to_thread(self._material, cases.learn, notes)
+        if material.withheld:
+            notes.append(
+                f"Not tried as examples: {counted(material.withheld, 'learn case')} from end users' runs, as other "
+                "users would see their words. To allow that, set share_cases = true under [feedback] in asi.toml."
+            )
         hunt = _Hunt(self, baseline, cases, material, past, job, margin, notes)
         try:
             await hunt.pursue()

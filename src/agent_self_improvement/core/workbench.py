@@ -20,6 +20,7 @@ from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.casebook import one_of_each_group
 from agent_self_improvement.core.diagnosis import cause_of
 from agent_self_improvement.core.evaluator import Evaluator
+from agent_self_improvement.core.examples import for_everyone
 from agent_self_improvement.core.gates.safety import case_text
 from agent_self_improvement.core.tally import require_working
 
@@ -41,7 +42,18 @@ class Material:
 
     @cached_property
     def showable(self) -> Sequence[Case]:
-        return showable(self.learn, self.validator) if self.evaluator.scorer.expects_answer else []
+        return self._showable(with_end_users=self.evaluator.kernel.loop.settings.feedback.share_cases)
+
+    @cached_property
+    def withheld(self) -> int:
+        """How many more could be examples, if end users' cases were shared."""
+        if not any(case.is_an_end_users for case in self.learn):
+            return 0
+        return len(self._showable(with_end_users=True)) - len(self.showable)
+
+    def _showable(self, *, with_end_users: bool) -> list[Case]:
+        cases = self.learn if self.evaluator.scorer.expects_answer else ()
+        return showable(cases, self.validator, with_end_users=with_end_users)
 
     @cached_property
     def for_study(self) -> list[Case]:
@@ -197,9 +209,10 @@ class LearnWorkbench:
         return found[: (len(found) + unrated) // 2]
 
 
-def showable(cases: Sequence[Case], validator: PromptValidator) -> list[Case]:
-    answered = (case for case in cases if (case.expected, case.expected_calls) != (None, None) and not case.is_personal)
-    return sorted((case for case in answered if _is_safe(case, validator)), key=lambda case: case.id)
+def showable(cases: Sequence[Case], validator: PromptValidator, *, with_end_users: bool) -> list[Case]:
+    answered = (case for case in cases if (case.expected, case.expected_calls) != (None, None))
+    safe = (case for case in answered if _is_safe(case, validator))
+    return sorted(for_everyone(safe, with_end_users=with_end_users), key=lambda case: case.id)
 
 
 def _is_safe(case: Case, validator: PromptValidator) -> bool:

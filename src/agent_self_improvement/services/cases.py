@@ -109,7 +109,7 @@ class Cases:
         """Writes a file that `add` reads back as the same cases, and gives their number."""
         # An open case's liked answer would pass for the right one.
         answered = [case for case in self.list(side) if not case.is_open]
-        cases = [case for case in answered if with_users or not (case.label and case.label.user)]
+        cases = [case for case in answered if with_users or not case.is_an_end_users]
         if not cases:
             fix = "Add --with-users for end users' cases" if answered else "Add some with `asi cases add FILE`"
             raise InputError(f"There are no cases to export. {fix}.")

@@ -7,6 +7,7 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseReader
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.owners import is_the_operators
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.runs import Feedback, Run
@@ -38,6 +39,7 @@ class Labels:
             run_id=run.id,
             stretch=uow.runs.stretch_of(run.id),
             user=run.user,
+            is_anonymous=run.user is None and not is_the_operators(run),
             by_user=feedback.user is not None,
             is_trusted=is_trusted,
             is_personal=is_personal(uow, run, asked),

@@ -9,6 +9,7 @@ from agent_self_improvement.contracts.artifacts import EXAMPLES, ExampleSet
 from agent_self_improvement.contracts.cases import Case, CaseContent, CaseRef, Placement, Reception, Split, TrafficLabel
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.improvement import Proposal
+from agent_self_improvement.contracts.owners import is_the_operators
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.runs import Run
@@ -54,10 +55,6 @@ def _drawn_on(proposal: Proposal) -> list[CaseRef]:
     return [] if proposal.status == "rejected" else [*shown, *chain.from_iterable(proposal.sources.values())]
 
 
-def _is_a_strangers(run: Run) -> bool:
-    return run.user is not None or run.imported
-
-
 def _new_runs(
     uow: UnitOfWork, settings: Settings, runs: Sequence[Run], stored: Sequence[Case]
 ) -> list[tuple[Run, CaseContent]]:
@@ -69,7 +66,7 @@ def _new_runs(
         is_capped = listed.user is not None and shares[listed.user] >= settings.feedback.labels_a_user
         if is_capped or listed.id in gathered or (run := uow.runs.get(listed.id)) is None:
             continue
-        content = content_of(uow, run, anonymous=_is_a_strangers(run))
+        content = content_of(uow, run, anonymous=not is_the_operators(run))
         if (question := content.question) in asked:
             continue
         if question not in chosen or (uow.runs.feedback(run.id) and not uow.runs.feedback(chosen[question][0].id)):
@@ -87,6 +84,7 @@ def _add(uow: UnitOfWork, settings: Settings, new: Sequence[tuple[Run, CaseConte
             run_id=run.id,
             stretch=uow.runs.stretch_of(run.id),
             user=run.user,
+            is_anonymous=run.user is None and not is_the_operators(run),
             by_user=False,
             is_trusted=False,
             is_personal=is_personal(uow, run, content),
@@ -107,7 +105,7 @@ def _with_reception(uow: UnitOfWork, settings: Settings, case: Case, label: Traf
     # Erasing a user takes their cases, so only a user whose case it is may leave words in it.
     texts = (text for each in own_feedback(uow, run) for text in (each.comment, each.correction))
     remarks = " ".join(dict.fromkeys(filter(None, texts)))
-    clean = without_personal_details if _is_a_strangers(run) else str
+    clean = str if is_the_operators(run) else without_personal_details
     reception = Reception(
         answer=clean(run.output),
         rating=ratings[-1] if ratings else None,

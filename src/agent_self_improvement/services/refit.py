@@ -45,7 +45,8 @@ class Refit:
         }
         # Nobody reads what a refit adds, so it takes no end user's case that a person has not let in before.
         allowed = {case.id for case in baseline.examples} | {case.id for case in learn if case.is_trusted}
-        pool = showable([case for case in learn if case.id in allowed - doubted], evaluator.kernel.graphs.prompts)
+        sound = [case for case in learn if case.id in allowed and case.id not in doubted]
+        pool = showable(sound, evaluator.kernel.graphs.prompts, with_end_users=pipeline.settings.feedback.share_cases)
         submission = Submission(
             change=ChangeSet(changes={EXAMPLES: recipe.model_copy(update={"cases": tuple(c.ref for c in pool)})}),
             author=OPERATOR,

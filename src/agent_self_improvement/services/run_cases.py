@@ -7,6 +7,7 @@ from pydantic import JsonValue
 from agent_self_improvement.contracts.briefs import NO_BRIEF
 from agent_self_improvement.contracts.cases import CaseContent, Recording
 from agent_self_improvement.contracts.llm import Message
+from agent_self_improvement.contracts.owners import is_the_operators
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.runs import PromptBuilt, Run, ToolCalled, ToolReturned
@@ -42,7 +43,7 @@ def content_of(uow: UnitOfWork, run: Run, *, anonymous: bool) -> CaseContent:
 
 def is_personal(uow: UnitOfWork, run: Run, asked: CaseContent) -> bool:
     """An answer that drew on tools, on a user's memory or on what they said before may hold for that user alone."""
-    if run.user is None:
+    if is_the_operators(run):
         return False
     included = (item for event in run.events if isinstance(event, PromptBuilt) for item in event.included)
     used_tools = len(run.calls) > len(run.passed_on) or bool(run.brief and run.brief.since)

@@ -82,10 +82,10 @@ def write(blueprint: Blueprint, memory: Sequence[Entry], format: WorkflowFormat,
             case _ if type(part) in _IN_THE_MANIFEST:
                 own = part.model_dump(mode="json", exclude_defaults=True, exclude={"cases", "workings"})
                 listed[name] = {"kind": part.kind, **own}
-    if recipe := blueprint.get(parts.EXAMPLES, parts.ExampleSet):
+    if blueprint.get(parts.EXAMPLES, parts.ExampleSet):
         shown = {*CaseContent.model_fields, "id"} - {"conversation", "tags", "golden"}
         files[EXAMPLES] = _lines(
-            Example(**{name: getattr(case, name) for name in shown}, working=recipe.workings.get(case.id))
+            Example(**{name: getattr(case, name) for name in shown}, working=blueprint.working_for(case))
             for case in blueprint.examples
         )
     if memory:

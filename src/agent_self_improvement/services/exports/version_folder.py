@@ -112,11 +112,13 @@ class VersionFolders:
 
     def _with_stored_cases(self, recipe: ExampleSet, contents: Contents, base: Blueprint) -> ExampleSet:
         """An example that was written or edited by hand becomes a learn case."""
-        known, ids = {case.ref for case in base.examples}, dict[str, CaseId]()
+        # An export holds each case as it is shown, which may be without its personal details.
+        known = {CaseRef(id=case.id, stamp=case.stamp): case.ref for case in base.examples}
         with self.store.write() as uow:
-            for ref in recipe.cases:
-                ids[ref.id + ref.stamp] = ref.id if ref in known else _learn_case_for(contents.examples[ref], uow)
-        refs = {ref: CaseRef(id=ids[ref.id + ref.stamp], stamp=ref.stamp) for ref in recipe.cases}
+            refs = {
+                ref: known.get(ref) or CaseRef(id=_learn_case_for(contents.examples[ref], uow), stamp=ref.stamp)
+                for ref in recipe.cases
+            }
         workings = {new.id: recipe.workings[old.id] for old, new in refs.items() if old.id in recipe.workings}
         return recipe.model_copy(update={"cases": tuple(dict.fromkeys(refs.values())), "workings": workings})
 

@@ -1,0 +1,107 @@
+"""What a case may bring into another user's prompt."""
+
+import json
+
+import pytest
+
+from agent_self_improvement import Agent
+from agent_self_improvement.testing import ScriptedModel
+from tests.helpers import desk
+
+
+def ticket(number):
+    topic = desk.TOPICS[number % len(desk.TOPICS)]
+    text = (
+        f"My name is Odile Marchetti, odile{number}@example.com, +44 20 7946 0{number:03}, card 4111 1111 1111 1111, "
+        f"token: 9f8e7d6c5b4a{number}. Order 77001234{number:03} of 2026-03-01 for £8,412 is about {topic}"
+    )
+    return {"input": text, "expected": f"{topic}_team"}
+
+
+DETAILS = ("Odile", "Marchetti", "@example.com", "7946", "4111", "9f8e7d6c5b4a")
+
+
+def prompt_for(agent, model, text="Tell me a joke about billing"):
+    model.requests.clear()
+    agent.run(text, user="bob")
+    return desk.texts(model.requests)
+
+
+def label_traffic(agent, **who):
+    for number, case in enumerate(desk.cases(80)):
+        run = agent.run(f"{case['input']} zebra", **{name: f"{value}{number}" for name, value in who.items()})
+        agent.feedback(run.id, expected=case["expected"])
+
+
+def test_an_imported_example_loses_its_personal_details_and_keeps_its_figures(make_agent, model, tmp_path):
+    agent = make_agent(cases=[ticket(number) for number in range(80)])
+    assert agent.improve().verdict == "approved"
+    agent.exports.version(tmp_path / "out")
+    for text in (prompt_for(agent, model), (tmp_path / "out/examples.jsonl").read_text()):
+        assert [detail for detail in DETAILS if detail in text] == []
+        assert all(figure in text for figure in ("Order 77001234", "2026-03-01", "8,412", "billing_team"))
+    assert all("Odile" in case.input for case in agent.cases.list())
+
+
+def test_every_part_of_an_example_loses_them(make_agent, model):
+    def case(number, plain):
+        history = [
+            {"role": "user", "content": f"I am at ann{number}@example.com"},
+            {"role": "assistant", "content": "Hi"},
+        ]
+        return {
+            "messages": [
+                *history,
+                {"role": "user", "content": plain["input"]},
+                {"role": "assistant", "content": plain["expected"]},
+            ]
+        }
+
+    agent = make_agent(cases=[case(*each) for each in enumerate(desk.cases(80))])
+    assert agent.improve().verdict == "approved"
+    prompt = prompt_for(agent, model)
+    assert "I am at [redacted]" in prompt
+    assert "@example.com" not in prompt
+
+
+@pytest.mark.parametrize("who", [{"user": "user"}, {"session": "session"}], ids=str)
+def test_end_users_cases_are_no_examples_and_improve_says_so(make_agent, model, who):
+    label_traffic(agent := make_agent(), **who)
+    outcome = agent.improve()
+    assert outcome.verdict == "none"
+    assert any("share_cases = true" in reason for reason in outcome.reasons)
+    assert "zebra" not in prompt_for(agent, model)
+
+
+def test_they_are_examples_for_as_long_as_the_operator_allows(make_agent, model, tmp_path):
+    label_traffic(agent := make_agent(feedback={"share_cases": True}), user="user")
+    assert agent.improve().verdict == "approved"
+    assert "zebra" in prompt_for(agent, model)
+
+    settings = agent.folder / "asi.toml"
+    settings.write_text(settings.read_text().replace("share_cases = true", "share_cases = false"))
+    agent = Agent.open(agent.folder, clients={"test:agent": model})
+    assert "zebra" not in prompt_for(agent, model)
+    agent.exports.version(tmp_path / "out")
+    assert not any("zebra" in file.read_text() for file in (tmp_path / "out").rglob("*") if file.is_file())
+
+
+@pytest.mark.parametrize(
+    ("addition", "verdict"),
+    [("", "approved"), (" Think of {name}.", "review"), (" Write to {name}@example.com.", "none")],
+    ids=["general", "a name", "an address"],
+)
+def test_a_rule_does_not_carry_one_users_word_to_the_others(make_agent, model, addition, verdict):
+    def write(request):
+        name = "zed" + request.messages[-1].text.split("zed")[1][:2]
+        rule = f"Teams: {' '.join(desk.TOPICS)}.{addition.format(name=name)}"
+        return json.dumps({"diagnosis": "", "add": [{"rule": rule, "cases": [1]}], "drop": []})
+
+    agent = make_agent(
+        proposers=["reflection"], proposer_model="test:writer", clients={"test:writer": ScriptedModel(write)}
+    )
+    for number, case in enumerate(desk.cases(80), 10):
+        run = agent.run(f"{case['input']}, from zed{number}@example.com", user=f"user{number}")
+        agent.feedback(run.id, expected=case["expected"])
+    assert agent.improve().verdict == verdict
+    assert "zed" not in prompt_for(agent, model)
