@@ -1,7 +1,7 @@
 """Calls a user's agent function with a run's input and variables, as the types that it asks for."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, get_type_hints
@@ -50,6 +50,35 @@ def as_entry(function: Callable[..., Any]) -> EntryCall:
             return await call_user_code(function, _as(kinds.get(first), run.input, first), **given)
 
     return call
+
+
+def as_variables(function: Callable[..., Any]) -> Callable[[Mapping[str, Any]], dict[str, JsonValue]]:
+    """The arguments that a case can give again. A connection or a client is passed on, and not stored."""
+    others, kinds = entry_parameters(function)[1], _kinds(function)
+
+    def variables(given: Mapping[str, Any]) -> dict[str, JsonValue]:
+        values = {name: _as_scalar(kinds.get(name), given[name]) for name in others if name in given}
+        return {name: value for name, value in values.items() if _is_json(value)}
+
+    return variables
+
+
+def _as_scalar(kind: TypeAdapter[Any] | None, value: Any) -> Any:
+    """A date, an enum or the like as JSON, if its annotation reads that back as the same value."""
+    if kind is not None and not _is_json(value):
+        with suppress(ValueError):
+            dumped = kind.dump_python(value, mode="json", warnings=False)
+            if isinstance(dumped, str | int | float) and kind.validate_python(dumped) == value:
+                return dumped
+    return value
+
+
+def _is_json(value: object) -> bool:
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and _is_json(item) for key, item in value.items())
+    if isinstance(value, list):
+        return all(map(_is_json, value))
+    return value is None or isinstance(value, str | int | float)
 
 
 def _kinds(function: Callable[..., Any]) -> dict[str, TypeAdapter[Any]]:

@@ -5,7 +5,7 @@ import functools
 import inspect
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -23,7 +23,7 @@ from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.side_effects import current_origin
 from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import tool_name
-from agent_self_improvement.entry_calls import as_entry, entry_parameters
+from agent_self_improvement.entry_calls import as_entry, as_variables, entry_parameters
 from agent_self_improvement.support import loop
 
 if TYPE_CHECKING:
@@ -155,7 +155,7 @@ class _Wrapped:
     folder: str | Path | None
 
     def __post_init__(self) -> None:
-        self._input, self._others = entry_parameters(self.function)
+        self._input, _ = entry_parameters(self.function)
 
     def inside(self, outer: Pinned) -> Pinned:
         """Called within another function's run, it is only a helper, and has its own starting prompts."""
@@ -175,11 +175,15 @@ class _Wrapped:
             turn.pinned.set_result(self._starting(in_experiment=False))
             turn.run.set_result(None)
             return turn
-        values = {name: given[name] for name in self._others if name in given and _is_json(given[name])}
+        values = self._variables(given)
         who = {name: str(given[name]) for name in ("user", "session") if _is_a_name(given.get(name))}
         task = task_from(text, {name: values[name] for name in values.keys() - {"user", "session"}}, **who)
         turn.run = loop.start(self._runner.run(task, entry=WrappedFunction(turn.entry, self.declared)))
         return turn
+
+    @functools.cached_property
+    def _variables(self) -> Callable[[Mapping[str, Any]], dict[str, JsonValue]]:
+        return as_variables(self.function)  # Not when it is decorated, as its annotations may name later classes.
 
     @functools.cached_property
     def _runner(self) -> "Runner | None":
@@ -206,12 +210,3 @@ class _Wrapped:
 def _is_a_name(value: object) -> bool:
     """A database's or an HTTP client's `session` is shared by all callers, and must not join their conversations."""
     return isinstance(value, str | int | UUID) and value != ""
-
-
-def _is_json(value: JsonValue) -> bool:
-    """A connection or a client is passed on to the function, and not stored."""
-    if isinstance(value, dict):
-        return all(isinstance(key, str) and _is_json(item) for key, item in value.items())
-    if isinstance(value, list):
-        return all(map(_is_json, value))
-    return value is None or isinstance(value, str | int | float)

@@ -1,11 +1,13 @@
 """A user's own function as the agent."""
 
 import asyncio
+import datetime
 import json
 import runpy
 import threading
 
 import pytest
+from pydantic import SecretStr
 
 from agent_self_improvement import Agent, AsiError, improvable, in_experiment, pinned_prompt
 from agent_self_improvement.contracts.errors import InputError
@@ -127,6 +129,21 @@ def route(ticket: dict, limit: int, vip=True, plan="free"):
 """)
     case = {"input": {"id": 1}, "limit": "3", "vip": "False", "plan": "", "expected": "({'id': 1}, 3, False, 'free')"}
     assert agent.eval([case]).score == 1
+
+
+def test_a_case_made_of_a_call_keeps_its_dates_and_enums_but_no_secret(wrap):
+    agent, route = wrap("""
+import datetime, enum, pydantic
+Plan = enum.Enum("Plan", {"FREE": "free", "GOLD": "gold"})
+
+@improvable
+def route(text, plan: Plan = Plan.FREE, day: datetime.date | None = None, key: pydantic.SecretStr | None = None):
+    return f"{plan.name} {day and day.year}"
+""")
+    gold = route.__annotations__["plan"].GOLD
+    said = route("My plan?", gold, datetime.date(2020, 1, 2), SecretStr("hush"))
+    agent.feedback((run := agent.runs.list()[0]).id, expected=said)
+    assert (agent.eval().score, run.variables) == (1, {"plan": "gold", "day": "2020-01-02"})
 
 
 def test_an_exception_shows_their_traceback_costs_one_case_and_is_not_cached(wrap, monkeypatch):
