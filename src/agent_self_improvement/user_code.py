@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from typing import Any
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.text import shorten
+
+_IMPORTED = re.compile(r"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -29,13 +32,12 @@ class FolderCode:
         return function
 
     def fingerprint(self, references: Sequence[str]) -> str:
-        """Covers the named modules, and all the Python in the agent's folder, which they may import."""
+        """Covers the named modules' packages, and the Python in the agent's folder, which they may import."""
         if not references:
             return ""
-        files = {Path(file) for reference in references if (file := self._module(reference).__file__)}
-        return digest(
-            sorted(references), sorted(digest(file.read_bytes().hex()) for file in {*files, *_sources(self.folder)})
-        )
+        files = {file for reference in references for file in _package_of(self._module(reference))}
+        files |= _sources(self.folder)
+        return digest(sorted(references), sorted(digest(file.read_bytes().hex()) for file in files))
 
     def _module(self, reference: str) -> ModuleType:
         name, _, function = reference.partition(":")
@@ -80,7 +82,21 @@ def _execute(name: str, file: str) -> None:
         raise
 
 
-def _sources(folder: Path) -> Iterator[Path]:
-    yield from (file for file in folder.glob("*.py") if file.is_file())
-    for marker in folder.glob("*/__init__.py"):
-        yield from marker.parent.rglob("*.py")
+def _package_of(module: ModuleType) -> Iterator[Path]:
+    if module.__file__:
+        yield Path(module.__file__)
+    for folder in getattr(sys.modules.get(module.__name__.partition(".")[0]), "__path__", ()):
+        yield from (file for file in Path(folder).rglob("*.py") if file.is_file())
+
+
+def _sources(folder: Path) -> set[Path]:
+    """A subfolder with no `__init__.py` counts when it is imported, as it may otherwise be a virtual environment."""
+    packages = {marker.parent.name for marker in folder.glob("*/__init__.py")}
+    found: set[Path] = set()
+    new = {*folder.glob("*.py")}
+    while True:
+        new |= {file for name in packages for file in (folder / name).rglob("*.py")}
+        if not (new := {file for file in new - found if file.is_file()}):
+            return found
+        found |= new
+        packages = {name for file in new for name in _IMPORTED.findall(file.read_text("utf-8", "replace"))}

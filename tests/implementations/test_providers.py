@@ -188,6 +188,15 @@ def test_an_openai_reasoning_model_gets_responses_and_no_temperature(hosted):
     assert not {"temperature", "max_tokens"} & server.bodies[0].keys()
 
 
+def test_a_compatible_server_gets_no_store_field_unless_it_is_openais(hosted):
+    agent, server = hosted(COMPATIBLE, ["Hi"])
+    agent.run("Hello")
+    assert "store" not in server.bodies[0]
+    settings = Settings(model=COMPATIBLE, base_url="https://api.openai.com/v1")
+    client = create_runtime_family("default").llm_factory.create_catalog(settings, {}, {}).connect(COMPATIBLE)
+    assert client.model.settings == {"openai_store": False}  # It is only built, and never called.
+
+
 def test_a_compatible_server_never_sees_the_openai_key_and_has_no_price(hosted):
     agent, server = hosted("openai-compatible:gpt-4o-mini", ["Hi"])
     assert agent.run("Hello").usage.usd is None
@@ -255,6 +264,12 @@ def test_openai_stores_nothing_and_gets_its_reasoning_back_encrypted(hosted):
     ] * 2
     *_, reasoning, asked, result = server.bodies[1]["input"]
     assert (reasoning["encrypted_content"], asked["call_id"], result["call_id"]) == ("c2VhbGVk", "call_1", "call_1")
+
+
+def test_gemini_is_told_to_log_nothing(hosted):
+    agent, server = hosted(GEMINI, ["Hi"])
+    agent.run("Hello")
+    assert server.bodies[0]["store"] is False
 
 
 def piece(arguments, name=None, call_id=None, index=0):

@@ -191,8 +191,8 @@ class Journal:
         ended_at = now() if status in ENDED else None
         update = {"status": status, "usage": self.usage, "ended_at": ended_at, "events": tuple(self.events)}
         finishes = {event.step: event.finish for event in self.events if isinstance(event, runs.ModelReplied)}
-        update |= {"confidence": self.replay.confidence, "cut_short": "length" in finishes.values()}
-        return self.run.model_copy(update=update)
+        of_the_answer = {"confidence": self.replay.confidence, "cut_short": "length" in finishes.values()}
+        return self.run.model_copy(update={**update, **of_the_answer})
 
     def _release(self, uow: UnitOfWork, claim: Claim) -> int:
         if not self._is_stored:

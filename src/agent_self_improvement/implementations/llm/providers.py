@@ -1,20 +1,23 @@
 """The built-in providers. Each SDK is slow to import, so it is imported only when its model is called."""
 
+from urllib.parse import urlsplit
+
 from agent_self_improvement.contracts.errors import missing_extra
 from agent_self_improvement.contracts.llm import Endpoint, LlmClient, Provider
 
 OLLAMA_URL = "http://localhost:11434/v1"
+OPENAIS_DOMAINS = (".openai.com", ".openai.azure.com")
 NO_KEY = "not-needed"
 
 
 def _gemini(endpoint: Endpoint) -> LlmClient:
-    from pydantic_ai.models.google import GoogleModel
     from pydantic_ai.providers.google import GoogleProvider
 
+    from agent_self_improvement.implementations.llm.gemini import UnloggedGeminiModel
     from agent_self_improvement.implementations.llm.hosted import HostedClient
 
     provider = GoogleProvider(api_key=endpoint.api_key, base_url=endpoint.base_url)
-    return HostedClient(GoogleModel(endpoint.name, provider=provider), endpoint)
+    return HostedClient(UnloggedGeminiModel(endpoint.name, provider=provider), endpoint)
 
 
 def _openai(endpoint: Endpoint) -> LlmClient:
@@ -54,6 +57,7 @@ def _ollama(endpoint: Endpoint) -> LlmClient:
 
 
 def _openai_compatible(endpoint: Endpoint) -> LlmClient:
+    from pydantic_ai.models.openai import OpenAIChatModelSettings
     from pydantic_ai.profiles import merge_profile
     from pydantic_ai.profiles.openai import OpenAIModelProfile
     from pydantic_ai.providers.openai import OpenAIProvider
@@ -64,7 +68,12 @@ def _openai_compatible(endpoint: Endpoint) -> LlmClient:
     # With no key given, the SDK would send OPENAI_API_KEY to a server that is not OpenAI's.
     provider = OpenAIProvider(api_key=endpoint.api_key or NO_KEY, base_url=endpoint.base_url)
     profile = OpenAIModelProfile(openai_chat_supports_max_completion_tokens=False, supports_json_schema_output=True)
-    model = CompatibleModel(endpoint.name, provider=provider, profile=merge_profile(profile, TEXT_AS_SENT))
+    # Other servers may refuse a request with `store` in it.
+    may_store = (urlsplit(endpoint.base_url or "").hostname or "").endswith(OPENAIS_DOMAINS)
+    settings = OpenAIChatModelSettings(openai_store=False) if may_store else None
+    model = CompatibleModel(
+        endpoint.name, provider=provider, profile=merge_profile(profile, TEXT_AS_SENT), settings=settings
+    )
     return HostedClient(model, endpoint, always_streams=False)
 
 
