@@ -19,7 +19,7 @@ SYSTEMS = {
     "start": baselines.starting_prompt,
     "no-model": baselines.no_model,
     "asi": ours.asi,
-    "asi-no-shortcuts": ours.asi_without_shortcuts,
+    "asi-shortcuts": ours.asi_with_shortcuts,
     "knn": with_dspy.knn_few_shot,
     "mipro": with_dspy.mipro,
     "gepa": with_gepa.gepa,

@@ -14,9 +14,9 @@ def asi(setup):
     yield from _improved(setup, "asi")
 
 
-def asi_without_shortcuts(setup):
+def asi_with_shortcuts(setup):
     if setup.task.scorer == "exact":
-        yield from _improved(setup, "asi, shortcuts off", shortcuts=False)
+        yield from _improved(setup, "asi, shortcuts on", shortcuts=True)
 
 
 def _improved(setup, name, **settings):

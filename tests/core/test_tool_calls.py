@@ -1,12 +1,11 @@
 import json
 import random
+from itertools import permutations
 
 import pytest
 
-from agent_self_improvement.contracts.context import Choice, ToolOffer
-from agent_self_improvement.contracts.llm import ToolSpec
-from agent_self_improvement.core.narrowing import narrowed
 from agent_self_improvement.testing import ScriptedModel, call
+from tests.helpers import flows
 
 SOURCE = '''
 def book(city: str, nights: int | None = None, guest: str | None = None, tier: str | None = None):
@@ -39,23 +38,26 @@ CASES = [
 ]
 
 
-def takes_what_it_is_offered(request):
-    """It cannot read, and calls the first tool with the first value of each argument."""
-    if request.messages[-1].role == "tool":
+def guess_in(request):
+    _, found, guess = request.messages[-1].text.partition("may be wrong: ")
+    return json.loads(guess) if found else None
+
+
+def follows_the_guess(request):
+    """It cannot read the input."""
+    if request.messages[-1].role == "tool" or not (guess := guess_in(request)):
         return "Done."
-    tool = request.tools[0]
-    fields = tool.parameters["properties"]
-    arguments = {name: field.get("enum", ["?"])[0] for name, field in fields.items() if name != "guest"}
-    if "tier" in arguments and isinstance(arguments["nights"], int):
+    arguments = guess["arguments"]
+    if isinstance(arguments.get("nights"), int):
         arguments["tier"] = ("low", "high")[arguments["nights"] > 4]
-    return call(tool.name, **arguments)
+    return call(guess["tool"], **arguments)
 
 
 @pytest.fixture
 def hotel(make_agent, write_code, word_vectors):
     write_code("hotel.py", SOURCE)
 
-    def make(script=takes_what_it_is_offered, tools=TOOLS[:2], clients=None, **settings):
+    def make(script=follows_the_guess, tools=TOOLS[:2], clients=None, **settings):
         model = ScriptedModel(script)
         settings = {"embeddings": True, "proposers": ["tool_calls"], **settings}
         clients = {"test:agent": model, **(clients or {})}
@@ -64,36 +66,67 @@ def hotel(make_agent, write_code, word_vectors):
     return make
 
 
-def offered(request):
-    return {tool.name: tool.parameters["properties"] for tool in request.tools}
+def first_request(agent, model, text, **options):
+    before = len(model.requests)
+    agent.run(text, **options)
+    return model.requests[before]
 
 
-def test_arguments_are_held_to_spans_of_the_input_and_to_known_values(hotel):
-    agent, model = hotel()
+def test_a_guess_follows_the_input_and_each_example_and_the_tools_stay_as_declared(hotel):
+    agent, model = hotel(tools=TOOLS)
+    declared = first_request(agent, model, "Hello").tools
     assert agent.improve().verdict == "approved"
     run = agent.run("book a room in Oslo for 3 nights")
     assert str(run.calls[0]) == "book(city='Oslo', nights=3, tier='low')"
-    fields = offered(model.requests[-2])["book"]
-    assert (fields["nights"], fields["tier"]["enum"]) == ({"type": "integer", "enum": [3]}, ["high", "low"])
-    assert [*offered(model.requests[-2])] == ["book"] and not run.took_shortcut
+    request = model.requests[-2]
+    asked = [turn.text for turn in request.messages if turn.role == "user"]
+    assert len(asked) == 4 and all("may be wrong" in text for text in asked) and '["high", "low"]' in asked[-1]
+    assert all(each.tools == declared for each in model.requests)
+    assert request.messages[0] == first_request(agent, model, "what is the weather like in Rome today").messages[0]
 
 
-@pytest.mark.parametrize(("nights", "allowed"), [("2.5", [2.5]), ("1,000", None), ("-3", [-3]), ("three", None)])
-def test_a_number_is_never_cut_in_two_or_made_impossible_to_give(hotel, nights, allowed):
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("book a room in new york for 3 nights", call("book", city="new york", nights=3)),
+        ("book a room in Oslo for 3 nights", call("book", city="Oslo", guest="mary jane watson", tier="royal")),
+        ("book a room in Oslo for 3 nights", call("forecast", city="Oslo")),
+    ],
+)
+def test_a_tool_runs_with_what_the_model_chose(hotel, text, wanted):
+    def obeys_the_schema(request):
+        if request.messages[-1].role == "tool":
+            return "Done."
+        tool = next((tool for tool in request.tools if tool.name == wanted.name), request.tools[0])
+        fields = tool.parameters["properties"]
+        given = {name: value for name, value in wanted.arguments.items() if name in fields}
+        return call(tool.name, **{name: fields[name].get("enum", [value])[0] for name, value in given.items()})
+
+    agent, _ = hotel()
+    assert agent.improve().verdict == "approved"
+    run = flows.reopen(agent, obeys_the_schema).run(text)
+    assert [str(each) for each in run.calls] == [str(wanted)] and flows.outcomes(run) == ["ran"]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [("city", ["new york", "rio de janeiro", "Oslo"]), ("nights", [2.5, "1,000", -3, "three", "twenty one"])],
+)
+def test_a_guess_never_holds_a_part_of_a_value(hotel, name, values):
     agent, model = hotel()
     agent.improve()
-    before = len(model.requests)
-    agent.run(f"book a room in Oslo for {nights} nights")
-    assert offered(model.requests[before])["book"]["nights"].get("enum") == allowed
+    for value in values:
+        text = "book a room in {city} for {nights} nights".format(**{"city": "Oslo", "nights": 3, name: value})
+        guess = guess_in(first_request(agent, model, text))
+        assert guess is None or guess["arguments"][name] == value
 
 
 def test_an_input_like_those_that_need_no_tool_is_not_steered_to_one(hotel):
     agent, model = hotel()
     agent.cases.add({"input": f"never ever do book a room in Town{n} again", "expected_calls": []} for n in range(25))
     assert agent.improve().verdict == "approved"
-    before = len(model.requests)
-    agent.run("never ever do book a room in Oslo again")
-    assert len(model.requests[before].messages) == 2 and "enum" not in offered(model.requests[before])["book"]["city"]
+    request = first_request(agent, model, "never ever do book a room in Oslo again")
+    assert len(request.messages) == 2 and not guess_in(request)
 
 
 def test_a_case_under_test_is_tagged_by_a_field_that_never_saw_it(hotel):
@@ -101,7 +134,7 @@ def test_a_case_under_test_is_tagged_by_a_field_that_never_saw_it(hotel):
     rng, (agent, _) = random.Random(1), hotel(tools=["hotel:forecast"])
     for case in agent.cases.list():
         agent.cases.remove(case.id)
-    pairs = [(f"Aa{n}x", f"Bb{n}y") for n in range(100)]
+    pairs = rng.sample(list(permutations([f"Town{n}" for n in range(20)], 2)), 100)
     agent.cases.add(
         {
             "input": "the weather in " + " ".join(pair),
@@ -113,35 +146,12 @@ def test_a_case_under_test_is_tagged_by_a_field_that_never_saw_it(hotel):
     assert 0.2 < max(gains) < 0.85
 
 
-def test_nothing_is_narrowed_where_the_cases_do_not_speak(hotel):
-    agent, model = hotel(tools=TOOLS)
+def test_there_is_no_guess_where_the_cases_do_not_speak(hotel):
+    agent, model = hotel()
     agent.improve()
-
-    def first_offer(text, **options):
-        before = len(model.requests)
-        agent.run(text, **options)
-        return offered(model.requests[before])
-
-    assert [*first_offer("book a room in Oslo for 3 nights", session="s")] == ["book", "complain"]
-    assert "guest" in first_offer("book a room in Oslo for 3 nights", session="s")["book"]
-    for offer in (first_offer("book a room in Rome for 2 nights", session="s"), first_offer("zebra quartz")):
-        assert len(offer) == 3 and "enum" not in offer["book"]["city"]
-    first_offer("book a room in Atlantis for 3 nights")
-    assert len(model.requests[-1].tools) == 3
-
-
-def test_narrowing_keeps_what_the_tool_itself_demands():
-    fields = {
-        "a": {"type": "string"},
-        "b": {"type": "string"},
-        "c": {"anyOf": [{"enum": ["x"]}]},
-        "d": {"description": "D"},
-    }
-    tool = ToolSpec(name="t", description="", parameters={"properties": fields, "required": ["a"]})
-    choices = {"a": Choice(()), "b": Choice(()), "c": Choice(("y",)), "d": Choice((1, 2.5), is_required=True)}
-    (held,) = narrowed([tool], ToolOffer(frozenset(), {"t": choices}))
-    number = {"description": "D", "type": "number", "enum": [1, 2.5]}
-    assert held.parameters == {"properties": {"a": fields["a"], "c": fields["c"], "d": number}, "required": ["a", "d"]}
+    assert guess_in(first_request(agent, model, "book a room in Oslo for 3 nights", session="s"))
+    assert not guess_in(first_request(agent, model, "book a room in Rome for 2 nights", session="s"))
+    assert not guess_in(first_request(agent, model, "zebra quartz"))
 
 
 def needs_a_hint(request):

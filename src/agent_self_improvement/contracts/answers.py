@@ -10,6 +10,8 @@ MOST_UNSEEN_LABELS = 0.1
 MOST_NUMBERS = 10
 """More numbers than this are the results of a calculation, however often they repeat."""
 MOST_UNSEEN_VALUES, MOST_VALUES = 0.02, 30
+SURE = 0.8
+"""The least confidence at which a classifier is proposed to answer by itself."""
 
 
 def unseen_share(values: Iterable[Hashable]) -> float:
@@ -27,6 +29,10 @@ def labels_of(cases: Sequence[Case]) -> list[str]:
     numbers = sum(not any(map(str.isalpha, label)) for label in labels)
     is_closed = numbers <= MOST_NUMBERS and unseen_share(answers) <= MOST_UNSEEN_LABELS
     return labels if is_closed and len(labels) > 1 and max(map(len, labels)) <= LONGEST_LABEL else []
+
+
+def rest_on_input(cases: Sequence[Case]) -> bool:
+    return not any(case.history or case.variables or case.context for case in cases)
 
 
 def known_values(values: Sequence[object]) -> list[str]:

@@ -69,18 +69,22 @@ class Template(BaseArtifact):
 class ExampleSet(BaseArtifact):
     """Shows `count` of the cases: the nearest to each input, or with no ranking the first ones.
 
-    By `labels`, a classifier shortlists `count` of the cases' answers, and the nearest case of each is shown.
-    By `calls`, it shortlists the tools, and the nearest cases that call those are shown.
+    By `labels`, a classifier picks the likeliest of the cases' answers, and the nearest cases of those are shown.
+    By `calls`, it picks the likeliest tools, and the nearest cases that call those are shown.
     """
 
     kind: Literal["example_set"] = "example_set"
     cases: tuple[CaseRef, ...]
     count: PositiveInt
     ranking: Ranking | None = None
+    shortlist: PositiveInt | None = None
+    """How many labels the examples are drawn from, if not one for each."""
     shortcut: float | None = Field(None, gt=0, le=1)
-    """When the classifier is this sure, it answers, and the model is not asked."""
+    """When the classifier is this sure, it answers, and the model is not asked. The operator must allow that."""
+    proven_with: str | None = None
+    """The shortcut is taken only while this is the version's `setup_with` its model."""
     least_chance: float | None = Field(None, gt=0, lt=0.5)
-    """Holds each argument of a call to the values that are at least this likely."""
+    """The model is given a guess at the call, with the arguments that are at least this likely."""
     nearest_first: bool = False
     """Most models heed the last example most, so by default the nearest goes there."""
     workings: dict[str, str] = {}
@@ -88,7 +92,7 @@ class ExampleSet(BaseArtifact):
 
 
 class ReplyFormat(BaseArtifact):
-    """What every answer is: one of `labels`, or JSON of this `shape`."""
+    """What the cases' answers were: one of `labels`, or JSON of this `shape`. It is a hint, and is never enforced."""
 
     kind: Literal["reply_format"] = "reply_format"
     labels: tuple[str, ...] = ()
@@ -233,6 +237,10 @@ class Blueprint:
     @cached_property
     def pool_fingerprint(self) -> str:
         return digest([(case.id, case.group, case.expected, case.expected_calls) for case in self.examples])
+
+    def setup_with(self, model: str) -> str:
+        """Names the model and all that it is told, examples apart."""
+        return digest(model, {name: part.id for name, part in sorted(self.artifacts.items()) if name != EXAMPLES})
 
     def get(self, name: str, kind: type[Kind]) -> Kind | None:
         artifact = self.artifacts.get(name)

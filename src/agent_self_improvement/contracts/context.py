@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.artifacts import Blueprint, ReplyFormat
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.llm import Message
+from agent_self_improvement.contracts.llm import Message, ToolCall, ToolSpec
 from agent_self_improvement.contracts.memory import Fact
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.text import estimate_tokens
@@ -65,24 +65,22 @@ class Guess:
     shortlist: tuple[str, ...]
     """The likeliest first."""
     confidence: float
-    """The chance that the first is right."""
+    """The chance that the first is right, if the input is of a kind that the cases have."""
+    is_familiar: bool
+    """Whether it seems to be of such a kind."""
+
+    def is_sure(self, least_confidence: float) -> bool:
+        return self.is_familiar and self.confidence >= least_confidence
 
 
 @dataclass(frozen=True)
-class Choice:
-    """The values that an argument may take for one input. With none, it is to be left out."""
+class CallHint:
+    """What the cases suggest of the calls that an input needs."""
 
-    values: tuple[str | int | float, ...]
-    is_required: bool = False
-
-
-@dataclass(frozen=True)
-class ToolOffer:
-    """What the cases say of the tools that an input needs."""
-
-    unlikely: frozenset[str]
-    arguments: Mapping[str, Mapping[str, Choice]]
-    """By tool. An argument that is not here is free."""
+    calls: tuple[ToolCall, ...]
+    """With only the arguments that are copied from the input."""
+    values: Mapping[str, Sequence[str]]
+    """The few that each other argument has taken."""
 
 
 @dataclass(frozen=True)
@@ -98,8 +96,12 @@ class ContextPack:
     """Of the turns before `history`."""
     guess: Guess | None = None
     """None when memory had something to say, since a correction must be able to overrule the classifier."""
-    offer: ToolOffer | None = None
+    hint: CallHint | None = None
     """None then too, and in a later turn, whose arguments may come from an earlier one."""
+    tools: tuple[ToolSpec, ...] = ()
+    """Those that the model is offered, which are all that a hint may name."""
+    form: ReplyFormat | None = None
+    """The learned format, where this reply is the one that it describes."""
 
 
 class ContextSelector(Protocol):

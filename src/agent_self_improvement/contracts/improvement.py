@@ -239,7 +239,7 @@ class Gate(Protocol):
 class Allowances:
     """What the operator's settings leave open to a proposer."""
 
-    shortcuts: bool = True
+    shortcuts: bool = False
     other_models: Sequence[str] = ()
     rule_characters: int = 2000
     output_tokens: int = 4096

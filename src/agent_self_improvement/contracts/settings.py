@@ -314,8 +314,8 @@ class Settings(Record):
     """Which proposers `improve` asks. The default is all that are installed but `gepa`."""
     embeddings: bool = True
     """`false` never loads or downloads the embedding model."""
-    shortcuts: bool = True
-    """`false` never lets [a classifier](improving.md#labels-and-shortcuts) answer in place of the model."""
+    shortcuts: bool = False
+    """`true` lets [a classifier](improving.md#shortcuts) answer in place of the model, to save money."""
     summarise_history: bool = True
     """[Summarises](agents.md#long-conversations) the turns that do not fit a prompt. `false` leaves them out."""
     watch: bool = True

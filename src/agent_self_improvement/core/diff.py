@@ -62,9 +62,10 @@ def describe(artifact: Artifact | None) -> str:
         case ExampleSet():
             return "\n".join(_example_lines(artifact))
         case ReplyFormat(shape=None):
-            return "\n".join(["Each reply is one of:", *artifact.labels])
+            return "\n".join(["The model is told that earlier answers were:", *artifact.labels])
         case ReplyFormat():
-            return f"Each reply is JSON of this shape:\n{json.dumps(artifact.shape, indent=2, ensure_ascii=False)}"
+            shape = json.dumps(artifact.shape, indent=2, ensure_ascii=False)
+            return f"The model is told that earlier answers had this shape:\n{shape}"
         case ToolGrant():
             return f"May call {artifact.name}."
         case ModelSettings():
@@ -88,17 +89,16 @@ def _example_lines(recipe: ExampleSet) -> Iterator[str]:
         yield f"Show the {counted(recipe.count, 'example')} nearest to each input, by {_RANKINGS[recipe.ranking]},"
         yield f"out of {pool}."
     else:
-        labels = f"Shortlist {counted(recipe.count, 'label')}, show an example of each, and mend the reply to a label,"
-        yield (
-            labels
-            if recipe.ranking == "labels"
-            else f"Shortlist the tools, and show {counted(recipe.count, 'example')},"
-        )
+        labels = counted(recipe.shortlist or recipe.count, "likeliest label")
+        source = labels if recipe.ranking == "labels" else "likeliest tools"
+        yield f"Show {counted(recipe.count, 'example')} of the {source},"
         yield f"by a classifier fitted on {pool}."
     if recipe.shortcut:
-        yield f"It answers by itself when {recipe.shortcut:.0%} sure."
+        yield f"If shortcuts are on, it answers by itself when {recipe.shortcut:.0%} sure of a familiar input."
+    if recipe.proven_with:
+        yield f"That holds for one prompt and model ({recipe.proven_with[:8]})."
     if recipe.least_chance:
-        yield f"Hold each argument to the values that are at least {recipe.least_chance:.0%} likely."
+        yield f"Offer a guess at the call, with the arguments that are at least {recipe.least_chance:.0%} likely."
     if recipe.nearest_first:
         yield "The nearest example goes first."
 

@@ -1,73 +1,97 @@
-"""Holds a reply to its learned format: by the provider where that can be done, and by mending it afterwards."""
+"""Reads a reply as the label or the JSON that the cases lead one to expect. Only its spelling may change."""
 
-import difflib
+import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from decimal import Decimal
 
 from pydantic import JsonValue
-from pydantic_core import from_json
 
 from agent_self_improvement.contracts.artifacts import ReplyFormat
-from agent_self_improvement.contracts.llm import Endpoint, JsonSchema, LlmRequest
-from agent_self_improvement.contracts.text import as_text, bare, find_json
-from agent_self_improvement.core.labelling import label_in
+from agent_self_improvement.contracts.llm import JsonSchema
+from agent_self_improvement.contracts.spelling import readings, spelled_as
+from agent_self_improvement.contracts.text import as_text
 
-CLOSE_SPELLING = 0.8
+REMINDER = (
+    "Unless your instructions say otherwise, answer again with the {what} alone. It may differ from every example."
+)
+
+_OPENING = re.compile(r"(?:\A|[\n:]|```(?:json)?|`)[ \t]*\Z", re.IGNORECASE)
+_CLOSING = re.compile(r"[ \t.]*(?:\Z|[\r\n`])")
+_KINDS = {bool: "boolean", int: "number", float: "number", type(None): "null"}
 
 
-def enforced(request: LlmRequest, form: ReplyFormat, endpoint: Endpoint) -> LlmRequest:
-    """Few providers take a schema together with tools, or one for anything but an object."""
-    if request.tools:
-        return request
-    is_object = form.shape is not None and form.shape.get("type") == "object"
-    return replace(
-        request, choices=form.labels * endpoint.takes_choices, output_schema=form.shape if is_object else None
+def read(reply: str, form: ReplyFormat, prompt: str) -> str | None:
+    """The reply in the cases' spelling. None if it is no label or no JSON."""
+    return _label(reply, form.labels, prompt) if form.shape is None else _json(reply, form.shape)
+
+
+def reminder(form: ReplyFormat) -> str:
+    return REMINDER.format(what="label" if form.shape is None else "JSON")
+
+
+def _label(reply: str, labels: Sequence[str], prompt: str) -> str | None:
+    """One that no case has is a label too, if the prompt names it or it is as short as the others."""
+    own = [*readings(reply)][-1]
+    if label := spelled_as(reply, labels):
+        is_another = own != label and _names(prompt, own) and _names(prompt, label)  # Such as mW and MW.
+        return reply if is_another else label
+    is_short = any(len(own.split()) <= len(label.split()) for label in labels)
+    return reply if is_short or _names(prompt.lower(), own.lower()) else None
+
+
+def _names(prompt: str, label: str) -> bool:
+    # Scripts that are written without spaces have no word boundary to look for.
+    return re.search(rf"(?<!\w){re.escape(label)}(?!\w)", prompt, re.ASCII) is not None
+
+
+def _json(reply: str, shape: JsonSchema) -> str | None:
+    opening, closing = "[]" if shape.get("type") == "array" else "{}"
+    whole = reply.strip()
+    for text in (whole, _set_apart(whole, opening, closing)):
+        with suppress(ValueError, RecursionError):
+            json.loads(text)
+            return _respelled(text, shape)
+    return None
+
+
+def _set_apart(reply: str, opening: str, closing: str) -> str:
+    """From the first bracket to the last, so that two values are none. One inside a sentence is only quoted."""
+    start, end = reply.find(opening), reply.rfind(closing) + 1
+    return (
+        reply[start:end] if 0 <= start < end and _OPENING.search(reply[:start]) and _CLOSING.match(reply, end) else ""
     )
 
 
-def opened(form: ReplyFormat) -> ReplyFormat:
-    """Without its closed sets, for when memory may hold an answer that no case has."""
-    return ReplyFormat(shape=form.shape and _without_enums(form.shape))
+def _respelled(text: str, shape: JsonSchema) -> str:
+    """Left as it is where writing it out again would lose a digit or a repeated key."""
 
+    def exactly(source: str) -> object:
+        return json.loads(source, parse_float=Decimal, object_pairs_hook=tuple)
 
-def mended(reply: str, form: ReplyFormat) -> str:
-    """Changes only the form. A reply that cannot be read is left as it is, and nothing is made up."""
-    if form.shape is None:
-        return _nearest(reply, form.labels) or reply
-    found = find_json(reply, "[" if form.shape.get("type") == "array" else "{")
-    return reply if found is None else as_text(_fitted(found, form.shape))
+    value = json.loads(text)
+    is_lossless = isinstance(value, dict | list) and exactly(as_text(value)) == exactly(text)
+    return as_text(_fitted(value, shape)) if is_lossless else text
 
 
 def _fitted(value: JsonValue, shape: JsonSchema) -> JsonValue:
-    kinds = shape.get("type", ())
-    if isinstance(value, dict) and "properties" in shape:
-        given = {bare(name): item for name, item in value.items()}
-        fields = shape["properties"].items()
-        return {name: _fitted(given[bare(name)], field) for name, field in fields if bare(name) in given} or value
+    if isinstance(value, dict):
+        fields = shape.get("properties", {})
+        meant = {key: spelled_as(key, fields) or key for key in value}
+        names = [*meant.values()]
+        given = {name if names.count(name) == 1 else key: value[key] for key, name in meant.items()}
+        return {name: _fitted(given[name], fields.get(name, {})) for name in {**fields, **given} if name in given}
     if isinstance(value, list):
         return [_fitted(item, shape.get("items", {})) for item in value]
-    if isinstance(value, str) and "enum" in shape:
-        return _nearest(value, [*filter(None, shape["enum"])]) or value
-    if isinstance(value, str) and kinds and "string" not in kinds:
-        with suppress(ValueError):
-            parsed: JsonValue = from_json(value.lower(), allow_inf_nan=False)
-            return parsed
+    if not isinstance(value, str):
+        return value
+    if "enum" in shape:
+        return spelled_as(value, filter(None, shape["enum"])) or value
+    kinds = shape.get("type", "string")
+    if "string" not in kinds:
+        with suppress(ValueError, RecursionError):
+            parsed: JsonValue = json.loads(value.lower())
+            if _KINDS.get(type(parsed), "other") in kinds and json.dumps(parsed, allow_nan=False) == value.lower():
+                return parsed
     return value
-
-
-def _nearest(text: str, labels: Sequence[str]) -> str | None:
-    by_spelling = {bare(label): label for label in labels}
-    close = difflib.get_close_matches(bare(text), by_spelling, n=1, cutoff=CLOSE_SPELLING)
-    misspelled = (by_spelling[each] for each in close if each[:2] == bare(text)[:2])  # "unpaid" is no slip for "paid".
-    return label_in(text, labels) or next(misspelled, None)
-
-
-def _without_enums(shape: JsonSchema) -> JsonSchema:
-    kept: dict[str, Any] = {key: value for key, value in shape.items() if key != "enum"}
-    if "items" in shape:
-        kept["items"] = _without_enums(shape["items"])
-    if "properties" in shape:
-        kept["properties"] = {name: _without_enums(field) for name, field in shape["properties"].items()}
-    return kept

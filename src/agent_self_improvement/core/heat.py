@@ -55,6 +55,7 @@ class Heat:
                 self.enter(idea)
 
     def enter(self, idea: Submission) -> None:
+        idea = self._with_its_setup(idea)
         # A pool that has barely grown is barely a change, and would waste a try.
         is_premature = self.race.job.is_rationed and 0 < pool_of(idea.change.changes) < 2 * self.past.largest_pool
         if is_premature or any(idea.change == entrant.submission.change for entrant in self.entrants):
@@ -71,6 +72,16 @@ class Heat:
             self.notes.append(f"Not tried: an idea of the {idea.author} proposer. {' '.join(objections)}")
         else:
             self.entrants.append(Entrant.of(idea, candidate))
+
+    def _with_its_setup(self, idea: Submission) -> Submission:
+        """A shortcut records the prompt and model that it is tested with, as its proof speaks of no others."""
+        recipe = idea.change.changes.get(EXAMPLES)
+        if not (isinstance(recipe, ExampleSet) and recipe.shortcut):
+            return idea
+        candidate = self.blueprints.candidate(self.race.baseline, idea)
+        setup = candidate.setup_with(self.race.evaluator.kernel.loop.endpoint(candidate).model)
+        changes = {**idea.change.changes, EXAMPLES: recipe.model_copy(update={"proven_with": setup})}
+        return idea.model_copy(update={"change": ChangeSet(changes=changes)})
 
     async def run(self) -> None:
         """Races those that are new. It may be run again, once there are more."""

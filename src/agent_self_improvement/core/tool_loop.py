@@ -1,14 +1,14 @@
 """The model/tool loop: ask the model, answer its tool calls, and stop at its reply."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 
 from agent_self_improvement.contracts.artifacts import FORMAT, Blueprint, ReplyFormat
 from agent_self_improvement.contracts.briefs import Brief
-from agent_self_improvement.contracts.context import ContextPack, ContextQuery, ContextSelector, ToolOffer
-from agent_self_improvement.contracts.errors import BreakerOpen, MachineryError
+from agent_self_improvement.contracts.context import ContextPack, ContextQuery, ContextSelector
+from agent_self_improvement.contracts.errors import AgentFailure, BreakerOpen, ContextOverflow, MachineryError
 from agent_self_improvement.contracts.llm import (
     Delta,
     Endpoint,
@@ -26,12 +26,11 @@ from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.runs import ModelReplied, PromptBuilt, ShortcutTaken, ToolReturned
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.tools import Tool
-from agent_self_improvement.core import briefing, cascade, formats, labelling, replies
+from agent_self_improvement.core import briefing, cascade, formats, replies, shortcuts
 from agent_self_improvement.core.breakers import Breakers
 from agent_self_improvement.core.entry import DIED, WrappedFunction
 from agent_self_improvement.core.execution import Attempt
 from agent_self_improvement.core.memory.recall import Recall
-from agent_self_improvement.core.narrowing import narrowed
 from agent_self_improvement.core.spending import spending
 from agent_self_improvement.core.summaries import Summariser
 from agent_self_improvement.core.toolbox import Toolbox
@@ -66,20 +65,17 @@ class ToolLoop:
         tools = await self.toolbox.offer(execution, only)
         specs = tuple(blueprint.described(tool.spec) for tool in tools.values())
         request, built, pack = await self._open(attempt, text, message, specs)
-        turns, form = _Turns(self, attempt, tools, built), blueprint.get(FORMAT, ReplyFormat)
+        turns, guess = _Turns(self, attempt, tools, built), pack.guess
         if execution.run.brief and execution.run.brief.shapes_the_reply:
-            return await turns.answer(request, pack.offer)
-        if pack.guess and not tools:
-            if not turns.entry and labelling.may_take_shortcut(execution, pack.guess, self.settings):
-                attempt.journal.record(ShortcutTaken(step=attempt.path, confidence=pack.guess.confidence))
-                request.on_text(Delta(pack.guess.shortlist[0]))
-                return pack.guess.shortlist[0]
-            return await turns.mended(request, partial(labelling.mended, guess=pack.guess, prompt=blueprint.prompt))
-        if form and message is None:
-            form = formats.opened(form) if pack.facts else form
-            request = formats.enforced(request, form, self.endpoint(blueprint))
-            return await turns.mended(request, partial(formats.mended, form=form), pack.offer)
-        return await turns.answer(request, pack.offer)
+            return await turns.answer(request)
+        if guess and not turns.entry and shortcuts.may_take(execution, guess, self.settings, request.model):
+            attempt.journal.record(ShortcutTaken(step=attempt.path, confidence=guess.confidence))
+            request.on_text(Delta(guess.shortlist[0]))
+            return guess.shortlist[0]
+        if form := (ReplyFormat(labels=guess.labels) if guess and not tools else pack.form):
+            told = [self.composer.fill(blueprint.prompt, execution.run.variables), *(it.value for it in pack.facts)]
+            return await turns.answer_as(form, request, "\n".join(told))
+        return await turns.answer(request)
 
     async def complete(self, attempt: Attempt, text: str, system: str | None, schema: JsonSchema | None) -> str:
         messages = [*([Message(role="system", text=system)] if system else []), Message(role="user", text=text)]
@@ -125,6 +121,8 @@ class ToolLoop:
         brief = execution.run.brief
         # An application that keeps its own history has chosen what to send, so none of it is cut or summarised.
         given = ContextPack(history=execution.history, preamble=brief.system) if brief else ContextPack()
+        is_the_answer = message is None and not (brief and brief.shapes_the_reply)
+        given = replace(given, form=blueprint.get(FORMAT, ReplyFormat) if is_the_answer else None)
 
         def request_with(pack: ContextPack) -> LlmRequest:
             request = replace(
@@ -148,9 +146,10 @@ class ToolLoop:
         pack = await self._select(query)
         if self.settings.summarise_history and len(pack.history) < len(query.history):
             pack = await Summariser(attempt, self.endpoint(blueprint), self.call, self._select).fill(query, pack)
+        pack = replace(pack, form=given.form, tools=tools)
         if brief:
-            offer = None if given.history or brief.since else pack.offer
-            pack = replace(pack, history=given.history, preamble=given.preamble, offer=offer)
+            hint = None if given.history or brief.since else pack.hint
+            pack = replace(pack, history=given.history, preamble=given.preamble, hint=hint)
         if not rehearsal:
             self.recall.note_use(pack.facts, execution.run.session or execution.run.id)
         built = PromptBuilt(
@@ -183,15 +182,30 @@ class _Turns:
     def entry(self) -> WrappedFunction | None:
         return self.attempt.execution.entry or self.loop.entry
 
-    async def mended(self, request: LlmRequest, mend: Callable[[str], str], offer: ToolOffer | None = None) -> str:
-        """The reply may change, so it is passed on whole."""
-        answer = await self.answer(replace(request, on_text=ignore_text), offer)
-        answer = mend(answer) if self.attempt.is_text else answer
-        self.attempt.concluded = self.attempt.concluded and (self.attempt.concluded[0], answer)
+    async def answer_as(self, form: ReplyFormat, request: LlmRequest, prompt: str) -> str:
+        """The reply's spelling may change, so it is passed on whole."""
+        attempt = self.attempt
+        answer = await self.answer(replace(request, on_text=ignore_text))
+        if attempt.is_text and answer.strip():
+            answer = formats.read(answer, form, prompt) or await self._second_try(form, request, prompt) or answer
+        attempt.concluded = attempt.concluded and (attempt.concluded[0], answer)
         request.on_text(Delta(answer))
         return answer
 
-    async def answer(self, request: LlmRequest, offer: ToolOffer | None) -> str:
+    async def _second_try(self, form: ReplyFormat, opening: LlmRequest, prompt: str) -> str | None:
+        """No tool runs again. Nor does a wrapped function, which may have side effects."""
+        if self.entry or not self.attempt.concluded:
+            return None
+        request, first = self.attempt.concluded
+        asked = f"{formats.reminder(form)}\n\n{opening.messages[-1].text}"
+        messages = (*request.messages, Message(role="assistant", text=first), Message(role="user", text=asked))
+        controls = request.controls.model_copy(update={"tool_choice": "none"}) if request.tools else request.controls
+        with suppress(AgentFailure, ContextOverflow):  # The first reply stands.
+            reply = await self._reply(replace(request, messages=messages, controls=controls))
+            return formats.read(reply.text, form, prompt) if reply.text.strip() else None
+        return None
+
+    async def answer(self, request: LlmRequest) -> str:
         if self.entry:
             return await self._function_answer(request)
         cheaper = self.attempt.execution.blueprint.settings.first_model
@@ -200,8 +214,7 @@ class _Turns:
             self.attempt.concluded = request, sure
             request.on_text(Delta(sure))
             return sure
-        everything, limit = request.tools, self.loop.settings.limits.max_model_calls_a_step
-        request = replace(request, tools=narrowed(everything, offer)) if offer else request
+        limit = self.loop.settings.limits.max_model_calls_a_step
         for _ in range(limit):
             reply = await self._reply(request)
             if not reply.calls:
@@ -214,9 +227,7 @@ class _Turns:
                 Message(role="tool", text=it.result, answers=call)
                 for call, it in zip(reply.calls, returned, strict=True)
             )
-            # A refused call may be the fault of the narrowing, and must not be the only one left to make.
-            tools = everything if any(it.outcome in ("refused", "denied") for it in returned) else request.tools
-            request = replace(request, messages=(*request.messages, reply, *results), tools=tools)
+            request = replace(request, messages=(*request.messages, reply, *results))
         raise BreakerOpen(
             "max_model_calls_a_step",
             f"The model was still calling tools after {limit} replies. "

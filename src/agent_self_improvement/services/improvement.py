@@ -22,6 +22,7 @@ from agent_self_improvement.services.jobs import JobOptions, announce_tools, con
 from agent_self_improvement.services.proposals import outcome_of
 from agent_self_improvement.services.refit import Refit, recipe_of
 from agent_self_improvement.services.rubric import FEWEST_RATINGS, Rubric
+from agent_self_improvement.services.savings import shortcut_advice
 
 
 @dataclass(frozen=True)
@@ -104,13 +105,21 @@ class Improvement:
         margin = pipeline.settings.evidence.margin if pipeline.prover.can_show_no_worse(cases.heldout_size) else 0
         findings = await self.search.run(baseline, cases, self._past(baseline, cases), job, margin)
         if findings.finalist is None:
+            findings.notes += await self._shortcut_advice(cases, job)
             return self._outcome(None, job, ["No change did better than the active version.", *findings.notes], plan)
         proposal = await self._test(pipeline.submit(findings.finalist, baseline), job)
         if job.is_rationed and proposal.status != "rejected":
             pipeline.docket.supersede_by(proposal)
         if proposal.status == "approved" and not job.is_rationed:
             findings.notes += await asyncio.to_thread(Refit(pipeline).advice, pipeline.blueprints.active())
+        findings.notes += await self._shortcut_advice(cases, job)
         return self._outcome(proposal, job, findings.notes, plan)
+
+    async def _shortcut_advice(self, cases: Casebook, job: Job) -> list[str]:
+        if job.is_rationed or "labels" not in self.search.proposers:
+            return []
+        active, loop = self.pipeline.blueprints.active(), self.pipeline.evaluator.kernel.loop
+        return await asyncio.to_thread(shortcut_advice, active, cases.learn, self.search.validator, loop)
 
     async def propose(self, edit: Edit, rationale: str, required_tests: Sequence[str], options: JobOptions) -> Outcome:
         pipeline = self.pipeline

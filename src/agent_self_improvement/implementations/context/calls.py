@@ -1,4 +1,4 @@
-"""Says which tools an input is likely to need, and which values their arguments are likely to take."""
+"""Says which tools an input is likely to need, and guesses their arguments."""
 
 import threading
 import zlib
@@ -13,13 +13,13 @@ from pydantic_core import from_json
 from agent_self_improvement.contracts.answers import FEWEST_CASES, known_values
 from agent_self_improvement.contracts.artifacts import ExampleSet
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.context import Choice, Embedder, ToolOffer
+from agent_self_improvement.contracts.context import CallHint, Embedder
+from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.text import as_text, tokens
 from agent_self_improvement.implementations.context.classifier import LabelClassifier
 from agent_self_improvement.implementations.context.tagger import Lexicon, Tagger, is_copied
 
-SURE, SHORTLIST = 0.9, 3
-NO_CALL = ""
+LIKELY, SHORTLIST = 0.5, 3
 COPIED_SHARE = 0.95
 MOST_TOKENS, MOST_CASES_A_TOOL = 200, 400
 FOLDS = 5
@@ -36,17 +36,21 @@ class CallAdviser:
         self._tools = {name: _Arguments(name, cases[:MOST_CASES_A_TOOL], embedder) for name, cases in calls.items()}
         self._groups = {case.group for case in pool}
 
-    def advise(self, text: str, recipe: ExampleSet, group: str | None) -> tuple[ToolOffer | None, list[Case]]:
-        """And the examples to show. An input that is unlike every case, or likely needs no tool, gets no offer."""
-        guess, _ = self._classifier.guess(text, SHORTLIST, group)
-        labels = guess.shortlist[: 1 if guess.confidence >= SURE else SHORTLIST]
-        likely = {name for label in labels for name in label.split()}
+    def advise(self, text: str, recipe: ExampleSet, group: str | None) -> tuple[CallHint | None, list[Case]]:
+        """And the examples to show. There is a hint only where one kind of case is likelier than all the rest."""
+        guess = self._classifier.guess(text, SHORTLIST, group)
+        is_likely = guess.confidence >= LIKELY
+        labels = guess.shortlist[: 1 if is_likely else SHORTLIST]
         shown = [case for case in self._classifier.nearest(text, labels, recipe.count, group) if case.has_a_reply]
-        if not guess.confidence or NO_CALL in labels[:1]:
+        if not (is_likely and recipe.least_chance and labels[0]):
             return None, shown
-        fold, least = _fold(group) if group and group in self._groups else None, recipe.least_chance
-        arguments = {name: self._tools[name].choices(text, least, fold) for name in likely} if least else {}
-        return ToolOffer(frozenset(self._tools.keys() - likely), arguments), shown
+        fold, calls, values = _fold(group) if group and group in self._groups else None, [], {}
+        for name in labels[0].split():
+            if (arguments := self._tools[name].guess(text, recipe.least_chance, fold)) is None:
+                return None, shown
+            calls.append(ToolCall(name=name, arguments=arguments))
+            values |= self._tools[name].usual
+        return CallHint(tuple(calls), values), shown
 
 
 class _Arguments:
@@ -66,26 +70,22 @@ class _Arguments:
         self._calls = [each for each in calls if _is_short(each[0].input)] if len(calls) == len(cases) else []
         enough = len(self._calls) >= FEWEST_CASES
         self._copied = {name for name in values if enough and copies[name] >= COPIED_SHARE * len(values[name])}
+        self.usual = {name: it for name in values if name not in self._copied and (it := known_values(values[name]))}
 
-    def choices(self, text: str, least_chance: float, fold: int | None) -> dict[str, Choice]:
-        known = {name: known_values(values) for name, values in self._values.items() if name not in self._copied}
-        choices = {name: Choice(tuple(values)) for name, values in known.items() if values}
-        if self._copied and _is_short(text):
-            with self._lock:
-                chances = self._tagger(fold).chances(text)
-            held = {name: self._choice(name, spans, least_chance) for name, spans in chances.items()}
-            choices |= {name: choice for name, choice in held.items() if choice}
-        return choices
+    def guess(self, text: str, least_chance: float, fold: int | None) -> dict[str, JsonValue] | None:
+        """The arguments that are copied from the text. None where a guess could mislead."""
+        if not (self._copied and _is_short(text)):
+            return None
+        with self._lock:
+            spans = self._tagger(fold).arguments(text, least_chance)
+        return None if spans is None else {name: self._typed(name, span) for name, span in spans.items()}
 
-    def _choice(self, name: str, spans: dict[str, float], least_chance: float) -> Choice | None:
-        """None leaves it to the model: a number that is spelled out is no span to copy."""
-        ranked, is_present = sorted(spans, key=lambda span: -spans[span]), sum(spans.values())
-        if is_present < least_chance:
-            return Choice(())
-        likely = [span for span in ranked if spans[span] >= least_chance] or ranked[:SHORTLIST]
-        is_text = any(isinstance(value, str) for value in self._values[name])
-        values = likely if is_text else [number for span in likely for number in _number(span)]
-        return Choice(tuple(values), is_present > 1 - least_chance) if len(values) == len(likely) else None
+    def _typed(self, name: str, span: str) -> JsonValue:
+        if not any(isinstance(value, str) for value in self._values[name]):
+            with suppress(ValueError):
+                number: JsonValue = from_json(span, allow_inf_nan=False)
+                return number
+        return span
 
     def _tagger(self, fold: int | None) -> Tagger:
         if fold not in self._taggers:
@@ -115,10 +115,3 @@ def _fold(group: str) -> int:
 
 def _is_short(text: str) -> bool:
     return 0 < len(tokens(text)) <= MOST_TOKENS
-
-
-def _number(span: str) -> list[int | float]:
-    with suppress(ValueError):
-        number = from_json(span, allow_inf_nan=False)
-        return [number] if type(number) in (int, float) else []
-    return []

@@ -2,6 +2,7 @@
 
 It is kernel ridge regression. The one matrix inverse that fits it also gives, exactly, what it would say of each case
 had it never seen it. Those answers calibrate its confidence, and stand in for it when such a case is under test.
+It gives the same for each case had it never seen the case's label, which shows how an input of an unknown kind looks.
 """
 
 from collections import defaultdict
@@ -23,8 +24,8 @@ Labeller = Callable[[Case], str]
 SHARPNESS, RIDGE = 2.0, 0.1
 MOST_CASES = 3000
 """The fit grows with the cube of this, and each process makes its own."""
-LEAST_COSINE = 0.3
-"""An input that is no nearer than this to any case is of a kind that the calibration never saw."""
+TAIL = 0.05
+"""A familiar input is more so than all but this share of unknown kinds, and than this share of the cases."""
 CALIBRATION_RIDGE, NEWTON_STEPS = 0.1, 20
 
 
@@ -39,21 +40,32 @@ class LabelClassifier:
         self._vectors = as_matrix(embedder.embed([case.input for case in self._cases], keep=True))
 
         targets = np.eye(len(self._labels), dtype=np.float32)[self._answers]
-        kernel = _kernel(self._vectors @ self._vectors.T)
-        inverse = np.linalg.inv(kernel + np.float32(RIDGE) * np.eye(len(kernel), dtype=np.float32))
+        cosines = self._vectors @ self._vectors.T
+        inverse = np.linalg.inv(_kernel(cosines) + np.float32(RIDGE) * np.eye(len(cosines), dtype=np.float32))
         self._weights = inverse @ targets
         self._unseen_scores = targets - self._weights / np.diag(inverse)[:, None]
         self._calibration = _logistic_fit(_signs(self._unseen_scores), self._unseen_scores.argmax(1) == self._answers)
 
-    def guess(self, text: str, count: int, without_group: str | None = None) -> tuple[Guess, list[Case]]:
-        """The likeliest labels, and for each of them its case that is nearest to the text."""
+        np.fill_diagonal(cosines, 0)
+        known = _familiarity(self._unseen_scores, cosines)
+        for label in range(len(self._labels)):
+            own = np.flatnonzero(self._answers == label)
+            targets[own] -= np.linalg.solve(inverse[np.ix_(own, own)], self._weights[own])
+            cosines[np.ix_(own, own)] = 0
+        unknown = _familiarity(targets, cosines)
+        self._least_familiar = max(np.quantile(unknown, 1 - TAIL), np.quantile(known, TAIL))
+
+    def guess(self, text: str, count: int, without_group: str | None = None) -> Guess:
         own, cosines = self._cosines(text, without_group)
         scores = _kernel(cosines) @ self._weights if own is None else self._unseen_scores[own]
-        nearest = (np.where(self._answers == label, cosines, -np.inf) for label in np.argsort(-scores, kind="stable"))
-        shown = list(islice((self._cases[each.argmax()] for each in nearest if each.max() > -np.inf), count))
-        chance = float(_sigmoid(_signs(scores[None]) @ self._calibration)[0]) if cosines.max() >= LEAST_COSINE else 0
-        shortlist = tuple(map(self._label_of, shown))
-        return Guess(labels=self._labels, shortlist=shortlist, confidence=round(chance, 3)), shown
+        with_a_case = set(self._answers[np.isfinite(cosines)].tolist())
+        likeliest = (self._labels[label] for label in np.argsort(-scores, kind="stable") if label in with_a_case)
+        return Guess(
+            labels=self._labels,
+            shortlist=tuple(islice(likeliest, count)),
+            confidence=round(float(_sigmoid(_signs(scores[None]) @ self._calibration)[0]), 3) if with_a_case else 0,
+            is_familiar=bool(with_a_case and _familiarity(scores, cosines) >= self._least_familiar),
+        )
 
     def nearest(self, text: str, labels: Sequence[str], count: int, without_group: str | None = None) -> list[Case]:
         """The cases nearest to the text, from each of these labels in turn."""
@@ -82,6 +94,11 @@ def _balanced(pool: Sequence[Case], label_of: Labeller) -> list[Case]:
 
 def _kernel(cosines: Matrix) -> Matrix:
     return np.asarray(np.exp(SHARPNESS * (cosines - 1)))
+
+
+def _familiarity(scores: Matrix, cosines: Matrix) -> Matrix:
+    """High only if one label fits well and some case is near."""
+    return np.asarray(scores.max(-1).clip(0) * cosines.max(-1).clip(0)).round(4)
 
 
 def _signs(scores: Matrix) -> Matrix:

@@ -10,12 +10,12 @@ from typing import TypeVar, cast
 from agent_self_improvement.contracts.artifacts import EXAMPLES, Blueprint, ExampleSet
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.context import (
+    CallHint,
     ContextItem,
     ContextPack,
     ContextQuery,
     Embedder,
     Guess,
-    ToolOffer,
     exchanges_in,
 )
 from agent_self_improvement.contracts.errors import SetupError
@@ -41,7 +41,7 @@ class _Picks:
     cases: list[Case]
     """The best first."""
     guess: Guess | None = None
-    offer: ToolOffer | None = None
+    hint: CallHint | None = None
 
 
 class BudgetedSelector:
@@ -83,7 +83,7 @@ class BudgetedSelector:
             facts=tuple(fact for _, fact in facts),
             summary=summary.text if summary else "",
             guess=None if query.facts else picks.guess,
-            offer=None if query.facts or query.history else picks.offer,
+            hint=None if query.facts or query.history else picks.hint,
         )
 
     def neighbours(self, texts: Sequence[str], of: Sequence[int], count: int) -> Iterator[list[tuple[int, float]]]:
@@ -96,11 +96,13 @@ class BudgetedSelector:
     def _pick(self, query: ContextQuery, recipe: ExampleSet) -> _Picks:
         group, can_fit = query.under_test.group if query.under_test else None, len(query.blueprint.examples) > 1
         if recipe.ranking == "labels" and can_fit:
-            guess, shown = self._fitted(LabelClassifier, query.blueprint).guess(query.input, recipe.count, group)
+            classifier = self._fitted(LabelClassifier, query.blueprint)
+            guess = classifier.guess(query.input, recipe.shortlist or recipe.count, group)
+            shown = classifier.nearest(query.input, guess.shortlist, recipe.count, group)
             return _Picks(shown, guess=guess if shown else None)
         if recipe.ranking == "calls" and can_fit:
-            offer, shown = self._fitted(CallAdviser, query.blueprint).advise(query.input, recipe, group)
-            return _Picks(shown, offer=offer)
+            hint, shown = self._fitted(CallAdviser, query.blueprint).advise(query.input, recipe, group)
+            return _Picks(shown, hint=hint)
         return _Picks(self._nearest(query, recipe))
 
     def _fitted(self, kind: type[Fitted], blueprint: Blueprint) -> Fitted:

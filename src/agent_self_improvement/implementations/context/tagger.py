@@ -64,6 +64,7 @@ class Tagger:
         import pycrfsuite
 
         self._lexicon, self._field = lexicon, pycrfsuite.Tagger()
+        self._known = {word for text, _ in samples for word in _words(text)}
         trainer = pycrfsuite.Trainer(params=TRAINING, verbose=False)
         for text, arguments in samples:
             trainer.append(lexicon.features(text), _tags(text, arguments))
@@ -71,19 +72,30 @@ class Tagger:
             trainer.train(path := str(Path(folder, "field")))
             self._field.open(path)
 
-    def chances(self, text: str) -> dict[str, dict[str, float]]:
-        """For each argument, the spans of the text that it may be, and how likely each is."""
+    def arguments(self, text: str, least_chance: float) -> dict[str, str] | None:
+        """The likeliest span of the text for each argument. No two overlap.
+
+        None if a word that no sample has is left beside a span: it may well be part of the value.
+        """
         places, tags = tokens(text), self._field.labels()
         self._field.set(self._lexicon.features(text))
         marginals = {tag: [self._field.marginal(tag, at) for at in range(len(places))] for tag in tags}
-        found: dict[str, dict[str, float]] = {}
-        for name in (tag[1:] for tag in tags if tag[0] == BEGINS):
-            spans = found[name] = {}
-            continues = [*marginals.get(CONTINUES + name, [0.0] * len(places)), 0.0]
-            for first, last, chance in _spans(marginals[BEGINS + name], continues):
-                value = text[places[first].start() : places[last].end()]
-                spans[value] = spans.get(value, 0) + chance
-        return found
+        spans = [
+            (chance, name, first, last)
+            for name in (tag[1:] for tag in tags if tag[0] == BEGINS)
+            for first, last, chance in _spans(
+                marginals[BEGINS + name], [*marginals.get(CONTINUES + name, [0.0] * len(places)), 0.0]
+            )
+            if chance >= least_chance
+        ]
+        found, taken = dict[str, str](), set[int]()
+        for _, name, first, last in sorted(spans, reverse=True):
+            if name not in found and taken.isdisjoint(range(first, last + 1)):
+                found[name] = text[places[first].start() : places[last].end()]
+                taken.update(range(first, last + 1))
+        beside = {at + step for at in taken for step in (-1, 1)} - taken
+        is_doubtful = any(at in beside and word not in self._known for at, word in enumerate(_words(text)))
+        return None if is_doubtful or not found else found
 
 
 def is_copied(value: str, text: str) -> bool:

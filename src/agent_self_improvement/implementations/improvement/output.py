@@ -1,4 +1,4 @@
-"""Proposes holding every reply to the form that the expected answers share: a set of labels, or a shape of JSON."""
+"""Proposes telling the model the form that the expected answers share: a set of labels, or a shape of JSON."""
 
 from collections.abc import Sequence
 
@@ -25,7 +25,11 @@ class OutputProposer:
         recipe, labels = workbench.blueprint.get(EXAMPLES, ExampleSet), labels_of(cases)
         lacks_some = any(case.expected_text not in labels for case in workbench.showable_cases)
         if labels and not lacks_some and not (recipe and recipe.ranking == "labels"):
-            return [_draft(ReplyFormat(labels=tuple(labels)), f"one of {counted(len(labels), 'label')}")]
+            return [
+                _draft(
+                    ReplyFormat(labels=tuple(labels)), f"the {counted(len(labels), 'label')} of the expected answers"
+                )
+            ]
         return []
 
 
@@ -52,13 +56,12 @@ def _fields(objects: Sequence[dict[str, JsonValue]], depth: int) -> JsonSchema:
     return {
         "properties": {name: shape_of([each[name] for each in objects if name in each], depth + 1) for name in names},
         "required": [name for name in names if all(name in each for each in objects)],
-        "additionalProperties": False,
     }
 
 
 def _draft(form: ReplyFormat, what: str) -> Draft:
     return Draft(
         change=ChangeSet(changes={FORMAT: form}),
-        rationale=f"Hold each reply to {what}.",
+        rationale=f"Tell the model {what}, and repair the spelling of its reply.",
         expected_benefit="A right answer is no longer lost to its form.",
     )

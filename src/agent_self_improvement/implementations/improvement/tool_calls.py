@@ -1,12 +1,11 @@
-"""Where the cases expect tool calls, proposes a shortlist of tools, and holding arguments to their likely values."""
+"""Where the cases expect tool calls, proposes examples of the likely tools, and a guess at the call."""
 
 from agent_self_improvement.contracts.answers import FEWEST_CASES
 from agent_self_improvement.contracts.artifacts import EXAMPLES, ChangeSet, ExampleSet
 from agent_self_improvement.contracts.improvement import Draft, Workbench
 
 EXAMPLES_SHOWN = 3
-HOLDS = {0.3: "to the likeliest values", 0.05: "to the plausible values"}
-"""A weak model does best with little left to choose, and a strong one with more."""
+LEAST_CHANCE = 0.1
 SHARE_WITH_CALLS = 0.8
 
 
@@ -20,9 +19,9 @@ class ToolCallProposer:
         return [
             Draft(
                 change=ChangeSet(changes={EXAMPLES: recipe.model_copy(update={"least_chance": chance})}),
-                rationale=f"Shortlist the tools{f' and hold their arguments {HOLDS[chance]}' if chance else ''}, "
+                rationale=f"Show examples of the likeliest tools{' and a guess at the call' if chance else ''}, "
                 f"from {len(cases):,} learn cases.",
-                expected_benefit="The model has fewer ways to go wrong, and the prompt is shorter.",
+                expected_benefit="The agent sees how inputs like this one become calls.",
             )
-            for chance in (*HOLDS, None)
+            for chance in (LEAST_CHANCE, None)
         ]

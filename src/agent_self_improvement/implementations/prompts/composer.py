@@ -12,9 +12,8 @@ from agent_self_improvement.contracts.errors import AgentFailure
 from agent_self_improvement.contracts.llm import Message, ToolCall
 from agent_self_improvement.contracts.prompts import Variables
 from agent_self_improvement.contracts.text import as_text
-from agent_self_improvement.implementations.prompts import templates
+from agent_self_improvement.implementations.prompts import hints, templates
 from agent_self_improvement.implementations.prompts.memory_notes import memory_notes
-from agent_self_improvement.implementations.prompts.shortlist import with_shortlist
 
 UNRECORDED_RESULT = "ok"
 # Without this, a model takes other people's messages for things that this user said.
@@ -45,7 +44,11 @@ class ChatComposer:
 
     def compose(self, blueprint: Blueprint, pack: ContextPack, message: str, variables: Variables) -> list[Message]:
         system = _instructions(blueprint, pack, variables)
-        shown = [turn for number, case in enumerate(pack.examples) for turn in self._example(blueprint, case, number)]
+        if pack.form:
+            system = f"{system.rstrip()}\n\n{hints.format_hint(pack.form)}".lstrip()
+        shown = [
+            turn for number, case in enumerate(pack.examples) for turn in self._example(blueprint, pack, case, number)
+        ]
         for fact in pack.facts:
             if fact.kind == "answer":  # As the last example, which even a small model follows.
                 shown += [Message(role="user", text=message), Message(role="assistant", text=fact.value)]
@@ -57,15 +60,18 @@ class ChatComposer:
             notes.append(f"{SUMMARY_NOTE}\n{json.dumps(pack.summary, ensure_ascii=False)}")
         system = "\n\n".join([system.rstrip(), *notes]).lstrip() if notes else system
         opening = [Message(role="system", text=system)] if system.strip() else []
+        message = hints.with_call_hint(message, pack.hint, pack.tools) if pack.hint else message
         return [*opening, *shown, *pack.history, Message(role="user", text=message)]
 
-    def _example(self, blueprint: Blueprint, case: Case, number: int) -> Iterator[Message]:
+    def _example(self, blueprint: Blueprint, pack: ContextPack, case: Case, number: int) -> Iterator[Message]:
         try:
             asked = self.user_message(blueprint, case.input, case.variables)
         except AgentFailure:
             return  # The example lacks one of the template's variables, which is no fault of this run.
         yield from case.history
-        yield Message(role="user", text=asked)
+        yield Message(
+            role="user", text=hints.with_call_hint(asked, hints.hint_of(case), pack.tools) if pack.hint else asked
+        )
         yield from _renamed(case.brief.since, number) if case.brief else ()
         for position, expected in enumerate(case.expected_calls or ()):
             # Nine letters and digits is the one form of id that every server accepts.
@@ -78,7 +84,7 @@ class ChatComposer:
 
 
 def _instructions(blueprint: Blueprint, pack: ContextPack, variables: Variables) -> str:
-    own = templates.fill(with_shortlist(blueprint.prompt, pack.guess) if pack.guess else blueprint.prompt, variables)
+    own = templates.fill(blueprint.prompt, variables)
     if not pack.preamble.strip():
         return own
     if blueprint.backstory.strip() in pack.preamble:  # The application still sends the prompt that we started from.

@@ -15,7 +15,8 @@ from agent_self_improvement.contracts.errors import AsiError, InputError, Machin
 from agent_self_improvement.contracts.llm import ToolSpec
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.side_effects import is_experiment
-from agent_self_improvement.contracts.text import pick, shorten, well_formed
+from agent_self_improvement.contracts.spelling import spelled_as
+from agent_self_improvement.contracts.text import shorten, well_formed
 from agent_self_improvement.contracts.tools import Arguments, RunContext, ToolRefusal, ToolTraits
 from agent_self_improvement.support.calling import call_user_code
 
@@ -87,7 +88,7 @@ def _mended(error: ValidationError) -> dict[str, Any]:
             continue
         name, kind = str(problem["loc"][0]), problem["type"]
         if kind == "literal_error":
-            mended[name] = pick(given, re.findall(r"'([^']*)'", problem["ctx"]["expected"])) or given
+            mended[name] = spelled_as(given, re.findall(r"'([^']*)'", problem["ctx"]["expected"])) or given
         elif kind in ("dict_type", "model_type", "list_type"):
             mended[name] = [given] if kind == "list_type" and not given.startswith("[") else given
             with suppress(ValueError):

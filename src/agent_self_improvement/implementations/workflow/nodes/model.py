@@ -1,6 +1,7 @@
 from agent_self_improvement.contracts.errors import AgentFailure
 from agent_self_improvement.contracts.llm import object_schema
-from agent_self_improvement.contracts.text import as_text, find_json, pick, shorten
+from agent_self_improvement.contracts.spelling import spelled_as
+from agent_self_improvement.contracts.text import as_text, find_json, shorten
 from agent_self_improvement.contracts.workflow import Node, Outline, StepContext
 
 
@@ -24,7 +25,7 @@ class ModelNode(Node):
             schema=object_schema(choice={"type": "string", "enum": [*self.choices]}),
         )
         found = find_json(reply)
-        choice = pick(as_text(found.get("choice")) if isinstance(found, dict) else reply, self.choices)
+        choice = spelled_as(as_text(found.get("choice")) if isinstance(found, dict) else reply, self.choices)
         if choice is None:
             raise AgentFailure(f"The model said {shorten(reply, 80)!r}, and not one of: {', '.join(self.choices)}.")
         return choice

@@ -1,7 +1,8 @@
 from pydantic import Field
 
 from agent_self_improvement.contracts.errors import AgentFailure
-from agent_self_improvement.contracts.text import pick, shorten
+from agent_self_improvement.contracts.spelling import spelled_as
+from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.contracts.workflow import Jump, Node, Outline, StepContext, Varying
 
 
@@ -17,7 +18,7 @@ class SwitchNode(Node):
 
     async def run(self, context: StepContext) -> Jump:
         value = context.render(self.value)
-        case = pick(value, self.cases)
+        case = spelled_as(value, self.cases)
         target = self.default if case is None else self.cases[case]
         if target is None:
             raise AgentFailure(f"{shorten(value, 80)!r} is none of: {', '.join(self.cases)}. Add a case or a default.")
