@@ -142,7 +142,7 @@ def test_a_reason_names_the_fields_at_fault(score):
 
 
 @pytest.mark.parametrize(
-    ("name", "expected"), [("regex", "("), ("number", "1,5"), ("json", "text"), ("calls", "text"), ("exact", "")]
+    ("name", "expected"), [("regex", "("), ("number", "1,5,7"), ("json", "text"), ("calls", "text"), ("exact", "")]
 )
 def test_a_case_that_cannot_be_scored_is_an_error_and_costs_nothing(make_agent, model, name, expected):
     cases = [{"input": "Bad", "expected": expected}, {"input": "Good", "expected": RIGHT_ANSWERS[name][0]}]

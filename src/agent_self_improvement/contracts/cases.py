@@ -33,10 +33,14 @@ class Check(Record):
     type: str
     value: str = ""
     threshold: float | None = None
+    weight: float = 1
+    members: tuple["Check", ...] = ()
+    """Those of an `assert-set`, which passes when their weighted share reaches its threshold."""
 
     def __str__(self) -> str:
         threshold = "" if self.threshold is None else f"({self.threshold:g})"
-        return f"{self.type}{threshold}{': ' * bool(self.value)}{self.value}"
+        value = self.value or ", ".join(map(str, self.members))
+        return f"{self.type}{threshold}{': ' * bool(value)}{value}"
 
 
 class CaseContent(Record):
@@ -44,6 +48,8 @@ class CaseContent(Record):
 
     input: str
     expected: JsonValue = None
+    alternatives: tuple[str, ...] = ()
+    """Other answers that are as right. Only `expected` is shown as an example."""
     expected_calls: tuple[ToolCall, ...] | None = None
     variables: dict[str, JsonValue] = {}
     history: tuple[Message, ...] = ()
@@ -72,7 +78,8 @@ class CaseContent(Record):
     def wanted(self) -> str:
         """The expected calls and answer, for a person or a model to read."""
         calls = ["no tool call"] if self.expected_calls == () else map(str, self.expected_calls or ())
-        return "; ".join(filter(None, [*calls, self.expected_text, *map(str, self.checks)])) or self.rubric or ""
+        answer = " or ".join((self.expected_text, *self.alternatives))
+        return "; ".join(filter(None, [*calls, answer, *map(str, self.checks)])) or self.rubric or ""
 
     @property
     def has_a_reply(self) -> bool:

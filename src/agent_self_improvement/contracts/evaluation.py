@@ -23,6 +23,9 @@ Ask = Callable[[Sequence[Message], JsonSchema], Awaitable[LlmReply]]
 CaseSource = str | Path | Iterable[Mapping[str, object]]
 """A file, or rows such as a JSON Lines file holds."""
 
+SCORING_REVISION = 2
+"""Part of every stored score's key. Raise it when a built-in scorer or the judge would score a reply differently."""
+
 TOLERANCE = 0.05
 """Graded scorers waver by this much between answers that are equally good."""
 
@@ -178,7 +181,7 @@ class CaseFile(Record):
     columns: dict[str, str]
     """The part of a case that each of the file's columns was read as."""
     notes: tuple[str, ...] = ()
-    """What was left out."""
+    """What was left out, or could have been read another way."""
 
 
 class ReadOptions(Record):
@@ -188,6 +191,8 @@ class ReadOptions(Record):
     expected: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    scorer: str = "exact"
+    """The agent's. To `json` a list is one answer, and to `contains` it is several."""
 
 
 AS_IT_IS = ReadOptions()

@@ -5,11 +5,13 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
-from itertools import islice, pairwise
+from itertools import pairwise
 
 import regex
 from pydantic import JsonValue
 from pydantic_core import from_json, to_json
+
+from agent_self_improvement.contracts.json_in_text import Piece, pieces
 
 REDACTED = "[redacted]"
 BYTES_PER_TOKEN = 3.5
@@ -22,10 +24,10 @@ WORD = rf"(?V1:{_UNSPACED}\p{{M}}*|{_SPACED}[{_SPACED}\p{{M}}]*)"
 """A pattern for `regex`. A vowel sign or an accent belongs to its word. With no spaces, each letter is a word."""
 _WORD = regex.compile(WORD, regex.V1)
 _JOINED = regex.compile(rf"((?:[{_UNSPACED}\p{{Hangul}}]\p{{M}}*)+)", regex.V1)
-_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
+# Tag characters tell one flag from another. The dot is what folding leaves of a Turkish capital.
+_INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}--[\U000e0020-\U000e007f]]|(?<=i)\u0307", regex.V1)
 _TOKEN = regex.compile(rf"(?:(?<![{_SPACED})])-)?\d+(?:[.,]\d+)*(?!{_SPACED})|{WORD}|\S", regex.V1)
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_MOST_JSON_STARTS = 50
 _DEPTH_OF_A_RECORD = 100
 
 
@@ -41,8 +43,9 @@ _WITHOUT_MARKS = _WithoutMarks()
 
 def folded(text: str) -> str:
     """Without letter case, invisible characters, or the difference between two encodings of one character."""
-    visible = text if text.isascii() else _INVISIBLE.sub("", text)
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", visible).casefold())
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", unicodedata.normalize("NFD", text).casefold()))
 
 
 def words(text: str) -> list[str]:
@@ -51,7 +54,7 @@ def words(text: str) -> list[str]:
 
 def keywords(text: str) -> list[str]:
     """Words to search by. Where spaces do not end them, as in Chinese or Korean, overlapping pairs of letters."""
-    found = []
+    found: list[str] = []
     for place, part in enumerate(_JOINED.split(folded(unicodedata.normalize("NFKC", text)))):
         if place % 2:
             letters = regex.findall(r"\P{M}\p{M}*", part)
@@ -122,15 +125,16 @@ def estimate_tokens(text: str) -> int:
 
 
 def find_json(reply: str, opening: str = "{") -> JsonValue:
-    """The first JSON object (or, for "[", list) in a model's reply, which may wrap it in prose or a code fence."""
-    decoder = json.JSONDecoder()
-    for start in islice(re.finditer(re.escape(opening), reply), _MOST_JSON_STARTS):
-        try:
-            found: JsonValue = decoder.raw_decode(reply, start.start())[0]
-        except (ValueError, RecursionError):
-            continue
-        return found
-    return None
+    """The object (or, for "[", the list) that a reply gives as its answer. None if that one is broken.
+
+    One that is set apart goes before one inside a sentence, and a later one before a draft.
+    """
+
+    def prominence(piece: Piece) -> tuple[bool, ...]:
+        return piece.is_fenced, not piece.may_be_a_footnote, piece.has_own_lines, not piece.text[1:-1].isdigit()
+
+    fitting = [piece for piece in pieces(reply) if piece.text.startswith(opening)]
+    return max(reversed(fitting), key=prominence).value if fitting else None
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:

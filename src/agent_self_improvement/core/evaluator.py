@@ -8,7 +8,15 @@ from functools import partial
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.errors import EntryRaised, MachineryError
-from agent_self_improvement.contracts.evaluation import Evaluation, Graded, Score, Scorer, ScoringContext, Surroundings
+from agent_self_improvement.contracts.evaluation import (
+    SCORING_REVISION,
+    Evaluation,
+    Graded,
+    Score,
+    Scorer,
+    ScoringContext,
+    Surroundings,
+)
 from agent_self_improvement.contracts.ids import EvaluationId, RunId
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.judging import Exhibit
@@ -120,7 +128,7 @@ class Evaluator:
             return unscored(case, f"This case cannot be scored: {objection}.")
         for name in self.kernel.loop.composer.unfilled(blueprint, case.variables):
             job.announce(f"A case has no value for {{{{ {name} }}}}, so it is sent as typed. Add a column {name!r}.")
-        scoring = self.scoring.settings.scorer, self.scorer.fingerprint(case, self.scoring)
+        scoring = SCORING_REVISION, self.scoring.settings.scorer, self.scorer.fingerprint(case, self.scoring)
         scope = digest(job.cache_scope, case.id, case.stamp)
 
         def look_up() -> tuple[int, str, Evaluation | None]:

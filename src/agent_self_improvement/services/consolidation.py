@@ -19,13 +19,14 @@ from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.reflection import REFLECTION_ID, Bookmark
 from agent_self_improvement.contracts.runs import PromptBuilt, ToolReturned
-from agent_self_improvement.contracts.text import find_json, shorten
+from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.contracts.tools import RunContext, tool
 from agent_self_improvement.core import split
 from agent_self_improvement.core.memory.policy import MemoryPolicy, Vetted
 from agent_self_improvement.core.memory.recall import origin_of
 from agent_self_improvement.services.episodes import Episode, Syllabus
 from agent_self_improvement.services.memory import in_days
+from agent_self_improvement.support.model_json import own_object
 
 MOST_UNREADABLE_REPLIES = 3
 MOST_OF_A_KIND, MOST_QUOTED, LONGEST_QUOTE = 5, 4, 1000
@@ -179,8 +180,7 @@ def _record(episode: Episode, pick: Pick) -> dict[str, Sequence[str]]:
 
 def _parsed(reply: str) -> Lessons | None:
     with suppress(ValidationError):
-        if (lessons := Lessons.model_validate(find_json(reply))).model_fields_set:
-            return lessons
+        return Lessons.model_validate(own_object(reply, [*Lessons.model_fields]))
     return None
 
 

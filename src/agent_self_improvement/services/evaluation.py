@@ -27,7 +27,7 @@ class Evaluations:
     def read_cases(self, file: CaseSource | None, options: ReadOptions, progress: Progress) -> list[Case]:
         if file is None:
             return Casebook.load(self.evaluator).everything
-        read = self.sources.read(file, options)
+        read = self.sources.read(file, options.model_copy(update={"scorer": self.evaluator.scoring.settings.scorer}))
         for note in read.notes:
             progress.note(note)
         return [

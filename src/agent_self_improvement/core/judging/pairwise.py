@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from agent_self_improvement.contracts.evaluation import Evaluation
+from agent_self_improvement.contracts.evaluation import SCORING_REVISION, Evaluation
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.judging import Exhibit, Judge
@@ -31,7 +31,7 @@ class Pairwise:
         rubric = self.rubric.confirmed
         shown = [(each.asked.question, each.answer) for each in (challenger, rival)]
         with self.store.read() as uow:
-            stored = uow.results.by_key(key := digest(job.cache_scope, self.model, rubric, shown))
+            stored = uow.results.by_key(key := digest(job.cache_scope, SCORING_REVISION, self.model, rubric, shown))
         if stored and stored.score is not None:
             return stored.score
         ask = partial(self.ask, f"judge_{case_id}", job)

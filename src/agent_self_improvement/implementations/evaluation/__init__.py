@@ -13,6 +13,7 @@ from agent_self_improvement.contracts.transcripts import TranscriptReader
 from agent_self_improvement.implementations.evaluation.case_files import FileCaseReader
 from agent_self_improvement.implementations.evaluation.pytest_runner import PytestRunner
 from agent_self_improvement.implementations.evaluation.rubric_judge import RubricJudge
+from agent_self_improvement.implementations.evaluation.scorers.any_answer import ONE_ANSWER_AT_A_TIME, AnyAnswer
 from agent_self_improvement.implementations.evaluation.scorers.checks import WithChecks
 from agent_self_improvement.implementations.evaluation.scorers.function import FunctionScorer
 from agent_self_improvement.implementations.evaluation.transcripts import FileTranscriptReader
@@ -29,7 +30,7 @@ class ScorerFactory:
             scorer: type[Scorer] = self.plugins.load("scorers", name)
         except InputError as error:
             raise InputError(f"{error} Or name your own as module:function.") from None
-        return WithChecks(scorer())
+        return WithChecks(AnyAnswer(scorer(), name) if name in ONE_ANSWER_AT_A_TIME else scorer())
 
     def create_judge(self) -> Judge:
         return RubricJudge()

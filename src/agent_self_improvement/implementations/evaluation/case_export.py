@@ -10,7 +10,7 @@ from typing import Any
 from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.implementations.evaluation import chats
-from agent_self_improvement.implementations.evaluation.columns import BRIEF, CHECKS, IN_JSON
+from agent_self_improvement.implementations.evaluation.columns import ALTERNATIVES, BRIEF, CHECKS, IN_JSON
 from agent_self_improvement.support.files import replacing, write_text
 
 LONGEST_IN_EXCEL = 32_767
@@ -42,6 +42,8 @@ def _fields(case: CaseContent) -> dict[str, Any]:
     fields = {name: data.get(name) for name in (*_FREE_TEXT, "expected_calls", "variables", "tags", "golden")}
     fields |= {"history": chats.write_turns(case.history) or None, "tool_results": data.get("recordings")}
     fields |= {CHECKS: data.get("checks"), BRIEF: data.get("brief")}
+    if case.alternatives or case.expected_text.lstrip().startswith("["):
+        fields[ALTERNATIVES] = [*case.alternatives]  # Even none, so that a list is not read back as several answers.
     return {name: value for name, value in fields.items() if value is not None}
 
 

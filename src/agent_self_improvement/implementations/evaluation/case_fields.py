@@ -15,15 +15,19 @@ from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.text import as_text, shorten, stored_size
 from agent_self_improvement.implementations.evaluation import chats, promptfoo
 from agent_self_improvement.implementations.evaluation.columns import (
+    ALTERNATIVES,
     ASSERTION,
     BRIEF,
     CHATS,
     CHECKS,
+    FIELD,
     IN_JSON,
     PROMPTFOO,
     VARIABLE,
+    is_known,
+    key_of,
 )
-from agent_self_improvement.implementations.evaluation.rows import Row
+from agent_self_improvement.implementations.evaluation.rows import Row, parsed_cell
 
 Fields = dict[str, Any]
 
@@ -31,14 +35,20 @@ MAX_CASE_BYTES = 5_000_000
 _YES, _NO = ("true", "yes", "y", "1", "x"), ("false", "no", "n", "0")
 
 
-def to_case(row: Row, roles: dict[str, str]) -> tuple[CaseContent, list[str]]:
-    """With the assertions that were left out."""
-    variables = {name: value for name, value in row.values.items() if roles[name] == VARIABLE}
-    fields, left_out = _read_cells(row, roles), list[str]()
+def to_case(row: Row, roles: dict[str, str], keys: dict[str, str], earlier: Fields) -> tuple[CaseContent, list[str]]:
+    """With the assertions that were left out. `keys` names the nested columns, and `earlier` holds any turns before."""
+    variables = {keys.get(name, name): value for name, value in row.values.items() if roles[name] == VARIABLE}
+    fields, left_out = _read_cells(row, roles, keys), list[str]()
     if not fields.get("input", "").strip():
         raise InputError(f"{row.place} has no input. Fill it in, or remove the row.")
+    if earlier:
+        fields = earlier | fields | {"history": [*fields.get("history", ()), *earlier["history"]]}
     if any(role in (ASSERTION, PROMPTFOO) for role in roles.values()):
-        fields, left_out = promptfoo.applied(fields, row.values)
+        named = fields.get("variables", {}) | {keys.get(name, name): value for name, value in row.values.items()}
+        try:
+            fields, left_out = promptfoo.applied(fields, row.values, named)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{row.place}: {shorten(str(error), 200)}. Correct that row.") from None
     if tools := fields.pop("tools", None):
         fields["brief"] = fields.get("brief", NO_BRIEF).model_copy(update={"tools": tools})
     try:
@@ -53,23 +63,36 @@ def to_case(row: Row, roles: dict[str, str]) -> tuple[CaseContent, list[str]]:
     return case, left_out
 
 
-def _read_cells(row: Row, roles: dict[str, str]) -> Fields:
-    fields: Fields = {}
+def _read_cells(row: Row, roles: dict[str, str], keys: dict[str, str]) -> Fields:
+    fields = _gathered({keys[name]: it for name, it in row.values.items() if roles[name] == FIELD and it != ""})
     in_json = as_text(row.values.get(IN_JSON) or "").split()
     # The input goes first, so that a column outranks what a chat in it says.
     for name, value in sorted(row.values.items(), key=lambda cell: roles[cell[0]] != "input"):
         if (role := roles[name]) in _READERS and value is not None and (not isinstance(value, str) or value.strip()):
             try:
                 value = _json(value, list) if role == "input" and _is_a_chat_in_a_cell(name, value) else value
-                fields |= {role: json.loads(as_text(value))} if name in in_json else _READERS[role](value)
+                reply = chats.reply_fields(parsed_cell(value)) if role == "expected" and name in keys else {}
+                fields |= {role: json.loads(as_text(value))} if name in in_json else reply or _READERS[role](value)
             except (ValueError, RecursionError) as error:
                 cause = explain(error) if isinstance(error, ValidationError) else error
                 raise InputError(f"{row.place}, column {name!r}: {cause}. Correct that cell.") from None
     return fields
 
 
+def _gathered(outputs: Fields) -> Fields:
+    """An object of all the outputs, unless there is one, such as `answer`, that only wraps the answer."""
+    if len(outputs) == 1:
+        ((key, value),) = outputs.items()
+        if is_known(key, "expected") and isinstance(parsed_cell(value), dict | list):
+            return expectation(value)
+    return {"expected": {key: parsed_cell(value) for key, value in outputs.items()}} if outputs else {}
+
+
 def _is_a_chat_in_a_cell(name: str, value: Any) -> bool:
-    return isinstance(value, str) and name.casefold() in CHATS and value.lstrip().startswith("[{")
+    return isinstance(value, str) and (
+        (name.casefold() in CHATS and value.lstrip().startswith("[{"))
+        or (key_of(name) != name and chats.is_chat(parsed_cell(value)))
+    )
 
 
 def expectation(value: Any) -> Fields:
@@ -139,6 +162,7 @@ _READERS: dict[str, Callable[[Any], Fields]] = {
     "variables": lambda value: {"variables": _json(value, dict)},
     "history": _history,
     "tools": lambda value: {"tools": chats.read_tools(_json(value, list))},
+    ALTERNATIVES: lambda value: {"alternatives": _json(value, list)},
     BRIEF: lambda value: {"brief": Brief.model_validate(_json(value, dict))},
     CHECKS: lambda value: {"checks": _json(value, list)},
     "tool_results": lambda value: {"recordings": _json(value, list)},

@@ -1,4 +1,4 @@
-"""Reads turns in OpenAI's chat format, as fine-tuning files and logs hold them."""
+"""Reads turns in OpenAI's chat format or LangChain's, as fine-tuning files and logs hold them."""
 
 import json
 from collections.abc import Sequence
@@ -17,13 +17,39 @@ def is_chat(value: Any) -> bool:
     return (
         isinstance(value, list)
         and bool(value)
-        and all(isinstance(it, dict) and it.keys() & {"role", "from"} for it in value)
+        and all(isinstance(it, dict) and it.keys() & {"role", "from"} for it in map(_as_openais, value))
     )
+
+
+def _as_openais(turn: Any) -> Any:
+    """LangChain writes a turn as a pair, or with a `type`, and perhaps with its fields in `data` or `kwargs`."""
+    match turn:
+        case [str(role), str(text)] if role in ROLES:
+            return {"role": role, "content": text}
+        case {"lc": _, "id": [*_, str(kind)], "kwargs": dict(fields)}:
+            return fields | {"role": kind.removesuffix("Message")}
+        case {"type": str(role), "data": {"content": _} as fields} if role in ROLES:
+            return {**fields, "role": role}
+        case {"type": str(role), "content": _} if role in ROLES:
+            return {"role": role, **turn}
+    return turn
+
+
+def reply_fields(value: Any) -> dict[str, Any]:
+    """What is expected, if the value is the assistant's turn or a chat that ends in one. Otherwise nothing."""
+    match value:
+        case [{"message": dict(turn)}, *_]:  # A completion's choices.
+            value = turn
+    turns = [_as_openais(turn) for turn in (value if isinstance(value, list) else [value])]
+    if not is_chat(turns) or ROLES.get(str(turns[-1].get("role")).casefold()) != "assistant":
+        return {}
+    fields = case_fields([{"role": "user", "content": ""}, *turns])
+    return {name: fields[name] for name in ("expected", "expected_calls", "recordings") if name in fields}
 
 
 def read_turns(listed: Sequence[Any]) -> list[Message]:
     turns, calls = list[Message](), dict[str, ToolCall]()
-    for turn in listed:
+    for turn in map(_as_openais, listed):
         role = ROLES.get(str(turn.get("role", turn.get("from"))).casefold()) if isinstance(turn, dict) else None
         if role is None:
             raise ValueError(SHAPE)
@@ -90,7 +116,7 @@ def _call(fields: Any, number: int) -> ToolCall:
     function = fields.get("function", fields) if isinstance(fields, dict) else None
     if not isinstance(function, dict):
         raise ValueError('each call must look like {"id": ..., "function": {"name": ..., "arguments": ...}}')
-    arguments = function.get("arguments") or {}
+    arguments = function.get("arguments") or function.get("args") or {}
     arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
     return ToolCall.model_validate(
         {"id": fields.get("id") or f"call_{number}", "name": function.get("name"), "arguments": arguments}

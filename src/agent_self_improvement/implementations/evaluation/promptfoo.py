@@ -1,5 +1,7 @@
-"""promptfoo's CSV, where `__expected` columns hold assertions. Those that are code are named, and never run."""
+"""promptfoo's own columns, and the assertions in them. Those that are code are named, and never run."""
 
+import csv
+import io
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -8,8 +10,11 @@ from agent_self_improvement.contracts.cases import Check
 from agent_self_improvement.contracts.text import as_text, shorten
 from agent_self_improvement.implementations.evaluation.scorers import checks
 
+LISTED = "__assert"
+"""The column for a test's `assert` list."""
+
 _COLUMN = re.compile(
-    r"__(expected\d*|metadata\b.*|config:.*|description|prefix|suffix|metric|threshold)", re.IGNORECASE
+    r"__(expected\d*|assert|transform|metadata\b.*|config:.*|description|prefix|suffix|metric|threshold)", re.IGNORECASE
 )
 _OTHERS = (
     "javascript|fn|eval|python|ruby|webhook|file|answer-relevance|bleu|gleu|meteor|rouge-n|classifier|cost|latency|"
@@ -22,6 +27,7 @@ _ASSERTION = re.compile(
 )
 _BEYOND_US = re.compile(r"\{\{ ?\w.*}}|\{%|\A(cosine|dot|euclidean)[:(]")
 """A template with more than a variable in it, or another measure of likeness."""
+_VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _NEED_NO_VALUE = re.compile(r"(not-)?(is-|contains-(json|html|sql|xml))")
 
 
@@ -30,28 +36,86 @@ def is_column(name: str) -> bool:
 
 
 def is_assertion(name: str) -> bool:
-    return name.casefold().startswith("__expected")
+    return name.casefold().startswith(("__expected", LISTED))
 
 
-def applied(fields: dict[str, Any], values: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+def metadata_columns(metadata: Mapping[str, Any]) -> dict[str, str]:
+    def cell(value: Any) -> str:
+        return ",".join(as_text(it).replace(",", r"\,") for it in (value if isinstance(value, list) else [value]))
+
+    return {f"__metadata:{key}[]": cell(it) for key, it in metadata.items() if not isinstance(it, dict | None)}
+
+
+def applied(
+    fields: dict[str, Any], values: Mapping[str, Any], variables: Mapping[str, Any]
+) -> tuple[dict[str, Any], list[str]]:
     """The case's fields with what these columns say, and each assertion that cannot be run."""
     own = {
         name.casefold(): as_text(value) for name, value in values.items() if is_column(name) and value not in (None, "")
     }
     fields = fields | {"input": f"{own.get('__prefix', '')}{fields['input']}{own.get('__suffix', '')}"}
-    kept, left_out, tags = list[Check](), list[str](), [*fields.get("tags", ())]
+    listed = values.get(LISTED)
+    asserted = [(_listed(it, variables), _named(it)) for it in (listed if isinstance(listed, list) else ())]
+    tags = [*fields.get("tags", ())]
     for name, text in own.items():
         if name.startswith("__metadata:"):
             tags += _tags(name.removeprefix("__metadata:"), text)
-        elif is_assertion(name) and text.strip():
-            check = _check(_filled(text, values))
-            if _BEYOND_US.search(check.value) or not checks.can_run(check):
-                left_out.append(shorten(text, 70))
-            elif check.type == "equals" and "expected" not in fields:
-                fields["expected"] = check.value
-            else:
-                kept.append(check)
+        elif name.startswith("__expected") and text.strip():
+            check = _check(filled(text, variables))
+            threshold = own.get(f"__config:{name}:threshold", own.get("__config:__expected:threshold"))
+            asserted.append((check.model_copy(update={"threshold": _number(threshold, check.threshold)}), text))
+    asserted = [(check, text) for check, text in asserted if check.weight]
+    if asserted and (threshold := own.get("__threshold")):
+        members = tuple(check for check, _ in asserted)
+        together = Check(type=checks.SET, members=members, threshold=_number(threshold, None))
+        asserted = [(together, str(together))] if len(members) > 1 else asserted
+    kept, left_out = list[Check](), list[str]()
+    for check, text in asserted:
+        if "__transform" in own or not _can_run(check):
+            left_out.append(shorten(text, 70))
+        elif check.type == "equals" and "expected" not in fields:
+            fields["expected"] = check.value
+        else:
+            kept.append(check)
     return fields | {"checks": kept, "tags": sorted({tag.casefold() for tag in tags})}, left_out
+
+
+def _can_run(check: Check) -> bool:
+    return checks.can_run(check) and not _BEYOND_US.search(check.value) and all(map(_can_run, check.members))
+
+
+def _number(value: Any, default: float | None) -> float | None:
+    try:
+        return default if value is None else float(as_text(value).replace(",", "."))
+    except ValueError:
+        raise ValueError(f"the threshold or weight {shorten(as_text(value), 40)!r} is not a number") from None
+
+
+def _named(assertion: Any) -> str:
+    if not (isinstance(assertion, dict) and "type" in assertion):
+        return as_text(assertion)
+    return ": ".join(as_text(assertion[key]) for key in ("type", "value") if key in assertion)
+
+
+def _listed(assertion: Any, variables: Mapping[str, Any]) -> Check:
+    """One that cannot be run gets a type that says so."""
+    if not isinstance(assertion, dict) or assertion.get("transform"):
+        return Check(type="code")
+    kind, value = as_text(assertion.get("type")), assertion.get("value")
+    threshold, weight = _number(assertion.get("threshold"), None), _number(assertion.get("weight"), 1) or 0
+    if kind == checks.SET and isinstance(listed := assertion.get("assert"), list):
+        members = tuple(_listed(each, variables) for each in listed)
+        return Check(type=kind, members=members, threshold=1 if threshold is None else threshold, weight=weight)
+    if isinstance(value, str) and (whole := _VARIABLE.fullmatch(value)):
+        value = variables.get(whole[1], value)
+    if isinstance(value, list) and kind.endswith(("-any", "-all")):
+        csv.writer(line := io.StringIO()).writerow(filled(as_text(item), variables) for item in value)
+        value = line.getvalue().rstrip("\r\n")
+    is_whole = value not in (None, "") or _NEED_NO_VALUE.match(kind) or (value == "" and kind.endswith("equals"))
+    if not is_whole or (isinstance(value, list | dict) and not kind.endswith("equals")):
+        return Check(type="unknown")
+    text = "" if value is None else filled(as_text(value), variables)
+    return Check(type=kind, value=text, threshold=threshold, weight=weight)
 
 
 def _check(text: str) -> Check:
@@ -66,8 +130,8 @@ def _check(text: str) -> Check:
     )
 
 
-def _filled(text: str, values: Mapping[str, Any]) -> str:
-    return re.sub(r"\{\{\s*(\w+)\s*\}\}", lambda found: as_text(values.get(found[1], found[0])), text)
+def filled(text: str, variables: Mapping[str, Any]) -> str:
+    return _VARIABLE.sub(lambda found: as_text(variables.get(found[1], found[0])), text)
 
 
 def _tags(key: str, text: str) -> list[str]:

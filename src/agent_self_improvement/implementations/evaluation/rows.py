@@ -6,6 +6,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -41,6 +42,14 @@ class Row:
     values: dict[str, Any]
 
 
+def parsed_cell(cell: Any) -> Any:
+    """The object or list that is written out in a cell, or else the cell."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(cell)
+    return cell
+
+
 def json_lines(text: str, columns: Columns) -> list[Row]:
     rows = []
     for number, line in enumerate(io.StringIO(text, newline=""), 1):
@@ -57,6 +66,8 @@ def json_lines(text: str, columns: Columns) -> list[Row]:
 
 def json_array(text: str, columns: Columns) -> list[Row]:
     parsed, as_typed = _parse(text, 1, "Write a list of objects, or name the file .jsonl for one on each line.")
+    if isinstance(parsed, dict) and is_a_config(parsed):
+        return [Row("the config", parsed)]
     if isinstance(parsed, dict) and all(columns.role(key) == VARIABLE for key in parsed):  # As in {"cases": [...]}.
         lists = [
             key for key, value in parsed.items() if isinstance(value, list) and value and isinstance(value[0], dict)
@@ -66,6 +77,19 @@ def json_array(text: str, columns: Columns) -> list[Row]:
     _require_room(len(parsed) if isinstance(parsed, list) else 1)
     items = zip(parsed, as_typed, strict=True) if isinstance(parsed, list) else [(parsed, as_typed)]
     return [_json_row(f"item {number}", *item) for number, item in enumerate(items, 1)]
+
+
+def is_a_config(fields: dict[str, Any]) -> bool:
+    """promptfoo's, in which what is beside the tests bears on them."""
+    tests = fields.get("tests")
+    if not fields.keys() & {"tests", "scenarios"}:
+        return False
+    if fields.keys() & {"prompts", "providers", "targets", "defaultTest"}:
+        return True
+    return any(
+        it.startswith("file://") if isinstance(it, str) else isinstance(it, dict) and it.keys() & {"vars", "assert"}
+        for it in (tests if isinstance(tests, list) else [tests])
+    )
 
 
 def _by_row(table: Any) -> Any:
@@ -93,9 +117,12 @@ def _parse(text: str, first_line: int, advice: str) -> tuple[Any, Any]:
 def _json_row(place: str, parsed: Any, as_typed: Any) -> Row:
     if not isinstance(parsed, dict):
         raise InputError(f'{place} is not a JSON object. Write each row as {{"input": ..., ...}}.')
-    return Row(
-        place, {key: value if isinstance(value, dict | list | None) else as_typed[key] for key, value in parsed.items()}
-    )
+    values = {key: value if isinstance(value, dict | list | None) else as_typed[key] for key, value in parsed.items()}
+    outputs = parsed.get("outputs")
+    if "inputs" in parsed and isinstance(outputs, dict) and [*map(type, outputs.values())] == [float]:
+        (key,) = outputs  # LangSmith's one answer, such as 1.50.
+        values["outputs"] = outputs if repr(outputs[key]) == as_typed["outputs"][key] else as_typed["outputs"]
+    return Row(place, values)
 
 
 def delimited(text: str, columns: Columns) -> list[Row]:

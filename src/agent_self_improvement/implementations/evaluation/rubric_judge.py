@@ -1,6 +1,7 @@
 """What the judge's model is asked where no answer is the right one: which of two is better, and what makes one good."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 from pydantic import BaseModel, Field
 
@@ -9,7 +10,12 @@ from agent_self_improvement.contracts.evaluation import Ask
 from agent_self_improvement.contracts.judging import Exhibit, Preference
 from agent_self_improvement.contracts.llm import object_schema
 from agent_self_improvement.contracts.text import shorten
-from agent_self_improvement.implementations.evaluation.scorers.judge import Judge, ask_until_readable, transcript
+from agent_self_improvement.implementations.evaluation.scorers.judge import (
+    Judge,
+    ask_until_readable,
+    one_of,
+    transcript,
+)
 
 MOST_CRITERIA = 6
 LONGEST_QUOTE, LONGEST_BACKSTORY = 300, 1500
@@ -28,13 +34,14 @@ important first. Each completes "A good answer...", can be checked from a reply 
 
 Reply with JSON: {{"criteria": ["...", "..."]}}"""
 
+PREFERENCES = {"a": "a", "reply a": "a", "b": "b", "reply b": "b", "same": "same", "tie": "same"}
 _TEXT = {"type": "string"}
 COMPARISON_SCHEMA = object_schema(reason=_TEXT, better={"type": "string", "enum": ["a", "b", "same"]})
 CRITERIA_SCHEMA = object_schema(criteria={"type": "array", "items": _TEXT})
 
 
 class Comparison(BaseModel):
-    better: Preference
+    better: Annotated[Preference, one_of(PREFERENCES)]
 
 
 class Criteria(BaseModel):

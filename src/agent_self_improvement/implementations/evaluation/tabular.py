@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.implementations.evaluation import rows, workbooks
+from agent_self_improvement.implementations.evaluation import rows
 from agent_self_improvement.implementations.evaluation.rows import Columns, Row
 from agent_self_improvement.support.files import read_text
 
-WORKBOOKS, OTHER_WORKBOOKS = (".xlsx", ".xlsm"), (".xls", ".xlsb", ".ods", ".numbers")
+WORKBOOKS, OTHER_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods"), (".xlsb", ".numbers")
 MAX_LINES = 5_000_000
 
 
@@ -21,7 +21,13 @@ def rows_of(path: Path, columns: Columns, limit: int, encoding: str | None, shee
     text = "" if suffix in WORKBOOKS else _text_of(path, encoding, limit)
     try:
         if suffix in WORKBOOKS:
+            from agent_self_improvement.implementations.evaluation import workbooks
+
             return workbooks.read(path, columns, sheet)
+        if suffix in (".yaml", ".yml"):
+            from agent_self_improvement.implementations.evaluation import yaml_text
+
+            return rows.json_array(yaml_text.as_json(text), columns)
         if max(text.count("\n"), text.count("\r")) > MAX_LINES:
             raise InputError(f"it is over the limit of {MAX_LINES:,} lines. Split it.")
         return rows.READERS.get(suffix, rows.delimited)(text, columns)

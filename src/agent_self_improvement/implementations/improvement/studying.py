@@ -9,7 +9,8 @@ from agent_self_improvement.contracts.errors import MachineryError
 from agent_self_improvement.contracts.evaluation import Graded
 from agent_self_improvement.contracts.improvement import Workbench
 from agent_self_improvement.contracts.llm import JsonSchema, Message
-from agent_self_improvement.contracts.text import as_text, find_json, shorten
+from agent_self_improvement.contracts.text import as_text, shorten
+from agent_self_improvement.support.model_json import own_object
 
 Reply = TypeVar("Reply", bound=BaseModel)
 
@@ -25,7 +26,7 @@ async def consult(
     if reply.finish != "stop":
         raise MachineryError(f"its model's reply was cut short. {ADVICE}")
     try:
-        return kind.model_validate(find_json(reply.message.text))
+        return kind.model_validate(own_object(reply.message.text, [*kind.model_fields]))
     except ValidationError:
         raise MachineryError(f"its model's reply was not the JSON asked for. {ADVICE}") from None
 

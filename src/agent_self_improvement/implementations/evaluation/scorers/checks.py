@@ -1,18 +1,20 @@
 """Holds a reply to a case's own checks, whichever scorer is in use. It must pass them all."""
 
 import csv
-import json
-import re
 from collections.abc import Callable
+from operator import contains
 
 from agent_self_improvement.contracts.cases import Case, CaseContent, Check
 from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext, Surroundings
+from agent_self_improvement.contracts.json_in_text import pieces, strict_json
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.contracts.text import find_json
 from agent_self_improvement.implementations.evaluation.scorers.judge import Judge
 from agent_self_improvement.implementations.evaluation.scorers.similar import Similar
+from agent_self_improvement.implementations.evaluation.scorers.spelling import caseless, holds, plain
+from agent_self_improvement.implementations.evaluation.scorers.text import matches, pattern_fault, same
 
 SIMILAR_ENOUGH = 0.8
+SET = "assert-set"
 
 
 def _items(value: str) -> list[str]:
@@ -22,35 +24,33 @@ def _items(value: str) -> list[str]:
 
 def _is_json(reply: str) -> bool:
     try:
-        json.loads(reply)
-    except (ValueError, RecursionError):
+        strict_json(reply)
+    except ValueError:
         return False
     return True
 
 
+def _has_json(reply: str) -> bool:
+    return _is_json(reply) or any(it.value is not None and not it.may_be_a_footnote for it in pieces(reply))
+
+
 _ON_TEXT: dict[str, Callable[[str, str], bool]] = {
-    "equals": lambda reply, value: reply.strip() == value,
-    "contains": lambda reply, value: value in reply,
-    "icontains": lambda reply, value: value.casefold() in reply.casefold(),
-    "contains-any": lambda reply, value: any(item in reply for item in _items(value)),
-    "contains-all": lambda reply, value: all(item in reply for item in _items(value)),
-    "icontains-any": lambda reply, value: any(item in reply.casefold() for item in _items(value.casefold())),
-    "icontains-all": lambda reply, value: all(item in reply.casefold() for item in _items(value.casefold())),
-    "starts-with": lambda reply, value: reply.startswith(value),
-    "regex": lambda reply, value: re.search(value, reply) is not None,
+    "equals": lambda reply, value: same(plain(reply).strip(), plain(value).strip()),
+    "starts-with": lambda reply, value: holds(f"\x02{reply}", f"\x02{value}"),
+    "regex": lambda reply, value: matches(value, reply),
     "is-json": lambda reply, value: _is_json(reply),
-    "contains-json": lambda reply, value: any(find_json(reply, opening) is not None for opening in "{["),
+    "contains-json": lambda reply, value: _has_json(reply),
 }
-TYPES = (*_ON_TEXT, "similar", "llm-rubric")
+_CONTAINS = tuple(f"{case}contains{how_many}" for case in ("", "i") for how_many in ("", "-any", "-all"))
+TYPES = (*_CONTAINS, *_ON_TEXT, "similar", "llm-rubric")
 
 
 def can_run(check: Check) -> bool:
     kind = check.type.removeprefix("not-")
-    if kind == "regex":
-        try:
-            re.compile(check.value)
-        except (re.error, OverflowError, RecursionError):
-            return False
+    if check.type == SET:
+        return sum(member.weight for member in check.members) > 0 and all(map(can_run, check.members))
+    if kind == "regex" and pattern_fault(check.value):
+        return False
     has_a_schema = kind.endswith("-json") and check.value
     return kind in TYPES and not has_a_schema and not check.value.startswith(("file://", "package:"))
 
@@ -71,7 +71,7 @@ class WithChecks(Scorer):
 
     async def score(self, case: Case, run: Run, context: ScoringContext) -> Score:
         for check in sorted(case.checks, key=lambda check: check.type.endswith("llm-rubric")):  # The free ones first.
-            if await _holds(check, case, run, context) == check.type.startswith("not-"):
+            if not await _passes(check, case, run, context):
                 return Score(value=0, reason=f"It fails the check {check}")
         return Score(value=1) if _has_only_checks(case) else await self._scorer.score(case, run, context)
 
@@ -80,13 +80,27 @@ def _has_only_checks(case: CaseContent) -> bool:
     return bool(case.checks) and (case.expected, case.expected_calls, case.rubric) == (None, None, None)
 
 
+async def _passes(check: Check, case: Case, run: Run, context: ScoringContext) -> bool:
+    if check.type == SET:
+        passed = [member.weight for member in check.members if await _passes(member, case, run, context)]
+        return sum(passed) / sum(member.weight for member in check.members) >= (check.threshold or 0) - 1e-9
+    return await _holds(check, case, run, context) != check.type.startswith("not-")
+
+
+def _contains(check: Check, reply: str) -> bool:
+    """What is forbidden is found even inside a longer number, as the start of a card's would be."""
+    kind = check.type.removeprefix("not-")
+    form, has = caseless if kind.startswith("i") else plain, holds if kind == check.type else contains
+    found = (has(form(reply), form(item)) for item in (_items(check.value) if "-" in kind else [check.value]))
+    return any(found) if kind.endswith("-any") else all(found)
+
+
 async def _holds(check: Check, case: Case, run: Run, context: ScoringContext) -> bool:
     kind = check.type.removeprefix("not-")
     if kind == "similar":
         score = await Similar().score(case.model_copy(update={"expected": check.value}), run, context)
         return score.value >= (SIMILAR_ENOUGH if check.threshold is None else check.threshold)
     if kind == "llm-rubric":
-        return bool(
-            (await Judge().score(case.model_copy(update={"rubric": check.value, "expected": None}), run, context)).value
-        )
-    return _ON_TEXT[kind](run.output, check.value)
+        graded = case.model_copy(update={"rubric": check.value, "expected": None, "alternatives": ()})
+        return bool((await Judge().score(graded, run, context)).value)
+    return _contains(check, run.output) if kind in _CONTAINS else _ON_TEXT[kind](run.output, check.value)

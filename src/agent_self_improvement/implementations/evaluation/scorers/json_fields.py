@@ -1,5 +1,6 @@
 """Scores a JSON reply by the share of the expected fields that it has right."""
 
+import unicodedata
 from collections.abc import Iterator
 
 from pydantic import JsonValue
@@ -23,20 +24,21 @@ class JsonFields(Scorer):
     async def score(self, case: Case, run: Run, context: ScoringContext) -> Score:
         reply = find_json(run.output, opening=case.expected_text.lstrip()[0])
         if reply is None:
-            return Score(value=0, reason="The reply holds no JSON of the expected kind.")
+            return Score(value=0, reason="The reply holds no valid JSON of the expected kind.")
         expected, given = dict(_fields(from_json(case.expected_text))), dict(_fields(reply))
         faults = [
-            f"{path} is {as_text(given[path])!r}, not {as_text(value)!r}" if path in given else f"{path} is missing"
+            f"{'.'.join(path) or 'the value'} is "
+            + (f"{as_text(given[path])!r}, not {as_text(value)!r}" if path in given else "missing")
             for path, value in expected.items()
             if path not in given or loosen(given[path]) != loosen(value)
         ]
         return Score(value=1 - len(faults) / len(expected), reason=shorten("; ".join(faults), 400))
 
 
-def _fields(value: JsonValue, path: str = "") -> Iterator[tuple[str, JsonValue]]:
+def _fields(value: JsonValue, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], JsonValue]]:
     """Objects are opened, and a list is one field."""
     if isinstance(value, dict) and value:
         for name, inner in value.items():
-            yield from _fields(inner, f"{path}.{name}" if path else name)
+            yield from _fields(inner, (*path, unicodedata.normalize("NFC", name)))
     else:
-        yield path or "the value", value
+        yield path, value
