@@ -38,6 +38,10 @@ def graded(is_right):
     return Graded(CASE, Evaluation(id=EvaluationId.random(), case_id=CASE.id, score=float(is_right)))
 
 
+def answered(case, is_right):
+    return Graded(case, graded(is_right).evaluation.model_copy(update={"output": case.wanted * is_right}))
+
+
 @dataclass
 class Scores:
     """Stands in for the evaluator. A version keeps its result on a case, as the cache makes it do."""
@@ -54,17 +58,23 @@ class Scores:
     def next_candidate(self, fixes, breaks):
         self.effect, self.new = (fixes / (1 - BASELINE_SCORE), breaks / BASELINE_SCORE), {}
 
-    async def grade_all(self, baseline, cases, job):
-        return [graded(self._was_right(case)) for case in cases]
+    async def grade_all(self, blueprint, cases, job):
+        is_right = self._was_right if blueprint.version else self._is_right
+        return [answered(case, is_right(case)) for case in cases]
 
     def duels(self, baseline, candidate, cases, job):
         async def results():
             for case in cases:
                 was_right = self._was_right(case)
-                is_right = self.new.setdefault(case.id, was_right != (self.rng.random() < self.effect[was_right]))
-                yield graded(was_right), graded(is_right)
+                yield graded(was_right), graded(self._draw(case, was_right))
 
         return aclosing(results())
+
+    def _draw(self, case, was_right):
+        return self.new.setdefault(case.id, was_right != (self.rng.random() < self.effect[was_right]))
+
+    def _is_right(self, case):
+        return self.new[case.id] if case.id in self.new else self._draw(case, self._was_right(case))
 
     def _was_right(self, case):
         return self.old.setdefault(case.id, self.rng.random() < BASELINE_SCORE)
@@ -84,7 +94,7 @@ class Simulation:
         self.pipeline, self.baseline = self.runtime.pipeline, self.runtime.blueprints.active()
         self.candidate = self.runtime.blueprints.candidate(self.baseline, PROPOSAL)
         for cycle in range(idle_cycles + 1):
-            agent.cases.add([{"input": f"Case {cycle} of {each}", "expected": "yes"} for each in range(NEW_CASES)])
+            agent.cases.add([{"input": f"Case {cycle} of {n}", "expected": f"label_{n}"} for n in range(NEW_CASES)])
             with self.runtime.store.read() as uow:
                 self.books.append((uow.state.get().generation, self.pipeline.load_cases()))
 

@@ -62,11 +62,11 @@ def test_a_case_is_never_its_own_example(make_agent, model):
     assert not any(request.messages[-1] in request.messages[:-1] for request in model.requests)
 
 
-def test_a_gain_on_learn_cases_alone_is_rejected_and_raises_the_bar(make_agent):
+def test_a_gain_on_learn_cases_alone_is_not_promoted_and_raises_the_bar(make_agent):
     agent = make_agent(cases=desk.cases(100))
     overfit, _ = reopened(agent, only_on(desk.inputs(agent, "learn")))
     outcome = overfit.propose(backstory=desk.ALL_KNOWING)
-    assert (outcome.verdict, outcome.version, agent.status.failed_tries) == ("rejected", 1, 1)
+    assert (outcome.verdict, outcome.version, agent.status.failed_tries) == ("review", 1, 1)
     assert "could have read the held-out cases" in " ".join(outcome.reasons)
     experiment = agent.improve().proposal.verdict.experiment
     assert (experiment.attempt, len(experiment.heldout.pairs)) == (2, 10)
@@ -87,7 +87,7 @@ def test_no_held_out_figure_or_gate_reason_leaks_back_to_a_proposer(make_agent):
 
 def test_a_candidate_that_does_not_win_on_learn_cases_never_meets_held_out_ones(make_agent, model):
     agent = make_agent(desk.knowing("billing"), cases=desk.cases(100))
-    assert agent.propose(backstory=desk.knowing("billing") + "Be nice.").verdict == "rejected"
+    assert agent.propose(backstory=desk.knowing("billing") + "Be nice.").verdict == "review"
     assert not set(desk.asked(model.requests)) & desk.inputs(agent, "heldout")
     assert agent.status.failed_tries == 0
 

@@ -39,11 +39,11 @@ def test_the_agents_own_right_replies_become_examples_and_bare_answers_are_rejec
 def test_code_computes_the_answer_for_a_model_that_cannot_add(make_agent):
     def script(request):
         a, b = numbers(request)
-        return f"({a} + {b}) = 3" if "one expression" in request.messages[-1].text else worked(a, b, slip=1)
+        return f"({a} + {b}) = 3" if "one expression" in request.messages[-1].text else worked(a, b, slip=a % 4)
 
     agent = make_agent(cases=SUMS, script=script, scorer="number", proposers=["workflow"])
     assert agent.improve().verdict == "approved"
-    assert agent.run("Ann has 1200 pens and gets 34 more. How many?").output == "1234"
+    assert agent.run("Ann has 1201 pens and gets 33 more. How many?").output == "1234"
 
 
 def test_no_step_is_added_to_an_agent_with_tools(office):

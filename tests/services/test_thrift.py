@@ -31,7 +31,8 @@ def test_a_cheaper_change_that_is_no_worse_is_proven(make_agent):
 )
 def test_otherwise_no_try_is_spent_on_it(make_agent, backstory, cases, margin):
     agent = make_agent(desk.ALL_KNOWING + PADDING, cases=desk.cases(cases), evidence={"margin": margin})
-    assert (agent.propose(backstory=backstory).verdict, agent.status.failed_tries) == ("rejected", 0)
+    verdict = "review" if desk.ALL_KNOWING in backstory else "rejected"
+    assert (agent.propose(backstory=backstory).verdict, agent.status.failed_tries) == (verdict, 0)
 
 
 def test_margins_do_not_add_up(make_agent):

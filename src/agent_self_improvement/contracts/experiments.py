@@ -15,7 +15,7 @@ from agent_self_improvement.contracts.text import points
 
 CHEAPER = 0.8
 
-Conclusion = Literal["proven", "promising", "no_gain", "untested"]
+Conclusion = Literal["proven", "promising", "harmless", "no_gain", "untested"]
 Arbiter = Literal["scorer", "judge", "person"]
 CheckKind = Literal["safety", "golden", "required", "slice"]
 
@@ -140,6 +140,8 @@ class Experiment(Record):
     """Above 0 when the claim is "cheaper, and no worse by more than this"."""
     judge: Agreement | None = None
     """None when no open case took part."""
+    is_biased: bool = False
+    """The cases cannot show what the change breaks, so its figures speak neither for it nor against it."""
     unfinished: bool = False
     """The budget ran out, and the next `improve` carries on."""
 

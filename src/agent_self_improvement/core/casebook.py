@@ -9,7 +9,7 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.core.evaluator import Evaluator
-from agent_self_improvement.core.fairness import FAIR_SHARE, biased_among
+from agent_self_improvement.core.fairness import FAIR_SHARE, biased_among, logged_mistakes
 
 SEARCH_HALF, CONFIRMING_HALF = 0, 1
 
@@ -34,7 +34,9 @@ class Casebook:
     def load(cls, evaluator: Evaluator) -> "Casebook":
         with evaluator.store.read() as uow:
             cases = uow.cases.on_side("learn") + uow.cases.on_side("heldout")
-            biased = biased_among([case for case in cases if case.split == "heldout"], uow)
+            heldout = [case for case in cases if case.split == "heldout"]
+            picked = {case.id for case in (*biased_among(heldout, uow), *logged_mistakes(cases, uow))}
+            biased = [case for case in heldout if case.id in picked]
             book = cls([], [], [], evaluator, waiting=uow.cases.on_side("waiting"), biased=len(biased))
         for case in cases:
             side = book.learn if case.split == "learn" else book.heldout
@@ -56,8 +58,8 @@ class Casebook:
     def bias_warning(self) -> str:
         return (
             f"Not counted: {counted(self.biased, 'held-out case')} that cannot be proof. The labels are end users', "
-            f"or come from traffic that is under {FAIR_SHARE:.0%} labelled. If mistakes are labelled most, any change "
-            "looks like a gain. `asi label` offers random runs, whose labels can."
+            f"or come from traffic that is under {FAIR_SHARE:.0%} labelled, or from a log of mostly mistakes. On cases "
+            "picked for being mistakes, any change looks like a gain. `asi label` offers random runs, whose labels can."
         )
 
     @property

@@ -1,14 +1,16 @@
 """Gathers the evidence on one proposal, cheapest first, and stops once the answer is clear."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import BudgetExhausted
-from agent_self_improvement.contracts.experiments import Check, Experiment
+from agent_self_improvement.contracts.evaluation import TOLERANCE
+from agent_self_improvement.contracts.experiments import Check, Experiment, Pair
 from agent_self_improvement.contracts.ids import ExperimentId
-from agent_self_improvement.contracts.improvement import Proposal
+from agent_self_improvement.contracts.improvement import OPERATOR, Proposal
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import counted
@@ -21,8 +23,12 @@ from agent_self_improvement.core.judging import agreement
 from agent_self_improvement.core.judging.picks import BlindTest
 from agent_self_improvement.core.proof import Prover
 from agent_self_improvement.core.race import Entrant, Race
+from agent_self_improvement.core.sampling_bias import BiasCheck
+from agent_self_improvement.core.tally import Tally
 
 CASES_FOR_A_REVIEW = 40
+DOUBT_OF_HARM = 0.25
+"""Far laxer than a proof's 5%, since a person can still approve what was rejected."""
 
 
 @dataclass
@@ -74,6 +80,8 @@ class Trial:
         blind = BlindTest(self.proposal, self.baseline, self.candidate, self.cases, self.prover.ledger)
         if blind.picks:
             self.experiment = blind.conclude(self.experiment)
+            if self.experiment.conclusion == "proven" and (flaw := await self._bias.picked_mistakes()):
+                self._conclude_as_biased(flaw)
         elif await self._earns_a_try():
             await self._prove_against(self.baseline)
         elif await self._earns_a_try_as_cheaper():
@@ -81,7 +89,9 @@ class Trial:
                 update={"margin": self.settings.evidence.margin, "more_cases": None}
             )
             await self._prove_against(self._last_better)
-        if self.experiment.conclusion in ("proven", "promising") and self.experiment.comparison:
+        if self.experiment.conclusion == "no_gain" and self.proposal.author == OPERATOR:
+            await self._look_for_harm()
+        if self.experiment.conclusion in ("proven", "promising", "harmless") and self.experiment.comparison:
             self._add(await self._checker.slices(self.experiment.comparison))
 
     async def _prove_against(self, rival: Blueprint) -> None:
@@ -101,10 +111,15 @@ class Trial:
         learn, checks = self.experiment.learn, self.experiment.checks_of("golden", "required")
         if not (learn and learn.is_cheaper and all(check.passed for check in checks)) or self._is_judge_unchecked:
             return False
+        if self.experiment.is_biased:
+            return False
         if not (self.prover.ledger.find(self.experiment.id) or self.prover.can_show_no_worse(self.cases.heldout_size)):
             return False
         entrant, sample = self._entry(self.settings.evidence.margin)
         await Race(self.evaluator, self._last_better, sample, self.job).run([entrant], even_if_flawless=True)
+        if entrant.tally.test.won and (flaw := await self._bias.flaw(self.candidate)):
+            self._conclude_as_biased(flaw)
+            return False
         return entrant.tally.test.won
 
     def _entry(self, margin: float = 0) -> tuple[Entrant, list[Case]]:
@@ -125,9 +140,50 @@ class Trial:
         finally:
             learn = entrant.tally.comparison(self.proposal.rivals) if entrant.tally.pairs else None
             self.experiment = self.experiment.model_copy(update={"learn": learn})
+        if learn and learn.evidence > 1 and (flaw := await self._bias.flaw(self.candidate)):
+            self._conclude_as_biased(flaw)
+            return False
         if obstacle:
             self._conclude_on_learn_cases(obstacle, entrant)
         return obstacle is None
+
+    @property
+    def _bias(self) -> BiasCheck:
+        sample = [case for case in self._entry()[1] if not (case.is_open or case.id in self.proposal.studied)]
+        return BiasCheck(self.evaluator, self.baseline, self.cases, sample, self.job)
+
+    def _conclude_as_biased(self, flaw: str) -> None:
+        explanation = f"Not proven: {self.experiment.comparison}. These cases prove nothing, as {flaw}."
+        if self.cases.biased:
+            explanation += f" {self.cases.bias_warning}"
+        self.experiment = self.experiment.concluded("promising", explanation, is_biased=True, more_cases=None)
+
+    async def _look_for_harm(self) -> None:
+        """A person may want what no case measures, such as a tone or a new label. So only harm rejects their edit."""
+        experiment = self.experiment
+        pairs = [pair for side in (experiment.learn, experiment.heldout) if side for pair in side.pairs]
+        if experiment.attempt is None and not _shows_harm(pairs):
+            # These can only reject the edit, so they spend no try.
+            more = self.cases.heldout_sample(experiment.id)[: max(0, CASES_FOR_A_REVIEW - len(pairs))]
+            pairs += await self._pairs_on(more)
+        if experiment.comparison and _shows_harm(experiment.comparison.pairs):
+            return
+        broken, fixed, cases = *_changed(pairs), counted(len(pairs), "case")
+        if _shows_harm(pairs):
+            self.experiment = experiment.concluded("no_gain", f"It broke {broken} of {cases}, and fixed {fixed}.")
+        elif flaw := await self._bias.picked_mistakes():
+            self._conclude_as_biased(flaw)
+        else:
+            changes = f": it fixed {fixed} and broke {broken}, which could be chance" if broken else ""
+            self.experiment = experiment.concluded("harmless", f"No clear gain, and no harm found on {cases}{changes}.")
+
+    async def _pairs_on(self, cases: Sequence[Case]) -> list[Pair]:
+        tally = Tally("heldout", 1 / statistics.ALPHA, len(cases))
+        self.job.progress.stage("Looking for harm on held-out cases", len(cases))
+        async with self.evaluator.duels(self.baseline, self.candidate, cases, self._private) as duels:
+            async for duel in duels:
+                tally.add(duel)
+        return tally.pairs
 
     def _obstacle(self, entrant: Entrant) -> str | None:
         heldout = self.cases.heldout_size
@@ -154,7 +210,8 @@ class Trial:
             explanation = f"Not proven: {learn}. {obstacle}, so no try was spent on a proof."
             if self.cases.biased:
                 more, explanation = None, f"{explanation} {self.cases.bias_warning}"
-            self.experiment = experiment.concluded("promising", explanation, more_cases=more)
+            is_biased = self.cases.biased > self.cases.heldout_size
+            self.experiment = experiment.concluded("promising", explanation, more_cases=more, is_biased=is_biased)
         else:
             self.experiment = experiment.concluded("no_gain", learn.as_no_gain)
 
@@ -164,6 +221,16 @@ class Trial:
 
     def _add(self, checks: list[Check]) -> None:
         self.experiment = self.experiment.model_copy(update={"checks": (*self.experiment.checks, *checks)})
+
+
+def _changed(pairs: Sequence[Pair]) -> tuple[int, int]:
+    return sum(pair.worse for pair in pairs), sum(pair.difference > TOLERANCE for pair in pairs)
+
+
+def _shows_harm(pairs: Sequence[Pair]) -> bool:
+    """A model that wavers fixes cases as well as breaking them."""
+    broken, fixed = _changed(pairs)
+    return statistics.sign_test(broken, fixed) <= DOUBT_OF_HARM if fixed else broken > 0
 
 
 def cases_for_the_proof(cases: Casebook, proposal: Proposal, settings: Settings) -> Casebook:

@@ -7,10 +7,13 @@ from itertools import accumulate
 from agent_self_improvement.contracts.cases import Case, LabelCount, TrafficLabel
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.persistence import UnitOfWork
+from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.text import words
 
 FAIR_SHARE, FEWEST_LABELS = 0.95, 20
 FLOOD = 5
 """Fewer runs than this cannot void a stretch."""
+RUNS_COMPARED = 5000
 
 
 def biased_among(cases: Sequence[Case], uow: UnitOfWork) -> list[Case]:
@@ -25,6 +28,44 @@ def biased_among(cases: Sequence[Case], uow: UnitOfWork) -> list[Case]:
         return label.run_id in drawn or _is_fair_for(label.user, stretches[label.stretch])
 
     return [case for case, label in labelled if not (label.is_trusted and is_fair(label))]
+
+
+def logged_mistakes(cases: Sequence[Case], uow: UnitOfWork) -> list[Case]:
+    """Those that came in a file and repeat stored runs, if most of those runs went wrong.
+
+    Nothing says how a file was chosen, and that is how an export of mistakes looks. A file that covers nearly all of
+    this agent's own runs has chosen nothing.
+    """
+    runs = [run for run in uow.runs.latest(RUNS_COMPARED) if run.status == "completed" and not run.parent]
+    by_id, by_input = {run.id: run for run in runs}, {_key(run.input): run for run in runs}
+    found = [(c, by_id.get(c.label.run_id) if c.label else by_input.get(_key(c.input))) for c in cases if runs]
+    imported = [(case, run) for case, run in found if run and run.imported]
+    served = [(case, run) for case, run in found if run and not run.imported and not case.label]
+    covered = sum(not run.imported for _, run in found if run)
+    if _is_nearly_all(covered, sum(not run.imported for run in by_input.values())):
+        served = []
+    picked = []
+    for source in (imported, served):
+        wrong = sum(_went_wrong(case, run) for case, run in source)
+        if len(source) >= FEWEST_LABELS and 2 * wrong > len(source):
+            picked += [case for case, _ in source]
+    return picked
+
+
+def names(text: str, phrase: str) -> bool:
+    """Whether the text holds the phrase, as whole words."""
+    said = " ".join(words(phrase))
+    return bool(said) and f" {said} " in f" {' '.join(words(text))} "
+
+
+def _key(text: str) -> str:
+    return text.strip().casefold()
+
+
+def _went_wrong(case: Case, run: Run) -> bool:
+    if case.reception:
+        return case.reception.is_disliked
+    return case.expected is not None and case.expected_text != run.output and not names(run.output, case.expected_text)
 
 
 def _is_fair_for(user: str | None, counts: Sequence[LabelCount]) -> bool:

@@ -58,6 +58,17 @@ def _recommend(decision: Decision, experiment: Experiment | None) -> str:
         return "Run `asi improve` again to finish the test. What is already paid for is reused."
     if experiment.conclusion == "proven":
         return "Approve it, if you accept what the gates raised: the gain is proven."
+    return _recommend_without_proof(experiment)
+
+
+def _recommend_without_proof(experiment: Experiment) -> str:
+    if experiment.is_biased:
+        return (
+            "Do not go by these figures. Add cases drawn at random from real inputs, with those that the agent gets "
+            "right, or let ratings decide with `asi trial PROPOSAL`."
+        )
+    if experiment.conclusion == "harmless":
+        return "Approve it if you want it. History will show it as unproven."
     comparison = experiment.comparison
     if comparison is None:
         return "Approve it only if you trust the diff: no case speaks for it or against it."
