@@ -27,7 +27,6 @@ from agent_self_improvement.services.cases import Cases
 from agent_self_improvement.services.confidence import Confidence
 from agent_self_improvement.services.edits import Edit
 from agent_self_improvement.services.episodes import Episodes
-from agent_self_improvement.services.erasure import Erasure
 from agent_self_improvement.services.evaluation import Evaluations
 from agent_self_improvement.services.feedback import Receipt
 from agent_self_improvement.services.files import Files
@@ -62,7 +61,7 @@ class Agent:
         self.breakers, self.worker = runtime.breakers, runtime.worker
         self.memory = Memory(runtime.store, runtime.memory_policy, runtime.recall)
         self.files = Files(runtime.store, runtime.memory_policy)
-        self.upkeep, self.erasure = runtime.upkeep, Erasure(runtime.store)
+        self.upkeep, self.erasure = runtime.upkeep, runtime.erasure
         self.episodes, self.reflection = Episodes(runtime.store), Reflection(runtime.runner)
         self.trends = Trends(runtime.store)
         self.rubric, self.to_label = runtime.rubric, Offers(runtime.store, runtime.rubric_file)
@@ -88,6 +87,7 @@ class Agent:
         )
         self.proposals = Proposals(runtime.docket, runtime.blueprints, runtime.backstory, lambda: runtime.pipeline)
         self.exports = Exports(runtime)
+        runtime.outputs.adopt([runtime.backstory.path, runtime.rubric_file.path, self.folder / ".env"])
         runtime.backstory.sync()
         announcer.switch(runtime.store, is_on=runtime.announcer is not None)
 
@@ -166,6 +166,7 @@ class Agent:
             runtime.docket,
             runtime.blueprints,
             runtime.backstory.path,
+            runtime.outputs,
             runtime.family.reporting_factory.create_renderers(),
             runtime.family.reporting_factory.create_scorecard_renderers(),
         )

@@ -19,7 +19,7 @@ from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.services.exports.version_files import MANIFEST
 from agent_self_improvement.support import database_urls
-from agent_self_improvement.support.files import make_folder, read_text, write_text
+from agent_self_improvement.support.files import make_folder, read_text, restrict, write_text
 
 SETTINGS_FILE, BACKSTORY_FILE, RUBRIC_FILE = "asi.toml", "backstory.md", "rubric.md"
 SQLITE, STORE = "sqlite:///", "store.db"
@@ -98,7 +98,7 @@ class AgentFolder:
 
     def write_settings(self, settings: Settings) -> None:
         public = settings.database and self._put_password_aside(settings.database)
-        write_text(self.settings_file, settings_text(settings.model_copy(update={"database": public})))
+        write_text(self.settings_file, settings_text(settings.model_copy(update={"database": public})), private=False)
 
     def set_database(self, url: str) -> None:
         """The rest of asi.toml stays as it is, comments and all."""
@@ -106,7 +106,7 @@ class AgentFolder:
 
         document = tomlkit.parse(read_text(self.settings_file))
         document["database"] = self._put_password_aside(url)
-        write_text(self.settings_file, tomlkit.dumps(document))
+        write_text(self.settings_file, tomlkit.dumps(document), private=False)
 
     def database_url(self, settings: Settings) -> str:
         if self.is_export:
@@ -129,17 +129,26 @@ class AgentFolder:
         return (self.path / ".asi" / STORE).is_file()
 
     def own_database_url(self, *, create: bool = True) -> str:
-        home = self.path / ".asi"
-        if create and not home.is_dir():
-            make_folder(home)
+        if create:
+            self.make_private_folder()
+        return sqlite_url(self.path / ".asi" / STORE)
+
+    @property
+    def outputs_file(self) -> Path | None:
+        return None if self.is_export else self.path / ".asi" / "outputs"
+
+    def make_private_folder(self) -> None:
+        if not (home := self.path / ".asi").is_dir():
+            make_folder(home, private=True)
             write_text(home / ".gitignore", "*\n")
-        return SQLITE + (home / STORE).as_posix().replace("%", "%25").replace("?", "%3F")
+        restrict(home)
 
     def _put_password_aside(self, url: str) -> str:
         """asi.toml is for committing, so a password goes to `.env`."""
         public, password = database_urls.without_password(url)
         if password:
             (file := self.path / ".env").touch(mode=0o600)
+            restrict(file)
             set_key(file, PASSWORD_VARIABLE, password)
         return public
 
@@ -169,6 +178,10 @@ class AgentFolder:
             each for each in passwords if len(each) >= 10 and re.fullmatch(r'(?![\d.]+$|[a-z_]+$)[^"\\,:]+', each)
         }
         return sorted(found, key=len, reverse=True)
+
+
+def sqlite_url(file: Path) -> str:
+    return SQLITE + file.as_posix().replace("%", "%25").replace("?", "%3F")
 
 
 def parse_settings(text: str, name: str) -> Settings:

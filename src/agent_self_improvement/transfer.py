@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
 from agent_self_improvement.composition_root import Runtime
 from agent_self_improvement.contracts.errors import Conflict, InputError
@@ -14,12 +15,13 @@ from agent_self_improvement.folder import (
     BACKSTORY_FILE,
     RUBRIC_FILE,
     SETTINGS_FILE,
+    SQLITE,
     AgentFolder,
     parse_settings,
     settings_text,
 )
 from agent_self_improvement.services.exports import archive, skill
-from agent_self_improvement.support.files import read_text, write_text
+from agent_self_improvement.support.files import read_text, restrict, write_text
 
 NOT_FOR_AN_EXPORT = {"database", "webhook", "schedules", "cycles", "retention_days"}
 OTHER_SETTINGS = "asi.imported.toml"
@@ -35,7 +37,10 @@ class Exports:
         runtime = self._runtime
         settings = settings_text(runtime.settings, without=NOT_FOR_AN_EXPORT)
         blueprint = runtime.blueprints.numbered(number)
-        return runtime.version_folders.export(Path(folder), blueprint, settings, with_users=with_users)
+        files = runtime.version_folders.export(Path(folder), blueprint, settings, with_users=with_users)
+        restrict(Path(folder))
+        runtime.outputs.add("version", Path(folder))
+        return files
 
     def skill(self, file: str | Path, number: int | None = None, *, with_users: bool = False) -> None:
         """Writes the rules and shared memory into a `SKILL.md`, or a section of any other Markdown file."""
@@ -45,6 +50,7 @@ class Exports:
                 it for it in uow.memory.in_scope(SHARED) if not it.has_expired and (with_users or not it.heard_from)
             ]
         skill.export(Path(file), runtime.folder.path.name, runtime.blueprints.numbered(number), facts)
+        runtime.outputs.add("skill", Path(file))
 
     def store(self, file: str | Path) -> int:
         """Writes all of the store, users' text too, and gives the number of rows."""
@@ -56,7 +62,8 @@ class Exports:
                 raise InputError(f"{name} holds a secret ({', '.join(kinds)}). Move it to the environment first.")
         if Path(file).exists() and not archive.is_one(Path(file)):
             raise Conflict(f"{file} is there already, and is not an exported store. Give a new name.")
-        return archive.write(Path(file), runtime.store, files)
+        runtime.outputs.add("store", Path(file))
+        return archive.write(Path(file), runtime.store.dump(), files)
 
     def propose(self, folder: str | Path, reason: str = "") -> Outcome:
         """Files the edits in an exported folder. Nothing in it is run."""
@@ -81,7 +88,7 @@ def restore(file: Path, folder: Path) -> dict[str, int]:
     for name, text in texts.items():
         path = home.path / name
         if not path.is_symlink() and (not path.exists() or (path == home.backstory_file and is_unedited)):
-            write_text(path, text)
+            write_text(path, text, private=name in BESIDE_THE_STORE)
     return counts
 
 
@@ -96,6 +103,8 @@ def copy_store(folder: Path, url: str | None) -> dict[str, int]:
     factory = Runtime(home, settings, {}).family.persistence_factory
     with closing(factory.create_store(here)) as source, closing(factory.create_store(there)) as target:
         counts = target.restore(_while_unchanged(source))
+    if here.startswith(SQLITE):
+        Runtime(home, settings, {}).outputs.add("database", Path(unquote(here.removeprefix(SQLITE))))
     if url:
         home.set_database(url)
     return counts

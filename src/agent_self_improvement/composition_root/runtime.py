@@ -29,12 +29,14 @@ from agent_self_improvement.core.search import Search
 from agent_self_improvement.core.tool_host import HostRules
 from agent_self_improvement.core.tool_loop import ToolLoop
 from agent_self_improvement.core.toolbox import Toolbox
+from agent_self_improvement.folder import sqlite_url
 from agent_self_improvement.services.backstory_tools import BackstoryTools
 from agent_self_improvement.services.consolidation import Consolidation
 from agent_self_improvement.services.cycles import Cycles
 from agent_self_improvement.services.delegation import Delegation
 from agent_self_improvement.services.edits import Editor
 from agent_self_improvement.services.episodes import Syllabus
+from agent_self_improvement.services.erasure import Erasure
 from agent_self_improvement.services.errands import Errands
 from agent_self_improvement.services.exports.version_folder import VersionFolders
 from agent_self_improvement.services.feedback import FeedbackDesk
@@ -44,6 +46,7 @@ from agent_self_improvement.services.improvement import Improvement
 from agent_self_improvement.services.labels import Labels
 from agent_self_improvement.services.library import Library
 from agent_self_improvement.services.memory_tools import MemoryTools
+from agent_self_improvement.services.outputs import Outputs
 from agent_self_improvement.services.plans import PlanningTools, Plans
 from agent_self_improvement.services.procedures import Procedures
 from agent_self_improvement.services.reflection import sum_up
@@ -250,4 +253,22 @@ class Runtime(Foundation):
     def version_folders(self) -> VersionFolders:
         return VersionFolders(
             self.store, self.blueprints, self.memory_policy, self.workflow_format, lambda: self.pipeline
+        )
+
+    @cached_property
+    def outputs(self) -> Outputs:
+        return Outputs(
+            self.folder.path, self.folder.outputs_file, self.folder.make_private_folder, lambda: self.database_url
+        )
+
+    @cached_property
+    def erasure(self) -> Erasure:
+        factory = self.family.persistence_factory
+        return Erasure(
+            self.store,
+            self.backstory,
+            self.rubric_file.path,
+            self.outputs,
+            lambda: self.reader,
+            lambda file: factory.create_store(sqlite_url(file), self._secrets),
         )

@@ -66,6 +66,8 @@ class Entry(Record):
     run_id: RunId | None = None
     heard_from: str | None = None
     """The end user of that run. Erasing them erases this too, even if it is shared."""
+    drawn_from: tuple[str, ...] | None = None
+    """For a shared procedure, a digest of each end user whose runs it rests on. Erasing one of them erases it."""
     origin: str | None = None
     """Stands for that run's input, so that no case under test is helped by what was drawn from itself."""
 
@@ -166,5 +168,14 @@ class MemoryRepository(Protocol):
     def without_vectors(self, limit: int) -> list[Fact]: ...
     def set_vectors(self, vectors: Mapping[FactId, bytes]) -> None: ...
 
-    def erase_user(self, user: str) -> list[Fact]:
-        """Deletes, from every revision, what is theirs or was heard from them."""
+    def of_user(self, user: str) -> list[Fact]:
+        """What is theirs or was heard from them, in every revision."""
+
+    def ever_shared(self, kind: FactKind) -> list[Fact]:
+        """With those that are held or retired."""
+
+    def by_the_agent(self) -> list[Fact]:
+        """In every scope and revision."""
+
+    def delete(self, facts: Sequence[Fact], /) -> None:
+        """From every revision, for good."""

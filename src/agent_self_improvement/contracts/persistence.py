@@ -1,6 +1,6 @@
 """The store: repositories behind one unit of work."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Any, Protocol
@@ -43,6 +43,14 @@ StoredRow = tuple[str, dict[str, Any]]
 """The name of a table, and one of its rows as plain JSON."""
 
 
+class RubricDraft(Record):
+    """What a model last wrote into `rubric.md`, so that erasure can tell it from the operator's own lines."""
+
+    criteria: tuple[str, ...]
+    users: tuple[str, ...]
+    """A digest of each end user whose run it was shown."""
+
+
 class AgentState(Record):
     """The store's one mutable row."""
 
@@ -61,6 +69,7 @@ class AgentState(Record):
     backstory_written: str = ""
     backstory_proposed: str = ""
     """Digests of the texts that `backstory.md` may hold without being an unproposed edit."""
+    rubric_draft: RubricDraft | None = None
     trial: str = ""
     watch: str = ""
     """The ids of the live tests that are running."""
@@ -74,7 +83,7 @@ class StateRepository(Protocol):
     def find(self) -> AgentState | None: ...
     def get(self) -> AgentState: ...
     def create(self, state: AgentState) -> None: ...
-    def update(self, **fields: int | str | Outbox | None) -> None: ...
+    def update(self, **fields: int | str | Record | None) -> None: ...
 
 
 class VersionRepository(Protocol):
@@ -85,6 +94,9 @@ class VersionRepository(Protocol):
     def artifacts(self, version_id: VersionId) -> dict[str, Artifact]: ...
     def rewrite(self, artifact: Artifact) -> None:
         """Replaces the artifact with its id, in every version. A tombstone has the id of its original."""
+
+    def replace(self, version_id: VersionId, artifacts: Mapping[str, Artifact]) -> None:
+        """For erasure alone. The version keeps its id, and an artifact that no version holds any more is deleted."""
 
     def set_sources(self, artifact_id: ArtifactId, sources: Collection[CaseRef]) -> None: ...
     def sources(self, artifact_id: ArtifactId) -> list[CaseRef]: ...
@@ -168,6 +180,9 @@ class RunRepository(Protocol):
 
     def erase_feedback(self, user: str) -> int:
         """Deletes what this user said of any run."""
+
+    def reword(self, change: Callable[[str], str]) -> None:
+        """Changes the text that the agent and its tools wrote in every run, question and plan."""
 
     def roots_of_user(self, user: str) -> list[RunId]: ...
 
@@ -253,6 +268,7 @@ class ResultRepository(Protocol):
     def add(self, key: str, evaluation: Evaluation) -> None: ...
     def by_key(self, key: str) -> Evaluation | None: ...
     def by_ids(self, ids: Collection[EvaluationId]) -> dict[EvaluationId, Evaluation]: ...
+    def of_cases(self, case_ids: Collection[CaseId]) -> list[Evaluation]: ...
     def add_reply(self, key: str, case_id: CaseId | None, reply: LlmReply) -> None: ...
     def reply(self, key: str) -> LlmReply | None: ...
     def add_setback(self, context: str, setback: Setback) -> None: ...
@@ -342,7 +358,7 @@ class Store(Protocol):
         """Commits when the block ends, and rolls back when it raises. Writers take turns, across processes."""
 
     def compact(self) -> None:
-        """Clears away what is left of deleted rows, as far as the database lets a client."""
+        """Clears away what is left of deleted rows, and the copies that were made before migrations."""
 
     def reclaim(self) -> None:
         """Gives the space of deleted rows back, without holding other processes up for long."""

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_jsonable_python
@@ -18,6 +20,23 @@ def digest(*parts: object) -> str:
     """The SHA-256 of the parts' canonical JSON: the same in every process, whatever the order of keys."""
     canonical = json.dumps(parts, sort_keys=True, separators=(",", ":"), default=to_jsonable_python)
     return hashlib.sha256(canonical.encode()).hexdigest()
+
+
+Kind = TypeVar("Kind", bound=Record)
+
+
+def reworded(record: Kind, change: Callable[[str], str], fields: Collection[str]) -> Kind:
+    old = record.model_dump(mode="json")
+    return record if (new := reworded_json(old, change, fields)) == old else record.model_validate(new)
+
+
+def reworded_json(value: Any, change: Callable[[str], str], fields: Collection[str] | None = None) -> Any:
+    """Changes every string, or with `fields` those under a key of such a name, at any depth."""
+    if isinstance(value, dict):
+        return {key: reworded_json(it, change, None if key in (fields or ()) else fields) for key, it in value.items()}
+    if isinstance(value, list):
+        return [reworded_json(each, change, fields) for each in value]
+    return change(value) if isinstance(value, str) and fields is None else value
 
 
 def now() -> datetime:

@@ -1,5 +1,7 @@
 """Keeps `backstory.md` in step with the active version, without ever overwriting an unproposed edit."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from agent_self_improvement.contracts.artifacts import (
     SystemMessage,
 )
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.support.files import read_text, write_text
@@ -57,6 +59,14 @@ class BackstoryFile:
         if _mark(text) == self._held():
             with self.store.write() as uow:
                 uow.state.update(backstory_proposed=_mark(text))
+
+    @contextmanager
+    def keeping_its_standing(self, uow: UnitOfWork) -> Iterator[None]:
+        """For an edit that is not the operator's, and so must not pass for an unproposed one."""
+        state, before = uow.state.get(), self._held()
+        yield
+        marks = [name for name in ("backstory_written", "backstory_proposed") if getattr(state, name) == before]
+        uow.state.update(**dict.fromkeys(marks, self._held()))
 
     @property
     def has_unproposed_edits(self) -> bool:

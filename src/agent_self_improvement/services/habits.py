@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import WORKFLOW_PREFIX, ChangeSet, Step, Workflow
 from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.improvement import AGENT, Submission
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest
@@ -69,7 +70,13 @@ class Habits:
         baseline = pipeline.blueprints.active()
         pipeline.evaluator.kernel.graphs.validate(pipeline.blueprints.candidate(baseline, submission))
         self._library.count_self_change()
-        return pipeline.submit(submission, baseline).id
+        filed = pipeline.submit(submission, baseline).id
+        # Under the ids that those runs would have as cases, so that erasing one of their users finds it.
+        users = {CaseId.of(each.run.id): digest(each.run.user) for each in pattern.successes if each.run.user}
+        with self._store.write() as uow:
+            if proposal := uow.proposals.get(filed):
+                uow.proposals.save(proposal.model_copy(update={"users": users}))
+        return filed
 
 
 def _name(pattern: Pattern) -> str:

@@ -1,5 +1,6 @@
 """Finds the tool sequences that keep going well, and remembers them as procedures. No model is asked."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -10,6 +11,7 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.memory import NEVER, Entry, Fact, scope_of, slot_of, terms_of
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.personal import without_personal_details
+from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import ReflectionSettings
 from agent_self_improvement.contracts.text import REDACTED, words
 from agent_self_improvement.contracts.tools import RunContext, tool
@@ -22,9 +24,10 @@ Tools = tuple[str, ...]
 
 LONGEST_SEQUENCE = 8
 FEWEST_USERS = 3
-"""What this many people did or said is not any one's own."""
+"""Fewer could plant a shared procedure, or be told apart by its words."""
 MOST_CUES, CUE_CHARACTERS = 6, 1000
 REASON = "Reflection found that it went well in"
+_CUES = re.compile(r"[Ff]or\s+requests\s+that\s+mention\s+(.+?)(?=, it has worked to call |\.)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,15 @@ class Pattern:
         fewest = min(FEWEST_USERS, len({episode.run.user for episode in self.successes}))
         counts = Counter(word for said in inputs.values() for word in said if len(speakers[word]) >= fewest)
         return sorted(word for word, count in counts.items() if count > max(1, len(inputs) / 2))[:MOST_CUES]
+
+
+def cues_in(text: str) -> list[str]:
+    """Of a procedure, or a habit's description."""
+    return words(found[1]) if (found := _CUES.search(text)) else []
+
+
+def without_cues(description: str) -> str:
+    return _CUES.sub("where it fits", description, count=1)
 
 
 def patterns_in(episodes: Sequence[Episode]) -> list[Pattern]:
@@ -127,14 +139,15 @@ class Procedures:
             expires_at=in_days(self._policy.settings.days),
             run_id=successes[-1].run.id,
             heard_from=user,
+            drawn_from=tuple(sorted(map(digest, pattern.users))),
         )
         with self._store.read() as uow:
             if not _is_news(entry, uow.memory.last_in_slot(entry.scope, entry.slot)):
                 return
         vetted, is_doubtful = self._policy.vet(entry), user is None and not all(e.is_operators for e in successes)
         with self._store.write() as uow:
-            if uow.runs.standing(successes[-1].run.id) is None:
-                return  # Its user has just been erased.
+            if len(uow.runs.standings([each.run.id for each in successes])) < len(successes):
+                return  # One of its users has just been erased.
             written = self._policy.write(uow, vetted, hold=is_doubtful and self._policy.settings.review_shared)
         yield written.outcome
 

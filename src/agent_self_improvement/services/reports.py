@@ -12,6 +12,7 @@ from agent_self_improvement.contracts.reporting import CaseRow, Report, ReportRe
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.diff import diff
 from agent_self_improvement.core.docket import Docket
+from agent_self_improvement.services.outputs import Outputs
 from agent_self_improvement.support.files import make_folder, write_text
 
 GONE = "(the case was edited or removed)"
@@ -24,6 +25,7 @@ class Reports:
     _docket: Docket
     _blueprints: Blueprints
     _backstory_file: Path
+    _outputs: Outputs
     _renderers: Mapping[str, ReportRenderer]
     _score_renderers: Mapping[str, Callable[[Scorecard, float | None], str]]
 
@@ -53,11 +55,13 @@ class Reports:
         if renderer is None:
             raise InputError(f"A report's file name must end in its format. Choices: {', '.join(self._renderers)}.")
         self.require_writable(path)
+        self._outputs.add("report", Path(path))
         write_text(Path(path), renderer.render(report))
 
     def write_scores(self, card: Scorecard, path: str | Path, kind: str, min_score: float | None = None) -> None:
         """`kind` is `.xml` for JUnit, or `.md`."""
         self.require_writable(path)
+        self._outputs.add("report", Path(path))
         write_text(Path(path), self._score_renderers[kind](card, min_score))
 
     def require_writable(self, path: str | Path) -> None:

@@ -6,11 +6,12 @@ from functools import partial
 from itertools import chain, islice, zip_longest
 
 from agent_self_improvement.contracts.cases import Case, Reception
-from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.contracts.judging import Agreement
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.persistence import RubricDraft, Store, UnitOfWork
 from agent_self_improvement.contracts.personal import without_personal_details
+from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.core import audit
@@ -99,8 +100,13 @@ class Rubric:
             pairwise = self._evaluator().pairwise
             ask = partial(pairwise.ask, "draft_rubric", job)
             criteria = await pairwise.judge.draft_criteria(self._blueprints.active().backstory, rated, ask)
-            self._file.write_draft([without_personal_details(criterion) for criterion in criteria])
+            users = {digest(case.label.user) for case, _ in rated if case.label and case.label.user}
+            lines = tuple(" ".join(without_personal_details(criterion).split()) for criterion in criteria)
             with self._store.write() as uow:
+                if len(uow.cases.by_ids([case.id for case, _ in rated])) < len(rated):
+                    raise Conflict("A run that the draft drew on has just been erased or removed. Try again.")
+                self._file.write_draft(lines)
+                uow.state.update(rubric_draft=RubricDraft(criteria=lines, users=tuple(sorted(users))))
                 audit.record(uow, "pipeline", "rubric.drafted", self._file.path.name)
         return len(rated)
 

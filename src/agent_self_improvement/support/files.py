@@ -1,5 +1,6 @@
 """Reading and writing people's files."""
 
+import os
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from pathlib import Path
 from agent_self_improvement.contracts.errors import InputError
 
 SMALL_FILE_BYTES = 1_000_000
+PRIVATE_FILE, PRIVATE_FOLDER = 0o600, 0o700
 
 
 def read_text(
@@ -35,21 +37,27 @@ def read_text(
     return text.removeprefix("\ufeff")
 
 
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as partial:
+def write_text(path: Path, text: str, *, private: bool = True) -> None:
+    with replacing(path, private=private) as partial:
         partial.write_text(text, encoding="utf-8", newline="")
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Gives a file to write in its place. A reader sees the old or the new, whenever this process is killed."""
+def replacing(path: Path, *, private: bool = True) -> Iterator[Path]:
+    """Gives a file to write in its place. A reader sees the old or the new, even after a power cut.
+
+    It is for its owner alone. One that is not `private` keeps its mode, or gets the usual one.
+    """
     target = path.resolve()
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
     try:
+        partial.touch(PRIVATE_FILE if private else 0o666, exist_ok=False)
         yield partial
-        if target.exists():
+        _sync(partial, os.O_RDWR)
+        if target.exists() and not private:
             shutil.copymode(target, partial)
         partial.replace(target)
+        _sync_folder(target.parent)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Check the path and its permissions.") from None
     finally:
@@ -57,8 +65,51 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.unlink()
 
 
-def make_folder(folder: Path) -> None:
+def append_line(path: Path, line: str) -> None:
+    """Several processes may do so at once."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        path.touch(PRIVATE_FILE)
+        with path.open("a", encoding="utf-8") as file:
+            file.write(f"\n{line}")
+        _sync(path, os.O_RDWR)
+        _sync_folder(path.parent)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Check the path and its permissions.") from None
+
+
+def delete(path: Path) -> None:
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot delete {path}: {error.strerror}. Check its permissions.") from None
+    _sync_folder(path.parent)
+
+
+def make_folder(folder: Path, *, private: bool = False) -> None:
+    try:
+        missing = [each for each in (folder, *folder.parents) if not each.is_dir()]
+        folder.mkdir(PRIVATE_FOLDER if private else 0o777, parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another place.") from None
+    for each in missing:
+        _sync_folder(each.parent)
+
+
+def restrict(path: Path) -> None:
+    """Leaves it to its owner alone. One that is missing, or somebody else's, stays as it is."""
+    with suppress(OSError):
+        if (mode := path.stat().st_mode) & 0o077:
+            path.chmod(mode & 0o700)
+
+
+def _sync(path: Path, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _sync_folder(folder: Path) -> None:
+    with suppress(OSError):  # Windows and some network file systems cannot.
+        _sync(folder, os.O_RDONLY)

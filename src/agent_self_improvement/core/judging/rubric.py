@@ -11,6 +11,7 @@ from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.support.files import read_text, write_text
 
 DRAFT_MARK = "<!-- Draft"
+OPENING = "A good answer:"
 DRAFT_LINE = f"{DRAFT_MARK}: edit it as you like, then delete this line or run `asi rubric confirm`. -->"
 
 
@@ -34,7 +35,7 @@ class RubricFile:
         return "" if DRAFT_MARK in (text := self.text) else text
 
     def write_draft(self, criteria: Sequence[str]) -> None:
-        lines = [DRAFT_LINE, "", "A good answer:", "", *(f"- {criterion}" for criterion in criteria)]
+        lines = [DRAFT_LINE, "", OPENING, "", *(f"- {criterion}" for criterion in criteria)]
         write_text(self.path, "\n".join(lines) + "\n")
 
     def confirm(self) -> None:

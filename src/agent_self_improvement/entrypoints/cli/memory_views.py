@@ -66,8 +66,19 @@ def show_tidied(done: Tidied) -> None:
 
 
 def show_erased(done: Erased) -> None:
-    table(None, [(name, f"{count:,} erased") for name, count in done.model_dump(exclude={"versions_to_check"}).items()])
+    table(
+        None,
+        [
+            (name, f"{count:,} erased")
+            for name, count in done.model_dump(exclude={"versions_to_check", "files"}).items()
+        ],
+    )
     if not any(done.model_dump().values()):
         say("Nothing is stored for that user. A name must match exactly, capitals included.", "yellow")
+    for file in done.files:
+        say(f"Erased from {file}.")
     for number in done.versions_to_check:
-        say(f"Version {number} holds an approved change from this user's run. Read it: asi show {number}", "yellow")
+        say(
+            f"Version {number} came from this user's run, and has lost their words. Read it: asi show {number}",
+            "yellow",
+        )

@@ -23,7 +23,7 @@ def dump(connection: Connection) -> Iterator[StoredRow]:
     """A table comes after those that it refers to."""
     yield FORMAT_ROW, {"revision": REVISIONS[-1]}
     for table in LASTING:
-        yield from ((table.name, _plain(row)) for row in _rows_of(connection, table))
+        yield from ((table.name, _plain(row)) for row in rows_of(connection, table))
 
 
 def restore(connection: Connection, rows: Iterable[StoredRow]) -> dict[str, int]:
@@ -58,7 +58,7 @@ class _Tally:
         return row[1]
 
 
-def _rows_of(connection: Connection, table: Table) -> Iterator[dict[str, Any]]:
+def rows_of(connection: Connection, table: Table) -> Iterator[dict[str, Any]]:
     """A page at a time, as the PostgreSQL driver would read a whole result into memory."""
     key = tuple(table.primary_key)
     query = page = select(table).order_by(*key).limit(ROWS_AT_ONCE)

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, bindparam, case, func, select, union_all
 
 from agent_self_improvement.contracts.ids import FactId
-from agent_self_improvement.contracts.memory import NEVER, Fact, FactKind, VectorRow, terms_of
+from agent_self_improvement.contracts.memory import NEVER, SHARED, Fact, FactKind, VectorRow, terms_of
 from agent_self_improvement.implementations.persistence.repository import Repository, batches
 from agent_self_improvement.implementations.persistence.tables import fact_terms, fact_vectors, facts
 
@@ -121,14 +121,21 @@ class SqlMemory(Repository):
     def set_vectors(self, vectors: Mapping[FactId, bytes]) -> None:
         self._insert_missing(fact_vectors, {fact_id: {"vector": vector} for fact_id, vector in vectors.items()})
 
-    def erase_user(self, user: str) -> list[Fact]:
-        theirs = self._where(facts.c.user_id == user)
-        if postings := [posting for fact in theirs for posting in _postings(fact)]:
+    def of_user(self, user: str) -> list[Fact]:
+        return self._where(facts.c.user_id == user)
+
+    def ever_shared(self, kind: FactKind) -> list[Fact]:
+        return self._where((facts.c.scope == SHARED) & (facts.c.kind == kind))
+
+    def by_the_agent(self) -> list[Fact]:
+        return [fact for fact in self._where(facts.c.body.contains('"source":"agent"')) if fact.source == "agent"]
+
+    def delete(self, gone: Sequence[Fact], /) -> None:
+        if postings := [posting for fact in gone for posting in _postings(fact)]:
             self.connection.execute(fact_terms.delete().where(_ONE_TERM), postings)
-        ids = select(facts.c.id).where(facts.c.user_id == user)
-        self.connection.execute(fact_vectors.delete().where(fact_vectors.c.id.in_(ids)))
-        self.connection.execute(facts.delete().where(facts.c.user_id == user))
-        return theirs
+        for batch in batches([fact.id for fact in gone]):
+            for table in (fact_vectors, facts):
+                self.connection.execute(table.delete().where(table.c.id.in_(batch)))
 
     def _where(self, condition: ColumnElement[bool], limit: int | None = None) -> list[Fact]:
         return self._many(Fact, select(facts.c.body).where(condition).order_by(facts.c.sequence).limit(limit))

@@ -1,9 +1,10 @@
 """Connections and transactions on PostgreSQL. Writers take turns through an advisory lock, as SQLite's do."""
 
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from sqlalchemy import Connection, create_engine, func, make_url, select
+from sqlalchemy import Connection, Text, create_engine, func, make_url, select
 from sqlalchemy.exc import ArgumentError
 
 from agent_self_improvement.contracts.errors import AsiError, InputError, StoreError
@@ -18,8 +19,17 @@ TO_WRITE = (
     f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'; "
     # A machine that vanishes with the lock must not keep it until TCP gives up.
     f"SET LOCAL idle_in_transaction_session_timeout = '{LOCK_WAIT_SECONDS}s'; "
+    # A server may be set to acknowledge a commit before it is on disk. Any stricter setting stays.
+    "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'; "
     f"SELECT pg_advisory_xact_lock({WRITERS_LOCK})"
 )
+OLD_ROWS_ARE_IN_SIGHT = """
+    SELECT age(pg_snapshot_xmin(pg_current_snapshot())::xid) >= age(%(now)s::xid8::xid) OR EXISTS (
+        SELECT FROM pg_stat_activity
+        WHERE datname = current_database() AND pid <> pg_backend_pid()
+        AND backend_type IS DISTINCT FROM 'autovacuum worker' AND age(backend_xmin) >= age(%(now)s::xid8::xid)
+    )
+"""
 CONNECTION_DEFAULTS = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
 FIXES = {
     "53": "Give the server more space or connections. Nothing that was stored is lost.",
@@ -73,8 +83,30 @@ class PostgresDatabase(Database):
             yield connection
 
     def compact(self) -> None:
-        """Old rows stay in the server's log and in backups for as long as its owner keeps those."""
-        self.reclaim()
+        """A plain VACUUM leaves the bytes of dead rows in their pages, so each table is written anew."""
+        with self._connection() as connection:
+            self._outwait_old_snapshots(connection)
+            connection.exec_driver_sql(f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s'")
+            for table in tables.metadata.sorted_tables:
+                connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {table.name}")
+                # The planner keeps sample values, and ANALYZE leaves those of an empty table. A new type drops them.
+                texts = [f"ALTER {column.name} TYPE text" for column in table.c if isinstance(column.type, Text)]
+                if texts and connection.execute(select(table).limit(1)).first() is None:
+                    connection.exec_driver_sql(f"ALTER TABLE {table.name} {', '.join(texts)}")
+            self._outwait_old_snapshots(connection)
+            connection.exec_driver_sql("VACUUM FULL pg_statistic")
+            connection.exec_driver_sql("RESET lock_timeout")
+
+    def _outwait_old_snapshots(self, connection: Connection) -> None:
+        """VACUUM keeps every row that an open transaction could still see."""
+        values = {"now": connection.exec_driver_sql("SELECT pg_current_xact_id()::text").scalar()}
+        deadline = time.monotonic() + LOCK_WAIT_SECONDS
+        while connection.exec_driver_sql(OLD_ROWS_ARE_IN_SIGHT, values).scalar():
+            if time.monotonic() > deadline:
+                raise StoreError(
+                    f"A transaction is still open on {self.name}, so old text is left in its files. Try again."
+                )
+            time.sleep(0.05)
 
     def reclaim(self) -> None:
         with self._connection() as connection:

@@ -26,6 +26,10 @@ class SqlResults(Repository):
         queries = (select(evaluations.c.body).where(evaluations.c.id.in_(batch)) for batch in batches(ids))
         return {found.id: found for query in queries for found in self._many(Evaluation, query)}
 
+    def of_cases(self, case_ids: Collection[CaseId]) -> list[Evaluation]:
+        queries = (select(evaluations.c.body).where(evaluations.c.case_id.in_(batch)) for batch in batches(case_ids))
+        return [found for query in queries for found in self._many(Evaluation, query)]
+
     def add_reply(self, key: str, case_id: CaseId | None, reply: LlmReply) -> None:
         self._insert_missing(replies, {key: {"case_id": case_id, "body": self._dump(reply)}})
 

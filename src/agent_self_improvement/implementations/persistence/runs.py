@@ -1,23 +1,39 @@
 """Runs, their events and the feedback on them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import fields
 from datetime import datetime
 from typing import Any
 
 from pydantic import TypeAdapter
+from pydantic_core import from_json, to_json
 from sqlalchemy import Select, bindparam, func, null, select, true
 
 from agent_self_improvement.contracts.cases import LabelCount
 from agent_self_improvement.contracts.ids import ArtifactId, RunId, TaskId
+from agent_self_improvement.contracts.records import reworded_json
 from agent_self_improvement.contracts.runs import ENDED, Event, Feedback, Run, RunResumed, RunStatus, Standing
 from agent_self_improvement.implementations.persistence import tables
+from agent_self_improvement.implementations.persistence.copying import rows_of
 from agent_self_improvement.implementations.persistence.forecasts import SqlForecasts
 from agent_self_improvement.implementations.persistence.repository import Repository, batches, parsed
 from agent_self_improvement.implementations.persistence.tables import run_events, runs
 
 STRETCH = 100
 MOST_MARKS_READ = RUNS_SEARCHED_FOR_OTHERS = 10_000
+FROM_THE_AGENT = (
+    "output",
+    "text",
+    "result",
+    "error",
+    "question",
+    "options",
+    "arguments",
+    "value",
+    "title",
+    "description",
+    "config",
+)
 
 _STRETCH = (runs.c.sequence - 1) // STRETCH
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
@@ -181,6 +197,14 @@ class SqlRuns(Repository):
 
     def erase_feedback(self, user: str) -> int:
         return self.connection.execute(tables.feedback.delete().where(tables.feedback.c.user_id == user)).rowcount
+
+    def reword(self, change: Callable[[str], str]) -> None:
+        for table in (runs, run_events, tables.questions, tables.epics, tables.tasks, tables.drafts):
+            for row in (row for row in rows_of(self.connection, table) if change(row["body"]) != row["body"]):
+                fields = (*FROM_THE_AGENT, "input") if row.get("root_id") else FROM_THE_AGENT  # A parent wrote it.
+                body = to_json(reworded_json(parsed(from_json, row["body"]), change, fields)).decode()
+                key = (column == row[column.name] for column in table.primary_key)
+                self.connection.execute(table.update().where(*key).values(body=body))
 
     def roots_of_user(self, user: str) -> list[RunId]:
         return [RunId(found) for found in self.connection.scalars(_ROOTS.where(runs.c.user_id == user))]

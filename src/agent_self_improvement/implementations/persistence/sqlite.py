@@ -1,9 +1,11 @@
 """Connections and transactions on SQLite."""
 
+import glob
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,8 @@ FIXES = {
 }
 PRAGMAS = (
     "journal_mode=WAL",
-    "synchronous=NORMAL",
+    "synchronous=FULL",
+    "fullfsync=ON",  # A plain fsync does not reach the disk on macOS.
     "foreign_keys=ON",
     "secure_delete=ON",
     "journal_size_limit=67108864",
@@ -38,6 +41,8 @@ class SqliteDatabase(Database):
         self._engine = create_engine(url, connect_args=arguments, **options or {"max_overflow": -1})
         event.listen(self._engine, "connect", _configure)
         self.name = self._engine.url.database or "memory"
+        if self._engine.url.database:
+            self._keep_private()
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[Connection]:
@@ -50,6 +55,13 @@ class SqliteDatabase(Database):
             connection.exec_driver_sql("VACUUM")
             if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
                 raise StoreError(f"Another process is reading {self.name}, so old text is left in its log. Try again.")
+        try:
+            for backup in self._beside(".*.bak", ".*.partial"):
+                backup.unlink()
+        except OSError as error:
+            raise StoreError(
+                f"Cannot delete {error.filename}: {error.strerror}. Delete it, as it holds old text."
+            ) from None
 
     def reclaim(self) -> None:
         with self._connection() as connection:
@@ -59,12 +71,25 @@ class SqliteDatabase(Database):
     def back_up(self, label: str) -> None:
         target = Path(f"{self.name}.{label}.bak")
         partial = target.with_suffix(".partial")
+        partial.touch(0o600)
         with closing(sqlite3.connect(self.name)) as source, closing(sqlite3.connect(partial)) as copy:
             source.backup(copy)
         partial.replace(target)
 
     def note_restored(self, connection: Connection) -> None:
         """SQLite follows on by itself."""
+
+    def _keep_private(self) -> None:
+        """SQLite gives a new log the database's own mode. It reports what is wrong with the path."""
+        with suppress(OSError):  # Only a new file is opened: closing one would drop this process's locks on it.
+            os.close(os.open(self.name, os.O_CREAT | os.O_EXCL, 0o600))
+        for path in self._beside("", "-wal", "-shm", ".*.bak"):
+            with suppress(OSError):
+                path.chmod(path.stat().st_mode & 0o700)
+
+    def _beside(self, *endings: str) -> list[Path]:
+        file = Path(self.name)
+        return [path for ending in endings for path in file.parent.glob(glob.escape(file.name) + ending)]
 
     def _explain(self, error: BaseException) -> StoreError:
         fix = FIXES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "Check its folder and its permissions.")

@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.ids import ArtifactId, ProposalId, VersionId
 from agent_self_improvement.contracts.improvement import Activation
 from agent_self_improvement.contracts.persistence import AgentState
-from agent_self_improvement.contracts.webhook import Outbox
+from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.implementations.persistence import tables
 from agent_self_improvement.implementations.persistence.repository import Repository, parsed
 
@@ -32,17 +32,30 @@ class SqlState(Repository):
     def create(self, state: AgentState) -> None:
         self._insert(tables.agent_state, [{"id": state.id, "body": self._dump(state)}])
 
-    def update(self, **fields: int | str | Outbox | None) -> None:
+    def update(self, **fields: int | str | Record | None) -> None:
         body = self._dump(self.get().model_copy(update=fields))
         self.connection.execute(tables.agent_state.update().values(body=body))
 
 
 class SqlVersions(Repository):
     def add(self, version: Version, artifacts: Mapping[str, Artifact]) -> None:
+        self._insert(tables.versions, [{"id": version.id, "number": version.number, "body": self._dump(version)}])
+        self._link(version.id, artifacts)
+
+    def replace(self, version_id: VersionId, artifacts: Mapping[str, Artifact]) -> None:
+        names, sources = tables.version_artifacts, tables.artifact_sources
+        self.connection.execute(names.delete().where(names.c.version_id == version_id))
+        self._link(version_id, artifacts)
+        for part in artifacts.values():
+            self.rewrite(part)
+        held = select(names.c.artifact_id)
+        self.connection.execute(sources.delete().where(sources.c.artifact_id.not_in(held)))
+        self.connection.execute(tables.artifacts.delete().where(tables.artifacts.c.id.not_in(held)))
+
+    def _link(self, version_id: VersionId, artifacts: Mapping[str, Artifact]) -> None:
         rows = {str(part.id): {"kind": part.kind, "body": self._dump(part)} for part in artifacts.values()}
         self._insert_missing(tables.artifacts, rows)
-        self._insert(tables.versions, [{"id": version.id, "number": version.number, "body": self._dump(version)}])
-        names = [{"version_id": version.id, "name": name, "artifact_id": part.id} for name, part in artifacts.items()]
+        names = [{"version_id": version_id, "name": name, "artifact_id": part.id} for name, part in artifacts.items()]
         self._insert(tables.version_artifacts, names)
 
     def by_number(self, number: int) -> Version | None:

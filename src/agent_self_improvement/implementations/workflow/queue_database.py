@@ -1,9 +1,12 @@
 """Connections to the queue's database: a file of its own on SQLite, and the schema `dbos` on PostgreSQL."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Engine, create_engine, event, make_url
 
@@ -17,7 +20,10 @@ def open_engine(url: str) -> Engine:
     if not url.startswith("sqlite"):
         address = make_url(url)
         address = address.update_query_dict({"connect_timeout": "5", **address.query})
-        return create_engine(address, pool_size=3, max_overflow=-1, pool_pre_ping=True, client_encoding="utf8")
+        engine = create_engine(address, pool_size=3, max_overflow=-1, pool_pre_ping=True, client_encoding="utf8")
+        event.listen(engine, "connect", _commit_to_disk)
+        return engine
+    _keep_private(make_url(url).database or "")
     arguments = {"timeout": LOCK_WAIT_SECONDS, "isolation_level": "IMMEDIATE"}
     event.listen(engine := create_engine(url, max_overflow=-1, connect_args=arguments), "connect", _configure)
     return engine
@@ -46,6 +52,21 @@ def explain(error: Exception, engine: Engine) -> str:
     return f"The queue at {engine.url.database} failed: {redact(cause, filter(None, [engine.url.password]))}. {fix}"
 
 
+def _keep_private(file: str) -> None:
+    with suppress(OSError):  # Only a new file is opened: closing one would drop this process's locks on it.
+        os.close(os.open(file, os.O_CREAT | os.O_EXCL, 0o600))
+    for path in (Path(file + ending) for ending in ("", "-wal", "-shm")):
+        with suppress(OSError):
+            path.chmod(path.stat().st_mode & 0o700)
+
+
+def _commit_to_disk(connection: Any, record: object) -> None:
+    connection.execute(
+        "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+    )
+    connection.commit()
+
+
 def _configure(connection: sqlite3.Connection, record: object) -> None:
     # Switching a new file to WAL does not wait for a lock as other statements do.
     deadline = time.monotonic() + LOCK_WAIT_SECONDS
@@ -57,5 +78,6 @@ def _configure(connection: sqlite3.Connection, record: object) -> None:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.02)
-    connection.execute("PRAGMA synchronous=NORMAL")
+    connection.execute("PRAGMA synchronous=FULL")
+    connection.execute("PRAGMA fullfsync=ON")
     connection.execute("PRAGMA foreign_keys=ON")

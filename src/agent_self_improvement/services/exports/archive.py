@@ -2,7 +2,7 @@
 
 import gzip
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.persistence import Store, StoredRow
+from agent_self_improvement.contracts.persistence import StoredRow
 from agent_self_improvement.support.files import replacing
 
 HEADER, FOOTER = "asi-store", "end"
@@ -22,12 +22,12 @@ MOST_TIMES_LARGER, ALWAYS_ALLOWED_BYTES = 200, 100_000_000
 _ROW: TypeAdapter[StoredRow] = TypeAdapter(StoredRow)
 
 
-def write(path: Path, store: Store, files: Mapping[str, str]) -> int:
+def write(path: Path, rows: Iterable[StoredRow], files: Mapping[str, str]) -> int:
     """`files` are those beside the store, such as asi.toml. Gives the number of rows."""
     count = 0
     with replacing(path) as partial_file, _open(partial_file, "wb", packed=path.suffix == ".gz") as out:
         out.write(to_json([HEADER, files]) + b"\n")
-        for count, row in enumerate(store.dump(), 1):  # noqa: B007
+        for count, row in enumerate(rows, 1):  # noqa: B007
             out.write(to_json(row) + b"\n")
         out.write(to_json([FOOTER, {"rows": count}]) + b"\n")
     return count

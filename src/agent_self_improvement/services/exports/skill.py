@@ -16,7 +16,9 @@ BEGIN, END = "<!-- asi:begin. `asi export` rewrites this section. -->", "<!-- as
 LONGEST_DESCRIPTION = 1024
 _SKILL_NAME = re.compile(r"(?=.{1,64}$)[a-z0-9]+(-[a-z0-9]+)*")
 _SECTION = re.compile(r"<!-- asi:begin\b.*?" + re.escape(END), re.DOTALL)
-_HEADINGS = {"procedure": "Procedures", "fact": "Facts", "note": "Facts", "correction": "Corrections"}
+OURS = re.compile(rf"{_SECTION.pattern}|^description: \"Rules and procedures that [^\n]*", re.DOTALL | re.MULTILINE)
+"""All that an export wrote in a file."""
+HEADINGS = {"procedure": "Procedures", "fact": "Facts", "note": "Facts", "correction": "Corrections"}
 
 
 def export(path: Path, agent: str, blueprint: Blueprint, facts: Sequence[Fact]) -> None:
@@ -34,16 +36,24 @@ def export(path: Path, agent: str, blueprint: Blueprint, facts: Sequence[Fact]) 
     section = section.replace("\n", line_end)
     new = _SECTION.sub(lambda _: section, old) if END in old else f"{old.rstrip()}{line_end * 2}{section}{line_end}"
     make_folder(path.parent)
-    write_text(path, new.lstrip())
+    write_text(path, new.lstrip(), private=False)
 
 
 def _body(blueprint: Blueprint, facts: Sequence[Fact]) -> str:
     lists = {"Rules": [rule.text for rule in blueprint.named(Rule).values()]}
-    lists.update((title, []) for title in _HEADINGS.values())
+    lists.update((title, []) for title in HEADINGS.values())
     for fact in facts:
-        if fact.kind in _HEADINGS:
-            lists[_HEADINGS[fact.kind]].append(fact.value if fact.kind == "correction" else f"{fact.key}: {fact.value}")
+        if fact.kind in HEADINGS:
+            lists[HEADINGS[fact.kind]].append(_told(fact))
     return "\n".join(f"### {title}\n\n{''.join(map(_item, items))}" for title, items in lists.items() if items)
+
+
+def item(fact: Fact) -> str:
+    return _item(_told(fact))
+
+
+def _told(fact: Fact) -> str:
+    return fact.value if fact.kind == "correction" else f"{fact.key}: {fact.value}"
 
 
 def _item(text: str) -> str:

@@ -51,7 +51,8 @@ class MemoryStoreContract:
         with store.write() as uow:
             for fact in (*gone, kept):
                 uow.memory.add(fact, b"1111")
-            assert uow.memory.erase_user("ann") == gone
+            assert uow.memory.of_user("ann") == gone
+            uow.memory.delete(gone)
         store.compact()
         with store.read() as uow:
             assert uow.memory.matching(terms_of("x"), [SHARED, scope_of("ann")], 1, 9) == [kept.id]
