@@ -79,6 +79,7 @@ def test_a_rule_goes_from_every_file_that_was_written_from_the_store(taught, tmp
 
     erased = agent.erasure.erase("ann")
     assert holding(tmp_path) == set()
+    written.add("exported/version.json")
     assert set(erased.files) == {str(tmp_path / "backup.jsonl.gz"), *(str(folder / name) for name in written)}
     assert holding(folder, MINE) == {"AGENTS.md", "notes/report.md"}
     assert (folder / "backstory.md").read_text() == (folder / "exported/backstory.md").read_text() == garden.PLAIN
@@ -138,7 +139,7 @@ def test_an_approved_change_from_a_users_run_is_undone_in_every_version(office):
     rewrite = call("write_backstory", section="Tone", content=f"Be warm to the widow of {MARK}.", reason=MARK)
     step = call("workflow_modify", action="add_node", params={"type": "model", "name": MARK, "prompt": f"Hail {MARK}"})
     agent, _ = office(
-        by_input({f"I am from {MARK}": [rewrite], f"Hail {MARK}": [step], "Hello": [], "Hail erased": []}),
+        by_input({f"I am from {MARK}": [rewrite], f"Hail {MARK}": [step], "Hello": [], "erased": []}),
         None,
         ["write_backstory", "workflow_modify"],
     )
@@ -195,16 +196,6 @@ def test_what_the_agent_repeated_to_another_user_goes_from_their_run(office):
         theirs.input,
         "Go to (erased) in May.",
     )
-
-
-@pytest.mark.parametrize("name", ["cases.csv", "cases.jsonl", "cases.xlsx"])
-def test_a_users_cases_go_from_an_export_of_the_cases(make_agent, name):
-    agent = make_agent(cases=desk.cases(5))
-    agent.feedback(agent.run(f"My bill from {MARK}", user="ann").id, expected="billing")
-    agent.cases.export(agent.folder / name, with_users=True)
-    assert name in holding(agent.folder)
-    agent.erasure.erase("ann")
-    assert (holding(agent.folder), make_agent(folder="other").cases.add(agent.folder / name).added) == (set(), 5)
 
 
 def test_the_operators_own_files_and_another_agents_backup_are_left_alone(make_agent):

@@ -52,11 +52,13 @@ class Outputs:
     def all(self) -> list[Output]:
         """Those that are listed, and any in the folder that show what they are, as one that was moved does."""
         found = {each.path: each for each in (*self._listed(), *self._recognised()) if each.path.exists()}
-        is_current = {
-            "store": archive.is_one,
-            "database": lambda path: not unquote(self._store_in_use()).endswith(path.as_posix()),
-        }
-        return [each for each in found.values() if is_current.get(each.kind, bool)(each.path)]
+        return [each for each in found.values() if self._is_still(each)]
+
+    def _is_still(self, output: Output) -> bool:
+        """An export's name may have been given to another file since, and an old database may be in use again."""
+        if output.kind == "database":
+            return not unquote(self._store_in_use()).endswith(output.path.as_posix())
+        return output.kind != "store" or archive.is_one(output.path)
 
     def adopt(self, others: Iterable[Path]) -> None:
         """Once for a folder: leaves to their owner the files that were written before it had a list, and `others`."""

@@ -105,18 +105,16 @@ class FileEraser:
         new["parts"] = {name: part for name, part in new["parts"].items() if part.get("text") != ""}
         if new_memory:  # Or the erasure would pass for an edit that was never imported.
             memory = new_memory.read_text(encoding="utf-8") if new_memory.exists() else ""
-            new["marks"] = {**old.get("marks", {}), MEMORY: version_files._mark(memory)}
+            new["marks"] = {**old.get("marks", {}), MEMORY: version_files.mark_of(memory)}
         return text if new == old else json.dumps(new, indent=2, ensure_ascii=False) + "\n"
 
     def _listed(self, part: dict[str, Any]) -> dict[str, Any]:
         wording = self._found.in_shared_text
         cleaned: dict[str, Any] = reworded_json(part, wording.removed_from_document, ["text"])
         cleaned = reworded_json(cleaned, self._found.cleaner.code, ["shape"])
-        return (
-            cleaned | {"labels": [it for it in part["labels"] if not wording.is_in(it)]}
-            if "labels" in part
-            else cleaned
-        )
+        if "labels" in part:
+            cleaned["labels"] = [label for label in part["labels"] if not wording.is_in(label)]
+        return cleaned
 
     def _fact(self, row: dict[str, Any]) -> dict[str, Any] | None:
         said = row.get("key"), row.get("value"), row.get("user")

@@ -91,7 +91,7 @@ def write(blueprint: Blueprint, memory: Sequence[Entry], format: WorkflowFormat,
     if memory:
         files[MEMORY] = _lines(memory)
     files[SETTINGS] = settings
-    marks = {name: _mark(files.get(name, "")) for name in (MEMORY, SETTINGS)}
+    marks = {name: mark_of(files.get(name, "")) for name in (MEMORY, SETTINGS)}
     manifest = Manifest(number=blueprint.number or 1, id=blueprint.id, marks=marks, parts=dict(sorted(listed.items())))
     return files | {MANIFEST: manifest.model_dump_json(indent=2) + "\n"}
 
@@ -119,11 +119,11 @@ def read(files: Mapping[str, str], format: WorkflowFormat) -> Contents:
         except (InputError, ValidationError) as error:
             raise InputError(f"{path}: {explain(error) if isinstance(error, ValidationError) else error}") from None
     contents = {ref: each.content for ref, each in zip(refs, examples, strict=True)}
-    edited = [name for name, mark in manifest.marks.items() if name in files and _mark(files[name]) != mark]
+    edited = [name for name, mark in manifest.marks.items() if name in files and mark_of(files[name]) != mark]
     return Contents(manifest.number, manifest.id, found, contents, list(_records(Entry, files, MEMORY)), edited)
 
 
-def _mark(text: str) -> str:
+def mark_of(text: str) -> str:
     return digest(text.split())[:12]
 
 
