@@ -14,6 +14,7 @@ from agent_self_improvement.core.confidence.guidance import Guidance
 from agent_self_improvement.core.dispatch import Dispatcher
 from agent_self_improvement.core.evaluator import Evaluator
 from agent_self_improvement.core.gates import GateChain
+from agent_self_improvement.core.gates.rolled_back import RolledBackGate
 from agent_self_improvement.core.gates.withdrawn import WithdrawnGate
 from agent_self_improvement.core.judging.pairwise import Pairwise
 from agent_self_improvement.core.judging.rubric import RubricOr
@@ -178,7 +179,10 @@ class Runtime(Foundation):
 
     @cached_property
     def cycles(self) -> Cycles:
-        return Cycles(self.store, self.settings.cycles, self.runner.processes, lambda: self.improvement)
+        settings = self.settings.cycles
+        if settings.enabled is None:  # A user's function may have side effects, so it is never called unasked.
+            settings = settings.model_copy(update={"enabled": self.settings.entry is None})
+        return Cycles(self.store, settings, self.runner.processes, lambda: self.improvement)
 
     @cached_property
     def worker(self) -> Worker:
@@ -227,7 +231,8 @@ class Runtime(Foundation):
     @cached_property
     def gates(self) -> GateChain:
         extra = self.family.improvement_factory.create_gates([*self.profile.gates, *self.settings.gates.extra])
-        return GateChain(self.settings.gates, self.graphs, self.ceiling, [WithdrawnGate(self.store), *extra])
+        history = WithdrawnGate(self.store), RolledBackGate(self.store)
+        return GateChain(self.settings.gates, self.graphs, self.ceiling, [*history, *extra])
 
     @cached_property
     def pipeline(self) -> Pipeline:

@@ -144,8 +144,8 @@ class ConfidenceSettings(Record):
 
 
 class CycleSettings(Record):
-    enabled: bool = True
-    """Whether a worker starts [cycles](learning.md#cycles)."""
+    enabled: bool | None = None
+    """Whether a worker starts [cycles](learning.md#cycles). By default it does, unless the agent is an `entry`."""
     new_cases: PositiveInt = 20
     """New learn cases that start one."""
     recent_ratings: PositiveInt = 10
