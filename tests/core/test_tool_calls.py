@@ -110,7 +110,10 @@ def test_a_tool_runs_with_what_the_model_chose(hotel, text, wanted):
 
 @pytest.mark.parametrize(
     ("name", "values"),
-    [("city", ["new york", "rio de janeiro", "Oslo"]), ("nights", [2.5, "1,000", -3, "three", "twenty one"])],
+    [
+        ("city", ["new york", "rio de janeiro", "Town2 Town4 Town6", "Oslo"]),
+        ("nights", [2.5, "1,000", -3, "three", "twenty one"]),
+    ],
 )
 def test_a_guess_never_holds_a_part_of_a_value(hotel, name, values):
     agent, model = hotel()

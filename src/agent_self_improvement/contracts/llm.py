@@ -99,7 +99,7 @@ class LlmRequest:
     tools: tuple[ToolSpec, ...] = ()
     output_schema: JsonSchema | None = None
     choices: tuple[str, ...] = ()
-    """The reply must be one of these. Only a provider that takes choices is given any."""
+    """A set that the caller declares. The embedded model holds its reply to one of these."""
     temperature: float = 0.0
     max_output_tokens: int | None = None
     controls: Controls = field(default_factory=Controls)
@@ -155,7 +155,6 @@ class Endpoint:
     key_variable: str | None = None
     context_tokens: int | None = None
     native_tools: bool = True
-    takes_choices: bool = False
     passes_raw_text: bool = False
     requests_per_minute: float | None = None
     price: Price | None = None
@@ -191,8 +190,6 @@ class Provider:
     """The provider's id in genai-prices."""
     free: bool = False
     native_tools: bool = True
-    takes_choices: bool = False
-    """Whether it can hold a reply to a request's `choices`."""
     passes_raw_text: bool = False
     """Its server may pass on reasoning as text, with no tag to open it."""
     context_tokens: int | None = None

@@ -44,7 +44,8 @@ class CallAdviser:
         shown = [case for case in self._classifier.nearest(text, labels, recipe.count, group) if case.has_a_reply]
         if not (is_likely and recipe.least_chance and labels[0]):
             return None, shown
-        fold, calls, values = _fold(group) if group and group in self._groups else None, [], {}
+        fold = _fold(group) if group and group in self._groups else None
+        calls, values = [], dict[str, list[str]]()
         for name in labels[0].split():
             if (arguments := self._tools[name].guess(text, recipe.least_chance, fold)) is None:
                 return None, shown

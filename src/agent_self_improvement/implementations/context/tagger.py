@@ -64,10 +64,11 @@ class Tagger:
         import pycrfsuite
 
         self._lexicon, self._field = lexicon, pycrfsuite.Tagger()
-        self._known = {word for text, _ in samples for word in _words(text)}
+        self._outside = set[str]()
         trainer = pycrfsuite.Trainer(params=TRAINING, verbose=False)
         for text, arguments in samples:
-            trainer.append(lexicon.features(text), _tags(text, arguments))
+            trainer.append(lexicon.features(text), tags := _tags(text, arguments))
+            self._outside.update(word for word, tag in zip(_words(text), tags, strict=True) if tag == OUTSIDE)
         with tempfile.TemporaryDirectory() as folder:
             trainer.train(path := str(Path(folder, "field")))
             self._field.open(path)
@@ -75,7 +76,7 @@ class Tagger:
     def arguments(self, text: str, least_chance: float) -> dict[str, str] | None:
         """The likeliest span of the text for each argument. No two overlap.
 
-        None if a word that no sample has is left beside a span: it may well be part of the value.
+        None if a span leaves a word beside it that no sample has outside a value, as it may well belong.
         """
         places, tags = tokens(text), self._field.labels()
         self._field.set(self._lexicon.features(text))
@@ -94,7 +95,7 @@ class Tagger:
                 found[name] = text[places[first].start() : places[last].end()]
                 taken.update(range(first, last + 1))
         beside = {at + step for at in taken for step in (-1, 1)} - taken
-        is_doubtful = any(at in beside and word not in self._known for at, word in enumerate(_words(text)))
+        is_doubtful = any(at in beside and word not in self._outside for at, word in enumerate(_words(text)))
         return None if is_doubtful or not found else found
 
 

@@ -48,7 +48,6 @@ class ProviderCatalog:
             context_tokens=options.context_tokens or provider.context_tokens,
             max_output_tokens=options.max_output_tokens or provider.max_output_tokens,
             native_tools=provider.native_tools if options.native_tools is None else options.native_tools,
-            takes_choices=provider.takes_choices,
             passes_raw_text=provider.passes_raw_text,
             concurrency=options.concurrency or provider.concurrency or limits.concurrency,
             requests_per_minute=limits.requests_per_minute,
@@ -58,7 +57,7 @@ class ProviderCatalog:
 
     def _provider(self, model: str) -> Provider:
         if model in self._clients:
-            return Provider(connect=lambda endpoint: self._clients[model], takes_choices=True)
+            return Provider(connect=lambda endpoint: self._clients[model])
         prefix, _, name = model.partition(":")
         if not name.strip():
             choices = ", ".join(self._plugins.names("providers"))
