@@ -1193,8 +1193,32 @@ export interface components {
              */
             type?: "function";
             function: components["schemas"]["CalledFunction"];
-            /** Index */
-            index?: number | null;
+        };
+        /**
+         * CallFailed
+         * @description A request that gave no reply, and may be billed all the same.
+         */
+        CallFailed: {
+            /** Step */
+            step: string;
+            /**
+             * At
+             * Format: date-time
+             */
+            at: string;
+            usage: components["schemas"]["Usage"];
+            /**
+             * Model
+             * @default
+             */
+            model: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "call_failed";
+            /** Error */
+            error: string;
         };
         /** CalledFunction */
         CalledFunction: {
@@ -1205,8 +1229,6 @@ export interface components {
              * @default {}
              */
             arguments?: string;
-            /** @description The SDKs add it to a reply that they parsed. */
-            parsed_arguments?: components["schemas"]["JsonValue"];
         };
         /** CaseRow */
         CaseRow: {
@@ -1662,18 +1684,18 @@ export interface components {
              * Format: date-time
              */
             at: string;
-            message: components["schemas"]["Message"];
-            /**
-             * Finish
-             * @enum {string}
-             */
-            finish: "stop" | "length" | "blocked";
             usage: components["schemas"]["Usage"];
             /**
              * Model
              * @default
              */
             model: string;
+            message: components["schemas"]["Message"];
+            /**
+             * Finish
+             * @enum {string}
+             */
+            finish: "stop" | "length" | "blocked";
             /**
              * @description discriminator enum property added by openapi-typescript
              * @enum {string}
@@ -1851,18 +1873,18 @@ export interface components {
              * Format: date-time
              */
             at: string;
-            message: components["schemas"]["Message"];
-            /**
-             * Finish
-             * @enum {string}
-             */
-            finish: "stop" | "length" | "blocked";
             usage: components["schemas"]["Usage"];
             /**
              * Model
              * @default
              */
             model: string;
+            message: components["schemas"]["Message"];
+            /**
+             * Finish
+             * @enum {string}
+             */
+            finish: "stop" | "length" | "blocked";
             /**
              * @description discriminator enum property added by openapi-typescript
              * @enum {string}
@@ -2390,6 +2412,8 @@ export interface components {
             input: string;
             /** Output */
             output: string;
+            /** Cut Short */
+            cut_short: boolean;
             /** Error */
             error: string | null;
             /** Version */
@@ -2421,7 +2445,7 @@ export interface components {
             /** Rating */
             rating: number | null;
             /** Events */
-            events: (components["schemas"]["StepStarted"] | components["schemas"]["PromptBuilt"] | components["schemas"]["ModelReplied"] | components["schemas"]["HistorySummarised"] | components["schemas"]["Sampled"] | components["schemas"]["ConfidenceScored"] | components["schemas"]["ShortcutTaken"] | components["schemas"]["ToolCalled"] | components["schemas"]["ToolStarted"] | components["schemas"]["ToolReturned"] | components["schemas"]["Guarded"] | components["schemas"]["QuestionAsked"] | components["schemas"]["QuestionAnswered"] | components["schemas"]["ChildrenSpawned"] | components["schemas"]["ValuePinned"] | components["schemas"]["StepFinished"] | components["schemas"]["StepFailed"] | components["schemas"]["RunResumed"])[];
+            events: (components["schemas"]["StepStarted"] | components["schemas"]["PromptBuilt"] | components["schemas"]["ModelReplied"] | components["schemas"]["CallFailed"] | components["schemas"]["HistorySummarised"] | components["schemas"]["Sampled"] | components["schemas"]["ConfidenceScored"] | components["schemas"]["ShortcutTaken"] | components["schemas"]["ToolCalled"] | components["schemas"]["ToolStarted"] | components["schemas"]["ToolReturned"] | components["schemas"]["Guarded"] | components["schemas"]["QuestionAsked"] | components["schemas"]["QuestionAnswered"] | components["schemas"]["ChildrenSpawned"] | components["schemas"]["ValuePinned"] | components["schemas"]["StepFinished"] | components["schemas"]["StepFailed"] | components["schemas"]["RunResumed"])[];
             /** Feedback */
             feedback: components["schemas"]["Feedback"][];
             brief: components["schemas"]["Brief"] | null;
@@ -2478,6 +2502,8 @@ export interface components {
             input: string;
             /** Output */
             output: string;
+            /** Cut Short */
+            cut_short: boolean;
             /** Error */
             error: string | null;
             /** Version */
@@ -2521,18 +2547,18 @@ export interface components {
              * Format: date-time
              */
             at: string;
-            message: components["schemas"]["Message"];
-            /**
-             * Finish
-             * @enum {string}
-             */
-            finish: "stop" | "length" | "blocked";
             usage: components["schemas"]["Usage"];
             /**
              * Model
              * @default
              */
             model: string;
+            message: components["schemas"]["Message"];
+            /**
+             * Finish
+             * @enum {string}
+             */
+            finish: "stop" | "length" | "blocked";
             /**
              * @description discriminator enum property added by openapi-typescript
              * @enum {string}
@@ -2898,6 +2924,11 @@ export interface components {
             type: "tool_started";
             /** Repeatable */
             repeatable: boolean;
+            /**
+             * Read Only
+             * @default false
+             */
+            read_only: boolean;
         };
         /** Trend */
         Trend: {
@@ -2956,8 +2987,6 @@ export interface components {
             tool_calls?: components["schemas"]["Call"][];
             /** Tool Call Id */
             tool_call_id?: string | null;
-            /** @description The SDKs add it to a reply that they parsed. */
-            parsed?: components["schemas"]["JsonValue"];
         };
         /** Usage */
         Usage: {
@@ -3110,6 +3139,7 @@ export type BlindPair = components['schemas']['BlindPair'];
 export type Box = components['schemas']['Box'];
 export type Brief = components['schemas']['Brief'];
 export type Call = components['schemas']['Call'];
+export type CallFailed = components['schemas']['CallFailed'];
 export type CalledFunction = components['schemas']['CalledFunction'];
 export type CaseRow = components['schemas']['CaseRow'];
 export type CaseView = components['schemas']['CaseView'];

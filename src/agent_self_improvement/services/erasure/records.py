@@ -6,7 +6,7 @@ from agent_self_improvement.contracts.cases import Split
 from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.memory import SHARED
 from agent_self_improvement.contracts.persistence import UnitOfWork
-from agent_self_improvement.contracts.records import Record, digest, reworded
+from agent_self_improvement.contracts.records import Record, reworded
 from agent_self_improvement.core import audit
 from agent_self_improvement.services.consolidation import reflections_on
 from agent_self_improvement.services.erasure.footprint import Footprint
@@ -57,7 +57,7 @@ def erase_records(uow: UnitOfWork, found: Footprint) -> Erased:
     if found.drafted_rubric and state.rubric_draft:
         uow.state.update(rubric_draft=state.rubric_draft.model_copy(update={"criteria": (), "users": ()}))
     counts = erased.model_dump(mode="json", exclude={"files"})
-    audit.record(uow, OPERATOR, "user.erased", digest(state.id, user)[:16], **counts)
+    audit.record(uow, OPERATOR, "user.erased", audit.tombstone(uow, user), **counts)
     return erased
 
 
