@@ -18,7 +18,7 @@ agent = Agent.create(options.folder, options.model, base_url=options.base_url, b
 run = agent.run(FIRST, user="ann")
 print(f"Ann: {FIRST}\nBefore: {run.output}")
 
-receipt = agent.feedback(run.id, rating=0, correction="You have 45 days to return any item.")
+receipt = agent.feedback(run.id, rating=0, correction="You have 45 days to return any item.", share=True)
 print(*receipt.notes)
 
 print(f"Bob: {LATER}\nAfter: {agent.run(LATER, user='bob').output}")

@@ -217,17 +217,20 @@ class Agent:
         completed: bool | None = None,
         outcome: LateOutcome | None = None,
         user: str | None = None,
+        share: bool = False,
         key: str | None = None,
     ) -> Receipt:
         """Records a judgement of a run. `rating` is from 0 to 1, and `user` the end user who gave it, if one did.
 
         `completed` says whether the task got done, and `outcome` whether it later turned out "good" or "bad". Feedback
         that is sent again with the same `key` counts once, whatever came between.
+
+        On an end user's run, a correction or a right answer holds for that user. `share` gives yours to everyone.
         """
         self._require_store()
         texts = {"correction": correction, "expected": expected, "comment": comment}
         return self._runtime.feedback_desk.take(
-            run_id, rating=rating, completed=completed, outcome=outcome, user=user, key=key, **texts
+            run_id, rating=rating, completed=completed, outcome=outcome, user=user, share=share, key=key, **texts
         )
 
     def eval(

@@ -63,6 +63,14 @@ async def test_over_http_it_needs_an_operators_token(make_agent):
         ) as http:
             async with Client(streamable_http_client(address["url"], http_client=http)) as client:
                 assert "four spaces" in (await use(client, "memory_read", query="indent"))[0]
+                await use(client, "memory_write", key="door", value="The code is 7731.", reason="Said so.")
+                assert "7731" in (await use(client, "memory_read", query="door"))[0]
+            anothers = {"Authorization": f"Bearer {agent.tokens.create('bo', 'operator')}"}
+            async with (
+                httpx2.AsyncClient(headers=anothers, trust_env=False, timeout=30) as other,
+                Client(streamable_http_client(address["url"], http_client=other)) as client,
+            ):
+                assert "7731" not in (await use(client, "memory_read", query="door"))[0]
             tries = [
                 {"Authorization": ""},
                 {"Authorization": f"Bearer {agent.tokens.create('shop')}"},

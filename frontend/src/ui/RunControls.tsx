@@ -30,7 +30,7 @@ export function Steering({ run }: { run: RunSummary }) {
 export function Thumbs({ runId, rating }: { runId: string; rating: number | null }) {
   const [receipt, setReceipt] = useState<Receipt>();
   const params = { path: { run_id: runId } };
-  const give = (body: { rating?: number; correction?: string; expected?: string }) =>
+  const give = (body: { rating?: number; correction?: string; expected?: string; share?: boolean }) =>
     api.POST("/api/runs/{run_id}/feedback", { params, body });
   return (
     <div className="stack">
@@ -45,19 +45,21 @@ export function Thumbs({ runId, rating }: { runId: string; rating: number | null
           label="Correct"
           title="Correct the agent"
           verb="Remember it"
-          act={(values) => give({ correction: values("text") })}
+          act={(values) => give({ correction: values("text"), share: values("share") !== "" })}
           onDone={setReceipt}
         >
           <Field label="What it should know. This holds from the next run." name="text" rows={3} required />
+          <Share />
         </Ask>
         <Ask
           label="Make a case"
           title="Turn this run into a case"
           verb="Add the case"
-          act={(values) => give({ expected: values("text") })}
+          act={(values) => give({ expected: values("text"), share: values("share") !== "" })}
           onDone={setReceipt}
         >
           <Field label="The right answer" name="text" rows={3} required />
+          <Share />
         </Ask>
       </div>
       {receipt && (
@@ -66,6 +68,14 @@ export function Thumbs({ runId, rating }: { runId: string; rating: number | null
         </p>
       )}
     </div>
+  );
+}
+
+function Share() {
+  return (
+    <label>
+      <input type="checkbox" name="share" /> Share my words with everyone, not only this user or chat
+    </label>
   );
 }
 

@@ -1,7 +1,8 @@
+import { useState } from "react";
 import { api } from "../api/client";
 import { usePages } from "../api/queries";
-import type { FactView } from "../api/schema";
-import { Badge, Empty, Text, View } from "../ui/basics";
+import type { FactView, Remembered } from "../api/schema";
+import { Badge, Empty, Message, Text, View } from "../ui/basics";
 import { Act, Ask, Field } from "../ui/forms";
 import { useParam } from "../ui/hooks";
 import { Filters, Listing } from "../ui/Listing";
@@ -9,6 +10,7 @@ import { Filters, Listing } from "../ui/Listing";
 export function Memory() {
   const [q] = useParam("q");
   const pages = usePages(["memory", q], (cursor) => api.GET("/api/memory", { params: { query: { q, cursor } } }));
+  const [remembered, setRemembered] = useState<Remembered>();
   const add = (
     <Ask
       className="primary"
@@ -18,6 +20,7 @@ export function Memory() {
       act={(values) =>
         api.POST("/api/memory", { body: { key: values("key"), value: values("value"), user: values("user") || null } })
       }
+      onDone={setRemembered}
     >
       <Field label="Key" name="key" required placeholder="return window" />
       <Field label="Value" name="value" rows={3} required />
@@ -27,6 +30,11 @@ export function Memory() {
   return (
     <View title="Memory" about="It holds from the next run, and a rollback leaves it alone." actions={add}>
       <Filters />
+      {remembered?.note && (
+        <p className="quiet" role="status">
+          <Message text={remembered.note} />
+        </p>
+      )}
       <Listing
         pages={pages}
         heads={["Key", "Value", "Kind", "For", "From", "Actions"]}
@@ -36,6 +44,7 @@ export function Memory() {
           <Row
             key={fact.kind === "fact" && !fact.is_held ? JSON.stringify([fact.key, fact.user, fact.session]) : fact.id}
             fact={fact}
+            onDone={setRemembered}
           />
         )}
       </Listing>
@@ -43,9 +52,9 @@ export function Memory() {
   );
 }
 
-function Row({ fact }: { fact: FactView }) {
+function Row({ fact, onDone }: { fact: FactView; onDone: (remembered: Remembered) => void }) {
   const params = { path: { fact_id: fact.id } };
-  const canBeEdited = fact.kind === "fact" && !fact.session && !fact.is_held;
+  const canBeEdited = fact.kind === "fact" && fact.session === null && !fact.is_held;
   return (
     <tr>
       <td className="medium">
@@ -57,13 +66,17 @@ function Row({ fact }: { fact: FactView }) {
       <td className="tight">
         {fact.kind} {fact.is_held && <Badge of="held" />}
       </td>
-      <td>{fact.user ?? (fact.session ? "one session" : "everyone")}</td>
+      <td>{fact.user ?? (fact.session === null ? "everyone" : fact.session ? "one session" : "your own runs")}</td>
       <td className="tight" title={fact.reason}>
         {fact.source}
       </td>
       <td className="tight">
         <div className="row end">
-          {fact.is_held && <Act act={() => api.POST("/api/memory/{fact_id}/approve", { params })}>Approve</Act>}
+          {fact.is_held && (
+            <Act act={() => api.POST("/api/memory/{fact_id}/approve", { params })} onDone={onDone}>
+              Approve
+            </Act>
+          )}
           {canBeEdited && (
             <Ask
               label="Edit"
@@ -72,6 +85,7 @@ function Row({ fact }: { fact: FactView }) {
               act={(values) =>
                 api.POST("/api/memory", { body: { key: fact.key, value: values("value"), user: fact.user } })
               }
+              onDone={onDone}
             >
               <Field label="Value" name="value" rows={4} required defaultValue={fact.value} />
             </Ask>

@@ -20,7 +20,7 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseReader, Scorer
 from agent_self_improvement.contracts.factories import RuntimeProfile
 from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
-from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.persistence import CONTENT_FORMAT, Store
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.tools import tool_name
@@ -102,6 +102,7 @@ class Foundation:
         with self.store.write() as uow:
             if uow.state.find() is None:
                 activation.initialise(uow, artifacts)
+                uow.state.update(content_format=CONTENT_FORMAT)
 
     @cached_property
     def store(self) -> Store:

@@ -7,6 +7,7 @@ from agent_self_improvement.composition_root.runtime import Runtime
 from agent_self_improvement.contracts.errors import InputError, SetupError
 from agent_self_improvement.contracts.llm import LlmClient
 from agent_self_improvement.folder import AgentFolder
+from agent_self_improvement.services.upgrade import upgrade
 from agent_self_improvement.services.upkeep import Forgetting
 
 
@@ -27,6 +28,8 @@ def ready(runtime: Runtime) -> Runtime:
                 "Run `asi store copy` to move it there, or delete that file to start afresh."
             )
         runtime.initialise(runtime.first_version(runtime.starting_backstory()))
+    else:
+        upgrade(runtime.store)
     return runtime
 
 

@@ -1,7 +1,7 @@
 """What the agent remembers. A fact is never overwritten: it is added in one revision, and retired in a later one."""
 
 import hashlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Protocol
@@ -11,13 +11,17 @@ from pydantic import Field, ValidationError
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import FactId, RunId
 from agent_self_improvement.contracts.records import Record, digest, explain, now
-from agent_self_improvement.contracts.text import words
+from agent_self_improvement.contracts.text import keywords, words
 
 FactKind = Literal["fact", "note", "procedure", "correction", "answer", "teaching", "file"]
 Source = Literal["operator", "user", "agent"]
 Ending = Literal["superseded", "forgotten", "pruned", "expired", "reverted"]
 
 SHARED = "shared"
+NO_SESSION = ""
+"""The operator's own runs, which have no user and no session, keep their private facts under this one."""
+UNQUOTED = "(shared correction)"
+"""The key of a correction that was given on an end user's run, and shared without their words."""
 NEVER = 2**62
 """The revision at which a fact that still holds is retired, and at which one that waits for a person is added."""
 
@@ -31,16 +35,27 @@ _COMMON = frozenset(
 
 
 def scope_of(user: str | None, session: str | None = None) -> str:
-    return SHARED if user is None and session is None else digest(user, session)[:24]
+    return SHARED if user is None and session is None else digest(_trimmed(user), _trimmed(session))[:24]
+
+
+def _trimmed(name: str | None) -> str | None:
+    return name and name.strip()
+
+
+def private_to(user: str | None, session: str | None) -> dict[str, str | None]:
+    """The `user` and `session` of an entry that only a run's owner may recall."""
+    return {"user": user, "session": None if user is not None else session or NO_SESSION}
 
 
 def scopes_seen_by(user: str | None, session: str | None) -> list[str]:
-    return list(dict.fromkeys([scope_of(user, session), scope_of(user), SHARED]))
+    """The narrowest first."""
+    own = scope_of(**private_to(user, session))
+    return [scope_of(user, session), own, SHARED] if user is not None and session else [own, SHARED]
 
 
 def terms_of(text: str) -> set[int]:
     """Stemmed words as numbers, so that the index holds no text and any text is a valid query."""
-    stems = (_stem(word).encode(errors="replace") for word in words(text) if word not in _COMMON)
+    stems = (_stem(word).encode(errors="replace") for word in keywords(text) if word not in _COMMON)
     return {int.from_bytes(hashlib.blake2b(stem, digest_size=6).digest()) for stem in stems}
 
 
@@ -57,6 +72,10 @@ class Entry(Record):
     kind: FactKind = "fact"
     key: str
     value: str
+    cue: str = ""
+    """It is found by these words in place of its key. They are an end user's, so no prompt or export shows them."""
+    subject: str = ""
+    """For a correction of a follow-up, the earlier turn that says what it is about."""
     user: str | None = None
     session: str | None = None
     source: Source
@@ -85,12 +104,12 @@ class Entry(Record):
     @property
     def slot(self) -> str:
         """A scope holds one fact in each slot, so a new one there supersedes the old."""
-        return slot_of(self.kind, self.key, self.value)
+        return slot_of(self.kind, self.cue or self.key, self.value)
 
     @property
     def searchable_text(self) -> str:
         """A right answer is recalled only for its own input, which may be held out. No search finds it."""
-        return "" if self.kind == "answer" else f"{self.key.replace('_', ' ')}: {self.value}"
+        return "" if self.kind == "answer" else f"{(self.cue or self.key).replace('_', ' ')}: {self.value}"
 
 
 def slot_of(kind: FactKind, key: str, value: str = "") -> str:
@@ -139,6 +158,9 @@ class MemoryRepository(Protocol):
 
     def note_use(self, fact: Fact) -> None:
         """Stores its counters, which are outside any revision."""
+
+    def rebuild(self, change: Callable[[Fact], Fact]) -> None:
+        """Changes every fact in place, in all revisions, and indexes it afresh. Only an upgrade may."""
 
     def by_ids(self, ids: Collection[str]) -> dict[FactId, Fact]: ...
     def in_slot(self, scope: str, slot: str) -> Fact | None: ...

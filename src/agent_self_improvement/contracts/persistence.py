@@ -51,10 +51,15 @@ class RubricDraft(Record):
     """A digest of each end user whose run it was shown."""
 
 
+CONTENT_FORMAT = 1
+"""Goes up when stored records must be rewritten to follow a new rule, though the tables stay as they are."""
+
+
 class AgentState(Record):
     """The store's one mutable row."""
 
     id: AgentId
+    content_format: int = 0
     active: int = 0
     case_revision: int = 0
     """Counts changes to cases, after which every process looks up its examples again."""

@@ -354,6 +354,8 @@ class Feedback(Record):
     """How it turned out later."""
     user: str | None = None
     """The end user who gave it. None is the operator."""
+    share: bool = False
+    """The operator chose to give their correction or right answer to everyone."""
     key: str | None = None
     """The sender's idempotency key."""
     created_at: datetime = Field(default_factory=now)

@@ -101,7 +101,8 @@ class Trial:
     @cached_property
     def _last_better(self) -> Blueprint:
         """A margin is taken from the last version that did not use one, so that margins never add up."""
-        blueprints, blueprint = Blueprints(self.evaluator.store), self.baseline
+        shares = self.evaluator.kernel.loop.settings.feedback.share_cases
+        blueprints, blueprint = Blueprints(self.evaluator.store, with_end_users=shares), self.baseline
         while blueprint.version and blueprint.version.grounds == "cheaper":
             blueprint = blueprints.numbered(blueprint.version.parent)
         return blueprint

@@ -63,6 +63,7 @@ class Search:
         job = replace(job, budget=Budget(whole.calls_left * SEARCH_SHARE, whole.usd_left * SEARCH_SHARE, whole))
         cases, notes = replace(cases, half=SEARCH_HALF) if job.is_rationed else cases, list[str]()
         material = await asyncio.to_thread(self._material, cases.learn, notes)
+        material = replace(material, corrected=[case for case in cases.resting if case.split == "learn"])
         if material.withheld:
             notes.append(
                 f"Not tried as examples: {counted(material.withheld, 'learn case')} from end users' runs, as other "

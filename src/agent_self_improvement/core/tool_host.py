@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from agent_self_improvement.contracts.artifacts import Blueprint, Workflow
 from agent_self_improvement.contracts.errors import InputError, MachineryError, SetupError
 from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.questions import Enquiry
 from agent_self_improvement.contracts.runs import (
@@ -68,7 +69,7 @@ class ToolHost:
         events = (event for journal in root.journal.with_descendants() for event in journal.events)
         heard = {event.name for event in events if isinstance(event, ToolReturned) and event.outcome != "denied"}
         heard |= {turn.answers.name for turn in root.history if turn.answers}
-        is_steered = root.run.user is not None or bool(root.run.brief and root.run.brief.context)
+        is_steered = owner_of(root.run) is not None or bool(root.run.brief and root.run.brief.context)
         return is_steered or not heard <= {*self.rules.own_tools} - {*QUOTING_EARLIER_RUNS}
 
     @property

@@ -39,6 +39,8 @@ class Material:
     evaluator: Evaluator
     validator: PromptValidator
     may_move: bool
+    corrected: Sequence[Case] = ()
+    """Runs that someone found fault with, which no rubric can score yet."""
 
     @cached_property
     def showable(self) -> Sequence[Case]:
@@ -144,8 +146,14 @@ class LearnWorkbench:
     async def failures(self, count: int) -> dict[Cause, list[Graded]]:
         groups, labels = defaultdict[Cause, list[Graded]](list), labels_of(self.showable_cases)
         disliked = self._disliked[:count]
-        for graded in disliked or await self._missed(count):
-            groups["disliked" if disliked else cause_of(graded, labels)].append(graded)
+        missed = [] if disliked else await self._missed(count)
+        causes: list[tuple[Cause, Graded]] = [(cause_of(graded, labels), graded) for graded in missed]
+        # Corrections take the places that failures leave, and at least half.
+        corrected = self._turned_down(self._material.corrected)[: max(count - len(missed), count // 2)]
+        causes = causes[: count - len(corrected)]
+        causes += [("disliked", graded) for graded in disliked or corrected]
+        for cause, graded in causes:
+            groups[cause].append(graded)
             self.studied.add(graded.case.id)
             self._end_users_shown += [graded.case.ref] * (not graded.case.is_the_operators)
         return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
@@ -193,10 +201,16 @@ class LearnWorkbench:
     @property
     def _disliked(self) -> list[Graded]:
         """Answers that people turned down, the newest first. They cost nothing to find, and need no judge."""
-        found, learn = [], self._material.learn
-        for case in reversed(learn):
-            heard = case.reception
-            if not (heard and heard.is_disliked and heard.version in (None, self.blueprint.number)):
+        learn, version = self._material.learn, self.blueprint.number
+        found = self._turned_down([it for it in learn if it.reception and it.reception.version in (None, version)])
+        # What is studied cannot speak for the change, so as many that may be bad are left to test it on.
+        unrated = sum(not case.reception or case.reception.rating is None for case in learn)
+        return found[: (len(found) + unrated) // 2]
+
+    def _turned_down(self, cases: Sequence[Case]) -> list[Graded]:
+        found = []
+        for case in reversed(cases):
+            if not ((heard := case.reception) and heard.is_disliked):
                 continue
             reason = f"A person disliked it. {heard.comment}".strip()
             evaluation = Evaluation(
@@ -204,9 +218,7 @@ class LearnWorkbench:
             )
             if not case.is_personal and _is_safe(case, self._material.validator):
                 found.append(Graded(case, evaluation))
-        # What is studied cannot speak for the change, so as many that may be bad are left to test it on.
-        unrated = sum(not case.reception or case.reception.rating is None for case in learn)
-        return found[: (len(found) + unrated) // 2]
+        return found
 
 
 def showable(cases: Sequence[Case], validator: PromptValidator, *, with_end_users: bool) -> list[Case]:

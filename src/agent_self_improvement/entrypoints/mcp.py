@@ -11,6 +11,7 @@ from mcp.server.transport_security import TransportSecuritySettings
 from mcp.types import ToolAnnotations
 from starlette.types import ASGIApp
 
+from agent_self_improvement.contracts.access import SERVER, acting_operator
 from agent_self_improvement.contracts.errors import AsiError
 from agent_self_improvement.entrypoints.web.guard import Guard, Keyring
 from agent_self_improvement.services.assistants import Assistant
@@ -21,30 +22,38 @@ INSTRUCTIONS = (
 )
 
 
-def create_server(assistant: Assistant) -> MCPServer:
+def default_user() -> str:
+    """Each stored token has a memory of its own."""
+    token = acting_operator.get()
+    return "assistant" if token in (None, SERVER) else f"assistant:{token}"
+
+
+def create_server(callers: Callable[[], Assistant]) -> MCPServer:
+    """`callers` gives the assistant behind the request at hand."""
+    assistant = callers()
     server = MCPServer("asi", instructions=INSTRUCTIONS, version=version("agent-self-improvement"), log_level="WARNING")
     reading = assistant.memory_read, assistant.read_backstory, assistant.list_proposals, assistant.list_runs
     writing = assistant.memory_write, assistant.memory_forget, assistant.write_backstory, assistant.give_feedback
     for method in (*reading, *writing):
         hints = ToolAnnotations(read_only_hint=method in reading, destructive_hint=False, open_world_hint=False)
-        server.tool(annotations=hints)(_explaining(method))
+        server.tool(annotations=hints)(_explaining(method, callers))
     return server
 
 
-def create_app(assistant: Assistant, keyring: Keyring, hosts: Collection[str]) -> ASGIApp:
+def create_app(callers: Callable[[], Assistant], keyring: Keyring, hosts: Collection[str]) -> ASGIApp:
     """Behind the API's own guard, which checks the host, the origin and the token."""
     checked_already = TransportSecuritySettings(enable_dns_rebinding_protection=False)
-    app = create_server(assistant).streamable_http_app(stateless_http=True, transport_security=checked_already)
+    app = create_server(callers).streamable_http_app(stateless_http=True, transport_security=checked_already)
     return Guard(app, keyring, hosts, guarded=("/",), roles=("operator",))
 
 
-def _explaining(method: Callable[..., Any]) -> Callable[..., Any]:
+def _explaining(method: Callable[..., Any], callers: Callable[[], Assistant]) -> Callable[..., Any]:
     """The SDK shows the model the message of a ToolError, and of no other."""
 
     @functools.wraps(method)
     def call(**arguments: Any) -> Any:
         try:
-            return method(**arguments)
+            return getattr(callers(), method.__name__)(**arguments)
         except AsiError as error:
             raise ToolError(str(error)) from None
 

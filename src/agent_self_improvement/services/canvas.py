@@ -10,6 +10,7 @@ from pydantic import JsonValue
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.artifacts import Blueprint, Step, Workflow, every_step
 from agent_self_improvement.contracts.errors import unknown
+from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Run
@@ -106,7 +107,7 @@ class Canvas:
                     sorted({call.name for call in child.calls}),
                 )
                 graphs.append(_walked(graph, child).model_copy(update={"spawned_by": spawned.get(child.id)}))
-        return Drawing(version=blueprint.number, graphs=(*graphs, *self._drafts(root.user)))
+        return Drawing(version=blueprint.number, graphs=(*graphs, *self._drafts(owner_of(root))))
 
     def edited(
         self,

@@ -20,6 +20,7 @@ from agent_self_improvement.core import doubts, split
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.services.backstory import BackstoryFile
 from agent_self_improvement.services.case_sources import CaseSources
+from agent_self_improvement.services.lessons import forget_answers_of
 
 CASES_AT_ONCE = 2000
 
@@ -145,6 +146,7 @@ class Cases:
             case = next(iter(uow.cases.by_ids([case_id]).values()), None)
             if case is None:
                 raise NotFound(f"There is no case {case_id!r}. `asi cases list` shows their ids.")
+            original = case
             if expected is None:
                 uow.cases.remove(case.id)
             else:
@@ -158,6 +160,8 @@ class Cases:
                     return Withdrawal(case=case, was_example=False, rules=())
                 uow.cases.replace(case := revised)
             uow.results.forget(case.id)
+            if not original.is_open:
+                forget_answers_of(original, uow)
             split.note_change(uow, "case.removed" if expected is None else "case.edited", case.id)
         self._backstory.sync()
         rules = tuple(name for name in self._blueprints.active().withdrawn if name not in before.withdrawn)

@@ -11,6 +11,7 @@ from pydantic import Field, PositiveInt, model_validator
 from agent_self_improvement.contracts.artifacts import PLAIN_AGENT
 from agent_self_improvement.contracts.delegation import Epic, PlannedTask
 from agent_self_improvement.contracts.errors import InputError, unknown
+from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Assignment, Run
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
@@ -50,7 +51,9 @@ class Delegation:
     def _assign(self, children: Sequence[Child], context: RunContext) -> list[Assignment]:
         stored = self._library.visible(context)
         task_ids = [None if context.in_experiment else child.task_id for child in children]
-        rooms = _rooms(self._plans.board(context.user), [*filter(None, task_ids)], context) if any(task_ids) else {}
+        rooms = (
+            _rooms(self._plans.board(owner_of(context)), [*filter(None, task_ids)], context) if any(task_ids) else {}
+        )
         assignments = []
         for child, task_id in zip(children, task_ids, strict=True):
             if child.workflow and child.workflow not in stored:

@@ -10,6 +10,7 @@ from functools import cache, cached_property
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.memory import terms_of
+from agent_self_improvement.contracts.owners import is_the_operators, owner_of
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Feedback, Run, ToolCalled, ToolReturned
@@ -56,8 +57,7 @@ class Episode:
 
     @property
     def is_operators(self) -> bool:
-        """A session or an imported conversation with no user may be anyone's."""
-        return self.run.user is None and self.run.session is None and not self.run.imported
+        return is_the_operators(self.run)
 
 
 class Recollection(Record):
@@ -97,7 +97,7 @@ class Episodes:
         """For the agent. An experiment has no past."""
         with self._store.read() as uow:
             runs = [] if context.in_experiment else uow.runs.of_user(context.user, RUNS_SEARCHED)
-            own = [run for run in runs if context.user is not None or run.session == context.session]
+            own = [run for run in runs if owner_of(run) == owner_of(context)]
             found = filter(None, (uow.runs.get(run.id) for run in _matching(uow, query, own)[:MOST_RECALLED]))
             # An answer can repeat an outside tool's words, which must not reach a run that still counts as trusted.
             is_tainted = context.host.has_heard_outsiders

@@ -1,7 +1,7 @@
 """Takes feedback on a run. A correction or a right answer is remembered at once, so the next run has it.
 A right answer also becomes a case.
 
-The operator's is trusted, and shared. An end user's reaches only their own runs.
+On an end user's run it holds for that user, unless the operator shares their own words.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,22 +14,21 @@ from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.ids import FeedbackId
 from agent_self_improvement.contracts.memory import Entry
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.runs import Feedback, Run
-from agent_self_improvement.contracts.text import shorten, well_formed
+from agent_self_improvement.contracts.text import well_formed
 from agent_self_improvement.core import run_control, split
 from agent_self_improvement.core.memory.policy import MemoryPolicy, Vetted
-from agent_self_improvement.core.memory.recall import answer_key, origin_of
+from agent_self_improvement.core.memory.recall import origin_of
 from agent_self_improvement.services.labels import Labels
+from agent_self_improvement.services.lessons import effect_of, entries
 from agent_self_improvement.services.memory import in_days
 from agent_self_improvement.services.opinions import last_word
-from agent_self_improvement.services.run_cases import content_of, is_personal
+from agent_self_improvement.services.run_cases import content_of
 from agent_self_improvement.services.run_inputs import checked_name
 from agent_self_improvement.services.trials import Trials
 
 MAX_CHARACTERS = 100_000
-QUOTED_INPUT_CHARACTERS = 300
 
 
 class Receipt(Feedback):
@@ -51,15 +50,16 @@ class FeedbackDesk:
             root = run_control.find(uow, run.root) if run.root else run
             asked = content_of(uow, run, anonymous=False)
             served = content_of(uow, root, anonymous=False) if run.root else asked
-            owner = run.user if said.get("expected") and is_personal(uow, run, asked) else None
         feedback = checked(run, **said)
         notes = [*_hearing(feedback, run)]
-        lessons = list(self._lessons(feedback, run, asked, owner, origin_of(served), notes))
+        lessons = list(self._vetted(feedback, run, asked, origin_of(served), notes))
         with self.store.write() as uow:
-            if _is_repeat(feedback, uow.runs.feedback(run_control.find(uow, run_id).id)):
+            is_repeat = _is_repeat(feedback, uow.runs.feedback(run_control.find(uow, run_id).id))
+            if is_repeat and (feedback.key or not self._was_undone(uow, feedback, run, lessons)):
                 notes = ["The same feedback was given before, and counts once."]
             else:
-                uow.runs.add_feedback(feedback)
+                if not is_repeat:
+                    uow.runs.add_feedback(feedback)
                 notes += self._learn(uow, feedback, lessons, (asked, served) if run.root else (asked,))
                 notes += [self.labels.file(uow, feedback, run, asked)] if feedback.expected else []
         if not run.imported:  # For a repeat too, as the first may have been cut off just here.
@@ -72,45 +72,25 @@ class FeedbackDesk:
         """A child's input was drawn from its root's, so a correction gives both away."""
         for lesson in lessons:
             try:
-                self.policy.write(uow, lesson)
-                yield _effect(lesson.entry)
+                yield effect_of(self.policy.write(uow, lesson))
             except InputError as refusal:
                 yield _set_aside(lesson.entry, refusal)
-            if lesson.entry.kind == "correction" and feedback.user is None:
-                for taught in given_away:
-                    split.move_to_learn(taught, uow)
-                    split.move_to_learn(CaseContent(input=taught.input), uow)
+        for taught in given_away if feedback.correction and feedback.user is None else ():
+            split.move_to_learn(taught, uow)
+            split.move_to_learn(CaseContent(input=taught.input), uow)
 
-    def _lessons(
-        self, feedback: Feedback, run: Run, asked: CaseContent, owner: str | None, origin: str, notes: list[str]
+    def _was_undone(self, uow: UnitOfWork, feedback: Feedback, run: Run, lessons: Sequence[Vetted]) -> bool:
+        """Something that it taught has since been forgotten or replaced, or its case removed."""
+        kept = ((uow.memory.in_slot(each.entry.scope, each.entry.slot), each.entry) for each in lessons)
+        if any(fact is None or fact.has_expired or fact.value != entry.value for fact, entry in kept):
+            return True
+        return bool(feedback.expected) and self.labels.is_missing(uow, feedback, run)
+
+    def _vetted(
+        self, feedback: Feedback, run: Run, asked: CaseContent, origin: str, notes: list[str]
     ) -> Iterator[Vetted]:
-        """`owner` is the run's user, if its answer may hold for them alone."""
-        if feedback.user not in (None, run.user) and (feedback.correction or feedback.expected):
-            notes.append("Nothing is remembered from it, as the run was not this user's.")
-            return
-        common = {
-            "source": "operator" if feedback.user is None else "user",
-            "reason": "Feedback on a run.",
-            "expires_at": None if feedback.user is None else in_days(self.policy.settings.days),
-            "run_id": run.id,
-            "heard_from": run.user,
-            "origin": origin,
-        }
-        entries = []
-        if feedback.correction:
-            quoted = shorten(run.input, QUOTED_INPUT_CHARACTERS)
-            key = without_personal_details(quoted) if run.user != feedback.user else quoted
-            entries.append(
-                Entry.checked(kind="correction", key=key, value=feedback.correction, user=feedback.user, **common)
-            )
-        if feedback.expected and asked.history:
-            notes.append("The right answer is not remembered, as it may rest on the conversation before it.")
-        elif feedback.expected:
-            owner = feedback.user or owner
-            entries.append(
-                Entry.checked(kind="answer", key=answer_key(run), value=feedback.expected, user=owner, **common)
-            )
-        for entry in entries:
+        expires_at = None if feedback.user is None else in_days(self.policy.settings.days)
+        for entry in entries(feedback, run, asked, notes, origin=origin, expires_at=expires_at):
             try:
                 yield self.policy.vet(entry)
             except InputError as refusal:
@@ -130,7 +110,7 @@ def checked(run: Run, **said: object) -> Feedback:
         raise InputError(
             f"A correction, an answer or a comment may have {MAX_CHARACTERS:,} characters at most. Shorten it."
         )
-    if all(value is None for name, value in said.items() if name not in ("user", "key")):
+    if all(value is None for name, value in said.items() if name not in ("user", "share", "key")):
         raise InputError(
             "The feedback is empty. Give a rating, a correction, the expected answer, a comment, "
             "whether the task was completed, or its outcome."
@@ -144,7 +124,13 @@ def checked(run: Run, **said: object) -> Feedback:
         raise InputError(
             f"{run.id} was not this user's, so they cannot say how it turned out. Name no user to say so yourself."
         )
-    return given.model_copy(update={"id": FeedbackId.of(given.model_dump(exclude={"id", "created_at"}))})
+    if given.share and given.user is not None:
+        raise InputError("An end user's words stay with that user. To share a correction, give it as your own.")
+    if given.share and not (given.correction or given.expected):
+        raise InputError("There is nothing to share. Give a correction or the expected answer too.")
+    # Feedback that is not shared keeps the id that it had before any could be, so a second import still finds it.
+    unnamed = {"id", "created_at"} if given.share else {"id", "created_at", "share"}
+    return given.model_copy(update={"id": FeedbackId.of(given.model_dump(exclude=unnamed))})
 
 
 def _is_repeat(feedback: Feedback, earlier: Sequence[Feedback]) -> bool:
@@ -161,13 +147,6 @@ def _is_repeat(feedback: Feedback, earlier: Sequence[Feedback]) -> bool:
 def _hearing(feedback: Feedback, run: Run) -> Iterator[str]:
     if feedback.rating is not None and None not in (feedback.user, run.user) and feedback.user != run.user:
         yield "The rating counts for nothing, as the run was another user's."
-
-
-def _effect(entry: Entry) -> str:
-    whom = "" if entry.user is None else ", for this user"
-    if entry.kind == "answer":
-        return f"The right answer will be recalled when the same input comes again{whom}."
-    return f"The correction will be recalled for similar inputs{whom}."
 
 
 def _set_aside(entry: Entry, refusal: InputError) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.improvement import AGENT, Proposal, Submission
+from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.contracts.tools import RunContext
@@ -51,7 +52,7 @@ class Filing:
             author=AGENT,
             rationale=rationale,
             run_id=context.run_id,
-            heard_from=context.user,
+            heard_from=owner_of(context),
             untrusted=context.host.has_heard_outsiders,
             studied=frozenset(seen),
             runs_seen=frozenset([context.run_id, *(run.id for run in own_runs(self._store, context))]),

@@ -50,6 +50,14 @@ class Labels:
         split.renew_if_due(uow, self.settings.evidence)
         return f"It is now the case {case.id}."
 
+    def is_missing(self, uow: UnitOfWork, feedback: Feedback, run: Run) -> bool:
+        """It could be a case, and no case asks the same."""
+        try:
+            self._require_fit(uow, feedback, run)
+            return not _rivals(uow, self._content(uow, feedback, run))
+        except InputError:
+            return False
+
     def _require_fit(self, uow: UnitOfWork, feedback: Feedback, run: Run) -> None:
         limit = self.settings.feedback.labels_a_user
         if run.parent or run.workflow:
@@ -74,10 +82,7 @@ class Labels:
 
     def _clear_the_way(self, uow: UnitOfWork, content: CaseContent, *, by_operator: bool) -> None:
         """The operator's label replaces an earlier one from traffic. Otherwise the case that is there stands."""
-        groups = [placement.group for placement in uow.cases.placements(split.keys_of(content)).values()]
-        rivals = [
-            case for case in uow.cases.in_groups(groups) if case.question == content.question and not case.is_open
-        ]
+        rivals = _rivals(uow, content)
         for case in [*rivals, *uow.cases.by_ids([CaseId.of(content.stamp)]).values()]:
             agrees = case.wanted.strip().casefold() == content.wanted.strip().casefold()
             if not by_operator or case.label is None or case.golden or case.tags or (agrees and not case.label.by_user):
@@ -86,3 +91,8 @@ class Labels:
         for case in rivals:
             uow.cases.remove(case.id)
             uow.results.forget(case.id)
+
+
+def _rivals(uow: UnitOfWork, content: CaseContent) -> list[Case]:
+    groups = [placement.group for placement in uow.cases.placements(split.keys_of(content)).values()]
+    return [case for case in uow.cases.in_groups(groups) if case.question == content.question and not case.is_open]

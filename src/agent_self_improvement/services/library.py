@@ -13,6 +13,7 @@ from agent_self_improvement.contracts.artifacts import NAME_PATTERN, Blueprint, 
 from agent_self_improvement.contracts.delegation import WorkflowDraft
 from agent_self_improvement.contracts.errors import BreakerOpen, InputError, InvalidStep, unknown
 from agent_self_improvement.contracts.improvement import AGENT
+from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.source import unfenced
@@ -71,7 +72,7 @@ class Library:
     def visible(self, context: RunContext) -> dict[str, Workflow]:
         """An experiment sees only what its version holds."""
         blueprint = context.host.blueprint
-        return blueprint.saved_workflows if context.in_experiment else self.stored(blueprint, context.user)
+        return blueprint.saved_workflows if context.in_experiment else self.stored(blueprint, owner_of(context))
 
     def find(self, name: str, blueprint: Blueprint, user: str | None) -> Workflow:
         if name not in (stored := self.stored(blueprint, user)):
@@ -123,7 +124,7 @@ class Library:
             raise InputError("Give either `spec` or `template`.")
         if name in blueprint.saved_workflows:
             raise InputError(f"{name} is a saved workflow. Give yours another name.")
-        workflow = self.find(template, blueprint, context.user) if template else self._format().parse(text)
+        workflow = self.find(template, blueprint, owner_of(context)) if template else self._format().parse(text)
         for step, fields in (changes or {}).items():
             workflow = GraphEditor(graphs).update(workflow, step, fields)
         workflow = workflow.model_copy(update={"description": description or workflow.description})
@@ -131,7 +132,7 @@ class Library:
             graphs.validate_draft(workflow, blueprint, sorted(context.permissions))
         except InvalidStep as error:
             raise self._format().locate(error, text) from None
-        self._keep(WorkflowDraft(name=name, workflow=workflow, user=context.user, run_id=context.run_id))
+        self._keep(WorkflowDraft(name=name, workflow=workflow, user=owner_of(context), run_id=context.run_id))
         return f"Made {name}. Run it with spawn_and_await."
 
     def _keep(self, draft: WorkflowDraft) -> None:

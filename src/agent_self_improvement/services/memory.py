@@ -7,13 +7,14 @@ from typing import Literal
 
 from agent_self_improvement.contracts.errors import InputError, NotFound
 from agent_self_improvement.contracts.improvement import OPERATOR
-from agent_self_improvement.contracts.memory import NEVER, Entry, Fact, scope_of, slot_of
+from agent_self_improvement.contracts.memory import NEVER, NO_SESSION, SHARED, Entry, Fact, scope_of, slot_of
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import Record, now
 from agent_self_improvement.core.memory import importance
-from agent_self_improvement.core.memory.policy import MemoryPolicy, Written
+from agent_self_improvement.core.memory.policy import MemoryPolicy, Written, replacement
 from agent_self_improvement.core.memory.recall import Recall, Viewpoint
 from agent_self_improvement.core.memory.revisions import Revision, revising
+from agent_self_improvement.services.run_inputs import checked_name
 
 MOST_DAYS = 36_500
 
@@ -22,6 +23,12 @@ class Revised(Record):
     revision: int
     added: tuple[Fact, ...]
     retired: tuple[Fact, ...]
+
+    @property
+    def replacement(self) -> str:
+        """What an approved fact took the place of, and how to undo that. Empty if nothing."""
+        old = (fact for fact in self.retired if fact.ending == "superseded" and fact.added != NEVER)
+        return replacement(next(old, None), self.revision)
 
     @classmethod
     def of(cls, revision: Revision) -> "Revised":
@@ -36,7 +43,7 @@ def in_days(days: float | None) -> datetime | None:
 
 @dataclass(frozen=True)
 class Memory:
-    """With no `user` and no `session`, each method means the memory that all runs share."""
+    """With no `user` and no `session`, each method means what all runs share, and what your own runs keep."""
 
     _store: Store
     _policy: MemoryPolicy
@@ -54,9 +61,10 @@ class Memory:
         days: float | None = None,
     ) -> Written:
         """It holds from the next run, and supersedes whatever had this key."""
-        place = {"user": user, "session": session, "expires_at": in_days(days)}
+        names = {"user": user, "session": session}
+        place = {what: checked_name(what, name).strip() for what, name in names.items() if name is not None}
         fields = {"kind": kind, "key": key, "value": value, "reason": reason or "Added by the operator.", **place}
-        vetted = self._policy.vet(Entry.checked(**fields, source="operator"))
+        vetted = self._policy.vet(Entry.checked(**fields, source="operator", expires_at=in_days(days)))
         with self._store.write() as uow:
             return self._policy.write(uow, vetted)
 
@@ -68,7 +76,7 @@ class Memory:
 
     def list(self, *, user: str | None = None, session: str | None = None, stale: bool = False) -> Sequence[Fact]:
         with self._store.read() as uow:
-            facts = uow.memory.in_scope(scope_of(user, session))
+            facts = [fact for scope in _scopes(user, session) for fact in uow.memory.in_scope(scope)]
         return [fact for fact in facts if not fact.has_expired and (importance.is_stale(fact) or not stale)]
 
     def held(self) -> Sequence[Fact]:
@@ -90,7 +98,7 @@ class Memory:
     def forget(self, key: str, *, user: str | None = None, session: str | None = None) -> Revised:
         """`key` may also be a fact's id. The text stays in the store, so that `revert` can bring it back."""
         with self._store.write() as uow, revising(uow, OPERATOR, "forgotten") as revision:
-            revision.retire(_find(uow, key, scope_of(user, session)), "forgotten")
+            revision.retire(_find(uow, key, _scopes(user, session)), "forgotten")
         return Revised.of(revision)
 
     def revert(self, number: int) -> Revised:
@@ -110,9 +118,13 @@ class Memory:
         return Revised.of(revision)
 
 
-def _find(uow: UnitOfWork, key: str, scope: str) -> Fact:
+def _scopes(user: str | None, session: str | None) -> list[str]:
+    return [SHARED, scope_of(None, NO_SESSION)] if user is None and session is None else [scope_of(user, session)]
+
+
+def _find(uow: UnitOfWork, key: str, scopes: Sequence[str]) -> Fact:
     by_id = next(iter(uow.memory.by_ids([key]).values()), None)
-    fact = uow.memory.in_slot(scope, slot_of("fact", key)) or by_id
+    fact = next(filter(None, (uow.memory.in_slot(scope, slot_of("fact", key)) for scope in scopes)), by_id)
     if fact is None or fact.retired != NEVER:
         raise NotFound(f"Nothing is remembered as {key!r}. Check --user, or find its id with `asi memory search`.")
     return fact

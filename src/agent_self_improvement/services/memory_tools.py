@@ -5,12 +5,14 @@ from typing import Any, Literal
 
 from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.memory import SHARED, Entry, scopes_seen_by
+from agent_self_improvement.contracts.memory import SHARED, Entry, private_to, scopes_seen_by
+from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.core.memory.policy import MemoryPolicy
 from agent_self_improvement.core.memory.recall import Recall, Viewpoint, origin_of
+from agent_self_improvement.core.memory.subjects import may_apply
 from agent_self_improvement.core.memory.teachings import Teachings
 from agent_self_improvement.services.episodes import Episodes
 from agent_self_improvement.services.memory import in_days
@@ -40,7 +42,7 @@ class MemoryTools:
         """
         if episodes:
             return Episodes(self._store).recall(query, context) or "Nothing matches."
-        facts = self._recall.search(query, _viewpoint(context), MOST_READ)
+        facts = [fact for fact in self._recall.search(query, _viewpoint(context), MOST_READ) if may_apply(fact, query)]
         if not context.in_experiment:
             self._recall.note_use(facts, context.session or context.run_id)
         return [fact.model_dump(include={"key", "value", "kind", "source"}) for fact in facts] or "Nothing matches."
@@ -64,14 +66,14 @@ class MemoryTools:
         """
         if scope == "session" and context.session is None:
             raise InputError("This run has no session. Use the scope `user`.")
-        user, session = None if scope == "shared" else context.user, context.session if scope == "session" else None
+        place = _place(scope, context)
         settings, texts = self._policy.settings, {"key": key, "value": value, "reason": reason}
-        is_doubtful = user is None and session is None and context.host.has_heard_outsiders
+        is_doubtful = not place and context.host.has_heard_outsiders
         if is_doubtful:
             texts = {name: without_personal_details(text) for name, text in texts.items()}
-        days = settings.days if session is None else min(settings.days, settings.session_days)
-        place = {"user": user, "session": session, "expires_at": in_days(days), **_provenance(context)}
-        entry = Entry.checked(kind=kind, **texts, **place, source="agent", confidence=AGENTS_CONFIDENCE)
+        days = min(settings.days, settings.session_days) if place.get("session") else settings.days
+        about = {**place, "expires_at": in_days(days), **_provenance(context)}
+        entry = Entry.checked(kind=kind, **texts, **about, source="agent", confidence=AGENTS_CONFIDENCE)
         try:
             vetted = self._policy.vet(entry, self._shown(context, entry))
             with self._store.write() as uow:
@@ -91,7 +93,7 @@ class MemoryTools:
         if taught := teachings.find(question, context.run_id, context.user, context.session):
             return taught.value
         answer = await context.ask(question, options or ())
-        teachings.keep(question, answer, context.run_id, context.user, context.host.inputs[-1])
+        teachings.keep(question, answer, context.run_id, context, context.host.inputs[-1])
         return answer
 
     def summary(self, context: RunContext) -> dict[str, int]:
@@ -110,6 +112,14 @@ class MemoryTools:
         return [context.host.blueprint.prompt, *recalled]
 
 
+def _place(scope: str, context: RunContext) -> dict[str, str | None]:
+    """Empty is shared. The operator's own runs are trusted, so what a tool's output may have planted must be read."""
+    if scope == "session":
+        return {"user": context.user, "session": context.session}
+    is_planted = owner_of(context) is None and context.host.has_heard_outsiders
+    return {} if scope == "shared" or is_planted else private_to(context.user, context.session)
+
+
 def _viewpoint(context: RunContext) -> Viewpoint:
     """A live run sees its own writes. An experiment stays at its revision."""
     pinned = Viewpoint(context.user, context.session, *context.host.memory_pin)
@@ -118,4 +128,4 @@ def _viewpoint(context: RunContext) -> Viewpoint:
 
 def _provenance(context: RunContext) -> dict[str, Any]:
     origin = origin_of(CaseContent(input=context.host.inputs[-1]))
-    return {"run_id": context.run_id, "heard_from": context.user, "origin": origin}
+    return {"run_id": context.run_id, "heard_from": owner_of(context), "origin": origin}

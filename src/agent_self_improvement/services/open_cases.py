@@ -23,10 +23,18 @@ RUNS_CONSIDERED = 5000
 LONGEST_COMMENT = 1000
 
 
-def gather(uow: UnitOfWork, settings: Settings) -> None:
-    """Adds the runs that are new, and brings the others' ratings up to date."""
-    stored = [case for side in get_args(Split) for case in uow.cases.on_side(side)]
+def gather(uow: UnitOfWork, settings: Settings, *, only_corrected: bool = False) -> None:
+    """Adds the runs that are new, and brings the others' ratings up to date.
+
+    With no rubric none can be scored, but a proposer can still read those that were corrected.
+    """
     runs = {run.id: run for run in reversed(latest_answered(uow, RUNS_CONSIDERED))}
+    if only_corrected:
+        heard = uow.runs.feedback_by_run(runs).items()
+        runs = {run_id: runs[run_id] for run_id, said in heard if any(each.correction for each in said)}
+    if not runs:
+        return
+    stored = [case for side in get_args(Split) for case in uow.cases.on_side(side)]
     added = _add(uow, settings, _new_runs(uow, settings, [*runs.values()], stored))
     changed = 0
     for case in (*stored, *added):

@@ -11,6 +11,7 @@ from agent_self_improvement.contracts.delegation import Epic, Mark, PlannedTask
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import EpicId, TaskId
 from agent_self_improvement.contracts.improvement import AGENT, OPERATOR
+from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.runs import ENDED
@@ -104,7 +105,7 @@ class PlanningTools:
         Args:
             id: The epic to update.
         """
-        user, budget = context.user, {"max_calls": max_calls, "max_usd": max_usd}
+        user, budget = owner_of(context), {"max_calls": max_calls, "max_usd": max_usd}
         if action == "list":
             return [_brief(epic) for epic in self._plans.epics(user=user)[-MOST_LISTED:]]
         if action == "update":
@@ -131,7 +132,7 @@ class PlanningTools:
             id: The task to update.
             depends_on: Tasks that must be done first.
         """
-        user, plans = context.user, self._plans
+        user, plans = owner_of(context), self._plans
         if action == "list":
             return [_brief(task) for task in plans.tasks(epic_id, user=user)[:MOST_LISTED]]
         fields: dict[str, Any] = {"user": user, "max_calls": max_calls, "max_usd": max_usd}

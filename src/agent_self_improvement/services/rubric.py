@@ -71,6 +71,8 @@ class Rubric:
             self._gather()
             return None
         if not self._has_only_thumbs():
+            with self._store.write() as uow:
+                open_cases.gather(uow, self._settings, only_corrected=True)
             return None
         if self.is_draft:
             return f"rubric.md is a draft. {CONFIRM}"

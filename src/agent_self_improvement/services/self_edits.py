@@ -17,6 +17,7 @@ from agent_self_improvement.contracts.artifacts import (
     every_step,
 )
 from agent_self_improvement.contracts.errors import InputError, InvalidStep, unknown
+from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.source import parse_python, unfenced
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied
@@ -194,7 +195,7 @@ class SaveTemplate(Action):
     name: str
 
     async def changes(self, bench: Bench) -> Changes:
-        workflow = bench.library.find(self.name, bench.baseline, bench.context.user)
+        workflow = bench.library.find(self.name, bench.baseline, owner_of(bench.context))
         if not bench.library.record_of(workflow).completed:
             raise InputError(f"{self.name} has not yet completed a run. Try it with spawn_and_await first.")
         return {WORKFLOW_PREFIX + self.name: workflow}

@@ -8,6 +8,7 @@ from pydantic import Field, ValidationError
 
 from agent_self_improvement.contracts.errors import InputError, unknown
 from agent_self_improvement.contracts.improvement import AGENT
+from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.questions import Enquiry
 from agent_self_improvement.contracts.records import explain
@@ -79,11 +80,11 @@ class SelfModification:
         if proposal is None or proposal.author != AGENT:
             raise InputError("wait needs {proposal_id}: the id that one of your own calls returned.")
         if status_for_the_agent(proposal) in ("pending", "review"):
-            is_own = proposal.heard_from in (None, context.user)  # Another user's words must not enter this run.
+            is_own = proposal.heard_from in (None, owner_of(context))  # Another user's words must not enter this run.
             question = f"May {proposal.id} be adopted? {proposal.rationale if is_own else ''}".strip()
             await context.host.ask(Enquiry(kind="proposal", question=question, proposal_id=proposal.id))
             proposal = pipeline.docket.get(proposal_id)
         if proposal.status == "approved":
             context.host.follow(pipeline.blueprints.active().number)
-        said = proposal.ruling.reason if proposal.ruling and proposal.heard_from == context.user else ""
+        said = proposal.ruling.reason if proposal.ruling and proposal.heard_from == owner_of(context) else ""
         return receipt(proposal) | ({"the_person_said": said} if said else {})

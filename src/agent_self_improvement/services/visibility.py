@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.contracts.tools import RunContext
@@ -14,9 +15,7 @@ def own_runs(store: Store, context: RunContext) -> list[Run]:
     """This user's, the newest first."""
     with store.read() as uow:
         runs = uow.runs.of_user(context.user, RUNS_CONSIDERED)
-        if context.user is None:  # Sessions with no user may well be different people's.
-            runs = [run for run in runs if run.session == context.session]
-        return open_to_learning(uow, runs, context)
+        return open_to_learning(uow, [run for run in runs if owner_of(run) == owner_of(context)], context)
 
 
 def open_to_learning(uow: UnitOfWork, runs: Sequence[Run], context: RunContext) -> list[Run]:

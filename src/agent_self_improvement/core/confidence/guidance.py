@@ -93,7 +93,7 @@ class Guidance:
         run = execution.run
         if execution.history:
             return None
-        known = self.loop.recall.exactly("answer", _question_in(run), Viewpoint(run.user))
+        known = self.loop.recall.exactly("answer", _question_in(run), Viewpoint(run.user, run.session))
         if known and known.source == "operator":
             return known
         return self.teachings.find(_question_in(run), run.id, run.user, run.session)
@@ -108,7 +108,7 @@ class Guidance:
         answer = questions.ask(attempt, "unsure", prompt)
         attempt.journal.commit(also=lambda uow: uow.forecasts.flag(run.id))
         if not execution.history:  # Or else the same words may be another question next time.
-            await asyncio.to_thread(self.teachings.keep, _question_in(run), answer, run.id, run.user, run.input)
+            await asyncio.to_thread(self.teachings.keep, _question_in(run), answer, run.id, run, run.input)
         return answer
 
 

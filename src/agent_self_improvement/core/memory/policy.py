@@ -10,12 +10,13 @@ from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import Record, now
 from agent_self_improvement.contracts.settings import MemorySettings
-from agent_self_improvement.contracts.text import well_formed, words
+from agent_self_improvement.contracts.text import shorten, well_formed, words
 from agent_self_improvement.core.memory import importance
 from agent_self_improvement.core.memory.revisions import Revision, revising
 from agent_self_improvement.core.memory.vectors import Vectors
 
 MAX_KEY_CHARACTERS = 200
+QUOTED_CHARACTERS = 100
 MOST_HELD_FOR_ONE_USER = 20
 SHORTEST_RESTATEMENT = 4
 """In words. Two keys may well share a shorter value, such as "blue"."""
@@ -25,6 +26,19 @@ _KEYED_BY_INPUT = ("answer", "correction", "teaching")
 class Written(Record):
     fact: Fact
     outcome: Literal["added", "superseded", "confirmed", "held"]
+    replaced: Fact | None = None
+
+    @property
+    def replacement(self) -> str:
+        """What it took the place of, and how to undo that. Empty if nothing."""
+        return replacement(self.replaced, self.fact.added)
+
+
+def replacement(old: Fact | None, revision: int) -> str:
+    if old is None:
+        return ""
+    what = "the answer" if old.kind == "answer" else f'"{shorten(old.key, QUOTED_CHARACTERS)}":'
+    return f'It replaces {what} "{shorten(old.value, QUOTED_CHARACTERS)}". To undo that: asi memory revert {revision}'
 
 
 @dataclass(frozen=True)
@@ -81,7 +95,7 @@ class MemoryPolicy:
             return Written(fact=_hold(revision, vetted), outcome="held")
         if entry.scope != SHARED and old is None:
             self._make_room(revision, entry)
-        return Written(fact=revision.add(entry, vetted.vector), outcome="superseded" if old else "added")
+        return Written(fact=revision.add(entry, vetted.vector), outcome="superseded" if old else "added", replaced=old)
 
     def _make_room(self, revision: Revision, entry: Entry) -> None:
         """Shared memory is too large to rank at each write, so it is pruned when it is tidied."""

@@ -1,8 +1,9 @@
 """Finds the facts that bear on a text, by keywords and by meaning."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.ids import FactId
@@ -15,6 +16,7 @@ from agent_self_improvement.contracts.text import as_text, well_formed
 from agent_self_improvement.core import split
 from agent_self_improvement.core.execution import Execution
 from agent_self_improvement.core.memory import importance
+from agent_self_improvement.core.memory.subjects import may_apply
 from agent_self_improvement.core.memory.vectors import Vectors
 
 CANDIDATES = 50
@@ -39,6 +41,11 @@ class Viewpoint:
         run, rehearsal = execution.run, execution.rehearsal
         return cls(run.user, run.session, run.memory_revision, origin_of(rehearsal.case) if rehearsal else None)
 
+    @property
+    def scopes(self) -> list[str]:
+        """An evaluation sees only what is shared."""
+        return [SHARED] if self.blind_to else scopes_seen_by(self.user, self.session)
+
 
 def origin_of(case: CaseContent) -> str:
     """By its last turn alone, which is all that a correction quotes."""
@@ -50,6 +57,12 @@ def answer_key(task: Task) -> str:
     variables = [as_text(dict(sorted(task.variables.items())))] if task.variables else []
     context = [digest(task.brief.context)[:16]] if task.brief and task.brief.context else []
     return "\n".join([task.input, *variables, *context])
+
+
+def _is_in_latin_script(text: str) -> bool:
+    """The embedding model is English. To it, any two texts in another script are alike."""
+    letters = [char for char in text if char.isalpha()]
+    return 2 * sum(unicodedata.name(char, "").startswith("LATIN") for char in letters) >= len(letters)
 
 
 @dataclass(frozen=True)
@@ -75,32 +88,30 @@ class Recall:
         with self.store.read() as uow:
             revision = uow.state.get().memory_revision if viewpoint.revision is None else viewpoint.revision
             # With nothing to search, the embedding model is not even loaded.
-            scopes = [each for each in scopes_seen_by(viewpoint.user, viewpoint.session) if uow.memory.holds_any(each)]
-            vector = self.vectors.embed(query) if scopes else None
+            scopes = [each for each in viewpoint.scopes if uow.memory.holds_any(each)]
+            vector = self.vectors.embed(query) if scopes and _is_in_latin_script(query) else None
             near = self.vectors.nearest(uow, vector, scopes, revision, limit, LEAST_COSINE) if vector else []
             return near, uow.memory.matching(terms_of(query), scopes, revision, limit)
 
     def exactly(self, kind: FactKind, key: str, viewpoint: Viewpoint) -> Fact | None:
         """From the narrowest scope that has one."""
         with self.store.read() as uow:
-            scopes = scopes_seen_by(viewpoint.user, viewpoint.session)
-            found = (uow.memory.in_slot(scope, slot_of(kind, key)) for scope in scopes)
+            found = (uow.memory.in_slot(scope, slot_of(kind, key)) for scope in viewpoint.scopes)
             return next((fact for fact in found if fact and not fact.has_expired), None)
 
     def for_prompt(self, execution: Execution, text: str) -> list[Fact]:
         """The best first. Room that is left goes to the user's own facts, as a preference matches no input."""
         viewpoint, run, limit = Viewpoint.of(execution), execution.run, self.settings.facts_a_prompt
-        facts = self.search(text, viewpoint, limit) if limit else []
+        found = self.search(text, viewpoint, limit) if limit else []
+        facts = [fact for fact in found if may_apply(fact, text, execution.history)]
         if execution.rehearsal:
             return facts
         with self.store.read() as uow:
-            scopes = (scope for scope in scopes_seen_by(run.user, run.session) if scope != SHARED)
+            scopes = (scope for scope in viewpoint.scopes if scope != SHARED)
             own = [fact for scope in scopes for fact in uow.memory.in_scope(scope) if fact.kind == "fact"]
         spare = sorted((fact for fact in own if fact not in facts and not fact.has_expired), key=importance.of)
         is_whole_question = text == run.input and not execution.history
-        answer = (
-            self.exactly("answer", answer_key(run), replace(viewpoint, session=None)) if is_whole_question else None
-        )
+        answer = self.exactly("answer", answer_key(run), viewpoint) if is_whole_question else None
         return [*filter(None, [answer]), *[*facts, *reversed(spare)][:limit]]
 
     def note_use(self, facts: Sequence[Fact], occasion: str) -> None:

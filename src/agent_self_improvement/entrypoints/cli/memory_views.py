@@ -23,7 +23,7 @@ def report_facts(facts: Sequence[Fact], as_json: bool) -> None:
             fact.id,
             fact.kind,
             fact.source,
-            fact.user or fact.session or "all",
+            fact.user or fact.session or ("all" if fact.session is None else "you"),
             shorten(fact.key, 40),
             shorten(fact.value, 80),
         )
@@ -40,11 +40,12 @@ def report_facts(facts: Sequence[Fact], as_json: bool) -> None:
 
 def report_revision(revised: Revised, as_json: bool) -> None:
     counts = {"added": len(revised.added), "retired": len(revised.retired)}
+    undo = f"To undo it: asi memory revert {revised.revision}"
     told = " and ".join(f"{verb} {count:,}" for verb, count in counts.items() if count)
     emit(
         as_json,
-        {"revision": revised.revision, **counts},
-        lambda: say(f"Memory revision {revised.revision} {told}. To undo it: asi memory revert {revised.revision}"),
+        {"revision": revised.revision, **counts} | ({"note": revised.replacement} if revised.replacement else {}),
+        lambda: say(f"Memory revision {revised.revision} {told}. {revised.replacement or undo}"),
     )
 
 
@@ -52,8 +53,8 @@ def show_written(written: Written) -> None:
     if written.outcome == "confirmed":
         say(f"That was already remembered, as {written.fact.id}.")
         return
-    replacing = ", in place of the earlier value" * (written.outcome == "superseded")
-    say(f"Remembered as {written.fact.id}{replacing}. To undo it: asi memory revert {written.fact.added}")
+    undo = f"To undo it: asi memory revert {written.fact.added}"
+    say(f"Remembered as {written.fact.id}. {written.replacement or undo}")
 
 
 def show_tidied(done: Tidied) -> None:

@@ -48,7 +48,8 @@ def add(
     from agent_self_improvement.entrypoints.cli.memory_views import fact_json, show_written
 
     written = open_agent().memory.add(key, value, user=user, session=session, kind=kind.value, reason=reason, days=days)
-    emit(as_json, fact_json(written.fact) | {"outcome": written.outcome}, lambda: show_written(written))
+    told = {"outcome": written.outcome, "replaced": written.replaced and fact_json(written.replaced)}
+    emit(as_json, fact_json(written.fact) | told, lambda: show_written(written))
 
 
 @memory.command(context_settings=ANY_TEXT)

@@ -77,6 +77,9 @@ def feedback(
     ] = None,
     outcome: Annotated[Literal["good", "bad"] | None, typer.Option(help="How it turned out later.")] = None,
     user: User = None,
+    share: Annotated[
+        bool, typer.Option("--share", help="Give your correction or answer to everyone, without the user's words.")
+    ] = False,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
@@ -90,5 +93,6 @@ def feedback(
         completed=completed,
         outcome=outcome,
         user=user,
+        share=share,
     )
     emit(as_json, given, lambda: print(f"Recorded on {given.run_id}.", *given.notes))

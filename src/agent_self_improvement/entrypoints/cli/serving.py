@@ -67,7 +67,7 @@ def serve_page(
 
 @app.command()
 def mcp(
-    user: Annotated[str, typer.Option(help="Whose memory the assistant reads and writes.")] = "assistant",
+    user: Annotated[str | None, typer.Option(help="Whose memory it uses. By default, each token has its own.")] = None,
     http: Annotated[bool, typer.Option("--http", help="Serve Streamable HTTP at /mcp, in place of stdio.")] = False,
     port: Port = PORT + 1,
     host: Host = HOST,
@@ -80,11 +80,17 @@ def mcp(
 
     import uvicorn
 
-    from agent_self_improvement.entrypoints.mcp import create_app, create_server
+    from agent_self_improvement.entrypoints.mcp import create_app, create_server, default_user
     from agent_self_improvement.entrypoints.web.guard import Keyring, known_as
     from agent_self_improvement.entrypoints.web.server import Door, configured
+    from agent_self_improvement.services.assistants import Assistant
 
-    assistant = (agent := open_agent()).assistant(user)
+    agent = open_agent()
+
+    def assistant() -> Assistant:
+        return agent.assistant(default_user() if user is None else user)
+
+    assistant()  # A bad name fails here, and not at each call.
     if not http:
         sys.stdout = invocation.json_stream or sys.stdout
         create_server(assistant).run()

@@ -17,6 +17,7 @@ from agent_self_improvement.support import loop
 
 Item = TypeVar("Item")
 
+ANONYMOUS = "anonymous:"
 LARGEST_NUMBER = 2**53
 Number = Annotated[int, Field(ge=1, le=LARGEST_NUMBER)]
 Reason = Annotated[str, Field(max_length=2000)]
@@ -79,9 +80,16 @@ def run_id_for(agent: Agent, caller: Token, key: str | None) -> RunId:
     return RunId.of(agent.id, caller.name, key) if key else RunId.random()
 
 
-def end_user(caller: Token, user: str | None, occasion: str) -> str | None:
-    """A run with no user is the operator's own, and is trusted as such. An application's never is."""
-    return user if user is not None or caller.role == "operator" else f"anonymous:{occasion}"
+def end_user(caller: Token, user: str | None, occasion: str) -> str:
+    """A token may serve anyone, so its run is never the operator's own. With no user, it belongs to that token."""
+    if user is not None and not may_speak_for(caller, user):
+        raise HTTPException(403, f"{user!r} is another token's anonymous user. Name a user of your own, or none.")
+    return f"{ANONYMOUS}{caller.name}:{occasion}" if user is None else user
+
+
+def may_speak_for(caller: Token, user: str) -> bool:
+    token, is_a_tokens, _ = user.removeprefix(ANONYMOUS).partition(":")
+    return caller.role == "operator" or not (user.startswith(ANONYMOUS) and is_a_tokens) or token == caller.name
 
 
 def for_operators(tag: str) -> APIRouter:

@@ -1,7 +1,7 @@
 """Facts, and the index of their terms. The index is a plain table, so it works the same in any database."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, bindparam, case, func, select, union_all
@@ -29,18 +29,31 @@ _ONE_TERM = (
 
 class SqlMemory(Repository):
     def add(self, fact: Fact, vector: bytes | None) -> None:
+        self._insert(facts, [self._row(fact)])
+        self._index(fact)
+        self.set_vectors({fact.id: vector} if vector else {})
+
+    def rebuild(self, change: Callable[[Fact], Fact]) -> None:
+        self.connection.execute(fact_terms.delete())
+        for batch in batches(self.connection.scalars(select(facts.c.id)).all()):
+            for fact in map(change, self.by_ids(batch).values()):
+                self.connection.execute(facts.update().where(facts.c.id == fact.id).values(self._row(fact)))
+                self._index(fact)
+
+    def _row(self, fact: Fact) -> dict[str, Any]:
         links = {"user_id": fact.user or fact.heard_from, "scope": fact.scope, "slot": fact.slot, "kind": fact.kind}
-        life = {"added": fact.added, "retired": fact.retired}
-        self._insert(facts, [{"id": fact.id, **links, **life, "body": self._dump(fact)}])
+        return {"id": fact.id, **links, "added": fact.added, "retired": fact.retired, "body": self._dump(fact)}
+
+    def _index(self, fact: Fact) -> None:
         terms = terms_of(fact.searchable_text)
         posting = {
             "scope": fact.scope,
             "fact_id": fact.id,
             "weight": 2 / (1.5 + len(terms) / TYPICAL_TERMS / 2),
-            **life,
+            "added": fact.added,
+            "retired": fact.retired,
         }
         self._insert(fact_terms, [{"term": term, **posting} for term in terms])
-        self.set_vectors({fact.id: vector} if vector else {})
 
     def retire(self, fact: Fact) -> None:
         self.connection.execute(facts.update().where(facts.c.id == fact.id).values(retired=fact.retired))

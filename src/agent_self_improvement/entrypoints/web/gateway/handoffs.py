@@ -9,9 +9,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from agent_self_improvement.contracts.access import Token
 from agent_self_improvement.contracts.errors import NotFound
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.entrypoints.web.common import may_speak_for
 from agent_self_improvement.services.runs import Runs
 
 _OURS = re.compile(r"call_([0-9a-f]{20})_\d+")
@@ -24,6 +26,8 @@ def call_id(run: Run, number: int) -> str:
 @dataclass
 class Handoff:
     runs: Runs
+    caller: Token
+    user: str | None
     earlier: Run | None = None
     """The run whose calls this request answers."""
 
@@ -38,8 +42,12 @@ class Handoff:
             is_unchanged = [(it.name, it.arguments) for it in calls] == [
                 (it.name, it.arguments) for it in made.values()
             ]
-            if run.brief and is_unchanged and made.keys() <= results.keys():
+            if run.brief and self._is_theirs(run) and is_unchanged and made.keys() <= results.keys():
                 self.earlier = run
                 answers = (Message(role="tool", text=results[ours], answers=call) for ours, call in made.items())
                 return [*run.brief.since, *run.tool_turns, *answers]
         return since
+
+    def _is_theirs(self, run: Run) -> bool:
+        """Its log holds what the agent's own tools told that user."""
+        return run.user is not None and (self.user or run.user) == run.user and may_speak_for(self.caller, run.user)

@@ -42,9 +42,10 @@ def get_model(name: str, agent: TheAgent) -> Json:
 @router.post("/chat/completions")
 async def complete_chat(body: Completion, agent: TheAgent, caller: Caller, key: IdempotencyKey) -> Response:
     """The reply's `id` is the run's, to give feedback on."""
-    handoff, run_id = Handoff(agent.runs), run_id_for(agent, caller, key)
+    named = body.user or body.safety_identifier
+    handoff, run_id = Handoff(agent.runs, caller, named), run_id_for(agent, caller, key)
     text, history, brief = body.read(handoff.restore)
-    user = body.user or body.safety_identifier or (handoff.earlier.user if handoff.earlier else None)
+    user = named or (handoff.earlier.user if handoff.earlier else None)
     task = task_from(text, None, user=end_user(caller, user, run_id), history=history, brief=brief)
     live = LiveRun(agent, task, run_id, is_keyed=key is not None, is_watched=body.stream)
     if not (body.stream and await live.has_begun()) and (fault := replies.fault(await live.result())):

@@ -66,6 +66,11 @@ class FactView(Record):
         return cls(**{name: getattr(fact, name) for name in cls.model_fields})
 
 
+class Remembered(FactView):
+    note: str
+    """What it replaced, and how to undo that. Empty if nothing."""
+
+
 class NewFact(Body):
     key: str
     value: str
@@ -143,13 +148,15 @@ def list_facts(agent: TheAgent, window: Paging, response: Response) -> list[Fact
 
 
 @router.post("/memory")
-def add_fact(body: NewFact, agent: TheAgent) -> FactView:
-    return FactView.of(agent.memory.add(body.key, body.value, user=body.user).fact)
+def add_fact(body: NewFact, agent: TheAgent) -> Remembered:
+    written = agent.memory.add(body.key, body.value, user=body.user)
+    return Remembered(**dict(FactView.of(written.fact)), note=written.replacement)
 
 
-@router.post("/memory/{fact_id}/approve", status_code=204)
-def approve_fact(fact_id: str, agent: TheAgent) -> None:
-    agent.memory.approve(fact_id)
+@router.post("/memory/{fact_id}/approve")
+def approve_fact(fact_id: str, agent: TheAgent) -> Remembered:
+    revised = agent.memory.approve(fact_id)
+    return Remembered(**dict(FactView.of(revised.added[0])), note=revised.replacement)
 
 
 @router.delete("/memory/{fact_id}", status_code=204)

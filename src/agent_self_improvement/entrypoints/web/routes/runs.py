@@ -1,7 +1,7 @@
 from collections.abc import AsyncIterator
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.sse import EventSourceResponse, format_sse_event
 from pydantic import Field, JsonValue
 from pydantic_core import to_json
@@ -71,6 +71,7 @@ class NewFeedback(Body):
     user: str | None = Field(
         None, description="The end user who gave it. From an application, the default is the run's."
     )
+    share: bool = Field(False, description="Give an operator's correction or answer to everyone, not only this user.")
 
 
 class Resumption(Body):
@@ -128,8 +129,10 @@ async def stream_run(body: NewRun, agent: TheAgent, caller: Caller, key: Idempot
 def give_feedback(run_id: str, body: NewFeedback, agent: TheAgent, caller: Caller, key: IdempotencyKey) -> Receipt:
     """An operator's is trusted, unless it names an end user. An application's is always an end user's."""
     said = body.model_dump()
-    if caller.role != "operator" and body.user is None:
-        said["user"] = agent.runs.get(run_id).user or f"anonymous:{caller.name}"
+    if caller.role != "operator":
+        if body.share:
+            raise HTTPException(403, "Only an operator's token can share feedback. Leave `share` out.")
+        said["user"] = end_user(caller, agent.runs.get(run_id).user if body.user is None else body.user, "")
     return agent.feedback(run_id, **said, key=key and digest(caller.name, key)[:24])
 
 

@@ -1,0 +1,29 @@
+"""What a follow-up such as "And how much is that?" is about, so that its correction is recalled for nothing else."""
+
+from collections.abc import Sequence
+
+from agent_self_improvement.contracts.llm import Message
+from agent_self_improvement.contracts.memory import Fact, terms_of
+from agent_self_improvement.contracts.text import words
+
+_REFERRING = frozenset(words("it its that this these those they them their one ones he him his she her there same"))
+
+
+def subject_of(text: str, history: Sequence[Message]) -> str:
+    """The last user turn that stood by itself. Empty if this one does."""
+    earlier = [turn.text for turn in reversed(history) if turn.role == "user"]
+    if not (earlier and _refers_back(text)):
+        return ""
+    return next((turn for turn in earlier if not _refers_back(turn)), earlier[0])
+
+
+def may_apply(fact: Fact, text: str, history: Sequence[Message] = ()) -> bool:
+    """The text has all of the fact's subject, or some of it and nothing new. A red kettle is not the blue one."""
+    if not fact.subject:
+        return True
+    subject, asked = terms_of(fact.subject), terms_of(f"{subject_of(text, history)} {text}")
+    return subject <= asked or bool(subject & asked and asked <= subject | terms_of(fact.searchable_text))
+
+
+def _refers_back(text: str) -> bool:
+    return len(terms_of(text)) <= 1 or not _REFERRING.isdisjoint(words(text))
