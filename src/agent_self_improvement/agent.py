@@ -28,6 +28,7 @@ from agent_self_improvement.services.confidence import Confidence
 from agent_self_improvement.services.edits import Edit
 from agent_self_improvement.services.episodes import Episodes
 from agent_self_improvement.services.evaluation import Evaluations
+from agent_self_improvement.services.exports.keys import KeyRemover
 from agent_self_improvement.services.feedback import Receipt
 from agent_self_improvement.services.files import Files
 from agent_self_improvement.services.jobs import JobOptions
@@ -84,6 +85,7 @@ class Agent:
             runtime.backstory,
             runtime.selector,
             runtime.validator,
+            runtime.outputs,
         )
         self.proposals = Proposals(runtime.docket, runtime.blueprints, runtime.backstory, lambda: runtime.pipeline)
         self.exports = Exports(runtime)
@@ -167,6 +169,7 @@ class Agent:
             runtime.blueprints,
             runtime.backstory.path,
             runtime.outputs,
+            KeyRemover(runtime.validator),
             runtime.family.reporting_factory.create_renderers(),
             runtime.family.reporting_factory.create_scorecard_renderers(),
         )

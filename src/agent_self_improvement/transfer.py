@@ -21,7 +21,8 @@ from agent_self_improvement.folder import (
     settings_text,
 )
 from agent_self_improvement.services.exports import archive, skill
-from agent_self_improvement.support.files import read_text, restrict, write_text
+from agent_self_improvement.services.exports.keys import KeyRemover
+from agent_self_improvement.support.files import read_text, write_text
 
 NOT_FOR_AN_EXPORT = {"database", "webhook", "schedules", "cycles", "retention_days"}
 OTHER_SETTINGS = "asi.imported.toml"
@@ -38,7 +39,6 @@ class Exports:
         settings = settings_text(runtime.settings, without=NOT_FOR_AN_EXPORT)
         blueprint = runtime.blueprints.numbered(number)
         files = runtime.version_folders.export(Path(folder), blueprint, settings, with_users=with_users)
-        restrict(Path(folder))
         runtime.outputs.add("version", Path(folder))
         return files
 
@@ -53,7 +53,7 @@ class Exports:
         runtime.outputs.add("skill", Path(file))
 
     def store(self, file: str | Path) -> int:
-        """Writes all of the store, users' text too, and gives the number of rows."""
+        """Writes all of the store, with users' text but no key, and gives the number of rows."""
         runtime, home = self._runtime, self._runtime.folder.path
         files = {name: read_text(home / name) for name in BESIDE_THE_STORE if (home / name).exists()}
         files[SETTINGS_FILE] = settings_text(runtime.settings, without={"database"})
@@ -63,7 +63,7 @@ class Exports:
         if Path(file).exists() and not archive.is_one(Path(file)):
             raise Conflict(f"{file} is there already, and is not an exported store. Give a new name.")
         runtime.outputs.add("store", Path(file))
-        return archive.write(Path(file), runtime.store.dump(), files)
+        return archive.write(Path(file), map(KeyRemover(runtime.validator).from_row, runtime.store.dump()), files)
 
     def propose(self, folder: str | Path, reason: str = "") -> Outcome:
         """Files the edits in an exported folder. Nothing in it is run."""

@@ -198,6 +198,16 @@ def test_what_the_agent_repeated_to_another_user_goes_from_their_run(office):
     )
 
 
+@pytest.mark.parametrize("name", ["cases.csv", "cases.jsonl", "cases.xlsx"])
+def test_a_users_cases_go_from_an_export_of_the_cases(make_agent, name):
+    agent = make_agent(cases=desk.cases(5))
+    agent.feedback(agent.run(f"My bill from {MARK}", user="ann").id, expected="billing")
+    agent.cases.export(agent.folder / name, with_users=True)
+    assert name in holding(agent.folder)
+    agent.erasure.erase("ann")
+    assert (holding(agent.folder), make_agent(folder="other").cases.add(agent.folder / name).added) == (set(), 5)
+
+
 def test_the_operators_own_files_and_another_agents_backup_are_left_alone(make_agent):
     agent, other = make_agent(), make_agent(folder="other")
     for each in (agent, other):

@@ -28,15 +28,23 @@ _CALLED_ORDINARY = re.compile(
     r"|[#$£€¥₹] ?|(?-i:\b[A-Z]{2,}-))$"
 )
 _CURRENCY = re.compile(r"(?i)(?:,\d\d)? ?(?:[$£€¥₹]|(?:usd|eur|euros?|gbp|dollars?|pounds?)\b)")
+_START = r"(?:(?<![A-Za-z\d])|(?<=\\[nrt]))"
+"""A key may follow a letter of a script with no spaces, or a line break that JSON has escaped."""
 _KEY = re.compile(
-    r"(?s:-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$))"
-    r"|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"
-    r"|\b(?:AKIA|ASIA)[A-Z\d]{16}\b"
-    r"|\b(?:[spr]k|key|asi|hf|npm|gh[opsu]|github_pat|glpat|xox[a-z]|whsec)[-_](?=[\w-]{0,200}\d)[\w-]{16,}"
-    r"|(?<![\w-])(?=[\w-]*?(?<![A-Za-z\d])(?=[A-Za-z]*\d)(?=[A-Z\d]*[a-z])(?=[a-z\d]*[A-Z])[A-Za-z\d]{28})[\w-]+"
+    r"(?s:-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|$))"
+    rf"|{_START}(?:eyJ[\w-]{{8,}}\.[\w-]{{8,}}\.[\w-]*|(?:AKIA|ASIA)[A-Z\d]{{16}}\b|AIza[\w-]{{35}}"
+    r"|(?:[spr]k|key|asi|hf|npm|gh[opsu]|github_pat|glpat|xox[a-z]|whsec|gsk|xai|pplx|nvapi|tvly|r8)"
+    r"[-_](?=[\w-]{0,200}\d)[\w-]{16,})"
+    r"|(?<=:)[^\s:/@]{3,200}(?=@[\w.-]+(?::\d|/))"
+    r"|(?<=hooks\.slack\.com/services/)[\w/]+"
     r"|(?P<name>(?i:(?:(?:api|access|secret|licen[cs]e)[ _-]?key|token|secret|password|bearer)(?: is)?)[\"':= ]{1,4})"
-    r"(?=[^\s\"']{0,200}\d)[^\s\"',;]{7,}[^\s\"',;.)]"
+    r"(?=[^\s\"']{0,200}\d)[^\s\"',;]{7,}[^\s\"',;.)]",
+    re.ASCII,
 )
+_RANDOM = re.compile(
+    r"(?<![\w-])(?=[\w-]*?(?<![A-Za-z\d])(?=[A-Za-z]*\d)(?=[A-Z\d]*[a-z])(?=[a-z\d]*[A-Z])[A-Za-z\d]{28})[\w-]+"
+)
+"""It may be a key, and may as well be a document's id."""
 _NAME = r"[A-ZÀ-Þ][^\W\d_]+(?:['-][^\W\d_]+)*"
 _FULL_NAME = re.compile(rf"\b{_NAME}(?: {_NAME})*")
 _INTRODUCTION = re.compile(
@@ -47,10 +55,15 @@ _INTRODUCTION = re.compile(
 def without_personal_details(text: str, keep: str = "") -> str:
     """Amounts, dates and order ids stay. So do the addresses and numbers that `keep` holds in any spelling."""
     kept = {*map(_identity, _DETAIL.finditer(keep))}
-    keyless = _KEY.sub(lambda found: found[0] if found[0] in keep else (found["name"] or "") + REDACTED, text)
+    keyless = _RANDOM.sub(lambda found: found[0] if found[0] in keep else REDACTED, without_keys(text, keep))
     return _DETAIL.sub(
         lambda found: REDACTED if _is_personal(found) and _identity(found) not in kept else found[0], keyless
     )
+
+
+def without_keys(text: str, keep: str = "") -> str:
+    """Those of a known shape, and whatever the text calls a key, a token or a password."""
+    return _KEY.sub(lambda found: found[0] if found[0] in keep else (found["name"] or "") + REDACTED, text)
 
 
 def names_in(text: str) -> set[str]:

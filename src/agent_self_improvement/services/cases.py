@@ -12,8 +12,9 @@ from agent_self_improvement.contracts.errors import InputError, NotFound
 from agent_self_improvement.contracts.evaluation import CaseSource, ReadOptions
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.personal import without_keys
 from agent_self_improvement.contracts.prompts import PromptValidator
-from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.records import Record, reworded
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.core import doubts, split
@@ -21,6 +22,7 @@ from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.services.backstory import BackstoryFile
 from agent_self_improvement.services.case_sources import CaseSources
 from agent_self_improvement.services.lessons import forget_answers_of
+from agent_self_improvement.services.outputs import Outputs
 
 CASES_AT_ONCE = 2000
 
@@ -60,6 +62,7 @@ class Cases:
     _backstory: BackstoryFile
     _selector: ContextSelector
     _validator: PromptValidator
+    _outputs: Outputs
 
     def add(
         self,
@@ -117,7 +120,11 @@ class Cases:
         for case in cases:
             if kinds := self._validator.secrets_in(case.model_dump_json()):
                 raise InputError(f"{case.id} holds a secret ({', '.join(kinds)}). Use `asi cases remove` on it first.")
-        self._sources.reader.write(cases, Path(file))
+        self._sources.reader.write(
+            [reworded(case, without_keys, CaseContent.model_fields) for case in cases], Path(file)
+        )
+        if with_users:
+            self._outputs.add("cases", Path(file))
         return len(cases)
 
     def doubted(self) -> Sequence[Doubt]:

@@ -1,17 +1,18 @@
 """Builds a proposal's report from its stored verdict. Text is looked up by id, so a removed case is gone from it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.evaluation import Scorecard
+from agent_self_improvement.contracts.evaluation import Graded, Scorecard
 from agent_self_improvement.contracts.experiments import Pair
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.reporting import CaseRow, Report, ReportRenderer
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.diff import diff
 from agent_self_improvement.core.docket import Docket
+from agent_self_improvement.services.exports.keys import KeyRemover
 from agent_self_improvement.services.outputs import Outputs
 from agent_self_improvement.support.files import make_folder, write_text
 
@@ -26,6 +27,7 @@ class Reports:
     _blueprints: Blueprints
     _backstory_file: Path
     _outputs: Outputs
+    _keys: KeyRemover
     _renderers: Mapping[str, ReportRenderer]
     _score_renderers: Mapping[str, Callable[[Scorecard, float | None], str]]
 
@@ -56,12 +58,18 @@ class Reports:
             raise InputError(f"A report's file name must end in its format. Choices: {', '.join(self._renderers)}.")
         self.require_writable(path)
         self._outputs.add("report", Path(path))
+        # Before the renderer, which may cut a key short or escape it.
+        clean = self._keys.from_record
+        rows, regressions = [*map(clean, report.rows)], [*map(clean, report.regressions)]
+        report = replace(report, proposal=clean(report.proposal), rows=rows, regressions=regressions)
         write_text(Path(path), renderer.render(report))
 
     def write_scores(self, card: Scorecard, path: str | Path, kind: str, min_score: float | None = None) -> None:
         """`kind` is `.xml` for JUnit, or `.md`."""
         self.require_writable(path)
         self._outputs.add("report", Path(path))
+        clean = self._keys.from_record
+        card = replace(card, results=tuple(Graded(clean(each.case), clean(each.evaluation)) for each in card.results))
         write_text(Path(path), self._score_renderers[kind](card, min_score))
 
     def require_writable(self, path: str | Path) -> None:

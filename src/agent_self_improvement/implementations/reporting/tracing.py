@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import missing_extra
-from agent_self_improvement.contracts.records import now
+from agent_self_improvement.contracts.personal import without_keys
+from agent_self_improvement.contracts.records import now, reworded_json
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
@@ -140,7 +141,10 @@ def _calls(events: Sequence[runs.Event]) -> Iterator[_Span]:
             case runs.ToolReturned() if event.outcome != "passed_on":
                 facts = {"gen_ai.tool.name": event.name, "gen_ai.tool.call.id": event.call_id}
                 arguments = asked[event.step].call.arguments if event.step in asked else {}
-                content = {"gen_ai.tool.call.arguments": json.dumps(arguments), "gen_ai.tool.call.result": event.result}
+                content = {
+                    "gen_ai.tool.call.arguments": json.dumps(reworded_json(arguments, without_keys)),
+                    "gen_ai.tool.call.result": without_keys(event.result),
+                }
                 error = event.outcome if event.outcome in FAILED_CALLS else None
                 yield _Span("execute_tool", event.name, start, event.at, facts, content, error)
 
@@ -155,7 +159,7 @@ def _usage(usage: Usage) -> dict[str, int]:
 
 
 def _said(role: str, text: str) -> str:
-    return json.dumps([{"role": role, "parts": [{"type": "text", "content": text}]}], ensure_ascii=False)
+    return json.dumps([{"role": role, "parts": [{"type": "text", "content": without_keys(text)}]}], ensure_ascii=False)
 
 
 def _nanoseconds(moment: datetime) -> int:

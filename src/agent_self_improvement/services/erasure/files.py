@@ -10,6 +10,7 @@ from pydantic_core import from_json
 
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseReader
+from agent_self_improvement.contracts.personal import without_keys
 from agent_self_improvement.contracts.records import reworded_json
 from agent_self_improvement.core.judging.rubric import DRAFT_MARK, OPENING
 from agent_self_improvement.services.erasure.footprint import Footprint
@@ -119,7 +120,7 @@ class FileEraser:
     def _fact(self, row: dict[str, Any]) -> dict[str, Any] | None:
         said = row.get("key"), row.get("value"), row.get("user")
         is_theirs = row.get("user") == self._found.user or any(
-            said == (fact.key, fact.value, fact.user) for fact in self._found.facts
+            said == (without_keys(fact.key), without_keys(fact.value), fact.user) for fact in self._found.facts
         )
         is_repeated = row.get("source") == "agent" and self._found.in_shared_text.is_in(f"{said[0]} {said[1]}")
         return None if is_theirs or is_repeated else row

@@ -8,6 +8,7 @@ from pathlib import Path
 from agent_self_improvement.contracts.artifacts import Blueprint, Rule
 from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.memory import Fact
+from agent_self_improvement.contracts.personal import without_keys
 from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.support.files import make_folder, read_text, write_text
 
@@ -58,7 +59,7 @@ def _told(fact: Fact) -> str:
 
 def _item(text: str) -> str:
     """It cannot open a comment, and so cannot end the section or hide text from a reader."""
-    return "- " + "\n  ".join(text.replace("<!--", "&lt;!--").strip().splitlines()) + "\n"
+    return "- " + "\n  ".join(without_keys(text).replace("<!--", "&lt;!--").strip().splitlines()) + "\n"
 
 
 def _front_matter(path: Path, agent: str, blueprint: Blueprint, facts: Sequence[Fact]) -> str:

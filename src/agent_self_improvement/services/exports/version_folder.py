@@ -12,6 +12,8 @@ from agent_self_improvement.contracts.improvement import OPERATOR, Outcome, Subm
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.memory import SHARED, Entry
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.personal import without_keys
+from agent_self_improvement.contracts.records import reworded
 from agent_self_improvement.contracts.workflow import WorkflowFormat
 from agent_self_improvement.core import activation, split
 from agent_self_improvement.core.blueprints import Blueprints
@@ -22,7 +24,7 @@ from agent_self_improvement.core.pipeline import Pipeline
 from agent_self_improvement.services.exports import version_files
 from agent_self_improvement.services.exports.version_files import MANIFEST, MEMORY, PATTERNS, Contents
 from agent_self_improvement.services.proposals import outcome_of
-from agent_self_improvement.support.files import make_folder, read_text, write_text
+from agent_self_improvement.support.files import make_folder, read_text, restrict, write_text
 
 MAX_FILE_BYTES = 200_000_000
 PUBLIC_FIELDS = ("kind", "key", "value", "user", "session", "source", "reason", "confidence", "expires_at", "origin")
@@ -44,9 +46,11 @@ class VersionFolders:
             if kinds := self.policy.validator.secrets_in(text):
                 raise InputError(f"{name} would hold a secret ({', '.join(kinds)}). Remove that at its source first.")
         old, kept = self._replaceable(folder)
+        make_folder(folder, private=True)
+        restrict(folder)
         # With the manifest first, a second try finishes the job.
         for name in sorted(files.keys() - kept, key=lambda name: name != MANIFEST):
-            make_folder((folder / name).parent)
+            make_folder((folder / name).parent, private=True)
             write_text(folder / name, files[name])
         for name in old - files.keys():
             (folder / name).unlink()
@@ -131,6 +135,7 @@ class VersionFolders:
         shown = (fact for fact in facts if not (fact.kind == "answer" and fact.origin in hidden))
         chosen = (fact for fact in shown if with_users or fact.heard_from is None)
         entries = (Entry(**{name: getattr(fact, name) for name in PUBLIC_FIELDS}) for fact in chosen)
+        entries = (reworded(entry, without_keys, ("key", "value", "reason")) for entry in entries)
         return sorted(entries, key=lambda entry: (entry.user or "", entry.kind, entry.key, entry.value))
 
     def _replaceable(self, folder: Path) -> tuple[set[str], set[str]]:
