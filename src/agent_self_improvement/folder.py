@@ -169,8 +169,8 @@ class AgentFolder:
         values = {
             value.strip() for name, value in self.environment.items() if name in named or _SECRET_NAME.fullmatch(name)
         }
-        keys = (value for value in values if len(value) >= 20 or (len(value) >= 10 and re.search(r"\d|^sk-", value)))
-        found = {key for key in keys if re.fullmatch(r"[\w.+/=-]+", key) and not key.isdigit()}
+        keys = (it for it in values if len(it) >= 20 or (len(it) >= 10 and re.search(r"\d|^sk-|[^\w./-]", it)))
+        found = {key for key in keys if re.fullmatch(r'[^\s"\\]+', key) and re.search(r"[^\W\d]", key)}
         _, in_the_url = database_urls.without_password(self.environment.get(URL_VARIABLE) or settings.database or "")
         passwords = in_the_url or "", self.environment.get(PASSWORD_VARIABLE, "")
         # Rows are redacted as JSON, where a word or a quote could be part of their structure.

@@ -1,12 +1,14 @@
 """A reply that broke off, was cut or is empty, through each provider's real SDK."""
 
 import asyncio
+import json
 import time
 
 import pytest
 
-from agent_self_improvement import doctor
+from agent_self_improvement import Agent, doctor
 from agent_self_improvement.contracts.llm import ToolCall
+from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import desk, wire
 from tests.helpers.flows import resume
 from tests.helpers.hosted import ANTHROPIC, COMPATIBLE, EVERY, GEMINI, OLLAMA, OPENAI, events, reply, rewritten
@@ -110,6 +112,17 @@ def test_a_cheaper_models_cut_reply_gives_way_to_the_main_model(hosted, cheap):
     desk.adopt(agent, settings={"first_model": "openai-compatible:tiny"})
     run = agent.run("Hello")
     assert (run.output, run.cut_short) == ("Whole", False)
+
+
+@pytest.mark.parametrize(("first", "second"), [("length", "stop"), ("stop", "length")])
+def test_a_reply_that_stands_after_a_second_try_keeps_its_own_mark(make_agent, tmp_path, first, second):
+    make_agent().exports.version(folder := tmp_path / "exported")
+    manifest = json.loads((folder / "version.json").read_text())
+    manifest["parts"]["format"] = {"kind": "reply_format", "labels": ["billing", "sales"]}
+    (folder / "version.json").write_text(json.dumps(manifest))
+    model = ScriptedModel([reply("Hard to say", first), reply("No idea", second)])
+    run = Agent.load(folder, clients={"test:agent": model}).run("Hello")
+    assert (run.output, run.cut_short, run.usage.calls) == ("Hard to say", first == "length", 2)
 
 
 def test_a_step_that_is_tried_again_takes_back_what_it_streamed(hosted):

@@ -243,6 +243,13 @@ def test_a_key_is_needed_only_for_a_call_and_may_come_from_dotenv(tmp_path, serv
     assert server.headers[0]["Authorization"] == f"Bearer {KEY}"
 
 
+@pytest.mark.parametrize("secret", ["p@ssword!here", "123456:ABC-DEF,ghIkl"])
+def test_a_secret_with_symbols_in_it_is_not_stored(hosted, monkeypatch, secret):
+    monkeypatch.setenv("SHOP_PASSWORD", secret)
+    agent, _ = hosted(COMPATIBLE, ["Noted"])
+    assert agent.runs.get(agent.run(f"Log in with {secret} now").id).input == "Log in with [redacted] now"
+
+
 def test_the_agents_base_url_is_not_used_for_another_provider():
     settings = Settings(model=COMPATIBLE, base_url="http://127.0.0.1:1/v1")
     catalog = create_runtime_family("default").llm_factory.create_catalog(settings, KEYS, {})

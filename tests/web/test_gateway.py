@@ -155,20 +155,21 @@ def test_what_cannot_be_honoured_is_refused_by_name_and_nothing_runs(gateway):
 
 
 def test_a_failure_is_an_error_that_the_client_does_not_retry(gateway, no_backoff):
-    script = [HttpError(400, {"error": {"message": "No."}})] * 2 + [BrokenStream("Half of"), "All of it"]
+    script = [HttpError(400, {"error": {"message": "No."}})] * 2 + ["Whole", BrokenStream("Half of"), "All of it"]
     agent, client, _ = gateway(script, models={"openai-compatible:scripted": {"context_tokens": 6000}})
     for streamed in (False, True):
         with pytest.raises(openai.InternalServerError, match="run_"):
             ask(client, stream=streamed)
+    ask(client)  # Until one reply has shown that the model does not reason aloud, nothing is streamed.
     with pytest.raises(openai.APIError, match="began again"):
         list(ask(client, stream=True))
     with pytest.raises(openai.BadRequestError, check=lambda error: error.code == "context_length_exceeded"):
         ask(client, [{"role": "user", "content": "Long " * 9000}])
-    assert len(agent.runs.list()) == 4
+    assert len(agent.runs.list()) == 5
 
 
 def test_a_case_keeps_its_system_message_and_traffic_improves_the_agent(gateway):
-    agent, client, upstream = gateway()
+    agent, client, upstream = gateway(feedback={"share_cases": True})
     for number, case in enumerate(desk.cases(60)):
         reply = ask(
             client,

@@ -15,7 +15,7 @@ from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.runs import ENDED, Event, Run, RunStatus, Standing
 from agent_self_improvement.contracts.text import as_text
-from agent_self_improvement.core import audit
+from agent_self_improvement.core import audit, replies
 from agent_self_improvement.core.claims import Claim, Superseded
 from agent_self_improvement.core.halts import Halt
 from agent_self_improvement.core.replay import Replay
@@ -190,8 +190,7 @@ class Journal:
     def standing_at(self, status: RunStatus) -> Run:
         ended_at = now() if status in ENDED else None
         update = {"status": status, "usage": self.usage, "ended_at": ended_at, "events": tuple(self.events)}
-        finishes = {event.step: event.finish for event in self.events if isinstance(event, runs.ModelReplied)}
-        of_the_answer = {"confidence": self.replay.confidence, "cut_short": "length" in finishes.values()}
+        of_the_answer = {"confidence": self.replay.confidence, "cut_short": replies.any_cut(self.events)}
         return self.run.model_copy(update={**update, **of_the_answer})
 
     def _release(self, uow: UnitOfWork, claim: Claim) -> int:

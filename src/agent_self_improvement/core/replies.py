@@ -1,8 +1,10 @@
 """Which replies of a model a run may act on."""
 
+from collections.abc import Iterable
+
 from agent_self_improvement.contracts.errors import AgentFailure, NoAnswer
 from agent_self_improvement.contracts.llm import LlmReply, LlmRequest, Message
-from agent_self_improvement.contracts.runs import ModelReplied
+from agent_self_improvement.contracts.runs import Event, ModelReplied, StepFinished
 
 
 def to_log(reply: LlmReply, request: LlmRequest, step: str) -> ModelReplied:
@@ -25,3 +27,14 @@ def usable(reply: ModelReplied, request: LlmRequest) -> Message:
     if not (message.calls or message.text.strip() or request.controls.stop):
         raise NoAnswer(f"{request.model} gave no answer: its reply was empty. Try again, or reword the input.")
     return message
+
+
+def any_cut(events: Iterable[Event]) -> bool:
+    """Only the reply that a step ended on counts. That is its last, unless it went back to an earlier one."""
+    heard: dict[str, list[ModelReplied]] = {}
+    for event in events:
+        if isinstance(event, ModelReplied):
+            heard.setdefault(event.step, []).append(event)
+        elif isinstance(event, StepFinished) and (given := heard.get(event.step)):
+            heard[event.step] = [each for each in given if each.message.text == event.output] or given
+    return any(given[-1].finish == "length" for given in heard.values())

@@ -40,7 +40,7 @@ class ChatComposer:
         return self.render(template.text, {**variables, "input": text}) if template else text
 
     def unfilled(self, blueprint: Blueprint, variables: Variables) -> list[str]:
-        return [name for name in templates.placeholders(blueprint.prompt) if name not in variables]
+        return templates.unfilled(blueprint.prompt, variables)
 
     def compose(self, blueprint: Blueprint, pack: ContextPack, message: str, variables: Variables) -> list[Message]:
         system = _instructions(blueprint, pack, variables)
