@@ -3,7 +3,7 @@
     pip install -r benchmarks/requirements.txt
     python -m benchmarks.workflows
 
-Each step calls a Python function that adds one. Both stores are SQLite files in WAL mode with `synchronous=NORMAL`.
+Each step calls a Python function that adds one. Both stores are SQLite files in WAL mode with `synchronous=FULL`.
 """
 
 import asyncio
@@ -99,7 +99,7 @@ def langgraph(file, shape, size, durability):
         graph.add_conditional_edges(START, lambda state: [Send("add", {"number": number}) for number in range(size)])
         graph.add_edge("add", "join")
     connection = sqlite3.connect(file, check_same_thread=False)
-    connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL")
+    connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
     app = graph.compile(checkpointer=SqliteSaver(connection))
 
     def once():

@@ -144,12 +144,15 @@ class AgentFolder:
         restrict(home)
 
     def _put_password_aside(self, url: str) -> str:
-        """asi.toml is for committing, so a password goes to `.env`."""
+        """asi.toml is for committing, so a password goes to `.env`, which git is told to ignore."""
         public, password = database_urls.without_password(url)
         if password:
             (file := self.path / ".env").touch(mode=0o600)
             restrict(file)
             set_key(file, PASSWORD_VARIABLE, password)
+            ignored = read_text(rules) if (rules := self.path / ".gitignore").exists() else ""
+            if not {".env", "/.env"} & {*ignored.splitlines()}:
+                write_text(rules, f"{ignored.rstrip()}\n.env\n".lstrip(), private=False)
         return public
 
     @cached_property

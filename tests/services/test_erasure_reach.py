@@ -255,3 +255,19 @@ def test_postgresql_keeps_no_dead_row_and_the_file_that_was_left_behind_is_erase
     assert in_the_servers_files() and holding(agent.folder)
     assert reopen(agent).erasure.erase(MARK).runs == 5
     assert (in_the_servers_files(), holding(agent.folder)) == (set(), set())
+
+
+def test_a_fact_that_was_added_under_a_name_with_a_space_goes_too(make_agent):
+    agent = make_agent()
+    agent.memory.add("home", MARK, user="dave ")
+    assert holding(agent.folder)
+    assert (agent.erasure.erase("dave").facts, holding(agent.folder)) == (1, set())
+
+
+def test_the_operators_shared_correction_is_not_cut_out_of_other_users_answers(make_agent):
+    agent = make_agent(script=["No idea", "Ask the treasury."])
+    run = agent.run(f"Who refunds trips to {MARK}?", user="ann")
+    agent.feedback(run.id, correction="Ask the treasury", share=True)
+    theirs = agent.run("Who refunds trips?", user="bob")
+    agent.erasure.erase("ann")
+    assert (holding(agent.folder), agent.runs.get(theirs.id).output) == (set(), "Ask the treasury.")

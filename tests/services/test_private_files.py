@@ -129,3 +129,10 @@ def test_traces_hold_no_pasted_key(office, monkeypatch):
         agent.run(text)
     sent = repr([dict(span.attributes) for span in spans.get_finished_spans()])
     assert ("line three" in sent, "Zq7" in sent) == (True, False)
+
+
+def test_a_password_that_is_put_aside_is_kept_out_of_git(make_agent, write_code, postgres):
+    write_code(".gitignore", "build")
+    agent = make_agent(database=postgres.new_database())
+    assert (agent.folder / ".gitignore").read_text() == "build\n.env\n"
+    assert ".env" not in open_to_others(agent.folder)

@@ -135,7 +135,7 @@ class SqlMemory(Repository):
         self._insert_missing(fact_vectors, {fact_id: {"vector": vector} for fact_id, vector in vectors.items()})
 
     def of_user(self, user: str) -> list[Fact]:
-        return self._where(facts.c.user_id == user)
+        return self._where(func.trim(facts.c.user_id) == user.strip(" "))  # As their scope goes by the trimmed name.
 
     def ever_shared(self, kind: FactKind) -> list[Fact]:
         return self._where((facts.c.scope == SHARED) & (facts.c.kind == kind))

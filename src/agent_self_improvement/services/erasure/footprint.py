@@ -51,7 +51,8 @@ def footprint_of(uow: UnitOfWork, user: str, rubric: str) -> Footprint:
     draft = uow.state.get().rubric_draft
     criteria = draft.criteria if draft and digest(user) in draft.users else ()
     shown = {ref.id for part in changes.every_part if isinstance(part, ExampleSet) for ref in part.cases}
-    written = [*changes.texts, *criteria, *(_text_of(fact) for fact in facts if fact.scope == SHARED)]
+    shared = (fact for fact in facts if fact.scope == SHARED and fact.source != "operator")
+    written = [*changes.texts, *criteria, *map(_text_of, shared)]
     examples = [text for case in cases if case.id in shown for text in _texts_of(case)]
     # A draft that the store has no record of may have come from anyone.
     is_unrecorded = not draft and bool(uow.audit.after(0, ["rubric.drafted"]))
