@@ -1587,6 +1587,11 @@ export interface components {
             outcome: ("good" | "bad") | null;
             /** User */
             user: string | null;
+            /**
+             * Share
+             * @default false
+             */
+            share: boolean;
             /** Key */
             key: string | null;
             /**
@@ -1929,6 +1934,12 @@ export interface components {
              * @description The end user who gave it. From an application, the default is the run's.
              */
             user?: string | null;
+            /**
+             * Share
+             * @description Give an operator's correction or answer to everyone, not only this user.
+             * @default false
+             */
+            share?: boolean;
         };
         /** NewRun */
         NewRun: {
@@ -2297,6 +2308,11 @@ export interface components {
             outcome: ("good" | "bad") | null;
             /** User */
             user: string | null;
+            /**
+             * Share
+             * @default false
+             */
+            share: boolean;
             /** Key */
             key: string | null;
             /**
@@ -2317,6 +2333,29 @@ export interface components {
              * @default
              */
             reason?: string;
+        };
+        /** Remembered */
+        Remembered: {
+            /** Id */
+            id: string;
+            /** Kind */
+            kind: string;
+            /** Key */
+            key: string;
+            /** Value */
+            value: string;
+            /** User */
+            user: string | null;
+            /** Session */
+            session: string | null;
+            /** Source */
+            source: string;
+            /** Reason */
+            reason: string;
+            /** Is Held */
+            is_held: boolean;
+            /** Note */
+            note: string;
         };
         /** ReplySchema */
         ReplySchema: {
@@ -3194,6 +3233,7 @@ export type QuestionAnswered = components['schemas']['QuestionAnswered'];
 export type QuestionAsked = components['schemas']['QuestionAsked'];
 export type Receipt = components['schemas']['Receipt'];
 export type Rejection = components['schemas']['Rejection'];
+export type Remembered = components['schemas']['Remembered'];
 export type ReplySchema = components['schemas']['ReplySchema'];
 export type ResponseFormat = components['schemas']['ResponseFormat'];
 export type Result = components['schemas']['Result'];
@@ -5068,7 +5108,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["FactView"];
+                    "application/json": components["schemas"]["Remembered"];
                 };
             };
             /** @description Service Unavailable */
@@ -5103,11 +5143,13 @@ export interface operations {
         requestBody?: never;
         responses: {
             /** @description Successful Response */
-            204: {
+            200: {
                 headers: {
                     [name: string]: unknown;
                 };
-                content?: never;
+                content: {
+                    "application/json": components["schemas"]["Remembered"];
+                };
             };
             /** @description Service Unavailable */
             503: {
