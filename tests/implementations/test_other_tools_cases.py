@@ -95,6 +95,7 @@ def test_which_keys_are_meant_can_be_chosen(read):
 def test_a_column_that_only_looks_nested_is_a_variable(read):
     (case,) = read("a.csv", "question,label,input_tokens,output_tokens\nHi,x,1,2\n")
     assert (case.expected, case.variables) == ("x", {"input_tokens": "1", "output_tokens": "2"})
+    assert read("a.csv", "input_a,input_b,label\nHi,1,x\n", input="input_a")[0].variables == {"input_b": "1"}
 
 
 @pytest.mark.parametrize(
@@ -146,6 +147,12 @@ def test_an_example_shows_only_the_first_of_several_answers(read, tmp_path, name
 def test_a_list_that_may_be_one_answer_is_kept_whole(scorer):
     read = READER.read([{"input": "Allergens?", "expected": ["egg", "soy"]}], ReadOptions(scorer=scorer))
     assert (read.cases[0].expected, bool(read.notes)) == (["egg", "soy"], scorer == "exact")
+
+
+@pytest.mark.parametrize(("scorer", "stored"), [("contains", "Prague"), ("json", ["Prague", "Praha"])])
+def test_an_import_goes_by_the_agents_scorer(make_agent, scorer, stored):
+    (agent := make_agent(scorer=scorer)).cases.add([{"input": "Capital?", "expected": ["Prague", "Praha"]}])
+    assert [case.expected for case in agent.cases.list()] == [stored]
 
 
 def test_a_list_of_calls_is_not_several_answers(read):
@@ -214,7 +221,7 @@ def test_a_whole_promptfoo_config(make_agent, tmp_path):
 
 
 def test_a_test_is_the_same_in_yaml_jsonl_and_csv(read):
-    test = {"vars": {"topic": "Fruit?"}, "assert": [{"type": "similar", "value": "lemon", "threshold": 0.5}]}
+    test = {"vars": {"topic": "Fruit?"}, "assert": [{"type": "Similar", "value": "lemon", "threshold": 0.5}]}
     sheet = "topic,__expected,__config:__expected:threshold\nFruit?,similar: lemon,0.5\n"
     assert read("a.yml", yaml.safe_dump([test])) == read("a.jsonl", test) == read("a.csv", sheet)
 

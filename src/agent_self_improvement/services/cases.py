@@ -74,7 +74,9 @@ class Cases:
         sheet: str | None = None,
     ) -> Imported:
         """Stores all the cases of a file, or of rows such as `{"input": ..., "expected": ...}`, or none of them."""
-        read = self._sources.read(source, ReadOptions(input=input, expected=expected, encoding=encoding, sheet=sheet))
+        scorer = self._settings.scorer
+        options = ReadOptions(input=input, expected=expected, encoding=encoding, sheet=sheet, scorer=scorer)
+        read = self._sources.read(source, options)
         with self._store.write() as uow:
             fresh = _absorb_duplicates(read.cases, uow)
             if fresh:

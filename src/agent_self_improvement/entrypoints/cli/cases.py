@@ -26,7 +26,7 @@ CaseId = Annotated[str, typer.Argument(metavar="ID")]
 
 @cases.command()
 def add(
-    file: Annotated[Path, typer.Argument(help="CSV, TSV, XLSX, JSON Lines or JSON.")],
+    file: Annotated[Path, typer.Argument(help="CSV, TSV, XLSX, XLS, ODS, JSON Lines, JSON or YAML.")],
     input_column: InputColumn = None,
     expected: ExpectedColumn = None,
     encoding: Encoding = None,

@@ -80,9 +80,9 @@ class Columns:
         dotted = {name: match for name, match in found.items() if name[match.start("key") - 1] == "."}
         roles = {name: self._own_role(name) for name in names if bare(name) not in _LAST_RESORTS}
         has_plain_input = any(role == "input" and name not in found for name, role in roles.items())
-        reads_as_it_is = {"input", "expected"} <= {_ROLES.get(bare(name)) for name in names}
+        has_plain_answer = any(is_known(name, "expected") for name in names)
         is_prefixed = any(match["input"] for name, match in found.items() if name not in dotted)
-        return found if is_prefixed and not has_plain_input and not reads_as_it_is else dotted
+        return found if is_prefixed and not has_plain_input and not has_plain_answer else dotted
 
     def _own_role(self, name: str) -> str:
         chosen = {

@@ -9,6 +9,7 @@ from typing import Any
 from agent_self_improvement.contracts.cases import Check
 from agent_self_improvement.contracts.text import as_text, shorten
 from agent_self_improvement.implementations.evaluation.scorers import checks
+from agent_self_improvement.implementations.evaluation.scorers.spelling import caseless
 
 LISTED = "__assert"
 """The column for a test's `assert` list."""
@@ -101,7 +102,7 @@ def _listed(assertion: Any, variables: Mapping[str, Any]) -> Check:
     """One that cannot be run gets a type that says so."""
     if not isinstance(assertion, dict) or assertion.get("transform"):
         return Check(type="code")
-    kind, value = as_text(assertion.get("type")), assertion.get("value")
+    kind, value = caseless(as_text(assertion.get("type"))), assertion.get("value")
     threshold, weight = _number(assertion.get("threshold"), None), _number(assertion.get("weight"), 1) or 0
     if kind == checks.SET and isinstance(listed := assertion.get("assert"), list):
         members = tuple(_listed(each, variables) for each in listed)

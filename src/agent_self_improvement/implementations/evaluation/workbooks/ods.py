@@ -75,9 +75,9 @@ def _as_typed(cell: Element, number: int, column: int) -> str:
     shown = "\n".join(_text(paragraph) for paragraph in cell.findall(f"{_TEXT}p"))
     if cell.get(f"{_TABLE}formula") and _ERROR.fullmatch(shown):
         raise cells.broken(number, column, shown)
-    match kind := cell.get(f"{_OFFICE}value-type"):
+    match cell.get(f"{_OFFICE}value-type"):
         case "float" | "currency" | "percentage":
-            return _number(Decimal(cell.attrib[f"{_OFFICE}value"]), shown, "%" * (kind == "percentage"))
+            return _number(Decimal(cell.attrib[f"{_OFFICE}value"]), shown, "%" * ("%" in shown))
         case "date":
             return cell.attrib[f"{_OFFICE}date-value"].removesuffix("T00:00:00").replace("T", " ")
         case "time" if parts := re.fullmatch(r"PT(\d+)H(\d+)M(\d+)S", cell.get(f"{_OFFICE}time-value", "")):

@@ -1,8 +1,9 @@
 from agent_self_improvement.contracts.errors import AgentFailure
 from agent_self_improvement.contracts.llm import object_schema
 from agent_self_improvement.contracts.spelling import spelled_as
-from agent_self_improvement.contracts.text import as_text, find_json, shorten
+from agent_self_improvement.contracts.text import as_text, shorten
 from agent_self_improvement.contracts.workflow import Node, Outline, StepContext
+from agent_self_improvement.support.model_json import own_object
 
 
 class ModelNode(Node):
@@ -24,8 +25,8 @@ class ModelNode(Node):
             system=system,
             schema=object_schema(choice={"type": "string", "enum": [*self.choices]}),
         )
-        found = find_json(reply)
-        choice = spelled_as(as_text(found.get("choice")) if isinstance(found, dict) else reply, self.choices)
+        found = own_object(reply, ["choice"], shown=[prompt])
+        choice = spelled_as(as_text(found["choice"]) if found else reply, self.choices)
         if choice is None:
             raise AgentFailure(f"The model said {shorten(reply, 80)!r}, and not one of: {', '.join(self.choices)}.")
         return choice
