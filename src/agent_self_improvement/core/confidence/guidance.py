@@ -107,7 +107,7 @@ class Guidance:
         prompt = Enquiry(kind="unsure", question=_wording(execution, scored), options=tuple(options))
         answer = questions.ask(attempt, "unsure", prompt)
         attempt.journal.commit(also=lambda uow: uow.forecasts.flag(run.id))
-        if not execution.history:  # Or else the same words may be another question next time.
+        if not (execution.history or run.calls):  # Or else the same words may have another answer next time.
             await asyncio.to_thread(self.teachings.keep, _question_in(run), answer, run.id, run, run.input)
         return answer
 

@@ -1,6 +1,7 @@
 """What can be known of an answer without its label: whether samples repeat it, and whether known cases expect it."""
 
 import json
+import re
 import math
 import threading
 from collections.abc import Sequence
@@ -24,6 +25,7 @@ NEIGHBOURS = 5
 NEAREST_FIRST = 4
 """A neighbour's say is its closeness to this power."""
 COMPARED_CHARACTERS = 10_000
+_FIGURE = re.compile(r"\d+(?:[.,]\d+)*")
 
 
 class _KnownCases:
@@ -70,6 +72,9 @@ class SignalReader:
         if is_same(first, second):
             return 1.0
         if any(_json(text) is not None or len(words(text)) <= SHORT_ANSWER_WORDS for text in (first, second)):
+            return 0.0
+        figures, others = ({*_FIGURE.findall(text)} for text in (first, second))
+        if figures - others and others - figures:
             return 0.0
         one, other = self._embed(first), self._embed(second)
         if one is None or other is None:
