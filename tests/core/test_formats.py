@@ -10,7 +10,7 @@ from agent_self_improvement.contracts.artifacts import ReplyFormat
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.core import formats
 from agent_self_improvement.implementations.improvement.output import shape_of
-from agent_self_improvement.testing import ScriptedModel
+from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk, flows
 
 VALUES = st.recursive(
@@ -193,3 +193,10 @@ def test_a_learned_shape_is_a_hint_and_a_new_value_stands(make_agent):
     assert agent.run("Ann wants PLAN-900").output == '{"plan": "PLAN-900"}'
     assert not any(request.output_schema for request in model.requests)
     assert flows.reopen(agent, ["No plan fits.", "None does."]).run("Bo wants a pony").output == "No plan fits."
+
+
+def test_asking_again_runs_no_tool(make_agent):
+    agent = make_agent(desk.ALL_KNOWING, cases=desk.cases(100), script=chatty, proposers=["output"], tools=["whoami"])
+    assert agent.improve().verdict == "approved"
+    run = flows.reopen(agent, [call("whoami"), "I cannot tell.", call("whoami")]).run("A note")
+    assert (run.output, run.usage.calls, flows.outcomes(run)) == ("I cannot tell.", 3, ["ran"])

@@ -54,7 +54,9 @@ class BudgetedSelector:
     def select(self, query: ContextQuery) -> ContextPack:
         recipe = query.blueprint.get(EXAMPLES, ExampleSet)
         picks = self._pick(query, recipe) if recipe and query.blueprint.examples and query.with_examples else _Picks([])
-        examples = [(_example_item(case), case) for case in map(query.blueprint.as_shown, picks.cases)]
+        hint = None if query.facts or query.history else picks.hint
+        cases = map(query.blueprint.as_shown, picks.cases)
+        examples = [(_example_item(case, has_hint=hint is not None), case) for case in cases]
         exchanges = _exchanges(query.history)[::-1]
         recalled = [(_fact_item(fact), fact) for fact in query.facts]
         facts = _fitting(recalled, int(query.budget * FACTS_SHARE))
@@ -83,7 +85,7 @@ class BudgetedSelector:
             facts=tuple(fact for _, fact in facts),
             summary=summary.text if summary else "",
             guess=None if query.facts else picks.guess,
-            hint=None if query.facts or query.history else picks.hint,
+            hint=hint,
         )
 
     def neighbours(self, texts: Sequence[str], of: Sequence[int], count: int) -> Iterator[list[tuple[int, float]]]:
@@ -141,8 +143,8 @@ def _fact_item(fact: Fact) -> ContextItem:
     return ContextItem(kind="fact" if fact.scope == SHARED else "user_fact", ref=fact.id, tokens=tokens)
 
 
-def _example_item(case: Case) -> ContextItem:
-    own = estimate_tokens(case.input + case.wanted) + 2 * TOKENS_AROUND_A_MESSAGE
+def _example_item(case: Case, *, has_hint: bool) -> ContextItem:
+    own = estimate_tokens(case.input + case.wanted * (2 if has_hint else 1)) + 2 * TOKENS_AROUND_A_MESSAGE
     results = sum(estimate_tokens(recording.model_dump_json()) for recording in case.recordings)
     earlier = sum(turn.estimated_tokens for turn in (*case.history, *(case.brief.since if case.brief else ())))
     return ContextItem(kind="example", ref=case.id, tokens=own + results + earlier)
