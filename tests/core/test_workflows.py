@@ -55,7 +55,12 @@ steps:
 
 @pytest.mark.parametrize(
     ("reply", "output"),
-    [('{"choice": "billing"}', "sent billing for Ann"), ("Billing.", "sent billing for Ann"), ("No", "no")],
+    [
+        ('{"choice": "billing"}', "sent billing for Ann"),
+        ("Billing.", "sent billing for Ann"),
+        ("No", "no"),
+        ('Not {"choice": "billing"} but {"choice": "no",}', "no"),
+    ],
 )
 def test_a_model_step_chooses_and_a_switch_routes(office, reply, output):
     agent, model = office([reply], ROUTED)
