@@ -61,25 +61,34 @@ class _AnswerStream:
     """Text with no tag may be reasoning, and waits for one or for the reply's end."""
     waiting: list[str] = field(default_factory=list)
     shown: list[str] = field(default_factory=list)
+    text: str = ""
+    has_closing: bool = False
 
     def __call__(self, delta: Delta) -> None:
         if delta.restart:
-            self.waiting, self.shown = [], []
+            self.waiting, self.shown, self.text, self.has_closing = [], [], "", False
             self.on_text(delta)
         elif self.shown:
             self._show(delta.text)
         else:
-            self.waiting.append(delta.text)
-            answer = reasoning_tags.answer_in(text := "".join(self.waiting))
-            if not (reasoning_tags.may_become_opening(answer) or (self.is_held and answer == text)):
-                self._show(answer)
+            self._wait_for_the_answer(delta.text)
+
+    def _wait_for_the_answer(self, piece: str) -> None:
+        self.waiting.append(piece)
+        self.text += piece
+        self.has_closing |= reasoning_tags.closes_within(self.text, len(piece))
+        if not self.has_closing and (self.is_held or reasoning_tags.has_opening(self.text)):
+            return  # Reading long reasoning again for each piece would stall the loop.
+        answer = reasoning_tags.answer_in(self.text)
+        if not (reasoning_tags.may_become_opening(answer) or (self.is_held and answer == self.text)):
+            self._show(answer)
 
     def end(self, answer: str) -> None:
         shown = "".join(self.shown)
         if not answer.startswith(shown):
             self.on_text(Delta("", restart=True))
             shown = ""
-        is_all_waiting = not self.shown and answer == "".join(self.waiting)
+        is_all_waiting = not self.shown and answer == self.text
         for piece in self.waiting if is_all_waiting else [answer[len(shown) :]]:
             self._show(piece)
 

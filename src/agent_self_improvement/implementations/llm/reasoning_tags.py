@@ -32,6 +32,14 @@ def lacks_opening(text: str) -> bool:
     return not _opening(text) and _lone_closing(text) is not None
 
 
+def has_opening(text: str) -> bool:
+    return _opening(text) is not None
+
+
+def closes_within(text: str, last_characters: int) -> bool:
+    return _CLOSING.search(text, len(text) - last_characters - max(map(len, _OPENING))) is not None
+
+
 def may_become_opening(text: str) -> bool:
     return any(opening.startswith(text.lstrip()) for opening in TAGS)
 
