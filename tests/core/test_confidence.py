@@ -50,6 +50,7 @@ class TestScoring:
             ('{"a": 1, "b": 2}', '```json\n{"b":2,"a":1}\n```', 1, 1),
             (f'{{"note": "{PROSE}", "total": 1}}', f'{{"note": "{PROSE}", "total": 2}}', 0, 0),
             (PROSE, "We approved your refund today, and it will reach your account in five working days", 0.8, 0.99),
+            (f"{PROSE}: 12 pounds", f"{PROSE}: 120 pounds", 0, 0),
             (PROSE, "Please restart the router and then hold its reset button for ten seconds", 0, 0.1),
         ],
     )
@@ -175,6 +176,17 @@ class TestAsking:
         agent.run("And the hard one?", session="s")
         assert "The agent had said: billing" in agent.questions.list()[0].question
         assert (answer(agent, "legal").output, agent.run("And the hard one?").status) == ("legal", "waiting")
+
+    def test_an_answer_that_rests_on_a_tool_is_not_kept(self, office):
+        agent, _ = office([call("send", what="a"), *"ABCD"], confidence=ASK)
+        agent.run("Go")
+        assert (answer(agent, "Sent").output, agent.memory.list()) == ("Sent", [])
+
+    def test_a_sessions_teaching_stays_with_it(self, make_agent):
+        agent = make_agent(script=shaky_on_hard_inputs(), confidence=ASK)
+        agent.run("A hard one", session="1")
+        answer(agent, "legal")
+        assert agent.run("A hard one", session="2").status == "waiting"
 
     def test_a_users_teaching_stays_with_them_and_is_erased_with_them(self, make_agent):
         agent = make_agent(script=unsure(), confidence=ASK)

@@ -195,7 +195,11 @@ class TestPolicy:
         assert ("Always" in prompt_of(agent, model, "refunds?", user="bob"), agent.memory.held()) == (True, [])
 
     def test_the_agent_cannot_replace_the_operators_shared_fact(self, office):
-        agent, _ = office(by_input({"Go": [[write("limit", "1000"), write("tip", "Be kind")]]}), None, TOOLS)
+        agent, _ = office(
+            by_input({"Go": [[write("limit", "1000", scope="shared"), write("tip", "Be kind", scope="shared")]]}),
+            None,
+            TOOLS,
+        )
         agent.memory.add("limit", "10")
         agent.run("Go")
         assert (values(agent.memory.list()), values(agent.memory.held())) == (["10", "Be kind"], ["1000"])
@@ -270,7 +274,7 @@ class TestFeedback:
 
     def test_a_right_answer_is_recalled_for_the_same_live_input_only(self, make_agent, model):
         agent = make_agent()
-        agent.feedback(agent.run("What is 1.5 about sums?", user="ann").id, expected="sums_team")
+        agent.feedback(agent.run("What is 1.5 about sums?", user="ann").id, expected="sums_team", share=True)
         assert agent.run("what is  1.5 about sums?", user="bob").output == "sums_team"
         assert [turn.role for turn in model.requests[-1].messages] == ["system", "user", "assistant", "user"]
         assert agent.run("What is 15 about sums?").output == desk.WRONG
