@@ -89,7 +89,7 @@ def _example_lines(recipe: ExampleSet) -> Iterator[str]:
         yield f"Show the {counted(recipe.count, 'example')} nearest to each input, by {_RANKINGS[recipe.ranking]},"
         yield f"out of {pool}."
     else:
-        labels = counted(recipe.shortlist or recipe.count, "likeliest label")
+        labels = counted(recipe.shortlist or recipe.count, "likeliest label").removeprefix("1 ")
         source = labels if recipe.ranking == "labels" else "likeliest tools"
         yield f"Show {counted(recipe.count, 'example')} of the {source},"
         yield f"by a classifier fitted on {pool}."
