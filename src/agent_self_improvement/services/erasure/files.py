@@ -111,8 +111,8 @@ class FileEraser:
 
     def _listed(self, part: dict[str, Any]) -> dict[str, Any]:
         wording = self._found.in_shared_text
-        cleaned: dict[str, Any] = reworded_json(part, wording.removed_from_document, ["text"])
-        cleaned = reworded_json(cleaned, self._found.cleaner.code, ["shape"])
+        described = reworded_json(part, wording.removed_from_document, ["text"])
+        cleaned: dict[str, Any] = reworded_json(described, self._found.cleaner.code, ["shape"])
         if "labels" in part:
             cleaned["labels"] = [label for label in part["labels"] if not wording.is_in(label)]
         return cleaned
