@@ -246,6 +246,9 @@ def test_postgresql_keeps_no_dead_row_and_the_file_that_was_left_behind_is_erase
         agent.run(f"I am {user}", user=user)
     copy_store(agent.folder, url := postgres.new_database())
 
+    with postgres.connect(url) as connection:
+        connection.execute("CREATE VIEW dashboard AS SELECT status FROM agent_runs")
+
     def in_the_servers_files():
         with postgres.connect(url) as connection:
             connection.execute("CHECKPOINT")

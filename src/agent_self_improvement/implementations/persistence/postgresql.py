@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from sqlalchemy import Connection, Text, create_engine, func, make_url, select
+from sqlalchemy import Connection, create_engine, func, make_url, select
 from sqlalchemy.exc import ArgumentError
 
 from agent_self_improvement.contracts.errors import AsiError, InputError, StoreError
@@ -28,6 +28,12 @@ OLD_ROWS_ARE_IN_SIGHT = """
         SELECT FROM pg_stat_activity
         WHERE datname = current_database() AND pid <> pg_backend_pid()
         AND backend_type IS DISTINCT FROM 'autovacuum worker' AND age(backend_xmin) >= age(%(now)s::xid8::xid)
+    )
+"""
+TEXTS_THAT_NO_VIEW_USES = """
+    SELECT quote_ident(attname) FROM pg_attribute
+    WHERE attrelid = %(table)s::regclass AND atttypid = 'text'::regtype AND NOT EXISTS (
+        SELECT FROM pg_depend WHERE classid = 'pg_rewrite'::regclass AND refobjid = attrelid AND refobjsubid = attnum
     )
 """
 CONNECTION_DEFAULTS = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
@@ -90,9 +96,11 @@ class PostgresDatabase(Database):
             for table in tables.metadata.sorted_tables:
                 connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {table.name}")
                 # The planner keeps sample values, and ANALYZE leaves those of an empty table. A new type drops them.
-                texts = [f"ALTER {column.name} TYPE text" for column in table.c if isinstance(column.type, Text)]
-                if texts and connection.execute(select(table).limit(1)).first() is None:
-                    connection.exec_driver_sql(f"ALTER TABLE {table.name} {', '.join(texts)}")
+                if connection.execute(select(table).limit(1)).first() is None:
+                    for name in (
+                        connection.exec_driver_sql(TEXTS_THAT_NO_VIEW_USES, {"table": table.name}).scalars().all()
+                    ):
+                        connection.exec_driver_sql(f"ALTER TABLE {table.name} ALTER {name} TYPE text")
             self._outwait_old_snapshots(connection)
             connection.exec_driver_sql("VACUUM FULL pg_statistic")
             connection.exec_driver_sql("RESET lock_timeout")
