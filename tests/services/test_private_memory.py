@@ -10,6 +10,7 @@ from agent_self_improvement.contracts.memory import Entry
 from agent_self_improvement.core.memory.revisions import revising
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk
+from tests.helpers.cli import Cli
 
 STORY = "I am Ann Lee of 4 Elm Road, and I have diabetes. Can I get a refund?"
 CORRECTION = "Mention the 30-day policy."
@@ -216,6 +217,16 @@ def test_a_fact_that_replaces_another_says_so_and_can_be_undone(make_agent, conn
     assert '"9 to 5"' in note
     agent.memory.revert(int(note.split("asi memory revert ")[1]))
     assert [fact.value for fact in agent.memory.list()] == ["9 to 5"]
+
+
+def test_the_commands_share_and_say_what_they_replace(make_agent):
+    agent = make_agent()
+    asi = Cli(agent.folder)
+    asi("feedback", agent.run(STORY, **ANN).id, "--correction", CORRECTION, "--share")
+    agent.memory.add("opening hours", "9 to 5")
+    said = " ".join(asi("memory", "add", "Opening Hours", "10 to 4")[0].split())
+    assert '"9 to 5". To undo that: asi memory revert 3' in said
+    assert [fact.value for fact in agent.memory.list()] == [CORRECTION, "10 to 4"]
 
 
 @pytest.mark.parametrize(("added", "asking"), [("dave ", "dave"), ("dave", " dave"), ("dave\u00a0", "dave")])

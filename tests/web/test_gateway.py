@@ -88,6 +88,23 @@ def test_the_clients_tools_go_out_and_back_and_our_own_run_once(gateway, streame
     )
 
 
+@pytest.mark.parametrize("stranger", ["user", "token"])
+def test_a_calls_id_gives_nobody_else_what_our_own_tools_said(gateway, stranger):
+    script = [[call("send", what="note"), call("weather", city="Oslo")], "It rains"]
+    agent, client, upstream = gateway(script, tools=["office:send"])
+    (choice,) = ask(client, tools=[WEATHER]).choices
+    turns = [
+        *HELLO,
+        choice.message,
+        {"role": "tool", "tool_call_id": choice.message.tool_calls[0].id, "content": "rain"},
+    ]
+    if stranger == "user":
+        ask(client, turns, tools=[WEATHER], user="bob")
+    else:
+        ask(client.with_options(api_key=agent.tokens.create("another")), turns, tools=[WEATHER])
+    assert "sent note" not in json.dumps(upstream.bodies[1])
+
+
 def test_tool_choice_and_calls_from_elsewhere_are_honoured(gateway):
     _, client, upstream = gateway([[call("weather", city="Oslo"), call("weather", city="Rome")], "Dry"])
     other = {"type": "function", "function": {"name": "other"}}

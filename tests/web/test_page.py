@@ -60,6 +60,18 @@ def step(page, name, state):
     return page.locator(f'[data-step="{name}"][data-state="{state}"]')
 
 
+def test_a_correction_leaves_its_chat_only_when_it_is_shared(make_site, page):
+    site = make_site()
+    page.goto(site.link)
+    expect(chat(page, "A letter about legal")).to_have_text(desk.WRONG)
+    for is_shared, said in ((False, "for this user"), (True, "for similar inputs.")):
+        press(page, "Correct")
+        page.get_by_label("Share my words").set_checked(is_shared)
+        confirm(page, "Remember it", **{"What it should know": "A letter about legal goes to legal_team."})
+        expect(page.get_by_text(said)).to_be_visible()
+        assert (site.agent.run("A letter about legal", user="bob").output == "legal_team") == is_shared
+
+
 def test_chat_correct_improve_review_approve_and_roll_back(make_site, page):
     site = make_site()
     site.agent.cases.add(desk.cases(100))
@@ -69,6 +81,7 @@ def test_chat_correct_improve_review_approve_and_roll_back(make_site, page):
     press(page, "Bad")
     expect(page.get_by_role("button", name="Bad")).to_have_attribute("aria-pressed", "true")
     press(page, "Correct")
+    page.get_by_label("Share my words").check()
     confirm(page, "Remember it", **{"What it should know": "A letter about legal goes to legal_team."})
     expect(chat(page, "A letter about legal")).to_have_text("legal_team")
     expect(chat(page, "My note about sales")).to_have_text(desk.WRONG)
