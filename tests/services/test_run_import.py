@@ -232,7 +232,8 @@ def test_feedback_is_the_named_users_unless_reviewed_and_goes_with_them(make_age
     assert any("for this user" in note for note in agent.runs.import_file(path).notes)
     assert (agent.memory.list(), [case.is_trusted for case in agent.cases.list()]) == ([], [False])
     assert agent.runs.import_file(path, reviewed=True).feedback == 1
-    assert (len(agent.memory.list()), [case.is_trusted for case in agent.cases.list()]) == (2, [True])
+    assert (agent.memory.list(), [case.is_trusted for case in agent.cases.list()]) == ([], [True])
+    assert [fact.source for fact in agent.memory.list(user="ann")] == ["operator"] * 2
     assert agent.erasure.erase("ann").runs == 3
     assert not any(b"zanzibar" in file.read_bytes().lower() for file in (agent.folder / ".asi").iterdir())
 

@@ -16,7 +16,7 @@ from agent_self_improvement.core.memory.revisions import revising
 from agent_self_improvement.core.memory.subjects import subject_of
 
 QUOTED_CHARACTERS = 300
-HOW_TO_SHARE = "To share your words with everyone, give them again with --share."
+HOW_TO_SHARE = "To share your words with everyone, give them again with --share, or tick Share on the page."
 
 
 def entries(
