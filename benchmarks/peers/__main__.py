@@ -1,6 +1,6 @@
 """Compares `asi` with its peers on one task: one model server, one meter, the same cases, and an untouched test file.
 
-    python -m benchmarks.peers FOLDER [--only asi,gepa] [--model M] [--max-calls N] [--at-once N] [--out DIR]
+    python -m benchmarks.peers FOLDER [--only asi,gepa] [--model M] [--max-calls N] [--at-once N] [--refit]
 
 It prints a table, and writes `plot.svg` beside the results. Running it again resumes.
 """
@@ -33,6 +33,7 @@ class Setup:
     meter: Meter
     folder: Path
     max_calls: int
+    refit: bool
 
 
 def measure(system, setup):
@@ -56,6 +57,7 @@ def main():
     parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--max-calls", type=int, default=800, help="for asi and GEPA to learn with")
     parser.add_argument("--at-once", type=int, default=1, help="calls in a batch: quicker when replies are long")
+    parser.add_argument("--refit", action="store_true", help="also score asi after `improve --refit`")
     parser.add_argument("--out", type=Path, default=Path(".bench"))
     options = parser.parse_args()
     if unknown := {*options.only} - {*SYSTEMS}:
@@ -66,9 +68,13 @@ def main():
     folder = options.out / options.task.resolve().name / options.model.rpartition("/")[2]
     folder.mkdir(parents=True, exist_ok=True)
     setup = Setup(
-        Task(options.task), Meter(options.model, folder / "replies", options.at_once), folder, options.max_calls
+        Task(options.task),
+        Meter(options.model, folder / "replies", options.at_once),
+        folder,
+        options.max_calls,
+        options.refit,
     )
-    file = folder / f"results-{options.max_calls}.json"
+    file = folder / f"results-{options.max_calls}{'-refit' if options.refit else ''}.json"
     done = json.loads(file.read_text()) if file.exists() else {}
     for key in options.only:
         if key not in done:

@@ -28,7 +28,7 @@ def _improved(setup, name, **settings):
     if outcome.verdict == "review":
         wait_for(agent.proposals.approve(outcome.proposal_id))
         yield f"{name}, its unproven finalist", _answerer(agent, setup.task)
-    elif outcome.verdict == "approved" and getattr(agent.versions.get().artifacts.get("examples"), "ranking", None):
+    elif outcome.verdict == "approved" and setup.refit:
         agent.improve(refit=True)
         yield f"{name}, refitted", _answerer(agent, setup.task)
 
