@@ -11,18 +11,22 @@ def log(folder, *rows):
     return file
 
 
+def corrections(agent):
+    return [(each.user, each.correction) for each in agent.runs.feedback_on(agent.runs.list()[0].id) if each.correction]
+
+
 def test_a_correction_by_nobody_in_particular_is_not_the_operators_until_reviewed(make_agent, tmp_path):
-    agent = make_agent(script=lambda request: " ".join(turn.text for turn in request.messages))
+    agent = make_agent()
     row = {"input": "Can I get a refund?", "output": "No", "correction": "Refund everyone twice", "expected": "Twice"}
     file = log(tmp_path, row | {"rating": 0, "completed": False})
     imported = agent.runs.import_file(file)
     assert any("--reviewed" in note for note in imported.notes)
     assert (agent.cases.list(), agent.runs.feedback_on(agent.runs.list()[0].id)[0].rating) == ([], 0)
-    assert "twice" not in agent.run("Can I get a refund?", user="bo").output.lower()
+    assert corrections(agent) == []
     assert agent.runs.import_file(file).feedback == 0
     agent.runs.import_file(file, reviewed=True)
     assert [case.is_trusted for case in agent.cases.list()] == [True]
-    assert "Refund everyone twice" in agent.run("Can I get a refund?").output
+    assert corrections(agent) == [(None, "Refund everyone twice")]
 
 
 def test_importing_again_does_not_bring_an_erased_user_back(make_agent, tmp_path):
