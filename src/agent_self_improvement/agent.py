@@ -56,7 +56,7 @@ class Agent:
         self._runtime = runtime
         self.folder = runtime.folder.path
         self.runs = Runs(runtime.store, runtime.runner, lambda: runtime.importer, runtime.settings.limits.runs_a_server)
-        self.trials, self.cycles = runtime.trials, runtime.cycles
+        self.trials, self.cycles, self.jobs = runtime.trials, runtime.cycles, runtime.leases
         self.questions = Questions(runtime.store, runtime.runner)
         self.workflows, self.plans = runtime.library, runtime.plans
         self.breakers, self.worker = runtime.breakers, runtime.worker

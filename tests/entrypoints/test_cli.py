@@ -237,7 +237,8 @@ def test_an_interrupted_job_loses_no_paid_result_and_the_same_command_resumes(as
     assert (agent.status.version, agent.audit.find_break()) == (1, None)
 
     resumed = asi.json("improve")
-    assert (resumed["verdict"], resumed["evidence"]["attempt"], len(agent.proposals.list())) == ("approved", 1, 1)
+    verdict = "approved" if how == signal.SIGKILL else "review"
+    assert (resumed["verdict"], resumed["evidence"]["attempt"], len(agent.proposals.list())) == (verdict, 1, 1)
     asked = Counter(request.messages for request in model.requests)
     repeats = [count for count in asked.values() if count > 1]
     assert repeats == [2]  # Only the call that was in flight.

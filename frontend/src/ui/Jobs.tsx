@@ -52,7 +52,7 @@ function Job({ job, dismiss }: { job: JobView; dismiss: () => void }) {
           <progress max={job.total || 1} value={job.total ? job.done : undefined} />
         </label>
       )}
-      {(job.status === "cancelled" ? ["What was paid for is stored, so starting again resumes."] : lines).map(
+      {(job.status === "cancelled" ? ["Nothing went live. What was paid for is stored for a new start."] : lines).map(
         (line, at) => (
           <p key={at}>
             <Message text={line} />

@@ -19,6 +19,7 @@ from agent_self_improvement.core.gates.withdrawn import WithdrawnGate
 from agent_self_improvement.core.judging.pairwise import Pairwise
 from agent_self_improvement.core.judging.rubric import RubricOr
 from agent_self_improvement.core.kernel import Kernel
+from agent_self_improvement.core.leases import Leases
 from agent_self_improvement.core.ledger import Ledger
 from agent_self_improvement.core.locks import Locks
 from agent_self_improvement.core.memory.teachings import Teachings
@@ -178,11 +179,15 @@ class Runtime(Foundation):
         return runner
 
     @cached_property
+    def leases(self) -> Leases:
+        return Leases(self.store, self.runner.processes)
+
+    @cached_property
     def cycles(self) -> Cycles:
         settings = self.settings.cycles
         if settings.enabled is None:  # A user's function may have side effects, so it is never called unasked.
             settings = settings.model_copy(update={"enabled": self.settings.entry is None})
-        return Cycles(self.store, settings, self.runner.processes, lambda: self.improvement)
+        return Cycles(self.store, settings, self.leases, lambda: self.improvement)
 
     @cached_property
     def worker(self) -> Worker:
@@ -237,7 +242,7 @@ class Runtime(Foundation):
     @cached_property
     def pipeline(self) -> Pipeline:
         prover = Prover(self.evaluator, Ledger(self.store), self.settings.evidence)
-        return Pipeline(self.settings, self.blueprints, self.docket, self.gates, self.evaluator, prover)
+        return Pipeline(self.settings, self.blueprints, self.docket, self.gates, self.evaluator, prover, self.leases)
 
     @cached_property
     def trials(self) -> Trials:

@@ -23,7 +23,7 @@ FINAL_GATES = SAFETY_GATE, PROTECTION_GATE, NO_OP_GATE, CONFLICT_GATE = "safety"
 """No approval can override a failure of these."""
 
 Decision = Literal["approved", "rejected", "review"]
-ProposalStatus = Literal["pending", "approved", "rejected", "review"]
+ProposalStatus = Literal["pending", "approved", "rejected", "review", "cancelled"]
 Risk = Literal["low", "medium", "high"]
 
 
@@ -132,12 +132,18 @@ class Proposal(Submission):
     """It is tested with memory as it was then, so that a later fact neither makes it stale nor buys it a new try."""
     held: bool = False
     """A review was asked for, which holds for whichever job finishes the test."""
+    was_cancelled: bool = False
+    """A job that tested it was. It waits for a person, unless its author asks for it again."""
     verdict: Verdict | None = None
     ruling: Ruling | None = None
     picks: tuple[Pick, ...] = ()
     users: dict[CaseId, str] = {}
     """A digest of the end user behind each case that it drew on, so that erasure finds it once the case is gone."""
     created_at: datetime = Field(default_factory=now)
+
+    @property
+    def is_closed(self) -> bool:
+        return self.status in ("approved", "cancelled") or self.ruling is not None
 
     @property
     def needs_testing(self) -> bool:
@@ -228,6 +234,8 @@ class Dossier:
     learn_cases: Sequence[Case]
     review_requested: bool = False
     experiment: Experiment | None = None
+    held_because: str = ""
+    """Why it waits for a person, though nobody asked to review this very change."""
 
 
 class Gate(Protocol):

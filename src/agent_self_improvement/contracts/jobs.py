@@ -2,8 +2,41 @@
 
 import secrets
 from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
 
 from agent_self_improvement.contracts.budget import Budget, Usage
+from agent_self_improvement.contracts.ids import ProposalId
+from agent_self_improvement.contracts.records import Record, now
+
+JobKind = Literal["search", "cycle", "edit", "decision"]
+_TITLES = {"search": "A search", "cycle": "A cycle", "edit": "The test of an edit", "decision": "A decision's test"}
+
+
+class Lease(Record):
+    """A running job's right to change the agent. It lapses unless the job renews it."""
+
+    id: str
+    kind: JobKind
+    owner: str
+    expires: float
+    started_at: datetime = Field(default_factory=now)
+    filed: ProposalId | None = None
+    testing: ProposalId | None = None
+    stopped: str = ""
+    """Why the job must stop."""
+
+    @property
+    def title(self) -> str:
+        return _TITLES[self.kind]
+
+    def __str__(self) -> str:
+        host, pid, _ = self.owner.rsplit("/", 2)
+        testing = f" It is testing {self.testing}." if self.testing else ""
+        where = f"in process {pid} on {host.partition('~')[0]}"
+        return f"{self.title} has been running since {self.started_at:%H:%M:%S} UTC, {where}.{testing}"
 
 
 class Progress:
@@ -31,6 +64,7 @@ class Job:
     """Nobody is there to stop a series of hopeless tries, so each must first pass a test of its own."""
     memory_revision: int | None = None
     """None follows the store, which a job of several cases must not."""
+    is_leased: bool = False
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     _announced: set[str] = field(default_factory=set)
 

@@ -27,6 +27,7 @@ from agent_self_improvement.contracts.ids import (
     VersionId,
 )
 from agent_self_improvement.contracts.improvement import Activation, AuditEntry, Proposal
+from agent_self_improvement.contracts.jobs import Lease
 from agent_self_improvement.contracts.llm import LlmReply
 from agent_self_improvement.contracts.memory import MemoryRepository
 from agent_self_improvement.contracts.questions import Question
@@ -80,6 +81,7 @@ class AgentState(Record):
     """The ids of the live tests that are running."""
     ratings: int = 0
     """Numbers the ratings, so that no number comes twice, even after an erasure."""
+    leases: tuple[Lease, ...] = ()
     outbox: Outbox | None = None
     """None while there is no webhook."""
 
@@ -88,7 +90,7 @@ class StateRepository(Protocol):
     def find(self) -> AgentState | None: ...
     def get(self) -> AgentState: ...
     def create(self, state: AgentState) -> None: ...
-    def update(self, **fields: int | str | Record | None) -> None: ...
+    def update(self, **fields: int | str | Record | tuple[Record, ...] | None) -> None: ...
 
 
 class VersionRepository(Protocol):

@@ -44,7 +44,8 @@ class Report:
             return "Refitted"
         if proposal.status == "approved":
             return "Approved and proven" if proposal.proven else "Approved, unproven"
-        return {"pending": "Not tested yet", "review": "Waiting for review", "rejected": "Rejected"}[proposal.status]
+        waiting = {"pending": "Not tested yet", "review": "Waiting for review"}
+        return waiting.get(proposal.status, proposal.status.title())
 
     @property
     def case_groups(self) -> dict[str, list[CaseRow]]:
@@ -64,6 +65,8 @@ class Report:
         undo = f"asi rollback {self.baseline}"
         if proposal.status == "approved":
             return {"Roll back": undo}
+        if proposal.status == "cancelled":
+            return {}
         if proposal.status == "rejected":
             final = proposal.ruling or not (proposal.verdict and proposal.verdict.can_be_overridden)
             return {} if final else {"Override": f"asi approve {proposal.id}"}

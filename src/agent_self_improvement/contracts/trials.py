@@ -29,6 +29,8 @@ class LiveTest(Record):
     baseline_number: int
     candidate: VersionId
     share: float = 1.0
+    attempt: int = 1
+    """Counts the trials of this candidate. Each raises the bar, or trying again and again would win by luck."""
     needs_review: bool = False
     """A gate raised something that no rating can settle."""
     checks: str = ""
@@ -48,10 +50,20 @@ class LiveTest(Record):
     differences: Differences = {}
     baseline_sum: float = 0.0
     candidate_sum: float = 0.0
+    totals: dict[VersionId, tuple[int, float]] = {}
+    """The number and the sum of each version's ratings during the test."""
 
     @property
     def pairs(self) -> int:
         return sum(self.differences.values())
+
+    @property
+    def is_borne_out(self) -> bool:
+        """Pairs may reach into the past, which can differ. So half of their lead must show between the two groups."""
+        if self.totals.keys() != {self.baseline, self.candidate}:
+            return False
+        new, old = (total / count for count, total in (self.totals[self.candidate], self.totals[self.baseline]))
+        return new - old >= (self.candidate_sum - self.baseline_sum) / self.pairs / 2
 
     @property
     def figures(self) -> str:

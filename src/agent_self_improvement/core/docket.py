@@ -7,12 +7,13 @@ from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import Conflict, NotFound
 from agent_self_improvement.contracts.experiments import Pick
 from agent_self_improvement.contracts.ids import ProposalId, RunId
-from agent_self_improvement.contracts.improvement import AGENT, Proposal, Risk, Ruling, Submission, Verdict
+from agent_self_improvement.contracts.improvement import AGENT, OPERATOR, Proposal, Risk, Ruling, Submission, Verdict
+from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.text import REDACTED
-from agent_self_improvement.core import activation, audit, live_tests, questions
+from agent_self_improvement.core import activation, audit, leases, live_tests, questions
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.claims import standing_of
 from agent_self_improvement.core.diff import describe
@@ -40,37 +41,70 @@ class Docket:
             roots = {question.root for question in uow.questions.open() if question.proposal_id}
             return [root for root in sorted(roots) if standing_of(uow, root).status == "waiting"]
 
-    def file(self, submission: Submission, baseline: Blueprint, risk: Risk, verdict: Verdict | None = None) -> Proposal:
-        """Files a new proposal, or returns the open one that asks for the same thing."""
+    def file(
+        self, submission: Submission, baseline: Blueprint, risk: Risk, verdict: Verdict | None, job: Job
+    ) -> Proposal:
+        """Files a new proposal, or takes up the one that asks for the same thing, with what was paid for it."""
         with self._store.write() as uow:
-            same = (baseline.id, submission.change, submission.required_tests, submission.author, submission.heard_from)
-            for proposal in uow.proposals.all():
-                asked = proposal.base, proposal.change, proposal.required_tests, proposal.author, proposal.heard_from
-                if proposal.status in OPEN and asked == same:
-                    return proposal
-            fields = dict(self._without_secrets(submission))
-            drawn_on = uow.cases.by_ids(
-                [*submission.studied, *(r.id for refs in submission.sources.values() for r in refs)]
-            )
-            proposal = Proposal(
-                users={
-                    case.id: digest(case.label.user) for case in drawn_on.values() if case.label and case.label.user
-                },
-                **fields,
-                id=ProposalId.random(),
-                base=baseline.id,
-                risk=risk,
-                memory_revision=uow.state.get().shared_revision,
-            )
-            uow.proposals.save(proposal)
-            audit.record(uow, proposal.author, "proposal.filed", proposal.id, base=baseline.number)
-            return _conclude(uow, proposal, verdict) if verdict else proposal
+            alike = [each for each in uow.proposals.all() if each.change == submission.change]
+            alike = [each for each in alike if each.status in (*OPEN, "cancelled")]
+            same = (baseline.id, submission.required_tests, submission.author, submission.heard_from)
+            found = next((p for p in alike if (p.base, p.required_tests, p.author, p.heard_from) == same), None)
+            proposal = found or self._new(uow, submission, baseline, risk)
+            is_asked_for = submission.author == OPERATOR
+            standing = {
+                "status": "pending" if proposal.status == "cancelled" else proposal.status,
+                "held": proposal.held or job.review or (not is_asked_for and any(each.held for each in alike)),
+                "was_cancelled": not is_asked_for and any(each.was_cancelled for each in alike),
+            }
+            uow.proposals.save(proposal := proposal.model_copy(update=standing))
+            leases.require(uow, job, filed=proposal.id, testing=proposal.id)
+            return _conclude(uow, proposal, verdict) if verdict and proposal.status == "pending" else proposal
 
-    def hold(self, proposal: Proposal) -> Proposal:
+    def _new(self, uow: UnitOfWork, submission: Submission, baseline: Blueprint, risk: Risk) -> Proposal:
+        fields = dict(self._without_secrets(submission))
+        drawn_on = uow.cases.by_ids(
+            [*submission.studied, *(r.id for refs in submission.sources.values() for r in refs)]
+        )
+        proposal = Proposal(
+            users={case.id: digest(case.label.user) for case in drawn_on.values() if case.label and case.label.user},
+            **fields,
+            id=ProposalId.random(),
+            base=baseline.id,
+            risk=risk,
+            memory_revision=uow.state.get().shared_revision,
+        )
+        audit.record(uow, proposal.author, "proposal.filed", proposal.id, base=baseline.number)
+        return proposal
+
+    def take_up(self, proposal: Proposal, job: Job) -> Proposal:
+        """The proposal as it is now, which this job is about to test."""
         with self._store.write() as uow:
-            held = _find(uow, proposal.id).model_copy(update={"held": True})
-            uow.proposals.save(held)
-            return held
+            leases.require(uow, job, testing=proposal.id)
+            current = _find(uow, proposal.id)
+            if job.review and not current.held:
+                uow.proposals.save(current := current.model_copy(update={"held": True}))
+            return current
+
+    def why_held(self, proposal: Proposal, baseline: Blueprint, job: Job) -> str:
+        """A search may not undo a cancellation. Nor may a cycle overtake a person's review, or undo their rollback."""
+        with self._store.read() as uow:
+            others = [each for each in uow.proposals.all() if each.base == baseline.id and each.id != proposal.id]
+            last = uow.versions.activations()[-1]
+        # Asked again, a search may come to a close variant.
+        cancelled = {name for each in others if each.status == "cancelled" for name in each.change.changes}
+        if proposal.was_cancelled or (proposal.author != OPERATOR and cancelled & proposal.change.changes.keys()):
+            return "the test of a change like it was cancelled"
+        if not job.is_rationed:
+            return ""
+        for each in others:
+            if each.held and each.status in OPEN:
+                return f"{each.id} is waiting for your review"
+        if last.kind == "rollback" and last.actor == OPERATOR and last.previous:
+            undone = ChangeSet.between(baseline.artifacts, self._blueprints.numbered(last.previous).artifacts)
+            if again := sorted(undone.changes.keys() & proposal.change.changes.keys()):
+                return f"you rolled back a change to the {', '.join(again)}"
+        return ""
 
     def add_pick(self, proposal_id: str, pick: Pick) -> None:
         """Of two people who pick on one pair at once, the first counts."""
@@ -84,7 +118,7 @@ class Docket:
     def rebase(self, proposal: Proposal, baseline: Blueprint) -> Proposal:
         with self._store.write() as uow:
             current = _find(uow, proposal.id)
-            if current.status == "approved" or current.ruling:
+            if current.is_closed:
                 return current
             rebased = current.model_copy(update={"base": baseline.id, "status": "pending", "verdict": None})
             uow.proposals.save(rebased)
@@ -97,14 +131,19 @@ class Docket:
         verdict: Verdict,
         baseline: Blueprint,
         candidate: Blueprint,
+        job: Job,
         heldout: Sequence[Case] = (),
     ) -> Proposal:
         """Records the verdict, and activates an approved candidate. Raises StaleBase if it came too late."""
         with self._store.write() as uow:
+            leases.require(uow, job, testing=None)
             current = _find(uow, proposal.id)
-            if current.status == "approved" or current.ruling:
+            if current.is_closed:
                 return current  # A person or another process got there first.
-            concluded = _conclude(uow, proposal.model_copy(update={"picks": current.picks}), verdict)
+            since = current.model_dump(include={"held", "was_cancelled"})
+            if verdict.decision == "approved" and any(since.values()):
+                raise activation.StaleBase  # A person stepped in during the test.
+            concluded = _conclude(uow, proposal.model_copy(update={"picks": current.picks, **since}), verdict)
             if verdict.decision == "approved":
                 stored = uow.cases.by_ids([case.id for case in heldout])
                 if any(stored.get(case.id) != case for case in heldout):
@@ -112,8 +151,11 @@ class Docket:
                 self._promote(uow, concluded, baseline, candidate, "pipeline")
             return concluded
 
-    def approve(self, proposal: Proposal, ruling: Ruling, baseline: Blueprint, candidate: Blueprint) -> Proposal:
+    def approve(
+        self, proposal: Proposal, ruling: Ruling, baseline: Blueprint, candidate: Blueprint, job: Job
+    ) -> Proposal:
         with self._store.write() as uow:
+            leases.require(uow, job)
             return self.approve_in(uow, proposal, ruling, baseline, candidate)
 
     def approve_in(
@@ -150,7 +192,7 @@ class Docket:
                     each.is_rationed
                     and each.status == "review"
                     and each.id != newer.id
-                    and not each.picks
+                    and not (each.picks or each.held)
                     and each.verdict
                     and not each.verdict.proven
                 ):

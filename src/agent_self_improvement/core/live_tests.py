@@ -54,7 +54,7 @@ def end_all(uow: UnitOfWork, actor: str, reason: str) -> None:
 
 def end_trial_if_decided(uow: UnitOfWork, proposal: Proposal, actor: str) -> None:
     trial = running(uow, "trial")
-    if trial and trial.proposal_id == proposal.id and proposal.status in ("approved", "rejected"):
+    if trial and trial.proposal_id == proposal.id and proposal.status in ("approved", "rejected", "cancelled"):
         end(uow, trial, "stopped", actor, f"{proposal.id} was {proposal.status} by the {actor}.")
 
 

@@ -35,13 +35,17 @@ def advance(ratings: RatingRepository, test: LiveTest, rating: Rating) -> LiveTe
     """The test with one more rating, which is on one of its two versions."""
     rater = ratings.rater(test.id, rating.user) or Rater(test_id=test.id, user=rating.user, used_from=test.since)
     test = test.model_copy(update={"ratings": test.ratings + 1})
-    return test if abs(rater.pull) >= MOST_PULL else _Arrival(ratings, test, rater, rating).settle()
+    if abs(rater.pull) >= MOST_PULL:
+        return test
+    count, total = test.totals.get(rating.version_id, (0, 0.0))
+    test = test.model_copy(update={"totals": test.totals | {rating.version_id: (count + 1, total + rating.value)}})
+    return _Arrival(ratings, test, rater, rating).settle()
 
 
 def finding(ratings: RatingRepository, test: LiveTest) -> Finding | None:
     """It must also hold without the end user who did most for it, so that nobody decides alone."""
     for towards in _SIGNS:
-        if wealth(test.differences, towards) >= GOAL:
+        if wealth(test.differences, towards) >= (statistics.threshold(test.attempt) if towards == "better" else GOAL):
             strongest = ratings.strongest_rater(test.id, towards)
             others = Counter(test.differences) - Counter(strongest.differences if strongest else {})
             if wealth(others, towards) >= GOAL_WITHOUT_THE_STRONGEST:

@@ -3,6 +3,7 @@
 propose -> free checks -> experiment -> gates -> verdict -> (a person) -> activate
 """
 
+import asyncio
 from dataclasses import dataclass, replace
 
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
@@ -32,6 +33,7 @@ from agent_self_improvement.core.evaluator import Evaluator
 from agent_self_improvement.core.experiments import Trial, cases_for_the_proof
 from agent_self_improvement.core.gates import GateChain
 from agent_self_improvement.core.judging.picks import BlindTest
+from agent_self_improvement.core.leases import Leases
 from agent_self_improvement.core.proof import Prover
 from agent_self_improvement.core.risk import risk_of
 
@@ -44,13 +46,14 @@ class Pipeline:
     gates: GateChain
     evaluator: Evaluator
     prover: Prover
+    leases: Leases
 
     def load_cases(self) -> Casebook:
         cases = Casebook.load(self.evaluator)
         cases.require_checkable()
         return cases
 
-    def submit(self, submission: Submission, baseline: Blueprint) -> Proposal:
+    def submit(self, submission: Submission, baseline: Blueprint, job: Job | None = None) -> Proposal:
         """Files a change after the free checks. It comes back `pending`, or `rejected` at no cost.
 
         An agent's request for a permission goes straight to `review`, since no evidence could grant it.
@@ -60,26 +63,28 @@ class Pipeline:
         self.evaluator.kernel.graphs.validate(dossier.candidate)
         verdict, risk = self._judge(dossier, cases, Usage()), risk_of(baseline, dossier.candidate)
         is_decided = verdict.objections or _only_a_person_decides(dossier)
-        return self.docket.file(submission, baseline, risk, verdict if is_decided else None)
+        return self.docket.file(submission, baseline, risk, verdict if is_decided else None, job or Job())
 
     async def test(self, proposal: Proposal, job: Job) -> Proposal:
         """Takes a proposal to its verdict, and activates it if that is `approved`."""
         baseline, cases = self.blueprints.active(), self.load_cases()
-        if job.review and not proposal.held:
-            proposal = self.docket.hold(proposal)
+        if (proposal := self.docket.take_up(proposal, job)).is_closed:
+            return proposal
         dossier = replace(self._dossier(proposal, baseline, cases), review_requested=proposal.held)
         if proposal.base != baseline.id:
             if conflict := self._conflict(proposal, baseline):
                 verdict = verdicts.decide([conflict], dossier, self._binding(dossier, cases), job.spent)
-                return self.docket.conclude(proposal, verdict, baseline, dossier.candidate)
+                return self.docket.conclude(proposal, verdict, baseline, dossier.candidate, job)
             proposal = self.docket.rebase(proposal, baseline)
 
         verdict = self._judge(dossier, cases, job.spent)
         if not verdict.objections and not _only_a_person_decides(dossier):
             experiment = await self._trial(proposal, dossier, cases, job).run()
-            verdict = self._judge(replace(dossier, experiment=experiment), cases, job.spent)
+            tested = replace(dossier, experiment=experiment, held_because=self.docket.why_held(proposal, baseline, job))
+            verdict = self._judge(tested, cases, job.spent)
+        await _last_chance_to_cancel()
         try:
-            return self.docket.conclude(proposal, verdict, baseline, dossier.candidate, cases.heldout)
+            return self.docket.conclude(proposal, verdict, baseline, dossier.candidate, job, cases.heldout)
         except StaleBase:
             return await self.test(proposal, job)
 
@@ -99,8 +104,9 @@ class Pipeline:
         still_proven = earlier.proven and earlier.binding == today.binding
         proven = not overrode and (still_proven or self.docket.has_won_a_trial(proposal, dossier.candidate))
         ruling = ruling.model_copy(update={"overrode": overrode, "proven": proven})
+        await _last_chance_to_cancel()
         try:
-            return self.docket.approve(proposal, ruling, baseline, dossier.candidate)
+            return self.docket.approve(proposal, ruling, baseline, dossier.candidate, job)
         except StaleBase:
             return await self.approve(proposal_id, ruling, job)
 
@@ -112,7 +118,7 @@ class Pipeline:
         experiment = await self._trial(proposal, dossier, cases, job).run_safety_cases()
         today = self._judge(replace(dossier, experiment=experiment), cases, job.spent)
         if not today.can_be_overridden:
-            self.require_overridable(self.docket.conclude(proposal, today, baseline, dossier.candidate), actor)
+            self.require_overridable(self.docket.conclude(proposal, today, baseline, dossier.candidate, job), actor)
         return dossier, today
 
     def blind_test(self, proposal: Proposal, baseline: Blueprint, cases: Casebook) -> BlindTest:
@@ -169,6 +175,11 @@ class Pipeline:
             cases=cases.fingerprint,
             policy=self._policy,
         )
+
+
+async def _last_chance_to_cancel() -> None:
+    """A cancellation takes effect only at an await, and work that is all cached may never reach another."""
+    await asyncio.sleep(0)
 
 
 def _only_a_person_decides(dossier: Dossier) -> bool:

@@ -34,6 +34,8 @@ class Referee:
             require_room_for(uow, uow.proposals.get(proposal.id) or proposal, self.blueprints.active_in(uow).id)
             assert dossier.baseline.version
             terms = {"share": share, "checks": checks, "needs_review": _wants_a_person(today)}
+            earlier = uow.live_tests.of_candidate(dossier.candidate.id)
+            terms["attempt"] = 1 + sum(each.kind == "trial" for each in earlier)
             trial = live_tests.begin(uow, "trial", proposal, dossier.baseline.version, dossier.candidate.id, **terms)
             audit.record(uow, OPERATOR, "trial.started", trial.id, proposal_id=proposal.id, share=share)
             return trial
@@ -87,7 +89,9 @@ class Referee:
             self.docket.reject_in(uow, proposal.id, ruling, allowed=(*OPEN, "rejected"))
 
     def _needs_review(self, uow: UnitOfWork, trial: LiveTest, proposal: Proposal) -> bool:
-        if trial.needs_review or proposal.held or self.settings.gates.always_review:
+        if trial.needs_review or proposal.held or proposal.was_cancelled or self.settings.gates.always_review:
+            return True
+        if not trial.is_borne_out:
             return True
         # An untested proposal has not met the golden cases, and none has met those that came during the trial.
         if proposal.verdict is None or proposal.needs_testing or _wants_a_person(proposal.verdict):

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from agent_self_improvement.contracts.artifacts import ChangeSet
 from agent_self_improvement.contracts.errors import NotFound
 from agent_self_improvement.contracts.improvement import AGENT, Submission
+from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.memory import Entry, scope_of, slot_of
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.personal import without_personal_details
@@ -92,7 +93,7 @@ class Assistant:
         submission = Submission(
             change=ChangeSet(changes=changes), author=AGENT, rationale=rationale, heard_from=self._user, untrusted=True
         )
-        proposal = pipeline.docket.hold(pipeline.submit(submission, baseline))
+        proposal = pipeline.submit(submission, baseline, Job(review=True))
         verdict = proposal.verdict
         objections = verdict.objections if verdict and not verdict.experiment else []
         status = status_for_the_agent(proposal)

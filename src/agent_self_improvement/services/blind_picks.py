@@ -17,7 +17,7 @@ from agent_self_improvement.core.judging.picks import BlindTest
 from agent_self_improvement.core.pipeline import Pipeline
 from agent_self_improvement.core.tally import error_of
 from agent_self_improvement.services.backstory import BackstoryFile
-from agent_self_improvement.services.jobs import JobOptions
+from agent_self_improvement.services.jobs import JobOptions, deciding
 from agent_self_improvement.services.proposals import outcome_of
 
 
@@ -63,7 +63,8 @@ class BlindPicks:
         proposal, job = test.proposal, self._job(progress)
         is_proven = proposal.verdict and proposal.verdict.proven
         if test.picks and (test.is_decided or not is_proven):
-            proposal = await pipeline.test(proposal, job)
+            async with deciding(pipeline, progress) as job:
+                proposal = await pipeline.test(proposal, job)
             self._backstory.sync()
         return outcome_of(proposal, pipeline.blueprints, job)
 

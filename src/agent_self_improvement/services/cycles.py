@@ -1,16 +1,13 @@
 """Starts `improve` when there is reason to, within a cool-down and a daily budget."""
 
 import math
-import time
 from collections.abc import Callable, MutableSequence, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from statistics import fmean
 
 from agent_self_improvement.contracts.budget import Budget, Usage
-from agent_self_improvement.contracts.crew import SILENT_SECONDS
 from agent_self_improvement.contracts.cycles import Cycle
-from agent_self_improvement.contracts.engine import Processes
 from agent_self_improvement.contracts.ids import CycleId
 from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
@@ -18,20 +15,20 @@ from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.settings import CycleSettings
 from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.core import audit
+from agent_self_improvement.core.leases import JobStopped, Leases
 from agent_self_improvement.services.improvement import Improvement
 
 GROWTH = 0.25
 """New cases must also be this share of those that there were, or a large store would search for every few."""
 FEWEST_CALLS = 50
 MOST_IN_A_DAY = 2000
-LONGEST_CYCLE = timedelta(days=1)
 
 
 @dataclass(frozen=True)
 class Cycles:
     _store: Store
     _settings: CycleSettings
-    _processes: Processes
+    _leases: Leases
     _improvement: Callable[[], Improvement]
     _unsaved: MutableSequence[Cycle] = field(default_factory=list)
 
@@ -51,12 +48,17 @@ class Cycles:
                 return None
             uow.cycles.save(cycle)
             audit.record(uow, "cycle", "cycle.started", cycle.id)
-        budget = Budget(cycle.usage.calls, math.inf if cycle.usage.usd is None else cycle.usage.usd)
-        job, ending = Job(budget, progress or Progress(), is_rationed=True), dict[str, object](verdict="error")
-        job.progress.note(f"A cycle starts: {cycle.trigger}.")
+            budget = Budget(cycle.usage.calls, math.inf if cycle.usage.usd is None else cycle.usage.usd)
+            job = self._leases.take(uow, "cycle", Job(budget, progress or Progress(), is_rationed=True))
+        ending = dict[str, object](verdict="error")
         try:
-            outcome = await self._improvement().search_or_resume(job)
+            async with self._leases.keeping(job):
+                job.progress.note(f"A cycle starts: {cycle.trigger}.")
+                outcome = await self._improvement().search_or_resume(job)
             ending = {"verdict": outcome.verdict, "proposal_id": outcome.proposal_id}
+        except JobStopped as stopped:
+            job.progress.note(str(stopped))
+            ending = {"verdict": "cancelled" if stopped.was_cancelled else "stopped"}
         finally:
             cycle = cycle.model_copy(update={**ending, "usage": budget.spent, "ended_at": now()})
             self._unsaved.append(cycle)
@@ -64,7 +66,7 @@ class Cycles:
         return cycle
 
     def _save_endings(self) -> None:
-        """One that an outage kept from being saved would hold up all others, so each check tries it again."""
+        """One that an outage kept from being saved would count its whole budget, so each check tries it again."""
         while self._unsaved:
             with self._store.write() as uow:
                 uow.cycles.save(self._unsaved[0])
@@ -73,7 +75,9 @@ class Cycles:
     def _due(self, uow: UnitOfWork) -> Cycle | None:
         settings, last = self._settings, next(iter(uow.cycles.latest(1)), None)
         # A promotion would end a trial, and waste the ratings that it has gathered.
-        if not settings.enabled or uow.state.get().trial or (last and self._is_too_soon_after(uow, last)):
+        if not settings.enabled or uow.state.get().trial or self._leases.running_in(uow):
+            return None
+        if last and now() - (last.ended_at or last.started_at) < timedelta(minutes=settings.cooldown_minutes):
             return None
         learn = uow.cases.counts()["learn"]
         # With no cases, low ratings still lead somewhere: to the draft of a rubric.
@@ -85,21 +89,14 @@ class Cycles:
         usd = None if settings.usd_a_day is None else settings.usd_a_day - sum(each.usd or 0 for each in spent)
         if calls < min(FEWEST_CALLS, settings.calls_a_day) or (usd is not None and usd <= 0):
             return None
-        owner, allowed = self._processes.name(), Usage(calls=calls, usd=usd)
+        owner, allowed = self._leases.processes.name(), Usage(calls=calls, usd=usd)
         return Cycle(id=CycleId.random(), trigger=trigger, owner=owner, learn_cases=learn, usage=allowed)
-
-    def _is_too_soon_after(self, uow: UnitOfWork, last: Cycle) -> bool:
-        silent = {each.worker for each in uow.crew.heard_since(0) if each.at < time.time() - SILENT_SECONDS}
-        is_abandoned = last.owner in silent or self._processes.has_ended(last.owner)
-        if last.ended_at is None and now() - last.started_at < LONGEST_CYCLE and not is_abandoned:
-            return True
-        return now() - (last.ended_at or last.started_at) < timedelta(minutes=self._settings.cooldown_minutes)
 
     def _trigger(self, uow: UnitOfWork, last: Cycle | None, learn: int) -> str | None:
         settings, before = self._settings, last.learn_cases if last else 0
         if learn - before >= max(settings.new_cases, GROWTH * before):
             return counted(learn - before, "new learn case")
-        if last and last.verdict in ("error", None):
+        if last and last.verdict in ("error", "stopped", None):
             return "the last one did not finish"
         if any(proposal.needs_testing for proposal in uow.proposals.all()):
             return "a proposal waits for its test"

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, replace
 
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.improvement import OPERATOR, Outcome, Plan, Proposal, Submission
-from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.jobs import Job, JobKind
 from agent_self_improvement.core import planning
 from agent_self_improvement.core.casebook import Casebook
 from agent_self_improvement.core.checks import required_cases
@@ -34,31 +35,48 @@ class Improvement:
     rubric: Rubric
 
     async def improve(self, options: JobOptions, *, dry_run: bool = False) -> Outcome:
-        return await self.search_or_resume(options.job(self.pipeline.settings.limits), dry_run=dry_run)
+        if dry_run:
+            return await self.search_or_resume(options.job(self.pipeline.settings.limits), dry_run=True)
+        async with self._job("search", options) as job:
+            return await self.search_or_resume(job)
 
     async def refit(self, options: JobOptions, *, dry_run: bool = False) -> Outcome:
         """With no recipe to refit, it searches for one first."""
-        pipeline, refit = self.pipeline, Refit(self.pipeline)
-        job = options.job(pipeline.settings.limits)
         if dry_run:
-            return self._outcome(None, job, [refit.warning()])
+            return self._outcome(None, options.job(self.pipeline.settings.limits), [Refit(self.pipeline).warning()])
+        async with self._job("search", options) as job:
+            return await self._refit(job)
+
+    async def migrate(self, model: str, options: JobOptions) -> Outcome:
+        """Tunes the agent on the new model, and tests the result against today's agent on today's model."""
+        async with self._job("search", options) as job:
+            return await self._migrate(model, self.pipeline.evaluator.pinning_memory(job))
+
+    async def propose(self, edit: Edit, rationale: str, required_tests: Sequence[str], options: JobOptions) -> Outcome:
+        async with self._job("edit", options) as job:
+            return await self._propose(edit, rationale, required_tests, job)
+
+    def _job(self, kind: JobKind, options: JobOptions) -> AbstractAsyncContextManager[Job]:
+        return self.pipeline.leases.holding(kind, options.job(self.pipeline.settings.limits))
+
+    async def _refit(self, job: Job) -> Outcome:
+        pipeline, refit = self.pipeline, Refit(self.pipeline)
         job.progress.note(refit.warning())
         if recipe_of(pipeline.blueprints.active()) is None:
             searched = await self.search_or_resume(job)
+            if (task := asyncio.current_task()) and task.cancelling():
+                return searched
             if recipe_of(pipeline.blueprints.active()) is None:
                 kept = "No examples are picked for each input, so there is nothing to refit. No case was moved."
                 return searched.model_copy(
                     update={name: (*getattr(searched, name), kept) for name in ("reasons", "notes")}
                 )
+        await asyncio.sleep(0)  # A cancellation must come before the held-out cases are given up.
         return self._outcome(await refit.run(pipeline.blueprints.active(), job), job)
 
-    async def migrate(self, model: str, options: JobOptions) -> Outcome:
-        """Tunes the agent on the new model, and tests the result against today's agent on today's model."""
+    async def _migrate(self, model: str, job: Job) -> Outcome:
         pipeline, loop = self.pipeline, self.pipeline.evaluator.kernel.loop
-        job, today = (
-            pipeline.evaluator.pinning_memory(options.job(pipeline.settings.limits)),
-            pipeline.blueprints.active(),
-        )
+        today = pipeline.blueprints.active()
         if loop.entry:
             raise InputError("Your function calls its model itself. Change the model there, and run `asi improve`.")
         if loop.endpoint(today).model == loop.catalog.describe(model).model:
@@ -79,7 +97,7 @@ class Improvement:
             move = tuned.model_copy(
                 update={"change": change, "author": OPERATOR, "rationale": f"{move.rationale} {tuned.rationale}"}
             )
-        return self._outcome(await self._test(pipeline.submit(move, today), job), job, findings.notes)
+        return self._outcome(await self._test(pipeline.submit(move, today, job), job), job, findings.notes)
 
     async def search_or_resume(self, job: Job, *, dry_run: bool = False) -> Outcome:
         pipeline, loop = self.pipeline, self.pipeline.evaluator.kernel.loop
@@ -88,7 +106,8 @@ class Improvement:
             return self._outcome(None, job, [wait])
         baseline, cases = pipeline.blueprints.active(), pipeline.load_cases()
         announce_tools(loop, baseline, job)
-        waiting = [proposal for proposal in pipeline.docket.all() if proposal.needs_testing]
+        in_hand = {lease.testing for lease in pipeline.leases.running()}
+        waiting = [each for each in pipeline.docket.all() if each.needs_testing and each.id not in in_hand]
         if waiting and not dry_run:
             return await self._resume(waiting, job)
 
@@ -107,12 +126,14 @@ class Improvement:
         if findings.finalist is None:
             findings.notes += await self._shortcut_advice(cases, job)
             return self._outcome(None, job, ["No change did better than the active version.", *findings.notes], plan)
-        proposal = await self._test(pipeline.submit(findings.finalist, baseline), job)
+        proposal = await self._test(pipeline.submit(findings.finalist, baseline, job), job)
         if job.is_rationed and proposal.status != "rejected":
             pipeline.docket.supersede_by(proposal)
-        if proposal.status == "approved" and not job.is_rationed:
-            findings.notes += await asyncio.to_thread(Refit(pipeline).advice, pipeline.blueprints.active())
-        findings.notes += await self._shortcut_advice(cases, job)
+        if not job.is_rationed:
+            with suppress(asyncio.CancelledError):  # It comes too late, and the person must hear the verdict.
+                if proposal.status == "approved":
+                    findings.notes += await asyncio.to_thread(Refit(pipeline).advice, pipeline.blueprints.active())
+                findings.notes += await self._shortcut_advice(cases, job)
         return self._outcome(proposal, job, findings.notes, plan)
 
     async def _shortcut_advice(self, cases: Casebook, job: Job) -> list[str]:
@@ -121,9 +142,8 @@ class Improvement:
         active, loop = self.pipeline.blueprints.active(), self.pipeline.evaluator.kernel.loop
         return await asyncio.to_thread(shortcut_advice, active, cases.learn, self.search.validator, loop)
 
-    async def propose(self, edit: Edit, rationale: str, required_tests: Sequence[str], options: JobOptions) -> Outcome:
-        pipeline = self.pipeline
-        job, baseline = options.job(pipeline.settings.limits), pipeline.blueprints.active()
+    async def _propose(self, edit: Edit, rationale: str, required_tests: Sequence[str], job: Job) -> Outcome:
+        pipeline, baseline = self.pipeline, self.pipeline.blueprints.active()
         change = self.editor.change_for(edit, baseline)
         await self.rubric.prepare(job, may_draft=False)
         self._require_known(required_tests)
@@ -136,7 +156,7 @@ class Improvement:
         candidate = pipeline.blueprints.candidate(baseline, submission)
         if changes_model(baseline, candidate):
             connect_models(pipeline.evaluator.kernel.loop, candidate)
-        proposal = pipeline.submit(submission, baseline)
+        proposal = pipeline.submit(submission, baseline, job)
         if edit.backstory is not None and edit.name is None and proposal.change == change:
             self.backstory.note_proposed(edit.backstory)
         return self._outcome(await self._test(proposal, job), job)
@@ -150,7 +170,7 @@ class Improvement:
         for proposal in waiting:
             job.progress.note(f"Carrying on with {proposal.id}. To drop it instead: asi reject {proposal.id}")
             tested.append(await self.pipeline.test(proposal, job))
-        *others, best = sorted(tested, key=lambda proposal: ("rejected", "review", "approved").index(proposal.status))
+        *others, best = sorted(tested, key=lambda each: (each.status == "approved", each.status == "review"))
         return self._outcome(best, job, [f"Also tested {other.id}: {other.status}." for other in others])
 
     def _past(self, baseline: Blueprint, cases: Casebook) -> Past:
@@ -159,7 +179,7 @@ class Improvement:
             pools.append(pool_of(proposal.change.changes) if proposal.base == baseline.id else 0)
             verdict = proposal.verdict
             binding = proposal.ruling or (verdict and self.pipeline.still_holds(verdict, baseline, cases))
-            if proposal.base != baseline.id or proposal.status == "approved" or not binding:
+            if proposal.base != baseline.id or proposal.status in ("approved", "cancelled") or not binding:
                 continue
             if proposal.status == "rejected":
                 turned_down.append(proposal.change)

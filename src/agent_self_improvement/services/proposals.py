@@ -5,16 +5,23 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.errors import Conflict
 from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.improvement import OPERATOR, Outcome, Proposal, Ruling
+from agent_self_improvement.contracts.improvement import OPERATOR, Decision, Outcome, Proposal, ProposalStatus, Ruling
 from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.core.activation import require_active
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.docket import OPEN, Docket, require_undecided
 from agent_self_improvement.core.pipeline import Pipeline
 from agent_self_improvement.services.backstory import BackstoryFile
-from agent_self_improvement.services.jobs import JobOptions
+from agent_self_improvement.services.jobs import deciding
 
 STALE = "Not approved yet: it was moved onto a newer version. If you still want it, run `asi approve {id}` again."
+_VERDICTS: dict[ProposalStatus, Decision] = {
+    "approved": "approved",
+    "review": "review",
+    "pending": "review",
+    "rejected": "rejected",
+    "cancelled": "rejected",
+}
 
 
 @dataclass(frozen=True)
@@ -39,9 +46,9 @@ class Proposals:
         require_undecided(self.get(proposal_id), (*OPEN, "rejected"))
         require_active(self._blueprints.active().number, seen_version)
         pipeline = self._pipeline()
-        job = JobOptions(progress=progress).job(pipeline.settings.limits)
-        waiting = self._docket.runs_awaiting_decisions()
-        proposal = await pipeline.approve(proposal_id, Ruling(approved=True, actor=OPERATOR, reason=reason), job)
+        waiting, ruling = self._docket.runs_awaiting_decisions(), Ruling(approved=True, actor=OPERATOR, reason=reason)
+        async with deciding(pipeline, progress) as job:
+            proposal = await pipeline.approve(proposal_id, ruling, job)
         self._backstory.sync()
         return self._outcome(proposal, job, waiting)
 
@@ -51,11 +58,9 @@ class Proposals:
         require_undecided(proposal, (*OPEN, "rejected"))
         if proposal.base == self._blueprints.active().id:
             raise Conflict(f"{proposal.id} is on the active version already.")
-        job, waiting = (
-            JobOptions(progress=progress).job(pipeline.settings.limits),
-            self._docket.runs_awaiting_decisions(),
-        )
-        tested = await pipeline.test(proposal, job)
+        waiting = self._docket.runs_awaiting_decisions()
+        async with deciding(pipeline, progress) as job:
+            tested = await pipeline.test(proposal, job)
         self._backstory.sync()
         return self._outcome(tested, job, waiting)
 
@@ -80,7 +85,7 @@ def outcome_of(proposal: Proposal | None, blueprints: Blueprints, job: Job, note
         reasons += [f"{result.gate}: {result.reason}" for result in ranked]
         reasons += [*verdict.notes, verdict.recommendation] if verdict.decision == "review" else verdict.notes
     return Outcome(
-        verdict="none" if proposal is None else "review" if proposal.status == "pending" else proposal.status,
+        verdict=_VERDICTS[proposal.status] if proposal else "none",
         reasons=(*reasons, *notes),
         version=blueprints.active().number or 0,
         usage=job.spent,

@@ -53,7 +53,7 @@ class Refit:
             rationale=f"Refit on {counted(len(pool), 'case')}, in place of {len(baseline.examples):,}.",
             is_refit=True,
         )
-        proposal = pipeline.submit(submission, baseline)
+        proposal = pipeline.submit(submission, baseline, job)
         if proposal.status not in OPEN or job.review or pipeline.settings.gates.always_review:
             return proposal
         return await pipeline.approve(proposal.id, Ruling(approved=True, actor=OPERATOR), job)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint, Rule
 from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.jobs import Lease
 from agent_self_improvement.contracts.memory import SHARED
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import Record
@@ -14,6 +15,7 @@ from agent_self_improvement.contracts.tools import tool_name
 from agent_self_improvement.core.blueprints import Blueprints
 from agent_self_improvement.core.claims import is_held
 from agent_self_improvement.core.judging.rubric import RubricFile
+from agent_self_improvement.core.leases import Leases
 from agent_self_improvement.core.ledger import Ledger
 from agent_self_improvement.core.locks import Locks
 from agent_self_improvement.core.permissions import Ceiling
@@ -46,6 +48,8 @@ class Status(Record):
     shared_facts: int
     rules: int
     examples: int
+    running: tuple[Lease, ...]
+    """The jobs that may change the agent, in any process."""
     live: tuple[str, ...]
     """News of the trial and the watch."""
     next_steps: tuple[str, ...]
@@ -65,6 +69,7 @@ class StatusBoard:
         with self.store.read() as uow:
             active, counts, proposals = (self.blueprints.active_in(uow), uow.cases.counts(), uow.proposals.all())
             live = tuple(live_news(uow, is_watching=self.settings.watch))
+            running = Leases(self.store, self.runner.processes).running_in(uow)
             shared_facts = uow.memory.count(SHARED)
             is_rated = not counts["learn"] and has_enough_ratings(uow)
         trends = Trends(self.store).by_version(RUNS_AT_A_GLANCE)
@@ -90,9 +95,9 @@ class StatusBoard:
         steps += self._tools_in_need(active)
         if trouble := self._rubric_in_need():
             steps.append(trouble)
-        elif any(proposal.needs_testing for proposal in proposals):
+        elif not running and any(proposal.needs_testing for proposal in proposals):
             steps.append("A proposal waits for its test: `asi improve` runs it.")
-        elif not current:
+        elif not (current or running):
             steps.append(LOOK_FOR_A_GAIN if counts["learn"] or self.rubric.text or is_rated else GET_CASES)
         return Status(
             version=active.number or 0,
@@ -109,6 +114,7 @@ class StatusBoard:
             shared_facts=shared_facts,
             rules=len(active.named(Rule)),
             examples=len(active.examples),
+            running=tuple(running),
             live=live,
             next_steps=tuple(steps),
         )

@@ -14,7 +14,7 @@ from agent_self_improvement.core.pipeline import Pipeline
 from agent_self_improvement.core.referee import Referee, require_room_for
 from agent_self_improvement.core.risk import changes_model, new_permissions
 from agent_self_improvement.services.backstory import BackstoryFile
-from agent_self_improvement.services.jobs import JobOptions, connect_models
+from agent_self_improvement.services.jobs import connect_models, deciding
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,10 @@ class Trials:
             )
         if changes_model(baseline, candidate):
             connect_models(pipeline.evaluator.kernel.loop, candidate)
-        job, cases = JobOptions(progress=progress).job(pipeline.settings.limits), pipeline.load_cases()
-        dossier, today = await pipeline.vet(proposal, baseline, cases, OPERATOR, job)
-        return self._referee.start(proposal, dossier, today, checks_fingerprint(cases.everything), share)
+        async with deciding(pipeline, progress) as job:
+            cases = pipeline.load_cases()
+            dossier, today = await pipeline.vet(proposal, baseline, cases, OPERATOR, job)
+            return self._referee.start(proposal, dossier, today, checks_fingerprint(cases.everything), share)
 
     def stop(self) -> LiveTest:
         """Ends the trial with no decision. The proposal stays as it was."""

@@ -11,13 +11,26 @@ from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
-CLEAN_UP_SECONDS = 3
+CLEAN_UP_SECONDS = 20
+"""Work must get to record that it was cancelled. A second Ctrl-C does not wait."""
 
 _starting = threading.Lock()
 
 
-awaited: ContextVar[list[Future[Any]] | None] = ContextVar("awaited", default=None)
-"""Set it to a list to be given whatever `wait_for` waits for, so that another thread can cancel that."""
+class Cancellation:
+    """Lets another thread cancel whatever `wait_for` waits for, now or later."""
+
+    def __init__(self) -> None:
+        self._signal: Future[None] = Future()
+
+    def cancel(self) -> None:
+        self._signal.cancel()
+
+    def cover(self, future: Future[Any]) -> None:
+        self._signal.add_done_callback(lambda _: future.cancel())
+
+
+cancellation: ContextVar[Cancellation | None] = ContextVar("cancellation", default=None)
 
 
 def start(work: Coroutine[Any, Any, Result]) -> Future[Result]:
@@ -27,22 +40,25 @@ def start(work: Coroutine[Any, Any, Result]) -> Future[Result]:
 
 
 def wait_for(work: Coroutine[Any, Any, Result]) -> Result:
-    ended = threading.Event()
+    ended, results = threading.Event(), list[Result]()
 
     async def watched() -> Result:
         try:
-            return await work
+            results.append(await work)
+            return results[0]
         finally:
             ended.set()
 
     future = start(watched())
-    if (futures := awaited.get()) is not None:
-        futures.append(future)
+    if covering := cancellation.get():
+        covering.cover(future)
     try:
         return future.result()
-    except (KeyboardInterrupt, CancelledError):
+    except (KeyboardInterrupt, CancelledError) as interruption:
         future.cancel()
         ended.wait(CLEAN_UP_SECONDS)
+        if results and isinstance(interruption, CancelledError):
+            return results[0]  # It came too late, and what was done must not pass for cancelled.
         raise
 
 

@@ -1,8 +1,8 @@
 """What can be known of an answer without its label: whether samples repeat it, and whether known cases expect it."""
 
 import json
-import re
 import math
+import re
 import threading
 from collections.abc import Sequence
 from functools import cached_property

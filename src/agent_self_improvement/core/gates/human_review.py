@@ -12,9 +12,9 @@ class HumanReviewGate:
     def check(self, dossier: Dossier) -> GateResult | None:
         if dossier.experiment is None:
             return None
+        because = dossier.held_because
         if self.always or dossier.review_requested:
-            asked_by = "gates.always_review in asi.toml" if self.always else "--review"
-            return GateResult(
-                gate="human review", outcome="review", reason=f"It waits for a person, as {asked_by} asks."
-            )
+            because = f"{'gates.always_review in asi.toml' if self.always else '--review'} asks"
+        if because:
+            return GateResult(gate="human review", outcome="review", reason=f"It waits for a person, as {because}.")
         return GateResult(gate="human review", outcome="pass", reason="No review was asked for.")

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 INTERRUPTED = 130
 AFTER_A_JOB = "What was paid for is stored, and the same command resumes."
 AFTERMATHS = {
+    "propose": "An edit that was still being tested is cancelled. The same command takes it up again.",
+    "improve": "The same command resumes. A change that was being tested will then wait for your review.",
     **dict.fromkeys(("run", "chat"), "Any run under way was cancelled. `asi runs` shows what it had done."),
     **dict.fromkeys(("runs", "answer", "approve", "reject", "worker"), "`asi status` says what is left to carry on."),
 }

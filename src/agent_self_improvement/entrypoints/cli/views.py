@@ -192,5 +192,10 @@ def show_status(status: Status) -> None:
     }
     table(
         None,
-        [*rows.items(), *(("live", news) for news in status.live), *(("next", step) for step in status.next_steps)],
+        [
+            *rows.items(),
+            *(("running", str(job)) for job in status.running),
+            *(("live", news) for news in status.live),
+            *(("next", step) for step in status.next_steps),
+        ],
     )

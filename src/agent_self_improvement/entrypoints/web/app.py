@@ -69,7 +69,8 @@ def create_app(
     agent: Agent, secret: str, hosts: Collection[str] = (), is_closing: Callable[[], bool] = lambda: False
 ) -> FastAPI:
     app, keyring = create_api(), Keyring(agent.tokens, secret)
-    app.state.agent, app.state.jobs, app.state.keyring, app.state.is_closing = agent, Jobs(), keyring, is_closing
+    app.state.agent, app.state.keyring, app.state.is_closing = agent, keyring, is_closing
+    app.state.jobs = Jobs(agent.jobs)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MOST_BYTES)
     app.add_middleware(Guard, keyring=keyring, hosts=known_as(hosts))
     app.add_middleware(AccessLog)

@@ -1,21 +1,23 @@
-"""Long work that the page started. What it pays for is in the store, so a job that is lost or cancelled resumes."""
+"""Long work that the page started, beside the cycles and searches that it did not."""
 
 import contextvars
 import secrets
 import threading
 from collections.abc import Callable
-from concurrent.futures import CancelledError, Future
-from typing import Any, Literal
+from concurrent.futures import CancelledError
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import Conflict, InputError, NotFound, in_words
-from agent_self_improvement.contracts.jobs import Progress
+from agent_self_improvement.contracts.jobs import Lease, Progress
+from agent_self_improvement.core.leases import JobStopped, Leases
 from agent_self_improvement.entrypoints.web.views import Result
 from agent_self_improvement.support import loop
 
 JOBS_KEPT = 20
+SECONDS_TO_CANCEL = 2
 SECONDS_TO_BE_REFUSED = 0.5
 """Bad input fails at once, and is then a refusal of the request and not a failed job."""
 
@@ -38,7 +40,7 @@ class JobView(BaseModel):
 class _Job(Progress):
     def __init__(self, title: str) -> None:
         self.view = JobView(id=f"job_{secrets.token_hex(5)}", title=title)
-        self.futures: list[Future[Any]] = []
+        self.cancellation, self.ended = loop.Cancellation(), threading.Event()
         self.refusal: InputError | None = None
 
     def note(self, text: str, **fields: object) -> None:
@@ -51,24 +53,33 @@ class _Job(Progress):
         self.view.done, self.view.usage = self.view.done + 1, spent
 
     def run(self, work: Callable[[Progress], Result]) -> None:
-        loop.awaited.set(self.futures)
+        loop.cancellation.set(self.cancellation)
         try:
             self.view.result = work(self)
             self.view.status = "done"
         except CancelledError:
             self.view.status = "cancelled"
+        except JobStopped as stopped:
+            self.view.error, self.view.status = str(stopped), "cancelled" if stopped.was_cancelled else "failed"
         except Exception as error:
             self.refusal = error if isinstance(error, InputError) else None
             self.view.error, self.view.status = in_words(error), "failed"
+        finally:
+            self.ended.set()
+
+
+def _view_of(lease: Lease) -> JobView:
+    return JobView(id=lease.id, title=lease.title, stage=str(lease))
 
 
 class Jobs:
-    def __init__(self) -> None:
+    def __init__(self, leases: Leases) -> None:
+        self._leases = leases
         self._jobs: list[_Job] = []
         self._starting = threading.Lock()
 
     def list(self) -> list[JobView]:
-        return [job.view for job in reversed(self._jobs)]
+        return [*(job.view for job in reversed(self._jobs)), *map(_view_of, self._leases.elsewhere())]
 
     def start(self, title: str, work: Callable[[Progress], Result]) -> JobView:
         with self._starting:
@@ -85,18 +96,24 @@ class Jobs:
         return job.view
 
     def get(self, job_id: str) -> JobView:
-        return self._find(job_id).view
+        for view in self.list():
+            if view.id == job_id:
+                return view
+        raise NotFound(f"There is no job {job_id!r}. Jobs last only as long as the server that runs them.")
+
+    def cancel_all(self) -> None:
+        """Those that the page started, or a later cycle would finish them with nobody there."""
+        for job in self._jobs:
+            job.cancellation.cancel()
+        for job in self._jobs:
+            job.ended.wait(SECONDS_TO_CANCEL)
 
     def cancel(self, job_id: str) -> JobView:
-        job = self._find(job_id)
-        if job.view.status != "running":
-            raise Conflict(f"That job has already ended as {job.view.status}.")
-        for future in job.futures:
-            future.cancel()
-        return job.view
-
-    def _find(self, job_id: str) -> _Job:
-        for job in self._jobs:
-            if job.view.id == job_id:
-                return job
-        raise NotFound(f"There is no job {job_id!r}. Jobs last only as long as the server that runs them.")
+        if (view := self.get(job_id)).status != "running":
+            raise Conflict(f"That job has already ended as {view.status}.")
+        if job := next((job for job in self._jobs if job.view is view), None):
+            job.cancellation.cancel()
+            job.ended.wait(SECONDS_TO_CANCEL)
+            return view
+        self._leases.cancel(job_id)
+        return view.model_copy(update={"status": "cancelled"})

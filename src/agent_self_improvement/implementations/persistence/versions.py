@@ -32,9 +32,11 @@ class SqlState(Repository):
     def create(self, state: AgentState) -> None:
         self._insert(tables.agent_state, [{"id": state.id, "body": self._dump(state)}])
 
-    def update(self, **fields: int | str | Record | None) -> None:
-        body = self._dump(self.get().model_copy(update=fields))
-        self.connection.execute(tables.agent_state.update().values(body=body))
+    def update(self, **fields: int | str | Record | tuple[Record, ...] | None) -> None:
+        after = (before := self.get()).model_copy(update=fields)
+        self.connection.execute(tables.agent_state.update().values(body=self._dump(after)))
+        for job_id in {lease.id for lease in before.leases} ^ {lease.id for lease in after.leases}:
+            self._note("job", job_id)
 
 
 class SqlVersions(Repository):
