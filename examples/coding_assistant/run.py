@@ -39,4 +39,6 @@ agent = Agent.create(
     embeddings=False,
 )
 for number, text in enumerate([*SESSIONS, "Where do tests go, and how are their names written?"], 1):
-    print(f"Session {number}: {text}\n  {agent.run(text, session=str(number)).output}")
+    # Facts follow a user from session to session. With no user, each session would keep its own.
+    run = agent.run(text, user="developer", session=str(number))
+    print(f"Session {number}: {text}\n  {run.output}")
