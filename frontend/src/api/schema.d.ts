@@ -1849,6 +1849,37 @@ export interface components {
             /** Effect */
             effect: string | null;
         };
+        /**
+         * Lease
+         * @description A running job's right to change the agent. It lapses unless the job renews it.
+         */
+        Lease: {
+            /** Id */
+            id: string;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "search" | "cycle" | "edit" | "decision";
+            /** Owner */
+            owner: string;
+            /** Expires */
+            expires: number;
+            /**
+             * Started At
+             * Format: date-time
+             */
+            started_at: string;
+            /** Filed */
+            filed: string | null;
+            /** Testing */
+            testing: string | null;
+            /**
+             * Stopped
+             * @default
+             */
+            stopped: string;
+        };
         /** Message */
         Message: {
             /**
@@ -2088,7 +2119,7 @@ export interface components {
              * Status
              * @enum {string}
              */
-            status: "pending" | "approved" | "rejected" | "review";
+            status: "pending" | "approved" | "rejected" | "review" | "cancelled";
             /** Author */
             author: string;
             /** Rationale */
@@ -2152,7 +2183,7 @@ export interface components {
              * Status
              * @enum {string}
              */
-            status: "pending" | "approved" | "rejected" | "review";
+            status: "pending" | "approved" | "rejected" | "review" | "cancelled";
             /** Author */
             author: string;
             /** Rationale */
@@ -2676,6 +2707,8 @@ export interface components {
             rules: number;
             /** Examples */
             examples: number;
+            /** Running */
+            running: components["schemas"]["Lease"][];
             /** Live */
             live: string[];
             /** Next Steps */
@@ -3211,6 +3244,7 @@ export type Improve = components['schemas']['Improve'];
 export type JobView = components['schemas']['JobView'];
 export type JsonValue = components['schemas']['JsonValue'];
 export type LearnedRule = components['schemas']['LearnedRule'];
+export type Lease = components['schemas']['Lease'];
 export type Message = components['schemas']['Message'];
 export type ModelReplied = components['schemas']['ModelReplied'];
 export type NewCases = components['schemas']['NewCases'];
