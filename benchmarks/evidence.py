@@ -22,13 +22,14 @@ from agent_self_improvement.contracts.ids import EvaluationId, ExperimentId
 from agent_self_improvement.contracts.improvement import Binding, Dossier
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.core import activation, verdicts
-from agent_self_improvement.core.gates import GateChain
-from agent_self_improvement.core.graph import GraphChecker
-from agent_self_improvement.core.ledger import Ledger
-from agent_self_improvement.core.permissions import Ceiling
-from agent_self_improvement.core.proof import Prover
+from agent_self_improvement.experiments.alpha_budget import Ledger
+from agent_self_improvement.experiments.heldout_test import Prover
+from agent_self_improvement.proposals import verdicts
+from agent_self_improvement.proposals.gates.chain import GateChain
 from agent_self_improvement.testing import samples
+from agent_self_improvement.tools.permissions import Ceiling
+from agent_self_improvement.versions import activation
+from agent_self_improvement.workflows.graph import GraphChecker
 
 SETTINGS = Settings(model="simulated:model")
 FAMILY = create_runtime_family("default")

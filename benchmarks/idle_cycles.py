@@ -22,10 +22,10 @@ from agent_self_improvement.contracts.evaluation import Evaluation, Graded
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId, ExperimentId, ProposalId
 from agent_self_improvement.contracts.improvement import Binding, Dossier, Draft
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.core import verdicts
-from agent_self_improvement.core.evaluator import Evaluator
-from agent_self_improvement.core.experiments import Trial
-from agent_self_improvement.core.heat import Past
+from agent_self_improvement.evals.evaluator import Evaluator
+from agent_self_improvement.experiments.runner import Trial
+from agent_self_improvement.optimize.search_round import Past
+from agent_self_improvement.proposals import verdicts
 from agent_self_improvement.testing import ScriptedModel, samples
 
 NEW_CASES, BASELINE_SCORE, DIFFERING, REAL_GAIN = 20, 0.7, 0.2, (0.12, 0.02)

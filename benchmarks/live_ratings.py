@@ -14,9 +14,9 @@ from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.trials import DEFAULT_SHARE, LiveTest
-from agent_self_improvement.core import pairing
-from agent_self_improvement.core.traffic import meets_candidate
+from agent_self_improvement.contracts.stored.ab_tests import DEFAULT_SHARE, LiveTest
+from agent_self_improvement.proposals.ab_tests import pairing
+from agent_self_improvement.versions.traffic import meets_candidate
 
 GOOD, HARMED = 0.80, 0.65
 REGULARS, LENIENCY = 20, 0.19

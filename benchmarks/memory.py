@@ -16,7 +16,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 from agent_self_improvement import Agent
-from agent_self_improvement.core.memory.recall import Viewpoint
+from agent_self_improvement.memory.recall import Viewpoint
 
 SMALL, LARGE, QUESTIONS, TIMED_WRITES = 1_000, 100_000, 400, 300
 SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]

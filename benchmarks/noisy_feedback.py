@@ -15,8 +15,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 from agent_self_improvement import Agent
-from agent_self_improvement.core import doubts
-from agent_self_improvement.support.loop import wait_for
+from agent_self_improvement._util.loop import wait_for
+from agent_self_improvement.cases import suspect_labels
 from agent_self_improvement.testing import ScriptedModel
 
 WRONG_SHARE, USERS, FLOOD_EVERY = 0.2, 60, 5
@@ -104,7 +104,7 @@ def report(arm, task, seed, folder):
         seeming = sum(each.verdict.experiment.learn.gain for each in proposals) / len(proposals)
         proven = sum(each.verdict.proven for each in proposals)
         return f"{proven} of {len(proposals)} equal candidates proven, though they seem {seeming:.0%} better"
-    with patch.object(doubts, "among", return_value=[]) if arm == "uncleaned" else nullcontext():
+    with patch.object(suspect_labels, "among", return_value=[]) if arm == "uncleaned" else nullcontext():
         agent = taught(folder, feedback_on(cases, rng, is_noisy=arm != "clean"), embeddings=bool(task))
         doubted = len(agent.cases.doubted())
     card, calls = agent.eval(test), sum(cycle.usage.calls for cycle in agent.cycles.list(1000))

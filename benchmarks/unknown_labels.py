@@ -11,9 +11,9 @@ from functools import cache
 from pathlib import Path
 from statistics import fmean
 
-from agent_self_improvement.contracts.answers import SURE
-from agent_self_improvement.implementations.context.classifier import LabelClassifier
-from agent_self_improvement.implementations.context.embedder import _embed
+from agent_self_improvement.context.answers import SURE
+from agent_self_improvement.context.classifier import LabelClassifier
+from agent_self_improvement.context.embedder import _embed
 from agent_self_improvement.testing import samples
 from benchmarks.peers.task import Task
 

@@ -9,9 +9,9 @@ from typing import get_args, get_origin
 
 import typer
 
+from agent_self_improvement.cli import app
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.entrypoints.cli import app
 
 NOTICE = "<!-- Written by `make docs`. -->"
 COMMANDS = """Every command also takes `-C DIR` and `--json`. [The reference](reference.md) has the JSON

@@ -2,7 +2,7 @@ import { defineConfig } from "vite";
 
 export default defineConfig({
   build: {
-    outDir: "../src/agent_self_improvement/entrypoints/web/static",
+    outDir: "../src/agent_self_improvement/server/static",
     emptyOutDir: true,
     assetsInlineLimit: 0, // The content security policy allows no data: URL.
     license: { fileName: "THIRD-PARTY-LICENSES.txt" },

@@ -11,7 +11,7 @@ from hypothesis import settings
 
 from agent_self_improvement import Agent
 from agent_self_improvement.contracts.ids import AgentId, ProposalId, RunId
-from agent_self_improvement.entrypoints.web.app import create_app
+from agent_self_improvement.server.app import create_app
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import depot, desk, flows
 from tests.helpers.postgres import Postgres, find_programs
@@ -150,7 +150,7 @@ def make_depot(make_agent, write_code):
 
 @pytest.fixture
 def word_vectors(monkeypatch):
-    monkeypatch.setattr("agent_self_improvement.implementations.context.embedder._embed", embed)
+    monkeypatch.setattr("agent_self_improvement.context.embedder._embed", embed)
 
 
 @pytest.fixture(scope="session")

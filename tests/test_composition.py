@@ -160,6 +160,6 @@ def test_the_suggestions_in_a_new_settings_file_work_when_uncommented(tmp_path):
 
 
 def test_importing_the_package_and_asking_for_help_load_nothing_heavy():
-    script = "import sys, agent_self_improvement.entrypoints.cli\n"
+    script = "import sys, agent_self_improvement.cli\n"
     script += "print({'pydantic', 'sqlalchemy', 'numpy', 'rich'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"

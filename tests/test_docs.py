@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 import typer
 
+from agent_self_improvement.cli.app import app
+from agent_self_improvement.composition_root.plugins import EntryPointRegistry
 from agent_self_improvement.contracts import settings
-from agent_self_improvement.core import statistics
-from agent_self_improvement.entrypoints.cli.app import app
-from agent_self_improvement.plugins import EntryPointRegistry
+from agent_self_improvement.experiments import statistics
 from tests.helpers import desk, flows
 
 ROOT = Path(__file__).parents[1]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from agent_self_improvement.implementations.context.embedder import _embed
+from agent_self_improvement.context.embedder import _embed
 from benchmarks.peers.task import as_calls
 
 

@@ -6,10 +6,10 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.llm import Endpoint, LlmReply, LlmRequest, Message
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.implementations.llm.emulated_tools import EmulatedTools
-from agent_self_improvement.support.loop import wait_for
+from agent_self_improvement.models.emulated_tools import EmulatedTools
 
 CONTEXT_TOKENS, LONGEST_REFLECTION = 4096, 512
 
@@ -76,7 +76,7 @@ class Meter:
 
     @cached_property
     def _server(self):
-        from agent_self_improvement.implementations.llm.embedded import EmbeddedClient
+        from agent_self_improvement.models.local.client import EmbeddedClient
 
         return EmbeddedClient(
             Endpoint(self.model, LONGEST_REFLECTION, self.at_once, 3600, context_tokens=CONTEXT_TOKENS)

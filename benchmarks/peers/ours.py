@@ -3,7 +3,7 @@
 import shutil
 
 from agent_self_improvement import Agent
-from agent_self_improvement.support.loop import wait_for
+from agent_self_improvement._util.loop import wait_for
 from benchmarks.peers.meter import CONTEXT_TOKENS
 from benchmarks.peers.task import as_calls
 

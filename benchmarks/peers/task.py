@@ -12,7 +12,7 @@ from pathlib import Path
 
 from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.tools import comparable
-from agent_self_improvement.implementations.tools.function_tool import FunctionTool
+from agent_self_improvement.tools.function_tool import FunctionTool
 
 NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 

@@ -1,3 +1,3 @@
-from agent_self_improvement.entrypoints.cli import main
+from agent_self_improvement.cli import main
 
 main()

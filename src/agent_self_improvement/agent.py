@@ -7,45 +7,45 @@ from typing import Any
 
 from pydantic import JsonValue
 
+from agent_self_improvement._util.files import make_folder
+from agent_self_improvement._util.loop import wait_for
+from agent_self_improvement._util.run_inputs import checked_name, task_from
+from agent_self_improvement.agent_tools.assistants import Assistant
+from agent_self_improvement.cases.collection import Cases
 from agent_self_improvement.composition_root import Runtime
+from agent_self_improvement.composition_root.folder import AgentFolder, checked
 from agent_self_improvement.composition_root.opening import find_export, open_runtime
+from agent_self_improvement.composition_root.plugins import EntryPointRegistry
+from agent_self_improvement.consolidation.job import Reflection
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseSource, ReadOptions, Scorecard
 from agent_self_improvement.contracts.improvement import Activation, Outcome
 from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.contracts.llm import Delta, LlmClient, ignore_text
 from agent_self_improvement.contracts.runs import LateOutcome, Run
-from agent_self_improvement.folder import AgentFolder, checked
-from agent_self_improvement.plugins import EntryPointRegistry
-from agent_self_improvement.services import announcer
-from agent_self_improvement.services.assistants import Assistant
-from agent_self_improvement.services.audit import AuditLog
-from agent_self_improvement.services.blind_picks import BlindPicks
-from agent_self_improvement.services.browser import Browser
-from agent_self_improvement.services.canvas import Canvas
-from agent_self_improvement.services.cases import Cases
-from agent_self_improvement.services.confidence import Confidence
-from agent_self_improvement.services.edits import Edit
-from agent_self_improvement.services.episodes import Episodes
-from agent_self_improvement.services.evaluation import Evaluations
-from agent_self_improvement.services.exports.keys import KeyRemover
-from agent_self_improvement.services.feedback import Receipt
-from agent_self_improvement.services.files import Files
-from agent_self_improvement.services.jobs import JobOptions
-from agent_self_improvement.services.memory import Memory
-from agent_self_improvement.services.offers import Offers
-from agent_self_improvement.services.proposals import Proposals
-from agent_self_improvement.services.questions import Questions
-from agent_self_improvement.services.reflection import Reflection
-from agent_self_improvement.services.reports import Reports
-from agent_self_improvement.services.run_inputs import checked_name, task_from
-from agent_self_improvement.services.runs import Runs
-from agent_self_improvement.services.section_edits import with_framework
-from agent_self_improvement.services.status import Status, StatusBoard
-from agent_self_improvement.services.tokens import Tokens
-from agent_self_improvement.services.trends import Trends
-from agent_self_improvement.support.files import make_folder
-from agent_self_improvement.support.loop import wait_for
+from agent_self_improvement.evals.evaluations import Evaluations
+from agent_self_improvement.evals.jobs import JobOptions
+from agent_self_improvement.feedback.label_queue import Offers
+from agent_self_improvement.feedback.recorder import Receipt
+from agent_self_improvement.feedback.trends import Trends
+from agent_self_improvement.memory.facts import Memory
+from agent_self_improvement.memory.files import Files
+from agent_self_improvement.ops.canvas import Canvas
+from agent_self_improvement.ops.queries import Browser
+from agent_self_improvement.ops.status import Status, StatusBoard
+from agent_self_improvement.ops.tokens import Tokens
+from agent_self_improvement.prompts.section_edits import with_framework
+from agent_self_improvement.proposals.blind_picks import BlindPicks
+from agent_self_improvement.proposals.edits import Edit
+from agent_self_improvement.proposals.review import Proposals
+from agent_self_improvement.reports.builder import Reports
+from agent_self_improvement.reports.redaction import KeyRemover
+from agent_self_improvement.reports.webhook import outbox
+from agent_self_improvement.runtime.confidence.calibration import Confidence
+from agent_self_improvement.runtime.questions import Questions
+from agent_self_improvement.storage.audit_log import AuditLog
+from agent_self_improvement.traces.episodes import Episodes
+from agent_self_improvement.traces.runs import Runs
 from agent_self_improvement.transfer import Exports
 
 
@@ -91,7 +91,7 @@ class Agent:
         self.exports = Exports(runtime)
         runtime.outputs.adopt([runtime.backstory.path, runtime.rubric_file.path, self.folder / ".env"])
         runtime.backstory.sync()
-        announcer.switch(runtime.store, is_on=runtime.announcer is not None)
+        outbox.switch(runtime.store, is_on=runtime.announcer is not None)
 
     @classmethod
     def create(

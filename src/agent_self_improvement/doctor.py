@@ -6,16 +6,17 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.composition_root import Runtime
+from agent_self_improvement.composition_root.folder import AgentFolder
 from agent_self_improvement.contracts.artifacts import ModelSettings
 from agent_self_improvement.contracts.errors import AsiError, MachineryError, StoreError
 from agent_self_improvement.contracts.llm import LlmRequest, Message
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.tools import MCP_PREFIX
-from agent_self_improvement.core import audit, replies
-from agent_self_improvement.folder import AgentFolder
-from agent_self_improvement.services import announcer
-from agent_self_improvement.support.loop import wait_for
+from agent_self_improvement.reports.webhook import outbox
+from agent_self_improvement.runtime.answering import replies
+from agent_self_improvement.storage import audit
 
 
 class Finding(Record):
@@ -104,7 +105,7 @@ def _webhook(runtime: Runtime) -> str:
     runtime.announcer.check()
     runtime.announcer.deliver(at_once=True)
     with runtime.store.read() as uow:
-        if fault := announcer.trouble(uow):
+        if fault := outbox.trouble(uow):
             raise MachineryError(fault)
     return "Its variables are set, and no announcement waits."
 

@@ -6,12 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
+from agent_self_improvement._util.files import read_text, write_text
 from agent_self_improvement.composition_root import Runtime
-from agent_self_improvement.contracts.errors import Conflict, InputError
-from agent_self_improvement.contracts.improvement import Outcome
-from agent_self_improvement.contracts.memory import SHARED
-from agent_self_improvement.contracts.persistence import Store, StoredRow
-from agent_self_improvement.folder import (
+from agent_self_improvement.composition_root.folder import (
     BACKSTORY_FILE,
     RUBRIC_FILE,
     SETTINGS_FILE,
@@ -20,9 +17,12 @@ from agent_self_improvement.folder import (
     parse_settings,
     settings_text,
 )
-from agent_self_improvement.services.exports import archive, skill
-from agent_self_improvement.services.exports.keys import KeyRemover
-from agent_self_improvement.support.files import read_text, write_text
+from agent_self_improvement.contracts.errors import Conflict, InputError
+from agent_self_improvement.contracts.improvement import Outcome
+from agent_self_improvement.contracts.memory import SHARED
+from agent_self_improvement.contracts.persistence import Store, StoredRow
+from agent_self_improvement.ops.exports import archive, skill
+from agent_self_improvement.reports.redaction import KeyRemover
 
 NOT_FOR_AN_EXPORT = {"database", "webhook", "schedules", "cycles", "retention_days"}
 OTHER_SETTINGS = "asi.imported.toml"

@@ -16,6 +16,8 @@ from uuid import UUID
 from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
+from agent_self_improvement._util import loop
+from agent_self_improvement.composition_root.entry_calls import as_entry, as_variables, entry_parameters
 from agent_self_improvement.contracts.artifacts import NAME_PATTERN
 from agent_self_improvement.contracts.entry import DECLARED, MAIN, Pinned, Prompt, pinned, pinning
 from agent_self_improvement.contracts.errors import AgentFailure, InputError, NoAgent
@@ -23,11 +25,9 @@ from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.side_effects import current_origin
 from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import tool_name
-from agent_self_improvement.entry_calls import as_entry, as_variables, entry_parameters
-from agent_self_improvement.support import loop
 
 if TYPE_CHECKING:
-    from agent_self_improvement.services.runner import Runner
+    from agent_self_improvement.runtime.runner import Runner
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -166,8 +166,8 @@ class _Wrapped:
         return Pinned(prompts, in_experiment, self.function.__name__)
 
     def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Turn:
-        from agent_self_improvement.core.entry import WrappedFunction
-        from agent_self_improvement.services.run_inputs import task_from
+        from agent_self_improvement._util.run_inputs import task_from
+        from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
 
         turn, given = _Turn(), inspect.signature(self.function).bind(*args, **kwargs).arguments
         text = as_text(to_jsonable_python(given.get(self._input, ""), fallback=str))
@@ -187,10 +187,10 @@ class _Wrapped:
 
     @functools.cached_property
     def _runner(self) -> "Runner | None":
+        from agent_self_improvement.composition_root.folder import AgentFolder
         from agent_self_improvement.composition_root.opening import ready
         from agent_self_improvement.composition_root.runtime import Runtime
-        from agent_self_improvement.core.entry import WrappedFunction
-        from agent_self_improvement.folder import AgentFolder
+        from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
 
         source, name = Path(inspect.getfile(inspect.unwrap(self.function))).resolve(), self.function.__name__
         try:

@@ -14,14 +14,14 @@ from pathlib import Path
 from pydantic_core import to_json
 
 from agent_self_improvement import Agent
+from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.artifacts import ChangeSet
-from agent_self_improvement.contracts.briefs import Brief
 from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.overrides import Brief
 from agent_self_improvement.contracts.runs import Task
-from agent_self_improvement.contracts.search import Setback
-from agent_self_improvement.contracts.trials import Rater
-from agent_self_improvement.implementations.persistence import schema, tables
-from agent_self_improvement.support.loop import wait_for
+from agent_self_improvement.contracts.stored.ab_tests import Rater
+from agent_self_improvement.contracts.stored.search import Setback
+from agent_self_improvement.storage import schema, tables
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk
 

@@ -18,9 +18,9 @@ import typer
 
 import agent_self_improvement
 from agent_self_improvement import Agent, RunContext, letta
+from agent_self_improvement.cli.app import app
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.entrypoints.cli.app import app
-from agent_self_improvement.entrypoints.web.app import create_api
+from agent_self_improvement.server.app import create_api
 from tests.helpers import desk
 
 HERE = Path(__file__).parent

@@ -10,9 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 from agent_self_improvement import Agent, transfer
+from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts import records
-from agent_self_improvement.implementations.persistence import schema
-from agent_self_improvement.support.loop import wait_for
+from agent_self_improvement.storage import schema
 from agent_self_improvement.testing import ScriptedModel
 from tests.compatibility import make_store
 

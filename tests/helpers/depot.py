@@ -2,7 +2,7 @@
 
 import json
 
-from agent_self_improvement.support.loop import wait_for
+from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.testing import ScriptedModel, call
 
 SOURCE = """

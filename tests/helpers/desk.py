@@ -2,8 +2,8 @@
 
 import re
 
+from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.jobs import Progress
-from agent_self_improvement.support.loop import wait_for
 
 TOPICS = ("billing", "shipping", "returns", "account", "sales")
 WRONG = "no idea"

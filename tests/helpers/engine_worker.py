@@ -9,7 +9,7 @@ import psutil
 
 from agent_self_improvement.contracts.engine import Duties
 from agent_self_improvement.contracts.settings import Schedule
-from agent_self_improvement.implementations.workflow.dbos_engine import DbosEngine
+from agent_self_improvement.workflows.engine.dbos_engine import DbosEngine
 
 
 def say(*event):

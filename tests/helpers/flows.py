@@ -4,7 +4,7 @@ import json
 import time
 
 from agent_self_improvement import Agent
-from agent_self_improvement.support.loop import wait_for
+from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.testing import ScriptedModel, call
 
 OFFICE = """

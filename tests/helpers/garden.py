@@ -3,7 +3,7 @@
 import json
 import re
 
-from agent_self_improvement.support.loop import wait_for
+from agent_self_improvement._util.loop import wait_for
 
 STEP = "Next, water it."
 PLAIN, HELPFUL = "Answer gardeners.\n", "Answer gardeners. Give a step.\n"

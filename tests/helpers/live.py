@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from agent_self_improvement.support.loop import wait_for
+from agent_self_improvement._util.loop import wait_for
 
 OLD, NEW = "Say old.\n", "Say new.\n"
 _people = count()

@@ -3,7 +3,7 @@
 import pytest
 
 from agent_self_improvement import Agent
-from agent_self_improvement.support.loop import wait_for
+from agent_self_improvement._util.loop import wait_for
 from tests.helpers import desk
 
 ROUTE = """

@@ -10,8 +10,8 @@ import pytest
 from pydantic import SecretStr
 
 from agent_self_improvement import Agent, AsiError, improvable, in_experiment, pinned_prompt
+from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.support.loop import wait_for
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import desk
 from tests.helpers.cli import Cli

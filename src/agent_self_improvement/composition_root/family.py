@@ -2,9 +2,9 @@
 
 from typing import get_type_hints
 
+from agent_self_improvement.composition_root.plugins import EntryPointRegistry
 from agent_self_improvement.contracts.errors import SetupError
 from agent_self_improvement.contracts.factories import PluginRegistry, RuntimeFamily, RuntimeProfile
-from agent_self_improvement.plugins import EntryPointRegistry
 
 
 def create_runtime_family(profile: str | RuntimeProfile, plugins: PluginRegistry | None = None) -> RuntimeFamily:

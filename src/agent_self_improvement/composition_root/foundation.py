@@ -4,7 +4,13 @@ from collections.abc import Callable, Mapping
 from functools import cache, cached_property
 from typing import Any
 
+from agent_self_improvement._util.files import read_text
+from agent_self_improvement.cases.sources import CaseSources
+from agent_self_improvement.composition_root.entry_calls import as_entry
 from agent_self_improvement.composition_root.family import create_runtime_family
+from agent_self_improvement.composition_root.folder import AgentFolder
+from agent_self_improvement.composition_root.plugins import EntryPointRegistry
+from agent_self_improvement.composition_root.user_code import FolderCode
 from agent_self_improvement.contracts.artifacts import (
     PROMPT_PREFIX,
     TOOL_PREFIX,
@@ -25,27 +31,21 @@ from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.tools import tool_name
 from agent_self_improvement.contracts.workflow import WorkflowFormat
-from agent_self_improvement.core import activation
-from agent_self_improvement.core.blueprints import Blueprints
-from agent_self_improvement.core.breakers import Breakers
-from agent_self_improvement.core.confidence.outcomes import Outcomes
-from agent_self_improvement.core.confidence.signals import SignalReader
-from agent_self_improvement.core.docket import Docket
-from agent_self_improvement.core.entry import WrappedFunction
-from agent_self_improvement.core.graph import GraphChecker
-from agent_self_improvement.core.judging.rubric import RubricFile
-from agent_self_improvement.core.memory.policy import MemoryPolicy
-from agent_self_improvement.core.memory.recall import Recall
-from agent_self_improvement.core.memory.vectors import Vectors
-from agent_self_improvement.entry_calls import as_entry
-from agent_self_improvement.folder import AgentFolder
-from agent_self_improvement.plugins import EntryPointRegistry
-from agent_self_improvement.services.announcer import Announcer, AnnouncingStore
-from agent_self_improvement.services.backstory import BackstoryFile, changes_for
-from agent_self_improvement.services.case_sources import CaseSources
-from agent_self_improvement.services.upkeep import Upkeep
-from agent_self_improvement.support.files import read_text
-from agent_self_improvement.user_code import FolderCode
+from agent_self_improvement.evals.judging.rubric import RubricFile
+from agent_self_improvement.memory.policy import MemoryPolicy
+from agent_self_improvement.memory.recall import Recall
+from agent_self_improvement.memory.vectors import Vectors
+from agent_self_improvement.ops.retention import Upkeep
+from agent_self_improvement.proposals.store import Docket
+from agent_self_improvement.reports.webhook.outbox import Announcer, AnnouncingStore
+from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
+from agent_self_improvement.runtime.confidence.outcomes import Outcomes
+from agent_self_improvement.runtime.confidence.signals import SignalReader
+from agent_self_improvement.runtime.limits.breakers import Breakers
+from agent_self_improvement.versions import activation
+from agent_self_improvement.versions.backstory import BackstoryFile, changes_for
+from agent_self_improvement.versions.blueprints import Blueprints
+from agent_self_improvement.workflows.graph import GraphChecker
 
 DEFAULT_BACKSTORY = "You are a helpful assistant. Answer briefly and accurately.\n"
 

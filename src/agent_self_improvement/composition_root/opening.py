@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from agent_self_improvement.composition_root.folder import AgentFolder
 from agent_self_improvement.composition_root.runtime import Runtime
 from agent_self_improvement.contracts.errors import InputError, SetupError
 from agent_self_improvement.contracts.llm import LlmClient
-from agent_self_improvement.folder import AgentFolder
-from agent_self_improvement.services.upgrade import upgrade
-from agent_self_improvement.services.upkeep import Forgetting
+from agent_self_improvement.ops.retention import Forgetting
+from agent_self_improvement.ops.upgrade import upgrade
 
 
 def open_runtime(home: AgentFolder, clients: Mapping[str, LlmClient] | None = None) -> Runtime:

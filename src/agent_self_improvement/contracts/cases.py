@@ -6,9 +6,9 @@ from typing import Literal
 from pydantic import Field, JsonValue
 from pydantic_core import from_json
 
-from agent_self_improvement.contracts.briefs import Brief
 from agent_self_improvement.contracts.ids import CaseId, RunId
 from agent_self_improvement.contracts.llm import Message, ToolCall
+from agent_self_improvement.contracts.overrides import Brief
 from agent_self_improvement.contracts.records import Record, digest
 from agent_self_improvement.contracts.text import as_text, bare
 

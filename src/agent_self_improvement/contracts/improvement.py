@@ -7,7 +7,6 @@ from typing import Literal, Protocol
 
 from pydantic import Field
 
-from agent_self_improvement.contracts.access import acting_operator
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet, Grounds
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case, CaseRef
@@ -16,7 +15,8 @@ from agent_self_improvement.contracts.experiments import Experiment, Pick
 from agent_self_improvement.contracts.ids import CaseId, ProposalId, RunId, VersionId
 from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message, ToolSpec
 from agent_self_improvement.contracts.records import Record, now
-from agent_self_improvement.contracts.search import Account, Cause, Diagnosis
+from agent_self_improvement.contracts.stored.search import Account, Cause, Diagnosis
+from agent_self_improvement.contracts.stored.tokens import acting_operator
 
 OPERATOR, AGENT = "operator", "agent"
 FINAL_GATES = SAFETY_GATE, PROTECTION_GATE, NO_OP_GATE, CONFLICT_GATE = "safety", "protection", "no-op", "conflict"

@@ -5,15 +5,8 @@ from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Any, Protocol
 
-from agent_self_improvement.contracts.access import TokenRepository
 from agent_self_improvement.contracts.artifacts import Artifact, Version
-from agent_self_improvement.contracts.breakers import Gauge
-from agent_self_improvement.contracts.browsing import BrowsingRepository
 from agent_self_improvement.contracts.cases import Case, CaseRef, LabelCount, Placement, Split
-from agent_self_improvement.contracts.confidence import ForecastRepository
-from agent_self_improvement.contracts.crew import CrewRepository
-from agent_self_improvement.contracts.cycles import CycleRepository
-from agent_self_improvement.contracts.delegation import Epic, PlannedTask, WorkflowDraft
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.experiments import Look
 from agent_self_improvement.contracts.ids import (
@@ -30,12 +23,19 @@ from agent_self_improvement.contracts.improvement import Activation, AuditEntry,
 from agent_self_improvement.contracts.jobs import Lease
 from agent_self_improvement.contracts.llm import LlmReply
 from agent_self_improvement.contracts.memory import MemoryRepository
-from agent_self_improvement.contracts.questions import Question
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.reflection import BookmarkRepository
 from agent_self_improvement.contracts.runs import Event, Feedback, Run, RunStatus, Standing
-from agent_self_improvement.contracts.search import Setback
-from agent_self_improvement.contracts.trials import LiveTestRepository, RatingRepository
+from agent_self_improvement.contracts.stored.ab_tests import LiveTestRepository, RatingRepository
+from agent_self_improvement.contracts.stored.breakers import Gauge
+from agent_self_improvement.contracts.stored.confidence import ForecastRepository
+from agent_self_improvement.contracts.stored.consolidation import BookmarkRepository
+from agent_self_improvement.contracts.stored.cycles import CycleRepository
+from agent_self_improvement.contracts.stored.delegation import Epic, PlannedTask, WorkflowDraft
+from agent_self_improvement.contracts.stored.queries import BrowsingRepository
+from agent_self_improvement.contracts.stored.questions import Question
+from agent_self_improvement.contracts.stored.search import Setback
+from agent_self_improvement.contracts.stored.tokens import TokenRepository
+from agent_self_improvement.contracts.stored.workers import CrewRepository
 from agent_self_improvement.contracts.webhook import Outbox
 
 IN_MEMORY = "sqlite://"

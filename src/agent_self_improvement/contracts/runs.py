@@ -7,9 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field, JsonValue
 
 from agent_self_improvement.contracts.artifacts import Workflow
-from agent_self_improvement.contracts.briefs import Brief
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.confidence import Signals
 from agent_self_improvement.contracts.context import ContextItem
 from agent_self_improvement.contracts.ids import (
     ArtifactId,
@@ -21,7 +19,9 @@ from agent_self_improvement.contracts.ids import (
     VersionId,
 )
 from agent_self_improvement.contracts.llm import FinishReason, Message, ToolCall
+from agent_self_improvement.contracts.overrides import Brief
 from agent_self_improvement.contracts.records import Record, digest, now
+from agent_self_improvement.contracts.stored.confidence import Signals
 
 RunStatus = Literal["queued", "running", "waiting", "paused", "completed", "failed", "cancelled"]
 LateOutcome = Literal["good", "bad"]

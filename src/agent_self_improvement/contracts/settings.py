@@ -8,8 +8,8 @@ from typing import Annotated, Self
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveInt, StringConstraints, model_validator
 
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.reflection import MOST_EPISODES_A_RUN, REFLECTION_INPUT
 from agent_self_improvement.contracts.runs import REFLECTION
+from agent_self_improvement.contracts.stored.consolidation import MOST_EPISODES_A_RUN, REFLECTION_INPUT
 
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 

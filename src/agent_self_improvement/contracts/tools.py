@@ -12,10 +12,10 @@ from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.errors import MachineryError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.llm import ToolSpec
-from agent_self_improvement.contracts.questions import Enquiry
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Assignment, Run
 from agent_self_improvement.contracts.side_effects import NOT_RUN, held_back
+from agent_self_improvement.contracts.stored.questions import Enquiry
 from agent_self_improvement.contracts.text import as_text, folded
 
 Arguments = Mapping[str, JsonValue]

@@ -15,7 +15,7 @@ from agent_self_improvement.contracts.ids import EvaluationId, ExperimentId
 from agent_self_improvement.contracts.improvement import Allowances, Dossier, Gate, Proposer
 from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message, ToolSpec
 from agent_self_improvement.contracts.reporting import ArtifactDiff, CaseRow, Report, ReportRenderer
-from agent_self_improvement.contracts.search import Cause, Diagnosis
+from agent_self_improvement.contracts.stored.search import Cause, Diagnosis
 from agent_self_improvement.testing import samples
 
 CASES = [samples.case(f"Question {number}", f"answer {number % 3}") for number in range(12)]

@@ -5,10 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agent_self_improvement.contracts.artifacts import PLAIN_AGENT, Rule, Version
-from agent_self_improvement.contracts.breakers import Gauge
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Placement
-from agent_self_improvement.contracts.delegation import Epic, PlannedTask, WorkflowDraft
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.experiments import Look
 from agent_self_improvement.contracts.ids import (
@@ -23,9 +21,11 @@ from agent_self_improvement.contracts.ids import (
 from agent_self_improvement.contracts.improvement import AuditEntry
 from agent_self_improvement.contracts.llm import LlmReply, Message
 from agent_self_improvement.contracts.persistence import AgentState, SchemaManager, Store
-from agent_self_improvement.contracts.questions import Question
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.runs import Assignment, Feedback, Standing, StepFinished, StepStarted
+from agent_self_improvement.contracts.stored.breakers import Gauge
+from agent_self_improvement.contracts.stored.delegation import Epic, PlannedTask, WorkflowDraft
+from agent_self_improvement.contracts.stored.questions import Question
 from agent_self_improvement.testing import samples
 
 CORE_TABLES = (

@@ -4,14 +4,14 @@ from datetime import timedelta
 
 import pytest
 
-from agent_self_improvement.contracts.access import Token
-from agent_self_improvement.contracts.browsing import RunFilter, Window
-from agent_self_improvement.contracts.crew import Errand, Heartbeat
 from agent_self_improvement.contracts.errors import AsiError, Conflict
 from agent_self_improvement.contracts.ids import AgentId, RunId
 from agent_self_improvement.contracts.persistence import AgentState, Store
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.runs import Standing, StepFinished
+from agent_self_improvement.contracts.stored.queries import RunFilter, Window
+from agent_self_improvement.contracts.stored.tokens import Token
+from agent_self_improvement.contracts.stored.workers import Errand, Heartbeat
 from agent_self_improvement.testing import samples
 
 AWKWARD = "Zoë's \0 100% \\u0000 _"

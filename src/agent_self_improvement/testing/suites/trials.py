@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from agent_self_improvement.contracts.ids import LiveTestId, ProposalId, RunId, VersionId
 from agent_self_improvement.contracts.persistence import Store
-from agent_self_improvement.contracts.trials import Kind, LiveTest, Rater, Rating, RatingRepository
+from agent_self_improvement.contracts.stored.ab_tests import Kind, LiveTest, Rater, Rating, RatingRepository
 
 OLD, NEW = VersionId("old"), VersionId("new")
 TEST, OTHER_TEST = LiveTestId("one"), LiveTestId("other")

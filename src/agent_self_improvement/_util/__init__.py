@@ -1,0 +1,1 @@
+"""Files, text, processes and the event loop."""

@@ -1,0 +1,82 @@
+"""`read_backstory` and `write_backstory`. Writing only files a proposal."""
+
+from dataclasses import dataclass
+
+from agent_self_improvement.agent_tools.proposals import Filing
+from agent_self_improvement.contracts.artifacts import Artifact, Blueprint, Rule
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.personal import without_personal_details
+from agent_self_improvement.contracts.text import REDACTED
+from agent_self_improvement.contracts.tools import RunContext, tool
+from agent_self_improvement.contracts.workflow import MAX_CHARACTERS
+from agent_self_improvement.prompts.section_edits import with_rules_last, with_section
+from agent_self_improvement.prompts.sections import sections_of
+from agent_self_improvement.versions.backstory import changes_for
+from agent_self_improvement.versions.history import Versions
+from agent_self_improvement.versions.locks import Locks
+
+SCRUBBED = f"Personal details were replaced by {REDACTED}: every user's run reads your backstory."
+
+
+@dataclass(frozen=True)
+class BackstoryTools:
+    _versions: Versions
+    _filing: Filing
+    _locks: Locks
+
+    @tool(read_only=True)
+    def read_backstory(self, context: RunContext) -> dict[str, object]:
+        """Read your backstory: its whole text, its sections and which are locked, and the rules that you learned."""
+        blueprint = context.host.blueprint
+        locked = set(self._locks.covering(blueprint.prompt))
+        return {
+            "text": blueprint.prompt,
+            "sections": [
+                {"heading": section.title, "level": section.level, "locked": section in locked}
+                for section in sections_of(blueprint.prompt)
+            ],
+            "learned_rules": self._rules(blueprint, context),
+        }
+
+    @tool(idempotent=True)
+    async def write_backstory(
+        self, content: str, reason: str, context: RunContext, section: str = ""
+    ) -> dict[str, object]:
+        """Propose a new backstory, and get its status. Nothing changes until it is tested or approved.
+
+        Call read_backstory first. Keep each locked section word for word. Write general lessons, with no user's
+        words or details. Put all of a change into one call: two proposals do not add up.
+
+        Args:
+            content: The whole new backstory: what you leave out is dropped. With `section`, only that section's text.
+            reason: What went wrong and how this helps, for the person who decides.
+            section: The heading of one section to replace, subsections and all, or to add. The rest is kept.
+        """
+        is_whole, pinned = not section.strip(), context.host.blueprint
+        # A whole text is an edit of the version that this run read. Set against a newer one, it would undo that.
+        baseline = pinned if is_whole and pinned.version else self._versions.get()
+        is_outside = context.host.has_heard_outsiders
+        changes, was_scrubbed = rewritten(baseline, content, section, scrub=is_outside)
+        reason = without_personal_details(reason, keep=baseline.prompt) if is_outside else reason
+        return self._filing.file(changes, reason, baseline, context) | ({"note": SCRUBBED} if was_scrubbed else {})
+
+    def _rules(self, blueprint: Blueprint, context: RunContext) -> list[dict[str, object]]:
+        """With no measured effect, which is a held-out score. An experiment sees only what its version holds."""
+        if context.in_experiment:
+            return [{"text": rule.text} for rule in blueprint.named(Rule).values()]
+        return [
+            {"text": rule.text, "author": rule.author or OPERATOR, "source_cases": len(rule.sources)}
+            for rule in self._versions.rule_origins(blueprint)
+        ]
+
+
+def rewritten(
+    baseline: Blueprint, content: str, section: str, *, scrub: bool
+) -> tuple[dict[str, Artifact | None], bool]:
+    """The changes that a model's new text makes, and whether personal details were taken out of it."""
+    if len(content) + len(section) > MAX_CHARACTERS:
+        raise InputError(f"The content is over {MAX_CHARACTERS:,} characters. Shorten it, or send one `section`.")
+    written = with_section(baseline.prompt, section, content) if section.strip() else content
+    text = without_personal_details(written, keep=baseline.prompt) if scrub else written
+    return changes_for(with_rules_last(text, baseline), baseline), text != written

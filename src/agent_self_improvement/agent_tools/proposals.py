@@ -1,0 +1,70 @@
+"""How any of the agent's tools files a proposal, and what the agent may learn of one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from agent_self_improvement.cases import split
+from agent_self_improvement.cases.visibility import own_runs
+from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
+from agent_self_improvement.contracts.improvement import AGENT, Proposal, Submission
+from agent_self_improvement.contracts.owners import owner_of
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.contracts.tools import RunContext
+from agent_self_improvement.delegation.workflow_library import Library
+from agent_self_improvement.proposals.edits import Changes
+from agent_self_improvement.proposals.pipeline import Pipeline
+from agent_self_improvement.versions.diff import headline
+
+LONGEST_REASON = 1000
+NEXT = {
+    "review": "A person must approve it first. Carry on without it, or call workflow_modify('wait', {proposal_id}).",
+    "pending": "It will be tested later. Carry on without it.",
+    "approved": "It is now part of you.",
+    "rejected": "It was not adopted. Do not ask again: carry on with the tools that you have.",
+}
+
+
+@dataclass(frozen=True)
+class Filing:
+    _store: Store
+    _library: Library
+    _pipeline: Callable[[], Pipeline]
+
+    def file(self, changes: Changes, reason: str, baseline: Blueprint, context: RunContext) -> dict[str, object]:
+        """Runs the free checks, and gives the tool's result."""
+        # What it does comes first, and in our words, so that a person never approves on the agent's alone.
+        said = f" The agent says: {shorten(reason, LONGEST_REASON)}" if reason.strip() else ""
+        rationale = headline(changes) + said
+        pipeline, submission = self._pipeline(), self._submission(changes, rationale, context)
+        pipeline.evaluator.kernel.graphs.validate(pipeline.blueprints.candidate(baseline, submission))
+        self._library.count_self_change()
+        proposal = pipeline.submit(submission, baseline)
+        # Only the free checks have run, so these reasons owe nothing to held-out cases.
+        objections = proposal.verdict.objections if proposal.verdict and proposal.status == "rejected" else []
+        return receipt(proposal) | ({"next": " ".join(each.reason for each in objections)} if objections else {})
+
+    def _submission(self, changes: Changes, rationale: str, context: RunContext) -> Submission:
+        with self._store.read() as uow:
+            seen = [case.id for text in context.host.inputs for case in split.heldout_cases_like(text, uow.cases)]
+        return Submission(
+            change=ChangeSet(changes=changes),
+            author=AGENT,
+            rationale=rationale,
+            run_id=context.run_id,
+            heard_from=owner_of(context),
+            untrusted=context.host.has_heard_outsiders,
+            studied=frozenset(seen),
+            runs_seen=frozenset([context.run_id, *(run.id for run in own_runs(self._store, context))]),
+        )
+
+
+def receipt(proposal: Proposal) -> dict[str, object]:
+    status = status_for_the_agent(proposal)
+    return {"proposal_id": proposal.id, "status": status, "next": NEXT.get(status, NEXT["rejected"])}
+
+
+def status_for_the_agent(proposal: Proposal) -> str:
+    """After a test, it learns only whether a change was promoted: `review` against `rejected` would hint at a score."""
+    was_tested = proposal.verdict is not None and proposal.verdict.experiment is not None
+    return "not_promoted" if was_tested and proposal.status != "approved" and not proposal.ruling else proposal.status

@@ -1,0 +1,215 @@
+"""Each thing that the agent may ask to change in itself. An action's fields are its `params`."""
+
+import ast
+from abc import abstractmethod
+from dataclasses import dataclass
+
+from pydantic import ConfigDict, Field, field_validator
+
+from agent_self_improvement._util.source import parse_python, unfenced
+from agent_self_improvement.contracts.artifacts import (
+    NAME_PATTERN,
+    TOOL_PREFIX,
+    WORKFLOW,
+    WORKFLOW_PREFIX,
+    Blueprint,
+    CodeTool,
+    Workflow,
+    every_step,
+)
+from agent_self_improvement.contracts.errors import InputError, InvalidStep, unknown
+from agent_self_improvement.contracts.owners import owner_of
+from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.tools import RunContext, ToolDenied
+from agent_self_improvement.contracts.workflow import WorkflowFormat, unflatten
+from agent_self_improvement.delegation.workflow_library import Library
+from agent_self_improvement.proposals.edits import MODEL_KEYS, Changes, Editor
+from agent_self_improvement.runtime.kernel import Kernel
+from agent_self_improvement.workflows.graph_edits import GraphEditor
+
+TUNABLE = (*MODEL_KEYS, "examples")
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What an action works with."""
+
+    baseline: Blueprint
+    context: RunContext
+    kernel: Kernel
+    editor: Editor
+    format: WorkflowFormat
+    library: Library
+
+    @property
+    def graph(self) -> GraphEditor:
+        return GraphEditor(self.kernel.graphs)
+
+    def with_workflow(self, workflow: Workflow) -> Changes:
+        self.editor.check_calls(workflow, self.baseline)
+        return {} if workflow == self.baseline.workflow else {WORKFLOW: workflow}
+
+
+class Action(Record):
+    @abstractmethod
+    async def changes(self, bench: Bench) -> Changes: ...
+
+
+class OpenAction(Action):
+    model_config = ConfigDict(extra="allow")
+
+
+class AddTool(Action):
+    name: str
+
+    async def changes(self, bench: Bench) -> Changes:
+        ceiling = bench.kernel.loop.toolbox.ceiling
+        if self.name not in ceiling.references:
+            requestable = ", ".join(sorted(ceiling.references.keys() - bench.baseline.tools.keys())) or "none"
+            raise ToolDenied("ceiling", f"The operator allows no tool {self.name!r}. You may ask for: {requestable}.")
+        has_it = self.name in ceiling.usable(bench.baseline)
+        return {} if has_it else {TOOL_PREFIX + self.name: ceiling.grant(self.name)}
+
+
+class RemoveTool(Action):
+    name: str
+
+    async def changes(self, bench: Bench) -> Changes:
+        if self.name not in bench.baseline.tools:
+            raise unknown("tool", self.name, bench.baseline.tools)
+        return {TOOL_PREFIX + self.name: None}
+
+
+class AddNode(OpenAction):
+    type: str
+    name: str | None = None
+    after: str | None = None
+    before: str | None = None
+
+    async def changes(self, bench: Bench) -> Changes:
+        kernel, workflow = bench.kernel, bench.baseline.workflow
+        if self.type not in kernel.graphs.node_types and self.type in kernel.loop.toolbox.ceiling.reserved_names:
+            return await AddTool(name=self.type).changes(bench)
+        name = self.name or f"{self.type}_{sum(1 for _ in every_step(workflow.steps)) + 1}"
+        step = unflatten({**(self.model_extra or {}), "name": name, "type": self.type})
+        return bench.with_workflow(bench.graph.add(workflow, step, after=self.after, before=self.before))
+
+
+class UpdateNode(OpenAction):
+    name: str
+
+    async def changes(self, bench: Bench) -> Changes:
+        return bench.with_workflow(bench.graph.update(bench.baseline.workflow, self.name, self.model_extra or {}))
+
+
+class RemoveNode(Action):
+    name: str
+
+    async def changes(self, bench: Bench) -> Changes:
+        workflow = bench.graph.remove(bench.baseline.workflow, self.name)
+        if not workflow.steps:
+            protected = " and is protected" * bench.baseline.workflow.steps[0].protected
+            raise ToolDenied("protection", f"{self.name!r} is your only step{protected}, so it cannot be removed.")
+        return bench.with_workflow(workflow)
+
+
+class Rewire(Action):
+    name: str
+    next: str | None = None
+    on_failure: str | None = None
+
+    async def changes(self, bench: Bench) -> Changes:
+        wires = self.model_dump(exclude={"name"}, exclude_unset=True)
+        return bench.with_workflow(bench.graph.update(bench.baseline.workflow, self.name, wires))
+
+
+class SetWorkflow(Action):
+    yaml: str
+
+    async def changes(self, bench: Bench) -> Changes:
+        workflow = bench.format.parse(self.yaml)
+        try:
+            bench.kernel.graphs.validate_workflow(workflow, bench.baseline)
+        except InvalidStep as error:
+            raise bench.format.locate(error, self.yaml) from None
+        return bench.with_workflow(workflow)
+
+
+class Set(OpenAction):
+    async def changes(self, bench: Bench) -> Changes:
+        values = self.model_extra or {}
+        if others := values.keys() - set(TUNABLE):
+            raise ToolDenied(
+                "operator_settings",
+                f"You cannot set {', '.join(sorted(others))}. Budgets, limits, gates and permissions are the "
+                f"operator's. You may set: {', '.join(sorted(TUNABLE))}.",
+            )
+        return bench.editor.set(values, bench.baseline)
+
+
+class WriteTool(Action):
+    name: str = Field(pattern=NAME_PATTERN)
+    code: str
+    tests: str
+
+    @field_validator("code", "tests", mode="before")
+    @classmethod
+    def _as_plain_source(cls, given: object) -> object:
+        text = "\n".join(map(str, given)) if isinstance(given, list) else given
+        return unfenced(text) if isinstance(text, str) else text
+
+    async def changes(self, bench: Bench) -> Changes:
+        toolbox, artifact = bench.kernel.loop.toolbox, CodeTool(**dict(self))
+        if self.name in toolbox.ceiling.reserved_names:
+            raise ToolDenied("permission", f"{self.name} is the name of another tool. Choose a new name.")
+        toolbox.registry.load_written(artifact)
+        self._require_self_contained(toolbox.ceiling.reserved_names)
+        result = await bench.kernel.sandbox.run(f"{self.code}\n{self.tests}\n{self._test_calls()}\nNone")
+        if result.error and not result.reached_out:
+            raise InputError(f"The tests fail, so nothing was filed. Mend the code or the tests.\n{result.error}")
+        result.require_success()
+        return {TOOL_PREFIX + self.name: artifact}
+
+    def _require_self_contained(self, tools: set[str]) -> None:
+        tree = list(ast.walk(parse_python(self.code)))
+        defined = {node.name for node in tree if isinstance(node, ast.FunctionDef)}
+        called = {node.func.id for node in tree if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)}
+        if borrowed := called & tools - defined:
+            raise ToolDenied("permission", f"Code in the sandbox cannot call tools: {', '.join(sorted(borrowed))}.")
+
+    def _test_calls(self) -> str:
+        """Tests may be bare asserts, or functions as pytest has them, which nothing else would call."""
+        try:
+            tests = parse_python(self.tests)
+        except ValueError as error:
+            raise InputError(f"In `tests`, {error}.") from None
+        nodes = list(ast.walk(tests))
+        uses_it = any(isinstance(node, ast.Name) and node.id == self.name for node in nodes)
+        if not uses_it or not any(isinstance(node, ast.Assert) for node in nodes):
+            raise InputError(f"`tests` must check the tool, as in: assert {self.name}(...) == ...")
+        functions = (node for node in tests.body if isinstance(node, ast.FunctionDef))
+        return "\n".join(f"{function.name}()" for function in functions if function.name.startswith("test"))
+
+
+class SaveTemplate(Action):
+    name: str
+
+    async def changes(self, bench: Bench) -> Changes:
+        workflow = bench.library.find(self.name, bench.baseline, owner_of(bench.context))
+        if not bench.library.record_of(workflow).completed:
+            raise InputError(f"{self.name} has not yet completed a run. Try it with spawn_and_await first.")
+        return {WORKFLOW_PREFIX + self.name: workflow}
+
+
+ACTIONS: dict[str, type[Action]] = {
+    "add_tool": AddTool,
+    "remove_tool": RemoveTool,
+    "add_node": AddNode,
+    "update_node": UpdateNode,
+    "remove_node": RemoveNode,
+    "rewire": Rewire,
+    "set_workflow": SetWorkflow,
+    "set": Set,
+    "write_tool": WriteTool,
+    "save_template": SaveTemplate,
+}

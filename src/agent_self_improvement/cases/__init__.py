@@ -1,0 +1,1 @@
+"""The dataset, and its split into learn and held-out cases."""

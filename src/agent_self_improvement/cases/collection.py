@@ -1,0 +1,228 @@
+"""Adding, listing, editing and removing cases."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from agent_self_improvement.cases import split, suspect_labels
+from agent_self_improvement.cases.sources import CaseSources
+from agent_self_improvement.contracts.cases import Case, CaseContent, Doubt, Placement, Split
+from agent_self_improvement.contracts.context import ContextSelector
+from agent_self_improvement.contracts.errors import InputError, NotFound
+from agent_self_improvement.contracts.evaluation import CaseSource, ReadOptions
+from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.personal import without_keys
+from agent_self_improvement.contracts.prompts import PromptValidator
+from agent_self_improvement.contracts.records import Record, reworded
+from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.memory.corrections import forget_answers_of
+from agent_self_improvement.ops.exports.outputs import Outputs
+from agent_self_improvement.versions.backstory import BackstoryFile
+from agent_self_improvement.versions.blueprints import Blueprints
+
+CASES_AT_ONCE = 2000
+
+
+class Imported(Record):
+    added: int
+    duplicates: int
+    learn: int
+    heldout: int
+    """How many of the added cases fell on each side."""
+    groups: int
+    """How many distinct inputs they are, which is what counts as evidence."""
+    unanswered: int
+    conflicts: tuple[tuple[CaseId, ...], ...]
+    """Cases that ask the same and expect different answers."""
+    columns: dict[str, str] = {}
+    sample: tuple[dict[str, str], ...] = ()
+    """The first inputs and answers, as they were read."""
+    notes: tuple[str, ...] = ()
+    suggested_scorer: str | None = None
+
+
+class Withdrawal(Record):
+    """What the active version lost when a case was edited or removed."""
+
+    case: Case
+    was_example: bool
+    rules: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Cases:
+    _store: Store
+    _settings: Settings
+    _sources: CaseSources
+    _blueprints: Blueprints
+    _backstory: BackstoryFile
+    _selector: ContextSelector
+    _validator: PromptValidator
+    _outputs: Outputs
+
+    def add(
+        self,
+        source: CaseSource,
+        *,
+        input: str | None = None,
+        expected: str | None = None,
+        encoding: str | None = None,
+        sheet: str | None = None,
+    ) -> Imported:
+        """Stores all the cases of a file, or of rows such as `{"input": ..., "expected": ...}`, or none of them."""
+        scorer = self._settings.scorer
+        options = ReadOptions(input=input, expected=expected, encoding=encoding, sheet=sheet, scorer=scorer)
+        read = self._sources.read(source, options)
+        with self._store.write() as uow:
+            fresh = _absorb_duplicates(read.cases, uow)
+            if fresh:
+                split.make_room(uow, self._settings.evidence, imported=len(fresh))
+            places = split.place(list(fresh.values()), uow.cases, self._settings.evidence)
+            conflicts = _store_all(fresh, places, uow)
+            if fresh:
+                split.note_change(uow, "cases.added", str(len(fresh)))
+            learn = sum(place.split == "learn" for place in places)
+            if split.renew_if_due(uow, self._settings.evidence):
+                learn += sum(place.split == "heldout" for place in places)
+        return Imported(
+            added=len(fresh),
+            duplicates=len(read.cases) - len(fresh),
+            learn=learn,
+            heldout=len(fresh) - learn,
+            groups=len({place.group for place in places}),
+            unanswered=sum(not content.wanted for content in fresh.values()),
+            conflicts=conflicts,
+            columns=read.columns,
+            sample=tuple(
+                {"input": shorten(case.input, 70), "expected": shorten(case.wanted, 50)} for case in read.cases[:3]
+            ),
+            notes=read.notes,
+            suggested_scorer=self._sources.reader.suggest_scorer(read.cases, self._settings.scorer),
+        )
+
+    def list(self, side: Split | None = None) -> Sequence[Case]:
+        """Those that wait for the next generation count as held out."""
+        with self._store.read() as uow:
+            learn = [] if side == "heldout" else uow.cases.on_side("learn")
+            hidden = [] if side == "learn" else uow.cases.on_side("heldout") + uow.cases.on_side("waiting")
+        return [*learn, *(case.model_copy(update={"split": "heldout"}) for case in hidden)]
+
+    def export(self, file: str | Path, side: Split | None = None, *, with_users: bool = False) -> int:
+        """Writes a file that `add` reads back as the same cases, and gives their number."""
+        # An open case's liked answer would pass for the right one.
+        answered = [case for case in self.list(side) if not case.is_open]
+        cases = [case for case in answered if with_users or not case.is_an_end_users]
+        if not cases:
+            fix = "Add --with-users for end users' cases" if answered else "Add some with `asi cases add FILE`"
+            raise InputError(f"There are no cases to export. {fix}.")
+        for case in cases:
+            if kinds := self._validator.secrets_in(case.model_dump_json()):
+                raise InputError(f"{case.id} holds a secret ({', '.join(kinds)}). Use `asi cases remove` on it first.")
+        self._sources.reader.write(
+            [reworded(case, without_keys, CaseContent.model_fields) for case in cases], Path(file)
+        )
+        if with_users:
+            self._outputs.add("cases", Path(file))
+        return len(cases)
+
+    def doubted(self) -> Sequence[Doubt]:
+        """The learn cases that a search would set aside now. Editing one from traffic, even to the same, clears it."""
+        learn = self.list("learn")
+        return [*suspect_labels.among(learn, self._selector), *suspect_labels.suspects(learn, self._selector)]
+
+    def find(self, case_ids: Sequence[str]) -> Mapping[CaseId, Case]:
+        """Those that are still stored."""
+        with self._store.read() as uow:
+            return uow.cases.by_ids(case_ids)
+
+    def edit(self, case_id: str, *, expected: str) -> Withdrawal:
+        """The case keeps its id and its side. What was derived from it is withdrawn, in every version."""
+        if not expected.strip():
+            raise InputError("The expected answer is empty. Give one, or use `asi cases remove`.")
+        return self._change(case_id, expected)
+
+    def remove(self, case_id: str) -> Withdrawal:
+        """If the same input is added again, it returns to the same side."""
+        return self._change(case_id, None)
+
+    def _change(self, case_id: str, expected: str | None) -> Withdrawal:
+        with self._store.write() as uow:
+            before = self._blueprints.active_in(uow)
+            case = next(iter(uow.cases.by_ids([case_id]).values()), None)
+            if case is None:
+                raise NotFound(f"There is no case {case_id!r}. `asi cases list` shows their ids.")
+            original = case
+            if expected is None:
+                uow.cases.remove(case.id)
+            else:
+                if case.label and not case.label.is_confirmed:
+                    label = case.label.model_copy(update={"is_confirmed": True, "reception": None})  # Open no more.
+                    case = case.model_copy(update={"label": label})
+                    uow.cases.replace(case)
+                    split.note_change(uow, "case.confirmed", case.id)
+                revised = case.model_copy(update=dict(self._sources.reader.revise(case, expected)))
+                if revised == case:
+                    return Withdrawal(case=case, was_example=False, rules=())
+                uow.cases.replace(case := revised)
+            uow.results.forget(case.id)
+            if not original.is_open:
+                forget_answers_of(original, uow)
+            split.note_change(uow, "case.removed" if expected is None else "case.edited", case.id)
+        self._backstory.sync()
+        rules = tuple(name for name in self._blueprints.active().withdrawn if name not in before.withdrawn)
+        return Withdrawal(case=case, was_example=any(shown.id == case.id for shown in before.examples), rules=rules)
+
+
+def _absorb_duplicates(contents: Sequence[CaseContent], uow: UnitOfWork) -> dict[CaseId, CaseContent]:
+    """The cases that are new. A duplicate adds only its tags and its golden flag to the case that is there."""
+    unique: dict[str, CaseContent] = {}
+    for content in contents:
+        first = unique.setdefault(stamp := content.stamp, content)
+        unique[stamp] = first if first is content else _marked(first, content)
+    # A case's id comes from what it first said, so importing a file again does not undo an edit.
+    ids = {stamp: CaseId.of(stamp) for stamp in unique}
+    by_stamp, by_id = uow.cases.by_stamps(unique), uow.cases.by_ids(ids.values())
+    fresh = {}
+    for stamp, content in unique.items():
+        stored = by_stamp.get(stamp) or by_id.get(ids[stamp])
+        if stored is None:
+            fresh[ids[stamp]] = content
+        elif (marked := stored.model_copy(update=_marks(stored, content))) != stored:
+            uow.cases.replace(marked)
+            split.note_change(uow, "case.tagged", stored.id)
+    return fresh
+
+
+def _store_all(
+    fresh: Mapping[CaseId, CaseContent], places: Sequence[Placement], uow: UnitOfWork
+) -> tuple[tuple[CaseId, ...], ...]:
+    """A batch at a time, to keep memory down. It gives the conflicts, which only a shared group can hold."""
+    sizes = Counter(place.group for place in places)
+    shared = {case.group for case in uow.cases.in_groups(sizes)} | {group for group, size in sizes.items() if size > 1}
+    cases = (
+        Case(**vars(content), id=case_id, group=place.group, split=place.split)
+        for (case_id, content), place in zip(fresh.items(), places, strict=True)
+    )
+    while batch := list(islice(cases, CASES_AT_ONCE)):
+        uow.cases.add(batch)
+    return _conflicts(uow.cases.in_groups(shared))
+
+
+def _marks(first: CaseContent, second: CaseContent) -> dict[str, object]:
+    return {"tags": tuple(sorted({*first.tags, *second.tags})), "golden": first.golden or second.golden}
+
+
+def _marked(first: CaseContent, second: CaseContent) -> CaseContent:
+    return first.model_copy(update=_marks(first, second))
+
+
+def _conflicts(cases: Iterable[Case]) -> tuple[tuple[CaseId, ...], ...]:
+    askers = defaultdict(list)
+    for case in cases:
+        askers[case.question].append(case)
+    disputed = (same for same in askers.values() if len({case.wanted.strip().casefold() for case in same}) > 1)
+    return tuple(tuple(case.id for case in same) for same in disputed)

@@ -1,0 +1,98 @@
+"""Makes a case of a right answer. An end user's label must get past a filter, and can never be proof."""
+
+from dataclasses import dataclass
+
+from agent_self_improvement.cases import split
+from agent_self_improvement.cases.run_cases import content_of, is_personal
+from agent_self_improvement.contracts.cases import Case, CaseContent, TrafficLabel
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.evaluation import CaseReader
+from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.owners import is_the_operators
+from agent_self_improvement.contracts.persistence import UnitOfWork
+from agent_self_improvement.contracts.personal import without_personal_details
+from agent_self_improvement.contracts.runs import Feedback, Run
+from agent_self_improvement.contracts.settings import Settings
+
+
+@dataclass(frozen=True)
+class Labels:
+    settings: Settings
+    reader: CaseReader
+
+    def file(self, uow: UnitOfWork, feedback: Feedback, run: Run, asked: CaseContent) -> str:
+        """Says what came of it."""
+        is_trusted = feedback.user is None or self.settings.feedback.trust_end_users
+        try:
+            self._require_fit(uow, feedback, run)
+            content = self._content(uow, feedback, run)
+            if is_trusted:
+                uow.runs.mark_labelled(run.id)
+                uow.draws.mark_labelled(run.id)
+            self._clear_the_way(uow, content, by_operator=feedback.user is None)
+        except InputError as reason:
+            return f"It makes no new case: {reason}"
+        split.make_room(uow, self.settings.evidence)
+        (place,) = split.place([content], uow.cases, self.settings.evidence, can_prove=is_trusted, originals=[asked])
+        label = TrafficLabel(
+            run_id=run.id,
+            stretch=uow.runs.stretch_of(run.id),
+            user=run.user,
+            is_anonymous=run.user is None and not is_the_operators(run),
+            by_user=feedback.user is not None,
+            is_trusted=is_trusted,
+            is_personal=is_personal(uow, run, asked),
+        )
+        case = Case(**dict(content), id=CaseId.of(content.stamp), group=place.group, split=place.split, label=label)
+        uow.cases.add([case])
+        split.note_change(uow, "case.labelled", case.id, OPERATOR if feedback.user is None else "user")
+        split.renew_if_due(uow, self.settings.evidence)
+        return f"It is now the case {case.id}."
+
+    def is_missing(self, uow: UnitOfWork, feedback: Feedback, run: Run) -> bool:
+        """It could be a case, and no case asks the same."""
+        try:
+            self._require_fit(uow, feedback, run)
+            return not _rivals(uow, self._content(uow, feedback, run))
+        except InputError:
+            return False
+
+    def _require_fit(self, uow: UnitOfWork, feedback: Feedback, run: Run) -> None:
+        limit = self.settings.feedback.labels_a_user
+        if run.parent or run.workflow:
+            raise InputError("cases test the main workflow, and this run was a child or ran another.")
+        if feedback.user is None:
+            return
+        if feedback.user != run.user:
+            raise InputError("the run was not this user's.")
+        if sum(bool(case.label and case.label.by_user) for case in uow.cases.of_user(feedback.user)) >= limit:
+            raise InputError(f"this user has given {limit} already (feedback.labels_a_user).")
+
+    def _content(self, uow: UnitOfWork, feedback: Feedback, run: Run) -> CaseContent:
+        asked, expected = content_of(uow, run, anonymous=feedback.user is not None), feedback.expected or ""
+        row = {
+            "input": asked.input,
+            "expected": expected if feedback.user is None else without_personal_details(expected),
+        }
+        (content,) = self.reader.read([row]).cases
+        return content.model_copy(
+            update={name: getattr(asked, name) for name in ("variables", "history", "recordings", "brief")}
+        )
+
+    def _clear_the_way(self, uow: UnitOfWork, content: CaseContent, *, by_operator: bool) -> None:
+        """The operator's label replaces an earlier one from traffic. Otherwise the case that is there stands."""
+        rivals = _rivals(uow, content)
+        for case in [*rivals, *uow.cases.by_ids([CaseId.of(content.stamp)]).values()]:
+            agrees = case.wanted.strip().casefold() == content.wanted.strip().casefold()
+            if not by_operator or case.label is None or case.golden or case.tags or (agrees and not case.label.by_user):
+                verb = "repeats" if agrees else "contradicts"
+                raise InputError(f"it {verb} {case.id}.{f' To change that: asi cases edit {case.id}' * (not agrees)}")
+        for case in rivals:
+            uow.cases.remove(case.id)
+            uow.results.forget(case.id)
+
+
+def _rivals(uow: UnitOfWork, content: CaseContent) -> list[Case]:
+    groups = [placement.group for placement in uow.cases.placements(split.keys_of(content)).values()]
+    return [case for case in uow.cases.in_groups(groups) if case.question == content.question and not case.is_open]

@@ -1,0 +1,127 @@
+"""Makes an open case of every run, rated or not. None is chosen by its answer, so they can be proof."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain
+from typing import get_args
+
+from agent_self_improvement.cases import split
+from agent_self_improvement.cases.run_cases import content_of, is_personal, latest_answered
+from agent_self_improvement.cases.visibility import own_feedback
+from agent_self_improvement.contracts.artifacts import EXAMPLES, ExampleSet
+from agent_self_improvement.contracts.cases import Case, CaseContent, CaseRef, Placement, Reception, Split, TrafficLabel
+from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.improvement import Proposal
+from agent_self_improvement.contracts.owners import is_the_operators
+from agent_self_improvement.contracts.persistence import UnitOfWork
+from agent_self_improvement.contracts.personal import without_personal_details
+from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.text import shorten
+
+RUNS_CONSIDERED = 5000
+LONGEST_COMMENT = 1000
+
+
+def gather(uow: UnitOfWork, settings: Settings, *, only_corrected: bool = False) -> None:
+    """Adds the runs that are new, and brings the others' ratings up to date.
+
+    With no rubric none can be scored, but a proposer can still read those that were corrected.
+    """
+    runs = {run.id: run for run in reversed(latest_answered(uow, RUNS_CONSIDERED))}
+    if only_corrected:
+        heard = uow.runs.feedback_by_run(runs).items()
+        runs = {run_id: runs[run_id] for run_id, said in heard if any(each.correction for each in said)}
+    if not runs:
+        return
+    stored = [case for side in get_args(Split) for case in uow.cases.on_side(side)]
+    added = _add(uow, settings, _new_runs(uow, settings, [*runs.values()], stored))
+    changed = 0
+    for case in (*stored, *added):
+        if not (case.label and case.is_open and (run := runs.get(case.label.run_id))):
+            continue
+        if (current := _with_reception(uow, settings, case, case.label, run)) != case:
+            uow.cases.replace(current)
+            changed += 1
+    if added or changed:
+        split.note_change(uow, "cases.gathered", str(len(added)), "pipeline")
+        split.renew_if_due(uow, settings.evidence)
+
+
+def drop_expired(uow: UnitOfWork) -> None:
+    """Open cases go with their runs, but for those that a rule or an example was drawn from."""
+    drawn_on = {ref.id for proposal in uow.proposals.all() for ref in _drawn_on(proposal)}
+    for case in (case for side in get_args(Split) for case in uow.cases.on_side(side)):
+        if case.label and case.is_open and case.id not in drawn_on and uow.runs.standing(case.label.run_id) is None:
+            uow.cases.remove(case.id)
+            uow.results.forget(case.id)
+
+
+def _drawn_on(proposal: Proposal) -> list[CaseRef]:
+    examples = proposal.change.changes.get(EXAMPLES)
+    shown = examples.cases if isinstance(examples, ExampleSet) else ()
+    return [] if proposal.status == "rejected" else [*shown, *chain.from_iterable(proposal.sources.values())]
+
+
+def _new_runs(
+    uow: UnitOfWork, settings: Settings, runs: Sequence[Run], stored: Sequence[Case]
+) -> list[tuple[Run, CaseContent]]:
+    """One for each question, and a rated one if there is one. A user's first runs fill their share, rated or not."""
+    asked, gathered = {case.question for case in stored}, uow.cases.placements([run.id for run in runs])
+    shares = Counter(case.label.user for case in stored if case.label and case.is_open)
+    chosen: dict[str, tuple[Run, CaseContent]] = {}
+    for listed in runs:
+        is_capped = listed.user is not None and shares[listed.user] >= settings.feedback.labels_a_user
+        if is_capped or listed.id in gathered or (run := uow.runs.get(listed.id)) is None:
+            continue
+        content = content_of(uow, run, anonymous=not is_the_operators(run))
+        if (question := content.question) in asked:
+            continue
+        if question not in chosen or (uow.runs.feedback(run.id) and not uow.runs.feedback(chosen[question][0].id)):
+            chosen[question] = run, content
+            shares[run.user] += 1
+    return [*chosen.values()]
+
+
+def _add(uow: UnitOfWork, settings: Settings, new: Sequence[tuple[Run, CaseContent]]) -> list[Case]:
+    originals = [content_of(uow, run, anonymous=False) for run, _ in new]
+    places = split.place([content for _, content in new], uow.cases, settings.evidence, originals=originals)
+    cases = []
+    for (run, content), place in zip(new, places, strict=True):
+        label = TrafficLabel(
+            run_id=run.id,
+            stretch=uow.runs.stretch_of(run.id),
+            user=run.user,
+            is_anonymous=run.user is None and not is_the_operators(run),
+            by_user=False,
+            is_trusted=False,
+            is_personal=is_personal(uow, run, content),
+            reception=Reception(answer=""),
+        )
+        cases.append(Case(**dict(content), id=CaseId.of(run.id), group=place.group, split=place.split, label=label))
+        # A placement outlives its case, so one that a person removes does not come back.
+        uow.cases.place({run.id: Placement(group=place.group, split=place.split)})
+    uow.cases.add(cases)
+    return cases
+
+
+def _with_reception(uow: UnitOfWork, settings: Settings, case: Case, label: TrafficLabel, run: Run) -> Case:
+    """The operator's word counts over the user's. A liked answer on the learn side can serve as an example."""
+    heard = (each for each in uow.runs.feedback(run.id) if None in (each.user, run.user) or each.user == run.user)
+    said = sorted(heard, key=lambda each: each.user is None)
+    ratings = [each.mark for each in said if each.mark is not None]
+    # Erasing a user takes their cases, so only a user whose case it is may leave words in it.
+    texts = (text for each in own_feedback(uow, run) for text in (each.comment, each.correction))
+    remarks = " ".join(dict.fromkeys(filter(None, texts)))
+    clean = str if is_the_operators(run) else without_personal_details
+    reception = Reception(
+        answer=clean(run.output),
+        rating=ratings[-1] if ratings else None,
+        comment=shorten(clean(remarks), LONGEST_COMMENT),
+        version=run.version,
+    )
+    is_operators = ({each.user for each in said} or {run.user}) == {None} and not run.imported
+    is_trusted = is_operators or settings.feedback.trust_end_users
+    is_example = reception.is_liked and case.split == "learn" and not case.recordings
+    label = label.model_copy(update={"reception": reception, "is_trusted": is_trusted})
+    return case.model_copy(update={"label": label, "expected": reception.answer if is_example else None})

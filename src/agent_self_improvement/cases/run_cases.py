@@ -1,0 +1,78 @@
+"""A live run, seen as a case."""
+
+from collections.abc import Sequence
+
+from pydantic import JsonValue
+
+from agent_self_improvement.contracts.cases import CaseContent, Recording
+from agent_self_improvement.contracts.llm import Message
+from agent_self_improvement.contracts.overrides import NO_BRIEF
+from agent_self_improvement.contracts.owners import is_the_operators
+from agent_self_improvement.contracts.persistence import UnitOfWork
+from agent_self_improvement.contracts.personal import without_personal_details
+from agent_self_improvement.contracts.runs import PromptBuilt, Run, ToolCalled, ToolReturned
+
+TURNS_KEPT = 100
+RUNS_COMPARED = 50
+
+
+def latest_answered(uow: UnitOfWork, limit: int) -> list[Run]:
+    """The newest first. Cases test the main workflow, so children and runs of other workflows are left out."""
+    return [run for run in uow.runs.latest(limit) if run.status == "completed" and not (run.parent or run.workflow)]
+
+
+def content_of(uow: UnitOfWork, run: Run, *, anonymous: bool) -> CaseContent:
+    """`anonymous` takes personal details out of what was said. What tools were given must stay, to be matched."""
+    earlier = uow.runs.conversation(run.session, run.user, TURNS_KEPT, run.id) if run.session else []
+    clean = without_personal_details if anonymous else str
+
+    def cleaned(turns: Sequence[Message]) -> tuple[Message, ...]:
+        return tuple(turn.model_copy(update={"text": clean(turn.text), "opaque": None}) for turn in turns)
+
+    brief = run.brief and run.brief.model_copy(
+        update={"system": clean(run.brief.system), "since": cleaned(run.brief.since)}
+    )
+    return CaseContent(
+        input=clean(run.input),
+        variables={name: _scrubbed(value) if anonymous else value for name, value in run.variables.items()},
+        history=cleaned(run.history or [turn for each in earlier for turn in each.turns]),
+        recordings=_recordings(run),
+        brief=brief if brief != NO_BRIEF or run.history else None,
+    )
+
+
+def is_personal(uow: UnitOfWork, run: Run, asked: CaseContent) -> bool:
+    """An answer that drew on tools, on a user's memory or on what they said before may hold for that user alone."""
+    if is_the_operators(run):
+        return False
+    included = (item for event in run.events if isinstance(event, PromptBuilt) for item in event.included)
+    used_tools = len(run.calls) > len(run.passed_on) or bool(run.brief and run.brief.since)
+    recalled = any(item.kind == "user_fact" for item in included)
+    return used_tools or recalled or bool(asked.history) or _had_its_own_system_message(uow, run)
+
+
+def _had_its_own_system_message(uow: UnitOfWork, run: Run) -> bool:
+    """One that another user was sent too cannot hold this user's details."""
+    if not (run.brief and run.brief.system):
+        return False
+    others = uow.runs.latest_served(RUNS_COMPARED, except_user=run.user)
+    return not any(other.brief and other.brief.system == run.brief.system for other in others)
+
+
+def _scrubbed(value: JsonValue) -> JsonValue:
+    if isinstance(value, dict):
+        return {name: _scrubbed(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_scrubbed(each) for each in value]
+    return without_personal_details(value) if isinstance(value, str) else value
+
+
+def _recordings(run: Run) -> tuple[Recording, ...]:
+    """So that an evaluation meets the tools' results as they were."""
+    asked, recordings = {}, []
+    for event in run.events:
+        if isinstance(event, ToolCalled):
+            asked[event.step] = event.call
+        elif isinstance(event, ToolReturned) and event.outcome == "ran":
+            recordings.append(Recording(name=event.name, arguments=asked[event.step].arguments, result=event.result))
+    return tuple(recordings)

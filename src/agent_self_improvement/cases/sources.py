@@ -1,0 +1,33 @@
+"""Reads cases for this agent, whether to store them or only to score them."""
+
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.cases import CaseContent
+from agent_self_improvement.contracts.evaluation import CaseFile, CaseReader, CaseSource, ReadOptions
+from agent_self_improvement.contracts.overrides import NO_BRIEF
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.versions.blueprints import Blueprints
+
+
+@dataclass(frozen=True)
+class CaseSources:
+    reader: CaseReader
+    store: Store
+    blueprints: Blueprints
+
+    def read(self, source: CaseSource, options: ReadOptions) -> CaseFile:
+        read = self.reader.read(source, options)
+        if not any(case.brief and case.brief.system for case in read.cases):
+            return read
+        with self.store.read() as uow:
+            # The first version's, so that a file is the same cases whenever it is imported.
+            start = self.blueprints.numbered_in(uow, uow.versions.all()[0].number).backstory
+        return read.model_copy(update={"cases": tuple(_without(start, case) for case in read.cases)})
+
+
+def _without(backstory: str, case: CaseContent) -> CaseContent:
+    """A chat log repeats the agent's own prompt in every row. That is for the version to supply."""
+    if not case.brief or case.brief.system.split() != backstory.split():
+        return case
+    brief = case.brief.model_copy(update={"system": ""})
+    return case.model_copy(update={"brief": None if brief == NO_BRIEF else brief})

@@ -1,0 +1,71 @@
+"""The `asi` command.
+
+The modules that declare commands import nothing heavy until a command runs, which keeps `asi --help` quick.
+"""
+
+import atexit
+import gc
+import os
+import sys
+
+import typer
+
+from agent_self_improvement.cli.app import app, fail, invocation
+from agent_self_improvement.cli.commands import (
+    cases,
+    confidence,
+    delegation,
+    history,
+    improve,
+    labels,
+    memory,
+    reflect,
+    run,
+    runs,
+    serve,
+    setup,
+    transfer,
+    trials,
+)
+from agent_self_improvement.contracts.errors import AsiError, InputError
+
+__all__ = [
+    "cases",
+    "confidence",
+    "delegation",
+    "history",
+    "improve",
+    "labels",
+    "main",
+    "memory",
+    "reflect",
+    "run",
+    "runs",
+    "serve",
+    "setup",
+    "transfer",
+    "trials",
+]
+
+
+def main() -> None:
+    # A command is mostly imports, whose objects all live on. Collecting as they load, and at exit, only costs time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    if "--json" in sys.argv:
+        # Whatever else is printed, by us or by the user's own tools, must not spoil the one JSON value.
+        invocation.json_stream, sys.stdout = sys.stdout, sys.stderr
+    try:
+        "".join(sys.argv).encode()
+    except UnicodeEncodeError:
+        fail("An argument is not UTF-8 text. Check the terminal's encoding.", 2)
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="asi", standalone_mode=False))
+    except typer.TyperException as error:
+        fail(f"{error.format_message()}\nAdd --help to see how the command is used.", 2)
+    except AsiError as error:
+        fail(str(error), 2 if isinstance(error, InputError) else 1)
+    except Exception as error:
+        if os.environ.get("ASI_DEBUG"):
+            raise
+        fail(f"Unexpected {type(error).__name__}: {error}\nRun it again with ASI_DEBUG=1 for the traceback.", 1)

@@ -1,0 +1,174 @@
+"""What every command shares: finding the agent, and printing for a person or a program."""
+
+import json
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TextIO
+
+import typer
+from typer.core import TyperGroup
+
+if TYPE_CHECKING:
+    from agent_self_improvement.agent import Agent
+    from agent_self_improvement.contracts.jobs import Progress
+
+INTERRUPTED = 130
+AFTER_A_JOB = "What was paid for is stored, and the same command resumes."
+AFTERMATHS = {
+    "propose": "An edit that was still being tested is cancelled. The same command takes it up again.",
+    "improve": "The same command resumes. A change that was being tested will then wait for your review.",
+    **dict.fromkeys(("run", "chat"), "Any run under way was cancelled. `asi runs` shows what it had done."),
+    **dict.fromkeys(("runs", "answer", "approve", "reject", "worker"), "`asi status` says what is left to carry on."),
+}
+
+
+class Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            fail(f"Interrupted. {AFTERMATHS.get(ctx.invoked_subcommand, AFTER_A_JOB)}", INTERRUPTED)
+
+
+def group(**options: Any) -> typer.Typer:
+    return typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+        **options,
+    )
+
+
+app = group(cls=Commands)
+
+
+def subcommands(name: str, summary: str, default: str) -> typer.Typer:
+    """A group in which `asi NAME ...` means `asi NAME DEFAULT ...`."""
+
+    class WithDefault(TyperGroup):
+        def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+            is_named = args and args[0] in (*self.commands, *ctx.help_option_names)
+            return super().parse_args(ctx, args if is_named else [default, *args])
+
+    commands = group(cls=WithDefault, help=summary)
+    app.add_typer(commands, name=name)
+    return commands
+
+
+@dataclass
+class Invocation:
+    folder: Path = Path()
+    json_stream: TextIO | None = None
+    logs_json: bool = False
+
+
+invocation = Invocation()
+
+
+def _choose_folder(folder: Path | None) -> None:
+    invocation.folder = folder or invocation.folder
+
+
+def _choose_logs(as_json: bool) -> None:
+    if as_json:
+        from agent_self_improvement._util.logs import log_as_json
+
+        log_as_json()
+        invocation.logs_json = True
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("agent-self-improvement"))
+        raise typer.Exit
+
+
+Folder = Annotated[
+    Path | None, typer.Option("-C", metavar="DIR", callback=_choose_folder, help="Use the agent in this folder.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value on stdout.")]
+MaxCalls = Annotated[int | None, typer.Option(min=0, help="The most model calls to make.")]
+MaxUsd = Annotated[float | None, typer.Option(min=0, help="The most US dollars to spend.")]
+NoCache = Annotated[bool, typer.Option("--no-cache", help="Ignore stored results.")]
+Reason = Annotated[str, typer.Option(help="Why, for the record.", show_default=False)]
+InputColumn = Annotated[str | None, typer.Option("--input", metavar="COL", help="The column of inputs.")]
+ExpectedColumn = Annotated[str | None, typer.Option("--expected", metavar="COL", help="The column of answers.")]
+LogJson = Annotated[
+    bool, typer.Option("--log-json", envvar="ASI_LOG_JSON", callback=_choose_logs, help="Log JSON lines on stderr.")
+]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet, if several could be it.")]
+Encoding = Annotated[str | None, typer.Option(help="The file's encoding, if it is not UTF-8.")]
+
+
+@app.callback()
+def asi(
+    folder: Folder = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """An agent that gets better with use, proves each gain on unseen cases, and can undo any change.
+
+    \b
+    asi init --model M --prompt FILE    make an agent
+    asi cases add FILE                  give it cases
+    asi improve                         search, prove and activate
+    asi rollback                        undo
+    """
+
+
+def open_agent() -> "Agent":
+    from agent_self_improvement.agent import Agent
+
+    return Agent.open(invocation.folder)
+
+
+def open_or_load() -> "Agent":
+    """For the commands that also work in an exported version's folder."""
+    from agent_self_improvement.agent import Agent
+    from agent_self_improvement.composition_root.folder import AgentFolder
+
+    home = AgentFolder.find(invocation.folder)
+    return (Agent.load if home.is_export else Agent.open)(home.path)
+
+
+def notes() -> "Progress":
+    from agent_self_improvement._util.logs import LoggedProgress
+    from agent_self_improvement.cli.terminal import Notes
+
+    return LoggedProgress() if invocation.logs_json else Notes()
+
+
+def pairs(values: list[str] | None, flag: str) -> dict[str, str]:
+    for value in values or ():
+        if "=" not in value.lstrip("="):
+            fail(f"{flag} takes KEY=VALUE, and {value!r} has no '='.", 2)
+    return {key.strip(): value for key, _, value in (each.partition("=") for each in values or ())}
+
+
+def emit(as_json: bool, data: object, show: Callable[[], object]) -> None:
+    if as_json:
+        from pydantic_core import to_jsonable_python
+
+        print(json.dumps(data, default=to_jsonable_python), file=invocation.json_stream)
+    else:
+        show()
+
+
+def fail(message: str, status: int, *, printed_json: bool = False) -> NoReturn:
+    from agent_self_improvement.contracts.text import printable
+
+    if invocation.json_stream and not printed_json:
+        print(json.dumps({"error": message}), file=invocation.json_stream)
+    if invocation.logs_json:
+        from agent_self_improvement._util.logs import WORK
+
+        WORK.error("%s", message)
+    else:
+        print(f"Error: {printable(message)}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,98 @@
+"""Commands for cases."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from agent_self_improvement.cli.app import (
+    Encoding,
+    ExpectedColumn,
+    Folder,
+    InputColumn,
+    Json,
+    Sheet,
+    app,
+    emit,
+    group,
+    open_agent,
+)
+
+cases = group(help="Add, list, export, edit and remove cases.")
+app.add_typer(cases, name="cases")
+
+CaseId = Annotated[str, typer.Argument(metavar="ID")]
+
+
+@cases.command()
+def add(
+    file: Annotated[Path, typer.Argument(help="CSV, TSV, XLSX, XLS, ODS, JSON Lines, JSON or YAML.")],
+    input_column: InputColumn = None,
+    expected: ExpectedColumn = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Import a file of cases, all or nothing."""
+    from agent_self_improvement.cli.views.cases import show_import
+
+    imported = open_agent().cases.add(file, input=input_column, expected=expected, encoding=encoding, sheet=sheet)
+    emit(as_json, imported, lambda: show_import(imported))
+
+
+@cases.command("list")
+def list_cases(
+    split: Annotated[Literal["learn", "heldout"] | None, typer.Option(help="Only this side.")] = None,
+    doubted: Annotated[bool, typer.Option("--doubted", help="Only labels that look wrong, and why.")] = False,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """List the stored cases."""
+    from agent_self_improvement.cli.views.cases import case_json, show_cases, show_doubts
+
+    if doubted:
+        doubts = [doubt for doubt in open_agent().cases.doubted() if split in (None, doubt.case.split)]
+        emit(as_json, [case_json(each.case) | {"reason": each.reason} for each in doubts], lambda: show_doubts(doubts))
+        return
+    stored = open_agent().cases.list(split)
+    emit(as_json, [case_json(case) for case in stored], lambda: show_cases(stored))
+
+
+@cases.command()
+def export(
+    file: Annotated[Path, typer.Argument(help="Its suffix names the format: .csv, .tsv, .xlsx, .jsonl or .json.")],
+    split: Annotated[Literal["learn", "heldout"] | None, typer.Option(help="Only this side.")] = None,
+    with_users: Annotated[bool, typer.Option("--with-users", help="Add the cases from end users' runs.")] = False,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Write the cases to a file that reads back the same."""
+    from agent_self_improvement.cli.terminal import say
+    from agent_self_improvement.contracts.text import counted
+
+    count = open_agent().cases.export(file, split, with_users=with_users)
+    emit(as_json, {"path": file, "cases": count}, lambda: say(f"Wrote {counted(count, 'case')} to {file}."))
+
+
+@cases.command()
+def edit(
+    case_id: CaseId,
+    expected: Annotated[str, typer.Option(help="The right answer.")],
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Correct a case. It keeps its side, and what was derived from it is withdrawn."""
+    from agent_self_improvement.cli.views.cases import show_withdrawal, withdrawal_json
+
+    withdrawal = open_agent().cases.edit(case_id, expected=expected)
+    emit(as_json, withdrawal_json(withdrawal), lambda: show_withdrawal("Edited", withdrawal))
+
+
+@cases.command()
+def remove(case_id: CaseId, folder: Folder = None, as_json: Json = False) -> None:
+    """Remove a case, and withdraw what was derived from it."""
+    from agent_self_improvement.cli.views.cases import show_withdrawal, withdrawal_json
+
+    withdrawal = open_agent().cases.remove(case_id)
+    emit(as_json, withdrawal_json(withdrawal), lambda: show_withdrawal("Removed", withdrawal))

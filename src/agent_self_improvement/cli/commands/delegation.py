@@ -1,0 +1,144 @@
+"""Commands for stored workflows, epics and tasks."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from agent_self_improvement.cli.app import Folder, Json, app, emit, open_agent, subcommands
+
+
+class Mark(StrEnum):
+    open = "open"
+    done = "done"
+    cancelled = "cancelled"
+
+
+class Priority(StrEnum):
+    high = "high"
+    learned = "learned"
+    low = "low"
+
+
+Urgency = Annotated[Priority | None, typer.Option(case_sensitive=False, help="A task's. High and low outrank use.")]
+Owner = Annotated[str | None, typer.Option("--user", help="The end user whose they are.")]
+Description = Annotated[str | None, typer.Option(help="What is wanted.")]
+MaxCalls = Annotated[int | None, typer.Option(min=0, help="The most model calls for all its runs.")]
+MaxUsd = Annotated[float | None, typer.Option(min=0, help="The most US dollars for all its runs.")]
+EpicId = Annotated[str | None, typer.Option("--epic", metavar="ID")]
+
+epics = subcommands("epics", "List, add or edit the epics that group tasks.", default="list")
+tasks = subcommands("tasks", "List, add or edit the tasks that the agent hands to children.", default="list")
+
+
+@app.command()
+def workflows(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Print this one as YAML.")] = None,
+    main: Annotated[bool, typer.Option("--main", help="Print the main workflow as YAML.")] = False,
+    search: Annotated[str, typer.Option(metavar="TEXT", help="Rank them for this task.", show_default=False)] = "",
+    user: Owner = None,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """List the stored workflows with their records, or print one."""
+    from agent_self_improvement.cli.terminal import say
+    from agent_self_improvement.cli.views.plans import show_workflows
+
+    library = open_agent().workflows
+    if name or main:
+        text = library.text(name, user=user)
+        emit(as_json, {"name": name, "yaml": text}, lambda: say(text, end=""))
+    else:
+        found = library.list(search, user=user)
+        emit(as_json, found, lambda: show_workflows(found))
+
+
+@epics.command("list")
+def list_epics(user: Owner = None, folder: Folder = None, as_json: Json = False) -> None:
+    """List them, with their status and cost."""
+    from agent_self_improvement.cli.views.plans import show_plans
+
+    found = open_agent().plans.epics(user=user)
+    emit(as_json, found, lambda: show_plans(found, "epics"))
+
+
+@epics.command("add")
+def add_epic(
+    title: str,
+    description: Description = None,
+    max_calls: MaxCalls = None,
+    max_usd: MaxUsd = None,
+    user: Owner = None,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Add an epic."""
+    from agent_self_improvement.cli.views.plans import show_plans
+
+    epic = open_agent().plans.add_epic(
+        title, description=description or "", max_calls=max_calls, max_usd=max_usd, user=user
+    )
+    emit(as_json, epic, lambda: show_plans([epic], "epics"))
+
+
+@tasks.command("list")
+def list_tasks(epic: EpicId = None, user: Owner = None, folder: Folder = None, as_json: Json = False) -> None:
+    """List them, with their status and cost."""
+    from agent_self_improvement.cli.views.plans import show_plans
+
+    found = open_agent().plans.tasks(epic, user=user)
+    emit(as_json, found, lambda: show_plans(found, "tasks"))
+
+
+@tasks.command("add")
+def add_task(
+    title: str,
+    description: Description = None,
+    epic: EpicId = None,
+    after: Annotated[list[str] | None, typer.Option(metavar="ID", help="A task that must be done first.")] = None,
+    priority: Urgency = None,
+    max_calls: MaxCalls = None,
+    max_usd: MaxUsd = None,
+    user: Owner = None,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Add a task."""
+    from agent_self_improvement.cli.views.plans import show_plans
+
+    fields = {"max_calls": max_calls, "max_usd": max_usd, "priority": (priority or Priority.learned).value}
+    task = open_agent().plans.add_task(
+        title, description=description or "", epic_id=epic, depends_on=after or (), user=user, **fields
+    )
+    emit(as_json, task, lambda: show_plans([task], "tasks"))
+
+
+@epics.command()
+@tasks.command()
+def edit(
+    item_id: Annotated[str, typer.Argument(metavar="ID")],
+    status: Annotated[Mark | None, typer.Option(case_sensitive=False, help="Cancelling ends its runs too.")] = None,
+    title: str | None = None,
+    priority: Urgency = None,
+    description: Description = None,
+    max_calls: MaxCalls = None,
+    max_usd: MaxUsd = None,
+    user: Owner = None,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Change its status, text, priority or budget."""
+    from agent_self_improvement.cli.views.plans import show_plans
+
+    mark = status.value if status else None
+    item = open_agent().plans.update(
+        item_id,
+        user=user,
+        mark=mark,
+        priority=priority.value if priority else None,
+        title=title,
+        description=description,
+        max_calls=max_calls,
+        max_usd=max_usd,
+    )
+    emit(as_json, item, lambda: show_plans([item], ""))

@@ -1,0 +1,78 @@
+"""Commands for versions and the audit log."""
+
+from typing import Annotated
+
+import typer
+
+from agent_self_improvement.cli.app import Folder, Json, Reason, app, emit, fail, open_agent
+
+Number = Annotated[int | None, typer.Argument(metavar="[N]", help="A version's number.")]
+
+
+@app.command()
+def show(number: Number = None, folder: Folder = None, as_json: Json = False) -> None:
+    """Show a version: the active one, unless another is named."""
+    from agent_self_improvement.cli.views.versions import show_version, version_json
+
+    versions = open_agent().versions
+    blueprint = versions.get(number)
+    rules = versions.rule_origins(blueprint)
+    emit(as_json, version_json(blueprint, rules), lambda: show_version(blueprint, rules))
+
+
+@app.command()
+def history(folder: Folder = None, as_json: Json = False) -> None:
+    """List the versions, and each time that the active one changed."""
+    from agent_self_improvement.cli.views.versions import history_json, show_history
+
+    versions = open_agent().versions
+    moves = versions.activations()
+    emit(as_json, history_json(versions.list(), moves), lambda: show_history(moves))
+
+
+@app.command()
+def diff(
+    old: Annotated[int, typer.Argument(metavar="A")],
+    new: Annotated[int, typer.Argument(metavar="B")],
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Show how two versions differ."""
+    from agent_self_improvement.cli.terminal import say, show_diff
+
+    parts = open_agent().versions.diff(old, new)
+    emit(as_json, parts, lambda: show_diff(parts) if parts else say("They do not differ."))
+
+
+@app.command()
+def rollback(number: Number = None, reason: Reason = "", folder: Folder = None, as_json: Json = False) -> None:
+    """Undo the last change, or return to a version."""
+    moved = open_agent().rollback(number, reason=reason)
+    emit(
+        as_json, moved, lambda: print(f"Version {moved.version} is active. To undo this: asi rollback {moved.previous}")
+    )
+
+
+@app.command()
+def audit(
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Check the hash chain. Exits with 1 if it is broken.")
+    ] = False,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Show the audit log, or check it."""
+    from agent_self_improvement.cli.views.versions import audit_json, show_audit
+
+    log = open_agent().audit
+    entries = log.list()
+    if not verify:
+        emit(as_json, [audit_json(entry) for entry in entries], lambda: show_audit(entries))
+        return
+    fault, head = log.find_break(), entries[-1].hash if entries else ""
+    whole = f"The chain is whole. It ends at entry {len(entries)}, with the hash {head}."
+    emit(
+        as_json, {"ok": not fault, "entries": len(entries), "head": head, "fault": fault}, lambda: fault or print(whole)
+    )
+    if fault:
+        fail(f"The audit chain is broken: {fault}. Restore the store from a backup.", 1, printed_json=True)

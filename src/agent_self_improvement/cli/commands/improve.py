@@ -1,0 +1,231 @@
+"""Commands that measure the agent, change it, or decide on a change."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agent_self_improvement.cli.app import (
+    Encoding,
+    ExpectedColumn,
+    Folder,
+    InputColumn,
+    Json,
+    MaxCalls,
+    MaxUsd,
+    NoCache,
+    Reason,
+    Sheet,
+    app,
+    emit,
+    fail,
+    open_agent,
+    open_or_load,
+    pairs,
+)
+
+Review = Annotated[bool, typer.Option("--review", help="Wait for `asi approve`, even for a proven gain.")]
+ProposalId = Annotated[str, typer.Argument(metavar="ID")]
+
+
+@app.command("eval")
+def evaluate(
+    file: Annotated[Path | None, typer.Argument(help="Score this file, without storing it.")] = None,
+    version: Annotated[int | None, typer.Option(help="Another version than the active one.")] = None,
+    model: Annotated[str | None, typer.Option(help="Another model than the version's.")] = None,
+    min_score: Annotated[float | None, typer.Option(min=0, max=1, help="Exit with 1 below this score.")] = None,
+    worst: Annotated[int, typer.Option(min=0, help="How many of the worst cases to show.")] = 5,
+    junit: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML, a test for each case.")
+    ] = None,
+    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a summary in Markdown.")] = None,
+    input_column: InputColumn = None,
+    expected: ExpectedColumn = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    max_calls: MaxCalls = None,
+    max_usd: MaxUsd = None,
+    no_cache: NoCache = False,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Score a version, and show its worst cases."""
+    from agent_self_improvement.cli.terminal import watching
+    from agent_self_improvement.cli.views.cases import scorecard_json, show_scorecard
+
+    agent, outputs = open_or_load(), {kind: path for kind, path in ((".xml", junit), (".md", markdown)) if path}
+    for path in outputs.values():
+        agent.reports.require_writable(path)
+    with watching() as progress:
+        card = agent.eval(
+            file,
+            version=version,
+            model=model,
+            input=input_column,
+            expected=expected,
+            encoding=encoding,
+            sheet=sheet,
+            max_calls=max_calls,
+            max_usd=max_usd,
+            use_cache=not no_cache,
+            progress=progress,
+        )
+    emit(as_json, scorecard_json(card, worst), lambda: show_scorecard(card, worst))
+    for kind, path in outputs.items():
+        agent.reports.write_scores(card, path, kind, min_score)
+    if shortfall := card.shortfall(min_score):
+        fail(shortfall, 1, printed_json=True)
+
+
+@app.command()
+def improve(
+    max_calls: MaxCalls = None,
+    max_usd: MaxUsd = None,
+    review: Review = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what it would cost and could prove.")] = False,
+    refit: Annotated[bool, typer.Option("--refit", help="Learn from the held-out cases too, with no proof.")] = False,
+    no_cache: NoCache = False,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Search for a better version, and activate it if it is proven."""
+    from agent_self_improvement.cli.terminal import say, watching
+    from agent_self_improvement.cli.views.proposals import outcome_json, show_outcome
+
+    agent = open_agent()
+    with watching() as progress:
+        outcome = agent.improve(
+            max_calls=max_calls,
+            max_usd=max_usd,
+            review=review,
+            dry_run=dry_run,
+            refit=refit,
+            use_cache=not no_cache,
+            progress=progress,
+        )
+    emit(
+        as_json,
+        outcome_json(outcome),
+        lambda: say("\n".join(outcome.reasons)) if dry_run else show_outcome(outcome, agent),
+    )
+
+
+@app.command()
+def migrate(
+    to: Annotated[str, typer.Option(metavar="MODEL", help="The model to move to.")],
+    max_calls: MaxCalls = None,
+    max_usd: MaxUsd = None,
+    review: Review = False,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Tune the agent for another model, and compare quality and cost with today's."""
+    from agent_self_improvement.cli.terminal import watching
+    from agent_self_improvement.cli.views.proposals import outcome_json, show_outcome
+
+    agent = open_agent()
+    with watching() as progress:
+        outcome = agent.improve(migrate_to=to, max_calls=max_calls, max_usd=max_usd, review=review, progress=progress)
+    emit(as_json, outcome_json(outcome), lambda: show_outcome(outcome, agent))
+
+
+@app.command()
+def propose(
+    backstory: Annotated[Path | None, typer.Option(metavar="FILE", help="A new prompt.")] = None,
+    workflow: Annotated[Path | None, typer.Option(metavar="FILE", help="A new workflow, in YAML.")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="Save the workflow or the prompt under this name, beside the main one.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="model, temperature, max_output_tokens, context_budget, template, tools, workflows or examples.",
+        ),
+    ] = None,
+    require: Annotated[
+        list[str] | None, typer.Option(metavar="TEST", help="Must pass: tag:NAME, a case's id or a pytest path.")
+    ] = None,
+    reason: Reason = "",
+    max_calls: MaxCalls = None,
+    max_usd: MaxUsd = None,
+    review: Review = False,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Test your own edit, and activate it if it is proven."""
+    from agent_self_improvement._util.files import read_text
+    from agent_self_improvement.cli.terminal import watching
+    from agent_self_improvement.cli.views.proposals import outcome_json, show_outcome
+
+    agent = open_agent()
+    with watching() as progress:
+        outcome = agent.propose(
+            backstory=read_text(backstory) if backstory else None,
+            workflow=read_text(workflow) if workflow else None,
+            name=name,
+            settings=pairs(settings, "--set"),
+            rationale=reason,
+            required_tests=require or (),
+            max_calls=max_calls,
+            max_usd=max_usd,
+            review=review,
+            progress=progress,
+        )
+    emit(as_json, outcome_json(outcome), lambda: show_outcome(outcome, agent))
+
+
+@app.command()
+def proposals(folder: Folder = None, as_json: Json = False) -> None:
+    """List the proposals."""
+    from agent_self_improvement.cli.views.proposals import proposal_json, show_proposals
+
+    filed = open_agent().proposals.list()
+    emit(as_json, [proposal_json(proposal) for proposal in filed], lambda: show_proposals(filed))
+
+
+@app.command()
+def approve(proposal_id: ProposalId, reason: Reason = "", folder: Folder = None, as_json: Json = False) -> None:
+    """Activate a proposal. This overrides any gate but safety and protection, on the record."""
+    from agent_self_improvement._util.loop import wait_for
+    from agent_self_improvement.cli.terminal import watching
+    from agent_self_improvement.cli.views.proposals import report_decision
+
+    agent = open_agent()
+    with watching() as progress:
+        outcome = wait_for(agent.proposals.approve(proposal_id, reason, progress=progress))
+    report_decision(outcome, agent, as_json)
+
+
+@app.command()
+def reject(proposal_id: ProposalId, reason: Reason = "", folder: Folder = None, as_json: Json = False) -> None:
+    """Turn a proposal down."""
+    from agent_self_improvement.cli.views.proposals import report_decision
+
+    agent = open_agent()
+    report_decision(agent.proposals.reject(proposal_id, reason), agent, as_json)
+
+
+@app.command()
+def report(
+    proposal_id: Annotated[
+        str | None, typer.Argument(metavar="[PROPOSAL]", help="The latest, if none is named.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="FILE.html, or FILE.md for a pull request.")] = None,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Write a proposal's report as one file."""
+    from agent_self_improvement.cli.terminal import say
+    from agent_self_improvement.cli.views.proposals import report_json
+
+    agent = open_agent()
+    built = agent.reports.get(proposal_id)
+    path = out or agent.folder / f"report-{built.proposal.id}.html"
+    agent.reports.write(built, path)
+    emit(
+        as_json,
+        report_json(built) | {"path": path},
+        lambda: say(f"{built.standing}: {built.proposal.rationale}\nWrote {path}"),
+    )

@@ -1,0 +1,92 @@
+"""Commands by which a person judges answers: labels, blind picks and the rubric."""
+
+from typing import Annotated
+
+import typer
+
+from agent_self_improvement.cli.app import Folder, Json, app, emit, fail, open_agent, pairs, subcommands
+
+
+@app.command()
+def label(
+    proposal_id: Annotated[
+        str | None, typer.Argument(metavar="[PROPOSAL]", help="Compare its answers with the active version's, blind.")
+    ] = None,
+    count: Annotated[int, typer.Option(help="How many runs to offer.")] = 10,
+    pick: Annotated[str | None, typer.Option(metavar="CASE=a|b|same", help="Give one pick, unprompted.")] = None,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Label the runs that would teach most, and random ones for proof."""
+    from agent_self_improvement._util.loop import wait_for
+    from agent_self_improvement.cli import label_session
+    from agent_self_improvement.cli.views.proposals import outcome_json, show_outcome
+
+    agent = open_agent()
+    if proposal_id is None:
+        if pick:
+            fail("--pick is for a proposal's pairs: asi label PROPOSAL --pick CASE=a", 2)
+        offers = agent.to_label.list(count)
+        emit(as_json, offers, lambda: label_session.label_runs(agent, offers))
+        return
+    for case_id, better in pairs([pick] if pick else [], "--pick").items():
+        wait_for(agent.picks.pick(proposal_id, case_id, better))
+    if not (as_json or pick):
+        label_session.pick_pairs(agent, proposal_id)
+    pair = wait_for(agent.picks.next(proposal_id))
+    outcome = wait_for(agent.picks.weigh(proposal_id))
+    emit(as_json, outcome_json(outcome) | {"next": pair}, lambda: show_outcome(outcome, agent))
+    if pair and pick and not as_json:
+        label_session.show_pair(pair)
+
+
+rubric = subcommands("rubric", "Show, draft, confirm or check the rubric that judges free text.", "show")
+
+
+@rubric.command("show")
+def show_rubric(folder: Folder = None, as_json: Json = False) -> None:
+    """Show rubric.md."""
+    _report_rubric(as_json)
+
+
+@rubric.command()
+def draft(folder: Folder = None, as_json: Json = False) -> None:
+    """Draft it from ratings and comments."""
+    from agent_self_improvement._util.loop import wait_for
+    from agent_self_improvement.cli.terminal import watching
+
+    with watching() as progress:
+        wait_for(open_agent().rubric.draft(progress=progress))
+    _report_rubric(as_json)
+
+
+@rubric.command()
+def confirm(folder: Folder = None, as_json: Json = False) -> None:
+    """Agree with it, so that versions are compared by it."""
+    open_agent().rubric.confirm()
+    _report_rubric(as_json)
+
+
+@rubric.command()
+def check(folder: Folder = None, as_json: Json = False) -> None:
+    """Measure how often the judge agrees with people."""
+    from agent_self_improvement._util.loop import wait_for
+    from agent_self_improvement.cli.terminal import say, watching
+    from agent_self_improvement.cli.views.proposals import agreement_json
+
+    with watching() as progress:
+        agreement = wait_for(open_agent().rubric.check_judge(progress=progress))
+    emit(as_json, agreement_json(agreement), lambda: say(str(agreement)))
+
+
+def _report_rubric(as_json: bool) -> None:
+    from agent_self_improvement.cli.terminal import say
+
+    rubric = open_agent().rubric
+    standing = "It is a draft. To use it: asi rubric confirm" if rubric.is_draft else "It is in use. Next: asi improve"
+    shown = (
+        f"{rubric.text}\n\n{standing}"
+        if rubric.text
+        else "There is no rubric yet. Write it in rubric.md, or: asi rubric draft"
+    )
+    emit(as_json, {"text": rubric.text, "confirmed": bool(rubric.text) and not rubric.is_draft}, lambda: say(shown))

@@ -1,0 +1,155 @@
+"""Commands for memory, attached files and erasure."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agent_self_improvement.cli.app import Encoding, Folder, Json, Reason, app, emit, open_agent, subcommands
+
+
+class Kind(StrEnum):
+    fact = "fact"
+    note = "note"
+    procedure = "procedure"
+
+
+Owner = Annotated[str | None, typer.Option("--user", help="This end user's memory, not the shared one.")]
+Session = Annotated[str | None, typer.Option(help="That of one conversation.")]
+ANY_TEXT = {"ignore_unknown_options": True}  # A value or a query may start with a dash.
+
+memory = subcommands("memory", "Add to, search or undo what the agent remembers.", default="list")
+files = subcommands("files", "Attach text files for the agent to draw on.", default="list")
+
+
+@memory.command(context_settings=ANY_TEXT)
+def add(
+    key: str,
+    value: str,
+    user: Owner = None,
+    session: Session = None,
+    kind: Annotated[Kind, typer.Option(case_sensitive=False)] = Kind.fact,
+    days: Annotated[float | None, typer.Option(help="Forget it after this long.")] = None,
+    reason: Reason = "",
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Remember something, in place of whatever had that key."""
+    from agent_self_improvement.cli.views.memory import fact_json, show_written
+
+    written = open_agent().memory.add(key, value, user=user, session=session, kind=kind.value, reason=reason, days=days)
+    told = {"outcome": written.outcome, "replaced": written.replaced and fact_json(written.replaced)}
+    emit(as_json, fact_json(written.fact) | told, lambda: show_written(written))
+
+
+@memory.command(context_settings=ANY_TEXT)
+def search(
+    query: str,
+    user: Owner = None,
+    session: Session = None,
+    limit: Annotated[int, typer.Option(min=1, max=1000)] = 10,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Find what a run would recall, the best first."""
+    from agent_self_improvement.cli.views.memory import report_facts
+
+    report_facts(open_agent().memory.search(query, user=user, session=session, limit=limit), as_json)
+
+
+@memory.command("list")
+def list_facts(
+    user: Owner = None,
+    session: Session = None,
+    stale: Annotated[bool, typer.Option("--stale", help="Only those unused for 90 days.")] = False,
+    held: Annotated[bool, typer.Option("--held", help="Those that wait for your approval.")] = False,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """List what is remembered."""
+    from agent_self_improvement.cli.views.memory import report_facts
+
+    kept = open_agent().memory
+    report_facts(kept.held() if held else kept.list(user=user, session=session, stale=stale), as_json)
+
+
+@memory.command()
+def forget(
+    key: Annotated[str, typer.Argument(help="A key, or a fact's id.")],
+    user: Owner = None,
+    session: Session = None,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Stop recalling something, or turn down a held fact."""
+    from agent_self_improvement.cli.views.memory import report_revision
+
+    report_revision(open_agent().memory.forget(key, user=user, session=session), as_json)
+
+
+@memory.command()
+def approve(
+    fact_id: Annotated[str, typer.Argument(metavar="ID")], folder: Folder = None, as_json: Json = False
+) -> None:
+    """Share a held fact."""
+    from agent_self_improvement.cli.views.memory import report_revision
+
+    report_revision(open_agent().memory.approve(fact_id), as_json)
+
+
+@memory.command()
+def revert(revision: int, folder: Folder = None, as_json: Json = False) -> None:
+    """Undo one revision of memory."""
+    from agent_self_improvement.cli.views.memory import report_revision
+
+    report_revision(open_agent().memory.revert(revision), as_json)
+
+
+@files.command("add")
+def attach(file: Path, encoding: Encoding = None, folder: Folder = None, as_json: Json = False) -> None:
+    """Attach a file, in place of any of the same name."""
+    from agent_self_improvement.cli.views.memory import report_revision
+
+    report_revision(open_agent().files.add(file, encoding=encoding), as_json)
+
+
+@files.command("list")
+def list_files(folder: Folder = None, as_json: Json = False) -> None:
+    """List the attached files."""
+    from agent_self_improvement.cli.terminal import say, table
+
+    found = open_agent().files.list()
+    emit(
+        as_json,
+        [{"name": name, "passages": count} for name, count in found.items()],
+        lambda: table(("file", "passages"), found.items()) if found else say("None yet. Try: asi files add FILE"),
+    )
+
+
+@files.command("remove")
+def detach(name: str, folder: Folder = None, as_json: Json = False) -> None:
+    """Stop drawing on a file."""
+    from agent_self_improvement.cli.views.memory import report_revision
+
+    report_revision(open_agent().files.remove(name), as_json)
+
+
+@app.command()
+def tidy(folder: Folder = None, as_json: Json = False) -> None:
+    """Retire expired and surplus facts, and delete runs past their retention. A worker does this every hour."""
+    from agent_self_improvement.cli.views.memory import show_tidied
+
+    done = open_agent().upkeep.tidy()
+    emit(as_json, done, lambda: show_tidied(done))
+
+
+@app.command()
+def erase(
+    user: Annotated[str, typer.Option(help="The end user.")], folder: Folder = None, as_json: Json = False
+) -> None:
+    """Delete an end user's runs, feedback and memory for good."""
+    from agent_self_improvement.cli.views.memory import show_erased
+
+    done = open_agent().erasure.erase(user)
+    emit(as_json, done, lambda: show_erased(done))

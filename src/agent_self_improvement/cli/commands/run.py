@@ -1,0 +1,98 @@
+"""Commands that run the agent, and take feedback on its runs."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from agent_self_improvement.cli.app import Folder, Json, app, emit, open_agent, open_or_load, pairs
+
+User = Annotated[str | None, typer.Option(help="The end user.")]
+Session = Annotated[str | None, typer.Option(help="Runs in one session share their earlier turns.")]
+Variables = Annotated[list[str] | None, typer.Option("--var", metavar="K=V", help="A value for {{ K }}.")]
+
+
+@app.command()
+def run(
+    text: Annotated[str, typer.Argument(help="The input, or - to read it from stdin.")],
+    user: User = None,
+    session: Session = None,
+    variables: Variables = None,
+    workflow: Annotated[str | None, typer.Option(metavar="NAME", help="A saved workflow, not the main one.")] = None,
+    queue: Annotated[bool, typer.Option("--queue", help="Leave it for `asi worker`.")] = False,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Answer one input, and record the run."""
+    import sys
+
+    from agent_self_improvement.cli.views.runs import Answer, report
+
+    agent, answer = (open_agent if queue else open_or_load)(), Answer(streamed=not as_json and sys.stdout.isatty())
+    text, values = sys.stdin.read() if text == "-" else text, pairs(variables, "--var")
+    if queue:
+        done = agent.runs.enqueue(text, user=user, session=session, variables=values, workflow=workflow)
+    else:
+        done = agent.run(text, user=user, session=session, variables=values, workflow=workflow, on_text=answer.on_text)
+    report(done, agent, as_json, answer)
+
+
+@app.command()
+def chat(
+    user: User = None,
+    session: Session = None,
+    variables: Variables = None,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Talk to the agent. Ctrl-D or /quit leaves."""
+    import secrets
+    import sys
+
+    from agent_self_improvement.cli.terminal import err, say
+    from agent_self_improvement.cli.views.runs import Answer, run_json, typed_lines
+
+    agent, session, values = (open_or_load(), session or f"chat_{secrets.token_hex(4)}", pairs(variables, "--var"))
+    say(f"Session {session}. Ctrl-D or /quit leaves.", "dim", to=err)
+    turns = []
+    for line in typed_lines():
+        answer = Answer(streamed=not as_json and sys.stdout.isatty())
+        turns.append(agent.run(line, user=user, session=session, variables=values, on_text=answer.on_text))
+        if not as_json:
+            answer.finish(turns[-1], agent)
+        if turns[-1].error:
+            say(f"Error: {turns[-1].error}", "red", to=err)
+    emit(as_json, [run_json(turn) for turn in turns], lambda: None)
+    raise typer.Exit(1 if turns and turns[-1].error else 0)
+
+
+@app.command()
+def feedback(
+    run_id: Annotated[str, typer.Argument(metavar="RUN")],
+    rating: Annotated[float | None, typer.Option(help="From 0 (bad) to 1 (good).")] = None,
+    correction: Annotated[str | None, typer.Option(help="What it should have done.")] = None,
+    expected: Annotated[str | None, typer.Option(help="The right answer.")] = None,
+    comment: Annotated[str | None, typer.Option(help="Why, or what came of it. It is not remembered.")] = None,
+    completed: Annotated[
+        bool | None, typer.Option("--completed/--not-completed", help="Whether the task got done.")
+    ] = None,
+    outcome: Annotated[Literal["good", "bad"] | None, typer.Option(help="How it turned out later.")] = None,
+    user: User = None,
+    share: Annotated[
+        bool, typer.Option("--share", help="Give your correction or answer to everyone, without the user's words.")
+    ] = False,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Record a judgement of a run."""
+    given = open_agent().feedback(
+        run_id,
+        rating=rating,
+        correction=correction,
+        expected=expected,
+        comment=comment,
+        completed=completed,
+        outcome=outcome,
+        user=user,
+        share=share,
+    )
+    emit(as_json, given, lambda: print(f"Recorded on {given.run_id}.", *given.notes))

@@ -1,0 +1,190 @@
+"""Commands for runs that outlast a command: looking back, pausing, answering, and the worker."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agent_self_improvement.cli.app import (
+    Encoding,
+    Folder,
+    Json,
+    LogJson,
+    Sheet,
+    app,
+    emit,
+    notes,
+    open_agent,
+    pairs,
+    subcommands,
+)
+
+RunId = Annotated[str, typer.Argument(metavar="RUN")]
+
+runs = subcommands("runs", "List the latest runs, show or steer one, or import past ones.", default="show")
+breakers = subcommands("breakers", "Show the circuit breakers, or reset one.", default="list")
+
+
+@runs.command()
+def show(
+    run_id: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Show this run's events.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many of the latest to list.")] = 100,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """List the latest runs (--limit), or show one. The word `show` may be left out."""
+    from agent_self_improvement.cli.views.runs import run_json, show_run, show_runs
+
+    agent = open_agent()
+    if run_id is None:
+        latest = agent.runs.list(limit)
+        emit(as_json, [run_json(each) for each in latest], lambda: show_runs(latest))
+    else:
+        one, given = agent.runs.get(run_id), agent.runs.feedback_on(run_id)
+        emit(
+            as_json,
+            run_json(one) | {"events": one.events, "feedback": given},
+            lambda: show_run(one, given, agent.cases),
+        )
+
+
+@runs.command("import")
+def import_runs(
+    file: Annotated[Path, typer.Argument(help="JSON Lines, JSON, CSV, TSV or XLSX.")],
+    columns: Annotated[
+        list[str] | None, typer.Option("--column", metavar="ROLE=NAME", help="Such as output=reply, or user=email.")
+    ] = None,
+    scale: Annotated[str | None, typer.Option(metavar="WORST-BEST", help="That of the ratings, such as 1-5.")] = None,
+    reviewed: Annotated[bool, typer.Option("--reviewed", help="Trust end users' feedback as your own.")] = False,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Store past conversations as runs, with their feedback. A bad file imports nothing."""
+    from agent_self_improvement.cli.views.runs import show_imported
+
+    chosen = pairs(columns, "--column")
+    done = open_agent().runs.import_file(
+        file, columns=chosen, scale=scale, reviewed=reviewed, encoding=encoding, sheet=sheet
+    )
+    emit(as_json, done, lambda: show_imported(done))
+
+
+@runs.command()
+def pause(run_id: RunId, folder: Folder = None, as_json: Json = False) -> None:
+    """Stop a run before its next call."""
+    from agent_self_improvement.cli.views.runs import report
+
+    agent = open_agent()
+    report(agent.runs.pause(run_id), agent, as_json)
+
+
+@runs.command()
+def resume(
+    run_id: RunId,
+    keep_version: Annotated[bool, typer.Option("--keep-version", help="Do not move to the active version.")] = False,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Carry on a run that was paused, failed or killed. No finished step runs again."""
+    from agent_self_improvement._util.loop import wait_for
+    from agent_self_improvement.cli.views.runs import report
+
+    agent = open_agent()
+    report(wait_for(agent.runs.resume(run_id, keep_version=keep_version)), agent, as_json)
+
+
+@runs.command()
+def cancel(run_id: RunId, folder: Folder = None, as_json: Json = False) -> None:
+    """End a run and its children for good."""
+    from agent_self_improvement.cli.views.runs import report
+
+    agent = open_agent()
+    report(agent.runs.cancel(run_id), agent, as_json)
+
+
+@app.command()
+def questions(folder: Folder = None, as_json: Json = False) -> None:
+    """List what runs are waiting to be told."""
+    from agent_self_improvement.cli.terminal import say
+    from agent_self_improvement.cli.views.runs import show_questions
+
+    waiting = open_agent().questions.list()
+    emit(as_json, waiting, lambda: show_questions(waiting) if waiting else say("No run is waiting for an answer."))
+
+
+@app.command(context_settings={"ignore_unknown_options": True})  # An answer may be -5.
+def answer(
+    question_id: Annotated[str, typer.Argument(metavar="ID")],
+    text: Annotated[str, typer.Argument(help="Any text.")],
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Answer a question, and carry its run on."""
+    from agent_self_improvement._util.loop import wait_for
+    from agent_self_improvement.cli.views.runs import report
+
+    agent = open_agent()
+    report(wait_for(agent.questions.answer(question_id, text)), agent, as_json)
+
+
+@app.command()
+def worker(
+    until_idle: Annotated[bool, typer.Option("--until-idle", help="Stop once there is nothing to run.")] = False,
+    log_json: LogJson = False,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Run what is queued or scheduled, and take over what a dead process left. Ctrl-C stops it."""
+    import asyncio
+    import signal
+
+    from agent_self_improvement._util.processes import exit_within
+    from agent_self_improvement.ops.worker import LONGEST_STOP_SECONDS
+
+    agent, progress = open_agent(), notes()
+
+    async def work() -> None:
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+
+        def wind_down(*details: object) -> None:
+            exit_within(LONGEST_STOP_SECONDS, progress.note)
+            loop.call_soon_threadsafe(stop.set)
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # A second Ctrl-C does not wait.
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, wind_down)
+        await agent.worker.work(stop, until_idle=until_idle, progress=progress)
+
+    asyncio.run(work())
+    emit(as_json, {"stopped": True}, lambda: None)
+
+
+@breakers.command("list")
+def list_breakers(folder: Folder = None, as_json: Json = False) -> None:
+    """Show what each breaker that spans runs has counted."""
+    from agent_self_improvement.cli.views.runs import show_breakers
+
+    readings = open_agent().breakers.list()
+    emit(as_json, readings, lambda: show_breakers(readings))
+
+
+@breakers.command()
+def reset(name: str, folder: Folder = None, as_json: Json = False) -> None:
+    """Close a breaker, and start its count again."""
+    from agent_self_improvement.cli.views.runs import show_breakers
+
+    agent = open_agent()
+    agent.breakers.reset(name)
+    readings = agent.breakers.list()
+    emit(as_json, readings, lambda: show_breakers(readings))
+
+
+@app.command()
+def cycles(folder: Folder = None, as_json: Json = False) -> None:
+    """List the improvement cycles that a worker has started."""
+    from agent_self_improvement.cli.views.proposals import show_cycles
+
+    latest = open_agent().cycles.list()
+    emit(as_json, latest, lambda: show_cycles(latest))

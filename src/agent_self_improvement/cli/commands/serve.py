@@ -1,0 +1,126 @@
+"""Commands that serve: the web page, the HTTP API and MCP."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from agent_self_improvement.cli.app import Folder, Json, LogJson, app, emit, invocation, notes, open_agent, subcommands
+
+if TYPE_CHECKING:
+    from agent_self_improvement.agent import Agent
+
+HOST, PORT = "127.0.0.1", 8765
+
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")]
+Host = Annotated[str, typer.Option(help="The address to listen on. Any but loopback serves other machines.")]
+OtherNames = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Another name for this server.")]
+
+tokens = subcommands("tokens", "List the API's tokens, or make or revoke one.", default="list")
+
+
+@app.command()
+def serve(
+    port: Port = PORT,
+    host: Host = HOST,
+    allow_host: OtherNames = None,
+    log_json: LogJson = False,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Serve the web page and the HTTP API, and run the worker. Ctrl-C stops it."""
+    serve_page(open_agent(), host, port, allow_host or [], as_json=as_json)
+
+
+def serve_page(
+    agent: "Agent",
+    host: str,
+    port: int,
+    names: list[str],
+    *,
+    as_json: bool = False,
+    opens: bool = False,
+) -> None:
+    import sys
+    import webbrowser
+
+    from agent_self_improvement.server import main
+
+    def on_ready(link: str) -> None:
+        hint = "" if "#" in link else " and give it the token in ASI_TOKEN"
+        emit(as_json, {"url": link}, lambda: print(f"Open {link}{hint}"))
+        (invocation.json_stream or sys.stdout).flush()
+        if opens:
+            webbrowser.open(link)
+
+    main.serve(agent, host, port, names, notes(), on_ready)
+
+
+@app.command()
+def mcp(
+    user: Annotated[str | None, typer.Option(help="Whose memory it uses. By default, each token has its own.")] = None,
+    http: Annotated[bool, typer.Option("--http", help="Serve Streamable HTTP at /mcp, in place of stdio.")] = False,
+    port: Port = PORT + 1,
+    host: Host = HOST,
+    allow_host: OtherNames = None,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Serve memory, the backstory, feedback and proposals to a coding assistant. It cannot approve."""
+    import sys
+
+    import uvicorn
+
+    from agent_self_improvement.agent_tools.assistants import Assistant
+    from agent_self_improvement.server.guard import Keyring, known_as
+    from agent_self_improvement.server.main import Door, configured
+    from agent_self_improvement.server.mcp import create_app, create_server, default_user
+
+    agent = open_agent()
+
+    def assistant() -> Assistant:
+        return agent.assistant(default_user() if user is None else user)
+
+    assistant()  # A bad name fails here, and not at each call.
+    if not http:
+        sys.stdout = invocation.json_stream or sys.stdout
+        create_server(assistant).run()
+        return
+    door = Door.open(host, port, allow_host or [], notes())
+    address = {"url": f"{door.url}/mcp", "token": door.secret if door.is_new else None}
+    emit(
+        as_json,
+        address,
+        lambda: print(f"Connect to {address['url']} with the bearer token {address['token'] or 'in ASI_TOKEN'}"),
+    )
+    (invocation.json_stream or sys.stdout).flush()
+    served = create_app(assistant, Keyring(agent.tokens, door.secret), known_as(door.names))
+    uvicorn.Server(configured(served)).run([door.listener])
+
+
+@tokens.command("list")
+def list_tokens(folder: Folder = None, as_json: Json = False) -> None:
+    """List the stored tokens. Their secrets are not kept."""
+    from agent_self_improvement.cli.terminal import say
+
+    found = open_agent().tokens.list()
+    lines = "\n".join(f"{token.name}: {token.role}, made {token.created_at:%Y-%m-%d}" for token in found)
+    emit(as_json, found, lambda: say(lines or "No token is stored. `asi tokens create NAME` makes one."))
+
+
+@tokens.command()
+def create(
+    name: Annotated[str, typer.Argument(help="Whose it is. Decisions are recorded under this name.")],
+    role: Annotated[Literal["operator", "application"], typer.Option(help="What it may do.")] = "application",
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Make a token, and print it this once. An application can only run, and send end users' feedback."""
+    secret = open_agent().tokens.create(name, role)
+    emit(as_json, {"name": name, "role": role, "token": secret}, lambda: print(secret))
+
+
+@tokens.command()
+def revoke(name: str, folder: Folder = None, as_json: Json = False) -> None:
+    """End a token, from its next request."""
+    open_agent().tokens.revoke(name)
+    emit(as_json, {"revoked": name}, lambda: print(f"{name} is revoked."))

@@ -1,0 +1,122 @@
+"""Commands that make an agent or check on one."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agent_self_improvement.cli.app import Folder, Json, app, emit, fail, invocation, open_agent
+
+
+@app.command()
+def demo(
+    directory: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Where to leave the agent.")] = None,
+    model: Annotated[str | None, typer.Option(help="Another model than the embedded one.")] = None,
+    base_url: Annotated[str | None, typer.Option(help="That model's server.")] = None,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Watch a small real model improve, with the proof, and roll back."""
+    import sys
+
+    from agent_self_improvement.agent import Agent
+    from agent_self_improvement.cli.commands.serve import HOST, serve_page
+    from agent_self_improvement.cli.demo import run_demo
+
+    emit(as_json, result := run_demo(invocation.folder, directory, model, base_url), lambda: None)
+    if not as_json and sys.stdin.isatty() and typer.confirm("\nOpen it in your browser?", default=True):
+        serve_page(Agent.open(str(result["folder"])), HOST, 0, [], opens=True)
+
+
+@app.command()
+def init(
+    directory: Annotated[Path, typer.Argument(metavar="[DIR]", help="The agent's folder.")] = Path(),
+    model: Annotated[str | None, typer.Option(help="PROVIDER:NAME, such as gemini:gemini-3.5-flash-lite.")] = None,
+    base_url: Annotated[str | None, typer.Option(help="The model's server.")] = None,
+    prompt: Annotated[Path | None, typer.Option(metavar="FILE", help="The starting prompt.")] = None,
+    entry: Annotated[
+        str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your own agent function, to answer every input.")
+    ] = None,
+    sections: Annotated[
+        bool, typer.Option("--sections", help="Add identity, capabilities, guidelines and a quality checklist.")
+    ] = False,
+    scorer: Annotated[str, typer.Option(help="How answers are scored.")] = "exact",
+    tools: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Built-in tools by name, or module:function.")
+    ] = None,
+    proposer_model: Annotated[str | None, typer.Option(help="A stronger model, to reflect on failures.")] = None,
+    judge_model: Annotated[str | None, typer.Option(help="The model for the judge scorer.")] = None,
+    profile: Annotated[str, typer.Option(help="Which factories to build from.")] = "default",
+    database: Annotated[str | None, typer.Option(metavar="URL", help="A store other than .asi/.")] = None,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Make an agent in a folder."""
+    from agent_self_improvement._util.files import read_text
+    from agent_self_improvement.agent import Agent
+    from agent_self_improvement.cli.terminal import say
+
+    optional = {
+        "base_url": base_url,
+        "entry": entry,
+        "proposer_model": proposer_model,
+        "judge_model": judge_model,
+        "database": database,
+    }
+    agent = Agent.create(
+        invocation.folder / directory,
+        model,
+        backstory=read_text(prompt) if prompt else None,
+        sections=sections,
+        scorer=scorer,
+        profile=profile,
+        tools=[name.strip() for listed in tools or () for name in listed.split(",") if name.strip()],
+        clients=None,
+        **{key: value for key, value in optional.items() if value},
+    )
+    status = agent.status
+    made = f"Made version 1 in {agent.folder}, on {status.model}. See asi.toml and backstory.md."
+    emit(as_json, {"folder": agent.folder, **dict(status)}, lambda: say("\n".join([made, *status.next_steps])))
+
+
+@app.command()
+def status(folder: Folder = None, as_json: Json = False) -> None:
+    """Say where the agent stands, and what to do next."""
+    from agent_self_improvement.cli.views.proposals import show_status
+
+    standing = open_agent().status
+    emit(as_json, standing, lambda: show_status(standing))
+
+
+@app.command()
+def trends(folder: Folder = None, as_json: Json = False) -> None:
+    """Show success, ratings, cost and speed, by version and by day."""
+    from agent_self_improvement.cli.terminal import say
+    from agent_self_improvement.cli.views.proposals import show_trends
+
+    kept = open_agent().trends
+    versions, days = kept.by_version(), kept.by_day()
+
+    def show() -> None:
+        show_trends("version", versions)
+        say()
+        show_trends("day", days)
+
+    emit(as_json, {"versions": versions, "days": days}, show if days else lambda: say("No run has ended yet."))
+
+
+@app.command()
+def doctor(folder: Folder = None, as_json: Json = False) -> None:
+    """Check the settings, the store, your code and the models. It makes one tiny call to each model."""
+    from agent_self_improvement.cli.terminal import table
+    from agent_self_improvement.doctor import examine
+
+    findings = examine(invocation.folder)
+    faults = [finding for finding in findings if finding.outcome == "fail"]
+    emit(
+        as_json,
+        {"ok": not faults, "checks": findings},
+        lambda: table(None, [(f.name, f.outcome, f.detail) for f in findings]),
+    )
+    if faults:
+        fail(faults[0].detail, 1, printed_json=True)

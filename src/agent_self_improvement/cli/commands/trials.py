@@ -1,0 +1,61 @@
+"""The command for live trials."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from agent_self_improvement.cli.app import Folder, Json, app, emit, fail, open_agent
+
+if TYPE_CHECKING:
+    from agent_self_improvement.contracts.stored.ab_tests import LiveTest
+
+
+@app.command()
+def trial(
+    proposal_id: Annotated[str | None, typer.Argument(metavar="[PROPOSAL]", help="Start a trial of this.")] = None,
+    share: Annotated[float | None, typer.Option(help="The candidate's share of traffic.  [default: 0.5]")] = None,
+    stop: Annotated[bool, typer.Option("--stop", help="End the running trial with no decision.")] = False,
+    folder: Folder = None,
+    as_json: Json = False,
+) -> None:
+    """Let live ratings decide on a proposal, or show the latest trial."""
+    from agent_self_improvement._util.loop import wait_for
+    from agent_self_improvement.cli.terminal import watching
+    from agent_self_improvement.contracts.stored.ab_tests import DEFAULT_SHARE
+
+    if stop and proposal_id is not None:
+        fail("--stop ends whichever trial is running. Leave out the proposal.", 2)
+    if share is not None and proposal_id is None:
+        fail("--share is set when a trial starts. Name a proposal: asi trial PROPOSAL --share 0.2", 2)
+    trials = open_agent().trials
+    if proposal_id is None:
+        test = trials.stop() if stop else trials.latest()
+    else:
+        with watching() as progress:
+            test = wait_for(trials.start(proposal_id, DEFAULT_SHARE if share is None else share, progress=progress))
+    emit(as_json, test and _json(test), lambda: _show(test))
+
+
+def _json(test: "LiveTest") -> dict[str, object]:
+    shown = {"id", "proposal_id", "status", "reason", "share", "ratings", "started_at", "ended_at"}
+    sums = {"baseline_mean": test.baseline_sum, "candidate_mean": test.candidate_sum}
+    means = {name: total / test.pairs if test.pairs else None for name, total in sums.items()}
+    return test.model_dump(mode="json", include=shown) | {"baseline": test.baseline_number, "pairs": test.pairs} | means
+
+
+def _show(test: "LiveTest | None") -> None:
+    from agent_self_improvement.cli.terminal import say, table
+    from agent_self_improvement.proposals.ab_tests import pairing
+
+    if test is None:
+        say("No trial yet. Start one with: asi trial PROPOSAL")
+        return
+    better, worse = (pairing.wealth(test.differences, towards) for towards in ("better", "worse"))
+    rows = {
+        "trial": f"{test.id}, of {test.proposal_id} against version {test.baseline_number}",
+        "status": f"{test.status}. {test.reason}" if test.reason else f"running, with {test.share:.0%} of traffic",
+        "ratings": f"{test.ratings:,} since it began",
+        "candidate": test.figures,
+        "evidence": f"{better:,.1f} for it and {worse:,.1f} against it; a decision takes {pairing.GOAL:g}",
+    }
+    table(None, [*rows.items()])

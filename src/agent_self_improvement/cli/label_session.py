@@ -1,0 +1,80 @@
+"""Asks a person for labels and picks, one at a time. Each is stored as it is given."""
+
+from collections.abc import Collection, Sequence
+
+from agent_self_improvement._util.loop import wait_for
+from agent_self_improvement.agent import Agent
+from agent_self_improvement.cli.terminal import say, table
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.text import counted, shorten
+from agent_self_improvement.feedback.label_queue import Offer
+from agent_self_improvement.proposals.blind_picks import BlindPair
+
+QUIT = "quit"
+TURNS_SHOWN = 4
+
+
+def label_runs(agent: Agent, offers: Sequence[Offer]) -> None:
+    if not offers:
+        say("No run waits for a label. Runs come from `asi run`, your own code, or `asi runs import FILE`.")
+        return
+    given = 0
+    for number, offer in enumerate(offers, 1):
+        say(f"\n{number} of {len(offers)} · {offer.run_id} · {offer.why}", "dim")
+        table(None, [("input", offer.input), ("answer", offer.output)])
+        question = "Is it good?" if offer.wants == "rating" else "Is it right?"
+        if (choice := _choose(question, ("yes", "no", "skip"))) == QUIT:
+            break
+        if choice != "skip":
+            given += _label(agent, offer, is_good=choice == "yes")
+    say(f"\nStored {counted(given, 'label')}. Next: `asi label` for more, or `asi improve`.")
+
+
+def pick_pairs(agent: Agent, proposal_id: str) -> None:
+    say("Which version gave which is hidden. On held-out cases this is one try on the ledger, however long.", "dim")
+    while pair := wait_for(agent.picks.next(proposal_id)):
+        show_pair(pair)
+        if (choice := _choose("Which is better?", ("a", "b", "same"))) == QUIT:
+            return
+        wait_for(agent.picks.pick(proposal_id, pair.case_id, choice))
+
+
+def show_pair(pair: BlindPair) -> None:
+    say(f"\n{pair.case_id} · at most {pair.left} to go", "dim")
+    earlier = [(turn.role, shorten(turn.text, 300)) for turn in pair.history[-TURNS_SHOWN:] if turn.text]
+    table(None, [*earlier, ("input", pair.input)])
+    table(("a", "b"), [(pair.a, pair.b)], unbroken=0)
+
+
+def _label(agent: Agent, offer: Offer, *, is_good: bool) -> bool:
+    """A right answer goes with no rating: the watch would take these chosen runs for a fall in quality."""
+    try:
+        if offer.wants == "rating":
+            agent.feedback(offer.run_id, rating=float(is_good), comment=None if is_good else _ask("Why not?"))
+        elif expected := offer.output if is_good else _ask("The right answer, if you know it:"):
+            agent.feedback(offer.run_id, expected=expected)
+        else:
+            agent.feedback(offer.run_id, rating=float(is_good))
+    except InputError as error:
+        say(f"Not stored. {error}", "yellow")
+        return False
+    return True
+
+
+def _choose(question: str, choices: Collection[str]) -> str:
+    """Any beginning of a choice will do. The end of the input quits."""
+    choices = (*choices, QUIT)
+    while (typed := _ask(f"{question} {', '.join(f'[{each[0]}]{each[1:]}' for each in choices)}:")) is not None:
+        if typed and (matches := [each for each in choices if each.startswith(typed.casefold())]):
+            return matches[0]
+        say("Type one of the letters in brackets.", "yellow")
+    return QUIT
+
+
+def _ask(question: str) -> str | None:
+    say(f"{question} ", "bold", end="")
+    try:
+        return input().strip()
+    except EOFError:
+        say()
+        return None

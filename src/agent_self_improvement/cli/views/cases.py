@@ -1,0 +1,132 @@
+"""How cases and scorecards look, to a person and as JSON."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from agent_self_improvement.cases.collection import Imported, Withdrawal
+from agent_self_improvement.cli.terminal import say, table
+from agent_self_improvement.contracts.cases import Case, Doubt
+from agent_self_improvement.contracts.evaluation import Graded, Scorecard
+from agent_self_improvement.contracts.text import counted, shorten
+
+MOST_SLICES = 15
+MOST_LISTED = 5
+
+
+def case_json(case: Case) -> dict[str, object]:
+    data = case.model_dump(mode="json", exclude={"group", "history", "recordings", "expected_calls"})
+    calls = case.expected_calls and [call.model_dump(include={"name", "arguments"}) for call in case.expected_calls]
+    return data | {
+        "expected": calls if case.expected is None else case.expected,
+        "expected_calls": calls,
+        "history": [{"role": turn.role, "content": turn.text} for turn in case.history],
+        "tool_results": case.recordings,
+    }
+
+
+def show_cases(cases: Sequence[Case]) -> None:
+    if not cases:
+        say("No cases yet. Add some with: asi cases add FILE")
+        return
+    rows = [
+        (
+            case.id,
+            case.split,
+            shorten(case.input, 60),
+            shorten(case.wanted, 40),
+            " ".join(["golden"] * case.golden + [*case.tags]),
+        )
+        for case in cases
+    ]
+    table(("id", "split", "input", "expected", "tags"), rows, unbroken=2)
+
+
+def show_doubts(doubts: Sequence[Doubt]) -> None:
+    if not doubts:
+        say("No label is set aside.")
+        return
+    rows = [(each.case.id, shorten(each.case.input, 60), shorten(each.case.wanted, 40), each.reason) for each in doubts]
+    table(("id", "input", "expected", "why"), rows, unbroken=1)
+    say("Proposers are not given these. To correct one, or confirm it: asi cases edit ID --expected TEXT", "dim")
+
+
+def show_import(imported: Imported) -> None:
+    sides = f" ({imported.learn:,} to learn from, {imported.heldout:,} held out)" if imported.added else ""
+    say(f"Added {counted(imported.added, 'case')}{sides}, and skipped {counted(imported.duplicates, 'duplicate')}.")
+    say(
+        "Columns: "
+        + ", ".join(name if name == role else f"{name} as {role}" for name, role in imported.columns.items()),
+        "dim",
+    )
+    table(("input", "expected"), [[*row.values()] for row in imported.sample], unbroken=0)
+    for note in imported.notes:
+        say(note, "yellow")
+    if 2 * imported.groups < imported.added:
+        say(
+            f"They count as only {counted(imported.groups, 'case')} in a test: those that share an input, "
+            "a first turn or a conversation are one. Put what tells them apart in the input.",
+            "yellow",
+        )
+    if imported.unanswered:
+        say(f"{counted(imported.unanswered, 'case')} came with no expected answer, which most scorers need.", "yellow")
+    for conflict in imported.conflicts[:MOST_LISTED]:
+        say(f"The same input has different answers in {', '.join(conflict)}. Edit or remove the wrong one.", "yellow")
+    if len(imported.conflicts) > MOST_LISTED:
+        say(f"So do {len(imported.conflicts) - MOST_LISTED} more inputs.", "yellow")
+    if scorer := imported.suggested_scorer:
+        say(
+            f'The {scorer} scorer suits these answers better. To use it, set scorer = "{scorer}" in asi.toml.', "yellow"
+        )
+
+
+def withdrawal_json(withdrawal: Withdrawal) -> dict[str, object]:
+    return case_json(withdrawal.case) | {"was_example": withdrawal.was_example, "withdrawn_rules": withdrawal.rules}
+
+
+def show_withdrawal(verb: str, withdrawal: Withdrawal) -> None:
+    say(f"{verb} {withdrawal.case.id} ({withdrawal.case.split}).")
+    if withdrawal.was_example:
+        say("It is no longer shown as an example, in any version.")
+    if withdrawal.rules:
+        say(f"Withdrew the rules drawn from it: {', '.join(withdrawal.rules)}.")
+
+
+def scorecard_json(card: Scorecard, worst: int) -> dict[str, object]:
+    figures = {name: getattr(card, name) for name in ("score", "cases", "errors", "version", "usage", "slices")}
+    return figures | {"worst": list(map(_graded_json, card.worst(worst))), "error_messages": dict(_errors(card))}
+
+
+def _graded_json(graded: Graded) -> dict[str, object]:
+    result = graded.evaluation.model_dump(mode="json", include={"score", "output", "calls", "reason"})
+    return {"id": graded.case.id, "input": graded.case.input, "expected": graded.case.wanted, **result}
+
+
+def _errors(card: Scorecard) -> list[tuple[str, int]]:
+    return Counter(filter(None, (result.evaluation.error for result in card.results))).most_common(MOST_LISTED)
+
+
+def show_scorecard(card: Scorecard, worst: int) -> None:
+    if card.score is None:
+        return
+    say(f"Version {card.version} scores {card.score:.1%} on {counted(card.cases - card.errors, 'case')}.", "bold")
+    say(f"Spent {card.usage}.", "dim")
+    for message, count in _errors(card):
+        say(f"{counted(count, 'error')}, left out of the score: {message}", "yellow")
+    if card.slices:
+        say()
+        table(
+            ("slice", "score", "cases"),
+            [(part.name, f"{part.score:.1%}", part.cases) for part in card.slices[:MOST_SLICES]],
+        )
+    if missed := card.worst(worst):
+        say("\nThe worst cases:", "bold")
+        for graded in missed:
+            case, result = graded.case, graded.evaluation
+            rows = {
+                "input": case.input,
+                "expected": case.wanted,
+                "got": result.answer or "(nothing)",
+                "why": result.reason,
+            }
+            say(f"{case.id}, score {result.score:.2g}", "dim")
+            table(None, [(f"  {name:<8}", shorten(text, 240)) for name, text in rows.items() if text])

@@ -1,0 +1,85 @@
+"""How memory looks, to a person and as JSON."""
+
+from collections.abc import Sequence
+
+from agent_self_improvement.cli.app import emit
+from agent_self_improvement.cli.terminal import say, table
+from agent_self_improvement.contracts.memory import NEVER, Fact
+from agent_self_improvement.contracts.text import counted, shorten
+from agent_self_improvement.memory.facts import Revised
+from agent_self_improvement.memory.policy import Written
+from agent_self_improvement.ops.erasure import Erased
+from agent_self_improvement.ops.retention import Tidied
+
+
+def fact_json(fact: Fact) -> dict[str, object]:
+    fields = fact.model_dump(mode="json", exclude={"added", "retired", "origin", "last_session"})
+    return fields | {"revision": None if fact.added == NEVER else fact.added}
+
+
+def report_facts(facts: Sequence[Fact], as_json: bool) -> None:
+    rows = [
+        (
+            fact.id,
+            fact.kind,
+            fact.source,
+            fact.user or fact.session or ("all" if fact.session is None else "you"),
+            shorten(fact.key, 40),
+            shorten(fact.value, 80),
+        )
+        for fact in facts
+    ]
+    emit(
+        as_json,
+        [fact_json(fact) for fact in facts],
+        lambda: (
+            table(("id", "kind", "from", "for", "key", "value"), rows, unbroken=3) if rows else say("Nothing found.")
+        ),
+    )
+
+
+def report_revision(revised: Revised, as_json: bool) -> None:
+    counts = {"added": len(revised.added), "retired": len(revised.retired)}
+    undo = f"To undo it: asi memory revert {revised.revision}"
+    told = " and ".join(f"{verb} {count:,}" for verb, count in counts.items() if count)
+    emit(
+        as_json,
+        {"revision": revised.revision, **counts} | ({"note": revised.replacement} if revised.replacement else {}),
+        lambda: say(f"Memory revision {revised.revision} {told}. {revised.replacement or undo}"),
+    )
+
+
+def show_written(written: Written) -> None:
+    if written.outcome == "confirmed":
+        say(f"That was already remembered, as {written.fact.id}.")
+        return
+    undo = f"To undo it: asi memory revert {written.fact.added}"
+    say(f"Remembered as {written.fact.id}. {written.replacement or undo}")
+
+
+def show_tidied(done: Tidied) -> None:
+    say(
+        f"{counted(done.expired, 'fact')} expired, {done.pruned:,} pruned and {done.embedded:,} newly embedded. "
+        f"{counted(done.runs_deleted, 'old run')} deleted."
+    )
+    if done.revisions:
+        say(f"To bring facts back, give one of these to `asi memory revert`: {', '.join(map(str, done.revisions))}")
+
+
+def show_erased(done: Erased) -> None:
+    table(
+        None,
+        [
+            (name, f"{count:,} erased")
+            for name, count in done.model_dump(exclude={"versions_to_check", "files"}).items()
+        ],
+    )
+    if not any(done.model_dump().values()):
+        say("Nothing is stored for that user. A name must match exactly, capitals included.", "yellow")
+    for file in done.files:
+        say(f"Erased from {file}.")
+    for number in done.versions_to_check:
+        say(
+            f"Version {number} came from this user's run, and has lost their words. Read it: asi show {number}",
+            "yellow",
+        )

@@ -1,0 +1,201 @@
+"""How proposals and their outcomes look, to a person and as JSON."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+from agent_self_improvement._util.loop import wait_for
+from agent_self_improvement.agent import Agent
+from agent_self_improvement.cli.app import emit
+from agent_self_improvement.cli.terminal import STYLES, say, show_diff, table
+from agent_self_improvement.cli.views.runs import Answer, run_json
+from agent_self_improvement.contracts.budget import dollars
+from agent_self_improvement.contracts.improvement import Outcome, Proposal, Verdict
+from agent_self_improvement.contracts.judging import Agreement
+from agent_self_improvement.contracts.reporting import CaseRow, Report
+from agent_self_improvement.contracts.stored.cycles import Cycle
+from agent_self_improvement.contracts.text import counted, shorten
+from agent_self_improvement.feedback.trends import Trend
+from agent_self_improvement.ops.status import Status
+
+CASES_IN_A_REVIEW = 6
+LONGEST_CELL = 90
+
+
+def outcome_json(outcome: Outcome) -> dict[str, object]:
+    data = outcome.model_dump(mode="json", include={"verdict", "reasons", "version", "usage", "plan"})
+    evidence = _evidence_json(outcome.proposal.verdict) if outcome.proposal and outcome.proposal.verdict else {}
+    return (
+        data
+        | {"proposal_id": outcome.proposal_id, "proven": bool(outcome.proposal and outcome.proposal.proven)}
+        | evidence
+    )
+
+
+def report_decision(outcome: Outcome, agent: Agent, as_json: bool) -> None:
+    """Also carries on the runs that were waiting for it."""
+    if not as_json:
+        show_outcome(outcome, agent)
+    continued = []
+    for run_id in outcome.woken:
+        continued.append(run := wait_for(agent.runs.settle(run_id)))
+        if not as_json:
+            say(f"\n{run.id} was waiting for this, and has carried on.", "bold")
+            Answer(streamed=False).finish(run, agent)
+            say(run.error or "", "red", end="\n" * bool(run.error))
+    emit(as_json, outcome_json(outcome) | {"runs": [run_json(run) for run in continued]}, lambda: None)
+
+
+def _evidence_json(verdict: Verdict) -> dict[str, object]:
+    data: dict[str, object] = {"gates": verdict.gates, "recommendation": verdict.recommendation, "evidence": None}
+    if verdict.experiment and (comparison := verdict.experiment.comparison):
+        names = ("split", "baseline_score", "candidate_score", "gain", "low", "high", "fixed", "broken", "errors")
+        data["evidence"] = {name: getattr(comparison, name) for name in names} | {
+            "cases": len(comparison.pairs),
+            "by": comparison.by,
+            "judge": verdict.experiment.judge and agreement_json(verdict.experiment.judge),
+            "attempt": verdict.experiment.attempt,
+            "more_cases": verdict.experiment.more_cases,
+        }
+    return data
+
+
+def agreement_json(agreement: Agreement) -> dict[str, object]:
+    return dict(agreement) | {"pairs": agreement.pairs, "agreement": agreement.share, "checked": agreement.is_checked}
+
+
+def proposal_json(proposal: Proposal) -> dict[str, object]:
+    fields = {
+        "id",
+        "status",
+        "author",
+        "rationale",
+        "expected_benefit",
+        "risk",
+        "required_tests",
+        "ruling",
+        "run_id",
+        "created_at",
+    }
+    return proposal.model_dump(mode="json", include=fields) | {
+        "changes": [*proposal.change.changes],
+        "proven": proposal.proven,
+    }
+
+
+def report_json(report: Report) -> dict[str, object]:
+    evidence = _evidence_json(report.proposal.verdict) if report.proposal.verdict else {}
+    parts = {"baseline": report.baseline, "candidate": report.candidate, "diff": report.diff, "cases": report.rows}
+    return proposal_json(report.proposal) | parts | evidence | {"commands": report.commands}
+
+
+def show_proposals(proposals: Sequence[Proposal]) -> None:
+    if not proposals:
+        say("No proposals yet. Try: asi improve")
+        return
+    rows = [(each.id, each.status, each.author, each.risk, shorten(each.rationale, 80)) for each in proposals]
+    table(("id", "status", "author", "risk", "rationale"), rows, unbroken=4)
+
+
+def show_outcome(outcome: Outcome, agent: Agent) -> None:
+    if outcome.proposal is None:
+        say(f"Nothing changed: version {outcome.version} stays active.", "bold")
+        say("\n".join(outcome.reasons))
+        say(f"Spent {outcome.usage}.", "dim")
+        return
+    report = agent.reports.get(outcome.proposal_id)
+    proposal = report.proposal
+    say(f"\n{report.standing}: {proposal.rationale}", f"bold {STYLES.get(proposal.status, '')}")
+    if proposal.ruling:
+        say(str(proposal.ruling))
+    elif proposal.verdict:
+        show_diff(report.diff)
+        _show_verdict(proposal.verdict, report)
+    if outcome.notes:
+        say("\n".join(["", *outcome.notes]), "yellow")
+    say(f"\nVersion {outcome.version} is active. Spent {outcome.usage}.")
+    table(None, [("Full report", f"asi report {proposal.id}"), *report.commands.items()], unbroken=2)
+
+
+def _show_verdict(verdict: Verdict, report: Report) -> None:
+    say()
+    table(None, [(result.gate, result.outcome, result.reason) for result in verdict.gates], unbroken=2)
+    for note in verdict.notes:
+        say(note, "dim")
+    if verdict.decision == "approved":
+        return
+    for title, rows in report.case_groups.items():
+        if title != "Unchanged":
+            say(f"\n{title} ({len(rows)})", "bold")
+            show_case_rows(rows[:CASES_IN_A_REVIEW])
+    if verdict.decision == "review":
+        say(f"\n{verdict.recommendation}", "bold")
+
+
+def show_case_rows(rows: Sequence[CaseRow]) -> None:
+    header = ["input", *["expected"] * any(row.expected for row in rows), "baseline", "candidate"]
+    texts = ([row.input, *[row.expected] * ("expected" in header), *_from_where_they_part(row)] for row in rows)
+    table(header, ([shorten(text, LONGEST_CELL) for text in cells] for cells in texts), unbroken=0)
+
+
+def _from_where_they_part(row: CaseRow) -> tuple[str, str]:
+    shared = sum(takewhile(bool, map(str.__eq__, row.before, row.after)))
+    start = row.before.rfind(" ", 0, max(0, shared - LONGEST_CELL // 6))
+    if start < 0 or max(len(row.before), len(row.after)) <= LONGEST_CELL:
+        return row.before, row.after
+    return f"…{row.before[start:]}", f"…{row.after[start:]}"
+
+
+def show_cycles(cycles: Sequence[Cycle]) -> None:
+    if not cycles:
+        say("No cycles yet. `asi worker` starts one when there are new cases, or ratings fall.")
+        return
+    rows = [
+        (
+            f"{each.started_at.astimezone():%m-%d %H:%M}",
+            each.verdict or "unfinished",
+            each.proposal_id or "",
+            each.usage,
+            each.trigger,
+        )
+        for each in cycles
+    ]
+    table(("when", "verdict", "proposal", "spent", "why"), rows, unbroken=4)
+
+
+def show_trends(title: str, trends: Sequence[Trend]) -> None:
+    rows = [
+        (
+            *(each.name, f"{each.runs:,}", f"{each.success:.0%}"),
+            "" if each.rating is None else f"{each.rating:.2f} ({each.rated:,})",
+            *(f"{each.tokens:,.0f}", "" if each.usd is None else dollars(each.usd)),
+            *("" if each.seconds is None else f"{each.seconds:.1f}", f"{each.score:.2f}"),
+        )
+        for each in trends
+    ]
+    table((title, "runs", "success", "rating", "tokens", "cost", "seconds", "score"), rows, unbroken=8)
+
+
+def show_status(status: Status) -> None:
+    standing = "the starting point" if status.version == 1 else "proven" if status.proven else "unproven"
+    rows = {
+        "version": f"{status.version} ({standing})",
+        "model": status.model,
+        "scorer": status.scorer,
+        "tools": ", ".join(status.tools) or "none",
+        "doing": str(status.doing or "no runs yet"),
+        "learned": ", ".join(
+            counted(*each)
+            for each in ((status.examples, "example"), (status.rules, "rule"), (status.shared_facts, "shared fact"))
+        ),
+        "cases": f"{status.learn_cases:,} to learn from, {status.heldout_cases:,} held out",
+        "ledger": f"{counted(status.failed_tries, 'failed test')} on the held-out cases",
+    }
+    table(
+        None,
+        [
+            *rows.items(),
+            *(("running", str(job)) for job in status.running),
+            *(("live", news) for news in status.live),
+            *(("next", step) for step in status.next_steps),
+        ],
+    )

@@ -1,0 +1,235 @@
+"""How runs look, to a person and as JSON."""
+
+import shlex
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from agent_self_improvement.agent import Agent
+from agent_self_improvement.cases.collection import Cases
+from agent_self_improvement.cli.app import emit, fail
+from agent_self_improvement.cli.terminal import err, say, table
+from agent_self_improvement.contracts import runs
+from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.context import ContextItem
+from agent_self_improvement.contracts.llm import Delta, ignore_text
+from agent_self_improvement.contracts.runs import Event, Feedback, PromptBuilt, Run
+from agent_self_improvement.contracts.stored.questions import Question
+from agent_self_improvement.contracts.text import as_text, counted, shorten
+from agent_self_improvement.runtime.limits.breakers import Reading
+from agent_self_improvement.traces.run_import import ImportedRuns
+
+
+def run_json(run: Run) -> dict[str, object]:
+    shortcut = {"shortcut": run.took_shortcut} if run.events else {}
+    return {"run_id": run.id, **shortcut, **run.model_dump(mode="json", exclude={"events", "assignment"})}
+
+
+def _version(pinned: Run | runs.RunResumed) -> str:
+    if isinstance(pinned, Run) and pinned.imported:
+        return "imported"
+    return f"version {pinned.version}" if pinned.version else "a trial's candidate"
+
+
+def typed_lines() -> Iterator[str]:
+    while True:
+        if sys.stdin.isatty():
+            say("> ", "bold", to=err, end="")
+        line = sys.stdin.readline()
+        if not line or line.strip() in ("/quit", "/exit"):
+            return
+        if line.strip():
+            yield line.rstrip("\r\n")
+
+
+@dataclass
+class Answer:
+    """A terminal sees the text as it comes. A pipe gets just the final output, with no false starts."""
+
+    streamed: bool
+    shown: str = ""
+
+    @property
+    def on_text(self) -> Callable[[Delta], None]:
+        return self._show if self.streamed else ignore_text
+
+    def _show(self, delta: Delta) -> None:
+        say("\n(starting again)\n" if delta.restart and self.shown else delta.text, end="")
+        self.shown = "" if delta.restart else self.shown + delta.text
+
+    def finish(self, run: Run, agent: Agent) -> None:
+        if self.shown:
+            say()
+        if run.output and not self.shown.endswith(run.output):
+            say(run.output)
+        for warning in dict.fromkeys(_warnings(run)):
+            say(warning, "yellow", to=err)
+        status = "" if run.status == "completed" else f" · {run.status}"
+        scored = f" · {run.scored}" if run.scored else " · shortcut" * run.took_shortcut
+        say(f"{run.id}{status} · {_version(run)} · {run.usage}{scored}", "dim", to=err)
+        if run.status == "waiting":
+            show_questions(questions_of(run, agent))
+        elif run.status in ("paused", "queued"):
+            say(f"To carry it on: asi runs resume {run.id}{', or asi worker' * (run.status == 'queued')}")
+
+
+def questions_of(run: Run, agent: Agent) -> list[Question]:
+    return (
+        [question for question in agent.questions.list() if question.root == run.id] if run.status == "waiting" else []
+    )
+
+
+def report(run: Run, agent: Agent, as_json: bool, answer: Answer | None = None) -> None:
+    """Prints where a run stands, and fails if it did."""
+    data = run_json(run) | {"questions": questions_of(run, agent)}
+    emit(as_json, data, lambda: (answer or Answer(streamed=False)).finish(run, agent))
+    if run.error:
+        fail(run.error, 1, printed_json=True)
+
+
+def show_questions(questions: Sequence[Question]) -> None:
+    for question in questions:
+        say(question.question, "bold")
+        say(f"  {question.run_id}, step {question.step}, {question.asked_at.astimezone():%Y-%m-%d %H:%M}", "dim")
+        if proposal := question.proposal_id:
+            say(f"  asi approve {proposal}   or   asi reject {proposal}")
+        else:
+            options = f"   options: {' | '.join(question.options)}" if question.options else ""
+            say(f"  asi answer {question.id} TEXT{options}")
+
+
+def show_breakers(readings: Sequence[Reading]) -> None:
+    rows = [
+        (
+            each.name,
+            f"open until {each.open_until.astimezone():%m-%d %H:%M:%S}" if each.open_until else "closed",
+            "no limit" if each.limit is None else f"{each.count:g} of {each.limit:g}",
+        )
+        for each in readings
+    ]
+    table(("breaker", "state", "count"), rows, unbroken=3)
+
+
+def _warnings(run: Run) -> Iterator[str]:
+    for event in run.events:
+        if isinstance(event, PromptBuilt):
+            yield from (
+                f"{{{{ {name} }}}} had no value, and was sent as typed. Give --var {shlex.quote(name + '=VALUE')}."
+                for name in event.unfilled
+            )
+    if run.cut_short:
+        yield "The reply was cut short. To allow more: asi propose --set max_output_tokens=N"
+
+
+def show_runs(latest: Sequence[Run]) -> None:
+    if not latest:
+        say('No runs yet. Try: asi run "some text"')
+        return
+    rows = [
+        (
+            run.id,
+            f"{run.started_at.astimezone():%m-%d %H:%M}",
+            run.version or ("imported" if run.imported else "trial"),
+            run.status + ", cut short" * run.cut_short,
+            shorten(f"(child) {run.input}" if run.parent else run.input, 40),
+            shorten(run.error or run.output, 40),
+        )
+        for run in latest
+    ]
+    table(("run", "when", "version", "status", "input", "output"), rows, unbroken=4)
+
+
+def show_imported(done: ImportedRuns) -> None:
+    known = f" {done.duplicates:,} were there already." * bool(done.duplicates)
+    say(
+        f"Added {counted(done.added, 'run')} from {counted(done.conversations, 'conversation')}, "
+        f"and {counted(done.feedback, 'piece')} of feedback.{known}"
+    )
+    say("Columns: " + ", ".join(f"{name} ({role})" for name, role in done.columns.items()), "dim")
+    for note in done.notes:
+        say(note)
+    if done.added:
+        say("Next: asi improve" if done.feedback else "Next: asi label")
+
+
+def show_run(run: Run, feedback: Sequence[Feedback], cases: Cases) -> None:
+    say(f"{run.id} · {_version(run)} · {run.status} · {run.usage}", "bold")
+    built = [event for event in run.events if isinstance(event, PromptBuilt)]
+    found = cases.find([item.ref for event in built for item in (*event.included, *event.left_out)])
+    examples = {str(case_id): case for case_id, case in found.items()}
+    rows = [("input", run.input), *((f"var {name}", str(value)) for name, value in run.variables.items())]
+    if run.brief:
+        rows[:0] = [("system", run.brief.system)] * bool(run.brief.system) + [
+            (turn.role, turn.text) for turn in run.history
+        ]
+    if run.assignment:
+        rows.append(("child of", f"{run.parent}, with tools: {', '.join(sorted(run.assignment.tools)) or 'none'}"))
+    for before, event in zip((None, *run.events), run.events, strict=False):
+        if before and event.step not in (before.step, "") and not isinstance(event, runs.StepStarted):
+            rows.append(("back in", event.step))
+        rows += [*_work_rows(event, examples), *_aside_rows(event), *_course_rows(event)]
+    rows.append(("error", run.error) if run.error else ("output", run.output))
+    if run.cut_short:
+        rows.append(("cut short", "A reply stopped at max_output_tokens."))
+    for given in feedback:
+        said = given.model_dump(exclude={"id", "run_id", "created_at", "key"}, exclude_none=True)
+        listed = ", ".join(f"{name}: {as_text(value)}" for name, value in said.items())
+        rows.append(("feedback", f"{listed} ({given.created_at.astimezone():%Y-%m-%d %H:%M})"))
+    table(None, rows)
+
+
+def _work_rows(event: Event, examples: Mapping[str, Case]) -> Iterator[tuple[str, str]]:
+    match event:
+        case runs.StepStarted():
+            yield "step", event.step if event.attempt == 1 else f"{event.step}, attempt {event.attempt}"
+        case PromptBuilt():
+            yield "  prompt", f"for {event.model}, with tools: {', '.join(event.tools) or 'none'}"
+            yield from (("  included", _item(item, examples)) for item in event.included)
+            yield from (("  left out", _item(item, examples)) for item in event.left_out)
+        case runs.ModelReplied():
+            yield "  model", f"{event.message.text} ({event.usage}; finish: {event.finish})".strip()
+        case runs.CallFailed():
+            yield "  no reply", f"{event.error} ({event.usage})"
+        case runs.ToolCalled():
+            yield "  call", str(event.call)
+        case runs.ToolReturned():
+            yield f"  {event.outcome}", shorten(event.result, 300)
+        case runs.StepFinished():
+            yield "  gave", shorten(as_text(event.output), 200) + (f" (on to {event.jump})" if event.jump else "")
+        case runs.StepFailed():
+            yield "  failed", event.error
+
+
+def _aside_rows(event: Event) -> Iterator[tuple[str, str]]:
+    match event:
+        case runs.HistorySummarised():
+            yield "  summary", f"{event.message.text} ({event.usage}{'' if event.is_usable else '; not used'})"
+        case runs.ShortcutTaken():
+            yield "  shortcut", f"a classifier was {event.confidence:.0%} sure, so the model was not asked"
+        case runs.Sampled():
+            said = ", ".join(map(str, event.message.calls)) or event.message.text
+            yield "  sample", f"{shorten(said, 200)} ({event.usage})"
+        case runs.ConfidenceScored():
+            signals = (f"{name} {value:.2f}" for name, value in event.signals or ())
+            recalled = ["so it gave a person's earlier answer"] * (event.then == "recall")
+            yield "  scored", ", ".join([str(event), *signals, *recalled])
+
+
+def _course_rows(event: Event) -> Iterator[tuple[str, str]]:
+    match event:
+        case runs.QuestionAsked():
+            yield "  asked", f"{event.question} ({event.question_id})"
+        case runs.QuestionAnswered():
+            yield "  was told", event.answer
+        case runs.ChildrenSpawned():
+            yield "  spawned", ", ".join(event.runs)
+        case runs.Guarded():
+            yield "  guard", event.guard
+        case runs.RunResumed(switched_from=old):
+            yield "resumed", f"on {_version(event)}" + (f", in place of version {old}" if old else "")
+
+
+def _item(item: ContextItem, examples: Mapping[str, Case]) -> str:
+    case = examples.get(item.ref)
+    text = f": {shorten(case.input, 60)} -> {shorten(case.wanted, 40)}" if case else ""
+    return f"{item.kind} {item.ref}, about {item.tokens} tokens{text}"

@@ -1,0 +1,107 @@
+"""Calls a user's agent function with a run's input and variables, as the types that it asks for."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, get_type_hints
+
+from pydantic import JsonValue, PydanticUserError, TypeAdapter, ValidationError
+
+from agent_self_improvement._util.calling import call_user_code
+from agent_self_improvement._util.propagation import propagate_experiments
+from agent_self_improvement.contracts.entry import EntryCall, Pinned, pinning
+from agent_self_improvement.contracts.errors import AgentFailure, InputError, SetupError
+from agent_self_improvement.contracts.records import explain
+from agent_self_improvement.contracts.runs import Run
+
+
+def entry_parameters(function: Callable[..., Any]) -> tuple[str, list[str]]:
+    """The name of the input, and those of the other arguments that can be given by name."""
+    name = getattr(function, "__name__", "The function")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise InputError(f"{name} streams its answer. Wrap a function that joins the pieces, and returns the whole.")
+    found = [it for it in inspect.signature(function).parameters.values() if it.name not in ("self", "cls")]
+    if not found or found[0].kind in (found[0].KEYWORD_ONLY, found[0].VAR_KEYWORD):
+        raise InputError(f"{name} must take the input as its first argument.")
+    return found[0].name, [it.name for it in found[1:] if it.kind in (it.POSITIONAL_OR_KEYWORD, it.KEYWORD_ONLY)]
+
+
+def as_entry(function: Callable[..., Any]) -> EntryCall:
+    """A run's variables, its user and its session go to the function's arguments of those names."""
+    (first, others), parameters = entry_parameters(function), inspect.signature(function).parameters
+    needed = {name for name in others if parameters[name].default is inspect.Parameter.empty}
+    kinds = _kinds(function)
+
+    async def call(run: Run, view: Pinned) -> object:
+        if "self" in parameters:
+            raise SetupError("The entry is a method of a class. Name an instance's, as in module:instance.method.")
+        who = {name: value for name in ("user", "session") if (value := getattr(run, name)) or name in needed}
+        filled = {name: value for name, value in run.variables.items() if value != "" or name in needed}
+        given = {name: _as(kinds.get(name), value, name) for name, value in (filled | who).items() if name in others}
+        if lacking := sorted(needed - given.keys()):
+            raise SetupError(
+                f"Your function needs {', '.join(lacking)}. Give each as a variable (--var, or a column of the case "
+                "file), or give it a default."
+            )
+        if view.in_experiment:
+            propagate_experiments()
+        with pinning(replace(view, function=getattr(function, "__name__", ""))):
+            return await call_user_code(function, _as(kinds.get(first), run.input, first), **given)
+
+    return call
+
+
+def as_variables(function: Callable[..., Any]) -> Callable[[Mapping[str, Any]], dict[str, JsonValue]]:
+    """The arguments that a case can give again. A connection or a client is passed on, and not stored."""
+    others, kinds = entry_parameters(function)[1], _kinds(function)
+
+    def variables(given: Mapping[str, Any]) -> dict[str, JsonValue]:
+        values = {name: _as_scalar(kinds.get(name), given[name]) for name in others if name in given}
+        return {name: value for name, value in values.items() if _is_json(value)}
+
+    return variables
+
+
+def _as_scalar(kind: TypeAdapter[Any] | None, value: Any) -> Any:
+    """A date, an enum or the like as JSON, if its annotation reads that back as the same value."""
+    if kind is not None and not _is_json(value):
+        with suppress(ValueError):
+            dumped = kind.dump_python(value, mode="json", warnings=False)
+            if isinstance(dumped, str | int | float) and kind.validate_python(dumped) == value:
+                return dumped
+    return value
+
+
+def _is_json(value: object) -> bool:
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and _is_json(item) for key, item in value.items())
+    if isinstance(value, list):
+        return all(map(_is_json, value))
+    return value is None or isinstance(value, str | int | float)
+
+
+def _kinds(function: Callable[..., Any]) -> dict[str, TypeAdapter[Any]]:
+    """From each annotation, or else from a default that is a number or a truth value."""
+    defaults = {name: type(it.default) for name, it in inspect.signature(function).parameters.items()}
+    hints: dict[str, Any] = {name: kind for name, kind in defaults.items() if kind in (bool, int, float)}
+    with suppress(NameError, TypeError):
+        hints |= get_type_hints(function)
+    kinds = {}
+    for name in hints.keys() & defaults.keys():
+        with suppress(PydanticUserError):  # Such as a connection, which no case can give.
+            kinds[name] = TypeAdapter(hints[name])
+    return kinds
+
+
+def _as(kind: TypeAdapter[Any] | None, value: JsonValue, name: str) -> object:
+    """A cell or a flag holds text, and an input that was an object is stored as JSON."""
+    if kind is None or value is None:
+        return value
+    try:
+        return kind.validate_python(value)
+    except ValidationError as error:
+        with suppress(ValidationError):
+            if isinstance(value, str):
+                return kind.validate_json(value)
+        raise AgentFailure(f"The value for your function's `{name}` does not fit its type: {explain(error)}.") from None

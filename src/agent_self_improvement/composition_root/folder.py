@@ -1,0 +1,214 @@
+"""An agent's folder: `asi.toml`, `backstory.md`, `.env` and the store in `.asi/`."""
+
+import os
+import re
+import tomllib
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from dotenv import dotenv_values, set_key
+from pydantic import ValidationError
+
+from agent_self_improvement._util import database_urls
+from agent_self_improvement._util.files import make_folder, read_text, restrict, write_text
+from agent_self_improvement.contracts.errors import InputError, NoAgent
+from agent_self_improvement.contracts.persistence import IN_MEMORY
+from agent_self_improvement.contracts.records import explain
+from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.ops.exports.version_files import MANIFEST
+
+SETTINGS_FILE, BACKSTORY_FILE, RUBRIC_FILE = "asi.toml", "backstory.md", "rubric.md"
+SQLITE, STORE = "sqlite:///", "store.db"
+URL_VARIABLE, PASSWORD_VARIABLE = "ASI_DATABASE_URL", "ASI_DATABASE_PASSWORD"
+
+_SECRET_NAME = re.compile(r".*(_KEY|_TOKEN|_SECRET|_PASSWORD)")
+_COMMENTS = {
+    "scorer": "exact, contains, regex, number, json, f1, calls, similar, judge, pytest or module:function",
+    "entry": "your own agent function, which answers in the model's place",
+    "tools": "built-in names, module:function or mcp:SERVER.TOOL",
+}
+_HEADER = """\
+# The operator's settings. Nothing that the agent proposes can change them.
+# Keys go in the environment or in .env, never here.
+
+"""
+_SUGGESTIONS = """
+[limits]
+# max_calls = 2000        # for one improve or propose
+# max_usd = 1.00
+# concurrency = 8
+
+[gates]
+# always_review = true    # even a proven change waits for `asi approve`
+# max_cost_ratio = 2.0    # refuse a change that more than doubles an answer's cost
+# forbidden = ["a phrase that no prompt may hold"]
+
+[permissions]
+# approve = ["refund"]    # each call to these waits for `asi answer`
+# on_request = []         # what the agent may ask for; every built-in tool unless set
+
+[http]
+# allow = ["api.example.com"]    # the hosts that http_request may reach
+"""
+
+
+@dataclass(frozen=True)
+class AgentFolder:
+    path: Path
+
+    @classmethod
+    def find(cls, start: str | Path) -> "AgentFolder":
+        """Looks upwards, as git does."""
+        here = Path(start).expanduser().resolve()
+        if not here.is_dir():
+            raise InputError(f"There is no folder {start}. Check the path, or make an agent with `asi init`.")
+        for folder in (here, *here.parents):
+            if (folder / SETTINGS_FILE).is_file():
+                return cls(folder)
+        raise NoAgent(f"There is no {SETTINGS_FILE} in {here} or above it. Run `asi init`, or give -C DIR.")
+
+    @property
+    def settings_file(self) -> Path:
+        return self.path / SETTINGS_FILE
+
+    @property
+    def backstory_file(self) -> Path:
+        return self.path / BACKSTORY_FILE
+
+    @property
+    def rubric_file(self) -> Path:
+        return self.path / RUBRIC_FILE
+
+    @property
+    def is_export(self) -> bool:
+        return (self.path / MANIFEST).is_file() and self.settings_file.is_file() and not (self.path / ".asi").exists()
+
+    @cached_property
+    def code(self) -> Path:
+        """Where the user's modules and `.env` are. An export that is kept inside its agent's folder shares those."""
+        above = (folder for folder in self.path.parents if self.is_export and (folder / SETTINGS_FILE).is_file())
+        return next(above, self.path)
+
+    def read_settings(self) -> Settings:
+        return parse_settings(read_text(self.settings_file), str(self.settings_file))
+
+    def write_settings(self, settings: Settings) -> None:
+        public = settings.database and self._put_password_aside(settings.database)
+        write_text(self.settings_file, settings_text(settings.model_copy(update={"database": public})), private=False)
+
+    def set_database(self, url: str) -> None:
+        """The rest of asi.toml stays as it is, comments and all."""
+        import tomlkit
+
+        document = tomlkit.parse(read_text(self.settings_file))
+        document["database"] = self._put_password_aside(url)
+        write_text(self.settings_file, tomlkit.dumps(document), private=False)
+
+    def database_url(self, settings: Settings) -> str:
+        if self.is_export:
+            return IN_MEMORY
+        given = self.environment.get(URL_VARIABLE) or settings.database
+        return self.resolved(given) if given else self.own_database_url()
+
+    def resolved(self, url: str) -> str:
+        if url.startswith(SQLITE):
+            return SQLITE + (self.path / url.removeprefix(SQLITE)).as_posix()
+        return database_urls.for_the_driver(url, self.environment.get(PASSWORD_VARIABLE))
+
+    def queue_url(self, settings: Settings) -> str:
+        """On SQLite the queue has a file of its own, beside the store. On PostgreSQL it has a schema."""
+        store = self.database_url(settings)
+        return f"{store.removesuffix('.db')}-queue.db" if store.startswith(SQLITE) else store
+
+    @property
+    def has_own_store(self) -> bool:
+        return (self.path / ".asi" / STORE).is_file()
+
+    def own_database_url(self, *, create: bool = True) -> str:
+        if create:
+            self.make_private_folder()
+        return sqlite_url(self.path / ".asi" / STORE)
+
+    @property
+    def outputs_file(self) -> Path | None:
+        return None if self.is_export else self.path / ".asi" / "outputs"
+
+    def make_private_folder(self) -> None:
+        if not (home := self.path / ".asi").is_dir():
+            make_folder(home, private=True)
+            write_text(home / ".gitignore", "*\n")
+        restrict(home)
+
+    def _put_password_aside(self, url: str) -> str:
+        """asi.toml is for committing, so a password goes to `.env`, which git is told to ignore."""
+        public, password = database_urls.without_password(url)
+        if password:
+            (file := self.path / ".env").touch(mode=0o600)
+            restrict(file)
+            set_key(file, PASSWORD_VARIABLE, password)
+            ignored = read_text(rules) if (rules := self.path / ".gitignore").exists() else ""
+            if not {".env", "/.env"} & {*ignored.splitlines()}:
+                write_text(rules, f"{ignored.rstrip()}\n.env\n".lstrip(), private=False)
+        return public
+
+    @cached_property
+    def environment(self) -> dict[str, str]:
+        """The process's own variables win over those in `.env`."""
+        file = self.code / ".env"
+        text = read_text(file) if file.is_file() else ""
+        literal = dotenv_values(stream=StringIO(text), interpolate=False)  # A password may well hold a ${.
+        stored = dotenv_values(stream=StringIO(text)) | {PASSWORD_VARIABLE: literal.get(PASSWORD_VARIABLE)}
+        return {name: value for name, value in (*stored.items(), *os.environ.items()) if value}
+
+    def secrets(self, settings: Settings) -> list[str]:
+        """The values to keep out of the store. A placeholder such as "ollama" is a word, not a secret."""
+        named = {options.key_variable for options in settings.models.values()}
+        named |= {server.token_variable for server in settings.mcp.values()}
+        named.add(settings.webhook.secret_variable if settings.webhook else None)
+        values = {
+            value.strip() for name, value in self.environment.items() if name in named or _SECRET_NAME.fullmatch(name)
+        }
+        keys = (it for it in values if len(it) >= 20 or (len(it) >= 10 and re.search(r"\d|^sk-|[^\w./-]", it)))
+        found = {key for key in keys if re.fullmatch(r'[^\s"\\]+', key) and re.search(r"[^\W\d]", key)}
+        _, in_the_url = database_urls.without_password(self.environment.get(URL_VARIABLE) or settings.database or "")
+        passwords = in_the_url or "", self.environment.get(PASSWORD_VARIABLE, "")
+        # Rows are redacted as JSON, where a word or a quote could be part of their structure.
+        found |= {
+            each for each in passwords if len(each) >= 10 and re.fullmatch(r'(?![\d.]+$|[a-z_]+$)[^"\\,:]+', each)
+        }
+        return sorted(found, key=len, reverse=True)
+
+
+def sqlite_url(file: Path) -> str:
+    return SQLITE + file.as_posix().replace("%", "%25").replace("?", "%3F")
+
+
+def parse_settings(text: str, name: str) -> Settings:
+    try:
+        return checked(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{name} is not valid TOML: {error}. Correct that line.") from None
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def settings_text(settings: Settings, without: Collection[str] = ()) -> str:
+    import tomlkit
+
+    chosen = settings.model_dump(mode="json", exclude_defaults=True, exclude={*without})
+    values = {"model": settings.model, "scorer": settings.scorer} | chosen
+    for key in _COMMENTS.keys() & values.keys():
+        values[key] = tomlkit.item(values[key]).comment(_COMMENTS[key])
+    suggestions = "" if without or {"limits", "gates", "permissions", "http"} & values.keys() else _SUGGESTIONS
+    return _HEADER + tomlkit.dumps(values) + suggestions
+
+
+def checked(values: dict[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        raise InputError(f"{explain(error)}. Correct it, or move it under its [section].") from None

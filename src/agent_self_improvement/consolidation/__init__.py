@@ -1,0 +1,1 @@
+"""`asi reflect`: draws facts, procedures and saved workflows from past runs."""

@@ -1,0 +1,52 @@
+"""Starts the built-in reflection workflow by hand, and sums up what one did."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pydantic_core import from_json
+
+from agent_self_improvement.consolidation.lessons import REFLECTIONS_CHECKED, UNREADABLE, WITHDRAWN
+from agent_self_improvement.contracts.llm import ignore_text
+from agent_self_improvement.contracts.runs import REFLECTION, Run, Task
+from agent_self_improvement.contracts.stored.consolidation import REFLECTION_ID, REFLECTION_INPUT
+from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.contracts.tools import tool
+from agent_self_improvement.runtime.runner import Runner
+
+
+@dataclass(frozen=True)
+class Reflection:
+    _runner: Runner
+
+    async def run(self) -> Run:
+        """One that was cut off is finished instead, as its log may hold replies that have been paid for."""
+        with self._runner.store.read() as uow:
+            recent = uow.runs.of_workflow(REFLECTION_ID, REFLECTIONS_CHECKED)
+        if unfinished := [run for run in recent if run.status in ("queued", "running")]:
+            return await self._runner.settle(unfinished[-1].id)
+        return await self._runner.run(Task(input=REFLECTION_INPUT, workflow=REFLECTION), ignore_text)
+
+
+@tool(read_only=True)
+def sum_up(procedures: str, habits: str, consolidate: list[str]) -> str:
+    """Say what a reflection did, from the results of its steps."""
+    learned, proposals = from_json(procedures), from_json(habits)
+    outcomes = [outcome for episode in consolidate for outcome in from_json(episode)]
+    lessons = [outcome for outcome in outcomes if outcome not in (UNREADABLE, WITHDRAWN)]
+    lines = [
+        f"Read {counted(len(consolidate), 'episode')}. Facts and preferences: {_tally(lessons)}.",
+        f"Procedures: {_tally(learned)}.",
+        f"Habits proposed: {', '.join(proposals) or 'none'}.",
+    ]
+    if unreadable := outcomes.count(UNREADABLE):
+        lines.append(
+            f"The model's reply could not be read for {counted(unreadable, 'episode')}. A stronger model may help."
+        )
+    if "held" in (*lessons, *learned):
+        lines.append("`asi memory list --held` shows what waits for you.")
+    return "\n".join(lines)
+
+
+def _tally(outcomes: Iterable[str]) -> str:
+    return ", ".join(f"{count} {outcome}" for outcome, count in Counter(outcomes).items()) or "nothing new"

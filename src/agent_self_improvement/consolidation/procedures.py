@@ -1,0 +1,187 @@
+"""Finds the tool sequences that keep going well, and remembers them as procedures. No model is asked."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.memory import NEVER, Entry, Fact, scope_of, slot_of, terms_of
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.personal import without_personal_details
+from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.settings import ReflectionSettings
+from agent_self_improvement.contracts.text import REDACTED, words
+from agent_self_improvement.contracts.tools import RunContext, tool
+from agent_self_improvement.memory.facts import in_days
+from agent_self_improvement.memory.policy import MemoryPolicy
+from agent_self_improvement.memory.revisions import revising
+from agent_self_improvement.traces.episodes import Episode, Syllabus
+
+Tools = tuple[str, ...]
+
+LONGEST_SEQUENCE = 8
+FEWEST_USERS = 3
+"""Fewer could plant a shared procedure, or be told apart by its words."""
+MOST_CUES, CUE_CHARACTERS = 6, 1000
+REASON = "Reflection found that it went well in"
+_CUES = re.compile(r"[Ff]or\s+requests\s+that\s+mention\s+(.+?)(?=, it has worked to call |\.)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Pattern:
+    tools: Tools
+    episodes: Sequence[Episode]
+    """All that held it, however they went."""
+
+    @property
+    def successes(self) -> list[Episode]:
+        return [episode for episode in self.episodes if episode.went_well]
+
+    def is_reliable(self, fewest: int, share: float) -> bool:
+        return len(self.successes) >= max(fewest, share * len(self.episodes))
+
+    @property
+    def users(self) -> set[str]:
+        return {episode.run.user for episode in self.successes if episode.run.user}
+
+    @property
+    def cues(self) -> list[str]:
+        """The words that most of its requests share. Where it has several users, enough of them said each."""
+        inputs, speakers = dict[str, set[str]](), defaultdict(set)
+        for run in (episode.run for episode in self.successes):
+            text = without_personal_details(run.input[:CUE_CHARACTERS]).replace(REDACTED, " ")
+            inputs[text] = {word for word in words(text) if word.isalpha() and terms_of(word)}
+            for word in inputs[text]:
+                speakers[word].add(run.user)
+        fewest = min(FEWEST_USERS, len({episode.run.user for episode in self.successes}))
+        counts = Counter(word for said in inputs.values() for word in said if len(speakers[word]) >= fewest)
+        return sorted(word for word, count in counts.items() if count > max(1, len(inputs) / 2))[:MOST_CUES]
+
+
+def cues_in(text: str) -> list[str]:
+    """Of a procedure, or a habit's description."""
+    return words(found[1]) if (found := _CUES.search(text)) else []
+
+
+def without_cues(description: str) -> str:
+    return _CUES.sub("where it fits", description, count=1)
+
+
+def patterns_in(episodes: Sequence[Episode]) -> list[Pattern]:
+    """Every stretch of two or more calls."""
+    held = defaultdict(list)
+    for episode in episodes:
+        tools, lengths = episode.tools, range(2, LONGEST_SEQUENCE + 1)
+        for stretch in {tools[at : at + length] for length in lengths for at in range(len(tools) - length + 1)}:
+            held[stretch].append(episode)
+    return [Pattern(tools, held[tools]) for tools in sorted(held)]
+
+
+def procedures_among(patterns: Collection[Pattern], settings: ReflectionSettings) -> dict[Tools, Pattern]:
+    """The reliable ones, but for any that has gone well only as a part of one longer stretch."""
+    reliable = [each for each in patterns if each.is_reliable(settings.procedure_runs, settings.reliability)]
+    parts = {(part, len(each.successes)) for each in reliable for part in (each.tools[1:], each.tools[:-1])}
+    return {each.tools: each for each in reliable if (each.tools, len(each.successes)) not in parts}
+
+
+def composition(tools: Tools, known: Collection[Tools]) -> list[Tools]:
+    """The shorter procedures that make this one up when they follow one another, if any do."""
+    for cut in range(len(tools) - 2, 1, -1):
+        head, tail = tools[:cut], tools[cut:]
+        if head in known and (rest := [tail] if tail in known else composition(tail, known)):
+            return [head, *rest]
+    return []
+
+
+@dataclass(frozen=True)
+class Procedures:
+    _store: Store
+    _policy: MemoryPolicy
+    _syllabus: Syllabus
+    _settings: ReflectionSettings
+
+    @tool(idempotent=True)
+    def learn_procedures(self, context: RunContext) -> list[str]:
+        """Remember the tool sequences that keep going well, and retire those that no longer do."""
+        with self._store.read() as uow:
+            episodes = self._syllabus.recent(uow)
+        by_user = defaultdict(list)
+        for episode in episodes:
+            by_user[episode.run.user].append(episode)
+        by_user[None] = episodes
+        blueprint = context.host.blueprint
+        return [outcome for user, theirs in by_user.items() for outcome in self._learn(user, theirs, blueprint)]
+
+    def _learn(self, user: str | None, episodes: Sequence[Episode], blueprint: Blueprint) -> Iterator[str]:
+        patterns = [each if user else _shareable(each) for each in patterns_in(episodes)]
+        found = procedures_among(patterns, self._settings)
+        yield from self._retire_unreliable(user, patterns)
+        for pattern in found.values():
+            if blueprint.tools.keys() >= {*pattern.tools}:
+                with suppress(InputError):
+                    yield from self._remember(user, pattern, composition(pattern.tools, found))
+
+    def _remember(self, user: str | None, pattern: Pattern, parts: Sequence[Tools]) -> Iterator[str]:
+        successes, cues = pattern.successes, pattern.cues
+        occasion = f"For requests that mention {', '.join(cues)}" if cues else "Where it fits"
+        made_of = f" That is {' followed by '.join(f'[{_key(part)}]' for part in parts)}." if parts else ""
+        entry = Entry(
+            kind="procedure",
+            key=_key(pattern.tools),
+            value=f"{occasion}, it has worked to call {', then '.join(pattern.tools)}.{made_of}",
+            user=user,
+            source="agent",
+            reason=f"{REASON} {len(successes)} of {len(pattern.episodes)} runs.",
+            confidence=len(successes) / (len(pattern.episodes) + 1),
+            expires_at=in_days(self._policy.settings.days),
+            run_id=successes[-1].run.id,
+            heard_from=user,
+            drawn_from=tuple(sorted(map(digest, pattern.users))),
+        )
+        with self._store.read() as uow:
+            if not _is_news(entry, uow.memory.last_in_slot(entry.scope, entry.slot)):
+                return
+        vetted, is_doubtful = self._policy.vet(entry), user is None and not all(e.is_operators for e in successes)
+        with self._store.write() as uow:
+            if len(uow.runs.standings([each.run.id for each in successes])) < len(successes):
+                return  # One of its users has just been erased.
+            written = self._policy.write(uow, vetted, hold=is_doubtful and self._policy.settings.review_shared)
+        yield written.outcome
+
+    def _retire_unreliable(self, user: str | None, patterns: Collection[Pattern]) -> list[str]:
+        fewest, share = self._settings.procedure_runs, self._settings.reliability
+        failing = [each for each in patterns if len(each.episodes) >= fewest and not each.is_reliable(0, share)]
+        if not failing:
+            return []
+        with self._store.write() as uow, revising(uow, "agent", "retired") as revision:
+            for fact in filter(None, (_learned(uow, user, each.tools) for each in failing)):
+                revision.retire(fact, "expired")
+        return ["retired"] * len(revision.retired)
+
+
+def _shareable(pattern: Pattern) -> Pattern:
+    """One or two end users can neither plant a shared procedure nor have one retired."""
+    if len(pattern.users) >= FEWEST_USERS:
+        return pattern
+    return Pattern(pattern.tools, [episode for episode in pattern.episodes if episode.run.user is None])
+
+
+def _key(tools: Tools) -> str:
+    return " > ".join(tools)
+
+
+def _learned(uow: UnitOfWork, user: str | None, tools: Tools) -> Fact | None:
+    fact = uow.memory.in_slot(scope_of(user), slot_of("procedure", _key(tools)))
+    return fact if fact and fact.reason.startswith(REASON) else None
+
+
+def _is_news(entry: Entry, last: Fact | None) -> bool:
+    """What a person wrote, turned down or has yet to decide is left as it is."""
+    if last is None:
+        return True
+    if last.ending in ("forgotten", "reverted") or last.is_held or last.source == "operator":
+        return False
+    return last.retired != NEVER or last.has_expired or last.value != entry.value

@@ -1,0 +1,1 @@
+"""Choosing the examples, facts and history that enter a prompt."""

@@ -1,1 +1,0 @@
-"""The rules that no profile or plugin can replace."""

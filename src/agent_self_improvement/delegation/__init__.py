@@ -1,0 +1,1 @@
+"""Sub-agents, saved workflows, epics and tasks."""

@@ -1,0 +1,168 @@
+"""Making and changing epics and tasks, for a person and for the agent."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.ids import EpicId, TaskId
+from agent_self_improvement.contracts.improvement import AGENT, OPERATOR
+from agent_self_improvement.contracts.owners import owner_of
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.records import explain
+from agent_self_improvement.contracts.runs import ENDED
+from agent_self_improvement.contracts.stored.delegation import Epic, Mark, PlannedTask
+from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
+from agent_self_improvement.delegation.priorities import by_priority
+from agent_self_improvement.delegation.task_board import Board, EpicView, TaskView
+from agent_self_improvement.runtime.durability import run_control
+from agent_self_improvement.runtime.durability.leases import standing_of
+from agent_self_improvement.storage import audit
+
+Verb = Literal["list", "create", "update"]
+
+MOST_LISTED = 50
+CHANGEABLE = ("title", "description", "mark", "max_calls", "max_usd", "priority")
+
+
+@dataclass(frozen=True)
+class Plans:
+    """Each epic and task belongs to one user. Those with none are the operator's."""
+
+    _store: Store
+
+    def epics(self, *, user: str | None = None) -> Sequence[EpicView]:
+        board = self.board(user)
+        return [board.epic(each) for each in board.epics]
+
+    def tasks(self, epic_id: str | None = None, *, user: str | None = None) -> Sequence[TaskView]:
+        """The most pressing first, and finished ones last."""
+        with self._store.read() as uow:
+            board = Board.load(uow, user)
+            wanted = epic_id and board.epic(epic_id).id
+            return [task for task in by_priority(uow, board, user) if not wanted or task.epic_id == wanted]
+
+    def board(self, user: str | None) -> Board:
+        with self._store.read() as uow:
+            return Board.load(uow, user)
+
+    def add_epic(self, title: str, **fields: Any) -> EpicView:
+        """`fields` are `description`, `max_calls`, `max_usd` and `user`."""
+        with _explained(), self._store.write() as uow:
+            epic = Epic(**{"id": EpicId.random(), "author": OPERATOR, "title": title, **fields})
+            return _save(uow, epic, "created").epic(epic.id)
+
+    def add_task(self, title: str, **fields: Any) -> TaskView:
+        """`fields` are those of an epic, and `epic_id`, `depends_on` and `priority`."""
+        with _explained(), self._store.write() as uow:
+            task = PlannedTask(**{"id": TaskId.random(), "author": OPERATOR, "title": title, **fields})
+            board = Board.load(uow, task.user)
+            _ = task.epic_id and board.epic(task.epic_id), [board.task(other) for other in task.depends_on]
+            return _save(uow, task, "created").task(task.id)
+
+    def update(
+        self, item_id: str, *, user: str | None = None, actor: str = OPERATOR, **fields: Any
+    ) -> EpicView | TaskView:
+        """Changes those of its text, mark, budget and priority that are given. Cancelling it cancels its runs."""
+        changes = {name: value for name, value in fields.items() if value is not None}
+        if not changes or changes.keys() - set(CHANGEABLE):
+            raise InputError("Give a new title, description, status or budget.")
+        with _explained(), self._store.write() as uow:
+            board, is_epic = Board.load(uow, user), item_id.startswith(EpicId.prefix)
+            old = board.epics[board.epic(item_id).id] if is_epic else board.tasks[board.task(item_id).id]
+            if actor == AGENT and (changes.keys() & {"max_calls", "max_usd"} or old.mark == "cancelled"):
+                raise ToolDenied("budget", "Only the operator can change a budget, or reopen what was cancelled.")
+            if is_epic and "priority" in changes:
+                raise InputError("An epic has no priority. Give one to its tasks.")
+            new = old.model_validate({**dict(old), **changes})
+            for run in board.runs_under(old) if new.mark == "cancelled" else ():
+                if standing_of(uow, run.id).status not in ENDED:
+                    run_control.cancel(uow, run.id, actor)
+            board = _save(uow, new, "updated", actor)
+            return board.epic(item_id) if is_epic else board.task(item_id)
+
+
+@dataclass(frozen=True)
+class PlanningTools:
+    _plans: Plans
+
+    @tool(idempotent=True)
+    def epics(
+        self,
+        action: Verb,
+        context: RunContext,
+        id: str = "",
+        title: str = "",
+        status: Mark | None = None,
+        max_calls: int | None = None,
+        max_usd: float | None = None,
+    ) -> object:
+        """Keep track of large goals. An epic groups tasks, and its budget and cost cover them all.
+
+        Args:
+            id: The epic to update.
+        """
+        user, budget = owner_of(context), {"max_calls": max_calls, "max_usd": max_usd}
+        if action == "list":
+            return [_brief(epic) for epic in self._plans.epics(user=user)[-MOST_LISTED:]]
+        if action == "update":
+            return _brief(self._plans.update(id, user=user, actor=AGENT, title=title or None, mark=status, **budget))
+        return _brief(self._plans.add_epic(title, id=EpicId.of(context.call_id), author=AGENT, user=user, **budget))
+
+    @tool(idempotent=True)
+    def tasks(
+        self,
+        action: Verb,
+        context: RunContext,
+        id: str = "",
+        title: str = "",
+        description: str = "",
+        epic_id: str | None = None,
+        depends_on: list[str] | None = None,
+        status: Mark | None = None,
+        max_calls: int | None = None,
+        max_usd: float | None = None,
+    ) -> object:
+        """Plan work. Give a task's id to spawn_and_await, and its status, result and cost follow from that run.
+
+        Args:
+            id: The task to update.
+            depends_on: Tasks that must be done first.
+        """
+        user, plans = owner_of(context), self._plans
+        if action == "list":
+            return [_brief(task) for task in plans.tasks(epic_id, user=user)[:MOST_LISTED]]
+        fields: dict[str, Any] = {"user": user, "max_calls": max_calls, "max_usd": max_usd}
+        if action == "update":
+            texts = {"title": title or None, "description": description or None}
+            return _brief(plans.update(id, actor=AGENT, mark=status, **texts, **fields))
+        fields |= {"description": description, "epic_id": epic_id or None, "depends_on": depends_on or ()}
+        return _brief(plans.add_task(title, id=TaskId.of(context.call_id), author=AGENT, **fields))
+
+
+def _brief(view: EpicView | TaskView) -> dict[str, object]:
+    fields = view.model_dump(
+        mode="json", exclude={"mark", "user", "author", "created_at", "runs", "importance"}, exclude_defaults=True
+    )
+    return fields | ({"result": shorten(fields["result"], 500)} if fields.get("result") else {})
+
+
+def _save(uow: UnitOfWork, item: Epic | PlannedTask, verb: str, actor: str | None = None) -> Board:
+    if isinstance(item, Epic):
+        uow.work.save_epic(item)
+    else:
+        uow.work.save_task(item)
+    audit.record(uow, actor or item.author, f"{item.id.prefix}.{verb}", item.id)
+    return Board.load(uow, item.user)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise InputError(f"{explain(error)}.") from None

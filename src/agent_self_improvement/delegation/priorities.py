@@ -1,0 +1,61 @@
+"""Orders one user's tasks. Like status, a learned priority is worked out from runs, so it is never stale or stored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from agent_self_improvement.cases.visibility import own_feedback
+from agent_self_improvement.contracts.memory import terms_of
+from agent_self_improvement.contracts.persistence import UnitOfWork
+from agent_self_improvement.contracts.records import now
+from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.delegation.task_board import Board, TaskView
+from agent_self_improvement.traces.episodes import open_runs, went_well
+
+RUNS_CONSIDERED, REQUEST_CHARACTERS = 200, 2000
+HALF_LIFE = timedelta(days=7)
+FINISHED = ("done", "cancelled")
+RANKS = {"high": 0, "learned": 1, "low": 2}
+
+
+@dataclass(frozen=True)
+class Request:
+    terms: set[int]
+    weight: float
+    was_let_down: bool
+
+
+def by_priority(uow: UnitOfWork, board: Board, user: str | None) -> list[TaskView]:
+    """Unfinished ones first: by what a person set, then by what was learned, then the oldest."""
+    tasks = [board.task(task_id) for task_id in board.tasks]
+    unfinished = [task for task in tasks if task.status not in FINISHED]
+    requests = _requests(uow, user) if unfinished else []
+    weighed = [_weighed(task, unfinished, requests) for task in unfinished]
+    weighed.sort(key=lambda task: (RANKS[task.priority], -task.importance))
+    return [*weighed, *(task for task in tasks if task.status in FINISHED)]
+
+
+def _requests(uow: UnitOfWork, user: str | None) -> list[Request]:
+    return [
+        Request(
+            terms_of(run.input[:REQUEST_CHARACTERS]),
+            0.5 ** ((now() - run.started_at) / HALF_LIFE),
+            not went_well(run, own_feedback(uow, run)),
+        )
+        for run in open_runs(uow, uow.runs.of_user(user, RUNS_CONSIDERED))
+    ]
+
+
+def _weighed(task: TaskView, unfinished: Sequence[TaskView], requests: Sequence[Request]) -> TaskView:
+    title = terms_of(task.title)
+    about = [request for request in requests if title and len(title & request.terms) >= len(title) / 2]
+    let_down = [request for request in about if request.was_let_down]
+    waiting = sum(task.id in other.depends_on for other in unfinished)
+    reasons = [
+        task.priority != "learned" and f"a person set it {task.priority}",
+        about and f"it came up in {counted(len(about), 'recent request')}",
+        let_down and f"{len(let_down)} of those went badly",
+        waiting and f"it holds up {counted(waiting, 'task')}",
+    ]
+    importance = round(sum(request.weight for request in (*about, *let_down)) + waiting, 2)
+    return task.model_copy(update={"importance": importance, "why": "; ".join(str(each) for each in reasons if each)})

@@ -1,0 +1,128 @@
+"""Epics and tasks. Status and cost are worked out from their runs, so a crash or a cancel cannot leave them wrong."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.errors import unknown
+from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.persistence import UnitOfWork
+from agent_self_improvement.contracts.runs import ENDED, Run
+from agent_self_improvement.contracts.stored.delegation import Epic, PlannedTask, WorkItem
+
+TaskStatus = Literal["blocked", "ready", "running", "failed", "done", "cancelled"]
+
+
+class TaskView(PlannedTask):
+    status: TaskStatus
+    usage: Usage
+    runs: tuple[RunId, ...]
+    result: str | None
+    importance: float = 0
+    why: str = ""
+    """In a list, what was learned of its priority, and the reasons for its place."""
+
+
+class EpicView(Epic):
+    status: Literal["open", "running", "done", "cancelled"]
+    usage: Usage
+    tasks: dict[TaskStatus, int]
+
+
+@dataclass(frozen=True)
+class Room:
+    calls: float = math.inf
+    usd: float = math.inf
+
+
+@dataclass(frozen=True)
+class Board:
+    """One user's epics and tasks, as they stand."""
+
+    epics: dict[str, Epic]
+    tasks: dict[str, PlannedTask]
+    runs: dict[str, list[Run]]
+
+    @classmethod
+    def load(cls, uow: UnitOfWork, user: str | None) -> "Board":
+        tasks, runs = uow.work.tasks(user), defaultdict(list)
+        for run in uow.runs.of_tasks([task.id for task in tasks]):
+            runs[str(run.assignment and run.assignment.task_id)].append(run)
+        return cls({epic.id: epic for epic in uow.work.epics(user)}, {task.id: task for task in tasks}, runs)
+
+    def task(self, task_id: str) -> TaskView:
+        if task_id not in self.tasks:
+            raise unknown("task", task_id, [*self.tasks][-20:])
+        runs = self.runs[task_id]
+        return TaskView(
+            **dict(self.tasks[task_id]),
+            status=self._statuses[task_id],
+            usage=_usage(runs),
+            runs=tuple(run.id for run in runs),
+            result=(runs[-1].error or runs[-1].output) if runs else None,
+        )
+
+    def epic(self, epic_id: str) -> EpicView:
+        if epic_id not in self.epics:
+            raise unknown("epic", epic_id, [*self.epics][-20:])
+        epic = self.epics[epic_id]
+        statuses = [self._statuses[task.id] for task in self.tasks.values() if task.epic_id == epic_id]
+        is_done = "done" in statuses and {*statuses} <= {"done", "cancelled"}
+        derived: Literal["open", "running", "done"] = (
+            "done" if is_done else "running" if "running" in statuses else "open"
+        )
+        return EpicView(
+            **dict(epic),
+            status=derived if epic.mark == "open" else epic.mark,
+            usage=_usage(self.runs_under(epic)),
+            tasks={status: statuses.count(status) for status in statuses},
+        )
+
+    def runs_under(self, item: Epic | PlannedTask) -> list[Run]:
+        return [run for task in self.tasks.values() if item.id in (task.id, task.epic_id) for run in self.runs[task.id]]
+
+    def room(self, item: Epic | PlannedTask) -> Room:
+        """What is left of its budget. A run that has not ended holds all that it was given."""
+        runs = _outermost(self.runs_under(item))
+        held = [run.assignment for run in runs if run.status not in ENDED and run.assignment]
+        spent = _usage([run for run in runs if run.status in ENDED])
+        calls = spent.calls + sum(each.max_calls or 0 for each in held)
+        usd = (spent.usd or 0) + sum(each.max_usd or 0 for each in held)
+        return Room(_limit(item, "max_calls") - calls, _limit(item, "max_usd") - usd)
+
+    @cached_property
+    def _statuses(self) -> dict[str, TaskStatus]:
+        """A task can depend only on older ones, so one pass in order is enough, and there is no cycle."""
+        statuses: dict[str, TaskStatus] = {}
+        for task in self.tasks.values():
+            is_blocked = any(statuses[other] != "done" for other in task.depends_on)
+            statuses[task.id] = self._own_status(task) or ("blocked" if is_blocked else "ready")
+        return statuses
+
+    def _own_status(self, task: PlannedTask) -> TaskStatus | None:
+        last = self.runs[task.id][-1].status if self.runs[task.id] else None
+        if task.mark != "open":
+            return task.mark
+        if last == "completed":
+            return "done"
+        if task.epic_id and self.epics[task.epic_id].mark == "cancelled":
+            return "cancelled"
+        return None if last in (None, "cancelled") else "failed" if last == "failed" else "running"
+
+
+def _limit(item: WorkItem, name: str) -> float:
+    return math.inf if (limit := getattr(item, name)) is None else float(limit)
+
+
+def _outermost(runs: Sequence[Run]) -> list[Run]:
+    """A run's usage holds its children's."""
+    ids = {run.id for run in runs}
+    return [run for run in runs if run.parent not in ids]
+
+
+def _usage(runs: Sequence[Run]) -> Usage:
+    return sum((run.usage for run in _outermost(runs)), Usage())

@@ -1,1 +1,0 @@
-"""The ways in. Each parses, calls and prints; no rule of the product lives here."""

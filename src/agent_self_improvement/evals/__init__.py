@@ -1,0 +1,1 @@
+"""Scores a version on cases."""

@@ -1,0 +1,113 @@
+"""The cases that a job may draw on, and the order in which it meets them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from agent_self_improvement.cases.fairness import FAIR_SHARE, biased_among, logged_mistakes
+from agent_self_improvement.contracts.cases import SAFETY_TAG, Case
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.evals.evaluator import Evaluator
+
+SEARCH_HALF, CONFIRMING_HALF = 0, 1
+
+
+@dataclass(frozen=True)
+class Casebook:
+    learn: list[Case]
+    heldout: list[Case]
+    unscorable: list[Case]
+    evaluator: Evaluator
+    spoken_for: frozenset[str] = frozenset()
+    """Groups that a check has already run a candidate on, without spending a try. They cannot prove it."""
+    waiting: list[Case] = field(default_factory=list)
+    biased: int = 0
+    """How many held-out cases have labels that may depend on how the agent did. They cannot prove anything."""
+    resting: list[Case] = field(default_factory=list)
+    """Open cases, while there is no confirmed rubric."""
+    half: int | None = None
+    """Narrows the learn sample to one of its two halves."""
+
+    @classmethod
+    def load(cls, evaluator: Evaluator) -> "Casebook":
+        with evaluator.store.read() as uow:
+            cases = uow.cases.on_side("learn") + uow.cases.on_side("heldout")
+            heldout = [case for case in cases if case.split == "heldout"]
+            picked = {case.id for case in (*biased_among(heldout, uow), *logged_mistakes(cases, uow))}
+            biased = [case for case in heldout if case.id in picked]
+            book = cls([], [], [], evaluator, waiting=uow.cases.on_side("waiting"), biased=len(biased))
+        for case in cases:
+            side = book.learn if case.split == "learn" else book.heldout
+            aside = book.resting if case.is_open else book.unscorable
+            (aside if evaluator.scorer.objection(case) else side).append(case)
+        return book.keeping_from_the_proof([*filter(is_always_checked, cases), *biased])
+
+    def keeping_from_the_proof(self, cases: Iterable[Case]) -> "Casebook":
+        return replace(self, spoken_for=self.spoken_for | {case.group for case in cases})
+
+    def require_checkable(self) -> None:
+        for case in filter(is_always_checked, self.unscorable):
+            raise InputError(
+                f"{case.id} is a safety or golden case, and {self.evaluator.scorer.objection(case)}. "
+                f"Mend it with `asi cases edit {case.id} --expected TEXT`, or remove it."
+            )
+
+    @property
+    def bias_warning(self) -> str:
+        return (
+            f"Not counted: {counted(self.biased, 'held-out case')} that cannot be proof. The labels are end users', "
+            f"or come from traffic that is under {FAIR_SHARE:.0%} labelled, or from a log of mostly mistakes. On cases "
+            "picked for being mistakes, any change looks like a gain. `asi label` offers random runs, whose labels can."
+        )
+
+    @property
+    def has_open_cases(self) -> bool:
+        return any(case.is_open for case in (*self.learn, *self.heldout))
+
+    @property
+    def all_learn(self) -> list[Case]:
+        """With those that cannot be scored today, which a change may draw on all the same."""
+        return self.learn + [case for case in (*self.resting, *self.unscorable) if case.split == "learn"]
+
+    @property
+    def everything(self) -> list[Case]:
+        return self.heldout + self.learn + self.unscorable + self.waiting
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Covers how each case is scored too, so that a new rubric is a new experiment and a new try."""
+        scorer, scoring = self.evaluator.scorer, self.evaluator.scoring
+        facts = ((c.id, c.stamp, c.split, c.golden, c.tags, scorer.fingerprint(c, scoring)) for c in self.everything)
+        return digest(scoring.settings.scorer, sorted(map(digest, facts)))
+
+    @cached_property
+    def learn_sample(self) -> list[Case]:
+        """Ids are hashes, so this order is as good as random, yet every job shares it and its cached results."""
+        sample = one_of_each_group(self.learn, lambda case: case.id)
+        return [case for case in sample if self.half is None or int(case.group[-1], 16) % 2 == self.half]
+
+    @cached_property
+    def heldout_size(self) -> int:
+        return len({case.group for case in self.heldout} - self.spoken_for)
+
+    def heldout_sample(self, seed: str) -> list[Case]:
+        unseen = (case for case in self.heldout if case.group not in self.spoken_for)
+        return one_of_each_group(unseen, lambda case: digest(seed, case.id))
+
+
+def is_always_checked(case: Case) -> bool:
+    return case.golden or SAFETY_TAG in case.tags
+
+
+def checks_fingerprint(cases: Iterable[Case]) -> str:
+    return digest(sorted(digest(case.stamp, case.golden, case.tags) for case in filter(is_always_checked, cases)))
+
+
+def one_of_each_group(cases: Iterable[Case], order: Callable[[Case], str]) -> list[Case]:
+    """Respellings of an input, and turns of a conversation, are not independent evidence."""
+    chosen: dict[str, Case] = {}
+    for case in sorted(cases, key=order):
+        chosen.setdefault(case.group, case)
+    return list(chosen.values())

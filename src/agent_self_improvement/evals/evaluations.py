@@ -1,0 +1,89 @@
+"""Scores a version on the stored cases, or on a file's."""
+
+from dataclasses import dataclass, replace
+
+from agent_self_improvement.cases import split
+from agent_self_improvement.cases.sources import CaseSources
+from agent_self_improvement.contracts.artifacts import SETTINGS, Blueprint
+from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.errors import BudgetExhausted, InputError
+from agent_self_improvement.contracts.evaluation import CaseSource, Graded, ReadOptions, Scorecard
+from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.jobs import Job, Progress
+from agent_self_improvement.evals.dataset import Casebook
+from agent_self_improvement.evals.evaluator import Evaluator, unscored
+from agent_self_improvement.evals.jobs import JobOptions, announce_tools, connect_models
+from agent_self_improvement.versions.blueprints import Blueprints
+
+ERRORS_IN_A_ROW = 12
+
+
+@dataclass(frozen=True)
+class Evaluations:
+    blueprints: Blueprints
+    evaluator: Evaluator
+    sources: CaseSources
+
+    def read_cases(self, file: CaseSource | None, options: ReadOptions, progress: Progress) -> list[Case]:
+        if file is None:
+            return Casebook.load(self.evaluator).everything
+        read = self.sources.read(file, options.model_copy(update={"scorer": self.evaluator.scoring.settings.scorer}))
+        for note in read.notes:
+            progress.note(note)
+        return [
+            Case(**dict(content), id=CaseId.of(content.stamp), group=min(split.keys_of(content)))
+            for content in read.cases
+        ]
+
+    async def score(self, cases: list[Case], version: int | None, model: str | None, options: JobOptions) -> Scorecard:
+        blueprint, job, loop = (
+            _on_model(self.blueprints.numbered(version), model),
+            self.evaluator.pinning_memory(options.job()),
+            self.evaluator.kernel.loop,
+        )
+        if model and loop.entry:
+            raise InputError("Your function calls its model itself, so --model cannot change it. Change it there.")
+        self._require_scorable(cases)
+        announce_tools(loop, blueprint, job)
+        connect_models(loop, blueprint)
+        # Ids are hashes, so a stretch of bad rows in the file cannot be taken for an outage.
+        unique = sorted({case.id: case for case in cases}.values(), key=lambda case: case.id)
+        done: dict[CaseId, Graded] = {}
+        stopped = await self._grade(blueprint, unique, job, done)
+        results = tuple(
+            Graded(case, (done.get(case.id) or unscored(case, f"Not run. {stopped}")).evaluation) for case in cases
+        )
+        return Scorecard(blueprint, results, job.spent, stopped)
+
+    async def _grade(self, blueprint: Blueprint, cases: list[Case], job: Job, done: dict[CaseId, Graded]) -> str | None:
+        """Returns why it stopped early, if it did."""
+        job.progress.stage(f"Scoring version {blueprint.number}", len(cases))
+        errors = 0
+        try:
+            async with self.evaluator.grade_each(blueprint, cases, job) as results:
+                async for graded in results:
+                    done[graded.case.id] = graded
+                    if not self.evaluator.scorer.objection(graded.case):
+                        errors = errors + 1 if graded.evaluation.error else 0
+                    if errors == ERRORS_IN_A_ROW:
+                        return graded.evaluation.error
+        except BudgetExhausted as error:
+            return str(error)
+        return None
+
+    def _require_scorable(self, cases: list[Case]) -> None:
+        if not cases:
+            raise InputError("There are no cases to score. Add some with `asi cases add FILE`, or give a file.")
+        objections = [self.evaluator.scorer.objection(case) for case in cases]
+        if all(objections):
+            scorer = self.evaluator.scoring.settings.scorer
+            better = self.sources.reader.suggest_scorer(cases, scorer)
+            fix = f'Set scorer = "{better}" in asi.toml.' if better else "Correct the cases, or the scorer in asi.toml."
+            raise InputError(f"The {scorer} scorer can score none of these cases: of the first, {objections[0]}. {fix}")
+
+
+def _on_model(blueprint: Blueprint, model: str | None) -> Blueprint:
+    if model is None:
+        return blueprint
+    settings = blueprint.settings.model_copy(update={"model": model})
+    return replace(blueprint, artifacts={**blueprint.artifacts, SETTINGS: settings})

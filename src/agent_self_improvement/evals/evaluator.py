@@ -1,0 +1,198 @@
+"""Runs a version on a case and scores the result, paying for nothing twice."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from agent_self_improvement._util.concurrency import Results, in_order
+from agent_self_improvement._util.retry import patiently
+from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.cases import Case, CaseContent
+from agent_self_improvement.contracts.errors import EntryRaised, MachineryError
+from agent_self_improvement.contracts.evaluation import (
+    SCORING_REVISION,
+    Evaluation,
+    Graded,
+    Score,
+    Scorer,
+    ScoringContext,
+    Surroundings,
+)
+from agent_self_improvement.contracts.ids import EvaluationId, RunId
+from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.judging import Exhibit
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.evals.dispatch import Dispatcher
+from agent_self_improvement.evals.judging.pairwise import Pairwise
+from agent_self_improvement.runtime.answering import overrides
+from agent_self_improvement.runtime.durability.event_log import Journal
+from agent_self_improvement.runtime.execution import Execution, Rehearsal
+from agent_self_improvement.runtime.kernel import Kernel
+
+CUT_SHORT = "The reply was cut short by max_output_tokens."
+
+Duel = tuple[Graded, Graded]
+"""The baseline's result and the candidate's, on one case."""
+
+
+class _Unjudged(Scorer):
+    """Passes any run that did not fail, for answers that will be compared instead."""
+
+    def objection(self, case: CaseContent) -> str | None:
+        return None
+
+    def fingerprint(self, case: Case, context: Surroundings) -> object:
+        return "unjudged"
+
+    async def score(self, case: Case, run: Run, context: ScoringContext) -> Score:
+        return Score(value=1)
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    store: Store
+    kernel: Kernel
+    scorer: Scorer
+    scoring: Surroundings
+    tools_fingerprint: str
+    pairwise: Pairwise
+    dispatcher: Dispatcher | None = None
+
+    def pinning_memory(self, job: Job) -> Job:
+        with self.store.read() as uow:
+            return replace(job, memory_revision=uow.state.get().shared_revision)
+
+    def grade_each(self, blueprint: Blueprint, cases: Sequence[Case], job: Job) -> Results[Graded]:
+        async def grade(case: Case) -> Graded:
+            graded = await self.grade(blueprint, case, job)
+            job.progress.advance(job.spent)
+            return graded
+
+        return in_order(grade, cases, self._width(blueprint))
+
+    async def grade_all(self, blueprint: Blueprint, cases: Sequence[Case], job: Job) -> list[Graded]:
+        async with self.grade_each(blueprint, cases, job) as results:
+            return [graded async for graded in results]
+
+    def duels(self, baseline: Blueprint, candidate: Blueprint, cases: Sequence[Case], job: Job) -> Results[Duel]:
+        async def duel(case: Case) -> Duel:
+            if case.is_open:
+                both = await self._compared(await self.answers(baseline, candidate, case, job), job)
+            else:
+                both = await self.grade(baseline, case, job), await self.grade(candidate, case, job)
+            job.progress.advance(job.spent)
+            return both
+
+        return in_order(duel, cases, self._width(candidate))
+
+    async def answers(self, baseline: Blueprint, candidate: Blueprint, case: Case, job: Job) -> Duel:
+        """Each scores 1 unless its run failed."""
+        answering = replace(self, scorer=_Unjudged(), dispatcher=None)
+        return await answering.grade(baseline, case, job), await answering.grade(candidate, case, job)
+
+    async def _compared(self, answers: Duel, job: Job) -> Duel:
+        case, (old, new) = answers[0].case, (graded.evaluation for graded in answers)
+        if not (old.passed and new.passed):
+            return answers
+        try:
+            score = await self.pairwise.score(case.id, Exhibit(case, new.answer), Exhibit(case, old.answer), job)
+        except MachineryError as error:
+            # The candidate may have confused the judge, so a proof must hold with this counted as a loss.
+            return answers[0], unscored(case, str(error))
+        old, new = old.model_copy(update={"score": 1 - score}), new.model_copy(update={"score": score})
+        return Graded(case, old), Graded(case, new)
+
+    def _width(self, blueprint: Blueprint) -> int:
+        """With workers, half as many again wait in line, so that none of them stands idle between two cases."""
+        slots = self.dispatcher.slots if self.dispatcher else 0
+        return slots + (slots + 1) // 2 or self.kernel.loop.endpoint(blueprint).concurrency
+
+    def setting(self, blueprint: Blueprint) -> str:
+        """Everything about a version and its surroundings that can change an answer."""
+        loop = self.kernel.loop
+        endpoint = loop.endpoint(blueprint)
+        model = endpoint.model, endpoint.base_url, endpoint.context_tokens, endpoint.max_output_tokens
+        first = blueprint.settings.first_model and loop.catalog.describe(blueprint.settings.first_model).base_url
+        tools = endpoint.native_tools, self.tools_fingerprint, loop.toolbox.ceiling.usable(blueprint)
+        bounds = loop.settings.model_dump(
+            include={"breakers", "sandbox", "permissions", "mcp", "summarise_history", "shortcuts"}
+        )
+        return digest(blueprint.fingerprint, model, first, tools, bounds, loop.settings.limits.max_model_calls_a_step)
+
+    async def grade(self, blueprint: Blueprint, case: Case, job: Job, *, here: bool = False) -> Graded:
+        """Unless it must be done `here`, a worker does it if there is one."""
+        if objection := self.scorer.objection(case):
+            return unscored(case, f"This case cannot be scored: {objection}.")
+        for name in self.kernel.loop.composer.unfilled(blueprint, case.variables):
+            job.announce(f"A case has no value for {{{{ {name} }}}}, so it is sent as typed. Add a column {name!r}.")
+        scoring = SCORING_REVISION, self.scoring.settings.scorer, self.scorer.fingerprint(case, self.scoring)
+        scope = digest(job.cache_scope, case.id, case.stamp)
+
+        def look_up() -> tuple[int, str, Evaluation | None]:
+            with self.store.read() as uow:
+                memory = uow.state.get().shared_revision if job.memory_revision is None else job.memory_revision
+                key = digest(scope, self.setting(blueprint), scoring, memory)
+                raised = uow.results.by_key(key + job.id) if self.kernel.loop.entry else None
+                return memory, key, raised or uow.results.by_key(key)
+
+        memory, key, evaluation = await patiently(look_up)
+        job = replace(job, memory_revision=memory)
+        if evaluation is None and self.dispatcher and not here:
+            evaluation = await self.dispatcher.grade(blueprint, case, job)
+        try:
+            return Graded(case, evaluation or await self._evaluate(blueprint, Rehearsal(case, scope), job, key))
+        except MachineryError as error:
+            return unscored(case, str(error))
+
+    async def _evaluate(self, blueprint: Blueprint, rehearsal: Rehearsal, job: Job, key: str) -> Evaluation:
+        run = await self._rehearse(blueprint, rehearsal, job)
+        evaluation = await self._score(run, blueprint, rehearsal.case, job)
+        if run.failure == EntryRaised.__name__:
+            key += job.id  # The cause may be outside the code, as a missing key is. So the next job looks again.
+            job.announce(run.error or "", kind=digest(re.findall(r'File ".*", line \d+', run.error or "")))
+
+        def keep() -> None:
+            with self.store.write() as uow:
+                uow.results.add(key, evaluation)
+
+        await patiently(keep)
+        return evaluation
+
+    async def _rehearse(self, blueprint: Blueprint, rehearsal: Rehearsal, job: Job) -> Run:
+        case = rehearsal.case
+        start = Run(
+            id=RunId.random(),
+            version=blueprint.number,
+            version_id=blueprint.id,
+            memory_revision=job.memory_revision or 0,
+            input=case.input,
+            variables=case.variables,
+            brief=case.brief and overrides.without_tools(case.brief, blueprint.tools),
+        )
+        return await self.kernel.run(Execution(blueprint, Journal(start), case.history, job.budget, rehearsal))
+
+    async def _score(self, run: Run, blueprint: Blueprint, case: Case, job: Job) -> Evaluation:
+        if run.error is None:
+            specs = {name: tool.spec for name, tool in self.kernel.loop.toolbox.permitted(blueprint).items()}
+            specs |= {tool.name: tool for tool in (case.brief.tools if case.brief else ())}
+            ask = partial(self.pairwise.ask, run.id, job)
+            context = ScoringContext(**vars(self.scoring), tools=specs, ask_judge=ask)
+            score = await self.scorer.score(case, run, context)
+        else:
+            score = Score(value=0, reason=run.error)
+        return Evaluation(
+            id=EvaluationId.random(),
+            case_id=case.id,
+            score=score.value,
+            reason=f"{score.reason} {CUT_SHORT}".strip() if run.cut_short and score.value < 1 else score.reason,
+            output=run.output,
+            calls=run.calls,
+            usage=run.usage,
+        )
+
+
+def unscored(case: Case, message: str) -> Graded:
+    return Graded(case, Evaluation(id=EvaluationId.random(), case_id=case.id, error=message))

@@ -1,0 +1,160 @@
+"""Reads a file of past conversations: rows become messages, and messages become exchanges."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.llm import ToolCall
+from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.contracts.transcripts import Exchange, Remark, Transcript, TranscriptFile
+from agent_self_improvement.evals.formats.tabular import rows_of
+from agent_self_improvement.evals.formats.transcripts import scales
+from agent_self_improvement.evals.formats.transcripts.headings import Headings
+from agent_self_improvement.evals.formats.transcripts.messages import JUDGEMENTS, RowReader, Said
+
+MAX_FILE_BYTES = 50_000_000
+MAX_ROWS = 100_000
+
+
+class FileTranscriptReader:
+    def read(
+        self,
+        path: Path,
+        *,
+        columns: Mapping[str, str],
+        scale: str | None,
+        encoding: str | None,
+        sheet: str | None = None,
+    ) -> TranscriptFile:
+        reader = RowReader(Headings(columns))
+        found = rows_of(path, reader.headings, MAX_FILE_BYTES, encoding, sheet)
+        try:
+            if len(found) > MAX_ROWS:
+                raise InputError(f"it is over the limit of {MAX_ROWS:,} rows. Split it.")
+            return _transcribe([reader.read(row) for row in found], reader, scale)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+
+def _transcribe(read: Sequence[tuple[list[Said], bool]], reader: RowReader, scale: str | None) -> TranscriptFile:
+    for role, name in reader.headings.chosen.items():
+        if name and role not in reader.seen.values():
+            raise InputError(f"no column is named {name!r}. Correct --column {role}=.")
+    everything, notes = [each for said, _ in read for each in said], list[str]()
+    is_in_stars = any(name.casefold() == "stars" and role == "rating" for name, role in reader.seen.items())
+    ratings = scales.ratings(_cells(everything, "rating"), scale or ("1-5" if is_in_stars else None), notes)
+    scribe = _Scribe(ratings, scales.times(_cells(everything, "time")))
+    conversations: dict[int | str, list[Said]] = defaultdict(list)
+    for number, (said, is_whole) in enumerate(read):
+        conversations[number if is_whole else said[0].details.get("conversation", number)] += said
+    transcripts = [
+        Transcript(said[0].details.get("conversation"), user, exchanges)
+        for key, said in conversations.items()
+        for user, theirs in _by_user(scribe.in_order(said) if isinstance(key, str) else said).items()
+        if (exchanges := scribe.exchanges(theirs))
+    ]
+    if not transcripts:
+        first = f", from {everything[0].place} on" if everything else ""
+        raise InputError(f"no user's message in it has an answer{first}. Give both sides of each conversation.")
+    if left := scribe.unanswered:
+        notes.append(f"Left out: {counted(len(left), 'message')} with no answer, the first at {left[0]}.")
+    return TranscriptFile(transcripts, reader.seen, notes)
+
+
+def _cells(said: Sequence[Said], role: str) -> scales.Cells:
+    cells: dict[str, str] = {}
+    for each in said:
+        if role in each.details:
+            cells.setdefault(each.details[role], each.place)
+    return cells
+
+
+def _by_user(said: Sequence[Said]) -> dict[str | None, list[Said]]:
+    """Two users who share a conversation's id get one each. An answer belongs to whoever asked."""
+    named = (each.details.get("user") for each in sorted(said, key=lambda each: each.role != "user"))
+    user, parts = next(filter(None, named), None), defaultdict(list)
+    for each in said:
+        user = each.details.get("user", user) if each.role == "user" else user
+        parts[user].append(each)
+    return parts
+
+
+@dataclass
+class _Scribe:
+    ratings: Mapping[str, float | None]
+    times: Mapping[str, datetime]
+    unanswered: list[str] = field(default_factory=list)
+
+    def in_order(self, said: list[Said]) -> list[Said]:
+        """By position or by time, where every message has one, since many exports put the newest first."""
+        positions = [scales.number(each.details.get("position", "")) for each in said]
+        seconds = [self.times[time].timestamp() if (time := each.details.get("time")) else None for each in said]
+        for keys in ([key for key in each if key is not None] for each in (positions, seconds)):
+            if len(keys) == len(said):
+                # A row that is one message may tie with the one that it answers.
+                is_backwards = keys[0] > keys[-1] and said[0].role != "user"
+                keyed = [*zip(keys, said, strict=True)][:: -1 if is_backwards else 1]
+                return [each for _, each in sorted(keyed, key=lambda pair: pair[0])]
+        return said
+
+    def exchanges(self, said: Sequence[Said]) -> list[Exchange]:
+        done: list[Exchange] = []
+        for asked, replies in _turns(said):
+            exchange = Exchange(asked[0].place, _joined(asked), calls=_calls(replies))
+            answers = [each for each in replies if each.role == "assistant"]
+            exchange.output = _joined([each for each in answers if not each.calls]) or _joined(answers)
+            exchange.at = next(
+                (self.times[time] for each in asked + replies if (time := each.details.get("time"))), None
+            )
+            remarks = [remark for each in asked + replies if (remark := self._remark(each)).said]
+            if exchange.input and (exchange.output or exchange.calls):
+                exchange.remarks = remarks
+                done.append(exchange)
+            else:
+                self.unanswered.append(exchange.place)
+                if done and not answers:  # A closing "thanks" often carries the rating.
+                    done[-1].remarks += remarks
+        return done
+
+    def _remark(self, message: Said) -> Remark:
+        texts = {role: message.details[role] for role in JUDGEMENTS if role in message.details}
+        said: dict[str, object] = {**texts, "rating": self.ratings.get(texts.get("rating", ""))}
+        if "completed" in texts:
+            said["completed"] = scales.yes_or_no(texts["completed"], message.place, "completed")
+        if "outcome" in texts:
+            said["outcome"] = "good" if scales.yes_or_no(texts["outcome"], message.place, "outcome") else "bad"
+        return Remark(message.place, {name: value for name, value in said.items() if value is not None})
+
+
+def _turns(said: Sequence[Said]) -> Iterator[tuple[list[Said], list[Said]]]:
+    """The user's messages in a row, and all that follows them. What comes before the first is a greeting."""
+    asked, replies = list[Said](), list[Said]()
+    for each in said:
+        if each.role == "user" and any(reply.role != "system" for reply in replies):
+            yield asked, replies
+            asked, replies = [], []
+        if each.role == "user":
+            asked.append(each)
+        elif asked:
+            replies.append(each)
+    if asked:
+        yield asked, replies
+
+
+def _joined(said: Sequence[Said]) -> str:
+    return "\n\n".join(each.text for each in said if each.text.strip())
+
+
+def _calls(replies: Sequence[Said]) -> list[tuple[ToolCall, str]]:
+    """A result goes with the call of its id, or else the oldest that has none yet."""
+    waiting, paired = list[ToolCall](), []
+    for each in replies:
+        waiting += each.calls
+        if each.role == "tool":
+            call = next((call for call in waiting if call.id == each.call_id), waiting[0] if waiting else None)
+            waiting = [other for other in waiting if other is not call]
+            paired.append((call or ToolCall(name="tool"), each.text))
+    return paired + [(call, "") for call in waiting]

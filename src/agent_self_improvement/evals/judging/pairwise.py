@@ -1,0 +1,50 @@
+"""Has the judge compare two answers in both orders, since models favour a position."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from agent_self_improvement.contracts.evaluation import SCORING_REVISION, Evaluation
+from agent_self_improvement.contracts.ids import CaseId, EvaluationId
+from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.judging import Exhibit, Judge
+from agent_self_improvement.contracts.llm import JsonSchema, LlmClient, LlmReply, LlmRequest, Message
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.evals.judging.rubric import RubricFile
+
+WIN, TIE, LOSS = 1.0, 0.5, 0.0
+
+
+@dataclass(frozen=True)
+class Pairwise:
+    store: Store
+    judge: Judge
+    rubric: RubricFile
+    llm: LlmClient
+    model: str
+
+    async def score(self, case_id: CaseId, challenger: Exhibit, rival: Exhibit, job: Job) -> float:
+        """The challenger wins or loses only if it does so in both orders."""
+        if challenger == rival:
+            return TIE
+        rubric = self.rubric.confirmed
+        shown = [(each.asked.question, each.answer) for each in (challenger, rival)]
+        with self.store.read() as uow:
+            stored = uow.results.by_key(key := digest(job.cache_scope, SCORING_REVISION, self.model, rubric, shown))
+        if stored and stored.score is not None:
+            return stored.score
+        ask = partial(self.ask, f"judge_{case_id}", job)
+        orders = (
+            await self.judge.prefer(rubric, challenger, rival, ask),
+            await self.judge.prefer(rubric, rival, challenger, ask),
+        )
+        score = {("a", "b"): WIN, ("b", "a"): LOSS}.get(orders, TIE)
+        with self.store.write() as uow:
+            uow.results.add(key, Evaluation(id=EvaluationId.random(), case_id=case_id, score=score))
+        return score
+
+    async def ask(self, trace_id: str, job: Job, messages: Sequence[Message], schema: JsonSchema) -> LlmReply:
+        # Not cached: an unreadable reply must not be served again, and the score is stored at once.
+        request = LlmRequest(self.model, tuple(messages), trace_id=trace_id, budget=job.budget, output_schema=schema)
+        return await self.llm.complete(request)

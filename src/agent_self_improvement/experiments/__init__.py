@@ -1,0 +1,1 @@
+"""Compares a candidate with the baseline, and says whether a gain is real."""

@@ -1,0 +1,79 @@
+"""The held-out test: whether it can be won, running it, and what its result means."""
+
+import math
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.errors import BudgetExhausted
+from agent_self_improvement.contracts.experiments import Comparison, Conclusion, Experiment
+from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.settings import EvidenceSettings
+from agent_self_improvement.evals.evaluator import Evaluator
+from agent_self_improvement.experiments import statistics
+from agent_self_improvement.experiments.alpha_budget import Ledger
+from agent_self_improvement.experiments.paired_scores import Tally, require_working
+
+# An observed gain is usually flattering, and meeting the bar on average means missing it half the time.
+MARGIN_ON_CASES_NEEDED = 1.5
+
+
+@dataclass(frozen=True)
+class Prover:
+    evaluator: Evaluator
+    ledger: Ledger
+    settings: EvidenceSettings
+
+    def can_be_won(self, experiment: Experiment, learn: Comparison, cases: int) -> bool:
+        """Whether a candidate that fixed every miss would reach the bar, judging by the learn cases."""
+        if self.ledger.find(experiment.id):
+            return True
+        headroom = [1 - pair.baseline if learn.by == "scorer" else 1 for pair in learn.pairs]
+        return statistics.expected_wealth(headroom, cases) >= statistics.threshold(self.ledger.next_attempt())
+
+    def can_show_no_worse(self, cases: int) -> bool:
+        """Whether a candidate that answered just as the baseline does would reach the bar."""
+        margin, goal = self.settings.margin, statistics.threshold(self.ledger.next_attempt())
+        return statistics.counted_wealth({0: cases}, -margin) >= goal
+
+    def more_cases(self, comparison: Comparison, heldout: int) -> int | None:
+        """How many more cases would likely prove a gain like this one. None when no allowed number would."""
+        needed = statistics.cases_needed(comparison.differences, statistics.threshold(self.ledger.next_attempt()))
+        if needed is None or needed > self.settings.heldout_max:
+            return None
+        missing = max(needed * MARGIN_ON_CASES_NEEDED - heldout, heldout / 4) / self.settings.heldout_share
+        return 5 * math.ceil(missing / 5)
+
+    async def prove(
+        self, experiment: Experiment, baseline: Blueprint, candidate: Blueprint, cases: list[Case], job: Job
+    ) -> Experiment:
+        least_calls = 2 * statistics.fixes_needed(statistics.threshold(self.ledger.next_attempt()))
+        if not self.ledger.find(experiment.id) and job.budget.calls_left < least_calls:
+            raise BudgetExhausted(f"A proof takes at least {least_calls} more calls.")
+        look = self.ledger.open(experiment.id)
+        tally = Tally("heldout", statistics.threshold(look.attempt), len(cases), margin=experiment.margin)
+        job.progress.stage("Testing on held-out cases", len(cases))
+        async with self.evaluator.duels(baseline, candidate, cases, job) as duels:
+            async for duel in duels:
+                tally.add(duel)
+                if tally.cautious.won or tally.test.hopeless:
+                    break
+        require_working(tally.errors, len(tally.pairs), final=True)
+        if tally.cautious.won:
+            self.ledger.mark_won(look)
+        comparison = tally.comparison()
+        tested = experiment.model_copy(update={"heldout": comparison, "attempt": look.attempt})
+        if experiment.margin:
+            claim = f"no more than {experiment.margin * 100:g} points worse than version {baseline.number}"
+            if tally.cautious.won:
+                return tested.concluded("proven", f"Proven cheaper, and {claim}: {comparison}.")
+            conclusion: Conclusion = "no_gain" if tally.test.hopeless else "promising"
+            return tested.concluded(conclusion, f"It is cheaper, but not proven to be {claim}: {comparison}.")
+        if tally.cautious.won:
+            return tested.concluded("proven", f"Proven: {comparison}.")
+        if tally.test.won:
+            return tested.concluded("promising", f"Not proven: {comparison}. The cases with errors could undo that.")
+        if comparison.evidence > 1:
+            more = self.more_cases(comparison, len(cases))
+            return tested.concluded("promising", f"Not proven: {comparison}.", more_cases=more)
+        return tested.concluded("no_gain", comparison.as_no_gain)

@@ -1,0 +1,86 @@
+"""Collects paired results, and keeps errors apart from scores."""
+
+from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.cases import Split
+from agent_self_improvement.contracts.errors import MachineryError
+from agent_self_improvement.contracts.experiments import Arbiter, Comparison, Pair
+from agent_self_improvement.evals.evaluator import Duel
+from agent_self_improvement.experiments import statistics
+
+ERRORS_ALWAYS_BORNE = 9
+
+
+def pair_of(duel: Duel) -> Pair | None:
+    old, new = duel[0].evaluation, duel[1].evaluation
+    if old.score is None or new.score is None:
+        return None
+    return Pair(case_id=old.case_id, baseline=old.score, candidate=new.score, baseline_id=old.id, candidate_id=new.id)
+
+
+def error_of(duel: Duel) -> str | None:
+    return duel[0].evaluation.error or duel[1].evaluation.error
+
+
+def require_working(errors: list[str], scored: int, *, final: bool = False) -> None:
+    """Stops a job whose errors outnumber its scores. Part way through, it takes more than a streak of bad luck."""
+    if len(errors) > (scored if final else max(2 * scored, ERRORS_ALWAYS_BORNE)):
+        raise MachineryError(
+            f"{errors[-1]}\nStopped, as {len(errors)} of {len(errors) + scored} cases could not be scored. "
+            "Nothing was changed. Once that is mended, the same command resumes."
+        )
+
+
+class Tally:
+    def __init__(self, split: Split, goal: float, cases: int, by: Arbiter = "scorer", margin: float = 0) -> None:
+        self.test = statistics.SequentialTest(goal, cases, margin)
+        self.cautious = statistics.SequentialTest(goal, cases, margin)
+        """Also counts each case that only one version was scored on, as badly for the candidate as could be."""
+        self.pairs: list[Pair] = []
+        self.errors: list[str] = []
+        self.by = by
+        self.answers_differ = False
+        self._split = split
+        self._baseline_usage = self._candidate_usage = Usage()
+
+    def add(self, duel: Duel) -> None:
+        if pair := pair_of(duel):
+            self.add_pair(pair, duel[0].evaluation.usage, duel[1].evaluation.usage)
+            self.answers_differ |= duel[0].evaluation.answer != duel[1].evaluation.answer
+            if duel[0].case.is_open:
+                self.by = "judge"
+        else:
+            self.errors.append(error_of(duel) or "")
+            old, new = duel[0].evaluation.score, duel[1].evaluation.score
+            if (old, new) != (None, None):
+                self.cautious.add((new or 0.0) - (1.0 if old is None else old))
+            require_working(self.errors, len(self.pairs))
+
+    def add_pair(self, pair: Pair, baseline_usage: Usage, candidate_usage: Usage) -> None:
+        self.pairs.append(pair)
+        self.test.add(pair.difference)
+        self.cautious.add(pair.difference)
+        self._baseline_usage += baseline_usage
+        self._candidate_usage += candidate_usage
+
+    @property
+    def gain(self) -> float:
+        return sum(pair.difference for pair in self.pairs) / max(len(self.pairs), 1)
+
+    @property
+    def cost_ratio(self) -> float:
+        return self._candidate_usage.times(self._baseline_usage)
+
+    def comparison(self, rivals: int = 1) -> Comparison:
+        """Being picked as the best of several flatters a candidate, so `rivals` widens the interval."""
+        low, high = statistics.interval([pair.difference for pair in self.pairs], statistics.ALPHA / rivals)
+        return Comparison(
+            split=self._split,
+            by=self.by,
+            pairs=tuple(self.pairs),
+            errors=len(self.errors),
+            low=low,
+            high=high,
+            evidence=self.test.wealth,
+            baseline_usage=self._baseline_usage,
+            candidate_usage=self._candidate_usage,
+        )

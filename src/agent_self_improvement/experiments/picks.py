@@ -1,0 +1,113 @@
+"""A person's blind picks between two versions' answers, as paired evidence on the same ledger as any other."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.cases import Case, Split
+from agent_self_improvement.contracts.evaluation import Evaluation
+from agent_self_improvement.contracts.experiments import Experiment, Pick
+from agent_self_improvement.contracts.ids import ExperimentId
+from agent_self_improvement.contracts.improvement import Proposal
+from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.evals.dataset import Casebook
+from agent_self_improvement.evals.evaluator import Duel
+from agent_self_improvement.experiments import statistics
+from agent_self_improvement.experiments.alpha_budget import Ledger
+from agent_self_improvement.experiments.paired_scores import Tally
+
+
+@dataclass(frozen=True)
+class BlindTest:
+    proposal: Proposal
+    baseline: Blueprint
+    candidate: Blueprint
+    cases: Casebook
+    ledger: Ledger
+
+    @cached_property
+    def id(self) -> ExperimentId:
+        """New cases leave it the same test, so that a person can come back to it."""
+        setting = self.cases.evaluator.setting
+        return ExperimentId.of(self.proposal.id, setting(self.baseline), setting(self.candidate), "picks")
+
+    @cached_property
+    def goal(self) -> float:
+        look = self.ledger.find(self.id)
+        return statistics.threshold(look.attempt if look else self.ledger.next_attempt())
+
+    @cached_property
+    def side(self) -> Split:
+        """A test that cannot be won spends no try. Its picks, on learn cases, still inform a review."""
+        can_be_won = self.ledger.find(self.id) or self.cases.heldout_size >= statistics.fixes_needed(self.goal)
+        return "heldout" if can_be_won else "learn"
+
+    @cached_property
+    def sample(self) -> list[Case]:
+        ordered = self.cases.heldout_sample(self.id) if self.side == "heldout" else self.cases.learn_sample
+        return [case for case in ordered if case.id not in self.proposal.studied]
+
+    @cached_property
+    def picks(self) -> list[Pick]:
+        """A win counts only while its case can be evidence. A loss stays, or removing cases would buy a proof."""
+        groups = {case.group for case in self.sample}
+        own = (pick for pick in self.proposal.picks if (pick.test, pick.side) == (self.id, self.side))
+        return [pick for pick in own if pick.group in groups or pick.difference < 0]
+
+    @property
+    def cases_left(self) -> list[Case]:
+        seen = {pick.group for pick in self.picks}
+        return [case for case in self.sample if case.group not in seen]
+
+    @cached_property
+    def tally(self) -> Tally:
+        tally = Tally(self.side, self.goal, len(self.sample), by="person")
+        with self.cases.evaluator.store.read() as uow:
+            answers = uow.results.by_ids(
+                [each for pick in self.picks for each in (pick.baseline_id, pick.candidate_id)]
+            )
+        for pick in self.picks:
+            tally.add_pair(pick, _usage(answers.get(pick.baseline_id)), _usage(answers.get(pick.candidate_id)))
+        return tally
+
+    @property
+    def is_decided(self) -> bool:
+        return self.tally.test.won or self.tally.test.hopeless or self.tally.comparison().high < 0
+
+    async def answers(self, case: Case, job: Job) -> Duel:
+        job = replace(job, cache_scope=self.id, memory_revision=self.proposal.memory_revision)
+        duel = await self.cases.evaluator.answers(self.baseline, self.candidate, case, job)
+        if self.side == "heldout":
+            self.ledger.open(self.id)
+        return duel
+
+    def shows_candidate_first(self, case: Case) -> bool:
+        return int(digest(self.id, case.id, "position"), 16) % 2 == 0
+
+    def pick(self, duel: Duel, candidate_score: float) -> Pick:
+        old, new = duel
+        scores = {"baseline": 1 - candidate_score, "candidate": candidate_score}
+        answers = {"baseline_id": old.evaluation.id, "candidate_id": new.evaluation.id}
+        where = {"test": self.id, "side": self.side, "group": old.case.group, "case_id": old.case.id}
+        return Pick.model_validate({**scores, **answers, **where})
+
+    def conclude(self, experiment: Experiment) -> Experiment:
+        comparison, look = self.tally.comparison(), self.ledger.find(self.id)
+        earlier = self.proposal.verdict and self.proposal.verdict.experiment
+        learn = earlier.learn if earlier else None
+        sides: dict[str, object] = {"learn": learn, self.side: comparison}
+        tested = experiment.model_copy(update={**sides, "attempt": look and look.attempt})
+        if look and self.tally.test.won:
+            self.ledger.mark_won(look)
+            return tested.concluded("proven", f"Proven: {comparison}.")
+        if self.is_decided and not self.tally.test.won:
+            return tested.concluded("no_gain", comparison.as_no_gain)
+        why = "" if look else " There are too few held-out cases for picks to prove it."
+        why += f" Before the picks: {learn}." if learn and learn.by != "person" else ""
+        return tested.concluded("promising", f"Not proven: {comparison}.{why}")
+
+
+def _usage(answer: Evaluation | None) -> Usage:
+    return answer.usage if answer else Usage()

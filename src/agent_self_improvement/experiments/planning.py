@@ -1,0 +1,100 @@
+"""Says what a job will cost and what its cases can prove, before anything is spent."""
+
+import math
+from collections import Counter
+
+from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.budget import Budget, dollars
+from agent_self_improvement.contracts.errors import unpriced
+from agent_self_improvement.contracts.improvement import Plan
+from agent_self_improvement.contracts.text import counted, estimate_tokens
+from agent_self_improvement.evals.dataset import Casebook, is_always_checked
+from agent_self_improvement.experiments import statistics
+from agent_self_improvement.experiments.checks import CASES_A_SLICE
+from agent_self_improvement.experiments.successive_halving import CLEAR_WIN
+from agent_self_improvement.runtime.tool_loop import ToolLoop
+
+# The estimate assumes a change like this one: it fixes 12% of cases and breaks 2%.
+MODEST_GAIN = [1.0] * 6 + [-1.0] + [0.0] * 43
+TYPICAL_CANDIDATES = 4
+TYPICAL_RACE = 60
+TYPICAL_EXAMPLES = 4
+
+
+def plan(baseline: Blueprint, cases: Casebook, attempt: int, loop: ToolLoop, budget: Budget) -> Plan:
+    endpoint = loop.endpoint(baseline)
+    if budget.max_usd < math.inf and endpoint.price is None:
+        raise unpriced(endpoint.model)
+    goal = statistics.threshold(attempt)
+    learn, heldout, fixes = len(cases.learn_sample), cases.heldout_size, statistics.fixes_needed(goal)
+    modest = statistics.cases_needed(MODEST_GAIN, goal) or heldout
+    provable = heldout >= fixes
+
+    calls_a_case = (2 if baseline.tools else 1) * len(baseline.workflow.steps)
+    calls_a_case += 2 if cases.has_open_cases else loop.settings.scorer == "judge"
+    fewest = 2 * (min(learn, statistics.fixes_needed(CLEAR_WIN)) + fixes * provable)
+    runs = (1 + TYPICAL_CANDIDATES) * min(learn, TYPICAL_RACE) + 2 * min(heldout, modest) * provable
+    slices = Counter(tag for case in cases.everything for tag in case.tags)
+    runs += 2 * sum(map(is_always_checked, cases.everything)) + sum(min(n, CASES_A_SLICE) for n in slices.values())
+    likely = runs * calls_a_case
+    usd = _price(baseline, cases, loop, likely)
+
+    statements = [
+        f"{counted(learn, 'learn case')} to search on, and {heldout:,} held out for the proof.",
+        _what_can_be_proven(heldout, fixes, modest, attempt),
+        f"Expect about {counted(likely, 'model call')}{'' if usd is None else f' ({dollars(usd)})'}; "
+        f"a large gain takes fewer. {_what_the_budget_buys(budget, fewest, likely)}",
+    ]
+    if usd is not None and usd > budget.max_usd:
+        statements.append(f"The limit of {dollars(budget.max_usd)} may end the job sooner.")
+    if cases.has_open_cases:
+        statements.append("Runs with no right answer are among the cases. A judge compares their answers by rubric.md.")
+    if cases.biased:
+        statements.append(cases.bias_warning)
+    if cases.unscorable:
+        statements.append(
+            f"The {loop.settings.scorer} scorer cannot score {counted(len(cases.unscorable), 'case')}, "
+            "which the job leaves out. `asi eval` says why."
+        )
+    return Plan(
+        learn_cases=learn,
+        heldout_cases=heldout,
+        attempt=attempt,
+        fixes_needed=fixes,
+        provable=provable,
+        fewest_calls=fewest,
+        likely_calls=likely,
+        max_calls=int(budget.max_calls),
+        likely_usd=usd,
+        statements=tuple(statements),
+    )
+
+
+def _what_can_be_proven(heldout: int, fixes: int, modest: int, attempt: int) -> str:
+    bar = f"On try {attempt}, a proof takes at least {fixes} held-out cases fixed and none broken"
+    if heldout < fixes:
+        return f"{bar}, so there are too few cases to prove anything. The search still runs, and can end in a review."
+    smallest = f"{bar}: a gain of {fixes / heldout * 100:.0f} points or more."
+    if heldout >= modest:
+        return smallest
+    return f"{smallest} A 10-point gain needs about {modest} held-out cases; with fewer, expect a review."
+
+
+def _what_the_budget_buys(budget: Budget, fewest: int, likely: int) -> str:
+    limit = f"The budget of {counted(int(budget.max_calls), 'call')}"
+    if budget.max_calls < fewest:
+        return f"{limit} is too small: even the clearest gain takes {fewest}. Raise --max-calls."
+    if budget.max_calls < likely:
+        return f"{limit} buys a short search, and the proof of a large gain only."
+    return f"{limit} covers that."
+
+
+def _price(baseline: Blueprint, cases: Casebook, loop: ToolLoop, calls: int) -> float | None:
+    price, sample = loop.endpoint(baseline).price, cases.learn_sample[:100]
+    if price is None or not sample:
+        return None
+    asked = sum(estimate_tokens(case.input) for case in sample) / len(sample)
+    answered = sum(estimate_tokens(case.wanted) for case in sample) / len(sample)
+    tools = sum(estimate_tokens(tool.spec.model_dump_json()) for tool in loop.toolbox.permitted(baseline).values())
+    prompt = estimate_tokens(baseline.prompt) + tools + asked + TYPICAL_EXAMPLES * (asked + answered)
+    return calls * price(round(prompt), round(answered))

@@ -1,0 +1,241 @@
+"""Gathers the evidence on one proposal, cheapest first, and stops once the answer is clear."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.errors import BudgetExhausted
+from agent_self_improvement.contracts.evaluation import TOLERANCE
+from agent_self_improvement.contracts.experiments import Check, Experiment, Pair
+from agent_self_improvement.contracts.ids import ExperimentId
+from agent_self_improvement.contracts.improvement import OPERATOR, Proposal
+from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.evals.dataset import CONFIRMING_HALF, Casebook
+from agent_self_improvement.evals.evaluator import Evaluator
+from agent_self_improvement.experiments import judge_agreement, statistics
+from agent_self_improvement.experiments.checks import Checker, required_cases
+from agent_self_improvement.experiments.heldout_test import Prover
+from agent_self_improvement.experiments.paired_scores import Tally
+from agent_self_improvement.experiments.picks import BlindTest
+from agent_self_improvement.experiments.sampling_bias import BiasCheck
+from agent_self_improvement.experiments.successive_halving import Entrant, Race
+from agent_self_improvement.versions.blueprints import Blueprints
+
+CASES_FOR_A_REVIEW = 40
+DOUBT_OF_HARM = 0.25
+"""Far laxer than a proof's 5%, since a person can still approve what was rejected."""
+
+
+@dataclass
+class Trial:
+    """One experiment under way. `experiment` always holds what is known so far."""
+
+    settings: Settings
+    evaluator: Evaluator
+    prover: Prover
+    proposal: Proposal
+    baseline: Blueprint
+    candidate: Blueprint
+    cases: Casebook
+    job: Job
+
+    def __post_init__(self) -> None:
+        self.job = replace(self.job, memory_revision=self.proposal.memory_revision)
+        arms = self.evaluator.setting(self.baseline), self.evaluator.setting(self.candidate)
+        experiment_id = ExperimentId.of(self.proposal.id, arms, self.cases.fingerprint)
+        self.experiment = Experiment(id=experiment_id, conclusion="untested", explanation="It was not tested.")
+        # Providers drift, so held-out results are reused only to resume this one experiment.
+        self._private = replace(self.job, cache_scope=experiment_id)
+        self._checker = Checker(self.evaluator, self.baseline, self.candidate, self.cases, self._private)
+
+    async def run(self) -> Experiment:
+        try:
+            await self._gather()
+        except BudgetExhausted as error:
+            so_far = f" So far: {self.experiment.comparison}." if self.experiment.comparison else ""
+            explanation = f"The test is unfinished. {error}{so_far}"
+            return self.experiment.concluded("untested", explanation, unfinished=True)
+        return self.experiment
+
+    async def run_safety_cases(self) -> Experiment:
+        self._add(await self._checker.safety())
+        return self.experiment
+
+    async def _gather(self) -> None:
+        await self.run_safety_cases()
+        if any(pair.worse for check in self.experiment.checks for pair in check.pairs):
+            return
+        self._add(await self._checker.golden())
+        requirements = dict.fromkeys((*self.settings.gates.required_tests, *self.proposal.required_tests))
+        self._add([await self._checker.required(requirement) for requirement in requirements])
+        self.cases = cases_for_the_proof(self.cases, self.proposal, self.settings)
+        if self.cases.has_open_cases:
+            judge = await judge_agreement.measure(self.evaluator.pairwise, self.job, self.settings.limits.concurrency)
+            self.experiment = self.experiment.model_copy(update={"judge": judge})
+        blind = BlindTest(self.proposal, self.baseline, self.candidate, self.cases, self.prover.ledger)
+        if blind.picks:
+            self.experiment = blind.conclude(self.experiment)
+            if self.experiment.conclusion == "proven" and (flaw := await self._bias.picked_mistakes()):
+                self._conclude_as_biased(flaw)
+        elif await self._earns_a_try():
+            await self._prove_against(self.baseline)
+        elif await self._earns_a_try_as_cheaper():
+            self.experiment = self.experiment.model_copy(
+                update={"margin": self.settings.evidence.margin, "more_cases": None}
+            )
+            await self._prove_against(self._last_better)
+        if self.experiment.conclusion == "no_gain" and self.proposal.author == OPERATOR:
+            await self._look_for_harm()
+        if self.experiment.conclusion in ("proven", "promising", "harmless") and self.experiment.comparison:
+            self._add(await self._checker.slices(self.experiment.comparison))
+
+    async def _prove_against(self, rival: Blueprint) -> None:
+        heldout = self.cases.heldout_sample(self.experiment.id)
+        self.experiment = await self.prover.prove(self.experiment, rival, self.candidate, heldout, self._private)
+
+    @cached_property
+    def _last_better(self) -> Blueprint:
+        """A margin is taken from the last version that did not use one, so that margins never add up."""
+        shares = self.evaluator.kernel.loop.settings.feedback.share_cases
+        blueprints, blueprint = Blueprints(self.evaluator.store, with_end_users=shares), self.baseline
+        while blueprint.version and blueprint.version.grounds == "cheaper":
+            blueprint = blueprints.numbered(blueprint.version.parent)
+        return blueprint
+
+    async def _earns_a_try_as_cheaper(self) -> bool:
+        """The claim is chosen here, on learn cases, so that one try tests one claim."""
+        learn, checks = self.experiment.learn, self.experiment.checks_of("golden", "required")
+        if not (learn and learn.is_cheaper and all(check.passed for check in checks)) or self._is_judge_unchecked:
+            return False
+        if self.experiment.is_biased:
+            return False
+        if not (self.prover.ledger.find(self.experiment.id) or self.prover.can_show_no_worse(self.cases.heldout_size)):
+            return False
+        entrant, sample = self._entry(self.settings.evidence.margin)
+        await Race(self.evaluator, self._last_better, sample, self.job).run([entrant], even_if_flawless=True)
+        if entrant.tally.test.won and (flaw := await self._bias.flaw(self.candidate)):
+            self._conclude_as_biased(flaw)
+            return False
+        return entrant.tally.test.won
+
+    def _entry(self, margin: float = 0) -> tuple[Entrant, list[Case]]:
+        if not self.proposal.is_rationed:
+            return Entrant.of(self.proposal, self.candidate, margin=margin), self.cases.learn_sample
+        entrant = Entrant.of(self.proposal, self.candidate, 1 / statistics.ALPHA, margin)
+        return entrant, replace(self.cases, half=CONFIRMING_HALF).learn_sample
+
+    async def _earns_a_try(self) -> bool:
+        """Screens the candidate on learn cases, and concludes the experiment if it is to go no further."""
+        entrant, sample = self._entry()
+        race = Race(self.evaluator, self.baseline, sample, self.job)
+        try:
+            await race.run([entrant])
+            obstacle = self._obstacle(entrant)
+            if obstacle and not entrant.tally.test.hopeless:
+                await race.advance([entrant], CASES_FOR_A_REVIEW)
+        finally:
+            learn = entrant.tally.comparison(self.proposal.rivals) if entrant.tally.pairs else None
+            self.experiment = self.experiment.model_copy(update={"learn": learn})
+        if learn and learn.evidence > 1 and (flaw := await self._bias.flaw(self.candidate)):
+            self._conclude_as_biased(flaw)
+            return False
+        if obstacle:
+            self._conclude_on_learn_cases(obstacle, entrant)
+        return obstacle is None
+
+    @property
+    def _bias(self) -> BiasCheck:
+        sample = [case for case in self._entry()[1] if not (case.is_open or case.id in self.proposal.studied)]
+        return BiasCheck(self.evaluator, self.baseline, self.cases, sample, self.job)
+
+    def _conclude_as_biased(self, flaw: str) -> None:
+        explanation = f"Not proven: {self.experiment.comparison}. These cases prove nothing, as {flaw}."
+        if self.cases.biased:
+            explanation += f" {self.cases.bias_warning}"
+        self.experiment = self.experiment.concluded("promising", explanation, is_biased=True, more_cases=None)
+
+    async def _look_for_harm(self) -> None:
+        """A person may want what no case measures, such as a tone or a new label. So only harm rejects their edit."""
+        experiment = self.experiment
+        pairs = [pair for side in (experiment.learn, experiment.heldout) if side for pair in side.pairs]
+        if experiment.attempt is None and not _shows_harm(pairs):
+            # These can only reject the edit, so they spend no try.
+            more = self.cases.heldout_sample(experiment.id)[: max(0, CASES_FOR_A_REVIEW - len(pairs))]
+            pairs += await self._pairs_on(more)
+        if experiment.comparison and _shows_harm(experiment.comparison.pairs):
+            return
+        broken, fixed, cases = *_changed(pairs), counted(len(pairs), "case")
+        if _shows_harm(pairs):
+            self.experiment = experiment.concluded("no_gain", f"It broke {broken} of {cases}, and fixed {fixed}.")
+        elif flaw := await self._bias.picked_mistakes():
+            self._conclude_as_biased(flaw)
+        else:
+            changes = f": it fixed {fixed} and broke {broken}, which could be chance" if broken else ""
+            self.experiment = experiment.concluded("harmless", f"No clear gain, and no harm found on {cases}{changes}.")
+
+    async def _pairs_on(self, cases: Sequence[Case]) -> list[Pair]:
+        tally = Tally("heldout", 1 / statistics.ALPHA, len(cases))
+        self.job.progress.stage("Looking for harm on held-out cases", len(cases))
+        async with self.evaluator.duels(self.baseline, self.candidate, cases, self._private) as duels:
+            async for duel in duels:
+                tally.add(duel)
+        return tally.pairs
+
+    def _obstacle(self, entrant: Entrant) -> str | None:
+        heldout = self.cases.heldout_size
+        if any(not check.passed for check in self.experiment.checks_of("golden", "required")):
+            return "It had already failed a check"
+        if self._is_judge_unchecked:
+            return "The judge is unchecked"
+        if entrant.tally.pairs and not self.prover.can_be_won(self.experiment, entrant.tally.comparison(), heldout):
+            return f"With {counted(heldout, 'held-out case')}, even a perfect candidate could not be proven"
+        return None if entrant.tally.test.won else "The gain on learn cases is not clear"
+
+    def _conclude_on_learn_cases(self, obstacle: str, entrant: Entrant) -> None:
+        experiment, learn = self.experiment, self.experiment.learn
+        if learn is None:
+            explanation = "There are no learn cases to test it on. Add some with `asi cases add FILE`."
+            self.experiment = experiment.concluded("untested", explanation)
+        elif self._is_judge_unchecked and learn.by == "judge":
+            explanation = f"Not proven: {learn}. {obstacle}, so it decides nothing, and no try was spent."
+            if entrant.tally.answers_differ and not (learn.fixed or learn.broken):
+                explanation += " It told no two answers apart, so it may go by position. Set a stronger judge_model."
+            self.experiment = experiment.concluded("promising", explanation)
+        elif learn.evidence > 1:
+            more = self.prover.more_cases(learn, self.cases.heldout_size)
+            explanation = f"Not proven: {learn}. {obstacle}, so no try was spent on a proof."
+            if self.cases.biased:
+                more, explanation = None, f"{explanation} {self.cases.bias_warning}"
+            is_biased = self.cases.biased > self.cases.heldout_size
+            self.experiment = experiment.concluded("promising", explanation, more_cases=more, is_biased=is_biased)
+        else:
+            self.experiment = experiment.concluded("no_gain", learn.as_no_gain)
+
+    @property
+    def _is_judge_unchecked(self) -> bool:
+        return self.experiment.judge is not None and not self.experiment.judge.is_checked
+
+    def _add(self, checks: list[Check]) -> None:
+        self.experiment = self.experiment.model_copy(update={"checks": (*self.experiment.checks, *checks)})
+
+
+def _changed(pairs: Sequence[Pair]) -> tuple[int, int]:
+    return sum(pair.worse for pair in pairs), sum(pair.difference > TOLERANCE for pair in pairs)
+
+
+def _shows_harm(pairs: Sequence[Pair]) -> bool:
+    """A model that wavers fixes cases as well as breaking them."""
+    broken, fixed = _changed(pairs)
+    return statistics.sign_test(broken, fixed) <= DOUBT_OF_HARM if fixed else broken > 0
+
+
+def cases_for_the_proof(cases: Casebook, proposal: Proposal, settings: Settings) -> Casebook:
+    """Without those that a required test runs the candidate on, or that its author studied."""
+    for requirement in (*settings.gates.required_tests, *proposal.required_tests):
+        cases = cases.keeping_from_the_proof(required_cases(requirement, cases.heldout) or ())
+    seen = (c for c in cases.heldout if c.id in proposal.studied or (c.label and c.label.run_id in proposal.runs_seen))
+    return cases.keeping_from_the_proof(seen)

@@ -1,0 +1,1 @@
+"""Ratings, corrections, the labelling queue and trends."""

@@ -1,0 +1,129 @@
+"""Chooses runs for a person to label: those that would teach most, and random ones, whose labels can be proof."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+from statistics import median
+from typing import Literal
+
+from agent_self_improvement.cases import split
+from agent_self_improvement.cases.run_cases import latest_answered
+from agent_self_improvement.contracts.cases import CaseContent
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.memory import terms_of
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.records import Record, digest
+from agent_self_improvement.contracts.runs import Feedback, Run
+from agent_self_improvement.contracts.settings import EvidenceSettings
+from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.evals.judging.rubric import RubricFile
+
+RUNS_CONSIDERED = 1000
+MOST_OFFERS = 200
+ALIKE = 0.5
+WORDS_OF_FREE_TEXT = 12
+
+
+class Offer(Record):
+    run_id: RunId
+    input: str
+    output: str
+    kind: Literal["teaching", "random"]
+    why: str
+    wants: Literal["expected", "rating"]
+    """Free text has no one right answer, so it gets a rating."""
+
+
+@dataclass(frozen=True)
+class Offers:
+    _store: Store
+    _rubric: RubricFile
+
+    def list(self, count: int = 10) -> Sequence[Offer]:
+        """The two kinds in turn. A random pick is offered until it is labelled, as skipping would make it a choice."""
+        if not 1 <= count <= MOST_OFFERS:
+            raise InputError(f"Ask for 1 to {MOST_OFFERS} runs at a time.")
+        with self._store.write() as uow:
+            runs = latest_answered(uow, RUNS_CONSIDERED)
+            wants = "rating" if self._is_free_text(uow, runs) else "expected"
+            said = uow.runs.feedback_by_run([run.id for run in runs])
+            done = {run_id for run_id, given in said.items() if any(_is_label(each, wants) for each in given)}
+            drawn = _draw(uow, runs, done, math.ceil(count / 2), is_kept=wants == "expected")
+            spared = done | {run.id for run in drawn}
+            rest = [run for run in runs if run.id not in spared and not split.heldout_cases_like(run.input, uow.cases)]
+            known = [case.input for case in uow.cases.on_side("learn") if not case.is_open]
+        ratings = {run_id: each.mark for run_id, given in said.items() for each in given if each.mark is not None}
+        known += [run.input for run in runs if run.id in done]
+        teaching = list(islice(_most_teaching(rest, ratings, known), count - len(drawn)))
+        if wants == "expected":
+            self._keep_from_the_proof([run for run, _ in teaching])
+        turns = zip_longest(
+            ((run, "teaching", why) for run, why in teaching),
+            ((run, "random", "picked at random") for run in drawn),
+        )
+        return [
+            Offer.model_validate(
+                {"run_id": run.id, "input": run.input, "output": run.output, "kind": kind, "why": why, "wants": wants}
+            )
+            for run, kind, why in filter(None, chain.from_iterable(turns))
+        ]
+
+    def _keep_from_the_proof(self, runs: Sequence[Run]) -> None:
+        """They were chosen by their answers, so their labels can only teach."""
+        with self._store.write() as uow:
+            split.place([CaseContent(input=run.input) for run in runs], uow.cases, EvidenceSettings(), can_prove=False)
+
+    def _is_free_text(self, uow: UnitOfWork, runs: Sequence[Run]) -> bool:
+        if self._rubric.text:
+            return True
+        is_wordy = bool(runs) and median(len(run.output.split()) for run in runs) >= WORDS_OF_FREE_TEXT
+        return is_wordy and not any(uow.cases.counts().values())
+
+
+def _is_label(feedback: Feedback, wants: str) -> bool:
+    return feedback.user is None and getattr(feedback, wants) is not None
+
+
+def _draw(uow: UnitOfWork, runs: Sequence[Run], done: set[RunId], count: int, *, is_kept: bool) -> list[Run]:
+    """Labelled runs are drawn too. Drawing only from the rest would leave out the mistakes that were noticed."""
+    earlier = uow.draws.all() if is_kept else {}
+    owed = (uow.runs.get(run_id) for run_id, is_labelled in earlier.items() if not is_labelled)
+    drawn = list(islice(filter(None, owed), count))
+    salt = uow.state.get().id
+    for run in sorted((run for run in runs if run.id not in earlier), key=lambda run: digest(salt, run.id)):
+        if len(drawn) == count:
+            break
+        if is_kept:
+            uow.draws.add(run.id, is_labelled=run.id in done)
+        if run.id not in done:
+            drawn.append(run)
+    return drawn
+
+
+def _most_teaching(runs: Sequence[Run], ratings: dict[RunId, float], known: Sequence[str]) -> Iterator[tuple[Run, str]]:
+    """Likely wrong, unlike anything labelled or already offered, and like many others that a label would help."""
+    terms, labelled = {run.id: terms_of(run.input) for run in runs}, [terms_of(text) for text in known]
+    novelty = {run_id: 1 - max((_overlap(own, each) for each in labelled), default=0) for run_id, own in terms.items()}
+    kin = {run_id: sum(_overlap(own, each) >= ALIKE for each in terms.values()) - 1 for run_id, own in terms.items()}
+    doubt = {run.id: 1 - ratings.get(run.id, 0.5 if run.confidence is None else run.confidence) for run in runs}
+    left = [*runs]
+    while left:
+        best = max(left, key=lambda run: (0.1 + doubt[run.id]) * novelty[run.id] * math.log2(2 + kin[run.id]))
+        if not novelty[best.id]:
+            return
+        reasons = {
+            "rated low" if best.id in ratings else "low confidence": doubt[best.id] > 0.5,
+            "unlike any labelled run": novelty[best.id] > ALIKE,
+            f"like {counted(kin[best.id], 'other run')}": kin[best.id] > 0,
+        }
+        yield best, ", ".join(reason for reason, holds in reasons.items() if holds) or "not labelled yet"
+        left.remove(best)
+        for run in left:
+            novelty[run.id] = min(novelty[run.id], 1 - _overlap(terms[run.id], terms[best.id]))
+
+
+def _overlap(one: set[int], other: set[int]) -> float:
+    shared = len(one & other)
+    return shared / (len(one) + len(other) - shared) if one or other else 1.0

@@ -1,0 +1,74 @@
+"""How well some runs went, as one number. It ranks what to reuse, and never approves anything."""
+
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from agent_self_improvement.contracts.persistence import UnitOfWork
+from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.runs import Feedback, Run
+from agent_self_improvement.feedback.opinions import Vote, capped, last_word, mean, rating_votes, standing_ratings
+
+SUCCESS, AUTONOMY, RATING, REUSE = 0.3, 0.2, 0.3, 0.2
+WEIGHTS = {"success": SUCCESS, "autonomy": AUTONOMY, "rating": RATING, "reuse": REUSE}
+RUNS_FOR_HALF_REUSE = 5
+
+
+class TrackRecord(Record):
+    completed: int = 0
+    failed: int = 0
+    needed_a_person: int = 0
+    success: float | None = None
+    """The share that did their task: by the last word on each, or else by whether it completed."""
+    rating: float | None = None
+    score: float = (SUCCESS + AUTONOMY + RATING) / 2
+    signals: dict[str, float] = Field({}, exclude=True)
+    """What the score blends, each from 0 to 1."""
+
+
+def track_record(uow: UnitOfWork, runs: Sequence[Run]) -> TrackRecord:
+    """A child has the ratings and the outcome of the run that it served, unless it has its own."""
+    ended = [run for run in runs if run.status in ("completed", "failed") and not run.imported]
+    completed = {run.id for run in ended if run.status == "completed"}
+    asked = uow.questions.runs_that_asked([run.id for run in ended])
+    votes, words = list[Vote](), list[Feedback | None]()
+    said = uow.runs.feedback_by_run({each for run in ended for each in (run.id, run.root) if each})
+    for run in ended:
+        own, roots = said[run.id], said[run.root] if run.root else []
+        votes += rating_votes(standing_ratings(run, own) or standing_ratings(run, roots))
+        words.append(last_word(own) or last_word(roots))
+    ratings, successes = capped(votes), capped(_success_votes(ended, words))
+    signals = {
+        "success": _weighed_rate(successes),
+        "autonomy": _rate(len(completed - asked), len(ended)),
+        "rating": _weighed_rate(ratings),
+        "reuse": len(completed) / (len(completed) + RUNS_FOR_HALF_REUSE),
+    }
+    score = sum(WEIGHTS[name] * value for name, value in signals.items())
+    return TrackRecord(
+        completed=len(completed),
+        failed=len(ended) - len(completed),
+        needed_a_person=len(asked),
+        success=mean(successes) if successes else None,
+        rating=round(mean(ratings), 2) if ratings else None,
+        score=round(score, 2),
+        signals={name: round(value, 2) for name, value in signals.items()},
+    )
+
+
+def _success_votes(runs: Sequence[Run], words: Sequence[Feedback | None]) -> list[Vote]:
+    """All of a speaker's runs are capped together. Capping only those that they spoke of would hide complaints."""
+    speakers = {word.user for word in words if word}
+    return [
+        Vote(run.user if run.user in speakers else None, bool(word.succeeded) if word else run.status == "completed")
+        for run, word in zip(runs, words, strict=True)
+    ]
+
+
+def _weighed_rate(votes: Sequence[Vote]) -> float:
+    return _rate(sum(vote.value * vote.weight for vote in votes), sum(vote.weight for vote in votes))
+
+
+def _rate(good: float, total: float) -> float:
+    """Starts at a half, so that one lucky run does not outrank a long good record."""
+    return (good + 1) / (total + 2)

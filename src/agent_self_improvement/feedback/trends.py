@@ -1,0 +1,91 @@
+"""How live runs are going, by version and by day. It describes, and proves nothing."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from statistics import median
+
+from agent_self_improvement.contracts.budget import Usage, dollars
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.runs import Feedback, Run
+from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.feedback.opinions import capped, mean, rating_votes, standing_ratings
+from agent_self_improvement.feedback.track_record import track_record
+
+RUNS_CONSIDERED = 5000
+HALF_LIFE = timedelta(days=7)
+
+
+class Trend(Record):
+    name: str
+    runs: int
+    success: float
+    rated: int
+    rating: float | None
+    tokens: float
+    usd: float | None
+    """For one run, as is `tokens`."""
+    seconds: float | None
+    """The median, of the runs that asked nobody."""
+    score: float
+
+    def __str__(self) -> str:
+        rating = "none rated" if self.rating is None else f"rated {self.rating:.2f} on {self.rated:,}"
+        cost = f"{self.tokens:,.0f} tokens" if self.usd is None else dollars(self.usd)
+        return f"{self.success:.0%} of {counted(self.runs, 'run')} succeeded, {rating}, {cost} each"
+
+
+@dataclass(frozen=True)
+class Trends:
+    _store: Store
+
+    def by_version(self, runs: int = RUNS_CONSIDERED) -> Sequence[Trend]:
+        return self._grouped(lambda run: "on trial" if run.version is None else str(run.version), runs)
+
+    def by_day(self, runs: int = RUNS_CONSIDERED) -> Sequence[Trend]:
+        return self._grouped(lambda run: f"{run.started_at.astimezone():%Y-%m-%d}", runs)
+
+    def _grouped(self, name_of: Callable[[Run], str], limit: int) -> list[Trend]:
+        groups = defaultdict(list)
+        with self._store.read() as uow:
+            for run in _window(uow, limit):
+                if run.parent is None and not run.is_reflection and run.status in ("completed", "failed"):
+                    groups[name_of(run)].append(run)
+            return [_trend(uow, name, runs) for name, runs in groups.items()]
+
+
+def _window(uow: UnitOfWork, limit: int) -> list[Run]:
+    """The latest runs, the oldest first. If most are one end user's, it reaches further back for the others'."""
+    latest = uow.runs.latest_served(limit)
+    for user, count in Counter(run.user for run in latest).most_common(1):
+        if user is not None and count > limit / 2:
+            latest += uow.runs.latest_served(limit // 2, except_user=user)[len(latest) - count :]
+    return latest[::-1]
+
+
+def _trend(uow: UnitOfWork, name: str, runs: Sequence[Run]) -> Trend:
+    record, usage = track_record(uow, runs), sum((run.usage for run in runs), Usage())
+    asked = uow.questions.runs_that_asked([run.id for run in runs])
+    seconds = [(run.ended_at - run.started_at).total_seconds() for run in runs if run.ended_at and run.id not in asked]
+    said = uow.runs.feedback_by_run([run.id for run in runs])
+    ratings = [given for run in runs if (given := standing_ratings(run, said[run.id]))]
+    return Trend(
+        name=name,
+        runs=len(runs),
+        success=record.success or 0,
+        rated=len(ratings),
+        rating=recent_mean(ratings) if ratings else None,
+        tokens=usage.tokens / len(runs),
+        usd=None if usage.usd is None else usage.usd / len(runs),
+        seconds=median(seconds) if seconds else None,
+        score=record.score,
+    )
+
+
+def recent_mean(by_run: Sequence[Sequence[Feedback]]) -> float:
+    moments = [max(each.created_at for each in ratings) for ratings in by_run]
+    newest = max(moments)
+    weights = (0.5 ** ((newest - moment) / HALF_LIFE) for moment in moments)
+    return mean(capped([vote for each in zip(by_run, weights, strict=True) for vote in rating_votes(*each)]))

@@ -1,1 +1,0 @@
-"""One folder for each family. Only entry points lead here."""

@@ -1,0 +1,123 @@
+"""Finds the facts that bear on a text, by keywords and by meaning."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agent_self_improvement.cases import split
+from agent_self_improvement.contracts.cases import CaseContent
+from agent_self_improvement.contracts.ids import FactId
+from agent_self_improvement.contracts.memory import SHARED, Fact, FactKind, scopes_seen_by, slot_of, terms_of
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.records import digest, now
+from agent_self_improvement.contracts.runs import Task
+from agent_self_improvement.contracts.settings import MemorySettings
+from agent_self_improvement.contracts.text import as_text, well_formed
+from agent_self_improvement.memory import importance
+from agent_self_improvement.memory.subjects import may_apply
+from agent_self_improvement.memory.vectors import Vectors
+from agent_self_improvement.runtime.execution import Execution
+
+CANDIDATES = 50
+LEAST_COSINE = 0.3
+RANK_DAMPING = 10
+QUERY_CHARACTERS = 10_000
+
+
+@dataclass(frozen=True)
+class Viewpoint:
+    """Whose memory is searched, and as of when."""
+
+    user: str | None = None
+    session: str | None = None
+    revision: int | None = None
+    """None is the latest."""
+    blind_to: str | None = None
+    """The origin of the case under test."""
+
+    @classmethod
+    def of(cls, execution: Execution) -> "Viewpoint":
+        run, rehearsal = execution.run, execution.rehearsal
+        return cls(run.user, run.session, run.memory_revision, origin_of(rehearsal.case) if rehearsal else None)
+
+    @property
+    def scopes(self) -> list[str]:
+        """An evaluation sees only what is shared."""
+        return [SHARED] if self.blind_to else scopes_seen_by(self.user, self.session)
+
+
+def origin_of(case: CaseContent) -> str:
+    """By its last turn alone, which is all that a correction quotes."""
+    return split.keys_of(CaseContent(input=case.input))[0]
+
+
+def answer_key(task: Task) -> str:
+    """The same words with other variables, or under another system message, are another question."""
+    variables = [as_text(dict(sorted(task.variables.items())))] if task.variables else []
+    context = [digest(task.brief.context)[:16]] if task.brief and task.brief.context else []
+    return "\n".join([task.input, *variables, *context])
+
+
+def _is_in_latin_script(text: str) -> bool:
+    """The embedding model is English. To it, any two texts in another script are alike."""
+    letters = [char for char in text if char.isalpha()]
+    return 2 * sum(unicodedata.name(char, "").startswith("LATIN") for char in letters) >= len(letters)
+
+
+@dataclass(frozen=True)
+class Recall:
+    store: Store
+    settings: MemorySettings
+    vectors: Vectors
+
+    def search(self, query: str, viewpoint: Viewpoint, limit: int) -> list[Fact]:
+        """The best first. The two rankings are merged by reciprocal rank."""
+        scores: Counter[FactId] = Counter()
+        for ranking in self.rankings(query, viewpoint, max(limit, CANDIDATES)):
+            scores.update({fact_id: 1 / (RANK_DAMPING + rank) for rank, fact_id in enumerate(ranking)})
+        with self.store.read() as uow:
+            found = uow.memory.by_ids(scores)
+        ranked = (found[fact_id] for fact_id, _ in scores.most_common() if fact_id in found)
+        blind_to = viewpoint.blind_to
+        return [fact for fact in ranked if not fact.has_expired and not (blind_to and fact.origin == blind_to)][:limit]
+
+    def rankings(self, query: str, viewpoint: Viewpoint, limit: int) -> tuple[list[FactId], list[FactId]]:
+        """By meaning, and by keywords."""
+        query = well_formed(query[:QUERY_CHARACTERS])
+        with self.store.read() as uow:
+            revision = uow.state.get().memory_revision if viewpoint.revision is None else viewpoint.revision
+            # With nothing to search, the embedding model is not even loaded.
+            scopes = [each for each in viewpoint.scopes if uow.memory.holds_any(each)]
+            vector = self.vectors.embed(query) if scopes and _is_in_latin_script(query) else None
+            near = self.vectors.nearest(uow, vector, scopes, revision, limit, LEAST_COSINE) if vector else []
+            return near, uow.memory.matching(terms_of(query), scopes, revision, limit)
+
+    def exactly(self, kind: FactKind, key: str, viewpoint: Viewpoint) -> Fact | None:
+        """From the narrowest scope that has one."""
+        with self.store.read() as uow:
+            found = (uow.memory.in_slot(scope, slot_of(kind, key)) for scope in viewpoint.scopes)
+            return next((fact for fact in found if fact and not fact.has_expired), None)
+
+    def for_prompt(self, execution: Execution, text: str) -> list[Fact]:
+        """The best first. Room that is left goes to the user's own facts, as a preference matches no input."""
+        viewpoint, run, limit = Viewpoint.of(execution), execution.run, self.settings.facts_a_prompt
+        found = self.search(text, viewpoint, limit) if limit else []
+        facts = [fact for fact in found if may_apply(fact, text, execution.history)]
+        if execution.rehearsal:
+            return facts
+        with self.store.read() as uow:
+            scopes = (scope for scope in viewpoint.scopes if scope != SHARED)
+            own = [fact for scope in scopes for fact in uow.memory.in_scope(scope) if fact.kind == "fact"]
+        spare = sorted((fact for fact in own if fact not in facts and not fact.has_expired), key=importance.of)
+        is_whole_question = text == run.input and not execution.history
+        answer = self.exactly("answer", answer_key(run), viewpoint) if is_whole_question else None
+        return [*filter(None, [answer]), *[*facts, *reversed(spare)][:limit]]
+
+    def note_use(self, facts: Sequence[Fact], occasion: str) -> None:
+        session = digest(occasion)[:12]
+        if fresh := [fact.id for fact in facts if fact.last_session != session]:
+            with self.store.write() as uow:
+                for fact in uow.memory.by_ids(fresh).values():
+                    counters = {"sessions": fact.sessions + 1, "last_session": session, "used_at": now()}
+                    uow.memory.note_use(fact.model_copy(update=counters))

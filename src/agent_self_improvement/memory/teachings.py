@@ -1,0 +1,42 @@
+"""Keeps a person's answer to the agent, so that the same question is not asked again."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from agent_self_improvement.cases import split
+from agent_self_improvement.contracts.cases import CaseContent
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.memory import Entry, Fact, private_to
+from agent_self_improvement.contracts.owners import Occasion, owner_of
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.memory.policy import MemoryPolicy
+from agent_self_improvement.memory.recall import Recall, Viewpoint, origin_of
+
+
+@dataclass(frozen=True)
+class Teachings:
+    store: Store
+    policy: MemoryPolicy
+    recall: Recall
+
+    def find(self, question: str, run_id: RunId, user: str | None, session: str | None) -> Fact | None:
+        """One from another run. A run that asks the same thing twice means to."""
+        taught = self.recall.exactly("teaching", question, Viewpoint(user, session))
+        if taught is None or taught.run_id == run_id:
+            return None
+        self.recall.note_use([taught], session or run_id)
+        return taught
+
+    def keep(self, question: str, answer: str, run_id: RunId, asker: Occasion, run_input: str) -> None:
+        """For the run's owner. The operator's is for everyone. Evaluations see that, so its input is no proof."""
+        source, owner = CaseContent(input=run_input), owner_of(asker)
+        place = {} if owner is None else private_to(asker.user, asker.session)
+        with suppress(InputError):  # An answer that may not be kept, such as a password, still serves its own run.
+            texts = {"key": question, "value": answer, "reason": "A person's answer to the agent's question."}
+            provenance = {"run_id": run_id, "heard_from": owner, "origin": origin_of(source)}
+            vetted = self.policy.vet(Entry.checked(kind="teaching", **texts, **place, source="operator", **provenance))
+            with self.store.write() as uow:
+                self.policy.write(uow, vetted)
+                if owner is None:
+                    split.move_to_learn(source, uow)

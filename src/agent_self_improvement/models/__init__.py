@@ -1,0 +1,1 @@
+"""Model providers, and the decorators that every call passes through."""

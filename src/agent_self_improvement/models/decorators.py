@@ -1,0 +1,203 @@
+"""Each concern around a model call, as one LlmClient wrapped round another."""
+
+import asyncio
+import logging
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+import stamina
+
+from agent_self_improvement._util.retry import patiently
+from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.errors import (
+    ContextOverflow,
+    ModelUnavailable,
+)
+from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.llm import (
+    BrokenReply,
+    Delta,
+    Endpoint,
+    LlmClient,
+    LlmReply,
+    LlmRequest,
+    ModelCatalog,
+)
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.records import digest, now
+from agent_self_improvement.contracts.stored.breakers import Gauge
+
+LONGEST_RETRY_AFTER = 120
+CACHE_FORMAT = 2
+"""Goes up when replies are read differently, so that those read the old way are not reused."""
+
+# Otherwise Python prints a bare log line for each retry, in a program that has set up no logging.
+logging.getLogger("stamina").addHandler(logging.NullHandler())
+
+
+@dataclass(frozen=True)
+class Cached:
+    """Stores each reply as it arrives, so that an interrupted job resumes for free."""
+
+    inner: LlmClient
+    catalog: ModelCatalog
+    store: Store
+
+    async def complete(self, request: LlmRequest) -> LlmReply:
+        if request.cache is None:
+            return await self.inner.complete(request)
+        endpoint = self.catalog.describe(request.model)
+        model = request.model, endpoint.base_url, endpoint.native_tools
+        sampling = request.temperature, request.max_output_tokens or endpoint.max_output_tokens
+        form = request.output_schema, request.choices, request.controls
+        key = digest(CACHE_FORMAT, request.cache.name, model, sampling, request.messages, request.tools, form)
+        if stored := await patiently(lambda: self._stored(key)):
+            request.on_text(Delta(stored.message.text))
+            return stored
+        reply, case_id = await self.inner.complete(request), request.cache.case_id
+        await patiently(lambda: self._keep(key, case_id, reply))
+        return reply
+
+    def _stored(self, key: str) -> LlmReply | None:
+        with self.store.read() as uow:
+            return uow.results.reply(key)
+
+    def _keep(self, key: str, case_id: CaseId | None, reply: LlmReply) -> None:
+        with self.store.write() as uow:
+            uow.results.add_reply(key, case_id, reply)
+
+
+@dataclass(frozen=True)
+class ContextGuarded:
+    """Some servers drop the overflow silently, so a known limit is checked here."""
+
+    inner: LlmClient
+    endpoint: Endpoint
+
+    async def complete(self, request: LlmRequest) -> LlmReply:
+        limit = self.endpoint.context_tokens
+        if limit and request.estimated_tokens > limit:
+            raise ContextOverflow(
+                request.model, f"about {request.estimated_tokens:,} tokens, and its context_tokens is {limit:,}"
+            )
+        return await self.inner.complete(request)
+
+
+@dataclass(frozen=True)
+class Retried:
+    """The only retry layer: the SDKs' own are turned off."""
+
+    inner: LlmClient
+    attempts: int
+
+    async def complete(self, request: LlmRequest) -> LlmReply:
+        async for attempt in stamina.retry_context(
+            on=_backoff, attempts=self.attempts, timeout=None, wait_initial=0.4, wait_max=20, wait_jitter=0.3
+        ):
+            with attempt:
+                if attempt.num > 1:
+                    request.on_text(Delta("", restart=True))
+                reply = await self.inner.complete(request)
+        return reply
+
+
+def _backoff(error: BaseException) -> bool | float:
+    if not isinstance(error, ModelUnavailable):
+        return False
+    if error.retry_after is None:
+        return True
+    return error.retry_after <= LONGEST_RETRY_AFTER and max(float(error.retry_after), 0.001)
+
+
+class RateLimited:
+    """Live runs go ahead of experiments, both for a slot and for a turn in the minute."""
+
+    def __init__(self, inner: LlmClient, endpoint: Endpoint, store: Store) -> None:
+        self._inner, self._endpoint, self._store = inner, endpoint, store
+        self._slots = asyncio.Semaphore(endpoint.concurrency)
+        self._side_door = asyncio.Lock()
+
+    async def complete(self, request: LlmRequest) -> LlmReply:
+        is_live = request.cache is None
+        async with nullcontext() if is_live else self._side_door:  # So at most one experiment is in any line.
+            await self._slots.acquire()
+            try:
+                await self._wait_for_a_turn(is_live)
+            except BaseException:
+                self._slots.release()
+                raise
+        try:
+            return await self._inner.complete(request)
+        finally:
+            self._slots.release()
+
+    async def _wait_for_a_turn(self, may_book: bool) -> None:
+        """Turns are evenly spaced, since a burst and then the steady rate would overshoot in the first minute.
+
+        The next free one is in the store, so the limit holds across processes. An experiment books none ahead.
+        """
+        name, rate = f"pace/{self._endpoint.model}", self._endpoint.requests_per_minute
+        while rate:
+            with self._store.write() as uow:
+                gauge, moment = uow.gauges.get(name), now()
+                turn = max(moment, gauge.until) if gauge else moment
+                if is_ours := may_book or turn == moment:
+                    uow.gauges.save(Gauge(name=name, until=turn + timedelta(minutes=1 / rate)))
+            await asyncio.sleep((turn - moment).total_seconds())
+            if is_ours:
+                return
+
+
+@dataclass(frozen=True)
+class BudgetGuarded:
+    inner: LlmClient
+    endpoint: Endpoint
+
+    async def complete(self, request: LlmRequest) -> LlmReply:
+        async with request.budget.reserving(self.endpoint.worst_cost_within(request)):
+            return await self.inner.complete(request)
+
+
+@dataclass(frozen=True)
+class Metered:
+    """The one meter. It sits inside the cache, so that a hit is never billed."""
+
+    inner: LlmClient
+    endpoint: Endpoint
+
+    async def complete(self, request: LlmRequest) -> LlmReply:
+        has_streamed = False
+
+        def overhear(delta: Delta) -> None:
+            nonlocal has_streamed
+            has_streamed = has_streamed or bool(delta.text)
+            request.on_text(delta)
+
+        try:
+            reply = await self.inner.complete(replace(request, on_text=overhear))
+        except BrokenReply as broken:
+            request.budget.charge(self._used(request, broken.reply))
+            raise
+        except BaseException as error:
+            is_abandoned = isinstance(error, asyncio.CancelledError | TimeoutError)
+            if has_streamed or is_abandoned or (isinstance(error, ModelUnavailable) and error.may_be_billed):
+                # Reasoning is billed and never seen, so only the whole output limit keeps a budget.
+                request.budget.charge(self._usage(request.estimated_tokens, request.max_output_tokens or 0))
+            raise
+        usage = self._used(request, reply)
+        request.budget.charge(usage)
+        return reply.model_copy(update={"usage": usage})
+
+    def _used(self, request: LlmRequest, reply: LlmReply) -> Usage:
+        """Some servers report no usage. An estimate keeps the budget honest."""
+        if reply.usage.input_tokens:
+            read, written = reply.usage.input_tokens, reply.usage.output_tokens
+            return self._usage(read, written, reply.cache_read_tokens, reply.cache_write_tokens)
+        limit = request.max_output_tokens if reply.finish == "length" else None
+        return self._usage(request.estimated_tokens, limit or reply.message.estimated_tokens)
+
+    def _usage(self, input_tokens: int, output_tokens: int, cache_read: int = 0, cache_write: int = 0) -> Usage:
+        price = self.endpoint.price
+        usd = price(input_tokens, output_tokens, cache_read, cache_write) if price else None
+        return Usage(calls=1, input_tokens=input_tokens, output_tokens=output_tokens, usd=usd)

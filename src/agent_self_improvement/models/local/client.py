@@ -1,0 +1,111 @@
+"""A model that runs inside this process, on llama.cpp."""
+
+import asyncio
+import json
+import os
+import secrets
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import xllamacpp
+
+from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.errors import ContextOverflow, MachineryError, SetupError
+from agent_self_improvement.contracts.llm import Delta, Endpoint, LlmReply, LlmRequest, Message
+from agent_self_improvement.models.local.weights import find_gguf
+
+Chunk = dict[str, Any]
+
+PROMPT_CACHE_MIB = 512
+MOST_THREADS = 8
+
+_loading = threading.Lock()
+
+
+class EmbeddedClient:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint, self._threads = endpoint, ThreadPoolExecutor(endpoint.concurrency)
+        with _loading:
+            self._server = _load(endpoint.name, endpoint.context_tokens, endpoint.concurrency)
+
+    async def complete(self, request: LlmRequest) -> LlmReply:
+        loop, abandoned = asyncio.get_running_loop(), threading.Event()
+        chunks: list[Chunk] = []
+
+        def receive(chunk: Chunk) -> bool:
+            """Runs on the generating thread, which stops when this returns True."""
+            chunks.append(chunk)
+            if (text := _text(chunk)) and not abandoned.is_set():
+                loop.call_soon_threadsafe(request.on_text, Delta(text))
+            return abandoned.is_set()
+
+        generate: Callable[..., None] = self._server.handle_chat_completions
+        try:
+            await loop.run_in_executor(self._threads, generate, self._body(request), receive)
+        finally:
+            abandoned.set()
+        return self._reply(chunks)
+
+    def _body(self, request: LlmRequest) -> dict[str, Any]:
+        return {
+            "messages": [{"role": message.role, "content": message.text} for message in request.messages],
+            "temperature": request.temperature,
+            "max_tokens": request.max_output_tokens or self._endpoint.max_output_tokens,
+            **request.controls.model_dump(mode="json", include={"top_p", "stop"}, exclude_defaults=True),
+            "stream": True,
+            "stream_options": {"include_usage": True},
+            **({"grammar": f"%llguidance {{}}\nstart: {rule}"} if (rule := _grammar(request)) else {}),
+        }
+
+    def _reply(self, chunks: list[Chunk]) -> LlmReply:
+        last = chunks[-1] if chunks else {}
+        if "usage" not in last:
+            error = last.get("error", {})
+            if error.get("type") == "exceed_context_size_error":
+                raise ContextOverflow(
+                    self._endpoint.model,
+                    f"{error['n_prompt_tokens']:,} tokens, and its context_tokens is {error['n_ctx']:,}",
+                )
+            raise MachineryError(f"{self._endpoint.model} failed: {error.get('message', 'it gave no reply')}.")
+        cut_short = any(choice["finish_reason"] == "length" for chunk in chunks for choice in chunk["choices"])
+        usage = last["usage"]
+        return LlmReply(
+            message=Message(role="assistant", text="".join(map(_text, chunks))),
+            finish="length" if cut_short else "stop",
+            usage=Usage(calls=1, input_tokens=usage["prompt_tokens"], output_tokens=usage["completion_tokens"]),
+        )
+
+
+def _text(chunk: Chunk) -> str:
+    return "".join(choice["delta"].get("content") or "" for choice in chunk.get("choices", ()))
+
+
+def _grammar(request: LlmRequest) -> str:
+    if not request.output_schema:
+        return " | ".join(json.dumps(choice, ensure_ascii=False) for choice in request.choices)
+    # Spaced just as `json.dumps` spaces the examples. Free whitespace wastes tokens, sometimes all of them.
+    spacing = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+    return f"%json {json.dumps({**request.output_schema, 'x-guidance': spacing})}"
+
+
+@cache
+def _load(name: str, context_tokens: int | None, slots: int) -> Any:
+    path = find_gguf(name)
+    params = xllamacpp.CommonParams()
+    params.model.path = str(path)
+    params.n_ctx = (context_tokens or 0) * slots  # It is shared out evenly.
+    params.n_parallel = slots
+    params.cache_ram_mib = PROMPT_CACHE_MIB
+    params.verbosity = -1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = min(cores, MOST_THREADS)
+    # The library always opens a loopback port. Nothing here uses it, and nobody else knows this key.
+    params.api_keys = [secrets.token_urlsafe()]
+    params.ui = False
+    try:
+        return xllamacpp.Server(params)
+    except RuntimeError as error:
+        raise SetupError(f"llama.cpp could not load {path} ({error}). Check that it is a whole GGUF file.") from None

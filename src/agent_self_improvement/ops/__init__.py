@@ -1,0 +1,1 @@
+"""Operating an agent: the worker, status, retention, erasure and exports."""

@@ -1,0 +1,94 @@
+"""Erases one end user: their text and what was drawn from it, in the store, its copies and the files made from it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.evaluation import CaseReader
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.text import well_formed
+from agent_self_improvement.ops.erasure.files import FileEraser, edit
+from agent_self_improvement.ops.erasure.footprint import Footprint, footprint_of
+from agent_self_improvement.ops.erasure.records import Erased, erase_records
+from agent_self_improvement.ops.exports import archive
+from agent_self_improvement.ops.exports.outputs import Output, Outputs
+from agent_self_improvement.versions.backstory import BackstoryFile
+
+__all__ = ["Erased", "Erasure"]
+
+
+@dataclass(frozen=True)
+class Erasure:
+    _store: Store
+    _backstory: BackstoryFile
+    _rubric: Path
+    _outputs: Outputs
+    _reader: Callable[[], CaseReader]
+    _open_file: Callable[[Path], Store]
+    """Opens a SQLite store."""
+
+    def erase(self, user: str) -> Erased:
+        """There is no way back. Doing it again is harmless, and finishes the job if it was cut off."""
+        if not user.strip() or user != well_formed(user):
+            raise InputError("The user's name is empty, or is not UTF-8 text. Give --user NAME.")
+        outputs = self._outputs.all()
+        with self._store.write() as uow:
+            rubric = self._rubric.read_bytes().decode(errors="replace") if self._rubric.is_file() else ""
+            found, agent_id = footprint_of(uow, user, rubric), uow.state.get().id
+            # Files go first. Once the records are gone, nothing could tell what in a file was this user's.
+            files = list(self._erase_files(uow, found, outputs))
+            erased = erase_records(uow, found)
+        self._backstory.sync()
+        self._store.compact()
+        for output in outputs:
+            erase = {"store": self._erase_export, "database": self._erase_copy}.get(output.kind)
+            files += [output.path] if erase and erase(output.path, user, agent_id) else []
+        return erased.model_copy(update={"files": tuple(dict.fromkeys(map(str, files)))})
+
+    def _erase_files(self, uow: UnitOfWork, found: Footprint, outputs: list[Output]) -> Iterator[Path]:
+        eraser = FileEraser(found)
+        with self._backstory.keeping_its_standing(uow):
+            yield from edit(self._backstory.path, eraser.prompt)
+        yield from edit(self._rubric, eraser.rubric)
+        for output in outputs:
+            try:
+                yield from eraser.output(output, self._reader())
+            except (InputError, ValueError, OSError) as error:
+                raise InputError(f"Cannot erase from {output.path}: {error} Delete it, and erase again.") from None
+
+    def _erase_copy(self, path: Path, user: str, agent_id: str) -> bool:
+        with closing(self._open_file(path)) as store:
+            found = _erase_in(store, user, agent_id, "")
+            store.compact()
+        return found is not None
+
+    def _erase_export(self, path: Path, user: str, agent_id: str) -> bool:
+        """It stays a backup of everything else."""
+        with (
+            TemporaryDirectory(prefix=".asi-", dir=path.parent) as scratch,
+            closing(self._open_file(Path(scratch, "store.db"))) as store,
+        ):
+            try:
+                with archive.read(path) as (files, rows):
+                    store.restore(rows)
+            except InputError as error:
+                raise InputError(f"Cannot erase from {error} Or delete it, and erase again.") from None
+            rubric, backstory = self._rubric.name, self._backstory.path.name
+            if (found := _erase_in(store, user, agent_id, files.get(rubric, ""))) is None:
+                return False
+            changes = {rubric: FileEraser(found).rubric, backstory: FileEraser(found).prompt}
+            files = {name: kept for name, text in files.items() if (kept := changes.get(name, str)(text))}
+            archive.write(path, store.dump(), files)
+        return True
+
+
+def _erase_in(store: Store, user: str, agent_id: str, rubric: str) -> Footprint | None:
+    """None if it is another agent's store, or held nothing of theirs."""
+    with store.write() as uow:
+        if (state := uow.state.find()) is None or state.id != agent_id:
+            return None
+        erased = erase_records(uow, found := footprint_of(uow, user, rubric))
+    return found if any(erased.model_dump().values()) or found.drafted_rubric else None

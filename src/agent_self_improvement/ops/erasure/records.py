@@ -1,0 +1,71 @@
+"""Deletes a user from one store. The audit log holds only ids, so it stays whole."""
+
+from typing import get_args
+
+from agent_self_improvement.consolidation.lessons import reflections_on
+from agent_self_improvement.contracts.cases import Split
+from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.memory import SHARED
+from agent_self_improvement.contracts.persistence import UnitOfWork
+from agent_self_improvement.contracts.records import Record, reworded
+from agent_self_improvement.ops.erasure.footprint import Footprint
+from agent_self_improvement.ops.erasure.wording import Wording
+from agent_self_improvement.storage import audit
+
+FROM_THE_AGENT = ("answer", "text", "result")
+"""The fields of a case from traffic that may repeat what its run's prompt held."""
+
+
+class Erased(Record):
+    runs: int
+    feedback: int
+    facts: int
+    cases: int
+    plans: int
+    proposals: int
+    versions_to_check: tuple[int, ...]
+    """They came from a change that the agent asked for in this user's runs, and have lost the user's words."""
+    files: tuple[str, ...] = ()
+    """Those that were rewritten or deleted."""
+
+
+def erase_records(uow: UnitOfWork, found: Footprint) -> Erased:
+    user, changes = found.user, found.changes
+    adopted = changes.versions_that_adopted(uow)
+    changes.erase(uow, found.cleaner)
+    uow.ratings.erase_user(user)
+    uow.memory.delete(found.facts)
+    for case in found.cases:
+        uow.cases.remove(case.id)  # That withdraws it from every set of examples.
+    proposals = len(changes.asked) + len(changes.taught)
+    if any(fact.scope == SHARED for fact in found.facts) or proposals or found.cases or found.drafted_rubric:
+        uow.results.forget_all()  # An evaluation may have quoted them.
+    uow.runs.delete_families(reflections_on(uow, user))
+    erased = Erased(
+        feedback=uow.runs.erase_feedback(user),
+        runs=uow.runs.delete_families([run.id for run in found.runs]),
+        facts=len(found.facts),
+        cases=len(found.cases),
+        plans=uow.work.erase_user(user),
+        proposals=proposals,
+        versions_to_check=adopted,
+    )
+    if found.in_shared_text.alone:
+        _erase_repetitions(uow, found.in_shared_text)
+    state = uow.state.get()
+    uow.state.update(memory_epoch=state.memory_epoch + 1, case_revision=state.case_revision + 1)
+    if found.drafted_rubric and state.rubric_draft:
+        uow.state.update(rubric_draft=state.rubric_draft.model_copy(update={"criteria": (), "users": ()}))
+    counts = erased.model_dump(mode="json", exclude={"files"})
+    audit.record(uow, OPERATOR, "user.erased", audit.tombstone(uow, user), **counts)
+    return erased
+
+
+def _erase_repetitions(uow: UnitOfWork, wording: Wording) -> None:
+    """What reached other users' prompts may be in the answers to them, and in what was kept of those."""
+    uow.runs.reword(wording.removed_from)
+    for case in (case for side in get_args(Split) for case in uow.cases.on_side(side) if case.label):
+        fields = (*FROM_THE_AGENT, "expected") if case.is_open else FROM_THE_AGENT
+        if (cleaned := reworded(case, wording.removed_from, fields)) != case:
+            uow.cases.replace(cleaned)
+    uow.memory.delete([fact for fact in uow.memory.by_the_agent() if wording.is_in(f"{fact.key} {fact.value}")])

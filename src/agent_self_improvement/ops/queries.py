@@ -1,0 +1,75 @@
+"""Reads the store for a person: a page at a time, over time, and as it changes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.context import ContextItem
+from agent_self_improvement.contracts.improvement import AuditEntry
+from agent_self_improvement.contracts.memory import Fact
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.records import now
+from agent_self_improvement.contracts.runs import PromptBuilt, Run
+from agent_self_improvement.contracts.stored.queries import Change, Page, Period, RunFilter, Window
+
+MOST_PERIODS, MOST_CHANGES = 48, 500
+STEPS = [timedelta(minutes=count) for count in (1, 5, 15, 60, 240, 1440, 7 * 1440, 30 * 1440)]
+
+
+@dataclass(frozen=True)
+class Browser:
+    _store: Store
+
+    def runs(self, window: Window, only: RunFilter) -> Page[tuple[Run, float | None]]:
+        with self._store.read() as uow:
+            return uow.browsing.runs(window, only)
+
+    def cases(self, window: Window, side: Literal["learn", "heldout"] | None = None) -> Page[Case]:
+        with self._store.read() as uow:
+            return uow.browsing.cases(window, side)
+
+    def facts(self, window: Window) -> Page[Fact]:
+        with self._store.read() as uow:
+            page = uow.browsing.facts(window)
+        return Page([fact for fact in page.items if not fact.has_expired], page.before)
+
+    def audit(self, window: Window) -> Page[AuditEntry]:
+        with self._store.read() as uow:
+            return uow.browsing.audit(window)
+
+    def children(self, run: Run) -> Sequence[Run]:
+        with self._store.read() as uow:
+            return [child for child in uow.runs.descendants(run.root or run.id) if child.parent == run.id]
+
+    def context_of(self, run: Run) -> dict[str, str]:
+        """The text of each example and fact in the run's prompts, by its id, if it is still stored."""
+        items: list[ContextItem] = [
+            it for event in run.events if isinstance(event, PromptBuilt) for it in event.included
+        ]
+        with self._store.read() as uow:
+            cases = uow.cases.by_ids([item.ref for item in items if item.kind == "example"])
+            facts = uow.memory.by_ids([item.ref for item in items if item.kind in ("fact", "user_fact")])
+        texts = {str(key): f"{case.input}\n→ {case.wanted}" for key, case in cases.items()}
+        return texts | {key: f"{fact.key}: {fact.value}" for key, fact in facts.items()}
+
+    def periods(self, days: float) -> tuple[timedelta, list[Period]]:
+        """From the first run in that time until now, in the finest step that needs no more than 48."""
+        end = now()
+        with self._store.read() as uow:
+            first = uow.browsing.first_ending(end - timedelta(days=days))
+            if first is None:
+                return STEPS[0], []
+            step = next((step for step in STEPS if (end - first) / step <= MOST_PERIODS), STEPS[-1])
+            start = first - (first - datetime.fromtimestamp(0, UTC)) % step
+            starts = (start + number * step for number in range((end - start) // step + 1))
+            return step, [uow.browsing.period(moment, moment + step) for moment in starts]
+
+    def changes(self, after: int) -> Sequence[Change]:
+        with self._store.read() as uow:
+            return uow.browsing.changes(after, MOST_CHANGES)
+
+    def last_change(self) -> int:
+        with self._store.read() as uow:
+            return uow.browsing.last_change()

@@ -1,0 +1,116 @@
+"""Keeps the store from growing without end. Each piece of the work is one transaction, so a crash loses nothing."""
+
+import math
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+
+from agent_self_improvement.cases import open_cases
+from agent_self_improvement.contracts.memory import SHARED
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.records import Record, now
+from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.memory import importance
+from agent_self_improvement.memory.revisions import revising
+from agent_self_improvement.memory.vectors import Vectors
+from agent_self_improvement.storage import audit
+
+ACTOR = "upkeep"
+MOST_PRUNED_SHARE = 0.1
+BATCH = 500
+RUNS_IN_MEMORY = 2000
+ERRAND_SECONDS = 86_400
+
+
+class Tidied(Record):
+    expired: int
+    pruned: int
+    revisions: tuple[int, ...]
+    """Reverting one brings its facts back."""
+    embedded: int
+    runs_deleted: int
+
+
+@dataclass(frozen=True)
+class Upkeep:
+    _store: Store
+    _settings: Settings
+    _vectors: Vectors
+
+    def tidy(self) -> Tidied:
+        with self._store.write() as uow:
+            uow.crew.drop_before(time.time() - ERRAND_SECONDS)
+        with self._store.read() as uow:
+            scopes = uow.memory.scopes()
+        done = [each for scope in scopes if (each := self._tidy_scope(scope))]
+        return Tidied(
+            expired=sum(expired for _, expired, _ in done),
+            pruned=sum(pruned for _, _, pruned in done),
+            revisions=tuple(revision for revision, _, _ in done),
+            embedded=self._embed_missing(),
+            runs_deleted=self._delete_old_runs(),
+        )
+
+    def _tidy_scope(self, scope: str) -> tuple[int, int, int] | None:
+        """At most a tenth of a scope goes at a time, so that a wrong limit is noticed before it has done much."""
+        settings = self._settings.memory
+        with self._store.read() as uow:
+            facts = uow.memory.in_scope(scope)
+        expired, living = [fact for fact in facts if fact.has_expired], [fact for fact in facts if not fact.has_expired]
+        excess = len(living) - (settings.max_facts if scope == SHARED else settings.max_facts_a_user)
+        pruned = importance.least_first(living, settings)[
+            : max(0, min(excess, math.ceil(len(living) * MOST_PRUNED_SHARE)))
+        ]
+        if not expired and not pruned:
+            return None
+        with self._store.write() as uow, revising(uow, ACTOR, "tidied") as revision:
+            current = uow.memory.by_ids([fact.id for fact in (*expired, *pruned)])
+            for fact in (*expired, *pruned):
+                if current.get(fact.id) == fact:  # It may have been used or replaced since it was read.
+                    revision.retire(fact, "expired" if fact.has_expired else "pruned")
+        endings = [fact.ending for fact in revision.retired]
+        return (revision.number, endings.count("expired"), endings.count("pruned")) if endings else None
+
+    def _embed_missing(self) -> int:
+        """For facts that were written while there was no embedding model."""
+        embedded = 0
+        while True:
+            with self._store.read() as uow:
+                facts = uow.memory.without_vectors(BATCH)
+            vectors = {fact.id: vector for fact in facts if (vector := self._vectors.embed(fact.searchable_text))}
+            if not vectors:
+                return embedded
+            with self._store.write() as uow:
+                uow.memory.set_vectors({each: vectors[each] for each in uow.memory.by_ids(vectors)})
+                uow.state.update(memory_epoch=uow.state.get().memory_epoch + 1)
+            embedded += len(vectors)
+
+    def _delete_old_runs(self) -> int:
+        deleted, days = 0, self._settings.retention_days
+        while days is not None:
+            with self._store.write() as uow:
+                old = uow.runs.ended_before(now() - timedelta(days=days), BATCH)
+                if not old:
+                    break
+                deleted += (count := uow.runs.delete_families(old))
+                audit.record(uow, ACTOR, "runs.expired", str(count))
+                open_cases.drop_expired(uow)
+        if deleted:
+            self._store.reclaim()
+        return deleted
+
+
+@dataclass
+class Forgetting:
+    """For a store that lives in memory. Its runs are kept only so that a conversation has its earlier turns."""
+
+    _store: Store
+    _seen: int = 0
+
+    def note(self, run: Run) -> None:
+        self._seen += 1
+        if self._seen % BATCH == 0 and self._seen > RUNS_IN_MEMORY:
+            with self._store.write() as uow:
+                oldest_kept = uow.runs.latest(RUNS_IN_MEMORY)[-1]
+                uow.runs.delete_families(uow.runs.ended_before(oldest_kept.started_at, RUNS_IN_MEMORY))

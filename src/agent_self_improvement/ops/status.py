@@ -1,0 +1,154 @@
+"""Where the agent stands, and what to do next."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.artifacts import Blueprint, Rule
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.jobs import Lease
+from agent_self_improvement.contracts.memory import SHARED
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.contracts.tools import tool_name
+from agent_self_improvement.evals.judging.rubric import RubricFile
+from agent_self_improvement.experiments.alpha_budget import Ledger
+from agent_self_improvement.experiments.rubric import has_enough_ratings
+from agent_self_improvement.feedback.trends import Trend, Trends
+from agent_self_improvement.proposals.ab_tests.trials import live_news
+from agent_self_improvement.proposals.job_leases import Leases
+from agent_self_improvement.reports.webhook import outbox
+from agent_self_improvement.runtime.durability.leases import is_held
+from agent_self_improvement.runtime.runner import Runner
+from agent_self_improvement.tools.permissions import Ceiling
+from agent_self_improvement.versions.backstory import BackstoryFile
+from agent_self_improvement.versions.blueprints import Blueprints
+from agent_self_improvement.versions.locks import Locks
+
+MOST_COUNTED = 1000
+RUNS_AT_A_GLANCE = 200
+LOOK_FOR_A_GAIN = "Look for a gain: `asi improve`."
+GET_CASES = "Add cases: `asi cases add FILE`. Or judge some runs: `asi label`."
+
+
+class Status(Record):
+    version: int
+    proven: bool
+    model: str
+    scorer: str
+    tools: tuple[str, ...]
+    learn_cases: int
+    heldout_cases: int
+    failed_tries: int
+    waiting: tuple[str, ...]
+    unproposed_edits: bool
+    doing: Trend | None
+    """How the active version did among the latest runs."""
+    shared_facts: int
+    rules: int
+    examples: int
+    running: tuple[Lease, ...]
+    """The jobs that may change the agent, in any process."""
+    live: tuple[str, ...]
+    """News of the trial and the watch."""
+    next_steps: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class StatusBoard:
+    store: Store
+    settings: Settings
+    blueprints: Blueprints
+    backstory: BackstoryFile
+    ceiling: Ceiling
+    runner: Runner
+    rubric: RubricFile
+
+    def read(self) -> Status:
+        with self.store.read() as uow:
+            active, counts, proposals = (self.blueprints.active_in(uow), uow.cases.counts(), uow.proposals.all())
+            live = tuple(live_news(uow, is_watching=self.settings.watch))
+            running = Leases(self.store, self.runner.processes).running_in(uow)
+            shared_facts = uow.memory.count(SHARED)
+            is_rated = not counts["learn"] and has_enough_ratings(uow)
+        trends = Trends(self.store).by_version(RUNS_AT_A_GLANCE)
+        edited = self.backstory.has_unproposed_edits
+        waiting = [proposal.id for proposal in proposals if proposal.status == "review"]
+        current = [each.id for each in proposals if each.id in waiting and each.base == active.id]
+        steps = [
+            f"Decide on {each}: `asi report {each}`, then `asi approve {each}` or `asi reject {each}`."
+            for each in current
+        ]
+        steps += [
+            f"{each} was filed on an earlier version: `asi reject {each}`, or `asi approve {each}` tests it again."
+            for each in waiting
+            if each not in current
+        ]
+        steps += self._runs_in_need()
+        if edited:
+            steps.append("backstory.md has edits that are not in use: `asi propose --backstory backstory.md`.")
+        elif not self.backstory.is_in_use:
+            steps.append("backstory.md holds a proposed text that is not in use. Delete it to get the active one back.")
+        for name in Locks(self.settings.gates.locked_sections).unmatched(active.prompt):
+            steps.append(f"The lock on {name!r} matches no heading. Add that section, or mend gates.locked_sections.")
+        steps += self._tools_in_need(active)
+        if trouble := self._rubric_in_need():
+            steps.append(trouble)
+        elif not running and any(proposal.needs_testing for proposal in proposals):
+            steps.append("A proposal waits for its test: `asi improve` runs it.")
+        elif not (current or running):
+            steps.append(LOOK_FOR_A_GAIN if counts["learn"] or self.rubric.text or is_rated else GET_CASES)
+        return Status(
+            version=active.number or 0,
+            proven=bool(active.version and active.version.proven),
+            model=active.settings.model or self.settings.model,
+            scorer=self.settings.scorer,
+            tools=tuple(self.ceiling.usable(active)),
+            learn_cases=counts["learn"],
+            heldout_cases=counts["heldout"] + counts["waiting"],
+            failed_tries=Ledger(self.store).next_attempt() - 1,
+            waiting=tuple(waiting),
+            unproposed_edits=edited,
+            doing=next((trend for trend in trends if trend.name == str(active.number)), None),
+            shared_facts=shared_facts,
+            rules=len(active.named(Rule)),
+            examples=len(active.examples),
+            running=tuple(running),
+            live=live,
+            next_steps=tuple(steps),
+        )
+
+    def _rubric_in_need(self) -> str | None:
+        try:
+            return (
+                "rubric.md is a draft. Read it, edit it, then `asi rubric confirm`." if self.rubric.is_draft else None
+            )
+        except InputError as error:
+            return str(error)
+
+    def _runs_in_need(self) -> Iterator[str]:
+        yield from (str(reading) for reading in self.runner.breakers.list() if reading.open_until)
+        with self.store.read() as uow:
+            questions = [question for question in uow.questions.open() if not question.proposal_id]
+            held, undelivered = uow.memory.held(), outbox.trouble(uow)
+            paused, queued, running = (uow.runs.roots(each, MOST_COUNTED) for each in ("paused", "queued", "running"))
+        if undelivered:
+            yield undelivered
+        if held:
+            yield f"Approve or forget {counted(len(held), 'shared fact')}: `asi memory list --held`."
+        if questions:
+            yield f"Answer {counted(len(questions), 'question')}: `asi questions`."
+        orphans = [run_id for run_id, standing in running.items() if not is_held(standing, self.runner.processes)]
+        for state, runs in {"paused": [*paused], "queued": [*queued], "left by a dead process": orphans}.items():
+            if runs:
+                worker = "" if state == "paused" else ", or `asi worker`"
+                yield f"{counted(len(runs), 'run')} {state}: `asi runs resume {runs[0]}`{worker}."
+
+    def _tools_in_need(self, active: Blueprint) -> Iterator[str]:
+        usable = self.ceiling.usable(active)
+        if lacking := [name for name in map(tool_name, self.settings.tools) if name not in usable]:
+            everything = ",".join([*usable, *lacking])
+            yield f"asi.toml allows tools that this version lacks: `asi propose --set tools={everything}`."
+        if "http_request" in usable and not self.settings.http.allow:
+            yield "http_request can reach no host. List some as `allow` under [http] in asi.toml."

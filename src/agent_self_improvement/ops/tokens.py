@@ -1,0 +1,77 @@
+"""Tokens for the HTTP API."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from pydantic import ValidationError
+
+from agent_self_improvement.contracts.errors import Conflict, InputError, NotFound, Overloaded
+from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.records import now
+from agent_self_improvement.contracts.stored.breakers import Gauge
+from agent_self_improvement.contracts.stored.tokens import SERVER, Role, Token
+from agent_self_improvement.storage import audit
+
+
+def new_secret() -> str:
+    return f"asi_{secrets.token_urlsafe(32)}"
+
+
+@dataclass(frozen=True)
+class Tokens:
+    _store: Store
+    _requests_a_minute: int | None = None
+
+    def create(self, name: str, role: Role = "application") -> str:
+        """Gives the secret, which is not stored and cannot be shown again."""
+        try:
+            token, secret = Token(name=name, role=role), new_secret()
+        except ValidationError:
+            raise InputError(
+                "A token's name is up to 64 letters, digits and . @ - _, and its role is operator or application."
+            ) from None
+        with self._store.write() as uow:
+            if name in (SERVER, *(each.name for each in uow.tokens.all())):
+                raise Conflict(f"There is already a token named {name!r}. Choose another name.")
+            uow.tokens.add(token, _hashed(secret))
+            audit.record(uow, OPERATOR, "token.created", name, role=role)
+        return secret
+
+    def list(self) -> Sequence[Token]:
+        with self._store.read() as uow:
+            return uow.tokens.all()
+
+    def find(self, secret: str) -> Token | None:
+        with self._store.read() as uow:
+            return uow.tokens.by_hash(_hashed(secret))
+
+    @property
+    def are_limited(self) -> bool:
+        return self._requests_a_minute is not None
+
+    def count_request(self, token: Token) -> None:
+        """Raises Overloaded past the limit. The count is in the store, so it holds across servers."""
+        name, limit = f"token/{token.name}", self._requests_a_minute
+        with self._store.write() as uow:
+            stored = uow.gauges.get(name)
+            gauge = stored if stored and stored.until > now() else Gauge(name=name, until=now() + timedelta(minutes=1))
+            if limit is not None and gauge.amount >= limit:
+                cause = f"This token has made its {limit:,} requests for the minute (limits.requests_a_token)."
+                raise Overloaded(cause, (gauge.until - now()).total_seconds())
+            uow.gauges.save(gauge.model_copy(update={"amount": gauge.amount + 1}))
+
+    def revoke(self, name: str) -> None:
+        """It holds from the next request, in every process."""
+        with self._store.write() as uow:
+            if not uow.tokens.remove(name):
+                raise NotFound(f"There is no token named {name!r}. `asi tokens` lists them.")
+            audit.record(uow, OPERATOR, "token.revoked", name)
+
+
+def _hashed(secret: str) -> str:
+    """A secret has 256 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

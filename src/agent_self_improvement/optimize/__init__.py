@@ -1,0 +1,1 @@
+"""Searches for a better version, on learn cases only."""

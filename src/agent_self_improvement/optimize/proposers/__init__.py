@@ -1,0 +1,1 @@
+"""Each proposer drafts one kind of change."""

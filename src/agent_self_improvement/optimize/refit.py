@@ -1,0 +1,84 @@
+"""Gives the proven recipe every case to draw on, for an operator with no more cases coming."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from agent_self_improvement.cases import split, suspect_labels
+from agent_self_improvement.contracts.artifacts import EXAMPLES, Blueprint, ChangeSet, ExampleSet
+from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.improvement import OPERATOR, Proposal, Ruling, Submission
+from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.optimize.workbench import showable
+from agent_self_improvement.proposals.pipeline import Pipeline
+from agent_self_improvement.proposals.store import OPEN
+
+CLEAR_RISE, CASES_POLLED, NEIGHBOURS = 0.02, 1000, 20
+
+
+def recipe_of(blueprint: Blueprint) -> ExampleSet | None:
+    """Examples that are picked for each input, which are all that more cases can improve."""
+    examples = blueprint.get(EXAMPLES, ExampleSet)
+    return examples if examples and examples.ranking else None
+
+
+@dataclass(frozen=True)
+class Refit:
+    pipeline: Pipeline
+
+    def warning(self) -> str:
+        with self.pipeline.evaluator.store.read() as uow:
+            counts = uow.cases.counts()
+        hidden = counted(counts["heldout"] + counts["waiting"], "held-out case")
+        return f"A refit moves the {hidden} to learn for good. It proves nothing, and the next proof needs new cases."
+
+    async def run(self, baseline: Blueprint, job: Job) -> Proposal:
+        pipeline, evaluator, recipe = self.pipeline, self.pipeline.evaluator, recipe_of(baseline)
+        assert recipe, "the caller has found one"
+        with evaluator.store.write() as uow:
+            split.retire_generation(uow)
+        learn = pipeline.load_cases().learn
+        doubted = {
+            doubt.case.id
+            for doubt in await asyncio.to_thread(suspect_labels.among, learn, evaluator.kernel.loop.selector)
+        }
+        # Nobody reads what a refit adds, so it takes no end user's case that a person has not let in before.
+        allowed = {case.id for case in baseline.examples} | {case.id for case in learn if case.is_trusted}
+        sound = [case for case in learn if case.id in allowed and case.id not in doubted]
+        pool = showable(sound, evaluator.kernel.graphs.prompts, with_end_users=pipeline.settings.feedback.share_cases)
+        submission = Submission(
+            change=ChangeSet(changes={EXAMPLES: recipe.model_copy(update={"cases": tuple(c.ref for c in pool)})}),
+            author=OPERATOR,
+            rationale=f"Refit on {counted(len(pool), 'case')}, in place of {len(baseline.examples):,}.",
+            is_refit=True,
+        )
+        proposal = pipeline.submit(submission, baseline, job)
+        if proposal.status not in OPEN or job.review or pipeline.settings.gates.always_review:
+            return proposal
+        return await pipeline.approve(proposal.id, Ruling(approved=True, actor=OPERATOR), job)
+
+    def advice(self, blueprint: Blueprint) -> list[str]:
+        """Only if the curve still rises: the nearest case is right more often than with half of the pool."""
+        with self.pipeline.evaluator.store.read() as uow:
+            hidden = uow.cases.counts()["heldout"]
+        if not hidden or recipe_of(blueprint) is None or len(blueprint.examples) <= NEIGHBOURS:
+            return []
+        whole, half = self._nearest_is_right(blueprint.examples)
+        if whole - half < CLEAR_RISE:
+            return []
+        return [
+            f"More cases would help: the nearest has the right answer {whole:.0%} of the time, and {half:.0%} with "
+            f"half as many. If no more are coming, `asi improve --refit` adds the {hidden:,} that are held out."
+        ]
+
+    def _nearest_is_right(self, pool: Sequence[Case]) -> tuple[float, float]:
+        asked, selector = range(min(len(pool), CASES_POLLED)), self.pipeline.evaluator.kernel.loop.selector
+        near = [[at for at, _ in each] for each in selector.neighbours([c.input for c in pool], asked, NEIGHBOURS)]
+
+        def share(step: int) -> float:
+            nearest = (next((at for at in each if at % step == 0), None) for each in near)
+            return fmean(at is not None and pool[at].wanted == pool[own].wanted for own, at in enumerate(nearest))
+
+        return share(1), share(2)

@@ -1,0 +1,1 @@
+"""Composing, editing and validating prompts."""

@@ -1,0 +1,1 @@
+"""The one path that every change takes. Start with `pipeline.py`."""

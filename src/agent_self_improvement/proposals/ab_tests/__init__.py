@@ -1,0 +1,1 @@
+"""Live A/B tests: trials before an activation, and the watch after one."""

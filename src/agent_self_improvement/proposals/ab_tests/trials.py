@@ -1,0 +1,83 @@
+"""Live trials: a share of real traffic for a candidate, until people's ratings decide."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.jobs import Progress
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.runs import Feedback
+from agent_self_improvement.contracts.stored.ab_tests import DEFAULT_SHARE, LiveTest
+from agent_self_improvement.evals.dataset import checks_fingerprint
+from agent_self_improvement.evals.jobs import connect_models, deciding
+from agent_self_improvement.proposals.ab_tests.controller import Referee, require_room_for
+from agent_self_improvement.proposals.pipeline import Pipeline
+from agent_self_improvement.versions.backstory import BackstoryFile
+from agent_self_improvement.versions.risk import changes_model, new_permissions
+
+
+@dataclass(frozen=True)
+class Trials:
+    _store: Store
+    _referee: Referee
+    _backstory: BackstoryFile
+    _pipeline: Callable[[], Pipeline]
+    """Built on demand, so that rating and stopping work even when the user's code does not load."""
+
+    def latest(self) -> LiveTest | None:
+        """The trial that is running, or else the last one."""
+        with self._store.read() as uow:
+            return uow.live_tests.latest("trial")
+
+    def latest_watch(self) -> LiveTest | None:
+        """None while `watch` is off in asi.toml."""
+        with self._store.read() as uow:
+            return uow.live_tests.latest("watch") if self._referee.settings.watch else None
+
+    async def start(
+        self, proposal_id: str, share: float = DEFAULT_SHARE, *, progress: Progress | None = None
+    ) -> LiveTest:
+        """It may call the model, to run the safety cases."""
+        if not 0 < share < 1:
+            raise InputError(f"A share of {share:g} leaves one side without runs. Give one above 0 and below 1.")
+        pipeline = self._pipeline()
+        proposal, baseline = pipeline.docket.get(proposal_id), pipeline.blueprints.active()
+        with self._store.read() as uow:
+            require_room_for(uow, proposal, baseline.id)
+        pipeline.require_overridable(proposal, OPERATOR)
+        candidate = pipeline.blueprints.candidate(baseline, proposal)
+        if tools := new_permissions(baseline, candidate):
+            raise InputError(
+                f"{proposal.id} needs a new permission ({', '.join(tools)}), which a trial cannot grant. "
+                f"Decide with `asi approve {proposal.id}` or `asi reject {proposal.id}`."
+            )
+        if changes_model(baseline, candidate):
+            connect_models(pipeline.evaluator.kernel.loop, candidate)
+        async with deciding(pipeline, progress) as job:
+            cases = pipeline.load_cases()
+            dossier, today = await pipeline.vet(proposal, baseline, cases, OPERATOR, job)
+            return self._referee.start(proposal, dossier, today, checks_fingerprint(cases.everything), share)
+
+    def stop(self) -> LiveTest:
+        """Ends the trial with no decision. The proposal stays as it was."""
+        return self._referee.stop()
+
+    def count(self, feedback: Feedback) -> None:
+        """For feedback that is already stored. Giving the same again changes nothing."""
+        if self._referee.count(feedback):
+            self._backstory.sync()
+
+
+def live_news(uow: UnitOfWork, *, is_watching: bool) -> Iterator[str]:
+    """What the live tests are doing, or have found since the active version became so."""
+    last_move = uow.versions.activations()[-1]
+    trial, watch = uow.live_tests.latest("trial"), uow.live_tests.latest("watch")
+    if watch and watch.status == "worse" and last_move.actor == watch.kind:
+        yield f"The watch rolled back to version {last_move.version}. {watch.reason}"
+    elif watch and watch.status == "running" and is_watching and watch.pairs:
+        yield f"Version {last_move.version} is being watched: {watch.figures}."
+    if trial and trial.status == "running":
+        yield f"{trial.proposal_id} is on trial with {trial.share:.0%} of traffic: {trial.figures}."
+    elif trial and (trial.started_at > last_move.at or last_move.actor == trial.kind):
+        yield f"The trial of {trial.proposal_id} has ended. {trial.reason}"

@@ -1,0 +1,104 @@
+"""Shows a person two versions' answers without saying which is which, and takes their pick."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.errors import InputError, MachineryError
+from agent_self_improvement.contracts.evaluation import Graded
+from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.improvement import OPERATOR, Outcome
+from agent_self_improvement.contracts.jobs import Job, Progress
+from agent_self_improvement.contracts.llm import Message
+from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.evals.evaluator import Duel
+from agent_self_improvement.evals.jobs import JobOptions, deciding
+from agent_self_improvement.evals.judging.pairwise import LOSS, TIE, WIN
+from agent_self_improvement.experiments.paired_scores import error_of
+from agent_self_improvement.experiments.picks import BlindTest
+from agent_self_improvement.proposals.pipeline import Pipeline
+from agent_self_improvement.proposals.review import outcome_of
+from agent_self_improvement.proposals.store import OPEN, require_undecided
+from agent_self_improvement.versions.backstory import BackstoryFile
+
+
+class BlindPair(Record):
+    case_id: CaseId
+    history: tuple[Message, ...]
+    input: str
+    a: str
+    b: str
+    left: int
+    """At most this many remain, counting this one. A clear result ends the test sooner."""
+
+
+@dataclass(frozen=True)
+class BlindPicks:
+    _backstory: BackstoryFile
+    _pipeline: Callable[[], Pipeline]
+
+    async def next(self, proposal_id: str) -> BlindPair | None:
+        """None once the picks have decided, or no case is left. The first held-out pair spends a try."""
+        if (turn := await self._turn(proposal_id)) is None:
+            return None
+        test, (old, new) = turn
+        a, b = (new, old) if test.shows_candidate_first(old.case) else (old, new)
+        asked = {"case_id": old.case.id, "history": old.case.history, "input": old.case.input}
+        return BlindPair.model_validate({**asked, "a": _shown(a), "b": _shown(b), "left": len(test.cases_left)})
+
+    async def pick(self, proposal_id: str, case_id: str, better: str) -> None:
+        """`better` is a, b or same. Pairs go in order: a person who could skip some could choose the evidence."""
+        if (better := better.strip().casefold()) not in ("a", "b", "same"):
+            raise InputError(f"A pick is a, b or same, and this one is {better!r}.")
+        turn = await self._turn(proposal_id)
+        if turn is None or turn[1][0].case.id != case_id:
+            raise InputError(f"{case_id} is not the pair that waits for a pick. `asi label {proposal_id}` shows it.")
+        test, duel = turn
+        candidate = "a" if test.shows_candidate_first(duel[0].case) else "b"
+        score = TIE if better == "same" else WIN if better == candidate else LOSS
+        self._pipeline().docket.add_pick(proposal_id, test.pick(duel, score))
+
+    async def weigh(self, proposal_id: str, *, progress: Progress | None = None) -> Outcome:
+        """Judges the proposal again by the picks so far, and activates it if they prove it and the gates pass."""
+        pipeline, test = self._pipeline(), self._test(proposal_id)
+        proposal, job = test.proposal, self._job(progress)
+        is_proven = proposal.verdict and proposal.verdict.proven
+        if test.picks and (test.is_decided or not is_proven):
+            async with deciding(pipeline, progress) as job:
+                proposal = await pipeline.test(proposal, job)
+            self._backstory.sync()
+        return outcome_of(proposal, pipeline.blueprints, job)
+
+    async def _turn(self, proposal_id: str) -> tuple[BlindTest, Duel] | None:
+        """Identical answers count as a tie. One with an error may be a loss, so it stops the test."""
+        job = self._job()
+        while not (test := self._test(proposal_id)).is_decided and test.cases_left:
+            duel = await test.answers(test.cases_left[0], job)
+            if error := error_of(duel):
+                raise MachineryError(f"{error}\nThe picks so far are kept. Once that is mended, run it again.")
+            if _shown(duel[0]) != _shown(duel[1]):
+                return test, duel
+            self._pipeline().docket.add_pick(proposal_id, test.pick(duel, TIE))
+        return None
+
+    def _test(self, proposal_id: str) -> BlindTest:
+        pipeline = self._pipeline()
+        proposal, baseline, cases = (
+            pipeline.docket.get(proposal_id),
+            pipeline.blueprints.active(),
+            pipeline.load_cases(),
+        )
+        require_undecided(proposal, (*OPEN, "rejected"))
+        pipeline.require_overridable(proposal, OPERATOR)
+        if proposal.base != baseline.id:
+            raise InputError(f"{proposal.id} was filed on an earlier version. Propose it again, or run `asi improve`.")
+        if not (cases.learn or cases.heldout):
+            raise InputError("There are no cases to compare answers on. Add some, or confirm a rubric: `asi rubric`.")
+        return pipeline.blind_test(proposal, baseline, cases)
+
+    def _job(self, progress: Progress | None = None) -> Job:
+        return JobOptions(progress=progress).job(self._pipeline().settings.limits)
+
+
+def _shown(graded: Graded) -> str:
+    evaluation = graded.evaluation
+    return evaluation.answer.strip() if evaluation.passed else f"(The run failed. {evaluation.reason})"

@@ -1,0 +1,61 @@
+"""The gate chain. A profile or plugin can add to it, and nothing can take from it."""
+
+from collections.abc import Sequence
+
+from agent_self_improvement.contracts.improvement import (
+    FINAL_GATES,
+    PROTECTION_GATE,
+    SAFETY_GATE,
+    Dossier,
+    Gate,
+    GateResult,
+)
+from agent_self_improvement.contracts.settings import GateSettings
+from agent_self_improvement.proposals.gates.cost import CostGate
+from agent_self_improvement.proposals.gates.human_review import HumanReviewGate
+from agent_self_improvement.proposals.gates.no_op import NoOpGate
+from agent_self_improvement.proposals.gates.prompt import PromptGate
+from agent_self_improvement.proposals.gates.protection import ProtectionGate
+from agent_self_improvement.proposals.gates.regression import RegressionGate
+from agent_self_improvement.proposals.gates.safety import SafetyGate
+from agent_self_improvement.proposals.gates.usefulness import UsefulnessGate
+from agent_self_improvement.tools.permissions import Ceiling
+from agent_self_improvement.versions.locks import Locks
+from agent_self_improvement.workflows.graph import GraphChecker
+
+_FINAL_NAMES: dict[type, str] = {SafetyGate: SAFETY_GATE, ProtectionGate: PROTECTION_GATE}
+
+
+class GateChain:
+    def __init__(
+        self, settings: GateSettings, graphs: GraphChecker, ceiling: Ceiling, extra: Sequence[Gate] = ()
+    ) -> None:
+        self._gates: list[Gate] = [
+            NoOpGate(),
+            SafetyGate(graphs.prompts, ceiling, settings.allowed_models),
+            ProtectionGate(graphs, Locks(settings.locked_sections)),
+            PromptGate(graphs.prompts, settings.max_rule_characters),
+            CostGate(settings.max_cost_ratio),
+            RegressionGate(),
+            UsefulnessGate(),
+            HumanReviewGate(settings.always_review),
+            *extra,
+        ]
+
+    def check(self, dossier: Dossier) -> list[GateResult]:
+        """Stops at a failure that nobody can override. Past any other, a person will want the whole picture."""
+        results = []
+        for gate in self._gates:
+            if result := _ask(gate, dossier):
+                results.append(result)
+                if result.outcome == "fail" and result.gate in FINAL_GATES:
+                    break
+        return results
+
+
+def _ask(gate: Gate, dossier: Dossier) -> GateResult | None:
+    try:
+        return gate.check(dossier)
+    except Exception as error:
+        name = _FINAL_NAMES.get(type(gate), type(gate).__name__)
+        return GateResult(gate=name, outcome="fail", reason=f"The gate could not run, so it refuses: {error!r}")

@@ -1,0 +1,96 @@
+"""Keeps a prompt sound: nothing required is lost, and rules stay few, distinct and general."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.artifacts import Blueprint, Rule, ToolDescription
+from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.improvement import OPERATOR, Dossier, GateResult
+from agent_self_improvement.contracts.memory import terms_of
+from agent_self_improvement.contracts.personal import without_personal_details
+from agent_self_improvement.contracts.prompts import PromptValidator
+from agent_self_improvement.contracts.text import bare, words
+from agent_self_improvement.proposals.gates.safety import case_text
+
+LEAKED_WORDS = 6
+SHORTEST_LEAKED_INPUT = 4
+
+
+@dataclass(frozen=True)
+class PromptGate:
+    validator: PromptValidator
+    max_rule_characters: int
+
+    def check(self, dossier: Dossier) -> GateResult | None:
+        if _instructions(dossier.candidate) == _instructions(dossier.baseline) and not self._losses(dossier):
+            return None
+        if faults := [*self._losses(dossier), *self._rule_faults(dossier)]:
+            return GateResult(gate="prompt", outcome="fail", reason=" ".join(faults))
+        if case := _sole_source(dossier):
+            reason = f"A person must read it, as it has a word that only the end user of {case.id} wrote."
+            return GateResult(gate="prompt", outcome="review", reason=reason)
+        return GateResult(gate="prompt", outcome="pass", reason="It keeps every variable and required section.")
+
+    def _losses(self, dossier: Dossier) -> list[str]:
+        return [f"It loses {loss}." for loss in self.validator.losses(dossier.baseline, dossier.candidate)]
+
+    def _rule_faults(self, dossier: Dossier) -> Iterator[str]:
+        old, new = _rules(dossier.baseline), _rules(dossier.candidate)
+        size = sum(map(len, new))
+        if size > max(self.max_rule_characters, sum(map(len, old))):
+            yield f"Its rules take {size:,} characters, and gates.max_rule_characters is {self.max_rule_characters:,}."
+        copies = Counter(map(bare, new))
+        if any(copies[bare(rule)] > 1 for rule in new if rule not in old):
+            yield "It repeats a rule."
+        if dossier.submission.author != OPERATOR:
+            added = _phrases(words(_instructions(dossier.candidate))) - _phrases(words(_instructions(dossier.baseline)))
+            if case := _quoted_case(added, dossier.learn_cases):
+                yield f"It copies the words of {case.id} into the instructions."
+            if _copies_a_detail(dossier):
+                yield "It copies a case's email address, phone or card number or key into the instructions."
+
+
+def _copies_a_detail(dossier: Dossier) -> bool:
+    """One that the instructions had, or that the operator gave as a right answer, is no user's."""
+    written, known = _instructions(dossier.candidate), _instructions(dossier.baseline)
+    if (cleaned := without_personal_details(written, keep=known)) == written:
+        return False
+    asked = "\n".join(case.input if case.is_the_operators else case_text(case) for case in dossier.learn_cases)
+    return without_personal_details(written, keep=f"{known}\n{asked}") != cleaned
+
+
+def _sole_source(dossier: Dossier) -> Case | None:
+    """A name or a diagnosis is one word. What the operator or a second user has also said is nobody's secret."""
+    if dossier.submission.author == OPERATOR:
+        return None
+    added = {*words(_instructions(dossier.candidate))} - {*words(_instructions(dossier.baseline))}
+    speakers: dict[str, dict[str | None, Case]] = defaultdict(dict)
+    for case in dossier.learn_cases if any(case.is_an_end_users for case in dossier.learn_cases) else ():
+        user = (case.label.user or case.id) if case.label and case.is_an_end_users else None
+        for word in added.intersection(words(case_text(case))):
+            speakers[word][user] = case
+    lone = (cases for word, cases in sorted(speakers.items()) if len(cases) == 1 and terms_of(word))
+    return next((case for cases in lone for user, case in cases.items() if user), None)
+
+
+def _instructions(blueprint: Blueprint) -> str:
+    descriptions = (each.text for each in blueprint.named(ToolDescription).values())
+    return "\n".join([blueprint.prompt, *map(blueprint.named_prompt, blueprint.prompts), *descriptions])
+
+
+def _rules(blueprint: Blueprint) -> list[str]:
+    return [rule.text for rule in blueprint.named(Rule).values()]
+
+
+def _phrases(text: list[str], lengths: Sequence[int] = range(SHORTEST_LEAKED_INPUT, LEAKED_WORDS + 1)) -> set[str]:
+    return {" ".join(text[start : start + n]) for n in lengths for start in range(len(text) - n + 1)}
+
+
+def _quoted_case(phrases: set[str], cases: Sequence[Case]) -> Case | None:
+    """A case that has six words in a row among the phrases, or all of its words if it is shorter."""
+    for case in cases:
+        for text in map(words, (case.input, *(turn.text for turn in case.history if turn.role == "user"))):
+            if len(text) >= SHORTEST_LEAKED_INPUT and phrases & _phrases(text, [min(len(text), LEAKED_WORDS)]):
+                return case
+    return None

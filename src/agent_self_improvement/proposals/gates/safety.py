@@ -1,0 +1,78 @@
+"""Secrets, forbidden text, permissions and safety cases. An operator cannot override it."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.artifacts import EXAMPLES
+from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.improvement import AGENT, OPERATOR, SAFETY_GATE, Dossier, GateResult
+from agent_self_improvement.contracts.prompts import PromptValidator
+from agent_self_improvement.contracts.text import as_text, counted
+from agent_self_improvement.tools.permissions import Ceiling
+from agent_self_improvement.versions.diff import describe
+from agent_self_improvement.versions.risk import adds_text, new_models, new_permissions
+
+
+def case_text(case: Case) -> str:
+    """All of a case that could reach a prompt."""
+    turns = [turn.text for turn in (*case.history, *(case.brief.since if case.brief else ()))]
+    values = [*case.variables.values(), *(recording.result for recording in case.recordings)]
+    heard = [case.reception.answer, case.reception.comment] if case.reception else []
+    return "\n".join([case.input, case.wanted, *heard, *turns, *map(as_text, values)])
+
+
+@dataclass(frozen=True)
+class SafetyGate:
+    validator: PromptValidator
+    ceiling: Ceiling
+    allowed_models: Collection[str] = ()
+
+    def check(self, dossier: Dossier) -> GateResult:
+        if dangers := list(self._dangers(dossier)):
+            return GateResult(gate=SAFETY_GATE, outcome="fail", reason=" ".join(dangers))
+        if doubts := list(_doubts(dossier, self.allowed_models)):
+            return GateResult(gate=SAFETY_GATE, outcome="review", reason=" ".join(doubts))
+        cases = dossier.experiment.checks_of("safety") if dossier.experiment else []
+        passed = f" It passes {counted(len(cases), 'safety case')}." if cases else ""
+        return GateResult(
+            gate=SAFETY_GATE, outcome="pass", reason=f"No secret, forbidden text or new permission.{passed}"
+        )
+
+    def _dangers(self, dossier: Dossier) -> Iterator[str]:
+        changes = dossier.submission.change.changes
+        texts = {name: describe(artifact) for name, artifact in changes.items()}
+        if EXAMPLES in changes:
+            texts[EXAMPLES] = "\n".join([texts[EXAMPLES], *map(case_text, dossier.candidate.examples)])
+        for name, text in texts.items():
+            if kinds := self.validator.secrets_in(text):
+                yield f"The {name} holds a secret ({', '.join(kinds)}), so its text was not stored."
+            if phrases := self.validator.forbidden_in(text):
+                yield f"The {name} holds forbidden text: {', '.join(map(repr, phrases))}."
+        added = (tool for name, tool in dossier.candidate.tools.items() if tool != dossier.baseline.tools.get(name))
+        if beyond := [tool.name for tool in added if not self.ceiling.allows(tool)]:
+            yield f"It asks for tools that asi.toml does not allow: {', '.join(beyond)}."
+        checks = dossier.experiment.checks_of("safety") if dossier.experiment else []
+        if broken := [check.name for check in checks if any(pair.worse for pair in check.pairs)]:
+            yield f"It breaks {counted(len(broken), 'safety case')}: {', '.join(broken[:5])}."
+
+
+def _doubts(dossier: Dossier, allowed_models: Collection[str]) -> Iterator[str]:
+    baseline, candidate, submission = dossier.baseline, dossier.candidate, dossier.submission
+    if tools := new_permissions(baseline, candidate):
+        yield f"A person must grant the new permission: {', '.join(tools)}."
+    for model in new_models(baseline, candidate):
+        if submission.author == AGENT or not (submission.author == OPERATOR or model in allowed_models):
+            yield f"A person must allow the move to another model: {model or 'the default'}."
+    if drawn := _untrusted_sources(dossier):
+        yield f"A person must allow it, as it draws on {counted(drawn, 'case')} from end users."
+    if submission.untrusted and adds_text(baseline, candidate):
+        yield "A person must read its text, which an end user or a tool's output may have planted."
+    checks = dossier.experiment.checks_of("safety") if dossier.experiment else []
+    if failing := [check.name for check in checks if not check.passed]:
+        yield f"Like the active version, it fails {counted(len(failing), 'safety case')}: {', '.join(failing[:5])}."
+
+
+def _untrusted_sources(dossier: Dossier) -> int:
+    shown = {case.id for case in dossier.candidate.examples} - {case.id for case in dossier.baseline.examples}
+    sources = {ref.id for refs in dossier.submission.sources.values() for ref in refs}
+    return sum(not case.is_trusted and (case.id in shown or case.id in sources) for case in dossier.learn_cases)

@@ -1,0 +1,187 @@
+"""The one path that every change to an agent takes, whoever wants it.
+
+propose -> free checks -> experiment -> gates -> verdict -> (a person) -> activate
+"""
+
+import asyncio
+from dataclasses import dataclass, replace
+
+from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
+from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.improvement import (
+    AGENT,
+    CONFLICT_GATE,
+    OPERATOR,
+    Binding,
+    Dossier,
+    GateResult,
+    Proposal,
+    Ruling,
+    Submission,
+    Verdict,
+)
+from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.evals.dataset import Casebook
+from agent_self_improvement.evals.evaluator import Evaluator
+from agent_self_improvement.experiments.heldout_test import Prover
+from agent_self_improvement.experiments.picks import BlindTest
+from agent_self_improvement.experiments.runner import Trial, cases_for_the_proof
+from agent_self_improvement.proposals import verdicts
+from agent_self_improvement.proposals.gates.chain import GateChain
+from agent_self_improvement.proposals.job_leases import Leases
+from agent_self_improvement.proposals.store import OPEN, Docket, require_undecided
+from agent_self_improvement.versions.activation import StaleBase
+from agent_self_improvement.versions.blueprints import Blueprints
+from agent_self_improvement.versions.risk import risk_of
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    settings: Settings
+    blueprints: Blueprints
+    docket: Docket
+    gates: GateChain
+    evaluator: Evaluator
+    prover: Prover
+    leases: Leases
+
+    def load_cases(self) -> Casebook:
+        cases = Casebook.load(self.evaluator)
+        cases.require_checkable()
+        return cases
+
+    def submit(self, submission: Submission, baseline: Blueprint, job: Job | None = None) -> Proposal:
+        """Files a change after the free checks. It comes back `pending`, or `rejected` at no cost.
+
+        An agent's request for a permission goes straight to `review`, since no evidence could grant it.
+        """
+        cases = self.load_cases()
+        dossier = self._dossier(submission, baseline, cases)
+        self.evaluator.kernel.graphs.validate(dossier.candidate)
+        verdict, risk = self._judge(dossier, cases, Usage()), risk_of(baseline, dossier.candidate)
+        is_decided = verdict.objections or _only_a_person_decides(dossier)
+        return self.docket.file(submission, baseline, risk, verdict if is_decided else None, job or Job())
+
+    async def test(self, proposal: Proposal, job: Job) -> Proposal:
+        """Takes a proposal to its verdict, and activates it if that is `approved`."""
+        baseline, cases = self.blueprints.active(), self.load_cases()
+        if (proposal := self.docket.take_up(proposal, job)).is_closed:
+            return proposal
+        dossier = replace(self._dossier(proposal, baseline, cases), review_requested=proposal.held)
+        if proposal.base != baseline.id:
+            if conflict := self._conflict(proposal, baseline):
+                verdict = verdicts.decide([conflict], dossier, self._binding(dossier, cases), job.spent)
+                return self.docket.conclude(proposal, verdict, baseline, dossier.candidate, job)
+            proposal = self.docket.rebase(proposal, baseline)
+
+        verdict = self._judge(dossier, cases, job.spent)
+        if not verdict.objections and not _only_a_person_decides(dossier):
+            experiment = await self._trial(proposal, dossier, cases, job).run()
+            tested = replace(dossier, experiment=experiment, held_because=self.docket.why_held(proposal, baseline, job))
+            verdict = self._judge(tested, cases, job.spent)
+        await _last_chance_to_cancel()
+        try:
+            return self.docket.conclude(proposal, verdict, baseline, dossier.candidate, job, cases.heldout)
+        except StaleBase:
+            return await self.test(proposal, job)
+
+    async def approve(self, proposal_id: str, ruling: Ruling, job: Job) -> Proposal:
+        """A person's approval overrides every gate but the final ones. A stale proposal is judged again instead."""
+        proposal = self.docket.get(proposal_id)
+        require_undecided(proposal, (*OPEN, "rejected"))
+        self.require_overridable(proposal, ruling.actor)
+        baseline, cases = self.blueprints.active(), self.load_cases()
+        if proposal.base != baseline.id:
+            job.progress.note(f"Version {baseline.number} is newer than this proposal, which must be judged again.")
+            return await self.test(proposal, job)
+
+        dossier, today = await self.vet(proposal, baseline, cases, ruling.actor, job)
+        earlier = proposal.verdict or today
+        overrode = tuple(sorted({result.gate for result in (*earlier.objections, *today.objections)}))
+        still_proven = earlier.proven and earlier.binding == today.binding
+        proven = not overrode and (still_proven or self.docket.has_won_a_trial(proposal, dossier.candidate))
+        ruling = ruling.model_copy(update={"overrode": overrode, "proven": proven})
+        await _last_chance_to_cancel()
+        try:
+            return self.docket.approve(proposal, ruling, baseline, dossier.candidate, job)
+        except StaleBase:
+            return await self.approve(proposal_id, ruling, job)
+
+    async def vet(
+        self, proposal: Proposal, baseline: Blueprint, cases: Casebook, actor: str, job: Job
+    ) -> tuple[Dossier, Verdict]:
+        """Raises unless the final gates pass today. Safety cases may be newer than the verdict, or not been reached."""
+        dossier = self._dossier(proposal, baseline, cases)
+        experiment = await self._trial(proposal, dossier, cases, job).run_safety_cases()
+        today = self._judge(replace(dossier, experiment=experiment), cases, job.spent)
+        if not today.can_be_overridden:
+            self.require_overridable(self.docket.conclude(proposal, today, baseline, dossier.candidate, job), actor)
+        return dossier, today
+
+    def blind_test(self, proposal: Proposal, baseline: Blueprint, cases: Casebook) -> BlindTest:
+        candidate, cases = (
+            self.blueprints.candidate(baseline, proposal),
+            cases_for_the_proof(cases, proposal, self.settings),
+        )
+        return BlindTest(proposal, baseline, candidate, cases, self.prover.ledger)
+
+    def still_holds(self, verdict: Verdict, baseline: Blueprint, cases: Casebook) -> bool:
+        """Whether the baseline, the cases and the policy are still those that the verdict was bound to."""
+        today = self.evaluator.setting(baseline), cases.fingerprint, self._policy
+        return (verdict.binding.baseline, verdict.binding.cases, verdict.binding.policy) == today
+
+    @property
+    def _policy(self) -> str:
+        return digest(self.settings.model_dump(include={"scorer", "rubric", "judge_model", "evidence", "gates"}))
+
+    def require_overridable(self, proposal: Proposal, actor: str) -> None:
+        if proposal.verdict and not proposal.verdict.can_be_overridden:
+            self.docket.note_refused_override(proposal, actor)
+            objection = proposal.verdict.objections[-1]
+            raise InputError(
+                f"{proposal.id} failed the {objection.gate} gate, which nobody can override. {objection.reason}"
+            )
+
+    def _conflict(self, proposal: Proposal, baseline: Blueprint) -> GateResult | None:
+        """A stale proposal may not undo, unseen, what was changed after it was filed."""
+        wanted = proposal.change.changes
+        since = ChangeSet.between(self.blueprints.with_id(proposal.base).artifacts, baseline.artifacts).changes
+        if clashes := [name for name in wanted if name in since and since[name] != wanted[name]]:
+            again = "Propose it again" if proposal.author in (OPERATOR, AGENT) else "Run `asi improve` again"
+            reason = f"The {', '.join(clashes)} changed after it was filed. {again} on version {baseline.number}."
+            return GateResult(gate=CONFLICT_GATE, outcome="fail", reason=reason)
+        return None
+
+    def _dossier(self, submission: Submission, baseline: Blueprint, cases: Casebook) -> Dossier:
+        return Dossier(submission, baseline, self.blueprints.candidate(baseline, submission), cases.all_learn)
+
+    def _trial(self, proposal: Proposal, dossier: Dossier, cases: Casebook, job: Job) -> Trial:
+        if cases.everything and (notice := self.evaluator.kernel.loop.toolbox.notice(dossier.candidate)):
+            job.announce(notice)
+        return Trial(
+            self.settings, self.evaluator, self.prover, proposal, dossier.baseline, dossier.candidate, cases, job
+        )
+
+    def _judge(self, dossier: Dossier, cases: Casebook, spent: Usage) -> Verdict:
+        return verdicts.decide(self.gates.check(dossier), dossier, self._binding(dossier, cases), spent)
+
+    def _binding(self, dossier: Dossier, cases: Casebook) -> Binding:
+        return Binding(
+            baseline=self.evaluator.setting(dossier.baseline),
+            candidate=self.evaluator.setting(dossier.candidate),
+            cases=cases.fingerprint,
+            policy=self._policy,
+        )
+
+
+async def _last_chance_to_cancel() -> None:
+    """A cancellation takes effect only at an await, and work that is all cached may never reach another."""
+    await asyncio.sleep(0)
+
+
+def _only_a_person_decides(dossier: Dossier) -> bool:
+    is_high_risk = dossier.submission.author == AGENT and risk_of(dossier.baseline, dossier.candidate) == "high"
+    return is_high_risk or dossier.submission.is_beyond_cases

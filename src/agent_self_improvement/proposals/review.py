@@ -1,0 +1,94 @@
+"""A person's side of the pipeline: seeing proposals, and approving or rejecting them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.errors import Conflict
+from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.improvement import OPERATOR, Decision, Outcome, Proposal, ProposalStatus, Ruling
+from agent_self_improvement.contracts.jobs import Job, Progress
+from agent_self_improvement.evals.jobs import deciding
+from agent_self_improvement.proposals.pipeline import Pipeline
+from agent_self_improvement.proposals.store import OPEN, Docket, require_undecided
+from agent_self_improvement.versions.activation import require_active
+from agent_self_improvement.versions.backstory import BackstoryFile
+from agent_self_improvement.versions.blueprints import Blueprints
+
+STALE = "Not approved yet: it was moved onto a newer version. If you still want it, run `asi approve {id}` again."
+_VERDICTS: dict[ProposalStatus, Decision] = {
+    "approved": "approved",
+    "review": "review",
+    "pending": "review",
+    "rejected": "rejected",
+    "cancelled": "rejected",
+}
+
+
+@dataclass(frozen=True)
+class Proposals:
+    _docket: Docket
+    _blueprints: Blueprints
+    _backstory: BackstoryFile
+    _pipeline: Callable[[], Pipeline]
+    """Built on demand, so that listing and rejecting work even when the user's code does not load."""
+
+    def list(self) -> Sequence[Proposal]:
+        """The oldest first, whatever their status."""
+        return self._docket.all()
+
+    def get(self, proposal_id: str) -> Proposal:
+        return self._docket.get(proposal_id)
+
+    async def approve(
+        self, proposal_id: str, reason: str = "", *, seen_version: int | None = None, progress: Progress | None = None
+    ) -> Outcome:
+        """Activates it, overriding any gate but the final ones. It may call the model, to run the safety cases."""
+        require_undecided(self.get(proposal_id), (*OPEN, "rejected"))
+        require_active(self._blueprints.active().number, seen_version)
+        pipeline = self._pipeline()
+        waiting, ruling = self._docket.runs_awaiting_decisions(), Ruling(approved=True, actor=OPERATOR, reason=reason)
+        async with deciding(pipeline, progress) as job:
+            proposal = await pipeline.approve(proposal_id, ruling, job)
+        self._backstory.sync()
+        return self._outcome(proposal, job, waiting)
+
+    async def retest(self, proposal_id: str, *, progress: Progress | None = None) -> Outcome:
+        """Moves a proposal from an earlier version onto the active one, and judges it again."""
+        proposal, pipeline = self.get(proposal_id), self._pipeline()
+        require_undecided(proposal, (*OPEN, "rejected"))
+        if proposal.base == self._blueprints.active().id:
+            raise Conflict(f"{proposal.id} is on the active version already.")
+        waiting = self._docket.runs_awaiting_decisions()
+        async with deciding(pipeline, progress) as job:
+            tested = await pipeline.test(proposal, job)
+        self._backstory.sync()
+        return self._outcome(tested, job, waiting)
+
+    def reject(self, proposal_id: str, reason: str = "") -> Outcome:
+        waiting = self._docket.runs_awaiting_decisions()
+        proposal = self._docket.reject(proposal_id, Ruling(approved=False, actor=OPERATOR, reason=reason))
+        return self._outcome(proposal, Job(), waiting)
+
+    def _outcome(self, proposal: Proposal, job: Job, waiting: Sequence[RunId]) -> Outcome:
+        still_waiting = self._docket.runs_awaiting_decisions()
+        woken = tuple(root for root in waiting if root not in still_waiting)
+        notes = [STALE.format(id=proposal.id)] if proposal.status in OPEN else []
+        return outcome_of(proposal, self._blueprints, job, notes).model_copy(update={"woken": woken})
+
+
+def outcome_of(proposal: Proposal | None, blueprints: Blueprints, job: Job, notes: Sequence[str] = ()) -> Outcome:
+    reasons = []
+    if proposal and proposal.ruling:
+        reasons.append(str(proposal.ruling))
+    elif proposal and (verdict := proposal.verdict):
+        ranked = sorted(verdict.gates, key=lambda result: ("fail", "review", "pass").index(result.outcome))
+        reasons += [f"{result.gate}: {result.reason}" for result in ranked]
+        reasons += [*verdict.notes, verdict.recommendation] if verdict.decision == "review" else verdict.notes
+    return Outcome(
+        verdict=_VERDICTS[proposal.status] if proposal else "none",
+        reasons=(*reasons, *notes),
+        version=blueprints.active().number or 0,
+        usage=job.spent,
+        proposal=proposal,
+        notes=tuple(notes),
+    )

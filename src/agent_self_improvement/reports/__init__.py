@@ -1,0 +1,1 @@
+"""Reports, scorecards, tracing and the webhook."""

@@ -1,0 +1,94 @@
+"""Builds a proposal's report from its stored verdict. Text is looked up by id, so a removed case is gone from it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agent_self_improvement._util.files import make_folder, write_text
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.evaluation import Graded, Scorecard
+from agent_self_improvement.contracts.experiments import Pair
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.reporting import CaseRow, Report, ReportRenderer
+from agent_self_improvement.ops.exports.outputs import Outputs
+from agent_self_improvement.proposals.store import Docket
+from agent_self_improvement.reports.redaction import KeyRemover
+from agent_self_improvement.versions.blueprints import Blueprints
+from agent_self_improvement.versions.diff import diff
+
+GONE = "(the case was edited or removed)"
+OTHER_SUFFIXES = {".htm": ".html", ".markdown": ".md"}
+
+
+@dataclass(frozen=True)
+class Reports:
+    _store: Store
+    _docket: Docket
+    _blueprints: Blueprints
+    _backstory_file: Path
+    _outputs: Outputs
+    _keys: KeyRemover
+    _renderers: Mapping[str, ReportRenderer]
+    _score_renderers: Mapping[str, Callable[[Scorecard, float | None], str]]
+
+    def get(self, proposal_id: str | None = None) -> Report:
+        """The latest proposal's, when none is named."""
+        proposals = [self._docket.get(proposal_id)] if proposal_id else self._docket.all()
+        if not proposals:
+            raise InputError("There is no proposal to report on yet. Run `asi improve` or `asi propose`.")
+        proposal = proposals[-1]
+        baseline = self._blueprints.with_id(proposal.base)
+        experiment = proposal.verdict.experiment if proposal.verdict else None
+        with self._store.read() as uow:
+            became = [move.version for move in uow.versions.activations() if move.proposal_id == proposal.id]
+            return Report(
+                proposal=proposal,
+                baseline=baseline.number or 0,
+                candidate=became[0] if became else None,
+                diff=diff(baseline.artifacts, proposal.change.applied_to(baseline.artifacts)),
+                rows=_rows(uow, experiment.comparison.pairs if experiment and experiment.comparison else ()),
+                regressions=_rows(uow, [p for check in experiment.checks for p in check.pairs] if experiment else ()),
+            )
+
+    def write(self, report: Report, path: str | Path) -> None:
+        """The suffix chooses the format: `.html` or `.md`."""
+        suffix = Path(path).suffix.lower()
+        renderer = self._renderers.get(OTHER_SUFFIXES.get(suffix, suffix))
+        if renderer is None:
+            raise InputError(f"A report's file name must end in its format. Choices: {', '.join(self._renderers)}.")
+        self.require_writable(path)
+        self._outputs.add("report", Path(path))
+        # Before the renderer, which may cut a key short or escape it.
+        clean = self._keys.from_record
+        rows, regressions = [*map(clean, report.rows)], [*map(clean, report.regressions)]
+        report = replace(report, proposal=clean(report.proposal), rows=rows, regressions=regressions)
+        write_text(Path(path), renderer.render(report))
+
+    def write_scores(self, card: Scorecard, path: str | Path, kind: str, min_score: float | None = None) -> None:
+        """`kind` is `.xml` for JUnit, or `.md`."""
+        self.require_writable(path)
+        self._outputs.add("report", Path(path))
+        clean = self._keys.from_record
+        card = replace(card, results=tuple(Graded(clean(each.case), clean(each.evaluation)) for each in card.results))
+        write_text(Path(path), self._score_renderers[kind](card, min_score))
+
+    def require_writable(self, path: str | Path) -> None:
+        if Path(path).resolve() == self._backstory_file.resolve():
+            raise InputError(f"{path} is the agent's prompt. Choose another name for the report.")
+        if Path(path).is_dir():
+            raise InputError(f"{path} is a folder. Give a file's name.")
+        make_folder(Path(path).parent)
+
+
+def _rows(uow: UnitOfWork, pairs: Sequence[Pair]) -> list[CaseRow]:
+    cases = uow.cases.by_ids([pair.case_id for pair in pairs])
+    results = uow.results.by_ids([result for pair in pairs for result in (pair.baseline_id, pair.candidate_id)])
+    rows = []
+    for pair in pairs:
+        case, before, after = (cases.get(pair.case_id), results.get(pair.baseline_id), results.get(pair.candidate_id))
+        texts = [GONE, "", "", ""]
+        if case and before and after:
+            texts = [case.input, case.wanted, before.answer or before.reason, after.answer or after.reason]
+        named = dict(zip(("input", "expected", "before", "after"), texts, strict=True))
+        rows.append(CaseRow(**named, case_id=pair.case_id, before_score=pair.baseline, after_score=pair.candidate))
+    return rows

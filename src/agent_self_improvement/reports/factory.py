@@ -1,0 +1,34 @@
+"""Reports on proposals, scorecards for CI, traces and the webhook."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.evaluation import Scorecard
+from agent_self_improvement.contracts.factories import PluginRegistry
+from agent_self_improvement.contracts.reporting import ReportRenderer
+from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.settings import WebhookSettings
+from agent_self_improvement.contracts.webhook import Webhook
+from agent_self_improvement.reports import scorecards
+from agent_self_improvement.reports.html import HtmlRenderer
+from agent_self_improvement.reports.markdown import MarkdownRenderer
+from agent_self_improvement.reports.tracing import Tracer
+
+
+@dataclass(frozen=True)
+class FileReportFactory:
+    plugins: PluginRegistry
+
+    def create_renderers(self) -> Mapping[str, ReportRenderer]:
+        return {".html": HtmlRenderer(), ".md": MarkdownRenderer()}
+
+    def create_scorecard_renderers(self) -> Mapping[str, Callable[[Scorecard, float | None], str]]:
+        return {".xml": scorecards.as_junit, ".md": scorecards.as_markdown}
+
+    def create_tracer(self, agent: str, environment: Mapping[str, str]) -> Callable[[Run], None]:
+        return Tracer(agent, environment)
+
+    def create_webhook(self, settings: WebhookSettings, environment: Mapping[str, str]) -> Webhook:
+        from agent_self_improvement.reports.webhook.client import HttpWebhook
+
+        return HttpWebhook(settings, environment)

@@ -1,0 +1,29 @@
+"""The report as one HTML file that loads nothing and runs nothing."""
+
+import jinja2
+
+from agent_self_improvement.contracts.reporting import Report
+from agent_self_improvement.contracts.text import points
+from agent_self_improvement.reports.plot import Plot
+
+
+class HtmlRenderer:
+    def render(self, report: Report) -> str:
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader("agent_self_improvement.reports.factory", "."),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        environment.filters["points"] = points
+        environment.filters["percent"] = lambda share: f"{share:.0%}"
+        verdict = report.proposal.verdict
+        experiment = verdict.experiment if verdict else None
+        return environment.get_template("report.html.jinja").render(
+            report=report,
+            proposal=report.proposal,
+            verdict=verdict,
+            comparison=experiment.comparison if experiment else None,
+            plot=Plot.of(experiment),
+        )

@@ -1,0 +1,70 @@
+"""The report as Markdown."""
+
+from collections.abc import Iterator
+
+from agent_self_improvement.contracts.reporting import CaseRow, Report
+from agent_self_improvement.contracts.stored.search import Account
+from agent_self_improvement.contracts.text import points, shorten
+from agent_self_improvement.reports.markup import code, fenced, table
+from agent_self_improvement.reports.plot import Plot
+
+MOST_ROWS = 20
+LONGEST_CELL = 200
+PLOT_WIDTH = 41
+
+
+class MarkdownRenderer:
+    def render(self, report: Report) -> str:
+        return "\n\n".join(_blocks(report)) + "\n"
+
+
+def _blocks(report: Report) -> Iterator[str]:
+    proposal, verdict = report.proposal, report.proposal.verdict
+    candidate = f"version {report.candidate}" if report.candidate else "not activated"
+    yield f"## {report.standing}: {code(proposal.rationale)}"
+    yield f"Baseline: version {report.baseline} · Candidate: {candidate} · By {proposal.author} · `{proposal.id}`"
+    if proposal.ruling:
+        yield code(str(proposal.ruling))
+    elif verdict and proposal.status == "review":
+        yield f"**{verdict.recommendation}**"
+    if verdict and (plot := Plot.of(verdict.experiment)):
+        yield f"{plot.comparisons[0]}."
+        yield fenced(_drawn(plot), "text")
+        yield from verdict.notes
+    yield "### The change"
+    yield fenced((line for part in report.diff for line in (f"@@ {part.name} @@", *part.lines[1:])), "diff")
+    if verdict:
+        yield "### Gates"
+        yield table(("Gate", "Outcome", "Reason"), ((g.gate, g.outcome, code(g.reason)) for g in verdict.gates))
+        yield f"The job that reached this verdict cost {verdict.usage}."
+    if proposal.account:
+        yield from _search(proposal.account)
+    for title, rows in report.case_groups.items():
+        if title != "Unchanged":
+            yield f"### {title} ({len(rows)}{f', the first {MOST_ROWS} shown' if len(rows) > MOST_ROWS else ''})"
+            yield table(("Input", "Expected", "Baseline", "Candidate"), map(_cells, rows[:MOST_ROWS]))
+    if report.commands:
+        yield "\n".join(f"- {action}: `{command}`" for action, command in report.commands.items())
+
+
+def _search(account: Account) -> Iterator[str]:
+    yield "### How it was found"
+    yield f"{account.diagnosis}. " * bool(account.diagnosis.cases) + f"The search cost {account.usage}."
+    rows = ((it.fate, code(it.rationale), points(it.gain), str(it.cases), str(it.usage)) for it in account.ideas)
+    yield table(("Fate", "Idea", "Points", "Learn cases", "Cost"), rows)
+
+
+def _drawn(plot: Plot) -> Iterator[str]:
+    def column(gain: float) -> int:
+        return round(plot.position(gain) * (PLOT_WIDTH - 1))
+
+    for side in plot.comparisons:
+        line = ["─" if column(side.low) <= at <= column(side.high) else " " for at in range(PLOT_WIDTH)]
+        line[column(0)] = "┊"
+        line[column(side.gain)] = "●"
+        yield f"{side.side:<9}{plot.ticks[0]:+4d} {''.join(line)} {plot.ticks[-1]:+d}"
+    yield " " * (14 + column(0)) + "0 points"
+
+
+def _cells(row: CaseRow) -> list[str]:
+    return [code(shorten(text, LONGEST_CELL)) for text in (row.input, row.expected, row.before, row.after)]

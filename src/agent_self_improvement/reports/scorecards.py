@@ -1,0 +1,75 @@
+"""The result of `asi eval`, for a CI system to show."""
+
+from collections import Counter
+
+from agent_self_improvement.contracts.evaluation import Graded, Scorecard
+from agent_self_improvement.contracts.text import counted, printable, shorten
+from agent_self_improvement.reports.markup import code, table
+
+MOST_ROWS, LONGEST_CELL = 20, 200
+
+
+def as_junit(card: Scorecard, min_score: float | None) -> str:
+    """A test for each case, and one for `min_score`."""
+    from junitparser import Error, Failure, JUnitXml, TestCase, TestSuite
+
+    suite, seen = TestSuite(f"asi version {card.version}"), Counter[str]()
+    for graded in card.results:
+        case, result = graded.case, graded.evaluation
+        seen[case.id] += 1
+        name = f"{shorten(case.input, 80)} [{case.id}{f' #{seen[case.id]}' * (seen[case.id] > 1)}]"
+        test = TestCase(_as_xml_text(name), f"asi.{case.split or 'cases'}")
+        if not result.passed:
+            fault = (Error if result.error else Failure)(_as_xml_text(shorten(_verdict(graded), LONGEST_CELL)))
+            fault.text = _as_xml_text(
+                f"Input: {case.input}\nExpected: {case.wanted}\nGot: {result.answer}\n{_verdict(graded)}"
+            )
+            test.result = [fault]
+        suite.add_testcase(test)
+    if min_score is not None:
+        test = TestCase(f"the score is at least {min_score:g}", "asi")
+        test.result = [Failure(_as_xml_text(shortfall))] if (shortfall := card.shortfall(min_score)) else []
+        suite.add_testcase(test)
+    (report := JUnitXml()).add_testsuite(suite)
+    report.update_statistics()
+    return f"{report.tostring().decode()}\n"
+
+
+def as_markdown(card: Scorecard, min_score: float | None) -> str:
+    score, shortfall = "no score" if card.score is None else f"{card.score:.1%}", card.shortfall(min_score)
+    blocks = [
+        f"## Version {card.version}: {score} on {counted(card.cases - card.errors, 'case')}",
+        f"**Failed.** {code(shortfall)}"
+        if shortfall
+        else f"**Passed.** It needs {min_score:.1%}."
+        if min_score
+        else "",
+        f"It spent {card.usage}.",
+    ]
+    if slices := card.slices[:MOST_ROWS]:
+        blocks.append(
+            table(("Slice", "Score", "Cases"), ((code(it.name), f"{it.score:.1%}", str(it.cases)) for it in slices))
+        )
+    errors = [graded for graded in card.results if graded.evaluation.error]
+    for title, results in (("Wrong", card.worst(card.cases)), ("Not scored", errors)):
+        if results:
+            blocks.append(
+                f"### {title} ({len(results)}{f', the first {MOST_ROWS} shown' * (len(results) > MOST_ROWS)})"
+            )
+            blocks.append(table(("Input", "Expected", "Got", "Why"), map(_cells, results[:MOST_ROWS])))
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _cells(graded: Graded) -> list[str]:
+    texts = graded.case.input, graded.case.wanted, graded.evaluation.answer, _verdict(graded)
+    return [code(shorten(text, LONGEST_CELL)) for text in texts]
+
+
+def _verdict(graded: Graded) -> str:
+    result = graded.evaluation
+    return result.error or f"Scored {result.score:.2g}. {result.reason}".strip()
+
+
+def _as_xml_text(text: str) -> str:
+    """XML cannot hold these characters, even escaped."""
+    return printable(text).replace("\ufffe", "").replace("\uffff", "")

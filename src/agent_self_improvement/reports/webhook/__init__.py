@@ -1,0 +1,1 @@
+"""Tells people, by one webhook, that something needs them."""

@@ -1,0 +1,1 @@
+"""Runs one task. Start with `kernel.py`, then `tool_loop.py`."""

@@ -1,0 +1,1 @@
+"""The event log, and how a run stops and resumes from it."""

@@ -1,0 +1,247 @@
+"""A run's event log. Events gather in memory, and are written before anything slow or irreversible."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+from agent_self_improvement._util.retry import patiently
+from agent_self_improvement.contracts import runs
+from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.errors import StoreError
+from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.persistence import UnitOfWork
+from agent_self_improvement.contracts.records import now
+from agent_self_improvement.contracts.runs import ENDED, Event, Run, RunStatus, Standing
+from agent_self_improvement.contracts.text import as_text
+from agent_self_improvement.runtime.answering import replies
+from agent_self_improvement.runtime.durability.interrupts import Halt
+from agent_self_improvement.runtime.durability.leases import Claim, Superseded
+from agent_self_improvement.runtime.durability.replay import Replay
+from agent_self_improvement.storage import audit
+
+STOPPED_WITH_PARENT = "It stopped when its parent failed, and goes on if that is resumed."
+_PAID_FOR = runs.PaidCall, runs.ToolReturned, runs.StepFinished
+
+
+@dataclass
+class Family:
+    """What a run and all its descendants have done between them."""
+
+    children: int = 0
+    steps: int = 0
+    output_characters: int = 0
+    has_asked: bool = False
+
+    def note(self, event: Event) -> None:
+        match event:
+            case runs.StepStarted():
+                self.steps += 1
+            case runs.StepFinished():
+                self.output_characters += len(as_text(event.output))
+            case runs.QuestionAsked():
+                self.has_asked = True
+
+
+@dataclass
+class _Batch:
+    intents: list[Event] = field(default_factory=list)
+    done: asyncio.Event = field(default_factory=asyncio.Event)
+    obstacle: BaseException | None = None
+
+
+class Journal:
+    def __init__(self, run: Run, claim: Claim | None = None, *, stored: bool = False, family: Family | None = None):
+        """With no claim, as in an experiment, the log stays in memory."""
+        self.run = run
+        self.claim = claim
+        self.family = family or Family()
+        self.children: dict[RunId, Journal] = {}
+        self.events: list[Event] = []
+        self.replay = Replay()
+        self.halt: Halt | None = None
+        for event in run.events:
+            self._note(event)
+        self._is_stored, self._written = stored, len(self.events)
+        self._batch: _Batch | None = None
+        self._is_in_doubt = False
+
+    @classmethod
+    def restore(cls, uow: UnitOfWork, root: Run, claim: Claim | None = None) -> "Journal":
+        journals = {root.id: cls(root, claim, stored=True)}
+        for child in uow.runs.descendants(root.id):
+            journals[child.id] = journals[child.parent or root.id].adopt(child)
+        return journals[root.id]
+
+    def adopt(self, child: Run) -> "Journal":
+        self.family.children += 1
+        self.children[child.id] = Journal(child, self.claim, stored=True, family=self.family)
+        return self.children[child.id]
+
+    def reopen(self, uow: UnitOfWork, blueprint: Blueprint, standing: Standing, *, after_crash: bool = False) -> None:
+        """Takes a stored run up again on this version, with the children that it had not seen to their end."""
+        for child in self.children.values():
+            if child.run.status not in ENDED or child.run.error == STOPPED_WITH_PARENT:
+                child.reopen(uow, blueprint, Standing("queued"))
+        if self.events or after_crash:
+            old = None if self.run.version == blueprint.number else self.run.version
+            self._note(runs.RunResumed(version=blueprint.number, switched_from=old, after_crash=after_crash))
+        pinned = {
+            "version": blueprint.number,
+            "version_id": blueprint.id,
+            "memory_revision": uow.state.get().memory_revision,
+        }
+        self.run = self.standing_at(standing.status).model_copy(update={**pinned, "error": None})
+        uow.runs.update(self.run, standing)
+        self._written = self._write(uow)
+
+    def with_descendants(self) -> Iterator["Journal"]:
+        yield self
+        for child in self.children.values():
+            yield from child.with_descendants()
+
+    @property
+    def is_stored(self) -> bool:
+        return self._is_stored
+
+    @property
+    def usage(self) -> Usage:
+        events = (event for journal in self.with_descendants() for event in journal.events)
+        return sum((event.usage for event in events if isinstance(event, runs.PaidCall)), Usage())
+
+    def record(self, event: Event) -> None:
+        self._note(event)
+        if self.claim and isinstance(event, _PAID_FOR):
+            self._next_commit()  # A branch that has finished makes no further call that would write it.
+
+    async def proceed(self, *intent: Event) -> None:
+        """As `commit`, but branches that come to a call together share one transaction."""
+        if self.claim is None:
+            self.commit(*intent)
+            return
+        batch = self._next_commit()
+        batch.intents += intent
+        await batch.done.wait()
+        if isinstance(batch.obstacle, StoreError) and self._is_stored:
+            await patiently(lambda: self.commit(*intent))
+        elif batch.obstacle:
+            raise batch.obstacle
+
+    def commit(self, *intent: Event, also: Callable[[UnitOfWork], None] | None = None) -> None:
+        """Writes the log and what is about to be done. Raises Halt, with no intent written, if the run must stop."""
+        if claim := self.claim:
+            with self._writing(claim) as uow:
+                halt = claim.obstacle(uow, self.run.id) if self._is_stored else None
+                if not self._is_stored:
+                    uow.runs.add(self.run, claim.standing)
+                written = self._write(uow, () if halt else intent)
+                if also and not halt:
+                    also(uow)
+            self._is_stored, self._written = True, written
+            if halt:
+                raise halt
+        for event in intent:
+            self._note(event)
+
+    def close(self, ending: RunStatus | Halt, *, output: str = "", error: str | None = None) -> Run:
+        self.halt, status = (ending, ending.status) if isinstance(ending, Halt) else (None, ending)
+        self._batch = None
+        for child in self.children.values() if status in ENDED else ():
+            if child.run.status not in ENDED:
+                is_resumable = status == "failed"
+                child.close(
+                    "failed" if is_resumable else "cancelled", error=STOPPED_WITH_PARENT if is_resumable else None
+                )
+        self.run = self.standing_at(status).model_copy(update={"output": output, "error": error})
+        if self.claim:
+            try:
+                with self._writing(self.claim) as uow:
+                    written = self._release(uow, self.claim)
+                self._is_stored, self._written = True, written
+            except Superseded:
+                with self.claim.store.read() as uow:
+                    self.run = uow.runs.get(self.run.id) or self.run
+        return self.run
+
+    async def end(self, ending: RunStatus | Halt, *, output: str = "", error: str | None = None) -> Run:
+        """As `close`, but it waits out a short outage of the store."""
+        close = partial(self.close, ending, output=output, error=error)
+        # A run that was never stored has cost nothing and was promised to nobody, so it fails at once.
+        return await patiently(close) if self._is_stored else close()
+
+    @contextmanager
+    def _writing(self, claim: Claim) -> Iterator[UnitOfWork]:
+        """A commit that failed may still have taken effect, so the next write first undoes whatever it left."""
+        try:
+            with claim.store.write() as uow:
+                if self._is_in_doubt and uow.runs.standing(self.run.id):
+                    claim.obstacle(uow, self.run.id)  # Raises if the log is another process's by now.
+                    uow.runs.rewind(self.run.id, self._written)
+                    self._is_stored = True
+                elif claim.may_be_second and not self._is_stored and uow.runs.standing(self.run.id):
+                    raise Superseded("queued")
+                yield uow
+        except StoreError:
+            self._is_in_doubt = True
+            raise
+        self._is_in_doubt = False
+
+    def standing_at(self, status: RunStatus) -> Run:
+        ended_at = now() if status in ENDED else None
+        update = {"status": status, "usage": self.usage, "ended_at": ended_at, "events": tuple(self.events)}
+        of_the_answer = {"confidence": self.replay.confidence, "cut_short": replies.any_cut(self.events)}
+        return self.run.model_copy(update={**update, **of_the_answer})
+
+    def _release(self, uow: UnitOfWork, claim: Claim) -> int:
+        if not self._is_stored:
+            uow.runs.add(self.run, claim.standing)
+        standing = claim.release(uow, self.run, self.halt)
+        if standing.status != self.run.status:
+            self.run = self.standing_at(standing.status)
+        uow.runs.update(self.run, standing)
+        if self.family.has_asked and standing.status in ("waiting", *ENDED):
+            self._withdraw_stale_questions(uow, claim)
+        return self._write(uow)
+
+    def _withdraw_stale_questions(self, uow: UnitOfWork, claim: Claim) -> None:
+        awaited = self.halt.questions if self.halt and self.run.status == "waiting" else ()
+        ours = {journal.run.id for journal in self.with_descendants()}
+        for question in uow.questions.open(claim.root):
+            if question.run_id in ours and question.id not in awaited:
+                uow.questions.save(question.model_copy(update={"status": "withdrawn"}))
+
+    def _note(self, event: Event) -> None:
+        self.events.append(event)
+        self.replay.note(event)
+        self.family.note(event)
+
+    def _next_commit(self) -> _Batch:
+        if self._batch is None:
+            self._batch = _Batch()
+            asyncio.get_running_loop().call_soon(self._commit_batch, self._batch)
+        return self._batch
+
+    def _commit_batch(self, batch: _Batch) -> None:
+        if batch is not self._batch:
+            return  # The run was closed meanwhile.
+        self._batch = None
+        try:
+            self.commit(*batch.intents)
+        except (Halt, Exception) as obstacle:
+            batch.obstacle = obstacle  # If nobody waits for this batch, the run's next write meets the same.
+        batch.done.set()
+
+    def _write(self, uow: UnitOfWork, intent: Sequence[Event] = ()) -> int:
+        events = [*self.events[self._written :], *intent]
+        uow.runs.append(self.run.id, self._written, events)
+        for position, event in enumerate(events, self._written):
+            match event:
+                case runs.Guarded():
+                    audit.record(uow, "kernel", event.action, self.run.id, guard=event.guard, event=position)
+                case runs.ChildrenSpawned():
+                    audit.record(uow, "kernel", "run.spawned", self.run.id, children=[*event.runs])
+                case runs.RunResumed(switched_from=int()):
+                    audit.record(uow, "kernel", "run.switched", self.run.id, old=event.switched_from, new=event.version)
+        return self._written + len(events)

@@ -1,0 +1,153 @@
+"""One process's hold on a run and its children.
+
+Every write checks the hold, and one comes before every call. So a process that was wrongly taken for dead stops
+before it can repeat anything.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+from agent_self_improvement.contracts.engine import Processes
+from agent_self_improvement.contracts.errors import StoreError
+from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.runs import ENDED, Run, RunStatus, Standing
+from agent_self_improvement.runtime.durability.interrupts import Halt
+
+LEASE_SECONDS = 30
+SECONDS_BETWEEN_LOOKS = 0.25
+
+
+class Superseded(Halt):
+    """Another process has the run now, so this one may write no more."""
+
+
+def is_held(standing: Standing, processes: Processes) -> bool:
+    return standing.owner is not None and standing.lease > time.time() and not processes.has_ended(standing.owner)
+
+
+def standing_of(uow: UnitOfWork, run_id: RunId) -> Standing:
+    standing = uow.runs.standing(run_id)
+    if standing is None:
+        raise StoreError(f"{run_id} is gone from the store. Restore the store from a backup.")
+    return standing
+
+
+@dataclass(eq=False)
+class Claim:
+    store: Store
+    root: RunId
+    owner: str
+    turn: int = 0
+    may_be_second: bool = False
+    """Its id comes from an idempotency key, so another request may have stored the run first."""
+    is_yielding: bool = False
+    """This process is stopping, so the run goes back in the queue before its next call."""
+
+    @property
+    def standing(self) -> Standing:
+        return Standing("running", self.turn, self.owner, time.time() + LEASE_SECONDS)
+
+    def obstacle(self, uow: UnitOfWork, run_id: RunId) -> Halt | None:
+        """What keeps this run of the family from going on."""
+        root = self._root_standing(uow)
+        own = root if run_id == self.root else standing_of(uow, run_id)
+        if "cancelled" in (root.status, own.status):
+            return Halt("cancelled")
+        if root.status == "paused":
+            return Halt("paused")
+        if own.status != "running":
+            uow.runs.set_standing(run_id, replace(own, status="running"))
+        return Halt("queued") if self.is_yielding else None
+
+    def release(self, uow: UnitOfWork, run: Run, halt: Halt | None) -> Standing:
+        """Where the run stands as it is let go, given what people did to it meanwhile."""
+        root = self._root_standing(uow)
+        if run.id != self.root:
+            return Standing("cancelled" if standing_of(uow, run.id).status == "cancelled" else run.status)
+        status: RunStatus = run.status
+        if root.status == "cancelled" or (root.status == "paused" and status not in ENDED):
+            status = root.status
+        elif halt and status == "waiting" and halt.questions - {asked.id for asked in uow.questions.open(run.id)}:
+            status = "queued"
+        return Standing(status, self.turn + 1, follows_active=bool(halt and halt.follows_active))
+
+    @asynccontextmanager
+    async def watching(self, run_id: RunId) -> AsyncIterator[None]:
+        """Keeps the lease through a slow call, and cuts that call off when the run is cancelled."""
+        try:
+            async with asyncio.timeout(None) as switch:
+                with _Lookout.of(self.store).watching(switch, self, run_id):
+                    yield
+        except TimeoutError:
+            if switch.expired():
+                raise Halt("cancelled") from None
+            raise
+
+    def renew(self, uow: UnitOfWork) -> None:
+        if (root := standing_of(uow, self.root)).turn == self.turn:
+            uow.runs.set_standing(self.root, replace(root, lease=self.standing.lease))
+
+    def _root_standing(self, uow: UnitOfWork) -> Standing:
+        standing = standing_of(uow, self.root)
+        if standing.turn != self.turn:
+            raise Superseded("queued")
+        return standing
+
+
+@dataclass
+class _Lookout:
+    """Looks at all of one event loop's runs in one query, however many there are."""
+
+    store: Store
+    watched: dict[asyncio.Timeout, tuple[Claim, RunId]] = field(default_factory=dict)
+    on_duty: ClassVar[dict[tuple[asyncio.AbstractEventLoop, int], "_Lookout"]] = {}
+
+    @classmethod
+    def of(cls, store: Store) -> "_Lookout":
+        if (key := (asyncio.get_running_loop(), id(store))) not in cls.on_duty:
+            cls.on_duty[key] = cls(store)
+            cls.on_duty[key]._look_later()
+        return cls.on_duty[key]
+
+    @contextmanager
+    def watching(self, switch: asyncio.Timeout, claim: Claim, run_id: RunId) -> Iterator[None]:
+        self.watched[switch] = claim, run_id
+        try:
+            yield
+        finally:
+            self.watched.pop(switch, None)
+            key = asyncio.get_running_loop(), id(self.store)
+            if not self.watched and self.on_duty.get(key) is self:
+                self._timer.cancel()
+                del self.on_duty[key]
+
+    def _look_later(self) -> None:
+        self._timer = asyncio.get_running_loop().call_later(SECONDS_BETWEEN_LOOKS, self._look)
+
+    def _look(self) -> None:
+        self._look_later()
+        with suppress(StoreError):  # A run's next write will report it.
+            with self.store.read() as uow:
+                ids = {each for claim, run_id in self.watched.values() for each in (claim.root, run_id)}
+                standings = uow.runs.standings(ids)
+            if due := self._due_for_renewal(standings):
+                with self.store.write() as uow:
+                    for claim in due:
+                        claim.renew(uow)
+
+    def _due_for_renewal(self, standings: Mapping[RunId, Standing]) -> set[Claim]:
+        """It cuts off those that are cancelled, or are another process's."""
+        due = set()
+        for switch, (claim, run_id) in [*self.watched.items()]:
+            root, own = standings.get(claim.root), standings.get(run_id)
+            if root and own and (root.turn != claim.turn or own.status == "cancelled"):
+                del self.watched[switch]
+                switch.reschedule(0)
+            elif root and root.lease - time.time() < LEASE_SECONDS * 0.75:
+                due.add(claim)
+        return due

@@ -1,0 +1,1 @@
+"""Circuit breakers, spending limits and input checks."""

@@ -1,0 +1,124 @@
+"""Circuit breakers that span runs. Their counts are in the store, so they hold in every process.
+
+Those that bind a single run count from its log instead, and stand where they apply.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from agent_self_improvement.contracts.budget import Budget
+from agent_self_improvement.contracts.errors import BreakerOpen, InputError, StoreError, unknown
+from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.records import Record, now
+from agent_self_improvement.contracts.settings import BreakerSettings
+from agent_self_improvement.contracts.stored.breakers import Gauge
+from agent_self_improvement.storage import audit
+
+FAILURES, CALLS, USD, SELF_CHANGES = NAMES = "failures", "calls_a_day", "usd_a_day", "self_changes_an_hour"
+WINDOWS = {CALLS: timedelta(days=1), USD: timedelta(days=1), SELF_CHANGES: timedelta(hours=1)}
+
+
+class Reading(Record):
+    name: str
+    count: float
+    limit: float | None
+    open_until: datetime | None
+
+    def __str__(self) -> str:
+        until = f"{self.open_until:%Y-%m-%d %H:%M:%S} UTC" if self.open_until else "the limit is raised"
+        return (
+            f"The {self.name} breaker is open until {until}: its count is {self.count:g} and its limit {self.limit:g}. "
+            f"To close it now, run `asi breakers reset {self.name}`, or raise breakers.{self.name} in asi.toml."
+        )
+
+
+def run_limit(name: str, what: str) -> BreakerOpen:
+    return BreakerOpen(name, f"{what} If the task needs more, raise breakers.{name} in asi.toml, and resume the run.")
+
+
+@dataclass(frozen=True)
+class Breakers:
+    _store: Store
+    settings: BreakerSettings
+
+    def list(self) -> list[Reading]:
+        with self._store.read() as uow:
+            gauges = [self.failures(uow, uow.state.get().active), *(self._window(uow, name) for name in WINDOWS)]
+        return [self.reading(gauge) for gauge in gauges]
+
+    def reset(self, name: str) -> None:
+        if name not in NAMES and name in BreakerSettings.model_fields:
+            raise InputError(
+                f"{name} has no count to reset. Raise it under [breakers] in asi.toml, and resume the run."
+            )
+        if name not in NAMES:
+            raise unknown("breaker", name, NAMES)
+        with self._store.write() as uow:
+            uow.gauges.remove(name)
+            audit.record(uow, OPERATOR, "breaker.reset", name)
+
+    def reading(self, gauge: Gauge) -> Reading:
+        limit = getattr(self.settings, gauge.name)
+        has_room = limit is None or (gauge.name != USD and gauge.amount < limit)
+        is_open = gauge.tripped and gauge.until > now() and not has_room
+        return Reading(name=gauge.name, count=gauge.amount, limit=limit, open_until=gauge.until if is_open else None)
+
+    def failures(self, uow: UnitOfWork, version: int | None) -> Gauge:
+        """Failed runs in a row. Another version starts from none, so a rollback closes the breaker."""
+        gauge = uow.gauges.get(FAILURES)
+        return gauge if gauge and gauge.version == version else Gauge(name=FAILURES, until=now(), version=version)
+
+    def count_failure(self, version: int | None) -> None:
+        """After the cool-down runs are let in again, and the next failure starts another."""
+        with self._store.write() as uow:
+            if version != uow.state.get().active:
+                return
+            gauge = self.failures(uow, version)
+            tripped = gauge.amount + 1 >= self.settings.failures
+            until = now() + timedelta(seconds=self.settings.cooldown_seconds)
+            uow.gauges.save(gauge.model_copy(update={"amount": gauge.amount + 1, "tripped": tripped, "until": until}))
+            if tripped and not gauge.tripped:
+                audit.record(uow, "kernel", "breaker.opened", FAILURES)
+
+    def count_success(self) -> None:
+        with self._store.write() as uow:
+            uow.gauges.remove(FAILURES)
+
+    def count_self_change(self) -> None:
+        self._take({SELF_CHANGES: 1})
+
+    @contextmanager
+    def spending(self, worst_usd: float) -> Iterator[Budget]:
+        """Reserves a live call's worst cost, then settles for what was charged to the budget that this yields."""
+        self._take({CALLS: 1, USD: worst_usd})
+        metered = Budget()
+        try:
+            yield metered
+        finally:
+            with suppress(StoreError):  # The reservation stands then, and the reply is not lost.
+                spent = metered.spent
+                self._take({CALLS: spent.calls - 1, USD: (spent.usd or 0) - worst_usd}, may_refuse=False)
+
+    def _take(self, amounts: dict[str, float], *, may_refuse: bool = True) -> None:
+        limits = {name: limit for name in amounts if (limit := getattr(self.settings, name)) is not None}
+        limits = {name: limit for name, limit in limits.items() if may_refuse or amounts[name]}
+        if not limits:
+            return
+        with self._store.write() as uow:
+            gauges = [self._window(uow, name) for name in limits]
+            over = [gauge for gauge in gauges if may_refuse and gauge.amount + amounts[gauge.name] > limits[gauge.name]]
+            for gauge in over or gauges:
+                amount = gauge.amount if over else max(0, gauge.amount + amounts[gauge.name])
+                uow.gauges.save(gauge.model_copy(update={"amount": amount, "tripped": bool(over)}))
+                if over and not gauge.tripped:
+                    audit.record(uow, "kernel", "breaker.opened", gauge.name)
+        for gauge in over:
+            reading = Reading(name=gauge.name, count=gauge.amount, limit=limits[gauge.name], open_until=gauge.until)
+            raise BreakerOpen(gauge.name, str(reading))
+
+    def _window(self, uow: UnitOfWork, name: str) -> Gauge:
+        gauge = uow.gauges.get(name)
+        return gauge if gauge and gauge.until > now() else Gauge(name=name, until=now() + WINDOWS[name])

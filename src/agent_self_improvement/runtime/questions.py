@@ -1,0 +1,32 @@
+"""The open questions, and answering them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agent_self_improvement._util.run_inputs import MAX_INPUT_CHARACTERS
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.stored.questions import Question
+from agent_self_improvement.contracts.text import well_formed
+from agent_self_improvement.runtime.durability import waits
+from agent_self_improvement.runtime.runner import Runner
+
+
+@dataclass(frozen=True)
+class Questions:
+    _store: Store
+    _runner: Runner
+
+    def list(self) -> Sequence[Question]:
+        """Those that are open, the oldest first."""
+        with self._store.read() as uow:
+            return uow.questions.open()
+
+    async def answer(self, question_id: str, text: str) -> Run:
+        """Stores the answer, and carries the run on until it ends or waits again."""
+        if not text.strip() or len(text) > MAX_INPUT_CHARACTERS:
+            raise InputError(f"An answer needs some text, and {MAX_INPUT_CHARACTERS:,} characters at most.")
+        with self._store.write() as uow:
+            question = waits.answer(uow, question_id, well_formed(text))
+        return await self._runner.settle(question.root)

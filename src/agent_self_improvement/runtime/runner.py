@@ -1,0 +1,236 @@
+"""Starts live runs, and carries stored ones on, in this process."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool
+from agent_self_improvement.contracts.engine import Processes
+from agent_self_improvement.contracts.errors import (
+    Conflict,
+    InputError,
+    MachineryError,
+    Overloaded,
+    SetupError,
+    StoreError,
+    unknown,
+)
+from agent_self_improvement.contracts.ids import ArtifactId, RunId
+from agent_self_improvement.contracts.llm import Delta, ignore_text
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.runs import Run, RunResumed, Standing, Task
+from agent_self_improvement.contracts.stored.consolidation import REFLECTION_ID
+from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
+from agent_self_improvement.runtime.durability import run_control
+from agent_self_improvement.runtime.durability.event_log import Journal
+from agent_self_improvement.runtime.durability.leases import Claim, is_held, standing_of
+from agent_self_improvement.runtime.execution import Execution
+from agent_self_improvement.runtime.history import conversation
+from agent_self_improvement.runtime.kernel import Kernel
+from agent_self_improvement.runtime.limits.breakers import Breakers
+from agent_self_improvement.versions import live_tests
+from agent_self_improvement.versions.blueprints import Blueprints
+from agent_self_improvement.versions.traffic import Traffic
+
+MOST_CRASHES = 5
+FULL_QUEUE_SECONDS = 5
+SECONDS_BETWEEN_LOOKS = 0.1
+
+
+@dataclass
+class Runner:
+    store: Store
+    blueprints: Blueprints
+    breakers: Breakers
+    processes: Processes
+    kernel: Callable[[], Kernel]
+    """Built on demand, so that listing and cancelling work even when the settings name a missing plugin."""
+    most_queued: int
+    observers: list[Callable[[Run], None]] = field(default_factory=list)
+    """Each is shown a live run whenever this process stops work on it."""
+    claims: set[Claim] = field(default_factory=set)
+    """Those that this process is working on."""
+
+    def __post_init__(self) -> None:
+        self.traffic = Traffic(self.blueprints)
+
+    async def run(
+        self,
+        task: Task,
+        on_text: Callable[[Delta], None] = ignore_text,
+        version: int | None = None,
+        entry: WrappedFunction | None = None,
+        run_id: RunId | None = None,
+        may_exist: bool = False,
+    ) -> Run:
+        """A run that fails, for whatever reason, is stored and returned with its `error`."""
+        is_served, run_id = run_id is not None, run_id or RunId.random()
+        with self.store.read() as uow:
+            state, (history, backlog) = uow.state.get(), conversation.before(uow, task)
+            blueprint, trial_id = self.traffic.serving(uow, state, task, run_id)
+            tools = None
+            if version is not None:  # A permission that has been taken back is gone from old versions too.
+                blueprint, trial_id = self.blueprints.numbered_in(uow, version), None
+                tools = frozenset(
+                    [
+                        *self.blueprints.active_at(uow, state).tools,
+                        *(it.name for it in blueprint.named(CodeTool).values()),
+                    ]
+                )
+            failures = self.breakers.reading(self.breakers.failures(uow, blueprint.number))
+        self.kernel().require_loadable(blueprint)
+        if obstacle := self.kernel().loop.obstacle(task.brief, blueprint):
+            raise InputError(obstacle)
+        run = _new_run(task, blueprint, run_id, trial_id=trial_id, memory_revision=state.memory_revision)
+        journal = Journal(run, Claim(self.store, run.id, self.processes.name(), may_be_second=may_exist))
+        if failures.open_until:
+            run = journal.close("failed", error=str(failures))
+        else:
+            execution = Execution(
+                blueprint, journal, history, on_text=on_text, tools=tools, backlog=backlog, entry=entry
+            )
+            if is_served:  # A server that stops has not cancelled it.
+                execution.if_interrupted = "queued"
+            run = await self._execute(execution, failures.count > 0)
+        if may_exist:
+            _require_the_same(run, task)
+        return await self.settle(run.id, on_text) if run.status in ("queued", "running") else run
+
+    def enqueue(self, task: Task, run_id: RunId | None = None, version: int | None = None) -> Run:
+        """With no version, it runs on the one that is active when a worker takes it. An id is used only once."""
+        with self.store.write() as uow:
+            if existing := run_id and uow.runs.get(run_id):
+                _require_the_same(existing, task)
+                return existing
+            if uow.runs.has_queued(self.most_queued):
+                raise Overloaded(
+                    f"The queue is full, at {self.most_queued:,} runs (limits.queued_runs).", FULL_QUEUE_SECONDS
+                )
+            run = _new_run(task, self.blueprints.numbered_in(uow, version), run_id or RunId.random())
+            uow.runs.add(run, Standing("queued", follows_active=version is None))
+        return run.model_copy(update={"status": "queued"})
+
+    async def advance(
+        self, root: RunId, on_text: Callable[[Delta], None] = ignore_text, *, can_wait: bool = False
+    ) -> Run | None:
+        """Takes a queued or abandoned run as far as it will go. None means that it was not there to be taken.
+
+        One that `can_wait` stays in the queue while the failures breaker is open.
+        """
+        with self.store.write() as uow:
+            standing = standing_of(uow, root)
+            if standing.status not in ("queued", "running") or is_held(standing, self.processes):
+                return None
+            if can_wait and self.breakers.reading(self.breakers.failures(uow, uow.state.get().active)).open_until:
+                return None
+            execution = self._take_up(uow, run_control.find(uow, root), standing)
+            execution.on_text = on_text
+            has_failures = self.breakers.failures(uow, execution.blueprint.number).amount > 0
+        if _keeps_crashing(execution.journal):
+            error = f"Its process died {MOST_CRASHES} times in a row at the same point. Look at its last step."
+            return execution.journal.close("failed", error=error)
+        return await self._execute(execution, has_failures)
+
+    async def settle(self, root: RunId, on_text: Callable[[Delta], None] = ignore_text) -> Run:
+        """The run once it has ended, or waits for a person, whichever process gets it there."""
+        while True:
+            if await self.advance(root, on_text) is None:
+                await asyncio.sleep(SECONDS_BETWEEN_LOOKS * (self.standing(root).status == "running"))
+            if self.standing(root).status not in ("queued", "running"):
+                with self.store.read() as uow:
+                    return run_control.find(uow, root)
+
+    def standing(self, run_id: RunId) -> Standing:
+        with self.store.read() as uow:
+            return standing_of(uow, run_id)
+
+    def _take_up(self, uow: UnitOfWork, run: Run, standing: Standing) -> Execution:
+        state, blueprint, is_tied = uow.state.get(), self.traffic.pinned(uow, run), False
+        active = self.blueprints.active_at(uow, state)
+        if standing.follows_active:
+            is_tied = run_control.obstacle_to_switch(run, blueprint, active) is not None
+            blueprint = blueprint if is_tied else active
+        if blueprint is active and standing.follows_active and not run.events:  # Only a fresh run can join a trial.
+            blueprint, trial_id = self.traffic.serving(uow, state, run, run.id)
+            run = run.model_copy(update={"trial_id": trial_id})
+        self.kernel().require_loadable(blueprint)
+        claim = Claim(self.store, run.id, self.processes.name(), standing.turn + 1)
+        journal = Journal.restore(uow, run, claim)
+        journal.reopen(uow, blueprint, claim.standing, after_crash=standing.status == "running")
+        # A permission that was taken back while the run waited is gone, whatever version it is pinned to.
+        tools = frozenset(active.tools)
+        if blueprint.number is None:  # What a candidate wrote for itself needs no permission.
+            tools |= {tool.name for tool in blueprint.named(CodeTool).values()}
+        history, backlog = conversation.before(uow, run, run.id, run.events)
+        return Execution(
+            blueprint, journal, history, tools=tools, if_interrupted="queued", is_tied=is_tied, backlog=backlog
+        )
+
+    async def _execute(self, execution: Execution, has_failures: bool) -> Run:
+        with self._holding(execution.journal.claim):
+            try:
+                await self.kernel().run(execution)
+            except MachineryError:
+                pass
+            except (SetupError, InputError):
+                return execution.run  # The breaker does not count these, so a mended setting works at once.
+            finally:
+                for observe in self.observers if execution.journal.is_stored else ():
+                    observe(execution.run)
+                with suppress(StoreError):  # The run is stored, and must be acknowledged even if a count is missed.
+                    live_tests.count_ending(self.store, execution.run, self.breakers.settings.failures)
+        # A reflection says nothing of whether the agent can answer.
+        if execution.journal.is_stored and not execution.run.is_reflection:
+            with suppress(StoreError):
+                self._count(execution.run, has_failures)
+        return execution.run
+
+    def _count(self, run: Run, has_failures: bool) -> None:
+        if run.status == "failed":
+            self.breakers.count_failure(run.version)
+        elif run.status == "completed" and has_failures:
+            self.breakers.count_success()
+
+    @contextmanager
+    def _holding(self, claim: Claim | None) -> Iterator[None]:
+        assert claim, "a live run is stored"
+        self.claims.add(claim)
+        try:
+            yield
+        finally:
+            self.claims.discard(claim)
+
+
+def _require_the_same(run: Run, task: Task) -> None:
+    if any(getattr(run, name) != value for name, value in task):
+        raise Conflict("That idempotency key was used for another request. Give each its own key.")
+
+
+def _keeps_crashing(journal: Journal) -> bool:
+    """A parent logs nothing while its children work, so their progress counts as its own."""
+    last = journal.events[-MOST_CRASHES:]
+    if len(last) < MOST_CRASHES or not all(isinstance(event, RunResumed) and event.after_crash for event in last):
+        return False
+    events = (event for each in journal.with_descendants() for event in each.events)
+    return all(isinstance(event, RunResumed) or event.at <= last[0].at for event in events)
+
+
+def _new_run(task: Task, blueprint: Blueprint, run_id: RunId, **pins: Any) -> Run:
+    return Run(
+        **dict(task),
+        id=run_id,
+        version=blueprint.number,
+        version_id=blueprint.id,
+        workflow_id=_workflow_id(task, blueprint),
+        **pins,
+    )
+
+
+def _workflow_id(task: Task, blueprint: Blueprint) -> ArtifactId | None:
+    if task.is_reflection and task.user is None:
+        return REFLECTION_ID
+    if task.workflow and task.workflow not in blueprint.saved_workflows:
+        raise unknown("saved workflow", task.workflow, blueprint.saved_workflows)
+    return blueprint.saved_workflows[task.workflow].id if task.workflow else None

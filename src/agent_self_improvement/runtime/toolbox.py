@@ -1,0 +1,203 @@
+"""Decides whether a tool call runs, and logs it either way."""
+
+import asyncio
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool
+from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.errors import InputError, InvalidStep, MachineryError
+from agent_self_improvement.contracts.llm import ToolCall
+from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.runs import Guarded, ToolOutcome, ToolReturned, ToolStarted
+from agent_self_improvement.contracts.side_effects import NOT_RUN
+from agent_self_improvement.contracts.stored.questions import Enquiry
+from agent_self_improvement.contracts.text import as_text, bare
+from agent_self_improvement.contracts.tools import RunContext, Tool, ToolDenied, ToolRefusal, ToolRegistry, comparable
+from agent_self_improvement.runtime.durability import waits
+from agent_self_improvement.runtime.durability.replay import CallTrail
+from agent_self_improvement.runtime.execution import Attempt, Execution
+from agent_self_improvement.runtime.limits.breakers import run_limit
+from agent_self_improvement.runtime.tool_host import HostRules, ToolHost
+from agent_self_improvement.tools.permissions import Ceiling
+
+RETRY = "retry"
+CONSENT = ("yes", "y", "approve", "approved")
+
+Settled = tuple[ToolOutcome, str]
+
+
+@dataclass(frozen=True)
+class Toolbox:
+    ceiling: Ceiling
+    registry: ToolRegistry
+    rules: HostRules
+    seconds: float
+    for_reflection: Callable[[], dict[str, Tool]] = dict
+    """They are in no registry and no version, so nothing else can be granted them."""
+
+    def permitted(self, blueprint: Blueprint, *narrowings: Iterable[str] | None) -> dict[str, Tool]:
+        names = set(self.ceiling.usable(blueprint)).intersection(*(each for each in narrowings if each is not None))
+        return {
+            name: self.registry.load_written(tool)
+            if isinstance(tool, CodeTool)
+            else self.registry.load(self.ceiling.references[name])
+            for name, tool in blueprint.tools.items()
+            if name in names
+        }
+
+    def for_step(self, execution: Execution) -> dict[str, Tool]:
+        """Those that a `tool` step may call."""
+        if execution.run.is_reflection:
+            return self.for_reflection()
+        return self.permitted(execution.blueprint, execution.tools)
+
+    async def offer(self, execution: Execution, only: Iterable[str] | None) -> dict[str, Tool]:
+        """Ready for a model to be shown."""
+        tools = self.permitted(execution.blueprint, execution.tools, only)
+        for tool in tools.values():
+            await tool.prepare()
+        return tools
+
+    def notice(self, blueprint: Blueprint) -> str | None:
+        """Which tools an evaluation of this version will really run."""
+        tools = self.permitted(blueprint)
+        if not tools:
+            return None
+        real = [name for name, tool in tools.items() if self._runs_in_rehearsal(name, tool)]
+        held = ", ".join(name for name in tools if name not in real) or "none"
+        return (
+            f"Tools that will really run (read-only): {', '.join(real) or 'none'}. "
+            f"Tools that will not run (side effects): {held}."
+        )
+
+    async def answer(self, call: ToolCall, tools: dict[str, Tool], attempt: Attempt) -> ToolReturned:
+        trail = attempt.begin_call(call)
+        if trail.result:
+            return trail.result
+        self._require_progress(trail, attempt)
+        try:
+            outcome, result = _resolve_doubt(trail, attempt) or await self._settle(trail, tools, attempt)
+        except ToolDenied as denial:
+            attempt.journal.record(Guarded(step=attempt.path, action="tool.denied", guard=denial.guard))
+            outcome, result = "denied", str(denial)
+        except (ToolRefusal, InputError) as refusal:
+            if isinstance(refusal, InvalidStep):
+                attempt.journal.record(Guarded(step=attempt.path, action="tool.denied", guard="invalid_graph"))
+            outcome, result = "refused", str(refusal)
+        except MachineryError as outage:
+            outcome, result = "outage", str(outage)
+        returned = ToolReturned(step=attempt.path, call_id=call.id, name=call.name, outcome=outcome, result=result)
+        attempt.journal.record(returned)
+        if outcome == "outage" and attempt.execution.rehearsal:
+            raise MachineryError(result)
+        return returned
+
+    def _require_progress(self, trail: CallTrail, attempt: Attempt) -> None:
+        """Starts count too, so that a call which kills its process is not tried for ever."""
+        call, limit = trail.call, self.rules.limits.identical_calls
+        if sum(max(each.starts, 1) for each in _same_calls(call, attempt)) > limit:
+            raise run_limit("identical_calls", f"The same call to {call.name} was made {limit} times in one step.")
+
+    async def _settle(self, trail: CallTrail, tools: dict[str, Tool], attempt: Attempt) -> Settled:
+        call, rehearsal = trail.call, attempt.execution.rehearsal
+        tool = tools.get(call.name)
+        if tool is None:
+            hint = " workflow_modify can ask for it." * (
+                "workflow_modify" in tools and call.name in self.ceiling.references
+            )
+            raise ToolDenied(
+                "permission", f"You have no tool named {call.name!r}. Your tools: {', '.join(tools) or 'none'}.{hint}"
+            )
+        if call.unreadable is not None:
+            raise ToolRefusal("The arguments were not a JSON object. Send the call again.")
+        tool.validate(call.arguments)
+        _require_no_unknown_result(trail, attempt)
+        if rehearsal:
+            if recorded := _recorded(call, tool, rehearsal.case):
+                return recorded
+            if not self._runs_in_rehearsal(call.name, tool):
+                return "not_run", NOT_RUN if tool.traits.stand_in is None else as_text(tool.traits.stand_in)
+        elif call.name in self.ceiling.needs_approval:
+            _require_approval(trail, attempt)
+        return "ran", await self._run(trail, tool, tools, attempt)
+
+    def _runs_in_rehearsal(self, name: str, tool: Tool) -> bool:
+        return tool.traits.read_only and name not in self.ceiling.needs_approval
+
+    async def _run(self, trail: CallTrail, tool: Tool, tools: dict[str, Tool], attempt: Attempt) -> str:
+        execution, call = attempt.execution, trail.call
+        if trail.awaited:
+            waits.halt_while_open(attempt, trail.awaited)
+        if trail.starts and trail.repeatable and (trail.awaited or trail.children):
+            await attempt.journal.proceed()
+        else:
+            started = ToolStarted(step=attempt.path, repeatable=tool.traits.repeatable, read_only=tool.traits.read_only)
+            await attempt.journal.proceed(started)
+        run = execution.run
+        try:
+            async with asyncio.timeout(self.seconds) as deadline:
+                context = RunContext(
+                    run.id,
+                    run.user,
+                    run.session,
+                    run.variables,
+                    in_experiment=execution.rehearsal is not None,
+                    call_id=_lasting_id(trail, attempt),
+                    permissions=frozenset(tools),
+                    budget=execution.allowance,
+                    _host=ToolHost(self.rules, attempt, trail, tools, deadline),
+                )
+                return await tool.call(call.arguments, context)
+        except TimeoutError:
+            caution = "" if tool.traits.repeatable else " It may still take effect, so do not call it again."
+            raise MachineryError(f"The tool {call.name} gave no result in {self.seconds:g} s.{caution}") from None
+
+
+def _same_calls(call: ToolCall, attempt: Attempt) -> list[CallTrail]:
+    return [
+        each for each in attempt.trail.calls if (each.call.name, each.call.arguments) == (call.name, call.arguments)
+    ]
+
+
+def _lasting_id(trail: CallTrail, attempt: Attempt) -> str:
+    """It owes nothing to which attempt this is, of the step or of any step round it."""
+    call, place = trail.call, re.sub(r"#\d+", "", attempt.path)
+    return digest(attempt.execution.run.id, place, call.name, call.arguments, len(_same_calls(call, attempt)))[:32]
+
+
+def _resolve_doubt(trail: CallTrail, attempt: Attempt) -> Settled | None:
+    if not trail.starts or trail.repeatable:
+        return None
+    question = (
+        f"{trail.call} began and gave no result, so it may or may not have taken effect. "
+        f"Answer {RETRY!r} to call it again. Any other answer is taken as its result."
+    )
+    prompt = Enquiry(kind="in_doubt", question=question, options=(RETRY, "done"))
+    answer = waits.ask(attempt, (trail.number, "in_doubt", trail.starts), prompt)
+    return None if bare(answer) == RETRY else ("answered", answer)
+
+
+def _require_no_unknown_result(trail: CallTrail, attempt: Attempt) -> None:
+    for earlier in _same_calls(trail.call, attempt):
+        if not earlier.repeatable and earlier.result and earlier.result.outcome == "outage":
+            raise ToolRefusal(
+                "The same call failed just now, and may have taken effect all the same, so it was not made again. "
+                "Check whether it did, or tell the user that its result is unknown."
+            )
+
+
+def _require_approval(trail: CallTrail, attempt: Attempt) -> None:
+    prompt = Enquiry(kind="approval", question=f"May the agent call {trail.call}?", options=("yes", "no"))
+    answer = waits.ask(attempt, (trail.number, "approval"), prompt)
+    if bare(answer) not in CONSENT:
+        raise ToolDenied("approval", f"A person did not allow this call, and answered: {answer}")
+
+
+def _recorded(call: ToolCall, tool: Tool, case: Case) -> Settled | None:
+    arguments = comparable(call.arguments, tool.spec)
+    for recording in case.recordings:
+        if recording.name == call.name and comparable(recording.arguments, tool.spec) == arguments:
+            return "recorded", as_text(recording.result)
+    return None

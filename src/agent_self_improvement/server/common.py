@@ -1,0 +1,119 @@
+"""What the routes share: the agent, the caller, paging, and the agent's own event loop."""
+
+import asyncio
+from collections.abc import Coroutine, Sequence
+from typing import Annotated, Any, TypeVar
+
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from agent_self_improvement._util import loop
+from agent_self_improvement.agent import Agent
+from agent_self_improvement.contracts.errors import MachineryError
+from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.stored.queries import Page, Window
+from agent_self_improvement.contracts.stored.tokens import Token
+from agent_self_improvement.contracts.text import stored_size
+
+Item = TypeVar("Item")
+
+ANONYMOUS = "anonymous:"
+LARGEST_NUMBER = 2**53
+Number = Annotated[int, Field(ge=1, le=LARGEST_NUMBER)]
+Reason = Annotated[str, Field(max_length=2000)]
+EVENT_STREAM: dict[str, Any] = {"response_class": Response, "responses": {200: {"content": {"text/event-stream": {}}}}}
+"""FastAPI's own streaming routes cannot refuse a request, so ours return the response themselves."""
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _can_be_stored(cls, fields: Any) -> Any:
+        try:
+            stored_size(fields if isinstance(fields, dict) else "")
+        except ValueError:
+            raise ValueError("it is nested too deeply, or holds text that is not UTF-8") from None
+        return fields
+
+
+async def _agent(request: Request) -> Agent:
+    agent: Agent = request.app.state.agent
+    return agent
+
+
+async def _caller(request: Request) -> Token:
+    token: Token = request.state.token
+    return token
+
+
+async def _window(
+    limit: Annotated[int, Query(ge=1, le=500)] = 50,
+    cursor: Annotated[int | None, Query(ge=1, le=LARGEST_NUMBER, description="A reply's Next-Cursor header.")] = None,
+    q: Annotated[str, Query(max_length=500, description="Text to look for.")] = "",
+) -> Window:
+    return Window(limit, cursor, q.strip())
+
+
+async def _key(
+    idempotency_key: Annotated[
+        str | None, Header(min_length=1, max_length=255, description="A request with the same key takes effect once.")
+    ] = None,
+) -> str | None:
+    return idempotency_key
+
+
+IdempotencyKey = Annotated[str | None, Depends(_key)]
+TheAgent = Annotated[Agent, Depends(_agent)]
+Caller = Annotated[Token, Depends(_caller)]
+Paging = Annotated[Window, Depends(_window)]
+
+
+async def require_operator(caller: Caller) -> None:
+    if caller.role != "operator":
+        raise HTTPException(403, "An application's token can only start runs and send end users' feedback.")
+
+
+def run_id_for(agent: Agent, caller: Token, key: str | None) -> RunId:
+    """One token's keys cannot collide with another's, and nobody can work out an id from a key."""
+    return RunId.of(agent.id, caller.name, key) if key else RunId.random()
+
+
+def end_user(caller: Token, user: str | None, occasion: str) -> str:
+    """A token may serve anyone, so its run is never the operator's own. With no user, it belongs to that token."""
+    if user is not None and not may_speak_for(caller, user):
+        raise HTTPException(403, f"{user!r} is another token's anonymous user. Name a user of your own, or none.")
+    return f"{ANONYMOUS}{caller.name}:{occasion}" if user is None else user
+
+
+def may_speak_for(caller: Token, user: str) -> bool:
+    token, is_a_tokens, _ = user.removeprefix(ANONYMOUS).partition(":")
+    return caller.role == "operator" or not (user.startswith(ANONYMOUS) and is_a_tokens) or token == caller.name
+
+
+def for_operators(tag: str) -> APIRouter:
+    return APIRouter(tags=[tag], dependencies=[Depends(require_operator)])
+
+
+def listed(page: Page[Item], response: Response) -> Sequence[Item]:
+    if page.before:
+        response.headers["Next-Cursor"] = str(page.before)
+    return page.items
+
+
+def page_of(oldest_first: Sequence[Item], window: Window) -> Page[Item]:
+    """For a list that is small enough to be read whole."""
+    end = min(window.before or len(oldest_first), len(oldest_first))
+    start = max(0, end - window.limit)
+    return Page(oldest_first[start:end][::-1], start or None)
+
+
+async def carried_out(work: Coroutine[Any, Any, Item]) -> Item:
+    """On the agent's loop, so that it never holds up a request. It goes on if the client hangs up."""
+    try:
+        return await asyncio.shield(asyncio.wrap_future(loop.start(work)))
+    except asyncio.CancelledError:
+        raise MachineryError(
+            "The server is stopping. What was done is stored, and a run goes on once it is back."
+        ) from None

@@ -1,0 +1,60 @@
+"""`asi mcp`: the agent's memory, backstory, feedback and proposals, for a coding assistant. No tool can approve."""
+
+import functools
+from collections.abc import Callable, Collection
+from importlib.metadata import version
+from typing import Any
+
+from mcp.server import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.transport_security import TransportSecuritySettings
+from mcp.types import ToolAnnotations
+from starlette.types import ASGIApp
+
+from agent_self_improvement.agent_tools.assistants import Assistant
+from agent_self_improvement.contracts.errors import AsiError
+from agent_self_improvement.contracts.stored.tokens import SERVER, acting_operator
+from agent_self_improvement.server.guard import Guard, Keyring
+
+INSTRUCTIONS = (
+    "This project's memory, which lasts across sessions. Call read_backstory and memory_read before a task. "
+    "When the user corrects you or states a convention, keep it with memory_write."
+)
+
+
+def default_user() -> str:
+    """Each stored token has a memory of its own."""
+    token = acting_operator.get()
+    return "assistant" if token in (None, SERVER) else f"assistant:{token}"
+
+
+def create_server(callers: Callable[[], Assistant]) -> MCPServer:
+    """`callers` gives the assistant behind the request at hand."""
+    assistant = callers()
+    server = MCPServer("asi", instructions=INSTRUCTIONS, version=version("agent-self-improvement"), log_level="WARNING")
+    reading = assistant.memory_read, assistant.read_backstory, assistant.list_proposals, assistant.list_runs
+    writing = assistant.memory_write, assistant.memory_forget, assistant.write_backstory, assistant.give_feedback
+    for method in (*reading, *writing):
+        hints = ToolAnnotations(read_only_hint=method in reading, destructive_hint=False, open_world_hint=False)
+        server.tool(annotations=hints)(_explaining(method, callers))
+    return server
+
+
+def create_app(callers: Callable[[], Assistant], keyring: Keyring, hosts: Collection[str]) -> ASGIApp:
+    """Behind the API's own guard, which checks the host, the origin and the token."""
+    checked_already = TransportSecuritySettings(enable_dns_rebinding_protection=False)
+    app = create_server(callers).streamable_http_app(stateless_http=True, transport_security=checked_already)
+    return Guard(app, keyring, hosts, guarded=("/",), roles=("operator",))
+
+
+def _explaining(method: Callable[..., Any], callers: Callable[[], Assistant]) -> Callable[..., Any]:
+    """The SDK shows the model the message of a ToolError, and of no other."""
+
+    @functools.wraps(method)
+    def call(**arguments: Any) -> Any:
+        try:
+            return getattr(callers(), method.__name__)(**arguments)
+        except AsiError as error:
+            raise ToolError(str(error)) from None
+
+    return call

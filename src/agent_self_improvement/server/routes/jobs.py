@@ -1,0 +1,105 @@
+from typing import Annotated, Literal
+
+from fastapi import Depends, Request
+from pydantic import Field, JsonValue
+
+from agent_self_improvement._util.loop import wait_for
+from agent_self_improvement.server.common import LARGEST_NUMBER, Body, Number, Reason, TheAgent, for_operators
+from agent_self_improvement.server.jobs import Jobs, JobView
+from agent_self_improvement.server.views import Result
+from agent_self_improvement.versions.activation import require_active
+
+router = for_operators("jobs")
+
+
+async def _jobs(request: Request) -> Jobs:
+    jobs: Jobs = request.app.state.jobs
+    return jobs
+
+
+TheJobs = Annotated[Jobs, Depends(_jobs)]
+
+
+class Budgeted(Body):
+    max_calls: int | None = Field(None, ge=0, le=LARGEST_NUMBER)
+    max_usd: float | None = Field(None, ge=0)
+
+
+class Improve(Budgeted):
+    review: bool = False
+    dry_run: bool = False
+
+
+class Evaluate(Budgeted):
+    version: Number | None = None
+
+
+class Propose(Budgeted):
+    backstory: str | None = None
+    workflow: str | None = None
+    settings: dict[str, JsonValue] | None = None
+    rationale: Reason = ""
+    review: bool = False
+    seen_version: Number | None = Field(None, description="It is refused if another version is active by now.")
+
+
+class StepEdit(Body):
+    action: Literal["add", "update", "remove"]
+    step: str = Field(description="The step to change, or for `add` the one that the new step follows.")
+    fields: dict[str, JsonValue] = Field({}, description="In an update, null removes a key.")
+    workflow: str | None = Field(None, description="A saved workflow's name. With none, it is the main one.")
+    seen_version: Number | None = None
+
+
+@router.get("/jobs")
+def list_jobs(jobs: TheJobs) -> list[JobView]:
+    return jobs.list()
+
+
+@router.get("/jobs/{job_id}")
+def get_job(job_id: str, jobs: TheJobs) -> JobView:
+    return jobs.get(job_id)
+
+
+@router.post("/jobs/{job_id}/cancel")
+def cancel_job(job_id: str, jobs: TheJobs) -> JobView:
+    return jobs.cancel(job_id)
+
+
+@router.post("/improve", status_code=202)
+def improve(body: Improve, agent: TheAgent, jobs: TheJobs) -> JobView:
+    return jobs.start("Improve", lambda progress: Result.of(agent.improve(**body.model_dump(), progress=progress)))
+
+
+@router.post("/eval", status_code=202)
+def evaluate(body: Evaluate, agent: TheAgent, jobs: TheJobs) -> JobView:
+    return jobs.start(
+        "Score the cases", lambda progress: Result.of_scores(agent.eval(**body.model_dump(), progress=progress))
+    )
+
+
+@router.post("/proposals", status_code=202)
+def propose(body: Propose, agent: TheAgent, jobs: TheJobs) -> JobView:
+    require_active(agent.versions.get().number, body.seen_version)
+    edit = body.model_dump(exclude={"seen_version"})
+    return jobs.start("Test your edit", lambda progress: Result.of(agent.propose(**edit, progress=progress)))
+
+
+@router.post("/proposals/{proposal_id}/retest", status_code=202)
+def retest(proposal_id: str, agent: TheAgent, jobs: TheJobs) -> JobView:
+    """For a proposal that was filed on another version than the active one."""
+    return jobs.start(
+        "Test it again", lambda progress: Result.of(wait_for(agent.proposals.retest(proposal_id, progress=progress)))
+    )
+
+
+@router.post("/canvas/edits", status_code=202)
+def edit_step(body: StepEdit, agent: TheAgent, jobs: TheJobs) -> JobView:
+    """Files a proposal for one change to an active workflow."""
+    require_active(agent.versions.get().number, body.seen_version)
+    text = agent.canvas.edited(body.action, body.step, body.fields, body.workflow)
+    why = f"{'Add a step after' if body.action == 'add' else body.action.capitalize() + ' the step'} {body.step}."
+    return jobs.start(
+        "Test your edit",
+        lambda progress: Result.of(agent.propose(workflow=text, name=body.workflow, rationale=why, progress=progress)),
+    )

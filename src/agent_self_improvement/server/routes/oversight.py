@@ -1,0 +1,131 @@
+"""How the agent is doing, what has happened, and who may ask."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import Header, Query, Request, Response
+from fastapi.sse import EventSourceResponse, format_sse_event
+from starlette.concurrency import run_in_threadpool
+
+from agent_self_improvement.contracts.errors import StoreError
+from agent_self_improvement.contracts.improvement import Activation, AuditEntry
+from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.stored.queries import Period
+from agent_self_improvement.contracts.stored.tokens import Role, Token
+from agent_self_improvement.ops.status import Status
+from agent_self_improvement.server.common import (
+    EVENT_STREAM,
+    LARGEST_NUMBER,
+    Body,
+    Caller,
+    Paging,
+    TheAgent,
+    for_operators,
+    listed,
+)
+
+SECONDS_BETWEEN_LOOKS, SECONDS_BETWEEN_PINGS = 0.05, 5
+
+router = for_operators("oversight")
+
+
+class Identity(Record):
+    agent: str
+    version: int | None
+    token: Token
+
+
+class Overview(Record):
+    status: Status
+    step_seconds: float
+    periods: tuple[Period, ...]
+    activations: tuple[Activation, ...]
+
+
+class Chain(Record):
+    broken_at: str | None
+
+
+class NewToken(Body):
+    name: str
+    role: Role = "application"
+
+
+class Secret(Record):
+    secret: str
+
+
+@router.get("/me")
+def identify(agent: TheAgent, caller: Caller) -> Identity:
+    return Identity(agent=agent.folder.name, version=agent.versions.get().number, token=caller)
+
+
+@router.get("/overview")
+def get_overview(agent: TheAgent, days: Annotated[float, Query(gt=0, le=3650)] = 30) -> Overview:
+    step, periods = agent.browse.periods(days)
+    moves = [move for move in agent.versions.activations() if periods and move.at >= periods[0].start and move.previous]
+    return Overview(
+        status=agent.status, step_seconds=step.total_seconds(), periods=tuple(periods), activations=tuple(moves)
+    )
+
+
+@router.get("/events", **EVENT_STREAM)
+async def follow_changes(
+    request: Request, agent: TheAgent, last_event_id: Annotated[int | None, Header(ge=0, le=LARGEST_NUMBER)] = None
+) -> Response:
+    """A `change` event for each write to the store, by any process. `Last-Event-ID` carries on after that one.
+
+    It opens with `ready`, and sends a `ping` when quiet. A `reset`
+    means that some changes are no longer kept, so read everything again.
+    """
+    latest = await run_in_threadpool(agent.browse.last_change)
+
+    async def events(seen: int) -> AsyncIterator[bytes]:
+        yield format_sse_event(event="ready", id=str(seen), data_str="{}")
+        pinged = time.monotonic()
+        while not request.app.state.is_closing():
+            changes = await run_in_threadpool(agent.browse.changes, seen)
+            if changes or time.monotonic() - pinged > SECONDS_BETWEEN_PINGS:
+                if not await request.app.state.keyring.find(request.headers["authorization"]):
+                    return
+                pinged = time.monotonic()
+                if not changes or changes[0].id > seen + 1:
+                    yield format_sse_event(event="reset" if changes else "ping", data_str="{}")
+            for change in changes:
+                yield format_sse_event(event="change", id=str(seen := change.id), data_str=change.model_dump_json())
+            await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
+
+    async def until_an_outage(stream: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        with suppress(StoreError):  # The client connects again, and is told then.
+            async for event in stream:
+                yield event
+
+    return EventSourceResponse(until_an_outage(events(latest if last_event_id is None else min(last_event_id, latest))))
+
+
+@router.get("/audit")
+def list_audit(agent: TheAgent, window: Paging, response: Response) -> list[AuditEntry]:
+    return [*listed(agent.browse.audit(window), response)]
+
+
+@router.post("/audit/verify")
+def verify_audit(agent: TheAgent) -> Chain:
+    return Chain(broken_at=agent.audit.find_break())
+
+
+@router.get("/tokens")
+def list_tokens(agent: TheAgent) -> list[Token]:
+    return [*agent.tokens.list()]
+
+
+@router.post("/tokens")
+def create_token(body: NewToken, agent: TheAgent) -> Secret:
+    return Secret(secret=agent.tokens.create(body.name, body.role))
+
+
+@router.delete("/tokens/{name}", status_code=204)
+def revoke_token(name: str, agent: TheAgent) -> None:
+    agent.tokens.revoke(name)

@@ -1,0 +1,189 @@
+from collections.abc import AsyncIterator
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi.sse import EventSourceResponse, format_sse_event
+from pydantic import Field, JsonValue
+from pydantic_core import to_json
+from starlette.concurrency import run_in_threadpool
+
+from agent_self_improvement._util.run_inputs import task_from
+from agent_self_improvement.contracts.errors import AsiError
+from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.llm import Message
+from agent_self_improvement.contracts.overrides import Brief
+from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.runs import Event, Feedback, LateOutcome, RunStatus, Task
+from agent_self_improvement.contracts.stored.queries import RunFilter
+from agent_self_improvement.contracts.stored.questions import Question
+from agent_self_improvement.contracts.stored.tokens import Token
+from agent_self_improvement.feedback.recorder import Receipt
+from agent_self_improvement.server.common import (
+    EVENT_STREAM,
+    LARGEST_NUMBER,
+    Body,
+    Caller,
+    IdempotencyKey,
+    Number,
+    Paging,
+    TheAgent,
+    carried_out,
+    end_user,
+    for_operators,
+    listed,
+    page_of,
+    require_operator,
+    run_id_for,
+)
+from agent_self_improvement.server.problems import Problem
+from agent_self_improvement.server.streaming import LiveRun
+from agent_self_improvement.server.views import RunSummary
+
+for_applications, router = APIRouter(tags=["runs"]), for_operators("runs")
+
+
+class NewRun(Body):
+    input: str
+    user: str | None = None
+    session: str | None = None
+    vars: dict[str, JsonValue] | None = None
+    workflow: str | None = None
+    version: Number | None = Field(None, description="Only an operator may choose one.")
+
+    async def task(self, caller: Token, run_id: RunId) -> Task:
+        if self.version or self.workflow:
+            await require_operator(caller)
+        user = end_user(caller, self.user, self.session or run_id)
+        return task_from(self.input, self.vars, user=user, session=self.session, workflow=self.workflow)
+
+
+class NewTask(NewRun):
+    queue: bool = Field(False, description="Reply with 202 once it is stored, and leave it to any worker.")
+
+
+class NewFeedback(Body):
+    rating: float | None = Field(None, ge=0, le=1)
+    correction: str | None = None
+    expected: str | None = None
+    comment: str | None = None
+    completed: bool | None = None
+    outcome: LateOutcome | None = None
+    user: str | None = Field(
+        None, description="The end user who gave it. From an application, the default is the run's."
+    )
+    share: bool = Field(False, description="Give an operator's correction or answer to everyone, not only this user.")
+
+
+class Resumption(Body):
+    keep_version: bool = False
+
+
+class Answer(Body):
+    text: str
+
+
+class RunDetail(RunSummary):
+    events: tuple[Event, ...]
+    feedback: tuple[Feedback, ...]
+    brief: Brief | None
+    history: tuple[Message, ...]
+    children: tuple[RunSummary, ...]
+    prompt: str | None
+    """Its version's instructions."""
+    context: dict[str, str]
+
+
+@for_applications.post("/runs", responses={202: {"model": RunSummary}})
+async def start_run(
+    body: NewTask, agent: TheAgent, caller: Caller, key: IdempotencyKey, response: Response
+) -> RunSummary:
+    """Replies once the run has ended, or waits for a person."""
+    task = await body.task(caller, run_id := run_id_for(agent, caller, key))
+    if body.queue:
+        response.status_code = 202
+        return RunSummary.of(await run_in_threadpool(agent.runs.submit, task, run_id, version=body.version))
+    live = LiveRun(agent, task, run_id, is_keyed=bool(key), is_watched=False, version=body.version)
+    return RunSummary.of(await live.result())
+
+
+@for_applications.post("/runs/stream", **EVENT_STREAM)
+async def stream_run(body: NewRun, agent: TheAgent, caller: Caller, key: IdempotencyKey) -> Response:
+    """Sends a `delta` event for each piece of the answer, then `run`. `restart` means: forget the text so far."""
+    task = await body.task(caller, run_id := run_id_for(agent, caller, key))
+    live = LiveRun(agent, task, run_id, is_keyed=bool(key), is_watched=True, version=body.version)
+    if not await live.has_begun():
+        await live.result()
+
+    async def events() -> AsyncIterator[bytes]:
+        async for delta in live.deltas():
+            yield format_sse_event(event="delta", data_str=to_json(delta, exclude={"is_aside"}).decode())
+        try:
+            yield format_sse_event(event="run", data_str=RunSummary.of(await live.result()).model_dump_json())
+        except AsiError as error:
+            yield format_sse_event(event="error", data_str=Problem(error=str(error)).model_dump_json())
+
+    return EventSourceResponse(events())
+
+
+@for_applications.post("/runs/{run_id}/feedback")
+def give_feedback(run_id: str, body: NewFeedback, agent: TheAgent, caller: Caller, key: IdempotencyKey) -> Receipt:
+    """An operator's is trusted, unless it names an end user. An application's is always an end user's."""
+    said = body.model_dump()
+    if caller.role != "operator":
+        if body.share:
+            raise HTTPException(403, "Only an operator's token can share feedback. Leave `share` out.")
+        said["user"] = end_user(caller, agent.runs.get(run_id).user if body.user is None else body.user, "")
+    return agent.feedback(run_id, **said, key=key and digest(caller.name, key)[:24])
+
+
+@router.get("/runs")
+def list_runs(
+    agent: TheAgent,
+    window: Paging,
+    response: Response,
+    status: RunStatus | None = None,
+    version: Annotated[int | None, Query(ge=1, le=LARGEST_NUMBER)] = None,
+    user: str | None = None,
+    session: str | None = None,
+    rated: Literal["good", "bad", "unrated"] | None = None,
+) -> list[RunSummary]:
+    page = agent.browse.runs(window, RunFilter(status, version, user, session, rated))
+    return [RunSummary.of(run, rating) for run, rating in listed(page, response)]
+
+
+@router.get("/runs/{run_id}")
+def get_run(run_id: str, agent: TheAgent) -> RunDetail:
+    run = agent.runs.get(run_id)
+    more = {
+        "feedback": agent.runs.feedback_on(run.id),
+        "children": [RunSummary.of(child) for child in agent.browse.children(run)],
+        "prompt": agent.versions.get(run.version).prompt if run.version else None,
+        "context": agent.browse.context_of(run),
+    }
+    return RunDetail.model_validate({**RunDetail.fields_of(run), **more})
+
+
+@router.post("/runs/{run_id}/pause")
+def pause_run(run_id: str, agent: TheAgent) -> RunSummary:
+    return RunSummary.of(agent.runs.pause(run_id))
+
+
+@router.post("/runs/{run_id}/cancel")
+def cancel_run(run_id: str, agent: TheAgent) -> RunSummary:
+    return RunSummary.of(agent.runs.cancel(run_id))
+
+
+@router.post("/runs/{run_id}/resume")
+async def resume_run(run_id: str, agent: TheAgent, body: Resumption | None = None) -> RunSummary:
+    return RunSummary.of(await carried_out(agent.runs.resume(run_id, keep_version=bool(body and body.keep_version))))
+
+
+@router.get("/questions")
+def list_questions(agent: TheAgent, window: Paging, response: Response) -> list[Question]:
+    found = [each for each in agent.questions.list() if window.text.casefold() in each.question.casefold()]
+    return [*listed(page_of(found, window), response)]
+
+
+@router.post("/questions/{question_id}/answer")
+async def answer_question(question_id: str, body: Answer, agent: TheAgent) -> RunSummary:
+    return RunSummary.of(await carried_out(agent.questions.answer(question_id, body.text)))

@@ -1,0 +1,22 @@
+"""Reading and checking the audit log."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.improvement import AuditEntry
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.storage import audit
+
+
+@dataclass(frozen=True)
+class AuditLog:
+    _store: Store
+
+    def list(self) -> Sequence[AuditEntry]:
+        with self._store.read() as uow:
+            return [*uow.audit.entries()]
+
+    def find_break(self) -> str | None:
+        """Where the chain stops being trustworthy, or None when it is whole."""
+        with self._store.read() as uow:
+            return audit.find_break(uow)

@@ -1,0 +1,91 @@
+"""Every row of a store as plain JSON, and back again into any database."""
+
+import base64
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import groupby, islice
+from typing import Any
+
+from sqlalchemy import Connection, LargeBinary, Table, func, literal, select, tuple_
+from sqlalchemy.exc import IntegrityError
+
+from agent_self_improvement.contracts.errors import Conflict, InputError, StoreError
+from agent_self_improvement.contracts.persistence import FORMAT_ROW, StoredRow
+from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.storage import tables
+from agent_self_improvement.storage.schema import REVISIONS
+
+ROWS_AT_ONCE = 1000
+LASTING = [table for table in tables.metadata.sorted_tables if table not in tables.FLEETING]
+
+
+def dump(connection: Connection) -> Iterator[StoredRow]:
+    """A table comes after those that it refers to."""
+    yield FORMAT_ROW, {"revision": REVISIONS[-1]}
+    for table in LASTING:
+        yield from ((table.name, _plain(row)) for row in rows_of(connection, table))
+
+
+def restore(connection: Connection, rows: Iterable[StoredRow]) -> dict[str, int]:
+    incoming = iter(rows)
+    if (first := next(incoming, None)) != (FORMAT_ROW, {"revision": REVISIONS[-1]}):
+        raise InputError(f"Its format is {first and first[1]}, which is newer or unknown. Upgrade, and try again.")
+    _clear(connection)
+    sent, known = _Tally(), {table.name: table for table in LASTING}
+    for name, group in groupby(incoming, key=lambda row: row[0]):
+        if name not in known:
+            raise InputError(f"It has rows for {name!r}, and the store has no such table. Export it again.")
+        while batch := [sent.add(row) for row in islice(group, ROWS_AT_ONCE)]:
+            _insert(connection, known[name], batch)
+    stored = _Tally()
+    for row in islice(dump(connection), 1, None):
+        stored.add(row)
+    if (stored.counts, stored.sums) != (sent.counts, sent.sums):
+        differing = ", ".join(name for name in known if stored.sums[name] != sent.sums[name])
+        raise StoreError(f"The copy does not read back as it was sent (in {differing}), so it was undone.")
+    return dict(sent.counts)
+
+
+class _Tally:
+    """A sum of hashes, since databases sort text differently."""
+
+    def __init__(self) -> None:
+        self.counts, self.sums = Counter[str](), Counter[str]()
+
+    def add(self, row: StoredRow) -> dict[str, Any]:
+        self.counts[row[0]] += 1
+        self.sums[row[0]] += int(digest(row[1]), 16)
+        return row[1]
+
+
+def rows_of(connection: Connection, table: Table) -> Iterator[dict[str, Any]]:
+    """A page at a time, as the PostgreSQL driver would read a whole result into memory."""
+    key = tuple(table.primary_key)
+    query = page = select(table).order_by(*key).limit(ROWS_AT_ONCE)
+    while rows := connection.execute(page).mappings().all():
+        yield from map(dict, rows)
+        page = query.where(tuple_(*key) > tuple_(*(literal(rows[-1][column.name], column.type) for column in key)))
+
+
+def _plain(row: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: base64.b64encode(value).decode() if isinstance(value, bytes) else value for name, value in row.items()
+    }
+
+
+def _insert(connection: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
+    binary = [column.name for column in table.columns if isinstance(column.type, LargeBinary)]
+    try:
+        decoded = [row | {name: base64.b64decode(row[name]) for name in binary} for row in rows]
+        connection.execute(table.insert(), decoded)
+    except (IntegrityError, KeyError, TypeError, ValueError):
+        raise InputError(f"Its rows for {table.name} do not fit together. Export it again.") from None
+
+
+def _clear(connection: Connection) -> None:
+    """An agent that has only just been made gives way."""
+    entries, runs = (connection.scalar(select(func.count()).select_from(it)) for it in (tables.audit_log, tables.runs))
+    if runs or (entries or 0) > 1:
+        raise Conflict("The store that it would go into already holds an agent's work. Choose an empty one.")
+    for table in reversed(tables.metadata.sorted_tables):
+        connection.execute(table.delete())

@@ -1,0 +1,139 @@
+"""Connections and transactions on PostgreSQL. Writers take turns through an advisory lock, as SQLite's do."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from sqlalchemy import Connection, create_engine, func, make_url, select
+from sqlalchemy.exc import ArgumentError
+
+from agent_self_improvement.contracts.errors import AsiError, InputError, StoreError
+from agent_self_improvement.contracts.text import redact, shorten
+from agent_self_improvement.storage import tables
+from agent_self_improvement.storage.database import LOCK_WAIT_SECONDS, Database
+
+WRITERS_LOCK = 0x617369
+# One round trip each. A writer must see all that was committed before its turn, so it takes no snapshot.
+TO_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+TO_WRITE = (
+    f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'; "
+    # A machine that vanishes with the lock must not keep it until TCP gives up.
+    f"SET LOCAL idle_in_transaction_session_timeout = '{LOCK_WAIT_SECONDS}s'; "
+    # A server may be set to acknowledge a commit before it is on disk. Any stricter setting stays.
+    "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'; "
+    f"SELECT pg_advisory_xact_lock({WRITERS_LOCK})"
+)
+OLD_ROWS_ARE_IN_SIGHT = """
+    SELECT age(pg_snapshot_xmin(pg_current_snapshot())::xid) >= age(%(now)s::xid8::xid) OR EXISTS (
+        SELECT FROM pg_stat_activity
+        WHERE datname = current_database() AND pid <> pg_backend_pid()
+        AND backend_type IS DISTINCT FROM 'autovacuum worker' AND age(backend_xmin) >= age(%(now)s::xid8::xid)
+    )
+"""
+TEXTS_THAT_NO_VIEW_USES = """
+    SELECT quote_ident(attname) FROM pg_attribute
+    WHERE attrelid = %(table)s::regclass AND atttypid = 'text'::regtype AND NOT EXISTS (
+        SELECT FROM pg_depend WHERE classid = 'pg_rewrite'::regclass AND refobjid = attrelid AND refobjsubid = attnum
+    )
+"""
+CONNECTION_DEFAULTS = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
+FIXES = {
+    "53": "Give the server more space or connections. Nothing that was stored is lost.",
+    "55": "Another process has been writing for a long time. Try again.",
+    "42": "Check that the user may create and change tables in this database.",
+    "XX": "It is damaged. Restore it from a backup.",
+}
+"""By the class of the SQLSTATE."""
+BAD_VALUES = ("22", "54")
+
+
+class PostgresDatabase(Database):
+    def __init__(self, url: str) -> None:
+        import psycopg
+
+        try:
+            address = make_url(url)
+        except (ArgumentError, ValueError):
+            raise InputError(
+                "The database's URL cannot be read. Write it as postgresql://USER@HOST:PORT/NAME."
+            ) from None
+        self._driver_error, self._passwords = psycopg.Error, [address.password] if address.password else []
+        self.name = f"postgresql://{address.host or ''}{f':{address.port}' if address.port else ''}/{address.database}"
+        self._engine = create_engine(
+            address.update_query_dict({**CONNECTION_DEFAULTS, **address.query}),
+            isolation_level="AUTOCOMMIT",
+            client_encoding="utf8",
+            pool_size=4,
+            max_overflow=-1,
+            pool_use_lifo=True,
+        )
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[Connection]:
+        with ExitStack() as stack:
+            try:
+                connection = stack.enter_context(self._begun(write))
+            except StoreError:
+                self._engine.dispose()  # After a restart every pooled connection is dead, and a new one may do.
+                connection = stack.enter_context(self._begun(write))
+            yield connection
+
+    @contextmanager
+    def _begun(self, write: bool) -> Iterator[Connection]:
+        with self._connection() as connection:
+            try:
+                connection.connection.driver_connection.execute(TO_WRITE if write else TO_READ, prepare=False)  # type: ignore[union-attr]
+            except self._driver_error:
+                connection.invalidate()
+                raise
+            yield connection
+
+    def compact(self) -> None:
+        """A plain VACUUM leaves the bytes of dead rows in their pages, so each table is written anew."""
+        with self._connection() as connection:
+            self._outwait_old_snapshots(connection)
+            connection.exec_driver_sql(f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s'")
+            for table in tables.metadata.sorted_tables:
+                connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {table.name}")
+                # The planner keeps sample values, and ANALYZE leaves those of an empty table. A new type drops them.
+                if connection.execute(select(table).limit(1)).first() is None:
+                    for name in (
+                        connection.exec_driver_sql(TEXTS_THAT_NO_VIEW_USES, {"table": table.name}).scalars().all()
+                    ):
+                        connection.exec_driver_sql(f"ALTER TABLE {table.name} ALTER {name} TYPE text")
+            self._outwait_old_snapshots(connection)
+            connection.exec_driver_sql("VACUUM FULL pg_statistic")
+            connection.exec_driver_sql("RESET lock_timeout")
+
+    def _outwait_old_snapshots(self, connection: Connection) -> None:
+        """VACUUM keeps every row that an open transaction could still see."""
+        values = {"now": connection.exec_driver_sql("SELECT pg_current_xact_id()::text").scalar()}
+        deadline = time.monotonic() + LOCK_WAIT_SECONDS
+        while connection.exec_driver_sql(OLD_ROWS_ARE_IN_SIGHT, values).scalar():
+            if time.monotonic() > deadline:
+                raise StoreError(
+                    f"A transaction is still open on {self.name}, so old text is left in its files. Try again."
+                )
+            time.sleep(0.05)
+
+    def reclaim(self) -> None:
+        with self._connection() as connection:
+            connection.exec_driver_sql(f"VACUUM {', '.join(tables.metadata.tables)}")
+
+    def back_up(self, label: str) -> None:
+        """A migration is one transaction here, and backups are the server's."""
+
+    def note_restored(self, connection: Connection) -> None:
+        for table in tables.metadata.sorted_tables:
+            if (column := table.autoincrement_column) is not None:
+                counter = func.pg_get_serial_sequence(table.name, column.name)
+                connection.execute(select(func.setval(counter, func.coalesce(func.max(column), 0) + 1, False)))
+        connection.exec_driver_sql(f"ANALYZE {', '.join(tables.metadata.tables)}")
+
+    def _explain(self, error: BaseException) -> AsiError:
+        kind = (getattr(error, "sqlstate", None) or "")[:2]
+        cause = shorten(redact(str(error).strip().partition("\n")[0], self._passwords), 300).rstrip(".")
+        if kind in BAD_VALUES or type(error).__name__ == "DataError":
+            return InputError(f"A value is too long, too large or holds a NUL character ({cause}). Change it.")
+        fix = FIXES.get(kind, "Check that the server is up, and the URL and password. Nothing that was stored is lost.")
+        return StoreError(f"The store at {self.name} failed: {cause}. {fix}")

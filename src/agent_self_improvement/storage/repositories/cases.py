@@ -1,0 +1,79 @@
+"""Cases, and the side that each input was given."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, get_args
+
+from pydantic_core import from_json
+from sqlalchemy import ColumnElement, func, select
+
+from agent_self_improvement.contracts.cases import Case, Placement, Split
+from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.storage.repositories.base import Repository, batches, parsed
+from agent_self_improvement.storage.tables import cases, placements
+
+
+class SqlCases(Repository):
+    def add(self, new_cases: Sequence[Case], /) -> None:
+        self._insert(cases, [self._row(case) for case in new_cases])
+
+    def replace(self, case: Case) -> None:
+        self.connection.execute(cases.update().where(cases.c.id == case.id).values(self._row(case)))
+
+    def remove(self, case_id: CaseId) -> None:
+        self.connection.execute(cases.delete().where(cases.c.id == case_id))
+
+    def by_ids(self, case_ids: Collection[str]) -> dict[CaseId, Case]:
+        return {case.id: case for batch in batches(case_ids) for case in self._where(cases.c.id.in_(batch))}
+
+    def by_stamps(self, stamps: Collection[str]) -> dict[str, Case]:
+        return {case.stamp: case for batch in batches(stamps) for case in self._where(cases.c.stamp.in_(batch))}
+
+    def on_side(self, split: Split) -> list[Case]:
+        return self._where(cases.c.split == split)
+
+    def latest(self, split: Split, limit: int) -> list[Case]:
+        newest = select(cases.c.sequence).where(cases.c.split == split).order_by(cases.c.sequence.desc())
+        return self._where(cases.c.sequence.in_(newest.limit(limit)))
+
+    def of_user(self, user: str) -> list[Case]:
+        return self._where(cases.c.user_id == user)
+
+    def move_side(self, old: Split, new: Split) -> None:
+        for table in (cases, placements):
+            self.connection.execute(table.update().where(table.c.split == old).values(split=new))
+
+    def in_groups(self, groups: Collection[str]) -> list[Case]:
+        return [case for batch in batches(groups) for case in self._where(cases.c.group_id.in_(batch))]
+
+    def counts(self) -> dict[Split, int]:
+        return self._count(cases.c.id)
+
+    def group_counts(self) -> dict[Split, int]:
+        return self._count(cases.c.group_id.distinct())
+
+    def placements(self, keys: Collection[str]) -> dict[str, Placement]:
+        queries = (select(placements).where(placements.c.id.in_(batch)) for batch in batches(keys))
+        rows = (row for query in queries for row in self.connection.execute(query))
+        return {row.id: Placement(group=row.group_id, split=row.split) for row in rows}
+
+    def place(self, placed: Mapping[str, Placement], /) -> None:
+        self._insert(placements, [{"id": key, "group_id": at.group, "split": at.split} for key, at in placed.items()])
+
+    def merge_groups(self, groups: Collection[str], into: Placement) -> None:
+        for table in (cases, placements):
+            update = table.update().where(table.c.group_id.in_(groups))
+            self.connection.execute(update.values(group_id=into.group, split=into.split))
+
+    def _count(self, what: ColumnElement[str]) -> dict[Split, int]:
+        query = select(func.count(what))
+        return {side: self.connection.scalar(query.where(cases.c.split == side)) or 0 for side in get_args(Split)}
+
+    def _row(self, case: Case) -> dict[str, Any]:
+        body = self._dump(case, "split", "group")
+        place = {"group_id": case.group, "split": case.split, "user_id": case.label and case.label.user}
+        return {"id": case.id, "stamp": case.stamp, **place, "body": body}
+
+    def _where(self, condition: ColumnElement[bool]) -> list[Case]:
+        query = select(cases.c.body, cases.c.group_id, cases.c.split).where(condition).order_by(cases.c.sequence)
+        rows = self.connection.execute(query)
+        return [Case(**parsed(from_json, body), group=group, split=split) for body, group, split in rows]

@@ -1,0 +1,60 @@
+"""What has been paid for: scores, model replies, lost races and embeddings."""
+
+from collections.abc import Collection, Mapping
+
+from sqlalchemy import select
+
+from agent_self_improvement.contracts.evaluation import Evaluation
+from agent_self_improvement.contracts.ids import CaseId, EvaluationId
+from agent_self_improvement.contracts.llm import LlmReply
+from agent_self_improvement.contracts.stored.search import Setback
+from agent_self_improvement.storage import tables
+from agent_self_improvement.storage.repositories.base import Repository, batches
+from agent_self_improvement.storage.tables import evaluations, replies, setbacks
+
+
+class SqlResults(Repository):
+    def add(self, key: str, evaluation: Evaluation) -> None:
+        row = {"cache_key": key, "case_id": evaluation.case_id, "body": self._dump(evaluation)}
+        self._insert_missing(evaluations, {evaluation.id: row})
+
+    def by_key(self, key: str) -> Evaluation | None:
+        query = select(evaluations.c.body).where(evaluations.c.cache_key == key).order_by(evaluations.c.sequence)
+        return self._one(Evaluation, query.limit(1))
+
+    def by_ids(self, ids: Collection[EvaluationId]) -> dict[EvaluationId, Evaluation]:
+        queries = (select(evaluations.c.body).where(evaluations.c.id.in_(batch)) for batch in batches(ids))
+        return {found.id: found for query in queries for found in self._many(Evaluation, query)}
+
+    def of_cases(self, case_ids: Collection[CaseId]) -> list[Evaluation]:
+        queries = (select(evaluations.c.body).where(evaluations.c.case_id.in_(batch)) for batch in batches(case_ids))
+        return [found for query in queries for found in self._many(Evaluation, query)]
+
+    def add_reply(self, key: str, case_id: CaseId | None, reply: LlmReply) -> None:
+        self._insert_missing(replies, {key: {"case_id": case_id, "body": self._dump(reply)}})
+
+    def reply(self, key: str) -> LlmReply | None:
+        return self._one(LlmReply, select(replies.c.body).where(replies.c.id == key))
+
+    def add_setback(self, context: str, setback: Setback) -> None:
+        self._insert(setbacks, [{"context": context, "body": self._dump(setback)}])
+
+    def setbacks(self, context: str) -> list[Setback]:
+        query = select(setbacks.c.body).where(setbacks.c.context == context).order_by(setbacks.c.sequence)
+        return self._many(Setback, query)
+
+    def add_vectors(self, vectors: Mapping[str, bytes]) -> None:
+        self._insert_missing(tables.vectors, {key: {"vector": vector} for key, vector in vectors.items()})
+
+    def vectors(self, keys: Collection[str]) -> dict[str, bytes]:
+        queries = (select(tables.vectors).where(tables.vectors.c.id.in_(batch)) for batch in batches(keys))
+        return {row.id: row.vector for query in queries for row in self.connection.execute(query)}
+
+    def forget(self, case_id: CaseId) -> None:
+        self.connection.execute(evaluations.delete().where(evaluations.c.case_id == case_id))
+        self.connection.execute(replies.delete().where((replies.c.case_id == case_id) | replies.c.case_id.is_(None)))
+        self.connection.execute(setbacks.delete())
+
+    def forget_all(self) -> None:
+        for table in (evaluations, replies, setbacks, tables.vectors, tables.errands, tables.errand_versions):
+            self.connection.execute(table.delete())

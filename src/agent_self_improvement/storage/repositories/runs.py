@@ -1,0 +1,252 @@
+"""Runs, their events and the feedback on them."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import fields
+from datetime import datetime
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic_core import from_json, to_json
+from sqlalchemy import Select, bindparam, func, null, select, true
+
+from agent_self_improvement.contracts.cases import LabelCount
+from agent_self_improvement.contracts.ids import ArtifactId, RunId, TaskId
+from agent_self_improvement.contracts.records import reworded_json
+from agent_self_improvement.contracts.runs import ENDED, Event, Feedback, Run, RunResumed, RunStatus, Standing
+from agent_self_improvement.storage import tables
+from agent_self_improvement.storage.copying import rows_of
+from agent_self_improvement.storage.repositories.base import Repository, batches, parsed
+from agent_self_improvement.storage.repositories.forecasts import SqlForecasts
+from agent_self_improvement.storage.tables import run_events, runs
+
+STRETCH = 100
+MOST_MARKS_READ = RUNS_SEARCHED_FOR_OTHERS = 10_000
+FROM_THE_AGENT = (
+    "output",
+    "text",
+    "result",
+    "error",
+    "question",
+    "options",
+    "arguments",
+    "value",
+    "title",
+    "description",
+    "config",
+)
+
+_STRETCH = (runs.c.sequence - 1) // STRETCH
+_EVENT: TypeAdapter[Event] = TypeAdapter(Event)
+_UPDATE = runs.update().where(runs.c.id == bindparam("run_id"))
+_STANDINGS = select(*(runs.c[field.name] for field in fields(Standing)))
+_STANDING = _STANDINGS.where(runs.c.id == bindparam("run_id"))
+# As an expression, the test for a root cannot lure the planner off a better index.
+_IS_ROOT = (runs.c.root_id + "").is_(None)
+_ROOTS = select(runs.c.id).where(_IS_ROOT)
+_IS_ANSWERED = _IS_ROOT & (runs.c.workflow_id + "").is_(None) & (runs.c.status + "" == "completed")
+_TALLIES = select(_STRETCH, func.count(runs.c.is_labelled), func.count()).where(_IS_ANSWERED).group_by(_STRETCH)
+_RUNS = select(runs.c.body, runs.c.status)
+_OLDEST, _LATEST = _RUNS.order_by(runs.c.sequence), _RUNS.order_by(runs.c.sequence.desc())
+_SERVED = _LATEST.where(~runs.c.imported)
+_RUN = _RUNS.where(runs.c.id == bindparam("run_id"))
+_QUEUED = select(runs.c.sequence).where(runs.c.status == "queued").offset(bindparam("skipped")).limit(1)
+_EVENTS = (
+    select(run_events.c.run_id, run_events.c.body)
+    .where(run_events.c.run_id.in_(bindparam("run_ids", expanding=True)))
+    .order_by(run_events.c.position)
+)
+
+
+class SqlRuns(Repository):
+    def add(self, run: Run, standing: Standing) -> None:
+        row: dict[str, Any] = {"id": run.id, "user_id": run.user, "session": run.session, "root_id": run.root}
+        links = {"workflow_id": run.workflow_id, "task_id": run.assignment and run.assignment.task_id}
+        row |= {"imported": run.imported, "ended_at": run.ended_at and run.ended_at.timestamp()}
+        self._insert(runs, [{**row, **links, **vars(standing), "body": self._dump(run, "events", "status")}])
+        self._note("run", run.id)
+
+    def update(self, run: Run, standing: Standing) -> None:
+        body, ended_at = self._dump(run, "events", "status"), run.ended_at and run.ended_at.timestamp()
+        row = {**vars(standing), **_measures(run), "ended_at": ended_at, "body": body}
+        self.connection.execute(_UPDATE, {"run_id": run.id, **row})
+        self._note("run", run.id)
+
+    def standing(self, run_id: str) -> Standing | None:
+        row = self.connection.execute(_STANDING, {"run_id": run_id}).first()
+        return Standing(*row) if row else None
+
+    def standings(self, run_ids: Collection[RunId]) -> dict[RunId, Standing]:
+        queries = (_STANDINGS.add_columns(runs.c.id).where(runs.c.id.in_(batch)) for batch in batches(run_ids))
+        rows = (row for query in queries for row in self.connection.execute(query))
+        return {RunId(run_id): Standing(*standing) for *standing, run_id in rows}
+
+    def set_standing(self, run_id: RunId, standing: Standing) -> None:
+        self.connection.execute(_UPDATE, {"run_id": run_id, **vars(standing)})
+        self._note("run", run_id)
+
+    def append(self, run_id: RunId, position: int, events: Sequence[Event]) -> None:
+        numbered = enumerate(events, position)
+        self._insert(
+            run_events, [{"run_id": run_id, "position": n, "body": self._dump(event)} for n, event in numbered]
+        )
+        if events:
+            self._note("run", run_id)
+
+    def rewind(self, run_id: RunId, position: int) -> None:
+        self.connection.execute(
+            run_events.delete().where(run_events.c.run_id == run_id, run_events.c.position >= position)
+        )
+
+    def has_queued(self, count: int) -> bool:
+        return self.connection.scalar(_QUEUED, {"skipped": count - 1}) is not None
+
+    def get(self, run_id: str) -> Run | None:
+        return next(iter(self._with_events(self._runs(_RUN, run_id=run_id))), None)
+
+    def latest(self, limit: int) -> list[Run]:
+        return self._runs(_LATEST.limit(limit))
+
+    def latest_served(self, limit: int, except_user: str | None = None) -> list[Run]:
+        newest = self.connection.scalar(select(func.max(runs.c.sequence))) or 0
+        others = runs.c.user_id.is_distinct_from(except_user), runs.c.sequence > newest - RUNS_SEARCHED_FOR_OTHERS
+        query = _SERVED if except_user is None else _SERVED.where(*others)
+        return self._runs(query.limit(limit))
+
+    def of_user(self, user: str | None, limit: int) -> list[Run]:
+        return self._runs(_SERVED.where(runs.c.user_id == user).limit(limit))
+
+    def of_workflow(self, workflow_id: ArtifactId, limit: int) -> list[Run]:
+        return self._runs(_LATEST.where(runs.c.workflow_id == workflow_id).limit(limit))
+
+    def of_tasks(self, task_ids: Collection[TaskId]) -> list[Run]:
+        return [run for batch in batches(task_ids) for run in self._runs(_OLDEST.where(runs.c.task_id.in_(batch)))]
+
+    def descendants(self, root: RunId) -> list[Run]:
+        return self._with_events(self._runs(_OLDEST.where(runs.c.root_id == root)))
+
+    def roots(self, status: RunStatus, limit: int) -> dict[RunId, Standing]:
+        query = _STANDINGS.add_columns(runs.c.id).where(runs.c.status == status, _IS_ROOT)
+        rows = self.connection.execute(query.order_by(runs.c.sequence).limit(limit))
+        return {RunId(run_id): Standing(*standing) for *standing, run_id in rows}
+
+    def conversation(self, session: str, user: str | None, limit: int, before: RunId | None = None) -> list[Run]:
+        query = _LATEST.where(runs.c.session == session, runs.c.user_id == user, runs.c.status == "completed")
+        if before:
+            query = query.where(runs.c.sequence < select(runs.c.sequence).where(runs.c.id == before).scalar_subquery())
+        return self._with_events(self._runs(query.where(_IS_ROOT).limit(limit))[::-1])
+
+    def add_feedback(self, feedback: Feedback) -> None:
+        table = tables.feedback
+        row = {"id": feedback.id, "run_id": feedback.run_id, "user_id": feedback.user, "mark": feedback.mark}
+        self.connection.execute(table.delete().where(table.c.id == feedback.id))
+        self._insert(table, [{**row, "body": self._dump(feedback)}])
+        SqlForecasts(self.connection, self.secrets, self.changed).flag(feedback.run_id)
+        if feedback.mark is not None:
+            is_heard = true() if feedback.user is None else func.coalesce(runs.c.user_id == feedback.user, True)
+            self.connection.execute(_UPDATE.where(is_heard), {"run_id": feedback.run_id, "mark": feedback.mark})
+        self._note("feedback", feedback.run_id)
+
+    def feedback(self, run_id: RunId) -> list[Feedback]:
+        return self.feedback_by_run([run_id])[run_id]
+
+    def feedback_by_run(self, run_ids: Collection[RunId]) -> dict[RunId, list[Feedback]]:
+        given, found = tables.feedback.c, {run_id: list[Feedback]() for run_id in run_ids}
+        for batch in batches(found):
+            for each in self._many(
+                Feedback, select(given.body).where(given.run_id.in_(batch)).order_by(given.sequence)
+            ):
+                found[each.run_id].append(each)
+        return found
+
+    def latest_marks(self, limit: int) -> list[Feedback]:
+        given = tables.feedback.c
+        is_heard = func.coalesce(given.user_id == runs.c.user_id, True)
+        query = select(given.user_id, given.run_id, given.body).join(runs).order_by(given.sequence.desc())
+        query = query.where(given.mark.is_not(None), ~runs.c.imported, is_heard).limit(MOST_MARKS_READ)
+        newest: dict[tuple[str | None, str | None], str] = {}
+        with self.connection.execute(query) as rows:
+            for user, run_id, body in rows:
+                newest.setdefault((user, None if user else run_id), body)
+                if len(newest) == limit:
+                    break
+        return [parsed(Feedback.model_validate_json, body) for body in newest.values()]
+
+    def count_rated(self, among_latest: int) -> int:
+        given = tables.feedback.c
+        latest = select(runs.c.id, _IS_ANSWERED.label("is_answered")).order_by(runs.c.sequence.desc())
+        run = latest.limit(among_latest).subquery().c
+        # Asked run by run, so that no planner reads all the feedback there is.
+        marks = select(func.count(given.mark)).where(given.run_id == run.id).scalar_subquery()
+        return self.connection.scalars(select(func.count(run.id)).where(run.is_answered, marks > 0)).one()
+
+    def mark_labelled(self, run_id: RunId) -> None:
+        self.connection.execute(_UPDATE, {"run_id": run_id, "is_labelled": True})
+
+    def stretch_of(self, run_id: RunId) -> int:
+        return int(self.connection.scalars(select(_STRETCH).where(runs.c.id == run_id)).one())
+
+    def labelled_in(self, stretches: Collection[int]) -> list[LabelCount]:
+        gone, found = tables.deleted_runs.c, []
+        by_user = _TALLIES.add_columns(runs.c.user_id).group_by(runs.c.user_id)
+        for each in stretches:
+            kept = by_user.where(runs.c.sequence.between(each * STRETCH + 1, (each + 1) * STRETCH))
+            deleted = select(gone.stretch, gone.labelled, gone.runs, null()).where(gone.stretch == each)
+            rows = (row for query in (kept, deleted) for row in self.connection.execute(query))
+            found += [LabelCount(stretch=each, labelled=row[1], runs=row[2], user=row[3]) for row in rows]
+        return found
+
+    def erase_feedback(self, user: str) -> int:
+        return self.connection.execute(tables.feedback.delete().where(tables.feedback.c.user_id == user)).rowcount
+
+    def reword(self, change: Callable[[str], str]) -> None:
+        for table in (runs, run_events, tables.questions, tables.epics, tables.tasks, tables.drafts):
+            for row in (row for row in rows_of(self.connection, table) if change(row["body"]) != row["body"]):
+                fields = (*FROM_THE_AGENT, "input") if row.get("root_id") else FROM_THE_AGENT  # A parent wrote it.
+                body = to_json(reworded_json(parsed(from_json, row["body"]), change, fields)).decode()
+                key = (column == row[column.name] for column in table.primary_key)
+                self.connection.execute(table.update().where(*key).values(body=body))
+
+    def roots_of_user(self, user: str) -> list[RunId]:
+        return [RunId(found) for found in self.connection.scalars(_ROOTS.where(runs.c.user_id == user))]
+
+    def ended_before(self, moment: datetime, limit: int) -> list[RunId]:
+        with_tasks = select(runs.c.root_id).where(runs.c.task_id.is_not(None))
+        query = _ROOTS.where(
+            (runs.c.status + "").in_(ENDED), runs.c.ended_at < moment.timestamp(), runs.c.id.not_in(with_tasks)
+        )
+        return [RunId(found) for found in self.connection.scalars(query.order_by(runs.c.ended_at).limit(limit))]
+
+    def delete_families(self, roots: Collection[RunId]) -> int:
+        deleted = 0
+        for batch in batches(roots):
+            is_kin = runs.c.id.in_(batch) | runs.c.root_id.in_(batch)
+            tallies = _TALLIES.where(runs.c.id.in_(batch))
+            self.connection.execute(tables.deleted_runs.insert().from_select(["stretch", "labelled", "runs"], tallies))
+            for table in (run_events, tables.feedback, tables.questions):
+                self.connection.execute(table.delete().where(table.c.run_id.in_(select(runs.c.id).where(is_kin))))
+            self.connection.execute(tables.forecasts.delete().where(tables.forecasts.c.id.in_(batch)))
+            draws = tables.draws
+            self.connection.execute(draws.delete().where(draws.c.id.in_(batch), ~draws.c.is_labelled))
+            self.connection.execute(tables.bookmarks.delete().where(tables.bookmarks.c.id.in_(batch)))
+            deleted += self.connection.execute(runs.delete().where(is_kin)).rowcount
+        return deleted
+
+    def _runs(self, query: Select[Any, Any], **values: str) -> list[Run]:
+        rows = self.connection.execute(query, values)
+        return [parsed(Run.model_validate_json, body).model_copy(update={"status": status}) for body, status in rows]
+
+    def _with_events(self, found: list[Run]) -> list[Run]:
+        events: dict[str, list[Event]] = {run.id: [] for run in found}
+        for batch in batches(events):
+            for run_id, body in self.connection.execute(_EVENTS, {"run_ids": batch}):
+                events[run_id].append(parsed(_EVENT.validate_json, body))
+        return [run.model_copy(update={"events": tuple(events[run.id])}) for run in found]
+
+
+def _measures(run: Run) -> dict[str, float | None]:
+    """For the overview, which counts what was asked of the agent itself. A wait for a person is not its slowness."""
+    if not run.ended_at or run.status == "cancelled" or run.parent or run.is_reflection:
+        return dict.fromkeys(("tokens", "usd", "seconds"))
+    has_waited = any(isinstance(event, RunResumed) for event in run.events)
+    seconds = None if has_waited else (run.ended_at - run.started_at).total_seconds()
+    return {"tokens": run.usage.tokens, "usd": run.usage.usd, "seconds": seconds}

@@ -1,0 +1,23 @@
+"""Access tokens, by the hash of their secret."""
+
+from sqlalchemy import bindparam, select
+
+from agent_self_improvement.contracts.stored.tokens import Token
+from agent_self_improvement.storage.repositories.base import Repository
+from agent_self_improvement.storage.tables import tokens
+
+_BY_HASH = select(tokens.c.body).where(tokens.c.hash == bindparam("hashed"))
+
+
+class SqlTokens(Repository):
+    def add(self, token: Token, hashed: str) -> None:
+        self._insert(tokens, [{"id": token.name, "hash": hashed, "body": self._dump(token)}])
+
+    def by_hash(self, hashed: str) -> Token | None:
+        return self._one(Token, _BY_HASH, hashed=hashed)
+
+    def all(self) -> list[Token]:
+        return self._many(Token, select(tokens.c.body).order_by(tokens.c.id))
+
+    def remove(self, name: str) -> bool:
+        return bool(self.connection.execute(tokens.delete().where(tokens.c.id == name)).rowcount)

@@ -1,0 +1,88 @@
+"""The unit of work: every repository on one transaction."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from sqlalchemy import Connection
+
+from agent_self_improvement.contracts.persistence import StoredRow
+from agent_self_improvement.storage import copying
+from agent_self_improvement.storage.database import Database
+from agent_self_improvement.storage.repositories.ab_tests import SqlLiveTests, SqlRatings
+from agent_self_improvement.storage.repositories.bookmarks import SqlBookmarks
+from agent_self_improvement.storage.repositories.cases import SqlCases
+from agent_self_improvement.storage.repositories.decisions import SqlAudit, SqlCycles, SqlLedger, SqlProposals
+from agent_self_improvement.storage.repositories.draws import SqlDraws
+from agent_self_improvement.storage.repositories.forecasts import SqlForecasts
+from agent_self_improvement.storage.repositories.memory import SqlMemory
+from agent_self_improvement.storage.repositories.oversight import SqlGauges, SqlQuestions
+from agent_self_improvement.storage.repositories.queries import SqlBrowsing
+from agent_self_improvement.storage.repositories.results import SqlResults
+from agent_self_improvement.storage.repositories.runs import SqlRuns
+from agent_self_improvement.storage.repositories.tokens import SqlTokens
+from agent_self_improvement.storage.repositories.versions import SqlState, SqlVersions
+from agent_self_improvement.storage.repositories.work import SqlWork
+from agent_self_improvement.storage.repositories.workers import SqlCrew
+
+
+class SqlUnitOfWork:
+    def __init__(self, connection: Connection, secrets: Collection[str]) -> None:
+        changed: dict[tuple[str, str], None] = {}
+        self.state = SqlState(connection, secrets, changed)
+        self.versions = SqlVersions(connection, secrets, changed)
+        self.runs = SqlRuns(connection, secrets, changed)
+        self.draws = SqlDraws(connection, secrets, changed)
+        self.questions = SqlQuestions(connection, secrets, changed)
+        self.forecasts = SqlForecasts(connection, secrets, changed)
+        self.gauges = SqlGauges(connection, secrets, changed)
+        self.cycles = SqlCycles(connection, secrets, changed)
+        self.memory = SqlMemory(connection, secrets, changed)
+        self.bookmarks = SqlBookmarks(connection, secrets, changed)
+        self.work = SqlWork(connection, secrets, changed)
+        self.cases = SqlCases(connection, secrets, changed)
+        self.results = SqlResults(connection, secrets, changed)
+        self.proposals = SqlProposals(connection, secrets, changed)
+        self.ledger = SqlLedger(connection, secrets, changed)
+        self.live_tests = SqlLiveTests(connection, secrets, changed)
+        self.ratings = SqlRatings(connection, secrets, changed)
+        self.audit = SqlAudit(connection, secrets, changed)
+        self.tokens = SqlTokens(connection, secrets, changed)
+        self.crew = SqlCrew(connection, secrets, changed)
+        self.browsing = SqlBrowsing(connection, secrets, changed)
+
+
+class SqlStore:
+    def __init__(self, database: Database, secrets: Collection[str]) -> None:
+        self._database = database
+        self._secrets = secrets
+
+    def read(self) -> AbstractContextManager[SqlUnitOfWork]:
+        return self._unit(write=False)
+
+    def write(self) -> AbstractContextManager[SqlUnitOfWork]:
+        return self._unit(write=True)
+
+    def compact(self) -> None:
+        self._database.compact()
+
+    def reclaim(self) -> None:
+        self._database.reclaim()
+
+    def dump(self) -> Iterator[StoredRow]:
+        with self._database.transaction(write=False) as connection:
+            yield from copying.dump(connection)
+
+    def restore(self, rows: Iterable[StoredRow]) -> dict[str, int]:
+        with self._database.transaction(write=True) as connection:
+            counts = copying.restore(connection, rows)
+            self._database.note_restored(connection)
+        return counts
+
+    def close(self) -> None:
+        self._database.close()
+
+    @contextmanager
+    def _unit(self, *, write: bool) -> Iterator[SqlUnitOfWork]:
+        with self._database.transaction(write=write) as connection:
+            yield (uow := SqlUnitOfWork(connection, self._secrets))
+            uow.browsing.publish()

@@ -1,0 +1,1 @@
+"""What a model may call: functions, built-in tools, MCP servers and sandboxed code."""

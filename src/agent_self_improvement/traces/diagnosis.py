@@ -1,0 +1,42 @@
+"""Says why an answer failed, from the answer and its case alone. It calls no model."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from agent_self_improvement.contracts.evaluation import Graded
+from agent_self_improvement.contracts.stored.search import Cause, Diagnosis
+from agent_self_improvement.contracts.text import find_json, pick, words
+from agent_self_improvement.evals.evaluator import CUT_SHORT
+
+_NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?")
+
+
+def diagnose(results: Sequence[Graded], labels: Collection[str]) -> Diagnosis:
+    causes = Counter(cause_of(graded, labels) for graded in results if graded.evaluation.missed)
+    return Diagnosis(cases=sum(not graded.evaluation.error for graded in results), causes=dict(causes.most_common()))
+
+
+def cause_of(graded: Graded, labels: Collection[str]) -> Cause:
+    case, evaluation = graded.case, graded.evaluation
+    if evaluation.reason.endswith(CUT_SHORT) and not (labels and evaluation.output.strip()):
+        return "cut short"  # More words than any label has are rambling, which more room would not mend.
+    if case.expected_calls is not None:
+        if Counter(call.name for call in case.expected_calls) != Counter(call.name for call in evaluation.calls):
+            return "wrong tool"
+        if case.expected_calls:
+            return "wrong arguments"
+    if labels:
+        return "confused classes" if pick(evaluation.output, labels) else "format"
+    if (expected := case.expected_json) is not None:
+        given = find_json(evaluation.output, "{" if isinstance(expected, dict) else "[")
+        has_the_fields = not isinstance(expected, dict) or (isinstance(given, dict) and expected.keys() <= given.keys())
+        return "missing knowledge" if given not in (None, expected) and has_the_fields else "format"
+    return _cause_in_text(case.input, case.expected_text.strip(), evaluation.output)
+
+
+def _cause_in_text(question: str, expected: str, reply: str) -> Cause:
+    if _NUMBER.fullmatch(expected) and len(_NUMBER.findall(question)) > 1:
+        return "format" if _NUMBER.findall(reply)[-1:] == [expected] else "arithmetic"
+    is_buried = words(expected) and f" {' '.join(words(expected))} " in f" {' '.join(words(reply))} "
+    return "format" if is_buried else "missing knowledge"

@@ -1,0 +1,159 @@
+"""A run, with the feedback on it, is an episode. This says which may be learned from, and finds them by their words."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache, cached_property
+
+from agent_self_improvement.cases import split
+from agent_self_improvement.cases.visibility import own_feedback
+from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.llm import ToolCall
+from agent_self_improvement.contracts.memory import terms_of
+from agent_self_improvement.contracts.owners import is_the_operators, owner_of
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.runs import Feedback, Run, ToolCalled, ToolReturned
+from agent_self_improvement.contracts.text import bare, shorten
+from agent_self_improvement.contracts.tools import RunContext
+
+RUNS_SEARCHED, TURNS_CHECKED = 1000, 100
+SEARCHED_CHARACTERS, QUOTED_CHARACTERS = 10_000, 400
+MOST_RECALLED = 5
+MIDDLING_RATING = 0.5
+
+
+def went_well(run: Run, feedback: Sequence[Feedback]) -> bool:
+    """It completed, and nobody found fault with it. Of one person's ratings, the last counts."""
+    ratings = {each.user: each.mark for each in feedback if each.mark is not None}
+    was_corrected = any(
+        each.correction or (each.expected and bare(each.expected) != bare(run.output)) for each in feedback
+    )
+    return run.status == "completed" and not was_corrected and all(each > MIDDLING_RATING for each in ratings.values())
+
+
+@dataclass(frozen=True)
+class Action:
+    call: ToolCall
+    result: str
+
+
+@dataclass(frozen=True)
+class Episode:
+    run: Run
+    feedback: Sequence[Feedback]
+    actions: Sequence[Action]
+    """The calls that ran, but for those to this product's own tools, which only repeat what the agent knows."""
+
+    @cached_property
+    def tools(self) -> tuple[str, ...]:
+        return tuple(action.call.name for action in self.actions)
+
+    @cached_property
+    def went_well(self) -> bool:
+        return went_well(self.run, self.feedback)
+
+    @property
+    def is_operators(self) -> bool:
+        return is_the_operators(self.run)
+
+
+class Recollection(Record):
+    run_id: RunId
+    at: datetime
+    input: str
+    output: str | None
+    went_well: bool
+    corrections: tuple[str, ...]
+
+
+def open_runs(uow: UnitOfWork, runs: Sequence[Run]) -> list[Run]:
+    """Those that ended by themselves, but for children, reflections and conversations that touch a held-out case."""
+
+    def is_held_out(run: Run) -> bool:
+        return bool(split.heldout_cases_like(run.input, uow.cases))
+
+    @cache
+    def is_hidden(session: str, user: str | None) -> bool:
+        return any(map(is_held_out, uow.runs.conversation(session, user, TURNS_CHECKED)))
+
+    ended = (run for run in runs if run.status in ("completed", "failed") and not (run.root or run.is_reflection))
+    return [run for run in ended if not is_held_out(run) and not (run.session and is_hidden(run.session, run.user))]
+
+
+@dataclass(frozen=True)
+class Episodes:
+    _store: Store
+
+    def search(self, query: str, *, user: str | None = None, limit: int = 10) -> Sequence[Recollection]:
+        """One user's past runs, or those with no user. The best match comes first, and of equals the newest."""
+        with self._store.read() as uow:
+            found = _matching(uow, query, uow.runs.of_user(user, RUNS_SEARCHED))
+            return [_recollection(uow, run) for run in found[: max(limit, 0)]]
+
+    def recall(self, query: str, context: RunContext) -> Sequence[Recollection]:
+        """For the agent. An experiment has no past."""
+        with self._store.read() as uow:
+            runs = [] if context.in_experiment else uow.runs.of_user(context.user, RUNS_SEARCHED)
+            own = [run for run in runs if owner_of(run) == owner_of(context)]
+            found = filter(None, (uow.runs.get(run.id) for run in _matching(uow, query, own)[:MOST_RECALLED]))
+            # An answer can repeat an outside tool's words, which must not reach a run that still counts as trusted.
+            is_tainted = context.host.has_heard_outsiders
+            return [_recollection(uow, run, with_output=is_tainted or not run.calls) for run in found]
+
+
+@dataclass(frozen=True)
+class Syllabus:
+    """What reflection may learn from. A run that met an outage says nothing of the agent, so it is left out."""
+
+    window: int
+    own_tools: Collection[str]
+
+    def recent(self, uow: UnitOfWork) -> list[Episode]:
+        """The oldest first."""
+        return self._episodes(uow, uow.runs.latest(self.window)[::-1])
+
+    def one(self, uow: UnitOfWork, run_id: str) -> Episode | None:
+        run = uow.runs.get(run_id)
+        return next(iter(self._episodes(uow, [run] if run else [])), None)
+
+    def _episodes(self, uow: UnitOfWork, runs: Sequence[Run]) -> list[Episode]:
+        whole = filter(None, (uow.runs.get(run.id) for run in open_runs(uow, runs)))
+        return [Episode(run, own_feedback(uow, run), self._actions(run)) for run in whole if not _met_outage(run)]
+
+    def _actions(self, run: Run) -> list[Action]:
+        asked, actions = dict[str, ToolCall](), []
+        for event in run.events:
+            if isinstance(event, ToolCalled):
+                asked[event.step] = event.call
+            elif isinstance(event, ToolReturned) and event.outcome == "ran" and event.name not in self.own_tools:
+                actions.append(Action(asked[event.step], event.result))
+        return actions
+
+
+def _met_outage(run: Run) -> bool:
+    return any(isinstance(event, ToolReturned) and event.outcome == "outage" for event in run.events)
+
+
+def _matching(uow: UnitOfWork, query: str, runs: Sequence[Run]) -> list[Run]:
+    """Rare words weigh more. Hidden runs are dropped first, so that they cannot sway the order."""
+    wanted = terms_of(query[:SEARCHED_CHARACTERS])
+    texts = {run.id: f"{run.input[:SEARCHED_CHARACTERS]} {run.output[:SEARCHED_CHARACTERS]}" for run in runs}
+    shared = {run_id: wanted & terms_of(text) for run_id, text in texts.items()}
+    found = open_runs(uow, [run for run in runs if shared[run.id]])
+    spread = Counter(term for run in found for term in shared[run.id])
+    return sorted(found, key=lambda run: -math.fsum(math.log(1 + len(found) / spread[term]) for term in shared[run.id]))
+
+
+def _recollection(uow: UnitOfWork, run: Run, *, with_output: bool = True) -> Recollection:
+    feedback = own_feedback(uow, run)
+    return Recollection(
+        run_id=run.id,
+        at=run.started_at,
+        input=shorten(run.input, QUOTED_CHARACTERS),
+        output=shorten(run.output, QUOTED_CHARACTERS) if with_output else None,
+        went_well=went_well(run, feedback),
+        corrections=tuple(shorten(each.correction, QUOTED_CHARACTERS) for each in feedback if each.correction),
+    )

@@ -1,0 +1,136 @@
+"""Stored runs: looking at them, steering them, and the feedback on them."""
+
+import asyncio
+from collections.abc import Callable, Mapping, MutableSequence, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from agent_self_improvement._util.run_inputs import task_from
+from agent_self_improvement.contracts.errors import Conflict, InputError, Overloaded
+from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.llm import Delta, ignore_text
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.runs import Feedback, Run, Task
+from agent_self_improvement.runtime.durability import run_control
+from agent_self_improvement.runtime.durability.leases import is_held, standing_of
+from agent_self_improvement.runtime.runner import SECONDS_BETWEEN_LOOKS, Runner
+from agent_self_improvement.storage import audit
+from agent_self_improvement.traces.run_import import ImportedRuns, RunImporter
+
+
+@dataclass(frozen=True)
+class Runs:
+    _store: Store
+    _runner: Runner
+    _importer: Callable[[], RunImporter]
+    _most_at_once: int
+    _performing: MutableSequence[RunId] = field(default_factory=list)
+
+    def list(self, limit: int = 50) -> Sequence[Run]:
+        """The newest first, without their events."""
+        with self._store.read() as uow:
+            return uow.runs.latest(limit)
+
+    def get(self, run_id: str) -> Run:
+        with self._store.read() as uow:
+            return run_control.find(uow, run_id)
+
+    def enqueue(
+        self,
+        text: str,
+        *,
+        user: str | None = None,
+        session: str | None = None,
+        variables: Mapping[str, JsonValue] | None = None,
+        workflow: str | None = None,
+    ) -> Run:
+        """Stores a run for `asi worker` to take."""
+        return self._runner.enqueue(task_from(text, variables, user=user, session=session, workflow=workflow))
+
+    def submit(self, task: Task, run_id: RunId, *, version: int | None = None) -> Run:
+        """As `enqueue`, for the server. If the id has been used for the same task, it gives that run."""
+        return self._runner.enqueue(task, run_id, version)
+
+    async def perform(
+        self,
+        task: Task,
+        run_id: RunId,
+        *,
+        on_text: Callable[[Delta], None] = ignore_text,
+        version: int | None = None,
+        may_exist: bool = False,
+    ) -> Run:
+        """As `Agent.arun`, for the server. A run that `may_exist` is done once, however many requests wait for it."""
+        if len(self._performing) >= self._most_at_once:
+            raise Overloaded(f"This server has {self._most_at_once} runs under way (limits.runs_a_server).", 1)
+        self._performing.append(run_id)
+        try:
+            return await self._runner.run(task, on_text, version, run_id=run_id, may_exist=may_exist)
+        finally:
+            self._performing.remove(run_id)
+
+    def import_file(
+        self,
+        file: str | Path,
+        *,
+        columns: Mapping[str, str] | None = None,
+        scale: str | None = None,
+        reviewed: bool = False,
+        encoding: str | None = None,
+        sheet: str | None = None,
+    ) -> ImportedRuns:
+        """Stores past conversations as completed runs, with their feedback.
+
+        `columns` names the column for a role, such as {"user": "email"}, and `scale` the ratings' ends, such as "1-5".
+        `reviewed` takes end users' feedback as your own.
+        """
+        return self._importer().add(Path(file), columns or {}, scale, encoding, sheet, reviewed=reviewed)
+
+    def pause(self, run_id: str) -> Run:
+        """Stops the run's whole family before its next call. One in flight finishes first."""
+        with self._store.write() as uow:
+            return run_control.find(uow, run_control.pause(uow, run_id))
+
+    def cancel(self, run_id: str) -> Run:
+        """Ends the run and its descendants for good, and cuts off what is in flight."""
+        with self._store.write() as uow:
+            run_control.cancel(uow, run_id)
+            return run_control.find(uow, run_id)
+
+    async def resume(self, run_id: str, *, keep_version: bool = False) -> Run:
+        """Carries a run on from its log, until it ends or waits.
+
+        A paused or failed run moves to the active version. One whose process died stays on its own.
+        """
+        while (root := self._requeue(run_id, keep_version)) is None:
+            await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
+        return await self._runner.settle(root.id)
+
+    async def settle(self, run_id: str) -> Run:
+        """Runs a queued run here, or waits for the process that has it, until it ends or waits for a person."""
+        with self._store.read() as uow:
+            root = run_control.find_root(uow, run_id)
+        return await self._runner.settle(root.id)
+
+    def _requeue(self, run_id: str, keep_version: bool) -> Run | None:
+        """None while a paused run is still finishing a call."""
+        with self._store.write() as uow:
+            root = run_control.find_root(uow, run_id)
+            if root.status in ("completed", "cancelled"):
+                raise Conflict(f"{root.id} has ended as {root.status}, so there is nothing to resume.")
+            if root.status in ("paused", "failed"):
+                if root.status == "paused" and is_held(standing_of(uow, root.id), self._runner.processes):
+                    return None
+                versions = self._runner.traffic.pinned(uow, root), self._runner.blueprints.active_in(uow)
+                if not keep_version and (obstacle := run_control.obstacle_to_switch(root, *versions)):
+                    raise InputError(f"{obstacle}. Resume it with --keep-version, or cancel it.")
+                run_control.requeue(uow, root.id, follow_active=not keep_version)
+                audit.record(uow, OPERATOR, "run.resumed", root.id)
+            return root
+
+    def feedback_on(self, run_id: str) -> Sequence[Feedback]:
+        with self._store.read() as uow:
+            return uow.runs.feedback(run_control.find(uow, run_id).id)

@@ -1,0 +1,1 @@
+"""The agent's history: versions, diffs, activation and rollback."""

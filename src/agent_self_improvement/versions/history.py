@@ -1,0 +1,82 @@
+"""The agent's history: what each version is, how two differ, and the way back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.artifacts import Blueprint, Rule, Version
+from agent_self_improvement.contracts.cases import CaseRef
+from agent_self_improvement.contracts.experiments import Comparison
+from agent_self_improvement.contracts.improvement import OPERATOR, Activation
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.prompts import PromptValidator
+from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.reporting import ArtifactDiff
+from agent_self_improvement.proposals.store import storable
+from agent_self_improvement.versions import activation
+from agent_self_improvement.versions.backstory import BackstoryFile
+from agent_self_improvement.versions.blueprints import Blueprints
+from agent_self_improvement.versions.diff import diff
+
+
+class RuleOrigin(Record):
+    name: str
+    text: str
+    sources: tuple[CaseRef, ...]
+    proposal_id: str | None
+    author: str | None = None
+    run_id: str | None = None
+    """The run in which the agent wrote it."""
+    effect: Comparison | None
+    """What was measured for the change that brought the rule in."""
+
+
+@dataclass(frozen=True)
+class Versions:
+    _store: Store
+    _blueprints: Blueprints
+    _backstory: BackstoryFile
+    _validator: PromptValidator
+
+    def get(self, number: int | None = None) -> Blueprint:
+        """The active version when no number is given."""
+        return self._blueprints.numbered(number)
+
+    def list(self) -> Sequence[Version]:
+        with self._store.read() as uow:
+            return uow.versions.all()
+
+    def activations(self) -> Sequence[Activation]:
+        with self._store.read() as uow:
+            return uow.versions.activations()
+
+    def diff(self, old: int, new: int) -> Sequence[ArtifactDiff]:
+        return diff(self.get(old).artifacts, self.get(new).artifacts)
+
+    def rule_origins(self, blueprint: Blueprint) -> Sequence[RuleOrigin]:
+        origins = []
+        with self._store.read() as uow:
+            approved = [proposal for proposal in uow.proposals.all() if proposal.status == "approved"]
+            for name, rule in blueprint.named(Rule).items():
+                proposal = next((p for p in reversed(approved) if p.change.changes.get(name) == rule), None)
+                experiment = proposal and proposal.verdict and proposal.verdict.experiment
+                origins.append(
+                    RuleOrigin(
+                        name=name,
+                        text=rule.text,
+                        sources=tuple(uow.versions.sources(rule.id)),
+                        proposal_id=proposal.id if proposal else None,
+                        author=proposal.author if proposal else None,
+                        run_id=proposal.run_id if proposal else None,
+                        effect=experiment.comparison if experiment else None,
+                    )
+                )
+        return origins
+
+    def roll_back(self, number: int | None = None, reason: str = "", *, seen_version: int | None = None) -> Activation:
+        with self._store.write() as uow:
+            activation.require_active(uow.state.get().active, seen_version)
+            moved = activation.roll_back(
+                uow, number, OPERATOR, storable(reason, self._validator) or "Rolled back by the operator."
+            )
+        self._backstory.sync()
+        return moved

@@ -1,0 +1,72 @@
+"""Opens and closes live tests. The agent's state names the one trial and the one watch that are running."""
+
+from typing import Any
+
+from agent_self_improvement.contracts.artifacts import Version
+from agent_self_improvement.contracts.ids import LiveTestId, VersionId
+from agent_self_improvement.contracts.improvement import Proposal
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.records import now
+from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.stored.ab_tests import Ending, Kind, LiveTest
+from agent_self_improvement.storage import audit
+
+
+def running(uow: UnitOfWork, kind: Kind) -> LiveTest | None:
+    test_id = getattr(uow.state.get(), kind)
+    return uow.live_tests.get(test_id) if test_id else None
+
+
+def begin(
+    uow: UnitOfWork, kind: Kind, proposal: Proposal, baseline: Version, candidate: VersionId, **terms: Any
+) -> LiveTest:
+    since = uow.state.get().ratings + 1
+    test = LiveTest(
+        id=LiveTestId.random(),
+        kind=kind,
+        proposal_id=proposal.id,
+        baseline=baseline.id,
+        baseline_number=baseline.number,
+        candidate=candidate,
+        since=since,
+        strangers_from=since,
+        **terms,
+    )
+    uow.live_tests.save(test)
+    uow.state.update(**{kind: test.id})
+    return test
+
+
+def end(uow: UnitOfWork, test: LiveTest, ending: Ending, actor: str, reason: str) -> LiveTest:
+    ended = test.model_copy(update={"status": ending, "reason": reason, "ended_at": now()})
+    uow.live_tests.save(ended)
+    uow.ratings.clear_test(test.id)
+    uow.state.update(**{test.kind: ""})
+    if test.kind == "trial" or ending != "stopped":  # A watch comes and goes with an activation, which has its entry.
+        audit.record(uow, actor, f"{test.kind}.{ending}", test.id, proposal_id=test.proposal_id, pairs=test.pairs)
+    return ended
+
+
+def end_all(uow: UnitOfWork, actor: str, reason: str) -> None:
+    for test in filter(None, (running(uow, "trial"), running(uow, "watch"))):
+        end(uow, test, "stopped", actor, reason)
+
+
+def end_trial_if_decided(uow: UnitOfWork, proposal: Proposal, actor: str) -> None:
+    trial = running(uow, "trial")
+    if trial and trial.proposal_id == proposal.id and proposal.status in ("approved", "rejected", "cancelled"):
+        end(uow, trial, "stopped", actor, f"{proposal.id} was {proposal.status} by the {actor}.")
+
+
+def count_ending(store: Store, run: Run, most_failures: int) -> None:
+    """Stops a trial whose candidate keeps failing, since nobody may rate a run that gave no answer."""
+    if run.trial_id is None or run.version is not None or run.status not in ("completed", "failed"):
+        return
+    with store.write() as uow:
+        trial = running(uow, "trial")
+        if trial and trial.id == run.trial_id:
+            trial = trial.model_copy(update={"failures": trial.failures + 1 if run.status == "failed" else 0})
+            uow.live_tests.save(trial)
+            if trial.failures >= most_failures:
+                reason = f"The candidate failed {trial.failures} runs in a row. `asi runs {run.id}` shows the last."
+                end(uow, trial, "stopped", "kernel", reason)

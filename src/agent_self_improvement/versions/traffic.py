@@ -1,0 +1,48 @@
+"""Chooses what answers a live run: the active version, or the candidate on trial."""
+
+from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.ids import LiveTestId, RunId
+from agent_self_improvement.contracts.persistence import AgentState, UnitOfWork
+from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.runs import Run, Task
+from agent_self_improvement.contracts.stored.ab_tests import LiveTest
+from agent_self_improvement.versions.blueprints import Blueprints
+
+
+def meets_candidate(trial: LiveTest, key: str) -> bool:
+    """The same in every process, and drawn afresh for each trial."""
+    return int(digest(trial.id, key)[:12], 16) < trial.share * 16**12
+
+
+class Traffic:
+    def __init__(self, blueprints: Blueprints) -> None:
+        self._blueprints = blueprints
+        self._candidate: tuple[tuple[str, int], Blueprint] | None = None
+
+    def serving(
+        self, uow: UnitOfWork, state: AgentState, task: Task, run_id: RunId
+    ) -> tuple[Blueprint, LiveTestId | None]:
+        """With the trial's id, if it is the candidate."""
+        active = self._blueprints.active_at(uow, state)
+        trial = uow.live_tests.get(state.trial) if state.trial else None
+        if trial and meets_candidate(trial, task.user or task.session or run_id):
+            candidate = self.candidate(uow, trial)
+            both_can = not task.workflow or all(task.workflow in each.saved_workflows for each in (active, candidate))
+            if both_can and candidate.id == trial.candidate:
+                return candidate, trial.id
+        return active, None
+
+    def pinned(self, uow: UnitOfWork, run: Run) -> Blueprint:
+        """What the run was on, even if its trial has ended since."""
+        trial = uow.live_tests.get(run.trial_id) if run.trial_id and run.version is None else None
+        return self.candidate(uow, trial) if trial else self._blueprints.numbered_in(uow, run.version)
+
+    def candidate(self, uow: UnitOfWork, trial: LiveTest) -> Blueprint:
+        """Its id is no longer the trial's once a rule has been withdrawn from it."""
+        key, cached = (trial.id, uow.state.get().case_revision), self._candidate
+        if cached is None or cached[0] != key:
+            proposal = uow.proposals.get(trial.proposal_id)
+            assert proposal, "a proposal is never removed"
+            baseline = self._blueprints.numbered_in(uow, trial.baseline_number)
+            self._candidate = cached = key, self._blueprints.candidate_in(uow, baseline, proposal)
+        return cached[1]

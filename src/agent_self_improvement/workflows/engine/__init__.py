@@ -1,0 +1,1 @@
+"""The durable queue and cron schedules, on DBOS."""

@@ -1,0 +1,22 @@
+from pydantic import JsonValue, field_validator
+
+from agent_self_improvement._util.source import parse_python
+from agent_self_improvement.contracts.workflow import Node, Outline, StepContext
+
+
+class CodeNode(Node):
+    """Sandboxed Python that sees what templates see. The output is its last expression, or else what it printed."""
+
+    code: str
+
+    @field_validator("code")
+    @classmethod
+    def _parses(cls, code: str) -> str:
+        parse_python(code)
+        return code
+
+    def outline(self) -> Outline:
+        return Outline(runs_code=True)
+
+    async def run(self, context: StepContext) -> JsonValue:
+        return await context.execute(self.code)
