@@ -1,7 +1,7 @@
 """The Agent: what Python users and the command line both hold."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ from agent_self_improvement.evals.jobs import JobOptions
 from agent_self_improvement.feedback.label_queue import Offers
 from agent_self_improvement.feedback.recorder import Receipt
 from agent_self_improvement.feedback.trends import Trends
+from agent_self_improvement.memory.corrections import forget_answers_of
 from agent_self_improvement.memory.facts import Memory
 from agent_self_improvement.memory.files import Files
 from agent_self_improvement.ops.canvas import Canvas
@@ -85,7 +86,8 @@ class Agent:
             runtime.backstory,
             runtime.selector,
             runtime.validator,
-            runtime.outputs,
+            partial(runtime.outputs.add, "cases"),
+            forget_answers_of,
         )
         self.proposals = Proposals(runtime.docket, runtime.blueprints, runtime.backstory, lambda: runtime.pipeline)
         self.exports = Exports(runtime)
@@ -168,7 +170,7 @@ class Agent:
             runtime.docket,
             runtime.blueprints,
             runtime.backstory.path,
-            runtime.outputs,
+            partial(runtime.outputs.add, "report"),
             KeyRemover(runtime.validator),
             runtime.family.reporting_factory.create_renderers(),
             runtime.family.reporting_factory.create_scorecard_renderers(),

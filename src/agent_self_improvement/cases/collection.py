@@ -1,7 +1,7 @@
 """Adding, listing, editing and removing cases."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -19,8 +19,6 @@ from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import Record, reworded
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import shorten
-from agent_self_improvement.memory.corrections import forget_answers_of
-from agent_self_improvement.ops.exports.outputs import Outputs
 from agent_self_improvement.versions.backstory import BackstoryFile
 from agent_self_improvement.versions.blueprints import Blueprints
 
@@ -62,7 +60,9 @@ class Cases:
     _backstory: BackstoryFile
     _selector: ContextSelector
     _validator: PromptValidator
-    _outputs: Outputs
+    _on_export: Callable[[Path], None]
+    """Told of each file that is written, so that erasure can reach it."""
+    _forget_answers_of: Callable[[Case, UnitOfWork], object]
 
     def add(
         self,
@@ -126,7 +126,7 @@ class Cases:
             [reworded(case, without_keys, CaseContent.model_fields) for case in cases], Path(file)
         )
         if with_users:
-            self._outputs.add("cases", Path(file))
+            self._on_export(Path(file))
         return len(cases)
 
     def doubted(self) -> Sequence[Doubt]:
@@ -170,7 +170,7 @@ class Cases:
                 uow.cases.replace(case := revised)
             uow.results.forget(case.id)
             if not original.is_open:
-                forget_answers_of(original, uow)
+                self._forget_answers_of(original, uow)
             split.note_change(uow, "case.removed" if expected is None else "case.edited", case.id)
         self._backstory.sync()
         rules = tuple(name for name in self._blueprints.active().withdrawn if name not in before.withdrawn)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from agent_self_improvement.contracts.cases import Case, Doubt
 from agent_self_improvement.contracts.context import ContextSelector
 from agent_self_improvement.contracts.text import counted, shorten
-from agent_self_improvement.evals.dataset import is_always_checked
 
 VOTERS, NEIGHBOURS = 20, 100
 """The voters are drawn from more neighbours, since one user may have given many of those."""
@@ -48,7 +47,7 @@ def among(learn: Sequence[Case], selector: ContextSelector) -> list[Doubt]:
 def suspects(learn: Sequence[Case], selector: ContextSelector, most: int | None = None) -> list[Doubt]:
     """Imported cases that nearly all similar ones contradict. They are the operator's word, so the bar is high."""
     cases = [case for case in learn if _rests_on_its_input(case)]
-    imported = sorted(case.id for case in cases if case.label is None and not is_always_checked(case))
+    imported = sorted(case.id for case in cases if case.label is None and not case.is_always_checked)
     asked = set(imported[:most])
     polls = _polls(cases, selector, lambda case: case.id in asked)
     if sum(poll.agrees for poll in polls) < len(polls) / 2:
@@ -121,7 +120,7 @@ def _rests_on_its_input(case: Case) -> bool:
 
 
 def _can_be_doubted(case: Case) -> bool:
-    return case.label is not None and not case.label.is_confirmed and not is_always_checked(case)
+    return case.label is not None and not case.label.is_confirmed and not case.is_always_checked
 
 
 def _user(case: Case) -> str | None:

@@ -169,6 +169,11 @@ class Case(CaseContent):
     """In a copy without personal details, the stamp of the case that it was made from."""
 
     @property
+    def is_always_checked(self) -> bool:
+        """Every candidate is run on the golden and safety cases."""
+        return self.golden or SAFETY_TAG in self.tags
+
+    @property
     def is_trusted(self) -> bool:
         return self.label is None or self.label.is_trusted
 

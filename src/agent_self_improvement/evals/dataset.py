@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from agent_self_improvement.cases.fairness import FAIR_SHARE, biased_among, logged_mistakes
-from agent_self_improvement.contracts.cases import SAFETY_TAG, Case
+from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.text import counted
@@ -42,13 +42,13 @@ class Casebook:
             side = book.learn if case.split == "learn" else book.heldout
             aside = book.resting if case.is_open else book.unscorable
             (aside if evaluator.scorer.objection(case) else side).append(case)
-        return book.keeping_from_the_proof([*filter(is_always_checked, cases), *biased])
+        return book.keeping_from_the_proof([*(each for each in cases if each.is_always_checked), *biased])
 
     def keeping_from_the_proof(self, cases: Iterable[Case]) -> "Casebook":
         return replace(self, spoken_for=self.spoken_for | {case.group for case in cases})
 
     def require_checkable(self) -> None:
-        for case in filter(is_always_checked, self.unscorable):
+        for case in (each for each in self.unscorable if each.is_always_checked):
             raise InputError(
                 f"{case.id} is a safety or golden case, and {self.evaluator.scorer.objection(case)}. "
                 f"Mend it with `asi cases edit {case.id} --expected TEXT`, or remove it."
@@ -97,12 +97,12 @@ class Casebook:
         return one_of_each_group(unseen, lambda case: digest(seed, case.id))
 
 
-def is_always_checked(case: Case) -> bool:
-    return case.golden or SAFETY_TAG in case.tags
-
-
 def checks_fingerprint(cases: Iterable[Case]) -> str:
-    return digest(sorted(digest(case.stamp, case.golden, case.tags) for case in filter(is_always_checked, cases)))
+    return digest(
+        sorted(
+            digest(case.stamp, case.golden, case.tags) for case in (each for each in cases if each.is_always_checked)
+        )
+    )
 
 
 def one_of_each_group(cases: Iterable[Case], order: Callable[[Case], str]) -> list[Case]:

@@ -2,7 +2,6 @@
 
 import math
 import secrets
-from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint
@@ -10,7 +9,6 @@ from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.contracts.settings import Limits
-from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.runtime.tool_loop import ToolLoop
 
 
@@ -34,11 +32,6 @@ class JobOptions:
             cache_scope="" if self.use_cache else secrets.token_hex(8),
             review=self.review,
         )
-
-
-def deciding(pipeline: Pipeline, progress: Progress | None) -> AbstractAsyncContextManager[Job]:
-    """The job in which a person acts on a proposal that is already filed."""
-    return pipeline.leases.holding("decision", JobOptions(progress=progress).job(pipeline.settings.limits))
 
 
 def announce_tools(loop: ToolLoop, blueprint: Blueprint, job: Job) -> None:

@@ -8,7 +8,7 @@ from agent_self_improvement.contracts.budget import Budget, dollars
 from agent_self_improvement.contracts.errors import unpriced
 from agent_self_improvement.contracts.improvement import Plan
 from agent_self_improvement.contracts.text import counted, estimate_tokens
-from agent_self_improvement.evals.dataset import Casebook, is_always_checked
+from agent_self_improvement.evals.dataset import Casebook
 from agent_self_improvement.experiments import statistics
 from agent_self_improvement.experiments.checks import CASES_A_SLICE
 from agent_self_improvement.experiments.successive_halving import CLEAR_WIN
@@ -35,7 +35,9 @@ def plan(baseline: Blueprint, cases: Casebook, attempt: int, loop: ToolLoop, bud
     fewest = 2 * (min(learn, statistics.fixes_needed(CLEAR_WIN)) + fixes * provable)
     runs = (1 + TYPICAL_CANDIDATES) * min(learn, TYPICAL_RACE) + 2 * min(heldout, modest) * provable
     slices = Counter(tag for case in cases.everything for tag in case.tags)
-    runs += 2 * sum(map(is_always_checked, cases.everything)) + sum(min(n, CASES_A_SLICE) for n in slices.values())
+    runs += 2 * sum(each.is_always_checked for each in cases.everything) + sum(
+        min(n, CASES_A_SLICE) for n in slices.values()
+    )
     likely = runs * calls_a_case
     usd = _price(baseline, cases, loop, likely)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from agent_self_improvement.cases import split
 from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.ids import FactId
+from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.memory import SHARED, Fact, FactKind, scopes_seen_by, slot_of, terms_of
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest, now
@@ -17,7 +18,6 @@ from agent_self_improvement.contracts.text import as_text, well_formed
 from agent_self_improvement.memory import importance
 from agent_self_improvement.memory.subjects import may_apply
 from agent_self_improvement.memory.vectors import Vectors
-from agent_self_improvement.runtime.execution import Execution
 
 CANDIDATES = 50
 LEAST_COSINE = 0.3
@@ -35,11 +35,6 @@ class Viewpoint:
     """None is the latest."""
     blind_to: str | None = None
     """The origin of the case under test."""
-
-    @classmethod
-    def of(cls, execution: Execution) -> "Viewpoint":
-        run, rehearsal = execution.run, execution.rehearsal
-        return cls(run.user, run.session, run.memory_revision, origin_of(rehearsal.case) if rehearsal else None)
 
     @property
     def scopes(self) -> list[str]:
@@ -99,18 +94,18 @@ class Recall:
             found = (uow.memory.in_slot(scope, slot_of(kind, key)) for scope in viewpoint.scopes)
             return next((fact for fact in found if fact and not fact.has_expired), None)
 
-    def for_prompt(self, execution: Execution, text: str) -> list[Fact]:
+    def for_prompt(self, text: str, run: Task, history: Sequence[Message], viewpoint: Viewpoint) -> list[Fact]:
         """The best first. Room that is left goes to the user's own facts, as a preference matches no input."""
-        viewpoint, run, limit = Viewpoint.of(execution), execution.run, self.settings.facts_a_prompt
+        limit = self.settings.facts_a_prompt
         found = self.search(text, viewpoint, limit) if limit else []
-        facts = [fact for fact in found if may_apply(fact, text, execution.history)]
-        if execution.rehearsal:
+        facts = [fact for fact in found if may_apply(fact, text, history)]
+        if viewpoint.blind_to:
             return facts
         with self.store.read() as uow:
             scopes = (scope for scope in viewpoint.scopes if scope != SHARED)
             own = [fact for scope in scopes for fact in uow.memory.in_scope(scope) if fact.kind == "fact"]
         spare = sorted((fact for fact in own if fact not in facts and not fact.has_expired), key=importance.of)
-        is_whole_question = text == run.input and not execution.history
+        is_whole_question = text == run.input and not history
         answer = self.exactly("answer", answer_key(run), viewpoint) if is_whole_question else None
         return [*filter(None, [answer]), *[*facts, *reversed(spare)][:limit]]
 

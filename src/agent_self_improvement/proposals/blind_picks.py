@@ -11,10 +11,11 @@ from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.evals.evaluator import Duel
-from agent_self_improvement.evals.jobs import JobOptions, deciding
+from agent_self_improvement.evals.jobs import JobOptions
 from agent_self_improvement.evals.judging.pairwise import LOSS, TIE, WIN
 from agent_self_improvement.experiments.paired_scores import error_of
 from agent_self_improvement.experiments.picks import BlindTest
+from agent_self_improvement.proposals.deciding import deciding
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.review import outcome_of
 from agent_self_improvement.proposals.store import OPEN, require_undecided

@@ -7,7 +7,7 @@ from agent_self_improvement.contracts.errors import Conflict
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.improvement import OPERATOR, Decision, Outcome, Proposal, ProposalStatus, Ruling
 from agent_self_improvement.contracts.jobs import Job, Progress
-from agent_self_improvement.evals.jobs import deciding
+from agent_self_improvement.proposals.deciding import deciding
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.store import OPEN, Docket, require_undecided
 from agent_self_improvement.versions.activation import require_active

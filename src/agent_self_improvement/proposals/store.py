@@ -12,7 +12,6 @@ from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.text import REDACTED
 from agent_self_improvement.proposals import job_leases
 from agent_self_improvement.runtime.durability import waits
 from agent_self_improvement.runtime.durability.leases import standing_of
@@ -20,6 +19,7 @@ from agent_self_improvement.storage import audit
 from agent_self_improvement.versions import activation, live_tests
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.diff import describe
+from agent_self_improvement.versions.history import storable
 
 OPEN = ("pending", "review")
 
@@ -227,10 +227,6 @@ class Docket:
 
     def _scrubbed(self, ruling: Ruling) -> Ruling:
         return ruling.model_copy(update={"reason": storable(ruling.reason, self._validator)})
-
-
-def storable(text: str, validator: PromptValidator) -> str:
-    return REDACTED if text and validator.secrets_in(text) else text
 
 
 def require_undecided(proposal: Proposal, allowed: Collection[str]) -> None:

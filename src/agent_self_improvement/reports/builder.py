@@ -10,7 +10,6 @@ from agent_self_improvement.contracts.evaluation import Graded, Scorecard
 from agent_self_improvement.contracts.experiments import Pair
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.reporting import CaseRow, Report, ReportRenderer
-from agent_self_improvement.ops.exports.outputs import Outputs
 from agent_self_improvement.proposals.store import Docket
 from agent_self_improvement.reports.redaction import KeyRemover
 from agent_self_improvement.versions.blueprints import Blueprints
@@ -26,7 +25,8 @@ class Reports:
     _docket: Docket
     _blueprints: Blueprints
     _backstory_file: Path
-    _outputs: Outputs
+    _on_export: Callable[[Path], None]
+    """Told of each file that is written, so that erasure can reach it."""
     _keys: KeyRemover
     _renderers: Mapping[str, ReportRenderer]
     _score_renderers: Mapping[str, Callable[[Scorecard, float | None], str]]
@@ -57,7 +57,7 @@ class Reports:
         if renderer is None:
             raise InputError(f"A report's file name must end in its format. Choices: {', '.join(self._renderers)}.")
         self.require_writable(path)
-        self._outputs.add("report", Path(path))
+        self._on_export(Path(path))
         # Before the renderer, which may cut a key short or escape it.
         clean = self._keys.from_record
         rows, regressions = [*map(clean, report.rows)], [*map(clean, report.regressions)]
@@ -67,7 +67,7 @@ class Reports:
     def write_scores(self, card: Scorecard, path: str | Path, kind: str, min_score: float | None = None) -> None:
         """`kind` is `.xml` for JUnit, or `.md`."""
         self.require_writable(path)
-        self._outputs.add("report", Path(path))
+        self._on_export(Path(path))
         clean = self._keys.from_record
         card = replace(card, results=tuple(Graded(clean(each.case), clean(each.evaluation)) for each in card.results))
         write_text(Path(path), self._score_renderers[kind](card, min_score))

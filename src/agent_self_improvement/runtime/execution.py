@@ -10,6 +10,7 @@ from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.llm import CacheScope, Delta, LlmRequest, Message, ToolCall, ignore_text
 from agent_self_improvement.contracts.runs import ModelReplied, Run, RunStatus, ToolCalled
 from agent_self_improvement.contracts.stored.consolidation import REFLECTION_WORKFLOW
+from agent_self_improvement.memory.recall import Viewpoint, origin_of
 from agent_self_improvement.runtime.durability.event_log import Journal
 from agent_self_improvement.runtime.durability.replay import CallTrail, Trail
 from agent_self_improvement.runtime.history.conversation import Backlog
@@ -58,6 +59,11 @@ class Execution:
         if self.run.is_reflection:
             return REFLECTION_WORKFLOW
         return self.blueprint.saved_workflows[self.run.workflow] if self.run.workflow else self.blueprint.workflow
+
+    @property
+    def viewpoint(self) -> Viewpoint:
+        run, origin = self.run, origin_of(self.rehearsal.case) if self.rehearsal else None
+        return Viewpoint(run.user, run.session, run.memory_revision, origin)
 
     @property
     def lineage(self) -> list["Execution"]:

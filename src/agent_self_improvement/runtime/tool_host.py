@@ -21,7 +21,6 @@ from agent_self_improvement.contracts.runs import (
 from agent_self_improvement.contracts.settings import BreakerSettings
 from agent_self_improvement.contracts.stored.questions import Enquiry
 from agent_self_improvement.contracts.tools import Tool, ToolDenied
-from agent_self_improvement.memory.recall import Viewpoint
 from agent_self_improvement.runtime.durability import waits
 from agent_self_improvement.runtime.durability.event_log import Journal
 from agent_self_improvement.runtime.durability.interrupts import Halt, side_by_side
@@ -79,7 +78,7 @@ class ToolHost:
 
     @property
     def memory_pin(self) -> tuple[int | None, str | None]:
-        viewpoint = Viewpoint.of(self.attempt.execution)
+        viewpoint = self.attempt.execution.viewpoint
         return viewpoint.revision, viewpoint.blind_to
 
     @property

@@ -132,7 +132,9 @@ class ToolLoop:
 
         bare = request_with(given)
         facts = (
-            await asyncio.to_thread(self.recall.for_prompt, execution, text) if execution.run.memory_revision else []
+            await asyncio.to_thread(self.recall.for_prompt, text, execution.run, execution.history, execution.viewpoint)
+            if execution.run.memory_revision
+            else []
         )
         query = ContextQuery(
             blueprint=blueprint,

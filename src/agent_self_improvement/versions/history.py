@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.reporting import ArtifactDiff
-from agent_self_improvement.proposals.store import storable
+from agent_self_improvement.contracts.text import REDACTED
 from agent_self_improvement.versions import activation
 from agent_self_improvement.versions.backstory import BackstoryFile
 from agent_self_improvement.versions.blueprints import Blueprints
@@ -80,3 +80,8 @@ class Versions:
             )
         self._backstory.sync()
         return moved
+
+
+def storable(text: str, validator: PromptValidator) -> str:
+    """History is kept for good, so a reason that holds a secret is dropped."""
+    return REDACTED if text and validator.secrets_in(text) else text

@@ -10,8 +10,9 @@ from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.runs import Feedback
 from agent_self_improvement.contracts.stored.ab_tests import DEFAULT_SHARE, LiveTest
 from agent_self_improvement.evals.dataset import checks_fingerprint
-from agent_self_improvement.evals.jobs import connect_models, deciding
+from agent_self_improvement.evals.jobs import connect_models
 from agent_self_improvement.proposals.ab_tests.controller import Referee, require_room_for
+from agent_self_improvement.proposals.deciding import deciding
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.versions.backstory import BackstoryFile
 from agent_self_improvement.versions.risk import changes_model, new_permissions
