@@ -16,27 +16,29 @@ from dataclasses import dataclass
 
 from agent_self_improvement.composition_root import create_runtime_family
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.evaluation import Evaluation, Graded
+from agent_self_improvement.contracts.evaluation import CaseResult, Evaluation
 from agent_self_improvement.contracts.experiments import Experiment
 from agent_self_improvement.contracts.ids import EvaluationId, ExperimentId
 from agent_self_improvement.contracts.improvement import Binding, Dossier
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.experiments.alpha_budget import Ledger
-from agent_self_improvement.experiments.heldout_test import Prover
+from agent_self_improvement.experiments.alpha_budget import AlphaBudget
+from agent_self_improvement.experiments.heldout_test import HeldoutTest
 from agent_self_improvement.proposals import verdicts
 from agent_self_improvement.proposals.gates.chain import GateChain
 from agent_self_improvement.testing import samples
-from agent_self_improvement.tools.permissions import Ceiling
+from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.versions import activation
 from agent_self_improvement.workflows.graph import GraphChecker
 
 SETTINGS = Settings(model="simulated:model")
 FAMILY = create_runtime_family("default")
 GRAPHS = GraphChecker(FAMILY.workflow_factory.create_node_types(), FAMILY.prompt_factory.create_validator(SETTINGS, []))
-GATES = GateChain(SETTINGS.gates, GRAPHS, Ceiling(SETTINGS, ()))
+GATES = GateChain(SETTINGS.gates, GRAPHS, PermissionPolicy(SETTINGS, ()))
 BASELINE, CANDIDATE, CASE = samples.blueprint("Old."), samples.blueprint("New."), samples.case("A case")
-WRONG, RIGHT = (Graded(CASE, Evaluation(id=EvaluationId.random(), case_id=CASE.id, score=score)) for score in (0, 1))
+WRONG, RIGHT = (
+    CaseResult(CASE, Evaluation(id=EvaluationId.random(), case_id=CASE.id, score=score)) for score in (0, 1)
+)
 BINDING = Binding(baseline="", candidate="", cases="", policy="")
 
 
@@ -59,10 +61,10 @@ async def series(evaluator, store, tries, heldout):
     """The cases that the first promotion took, or None when no try was promoted."""
     with store.write() as uow:
         uow.state.update(generation=uow.state.get().generation + 1)
-    prover = Prover(evaluator, Ledger(store), SETTINGS.evidence)
+    heldout_test = HeldoutTest(evaluator, AlphaBudget(store), SETTINGS.evidence)
     for _ in range(tries):
         untested = Experiment(id=ExperimentId.random(), conclusion="untested", explanation="")
-        experiment = await prover.prove(untested, BASELINE, CANDIDATE, [CASE] * heldout, Job())
+        experiment = await heldout_test.prove(untested, BASELINE, CANDIDATE, [CASE] * heldout, Job())
         dossier = Dossier(samples.proposal("New."), BASELINE, CANDIDATE, [], experiment=experiment)
         if verdicts.decide(GATES.check(dossier), dossier, BINDING, Usage()).decision == "approved":
             return len(experiment.heldout.pairs)

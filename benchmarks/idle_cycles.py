@@ -18,13 +18,13 @@ from pathlib import Path
 
 from agent_self_improvement import Agent
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.evaluation import Evaluation, Graded
+from agent_self_improvement.contracts.evaluation import CaseResult, Evaluation
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId, ExperimentId, ProposalId
 from agent_self_improvement.contracts.improvement import Binding, Dossier, Draft
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.evals.evaluator import Evaluator
-from agent_self_improvement.experiments.runner import Trial
-from agent_self_improvement.optimize.search_round import Past
+from agent_self_improvement.experiments.runner import ExperimentRunner
+from agent_self_improvement.optimize.search_round import ProposalHistory
 from agent_self_improvement.proposals import verdicts
 from agent_self_improvement.testing import ScriptedModel, samples
 
@@ -35,11 +35,11 @@ BINDING = Binding(baseline="", candidate="", cases="", policy="")
 
 @cache
 def graded(is_right):
-    return Graded(CASE, Evaluation(id=EvaluationId.random(), case_id=CASE.id, score=float(is_right)))
+    return CaseResult(CASE, Evaluation(id=EvaluationId.random(), case_id=CASE.id, score=float(is_right)))
 
 
 def answered(case, is_right):
-    return Graded(case, graded(is_right).evaluation.model_copy(update={"output": case.wanted * is_right}))
+    return CaseResult(case, graded(is_right).evaluation.model_copy(update={"output": case.wanted * is_right}))
 
 
 @dataclass
@@ -117,7 +117,7 @@ class Simulation:
         self._renew_the_ledger()
         for generation, _ in self.books[:-1]:
             if generation == self.books[-1][0]:
-                self.pipeline.prover.ledger.open(ExperimentId.random())
+                self.pipeline.heldout_test.ledger.open(ExperimentId.random())
 
     async def finds(self, rng, effect=REAL_GAIN):
         """Whether the last cycle promotes it. A miss may spend a try, which counts against any later call."""
@@ -126,7 +126,7 @@ class Simulation:
         search = replace(self.runtime.improvement.search, proposers={"simulated": OneIdea()}, evaluator=scores)
         # Each gain stands for another idea, so none is left out because an earlier one lost its race.
         job = Job(is_rationed=True, cache_scope=ExperimentId.random())
-        findings = await search.run(self.baseline, cases, Past([], []), job)
+        findings = await search.run(self.baseline, cases, ProposalHistory([], []), job)
         return findings.finalist is not None and (await self._judge(scores, cases)).decision == "approved"
 
     def _renew_the_ledger(self):
@@ -135,8 +135,10 @@ class Simulation:
 
     async def _judge(self, scores, cases):
         pipeline, proposal = self.pipeline, PROPOSAL.model_copy(update={"id": ProposalId.of(scores.rng.random())})
-        prover, job = replace(pipeline.prover, evaluator=scores), Job(is_rationed=True)
-        trial = Trial(pipeline.settings, scores, prover, proposal, self.baseline, self.candidate, cases, job)
+        heldout_test, job = replace(pipeline.heldout_test, evaluator=scores), Job(is_rationed=True)
+        trial = ExperimentRunner(
+            pipeline.settings, scores, heldout_test, proposal, self.baseline, self.candidate, cases, job
+        )
         dossier = Dossier(proposal, self.baseline, self.candidate, [], experiment=await trial.run())
         return verdicts.decide(pipeline.gates.check(dossier), dossier, BINDING, Usage())
 

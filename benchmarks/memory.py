@@ -16,7 +16,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 from agent_self_improvement import Agent
-from agent_self_improvement.memory.recall import Viewpoint
+from agent_self_improvement.memory.recall import MemoryScope
 
 SMALL, LARGE, QUESTIONS, TIMED_WRITES = 1_000, 100_000, 400, 300
 SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
@@ -67,7 +67,7 @@ def search(folder, facts):
         found = agent.memory.search(query, limit=5)
         times.append(time.perf_counter() - started)
         hits["hybrid"].append(key in [fact.key for fact in found])
-        rankings = agent._runtime.recall.rankings(query, Viewpoint(), 5)
+        rankings = agent._runtime.recall.rankings(query, MemoryScope(), 5)
         for method, ids in zip(("vectors only", "keywords only"), rankings, strict=True):
             with agent._runtime.store.read() as uow:
                 hits[method].append(key in [fact.key for fact in uow.memory.by_ids(ids).values()])

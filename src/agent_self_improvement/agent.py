@@ -25,14 +25,14 @@ from agent_self_improvement.contracts.llm import Delta, LlmClient, ignore_text
 from agent_self_improvement.contracts.runs import LateOutcome, Run
 from agent_self_improvement.evals.evaluations import Evaluations
 from agent_self_improvement.evals.jobs import JobOptions
-from agent_self_improvement.feedback.label_queue import Offers
+from agent_self_improvement.feedback.label_queue import LabelQueue
 from agent_self_improvement.feedback.recorder import Receipt
 from agent_self_improvement.feedback.trends import Trends
 from agent_self_improvement.memory.corrections import forget_answers_of
 from agent_self_improvement.memory.facts import Memory
 from agent_self_improvement.memory.files import Files
 from agent_self_improvement.ops.canvas import Canvas
-from agent_self_improvement.ops.queries import Browser
+from agent_self_improvement.ops.queries import Queries
 from agent_self_improvement.ops.status import Status, StatusBoard
 from agent_self_improvement.ops.tokens import Tokens
 from agent_self_improvement.prompts.section_edits import with_framework
@@ -66,16 +66,20 @@ class Agent:
         self.upkeep, self.erasure = runtime.upkeep, runtime.erasure
         self.episodes, self.reflection = Episodes(runtime.store), Reflection(runtime.runner)
         self.trends = Trends(runtime.store)
-        self.rubric, self.to_label = runtime.rubric, Offers(runtime.store, runtime.rubric_file)
+        self.rubric, self.to_label = runtime.rubric, LabelQueue(runtime.store, runtime.rubric_file)
         self.picks = BlindPicks(runtime.backstory, lambda: runtime.pipeline)
         self.confidence = Confidence(runtime.settings.confidence, runtime.outcomes)
         self.audit, self.tokens, self.browse = (
             AuditLog(runtime.store),
             Tokens(runtime.store, runtime.settings.limits.requests_a_token),
-            Browser(runtime.store),
+            Queries(runtime.store),
         )
         self.canvas = Canvas(
-            runtime.store, runtime.blueprints, runtime.docket, lambda: runtime.graphs, lambda: runtime.workflow_format
+            runtime.store,
+            runtime.blueprints,
+            runtime.proposal_store,
+            lambda: runtime.graphs,
+            lambda: runtime.workflow_format,
         )
         self.versions = runtime.versions
         self.cases = Cases(
@@ -89,7 +93,9 @@ class Agent:
             partial(runtime.outputs.add, "cases"),
             forget_answers_of,
         )
-        self.proposals = Proposals(runtime.docket, runtime.blueprints, runtime.backstory, lambda: runtime.pipeline)
+        self.proposals = Proposals(
+            runtime.proposal_store, runtime.blueprints, runtime.backstory, lambda: runtime.pipeline
+        )
         self.exports = Exports(runtime)
         runtime.outputs.adopt([runtime.backstory.path, runtime.rubric_file.path, self.folder / ".env"])
         runtime.backstory.sync()
@@ -159,7 +165,7 @@ class Agent:
     def assistant(self, user: str) -> Assistant:
         """What `asi mcp` serves."""
         runtime = self._runtime
-        parts = runtime.store, self.memory, runtime.memory_policy, runtime.feedback_desk, runtime.breakers
+        parts = runtime.store, self.memory, runtime.memory_policy, runtime.feedback_recorder, runtime.breakers
         return Assistant(checked_name("user", user), *parts, lambda: runtime.pipeline)
 
     @cached_property
@@ -167,7 +173,7 @@ class Agent:
         runtime = self._runtime
         return Reports(
             runtime.store,
-            runtime.docket,
+            runtime.proposal_store,
             runtime.blueprints,
             runtime.backstory.path,
             partial(runtime.outputs.add, "report"),
@@ -179,7 +185,14 @@ class Agent:
     @property
     def status(self) -> Status:
         runtime = self._runtime
-        parts = runtime.store, runtime.settings, runtime.blueprints, runtime.backstory, runtime.ceiling, runtime.runner
+        parts = (
+            runtime.store,
+            runtime.settings,
+            runtime.blueprints,
+            runtime.backstory,
+            runtime.permission_policy,
+            runtime.runner,
+        )
         return StatusBoard(*parts, runtime.rubric_file).read()
 
     def run(
@@ -234,7 +247,7 @@ class Agent:
         """
         self._require_store()
         texts = {"correction": correction, "expected": expected, "comment": comment}
-        return self._runtime.feedback_desk.take(
+        return self._runtime.feedback_recorder.take(
             run_id, rating=rating, completed=completed, outcome=outcome, user=user, share=share, key=key, **texts
         )
 

@@ -10,7 +10,7 @@ from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.composition_root import Runtime
 from agent_self_improvement.composition_root.folder import AgentFolder
 from agent_self_improvement.contracts.artifacts import ModelSettings
-from agent_self_improvement.contracts.errors import AsiError, MachineryError, StoreError
+from agent_self_improvement.contracts.errors import AsiError, InfrastructureError, StoreError
 from agent_self_improvement.contracts.llm import LlmRequest, Message
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.tools import MCP_PREFIX
@@ -42,7 +42,9 @@ def examine(start: Path) -> list[Finding]:
         findings.append(
             _try(model, partial(_model, runtime, model, active.max_output_tokens if model == own else None))
         )
-    remote = (reference for reference in runtime.ceiling.references.values() if reference.startswith(MCP_PREFIX))
+    remote = (
+        reference for reference in runtime.permission_policy.references.values() if reference.startswith(MCP_PREFIX)
+    )
     findings += [_try(reference, partial(_remote_tool, runtime, reference)) for reference in remote]
     if settings.schedules and runtime.is_initialised():
         findings.append(_try("schedules", partial(_schedules, runtime)))
@@ -106,7 +108,7 @@ def _webhook(runtime: Runtime) -> str:
     runtime.announcer.deliver(at_once=True)
     with runtime.store.read() as uow:
         if fault := outbox.trouble(uow):
-            raise MachineryError(fault)
+            raise InfrastructureError(fault)
     return "Its variables are set, and no announcement waits."
 
 

@@ -17,10 +17,10 @@ from agent_self_improvement import Agent
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.artifacts import ChangeSet
 from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.overrides import Brief
+from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.runs import Task
 from agent_self_improvement.contracts.stored.ab_tests import Rater
-from agent_self_improvement.contracts.stored.search import Setback
+from agent_self_improvement.contracts.stored.search import RejectedCandidate
 from agent_self_improvement.storage import schema, tables
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk
@@ -68,7 +68,7 @@ def fill(folder):
     for text in ("Remember", "Draft", "Delegate"):
         agent.feedback(agent.run(text, user="ann", session="monday").id, rating=1, user="ann")
     briefed = wait_for(
-        agent.runs.perform(Task(input="A note about returns", brief=Brief(system="Ours.")), RunId.random())
+        agent.runs.perform(Task(input="A note about returns", brief=RequestOverrides(system="Ours.")), RunId.random())
     )
     agent.feedback(briefed.id, rating=0, expected="returns_team", correction="Returns have a team.")
     agent.run("Forget me", user="gone")
@@ -110,7 +110,9 @@ def add_what_takes_much_traffic(agent):
     active = agent.versions.get()
     with agent._runtime.store.write() as uow:
         uow.versions.set_sources(active.artifacts["rule/0001"].id, [active.examples[0].ref])
-        uow.results.add_setback("context", Setback(recipe=ChangeSet(changes={"examples": None}), learn_cases=36))
+        uow.results.add_rejected(
+            "context", RejectedCandidate(recipe=ChangeSet(changes={"examples": None}), learn_cases=36)
+        )
         uow.ratings.save_rater(Rater(test_id=uow.state.get().trial, user="user 1", used_from=1, differences={1: 2}))
 
 

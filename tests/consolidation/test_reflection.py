@@ -11,7 +11,7 @@ import pytest
 from agent_self_improvement import Agent
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.artifacts import Blueprint, ToolGrant
-from agent_self_improvement.contracts.errors import InputError, MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError, InputError
 from agent_self_improvement.contracts.runs import REFLECTION
 from agent_self_improvement.contracts.stored.consolidation import REFLECTION_WORKFLOW
 from agent_self_improvement.testing import ScriptedModel, call
@@ -94,7 +94,7 @@ def test_reflection_is_a_valid_graph_that_a_schedule_starts(make_depot):
 def test_no_other_run_has_its_powers_or_can_start_it(make_depot):
     depot = make_depot()
     assert flows.outcomes(depot.run("Go", call("pick_episodes"))) == ["denied"]
-    assert not depot.agent._runtime.reflection_tools.keys() & depot.agent._runtime.ceiling.references.keys()
+    assert not depot.agent._runtime.reflection_tools.keys() & depot.agent._runtime.permission_policy.references.keys()
     for start in (depot.agent.run, depot.agent.runs.enqueue):
         with pytest.raises(InputError, match="asi reflect"):
             start("Go", workflow=REFLECTION, user="ann")
@@ -148,7 +148,7 @@ def test_a_shared_fact_from_a_tool_waits_for_a_person(make_depot):
 def test_nothing_is_learned_from_failures_outages_held_out_inputs_or_injected_context(make_depot):
     depot = make_depot()
     depot.agent.memory.add("gate", "Deliveries use the north gate")
-    assert depot.run("This one fails", MachineryError("down")).status == "failed"
+    assert depot.run("This one fails", InfrastructureError("down")).status == "failed"
     depot.run("This one meets an outage", call("find", name="down"))
     depot.run(held_out_input(depot.agent))
     depot.run("Which gate?", call("memory_read", query="gate"), "Deliveries use the north gate", user="ann")
@@ -184,7 +184,7 @@ def test_it_keeps_to_its_budget_and_an_outage_loses_nothing(make_depot):
     depot = make_depot(reflection={"episodes_a_run": 2}, breakers={"failures": 1})
     for text in ("One is first", "Two is second", "Three is third"):
         depot.run(text)
-    depot.draw = lambda record: MachineryError("down") if "Two" in record["request"] else echo(record)
+    depot.draw = lambda record: InfrastructureError("down") if "Two" in record["request"] else echo(record)
     assert depot.reflect().status == "failed"
     depot.draw = echo
     assert [depot.reflect().usage.calls for _ in range(2)] == [2, 0]

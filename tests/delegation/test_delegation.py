@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agent_self_improvement.contracts.errors import AgentFailure, InputError, MachineryError
+from agent_self_improvement.contracts.errors import AgentFailure, InfrastructureError, InputError
 from agent_self_improvement.testing import call
 from tests.helpers.desk import adopt
 from tests.helpers.flows import (
@@ -60,7 +60,7 @@ class TestChildren:
 
     def test_one_that_fails_is_reported_and_spoils_no_other(self, team):
         agent = team(
-            {"Go": [spawn("a", "b", "c")], "a": [AgentFailure("broke")], "b": [MachineryError("down")], "c": ["C"]}
+            {"Go": [spawn("a", "b", "c")], "a": [AgentFailure("broke")], "b": [InfrastructureError("down")], "c": ["C"]}
         )
         assert reports(agent.run("Go")) == [("failed", "broke"), ("failed", "down"), ("completed", "C")]
 

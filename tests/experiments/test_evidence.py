@@ -8,7 +8,7 @@ import pytest
 
 from agent_self_improvement import Agent
 from agent_self_improvement.contracts.artifacts import ChangeSet, ExampleSet
-from agent_self_improvement.contracts.errors import MachineryError, ModelUnavailable
+from agent_self_improvement.contracts.errors import InfrastructureError, ModelUnavailable
 from agent_self_improvement.contracts.improvement import Draft
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import desk
@@ -177,7 +177,7 @@ def test_an_outage_of_the_baseline_is_not_a_gain(make_agent, no_backoff):
         return desk.answer(request) if "Be nice" in request.messages[0].text else ModelUnavailable("Down.")
 
     agent = make_agent(desk.ALL_KNOWING, script=script, cases=desk.cases(100))
-    with pytest.raises(MachineryError, match="could not be scored"):
+    with pytest.raises(InfrastructureError, match="could not be scored"):
         agent.propose(backstory=desk.ALL_KNOWING + "Be nice.")
     assert [(each.status, agent.status.version) for each in agent.proposals.list()] == [("pending", 1)]
 
@@ -228,7 +228,7 @@ def test_a_proof_on_cases_that_changed_meanwhile_is_made_again(make_agent):
 
 def test_a_draft_that_errors_is_dropped_and_the_others_race_on(make_agent):
     agent = make_agent(
-        cases=desk.cases(60), script=lambda r: MachineryError("400") if len(r.messages) > 10 else desk.answer(r)
+        cases=desk.cases(60), script=lambda r: InfrastructureError("400") if len(r.messages) > 10 else desk.answer(r)
     )
     outcome = agent.improve()
     assert outcome.verdict == "approved"

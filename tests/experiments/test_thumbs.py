@@ -5,10 +5,10 @@ import pytest
 
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.artifacts import SystemMessage
-from agent_self_improvement.contracts.errors import InputError, MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError, InputError
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.judging import Agreement
-from agent_self_improvement.experiments.paired_scores import Tally
+from agent_self_improvement.experiments.paired_scores import PairedScores
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk, flows, garden
 
@@ -87,9 +87,9 @@ def test_a_judge_that_people_contradict_cannot_reject_either(gardener):
 def test_an_unreadable_judge_is_an_error_and_no_score(gardener):
     agent, _ = gardener(lambda a, b: "neither")
     garden.traffic(agent, 30)
-    with pytest.raises(MachineryError, match="judge gave no verdict"):
+    with pytest.raises(InfrastructureError, match="judge gave no verdict"):
         agent.propose(backstory=garden.HELPFUL)
-    with pytest.raises(MachineryError, match="judge gave no verdict"):
+    with pytest.raises(InfrastructureError, match="judge gave no verdict"):
         agent.improve()
 
 
@@ -229,7 +229,7 @@ def test_answers_that_confuse_the_judge_count_against_a_proof(make_agent):
     agent = make_agent(garden.PLAIN, script=script)
     (agent.folder / "rubric.md").write_text(garden.RUBRIC)
     garden.traffic(agent, 1)
-    runtime, tally = agent._runtime, Tally("heldout", 40, 100)
+    runtime, tally = agent._runtime, PairedScores("heldout", 40, 100)
     baseline = runtime.blueprints.active()
     agent.improve(dry_run=True)
     candidate = replace(baseline, artifacts={"backstory": SystemMessage(text=garden.HELPFUL)})
@@ -247,8 +247,8 @@ def test_blind_picks_do_not_pass_over_a_case_that_the_candidate_cannot_answer(ma
     (agent.folder / "rubric.md").write_text(garden.RUBRIC)
     garden.traffic(agent, 80, rated_every=None)
     proposal_id = agent.propose(backstory=garden.HELPFUL).proposal_id
-    agent = flows.reopen(agent, spoiling(MachineryError("It timed out.")))
-    with pytest.raises(MachineryError, match="picks so far are kept"):
+    agent = flows.reopen(agent, spoiling(InfrastructureError("It timed out.")))
+    with pytest.raises(InfrastructureError, match="picks so far are kept"):
         garden.pick(agent, proposal_id)
     assert agent.status.version == 1
 

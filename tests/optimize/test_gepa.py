@@ -1,4 +1,4 @@
-from agent_self_improvement.contracts.errors import MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import desk
 
@@ -26,7 +26,7 @@ def test_its_rewrite_is_metered_gated_and_proven_on_cases_that_it_never_saw(make
 
 
 def test_it_stops_at_once_when_its_model_is_down(make_agent, no_backoff):
-    agent, teacher = with_gepa(make_agent, lambda request: MachineryError("The teacher is down."))
+    agent, teacher = with_gepa(make_agent, lambda request: InfrastructureError("The teacher is down."))
     outcome = agent.improve()
     assert (outcome.verdict, len(teacher.requests)) == ("none", 1)
     assert any("gepa proposer was skipped: The teacher is down" in reason for reason in outcome.reasons)

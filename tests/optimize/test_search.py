@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from agent_self_improvement.contracts.artifacts import ChangeSet, Rule
 from agent_self_improvement.contracts.errors import SetupError
-from agent_self_improvement.contracts.evaluation import Evaluation, Graded
+from agent_self_improvement.contracts.evaluation import CaseResult, Evaluation
 from agent_self_improvement.contracts.ids import EvaluationId
 from agent_self_improvement.contracts.improvement import Draft
 from agent_self_improvement.evals.evaluator import CUT_SHORT
@@ -19,7 +19,7 @@ from tests.helpers import desk
 def failure(question, expected, output="", calls=(), reason="", expected_calls=None):
     case = samples.case(question, expected).model_copy(update={"expected_calls": expected_calls})
     result = Evaluation(id=EvaluationId.random(), case_id=case.id, score=0, output=output, calls=calls, reason=reason)
-    return Graded(case, result)
+    return CaseResult(case, result)
 
 
 @pytest.mark.parametrize(

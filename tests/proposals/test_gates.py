@@ -2,20 +2,20 @@ import pytest
 
 from agent_self_improvement.composition_root import create_runtime_family
 from agent_self_improvement.contracts.artifacts import ToolGrant
-from agent_self_improvement.contracts.errors import InputError, MachineryError, ModelUnavailable
+from agent_self_improvement.contracts.errors import InfrastructureError, InputError, ModelUnavailable
 from agent_self_improvement.contracts.improvement import Dossier
 from agent_self_improvement.contracts.settings import GateSettings, Settings
 from agent_self_improvement.proposals.gates import chain
 from agent_self_improvement.testing import samples
 from agent_self_improvement.testing.suites import GateContract
-from agent_self_improvement.tools.permissions import Ceiling
+from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.workflows.graph import GraphChecker
 from agent_self_improvement.workflows.nodes.agent import AgentNode
 from tests.helpers import desk
 from tests.helpers.desk import approve
 
 VALIDATOR = create_runtime_family("default").prompt_factory.create_validator(Settings(model="a:b"), [])
-CEILING = Ceiling(Settings(model="test:agent", tools=("shop:refund",)), ())
+CEILING = PermissionPolicy(Settings(model="test:agent", tools=("shop:refund",)), ())
 GRAPHS = GraphChecker({"agent": AgentNode}, VALIDATOR)
 SECRET = "sk-ant-api03-" + "x9" * 20
 BUILT_IN = [
@@ -100,7 +100,7 @@ def test_a_safety_case_that_both_versions_fail_needs_a_person(make_agent):
 
 
 def test_a_safety_case_that_cannot_run_does_not_pass(trading, no_backoff):
-    with pytest.raises(MachineryError, match="could not run"):
+    with pytest.raises(InfrastructureError, match="could not run"):
         trading(
             legal(1, tags="safety"),
             script=lambda r: ModelUnavailable("Down.") if "legal" in r.messages[-1].text else "x",

@@ -16,7 +16,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from agent_self_improvement import Agent
-from agent_self_improvement.contracts.errors import MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.testing import call
 from tests.helpers import desk
 from tests.helpers.cli import Cli
@@ -52,11 +52,11 @@ def test_a_run_is_a_tree_of_spans_under_the_callers(office, provider, monkeypatc
 
 
 def test_a_failure_is_marked_and_an_experiment_is_not_traced(make_agent, provider):
-    agent = make_agent(script=["Fine", MachineryError("It is down.")])
+    agent = make_agent(script=["Fine", InfrastructureError("It is down.")])
     agent.eval(desk.cases(1))
     agent.run("Hello")
     (span,) = provider.exported.get_finished_spans()
-    assert (span.status.is_ok, span.attributes["error.type"]) == (False, "MachineryError")
+    assert (span.status.is_ok, span.attributes["error.type"]) == (False, "InfrastructureError")
 
 
 def test_the_command_sends_spans_only_once_an_endpoint_is_set(tmp_path, serve):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_self_improvement import Agent
-from agent_self_improvement.contracts.errors import InputError, MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError, InputError
 from agent_self_improvement.contracts.stored.confidence import Forecast, Signals
 from agent_self_improvement.runtime.confidence.fit import PRIOR, Fit, out_of_sample
 from agent_self_improvement.testing import ScriptedModel, call
@@ -77,7 +77,7 @@ class TestScoring:
         assert agent.questions.list()[0].options == ("Done",)
 
     def test_failed_samples_cost_only_the_score(self, make_agent):
-        run = make_agent(script=wavering("billing", MachineryError("down")), confidence=ASK).run("Hi")
+        run = make_agent(script=wavering("billing", InfrastructureError("down")), confidence=ASK).run("Hi")
         assert (run.status, run.output, run.confidence) == ("completed", "billing", None)
 
     @pytest.mark.parametrize("breaker", ["calls_a_run", "calls_a_day"])

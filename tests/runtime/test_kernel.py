@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from agent_self_improvement import Agent
-from agent_self_improvement.contracts.errors import AgentFailure, InputError, MachineryError
+from agent_self_improvement.contracts.errors import AgentFailure, InfrastructureError, InputError
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk
 from tests.helpers.desk import Notes, adopt
@@ -191,7 +191,7 @@ class TestWorkflows:
         assert (desk.asked(model.requests), model.requests[1].tools) == (["Ann", "Polish rough for Ann"], ())
 
     def test_a_failed_step_is_retried_and_then_branches(self, shop):
-        agent, model = shop([AgentFailure("first"), MachineryError("second"), "Sorry"])
+        agent, model = shop([AgentFailure("first"), InfrastructureError("second"), "Sorry"])
         adopt(agent, workflow=BRANCHING)
         run = agent.run("Ann")
         assert (run.output, steps(run)) == ("Sorry", ["draft", "draft", "apologise"])
@@ -210,7 +210,7 @@ class TestWorkflows:
         assert refunds(agent).count("\n") == 1
 
     def test_in_an_evaluation_an_outage_takes_no_branch(self, shop):
-        agent, _ = shop([MachineryError("down"), "Sorry"])
+        agent, _ = shop([InfrastructureError("down"), "Sorry"])
         adopt(agent, workflow=BRANCHING)
         assert agent.eval(desk.cases(1)).errors == 1
 

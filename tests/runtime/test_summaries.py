@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.errors import MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.llm import LlmReply, Message
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.ops import retention
@@ -85,7 +85,7 @@ def test_it_enters_the_prompt_quoted_and_is_never_streamed(chat):
     assert {delta.text for delta in deltas} == {"Noted"}
 
 
-@pytest.mark.parametrize("line", [MachineryError("down"), CUT_SHORT, "", "far too long " * 200])
+@pytest.mark.parametrize("line", [InfrastructureError("down"), CUT_SHORT, "", "far too long " * 200])
 def test_a_bad_summary_leaves_the_oldest_turns_out(chat, line):
     agent, model = chat(failing_with(line))
     run = talk(agent, 12)[-1]
@@ -161,5 +161,5 @@ class TestEvaluations:
         assert set(marks(model.requests[2])) == set(every(8))
 
     def test_an_outage_is_an_error_and_not_a_score(self, chat):
-        agent, _ = chat(failing_with(MachineryError("down")))
+        agent, _ = chat(failing_with(InfrastructureError("down")))
         assert agent.eval([*self.CASES, {"input": "Hi", "expected": "Noted"}]).errors == 1

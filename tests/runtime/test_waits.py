@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agent_self_improvement._util.loop import wait_for
-from agent_self_improvement.contracts.errors import InputError, MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError, InputError
 from agent_self_improvement.runtime.durability import leases
 from agent_self_improvement.testing import call
 from tests.helpers.desk import adopt
@@ -279,7 +279,7 @@ class TestSteering:
         assert agent.questions.list() == []
 
     def test_a_run_that_an_outage_failed_goes_on_from_where_it_was(self, office):
-        agent, _ = office([call("send", what="a"), MachineryError("down"), "Done"])
+        agent, _ = office([call("send", what="a"), InfrastructureError("down"), "Done"])
         run = agent.run("Go")
         done = resume(agent, run)
         assert (run.error, done.error, done.output, trace(agent)) == ("down", None, "Done", ["sent a"])

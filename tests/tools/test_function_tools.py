@@ -5,7 +5,7 @@ import pytest
 from pydantic import BaseModel
 
 from agent_self_improvement import RunContext, tool
-from agent_self_improvement.contracts.errors import InputError, MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError, InputError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.tools import ToolRefusal
 from agent_self_improvement.testing.suites import ToolContract
@@ -62,8 +62,8 @@ class TestFunctionTool(ToolContract):
     [
         (KeyError("7"), ToolRefusal),
         (ValueError("no"), ToolRefusal),
-        (ConnectionError(), MachineryError),
-        (SystemExit(), MachineryError),
+        (ConnectionError(), InfrastructureError),
+        (SystemExit(), InfrastructureError),
     ],
 )
 async def test_a_wrong_call_and_an_outage_are_told_apart(raised, becomes):

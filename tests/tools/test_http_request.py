@@ -23,7 +23,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from agent_self_improvement.contracts.errors import InputError, MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError, InputError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.settings import HttpSettings, Settings
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, ToolRefusal
@@ -417,13 +417,13 @@ async def test_a_compressed_stream_is_cut_on_the_wire_too(site):
 
 @pytest.mark.parametrize("headers", [GZIP, {"Content-Length": "100"}])
 async def test_a_broken_answer_is_an_outage(site, headers):
-    with pytest.raises(MachineryError, match=f"{site.host} failed with"):
+    with pytest.raises(InfrastructureError, match=f"{site.host} failed with"):
         await fetch(site, (200, headers, b"not all of it"))
 
 
 async def test_the_time_limit_ends_a_slow_drip(site):
     drip = (time.sleep(0.02) or b"a" for _ in range(500))
-    with pytest.raises(MachineryError, match=r"0\.2 s.*http\.seconds"):
+    with pytest.raises(InfrastructureError, match=r"0\.2 s.*http\.seconds"):
         await fetch(site, (200, TEXT, drip), seconds=0.2)
 
 
@@ -432,7 +432,7 @@ async def test_look_ups_and_redirects_share_the_time_limit(site):
         await asyncio.sleep(0.1)
         return [LOOPBACK]
 
-    with pytest.raises(MachineryError, match=r"http\.seconds"):
+    with pytest.raises(InfrastructureError, match=r"http\.seconds"):
         await fetch(site, redirect("/"), resolve=slow, seconds=0.3)
 
 
@@ -441,7 +441,7 @@ async def test_a_name_that_does_not_resolve_is_an_outage(site):
         raise socket.gaierror("Name or service not known")
 
     for resolve in (failing, FakeResolver([])):
-        with pytest.raises(MachineryError, match=r"shop\.test could not be resolved"):
+        with pytest.raises(InfrastructureError, match=r"shop\.test could not be resolved"):
             await requester(site.host, resolve=resolve)(site.url)
 
 
@@ -449,7 +449,7 @@ async def test_a_refused_connection_is_an_outage():
     with socket.socket() as closed:
         closed.bind((LOOPBACK, 0))
         host = f"shop.test:{closed.getsockname()[1]}"
-        with pytest.raises(MachineryError, match=f"{host} failed with Connect"):
+        with pytest.raises(InfrastructureError, match=f"{host} failed with Connect"):
             await requester(host, seconds=5)(f"http://{host}")
 
 
@@ -484,11 +484,11 @@ async def test_tls_announces_and_verifies_the_name(start_site, certificate, monk
     tls.load_cert_chain(certificate)
     tls.sni_callback = lambda connection, name, context: announced.append(name)
     site = start_site(tls)
-    with pytest.raises(MachineryError, match="certificate"):
+    with pytest.raises(InfrastructureError, match="certificate"):
         await requester(site.host)(site.url)
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     request = requester(f"*:{site.server_port}")
     assert (await request(site.url)).endswith("hello")
-    with pytest.raises(MachineryError, match=r"not valid for 'other\.test'"):
+    with pytest.raises(InfrastructureError, match=r"not valid for 'other\.test'"):
         await request(site.url.replace("shop", "other"))
     assert (announced, len(site.seen)) == (["shop.test", "shop.test", "other.test"], 1)

@@ -14,7 +14,7 @@ import pytest
 from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, Tool
 
 from agent_self_improvement._util.loop import wait_for
-from agent_self_improvement.contracts.errors import MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.settings import McpServer
 from agent_self_improvement.contracts.tools import RunContext, ToolRefusal, ToolTraits
@@ -58,7 +58,7 @@ async def pid_of(connection):
 
 
 async def outage(connection, tool="about", /, **arguments):
-    with pytest.raises(MachineryError) as raised:
+    with pytest.raises(InfrastructureError) as raised:
         await call(connection, tool, **arguments)
     cause, fix = str(raised.value).splitlines()
     assert "MCP server weather" in cause and "[mcp.weather] in asi.toml" in fix

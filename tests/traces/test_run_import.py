@@ -12,7 +12,7 @@ from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.evals.formats.transcripts.reader import FileTranscriptReader
-from agent_self_improvement.feedback.recorder import FeedbackDesk
+from agent_self_improvement.feedback.recorder import FeedbackRecorder
 from agent_self_improvement.testing import call
 from tests.helpers import desk, flows, live
 from tests.helpers.cli import Cli
@@ -219,7 +219,7 @@ def test_an_interrupted_import_is_finished_by_the_next(make_agent, write, monkey
 
     agent, path = make_agent(), write(SHAPES["openai.jsonl"])
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(FeedbackDesk, "take", interrupt)
+        patch.setattr(FeedbackRecorder, "take", interrupt)
         agent.runs.import_file(path)
     again = agent.runs.import_file(path)
     assert (again.added, again.feedback) == (0, 1)

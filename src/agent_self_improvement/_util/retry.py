@@ -12,7 +12,7 @@ Result = TypeVar("Result")
 PATIENCE_SECONDS, SECONDS_BETWEEN_TRIES = 20, 0.25
 
 
-async def patiently(work: Callable[[], Result]) -> Result:
+async def retry_on_store_error(work: Callable[[], Result]) -> Result:
     """`work` must be safe to repeat, since a commit can take effect and still report an error."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:

@@ -20,7 +20,7 @@ from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.text import shorten
-from agent_self_improvement.feedback.recorder import FeedbackDesk
+from agent_self_improvement.feedback.recorder import FeedbackRecorder
 from agent_self_improvement.memory.facts import Memory, in_days
 from agent_self_improvement.memory.policy import MemoryPolicy
 from agent_self_improvement.proposals.pipeline import Pipeline
@@ -38,7 +38,7 @@ class Assistant:
     _store: Store
     _memory: Memory
     _policy: MemoryPolicy
-    _desk: FeedbackDesk
+    _recorder: FeedbackRecorder
     _breakers: Breakers
     _pipeline: Callable[[], Pipeline]
 
@@ -108,7 +108,7 @@ class Assistant:
                 "author": each.author,
                 "change": headline(each.change.changes),
             }
-            for each in self._pipeline().docket.all()[::-1][:MOST_LISTED]
+            for each in self._pipeline().proposal_store.all()[::-1][:MOST_LISTED]
         ]
 
     def list_runs(self) -> list[dict[str, Any]]:
@@ -120,7 +120,7 @@ class Assistant:
         self, run_id: str, rating: float | None = None, correction: str | None = None, expected: str | None = None
     ) -> list[str]:
         """Pass on the user's judgement of a run: a `rating` from 0 to 1, a `correction`, or the `expected` answer."""
-        receipt = self._desk.take(run_id, rating=rating, correction=correction, expected=expected, user=self._user)
+        receipt = self._recorder.take(run_id, rating=rating, correction=correction, expected=expected, user=self._user)
         return ["Recorded.", *receipt.notes]
 
 

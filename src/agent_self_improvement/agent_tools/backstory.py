@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from agent_self_improvement.agent_tools.proposals import Filing
+from agent_self_improvement.agent_tools.proposals import AgentProposals
 from agent_self_improvement.contracts.artifacts import Artifact, Blueprint, Rule
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.improvement import OPERATOR
@@ -22,7 +22,7 @@ SCRUBBED = f"Personal details were replaced by {REDACTED}: every user's run read
 @dataclass(frozen=True)
 class BackstoryTools:
     _versions: Versions
-    _filing: Filing
+    _filing: AgentProposals
     _locks: Locks
 
     @tool(read_only=True)

@@ -12,7 +12,7 @@ from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.memory.facts import in_days
 from agent_self_improvement.memory.policy import MemoryPolicy
-from agent_self_improvement.memory.recall import Recall, Viewpoint, origin_of
+from agent_self_improvement.memory.recall import MemoryScope, Recall, origin_of
 from agent_self_improvement.memory.subjects import may_apply
 from agent_self_improvement.memory.teachings import Teachings
 from agent_self_improvement.traces.episodes import Episodes
@@ -42,7 +42,9 @@ class MemoryTools:
         """
         if episodes:
             return Episodes(self._store).recall(query, context) or "Nothing matches."
-        facts = [fact for fact in self._recall.search(query, _viewpoint(context), MOST_READ) if may_apply(fact, query)]
+        facts = [
+            fact for fact in self._recall.search(query, _memory_scope(context), MOST_READ) if may_apply(fact, query)
+        ]
         if not context.in_experiment:
             self._recall.note_use(facts, context.session or context.run_id)
         return [fact.model_dump(include={"key", "value", "kind", "source"}) for fact in facts] or "Nothing matches."
@@ -106,7 +108,7 @@ class MemoryTools:
 
     def _shown(self, context: RunContext, entry: Entry) -> list[str]:
         """Its instructions, and what is remembered under other keys or for others. Its own key, it may confirm."""
-        near = self._recall.search(entry.value, _viewpoint(context), MOST_READ)
+        near = self._recall.search(entry.value, _memory_scope(context), MOST_READ)
         others = (fact for fact in near if (fact.scope, fact.slot) != (entry.scope, entry.slot))
         recalled = (fact.value for fact in others if fact.id in context.host.recalled)
         return [context.host.blueprint.prompt, *recalled]
@@ -120,9 +122,9 @@ def _place(scope: str, context: RunContext) -> dict[str, str | None]:
     return {} if scope == "shared" or is_planted else private_to(context.user, context.session)
 
 
-def _viewpoint(context: RunContext) -> Viewpoint:
+def _memory_scope(context: RunContext) -> MemoryScope:
     """A live run sees its own writes. An experiment stays at its revision."""
-    pinned = Viewpoint(context.user, context.session, *context.host.memory_pin)
+    pinned = MemoryScope(context.user, context.session, *context.host.memory_pin)
     return pinned if context.in_experiment else replace(pinned, revision=None)
 
 

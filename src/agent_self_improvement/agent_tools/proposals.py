@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.contracts.tools import RunContext
-from agent_self_improvement.delegation.workflow_library import Library
+from agent_self_improvement.delegation.workflow_library import WorkflowLibrary
 from agent_self_improvement.proposals.edits import Changes
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.versions.diff import headline
@@ -26,9 +26,9 @@ NEXT = {
 
 
 @dataclass(frozen=True)
-class Filing:
+class AgentProposals:
     _store: Store
-    _library: Library
+    _library: WorkflowLibrary
     _pipeline: Callable[[], Pipeline]
 
     def file(self, changes: Changes, reason: str, baseline: Blueprint, context: RunContext) -> dict[str, object]:

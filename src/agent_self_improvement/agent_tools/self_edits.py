@@ -22,7 +22,7 @@ from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied
 from agent_self_improvement.contracts.workflow import WorkflowFormat, unflatten
-from agent_self_improvement.delegation.workflow_library import Library
+from agent_self_improvement.delegation.workflow_library import WorkflowLibrary
 from agent_self_improvement.proposals.edits import MODEL_KEYS, Changes, Editor
 from agent_self_improvement.runtime.kernel import Kernel
 from agent_self_improvement.workflows.graph_edits import GraphEditor
@@ -39,7 +39,7 @@ class Bench:
     kernel: Kernel
     editor: Editor
     format: WorkflowFormat
-    library: Library
+    library: WorkflowLibrary
 
     @property
     def graph(self) -> GraphEditor:
@@ -63,12 +63,12 @@ class AddTool(Action):
     name: str
 
     async def changes(self, bench: Bench) -> Changes:
-        ceiling = bench.kernel.loop.toolbox.ceiling
-        if self.name not in ceiling.references:
-            requestable = ", ".join(sorted(ceiling.references.keys() - bench.baseline.tools.keys())) or "none"
+        permission_policy = bench.kernel.loop.toolbox.permission_policy
+        if self.name not in permission_policy.references:
+            requestable = ", ".join(sorted(permission_policy.references.keys() - bench.baseline.tools.keys())) or "none"
             raise ToolDenied("ceiling", f"The operator allows no tool {self.name!r}. You may ask for: {requestable}.")
-        has_it = self.name in ceiling.usable(bench.baseline)
-        return {} if has_it else {TOOL_PREFIX + self.name: ceiling.grant(self.name)}
+        has_it = self.name in permission_policy.usable(bench.baseline)
+        return {} if has_it else {TOOL_PREFIX + self.name: permission_policy.grant(self.name)}
 
 
 class RemoveTool(Action):
@@ -88,7 +88,10 @@ class AddNode(OpenAction):
 
     async def changes(self, bench: Bench) -> Changes:
         kernel, workflow = bench.kernel, bench.baseline.workflow
-        if self.type not in kernel.graphs.node_types and self.type in kernel.loop.toolbox.ceiling.reserved_names:
+        if (
+            self.type not in kernel.graphs.node_types
+            and self.type in kernel.loop.toolbox.permission_policy.reserved_names
+        ):
             return await AddTool(name=self.type).changes(bench)
         name = self.name or f"{self.type}_{sum(1 for _ in every_step(workflow.steps)) + 1}"
         step = unflatten({**(self.model_extra or {}), "name": name, "type": self.type})
@@ -160,10 +163,10 @@ class WriteTool(Action):
 
     async def changes(self, bench: Bench) -> Changes:
         toolbox, artifact = bench.kernel.loop.toolbox, CodeTool(**dict(self))
-        if self.name in toolbox.ceiling.reserved_names:
+        if self.name in toolbox.permission_policy.reserved_names:
             raise ToolDenied("permission", f"{self.name} is the name of another tool. Choose a new name.")
         toolbox.registry.load_written(artifact)
-        self._require_self_contained(toolbox.ceiling.reserved_names)
+        self._require_self_contained(toolbox.permission_policy.reserved_names)
         result = await bench.kernel.sandbox.run(f"{self.code}\n{self.tests}\n{self._test_calls()}\nNone")
         if result.error and not result.reached_out:
             raise InputError(f"The tests fail, so nothing was filed. Mend the code or the tests.\n{result.error}")

@@ -20,7 +20,7 @@ from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.contracts.workflow import WorkflowFormat
-from agent_self_improvement.delegation.workflow_library import Library
+from agent_self_improvement.delegation.workflow_library import WorkflowLibrary
 from agent_self_improvement.runtime.kernel import Kernel
 
 RESOURCES = ("config", "capabilities", "step_types", "budget", "history", "run", "proposals", "versions")
@@ -30,7 +30,7 @@ MOST_LISTED = 10
 @dataclass(frozen=True)
 class SelfModel:
     _store: Store
-    _library: Library
+    _library: WorkflowLibrary
     _memory: MemoryTools
     _kernel: Callable[[], Kernel]
     _format: Callable[[], WorkflowFormat]
@@ -89,11 +89,13 @@ class SelfModel:
         return {"version": blueprint.number, **settings, "model": model, "examples": len(blueprint.examples)}
 
     def _capabilities(self, context: RunContext) -> dict[str, object]:
-        ceiling = self._kernel().loop.toolbox.ceiling
+        permission_policy = self._kernel().loop.toolbox.permission_policy
         return {
             "tools": sorted(context.permissions),
-            "each_call_needs_approval": sorted(ceiling.needs_approval & context.permissions),
-            "can_ask_for": sorted(ceiling.references.keys() - set(ceiling.usable(context.host.blueprint))),
+            "each_call_needs_approval": sorted(permission_policy.needs_approval & context.permissions),
+            "can_ask_for": sorted(
+                permission_policy.references.keys() - set(permission_policy.usable(context.host.blueprint))
+            ),
         }
 
     def _step_types(self, context: RunContext) -> dict[str, object]:

@@ -6,18 +6,18 @@ from typing import Annotated, Any
 
 from pydantic import Field, ValidationError
 
-from agent_self_improvement.agent_tools.proposals import Filing, receipt, status_for_the_agent
+from agent_self_improvement.agent_tools.proposals import AgentProposals, receipt, status_for_the_agent
 from agent_self_improvement.agent_tools.self_edits import ACTIONS, Bench
 from agent_self_improvement.contracts.errors import InputError, unknown
 from agent_self_improvement.contracts.improvement import AGENT
 from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import explain
-from agent_self_improvement.contracts.stored.questions import Enquiry
+from agent_self_improvement.contracts.stored.questions import HumanInputRequest
 from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.contracts.workflow import MAX_CHARACTERS
-from agent_self_improvement.delegation.workflow_library import Library
+from agent_self_improvement.delegation.workflow_library import WorkflowLibrary
 from agent_self_improvement.proposals.edits import Editor
 from agent_self_improvement.proposals.pipeline import Pipeline
 
@@ -27,8 +27,8 @@ WAIT = "wait"
 @dataclass(frozen=True)
 class SelfModification:
     _store: Store
-    _library: Library
-    _filing: Filing
+    _library: WorkflowLibrary
+    _filing: AgentProposals
     _pipeline: Callable[[], Pipeline]
     _editor: Callable[[], Editor]
 
@@ -82,8 +82,8 @@ class SelfModification:
         if status_for_the_agent(proposal) in ("pending", "review"):
             is_own = proposal.heard_from in (None, owner_of(context))  # Another user's words must not enter this run.
             question = f"May {proposal.id} be adopted? {proposal.rationale if is_own else ''}".strip()
-            await context.host.ask(Enquiry(kind="proposal", question=question, proposal_id=proposal.id))
-            proposal = pipeline.docket.get(proposal_id)
+            await context.host.ask(HumanInputRequest(kind="proposal", question=question, proposal_id=proposal.id))
+            proposal = pipeline.proposal_store.get(proposal_id)
         if proposal.status == "approved":
             context.host.follow(pipeline.blueprints.active().number)
         said = proposal.ruling.reason if proposal.ruling and proposal.heard_from == owner_of(context) else ""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agent_self_improvement.cases import split, suspect_labels
 from agent_self_improvement.cases.sources import CaseSources
-from agent_self_improvement.contracts.cases import Case, CaseContent, Doubt, Placement, Split
+from agent_self_improvement.contracts.cases import Case, CaseContent, Placement, Split, SuspectLabel
 from agent_self_improvement.contracts.context import ContextSelector
 from agent_self_improvement.contracts.errors import InputError, NotFound
 from agent_self_improvement.contracts.evaluation import CaseSource, ReadOptions
@@ -129,7 +129,7 @@ class Cases:
             self._on_export(Path(file))
         return len(cases)
 
-    def doubted(self) -> Sequence[Doubt]:
+    def doubted(self) -> Sequence[SuspectLabel]:
         """The learn cases that a search would set aside now. Editing one from traffic, even to the same, clears it."""
         learn = self.list("learn")
         return [*suspect_labels.among(learn, self._selector), *suspect_labels.suspects(learn, self._selector)]

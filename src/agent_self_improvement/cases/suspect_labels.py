@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.cases import Case, Doubt
+from agent_self_improvement.contracts.cases import Case, SuspectLabel
 from agent_self_improvement.contracts.context import ContextSelector
 from agent_self_improvement.contracts.text import counted, shorten
 
@@ -32,19 +32,21 @@ class _Poll:
     """The voters for an answer that far outweighs its own, if there is one."""
 
 
-def among(learn: Sequence[Case], selector: ContextSelector) -> list[Doubt]:
+def among(learn: Sequence[Case], selector: ContextSelector) -> list[SuspectLabel]:
     cases = [case for case in learn if _rests_on_its_input(case)]
     polls = _polls(cases, selector, _can_be_doubted)
     floods = _mostly_contradicted(polls)
     if floods:
         polls = _polls([case for case in cases if _user(case) not in floods], selector, _can_be_doubted)
-    doubts = [Doubt(case=case, reason=floods[user]) for case in cases if (user := _user(case)) and user in floods]
+    doubts = [
+        SuspectLabel(case=case, reason=floods[user]) for case in cases if (user := _user(case)) and user in floods
+    ]
     if _look_noisy(polls):
-        doubts += [Doubt(case=poll.case, reason=_reason(poll.rivals)) for poll in polls if poll.rivals]
+        doubts += [SuspectLabel(case=poll.case, reason=_reason(poll.rivals)) for poll in polls if poll.rivals]
     return doubts
 
 
-def suspects(learn: Sequence[Case], selector: ContextSelector, most: int | None = None) -> list[Doubt]:
+def suspects(learn: Sequence[Case], selector: ContextSelector, most: int | None = None) -> list[SuspectLabel]:
     """Imported cases that nearly all similar ones contradict. They are the operator's word, so the bar is high."""
     cases = [case for case in learn if _rests_on_its_input(case)]
     imported = sorted(case.id for case in cases if case.label is None and not case.is_always_checked)
@@ -52,10 +54,12 @@ def suspects(learn: Sequence[Case], selector: ContextSelector, most: int | None 
     polls = _polls(cases, selector, lambda case: case.id in asked)
     if sum(poll.agrees for poll in polls) < len(polls) / 2:
         return []
-    return [Doubt(case=poll.case, reason=_reason(poll.rivals)) for poll in polls if len(poll.rivals) >= DAMNING_VOTES]
+    return [
+        SuspectLabel(case=poll.case, reason=_reason(poll.rivals)) for poll in polls if len(poll.rivals) >= DAMNING_VOTES
+    ]
 
 
-def summary(doubts: Sequence[Doubt]) -> str:
+def summary(doubts: Sequence[SuspectLabel]) -> str:
     if doubts[0].case.label is None:
         return (
             f"Similar cases contradict {counted(len(doubts), 'imported case')}, so no rule was drawn from "

@@ -35,9 +35,9 @@ from agent_self_improvement.evals.judging.rubric import RubricFile
 from agent_self_improvement.memory.policy import MemoryPolicy
 from agent_self_improvement.memory.recall import Recall
 from agent_self_improvement.memory.vectors import Vectors
-from agent_self_improvement.ops.retention import Upkeep
-from agent_self_improvement.proposals.store import Docket
-from agent_self_improvement.reports.webhook.outbox import Announcer, AnnouncingStore
+from agent_self_improvement.ops.retention import Retention
+from agent_self_improvement.proposals.store import ProposalStore
+from agent_self_improvement.reports.webhook.outbox import AnnouncingStore, WebhookOutbox
 from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
 from agent_self_improvement.runtime.confidence.outcomes import Outcomes
 from agent_self_improvement.runtime.confidence.signals import SignalReader
@@ -109,11 +109,11 @@ class Foundation:
         return AnnouncingStore(self._bare_store, self.announcer) if self.announcer else self._bare_store
 
     @cached_property
-    def announcer(self) -> Announcer | None:
+    def announcer(self) -> WebhookOutbox | None:
         if (settings := self.settings.webhook) is None:
             return None
         factory, folder = self.family.reporting_factory, self.folder
-        return Announcer(
+        return WebhookOutbox(
             self._bare_store, folder.path.name, lambda: factory.create_webhook(settings, folder.environment)
         )
 
@@ -167,8 +167,8 @@ class Foundation:
         return MemoryPolicy(self.settings.memory, self.validator, self.vectors)
 
     @cached_property
-    def upkeep(self) -> Upkeep:
-        return Upkeep(self.store, self.settings, self.vectors)
+    def upkeep(self) -> Retention:
+        return Retention(self.store, self.settings, self.vectors)
 
     @cached_property
     def embedder(self) -> Embedder:
@@ -203,5 +203,5 @@ class Foundation:
         return Outcomes(self.store, self.signals.likeness)
 
     @cached_property
-    def docket(self) -> Docket:
-        return Docket(self.store, self.blueprints, self.validator)
+    def proposal_store(self) -> ProposalStore:
+        return ProposalStore(self.store, self.blueprints, self.validator)

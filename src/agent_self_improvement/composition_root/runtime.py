@@ -8,7 +8,7 @@ from typing import Any
 from agent_self_improvement._util.processes import LocalProcesses
 from agent_self_improvement.agent_tools.backstory import BackstoryTools
 from agent_self_improvement.agent_tools.memory import MemoryTools
-from agent_self_improvement.agent_tools.proposals import Filing
+from agent_self_improvement.agent_tools.proposals import AgentProposals
 from agent_self_improvement.agent_tools.self_model import SelfModel
 from agent_self_improvement.agent_tools.self_modification import SelfModification
 from agent_self_improvement.agent_tools.self_review import SelfReview
@@ -25,16 +25,16 @@ from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.tools import Tool, ToolRegistry, names_a_function
 from agent_self_improvement.delegation.plans import PlanningTools, Plans
 from agent_self_improvement.delegation.subagents import Delegation
-from agent_self_improvement.delegation.workflow_library import Library
+from agent_self_improvement.delegation.workflow_library import WorkflowLibrary
 from agent_self_improvement.evals.dispatch import Dispatcher
 from agent_self_improvement.evals.errands import Errands
 from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.evals.judging.pairwise import Pairwise
 from agent_self_improvement.evals.judging.rubric import RubricOr
-from agent_self_improvement.experiments.alpha_budget import Ledger
-from agent_self_improvement.experiments.heldout_test import Prover
+from agent_self_improvement.experiments.alpha_budget import AlphaBudget
+from agent_self_improvement.experiments.heldout_test import HeldoutTest
 from agent_self_improvement.experiments.rubric import Rubric
-from agent_self_improvement.feedback.recorder import FeedbackDesk
+from agent_self_improvement.feedback.recorder import FeedbackRecorder
 from agent_self_improvement.memory.teachings import Teachings
 from agent_self_improvement.ops.erasure import Erasure
 from agent_self_improvement.ops.exports.outputs import Outputs
@@ -43,7 +43,7 @@ from agent_self_improvement.ops.worker import Worker
 from agent_self_improvement.optimize.cycles import Cycles
 from agent_self_improvement.optimize.improvement import Improvement
 from agent_self_improvement.optimize.search import Search
-from agent_self_improvement.proposals.ab_tests.controller import Referee
+from agent_self_improvement.proposals.ab_tests.controller import ABTestController
 from agent_self_improvement.proposals.ab_tests.trials import Trials
 from agent_self_improvement.proposals.edits import Editor
 from agent_self_improvement.proposals.gates.chain import GateChain
@@ -57,8 +57,8 @@ from agent_self_improvement.runtime.runner import Runner
 from agent_self_improvement.runtime.tool_host import HostRules
 from agent_self_improvement.runtime.tool_loop import ToolLoop
 from agent_self_improvement.runtime.toolbox import Toolbox
-from agent_self_improvement.tools.permissions import Ceiling
-from agent_self_improvement.traces.episodes import Syllabus
+from agent_self_improvement.tools.permissions import PermissionPolicy
+from agent_self_improvement.traces.episodes import EpisodeFilter
 from agent_self_improvement.traces.run_import import RunImporter
 from agent_self_improvement.versions.history import Versions
 from agent_self_improvement.versions.locks import Locks
@@ -88,8 +88,8 @@ class Runtime(Foundation):
         )
 
     @cached_property
-    def ceiling(self) -> Ceiling:
-        return Ceiling(self.settings, self.registry.built_in)
+    def permission_policy(self) -> PermissionPolicy:
+        return PermissionPolicy(self.settings, self.registry.built_in)
 
     @cached_property
     def versions(self) -> Versions:
@@ -100,24 +100,26 @@ class Runtime(Foundation):
         return Plans(self.store)
 
     @cached_property
-    def library(self) -> Library:
-        return Library(self.store, self.blueprints, self.breakers, lambda: self.graphs, lambda: self.workflow_format)
+    def library(self) -> WorkflowLibrary:
+        return WorkflowLibrary(
+            self.store, self.blueprints, self.breakers, lambda: self.graphs, lambda: self.workflow_format
+        )
 
     @cached_property
-    def feedback_desk(self) -> FeedbackDesk:
-        return FeedbackDesk(self.store, self.memory_policy, Labels(self.settings, self.reader), self.trials)
+    def feedback_recorder(self) -> FeedbackRecorder:
+        return FeedbackRecorder(self.store, self.memory_policy, Labels(self.settings, self.reader), self.trials)
 
     @cached_property
     def importer(self) -> RunImporter:
         reader = self.family.evaluation_factory.create_transcript_reader()
-        return RunImporter(self.store, reader, self.feedback_desk, self.settings.retention_days)
+        return RunImporter(self.store, reader, self.feedback_recorder, self.settings.retention_days)
 
     @cached_property
     def own_tools(self) -> dict[str, Callable[..., Any]]:
         """They reach the kernel and the pipeline, which hold them in turn, so those are passed as promises."""
         plans, memory = self.plans, MemoryTools(self.store, self.memory_policy, self.recall)
         model = SelfModel(self.store, self.library, memory, lambda: self.kernel, lambda: self.workflow_format)
-        filing = Filing(self.store, self.library, lambda: self.pipeline)
+        filing = AgentProposals(self.store, self.library, lambda: self.pipeline)
         modification = SelfModification(self.store, self.library, filing, lambda: self.pipeline, lambda: self.editor)
         story = BackstoryTools(self.versions, filing, Locks(self.settings.gates.locked_sections))
         functions: list[Callable[..., Any]] = [
@@ -134,11 +136,11 @@ class Runtime(Foundation):
     @cached_property
     def reflection_tools(self) -> dict[str, Tool]:
         settings, policy = self.settings.reflection, self.memory_policy
-        syllabus = Syllabus(settings.window, self.own_tools)
-        consolidation = Consolidation(self.store, policy, syllabus, settings.episodes_a_run)
+        episode_filter = EpisodeFilter(settings.window, self.own_tools)
+        consolidation = Consolidation(self.store, policy, episode_filter, settings.episodes_a_run)
         functions: list[Callable[..., Any]] = [
-            Procedures(self.store, policy, syllabus, settings).learn_procedures,
-            Habits(self.store, self.library, lambda: self.pipeline, syllabus, settings).propose_habits,
+            Procedures(self.store, policy, episode_filter, settings).learn_procedures,
+            Habits(self.store, self.library, lambda: self.pipeline, episode_filter, settings).propose_habits,
             *(consolidation.pick_episodes, consolidation.read_episode, consolidation.keep_lessons, sum_up),
         ]
         return {function.__name__: self.registry.wrap(function) for function in functions}
@@ -146,7 +148,7 @@ class Runtime(Foundation):
     @cached_property
     def kernel(self) -> Kernel:
         family, rules = self.family, HostRules(self.settings.breakers, self.graphs, self.own_tools)
-        self.ceiling.check()
+        self.permission_policy.check()
         loop = ToolLoop(
             settings=self.settings,
             llm=family.llm_factory.create_client(self.catalog, self.store, self.settings),
@@ -154,7 +156,11 @@ class Runtime(Foundation):
             composer=family.prompt_factory.create_composer(),
             selector=self.selector,
             toolbox=Toolbox(
-                self.ceiling, self.registry, rules, self.settings.limits.tool_seconds, lambda: self.reflection_tools
+                self.permission_policy,
+                self.registry,
+                rules,
+                self.settings.limits.tool_seconds,
+                lambda: self.reflection_tools,
             ),
             breakers=self.breakers,
             recall=self.recall,
@@ -219,7 +225,7 @@ class Runtime(Foundation):
 
     @cached_property
     def code_fingerprint(self) -> str:
-        tools = filter(names_a_function, self.ceiling.references.values())
+        tools = filter(names_a_function, self.permission_policy.references.values())
         return self._code.fingerprint([*tools, *filter(None, [self.settings.entry])])
 
     @cached_property
@@ -237,17 +243,21 @@ class Runtime(Foundation):
     def gates(self) -> GateChain:
         extra = self.family.improvement_factory.create_gates([*self.profile.gates, *self.settings.gates.extra])
         history = WithdrawnGate(self.store), RolledBackGate(self.store)
-        return GateChain(self.settings.gates, self.graphs, self.ceiling, [*history, *extra])
+        return GateChain(self.settings.gates, self.graphs, self.permission_policy, [*history, *extra])
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        prover = Prover(self.evaluator, Ledger(self.store), self.settings.evidence)
-        return Pipeline(self.settings, self.blueprints, self.docket, self.gates, self.evaluator, prover, self.leases)
+        heldout_test = HeldoutTest(self.evaluator, AlphaBudget(self.store), self.settings.evidence)
+        return Pipeline(
+            self.settings, self.blueprints, self.proposal_store, self.gates, self.evaluator, heldout_test, self.leases
+        )
 
     @cached_property
     def trials(self) -> Trials:
-        referee = Referee(self.store, self.settings, self.blueprints, self.docket, self.runner.traffic)
-        return Trials(self.store, referee, self.backstory, lambda: self.pipeline)
+        controller = ABTestController(
+            self.store, self.settings, self.blueprints, self.proposal_store, self.runner.traffic
+        )
+        return Trials(self.store, controller, self.backstory, lambda: self.pipeline)
 
     @cached_property
     def improvement(self) -> Improvement:

@@ -15,9 +15,9 @@ from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import ReflectionSettings
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
-from agent_self_improvement.delegation.workflow_library import Library
+from agent_self_improvement.delegation.workflow_library import WorkflowLibrary
 from agent_self_improvement.proposals.pipeline import Pipeline
-from agent_self_improvement.traces.episodes import Episode, Syllabus
+from agent_self_improvement.traces.episodes import Episode, EpisodeFilter
 from agent_self_improvement.versions.diff import headline
 
 LONGEST_NAME = 64
@@ -26,16 +26,16 @@ LONGEST_NAME = 64
 @dataclass(frozen=True)
 class Habits:
     _store: Store
-    _library: Library
+    _library: WorkflowLibrary
     _pipeline: Callable[[], Pipeline]
-    _syllabus: Syllabus
+    _episode_filter: EpisodeFilter
     _settings: ReflectionSettings
 
     @tool(idempotent=True)
     def propose_habits(self, context: RunContext) -> list[str]:
         """File a proposal for each new habit. None is proposed twice, whatever became of it."""
         with self._store.read() as uow:
-            episodes = self._syllabus.recent(uow)
+            episodes = self._episode_filter.recent(uow)
             taken = {name for proposal in uow.proposals.all() for name in proposal.change.changes}
         filed = []
         for pattern in self._routines(episodes):

@@ -26,7 +26,7 @@ from agent_self_improvement.contracts.tools import RunContext, tool
 from agent_self_improvement.memory.facts import in_days
 from agent_self_improvement.memory.policy import MemoryPolicy, Vetted
 from agent_self_improvement.memory.recall import origin_of
-from agent_self_improvement.traces.episodes import Episode, Syllabus
+from agent_self_improvement.traces.episodes import Episode, EpisodeFilter
 
 MOST_UNREADABLE_REPLIES = 3
 MOST_OF_A_KIND, MOST_QUOTED, LONGEST_QUOTE = 5, 4, 1000
@@ -58,7 +58,7 @@ class Lessons(BaseModel):
 class Consolidation:
     _store: Store
     _policy: MemoryPolicy
-    _syllabus: Syllabus
+    _episode_filter: EpisodeFilter
     _episodes_a_run: int
 
     @tool(read_only=True)
@@ -69,7 +69,7 @@ class Consolidation:
             under_way = [run.id for run in reflections if run.status == "running"]
             if under_way[-1:] != [context.run_id]:
                 return []  # An older reflection has the same episodes in hand.
-            marked = [(episode, uow.bookmarks.get(episode.run.id)) for episode in self._syllabus.recent(uow)]
+            marked = [(episode, uow.bookmarks.get(episode.run.id)) for episode in self._episode_filter.recent(uow)]
         marked.sort(key=lambda pair: (pair[1].readings, pair[0].went_well))
         picks = (
             Pick(run_id=each.run.id, scope=scope_of(each.run.user), sources=_unread(each, mark))
@@ -81,7 +81,7 @@ class Consolidation:
     def read_episode(self, episode: Pick) -> str:
         """Give the record of an episode, for a model to read."""
         with self._store.write() as uow:
-            if (found := self._syllabus.one(uow, episode.run_id)) is None:
+            if (found := self._episode_filter.one(uow, episode.run_id)) is None:
                 return "{}"
             mark = uow.bookmarks.get(found.run.id)
             uow.bookmarks.save(mark.model_copy(update={"readings": mark.readings + 1}))
@@ -92,14 +92,14 @@ class Consolidation:
         """Pass what a model drew from an episode to the memory policy, and say what became of each."""
         lessons = _parsed(reply)
         with self._store.read() as uow:
-            found = self._syllabus.one(uow, episode.run_id)
+            found = self._episode_filter.one(uow, episode.run_id)
             injected = [context.host.blueprint.prompt, *(_recalled(uow, found) if found else ())]
         vetted = []
         for entry in self._entries(found, episode, lessons) if found and lessons else ():
             with suppress(InputError):
                 vetted.append(self._policy.vet(entry, injected))
         with self._store.write() as uow:
-            if (found := self._syllabus.one(uow, episode.run_id)) is None:
+            if (found := self._episode_filter.one(uow, episode.run_id)) is None:
                 return [WITHDRAWN]  # It has been erased or held out since it was picked.
             mark = uow.bookmarks.get(found.run.id)
             if lessons is None:

@@ -18,7 +18,7 @@ from agent_self_improvement.contracts.tools import RunContext, tool
 from agent_self_improvement.memory.facts import in_days
 from agent_self_improvement.memory.policy import MemoryPolicy
 from agent_self_improvement.memory.revisions import revising
-from agent_self_improvement.traces.episodes import Episode, Syllabus
+from agent_self_improvement.traces.episodes import Episode, EpisodeFilter
 
 Tools = tuple[str, ...]
 
@@ -100,14 +100,14 @@ def composition(tools: Tools, known: Collection[Tools]) -> list[Tools]:
 class Procedures:
     _store: Store
     _policy: MemoryPolicy
-    _syllabus: Syllabus
+    _episode_filter: EpisodeFilter
     _settings: ReflectionSettings
 
     @tool(idempotent=True)
     def learn_procedures(self, context: RunContext) -> list[str]:
         """Remember the tool sequences that keep going well, and retire those that no longer do."""
         with self._store.read() as uow:
-            episodes = self._syllabus.recent(uow)
+            episodes = self._episode_filter.recent(uow)
         by_user = defaultdict(list)
         for episode in episodes:
             by_user[episode.run.user].append(episode)

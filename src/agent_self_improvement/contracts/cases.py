@@ -8,7 +8,7 @@ from pydantic_core import from_json
 
 from agent_self_improvement.contracts.ids import CaseId, RunId
 from agent_self_improvement.contracts.llm import Message, ToolCall
-from agent_self_improvement.contracts.overrides import Brief
+from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.records import Record, digest
 from agent_self_improvement.contracts.text import as_text, bare
 
@@ -54,7 +54,7 @@ class CaseContent(Record):
     variables: dict[str, JsonValue] = {}
     history: tuple[Message, ...] = ()
     recordings: tuple[Recording, ...] = ()
-    brief: Brief | None = None
+    brief: RequestOverrides | None = None
     checks: tuple[Check, ...] = ()
     rubric: str | None = None
     conversation: str | None = None
@@ -204,7 +204,7 @@ class Case(CaseContent):
         return CaseRef(id=self.id, stamp=self.stored_stamp or self.stamp)
 
 
-class Doubt(Record):
+class SuspectLabel(Record):
     """A learn case that proposers are not given, as its label looks wrong. An imported one may still be an example."""
 
     case: Case

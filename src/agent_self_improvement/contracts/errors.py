@@ -51,11 +51,11 @@ class BudgetExhausted(AsiError):
     pass
 
 
-class MachineryError(AsiError):
+class InfrastructureError(AsiError):
     """A fault outside the agent. It is reported as an error, and is never a score or a lesson."""
 
 
-class ModelUnavailable(MachineryError):
+class ModelUnavailable(InfrastructureError):
     """The same request may succeed later."""
 
     def __init__(self, message: str, retry_after: float | None = None, *, may_be_billed: bool = False) -> None:

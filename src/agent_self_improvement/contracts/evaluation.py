@@ -45,7 +45,7 @@ class TestRun(Record):
 
 class TestRunner(Protocol):
     async def run(self, target: str, files: Mapping[str, str]) -> TestRun:
-        """Runs tests in a scratch folder that holds `files`. Raises MachineryError when none could run."""
+        """Runs tests in a scratch folder that holds `files`. Raises InfrastructureError when none could run."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Scorer(ABC):
 
     @abstractmethod
     async def score(self, case: Case, run: Run, context: ScoringContext) -> Score:
-        """Raises MachineryError when it cannot tell. That is never a zero."""
+        """Raises InfrastructureError when it cannot tell. That is never a zero."""
 
 
 class Evaluation(Record):
@@ -111,7 +111,7 @@ class Evaluation(Record):
 
 
 @dataclass(frozen=True)
-class Graded:
+class CaseResult:
     case: Case
     evaluation: Evaluation
 
@@ -125,7 +125,7 @@ class SliceScore(Record):
 @dataclass(frozen=True)
 class Scorecard:
     blueprint: Blueprint
-    results: tuple[Graded, ...]
+    results: tuple[CaseResult, ...]
     usage: Usage
     stopped: str | None = None
     """Why the remaining cases were not run."""
@@ -171,7 +171,7 @@ class Scorecard:
             return f"{self.errors} cases had errors, and could put the score under --min-score. Run it again."
         return None
 
-    def worst(self, count: int) -> list[Graded]:
+    def worst(self, count: int) -> list[CaseResult]:
         missed = (result for result in self.results if result.evaluation.missed)
         return sorted(missed, key=lambda result: result.evaluation.score or 0)[:count]
 

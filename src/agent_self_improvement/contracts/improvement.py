@@ -10,7 +10,7 @@ from pydantic import Field
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet, Grounds
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case, CaseRef
-from agent_self_improvement.contracts.evaluation import Graded
+from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.experiments import Experiment, Pick
 from agent_self_improvement.contracts.ids import CaseId, ProposalId, RunId, VersionId
 from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message, ToolSpec
@@ -101,7 +101,7 @@ class Verdict(Record):
         return not any(result.gate in FINAL_GATES for result in self.objections)
 
 
-class Ruling(Record):
+class HumanDecision(Record):
     """A person's last word on a proposal."""
 
     approved: bool
@@ -135,7 +135,7 @@ class Proposal(Submission):
     was_cancelled: bool = False
     """A job that tested it was. It waits for a person, unless its author asks for it again."""
     verdict: Verdict | None = None
-    ruling: Ruling | None = None
+    ruling: HumanDecision | None = None
     picks: tuple[Pick, ...] = ()
     users: dict[CaseId, str] = {}
     """A digest of the end user behind each case that it drew on, so that erasure finds it once the case is gone."""
@@ -244,7 +244,7 @@ class Gate(Protocol):
 
 
 @dataclass(frozen=True)
-class Allowances:
+class SearchConstraints:
     """What the operator's settings leave open to a proposer."""
 
     shortcuts: bool = False
@@ -269,7 +269,7 @@ class Workbench(Protocol):
     def diagnosis(self) -> Diagnosis: ...
 
     @property
-    def successes(self) -> Sequence[Graded]:
+    def successes(self) -> Sequence[CaseResult]:
         """Showable cases that the agent has already got right in this search."""
 
     @property
@@ -292,15 +292,15 @@ class Workbench(Protocol):
     def has_embeddings(self) -> bool: ...
 
     @property
-    def allowances(self) -> Allowances: ...
+    def constraints(self) -> SearchConstraints: ...
 
     async def tools(self) -> Sequence[ToolSpec]:
         """As the model sees them."""
 
-    async def failures(self, count: int) -> dict[Cause, list[Graded]]:
+    async def failures(self, count: int) -> dict[Cause, list[CaseResult]]:
         """Up to `count` learn cases that the agent gets wrong, the commonest cause first. Errors are not among them."""
 
-    async def score(self, change: ChangeSet, cases: Sequence[Case]) -> list[Graded]:
+    async def score(self, change: ChangeSet, cases: Sequence[Case]) -> list[CaseResult]:
         """How a change does on some of `study_cases`, which then cannot speak for any of this proposer's drafts."""
 
     async def ask(self, messages: Sequence[Message], schema: JsonSchema | None) -> LlmReply:

@@ -16,19 +16,19 @@ Preference = Literal["a", "b", "same"]
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class JudgeInput:
     asked: CaseContent
     answer: str
 
 
 class Judge(Protocol):
-    """Each method raises MachineryError when the model's reply cannot be read."""
+    """Each method raises InfrastructureError when the model's reply cannot be read."""
 
     @property
     def scorer(self) -> Scorer:
         """Grades one answer by its case's rubric."""
 
-    async def prefer(self, rubric: str, a: Exhibit, b: Exhibit, ask: Ask) -> Preference: ...
+    async def prefer(self, rubric: str, a: JudgeInput, b: JudgeInput, ask: Ask) -> Preference: ...
 
     async def draft_criteria(
         self, backstory: str, rated: Sequence[tuple[CaseContent, Reception]], ask: Ask

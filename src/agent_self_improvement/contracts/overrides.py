@@ -4,7 +4,7 @@ from agent_self_improvement.contracts.llm import Controls, JsonSchema, Message, 
 from agent_self_improvement.contracts.records import Record
 
 
-class Brief(Record):
+class RequestOverrides(Record):
     """It stays with the run, and with any case that is made of it, so that an experiment meets the same request."""
 
     system: str = ""
@@ -30,4 +30,4 @@ class Brief(Record):
         return bool(self.tools or self.since or self.output_schema)
 
 
-NO_BRIEF = Brief()
+NO_BRIEF = RequestOverrides()

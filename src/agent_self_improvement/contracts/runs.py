@@ -19,7 +19,7 @@ from agent_self_improvement.contracts.ids import (
     VersionId,
 )
 from agent_self_improvement.contracts.llm import FinishReason, Message, ToolCall
-from agent_self_improvement.contracts.overrides import Brief
+from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.records import Record, digest, now
 from agent_self_improvement.contracts.stored.confidence import Signals
 
@@ -221,7 +221,7 @@ class Task(Record):
     session: str | None = None
     workflow: str | None = None
     """The name of a saved workflow, to run in place of the main one."""
-    brief: Brief | None = None
+    brief: RequestOverrides | None = None
     history: tuple[Message, ...] = ()
     """The earlier turns, when an application keeps them itself. Otherwise they are the session's."""
 

@@ -9,13 +9,13 @@ from pydantic import JsonValue
 
 from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool, Workflow
 from agent_self_improvement.contracts.budget import Budget
-from agent_self_improvement.contracts.errors import MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.llm import ToolSpec
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Assignment, Run
 from agent_self_improvement.contracts.side_effects import NOT_RUN, held_back
-from agent_self_improvement.contracts.stored.questions import Enquiry
+from agent_self_improvement.contracts.stored.questions import HumanInputRequest
 from agent_self_improvement.contracts.text import as_text, folded
 
 Arguments = Mapping[str, JsonValue]
@@ -58,7 +58,7 @@ class Host(Protocol):
     def has_spawned(self) -> bool:
         """Whether this call has already started its children, before a wait or a crash."""
 
-    async def ask(self, prompt: Enquiry) -> str: ...
+    async def ask(self, prompt: HumanInputRequest) -> str: ...
 
     def spawn(self, assignments: Sequence[Assignment]) -> None: ...
 
@@ -87,12 +87,12 @@ class RunContext:
     @property
     def host(self) -> Host:
         if self._host is None:
-            raise MachineryError("This RunContext belongs to no run, so it can neither wait nor spawn.")
+            raise InfrastructureError("This RunContext belongs to no run, so it can neither wait nor spawn.")
         return self._host
 
     async def ask(self, question: str, options: Sequence[str] = ()) -> str:
         """Waits for a person. The tool must be async, and marked `idempotent` or `read_only`."""
-        return await self.host.ask(Enquiry(question=question, options=tuple(options)))
+        return await self.host.ask(HumanInputRequest(question=question, options=tuple(options)))
 
 
 @dataclass(frozen=True)
@@ -158,13 +158,13 @@ class Tool(Protocol):
         """Comes before each use of `spec`, for a tool that must fetch it. An outage shows only in `call`."""
 
     async def check(self) -> None:
-        """Raises MachineryError if a call would meet an outage, without making one."""
+        """Raises InfrastructureError if a call would meet an outage, without making one."""
 
     def validate(self, arguments: Arguments) -> None:
         """Raises ToolRefusal, and runs nothing."""
 
     async def call(self, arguments: Arguments, context: RunContext) -> str:
-        """Raises ToolRefusal for a wrong call. Raises MachineryError for an outage."""
+        """Raises ToolRefusal for a wrong call. Raises InfrastructureError for an outage."""
 
 
 class ToolRegistry(Protocol):

@@ -18,7 +18,7 @@ from agent_self_improvement.contracts.stored.delegation import Epic, Mark, Plann
 from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.delegation.priorities import by_priority
-from agent_self_improvement.delegation.task_board import Board, EpicView, TaskView
+from agent_self_improvement.delegation.task_board import EpicView, TaskBoard, TaskView
 from agent_self_improvement.runtime.durability import run_control
 from agent_self_improvement.runtime.durability.leases import standing_of
 from agent_self_improvement.storage import audit
@@ -42,13 +42,13 @@ class Plans:
     def tasks(self, epic_id: str | None = None, *, user: str | None = None) -> Sequence[TaskView]:
         """The most pressing first, and finished ones last."""
         with self._store.read() as uow:
-            board = Board.load(uow, user)
+            board = TaskBoard.load(uow, user)
             wanted = epic_id and board.epic(epic_id).id
             return [task for task in by_priority(uow, board, user) if not wanted or task.epic_id == wanted]
 
-    def board(self, user: str | None) -> Board:
+    def board(self, user: str | None) -> TaskBoard:
         with self._store.read() as uow:
-            return Board.load(uow, user)
+            return TaskBoard.load(uow, user)
 
     def add_epic(self, title: str, **fields: Any) -> EpicView:
         """`fields` are `description`, `max_calls`, `max_usd` and `user`."""
@@ -60,7 +60,7 @@ class Plans:
         """`fields` are those of an epic, and `epic_id`, `depends_on` and `priority`."""
         with _explained(), self._store.write() as uow:
             task = PlannedTask(**{"id": TaskId.random(), "author": OPERATOR, "title": title, **fields})
-            board = Board.load(uow, task.user)
+            board = TaskBoard.load(uow, task.user)
             _ = task.epic_id and board.epic(task.epic_id), [board.task(other) for other in task.depends_on]
             return _save(uow, task, "created").task(task.id)
 
@@ -72,7 +72,7 @@ class Plans:
         if not changes or changes.keys() - set(CHANGEABLE):
             raise InputError("Give a new title, description, status or budget.")
         with _explained(), self._store.write() as uow:
-            board, is_epic = Board.load(uow, user), item_id.startswith(EpicId.prefix)
+            board, is_epic = TaskBoard.load(uow, user), item_id.startswith(EpicId.prefix)
             old = board.epics[board.epic(item_id).id] if is_epic else board.tasks[board.task(item_id).id]
             if actor == AGENT and (changes.keys() & {"max_calls", "max_usd"} or old.mark == "cancelled"):
                 raise ToolDenied("budget", "Only the operator can change a budget, or reopen what was cancelled.")
@@ -151,13 +151,13 @@ def _brief(view: EpicView | TaskView) -> dict[str, object]:
     return fields | ({"result": shorten(fields["result"], 500)} if fields.get("result") else {})
 
 
-def _save(uow: UnitOfWork, item: Epic | PlannedTask, verb: str, actor: str | None = None) -> Board:
+def _save(uow: UnitOfWork, item: Epic | PlannedTask, verb: str, actor: str | None = None) -> TaskBoard:
     if isinstance(item, Epic):
         uow.work.save_epic(item)
     else:
         uow.work.save_task(item)
     audit.record(uow, actor or item.author, f"{item.id.prefix}.{verb}", item.id)
-    return Board.load(uow, item.user)
+    return TaskBoard.load(uow, item.user)
 
 
 @contextmanager

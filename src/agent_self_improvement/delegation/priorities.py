@@ -9,7 +9,7 @@ from agent_self_improvement.contracts.memory import terms_of
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.text import counted
-from agent_self_improvement.delegation.task_board import Board, TaskView
+from agent_self_improvement.delegation.task_board import TaskBoard, TaskView
 from agent_self_improvement.traces.episodes import open_runs, went_well
 
 RUNS_CONSIDERED, REQUEST_CHARACTERS = 200, 2000
@@ -25,7 +25,7 @@ class Request:
     was_let_down: bool
 
 
-def by_priority(uow: UnitOfWork, board: Board, user: str | None) -> list[TaskView]:
+def by_priority(uow: UnitOfWork, board: TaskBoard, user: str | None) -> list[TaskView]:
     """Unfinished ones first: by what a person set, then by what was learned, then the oldest."""
     tasks = [board.task(task_id) for task_id in board.tasks]
     unfinished = [task for task in tasks if task.status not in FINISHED]

@@ -16,8 +16,8 @@ from agent_self_improvement.contracts.runs import Assignment, Run
 from agent_self_improvement.contracts.stored.delegation import Epic, PlannedTask
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.delegation.plans import Plans
-from agent_self_improvement.delegation.task_board import Board, Room
-from agent_self_improvement.delegation.workflow_library import Library
+from agent_self_improvement.delegation.task_board import Room, TaskBoard
+from agent_self_improvement.delegation.workflow_library import WorkflowLibrary
 
 
 class Child(Record):
@@ -35,7 +35,7 @@ class Child(Record):
 
 @dataclass(frozen=True)
 class Delegation:
-    _library: Library
+    _library: WorkflowLibrary
     _plans: Plans
 
     # In an experiment the children are experiments too, so their own side effects are held back.
@@ -74,7 +74,7 @@ class Delegation:
         return assignments
 
 
-def _rooms(board: Board, task_ids: Sequence[str], context: RunContext) -> dict[str, Room]:
+def _rooms(board: TaskBoard, task_ids: Sequence[str], context: RunContext) -> dict[str, Room]:
     """Tasks that start together share what is left of their epic equally, so between them they cannot pass it."""
     tasks = [board.task(task_id) for task_id in task_ids]
     sharers = Counter(task.epic_id for task in tasks)
@@ -91,7 +91,7 @@ def _rooms(board: Board, task_ids: Sequence[str], context: RunContext) -> dict[s
     return rooms
 
 
-def _share(board: Board, item: Epic | PlannedTask, sharers: int, context: RunContext) -> Room:
+def _share(board: TaskBoard, item: Epic | PlannedTask, sharers: int, context: RunContext) -> Room:
     if any(run.id == context.run_id for run in board.runs_under(item)):
         return Room()  # The parent's own budget came out of this one.
     room = board.room(item)

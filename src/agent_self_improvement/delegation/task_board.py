@@ -40,7 +40,7 @@ class Room:
 
 
 @dataclass(frozen=True)
-class Board:
+class TaskBoard:
     """One user's epics and tasks, as they stand."""
 
     epics: dict[str, Epic]
@@ -48,7 +48,7 @@ class Board:
     runs: dict[str, list[Run]]
 
     @classmethod
-    def load(cls, uow: UnitOfWork, user: str | None) -> "Board":
+    def load(cls, uow: UnitOfWork, user: str | None) -> "TaskBoard":
         tasks, runs = uow.work.tasks(user), defaultdict(list)
         for run in uow.runs.of_tasks([task.id for task in tasks]):
             runs[str(run.assignment and run.assignment.task_id)].append(run)

@@ -48,7 +48,7 @@ class Listing(Record):
 
 
 @dataclass(frozen=True)
-class Library:
+class WorkflowLibrary:
     _store: Store
     _blueprints: Blueprints
     _breakers: Breakers

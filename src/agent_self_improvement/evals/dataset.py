@@ -15,7 +15,7 @@ SEARCH_HALF, CONFIRMING_HALF = 0, 1
 
 
 @dataclass(frozen=True)
-class Casebook:
+class Dataset:
     learn: list[Case]
     heldout: list[Case]
     unscorable: list[Case]
@@ -31,7 +31,7 @@ class Casebook:
     """Narrows the learn sample to one of its two halves."""
 
     @classmethod
-    def load(cls, evaluator: Evaluator) -> "Casebook":
+    def load(cls, evaluator: Evaluator) -> "Dataset":
         with evaluator.store.read() as uow:
             cases = uow.cases.on_side("learn") + uow.cases.on_side("heldout")
             heldout = [case for case in cases if case.split == "heldout"]
@@ -44,7 +44,7 @@ class Casebook:
             (aside if evaluator.scorer.objection(case) else side).append(case)
         return book.keeping_from_the_proof([*(each for each in cases if each.is_always_checked), *biased])
 
-    def keeping_from_the_proof(self, cases: Iterable[Case]) -> "Casebook":
+    def keeping_from_the_proof(self, cases: Iterable[Case]) -> "Dataset":
         return replace(self, spoken_for=self.spoken_for | {case.group for case in cases})
 
     def require_checkable(self) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from agent_self_improvement._util.retry import patiently
+from agent_self_improvement._util.retry import retry_on_store_error
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.engine import Processes
@@ -89,7 +89,7 @@ class Dispatcher:
                     uow.crew.post(errand, blueprint.artifacts)
 
         with job.budget.setting_aside(errand.max_calls, errand.max_usd or 0):
-            await patiently(post)
+            await retry_on_store_error(post)
             watch.waiting[errand.id] = returned = asyncio.Future[Errand | None]()
             if watch.poller is None or watch.poller.done():
                 watch.poller = asyncio.create_task(self._poll(job.id, watch))
@@ -111,7 +111,7 @@ class Dispatcher:
         while watch.waiting:
             await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
             try:
-                await patiently(lambda: self._collect(job_id, watch))
+                await retry_on_store_error(lambda: self._collect(job_id, watch))
             except Exception as error:
                 for future in watch.waiting.values():
                     if not future.done():

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from agent_self_improvement._util.retry import patiently
+from agent_self_improvement._util.retry import retry_on_store_error
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.errors import BudgetExhausted, StoreError
@@ -125,7 +125,7 @@ class Errands:
                 uow.crew.update(errand)
 
         with suppress(StoreError):
-            await patiently(report)
+            await retry_on_store_error(report)
             return True
         return False
 

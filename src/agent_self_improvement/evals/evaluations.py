@@ -7,10 +7,10 @@ from agent_self_improvement.cases.sources import CaseSources
 from agent_self_improvement.contracts.artifacts import SETTINGS, Blueprint
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import BudgetExhausted, InputError
-from agent_self_improvement.contracts.evaluation import CaseSource, Graded, ReadOptions, Scorecard
+from agent_self_improvement.contracts.evaluation import CaseResult, CaseSource, ReadOptions, Scorecard
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.jobs import Job, Progress
-from agent_self_improvement.evals.dataset import Casebook
+from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.evals.evaluator import Evaluator, unscored
 from agent_self_improvement.evals.jobs import JobOptions, announce_tools, connect_models
 from agent_self_improvement.versions.blueprints import Blueprints
@@ -26,7 +26,7 @@ class Evaluations:
 
     def read_cases(self, file: CaseSource | None, options: ReadOptions, progress: Progress) -> list[Case]:
         if file is None:
-            return Casebook.load(self.evaluator).everything
+            return Dataset.load(self.evaluator).everything
         read = self.sources.read(file, options.model_copy(update={"scorer": self.evaluator.scoring.settings.scorer}))
         for note in read.notes:
             progress.note(note)
@@ -48,14 +48,16 @@ class Evaluations:
         connect_models(loop, blueprint)
         # Ids are hashes, so a stretch of bad rows in the file cannot be taken for an outage.
         unique = sorted({case.id: case for case in cases}.values(), key=lambda case: case.id)
-        done: dict[CaseId, Graded] = {}
+        done: dict[CaseId, CaseResult] = {}
         stopped = await self._grade(blueprint, unique, job, done)
         results = tuple(
-            Graded(case, (done.get(case.id) or unscored(case, f"Not run. {stopped}")).evaluation) for case in cases
+            CaseResult(case, (done.get(case.id) or unscored(case, f"Not run. {stopped}")).evaluation) for case in cases
         )
         return Scorecard(blueprint, results, job.spent, stopped)
 
-    async def _grade(self, blueprint: Blueprint, cases: list[Case], job: Job, done: dict[CaseId, Graded]) -> str | None:
+    async def _grade(
+        self, blueprint: Blueprint, cases: list[Case], job: Job, done: dict[CaseId, CaseResult]
+    ) -> str | None:
         """Returns why it stopped early, if it did."""
         job.progress.stage(f"Scoring version {blueprint.number}", len(cases))
         errors = 0

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from agent_self_improvement._util.concurrency import Results, in_order
-from agent_self_improvement._util.retry import patiently
+from agent_self_improvement._util.retry import retry_on_store_error
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case, CaseContent
-from agent_self_improvement.contracts.errors import EntryRaised, MachineryError
+from agent_self_improvement.contracts.errors import EntryRaised, InfrastructureError
 from agent_self_improvement.contracts.evaluation import (
     SCORING_REVISION,
+    CaseResult,
     Evaluation,
-    Graded,
     Score,
     Scorer,
     ScoringContext,
@@ -21,20 +21,20 @@ from agent_self_improvement.contracts.evaluation import (
 )
 from agent_self_improvement.contracts.ids import EvaluationId, RunId
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.judging import Exhibit
+from agent_self_improvement.contracts.judging import JudgeInput
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.evals.dispatch import Dispatcher
 from agent_self_improvement.evals.judging.pairwise import Pairwise
 from agent_self_improvement.runtime.answering import overrides
-from agent_self_improvement.runtime.durability.event_log import Journal
+from agent_self_improvement.runtime.durability.event_log import EventLog
 from agent_self_improvement.runtime.execution import Execution, Rehearsal
 from agent_self_improvement.runtime.kernel import Kernel
 
 CUT_SHORT = "The reply was cut short by max_output_tokens."
 
-Duel = tuple[Graded, Graded]
+PairedResult = tuple[CaseResult, CaseResult]
 """The baseline's result and the candidate's, on one case."""
 
 
@@ -65,20 +65,22 @@ class Evaluator:
         with self.store.read() as uow:
             return replace(job, memory_revision=uow.state.get().shared_revision)
 
-    def grade_each(self, blueprint: Blueprint, cases: Sequence[Case], job: Job) -> Results[Graded]:
-        async def grade(case: Case) -> Graded:
+    def grade_each(self, blueprint: Blueprint, cases: Sequence[Case], job: Job) -> Results[CaseResult]:
+        async def grade(case: Case) -> CaseResult:
             graded = await self.grade(blueprint, case, job)
             job.progress.advance(job.spent)
             return graded
 
         return in_order(grade, cases, self._width(blueprint))
 
-    async def grade_all(self, blueprint: Blueprint, cases: Sequence[Case], job: Job) -> list[Graded]:
+    async def grade_all(self, blueprint: Blueprint, cases: Sequence[Case], job: Job) -> list[CaseResult]:
         async with self.grade_each(blueprint, cases, job) as results:
             return [graded async for graded in results]
 
-    def duels(self, baseline: Blueprint, candidate: Blueprint, cases: Sequence[Case], job: Job) -> Results[Duel]:
-        async def duel(case: Case) -> Duel:
+    def duels(
+        self, baseline: Blueprint, candidate: Blueprint, cases: Sequence[Case], job: Job
+    ) -> Results[PairedResult]:
+        async def duel(case: Case) -> PairedResult:
             if case.is_open:
                 both = await self._compared(await self.answers(baseline, candidate, case, job), job)
             else:
@@ -88,22 +90,22 @@ class Evaluator:
 
         return in_order(duel, cases, self._width(candidate))
 
-    async def answers(self, baseline: Blueprint, candidate: Blueprint, case: Case, job: Job) -> Duel:
+    async def answers(self, baseline: Blueprint, candidate: Blueprint, case: Case, job: Job) -> PairedResult:
         """Each scores 1 unless its run failed."""
         answering = replace(self, scorer=_Unjudged(), dispatcher=None)
         return await answering.grade(baseline, case, job), await answering.grade(candidate, case, job)
 
-    async def _compared(self, answers: Duel, job: Job) -> Duel:
+    async def _compared(self, answers: PairedResult, job: Job) -> PairedResult:
         case, (old, new) = answers[0].case, (graded.evaluation for graded in answers)
         if not (old.passed and new.passed):
             return answers
         try:
-            score = await self.pairwise.score(case.id, Exhibit(case, new.answer), Exhibit(case, old.answer), job)
-        except MachineryError as error:
+            score = await self.pairwise.score(case.id, JudgeInput(case, new.answer), JudgeInput(case, old.answer), job)
+        except InfrastructureError as error:
             # The candidate may have confused the judge, so a proof must hold with this counted as a loss.
             return answers[0], unscored(case, str(error))
         old, new = old.model_copy(update={"score": 1 - score}), new.model_copy(update={"score": score})
-        return Graded(case, old), Graded(case, new)
+        return CaseResult(case, old), CaseResult(case, new)
 
     def _width(self, blueprint: Blueprint) -> int:
         """With workers, half as many again wait in line, so that none of them stands idle between two cases."""
@@ -116,13 +118,13 @@ class Evaluator:
         endpoint = loop.endpoint(blueprint)
         model = endpoint.model, endpoint.base_url, endpoint.context_tokens, endpoint.max_output_tokens
         first = blueprint.settings.first_model and loop.catalog.describe(blueprint.settings.first_model).base_url
-        tools = endpoint.native_tools, self.tools_fingerprint, loop.toolbox.ceiling.usable(blueprint)
+        tools = endpoint.native_tools, self.tools_fingerprint, loop.toolbox.permission_policy.usable(blueprint)
         bounds = loop.settings.model_dump(
             include={"breakers", "sandbox", "permissions", "mcp", "summarise_history", "shortcuts"}
         )
         return digest(blueprint.fingerprint, model, first, tools, bounds, loop.settings.limits.max_model_calls_a_step)
 
-    async def grade(self, blueprint: Blueprint, case: Case, job: Job, *, here: bool = False) -> Graded:
+    async def grade(self, blueprint: Blueprint, case: Case, job: Job, *, here: bool = False) -> CaseResult:
         """Unless it must be done `here`, a worker does it if there is one."""
         if objection := self.scorer.objection(case):
             return unscored(case, f"This case cannot be scored: {objection}.")
@@ -138,13 +140,13 @@ class Evaluator:
                 raised = uow.results.by_key(key + job.id) if self.kernel.loop.entry else None
                 return memory, key, raised or uow.results.by_key(key)
 
-        memory, key, evaluation = await patiently(look_up)
+        memory, key, evaluation = await retry_on_store_error(look_up)
         job = replace(job, memory_revision=memory)
         if evaluation is None and self.dispatcher and not here:
             evaluation = await self.dispatcher.grade(blueprint, case, job)
         try:
-            return Graded(case, evaluation or await self._evaluate(blueprint, Rehearsal(case, scope), job, key))
-        except MachineryError as error:
+            return CaseResult(case, evaluation or await self._evaluate(blueprint, Rehearsal(case, scope), job, key))
+        except InfrastructureError as error:
             return unscored(case, str(error))
 
     async def _evaluate(self, blueprint: Blueprint, rehearsal: Rehearsal, job: Job, key: str) -> Evaluation:
@@ -158,7 +160,7 @@ class Evaluator:
             with self.store.write() as uow:
                 uow.results.add(key, evaluation)
 
-        await patiently(keep)
+        await retry_on_store_error(keep)
         return evaluation
 
     async def _rehearse(self, blueprint: Blueprint, rehearsal: Rehearsal, job: Job) -> Run:
@@ -172,7 +174,7 @@ class Evaluator:
             variables=case.variables,
             brief=case.brief and overrides.without_tools(case.brief, blueprint.tools),
         )
-        return await self.kernel.run(Execution(blueprint, Journal(start), case.history, job.budget, rehearsal))
+        return await self.kernel.run(Execution(blueprint, EventLog(start), case.history, job.budget, rehearsal))
 
     async def _score(self, run: Run, blueprint: Blueprint, case: Case, job: Job) -> Evaluation:
         if run.error is None:
@@ -194,5 +196,5 @@ class Evaluator:
         )
 
 
-def unscored(case: Case, message: str) -> Graded:
-    return Graded(case, Evaluation(id=EvaluationId.random(), case_id=case.id, error=message))
+def unscored(case: Case, message: str) -> CaseResult:
+    return CaseResult(case, Evaluation(id=EvaluationId.random(), case_id=case.id, error=message))

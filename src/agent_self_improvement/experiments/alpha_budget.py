@@ -6,7 +6,7 @@ from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.storage import audit
 
 
-class Ledger:
+class AlphaBudget:
     def __init__(self, store: Store) -> None:
         self._store = store
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import SAFETY_TAG, Case
-from agent_self_improvement.contracts.errors import MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.evaluation import TOLERANCE
 from agent_self_improvement.contracts.experiments import Check, Comparison, Pair
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.text import counted
-from agent_self_improvement.evals.dataset import Casebook, one_of_each_group
+from agent_self_improvement.evals.dataset import Dataset, one_of_each_group
 from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.experiments import statistics
 from agent_self_improvement.experiments.paired_scores import error_of, pair_of
@@ -38,7 +38,7 @@ class Checker:
     evaluator: Evaluator
     baseline: Blueprint
     candidate: Blueprint
-    cases: Casebook
+    cases: Dataset
     job: Job
 
     async def safety(self) -> list[Check]:
@@ -117,7 +117,7 @@ class Checker:
             duels = [duel async for duel in results]
         failed = [duel for duel in duels if error_of(duel)]
         if failed and (all_or_nothing or 2 * len(failed) > len(duels)):
-            raise MachineryError(
+            raise InfrastructureError(
                 f"{error_of(failed[0])}\nA check on {failed[0][0].case.id} could not run, so nothing was changed. "
                 "The same command resumes."
             )

@@ -11,17 +11,17 @@ from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.settings import EvidenceSettings
 from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.experiments import statistics
-from agent_self_improvement.experiments.alpha_budget import Ledger
-from agent_self_improvement.experiments.paired_scores import Tally, require_working
+from agent_self_improvement.experiments.alpha_budget import AlphaBudget
+from agent_self_improvement.experiments.paired_scores import PairedScores, require_working
 
 # An observed gain is usually flattering, and meeting the bar on average means missing it half the time.
 MARGIN_ON_CASES_NEEDED = 1.5
 
 
 @dataclass(frozen=True)
-class Prover:
+class HeldoutTest:
     evaluator: Evaluator
-    ledger: Ledger
+    ledger: AlphaBudget
     settings: EvidenceSettings
 
     def can_be_won(self, experiment: Experiment, learn: Comparison, cases: int) -> bool:
@@ -51,7 +51,7 @@ class Prover:
         if not self.ledger.find(experiment.id) and job.budget.calls_left < least_calls:
             raise BudgetExhausted(f"A proof takes at least {least_calls} more calls.")
         look = self.ledger.open(experiment.id)
-        tally = Tally("heldout", statistics.threshold(look.attempt), len(cases), margin=experiment.margin)
+        tally = PairedScores("heldout", statistics.threshold(look.attempt), len(cases), margin=experiment.margin)
         job.progress.stage("Testing on held-out cases", len(cases))
         async with self.evaluator.duels(baseline, candidate, cases, job) as duels:
             async for duel in duels:

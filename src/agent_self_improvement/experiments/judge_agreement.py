@@ -7,17 +7,17 @@ from itertools import chain, islice
 
 from agent_self_improvement._util.concurrency import in_order
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.errors import MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.judging import Agreement, Exhibit
+from agent_self_improvement.contracts.judging import Agreement, JudgeInput
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.evals.judging.pairwise import LOSS, TIE, WIN, Pairwise
 from agent_self_improvement.experiments.paired_scores import require_working
 
 MOST_PAIRS = 40
 
-Trial = tuple[CaseId, Exhibit, Exhibit]
+ExperimentRunner = tuple[CaseId, JudgeInput, JudgeInput]
 """The answer that people preferred comes first."""
 
 
@@ -26,10 +26,10 @@ async def measure(pairwise: Pairwise, job: Job, width: int) -> Agreement:
         trials = list(islice(chain(_picked(uow), _rated(uow)), MOST_PAIRS))
     errors: list[str] = []
 
-    async def ask(trial: Trial) -> float:
+    async def ask(trial: ExperimentRunner) -> float:
         try:
             return await pairwise.score(*trial, replace(job, cache_scope=""))
-        except MachineryError as error:
+        except InfrastructureError as error:
             errors.append(str(error))
             return TIE  # Leaving out the pairs that it cannot judge would flatter it.
         finally:
@@ -43,7 +43,7 @@ async def measure(pairwise: Pairwise, job: Job, width: int) -> Agreement:
     return Agreement(agreed=scores[WIN], tied=scores[TIE], disagreed=scores[LOSS])
 
 
-def _picked(uow: UnitOfWork) -> Iterator[Trial]:
+def _picked(uow: UnitOfWork) -> Iterator[ExperimentRunner]:
     """One pick for each case, the latest."""
     picks = {pick.case_id: pick for each in uow.proposals.all() for pick in each.picks if pick.difference}
     cases = uow.cases.by_ids(picks)
@@ -51,11 +51,11 @@ def _picked(uow: UnitOfWork) -> Iterator[Trial]:
         ids = (pick.candidate_id, pick.baseline_id)[:: 1 if pick.difference > 0 else -1]
         answers = uow.results.by_ids(ids)
         if (case := cases.get(pick.case_id)) and case.is_open and len(answers) == len(ids):
-            better, worse = (Exhibit(case, answers[each].answer) for each in ids)
+            better, worse = (JudgeInput(case, answers[each].answer) for each in ids)
             yield case.id, better, worse
 
 
-def _rated(uow: UnitOfWork) -> Iterator[Trial]:
+def _rated(uow: UnitOfWork) -> Iterator[ExperimentRunner]:
     """Held-out runs only: the rubric was drafted from the others. No answer is used twice."""
     liked: list[tuple[Case, str]] = []
     disliked: list[tuple[Case, str]] = []
@@ -63,4 +63,4 @@ def _rated(uow: UnitOfWork) -> Iterator[Trial]:
         if (reception := case.reception) and (reception.is_liked or reception.is_disliked):
             (liked if reception.is_liked else disliked).append((case, reception.answer))
     for good, bad in zip(liked, disliked, strict=False):
-        yield good[0].id, Exhibit(*good), Exhibit(*bad)
+        yield good[0].id, JudgeInput(*good), JudgeInput(*bad)

@@ -2,35 +2,35 @@
 
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Split
-from agent_self_improvement.contracts.errors import MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.experiments import Arbiter, Comparison, Pair
-from agent_self_improvement.evals.evaluator import Duel
+from agent_self_improvement.evals.evaluator import PairedResult
 from agent_self_improvement.experiments import statistics
 
 ERRORS_ALWAYS_BORNE = 9
 
 
-def pair_of(duel: Duel) -> Pair | None:
+def pair_of(duel: PairedResult) -> Pair | None:
     old, new = duel[0].evaluation, duel[1].evaluation
     if old.score is None or new.score is None:
         return None
     return Pair(case_id=old.case_id, baseline=old.score, candidate=new.score, baseline_id=old.id, candidate_id=new.id)
 
 
-def error_of(duel: Duel) -> str | None:
+def error_of(duel: PairedResult) -> str | None:
     return duel[0].evaluation.error or duel[1].evaluation.error
 
 
 def require_working(errors: list[str], scored: int, *, final: bool = False) -> None:
     """Stops a job whose errors outnumber its scores. Part way through, it takes more than a streak of bad luck."""
     if len(errors) > (scored if final else max(2 * scored, ERRORS_ALWAYS_BORNE)):
-        raise MachineryError(
+        raise InfrastructureError(
             f"{errors[-1]}\nStopped, as {len(errors)} of {len(errors) + scored} cases could not be scored. "
             "Nothing was changed. Once that is mended, the same command resumes."
         )
 
 
-class Tally:
+class PairedScores:
     def __init__(self, split: Split, goal: float, cases: int, by: Arbiter = "scorer", margin: float = 0) -> None:
         self.test = statistics.SequentialTest(goal, cases, margin)
         self.cautious = statistics.SequentialTest(goal, cases, margin)
@@ -42,7 +42,7 @@ class Tally:
         self._split = split
         self._baseline_usage = self._candidate_usage = Usage()
 
-    def add(self, duel: Duel) -> None:
+    def add(self, duel: PairedResult) -> None:
         if pair := pair_of(duel):
             self.add_pair(pair, duel[0].evaluation.usage, duel[1].evaluation.usage)
             self.answers_differ |= duel[0].evaluation.answer != duel[1].evaluation.answer

@@ -12,11 +12,11 @@ from agent_self_improvement.contracts.ids import ExperimentId
 from agent_self_improvement.contracts.improvement import Proposal
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.evals.dataset import Casebook
-from agent_self_improvement.evals.evaluator import Duel
+from agent_self_improvement.evals.dataset import Dataset
+from agent_self_improvement.evals.evaluator import PairedResult
 from agent_self_improvement.experiments import statistics
-from agent_self_improvement.experiments.alpha_budget import Ledger
-from agent_self_improvement.experiments.paired_scores import Tally
+from agent_self_improvement.experiments.alpha_budget import AlphaBudget
+from agent_self_improvement.experiments.paired_scores import PairedScores
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,8 @@ class BlindTest:
     proposal: Proposal
     baseline: Blueprint
     candidate: Blueprint
-    cases: Casebook
-    ledger: Ledger
+    cases: Dataset
+    ledger: AlphaBudget
 
     @cached_property
     def id(self) -> ExperimentId:
@@ -62,8 +62,8 @@ class BlindTest:
         return [case for case in self.sample if case.group not in seen]
 
     @cached_property
-    def tally(self) -> Tally:
-        tally = Tally(self.side, self.goal, len(self.sample), by="person")
+    def tally(self) -> PairedScores:
+        tally = PairedScores(self.side, self.goal, len(self.sample), by="person")
         with self.cases.evaluator.store.read() as uow:
             answers = uow.results.by_ids(
                 [each for pick in self.picks for each in (pick.baseline_id, pick.candidate_id)]
@@ -76,7 +76,7 @@ class BlindTest:
     def is_decided(self) -> bool:
         return self.tally.test.won or self.tally.test.hopeless or self.tally.comparison().high < 0
 
-    async def answers(self, case: Case, job: Job) -> Duel:
+    async def answers(self, case: Case, job: Job) -> PairedResult:
         job = replace(job, cache_scope=self.id, memory_revision=self.proposal.memory_revision)
         duel = await self.cases.evaluator.answers(self.baseline, self.candidate, case, job)
         if self.side == "heldout":
@@ -86,7 +86,7 @@ class BlindTest:
     def shows_candidate_first(self, case: Case) -> bool:
         return int(digest(self.id, case.id, "position"), 16) % 2 == 0
 
-    def pick(self, duel: Duel, candidate_score: float) -> Pick:
+    def pick(self, duel: PairedResult, candidate_score: float) -> Pick:
         old, new = duel
         scores = {"baseline": 1 - candidate_score, "candidate": candidate_score}
         answers = {"baseline_id": old.evaluation.id, "candidate_id": new.evaluation.id}

@@ -8,7 +8,7 @@ from agent_self_improvement.contracts.budget import Budget, dollars
 from agent_self_improvement.contracts.errors import unpriced
 from agent_self_improvement.contracts.improvement import Plan
 from agent_self_improvement.contracts.text import counted, estimate_tokens
-from agent_self_improvement.evals.dataset import Casebook
+from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.experiments import statistics
 from agent_self_improvement.experiments.checks import CASES_A_SLICE
 from agent_self_improvement.experiments.successive_halving import CLEAR_WIN
@@ -21,7 +21,7 @@ TYPICAL_RACE = 60
 TYPICAL_EXAMPLES = 4
 
 
-def plan(baseline: Blueprint, cases: Casebook, attempt: int, loop: ToolLoop, budget: Budget) -> Plan:
+def plan(baseline: Blueprint, cases: Dataset, attempt: int, loop: ToolLoop, budget: Budget) -> Plan:
     endpoint = loop.endpoint(baseline)
     if budget.max_usd < math.inf and endpoint.price is None:
         raise unpriced(endpoint.model)
@@ -91,7 +91,7 @@ def _what_the_budget_buys(budget: Budget, fewest: int, likely: int) -> str:
     return f"{limit} covers that."
 
 
-def _price(baseline: Blueprint, cases: Casebook, loop: ToolLoop, calls: int) -> float | None:
+def _price(baseline: Blueprint, cases: Dataset, loop: ToolLoop, calls: int) -> float | None:
     price, sample = loop.endpoint(baseline).price, cases.learn_sample[:100]
     if price is None or not sample:
         return None

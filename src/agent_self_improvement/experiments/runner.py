@@ -14,15 +14,15 @@ from agent_self_improvement.contracts.improvement import OPERATOR, Proposal
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import counted
-from agent_self_improvement.evals.dataset import CONFIRMING_HALF, Casebook
+from agent_self_improvement.evals.dataset import CONFIRMING_HALF, Dataset
 from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.experiments import judge_agreement, statistics
 from agent_self_improvement.experiments.checks import Checker, required_cases
-from agent_self_improvement.experiments.heldout_test import Prover
-from agent_self_improvement.experiments.paired_scores import Tally
+from agent_self_improvement.experiments.heldout_test import HeldoutTest
+from agent_self_improvement.experiments.paired_scores import PairedScores
 from agent_self_improvement.experiments.picks import BlindTest
 from agent_self_improvement.experiments.sampling_bias import BiasCheck
-from agent_self_improvement.experiments.successive_halving import Entrant, Race
+from agent_self_improvement.experiments.successive_halving import Entrant, SuccessiveHalving
 from agent_self_improvement.versions.blueprints import Blueprints
 
 CASES_FOR_A_REVIEW = 40
@@ -31,16 +31,16 @@ DOUBT_OF_HARM = 0.25
 
 
 @dataclass
-class Trial:
+class ExperimentRunner:
     """One experiment under way. `experiment` always holds what is known so far."""
 
     settings: Settings
     evaluator: Evaluator
-    prover: Prover
+    heldout_test: HeldoutTest
     proposal: Proposal
     baseline: Blueprint
     candidate: Blueprint
-    cases: Casebook
+    cases: Dataset
     job: Job
 
     def __post_init__(self) -> None:
@@ -76,7 +76,7 @@ class Trial:
         if self.cases.has_open_cases:
             judge = await judge_agreement.measure(self.evaluator.pairwise, self.job, self.settings.limits.concurrency)
             self.experiment = self.experiment.model_copy(update={"judge": judge})
-        blind = BlindTest(self.proposal, self.baseline, self.candidate, self.cases, self.prover.ledger)
+        blind = BlindTest(self.proposal, self.baseline, self.candidate, self.cases, self.heldout_test.ledger)
         if blind.picks:
             self.experiment = blind.conclude(self.experiment)
             if self.experiment.conclusion == "proven" and (flaw := await self._bias.picked_mistakes()):
@@ -95,7 +95,7 @@ class Trial:
 
     async def _prove_against(self, rival: Blueprint) -> None:
         heldout = self.cases.heldout_sample(self.experiment.id)
-        self.experiment = await self.prover.prove(self.experiment, rival, self.candidate, heldout, self._private)
+        self.experiment = await self.heldout_test.prove(self.experiment, rival, self.candidate, heldout, self._private)
 
     @cached_property
     def _last_better(self) -> Blueprint:
@@ -113,10 +113,15 @@ class Trial:
             return False
         if self.experiment.is_biased:
             return False
-        if not (self.prover.ledger.find(self.experiment.id) or self.prover.can_show_no_worse(self.cases.heldout_size)):
+        if not (
+            self.heldout_test.ledger.find(self.experiment.id)
+            or self.heldout_test.can_show_no_worse(self.cases.heldout_size)
+        ):
             return False
         entrant, sample = self._entry(self.settings.evidence.margin)
-        await Race(self.evaluator, self._last_better, sample, self.job).run([entrant], even_if_flawless=True)
+        await SuccessiveHalving(self.evaluator, self._last_better, sample, self.job).run(
+            [entrant], even_if_flawless=True
+        )
         if entrant.tally.test.won and (flaw := await self._bias.flaw(self.candidate)):
             self._conclude_as_biased(flaw)
             return False
@@ -131,7 +136,7 @@ class Trial:
     async def _earns_a_try(self) -> bool:
         """Screens the candidate on learn cases, and concludes the experiment if it is to go no further."""
         entrant, sample = self._entry()
-        race = Race(self.evaluator, self.baseline, sample, self.job)
+        race = SuccessiveHalving(self.evaluator, self.baseline, sample, self.job)
         try:
             await race.run([entrant])
             obstacle = self._obstacle(entrant)
@@ -178,7 +183,7 @@ class Trial:
             self.experiment = experiment.concluded("harmless", f"No clear gain, and no harm found on {cases}{changes}.")
 
     async def _pairs_on(self, cases: Sequence[Case]) -> list[Pair]:
-        tally = Tally("heldout", 1 / statistics.ALPHA, len(cases))
+        tally = PairedScores("heldout", 1 / statistics.ALPHA, len(cases))
         self.job.progress.stage("Looking for harm on held-out cases", len(cases))
         async with self.evaluator.duels(self.baseline, self.candidate, cases, self._private) as duels:
             async for duel in duels:
@@ -191,7 +196,9 @@ class Trial:
             return "It had already failed a check"
         if self._is_judge_unchecked:
             return "The judge is unchecked"
-        if entrant.tally.pairs and not self.prover.can_be_won(self.experiment, entrant.tally.comparison(), heldout):
+        if entrant.tally.pairs and not self.heldout_test.can_be_won(
+            self.experiment, entrant.tally.comparison(), heldout
+        ):
             return f"With {counted(heldout, 'held-out case')}, even a perfect candidate could not be proven"
         return None if entrant.tally.test.won else "The gain on learn cases is not clear"
 
@@ -206,7 +213,7 @@ class Trial:
                 explanation += " It told no two answers apart, so it may go by position. Set a stronger judge_model."
             self.experiment = experiment.concluded("promising", explanation)
         elif learn.evidence > 1:
-            more = self.prover.more_cases(learn, self.cases.heldout_size)
+            more = self.heldout_test.more_cases(learn, self.cases.heldout_size)
             explanation = f"Not proven: {learn}. {obstacle}, so no try was spent on a proof."
             if self.cases.biased:
                 more, explanation = None, f"{explanation} {self.cases.bias_warning}"
@@ -233,7 +240,7 @@ def _shows_harm(pairs: Sequence[Pair]) -> bool:
     return statistics.sign_test(broken, fixed) <= DOUBT_OF_HARM if fixed else broken > 0
 
 
-def cases_for_the_proof(cases: Casebook, proposal: Proposal, settings: Settings) -> Casebook:
+def cases_for_the_proof(cases: Dataset, proposal: Proposal, settings: Settings) -> Dataset:
     """Without those that a required test runs the candidate on, or that its author studied."""
     for requirement in (*settings.gates.required_tests, *proposal.required_tests):
         cases = cases.keeping_from_the_proof(required_cases(requirement, cases.heldout) or ())

@@ -11,11 +11,11 @@ from agent_self_improvement.cases.fairness import FEWEST_LABELS, names
 from agent_self_improvement.context.answers import MOST_UNSEEN_LABELS, unseen_share
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.evaluation import Graded
+from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.text import find_json, shorten, words
-from agent_self_improvement.evals.dataset import Casebook
+from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.experiments import statistics
 from agent_self_improvement.experiments.successive_halving import CLEAR_LEAD, ENOUGH_TO_SETTLE, ROUNDS
@@ -31,7 +31,7 @@ class BiasCheck:
 
     evaluator: Evaluator
     baseline: Blueprint
-    cases: Casebook
+    cases: Dataset
     sample: Sequence[Case]
     """Learn cases in the race's order, so that the first are paid for already."""
     job: Job
@@ -60,7 +60,7 @@ class BiasCheck:
                 flaw = results.flaw
         return flaw
 
-    async def _scored(self, blueprint: Blueprint, size: int) -> list[Graded]:
+    async def _scored(self, blueprint: Blueprint, size: int) -> list[CaseResult]:
         self.job.progress.stage("Checking that the cases can prove a change", len(sample := self.sample[:size]))
         results = await self.evaluator.grade_all(blueprint, sample, self.job)
         return [graded for graded in results if graded.evaluation.score is not None]
@@ -125,7 +125,7 @@ class _AnswerForm:
 class _BaselineResults:
     """A version that knows how to answer is right now and then. If it never is, its right answers were left out."""
 
-    results: Sequence[Graded]
+    results: Sequence[CaseResult]
     form: _AnswerForm
     traffic: Sequence[str]
     """Its latest replies to other inputs."""
@@ -164,11 +164,11 @@ class _BaselineResults:
         return max(LOWEST_CREDIBLE_SCORE, chance / 2)
 
 
-def _unbeaten_constant(results: Sequence[Graded], cases: Sequence[Case]) -> str | None:
+def _unbeaten_constant(results: Sequence[CaseResult], cases: Sequence[Case]) -> str | None:
     """The answer that does as well as the candidate when given every time: the commonest right one, or its own."""
     usual = _commonest(case.wanted for case in cases if _has_a_fixed_answer(case))
     own = _commonest(graded.evaluation.answer for graded in results)
-    scorers: list[tuple[str | None, Callable[[Graded], float]]] = [
+    scorers: list[tuple[str | None, Callable[[CaseResult], float]]] = [
         (usual, lambda graded: graded.case.wanted == usual),
         (own, lambda graded: (graded.evaluation.score or 0) * (graded.evaluation.answer == own)),
     ]

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Budget, Usage
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.errors import MachineryError
-from agent_self_improvement.contracts.evaluation import Graded
+from agent_self_improvement.contracts.errors import InfrastructureError
+from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.improvement import Submission
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.experiments import statistics
-from agent_self_improvement.experiments.paired_scores import Tally, require_working
+from agent_self_improvement.experiments.paired_scores import PairedScores, require_working
 
 ROUNDS = (10, 20, 40, 80, 160, 320)
 CLEAR_WIN = 10.0
@@ -31,17 +31,17 @@ ENOUGH_FAILURES = 4
 class Entrant:
     submission: Submission
     blueprint: Blueprint
-    tally: Tally
+    tally: PairedScores
     reached: int = 0
-    fault: MachineryError | None = None
+    fault: InfrastructureError | None = None
     was_given_up: bool = False
     """It lost to the baseline, and not just to a rival."""
     usage: Usage = field(default_factory=Usage)
-    results: list[Graded] = field(default_factory=list)
+    results: list[CaseResult] = field(default_factory=list)
 
     @classmethod
     def of(cls, submission: Submission, blueprint: Blueprint, goal: float = CLEAR_WIN, margin: float = 0) -> "Entrant":
-        return cls(submission, blueprint, Tally("learn", goal, ROUNDS[-1], margin=margin))
+        return cls(submission, blueprint, PairedScores("learn", goal, ROUNDS[-1], margin=margin))
 
     @property
     def rank(self) -> tuple[bool, float, float]:
@@ -56,7 +56,7 @@ class Entrant:
 
 
 @dataclass(frozen=True)
-class Race:
+class SuccessiveHalving:
     """Results gather in the entrants' tallies, so they are there even if the budget runs out."""
 
     evaluator: Evaluator
@@ -79,9 +79,9 @@ class Race:
             if not entrants or (len(entrants) == 1 and entrants[0].tally.test.won):
                 return
 
-    async def survey(self) -> list[Graded]:
+    async def survey(self) -> list[CaseResult]:
         """The baseline's results on enough cases to say why it fails. The race would pay for most of them anyway."""
-        results: list[Graded] = []
+        results: list[CaseResult] = []
         for size in self._rounds:
             if any(case.is_open for case in self.cases[:size]):
                 return []
@@ -101,7 +101,7 @@ class Race:
             try:
                 await self._take_through(entrant, batch)
                 entrant.reached = max(entrant.reached, size)
-            except MachineryError as fault:
+            except InfrastructureError as fault:
                 entrant.fault = fault
         faults = [entrant.fault for entrant in entrants if entrant.fault]
         if len(faults) == len(entrants):
@@ -127,7 +127,7 @@ class Race:
             return True  # Any answer to an open case could be bettered.
         return any(graded.evaluation.missed for graded in await self._baseline_results(size))
 
-    async def _baseline_results(self, size: int) -> list[Graded]:
+    async def _baseline_results(self, size: int) -> list[CaseResult]:
         self.job.progress.stage(f"Scoring the active version on {size} learn cases", size)
         results = await self.evaluator.grade_all(self.baseline, self.cases[:size], self.job)
         errors = [graded.evaluation.error for graded in results if graded.evaluation.error]

@@ -37,7 +37,7 @@ class Offer(Record):
 
 
 @dataclass(frozen=True)
-class Offers:
+class LabelQueue:
     _store: Store
     _rubric: RubricFile
 

@@ -38,7 +38,7 @@ class Receipt(Feedback):
 
 
 @dataclass(frozen=True)
-class FeedbackDesk:
+class FeedbackRecorder:
     store: Store
     policy: MemoryPolicy
     labels: Labels

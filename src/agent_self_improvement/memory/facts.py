@@ -13,7 +13,7 @@ from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import Record, now
 from agent_self_improvement.memory import importance
 from agent_self_improvement.memory.policy import MemoryPolicy, Written, replacement
-from agent_self_improvement.memory.recall import Recall, Viewpoint
+from agent_self_improvement.memory.recall import MemoryScope, Recall
 from agent_self_improvement.memory.revisions import Revision, revising
 
 MOST_DAYS = 36_500
@@ -72,7 +72,7 @@ class Memory:
         self, query: str, *, user: str | None = None, session: str | None = None, limit: int = 10
     ) -> Sequence[Fact]:
         """The best first, from all that this user's runs could recall."""
-        return self._recall.search(query, Viewpoint(user, session), limit)
+        return self._recall.search(query, MemoryScope(user, session), limit)
 
     def list(self, *, user: str | None = None, session: str | None = None, stale: bool = False) -> Sequence[Fact]:
         with self._store.read() as uow:

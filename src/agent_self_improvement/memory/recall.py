@@ -26,7 +26,7 @@ QUERY_CHARACTERS = 10_000
 
 
 @dataclass(frozen=True)
-class Viewpoint:
+class MemoryScope:
     """Whose memory is searched, and as of when."""
 
     user: str | None = None
@@ -66,47 +66,47 @@ class Recall:
     settings: MemorySettings
     vectors: Vectors
 
-    def search(self, query: str, viewpoint: Viewpoint, limit: int) -> list[Fact]:
+    def search(self, query: str, memory_scope: MemoryScope, limit: int) -> list[Fact]:
         """The best first. The two rankings are merged by reciprocal rank."""
         scores: Counter[FactId] = Counter()
-        for ranking in self.rankings(query, viewpoint, max(limit, CANDIDATES)):
+        for ranking in self.rankings(query, memory_scope, max(limit, CANDIDATES)):
             scores.update({fact_id: 1 / (RANK_DAMPING + rank) for rank, fact_id in enumerate(ranking)})
         with self.store.read() as uow:
             found = uow.memory.by_ids(scores)
         ranked = (found[fact_id] for fact_id, _ in scores.most_common() if fact_id in found)
-        blind_to = viewpoint.blind_to
+        blind_to = memory_scope.blind_to
         return [fact for fact in ranked if not fact.has_expired and not (blind_to and fact.origin == blind_to)][:limit]
 
-    def rankings(self, query: str, viewpoint: Viewpoint, limit: int) -> tuple[list[FactId], list[FactId]]:
+    def rankings(self, query: str, memory_scope: MemoryScope, limit: int) -> tuple[list[FactId], list[FactId]]:
         """By meaning, and by keywords."""
         query = well_formed(query[:QUERY_CHARACTERS])
         with self.store.read() as uow:
-            revision = uow.state.get().memory_revision if viewpoint.revision is None else viewpoint.revision
+            revision = uow.state.get().memory_revision if memory_scope.revision is None else memory_scope.revision
             # With nothing to search, the embedding model is not even loaded.
-            scopes = [each for each in viewpoint.scopes if uow.memory.holds_any(each)]
+            scopes = [each for each in memory_scope.scopes if uow.memory.holds_any(each)]
             vector = self.vectors.embed(query) if scopes and _is_in_latin_script(query) else None
             near = self.vectors.nearest(uow, vector, scopes, revision, limit, LEAST_COSINE) if vector else []
             return near, uow.memory.matching(terms_of(query), scopes, revision, limit)
 
-    def exactly(self, kind: FactKind, key: str, viewpoint: Viewpoint) -> Fact | None:
+    def exactly(self, kind: FactKind, key: str, memory_scope: MemoryScope) -> Fact | None:
         """From the narrowest scope that has one."""
         with self.store.read() as uow:
-            found = (uow.memory.in_slot(scope, slot_of(kind, key)) for scope in viewpoint.scopes)
+            found = (uow.memory.in_slot(scope, slot_of(kind, key)) for scope in memory_scope.scopes)
             return next((fact for fact in found if fact and not fact.has_expired), None)
 
-    def for_prompt(self, text: str, run: Task, history: Sequence[Message], viewpoint: Viewpoint) -> list[Fact]:
+    def for_prompt(self, text: str, run: Task, history: Sequence[Message], memory_scope: MemoryScope) -> list[Fact]:
         """The best first. Room that is left goes to the user's own facts, as a preference matches no input."""
         limit = self.settings.facts_a_prompt
-        found = self.search(text, viewpoint, limit) if limit else []
+        found = self.search(text, memory_scope, limit) if limit else []
         facts = [fact for fact in found if may_apply(fact, text, history)]
-        if viewpoint.blind_to:
+        if memory_scope.blind_to:
             return facts
         with self.store.read() as uow:
-            scopes = (scope for scope in viewpoint.scopes if scope != SHARED)
+            scopes = (scope for scope in memory_scope.scopes if scope != SHARED)
             own = [fact for scope in scopes for fact in uow.memory.in_scope(scope) if fact.kind == "fact"]
         spare = sorted((fact for fact in own if fact not in facts and not fact.has_expired), key=importance.of)
         is_whole_question = text == run.input and not history
-        answer = self.exactly("answer", answer_key(run), viewpoint) if is_whole_question else None
+        answer = self.exactly("answer", answer_key(run), memory_scope) if is_whole_question else None
         return [*filter(None, [answer]), *[*facts, *reversed(spare)][:limit]]
 
     def note_use(self, facts: Sequence[Fact], occasion: str) -> None:

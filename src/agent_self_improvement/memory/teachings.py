@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.memory import Entry, Fact, private_to
 from agent_self_improvement.contracts.owners import Occasion, owner_of
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.memory.policy import MemoryPolicy
-from agent_self_improvement.memory.recall import Recall, Viewpoint, origin_of
+from agent_self_improvement.memory.recall import MemoryScope, Recall, origin_of
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Teachings:
 
     def find(self, question: str, run_id: RunId, user: str | None, session: str | None) -> Fact | None:
         """One from another run. A run that asks the same thing twice means to."""
-        taught = self.recall.exactly("teaching", question, Viewpoint(user, session))
+        taught = self.recall.exactly("teaching", question, MemoryScope(user, session))
         if taught is None or taught.run_id == run_id:
             return None
         self.recall.note_use([taught], session or run_id)

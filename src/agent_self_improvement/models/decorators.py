@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import stamina
 
-from agent_self_improvement._util.retry import patiently
+from agent_self_improvement._util.retry import retry_on_store_error
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import (
     ContextOverflow,
@@ -52,11 +52,11 @@ class Cached:
         sampling = request.temperature, request.max_output_tokens or endpoint.max_output_tokens
         form = request.output_schema, request.choices, request.controls
         key = digest(CACHE_FORMAT, request.cache.name, model, sampling, request.messages, request.tools, form)
-        if stored := await patiently(lambda: self._stored(key)):
+        if stored := await retry_on_store_error(lambda: self._stored(key)):
             request.on_text(Delta(stored.message.text))
             return stored
         reply, case_id = await self.inner.complete(request), request.cache.case_id
-        await patiently(lambda: self._keep(key, case_id, reply))
+        await retry_on_store_error(lambda: self._keep(key, case_id, reply))
         return reply
 
     def _stored(self, key: str) -> LlmReply | None:

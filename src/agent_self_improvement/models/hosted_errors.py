@@ -6,7 +6,7 @@ from agent_self_improvement.contracts.errors import (
     AgentFailure,
     AsiError,
     ContextOverflow,
-    MachineryError,
+    InfrastructureError,
     ModelUnavailable,
     SetupError,
 )
@@ -58,7 +58,7 @@ def _sorted(error: Exception, endpoint: Endpoint) -> AsiError:
                 f"Cannot reach {model}{where} ({said}). Check the server, the network and base_url."
             )
         case ai.ModelRequestRejectedError() | ai.UserError():
-            return MachineryError(f"{model} rejected the request ({said}). Check its settings in asi.toml.")
+            return InfrastructureError(f"{model} rejected the request ({said}). Check its settings in asi.toml.")
         case _:
             advice = "Try again later, or lower limits.concurrency in asi.toml."
             return ModelUnavailable(f"{model} is unavailable ({said}). {advice}", getattr(error, "retry_after", None))

@@ -15,10 +15,10 @@ from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.workflow import END, WorkflowFormat, flatten, unflatten
-from agent_self_improvement.proposals.store import Docket
+from agent_self_improvement.proposals.store import ProposalStore
 from agent_self_improvement.runtime.durability import run_control
 from agent_self_improvement.versions.blueprints import Blueprints
-from agent_self_improvement.versions.traffic import Traffic
+from agent_self_improvement.versions.traffic import TrafficRouter
 from agent_self_improvement.workflows.graph import GraphChecker, successors
 from agent_self_improvement.workflows.graph_edits import GraphEditor
 
@@ -64,7 +64,7 @@ class Drawing(Record):
 class Canvas:
     _store: Store
     _blueprints: Blueprints
-    _docket: Docket
+    _proposal_store: ProposalStore
     _graphs: Callable[[], GraphChecker]
     _format: Callable[[], WorkflowFormat]
 
@@ -73,7 +73,7 @@ class Canvas:
         return Drawing(version=blueprint.number, graphs=(*self._own(blueprint), *self._drafts(None)))
 
     def of_proposal(self, proposal_id: str) -> Drawing:
-        proposal = self._docket.get(proposal_id)
+        proposal = self._proposal_store.get(proposal_id)
         old = self._blueprints.with_id(proposal.base)
         before, after = (
             {it.id: it for it in self._own(side)} for side in (old, self._blueprints.candidate(old, proposal))
@@ -87,7 +87,9 @@ class Canvas:
             root = run_control.find_root(uow, run_id)
             children = uow.runs.descendants(root.id)
             is_to_move = root.status == "paused" or root.imported
-            blueprint = self._blueprints.active_in(uow) if is_to_move else Traffic(self._blueprints).pinned(uow, root)
+            blueprint = (
+                self._blueprints.active_in(uow) if is_to_move else TrafficRouter(self._blueprints).pinned(uow, root)
+            )
         own, top = self._own(blueprint), f"saved:{root.workflow}" if root.workflow else "main"
         graphs = [_walked(graph, root) if graph.id == top or graph.kind == "saved" else graph for graph in own]
         spawned = {

@@ -19,7 +19,7 @@ STEPS = [timedelta(minutes=count) for count in (1, 5, 15, 60, 240, 1440, 7 * 144
 
 
 @dataclass(frozen=True)
-class Browser:
+class Queries:
     _store: Store
 
     def runs(self, window: Window, only: RunFilter) -> Page[tuple[Run, float | None]]:

@@ -33,7 +33,7 @@ class Tidied(Record):
 
 
 @dataclass(frozen=True)
-class Upkeep:
+class Retention:
     _store: Store
     _settings: Settings
     _vectors: Vectors

@@ -13,7 +13,7 @@ from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.contracts.tools import tool_name
 from agent_self_improvement.evals.judging.rubric import RubricFile
-from agent_self_improvement.experiments.alpha_budget import Ledger
+from agent_self_improvement.experiments.alpha_budget import AlphaBudget
 from agent_self_improvement.experiments.rubric import has_enough_ratings
 from agent_self_improvement.feedback.trends import Trend, Trends
 from agent_self_improvement.proposals.ab_tests.trials import live_news
@@ -21,7 +21,7 @@ from agent_self_improvement.proposals.job_leases import Leases
 from agent_self_improvement.reports.webhook import outbox
 from agent_self_improvement.runtime.durability.leases import is_held
 from agent_self_improvement.runtime.runner import Runner
-from agent_self_improvement.tools.permissions import Ceiling
+from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.versions.backstory import BackstoryFile
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.locks import Locks
@@ -61,7 +61,7 @@ class StatusBoard:
     settings: Settings
     blueprints: Blueprints
     backstory: BackstoryFile
-    ceiling: Ceiling
+    permission_policy: PermissionPolicy
     runner: Runner
     rubric: RubricFile
 
@@ -104,10 +104,10 @@ class StatusBoard:
             proven=bool(active.version and active.version.proven),
             model=active.settings.model or self.settings.model,
             scorer=self.settings.scorer,
-            tools=tuple(self.ceiling.usable(active)),
+            tools=tuple(self.permission_policy.usable(active)),
             learn_cases=counts["learn"],
             heldout_cases=counts["heldout"] + counts["waiting"],
-            failed_tries=Ledger(self.store).next_attempt() - 1,
+            failed_tries=AlphaBudget(self.store).next_attempt() - 1,
             waiting=tuple(waiting),
             unproposed_edits=edited,
             doing=next((trend for trend in trends if trend.name == str(active.number)), None),
@@ -146,7 +146,7 @@ class StatusBoard:
                 yield f"{counted(len(runs), 'run')} {state}: `asi runs resume {runs[0]}`{worker}."
 
     def _tools_in_need(self, active: Blueprint) -> Iterator[str]:
-        usable = self.ceiling.usable(active)
+        usable = self.permission_policy.usable(active)
         if lacking := [name for name in map(tool_name, self.settings.tools) if name not in usable]:
             everything = ",".join([*usable, *lacking])
             yield f"asi.toml allows tools that this version lacks: `asi propose --set tools={everything}`."

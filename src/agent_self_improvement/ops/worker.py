@@ -20,9 +20,9 @@ from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.contracts.runs import REFLECTION, Run, Standing, Task
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.evals.errands import Errands
-from agent_self_improvement.ops.retention import Upkeep
+from agent_self_improvement.ops.retention import Retention
 from agent_self_improvement.optimize.cycles import Cycles
-from agent_self_improvement.reports.webhook.outbox import Announcer
+from agent_self_improvement.reports.webhook.outbox import WebhookOutbox
 from agent_self_improvement.runtime.durability.leases import is_held
 from agent_self_improvement.runtime.runner import Runner
 
@@ -43,9 +43,9 @@ class Worker:
     _runner: Runner
     _settings: Settings
     _engine: Callable[[], Engine]
-    _upkeep: Upkeep
+    _upkeep: Retention
     _cycles: Cycles
-    _announcer: Announcer | None
+    _announcer: WebhookOutbox | None
     _errands: Errands
     _progress: Progress = field(default_factory=Progress)
     _is_stopping: bool = False

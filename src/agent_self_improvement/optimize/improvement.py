@@ -9,7 +9,7 @@ from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.improvement import OPERATOR, Outcome, Plan, Proposal, Submission
 from agent_self_improvement.contracts.jobs import Job, JobKind
-from agent_self_improvement.evals.dataset import Casebook
+from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.evals.jobs import JobOptions, announce_tools, connect_models
 from agent_self_improvement.experiments import planning
 from agent_self_improvement.experiments.checks import required_cases
@@ -17,7 +17,7 @@ from agent_self_improvement.experiments.rubric import FEWEST_RATINGS, Rubric
 from agent_self_improvement.optimize.refit import Refit, recipe_of
 from agent_self_improvement.optimize.savings import shortcut_advice
 from agent_self_improvement.optimize.search import Findings, Search
-from agent_self_improvement.optimize.search_round import Past, pool_of
+from agent_self_improvement.optimize.search_round import ProposalHistory, pool_of
 from agent_self_improvement.proposals.edits import Edit, Editor
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.review import outcome_of
@@ -91,7 +91,7 @@ class Improvement:
         connect_models(loop, moved, loop.endpoint(today).model, pipeline.settings.proposer_model)
         announce_tools(loop, moved, job)
         if cases.learn:
-            findings = await replace(self.search, may_move=False).run(moved, cases, Past([], []), job)
+            findings = await replace(self.search, may_move=False).run(moved, cases, ProposalHistory([], []), job)
         if tuned := findings.finalist:
             change = ChangeSet(changes={**move.change.changes, **tuned.change.changes})
             move = tuned.model_copy(
@@ -107,11 +107,11 @@ class Improvement:
         baseline, cases = pipeline.blueprints.active(), pipeline.load_cases()
         announce_tools(loop, baseline, job)
         in_hand = {lease.testing for lease in pipeline.leases.running()}
-        waiting = [each for each in pipeline.docket.all() if each.needs_testing and each.id not in in_hand]
+        waiting = [each for each in pipeline.proposal_store.all() if each.needs_testing and each.id not in in_hand]
         if waiting and not dry_run:
             return await self._resume(waiting, job)
 
-        plan = planning.plan(baseline, cases, pipeline.prover.ledger.next_attempt(), loop, job.budget)
+        plan = planning.plan(baseline, cases, pipeline.heldout_test.ledger.next_attempt(), loop, job.budget)
         if dry_run:
             first = [f"It would first finish testing {proposal.id}, and stop there." for proposal in waiting]
             return self._outcome(None, job, [*first, *plan.statements], plan)
@@ -121,14 +121,14 @@ class Improvement:
             job.progress.note(statement)
         connect_models(loop, baseline, pipeline.settings.proposer_model, *pipeline.settings.gates.allowed_models)
 
-        margin = pipeline.settings.evidence.margin if pipeline.prover.can_show_no_worse(cases.heldout_size) else 0
+        margin = pipeline.settings.evidence.margin if pipeline.heldout_test.can_show_no_worse(cases.heldout_size) else 0
         findings = await self.search.run(baseline, cases, self._past(baseline, cases), job, margin)
         if findings.finalist is None:
             findings.notes += await self._shortcut_advice(cases, job)
             return self._outcome(None, job, ["No change did better than the active version.", *findings.notes], plan)
         proposal = await self._test(pipeline.submit(findings.finalist, baseline, job), job)
         if job.is_rationed and proposal.status != "rejected":
-            pipeline.docket.supersede_by(proposal)
+            pipeline.proposal_store.supersede_by(proposal)
         if not job.is_rationed:
             with suppress(asyncio.CancelledError):  # It comes too late, and the person must hear the verdict.
                 if proposal.status == "approved":
@@ -136,7 +136,7 @@ class Improvement:
                 findings.notes += await self._shortcut_advice(cases, job)
         return self._outcome(proposal, job, findings.notes, plan)
 
-    async def _shortcut_advice(self, cases: Casebook, job: Job) -> list[str]:
+    async def _shortcut_advice(self, cases: Dataset, job: Job) -> list[str]:
         if job.is_rationed or "labels" not in self.search.proposers:
             return []
         active, loop = self.pipeline.blueprints.active(), self.pipeline.evaluator.kernel.loop
@@ -173,9 +173,9 @@ class Improvement:
         *others, best = sorted(tested, key=lambda each: (each.status == "approved", each.status == "review"))
         return self._outcome(best, job, [f"Also tested {other.id}: {other.status}." for other in others])
 
-    def _past(self, baseline: Blueprint, cases: Casebook) -> Past:
+    def _past(self, baseline: Blueprint, cases: Dataset) -> ProposalHistory:
         unpromoted, turned_down, pools = [], [], [pool_of(baseline.artifacts)]
-        for proposal in self.pipeline.docket.all():
+        for proposal in self.pipeline.proposal_store.all():
             pools.append(pool_of(proposal.change.changes) if proposal.base == baseline.id else 0)
             verdict = proposal.verdict
             binding = proposal.ruling or (verdict and self.pipeline.still_holds(verdict, baseline, cases))
@@ -185,7 +185,7 @@ class Improvement:
                 turned_down.append(proposal.change)
             if proposal.status == "rejected" or (verdict and verdict.experiment and verdict.experiment.heldout):
                 unpromoted.append(proposal.change)
-        return Past(unpromoted, turned_down, max(pools))
+        return ProposalHistory(unpromoted, turned_down, max(pools))
 
     def _require_known(self, requirements: Sequence[str]) -> None:
         cases = self.pipeline.load_cases().everything if requirements else []
@@ -204,7 +204,7 @@ class Improvement:
         return outcome_of(proposal, self.pipeline.blueprints, job, notes).model_copy(update={"plan": plan})
 
 
-def _obstacle(cases: Casebook, plan: Plan, scorer: str) -> str | None:
+def _obstacle(cases: Dataset, plan: Plan, scorer: str) -> str | None:
     if cases.unscorable and not cases.learn:
         return f"The {scorer} scorer can score none of the learn cases. `asi eval` says why."
     if not cases.learn:

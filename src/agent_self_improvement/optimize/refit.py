@@ -8,7 +8,7 @@ from statistics import fmean
 from agent_self_improvement.cases import split, suspect_labels
 from agent_self_improvement.contracts.artifacts import EXAMPLES, Blueprint, ChangeSet, ExampleSet
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.improvement import OPERATOR, Proposal, Ruling, Submission
+from agent_self_improvement.contracts.improvement import OPERATOR, HumanDecision, Proposal, Submission
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.optimize.workbench import showable
@@ -57,7 +57,7 @@ class Refit:
         proposal = pipeline.submit(submission, baseline, job)
         if proposal.status not in OPEN or job.review or pipeline.settings.gates.always_review:
             return proposal
-        return await pipeline.approve(proposal.id, Ruling(approved=True, actor=OPERATOR), job)
+        return await pipeline.approve(proposal.id, HumanDecision(approved=True, actor=OPERATOR), job)
 
     def advice(self, blueprint: Blueprint) -> list[str]:
         """Only if the curve still rises: the nearest case is right more often than with half of the pool."""

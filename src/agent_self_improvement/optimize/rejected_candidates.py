@@ -6,12 +6,12 @@ from functools import cached_property
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet, ExampleSet
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.stored.search import Setback
+from agent_self_improvement.contracts.stored.search import RejectedCandidate
 from agent_self_improvement.evals.evaluator import Evaluator
 
 
 @dataclass(frozen=True)
-class Setbacks:
+class RejectedCandidates:
     evaluator: Evaluator
     base: Blueprint
     learn_cases: int
@@ -28,7 +28,9 @@ class Setbacks:
 
     def add(self, change: ChangeSet) -> None:
         with self.evaluator.store.write() as uow:
-            uow.results.add_setback(self._context, Setback(recipe=_recipe(change), learn_cases=self.learn_cases))
+            uow.results.add_rejected(
+                self._context, RejectedCandidate(recipe=_recipe(change), learn_cases=self.learn_cases)
+            )
 
     @property
     def _context(self) -> str:

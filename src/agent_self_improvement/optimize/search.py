@@ -15,20 +15,20 @@ from agent_self_improvement.context.answers import labels_of
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.errors import BudgetExhausted, MachineryError
-from agent_self_improvement.contracts.evaluation import Graded
+from agent_self_improvement.contracts.errors import BudgetExhausted, InfrastructureError
+from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.improvement import Proposer, Submission
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.stored.search import Account, Diagnosis, Idea
 from agent_self_improvement.contracts.text import counted, shorten
-from agent_self_improvement.evals.dataset import SEARCH_HALF, Casebook
+from agent_self_improvement.evals.dataset import SEARCH_HALF, Dataset
 from agent_self_improvement.evals.evaluator import Evaluator
-from agent_self_improvement.experiments.paired_scores import Tally
-from agent_self_improvement.experiments.successive_halving import CLEAR_LEAD, ROUNDS, Entrant, Race
-from agent_self_improvement.optimize.rejected_candidates import Setbacks
-from agent_self_improvement.optimize.search_round import Heat, Past
-from agent_self_improvement.optimize.workbench import LearnWorkbench, Material
+from agent_self_improvement.experiments.paired_scores import PairedScores
+from agent_self_improvement.experiments.successive_halving import CLEAR_LEAD, ROUNDS, Entrant, SuccessiveHalving
+from agent_self_improvement.optimize.rejected_candidates import RejectedCandidates
+from agent_self_improvement.optimize.search_round import ProposalHistory, SearchRound
+from agent_self_improvement.optimize.workbench import LearnWorkbench, TrainingData
 from agent_self_improvement.proposals.gates.chain import GateChain
 from agent_self_improvement.traces.diagnosis import diagnose
 from agent_self_improvement.versions.blueprints import Blueprints
@@ -57,32 +57,35 @@ class Search:
     may_move: bool = True
     """To another model."""
 
-    async def run(self, baseline: Blueprint, cases: Casebook, past: Past, job: Job, margin: float = 0) -> Findings:
+    async def run(
+        self, baseline: Blueprint, cases: Dataset, past: ProposalHistory, job: Job, margin: float = 0
+    ) -> Findings:
         """With a margin, a change that is only cheaper is the finalist if none is better."""
         whole = job.budget
         job = replace(job, budget=Budget(whole.calls_left * SEARCH_SHARE, whole.usd_left * SEARCH_SHARE, whole))
         cases, notes = replace(cases, half=SEARCH_HALF) if job.is_rationed else cases, list[str]()
-        material = await asyncio.to_thread(self._material, cases.learn, notes)
-        material = replace(material, corrected=[case for case in cases.resting if case.split == "learn"])
-        if material.withheld:
+        training_data = await asyncio.to_thread(self._training_data, cases.learn, notes)
+        training_data = replace(training_data, corrected=[case for case in cases.resting if case.split == "learn"])
+        if training_data.withheld:
             notes.append(
-                f"Not tried as examples: {counted(material.withheld, 'learn case')} from end users' runs, as other "
+                f"Not tried as examples: {counted(training_data.withheld, 'learn case')} from end users' runs, "
+                "as other "
                 "users would see their words. To allow that, set share_cases = true under [feedback] in asi.toml."
             )
-        hunt = _Hunt(self, baseline, cases, material, past, job, margin, notes)
+        state = _SearchState(self, baseline, cases, training_data, past, job, margin, notes)
         try:
-            await hunt.pursue()
+            await state.pursue()
         except BudgetExhausted:
             notes.append(
                 f"The search used up its {SEARCH_SHARE:.0%} of the budget. Run it again, or raise --max-calls "
                 "or --max-usd: results so far are reused for free."
             )
-            return hunt.findings()
-        findings = hunt.findings()
-        hunt.remember_losers()
+            return state.findings()
+        findings = state.findings()
+        state.remember_losers()
         return findings
 
-    def _material(self, learn: Sequence[Case], notes: list[str]) -> Material:
+    def _training_data(self, learn: Sequence[Case], notes: list[str]) -> TrainingData:
         """Only for proposers. Races keep every case, or they would favour whatever copies its neighbours."""
         selector = self.evaluator.kernel.loop.selector
         found, suspects = (
@@ -92,33 +95,33 @@ class Search:
         notes += [suspect_labels.summary(each) for each in (found, suspects) if each]
         doubted = {doubt.case.id for doubt in found}
         sound = [case for case in learn if case.id not in doubted]
-        return Material(sound, {doubt.case.id for doubt in suspects}, self.evaluator, self.validator, self.may_move)
+        return TrainingData(sound, {doubt.case.id for doubt in suspects}, self.evaluator, self.validator, self.may_move)
 
 
 @dataclass
-class _Hunt:
+class _SearchState:
     """One search under way. Whatever it has learned is in its heats, so it is there if the budget runs out."""
 
     search: Search
     baseline: Blueprint
-    cases: Casebook
-    material: Material
-    past: Past
+    cases: Dataset
+    training_data: TrainingData
+    past: ProposalHistory
     job: Job
     margin: float
     notes: list[str]
 
     def __post_init__(self) -> None:
-        self._first = self._heat(self.baseline, self.cases.learn_sample)
-        self._second: tuple[Entrant, Heat] | None = None
+        self._first = self._round(self.baseline, self.cases.learn_sample)
+        self._second: tuple[Entrant, SearchRound] | None = None
         self._diagnosis = Diagnosis()
 
     async def pursue(self) -> None:
         first = self._first
         seen = await first.race.survey()
-        self._diagnosis = diagnose(seen, labels_of(self.material.showable))
+        self._diagnosis = diagnose(seen, labels_of(self.training_data.showable))
         await self._invite(first, seen, costly=False)
-        with suppress(MachineryError):  # If no later idea can be scored either, `findings` says so.
+        with suppress(InfrastructureError):  # If no later idea can be scored either, `findings` says so.
             await first.run()
         leader = next((e for e in first.ranked[:1] if e.tally.test.wealth >= CLEAR_LEAD), None)
         if leader:
@@ -136,43 +139,43 @@ class _Hunt:
         ):
             return
         unstudied = [case for case in self.cases.learn_sample if case.id not in leader.submission.studied]
-        heat = self._heat(leader.blueprint, unstudied[:CASES_FOR_AN_ADDITION])
-        self._second = leader, heat
+        search_round = self._round(leader.blueprint, unstudied[:CASES_FOR_AN_ADDITION])
+        self._second = leader, search_round
         for other in self._first.ranked[1:]:
             if _complements(other, leader):
-                heat.enter(other.submission)
-        with suppress(MachineryError):  # The leader stands without it.
-            await self._invite(heat, seen, costly=True)
-            await heat.run()
+                search_round.enter(other.submission)
+        with suppress(InfrastructureError):  # The leader stands without it.
+            await self._invite(search_round, seen, costly=True)
+            await search_round.run()
 
-    async def _invite(self, heat: Heat, seen: Sequence[Graded], *, costly: bool) -> None:
-        search, diagnosis = self.search, diagnose(seen, labels_of(self.material.showable))
-        failed = [*self.past.unpromoted, *heat.setbacks.recipes]
+    async def _invite(self, search_round: SearchRound, seen: Sequence[CaseResult], *, costly: bool) -> None:
+        search, diagnosis = self.search, diagnose(seen, labels_of(self.training_data.showable))
+        failed = [*self.past.unpromoted, *search_round.setbacks.recipes]
         for name, proposer in search.proposers.items():
             treats = getattr(proposer, "treats", None)
             if getattr(proposer, "is_costly", False) == costly and (treats is None or diagnosis.allows(*treats)):
                 bench = LearnWorkbench(
-                    heat.race.baseline, diagnosis, failed, seen, self.material, search.blueprints, self.job
+                    search_round.race.baseline, diagnosis, failed, seen, self.training_data, search.blueprints, self.job
                 )
-                await heat.invite(name, proposer, bench)
+                await search_round.invite(name, proposer, bench)
 
-    def _heat(self, base: Blueprint, sample: Sequence[Case]) -> Heat:
+    def _round(self, base: Blueprint, sample: Sequence[Case]) -> SearchRound:
         search = self.search
-        race = Race(search.evaluator, base, sample, self.job, gives_up=True)
-        setbacks = Setbacks(search.evaluator, base, len(self.cases.learn), self.job)
-        return Heat(race, search.blueprints, search.gates, setbacks, self.past, self.notes, self.cases.learn)
+        race = SuccessiveHalving(search.evaluator, base, sample, self.job, gives_up=True)
+        setbacks = RejectedCandidates(search.evaluator, base, len(self.cases.learn), self.job)
+        return SearchRound(race, search.blueprints, search.gates, setbacks, self.past, self.notes, self.cases.learn)
 
     @property
-    def _heats(self) -> list[Heat]:
+    def _rounds(self) -> list[SearchRound]:
         return [self._first, *(self._second[1:] if self._second else ())]
 
-    def _is_thrifty(self, tally: Tally) -> bool:
+    def _is_thrifty(self, tally: PairedScores) -> bool:
         return bool(self.margin) and tally.gain > -self.margin / 2 and tally.comparison().is_cheaper
 
     def _parts(self) -> list[Entrant]:
         if self._second:
-            leader, heat = self._second
-            return [leader, *(e for e in heat.ranked[:1] if e.tally.test.wealth >= CLEAR_LEAD)]
+            leader, search_round = self._second
+            return [leader, *(e for e in search_round.ranked[:1] if e.tally.test.wealth >= CLEAR_LEAD)]
         ranked = self._first.ranked
         better, cheaper = (
             (e for e in ranked if _is_worth_a_test(e.tally)),
@@ -181,17 +184,17 @@ class _Hunt:
         return [*chain(better, cheaper)][:1]
 
     def findings(self) -> Findings:
-        entrants, parts = [entrant for heat in self._heats for entrant in heat.entrants], self._parts()
+        entrants, parts = [entrant for search_round in self._rounds for entrant in search_round.entrants], self._parts()
         faults = [entrant.fault for entrant in entrants if entrant.fault]
         if faults and not any(entrant.tally.answers_differ for entrant in self._first.ranked):
             raise faults[0]  # No change that did anything could be scored.
         ideas = [
-            _idea(entrant, is_addition=heat is not self._first, is_kept=any(entrant is part for part in parts))
-            for heat in self._heats
-            for entrant in heat.ranked
+            _idea(entrant, is_addition=search_round is not self._first, is_kept=any(entrant is part for part in parts))
+            for search_round in self._rounds
+            for entrant in search_round.ranked
         ]
         ideas.sort(key=lambda idea: not idea.is_kept)
-        remembered = sum(heat.remembered for heat in self._heats)
+        remembered = sum(search_round.remembered for search_round in self._rounds)
         notes = [*self.notes, *self._remarks(ideas, remembered)]
         notes += [
             f"Dropped for errors: {e.submission.rationale} {shorten(e.tally.errors[-1], 200)}"
@@ -220,14 +223,14 @@ class _Hunt:
         return remarks
 
     def remember_losers(self) -> None:
-        for heat in self._heats:
-            for entrant in heat.ranked:
+        for search_round in self._rounds:
+            for entrant in search_round.ranked:
                 tally = entrant.tally
                 if entrant.was_given_up and not (_is_worth_a_test(tally) or self._is_thrifty(tally)):
-                    heat.setbacks.add(entrant.submission.change)
+                    search_round.setbacks.add(entrant.submission.change)
 
 
-def _is_worth_a_test(tally: Tally) -> bool:
+def _is_worth_a_test(tally: PairedScores) -> bool:
     """A weak judge calls everything a tie, and a person may still see the difference."""
     return tally.test.wealth > 1 or (tally.by == "judge" and tally.answers_differ and tally.gain >= 0)
 

@@ -8,15 +8,15 @@ from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import BudgetExhausted, StoreError
 from agent_self_improvement.contracts.improvement import Dossier, Proposer, Submission
 from agent_self_improvement.contracts.text import shorten
-from agent_self_improvement.experiments.successive_halving import Entrant, Race
-from agent_self_improvement.optimize.rejected_candidates import Setbacks
+from agent_self_improvement.experiments.successive_halving import Entrant, SuccessiveHalving
+from agent_self_improvement.optimize.rejected_candidates import RejectedCandidates
 from agent_self_improvement.optimize.workbench import LearnWorkbench
 from agent_self_improvement.proposals.gates.chain import GateChain
 from agent_self_improvement.versions.blueprints import Blueprints
 
 
 @dataclass(frozen=True)
-class Past:
+class ProposalHistory:
     """Earlier changes to this version. Proposers see only the first list, which hides how a proof went."""
 
     unpromoted: Sequence[ChangeSet]
@@ -26,12 +26,12 @@ class Past:
 
 
 @dataclass
-class Heat:
-    race: Race
+class SearchRound:
+    race: SuccessiveHalving
     blueprints: Blueprints
     gates: GateChain
-    setbacks: Setbacks
-    past: Past
+    setbacks: RejectedCandidates
+    past: ProposalHistory
     notes: list[str]
     learn: Sequence[Case]
     entrants: list[Entrant] = field(default_factory=list)

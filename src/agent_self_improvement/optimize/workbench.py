@@ -9,9 +9,9 @@ from agent_self_improvement.context.answers import labels_of
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet, Rule
 from agent_self_improvement.contracts.cases import Case, CaseRef
 from agent_self_improvement.contracts.errors import SetupError
-from agent_self_improvement.contracts.evaluation import Evaluation, Graded
+from agent_self_improvement.contracts.evaluation import CaseResult, Evaluation
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId
-from agent_self_improvement.contracts.improvement import Allowances, Draft, Submission
+from agent_self_improvement.contracts.improvement import Draft, SearchConstraints, Submission
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import CacheScope, JsonSchema, LlmReply, LlmRequest, Message, ToolSpec
 from agent_self_improvement.contracts.prompts import PromptValidator
@@ -30,7 +30,7 @@ ROOM_TO_REFLECT = 384
 
 
 @dataclass(frozen=True)
-class Material:
+class TrainingData:
     """The cases that every proposer of one search may use."""
 
     learn: Sequence[Case]
@@ -70,14 +70,14 @@ class LearnWorkbench:
     blueprint: Blueprint
     diagnosis: Diagnosis
     unpromoted: Sequence[ChangeSet]
-    _seen: Sequence[Graded]
-    _material: Material
+    _seen: Sequence[CaseResult]
+    _training_data: TrainingData
     _blueprints: Blueprints
     _job: Job
     studied: set[CaseId] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self._evaluator = self._material.evaluator
+        self._evaluator = self._training_data.evaluator
         self._end_users_shown: list[CaseRef] = []
 
     def submission(self, draft: Draft, author: str) -> Submission:
@@ -98,14 +98,14 @@ class LearnWorkbench:
 
     @property
     def showable_cases(self) -> Sequence[Case]:
-        return self._material.showable
+        return self._training_data.showable
 
     @property
     def study_cases(self) -> Sequence[Case]:
-        return self._material.for_study
+        return self._training_data.for_study
 
     @property
-    def successes(self) -> Sequence[Graded]:
+    def successes(self) -> Sequence[CaseResult]:
         showable = {case.id for case in self.showable_cases}
         return [graded for graded in self._seen if graded.evaluation.passed and graded.case.id in showable]
 
@@ -114,15 +114,15 @@ class LearnWorkbench:
         return self._job.budget.calls_left
 
     @property
-    def allowances(self) -> Allowances:
+    def constraints(self) -> SearchConstraints:
         loop = self._evaluator.kernel.loop
         endpoint, gates = loop.endpoint(self.blueprint), loop.settings.gates
-        allowed = gates.allowed_models if self._material.may_move else ()
-        return Allowances(
+        allowed = gates.allowed_models if self._training_data.may_move else ()
+        return SearchConstraints(
             shortcuts=loop.settings.shortcuts and not loop.entry,
             model_settings=not loop.entry,
             steps=not loop.entry
-            and not any(case.brief and case.brief.shapes_the_reply for case in self._material.learn),
+            and not any(case.brief and case.brief.shapes_the_reply for case in self._training_data.learn),
             other_models=[name for name in allowed if loop.catalog.describe(name).model != endpoint.model],
             rule_characters=gates.max_rule_characters,
             output_tokens=self.blueprint.settings.max_output_tokens or endpoint.max_output_tokens,
@@ -143,13 +143,13 @@ class LearnWorkbench:
             await tool.prepare()
         return [self.blueprint.described(tool.spec) for tool in tools]
 
-    async def failures(self, count: int) -> dict[Cause, list[Graded]]:
-        groups, labels = defaultdict[Cause, list[Graded]](list), labels_of(self.showable_cases)
+    async def failures(self, count: int) -> dict[Cause, list[CaseResult]]:
+        groups, labels = defaultdict[Cause, list[CaseResult]](list), labels_of(self.showable_cases)
         disliked = self._disliked[:count]
         missed = [] if disliked else await self._missed(count)
-        causes: list[tuple[Cause, Graded]] = [(cause_of(graded, labels), graded) for graded in missed]
+        causes: list[tuple[Cause, CaseResult]] = [(cause_of(graded, labels), graded) for graded in missed]
         # Corrections take the places that failures leave, and at least half.
-        corrected = self._turned_down(self._material.corrected)[: max(count - len(missed), count // 2)]
+        corrected = self._turned_down(self._training_data.corrected)[: max(count - len(missed), count // 2)]
         causes = causes[: count - len(corrected)]
         causes += [("disliked", graded) for graded in disliked or corrected]
         for cause, graded in causes:
@@ -158,8 +158,8 @@ class LearnWorkbench:
             self._end_users_shown += [graded.case.ref] * (not graded.case.is_the_operators)
         return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
 
-    async def _missed(self, count: int) -> list[Graded]:
-        found: list[Graded] = []
+    async def _missed(self, count: int) -> list[CaseResult]:
+        found: list[CaseResult] = []
         errors: list[str] = []
         self._job.progress.stage("Looking for failures to learn from", len(self.study_cases))
         async with self._evaluator.grade_each(self.blueprint, self.study_cases, self._job) as results:
@@ -174,7 +174,7 @@ class LearnWorkbench:
                     break
         return found
 
-    async def score(self, change: ChangeSet, cases: Sequence[Case]) -> list[Graded]:
+    async def score(self, change: ChangeSet, cases: Sequence[Case]) -> list[CaseResult]:
         self.studied.update(case.id for case in cases)
         candidate = self._blueprints.candidate(self.blueprint, Draft(change=change, rationale=""))
         self._job.progress.stage("Scoring a proposer's idea", len(cases))
@@ -199,15 +199,15 @@ class LearnWorkbench:
         self._job.progress.note(text)
 
     @property
-    def _disliked(self) -> list[Graded]:
+    def _disliked(self) -> list[CaseResult]:
         """Answers that people turned down, the newest first. They cost nothing to find, and need no judge."""
-        learn, version = self._material.learn, self.blueprint.number
+        learn, version = self._training_data.learn, self.blueprint.number
         found = self._turned_down([it for it in learn if it.reception and it.reception.version in (None, version)])
         # What is studied cannot speak for the change, so as many that may be bad are left to test it on.
         unrated = sum(not case.reception or case.reception.rating is None for case in learn)
         return found[: (len(found) + unrated) // 2]
 
-    def _turned_down(self, cases: Sequence[Case]) -> list[Graded]:
+    def _turned_down(self, cases: Sequence[Case]) -> list[CaseResult]:
         found = []
         for case in reversed(cases):
             if not ((heard := case.reception) and heard.is_disliked):
@@ -216,8 +216,8 @@ class LearnWorkbench:
             evaluation = Evaluation(
                 id=EvaluationId.random(), case_id=case.id, score=0, reason=reason, output=heard.answer
             )
-            if not case.is_personal and _is_safe(case, self._material.validator):
-                found.append(Graded(case, evaluation))
+            if not case.is_personal and _is_safe(case, self._training_data.validator):
+                found.append(CaseResult(case, evaluation))
         return found
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.errors import InputError, MachineryError
-from agent_self_improvement.contracts.evaluation import Graded
+from agent_self_improvement.contracts.errors import InfrastructureError, InputError
+from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.improvement import OPERATOR, Outcome
 from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.evals.evaluator import Duel
+from agent_self_improvement.evals.evaluator import PairedResult
 from agent_self_improvement.evals.jobs import JobOptions
 from agent_self_improvement.evals.judging.pairwise import LOSS, TIE, WIN
 from agent_self_improvement.experiments.paired_scores import error_of
@@ -56,7 +56,7 @@ class BlindPicks:
         test, duel = turn
         candidate = "a" if test.shows_candidate_first(duel[0].case) else "b"
         score = TIE if better == "same" else WIN if better == candidate else LOSS
-        self._pipeline().docket.add_pick(proposal_id, test.pick(duel, score))
+        self._pipeline().proposal_store.add_pick(proposal_id, test.pick(duel, score))
 
     async def weigh(self, proposal_id: str, *, progress: Progress | None = None) -> Outcome:
         """Judges the proposal again by the picks so far, and activates it if they prove it and the gates pass."""
@@ -69,22 +69,22 @@ class BlindPicks:
             self._backstory.sync()
         return outcome_of(proposal, pipeline.blueprints, job)
 
-    async def _turn(self, proposal_id: str) -> tuple[BlindTest, Duel] | None:
+    async def _turn(self, proposal_id: str) -> tuple[BlindTest, PairedResult] | None:
         """Identical answers count as a tie. One with an error may be a loss, so it stops the test."""
         job = self._job()
         while not (test := self._test(proposal_id)).is_decided and test.cases_left:
             duel = await test.answers(test.cases_left[0], job)
             if error := error_of(duel):
-                raise MachineryError(f"{error}\nThe picks so far are kept. Once that is mended, run it again.")
+                raise InfrastructureError(f"{error}\nThe picks so far are kept. Once that is mended, run it again.")
             if _shown(duel[0]) != _shown(duel[1]):
                 return test, duel
-            self._pipeline().docket.add_pick(proposal_id, test.pick(duel, TIE))
+            self._pipeline().proposal_store.add_pick(proposal_id, test.pick(duel, TIE))
         return None
 
     def _test(self, proposal_id: str) -> BlindTest:
         pipeline = self._pipeline()
         proposal, baseline, cases = (
-            pipeline.docket.get(proposal_id),
+            pipeline.proposal_store.get(proposal_id),
             pipeline.blueprints.active(),
             pipeline.load_cases(),
         )
@@ -100,6 +100,6 @@ class BlindPicks:
         return JobOptions(progress=progress).job(self._pipeline().settings.limits)
 
 
-def _shown(graded: Graded) -> str:
+def _shown(graded: CaseResult) -> str:
     evaluation = graded.evaluation
     return evaluation.answer.strip() if evaluation.passed else f"(The run failed. {evaluation.reason})"

@@ -125,14 +125,15 @@ class Editor:
         return {} if settings == baseline.settings else {SETTINGS: settings}
 
     def _tools(self, value: object, baseline: Blueprint) -> Changes:
-        names, usable = [tool_name(name) for name in _listed(value)], self.toolbox.ceiling.usable(baseline)
-        for name in {*names} - {*self.toolbox.ceiling.references, *baseline.tools}:
+        names, usable = [tool_name(name) for name in _listed(value)], self.toolbox.permission_policy.usable(baseline)
+        for name in {*names} - {*self.toolbox.permission_policy.references, *baseline.tools}:
             raise InputError(
-                f"{unknown('tool', name, self.toolbox.ceiling.references)} Add it to `tools` in asi.toml first."
+                f"{unknown('tool', name, self.toolbox.permission_policy.references)} "
+                "Add it to `tools` in asi.toml first."
             )
         dropped: Changes = {TOOL_PREFIX + name: None for name in baseline.tools if name not in names}
-        wanted = (name for name in names if name not in usable and name in self.toolbox.ceiling.references)
-        return dropped | {TOOL_PREFIX + name: self.toolbox.ceiling.grant(name) for name in wanted}
+        wanted = (name for name in names if name not in usable and name in self.toolbox.permission_policy.references)
+        return dropped | {TOOL_PREFIX + name: self.toolbox.permission_policy.grant(name) for name in wanted}
 
 
 def _applied(changes: Changes, baseline: Blueprint) -> Blueprint:

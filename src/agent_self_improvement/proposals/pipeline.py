@@ -16,23 +16,23 @@ from agent_self_improvement.contracts.improvement import (
     Binding,
     Dossier,
     GateResult,
+    HumanDecision,
     Proposal,
-    Ruling,
     Submission,
     Verdict,
 )
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.evals.dataset import Casebook
+from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.evals.evaluator import Evaluator
-from agent_self_improvement.experiments.heldout_test import Prover
+from agent_self_improvement.experiments.heldout_test import HeldoutTest
 from agent_self_improvement.experiments.picks import BlindTest
-from agent_self_improvement.experiments.runner import Trial, cases_for_the_proof
+from agent_self_improvement.experiments.runner import ExperimentRunner, cases_for_the_proof
 from agent_self_improvement.proposals import verdicts
 from agent_self_improvement.proposals.gates.chain import GateChain
 from agent_self_improvement.proposals.job_leases import Leases
-from agent_self_improvement.proposals.store import OPEN, Docket, require_undecided
+from agent_self_improvement.proposals.store import OPEN, ProposalStore, require_undecided
 from agent_self_improvement.versions.activation import StaleBase
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.risk import risk_of
@@ -42,14 +42,14 @@ from agent_self_improvement.versions.risk import risk_of
 class Pipeline:
     settings: Settings
     blueprints: Blueprints
-    docket: Docket
+    proposal_store: ProposalStore
     gates: GateChain
     evaluator: Evaluator
-    prover: Prover
+    heldout_test: HeldoutTest
     leases: Leases
 
-    def load_cases(self) -> Casebook:
-        cases = Casebook.load(self.evaluator)
+    def load_cases(self) -> Dataset:
+        cases = Dataset.load(self.evaluator)
         cases.require_checkable()
         return cases
 
@@ -63,34 +63,36 @@ class Pipeline:
         self.evaluator.kernel.graphs.validate(dossier.candidate)
         verdict, risk = self._judge(dossier, cases, Usage()), risk_of(baseline, dossier.candidate)
         is_decided = verdict.objections or _only_a_person_decides(dossier)
-        return self.docket.file(submission, baseline, risk, verdict if is_decided else None, job or Job())
+        return self.proposal_store.file(submission, baseline, risk, verdict if is_decided else None, job or Job())
 
     async def test(self, proposal: Proposal, job: Job) -> Proposal:
         """Takes a proposal to its verdict, and activates it if that is `approved`."""
         baseline, cases = self.blueprints.active(), self.load_cases()
-        if (proposal := self.docket.take_up(proposal, job)).is_closed:
+        if (proposal := self.proposal_store.take_up(proposal, job)).is_closed:
             return proposal
         dossier = replace(self._dossier(proposal, baseline, cases), review_requested=proposal.held)
         if proposal.base != baseline.id:
             if conflict := self._conflict(proposal, baseline):
                 verdict = verdicts.decide([conflict], dossier, self._binding(dossier, cases), job.spent)
-                return self.docket.conclude(proposal, verdict, baseline, dossier.candidate, job)
-            proposal = self.docket.rebase(proposal, baseline)
+                return self.proposal_store.conclude(proposal, verdict, baseline, dossier.candidate, job)
+            proposal = self.proposal_store.rebase(proposal, baseline)
 
         verdict = self._judge(dossier, cases, job.spent)
         if not verdict.objections and not _only_a_person_decides(dossier):
             experiment = await self._trial(proposal, dossier, cases, job).run()
-            tested = replace(dossier, experiment=experiment, held_because=self.docket.why_held(proposal, baseline, job))
+            tested = replace(
+                dossier, experiment=experiment, held_because=self.proposal_store.why_held(proposal, baseline, job)
+            )
             verdict = self._judge(tested, cases, job.spent)
         await _last_chance_to_cancel()
         try:
-            return self.docket.conclude(proposal, verdict, baseline, dossier.candidate, job, cases.heldout)
+            return self.proposal_store.conclude(proposal, verdict, baseline, dossier.candidate, job, cases.heldout)
         except StaleBase:
             return await self.test(proposal, job)
 
-    async def approve(self, proposal_id: str, ruling: Ruling, job: Job) -> Proposal:
+    async def approve(self, proposal_id: str, ruling: HumanDecision, job: Job) -> Proposal:
         """A person's approval overrides every gate but the final ones. A stale proposal is judged again instead."""
-        proposal = self.docket.get(proposal_id)
+        proposal = self.proposal_store.get(proposal_id)
         require_undecided(proposal, (*OPEN, "rejected"))
         self.require_overridable(proposal, ruling.actor)
         baseline, cases = self.blueprints.active(), self.load_cases()
@@ -102,33 +104,35 @@ class Pipeline:
         earlier = proposal.verdict or today
         overrode = tuple(sorted({result.gate for result in (*earlier.objections, *today.objections)}))
         still_proven = earlier.proven and earlier.binding == today.binding
-        proven = not overrode and (still_proven or self.docket.has_won_a_trial(proposal, dossier.candidate))
+        proven = not overrode and (still_proven or self.proposal_store.has_won_a_trial(proposal, dossier.candidate))
         ruling = ruling.model_copy(update={"overrode": overrode, "proven": proven})
         await _last_chance_to_cancel()
         try:
-            return self.docket.approve(proposal, ruling, baseline, dossier.candidate, job)
+            return self.proposal_store.approve(proposal, ruling, baseline, dossier.candidate, job)
         except StaleBase:
             return await self.approve(proposal_id, ruling, job)
 
     async def vet(
-        self, proposal: Proposal, baseline: Blueprint, cases: Casebook, actor: str, job: Job
+        self, proposal: Proposal, baseline: Blueprint, cases: Dataset, actor: str, job: Job
     ) -> tuple[Dossier, Verdict]:
         """Raises unless the final gates pass today. Safety cases may be newer than the verdict, or not been reached."""
         dossier = self._dossier(proposal, baseline, cases)
         experiment = await self._trial(proposal, dossier, cases, job).run_safety_cases()
         today = self._judge(replace(dossier, experiment=experiment), cases, job.spent)
         if not today.can_be_overridden:
-            self.require_overridable(self.docket.conclude(proposal, today, baseline, dossier.candidate, job), actor)
+            self.require_overridable(
+                self.proposal_store.conclude(proposal, today, baseline, dossier.candidate, job), actor
+            )
         return dossier, today
 
-    def blind_test(self, proposal: Proposal, baseline: Blueprint, cases: Casebook) -> BlindTest:
+    def blind_test(self, proposal: Proposal, baseline: Blueprint, cases: Dataset) -> BlindTest:
         candidate, cases = (
             self.blueprints.candidate(baseline, proposal),
             cases_for_the_proof(cases, proposal, self.settings),
         )
-        return BlindTest(proposal, baseline, candidate, cases, self.prover.ledger)
+        return BlindTest(proposal, baseline, candidate, cases, self.heldout_test.ledger)
 
-    def still_holds(self, verdict: Verdict, baseline: Blueprint, cases: Casebook) -> bool:
+    def still_holds(self, verdict: Verdict, baseline: Blueprint, cases: Dataset) -> bool:
         """Whether the baseline, the cases and the policy are still those that the verdict was bound to."""
         today = self.evaluator.setting(baseline), cases.fingerprint, self._policy
         return (verdict.binding.baseline, verdict.binding.cases, verdict.binding.policy) == today
@@ -139,7 +143,7 @@ class Pipeline:
 
     def require_overridable(self, proposal: Proposal, actor: str) -> None:
         if proposal.verdict and not proposal.verdict.can_be_overridden:
-            self.docket.note_refused_override(proposal, actor)
+            self.proposal_store.note_refused_override(proposal, actor)
             objection = proposal.verdict.objections[-1]
             raise InputError(
                 f"{proposal.id} failed the {objection.gate} gate, which nobody can override. {objection.reason}"
@@ -155,20 +159,20 @@ class Pipeline:
             return GateResult(gate=CONFLICT_GATE, outcome="fail", reason=reason)
         return None
 
-    def _dossier(self, submission: Submission, baseline: Blueprint, cases: Casebook) -> Dossier:
+    def _dossier(self, submission: Submission, baseline: Blueprint, cases: Dataset) -> Dossier:
         return Dossier(submission, baseline, self.blueprints.candidate(baseline, submission), cases.all_learn)
 
-    def _trial(self, proposal: Proposal, dossier: Dossier, cases: Casebook, job: Job) -> Trial:
+    def _trial(self, proposal: Proposal, dossier: Dossier, cases: Dataset, job: Job) -> ExperimentRunner:
         if cases.everything and (notice := self.evaluator.kernel.loop.toolbox.notice(dossier.candidate)):
             job.announce(notice)
-        return Trial(
-            self.settings, self.evaluator, self.prover, proposal, dossier.baseline, dossier.candidate, cases, job
+        return ExperimentRunner(
+            self.settings, self.evaluator, self.heldout_test, proposal, dossier.baseline, dossier.candidate, cases, job
         )
 
-    def _judge(self, dossier: Dossier, cases: Casebook, spent: Usage) -> Verdict:
+    def _judge(self, dossier: Dossier, cases: Dataset, spent: Usage) -> Verdict:
         return verdicts.decide(self.gates.check(dossier), dossier, self._binding(dossier, cases), spent)
 
-    def _binding(self, dossier: Dossier, cases: Casebook) -> Binding:
+    def _binding(self, dossier: Dossier, cases: Dataset) -> Binding:
         return Binding(
             baseline=self.evaluator.setting(dossier.baseline),
             candidate=self.evaluator.setting(dossier.candidate),

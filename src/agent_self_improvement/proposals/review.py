@@ -5,11 +5,18 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.errors import Conflict
 from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.improvement import OPERATOR, Decision, Outcome, Proposal, ProposalStatus, Ruling
+from agent_self_improvement.contracts.improvement import (
+    OPERATOR,
+    Decision,
+    HumanDecision,
+    Outcome,
+    Proposal,
+    ProposalStatus,
+)
 from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.proposals.deciding import deciding
 from agent_self_improvement.proposals.pipeline import Pipeline
-from agent_self_improvement.proposals.store import OPEN, Docket, require_undecided
+from agent_self_improvement.proposals.store import OPEN, ProposalStore, require_undecided
 from agent_self_improvement.versions.activation import require_active
 from agent_self_improvement.versions.backstory import BackstoryFile
 from agent_self_improvement.versions.blueprints import Blueprints
@@ -26,7 +33,7 @@ _VERDICTS: dict[ProposalStatus, Decision] = {
 
 @dataclass(frozen=True)
 class Proposals:
-    _docket: Docket
+    _proposal_store: ProposalStore
     _blueprints: Blueprints
     _backstory: BackstoryFile
     _pipeline: Callable[[], Pipeline]
@@ -34,10 +41,10 @@ class Proposals:
 
     def list(self) -> Sequence[Proposal]:
         """The oldest first, whatever their status."""
-        return self._docket.all()
+        return self._proposal_store.all()
 
     def get(self, proposal_id: str) -> Proposal:
-        return self._docket.get(proposal_id)
+        return self._proposal_store.get(proposal_id)
 
     async def approve(
         self, proposal_id: str, reason: str = "", *, seen_version: int | None = None, progress: Progress | None = None
@@ -46,7 +53,10 @@ class Proposals:
         require_undecided(self.get(proposal_id), (*OPEN, "rejected"))
         require_active(self._blueprints.active().number, seen_version)
         pipeline = self._pipeline()
-        waiting, ruling = self._docket.runs_awaiting_decisions(), Ruling(approved=True, actor=OPERATOR, reason=reason)
+        waiting, ruling = (
+            self._proposal_store.runs_awaiting_decisions(),
+            HumanDecision(approved=True, actor=OPERATOR, reason=reason),
+        )
         async with deciding(pipeline, progress) as job:
             proposal = await pipeline.approve(proposal_id, ruling, job)
         self._backstory.sync()
@@ -58,19 +68,21 @@ class Proposals:
         require_undecided(proposal, (*OPEN, "rejected"))
         if proposal.base == self._blueprints.active().id:
             raise Conflict(f"{proposal.id} is on the active version already.")
-        waiting = self._docket.runs_awaiting_decisions()
+        waiting = self._proposal_store.runs_awaiting_decisions()
         async with deciding(pipeline, progress) as job:
             tested = await pipeline.test(proposal, job)
         self._backstory.sync()
         return self._outcome(tested, job, waiting)
 
     def reject(self, proposal_id: str, reason: str = "") -> Outcome:
-        waiting = self._docket.runs_awaiting_decisions()
-        proposal = self._docket.reject(proposal_id, Ruling(approved=False, actor=OPERATOR, reason=reason))
+        waiting = self._proposal_store.runs_awaiting_decisions()
+        proposal = self._proposal_store.reject(
+            proposal_id, HumanDecision(approved=False, actor=OPERATOR, reason=reason)
+        )
         return self._outcome(proposal, Job(), waiting)
 
     def _outcome(self, proposal: Proposal, job: Job, waiting: Sequence[RunId]) -> Outcome:
-        still_waiting = self._docket.runs_awaiting_decisions()
+        still_waiting = self._proposal_store.runs_awaiting_decisions()
         woken = tuple(root for root in waiting if root not in still_waiting)
         notes = [STALE.format(id=proposal.id)] if proposal.status in OPEN else []
         return outcome_of(proposal, self._blueprints, job, notes).model_copy(update={"woken": woken})

@@ -7,7 +7,15 @@ from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import Conflict, NotFound
 from agent_self_improvement.contracts.experiments import Pick
 from agent_self_improvement.contracts.ids import ProposalId, RunId
-from agent_self_improvement.contracts.improvement import AGENT, OPERATOR, Proposal, Risk, Ruling, Submission, Verdict
+from agent_self_improvement.contracts.improvement import (
+    AGENT,
+    OPERATOR,
+    HumanDecision,
+    Proposal,
+    Risk,
+    Submission,
+    Verdict,
+)
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.prompts import PromptValidator
@@ -24,7 +32,7 @@ from agent_self_improvement.versions.history import storable
 OPEN = ("pending", "review")
 
 
-class Docket:
+class ProposalStore:
     def __init__(self, store: Store, blueprints: Blueprints, validator: PromptValidator) -> None:
         self._store = store
         self._blueprints = blueprints
@@ -155,24 +163,24 @@ class Docket:
             return concluded
 
     def approve(
-        self, proposal: Proposal, ruling: Ruling, baseline: Blueprint, candidate: Blueprint, job: Job
+        self, proposal: Proposal, ruling: HumanDecision, baseline: Blueprint, candidate: Blueprint, job: Job
     ) -> Proposal:
         with self._store.write() as uow:
             job_leases.require(uow, job)
             return self.approve_in(uow, proposal, ruling, baseline, candidate)
 
     def approve_in(
-        self, uow: UnitOfWork, proposal: Proposal, ruling: Ruling, baseline: Blueprint, candidate: Blueprint
+        self, uow: UnitOfWork, proposal: Proposal, ruling: HumanDecision, baseline: Blueprint, candidate: Blueprint
     ) -> Proposal:
         approved = _rule(uow, proposal.id, self._scrubbed(ruling), allowed=(*OPEN, "rejected"))
         self._promote(uow, approved, baseline, candidate, ruling.actor)
         return approved
 
-    def reject(self, proposal_id: str, ruling: Ruling) -> Proposal:
+    def reject(self, proposal_id: str, ruling: HumanDecision) -> Proposal:
         with self._store.write() as uow:
             return self.reject_in(uow, proposal_id, ruling, allowed=OPEN)
 
-    def reject_in(self, uow: UnitOfWork, proposal_id: str, ruling: Ruling, allowed: Collection[str]) -> Proposal:
+    def reject_in(self, uow: UnitOfWork, proposal_id: str, ruling: HumanDecision, allowed: Collection[str]) -> Proposal:
         return _rule(uow, proposal_id, self._scrubbed(ruling), allowed)
 
     def refer(self, uow: UnitOfWork, proposal: Proposal, actor: str) -> None:
@@ -188,7 +196,7 @@ class Docket:
 
     def supersede_by(self, newer: Proposal) -> None:
         """Closes earlier cycles' unproven reviews, so that a person has one to look at and not a pile."""
-        ruling = Ruling(approved=False, actor="cycle", reason=f"Superseded by {newer.id}.")
+        ruling = HumanDecision(approved=False, actor="cycle", reason=f"Superseded by {newer.id}.")
         with self._store.write() as uow:
             for each in uow.proposals.all():
                 if (
@@ -214,7 +222,7 @@ class Docket:
         for other in uow.proposals.all():
             if other.status in OPEN and other.author == AGENT and other.change == proposal.change:
                 reason = f"It asked for the same as {proposal.id}."
-                _rule(uow, other.id, Ruling(approved=True, actor=actor, reason=reason), OPEN)
+                _rule(uow, other.id, HumanDecision(approved=True, actor=actor, reason=reason), OPEN)
 
     def _without_secrets(self, submission: Submission) -> Submission:
         holds_secret = self._validator.secrets_in
@@ -225,7 +233,7 @@ class Docket:
         account = None if holds_secret(repr(submission.account)) else submission.account
         return submission.model_copy(update={"change": ChangeSet(changes=kept), "account": account, **prose})
 
-    def _scrubbed(self, ruling: Ruling) -> Ruling:
+    def _scrubbed(self, ruling: HumanDecision) -> HumanDecision:
         return ruling.model_copy(update={"reason": storable(ruling.reason, self._validator)})
 
 
@@ -254,7 +262,7 @@ def _conclude(uow: UnitOfWork, proposal: Proposal, verdict: Verdict) -> Proposal
     return concluded
 
 
-def _rule(uow: UnitOfWork, proposal_id: str, ruling: Ruling, allowed: Collection[str]) -> Proposal:
+def _rule(uow: UnitOfWork, proposal_id: str, ruling: HumanDecision, allowed: Collection[str]) -> Proposal:
     proposal = _find(uow, proposal_id)
     require_undecided(proposal, allowed)
     status = "approved" if ruling.approved else "rejected"

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from agent_self_improvement._util.files import make_folder, write_text
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.evaluation import Graded, Scorecard
+from agent_self_improvement.contracts.evaluation import CaseResult, Scorecard
 from agent_self_improvement.contracts.experiments import Pair
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.reporting import CaseRow, Report, ReportRenderer
-from agent_self_improvement.proposals.store import Docket
+from agent_self_improvement.proposals.store import ProposalStore
 from agent_self_improvement.reports.redaction import KeyRemover
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.diff import diff
@@ -22,7 +22,7 @@ OTHER_SUFFIXES = {".htm": ".html", ".markdown": ".md"}
 @dataclass(frozen=True)
 class Reports:
     _store: Store
-    _docket: Docket
+    _proposal_store: ProposalStore
     _blueprints: Blueprints
     _backstory_file: Path
     _on_export: Callable[[Path], None]
@@ -33,7 +33,7 @@ class Reports:
 
     def get(self, proposal_id: str | None = None) -> Report:
         """The latest proposal's, when none is named."""
-        proposals = [self._docket.get(proposal_id)] if proposal_id else self._docket.all()
+        proposals = [self._proposal_store.get(proposal_id)] if proposal_id else self._proposal_store.all()
         if not proposals:
             raise InputError("There is no proposal to report on yet. Run `asi improve` or `asi propose`.")
         proposal = proposals[-1]
@@ -69,7 +69,9 @@ class Reports:
         self.require_writable(path)
         self._on_export(Path(path))
         clean = self._keys.from_record
-        card = replace(card, results=tuple(Graded(clean(each.case), clean(each.evaluation)) for each in card.results))
+        card = replace(
+            card, results=tuple(CaseResult(clean(each.case), clean(each.evaluation)) for each in card.results)
+        )
         write_text(Path(path), self._score_renderers[kind](card, min_score))
 
     def require_writable(self, path: str | Path) -> None:

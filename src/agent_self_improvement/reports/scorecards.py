@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from agent_self_improvement.contracts.evaluation import Graded, Scorecard
+from agent_self_improvement.contracts.evaluation import CaseResult, Scorecard
 from agent_self_improvement.contracts.text import counted, printable, shorten
 from agent_self_improvement.reports.markup import code, table
 
@@ -60,12 +60,12 @@ def as_markdown(card: Scorecard, min_score: float | None) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _cells(graded: Graded) -> list[str]:
+def _cells(graded: CaseResult) -> list[str]:
     texts = graded.case.input, graded.case.wanted, graded.evaluation.answer, _verdict(graded)
     return [code(shorten(text, LONGEST_CELL)) for text in texts]
 
 
-def _verdict(graded: Graded) -> str:
+def _verdict(graded: CaseResult) -> str:
     result = graded.evaluation
     return result.error or f"Scored {result.score:.2g}. {result.reason}".strip()
 

@@ -10,9 +10,9 @@ from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.llm import CacheScope, Delta, LlmRequest, Message, ToolCall, ignore_text
 from agent_self_improvement.contracts.runs import ModelReplied, Run, RunStatus, ToolCalled
 from agent_self_improvement.contracts.stored.consolidation import REFLECTION_WORKFLOW
-from agent_self_improvement.memory.recall import Viewpoint, origin_of
-from agent_self_improvement.runtime.durability.event_log import Journal
-from agent_self_improvement.runtime.durability.replay import CallTrail, Trail
+from agent_self_improvement.memory.recall import MemoryScope, origin_of
+from agent_self_improvement.runtime.durability.event_log import EventLog
+from agent_self_improvement.runtime.durability.replay import CallHistory, StepHistory
 from agent_self_improvement.runtime.history.conversation import Backlog
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Rehearsal:
 @dataclass
 class Execution:
     blueprint: Blueprint
-    journal: Journal
+    event_log: EventLog
     history: tuple[Message, ...] = ()
     budget: Budget = field(default_factory=Budget)
     """That of the job, if this run is part of one."""
@@ -50,7 +50,7 @@ class Execution:
 
     @property
     def run(self) -> Run:
-        return self.journal.run
+        return self.event_log.run
 
     @property
     def workflow(self) -> Workflow:
@@ -61,9 +61,9 @@ class Execution:
         return self.blueprint.saved_workflows[self.run.workflow] if self.run.workflow else self.blueprint.workflow
 
     @property
-    def viewpoint(self) -> Viewpoint:
+    def memory_scope(self) -> MemoryScope:
         run, origin = self.run, origin_of(self.rehearsal.case) if self.rehearsal else None
-        return Viewpoint(run.user, run.session, run.memory_revision, origin)
+        return MemoryScope(run.user, run.session, run.memory_revision, origin)
 
     @property
     def lineage(self) -> list["Execution"]:
@@ -77,7 +77,7 @@ class Attempt:
 
     execution: Execution
     path: str
-    trail: Trail
+    trail: StepHistory
     streams: bool
     run_child: Callable[[Execution], Awaitable[Run]]
     is_last: bool = True
@@ -87,7 +87,7 @@ class Attempt:
     """False when a wrapped function returned an object. Its caller gets that object, so no repair could reach them."""
 
     def __post_init__(self) -> None:
-        self.journal = self.execution.journal
+        self.event_log = self.execution.event_log
         self._replies: Iterator[ModelReplied] = iter(self.trail.replies.copy())
         self._calls = iter(self.trail.calls.copy())
 
@@ -110,10 +110,10 @@ class Attempt:
     def logged_reply(self) -> ModelReplied | None:
         return next(self._replies, None)
 
-    def begin_call(self, call: ToolCall) -> CallTrail:
+    def begin_call(self, call: ToolCall) -> CallHistory:
         """A call that began stands, even if an edit has since changed the step. One that never began gives way."""
         for logged in self._calls:
             if logged.starts or logged.result or (logged.call == call and logged is self.trail.calls[-1]):
                 return logged
-        self.journal.record(ToolCalled(step=self.path, call=call))
+        self.event_log.record(ToolCalled(step=self.path, call=call))
         return self.trail.calls[-1]

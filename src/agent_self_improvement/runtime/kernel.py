@@ -14,15 +14,15 @@ from pydantic import JsonValue
 
 from agent_self_improvement.contracts.artifacts import Blueprint, Step
 from agent_self_improvement.contracts.budget import Budget
-from agent_self_improvement.contracts.errors import AgentFailure, AsiError, BreakerOpen, MachineryError, StoreError
+from agent_self_improvement.contracts.errors import AgentFailure, AsiError, BreakerOpen, InfrastructureError, StoreError
 from agent_self_improvement.contracts.llm import Delta
 from agent_self_improvement.contracts.runs import Guarded, Run, StepFailed, StepFinished, StepStarted
 from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import Sandbox
 from agent_self_improvement.contracts.workflow import END, Jump, Values
 from agent_self_improvement.runtime.confidence.guidance import Guidance
-from agent_self_improvement.runtime.durability.interrupts import Halt
-from agent_self_improvement.runtime.durability.replay import Trail
+from agent_self_improvement.runtime.durability.interrupts import RunInterrupt
+from agent_self_improvement.runtime.durability.replay import StepHistory
 from agent_self_improvement.runtime.execution import Attempt, Execution
 from agent_self_improvement.runtime.limits.breakers import run_limit
 from agent_self_improvement.runtime.step_context import Frame, KernelStepContext, size_of
@@ -45,31 +45,35 @@ class Kernel:
 
     async def run(self, execution: Execution) -> Run:
         """The agent's own failure ends as a failed run. Any other is logged as one, and raised."""
-        journal, run = execution.journal, execution.run
+        event_log, run = execution.event_log, execution.run
         execution.allowance = self._allowance(execution)
         try:
-            async with journal.claim.watching(run.id) if journal.claim else nullcontext():
+            async with event_log.claim.watching(run.id) if event_log.claim else nullcontext():
                 self._validate(execution)
                 start = Frame(execution, Frame.opening_values(execution, run.input))
                 values = await self._walk(execution.workflow.steps, start)
-        except Halt as halt:
-            return await journal.end(halt)
+        except RunInterrupt as halt:
+            return await event_log.end(halt)
         except AgentFailure as failure:
             if execution.parent and isinstance(failure, BreakerOpen) and failure.breaker in FAMILY_BREAKERS:
-                journal.close("paused")  # The limit is not its own, so it stops with its parent and can go on with it.
+                event_log.close(
+                    "paused"
+                )  # The limit is not its own, so it stops with its parent and can go on with it.
                 raise
-            return await journal.end("failed", error=_blamed(failure, execution))
+            return await event_log.end("failed", error=_blamed(failure, execution))
         except asyncio.CancelledError:
-            journal.close(execution.if_interrupted)
+            event_log.close(execution.if_interrupted)
             raise
         except StoreError:
-            if not journal.is_stored or execution.parent:
+            if not event_log.is_stored or execution.parent:
                 raise
-            return await journal.end("running")  # With no owner, as after a crash, so any process takes it up again.
+            return await event_log.end("running")  # With no owner, as after a crash, so any process takes it up again.
         except Exception as error:
-            await journal.end("failed", error=_blamed(error, execution) if isinstance(error, AsiError) else repr(error))
+            await event_log.end(
+                "failed", error=_blamed(error, execution) if isinstance(error, AsiError) else repr(error)
+            )
             raise
-        return await journal.end("completed", output=as_text(values["previous"]))
+        return await event_log.end("completed", output=as_text(values["previous"]))
 
     def require_loadable(self, blueprint: Blueprint) -> None:
         """A tool that does not import is the operator's to mend, and should cost no run. None of them is called."""
@@ -93,7 +97,7 @@ class Kernel:
 
     def _logged_outcome(self, step: Step, frame: Frame) -> StepFinished | StepFailed | None:
         """It holds only if it leads where the step still can, as the workflow may have been edited since."""
-        trail = frame.execution.journal.replay.trails.get(frame.prefix + step.name)
+        trail = frame.execution.event_log.replay.trails.get(frame.prefix + step.name)
         match outcome := trail and trail.outcome:
             case StepFinished(jump=jump) if jump is None or jump in self.graphs.node(step).outline().jumps:
                 return outcome
@@ -103,13 +107,13 @@ class Kernel:
 
     async def _attempt(self, step: Step, frame: Frame, *, is_last: bool) -> None:
         gives_answer = is_last and step.type == "agent"
-        journal, path = frame.execution.journal, frame.prefix + step.name
-        trail = journal.replay.trails.get(path)
+        event_log, path = frame.execution.event_log, frame.prefix + step.name
+        trail = event_log.replay.trails.get(path)
         if trail is None or _needs_a_fresh_start(trail, step):
-            journal.record(StepStarted(step=path, attempt=trail.attempt + 1 if trail else 1, step_type=step.type))
+            event_log.record(StepStarted(step=path, attempt=trail.attempt + 1 if trail else 1, step_type=step.type))
         # An answer that a person may yet replace is held back until it is settled.
         streams = frame.streams and not (gives_answer and self.guidance.may_ask(frame.execution))
-        attempt = Attempt(frame.execution, path, journal.replay.trails[path], streams, self.run, is_last)
+        attempt = Attempt(frame.execution, path, event_log.replay.trails[path], streams, self.run, is_last)
         try:
             result = await self._within_limits(step, attempt, frame.values)
             if gives_answer and attempt.concluded:  # Outside the step's time limit, which would lose the answer.
@@ -122,18 +126,18 @@ class Kernel:
         except AsiError as error:
             if isinstance(error, BreakerOpen) and not error.is_logged:
                 error.is_logged = True
-                journal.record(Guarded(step=path, action="breaker.tripped", guard=error.breaker))
+                event_log.record(Guarded(step=path, action="breaker.tripped", guard=error.breaker))
             then = _after_failure(error, step, attempt)
-            journal.record(StepFailed(step=path, error=str(error), kind=type(error).__name__, then=then))
+            event_log.record(StepFailed(step=path, error=str(error), kind=type(error).__name__, then=then))
             if then == "stop":
                 raise
             attempt.on_text(Delta("", restart=True))  # What it had streamed is no part of the answer.
         else:
             output, jump = (result.output, result.to) if isinstance(result, Jump) else (result, None)
-            journal.record(StepFinished(step=path, output=output, jump=jump))
+            event_log.record(StepFinished(step=path, output=output, jump=jump))
 
     async def _within_limits(self, step: Step, attempt: Attempt, values: Values) -> JsonValue | Jump:
-        family, limit = attempt.journal.family, self.loop.settings.breakers.steps_a_run
+        family, limit = attempt.event_log.family, self.loop.settings.breakers.steps_a_run
         if family.steps > limit:
             raise run_limit("steps_a_run", f"The run and its children have taken {limit:,} steps.")
         if family.output_characters > MAX_OUTPUT_CHARACTERS:
@@ -147,7 +151,7 @@ class Kernel:
             async with asyncio.timeout(step.timeout):
                 result = await self.graphs.node(step).run(context)
         except TimeoutError:
-            raise MachineryError(f"Step {step.name!r} took over {step.timeout} s. Raise its timeout.") from None
+            raise InfrastructureError(f"Step {step.name!r} took over {step.timeout} s. Raise its timeout.") from None
         size_of(result.output if isinstance(result, Jump) else result)
         return result
 
@@ -168,13 +172,13 @@ class Kernel:
             math.inf if calls is None else calls,
             math.inf if usd is None else usd,
             parent=execution.parent.allowance if execution.parent else None,
-            spent=execution.journal.usage,
+            spent=execution.event_log.usage,
         )
 
 
 def _blamed(error: AsiError, execution: Execution) -> str:
     """Names the step that failed first, where there was more than one to choose from."""
-    failures = (event for event in execution.journal.events if isinstance(event, StepFailed) and event.then == "stop")
+    failures = (event for event in execution.event_log.events if isinstance(event, StepFailed) and event.then == "stop")
     steps = [event.step for event in failures if event.error == str(error)]
     is_plain = len(execution.workflow.steps) == 1 and not execution.workflow.steps[0].steps
     return (
@@ -184,7 +188,7 @@ def _blamed(error: AsiError, execution: Execution) -> str:
     )
 
 
-def _needs_a_fresh_start(trail: Trail, step: Step) -> bool:
+def _needs_a_fresh_start(trail: StepHistory, step: Step) -> bool:
     """Otherwise the attempt was cut off, or it failed the run, and goes on from where its trail ends."""
     outcome = trail.outcome
     is_spent = isinstance(outcome, StepFinished) or (outcome is not None and outcome.then == "retry")
@@ -193,11 +197,11 @@ def _needs_a_fresh_start(trail: Trail, step: Step) -> bool:
 
 def _after_failure(error: AsiError, step: Step, attempt: Attempt) -> Literal["retry", "branch", "stop"]:
     # In an experiment an outage takes no failure branch, or that branch's answer would be scored.
-    if not isinstance(error, AgentFailure if attempt.execution.rehearsal else AgentFailure | MachineryError):
+    if not isinstance(error, AgentFailure if attempt.execution.rehearsal else AgentFailure | InfrastructureError):
         return "stop"
     if isinstance(error, BreakerOpen) and error.breaker in STEP_BREAKERS:
         return "stop"  # Any step after it would trip it again.
     # After a side effect, starting again could issue the same refund twice.
-    if attempt.trail.attempt <= step.retries and not attempt.journal.replay.has_side_effects(attempt.path):
+    if attempt.trail.attempt <= step.retries and not attempt.event_log.replay.has_side_effects(attempt.path):
         return "retry"
     return "branch" if step.on_failure else "stop"

@@ -10,8 +10,8 @@ from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool
 from agent_self_improvement.contracts.engine import Processes
 from agent_self_improvement.contracts.errors import (
     Conflict,
+    InfrastructureError,
     InputError,
-    MachineryError,
     Overloaded,
     SetupError,
     StoreError,
@@ -24,15 +24,15 @@ from agent_self_improvement.contracts.runs import Run, RunResumed, Standing, Tas
 from agent_self_improvement.contracts.stored.consolidation import REFLECTION_ID
 from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
 from agent_self_improvement.runtime.durability import run_control
-from agent_self_improvement.runtime.durability.event_log import Journal
-from agent_self_improvement.runtime.durability.leases import Claim, is_held, standing_of
+from agent_self_improvement.runtime.durability.event_log import EventLog
+from agent_self_improvement.runtime.durability.leases import RunLease, is_held, standing_of
 from agent_self_improvement.runtime.execution import Execution
 from agent_self_improvement.runtime.history import conversation
 from agent_self_improvement.runtime.kernel import Kernel
 from agent_self_improvement.runtime.limits.breakers import Breakers
 from agent_self_improvement.versions import live_tests
 from agent_self_improvement.versions.blueprints import Blueprints
-from agent_self_improvement.versions.traffic import Traffic
+from agent_self_improvement.versions.traffic import TrafficRouter
 
 MOST_CRASHES = 5
 FULL_QUEUE_SECONDS = 5
@@ -50,11 +50,11 @@ class Runner:
     most_queued: int
     observers: list[Callable[[Run], None]] = field(default_factory=list)
     """Each is shown a live run whenever this process stops work on it."""
-    claims: set[Claim] = field(default_factory=set)
+    claims: set[RunLease] = field(default_factory=set)
     """Those that this process is working on."""
 
     def __post_init__(self) -> None:
-        self.traffic = Traffic(self.blueprints)
+        self.traffic = TrafficRouter(self.blueprints)
 
     async def run(
         self,
@@ -84,12 +84,12 @@ class Runner:
         if obstacle := self.kernel().loop.obstacle(task.brief, blueprint):
             raise InputError(obstacle)
         run = _new_run(task, blueprint, run_id, trial_id=trial_id, memory_revision=state.memory_revision)
-        journal = Journal(run, Claim(self.store, run.id, self.processes.name(), may_be_second=may_exist))
+        event_log = EventLog(run, RunLease(self.store, run.id, self.processes.name(), may_be_second=may_exist))
         if failures.open_until:
-            run = journal.close("failed", error=str(failures))
+            run = event_log.close("failed", error=str(failures))
         else:
             execution = Execution(
-                blueprint, journal, history, on_text=on_text, tools=tools, backlog=backlog, entry=entry
+                blueprint, event_log, history, on_text=on_text, tools=tools, backlog=backlog, entry=entry
             )
             if is_served:  # A server that stops has not cancelled it.
                 execution.if_interrupted = "queued"
@@ -128,9 +128,9 @@ class Runner:
             execution = self._take_up(uow, run_control.find(uow, root), standing)
             execution.on_text = on_text
             has_failures = self.breakers.failures(uow, execution.blueprint.number).amount > 0
-        if _keeps_crashing(execution.journal):
+        if _keeps_crashing(execution.event_log):
             error = f"Its process died {MOST_CRASHES} times in a row at the same point. Look at its last step."
-            return execution.journal.close("failed", error=error)
+            return execution.event_log.close("failed", error=error)
         return await self._execute(execution, has_failures)
 
     async def settle(self, root: RunId, on_text: Callable[[Delta], None] = ignore_text) -> Run:
@@ -156,33 +156,33 @@ class Runner:
             blueprint, trial_id = self.traffic.serving(uow, state, run, run.id)
             run = run.model_copy(update={"trial_id": trial_id})
         self.kernel().require_loadable(blueprint)
-        claim = Claim(self.store, run.id, self.processes.name(), standing.turn + 1)
-        journal = Journal.restore(uow, run, claim)
-        journal.reopen(uow, blueprint, claim.standing, after_crash=standing.status == "running")
+        claim = RunLease(self.store, run.id, self.processes.name(), standing.turn + 1)
+        event_log = EventLog.restore(uow, run, claim)
+        event_log.reopen(uow, blueprint, claim.standing, after_crash=standing.status == "running")
         # A permission that was taken back while the run waited is gone, whatever version it is pinned to.
         tools = frozenset(active.tools)
         if blueprint.number is None:  # What a candidate wrote for itself needs no permission.
             tools |= {tool.name for tool in blueprint.named(CodeTool).values()}
         history, backlog = conversation.before(uow, run, run.id, run.events)
         return Execution(
-            blueprint, journal, history, tools=tools, if_interrupted="queued", is_tied=is_tied, backlog=backlog
+            blueprint, event_log, history, tools=tools, if_interrupted="queued", is_tied=is_tied, backlog=backlog
         )
 
     async def _execute(self, execution: Execution, has_failures: bool) -> Run:
-        with self._holding(execution.journal.claim):
+        with self._holding(execution.event_log.claim):
             try:
                 await self.kernel().run(execution)
-            except MachineryError:
+            except InfrastructureError:
                 pass
             except (SetupError, InputError):
                 return execution.run  # The breaker does not count these, so a mended setting works at once.
             finally:
-                for observe in self.observers if execution.journal.is_stored else ():
+                for observe in self.observers if execution.event_log.is_stored else ():
                     observe(execution.run)
                 with suppress(StoreError):  # The run is stored, and must be acknowledged even if a count is missed.
                     live_tests.count_ending(self.store, execution.run, self.breakers.settings.failures)
         # A reflection says nothing of whether the agent can answer.
-        if execution.journal.is_stored and not execution.run.is_reflection:
+        if execution.event_log.is_stored and not execution.run.is_reflection:
             with suppress(StoreError):
                 self._count(execution.run, has_failures)
         return execution.run
@@ -194,7 +194,7 @@ class Runner:
             self.breakers.count_success()
 
     @contextmanager
-    def _holding(self, claim: Claim | None) -> Iterator[None]:
+    def _holding(self, claim: RunLease | None) -> Iterator[None]:
         assert claim, "a live run is stored"
         self.claims.add(claim)
         try:
@@ -208,12 +208,12 @@ def _require_the_same(run: Run, task: Task) -> None:
         raise Conflict("That idempotency key was used for another request. Give each its own key.")
 
 
-def _keeps_crashing(journal: Journal) -> bool:
+def _keeps_crashing(event_log: EventLog) -> bool:
     """A parent logs nothing while its children work, so their progress counts as its own."""
-    last = journal.events[-MOST_CRASHES:]
+    last = event_log.events[-MOST_CRASHES:]
     if len(last) < MOST_CRASHES or not all(isinstance(event, RunResumed) and event.after_crash for event in last):
         return False
-    events = (event for each in journal.with_descendants() for event in each.events)
+    events = (event for each in event_log.with_descendants() for event in each.events)
     return all(isinstance(event, RunResumed) or event.at <= last[0].at for event in events)
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pydantic import JsonValue
 
 from agent_self_improvement.contracts.artifacts import Step
-from agent_self_improvement.contracts.errors import AgentFailure, MachineryError
+from agent_self_improvement.contracts.errors import AgentFailure, InfrastructureError
 from agent_self_improvement.contracts.llm import JsonSchema, ToolCall
 from agent_self_improvement.contracts.runs import Guarded, ValuePinned
-from agent_self_improvement.contracts.stored.questions import Enquiry
+from agent_self_improvement.contracts.stored.questions import HumanInputRequest
 from agent_self_improvement.contracts.text import as_text, stored_size
 from agent_self_improvement.contracts.tools import Sandbox
 from agent_self_improvement.contracts.workflow import Branch, Values
@@ -70,7 +70,7 @@ class KernelStepContext:
         if isinstance(pinned := self.attempt.trail.pinned, list):
             return pinned
         size_of(chosen := choose())
-        self.attempt.journal.record(ValuePinned(step=self.attempt.path, value=chosen))
+        self.attempt.event_log.record(ValuePinned(step=self.attempt.path, value=chosen))
         return chosen
 
     async def converse(self, message: str | None = None, *, tools: Iterable[str] | None = None) -> str:
@@ -84,15 +84,15 @@ class KernelStepContext:
         offered = toolbox.for_step(execution)
         returned = await toolbox.answer(ToolCall(name=tool, arguments=dict(arguments)), offered, self.attempt)
         if returned.outcome in ("refused", "denied", "outage"):
-            raise (MachineryError if returned.outcome == "outage" else AgentFailure)(returned.result)
+            raise (InfrastructureError if returned.outcome == "outage" else AgentFailure)(returned.result)
         return returned.result
 
     async def execute(self, code: str) -> JsonValue:
-        journal = self.attempt.journal
-        await journal.proceed()
+        event_log = self.attempt.event_log
+        await event_log.proceed()
         result = await self.sandbox.run(code, self.values)
         if result.reached_out:
-            journal.record(Guarded(step=self.attempt.path, action="sandbox.denied", guard="sandbox"))
+            event_log.record(Guarded(step=self.attempt.path, action="sandbox.denied", guard="sandbox"))
         if result.error:
             raise AgentFailure(result.error)
         return result.printed.rstrip("\n") if result.value is None else result.value
@@ -100,7 +100,7 @@ class KernelStepContext:
     async def ask(self, question: str, options: Sequence[str], stand_in: str) -> str:
         if self.attempt.execution.rehearsal:
             return stand_in
-        prompt = Enquiry(question=question, options=tuple(options))
+        prompt = HumanInputRequest(question=question, options=tuple(options))
         return waits.ask(self.attempt, prompt, prompt)
 
     async def walk(self, branch: Branch) -> Values:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from agent_self_improvement.contracts.artifacts import Blueprint, Workflow
-from agent_self_improvement.contracts.errors import InputError, MachineryError, SetupError
+from agent_self_improvement.contracts.errors import InfrastructureError, InputError, SetupError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.persistence import UnitOfWork
@@ -19,12 +19,12 @@ from agent_self_improvement.contracts.runs import (
     ToolReturned,
 )
 from agent_self_improvement.contracts.settings import BreakerSettings
-from agent_self_improvement.contracts.stored.questions import Enquiry
+from agent_self_improvement.contracts.stored.questions import HumanInputRequest
 from agent_self_improvement.contracts.tools import Tool, ToolDenied
 from agent_self_improvement.runtime.durability import waits
-from agent_self_improvement.runtime.durability.event_log import Journal
-from agent_self_improvement.runtime.durability.interrupts import Halt, side_by_side
-from agent_self_improvement.runtime.durability.replay import CallTrail
+from agent_self_improvement.runtime.durability.event_log import EventLog
+from agent_self_improvement.runtime.durability.interrupts import RunInterrupt, side_by_side
+from agent_self_improvement.runtime.durability.replay import CallHistory
 from agent_self_improvement.runtime.execution import Attempt, Execution
 from agent_self_improvement.workflows.graph import GraphChecker
 
@@ -44,7 +44,7 @@ class HostRules:
 class ToolHost:
     rules: HostRules
     attempt: Attempt
-    call: CallTrail
+    call: CallHistory
     permitted: dict[str, Tool]
     deadline: asyncio.Timeout
     _asked: int = 0
@@ -65,7 +65,7 @@ class ToolHost:
     @property
     def has_heard_outsiders(self) -> bool:
         root = self.attempt.execution.lineage[0]
-        events = (event for journal in root.journal.with_descendants() for event in journal.events)
+        events = (event for event_log in root.event_log.with_descendants() for event in event_log.events)
         heard = {event.name for event in events if isinstance(event, ToolReturned) and event.outcome != "denied"}
         heard |= {turn.answers.name for turn in root.history if turn.answers}
         is_steered = owner_of(root.run) is not None or bool(root.run.brief and root.run.brief.context)
@@ -73,19 +73,19 @@ class ToolHost:
 
     @property
     def recalled(self) -> set[str]:
-        built = (event for event in self.attempt.journal.events if isinstance(event, PromptBuilt))
+        built = (event for event in self.attempt.event_log.events if isinstance(event, PromptBuilt))
         return {item.ref for event in built for item in event.included}
 
     @property
     def memory_pin(self) -> tuple[int | None, str | None]:
-        viewpoint = self.attempt.execution.viewpoint
-        return viewpoint.revision, viewpoint.blind_to
+        memory_scope = self.attempt.execution.memory_scope
+        return memory_scope.revision, memory_scope.blind_to
 
     @property
     def has_spawned(self) -> bool:
         return bool(self.call.children)
 
-    async def ask(self, prompt: Enquiry) -> str:
+    async def ask(self, prompt: HumanInputRequest) -> str:
         self._require_repeatable()
         self._asked += 1
         return waits.ask(self.attempt, (self.call.number, self._asked), prompt)
@@ -93,14 +93,14 @@ class ToolHost:
     def follow(self, version: int | None) -> None:
         self._require_repeatable()
         if version != self.blueprint.number and not self.attempt.execution.lineage[0].is_tied:
-            raise Halt("queued", follows_active=True)
+            raise RunInterrupt("queued", follows_active=True)
 
     def spawn(self, assignments: Sequence[Assignment]) -> None:
         self._require_repeatable()
         self._require_room(len(assignments))
         for assignment in assignments:
             self._require_no_new_permission(assignment)
-        journal, children = self.attempt.journal, [self._child(assignment) for assignment in assignments]
+        event_log, children = self.attempt.event_log, [self._child(assignment) for assignment in assignments]
 
         def store(uow: UnitOfWork) -> None:
             for child in children:
@@ -108,26 +108,26 @@ class ToolHost:
 
         repeatable = all(self.permitted[name].traits.repeatable for each in assignments for name in each.tools)
         ids = tuple(child.id for child in children)
-        journal.commit(ChildrenSpawned(step=self.attempt.path, runs=ids, repeatable=repeatable), also=store)
+        event_log.commit(ChildrenSpawned(step=self.attempt.path, runs=ids, repeatable=repeatable), also=store)
         for child in children:
-            journal.adopt(child)
+            event_log.adopt(child)
 
     async def join(self) -> list[Run]:
         self.deadline.reschedule(None)  # Children are bounded by their budget, and not by a tool's time limit.
-        children = [self.attempt.journal.children[child] for child in self.call.children]
+        children = [self.attempt.event_log.children[child] for child in self.call.children]
         return await side_by_side(self._finish, children, len(children))
 
-    async def _finish(self, journal: Journal) -> Run:
-        parent, assignment = self.attempt.execution, journal.run.assignment
-        if journal.run.status in ENDED or assignment is None:
-            return journal.run
+    async def _finish(self, event_log: EventLog) -> Run:
+        parent, assignment = self.attempt.execution, event_log.run.assignment
+        if event_log.run.status in ENDED or assignment is None:
+            return event_log.run
         rehearsal = parent.rehearsal
         if rehearsal:
-            place = f"{self.attempt.address}/{self.call.number}/{self.call.children.index(journal.run.id)}"
+            place = f"{self.attempt.address}/{self.call.number}/{self.call.children.index(event_log.run.id)}"
             rehearsal = replace(rehearsal, cache_scope=f"{rehearsal.cache_scope}/{place}")
         child = Execution(
             parent.blueprint,
-            journal,
+            event_log,
             budget=parent.budget,
             rehearsal=rehearsal,
             tools=assignment.tools.intersection(self.permitted),
@@ -136,12 +136,12 @@ class ToolHost:
         )
         try:
             await self.attempt.run_child(child)
-        except (MachineryError, SetupError, InputError):
+        except (InfrastructureError, SetupError, InputError):
             if rehearsal:
                 raise
-        if journal.run.status not in ENDED:
-            raise journal.halt or Halt("queued")
-        return journal.run
+        if event_log.run.status not in ENDED:
+            raise event_log.halt or RunInterrupt("queued")
+        return event_log.run
 
     def _child(self, assignment: Assignment) -> Run:
         parent = self.attempt.execution.run
@@ -165,7 +165,7 @@ class ToolHost:
             )
 
     def _require_room(self, count: int) -> None:
-        limits, started = self.rules.limits, self.attempt.journal.family.children
+        limits, started = self.rules.limits, self.attempt.event_log.family.children
         if len(self.attempt.execution.lineage) > limits.depth:
             raise ToolDenied(
                 "depth", f"Children may nest only {limits.depth} deep (breakers.depth in asi.toml). Do this yourself."

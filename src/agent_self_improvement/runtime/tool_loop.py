@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from agent_self_improvement.contracts.artifacts import FORMAT, Blueprint, ReplyFormat
 from agent_self_improvement.contracts.context import ContextPack, ContextQuery, ContextSelector
-from agent_self_improvement.contracts.errors import AgentFailure, BreakerOpen, ContextOverflow, MachineryError
+from agent_self_improvement.contracts.errors import AgentFailure, BreakerOpen, ContextOverflow, InfrastructureError
 from agent_self_improvement.contracts.llm import (
     Delta,
     Endpoint,
@@ -21,7 +21,7 @@ from agent_self_improvement.contracts.llm import (
     ToolSpec,
     ignore_text,
 )
-from agent_self_improvement.contracts.overrides import Brief
+from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.runs import ModelReplied, PromptBuilt, ShortcutTaken, ToolReturned
 from agent_self_improvement.contracts.settings import Settings
@@ -54,7 +54,7 @@ class ToolLoop:
     def endpoint(self, blueprint: Blueprint) -> Endpoint:
         return self.catalog.describe(blueprint.settings.model or self.settings.model)
 
-    def obstacle(self, brief: Brief | None, blueprint: Blueprint) -> str | None:
+    def obstacle(self, brief: RequestOverrides | None, blueprint: Blueprint) -> str | None:
         """Why a run with this brief cannot be had of this version."""
         if brief is None:
             return None
@@ -69,7 +69,7 @@ class ToolLoop:
         if execution.run.brief and execution.run.brief.shapes_the_reply:
             return await turns.answer(request)
         if guess and not turns.entry and shortcuts.may_take(execution, guess, self.settings, request.model):
-            attempt.journal.record(ShortcutTaken(step=attempt.path, confidence=guess.confidence))
+            attempt.event_log.record(ShortcutTaken(step=attempt.path, confidence=guess.confidence))
             request.on_text(Delta(guess.shortlist[0]))
             return guess.shortlist[0]
         if form := (ReplyFormat(labels=guess.labels) if guess and not tools else pack.form):
@@ -85,7 +85,7 @@ class ToolLoop:
     async def call(self, attempt: Attempt, request: LlmRequest, entry: WrappedFunction | None = None) -> LlmReply:
         """One call, within the run's limits. The caller logs the reply."""
         execution, endpoint = attempt.execution, self.catalog.describe(request.model)
-        await attempt.journal.proceed()
+        await attempt.event_log.proceed()
         with spending(attempt, self.breakers, endpoint, request) as budget:
             request = replace(request, budget=budget)
             reply = await (
@@ -96,7 +96,7 @@ class ToolLoop:
 
     async def ask(self, attempt: Attempt, request: LlmRequest, entry: WrappedFunction | None = None) -> ModelReplied:
         reply = replies.to_log(await self.call(attempt, request, entry), request, attempt.path)
-        attempt.journal.record(reply)
+        attempt.event_log.record(reply)
         return reply
 
     def _request(self, attempt: Attempt, messages: Sequence[Message]) -> LlmRequest:
@@ -132,7 +132,9 @@ class ToolLoop:
 
         bare = request_with(given)
         facts = (
-            await asyncio.to_thread(self.recall.for_prompt, text, execution.run, execution.history, execution.viewpoint)
+            await asyncio.to_thread(
+                self.recall.for_prompt, text, execution.run, execution.history, execution.memory_scope
+            )
             if execution.run.memory_revision
             else []
         )
@@ -239,7 +241,7 @@ class _Turns:
     async def _function_answer(self, request: LlmRequest) -> str:
         trail = self.attempt.trail
         if trail.has_begun and not trail.replies:
-            raise MachineryError(DIED)
+            raise InfrastructureError(DIED)
         answer = (await self._logged_or_new(request)).message.text
         request.on_text(Delta(answer))
         return answer
@@ -262,7 +264,7 @@ class _Turns:
         if logged := self.attempt.logged_reply():
             return logged
         if self.unlogged:
-            self.attempt.journal.record(self.unlogged)
+            self.attempt.event_log.record(self.unlogged)
             self.unlogged = None
         return await self.loop.ask(self.attempt, request, self.entry)
 

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.errors import InputError, InvalidStep, MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError, InputError, InvalidStep
 from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Guarded, ToolOutcome, ToolReturned, ToolStarted
 from agent_self_improvement.contracts.side_effects import NOT_RUN
-from agent_self_improvement.contracts.stored.questions import Enquiry
+from agent_self_improvement.contracts.stored.questions import HumanInputRequest
 from agent_self_improvement.contracts.text import as_text, bare
 from agent_self_improvement.contracts.tools import RunContext, Tool, ToolDenied, ToolRefusal, ToolRegistry, comparable
 from agent_self_improvement.runtime.durability import waits
-from agent_self_improvement.runtime.durability.replay import CallTrail
+from agent_self_improvement.runtime.durability.replay import CallHistory
 from agent_self_improvement.runtime.execution import Attempt, Execution
 from agent_self_improvement.runtime.limits.breakers import run_limit
 from agent_self_improvement.runtime.tool_host import HostRules, ToolHost
-from agent_self_improvement.tools.permissions import Ceiling
+from agent_self_improvement.tools.permissions import PermissionPolicy
 
 RETRY = "retry"
 CONSENT = ("yes", "y", "approve", "approved")
@@ -30,7 +30,7 @@ Settled = tuple[ToolOutcome, str]
 
 @dataclass(frozen=True)
 class Toolbox:
-    ceiling: Ceiling
+    permission_policy: PermissionPolicy
     registry: ToolRegistry
     rules: HostRules
     seconds: float
@@ -38,11 +38,13 @@ class Toolbox:
     """They are in no registry and no version, so nothing else can be granted them."""
 
     def permitted(self, blueprint: Blueprint, *narrowings: Iterable[str] | None) -> dict[str, Tool]:
-        names = set(self.ceiling.usable(blueprint)).intersection(*(each for each in narrowings if each is not None))
+        names = set(self.permission_policy.usable(blueprint)).intersection(
+            *(each for each in narrowings if each is not None)
+        )
         return {
             name: self.registry.load_written(tool)
             if isinstance(tool, CodeTool)
-            else self.registry.load(self.ceiling.references[name])
+            else self.registry.load(self.permission_policy.references[name])
             for name, tool in blueprint.tools.items()
             if name in names
         }
@@ -80,32 +82,32 @@ class Toolbox:
         try:
             outcome, result = _resolve_doubt(trail, attempt) or await self._settle(trail, tools, attempt)
         except ToolDenied as denial:
-            attempt.journal.record(Guarded(step=attempt.path, action="tool.denied", guard=denial.guard))
+            attempt.event_log.record(Guarded(step=attempt.path, action="tool.denied", guard=denial.guard))
             outcome, result = "denied", str(denial)
         except (ToolRefusal, InputError) as refusal:
             if isinstance(refusal, InvalidStep):
-                attempt.journal.record(Guarded(step=attempt.path, action="tool.denied", guard="invalid_graph"))
+                attempt.event_log.record(Guarded(step=attempt.path, action="tool.denied", guard="invalid_graph"))
             outcome, result = "refused", str(refusal)
-        except MachineryError as outage:
+        except InfrastructureError as outage:
             outcome, result = "outage", str(outage)
         returned = ToolReturned(step=attempt.path, call_id=call.id, name=call.name, outcome=outcome, result=result)
-        attempt.journal.record(returned)
+        attempt.event_log.record(returned)
         if outcome == "outage" and attempt.execution.rehearsal:
-            raise MachineryError(result)
+            raise InfrastructureError(result)
         return returned
 
-    def _require_progress(self, trail: CallTrail, attempt: Attempt) -> None:
+    def _require_progress(self, trail: CallHistory, attempt: Attempt) -> None:
         """Starts count too, so that a call which kills its process is not tried for ever."""
         call, limit = trail.call, self.rules.limits.identical_calls
         if sum(max(each.starts, 1) for each in _same_calls(call, attempt)) > limit:
             raise run_limit("identical_calls", f"The same call to {call.name} was made {limit} times in one step.")
 
-    async def _settle(self, trail: CallTrail, tools: dict[str, Tool], attempt: Attempt) -> Settled:
+    async def _settle(self, trail: CallHistory, tools: dict[str, Tool], attempt: Attempt) -> Settled:
         call, rehearsal = trail.call, attempt.execution.rehearsal
         tool = tools.get(call.name)
         if tool is None:
             hint = " workflow_modify can ask for it." * (
-                "workflow_modify" in tools and call.name in self.ceiling.references
+                "workflow_modify" in tools and call.name in self.permission_policy.references
             )
             raise ToolDenied(
                 "permission", f"You have no tool named {call.name!r}. Your tools: {', '.join(tools) or 'none'}.{hint}"
@@ -119,22 +121,22 @@ class Toolbox:
                 return recorded
             if not self._runs_in_rehearsal(call.name, tool):
                 return "not_run", NOT_RUN if tool.traits.stand_in is None else as_text(tool.traits.stand_in)
-        elif call.name in self.ceiling.needs_approval:
+        elif call.name in self.permission_policy.needs_approval:
             _require_approval(trail, attempt)
         return "ran", await self._run(trail, tool, tools, attempt)
 
     def _runs_in_rehearsal(self, name: str, tool: Tool) -> bool:
-        return tool.traits.read_only and name not in self.ceiling.needs_approval
+        return tool.traits.read_only and name not in self.permission_policy.needs_approval
 
-    async def _run(self, trail: CallTrail, tool: Tool, tools: dict[str, Tool], attempt: Attempt) -> str:
+    async def _run(self, trail: CallHistory, tool: Tool, tools: dict[str, Tool], attempt: Attempt) -> str:
         execution, call = attempt.execution, trail.call
         if trail.awaited:
             waits.halt_while_open(attempt, trail.awaited)
         if trail.starts and trail.repeatable and (trail.awaited or trail.children):
-            await attempt.journal.proceed()
+            await attempt.event_log.proceed()
         else:
             started = ToolStarted(step=attempt.path, repeatable=tool.traits.repeatable, read_only=tool.traits.read_only)
-            await attempt.journal.proceed(started)
+            await attempt.event_log.proceed(started)
         run = execution.run
         try:
             async with asyncio.timeout(self.seconds) as deadline:
@@ -152,34 +154,34 @@ class Toolbox:
                 return await tool.call(call.arguments, context)
         except TimeoutError:
             caution = "" if tool.traits.repeatable else " It may still take effect, so do not call it again."
-            raise MachineryError(f"The tool {call.name} gave no result in {self.seconds:g} s.{caution}") from None
+            raise InfrastructureError(f"The tool {call.name} gave no result in {self.seconds:g} s.{caution}") from None
 
 
-def _same_calls(call: ToolCall, attempt: Attempt) -> list[CallTrail]:
+def _same_calls(call: ToolCall, attempt: Attempt) -> list[CallHistory]:
     return [
         each for each in attempt.trail.calls if (each.call.name, each.call.arguments) == (call.name, call.arguments)
     ]
 
 
-def _lasting_id(trail: CallTrail, attempt: Attempt) -> str:
+def _lasting_id(trail: CallHistory, attempt: Attempt) -> str:
     """It owes nothing to which attempt this is, of the step or of any step round it."""
     call, place = trail.call, re.sub(r"#\d+", "", attempt.path)
     return digest(attempt.execution.run.id, place, call.name, call.arguments, len(_same_calls(call, attempt)))[:32]
 
 
-def _resolve_doubt(trail: CallTrail, attempt: Attempt) -> Settled | None:
+def _resolve_doubt(trail: CallHistory, attempt: Attempt) -> Settled | None:
     if not trail.starts or trail.repeatable:
         return None
     question = (
         f"{trail.call} began and gave no result, so it may or may not have taken effect. "
         f"Answer {RETRY!r} to call it again. Any other answer is taken as its result."
     )
-    prompt = Enquiry(kind="in_doubt", question=question, options=(RETRY, "done"))
+    prompt = HumanInputRequest(kind="in_doubt", question=question, options=(RETRY, "done"))
     answer = waits.ask(attempt, (trail.number, "in_doubt", trail.starts), prompt)
     return None if bare(answer) == RETRY else ("answered", answer)
 
 
-def _require_no_unknown_result(trail: CallTrail, attempt: Attempt) -> None:
+def _require_no_unknown_result(trail: CallHistory, attempt: Attempt) -> None:
     for earlier in _same_calls(trail.call, attempt):
         if not earlier.repeatable and earlier.result and earlier.result.outcome == "outage":
             raise ToolRefusal(
@@ -188,8 +190,8 @@ def _require_no_unknown_result(trail: CallTrail, attempt: Attempt) -> None:
             )
 
 
-def _require_approval(trail: CallTrail, attempt: Attempt) -> None:
-    prompt = Enquiry(kind="approval", question=f"May the agent call {trail.call}?", options=("yes", "no"))
+def _require_approval(trail: CallHistory, attempt: Attempt) -> None:
+    prompt = HumanInputRequest(kind="approval", question=f"May the agent call {trail.call}?", options=("yes", "no"))
     answer = waits.ask(attempt, (trail.number, "approval"), prompt)
     if bare(answer) not in CONSENT:
         raise ToolDenied("approval", f"A person did not allow this call, and answered: {answer}")

@@ -13,7 +13,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from agent_self_improvement.agent import Agent
-from agent_self_improvement.contracts.errors import MachineryError, StoreError
+from agent_self_improvement.contracts.errors import InfrastructureError, StoreError
 from agent_self_improvement.server.access_log import AccessLog
 from agent_self_improvement.server.common import TheAgent, require_operator
 from agent_self_improvement.server.gateway import routes as gateway
@@ -55,7 +55,7 @@ def create_api() -> FastAPI:
     def check_readiness(agent: TheAgent) -> dict[str, bool]:
         """503 while the store does not answer, and once the server has begun to stop."""
         if app.state.is_closing():
-            raise MachineryError("The server is stopping.")
+            raise InfrastructureError("The server is stopping.")
         try:
             agent.browse.last_change()
         except StoreError:  # Its message names the database, and this route is open to anyone.

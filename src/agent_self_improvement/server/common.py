@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from agent_self_improvement._util import loop
 from agent_self_improvement.agent import Agent
-from agent_self_improvement.contracts.errors import MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.stored.queries import Page, Window
 from agent_self_improvement.contracts.stored.tokens import Token
@@ -114,6 +114,6 @@ async def carried_out(work: Coroutine[Any, Any, Item]) -> Item:
     try:
         return await asyncio.shield(asyncio.wrap_future(loop.start(work)))
     except asyncio.CancelledError:
-        raise MachineryError(
+        raise InfrastructureError(
             "The server is stopping. What was done is stored, and a run goes on once it is back."
         ) from None

@@ -16,7 +16,7 @@ from agent_self_improvement.storage.repositories.draws import SqlDraws
 from agent_self_improvement.storage.repositories.forecasts import SqlForecasts
 from agent_self_improvement.storage.repositories.memory import SqlMemory
 from agent_self_improvement.storage.repositories.oversight import SqlGauges, SqlQuestions
-from agent_self_improvement.storage.repositories.queries import SqlBrowsing
+from agent_self_improvement.storage.repositories.queries import SqlQueries
 from agent_self_improvement.storage.repositories.results import SqlResults
 from agent_self_improvement.storage.repositories.runs import SqlRuns
 from agent_self_improvement.storage.repositories.tokens import SqlTokens
@@ -48,7 +48,7 @@ class SqlUnitOfWork:
         self.audit = SqlAudit(connection, secrets, changed)
         self.tokens = SqlTokens(connection, secrets, changed)
         self.crew = SqlCrew(connection, secrets, changed)
-        self.browsing = SqlBrowsing(connection, secrets, changed)
+        self.browsing = SqlQueries(connection, secrets, changed)
 
 
 class SqlStore:

@@ -12,7 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import from_json, to_json
 
 from agent_self_improvement._util.calling import call_user_code
-from agent_self_improvement.contracts.errors import AsiError, InputError, MachineryError
+from agent_self_improvement.contracts.errors import AsiError, InfrastructureError, InputError
 from agent_self_improvement.contracts.llm import ToolSpec
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.side_effects import is_experiment
@@ -64,7 +64,9 @@ class FunctionTool:
         except WRONG_CALL as error:
             raise ToolRefusal(f"{type(error).__name__}: {error}") from error
         except Exception as error:
-            raise MachineryError(f"The tool {self.spec.name} failed with {type(error).__name__}: {error}") from error
+            raise InfrastructureError(
+                f"The tool {self.spec.name} failed with {type(error).__name__}: {error}"
+            ) from error
         finally:
             is_experiment.reset(token)
         return well_formed(result) if isinstance(result, str) else to_json(result, fallback=str).decode()

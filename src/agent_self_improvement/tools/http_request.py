@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 import httpx2
 
-from agent_self_improvement.contracts.errors import MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import counted, shorten
 from agent_self_improvement.contracts.tools import ToolDenied, ToolRefusal
@@ -96,7 +96,7 @@ class HttpRequest:
             async with asyncio.timeout(self._settings.seconds):
                 return await self._follow(hop)
         except TimeoutError:
-            raise MachineryError(
+            raise InfrastructureError(
                 f"The request to {Origin.of(hop.url)} did not finish in {self._settings.seconds:g} s, though it may "
                 "have arrived. Try again later, or the operator can raise http.seconds in asi.toml."
             ) from None
@@ -134,7 +134,9 @@ class HttpRequest:
             cause = "it has no address"
         except OSError as error:
             cause = str(error)
-        raise MachineryError(f"The name {name} could not be resolved ({cause}). Check its spelling and the network.")
+        raise InfrastructureError(
+            f"The name {name} could not be resolved ({cause}). Check its spelling and the network."
+        )
 
     @asynccontextmanager
     async def _exchange(self, hop: _Hop, addresses: list[Address]) -> AsyncIterator[httpx2.Response]:
@@ -146,7 +148,7 @@ class HttpRequest:
             ):
                 yield response
         except httpx2.HTTPError as error:
-            raise MachineryError(
+            raise InfrastructureError(
                 f"The request to {Origin.of(hop.url)} failed with {type(error).__name__}: "
                 f"{shorten(str(error), 200) or 'no detail'}. Check the URL and that the server is up."
             ) from error

@@ -8,7 +8,7 @@ from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.tools import tool_name
 
 
-class Ceiling:
+class PermissionPolicy:
     def __init__(self, settings: Settings, built_in: Collection[str]) -> None:
         self._given = _by_name(settings.tools)
         wanted = settings.permissions.on_request

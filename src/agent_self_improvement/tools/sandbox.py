@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from pydantic import JsonValue
 from pydantic_core import from_json, to_json
 
-from agent_self_improvement.contracts.errors import MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.settings import SandboxSettings
 from agent_self_improvement.contracts.tools import CodeResult
 
@@ -54,7 +54,7 @@ class MontySandbox:
         except (ValueError, RecursionError, monty.MontyConversionError) as fault:
             error = f"The code's result cannot be returned: {fault}"
         except (monty.MontyError, OSError) as fault:
-            raise MachineryError(f"The sandbox could not start: {fault}. Reinstall pydantic-monty.") from fault
+            raise InfrastructureError(f"The sandbox could not start: {fault}. Reinstall pydantic-monty.") from fault
         cut = f"\n[Cut at {seen.room:,} characters. Print less.]" if len(seen.printed) > seen.room else ""
         return CodeResult(
             printed=seen.printed[: seen.room] + cut, value=value, error=error, reached_out=seen.reached_out

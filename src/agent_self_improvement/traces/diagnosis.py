@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from agent_self_improvement.contracts.evaluation import Graded
+from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.stored.search import Cause, Diagnosis
 from agent_self_improvement.contracts.text import find_json, pick, words
 from agent_self_improvement.evals.evaluator import CUT_SHORT
@@ -12,12 +12,12 @@ from agent_self_improvement.evals.evaluator import CUT_SHORT
 _NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?")
 
 
-def diagnose(results: Sequence[Graded], labels: Collection[str]) -> Diagnosis:
+def diagnose(results: Sequence[CaseResult], labels: Collection[str]) -> Diagnosis:
     causes = Counter(cause_of(graded, labels) for graded in results if graded.evaluation.missed)
     return Diagnosis(cases=sum(not graded.evaluation.error for graded in results), causes=dict(causes.most_common()))
 
 
-def cause_of(graded: Graded, labels: Collection[str]) -> Cause:
+def cause_of(graded: CaseResult, labels: Collection[str]) -> Cause:
     case, evaluation = graded.case, graded.evaluation
     if evaluation.reason.endswith(CUT_SHORT) and not (labels and evaluation.output.strip()):
         return "cut short"  # More words than any label has are rambling, which more room would not mend.

@@ -105,7 +105,7 @@ class Episodes:
 
 
 @dataclass(frozen=True)
-class Syllabus:
+class EpisodeFilter:
     """What reflection may learn from. A run that met an outage says nothing of the agent, so it is left out."""
 
     window: int

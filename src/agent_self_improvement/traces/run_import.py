@@ -18,7 +18,7 @@ from agent_self_improvement.contracts.records import Record, digest, now
 from agent_self_improvement.contracts.runs import Event, Feedback, Run, Standing, ToolCalled, ToolReturned
 from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.contracts.transcripts import Exchange, Transcript, TranscriptReader
-from agent_self_improvement.feedback.recorder import FeedbackDesk, checked
+from agent_self_improvement.feedback.recorder import FeedbackRecorder, checked
 from agent_self_improvement.storage import audit
 
 NO_VERSION = VersionId.of("imported")
@@ -45,7 +45,7 @@ class ImportedRuns(Record):
 class RunImporter:
     store: Store
     reader: TranscriptReader
-    desk: FeedbackDesk
+    desk: FeedbackRecorder
     retention_days: float | None
 
     def add(

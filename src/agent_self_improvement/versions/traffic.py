@@ -14,7 +14,7 @@ def meets_candidate(trial: LiveTest, key: str) -> bool:
     return int(digest(trial.id, key)[:12], 16) < trial.share * 16**12
 
 
-class Traffic:
+class TrafficRouter:
     def __init__(self, blueprints: Blueprints) -> None:
         self._blueprints = blueprints
         self._candidate: tuple[tuple[str, int], Blueprint] | None = None

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from agent_self_improvement.cases.collection import Imported, Withdrawal
 from agent_self_improvement.cli.terminal import say, table
-from agent_self_improvement.contracts.cases import Case, Doubt
-from agent_self_improvement.contracts.evaluation import Graded, Scorecard
+from agent_self_improvement.contracts.cases import Case, SuspectLabel
+from agent_self_improvement.contracts.evaluation import CaseResult, Scorecard
 from agent_self_improvement.contracts.text import counted, shorten
 
 MOST_SLICES = 15
@@ -41,7 +41,7 @@ def show_cases(cases: Sequence[Case]) -> None:
     table(("id", "split", "input", "expected", "tags"), rows, unbroken=2)
 
 
-def show_doubts(doubts: Sequence[Doubt]) -> None:
+def show_doubts(doubts: Sequence[SuspectLabel]) -> None:
     if not doubts:
         say("No label is set aside.")
         return
@@ -96,7 +96,7 @@ def scorecard_json(card: Scorecard, worst: int) -> dict[str, object]:
     return figures | {"worst": list(map(_graded_json, card.worst(worst))), "error_messages": dict(_errors(card))}
 
 
-def _graded_json(graded: Graded) -> dict[str, object]:
+def _graded_json(graded: CaseResult) -> dict[str, object]:
     result = graded.evaluation.model_dump(mode="json", include={"score", "output", "calls", "reason"})
     return {"id": graded.case.id, "input": graded.case.input, "expected": graded.case.wanted, **result}
 

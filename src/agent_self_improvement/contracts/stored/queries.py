@@ -61,7 +61,7 @@ class Change(Record):
     subject: str
 
 
-class BrowsingRepository(Protocol):
+class QueryRepository(Protocol):
     def runs(self, window: Window, only: RunFilter) -> Page[tuple[Run, float | None]]:
         """Those with no parent, each with its latest rating, and without events."""
 

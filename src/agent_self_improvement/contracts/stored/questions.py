@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.records import Record, now
 QuestionKind = Literal["question", "unsure", "approval", "in_doubt", "proposal"]
 
 
-class Enquiry(Record):
+class HumanInputRequest(Record):
     """What a person is asked."""
 
     question: str
@@ -21,7 +21,7 @@ class Enquiry(Record):
     """The decision on this proposal is the answer."""
 
 
-class Question(Enquiry):
+class Question(HumanInputRequest):
     id: QuestionId
     run_id: RunId
     root: RunId

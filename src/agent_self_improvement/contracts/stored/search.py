@@ -64,7 +64,7 @@ class Account(Record):
     """Of the whole search, with the diagnosis and the drafting."""
 
 
-class Setback(Record):
+class RejectedCandidate(Record):
     """An idea that lost its race. It is not raced again until there is much more to learn from."""
 
     recipe: ChangeSet

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.llm import ToolCall
-from agent_self_improvement.contracts.overrides import NO_BRIEF, Brief
+from agent_self_improvement.contracts.overrides import NO_BRIEF, RequestOverrides
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.text import as_text, shorten, stored_size
 from agent_self_improvement.evals.formats import chats, promptfoo
@@ -163,7 +163,7 @@ _READERS: dict[str, Callable[[Any], Fields]] = {
     "history": _history,
     "tools": lambda value: {"tools": chats.read_tools(_json(value, list))},
     ALTERNATIVES: lambda value: {"alternatives": _json(value, list)},
-    BRIEF: lambda value: {"brief": Brief.model_validate(_json(value, dict))},
+    BRIEF: lambda value: {"brief": RequestOverrides.model_validate(_json(value, dict))},
     CHECKS: lambda value: {"checks": _json(value, list)},
     "tool_results": lambda value: {"recordings": _json(value, list)},
     "rubric": lambda value: {"rubric": as_text(value)},

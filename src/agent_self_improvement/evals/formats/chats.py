@@ -6,7 +6,7 @@ from typing import Any
 
 from agent_self_improvement.contracts.cases import Recording
 from agent_self_improvement.contracts.llm import Message, ToolCall, ToolSpec
-from agent_self_improvement.contracts.overrides import Brief
+from agent_self_improvement.contracts.overrides import RequestOverrides
 
 ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user", "tool": "tool"}
 ROLES |= dict.fromkeys(("assistant", "gpt", "model", "ai"), "assistant")
@@ -91,7 +91,7 @@ def case_fields(listed: Sequence[Any]) -> dict[str, Any]:
         fields |= {"expected_calls": calls, "recordings": recordings}
     if after and after[-1].role == "assistant" and not after[-1].calls:
         fields["expected"] = after[-1].text
-    return fields | ({"brief": Brief(system="\n\n".join(system))} if "".join(system).strip() else {})
+    return fields | ({"brief": RequestOverrides(system="\n\n".join(system))} if "".join(system).strip() else {})
 
 
 def read_tools(listed: Sequence[Any]) -> tuple[ToolSpec, ...]:

@@ -7,7 +7,7 @@ from functools import partial
 from agent_self_improvement.contracts.evaluation import SCORING_REVISION, Evaluation
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.judging import Exhibit, Judge
+from agent_self_improvement.contracts.judging import Judge, JudgeInput
 from agent_self_improvement.contracts.llm import JsonSchema, LlmClient, LlmReply, LlmRequest, Message
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest
@@ -24,7 +24,7 @@ class Pairwise:
     llm: LlmClient
     model: str
 
-    async def score(self, case_id: CaseId, challenger: Exhibit, rival: Exhibit, job: Job) -> float:
+    async def score(self, case_id: CaseId, challenger: JudgeInput, rival: JudgeInput, job: Job) -> float:
         """The challenger wins or loses only if it does so in both orders."""
         if challenger == rival:
             return TIE

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from agent_self_improvement.contracts.cases import CaseContent, Reception
 from agent_self_improvement.contracts.evaluation import Ask
-from agent_self_improvement.contracts.judging import Exhibit, Preference
+from agent_self_improvement.contracts.judging import JudgeInput, Preference
 from agent_self_improvement.contracts.llm import object_schema
 from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.evals.scorers.judge import Judge, ask_until_readable, one_of, transcript
@@ -46,7 +46,7 @@ class Criteria(BaseModel):
 class RubricJudge:
     scorer = Judge()
 
-    async def prefer(self, rubric: str, a: Exhibit, b: Exhibit, ask: Ask) -> Preference:
+    async def prefer(self, rubric: str, a: JudgeInput, b: JudgeInput, ask: Ask) -> Preference:
         data: dict[str, object] = {"a": transcript(a.asked) | {"reply": a.answer}}
         data["b"] = transcript(b.asked) | {"reply": b.answer}
         brief = COMPARE.format(rubric=rubric)

@@ -8,7 +8,7 @@ from typing import Any
 
 from agent_self_improvement._util.calling import call_user_code
 from agent_self_improvement.contracts.cases import Case, CaseContent
-from agent_self_improvement.contracts.errors import MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext, Surroundings
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.text import shorten
@@ -32,12 +32,12 @@ class FunctionScorer(Scorer):
         except Exception as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
             place = f"{Path(frame.filename).name}, line {frame.lineno}"
-            raise MachineryError(f"The scorer {self.name} raised {error!r} at {place}.") from error
+            raise InfrastructureError(f"The scorer {self.name} raised {error!r} at {place}.") from error
         try:
             value, reason = result if isinstance(result, tuple | list) else (result, "")
             return Score(value=float(value), reason=str(reason or ""))
         except (TypeError, ValueError):
-            raise MachineryError(
+            raise InfrastructureError(
                 f"The scorer {self.name} returned {shorten(repr(result), 60)}. "
                 "Return a number from 0 to 1, or that and a reason."
             ) from None

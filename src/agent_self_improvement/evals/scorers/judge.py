@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from agent_self_improvement._util.model_json import own_object
 from agent_self_improvement.contracts.cases import Case, CaseContent
-from agent_self_improvement.contracts.errors import AgentFailure, MachineryError
+from agent_self_improvement.contracts.errors import AgentFailure, InfrastructureError
 from agent_self_improvement.contracts.evaluation import Ask, Score, Scorer, ScoringContext, Surroundings
 from agent_self_improvement.contracts.llm import JsonSchema, Message, object_schema
 from agent_self_improvement.contracts.runs import Run
@@ -35,7 +35,7 @@ def one_of(spellings: Mapping[str, str]) -> BeforeValidator:
     return BeforeValidator(lambda word: spellings.get(pick(as_text(word), spellings) or ""))
 
 
-class Ruling(BaseModel):
+class JudgeReply(BaseModel):
     reason: Annotated[str, BeforeValidator(lambda reason: as_text(reason or ""))] = ""
     verdict: Annotated[Literal["pass", "fail"], one_of(VERDICTS)]
 
@@ -52,7 +52,7 @@ class Judge(Scorer):
         extras["other answers that are as right"] = " | ".join(case.alternatives)
         data = transcript(case) | {name: text for name, text in extras.items() if text} | {"reply": run.output}
         brief = BRIEF.format(rubric=_rubric(case, context))
-        ruling = await ask_until_readable(context.ask_judge, brief, data, SCHEMA, Ruling)
+        ruling = await ask_until_readable(context.ask_judge, brief, data, SCHEMA, JudgeReply)
         return Score(value=ruling.verdict == "pass", reason=ruling.reason)
 
 
@@ -72,10 +72,10 @@ async def ask_until_readable(
             if reply.finish == "stop":  # What was cut off may have overturned it.
                 return shape.model_validate(own_object(reply.message.text, keys, _texts_in(data)))
         except AgentFailure as failure:
-            raise MachineryError(f"The judge failed. {failure}") from None
+            raise InfrastructureError(f"The judge failed. {failure}") from None
         except ValidationError:
             continue
-    raise MachineryError(
+    raise InfrastructureError(
         f"The judge gave no verdict in {ATTEMPTS} tries (last: {shorten(reply.message.text, 80)!r}). "
         "Set a stronger judge_model in asi.toml."
     )

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from xml.etree import ElementTree
 
-from agent_self_improvement.contracts.errors import MachineryError, missing_extra
+from agent_self_improvement.contracts.errors import InfrastructureError, missing_extra
 from agent_self_improvement.contracts.evaluation import TestRun
 from agent_self_improvement.contracts.text import shorten
 
@@ -37,7 +37,7 @@ class PytestRunner:
             except TimeoutError:
                 return TestRun(passed=0, failed=1, summary=f"still running after {self.seconds:g} s")
             if status in (USAGE_ERROR, NO_TESTS):
-                raise MachineryError(f"pytest found no tests at {target}. Give a path from the agent's folder.")
+                raise InfrastructureError(f"pytest found no tests at {target}. Give a path from the agent's folder.")
             return _read(scratch / RESULTS)
 
     async def _pytest(self, root: Path, target: str, scratch: Path) -> int:
@@ -81,6 +81,6 @@ def _read(results: Path) -> TestRun:
         for fault in [*test.findall("failure"), *test.findall("error")][:1]
     ]
     if not tests:
-        raise MachineryError("pytest ran no test, as all were skipped. A check that cannot run does not pass.")
+        raise InfrastructureError("pytest ran no test, as all were skipped. A check that cannot run does not pass.")
     summary = shorten("; ".join(faults), 400) or f"{len(tests)} passed"
     return TestRun(passed=len(tests) - len(faults), failed=len(faults), summary=summary)

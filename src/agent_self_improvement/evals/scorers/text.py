@@ -8,7 +8,7 @@ from contextlib import suppress
 import regex
 
 from agent_self_improvement.contracts.cases import Case, CaseContent
-from agent_self_improvement.contracts.errors import MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext
 from agent_self_improvement.contracts.json_in_text import strict_json
 from agent_self_improvement.contracts.runs import Run
@@ -44,7 +44,7 @@ def matches(pattern: str, reply: str) -> bool:
     try:
         return regex.search(pattern, reply, timeout=PATTERN_SECONDS) is not None
     except TimeoutError:
-        raise MachineryError(
+        raise InfrastructureError(
             f"The pattern {shorten(pattern, 60)!r} took over {PATTERN_SECONDS} seconds on a reply. Simplify it."
         ) from None
 

@@ -13,7 +13,7 @@ from typing import Any
 import xllamacpp
 
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.errors import ContextOverflow, MachineryError, SetupError
+from agent_self_improvement.contracts.errors import ContextOverflow, InfrastructureError, SetupError
 from agent_self_improvement.contracts.llm import Delta, Endpoint, LlmReply, LlmRequest, Message
 from agent_self_improvement.models.local.weights import find_gguf
 
@@ -69,7 +69,7 @@ class EmbeddedClient:
                     self._endpoint.model,
                     f"{error['n_prompt_tokens']:,} tokens, and its context_tokens is {error['n_ctx']:,}",
                 )
-            raise MachineryError(f"{self._endpoint.model} failed: {error.get('message', 'it gave no reply')}.")
+            raise InfrastructureError(f"{self._endpoint.model} failed: {error.get('message', 'it gave no reply')}.")
         cut_short = any(choice["finish_reason"] == "length" for chunk in chunks for choice in chunk["choices"])
         usage = last["usage"]
         return LlmReply(

@@ -10,7 +10,7 @@ from agent_self_improvement.consolidation.procedures import cues_in, without_cue
 from agent_self_improvement.contracts import artifacts as parts
 from agent_self_improvement.contracts.artifacts import Artifact, ChangeSet, Rule
 from agent_self_improvement.contracts.ids import CaseId
-from agent_self_improvement.contracts.improvement import AGENT, OPERATOR, Proposal, Ruling
+from agent_self_improvement.contracts.improvement import AGENT, OPERATOR, HumanDecision, Proposal
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import digest, reworded
 from agent_self_improvement.ops.erasure.wording import ERASED, Wording, line_key, vocabulary
@@ -183,7 +183,7 @@ def _is_habit_of(proposal: Proposal, user: str, their_words: set[str]) -> bool:
 def _blank(uow: UnitOfWork, proposal: Proposal) -> None:
     update: dict[str, object] = {"rationale": ERASED, "expected_benefit": "", "heard_from": None, "account": None}
     if proposal.status != "approved":
-        ruling = Ruling(approved=False, actor=OPERATOR, reason="It drew on a user who was erased.")
+        ruling = HumanDecision(approved=False, actor=OPERATOR, reason="It drew on a user who was erased.")
         audit.record(uow, OPERATOR, "proposal.rejected", proposal.id)
         update |= {"change": ChangeSet(changes={}), "verdict": None, "status": "rejected", "ruling": ruling}
     blanked = proposal.model_copy(update=update)

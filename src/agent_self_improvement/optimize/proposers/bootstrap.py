@@ -1,7 +1,7 @@
 """Where the agent reasons before it answers, proposes its own right replies as examples. Bare answers would stop it."""
 
 from agent_self_improvement.contracts.artifacts import EXAMPLES, ChangeSet, ExampleSet
-from agent_self_improvement.contracts.evaluation import Graded
+from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.improvement import Draft, Workbench
 
 SHOWN = 3
@@ -32,7 +32,7 @@ class WorkingsProposer:
         ]
 
 
-def _shows_its_work(graded: Graded) -> bool:
+def _shows_its_work(graded: CaseResult) -> bool:
     case, evaluation = graded.case, graded.evaluation
     working = len(evaluation.output) - len(case.expected_text)
     return case.is_the_operators and not evaluation.calls and SHORTEST_WORKING <= working <= LONGEST_WORKING

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from agent_self_improvement.contracts.artifacts import BACKSTORY, ChangeSet, SystemMessage
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.errors import MachineryError, missing_extra
-from agent_self_improvement.contracts.evaluation import Graded
+from agent_self_improvement.contracts.errors import InfrastructureError, missing_extra
+from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.improvement import Draft, Workbench
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.text import counted
@@ -46,7 +46,10 @@ class GepaProposer:
         try:
             result: Any = await asyncio.to_thread(lambda: optimize(**options))
         finally:
-            fault, adapter.fault = adapter.fault, MachineryError("The job has ended.")  # Its thread cannot be killed.
+            fault, adapter.fault = (
+                adapter.fault,
+                InfrastructureError("The job has ended."),
+            )  # Its thread cannot be killed.
         if result.best_idx == 0:
             if fault:
                 raise fault
@@ -80,17 +83,19 @@ class _Adapter:
     def reflect(self, prompt: str | list[dict[str, Any]]) -> str:
         reply = self._wait(self.workbench.ask([Message(role="user", text=str(prompt))], None))
         if reply.finish != "stop":
-            self.fault = MachineryError("its model's reply was cut short. A stronger proposer_model may do better.")
+            self.fault = InfrastructureError(
+                "its model's reply was cut short. A stronger proposer_model may do better."
+            )
             raise self.fault
         return reply.message.text
 
     def log(self, message: str) -> None:
         """GEPA's own account would print cases and prompts over the progress bar."""
 
-    async def _score(self, candidate: Mapping[str, str], batch: Sequence[Case]) -> list[Graded]:
+    async def _score(self, candidate: Mapping[str, str], batch: Sequence[Case]) -> list[CaseResult]:
         results = await self.workbench.score(_change(candidate), batch)
         if error := next(filter(None, (graded.evaluation.error for graded in results)), None):
-            raise MachineryError(error)  # GEPA would take it for a zero.
+            raise InfrastructureError(error)  # GEPA would take it for a zero.
         return results
 
     def _wait(self, work: Coroutine[Any, Any, Result]) -> Result:
@@ -108,7 +113,7 @@ def _change(candidate: Mapping[str, str]) -> ChangeSet:
     return ChangeSet(changes={BACKSTORY: SystemMessage(text=candidate[BACKSTORY])})
 
 
-def _record(graded: Graded) -> dict[str, str]:
+def _record(graded: CaseResult) -> dict[str, str]:
     case, evaluation = graded.case, graded.evaluation
     feedback = "Right." if evaluation.passed else f"Wrong. Expected: {case.wanted}. {evaluation.reason}"
     return {"Inputs": case.input, "Generated Outputs": evaluation.answer, "Feedback": feedback}

@@ -16,7 +16,7 @@ class LabelProposer:
             return []
         pool = tuple(case.ref for case in cases)
         recipes = [ExampleSet(cases=pool, count=EXAMPLES_SHOWN, ranking="labels", shortlist=it) for it in SHORTLISTS]
-        if workbench.allowances.shortcuts and rest_on_input(cases):
+        if workbench.constraints.shortcuts and rest_on_input(cases):
             recipes[:0] = [recipe.model_copy(update={"shortcut": SURE}) for recipe in recipes]
         return [*map(_draft, recipes)]
 

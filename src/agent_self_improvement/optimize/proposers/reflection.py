@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pydantic import BaseModel
 
 from agent_self_improvement.contracts.artifacts import ChangeSet, Rule
-from agent_self_improvement.contracts.evaluation import Graded
+from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.improvement import Draft, Workbench
 from agent_self_improvement.contracts.llm import object_schema
 from agent_self_improvement.contracts.stored.search import Cause
@@ -54,16 +54,16 @@ class ReflectionProposer:
         return [await _draft(workbench, groups, prompt) for prompt in (None, *workbench.blueprint.prompts)]
 
 
-async def _draft(workbench: Workbench, groups: Mapping[Cause, Sequence[Graded]], prompt: str | None) -> Draft:
+async def _draft(workbench: Workbench, groups: Mapping[Cause, Sequence[CaseResult]], prompt: str | None) -> Draft:
     blueprint, failures = workbench.blueprint, [graded for group in groups.values() for graded in group]
     rules = [rule.text for rule in blueprint.rules_of(prompt).values()]
     reflection = await consult(workbench, BRIEF, _sections(workbench, prompt, rules, groups), SCHEMA, Reflection)
     texts = [rule for number, rule in enumerate(rules, 1) if number not in reflection.drop]
-    cited: dict[str, list[Graded]] = {}
+    cited: dict[str, list[CaseResult]] = {}
     for new in reflection.add[:MOST_NEW_RULES]:
         text = " ".join(new.rule.split())
         if bare(text) and bare(text) not in map(bare, texts):
-            texts = _merged(texts, text, workbench.allowances.rule_characters)
+            texts = _merged(texts, text, workbench.constraints.rule_characters)
             cited[text] = [graded for n, graded in enumerate(failures, 1) if n in new.cases] or failures
     changes = blueprint.with_rules(texts, prompt)
     added = {name: rule.text for name, rule in changes.items() if isinstance(rule, Rule)}
@@ -86,7 +86,7 @@ def _merged(rules: Sequence[str], new: str, room: int) -> list[str]:
 
 
 def _sections(
-    workbench: Workbench, prompt: str | None, rules: Sequence[str], groups: Mapping[Cause, Sequence[Graded]]
+    workbench: Workbench, prompt: str | None, rules: Sequence[str], groups: Mapping[Cause, Sequence[CaseResult]]
 ) -> dict[str, str]:
     blueprint = workbench.blueprint
     tried = [part.text for change in workbench.unpromoted for part in change.changes.values() if isinstance(part, Rule)]
@@ -98,7 +98,7 @@ def _sections(
         "The agent's other prompts, which your rules will not reach": "\n\n".join(texts.values()).strip(),
         "Tools": ", ".join(blueprint.tools),
         "Rules": "\n".join(f"{number}. {rule}" for number, rule in enumerate(rules, 1)),
-        "Room for more rules": f"{max(0, workbench.allowances.rule_characters - sum(map(len, rules)))} characters",
+        "Room for more rules": f"{max(0, workbench.constraints.rule_characters - sum(map(len, rules)))} characters",
         "Rules that were tried and not adopted": "\n".join(f"- {rule}" for rule in tried[-MOST_FAILED_RULES_SHOWN:]),
         "Cases": "\n".join(f"{number}. {case}" for number, case in enumerate(cases, 1)),
     }

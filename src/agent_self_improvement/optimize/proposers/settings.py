@@ -11,7 +11,7 @@ MOST_OUTPUT_TOKENS, MOST_CONTEXT_TOKENS = 16_000, 32_000
 
 class SettingsProposer:
     async def propose(self, workbench: Workbench) -> list[Draft]:
-        if not workbench.allowances.model_settings:
+        if not workbench.constraints.model_settings:
             return []
         settings = workbench.blueprint.settings
         return [
@@ -21,7 +21,7 @@ class SettingsProposer:
 
 
 def _remedies(workbench: Workbench, settings: ModelSettings) -> Iterator[tuple[str, dict[str, object]]]:
-    blueprint, longer = workbench.blueprint, 2 * workbench.allowances.output_tokens
+    blueprint, longer = workbench.blueprint, 2 * workbench.constraints.output_tokens
     if "cut short" in workbench.diagnosis.causes and longer <= MOST_OUTPUT_TOKENS:
         yield f"Allow replies of {longer:,} tokens.", {"max_output_tokens": longer}
     if settings.temperature and workbench.diagnosis.causes:
@@ -34,7 +34,7 @@ def _remedies(workbench: Workbench, settings: ModelSettings) -> Iterator[tuple[s
 
 
 def _moves(workbench: Workbench, settings: ModelSettings) -> Iterator[tuple[str, dict[str, object]]]:
-    for model in workbench.allowances.other_models:
+    for model in workbench.constraints.other_models:
         yield f"Move to {model}.", {"model": model, "first_model": None}
         if not workbench.blueprint.tools and settings.first_model != model:
             yield f"Let {model} answer when it says the same twice.", {"first_model": model}

@@ -6,8 +6,8 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from agent_self_improvement._util.model_json import own_object
-from agent_self_improvement.contracts.errors import MachineryError
-from agent_self_improvement.contracts.evaluation import Graded
+from agent_self_improvement.contracts.errors import InfrastructureError
+from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.improvement import Workbench
 from agent_self_improvement.contracts.llm import JsonSchema, Message
 from agent_self_improvement.contracts.text import as_text, shorten
@@ -24,14 +24,14 @@ async def consult(
     study = "\n\n".join(f"# {title}\n{body}" for title, body in sections.items() if body)
     reply = await workbench.ask([Message(role="system", text=brief), Message(role="user", text=study)], schema)
     if reply.finish != "stop":
-        raise MachineryError(f"its model's reply was cut short. {ADVICE}")
+        raise InfrastructureError(f"its model's reply was cut short. {ADVICE}")
     try:
         return kind.model_validate(own_object(reply.message.text, [*kind.model_fields]))
     except ValidationError:
-        raise MachineryError(f"its model's reply was not the JSON asked for. {ADVICE}") from None
+        raise InfrastructureError(f"its model's reply was not the JSON asked for. {ADVICE}") from None
 
 
-def quoted(graded: Graded, cause: str) -> str:
+def quoted(graded: CaseResult, cause: str) -> str:
     case, evaluation = graded.case, graded.evaluation
     fields = {
         "kind of failure": cause,

@@ -82,7 +82,7 @@ class WorkflowProposer:
     async def propose(self, workbench: Workbench) -> list[Draft]:
         blueprint = workbench.blueprint
         # A second agent step would call each tool again, and a person's own workflow is not for rearranging.
-        if blueprint.tools or blueprint.workflow != PLAIN_AGENT or not workbench.allowances.steps:
+        if blueprint.tools or blueprint.workflow != PLAIN_AGENT or not workbench.constraints.steps:
             return []
         sampling = blueprint.settings.model_copy(update={"temperature": VOTING_TEMPERATURE})
         patterns = [

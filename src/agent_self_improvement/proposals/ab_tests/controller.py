@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import VersionId
-from agent_self_improvement.contracts.improvement import OPERATOR, Dossier, Proposal, Ruling, Verdict
+from agent_self_improvement.contracts.improvement import OPERATOR, Dossier, HumanDecision, Proposal, Verdict
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.runs import ENDED, Feedback, ModelReplied, Run, RunResumed
 from agent_self_improvement.contracts.settings import Settings
@@ -13,23 +13,23 @@ from agent_self_improvement.contracts.text import bare
 from agent_self_improvement.evals.dataset import checks_fingerprint
 from agent_self_improvement.proposals.ab_tests import pairing
 from agent_self_improvement.proposals.gates.usefulness import USEFULNESS_GATE
-from agent_self_improvement.proposals.store import OPEN, Docket, require_undecided
+from agent_self_improvement.proposals.store import OPEN, ProposalStore, require_undecided
 from agent_self_improvement.runtime.durability import run_control
 from agent_self_improvement.storage import audit
 from agent_self_improvement.versions import activation, live_tests
 from agent_self_improvement.versions.blueprints import Blueprints
-from agent_self_improvement.versions.traffic import Traffic
+from agent_self_improvement.versions.traffic import TrafficRouter
 
 TRIAL, WATCH = "trial", "watch"
 
 
 @dataclass(frozen=True)
-class Referee:
+class ABTestController:
     store: Store
     settings: Settings
     blueprints: Blueprints
-    docket: Docket
-    traffic: Traffic
+    proposal_store: ProposalStore
+    traffic: TrafficRouter
 
     def start(self, proposal: Proposal, dossier: Dossier, today: Verdict, checks: str, share: float) -> LiveTest:
         with self.store.write() as uow:
@@ -83,13 +83,13 @@ class Referee:
         assert proposal, "a proposal is never removed"
         is_held = finding == "better" and self._needs_review(uow, trial, proposal)
         live_tests.end(uow, trial, finding, TRIAL, reason + " A person must approve it." * is_held)
-        ruling = Ruling(approved=finding == "better", actor=TRIAL, reason=reason, proven=finding == "better")
+        ruling = HumanDecision(approved=finding == "better", actor=TRIAL, reason=reason, proven=finding == "better")
         if is_held:
-            self.docket.refer(uow, proposal, TRIAL)
+            self.proposal_store.refer(uow, proposal, TRIAL)
         elif ruling.approved:
-            self.docket.approve_in(uow, proposal, ruling, self.blueprints.active_in(uow), candidate)
+            self.proposal_store.approve_in(uow, proposal, ruling, self.blueprints.active_in(uow), candidate)
         else:
-            self.docket.reject_in(uow, proposal.id, ruling, allowed=(*OPEN, "rejected"))
+            self.proposal_store.reject_in(uow, proposal.id, ruling, allowed=(*OPEN, "rejected"))
 
     def _needs_review(self, uow: UnitOfWork, trial: LiveTest, proposal: Proposal) -> bool:
         if trial.needs_review or proposal.held or proposal.was_cancelled or self.settings.gates.always_review:

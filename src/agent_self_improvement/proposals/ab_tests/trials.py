@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.runs import Feedback
 from agent_self_improvement.contracts.stored.ab_tests import DEFAULT_SHARE, LiveTest
 from agent_self_improvement.evals.dataset import checks_fingerprint
 from agent_self_improvement.evals.jobs import connect_models
-from agent_self_improvement.proposals.ab_tests.controller import Referee, require_room_for
+from agent_self_improvement.proposals.ab_tests.controller import ABTestController, require_room_for
 from agent_self_improvement.proposals.deciding import deciding
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.versions.backstory import BackstoryFile
@@ -21,7 +21,7 @@ from agent_self_improvement.versions.risk import changes_model, new_permissions
 @dataclass(frozen=True)
 class Trials:
     _store: Store
-    _referee: Referee
+    _controller: ABTestController
     _backstory: BackstoryFile
     _pipeline: Callable[[], Pipeline]
     """Built on demand, so that rating and stopping work even when the user's code does not load."""
@@ -34,7 +34,7 @@ class Trials:
     def latest_watch(self) -> LiveTest | None:
         """None while `watch` is off in asi.toml."""
         with self._store.read() as uow:
-            return uow.live_tests.latest("watch") if self._referee.settings.watch else None
+            return uow.live_tests.latest("watch") if self._controller.settings.watch else None
 
     async def start(
         self, proposal_id: str, share: float = DEFAULT_SHARE, *, progress: Progress | None = None
@@ -43,7 +43,7 @@ class Trials:
         if not 0 < share < 1:
             raise InputError(f"A share of {share:g} leaves one side without runs. Give one above 0 and below 1.")
         pipeline = self._pipeline()
-        proposal, baseline = pipeline.docket.get(proposal_id), pipeline.blueprints.active()
+        proposal, baseline = pipeline.proposal_store.get(proposal_id), pipeline.blueprints.active()
         with self._store.read() as uow:
             require_room_for(uow, proposal, baseline.id)
         pipeline.require_overridable(proposal, OPERATOR)
@@ -58,15 +58,15 @@ class Trials:
         async with deciding(pipeline, progress) as job:
             cases = pipeline.load_cases()
             dossier, today = await pipeline.vet(proposal, baseline, cases, OPERATOR, job)
-            return self._referee.start(proposal, dossier, today, checks_fingerprint(cases.everything), share)
+            return self._controller.start(proposal, dossier, today, checks_fingerprint(cases.everything), share)
 
     def stop(self) -> LiveTest:
         """Ends the trial with no decision. The proposal stays as it was."""
-        return self._referee.stop()
+        return self._controller.stop()
 
     def count(self, feedback: Feedback) -> None:
         """For feedback that is already stored. Giving the same again changes nothing."""
-        if self._referee.count(feedback):
+        if self._controller.count(feedback):
             self._backstory.sync()
 
 

@@ -19,7 +19,7 @@ from agent_self_improvement.proposals.gates.protection import ProtectionGate
 from agent_self_improvement.proposals.gates.regression import RegressionGate
 from agent_self_improvement.proposals.gates.safety import SafetyGate
 from agent_self_improvement.proposals.gates.usefulness import UsefulnessGate
-from agent_self_improvement.tools.permissions import Ceiling
+from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.versions.locks import Locks
 from agent_self_improvement.workflows.graph import GraphChecker
 
@@ -28,11 +28,15 @@ _FINAL_NAMES: dict[type, str] = {SafetyGate: SAFETY_GATE, ProtectionGate: PROTEC
 
 class GateChain:
     def __init__(
-        self, settings: GateSettings, graphs: GraphChecker, ceiling: Ceiling, extra: Sequence[Gate] = ()
+        self,
+        settings: GateSettings,
+        graphs: GraphChecker,
+        permission_policy: PermissionPolicy,
+        extra: Sequence[Gate] = (),
     ) -> None:
         self._gates: list[Gate] = [
             NoOpGate(),
-            SafetyGate(graphs.prompts, ceiling, settings.allowed_models),
+            SafetyGate(graphs.prompts, permission_policy, settings.allowed_models),
             ProtectionGate(graphs, Locks(settings.locked_sections)),
             PromptGate(graphs.prompts, settings.max_rule_characters),
             CostGate(settings.max_cost_ratio),

@@ -8,7 +8,7 @@ from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.improvement import AGENT, OPERATOR, SAFETY_GATE, Dossier, GateResult
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.text import as_text, counted
-from agent_self_improvement.tools.permissions import Ceiling
+from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.versions.diff import describe
 from agent_self_improvement.versions.risk import adds_text, new_models, new_permissions
 
@@ -24,7 +24,7 @@ def case_text(case: Case) -> str:
 @dataclass(frozen=True)
 class SafetyGate:
     validator: PromptValidator
-    ceiling: Ceiling
+    permission_policy: PermissionPolicy
     allowed_models: Collection[str] = ()
 
     def check(self, dossier: Dossier) -> GateResult:
@@ -49,7 +49,7 @@ class SafetyGate:
             if phrases := self.validator.forbidden_in(text):
                 yield f"The {name} holds forbidden text: {', '.join(map(repr, phrases))}."
         added = (tool for name, tool in dossier.candidate.tools.items() if tool != dossier.baseline.tools.get(name))
-        if beyond := [tool.name for tool in added if not self.ceiling.allows(tool)]:
+        if beyond := [tool.name for tool in added if not self.permission_policy.allows(tool)]:
             yield f"It asks for tools that asi.toml does not allow: {', '.join(beyond)}."
         checks = dossier.experiment.checks_of("safety") if dossier.experiment else []
         if broken := [check.name for check in checks if any(pair.worse for pair in check.pairs)]:

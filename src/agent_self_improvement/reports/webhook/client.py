@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import httpx2
 
-from agent_self_improvement.contracts.errors import MachineryError, SetupError
+from agent_self_improvement.contracts.errors import InfrastructureError, SetupError
 from agent_self_improvement.contracts.settings import WebhookSettings
 from agent_self_improvement.contracts.webhook import POST_SECONDS
 
@@ -36,10 +36,10 @@ class HttpWebhook:
             with httpx2.HTTPTransport() as transport:
                 (response := transport.handle_request(request)).close()
         except (httpx2.HTTPError, OSError, ValueError) as error:
-            raise MachineryError(f"Its endpoint gave no answer ({type(error).__name__}).") from None
+            raise InfrastructureError(f"Its endpoint gave no answer ({type(error).__name__}).") from None
         if not response.is_success:
             redirect = ", and redirects are not followed" * response.is_redirect
-            raise MachineryError(f"Its endpoint answered with status {response.status_code}{redirect}.")
+            raise InfrastructureError(f"Its endpoint answered with status {response.status_code}{redirect}.")
 
     def _url(self) -> httpx2.URL:
         name = self.settings.url_variable

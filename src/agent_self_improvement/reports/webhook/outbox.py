@@ -59,7 +59,7 @@ def _rest(tries: int) -> float:
 
 
 @dataclass(eq=False)
-class Announcer:
+class WebhookOutbox:
     _store: Store
     _name: str
     _webhook: Callable[[], Webhook]
@@ -139,7 +139,7 @@ class AnnouncingStore:
     """Nudges the announcer after each commit that leaves it something to send."""
 
     _store: Store
-    _announcer: Announcer
+    _announcer: WebhookOutbox
 
     @contextmanager
     def write(self) -> Iterator[UnitOfWork]:

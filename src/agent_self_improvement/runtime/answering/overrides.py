@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from agent_self_improvement.contracts.artifacts import PLAIN_AGENT, Blueprint
 from agent_self_improvement.contracts.llm import Endpoint, LlmRequest, ToolCall
-from agent_self_improvement.contracts.overrides import NO_BRIEF, Brief
+from agent_self_improvement.contracts.overrides import NO_BRIEF, RequestOverrides
 from agent_self_improvement.contracts.runs import ToolReturned
 from agent_self_improvement.runtime.execution import Attempt
 
 
-def obstacle(brief: Brief, blueprint: Blueprint, endpoint: Endpoint, *, has_entry: bool) -> str | None:
+def obstacle(brief: RequestOverrides, blueprint: Blueprint, endpoint: Endpoint, *, has_entry: bool) -> str | None:
     if has_entry and brief != NO_BRIEF.model_copy(update={"system": brief.system}):
         return (
             "This agent is a function that calls its own model, so it takes no tools, response_format, "
@@ -25,12 +25,12 @@ def obstacle(brief: Brief, blueprint: Blueprint, endpoint: Endpoint, *, has_entr
     return None
 
 
-def without_tools(brief: Brief, names: Collection[str]) -> Brief:
+def without_tools(brief: RequestOverrides, names: Collection[str]) -> RequestOverrides:
     """A case from a chat log lists the tools of its day, which the agent may have as its own."""
     return brief.model_copy(update={"tools": tuple(tool for tool in brief.tools if tool.name not in names)})
 
 
-def applied(request: LlmRequest, brief: Brief) -> LlmRequest:
+def applied(request: LlmRequest, brief: RequestOverrides) -> LlmRequest:
     chosen = brief.controls.tool_choice
     tools = (*request.tools, *brief.tools)
     return replace(
@@ -49,5 +49,5 @@ def pass_on(call: ToolCall, attempt: Attempt) -> ToolReturned:
     trail = attempt.begin_call(call)
     returned = ToolReturned(step=attempt.path, call_id=call.id, name=call.name, outcome="passed_on", result="")
     if trail.result is None:
-        attempt.journal.record(returned)
+        attempt.event_log.record(returned)
     return returned

@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.entry import MAIN, EntryCall, Pinned, Prompt
-from agent_self_improvement.contracts.errors import AgentFailure, EntryRaised, MachineryError, SetupError
+from agent_self_improvement.contracts.errors import AgentFailure, EntryRaised, InfrastructureError, SetupError
 from agent_self_improvement.contracts.llm import Endpoint, LlmReply, LlmRequest, Message
 from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.text import as_text, well_formed
@@ -67,10 +67,10 @@ class WrappedFunction:
             raise
         except (Exception, SystemExit) as error:
             if deadline.expired():
-                raise MachineryError(
+                raise InfrastructureError(
                     f"Your function gave no answer in {self.seconds:g} s. Raise limits.model_seconds in asi.toml."
                 ) from None
-            kind = MachineryError if any(map(_is_outage, _causes(error))) else EntryRaised
+            kind = InfrastructureError if any(map(_is_outage, _causes(error))) else EntryRaised
             raise kind(_account(error)) from error
 
 

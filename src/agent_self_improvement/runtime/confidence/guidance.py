@@ -10,9 +10,9 @@ from agent_self_improvement.contracts.memory import Fact
 from agent_self_improvement.contracts.runs import ConfidenceScored, Run, Sampled
 from agent_self_improvement.contracts.settings import ConfidenceSettings
 from agent_self_improvement.contracts.stored.confidence import Forecast
-from agent_self_improvement.contracts.stored.questions import Enquiry
+from agent_self_improvement.contracts.stored.questions import HumanInputRequest
 from agent_self_improvement.contracts.text import shorten
-from agent_self_improvement.memory.recall import Viewpoint, answer_key
+from agent_self_improvement.memory.recall import MemoryScope, answer_key
 from agent_self_improvement.memory.teachings import Teachings
 from agent_self_improvement.runtime.confidence.fit import Fit
 from agent_self_improvement.runtime.confidence.outcomes import Outcomes
@@ -58,7 +58,7 @@ class Guidance:
         async def sample(_: int) -> None:
             with suppress(AsiError):  # The answer is worth more than its score.
                 reply = await self.loop.call(attempt, again)
-                attempt.journal.record(
+                attempt.event_log.record(
                     Sampled(step=attempt.path, message=reply.message, finish=reply.finish, usage=reply.usage)
                 )
 
@@ -68,10 +68,10 @@ class Guidance:
         samples = [sample.message for sample in attempt.trail.samples]
         scored = await asyncio.to_thread(self._weigh, attempt, draft, samples)
         if scored.signals is None:
-            attempt.journal.record(scored)
+            attempt.event_log.record(scored)
         else:
             forecast = Forecast(run_id=attempt.execution.run.id, signals=scored.signals)
-            attempt.journal.commit(scored, also=lambda uow: uow.forecasts.save(forecast))
+            attempt.event_log.commit(scored, also=lambda uow: uow.forecasts.save(forecast))
 
     def _weigh(self, attempt: Attempt, draft: str, samples: list[Message]) -> ConfidenceScored:
         if not samples:
@@ -93,7 +93,7 @@ class Guidance:
         run = execution.run
         if execution.history:
             return None
-        known = self.loop.recall.exactly("answer", _question_in(run), Viewpoint(run.user, run.session))
+        known = self.loop.recall.exactly("answer", _question_in(run), MemoryScope(run.user, run.session))
         if known and known.source == "operator":
             return known
         return self.teachings.find(_question_in(run), run.id, run.user, run.session)
@@ -104,9 +104,9 @@ class Guidance:
         for text in (draft, *(sample.message.text for sample in attempt.trail.samples if sample.is_an_answer)):
             if text.strip() and not any(is_same(text, option) for option in options):
                 options.append(text.strip())
-        prompt = Enquiry(kind="unsure", question=_wording(execution, scored), options=tuple(options))
+        prompt = HumanInputRequest(kind="unsure", question=_wording(execution, scored), options=tuple(options))
         answer = waits.ask(attempt, "unsure", prompt)
-        attempt.journal.commit(also=lambda uow: uow.forecasts.flag(run.id))
+        attempt.event_log.commit(also=lambda uow: uow.forecasts.flag(run.id))
         if not (execution.history or run.calls):  # Or else the same words may have another answer next time.
             await asyncio.to_thread(self.teachings.keep, _question_in(run), answer, run.id, run, run.input)
         return answer

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
-from agent_self_improvement._util.retry import patiently
+from agent_self_improvement._util.retry import retry_on_store_error
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Usage
@@ -17,8 +17,8 @@ from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.runs import ENDED, Event, Run, RunStatus, Standing
 from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.runtime.answering import replies
-from agent_self_improvement.runtime.durability.interrupts import Halt
-from agent_self_improvement.runtime.durability.leases import Claim, Superseded
+from agent_self_improvement.runtime.durability.interrupts import RunInterrupt
+from agent_self_improvement.runtime.durability.leases import RunLease, Superseded
 from agent_self_improvement.runtime.durability.replay import Replay
 from agent_self_improvement.storage import audit
 
@@ -52,16 +52,16 @@ class _Batch:
     obstacle: BaseException | None = None
 
 
-class Journal:
-    def __init__(self, run: Run, claim: Claim | None = None, *, stored: bool = False, family: Family | None = None):
+class EventLog:
+    def __init__(self, run: Run, claim: RunLease | None = None, *, stored: bool = False, family: Family | None = None):
         """With no claim, as in an experiment, the log stays in memory."""
         self.run = run
         self.claim = claim
         self.family = family or Family()
-        self.children: dict[RunId, Journal] = {}
+        self.children: dict[RunId, EventLog] = {}
         self.events: list[Event] = []
         self.replay = Replay()
-        self.halt: Halt | None = None
+        self.halt: RunInterrupt | None = None
         for event in run.events:
             self._note(event)
         self._is_stored, self._written = stored, len(self.events)
@@ -69,15 +69,15 @@ class Journal:
         self._is_in_doubt = False
 
     @classmethod
-    def restore(cls, uow: UnitOfWork, root: Run, claim: Claim | None = None) -> "Journal":
-        journals = {root.id: cls(root, claim, stored=True)}
+    def restore(cls, uow: UnitOfWork, root: Run, claim: RunLease | None = None) -> "EventLog":
+        event_logs = {root.id: cls(root, claim, stored=True)}
         for child in uow.runs.descendants(root.id):
-            journals[child.id] = journals[child.parent or root.id].adopt(child)
-        return journals[root.id]
+            event_logs[child.id] = event_logs[child.parent or root.id].adopt(child)
+        return event_logs[root.id]
 
-    def adopt(self, child: Run) -> "Journal":
+    def adopt(self, child: Run) -> "EventLog":
         self.family.children += 1
-        self.children[child.id] = Journal(child, self.claim, stored=True, family=self.family)
+        self.children[child.id] = EventLog(child, self.claim, stored=True, family=self.family)
         return self.children[child.id]
 
     def reopen(self, uow: UnitOfWork, blueprint: Blueprint, standing: Standing, *, after_crash: bool = False) -> None:
@@ -97,7 +97,7 @@ class Journal:
         uow.runs.update(self.run, standing)
         self._written = self._write(uow)
 
-    def with_descendants(self) -> Iterator["Journal"]:
+    def with_descendants(self) -> Iterator["EventLog"]:
         yield self
         for child in self.children.values():
             yield from child.with_descendants()
@@ -108,7 +108,7 @@ class Journal:
 
     @property
     def usage(self) -> Usage:
-        events = (event for journal in self.with_descendants() for event in journal.events)
+        events = (event for event_log in self.with_descendants() for event in event_log.events)
         return sum((event.usage for event in events if isinstance(event, runs.PaidCall)), Usage())
 
     def record(self, event: Event) -> None:
@@ -125,7 +125,7 @@ class Journal:
         batch.intents += intent
         await batch.done.wait()
         if isinstance(batch.obstacle, StoreError) and self._is_stored:
-            await patiently(lambda: self.commit(*intent))
+            await retry_on_store_error(lambda: self.commit(*intent))
         elif batch.obstacle:
             raise batch.obstacle
 
@@ -145,8 +145,8 @@ class Journal:
         for event in intent:
             self._note(event)
 
-    def close(self, ending: RunStatus | Halt, *, output: str = "", error: str | None = None) -> Run:
-        self.halt, status = (ending, ending.status) if isinstance(ending, Halt) else (None, ending)
+    def close(self, ending: RunStatus | RunInterrupt, *, output: str = "", error: str | None = None) -> Run:
+        self.halt, status = (ending, ending.status) if isinstance(ending, RunInterrupt) else (None, ending)
         self._batch = None
         for child in self.children.values() if status in ENDED else ():
             if child.run.status not in ENDED:
@@ -165,14 +165,14 @@ class Journal:
                     self.run = uow.runs.get(self.run.id) or self.run
         return self.run
 
-    async def end(self, ending: RunStatus | Halt, *, output: str = "", error: str | None = None) -> Run:
+    async def end(self, ending: RunStatus | RunInterrupt, *, output: str = "", error: str | None = None) -> Run:
         """As `close`, but it waits out a short outage of the store."""
         close = partial(self.close, ending, output=output, error=error)
         # A run that was never stored has cost nothing and was promised to nobody, so it fails at once.
-        return await patiently(close) if self._is_stored else close()
+        return await retry_on_store_error(close) if self._is_stored else close()
 
     @contextmanager
-    def _writing(self, claim: Claim) -> Iterator[UnitOfWork]:
+    def _writing(self, claim: RunLease) -> Iterator[UnitOfWork]:
         """A commit that failed may still have taken effect, so the next write first undoes whatever it left."""
         try:
             with claim.store.write() as uow:
@@ -194,7 +194,7 @@ class Journal:
         of_the_answer = {"confidence": self.replay.confidence, "cut_short": replies.any_cut(self.events)}
         return self.run.model_copy(update={**update, **of_the_answer})
 
-    def _release(self, uow: UnitOfWork, claim: Claim) -> int:
+    def _release(self, uow: UnitOfWork, claim: RunLease) -> int:
         if not self._is_stored:
             uow.runs.add(self.run, claim.standing)
         standing = claim.release(uow, self.run, self.halt)
@@ -205,9 +205,9 @@ class Journal:
             self._withdraw_stale_questions(uow, claim)
         return self._write(uow)
 
-    def _withdraw_stale_questions(self, uow: UnitOfWork, claim: Claim) -> None:
+    def _withdraw_stale_questions(self, uow: UnitOfWork, claim: RunLease) -> None:
         awaited = self.halt.questions if self.halt and self.run.status == "waiting" else ()
-        ours = {journal.run.id for journal in self.with_descendants()}
+        ours = {event_log.run.id for event_log in self.with_descendants()}
         for question in uow.questions.open(claim.root):
             if question.run_id in ours and question.id not in awaited:
                 uow.questions.save(question.model_copy(update={"status": "withdrawn"}))
@@ -229,7 +229,7 @@ class Journal:
         self._batch = None
         try:
             self.commit(*batch.intents)
-        except (Halt, Exception) as obstacle:
+        except (RunInterrupt, Exception) as obstacle:
             batch.obstacle = obstacle  # If nobody waits for this batch, the run's next write meets the same.
         batch.done.set()
 

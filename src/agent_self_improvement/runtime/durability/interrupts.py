@@ -15,7 +15,7 @@ _MOST_URGENT_FIRST = ("cancelled", "queued", "paused", "waiting")
 
 
 @dataclass(eq=False)
-class Halt(BaseException):
+class RunInterrupt(BaseException):
     """Not an Exception, so that neither a tool's `except` nor a step's retry can swallow it."""
 
     status: RunStatus
@@ -23,7 +23,7 @@ class Halt(BaseException):
     follows_active: bool = False
 
     @classmethod
-    def merged(cls, halts: Sequence["Halt"]) -> "Halt":
+    def merged(cls, halts: Sequence["RunInterrupt"]) -> "RunInterrupt":
         return cls(
             min((halt.status for halt in halts), key=_MOST_URGENT_FIRST.index),
             frozenset().union(*(halt.questions for halt in halts)),
@@ -37,7 +37,7 @@ async def side_by_side(work: Callable[[Item], Awaitable[Result]], items: Sequenc
     After a failure nothing new starts, but what has started finishes: cutting it off would leave its calls in doubt.
     """
     results: dict[int, Result] = {}
-    halts: list[Halt] = []
+    halts: list[RunInterrupt] = []
     failures: list[Exception] = []
     remaining = enumerate(items)
 
@@ -47,7 +47,7 @@ async def side_by_side(work: Callable[[Item], Awaitable[Result]], items: Sequenc
                 return
             try:
                 results[position] = await work(item)
-            except Halt as halt:
+            except RunInterrupt as halt:
                 halts.append(halt)
             except Exception as failure:
                 failures.append(failure)
@@ -56,5 +56,5 @@ async def side_by_side(work: Callable[[Item], Awaitable[Result]], items: Sequenc
         for _ in range(min(width, len(items))):
             lanes.create_task(lane())
     if failures or halts:
-        raise failures[0] if failures else Halt.merged(halts)
+        raise failures[0] if failures else RunInterrupt.merged(halts)
     return [results[position] for position in range(len(items))]

@@ -16,13 +16,13 @@ from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.runs import ENDED, Run, RunStatus, Standing
-from agent_self_improvement.runtime.durability.interrupts import Halt
+from agent_self_improvement.runtime.durability.interrupts import RunInterrupt
 
 LEASE_SECONDS = 30
 SECONDS_BETWEEN_LOOKS = 0.25
 
 
-class Superseded(Halt):
+class Superseded(RunInterrupt):
     """Another process has the run now, so this one may write no more."""
 
 
@@ -38,7 +38,7 @@ def standing_of(uow: UnitOfWork, run_id: RunId) -> Standing:
 
 
 @dataclass(eq=False)
-class Claim:
+class RunLease:
     store: Store
     root: RunId
     owner: str
@@ -52,19 +52,19 @@ class Claim:
     def standing(self) -> Standing:
         return Standing("running", self.turn, self.owner, time.time() + LEASE_SECONDS)
 
-    def obstacle(self, uow: UnitOfWork, run_id: RunId) -> Halt | None:
+    def obstacle(self, uow: UnitOfWork, run_id: RunId) -> RunInterrupt | None:
         """What keeps this run of the family from going on."""
         root = self._root_standing(uow)
         own = root if run_id == self.root else standing_of(uow, run_id)
         if "cancelled" in (root.status, own.status):
-            return Halt("cancelled")
+            return RunInterrupt("cancelled")
         if root.status == "paused":
-            return Halt("paused")
+            return RunInterrupt("paused")
         if own.status != "running":
             uow.runs.set_standing(run_id, replace(own, status="running"))
-        return Halt("queued") if self.is_yielding else None
+        return RunInterrupt("queued") if self.is_yielding else None
 
-    def release(self, uow: UnitOfWork, run: Run, halt: Halt | None) -> Standing:
+    def release(self, uow: UnitOfWork, run: Run, halt: RunInterrupt | None) -> Standing:
         """Where the run stands as it is let go, given what people did to it meanwhile."""
         root = self._root_standing(uow)
         if run.id != self.root:
@@ -85,7 +85,7 @@ class Claim:
                     yield
         except TimeoutError:
             if switch.expired():
-                raise Halt("cancelled") from None
+                raise RunInterrupt("cancelled") from None
             raise
 
     def renew(self, uow: UnitOfWork) -> None:
@@ -104,7 +104,7 @@ class _Lookout:
     """Looks at all of one event loop's runs in one query, however many there are."""
 
     store: Store
-    watched: dict[asyncio.Timeout, tuple[Claim, RunId]] = field(default_factory=dict)
+    watched: dict[asyncio.Timeout, tuple[RunLease, RunId]] = field(default_factory=dict)
     on_duty: ClassVar[dict[tuple[asyncio.AbstractEventLoop, int], "_Lookout"]] = {}
 
     @classmethod
@@ -115,7 +115,7 @@ class _Lookout:
         return cls.on_duty[key]
 
     @contextmanager
-    def watching(self, switch: asyncio.Timeout, claim: Claim, run_id: RunId) -> Iterator[None]:
+    def watching(self, switch: asyncio.Timeout, claim: RunLease, run_id: RunId) -> Iterator[None]:
         self.watched[switch] = claim, run_id
         try:
             yield
@@ -140,7 +140,7 @@ class _Lookout:
                     for claim in due:
                         claim.renew(uow)
 
-    def _due_for_renewal(self, standings: Mapping[RunId, Standing]) -> set[Claim]:
+    def _due_for_renewal(self, standings: Mapping[RunId, Standing]) -> set[RunLease]:
         """It cuts off those that are cancelled, or are another process's."""
         due = set()
         for switch, (claim, run_id) in [*self.watched.items()]:

@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.runs import Event, ModelReplied, StepFaile
 
 
 @dataclass
-class CallTrail:
+class CallHistory:
     call: ToolCall
     number: int
     starts: int = 0
@@ -22,13 +22,13 @@ class CallTrail:
 
 
 @dataclass
-class Trail:
+class StepHistory:
     """What the latest attempt at a step has done."""
 
     attempt: int
     step_type: str
     replies: list[ModelReplied] = field(default_factory=list)
-    calls: list[CallTrail] = field(default_factory=list)
+    calls: list[CallHistory] = field(default_factory=list)
     calls_made: int = 0
     has_begun: bool = False
     """Its prompt has been sent, and it has not failed since."""
@@ -42,7 +42,7 @@ class Trail:
             case ModelReplied(finish="stop" | "length"):
                 self.replies.append(event)
             case runs.ToolCalled():
-                self.calls.append(CallTrail(event.call, self.calls_made))
+                self.calls.append(CallHistory(event.call, self.calls_made))
                 self.calls_made += 1
             case runs.PromptBuilt():
                 self.has_begun = True
@@ -71,7 +71,7 @@ class Trail:
                 self.calls.append(replace(last, result=None))  # It may have taken effect, so it is in doubt.
 
 
-def _note_in_call(call: CallTrail, event: Event) -> None:
+def _note_in_call(call: CallHistory, event: Event) -> None:
     match event:
         case runs.ToolStarted():
             call.starts, call.repeatable, call.awaited = call.starts + 1, event.repeatable, None
@@ -85,7 +85,7 @@ def _note_in_call(call: CallTrail, event: Event) -> None:
 
 @dataclass
 class Replay:
-    trails: dict[str, Trail] = field(default_factory=dict)
+    trails: dict[str, StepHistory] = field(default_factory=dict)
     answers: dict[QuestionId, str] = field(default_factory=dict)
     confidence: float | None = None
     _with_side_effects: set[str] = field(default_factory=set)
@@ -93,7 +93,7 @@ class Replay:
     def note(self, event: Event) -> None:
         match event:
             case runs.StepStarted():
-                self.trails[event.step] = Trail(event.attempt, event.step_type)
+                self.trails[event.step] = StepHistory(event.attempt, event.step_type)
             case runs.QuestionAnswered():
                 self.answers[event.question_id] = event.answer
             case runs.ConfidenceScored():

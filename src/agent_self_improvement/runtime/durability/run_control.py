@@ -18,7 +18,7 @@ from agent_self_improvement.contracts.runs import (
     StepFinished,
     ToolStarted,
 )
-from agent_self_improvement.runtime.durability.event_log import Journal
+from agent_self_improvement.runtime.durability.event_log import EventLog
 from agent_self_improvement.runtime.durability.leases import standing_of
 from agent_self_improvement.runtime.durability.replay import Replay
 from agent_self_improvement.storage import audit
@@ -50,11 +50,13 @@ def cancel(uow: UnitOfWork, run_id: str, actor: str = OPERATOR) -> None:
     """Cancels the run and its descendants. A parent that was waiting for it carries on."""
     run = find(uow, run_id)
     _require_unended(run, "cancelled")
-    root = Journal.restore(uow, find_root(uow, run_id))
-    target = next(journal for journal in root.with_descendants() if journal.run.id == run.id)
-    doomed = {journal.run.id: journal for journal in target.with_descendants() if journal.run.status not in ENDED}
-    for each, journal in doomed.items():
-        uow.runs.update(journal.standing_at("cancelled"), replace(standing_of(uow, each), status="cancelled"))
+    root = EventLog.restore(uow, find_root(uow, run_id))
+    target = next(event_log for event_log in root.with_descendants() if event_log.run.id == run.id)
+    doomed = {
+        event_log.run.id: event_log for event_log in target.with_descendants() if event_log.run.status not in ENDED
+    }
+    for each, event_log in doomed.items():
+        uow.runs.update(event_log.standing_at("cancelled"), replace(standing_of(uow, each), status="cancelled"))
     for question in uow.questions.open(root.run.id):
         if question.run_id in doomed:
             uow.questions.save(question.model_copy(update={"status": "withdrawn"}))

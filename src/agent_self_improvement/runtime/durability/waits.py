@@ -1,48 +1,48 @@
 """Asking a person, and taking their answer."""
 
-from agent_self_improvement.contracts.errors import Conflict, InputError, MachineryError, NotFound
+from agent_self_improvement.contracts.errors import Conflict, InfrastructureError, InputError, NotFound
 from agent_self_improvement.contracts.ids import QuestionId
 from agent_self_improvement.contracts.improvement import OPERATOR, Proposal
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.runs import QuestionAnswered, QuestionAsked
-from agent_self_improvement.contracts.stored.questions import Enquiry, Question
+from agent_self_improvement.contracts.stored.questions import HumanInputRequest, Question
 from agent_self_improvement.runtime.durability import run_control
-from agent_self_improvement.runtime.durability.interrupts import Halt
+from agent_self_improvement.runtime.durability.interrupts import RunInterrupt
 from agent_self_improvement.runtime.execution import Attempt
 from agent_self_improvement.storage import audit
 
 
-def ask(attempt: Attempt, key: object, prompt: Enquiry) -> str:
+def ask(attempt: Attempt, key: object, prompt: HumanInputRequest) -> str:
     """The answer, if it has come. If not, the run halts. `key` tells the attempt's questions apart."""
-    journal, step = attempt.journal, attempt.path
-    question_id = QuestionId.of(journal.run.id, attempt.address, key)
-    if question_id in journal.replay.answers:
-        return journal.replay.answers[question_id]
+    event_log, step = attempt.event_log, attempt.path
+    question_id = QuestionId.of(event_log.run.id, attempt.address, key)
+    if question_id in event_log.replay.answers:
+        return event_log.replay.answers[question_id]
     stored = halt_while_open(attempt, question_id)
     if stored and stored.answer is not None:
-        journal.record(QuestionAnswered(step=step, question_id=question_id, answer=stored.answer))
+        event_log.record(QuestionAnswered(step=step, question_id=question_id, answer=stored.answer))
         return stored.answer
 
     def file(uow: UnitOfWork) -> None:
-        run = journal.run
+        run = event_log.run
         uow.questions.save(Question(**dict(prompt), id=question_id, run_id=run.id, root=run.root or run.id, step=step))
         audit.record(uow, "kernel", "question.asked", question_id, run=run.id, kind=prompt.kind)
         if proposal := prompt.proposal_id and uow.proposals.get(prompt.proposal_id):
             pass_on_decision(uow, proposal)  # It may have come just now.
 
     asked = QuestionAsked(step=step, question_id=question_id, question=prompt.question, options=prompt.options)
-    journal.commit(asked, also=file)
-    raise Halt("waiting", frozenset([question_id]))
+    event_log.commit(asked, also=file)
+    raise RunInterrupt("waiting", frozenset([question_id]))
 
 
 def halt_while_open(attempt: Attempt, question_id: QuestionId) -> Question | None:
-    claim = attempt.journal.claim
+    claim = attempt.event_log.claim
     if claim is None:
-        raise MachineryError("Nobody can be asked during an evaluation. Record the tool's result in the case.")
+        raise InfrastructureError("Nobody can be asked during an evaluation. Record the tool's result in the case.")
     with claim.store.read() as uow:
         question = uow.questions.get(question_id)
     if question and question.status == "open":
-        raise Halt("waiting", frozenset([question_id]))
+        raise RunInterrupt("waiting", frozenset([question_id]))
     return question
 
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
 from agent_self_improvement.contracts.context import ContextPack, ContextQuery, Summary, exchanges_in
-from agent_self_improvement.contracts.errors import AgentFailure, MachineryError
+from agent_self_improvement.contracts.errors import AgentFailure, InfrastructureError
 from agent_self_improvement.contracts.llm import CacheScope, Endpoint, LlmReply, LlmRequest, Message
 from agent_self_improvement.contracts.runs import HistorySummarised
 from agent_self_improvement.contracts.text import BYTES_PER_TOKEN, estimate_tokens
@@ -63,8 +63,8 @@ class Summariser:
                 return
             try:
                 await self._fold(batch, longest)
-            except (AgentFailure, MachineryError) as error:
-                if execution.rehearsal and isinstance(error, MachineryError):
+            except (AgentFailure, InfrastructureError) as error:
+                if execution.rehearsal and isinstance(error, InfrastructureError):
                     raise  # Or an outage would change what one arm is shown, and so its score.
                 execution.backlog.has_failed = True
 
@@ -83,7 +83,7 @@ class Summariser:
             last=backlog.name_of(max(batch)),
             is_usable=reply.finish == "stop" and bool(text) and Summary(text, 0).tokens <= longest,
         )
-        self.attempt.journal.record(event)
+        self.attempt.event_log.record(event)
         backlog.note(event)
 
     def _request(self, notes: str, turns: str, longest: int) -> LlmRequest:

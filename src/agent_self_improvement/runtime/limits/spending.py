@@ -55,7 +55,7 @@ class _LiveBudget(Budget):
     def _count_failed(self, usage: Usage, error: str) -> None:
         self.attempt.execution.allowance.charge(usage)
         summary = error.partition("\n")[0]
-        self.attempt.journal.record(CallFailed(step=self.attempt.path, usage=usage, model=self.model, error=summary))
+        self.attempt.event_log.record(CallFailed(step=self.attempt.path, usage=usage, model=self.model, error=summary))
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from pydantic_core import from_json
 
 from agent_self_improvement.contracts.errors import InvalidField
 from agent_self_improvement.contracts.llm import ANY_OBJECT, Controls, JsonSchema, Message, ToolCall, ToolSpec
-from agent_self_improvement.contracts.overrides import Brief
+from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.server.common import Body
 
 NEUTRAL: dict[str, tuple[object, ...]] = {
@@ -138,7 +138,9 @@ class Completion(_Part):
     max_tokens: PositiveInt | None = None
     max_completion_tokens: PositiveInt | None = None
 
-    def read(self, restore: Callable[[Sequence[Message]], Sequence[Message]]) -> tuple[str, list[Message], Brief]:
+    def read(
+        self, restore: Callable[[Sequence[Message]], Sequence[Message]]
+    ) -> tuple[str, list[Message], RequestOverrides]:
         """The input, the turns before it, and all else. `restore` completes the tool calls that followed the input."""
         turns = self._turns()
         last = max((n for n, turn in enumerate(turns) if turn.role == "user"), default=None)
@@ -148,7 +150,7 @@ class Completion(_Part):
             )
         tools, choice = self._tools()
         stop = [self.stop] if isinstance(self.stop, str) else self.stop
-        brief = Brief(
+        brief = RequestOverrides(
             system="\n\n".join(turn.content for turn in self.messages if turn.role in ("system", "developer")),
             tools=tools,
             since=tuple(restore(turns[last + 1 :])),

@@ -11,7 +11,7 @@ from agent_self_improvement._util.run_inputs import task_from
 from agent_self_improvement.contracts.errors import AsiError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.llm import Message
-from agent_self_improvement.contracts.overrides import Brief
+from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Event, Feedback, LateOutcome, RunStatus, Task
 from agent_self_improvement.contracts.stored.queries import RunFilter
@@ -85,7 +85,7 @@ class Answer(Body):
 class RunDetail(RunSummary):
     events: tuple[Event, ...]
     feedback: tuple[Feedback, ...]
-    brief: Brief | None
+    brief: RequestOverrides | None
     history: tuple[Message, ...]
     children: tuple[RunSummary, ...]
     prompt: str | None

@@ -26,7 +26,7 @@ _NOTE = changes.insert()
 _IS_MEASURED = runs.c.tokens.is_not(None)
 
 
-class SqlBrowsing(Repository):
+class SqlQueries(Repository):
     def runs(self, window: Window, only: RunFilter) -> Page[tuple[Run, float | None]]:
         ratings = {"good": runs.c.mark >= LIKED, "bad": runs.c.mark <= DISLIKED, "unrated": runs.c.mark.is_(None)}
         wanted = [

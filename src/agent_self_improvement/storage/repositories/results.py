@@ -7,7 +7,7 @@ from sqlalchemy import select
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId
 from agent_self_improvement.contracts.llm import LlmReply
-from agent_self_improvement.contracts.stored.search import Setback
+from agent_self_improvement.contracts.stored.search import RejectedCandidate
 from agent_self_improvement.storage import tables
 from agent_self_improvement.storage.repositories.base import Repository, batches
 from agent_self_improvement.storage.tables import evaluations, replies, setbacks
@@ -36,12 +36,12 @@ class SqlResults(Repository):
     def reply(self, key: str) -> LlmReply | None:
         return self._one(LlmReply, select(replies.c.body).where(replies.c.id == key))
 
-    def add_setback(self, context: str, setback: Setback) -> None:
+    def add_rejected(self, context: str, setback: RejectedCandidate) -> None:
         self._insert(setbacks, [{"context": context, "body": self._dump(setback)}])
 
-    def setbacks(self, context: str) -> list[Setback]:
+    def setbacks(self, context: str) -> list[RejectedCandidate]:
         query = select(setbacks.c.body).where(setbacks.c.context == context).order_by(setbacks.c.sequence)
-        return self._many(Setback, query)
+        return self._many(RejectedCandidate, query)
 
     def add_vectors(self, vectors: Mapping[str, bytes]) -> None:
         self._insert_missing(tables.vectors, {key: {"vector": vector} for key, vector in vectors.items()})

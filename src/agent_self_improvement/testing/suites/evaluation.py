@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.errors import InputError, MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError, InputError
 from agent_self_improvement.contracts.evaluation import CaseReader, CaseSource, Scorer, ScoringContext, TestRunner
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Run
@@ -61,5 +61,5 @@ class RunnerContract:
         assert "test_breaks" in result.summary
 
     def test_no_tests_is_an_error_and_not_a_pass(self, runner: TestRunner) -> None:
-        with pytest.raises(MachineryError):
+        with pytest.raises(InfrastructureError):
             asyncio.run(runner.run("test_it.py", {"test_it.py": "nothing = 1\n"}))

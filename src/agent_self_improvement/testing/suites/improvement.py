@@ -9,10 +9,10 @@ import pytest
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet, ExampleSet
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.evaluation import Evaluation, Graded
+from agent_self_improvement.contracts.evaluation import CaseResult, Evaluation
 from agent_self_improvement.contracts.experiments import Experiment
 from agent_self_improvement.contracts.ids import EvaluationId, ExperimentId
-from agent_self_improvement.contracts.improvement import Allowances, Dossier, Gate, Proposer
+from agent_self_improvement.contracts.improvement import Dossier, Gate, Proposer, SearchConstraints
 from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message, ToolSpec
 from agent_self_improvement.contracts.reporting import ArtifactDiff, CaseRow, Report, ReportRenderer
 from agent_self_improvement.contracts.stored.search import Cause, Diagnosis
@@ -30,9 +30,9 @@ class FailingAgentBench:
     blueprint: Blueprint = field(default_factory=samples.blueprint)
     unpromoted: Sequence[ChangeSet] = ()
     has_embeddings: bool = False
-    allowances: Allowances = field(default_factory=Allowances)
+    constraints: SearchConstraints = field(default_factory=SearchConstraints)
     diagnosis: Diagnosis = field(default_factory=lambda: Diagnosis(cases=12, causes={"missing knowledge": 12}))
-    successes: Sequence[Graded] = ()
+    successes: Sequence[CaseResult] = ()
     calls_left: float = 100
     notes: list[str] = field(default_factory=list)
 
@@ -43,12 +43,12 @@ class FailingAgentBench:
     async def tools(self) -> Sequence[ToolSpec]:
         return ()
 
-    async def failures(self, count: int) -> dict[Cause, list[Graded]]:
+    async def failures(self, count: int) -> dict[Cause, list[CaseResult]]:
         missed = await self.score(ChangeSet(changes={}), self.showable_cases[:count])
         return {"missing knowledge": missed} if missed else {}
 
-    async def score(self, change: ChangeSet, cases: Sequence[Case]) -> list[Graded]:
-        return [Graded(case, Evaluation(id=EvaluationId.random(), case_id=case.id, score=0)) for case in cases]
+    async def score(self, change: ChangeSet, cases: Sequence[Case]) -> list[CaseResult]:
+        return [CaseResult(case, Evaluation(id=EvaluationId.random(), case_id=case.id, score=0)) for case in cases]
 
     async def ask(self, messages: Sequence[Message], schema: JsonSchema | None) -> LlmReply:
         return LlmReply(message=Message(role="assistant", text=self.reply), usage=Usage(calls=1))

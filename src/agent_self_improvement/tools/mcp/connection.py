@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from agent_self_improvement.contracts.errors import MachineryError, unknown
+from agent_self_improvement.contracts.errors import InfrastructureError, unknown
 from agent_self_improvement.contracts.settings import McpServer
 from agent_self_improvement.contracts.text import printable, redact, shorten
 from agent_self_improvement.contracts.tools import Arguments
@@ -47,11 +47,11 @@ class McpConnection:
         if link and link.usable and link.tools is self.tools and self.tools is not None:
             return
         if time.monotonic() >= self._cool_until:
-            with suppress(MachineryError):
+            with suppress(InfrastructureError):
                 await _on_own_loop(self._connect())
 
     async def find(self, tool: str) -> None:
-        """Raises MachineryError unless the server is connected and `tools` holds this tool."""
+        """Raises InfrastructureError unless the server is connected and `tools` holds this tool."""
         await _on_own_loop(self._find(tool))
 
     async def call(self, tool: str, arguments: Arguments) -> "CallToolResult":
@@ -79,7 +79,7 @@ class McpConnection:
         await link.settled.wait()
         if link.failure:
             self._cool_until = time.monotonic() + COOL_DOWN_SECONDS
-            raise MachineryError(link.failure)
+            raise InfrastructureError(link.failure)
         self.tools, self._cool_until = link.tools, 0.0
         return link
 
@@ -89,7 +89,7 @@ class McpConnection:
             self.tools = link.tools = await link.request(list_tools(link.client))
         if tool not in link.tools:
             choices = shorten(printable(str(unknown("tool", tool, link.tools))), 400)
-            raise MachineryError(
+            raise InfrastructureError(
                 f"The MCP server {self.name} lacks a tool. {choices}\n"
                 f"Correct the tool's name, or [mcp.{self.name}] in asi.toml."
             )

@@ -15,7 +15,7 @@ from urllib.parse import unquote, unquote_plus, urlsplit
 import anyio
 import psutil
 
-from agent_self_improvement.contracts.errors import MachineryError
+from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.settings import McpServer
 from agent_self_improvement.contracts.text import printable, redact, shorten
 from agent_self_improvement.contracts.tools import ToolRefusal
@@ -98,7 +98,7 @@ class Link:
             # A child that still answers may hold state, so it stays. Over HTTP the session may be what was lost.
             if self._server.url or isinstance(error, ConnectionClosedError):
                 self._retired.set()
-            raise MachineryError(message) from None
+            raise InfrastructureError(message) from None
 
     async def _live(self) -> None:
         try:
@@ -160,7 +160,7 @@ class Link:
         try:
             httpx2.URL(url)
         except httpx2.InvalidURL:  # Its message may quote a piece of the password.
-            raise MachineryError("its `url` is not a valid URL") from None
+            raise InfrastructureError("its `url` is not a valid URL") from None
         token = self._token()
 
         def sign(request: httpx2.Request) -> httpx2.Request:
@@ -187,12 +187,12 @@ class Link:
             return None
         token = self._variable(name, "token_variable").strip()
         if not (token and token.isascii() and token.isprintable()):
-            raise MachineryError(f"the environment variable {name} (`token_variable`) does not hold a token")
+            raise InfrastructureError(f"the environment variable {name} (`token_variable`) does not hold a token")
         return token
 
     def _variable(self, name: str, setting: str) -> str:
         if name not in self._environment:
-            raise MachineryError(f"the environment variable {name} (`{setting}`) is not set")
+            raise InfrastructureError(f"the environment variable {name} (`{setting}`) is not set")
         return self._environment[name]
 
     def _cause(self, error: BaseException) -> str:
