@@ -15,8 +15,16 @@ if TYPE_CHECKING:
     from agent_self_improvement.contracts.jobs import Progress
 
 INTERRUPTED = 130
-AFTER_A_JOB = "What was paid for is stored, and the same command resumes."
-AFTERMATHS = {
+HELP_SECTIONS = {
+    "Start": "init demo status doctor",
+    "Evaluate": "cases eval rubric",
+    "Improve": "improve propose migrate proposals report approve reject show history diff rollback",
+    "Learn from production": "runs feedback label trends trial cycles memory files reflect episodes",
+    "Build agents": "run chat questions answer confidence workflows epics tasks",
+    "Operate": "serve worker mcp tokens audit breakers erase tidy store export import",
+}
+RESUMABLE = "Finished work is stored. Run the same command to resume."
+AFTER_INTERRUPT = {
     "propose": "An edit that was still being tested is cancelled. The same command takes it up again.",
     "improve": "The same command resumes. A change that was being tested will then wait for your review.",
     **dict.fromkeys(("run", "chat"), "Any run under way was cancelled. `asi runs` shows what it had done."),
@@ -25,11 +33,22 @@ AFTERMATHS = {
 
 
 class Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return " ".join(HELP_SECTIONS.values()).split()
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for title, names in HELP_SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(name.ljust(width), self.commands[name].get_short_help_str(120)) for name in names.split()]
+                )
+
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            fail(f"Interrupted. {AFTERMATHS.get(ctx.invoked_subcommand, AFTER_A_JOB)}", INTERRUPTED)
+            fail(f"Interrupted. {AFTER_INTERRUPT.get(ctx.invoked_subcommand, RESUMABLE)}", INTERRUPTED)
 
 
 def group(**options: Any) -> typer.Typer:
@@ -92,16 +111,18 @@ Folder = Annotated[
     Path | None, typer.Option("-C", metavar="DIR", callback=_choose_folder, help="Use the agent in this folder.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value on stdout.")]
-MaxCalls = Annotated[int | None, typer.Option(min=0, help="The most model calls to make.")]
-MaxUsd = Annotated[float | None, typer.Option(min=0, help="The most US dollars to spend.")]
-NoCache = Annotated[bool, typer.Option("--no-cache", help="Ignore stored results.")]
-Reason = Annotated[str, typer.Option(help="Why, for the record.", show_default=False)]
-InputColumn = Annotated[str | None, typer.Option("--input", metavar="COL", help="The column of inputs.")]
-ExpectedColumn = Annotated[str | None, typer.Option("--expected", metavar="COL", help="The column of answers.")]
+MaxCalls = Annotated[int | None, typer.Option(min=0, help="Stop after this many model calls.")]
+MaxUsd = Annotated[float | None, typer.Option(min=0, help="Stop after spending this many US dollars.")]
+NoCache = Annotated[bool, typer.Option("--no-cache", help="Run every case again, ignoring cached results.")]
+Reason = Annotated[str, typer.Option(help="Your reason, which is kept in the history.", show_default=False)]
+InputColumn = Annotated[str | None, typer.Option("--input", metavar="COL", help="The column that holds the inputs.")]
+ExpectedColumn = Annotated[
+    str | None, typer.Option("--expected", metavar="COL", help="The column that holds the expected answers.")
+]
 LogJson = Annotated[
     bool, typer.Option("--log-json", envvar="ASI_LOG_JSON", callback=_choose_logs, help="Log JSON lines on stderr.")
 ]
-Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet, if several could be it.")]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet to read, in a workbook with several.")]
 Encoding = Annotated[str | None, typer.Option(help="The file's encoding, if it is not UTF-8.")]
 
 
@@ -115,10 +136,10 @@ def asi(
     """An agent that gets better with use, proves each gain on unseen cases, and can undo any change.
 
     \b
-    asi init --model M --prompt FILE    make an agent
-    asi cases add FILE                  give it cases
-    asi improve                         search, prove and activate
-    asi rollback                        undo
+    asi init --model M --prompt FILE    create an agent
+    asi cases add FILE                  add inputs with their expected answers
+    asi improve                         find a better version, test it and activate it
+    asi rollback                        undo the last change
     """
 
 

@@ -34,7 +34,7 @@ def add(
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Import a file of cases, all or nothing."""
+    """Import a file of cases. If any row is bad, nothing is imported."""
     from agent_self_improvement.cli.views.cases import show_import
 
     imported = open_agent().cases.add(file, input=input_column, expected=expected, encoding=encoding, sheet=sheet)
@@ -43,8 +43,10 @@ def add(
 
 @cases.command("list")
 def list_cases(
-    split: Annotated[Literal["learn", "heldout"] | None, typer.Option(help="Only this side.")] = None,
-    doubted: Annotated[bool, typer.Option("--doubted", help="Only labels that look wrong, and why.")] = False,
+    split: Annotated[Literal["learn", "heldout"] | None, typer.Option(help="Only the cases in this split.")] = None,
+    doubted: Annotated[
+        bool, typer.Option("--doubted", help="Only cases whose label looks wrong, with the reason.")
+    ] = False,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
@@ -62,12 +64,12 @@ def list_cases(
 @cases.command()
 def export(
     file: Annotated[Path, typer.Argument(help="Its suffix names the format: .csv, .tsv, .xlsx, .jsonl or .json.")],
-    split: Annotated[Literal["learn", "heldout"] | None, typer.Option(help="Only this side.")] = None,
-    with_users: Annotated[bool, typer.Option("--with-users", help="Add the cases from end users' runs.")] = False,
+    split: Annotated[Literal["learn", "heldout"] | None, typer.Option(help="Only the cases in this split.")] = None,
+    with_users: Annotated[bool, typer.Option("--with-users", help="Include cases made from end users' runs.")] = False,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Write the cases to a file that reads back the same."""
+    """Write the cases to a file that `asi cases add` can read."""
     from agent_self_improvement.cli.terminal import say
     from agent_self_improvement.contracts.text import counted
 
@@ -82,7 +84,10 @@ def edit(
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Correct a case. It keeps its side, and what was derived from it is withdrawn."""
+    """Correct a case's expected answer.
+
+    The case stays in its split. Examples and rules learned from it are withdrawn.
+    """
     from agent_self_improvement.cli.views.cases import show_withdrawal, withdrawal_json
 
     withdrawal = open_agent().cases.edit(case_id, expected=expected)
@@ -91,7 +96,7 @@ def edit(
 
 @cases.command()
 def remove(case_id: CaseId, folder: Folder = None, as_json: Json = False) -> None:
-    """Remove a case, and withdraw what was derived from it."""
+    """Remove a case, and withdraw the examples and rules learned from it."""
     from agent_self_improvement.cli.views.cases import show_withdrawal, withdrawal_json
 
     withdrawal = open_agent().cases.remove(case_id)

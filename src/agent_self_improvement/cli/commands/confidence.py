@@ -10,7 +10,10 @@ if TYPE_CHECKING:
 
 @app.command()
 def confidence(folder: Folder = None, as_json: Json = False) -> None:
-    """Show how many runs would ask a person at each threshold, and how often the rest were right."""
+    """Show how well the confidence score is calibrated.
+
+    For each threshold, it gives the share of runs that would ask a person, and how often the others were right.
+    """
     calibration = open_agent().confidence.calibration()
     emit(as_json, calibration, lambda: _show(calibration))
 

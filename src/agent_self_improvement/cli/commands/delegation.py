@@ -20,27 +20,31 @@ class Priority(StrEnum):
     low = "low"
 
 
-Urgency = Annotated[Priority | None, typer.Option(case_sensitive=False, help="A task's. High and low outrank use.")]
-Owner = Annotated[str | None, typer.Option("--user", help="The end user whose they are.")]
-Description = Annotated[str | None, typer.Option(help="What is wanted.")]
-MaxCalls = Annotated[int | None, typer.Option(min=0, help="The most model calls for all its runs.")]
-MaxUsd = Annotated[float | None, typer.Option(min=0, help="The most US dollars for all its runs.")]
-EpicId = Annotated[str | None, typer.Option("--epic", metavar="ID")]
+Urgency = Annotated[
+    Priority | None, typer.Option(case_sensitive=False, help="A task's priority. `learned` ranks it by past use.")
+]
+Owner = Annotated[str | None, typer.Option("--user", help="The end user who owns them.")]
+Description = Annotated[str | None, typer.Option(help="What should be done.")]
+MaxCalls = Annotated[int | None, typer.Option(min=0, help="A limit on model calls, across all its runs.")]
+MaxUsd = Annotated[float | None, typer.Option(min=0, help="A limit in US dollars, across all its runs.")]
+EpicId = Annotated[str | None, typer.Option("--epic", metavar="ID", help="The epic that the task belongs to.")]
 
-epics = subcommands("epics", "List, add or edit the epics that group tasks.", default="list")
-tasks = subcommands("tasks", "List, add or edit the tasks that the agent hands to children.", default="list")
+epics = subcommands("epics", "List, add or edit epics, which group tasks.", default="list")
+tasks = subcommands("tasks", "List, add or edit tasks for sub-agents.", default="list")
 
 
 @app.command()
 def workflows(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Print this one as YAML.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Print this workflow as YAML.")] = None,
     main: Annotated[bool, typer.Option("--main", help="Print the main workflow as YAML.")] = False,
-    search: Annotated[str, typer.Option(metavar="TEXT", help="Rank them for this task.", show_default=False)] = "",
+    search: Annotated[
+        str, typer.Option(metavar="TEXT", help="Rank the workflows by their fit to this task.", show_default=False)
+    ] = "",
     user: Owner = None,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """List the stored workflows with their records, or print one."""
+    """List the saved workflows, or print one."""
     from agent_self_improvement.cli.terminal import say
     from agent_self_improvement.cli.views.plans import show_workflows
 
@@ -55,7 +59,7 @@ def workflows(
 
 @epics.command("list")
 def list_epics(user: Owner = None, folder: Folder = None, as_json: Json = False) -> None:
-    """List them, with their status and cost."""
+    """List the epics, with their status and cost."""
     from agent_self_improvement.cli.views.plans import show_plans
 
     found = open_agent().plans.epics(user=user)
@@ -83,7 +87,7 @@ def add_epic(
 
 @tasks.command("list")
 def list_tasks(epic: EpicId = None, user: Owner = None, folder: Folder = None, as_json: Json = False) -> None:
-    """List them, with their status and cost."""
+    """List the tasks, with their status and cost."""
     from agent_self_improvement.cli.views.plans import show_plans
 
     found = open_agent().plans.tasks(epic, user=user)
@@ -117,8 +121,10 @@ def add_task(
 @tasks.command()
 def edit(
     item_id: Annotated[str, typer.Argument(metavar="ID")],
-    status: Annotated[Mark | None, typer.Option(case_sensitive=False, help="Cancelling ends its runs too.")] = None,
-    title: str | None = None,
+    status: Annotated[
+        Mark | None, typer.Option(case_sensitive=False, help="The new status. `cancelled` also ends its runs.")
+    ] = None,
+    title: Annotated[str | None, typer.Option(help="The new title.")] = None,
     priority: Urgency = None,
     description: Description = None,
     max_calls: MaxCalls = None,
@@ -127,7 +133,7 @@ def edit(
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Change its status, text, priority or budget."""
+    """Change the status, text, priority or budget of an epic or a task."""
     from agent_self_improvement.cli.views.plans import show_plans
 
     mark = status.value if status else None

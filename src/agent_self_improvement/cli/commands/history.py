@@ -11,7 +11,10 @@ Number = Annotated[int | None, typer.Argument(metavar="[N]", help="A version's n
 
 @app.command()
 def show(number: Number = None, folder: Folder = None, as_json: Json = False) -> None:
-    """Show a version: the active one, unless another is named."""
+    """Show a version's prompt, tools and settings.
+
+    Without a number, this shows the active version.
+    """
     from agent_self_improvement.cli.views.versions import show_version, version_json
 
     versions = open_agent().versions
@@ -22,7 +25,7 @@ def show(number: Number = None, folder: Folder = None, as_json: Json = False) ->
 
 @app.command()
 def history(folder: Folder = None, as_json: Json = False) -> None:
-    """List the versions, and each time that the active one changed."""
+    """List the versions and when each was activated."""
     from agent_self_improvement.cli.views.versions import history_json, show_history
 
     versions = open_agent().versions
@@ -61,7 +64,7 @@ def audit(
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Show the audit log, or check it."""
+    """Show or verify the audit log."""
     from agent_self_improvement.cli.views.versions import audit_json, show_audit
 
     log = open_agent().audit

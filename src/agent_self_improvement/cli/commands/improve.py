@@ -24,16 +24,18 @@ from agent_self_improvement.cli.app import (
     pairs,
 )
 
-Review = Annotated[bool, typer.Option("--review", help="Wait for `asi approve`, even for a proven gain.")]
+Review = Annotated[bool, typer.Option("--review", help="Wait for `asi approve`, even if the change passes.")]
 ProposalId = Annotated[str, typer.Argument(metavar="ID")]
 
 
 @app.command("eval")
 def evaluate(
-    file: Annotated[Path | None, typer.Argument(help="Score this file, without storing it.")] = None,
-    version: Annotated[int | None, typer.Option(help="Another version than the active one.")] = None,
-    model: Annotated[str | None, typer.Option(help="Another model than the version's.")] = None,
-    min_score: Annotated[float | None, typer.Option(min=0, max=1, help="Exit with 1 below this score.")] = None,
+    file: Annotated[Path | None, typer.Argument(help="A file of cases to score instead of the stored ones.")] = None,
+    version: Annotated[int | None, typer.Option(help="The version to score. Default: the active one.")] = None,
+    model: Annotated[str | None, typer.Option(help="Score the version on this model instead of its own.")] = None,
+    min_score: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Exit with 1 if the score is below this.")
+    ] = None,
     worst: Annotated[int, typer.Option(min=0, help="How many of the worst cases to show.")] = 5,
     junit: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML, a test for each case.")
@@ -49,7 +51,7 @@ def evaluate(
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Score a version, and show its worst cases."""
+    """Score a version and show its worst cases."""
     from agent_self_improvement.cli.terminal import watching
     from agent_self_improvement.cli.views.cases import scorecard_json, show_scorecard
 
@@ -82,13 +84,20 @@ def improve(
     max_calls: MaxCalls = None,
     max_usd: MaxUsd = None,
     review: Review = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what it would cost and could prove.")] = False,
-    refit: Annotated[bool, typer.Option("--refit", help="Learn from the held-out cases too, with no proof.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only estimate the cost and the smallest provable gain.")
+    ] = False,
+    refit: Annotated[
+        bool, typer.Option("--refit", help="Also train on the held-out cases. No test set is left.")
+    ] = False,
     no_cache: NoCache = False,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Search for a better version, and activate it if it is proven."""
+    """Search for a better version and test it.
+
+    The best candidate is activated if it beats the active version on held-out cases and passes every gate.
+    """
     from agent_self_improvement.cli.terminal import say, watching
     from agent_self_improvement.cli.views.proposals import outcome_json, show_outcome
 
@@ -119,7 +128,10 @@ def migrate(
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Tune the agent for another model, and compare quality and cost with today's."""
+    """Tune the agent for another model.
+
+    The result is compared with the active version on quality and cost.
+    """
     from agent_self_improvement.cli.terminal import watching
     from agent_self_improvement.cli.views.proposals import outcome_json, show_outcome
 
@@ -141,11 +153,12 @@ def propose(
         typer.Option(
             "--set",
             metavar="KEY=VALUE",
-            help="model, temperature, max_output_tokens, context_budget, template, tools, workflows or examples.",
+            help="Set model, temperature, max_output_tokens, context_budget, template, tools, workflows or examples.",
         ),
     ] = None,
     require: Annotated[
-        list[str] | None, typer.Option(metavar="TEST", help="Must pass: tag:NAME, a case's id or a pytest path.")
+        list[str] | None,
+        typer.Option(metavar="TEST", help="A test that must pass: tag:NAME, a case id or a pytest path."),
     ] = None,
     reason: Reason = "",
     max_calls: MaxCalls = None,
@@ -154,7 +167,7 @@ def propose(
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Test your own edit, and activate it if it is proven."""
+    """Test your own edit, and activate it if it is better."""
     from agent_self_improvement._util.files import read_text
     from agent_self_improvement.cli.terminal import watching
     from agent_self_improvement.cli.views.proposals import outcome_json, show_outcome
@@ -178,7 +191,7 @@ def propose(
 
 @app.command()
 def proposals(folder: Folder = None, as_json: Json = False) -> None:
-    """List the proposals."""
+    """List proposed changes and their status."""
     from agent_self_improvement.cli.views.proposals import proposal_json, show_proposals
 
     filed = open_agent().proposals.list()
@@ -187,7 +200,10 @@ def proposals(folder: Folder = None, as_json: Json = False) -> None:
 
 @app.command()
 def approve(proposal_id: ProposalId, reason: Reason = "", folder: Folder = None, as_json: Json = False) -> None:
-    """Activate a proposal. This overrides any gate but safety and protection, on the record."""
+    """Activate a proposal.
+
+    This overrides every gate except safety and protection, and is recorded in the audit log.
+    """
     from agent_self_improvement._util.loop import wait_for
     from agent_self_improvement.cli.terminal import watching
     from agent_self_improvement.cli.views.proposals import report_decision
@@ -200,7 +216,7 @@ def approve(proposal_id: ProposalId, reason: Reason = "", folder: Folder = None,
 
 @app.command()
 def reject(proposal_id: ProposalId, reason: Reason = "", folder: Folder = None, as_json: Json = False) -> None:
-    """Turn a proposal down."""
+    """Reject a proposal."""
     from agent_self_improvement.cli.views.proposals import report_decision
 
     agent = open_agent()
@@ -210,13 +226,13 @@ def reject(proposal_id: ProposalId, reason: Reason = "", folder: Folder = None, 
 @app.command()
 def report(
     proposal_id: Annotated[
-        str | None, typer.Argument(metavar="[PROPOSAL]", help="The latest, if none is named.")
+        str | None, typer.Argument(metavar="[PROPOSAL]", help="Default: the latest proposal.")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="FILE.html, or FILE.md for a pull request.")] = None,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Write a proposal's report as one file."""
+    """Write a proposal's report as HTML or Markdown."""
     from agent_self_improvement.cli.terminal import say
     from agent_self_improvement.cli.views.proposals import report_json
 

@@ -10,14 +10,19 @@ from agent_self_improvement.cli.app import Folder, Json, app, emit, fail, open_a
 @app.command()
 def label(
     proposal_id: Annotated[
-        str | None, typer.Argument(metavar="[PROPOSAL]", help="Compare its answers with the active version's, blind.")
+        str | None, typer.Argument(metavar="[PROPOSAL]", help="Compare this proposal's answers with today's, blind.")
     ] = None,
     count: Annotated[int, typer.Option(help="How many runs to offer.")] = 10,
-    pick: Annotated[str | None, typer.Option(metavar="CASE=a|b|same", help="Give one pick, unprompted.")] = None,
+    pick: Annotated[
+        str | None, typer.Option(metavar="CASE=a|b|same", help="Record one pick without prompting.")
+    ] = None,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Label the runs that would teach most, and random ones for proof."""
+    """Label runs, or compare two versions' answers blind.
+
+    It offers the most informative runs for training, and random ones for the held-out test.
+    """
     from agent_self_improvement._util.loop import wait_for
     from agent_self_improvement.cli import label_session
     from agent_self_improvement.cli.views.proposals import outcome_json, show_outcome
@@ -40,7 +45,7 @@ def label(
         label_session.show_pair(pair)
 
 
-rubric = subcommands("rubric", "Show, draft, confirm or check the rubric that judges free text.", "show")
+rubric = subcommands("rubric", "Manage the rubric that the LLM judge scores by.", "show")
 
 
 @rubric.command("show")
@@ -51,7 +56,7 @@ def show_rubric(folder: Folder = None, as_json: Json = False) -> None:
 
 @rubric.command()
 def draft(folder: Folder = None, as_json: Json = False) -> None:
-    """Draft it from ratings and comments."""
+    """Draft a rubric from ratings and comments."""
     from agent_self_improvement._util.loop import wait_for
     from agent_self_improvement.cli.terminal import watching
 
@@ -62,7 +67,7 @@ def draft(folder: Folder = None, as_json: Json = False) -> None:
 
 @rubric.command()
 def confirm(folder: Folder = None, as_json: Json = False) -> None:
-    """Agree with it, so that versions are compared by it."""
+    """Accept the draft, so that the judge starts to use it."""
     open_agent().rubric.confirm()
     _report_rubric(as_json)
 

@@ -15,12 +15,12 @@ class Kind(StrEnum):
     procedure = "procedure"
 
 
-Owner = Annotated[str | None, typer.Option("--user", help="This end user's memory, not the shared one.")]
-Session = Annotated[str | None, typer.Option(help="That of one conversation.")]
+Owner = Annotated[str | None, typer.Option("--user", help="Use this end user's memory instead of the shared one.")]
+Session = Annotated[str | None, typer.Option(help="Use the memory of this conversation.")]
 ANY_TEXT = {"ignore_unknown_options": True}  # A value or a query may start with a dash.
 
-memory = subcommands("memory", "Add to, search or undo what the agent remembers.", default="list")
-files = subcommands("files", "Attach text files for the agent to draw on.", default="list")
+memory = subcommands("memory", "List, search or edit what the agent remembers.", default="list")
+files = subcommands("files", "Attach text files for the agent to retrieve from.", default="list")
 
 
 @memory.command(context_settings=ANY_TEXT)
@@ -29,13 +29,13 @@ def add(
     value: str,
     user: Owner = None,
     session: Session = None,
-    kind: Annotated[Kind, typer.Option(case_sensitive=False)] = Kind.fact,
-    days: Annotated[float | None, typer.Option(help="Forget it after this long.")] = None,
+    kind: Annotated[Kind, typer.Option(case_sensitive=False, help="The kind of memory.")] = Kind.fact,
+    days: Annotated[float | None, typer.Option(help="Forget it after this many days.")] = None,
     reason: Reason = "",
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Remember something, in place of whatever had that key."""
+    """Remember a fact, replacing any with the same key."""
     from agent_self_improvement.cli.views.memory import fact_json, show_written
 
     written = open_agent().memory.add(key, value, user=user, session=session, kind=kind.value, reason=reason, days=days)
@@ -48,11 +48,11 @@ def search(
     query: str,
     user: Owner = None,
     session: Session = None,
-    limit: Annotated[int, typer.Option(min=1, max=1000)] = 10,
+    limit: Annotated[int, typer.Option(min=1, max=1000, help="How many facts to list.")] = 10,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Find what a run would recall, the best first."""
+    """Show what a run would recall for a query, best match first."""
     from agent_self_improvement.cli.views.memory import report_facts
 
     report_facts(open_agent().memory.search(query, user=user, session=session, limit=limit), as_json)
@@ -62,8 +62,8 @@ def search(
 def list_facts(
     user: Owner = None,
     session: Session = None,
-    stale: Annotated[bool, typer.Option("--stale", help="Only those unused for 90 days.")] = False,
-    held: Annotated[bool, typer.Option("--held", help="Those that wait for your approval.")] = False,
+    stale: Annotated[bool, typer.Option("--stale", help="Only facts unused for 90 days.")] = False,
+    held: Annotated[bool, typer.Option("--held", help="Only facts that wait for your approval.")] = False,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
@@ -82,7 +82,7 @@ def forget(
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Stop recalling something, or turn down a held fact."""
+    """Forget a fact, or reject one that waits for approval."""
     from agent_self_improvement.cli.views.memory import report_revision
 
     report_revision(open_agent().memory.forget(key, user=user, session=session), as_json)
@@ -92,7 +92,7 @@ def forget(
 def approve(
     fact_id: Annotated[str, typer.Argument(metavar="ID")], folder: Folder = None, as_json: Json = False
 ) -> None:
-    """Share a held fact."""
+    """Approve a waiting fact, which shares it with every user."""
     from agent_self_improvement.cli.views.memory import report_revision
 
     report_revision(open_agent().memory.approve(fact_id), as_json)
@@ -108,7 +108,7 @@ def revert(revision: int, folder: Folder = None, as_json: Json = False) -> None:
 
 @files.command("add")
 def attach(file: Path, encoding: Encoding = None, folder: Folder = None, as_json: Json = False) -> None:
-    """Attach a file, in place of any of the same name."""
+    """Attach a file, replacing any with the same name."""
     from agent_self_improvement.cli.views.memory import report_revision
 
     report_revision(open_agent().files.add(file, encoding=encoding), as_json)
@@ -129,7 +129,7 @@ def list_files(folder: Folder = None, as_json: Json = False) -> None:
 
 @files.command("remove")
 def detach(name: str, folder: Folder = None, as_json: Json = False) -> None:
-    """Stop drawing on a file."""
+    """Remove an attached file."""
     from agent_self_improvement.cli.views.memory import report_revision
 
     report_revision(open_agent().files.remove(name), as_json)
@@ -137,7 +137,10 @@ def detach(name: str, folder: Folder = None, as_json: Json = False) -> None:
 
 @app.command()
 def tidy(folder: Folder = None, as_json: Json = False) -> None:
-    """Retire expired and surplus facts, and delete runs past their retention. A worker does this every hour."""
+    """Remove expired facts and old runs.
+
+    A worker does this every hour.
+    """
     from agent_self_improvement.cli.views.memory import show_tidied
 
     done = open_agent().upkeep.tidy()
@@ -148,7 +151,10 @@ def tidy(folder: Folder = None, as_json: Json = False) -> None:
 def erase(
     user: Annotated[str, typer.Option(help="The end user.")], folder: Folder = None, as_json: Json = False
 ) -> None:
-    """Delete an end user's runs, feedback and memory for good."""
+    """Permanently delete an end user's data.
+
+    This covers their runs, feedback and memory.
+    """
     from agent_self_improvement.cli.views.memory import show_erased
 
     done = open_agent().erasure.erase(user)

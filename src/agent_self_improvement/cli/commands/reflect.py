@@ -9,7 +9,7 @@ from agent_self_improvement.cli.app import Folder, Json, app, emit, open_agent
 
 @app.command()
 def reflect(folder: Folder = None, as_json: Json = False) -> None:
-    """Learn facts, preferences, procedures and habits from recent runs."""
+    """Turn recent runs into memories and procedures."""
     from agent_self_improvement._util.loop import wait_for
     from agent_self_improvement.cli.views.runs import Answer, report
 
@@ -20,12 +20,12 @@ def reflect(folder: Folder = None, as_json: Json = False) -> None:
 @app.command()
 def episodes(
     query: str,
-    user: Annotated[str | None, typer.Option(help="The end user whose they are.")] = None,
-    limit: Annotated[int, typer.Option(min=1)] = 10,
+    user: Annotated[str | None, typer.Option(help="Search this end user's runs.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many runs to list.")] = 10,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Search past runs by their words."""
+    """Search past runs by keyword."""
     from agent_self_improvement.cli.terminal import say, table
     from agent_self_improvement.contracts.text import shorten
 

@@ -6,8 +6,8 @@ import typer
 
 from agent_self_improvement.cli.app import Folder, Json, app, emit, open_agent, open_or_load, pairs
 
-User = Annotated[str | None, typer.Option(help="The end user.")]
-Session = Annotated[str | None, typer.Option(help="Runs in one session share their earlier turns.")]
+User = Annotated[str | None, typer.Option(help="The end user's name or id.")]
+Session = Annotated[str | None, typer.Option(help="A conversation's id. Its runs see the earlier turns.")]
 Variables = Annotated[list[str] | None, typer.Option("--var", metavar="K=V", help="A value for {{ K }}.")]
 
 
@@ -17,12 +17,14 @@ def run(
     user: User = None,
     session: Session = None,
     variables: Variables = None,
-    workflow: Annotated[str | None, typer.Option(metavar="NAME", help="A saved workflow, not the main one.")] = None,
-    queue: Annotated[bool, typer.Option("--queue", help="Leave it for `asi worker`.")] = False,
+    workflow: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Run this saved workflow instead of the main one.")
+    ] = None,
+    queue: Annotated[bool, typer.Option("--queue", help="Queue the run for `asi worker`.")] = False,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Answer one input, and record the run."""
+    """Run the agent on one input."""
     import sys
 
     from agent_self_improvement.cli.views.runs import Answer, report
@@ -71,7 +73,7 @@ def feedback(
     rating: Annotated[float | None, typer.Option(help="From 0 (bad) to 1 (good).")] = None,
     correction: Annotated[str | None, typer.Option(help="What it should have done.")] = None,
     expected: Annotated[str | None, typer.Option(help="The right answer.")] = None,
-    comment: Annotated[str | None, typer.Option(help="Why, or what came of it. It is not remembered.")] = None,
+    comment: Annotated[str | None, typer.Option(help="A note. It is not added to memory.")] = None,
     completed: Annotated[
         bool | None, typer.Option("--completed/--not-completed", help="Whether the task got done.")
     ] = None,
@@ -83,7 +85,7 @@ def feedback(
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Record a judgement of a run."""
+    """Rate or correct a run."""
     given = open_agent().feedback(
         run_id,
         rating=rating,

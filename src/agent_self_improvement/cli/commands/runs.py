@@ -21,18 +21,18 @@ from agent_self_improvement.cli.app import (
 
 RunId = Annotated[str, typer.Argument(metavar="RUN")]
 
-runs = subcommands("runs", "List the latest runs, show or steer one, or import past ones.", default="show")
+runs = subcommands("runs", "List, inspect, pause, resume or import runs.", default="show")
 breakers = subcommands("breakers", "Show the circuit breakers, or reset one.", default="list")
 
 
 @runs.command()
 def show(
     run_id: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Show this run's events.")] = None,
-    limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many of the latest to list.")] = 100,
+    limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many runs to list.")] = 100,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """List the latest runs (--limit), or show one. The word `show` may be left out."""
+    """List the latest runs, or show one. The word `show` is optional."""
     from agent_self_improvement.cli.views.runs import run_json, show_run, show_runs
 
     agent = open_agent()
@@ -52,16 +52,22 @@ def show(
 def import_runs(
     file: Annotated[Path, typer.Argument(help="JSON Lines, JSON, CSV, TSV or XLSX.")],
     columns: Annotated[
-        list[str] | None, typer.Option("--column", metavar="ROLE=NAME", help="Such as output=reply, or user=email.")
+        list[str] | None,
+        typer.Option("--column", metavar="ROLE=NAME", help="Name a column's role, such as output=reply."),
     ] = None,
-    scale: Annotated[str | None, typer.Option(metavar="WORST-BEST", help="That of the ratings, such as 1-5.")] = None,
+    scale: Annotated[
+        str | None, typer.Option(metavar="WORST-BEST", help="The scale of the ratings, such as 1-5.")
+    ] = None,
     reviewed: Annotated[bool, typer.Option("--reviewed", help="Trust end users' feedback as your own.")] = False,
     encoding: Encoding = None,
     sheet: Sheet = None,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Store past conversations as runs, with their feedback. A bad file imports nothing."""
+    """Import past conversations as runs, with their feedback.
+
+    If any row is bad, nothing is imported.
+    """
     from agent_self_improvement.cli.views.runs import show_imported
 
     chosen = pairs(columns, "--column")
@@ -73,7 +79,7 @@ def import_runs(
 
 @runs.command()
 def pause(run_id: RunId, folder: Folder = None, as_json: Json = False) -> None:
-    """Stop a run before its next call."""
+    """Pause a run before its next call."""
     from agent_self_improvement.cli.views.runs import report
 
     agent = open_agent()
@@ -83,11 +89,13 @@ def pause(run_id: RunId, folder: Folder = None, as_json: Json = False) -> None:
 @runs.command()
 def resume(
     run_id: RunId,
-    keep_version: Annotated[bool, typer.Option("--keep-version", help="Do not move to the active version.")] = False,
+    keep_version: Annotated[
+        bool, typer.Option("--keep-version", help="Stay on the version that the run began with.")
+    ] = False,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Carry on a run that was paused, failed or killed. No finished step runs again."""
+    """Resume a paused, failed or killed run. Finished steps are not repeated."""
     from agent_self_improvement._util.loop import wait_for
     from agent_self_improvement.cli.views.runs import report
 
@@ -97,7 +105,7 @@ def resume(
 
 @runs.command()
 def cancel(run_id: RunId, folder: Folder = None, as_json: Json = False) -> None:
-    """End a run and its children for good."""
+    """Cancel a run and its sub-agents. It cannot be resumed."""
     from agent_self_improvement.cli.views.runs import report
 
     agent = open_agent()
@@ -106,7 +114,7 @@ def cancel(run_id: RunId, folder: Folder = None, as_json: Json = False) -> None:
 
 @app.command()
 def questions(folder: Folder = None, as_json: Json = False) -> None:
-    """List what runs are waiting to be told."""
+    """List the questions that runs are waiting on."""
     from agent_self_improvement.cli.terminal import say
     from agent_self_improvement.cli.views.runs import show_questions
 
@@ -117,11 +125,11 @@ def questions(folder: Folder = None, as_json: Json = False) -> None:
 @app.command(context_settings={"ignore_unknown_options": True})  # An answer may be -5.
 def answer(
     question_id: Annotated[str, typer.Argument(metavar="ID")],
-    text: Annotated[str, typer.Argument(help="Any text.")],
+    text: Annotated[str, typer.Argument(help="Your answer.")],
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Answer a question, and carry its run on."""
+    """Answer a question and resume its run."""
     from agent_self_improvement._util.loop import wait_for
     from agent_self_improvement.cli.views.runs import report
 
@@ -136,7 +144,10 @@ def worker(
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Run what is queued or scheduled, and take over what a dead process left. Ctrl-C stops it."""
+    """Process queued, scheduled and interrupted runs.
+
+    Ctrl-C stops the worker.
+    """
     import asyncio
     import signal
 
@@ -163,7 +174,7 @@ def worker(
 
 @breakers.command("list")
 def list_breakers(folder: Folder = None, as_json: Json = False) -> None:
-    """Show what each breaker that spans runs has counted."""
+    """Show each circuit breaker's state and count."""
     from agent_self_improvement.cli.views.runs import show_breakers
 
     readings = open_agent().breakers.list()
@@ -172,7 +183,7 @@ def list_breakers(folder: Folder = None, as_json: Json = False) -> None:
 
 @breakers.command()
 def reset(name: str, folder: Folder = None, as_json: Json = False) -> None:
-    """Close a breaker, and start its count again."""
+    """Close a circuit breaker and reset its count."""
     from agent_self_improvement.cli.views.runs import show_breakers
 
     agent = open_agent()
@@ -183,7 +194,7 @@ def reset(name: str, folder: Folder = None, as_json: Json = False) -> None:
 
 @app.command()
 def cycles(folder: Folder = None, as_json: Json = False) -> None:
-    """List the improvement cycles that a worker has started."""
+    """List the automatic improvement cycles."""
     from agent_self_improvement.cli.views.proposals import show_cycles
 
     latest = open_agent().cycles.list()

@@ -11,11 +11,11 @@ if TYPE_CHECKING:
 
 HOST, PORT = "127.0.0.1", 8765
 
-Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on. 0 picks a free one.")]
 Host = Annotated[str, typer.Option(help="The address to listen on. Any but loopback serves other machines.")]
-OtherNames = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Another name for this server.")]
+OtherNames = Annotated[list[str] | None, typer.Option(metavar="NAME", help="A host name to accept besides localhost.")]
 
-tokens = subcommands("tokens", "List the API's tokens, or make or revoke one.", default="list")
+tokens = subcommands("tokens", "List, create or revoke API tokens.", default="list")
 
 
 @app.command()
@@ -27,7 +27,10 @@ def serve(
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Serve the web page and the HTTP API, and run the worker. Ctrl-C stops it."""
+    """Serve the web page and the HTTP API.
+
+    This also runs a worker. Ctrl-C stops it.
+    """
     serve_page(open_agent(), host, port, allow_host or [], as_json=as_json)
 
 
@@ -57,7 +60,7 @@ def serve_page(
 
 @app.command()
 def mcp(
-    user: Annotated[str | None, typer.Option(help="Whose memory it uses. By default, each token has its own.")] = None,
+    user: Annotated[str | None, typer.Option(help="The user whose memory to use. Default: one per token.")] = None,
     http: Annotated[bool, typer.Option("--http", help="Serve Streamable HTTP at /mcp, in place of stdio.")] = False,
     port: Port = PORT + 1,
     host: Host = HOST,
@@ -65,7 +68,10 @@ def mcp(
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Serve memory, the backstory, feedback and proposals to a coding assistant. It cannot approve."""
+    """Serve the agent to a coding assistant over MCP.
+
+    The assistant can use memory, read the backstory, give feedback and propose changes. It cannot approve them.
+    """
     import sys
 
     import uvicorn
@@ -109,18 +115,21 @@ def list_tokens(folder: Folder = None, as_json: Json = False) -> None:
 
 @tokens.command()
 def create(
-    name: Annotated[str, typer.Argument(help="Whose it is. Decisions are recorded under this name.")],
-    role: Annotated[Literal["operator", "application"], typer.Option(help="What it may do.")] = "application",
+    name: Annotated[str, typer.Argument(help="The token's name, under which its decisions are recorded.")],
+    role: Annotated[Literal["operator", "application"], typer.Option(help="What the token may do.")] = "application",
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Make a token, and print it this once. An application can only run, and send end users' feedback."""
+    """Create a token and print it, once.
+
+    An operator can do everything. An application can only start runs and send end users' feedback.
+    """
     secret = open_agent().tokens.create(name, role)
     emit(as_json, {"name": name, "role": role, "token": secret}, lambda: print(secret))
 
 
 @tokens.command()
 def revoke(name: str, folder: Folder = None, as_json: Json = False) -> None:
-    """End a token, from its next request."""
+    """Revoke a token. Its next request is refused."""
     open_agent().tokens.revoke(name)
     emit(as_json, {"revoked": name}, lambda: print(f"{name} is revoked."))

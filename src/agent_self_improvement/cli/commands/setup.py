@@ -10,13 +10,13 @@ from agent_self_improvement.cli.app import Folder, Json, app, emit, fail, invoca
 
 @app.command()
 def demo(
-    directory: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Where to leave the agent.")] = None,
-    model: Annotated[str | None, typer.Option(help="Another model than the embedded one.")] = None,
-    base_url: Annotated[str | None, typer.Option(help="That model's server.")] = None,
+    directory: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The folder for the demo's agent.")] = None,
+    model: Annotated[str | None, typer.Option(help="Use this model instead of the local one.")] = None,
+    base_url: Annotated[str | None, typer.Option(help="The URL of the model's server.")] = None,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Watch a small real model improve, with the proof, and roll back."""
+    """Watch a small local model improve, then roll back."""
     import sys
 
     from agent_self_improvement.agent import Agent
@@ -32,26 +32,27 @@ def demo(
 def init(
     directory: Annotated[Path, typer.Argument(metavar="[DIR]", help="The agent's folder.")] = Path(),
     model: Annotated[str | None, typer.Option(help="PROVIDER:NAME, such as gemini:gemini-3.5-flash-lite.")] = None,
-    base_url: Annotated[str | None, typer.Option(help="The model's server.")] = None,
+    base_url: Annotated[str | None, typer.Option(help="The URL of the model's server.")] = None,
     prompt: Annotated[Path | None, typer.Option(metavar="FILE", help="The starting prompt.")] = None,
     entry: Annotated[
-        str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your own agent function, to answer every input.")
+        str | None,
+        typer.Option(metavar="MODULE:FUNCTION", help="Your own agent function, which then answers every input."),
     ] = None,
-    sections: Annotated[
-        bool, typer.Option("--sections", help="Add identity, capabilities, guidelines and a quality checklist.")
-    ] = False,
+    sections: Annotated[bool, typer.Option("--sections", help="Add the four standard sections to the prompt.")] = False,
     scorer: Annotated[str, typer.Option(help="How answers are scored.")] = "exact",
     tools: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="Built-in tools by name, or module:function.")
     ] = None,
-    proposer_model: Annotated[str | None, typer.Option(help="A stronger model, to reflect on failures.")] = None,
+    proposer_model: Annotated[
+        str | None, typer.Option(help="The model that writes edits. Default: the agent's.")
+    ] = None,
     judge_model: Annotated[str | None, typer.Option(help="The model for the judge scorer.")] = None,
-    profile: Annotated[str, typer.Option(help="Which factories to build from.")] = "default",
-    database: Annotated[str | None, typer.Option(metavar="URL", help="A store other than .asi/.")] = None,
+    profile: Annotated[str, typer.Option(help="The set of components to build the agent from.")] = "default",
+    database: Annotated[str | None, typer.Option(metavar="URL", help="A database to use instead of .asi/.")] = None,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Make an agent in a folder."""
+    """Create an agent in a folder."""
     from agent_self_improvement._util.files import read_text
     from agent_self_improvement.agent import Agent
     from agent_self_improvement.cli.terminal import say
@@ -81,7 +82,7 @@ def init(
 
 @app.command()
 def status(folder: Folder = None, as_json: Json = False) -> None:
-    """Say where the agent stands, and what to do next."""
+    """Show the agent's state and what to do next."""
     from agent_self_improvement.cli.views.proposals import show_status
 
     standing = open_agent().status
@@ -90,7 +91,7 @@ def status(folder: Folder = None, as_json: Json = False) -> None:
 
 @app.command()
 def trends(folder: Folder = None, as_json: Json = False) -> None:
-    """Show success, ratings, cost and speed, by version and by day."""
+    """Show success, ratings, cost and latency over time."""
     from agent_self_improvement.cli.terminal import say
     from agent_self_improvement.cli.views.proposals import show_trends
 
@@ -107,7 +108,10 @@ def trends(folder: Folder = None, as_json: Json = False) -> None:
 
 @app.command()
 def doctor(folder: Folder = None, as_json: Json = False) -> None:
-    """Check the settings, the store, your code and the models. It makes one tiny call to each model."""
+    """Check the settings, store, code and models.
+
+    This makes one short call to each model.
+    """
     from agent_self_improvement.cli.terminal import table
     from agent_self_improvement.doctor import examine
 

@@ -16,13 +16,13 @@ def export(
     path: Annotated[
         Path | None, typer.Argument(help="A folder, or a SKILL.md or AGENTS.md. The default is exported/.")
     ] = None,
-    version: Annotated[int | None, typer.Option(help="Another version than the active one.")] = None,
-    with_users: Annotated[bool, typer.Option("--with-users", help="Add end users' memory.")] = False,
-    whole: Annotated[bool, typer.Option("--store", help="The whole store, users' text too, as one file.")] = False,
+    version: Annotated[int | None, typer.Option(help="The version to export. Default: the active one.")] = None,
+    with_users: Annotated[bool, typer.Option("--with-users", help="Include end users' memory.")] = False,
+    whole: Annotated[bool, typer.Option("--store", help="Export the whole store, with users' text.")] = False,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Write a version as a folder of files, its rules as a skill, or the whole store."""
+    """Export a version, a skill file or the whole store."""
     from agent_self_improvement.cli.terminal import say
     from agent_self_improvement.contracts.text import counted
 
@@ -60,7 +60,10 @@ def import_(
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """File an edited folder as a proposal, or fill an empty store from a whole one."""
+    """Import an exported version or store.
+
+    An edited version becomes a proposal. A whole store is restored into an empty one.
+    """
     from agent_self_improvement import transfer
     from agent_self_improvement.cli.terminal import say
     from agent_self_improvement.cli.views.proposals import outcome_json, show_outcome

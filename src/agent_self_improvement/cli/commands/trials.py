@@ -12,13 +12,18 @@ if TYPE_CHECKING:
 
 @app.command()
 def trial(
-    proposal_id: Annotated[str | None, typer.Argument(metavar="[PROPOSAL]", help="Start a trial of this.")] = None,
+    proposal_id: Annotated[
+        str | None, typer.Argument(metavar="[PROPOSAL]", help="Start a test of this proposal.")
+    ] = None,
     share: Annotated[float | None, typer.Option(help="The candidate's share of traffic.  [default: 0.5]")] = None,
-    stop: Annotated[bool, typer.Option("--stop", help="End the running trial with no decision.")] = False,
+    stop: Annotated[bool, typer.Option("--stop", help="Stop the running test without a decision.")] = False,
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Let live ratings decide on a proposal, or show the latest trial."""
+    """A/B test a proposal on live traffic.
+
+    Users' ratings decide the test. Without a proposal, this shows the latest one.
+    """
     from agent_self_improvement._util.loop import wait_for
     from agent_self_improvement.cli.terminal import watching
     from agent_self_improvement.contracts.stored.ab_tests import DEFAULT_SHARE
