@@ -1,6 +1,9 @@
 """Finds plugins through entry points. The built-in parts are found the same way."""
 
+import sys
+from functools import lru_cache
 from importlib.metadata import EntryPoints, entry_points
+from pathlib import Path
 from typing import Any
 
 from agent_self_improvement.contracts.errors import SetupError, unknown
@@ -12,7 +15,7 @@ NOUNS: dict[PluginGroup, str] = {"factories": "factory", "providers": "model pro
 
 class EntryPointRegistry:
     def __init__(self) -> None:
-        self._installed = entry_points()
+        self._installed = _scan(tuple(map(_folder_state, sys.path)))
 
     def names(self, group: PluginGroup) -> list[str]:
         return sorted(self._group(group).names)
@@ -33,4 +36,18 @@ class EntryPointRegistry:
             ) from error
 
     def _group(self, group: PluginGroup) -> EntryPoints:
-        return self._installed.select(group=f"{NAMESPACE}.{group}")
+        return self._installed.get(f"{NAMESPACE}.{group}", EntryPoints())
+
+
+def _folder_state(folder: str) -> tuple[Path, int] | None:
+    try:
+        return (path := Path(folder).absolute()), path.stat().st_mtime_ns
+    except OSError:
+        return None
+
+
+@lru_cache(maxsize=1)
+def _scan(folders: object) -> dict[str, EntryPoints]:
+    """Reading every package is slow, so it is done again only when a folder on the path has changed."""
+    installed = entry_points()
+    return {group: installed.select(group=group) for group in installed.groups if group.startswith(NAMESPACE)}
