@@ -1,6 +1,8 @@
+import gc
 import os
 import socket
 import threading
+from contextlib import suppress
 from itertools import count
 
 import httpx2
@@ -19,6 +21,7 @@ from tests.helpers.servers import Server
 from tests.helpers.word_vectors import embed
 
 SECRET = "the-operators-secret"
+MEMORY = "/dev/shm"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -28,6 +31,20 @@ def pytest_addoption(parser):
     parser.addoption(
         "--on-postgresql", action="store_true", help="Give every agent from make_agent a PostgreSQL store."
     )
+
+
+def pytest_configure():
+    """The store waits for the disk at every commit, so the tests' folders are in memory where there is room."""
+    with suppress(OSError, AttributeError):
+        memory = os.statvfs(MEMORY)
+        if memory.f_bavail * memory.f_frsize > 2**31 and not memory.f_flag & (os.ST_NOEXEC | os.ST_RDONLY):
+            os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", MEMORY)
+
+
+def pytest_collection_finish():
+    """What is imported by now lives on, and each full collection would go through it all again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

@@ -15,13 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 WARM = multiprocessing.get_context("forkserver")
-WARM.set_forkserver_preload(
-    [
-        *(f"agent_self_improvement.{name}" for name in ("agent", "storage.factory", "models.hosted")),
-        *("alembic.command", "genai_prices.data", "jinja2.sandbox", "openai.resources.chat", "psycopg", "pytest"),
-        *("pydantic_ai.models.openai", "rich.progress", "sqlalchemy.dialects.sqlite", "tomlkit", "typer", "yaml"),
-    ]
-)
+WARM.set_forkserver_preload(["tests.helpers.preload"])
 
 
 def _become_asi(arguments, folder, environment, streams):

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from contextlib import closing
 from itertools import count
+from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -15,7 +16,7 @@ from agent_self_improvement import Agent
 from agent_self_improvement._util.database_urls import for_the_driver
 from agent_self_improvement.composition_root import create_runtime_family
 from agent_self_improvement.contracts.errors import InputError, StoreError
-from agent_self_improvement.storage import factory, schema, tables
+from agent_self_improvement.storage import schema, tables
 from agent_self_improvement.testing.suites import (
     CopyingContract,
     CrewContract,
@@ -29,6 +30,7 @@ from agent_self_improvement.testing.suites import (
 from tests.helpers import desk
 
 FACTORY = create_runtime_family("default").persistence_factory
+MIGRATIONS = Path(schema.__file__).with_name("migrations")
 
 
 @pytest.fixture
@@ -81,7 +83,7 @@ def test_the_migrations_build_just_the_declared_tables(url):
     FACTORY.create_store(url).close()
     with create_engine(url).connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
-    scripts = ScriptDirectory(f"{factory.__path__[0]}/migrations")
+    scripts = ScriptDirectory(MIGRATIONS)
     assert tuple(script.revision for script in scripts.walk_revisions())[::-1] == schema.REVISIONS
 
 
@@ -138,7 +140,7 @@ def test_processes_create_and_share_one_store_at_once(tmp_path, database, monkey
 def test_a_sqlite_store_is_backed_up_before_it_is_migrated(make_agent, tmp_path, monkeypatch):
     agent = make_agent()
     run = agent.run("Hello")
-    later = shutil.copytree(factory.__path__[0] + "/migrations", tmp_path / "later/migrations")
+    later = shutil.copytree(MIGRATIONS, tmp_path / "later/migrations")
     (later / "versions/0002.py").write_text(
         'from alembic import op\nrevision, down_revision = "0002", "0001"\n'
         'def upgrade(): op.execute("DELETE FROM run_events")'
