@@ -31,8 +31,10 @@ def test_a_repeated_successful_sequence_becomes_a_procedure_once(depot):
 def test_a_sequence_that_people_fault_is_no_procedure(depot, fault):
     runs = [depot.run(f"Send the {name}", *SEND) for name in (*NAMES, "desk")]
     depot.agent.feedback(runs[0].id, **fault)
+    for name in (*NAMES, "desk"):
+        depot.run(f"Trace the {name}", *trace_of(name))
     depot.reflect()
-    assert "pack > ship" not in depot.memory()
+    assert {"pack > ship", "find > track"} & set(depot.memory()) == {"find > track"}
 
 
 def test_a_procedure_that_stops_working_is_retired_and_a_forgotten_one_stays_so(depot):

@@ -140,7 +140,11 @@ def test_a_run_streams_and_can_be_had_from_any_version(agent, api):
 def test_a_step_before_the_last_is_not_streamed(make_agent, connect):
     agent = make_agent(script=["An inner note", "Thanks"])
     desk.adopt(agent, workflow=flows.flow({"name": "note", "type": "model", "prompt": "Note it"}, {"name": "reply"}))
-    assert "inner" not in connect(agent).post("/api/runs/stream", json={"input": "Hi"}).text
+    response = connect(agent).post("/api/runs/stream", json={"input": "Hi"})
+    *deltas, last = sent_events(response)
+    assert ([each["data"]["text"] for each in deltas], last["data"]["status"]) == (["Thanks"], "completed")
+    assert "An inner note" in agent.runs.get(last["data"]["id"]).model_dump_json()
+    assert "inner" not in response.text
 
 
 def test_an_old_version_does_not_get_back_a_tool_that_was_taken_away(office):

@@ -24,7 +24,10 @@ class PromptComposerContract:
     def test_any_text_is_a_backstory(self, composer: PromptComposer) -> None:
         blueprint = samples.blueprint('{% oops {# {{"a": 1}} {{ 7*7 }} {{ unset }}')
         assert composer.compose(blueprint, ContextPack(), "Hi", {})[0].text == blueprint.prompt
-        assert composer.unfilled(blueprint, {}) == ["unset"]
+
+    def test_a_placeholder_with_no_value_is_reported_and_json_is_not(self, composer: PromptComposer) -> None:
+        blueprint = samples.blueprint('{% oops {# {{"a": 1}} {{ given }} {{ unset }}')
+        assert composer.unfilled(blueprint, {"given": "yes"}) == ["unset"]
 
     def test_an_examples_tool_call_is_native_and_answered(self, composer: PromptComposer) -> None:
         example = samples.case("Refund 7", None, expected_calls=(call("refund", order=7),))
