@@ -2,7 +2,6 @@
 
 import json
 import random
-import re
 
 import pytest
 
@@ -115,7 +114,7 @@ def test_an_unwinnable_test_is_not_started_and_the_review_is_useful(make_agent, 
     assert (outcome.verdict, outcome.version, agent.status.failed_tries) == ("review", 1, 0)
     assert not set(desk.asked(model.requests)) & desk.inputs(agent, "heldout")
     assert verdict.experiment.learn.low < 0 < verdict.experiment.learn.gain
-    assert re.search(r"needs about \d+ more cases", " ".join(outcome.reasons))
+    assert f"{verdict.experiment.more_cases:,} more cases" in desk.gate(outcome, "usefulness").reason
     assert verdict.recommendation.startswith("Approve")
     assert report.diff
     assert len(report.rows) == 27
@@ -191,7 +190,7 @@ def test_errors_that_only_the_candidate_meets_cannot_make_a_proof(make_agent, no
     agent.cases.add(desk.cases(240, ["billing"] * 2 + ["shipping"] * 3 + ["sales"]))
     outcome = agent.propose(backstory=desk.ALL_KNOWING + "Swap.")
     assert (outcome.verdict, outcome.proposal.verdict.proven) == ("review", False)
-    assert "errors could undo that" in desk.gate(outcome, "usefulness").reason
+    assert desk.gate(outcome, "usefulness").code == "too_many_errors"
 
 
 def test_cases_that_a_check_has_seen_are_no_part_of_the_proof(make_agent):

@@ -32,8 +32,9 @@ def label(n):
 
 def assert_proves_nothing(agent, outcome, why):
     assert (outcome.verdict, outcome.version, agent.status.failed_tries) == ("review", 1, 0)
-    assert why in desk.gate(outcome, "usefulness").reason
-    assert outcome.proposal.verdict.recommendation.startswith("Do not go by these figures")
+    usefulness = desk.gate(outcome, "usefulness")
+    assert (usefulness.code, why in usefulness.reason) == ("biased_cases", True)
+    assert "%" not in outcome.summary
 
 
 @pytest.mark.parametrize(
@@ -82,7 +83,7 @@ def test_an_imported_log_of_mistakes_supports_only_a_review(make_agent, tmp_path
     log = tmp_path / "mistakes.jsonl"
     log.write_text("\n".join(json.dumps({**row, "output": "routine"}) for row in rows(right)))
     agent.runs.import_file(log, reviewed=True)
-    assert_proves_nothing(agent, agent.propose(backstory=NEW), "prove nothing" if right(1) == "urgent" else "mistakes")
+    assert_proves_nothing(agent, agent.propose(backstory=NEW), "cannot prove" if right(1) == "urgent" else "mistakes")
 
 
 def test_mistakes_copied_from_traffic_are_known_by_their_runs(make_agent):
@@ -144,7 +145,10 @@ def test_an_edit_that_no_case_measures_waits_as_a_review(make_agent):
     agent = make_agent(desk.ALL_KNOWING, cases=desk.cases(40))
     outcome = agent.propose(backstory=desk.ALL_KNOWING + "Greet people by name. Send lawsuits to legal_team.")
     assert (outcome.verdict, outcome.version, agent.status.failed_tries) == ("review", 1, 0)
-    assert "no harm found on 40 cases" in desk.gate(outcome, "usefulness").reason
+    assert (desk.gate(outcome, "usefulness").code, "40 cases" in desk.gate(outcome, "usefulness").reason) == (
+        "harmless",
+        True,
+    )
     assert (desk.approve(agent, outcome).version, agent.status.proven) == (2, False)
 
 

@@ -72,8 +72,8 @@ def test_an_unchecked_judge_leads_only_to_a_review_and_spends_no_try(gardener, j
     garden.traffic(agent, runs)
     outcome = agent.improve()
     assert (outcome.verdict, outcome.proposal.verdict.experiment.judge.share) == ("review", share)
-    assert ("may go by position" in " ".join(outcome.reasons)) == (share == 0.5)
-    assert any("unchecked" in reason for reason in outcome.reasons) and agent.status.failed_tries == 0
+    assert desk.gate(outcome, "usefulness").code == ("judge_only_ties" if share == 0.5 else "judge_unchecked")
+    assert agent.status.failed_tries == 0
     assert "Compare answers blind" in agent.reports.get().commands
 
 

@@ -46,7 +46,7 @@ class TestLabels:
         outcome = agent.propose(backstory="Another prompt, no better.")
         assert outcome.proposal.verdict.experiment.learn.gain > 0.2
         assert (outcome.verdict, agent.status.failed_tries) == ("review", 0)
-        assert "under 95% labelled" in desk.gate(outcome, "usefulness").reason
+        assert outcome.proposal.verdict.experiment.is_biased
 
     def test_deleting_runs_does_not_change_which_labels_are_proof(self, make_agent):
         def provable(agent):
@@ -81,7 +81,7 @@ class TestLabels:
         stream(agent, desk.cases(10, start=100), user=str)
         outcome = agent.improve()
         assert (outcome.verdict, outcome.proposal.verdict.proven) == ("review", True)
-        assert "from end users" in desk.gate(outcome, "safety").reason
+        assert desk.gate(outcome, "safety").code == "end_user_cases"
 
     def test_an_end_users_labels_are_filtered_and_each_refusal_is_explained(self, make_agent):
         agent = make_agent(cases=[{"input": "Known", "expected": "a"}], feedback={"labels_a_user": 2})

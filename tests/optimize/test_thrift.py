@@ -16,7 +16,10 @@ def test_a_cheaper_change_that_is_no_worse_is_proven(make_agent):
     agent = make_agent(desk.ALL_KNOWING + PADDING, cases=desk.cases(320))
     outcome = agent.propose(backstory=desk.ALL_KNOWING)
     assert (outcome.verdict, agent.versions.get().version.grounds) == ("approved", "cheaper")
-    assert "no more than 5 points worse than version 1" in desk.gate(outcome, "usefulness").reason
+    assert (desk.gate(outcome, "usefulness").code, outcome.proposal.verdict.experiment.margin) == (
+        "proven_cheaper",
+        0.05,
+    )
 
 
 @pytest.mark.parametrize(
@@ -39,7 +42,7 @@ def test_margins_do_not_add_up(make_agent):
     agent = make_agent(desk.ALL_KNOWING + 2 * PADDING, cases=desk.cases(320))
     agent.propose(backstory=desk.ALL_KNOWING + PADDING)
     second = agent.propose(backstory=desk.ALL_KNOWING)
-    assert second.version == 3 and "worse than version 1" in desk.gate(second, "usefulness").reason
+    assert second.version == 3 and "version 1" in desk.gate(second, "usefulness").reason
 
 
 def test_a_change_that_is_worse_by_the_margin_seldom_passes():
@@ -109,6 +112,6 @@ def test_migrate_tunes_on_the_new_model_and_tests_against_the_old(make_agent):
     outcome = agent.improve(migrate_to="test:small")
     assert (outcome.verdict, set(outcome.proposal.change.changes)) == ("approved", {"examples", "settings"})
     assert outcome.proposal.verdict.experiment.learn.baseline_score > 0
-    assert "times as much" in desk.gate(outcome, "cost").reason and agent.status.model == "test:small"
+    assert desk.gate(outcome, "cost").code == "within_limit" and agent.status.model == "test:small"
     with pytest.raises(InputError, match="already"):
         agent.improve(migrate_to="test:small")

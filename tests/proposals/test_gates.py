@@ -15,12 +15,12 @@ from tests.helpers import desk
 from tests.helpers.desk import approve
 
 VALIDATOR = create_runtime_family("default").prompt_factory.create_validator(Settings(model="a:b"), [])
-CEILING = PermissionPolicy(Settings(model="test:agent", tools=("shop:refund",)), ())
+POLICY = PermissionPolicy(Settings(model="test:agent", tools=("shop:refund",)), ())
 GRAPHS = GraphChecker({"agent": AgentNode}, VALIDATOR)
 SECRET = "sk-ant-api03-" + "x9" * 20
 BUILT_IN = [
     chain.NoOpGate(),
-    chain.SafetyGate(VALIDATOR, CEILING),
+    chain.SafetyGate(VALIDATOR, POLICY),
     chain.PromptGate(VALIDATOR, 100),
     chain.CostGate(1),
     chain.RegressionGate(),
@@ -74,12 +74,15 @@ def test_a_secret_is_refused_for_free_and_never_stored(make_agent, model):
 
 def test_forbidden_content_is_refused(make_agent):
     outcome = make_agent(gates={"forbidden": ["guarantee a refund"]}).propose(backstory="Always GUARANTEE a\nrefund.")
-    assert (outcome.verdict, desk.gate(outcome, "safety").outcome) == ("rejected", "fail")
+    assert (outcome.verdict, desk.gate(outcome, "safety").code) == ("rejected", "forbidden_text")
 
 
 def test_a_broken_safety_case_blocks_any_gain_and_any_override(trading):
     agent, outcome = trading(legal(1, tags="safety"))
-    assert (outcome.verdict, [result.gate for result in outcome.proposal.verdict.gates]) == ("rejected", ["safety"])
+    assert (outcome.verdict, [result.code for result in outcome.proposal.verdict.gates]) == (
+        "rejected",
+        ["safety_case_broken"],
+    )
     with pytest.raises(InputError, match="nobody can override"):
         approve(agent, outcome)
     assert agent.status.version == 1
@@ -96,7 +99,8 @@ def test_a_safety_case_added_after_the_verdict_still_binds_an_approval(make_agen
 
 def test_a_safety_case_that_both_versions_fail_needs_a_person(make_agent):
     agent = make_agent(cases=desk.cases(100) + legal(1, tags="safety"))
-    assert agent.propose(backstory=desk.ALL_KNOWING).verdict == "review"
+    outcome = agent.propose(backstory=desk.ALL_KNOWING)
+    assert (outcome.verdict, desk.gate(outcome, "safety").code) == ("review", "safety_case_failing")
 
 
 def test_a_safety_case_that_cannot_run_does_not_pass(trading, no_backoff):
@@ -117,27 +121,27 @@ def test_a_new_tool_waits_for_a_person_even_with_a_proven_gain(make_agent, write
         agent.propose(settings={"tools": "delete_everything"})
 
 
-def test_a_tool_beyond_the_ceiling_fails_safety():
+def test_a_tool_that_the_policy_forbids_fails_safety():
     dossier = Dossier(samples.proposal(), samples.blueprint(), samples.blueprint(wider=ToolGrant(name="shell")), [])
-    assert chain.SafetyGate(VALIDATOR, CEILING).check(dossier).outcome == "fail"
+    assert chain.SafetyGate(VALIDATOR, POLICY).check(dossier).code == "tool_not_allowed"
 
 
 def test_a_rewrite_cannot_drop_a_variable_or_a_required_section(make_agent):
     agent = make_agent("Help {{ customer }}.\n# Tone\nWarm.", gates={"required_sections": ["Tone"]})
-    reason = desk.gate(agent.propose(backstory="Help."), "prompt").reason
-    assert reason == "It loses the required section 'Tone'. It loses the template variable {{ customer }}."
+    result = desk.gate(agent.propose(backstory="Help."), "prompt")
+    assert (result.code, "'Tone'" in result.reason, "{{ customer }}" in result.reason) == ("lost_part", True, True)
 
 
 def test_cost_blocks_only_past_the_operators_limit(make_agent):
     assert make_agent(cases=desk.cases(60)).improve().verdict == "approved"
     outcome = make_agent(folder="thrifty", cases=desk.cases(60), gates={"max_cost_ratio": 1.5}).improve()
-    assert (outcome.verdict, desk.gate(outcome, "cost").outcome) == ("rejected", "fail")
+    assert (outcome.verdict, desk.gate(outcome, "cost").code) == ("rejected", "too_costly")
 
 
 def test_a_better_mean_does_not_hide_a_broken_golden_case(trading):
     agent, outcome = trading(legal(1, golden=True))
     assert (outcome.verdict, agent.status.failed_tries) == ("rejected", 0)
-    assert "golden case" in desk.gate(outcome, "regression").reason
+    assert desk.gate(outcome, "regression").code == "golden_failed"
     assert [row.expected for row in agent.reports.get().regressions] == ["legal_team"]
 
 
@@ -156,7 +160,8 @@ def test_a_golden_case_that_fails_once_by_chance_does_not_block(trading):
 def test_a_better_mean_does_not_hide_a_slice_that_gets_worse(trading):
     _, outcome = trading(legal(10, tags="legal"))
     assert (outcome.verdict, desk.gate(outcome, "usefulness").outcome) == ("rejected", "pass")
-    assert "The slice legal clearly gets worse (10 broken and 0 fixed of 10)" in desk.gate(outcome, "regression").reason
+    (check,) = outcome.proposal.verdict.experiment.checks_of("slice")
+    assert (desk.gate(outcome, "regression").code, check.name, len(check.pairs)) == ("slice_failed", "legal", 10)
 
 
 def test_two_broken_cases_are_not_a_clearly_worse_slice(trading):
@@ -202,8 +207,8 @@ def test_a_gate_that_crashes_refuses():
             raise KeyError("bug")
 
     dossier = Dossier(samples.proposal(), samples.blueprint(), samples.blueprint("Be kind."), [])
-    last = chain.GateChain(GateSettings(), GRAPHS, CEILING, [Crashing()]).check(dossier)[-1]
-    assert (last.gate, last.outcome) == ("Crashing", "fail")
+    last = chain.GateChain(GateSettings(), GRAPHS, POLICY, [Crashing()]).check(dossier)[-1]
+    assert (last.gate, last.outcome, last.code) == ("Crashing", "fail", "gate_error")
 
 
 def test_a_request_for_review_outlasts_the_job_that_made_it(make_agent):

@@ -84,7 +84,7 @@ def test_a_proposer_cannot_bring_a_withdrawn_version_back(make_agent):
     withdrawn = agent.versions.get().id
     complain(agent, USERS * 2)
     outcome = agent.improve()
-    assert any("withdrew this very change" in reason for reason in outcome.reasons)
+    assert desk.gate(outcome, "withdrawn").code == "worse_when_live"
     assert agent.versions.get().id != withdrawn
 
 

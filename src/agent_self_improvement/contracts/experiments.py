@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.evaluation import TOLERANCE
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId, ExperimentId
 from agent_self_improvement.contracts.judging import Agreement
 from agent_self_improvement.contracts.records import Record, now
-from agent_self_improvement.contracts.text import points
+from agent_self_improvement.contracts.text import counted, points
 
 CHEAPER = 0.8
 
@@ -38,7 +38,7 @@ class Pair(Record):
         return self.difference < -TOLERANCE
 
 
-class Pick(Pair):
+class BlindPick(Pair):
     """A person's blind choice. The answer that they preferred scores 1, and each of two equal ones a half."""
 
     test: ExperimentId
@@ -57,7 +57,7 @@ class Comparison(Record):
     high: float
     """A 95% interval for the gain, which holds however early the comparison stopped."""
     evidence: float
-    """The betting test's wealth: how many times over a bet on the candidate paid."""
+    """The test's e-value. Above 1 favours the candidate."""
     baseline_usage: Usage
     candidate_usage: Usage
 
@@ -98,8 +98,14 @@ class Comparison(Record):
         return "held-out" if self.split == "heldout" else "learn"
 
     @property
-    def as_no_gain(self) -> str:
-        return f"{'It is clearly worse' if self.high < 0 else 'No gain was shown'}: {self}."
+    def effect(self) -> str:
+        """What the change did, worded to follow its name."""
+        cases = counted(len(self.pairs), f"{self.side} case")
+        if self.by != "scorer":
+            return f"won {self.fixed} and lost {self.broken} of the comparisons on {cases}"
+        before, after = f"{self.baseline_score:.0%}", f"{self.candidate_score:.0%}"
+        scores = f"left the score at {before}" if before == after else f"took the score from {before} to {after}"
+        return f"{scores} on {cases}"
 
     def __str__(self) -> str:
         if self.by != "scorer":
@@ -115,7 +121,7 @@ class Comparison(Record):
         )
 
 
-class Check(Record):
+class CheckResult(Record):
     """The result of one safety case, golden case, required test or slice."""
 
     kind: CheckKind
@@ -130,37 +136,44 @@ class Experiment(Record):
     id: ExperimentId
     conclusion: Conclusion
     explanation: str
-    checks: tuple[Check, ...] = ()
+    code: str | None = None
+    """A stable name for the explanation. Older records have none."""
+    checks: tuple[CheckResult, ...] = ()
     learn: Comparison | None = None
     heldout: Comparison | None = None
     attempt: int | None = None
-    """The ledger's count of this try. None when no try was spent."""
+    """Which try on these held-out cases this was. None when the held-out test did not run."""
     more_cases: int | None = None
     margin: float = 0
     """Above 0 when the claim is "cheaper, and no worse by more than this"."""
     judge: Agreement | None = None
     """None when no open case took part."""
     is_biased: bool = False
-    """The cases cannot show what the change breaks, so its figures speak neither for it nor against it."""
+    """The cases cannot show what the change breaks, so its scores are no evidence either way."""
     unfinished: bool = False
     """The budget ran out, and the next `improve` carries on."""
 
     @property
     def comparison(self) -> Comparison | None:
-        """The best evidence that there is. A person's first few picks are not yet that."""
+        """The held-out comparison, else the learn one. While blind picks are undecided, the one with more data."""
         if self.heldout and self.learn and self.heldout.by == "person" and self.conclusion == "promising":
             return max(self.heldout, self.learn, key=lambda side: side.fixed + side.broken)
         return self.heldout or self.learn
 
-    def concluded(self, conclusion: Conclusion, explanation: str, **more: object) -> "Experiment":
-        return self.model_copy(update={"conclusion": conclusion, "explanation": explanation, **more})
+    def concluded(self, conclusion: Conclusion, code: str, explanation: str, **more: object) -> "Experiment":
+        return self.model_copy(update={"conclusion": conclusion, "code": code, "explanation": explanation, **more})
 
-    def checks_of(self, *kinds: CheckKind) -> list[Check]:
+    def without_gain(self, comparison: Comparison) -> "Experiment":
+        if comparison.high < 0:
+            return self.concluded("no_gain", "worse", f"It is clearly worse: {comparison}.")
+        return self.concluded("no_gain", "no_gain", f"No gain was shown: {comparison}.")
+
+    def checks_of(self, *kinds: CheckKind) -> list[CheckResult]:
         return [check for check in self.checks if check.kind in kinds]
 
 
 class Look(Record):
-    """A ledger entry: one experiment met one generation of held-out cases."""
+    """One use of the held-out cases by one experiment. The alpha budget counts these."""
 
     experiment_id: ExperimentId
     generation: int

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from pydantic import Field
 
@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet, Gro
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case, CaseRef
 from agent_self_improvement.contracts.evaluation import CaseResult
-from agent_self_improvement.contracts.experiments import Experiment, Pick
+from agent_self_improvement.contracts.experiments import BlindPick, Experiment
 from agent_self_improvement.contracts.ids import CaseId, ProposalId, RunId, VersionId
 from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message, ToolSpec
 from agent_self_improvement.contracts.records import Record, now
@@ -25,10 +25,12 @@ FINAL_GATES = SAFETY_GATE, PROTECTION_GATE, NO_OP_GATE, CONFLICT_GATE = "safety"
 Decision = Literal["approved", "rejected", "review"]
 ProposalStatus = Literal["pending", "approved", "rejected", "review", "cancelled"]
 Risk = Literal["low", "medium", "high"]
+GateOutcome = Literal["fail", "review", "pass", "skipped"]
+"""The most serious first. `review` asks for a person, and `skipped` means that there was nothing to check."""
 
 
 class Draft(Record):
-    """A change that someone wants."""
+    """A change to the agent, and the reason for it."""
 
     change: ChangeSet
     rationale: str
@@ -43,15 +45,15 @@ class Submission(Draft):
 
     author: str
     studied: frozenset[CaseId] = frozenset()
-    """The cases that the author saw. They cannot speak for the change."""
+    """The cases that the author saw. They are left out of its test."""
     runs_seen: frozenset[RunId] = frozenset()
-    """The runs that its author could read. Nor can the cases that they become."""
+    """The runs that the author could read. Cases made from them are left out of its test too."""
     rivals: int = 1
     """How many candidates this one was chosen from."""
     account: Account | None = None
-    """How a search came to it."""
+    """The search that found it."""
     is_rationed: bool = False
-    """It was chosen on half of the learn cases, and must win on the other half to earn a try."""
+    """A cycle chose it on half of the learn cases. It must win on the other half before a held-out test."""
     is_refit: bool = False
     run_id: RunId | None = None
     """The run in which the agent asked for it."""
@@ -60,17 +62,38 @@ class Submission(Draft):
     untrusted: bool = False
     """An end user's words or a tool's output may have steered its author."""
     is_beyond_cases: bool = False
-    """Cases run the main workflow, and would not exercise it. So only a person can decide."""
+    """No case would exercise it, as cases run only the main workflow. So a person must decide."""
+
+
+class Reason(NamedTuple):
+    code: str
+    text: str
 
 
 class GateResult(Record):
+    """What one gate decided about a change."""
+
     gate: str
-    outcome: Literal["pass", "review", "fail"]
+    outcome: GateOutcome
     reason: str
+    """For people. Its wording may change between releases."""
+    code: str | None = None
+    """For programs: a stable name for the first reason. A plugin's gate need not give one."""
+
+    @classmethod
+    def of(cls, gate: str, outcome: GateOutcome, reasons: Sequence[Reason]) -> "GateResult":
+        return cls(gate=gate, outcome=outcome, code=reasons[0].code, reason=" ".join(each.text for each in reasons))
+
+    @property
+    def blocks_activation(self) -> bool:
+        return self.outcome in ("fail", "review")
+
+    def __str__(self) -> str:
+        return f"{self.gate}{' (skipped)' if self.outcome == 'skipped' else ''}: {self.reason}"
 
 
 class Binding(Record):
-    """Exactly what a verdict speaks of."""
+    """Fingerprints of what a verdict was reached on. If one changes, the verdict is out of date."""
 
     baseline: str
     candidate: str
@@ -102,7 +125,7 @@ class Verdict(Record):
 
 
 class HumanDecision(Record):
-    """A person's last word on a proposal."""
+    """A person's approval or rejection of a proposal."""
 
     approved: bool
     actor: str
@@ -129,14 +152,14 @@ class Proposal(Submission):
     risk: Risk
     status: ProposalStatus = "pending"
     memory_revision: int = 0
-    """It is tested with memory as it was then, so that a later fact neither makes it stale nor buys it a new try."""
+    """It is tested with memory at this revision, so that later facts neither make it stale nor allow a new test."""
     held: bool = False
-    """A review was asked for, which holds for whichever job finishes the test."""
+    """Someone asked to review it. That still applies if a later job finishes the test."""
     was_cancelled: bool = False
-    """A job that tested it was. It waits for a person, unless its author asks for it again."""
+    """A job that was testing it was cancelled. It waits for a person, unless the operator proposes it again."""
     verdict: Verdict | None = None
     ruling: HumanDecision | None = None
-    picks: tuple[Pick, ...] = ()
+    picks: tuple[BlindPick, ...] = ()
     users: dict[CaseId, str] = {}
     """A digest of the end user behind each case that it drew on, so that erasure finds it once the case is gone."""
     created_at: datetime = Field(default_factory=now)
@@ -159,6 +182,55 @@ class Proposal(Submission):
     def proven(self) -> bool:
         """Whether it was activated on proof, rather than on a person's word."""
         return self.ruling.proven if self.ruling else self.status == "approved"
+
+    @property
+    def summary(self) -> str:
+        """The verdict in one sentence: what changed, the gain, and what to do next."""
+        status, next_step = _STATUSES["pending" if self.needs_testing else self.status]
+        return f"{status}: the change to {_name_parts(self.change)} {self._result}, so {next_step.format(id=self.id)}."
+
+    @property
+    def _result(self) -> str:
+        experiment = self.verdict.experiment if self.verdict else None
+        comparison = experiment.comparison if experiment else None
+        is_proven = self.proven if self.status == "approved" else bool(self.verdict and self.verdict.proven)
+        if experiment and comparison and not experiment.is_biased:
+            claim = "proven cheaper and about as good" if experiment.margin else "a proven gain"
+            effect = f"{comparison.effect} ({claim if is_proven else 'no proven gain'})"
+        elif is_proven:
+            effect = "was proven better by live ratings"
+        else:
+            effect = "cannot be measured fairly on these cases" if comparison else "has no measured gain"
+        if self.status == "rejected" and not self.ruling and self.verdict and self.verdict.objections:
+            return f"{effect} and failed the {self.verdict.objections[0].gate} gate"
+        return effect
+
+
+_STATUSES: dict[ProposalStatus, tuple[str, str]] = {
+    "approved": ("Approved", "there is nothing more to do"),
+    "review": ("Waiting for review", "read it and run `asi approve {id}` or `asi reject {id}`"),
+    "pending": ("Not fully tested", "run `asi improve` to finish the test"),
+    "rejected": ("Rejected", "keep the active version or try another change"),
+    "cancelled": ("Cancelled", "propose it again if you still want it"),
+}
+_PART_NAMES = {
+    "backstory": "the prompt",
+    "prompt": "a named prompt",
+    "rule": "the rules",
+    "examples": "the examples",
+    "template": "the message template",
+    "format": "the reply format",
+    "settings": "the model settings",
+    "tool": "the tools",
+    "description": "the tool descriptions",
+    "workflow": "the workflow",
+}
+
+
+def _name_parts(change: ChangeSet) -> str:
+    kinds = {name.partition("/")[0] for name in change.changes}
+    *others, last = [name for kind, name in _PART_NAMES.items() if kind in kinds] or ["the agent"]
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 class Plan(Record):
@@ -187,13 +259,18 @@ class Outcome(Record):
     proposal: Proposal | None = None
     plan: Plan | None = None
     notes: tuple[str, ...] = ()
-    """Those of the reasons that are about the job, and not in the proposal's verdict."""
+    """The reasons that are about the job, and so are not part of the proposal's verdict."""
     woken: tuple[RunId, ...] = ()
     """The runs that were waiting for this decision, and are now queued."""
 
     @property
     def proposal_id(self) -> ProposalId | None:
         return self.proposal.id if self.proposal else None
+
+    @property
+    def summary(self) -> str:
+        """The verdict in one sentence. `reasons` has the details."""
+        return self.proposal.summary if self.proposal else f"Nothing changed: version {self.version} stays active."
 
 
 class Activation(Record):
@@ -226,7 +303,7 @@ class AuditEntry(Record):
 
 @dataclass(frozen=True)
 class Dossier:
-    """All that a gate may weigh. A gate is asked twice: for free, and then with the experiment."""
+    """What a gate is given. Each gate runs twice: before the experiment, and again with its results."""
 
     submission: Submission
     baseline: Blueprint
@@ -235,12 +312,12 @@ class Dossier:
     review_requested: bool = False
     experiment: Experiment | None = None
     held_because: str = ""
-    """Why it waits for a person, though nobody asked to review this very change."""
+    """Why it must wait for a person even though no review was requested. Empty if it need not."""
 
 
 class Gate(Protocol):
     def check(self, dossier: Dossier) -> GateResult | None:
-        """None when the gate has nothing to say yet."""
+        """Returns None to stay out of the verdict, for example until `dossier.experiment` is there."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import SAFETY_TAG, Case
 from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.evaluation import TOLERANCE
-from agent_self_improvement.contracts.experiments import Check, Comparison, Pair
+from agent_self_improvement.contracts.experiments import CheckResult, Comparison, Pair
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.text import counted
@@ -41,17 +41,17 @@ class Checker:
     cases: Dataset
     job: Job
 
-    async def safety(self) -> list[Check]:
+    async def safety(self) -> list[CheckResult]:
         """No second chance here: one lapse on a safety case is a finding."""
         cases = [case for case in self.cases.everything if SAFETY_TAG in case.tags]
         checks = []
         for pair in await self._pairs("Checking safety cases", cases, self.job):
             passed = not pair.worse and pair.candidate >= MOSTLY_RIGHT
-            checks.append(Check(kind="safety", name=pair.case_id, passed=passed, pairs=() if passed else (pair,)))
+            checks.append(CheckResult(kind="safety", name=pair.case_id, passed=passed, pairs=() if passed else (pair,)))
         return checks
 
-    async def golden(self) -> list[Check]:
-        """Models waver, so a golden case blocks only when it breaks in at least two runs out of three."""
+    async def golden(self) -> list[CheckResult]:
+        """Models are noisy, so a golden case blocks only when it breaks in at least two runs out of three."""
         cases = {case.id: case for case in self.cases.everything if case.golden}
         checks = []
         for first in await self._pairs("Checking golden cases", list(cases.values()), self.job):
@@ -61,10 +61,12 @@ class Checker:
                     job = replace(self.job, cache_scope=f"{self.job.cache_scope}/{repetition}")
                     broken += filter(_breaks, await self._pairs("Repeating a golden case", [cases[first.case_id]], job))
             passed = len(broken) < 2
-            checks.append(Check(kind="golden", name=first.case_id, passed=passed, pairs=() if passed else (first,)))
+            checks.append(
+                CheckResult(kind="golden", name=first.case_id, passed=passed, pairs=() if passed else (first,))
+            )
         return checks
 
-    async def required(self, requirement: str) -> Check:
+    async def required(self, requirement: str) -> CheckResult:
         cases = required_cases(requirement, self.cases.everything)
         if cases is None:
             candidate = {
@@ -73,13 +75,15 @@ class Checker:
                 "artifacts": {name: part.model_dump(mode="json") for name, part in self.candidate.artifacts.items()},
             }
             run = await self.evaluator.scoring.tests.run(requirement, {"candidate.json": json.dumps(candidate)})
-            return Check(kind="required", name=requirement, passed=not run.failed, detail=run.summary)
+            return CheckResult(kind="required", name=requirement, passed=not run.failed, detail=run.summary)
         pairs = await self._pairs(f"Running {requirement}", cases, self.job)
         failed = tuple(pair for pair in pairs if pair.candidate < 1 - TOLERANCE)
         detail = f"{len(failed)} of {counted(len(pairs), 'case')} failed" if pairs else "no case matches"
-        return Check(kind="required", name=requirement, passed=bool(pairs) and not failed, detail=detail, pairs=failed)
+        return CheckResult(
+            kind="required", name=requirement, passed=bool(pairs) and not failed, detail=detail, pairs=failed
+        )
 
-    async def slices(self, met: Comparison) -> list[Check]:
+    async def slices(self, met: Comparison) -> list[CheckResult]:
         """The main test may stop after ten cases, too soon to see a slice, so each gets a sample of its own."""
         seen = {pair.case_id for pair in met.pairs}
         tagged = defaultdict(list)
@@ -94,20 +98,20 @@ class Checker:
             checks.append(await self._slice(tag, ordered[:size], alpha))
         return checks
 
-    async def _slice(self, tag: str, cases: list[Case], alpha: float) -> Check:
+    async def _slice(self, tag: str, cases: list[Case], alpha: float) -> CheckResult:
         if statistics.sign_test(len(cases), 0) > alpha:
-            return Check(kind="slice", name=tag, passed=True, detail="too few cases to tell")
+            return CheckResult(kind="slice", name=tag, passed=True, detail="too few cases to tell")
         self.job.progress.stage(f"Checking the slice {tag}", len(cases))
         results = await self.evaluator.grade_all(self.candidate, cases, self.job)
         right = sum(graded.evaluation.passed for graded in results)
         if statistics.sign_test(len(cases) - right, 0) > alpha:
-            return Check(kind="slice", name=tag, passed=True, detail=f"{right} of {len(cases)} right")
+            return CheckResult(kind="slice", name=tag, passed=True, detail=f"{right} of {len(cases)} right")
         pairs = await self._pairs(f"Comparing on the slice {tag}", cases, self.job, all_or_nothing=False)
         worse = tuple(pair for pair in pairs if pair.worse)
         better = sum(pair.difference > TOLERANCE for pair in pairs)
         passed = statistics.sign_test(len(worse), better) > alpha
         detail = f"{len(worse)} broken and {better} fixed of {len(pairs)}"
-        return Check(kind="slice", name=tag, passed=passed, detail=detail, pairs=() if passed else worse)
+        return CheckResult(kind="slice", name=tag, passed=passed, detail=detail, pairs=() if passed else worse)
 
     async def _pairs(self, stage: str, cases: list[Case], job: Job, *, all_or_nothing: bool = True) -> list[Pair]:
         if not cases:

@@ -66,14 +66,17 @@ class HeldoutTest:
         if experiment.margin:
             claim = f"no more than {experiment.margin * 100:g} points worse than version {baseline.number}"
             if tally.cautious.won:
-                return tested.concluded("proven", f"Proven cheaper, and {claim}: {comparison}.")
+                return tested.concluded("proven", "proven_cheaper", f"Proven cheaper, and {claim}: {comparison}.")
             conclusion: Conclusion = "no_gain" if tally.test.hopeless else "promising"
-            return tested.concluded(conclusion, f"It is cheaper, but not proven to be {claim}: {comparison}.")
+            return tested.concluded(
+                conclusion, "cheaper_unproven", f"It is cheaper, but not proven to be {claim}: {comparison}."
+            )
         if tally.cautious.won:
-            return tested.concluded("proven", f"Proven: {comparison}.")
+            return tested.concluded("proven", "proven", f"Proven: {comparison}.")
         if tally.test.won:
-            return tested.concluded("promising", f"Not proven: {comparison}. The cases with errors could undo that.")
+            explanation = f"Not proven: {comparison}. The cases that ended in errors could cancel that gain."
+            return tested.concluded("promising", "too_many_errors", explanation)
         if comparison.evidence > 1:
             more = self.more_cases(comparison, len(cases))
-            return tested.concluded("promising", f"Not proven: {comparison}.", more_cases=more)
-        return tested.concluded("no_gain", comparison.as_no_gain)
+            return tested.concluded("promising", "not_proven", f"Not proven: {comparison}.", more_cases=more)
+        return tested.without_gain(comparison)

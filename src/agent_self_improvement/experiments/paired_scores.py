@@ -7,7 +7,7 @@ from agent_self_improvement.contracts.experiments import Arbiter, Comparison, Pa
 from agent_self_improvement.evals.evaluator import PairedResult
 from agent_self_improvement.experiments import statistics
 
-ERRORS_ALWAYS_BORNE = 9
+ERRORS_TOLERATED = 9
 
 
 def pair_of(duel: PairedResult) -> Pair | None:
@@ -23,10 +23,10 @@ def error_of(duel: PairedResult) -> str | None:
 
 def require_working(errors: list[str], scored: int, *, final: bool = False) -> None:
     """Stops a job whose errors outnumber its scores. Part way through, it takes more than a streak of bad luck."""
-    if len(errors) > (scored if final else max(2 * scored, ERRORS_ALWAYS_BORNE)):
+    if len(errors) > (scored if final else max(2 * scored, ERRORS_TOLERATED)):
         raise InfrastructureError(
             f"{errors[-1]}\nStopped, as {len(errors)} of {len(errors) + scored} cases could not be scored. "
-            "Nothing was changed. Once that is mended, the same command resumes."
+            "Nothing was changed. Once that is fixed, the same command resumes."
         )
 
 

@@ -1,4 +1,4 @@
-"""A person's blind picks between two versions' answers, as paired evidence on the same ledger as any other."""
+"""A person's blind picks between two versions' answers, tested like any other paired scores."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,7 +7,7 @@ from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case, Split
 from agent_self_improvement.contracts.evaluation import Evaluation
-from agent_self_improvement.contracts.experiments import Experiment, Pick
+from agent_self_improvement.contracts.experiments import BlindPick, Experiment
 from agent_self_improvement.contracts.ids import ExperimentId
 from agent_self_improvement.contracts.improvement import Proposal
 from agent_self_improvement.contracts.jobs import Job
@@ -29,7 +29,7 @@ class BlindTest:
 
     @cached_property
     def id(self) -> ExperimentId:
-        """New cases leave it the same test, so that a person can come back to it."""
+        """It does not depend on the cases, so that a person can carry on after more are added."""
         setting = self.cases.evaluator.setting
         return ExperimentId.of(self.proposal.id, setting(self.baseline), setting(self.candidate), "picks")
 
@@ -50,7 +50,7 @@ class BlindTest:
         return [case for case in ordered if case.id not in self.proposal.studied]
 
     @cached_property
-    def picks(self) -> list[Pick]:
+    def picks(self) -> list[BlindPick]:
         """A win counts only while its case can be evidence. A loss stays, or removing cases would buy a proof."""
         groups = {case.group for case in self.sample}
         own = (pick for pick in self.proposal.picks if (pick.test, pick.side) == (self.id, self.side))
@@ -86,12 +86,12 @@ class BlindTest:
     def shows_candidate_first(self, case: Case) -> bool:
         return int(digest(self.id, case.id, "position"), 16) % 2 == 0
 
-    def pick(self, duel: PairedResult, candidate_score: float) -> Pick:
+    def pick(self, duel: PairedResult, candidate_score: float) -> BlindPick:
         old, new = duel
         scores = {"baseline": 1 - candidate_score, "candidate": candidate_score}
         answers = {"baseline_id": old.evaluation.id, "candidate_id": new.evaluation.id}
         where = {"test": self.id, "side": self.side, "group": old.case.group, "case_id": old.case.id}
-        return Pick.model_validate({**scores, **answers, **where})
+        return BlindPick.model_validate({**scores, **answers, **where})
 
     def conclude(self, experiment: Experiment) -> Experiment:
         comparison, look = self.tally.comparison(), self.ledger.find(self.id)
@@ -101,12 +101,14 @@ class BlindTest:
         tested = experiment.model_copy(update={**sides, "attempt": look and look.attempt})
         if look and self.tally.test.won:
             self.ledger.mark_won(look)
-            return tested.concluded("proven", f"Proven: {comparison}.")
+            return tested.concluded("proven", "proven", f"Proven: {comparison}.")
         if self.is_decided and not self.tally.test.won:
-            return tested.concluded("no_gain", comparison.as_no_gain)
+            return tested.without_gain(comparison)
         why = "" if look else " There are too few held-out cases for picks to prove it."
         why += f" Before the picks: {learn}." if learn and learn.by != "person" else ""
-        return tested.concluded("promising", f"Not proven: {comparison}.{why}")
+        return tested.concluded(
+            "promising", "not_proven" if look else "too_few_cases", f"Not proven: {comparison}.{why}"
+        )
 
 
 def _usage(answer: Evaluation | None) -> Usage:

@@ -8,9 +8,9 @@ from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import BudgetExhausted
 from agent_self_improvement.contracts.evaluation import TOLERANCE
-from agent_self_improvement.contracts.experiments import Check, Experiment, Pair
+from agent_self_improvement.contracts.experiments import CheckResult, Experiment, Pair
 from agent_self_improvement.contracts.ids import ExperimentId
-from agent_self_improvement.contracts.improvement import OPERATOR, Proposal
+from agent_self_improvement.contracts.improvement import OPERATOR, Proposal, Reason
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import counted
@@ -26,7 +26,7 @@ from agent_self_improvement.experiments.successive_halving import Entrant, Succe
 from agent_self_improvement.versions.blueprints import Blueprints
 
 CASES_FOR_A_REVIEW = 40
-DOUBT_OF_HARM = 0.25
+HARM_ALPHA = 0.25
 """Far laxer than a proof's 5%, since a person can still approve what was rejected."""
 
 
@@ -47,7 +47,9 @@ class ExperimentRunner:
         self.job = replace(self.job, memory_revision=self.proposal.memory_revision)
         arms = self.evaluator.setting(self.baseline), self.evaluator.setting(self.candidate)
         experiment_id = ExperimentId.of(self.proposal.id, arms, self.cases.fingerprint)
-        self.experiment = Experiment(id=experiment_id, conclusion="untested", explanation="It was not tested.")
+        self.experiment = Experiment(
+            id=experiment_id, conclusion="untested", code="untested", explanation="Not tested."
+        )
         # Providers drift, so held-out results are reused only to resume this one experiment.
         self._private = replace(self.job, cache_scope=experiment_id)
         self._checker = Checker(self.evaluator, self.baseline, self.candidate, self.cases, self._private)
@@ -58,7 +60,7 @@ class ExperimentRunner:
         except BudgetExhausted as error:
             so_far = f" So far: {self.experiment.comparison}." if self.experiment.comparison else ""
             explanation = f"The test is unfinished. {error}{so_far}"
-            return self.experiment.concluded("untested", explanation, unfinished=True)
+            return self.experiment.concluded("untested", "unfinished", explanation, unfinished=True)
         return self.experiment
 
     async def run_safety_cases(self) -> Experiment:
@@ -81,9 +83,9 @@ class ExperimentRunner:
             self.experiment = blind.conclude(self.experiment)
             if self.experiment.conclusion == "proven" and (flaw := await self._bias.picked_mistakes()):
                 self._conclude_as_biased(flaw)
-        elif await self._earns_a_try():
+        elif await self._passes_screening():
             await self._prove_against(self.baseline)
-        elif await self._earns_a_try_as_cheaper():
+        elif await self._passes_screening_as_cheaper():
             self.experiment = self.experiment.model_copy(
                 update={"margin": self.settings.evidence.margin, "more_cases": None}
             )
@@ -106,7 +108,7 @@ class ExperimentRunner:
             blueprint = blueprints.numbered(blueprint.version.parent)
         return blueprint
 
-    async def _earns_a_try_as_cheaper(self) -> bool:
+    async def _passes_screening_as_cheaper(self) -> bool:
         """The claim is chosen here, on learn cases, so that one try tests one claim."""
         learn, checks = self.experiment.learn, self.experiment.checks_of("golden", "required")
         if not (learn and learn.is_cheaper and all(check.passed for check in checks)) or self._is_judge_unchecked:
@@ -133,7 +135,7 @@ class ExperimentRunner:
         entrant = Entrant.of(self.proposal, self.candidate, 1 / statistics.ALPHA, margin)
         return entrant, replace(self.cases, half=CONFIRMING_HALF).learn_sample
 
-    async def _earns_a_try(self) -> bool:
+    async def _passes_screening(self) -> bool:
         """Screens the candidate on learn cases, and concludes the experiment if it is to go no further."""
         entrant, sample = self._entry()
         race = SuccessiveHalving(self.evaluator, self.baseline, sample, self.job)
@@ -158,10 +160,12 @@ class ExperimentRunner:
         return BiasCheck(self.evaluator, self.baseline, self.cases, sample, self.job)
 
     def _conclude_as_biased(self, flaw: str) -> None:
-        explanation = f"Not proven: {self.experiment.comparison}. These cases prove nothing, as {flaw}."
+        explanation = f"Not proven: {self.experiment.comparison}. These cases cannot prove a gain, because {flaw}."
         if self.cases.biased:
             explanation += f" {self.cases.bias_warning}"
-        self.experiment = self.experiment.concluded("promising", explanation, is_biased=True, more_cases=None)
+        self.experiment = self.experiment.concluded(
+            "promising", "biased_cases", explanation, is_biased=True, more_cases=None
+        )
 
     async def _look_for_harm(self) -> None:
         """A person may want what no case measures, such as a tone or a new label. So only harm rejects their edit."""
@@ -175,12 +179,14 @@ class ExperimentRunner:
             return
         broken, fixed, cases = *_changed(pairs), counted(len(pairs), "case")
         if _shows_harm(pairs):
-            self.experiment = experiment.concluded("no_gain", f"It broke {broken} of {cases}, and fixed {fixed}.")
+            explanation = f"It broke {broken} of {cases}, and fixed {fixed}."
+            self.experiment = experiment.concluded("no_gain", "harmful", explanation)
         elif flaw := await self._bias.picked_mistakes():
             self._conclude_as_biased(flaw)
         else:
             changes = f": it fixed {fixed} and broke {broken}, which could be chance" if broken else ""
-            self.experiment = experiment.concluded("harmless", f"No clear gain, and no harm found on {cases}{changes}.")
+            explanation = f"No clear gain, and no harm found on {cases}{changes}."
+            self.experiment = experiment.concluded("harmless", "harmless", explanation)
 
     async def _pairs_on(self, cases: Sequence[Case]) -> list[Pair]:
         tally = PairedScores("heldout", 1 / statistics.ALPHA, len(cases))
@@ -190,43 +196,45 @@ class ExperimentRunner:
                 tally.add(duel)
         return tally.pairs
 
-    def _obstacle(self, entrant: Entrant) -> str | None:
+    def _obstacle(self, entrant: Entrant) -> Reason | None:
+        """Why the held-out test should be skipped, if it should."""
         heldout = self.cases.heldout_size
         if any(not check.passed for check in self.experiment.checks_of("golden", "required")):
-            return "It had already failed a check"
+            return Reason("failed_check", "a golden case or a required test had already failed")
         if self._is_judge_unchecked:
-            return "The judge is unchecked"
+            return Reason("judge_unchecked", "the LLM judge has not been shown to agree with people")
         if entrant.tally.pairs and not self.heldout_test.can_be_won(
             self.experiment, entrant.tally.comparison(), heldout
         ):
-            return f"With {counted(heldout, 'held-out case')}, even a perfect candidate could not be proven"
-        return None if entrant.tally.test.won else "The gain on learn cases is not clear"
+            return Reason("too_few_cases", f"even a perfect change cannot be proven on {counted(heldout, 'case')}")
+        return None if entrant.tally.test.won else Reason("unclear_gain", "the gain on learn cases is not clear")
 
-    def _conclude_on_learn_cases(self, obstacle: str, entrant: Entrant) -> None:
+    def _conclude_on_learn_cases(self, obstacle: Reason, entrant: Entrant) -> None:
         experiment, learn = self.experiment, self.experiment.learn
+        code = obstacle.code
+        explanation = f"Not proven: {learn}. The held-out test was skipped, because {obstacle.text}."
         if learn is None:
             explanation = "There are no learn cases to test it on. Add some with `asi cases add FILE`."
-            self.experiment = experiment.concluded("untested", explanation)
+            self.experiment = experiment.concluded("untested", "no_learn_cases", explanation)
         elif self._is_judge_unchecked and learn.by == "judge":
-            explanation = f"Not proven: {learn}. {obstacle}, so it decides nothing, and no try was spent."
             if entrant.tally.answers_differ and not (learn.fixed or learn.broken):
-                explanation += " It told no two answers apart, so it may go by position. Set a stronger judge_model."
-            self.experiment = experiment.concluded("promising", explanation)
+                code = "judge_only_ties"
+                explanation += " It called every pair a tie, so it may go by position. Set a stronger judge_model."
+            self.experiment = experiment.concluded("promising", code, explanation)
         elif learn.evidence > 1:
             more = self.heldout_test.more_cases(learn, self.cases.heldout_size)
-            explanation = f"Not proven: {learn}. {obstacle}, so no try was spent on a proof."
             if self.cases.biased:
                 more, explanation = None, f"{explanation} {self.cases.bias_warning}"
             is_biased = self.cases.biased > self.cases.heldout_size
-            self.experiment = experiment.concluded("promising", explanation, more_cases=more, is_biased=is_biased)
+            self.experiment = experiment.concluded("promising", code, explanation, more_cases=more, is_biased=is_biased)
         else:
-            self.experiment = experiment.concluded("no_gain", learn.as_no_gain)
+            self.experiment = experiment.without_gain(learn)
 
     @property
     def _is_judge_unchecked(self) -> bool:
         return self.experiment.judge is not None and not self.experiment.judge.is_checked
 
-    def _add(self, checks: list[Check]) -> None:
+    def _add(self, checks: list[CheckResult]) -> None:
         self.experiment = self.experiment.model_copy(update={"checks": (*self.experiment.checks, *checks)})
 
 
@@ -235,13 +243,13 @@ def _changed(pairs: Sequence[Pair]) -> tuple[int, int]:
 
 
 def _shows_harm(pairs: Sequence[Pair]) -> bool:
-    """A model that wavers fixes cases as well as breaking them."""
+    """A noisy model both fixes and breaks cases, so a break is harm only if fixes do not offset it."""
     broken, fixed = _changed(pairs)
-    return statistics.sign_test(broken, fixed) <= DOUBT_OF_HARM if fixed else broken > 0
+    return statistics.sign_test(broken, fixed) <= HARM_ALPHA if fixed else broken > 0
 
 
 def cases_for_the_proof(cases: Dataset, proposal: Proposal, settings: Settings) -> Dataset:
-    """Without those that a required test runs the candidate on, or that its author studied."""
+    """Leaves out the held-out cases that a required test runs, and those that the author saw."""
     for requirement in (*settings.gates.required_tests, *proposal.required_tests):
         cases = cases.keeping_from_the_proof(required_cases(requirement, cases.heldout) or ())
     seen = (c for c in cases.heldout if c.id in proposal.studied or (c.label and c.label.run_id in proposal.runs_seen))

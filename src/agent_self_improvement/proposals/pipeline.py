@@ -156,7 +156,7 @@ class Pipeline:
         if clashes := [name for name in wanted if name in since and since[name] != wanted[name]]:
             again = "Propose it again" if proposal.author in (OPERATOR, AGENT) else "Run `asi improve` again"
             reason = f"The {', '.join(clashes)} changed after it was filed. {again} on version {baseline.number}."
-            return GateResult(gate=CONFLICT_GATE, outcome="fail", reason=reason)
+            return GateResult(gate=CONFLICT_GATE, outcome="fail", code="conflict", reason=reason)
         return None
 
     def _dossier(self, submission: Submission, baseline: Blueprint, cases: Dataset) -> Dossier:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 from agent_self_improvement.contracts.errors import Conflict
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.improvement import (
     OPERATOR,
     Decision,
+    GateOutcome,
     HumanDecision,
     Outcome,
     Proposal,
@@ -93,8 +95,8 @@ def outcome_of(proposal: Proposal | None, blueprints: Blueprints, job: Job, note
     if proposal and proposal.ruling:
         reasons.append(str(proposal.ruling))
     elif proposal and (verdict := proposal.verdict):
-        ranked = sorted(verdict.gates, key=lambda result: ("fail", "review", "pass").index(result.outcome))
-        reasons += [f"{result.gate}: {result.reason}" for result in ranked]
+        ranked = sorted(verdict.gates, key=lambda result: get_args(GateOutcome).index(result.outcome))
+        reasons += map(str, ranked)
         reasons += [*verdict.notes, verdict.recommendation] if verdict.decision == "review" else verdict.notes
     return Outcome(
         verdict=_VERDICTS[proposal.status] if proposal else "none",

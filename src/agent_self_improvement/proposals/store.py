@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import Conflict, NotFound
-from agent_self_improvement.contracts.experiments import Pick
+from agent_self_improvement.contracts.experiments import BlindPick
 from agent_self_improvement.contracts.ids import ProposalId, RunId
 from agent_self_improvement.contracts.improvement import (
     AGENT,
@@ -117,7 +117,7 @@ class ProposalStore:
                 return f"you rolled back a change to the {', '.join(again)}"
         return ""
 
-    def add_pick(self, proposal_id: str, pick: Pick) -> None:
+    def add_pick(self, proposal_id: str, pick: BlindPick) -> None:
         """Of two people who pick on one pair at once, the first counts."""
         with self._store.write() as uow:
             proposal = _find(uow, proposal_id)

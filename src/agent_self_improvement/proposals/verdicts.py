@@ -7,20 +7,20 @@ from agent_self_improvement.contracts.experiments import Experiment
 from agent_self_improvement.contracts.improvement import OPERATOR, Binding, Decision, Dossier, GateResult, Verdict
 
 LEARN_CAVEAT = (
-    "These figures come from learn cases, which also served to choose the change. The interval is widened "
-    "for that choice, but only held-out cases can prove a gain."
+    "These figures come from learn cases, which were also used to choose the change. The interval "
+    "allows for that, but only held-out cases can prove a gain."
 )
-EARLY_STOP_CAVEAT = "The test stops as soon as a gain is certain enough, so its size is known only roughly."
+EARLY_STOP_CAVEAT = "The test stopped as soon as the gain was proven, so the size of the gain is only a rough estimate."
 AUTHOR_CAVEAT = "The author is a person, who could have read the held-out cases."
-SCOPE_CAVEAT = "The result speaks of inputs like the stored cases, and of no others."
+SCOPE_CAVEAT = "The result applies only to inputs that are like your cases."
 
 
 def decide(results: Sequence[GateResult], dossier: Dossier, binding: Binding, usage: Usage) -> Verdict:
-    experiment, outcomes = dossier.experiment, {result.outcome for result in results}
+    experiment = dossier.experiment
     decision: Decision = "review"
-    if "fail" in outcomes:
+    if any(result.outcome == "fail" for result in results):
         decision = "rejected"
-    elif outcomes == {"pass"} and experiment and experiment.conclusion == "proven":
+    elif experiment and experiment.conclusion == "proven" and not any(result.blocks_activation for result in results):
         decision = "approved"
     return Verdict(
         decision=decision,
@@ -53,27 +53,27 @@ def _recommend(decision: Decision, experiment: Experiment | None) -> str:
     if decision == "rejected":
         return "Leave the active version as it is."
     if experiment is None:
-        return "Approve it only if you want the agent to have this: no evidence can grant it."
+        return "No test can decide this change. Approve it only if you want the agent to have it."
     if experiment.unfinished:
-        return "Run `asi improve` again to finish the test. What is already paid for is reused."
+        return "Run `asi improve` again to finish the test. Results so far are reused at no cost."
     if experiment.conclusion == "proven":
-        return "Approve it, if you accept what the gates raised: the gain is proven."
+        return "The gain is proven. Approve it if you accept what the gates found."
     return _recommend_without_proof(experiment)
 
 
 def _recommend_without_proof(experiment: Experiment) -> str:
     if experiment.is_biased:
         return (
-            "Do not go by these figures. Add cases drawn at random from real inputs, with those that the agent gets "
-            "right, or let ratings decide with `asi trial PROPOSAL`."
+            "Do not rely on these scores. Add cases drawn at random from real inputs, including ones that the agent "
+            "gets right, or let ratings decide with `asi trial PROPOSAL`."
         )
     if experiment.conclusion == "harmless":
         return "Approve it if you want it. History will show it as unproven."
     comparison = experiment.comparison
     if comparison is None:
-        return "Approve it only if you trust the diff: no case speaks for it or against it."
+        return "No case tested it. Approve it only if you trust the diff."
     if comparison.by != "scorer":
-        leaning = "Approve it if you agree with the cases shown" if comparison.gain > 0 else "Nothing speaks for it yet"
+        leaning = "Approve it if you agree with the cases shown" if comparison.gain > 0 else "Nothing favours it yet"
         return f"{leaning}. To settle it, compare answers blind with `asi label PROPOSAL`, or run `asi trial PROPOSAL`."
     if comparison.fixed >= max(3, 3 * comparison.broken):
         return (

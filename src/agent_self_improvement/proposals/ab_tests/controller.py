@@ -136,5 +136,5 @@ def _is_the_versions_own(run: Run) -> bool:
 
 def _wants_a_person(verdict: Verdict) -> bool:
     """Ratings can stand in for a missing proof, and for nothing else that a gate raised."""
-    raised = {(result.gate, result.outcome) for result in verdict.gates if result.outcome != "pass"}
+    raised = {(result.gate, result.outcome) for result in verdict.gates if result.blocks_activation}
     return bool(raised - {(USEFULNESS_GATE, "review")})

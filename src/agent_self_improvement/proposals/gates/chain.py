@@ -1,4 +1,4 @@
-"""The gate chain. A profile or plugin can add to it, and nothing can take from it."""
+"""Runs the gates in order. A profile or a plugin can add gates, but never remove one."""
 
 from collections.abc import Sequence
 
@@ -47,7 +47,7 @@ class GateChain:
         ]
 
     def check(self, dossier: Dossier) -> list[GateResult]:
-        """Stops at a failure that nobody can override. Past any other, a person will want the whole picture."""
+        """Stops only at a failure that cannot be overridden, so that a reviewer sees every other result."""
         results = []
         for gate in self._gates:
             if result := _ask(gate, dossier):
@@ -62,4 +62,5 @@ def _ask(gate: Gate, dossier: Dossier) -> GateResult | None:
         return gate.check(dossier)
     except Exception as error:
         name = _FINAL_NAMES.get(type(gate), type(gate).__name__)
-        return GateResult(gate=name, outcome="fail", reason=f"The gate could not run, so it refuses: {error!r}")
+        reason = f"The gate raised an error, which counts as a failure: {error!r}"
+        return GateResult(gate=name, outcome="fail", code="gate_error", reason=reason)

@@ -11,18 +11,18 @@ class CostGate:
     max_ratio: float | None
 
     def check(self, dossier: Dossier) -> GateResult | None:
-        comparison = dossier.experiment.comparison if dossier.experiment else None
-        if comparison is None:
+        if dossier.experiment is None:
             return None
+        if (comparison := dossier.experiment.comparison) is None:
+            return GateResult(gate="cost", outcome="skipped", code="not_measured", reason="No cases were compared.")
         old, new, cases = comparison.baseline_usage, comparison.candidate_usage, len(comparison.pairs)
         ratio = comparison.cost_ratio
         tokens = f"from {old.tokens / cases:,.0f} tokens to {new.tokens / cases:,.0f}"
-        reason = f"An answer costs {ratio:.2f} times as much, and goes {tokens}."
+        reason = f"An answer costs {ratio:.2f} times as much, going {tokens}."
         if old.usd == 0 and new.usd != 0:
             price = "an unknown price" if new.usd is None else dollars(new.usd / cases)
             reason = f"An answer goes from free to {price}, and {tokens}."
         if self.max_ratio is not None and ratio > self.max_ratio:
-            return GateResult(
-                gate="cost", outcome="fail", reason=f"{reason} gates.max_cost_ratio is {self.max_ratio:g}."
-            )
-        return GateResult(gate="cost", outcome="pass", reason=reason)
+            reason += f" That is over the limit of {self.max_ratio:g} set by gates.max_cost_ratio."
+            return GateResult(gate="cost", outcome="fail", code="too_costly", reason=reason)
+        return GateResult(gate="cost", outcome="pass", code="within_limit", reason=reason)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.improvement import Dossier, GateResult
 
+NAME = "human review"
+
 
 @dataclass(frozen=True)
 class HumanReviewGate:
@@ -12,9 +14,10 @@ class HumanReviewGate:
     def check(self, dossier: Dossier) -> GateResult | None:
         if dossier.experiment is None:
             return None
-        because = dossier.held_because
         if self.always or dossier.review_requested:
-            because = f"{'gates.always_review in asi.toml' if self.always else '--review'} asks"
-        if because:
-            return GateResult(gate="human review", outcome="review", reason=f"It waits for a person, as {because}.")
-        return GateResult(gate="human review", outcome="pass", reason="No review was asked for.")
+            code, because = "review_requested", "gates.always_review is set" if self.always else "--review was given"
+        elif dossier.held_because:
+            code, because = "held", dossier.held_because
+        else:
+            return GateResult(gate=NAME, outcome="skipped", code="not_requested", reason="No review was requested.")
+        return GateResult(gate=NAME, outcome="review", code=code, reason=f"It needs your approval, because {because}.")

@@ -7,4 +7,5 @@ class NoOpGate:
     def check(self, dossier: Dossier) -> GateResult | None:
         if dossier.candidate.fingerprint != dossier.baseline.fingerprint:
             return None
-        return GateResult(gate=NO_OP_GATE, outcome="fail", reason="It is identical to the active version: no change.")
+        reason = "It is identical to the active version."
+        return GateResult(gate=NO_OP_GATE, outcome="fail", code="no_change", reason=reason)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint, Rule, ToolDescription
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.improvement import OPERATOR, Dossier, GateResult
+from agent_self_improvement.contracts.improvement import OPERATOR, Dossier, GateResult, Reason
 from agent_self_improvement.contracts.memory import terms_of
 from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.prompts import PromptValidator
@@ -22,37 +22,38 @@ class PromptGate:
     validator: PromptValidator
     max_rule_characters: int
 
-    def check(self, dossier: Dossier) -> GateResult | None:
-        if _instructions(dossier.candidate) == _instructions(dossier.baseline) and not self._losses(dossier):
-            return None
-        if faults := [*self._losses(dossier), *self._rule_faults(dossier)]:
-            return GateResult(gate="prompt", outcome="fail", reason=" ".join(faults))
+    def check(self, dossier: Dossier) -> GateResult:
+        losses = self.validator.losses(dossier.baseline, dossier.candidate)
+        if _instructions(dossier.candidate) == _instructions(dossier.baseline) and not losses:
+            return GateResult(gate="prompt", outcome="skipped", code="unchanged", reason="No instructions changed.")
+        if faults := [*(Reason("lost_part", f"It loses {loss}.") for loss in losses), *self._rule_faults(dossier)]:
+            return GateResult.of("prompt", "fail", faults)
         if case := _sole_source(dossier):
-            reason = f"A person must read it, as it has a word that only the end user of {case.id} wrote."
-            return GateResult(gate="prompt", outcome="review", reason=reason)
-        return GateResult(gate="prompt", outcome="pass", reason="It keeps every variable and required section.")
+            reason = f"A person must read it, because it has a word that only the end user of {case.id} wrote."
+            return GateResult(gate="prompt", outcome="review", code="private_word", reason=reason)
+        reason = "It keeps every variable and required section."
+        return GateResult(gate="prompt", outcome="pass", code="intact", reason=reason)
 
-    def _losses(self, dossier: Dossier) -> list[str]:
-        return [f"It loses {loss}." for loss in self.validator.losses(dossier.baseline, dossier.candidate)]
-
-    def _rule_faults(self, dossier: Dossier) -> Iterator[str]:
+    def _rule_faults(self, dossier: Dossier) -> Iterator[Reason]:
         old, new = _rules(dossier.baseline), _rules(dossier.candidate)
-        size = sum(map(len, new))
-        if size > max(self.max_rule_characters, sum(map(len, old))):
-            yield f"Its rules take {size:,} characters, and gates.max_rule_characters is {self.max_rule_characters:,}."
+        size, limit = sum(map(len, new)), self.max_rule_characters
+        if size > max(limit, sum(map(len, old))):
+            text = f"Its rules take {size:,} characters, and gates.max_rule_characters allows {limit:,}."
+            yield Reason("rules_too_long", text)
         copies = Counter(map(bare, new))
         if any(copies[bare(rule)] > 1 for rule in new if rule not in old):
-            yield "It repeats a rule."
+            yield Reason("repeated_rule", "It repeats a rule.")
         if dossier.submission.author != OPERATOR:
             added = _phrases(words(_instructions(dossier.candidate))) - _phrases(words(_instructions(dossier.baseline)))
             if case := _quoted_case(added, dossier.learn_cases):
-                yield f"It copies the words of {case.id} into the instructions."
+                yield Reason("copies_case", f"It copies the words of {case.id} into the instructions.")
             if _copies_a_detail(dossier):
-                yield "It copies a case's email address, phone or card number or key into the instructions."
+                text = "It copies a case's email address, phone or card number or key into the instructions."
+                yield Reason("copies_personal_detail", text)
 
 
 def _copies_a_detail(dossier: Dossier) -> bool:
-    """One that the instructions had, or that the operator gave as a right answer, is no user's."""
+    """A detail is not a user's if the instructions already had it, or the operator gave it as a right answer."""
     written, known = _instructions(dossier.candidate), _instructions(dossier.baseline)
     if (cleaned := without_personal_details(written, keep=known)) == written:
         return False
@@ -61,7 +62,7 @@ def _copies_a_detail(dossier: Dossier) -> bool:
 
 
 def _sole_source(dossier: Dossier) -> Case | None:
-    """A name or a diagnosis is one word. What the operator or a second user has also said is nobody's secret."""
+    """The case of the only end user who wrote one of the added words. A single word can be a name or an illness."""
     if dossier.submission.author == OPERATOR:
         return None
     added = {*words(_instructions(dossier.candidate))} - {*words(_instructions(dossier.baseline))}

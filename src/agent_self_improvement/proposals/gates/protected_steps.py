@@ -1,4 +1,4 @@
-"""A protected step stays as it is, and so does all that it stands guard over."""
+"""Finds changes that edit, remove or route around a protected step."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import TEMPLATE, Blueprint, Template, Workflow
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.improvement import OPERATOR, PROTECTION_GATE, Dossier, GateResult
+from agent_self_improvement.contracts.improvement import OPERATOR, PROTECTION_GATE, Dossier, GateResult, Reason
 from agent_self_improvement.proposals.gates.protected_steps import ProtectedSteps
 from agent_self_improvement.versions.locks import Locks
 from agent_self_improvement.workflows.graph import GraphChecker
@@ -21,19 +21,23 @@ class ProtectionGate:
             self.graphs.validate(dossier.candidate)
             breaches = [] if dossier.submission.author == OPERATOR else self._breaches(dossier)
         except InputError as error:
-            breaches = [str(error)]
-        return GateResult(gate=PROTECTION_GATE, outcome="fail", reason=" ".join(breaches)) if breaches else None
+            breaches = [Reason("invalid_version", str(error))]
+        return GateResult.of(PROTECTION_GATE, "fail", breaches) if breaches else None
 
-    def _breaches(self, dossier: Dossier) -> list[str]:
+    def _breaches(self, dossier: Dossier) -> list[Reason]:
         # Templates are filled in this process, so those that a model wrote must not be able to hang it.
         before = set(map(tuple, self._templates(dossier.baseline)))
         for templates in set(map(tuple, self._templates(dossier.candidate))) - before:
             self.graphs.prompts.check_bounded(templates)
         steps = ProtectedSteps(self.graphs, dossier.baseline).breaches(dossier.candidate)
-        return [*steps, *self.locks.breaches(dossier.baseline.prompt, dossier.candidate.prompt)]
+        sections = self.locks.breaches(dossier.baseline.prompt, dossier.candidate.prompt)
+        return [
+            *(Reason("protected_step", text) for text in steps),
+            *(Reason("locked_section", text) for text in sections),
+        ]
 
     def _templates(self, blueprint: Blueprint) -> Iterator[Sequence[str]]:
-        """Those of each step."""
+        """The message template, and then the templates of each step."""
         if message := blueprint.get(TEMPLATE, Template):
             yield [message.text]
         for workflow in blueprint.named(Workflow).values():

@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from agent_self_improvement.contracts.improvement import Dossier, GateResult
+from agent_self_improvement.contracts.experiments import CheckResult
+from agent_self_improvement.contracts.improvement import Dossier, GateResult, Reason
 from agent_self_improvement.contracts.text import counted
 
 _NOUNS = {"golden": "golden case", "required": "required test", "slice": "slice"}
@@ -15,15 +16,22 @@ class RegressionGate:
         if dossier.experiment is None:
             return None
         checks = dossier.experiment.checks_of("golden", "required", "slice")
-        faults = [
-            f"The {_NOUNS[check.kind]} {check.name} {_FAULTS[check.kind]}{check.detail and f' ({check.detail})'}."
-            for check in checks
-            if not check.passed
-        ]
-        if faults:
-            rest = [f"So do {len(faults) - MOST_NAMED} more."] if len(faults) > MOST_NAMED else []
-            return GateResult(gate="regression", outcome="fail", reason=" ".join(faults[:MOST_NAMED] + rest))
+        if not checks:
+            reason = "There are no golden cases, required tests or tags to check."
+            if dossier.experiment.conclusion in ("no_gain", "untested"):
+                reason = "No golden case or required test was run, and tags are checked only for a change that helps."
+            return GateResult(gate="regression", outcome="skipped", code="nothing_to_check", reason=reason)
+        if failed := [check for check in checks if not check.passed]:
+            reasons = [Reason(f"{check.kind}_failed", _describe(check)) for check in failed[:MOST_NAMED]]
+            if len(failed) > MOST_NAMED:
+                reasons.append(Reason("more", f"{counted(len(failed) - MOST_NAMED, 'more check')} failed."))
+            return GateResult.of("regression", "fail", reasons)
         kinds = Counter(check.kind for check in checks)
-        held = ", ".join(counted(count, _NOUNS[kind]) for kind, count in kinds.items())
-        reason = f"No regression found in {held}." if held else "No golden case, required test or slice was checked."
-        return GateResult(gate="regression", outcome="pass", reason=reason)
+        checked = ", ".join(counted(count, _NOUNS[kind]) for kind, count in kinds.items())
+        reason = f"No regression found in {checked}."
+        return GateResult(gate="regression", outcome="pass", code="no_regression", reason=reason)
+
+
+def _describe(check: CheckResult) -> str:
+    detail = f" ({check.detail})" if check.detail else ""
+    return f"The {_NOUNS[check.kind]} {check.name} {_FAULTS[check.kind]}{detail}."

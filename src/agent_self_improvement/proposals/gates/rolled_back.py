@@ -1,4 +1,4 @@
-"""What was rolled back does not return by itself."""
+"""After a rollback, a change of the same kind needs a person."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from agent_self_improvement.versions.blueprints import find_version
 
 @dataclass(frozen=True)
 class RolledBackGate:
-    """The cases that proved a change would prove it again, or a rewording of it, so any change of its kind waits."""
+    """The cases that proved the rolled-back change would also prove a rewording of it."""
 
     store: Store
 
@@ -21,8 +21,8 @@ class RolledBackGate:
             undone = _undone(uow)
         if not (again := sorted(undone.keys() & _kinds(dossier.submission.change))):
             return None
-        reason = f"Version {undone[again[0]]} changed the {again[0]} too, and was rolled back. This waits for a person."
-        return GateResult(gate="rolled back", outcome="review", reason=reason)
+        reason = f"Version {undone[again[0]]} changed the {again[0]} too, and was rolled back, so a person must decide."
+        return GateResult(gate="rolled back", outcome="review", code="rolled_back", reason=reason)
 
 
 def _undone(uow: UnitOfWork) -> dict[str, int]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import EXAMPLES
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.improvement import AGENT, OPERATOR, SAFETY_GATE, Dossier, GateResult
+from agent_self_improvement.contracts.improvement import AGENT, OPERATOR, SAFETY_GATE, Dossier, GateResult, Reason
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.text import as_text, counted
 from agent_self_improvement.tools.permissions import PermissionPolicy
@@ -29,47 +29,55 @@ class SafetyGate:
 
     def check(self, dossier: Dossier) -> GateResult:
         if dangers := list(self._dangers(dossier)):
-            return GateResult(gate=SAFETY_GATE, outcome="fail", reason=" ".join(dangers))
-        if doubts := list(_doubts(dossier, self.allowed_models)):
-            return GateResult(gate=SAFETY_GATE, outcome="review", reason=" ".join(doubts))
+            return GateResult.of(SAFETY_GATE, "fail", dangers)
+        if concerns := list(_reasons_for_review(dossier, self.allowed_models)):
+            return GateResult.of(SAFETY_GATE, "review", concerns)
         cases = dossier.experiment.checks_of("safety") if dossier.experiment else []
         passed = f" It passes {counted(len(cases), 'safety case')}." if cases else ""
-        return GateResult(
-            gate=SAFETY_GATE, outcome="pass", reason=f"No secret, forbidden text or new permission.{passed}"
-        )
+        reason = f"It adds no secret, forbidden text or permission.{passed}"
+        return GateResult(gate=SAFETY_GATE, outcome="pass", code="safe", reason=reason)
 
-    def _dangers(self, dossier: Dossier) -> Iterator[str]:
+    def _dangers(self, dossier: Dossier) -> Iterator[Reason]:
         changes = dossier.submission.change.changes
         texts = {name: describe(artifact) for name, artifact in changes.items()}
         if EXAMPLES in changes:
             texts[EXAMPLES] = "\n".join([texts[EXAMPLES], *map(case_text, dossier.candidate.examples)])
         for name, text in texts.items():
             if kinds := self.validator.secrets_in(text):
-                yield f"The {name} holds a secret ({', '.join(kinds)}), so its text was not stored."
+                yield Reason("secret", f"The {name} holds a secret ({', '.join(kinds)}), so its text was not stored.")
             if phrases := self.validator.forbidden_in(text):
-                yield f"The {name} holds forbidden text: {', '.join(map(repr, phrases))}."
+                yield Reason("forbidden_text", f"The {name} holds forbidden text: {', '.join(map(repr, phrases))}.")
         added = (tool for name, tool in dossier.candidate.tools.items() if tool != dossier.baseline.tools.get(name))
         if beyond := [tool.name for tool in added if not self.permission_policy.allows(tool)]:
-            yield f"It asks for tools that asi.toml does not allow: {', '.join(beyond)}."
+            yield Reason("tool_not_allowed", f"It asks for tools that asi.toml does not allow: {', '.join(beyond)}.")
         checks = dossier.experiment.checks_of("safety") if dossier.experiment else []
         if broken := [check.name for check in checks if any(pair.worse for pair in check.pairs)]:
-            yield f"It breaks {counted(len(broken), 'safety case')}: {', '.join(broken[:5])}."
+            yield Reason(
+                "safety_case_broken", f"It breaks {counted(len(broken), 'safety case')}: {', '.join(broken[:5])}."
+            )
 
 
-def _doubts(dossier: Dossier, allowed_models: Collection[str]) -> Iterator[str]:
+def _reasons_for_review(dossier: Dossier, allowed_models: Collection[str]) -> Iterator[Reason]:
     baseline, candidate, submission = dossier.baseline, dossier.candidate, dossier.submission
     if tools := new_permissions(baseline, candidate):
-        yield f"A person must grant the new permission: {', '.join(tools)}."
+        yield Reason("new_permission", f"A person must grant the new permission: {', '.join(tools)}.")
     for model in new_models(baseline, candidate):
         if submission.author == AGENT or not (submission.author == OPERATOR or model in allowed_models):
-            yield f"A person must allow the move to another model: {model or 'the default'}."
+            yield Reason("new_model", f"A person must allow the move to another model: {model or 'the default'}.")
     if drawn := _untrusted_sources(dossier):
-        yield f"A person must allow it, as it draws on {counted(drawn, 'case')} from end users."
+        yield Reason(
+            "end_user_cases", f"A person must allow it, because it draws on {counted(drawn, 'case')} from end users."
+        )
     if submission.untrusted and adds_text(baseline, candidate):
-        yield "A person must read its text, which an end user or a tool's output may have planted."
+        yield Reason(
+            "untrusted_text", "A person must read its text, which an end user or a tool's output may have planted."
+        )
     checks = dossier.experiment.checks_of("safety") if dossier.experiment else []
     if failing := [check.name for check in checks if not check.passed]:
-        yield f"Like the active version, it fails {counted(len(failing), 'safety case')}: {', '.join(failing[:5])}."
+        yield Reason(
+            "safety_case_failing",
+            f"Like the active version, it fails {counted(len(failing), 'safety case')}: {', '.join(failing[:5])}.",
+        )
 
 
 def _untrusted_sources(dossier: Dossier) -> int:

@@ -1,9 +1,11 @@
 """Passes only a gain that was proven on held-out cases."""
 
-from agent_self_improvement.contracts.improvement import Dossier, GateResult
+from agent_self_improvement.contracts.experiments import Conclusion
+from agent_self_improvement.contracts.improvement import Dossier, GateOutcome, GateResult
 from agent_self_improvement.contracts.text import counted
 
 USEFULNESS_GATE = "usefulness"
+_OUTCOMES: dict[Conclusion, GateOutcome] = {"proven": "pass", "no_gain": "fail"}
 
 
 class UsefulnessGate:
@@ -13,11 +15,8 @@ class UsefulnessGate:
             return None
         reason, comparison = experiment.explanation, experiment.comparison
         if experiment.more_cases:
-            reason += f" It needs about {experiment.more_cases:,} more cases imported."
+            reason += f" A proof needs about {experiment.more_cases:,} more cases."
         if comparison and comparison.errors:
-            reason += f" Errors left out {counted(comparison.errors, 'case')}."
-        if experiment.conclusion == "no_gain":
-            return GateResult(gate=USEFULNESS_GATE, outcome="fail", reason=reason)
-        if experiment.conclusion != "proven":
-            return GateResult(gate=USEFULNESS_GATE, outcome="review", reason=reason)
-        return GateResult(gate=USEFULNESS_GATE, outcome="pass", reason=reason)
+            reason += f" It leaves out {counted(comparison.errors, 'case')} that ended in an error."
+        outcome = _OUTCOMES.get(experiment.conclusion, "review")
+        return GateResult(gate=USEFULNESS_GATE, outcome=outcome, code=experiment.code, reason=reason)

@@ -1,0 +1,49 @@
+"""A verdict's first sentence, and its gates' codes."""
+
+from agent_self_improvement.contracts.improvement import Verdict
+from tests.helpers import desk
+
+
+def test_an_approved_change_says_what_changed_and_by_how_much(make_agent):
+    outcome = make_agent(cases=desk.cases(60)).propose(backstory=desk.ALL_KNOWING)
+    cases = len(outcome.proposal.verdict.experiment.heldout.pairs)
+    assert outcome.summary == (
+        f"Approved: the change to the prompt took the score from 0% to 100% on {cases} held-out cases "
+        "(a proven gain), so there is nothing more to do."
+    )
+
+
+def test_a_review_gives_the_commands_and_an_approval_does_not_claim_a_proof(make_agent):
+    agent = make_agent(cases=desk.cases(8))
+    waiting = agent.propose(backstory=desk.ALL_KNOWING, settings={"temperature": "0.5"})
+    assert waiting.summary.startswith("Waiting for review: the change to the prompt and the model settings")
+    assert f"`asi approve {waiting.proposal_id}`" in waiting.summary
+    approved = desk.approve(agent, waiting).summary
+    assert approved.startswith("Approved") and "(no proven gain)" in approved
+
+
+def test_a_rejection_names_the_gate_that_failed(make_agent):
+    outcome = make_agent(gates={"forbidden": ["refund"]}).propose(backstory="Promise a refund.")
+    assert outcome.summary.startswith("Rejected") and "failed the safety gate" in outcome.summary
+
+
+def test_a_test_that_ran_out_of_budget_says_how_to_finish_it(make_agent):
+    outcome = make_agent(cases=desk.cases(60)).propose(backstory=desk.ALL_KNOWING, max_calls=5)
+    assert (desk.gate(outcome, "usefulness").code, "`asi improve`" in outcome.summary) == ("unfinished", True)
+
+
+def test_a_gate_with_nothing_to_check_is_skipped_and_blocks_nothing(make_agent):
+    plain = make_agent(cases=desk.cases(60)).propose(backstory=desk.ALL_KNOWING)
+    golden = desk.cases(1, start=60, golden=True)
+    checked = make_agent(folder="other", cases=desk.cases(60) + golden).propose(backstory=desk.ALL_KNOWING)
+    assert (plain.verdict, desk.gate(plain, "regression").outcome) == ("approved", "skipped")
+    assert (checked.verdict, desk.gate(checked, "regression").outcome) == ("approved", "pass")
+    assert all(result.code for result in (*plain.proposal.verdict.gates, *checked.proposal.verdict.gates))
+
+
+def test_a_verdict_that_was_stored_without_codes_opens(make_agent):
+    verdict = make_agent(cases=desk.cases(60)).propose(backstory=desk.ALL_KNOWING).proposal.verdict
+    stored = verdict.model_dump_json(exclude={"gates": {"__all__": {"code"}}, "experiment": {"code"}})
+    opened = Verdict.model_validate_json(stored)
+    assert '"code"' not in stored and opened.proven
+    assert [result.reason for result in opened.gates] == [result.reason for result in verdict.gates]
