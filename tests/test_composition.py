@@ -72,7 +72,7 @@ def test_an_incomplete_or_mismatched_family_fails_fast(change, message):
     ("settings", "message"),
     [
         ({"profile": "sqlite_locl"}, "Did you mean 'sqlite_local'.*Choices: default, "),
-        ({"scorer": "Exact"}, "Did you mean 'exact'.*calls, contains.*module:function"),
+        ({"scorer": "Exact"}, "Did you mean 'exact'.*calls, contains.*module:name"),
         ({"model": "gpt-5"}, "PROVIDER:NAME.*anthropic, gemini"),
         ({"model": "opnai:gpt-5"}, "Did you mean 'openai'"),
         ({"model": "openai-compatible:x"}, "--base-url"),
@@ -81,7 +81,7 @@ def test_an_incomplete_or_mismatched_family_fails_fast(change, message):
         ({"proposers": ["genetic"]}, "Choices: descriptions, examples"),
         ({"tools": ["refund"]}, "module:function"),
         ({"tools": ["absent:refund"]}, "no module 'absent'"),
-        ({"tools": ["json:absent"]}, "no function 'absent'"),
+        ({"tools": ["json:absent"]}, "does not define 'absent'"),
         ({"limits": {"concurrency": 0}}, "limits.concurrency"),
         ({"backstory": "Use sk-proj-" + "a1" * 20}, "holds a secret"),
     ],

@@ -14,8 +14,9 @@ from agent_self_improvement.agent_tools.assistants import Assistant
 from agent_self_improvement.cases.collection import Cases
 from agent_self_improvement.composition_root import Runtime
 from agent_self_improvement.composition_root.folder import AgentFolder, checked
+from agent_self_improvement.composition_root.folder_plugins import FolderPlugins
 from agent_self_improvement.composition_root.opening import find_export, open_runtime
-from agent_self_improvement.composition_root.plugins import EntryPointRegistry
+from agent_self_improvement.composition_root.user_code import FolderCode
 from agent_self_improvement.consolidation.job import Reflection
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseSource, ReadOptions, Scorecard
@@ -120,7 +121,7 @@ class Agent:
         home = AgentFolder(Path(folder).expanduser().resolve())
         if home.settings_file.exists():
             raise InputError(f"{home.path} already holds an agent. Edit its asi.toml, or choose another folder.")
-        model = model or EntryPointRegistry().load("profiles", settings.get("profile", "default")).model
+        model = model or FolderPlugins(FolderCode(home.code)).load("profiles", settings.get("profile", "default")).model
         if not model:
             raise InputError(
                 "An agent needs a model. Give --model, such as gemini:gemini-3.5-flash-lite or ollama:llama3.2."

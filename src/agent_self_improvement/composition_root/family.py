@@ -1,15 +1,17 @@
 """From a profile to its nine factories."""
 
+from pathlib import Path
 from typing import get_type_hints
 
-from agent_self_improvement.composition_root.plugins import EntryPointRegistry
+from agent_self_improvement.composition_root.folder_plugins import FolderPlugins
+from agent_self_improvement.composition_root.user_code import FolderCode
 from agent_self_improvement.contracts.errors import SetupError
 from agent_self_improvement.contracts.factories import PluginRegistry, RuntimeFamily, RuntimeProfile
 
 
 def create_runtime_family(profile: str | RuntimeProfile, plugins: PluginRegistry | None = None) -> RuntimeFamily:
     """The nine factories that a profile chooses. Nothing here needs a key, a network or a store."""
-    plugins = plugins or EntryPointRegistry()
+    plugins = plugins or FolderPlugins(FolderCode(Path.cwd()))
     chosen: RuntimeProfile = plugins.load("profiles", profile) if isinstance(profile, str) else profile
     ports = get_type_hints(RuntimeFamily)
     if wrong := ports.keys() ^ chosen.factories.keys():

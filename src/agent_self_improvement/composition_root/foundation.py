@@ -9,7 +9,7 @@ from agent_self_improvement.cases.sources import CaseSources
 from agent_self_improvement.composition_root.entry_calls import as_entry
 from agent_self_improvement.composition_root.family import create_runtime_family
 from agent_self_improvement.composition_root.folder import AgentFolder
-from agent_self_improvement.composition_root.plugins import EntryPointRegistry
+from agent_self_improvement.composition_root.folder_plugins import FolderPlugins
 from agent_self_improvement.composition_root.user_code import FolderCode
 from agent_self_improvement.contracts.artifacts import (
     PROMPT_PREFIX,
@@ -62,14 +62,14 @@ class _LateStore:
 
 class Foundation:
     def __init__(self, folder: AgentFolder, settings: Settings, clients: Mapping[str, LlmClient]) -> None:
-        plugins = EntryPointRegistry()
+        self._code = FolderCode(folder.code)
+        plugins = FolderPlugins(self._code, settings.plugins)
         self.folder = folder
         self.settings = settings
         self.profile: RuntimeProfile = plugins.load("profiles", settings.profile)
         self.family = create_runtime_family(self.profile, plugins)
         self.rubric_file = RubricFile(folder.rubric_file)
         self._clients = clients
-        self._code = FolderCode(folder.code)
         self._secrets = folder.secrets(settings)
 
     @cached_property

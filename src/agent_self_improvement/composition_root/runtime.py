@@ -77,7 +77,7 @@ class Runtime(Foundation):
         if settings.entry and settings.tools:
             raise InputError("An agent with an entry function uses that function's own tools. Remove `tools`.")
         self.family.improvement_factory.create_proposers(settings.proposers)
-        _ = self.scorer, self.gates, self.kernel
+        _ = self.scorer, self.gates, self.kernel, dict(self.graphs.node_types)
         for reference in (*settings.tools, *(settings.permissions.on_request or ())):
             self.registry.load(reference)
 
@@ -226,7 +226,9 @@ class Runtime(Foundation):
     @cached_property
     def code_fingerprint(self) -> str:
         tools = filter(names_a_function, self.permission_policy.references.values())
-        return self._code.fingerprint([*tools, *filter(None, [self.settings.entry])])
+        plugins = *self.settings.plugins.nodes.values(), *self.settings.plugins.providers.values()
+        factories = filter(names_a_function, self.profile.factories.values())
+        return self._code.fingerprint([*tools, *plugins, *factories, *filter(None, [self.settings.entry])])
 
     @cached_property
     def setup(self) -> str:

@@ -1,4 +1,4 @@
-"""Loads the functions that `asi.toml` names as `module:function`, from the agent's folder first."""
+"""Imports what `asi.toml` names as `module:name`, from the agent's folder first."""
 
 import importlib
 import importlib.util
@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -22,13 +23,17 @@ _IMPORTED = re.compile(r"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
 class FolderCode:
     folder: Path
 
-    def load(self, reference: str) -> Callable[..., Any]:
+    def find(self, reference: str) -> object:
         module, name = self._module(reference), reference.partition(":")[2]
-        function: object = module
-        for part in name.split("."):
-            function = getattr(function, part, None)
-        if not callable(function):
-            raise InputError(f"{module.__file__ or module.__name__} has no function {name!r}. Correct {reference}.")
+        try:
+            return attrgetter(name)(module)
+        except AttributeError:
+            place = module.__file__ or module.__name__
+            raise InputError(f"{place} does not define {name!r}. Correct {reference}.") from None
+
+    def load(self, reference: str) -> Callable[..., Any]:
+        if not callable(function := self.find(reference)):
+            raise InputError(f"{reference} is not a function. Name one, such as tools:refund.")
         return function
 
     def fingerprint(self, references: Sequence[str]) -> str:
@@ -43,9 +48,7 @@ class FolderCode:
         name, _, function = reference.partition(":")
         name = name.removesuffix(".py")
         if not name or not function:
-            raise InputError(
-                f"{reference!r} does not name a function. Write it as module:function, such as tools:refund."
-            )
+            raise InputError(f"{reference!r} names no code. Write it as module:name, such as tools:refund.")
         try:
             return self._import(name)
         except (Exception, SystemExit) as error:
@@ -54,7 +57,7 @@ class FolderCode:
                     f"There is no module {name!r} for {reference}. Put {name}.py in {self.folder}."
                 ) from None
             raise InputError(
-                f"Importing {name} for {reference} failed: {shorten(repr(error), 200)}. Mend that module."
+                f"Importing {name} for {reference} failed: {shorten(repr(error), 200)}. Fix that module."
             ) from error
 
     def _import(self, name: str) -> ModuleType:

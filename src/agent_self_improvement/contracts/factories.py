@@ -31,7 +31,10 @@ class PluginRegistry(Protocol):
     def names(self, group: PluginGroup) -> list[str]: ...
 
     def load(self, group: PluginGroup, name: str) -> Any:
-        """Raises InputError, with the choices, for an unknown name."""
+        """An installed plugin, or `module:name` from the agent's folder. Raises InputError for an unknown name.
+
+        `module:name` imports code, so pass only a name that came from the settings or a profile.
+        """
 
 
 class UserCode(Protocol):

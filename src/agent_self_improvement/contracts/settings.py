@@ -12,6 +12,7 @@ from agent_self_improvement.contracts.runs import REFLECTION
 from agent_self_improvement.contracts.stored.consolidation import MOST_EPISODES_A_RUN, REFLECTION_INPUT
 
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+PluginName = Annotated[str, StringConstraints(pattern=r"^[\w-]+$")]
 
 
 class ModelOptions(Record):
@@ -290,7 +291,16 @@ class GateSettings(Record):
     required_tests: tuple[Phrase, ...] = ()
     """What `--require` takes, for every proposal."""
     extra: tuple[str, ...] = ()
-    """Gates from plugins, which run after the built-in ones."""
+    """Your own gates, by plugin name or as `module:name`. They run after the built-in ones."""
+
+
+class PluginSettings(Record):
+    """Names for step types and model providers in the agent's folder. Workflows and models use the names."""
+
+    nodes: dict[PluginName, str] = {}
+    """Step types, such as `shout = "steps:Shout"`."""
+    providers: dict[PluginName, str] = {}
+    """Model providers, such as `acme = "llm:ACME"`, which serves `acme:MODEL`."""
 
 
 class Settings(Record):
@@ -338,6 +348,7 @@ class Settings(Record):
     breakers: BreakerSettings = BreakerSettings()
     sandbox: SandboxSettings = SandboxSettings()
     http: HttpSettings = HttpSettings()
+    plugins: PluginSettings = PluginSettings()
     webhook: WebhookSettings | None = None
     models: dict[str, ModelOptions] = {}
     mcp: dict[str, McpServer] = {}

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from inspect import isclass
 from pathlib import Path
+from typing import cast
 
-from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseReader, Scorer, TestRunner
 from agent_self_improvement.contracts.factories import PluginRegistry, UserCode
 from agent_self_improvement.contracts.judging import Judge
@@ -24,13 +25,12 @@ class ScorerFactory:
     plugins: PluginRegistry
 
     def create_scorer(self, name: str, code: UserCode) -> Scorer:
-        if ":" in name:
-            return WithChecks(FunctionScorer(name, code.load(name), code.fingerprint([name])))
-        try:
-            scorer: type[Scorer] = self.plugins.load("scorers", name)
-        except InputError as error:
-            raise InputError(f"{error} Or name your own as module:function.") from None
-        return WithChecks(AnyAnswer(scorer(), name) if name in ONE_ANSWER_AT_A_TIME else scorer())
+        found = self.plugins.load("scorers", name)
+        fingerprint = code.fingerprint([name] if ":" in name else [])
+        if not isclass(found):
+            return WithChecks(FunctionScorer(name, found, fingerprint))
+        scorer = cast(Scorer, found())
+        return WithChecks(AnyAnswer(scorer, name) if name in ONE_ANSWER_AT_A_TIME else scorer, fingerprint)
 
     def create_judge(self) -> Judge:
         return RubricJudge()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from inspect import isclass
 from typing import TYPE_CHECKING, Any
 
 from agent_self_improvement.contracts.artifacts import CodeTool
@@ -49,11 +50,11 @@ class Registry:
         return self._tools[artifact]
 
     def _function(self, reference: str) -> Callable[..., Any]:
-        if names_a_function(reference):
-            return self.code.load(reference)
-        if reference not in self.built_in:
+        if not names_a_function(reference) and reference not in self.built_in:
             raise InputError(f"{unknown('tool', reference, self.built_in)} Name your own as module:function.")
-        return self.own.get(reference) or self.plugins.load("tools", reference)(self.settings)
+        found: Callable[..., Any] = self.own.get(reference) or self.plugins.load("tools", reference)
+        is_tool_class = isclass(found) and "__call__" in dir(found)
+        return found(self.settings) if is_tool_class or reference in self.plugins.names("tools") else found
 
     def _remote(self, reference: str) -> Tool:
         from agent_self_improvement.tools.mcp.connection import McpConnection

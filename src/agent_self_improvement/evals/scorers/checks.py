@@ -56,8 +56,9 @@ def can_run(check: Check) -> bool:
 
 
 class WithChecks(Scorer):
-    def __init__(self, scorer: Scorer) -> None:
+    def __init__(self, scorer: Scorer, code_fingerprint: str = "") -> None:
         self._scorer, self.expects_answer = scorer, scorer.expects_answer
+        self._code_fingerprint = code_fingerprint
 
     def objection(self, case: CaseContent) -> str | None:
         for check in case.checks:
@@ -67,6 +68,8 @@ class WithChecks(Scorer):
 
     def fingerprint(self, case: Case, context: Surroundings) -> object:
         own = None if _has_only_checks(case) else self._scorer.fingerprint(case, context)
+        if self._code_fingerprint:
+            own = own, self._code_fingerprint
         return (own, context.settings.judge_model or context.settings.model) if case.checks else own
 
     async def score(self, case: Case, run: Run, context: ScoringContext) -> Score:
