@@ -7,7 +7,7 @@ import sys
 
 import psutil
 
-from agent_self_improvement.contracts.engine import Duties
+from agent_self_improvement.contracts.engine import RUNS, Consumer, WorkerSpec
 from agent_self_improvement.contracts.settings import Schedule
 from agent_self_improvement.workflows.engine.dbos_engine import DbosEngine
 
@@ -27,14 +27,15 @@ async def work(url, tickets=(), seconds=0, cron=None):
         say("fire", moment.timestamp())
 
     schedules = {"tick": Schedule(cron=cron, input="Report.")} if cron else {}
-    duties = Duties(advance, fire, schedules, 4, str(os.getpid()), lambda pid: not psutil.pid_exists(int(pid)))
-    async with DbosEngine(url).open(duties) as queue:
+    consumers = {RUNS: Consumer(advance, 4)}
+    spec = WorkerSpec(str(os.getpid()), consumers, schedules, fire, lambda pid: not psutil.pid_exists(int(pid)))
+    async with DbosEngine(url).open(spec) as queue:
         say("ready", len(psutil.Process().net_connections()))
         await asyncio.to_thread(sys.stdin.readline)
         input_closed = asyncio.create_task(asyncio.to_thread(sys.stdin.read))
         while not input_closed.done():
-            await queue.put({f"ticket-{run_id}": run_id for run_id in tickets})
-            await queue.take_over()
+            await queue.put(RUNS, {f"ticket-{run_id}": run_id for run_id in tickets})
+            await queue.recover()
             await asyncio.sleep(0.05)
 
 

@@ -9,8 +9,9 @@ from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
 import pytest
+from dbos import DBOSClient, DBOSPortableJSONSerializer
 
-from agent_self_improvement.contracts.engine import Duties
+from agent_self_improvement.contracts.engine import RUNS, Consumer, WorkerSpec
 from agent_self_improvement.contracts.errors import InputError, StoreError
 from agent_self_improvement.contracts.settings import Schedule
 from agent_self_improvement.workflows.engine import dbos_engine
@@ -50,11 +51,12 @@ async def until(condition):
 class Local:
     """A worker in this process."""
 
-    def __init__(self, url, name="local", concurrency=2, schedules=None, work=None):
+    def __init__(self, url, name="local", concurrency=2, schedules=None, work=None, queue=RUNS):
         self.advanced, self.fired, self.loops = [], [], set()
         self._work = work
-        duties = Duties(self._advance, self._fire, schedules or {}, concurrency, name, lambda worker: False)
-        self.open = lambda: DbosEngine(url).open(duties)
+        consumers = {queue: Consumer(self._advance, concurrency)}
+        spec = WorkerSpec(name, consumers, schedules or {}, self._fire, lambda worker: False)
+        self.open = lambda: DbosEngine(url).open(spec)
 
     async def _advance(self, run_id):
         self.loops.add(asyncio.get_running_loop())
@@ -155,7 +157,7 @@ async def test_concurrency_is_bounded_even_if_another_worker_stores_a_higher_lim
     worker = Local(url, concurrency=3, work=work)
     async with worker.open() as queue:
         sql(file, f"UPDATE queues SET worker_concurrency = {stored_limit}")
-        await queue.put({f"ticket-{number}": str(number) for number in range(12)})
+        await queue.put(RUNS, {f"ticket-{number}": str(number) for number in range(12)})
         await until(lambda: count(file, "SUCCESS") == 12)
     assert max(peaks) == 3
     assert worker.loops == {asyncio.get_running_loop()}
@@ -176,15 +178,44 @@ async def test_a_stop_unwinds_advances_and_leaves_their_tickets_to_the_next_work
 
     first, second = Local(url, "first", work=hang), Local(url, "second")
     async with first.open() as queue:
-        await queue.put({"done": "done"})
+        await queue.put(RUNS, {"done": "done"})
         await until(lambda: first.advanced)
-        await queue.put({run_id: run_id for run_id in "abcde"})
+        await queue.put(RUNS, {run_id: run_id for run_id in "abcde"})
         await until(lambda: len(first.advanced) == 3)
     assert len(unwound) == 2 and sorted(unwound) == sorted(first.advanced[1:])
 
     async with second.open():
         await until(lambda: len(second.advanced) >= 5)
     assert sorted(second.advanced) == list("abcde")
+
+
+async def test_a_ticket_waits_for_a_worker_that_listens_to_its_queue(url):
+    first, other, second = Local(url, work=hang_for_ever, queue="ours"), Local(url), Local(url, queue="ours")
+    async with first.open() as queue:
+        await queue.put("ours", {"ticket": "case"})
+        await until(lambda: first.advanced)
+    async with other.open() as queue:
+        await queue.put(RUNS, {"another": "run"})
+        await until(lambda: other.advanced)
+        await asyncio.sleep(0.3)
+    async with second.open():
+        await until(lambda: second.advanced)
+    assert (other.advanced, second.advanced) == (["run"], ["case"])
+
+
+async def test_a_ticket_that_names_only_its_run_is_honoured(url):
+    """Queues that were filled before an upgrade hold such tickets."""
+
+    def enqueue():
+        client = DBOSClient(system_database_url=url, serializer=DBOSPortableJSONSerializer(), application_name="asi")
+        client.enqueue({"workflow_name": "advance", "queue_name": "runs", "app_version": "1"}, "run")
+        client.destroy()
+
+    worker = Local(url)
+    async with worker.open():
+        await asyncio.to_thread(enqueue)
+        await until(lambda: worker.advanced)
+    assert worker.advanced == ["run"]
 
 
 async def test_an_advance_that_ends_just_before_the_stop_is_not_repeated(url, file):
@@ -194,7 +225,7 @@ async def test_an_advance_that_ends_just_before_the_stop_is_not_repeated(url, fi
         ended.set()
 
     async with Local(url, work=work).open() as queue:
-        await queue.put({"ticket": "run"})
+        await queue.put(RUNS, {"ticket": "run"})
         await ended.wait()
     assert count(file, "SUCCESS") == 1
 
@@ -208,7 +239,7 @@ async def test_an_advance_cancelled_from_elsewhere_keeps_its_ticket_only_in_a_sh
         raise asyncio.CancelledError
 
     async with Local(url, work=work).open() as queue:
-        await queue.put({"ticket": "run"})
+        await queue.put(RUNS, {"ticket": "run"})
         await cancelled.wait()
         await asyncio.sleep(0.01)
         await until(lambda: engine_stops or count(file, "SUCCESS"))
@@ -219,20 +250,20 @@ async def test_recent_tickets_are_put_again_without_the_database(url, file, monk
     monkeypatch.setattr(dbos_engine, "TICKETS_REMEMBERED", 2)
     async with Local(url).open() as queue:
         for ticket in "abac":
-            await queue.put({ticket: "run"})
+            await queue.put(RUNS, {ticket: "run"})
         await until(lambda: count(file, "SUCCESS") == 3)
         sql(file, "DELETE FROM workflow_status")
-        await queue.put(dict.fromkeys("abc", "run"))
+        await queue.put(RUNS, dict.fromkeys("abc", "run"))
         assert sql(file, "SELECT workflow_uuid FROM workflow_status") == [("b",)]
 
 
 async def test_only_old_finished_tickets_are_dropped(url, file):
     async with Local(url).open() as queue:
-        await queue.put({"old": "run", "new": "run"})
+        await queue.put(RUNS, {"old": "run", "new": "run"})
         await until(lambda: count(file, "SUCCESS") == 2)
         long_ago = int((time.time() - timedelta(days=2).total_seconds()) * 1000)
         sql(file, f"UPDATE workflow_status SET completed_at = {long_ago} WHERE workflow_uuid = 'old'")
-        await queue.take_over()
+        await queue.recover()
     for table in ("workflow_status", "workflow_input"):
         assert sql(file, f"SELECT workflow_uuid FROM {table}") == [("new",)]
 
@@ -242,7 +273,7 @@ async def test_schedules_follow_the_settings_and_skip_what_was_missed(url, file)
     daily = Schedule(cron="0 9 * * *", input="Report.")
     first = Local(url, concurrency=1, schedules={"kept": often, "gone": often, "edited": daily}, work=hang_for_ever)
     async with first.open() as queue:
-        await queue.put({"ticket": "fills the only slot"})
+        await queue.put(RUNS, {"ticket": "fills the only slot"})
         await until(lambda: {"kept", "gone"} <= {name for name, _ in first.fired})
     stopped = datetime.now(UTC)
     assert first.loops == {asyncio.get_running_loop()}
@@ -292,7 +323,7 @@ async def test_a_damaged_file_is_a_store_error_and_deleting_it_is_the_cure(url, 
         await worker.open().__aenter__()
     file.unlink()
     async with worker.open() as queue:
-        await queue.put({"ticket": "run"})
+        await queue.put(RUNS, {"ticket": "run"})
         await until(lambda: worker.advanced)
     assert worker.advanced == ["run"]
 
@@ -302,9 +333,9 @@ async def test_a_put_that_failed_can_be_repeated(url, file):
     async with worker.open() as queue:
         sql(file, "CREATE TRIGGER full BEFORE INSERT ON workflow_status BEGIN SELECT RAISE(ABORT, 'no room'); END")
         with pytest.raises(StoreError, match="no room"):
-            await queue.put({"ticket": "run"})
+            await queue.put(RUNS, {"ticket": "run"})
         sql(file, "DROP TRIGGER full")
-        await queue.put({"ticket": "run"})
+        await queue.put(RUNS, {"ticket": "run"})
         await until(lambda: worker.advanced)
     assert worker.advanced == ["run"]
 
@@ -314,6 +345,6 @@ async def test_a_second_engine_in_one_process_is_refused_and_the_first_goes_on(u
     async with worker.open() as queue:
         with pytest.raises(InputError, match="already runs a worker"):
             await Local(url, "second").open().__aenter__()
-        await queue.put({"ticket": "run"})
+        await queue.put(RUNS, {"ticket": "run"})
         await until(lambda: worker.advanced)
     assert worker.advanced == ["run"]

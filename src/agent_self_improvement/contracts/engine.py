@@ -1,4 +1,7 @@
-"""What a worker needs from a durable queue. Only ids pass through it, so it never holds users' text."""
+"""What a worker needs from a durable queue. Only ids pass through it, so it never holds users' text.
+
+A ticket asks for one stored record to be worked on. Its id is an idempotency key: sending it again does nothing.
+"""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -8,42 +11,52 @@ from typing import Protocol
 
 from agent_self_improvement.contracts.settings import Schedule
 
+RUNS = "runs"
+"""The name of the queue of runs."""
+
 
 class Processes(Protocol):
     def name(self) -> str:
-        """This process's, which no other process ever has."""
+        """A name for this process that no other process ever has."""
 
     def has_ended(self, name: str) -> bool:
-        """False when it cannot be told, as for a process on another machine."""
+        """Whether the named process is known to be gone. False for a process on another machine."""
 
 
 @dataclass(frozen=True)
-class Duties:
-    """Both callbacks run on the event loop that opened the engine. Either may be called twice for one thing."""
+class Consumer:
+    """How a worker handles the tickets of one queue."""
 
-    advance: Callable[[str], Awaitable[None]]
-    """Takes the run with this id as far as it will go."""
+    handle: Callable[[str], Awaitable[None]]
+    """Works on the record with this id."""
+    concurrency: int
+
+
+@dataclass(frozen=True)
+class WorkerSpec:
+    """What one worker does. The callbacks run on the event loop that opened the engine, at least once a ticket."""
+
+    name: str
+    consumers: Mapping[str, Consumer]
+    """By the name of the queue. The worker takes nothing from any other queue."""
+    schedules: Mapping[str, Schedule]
     fire: Callable[[str, datetime], Awaitable[None]]
     """Starts the named schedule's run for this moment."""
-    schedules: Mapping[str, Schedule]
-    concurrency: int
-    worker: str
-    """Names this process."""
-    has_ended: Callable[[str], bool]
-    """Whether the process of that name is gone."""
+    is_dead: Callable[[str], bool]
+    """Whether the worker with this name has died."""
 
 
-class Queue(Protocol):
-    async def put(self, tickets: Mapping[str, str]) -> None:
-        """Has each run advanced, by some worker. It maps tickets to run ids, and a ticket is honoured only once."""
+class Queues(Protocol):
+    async def put(self, queue: str, tickets: Mapping[str, str]) -> None:
+        """Enqueues tickets, given as a map from the ticket's id to the record's id."""
 
-    async def take_over(self) -> None:
-        """Puts back what dead workers had taken."""
+    async def recover(self) -> None:
+        """Enqueues again the tickets that dead workers had taken."""
 
 
 class Engine(Protocol):
     def check(self, schedules: Mapping[str, Schedule]) -> None:
         """Raises InputError, naming the schedule, for a wrong cron line or time zone."""
 
-    def open(self, duties: Duties) -> AbstractAsyncContextManager[Queue]:
-        """Checks the schedules, and works until the block ends."""
+    def open(self, worker: WorkerSpec) -> AbstractAsyncContextManager[Queues]:
+        """Checks the schedules, then handles tickets and fires schedules until the block ends."""

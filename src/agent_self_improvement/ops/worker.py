@@ -13,7 +13,7 @@ from itertools import count
 
 from agent_self_improvement._util.retry import PATIENCE_SECONDS
 from agent_self_improvement._util.run_inputs import task_from
-from agent_self_improvement.contracts.engine import Duties, Engine, Queue
+from agent_self_improvement.contracts.engine import RUNS, Consumer, Engine, Queues, WorkerSpec
 from agent_self_improvement.contracts.errors import AsiError, InputError, Overloaded, StoreError, in_words, unknown
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.jobs import Progress
@@ -59,11 +59,12 @@ class Worker:
         self._progress, self._is_stopping, stop = progress or Progress(), False, stop or asyncio.Event()
         self.check()
         name, limit = self._runner.processes.name(), self._settings.limits.runs_a_worker
-        duties = Duties(self._advance, self._fire, self._settings.schedules, limit, name, self._errands.is_silent)
+        consumers = {RUNS: Consumer(self._advance, limit)}
+        spec = WorkerSpec(name, consumers, self._settings.schedules, self._fire, self._errands.is_silent)
         self._errands.beat()
         chores = [asyncio.create_task(self._errands.serve())]
         try:
-            async with self._engine().open(duties) as queue:
+            async with self._engine().open(spec) as queue:
                 self._progress.note(f"Ready. Schedules: {', '.join(self._settings.schedules) or 'none'}.")
                 cycling = asyncio.create_task(self._keep_improving(once=until_idle))
                 chores += [cycling, *map(asyncio.create_task, (self._keep_tidy(), self._keep_announcing()))]
@@ -78,16 +79,16 @@ class Worker:
                 chore.cancel()
             self._errands.sign_off()
 
-    async def _sweep(self, queue: Queue, stop: asyncio.Event, last_chore: asyncio.Task[None] | None) -> None:
+    async def _sweep(self, queue: Queues, stop: asyncio.Event, last_chore: asyncio.Task[None] | None) -> None:
         """Hands runs to the engine until it is stopped, or with a `last_chore` until nothing is left to do."""
         fault = ""
         for sweep in count():
             is_thorough = sweep % SWEEPS_BETWEEN_TAKEOVERS == 0
             try:
                 runnable = self._runnable(with_orphans=is_thorough or last_chore is not None)
-                await queue.put(_tickets(runnable))
+                await queue.put(RUNS, _tickets(runnable))
                 if is_thorough:
-                    await queue.take_over()
+                    await queue.recover()
             except StoreError as error:
                 if fault != (fault := str(error)):
                     self._progress.note(fault, event="store_failed")

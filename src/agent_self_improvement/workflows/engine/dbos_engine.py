@@ -1,4 +1,4 @@
-"""The worker's durable queue and cron schedules, on DBOS."""
+"""The worker's durable queues and cron schedules, on DBOS."""
 
 import asyncio
 import sqlite3
@@ -7,16 +7,17 @@ import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
+from anyio.from_thread import start_blocking_portal
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, WorkflowStatus
 from dbos import error as dbos_errors
 from sqlalchemy.exc import SQLAlchemyError
 
-from agent_self_improvement.contracts.engine import Duties, Queue
+from agent_self_improvement.contracts.engine import RUNS, Queues, WorkerSpec
 from agent_self_improvement.contracts.errors import InputError, StoreError
 from agent_self_improvement.contracts.settings import Schedule
 from agent_self_improvement.workflows.engine.cron import check_schedule, next_firing
@@ -25,15 +26,14 @@ from agent_self_improvement.workflows.engine.queue_database import explain, one_
 
 APPLICATION = "asi"
 VERSION = "1"  # DBOS's default follows the source, and would strand queued tickets at every upgrade.
-RUNS, ADVANCE, FIRE = "runs", "advance", "fire"
-POLLER_PREFIX = "queue-worker-"
+ADVANCE, FIRE = "advance", "fire"
 
 POLL_SECONDS = 0.25  # Only for other workers' tickets: our own wake the queue.
 REFILL_SECONDS = 0.1
 SETTLE_SECONDS = 2
 TICKETS_PER_COMMIT = 50
 TICKETS_REMEMBERED = 20_000
-KEEP_FINISHED = timedelta(days=1)
+KEEP_TICKETS = timedelta(days=1)
 PRUNE_EVERY_SECONDS = 600
 PRUNE_AT_ONCE = 500
 
@@ -49,23 +49,23 @@ class DbosEngine:
             check_schedule(name, schedule)
 
     @asynccontextmanager
-    async def open(self, duties: Duties) -> AsyncIterator[Queue]:
-        self.check(duties.schedules)
-        calls = Calls(duties)
-        queue = _DbosQueue(_Database(self._url, duties, calls))
+    async def open(self, worker: WorkerSpec) -> AsyncIterator[Queues]:
+        self.check(worker.schedules)
+        calls = Calls(worker)
+        queues = _DbosQueues(_Database(self._url, worker, calls))
         if not _dbos_in_use.acquire(blocking=False):
             raise InputError("This process already runs a worker. Stop it first, or start another process.")
         try:
-            await queue.start()
-            yield queue
+            await queues.start()
+            yield queues
         finally:
             try:
                 await calls.cancel()
             finally:
-                await queue.stop()
+                await queues.stop()
 
 
-class _DbosQueue:
+class _DbosQueues:
     """Keeps the database off the event loop. One thread does it all, so a stop never overtakes a start or a put."""
 
     def __init__(self, database: "_Database") -> None:
@@ -76,16 +76,16 @@ class _DbosQueue:
     async def start(self) -> None:
         await self._in_thread(self._database.start)
 
-    async def put(self, tickets: Mapping[str, str]) -> None:
-        if new := [(ticket, run_id) for ticket, run_id in tickets.items() if ticket not in self._already_put]:
-            await self._in_thread(partial(self._database.enqueue, new))
+    async def put(self, queue: str, tickets: Mapping[str, str]) -> None:
+        if new := [(ticket, record_id) for ticket, record_id in tickets.items() if ticket not in self._already_put]:
+            await self._in_thread(partial(self._database.enqueue, queue, new))
         for ticket in tickets:
             self._already_put[ticket] = None
             self._already_put.move_to_end(ticket)
         while len(self._already_put) > TICKETS_REMEMBERED:
             self._already_put.popitem(last=False)
 
-    async def take_over(self) -> None:
+    async def recover(self) -> None:
         await self._in_thread(self._database.recover)
         await self._in_thread(self._database.prune)
 
@@ -103,13 +103,13 @@ class _DbosQueue:
 
 
 class _Database:
-    """DBOS itself. Every method blocks."""
+    """The calls to DBOS. Every method blocks."""
 
-    def __init__(self, url: str, duties: Duties, calls: Calls) -> None:
-        self._url, self._duties, self._calls = url, duties, calls
+    def __init__(self, url: str, worker: WorkerSpec, calls: Calls) -> None:
+        self._url, self._worker, self._calls = url, worker, calls
         self._engine = open_engine(url)
-        self._dbos: DBOS
         self._client: DBOSClient
+        self._workflow_loop = ExitStack()
         self._launched = False
         self._prune_at = 0.0
 
@@ -122,11 +122,11 @@ class _Database:
 
     def start(self) -> None:
         serializer = DBOSPortableJSONSerializer()
-        self._dbos = DBOS(
+        DBOS(
             config={
                 "name": APPLICATION,
                 "application_version": VERSION,
-                "executor_id": self._duties.worker,
+                "executor_id": self._worker.name,
                 "system_database_engine": self._engine,
                 "serializer": serializer,
                 "enable_otlp": False,
@@ -143,39 +143,46 @@ class _Database:
         self._client = DBOSClient(
             system_database_engine=self._engine, serializer=serializer, application_name=APPLICATION
         )
-        self._client.register_queue(
-            RUNS,
-            worker_concurrency=self._duties.concurrency,
-            polling_interval_sec=POLL_SECONDS,
-            on_conflict="always_update",
-        )
+        for queue, consumer in self._worker.consumers.items():
+            self._client.register_queue(
+                queue,
+                worker_concurrency=consumer.concurrency,
+                polling_interval_sec=POLL_SECONDS,
+                on_conflict="always_update",
+            )
+        DBOS.listen_queues(list(self._worker.consumers))
         self._match_schedules()
-        DBOS.launch()
+        # DBOS runs workflows on the loop that launches it. Its own loop would stop before its pollers do, and a
+        # poller that was handing over a ticket just then would hang.
+        self._workflow_loop.enter_context(start_blocking_portal()).call(DBOS.launch)
         self._launched = True
-        DBOS.wake_queue(RUNS)
+        self._wake_all()
 
-    def enqueue(self, tickets: list[tuple[str, str]]) -> None:
+    def enqueue(self, queue: str, tickets: list[tuple[str, str]]) -> None:
         for first in range(0, len(tickets), TICKETS_PER_COMMIT):
             with self._engine.begin() as connection:
-                for ticket, run_id in tickets[first : first + TICKETS_PER_COMMIT]:
+                for ticket, record_id in tickets[first : first + TICKETS_PER_COMMIT]:
                     options = EnqueueOptions(
-                        workflow_name=ADVANCE, queue_name=RUNS, workflow_id=ticket, app_version=VERSION
+                        workflow_name=ADVANCE, queue_name=queue, workflow_id=ticket, app_version=VERSION
                     )
-                    self._client.enqueue_in_transaction(connection, options, run_id)
-            DBOS.wake_queue(RUNS)
+                    self._client.enqueue_in_transaction(connection, options, record_id, queue)
+            DBOS.wake_queue(queue)
 
     def recover(self) -> None:
-        others = {taken.executor_id for taken in self._list(status="PENDING")} - {self._duties.worker}
-        if ended := [worker for worker in others if worker and self._duties.has_ended(worker)]:
+        others = {taken.executor_id for taken in self._list(status="PENDING")} - {self._worker.name}
+        if ended := [worker for worker in others if worker and self._worker.is_dead(worker)]:
             DBOS.recover_workflows(ended)
-            DBOS.wake_queue(RUNS)
+            self._wake_all()
 
     def prune(self) -> None:
         if time.monotonic() < self._prune_at:
             return
-        cutoff = (datetime.now(UTC) - KEEP_FINISHED).isoformat()
-        if old := self._list(status=["SUCCESS", "ERROR"], completed_before=cutoff, limit=PRUNE_AT_ONCE):
-            self._client.delete_workflows([finished.workflow_id for finished in old])
+        cutoff = (datetime.now(UTC) - KEEP_TICKETS).isoformat()
+        old = self._list(status=["SUCCESS", "ERROR"], completed_before=cutoff, limit=PRUNE_AT_ONCE)
+        # Nobody may listen to their queue any more. Work that still waits in the store gets a new ticket.
+        old += self._list(status="ENQUEUED", end_time=cutoff, limit=PRUNE_AT_ONCE)
+        if old:
+            self._client.delete_workflows([ticket.workflow_id for ticket in old])
         if len(old) < PRUNE_AT_ONCE:
             self._prune_at = time.monotonic() + PRUNE_EVERY_SECONDS
 
@@ -183,10 +190,10 @@ class _Database:
         try:
             try:
                 if self._launched:
-                    self._stop_taking_work()
                     self._wait_for_outcomes()
             finally:
                 DBOS.destroy(destroy_registry=True)
+                self._workflow_loop.close()
             if self._launched:
                 self._hand_back()
         finally:
@@ -194,20 +201,24 @@ class _Database:
             _dbos_in_use.release()
 
     def _register_workflows(self) -> None:
-        refill = _Refill()
+        refills = {queue: _Refill(queue) for queue in self._worker.consumers}
 
         @DBOS.workflow(name=ADVANCE, max_recovery_attempts=None)
-        async def advance(run_id: str) -> None:
+        async def advance(record_id: str, queue: str = RUNS) -> None:
             if task := asyncio.current_task():  # DBOS frees the slot only after this function has returned.
-                refill.after(task)
-            await self._calls.advance(run_id)
+                refills[queue].after(task)
+            await self._calls.handle(queue, record_id)
 
         @DBOS.workflow(name=FIRE, max_recovery_attempts=None)
         async def fire(moment: datetime, name: str) -> None:
             await self._calls.fire(name, moment)
 
+    def _wake_all(self) -> None:
+        for queue in self._worker.consumers:
+            DBOS.wake_queue(queue)
+
     def _match_schedules(self) -> None:
-        wanted = self._duties.schedules
+        wanted = self._worker.schedules
         for stored in self._client.list_schedules():
             name, fired = stored["schedule_name"], stored["last_fired_at"]
             # DBOS makes up for the last 30 seconds of a schedule that is behind, but not of a new one.
@@ -229,15 +240,6 @@ class _Database:
             ]
         )
 
-    def _stop_taking_work(self) -> None:
-        """DBOS stops its event loop before its pollers, and one caught handing over a ticket would warn or hang."""
-        for stop in self._dbos.background_thread_stop_events:
-            stop.set()
-        for thread in threading.enumerate():
-            if thread.name.startswith(POLLER_PREFIX) and thread.is_alive():
-                DBOS.wake_queue(thread.name.removeprefix(POLLER_PREFIX))
-                thread.join(SETTLE_SECONDS)
-
     def _wait_for_outcomes(self) -> None:
         """Lets DBOS record the calls that have just finished, or they would be made again."""
         deadline = time.monotonic() + SETTLE_SECONDS
@@ -247,21 +249,24 @@ class _Database:
             time.sleep(0.01)
 
     def _hand_back(self) -> None:
-        """Nobody would take these over while this process lives on."""
+        """Enqueues unfinished tickets again. Other workers would recover them only once this process had ended."""
         for taken in self._taken_here():
-            self._client.resume_workflow(taken.workflow_id, queue_name=RUNS if taken.name == ADVANCE else None)
+            self._client.resume_workflow(
+                taken.workflow_id, queue_name=taken.queue_name if taken.name == ADVANCE else None
+            )
 
     def _taken_here(self) -> list[WorkflowStatus]:
-        return self._list(status="PENDING", executor_id=self._duties.worker)
+        return self._list(status="PENDING", executor_id=self._worker.name)
 
     def _list(self, **filters: Any) -> list[WorkflowStatus]:
         return self._client.list_workflows(load_input=False, load_output=False, **filters)
 
 
 class _Refill:
-    """A look at the queue costs as much as a short run, so slots that come free close together share one."""
+    """Polls a queue when a slot comes free. A poll costs as much as a short run, so nearby ones are merged."""
 
-    def __init__(self) -> None:
+    def __init__(self, queue: str) -> None:
+        self._queue = queue
         self._busy = 0
         self._timer: asyncio.TimerHandle | None = None
 
@@ -283,4 +288,4 @@ class _Refill:
             self._timer.cancel()
         self._timer = None
         with suppress(dbos_errors.DBOSException):  # DBOS may have stopped meanwhile.
-            DBOS.wake_queue(RUNS)
+            DBOS.wake_queue(self._queue)
