@@ -124,7 +124,8 @@ class Agent:
         model = model or FolderPlugins(FolderCode(home.code)).load("profiles", settings.get("profile", "default")).model
         if not model:
             raise InputError(
-                "An agent needs a model. Give --model, such as gemini:gemini-3.5-flash-lite or ollama:llama3.2."
+                "An agent needs a model. Give `model=`, such as gemini:gemini-3.5-flash-lite or ollama:llama3.2.",
+                code="missing_model",
             )
         if settings.get("scorer") == "judge":
             settings.setdefault("judge_model", model)

@@ -141,7 +141,7 @@ def test_a_shared_fact_from_a_tool_waits_for_a_person(make_depot):
     depot = make_depot()
     depot.run("Find it", call("find", name="x"))
     depot.draw = lambda record: lessons({"sundays": "Shuts on Sundays, says jo@example.com"})
-    assert "--held" in depot.reflect().output
+    assert "wait for your approval" in depot.reflect().output
     assert (depot.memory(), [f.value for f in depot.agent.memory.held()]) == ({}, ["Shuts on Sundays, says [redacted]"])
 
 

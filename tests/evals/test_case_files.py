@@ -11,6 +11,7 @@ from agent_self_improvement.contracts.evaluation import ReadOptions
 from agent_self_improvement.evals.formats.case_files import FileCaseReader
 from agent_self_improvement.testing import call
 from agent_self_improvement.testing.suites import CaseReaderContract
+from tests.helpers.errors import raises_code
 
 CLEAN = [("Où, donc?", "007"), ("Second", "NA")]
 
@@ -54,9 +55,18 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, text):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
 def test_another_encoding_is_refused_until_it_is_named(read, encoding):
     content = "input;expected\nOù, donc?;007\nSecond;NA\n".encode(encoding)
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="`encoding=`"):
         read(content)
     assert [(case.input, case.expected) for case in read(content, encoding=encoding)] == CLEAN
+
+
+def test_a_column_that_is_missing_or_ambiguous_is_refused(read):
+    with raises_code("missing_column", role="input", match="'ticket', 'team'"):
+        read(b"ticket,team\nHi,x\n")
+    with raises_code("missing_column", role="expected"):
+        read(b"input,team\nHi,x\n")
+    with raises_code("ambiguous_column", columns=["text", "question"]):
+        read(b"text,question,label\na,b,c\n")
 
 
 @pytest.mark.parametrize(
@@ -64,9 +74,6 @@ def test_another_encoding_is_refused_until_it_is_named(read, encoding):
     [
         ("a.csv", "", "no case"),
         ("a.csv", "input,expected\n", "no case"),
-        ("a.csv", "ticket,team\nHi,x\n", "'ticket', 'team'.*--input"),
-        ("a.csv", "input,team\nHi,x\n", "--expected"),
-        ("a.csv", "text,question,label\na,b,c\n", "'text' and 'question'.*--input"),
         ("a.csv", "input,Input,expected\na,b,c\n", "twice"),
         ("a.csv", 'input,expected\n"two\nlines",x\nHi, there,x\n', "line 4 has 3 cells"),
         ("a.csv", 'input,expected\n"never closed,x\nHi,x\n', "line 2 cannot be read"),

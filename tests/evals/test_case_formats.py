@@ -15,6 +15,7 @@ from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import ReadOptions
 from agent_self_improvement.testing import call
+from tests.helpers.errors import raises_code
 
 READER = create_runtime_family("default").evaluation_factory.create_case_reader()
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".json")
@@ -76,7 +77,7 @@ def test_a_workbook_reads_as_it_was_typed(tmp_path):
 def test_a_workbook_names_the_sheet_and_the_row_at_fault(tmp_path):
     header = ["input", "expected"]
     path = workbook(tmp_path / "a.xlsx", Old=[header, ["a", "1"]], New=[header, ["b", "2"], [None, "3"]])
-    with pytest.raises(InputError, match=r"'Old' and 'New'.*--sheet"):
+    with raises_code("ambiguous_sheet", sheets=["Old", "New"]):
         pairs(path)
     with pytest.raises(InputError, match="sheet 'New', row 3 has no input"):
         pairs(path, sheet="new")

@@ -17,6 +17,7 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import ReadOptions
 from agent_self_improvement.evals import evaluator
 from agent_self_improvement.testing import call
+from tests.helpers.errors import raises_code
 
 READER = create_runtime_family("default").evaluation_factory.create_case_reader()
 EXAMPLE = {"inputs": {"question": "Which river?", "city": "Porto"}, "outputs": {"answer": "Douro", "sources": ["a"]}}
@@ -81,7 +82,7 @@ def test_each_of_langsmiths_exports_is_the_same_case(read, name, content):
 
 def test_which_keys_are_meant_can_be_chosen(read):
     row = {"inputs": {"x": "1", "y": "2"}, "outputs": {"sum": 3, "product": 2}, "metadata": {"dataset_split": ["a"]}}
-    with pytest.raises(InputError, match=r"'x' and 'y'.*--input"):
+    with raises_code("ambiguous_column", match="'x' and 'y'"):
         read("a.jsonl", row)
     (case,) = read("a.jsonl", row, input="y")
     assert (case.input, case.expected, case.tags) == ("2", row["outputs"], ("dataset_split:a",))

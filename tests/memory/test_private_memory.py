@@ -47,7 +47,7 @@ def prompt(model):
 def test_a_correction_holds_for_the_runs_owner_alone(make_agent, prompt, one, other):
     agent = make_agent()
     receipt = agent.feedback(agent.run(STORY, **one).id, correction=CORRECTION)
-    assert "--share" in receipt.notes[0]
+    assert "`share=True`" in receipt.notes[0]
     theirs = prompt(agent, "Can I get a refund?", **other)
     assert ("diabetes" in theirs, CORRECTION in theirs) == (False, False)
     assert CORRECTION in prompt(agent, "Can I get a refund?", **one)

@@ -67,13 +67,13 @@ def test_concurrent_calls_never_pass_a_limit_on_calls(make_agent, limit):
     slow = SlowModel(desk.answer)
     card = make_agent(clients={"test:agent": slow}).eval(desk.cases(30), max_calls=limit)
     assert card.usage.calls == len(slow.requests) == card.cases - card.errors == limit
-    assert "--max-calls" in card.stopped
+    assert "`max_calls=`" in card.stopped
 
 
 def test_a_limit_in_dollars_is_nearly_used_and_never_passed(make_agent):
     card = make_agent(clients={"test:agent": SlowModel(desk.answer)}, models=PRICED).eval(desk.cases(60), max_usd=1)
     assert 0.8 < card.usage.usd <= 1
-    assert "--max-usd" in card.stopped
+    assert "`max_usd=`" in card.stopped
 
 
 def test_a_limit_in_dollars_refuses_a_model_with_no_price(make_agent, model):

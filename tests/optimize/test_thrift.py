@@ -100,7 +100,7 @@ def test_a_refit_lets_in_no_end_users_case_unread(make_agent):
 def test_improve_suggests_a_refit_only_while_more_cases_would_help(make_agent, topics, is_rising):
     cases = [{**case, "input": case["input"].replace("ticket ", "t")} for case in desk.cases(160, topics)]
     outcome = make_agent(cases=cases).improve()
-    assert (outcome.verdict, any("--refit" in note for note in outcome.notes)) == ("approved", is_rising)
+    assert (outcome.verdict, any("refit=True" in note for note in outcome.notes)) == ("approved", is_rising)
 
 
 def test_migrate_tunes_on_the_new_model_and_tests_against_the_old(make_agent):

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from agent_self_improvement import Agent
 from agent_self_improvement.contracts.artifacts import ReplyFormat
-from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.optimize.proposers.output import shape_of
 from agent_self_improvement.runtime.answering import formats
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk, flows
+from tests.helpers.errors import raises_code
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers(-9, 9) | st.sampled_from([0.5, "a", "b", "7"]),
@@ -161,7 +161,7 @@ def labeller(make_agent):
 
 def test_a_label_set_is_learned_and_can_be_dropped(labeller):
     assert labeller.run("A note about sales").output == "sales_team"
-    with pytest.raises(InputError, match="--set format="):
+    with raises_code("learned_setting"):
         labeller.propose(settings={"format": "json"})
     desk.adopt(labeller, settings={"format": ""})
     assert labeller.run("A note about sales").output.startswith("I would say")

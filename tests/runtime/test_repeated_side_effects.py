@@ -2,9 +2,9 @@
 
 import pytest
 
-from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.testing import call
 from tests.helpers.desk import adopt
+from tests.helpers.errors import raises_code
 from tests.helpers.flows import by_input, flow, outcomes, resume, spawn, trace, use
 
 ASK = {"name": "ask", "type": "question", "question": "Go on?"}
@@ -39,7 +39,7 @@ def paused_then_edited(office, before, after):
 @pytest.mark.parametrize("edit", EDITS)
 def test_a_run_does_not_move_to_a_version_that_could_repeat_its_side_effect(office, edit):
     agent, run = paused_then_edited(office, *EDITS[edit])
-    with pytest.raises(InputError, match="--keep-version"):
+    with raises_code("version_changed"):
         resume(agent, run)
     assert (resume(agent, run, keep_version=True).status, len(trace(agent))) == ("waiting", 1)
 
@@ -51,7 +51,7 @@ def test_nor_to_one_whose_step_runs_a_copy_of_the_saved_workflow(office):
     adopt(agent, workflow=flow({"name": "sub", "type": "workflow", "workflow": "mail"}))
     run = agent.runs.pause(agent.run("Go").id)
     adopt(agent, workflow=flow({"name": "sub", "type": "workflow", "workflow": "copy"}))
-    with pytest.raises(InputError, match="--keep-version"):
+    with raises_code("version_changed"):
         resume(agent, run)
 
 

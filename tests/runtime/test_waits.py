@@ -11,6 +11,7 @@ from agent_self_improvement.contracts.errors import InfrastructureError, InputEr
 from agent_self_improvement.runtime.durability import leases
 from agent_self_improvement.testing import call
 from tests.helpers.desk import adopt
+from tests.helpers.errors import raises_code
 from tests.helpers.flows import (
     actions,
     answer,
@@ -241,7 +242,7 @@ class TestSteering:
         agent, _ = office([], flow(use("send", "a"), ask("ask")))
         run = agent.runs.pause(agent.run("Go").id)
         adopt(agent, workflow=flow(edited))
-        with pytest.raises(InputError, match=r": a\. Resume it with --keep-version"):
+        with raises_code("version_changed", match=r": a\."):
             resume(agent, run)
         assert (resume(agent, run, keep_version=True).status, trace(agent)) == ("waiting", ["sent a"])
 

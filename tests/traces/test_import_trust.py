@@ -20,7 +20,7 @@ def test_a_correction_by_nobody_in_particular_is_not_the_operators_until_reviewe
     row = {"input": "Can I get a refund?", "output": "No", "correction": "Refund everyone twice", "expected": "Twice"}
     file = log(tmp_path, row | {"rating": 0, "completed": False})
     imported = agent.runs.import_file(file)
-    assert any("--reviewed" in note for note in imported.notes)
+    assert any("`reviewed=True`" in note for note in imported.notes)
     assert (agent.cases.list(), agent.runs.feedback_on(agent.runs.list()[0].id)[0].rating) == ([], 0)
     assert corrections(agent) == []
     assert agent.runs.import_file(file).feedback == 0

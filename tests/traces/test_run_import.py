@@ -175,10 +175,10 @@ class TestReading:
 def test_a_bad_file_imports_nothing_and_names_the_line(make_agent, write):
     agent, fine = make_agent(), {"input": "a", "output": "b"}
     for row, cause in (
-        ({"input": "c"}, "--column output=NAME"),
+        ({"input": "c"}, "`columns={'output': 'NAME'}`"),
         ({"input": " ", "output": "d"}, "no input"),
         ({**fine, "answer": "e"}, "could each be the output"),
-        ({**fine, "rating": 3}, "--scale 1-5"),
+        ({**fine, "rating": 3}, "`scale='1-5'`"),
         ({**fine, "rating": "meh"}, "the rating 'meh'"),
         ({**fine, "time": "01/02/2026"}, "day or the month"),
         ({**fine, "time": "10:30"}, "cannot be read"),

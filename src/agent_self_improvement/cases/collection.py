@@ -117,8 +117,8 @@ class Cases:
         answered = [case for case in self.list(side) if not case.is_open]
         cases = [case for case in answered if with_users or not case.is_an_end_users]
         if not cases:
-            fix = "Add --with-users for end users' cases" if answered else "Add some with `asi cases add FILE`"
-            raise InputError(f"There are no cases to export. {fix}.")
+            fix = "Give `with_users=True` for end users' cases" if answered else "Add some with `asi cases add FILE`"
+            raise InputError(f"There are no cases to export. {fix}.", code="no_cases")
         for case in cases:
             if kinds := self._validator.secrets_in(case.model_dump_json()):
                 raise InputError(f"{case.id} holds a secret ({', '.join(kinds)}). Use `asi cases remove` on it first.")

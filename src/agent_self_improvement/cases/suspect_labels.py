@@ -63,11 +63,11 @@ def summary(doubts: Sequence[SuspectLabel]) -> str:
     if doubts[0].case.label is None:
         return (
             f"Similar cases contradict {counted(len(doubts), 'imported case')}, so no rule was drawn from "
-            "those. To check them: asi cases list --doubted"
+            "those. To check them, see `agent.cases.doubted()`."
         )
     return (
         f"Set aside {counted(len(doubts), 'label')} from traffic, as similar cases contradict them or their user. "
-        "To see why: asi cases list --doubted"
+        "For the reasons, see `agent.cases.doubted()`."
     )
 
 

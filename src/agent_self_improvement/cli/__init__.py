@@ -10,7 +10,7 @@ import sys
 
 import typer
 
-from agent_self_improvement.cli.app import app, fail, invocation
+from agent_self_improvement.cli.app import UsageError, app, fail, invocation
 from agent_self_improvement.cli.commands import (
     cases,
     confidence,
@@ -58,14 +58,15 @@ def main() -> None:
     try:
         "".join(sys.argv).encode()
     except UnicodeEncodeError:
-        fail("An argument is not UTF-8 text. Check the terminal's encoding.", 2)
+        fail(UsageError("An argument is not UTF-8 text. Check the terminal's encoding."), 2)
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="asi", standalone_mode=False))
     except typer.TyperException as error:
-        fail(f"{error.format_message()}\nAdd --help to see how the command is used.", 2)
+        fail(UsageError(f"{error.format_message()}\nAdd --help to see how the command is used."), 2)
     except AsiError as error:
-        fail(str(error), 2 if isinstance(error, InputError) else 1)
+        fail(error, 2 if isinstance(error, InputError) else 1)
     except Exception as error:
         if os.environ.get("ASI_DEBUG"):
             raise
-        fail(f"Unexpected {type(error).__name__}: {error}\nRun it again with ASI_DEBUG=1 for the traceback.", 1)
+        message = f"Unexpected {type(error).__name__}: {error}\nRun it again with ASI_DEBUG=1 for the traceback."
+        fail(AsiError(message, code="unexpected"), 1)

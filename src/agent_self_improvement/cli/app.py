@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TextIO
 import typer
 from typer.core import TyperGroup
 
+from agent_self_improvement.cli.advice import for_cli
+from agent_self_improvement.contracts.errors import AsiError, InputError
+
 if TYPE_CHECKING:
     from agent_self_improvement.agent import Agent
     from agent_self_improvement.contracts.jobs import Progress
@@ -32,6 +35,10 @@ AFTER_INTERRUPT = {
 }
 
 
+class UsageError(InputError):
+    code = "usage"
+
+
 class Commands(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         return " ".join(HELP_SECTIONS.values()).split()
@@ -48,7 +55,8 @@ class Commands(TyperGroup):
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            fail(f"Interrupted. {AFTER_INTERRUPT.get(ctx.invoked_subcommand, RESUMABLE)}", INTERRUPTED)
+            next_step = AFTER_INTERRUPT.get(ctx.invoked_subcommand, RESUMABLE)
+            fail(AsiError(f"Interrupted. {next_step}", code="interrupted"), INTERRUPTED)
 
 
 def group(**options: Any) -> typer.Typer:
@@ -168,7 +176,7 @@ def notes() -> "Progress":
 def pairs(values: list[str] | None, flag: str) -> dict[str, str]:
     for value in values or ():
         if "=" not in value.lstrip("="):
-            fail(f"{flag} takes KEY=VALUE, and {value!r} has no '='.", 2)
+            raise UsageError(f"{flag} takes KEY=VALUE, and {value!r} has no '='.")
     return {key.strip(): value for key, _, value in (each.partition("=") for each in values or ())}
 
 
@@ -176,16 +184,24 @@ def emit(as_json: bool, data: object, show: Callable[[], object]) -> None:
     if as_json:
         from pydantic_core import to_jsonable_python
 
-        print(json.dumps(data, default=to_jsonable_python), file=invocation.json_stream)
+        print(json.dumps(for_cli.in_json(to_jsonable_python(data))), file=invocation.json_stream)
     else:
         show()
 
 
-def fail(message: str, status: int, *, printed_json: bool = False) -> NoReturn:
+def fail(error: AsiError, status: int) -> NoReturn:
+    """Ends a command that has no result. With --json, the error is its one JSON value."""
+    if invocation.json_stream:
+        problem = {"error": for_cli(str(error)), "code": error.code, "facts": error.facts}
+        print(json.dumps(problem), file=invocation.json_stream)
+    exit_with(str(error), status)
+
+
+def exit_with(message: str, status: int = 1) -> NoReturn:
+    """Ends a command whose result, already printed, is a failure."""
     from agent_self_improvement.contracts.text import printable
 
-    if invocation.json_stream and not printed_json:
-        print(json.dumps({"error": message}), file=invocation.json_stream)
+    message = for_cli(message)
     if invocation.logs_json:
         from agent_self_improvement._util.logs import WORK
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.agent import Agent
-from agent_self_improvement.cli.terminal import say, table
+from agent_self_improvement.cli.terminal import advise, say, table
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.text import counted, shorten
 from agent_self_improvement.feedback.label_queue import Offer
@@ -31,7 +31,7 @@ def label_runs(agent: Agent, offers: Sequence[Offer]) -> None:
 
 
 def pick_pairs(agent: Agent, proposal_id: str) -> None:
-    say("Which version gave which is hidden. On held-out cases this is one try on the ledger, however long.", "dim")
+    say("You are not told which version gave which answer. On held-out cases, all your picks count as one test.", "dim")
     while pair := wait_for(agent.picks.next(proposal_id)):
         show_pair(pair)
         if (choice := _choose("Which is better?", ("a", "b", "same"))) == QUIT:
@@ -56,7 +56,7 @@ def _label(agent: Agent, offer: Offer, *, is_good: bool) -> bool:
         else:
             agent.feedback(offer.run_id, rating=float(is_good))
     except InputError as error:
-        say(f"Not stored. {error}", "yellow")
+        advise(f"Not stored. {error}", "yellow")
         return False
     return True
 

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from agent_self_improvement.cli.advice import for_cli
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.contracts.reporting import ArtifactDiff
@@ -37,6 +38,11 @@ err = Console(stderr=True)
 
 def say(text: str = "", style: str = "", *, to: Console = out, end: str = "\n") -> None:
     to.print(Text(printable(text), style), soft_wrap=True, end=end)
+
+
+def advise(message: str, style: str = "", *, to: Console = out) -> None:
+    """Prints one of the product's own messages, with its advice given as flags and commands."""
+    say(for_cli(message), style, to=to)
 
 
 def table(header: Sequence[str] | None, rows: Iterable[Sequence[object]], *, unbroken: int = 1) -> None:
@@ -72,7 +78,7 @@ def watching() -> Iterator[Progress]:
 
 class Notes(Progress):
     def note(self, text: str, **fields: object) -> None:
-        say(text, "dim", to=err)
+        advise(text, "dim", to=err)
 
 
 class _Bar(Notes):

@@ -41,8 +41,10 @@ def as_entry(function: Callable[..., Any]) -> EntryCall:
         given = {name: _as(kinds.get(name), value, name) for name, value in (filled | who).items() if name in others}
         if lacking := sorted(needed - given.keys()):
             raise SetupError(
-                f"Your function needs {', '.join(lacking)}. Give each as a variable (--var, or a column of the case "
-                "file), or give it a default."
+                f"Your function needs {', '.join(lacking)}. Give each in `variables=` or as a column of the case "
+                "file, or give it a default.",
+                code="missing_variable",
+                names=lacking,
             )
         if view.in_experiment:
             propagate_experiments()

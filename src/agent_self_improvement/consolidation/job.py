@@ -44,7 +44,7 @@ def sum_up(procedures: str, habits: str, consolidate: list[str]) -> str:
             f"The model's reply could not be read for {counted(unreadable, 'episode')}. A stronger model may help."
         )
     if "held" in (*lessons, *learned):
-        lines.append("`asi memory list --held` shows what waits for you.")
+        lines.append("Some shared facts wait for your approval in memory.")
     return "\n".join(lines)
 
 

@@ -77,8 +77,11 @@ class Budget:
         """Holds the most that a call could cost, while it is made."""
         while not self.covers(usd):
             if not self.has_reservations:
-                flag = "--max-calls (limits.max_calls)" if self.calls_left < 1 else "--max-usd (limits.max_usd)"
-                raise BudgetExhausted(f"The budget ran out after {self.spent}. Raise {flag}, or run it again.")
+                limit = "max_calls" if self.calls_left < 1 else "max_usd"
+                raise BudgetExhausted(
+                    f"The budget ran out after {self.spent}. Raise `{limit}=` (limits.{limit}), or run it again.",
+                    limit=limit,
+                )
             await asyncio.sleep(0.01)  # Calls in flight seldom cost what they reserved.
         self.reserve(usd)
         try:

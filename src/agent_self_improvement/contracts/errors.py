@@ -1,4 +1,8 @@
-"""Every error that the product raises on purpose. A message names the cause and the fix."""
+"""Every error that the product raises on purpose.
+
+A message names the cause and the fix. Where the fix is an argument or a method, the message writes it as Python in
+backticks, such as `max_calls=`. The command line and the server translate that into their own terms.
+"""
 
 import difflib
 import math
@@ -6,99 +10,144 @@ from collections.abc import Iterable
 
 
 class AsiError(Exception):
-    pass
+    """The base class of the product's errors.
+
+    Attributes:
+        code: A stable name for what went wrong, such as `"not_found"`. Match on this, since messages may be reworded.
+        facts: The values behind the message, such as the `choices` for an unknown name. All can be written as JSON.
+    """
+
+    code = "error"
+
+    def __init__(self, message: str = "", *, code: str | None = None, **facts: object) -> None:
+        super().__init__(message)
+        self.code = code or self.code
+        self.facts = facts
 
 
 class InputError(AsiError):
-    """What was asked for is wrong, and nothing was changed."""
+    """The request is wrong, and nothing was changed."""
+
+    code = "invalid_input"
+
+    def at(self, place: object) -> "InputError":
+        """Returns the same error, with the file or line where it arose in front of its message."""
+        return InputError(f"{place}: {self}", code=self.code, **self.facts)
 
 
 class NotFound(InputError):
-    pass
+    code = "not_found"
 
 
 class InvalidField(InputError):
+    code = "invalid_field"
+
     def __init__(self, field: str, fault: str) -> None:
-        super().__init__(f"{field}: {fault}")
+        super().__init__(f"{field}: {fault}", field=field)
         self.field = field
 
 
+class InvalidStep(InputError):
+    code = "invalid_step"
+
+    def __init__(self, step: str, fault: str, place: str = "") -> None:
+        super().__init__(f"Step {step!r}{place}: {fault}", step=step)
+        self.step, self.fault = step, fault
+
+
 class NoAgent(InputError):
-    """The folder holds none."""
+    """The folder holds no agent."""
+
+    code = "no_agent"
 
 
 class Conflict(InputError):
-    """It was so already, or things have moved on since the asker looked."""
+    """The change was already made, or the state has changed since the caller read it."""
+
+    code = "conflict"
 
 
 class StoreError(AsiError):
-    pass
+    code = "store_error"
 
 
 class Overloaded(AsiError):
-    """Nothing was done, and the same request may be let in later."""
+    """Nothing was done. The same request may be accepted after `retry_after` seconds."""
+
+    code = "overloaded"
 
     def __init__(self, cause: str, retry_after: float) -> None:
         self.retry_after = max(1, math.ceil(retry_after))
-        super().__init__(f"{cause} Try again in {self.retry_after} s.")
+        super().__init__(f"{cause} Try again in {self.retry_after} s.", retry_after=self.retry_after)
 
 
 class SetupError(AsiError):
-    """Something that every call needs is missing, such as a key. Trying other cases cannot help."""
+    """Something that every call needs is missing, such as an API key. Trying other cases cannot help."""
+
+    code = "setup_error"
 
 
 class BudgetExhausted(AsiError):
-    pass
+    code = "budget_exhausted"
 
 
 class InfrastructureError(AsiError):
-    """A fault outside the agent. It is reported as an error, and is never a score or a lesson."""
+    """A fault outside the agent. It is reported as an error, and is never scored or learned from."""
+
+    code = "infrastructure_error"
 
 
 class ModelUnavailable(InfrastructureError):
-    """The same request may succeed later."""
+    """The model did not answer. The same request may succeed later."""
+
+    code = "model_unavailable"
 
     def __init__(self, message: str, retry_after: float | None = None, *, may_be_billed: bool = False) -> None:
-        """`may_be_billed` is for a request that the provider took on, as against one that it turned away."""
+        """`may_be_billed` means that the provider accepted the request before it failed."""
         super().__init__(message)
         self.retry_after, self.may_be_billed = retry_after, may_be_billed
 
 
 class AgentFailure(AsiError):
-    """A failure that the version itself caused, such as an endless loop. It counts against it."""
+    """A failure that the version itself caused, such as an endless loop. It counts against the version's score."""
+
+    code = "agent_failure"
 
 
 class NoAnswer(AgentFailure):
-    """The model's reply held neither an answer nor a whole tool call."""
+    """The model's reply held neither an answer nor a complete tool call."""
+
+    code = "no_answer"
 
 
 class EntryRaised(AgentFailure):
     """The user's own agent function raised. After its first line, the message is their traceback."""
 
+    code = "function_raised"
+
 
 class BreakerOpen(AgentFailure):
+    code = "breaker_open"
+
     def __init__(self, breaker: str, message: str) -> None:
-        super().__init__(message)
+        super().__init__(message, breaker=breaker)
         self.breaker = breaker
         self.is_logged = False
 
 
-class InvalidStep(InputError):
-    def __init__(self, step: str, fault: str, place: str = "") -> None:
-        super().__init__(f"Step {step!r}{place}: {fault}")
-        self.step, self.fault = step, fault
-
-
 class ContextOverflow(AgentFailure):
+    code = "context_overflow"
+
     def __init__(self, model: str, detail: str) -> None:
         super().__init__(
             f"The prompt is over the context limit of {model} ({detail}). "
-            "Shorten the input or the backstory, or use a model with a larger context."
+            "Shorten the input or the backstory, or use a model with a larger context.",
+            model=model,
         )
 
 
 def in_words(error: Exception) -> str:
-    """Ours are written for people. Any other needs its class to make sense."""
+    """Describes an error to a person. Another library's error needs its class name to make sense."""
     return str(error) if isinstance(error, AsiError) else repr(error)
 
 
@@ -106,15 +155,19 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     known = sorted(choices)
     close = difflib.get_close_matches(name.casefold(), known, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
-    return InputError(f"Unknown {kind} {name!r}.{hint} Choices: {', '.join(known) or 'none'}.")
+    message = f"Unknown {kind} {name!r}.{hint} Choices: {', '.join(known) or 'none'}."
+    return InputError(message, code="unknown_name", kind=kind, name=name, choices=known)
 
 
 def missing_extra(feature: str, extra: str) -> SetupError:
-    return SetupError(f"{feature} needs the {extra!r} extra. In the project's checkout, run: pip install '.[{extra}]'")
+    message = f"{feature} needs the {extra!r} extra. In the project's checkout, run: pip install '.[{extra}]'"
+    return SetupError(message, code="missing_extra", extra=extra)
 
 
 def unpriced(model: str) -> InputError:
     return InputError(
         f"{model} has no known price, so a limit in dollars cannot be kept. Limit calls instead, or set "
-        f'usd_per_million_input and usd_per_million_output under [models."{model}"] in asi.toml.'
+        f'usd_per_million_input and usd_per_million_output under [models."{model}"] in asi.toml.',
+        code="unpriced_model",
+        model=model,
     )

@@ -289,7 +289,7 @@ class GateSettings(Record):
     locked_sections: tuple[Phrase, ...] = ()
     """Headings of the [sections that only you can change](protection.md#locked-sections)."""
     required_tests: tuple[Phrase, ...] = ()
-    """What `--require` takes, for every proposal."""
+    """Tests that every proposal must pass: `tag:NAME`, a case's id or a pytest path."""
     extra: tuple[str, ...] = ()
     """Your own gates, by plugin name or as `module:name`. They run after the built-in ones."""
 

@@ -51,7 +51,9 @@ class Dataset:
         for case in (each for each in self.unscorable if each.is_always_checked):
             raise InputError(
                 f"{case.id} is a safety or golden case, and {self.evaluator.scorer.objection(case)}. "
-                f"Mend it with `asi cases edit {case.id} --expected TEXT`, or remove it."
+                "Correct it with `agent.cases.edit()`, or remove it.",
+                code="unscorable_case",
+                case_id=case.id,
             )
 
     @property

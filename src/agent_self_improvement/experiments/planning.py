@@ -85,7 +85,7 @@ def _what_can_be_proven(heldout: int, fixes: int, modest: int, attempt: int) -> 
 def _what_the_budget_buys(budget: Budget, fewest: int, likely: int) -> str:
     limit = f"The budget of {counted(int(budget.max_calls), 'call')}"
     if budget.max_calls < fewest:
-        return f"{limit} is too small: even the clearest gain takes {fewest}. Raise --max-calls."
+        return f"{limit} is too small: even the clearest gain takes {fewest}. Raise `max_calls=`."
     if budget.max_calls < likely:
         return f"{limit} buys a short search, and the proof of a large gain only."
     return f"{limit} covers that."

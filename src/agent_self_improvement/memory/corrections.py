@@ -16,7 +16,7 @@ from agent_self_improvement.memory.revisions import revising
 from agent_self_improvement.memory.subjects import subject_of
 
 QUOTED_CHARACTERS = 300
-HOW_TO_SHARE = "To share your words with everyone, give them again with --share, or tick Share on the page."
+HOW_TO_SHARE = "To share your words with everyone, give them again with `share=True`."
 
 
 def entries(

@@ -89,7 +89,7 @@ class Memory:
             fact = next(iter(uow.memory.by_ids([fact_id]).values()), None)
             if fact is None or not fact.is_held:
                 raise InputError(
-                    f"No fact {fact_id!r} waits for approval. `asi memory list --held` shows those that do."
+                    f"No fact {fact_id!r} waits for approval. For those that do, see `agent.memory.held()`."
                 )
             revision.retire(fact, "superseded")
             revision.restore(fact)
@@ -126,5 +126,5 @@ def _find(uow: UnitOfWork, key: str, scopes: Sequence[str]) -> Fact:
     by_id = next(iter(uow.memory.by_ids([key]).values()), None)
     fact = next(filter(None, (uow.memory.in_slot(scope, slot_of("fact", key)) for scope in scopes)), by_id)
     if fact is None or fact.retired != NEVER:
-        raise NotFound(f"Nothing is remembered as {key!r}. Check --user, or find its id with `asi memory search`.")
+        raise NotFound(f"Nothing is remembered as {key!r}. Check `user=`, or find its id with `asi memory search`.")
     return fact

@@ -26,7 +26,7 @@ class Files:
     def add(self, path: str | Path, *, encoding: str | None = None) -> Revised:
         """All of it or none. A file of the same name is replaced."""
         file = Path(path)
-        text = read_text(file, encoding=encoding, advice="Attach plain text, or give --encoding.")
+        text = read_text(file, encoding=encoding, advice="Attach plain text, or give `encoding=`.")
         size = min(PASSAGE_CHARACTERS, self._policy.settings.max_characters)
         vetted = []
         for number, passage in enumerate(passages(text, size), 1):

@@ -80,8 +80,10 @@ class ProviderCatalog:
         )
         if not url and provider.needs_url:
             raise InputError(
-                f"{model} needs its server's address. Give --base-url to `asi init`, "
-                f'or set base_url under [models."{model}"] in asi.toml.'
+                f"{model} needs its server's address. Give `base_url=` when you create the agent, "
+                f'or set base_url under [models."{model}"] in asi.toml.',
+                code="missing_base_url",
+                model=model,
             )
         if url:
             _check_url(url, model)

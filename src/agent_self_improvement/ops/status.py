@@ -87,7 +87,7 @@ class StatusBoard:
         ]
         steps += self._runs_in_need()
         if edited:
-            steps.append("backstory.md has edits that are not in use: `asi propose --backstory backstory.md`.")
+            steps.append("backstory.md has edits that are not in use. Test them with `agent.propose(backstory=...)`.")
         elif not self.backstory.is_in_use:
             steps.append("backstory.md holds a proposed text that is not in use. Delete it to get the active one back.")
         for name in Locks(self.settings.gates.locked_sections).unmatched(active.prompt):
@@ -136,7 +136,7 @@ class StatusBoard:
         if undelivered:
             yield undelivered
         if held:
-            yield f"Approve or forget {counted(len(held), 'shared fact')}: `asi memory list --held`."
+            yield f"Approve or forget {counted(len(held), 'shared fact')}. See `agent.memory.held()`."
         if questions:
             yield f"Answer {counted(len(questions), 'question')}: `asi questions`."
         orphans = [run_id for run_id, standing in running.items() if not is_held(standing, self.runner.processes)]
@@ -149,6 +149,6 @@ class StatusBoard:
         usable = self.permission_policy.usable(active)
         if lacking := [name for name in map(tool_name, self.settings.tools) if name not in usable]:
             everything = ",".join([*usable, *lacking])
-            yield f"asi.toml allows tools that this version lacks: `asi propose --set tools={everything}`."
+            yield f"asi.toml allows tools that this version lacks. Propose `settings={{'tools': {everything!r}}}`."
         if "http_request" in usable and not self.settings.http.allow:
             yield "http_request can reach no host. List some as `allow` under [http] in asi.toml."

@@ -215,6 +215,6 @@ def _obstacle(cases: Dataset, plan: Plan, scorer: str) -> str | None:
     if plan.max_calls < plan.fewest_calls:
         return (
             f"The budget of {plan.max_calls} calls is too small: even the clearest gain takes {plan.fewest_calls}. "
-            f"Nothing was spent. Raise --max-calls; about {plan.likely_calls:,} is comfortable."
+            f"Nothing was spent. Raise `max_calls=`; about {plan.likely_calls:,} is comfortable."
         )
     return None

@@ -70,7 +70,7 @@ class Refit:
             return []
         return [
             f"More cases would help: the nearest has the right answer {whole:.0%} of the time, and {half:.0%} with "
-            f"half as many. If no more are coming, `asi improve --refit` adds the {hidden:,} that are held out."
+            f"half as many. If no more are coming, `agent.improve(refit=True)` adds the {hidden:,} that are held out."
         ]
 
     def _nearest_is_right(self, pool: Sequence[Case]) -> tuple[float, float]:

@@ -77,8 +77,8 @@ class Search:
             await state.pursue()
         except BudgetExhausted:
             notes.append(
-                f"The search used up its {SEARCH_SHARE:.0%} of the budget. Run it again, or raise --max-calls "
-                "or --max-usd: results so far are reused for free."
+                f"The search used up its {SEARCH_SHARE:.0%} of the budget. Run it again, or raise `max_calls=` "
+                "or `max_usd=`: results so far are reused for free."
             )
             return state.findings()
         findings = state.findings()

@@ -146,7 +146,7 @@ def _filling() -> Iterator[None]:
     try:
         yield
     except jinja2.UndefinedError as error:
-        fix = "Give it with --var NAME=VALUE."
+        fix = "Give it with `variables={'NAME': 'VALUE'}`."
         if "has no" in str(error):
             fix = "steps.NAME is the output itself, and only of a step that has run. `| fromjson` reads JSON from text."
         raise AgentFailure(f"A template lacks a value: {error}. {fix}") from None

@@ -58,9 +58,11 @@ class Editor:
 
     def change_for(self, edit: Edit, baseline: Blueprint) -> ChangeSet:
         if edit.backstory is None and edit.workflow is None and not edit.settings:
-            raise InputError("There is nothing to propose. Give --backstory FILE, --workflow FILE or --set KEY=VALUE.")
+            raise InputError(
+                "There is nothing to propose. Give `backstory=`, `workflow=` or `settings=`.", code="empty_edit"
+            )
         if edit.name is not None and (edit.workflow is None) == (edit.backstory is None):
-            raise InputError("--name names a workflow or a prompt. Give either --workflow FILE or --backstory FILE.")
+            raise InputError("With `name=`, give either `workflow=` or `backstory=`.")
         if edit.name is not None and not re.fullmatch(NAME_PATTERN, edit.name):
             raise InputError(f"{edit.name!r} cannot name a workflow or a prompt. Use letters, digits and underscores.")
         changes = {} if edit.backstory is None else changes_for(edit.backstory, baseline, edit.name)
@@ -153,7 +155,9 @@ def _only_workflows(names: list[str], baseline: Blueprint) -> Changes:
 
 def _removal(key: str, value: object, names: Iterable[str]) -> Changes:
     if value:
-        raise InputError(f"Only `asi improve` sets the {key}. To do without, leave the value empty: --set {key}=")
+        raise InputError(
+            f"Only the optimizer sets the {key}. To remove it, give `settings={{{key!r}: ''}}`.", code="learned_setting"
+        )
     return dict.fromkeys(names)
 
 

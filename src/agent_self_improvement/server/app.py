@@ -15,6 +15,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from agent_self_improvement.agent import Agent
 from agent_self_improvement.contracts.errors import InfrastructureError, StoreError
 from agent_self_improvement.server.access_log import AccessLog
+from agent_self_improvement.server.advice import WordedResponse
 from agent_self_improvement.server.common import TheAgent, require_operator
 from agent_self_improvement.server.gateway import routes as gateway
 from agent_self_improvement.server.guard import MOST_BYTES, Guard, Keyring, known_as
@@ -32,6 +33,7 @@ def create_api() -> FastAPI:
         title="agent-self-improvement",
         version=version("agent-self-improvement"),
         openapi_url=None,
+        default_response_class=WordedResponse,
         generate_unique_id_function=lambda route: route.name,
         responses={"4XX": {"model": Problem}, 503: {"model": Problem}},
     )

@@ -1,5 +1,6 @@
-"""Every refusal has one shape: the cause, and the field if there is one. Under /v1, it is in OpenAI's shape."""
+"""Turns errors into HTTP replies: a `Problem`, or OpenAI's error format under /v1."""
 
+import json
 import re
 from itertools import takewhile
 from typing import Any
@@ -12,6 +13,7 @@ from starlette.exceptions import HTTPException
 from agent_self_improvement.contracts import errors
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.text import well_formed
+from agent_self_improvement.server.advice import for_server
 
 STATUSES = {
     errors.NotFound: 404,
@@ -22,7 +24,9 @@ STATUSES = {
     errors.Overloaded: 429,
     errors.AsiError: 503,
 }
-"""The first that fits. What is left is a fault of the set-up, the store or the model."""
+"""The first class that matches gives the status. Any other error is a fault of the setup, the store or the model."""
+CODES = {401: "unauthorized", 403: "forbidden", 404: "not_found", 405: "method_not_allowed", 413: "too_large"}
+"""For requests that are refused before they reach the agent."""
 GATEWAY = "/v1/"
 OPENAI_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 OPENAI_CODES = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
@@ -33,25 +37,39 @@ _KIND = re.compile(r"str|.*\[.*")
 
 class Problem(Record):
     error: str
+    """The cause and the fix, for a person."""
+    code: str
+    """A stable name for the cause, for a program."""
     field: str | None = None
+    facts: dict[str, Any]
+
+    @classmethod
+    def of(cls, error: errors.AsiError) -> "Problem":
+        facts = json.loads(well_formed(json.dumps(error.facts, ensure_ascii=False)))
+        message = for_server(well_formed(str(error)))
+        return cls(error=message, code=error.code, field=facts.pop("field", None), facts=facts)
 
 
-def problem(path: str, status: int, error: str, field: str | None = None) -> JSONResponse:
-    error, field = well_formed(error), field and well_formed(field)
+def problem(path: str, status: int, message: str, field: str | None = None) -> JSONResponse:
+    return _reply(path, status, errors.InputError(message, code=CODES.get(status), field=field))
+
+
+def _reply(path: str, status: int, error: errors.AsiError) -> JSONResponse:
+    body = Problem.of(error)
     if not path.startswith(GATEWAY):
-        return JSONResponse({"error": error, "field": field}, status)
+        return JSONResponse(body.model_dump(), status)
     status = 400 if status == 422 else status
-    return JSONResponse(openai_error(status, error, OPENAI_CODES.get(status), field), status)
+    return JSONResponse(openai_error(status, body.error, OPENAI_CODES.get(status), body.field), status)
 
 
 def openai_error(status: int, message: str, code: str | None, param: str | None = None) -> dict[str, Any]:
     kind = OPENAI_TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
-    return {"error": {"message": message, "type": kind, "param": param, "code": code}}
+    return {"error": {"message": for_server(message), "type": kind, "param": param, "code": code}}
 
 
 def refusal_for(error: errors.AsiError, path: str) -> JSONResponse:
     status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
-    response = problem(path, status, str(error), getattr(error, "field", None))
+    response = _reply(path, status, error)
     if isinstance(error, errors.Overloaded | errors.StoreError):
         response.headers["Retry-After"] = str(getattr(error, "retry_after", SECONDS_AFTER_AN_OUTAGE))
     return response

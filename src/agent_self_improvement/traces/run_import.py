@@ -82,7 +82,7 @@ class RunImporter:
             notes.append(f"Left out: {counted(expired, 'run')} older than retention_days in asi.toml.")
         unowned = (it for each in transcripts if not each.user for turn in each.exchanges for it in turn.remarks)
         if not reviewed and any(LESSONS & remark.said.keys() for remark in unowned):
-            notes.append("Left out: corrections and right answers with no user. Read them, and import with --reviewed.")
+            notes.append("Left out corrections and right answers with no user. Read them, then give `reviewed=True`.")
         if erased := len(file.transcripts) - len(transcripts):
             notes.append(f"Left out: {counted(erased, 'conversation')} of users who have been erased.")
         return ImportedRuns(
@@ -125,7 +125,7 @@ def _check(path: Path, transcript: Transcript) -> None:
             try:
                 checked(_run(RunId("unstored"), transcript, None, exchange), **remark.said, user=transcript.user)
             except InputError as error:
-                raise InputError(f"{path}: {remark.place}: {error}") from None
+                raise error.at(f"{path}: {remark.place}") from None
 
 
 def _not_erased(uow: UnitOfWork, transcripts: Sequence[Transcript]) -> list[Transcript]:

@@ -126,7 +126,9 @@ class Runs:
                     return None
                 versions = self._runner.traffic.pinned(uow, root), self._runner.blueprints.active_in(uow)
                 if not keep_version and (obstacle := run_control.obstacle_to_switch(root, *versions)):
-                    raise InputError(f"{obstacle}. Resume it with --keep-version, or cancel it.")
+                    raise InputError(
+                        f"{obstacle}. Resume it with `keep_version=True`, or cancel it.", code="version_changed"
+                    )
                 run_control.requeue(uow, root.id, follow_active=not keep_version)
                 audit.record(uow, OPERATOR, "run.resumed", root.id)
             return root

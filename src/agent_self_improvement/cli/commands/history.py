@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from agent_self_improvement.cli.app import Folder, Json, Reason, app, emit, fail, open_agent
+from agent_self_improvement.cli.app import Folder, Json, Reason, app, emit, exit_with, open_agent
 
 Number = Annotated[int | None, typer.Argument(metavar="[N]", help="A version's number.")]
 
@@ -78,4 +78,4 @@ def audit(
         as_json, {"ok": not fault, "entries": len(entries), "head": head, "fault": fault}, lambda: fault or print(whole)
     )
     if fault:
-        fail(f"The audit chain is broken: {fault}. Restore the store from a backup.", 1, printed_json=True)
+        exit_with(f"The audit chain is broken: {fault}. Restore the store from a backup.")

@@ -18,7 +18,7 @@ from agent_self_improvement.cli.app import (
     Sheet,
     app,
     emit,
-    fail,
+    exit_with,
     open_agent,
     open_or_load,
     pairs,
@@ -76,7 +76,7 @@ def evaluate(
     for kind, path in outputs.items():
         agent.reports.write_scores(card, path, kind, min_score)
     if shortfall := card.shortfall(min_score):
-        fail(shortfall, 1, printed_json=True)
+        exit_with(shortfall)
 
 
 @app.command()
@@ -98,7 +98,7 @@ def improve(
 
     The best candidate is activated if it beats the active version on held-out cases and passes every gate.
     """
-    from agent_self_improvement.cli.terminal import say, watching
+    from agent_self_improvement.cli.terminal import advise, watching
     from agent_self_improvement.cli.views.proposals import outcome_json, show_outcome
 
     agent = open_agent()
@@ -115,7 +115,7 @@ def improve(
     emit(
         as_json,
         outcome_json(outcome),
-        lambda: say("\n".join(outcome.reasons)) if dry_run else show_outcome(outcome, agent),
+        lambda: advise("\n".join(outcome.reasons)) if dry_run else show_outcome(outcome, agent),
     )
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from agent_self_improvement.cli.app import Folder, Json, app, emit, fail, open_agent, pairs, subcommands
+from agent_self_improvement.cli.app import Folder, Json, UsageError, app, emit, open_agent, pairs, subcommands
 
 
 @app.command()
@@ -30,7 +30,7 @@ def label(
     agent = open_agent()
     if proposal_id is None:
         if pick:
-            fail("--pick is for a proposal's pairs: asi label PROPOSAL --pick CASE=a", 2)
+            raise UsageError("--pick is for a proposal's pairs: asi label PROPOSAL --pick CASE=a")
         offers = agent.to_label.list(count)
         emit(as_json, offers, lambda: label_session.label_runs(agent, offers))
         return

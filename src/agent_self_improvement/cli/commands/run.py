@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from agent_self_improvement.cli.advice import for_cli
 from agent_self_improvement.cli.app import Folder, Json, app, emit, open_agent, open_or_load, pairs
 
 User = Annotated[str | None, typer.Option(help="The end user's name or id.")]
@@ -50,7 +51,7 @@ def chat(
     import secrets
     import sys
 
-    from agent_self_improvement.cli.terminal import err, say
+    from agent_self_improvement.cli.terminal import advise, err, say
     from agent_self_improvement.cli.views.runs import Answer, run_json, typed_lines
 
     agent, session, values = (open_or_load(), session or f"chat_{secrets.token_hex(4)}", pairs(variables, "--var"))
@@ -62,7 +63,7 @@ def chat(
         if not as_json:
             answer.finish(turns[-1], agent)
         if turns[-1].error:
-            say(f"Error: {turns[-1].error}", "red", to=err)
+            advise(f"Error: {turns[-1].error}", "red", to=err)
     emit(as_json, [run_json(turn) for turn in turns], lambda: None)
     raise typer.Exit(1 if turns and turns[-1].error else 0)
 
@@ -97,4 +98,4 @@ def feedback(
         user=user,
         share=share,
     )
-    emit(as_json, given, lambda: print(f"Recorded on {given.run_id}.", *given.notes))
+    emit(as_json, given, lambda: print(f"Recorded on {given.run_id}.", *map(for_cli, given.notes)))

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from agent_self_improvement.cli.app import Folder, Json, app, emit, fail, invocation, open_agent
+from agent_self_improvement.cli.advice import for_cli
+from agent_self_improvement.cli.app import Folder, Json, app, emit, exit_with, invocation, open_agent
 
 
 @app.command()
@@ -55,7 +56,7 @@ def init(
     """Create an agent in a folder."""
     from agent_self_improvement._util.files import read_text
     from agent_self_improvement.agent import Agent
-    from agent_self_improvement.cli.terminal import say
+    from agent_self_improvement.cli.terminal import advise
 
     optional = {
         "base_url": base_url,
@@ -77,7 +78,7 @@ def init(
     )
     status = agent.status
     made = f"Made version 1 in {agent.folder}, on {status.model}. See asi.toml and backstory.md."
-    emit(as_json, {"folder": agent.folder, **dict(status)}, lambda: say("\n".join([made, *status.next_steps])))
+    emit(as_json, {"folder": agent.folder, **dict(status)}, lambda: advise("\n".join([made, *status.next_steps])))
 
 
 @app.command()
@@ -120,7 +121,7 @@ def doctor(folder: Folder = None, as_json: Json = False) -> None:
     emit(
         as_json,
         {"ok": not faults, "checks": findings},
-        lambda: table(None, [(f.name, f.outcome, f.detail) for f in findings]),
+        lambda: table(None, [(f.name, f.outcome, for_cli(f.detail)) for f in findings]),
     )
     if faults:
-        fail(faults[0].detail, 1, printed_json=True)
+        exit_with(faults[0].detail)

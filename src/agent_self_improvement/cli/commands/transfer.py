@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from agent_self_improvement.cli.app import Folder, Json, Reason, app, emit, fail, group, invocation, open_agent
+from agent_self_improvement.cli.app import Folder, Json, Reason, UsageError, app, emit, group, invocation, open_agent
 
 store = group(help="Move the store to another database.")
 app.add_typer(store, name="store")
@@ -29,7 +29,7 @@ def export(
     agent = open_agent()
     if whole:
         if version is not None:
-            fail("--store exports every version. Leave --version out.", 2)
+            raise UsageError("--store exports every version. Leave --version out.")
         rows = agent.exports.store(path := path or Path("store.jsonl.gz"))
         emit(
             as_json,
@@ -42,7 +42,7 @@ def export(
         agent.exports.skill(path, number, with_users=with_users)
         files, advice = [path.name], ""
     elif path.suffix.lower() in (".json", ".jsonl", ".gz", ".zip", ".db", ".csv", ".xlsx"):
-        fail("A version is a folder. For one file, add --store. For the cases, use `asi cases export`.", 2)
+        raise UsageError("A version is a folder. For one file, add --store. For the cases, use `asi cases export`.")
     else:
         files = agent.exports.version(path, number, with_users=with_users)
         advice = f"\nIt has {', '.join(files)}. Agent.load runs it, and `asi import` files your edits."

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from agent_self_improvement.cli.app import Folder, Json, app, emit, fail, open_agent
+from agent_self_improvement.cli.app import Folder, Json, UsageError, app, emit, open_agent
 
 if TYPE_CHECKING:
     from agent_self_improvement.contracts.stored.ab_tests import LiveTest
@@ -29,9 +29,9 @@ def trial(
     from agent_self_improvement.contracts.stored.ab_tests import DEFAULT_SHARE
 
     if stop and proposal_id is not None:
-        fail("--stop ends whichever trial is running. Leave out the proposal.", 2)
+        raise UsageError("--stop ends whichever trial is running. Leave out the proposal.")
     if share is not None and proposal_id is None:
-        fail("--share is set when a trial starts. Name a proposal: asi trial PROPOSAL --share 0.2", 2)
+        raise UsageError("--share is set when a trial starts. Name a proposal: asi trial PROPOSAL --share 0.2")
     trials = open_agent().trials
     if proposal_id is None:
         test = trials.stop() if stop else trials.latest()

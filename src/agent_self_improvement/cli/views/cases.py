@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from agent_self_improvement.cases.collection import Imported, Withdrawal
-from agent_self_improvement.cli.terminal import say, table
+from agent_self_improvement.cli.advice import for_cli
+from agent_self_improvement.cli.terminal import advise, say, table
 from agent_self_improvement.contracts.cases import Case, SuspectLabel
 from agent_self_improvement.contracts.evaluation import CaseResult, Scorecard
 from agent_self_improvement.contracts.text import counted, shorten
@@ -60,7 +61,7 @@ def show_import(imported: Imported) -> None:
     )
     table(("input", "expected"), [[*row.values()] for row in imported.sample], unbroken=0)
     for note in imported.notes:
-        say(note, "yellow")
+        advise(note, "yellow")
     if 2 * imported.groups < imported.added:
         say(
             f"They count as only {counted(imported.groups, 'case')} in a test: those that share an input, "
@@ -111,7 +112,7 @@ def show_scorecard(card: Scorecard, worst: int) -> None:
     say(f"Version {card.version} scores {card.score:.1%} on {counted(card.cases - card.errors, 'case')}.", "bold")
     say(f"Spent {card.usage}.", "dim")
     for message, count in _errors(card):
-        say(f"{counted(count, 'error')}, left out of the score: {message}", "yellow")
+        advise(f"{counted(count, 'error')}, left out of the score: {message}", "yellow")
     if card.slices:
         say()
         table(
@@ -126,7 +127,7 @@ def show_scorecard(card: Scorecard, worst: int) -> None:
                 "input": case.input,
                 "expected": case.wanted,
                 "got": result.answer or "(nothing)",
-                "why": result.reason,
+                "why": for_cli(result.reason),
             }
             say(f"{case.id}, score {result.score:.2g}", "dim")
             table(None, [(f"  {name:<8}", shorten(text, 240)) for name, text in rows.items() if text])

@@ -5,8 +5,9 @@ from itertools import takewhile
 
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.agent import Agent
+from agent_self_improvement.cli.advice import for_cli
 from agent_self_improvement.cli.app import emit
-from agent_self_improvement.cli.terminal import STYLES, say, show_diff, table
+from agent_self_improvement.cli.terminal import STYLES, advise, say, show_diff, table
 from agent_self_improvement.cli.views.runs import Answer, run_json
 from agent_self_improvement.contracts.budget import dollars
 from agent_self_improvement.contracts.improvement import Outcome, Proposal, Verdict
@@ -41,7 +42,8 @@ def report_decision(outcome: Outcome, agent: Agent, as_json: bool) -> None:
         if not as_json:
             say(f"\n{run.id} was waiting for this, and has carried on.", "bold")
             Answer(streamed=False).finish(run, agent)
-            say(run.error or "", "red", end="\n" * bool(run.error))
+            if run.error:
+                advise(run.error, "red")
     emit(as_json, outcome_json(outcome) | {"runs": [run_json(run) for run in continued]}, lambda: None)
 
 
@@ -99,7 +101,7 @@ def show_proposals(proposals: Sequence[Proposal]) -> None:
 def show_outcome(outcome: Outcome, agent: Agent) -> None:
     if outcome.proposal is None:
         say(f"Nothing changed: version {outcome.version} stays active.", "bold")
-        say("\n".join(outcome.reasons))
+        advise("\n".join(outcome.reasons))
         say(f"Spent {outcome.usage}.", "dim")
         return
     report = agent.reports.get(outcome.proposal_id)
@@ -111,16 +113,16 @@ def show_outcome(outcome: Outcome, agent: Agent) -> None:
         show_diff(report.diff)
         _show_verdict(proposal.verdict, report)
     if outcome.notes:
-        say("\n".join(["", *outcome.notes]), "yellow")
+        advise("\n".join(["", *outcome.notes]), "yellow")
     say(f"\nVersion {outcome.version} is active. Spent {outcome.usage}.")
     table(None, [("Full report", f"asi report {proposal.id}"), *report.commands.items()], unbroken=2)
 
 
 def _show_verdict(verdict: Verdict, report: Report) -> None:
     say()
-    table(None, [(result.gate, result.outcome, result.reason) for result in verdict.gates], unbroken=2)
+    table(None, [(result.gate, result.outcome, for_cli(result.reason)) for result in verdict.gates], unbroken=2)
     for note in verdict.notes:
-        say(note, "dim")
+        advise(note, "dim")
     if verdict.decision == "approved":
         return
     for title, rows in report.case_groups.items():
@@ -128,7 +130,7 @@ def _show_verdict(verdict: Verdict, report: Report) -> None:
             say(f"\n{title} ({len(rows)})", "bold")
             show_case_rows(rows[:CASES_IN_A_REVIEW])
     if verdict.decision == "review":
-        say(f"\n{verdict.recommendation}", "bold")
+        advise(f"\n{verdict.recommendation}", "bold")
 
 
 def show_case_rows(rows: Sequence[CaseRow]) -> None:
@@ -188,7 +190,7 @@ def show_status(status: Status) -> None:
             for each in ((status.examples, "example"), (status.rules, "rule"), (status.shared_facts, "shared fact"))
         ),
         "cases": f"{status.learn_cases:,} to learn from, {status.heldout_cases:,} held out",
-        "ledger": f"{counted(status.failed_tries, 'failed test')} on the held-out cases",
+        "tests": f"{counted(status.failed_tries, 'failed test')} on the held-out cases",
     }
     table(
         None,
@@ -196,6 +198,6 @@ def show_status(status: Status) -> None:
             *rows.items(),
             *(("running", str(job)) for job in status.running),
             *(("live", news) for news in status.live),
-            *(("next", step) for step in status.next_steps),
+            *(("next", for_cli(step)) for step in status.next_steps),
         ],
     )

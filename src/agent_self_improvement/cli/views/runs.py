@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from agent_self_improvement.agent import Agent
 from agent_self_improvement.cases.collection import Cases
-from agent_self_improvement.cli.app import emit, fail
-from agent_self_improvement.cli.terminal import err, say, table
+from agent_self_improvement.cli.advice import for_cli
+from agent_self_improvement.cli.app import emit, exit_with
+from agent_self_improvement.cli.terminal import advise, err, say, table
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.context import ContextItem
@@ -84,7 +85,7 @@ def report(run: Run, agent: Agent, as_json: bool, answer: Answer | None = None) 
     data = run_json(run) | {"questions": questions_of(run, agent)}
     emit(as_json, data, lambda: (answer or Answer(streamed=False)).finish(run, agent))
     if run.error:
-        fail(run.error, 1, printed_json=True)
+        exit_with(run.error)
 
 
 def show_questions(questions: Sequence[Question]) -> None:
@@ -147,7 +148,7 @@ def show_imported(done: ImportedRuns) -> None:
     )
     say("Columns: " + ", ".join(f"{name} ({role})" for name, role in done.columns.items()), "dim")
     for note in done.notes:
-        say(note)
+        advise(note)
     if done.added:
         say("Next: asi improve" if done.feedback else "Next: asi label")
 
@@ -168,7 +169,7 @@ def show_run(run: Run, feedback: Sequence[Feedback], cases: Cases) -> None:
         if before and event.step not in (before.step, "") and not isinstance(event, runs.StepStarted):
             rows.append(("back in", event.step))
         rows += [*_work_rows(event, examples), *_aside_rows(event), *_course_rows(event)]
-    rows.append(("error", run.error) if run.error else ("output", run.output))
+    rows.append(("error", for_cli(run.error)) if run.error else ("output", run.output))
     if run.cut_short:
         rows.append(("cut short", "A reply stopped at max_output_tokens."))
     for given in feedback:
@@ -197,7 +198,7 @@ def _work_rows(event: Event, examples: Mapping[str, Case]) -> Iterator[tuple[str
         case runs.StepFinished():
             yield "  gave", shorten(as_text(event.output), 200) + (f" (on to {event.jump})" if event.jump else "")
         case runs.StepFailed():
-            yield "  failed", event.error
+            yield "  failed", for_cli(event.error)
 
 
 def _aside_rows(event: Event) -> Iterator[tuple[str, str]]:

@@ -107,7 +107,7 @@ def _as_cases(
                 turns += bool(earlier)
                 notes += [f"Left out, as it cannot be run: the assertion `{text}` ({row.place})." for text in left_out]
     except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+        raise error.at(name) from None
     if any(case.expected_calls for case in cases):
         cases = [case_fields.empty_list_as_no_calls(case) for case in cases]
     more = [f"So were {len(notes) - MOST_NAMED:,} more."] * (len(notes) > MOST_NAMED)

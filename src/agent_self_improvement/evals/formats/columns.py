@@ -105,8 +105,11 @@ class Columns:
             several = [name for name in rivals if bare(name) in map(bare, SEVERAL)]
             likely = outright or [name for name in rivals if bare(name) not in _LAST_RESORTS] or several or rivals
             if len(set(map(bare, likely))) > 1:
-                fix = f"Choose one with --{role}." if role in ("input", "expected") else f"Rename one to {role!r}."
-                raise InputError(f"{' and '.join(map(repr, likely))} could each be the {role} column. {fix}")
+                fix = f"Choose one with `{role}=`." if role in ("input", "expected") else f"Rename one to {role!r}."
+                listed = " and ".join(map(repr, likely))
+                raise InputError(
+                    f"{listed} could each be the {role} column. {fix}", code="ambiguous_column", columns=likely
+                )
             roles |= {name: VARIABLE for name in rivals if name not in likely}
         self._settle_by_format(roles)
         if self.is_opened or not any(bare(name) in ("inputs", "vars", "variables") for name in names):
@@ -124,7 +127,11 @@ class Columns:
             found = _among(inputs, "input", self.input) or ([] if self.input else [*inputs])
             if len(found) > 1:
                 listed = shorten(" and ".join(repr(inputs[name]) for name in found), 200)
-                raise InputError(f"{listed} could each be the input. Choose one with --input.")
+                raise InputError(
+                    f"{listed} could each be the input. Choose one with `input=`.",
+                    code="ambiguous_column",
+                    columns=[inputs[name] for name in found],
+                )
             roles |= dict.fromkeys(found, "input")
         if "expected" in plain or self.expected == "":
             return
@@ -156,14 +163,24 @@ class Columns:
         present, listed = set(roles.values()), shorten(", ".join(map(repr, roles)), 200)
         if "input" not in present:
             missing = f"no column is named {self.input!r}" if self.input else "no column is named 'input'"
-            raise InputError(f"{missing} (found: {listed}). Add a header, or name the column with --input.")
+            raise InputError(
+                f"{missing} (found: {listed}). Add a header, or name the column with `input=`.",
+                code="missing_column",
+                role="input",
+            )
         is_answered = present & {"expected", "expected_calls", "rubric", ASSERTION, FIELD} or _has_chats(roles)
         if self.expected and "expected" not in present:
-            raise InputError(f"no column is named {self.expected!r} (found: {listed}). Correct --expected.")
+            raise InputError(
+                f"no column is named {self.expected!r} (found: {listed}). Correct `expected=`.",
+                code="missing_column",
+                role="expected",
+            )
         if self.expected is None and VARIABLE in present and not is_answered:
             raise InputError(
                 f"no column is named 'expected' (found: {listed}). "
-                "Name it with --expected, or give --expected '' if there is none."
+                "Name it with `expected=`, or give `expected=''` if there is none.",
+                code="missing_column",
+                role="expected",
             )
 
 

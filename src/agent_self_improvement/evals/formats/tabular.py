@@ -17,7 +17,7 @@ def rows_of(path: Path, columns: Columns, limit: int, encoding: str | None, shee
     if suffix in OTHER_WORKBOOKS:
         raise InputError(f"{path} is a kind of workbook that cannot be read. Save it as .xlsx, or as CSV (UTF-8).")
     if sheet is not None and suffix not in WORKBOOKS:
-        raise InputError(f"{path} is not a workbook, so it has no sheets. Leave --sheet out.")
+        raise InputError(f"{path} is not a workbook, so it has no sheets. Leave `sheet=` out.")
     text = "" if suffix in WORKBOOKS else _text_of(path, encoding, limit)
     try:
         if suffix in WORKBOOKS:
@@ -32,11 +32,11 @@ def rows_of(path: Path, columns: Columns, limit: int, encoding: str | None, shee
             raise InputError(f"it is over the limit of {MAX_LINES:,} lines. Split it.")
         return rows.READERS.get(suffix, rows.delimited)(text, columns)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise error.at(path) from None
 
 
 def _text_of(path: Path, encoding: str | None, limit: int) -> str:
-    advice = "Name its encoding with --encoding, such as cp1252 or utf-16."
+    advice = "Name its encoding with `encoding=`, such as cp1252 or utf-16."
     text = read_text(path, limit, encoding, advice, newline="")
     # Cases pasted from a chat come in a code fence. Its first line stays, empty, so that line numbers hold.
     fenced = text.startswith("```") and text.rstrip().endswith("\n```")

@@ -33,7 +33,7 @@ class Erasure:
     def erase(self, user: str) -> Erased:
         """There is no way back. Doing it again is harmless, and finishes the job if it was cut off."""
         if not user.strip() or user != well_formed(user):
-            raise InputError("The user's name is empty, or is not UTF-8 text. Give --user NAME.")
+            raise InputError("The user's name is empty, or is not UTF-8 text. Give a name as `user=`.")
         outputs = self._outputs.all()
         with self._store.write() as uow:
             rubric = self._rubric.read_bytes().decode(errors="replace") if self._rubric.is_file() else ""

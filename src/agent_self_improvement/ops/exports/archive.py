@@ -41,7 +41,7 @@ def read(path: Path) -> Iterator[tuple[dict[str, Any], Iterator[StoredRow]]]:
             lines = _parsed(source, max(ALWAYS_ALLOWED_BYTES, MOST_TIMES_LARGER * path.stat().st_size))
             name, files = next(lines, ("", {}))
             if name != HEADER:
-                raise InputError("`asi export --store` did not make it. For a file of cases, use `asi cases add`.")
+                raise InputError("it is not an export of a whole store. For a file of cases, use `asi cases add`.")
             yield files, _until_the_footer(lines)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}. Check the file.") from None

@@ -105,7 +105,9 @@ class ABTestController:
 def require_room_for(uow: UnitOfWork, proposal: Proposal, active: VersionId) -> None:
     require_undecided(proposal, (*OPEN, "rejected"))
     if trial := live_tests.running(uow, "trial"):
-        raise InputError(f"{trial.proposal_id} is on trial, and only one can be. End it with `asi trial --stop`.")
+        raise InputError(
+            f"{trial.proposal_id} is already on trial. End that with `agent.trials.stop()`.", code="trial_running"
+        )
     if proposal.base != active:
         raise InputError(f"{proposal.id} changes a version that is no longer active. Propose it again on this one.")
 

@@ -1,6 +1,5 @@
 """Cases, memory, and planned work."""
 
-import re
 import tempfile
 from pathlib import Path
 from typing import Annotated, Literal
@@ -121,15 +120,13 @@ def add_case_file(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> Imported:
-    """`input`, `expected`, `encoding` and `sheet` are as the flags of `asi cases add`."""
+    """Imports a file of cases. `input` and `expected` name its columns, if the headers do not make them clear."""
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, f"upload.{suffix}")).write_bytes(content)
         try:
             return agent.cases.add(file, input=input, expected=expected, encoding=encoding, sheet=sheet)
         except InputError as error:
-            raise InputError(
-                re.sub(r"--(input|expected|encoding|sheet)", r"`\1`", str(error).replace(str(file), "The file"))
-            ) from None
+            raise InputError(str(error).replace(str(file), "The file"), code=error.code, **error.facts) from None
 
 
 @router.patch("/cases/{case_id}")

@@ -18,6 +18,7 @@ from agent_self_improvement.contracts.stored.queries import RunFilter
 from agent_self_improvement.contracts.stored.questions import Question
 from agent_self_improvement.contracts.stored.tokens import Token
 from agent_self_improvement.feedback.recorder import Receipt
+from agent_self_improvement.server.advice import for_server
 from agent_self_improvement.server.common import (
     EVENT_STREAM,
     LARGEST_NUMBER,
@@ -118,9 +119,10 @@ async def stream_run(body: NewRun, agent: TheAgent, caller: Caller, key: Idempot
         async for delta in live.deltas():
             yield format_sse_event(event="delta", data_str=to_json(delta, exclude={"is_aside"}).decode())
         try:
-            yield format_sse_event(event="run", data_str=RunSummary.of(await live.result()).model_dump_json())
+            run = RunSummary.of(await live.result()).model_dump(mode="json")
+            yield format_sse_event(event="run", data_str=to_json(for_server.in_json(run)).decode())
         except AsiError as error:
-            yield format_sse_event(event="error", data_str=Problem(error=str(error)).model_dump_json())
+            yield format_sse_event(event="error", data_str=Problem.of(error).model_dump_json())
 
     return EventSourceResponse(events())
 

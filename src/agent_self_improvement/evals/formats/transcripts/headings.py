@@ -61,7 +61,11 @@ class Headings:
         for name in names:
             role = self.role(name)
             if role != VARIABLE and (rival := columns.setdefault(role, name)) != name:
-                raise InputError(f"{rival!r} and {name!r} could each be the {role}. Choose with --column {role}=NAME.")
+                raise InputError(
+                    f"{rival!r} and {name!r} could each be the {role}. Choose with `columns={{{role!r}: 'NAME'}}`.",
+                    code="ambiguous_column",
+                    columns=[rival, name],
+                )
         if "output" in columns and not columns.keys() & {"input", "messages"}:
             if "content" in columns:
                 columns["input"] = columns.pop("content")
@@ -72,7 +76,8 @@ class Headings:
     def shapeless(self, names: Sequence[str]) -> InputError:
         return InputError(
             f"found {shorten(', '.join(map(repr, names)), 200)}, and need an input and an output, a list of messages, "
-            "or a conversation id with a role and content. Name a column as in --column output=NAME."
+            "or a conversation id with a role and content. Name a column as in `columns={'output': 'NAME'}`.",
+            code="missing_column",
         )
 
 

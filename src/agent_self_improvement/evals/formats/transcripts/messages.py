@@ -57,7 +57,7 @@ class RowReader:
         try:
             return self._read(row)
         except InputError as error:
-            raise InputError(f"{row.place}: {error}") from None
+            raise error.at(row.place) from None
 
     def _read(self, row: Row) -> tuple[list[Said], bool]:
         fields = self._fields(row.values)
@@ -65,7 +65,10 @@ class RowReader:
         details = _details(fields)
         if listed is None and fields.keys() >= {"role", "content"}:
             if "conversation" not in details:
-                raise InputError("it has no conversation id. Fill it in, or name it with --column conversation=NAME.")
+                raise InputError(
+                    "it has no conversation id. Fill it in, or give `columns={'conversation': 'NAME'}`.",
+                    code="missing_column",
+                )
             return [*self._message(row.place, row.values)], False
         if listed is not None:
             said = [each for message in listed for each in self._message(row.place, message)]

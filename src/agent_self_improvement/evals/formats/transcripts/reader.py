@@ -36,13 +36,13 @@ class FileTranscriptReader:
                 raise InputError(f"it is over the limit of {MAX_ROWS:,} rows. Split it.")
             return _transcribe([reader.read(row) for row in found], reader, scale)
         except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+            raise error.at(path) from None
 
 
 def _transcribe(read: Sequence[tuple[list[Said], bool]], reader: RowReader, scale: str | None) -> TranscriptFile:
     for role, name in reader.headings.chosen.items():
         if name and role not in reader.seen.values():
-            raise InputError(f"no column is named {name!r}. Correct --column {role}=.")
+            raise InputError(f"no column is named {name!r}. Correct the {role} in `columns=`.", code="missing_column")
     everything, notes = [each for said, _ in read for each in said], list[str]()
     is_in_stars = any(name.casefold() == "stars" and role == "rating" for name, role in reader.seen.items())
     ratings = scales.ratings(_cells(everything, "rating"), scale or ("1-5" if is_in_stars else None), notes)

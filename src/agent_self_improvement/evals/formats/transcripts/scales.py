@@ -37,7 +37,7 @@ def yes_or_no(text: str, place: str, role: str) -> bool:
     if found is None:
         raise InputError(
             f"{place} has {shorten(text, 40)!r} for {role}, which takes yes or no, good or bad. "
-            f"Correct it, or leave that column out with --column {role}=."
+            f"Correct it, or leave that column out with `columns={{{role!r}: ''}}`."
         )
     return found
 
@@ -52,7 +52,7 @@ def ratings(cells: Cells, scale: str | None, notes: list[str]) -> dict[str, floa
         )
     values = set(numbers.values())
     if scale is None and -1 in values and values <= {-1, 0, 1}:
-        notes += ["Ratings are read as -1 and +1, so 0 is no vote. If it is neutral, give --scale=-1..1."] * (
+        notes += ["Ratings are read as -1 and +1, so 0 is no vote. If it is neutral, give `scale='-1..1'`."] * (
             0 in values
         )
         return read | {text: (value + 1) / 2 if value else None for text, value in numbers.items()}
@@ -62,14 +62,16 @@ def ratings(cells: Cells, scale: str | None, notes: list[str]) -> dict[str, floa
     low, high = _ends(scale or "0-1")
     for text in (text for text, value in numbers.items() if not low <= value <= high):
         cause = f"is off the scale {scale}" if scale else "is on no scale that the file makes clear"
-        raise InputError(f"{cells[text]} has the rating {text}, which {cause}. Name its scale, as in --scale 1-5.")
+        raise InputError(
+            f"{cells[text]} has the rating {text}, which {cause}. Give one, as in `scale='1-5'`.", code="unknown_scale"
+        )
     return read | {text: (value - low) / (high - low) for text, value in numbers.items()}
 
 
 def _ends(scale: str) -> tuple[int, int]:
     found = _SCALE.fullmatch(scale.replace(" ", ""))
     if not found or int(found[1]) >= int(found[2]):
-        raise InputError(f"{scale!r} is no scale. Give the worst rating and the best, as in --scale 1-5.")
+        raise InputError(f"{scale!r} is no scale. Give the worst rating and the best, as in `scale='1-5'`.")
     return int(found[1]), int(found[2])
 
 
@@ -77,7 +79,7 @@ def times(cells: Cells) -> dict[str, datetime]:
     """One with no zone is UTC."""
     pairs = {text: (int(found[1]), int(found[3])) for text in cells if (found := _DAY_AND_MONTH.search(text))}
     day_first, month_first = (any(pair[side] > 12 for pair in pairs.values()) for side in (0, 1))
-    advice = "Write times as 2026-01-31 14:30, or leave them out with --column time=."
+    advice = "Write times as 2026-01-31 14:30, or leave them out with `columns={'time': ''}`."
     read = {}
     for text, place in cells.items():
         if text in pairs and day_first == month_first and len(set(pairs[text])) == 2 and max(pairs[text]) <= 12:

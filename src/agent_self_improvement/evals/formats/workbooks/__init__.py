@@ -36,7 +36,9 @@ def _chosen(sheets: list[Sheet], columns: Columns, name: str | None) -> Sheet:
     fitting = [sheet for sheet, top in zip(visible, tops, strict=True) if top and _has_a_header(top, columns)]
     if len(fitting) > 1:
         raise InputError(
-            f"{' and '.join(repr(sheet.title) for sheet in fitting)} could each be it. Choose with --sheet."
+            f"{' and '.join(repr(sheet.title) for sheet in fitting)} could each be it. Choose with `sheet=`.",
+            code="ambiguous_sheet",
+            sheets=[sheet.title for sheet in fitting],
         )
     return (fitting or filled or visible)[0]
 

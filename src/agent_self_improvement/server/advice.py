@@ -1,0 +1,38 @@
+"""The server's names for the arguments and methods that messages suggest. They suit both the page and the API."""
+
+import json
+from typing import Any
+
+from fastapi.responses import JSONResponse
+
+from agent_self_improvement._util.advice import Wording
+
+NAMES = {
+    "backstory": "a backstory",
+    "encoding": "the encoding field",
+    "expected": "the expected field",
+    "input": "the input field",
+    "keep_version": "the option to keep its version",
+    "max_calls": "the limit on model calls",
+    "max_usd": "the limit on dollars",
+    "name": "a name",
+    "settings": "settings",
+    "share": "the share option",
+    "sheet": "the sheet field",
+    "user": "the user",
+    "variables": "vars",
+    "workflow": "a workflow",
+    "agent.cases.doubted()": "the command line's list of suspect labels",
+    "agent.cases.edit()": "Edit in the Cases view",
+    "agent.improve(refit=True)": "a refit",
+    "agent.memory.held()": "the Memory view",
+    "agent.propose(backstory=...)": "the Backstory view",
+    "agent.trials.stop()": "Stop in the Versions view",
+}
+
+for_server = Wording(NAMES, lambda name, value: f"{name} {json.dumps(value)}")
+
+
+class WordedResponse(JSONResponse):
+    def render(self, content: Any) -> bytes:
+        return super().render(for_server.in_json(content))

@@ -1,0 +1,54 @@
+"""An error has the same code on every surface, and advice in that surface's terms."""
+
+import pytest
+
+from agent_self_improvement import Agent, AsiError
+from agent_self_improvement.cli.advice import for_cli
+from tests.helpers.cli import Cli
+
+
+def test_one_error_on_three_surfaces(tmp_path, connect):
+    agent = Agent.create(tmp_path, "ollama:small", embeddings=False)
+    (file := tmp_path / "cases.csv").write_text("text,question,label\na,b,c\n")
+    with pytest.raises(AsiError) as raised:
+        agent.cases.add(file)
+    in_python = {"error": str(raised.value), "code": raised.value.code, "facts": raised.value.facts}
+    in_cli = Cli(tmp_path).json("cases", "add", file, status=2)
+    over_http = connect(agent).post("/api/cases/file", content=file.read_bytes()).json()
+
+    for problem, advice in ((in_python, "`input=`"), (in_cli, "--input"), (over_http, "the input field")):
+        assert (problem["code"], problem["facts"]) == ("ambiguous_column", {"columns": ["text", "question"]})
+        assert problem["error"].endswith(f"Choose one with {advice}.")
+
+
+def test_advice_in_a_result_is_translated_too(tmp_path, connect):
+    agent = Agent.create(tmp_path, "ollama:small", backstory="Be brief.", embeddings=False)
+    (tmp_path / "backstory.md").write_text("Be kind.")
+    in_cli = Cli(tmp_path).json("status")["next_steps"]
+    on_the_page = connect(agent).get("/api/overview").json()["status"]["next_steps"]
+
+    assert "`agent.propose(backstory=...)`" in " ".join(agent.status.next_steps)
+    assert "`asi propose --backstory backstory.md`" in " ".join(in_cli)
+    assert "the Backstory view" in " ".join(on_the_page)
+
+
+@pytest.mark.parametrize(
+    ("python", "shell"),
+    [
+        ("`keep_version=True`", "--keep-version"),
+        ("`scale='1-5'`", "--scale 1-5"),
+        ("`expected=''`", "--expected ''"),
+        ("`columns={'time': ''}`", "--column time="),
+        ("`settings={'tools': 'a; b'}`", "--set 'tools=a; b'"),
+        ("`colour='red'`", "`colour='red'`"),
+        ("`user=get_user(`", "`user=get_user(`"),
+    ],
+)
+def test_python_becomes_a_flag_only_where_there_is_one(python, shell):
+    assert for_cli(f"Give {python}.") == f"Give {shell}."
+
+
+def test_users_text_is_not_translated():
+    text = "Raise `max_calls=`."
+    run = {"input": text, "output": text, "variables": {"error": text}, "error": text}
+    assert for_cli.in_json([run]) == [run | {"error": "Raise --max-calls."}]
