@@ -5,7 +5,12 @@ import json
 import pytest
 
 from agent_self_improvement import Agent
+from agent_self_improvement.contracts.artifacts import ReplyFormat
+from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.prompts.hints import format_hint
 from agent_self_improvement.testing import ScriptedModel
+from agent_self_improvement.versions.examples import for_everyone
 from tests.helpers import desk
 
 
@@ -41,6 +46,61 @@ def test_an_imported_example_loses_its_personal_details_and_keeps_its_figures(ma
         assert [detail for detail in DETAILS if detail in text] == []
         assert all(figure in text for figure in ("Order 77001234", "2026-03-01", "8,412", "billing_team"))
     assert all("Odile" in case.input for case in agent.cases.list())
+
+
+def as_an_example(**fields):
+    (case,) = for_everyone([Case(id=CaseId.of(1), group="g", **fields)], with_end_users=False)
+    return case
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ("Where is it?\n\nKind regards,\nSeán O'Brien", "Where is it?\n\nKind regards,\n*"),
+        ("Where is it? Thanks, Priya", "Where is it? Thanks, *"),
+        ("Where is it? - Tom McAllister", "Where is it? - *"),
+        ("Hi, I'm Łukasz. Mrs van Dyke and Dr. Okafor sent me", "Hi, I'm *. Mrs * and Dr. * sent me"),
+        ("Ana de Souza (as77@example.com) was charged twice", "* (*) was charged twice"),
+        ("Refund Wei Chen, card 4111 1111 1111 1111", "Refund *, card *"),
+        ("Меня зовут Ольга Петрова, где заказ?", "Меня зовут *, где заказ?"),
+        ("Send it to Flat 2, 221B Baker Street, London NW1 6XE today", "Send it to * today"),
+        ("I moved to 1600 N. Oak Ave, Apt 4, San Jose, CA 95112.", "I moved to *."),
+        ("deliver to 14 mill lane please", "deliver to * please"),
+        ("An die Hauptstraße 5, 10115 Berlin", "An die *"),
+        ("Livrez au 12 rue de la Paix, 75002 Paris", "Livrez au *"),
+        ("Vivo en Calle Mayor 5", "Vivo en *"),
+    ],
+)
+def test_an_example_loses_names_and_street_addresses(written, shown):
+    assert as_an_example(input=written, expected="billing").input == shown.replace("*", "[redacted]")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("Does Apple Pay work in New York?", "Play Abbey Road by The Beatles", "I waited 2 hours on the road"),
+        *("I'm still waiting", "Is the 2 TB drive in stock?", "Hi Team, 1000234567 is late. Thanks"),
+    ],
+)
+def test_an_ordinary_example_is_shown_whole(text):
+    assert as_an_example(input=text, expected="billing").input == text
+
+
+def test_the_answer_loses_the_customers_name_and_address_and_keeps_the_shops():
+    reply = "Dear Mina, we collect at 4 Elm Road. Or post it to 9 Dock Street."
+    shown = as_an_example(input="Collect it at 4 Elm Road, Leeds", expected=reply)
+    assert shown.expected == "Dear [redacted], we collect at [redacted]. Or post it to 9 Dock Street."
+    fields = {"name": "Jo Park", "product": "Blue Kettle"}
+    shown = as_an_example(input="Jo Park, jp@example.com: my Blue Kettle leaks", expected=fields)
+    assert shown.expected == {"name": "[redacted]", "product": "Blue Kettle"}
+    shown = as_an_example(input="Is it for 王芳 ?", expected="yes", variables={"customer_name": "王芳"})
+    assert "王芳" not in shown.model_dump_json()
+    assert as_an_example(input="I am German", expected="German").expected == "German"
+
+
+def test_a_reply_format_tells_no_personal_detail():
+    form = ReplyFormat(shape={"properties": {"to": {"enum": ["ann@example.com", "+44 20 7946 0958", "nobody"]}}})
+    assert '"[redacted]" | "[redacted]" | "nobody"' in format_hint(form)
 
 
 def test_every_part_of_an_example_loses_them(make_agent, model):

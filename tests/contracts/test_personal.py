@@ -2,7 +2,8 @@ import time
 
 import pytest
 
-from agent_self_improvement.contracts.personal import names_in, without_personal_details
+from agent_self_improvement.contracts.personal import without_personal_details
+from agent_self_improvement.versions.identities import likely_names_in, names_in
 
 
 @pytest.mark.parametrize(
@@ -11,6 +12,7 @@ from agent_self_improvement.contracts.personal import names_in, without_personal
         *("ann.lee+x@mail.example.com", "zoë@example.org", "+44 20 7946 0958", "+47 123456", "(415) 555-0132"),
         *("415.555.0132", "555-0132", "07700900123", "06 12 34 56 78", "4111 1111 1111 1111", "3782-822463-10005"),
         *("4111111111111111", "1234 5678 9012 3456", "4155550132", "o'neil@example.com", "GB82 WEST 1234 5698 7654 32"),
+        *("447700123456", "9876543210", "13812345678", "11987654321", "4915123456789"),
         *("sk-" + "ab12" * 6, "asi_" + "Zx9-" * 10, "eyJhbGciOiJI.eyJzdWIiOiIx.c2lnbmF0dXJl", "aB3d" * 8),
     ],
 )
@@ -38,6 +40,7 @@ def test_a_detail_is_replaced(detail):
             "9400111899223344556677",
             "31/12/2025 1030",
         ),
+        *("1234567890", "1000234567", "88001234001", "100045678912", "1735689600000"),
         *("550e8400-e29b-41d4-a716-446655440000", "card_payment_wrong_exchange_rate", "my password is not working"),
     ],
 )
@@ -64,6 +67,7 @@ def test_a_long_text_takes_no_longer_than_its_length(piece):
     started = time.process_time()
     without_personal_details(text := piece * 50_000)
     names_in(text)
+    likely_names_in(text)
     assert time.process_time() - started < 5
 
 

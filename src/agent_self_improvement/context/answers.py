@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.text import REDACTED
 
 FEWEST_CASES, LONGEST_LABEL = 20, 80
 MOST_UNSEEN_LABELS = 0.1
@@ -28,6 +29,7 @@ def labels_of(cases: Sequence[Case]) -> list[str]:
     labels = sorted(set(answers))
     numbers = sum(not any(map(str.isalpha, label)) for label in labels)
     is_closed = numbers <= MOST_NUMBERS and unseen_share(answers) <= MOST_UNSEEN_LABELS
+    is_closed = is_closed and not any(REDACTED in label for label in labels)
     return labels if is_closed and len(labels) > 1 and max(map(len, labels)) <= LONGEST_LABEL else []
 
 
@@ -40,4 +42,5 @@ def known_values(values: Sequence[object]) -> list[str]:
     texts = [value for value in values if isinstance(value, str) and len(value) <= LONGEST_LABEL]
     if len(texts) < max(len(values), FEWEST_CASES) or unseen_share(texts) > MOST_UNSEEN_VALUES:
         return []
-    return sorted(set(texts)) if 1 < len(set(texts)) <= MOST_VALUES else []
+    known = sorted({text for text in texts if REDACTED not in text})
+    return known if 1 < len(known) <= MOST_VALUES else []

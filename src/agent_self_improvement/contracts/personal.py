@@ -1,11 +1,13 @@
 """Takes contact details, card numbers and keys out of text that will reach other users."""
 
 import re
+from contextlib import suppress
 
 from agent_self_improvement.contracts.text import REDACTED
 
 FEWEST_DIGITS, FEWEST_IN_A_PHONE_NUMBER = 9, 7
-PHONE_LENGTHS, CARD_LENGTHS = range(10, 13), range(13, 20)
+PHONE_LENGTHS, CARD_LENGTHS = range(10, 14), range(13, 20)
+CODES_WITH_NO_LEADING_ZERO = ("1", "7", "30", "39", "52", "55", "57", "86", "90", "91")
 CONTEXT_CHARACTERS = 40
 
 _DETAIL = re.compile(
@@ -45,11 +47,6 @@ _RANDOM = re.compile(
     r"(?<![\w-])(?=[\w-]*?(?<![A-Za-z\d])(?=[A-Za-z]*\d)(?=[A-Z\d]*[a-z])(?=[a-z\d]*[A-Z])[A-Za-z\d]{28})[\w-]+"
 )
 """It may be a key, and may as well be a document's id."""
-_NAME = r"[A-ZÀ-Þ][^\W\d_]+(?:['-][^\W\d_]+)*"
-_FULL_NAME = re.compile(rf"\b{_NAME}(?: {_NAME})*")
-_INTRODUCTION = re.compile(
-    rf"\b(?i:my name is|my name's|name:) ({_FULL_NAME.pattern})|\b(?:I am|I'm|[Tt]his is) ({_NAME}(?: {_NAME})+)"
-)
 
 
 def without_personal_details(text: str, keep: str = "") -> str:
@@ -66,17 +63,8 @@ def without_keys(text: str, keep: str = "") -> str:
     return _KEY.sub(lambda found: found[0] if found[0] in keep else (found["name"] or "") + REDACTED, text)
 
 
-def names_in(text: str) -> set[str]:
-    """Those that the text itself shows to be names: the writer introduces one, or an email address spells it."""
-    names = {name for found in _INTRODUCTION.finditer(text) for name in found.groups() if name}
-    mailboxes = [found["email"].casefold().partition("@")[0] for found in _DETAIL.finditer(text) if found["email"]]
-    spelled = {word for mailbox in mailboxes for word in re.findall(r"[^\W\d_]{3,}", mailbox)}
-    for found in _FULL_NAME.finditer(text) if spelled else ():
-        parts = found[0].split()
-        if len(parts) > 1:
-            first = next((place for place, part in enumerate(parts) if part.casefold() in spelled), len(parts))
-            names.add(" ".join(parts[first:]))
-    return {part for name in names for part in name.split()}
+def email_addresses(text: str) -> list[str]:
+    return [found["email"] for found in _DETAIL.finditer(text) if found["email"]]
 
 
 def _identity(found: re.Match[str]) -> str:
@@ -97,9 +85,23 @@ def _is_personal(found: re.Match[str]) -> bool:
     if _HARMLESS.fullmatch(number) or _CALLED_ORDINARY.search(before) or _CURRENCY.match(found.string, found.end()):
         return False
     if number.isdigit():
-        is_long = len(digits) >= FEWEST_DIGITS
-        return len(digits) in PHONE_LENGTHS or (is_long and digits.startswith("0"))
+        return len(digits) >= FEWEST_DIGITS if digits.startswith("0") else _is_a_mobile_number(digits)
     return number.startswith("+") or len(digits) >= FEWEST_DIGITS or bool(_LOCAL_PHONE.fullmatch(number))
+
+
+def _is_a_mobile_number(digits: str) -> bool:
+    """It may be a mobile number, with its country's code or in a country that writes no leading zero."""
+    if len(digits) not in PHONE_LENGTHS:
+        return False
+    import phonenumbers  # It is slow to import, and few texts get this far.
+
+    mobile = phonenumbers.PhoneNumberType.MOBILE, phonenumbers.PhoneNumberType.FIXED_LINE_OR_MOBILE
+    # Ten digits are too few to hold a country's code too, but for a few small countries.
+    for code in (*CODES_WITH_NO_LEADING_ZERO, *[""] * (len(digits) > PHONE_LENGTHS[0])):
+        with suppress(phonenumbers.NumberParseException):
+            if phonenumbers.number_type(phonenumbers.parse(f"+{code}{digits}")) in mobile:
+                return True
+    return False
 
 
 def _is_a_card(digits: str) -> bool:

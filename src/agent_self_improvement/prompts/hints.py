@@ -7,6 +7,7 @@ from agent_self_improvement.contracts.artifacts import ReplyFormat
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.context import CallHint
 from agent_self_improvement.contracts.llm import JsonSchema, ToolCall, ToolSpec
+from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.text import as_text
 
 LABELS = "Earlier answers were one of these labels alone, though another may be right: {labels}"
@@ -17,9 +18,12 @@ VALUES = "Earlier values of {name}, though another may be right: {values}"
 
 def format_hint(form: ReplyFormat) -> str:
     """The same for every input, so that a prefix cache holds it."""
-    return (
-        LABELS.format(labels=", ".join(form.labels)) if form.shape is None else SHAPE.format(sketch=_sketch(form.shape))
+    text = (
+        SHAPE.format(sketch=_sketch(form.shape))
+        if form.shape is not None
+        else LABELS.format(labels=", ".join(form.labels))
     )
+    return without_personal_details(text)  # An imported or older version may have learned some.
 
 
 def with_call_hint(message: str, hint: CallHint, tools: Sequence[ToolSpec]) -> str:

@@ -1,15 +1,19 @@
 """Which cases may be shown in anyone's prompt, and in what form."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.personal import names_in, without_personal_details
+from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.text import REDACTED
+from agent_self_improvement.versions.identities import addresses_in, likely_names_in, names_greeted_in, names_in
 
 SHOWN_FIELDS = {"input", "expected", "expected_calls", "variables", "history", "recordings", "brief"}
 SHORTEST_PERSONAL_NUMBER = 10**6
+
+_NAME_FIELD = re.compile(r"(?i)(?:full|first|last|given|family|sur|customer|client|patient|sender)[ _-]?name")
+_MAY_BE_A_NAME_FIELD = re.compile(r"(?i)name|customer|client|patient|sender|user|person|contact")
 
 
 def for_everyone(cases: Iterable[Case], *, with_end_users: bool) -> list[Case]:
@@ -18,25 +22,47 @@ def for_everyone(cases: Iterable[Case], *, with_end_users: bool) -> list[Case]:
 
 def _redacted(case: Case) -> Case:
     """What the input shows to be an order id, say, stays in the answer too."""
-    names = sorted(names_in("\n".join([*(turn.text for turn in case.history), case.input])))
     shown = case.model_dump(include=SHOWN_FIELDS, exclude_defaults=True)
-    cleaned = _cleaned(shown, "", without_personal_details(case.input), names)
+    cleaned = _cleaned(shown, "", without_personal_details(case.input), _identities(case))
     if cleaned == shown:
         return case
     return Case.model_validate({**dict(case), **cleaned, "stored_stamp": case.ref.stamp})
 
 
-def _cleaned(value: Any, key: str, keep: str, names: Sequence[str]) -> Any:
+def _identities(case: Case) -> re.Pattern[str] | None:
+    """Matches the names and addresses that the case holds. One that only its answer gives is the agent's own."""
+    given = [*_fields([case.variables, [each.result for each in case.recordings]])]
+    wanted = [*_fields([case.expected_json or case.expected, [call.arguments for call in case.expected_calls or ()]])]
+    said = "\n".join([*(turn.text for turn in case.history), *(f"{key}: {it}" for key, it in given), case.input])
+    replies = "\n".join([*(turn.text for turn in case.history if turn.role == "assistant"), case.expected_text])
+    # A guess must not take a label or a product out of the answer.
+    names = likely_names_in(said) - {it for key, it in wanted if not _MAY_BE_A_NAME_FIELD.fullmatch(key)}
+    names |= {name for name in names_in(said) if " " in name or name != case.expected_text}  # As in "I am German".
+    names |= names_greeted_in(replies)
+    names |= {it for key, it in (*given, *wanted) if _NAME_FIELD.fullmatch(key)}
+    parts = {part for name in names for part in (name, *filter(str.istitle, name.split())) if len(part.strip()) > 1}
+    either = "|".join(map(re.escape, sorted(parts | addresses_in(said), key=lambda each: (-len(each), each))))
+    return re.compile(rf"(?<!\w)(?:{either})(?: (?:{either}))*(?!\w)") if either else None
+
+
+def _fields(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield key, value
+    elif isinstance(value, dict | list):
+        for name, each in value.items() if isinstance(value, dict) else ((key, each) for each in value):
+            yield from _fields(each, name)
+
+
+def _cleaned(value: Any, key: str, keep: str, identities: re.Pattern[str] | None) -> Any:
     if isinstance(value, dict):
-        return {name: _cleaned(each, name, keep, names) for name, each in value.items()}
+        return {name: _cleaned(each, name, keep, identities) for name, each in value.items()}
     if isinstance(value, list | tuple):
-        return type(value)(_cleaned(each, key, keep, names) for each in value)
+        return type(value)(_cleaned(each, key, keep, identities) for each in value)
     if isinstance(value, int) and value >= SHORTEST_PERSONAL_NUMBER:
-        return value if _cleaned(str(value), key, keep, names) == str(value) else REDACTED
-    if not isinstance(value, str):
+        return value if _cleaned(str(value), key, keep, identities) == str(value) else REDACTED
+    if not isinstance(value, str) or key == "role":
         return value
     # A field's name says what its value is, as in `order_id` or `phone`.
     label = re.sub(r"[^A-Za-z]", "_", key)
     text = without_personal_details(f"{label}: {value}", keep).partition(": ")[2]
-    either = "|".join(map(re.escape, names))
-    return re.sub(rf"\b(?:{either})(?: (?:{either}))*\b", REDACTED, text) if names else text
+    return identities.sub(REDACTED, text) if identities else text
