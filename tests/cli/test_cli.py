@@ -49,7 +49,7 @@ def test_the_whole_loop_as_json(asi, tmp_path, serve):
     write_csv(tmp_path / "test.csv", desk.cases(10, start=100))
     asi("init", "bot", "--model", MODEL, "--base-url", server.url, "--prompt", "prompt.txt")
     settings = tmp_path / "bot" / "asi.toml"
-    settings.write_text("embeddings = false\n" + settings.read_text())
+    settings.write_text('embeddings = false\nproposers = ["examples"]\n' + settings.read_text())
 
     def bot(*arguments, **options):
         return asi.json("-C", "bot", *arguments, **options)
@@ -227,8 +227,7 @@ def test_an_interrupted_job_loses_no_paid_result_and_the_same_command_resumes(as
 
     agent, model = served(script, desk.cases(100), limits={"concurrency": 1})
     heldout = desk.inputs(agent, "heldout")
-    # A test suite that was started in the background inherits an ignored SIGINT.
-    process = asi.start("improve", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    process = asi.fork("improve")
     assert reached.wait(60)
     process.send_signal(how)
     _, err = process.communicate(timeout=60)

@@ -11,6 +11,7 @@ from agent_self_improvement import Agent
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers.cli import Cli
 from tests.helpers.flows import by_input, modify
+from tests.helpers.forked import python
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -22,8 +23,7 @@ def answers(example):
 
 def run(example, folder, server):
     options = ["--model", "openai-compatible:small", "--base-url", server.url]
-    command = [sys.executable, EXAMPLES / example / "run.py", folder, *options]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return python(EXAMPLES / example / "run.py", folder, *options)
 
 
 def has_examples(request):
@@ -95,6 +95,5 @@ def test_approving_from_the_command_line_carries_the_waiting_run_on(tmp_path, se
 
 
 def test_the_coding_assistant_has_the_latest_conventions_in_a_new_session(tmp_path):
-    command = [sys.executable, EXAMPLES / "coding_assistant/run.py", tmp_path]
-    answer = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()[-1]
+    answer = python(EXAMPLES / "coding_assistant/run.py", tmp_path).splitlines()[-1]
     assert sorted(answer.strip().split("; ")) == ["names are in snake_case", "tests go in spec/"]

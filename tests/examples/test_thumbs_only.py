@@ -1,15 +1,14 @@
-import subprocess
-import sys
 from pathlib import Path
 
 from agent_self_improvement import Agent
 from agent_self_improvement.contracts.artifacts import Rule
+from tests.helpers.forked import python
 
 SCRIPT = Path(__file__).parents[2] / "examples/thumbs_only/run.py"
 
 
 def test_sixty_conversations_and_twenty_thumbs_reach_a_review_that_picks_can_prove(tmp_path):
-    out = subprocess.run([sys.executable, SCRIPT, tmp_path], check=True, stdout=subprocess.PIPE, text=True).stdout
+    out = python(SCRIPT, tmp_path)
     before, after = out.split("stands in for a person")
     assert out.startswith("The model is scripted.")
     assert "- tells the customer what to do" in before

@@ -1,21 +1,34 @@
-"""What the server that `asi` is forked from does once, so that no command has to."""
+"""What the server that processes are forked from does once, so that none of them has to. It starts no thread."""
 
 import gc
 from importlib import import_module
 
-from agent_self_improvement.composition_root.plugins import EntryPointRegistry
-from agent_self_improvement.contracts.persistence import IN_MEMORY
-from agent_self_improvement.storage.factory import SqlFactory
-
+gc.disable()
 MODULES = (
-    *(f"agent_self_improvement.{name}" for name in ("agent", "models.hosted")),
-    *("genai_prices.data", "jinja2.sandbox", "openai.resources.chat", "psycopg", "pytest"),
-    *("pydantic_ai.models.openai", "rich.progress", "tomlkit", "typer", "yaml"),
+    *(f"agent_self_improvement.{name}" for name in ("agent", "models.hosted", "server.app", "testing")),
+    *("agent_self_improvement.evals.formats.case_files", "dbos", "genai_prices.data", "openai.resources.chat"),
+    *("psycopg", "pydantic_ai.models.openai", "pytest", "rich.progress", "tomlkit", "typer", "uvicorn", "yaml"),
 )
 
-gc.disable()
-for module in MODULES:
-    import_module(module)
-SqlFactory(EntryPointRegistry()).create_schema_manager(IN_MEMORY).create_schema()
+
+def _build_validators(record):
+    record.model_rebuild(raise_errors=False)
+    for kind in record.__subclasses__():
+        _build_validators(kind)
+
+
+def _load():
+    from agent_self_improvement.composition_root import create_runtime_family
+    from agent_self_improvement.contracts.records import Record
+    from agent_self_improvement.prompts import secrets
+
+    for module in MODULES:
+        import_module(module)
+    create_runtime_family("default").persistence_factory.create_schema_manager().create_schema()
+    secrets.kinds_in("")
+    _build_validators(Record)
+
+
+_load()
 gc.freeze()
 gc.enable()

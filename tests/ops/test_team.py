@@ -16,7 +16,8 @@ from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.testing import ScriptedModel, samples
 from tests.deployment.chaos import Chaos
 from tests.helpers import desk
-from tests.helpers.cli import WARM, Cli
+from tests.helpers.cli import Cli
+from tests.helpers.forked import WARM
 from tests.helpers.postgres import PASSWORD
 
 
@@ -69,7 +70,7 @@ def test_workers_share_a_jobs_cases_within_its_budget(postgres, tmp_path, monkey
     agent = Agent.create(tmp_path, "ollama:unused", entry="mine:route", database=postgres.new_database(), **settings)
     with monkeypatch.context() as patch:
         patch.setenv("IS_A_WORKER", "asi")
-        workers = [Cli(tmp_path).start("worker", "--log-json") for _ in range(2)]
+        workers = [Cli(tmp_path).fork("worker", "--log-json") for _ in range(2)]
 
     def pids():
         return [*map(int, (tmp_path / "pids.log").read_text().split())]

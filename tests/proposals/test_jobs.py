@@ -62,8 +62,7 @@ def start(tmp_path, model):
     started = []
 
     def begin(*arguments):
-        # A test suite that was started in the background inherits an ignored SIGINT.
-        started.append(Cli(tmp_path).start(*arguments, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)))
+        started.append(Cli(tmp_path).fork(*arguments))
         assert model.reached.wait(90)
         return started[-1]
 

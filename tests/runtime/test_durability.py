@@ -42,7 +42,7 @@ def workers():
     started = []
 
     def start(cli):
-        started.append(cli.start("worker"))
+        started.append(cli.fork("worker"))
         assert "Ready" in started[-1].stderr.readline()
         return started[-1]
 
@@ -94,7 +94,7 @@ def test_a_kill_inside_a_child_repeats_no_model_call_and_no_side_effect(shell, s
 
 def test_a_branch_that_finished_is_on_disk_while_another_still_works(shell):
     agent, cli = shell(flow({"name": "both", "type": "parallel", "steps": [use("send", "a"), use("hold", "door")]}))
-    process = cli.start("run", "Go")
+    process = cli.fork("run", "Go")
     until(lambda: agent.runs.list() and events(agent.runs.get(agent.runs.list()[0].id), "step_finished"))
     process.kill()
     process.communicate()

@@ -21,7 +21,7 @@ class Site:
 
     def start(self):
         log = (self.agent.folder / "serve.log").open("a")
-        self.process = Cli(self.agent.folder).start("serve", "--port", self.port, "--json", stderr=log)
+        self.process = Cli(self.agent.folder).fork("serve", "--port", self.port, "--json", stderr=log)
         self.link = json.loads(self.process.stdout.readline())["url"]
         self.url = self.link.partition("/#")[0].rstrip("/")
         self.port = int(self.url.rpartition(":")[2])

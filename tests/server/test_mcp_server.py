@@ -54,7 +54,7 @@ async def test_an_assistant_remembers_and_proposes_and_decides_nothing(tmp_path,
 
 async def test_over_http_it_needs_an_operators_token(make_agent):
     agent = make_agent()
-    process = Cli(agent.folder).start("mcp", "--http", "--port", 0, "--json")
+    process = Cli(agent.folder).fork("mcp", "--http", "--port", 0, "--json")
     try:
         address = json.loads(process.stdout.readline())
         agent.memory.add("indent", "Indent with four spaces.")
