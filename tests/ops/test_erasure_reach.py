@@ -1,17 +1,20 @@
 """After an erasure, no file holds what was drawn from the user. Each test first finds the marker, as a control."""
 
+import asyncio
 import gzip
 import json
 import shutil
 import sqlite3
+import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
 from agent_self_improvement import Agent
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.testing import call
+from agent_self_improvement.testing import ScriptedModel, call
 from agent_self_improvement.transfer import copy_store, restore
 from tests.helpers import desk, garden
 from tests.helpers.flows import approve_last, by_input, reopen
@@ -274,3 +277,50 @@ def test_the_operators_shared_correction_is_not_cut_out_of_other_users_answers(m
     theirs = agent.run("Who refunds trips?", user="bob")
     agent.erasure.erase("ann")
     assert (holding(agent.folder), agent.runs.get(theirs.id).output) == (set(), "Ask the treasury.")
+
+
+class Quoting(ScriptedModel):
+    """Repeats its input. While `holding` is set, a reply waits."""
+
+    def __init__(self):
+        super().__init__(lambda request: request.messages[-1].text)
+        self.holding, self.reached = threading.Event(), threading.Event()
+
+    async def complete(self, request):
+        while self.holding.is_set():
+            self.reached.set()
+            await asyncio.sleep(0.01)
+        return await super().complete(request)
+
+
+@pytest.mark.parametrize("job", ["improve", "eval"])
+def test_a_job_that_is_under_way_stores_nothing_of_theirs_afterwards(make_agent, job):
+    agent = make_agent(clients={"test:agent": (model := Quoting())})
+    for case in desk.cases(20):
+        agent.feedback(agent.run(f"{case['input']} in {MARK}", user="ann").id, expected=case["expected"])
+    assert holding(agent.folder)
+    model.holding.set()
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(getattr(agent, job))
+        try:
+            assert model.reached.wait(30)
+            agent.erasure.erase("ann")
+        finally:
+            model.holding.clear()
+    assert ("an end user was erased" in str(running.exception())) == (job == "improve")
+    with closing(sqlite3.connect(agent.folder / ".asi/store.db")) as store:
+        assert MARK not in "".join(store.iterdump())
+
+
+def test_a_session_with_no_user_can_be_erased(make_agent):
+    agent = make_agent(script=lambda request: "Noted")
+    for session, place in (("one", MARK), ("two", "Tromso")):
+        run = agent.run(f"My fern in {place} is ill", session=session)
+        agent.feedback(run.id, expected=f"Ferns hate {place}", correction=f"Mind the heat in {place}")
+        agent.memory.add("town", place, session=session)
+    named = agent.run("Hello", user="bob", session="one")
+    assert holding(agent.folder)
+    erased = agent.erasure.erase_session("one")
+    assert (erased.runs, erased.cases, holding(agent.folder)) == (1, 1, set())
+    assert [case.expected for case in agent.cases.list()] == ["Ferns hate Tromso"]
+    assert agent.runs.get(named.id).input == "Hello"

@@ -39,6 +39,7 @@ class Labels:
             run_id=run.id,
             stretch=uow.runs.stretch_of(run.id),
             user=run.user,
+            session=run.session,
             is_anonymous=run.user is None and not is_the_operators(run),
             by_user=feedback.user is not None,
             is_trusted=is_trusted,

@@ -92,6 +92,7 @@ def _add(uow: UnitOfWork, settings: Settings, new: Sequence[tuple[Run, CaseConte
             run_id=run.id,
             stretch=uow.runs.stretch_of(run.id),
             user=run.user,
+            session=run.session,
             is_anonymous=run.user is None and not is_the_operators(run),
             by_user=False,
             is_trusted=False,

@@ -288,6 +288,7 @@ class Runtime(Foundation):
         factory = self.family.persistence_factory
         return Erasure(
             self.store,
+            self.leases,
             self.backstory,
             self.rubric_file.path,
             self.outputs,

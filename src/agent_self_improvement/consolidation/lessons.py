@@ -16,6 +16,7 @@ from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.memory import SHARED, Entry, scope_of, terms_of
+from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.records import Record
@@ -72,7 +73,7 @@ class Consolidation:
             marked = [(episode, uow.bookmarks.get(episode.run.id)) for episode in self._episode_filter.recent(uow)]
         marked.sort(key=lambda pair: (pair[1].readings, pair[0].went_well))
         picks = (
-            Pick(run_id=each.run.id, scope=scope_of(each.run.user), sources=_unread(each, mark))
+            Pick(run_id=each.run.id, scope=scope_of(owner_of(each.run)), sources=_unread(each, mark))
             for each, mark in marked
         )
         return [pick for pick in picks if pick.sources][: self._episodes_a_run]
@@ -135,7 +136,7 @@ class Consolidation:
                     confidence=CONFIDENCE,
                     expires_at=in_days(self._policy.settings.days),
                     run_id=run.id,
-                    heard_from=run.user,
+                    heard_from=owner_of(run),
                     origin=origin_of(CaseContent(input=run.input)),
                 )
 

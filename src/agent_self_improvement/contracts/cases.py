@@ -145,6 +145,7 @@ class TrafficLabel(Record):
     stretch: int
     """The stretch of consecutive runs that it was in. How much of that was labelled decides if it can be proof."""
     user: str | None
+    session: str | None = None
     is_anonymous: bool = False
     """The run named no user, and was a session's or an imported one. So it may be anyone's."""
     by_user: bool

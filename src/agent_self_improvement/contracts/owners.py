@@ -4,9 +4,11 @@ from typing import Protocol
 
 from agent_self_improvement.contracts.runs import Run
 
+SESSION_OWNER = "session:"
+
 
 class Occasion(Protocol):
-    """A run, or a tool's view of one."""
+    """A run, a tool's view of one, or a case's label."""
 
     @property
     def user(self) -> str | None: ...
@@ -17,7 +19,12 @@ class Occasion(Protocol):
 
 def owner_of(occasion: Occasion) -> str | None:
     """A session with no user may be anyone's, so it counts as a user of its own. None is the operator."""
-    return f"session:{occasion.session}" if occasion.user is None and occasion.session else occasion.user
+    return SESSION_OWNER + occasion.session if occasion.user is None and occasion.session else occasion.user
+
+
+def session_of(owner: str) -> str | None:
+    """The session that this owner stands for, if it is no named user."""
+    return owner.removeprefix(SESSION_OWNER) if owner.startswith(SESSION_OWNER) else None
 
 
 def is_the_operators(run: Run) -> bool:

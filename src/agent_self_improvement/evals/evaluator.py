@@ -148,6 +148,17 @@ class Evaluator:
             return CaseResult(case, evaluation or await self._evaluate(blueprint, Rehearsal(case, scope), job, key))
         except InfrastructureError as error:
             return unscored(case, str(error))
+        finally:
+            if case.label and evaluation is None:
+                await retry_on_store_error(lambda: self._forget_if_erased(case))
+
+    def _forget_if_erased(self, case: Case) -> None:
+        """Its user may have been erased since the job read it, and its replies may quote them."""
+        with self.store.read() as uow:
+            if uow.cases.by_ids([case.id]):
+                return
+        with self.store.write() as uow:
+            uow.results.forget(case.id)
 
     async def _evaluate(self, blueprint: Blueprint, rehearsal: Rehearsal, job: Job, key: str) -> Evaluation:
         run = await self._rehearse(blueprint, rehearsal, job)

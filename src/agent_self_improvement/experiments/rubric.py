@@ -10,6 +10,7 @@ from agent_self_improvement.contracts.cases import Case, Reception
 from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.contracts.judging import Agreement
+from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.persistence import RubricDraft, Store, UnitOfWork
 from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.records import digest
@@ -102,7 +103,7 @@ class Rubric:
             pairwise = self._evaluator().pairwise
             ask = partial(pairwise.ask, "draft_rubric", job)
             criteria = await pairwise.judge.draft_criteria(self._blueprints.active().backstory, rated, ask)
-            users = {digest(case.label.user) for case, _ in rated if case.label and case.label.user}
+            users = {digest(owner) for case, _ in rated if case.label and (owner := owner_of(case.label))}
             lines = tuple(" ".join(without_personal_details(criterion).split()) for criterion in criteria)
             with self._store.write() as uow:
                 if len(uow.cases.by_ids([case.id for case, _ in rated])) < len(rated):

@@ -6,8 +6,8 @@ check the lease, so a job that was stopped, or wrongly taken for dead, changes n
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from agent_self_improvement.contracts.engine import Processes
@@ -109,6 +109,18 @@ class Leases:
                 raise NotFound(f"No job {job_id!r} is running. `asi status` shows those that are.")
             _cancel(uow, lease)
             return lease
+
+    @contextmanager
+    def with_jobs_stopped(self, why: str) -> Iterator[UnitOfWork]:
+        """A transaction that begins once every job has ended, so that none writes later what it read before."""
+        while True:
+            with self.store.write() as uow:
+                if not (alive := [*filter(self._is_alive, uow.state.get().leases)]):
+                    yield uow
+                    return
+                for lease in (each for each in alive if not each.stopped):
+                    _update(uow, lease, stopped=why)
+            time.sleep(SECONDS_BETWEEN_LOOKS)  # A stopped lease is not renewed, so the wait ends.
 
     async def _watch(self, job: Job, switch: asyncio.Timeout) -> JobStopped:
         while True:

@@ -17,6 +17,7 @@ from agent_self_improvement.contracts.improvement import (
     Verdict,
 )
 from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import digest
@@ -78,7 +79,7 @@ class ProposalStore:
             [*submission.studied, *(r.id for refs in submission.sources.values() for r in refs)]
         )
         proposal = Proposal(
-            users={case.id: digest(case.label.user) for case in drawn_on.values() if case.label and case.label.user},
+            users={it.id: digest(owner) for it in drawn_on.values() if it.label and (owner := owner_of(it.label))},
             **fields,
             id=ProposalId.random(),
             base=baseline.id,

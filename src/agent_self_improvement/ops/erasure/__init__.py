@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseReader
+from agent_self_improvement.contracts.owners import SESSION_OWNER
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.text import well_formed
 from agent_self_improvement.ops.erasure.files import FileEraser, edit
@@ -15,6 +16,7 @@ from agent_self_improvement.ops.erasure.footprint import Footprint, footprint_of
 from agent_self_improvement.ops.erasure.records import Erased, erase_records
 from agent_self_improvement.ops.exports import archive
 from agent_self_improvement.ops.exports.outputs import Output, Outputs
+from agent_self_improvement.proposals.job_leases import Leases
 from agent_self_improvement.versions.backstory import BackstoryFile
 
 __all__ = ["Erased", "Erasure"]
@@ -23,6 +25,7 @@ __all__ = ["Erased", "Erasure"]
 @dataclass(frozen=True)
 class Erasure:
     _store: Store
+    _leases: Leases
     _backstory: BackstoryFile
     _rubric: Path
     _outputs: Outputs
@@ -34,8 +37,8 @@ class Erasure:
         """There is no way back. Doing it again is harmless, and finishes the job if it was cut off."""
         if not user.strip() or user != well_formed(user):
             raise InputError("The user's name is empty, or is not UTF-8 text. Give a name as `user=`.")
-        outputs = self._outputs.all()
-        with self._store.write() as uow:
+        with self._leases.with_jobs_stopped("an end user was erased") as uow:
+            outputs = self._outputs.all()
             rubric = self._rubric.read_bytes().decode(errors="replace") if self._rubric.is_file() else ""
             found, agent_id = footprint_of(uow, user, rubric), uow.state.get().id
             # Files go first. Once the records are gone, nothing could tell what in a file was this user's.
@@ -47,6 +50,12 @@ class Erasure:
             erase = {"store": self._erase_export, "database": self._erase_copy}.get(output.kind)
             files += [output.path] if erase and erase(output.path, user, agent_id) else []
         return erased.model_copy(update={"files": tuple(dict.fromkeys(map(str, files)))})
+
+    def erase_session(self, session: str) -> Erased:
+        """One that has no user. A named user's session goes with that user."""
+        if not session.strip():
+            raise InputError("The session's name is empty. Give the name that its runs show.")
+        return self.erase(SESSION_OWNER + session)
 
     def _erase_files(self, uow: UnitOfWork, found: Footprint, outputs: list[Output]) -> Iterator[Path]:
         eraser = FileEraser(found)

@@ -7,7 +7,8 @@ from typing import get_args
 from agent_self_improvement.consolidation.procedures import REASON, cues_in
 from agent_self_improvement.contracts.artifacts import ExampleSet, ToolGrant
 from agent_self_improvement.contracts.cases import Case, Split
-from agent_self_improvement.contracts.memory import SHARED, Fact
+from agent_self_improvement.contracts.memory import SHARED, Fact, scope_of
+from agent_self_improvement.contracts.owners import owner_of, session_of
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Run, ToolReturned
@@ -42,8 +43,19 @@ class Footprint:
 def footprint_of(uow: UnitOfWork, user: str, rubric: str) -> Footprint:
     runs = [run for run_id in uow.runs.roots_of_user(user) if (run := uow.runs.get(run_id))]
     cases, facts = uow.cases.of_user(user), uow.memory.of_user(user)
-    said = [user, *_said_in(uow, runs), *(text for case in cases for text in _texts_of(case)), *map(_text_of, facts)]
-    theirs, others = vocabulary(said), list(_said_by_others(uow, user))
+    if session := session_of(user):
+        # The last release did not note a case's session.
+        ids = {run.id for run in runs}
+        unmarked = (case for case in _every_case(uow) if case.label and not owner_of(case.label))
+        cases += [case for case in unmarked if case.label and case.label.run_id in ids]
+        facts += uow.memory.in_scope(scope_of(None, session))
+    said = [
+        session or user,
+        *_said_in(uow, runs),
+        *(text for case in cases for text in _texts_of(case)),
+        *map(_text_of, facts),
+    ]
+    theirs, others = vocabulary(said), list(_said_by_others(uow, user, cases))
     own = theirs - vocabulary(others)
     facts += [fact for fact in uow.memory.ever_shared("procedure") if _is_drawn_from(fact, user, theirs)]
 
@@ -90,16 +102,21 @@ def _said_in(uow: UnitOfWork, runs: Iterable[Run]) -> Iterator[str]:
             yield from filter(None, (given.correction, given.expected, given.comment))
 
 
-def _said_by_others(uow: UnitOfWork, user: str) -> Iterator[str]:
+def _every_case(uow: UnitOfWork) -> Iterator[Case]:
+    return (case for side in get_args(Split) for case in uow.cases.on_side(side))
+
+
+def _said_by_others(uow: UnitOfWork, user: str, their_cases: Sequence[Case]) -> Iterator[str]:
     """Only what people wrote, since a model may have repeated the user."""
     yield from map(describe, uow.versions.artifacts(uow.versions.all()[0].id).values())
     asked_for = (part for proposal in uow.proposals.all() for part in proposal.change.changes.values())
     yield from (part.name for part in asked_for if isinstance(part, ToolGrant))
     for run in uow.runs.latest(OTHERS_RUNS_READ):
-        if run.user != user and not run.parent:
+        if owner_of(run) != user and not run.parent:
             yield from (run.input, *map(as_text, run.variables.values()))
-    for case in (case for side in get_args(Split) for case in uow.cases.on_side(side)):
-        if not (case.label and case.label.user == user):
+    theirs = {case.id for case in their_cases}
+    for case in _every_case(uow):
+        if case.id not in theirs:
             yield from (case.input, "" if case.is_open else case.wanted)
     yield from (_text_of(it) for it in uow.memory.in_scope(SHARED) if it.source == "operator" and it.heard_from != user)
 

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from agent_self_improvement.contracts.cases import Case, Placement, Split
 from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.storage.repositories.base import Repository, batches, parsed
 from agent_self_improvement.storage.tables import cases, placements
 
@@ -70,7 +71,7 @@ class SqlCases(Repository):
 
     def _row(self, case: Case) -> dict[str, Any]:
         body = self._dump(case, "split", "group")
-        place = {"group_id": case.group, "split": case.split, "user_id": case.label and case.label.user}
+        place = {"group_id": case.group, "split": case.split, "user_id": case.label and owner_of(case.label)}
         return {"id": case.id, "stamp": case.stamp, **place, "body": body}
 
     def _where(self, condition: ColumnElement[bool]) -> list[Case]:

@@ -11,6 +11,7 @@ from sqlalchemy import Select, bindparam, func, null, select, true
 
 from agent_self_improvement.contracts.cases import LabelCount
 from agent_self_improvement.contracts.ids import ArtifactId, RunId, TaskId
+from agent_self_improvement.contracts.owners import session_of
 from agent_self_improvement.contracts.records import reworded_json
 from agent_self_improvement.contracts.runs import ENDED, Event, Feedback, Run, RunResumed, RunStatus, Standing
 from agent_self_improvement.storage import tables
@@ -207,7 +208,10 @@ class SqlRuns(Repository):
                 self.connection.execute(table.update().where(*key).values(body=body))
 
     def roots_of_user(self, user: str) -> list[RunId]:
-        return [RunId(found) for found in self.connection.scalars(_ROOTS.where(runs.c.user_id == user))]
+        is_theirs = runs.c.user_id == user
+        if session := session_of(user):
+            is_theirs |= runs.c.user_id.is_(None) & (runs.c.session == session)
+        return [RunId(found) for found in self.connection.scalars(_ROOTS.where(is_theirs))]
 
     def ended_before(self, moment: datetime, limit: int) -> list[RunId]:
         with_tasks = select(runs.c.root_id).where(runs.c.task_id.is_not(None))
