@@ -5,6 +5,7 @@ from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
+from agent_self_improvement._util.data_files import DataFiles
 from agent_self_improvement._util.processes import LocalProcesses
 from agent_self_improvement.agent_tools.backstory import BackstoryTools
 from agent_self_improvement.agent_tools.memory import MemoryTools
@@ -221,7 +222,10 @@ class Runtime(Foundation):
         pairwise = Pairwise(self.store, judge, self.rubric_file, self.kernel.loop.llm, model)
         is_alone = self._clients or self.folder.is_export  # No other process has these models, or this store.
         dispatcher = None if is_alone else Dispatcher(self.store, self.runner.processes, lambda: self.setup)
-        return Evaluator(self.store, self.kernel, scorer, scoring, self.code_fingerprint, pairwise, dispatcher)
+        data = DataFiles(
+            self.folder.code, self.folder.outputs_file and self.folder.outputs_file.with_name("data-files")
+        )
+        return Evaluator(self.store, self.kernel, scorer, scoring, self.code_fingerprint, data, pairwise, dispatcher)
 
     @cached_property
     def code_fingerprint(self) -> str:

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from agent_self_improvement._util import data_files
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.text import shorten
@@ -61,6 +62,7 @@ class FolderCode:
             ) from error
 
     def _import(self, name: str) -> ModuleType:
+        data_files.watch(self.folder)
         if str(self.folder) not in sys.path:
             sys.path.insert(0, str(self.folder))
         importlib.invalidate_caches()

@@ -66,6 +66,8 @@ class Job:
     """None follows the store, which a job of several cases must not."""
     is_leased: bool = False
     id: str = field(default_factory=lambda: secrets.token_hex(8))
+    pinned: dict[str, str] = field(default_factory=dict)
+    """What the job looked up once, and must see the same for all its cases."""
     _announced: set[str] = field(default_factory=set)
 
     def announce(self, text: str, kind: str = "") -> None:

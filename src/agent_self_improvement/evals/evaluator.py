@@ -1,11 +1,12 @@
 """Runs a version on a case and scores the result, paying for nothing twice."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from agent_self_improvement._util.concurrency import Results, in_order
+from agent_self_improvement._util.data_files import DataFiles
 from agent_self_improvement._util.retry import retry_on_store_error
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case, CaseContent
@@ -27,6 +28,7 @@ from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.evals.dispatch import Dispatcher
 from agent_self_improvement.evals.judging.pairwise import Pairwise
+from agent_self_improvement.evals.system_message import as_served
 from agent_self_improvement.runtime.answering import overrides
 from agent_self_improvement.runtime.durability.event_log import EventLog
 from agent_self_improvement.runtime.execution import Execution, Rehearsal
@@ -58,6 +60,7 @@ class Evaluator:
     scorer: Scorer
     scoring: Surroundings
     tools_fingerprint: str
+    data_files: DataFiles
     pairwise: Pairwise
     dispatcher: Dispatcher | None = None
 
@@ -131,21 +134,23 @@ class Evaluator:
         for name in self.kernel.loop.composer.unfilled(blueprint, case.variables):
             job.announce(f"A case has no value for {{{{ {name} }}}}, so it is sent as typed. Add a column {name!r}.")
         scoring = SCORING_REVISION, self.scoring.settings.scorer, self.scorer.fingerprint(case, self.scoring)
-        scope = digest(job.cache_scope, case.id, case.stamp)
+        served = case if here else await retry_on_store_error(lambda: as_served(case, job, self.store))
+        scope = digest(job.cache_scope, case.id, served.stamp)
 
         def look_up() -> tuple[int, str, Evaluation | None]:
             with self.store.read() as uow:
                 memory = uow.state.get().shared_revision if job.memory_revision is None else job.memory_revision
                 key = digest(scope, self.setting(blueprint), scoring, memory)
-                raised = uow.results.by_key(key + job.id) if self.kernel.loop.entry else None
-                return memory, key, raised or uow.results.by_key(key)
+                data = self.data_files.as_they_are()
+                raised = uow.results.by_key(_with_data(key + job.id, data)) if self.kernel.loop.entry else None
+                return memory, key, raised or uow.results.by_key(_with_data(key, data))
 
         memory, key, evaluation = await retry_on_store_error(look_up)
         job = replace(job, memory_revision=memory)
         if evaluation is None and self.dispatcher and not here:
-            evaluation = await self.dispatcher.grade(blueprint, case, job)
+            evaluation = await self.dispatcher.grade(blueprint, served, job)
         try:
-            return CaseResult(case, evaluation or await self._evaluate(blueprint, Rehearsal(case, scope), job, key))
+            return CaseResult(case, evaluation or await self._evaluate(blueprint, Rehearsal(served, scope), job, key))
         except InfrastructureError as error:
             return unscored(case, str(error))
         finally:
@@ -169,7 +174,7 @@ class Evaluator:
 
         def keep() -> None:
             with self.store.write() as uow:
-                uow.results.add(key, evaluation)
+                uow.results.add(_with_data(key, self.data_files.as_they_were_read()), evaluation)
 
         await retry_on_store_error(keep)
         return evaluation
@@ -205,6 +210,10 @@ class Evaluator:
             calls=run.calls,
             usage=run.usage,
         )
+
+
+def _with_data(key: str, files: Mapping[str, str]) -> str:
+    return digest(key, files) if files else key
 
 
 def unscored(case: Case, message: str) -> CaseResult:
