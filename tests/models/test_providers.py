@@ -243,11 +243,19 @@ def test_a_key_is_needed_only_for_a_call_and_may_come_from_dotenv(tmp_path, serv
     assert server.headers[0]["Authorization"] == f"Bearer {KEY}"
 
 
-@pytest.mark.parametrize("secret", ["p@ssword!here", "123456:ABC-DEF,ghIkl"])
+@pytest.mark.parametrize("secret", ["p@ssword!here", "123456:ABC-DEF,ghIkl", "hunter2", "p@ssw!"])
 def test_a_secret_with_symbols_in_it_is_not_stored(hosted, monkeypatch, secret):
     monkeypatch.setenv("SHOP_PASSWORD", secret)
     agent, _ = hosted(COMPATIBLE, ["Noted"])
     assert agent.runs.get(agent.run(f"Log in with {secret} now").id).input == "Log in with [redacted] now"
+
+
+def test_a_short_secret_is_not_taken_out_of_a_longer_word(hosted, monkeypatch):
+    monkeypatch.setenv("SHOP_PASSWORD", "abc123")
+    monkeypatch.setenv("SORT_KEY", "col_12")
+    agent, _ = hosted(COMPATIBLE, ["Noted"])
+    stored = agent.runs.get(agent.run("Sort fabc1234 by col_12 with\nabc123").id)
+    assert stored.input == "Sort fabc1234 by col_12 with\n[redacted]"
 
 
 def test_the_agents_base_url_is_not_used_for_another_provider():

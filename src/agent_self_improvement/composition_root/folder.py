@@ -26,6 +26,9 @@ SQLITE, STORE = "sqlite:///", "store.db"
 URL_VARIABLE, PASSWORD_VARIABLE = "ASI_DATABASE_URL", "ASI_DATABASE_PASSWORD"
 
 _SECRET_NAME = re.compile(r".*(_KEY|_TOKEN|_SECRET|_PASSWORD)")
+_PASSWORD_NAME = re.compile(r".*(_API_KEY|_TOKEN|_SECRET|PASSWORD)")
+_SHORT_SECRET = re.compile(r"(?=.*[^\W\d_])(?=.*[\d!@#$%^&*])[\w!@#$%^&*+=?~./-]{6,9}")
+"""It mixes letters with digits or symbols, so it is no word and no number."""
 _COMMENTS = {
     "scorer": "exact, contains, regex, number, json, f1, calls, similar, judge, pytest or module:function",
     "entry": "your own agent function, which answers in the model's place",
@@ -180,6 +183,10 @@ class AgentFolder:
         found |= {
             each for each in passwords if len(each) >= 10 and re.fullmatch(r'(?![\d.]+$|[a-z_]+$)[^"\\,:]+', each)
         }
+        # A short value under a name such as SORT_KEY is no secret, and nor is one that asi.toml spells out.
+        short = (it for name, it in self.environment.items() if name in named or _PASSWORD_NAME.fullmatch(name))
+        told = settings.model_dump_json(exclude={"database"})
+        found |= {it for it in map(str.strip, (*short, *passwords)) if _SHORT_SECRET.fullmatch(it) and it not in told}
         return sorted(found, key=len, reverse=True)
 
 

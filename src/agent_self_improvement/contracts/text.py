@@ -15,6 +15,7 @@ from agent_self_improvement.contracts.json_in_text import Piece, pieces
 
 REDACTED = "[redacted]"
 BYTES_PER_TOKEN = 3.5
+LONG_SECRET = 10
 
 _LETTER = r"[\p{L}\p{N}]"
 _UNSPACED = rf"[{_LETTER}&&[\p{{Ideographic}}\p{{scx=Hiragana}}\p{{scx=Katakana}}\p{{Line_Break=Complex_Context}}]]"
@@ -138,6 +139,8 @@ def find_json(reply: str, opening: str = "{") -> JsonValue:
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:
-    for secret in secrets:
-        text = text.replace(secret, REDACTED)
+    """A short secret goes only where it stands alone, as its characters may also turn up inside an id or a word."""
+    for secret in (each for each in secrets if each in text):
+        alone = rf"(?:(?<![A-Za-z\d\\])|(?<=\\[nrt])|(?<=\\\\)){re.escape(secret)}(?![A-Za-z\d])"
+        text = text.replace(secret, REDACTED) if len(secret) >= LONG_SECRET else re.sub(alone, REDACTED, text)
     return text
