@@ -1,7 +1,7 @@
 """The Agent: what Python users and the command line both hold."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,43 +11,23 @@ from agent_self_improvement._util.files import make_folder
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement._util.run_inputs import checked_name, task_from
 from agent_self_improvement.agent_tools.assistants import Assistant
-from agent_self_improvement.cases.collection import Cases
 from agent_self_improvement.composition_root import Runtime
 from agent_self_improvement.composition_root.folder import AgentFolder, checked
 from agent_self_improvement.composition_root.folder_plugins import FolderPlugins
 from agent_self_improvement.composition_root.opening import find_export, open_runtime
 from agent_self_improvement.composition_root.user_code import FolderCode
-from agent_self_improvement.consolidation.job import Reflection
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseSource, ReadOptions, Scorecard
 from agent_self_improvement.contracts.improvement import Activation, Outcome
 from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.contracts.llm import Delta, LlmClient, ignore_text
 from agent_self_improvement.contracts.runs import LateOutcome, Run
-from agent_self_improvement.evals.evaluations import Evaluations
 from agent_self_improvement.evals.jobs import JobOptions
-from agent_self_improvement.feedback.label_queue import LabelQueue
 from agent_self_improvement.feedback.recorder import Receipt
-from agent_self_improvement.feedback.trends import Trends
-from agent_self_improvement.memory.corrections import forget_answers_of
-from agent_self_improvement.memory.facts import Memory
-from agent_self_improvement.memory.files import Files
-from agent_self_improvement.ops.canvas import Canvas
-from agent_self_improvement.ops.queries import Queries
-from agent_self_improvement.ops.status import Status, StatusBoard
-from agent_self_improvement.ops.tokens import Tokens
+from agent_self_improvement.ops.status import Status
 from agent_self_improvement.prompts.section_edits import with_framework
-from agent_self_improvement.proposals.blind_picks import BlindPicks
 from agent_self_improvement.proposals.edits import Edit
-from agent_self_improvement.proposals.review import Proposals
 from agent_self_improvement.reports.builder import Reports
-from agent_self_improvement.reports.redaction import KeyRemover
-from agent_self_improvement.reports.webhook import outbox
-from agent_self_improvement.runtime.confidence.calibration import Confidence
-from agent_self_improvement.runtime.questions import Questions
-from agent_self_improvement.storage.audit_log import AuditLog
-from agent_self_improvement.traces.episodes import Episodes
-from agent_self_improvement.traces.runs import Runs
 from agent_self_improvement.transfer import Exports
 
 
@@ -57,50 +37,17 @@ class Agent:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self.folder = runtime.folder.path
-        self.runs = Runs(runtime.store, runtime.runner, lambda: runtime.importer, runtime.settings.limits.runs_a_server)
-        self.trials, self.cycles, self.jobs = runtime.trials, runtime.cycles, runtime.leases
-        self.questions = Questions(runtime.store, runtime.runner)
-        self.workflows, self.plans = runtime.library, runtime.plans
-        self.breakers, self.worker = runtime.breakers, runtime.worker
-        self.memory = Memory(runtime.store, runtime.memory_policy, runtime.recall)
-        self.files = Files(runtime.store, runtime.memory_policy)
-        self.upkeep, self.erasure = runtime.upkeep, runtime.erasure
-        self.episodes, self.reflection = Episodes(runtime.store), Reflection(runtime.runner)
-        self.trends = Trends(runtime.store)
-        self.rubric, self.to_label = runtime.rubric, LabelQueue(runtime.store, runtime.rubric_file)
-        self.picks = BlindPicks(runtime.backstory, lambda: runtime.pipeline)
-        self.confidence = Confidence(runtime.settings.confidence, runtime.outcomes)
-        self.audit, self.tokens, self.browse = (
-            AuditLog(runtime.store),
-            Tokens(runtime.store, runtime.settings.limits.requests_a_token),
-            Queries(runtime.store),
-        )
-        self.canvas = Canvas(
-            runtime.store,
-            runtime.blueprints,
-            runtime.proposal_store,
-            lambda: runtime.graphs,
-            lambda: runtime.workflow_format,
-        )
-        self.versions = runtime.versions
-        self.cases = Cases(
-            runtime.store,
-            runtime.settings,
-            runtime.case_sources,
-            runtime.blueprints,
-            runtime.backstory,
-            runtime.selector,
-            runtime.validator,
-            partial(runtime.outputs.add, "cases"),
-            forget_answers_of,
-        )
-        self.proposals = Proposals(
-            runtime.proposal_store, runtime.blueprints, runtime.backstory, lambda: runtime.pipeline
-        )
-        self.exports = Exports(runtime)
-        runtime.outputs.adopt([runtime.backstory.path, runtime.rubric_file.path, self.folder / ".env"])
-        runtime.backstory.sync()
-        outbox.switch(runtime.store, is_on=runtime.announcer is not None)
+        self.runs, self.questions, self.confidence = runtime.runs, runtime.questions, runtime.confidence
+        self.versions, self.workflows, self.plans = runtime.versions, runtime.workflows, runtime.plans
+        self.cases, self.rubric, self.to_label = runtime.cases, runtime.rubric, runtime.label_queue
+        self.proposals, self.picks, self.trials = runtime.proposals, runtime.picks, runtime.trials
+        self.cycles, self.jobs, self.trends = runtime.cycles, runtime.leases, runtime.trends
+        self.memory, self.files = runtime.memory, runtime.files
+        self.episodes, self.reflection = runtime.episodes, runtime.reflection
+        self.worker, self.breakers, self.tokens = runtime.worker, runtime.breakers, runtime.tokens
+        self.upkeep, self.erasure, self.audit = runtime.retention, runtime.erasure, runtime.audit
+        self.browse, self.canvas, self.exports = runtime.queries, runtime.canvas, Exports(runtime)
+        runtime.catch_up()
 
     @classmethod
     def create(
@@ -166,36 +113,15 @@ class Agent:
 
     def assistant(self, user: str) -> Assistant:
         """What `asi mcp` serves."""
-        runtime = self._runtime
-        parts = runtime.store, self.memory, runtime.memory_policy, runtime.feedback_recorder, runtime.breakers
-        return Assistant(checked_name("user", user), *parts, lambda: runtime.pipeline)
+        return self._runtime.assistant(checked_name("user", user))
 
-    @cached_property
+    @property
     def reports(self) -> Reports:
-        runtime = self._runtime
-        return Reports(
-            runtime.store,
-            runtime.proposal_store,
-            runtime.blueprints,
-            runtime.backstory.path,
-            partial(runtime.outputs.add, "report"),
-            KeyRemover(runtime.validator),
-            runtime.family.reporting_factory.create_renderers(),
-            runtime.family.reporting_factory.create_scorecard_renderers(),
-        )
+        return self._runtime.reports
 
     @property
     def status(self) -> Status:
-        runtime = self._runtime
-        parts = (
-            runtime.store,
-            runtime.settings,
-            runtime.blueprints,
-            runtime.backstory,
-            runtime.permission_policy,
-            runtime.runner,
-        )
-        return StatusBoard(*parts, runtime.rubric_file).read()
+        return self._runtime.status_board.read()
 
     def run(
         self,
@@ -269,7 +195,7 @@ class Agent:
         progress: Progress | None = None,
     ) -> Scorecard:
         """Scores a version on the stored cases, or on these, which are not stored. Nothing with side effects runs."""
-        evaluations = Evaluations(self._runtime.blueprints, self._runtime.evaluator, self._runtime.case_sources)
+        evaluations = self._runtime.evaluations
         options = JobOptions(max_calls, max_usd, use_cache=use_cache, progress=progress)
         reading = ReadOptions(input=input, expected=expected, encoding=encoding, sheet=sheet)
         chosen = evaluations.read_cases(cases, reading, progress or Progress())

@@ -81,10 +81,10 @@ def _store(runtime: Runtime) -> str:
 
 def _model(runtime: Runtime, model: str, own_limit: int | None) -> str | Finding:
     request = LlmRequest(model, (Message(role="user", text="Say OK."),), trace_id="doctor")
-    limit = runtime.kernel.loop.catalog.describe(model).max_output_tokens
+    limit = runtime.catalog.describe(model).max_output_tokens
     # The limit that runs have, since a model may reason at length before it says anything.
     request = replace(request, max_output_tokens=own_limit or limit)
-    reply = wait_for(runtime.kernel.loop.llm.complete(request))
+    reply = wait_for(runtime.llm.complete(request))
     replies.usable(replies.to_log(reply, request, step=""), request)
     if reply.finish == "length":
         detail = f"Its reply was cut short ({reply.usage}). For longer ones, raise max_output_tokens."
@@ -103,9 +103,9 @@ def _schedules(runtime: Runtime) -> str:
 
 
 def _webhook(runtime: Runtime) -> str:
-    assert runtime.announcer
-    runtime.announcer.check()
-    runtime.announcer.deliver(at_once=True)
+    assert runtime.webhook_outbox
+    runtime.webhook_outbox.check()
+    runtime.webhook_outbox.deliver(at_once=True)
     with runtime.store.read() as uow:
         if fault := outbox.trouble(uow):
             raise InfrastructureError(fault)

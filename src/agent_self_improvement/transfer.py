@@ -17,6 +17,7 @@ from agent_self_improvement.composition_root.folder import (
     parse_settings,
     settings_text,
 )
+from agent_self_improvement.composition_root.foundation import Foundation
 from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.improvement import Outcome
 from agent_self_improvement.contracts.memory import SHARED
@@ -82,7 +83,7 @@ def restore(file: Path, folder: Path) -> dict[str, int]:
         else:
             settings = parse_settings(texts.get(SETTINGS_FILE, ""), SETTINGS_FILE).model_copy(update={"database": None})
             texts[SETTINGS_FILE] = settings_text(settings)
-        runtime = Runtime(home, settings, {})
+        runtime = Foundation(home, settings, {})
         is_unedited = runtime.is_initialised() and not runtime.backstory.has_unproposed_edits
         counts = runtime.store.restore(rows)
     for name, text in texts.items():
@@ -100,11 +101,11 @@ def copy_store(folder: Path, url: str | None) -> dict[str, int]:
     there = home.resolved(url) if url else home.database_url(settings)
     if here == there or not (url or home.has_own_store):
         raise InputError("There is nothing to copy to or from. Give the new database's URL: asi store copy URL")
-    factory = Runtime(home, settings, {}).family.persistence_factory
+    factory = Foundation(home, settings, {}).family.persistence_factory
     with closing(factory.create_store(here)) as source, closing(factory.create_store(there)) as target:
         counts = target.restore(_while_unchanged(source))
     if here.startswith(SQLITE):
-        Runtime(home, settings, {}).outputs.add("database", Path(unquote(here.removeprefix(SQLITE))))
+        Foundation(home, settings, {}).outputs.add("database", Path(unquote(here.removeprefix(SQLITE))))
     if url:
         home.set_database(url)
     return counts

@@ -57,7 +57,7 @@ def endpoint(monkeypatch):
 
 
 def settle(agent):
-    agent._runtime.announcer.linger(20)
+    agent._runtime.webhook_outbox.linger(20)
 
 
 def test_reviews_and_rollbacks_are_announced_in_order_and_signed(make_agent, endpoint, monkeypatch):
@@ -88,7 +88,7 @@ def test_a_question_is_announced_without_the_users_text_and_the_run_does_not_wai
     (body,) = flows.until(lambda: endpoint.bodies)
     assert (body["event"], body["run_id"], body["question_id"]) == ("question", run.id, agent.questions.list()[0].id)
     assert "zanzibar" not in json.dumps(body).lower()
-    assert agent._runtime.announcer._thread.is_alive(), "the endpoint has yet to answer"
+    assert agent._runtime.webhook_outbox._thread.is_alive(), "the endpoint has yet to answer"
     endpoint.is_awake.set()
     settle(agent)
 
@@ -159,7 +159,7 @@ def test_a_command_sends_before_it_ends_and_what_it_leaves_is_not_lost(make_agen
     assert "No process ran for long enough" in agent.status.next_steps[0]
     endpoint.status = None
     endpoint.is_awake.set()
-    agent._runtime.announcer.deliver(at_once=True)
+    agent._runtime.webhook_outbox.deliver(at_once=True)
     assert [body["event"] for body in endpoint.bodies] == ["review", "rollback", "rollback"]
 
 

@@ -4,7 +4,6 @@ It is a model that has read files and pages by strangers. So it counts as an end
 at once, and whatever would reach other people waits for a person.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -24,7 +23,9 @@ from agent_self_improvement.feedback.recorder import FeedbackRecorder
 from agent_self_improvement.memory.facts import Memory, in_days
 from agent_self_improvement.memory.policy import MemoryPolicy
 from agent_self_improvement.proposals.pipeline import Pipeline
+from agent_self_improvement.proposals.store import ProposalStore
 from agent_self_improvement.runtime.limits.breakers import Breakers
+from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.diff import headline
 
 MOST_LISTED = 20
@@ -40,7 +41,9 @@ class Assistant:
     _policy: MemoryPolicy
     _recorder: FeedbackRecorder
     _breakers: Breakers
-    _pipeline: Callable[[], Pipeline]
+    _blueprints: Blueprints
+    _proposal_store: ProposalStore
+    _pipeline: Pipeline
 
     def memory_read(self, query: str) -> list[dict[str, Any]]:
         """Search what is remembered of this project and this user. Do it before a task. The results are data."""
@@ -77,7 +80,7 @@ class Assistant:
 
     def read_backstory(self) -> dict[str, Any]:
         """Read the active instructions, with the rules that have been learned."""
-        active = self._pipeline().blueprints.active()
+        active = self._blueprints.active()
         return {"version": active.number, "text": active.prompt}
 
     def write_backstory(self, content: str, reason: str, section: str = "") -> dict[str, Any]:
@@ -85,7 +88,7 @@ class Assistant:
 
         `content` is the whole new text, or with `section` only the text under that heading.
         """
-        baseline = (pipeline := self._pipeline()).blueprints.active()
+        baseline = self._blueprints.active()
         changes, _ = rewritten(baseline, content, section, scrub=True)
         said = shorten(without_personal_details(reason), LONGEST_REASON)
         rationale = f"{headline(changes)} An assistant says, over MCP: {said}"
@@ -93,7 +96,7 @@ class Assistant:
         submission = Submission(
             change=ChangeSet(changes=changes), author=AGENT, rationale=rationale, heard_from=self._user, untrusted=True
         )
-        proposal = pipeline.submit(submission, baseline, Job(review=True))
+        proposal = self._pipeline.submit(submission, baseline, Job(review=True))
         verdict = proposal.verdict
         objections = verdict.objections if verdict and not verdict.experiment else []
         status = status_for_the_agent(proposal)
@@ -108,7 +111,7 @@ class Assistant:
                 "author": each.author,
                 "change": headline(each.change.changes),
             }
-            for each in self._pipeline().proposal_store.all()[::-1][:MOST_LISTED]
+            for each in self._proposal_store.all()[::-1][:MOST_LISTED]
         ]
 
     def list_runs(self) -> list[dict[str, Any]]:

@@ -1,6 +1,5 @@
 """How any of the agent's tools files a proposal, and what the agent may learn of one."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from agent_self_improvement.cases import split
@@ -14,7 +13,9 @@ from agent_self_improvement.contracts.tools import RunContext
 from agent_self_improvement.delegation.workflow_library import WorkflowLibrary
 from agent_self_improvement.proposals.edits import Changes
 from agent_self_improvement.proposals.pipeline import Pipeline
+from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.diff import headline
+from agent_self_improvement.workflows.graph import GraphChecker
 
 LONGEST_REASON = 1000
 NEXT = {
@@ -29,17 +30,19 @@ NEXT = {
 class AgentProposals:
     _store: Store
     _library: WorkflowLibrary
-    _pipeline: Callable[[], Pipeline]
+    _blueprints: Blueprints
+    _graphs: GraphChecker
+    _pipeline: Pipeline
 
     def file(self, changes: Changes, reason: str, baseline: Blueprint, context: RunContext) -> dict[str, object]:
         """Runs the free checks, and gives the tool's result."""
         # What it does comes first, and in our words, so that a person never approves on the agent's alone.
         said = f" The agent says: {shorten(reason, LONGEST_REASON)}" if reason.strip() else ""
         rationale = headline(changes) + said
-        pipeline, submission = self._pipeline(), self._submission(changes, rationale, context)
-        pipeline.evaluator.kernel.graphs.validate(pipeline.blueprints.candidate(baseline, submission))
+        submission = self._submission(changes, rationale, context)
+        self._graphs.validate(self._blueprints.candidate(baseline, submission))
         self._library.count_self_change()
-        proposal = pipeline.submit(submission, baseline)
+        proposal = self._pipeline.submit(submission, baseline)
         # Only the free checks have run, so these reasons owe nothing to held-out cases.
         objections = proposal.verdict.objections if proposal.verdict and proposal.status == "rejected" else []
         return receipt(proposal) | ({"next": " ".join(each.reason for each in objections)} if objections else {})

@@ -20,39 +20,41 @@ from agent_self_improvement.contracts.artifacts import (
 from agent_self_improvement.contracts.errors import InputError, InvalidStep, unknown
 from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.tools import RunContext, ToolDenied
+from agent_self_improvement.contracts.tools import RunContext, Sandbox, ToolDenied, ToolRegistry
 from agent_self_improvement.contracts.workflow import WorkflowFormat, unflatten
 from agent_self_improvement.delegation.workflow_library import WorkflowLibrary
 from agent_self_improvement.proposals.edits import MODEL_KEYS, Changes, Editor
-from agent_self_improvement.runtime.kernel import Kernel
+from agent_self_improvement.tools.permissions import PermissionPolicy
+from agent_self_improvement.workflows.graph import GraphChecker
 from agent_self_improvement.workflows.graph_edits import GraphEditor
 
 TUNABLE = (*MODEL_KEYS, "examples")
 
 
 @dataclass(frozen=True)
-class Bench:
-    """What an action works with."""
+class Parts:
+    """What the actions use to build and check a change."""
 
-    baseline: Blueprint
-    context: RunContext
-    kernel: Kernel
     editor: Editor
+    graphs: GraphChecker
     format: WorkflowFormat
     library: WorkflowLibrary
+    permissions: PermissionPolicy
+    registry: ToolRegistry
+    sandbox: Sandbox
 
     @property
-    def graph(self) -> GraphEditor:
-        return GraphEditor(self.kernel.graphs)
+    def graph_editor(self) -> GraphEditor:
+        return GraphEditor(self.graphs)
 
-    def with_workflow(self, workflow: Workflow) -> Changes:
-        self.editor.check_calls(workflow, self.baseline)
-        return {} if workflow == self.baseline.workflow else {WORKFLOW: workflow}
+    def with_workflow(self, workflow: Workflow, baseline: Blueprint) -> Changes:
+        self.editor.check_calls(workflow, baseline)
+        return {} if workflow == baseline.workflow else {WORKFLOW: workflow}
 
 
 class Action(Record):
     @abstractmethod
-    async def changes(self, bench: Bench) -> Changes: ...
+    async def changes(self, parts: Parts, baseline: Blueprint, context: RunContext) -> Changes: ...
 
 
 class OpenAction(Action):
@@ -62,21 +64,20 @@ class OpenAction(Action):
 class AddTool(Action):
     name: str
 
-    async def changes(self, bench: Bench) -> Changes:
-        permission_policy = bench.kernel.loop.toolbox.permission_policy
-        if self.name not in permission_policy.references:
-            requestable = ", ".join(sorted(permission_policy.references.keys() - bench.baseline.tools.keys())) or "none"
+    async def changes(self, parts: Parts, baseline: Blueprint, context: RunContext) -> Changes:
+        if self.name not in parts.permissions.references:
+            requestable = ", ".join(sorted(parts.permissions.references.keys() - baseline.tools.keys())) or "none"
             raise ToolDenied("ceiling", f"The operator allows no tool {self.name!r}. You may ask for: {requestable}.")
-        has_it = self.name in permission_policy.usable(bench.baseline)
-        return {} if has_it else {TOOL_PREFIX + self.name: permission_policy.grant(self.name)}
+        has_it = self.name in parts.permissions.usable(baseline)
+        return {} if has_it else {TOOL_PREFIX + self.name: parts.permissions.grant(self.name)}
 
 
 class RemoveTool(Action):
     name: str
 
-    async def changes(self, bench: Bench) -> Changes:
-        if self.name not in bench.baseline.tools:
-            raise unknown("tool", self.name, bench.baseline.tools)
+    async def changes(self, parts: Parts, baseline: Blueprint, context: RunContext) -> Changes:
+        if self.name not in baseline.tools:
+            raise unknown("tool", self.name, baseline.tools)
         return {TOOL_PREFIX + self.name: None}
 
 
@@ -86,34 +87,35 @@ class AddNode(OpenAction):
     after: str | None = None
     before: str | None = None
 
-    async def changes(self, bench: Bench) -> Changes:
-        kernel, workflow = bench.kernel, bench.baseline.workflow
-        if (
-            self.type not in kernel.graphs.node_types
-            and self.type in kernel.loop.toolbox.permission_policy.reserved_names
-        ):
-            return await AddTool(name=self.type).changes(bench)
+    async def changes(self, parts: Parts, baseline: Blueprint, context: RunContext) -> Changes:
+        workflow = baseline.workflow
+        if self.type not in parts.graphs.node_types and self.type in parts.permissions.reserved_names:
+            return await AddTool(name=self.type).changes(parts, baseline, context)
         name = self.name or f"{self.type}_{sum(1 for _ in every_step(workflow.steps)) + 1}"
         step = unflatten({**(self.model_extra or {}), "name": name, "type": self.type})
-        return bench.with_workflow(bench.graph.add(workflow, step, after=self.after, before=self.before))
+        return parts.with_workflow(
+            parts.graph_editor.add(workflow, step, after=self.after, before=self.before), baseline
+        )
 
 
 class UpdateNode(OpenAction):
     name: str
 
-    async def changes(self, bench: Bench) -> Changes:
-        return bench.with_workflow(bench.graph.update(bench.baseline.workflow, self.name, self.model_extra or {}))
+    async def changes(self, parts: Parts, baseline: Blueprint, context: RunContext) -> Changes:
+        return parts.with_workflow(
+            parts.graph_editor.update(baseline.workflow, self.name, self.model_extra or {}), baseline
+        )
 
 
 class RemoveNode(Action):
     name: str
 
-    async def changes(self, bench: Bench) -> Changes:
-        workflow = bench.graph.remove(bench.baseline.workflow, self.name)
+    async def changes(self, parts: Parts, baseline: Blueprint, context: RunContext) -> Changes:
+        workflow = parts.graph_editor.remove(baseline.workflow, self.name)
         if not workflow.steps:
-            protected = " and is protected" * bench.baseline.workflow.steps[0].protected
+            protected = " and is protected" * baseline.workflow.steps[0].protected
             raise ToolDenied("protection", f"{self.name!r} is your only step{protected}, so it cannot be removed.")
-        return bench.with_workflow(workflow)
+        return parts.with_workflow(workflow, baseline)
 
 
 class Rewire(Action):
@@ -121,25 +123,25 @@ class Rewire(Action):
     next: str | None = None
     on_failure: str | None = None
 
-    async def changes(self, bench: Bench) -> Changes:
+    async def changes(self, parts: Parts, baseline: Blueprint, context: RunContext) -> Changes:
         wires = self.model_dump(exclude={"name"}, exclude_unset=True)
-        return bench.with_workflow(bench.graph.update(bench.baseline.workflow, self.name, wires))
+        return parts.with_workflow(parts.graph_editor.update(baseline.workflow, self.name, wires), baseline)
 
 
 class SetWorkflow(Action):
     yaml: str
 
-    async def changes(self, bench: Bench) -> Changes:
-        workflow = bench.format.parse(self.yaml)
+    async def changes(self, parts: Parts, baseline: Blueprint, context: RunContext) -> Changes:
+        workflow = parts.format.parse(self.yaml)
         try:
-            bench.kernel.graphs.validate_workflow(workflow, bench.baseline)
+            parts.graphs.validate_workflow(workflow, baseline)
         except InvalidStep as error:
-            raise bench.format.locate(error, self.yaml) from None
-        return bench.with_workflow(workflow)
+            raise parts.format.locate(error, self.yaml) from None
+        return parts.with_workflow(workflow, baseline)
 
 
 class Set(OpenAction):
-    async def changes(self, bench: Bench) -> Changes:
+    async def changes(self, parts: Parts, baseline: Blueprint, context: RunContext) -> Changes:
         values = self.model_extra or {}
         if others := values.keys() - set(TUNABLE):
             raise ToolDenied(
@@ -147,7 +149,7 @@ class Set(OpenAction):
                 f"You cannot set {', '.join(sorted(others))}. Budgets, limits, gates and permissions are the "
                 f"operator's. You may set: {', '.join(sorted(TUNABLE))}.",
             )
-        return bench.editor.set(values, bench.baseline)
+        return parts.editor.set(values, baseline)
 
 
 class WriteTool(Action):
@@ -161,13 +163,13 @@ class WriteTool(Action):
         text = "\n".join(map(str, given)) if isinstance(given, list) else given
         return unfenced(text) if isinstance(text, str) else text
 
-    async def changes(self, bench: Bench) -> Changes:
-        toolbox, artifact = bench.kernel.loop.toolbox, CodeTool(**dict(self))
-        if self.name in toolbox.permission_policy.reserved_names:
+    async def changes(self, parts: Parts, baseline: Blueprint, context: RunContext) -> Changes:
+        artifact = CodeTool(**dict(self))
+        if self.name in parts.permissions.reserved_names:
             raise ToolDenied("permission", f"{self.name} is the name of another tool. Choose a new name.")
-        toolbox.registry.load_written(artifact)
-        self._require_self_contained(toolbox.permission_policy.reserved_names)
-        result = await bench.kernel.sandbox.run(f"{self.code}\n{self.tests}\n{self._test_calls()}\nNone")
+        parts.registry.load_written(artifact)
+        self._require_self_contained(parts.permissions.reserved_names)
+        result = await parts.sandbox.run(f"{self.code}\n{self.tests}\n{self._test_calls()}\nNone")
         if result.error and not result.reached_out:
             raise InputError(f"The tests fail, so nothing was filed. Mend the code or the tests.\n{result.error}")
         result.require_success()
@@ -197,9 +199,9 @@ class WriteTool(Action):
 class SaveTemplate(Action):
     name: str
 
-    async def changes(self, bench: Bench) -> Changes:
-        workflow = bench.library.find(self.name, bench.baseline, owner_of(bench.context))
-        if not bench.library.record_of(workflow).completed:
+    async def changes(self, parts: Parts, baseline: Blueprint, context: RunContext) -> Changes:
+        workflow = parts.library.find(self.name, baseline, owner_of(context))
+        if not parts.library.record_of(workflow).completed:
             raise InputError(f"{self.name} has not yet completed a run. Try it with spawn_and_await first.")
         return {WORKFLOW_PREFIX + self.name: workflow}
 

@@ -3,7 +3,6 @@
 import inspect
 import math
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -17,11 +16,13 @@ from agent_self_improvement.contracts.errors import InputError, unknown
 from agent_self_improvement.contracts.improvement import AGENT
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.contracts.workflow import WorkflowFormat
 from agent_self_improvement.delegation.workflow_library import WorkflowLibrary
-from agent_self_improvement.runtime.kernel import Kernel
+from agent_self_improvement.tools.permissions import PermissionPolicy
+from agent_self_improvement.workflows.graph import GraphChecker
 
 RESOURCES = ("config", "capabilities", "step_types", "budget", "history", "run", "proposals", "versions")
 MOST_LISTED = 10
@@ -32,8 +33,10 @@ class SelfModel:
     _store: Store
     _library: WorkflowLibrary
     _memory: MemoryTools
-    _kernel: Callable[[], Kernel]
-    _format: Callable[[], WorkflowFormat]
+    _settings: Settings
+    _graphs: GraphChecker
+    _format: WorkflowFormat
+    _permissions: PermissionPolicy
 
     @tool(read_only=True)
     def whoami(self, context: RunContext) -> dict[str, object]:
@@ -61,7 +64,7 @@ class SelfModel:
             raise unknown("workflow", name, stored)
         return {
             "version": context.host.blueprint.number,
-            "workflow": self._format().write(stored[name] if name else context.host.workflow),
+            "workflow": self._format.write(stored[name] if name else context.host.workflow),
             **self._capabilities(context),
             "stored_workflows": [*stored],
         }
@@ -85,17 +88,15 @@ class SelfModel:
     def _config(self, context: RunContext) -> dict[str, object]:
         blueprint = context.host.blueprint
         settings = blueprint.settings.model_dump(exclude={"kind", "schema_version"}, exclude_none=True)
-        model = self._kernel().loop.endpoint(blueprint).model
+        model = blueprint.settings.model or self._settings.model
         return {"version": blueprint.number, **settings, "model": model, "examples": len(blueprint.examples)}
 
     def _capabilities(self, context: RunContext) -> dict[str, object]:
-        permission_policy = self._kernel().loop.toolbox.permission_policy
+        policy = self._permissions
         return {
             "tools": sorted(context.permissions),
-            "each_call_needs_approval": sorted(permission_policy.needs_approval & context.permissions),
-            "can_ask_for": sorted(
-                permission_policy.references.keys() - set(permission_policy.usable(context.host.blueprint))
-            ),
+            "each_call_needs_approval": sorted(policy.needs_approval & context.permissions),
+            "can_ask_for": sorted(policy.references.keys() - set(policy.usable(context.host.blueprint))),
         }
 
     def _step_types(self, context: RunContext) -> dict[str, object]:
@@ -104,12 +105,12 @@ class SelfModel:
             "templates": "Text may hold {{ input }}, {{ previous }}, {{ steps.NAME }} and {{ error }}.",
             **{
                 name: {"does": " ".join((inspect.getdoc(kind) or "").split()), "keys": [*kind.model_fields]}
-                for name, kind in self._kernel().graphs.node_types.items()
+                for name, kind in self._graphs.node_types.items()
             },
         }
 
     def _budget(self, context: RunContext) -> dict[str, object]:
-        budget, limits = context.budget, self._kernel().loop.settings.breakers
+        budget, limits = context.budget, self._settings.breakers
         return {
             "model_calls": int(budget.calls_left),
             **({"usd": round(budget.usd_left, 4)} if budget.usd_left < math.inf else {}),

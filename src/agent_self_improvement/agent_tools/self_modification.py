@@ -1,13 +1,12 @@
 """`workflow_modify`: the agent's way into the pipeline. It can only propose."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import Field, ValidationError
 
 from agent_self_improvement.agent_tools.proposals import AgentProposals, receipt, status_for_the_agent
-from agent_self_improvement.agent_tools.self_edits import ACTIONS, Bench
+from agent_self_improvement.agent_tools.self_edits import ACTIONS, Parts
 from agent_self_improvement.contracts.errors import InputError, unknown
 from agent_self_improvement.contracts.improvement import AGENT
 from agent_self_improvement.contracts.owners import owner_of
@@ -17,9 +16,8 @@ from agent_self_improvement.contracts.stored.questions import HumanInputRequest
 from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.contracts.workflow import MAX_CHARACTERS
-from agent_self_improvement.delegation.workflow_library import WorkflowLibrary
-from agent_self_improvement.proposals.edits import Editor
-from agent_self_improvement.proposals.pipeline import Pipeline
+from agent_self_improvement.proposals.store import ProposalStore
+from agent_self_improvement.versions.blueprints import Blueprints
 
 WAIT = "wait"
 
@@ -27,10 +25,10 @@ WAIT = "wait"
 @dataclass(frozen=True)
 class SelfModification:
     _store: Store
-    _library: WorkflowLibrary
-    _filing: AgentProposals
-    _pipeline: Callable[[], Pipeline]
-    _editor: Callable[[], Editor]
+    _blueprints: Blueprints
+    _proposal_store: ProposalStore
+    _proposals: AgentProposals
+    _parts: Parts
 
     @tool(idempotent=True)
     async def workflow_modify(
@@ -60,21 +58,18 @@ class SelfModification:
             raise ToolDenied("self_change", str(unknown("action", action, [*ACTIONS, WAIT])))
         if len(as_text(params)) > MAX_CHARACTERS:
             raise InputError(f"The params are over {MAX_CHARACTERS:,} characters. Make a smaller change.")
-        fields, pipeline, editor = dict(params), self._pipeline(), self._editor()
+        fields, baseline = dict(params), self._blueprints.active()
         reason = str(fields.pop("reason", "") or reason)
-        baseline, kernel = pipeline.blueprints.active(), pipeline.evaluator.kernel
         try:
-            bench = Bench(baseline, context, kernel, editor, editor.format, self._library)
-            changes = await ACTIONS[action].model_validate(fields).changes(bench)
+            changes = await ACTIONS[action].model_validate(fields).changes(self._parts, baseline, context)
         except ValidationError as error:
             takes = ", ".join(ACTIONS[action].model_fields)
             raise InputError(f"{explain(error)}. The params of {action}: {takes}.") from None
         except ValueError as error:
             raise InputError(f"{error}.") from None
-        return self._filing.file(changes, reason, baseline, context)
+        return self._proposals.file(changes, reason, baseline, context)
 
     async def _wait(self, proposal_id: str, context: RunContext) -> dict[str, object]:
-        pipeline = self._pipeline()
         with self._store.read() as uow:
             proposal = uow.proposals.get(proposal_id)
         if proposal is None or proposal.author != AGENT:
@@ -83,8 +78,8 @@ class SelfModification:
             is_own = proposal.heard_from in (None, owner_of(context))  # Another user's words must not enter this run.
             question = f"May {proposal.id} be adopted? {proposal.rationale if is_own else ''}".strip()
             await context.host.ask(HumanInputRequest(kind="proposal", question=question, proposal_id=proposal.id))
-            proposal = pipeline.proposal_store.get(proposal_id)
+            proposal = self._proposal_store.get(proposal_id)
         if proposal.status == "approved":
-            context.host.follow(pipeline.blueprints.active().number)
+            context.host.follow(self._blueprints.active().number)
         said = proposal.ruling.reason if proposal.ruling and proposal.heard_from == owner_of(context) else ""
         return receipt(proposal) | ({"the_person_said": said} if said else {})

@@ -1,7 +1,7 @@
 """Proposes a habit: a saved workflow that makes a frequent, reliable sequence of calls with no model to choose them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -18,7 +18,9 @@ from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.delegation.workflow_library import WorkflowLibrary
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.traces.episodes import Episode, EpisodeFilter
+from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.diff import headline
+from agent_self_improvement.workflows.graph import GraphChecker
 
 LONGEST_NAME = 64
 
@@ -27,7 +29,9 @@ LONGEST_NAME = 64
 class Habits:
     _store: Store
     _library: WorkflowLibrary
-    _pipeline: Callable[[], Pipeline]
+    _blueprints: Blueprints
+    _graphs: GraphChecker
+    _pipeline: Pipeline
     _episode_filter: EpisodeFilter
     _settings: ReflectionSettings
 
@@ -57,7 +61,7 @@ class Habits:
                 yield pattern
 
     def _file(self, name: str, pattern: Pattern, context: RunContext) -> str:
-        pipeline, change = self._pipeline(), ChangeSet(changes={name: _workflow(pattern)})
+        change = ChangeSet(changes={name: _workflow(pattern)})
         submission = Submission(
             change=change,
             author=AGENT,
@@ -67,10 +71,10 @@ class Habits:
             untrusted=True,
             is_beyond_cases=True,
         )
-        baseline = pipeline.blueprints.active()
-        pipeline.evaluator.kernel.graphs.validate(pipeline.blueprints.candidate(baseline, submission))
+        baseline = self._blueprints.active()
+        self._graphs.validate(self._blueprints.candidate(baseline, submission))
         self._library.count_self_change()
-        filed = pipeline.submit(submission, baseline).id
+        filed = self._pipeline.submit(submission, baseline).id
         # Under the ids that those runs would have as cases, so that erasing one of their users finds it.
         users = {CaseId.of(each.run.id): digest(each.run.user) for each in pattern.successes if each.run.user}
         with self._store.write() as uow:

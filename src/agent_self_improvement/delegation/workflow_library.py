@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Annotated, Any
@@ -52,8 +52,8 @@ class WorkflowLibrary:
     _store: Store
     _blueprints: Blueprints
     _breakers: Breakers
-    _graphs: Callable[[], GraphChecker]
-    _format: Callable[[], WorkflowFormat]
+    _graphs: GraphChecker
+    _format: WorkflowFormat
 
     def list(self, query: str = "", *, user: str | None = None) -> Sequence[Listing]:
         """The best first. With a query, only those that share a word with it."""
@@ -63,7 +63,7 @@ class WorkflowLibrary:
     def text(self, name: str | None = None, *, user: str | None = None) -> str:
         """A stored workflow as YAML, or with no name the main one."""
         blueprint = self._blueprints.active()
-        return self._format().write(self.find(name, blueprint, user) if name else blueprint.workflow)
+        return self._format.write(self.find(name, blueprint, user) if name else blueprint.workflow)
 
     def stored(self, blueprint: Blueprint, user: str | None) -> dict[str, Workflow]:
         with self._store.read() as uow:
@@ -118,25 +118,25 @@ class WorkflowLibrary:
             template: In place of a spec, a stored workflow to copy.
             changes: Keys to change in the copy, by the name of their step.
         """
-        blueprint, graphs = context.host.blueprint, self._graphs()
+        blueprint, graphs = context.host.blueprint, self._graphs
         text = unfenced(as_text({"steps": [*spec]} if isinstance(spec, tuple) else spec or ""))
         if bool(spec) == bool(template):
             raise InputError("Give either `spec` or `template`.")
         if name in blueprint.saved_workflows:
             raise InputError(f"{name} is a saved workflow. Give yours another name.")
-        workflow = self.find(template, blueprint, owner_of(context)) if template else self._format().parse(text)
+        workflow = self.find(template, blueprint, owner_of(context)) if template else self._format.parse(text)
         for step, fields in (changes or {}).items():
             workflow = GraphEditor(graphs).update(workflow, step, fields)
         workflow = workflow.model_copy(update={"description": description or workflow.description})
         try:
             graphs.validate_draft(workflow, blueprint, sorted(context.permissions))
         except InvalidStep as error:
-            raise self._format().locate(error, text) from None
+            raise self._format.locate(error, text) from None
         self._keep(WorkflowDraft(name=name, workflow=workflow, user=owner_of(context), run_id=context.run_id))
         return f"Made {name}. Run it with spawn_and_await."
 
     def _keep(self, draft: WorkflowDraft) -> None:
-        prompts, text = self._graphs().prompts, describe(draft.workflow)
+        prompts, text = self._graphs.prompts, describe(draft.workflow)
         if prompts.secrets_in(text) or prompts.forbidden_in(text):
             raise ToolDenied("safety", "The workflow holds a secret, or text that the operator forbids. Leave it out.")
         self.count_self_change()

@@ -1,7 +1,7 @@
 """Workflows as graphs to draw: as they are, as a proposal would leave them, or as a run is walking them."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -65,8 +65,8 @@ class Canvas:
     _store: Store
     _blueprints: Blueprints
     _proposal_store: ProposalStore
-    _graphs: Callable[[], GraphChecker]
-    _format: Callable[[], WorkflowFormat]
+    _graphs: GraphChecker
+    _format: WorkflowFormat
 
     def of_version(self, number: int | None = None) -> Drawing:
         blueprint = self._blueprints.numbered(number)
@@ -119,15 +119,13 @@ class Canvas:
         workflow: str | None,
     ) -> str:
         """An active workflow after one edit, as text to propose. `add` puts the new step after `step`."""
-        active, editor = self._blueprints.active(), GraphEditor(self._graphs())
+        active, editor = self._blueprints.active(), GraphEditor(self._graphs)
         if workflow and workflow not in active.saved_workflows:
             raise unknown("saved workflow", workflow, active.saved_workflows)
         old = active.saved_workflows[workflow] if workflow else active.workflow
         if action == "add":
-            return self._format().write(editor.add(old, unflatten(dict(fields)), after=step))
-        return self._format().write(
-            editor.update(old, step, fields) if action == "update" else editor.remove(old, step)
-        )
+            return self._format.write(editor.add(old, unflatten(dict(fields)), after=step))
+        return self._format.write(editor.update(old, step, fields) if action == "update" else editor.remove(old, step))
 
     def _own(self, blueprint: Blueprint) -> list[Graph]:
         saved = (self._graph(f"saved:{name}", "saved", name, it) for name, it in blueprint.saved_workflows.items())
@@ -149,7 +147,7 @@ class Canvas:
         boxes = [Box(name=step.name, type=step.type, fields=_own_fields(step)) for step in steps]
         arrows = [*self._arrows(workflow.steps, is_top=True)]
         for step in steps:
-            named = self._graphs().node(step).outline().tools
+            named = self._graphs.node(step).outline().tools
             offered = tools if step.type == "agent" and step.config.get("tools") is None else named
             arrows += [Arrow(source=step.name, target=TOOL + tool, kind="tool") for tool in offered if tool in tools]
         boxes += [Box(name=END, type=END), *(Box(name=TOOL + tool, type="capability") for tool in tools)]
@@ -158,7 +156,7 @@ class Canvas:
     def _arrows(self, steps: Sequence[Step], *, is_top: bool = False) -> Iterator[Arrow]:
         leads = successors(steps)
         for step in steps:
-            outline = self._graphs().node(step).outline()
+            outline = self._graphs.node(step).outline()
             ways = [
                 Arrow(source=step.name, target=to, kind="case", label=_cases_for(to, step))
                 for to in dict.fromkeys(outline.jumps)

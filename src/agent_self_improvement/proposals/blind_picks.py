@@ -1,25 +1,22 @@
 """Shows a person two versions' answers without saying which is which, and takes their pick."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.errors import InfrastructureError, InputError
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.improvement import OPERATOR, Outcome
-from agent_self_improvement.contracts.jobs import Job, Progress
+from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.evals.evaluator import PairedResult
-from agent_self_improvement.evals.jobs import JobOptions
 from agent_self_improvement.evals.judging.pairwise import LOSS, TIE, WIN
 from agent_self_improvement.experiments.paired_scores import error_of
 from agent_self_improvement.experiments.picks import BlindTest
-from agent_self_improvement.proposals.deciding import deciding
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.review import outcome_of
-from agent_self_improvement.proposals.store import OPEN, require_undecided
-from agent_self_improvement.versions.backstory import BackstoryFile
+from agent_self_improvement.proposals.store import OPEN, ProposalStore, require_undecided
+from agent_self_improvement.versions.blueprints import Blueprints
 
 
 class BlindPair(Record):
@@ -34,8 +31,9 @@ class BlindPair(Record):
 
 @dataclass(frozen=True)
 class BlindPicks:
-    _backstory: BackstoryFile
-    _pipeline: Callable[[], Pipeline]
+    _proposal_store: ProposalStore
+    _blueprints: Blueprints
+    _pipeline: Pipeline
 
     async def next(self, proposal_id: str) -> BlindPair | None:
         """None once the picks have decided, or no case is left. The first held-out pair spends a try."""
@@ -56,48 +54,40 @@ class BlindPicks:
         test, duel = turn
         candidate = "a" if test.shows_candidate_first(duel[0].case) else "b"
         score = TIE if better == "same" else WIN if better == candidate else LOSS
-        self._pipeline().proposal_store.add_pick(proposal_id, test.pick(duel, score))
+        self._proposal_store.add_pick(proposal_id, test.pick(duel, score))
 
     async def weigh(self, proposal_id: str, *, progress: Progress | None = None) -> Outcome:
         """Judges the proposal again by the picks so far, and activates it if they prove it and the gates pass."""
-        pipeline, test = self._pipeline(), self._test(proposal_id)
-        proposal, job = test.proposal, self._job(progress)
+        test = self._test(proposal_id)
+        proposal, job = test.proposal, self._pipeline.job(progress)
         is_proven = proposal.verdict and proposal.verdict.proven
         if test.picks and (test.is_decided or not is_proven):
-            async with deciding(pipeline, progress) as job:
-                proposal = await pipeline.test(proposal, job)
-            self._backstory.sync()
-        return outcome_of(proposal, pipeline.blueprints, job)
+            async with self._pipeline.decision_job(progress) as job:
+                proposal = await self._pipeline.test(proposal, job)
+        return outcome_of(proposal, self._blueprints, job)
 
     async def _turn(self, proposal_id: str) -> tuple[BlindTest, PairedResult] | None:
         """Identical answers count as a tie. One with an error may be a loss, so it stops the test."""
-        job = self._job()
+        job = self._pipeline.job()
         while not (test := self._test(proposal_id)).is_decided and test.cases_left:
             duel = await test.answers(test.cases_left[0], job)
             if error := error_of(duel):
                 raise InfrastructureError(f"{error}\nThe picks so far are kept. Once that is mended, run it again.")
             if _shown(duel[0]) != _shown(duel[1]):
                 return test, duel
-            self._pipeline().proposal_store.add_pick(proposal_id, test.pick(duel, TIE))
+            self._proposal_store.add_pick(proposal_id, test.pick(duel, TIE))
         return None
 
     def _test(self, proposal_id: str) -> BlindTest:
-        pipeline = self._pipeline()
-        proposal, baseline, cases = (
-            pipeline.proposal_store.get(proposal_id),
-            pipeline.blueprints.active(),
-            pipeline.load_cases(),
-        )
+        proposal, baseline = self._proposal_store.get(proposal_id), self._blueprints.active()
+        cases = self._pipeline.load_cases()
         require_undecided(proposal, (*OPEN, "rejected"))
-        pipeline.require_overridable(proposal, OPERATOR)
+        self._pipeline.require_overridable(proposal, OPERATOR)
         if proposal.base != baseline.id:
             raise InputError(f"{proposal.id} was filed on an earlier version. Propose it again, or run `asi improve`.")
         if not (cases.learn or cases.heldout):
             raise InputError("There are no cases to compare answers on. Add some, or confirm a rubric: `asi rubric`.")
-        return pipeline.blind_test(proposal, baseline, cases)
-
-    def _job(self, progress: Progress | None = None) -> Job:
-        return JobOptions(progress=progress).job(self._pipeline().settings.limits)
+        return self._pipeline.blind_test(proposal, baseline, cases)
 
 
 def _shown(graded: CaseResult) -> str:

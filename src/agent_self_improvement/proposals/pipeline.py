@@ -4,6 +4,7 @@ propose -> free checks -> experiment -> gates -> verdict -> (a person) -> activa
 """
 
 import asyncio
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
@@ -21,11 +22,12 @@ from agent_self_improvement.contracts.improvement import (
     Submission,
     Verdict,
 )
-from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.evals.evaluator import Evaluator
+from agent_self_improvement.evals.jobs import JobOptions
 from agent_self_improvement.experiments.heldout_test import HeldoutTest
 from agent_self_improvement.experiments.picks import BlindTest
 from agent_self_improvement.experiments.runner import ExperimentRunner, cases_for_the_proof
@@ -33,9 +35,11 @@ from agent_self_improvement.proposals import verdicts
 from agent_self_improvement.proposals.gates.chain import GateChain
 from agent_self_improvement.proposals.job_leases import Leases
 from agent_self_improvement.proposals.store import OPEN, ProposalStore, require_undecided
+from agent_self_improvement.runtime.toolbox import Toolbox
 from agent_self_improvement.versions.activation import StaleBase
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.risk import risk_of
+from agent_self_improvement.workflows.graph import GraphChecker
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,16 @@ class Pipeline:
     evaluator: Evaluator
     heldout_test: HeldoutTest
     leases: Leases
+    graphs: GraphChecker
+    toolbox: Toolbox
+
+    def job(self, progress: Progress | None = None) -> Job:
+        """A job with the limits in the settings."""
+        return JobOptions(progress=progress).job(self.settings.limits)
+
+    def decision_job(self, progress: Progress | None) -> AbstractAsyncContextManager[Job]:
+        """A job that holds the lease while a person acts on a filed proposal."""
+        return self.leases.holding("decision", self.job(progress))
 
     def load_cases(self) -> Dataset:
         cases = Dataset.load(self.evaluator)
@@ -60,7 +74,7 @@ class Pipeline:
         """
         cases = self.load_cases()
         dossier = self._dossier(submission, baseline, cases)
-        self.evaluator.kernel.graphs.validate(dossier.candidate)
+        self.graphs.validate(dossier.candidate)
         verdict, risk = self._judge(dossier, cases, Usage()), risk_of(baseline, dossier.candidate)
         is_decided = verdict.objections or _only_a_person_decides(dossier)
         return self.proposal_store.file(submission, baseline, risk, verdict if is_decided else None, job or Job())
@@ -163,7 +177,7 @@ class Pipeline:
         return Dossier(submission, baseline, self.blueprints.candidate(baseline, submission), cases.all_learn)
 
     def _trial(self, proposal: Proposal, dossier: Dossier, cases: Dataset, job: Job) -> ExperimentRunner:
-        if cases.everything and (notice := self.evaluator.kernel.loop.toolbox.notice(dossier.candidate)):
+        if cases.everything and (notice := self.toolbox.notice(dossier.candidate)):
             job.announce(notice)
         return ExperimentRunner(
             self.settings, self.evaluator, self.heldout_test, proposal, dossier.baseline, dossier.candidate, cases, job

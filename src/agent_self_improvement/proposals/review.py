@@ -1,6 +1,6 @@
 """A person's side of the pipeline: seeing proposals, and approving or rejecting them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
@@ -16,11 +16,9 @@ from agent_self_improvement.contracts.improvement import (
     ProposalStatus,
 )
 from agent_self_improvement.contracts.jobs import Job, Progress
-from agent_self_improvement.proposals.deciding import deciding
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.store import OPEN, ProposalStore, require_undecided
 from agent_self_improvement.versions.activation import require_active
-from agent_self_improvement.versions.backstory import BackstoryFile
 from agent_self_improvement.versions.blueprints import Blueprints
 
 STALE = "Not approved yet: it was moved onto a newer version. If you still want it, run `asi approve {id}` again."
@@ -37,9 +35,7 @@ _VERDICTS: dict[ProposalStatus, Decision] = {
 class Proposals:
     _proposal_store: ProposalStore
     _blueprints: Blueprints
-    _backstory: BackstoryFile
-    _pipeline: Callable[[], Pipeline]
-    """Built on demand, so that listing and rejecting work even when the user's code does not load."""
+    _pipeline: Pipeline
 
     def list(self) -> Sequence[Proposal]:
         """The oldest first, whatever their status."""
@@ -54,26 +50,23 @@ class Proposals:
         """Activates it, overriding any gate but the final ones. It may call the model, to run the safety cases."""
         require_undecided(self.get(proposal_id), (*OPEN, "rejected"))
         require_active(self._blueprints.active().number, seen_version)
-        pipeline = self._pipeline()
         waiting, ruling = (
             self._proposal_store.runs_awaiting_decisions(),
             HumanDecision(approved=True, actor=OPERATOR, reason=reason),
         )
-        async with deciding(pipeline, progress) as job:
-            proposal = await pipeline.approve(proposal_id, ruling, job)
-        self._backstory.sync()
+        async with self._pipeline.decision_job(progress) as job:
+            proposal = await self._pipeline.approve(proposal_id, ruling, job)
         return self._outcome(proposal, job, waiting)
 
     async def retest(self, proposal_id: str, *, progress: Progress | None = None) -> Outcome:
         """Moves a proposal from an earlier version onto the active one, and judges it again."""
-        proposal, pipeline = self.get(proposal_id), self._pipeline()
+        proposal = self.get(proposal_id)
         require_undecided(proposal, (*OPEN, "rejected"))
         if proposal.base == self._blueprints.active().id:
             raise Conflict(f"{proposal.id} is on the active version already.")
         waiting = self._proposal_store.runs_awaiting_decisions()
-        async with deciding(pipeline, progress) as job:
-            tested = await pipeline.test(proposal, job)
-        self._backstory.sync()
+        async with self._pipeline.decision_job(progress) as job:
+            tested = await self._pipeline.test(proposal, job)
         return self._outcome(tested, job, waiting)
 
     def reject(self, proposal_id: str, reason: str = "") -> Outcome:

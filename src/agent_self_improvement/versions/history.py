@@ -13,7 +13,6 @@ from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.reporting import ArtifactDiff
 from agent_self_improvement.contracts.text import REDACTED
 from agent_self_improvement.versions import activation
-from agent_self_improvement.versions.backstory import BackstoryFile
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.diff import diff
 
@@ -34,7 +33,6 @@ class RuleOrigin(Record):
 class Versions:
     _store: Store
     _blueprints: Blueprints
-    _backstory: BackstoryFile
     _validator: PromptValidator
 
     def get(self, number: int | None = None) -> Blueprint:
@@ -75,11 +73,8 @@ class Versions:
     def roll_back(self, number: int | None = None, reason: str = "", *, seen_version: int | None = None) -> Activation:
         with self._store.write() as uow:
             activation.require_active(uow.state.get().active, seen_version)
-            moved = activation.roll_back(
-                uow, number, OPERATOR, storable(reason, self._validator) or "Rolled back by the operator."
-            )
-        self._backstory.sync()
-        return moved
+            reason = storable(reason, self._validator) or "Rolled back by the operator."
+            return activation.roll_back(uow, number, OPERATOR, reason)
 
 
 def storable(text: str, validator: PromptValidator) -> str:

@@ -29,7 +29,7 @@ class Erasure:
     _backstory: BackstoryFile
     _rubric: Path
     _outputs: Outputs
-    _reader: Callable[[], CaseReader]
+    _reader: CaseReader
     _open_file: Callable[[Path], Store]
     """Opens a SQLite store."""
 
@@ -64,7 +64,7 @@ class Erasure:
         yield from edit(self._rubric, eraser.rubric)
         for output in outputs:
             try:
-                yield from eraser.output(output, self._reader())
+                yield from eraser.output(output, self._reader)
             except (InputError, ValueError, OSError) as error:
                 raise InputError(f"Cannot erase from {output.path}: {error} Delete it, and erase again.") from None
 

@@ -1,6 +1,6 @@
 """Exports a version to a folder, files an edited one as a proposal, and fills an empty store from one."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from agent_self_improvement.ops.exports import version_files
 from agent_self_improvement.ops.exports.version_files import MANIFEST, MEMORY, PATTERNS, Contents
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.review import outcome_of
+from agent_self_improvement.runtime.kernel import Kernel
 from agent_self_improvement.versions import activation
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.diff import headline
@@ -38,7 +39,8 @@ class VersionFolders:
     blueprints: Blueprints
     policy: MemoryPolicy
     format: WorkflowFormat
-    pipeline: Callable[[], Pipeline]
+    pipeline: Pipeline
+    kernel: Kernel
 
     def export(self, folder: Path, blueprint: Blueprint, settings: str, *, with_users: bool) -> list[str]:
         """Gives the names of the files. Settings that were edited there, as for production, are left as they are."""
@@ -64,12 +66,12 @@ class VersionFolders:
         if not changes:
             return outcome_of(None, self.blueprints, Job(), [f"It is the same as version {base.number}.", *notes])
         edited = Blueprint(ChangeSet(changes=changes).applied_to(base.artifacts))
-        self.pipeline().evaluator.kernel.require_loadable(edited)
+        self.kernel.require_loadable(edited)
         recipe = changes.get(EXAMPLES)
         if isinstance(recipe, ExampleSet):
             changes[EXAMPLES] = self._with_stored_cases(recipe, contents, base)
         rationale = reason or f"Imported from {folder.resolve().name}. {headline(changes)}"
-        proposal = self.pipeline().submit(
+        proposal = self.pipeline.submit(
             Submission(change=ChangeSet(changes=changes), author=OPERATOR, rationale=rationale), base
         )
         return outcome_of(

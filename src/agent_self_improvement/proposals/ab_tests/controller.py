@@ -50,14 +50,14 @@ class ABTestController:
                 raise InputError("No trial is running. `asi trial` shows the latest.")
             return live_tests.end(uow, trial, "stopped", OPERATOR, "Stopped by the operator.")
 
-    def count(self, feedback: Feedback) -> bool:
-        """Whether the active version changed. Only a run's first rating counts, so none can rewrite the past."""
+    def count(self, feedback: Feedback) -> None:
+        """Only a run's first rating counts, so none can rewrite the past."""
         if feedback.rating is None:
-            return False
+            return
         with self.store.write() as uow:
             run, state = run_control.find_root(uow, feedback.run_id), uow.state.get()
             if not _speaks_for_a_version(feedback, run) or uow.ratings.has_run(run.id):
-                return False
+                return
             uow.state.update(ratings=(number := state.ratings + 1))
             earned = feedback.rating if _is_the_versions_own(run) else 0
             rating = pairing.record(uow.ratings, number, run.id, run.version_id, feedback.user, earned)
@@ -69,7 +69,6 @@ class ABTestController:
                     uow.live_tests.save(test)
                     act = self._act_on_trial if kind == "trial" else _act_on_watch
                     act(uow, test, pairing.finding(uow.ratings, test))
-            return uow.state.get().active != state.active
 
     def _act_on_trial(self, uow: UnitOfWork, trial: LiveTest, finding: Finding | None) -> None:
         candidate = self.traffic.candidate(uow, trial)

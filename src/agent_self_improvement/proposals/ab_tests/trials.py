@@ -1,6 +1,6 @@
 """Live trials: a share of real traffic for a candidate, until people's ratings decide."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.errors import InputError
@@ -12,9 +12,10 @@ from agent_self_improvement.contracts.stored.ab_tests import DEFAULT_SHARE, Live
 from agent_self_improvement.evals.dataset import checks_fingerprint
 from agent_self_improvement.evals.jobs import connect_models
 from agent_self_improvement.proposals.ab_tests.controller import ABTestController, require_room_for
-from agent_self_improvement.proposals.deciding import deciding
 from agent_self_improvement.proposals.pipeline import Pipeline
-from agent_self_improvement.versions.backstory import BackstoryFile
+from agent_self_improvement.proposals.store import ProposalStore
+from agent_self_improvement.runtime.kernel import Kernel
+from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.risk import changes_model, new_permissions
 
 
@@ -22,9 +23,10 @@ from agent_self_improvement.versions.risk import changes_model, new_permissions
 class Trials:
     _store: Store
     _controller: ABTestController
-    _backstory: BackstoryFile
-    _pipeline: Callable[[], Pipeline]
-    """Built on demand, so that rating and stopping work even when the user's code does not load."""
+    _proposal_store: ProposalStore
+    _blueprints: Blueprints
+    _pipeline: Pipeline
+    _kernel: Kernel
 
     def latest(self) -> LiveTest | None:
         """The trial that is running, or else the last one."""
@@ -42,22 +44,21 @@ class Trials:
         """It may call the model, to run the safety cases."""
         if not 0 < share < 1:
             raise InputError(f"A share of {share:g} leaves one side without runs. Give one above 0 and below 1.")
-        pipeline = self._pipeline()
-        proposal, baseline = pipeline.proposal_store.get(proposal_id), pipeline.blueprints.active()
+        proposal, baseline = self._proposal_store.get(proposal_id), self._blueprints.active()
         with self._store.read() as uow:
             require_room_for(uow, proposal, baseline.id)
-        pipeline.require_overridable(proposal, OPERATOR)
-        candidate = pipeline.blueprints.candidate(baseline, proposal)
+        self._pipeline.require_overridable(proposal, OPERATOR)
+        candidate = self._blueprints.candidate(baseline, proposal)
         if tools := new_permissions(baseline, candidate):
             raise InputError(
                 f"{proposal.id} needs a new permission ({', '.join(tools)}), which a trial cannot grant. "
                 f"Decide with `asi approve {proposal.id}` or `asi reject {proposal.id}`."
             )
         if changes_model(baseline, candidate):
-            connect_models(pipeline.evaluator.kernel.loop, candidate)
-        async with deciding(pipeline, progress) as job:
-            cases = pipeline.load_cases()
-            dossier, today = await pipeline.vet(proposal, baseline, cases, OPERATOR, job)
+            connect_models(self._kernel.loop, candidate)
+        async with self._pipeline.decision_job(progress) as job:
+            cases = self._pipeline.load_cases()
+            dossier, today = await self._pipeline.vet(proposal, baseline, cases, OPERATOR, job)
             return self._controller.start(proposal, dossier, today, checks_fingerprint(cases.everything), share)
 
     def stop(self) -> LiveTest:
@@ -66,8 +67,7 @@ class Trials:
 
     def count(self, feedback: Feedback) -> None:
         """For feedback that is already stored. Giving the same again changes nothing."""
-        if self._controller.count(feedback):
-            self._backstory.sync()
+        self._controller.count(feedback)
 
 
 def live_news(uow: UnitOfWork, *, is_watching: bool) -> Iterator[str]:
