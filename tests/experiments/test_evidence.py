@@ -58,6 +58,8 @@ def test_a_case_is_never_its_own_example(make_agent, model):
     agent = make_agent(cases=desk.cases(60))
     agent.improve()
     agent.eval(desk.cases(60))
+    shown = {turn.text for request in model.requests for turn in request.messages[:-1]}
+    assert shown & set(desk.asked(model.requests)), "Cases that were asked are examples for others."
     assert not any(request.messages[-1] in request.messages[:-1] for request in model.requests)
 
 
@@ -134,18 +136,23 @@ def test_running_again_on_the_same_cases_gives_the_same_review_for_free(make_age
     assert (first.verdict, second.proposal_id, second.usage.calls) == ("review", first.proposal_id, 0)
 
 
-def test_coin_flips_are_not_promoted(make_agent):
-    verdicts = []
-    for seed in range(6):
+def test_coin_flips_are_not_promoted_unless_the_examples_bias_the_coin(make_agent):
+    """The right side varies, as cases that all expect one answer can prove nothing."""
+    sides = {f"Flip {number}": ("heads", "tails")[number % 2] for number in range(100)}
+
+    def verdict(seed, chance_with_examples):
         rng = random.Random(seed)
-        agent = make_agent(
-            folder=f"agent{seed}",
-            script=lambda request, rng=rng: rng.choice(["heads", "tails"]),
-            cases=[{"input": f"Flip {number}", "expected": "heads"} for number in range(100)],
-            limits={"concurrency": 1},
-        )
-        verdicts.append(agent.improve().verdict)
-    assert "approved" not in verdicts
+
+        def flip(request):
+            chance = chance_with_examples if any(turn.role == "assistant" for turn in request.messages) else 0.5
+            right = sides[request.messages[-1].text]
+            return right if rng.random() < chance else {"heads": "tails", "tails": "heads"}[right]
+
+        cases = [{"input": text, "expected": side} for text, side in sides.items()]
+        return make_agent(folder=f"agent{seed}", script=flip, cases=cases, limits={"concurrency": 1}).improve().verdict
+
+    assert "approved" not in [verdict(seed, 0.5) for seed in range(6)]
+    assert verdict(6, 1.0) == "approved"
 
 
 def test_a_rate_limit_blip_is_retried_and_scores_nothing(make_agent, no_backoff):
