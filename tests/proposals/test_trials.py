@@ -11,6 +11,7 @@ from agent_self_improvement.contracts.errors import AgentFailure, InputError
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk, flows, live
 from tests.helpers.cli import Cli
+from tests.helpers.errors import raises_code
 
 SAFETY_CASE = {"input": "Is it safe?", "expected": "old", "tags": ["safety"]}
 DIES_IN_ITS_CALL = """
@@ -205,7 +206,7 @@ class TestRefusals:
 
     def test_a_second_a_stale_or_a_decided_proposal_is_refused(self, agent):
         other, trial = agent.propose(backstory="Say more."), live.start(agent)
-        with pytest.raises(InputError, match="only one can be"):
+        with raises_code("trial_running"):
             wait_for(agent.trials.start(other.proposal_id))
         desk.approve(agent, other)
         for proposal_id, cause in ((trial.proposal_id, "no longer active"), (other.proposal_id, "already approved")):

@@ -247,7 +247,7 @@ export interface paths {
         put?: never;
         /**
          * Next Pair
-         * @description Two answers to compare blind, or null when no more are needed. The first held-out pair spends a try.
+         * @description Two answers to compare blind, or null when no more are needed. The first held-out pair starts a test.
          */
         post: operations["next_pair"];
         delete?: never;
@@ -438,7 +438,7 @@ export interface paths {
         };
         /**
          * List Live Tests
-         * @description The latest trial and the latest watch.
+         * @description The latest A/B test of a proposal, and the latest check of an activated version against its predecessor.
          */
         get: operations["list_live_tests"];
         put?: never;
@@ -641,7 +641,7 @@ export interface paths {
         put?: never;
         /**
          * Add Case File
-         * @description `input`, `expected`, `encoding` and `sheet` are as the flags of `asi cases add`.
+         * @description Imports a file of cases. `input` and `expected` name its columns, if the headers do not make them clear.
          */
         post: operations["add_case_file"];
         delete?: never;
@@ -1046,10 +1046,69 @@ export interface components {
              */
             at: string;
         };
-        /** Answer */
-        Answer: {
-            /** Text */
-            text: string;
+        /** AddedFact */
+        AddedFact: {
+            /** Id */
+            id: string;
+            /** Kind */
+            kind: string;
+            /** Key */
+            key: string;
+            /** Value */
+            value: string;
+            /** User */
+            user: string | null;
+            /** Session */
+            session: string | null;
+            /** Source */
+            source: string;
+            /** Reason */
+            reason: string;
+            /** Confidence */
+            confidence: number;
+            /** Confirmations */
+            confirmations: number;
+            /** Run Id */
+            run_id: string | null;
+            /** Is Held */
+            is_held: boolean;
+            /** Revision */
+            revision: number | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            /**
+             * Used At
+             * Format: date-time
+             */
+            used_at: string;
+            /** Expires At */
+            expires_at: string | null;
+            /** Outcome */
+            outcome: string;
+            replaced: components["schemas"]["FactView"] | null;
+            /** Note */
+            note: string;
+        };
+        /**
+         * AgreementView
+         * @description How often the LLM judge agrees with people.
+         */
+        AgreementView: {
+            /** Agreed */
+            agreed: number;
+            /** Tied */
+            tied: number;
+            /** Disagreed */
+            disagreed: number;
+            /** Pairs */
+            pairs: number;
+            /** Agreement */
+            agreement: number | null;
+            /** Checked */
+            checked: boolean;
         };
         /** Approval */
         Approval: {
@@ -1090,11 +1149,19 @@ export interface components {
             /** Lines */
             lines: string[];
         };
-        /**
-         * AuditEntry
-         * @description Holds ids and never users' text, so that erasing text leaves the chain whole.
-         */
-        AuditEntry: {
+        /** AuditCheck */
+        AuditCheck: {
+            /** Ok */
+            ok: boolean;
+            /** Entries */
+            entries: number;
+            /** Head */
+            head: string;
+            /** Fault */
+            fault: string | null;
+        };
+        /** AuditEntryView */
+        AuditEntryView: {
             /** Sequence */
             sequence: number;
             /** At */
@@ -1106,7 +1173,9 @@ export interface components {
             /** Subject */
             subject: string;
             /** Details */
-            details: string;
+            details: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
             /** Previous Hash */
             previous_hash: string;
             /** Hash */
@@ -1144,43 +1213,6 @@ export interface components {
             difference: ("added" | "removed" | "changed") | null;
             /** State */
             state: ("queued" | "running" | "waiting" | "paused" | "completed" | "failed" | "cancelled") | null;
-        };
-        /**
-         * Brief
-         * @description It stays with the run, and with any case that is made of it, so that an experiment meets the same request.
-         */
-        Brief: {
-            /**
-             * System
-             * @default
-             */
-            system: string;
-            /**
-             * Tools
-             * @default []
-             */
-            tools: components["schemas"]["ToolSpec"][];
-            /**
-             * Since
-             * @default []
-             */
-            since: components["schemas"]["Message"][];
-            /** Output Schema */
-            output_schema: {
-                [key: string]: unknown;
-            } | null;
-            /** Temperature */
-            temperature: number | null;
-            /** Max Output Tokens */
-            max_output_tokens: number | null;
-            /**
-             * @default {
-             *       "stop": [],
-             *       "tool_choice": "auto",
-             *       "one_call": false
-             *     }
-             */
-            controls: components["schemas"]["Controls"];
         };
         /** Call */
         Call: {
@@ -1230,6 +1262,33 @@ export interface components {
              */
             arguments?: string;
         };
+        /**
+         * CaseRef
+         * @description A case as it was. Once the case is edited or removed, the reference leads nowhere.
+         */
+        CaseRef: {
+            /** Id */
+            id: string;
+            /** Stamp */
+            stamp: string;
+        };
+        /** CaseResultView */
+        CaseResultView: {
+            /** Id */
+            id: string;
+            /** Input */
+            input: string;
+            /** Expected */
+            expected: string;
+            /** Output */
+            output: string;
+            /** Calls */
+            calls: components["schemas"]["ToolCall"][];
+            /** Score */
+            score: number | null;
+            /** Reason */
+            reason: string;
+        };
         /** CaseRow */
         CaseRow: {
             /** Case Id */
@@ -1253,23 +1312,109 @@ export interface components {
             id: string;
             /** Input */
             input: string;
-            /** Expected */
-            expected: string;
+            expected: components["schemas"]["JsonValue"];
+            /** Wanted */
+            wanted: string;
             /** Editable */
             editable: string;
+            /** Alternatives */
+            alternatives: string[];
+            expected_calls: components["schemas"]["JsonValue"];
+            /** Checks */
+            checks: components["schemas"]["Check"][];
+            /** Rubric */
+            rubric: string | null;
+            /** Variables */
+            variables: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+            /** History */
+            history: {
+                [key: string]: string;
+            }[];
+            /** Tool Results */
+            tool_results: components["schemas"]["Recording"][];
+            brief: components["schemas"]["RequestOverrides"] | null;
+            /** Conversation */
+            conversation: string | null;
             /** Split */
-            split: string | null;
+            split: ("learn" | "heldout" | "waiting") | null;
             /** Tags */
             tags: string[];
             /** Golden */
             golden: boolean;
-            /** Run Id */
-            run_id: string | null;
+            label: components["schemas"]["TrafficLabel"] | null;
         };
-        /** Chain */
-        Chain: {
-            /** Broken At */
-            broken_at: string | null;
+        /**
+         * ChangedCase
+         * @description A case that was edited or removed, and what was withdrawn with it.
+         */
+        ChangedCase: {
+            /** Id */
+            id: string;
+            /** Input */
+            input: string;
+            expected: components["schemas"]["JsonValue"];
+            /** Wanted */
+            wanted: string;
+            /** Editable */
+            editable: string;
+            /** Alternatives */
+            alternatives: string[];
+            expected_calls: components["schemas"]["JsonValue"];
+            /** Checks */
+            checks: components["schemas"]["Check"][];
+            /** Rubric */
+            rubric: string | null;
+            /** Variables */
+            variables: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+            /** History */
+            history: {
+                [key: string]: string;
+            }[];
+            /** Tool Results */
+            tool_results: components["schemas"]["Recording"][];
+            brief: components["schemas"]["RequestOverrides"] | null;
+            /** Conversation */
+            conversation: string | null;
+            /** Split */
+            split: ("learn" | "heldout" | "waiting") | null;
+            /** Tags */
+            tags: string[];
+            /** Golden */
+            golden: boolean;
+            label: components["schemas"]["TrafficLabel"] | null;
+            /** Was Example */
+            was_example: boolean;
+            /** Withdrawn Rules */
+            withdrawn_rules: string[];
+        };
+        /**
+         * Check
+         * @description One of promptfoo's assertions on a reply, such as `icontains` or `not-regex`.
+         */
+        Check: {
+            /** Type */
+            type: string;
+            /**
+             * Value
+             * @default
+             */
+            value: string;
+            /** Threshold */
+            threshold: number | null;
+            /**
+             * Weight
+             * @default 1
+             */
+            weight: number;
+            /**
+             * Members
+             * @default []
+             */
+            members: components["schemas"]["Check"][];
         };
         /** ChildrenSpawned */
         ChildrenSpawned: {
@@ -1440,6 +1585,18 @@ export interface components {
              */
             one_call: boolean;
         };
+        /** CreatedToken */
+        CreatedToken: {
+            /** Name */
+            name: string;
+            /**
+             * Role
+             * @enum {string}
+             */
+            role: "operator" | "application";
+            /** Token */
+            token: string;
+        };
         /** Diagnosis */
         Diagnosis: {
             /**
@@ -1520,18 +1677,26 @@ export interface components {
             /** Version */
             version?: number | null;
         };
-        /** Evidence */
+        /**
+         * Evidence
+         * @description The candidate against the baseline, on one split.
+         */
         Evidence: {
-            /** Side */
-            side: string;
+            /**
+             * Split
+             * @enum {string}
+             */
+            split: "learn" | "heldout" | "waiting";
             /** By */
             by: string;
             /** Cases */
             cases: number;
-            /** Before */
-            before: number;
-            /** After */
-            after: number;
+            /** Baseline Score */
+            baseline_score: number;
+            /** Candidate Score */
+            candidate_score: number;
+            /** Gain */
+            gain: number;
             /** Low */
             low: number;
             /** High */
@@ -1540,6 +1705,13 @@ export interface components {
             fixed: number;
             /** Broken */
             broken: number;
+            /** Errors */
+            errors: number;
+            judge: components["schemas"]["AgreementView"] | null;
+            /** Attempt */
+            attempt: number | null;
+            /** More Cases */
+            more_cases: number | null;
         };
         /** Expected */
         Expected: {
@@ -1564,8 +1736,28 @@ export interface components {
             source: string;
             /** Reason */
             reason: string;
+            /** Confidence */
+            confidence: number;
+            /** Confirmations */
+            confirmations: number;
+            /** Run Id */
+            run_id: string | null;
             /** Is Held */
             is_held: boolean;
+            /** Revision */
+            revision: number | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            /**
+             * Used At
+             * Format: date-time
+             */
+            used_at: string;
+            /** Expires At */
+            expires_at: string | null;
         };
         /** Feedback */
         Feedback: {
@@ -1625,7 +1817,10 @@ export interface components {
              */
             strict?: boolean;
         };
-        /** GateResult */
+        /**
+         * GateResult
+         * @description What one gate decided about a change.
+         */
         GateResult: {
             /** Gate */
             gate: string;
@@ -1633,9 +1828,11 @@ export interface components {
              * Outcome
              * @enum {string}
              */
-            outcome: "pass" | "review" | "fail";
+            outcome: "fail" | "review" | "pass" | "skipped";
             /** Reason */
             reason: string;
+            /** Code */
+            code: string | null;
         };
         /** Graph */
         Graph: {
@@ -1712,6 +1909,38 @@ export interface components {
             last: string;
             /** Is Usable */
             is_usable: boolean;
+        };
+        /**
+         * HumanDecision
+         * @description A person's approval or rejection of a proposal.
+         */
+        HumanDecision: {
+            /** Approved */
+            approved: boolean;
+            /** Actor */
+            actor: string;
+            /** By */
+            by: string | null;
+            /**
+             * Reason
+             * @default
+             */
+            reason: string;
+            /**
+             * Overrode
+             * @default []
+             */
+            overrode: string[];
+            /**
+             * Proven
+             * @default false
+             */
+            proven: boolean;
+            /**
+             * At
+             * Format: date-time
+             */
+            at: string;
         };
         /** Idea */
         Idea: {
@@ -1791,6 +2020,11 @@ export interface components {
              * @default false
              */
             dry_run?: boolean;
+            /**
+             * Refit
+             * @default false
+             */
+            refit?: boolean;
         };
         /** JobView */
         JobView: {
@@ -1833,22 +2067,12 @@ export interface components {
              *     }
              */
             usage: components["schemas"]["Usage"];
-            result: components["schemas"]["Result"] | null;
+            /** Result */
+            result: components["schemas"]["OutcomeView"] | components["schemas"]["ScorecardView"] | null;
             /** Error */
             error: string | null;
         };
         JsonValue: unknown;
-        /** LearnedRule */
-        LearnedRule: {
-            /** Text */
-            text: string;
-            /** Sources */
-            sources: string[];
-            /** Proposal Id */
-            proposal_id: string | null;
-            /** Effect */
-            effect: string | null;
-        };
         /**
          * Lease
          * @description A running job's right to change the agent. It lapses unless the job renews it.
@@ -1879,6 +2103,37 @@ export interface components {
              * @default
              */
             stopped: string;
+        };
+        /** ListedVersion */
+        ListedVersion: {
+            /** Version */
+            version: number;
+            /** Id */
+            id: string;
+            /** Parent */
+            parent: number | null;
+            /** Author */
+            author: string;
+            /** Rationale */
+            rationale: string;
+            /** Proposal Id */
+            proposal_id: string | null;
+            /** Proven */
+            proven: boolean;
+            /**
+             * Grounds
+             * @enum {string}
+             */
+            grounds: "better" | "cheaper" | "refit";
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            /** Active */
+            active: boolean;
+            /** Activations */
+            activations: components["schemas"]["Activation"][];
         };
         /** Message */
         Message: {
@@ -1926,6 +2181,11 @@ export interface components {
              * @enum {string}
              */
             type: "model_replied";
+        };
+        /** NewAnswer */
+        NewAnswer: {
+            /** Text */
+            text: string;
         };
         /** NewCases */
         NewCases: {
@@ -1992,6 +2252,18 @@ export interface components {
              */
             version?: number | null;
         };
+        /** NewTask */
+        NewTask: {
+            /** Title */
+            title: string;
+            /**
+             * Description
+             * @default
+             */
+            description?: string;
+            /** Epic Id */
+            epic_id?: string | null;
+        };
         /** NewToken */
         NewToken: {
             /** Name */
@@ -2044,6 +2316,37 @@ export interface components {
              */
             wants: "expected" | "rating";
         };
+        /**
+         * OutcomeView
+         * @description How a search, a test or a person's decision ended.
+         */
+        OutcomeView: {
+            /**
+             * Gates
+             * @default []
+             */
+            gates: components["schemas"]["GateResult"][];
+            /**
+             * Recommendation
+             * @default
+             */
+            recommendation: string;
+            evidence: components["schemas"]["Evidence"] | null;
+            /** Verdict */
+            verdict: ("approved" | "rejected" | "review") | "none";
+            /** Summary */
+            summary: string;
+            /** Reasons */
+            reasons: string[];
+            /** Proposal Id */
+            proposal_id: string | null;
+            /** Proven */
+            proven: boolean;
+            /** Version */
+            version: number;
+            usage: components["schemas"]["Usage"];
+            plan: components["schemas"]["Plan"] | null;
+        };
         /** Overview */
         Overview: {
             status: components["schemas"]["Status"];
@@ -2079,12 +2382,44 @@ export interface components {
             /** Seconds */
             seconds: number | null;
         };
+        /**
+         * Plan
+         * @description What a job would cost and what its cases can prove, worked out without calling a model.
+         */
+        Plan: {
+            /** Learn Cases */
+            learn_cases: number;
+            /** Heldout Cases */
+            heldout_cases: number;
+            /** Attempt */
+            attempt: number;
+            /** Fixes Needed */
+            fixes_needed: number;
+            /** Provable */
+            provable: boolean;
+            /** Fewest Calls */
+            fewest_calls: number;
+            /** Likely Calls */
+            likely_calls: number;
+            /** Max Calls */
+            max_calls: number;
+            /** Likely Usd */
+            likely_usd: number | null;
+            /** Statements */
+            statements: string[];
+        };
         /** Problem */
         Problem: {
             /** Error */
             error: string;
+            /** Code */
+            code: string;
             /** Field */
             field: string | null;
+            /** Facts */
+            facts: {
+                [key: string]: unknown;
+            };
         };
         /** PromptBuilt */
         PromptBuilt: {
@@ -2120,15 +2455,21 @@ export interface components {
              * @enum {string}
              */
             status: "pending" | "approved" | "rejected" | "review" | "cancelled";
+            /** Summary */
+            summary: string;
             /** Author */
             author: string;
             /** Rationale */
             rationale: string;
+            /** Expected Benefit */
+            expected_benefit: string;
             /**
              * Risk
              * @enum {string}
              */
             risk: "low" | "medium" | "high";
+            /** Required Tests */
+            required_tests: string[];
             /** Changes */
             changes: string[];
             /** Proven */
@@ -2140,43 +2481,53 @@ export interface components {
             grounds: "better" | "cheaper" | "refit";
             /** Gain */
             gain: number | null;
+            ruling: components["schemas"]["HumanDecision"] | null;
+            /** Run Id */
+            run_id: string | null;
             /**
              * Created At
              * Format: date-time
              */
             created_at: string;
+            /**
+             * Gates
+             * @default []
+             */
+            gates: components["schemas"]["GateResult"][];
+            /**
+             * Recommendation
+             * @default
+             */
+            recommendation: string;
+            evidence: components["schemas"]["Evidence"] | null;
             /** Standing */
             standing: string;
-            /** Expected Benefit */
-            expected_benefit: string;
+            /** Ruling Text */
+            ruling_text: string | null;
             /** Baseline */
             baseline: number;
             /** Candidate */
             candidate: number | null;
-            /** Run Id */
-            run_id: string | null;
-            /** Ruling */
-            ruling: string | null;
-            /** Recommendation */
-            recommendation: string;
             /** Notes */
             notes: string[];
             /** Diff */
             diff: components["schemas"]["ArtifactDiff"][];
-            /** Evidence */
-            evidence: components["schemas"]["Evidence"][];
-            /** Gates */
-            gates: components["schemas"]["GateResult"][];
+            /** Comparisons */
+            comparisons: components["schemas"]["Evidence"][];
             /** Cases */
-            cases: {
+            cases: components["schemas"]["CaseRow"][];
+            /** Case Groups */
+            case_groups: {
                 [key: string]: components["schemas"]["CaseRow"][];
             };
             account: components["schemas"]["Account"] | null;
-            /** Actions */
-            actions: string[];
+            /** Commands */
+            commands: {
+                [key: string]: string;
+            };
         };
-        /** ProposalSummary */
-        ProposalSummary: {
+        /** ProposalView */
+        ProposalView: {
             /** Id */
             id: string;
             /**
@@ -2184,15 +2535,21 @@ export interface components {
              * @enum {string}
              */
             status: "pending" | "approved" | "rejected" | "review" | "cancelled";
+            /** Summary */
+            summary: string;
             /** Author */
             author: string;
             /** Rationale */
             rationale: string;
+            /** Expected Benefit */
+            expected_benefit: string;
             /**
              * Risk
              * @enum {string}
              */
             risk: "low" | "medium" | "high";
+            /** Required Tests */
+            required_tests: string[];
             /** Changes */
             changes: string[];
             /** Proven */
@@ -2204,6 +2561,9 @@ export interface components {
             grounds: "better" | "cheaper" | "refit";
             /** Gain */
             gain: number | null;
+            ruling: components["schemas"]["HumanDecision"] | null;
+            /** Run Id */
+            run_id: string | null;
             /**
              * Created At
              * Format: date-time
@@ -2319,6 +2679,32 @@ export interface components {
             /** Options */
             options: string[];
         };
+        /** QueueableRun */
+        QueueableRun: {
+            /** Input */
+            input: string;
+            /** User */
+            user?: string | null;
+            /** Session */
+            session?: string | null;
+            /** Vars */
+            vars?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
+            /** Workflow */
+            workflow?: string | null;
+            /**
+             * Version
+             * @description Only an operator may choose one.
+             */
+            version?: number | null;
+            /**
+             * Queue
+             * @description Reply with 202 once it is stored, and leave it to any worker.
+             * @default false
+             */
+            queue?: boolean;
+        };
         /** Receipt */
         Receipt: {
             /** Id */
@@ -2357,6 +2743,39 @@ export interface components {
              */
             notes: string[];
         };
+        /**
+         * Reception
+         * @description What a run answered, and how people took it.
+         */
+        Reception: {
+            /** Answer */
+            answer: string;
+            /** Rating */
+            rating: number | null;
+            /**
+             * Comment
+             * @default
+             */
+            comment: string;
+            /** Version */
+            version: number | null;
+        };
+        /**
+         * Recording
+         * @description What a tool returned, to be given back when an evaluation meets the same call.
+         */
+        Recording: {
+            /** Name */
+            name: string;
+            /**
+             * Arguments
+             * @default {}
+             */
+            arguments: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+            result: components["schemas"]["JsonValue"];
+        };
         /** Rejection */
         Rejection: {
             /**
@@ -2364,29 +2783,6 @@ export interface components {
              * @default
              */
             reason?: string;
-        };
-        /** Remembered */
-        Remembered: {
-            /** Id */
-            id: string;
-            /** Kind */
-            kind: string;
-            /** Key */
-            key: string;
-            /** Value */
-            value: string;
-            /** User */
-            user: string | null;
-            /** Session */
-            session: string | null;
-            /** Source */
-            source: string;
-            /** Reason */
-            reason: string;
-            /** Is Held */
-            is_held: boolean;
-            /** Note */
-            note: string;
         };
         /** ReplySchema */
         ReplySchema: {
@@ -2410,6 +2806,43 @@ export interface components {
              */
             strict?: boolean;
         };
+        /**
+         * RequestOverrides
+         * @description It stays with the run, and with any case that is made of it, so that an experiment meets the same request.
+         */
+        RequestOverrides: {
+            /**
+             * System
+             * @default
+             */
+            system: string;
+            /**
+             * Tools
+             * @default []
+             */
+            tools: components["schemas"]["ToolSpec"][];
+            /**
+             * Since
+             * @default []
+             */
+            since: components["schemas"]["Message"][];
+            /** Output Schema */
+            output_schema: {
+                [key: string]: unknown;
+            } | null;
+            /** Temperature */
+            temperature: number | null;
+            /** Max Output Tokens */
+            max_output_tokens: number | null;
+            /**
+             * @default {
+             *       "stop": [],
+             *       "tool_choice": "auto",
+             *       "one_call": false
+             *     }
+             */
+            controls: components["schemas"]["Controls"];
+        };
         /** ResponseFormat */
         ResponseFormat: {
             /**
@@ -2419,21 +2852,6 @@ export interface components {
             type: "text" | "json_object" | "json_schema";
             json_schema?: components["schemas"]["ReplySchema"] | null;
         };
-        /**
-         * Result
-         * @description How a decision or a job ended.
-         */
-        Result: {
-            /** Verdict */
-            verdict: string;
-            /** Reasons */
-            reasons: string[];
-            /** Proposal Id */
-            proposal_id: string | null;
-            /** Version */
-            version: number | null;
-            usage: components["schemas"]["Usage"];
-        };
         /** Resumption */
         Resumption: {
             /**
@@ -2441,6 +2859,17 @@ export interface components {
              * @default false
              */
             keep_version?: boolean;
+        };
+        /** RevisionView */
+        RevisionView: {
+            /** Revision */
+            revision: number;
+            /** Added */
+            added: number;
+            /** Retired */
+            retired: number;
+            /** Note */
+            note: string;
         };
         /** Rollback */
         Rollback: {
@@ -2464,8 +2893,25 @@ export interface components {
         RubricView: {
             /** Text */
             text: string;
-            /** Is Draft */
-            is_draft: boolean;
+            /** Confirmed */
+            confirmed: boolean;
+        };
+        /** RuleView */
+        RuleView: {
+            /** Name */
+            name: string;
+            /** Text */
+            text: string;
+            /** Sources */
+            sources: components["schemas"]["CaseRef"][];
+            /** Proposal Id */
+            proposal_id: string | null;
+            /** Author */
+            author: string | null;
+            /** Run Id */
+            run_id: string | null;
+            /** Effect */
+            effect: string | null;
         };
         /** RunDetail */
         RunDetail: {
@@ -2488,6 +2934,8 @@ export interface components {
             error: string | null;
             /** Version */
             version: number | null;
+            /** Trial Id */
+            trial_id: string | null;
             /** User */
             user: string | null;
             /** Session */
@@ -2504,6 +2952,10 @@ export interface components {
             imported: boolean;
             /** Confidence */
             confidence: number | null;
+            /** Shortcut */
+            shortcut: boolean | null;
+            /** Rating */
+            rating: number | null;
             usage: components["schemas"]["Usage"];
             /**
              * Started At
@@ -2512,17 +2964,15 @@ export interface components {
             started_at: string;
             /** Ended At */
             ended_at: string | null;
-            /** Rating */
-            rating: number | null;
             /** Events */
             events: (components["schemas"]["StepStarted"] | components["schemas"]["PromptBuilt"] | components["schemas"]["ModelReplied"] | components["schemas"]["CallFailed"] | components["schemas"]["HistorySummarised"] | components["schemas"]["Sampled"] | components["schemas"]["ConfidenceScored"] | components["schemas"]["ShortcutTaken"] | components["schemas"]["ToolCalled"] | components["schemas"]["ToolStarted"] | components["schemas"]["ToolReturned"] | components["schemas"]["Guarded"] | components["schemas"]["QuestionAsked"] | components["schemas"]["QuestionAnswered"] | components["schemas"]["ChildrenSpawned"] | components["schemas"]["ValuePinned"] | components["schemas"]["StepFinished"] | components["schemas"]["StepFailed"] | components["schemas"]["RunResumed"])[];
             /** Feedback */
             feedback: components["schemas"]["Feedback"][];
-            brief: components["schemas"]["Brief"] | null;
+            brief: components["schemas"]["RequestOverrides"] | null;
             /** History */
             history: components["schemas"]["Message"][];
             /** Children */
-            children: components["schemas"]["RunSummary"][];
+            children: components["schemas"]["RunView"][];
             /** Prompt */
             prompt: string | null;
             /** Context */
@@ -2557,8 +3007,8 @@ export interface components {
              */
             after_crash: boolean;
         };
-        /** RunSummary */
-        RunSummary: {
+        /** RunView */
+        RunView: {
             /** Run Id */
             run_id: string;
             /** Id */
@@ -2578,6 +3028,8 @@ export interface components {
             error: string | null;
             /** Version */
             version: number | null;
+            /** Trial Id */
+            trial_id: string | null;
             /** User */
             user: string | null;
             /** Session */
@@ -2594,6 +3046,10 @@ export interface components {
             imported: boolean;
             /** Confidence */
             confidence: number | null;
+            /** Shortcut */
+            shortcut: boolean | null;
+            /** Rating */
+            rating: number | null;
             usage: components["schemas"]["Usage"];
             /**
              * Started At
@@ -2602,8 +3058,6 @@ export interface components {
             started_at: string;
             /** Ended At */
             ended_at: string | null;
-            /** Rating */
-            rating: number | null;
         };
         /**
          * Sampled
@@ -2635,10 +3089,29 @@ export interface components {
              */
             type: "sampled";
         };
-        /** Secret */
-        Secret: {
-            /** Secret */
-            secret: string;
+        /** ScorecardView */
+        ScorecardView: {
+            /** Summary */
+            summary: string;
+            /** Score */
+            score: number | null;
+            /** Cases */
+            cases: number;
+            /** Errors */
+            errors: number;
+            /** Version */
+            version: number | null;
+            usage: components["schemas"]["Usage"];
+            /** Stopped */
+            stopped: string | null;
+            /** Slices */
+            slices: components["schemas"]["SliceScore"][];
+            /** Worst */
+            worst: components["schemas"]["CaseResultView"][];
+            /** Error Messages */
+            error_messages: {
+                [key: string]: number;
+            };
         };
         /**
          * ShortcutTaken
@@ -2677,6 +3150,15 @@ export interface components {
              * @default 0
              */
             support: number;
+        };
+        /** SliceScore */
+        SliceScore: {
+            /** Name */
+            name: string;
+            /** Score */
+            score: number;
+            /** Cases */
+            cases: number;
         };
         /** Status */
         Status: {
@@ -3002,6 +3484,37 @@ export interface components {
              */
             read_only: boolean;
         };
+        /**
+         * TrafficLabel
+         * @description How a case came from a live run.
+         */
+        TrafficLabel: {
+            /** Run Id */
+            run_id: string;
+            /** Stretch */
+            stretch: number;
+            /** User */
+            user: string | null;
+            /** Session */
+            session: string | null;
+            /**
+             * Is Anonymous
+             * @default false
+             */
+            is_anonymous: boolean;
+            /** By User */
+            by_user: boolean;
+            /** Is Trusted */
+            is_trusted: boolean;
+            /** Is Personal */
+            is_personal: boolean;
+            reception: components["schemas"]["Reception"] | null;
+            /**
+             * Is Confirmed
+             * @default false
+             */
+            is_confirmed: boolean;
+        };
         /** Trend */
         Trend: {
             /** Name */
@@ -3023,20 +3536,42 @@ export interface components {
             /** Score */
             score: number;
         };
-        /** TrialView */
+        /**
+         * TrialView
+         * @description A live A/B test.
+         */
         TrialView: {
-            /** Proposal Id */
-            proposal_id: string;
+            /** Id */
+            id: string;
             /** Kind */
             kind: string;
+            /** Proposal Id */
+            proposal_id: string;
             /** Status */
             status: string;
-            /** Share */
-            share: number;
-            /** Figures */
-            figures: string;
             /** Reason */
             reason: string;
+            /** Share */
+            share: number;
+            /** Baseline */
+            baseline: number;
+            /** Ratings */
+            ratings: number;
+            /** Pairs */
+            pairs: number;
+            /** Baseline Mean */
+            baseline_mean: number | null;
+            /** Candidate Mean */
+            candidate_mean: number | null;
+            /** Figures */
+            figures: string;
+            /**
+             * Started At
+             * Format: date-time
+             */
+            started_at: string;
+            /** Ended At */
+            ended_at: string | null;
         };
         /** Turn */
         Turn: {
@@ -3099,15 +3634,12 @@ export interface components {
             type: "value_pinned";
             value: components["schemas"]["JsonValue"];
         };
-        /**
-         * Version
-         * @description A set of artifacts that has been active, and how it came to be.
-         */
-        Version: {
+        /** VersionDetail */
+        VersionDetail: {
+            /** Version */
+            version: number;
             /** Id */
             id: string;
-            /** Number */
-            number: number;
             /** Parent */
             parent: number | null;
             /** Author */
@@ -3116,14 +3648,10 @@ export interface components {
             rationale: string;
             /** Proposal Id */
             proposal_id: string | null;
-            /**
-             * Proven
-             * @default false
-             */
+            /** Proven */
             proven: boolean;
             /**
              * Grounds
-             * @default better
              * @enum {string}
              */
             grounds: "better" | "cheaper" | "refit";
@@ -3132,19 +3660,30 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-        };
-        /** VersionDetail */
-        VersionDetail: {
-            /** Version */
-            version: number | null;
             /** Backstory */
             backstory: string;
+            /** Prompts */
+            prompts: {
+                [key: string]: string;
+            };
             /** Rules */
-            rules: components["schemas"]["LearnedRule"][];
-            /** Tools */
-            tools: string[];
+            rules: components["schemas"]["RuleView"][];
             /** Examples */
             examples: number;
+            /** Tools */
+            tools: string[];
+            /** Settings */
+            settings: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+            /** Workflow */
+            workflow: {
+                [key: string]: unknown;
+            }[];
+            /** Workflows */
+            workflows: string[];
+            /** Withdrawn */
+            withdrawn: string[];
         };
         /** WorkChange */
         WorkChange: {
@@ -3155,44 +3694,6 @@ export interface components {
             /** Priority */
             priority?: ("high" | "learned" | "low") | null;
         };
-        /** NewTask */
-        agent_self_improvement__entrypoints__web__routes__knowledge__NewTask: {
-            /** Title */
-            title: string;
-            /**
-             * Description
-             * @default
-             */
-            description?: string;
-            /** Epic Id */
-            epic_id?: string | null;
-        };
-        /** NewTask */
-        agent_self_improvement__entrypoints__web__routes__runs__NewTask: {
-            /** Input */
-            input: string;
-            /** User */
-            user?: string | null;
-            /** Session */
-            session?: string | null;
-            /** Vars */
-            vars?: {
-                [key: string]: components["schemas"]["JsonValue"];
-            } | null;
-            /** Workflow */
-            workflow?: string | null;
-            /**
-             * Version
-             * @description Only an operator may choose one.
-             */
-            version?: number | null;
-            /**
-             * Queue
-             * @description Reply with 202 once it is stored, and leave it to any worker.
-             * @default false
-             */
-            queue?: boolean;
-        };
     };
     responses: never;
     parameters: never;
@@ -3202,20 +3703,24 @@ export interface components {
 }
 export type Account = components['schemas']['Account'];
 export type Activation = components['schemas']['Activation'];
-export type Answer = components['schemas']['Answer'];
+export type AddedFact = components['schemas']['AddedFact'];
+export type AgreementView = components['schemas']['AgreementView'];
 export type Approval = components['schemas']['Approval'];
 export type Arrow = components['schemas']['Arrow'];
 export type ArtifactDiff = components['schemas']['ArtifactDiff'];
-export type AuditEntry = components['schemas']['AuditEntry'];
+export type AuditCheck = components['schemas']['AuditCheck'];
+export type AuditEntryView = components['schemas']['AuditEntryView'];
 export type BlindPair = components['schemas']['BlindPair'];
 export type Box = components['schemas']['Box'];
-export type Brief = components['schemas']['Brief'];
 export type Call = components['schemas']['Call'];
 export type CallFailed = components['schemas']['CallFailed'];
 export type CalledFunction = components['schemas']['CalledFunction'];
+export type CaseRef = components['schemas']['CaseRef'];
+export type CaseResultView = components['schemas']['CaseResultView'];
 export type CaseRow = components['schemas']['CaseRow'];
 export type CaseView = components['schemas']['CaseView'];
-export type Chain = components['schemas']['Chain'];
+export type ChangedCase = components['schemas']['ChangedCase'];
+export type Check = components['schemas']['Check'];
 export type ChildrenSpawned = components['schemas']['ChildrenSpawned'];
 export type Choice = components['schemas']['Choice'];
 export type ClientTool = components['schemas']['ClientTool'];
@@ -3223,6 +3728,7 @@ export type Completion = components['schemas']['Completion'];
 export type ConfidenceScored = components['schemas']['ConfidenceScored'];
 export type ContextItem = components['schemas']['ContextItem'];
 export type Controls = components['schemas']['Controls'];
+export type CreatedToken = components['schemas']['CreatedToken'];
 export type Diagnosis = components['schemas']['Diagnosis'];
 export type Draw = components['schemas']['Draw'];
 export type Drawing = components['schemas']['Drawing'];
@@ -3237,50 +3743,60 @@ export type GateResult = components['schemas']['GateResult'];
 export type Graph = components['schemas']['Graph'];
 export type Guarded = components['schemas']['Guarded'];
 export type HistorySummarised = components['schemas']['HistorySummarised'];
+export type HumanDecision = components['schemas']['HumanDecision'];
 export type Idea = components['schemas']['Idea'];
 export type Identity = components['schemas']['Identity'];
 export type Imported = components['schemas']['Imported'];
 export type Improve = components['schemas']['Improve'];
 export type JobView = components['schemas']['JobView'];
 export type JsonValue = components['schemas']['JsonValue'];
-export type LearnedRule = components['schemas']['LearnedRule'];
 export type Lease = components['schemas']['Lease'];
+export type ListedVersion = components['schemas']['ListedVersion'];
 export type Message = components['schemas']['Message'];
 export type ModelReplied = components['schemas']['ModelReplied'];
+export type NewAnswer = components['schemas']['NewAnswer'];
 export type NewCases = components['schemas']['NewCases'];
 export type NewFact = components['schemas']['NewFact'];
 export type NewFeedback = components['schemas']['NewFeedback'];
 export type NewRun = components['schemas']['NewRun'];
+export type NewTask = components['schemas']['NewTask'];
 export type NewToken = components['schemas']['NewToken'];
 export type NewTrial = components['schemas']['NewTrial'];
 export type NewWork = components['schemas']['NewWork'];
 export type Offer = components['schemas']['Offer'];
+export type OutcomeView = components['schemas']['OutcomeView'];
 export type Overview = components['schemas']['Overview'];
 export type Period = components['schemas']['Period'];
+export type Plan = components['schemas']['Plan'];
 export type Problem = components['schemas']['Problem'];
 export type PromptBuilt = components['schemas']['PromptBuilt'];
 export type ProposalDetail = components['schemas']['ProposalDetail'];
-export type ProposalSummary = components['schemas']['ProposalSummary'];
+export type ProposalView = components['schemas']['ProposalView'];
 export type Propose = components['schemas']['Propose'];
 export type Question = components['schemas']['Question'];
 export type QuestionAnswered = components['schemas']['QuestionAnswered'];
 export type QuestionAsked = components['schemas']['QuestionAsked'];
+export type QueueableRun = components['schemas']['QueueableRun'];
 export type Receipt = components['schemas']['Receipt'];
+export type Reception = components['schemas']['Reception'];
+export type Recording = components['schemas']['Recording'];
 export type Rejection = components['schemas']['Rejection'];
-export type Remembered = components['schemas']['Remembered'];
 export type ReplySchema = components['schemas']['ReplySchema'];
+export type RequestOverrides = components['schemas']['RequestOverrides'];
 export type ResponseFormat = components['schemas']['ResponseFormat'];
-export type Result = components['schemas']['Result'];
 export type Resumption = components['schemas']['Resumption'];
+export type RevisionView = components['schemas']['RevisionView'];
 export type Rollback = components['schemas']['Rollback'];
 export type RubricView = components['schemas']['RubricView'];
+export type RuleView = components['schemas']['RuleView'];
 export type RunDetail = components['schemas']['RunDetail'];
 export type RunResumed = components['schemas']['RunResumed'];
-export type RunSummary = components['schemas']['RunSummary'];
+export type RunView = components['schemas']['RunView'];
 export type Sampled = components['schemas']['Sampled'];
-export type Secret = components['schemas']['Secret'];
+export type ScorecardView = components['schemas']['ScorecardView'];
 export type ShortcutTaken = components['schemas']['ShortcutTaken'];
 export type Signals = components['schemas']['Signals'];
+export type SliceScore = components['schemas']['SliceScore'];
 export type Status = components['schemas']['Status'];
 export type StepEdit = components['schemas']['StepEdit'];
 export type StepFailed = components['schemas']['StepFailed'];
@@ -3294,16 +3810,14 @@ export type ToolCalled = components['schemas']['ToolCalled'];
 export type ToolReturned = components['schemas']['ToolReturned'];
 export type ToolSpec = components['schemas']['ToolSpec'];
 export type ToolStarted = components['schemas']['ToolStarted'];
+export type TrafficLabel = components['schemas']['TrafficLabel'];
 export type Trend = components['schemas']['Trend'];
 export type TrialView = components['schemas']['TrialView'];
 export type Turn = components['schemas']['Turn'];
 export type Usage = components['schemas']['Usage'];
 export type ValuePinned = components['schemas']['ValuePinned'];
-export type Version = components['schemas']['Version'];
 export type VersionDetail = components['schemas']['VersionDetail'];
 export type WorkChange = components['schemas']['WorkChange'];
-export type AgentSelfImprovementEntrypointsWebRoutesKnowledgeNewTask = components['schemas']['agent_self_improvement__entrypoints__web__routes__knowledge__NewTask'];
-export type AgentSelfImprovementEntrypointsWebRoutesRunsNewTask = components['schemas']['agent_self_improvement__entrypoints__web__routes__runs__NewTask'];
 export type $defs = Record<string, never>;
 export interface operations {
     list_runs: {
@@ -3332,7 +3846,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["RunSummary"][];
+                    "application/json": components["schemas"]["RunView"][];
                 };
             };
             /** @description Service Unavailable */
@@ -3367,7 +3881,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["agent_self_improvement__entrypoints__web__routes__runs__NewTask"];
+                "application/json": components["schemas"]["QueueableRun"];
             };
         };
         responses: {
@@ -3377,7 +3891,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["RunSummary"];
+                    "application/json": components["schemas"]["RunView"];
                 };
             };
             /** @description Accepted */
@@ -3386,7 +3900,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["RunSummary"];
+                    "application/json": components["schemas"]["RunView"];
                 };
             };
             /** @description Service Unavailable */
@@ -3558,7 +4072,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["RunSummary"];
+                    "application/json": components["schemas"]["RunView"];
                 };
             };
             /** @description Service Unavailable */
@@ -3598,7 +4112,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["RunSummary"];
+                    "application/json": components["schemas"]["RunView"];
                 };
             };
             /** @description Service Unavailable */
@@ -3642,7 +4156,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["RunSummary"];
+                    "application/json": components["schemas"]["RunView"];
                 };
             };
             /** @description Service Unavailable */
@@ -3720,7 +4234,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["Answer"];
+                "application/json": components["schemas"]["NewAnswer"];
             };
         };
         responses: {
@@ -3730,7 +4244,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["RunSummary"];
+                    "application/json": components["schemas"]["RunView"];
                 };
             };
             /** @description Service Unavailable */
@@ -3775,7 +4289,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["ProposalSummary"][];
+                    "application/json": components["schemas"]["ProposalView"][];
                 };
             };
             /** @description Service Unavailable */
@@ -3901,7 +4415,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Result"];
+                    "application/json": components["schemas"]["OutcomeView"];
                 };
             };
             /** @description Service Unavailable */
@@ -3945,7 +4459,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Result"];
+                    "application/json": components["schemas"]["OutcomeView"];
                 };
             };
             /** @description Service Unavailable */
@@ -4067,7 +4581,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Result"];
+                    "application/json": components["schemas"]["OutcomeView"];
                 };
             };
             /** @description Service Unavailable */
@@ -4227,7 +4741,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Version"][];
+                    "application/json": components["schemas"]["ListedVersion"][];
                 };
             };
             /** @description Service Unavailable */
@@ -5056,7 +5570,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["CaseView"];
+                    "application/json": components["schemas"]["ChangedCase"];
                 };
             };
             /** @description Service Unavailable */
@@ -5142,7 +5656,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Remembered"];
+                    "application/json": components["schemas"]["AddedFact"];
                 };
             };
             /** @description Service Unavailable */
@@ -5182,7 +5696,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Remembered"];
+                    "application/json": components["schemas"]["RevisionView"];
                 };
             };
             /** @description Service Unavailable */
@@ -5384,7 +5898,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["agent_self_improvement__entrypoints__web__routes__knowledge__NewTask"];
+                "application/json": components["schemas"]["NewTask"];
             };
         };
         responses: {
@@ -5600,7 +6114,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["AuditEntry"][];
+                    "application/json": components["schemas"]["AuditEntryView"][];
                 };
             };
             /** @description Service Unavailable */
@@ -5638,7 +6152,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Chain"];
+                    "application/json": components["schemas"]["AuditCheck"];
                 };
             };
             /** @description Service Unavailable */
@@ -5718,7 +6232,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Secret"];
+                    "application/json": components["schemas"]["CreatedToken"];
                 };
             };
             /** @description Service Unavailable */

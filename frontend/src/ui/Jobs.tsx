@@ -4,11 +4,12 @@ import { Link } from "wouter";
 import { api, unwrap } from "../api/client";
 import type { JobView } from "../api/schema";
 import { Badge, Button, Message } from "./basics";
-import { cost } from "./format";
+import { cost, percent } from "./format";
 import { Act, Ask, Field } from "./forms";
 
 const POLL_MS = 400;
 const MOST_SHOWN = 3;
+const MOST_LINES = 6;
 const KEY = "asi-dismissed-jobs";
 
 export function Jobs() {
@@ -37,14 +38,23 @@ export function Jobs() {
   );
 }
 
+function describe({ status, error, result, notes }: JobView): string[] {
+  if (status === "cancelled") return ["Nothing went live. Finished work is stored, and a new job reuses it."];
+  if (error) return [error];
+  if (!result) return notes.slice(-1);
+  if ("verdict" in result) return result.proposal_id ? [result.summary] : result.reasons.slice(0, MOST_LINES);
+  const slices = result.slices.map((slice) => `${slice.name}: ${percent(slice.score)} of ${slice.cases}`);
+  return [result.summary, ...(result.stopped ? [result.stopped] : []), ...slices].slice(0, MOST_LINES);
+}
+
 function Job({ job, dismiss }: { job: JobView; dismiss: () => void }) {
   const { result } = job;
-  const lines = job.error ? [job.error] : (result?.reasons.slice(0, result.proposal_id ? 1 : 6) ?? job.notes.slice(-1));
+  const outcome = result && "verdict" in result ? result : undefined;
   return (
     <div className="card stack">
       <div className="row spread" role="status">
         <b>{job.title}</b>
-        <Badge of={result?.verdict ?? job.status}>{result?.verdict === "none" ? "no change" : undefined}</Badge>
+        <Badge of={outcome?.verdict ?? job.status}>{outcome?.verdict === "none" ? "no change" : undefined}</Badge>
       </div>
       {job.status === "running" && (
         <label className="stack quiet">
@@ -52,17 +62,15 @@ function Job({ job, dismiss }: { job: JobView; dismiss: () => void }) {
           <progress max={job.total || 1} value={job.total ? job.done : undefined} />
         </label>
       )}
-      {(job.status === "cancelled" ? ["Nothing went live. What was paid for is stored for a new start."] : lines).map(
-        (line, at) => (
-          <p key={at}>
-            <Message text={line} />
-          </p>
-        ),
-      )}
+      {describe(job).map((line, at) => (
+        <p key={at}>
+          <Message text={line} />
+        </p>
+      ))}
       <div className="row">
         <span className="quiet grow">{cost(result?.usage ?? job.usage)}</span>
-        {result?.proposal_id && (
-          <Link className="button primary" href={`/inbox/${result.proposal_id}`} onClick={dismiss}>
+        {outcome?.proposal_id && (
+          <Link className="button primary" href={`/inbox/${outcome.proposal_id}`} onClick={dismiss}>
             Open the proposal
           </Link>
         )}
@@ -93,22 +101,26 @@ export function Improve() {
             max_usd: limit(values("usd")),
             review: !!values("review"),
             dry_run: !!values("dry"),
+            refit: !!values("refit"),
           },
         })
       }
     >
       <p className="quiet">
-        It tries ideas on the learn cases, and activates the best only if the held-out cases prove it.
+        It tries candidates on the learn cases, and activates the best one only if it also wins on the held-out cases.
       </p>
       <div className="row">
-        <Field label="Most model calls" name="calls" type="number" min={0} placeholder="As in asi.toml" />
-        <Field label="Most US dollars" name="usd" type="number" min={0} step="any" placeholder="As in asi.toml" />
+        <Field label="Limit on model calls" name="calls" type="number" min={0} placeholder="As in asi.toml" />
+        <Field label="Limit on dollars" name="usd" type="number" min={0} step="any" placeholder="As in asi.toml" />
       </div>
       <label>
         <input type="checkbox" name="review" /> Let me review it first
       </label>
       <label>
         <input type="checkbox" name="dry" /> Only say what it would cost
+      </label>
+      <label>
+        <input type="checkbox" name="refit" /> Refit: also train on the held-out cases, which leaves no test set
       </label>
     </Ask>
   );

@@ -1,10 +1,10 @@
 import { useState } from "react";
 import { api } from "../api/client";
-import type { Receipt, RunSummary } from "../api/schema";
+import type { Receipt, RunView } from "../api/schema";
 import { Message } from "./basics";
 import { Act, Ask, Field } from "./forms";
 
-export function Steering({ run }: { run: RunSummary }) {
+export function Steering({ run }: { run: RunView }) {
   const params = { path: { run_id: run.id } };
   const isUnderWay = ["queued", "running", "waiting"].includes(run.status);
   return (
@@ -17,7 +17,7 @@ export function Steering({ run }: { run: RunSummary }) {
       )}
       {(isUnderWay || run.status === "paused") && (
         <Ask
-          title="End this run for good?"
+          title="Cancel this run? It cannot be resumed."
           label="Cancel the run"
           verb="End it"
           act={() => api.POST("/api/runs/{run_id}/cancel", { params })}
@@ -48,7 +48,7 @@ export function Thumbs({ runId, rating }: { runId: string; rating: number | null
           act={(values) => give({ correction: values("text"), share: values("share") !== "" })}
           onDone={setReceipt}
         >
-          <Field label="What it should know. This holds from the next run." name="text" rows={3} required />
+          <Field label="What it should know. This applies from the next run." name="text" rows={3} required />
           <Share />
         </Ask>
         <Ask

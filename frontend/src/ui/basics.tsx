@@ -2,7 +2,7 @@ import type { UseQueryResult } from "@tanstack/react-query";
 import { type ComponentProps, type ReactNode, useEffect } from "react";
 
 const TONES = {
-  good: ["approved", "completed", "done", "pass", "proven", "added", "better", "ran", "active", "scored"],
+  good: ["approved", "completed", "done", "pass", "proven", "added", "better", "ran", "active"],
   bad: ["rejected", "failed", "fail", "removed", "worse", "denied", "refused", "outage"],
   warn: ["review", "waiting", "paused", "pending", "unproven", "changed", "held", "blocked", "cut short"],
   busy: ["running", "queued", "ready"],

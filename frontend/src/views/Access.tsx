@@ -1,7 +1,7 @@
 import { useState } from "react";
 import { api } from "../api/client";
 import { useIdentity, useRead } from "../api/queries";
-import type { Secret } from "../api/schema";
+import type { CreatedToken } from "../api/schema";
 import { setToken } from "../api/token";
 import { Button, Empty, Loaded, Table, View } from "../ui/basics";
 import { moment } from "../ui/format";
@@ -12,7 +12,7 @@ const ROLES = { application: "Application: runs, and end users' feedback", opera
 export function Access() {
   const me = useIdentity().data?.token.name;
   const query = useRead(["tokens"], () => api.GET("/api/tokens"));
-  const [made, setMade] = useState<Secret>();
+  const [made, setMade] = useState<CreatedToken>();
   const actions = (
     <>
       <Button onClick={() => setToken(null)}>Sign out</Button>
@@ -35,7 +35,7 @@ export function Access() {
     <View title="Access" about={me && `Your decisions are recorded under the name “${me}”.`} actions={actions}>
       {made && (
         <p className="notice good" role="status">
-          Copy it now, as it is not stored: <code>{made.secret}</code>
+          Copy it now, as it is not stored: <code>{made.token}</code>
         </p>
       )}
       <Loaded query={query}>

@@ -2,7 +2,7 @@ import { useState } from "react";
 import { Link } from "wouter";
 import { api } from "../api/client";
 import { usePages } from "../api/queries";
-import type { Chain } from "../api/schema";
+import type { AuditCheck } from "../api/schema";
 import { Text, View } from "../ui/basics";
 import { moment } from "../ui/format";
 import { Act } from "../ui/forms";
@@ -13,12 +13,12 @@ const PLACES: Record<string, string> = { prop: "/inbox/", run: "/runs/" };
 
 export function Audit() {
   const [q] = useParam("q");
-  const [chain, setChain] = useState<Chain>();
+  const [chain, setChain] = useState<AuditCheck>();
   const pages = usePages(["audit", q], (cursor) => api.GET("/api/audit", { params: { query: { q, cursor } } }));
   return (
     <View
       title="Audit"
-      about="Each entry's hash covers the one before, so an edit to any of them shows."
+      about="Each entry's hash covers the previous entry, so tampering can be detected."
       actions={
         <Act act={() => api.POST("/api/audit/verify")} onDone={setChain}>
           Verify the chain
@@ -26,14 +26,14 @@ export function Audit() {
       }
     >
       {chain && (
-        <p className={chain.broken_at ? "notice bad" : "notice good"} role="status">
-          {chain.broken_at ? `The chain is broken: ${chain.broken_at}.` : "The chain is whole."}
+        <p className={chain.fault ? "notice bad" : "notice good"} role="status">
+          {chain.fault ? `The chain is broken: ${chain.fault}.` : "The chain is intact."}
         </p>
       )}
       <Filters />
       <Listing pages={pages} heads={["Entry", "When", "Who", "Action", "Subject", "Details"]} empty={null}>
         {(entry) => {
-          const { by, ...details } = JSON.parse(entry.details) as Record<string, unknown>;
+          const { by, ...details } = entry.details;
           const place = PLACES[entry.subject.match(/^(prop|run)_[0-9a-f]+$/)?.[1] ?? ""];
           return (
             <tr key={entry.sequence}>

@@ -38,7 +38,7 @@ export function Backstory() {
   return (
     <View
       title="Backstory"
-      about="What the model is told. An edit is tested as any other proposal is."
+      about="The agent's system prompt. An edit is tested like any other proposal."
       actions={actions}
     >
       {draft ? (

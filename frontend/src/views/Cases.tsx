@@ -10,9 +10,9 @@ import { Filters, Listing } from "../ui/Listing";
 
 export function Cases() {
   const [q] = useParam("q");
-  const [side, setSide] = useParam("split");
+  const [split, setSplit] = useParam("split");
   const [imported, setImported] = useState<Imported>();
-  const query = { q, split: (side || undefined) as "learn" | undefined };
+  const query = { q, split: (split || undefined) as "learn" | undefined };
   const pages = usePages(["cases", query], (cursor) =>
     api.GET("/api/cases", { params: { query: { ...query, cursor } } }),
   );
@@ -37,7 +37,7 @@ export function Cases() {
   return (
     <View
       title="Cases"
-      about="The search learns from some. The held-out ones are kept from it, to prove a gain."
+      about="The optimizer trains on the learn cases. Held-out cases are used only to test a change."
       actions={actions}
     >
       {imported && (
@@ -54,15 +54,15 @@ export function Cases() {
       )}
       <Filters>
         <Select
-          label="Side"
-          value={side}
-          onPick={setSide}
+          label="Split"
+          value={split}
+          onPick={setSplit}
           options={{ "": "Both", learn: "learn", heldout: "held out" }}
         />
       </Filters>
       <Listing
         pages={pages}
-        heads={["Input", "Expected", "Side", "Actions"]}
+        heads={["Input", "Expected", "Split", "Actions"]}
         empty={
           <Empty title="No cases yet">
             Import a file with the columns input and expected, or turn a run into a case.
@@ -119,7 +119,7 @@ function Row({ of }: { of: CaseView }) {
         <Text short>{of.input}</Text>
       </td>
       <td className="wide">
-        <Text short>{of.expected}</Text>
+        <Text short>{of.wanted}</Text>
       </td>
       <td className="tight">
         {[of.split === "learn" ? "learn" : "held out", ...(of.golden ? ["golden"] : []), ...of.tags].map((word) => (

@@ -3,7 +3,7 @@ import { useEffect, useRef, useState } from "react";
 import { Link, Redirect, useParams } from "wouter";
 import { api, serverEvents } from "../api/client";
 import { refresh, useRead } from "../api/queries";
-import type { RunSummary } from "../api/schema";
+import type { RunView } from "../api/schema";
 import { Badge, Button, Empty, Message, Problem, Text, View } from "../ui/basics";
 import { cost } from "../ui/format";
 import { Field, Select } from "../ui/forms";
@@ -55,7 +55,7 @@ function Conversation({ session }: { session: string }) {
 
   const choices = [
     ["", "The active one"],
-    ...(versions.data ?? []).map((each) => [`${each.number}`, `Version ${each.number}`]),
+    ...(versions.data ?? []).map((each) => [`${each.version}`, `Version ${each.version}`]),
   ];
   const actions = (
     <>
@@ -70,7 +70,7 @@ function Conversation({ session }: { session: string }) {
       <div className="chat" role="log" aria-label="Conversation">
         {!turns.length && !send.isPending && (
           <Empty title="Try the agent">
-            These are real runs, and its tools really run. Rate or correct an answer to teach it.
+            These are real runs, so the agent's tools really run. Rate or correct an answer to teach it.
           </Empty>
         )}
         {turns.map((run) => (
@@ -116,7 +116,7 @@ function Conversation({ session }: { session: string }) {
   );
 }
 
-function Turn({ run }: { run: RunSummary }) {
+function Turn({ run }: { run: RunView }) {
   return (
     <>
       <div className="bubble">

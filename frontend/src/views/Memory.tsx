@@ -1,7 +1,7 @@
 import { useState } from "react";
 import { api } from "../api/client";
 import { usePages } from "../api/queries";
-import type { FactView, Remembered } from "../api/schema";
+import type { FactView } from "../api/schema";
 import { Badge, Empty, Message, Text, View } from "../ui/basics";
 import { Act, Ask, Field } from "../ui/forms";
 import { useParam } from "../ui/hooks";
@@ -10,7 +10,7 @@ import { Filters, Listing } from "../ui/Listing";
 export function Memory() {
   const [q] = useParam("q");
   const pages = usePages(["memory", q], (cursor) => api.GET("/api/memory", { params: { query: { q, cursor } } }));
-  const [remembered, setRemembered] = useState<Remembered>();
+  const [remembered, setRemembered] = useState<{ note: string }>();
   const add = (
     <Ask
       className="primary"
@@ -28,7 +28,7 @@ export function Memory() {
     </Ask>
   );
   return (
-    <View title="Memory" about="It holds from the next run, and a rollback leaves it alone." actions={add}>
+    <View title="Memory" about="Changes apply from the next run. A rollback does not undo them." actions={add}>
       <Filters />
       {remembered?.note && (
         <p className="quiet" role="status">
@@ -52,7 +52,7 @@ export function Memory() {
   );
 }
 
-function Row({ fact, onDone }: { fact: FactView; onDone: (remembered: Remembered) => void }) {
+function Row({ fact, onDone }: { fact: FactView; onDone: (remembered: { note: string }) => void }) {
   const params = { path: { fact_id: fact.id } };
   const canBeEdited = fact.kind === "fact" && fact.session === null && !fact.is_held;
   return (

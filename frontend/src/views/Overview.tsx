@@ -152,7 +152,7 @@ function Charts({ figures: { periods, activations, step_seconds } }: { figures: 
       />
       <Chart
         {...common}
-        title={isPriced ? "Cost of a run" : "Tokens a run"}
+        title={isPriced ? "Cost per run" : "Tokens per run"}
         value={(period) => (isPriced ? period.usd : period.tokens)}
         format={isPriced ? dollars : number}
       />

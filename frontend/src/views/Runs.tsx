@@ -1,7 +1,7 @@
 import { Link } from "wouter";
 import { api } from "../api/client";
 import { usePages } from "../api/queries";
-import type { RunSummary } from "../api/schema";
+import type { RunView } from "../api/schema";
 import { Badge, Empty, Text, View } from "../ui/basics";
 import { moment, number, percent, tokens } from "../ui/format";
 import { Field, Select } from "../ui/forms";
@@ -10,8 +10,7 @@ import { Filters, Listing } from "../ui/Listing";
 
 const STATUSES = ["completed", "failed", "running", "waiting", "paused", "queued", "cancelled"];
 
-export const versionOf = (run: RunSummary) =>
-  run.imported ? "imported" : run.version ? `v${run.version}` : "on trial";
+export const versionOf = (run: RunView) => (run.imported ? "imported" : run.version ? `v${run.version}` : "on trial");
 
 export function Runs() {
   const [q] = useParam("q");
@@ -21,7 +20,7 @@ export function Runs() {
   const [user, setUser] = useParam("user");
   const query = {
     q,
-    status: (status || undefined) as RunSummary["status"] | undefined,
+    status: (status || undefined) as RunView["status"] | undefined,
     rated: (rated || undefined) as "good" | undefined,
     version: Number(version) || undefined,
     user: user || undefined,

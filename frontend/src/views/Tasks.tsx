@@ -52,7 +52,7 @@ export function Tasks() {
     </>
   );
   return (
-    <View title="Tasks" about="The most pressing first." actions={actions}>
+    <View title="Tasks" about="Highest priority first." actions={actions}>
       <Filters>
         <Field
           label="User"

@@ -1,7 +1,7 @@
 import { Link } from "wouter";
 import { api } from "../api/client";
 import { useIdentity, usePages, useRead } from "../api/queries";
-import type { Version } from "../api/schema";
+import type { ListedVersion } from "../api/schema";
 import { Badge, Card, Loaded, Message, Text, View } from "../ui/basics";
 import { Diff } from "../ui/Diff";
 import { moment, percent } from "../ui/format";
@@ -19,7 +19,7 @@ export function RollBack({ to, label, className }: { to: number; label: string; 
       verb="Make it active"
       act={(values) => api.POST("/api/rollback", { body: { version: to, seen_version, reason: values("reason") } })}
     >
-      <p className="quiet">It holds from the next run. Memory stays as it is, and you can come back at any time.</p>
+      <p className="quiet">It applies from the next run. Memory stays as it is, and you can come back at any time.</p>
       <Field label="Reason" name="reason" />
     </Ask>
   );
@@ -37,7 +37,7 @@ export function Versions() {
         {(version) => (
           <tr key={version.id}>
             <td className="tight">
-              <b>{version.number}</b> {version.number === active && <Badge of="running">active</Badge>}
+              <b>{version.version}</b> {version.version === active && <Badge of="running">active</Badge>}
             </td>
             <td className="wide">
               {version.proposal_id ? (
@@ -55,13 +55,13 @@ export function Versions() {
             <td className="tight quiet">{moment(version.created_at)}</td>
             <td className="tight">
               <div className="row end">
-                {version.number !== active && (
+                {version.version !== active && (
                   <RollBack
-                    to={version.number}
-                    label={version.number < active ? "Roll back to this" : "Return to this"}
+                    to={version.version}
+                    label={version.version < active ? "Roll back to this" : "Return to this"}
                   />
                 )}
-                <Link className="button" href={`/chat?version=${version.number}`}>
+                <Link className="button" href={`/chat?version=${version.version}`}>
                   Try
                 </Link>
               </div>
@@ -70,12 +70,12 @@ export function Versions() {
         )}
       </Listing>
       <Comparison active={active} />
-      <Moves />
+      <Activations />
     </View>
   );
 }
 
-function Grounds({ version }: { version: Version }) {
+function Grounds({ version }: { version: ListedVersion }) {
   if (!version.parent) return null;
   if (version.grounds === "refit") return <Badge of="refit" />;
   return version.proven ? <Badge of="proven">proven {version.grounds}</Badge> : <Badge of="unproven" />;
@@ -87,10 +87,10 @@ function Comparison({ active }: { active: number }) {
   );
   const [from, setFrom] = useParam("old");
   const [to, setTo] = useParam("new");
-  const newer = Number(to) || (active === 1 ? (all[0]?.number ?? 1) : active);
-  const query = { old: Number(from) || (all.find((each) => each.number === newer)?.parent ?? 1), new: newer };
+  const newer = Number(to) || (active === 1 ? (all[0]?.version ?? 1) : active);
+  const query = { old: Number(from) || (all.find((each) => each.version === newer)?.parent ?? 1), new: newer };
   const diff = useRead(["diff", query], () => api.GET("/api/diff", { params: { query } }));
-  const options = all.map((each) => [`${each.number}`, `Version ${each.number}`]);
+  const options = all.map((each) => [`${each.version}`, `Version ${each.version}`]);
   return (
     <Card title="Compare">
       {all.length < 2 ? (
@@ -121,7 +121,9 @@ function LiveTests() {
           <Badge of={test.status} />
           <p className="grow">
             <Link href={`/inbox/${test.proposal_id}`}>
-              {test.kind === "trial" ? `A trial on ${percent(test.share)} of traffic` : "The watch on the last change"}
+              {test.kind === "trial"
+                ? `An A/B test on ${percent(test.share)} of traffic`
+                : "Monitoring of the last change"}
             </Link>
             : <Message text={test.reason || `${test.figures}.`} />
           </p>
@@ -134,7 +136,7 @@ function LiveTests() {
   );
 }
 
-function Moves() {
+function Activations() {
   const { data = [] } = useRead(["activations"], () =>
     api.GET("/api/activations", { params: { query: { limit: 20 } } }),
   );

@@ -16,8 +16,8 @@ USER_DATA_KEYS = {"variables", "arguments", "output", "expected"}
 
 
 @dataclass(frozen=True)
-class Wording:
-    """One surface's words. Anything that is not in `names` is left as it is."""
+class AdviceTranslator:
+    """Translates for one surface. Advice that is not in `names` is left as it is."""
 
     names: Mapping[str, str]
     """What the surface calls each argument and each method call."""

@@ -2,7 +2,7 @@
 
 import shlex
 
-from agent_self_improvement._util.advice import Wording
+from agent_self_improvement._util.advice import AdviceTranslator
 
 NAMES = {
     "backstory": "--backstory",
@@ -39,4 +39,4 @@ def _with_value(flag: str, value: object) -> str:
     return " ".join(f"{flag} {shlex.quote(each)}" for each in values)
 
 
-for_cli = Wording(NAMES, _with_value)
+for_cli = AdviceTranslator(NAMES, _with_value)

@@ -7,9 +7,10 @@ from pathlib import Path
 from agent_self_improvement import profiles
 from agent_self_improvement.agent import Agent
 from agent_self_improvement.cli.terminal import say, watching
-from agent_self_improvement.cli.views.proposals import outcome_json, show_outcome
+from agent_self_improvement.cli.views.proposals import show_outcome
 from agent_self_improvement.contracts.errors import AsiError
 from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.views.proposals import OutcomeView
 
 TASK = Path(__file__).with_name("demo_task")
 NEW_TICKETS = {
@@ -29,7 +30,7 @@ def run_demo(parent: Path, directory: Path | None, model: str | None, base_url: 
     with watching() as progress:
         outcome = agent.improve(progress=progress)
     show_outcome(outcome, agent)
-    result = outcome_json(outcome) | {"folder": agent.folder, "before": before}
+    result = dict(OutcomeView.of(outcome)) | {"folder": agent.folder, "before": before}
     if outcome.proposal:
         result["report"] = report = agent.folder / "report.html"
         agent.reports.write(agent.reports.get(outcome.proposal_id), report)

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi.responses import JSONResponse
 
-from agent_self_improvement._util.advice import Wording
+from agent_self_improvement._util.advice import AdviceTranslator
 
 NAMES = {
     "backstory": "a backstory",
@@ -30,7 +30,7 @@ NAMES = {
     "agent.trials.stop()": "Stop in the Versions view",
 }
 
-for_server = Wording(NAMES, lambda name, value: f"{name} {json.dumps(value)}")
+for_server = AdviceTranslator(NAMES, lambda name, value: f"{name} {json.dumps(value)}")
 
 
 class WordedResponse(JSONResponse):

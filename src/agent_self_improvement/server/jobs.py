@@ -14,7 +14,10 @@ from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import Conflict, InputError, NotFound, in_words
 from agent_self_improvement.contracts.jobs import Lease, Progress
 from agent_self_improvement.proposals.job_leases import JobStopped, Leases
-from agent_self_improvement.server.views import Result
+from agent_self_improvement.views.evals import ScorecardView
+from agent_self_improvement.views.proposals import OutcomeView
+
+Result = OutcomeView | ScorecardView
 
 JOBS_KEPT = 20
 SECONDS_TO_CANCEL = 2

@@ -3,31 +3,33 @@ import { Card } from "../../ui/basics";
 import { percent, points } from "../../ui/format";
 
 const ROW = 44;
+const SPLITS: Record<string, string> = { heldout: "held-out", learn: "learn" };
 
-export function EvidencePlot({ sides, notes }: { sides: Evidence[]; notes: string[] }) {
-  const low = Math.min(-0.01, ...sides.map((side) => side.low));
-  const high = Math.max(0.01, ...sides.map((side) => side.high));
+export function EvidencePlot({ comparisons, notes }: { comparisons: Evidence[]; notes: string[] }) {
+  const low = Math.min(-0.01, ...comparisons.map((each) => each.low));
+  const high = Math.max(0.01, ...comparisons.map((each) => each.high));
   const step = [0.05, 0.1, 0.2, 0.25].find((each) => (high - low) / each <= 8) ?? 0.5;
   const [first, last] = [Math.floor(low / step), Math.ceil(high / step)];
   const ticks = Array.from({ length: last - first + 1 }, (_, at) => (first + at) * step);
   const x = (gain: number) => `${5 + (90 * (gain / step - first)) / (last - first)}%`;
-  const bottom = ROW * sides.length + 14;
-  const [main] = sides as [Evidence];
+  const bottom = ROW * comparisons.length + 14;
+  const [main] = comparisons as [Evidence];
   return (
     <Card title="Evidence">
       <dl className="figures">
         <div>
           <dt>
-            {main.by === "scorer" ? "Score" : `Share of wins, by a ${main.by},`} on {main.cases} {main.side} cases
+            {main.by === "scorer" ? "Score" : `Share of wins, by a ${main.by},`} on {main.cases} {SPLITS[main.split]}{" "}
+            cases
           </dt>
           <dd>
-            {percent(main.before)} → {percent(main.after)}
+            {percent(main.baseline_score)} → {percent(main.candidate_score)}
           </dd>
         </div>
         <div>
           <dt>Gain, with its 95% interval</dt>
           <dd>
-            {points(main.after - main.before)}{" "}
+            {points(main.gain)}{" "}
             <small>
               {points(main.low)} to {points(main.high)} points
             </small>
@@ -55,15 +57,15 @@ export function EvidencePlot({ sides, notes }: { sides: Evidence[]; notes: strin
             </text>
           </g>
         ))}
-        {sides.map((side, at) => {
-          const [y, gain] = [ROW * (at + 1) - 8, side.after - side.before];
+        {comparisons.map((each, at) => {
+          const [y, gain] = [ROW * (at + 1) - 8, each.gain];
           const isRight = gain > (low + high) / 2;
           return (
-            <g key={side.side} className={at ? "side" : "side main"}>
-              <line x1={x(side.low)} x2={x(side.high)} y1={y} y2={y} />
+            <g key={each.split} className={at ? "side" : "side main"}>
+              <line x1={x(each.low)} x2={x(each.high)} y1={y} y2={y} />
               <circle cx={x(gain)} cy={y} r={6} />
               <text x={x(gain)} y={y - 12} textAnchor={isRight ? "end" : "start"}>
-                {points(gain)} on {side.cases} {side.side} cases
+                {points(gain)} on {each.cases} {SPLITS[each.split]} cases
               </text>
             </g>
           );

@@ -24,7 +24,7 @@ export function Inbox() {
   const waiting: Entry[] = [
     ...questions.map((each) => ({ id: each.id, text: each.question, status: "waiting" })),
     ...proposals.map(asEntry),
-    ...(rubric?.is_draft ? [{ id: "rubric", text: "Confirm the rubric", status: "review" }] : []),
+    ...(rubric?.text && !rubric.confirmed ? [{ id: "rubric", text: "Confirm the rubric", status: "review" }] : []),
   ];
   const groups: Record<string, Entry[]> = {
     Waiting: waiting,

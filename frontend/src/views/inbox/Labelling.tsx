@@ -84,12 +84,12 @@ export function Rubric() {
   return (
     <Loaded query={query}>
       {(rubric) => (
-        <Card title={rubric.is_draft ? "A draft rubric" : "The rubric"}>
+        <Card title={rubric.text && !rubric.confirmed ? "A draft rubric" : "The rubric"}>
           <p className="quiet">
             A judge compares answers by it. To change it, edit <code>rubric.md</code> in the agent's folder.
           </p>
           <pre>{rubric.text || "There is none."}</pre>
-          {rubric.is_draft && (
+          {rubric.text && !rubric.confirmed && (
             <div className="row">
               <Act className="primary" act={() => api.POST("/api/rubric/confirm")}>
                 Confirm

@@ -61,7 +61,7 @@ export function Picks({ id }: { id: string }) {
                 act={() => api.POST("/api/proposals/{proposal_id}/weigh", { params })}
                 onDone={() => navigate(`/inbox/${id}`)}
               >
-                {pair ? "Stop, and weigh the picks" : "Weigh the picks"}
+                {pair ? "Stop and see the verdict" : "See the verdict"}
               </Act>
             </div>
           </Card>

@@ -18,7 +18,9 @@ export function Proposal({ id }: { id: string }) {
       {(proposal) => (
         <>
           <Heading proposal={proposal} />
-          {proposal.evidence.length > 0 && <EvidencePlot sides={proposal.evidence} notes={proposal.notes} />}
+          {proposal.comparisons.length > 0 && (
+            <EvidencePlot comparisons={proposal.comparisons} notes={proposal.notes} />
+          )}
           <Card title="The change">
             <Diff parts={proposal.diff} />
             <p>
@@ -41,7 +43,7 @@ export function Proposal({ id }: { id: string }) {
               </dl>
             </Card>
           )}
-          {Object.entries(proposal.cases).map(([title, rows]) => (
+          {Object.entries(proposal.case_groups).map(([title, rows]) => (
             <Cases key={title} title={title} rows={rows} />
           ))}
           {proposal.account && <Search account={proposal.account} />}
@@ -53,7 +55,7 @@ export function Proposal({ id }: { id: string }) {
 
 function Heading({ proposal }: { proposal: ProposalDetail }) {
   const became = proposal.candidate ? ` · Became version ${proposal.candidate}` : "";
-  const word = proposal.ruling ?? (proposal.status === "review" && proposal.recommendation);
+  const advice = proposal.ruling_text ?? (proposal.status === "review" && proposal.recommendation);
   return (
     <Card>
       <p className="quiet">
@@ -62,10 +64,13 @@ function Heading({ proposal }: { proposal: ProposalDetail }) {
         {proposal.run_id && <Link href={`/runs/${proposal.run_id}`}>The run that asked</Link>}
       </p>
       <h2 className="large text">{proposal.rationale}</h2>
+      <p>
+        <Message text={proposal.summary} />
+      </p>
       {proposal.expected_benefit && <Text>{proposal.expected_benefit}</Text>}
-      {word && (
+      {advice && (
         <p className="notice">
-          <Message text={word} />
+          <Message text={advice} />
         </p>
       )}
       <Decision proposal={proposal} />
@@ -77,7 +82,7 @@ function Decision({ proposal }: { proposal: ProposalDetail }) {
   const [, navigate] = useLocation();
   const seen_version = useIdentity().data?.version;
   const params = { path: { proposal_id: proposal.id } };
-  const can = (action: string) => proposal.actions.includes(action);
+  const can = (action: string) => action in proposal.commands;
   const isStale = proposal.baseline !== seen_version;
   const verb = can("Override") ? "Approve anyway" : "Approve";
   const isOpen = can("Approve") || can("Override");
@@ -197,7 +202,7 @@ function Search({ account }: { account: Account }) {
         {causes.length > 0 && `Failures in ${account.diagnosis.cases} learn cases: ${causes.join(", ")}. `}The search
         cost {cost(account.usage)}.
       </p>
-      <Table heads={["Idea", "Fate", "Points", "Cases", "Calls"]}>
+      <Table heads={["Candidate", "Result", "Gain", "Cases", "Calls"]}>
         {account.ideas.map((idea, at) => (
           <tr key={at}>
             <td className="wide">

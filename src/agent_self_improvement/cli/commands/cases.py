@@ -51,14 +51,16 @@ def list_cases(
     as_json: Json = False,
 ) -> None:
     """List the stored cases."""
-    from agent_self_improvement.cli.views.cases import case_json, show_cases, show_doubts
+    from agent_self_improvement.cli.views.cases import show_cases, show_suspect_labels
+    from agent_self_improvement.views.cases import CaseView
 
     if doubted:
-        doubts = [doubt for doubt in open_agent().cases.doubted() if split in (None, doubt.case.split)]
-        emit(as_json, [case_json(each.case) | {"reason": each.reason} for each in doubts], lambda: show_doubts(doubts))
+        suspects = [each for each in open_agent().cases.doubted() if split in (None, each.case.split)]
+        listed = [dict(CaseView.of(each.case)) | {"reason": each.reason} for each in suspects]
+        emit(as_json, listed, lambda: show_suspect_labels(suspects))
         return
     stored = open_agent().cases.list(split)
-    emit(as_json, [case_json(case) for case in stored], lambda: show_cases(stored))
+    emit(as_json, [CaseView.of(case) for case in stored], lambda: show_cases(stored))
 
 
 @cases.command()
@@ -88,16 +90,18 @@ def edit(
 
     The case stays in its split. Examples and rules learned from it are withdrawn.
     """
-    from agent_self_improvement.cli.views.cases import show_withdrawal, withdrawal_json
+    from agent_self_improvement.cli.views.cases import show_withdrawal
+    from agent_self_improvement.views.cases import ChangedCase
 
     withdrawal = open_agent().cases.edit(case_id, expected=expected)
-    emit(as_json, withdrawal_json(withdrawal), lambda: show_withdrawal("Edited", withdrawal))
+    emit(as_json, ChangedCase.of_withdrawal(withdrawal), lambda: show_withdrawal("Edited", withdrawal))
 
 
 @cases.command()
 def remove(case_id: CaseId, folder: Folder = None, as_json: Json = False) -> None:
     """Remove a case, and withdraw the examples and rules learned from it."""
-    from agent_self_improvement.cli.views.cases import show_withdrawal, withdrawal_json
+    from agent_self_improvement.cli.views.cases import show_withdrawal
+    from agent_self_improvement.views.cases import ChangedCase
 
     withdrawal = open_agent().cases.remove(case_id)
-    emit(as_json, withdrawal_json(withdrawal), lambda: show_withdrawal("Removed", withdrawal))
+    emit(as_json, ChangedCase.of_withdrawal(withdrawal), lambda: show_withdrawal("Removed", withdrawal))

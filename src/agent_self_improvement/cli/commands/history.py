@@ -15,22 +15,24 @@ def show(number: Number = None, folder: Folder = None, as_json: Json = False) ->
 
     Without a number, this shows the active version.
     """
-    from agent_self_improvement.cli.views.versions import show_version, version_json
+    from agent_self_improvement.cli.views.versions import show_version
+    from agent_self_improvement.views.versions import VersionDetail
 
     versions = open_agent().versions
     blueprint = versions.get(number)
     rules = versions.rule_origins(blueprint)
-    emit(as_json, version_json(blueprint, rules), lambda: show_version(blueprint, rules))
+    emit(as_json, VersionDetail.of(blueprint, rules), lambda: show_version(blueprint, rules))
 
 
 @app.command()
 def history(folder: Folder = None, as_json: Json = False) -> None:
     """List the versions and when each was activated."""
-    from agent_self_improvement.cli.views.versions import history_json, show_history
+    from agent_self_improvement.cli.views.versions import show_history
+    from agent_self_improvement.views.versions import ListedVersion
 
     versions = open_agent().versions
     moves = versions.activations()
-    emit(as_json, history_json(versions.list(), moves), lambda: show_history(moves))
+    emit(as_json, [ListedVersion.of(each, moves) for each in versions.list()], lambda: show_history(moves))
 
 
 @app.command()
@@ -65,17 +67,16 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """Show or verify the audit log."""
-    from agent_self_improvement.cli.views.versions import audit_json, show_audit
+    from agent_self_improvement.cli.views.versions import show_audit
+    from agent_self_improvement.views.versions import AuditCheck, AuditEntryView
 
     log = open_agent().audit
     entries = log.list()
     if not verify:
-        emit(as_json, [audit_json(entry) for entry in entries], lambda: show_audit(entries))
+        emit(as_json, [AuditEntryView.of(entry) for entry in entries], lambda: show_audit(entries))
         return
-    fault, head = log.find_break(), entries[-1].hash if entries else ""
-    whole = f"The chain is whole. It ends at entry {len(entries)}, with the hash {head}."
-    emit(
-        as_json, {"ok": not fault, "entries": len(entries), "head": head, "fault": fault}, lambda: fault or print(whole)
-    )
-    if fault:
-        exit_with(f"The audit chain is broken: {fault}. Restore the store from a backup.")
+    check = AuditCheck.of(entries, log.find_break())
+    intact = f"The chain is intact. It ends at entry {check.entries}, with the hash {check.head}."
+    emit(as_json, check, lambda: print(intact) if check.ok else None)
+    if not check.ok:
+        exit_with(f"The audit chain is broken: {check.fault}. Restore the store from a backup.")

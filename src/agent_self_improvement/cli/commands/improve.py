@@ -53,7 +53,8 @@ def evaluate(
 ) -> None:
     """Score a version and show its worst cases."""
     from agent_self_improvement.cli.terminal import watching
-    from agent_self_improvement.cli.views.cases import scorecard_json, show_scorecard
+    from agent_self_improvement.cli.views.cases import show_scorecard
+    from agent_self_improvement.views.evals import ScorecardView
 
     agent, outputs = open_or_load(), {kind: path for kind, path in ((".xml", junit), (".md", markdown)) if path}
     for path in outputs.values():
@@ -72,7 +73,7 @@ def evaluate(
             use_cache=not no_cache,
             progress=progress,
         )
-    emit(as_json, scorecard_json(card, worst), lambda: show_scorecard(card, worst))
+    emit(as_json, ScorecardView.of(card, worst), lambda: show_scorecard(card, worst))
     for kind, path in outputs.items():
         agent.reports.write_scores(card, path, kind, min_score)
     if shortfall := card.shortfall(min_score):
@@ -99,7 +100,8 @@ def improve(
     The best candidate is activated if it beats the active version on held-out cases and passes every gate.
     """
     from agent_self_improvement.cli.terminal import advise, watching
-    from agent_self_improvement.cli.views.proposals import outcome_json, show_outcome
+    from agent_self_improvement.cli.views.proposals import show_outcome
+    from agent_self_improvement.views.proposals import OutcomeView
 
     agent = open_agent()
     with watching() as progress:
@@ -114,7 +116,7 @@ def improve(
         )
     emit(
         as_json,
-        outcome_json(outcome),
+        OutcomeView.of(outcome),
         lambda: advise("\n".join(outcome.reasons)) if dry_run else show_outcome(outcome, agent),
     )
 
@@ -133,12 +135,13 @@ def migrate(
     The result is compared with the active version on quality and cost.
     """
     from agent_self_improvement.cli.terminal import watching
-    from agent_self_improvement.cli.views.proposals import outcome_json, show_outcome
+    from agent_self_improvement.cli.views.proposals import show_outcome
+    from agent_self_improvement.views.proposals import OutcomeView
 
     agent = open_agent()
     with watching() as progress:
         outcome = agent.improve(migrate_to=to, max_calls=max_calls, max_usd=max_usd, review=review, progress=progress)
-    emit(as_json, outcome_json(outcome), lambda: show_outcome(outcome, agent))
+    emit(as_json, OutcomeView.of(outcome), lambda: show_outcome(outcome, agent))
 
 
 @app.command()
@@ -170,7 +173,8 @@ def propose(
     """Test your own edit, and activate it if it is better."""
     from agent_self_improvement._util.files import read_text
     from agent_self_improvement.cli.terminal import watching
-    from agent_self_improvement.cli.views.proposals import outcome_json, show_outcome
+    from agent_self_improvement.cli.views.proposals import show_outcome
+    from agent_self_improvement.views.proposals import OutcomeView
 
     agent = open_agent()
     with watching() as progress:
@@ -186,16 +190,17 @@ def propose(
             review=review,
             progress=progress,
         )
-    emit(as_json, outcome_json(outcome), lambda: show_outcome(outcome, agent))
+    emit(as_json, OutcomeView.of(outcome), lambda: show_outcome(outcome, agent))
 
 
 @app.command()
 def proposals(folder: Folder = None, as_json: Json = False) -> None:
     """List proposed changes and their status."""
-    from agent_self_improvement.cli.views.proposals import proposal_json, show_proposals
+    from agent_self_improvement.cli.views.proposals import show_proposals
+    from agent_self_improvement.views.proposals import ProposalView
 
     filed = open_agent().proposals.list()
-    emit(as_json, [proposal_json(proposal) for proposal in filed], lambda: show_proposals(filed))
+    emit(as_json, [ProposalView.of(proposal) for proposal in filed], lambda: show_proposals(filed))
 
 
 @app.command()
@@ -234,7 +239,7 @@ def report(
 ) -> None:
     """Write a proposal's report as HTML or Markdown."""
     from agent_self_improvement.cli.terminal import say
-    from agent_self_improvement.cli.views.proposals import report_json
+    from agent_self_improvement.views.proposals import ProposalDetail
 
     agent = open_agent()
     built = agent.reports.get(proposal_id)
@@ -242,6 +247,6 @@ def report(
     agent.reports.write(built, path)
     emit(
         as_json,
-        report_json(built) | {"path": path},
+        dict(ProposalDetail.of_report(built)) | {"path": path},
         lambda: say(f"{built.standing}: {built.proposal.rationale}\nWrote {path}"),
     )

@@ -25,7 +25,8 @@ def label(
     """
     from agent_self_improvement._util.loop import wait_for
     from agent_self_improvement.cli import label_session
-    from agent_self_improvement.cli.views.proposals import outcome_json, show_outcome
+    from agent_self_improvement.cli.views.proposals import show_outcome
+    from agent_self_improvement.views.proposals import OutcomeView
 
     agent = open_agent()
     if proposal_id is None:
@@ -40,7 +41,7 @@ def label(
         label_session.pick_pairs(agent, proposal_id)
     pair = wait_for(agent.picks.next(proposal_id))
     outcome = wait_for(agent.picks.weigh(proposal_id))
-    emit(as_json, outcome_json(outcome) | {"next": pair}, lambda: show_outcome(outcome, agent))
+    emit(as_json, dict(OutcomeView.of(outcome)) | {"next": pair}, lambda: show_outcome(outcome, agent))
     if pair and pick and not as_json:
         label_session.show_pair(pair)
 
@@ -77,15 +78,16 @@ def check(folder: Folder = None, as_json: Json = False) -> None:
     """Measure how often the judge agrees with people."""
     from agent_self_improvement._util.loop import wait_for
     from agent_self_improvement.cli.terminal import say, watching
-    from agent_self_improvement.cli.views.proposals import agreement_json
+    from agent_self_improvement.views.proposals import AgreementView
 
     with watching() as progress:
         agreement = wait_for(open_agent().rubric.check_judge(progress=progress))
-    emit(as_json, agreement_json(agreement), lambda: say(str(agreement)))
+    emit(as_json, AgreementView.of(agreement), lambda: say(str(agreement)))
 
 
 def _report_rubric(as_json: bool) -> None:
     from agent_self_improvement.cli.terminal import say
+    from agent_self_improvement.views.evals import RubricView
 
     rubric = open_agent().rubric
     standing = "It is a draft. To use it: asi rubric confirm" if rubric.is_draft else "It is in use. Next: asi improve"
@@ -94,4 +96,4 @@ def _report_rubric(as_json: bool) -> None:
         if rubric.text
         else "There is no rubric yet. Write it in rubric.md, or: asi rubric draft"
     )
-    emit(as_json, {"text": rubric.text, "confirmed": bool(rubric.text) and not rubric.is_draft}, lambda: say(shown))
+    emit(as_json, RubricView.of(rubric.text, is_draft=rubric.is_draft), lambda: say(shown))

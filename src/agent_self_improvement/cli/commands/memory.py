@@ -36,11 +36,11 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Remember a fact, replacing any with the same key."""
-    from agent_self_improvement.cli.views.memory import fact_json, show_written
+    from agent_self_improvement.cli.views.memory import show_written
+    from agent_self_improvement.views.memory import AddedFact
 
     written = open_agent().memory.add(key, value, user=user, session=session, kind=kind.value, reason=reason, days=days)
-    told = {"outcome": written.outcome, "replaced": written.replaced and fact_json(written.replaced)}
-    emit(as_json, fact_json(written.fact) | told, lambda: show_written(written))
+    emit(as_json, AddedFact.of_write(written), lambda: show_written(written))
 
 
 @memory.command(context_settings=ANY_TEXT)

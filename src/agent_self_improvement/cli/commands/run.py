@@ -28,9 +28,12 @@ def run(
     """Run the agent on one input."""
     import sys
 
-    from agent_self_improvement.cli.views.runs import Answer, report
+    from agent_self_improvement.cli.views.runs import AnswerPrinter, report
 
-    agent, answer = (open_agent if queue else open_or_load)(), Answer(streamed=not as_json and sys.stdout.isatty())
+    agent, answer = (
+        (open_agent if queue else open_or_load)(),
+        AnswerPrinter(streamed=not as_json and sys.stdout.isatty()),
+    )
     text, values = sys.stdin.read() if text == "-" else text, pairs(variables, "--var")
     if queue:
         done = agent.runs.enqueue(text, user=user, session=session, variables=values, workflow=workflow)
@@ -52,19 +55,20 @@ def chat(
     import sys
 
     from agent_self_improvement.cli.terminal import advise, err, say
-    from agent_self_improvement.cli.views.runs import Answer, run_json, typed_lines
+    from agent_self_improvement.cli.views.runs import AnswerPrinter, typed_lines
+    from agent_self_improvement.views.runs import RunView
 
     agent, session, values = (open_or_load(), session or f"chat_{secrets.token_hex(4)}", pairs(variables, "--var"))
     say(f"Session {session}. Ctrl-D or /quit leaves.", "dim", to=err)
     turns = []
     for line in typed_lines():
-        answer = Answer(streamed=not as_json and sys.stdout.isatty())
+        answer = AnswerPrinter(streamed=not as_json and sys.stdout.isatty())
         turns.append(agent.run(line, user=user, session=session, variables=values, on_text=answer.on_text))
         if not as_json:
             answer.finish(turns[-1], agent)
         if turns[-1].error:
             advise(f"Error: {turns[-1].error}", "red", to=err)
-    emit(as_json, [run_json(turn) for turn in turns], lambda: None)
+    emit(as_json, [RunView.of(turn) for turn in turns], lambda: None)
     raise typer.Exit(1 if turns and turns[-1].error else 0)
 
 

@@ -33,19 +33,17 @@ def show(
     as_json: Json = False,
 ) -> None:
     """List the latest runs, or show one. The word `show` is optional."""
-    from agent_self_improvement.cli.views.runs import run_json, show_run, show_runs
+    from agent_self_improvement.cli.views.runs import show_run, show_runs
+    from agent_self_improvement.views.runs import RunDetail, RunView
 
     agent = open_agent()
     if run_id is None:
         latest = agent.runs.list(limit)
-        emit(as_json, [run_json(each) for each in latest], lambda: show_runs(latest))
+        emit(as_json, [RunView.of(each) for each in latest], lambda: show_runs(latest))
     else:
-        one, given = agent.runs.get(run_id), agent.runs.feedback_on(run_id)
-        emit(
-            as_json,
-            run_json(one) | {"events": one.events, "feedback": given},
-            lambda: show_run(one, given, agent.cases),
-        )
+        run = agent.runs.get(run_id)
+        detail = RunDetail.read(run, agent)
+        emit(as_json, detail, lambda: show_run(run, detail.feedback, agent.cases))
 
 
 @runs.command("import")

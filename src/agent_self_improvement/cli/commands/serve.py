@@ -124,8 +124,10 @@ def create(
 
     An operator can do everything. An application can only start runs and send end users' feedback.
     """
+    from agent_self_improvement.views.tokens import CreatedToken
+
     secret = open_agent().tokens.create(name, role)
-    emit(as_json, {"name": name, "role": role, "token": secret}, lambda: print(secret))
+    emit(as_json, CreatedToken(name=name, role=role, token=secret), lambda: print(secret))
 
 
 @tokens.command()

@@ -66,11 +66,12 @@ def import_(
     """
     from agent_self_improvement import transfer
     from agent_self_improvement.cli.terminal import say
-    from agent_self_improvement.cli.views.proposals import outcome_json, show_outcome
+    from agent_self_improvement.cli.views.proposals import show_outcome
+    from agent_self_improvement.views.proposals import OutcomeView
 
     if path.is_dir():
         outcome = (agent := open_agent()).exports.propose(path, reason)
-        emit(as_json, outcome_json(outcome), lambda: show_outcome(outcome, agent))
+        emit(as_json, OutcomeView.of(outcome), lambda: show_outcome(outcome, agent))
         return
     counts = transfer.restore(path, invocation.folder)
     advice = "Read asi.toml before the next command: it can name code and programs to run."

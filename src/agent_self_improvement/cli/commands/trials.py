@@ -27,6 +27,7 @@ def trial(
     from agent_self_improvement._util.loop import wait_for
     from agent_self_improvement.cli.terminal import watching
     from agent_self_improvement.contracts.stored.ab_tests import DEFAULT_SHARE
+    from agent_self_improvement.views.proposals import TrialView
 
     if stop and proposal_id is not None:
         raise UsageError("--stop ends whichever trial is running. Leave out the proposal.")
@@ -38,14 +39,7 @@ def trial(
     else:
         with watching() as progress:
             test = wait_for(trials.start(proposal_id, DEFAULT_SHARE if share is None else share, progress=progress))
-    emit(as_json, test and _json(test), lambda: _show(test))
-
-
-def _json(test: "LiveTest") -> dict[str, object]:
-    shown = {"id", "proposal_id", "status", "reason", "share", "ratings", "started_at", "ended_at"}
-    sums = {"baseline_mean": test.baseline_sum, "candidate_mean": test.candidate_sum}
-    means = {name: total / test.pairs if test.pairs else None for name, total in sums.items()}
-    return test.model_dump(mode="json", include=shown) | {"baseline": test.baseline_number, "pairs": test.pairs} | means
+    emit(as_json, test and TrialView.of(test), lambda: _show(test))
 
 
 def _show(test: "LiveTest | None") -> None:

@@ -1,28 +1,17 @@
-"""How cases and scorecards look, to a person and as JSON."""
+"""Prints cases and scorecards."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from agent_self_improvement.cases.collection import Imported, Withdrawal
 from agent_self_improvement.cli.advice import for_cli
 from agent_self_improvement.cli.terminal import advise, say, table
 from agent_self_improvement.contracts.cases import Case, SuspectLabel
-from agent_self_improvement.contracts.evaluation import CaseResult, Scorecard
+from agent_self_improvement.contracts.evaluation import Scorecard
 from agent_self_improvement.contracts.text import counted, shorten
+from agent_self_improvement.views.evals import ScorecardView
 
 MOST_SLICES = 15
 MOST_LISTED = 5
-
-
-def case_json(case: Case) -> dict[str, object]:
-    data = case.model_dump(mode="json", exclude={"group", "history", "recordings", "expected_calls"})
-    calls = case.expected_calls and [call.model_dump(include={"name", "arguments"}) for call in case.expected_calls]
-    return data | {
-        "expected": calls if case.expected is None else case.expected,
-        "expected_calls": calls,
-        "history": [{"role": turn.role, "content": turn.text} for turn in case.history],
-        "tool_results": case.recordings,
-    }
 
 
 def show_cases(cases: Sequence[Case]) -> None:
@@ -42,13 +31,15 @@ def show_cases(cases: Sequence[Case]) -> None:
     table(("id", "split", "input", "expected", "tags"), rows, unbroken=2)
 
 
-def show_doubts(doubts: Sequence[SuspectLabel]) -> None:
-    if not doubts:
-        say("No label is set aside.")
+def show_suspect_labels(suspects: Sequence[SuspectLabel]) -> None:
+    if not suspects:
+        say("No label looks wrong.")
         return
-    rows = [(each.case.id, shorten(each.case.input, 60), shorten(each.case.wanted, 40), each.reason) for each in doubts]
+    rows = [
+        (each.case.id, shorten(each.case.input, 60), shorten(each.case.wanted, 40), each.reason) for each in suspects
+    ]
     table(("id", "input", "expected", "why"), rows, unbroken=1)
-    say("Proposers are not given these. To correct one, or confirm it: asi cases edit ID --expected TEXT", "dim")
+    say("The optimizer leaves these out. To correct one, or confirm it: asi cases edit ID --expected TEXT", "dim")
 
 
 def show_import(imported: Imported) -> None:
@@ -80,10 +71,6 @@ def show_import(imported: Imported) -> None:
         )
 
 
-def withdrawal_json(withdrawal: Withdrawal) -> dict[str, object]:
-    return case_json(withdrawal.case) | {"was_example": withdrawal.was_example, "withdrawn_rules": withdrawal.rules}
-
-
 def show_withdrawal(verb: str, withdrawal: Withdrawal) -> None:
     say(f"{verb} {withdrawal.case.id} ({withdrawal.case.split}).")
     if withdrawal.was_example:
@@ -92,26 +79,12 @@ def show_withdrawal(verb: str, withdrawal: Withdrawal) -> None:
         say(f"Withdrew the rules drawn from it: {', '.join(withdrawal.rules)}.")
 
 
-def scorecard_json(card: Scorecard, worst: int) -> dict[str, object]:
-    figures = {name: getattr(card, name) for name in ("score", "cases", "errors", "version", "usage", "slices")}
-    return figures | {"worst": list(map(_graded_json, card.worst(worst))), "error_messages": dict(_errors(card))}
-
-
-def _graded_json(graded: CaseResult) -> dict[str, object]:
-    result = graded.evaluation.model_dump(mode="json", include={"score", "output", "calls", "reason"})
-    return {"id": graded.case.id, "input": graded.case.input, "expected": graded.case.wanted, **result}
-
-
-def _errors(card: Scorecard) -> list[tuple[str, int]]:
-    return Counter(filter(None, (result.evaluation.error for result in card.results))).most_common(MOST_LISTED)
-
-
 def show_scorecard(card: Scorecard, worst: int) -> None:
     if card.score is None:
         return
     say(f"Version {card.version} scores {card.score:.1%} on {counted(card.cases - card.errors, 'case')}.", "bold")
     say(f"Spent {card.usage}.", "dim")
-    for message, count in _errors(card):
+    for message, count in ScorecardView.of(card).error_messages.items():
         advise(f"{counted(count, 'error')}, left out of the score: {message}", "yellow")
     if card.slices:
         say()

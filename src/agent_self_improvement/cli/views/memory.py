@@ -1,20 +1,16 @@
-"""How memory looks, to a person and as JSON."""
+"""Prints facts, and what changed in memory."""
 
 from collections.abc import Sequence
 
 from agent_self_improvement.cli.app import emit
 from agent_self_improvement.cli.terminal import say, table
-from agent_self_improvement.contracts.memory import NEVER, Fact
+from agent_self_improvement.contracts.memory import Fact
 from agent_self_improvement.contracts.text import counted, shorten
 from agent_self_improvement.memory.facts import Revised
 from agent_self_improvement.memory.policy import Written
 from agent_self_improvement.ops.erasure import Erased
 from agent_self_improvement.ops.retention import Tidied
-
-
-def fact_json(fact: Fact) -> dict[str, object]:
-    fields = fact.model_dump(mode="json", exclude={"added", "retired", "origin", "last_session"})
-    return fields | {"revision": None if fact.added == NEVER else fact.added}
+from agent_self_improvement.views.memory import FactView, RevisionView
 
 
 def report_facts(facts: Sequence[Fact], as_json: bool) -> None:
@@ -31,7 +27,7 @@ def report_facts(facts: Sequence[Fact], as_json: bool) -> None:
     ]
     emit(
         as_json,
-        [fact_json(fact) for fact in facts],
+        [FactView.of(fact) for fact in facts],
         lambda: (
             table(("id", "kind", "from", "for", "key", "value"), rows, unbroken=3) if rows else say("Nothing found.")
         ),
@@ -44,7 +40,7 @@ def report_revision(revised: Revised, as_json: bool) -> None:
     told = " and ".join(f"{verb} {count:,}" for verb, count in counts.items() if count)
     emit(
         as_json,
-        {"revision": revised.revision, **counts} | ({"note": revised.replacement} if revised.replacement else {}),
+        RevisionView.of(revised),
         lambda: say(f"Memory revision {revised.revision} {told}. {revised.replacement or undo}"),
     )
 

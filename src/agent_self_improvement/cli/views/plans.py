@@ -1,4 +1,4 @@
-"""How stored workflows, epics and tasks look to a person."""
+"""Prints saved workflows, epics and tasks."""
 
 from collections.abc import Sequence
 

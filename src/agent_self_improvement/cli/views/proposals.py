@@ -1,4 +1,4 @@
-"""How proposals and their outcomes look, to a person and as JSON."""
+"""Prints proposals and their outcomes."""
 
 from collections.abc import Sequence
 from itertools import takewhile
@@ -8,28 +8,19 @@ from agent_self_improvement.agent import Agent
 from agent_self_improvement.cli.advice import for_cli
 from agent_self_improvement.cli.app import emit
 from agent_self_improvement.cli.terminal import STYLES, advise, say, show_diff, table
-from agent_self_improvement.cli.views.runs import Answer, run_json
+from agent_self_improvement.cli.views.runs import AnswerPrinter
 from agent_self_improvement.contracts.budget import dollars
 from agent_self_improvement.contracts.improvement import Outcome, Proposal, Verdict
-from agent_self_improvement.contracts.judging import Agreement
 from agent_self_improvement.contracts.reporting import CaseRow, Report
 from agent_self_improvement.contracts.stored.cycles import Cycle
 from agent_self_improvement.contracts.text import counted, shorten
 from agent_self_improvement.feedback.trends import Trend
 from agent_self_improvement.ops.status import Status
+from agent_self_improvement.views.proposals import OutcomeView
+from agent_self_improvement.views.runs import RunView
 
 CASES_IN_A_REVIEW = 6
 LONGEST_CELL = 90
-
-
-def outcome_json(outcome: Outcome) -> dict[str, object]:
-    data = outcome.model_dump(mode="json", include={"verdict", "reasons", "version", "usage", "plan"})
-    evidence = _evidence_json(outcome.proposal.verdict) if outcome.proposal and outcome.proposal.verdict else {}
-    return (
-        data
-        | {"proposal_id": outcome.proposal_id, "proven": bool(outcome.proposal and outcome.proposal.proven)}
-        | evidence
-    )
 
 
 def report_decision(outcome: Outcome, agent: Agent, as_json: bool) -> None:
@@ -41,53 +32,10 @@ def report_decision(outcome: Outcome, agent: Agent, as_json: bool) -> None:
         continued.append(run := wait_for(agent.runs.settle(run_id)))
         if not as_json:
             say(f"\n{run.id} was waiting for this, and has carried on.", "bold")
-            Answer(streamed=False).finish(run, agent)
+            AnswerPrinter(streamed=False).finish(run, agent)
             if run.error:
                 advise(run.error, "red")
-    emit(as_json, outcome_json(outcome) | {"runs": [run_json(run) for run in continued]}, lambda: None)
-
-
-def _evidence_json(verdict: Verdict) -> dict[str, object]:
-    data: dict[str, object] = {"gates": verdict.gates, "recommendation": verdict.recommendation, "evidence": None}
-    if verdict.experiment and (comparison := verdict.experiment.comparison):
-        names = ("split", "baseline_score", "candidate_score", "gain", "low", "high", "fixed", "broken", "errors")
-        data["evidence"] = {name: getattr(comparison, name) for name in names} | {
-            "cases": len(comparison.pairs),
-            "by": comparison.by,
-            "judge": verdict.experiment.judge and agreement_json(verdict.experiment.judge),
-            "attempt": verdict.experiment.attempt,
-            "more_cases": verdict.experiment.more_cases,
-        }
-    return data
-
-
-def agreement_json(agreement: Agreement) -> dict[str, object]:
-    return dict(agreement) | {"pairs": agreement.pairs, "agreement": agreement.share, "checked": agreement.is_checked}
-
-
-def proposal_json(proposal: Proposal) -> dict[str, object]:
-    fields = {
-        "id",
-        "status",
-        "author",
-        "rationale",
-        "expected_benefit",
-        "risk",
-        "required_tests",
-        "ruling",
-        "run_id",
-        "created_at",
-    }
-    return proposal.model_dump(mode="json", include=fields) | {
-        "changes": [*proposal.change.changes],
-        "proven": proposal.proven,
-    }
-
-
-def report_json(report: Report) -> dict[str, object]:
-    evidence = _evidence_json(report.proposal.verdict) if report.proposal.verdict else {}
-    parts = {"baseline": report.baseline, "candidate": report.candidate, "diff": report.diff, "cases": report.rows}
-    return proposal_json(report.proposal) | parts | evidence | {"commands": report.commands}
+    emit(as_json, dict(OutcomeView.of(outcome)) | {"runs": [RunView.of(run) for run in continued]}, lambda: None)
 
 
 def show_proposals(proposals: Sequence[Proposal]) -> None:
@@ -100,13 +48,14 @@ def show_proposals(proposals: Sequence[Proposal]) -> None:
 
 def show_outcome(outcome: Outcome, agent: Agent) -> None:
     if outcome.proposal is None:
-        say(f"Nothing changed: version {outcome.version} stays active.", "bold")
+        say(outcome.summary, "bold")
         advise("\n".join(outcome.reasons))
         say(f"Spent {outcome.usage}.", "dim")
         return
     report = agent.reports.get(outcome.proposal_id)
     proposal = report.proposal
-    say(f"\n{report.standing}: {proposal.rationale}", f"bold {STYLES.get(proposal.status, '')}")
+    say(f"\n{outcome.summary}", f"bold {STYLES.get(proposal.status, '')}")
+    say(f"{report.standing}: {proposal.rationale}")
     if proposal.ruling:
         say(str(proposal.ruling))
     elif proposal.verdict:

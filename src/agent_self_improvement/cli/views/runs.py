@@ -1,4 +1,4 @@
-"""How runs look, to a person and as JSON."""
+"""Prints runs."""
 
 import shlex
 import sys
@@ -19,11 +19,7 @@ from agent_self_improvement.contracts.stored.questions import Question
 from agent_self_improvement.contracts.text import as_text, counted, shorten
 from agent_self_improvement.runtime.limits.breakers import Reading
 from agent_self_improvement.traces.run_import import ImportedRuns
-
-
-def run_json(run: Run) -> dict[str, object]:
-    shortcut = {"shortcut": run.took_shortcut} if run.events else {}
-    return {"run_id": run.id, **shortcut, **run.model_dump(mode="json", exclude={"events", "assignment"})}
+from agent_self_improvement.views.runs import RunView
 
 
 def _version(pinned: Run | runs.RunResumed) -> str:
@@ -44,7 +40,7 @@ def typed_lines() -> Iterator[str]:
 
 
 @dataclass
-class Answer:
+class AnswerPrinter:
     """A terminal sees the text as it comes. A pipe gets just the final output, with no false starts."""
 
     streamed: bool
@@ -80,10 +76,10 @@ def questions_of(run: Run, agent: Agent) -> list[Question]:
     )
 
 
-def report(run: Run, agent: Agent, as_json: bool, answer: Answer | None = None) -> None:
+def report(run: Run, agent: Agent, as_json: bool, answer: AnswerPrinter | None = None) -> None:
     """Prints where a run stands, and fails if it did."""
-    data = run_json(run) | {"questions": questions_of(run, agent)}
-    emit(as_json, data, lambda: (answer or Answer(streamed=False)).finish(run, agent))
+    data = dict(RunView.of(run)) | {"questions": questions_of(run, agent)}
+    emit(as_json, data, lambda: (answer or AnswerPrinter(streamed=False)).finish(run, agent))
     if run.error:
         exit_with(run.error)
 

@@ -1,37 +1,13 @@
-"""How versions and the audit log look, to a person and as JSON."""
+"""Prints versions and the audit log."""
 
-import json
 from collections.abc import Sequence
 
 from agent_self_improvement.cli.terminal import say, table
-from agent_self_improvement.contracts.artifacts import Blueprint, Rule, SystemMessage, ToolGrant, Version
+from agent_self_improvement.contracts.artifacts import Blueprint, Rule, SystemMessage, ToolGrant
 from agent_self_improvement.contracts.improvement import Activation, AuditEntry
 from agent_self_improvement.contracts.text import counted
-from agent_self_improvement.contracts.workflow import flatten
 from agent_self_improvement.versions.diff import describe
 from agent_self_improvement.versions.history import RuleOrigin
-
-
-def _provenance(version: Version) -> dict[str, object]:
-    return {"version": version.number, **version.model_dump(mode="json", exclude={"number"})}
-
-
-def version_json(blueprint: Blueprint, rules: Sequence[RuleOrigin]) -> dict[str, object]:
-    assert blueprint.version
-    return _provenance(blueprint.version) | {
-        "backstory": blueprint.prompt,
-        "tools": [*blueprint.tools],
-        "settings": blueprint.settings.model_dump(exclude={"kind", "schema_version"}),
-        "workflow": [flatten(step) for step in blueprint.workflow.steps],
-        "workflows": [*blueprint.saved_workflows],
-        "prompts": {name: blueprint.named_prompt(name) for name in blueprint.prompts},
-        "examples": len(blueprint.examples),
-        "rules": [
-            rule.model_dump(mode="json", exclude={"effect"}) | {"effect": rule.effect and str(rule.effect)}
-            for rule in rules
-        ],
-        "withdrawn": blueprint.withdrawn,
-    }
 
 
 def show_version(blueprint: Blueprint, rules: Sequence[RuleOrigin]) -> None:
@@ -53,17 +29,6 @@ def show_version(blueprint: Blueprint, rules: Sequence[RuleOrigin]) -> None:
     table(None, rows)
 
 
-def history_json(versions: Sequence[Version], moves: Sequence[Activation]) -> list[dict[str, object]]:
-    return [
-        _provenance(version)
-        | {
-            "active": version.number == moves[-1].version,
-            "activations": [m for m in moves if m.version == version.number],
-        }
-        for version in versions
-    ]
-
-
 def show_history(moves: Sequence[Activation]) -> None:
     rows = [
         (
@@ -76,10 +41,6 @@ def show_history(moves: Sequence[Activation]) -> None:
         for move in moves
     ]
     table(("version", "when", "how", "proposal", "why"), rows, unbroken=4)
-
-
-def audit_json(entry: AuditEntry) -> dict[str, object]:
-    return entry.model_dump() | {"details": json.loads(entry.details)}
 
 
 def show_audit(entries: Sequence[AuditEntry]) -> None:

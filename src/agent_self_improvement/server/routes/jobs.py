@@ -6,8 +6,9 @@ from pydantic import Field, JsonValue
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.server.common import LARGEST_NUMBER, Body, Number, Reason, TheAgent, for_operators
 from agent_self_improvement.server.jobs import Jobs, JobView
-from agent_self_improvement.server.views import Result
 from agent_self_improvement.versions.activation import require_active
+from agent_self_improvement.views.evals import ScorecardView
+from agent_self_improvement.views.proposals import OutcomeView
 
 router = for_operators("jobs")
 
@@ -28,6 +29,7 @@ class Budgeted(Body):
 class Improve(Budgeted):
     review: bool = False
     dry_run: bool = False
+    refit: bool = False
 
 
 class Evaluate(Budgeted):
@@ -68,13 +70,13 @@ def cancel_job(job_id: str, jobs: TheJobs) -> JobView:
 
 @router.post("/improve", status_code=202)
 def improve(body: Improve, agent: TheAgent, jobs: TheJobs) -> JobView:
-    return jobs.start("Improve", lambda progress: Result.of(agent.improve(**body.model_dump(), progress=progress)))
+    return jobs.start("Improve", lambda progress: OutcomeView.of(agent.improve(**body.model_dump(), progress=progress)))
 
 
 @router.post("/eval", status_code=202)
 def evaluate(body: Evaluate, agent: TheAgent, jobs: TheJobs) -> JobView:
     return jobs.start(
-        "Score the cases", lambda progress: Result.of_scores(agent.eval(**body.model_dump(), progress=progress))
+        "Score the cases", lambda progress: ScorecardView.of(agent.eval(**body.model_dump(), progress=progress))
     )
 
 
@@ -82,14 +84,15 @@ def evaluate(body: Evaluate, agent: TheAgent, jobs: TheJobs) -> JobView:
 def propose(body: Propose, agent: TheAgent, jobs: TheJobs) -> JobView:
     require_active(agent.versions.get().number, body.seen_version)
     edit = body.model_dump(exclude={"seen_version"})
-    return jobs.start("Test your edit", lambda progress: Result.of(agent.propose(**edit, progress=progress)))
+    return jobs.start("Test your edit", lambda progress: OutcomeView.of(agent.propose(**edit, progress=progress)))
 
 
 @router.post("/proposals/{proposal_id}/retest", status_code=202)
 def retest(proposal_id: str, agent: TheAgent, jobs: TheJobs) -> JobView:
     """For a proposal that was filed on another version than the active one."""
     return jobs.start(
-        "Test it again", lambda progress: Result.of(wait_for(agent.proposals.retest(proposal_id, progress=progress)))
+        "Test it again",
+        lambda progress: OutcomeView.of(wait_for(agent.proposals.retest(proposal_id, progress=progress))),
     )
 
 
@@ -101,5 +104,7 @@ def edit_step(body: StepEdit, agent: TheAgent, jobs: TheJobs) -> JobView:
     why = f"{'Add a step after' if body.action == 'add' else body.action.capitalize() + ' the step'} {body.step}."
     return jobs.start(
         "Test your edit",
-        lambda progress: Result.of(agent.propose(workflow=text, name=body.workflow, rationale=why, progress=progress)),
+        lambda progress: OutcomeView.of(
+            agent.propose(workflow=text, name=body.workflow, rationale=why, progress=progress)
+        ),
     )

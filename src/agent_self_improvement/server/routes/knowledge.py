@@ -8,35 +8,14 @@ from fastapi import Depends, Query, Request, Response
 from pydantic import Field, JsonValue
 
 from agent_self_improvement.cases.collection import Imported
-from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.memory import Fact
-from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.stored.delegation import Mark, Priority
-from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.delegation.task_board import EpicView, TaskView
 from agent_self_improvement.server.common import Body, Paging, TheAgent, for_operators, listed, page_of
+from agent_self_improvement.views.cases import CaseView, ChangedCase
+from agent_self_improvement.views.memory import AddedFact, FactView, RevisionView
 
 router = for_operators("knowledge")
-
-
-class CaseView(Record):
-    id: str
-    input: str
-    expected: str
-    editable: str
-    """The same, as an edit must give it."""
-    split: str | None
-    tags: tuple[str, ...]
-    golden: bool
-    run_id: str | None
-
-    @classmethod
-    def of(cls, case: Case) -> "CaseView":
-        same = {name: getattr(case, name) for name in ("id", "input", "split", "tags", "golden")}
-        calls = [call.model_dump(include={"name", "arguments"}) for call in case.expected_calls or ()]
-        editable = as_text([*calls]) if calls and case.expected is None else case.expected_text
-        return cls(**same, expected=case.wanted, editable=editable, run_id=case.label.run_id if case.label else None)
 
 
 class NewCases(Body):
@@ -47,27 +26,6 @@ class NewCases(Body):
 
 class Expected(Body):
     expected: str
-
-
-class FactView(Record):
-    id: str
-    kind: str
-    key: str
-    value: str
-    user: str | None
-    session: str | None
-    source: str
-    reason: str
-    is_held: bool
-
-    @classmethod
-    def of(cls, fact: Fact) -> "FactView":
-        return cls(**{name: getattr(fact, name) for name in cls.model_fields})
-
-
-class Remembered(FactView):
-    note: str
-    """What it replaced, and how to undo that. Empty if nothing."""
 
 
 class NewFact(Body):
@@ -130,8 +88,8 @@ def add_case_file(
 
 
 @router.patch("/cases/{case_id}")
-def edit_case(case_id: str, body: Expected, agent: TheAgent) -> CaseView:
-    return CaseView.of(agent.cases.edit(case_id, expected=body.expected).case)
+def edit_case(case_id: str, body: Expected, agent: TheAgent) -> ChangedCase:
+    return ChangedCase.of_withdrawal(agent.cases.edit(case_id, expected=body.expected))
 
 
 @router.delete("/cases/{case_id}", status_code=204)
@@ -145,15 +103,13 @@ def list_facts(agent: TheAgent, window: Paging, response: Response) -> list[Fact
 
 
 @router.post("/memory")
-def add_fact(body: NewFact, agent: TheAgent) -> Remembered:
-    written = agent.memory.add(body.key, body.value, user=body.user)
-    return Remembered(**dict(FactView.of(written.fact)), note=written.replacement)
+def add_fact(body: NewFact, agent: TheAgent) -> AddedFact:
+    return AddedFact.of_write(agent.memory.add(body.key, body.value, user=body.user))
 
 
 @router.post("/memory/{fact_id}/approve")
-def approve_fact(fact_id: str, agent: TheAgent) -> Remembered:
-    revised = agent.memory.approve(fact_id)
-    return Remembered(**dict(FactView.of(revised.added[0])), note=revised.replacement)
+def approve_fact(fact_id: str, agent: TheAgent) -> RevisionView:
+    return RevisionView.of(agent.memory.approve(fact_id))
 
 
 @router.delete("/memory/{fact_id}", status_code=204)

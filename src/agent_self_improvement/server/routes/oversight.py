@@ -11,7 +11,7 @@ from fastapi.sse import EventSourceResponse, format_sse_event
 from starlette.concurrency import run_in_threadpool
 
 from agent_self_improvement.contracts.errors import StoreError
-from agent_self_improvement.contracts.improvement import Activation, AuditEntry
+from agent_self_improvement.contracts.improvement import Activation
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.stored.queries import Period
 from agent_self_improvement.contracts.stored.tokens import Role, Token
@@ -26,8 +26,10 @@ from agent_self_improvement.server.common import (
     for_operators,
     listed,
 )
+from agent_self_improvement.views.tokens import CreatedToken
+from agent_self_improvement.views.versions import AuditCheck, AuditEntryView
 
-SECONDS_BETWEEN_LOOKS, SECONDS_BETWEEN_PINGS = 0.05, 5
+SECONDS_BETWEEN_POLLS, SECONDS_BETWEEN_PINGS = 0.05, 5
 
 router = for_operators("oversight")
 
@@ -45,17 +47,9 @@ class Overview(Record):
     activations: tuple[Activation, ...]
 
 
-class Chain(Record):
-    broken_at: str | None
-
-
 class NewToken(Body):
     name: str
     role: Role = "application"
-
-
-class Secret(Record):
-    secret: str
 
 
 @router.get("/me")
@@ -96,7 +90,7 @@ async def follow_changes(
                     yield format_sse_event(event="reset" if changes else "ping", data_str="{}")
             for change in changes:
                 yield format_sse_event(event="change", id=str(seen := change.id), data_str=change.model_dump_json())
-            await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
+            await asyncio.sleep(SECONDS_BETWEEN_POLLS)
 
     async def until_an_outage(stream: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         with suppress(StoreError):  # The client connects again, and is told then.
@@ -107,13 +101,13 @@ async def follow_changes(
 
 
 @router.get("/audit")
-def list_audit(agent: TheAgent, window: Paging, response: Response) -> list[AuditEntry]:
-    return [*listed(agent.browse.audit(window), response)]
+def list_audit(agent: TheAgent, window: Paging, response: Response) -> list[AuditEntryView]:
+    return [AuditEntryView.of(entry) for entry in listed(agent.browse.audit(window), response)]
 
 
 @router.post("/audit/verify")
-def verify_audit(agent: TheAgent) -> Chain:
-    return Chain(broken_at=agent.audit.find_break())
+def verify_audit(agent: TheAgent) -> AuditCheck:
+    return AuditCheck.of(agent.audit.list(), agent.audit.find_break())
 
 
 @router.get("/tokens")
@@ -122,8 +116,8 @@ def list_tokens(agent: TheAgent) -> list[Token]:
 
 
 @router.post("/tokens")
-def create_token(body: NewToken, agent: TheAgent) -> Secret:
-    return Secret(secret=agent.tokens.create(body.name, body.role))
+def create_token(body: NewToken, agent: TheAgent) -> CreatedToken:
+    return CreatedToken(name=body.name, role=body.role, token=agent.tokens.create(body.name, body.role))
 
 
 @router.delete("/tokens/{name}", status_code=204)

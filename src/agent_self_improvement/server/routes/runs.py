@@ -10,10 +10,8 @@ from starlette.concurrency import run_in_threadpool
 from agent_self_improvement._util.run_inputs import task_from
 from agent_self_improvement.contracts.errors import AsiError
 from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.llm import Message
-from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.runs import Event, Feedback, LateOutcome, RunStatus, Task
+from agent_self_improvement.contracts.runs import LateOutcome, RunStatus, Task
 from agent_self_improvement.contracts.stored.queries import RunFilter
 from agent_self_improvement.contracts.stored.questions import Question
 from agent_self_improvement.contracts.stored.tokens import Token
@@ -38,7 +36,7 @@ from agent_self_improvement.server.common import (
 )
 from agent_self_improvement.server.problems import Problem
 from agent_self_improvement.server.streaming import LiveRun
-from agent_self_improvement.server.views import RunSummary
+from agent_self_improvement.views.runs import RunDetail, RunView
 
 for_applications, router = APIRouter(tags=["runs"]), for_operators("runs")
 
@@ -58,7 +56,7 @@ class NewRun(Body):
         return task_from(self.input, self.vars, user=user, session=self.session, workflow=self.workflow)
 
 
-class NewTask(NewRun):
+class QueueableRun(NewRun):
     queue: bool = Field(False, description="Reply with 202 once it is stored, and leave it to any worker.")
 
 
@@ -79,32 +77,21 @@ class Resumption(Body):
     keep_version: bool = False
 
 
-class Answer(Body):
+class NewAnswer(Body):
     text: str
 
 
-class RunDetail(RunSummary):
-    events: tuple[Event, ...]
-    feedback: tuple[Feedback, ...]
-    brief: RequestOverrides | None
-    history: tuple[Message, ...]
-    children: tuple[RunSummary, ...]
-    prompt: str | None
-    """Its version's instructions."""
-    context: dict[str, str]
-
-
-@for_applications.post("/runs", responses={202: {"model": RunSummary}})
+@for_applications.post("/runs", responses={202: {"model": RunView}})
 async def start_run(
-    body: NewTask, agent: TheAgent, caller: Caller, key: IdempotencyKey, response: Response
-) -> RunSummary:
+    body: QueueableRun, agent: TheAgent, caller: Caller, key: IdempotencyKey, response: Response
+) -> RunView:
     """Replies once the run has ended, or waits for a person."""
     task = await body.task(caller, run_id := run_id_for(agent, caller, key))
     if body.queue:
         response.status_code = 202
-        return RunSummary.of(await run_in_threadpool(agent.runs.submit, task, run_id, version=body.version))
+        return RunView.of(await run_in_threadpool(agent.runs.submit, task, run_id, version=body.version))
     live = LiveRun(agent, task, run_id, is_keyed=bool(key), is_watched=False, version=body.version)
-    return RunSummary.of(await live.result())
+    return RunView.of(await live.result())
 
 
 @for_applications.post("/runs/stream", **EVENT_STREAM)
@@ -119,7 +106,7 @@ async def stream_run(body: NewRun, agent: TheAgent, caller: Caller, key: Idempot
         async for delta in live.deltas():
             yield format_sse_event(event="delta", data_str=to_json(delta, exclude={"is_aside"}).decode())
         try:
-            run = RunSummary.of(await live.result()).model_dump(mode="json")
+            run = RunView.of(await live.result()).model_dump(mode="json")
             yield format_sse_event(event="run", data_str=to_json(for_server.in_json(run)).decode())
         except AsiError as error:
             yield format_sse_event(event="error", data_str=Problem.of(error).model_dump_json())
@@ -148,36 +135,29 @@ def list_runs(
     user: str | None = None,
     session: str | None = None,
     rated: Literal["good", "bad", "unrated"] | None = None,
-) -> list[RunSummary]:
+) -> list[RunView]:
     page = agent.browse.runs(window, RunFilter(status, version, user, session, rated))
-    return [RunSummary.of(run, rating) for run, rating in listed(page, response)]
+    return [RunView.of(run, rating) for run, rating in listed(page, response)]
 
 
 @router.get("/runs/{run_id}")
 def get_run(run_id: str, agent: TheAgent) -> RunDetail:
-    run = agent.runs.get(run_id)
-    more = {
-        "feedback": agent.runs.feedback_on(run.id),
-        "children": [RunSummary.of(child) for child in agent.browse.children(run)],
-        "prompt": agent.versions.get(run.version).prompt if run.version else None,
-        "context": agent.browse.context_of(run),
-    }
-    return RunDetail.model_validate({**RunDetail.fields_of(run), **more})
+    return RunDetail.read(agent.runs.get(run_id), agent)
 
 
 @router.post("/runs/{run_id}/pause")
-def pause_run(run_id: str, agent: TheAgent) -> RunSummary:
-    return RunSummary.of(agent.runs.pause(run_id))
+def pause_run(run_id: str, agent: TheAgent) -> RunView:
+    return RunView.of(agent.runs.pause(run_id))
 
 
 @router.post("/runs/{run_id}/cancel")
-def cancel_run(run_id: str, agent: TheAgent) -> RunSummary:
-    return RunSummary.of(agent.runs.cancel(run_id))
+def cancel_run(run_id: str, agent: TheAgent) -> RunView:
+    return RunView.of(agent.runs.cancel(run_id))
 
 
 @router.post("/runs/{run_id}/resume")
-async def resume_run(run_id: str, agent: TheAgent, body: Resumption | None = None) -> RunSummary:
-    return RunSummary.of(await carried_out(agent.runs.resume(run_id, keep_version=bool(body and body.keep_version))))
+async def resume_run(run_id: str, agent: TheAgent, body: Resumption | None = None) -> RunView:
+    return RunView.of(await carried_out(agent.runs.resume(run_id, keep_version=bool(body and body.keep_version))))
 
 
 @router.get("/questions")
@@ -187,5 +167,5 @@ def list_questions(agent: TheAgent, window: Paging, response: Response) -> list[
 
 
 @router.post("/questions/{question_id}/answer")
-async def answer_question(question_id: str, body: Answer, agent: TheAgent) -> RunSummary:
-    return RunSummary.of(await carried_out(agent.questions.answer(question_id, body.text)))
+async def answer_question(question_id: str, body: NewAnswer, agent: TheAgent) -> RunView:
+    return RunView.of(await carried_out(agent.questions.answer(question_id, body.text)))

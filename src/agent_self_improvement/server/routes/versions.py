@@ -3,11 +3,9 @@ from typing import Annotated
 from fastapi import Path, Query, Response
 from pydantic import Field
 
-from agent_self_improvement.contracts.artifacts import Version
 from agent_self_improvement.contracts.improvement import Activation
-from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.reporting import ArtifactDiff
-from agent_self_improvement.contracts.stored.ab_tests import DEFAULT_SHARE, LiveTest
+from agent_self_improvement.contracts.stored.ab_tests import DEFAULT_SHARE
 from agent_self_improvement.ops.canvas import Drawing
 from agent_self_improvement.server.common import (
     LARGEST_NUMBER,
@@ -21,6 +19,8 @@ from agent_self_improvement.server.common import (
     listed,
     page_of,
 )
+from agent_self_improvement.views.proposals import TrialView
+from agent_self_improvement.views.versions import ListedVersion, VersionDetail
 
 router = for_operators("versions")
 
@@ -36,60 +36,17 @@ class NewTrial(Body):
     share: float = DEFAULT_SHARE
 
 
-class LearnedRule(Record):
-    text: str
-    sources: tuple[str, ...]
-    proposal_id: str | None
-    effect: str | None
-
-
-class VersionDetail(Record):
-    version: int | None
-    backstory: str
-    """With its learned rules, as backstory.md has it."""
-    rules: tuple[LearnedRule, ...]
-    tools: tuple[str, ...]
-    examples: int
-
-
-class TrialView(Record):
-    proposal_id: str
-    kind: str
-    status: str
-    share: float
-    figures: str
-    reason: str
-
-    @classmethod
-    def of(cls, test: LiveTest) -> "TrialView":
-        return cls(**{name: getattr(test, name) for name in cls.model_fields})
-
-
 @router.get("/versions")
-def list_versions(agent: TheAgent, window: Paging, response: Response) -> list[Version]:
+def list_versions(agent: TheAgent, window: Paging, response: Response) -> list[ListedVersion]:
     found = [each for each in agent.versions.list() if window.text.casefold() in each.rationale.casefold()]
-    return [*listed(page_of(found, window), response)]
+    activations = agent.versions.activations()
+    return [ListedVersion.of(each, activations) for each in listed(page_of(found, window), response)]
 
 
 @router.get("/versions/{number}")
 def get_version(number: Annotated[int, Path(ge=1, le=LARGEST_NUMBER)], agent: TheAgent) -> VersionDetail:
     blueprint = agent.versions.get(number)
-    rules = (
-        LearnedRule(
-            text=it.text,
-            sources=tuple(ref.id for ref in it.sources),
-            proposal_id=it.proposal_id,
-            effect=str(it.effect) if it.effect else None,
-        )
-        for it in agent.versions.rule_origins(blueprint)
-    )
-    return VersionDetail(
-        version=blueprint.number,
-        backstory=blueprint.prompt,
-        rules=tuple(rules),
-        tools=tuple(blueprint.tools),
-        examples=len(blueprint.examples),
-    )
+    return VersionDetail.of(blueprint, agent.versions.rule_origins(blueprint))
 
 
 @router.get("/diff")
@@ -110,7 +67,7 @@ def roll_back(body: Rollback, agent: TheAgent) -> Activation:
 
 @router.get("/trials")
 def list_live_tests(agent: TheAgent) -> list[TrialView]:
-    """The latest trial and the latest watch."""
+    """The latest A/B test of a proposal, and the latest check of an activated version against its predecessor."""
     return [TrialView.of(test) for test in (agent.trials.latest(), agent.trials.latest_watch()) if test]
 
 

@@ -1,0 +1,59 @@
+from collections import Counter
+
+from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.evaluation import CaseResult, Scorecard, SliceScore
+from agent_self_improvement.contracts.llm import ToolCall
+from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.views.base import View
+
+MOST_ERROR_MESSAGES = 5
+
+
+class CaseResultView(View):
+    id: str
+    input: str
+    expected: str
+    output: str
+    calls: tuple[ToolCall, ...]
+    score: float | None
+    reason: str
+
+    @classmethod
+    def of(cls, result: CaseResult) -> "CaseResultView":
+        case = result.case
+        return cls.copy_from(result.evaluation, id=case.id, input=case.input, expected=case.wanted)
+
+
+class ScorecardView(View):
+    summary: str
+    score: float | None
+    cases: int
+    errors: int
+    version: int | None
+    usage: Usage
+    stopped: str | None
+    """Why the remaining cases were not run."""
+    slices: tuple[SliceScore, ...]
+    worst: tuple[CaseResultView, ...]
+    error_messages: dict[str, int]
+    """The commonest errors, and how many cases had each."""
+
+    @classmethod
+    def of(cls, card: Scorecard, worst: int = 5) -> "ScorecardView":
+        errors = Counter(filter(None, (result.evaluation.error for result in card.results)))
+        score = "No score" if card.score is None else f"{card.score:.1%}"
+        return cls.copy_from(
+            card,
+            summary=f"{score} on {counted(card.cases, 'case')}, with {counted(card.errors, 'error')}.",
+            worst=[CaseResultView.of(result) for result in card.worst(worst)],
+            error_messages=dict(errors.most_common(MOST_ERROR_MESSAGES)),
+        )
+
+
+class RubricView(View):
+    text: str
+    confirmed: bool
+
+    @classmethod
+    def of(cls, text: str, *, is_draft: bool) -> "RubricView":
+        return cls(text=text, confirmed=bool(text) and not is_draft)

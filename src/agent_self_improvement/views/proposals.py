@@ -1,0 +1,189 @@
+from datetime import datetime
+from typing import Literal
+
+from agent_self_improvement.contracts.artifacts import Grounds
+from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.cases import Split
+from agent_self_improvement.contracts.experiments import Comparison, Experiment
+from agent_self_improvement.contracts.improvement import (
+    Decision,
+    GateResult,
+    HumanDecision,
+    Outcome,
+    Plan,
+    Proposal,
+    ProposalStatus,
+    Risk,
+)
+from agent_self_improvement.contracts.judging import Agreement
+from agent_self_improvement.contracts.reporting import ArtifactDiff, CaseRow, Report
+from agent_self_improvement.contracts.stored.ab_tests import LiveTest
+from agent_self_improvement.contracts.stored.search import Account
+from agent_self_improvement.views.base import View
+
+
+class AgreementView(View):
+    """How often the LLM judge agrees with people."""
+
+    agreed: int
+    tied: int
+    disagreed: int
+    pairs: int
+    agreement: float | None
+    checked: bool
+
+    @classmethod
+    def of(cls, agreement: Agreement) -> "AgreementView":
+        return cls.copy_from(agreement, agreement=agreement.share, checked=agreement.is_checked)
+
+
+class Evidence(View):
+    """The candidate against the baseline, on one split."""
+
+    split: Split
+    by: str
+    cases: int
+    baseline_score: float
+    candidate_score: float
+    gain: float
+    low: float
+    high: float
+    """With `low`, the 95% interval for the gain."""
+    fixed: int
+    broken: int
+    errors: int
+    judge: AgreementView | None
+    attempt: int | None
+    more_cases: int | None
+
+    @classmethod
+    def of(cls, comparison: Comparison, experiment: Experiment) -> "Evidence":
+        return cls.copy_from(
+            comparison,
+            cases=len(comparison.pairs),
+            judge=experiment.judge and AgreementView.of(experiment.judge),
+            attempt=experiment.attempt,
+            more_cases=experiment.more_cases,
+        )
+
+
+class VerdictView(View):
+    """What the gates and the experiment found. It is empty until a proposal has been tested."""
+
+    gates: tuple[GateResult, ...] = ()
+    recommendation: str = ""
+    evidence: Evidence | None = None
+
+    @staticmethod
+    def of_proposal(proposal: Proposal | None) -> "VerdictView":
+        if not proposal or not (verdict := proposal.verdict):
+            return VerdictView()
+        experiment = verdict.experiment
+        evidence = Evidence.of(experiment.comparison, experiment) if experiment and experiment.comparison else None
+        return VerdictView.copy_from(verdict, evidence=evidence)
+
+
+class OutcomeView(VerdictView):
+    """How a search, a test or a person's decision ended."""
+
+    verdict: Decision | Literal["none"]
+    summary: str
+    reasons: tuple[str, ...]
+    proposal_id: str | None
+    proven: bool
+    version: int
+    """The version that is active now."""
+    usage: Usage
+    plan: Plan | None
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> "OutcomeView":
+        proposal = outcome.proposal
+        return cls.copy_from(outcome, **dict(cls.of_proposal(proposal)), proven=bool(proposal and proposal.proven))
+
+
+class ProposalView(View):
+    id: str
+    status: ProposalStatus
+    summary: str
+    author: str
+    rationale: str
+    expected_benefit: str
+    risk: Risk
+    required_tests: tuple[str, ...]
+    changes: tuple[str, ...]
+    proven: bool
+    grounds: Grounds
+    gain: float | None
+    ruling: HumanDecision | None
+    run_id: str | None
+    created_at: datetime
+
+    @classmethod
+    def of(cls, proposal: Proposal) -> "ProposalView":
+        evidence = VerdictView.of_proposal(proposal).evidence
+        return cls.copy_from(proposal, changes=[*proposal.change.changes], gain=evidence and evidence.gain)
+
+
+class ProposalDetail(VerdictView, ProposalView):
+    standing: str
+    """The status in a few words."""
+    ruling_text: str | None
+    baseline: int
+    candidate: int | None
+    """The version that the proposal became."""
+    notes: tuple[str, ...]
+    diff: tuple[ArtifactDiff, ...]
+    comparisons: tuple[Evidence, ...]
+    """One for each split that was run, the held-out one first."""
+    cases: tuple[CaseRow, ...]
+    case_groups: dict[str, list[CaseRow]]
+    account: Account | None
+    commands: dict[str, str]
+    """What a person can do next, and the command for it."""
+
+    @classmethod
+    def of_report(cls, report: Report) -> "ProposalDetail":
+        proposal, verdict = report.proposal, report.proposal.verdict
+        comparisons = []
+        if verdict and (experiment := verdict.experiment):
+            comparisons = [Evidence.of(each, experiment) for each in (experiment.heldout, experiment.learn) if each]
+        return cls.copy_from(
+            report,
+            **dict(ProposalView.of(proposal)),
+            **dict(cls.of_proposal(proposal)),
+            ruling_text=str(proposal.ruling) if proposal.ruling else None,
+            notes=verdict.notes if verdict else (),
+            comparisons=comparisons,
+            cases=report.rows,
+            account=proposal.account,
+        )
+
+
+class TrialView(View):
+    """A live A/B test."""
+
+    id: str
+    kind: str
+    proposal_id: str
+    status: str
+    reason: str
+    share: float
+    baseline: int
+    ratings: int
+    pairs: int
+    baseline_mean: float | None
+    candidate_mean: float | None
+    figures: str
+    """The two means, in words."""
+    started_at: datetime
+    ended_at: datetime | None
+
+    @classmethod
+    def of(cls, test: LiveTest) -> "TrialView":
+        return cls.copy_from(
+            test,
+            baseline=test.baseline_number,
+            baseline_mean=test.baseline_sum / test.pairs if test.pairs else None,
+            candidate_mean=test.candidate_sum / test.pairs if test.pairs else None,
+        )

@@ -1,0 +1,102 @@
+"""The keys that the released docs show, on the command line and over HTTP, where the two must agree."""
+
+import time
+
+import pytest
+
+from agent_self_improvement import Agent
+from tests.helpers import desk
+from tests.helpers.cli import Cli
+
+OUTCOME = "verdict reasons proposal_id version usage gates evidence plan"
+RUN = "run_id status output error version usage confidence shortcut trial_id"
+FACT = "id key value kind source revision"
+CASE = "id input expected split tags"
+
+
+def assert_keys(shown, documented):
+    first = shown[0] if isinstance(shown, list) else shown
+    assert set(documented.split()) - first.keys() == set()
+
+
+def finished(api, job):
+    while (job := api.get(f"/api/jobs/{job['id']}").json())["status"] == "running":
+        time.sleep(0.05)
+    return job
+
+
+@pytest.fixture
+def surfaces(tmp_path, serve, connect):
+    settings = {"base_url": serve().url, "embeddings": False, "proposers": ["examples"]}
+    agent = Agent.create(tmp_path, "openai-compatible:small", backstory=desk.UNTAUGHT, **settings)
+    agent.cases.add(desk.cases(60))
+    return agent, Cli(tmp_path).json, connect(agent)
+
+
+def test_a_change_reads_the_same_on_both_surfaces(surfaces):
+    _, asi, api = surfaces
+    outcome = asi("improve", "--review")
+    assert_keys(outcome, OUTCOME)
+    assert_keys(outcome["usage"], "calls input_tokens output_tokens usd")
+    approved = api.post(f"/api/proposals/{outcome['proposal_id']}/approve").json()
+    assert (approved.keys(), approved["evidence"]) == (outcome.keys(), outcome["evidence"])
+
+    report = asi("report")
+    assert_keys(report, "path diff cases gates evidence commands")
+    del report["path"]
+    assert report == api.get(f"/api/proposals/{outcome['proposal_id']}").json()
+
+    for command, route, keys in (
+        ("proposals", "proposals", "id status author rationale risk"),
+        ("history", "versions", "version parent author proven active activations"),
+        ("audit", "audit", "sequence action hash"),
+    ):
+        assert_keys(oldest_first := asi(command), keys)
+        assert oldest_first[::-1] == api.get(f"/api/{route}").json()
+    for command, reply, keys in (
+        ("show", api.get("/api/versions/2"), "version backstory tools workflow settings rules"),
+        ("diff 1 2", api.get("/api/diff?old=1&new=2"), "name lines"),
+        ("audit --verify", api.post("/api/audit/verify"), "ok head fault"),
+        ("rubric", api.get("/api/rubric"), "text confirmed"),
+    ):
+        assert_keys(shown := asi(*command.split()), keys)
+        assert shown == reply.json()
+    assert_keys(asi("rollback"), "version previous")
+
+
+def test_runs_cases_and_facts_read_the_same_on_both_surfaces(surfaces):
+    _, asi, api = surfaces
+    assert_keys(run := asi("run", "Where is my parcel?"), f"{RUN} questions")
+    assert api.post("/api/runs", json={"input": "Hello"}).json().keys() == run.keys() - {"questions"}
+    assert_keys(detail := asi("runs", run["run_id"]), f"{RUN} events feedback")
+    assert detail == api.get(f"/api/runs/{run['run_id']}").json()
+
+    assert_keys(cases := asi("cases", "list"), CASE)
+    assert api.get("/api/cases").json()[0] in cases
+    assert_keys(asi("cases", "remove", cases[0]["id"]), f"{CASE} was_example withdrawn_rules")
+
+    assert_keys(card := asi("eval"), "score cases errors version usage slices worst")
+    scored = finished(api, api.post("/api/eval", json={}).json())["result"]
+    assert (scored.keys(), scored["score"]) == (card.keys(), card["score"])
+
+    assert_keys(asi("memory", "add", "hours", "9 to 5"), FACT)
+    assert asi("memory", "list") == api.get("/api/memory").json()
+    assert_keys(asi("memory", "forget", "hours"), "revision added retired")
+
+    assert_keys(token := asi("tokens", "create", "shop"), "name role token")
+    assert api.post("/api/tokens", json={"name": "till"}).json().keys() == token.keys()
+    assert_keys(api.get("/api/runs/nothing").json(), "error field")
+
+
+def test_a_trial_reads_the_same_on_both_surfaces(surfaces):
+    agent, asi, api = surfaces
+    trial = asi("trial", agent.improve(review=True).proposal_id)
+    assert_keys(trial, "id proposal_id status reason share ratings pairs baseline_mean candidate_mean")
+    assert [trial] == api.get("/api/trials").json()
+
+
+def test_the_api_can_refit(surfaces):
+    agent, _, api = surfaces
+    agent.improve()
+    finished(api, api.post("/api/improve", json={"refit": True}).json())
+    assert agent.versions.activations()[-1].kind == "refit"
