@@ -43,10 +43,23 @@ def improvable(
 
 
 def improvable(prompt: Any = "", /, *, folder: str | Path | None = None, **prompts: str) -> Any:
-    """Marks the function that `asi init --entry` names. Its first argument is the input.
+    """Marks your own agent function, so that its calls are recorded and its prompts can be improved.
 
-    `prompt` and any named `prompts` are where version 1 starts from. `folder` holds the agent, or an exported version.
-    It is relative to the function's file, and by default it is looked for from there upwards.
+    The function's first argument is the input. Name the function in the setting `entry`, and read its prompts with
+    `pinned_prompt`.
+
+    Args:
+        prompt: The main prompt of version 1.
+        folder: The agent's folder or an exported version, relative to the function's file. By default it is searched
+            for from that file upwards.
+        **prompts: Further prompts of version 1, by name.
+
+    Example:
+        ```python
+        @improvable("Route the ticket to a team.")
+        def route(ticket: str) -> str:
+            return ask_my_model(system=pinned_prompt().text, user=ticket)
+        ```
     """
     if callable(prompt):
         return improvable()(prompt)

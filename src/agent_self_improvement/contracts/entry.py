@@ -48,7 +48,11 @@ pinned: ContextVar[Pinned | None] = ContextVar("pinned", default=None)
 
 
 def pinned_prompt(name: str = MAIN) -> Prompt:
-    """Inside your agent function: a prompt of the version that is answering. The main one has the examples."""
+    """Returns a prompt of the version that is answering. Call it inside an `improvable` function.
+
+    Args:
+        name: A name given to `improvable`. The default is the main prompt, which includes the few-shot examples.
+    """
     if (current := pinned.get()) is None:
         raise SetupError(
             "pinned_prompt() was called outside a run. Mark your agent function with @improvable. "

@@ -38,7 +38,17 @@ _last_ended = {True: -math.inf, False: -math.inf}
 
 
 def in_experiment() -> bool:
-    """True while `eval` or `improve` is the caller, in your function and in the threads and processes it starts."""
+    """Tells whether your code was called by an evaluation instead of a live run.
+
+    Your function really runs on each case, so check this to skip side effects. It also works in the threads and
+    processes that the function starts.
+
+    Example:
+        ```python
+        if not in_experiment():
+            send_email(reply)
+        ```
+    """
     origin = current_origin()
     other = not origin.in_experiment
     if origin.since < (time.monotonic() if other in _under_way else _last_ended[other]):

@@ -71,7 +71,25 @@ class Host(Protocol):
 
 @dataclass(frozen=True)
 class RunContext:
-    """Given to a tool parameter annotated with this class. The model neither sees nor sets it."""
+    """What a tool can know about the run that called it.
+
+    To receive it, annotate one of the tool's parameters with this class. The model neither sees nor sets it.
+
+    Attributes:
+        run_id: The run's id.
+        user: The end user, if the run has one.
+        session: The conversation's id, if the run has one.
+        variables: The run's variables.
+        in_experiment: Whether this is an evaluation instead of a live run.
+        permissions: The tools that the run may use.
+        budget: The run's limits and what it has spent.
+
+    Example:
+        ```python
+        def my_orders(context: RunContext) -> list[str]:
+            return orders_of(context.user)
+        ```
+    """
 
     run_id: RunId
     user: str | None
@@ -91,7 +109,12 @@ class RunContext:
         return self._host
 
     async def ask(self, question: str, options: Sequence[str] = ()) -> str:
-        """Waits for a person. The tool must be async, and marked `idempotent` or `read_only`."""
+        """Asks a person, and waits for the answer. The tool must be async, and marked `idempotent` or `read_only`.
+
+        Args:
+            question: What to ask.
+            options: Answers to suggest.
+        """
         return await self.host.ask(HumanInputRequest(question=question, options=tuple(options)))
 
 
@@ -119,11 +142,22 @@ def tool(
 def tool(
     function: Any = None, /, *, read_only: bool = False, idempotent: bool = False, stand_in: JsonValue = None
 ) -> Any:
-    """Says more about a function that serves as a tool.
+    """Declares how a tool may be run. A plain function is a tool too, and is assumed to have side effects.
 
-    Only a `read_only` tool really runs in `eval` and `improve`. Any other returns the case's recording,
-    or else its `stand_in`, also when your own agent function calls it. An `idempotent` tool may be called again
-    when a crash hid its result.
+    In an evaluation only a read-only tool really runs, also when your own agent function calls it. Any other returns
+    the result that the case recorded, or else its stand-in.
+
+    Args:
+        read_only: The tool has no side effects.
+        idempotent: The tool may be called again if a crash lost its result.
+        stand_in: What the tool returns in an evaluation when the case has no recorded result.
+
+    Example:
+        ```python
+        @tool(read_only=True)
+        def order_status(order: str) -> str:
+            return orders[order].status
+        ```
     """
 
     def mark(function: Any) -> Any:

@@ -38,15 +38,16 @@ class Rubric:
 
     @property
     def text(self) -> str:
-        """Empty when there is none."""
+        """The rubric's text, which is empty if there is none."""
         return self._file.text
 
     @property
     def is_draft(self) -> bool:
+        """Whether the rubric still waits for `confirm`."""
         return self._file.is_draft
 
     async def draft(self, *, progress: Progress | None = None) -> str:
-        """Replaces an earlier draft, and never a rubric that a person wrote or confirmed."""
+        """Drafts a rubric from ratings and comments. It never replaces one that a person wrote or confirmed."""
         if self._file.confirmed:
             raise InputError("rubric.md is in use, and a draft would replace it. Edit it, or delete it first.")
         if not await self._draft(JobOptions(progress=progress).job(self._settings.limits)):
@@ -54,12 +55,13 @@ class Rubric:
         return self.text
 
     def confirm(self) -> None:
+        """Accepts the draft, so that the judge starts to use it."""
         self._file.confirm()
         with self._store.write() as uow:
             audit.record(uow, "operator", "rubric.confirmed", self._file.path.name)
 
     async def check_judge(self, *, progress: Progress | None = None) -> Agreement:
-        """It takes two calls for each pair that the judge has not seen."""
+        """Measures how often the judge agrees with people. Each pair that it has not seen costs two calls."""
         if not self._file.confirmed:
             raise InputError("The judge needs a confirmed rubric. Run `asi rubric draft`, then `asi rubric confirm`.")
         self._gather()

@@ -42,7 +42,13 @@ class LabelQueue:
     _rubric: RubricFile
 
     def list(self, count: int = 10) -> Sequence[Offer]:
-        """The two kinds in turn. A random pick is offered until it is labelled, as skipping would make it a choice."""
+        """Picks runs to label: informative ones for training, alternating with random ones for testing.
+
+        A random pick is offered until it is labelled, because skipping it would bias the sample.
+
+        Args:
+            count: How many runs to pick.
+        """
         if not 1 <= count <= MOST_OFFERS:
             raise InputError(f"Ask for 1 to {MOST_OFFERS} runs at a time.")
         with self._store.write() as uow:

@@ -42,9 +42,19 @@ class Trends:
     _store: Store
 
     def by_version(self, runs: int = RUNS_CONSIDERED) -> Sequence[Trend]:
+        """Summarises success, ratings, cost and latency for each version.
+
+        Args:
+            runs: How many of the latest runs to include.
+        """
         return self._grouped(lambda run: "on trial" if run.version is None else str(run.version), runs)
 
     def by_day(self, runs: int = RUNS_CONSIDERED) -> Sequence[Trend]:
+        """Summarises success, ratings, cost and latency for each day.
+
+        Args:
+            runs: How many of the latest runs to include.
+        """
         return self._grouped(lambda run: f"{run.started_at.astimezone():%Y-%m-%d}", runs)
 
     def _grouped(self, name_of: Callable[[Run], str], limit: int) -> list[Trend]:

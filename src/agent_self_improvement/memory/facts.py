@@ -43,7 +43,7 @@ def in_days(days: float | None) -> datetime | None:
 
 @dataclass(frozen=True)
 class Memory:
-    """With no `user` and no `session`, each method means what all runs share, and what your own runs keep."""
+    """Remembered facts. With no `user` and no `session`, a method works on the shared facts and your own runs'."""
 
     _store: Store
     _policy: MemoryPolicy
@@ -60,7 +60,22 @@ class Memory:
         reason: str = "",
         days: float | None = None,
     ) -> Written:
-        """It holds from the next run, and supersedes whatever had this key."""
+        """Remembers a fact from the next run on, replacing any with the same key.
+
+        Args:
+            key: What the fact is about.
+            value: The text to remember.
+            user: Use this end user's memory.
+            session: Use this conversation's memory.
+            kind: "fact", "note" or "procedure".
+            reason: Your reason, which is kept in the history.
+            days: Forget it after this many days.
+
+        Example:
+            ```python
+            agent.memory.add("return window", "30 days")
+            ```
+        """
         names = {"user": user, "session": session}
         place = {what: checked_name(what, name).strip() for what, name in names.items() if name is not None}
         fields = {"kind": kind, "key": key, "value": value, "reason": reason or "Added by the operator.", **place}
@@ -71,20 +86,35 @@ class Memory:
     def search(
         self, query: str, *, user: str | None = None, session: str | None = None, limit: int = 10
     ) -> Sequence[Fact]:
-        """The best first, from all that this user's runs could recall."""
+        """Returns the facts that a run would recall for a query, best match first.
+
+        Args:
+            query: The words to look for.
+            user: Use this end user's memory.
+            session: Use this conversation's memory.
+            limit: The most to return.
+        """
         return self._recall.search(query, MemoryScope(user, session), limit)
 
     def list(self, *, user: str | None = None, session: str | None = None, stale: bool = False) -> Sequence[Fact]:
+        """Lists the remembered facts.
+
+        Args:
+            user: Use this end user's memory.
+            session: Use this conversation's memory.
+            stale: List only facts that have long been unused.
+        """
         with self._store.read() as uow:
             facts = [fact for scope in _scopes(user, session) for fact in uow.memory.in_scope(scope)]
         return [fact for fact in facts if not fact.has_expired and (importance.is_stale(fact) or not stale)]
 
     def held(self) -> Sequence[Fact]:
-        """Shared facts that the agent drew from an end user or a tool. They wait for `approve` or `forget`."""
+        """Lists shared facts that came from an end user or a tool, and so wait for `approve` or `forget`."""
         with self._store.read() as uow:
             return uow.memory.held()
 
     def approve(self, fact_id: str) -> Revised:
+        """Approves the held fact with this id, which shares it with every user."""
         with self._store.write() as uow, revising(uow, OPERATOR, "approved") as revision:
             fact = next(iter(uow.memory.by_ids([fact_id]).values()), None)
             if fact is None or not fact.is_held:
@@ -96,13 +126,23 @@ class Memory:
         return Revised.of(revision)
 
     def forget(self, key: str, *, user: str | None = None, session: str | None = None) -> Revised:
-        """`key` may also be a fact's id. The text stays in the store, so that `revert` can bring it back."""
+        """Stops recalling a fact. Its text stays in the store, so that `revert` can bring it back.
+
+        Args:
+            key: The fact's key or id.
+            user: Use this end user's memory.
+            session: Use this conversation's memory.
+        """
         with self._store.write() as uow, revising(uow, OPERATOR, "forgotten") as revision:
             revision.retire(_find(uow, key, _scopes(user, session)), "forgotten")
         return Revised.of(revision)
 
     def revert(self, number: int) -> Revised:
-        """Undoes one revision, as a new one. What has changed again since is left as it is."""
+        """Undoes one revision of memory. Facts that have changed again since are left alone.
+
+        Args:
+            number: The revision's number.
+        """
         with self._store.write() as uow, revising(uow, OPERATOR, "reverted") as revision:
             touched = uow.memory.touched_by(number) if 0 < number < revision.number else []
             for fact in touched:

@@ -24,7 +24,12 @@ class Files:
     _policy: MemoryPolicy
 
     def add(self, path: str | Path, *, encoding: str | None = None) -> Revised:
-        """All of it or none. A file of the same name is replaced."""
+        """Attaches a text file for the agent to retrieve from, replacing any with the same name.
+
+        Args:
+            path: The file to attach.
+            encoding: The file's encoding, if it is not UTF-8.
+        """
         file = Path(path)
         text = read_text(file, encoding=encoding, advice="Attach plain text, or give `encoding=`.")
         size = min(PASSAGE_CHARACTERS, self._policy.settings.max_characters)
@@ -45,11 +50,12 @@ class Files:
         return Revised.of(revision)
 
     def list(self) -> Mapping[str, int]:
-        """How many passages each has."""
+        """Returns the name of each attached file, with its number of passages."""
         with self._store.read() as uow:
             return Counter(map(_file_of, uow.memory.of_kind("file")))
 
     def remove(self, name: str) -> Revised:
+        """Removes the attached file with this name."""
         with self._store.write() as uow, revising(uow, OPERATOR, "forgotten") as revision:
             for part in _parts(uow, Path(name).name):
                 revision.retire(part, "forgotten")

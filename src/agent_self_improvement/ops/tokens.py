@@ -27,7 +27,15 @@ class Tokens:
     _requests_a_minute: int | None = None
 
     def create(self, name: str, role: Role = "application") -> str:
-        """Gives the secret, which is not stored and cannot be shown again."""
+        """Creates an API token.
+
+        Args:
+            name: The token's name, under which its decisions are recorded.
+            role: An "operator" can do everything. An "application" can only start runs and send feedback.
+
+        Returns:
+            The secret, which is not stored and cannot be shown again.
+        """
         try:
             token, secret = Token(name=name, role=role), new_secret()
         except ValidationError:
@@ -42,6 +50,7 @@ class Tokens:
         return secret
 
     def list(self) -> Sequence[Token]:
+        """Lists the tokens, without their secrets."""
         with self._store.read() as uow:
             return uow.tokens.all()
 
@@ -65,7 +74,7 @@ class Tokens:
             uow.gauges.save(gauge.model_copy(update={"amount": gauge.amount + 1}))
 
     def revoke(self, name: str) -> None:
-        """It holds from the next request, in every process."""
+        """Revokes the token with this name. Every process refuses its next request."""
         with self._store.write() as uow:
             if not uow.tokens.remove(name):
                 raise NotFound(f"There is no token named {name!r}. `asi tokens` lists them.")

@@ -33,12 +33,16 @@ class Cycles:
     _unsaved: MutableSequence[Cycle] = field(default_factory=list)
 
     def list(self, limit: int = 50) -> Sequence[Cycle]:
-        """The newest first."""
+        """Lists the improvement cycles, newest first.
+
+        Args:
+            limit: The most to return.
+        """
         with self._store.read() as uow:
             return uow.cycles.latest(limit)
 
     async def run_if_due(self, progress: Progress | None = None) -> Cycle | None:
-        """A worker calls this every few seconds. Of several that call it at once, one gets the cycle."""
+        """Runs a cycle if one is due. If several workers call this at once, only one gets the cycle."""
         self._save_endings()
         with self._store.read() as uow:
             if self._due(uow) is None:

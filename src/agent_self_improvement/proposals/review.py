@@ -38,16 +38,29 @@ class Proposals:
     _pipeline: Pipeline
 
     def list(self) -> Sequence[Proposal]:
-        """The oldest first, whatever their status."""
+        """Lists every proposal, oldest first."""
         return self._proposal_store.all()
 
     def get(self, proposal_id: str) -> Proposal:
+        """Returns the proposal with this id."""
         return self._proposal_store.get(proposal_id)
 
     async def approve(
         self, proposal_id: str, reason: str = "", *, seen_version: int | None = None, progress: Progress | None = None
     ) -> Outcome:
-        """Activates it, overriding any gate but the final ones. It may call the model, to run the safety cases."""
+        """Activates a proposal, overriding every gate except safety and protection.
+
+        It may call the model, to run the safety cases.
+
+        Args:
+            proposal_id: The proposal's id.
+            reason: Your reason, which is kept in the history.
+            seen_version: Refuse if this is no longer the active version.
+            progress: Receives notes and progress as the work goes on.
+
+        Returns:
+            The outcome. Its `woken` are the runs that waited for this decision, which are now queued.
+        """
         require_undecided(self.get(proposal_id), (*OPEN, "rejected"))
         require_active(self._blueprints.active().number, seen_version)
         waiting, ruling = (
@@ -70,6 +83,12 @@ class Proposals:
         return self._outcome(tested, job, waiting)
 
     def reject(self, proposal_id: str, reason: str = "") -> Outcome:
+        """Rejects a proposal.
+
+        Args:
+            proposal_id: The proposal's id.
+            reason: Your reason, which is kept in the history.
+        """
         waiting = self._proposal_store.runs_awaiting_decisions()
         proposal = self._proposal_store.reject(
             proposal_id, HumanDecision(approved=False, actor=OPERATOR, reason=reason)

@@ -32,7 +32,11 @@ class Reports:
     _score_renderers: Mapping[str, Callable[[Scorecard, float | None], str]]
 
     def get(self, proposal_id: str | None = None) -> Report:
-        """The latest proposal's, when none is named."""
+        """Builds the report on a proposal.
+
+        Args:
+            proposal_id: The proposal's id. The default is the latest.
+        """
         proposals = [self._proposal_store.get(proposal_id)] if proposal_id else self._proposal_store.all()
         if not proposals:
             raise InputError("There is no proposal to report on yet. Run `asi improve` or `asi propose`.")
@@ -51,7 +55,12 @@ class Reports:
             )
 
     def write(self, report: Report, path: str | Path) -> None:
-        """The suffix chooses the format: `.html` or `.md`."""
+        """Writes a report to a file.
+
+        Args:
+            report: A report from `get`.
+            path: The file to write. Its suffix chooses the format: `.html` or `.md`.
+        """
         suffix = Path(path).suffix.lower()
         renderer = self._renderers.get(OTHER_SUFFIXES.get(suffix, suffix))
         if renderer is None:

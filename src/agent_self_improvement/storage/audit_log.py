@@ -13,10 +13,11 @@ class AuditLog:
     _store: Store
 
     def list(self) -> Sequence[AuditEntry]:
+        """Lists the entries, oldest first."""
         with self._store.read() as uow:
             return [*uow.audit.entries()]
 
     def find_break(self) -> str | None:
-        """Where the chain stops being trustworthy, or None when it is whole."""
+        """Describes where the hash chain breaks, or returns None if it is intact."""
         with self._store.read() as uow:
             return audit.find_break(uow)

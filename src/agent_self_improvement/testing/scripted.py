@@ -13,13 +13,26 @@ Line = str | ToolCall | list[ToolCall] | LlmReply | Exception
 
 
 def call(name: str, /, **arguments: JsonValue) -> ToolCall:
+    """Builds a tool call for a script, as in `call("order_status", order="A1")`."""
     return ToolCall(name=name, arguments=arguments)
 
 
 class ScriptedModel:
-    """Replies with a list's lines in turn, or with whatever a function of the request returns.
+    """A model for tests, which replies from a script and keeps the requests that it got.
 
-    A line is text, one or more tool calls, a whole LlmReply, or an exception to raise.
+    Args:
+        script: A list of replies to give in turn, or a function from a request to a reply. A reply is text, one or more
+            tool calls, a whole `LlmReply`, or an exception to raise.
+
+    Attributes:
+        requests: Every request so far.
+
+    Example:
+        ```python
+        model = ScriptedModel(["Hello, Ann."])
+        agent = Agent.create("greeter", "test:model", clients={"test:model": model})
+        assert agent.run("Hi").output == "Hello, Ann."
+        ```
     """
 
     def __init__(self, script: Callable[[LlmRequest], Line] | Iterable[Line]) -> None:
