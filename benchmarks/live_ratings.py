@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.stored.ab_tests import DEFAULT_SHARE, LiveTest
 from agent_self_improvement.proposals.ab_tests import pairing
-from agent_self_improvement.versions.traffic import meets_candidate
+from agent_self_improvement.versions.traffic import is_assigned_to_candidate
 
 GOOD, HARMED = 0.80, 0.65
 REGULARS, LENIENCY = 20, 0.19
@@ -117,7 +117,7 @@ def simulate(setting, quality, horizon, chance):
     for number in range(1, since + horizon):
         user, leniency = rate(setting, chance, number)
         # The flooder praises the old version, and then gets onto the new one to damn it.
-        is_new = number >= since and (user == FLOODER or meets_candidate(test, user))
+        is_new = number >= since and (user == FLOODER or is_assigned_to_candidate(test, user))
         is_good = not is_new if user == FLOODER else chance.random() < (quality if is_new else GOOD) + leniency
         rating = pairing.record(ratings, number, f"run {number}", "new" if is_new else "old", user, float(is_good))
         if number >= since:

@@ -1,4 +1,4 @@
-"""Moves an agent's work out and in: a version, what it learned, or the whole store."""
+"""Exports and imports a version, a skill file or the whole store."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -25,9 +25,9 @@ from agent_self_improvement.contracts.persistence import Store, StoredRow
 from agent_self_improvement.ops.exports import archive, skill
 from agent_self_improvement.reports.redaction import KeyRemover
 
-NOT_FOR_AN_EXPORT = {"database", "webhook", "schedules", "cycles", "retention_days"}
+UNEXPORTED_SETTINGS = {"database", "webhook", "schedules", "cycles", "retention_days"}
 OTHER_SETTINGS = "asi.imported.toml"
-BESIDE_THE_STORE = BACKSTORY_FILE, RUBRIC_FILE
+TEXT_FILES = BACKSTORY_FILE, RUBRIC_FILE
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ class Exports:
     _runtime: Runtime
 
     def version(self, folder: str | Path, number: int | None = None, *, with_users: bool = False) -> list[str]:
-        """Writes a folder that `Agent.load` runs, and gives its files. `with_users` adds end users' memory."""
+        """Writes a folder that `Agent.load` runs, and returns its files. `with_users` adds end users' memory."""
         runtime = self._runtime
-        settings = settings_text(runtime.settings, without=NOT_FOR_AN_EXPORT)
+        settings = settings_text(runtime.settings, without=UNEXPORTED_SETTINGS)
         blueprint = runtime.blueprints.numbered(number)
         files = runtime.version_folders.export(Path(folder), blueprint, settings, with_users=with_users)
         runtime.outputs.add("version", Path(folder))
@@ -54,9 +54,9 @@ class Exports:
         runtime.outputs.add("skill", Path(file))
 
     def store(self, file: str | Path) -> int:
-        """Writes all of the store, with users' text but no key, and gives the number of rows."""
+        """Writes all of the store, with users' text but no key, and returns the number of rows."""
         runtime, home = self._runtime, self._runtime.folder.path
-        files = {name: read_text(home / name) for name in BESIDE_THE_STORE if (home / name).exists()}
+        files = {name: read_text(home / name) for name in TEXT_FILES if (home / name).exists()}
         files[SETTINGS_FILE] = settings_text(runtime.settings, without={"database"})
         for name, text in files.items():
             if kinds := runtime.validator.secrets_in(text):
@@ -72,10 +72,10 @@ class Exports:
 
 
 def restore(file: Path, folder: Path) -> dict[str, int]:
-    """Fills a store that holds no work. A folder that has its own asi.toml keeps it, and gets the other beside it."""
+    """Restores into an empty store. An existing asi.toml is kept, and the imported one is saved beside it."""
     home = AgentFolder(folder.resolve())
     with archive.read(file) as (files, rows):
-        texts = {name: str(files[name]) for name in (*BESIDE_THE_STORE, SETTINGS_FILE) if name in files}
+        texts = {name: str(files[name]) for name in (*TEXT_FILES, SETTINGS_FILE) if name in files}
         if home.settings_file.exists():
             settings = home.read_settings()
             if settings_text(settings, without={"database"}) != texts.get(SETTINGS_FILE):
@@ -89,7 +89,7 @@ def restore(file: Path, folder: Path) -> dict[str, int]:
     for name, text in texts.items():
         path = home.path / name
         if not path.is_symlink() and (not path.exists() or (path == home.backstory_file and is_unedited)):
-            write_text(path, text, private=name in BESIDE_THE_STORE)
+            write_text(path, text, private=name in TEXT_FILES)
     return counts
 
 

@@ -1,15 +1,15 @@
-"""What a coding assistant may do with the agent.
+"""The tools that `asi mcp` gives a coding assistant.
 
-It is a model that has read files and pages by strangers. So it counts as an end user: what it writes for itself holds
-at once, and whatever would reach other people waits for a person.
+An assistant reads untrusted files and pages, so it is treated as an end user. Its private memory takes effect at once.
+Anything that would reach other users needs a person's approval.
 """
 
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from agent_self_improvement.agent_tools.backstory import rewritten
-from agent_self_improvement.agent_tools.memory import AGENTS_CONFIDENCE, OUTCOMES
-from agent_self_improvement.agent_tools.proposals import LONGEST_REASON, status_for_the_agent
+from agent_self_improvement.agent_tools.backstory import backstory_changes
+from agent_self_improvement.agent_tools.memory import AGENT_CONFIDENCE, OUTCOMES
+from agent_self_improvement.agent_tools.proposals import MAX_REASON_CHARACTERS, status_for_the_agent
 from agent_self_improvement.contracts.artifacts import ChangeSet
 from agent_self_improvement.contracts.errors import NotFound
 from agent_self_improvement.contracts.improvement import AGENT, Submission
@@ -28,7 +28,7 @@ from agent_self_improvement.runtime.limits.breakers import Breakers
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.diff import headline
 
-MOST_LISTED = 20
+MAX_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Assistant:
         settings = self._policy.settings
         place = {"user": None if shared else self._user, "heard_from": self._user, "expires_at": in_days(settings.days)}
         said = {"kind": kind, "key": key, "value": value, "reason": reason}
-        vetted = self._policy.vet(Entry.checked(**said, **place, source="agent", confidence=AGENTS_CONFIDENCE))
+        vetted = self._policy.vet(Entry.checked(**said, **place, source="agent", confidence=AGENT_CONFIDENCE))
         with self._store.write() as uow:
             return OUTCOMES[self._policy.write(uow, vetted, hold=shared and settings.review_shared).outcome]
 
@@ -89,8 +89,8 @@ class Assistant:
         `content` is the whole new text, or with `section` only the text under that heading.
         """
         baseline = self._blueprints.active()
-        changes, _ = rewritten(baseline, content, section, scrub=True)
-        said = shorten(without_personal_details(reason), LONGEST_REASON)
+        changes, _ = backstory_changes(baseline, content, section, redact=True)
+        said = shorten(without_personal_details(reason), MAX_REASON_CHARACTERS)
         rationale = f"{headline(changes)} An assistant says, over MCP: {said}"
         self._breakers.count_self_change()
         submission = Submission(
@@ -111,13 +111,13 @@ class Assistant:
                 "author": each.author,
                 "change": headline(each.change.changes),
             }
-            for each in self._proposal_store.all()[::-1][:MOST_LISTED]
+            for each in self._proposal_store.all()[::-1][:MAX_LISTED]
         ]
 
     def list_runs(self) -> list[dict[str, Any]]:
         """List this user's latest runs of the agent, to give feedback on."""
         with self._store.read() as uow:
-            return [_summary(run) for run in uow.runs.of_user(self._user, MOST_LISTED)]
+            return [_summary(run) for run in uow.runs.of_user(self._user, MAX_LISTED)]
 
     def give_feedback(
         self, run_id: str, rating: float | None = None, correction: str | None = None, expected: str | None = None

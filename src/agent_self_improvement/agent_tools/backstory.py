@@ -16,13 +16,13 @@ from agent_self_improvement.versions.backstory import changes_for
 from agent_self_improvement.versions.history import Versions
 from agent_self_improvement.versions.locks import Locks
 
-SCRUBBED = f"Personal details were replaced by {REDACTED}: every user's run reads your backstory."
+REDACTION_NOTE = f"Personal details were replaced by {REDACTED}: every user's run reads your backstory."
 
 
 @dataclass(frozen=True)
 class BackstoryTools:
     _versions: Versions
-    _filing: AgentProposals
+    _proposals: AgentProposals
     _locks: Locks
 
     @tool(read_only=True)
@@ -54,15 +54,17 @@ class BackstoryTools:
             section: The heading of one section to replace, subsections and all, or to add. The rest is kept.
         """
         is_whole, pinned = not section.strip(), context.host.blueprint
-        # A whole text is an edit of the version that this run read. Set against a newer one, it would undo that.
+        # A whole text is based on the version that this run read. Against a newer one, it would revert its changes.
         baseline = pinned if is_whole and pinned.version else self._versions.get()
-        is_outside = context.host.has_heard_outsiders
-        changes, was_scrubbed = rewritten(baseline, content, section, scrub=is_outside)
-        reason = without_personal_details(reason, keep=baseline.prompt) if is_outside else reason
-        return self._filing.file(changes, reason, baseline, context) | ({"note": SCRUBBED} if was_scrubbed else {})
+        is_untrusted = context.host.has_heard_outsiders
+        changes, was_redacted = backstory_changes(baseline, content, section, redact=is_untrusted)
+        reason = without_personal_details(reason, keep=baseline.prompt) if is_untrusted else reason
+        return self._proposals.file(changes, reason, baseline, context) | (
+            {"note": REDACTION_NOTE} if was_redacted else {}
+        )
 
     def _rules(self, blueprint: Blueprint, context: RunContext) -> list[dict[str, object]]:
-        """With no measured effect, which is a held-out score. An experiment sees only what its version holds."""
+        """Omits each rule's effect, which is a held-out score. An experiment sees only its version's rules."""
         if context.in_experiment:
             return [{"text": rule.text} for rule in blueprint.named(Rule).values()]
         return [
@@ -71,12 +73,12 @@ class BackstoryTools:
         ]
 
 
-def rewritten(
-    baseline: Blueprint, content: str, section: str, *, scrub: bool
+def backstory_changes(
+    baseline: Blueprint, content: str, section: str, *, redact: bool
 ) -> tuple[dict[str, Artifact | None], bool]:
     """The changes that a model's new text makes, and whether personal details were taken out of it."""
     if len(content) + len(section) > MAX_CHARACTERS:
         raise InputError(f"The content is over {MAX_CHARACTERS:,} characters. Shorten it, or send one `section`.")
     written = with_section(baseline.prompt, section, content) if section.strip() else content
-    text = without_personal_details(written, keep=baseline.prompt) if scrub else written
+    text = without_personal_details(written, keep=baseline.prompt) if redact else written
     return changes_for(with_rules_last(text, baseline), baseline), text != written

@@ -1,4 +1,4 @@
-"""The agent's side of memory, and the tool with which it asks a person and keeps the answer."""
+"""The agent's memory tools, and `request_guidance`, which asks a person and remembers the answer."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -17,8 +17,8 @@ from agent_self_improvement.memory.subjects import may_apply
 from agent_self_improvement.memory.teachings import Teachings
 from agent_self_improvement.traces.episodes import Episodes
 
-MOST_READ = 8
-AGENTS_CONFIDENCE = 0.7
+MAX_RESULTS = 8
+AGENT_CONFIDENCE = 0.7
 OUTCOMES = {
     "added": "Remembered.",
     "superseded": "Remembered, in place of the earlier value.",
@@ -43,7 +43,7 @@ class MemoryTools:
         if episodes:
             return Episodes(self._store).recall(query, context) or "Nothing matches."
         facts = [
-            fact for fact in self._recall.search(query, _memory_scope(context), MOST_READ) if may_apply(fact, query)
+            fact for fact in self._recall.search(query, _memory_scope(context), MAX_RESULTS) if may_apply(fact, query)
         ]
         if not context.in_experiment:
             self._recall.note_use(facts, context.session or context.run_id)
@@ -68,18 +68,18 @@ class MemoryTools:
         """
         if scope == "session" and context.session is None:
             raise InputError("This run has no session. Use the scope `user`.")
-        place = _place(scope, context)
+        place = _scope_fields(scope, context)
         settings, texts = self._policy.settings, {"key": key, "value": value, "reason": reason}
-        is_doubtful = not place and context.host.has_heard_outsiders
-        if is_doubtful:
+        needs_review = not place and context.host.has_heard_outsiders
+        if needs_review:
             texts = {name: without_personal_details(text) for name, text in texts.items()}
         days = min(settings.days, settings.session_days) if place.get("session") else settings.days
         about = {**place, "expires_at": in_days(days), **_provenance(context)}
-        entry = Entry.checked(kind=kind, **texts, **about, source="agent", confidence=AGENTS_CONFIDENCE)
+        entry = Entry.checked(kind=kind, **texts, **about, source="agent", confidence=AGENT_CONFIDENCE)
         try:
-            vetted = self._policy.vet(entry, self._shown(context, entry))
+            vetted = self._policy.vet(entry, self._text_in_prompt(context, entry))
             with self._store.write() as uow:
-                return OUTCOMES[self._policy.write(uow, vetted, hold=is_doubtful and settings.review_shared).outcome]
+                return OUTCOMES[self._policy.write(uow, vetted, hold=needs_review and settings.review_shared).outcome]
         except InputError as refusal:
             raise ToolDenied("memory", str(refusal)) from None
 
@@ -106,20 +106,24 @@ class MemoryTools:
             counts = {scope: uow.memory.count(scope) for scope in scopes_seen_by(context.user, context.session)}
         return {"shared": counts.pop(SHARED), "of_this_user": sum(counts.values())}
 
-    def _shown(self, context: RunContext, entry: Entry) -> list[str]:
-        """Its instructions, and what is remembered under other keys or for others. Its own key, it may confirm."""
-        near = self._recall.search(entry.value, _memory_scope(context), MOST_READ)
+    def _text_in_prompt(self, context: RunContext, entry: Entry) -> list[str]:
+        """Text that the run was given, and may not store as new. A fact under the entry's own key may be confirmed."""
+        near = self._recall.search(entry.value, _memory_scope(context), MAX_RESULTS)
         others = (fact for fact in near if (fact.scope, fact.slot) != (entry.scope, entry.slot))
         recalled = (fact.value for fact in others if fact.id in context.host.recalled)
         return [context.host.blueprint.prompt, *recalled]
 
 
-def _place(scope: str, context: RunContext) -> dict[str, str | None]:
-    """Empty is shared. The operator's own runs are trusted, so what a tool's output may have planted must be read."""
+def _scope_fields(scope: str, context: RunContext) -> dict[str, str | None]:
+    """Whose memory an entry goes to. No fields means shared memory.
+
+    The operator's memory is trusted. So an operator's run that has read untrusted text writes to shared memory instead,
+    where the entry is held for review.
+    """
     if scope == "session":
         return {"user": context.user, "session": context.session}
-    is_planted = owner_of(context) is None and context.host.has_heard_outsiders
-    return {} if scope == "shared" or is_planted else private_to(context.user, context.session)
+    may_be_injected = owner_of(context) is None and context.host.has_heard_outsiders
+    return {} if scope == "shared" or may_be_injected else private_to(context.user, context.session)
 
 
 def _memory_scope(context: RunContext) -> MemoryScope:

@@ -1,4 +1,4 @@
-"""How any of the agent's tools files a proposal, and what the agent may learn of one."""
+"""Files the agent's own proposals, and limits what it is told about them."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.diff import headline
 from agent_self_improvement.workflows.graph import GraphChecker
 
-LONGEST_REASON = 1000
+MAX_REASON_CHARACTERS = 1000
 NEXT = {
     "review": "A person must approve it first. Carry on without it, or call workflow_modify('wait', {proposal_id}).",
     "pending": "It will be tested later. Carry on without it.",
@@ -36,14 +36,14 @@ class AgentProposals:
 
     def file(self, changes: Changes, reason: str, baseline: Blueprint, context: RunContext) -> dict[str, object]:
         """Runs the free checks, and gives the tool's result."""
-        # What it does comes first, and in our words, so that a person never approves on the agent's alone.
-        said = f" The agent says: {shorten(reason, LONGEST_REASON)}" if reason.strip() else ""
+        # Our summary comes first, so that a reviewer does not rely on the agent's own description.
+        said = f" The agent says: {shorten(reason, MAX_REASON_CHARACTERS)}" if reason.strip() else ""
         rationale = headline(changes) + said
         submission = self._submission(changes, rationale, context)
         self._graphs.validate(self._blueprints.candidate(baseline, submission))
         self._library.count_self_change()
         proposal = self._pipeline.submit(submission, baseline)
-        # Only the free checks have run, so these reasons owe nothing to held-out cases.
+        # Only the free checks have run, so these reasons leak nothing about held-out cases.
         objections = proposal.verdict.objections if proposal.verdict and proposal.status == "rejected" else []
         return receipt(proposal) | ({"next": " ".join(each.reason for each in objections)} if objections else {})
 
@@ -68,6 +68,6 @@ def receipt(proposal: Proposal) -> dict[str, object]:
 
 
 def status_for_the_agent(proposal: Proposal) -> str:
-    """After a test, it learns only whether a change was promoted: `review` against `rejected` would hint at a score."""
+    """Hides `review` and `rejected` after a test, since the difference would leak the held-out score."""
     was_tested = proposal.verdict is not None and proposal.verdict.experiment is not None
     return "not_promoted" if was_tested and proposal.status != "approved" and not proposal.ruling else proposal.status

@@ -52,16 +52,18 @@ class Parts:
         return {} if workflow == baseline.workflow else {WORKFLOW: workflow}
 
 
-class Action(Record):
+class SelfEdit(Record):
     @abstractmethod
     async def changes(self, parts: Parts, baseline: Blueprint, context: RunContext) -> Changes: ...
 
 
-class OpenAction(Action):
+class OpenSelfEdit(SelfEdit):
+    """An edit that takes keys beyond its own fields, such as those of a step."""
+
     model_config = ConfigDict(extra="allow")
 
 
-class AddTool(Action):
+class AddTool(SelfEdit):
     name: str
 
     async def changes(self, parts: Parts, baseline: Blueprint, context: RunContext) -> Changes:
@@ -72,7 +74,7 @@ class AddTool(Action):
         return {} if has_it else {TOOL_PREFIX + self.name: parts.permissions.grant(self.name)}
 
 
-class RemoveTool(Action):
+class RemoveTool(SelfEdit):
     name: str
 
     async def changes(self, parts: Parts, baseline: Blueprint, context: RunContext) -> Changes:
@@ -81,7 +83,7 @@ class RemoveTool(Action):
         return {TOOL_PREFIX + self.name: None}
 
 
-class AddNode(OpenAction):
+class AddNode(OpenSelfEdit):
     type: str
     name: str | None = None
     after: str | None = None
@@ -98,7 +100,7 @@ class AddNode(OpenAction):
         )
 
 
-class UpdateNode(OpenAction):
+class UpdateNode(OpenSelfEdit):
     name: str
 
     async def changes(self, parts: Parts, baseline: Blueprint, context: RunContext) -> Changes:
@@ -107,7 +109,7 @@ class UpdateNode(OpenAction):
         )
 
 
-class RemoveNode(Action):
+class RemoveNode(SelfEdit):
     name: str
 
     async def changes(self, parts: Parts, baseline: Blueprint, context: RunContext) -> Changes:
@@ -118,7 +120,7 @@ class RemoveNode(Action):
         return parts.with_workflow(workflow, baseline)
 
 
-class Rewire(Action):
+class Rewire(SelfEdit):
     name: str
     next: str | None = None
     on_failure: str | None = None
@@ -128,7 +130,7 @@ class Rewire(Action):
         return parts.with_workflow(parts.graph_editor.update(baseline.workflow, self.name, wires), baseline)
 
 
-class SetWorkflow(Action):
+class SetWorkflow(SelfEdit):
     yaml: str
 
     async def changes(self, parts: Parts, baseline: Blueprint, context: RunContext) -> Changes:
@@ -140,7 +142,7 @@ class SetWorkflow(Action):
         return parts.with_workflow(workflow, baseline)
 
 
-class Set(OpenAction):
+class Set(OpenSelfEdit):
     async def changes(self, parts: Parts, baseline: Blueprint, context: RunContext) -> Changes:
         values = self.model_extra or {}
         if others := values.keys() - set(TUNABLE):
@@ -152,7 +154,7 @@ class Set(OpenAction):
         return parts.editor.set(values, baseline)
 
 
-class WriteTool(Action):
+class WriteTool(SelfEdit):
     name: str = Field(pattern=NAME_PATTERN)
     code: str
     tests: str
@@ -196,7 +198,7 @@ class WriteTool(Action):
         return "\n".join(f"{function.name}()" for function in functions if function.name.startswith("test"))
 
 
-class SaveTemplate(Action):
+class SaveTemplate(SelfEdit):
     name: str
 
     async def changes(self, parts: Parts, baseline: Blueprint, context: RunContext) -> Changes:
@@ -206,7 +208,7 @@ class SaveTemplate(Action):
         return {WORKFLOW_PREFIX + self.name: workflow}
 
 
-ACTIONS: dict[str, type[Action]] = {
+ACTIONS: dict[str, type[SelfEdit]] = {
     "add_tool": AddTool,
     "remove_tool": RemoveTool,
     "add_node": AddNode,

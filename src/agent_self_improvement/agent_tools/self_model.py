@@ -1,4 +1,4 @@
-"""What the agent may know of itself. Each view names its fields, so nothing is shown by default."""
+"""The tools with which the agent inspects itself. Each view lists its fields, so a new field stays hidden."""
 
 import inspect
 import math
@@ -25,7 +25,7 @@ from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.workflows.graph import GraphChecker
 
 RESOURCES = ("config", "capabilities", "step_types", "budget", "history", "run", "proposals", "versions")
-MOST_LISTED = 10
+MAX_LISTED = 10
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class SelfModel:
         }
 
     def _history(self, context: RunContext) -> list[dict[str, object]]:
-        runs = own_runs(self._store, context)[:MOST_LISTED]
+        runs = own_runs(self._store, context)[:MAX_LISTED]
         with self._store.read() as uow:
             return [_summary(uow, run, 200) for run in runs]
 
@@ -138,13 +138,13 @@ class SelfModel:
             filed = [each for each in uow.proposals.all() if each.author == AGENT and each.run_id in ours]
         return [
             {"proposal_id": each.id, "status": status_for_the_agent(each), "reason": each.rationale}
-            for each in filed[-MOST_LISTED:]
+            for each in filed[-MAX_LISTED:]
         ]
 
     def _versions(self, context: RunContext) -> list[dict[str, object]]:
-        """With no rationale, which may quote another user."""
+        """Omits the rationale, which may quote another user."""
         with self._store.read() as uow:
-            versions = [] if context.in_experiment else uow.versions.all()[-MOST_LISTED:]
+            versions = [] if context.in_experiment else uow.versions.all()[-MAX_LISTED:]
         return [version.model_dump(include={"number", "parent", "author"}) for version in versions]
 
 

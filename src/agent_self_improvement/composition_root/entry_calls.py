@@ -31,35 +31,37 @@ def as_entry(function: Callable[..., Any]) -> EntryCall:
     """A run's variables, its user and its session go to the function's arguments of those names."""
     (first, others), parameters = entry_parameters(function), inspect.signature(function).parameters
     needed = {name for name in others if parameters[name].default is inspect.Parameter.empty}
-    kinds = _kinds(function)
+    adapters = _adapters(function)
 
     async def call(run: Run, view: Pinned) -> object:
         if "self" in parameters:
             raise SetupError("The entry is a method of a class. Name an instance's, as in module:instance.method.")
         who = {name: value for name in ("user", "session") if (value := getattr(run, name)) or name in needed}
         filled = {name: value for name, value in run.variables.items() if value != "" or name in needed}
-        given = {name: _as(kinds.get(name), value, name) for name, value in (filled | who).items() if name in others}
-        if lacking := sorted(needed - given.keys()):
+        given = {
+            name: _convert(adapters.get(name), value, name) for name, value in (filled | who).items() if name in others
+        }
+        if missing := sorted(needed - given.keys()):
             raise SetupError(
-                f"Your function needs {', '.join(lacking)}. Give each in `variables=` or as a column of the case "
+                f"Your function needs {', '.join(missing)}. Give each in `variables=` or as a column of the case "
                 "file, or give it a default.",
                 code="missing_variable",
-                names=lacking,
+                names=missing,
             )
         if view.in_experiment:
             propagate_experiments()
         with pinning(replace(view, function=getattr(function, "__name__", ""))):
-            return await call_user_code(function, _as(kinds.get(first), run.input, first), **given)
+            return await call_user_code(function, _convert(adapters.get(first), run.input, first), **given)
 
     return call
 
 
 def as_variables(function: Callable[..., Any]) -> Callable[[Mapping[str, Any]], dict[str, JsonValue]]:
-    """The arguments that a case can give again. A connection or a client is passed on, and not stored."""
-    others, kinds = entry_parameters(function)[1], _kinds(function)
+    """Picks the arguments that can be stored as a run's variables. A connection or a client cannot."""
+    others, adapters = entry_parameters(function)[1], _adapters(function)
 
     def variables(given: Mapping[str, Any]) -> dict[str, JsonValue]:
-        values = {name: _as_scalar(kinds.get(name), given[name]) for name in others if name in given}
+        values = {name: _as_scalar(adapters.get(name), given[name]) for name in others if name in given}
         return {name: value for name, value in values.items() if _is_json(value)}
 
     return variables
@@ -83,21 +85,21 @@ def _is_json(value: object) -> bool:
     return value is None or isinstance(value, str | int | float)
 
 
-def _kinds(function: Callable[..., Any]) -> dict[str, TypeAdapter[Any]]:
-    """From each annotation, or else from a default that is a number or a truth value."""
+def _adapters(function: Callable[..., Any]) -> dict[str, TypeAdapter[Any]]:
+    """A type adapter for each parameter, from its annotation or else from a numeric or boolean default."""
     defaults = {name: type(it.default) for name, it in inspect.signature(function).parameters.items()}
     hints: dict[str, Any] = {name: kind for name, kind in defaults.items() if kind in (bool, int, float)}
     with suppress(NameError, TypeError):
         hints |= get_type_hints(function)
-    kinds = {}
+    adapters = {}
     for name in hints.keys() & defaults.keys():
         with suppress(PydanticUserError):  # Such as a connection, which no case can give.
-            kinds[name] = TypeAdapter(hints[name])
-    return kinds
+            adapters[name] = TypeAdapter(hints[name])
+    return adapters
 
 
-def _as(kind: TypeAdapter[Any] | None, value: JsonValue, name: str) -> object:
-    """A cell or a flag holds text, and an input that was an object is stored as JSON."""
+def _convert(kind: TypeAdapter[Any] | None, value: JsonValue, name: str) -> object:
+    """Converts to the parameter's type. Values arrive as text from case files and flags, or as stored JSON."""
     if kind is None or value is None:
         return value
     try:

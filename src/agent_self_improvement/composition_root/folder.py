@@ -100,7 +100,7 @@ class AgentFolder:
         return parse_settings(read_text(self.settings_file), str(self.settings_file))
 
     def write_settings(self, settings: Settings) -> None:
-        public = settings.database and self._put_password_aside(settings.database)
+        public = settings.database and self._move_password_to_env(settings.database)
         write_text(self.settings_file, settings_text(settings.model_copy(update={"database": public})), private=False)
 
     def set_database(self, url: str) -> None:
@@ -108,7 +108,7 @@ class AgentFolder:
         import tomlkit
 
         document = tomlkit.parse(read_text(self.settings_file))
-        document["database"] = self._put_password_aside(url)
+        document["database"] = self._move_password_to_env(url)
         write_text(self.settings_file, tomlkit.dumps(document), private=False)
 
     def database_url(self, settings: Settings) -> str:
@@ -146,7 +146,7 @@ class AgentFolder:
             write_text(home / ".gitignore", "*\n")
         restrict(home)
 
-    def _put_password_aside(self, url: str) -> str:
+    def _move_password_to_env(self, url: str) -> str:
         """asi.toml is for committing, so a password goes to `.env`, which git is told to ignore."""
         public, password = database_urls.without_password(url)
         if password:

@@ -12,12 +12,12 @@ from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.text import as_text, words
 from agent_self_improvement.traces.episodes import Episode
 
-DEEPEST, WIDEST = 4, 50
+MAX_DEPTH, MAX_WIDTH = 4, 50
 RESERVED = ("input", "previous", "error", "steps", "true", "false", "none", "not")
 
 
-class Unbound(Exception):
-    """Nothing short of a model explains the values that an argument took."""
+class UnboundArgument(Exception):
+    """An argument's values are neither constant nor copied from one source, so only a model can choose them."""
 
 
 def identifier(tool: str) -> str:
@@ -29,10 +29,10 @@ def step_name(episode: Episode, position: int) -> str:
 
 
 def bind(episodes: Sequence[Episode], position: int) -> dict[str, JsonValue]:
-    """The arguments of a step that would have made this call of every episode just as it was made."""
+    """Argument templates that reproduce the call at `position` in every episode."""
     given = [episode.actions[position].call.arguments for episode in episodes]
     if any(each.keys() != given[0].keys() for each in given):
-        raise Unbound
+        raise UnboundArgument
     sources = [dict(_sources(episode, position)) for episode in episodes]
     return {name: _binding([each[name] for each in given], sources, episodes) for name in sorted(given[0])}
 
@@ -44,11 +44,11 @@ def _binding(values: Sequence[JsonValue], sources: Sequence[dict[str, str]], epi
     for expression in sources[0]:
         if [each.get(expression) for each in sources] == exact:
             return f"{{{{ {expression} }}}}"
-    raise Unbound
+    raise UnboundArgument
 
 
 def _constant(value: JsonValue, sources: Sequence[dict[str, str]], episodes: Sequence[Episode]) -> JsonValue:
-    """It must be the agent's own choice: not a template, a personal detail, or anything that a request or tool said."""
+    """Accepts a constant only if the agent chose it: no template, personal detail, or text from a request or tool."""
     if value is None or isinstance(value, bool):
         return value
     text = as_text(value)
@@ -56,9 +56,9 @@ def _constant(value: JsonValue, sources: Sequence[dict[str, str]], episodes: Seq
     was_said = any(f" {' '.join(words(text))} " in f" {' '.join(words(each))} " for each in said)
     was_returned = any(_exact(value) in each.values() for each in sources)
     if was_said or was_returned or any(mark in text for mark in ("{{", "{%", "{#")):
-        raise Unbound
+        raise UnboundArgument
     if without_personal_details(text) != text:
-        raise Unbound
+        raise UnboundArgument
     return value
 
 
@@ -81,11 +81,11 @@ def _text(expression: str, text: str) -> Iterator[tuple[str, str]]:
 
 def _parts(expression: str, value: JsonValue, depth: int = 0) -> Iterator[tuple[str, str]]:
     yield expression, _exact(value)
-    if depth < DEEPEST and isinstance(value, dict):
-        for key in [key for key in value if key.isidentifier() and key.isascii()][:WIDEST]:
+    if depth < MAX_DEPTH and isinstance(value, dict):
+        for key in [key for key in value if key.isidentifier() and key.isascii()][:MAX_WIDTH]:
             yield from _parts(f'{expression}["{key}"]', value[key], depth + 1)
-    elif depth < DEEPEST and isinstance(value, list):
-        for index, item in enumerate(value[:WIDEST]):
+    elif depth < MAX_DEPTH and isinstance(value, list):
+        for index, item in enumerate(value[:MAX_WIDTH]):
             yield from _parts(f"{expression}[{index}]", item, depth + 1)
 
 

@@ -35,8 +35,8 @@ def sum_up(procedures: str, habits: str, consolidate: list[str]) -> str:
     outcomes = [outcome for episode in consolidate for outcome in from_json(episode)]
     lessons = [outcome for outcome in outcomes if outcome not in (UNREADABLE, WITHDRAWN)]
     lines = [
-        f"Read {counted(len(consolidate), 'episode')}. Facts and preferences: {_tally(lessons)}.",
-        f"Procedures: {_tally(learned)}.",
+        f"Read {counted(len(consolidate), 'episode')}. Facts and preferences: {_count_outcomes(lessons)}.",
+        f"Procedures: {_count_outcomes(learned)}.",
         f"Habits proposed: {', '.join(proposals) or 'none'}.",
     ]
     if unreadable := outcomes.count(UNREADABLE):
@@ -48,5 +48,5 @@ def sum_up(procedures: str, habits: str, consolidate: list[str]) -> str:
     return "\n".join(lines)
 
 
-def _tally(outcomes: Iterable[str]) -> str:
+def _count_outcomes(outcomes: Iterable[str]) -> str:
     return ", ".join(f"{count} {outcome}" for outcome, count in Counter(outcomes).items()) or "nothing new"

@@ -29,18 +29,18 @@ from agent_self_improvement.memory.policy import MemoryPolicy, Vetted
 from agent_self_improvement.memory.recall import origin_of
 from agent_self_improvement.traces.episodes import Episode, EpisodeFilter
 
-MOST_UNREADABLE_REPLIES = 3
-MOST_OF_A_KIND, MOST_QUOTED, LONGEST_QUOTE = 5, 4, 1000
+MAX_UNREADABLE_REPLIES = 3
+MAX_LESSONS, MAX_QUOTES, MAX_QUOTE_CHARACTERS = 5, 4, 1000
 REFLECTIONS_CHECKED, EVERY_REFLECTION = 20, 10**9
 CONFIDENCE = 0.6
 PREFERENCE = "preference: "
 UNREADABLE, WITHDRAWN = "unreadable", "withdrawn"
 
 
-class Pick(Record):
+class PickedEpisode(Record):
     run_id: str
     scope: str
-    """Stands for its user, so that an erasure finds this reflection even once the run has expired."""
+    """Identifies the user, so that erasure finds this reflection even after the run has expired."""
     sources: tuple[str, ...]
     """The ids of the run and of the corrections that were new when it was picked."""
 
@@ -63,23 +63,23 @@ class Consolidation:
     _episodes_a_run: int
 
     @tool(read_only=True)
-    def pick_episodes(self, context: RunContext) -> list[Pick]:
+    def pick_episodes(self, context: RunContext) -> list[PickedEpisode]:
         """Choose the episodes that have something new: corrected ones first, and last those that were tried before."""
         with self._store.read() as uow:
             reflections = uow.runs.of_workflow(REFLECTION_ID, REFLECTIONS_CHECKED)
             under_way = [run.id for run in reflections if run.status == "running"]
             if under_way[-1:] != [context.run_id]:
-                return []  # An older reflection has the same episodes in hand.
+                return []  # An older reflection is working on the same episodes.
             marked = [(episode, uow.bookmarks.get(episode.run.id)) for episode in self._episode_filter.recent(uow)]
         marked.sort(key=lambda pair: (pair[1].readings, pair[0].went_well))
         picks = (
-            Pick(run_id=each.run.id, scope=scope_of(owner_of(each.run)), sources=_unread(each, mark))
+            PickedEpisode(run_id=each.run.id, scope=scope_of(owner_of(each.run)), sources=_unread(each, mark))
             for each, mark in marked
         )
         return [pick for pick in picks if pick.sources][: self._episodes_a_run]
 
     @tool(idempotent=True)
-    def read_episode(self, episode: Pick) -> str:
+    def read_episode(self, episode: PickedEpisode) -> str:
         """Give the record of an episode, for a model to read."""
         with self._store.write() as uow:
             if (found := self._episode_filter.one(uow, episode.run_id)) is None:
@@ -89,7 +89,7 @@ class Consolidation:
         return json.dumps(_record(found, episode), ensure_ascii=False)
 
     @tool(idempotent=True)
-    def keep_lessons(self, episode: Pick, reply: str, context: RunContext) -> list[str]:
+    def keep_lessons(self, episode: PickedEpisode, reply: str, context: RunContext) -> list[str]:
         """Pass what a model drew from an episode to the memory policy, and say what became of each."""
         lessons = _parsed(reply)
         with self._store.read() as uow:
@@ -111,8 +111,8 @@ class Consolidation:
             uow.bookmarks.save(Bookmark(run_id=mark.run_id, drawn=mark.drawn.union(episode.sources)))
             return [outcome for each in vetted if (outcome := self._write(uow, each, found))]
 
-    def _entries(self, episode: Episode, pick: Pick, lessons: Lessons) -> Iterator[Entry]:
-        """Only those that share a word with their source, since a model will also make things up."""
+    def _entries(self, episode: Episode, pick: PickedEpisode, lessons: Lessons) -> Iterator[Entry]:
+        """Keeps only lessons that share a word with their source, to drop those that the model made up."""
         run, record = episode.run, _record(episode, pick)
         stated = [record["request"], *record["tool_results"]] if run.id in pick.sources and episode.went_well else []
         kinds = (
@@ -120,12 +120,12 @@ class Consolidation:
             (PREFERENCE, lessons.preferences, record["corrections"], "Drawn from a correction by reflection."),
         )
         for prefix, drawn, source, reason in kinds:
-            grounds = terms_of(" ".join(map(str, source)))
+            source_terms = terms_of(" ".join(map(str, source)))
             for lesson in (
-                each for each in drawn[:MOST_OF_A_KIND] if each.key.strip() and terms_of(each.value) & grounds
+                each for each in drawn[:MAX_LESSONS] if each.key.strip() and terms_of(each.value) & source_terms
             ):
                 key, value = prefix + lesson.key.strip(), lesson.value.strip()
-                if _is_doubtful(episode):
+                if _needs_review(episode):
                     key, value = without_personal_details(key), without_personal_details(value)
                 yield Entry(
                     key=key,
@@ -141,11 +141,11 @@ class Consolidation:
                 )
 
     def _write(self, uow: UnitOfWork, vetted: Vetted, episode: Episode) -> str | None:
-        if _is_overtaken(uow, vetted.entry, episode):
+        if _is_superseded(uow, vetted.entry, episode):
             return None
         try:
             written = self._policy.write(
-                uow, vetted, hold=_is_doubtful(episode) and self._policy.settings.review_shared
+                uow, vetted, hold=_needs_review(episode) and self._policy.settings.review_shared
             )
         except InputError:
             return "refused"
@@ -155,27 +155,27 @@ class Consolidation:
 
 
 def reflections_on(uow: UnitOfWork, user: str) -> list[RunId]:
-    """Those whose log may quote this user."""
+    """The reflection runs whose log may quote this user."""
     scope, listed = scope_of(user), uow.runs.of_workflow(REFLECTION_ID, EVERY_REFLECTION)
     runs = filter(None, (uow.runs.get(run.id) for run in listed))
     return [run.id for run in runs if any(isinstance(e, ToolReturned) and scope in e.result for e in run.events)]
 
 
 def _unread(episode: Episode, mark: Bookmark) -> tuple[str, ...]:
-    if episode.run.status != "completed" or mark.unreadable_replies >= MOST_UNREADABLE_REPLIES:
+    if episode.run.status != "completed" or mark.unreadable_replies >= MAX_UNREADABLE_REPLIES:
         return ()
     sources = [episode.run.id] if episode.went_well else [each.id for each in episode.feedback if each.correction]
-    return tuple(source for source in sources if source not in mark.drawn)[:MOST_QUOTED]
+    return tuple(source for source in sources if source not in mark.drawn)[:MAX_QUOTES]
 
 
-def _record(episode: Episode, pick: Pick) -> dict[str, Sequence[str]]:
-    """It leaves out the agent's answer, which may only repeat what its prompt held."""
-    actions = episode.actions[-MOST_QUOTED:] if episode.run.id in pick.sources else ()
+def _record(episode: Episode, pick: PickedEpisode) -> dict[str, Sequence[str]]:
+    """What the model reads. It omits the agent's answer, which may only repeat the prompt."""
+    actions = episode.actions[-MAX_QUOTES:] if episode.run.id in pick.sources else ()
     corrections = (each.correction for each in episode.feedback if each.correction and each.id in pick.sources)
     return {
-        "request": shorten(episode.run.input, LONGEST_QUOTE),
-        "tool_results": [shorten(f"{action.call.name}: {action.result}", LONGEST_QUOTE) for action in actions],
-        "corrections": [shorten(correction, LONGEST_QUOTE) for correction in corrections],
+        "request": shorten(episode.run.input, MAX_QUOTE_CHARACTERS),
+        "tool_results": [shorten(f"{action.call.name}: {action.result}", MAX_QUOTE_CHARACTERS) for action in actions],
+        "corrections": [shorten(correction, MAX_QUOTE_CHARACTERS) for correction in corrections],
     }
 
 
@@ -190,13 +190,13 @@ def _recalled(uow: UnitOfWork, episode: Episode) -> list[str]:
     return [fact.value for fact in uow.memory.by_ids({item.ref for each in built for item in each.included}).values()]
 
 
-def _is_doubtful(episode: Episode) -> bool:
-    """It would be shared, and rests on more than the operator's own words."""
+def _needs_review(episode: Episode) -> bool:
+    """Whether its lessons would be shared, and come from more than the operator's own words."""
     return episode.run.user is None and (not episode.is_operators or bool(episode.actions))
 
 
-def _is_overtaken(uow: UnitOfWork, entry: Entry, episode: Episode) -> bool:
-    """Episodes are read late and in any order, and must not undo what was said or decided after them."""
+def _is_superseded(uow: UnitOfWork, entry: Entry, episode: Episode) -> bool:
+    """Episodes are read late and in any order, so one must not overwrite a newer fact or decision."""
     last = uow.memory.last_in_slot(entry.scope, entry.slot)
     if last is None or last.has_expired:
         return False

@@ -22,10 +22,10 @@ from agent_self_improvement.traces.episodes import Episode, EpisodeFilter
 
 Tools = tuple[str, ...]
 
-LONGEST_SEQUENCE = 8
-FEWEST_USERS = 3
-"""Fewer could plant a shared procedure, or be told apart by its words."""
-MOST_CUES, CUE_CHARACTERS = 6, 1000
+MAX_SEQUENCE_CALLS = 8
+MIN_USERS = 3
+"""Fewer users could plant a shared procedure, or be identified by its words."""
+MAX_CUES, CUE_CHARACTERS = 6, 1000
 REASON = "Reflection found that it went well in"
 _CUES = re.compile(r"[Ff]or\s+requests\s+that\s+mention\s+(.+?)(?=, it has worked to call |\.)", re.DOTALL)
 
@@ -34,14 +34,14 @@ _CUES = re.compile(r"[Ff]or\s+requests\s+that\s+mention\s+(.+?)(?=, it has worke
 class Pattern:
     tools: Tools
     episodes: Sequence[Episode]
-    """All that held it, however they went."""
+    """Every episode that contains the sequence, successful or not."""
 
     @property
     def successes(self) -> list[Episode]:
         return [episode for episode in self.episodes if episode.went_well]
 
-    def is_reliable(self, fewest: int, share: float) -> bool:
-        return len(self.successes) >= max(fewest, share * len(self.episodes))
+    def is_reliable(self, minimum: int, share: float) -> bool:
+        return len(self.successes) >= max(minimum, share * len(self.episodes))
 
     @property
     def users(self) -> set[str]:
@@ -49,20 +49,20 @@ class Pattern:
 
     @property
     def cues(self) -> list[str]:
-        """The words that most of its requests share. Where it has several users, enough of them said each."""
+        """The words that most of its requests share. With several users, each word must come from enough of them."""
         inputs, speakers = dict[str, set[str]](), defaultdict(set)
         for run in (episode.run for episode in self.successes):
             text = without_personal_details(run.input[:CUE_CHARACTERS]).replace(REDACTED, " ")
             inputs[text] = {word for word in words(text) if word.isalpha() and terms_of(word)}
             for word in inputs[text]:
                 speakers[word].add(run.user)
-        fewest = min(FEWEST_USERS, len({episode.run.user for episode in self.successes}))
-        counts = Counter(word for said in inputs.values() for word in said if len(speakers[word]) >= fewest)
-        return sorted(word for word, count in counts.items() if count > max(1, len(inputs) / 2))[:MOST_CUES]
+        minimum = min(MIN_USERS, len({episode.run.user for episode in self.successes}))
+        counts = Counter(word for said in inputs.values() for word in said if len(speakers[word]) >= minimum)
+        return sorted(word for word, count in counts.items() if count > max(1, len(inputs) / 2))[:MAX_CUES]
 
 
 def cues_in(text: str) -> list[str]:
-    """Of a procedure, or a habit's description."""
+    """The cue words in a procedure, or in a habit's description."""
     return words(found[1]) if (found := _CUES.search(text)) else []
 
 
@@ -71,17 +71,17 @@ def without_cues(description: str) -> str:
 
 
 def patterns_in(episodes: Sequence[Episode]) -> list[Pattern]:
-    """Every stretch of two or more calls."""
+    """Every sequence of two or more calls."""
     held = defaultdict(list)
     for episode in episodes:
-        tools, lengths = episode.tools, range(2, LONGEST_SEQUENCE + 1)
-        for stretch in {tools[at : at + length] for length in lengths for at in range(len(tools) - length + 1)}:
-            held[stretch].append(episode)
+        tools, lengths = episode.tools, range(2, MAX_SEQUENCE_CALLS + 1)
+        for sequence in {tools[at : at + length] for length in lengths for at in range(len(tools) - length + 1)}:
+            held[sequence].append(episode)
     return [Pattern(tools, held[tools]) for tools in sorted(held)]
 
 
 def procedures_among(patterns: Collection[Pattern], settings: ReflectionSettings) -> dict[Tools, Pattern]:
-    """The reliable ones, but for any that has gone well only as a part of one longer stretch."""
+    """The reliable patterns, except those that succeed only as part of one longer pattern."""
     reliable = [each for each in patterns if each.is_reliable(settings.procedure_runs, settings.reliability)]
     parts = {(part, len(each.successes)) for each in reliable for part in (each.tools[1:], each.tools[:-1])}
     return {each.tools: each for each in reliable if (each.tools, len(each.successes)) not in parts}
@@ -142,18 +142,18 @@ class Procedures:
             drawn_from=tuple(sorted(map(digest, pattern.users))),
         )
         with self._store.read() as uow:
-            if not _is_news(entry, uow.memory.last_in_slot(entry.scope, entry.slot)):
+            if not _should_write(entry, uow.memory.last_in_slot(entry.scope, entry.slot)):
                 return
-        vetted, is_doubtful = self._policy.vet(entry), user is None and not all(e.is_operators for e in successes)
+        vetted, needs_review = self._policy.vet(entry), user is None and not all(e.is_operators for e in successes)
         with self._store.write() as uow:
             if len(uow.runs.standings([each.run.id for each in successes])) < len(successes):
                 return  # One of its users has just been erased.
-            written = self._policy.write(uow, vetted, hold=is_doubtful and self._policy.settings.review_shared)
+            written = self._policy.write(uow, vetted, hold=needs_review and self._policy.settings.review_shared)
         yield written.outcome
 
     def _retire_unreliable(self, user: str | None, patterns: Collection[Pattern]) -> list[str]:
-        fewest, share = self._settings.procedure_runs, self._settings.reliability
-        failing = [each for each in patterns if len(each.episodes) >= fewest and not each.is_reliable(0, share)]
+        minimum, share = self._settings.procedure_runs, self._settings.reliability
+        failing = [each for each in patterns if len(each.episodes) >= minimum and not each.is_reliable(0, share)]
         if not failing:
             return []
         with self._store.write() as uow, revising(uow, "agent", "retired") as revision:
@@ -164,7 +164,7 @@ class Procedures:
 
 def _shareable(pattern: Pattern) -> Pattern:
     """One or two end users can neither plant a shared procedure nor have one retired."""
-    if len(pattern.users) >= FEWEST_USERS:
+    if len(pattern.users) >= MIN_USERS:
         return pattern
     return Pattern(pattern.tools, [episode for episode in pattern.episodes if episode.run.user is None])
 
@@ -178,8 +178,8 @@ def _learned(uow: UnitOfWork, user: str | None, tools: Tools) -> Fact | None:
     return fact if fact and fact.reason.startswith(REASON) else None
 
 
-def _is_news(entry: Entry, last: Fact | None) -> bool:
-    """What a person wrote, turned down or has yet to decide is left as it is."""
+def _should_write(entry: Entry, last: Fact | None) -> bool:
+    """Never overwrites a fact that a person wrote, rejected or has yet to review."""
     if last is None:
         return True
     if last.ending in ("forgotten", "reverted") or last.is_held or last.source == "operator":

@@ -25,7 +25,7 @@ from agent_self_improvement.storage import audit
 
 Verb = Literal["list", "create", "update"]
 
-MOST_LISTED = 50
+MAX_LISTED = 50
 CHANGEABLE = ("title", "description", "mark", "max_calls", "max_usd", "priority")
 
 
@@ -52,13 +52,13 @@ class Plans:
 
     def add_epic(self, title: str, **fields: Any) -> EpicView:
         """`fields` are `description`, `max_calls`, `max_usd` and `user`."""
-        with _explained(), self._store.write() as uow:
+        with _as_input_error(), self._store.write() as uow:
             epic = Epic(**{"id": EpicId.random(), "author": OPERATOR, "title": title, **fields})
             return _save(uow, epic, "created").epic(epic.id)
 
     def add_task(self, title: str, **fields: Any) -> TaskView:
         """`fields` are those of an epic, and `epic_id`, `depends_on` and `priority`."""
-        with _explained(), self._store.write() as uow:
+        with _as_input_error(), self._store.write() as uow:
             task = PlannedTask(**{"id": TaskId.random(), "author": OPERATOR, "title": title, **fields})
             board = TaskBoard.load(uow, task.user)
             _ = task.epic_id and board.epic(task.epic_id), [board.task(other) for other in task.depends_on]
@@ -67,11 +67,11 @@ class Plans:
     def update(
         self, item_id: str, *, user: str | None = None, actor: str = OPERATOR, **fields: Any
     ) -> EpicView | TaskView:
-        """Changes those of its text, mark, budget and priority that are given. Cancelling it cancels its runs."""
+        """Sets the given fields: text, status mark, budget or priority. Cancelling an item cancels its runs."""
         changes = {name: value for name, value in fields.items() if value is not None}
         if not changes or changes.keys() - set(CHANGEABLE):
             raise InputError("Give a new title, description, status or budget.")
-        with _explained(), self._store.write() as uow:
+        with _as_input_error(), self._store.write() as uow:
             board, is_epic = TaskBoard.load(uow, user), item_id.startswith(EpicId.prefix)
             old = board.epics[board.epic(item_id).id] if is_epic else board.tasks[board.task(item_id).id]
             if actor == AGENT and (changes.keys() & {"max_calls", "max_usd"} or old.mark == "cancelled"):
@@ -108,10 +108,10 @@ class PlanningTools:
         """
         user, budget = owner_of(context), {"max_calls": max_calls, "max_usd": max_usd}
         if action == "list":
-            return [_brief(epic) for epic in self._plans.epics(user=user)[-MOST_LISTED:]]
+            return [_summary(epic) for epic in self._plans.epics(user=user)[-MAX_LISTED:]]
         if action == "update":
-            return _brief(self._plans.update(id, user=user, actor=AGENT, title=title or None, mark=status, **budget))
-        return _brief(self._plans.add_epic(title, id=EpicId.of(context.call_id), author=AGENT, user=user, **budget))
+            return _summary(self._plans.update(id, user=user, actor=AGENT, title=title or None, mark=status, **budget))
+        return _summary(self._plans.add_epic(title, id=EpicId.of(context.call_id), author=AGENT, user=user, **budget))
 
     @tool(idempotent=True)
     def tasks(
@@ -135,16 +135,16 @@ class PlanningTools:
         """
         user, plans = owner_of(context), self._plans
         if action == "list":
-            return [_brief(task) for task in plans.tasks(epic_id, user=user)[:MOST_LISTED]]
+            return [_summary(task) for task in plans.tasks(epic_id, user=user)[:MAX_LISTED]]
         fields: dict[str, Any] = {"user": user, "max_calls": max_calls, "max_usd": max_usd}
         if action == "update":
             texts = {"title": title or None, "description": description or None}
-            return _brief(plans.update(id, actor=AGENT, mark=status, **texts, **fields))
+            return _summary(plans.update(id, actor=AGENT, mark=status, **texts, **fields))
         fields |= {"description": description, "epic_id": epic_id or None, "depends_on": depends_on or ()}
-        return _brief(plans.add_task(title, id=TaskId.of(context.call_id), author=AGENT, **fields))
+        return _summary(plans.add_task(title, id=TaskId.of(context.call_id), author=AGENT, **fields))
 
 
-def _brief(view: EpicView | TaskView) -> dict[str, object]:
+def _summary(view: EpicView | TaskView) -> dict[str, object]:
     fields = view.model_dump(
         mode="json", exclude={"mark", "user", "author", "created_at", "runs", "importance"}, exclude_defaults=True
     )
@@ -161,7 +161,7 @@ def _save(uow: UnitOfWork, item: Epic | PlannedTask, verb: str, actor: str | Non
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _as_input_error() -> Iterator[None]:
     try:
         yield
     except ValidationError as error:

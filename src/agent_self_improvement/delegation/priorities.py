@@ -1,4 +1,4 @@
-"""Orders one user's tasks. Like status, a learned priority is worked out from runs, so it is never stale or stored."""
+"""Orders one user's tasks. Like status, a learned priority is derived from runs, and never stored."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ RANKS = {"high": 0, "learned": 1, "low": 2}
 class Request:
     terms: set[int]
     weight: float
-    was_let_down: bool
+    went_badly: bool
 
 
 def by_priority(uow: UnitOfWork, board: TaskBoard, user: str | None) -> list[TaskView]:
@@ -30,9 +30,9 @@ def by_priority(uow: UnitOfWork, board: TaskBoard, user: str | None) -> list[Tas
     tasks = [board.task(task_id) for task_id in board.tasks]
     unfinished = [task for task in tasks if task.status not in FINISHED]
     requests = _requests(uow, user) if unfinished else []
-    weighed = [_weighed(task, unfinished, requests) for task in unfinished]
-    weighed.sort(key=lambda task: (RANKS[task.priority], -task.importance))
-    return [*weighed, *(task for task in tasks if task.status in FINISHED)]
+    ranked = [_with_importance(task, unfinished, requests) for task in unfinished]
+    ranked.sort(key=lambda task: (RANKS[task.priority], -task.importance))
+    return [*ranked, *(task for task in tasks if task.status in FINISHED)]
 
 
 def _requests(uow: UnitOfWork, user: str | None) -> list[Request]:
@@ -46,16 +46,16 @@ def _requests(uow: UnitOfWork, user: str | None) -> list[Request]:
     ]
 
 
-def _weighed(task: TaskView, unfinished: Sequence[TaskView], requests: Sequence[Request]) -> TaskView:
+def _with_importance(task: TaskView, unfinished: Sequence[TaskView], requests: Sequence[Request]) -> TaskView:
     title = terms_of(task.title)
     about = [request for request in requests if title and len(title & request.terms) >= len(title) / 2]
-    let_down = [request for request in about if request.was_let_down]
+    failed = [request for request in about if request.went_badly]
     waiting = sum(task.id in other.depends_on for other in unfinished)
     reasons = [
         task.priority != "learned" and f"a person set it {task.priority}",
         about and f"it came up in {counted(len(about), 'recent request')}",
-        let_down and f"{len(let_down)} of those went badly",
+        failed and f"{len(failed)} of those went badly",
         waiting and f"it holds up {counted(waiting, 'task')}",
     ]
-    importance = round(sum(request.weight for request in (*about, *let_down)) + waiting, 2)
+    importance = round(sum(request.weight for request in (*about, *failed)) + waiting, 2)
     return task.model_copy(update={"importance": importance, "why": "; ".join(str(each) for each in reasons if each)})

@@ -1,4 +1,4 @@
-"""`spawn_and_await`: hands work to children. The kernel holds them to their parent's permissions and budget."""
+"""`spawn_and_await`: runs sub-agents. The kernel limits them to their parent's permissions and budget."""
 
 import math
 from collections import Counter
@@ -16,7 +16,7 @@ from agent_self_improvement.contracts.runs import Assignment, Run
 from agent_self_improvement.contracts.stored.delegation import Epic, PlannedTask
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.delegation.plans import Plans
-from agent_self_improvement.delegation.task_board import Room, TaskBoard
+from agent_self_improvement.delegation.task_board import RemainingBudget, TaskBoard
 from agent_self_improvement.delegation.workflow_library import WorkflowLibrary
 
 
@@ -51,15 +51,17 @@ class Delegation:
     def _assign(self, children: Sequence[Child], context: RunContext) -> list[Assignment]:
         stored = self._library.visible(context)
         task_ids = [None if context.in_experiment else child.task_id for child in children]
-        rooms = (
-            _rooms(self._plans.board(owner_of(context)), [*filter(None, task_ids)], context) if any(task_ids) else {}
+        budgets = (
+            _task_budgets(self._plans.board(owner_of(context)), [*filter(None, task_ids)], context)
+            if any(task_ids)
+            else {}
         )
         assignments = []
         for child, task_id in zip(children, task_ids, strict=True):
             if child.workflow and child.workflow not in stored:
                 raise unknown("workflow", child.workflow, stored)
-            room = rooms.get(task_id or "", Room())
-            calls = min(room.calls, child.max_calls or math.inf)
+            remaining = budgets.get(task_id or "", RemainingBudget())
+            calls = min(remaining.calls, child.max_calls or math.inf)
             assignments.append(
                 Assignment(
                     input=child.input,
@@ -67,43 +69,47 @@ class Delegation:
                     workflow_name=child.workflow,
                     tools=context.permissions if child.tools is None else frozenset(child.tools),
                     max_calls=int(calls) if calls < math.inf else None,
-                    max_usd=room.usd if room.usd < math.inf else None,
+                    max_usd=remaining.usd if remaining.usd < math.inf else None,
                     task_id=task_id,
                 )
             )
         return assignments
 
 
-def _rooms(board: TaskBoard, task_ids: Sequence[str], context: RunContext) -> dict[str, Room]:
-    """Tasks that start together share what is left of their epic equally, so between them they cannot pass it."""
+def _task_budgets(board: TaskBoard, task_ids: Sequence[str], context: RunContext) -> dict[str, RemainingBudget]:
+    """Tasks that start together split their epic's remaining budget equally, so they cannot exceed it."""
     tasks = [board.task(task_id) for task_id in task_ids]
-    sharers = Counter(task.epic_id for task in tasks)
-    rooms: dict[str, Room] = {}
+    task_count = Counter(task.epic_id for task in tasks)
+    budgets: dict[str, RemainingBudget] = {}
     for task in tasks:
-        if task.status not in ("ready", "failed") or task.id in rooms:
-            waits = f" It waits for: {', '.join(task.depends_on)}." * (task.status == "blocked")
+        if task.status not in ("ready", "failed") or task.id in budgets:
+            waits = f" It waits for: {', '.join(task.depends_on)}." if task.status == "blocked" else ""
             raise InputError(
-                f"{task.id} is {'given twice' if task.id in rooms else task.status}, so it cannot start.{waits}"
+                f"{task.id} is {'given twice' if task.id in budgets else task.status}, so it cannot start.{waits}"
             )
         own = _share(board, board.tasks[task.id], 1, context)
-        shared = _share(board, board.epics[task.epic_id], sharers[task.epic_id], context) if task.epic_id else Room()
-        rooms[task.id] = Room(min(own.calls, shared.calls), min(own.usd, shared.usd))
-    return rooms
+        shared = (
+            _share(board, board.epics[task.epic_id], task_count[task.epic_id], context)
+            if task.epic_id
+            else RemainingBudget()
+        )
+        budgets[task.id] = RemainingBudget(min(own.calls, shared.calls), min(own.usd, shared.usd))
+    return budgets
 
 
-def _share(board: TaskBoard, item: Epic | PlannedTask, sharers: int, context: RunContext) -> Room:
+def _share(board: TaskBoard, item: Epic | PlannedTask, task_count: int, context: RunContext) -> RemainingBudget:
     if any(run.id == context.run_id for run in board.runs_under(item)):
-        return Room()  # The parent's own budget came out of this one.
-    room = board.room(item)
-    if room.calls < sharers or room.usd <= 0:
+        return RemainingBudget()  # The parent's own budget came out of this one.
+    remaining = board.remaining(item)
+    if remaining.calls < task_count or remaining.usd <= 0:
         raise ToolDenied(
             "budget", f"The budget of {item.id} is spent, or too small to share. The operator can raise it."
         )
-    return Room(room.calls / sharers, room.usd / sharers)
+    return RemainingBudget(remaining.calls / task_count, remaining.usd / task_count)
 
 
 def _report(run: Run, context: RunContext) -> dict[str, object]:
-    """An id is random, and would keep an experiment's later calls out of the cache."""
+    """An experiment omits the run's id, which is random and would make later model calls miss the cache."""
     ending = {"error": run.error} if run.error else {"output": run.output}
     return {
         **({} if context.in_experiment else {"run_id": run.id}),

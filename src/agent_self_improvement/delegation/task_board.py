@@ -1,4 +1,4 @@
-"""Epics and tasks. Status and cost are worked out from their runs, so a crash or a cancel cannot leave them wrong."""
+"""Epics and tasks. Status and cost are derived from their runs, so a crash or a cancel cannot leave them wrong."""
 
 import math
 from collections import defaultdict
@@ -24,7 +24,7 @@ class TaskView(PlannedTask):
     result: str | None
     importance: float = 0
     why: str = ""
-    """In a list, what was learned of its priority, and the reasons for its place."""
+    """The reasons for its place in a list by priority."""
 
 
 class EpicView(Epic):
@@ -34,7 +34,7 @@ class EpicView(Epic):
 
 
 @dataclass(frozen=True)
-class Room:
+class RemainingBudget:
     calls: float = math.inf
     usd: float = math.inf
 
@@ -85,14 +85,14 @@ class TaskBoard:
     def runs_under(self, item: Epic | PlannedTask) -> list[Run]:
         return [run for task in self.tasks.values() if item.id in (task.id, task.epic_id) for run in self.runs[task.id]]
 
-    def room(self, item: Epic | PlannedTask) -> Room:
-        """What is left of its budget. A run that has not ended holds all that it was given."""
+    def remaining(self, item: Epic | PlannedTask) -> RemainingBudget:
+        """The item's unspent budget. A run that has not ended reserves all that it was given."""
         runs = _outermost(self.runs_under(item))
         held = [run.assignment for run in runs if run.status not in ENDED and run.assignment]
         spent = _usage([run for run in runs if run.status in ENDED])
         calls = spent.calls + sum(each.max_calls or 0 for each in held)
         usd = (spent.usd or 0) + sum(each.max_usd or 0 for each in held)
-        return Room(_limit(item, "max_calls") - calls, _limit(item, "max_usd") - usd)
+        return RemainingBudget(_limit(item, "max_calls") - calls, _limit(item, "max_usd") - usd)
 
     @cached_property
     def _statuses(self) -> dict[str, TaskStatus]:
@@ -119,7 +119,7 @@ def _limit(item: WorkItem, name: str) -> float:
 
 
 def _outermost(runs: Sequence[Run]) -> list[Run]:
-    """A run's usage holds its children's."""
+    """Drops child runs, whose usage is already counted in their parent's."""
     ids = {run.id for run in runs}
     return [run for run in runs if run.parent not in ids]
 

@@ -28,8 +28,8 @@ from agent_self_improvement.versions.diff import describe
 from agent_self_improvement.workflows.graph import GraphChecker
 from agent_self_improvement.workflows.graph_edits import GraphEditor
 
-RUNS_IN_A_RECORD = 100
-MOST_FOUND = 5
+TRACK_RECORD_RUNS = 100
+MAX_RESULTS = 5
 STEM_LETTERS = 5
 
 
@@ -43,7 +43,7 @@ class Listing(Record):
 
     @property
     def rank(self) -> float:
-        """A good record at most doubles a workflow's standing, so it cannot make up for a poor fit."""
+        """A good record at most doubles a workflow's rank, so it cannot make up for a poor fit."""
         return self.fit * (1 + self.record.score)
 
 
@@ -81,7 +81,7 @@ class WorkflowLibrary:
 
     def record_of(self, workflow: Workflow) -> TrackRecord:
         with self._store.read() as uow:
-            return track_record(uow, uow.runs.of_workflow(workflow.id, RUNS_IN_A_RECORD))
+            return track_record(uow, uow.runs.of_workflow(workflow.id, TRACK_RECORD_RUNS))
 
     def count_self_change(self) -> None:
         try:
@@ -98,7 +98,7 @@ class WorkflowLibrary:
         """
         stored = self.visible(context)
         found = self._ranked(stored, context.host.blueprint, query, with_records=not context.in_experiment)
-        return found[:MOST_FOUND] or f"None fits. Stored workflows: {', '.join([*stored][:50]) or 'none'}."
+        return found[:MAX_RESULTS] or f"None fits. Stored workflows: {', '.join([*stored][:50]) or 'none'}."
 
     @tool(idempotent=True)
     def workflow_create(
@@ -132,10 +132,10 @@ class WorkflowLibrary:
             graphs.validate_draft(workflow, blueprint, sorted(context.permissions))
         except InvalidStep as error:
             raise self._format.locate(error, text) from None
-        self._keep(WorkflowDraft(name=name, workflow=workflow, user=owner_of(context), run_id=context.run_id))
+        self._save_draft(WorkflowDraft(name=name, workflow=workflow, user=owner_of(context), run_id=context.run_id))
         return f"Made {name}. Run it with spawn_and_await."
 
-    def _keep(self, draft: WorkflowDraft) -> None:
+    def _save_draft(self, draft: WorkflowDraft) -> None:
         prompts, text = self._graphs.prompts, describe(draft.workflow)
         if prompts.secrets_in(text) or prompts.forbidden_in(text):
             raise ToolDenied("safety", "The workflow holds a secret, or text that the operator forbids. Leave it out.")

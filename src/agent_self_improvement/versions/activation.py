@@ -1,4 +1,4 @@
-"""The only module that moves the active pointer. Each move shares a transaction with its audit entry."""
+"""The only module that moves the active pointer. Each move is committed together with its audit entry."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -90,13 +90,13 @@ def promote(uow: UnitOfWork, proposal: Proposal, candidate: Blueprint, actor: st
 
 
 def roll_back(uow: UnitOfWork, number: int | None, actor: str, reason: str) -> Activation:
-    """With no number, undoes the promotion that made the active version so. Repeating it keeps going back."""
+    """With no number, returns to the version before the active one. Each repeat goes back one more."""
     active = uow.state.get().active
     if number is None:
-        trail = _trail(uow.versions.activations())
-        if len(trail) < 2:
+        lineage = _lineage(uow.versions.activations())
+        if len(lineage) < 2:
             raise InputError(f"Version {active} is where this agent started, so there is nothing to roll back.")
-        number = trail[-2]
+        number = lineage[-2]
     if find_version(uow, number).number == active:
         raise Conflict(f"Version {number} is already active. See `asi history` for the others.")
     activation = Activation(version=number, previous=active, kind="rollback", actor=actor, reason=reason)
@@ -105,23 +105,23 @@ def roll_back(uow: UnitOfWork, number: int | None, actor: str, reason: str) -> A
 
 
 def require_active(active: int | None, seen: int | None) -> None:
-    """For a person who decides on what they saw, some time ago."""
+    """Refuses a decision that a person made while another version was active."""
     if seen not in (None, active):
         raise Conflict(
             f"Version {active} has become active since you saw version {seen}. Nothing was changed. Look again."
         )
 
 
-def _trail(activations: list[Activation]) -> list[int]:
+def _lineage(activations: list[Activation]) -> list[int]:
     """The versions that lead to the active one, without those that were rolled back."""
-    trail: list[int] = []
+    lineage: list[int] = []
     for activation in activations:
-        if activation.kind == "rollback" and activation.version in trail:
-            while trail[-1] != activation.version:
-                trail.pop()
+        if activation.kind == "rollback" and activation.version in lineage:
+            while lineage[-1] != activation.version:
+                lineage.pop()
         else:
-            trail.append(activation.version)
-    return trail
+            lineage.append(activation.version)
+    return lineage
 
 
 def _move(uow: UnitOfWork, activation: Activation) -> None:

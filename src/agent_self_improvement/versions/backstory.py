@@ -1,4 +1,4 @@
-"""Keeps `backstory.md` in step with the active version, without ever overwriting an unproposed edit."""
+"""Keeps `backstory.md` in sync with the active version, without ever overwriting an unproposed edit."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +21,7 @@ from agent_self_improvement.versions.blueprints import Blueprints
 
 
 def changes_for(text: str, baseline: Blueprint, prompt: str | None = None) -> dict[str, Artifact | None]:
-    """What must change for this text to be the main prompt, or a named one. A list that ends it is its rules."""
+    """The changes that make `text` the main prompt, or a named one. A final rules section becomes rules."""
     backstory, heading, listed = text.rpartition(f"\n{RULES_HEADING}\n")
     lines = [line.strip() for line in listed.splitlines() if line.strip()]
     if heading and lines and all(line.startswith(("- ", "* ")) for line in lines):
@@ -41,51 +41,51 @@ class BackstoryFile:
     blueprints: Blueprints
 
     def sync(self) -> None:
-        """Safe at any moment, so a process that was killed before it is made good by the next."""
+        """Writes the active prompt to the file. It is idempotent, and also runs on opening, in case of a crash."""
         with self.store.read() as uow:
-            in_step = uow.state.get().backstory_written == _mark(self.blueprints.active_in(uow).prompt)
-        if in_step and self.path.exists():
+            in_sync = uow.state.get().backstory_written == _hash(self.blueprints.active_in(uow).prompt)
+        if in_sync and self.path.exists():
             return
         with self.store.write() as uow:
-            state, active, held = uow.state.get(), self.blueprints.active_in(uow).prompt, self._held()
-            if held in (None, state.backstory_written, state.backstory_proposed):
+            state, active, on_disk = uow.state.get(), self.blueprints.active_in(uow).prompt, self._file_hash()
+            if on_disk in (None, state.backstory_written, state.backstory_proposed):
                 write_text(self.path, active)
-            elif held != _mark(active):
+            elif on_disk != _hash(active):
                 return
-            uow.state.update(backstory_written=_mark(active), backstory_proposed="")
+            uow.state.update(backstory_written=_hash(active), backstory_proposed="")
 
     def note_proposed(self, text: str) -> None:
-        """The store now has this text, so the file may be overwritten while it holds the same."""
-        if _mark(text) == self._held():
+        """Records that a proposal holds the file's text, which makes it safe to overwrite."""
+        if _hash(text) == self._file_hash():
             with self.store.write() as uow:
-                uow.state.update(backstory_proposed=_mark(text))
+                uow.state.update(backstory_proposed=_hash(text))
 
     @contextmanager
-    def keeping_its_standing(self, uow: UnitOfWork) -> Iterator[None]:
-        """For an edit that is not the operator's, and so must not pass for an unproposed one."""
-        state, before = uow.state.get(), self._held()
+    def automatic_edit(self, uow: UnitOfWork) -> Iterator[None]:
+        """Wraps an edit that we make to the file, so that it is not mistaken for the operator's."""
+        state, before = uow.state.get(), self._file_hash()
         yield
-        marks = [name for name in ("backstory_written", "backstory_proposed") if getattr(state, name) == before]
-        uow.state.update(**dict.fromkeys(marks, self._held()))
+        fields = [name for name in ("backstory_written", "backstory_proposed") if getattr(state, name) == before]
+        uow.state.update(**dict.fromkeys(fields, self._file_hash()))
 
     @property
     def has_unproposed_edits(self) -> bool:
         with self.store.read() as uow:
             state = uow.state.get()
-        return self._held() not in (None, state.backstory_written, state.backstory_proposed)
+        return self._file_hash() not in (None, state.backstory_written, state.backstory_proposed)
 
     @property
     def is_in_use(self) -> bool:
-        return self._held() == _mark(self.blueprints.active().prompt)
+        return self._file_hash() == _hash(self.blueprints.active().prompt)
 
-    def _held(self) -> str | None:
+    def _file_hash(self) -> str | None:
         if not self.path.exists():
             return None
         try:
-            return _mark(read_text(self.path))
+            return _hash(read_text(self.path))
         except InputError:
-            return "unreadable, and so somebody's edit"
+            return "unreadable"  # It matches no hash, so it counts as an edit.
 
 
-def _mark(text: str) -> str:
+def _hash(text: str) -> str:
     return digest(text.strip().splitlines())

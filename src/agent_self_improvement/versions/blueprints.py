@@ -1,4 +1,4 @@
-"""Makes versions and candidates ready to run."""
+"""Loads a version or a candidate as a Blueprint: its artifacts, with their examples resolved."""
 
 from collections.abc import Collection, Mapping
 
@@ -13,7 +13,7 @@ from agent_self_improvement.versions.examples import for_everyone
 
 class Blueprints:
     def __init__(self, store: Store, *, with_end_users: bool = False) -> None:
-        """`with_end_users` lets their cases be examples. Otherwise they are left out of every version."""
+        """End users' cases are used as examples only if `with_end_users` is set."""
         self._store, self._with_end_users = store, with_end_users
         self._active: tuple[tuple[int, int], Blueprint] | None = None
 
@@ -90,7 +90,7 @@ def find_version(uow: UnitOfWork, number: int) -> Version:
 
 
 def _unchanged(uow: UnitOfWork, refs: Collection[CaseRef]) -> tuple[Case, ...]:
-    """The learn cases that still are as they were. A reference to a held-out case leads nowhere."""
+    """The referenced cases that are still in the learn split, and have not been edited."""
     found = uow.cases.by_ids([ref.id for ref in refs])
     return tuple(
         case for ref in refs if (case := found.get(ref.id)) and case.split == "learn" and case.stamp == ref.stamp

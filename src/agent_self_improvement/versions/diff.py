@@ -36,11 +36,11 @@ def diff(old: Mapping[str, Artifact], new: Mapping[str, Artifact]) -> list[Artif
 
 
 def headline(changes: Mapping[str, Artifact | None]) -> str:
-    """What a change does, in a line."""
-    return f"{', '.join(_deed(name, part) for name, part in changes.items()) or 'Change nothing'}."
+    """A one-line summary of a change."""
+    return f"{', '.join(_describe_change(name, part) for name, part in changes.items()) or 'Change nothing'}."
 
 
-def _deed(name: str, artifact: Artifact | None) -> str:
+def _describe_change(name: str, artifact: Artifact | None) -> str:
     match artifact:
         case None:
             return f"Remove {name}"
@@ -79,27 +79,27 @@ def describe(artifact: Artifact | None) -> str:
             return artifact.text
 
 
-def _example_lines(recipe: ExampleSet) -> Iterator[str]:
-    pool = f"{counted(len(recipe.cases), 'learn case')} (pool {digest(recipe.cases)[:8]})"
-    if recipe.ranking is None:
+def _example_lines(examples: ExampleSet) -> Iterator[str]:
+    pool = f"{counted(len(examples.cases), 'learn case')} (pool {digest(examples.cases)[:8]})"
+    if examples.ranking is None:
         yield "Always show these examples:"
-        for ref in recipe.cases[: recipe.count]:
-            yield f"{ref.id}, answered: {recipe.workings[ref.id]}" if ref.id in recipe.workings else ref.id
-    elif recipe.ranking in _RANKINGS:
-        yield f"Show the {counted(recipe.count, 'example')} nearest to each input, by {_RANKINGS[recipe.ranking]},"
+        for ref in examples.cases[: examples.count]:
+            yield f"{ref.id}, answered: {examples.workings[ref.id]}" if ref.id in examples.workings else ref.id
+    elif examples.ranking in _RANKINGS:
+        yield f"Show the {counted(examples.count, 'example')} nearest to each input, by {_RANKINGS[examples.ranking]},"
         yield f"out of {pool}."
     else:
-        labels = counted(recipe.shortlist or recipe.count, "likeliest label").removeprefix("1 ")
-        source = labels if recipe.ranking == "labels" else "likeliest tools"
-        yield f"Show {counted(recipe.count, 'example')} of the {source},"
+        labels = counted(examples.shortlist or examples.count, "likeliest label").removeprefix("1 ")
+        source = labels if examples.ranking == "labels" else "likeliest tools"
+        yield f"Show {counted(examples.count, 'example')} of the {source},"
         yield f"by a classifier fitted on {pool}."
-    if recipe.shortcut:
-        yield f"If shortcuts are on, it answers by itself when {recipe.shortcut:.0%} sure of a familiar input."
-    if recipe.proven_with:
-        yield f"That holds for one prompt and model ({recipe.proven_with[:8]})."
-    if recipe.least_chance:
-        yield f"Offer a guess at the call, with the arguments that are at least {recipe.least_chance:.0%} likely."
-    if recipe.nearest_first:
+    if examples.shortcut:
+        yield f"If shortcuts are on, it answers by itself when {examples.shortcut:.0%} sure of a familiar input."
+    if examples.proven_with:
+        yield f"That holds for one prompt and model ({examples.proven_with[:8]})."
+    if examples.least_chance:
+        yield f"Offer a guess at the call, with the arguments that are at least {examples.least_chance:.0%} likely."
+    if examples.nearest_first:
         yield "The nearest example goes first."
 
 

@@ -21,7 +21,7 @@ def for_everyone(cases: Iterable[Case], *, with_end_users: bool) -> list[Case]:
 
 
 def _redacted(case: Case) -> Case:
-    """What the input shows to be an order id, say, stays in the answer too."""
+    """Removes personal details. A value that the redacted input keeps, such as an order id, is kept everywhere."""
     shown = case.model_dump(include=SHOWN_FIELDS, exclude_defaults=True)
     cleaned = _cleaned(shown, "", without_personal_details(case.input), _identities(case))
     if cleaned == shown:

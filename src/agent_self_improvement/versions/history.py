@@ -1,4 +1,4 @@
-"""The agent's history: what each version is, how two differ, and the way back."""
+"""The agent's history: its versions, their diffs, and rollback."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class RuleOrigin(Record):
     run_id: str | None = None
     """The run in which the agent wrote it."""
     effect: Comparison | None
-    """What was measured for the change that brought the rule in."""
+    """The measured effect of the change that added the rule."""
 
 
 @dataclass(frozen=True)
@@ -78,5 +78,5 @@ class Versions:
 
 
 def storable(text: str, validator: PromptValidator) -> str:
-    """History is kept for good, so a reason that holds a secret is dropped."""
+    """Redacts a reason that holds a secret, since history is never deleted."""
     return REDACTED if text and validator.secrets_in(text) else text

@@ -1,4 +1,7 @@
-"""Opens and closes live tests. The agent's state names the one trial and the one watch that are running."""
+"""Starts and ends live A/B tests. At most one of each kind runs at a time.
+
+A trial gives a candidate a share of traffic. A watch compares a newly activated version with the one before it.
+"""
 
 from typing import Any
 
@@ -18,7 +21,7 @@ def running(uow: UnitOfWork, kind: Kind) -> LiveTest | None:
 
 
 def begin(
-    uow: UnitOfWork, kind: Kind, proposal: Proposal, baseline: Version, candidate: VersionId, **terms: Any
+    uow: UnitOfWork, kind: Kind, proposal: Proposal, baseline: Version, candidate: VersionId, **fields: Any
 ) -> LiveTest:
     since = uow.state.get().ratings + 1
     test = LiveTest(
@@ -30,7 +33,7 @@ def begin(
         candidate=candidate,
         since=since,
         strangers_from=since,
-        **terms,
+        **fields,
     )
     uow.live_tests.save(test)
     uow.state.update(**{kind: test.id})
@@ -42,7 +45,7 @@ def end(uow: UnitOfWork, test: LiveTest, ending: Ending, actor: str, reason: str
     uow.live_tests.save(ended)
     uow.ratings.clear_test(test.id)
     uow.state.update(**{test.kind: ""})
-    if test.kind == "trial" or ending != "stopped":  # A watch comes and goes with an activation, which has its entry.
+    if test.kind == "trial" or ending != "stopped":  # An activation stops the watch, and is audited itself.
         audit.record(uow, actor, f"{test.kind}.{ending}", test.id, proposal_id=test.proposal_id, pairs=test.pairs)
     return ended
 
@@ -58,7 +61,7 @@ def end_trial_if_decided(uow: UnitOfWork, proposal: Proposal, actor: str) -> Non
         end(uow, trial, "stopped", actor, f"{proposal.id} was {proposal.status} by the {actor}.")
 
 
-def count_ending(store: Store, run: Run, most_failures: int) -> None:
+def count_ending(store: Store, run: Run, max_failures: int) -> None:
     """Stops a trial whose candidate keeps failing, since nobody may rate a run that gave no answer."""
     if run.trial_id is None or run.version is not None or run.status not in ("completed", "failed"):
         return
@@ -67,6 +70,6 @@ def count_ending(store: Store, run: Run, most_failures: int) -> None:
         if trial and trial.id == run.trial_id:
             trial = trial.model_copy(update={"failures": trial.failures + 1 if run.status == "failed" else 0})
             uow.live_tests.save(trial)
-            if trial.failures >= most_failures:
+            if trial.failures >= max_failures:
                 reason = f"The candidate failed {trial.failures} runs in a row. `asi runs {run.id}` shows the last."
                 end(uow, trial, "stopped", "kernel", reason)

@@ -10,12 +10,12 @@ from agent_self_improvement.prompts.sections import Section, section_key, sectio
 @dataclass(frozen=True)
 class Locks:
     configured: Sequence[str]
-    """`gates.locked_sections`. A mark on a heading locks its name in the same way."""
+    """`gates.locked_sections`. A heading that is marked as locked counts as listed here."""
 
     def covering(self, prompt: str) -> list[Section]:
         """The locked sections, and their subsections."""
         sections = sections_of(prompt)
-        locked = self._named(sections)
+        locked = self._locked(sections)
         return [each for each in sections if any(lock.start <= each.start < lock.end for lock in locked)]
 
     def unmatched(self, prompt: str) -> list[str]:
@@ -24,11 +24,11 @@ class Locks:
 
     def breaches(self, old: str, new: str) -> Iterator[str]:
         before, after = sections_of(old), sections_of(new)
-        titles = {section.key: section.title for section in (*self._named(after), *self._named(before))}
+        titles = {section.key: section.title for section in (*self._locked(after), *self._locked(before))}
         was, now = _texts(old, before), _texts(new, after)
-        held = {section.key for section in self._named(before)}
+        was_locked = {section.key for section in self._locked(before)}
         for key, title in titles.items():
-            if key not in held:
+            if key not in was_locked:
                 yield f"Only the operator can add a locked section, or lock one: {title!r}."
             elif len(now[key]) < len(was[key]):
                 yield (
@@ -40,13 +40,13 @@ class Locks:
             elif now[key] != was[key]:
                 yield f"The section {title!r} is locked, so it must stay word for word, with no new subsection."
 
-    def _named(self, sections: Sequence[Section]) -> list[Section]:
+    def _locked(self, sections: Sequence[Section]) -> list[Section]:
         keys = {*map(section_key, self.configured), *(section.key for section in sections if section.marked)}
         return [section for section in sections if section.key in keys]
 
 
 def _texts(prompt: str, sections: Sequence[Section]) -> dict[str, list[list[str]]]:
-    """The lines under each name. Blank lines and line ends are left out, as no model copies those faithfully."""
+    """The lines under each name. Blank lines and trailing space are ignored, as models do not preserve them."""
     texts = defaultdict(list)
     for section in sections:
         lines = prompt[section.start : section.end].splitlines()

@@ -1,4 +1,4 @@
-"""How much harm a change could do, which decides whether evidence is enough or a person must look."""
+"""Rates the risk of a change, which decides whether it needs a person's review."""
 
 from collections import Counter
 
@@ -33,19 +33,19 @@ def changes_model(baseline: Blueprint, candidate: Blueprint) -> bool:
 
 
 def new_models(baseline: Blueprint, candidate: Blueprint) -> list[str | None]:
-    """None stands for the one in asi.toml."""
+    """The models that only the candidate uses. None stands for the model in asi.toml."""
     old, new = baseline.settings, candidate.settings
     first = [new.first_model] if new.first_model not in (None, old.first_model) else []
     return [*([new.model] if new.model != old.model else []), *first]
 
 
 def adds_text(baseline: Blueprint, candidate: Blueprint) -> bool:
-    """Prompts, code or steps, as against wiring and numbers. No case may exercise what is hidden in those."""
+    """Whether it adds prompts, code or steps. Those can hide behaviour that no case exercises."""
     return not _texts(candidate) <= _texts(baseline)
 
 
 def _texts(blueprint: Blueprint) -> Counter[str]:
-    """Counted, since a second copy of a step that sends something is no mere rewiring."""
+    """A multiset, since a second copy of a step repeats its side effects."""
     parts = blueprint.artifacts.values()
     texts = Counter(
         digest(part)

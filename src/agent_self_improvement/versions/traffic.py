@@ -9,8 +9,8 @@ from agent_self_improvement.contracts.stored.ab_tests import LiveTest
 from agent_self_improvement.versions.blueprints import Blueprints
 
 
-def meets_candidate(trial: LiveTest, key: str) -> bool:
-    """The same in every process, and drawn afresh for each trial."""
+def is_assigned_to_candidate(trial: LiveTest, key: str) -> bool:
+    """Assigns by hash, so every process agrees, and each trial splits users differently."""
     return int(digest(trial.id, key)[:12], 16) < trial.share * 16**12
 
 
@@ -22,10 +22,10 @@ class TrafficRouter:
     def serving(
         self, uow: UnitOfWork, state: AgentState, task: Task, run_id: RunId
     ) -> tuple[Blueprint, LiveTestId | None]:
-        """With the trial's id, if it is the candidate."""
+        """The version that serves this run, and the trial's id if that is the candidate."""
         active = self._blueprints.active_at(uow, state)
         trial = uow.live_tests.get(state.trial) if state.trial else None
-        if trial and meets_candidate(trial, task.user or task.session or run_id):
+        if trial and is_assigned_to_candidate(trial, task.user or task.session or run_id):
             candidate = self.candidate(uow, trial)
             both_can = not task.workflow or all(task.workflow in each.saved_workflows for each in (active, candidate))
             if both_can and candidate.id == trial.candidate:
@@ -33,12 +33,12 @@ class TrafficRouter:
         return active, None
 
     def pinned(self, uow: UnitOfWork, run: Run) -> Blueprint:
-        """What the run was on, even if its trial has ended since."""
+        """The version that a run started on, even if its trial has since ended."""
         trial = uow.live_tests.get(run.trial_id) if run.trial_id and run.version is None else None
         return self.candidate(uow, trial) if trial else self._blueprints.numbered_in(uow, run.version)
 
     def candidate(self, uow: UnitOfWork, trial: LiveTest) -> Blueprint:
-        """Its id is no longer the trial's once a rule has been withdrawn from it."""
+        """The trial's candidate. Its id differs from `trial.candidate` once a rule has been withdrawn."""
         key, cached = (trial.id, uow.state.get().case_revision), self._candidate
         if cached is None or cached[0] != key:
             proposal = uow.proposals.get(trial.proposal_id)

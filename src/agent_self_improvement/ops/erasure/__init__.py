@@ -59,7 +59,7 @@ class Erasure:
 
     def _erase_files(self, uow: UnitOfWork, found: Footprint, outputs: list[Output]) -> Iterator[Path]:
         eraser = FileEraser(found)
-        with self._backstory.keeping_its_standing(uow):
+        with self._backstory.automatic_edit(uow):
             yield from edit(self._backstory.path, eraser.prompt)
         yield from edit(self._rubric, eraser.rubric)
         for output in outputs:
