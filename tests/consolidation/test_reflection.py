@@ -194,7 +194,7 @@ def test_it_keeps_to_its_budget_and_an_outage_loses_nothing(make_depot):
 KILLED_AS_IT_WRITES = """
 import os, signal, sys
 from agent_self_improvement import Agent
-from agent_self_improvement.core import split
+from agent_self_improvement.cases import split
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.testing import ScriptedModel
 
