@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Executable, Insert, Select, Table, select
+from sqlalchemy import Connection, Executable, Insert, Select, Table, bindparam, select
 
 from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.records import Record
@@ -38,6 +38,11 @@ def _insert_into(table: Table) -> Insert:
     return table.insert()
 
 
+@cache
+def _ids_among(table: Table) -> Select[Any]:
+    return select(table.c.id).where(table.c.id.in_(bindparam("ids", expanding=True)))
+
+
 @dataclass
 class Repository:
     connection: Connection
@@ -65,8 +70,8 @@ class Repository:
 
     def _insert_missing(self, table: Table, rows: Mapping[str, dict[str, Any]]) -> None:
         """Writers take turns, so looking first is safe, and needs no dialect's own upsert."""
-        queries = (select(table.c.id).where(table.c.id.in_(batch)) for batch in batches(rows))
-        present = {found for query in queries for found in self.connection.scalars(query)}
+        query = _ids_among(table)
+        present = {found for ids in batches(rows) for found in self.connection.scalars(query, {"ids": ids})}
         self._insert(table, [{"id": key, **row} for key, row in rows.items() if key not in present])
 
     def _upsert(self, table: Table, key: str, **row: Any) -> None:
