@@ -34,7 +34,6 @@ from agent_self_improvement.workflows.graph import GraphChecker
 SETTINGS = Settings(model="simulated:model")
 FAMILY = create_runtime_family("default")
 GRAPHS = GraphChecker(FAMILY.workflow_factory.create_node_types(), FAMILY.prompt_factory.create_validator(SETTINGS, []))
-GATES = GateChain(SETTINGS.gates, GRAPHS, PermissionPolicy(SETTINGS, ()))
 BASELINE, CANDIDATE, CASE = samples.blueprint("Old."), samples.blueprint("New."), samples.case("A case")
 WRONG, RIGHT = (
     CaseResult(CASE, Evaluation(id=EvaluationId.random(), case_id=CASE.id, score=score)) for score in (0, 1)
@@ -62,11 +61,12 @@ async def series(evaluator, store, tries, heldout):
     with store.write() as uow:
         uow.state.update(generation=uow.state.get().generation + 1)
     heldout_test = HeldoutTest(evaluator, AlphaBudget(store), SETTINGS.evidence)
+    gates = GateChain(SETTINGS.gates, GRAPHS, PermissionPolicy(SETTINGS, ()), store)
     for _ in range(tries):
         untested = Experiment(id=ExperimentId.random(), conclusion="untested", explanation="")
         experiment = await heldout_test.prove(untested, BASELINE, CANDIDATE, [CASE] * heldout, Job())
         dossier = Dossier(samples.proposal("New."), BASELINE, CANDIDATE, [], experiment=experiment)
-        if verdicts.decide(GATES.check(dossier), dossier, BINDING, Usage()).decision == "approved":
+        if verdicts.decide(gates.check(dossier), dossier, BINDING, Usage()).decision == "approved":
             return len(experiment.heldout.pairs)
     return None
 

@@ -2,7 +2,7 @@
 
     python -m benchmarks.idle_cycles [--series 10] [--gains 20] [--cycles 100] [--seed 0]
 
-Only the scores are simulated. The split, the generations, the search's race, the confirming half, the ledger, the test,
+Only the scores are simulated. The split, the generations, the search, the confirming half, the alpha budget, the test,
 the gates and the verdict policy are the product's own. Every idle cycle is given a finalist that is no better.
 """
 
@@ -24,7 +24,7 @@ from agent_self_improvement.contracts.improvement import Binding, Dossier, Draft
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.experiments.runner import ExperimentRunner
-from agent_self_improvement.optimize.search_round import ProposalHistory
+from agent_self_improvement.optimize.search import SearchTask
 from agent_self_improvement.proposals import verdicts
 from agent_self_improvement.testing import ScriptedModel, samples
 
@@ -62,11 +62,19 @@ class Scores:
         is_right = self._was_right if blueprint.version else self._is_right
         return [answered(case, is_right(case)) for case in cases]
 
+    def grade_each(self, blueprint, cases, job):
+        async def results():
+            for result in await self.grade_all(blueprint, cases, job):
+                yield result
+
+        return aclosing(results())
+
     def duels(self, baseline, candidate, cases, job):
         async def results():
             for case in cases:
                 was_right = self._was_right(case)
-                yield graded(was_right), graded(self._draw(case, was_right))
+                is_right = self._draw(case, was_right)
+                yield CaseResult(case, graded(was_right).evaluation), CaseResult(case, graded(is_right).evaluation)
 
         return aclosing(results())
 
@@ -80,56 +88,58 @@ class Scores:
         return self.old.setdefault(case.id, self.rng.random() < BASELINE_SCORE)
 
 
-class OneIdea:
+class OneDraft:
     async def propose(self, workbench):
         return [Draft(change=PROPOSAL.change, rationale=PROPOSAL.rationale)]
 
 
 class Simulation:
-    """The cases arrive once. Each series then meets them with scores and a ledger of its own."""
+    """The cases arrive once. Each series then meets them with scores and an alpha budget of its own."""
 
     def __init__(self, folder, idle_cycles):
         agent = Agent.create(folder, "none", backstory="Old.", clients={"none": ScriptedModel([])}, embeddings=False)
-        self.runtime, self.books = agent._runtime, []
+        self.runtime, self.datasets = agent._runtime, []
         self.pipeline, self.baseline = self.runtime.pipeline, self.runtime.blueprints.active()
         self.candidate = self.runtime.blueprints.candidate(self.baseline, PROPOSAL)
         for cycle in range(idle_cycles + 1):
             agent.cases.add([{"input": f"Case {cycle} of {n}", "expected": f"label_{n}"} for n in range(NEW_CASES)])
             with self.runtime.store.read() as uow:
-                self.books.append((uow.state.get().generation, self.pipeline.load_cases()))
+                self.datasets.append((uow.state.get().generation, self.pipeline.load_cases()))
 
     async def idle(self, rng, *, same_finalist=False):
-        """Leaves the ledger as the idle cycles do, and returns their verdicts."""
+        """Leaves the alpha budget as the idle cycles do, and returns their verdicts."""
         scores, current, decided = Scores(self.runtime.evaluator, rng), None, []
-        for generation, cases in self.books[:-1]:
+        for generation, cases in self.datasets[:-1]:
             if generation != current:
                 current = generation
-                self._renew_the_ledger()
+                self._renew_the_alpha_budget()
             if not (same_finalist and decided):
                 scores.next_candidate(DIFFERING / 2, DIFFERING / 2)
             decided.append(await self._judge(scores, cases))
-        if self.books[-1][0] != current:
-            self._renew_the_ledger()
+        if self.datasets[-1][0] != current:
+            self._renew_the_alpha_budget()
         return decided
 
     def lose_a_try_in_every_cycle(self):
         """The most that any run of idle cycles could cost."""
-        self._renew_the_ledger()
-        for generation, _ in self.books[:-1]:
-            if generation == self.books[-1][0]:
-                self.pipeline.heldout_test.ledger.open(ExperimentId.random())
+        self._renew_the_alpha_budget()
+        for generation, _ in self.datasets[:-1]:
+            if generation == self.datasets[-1][0]:
+                self.pipeline.heldout_test.alpha_budget.open(ExperimentId.random())
 
     async def finds(self, rng, effect=REAL_GAIN):
         """Whether the last cycle promotes it. A miss may spend a try, which counts against any later call."""
-        scores, (_, cases) = Scores(self.runtime.evaluator, rng), self.books[-1]
+        scores, (_, cases) = Scores(self.runtime.evaluator, rng), self.datasets[-1]
         scores.next_candidate(*effect)
-        search = replace(self.runtime.improvement.search, proposers={"simulated": OneIdea()}, evaluator=scores)
-        # Each gain stands for another idea, so none is left out because an earlier one lost its race.
+        optimizer = self.runtime.improvement.optimizer
+        services = replace(optimizer.services, evaluator=scores)
+        optimizer = replace(optimizer, services=services, proposers={"simulated": OneDraft()})
+        # Each gain stands for another change, so none is left out because an earlier one lost.
         job = Job(is_rationed=True, cache_scope=ExperimentId.random())
-        findings = await search.run(self.baseline, cases, ProposalHistory([], []), job)
-        return findings.finalist is not None and (await self._judge(scores, cases)).decision == "approved"
+        found = await optimizer.run(SearchTask(self.baseline), cases, job)
+        return found.finalist is not None and (await self._judge(scores, cases)).decision == "approved"
 
-    def _renew_the_ledger(self):
+    def _renew_the_alpha_budget(self):
         with self.runtime.store.write() as uow:
             uow.state.update(generation=uow.state.get().generation + 1)
 

@@ -210,15 +210,18 @@ class Agent:
         dry_run: bool = False,
         refit: bool = False,
         migrate_to: str | None = None,
+        optimizer: str | None = None,
         use_cache: bool = True,
         progress: Progress | None = None,
     ) -> Outcome:
         """Searches for a better version, and activates it if the held-out cases prove it.
 
         `refit` gives the proven recipe the held-out cases too. `migrate_to` searches on another model.
+        `optimizer` names an installed optimizer, or yours as `module:name`, in place of the one in asi.toml.
         """
         self._require_store()
-        options, improvement = JobOptions(max_calls, max_usd, review, use_cache, progress), self._runtime.improvement
+        options = JobOptions(max_calls, max_usd, review, use_cache, progress)
+        improvement = self._runtime.improvement.with_optimizer(optimizer)
         if migrate_to is not None:
             if refit or dry_run:
                 raise InputError("A migration cannot also be a refit or a dry run. Migrate first.")

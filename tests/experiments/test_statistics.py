@@ -22,17 +22,17 @@ def verdict(draw, cases, attempt=1):
 
 
 @given(differences)
-def test_wealth_is_the_mean_of_the_bets(values):
+def test_the_e_value_is_the_mean_of_the_bets(values):
     bets = [math.prod(1 + stake * value for value in values) for stake in statistics.STAKES]
     running = statistics.SequentialTest(goal=40, cases=60)
     for value in values:
         running.add(value)
-    assert [statistics.wealth(values), running.wealth] == pytest.approx([sum(bets) / len(bets)] * 2)
+    assert [statistics.e_value(values), running.e_value] == pytest.approx([sum(bets) / len(bets)] * 2)
 
 
 def test_the_game_is_exactly_fair_when_there_is_no_gain():
     outcomes = list(itertools.product([-1.0, 0.0, 1.0], repeat=6))
-    assert sum(map(statistics.wealth, outcomes)) / len(outcomes) == pytest.approx(1)
+    assert sum(map(statistics.e_value, outcomes)) / len(outcomes) == pytest.approx(1)
 
 
 def test_all_tries_together_spend_under_five_percent():
@@ -43,14 +43,14 @@ def test_all_tries_together_spend_under_five_percent():
 def test_the_interval_holds_the_mean_and_agrees_with_the_first_try(values):
     low, high = statistics.interval(values)
     assert -1 <= low <= sum(values) / len(values) <= high <= 1
-    assert (low >= 0) == (statistics.wealth(values) >= statistics.threshold(1))
+    assert (low >= 0) == (statistics.e_value(values) >= statistics.threshold(1))
 
 
 def test_the_interval_covers_the_truth_even_after_an_early_stop():
     rng, missed = random.Random(1), 0
     for _ in range(300):
         values = []
-        while len(values) < 100 and statistics.wealth(values) < statistics.threshold(1):
+        while len(values) < 100 and statistics.e_value(values) < statistics.threshold(1):
             values += rng.choices([1.0, -1.0, 0.0], [0.3, 0.1, 0.6])
         low, high = statistics.interval(values)
         missed += not low <= 0.2 <= high
@@ -66,7 +66,7 @@ def test_the_sign_test_matches_scipy(worse, better):
 def test_fixes_needed_is_the_least_that_wins(attempt):
     goal = statistics.threshold(attempt)
     needed = statistics.fixes_needed(goal)
-    assert statistics.wealth([1.0] * (needed - 1)) < goal <= statistics.wealth([1.0] * needed)
+    assert statistics.e_value([1.0] * (needed - 1)) < goal <= statistics.e_value([1.0] * needed)
 
 
 def test_no_number_of_cases_proves_a_loss():

@@ -229,17 +229,17 @@ def test_answers_that_confuse_the_judge_count_against_a_proof(make_agent):
     agent = make_agent(garden.PLAIN, script=script)
     (agent.folder / "rubric.md").write_text(garden.RUBRIC)
     garden.traffic(agent, 1)
-    runtime, tally = agent._runtime, PairedScores("heldout", 40, 100)
+    runtime, paired = agent._runtime, PairedScores("heldout", 40, 100)
     baseline = runtime.blueprints.active()
     agent.improve(dry_run=True)
     candidate = replace(baseline, artifacts={"backstory": SystemMessage(text=garden.HELPFUL)})
 
-    async def duel():
+    async def both():
         async with runtime.evaluator.duels(baseline, candidate, agent.cases.list(), Job()) as duels:
-            tally.add(await anext(duels))
+            paired.add(await anext(duels))
 
-    wait_for(duel())
-    assert (len(tally.errors), tally.test.wealth) == (1, 1) and tally.cautious.wealth < 1
+    wait_for(both())
+    assert (len(paired.errors), paired.test.e_value) == (1, 1) and paired.cautious.e_value < 1
 
 
 def test_blind_picks_do_not_pass_over_a_case_that_the_candidate_cannot_answer(make_agent, no_backoff):

@@ -7,7 +7,7 @@ import random
 import pytest
 
 from agent_self_improvement._util.loop import wait_for
-from agent_self_improvement.optimize.search_round import pool_of
+from agent_self_improvement.optimize.history import pool_of
 from agent_self_improvement.testing import call
 from tests.helpers import desk
 from tests.helpers.flows import actions, by_input, reopen
@@ -139,7 +139,7 @@ class TestGenerations:
     def test_a_fifth_wait_hidden_and_then_take_over_with_a_fresh_error_budget(self, make_agent, batch):
         agent = make_agent(cases=desk.cases(25), evidence={"heldout_max": 10})
         first = desk.inputs(agent, "heldout")
-        agent._runtime.pipeline.heldout_test.ledger.open("exp_lost")
+        agent._runtime.pipeline.heldout_test.alpha_budget.open("exp_lost")
 
         for seen in range(25, 200, batch):
             assert (agent.improve(dry_run=True).plan.heldout_cases, agent.status.failed_tries) == (10, 1)

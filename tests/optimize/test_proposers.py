@@ -6,7 +6,7 @@ from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import ModelUnavailable
 from agent_self_improvement.contracts.llm import LlmReply, Message
 from agent_self_improvement.optimize.proposers.examples import ExampleProposer
-from agent_self_improvement.optimize.proposers.reflection import ReflectionProposer
+from agent_self_improvement.optimize.proposers.rules import RuleProposer
 from agent_self_improvement.testing import ScriptedModel, call
 from agent_self_improvement.testing.suites import ProposerContract
 from agent_self_improvement.testing.suites.improvement import CASES, FailingAgentBench
@@ -35,7 +35,7 @@ class TestExamples(ProposerContract):
 class TestReflection(ProposerContract):
     @pytest.fixture
     def proposer(self):
-        return ReflectionProposer()
+        return RuleProposer()
 
     @pytest.fixture
     def reply(self):

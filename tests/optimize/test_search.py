@@ -61,7 +61,7 @@ class Teaches:
 def searching(make_agent):
     def make(*, backstory=desk.UNTAUGHT, script=None, **proposers):
         agent = make_agent(backstory, cases=desk.cases(200), script=script)
-        known = agent._runtime.improvement.search.proposers
+        known = agent._runtime.improvement.optimizer.proposers
         known.clear()
         known.update(proposers)
         return agent
@@ -151,9 +151,9 @@ def test_a_mislabelled_import_is_listed_and_no_rule_is_drawn_from_it(make_agent)
 @given(st.integers(0, 40), st.integers(0, 40), st.integers(0, 200))
 def test_a_clear_gain_is_never_futile_and_a_clear_loss_always_is(fixed, broken, same):
     differences = [1.0] * fixed + [-1.0] * broken + [0.0] * same
-    if statistics.wealth(differences) >= 10 and fixed - broken >= 0.1 * len(differences):
+    if statistics.e_value(differences) >= 10 and fixed - broken >= 0.1 * len(differences):
         assert not statistics.is_futile(differences)
-    if statistics.wealth([-difference for difference in differences]) >= 10:
+    if statistics.e_value([-difference for difference in differences]) >= 10:
         assert statistics.is_futile(differences)
 
 

@@ -48,7 +48,7 @@ def test_code_computes_the_answer_for_a_model_that_cannot_add(make_agent):
 
 def test_no_step_is_added_to_an_agent_with_tools(office):
     agent, _ = office(lambda request: "0", cases=SUMS, proposers=["workflow"], scorer="number")
-    assert "No proposer had a change worth trying" in " ".join(agent.improve().reasons)
+    assert [candidate.parts for candidate in agent.improve().candidates] == [()]
 
 
 @pytest.mark.parametrize(

@@ -202,13 +202,13 @@ def test_a_proven_change_waits_when_review_is_asked_for_and_stays_proven(make_ag
     assert agent.versions.get().version.proven
 
 
-def test_a_gate_that_crashes_refuses():
+def test_a_gate_that_crashes_refuses(make_agent):
     class Crashing:
         def check(self, dossier):
             raise KeyError("bug")
 
     dossier = Dossier(samples.proposal(), samples.blueprint(), samples.blueprint("Be kind."), [])
-    last = chain.GateChain(GateSettings(), GRAPHS, POLICY, [Crashing()]).check(dossier)[-1]
+    last = chain.GateChain(GateSettings(), GRAPHS, POLICY, make_agent()._runtime.store, [Crashing()]).check(dossier)[-1]
     assert (last.gate, last.outcome, last.code) == ("Crashing", "fail", "gate_error")
 
 

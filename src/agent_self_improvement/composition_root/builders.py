@@ -43,13 +43,12 @@ from agent_self_improvement.memory.teachings import Teachings
 from agent_self_improvement.ops.erasure import Erasure
 from agent_self_improvement.optimize.cycles import Cycles
 from agent_self_improvement.optimize.improvement import Improvement
-from agent_self_improvement.optimize.search import Search
+from agent_self_improvement.optimize.runner import OptimizerRunner
+from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.proposals.ab_tests.controller import ABTestController
 from agent_self_improvement.proposals.ab_tests.trials import Trials
 from agent_self_improvement.proposals.edits import Editor
 from agent_self_improvement.proposals.gates.chain import GateChain
-from agent_self_improvement.proposals.gates.rolled_back import RolledBackGate
-from agent_self_improvement.proposals.gates.withdrawn import WithdrawnGate
 from agent_self_improvement.proposals.job_leases import Leases
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.reports.builder import Reports
@@ -160,8 +159,7 @@ def build_evaluator(
 
 def build_gates(base: Foundation, permissions: PermissionPolicy) -> GateChain:
     extra = base.family.improvement_factory.create_gates([*base.profile.gates, *base.settings.gates.extra])
-    history = WithdrawnGate(base.store), RolledBackGate(base.store)
-    return GateChain(base.settings.gates, base.graphs, permissions, [*history, *extra])
+    return GateChain(base.settings.gates, base.graphs, permissions, base.store, extra)
 
 
 def build_pipeline(
@@ -173,12 +171,43 @@ def build_pipeline(
     )
 
 
-def build_improvement(
-    base: Foundation, pipeline: Pipeline, evaluator: Evaluator, gates: GateChain, editor: Editor, rubric: Rubric
-) -> Improvement:
+def build_optimizer(
+    base: Foundation, evaluator: Evaluator, gates: GateChain, toolbox: Toolbox, llm: LlmClient, catalog: ModelCatalog
+) -> OptimizerRunner:
+    services = SearchServices(
+        settings=base.settings,
+        store=base.store,
+        blueprints=base.blueprints,
+        evaluator=evaluator,
+        scorer=evaluator.scorer,
+        gates=gates,
+        validator=base.validator,
+        selector=base.selector,
+        embedder=base.embedder,
+        toolbox=toolbox,
+        llm=llm,
+        catalog=catalog,
+    )
     proposers = base.family.improvement_factory.create_proposers(base.settings.proposers)
-    search = Search(proposers, evaluator, base.blueprints, gates, base.validator)
-    return Improvement(pipeline, search, editor, base.backstory, rubric)
+    return OptimizerRunner(services, base.plugins, proposers, base.settings.optimizer)
+
+
+def build_improvement(
+    base: Foundation, pipeline: Pipeline, optimizer: OptimizerRunner, editor: Editor, rubric: Rubric, kernel: Kernel
+) -> Improvement:
+    return Improvement(
+        services=optimizer.services,
+        pipeline=pipeline,
+        proposal_store=base.proposal_store,
+        leases=pipeline.leases,
+        heldout_test=pipeline.heldout_test,
+        optimizer=optimizer,
+        editor=editor,
+        backstory=base.backstory,
+        rubric=rubric,
+        loop=kernel.loop,
+        folder=base.folder.code,
+    )
 
 
 def build_cycles(base: Foundation, leases: Leases, improvement: Callable[[], Improvement]) -> Cycles:

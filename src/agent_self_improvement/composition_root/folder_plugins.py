@@ -32,7 +32,7 @@ _EXPECTED: dict[str, tuple[str, Callable[[object], bool]]] = {
     "factories": ("a class that takes the plugin registry", callable),
     "providers": ("a Provider", lambda found: isinstance(found, Provider)),
     "scorers": ("a function of (case, run), or a subclass of Scorer", _function_or(_subclass_of(Scorer))),
-    "optimizers": ("a class", isclass),
+    "optimizers": ("a class with an `optimize` method", _class_with("optimize")),
     "proposers": ("a class with a `propose` method", _class_with("propose")),
     "gates": ("a class with a `check` method", _class_with("check")),
     "nodes": ("a subclass of Node", _subclass_of(Node)),

@@ -46,9 +46,9 @@ class Foundation:
     def __init__(self, folder: AgentFolder, settings: Settings, clients: Mapping[str, LlmClient]) -> None:
         self.folder, self.settings, self.clients = folder, settings, clients
         self.code, self.secrets = FolderCode(folder.code), folder.secrets(settings)
-        plugins = FolderPlugins(self.code, settings.plugins)
-        self.profile: RuntimeProfile = plugins.load("profiles", settings.profile)
-        self.family = create_runtime_family(self.profile, plugins)
+        self.plugins = FolderPlugins(self.code, settings.plugins)
+        self.profile: RuntimeProfile = self.plugins.load("profiles", settings.profile)
+        self.family = create_runtime_family(self.profile, self.plugins)
         self._build_store()
         self._build_versions()
         self._build_memory()

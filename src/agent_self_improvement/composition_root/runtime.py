@@ -194,7 +194,8 @@ class Runtime(Foundation):
 
     @cached_property
     def improvement(self) -> Improvement:
-        return builders.build_improvement(self, self.pipeline, self.evaluator, self.gates, self.editor, self.rubric)
+        optimizer = builders.build_optimizer(self, self.evaluator, self.gates, self.toolbox, self.llm, self.catalog)
+        return builders.build_improvement(self, self.pipeline, optimizer, self.editor, self.rubric, self.kernel)
 
     @cached_property
     def evaluations(self) -> Evaluations:
@@ -242,6 +243,7 @@ class Runtime(Foundation):
             self.catalog.describe(model)
         if settings.entry and settings.tools:
             raise InputError("An agent with an entry function uses that function's own tools. Remove `tools`.")
+        self.plugins.load("optimizers", settings.optimizer)
         self.family.improvement_factory.create_proposers(settings.proposers)
         _ = builders.build_scorer(self), self.gates, self.kernel, dict(self.graphs.node_types)
         for reference in (*settings.tools, *(settings.permissions.on_request or ())):

@@ -61,7 +61,15 @@ if TYPE_CHECKING:
         ToolFactory,
         WorkflowFactory,
     )
-    from agent_self_improvement.contracts.improvement import Dossier, Draft, Gate, GateResult, Proposer, Workbench
+    from agent_self_improvement.contracts.improvement import (
+        Dossier,
+        Draft,
+        Gate,
+        GateResult,
+        Proposer,
+        ProposerTraits,
+        Workbench,
+    )
     from agent_self_improvement.contracts.llm import (
         Endpoint,
         LlmClient,
@@ -73,6 +81,7 @@ if TYPE_CHECKING:
         ToolCall,
         ToolSpec,
     )
+    from agent_self_improvement.contracts.optimizers import Candidate, Optimizer, Search
     from agent_self_improvement.contracts.persistence import Store, UnitOfWork
     from agent_self_improvement.contracts.prompts import PromptComposer, PromptValidator
     from agent_self_improvement.contracts.reporting import Report, ReportRenderer
@@ -96,10 +105,11 @@ __all__ = [  # noqa: RUF022 (grouped by module)
     "ContextFactory", "EvaluationFactory", "ImprovementFactory", "LlmFactory", "PersistenceFactory",
     "PluginRegistry", "PromptFactory", "ReportingFactory", "RuntimeFamily", "RuntimeProfile",
     "ToolFactory", "WorkflowFactory",
-    "Dossier", "Draft", "Gate", "GateResult", "Proposer",
+    "Dossier", "Draft", "Gate", "GateResult", "Proposer", "ProposerTraits",
     "Workbench",
     "Endpoint", "LlmClient", "LlmReply", "LlmRequest", "Message",
     "ModelCatalog", "Provider", "ToolCall", "ToolSpec",
+    "Candidate", "Optimizer", "Search",
     "Store", "UnitOfWork",
     "PromptComposer", "PromptValidator",
     "Report", "ReportRenderer",
@@ -111,7 +121,7 @@ __all__ = [  # noqa: RUF022 (grouped by module)
 
 _MODULES = (
     "artifacts", "budget", "cases", "context", "engine", "errors", "evaluation", "factories", "improvement",
-    "llm", "persistence", "prompts", "reporting", "runs", "settings", "tools", "workflow",
+    "llm", "optimizers", "persistence", "prompts", "reporting", "runs", "settings", "tools", "workflow",
 )  # fmt: skip
 
 

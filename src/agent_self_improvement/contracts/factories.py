@@ -22,7 +22,9 @@ from agent_self_improvement.contracts.transcripts import TranscriptReader
 from agent_self_improvement.contracts.webhook import Webhook
 from agent_self_improvement.contracts.workflow import Node, WorkflowFormat
 
-PluginGroup = Literal["profiles", "factories", "providers", "scorers", "proposers", "gates", "nodes", "tools"]
+PluginGroup = Literal[
+    "profiles", "factories", "providers", "scorers", "optimizers", "proposers", "gates", "nodes", "tools"
+]
 
 
 class PluginRegistry(Protocol):

@@ -5,17 +5,18 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple, Protocol
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet, Grounds
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case, CaseRef
+from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.experiments import BlindPick, Experiment
 from agent_self_improvement.contracts.ids import CaseId, ProposalId, RunId, VersionId
 from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message, ToolSpec
-from agent_self_improvement.contracts.records import Record, now
-from agent_self_improvement.contracts.stored.search import Account, Cause, Diagnosis
+from agent_self_improvement.contracts.records import Record, explain, now
+from agent_self_improvement.contracts.stored.search import Account, CandidateSummary, Cause, Diagnosis
 from agent_self_improvement.contracts.stored.tokens import acting_operator
 
 OPERATOR, AGENT = "operator", "agent"
@@ -260,6 +261,8 @@ class Outcome(Record):
     plan: Plan | None = None
     notes: tuple[str, ...] = ()
     """The reasons that are about the job, and so are not part of the proposal's verdict."""
+    candidates: tuple[CandidateSummary, ...] = ()
+    """Every candidate of the search, if there was one. The first is the version that it started from."""
     woken: tuple[RunId, ...] = ()
     """The runs that were waiting for this decision, and are now queued."""
 
@@ -340,7 +343,7 @@ class Workbench(Protocol):
 
     @property
     def blueprint(self) -> Blueprint:
-        """The active version, or for a costly proposer the best candidate so far."""
+        """The version to edit: the active one, or a candidate that the optimizer is building on."""
 
     @property
     def diagnosis(self) -> Diagnosis: ...
@@ -355,11 +358,11 @@ class Workbench(Protocol):
 
     @property
     def study_cases(self) -> Sequence[Case]:
-        """Those to try ideas on: at most half of the learn cases, so that the rest can judge the result."""
+        """The cases to try drafts on: at most half of the learn cases, so that the rest can test the result."""
 
     @property
     def calls_left(self) -> float:
-        """For the whole search, with the race that follows."""
+        """The model calls left for the whole search, including the scoring of the drafts."""
 
     @property
     def unpromoted(self) -> Sequence[ChangeSet]:
@@ -372,13 +375,13 @@ class Workbench(Protocol):
     def constraints(self) -> SearchConstraints: ...
 
     async def tools(self) -> Sequence[ToolSpec]:
-        """As the model sees them."""
+        """The agent's tools, as its model sees them."""
 
     async def failures(self, count: int) -> dict[Cause, list[CaseResult]]:
         """Up to `count` learn cases that the agent gets wrong, the commonest cause first. Errors are not among them."""
 
     async def score(self, change: ChangeSet, cases: Sequence[Case]) -> list[CaseResult]:
-        """How a change does on some of `study_cases`, which then cannot speak for any of this proposer's drafts."""
+        """Scores a change on some of `study_cases`. Those are then left out when this proposer's drafts are tested."""
 
     async def ask(self, messages: Sequence[Message], schema: JsonSchema | None) -> LlmReply:
         """Calls the proposer's model, under the job's budget."""
@@ -388,11 +391,24 @@ class Workbench(Protocol):
 
 
 class Proposer(Protocol):
-    """It may have any of these attributes:
-
-    - `treats`: the causes of failure that it can mend. It is not asked when the diagnosis shows none of them.
-    - `is_costly`: it spends model calls, so it is asked last, and only about what the free ideas left unmended.
-    - `is_optional`: it runs only when `proposers` in asi.toml names it.
-    """
+    """Drafts changes. It may also declare any field of `ProposerTraits` as an attribute."""
 
     async def propose(self, workbench: Workbench) -> list[Draft]: ...
+
+
+class ProposerTraits(Record):
+    """What a proposer declares about itself, with the defaults for what it leaves out."""
+
+    treats: tuple[str, ...] | None = None
+    """The causes of failure that it can fix. It is not asked when the diagnosis shows none of them."""
+    is_costly: bool = False
+    """It spends model calls, so the default optimizer asks it only about what free edits did not fix."""
+    is_optional: bool = False
+    """It runs only when `proposers` in asi.toml names it."""
+
+    @classmethod
+    def of(cls, proposer: Proposer) -> "ProposerTraits":
+        try:
+            return cls.model_validate(proposer, from_attributes=True)
+        except ValidationError as error:
+            raise InputError(f"Correct the attributes of {type(proposer).__name__}. {explain(error)}.") from None

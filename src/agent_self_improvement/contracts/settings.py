@@ -320,6 +320,8 @@ class Settings(Record):
     """The judge's rubric, for cases with none of their own."""
     tools: tuple[str, ...] = ()
     """The [tools](tools.md) that the agent starts with."""
+    optimizer: str = "default"
+    """The optimizer that `improve` runs: an installed one, or `module:name`."""
     proposers: tuple[str, ...] | None = None
     """Which proposers `improve` asks. The default is all that are installed but `gepa`."""
     embeddings: bool = True

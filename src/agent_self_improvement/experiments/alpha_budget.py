@@ -1,4 +1,4 @@
-"""The error budget: every look at the held-out cases is recorded, and each failure raises the bar."""
+"""The alpha budget: every look at the held-out cases is recorded, and each failure raises the bar."""
 
 from agent_self_improvement.contracts.experiments import Look
 from agent_self_improvement.contracts.ids import ExperimentId

@@ -103,7 +103,7 @@ class Checker:
             return CheckResult(kind="slice", name=tag, passed=True, detail="too few cases to tell")
         self.job.progress.stage(f"Checking the slice {tag}", len(cases))
         results = await self.evaluator.grade_all(self.candidate, cases, self.job)
-        right = sum(graded.evaluation.passed for graded in results)
+        right = sum(result.evaluation.passed for result in results)
         if statistics.sign_test(len(cases) - right, 0) > alpha:
             return CheckResult(kind="slice", name=tag, passed=True, detail=f"{right} of {len(cases)} right")
         pairs = await self._pairs(f"Comparing on the slice {tag}", cases, self.job, all_or_nothing=False)
@@ -117,15 +117,15 @@ class Checker:
         if not cases:
             return []
         job.progress.stage(stage, len(cases))
-        async with self.evaluator.duels(self.baseline, self.candidate, cases, job) as results:
-            duels = [duel async for duel in results]
-        failed = [duel for duel in duels if error_of(duel)]
-        if failed and (all_or_nothing or 2 * len(failed) > len(duels)):
+        async with self.evaluator.duels(self.baseline, self.candidate, cases, job) as stream:
+            results = [both async for both in stream]
+        failed = [both for both in results if error_of(both)]
+        if failed and (all_or_nothing or 2 * len(failed) > len(results)):
             raise InfrastructureError(
                 f"{error_of(failed[0])}\nA check on {failed[0][0].case.id} could not run, so nothing was changed. "
                 "The same command resumes."
             )
-        return [pair for duel in duels if (pair := pair_of(duel))]
+        return [pair for both in results if (pair := pair_of(both))]
 
 
 def _breaks(pair: Pair) -> bool:

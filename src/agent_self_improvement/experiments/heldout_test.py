@@ -21,24 +21,31 @@ MARGIN_ON_CASES_NEEDED = 1.5
 @dataclass(frozen=True)
 class HeldoutTest:
     evaluator: Evaluator
-    ledger: AlphaBudget
+    alpha_budget: AlphaBudget
     settings: EvidenceSettings
+
+    @property
+    def next_attempt(self) -> int:
+        return self.alpha_budget.next_attempt()
+
+    def has_started(self, experiment: Experiment) -> bool:
+        return self.alpha_budget.find(experiment.id) is not None
 
     def can_be_won(self, experiment: Experiment, learn: Comparison, cases: int) -> bool:
         """Whether a candidate that fixed every miss would reach the bar, judging by the learn cases."""
-        if self.ledger.find(experiment.id):
+        if self.has_started(experiment):
             return True
         headroom = [1 - pair.baseline if learn.by == "scorer" else 1 for pair in learn.pairs]
-        return statistics.expected_wealth(headroom, cases) >= statistics.threshold(self.ledger.next_attempt())
+        return statistics.expected_e_value(headroom, cases) >= statistics.threshold(self.next_attempt)
 
     def can_show_no_worse(self, cases: int) -> bool:
         """Whether a candidate that answered just as the baseline does would reach the bar."""
-        margin, goal = self.settings.margin, statistics.threshold(self.ledger.next_attempt())
-        return statistics.counted_wealth({0: cases}, -margin) >= goal
+        margin, goal = self.settings.margin, statistics.threshold(self.next_attempt)
+        return statistics.e_value_of_counts({0: cases}, -margin) >= goal
 
     def more_cases(self, comparison: Comparison, heldout: int) -> int | None:
         """How many more cases would likely prove a gain like this one. None when no allowed number would."""
-        needed = statistics.cases_needed(comparison.differences, statistics.threshold(self.ledger.next_attempt()))
+        needed = statistics.cases_needed(comparison.differences, statistics.threshold(self.next_attempt))
         if needed is None or needed > self.settings.heldout_max:
             return None
         missing = max(needed * MARGIN_ON_CASES_NEEDED - heldout, heldout / 4) / self.settings.heldout_share
@@ -47,33 +54,33 @@ class HeldoutTest:
     async def prove(
         self, experiment: Experiment, baseline: Blueprint, candidate: Blueprint, cases: list[Case], job: Job
     ) -> Experiment:
-        least_calls = 2 * statistics.fixes_needed(statistics.threshold(self.ledger.next_attempt()))
-        if not self.ledger.find(experiment.id) and job.budget.calls_left < least_calls:
+        least_calls = 2 * statistics.fixes_needed(statistics.threshold(self.next_attempt))
+        if not self.has_started(experiment) and job.budget.calls_left < least_calls:
             raise BudgetExhausted(f"A proof takes at least {least_calls} more calls.")
-        look = self.ledger.open(experiment.id)
-        tally = PairedScores("heldout", statistics.threshold(look.attempt), len(cases), margin=experiment.margin)
+        look = self.alpha_budget.open(experiment.id)
+        paired = PairedScores("heldout", statistics.threshold(look.attempt), len(cases), margin=experiment.margin)
         job.progress.stage("Testing on held-out cases", len(cases))
-        async with self.evaluator.duels(baseline, candidate, cases, job) as duels:
-            async for duel in duels:
-                tally.add(duel)
-                if tally.cautious.won or tally.test.hopeless:
+        async with self.evaluator.duels(baseline, candidate, cases, job) as pairs:
+            async for pair in pairs:
+                paired.add(pair)
+                if paired.cautious.won or paired.test.hopeless:
                     break
-        require_working(tally.errors, len(tally.pairs), final=True)
-        if tally.cautious.won:
-            self.ledger.mark_won(look)
-        comparison = tally.comparison()
+        require_working(paired.errors, len(paired.pairs), final=True)
+        if paired.cautious.won:
+            self.alpha_budget.mark_won(look)
+        comparison = paired.comparison()
         tested = experiment.model_copy(update={"heldout": comparison, "attempt": look.attempt})
         if experiment.margin:
             claim = f"no more than {experiment.margin * 100:g} points worse than version {baseline.number}"
-            if tally.cautious.won:
+            if paired.cautious.won:
                 return tested.concluded("proven", "proven_cheaper", f"Proven cheaper, and {claim}: {comparison}.")
-            conclusion: Conclusion = "no_gain" if tally.test.hopeless else "promising"
+            conclusion: Conclusion = "no_gain" if paired.test.hopeless else "promising"
             return tested.concluded(
                 conclusion, "cheaper_unproven", f"It is cheaper, but not proven to be {claim}: {comparison}."
             )
-        if tally.cautious.won:
+        if paired.cautious.won:
             return tested.concluded("proven", "proven", f"Proven: {comparison}.")
-        if tally.test.won:
+        if paired.test.won:
             explanation = f"Not proven: {comparison}. The cases that ended in errors could cancel that gain."
             return tested.concluded("promising", "too_many_errors", explanation)
         if comparison.evidence > 1:

@@ -10,15 +10,15 @@ from agent_self_improvement.experiments import statistics
 ERRORS_TOLERATED = 9
 
 
-def pair_of(duel: PairedResult) -> Pair | None:
-    old, new = duel[0].evaluation, duel[1].evaluation
+def pair_of(both: PairedResult) -> Pair | None:
+    old, new = both[0].evaluation, both[1].evaluation
     if old.score is None or new.score is None:
         return None
     return Pair(case_id=old.case_id, baseline=old.score, candidate=new.score, baseline_id=old.id, candidate_id=new.id)
 
 
-def error_of(duel: PairedResult) -> str | None:
-    return duel[0].evaluation.error or duel[1].evaluation.error
+def error_of(both: PairedResult) -> str | None:
+    return both[0].evaluation.error or both[1].evaluation.error
 
 
 def require_working(errors: list[str], scored: int, *, final: bool = False) -> None:
@@ -42,15 +42,15 @@ class PairedScores:
         self._split = split
         self._baseline_usage = self._candidate_usage = Usage()
 
-    def add(self, duel: PairedResult) -> None:
-        if pair := pair_of(duel):
-            self.add_pair(pair, duel[0].evaluation.usage, duel[1].evaluation.usage)
-            self.answers_differ |= duel[0].evaluation.answer != duel[1].evaluation.answer
-            if duel[0].case.is_open:
+    def add(self, both: PairedResult) -> None:
+        if pair := pair_of(both):
+            self.add_pair(pair, both[0].evaluation.usage, both[1].evaluation.usage)
+            self.answers_differ |= both[0].evaluation.answer != both[1].evaluation.answer
+            if both[0].case.is_open:
                 self.by = "judge"
         else:
-            self.errors.append(error_of(duel) or "")
-            old, new = duel[0].evaluation.score, duel[1].evaluation.score
+            self.errors.append(error_of(both) or "")
+            old, new = both[0].evaluation.score, both[1].evaluation.score
             if (old, new) != (None, None):
                 self.cautious.add((new or 0.0) - (1.0 if old is None else old))
             require_working(self.errors, len(self.pairs))
@@ -80,7 +80,7 @@ class PairedScores:
             errors=len(self.errors),
             low=low,
             high=high,
-            evidence=self.test.wealth,
+            evidence=self.test.e_value,
             baseline_usage=self._baseline_usage,
             candidate_usage=self._candidate_usage,
         )

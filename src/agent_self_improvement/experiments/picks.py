@@ -13,7 +13,7 @@ from agent_self_improvement.contracts.improvement import Proposal
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.evals.dataset import Dataset
-from agent_self_improvement.evals.evaluator import PairedResult
+from agent_self_improvement.evals.evaluator import Evaluator, PairedResult
 from agent_self_improvement.experiments import statistics
 from agent_self_improvement.experiments.alpha_budget import AlphaBudget
 from agent_self_improvement.experiments.paired_scores import PairedScores
@@ -25,23 +25,24 @@ class BlindTest:
     baseline: Blueprint
     candidate: Blueprint
     cases: Dataset
-    ledger: AlphaBudget
+    evaluator: Evaluator
+    alpha_budget: AlphaBudget
 
     @cached_property
     def id(self) -> ExperimentId:
         """It does not depend on the cases, so that a person can carry on after more are added."""
-        setting = self.cases.evaluator.setting
+        setting = self.evaluator.setting
         return ExperimentId.of(self.proposal.id, setting(self.baseline), setting(self.candidate), "picks")
 
     @cached_property
     def goal(self) -> float:
-        look = self.ledger.find(self.id)
-        return statistics.threshold(look.attempt if look else self.ledger.next_attempt())
+        look = self.alpha_budget.find(self.id)
+        return statistics.threshold(look.attempt if look else self.alpha_budget.next_attempt())
 
     @cached_property
     def side(self) -> Split:
         """A test that cannot be won spends no try. Its picks, on learn cases, still inform a review."""
-        can_be_won = self.ledger.find(self.id) or self.cases.heldout_size >= statistics.fixes_needed(self.goal)
+        can_be_won = self.alpha_budget.find(self.id) or self.cases.heldout_size >= statistics.fixes_needed(self.goal)
         return "heldout" if can_be_won else "learn"
 
     @cached_property
@@ -62,47 +63,47 @@ class BlindTest:
         return [case for case in self.sample if case.group not in seen]
 
     @cached_property
-    def tally(self) -> PairedScores:
-        tally = PairedScores(self.side, self.goal, len(self.sample), by="person")
-        with self.cases.evaluator.store.read() as uow:
+    def paired(self) -> PairedScores:
+        paired = PairedScores(self.side, self.goal, len(self.sample), by="person")
+        with self.evaluator.store.read() as uow:
             answers = uow.results.by_ids(
                 [each for pick in self.picks for each in (pick.baseline_id, pick.candidate_id)]
             )
         for pick in self.picks:
-            tally.add_pair(pick, _usage(answers.get(pick.baseline_id)), _usage(answers.get(pick.candidate_id)))
-        return tally
+            paired.add_pair(pick, _usage(answers.get(pick.baseline_id)), _usage(answers.get(pick.candidate_id)))
+        return paired
 
     @property
     def is_decided(self) -> bool:
-        return self.tally.test.won or self.tally.test.hopeless or self.tally.comparison().high < 0
+        return self.paired.test.won or self.paired.test.hopeless or self.paired.comparison().high < 0
 
     async def answers(self, case: Case, job: Job) -> PairedResult:
         job = replace(job, cache_scope=self.id, memory_revision=self.proposal.memory_revision)
-        duel = await self.cases.evaluator.answers(self.baseline, self.candidate, case, job)
+        both = await self.evaluator.answers(self.baseline, self.candidate, case, job)
         if self.side == "heldout":
-            self.ledger.open(self.id)
-        return duel
+            self.alpha_budget.open(self.id)
+        return both
 
     def shows_candidate_first(self, case: Case) -> bool:
         return int(digest(self.id, case.id, "position"), 16) % 2 == 0
 
-    def pick(self, duel: PairedResult, candidate_score: float) -> BlindPick:
-        old, new = duel
+    def pick(self, both: PairedResult, candidate_score: float) -> BlindPick:
+        old, new = both
         scores = {"baseline": 1 - candidate_score, "candidate": candidate_score}
         answers = {"baseline_id": old.evaluation.id, "candidate_id": new.evaluation.id}
         where = {"test": self.id, "side": self.side, "group": old.case.group, "case_id": old.case.id}
         return BlindPick.model_validate({**scores, **answers, **where})
 
     def conclude(self, experiment: Experiment) -> Experiment:
-        comparison, look = self.tally.comparison(), self.ledger.find(self.id)
+        comparison, look = self.paired.comparison(), self.alpha_budget.find(self.id)
         earlier = self.proposal.verdict and self.proposal.verdict.experiment
         learn = earlier.learn if earlier else None
         sides: dict[str, object] = {"learn": learn, self.side: comparison}
         tested = experiment.model_copy(update={**sides, "attempt": look and look.attempt})
-        if look and self.tally.test.won:
-            self.ledger.mark_won(look)
+        if look and self.paired.test.won:
+            self.alpha_budget.mark_won(look)
             return tested.concluded("proven", "proven", f"Proven: {comparison}.")
-        if self.is_decided and not self.tally.test.won:
+        if self.is_decided and not self.paired.test.won:
             return tested.without_gain(comparison)
         why = "" if look else " There are too few held-out cases for picks to prove it."
         why += f" Before the picks: {learn}." if learn and learn.by != "person" else ""

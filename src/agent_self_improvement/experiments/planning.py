@@ -2,74 +2,93 @@
 
 import math
 from collections import Counter
+from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Budget, dollars
 from agent_self_improvement.contracts.errors import unpriced
 from agent_self_improvement.contracts.improvement import Plan
+from agent_self_improvement.contracts.llm import Endpoint
+from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import counted, estimate_tokens
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.experiments import statistics
 from agent_self_improvement.experiments.checks import CASES_A_SLICE
 from agent_self_improvement.experiments.successive_halving import CLEAR_WIN
-from agent_self_improvement.runtime.tool_loop import ToolLoop
+from agent_self_improvement.runtime.toolbox import Toolbox
 
 # The estimate assumes a change like this one: it fixes 12% of cases and breaks 2%.
 MODEST_GAIN = [1.0] * 6 + [-1.0] + [0.0] * 43
 TYPICAL_CANDIDATES = 4
-TYPICAL_RACE = 60
+TYPICAL_LEARN_CASES = 60
 TYPICAL_EXAMPLES = 4
 
 
-def plan(baseline: Blueprint, cases: Dataset, attempt: int, loop: ToolLoop, budget: Budget) -> Plan:
-    endpoint = loop.endpoint(baseline)
-    if budget.max_usd < math.inf and endpoint.price is None:
-        raise unpriced(endpoint.model)
-    goal = statistics.threshold(attempt)
-    learn, heldout, fixes = len(cases.learn_sample), cases.heldout_size, statistics.fixes_needed(goal)
-    modest = statistics.cases_needed(MODEST_GAIN, goal) or heldout
-    provable = heldout >= fixes
+@dataclass(frozen=True)
+class Planner:
+    settings: Settings
+    toolbox: Toolbox
+    endpoint: Endpoint
+    """The baseline's model."""
 
-    calls_a_case = (2 if baseline.tools else 1) * len(baseline.workflow.steps)
-    calls_a_case += 2 if cases.has_open_cases else loop.settings.scorer == "judge"
-    fewest = 2 * (min(learn, statistics.fixes_needed(CLEAR_WIN)) + fixes * provable)
-    runs = (1 + TYPICAL_CANDIDATES) * min(learn, TYPICAL_RACE) + 2 * min(heldout, modest) * provable
-    slices = Counter(tag for case in cases.everything for tag in case.tags)
-    runs += 2 * sum(each.is_always_checked for each in cases.everything) + sum(
-        min(n, CASES_A_SLICE) for n in slices.values()
-    )
-    likely = runs * calls_a_case
-    usd = _price(baseline, cases, loop, likely)
+    def plan(self, baseline: Blueprint, cases: Dataset, attempt: int, budget: Budget) -> Plan:
+        if budget.max_usd < math.inf and self.endpoint.price is None:
+            raise unpriced(self.endpoint.model)
+        goal = statistics.threshold(attempt)
+        learn, heldout, fixes = len(cases.learn_sample), cases.heldout_size, statistics.fixes_needed(goal)
+        modest = statistics.cases_needed(MODEST_GAIN, goal) or heldout
+        provable = heldout >= fixes
 
-    statements = [
-        f"{counted(learn, 'learn case')} to search on, and {heldout:,} held out for the proof.",
-        _what_can_be_proven(heldout, fixes, modest, attempt),
-        f"Expect about {counted(likely, 'model call')}{'' if usd is None else f' ({dollars(usd)})'}; "
-        f"a large gain takes fewer. {_what_the_budget_buys(budget, fewest, likely)}",
-    ]
-    if usd is not None and usd > budget.max_usd:
-        statements.append(f"The limit of {dollars(budget.max_usd)} may end the job sooner.")
-    if cases.has_open_cases:
-        statements.append("Runs with no right answer are among the cases. A judge compares their answers by rubric.md.")
-    if cases.biased:
-        statements.append(cases.bias_warning)
-    if cases.unscorable:
-        statements.append(
-            f"The {loop.settings.scorer} scorer cannot score {counted(len(cases.unscorable), 'case')}, "
-            "which the job leaves out. `asi eval` says why."
+        calls_a_case = (2 if baseline.tools else 1) * len(baseline.workflow.steps)
+        calls_a_case += 2 if cases.has_open_cases else self.settings.scorer == "judge"
+        fewest = 2 * (min(learn, statistics.fixes_needed(CLEAR_WIN)) + fixes * provable)
+        runs = (1 + TYPICAL_CANDIDATES) * min(learn, TYPICAL_LEARN_CASES) + 2 * min(heldout, modest) * provable
+        slices = Counter(tag for case in cases.everything for tag in case.tags)
+        runs += 2 * sum(each.is_always_checked for each in cases.everything) + sum(
+            min(n, CASES_A_SLICE) for n in slices.values()
         )
-    return Plan(
-        learn_cases=learn,
-        heldout_cases=heldout,
-        attempt=attempt,
-        fixes_needed=fixes,
-        provable=provable,
-        fewest_calls=fewest,
-        likely_calls=likely,
-        max_calls=int(budget.max_calls),
-        likely_usd=usd,
-        statements=tuple(statements),
-    )
+        likely = runs * calls_a_case
+        usd = self._price(baseline, cases, likely)
+
+        statements = [
+            f"{counted(learn, 'learn case')} to search on, and {heldout:,} held out for the proof.",
+            _what_can_be_proven(heldout, fixes, modest, attempt),
+            f"Expect about {counted(likely, 'model call')}{'' if usd is None else f' ({dollars(usd)})'}; "
+            f"a large gain takes fewer. {_what_the_budget_buys(budget, fewest, likely)}",
+        ]
+        if usd is not None and usd > budget.max_usd:
+            statements.append(f"The limit of {dollars(budget.max_usd)} may end the job sooner.")
+        if cases.has_open_cases:
+            statements.append("Some cases have no right answer. A judge compares their answers by rubric.md.")
+        if cases.biased:
+            statements.append(cases.bias_warning)
+        if cases.unscorable:
+            statements.append(
+                f"The {self.settings.scorer} scorer cannot score {counted(len(cases.unscorable), 'case')}, "
+                "which the job leaves out. `asi eval` says why."
+            )
+        return Plan(
+            learn_cases=learn,
+            heldout_cases=heldout,
+            attempt=attempt,
+            fixes_needed=fixes,
+            provable=provable,
+            fewest_calls=fewest,
+            likely_calls=likely,
+            max_calls=int(budget.max_calls),
+            likely_usd=usd,
+            statements=tuple(statements),
+        )
+
+    def _price(self, baseline: Blueprint, cases: Dataset, calls: int) -> float | None:
+        price, sample = self.endpoint.price, cases.learn_sample[:100]
+        if price is None or not sample:
+            return None
+        asked = sum(estimate_tokens(case.input) for case in sample) / len(sample)
+        answered = sum(estimate_tokens(case.wanted) for case in sample) / len(sample)
+        tools = sum(estimate_tokens(tool.spec.model_dump_json()) for tool in self.toolbox.permitted(baseline).values())
+        prompt = estimate_tokens(baseline.prompt) + tools + asked + TYPICAL_EXAMPLES * (asked + answered)
+        return calls * price(round(prompt), round(answered))
 
 
 def _what_can_be_proven(heldout: int, fixes: int, modest: int, attempt: int) -> str:
@@ -89,14 +108,3 @@ def _what_the_budget_buys(budget: Budget, fewest: int, likely: int) -> str:
     if budget.max_calls < likely:
         return f"{limit} buys a short search, and the proof of a large gain only."
     return f"{limit} covers that."
-
-
-def _price(baseline: Blueprint, cases: Dataset, loop: ToolLoop, calls: int) -> float | None:
-    price, sample = loop.endpoint(baseline).price, cases.learn_sample[:100]
-    if price is None or not sample:
-        return None
-    asked = sum(estimate_tokens(case.input) for case in sample) / len(sample)
-    answered = sum(estimate_tokens(case.wanted) for case in sample) / len(sample)
-    tools = sum(estimate_tokens(tool.spec.model_dump_json()) for tool in loop.toolbox.permitted(baseline).values())
-    prompt = estimate_tokens(baseline.prompt) + tools + asked + TYPICAL_EXAMPLES * (asked + answered)
-    return calls * price(round(prompt), round(answered))

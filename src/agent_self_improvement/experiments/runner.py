@@ -12,6 +12,7 @@ from agent_self_improvement.contracts.experiments import CheckResult, Experiment
 from agent_self_improvement.contracts.ids import ExperimentId
 from agent_self_improvement.contracts.improvement import OPERATOR, Proposal, Reason
 from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.optimizers import Candidate
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.evals.dataset import CONFIRMING_HALF, Dataset
@@ -19,10 +20,11 @@ from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.experiments import judge_agreement, statistics
 from agent_self_improvement.experiments.checks import Checker, required_cases
 from agent_self_improvement.experiments.heldout_test import HeldoutTest
+from agent_self_improvement.experiments.learn_scorer import LearnScorer
 from agent_self_improvement.experiments.paired_scores import PairedScores
 from agent_self_improvement.experiments.picks import BlindTest
 from agent_self_improvement.experiments.sampling_bias import BiasCheck
-from agent_self_improvement.experiments.successive_halving import Entrant, SuccessiveHalving
+from agent_self_improvement.experiments.successive_halving import CLEAR_WIN, Arm, SuccessiveHalving
 from agent_self_improvement.versions.blueprints import Blueprints
 
 CASES_FOR_A_REVIEW = 40
@@ -78,7 +80,9 @@ class ExperimentRunner:
         if self.cases.has_open_cases:
             judge = await judge_agreement.measure(self.evaluator.pairwise, self.job, self.settings.limits.concurrency)
             self.experiment = self.experiment.model_copy(update={"judge": judge})
-        blind = BlindTest(self.proposal, self.baseline, self.candidate, self.cases, self.heldout_test.ledger)
+        blind = BlindTest(
+            self.proposal, self.baseline, self.candidate, self.cases, self.evaluator, self.heldout_test.alpha_budget
+        )
         if blind.picks:
             self.experiment = blind.conclude(self.experiment)
             if self.experiment.conclusion == "proven" and (flaw := await self._bias.picked_mistakes()):
@@ -102,7 +106,7 @@ class ExperimentRunner:
     @cached_property
     def _last_better(self) -> Blueprint:
         """A margin is taken from the last version that did not use one, so that margins never add up."""
-        shares = self.evaluator.kernel.loop.settings.feedback.share_cases
+        shares = self.settings.feedback.share_cases
         blueprints, blueprint = Blueprints(self.evaluator.store, with_end_users=shares), self.baseline
         while blueprint.version and blueprint.version.grounds == "cheaper":
             blueprint = blueprints.numbered(blueprint.version.parent)
@@ -116,47 +120,50 @@ class ExperimentRunner:
         if self.experiment.is_biased:
             return False
         if not (
-            self.heldout_test.ledger.find(self.experiment.id)
+            self.heldout_test.has_started(self.experiment)
             or self.heldout_test.can_show_no_worse(self.cases.heldout_size)
         ):
             return False
-        entrant, sample = self._entry(self.settings.evidence.margin)
-        await SuccessiveHalving(self.evaluator, self._last_better, sample, self.job).run(
-            [entrant], even_if_flawless=True
-        )
-        if entrant.tally.test.won and (flaw := await self._bias.flaw(self.candidate)):
+        screening, arm = self._screening(self._last_better, self.settings.evidence.margin)
+        await screening.run([arm], even_if_flawless=True)
+        if arm.paired.test.won and (flaw := await self._bias.flaw(self.candidate)):
             self._conclude_as_biased(flaw)
             return False
-        return entrant.tally.test.won
+        return arm.paired.test.won
 
-    def _entry(self, margin: float = 0) -> tuple[Entrant, list[Case]]:
-        if not self.proposal.is_rationed:
-            return Entrant.of(self.proposal, self.candidate, margin=margin), self.cases.learn_sample
-        entrant = Entrant.of(self.proposal, self.candidate, 1 / statistics.ALPHA, margin)
-        return entrant, replace(self.cases, half=CONFIRMING_HALF).learn_sample
+    def _screening(self, baseline: Blueprint, margin: float = 0) -> tuple[SuccessiveHalving, Arm]:
+        """Nobody watches a cycle, so its finalist must reach a higher bar before it may spend a try."""
+        parent, cases = Candidate.baseline(baseline), self._screening_cases
+        candidate = Candidate(self.proposal.id, self.candidate, self.proposal, (parent,))
+        goal = 1 / statistics.ALPHA if self.proposal.is_rationed else CLEAR_WIN
+        scorer = LearnScorer(self.evaluator, cases, self.job)
+        return SuccessiveHalving(scorer, parent, cases), Arm(candidate, goal, margin)
+
+    @property
+    def _screening_cases(self) -> list[Case]:
+        return (replace(self.cases, half=CONFIRMING_HALF) if self.proposal.is_rationed else self.cases).learn_sample
 
     async def _passes_screening(self) -> bool:
         """Screens the candidate on learn cases, and concludes the experiment if it is to go no further."""
-        entrant, sample = self._entry()
-        race = SuccessiveHalving(self.evaluator, self.baseline, sample, self.job)
+        screening, arm = self._screening(self.baseline)
         try:
-            await race.run([entrant])
-            obstacle = self._obstacle(entrant)
-            if obstacle and not entrant.tally.test.hopeless:
-                await race.advance([entrant], CASES_FOR_A_REVIEW)
+            await screening.run([arm])
+            obstacle = self._obstacle(arm)
+            if obstacle and not arm.paired.test.hopeless:
+                await screening.advance([arm], CASES_FOR_A_REVIEW)
         finally:
-            learn = entrant.tally.comparison(self.proposal.rivals) if entrant.tally.pairs else None
+            learn = arm.paired.comparison(self.proposal.rivals) if arm.paired.pairs else None
             self.experiment = self.experiment.model_copy(update={"learn": learn})
         if learn and learn.evidence > 1 and (flaw := await self._bias.flaw(self.candidate)):
             self._conclude_as_biased(flaw)
             return False
         if obstacle:
-            self._conclude_on_learn_cases(obstacle, entrant)
+            self._conclude_on_learn_cases(obstacle, arm)
         return obstacle is None
 
     @property
     def _bias(self) -> BiasCheck:
-        sample = [case for case in self._entry()[1] if not (case.is_open or case.id in self.proposal.studied)]
+        sample = [case for case in self._screening_cases if not (case.is_open or case.id in self.proposal.studied)]
         return BiasCheck(self.evaluator, self.baseline, self.cases, sample, self.job)
 
     def _conclude_as_biased(self, flaw: str) -> None:
@@ -189,27 +196,25 @@ class ExperimentRunner:
             self.experiment = experiment.concluded("harmless", "harmless", explanation)
 
     async def _pairs_on(self, cases: Sequence[Case]) -> list[Pair]:
-        tally = PairedScores("heldout", 1 / statistics.ALPHA, len(cases))
+        paired = PairedScores("heldout", 1 / statistics.ALPHA, len(cases))
         self.job.progress.stage("Looking for harm on held-out cases", len(cases))
-        async with self.evaluator.duels(self.baseline, self.candidate, cases, self._private) as duels:
-            async for duel in duels:
-                tally.add(duel)
-        return tally.pairs
+        async with self.evaluator.duels(self.baseline, self.candidate, cases, self._private) as pairs:
+            async for pair in pairs:
+                paired.add(pair)
+        return paired.pairs
 
-    def _obstacle(self, entrant: Entrant) -> Reason | None:
+    def _obstacle(self, arm: Arm) -> Reason | None:
         """Why the held-out test should be skipped, if it should."""
         heldout = self.cases.heldout_size
         if any(not check.passed for check in self.experiment.checks_of("golden", "required")):
             return Reason("failed_check", "a golden case or a required test had already failed")
         if self._is_judge_unchecked:
             return Reason("judge_unchecked", "the LLM judge has not been shown to agree with people")
-        if entrant.tally.pairs and not self.heldout_test.can_be_won(
-            self.experiment, entrant.tally.comparison(), heldout
-        ):
+        if arm.paired.pairs and not self.heldout_test.can_be_won(self.experiment, arm.paired.comparison(), heldout):
             return Reason("too_few_cases", f"even a perfect change cannot be proven on {counted(heldout, 'case')}")
-        return None if entrant.tally.test.won else Reason("unclear_gain", "the gain on learn cases is not clear")
+        return None if arm.paired.test.won else Reason("unclear_gain", "the gain on learn cases is not clear")
 
-    def _conclude_on_learn_cases(self, obstacle: Reason, entrant: Entrant) -> None:
+    def _conclude_on_learn_cases(self, obstacle: Reason, arm: Arm) -> None:
         experiment, learn = self.experiment, self.experiment.learn
         code = obstacle.code
         explanation = f"Not proven: {learn}. The held-out test was skipped, because {obstacle.text}."
@@ -217,7 +222,7 @@ class ExperimentRunner:
             explanation = "There are no learn cases to test it on. Add some with `asi cases add FILE`."
             self.experiment = experiment.concluded("untested", "no_learn_cases", explanation)
         elif self._is_judge_unchecked and learn.by == "judge":
-            if entrant.tally.answers_differ and not (learn.fixed or learn.broken):
+            if arm.paired.answers_differ and not (learn.fixed or learn.broken):
                 code = "judge_only_ties"
                 explanation += " It called every pair a tie, so it may go by position. Set a stronger judge_model."
             self.experiment = experiment.concluded("promising", code, explanation)

@@ -27,13 +27,13 @@ RUNS_COMPARED = 100
 
 @dataclass(frozen=True)
 class BiasCheck:
-    """Each check gives the reason why the cases prove nothing, or None. It looks at more only while in doubt."""
+    """Each check gives the reason why the cases prove nothing, or None. It scores more only while unsure."""
 
     evaluator: Evaluator
     baseline: Blueprint
     cases: Dataset
     sample: Sequence[Case]
-    """Learn cases in the race's order, so that the first are paid for already."""
+    """Learn cases in the order of the screening, so that the first results are cached."""
     job: Job
 
     async def flaw(self, candidate: Blueprint) -> str | None:
@@ -63,7 +63,7 @@ class BiasCheck:
     async def _scored(self, blueprint: Blueprint, size: int) -> list[CaseResult]:
         self.job.progress.stage("Checking that the cases can prove a change", len(sample := self.sample[:size]))
         results = await self.evaluator.grade_all(blueprint, sample, self.job)
-        return [graded for graded in results if graded.evaluation.score is not None]
+        return [result for result in results if result.evaluation.score is not None]
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ class _BaselineResults:
     @property
     def are_credible(self) -> bool:
         """More cases would not change that."""
-        return not self._can_answer or statistics.wealth(s - self._floor for s in self._scores) >= CLEAR_LEAD
+        return not self._can_answer or statistics.e_value(s - self._floor for s in self._scores) >= CLEAR_LEAD
 
     @property
     def flaw(self) -> str | None:
@@ -146,12 +146,12 @@ class _BaselineResults:
 
     @cached_property
     def _scores(self) -> list[float]:
-        return [graded.evaluation.score or 0 for graded in self.results]
+        return [result.evaluation.score or 0 for result in self.results]
 
     @cached_property
     def _can_answer(self) -> bool:
         """One that cannot follow the format has nothing to lose, and its 0% is honest."""
-        own = [(graded.evaluation.output, graded.evaluation.calls) for graded in self.results]
+        own = [(result.evaluation.output, result.evaluation.calls) for result in self.results]
         if len(self.traffic) >= FEWEST_LABELS and self.form.is_kept_by([(text, ()) for text in self.traffic]):
             return True
         return self.form.is_kept_by(own)
@@ -159,21 +159,21 @@ class _BaselineResults:
     @cached_property
     def _floor(self) -> float:
         """Half of what the same replies would score if they were dealt to the cases at random."""
-        wanted = Counter(_plain(graded.case.wanted) for graded in self.results)
-        chance = fmean(wanted[_plain(graded.evaluation.answer)] for graded in self.results) / len(self.results)
+        wanted = Counter(_plain(result.case.wanted) for result in self.results)
+        chance = fmean(wanted[_plain(result.evaluation.answer)] for result in self.results) / len(self.results)
         return max(LOWEST_CREDIBLE_SCORE, chance / 2)
 
 
 def _unbeaten_constant(results: Sequence[CaseResult], cases: Sequence[Case]) -> str | None:
     """The answer that does as well as the candidate when given every time: the commonest right one, or its own."""
     usual = _commonest(case.wanted for case in cases if _has_a_fixed_answer(case))
-    own = _commonest(graded.evaluation.answer for graded in results)
+    own = _commonest(result.evaluation.answer for result in results)
     scorers: list[tuple[str | None, Callable[[CaseResult], float]]] = [
-        (usual, lambda graded: graded.case.wanted == usual),
-        (own, lambda graded: (graded.evaluation.score or 0) * (graded.evaluation.answer == own)),
+        (usual, lambda result: result.case.wanted == usual),
+        (own, lambda result: (result.evaluation.score or 0) * (result.evaluation.answer == own)),
     ]
     for constant, score in scorers:
-        leads = [(graded.evaluation.score or 0) - score(graded) for graded in results]
+        leads = [(result.evaluation.score or 0) - score(result) for result in results]
         if constant is not None and not _beats(leads, sum(map(score, results))):
             return shorten(constant, 60)
     return None
@@ -181,7 +181,7 @@ def _unbeaten_constant(results: Sequence[CaseResult], cases: Sequence[Case]) -> 
 
 def _beats(leads: Sequence[float], constant_total: float) -> bool:
     """Clearly, or by twice its score: a few cases can show no more."""
-    return statistics.wealth(leads) >= CLEAR_LEAD or sum(leads) >= constant_total
+    return statistics.e_value(leads) >= CLEAR_LEAD or sum(leads) >= constant_total
 
 
 def _has_a_fixed_answer(case: Case) -> bool:

@@ -1,7 +1,7 @@
 """An anytime-valid test on paired differences, each between -1 and 1.
 
-A gambler stakes a share of their wealth on each difference being positive. If the candidate is really no
-better, the game is at best fair, and by Ville's inequality their wealth *ever* reaches 1/α with probability
+The e-value starts at 1, and a share of it is bet on each difference being positive. If the candidate is really
+no better, the bet is at best fair, and by Ville's inequality the e-value *ever* reaches 1/α with probability
 at most α. So the test may be read after every case and stopped at will. Averaging over several stakes
 spares us from guessing the size of the gain.
 """
@@ -15,23 +15,23 @@ STAKES = (0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9)
 
 NEGLIGIBLE_GAIN = 0.05
 SMALLEST_GAIN_SOUGHT, CASES_OF_A_PROOF = 0.03, 300
-HOPEFUL_ERRORS, ERRORS_TO_PROVE = 1.28, 2.5
+OPTIMISTIC_ERRORS, ERRORS_TO_PROVE = 1.28, 2.5
 """In standard errors: a 90% bound, and about what the bet needs."""
 MOST_CASES_WORTH_ASKING_FOR = 100_000
 _LARGEST_EXPONENT = 700
 
 
 def threshold(attempt: int) -> float:
-    """The wealth that the k-th try must reach. The chances α/(k(k+1)) add up to α, however many tries."""
+    """The e-value that the k-th try must reach. The chances α/(k(k+1)) add up to α, however many tries."""
     return attempt * (attempt + 1) / ALPHA
 
 
-def wealth(differences: Iterable[float], against: float = 0.0) -> float:
+def e_value(differences: Iterable[float], against: float = 0.0) -> float:
     """The evidence that the mean difference is above `against`."""
-    return counted_wealth(Counter(differences), against)
+    return e_value_of_counts(Counter(differences), against)
 
 
-def counted_wealth(counts: Mapping[float, float], against: float = 0.0) -> float:
+def e_value_of_counts(counts: Mapping[float, float], against: float = 0.0) -> float:
     payoffs = [((difference - against) / (1 + against), count) for difference, count in counts.items()]
     logs = (sum(count * math.log1p(stake * payoff) for payoff, count in payoffs) for stake in STAKES)
     return sum(math.exp(min(log, _LARGEST_EXPONENT)) for log in logs) / len(STAKES)
@@ -47,26 +47,26 @@ def _lower_bound(differences: Sequence[float], alpha: float) -> float:
     ruled_out, possible = -1.0, 1.0
     for _ in range(20):
         middle = (ruled_out + possible) / 2
-        if counted_wealth(counts, middle) >= 1 / alpha:
+        if e_value_of_counts(counts, middle) >= 1 / alpha:
             ruled_out = middle
         else:
             possible = middle
     return ruled_out
 
 
-def expected_wealth(differences: Sequence[float], cases: int) -> float:
-    """The wealth after `cases` cases that turn out just like these."""
-    return counted_wealth({d: count * cases / len(differences) for d, count in Counter(differences).items()})
+def expected_e_value(differences: Sequence[float], cases: int) -> float:
+    """The e-value after `cases` cases that turn out just like these."""
+    return e_value_of_counts({d: count * cases / len(differences) for d, count in Counter(differences).items()})
 
 
 def cases_needed(differences: Sequence[float], goal: float) -> int | None:
     """How many cases like these reach the goal. None when no number that one could gather does."""
     too_few, enough = 0, MOST_CASES_WORTH_ASKING_FOR
-    if expected_wealth(differences, enough) < goal:
+    if expected_e_value(differences, enough) < goal:
         return None
     while enough - too_few > 1:
         middle = (too_few + enough) // 2
-        too_few, enough = (too_few, middle) if expected_wealth(differences, middle) >= goal else (middle, enough)
+        too_few, enough = (too_few, middle) if expected_e_value(differences, middle) >= goal else (middle, enough)
     return enough
 
 
@@ -76,9 +76,9 @@ def fixes_needed(goal: float) -> int:
 
 
 def is_futile(differences: Sequence[float]) -> bool:
-    """Whether even a hopeful estimate of the gain is too small to prove. It guides spending, and decides nothing."""
+    """Whether even an optimistic estimate of the gain is too small to prove. It only guides spending."""
     cases, squares = max(len(differences), 1), sum(difference**2 for difference in differences)
-    hoped = (sum(differences) + HOPEFUL_ERRORS * math.sqrt(1 + squares)) / cases
+    hoped = (sum(differences) + OPTIMISTIC_ERRORS * math.sqrt(1 + squares)) / cases
     return hoped < max(SMALLEST_GAIN_SOUGHT, ERRORS_TO_PROVE * math.sqrt(squares / cases / CASES_OF_A_PROOF))
 
 
@@ -107,12 +107,12 @@ class SequentialTest:
         self._against = [held * (1 + stake * shortfall) for held, stake in zip(self._against, STAKES, strict=True)]
 
     @property
-    def wealth(self) -> float:
+    def e_value(self) -> float:
         return sum(self._for) / len(STAKES)
 
     @property
     def won(self) -> bool:
-        return self.wealth >= self._goal
+        return self.e_value >= self._goal
 
     @property
     def hopeless(self) -> bool:

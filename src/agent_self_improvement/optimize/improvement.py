@@ -4,159 +4,172 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.improvement import OPERATOR, Outcome, Plan, Proposal, Submission
 from agent_self_improvement.contracts.jobs import Job, JobKind
+from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.evals.jobs import JobOptions, announce_tools, connect_models
-from agent_self_improvement.experiments import planning
 from agent_self_improvement.experiments.checks import required_cases
+from agent_self_improvement.experiments.heldout_test import HeldoutTest
+from agent_self_improvement.experiments.planning import Planner
 from agent_self_improvement.experiments.rubric import FEWEST_RATINGS, Rubric
+from agent_self_improvement.optimize.history import ProposalHistory, pool_of
 from agent_self_improvement.optimize.refit import Refit, recipe_of
+from agent_self_improvement.optimize.runner import OptimizerRunner, SearchResult
 from agent_self_improvement.optimize.savings import shortcut_advice
-from agent_self_improvement.optimize.search import Findings, Search
-from agent_self_improvement.optimize.search_round import ProposalHistory, pool_of
+from agent_self_improvement.optimize.search import SearchTask
+from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.proposals.edits import Edit, Editor
+from agent_self_improvement.proposals.job_leases import Leases
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.review import outcome_of
-from agent_self_improvement.proposals.store import OPEN
+from agent_self_improvement.proposals.store import OPEN, ProposalStore
+from agent_self_improvement.runtime.tool_loop import ToolLoop
 from agent_self_improvement.versions.backstory import BackstoryFile
+from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.risk import changes_model
 
 
 @dataclass(frozen=True)
 class Improvement:
+    services: SearchServices
     pipeline: Pipeline
-    search: Search
+    proposal_store: ProposalStore
+    leases: Leases
+    heldout_test: HeldoutTest
+    optimizer: OptimizerRunner
     editor: Editor
     backstory: BackstoryFile
     rubric: Rubric
+    loop: ToolLoop
+    folder: Path
+    """Where the paths of required tests start."""
+
+    def with_optimizer(self, name: str | None) -> "Improvement":
+        """Uses another optimizer than the one in the settings. A wrong name raises here, before anything is spent."""
+        optimizer = replace(self.optimizer, name=name or self.optimizer.name)
+        optimizer.load()
+        return replace(self, optimizer=optimizer)
 
     async def improve(self, options: JobOptions, *, dry_run: bool = False) -> Outcome:
         if dry_run:
-            return await self.search_or_resume(options.job(self.pipeline.settings.limits), dry_run=True)
+            return await self.search_or_resume(options.job(self._settings.limits), dry_run=True)
         async with self._job("search", options) as job:
             return await self.search_or_resume(job)
 
     async def refit(self, options: JobOptions, *, dry_run: bool = False) -> Outcome:
-        """With no recipe to refit, it searches for one first."""
+        """Adds the held-out cases to the example pool. If the agent has no pool yet, it searches first."""
         if dry_run:
-            return self._outcome(None, options.job(self.pipeline.settings.limits), [Refit(self.pipeline).warning()])
+            return self._outcome(None, options.job(self._settings.limits), [self._refitter.warning()])
         async with self._job("search", options) as job:
             return await self._refit(job)
 
     async def migrate(self, model: str, options: JobOptions) -> Outcome:
-        """Tunes the agent on the new model, and tests the result against today's agent on today's model."""
+        """Tunes the agent on the new model, and tests the result against the active version on its own model."""
         async with self._job("search", options) as job:
-            return await self._migrate(model, self.pipeline.evaluator.pinning_memory(job))
+            return await self._migrate(model, self.services.evaluator.pinning_memory(job))
 
     async def propose(self, edit: Edit, rationale: str, required_tests: Sequence[str], options: JobOptions) -> Outcome:
         async with self._job("edit", options) as job:
             return await self._propose(edit, rationale, required_tests, job)
 
-    def _job(self, kind: JobKind, options: JobOptions) -> AbstractAsyncContextManager[Job]:
-        return self.pipeline.leases.holding(kind, options.job(self.pipeline.settings.limits))
+    async def search_or_resume(self, job: Job, *, dry_run: bool = False) -> Outcome:
+        """Finishes any test that an earlier job left. If there is none, it searches and tests the finalist."""
+        settings, job = self._settings, self.services.evaluator.pinning_memory(job)
+        if wait := await self.rubric.prepare(job, may_draft=not dry_run):
+            return self._outcome(None, job, [wait])
+        baseline, cases = self._blueprints.active(), self.pipeline.load_cases()
+        announce_tools(self.loop, baseline, job)
+        being_tested = {lease.testing for lease in self.leases.running()}
+        waiting = [each for each in self.proposal_store.all() if each.needs_testing and each.id not in being_tested]
+        if waiting and not dry_run:
+            return await self._resume(waiting, job)
+
+        plan = self._plan(baseline, cases, job)
+        if dry_run:
+            first = [f"It would first finish testing {proposal.id}, and stop there." for proposal in waiting]
+            return self._outcome(None, job, [*first, *plan.statements], plan=plan)
+        if obstacle := _obstacle(cases, plan, settings.scorer):
+            return self._outcome(None, job, [obstacle], plan=plan)
+        for statement in plan.statements:
+            job.progress.note(statement)
+        connect_models(self.loop, baseline, settings.proposer_model, *settings.gates.allowed_models)
+
+        margin = settings.evidence.margin if self.heldout_test.can_show_no_worse(cases.heldout_size) else 0
+        found = await self.optimizer.run(SearchTask(baseline, self._history(baseline, cases), margin), cases, job)
+        if found.finalist is None:
+            notes = ["No change did better than the active version.", *found.notes]
+            notes += await self._shortcut_advice(cases, job)
+            return self._outcome(None, job, notes, plan=plan, candidates=found.candidates)
+        proposal, notes = await self._test(self.pipeline.submit(found.finalist, baseline, job), job), [*found.notes]
+        if job.is_rationed and proposal.status != "rejected":
+            self.proposal_store.supersede_by(proposal)
+        if not job.is_rationed:
+            with suppress(asyncio.CancelledError):  # The verdict is already stored, so the person must still hear it.
+                if proposal.status == "approved":
+                    notes += await asyncio.to_thread(self._refitter.advice, self._blueprints.active())
+                notes += await self._shortcut_advice(cases, job)
+        return self._outcome(proposal, job, notes, plan=plan, candidates=found.candidates)
 
     async def _refit(self, job: Job) -> Outcome:
-        pipeline, refit = self.pipeline, Refit(self.pipeline)
-        job.progress.note(refit.warning())
-        if recipe_of(pipeline.blueprints.active()) is None:
+        job.progress.note(self._refitter.warning())
+        if recipe_of(self._blueprints.active()) is None:
             searched = await self.search_or_resume(job)
             if (task := asyncio.current_task()) and task.cancelling():
                 return searched
-            if recipe_of(pipeline.blueprints.active()) is None:
-                kept = "No examples are picked for each input, so there is nothing to refit. No case was moved."
+            if recipe_of(self._blueprints.active()) is None:
+                note = "No examples are picked for each input, so there is nothing to refit. No case was moved."
                 return searched.model_copy(
-                    update={name: (*getattr(searched, name), kept) for name in ("reasons", "notes")}
+                    update={"reasons": (*searched.reasons, note), "notes": (*searched.notes, note)}
                 )
         await asyncio.sleep(0)  # A cancellation must come before the held-out cases are given up.
-        return self._outcome(await refit.run(pipeline.blueprints.active(), job), job)
+        return self._outcome(await self._refitter.run(self._blueprints.active(), job), job)
 
     async def _migrate(self, model: str, job: Job) -> Outcome:
-        pipeline, loop = self.pipeline, self.pipeline.evaluator.kernel.loop
-        today = pipeline.blueprints.active()
-        if loop.entry:
+        active = self._blueprints.active()
+        old_model = self.services.endpoint(active).model
+        if self._settings.entry:
             raise InputError("Your function calls its model itself. Change the model there, and run `asi improve`.")
-        if loop.endpoint(today).model == loop.catalog.describe(model).model:
+        if old_model == self.services.catalog.describe(model).model:
             raise InputError(f"The agent is on {model} already. `asi improve` tunes it there.")
         await self.rubric.prepare(job, may_draft=False)
         move = Submission(
-            change=ChangeSet(changes=self.editor.set({"model": model}, today)),
+            change=ChangeSet(changes=self.editor.set({"model": model}, active)),
             author=OPERATOR,
             rationale=f"Move to {model}.",
         )
-        moved, cases, findings = pipeline.blueprints.candidate(today, move), pipeline.load_cases(), Findings()
-        connect_models(loop, moved, loop.endpoint(today).model, pipeline.settings.proposer_model)
-        announce_tools(loop, moved, job)
+        moved, cases, found = self._blueprints.candidate(active, move), self.pipeline.load_cases(), SearchResult()
+        connect_models(self.loop, moved, old_model, self._settings.proposer_model)
+        announce_tools(self.loop, moved, job)
         if cases.learn:
-            findings = await replace(self.search, may_move=False).run(moved, cases, ProposalHistory([], []), job)
-        if tuned := findings.finalist:
+            found = await self.optimizer.run(SearchTask(moved, may_change_model=False), cases, job)
+        if tuned := found.finalist:
             change = ChangeSet(changes={**move.change.changes, **tuned.change.changes})
             move = tuned.model_copy(
                 update={"change": change, "author": OPERATOR, "rationale": f"{move.rationale} {tuned.rationale}"}
             )
-        return self._outcome(await self._test(pipeline.submit(move, today, job), job), job, findings.notes)
-
-    async def search_or_resume(self, job: Job, *, dry_run: bool = False) -> Outcome:
-        pipeline, loop = self.pipeline, self.pipeline.evaluator.kernel.loop
-        job = pipeline.evaluator.pinning_memory(job)
-        if wait := await self.rubric.prepare(job, may_draft=not dry_run):
-            return self._outcome(None, job, [wait])
-        baseline, cases = pipeline.blueprints.active(), pipeline.load_cases()
-        announce_tools(loop, baseline, job)
-        in_hand = {lease.testing for lease in pipeline.leases.running()}
-        waiting = [each for each in pipeline.proposal_store.all() if each.needs_testing and each.id not in in_hand]
-        if waiting and not dry_run:
-            return await self._resume(waiting, job)
-
-        plan = planning.plan(baseline, cases, pipeline.heldout_test.ledger.next_attempt(), loop, job.budget)
-        if dry_run:
-            first = [f"It would first finish testing {proposal.id}, and stop there." for proposal in waiting]
-            return self._outcome(None, job, [*first, *plan.statements], plan)
-        if obstacle := _obstacle(cases, plan, pipeline.settings.scorer):
-            return self._outcome(None, job, [obstacle], plan)
-        for statement in plan.statements:
-            job.progress.note(statement)
-        connect_models(loop, baseline, pipeline.settings.proposer_model, *pipeline.settings.gates.allowed_models)
-
-        margin = pipeline.settings.evidence.margin if pipeline.heldout_test.can_show_no_worse(cases.heldout_size) else 0
-        findings = await self.search.run(baseline, cases, self._past(baseline, cases), job, margin)
-        if findings.finalist is None:
-            findings.notes += await self._shortcut_advice(cases, job)
-            return self._outcome(None, job, ["No change did better than the active version.", *findings.notes], plan)
-        proposal = await self._test(pipeline.submit(findings.finalist, baseline, job), job)
-        if job.is_rationed and proposal.status != "rejected":
-            pipeline.proposal_store.supersede_by(proposal)
-        if not job.is_rationed:
-            with suppress(asyncio.CancelledError):  # It comes too late, and the person must hear the verdict.
-                if proposal.status == "approved":
-                    findings.notes += await asyncio.to_thread(Refit(pipeline).advice, pipeline.blueprints.active())
-                findings.notes += await self._shortcut_advice(cases, job)
-        return self._outcome(proposal, job, findings.notes, plan)
-
-    async def _shortcut_advice(self, cases: Dataset, job: Job) -> list[str]:
-        if job.is_rationed or "labels" not in self.search.proposers:
-            return []
-        active, loop = self.pipeline.blueprints.active(), self.pipeline.evaluator.kernel.loop
-        return await asyncio.to_thread(shortcut_advice, active, cases.learn, self.search.validator, loop)
+        proposal = await self._test(self.pipeline.submit(move, active, job), job)
+        return self._outcome(proposal, job, found.notes, candidates=found.candidates)
 
     async def _propose(self, edit: Edit, rationale: str, required_tests: Sequence[str], job: Job) -> Outcome:
-        pipeline, baseline = self.pipeline, self.pipeline.blueprints.active()
+        baseline = self._blueprints.active()
         change = self.editor.change_for(edit, baseline)
         await self.rubric.prepare(job, may_draft=False)
         self._require_known(required_tests)
         submission = Submission(
             change=change,
             author=OPERATOR,
-            rationale=rationale or (f"Edit {', '.join(change.changes)}." if change.changes else "It is so already."),
+            rationale=rationale or (f"Edit {', '.join(change.changes)}." if change.changes else "No change."),
             required_tests=tuple(required_tests),
         )
-        candidate = pipeline.blueprints.candidate(baseline, submission)
+        candidate = self._blueprints.candidate(baseline, submission)
         if changes_model(baseline, candidate):
-            connect_models(pipeline.evaluator.kernel.loop, candidate)
-        proposal = pipeline.submit(submission, baseline, job)
+            connect_models(self.loop, candidate)
+        proposal = self.pipeline.submit(submission, baseline, job)
         if edit.backstory is not None and edit.name is None and proposal.change == change:
             self.backstory.note_proposed(edit.backstory)
         return self._outcome(await self._test(proposal, job), job)
@@ -165,7 +178,6 @@ class Improvement:
         return await self.pipeline.test(proposal, job) if proposal.status in OPEN else proposal
 
     async def _resume(self, waiting: list[Proposal], job: Job) -> Outcome:
-        """Finishes what an earlier job left, and starts no new search: the same command resumes."""
         tested = []
         for proposal in waiting:
             job.progress.note(f"Carrying on with {proposal.id}. To drop it instead: asi reject {proposal.id}")
@@ -173,35 +185,56 @@ class Improvement:
         *others, best = sorted(tested, key=lambda each: (each.status == "approved", each.status == "review"))
         return self._outcome(best, job, [f"Also tested {other.id}: {other.status}." for other in others])
 
-    def _past(self, baseline: Blueprint, cases: Dataset) -> ProposalHistory:
-        unpromoted, turned_down, pools = [], [], [pool_of(baseline.artifacts)]
-        for proposal in self.pipeline.proposal_store.all():
-            pools.append(pool_of(proposal.change.changes) if proposal.base == baseline.id else 0)
+    def _plan(self, baseline: Blueprint, cases: Dataset, job: Job) -> Plan:
+        planner = Planner(self._settings, self.services.toolbox, self.services.endpoint(baseline))
+        return planner.plan(baseline, cases, self.heldout_test.next_attempt, job.budget)
+
+    def _history(self, baseline: Blueprint, cases: Dataset) -> ProposalHistory:
+        unpromoted, rejected, pools = [], [], [pool_of(baseline.artifacts)]
+        for proposal in (each for each in self.proposal_store.all() if each.base == baseline.id):
+            pools.append(pool_of(proposal.change.changes))
             verdict = proposal.verdict
-            binding = proposal.ruling or (verdict and self.pipeline.still_holds(verdict, baseline, cases))
-            if proposal.base != baseline.id or proposal.status in ("approved", "cancelled") or not binding:
+            still_applies = proposal.ruling or (verdict and self.pipeline.still_holds(verdict, baseline, cases))
+            if proposal.status in ("approved", "cancelled") or not still_applies:
                 continue
             if proposal.status == "rejected":
-                turned_down.append(proposal.change)
+                rejected.append(proposal.change)
             if proposal.status == "rejected" or (verdict and verdict.experiment and verdict.experiment.heldout):
                 unpromoted.append(proposal.change)
-        return ProposalHistory(unpromoted, turned_down, max(pools))
+        return ProposalHistory(unpromoted, rejected, max(pools))
+
+    async def _shortcut_advice(self, cases: Dataset, job: Job) -> list[str]:
+        if job.is_rationed or "labels" not in self.optimizer.proposers:
+            return []
+        return await asyncio.to_thread(shortcut_advice, self._blueprints.active(), cases.learn, self.services)
 
     def _require_known(self, requirements: Sequence[str]) -> None:
         cases = self.pipeline.load_cases().everything if requirements else []
         for requirement in requirements:
             matched = required_cases(requirement, cases)
-            path = self.pipeline.evaluator.scoring.folder / requirement.partition("::")[0]
+            path = self.folder / requirement.partition("::")[0]
             if not (path.exists() if matched is None else matched):
                 raise InputError(
                     f"Nothing matches the required test {requirement!r}. Give tag:NAME, a case's id or a pytest path."
                 )
 
-    def _outcome(
-        self, proposal: Proposal | None, job: Job, notes: Sequence[str] = (), plan: Plan | None = None
-    ) -> Outcome:
-        self.backstory.sync()
-        return outcome_of(proposal, self.pipeline.blueprints, job, notes).model_copy(update={"plan": plan})
+    def _job(self, kind: JobKind, options: JobOptions) -> AbstractAsyncContextManager[Job]:
+        return self.leases.holding(kind, options.job(self._settings.limits))
+
+    def _outcome(self, proposal: Proposal | None, job: Job, notes: Sequence[str] = (), **fields: object) -> Outcome:
+        return outcome_of(proposal, self._blueprints, job, notes).model_copy(update=fields)
+
+    @property
+    def _settings(self) -> Settings:
+        return self.services.settings
+
+    @property
+    def _blueprints(self) -> Blueprints:
+        return self.services.blueprints
+
+    @property
+    def _refitter(self) -> Refit:
+        return Refit(self.services, self.pipeline)
 
 
 def _obstacle(cases: Dataset, plan: Plan, scorer: str) -> str | None:

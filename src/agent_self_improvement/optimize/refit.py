@@ -1,4 +1,4 @@
-"""Gives the proven recipe every case to draw on, for an operator with no more cases coming."""
+"""Adds the held-out cases to the example pool, for an operator who expects no more cases."""
 
 import asyncio
 from collections.abc import Sequence
@@ -11,7 +11,8 @@ from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.improvement import OPERATOR, HumanDecision, Proposal, Submission
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.text import counted
-from agent_self_improvement.optimize.workbench import showable
+from agent_self_improvement.optimize.services import SearchServices
+from agent_self_improvement.optimize.training_data import showable
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.store import OPEN
 
@@ -19,35 +20,35 @@ CLEAR_RISE, CASES_POLLED, NEIGHBOURS = 0.02, 1000, 20
 
 
 def recipe_of(blueprint: Blueprint) -> ExampleSet | None:
-    """Examples that are picked for each input, which are all that more cases can improve."""
+    """The example set, if its examples are retrieved for each input. More cases improve no other kind."""
     examples = blueprint.get(EXAMPLES, ExampleSet)
     return examples if examples and examples.ranking else None
 
 
 @dataclass(frozen=True)
 class Refit:
+    services: SearchServices
     pipeline: Pipeline
 
     def warning(self) -> str:
-        with self.pipeline.evaluator.store.read() as uow:
+        with self.services.store.read() as uow:
             counts = uow.cases.counts()
         hidden = counted(counts["heldout"] + counts["waiting"], "held-out case")
         return f"A refit moves the {hidden} to learn for good. It proves nothing, and the next proof needs new cases."
 
     async def run(self, baseline: Blueprint, job: Job) -> Proposal:
-        pipeline, evaluator, recipe = self.pipeline, self.pipeline.evaluator, recipe_of(baseline)
+        pipeline, services, recipe = self.pipeline, self.services, recipe_of(baseline)
         assert recipe, "the caller has found one"
-        with evaluator.store.write() as uow:
+        with services.store.write() as uow:
             split.retire_generation(uow)
         learn = pipeline.load_cases().learn
-        doubted = {
-            doubt.case.id
-            for doubt in await asyncio.to_thread(suspect_labels.among, learn, evaluator.kernel.loop.selector)
+        suspect_ids = {
+            suspect.case.id for suspect in await asyncio.to_thread(suspect_labels.among, learn, services.selector)
         }
         # Nobody reads what a refit adds, so it takes no end user's case that a person has not let in before.
         allowed = {case.id for case in baseline.examples} | {case.id for case in learn if case.is_trusted}
-        sound = [case for case in learn if case.id in allowed and case.id not in doubted]
-        pool = showable(sound, evaluator.kernel.graphs.prompts, with_end_users=pipeline.settings.feedback.share_cases)
+        sound = [case for case in learn if case.id in allowed and case.id not in suspect_ids]
+        pool = showable(sound, services.validator, with_end_users=services.settings.feedback.share_cases)
         submission = Submission(
             change=ChangeSet(changes={EXAMPLES: recipe.model_copy(update={"cases": tuple(c.ref for c in pool)})}),
             author=OPERATOR,
@@ -55,13 +56,13 @@ class Refit:
             is_refit=True,
         )
         proposal = pipeline.submit(submission, baseline, job)
-        if proposal.status not in OPEN or job.review or pipeline.settings.gates.always_review:
+        if proposal.status not in OPEN or job.review or services.settings.gates.always_review:
             return proposal
         return await pipeline.approve(proposal.id, HumanDecision(approved=True, actor=OPERATOR), job)
 
     def advice(self, blueprint: Blueprint) -> list[str]:
-        """Only if the curve still rises: the nearest case is right more often than with half of the pool."""
-        with self.pipeline.evaluator.store.read() as uow:
+        """Suggests a refit if more cases would help: the whole pool gives a better nearest case than half does."""
+        with self.services.store.read() as uow:
             hidden = uow.cases.counts()["heldout"]
         if not hidden or recipe_of(blueprint) is None or len(blueprint.examples) <= NEIGHBOURS:
             return []
@@ -74,7 +75,7 @@ class Refit:
         ]
 
     def _nearest_is_right(self, pool: Sequence[Case]) -> tuple[float, float]:
-        asked, selector = range(min(len(pool), CASES_POLLED)), self.pipeline.evaluator.kernel.loop.selector
+        asked, selector = range(min(len(pool), CASES_POLLED)), self.services.selector
         near = [[at for at, _ in each] for each in selector.neighbours([c.input for c in pool], asked, NEIGHBOURS)]
 
         def share(step: int) -> float:

@@ -5,29 +5,29 @@ from collections.abc import Sequence
 from agent_self_improvement.context.answers import SURE, labels_of, rest_on_input
 from agent_self_improvement.contracts.artifacts import EXAMPLES, Blueprint, ExampleSet
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.context import ContextQuery
+from agent_self_improvement.contracts.context import ContextQuery, ContextSelector
 from agent_self_improvement.contracts.errors import SetupError
-from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.evals.dataset import one_of_each_group
-from agent_self_improvement.optimize.workbench import showable
-from agent_self_improvement.runtime.tool_loop import ToolLoop
+from agent_self_improvement.optimize.services import SearchServices
+from agent_self_improvement.optimize.training_data import showable
 
 CASES_POLLED = 500
 
 
-def shortcut_advice(active: Blueprint, learn: Sequence[Case], validator: PromptValidator, loop: ToolLoop) -> list[str]:
-    settings, recipe = loop.settings, active.get(EXAMPLES, ExampleSet)
+def shortcut_advice(active: Blueprint, learn: Sequence[Case], services: SearchServices) -> list[str]:
+    settings, recipe = services.settings, active.get(EXAMPLES, ExampleSet)
     if settings.shortcuts:
-        has_lapsed = recipe and recipe.shortcut and recipe.proven_with != active.setup_with(loop.endpoint(active).model)
+        setup = active.setup_with(services.endpoint(active).model)
+        has_lapsed = recipe and recipe.shortcut and recipe.proven_with != setup
         return ["The shortcut was not proven with this prompt and model, so the model answers."] if has_lapsed else []
-    if loop.entry or active.tools or not settings.embeddings:
+    if settings.entry or active.tools or not settings.embeddings:
         return []
-    pool = showable(learn, validator, with_end_users=settings.feedback.share_cases)
+    pool = showable(learn, services.validator, with_end_users=settings.feedback.share_cases)
     if not (labels_of(pool) and rest_on_input(pool)):
         return []
     polled = one_of_each_group(pool, lambda case: case.id)[:CASES_POLLED]
     try:
-        marks = _marks_when_sure(polled, pool, loop)
+        marks = _marks_when_sure(polled, pool, services.selector)
     except SetupError:  # There is no embedding model.
         return []
     if not marks:
@@ -40,12 +40,10 @@ def shortcut_advice(active: Blueprint, learn: Sequence[Case], validator: PromptV
     ]
 
 
-def _marks_when_sure(polled: Sequence[Case], pool: Sequence[Case], loop: ToolLoop) -> list[bool]:
+def _marks_when_sure(polled: Sequence[Case], pool: Sequence[Case], selector: ContextSelector) -> list[bool]:
     recipe = ExampleSet(cases=tuple(case.ref for case in pool), count=1, ranking="labels")
     blueprint = Blueprint({EXAMPLES: recipe}, tuple(pool))
-    guesses = (
-        loop.selector.select(ContextQuery(blueprint, case.input, (), 0, under_test=case)).guess for case in polled
-    )
+    guesses = (selector.select(ContextQuery(blueprint, case.input, (), 0, under_test=case)).guess for case in polled)
     return [
         guess.shortlist[0] == case.expected_text
         for case, guess in zip(polled, guesses, strict=True)

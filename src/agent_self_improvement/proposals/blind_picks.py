@@ -51,10 +51,10 @@ class BlindPicks:
         turn = await self._turn(proposal_id)
         if turn is None or turn[1][0].case.id != case_id:
             raise InputError(f"{case_id} is not the pair that waits for a pick. `asi label {proposal_id}` shows it.")
-        test, duel = turn
-        candidate = "a" if test.shows_candidate_first(duel[0].case) else "b"
+        test, both = turn
+        candidate = "a" if test.shows_candidate_first(both[0].case) else "b"
         score = TIE if better == "same" else WIN if better == candidate else LOSS
-        self._proposal_store.add_pick(proposal_id, test.pick(duel, score))
+        self._proposal_store.add_pick(proposal_id, test.pick(both, score))
 
     async def weigh(self, proposal_id: str, *, progress: Progress | None = None) -> Outcome:
         """Judges the proposal again by the picks so far, and activates it if they prove it and the gates pass."""
@@ -70,12 +70,12 @@ class BlindPicks:
         """Identical answers count as a tie. One with an error may be a loss, so it stops the test."""
         job = self._pipeline.job()
         while not (test := self._test(proposal_id)).is_decided and test.cases_left:
-            duel = await test.answers(test.cases_left[0], job)
-            if error := error_of(duel):
-                raise InfrastructureError(f"{error}\nThe picks so far are kept. Once that is mended, run it again.")
-            if _shown(duel[0]) != _shown(duel[1]):
-                return test, duel
-            self._proposal_store.add_pick(proposal_id, test.pick(duel, TIE))
+            both = await test.answers(test.cases_left[0], job)
+            if error := error_of(both):
+                raise InfrastructureError(f"{error}\nThe picks so far are kept. Once that is fixed, run it again.")
+            if _shown(both[0]) != _shown(both[1]):
+                return test, both
+            self._proposal_store.add_pick(proposal_id, test.pick(both, TIE))
         return None
 
     def _test(self, proposal_id: str) -> BlindTest:
@@ -90,6 +90,6 @@ class BlindPicks:
         return self._pipeline.blind_test(proposal, baseline, cases)
 
 
-def _shown(graded: CaseResult) -> str:
-    evaluation = graded.evaluation
+def _shown(result: CaseResult) -> str:
+    evaluation = result.evaluation
     return evaluation.answer.strip() if evaluation.passed else f"(The run failed. {evaluation.reason})"

@@ -1,6 +1,8 @@
 """The one path that every change to an agent takes, whoever wants it.
 
-propose -> free checks -> experiment -> gates -> verdict -> (a person) -> activate
+    propose -> free checks -> experiment -> gates -> verdict -> (a person) -> activate
+
+`submit` runs the free checks, `test` goes on to the verdict, and `approve` is the person's step.
 """
 
 import asyncio
@@ -54,30 +56,14 @@ class Pipeline:
     graphs: GraphChecker
     toolbox: Toolbox
 
-    def job(self, progress: Progress | None = None) -> Job:
-        """A job with the limits in the settings."""
-        return JobOptions(progress=progress).job(self.settings.limits)
-
-    def decision_job(self, progress: Progress | None) -> AbstractAsyncContextManager[Job]:
-        """A job that holds the lease while a person acts on a filed proposal."""
-        return self.leases.holding("decision", self.job(progress))
-
-    def load_cases(self) -> Dataset:
-        cases = Dataset.load(self.evaluator)
-        cases.require_checkable()
-        return cases
-
     def submit(self, submission: Submission, baseline: Blueprint, job: Job | None = None) -> Proposal:
-        """Files a change after the free checks. It comes back `pending`, or `rejected` at no cost.
-
-        An agent's request for a permission goes straight to `review`, since no evidence could grant it.
-        """
+        """Files a change after the free checks. It comes back `pending`, or already decided at no cost."""
         cases = self.load_cases()
         dossier = self._dossier(submission, baseline, cases)
         self.graphs.validate(dossier.candidate)
-        verdict, risk = self._judge(dossier, cases, Usage()), risk_of(baseline, dossier.candidate)
-        is_decided = verdict.objections or _only_a_person_decides(dossier)
-        return self.proposal_store.file(submission, baseline, risk, verdict if is_decided else None, job or Job())
+        verdict, risk = self._run_gates(dossier, cases, Usage()), risk_of(baseline, dossier.candidate)
+        decided = None if _needs_experiment(dossier, verdict) else verdict
+        return self.proposal_store.file(submission, baseline, risk, decided, job or Job())
 
     async def test(self, proposal: Proposal, job: Job) -> Proposal:
         """Takes a proposal to its verdict, and activates it if that is `approved`."""
@@ -91,18 +77,20 @@ class Pipeline:
                 return self.proposal_store.conclude(proposal, verdict, baseline, dossier.candidate, job)
             proposal = self.proposal_store.rebase(proposal, baseline)
 
-        verdict = self._judge(dossier, cases, job.spent)
-        if not verdict.objections and not _only_a_person_decides(dossier):
-            experiment = await self._trial(proposal, dossier, cases, job).run()
-            tested = replace(
-                dossier, experiment=experiment, held_because=self.proposal_store.why_held(proposal, baseline, job)
-            )
-            verdict = self._judge(tested, cases, job.spent)
+        verdict = await self._reach_verdict(proposal, dossier, cases, job)
         await _last_chance_to_cancel()
         try:
             return self.proposal_store.conclude(proposal, verdict, baseline, dossier.candidate, job, cases.heldout)
         except StaleBase:
             return await self.test(proposal, job)
+
+    async def _reach_verdict(self, proposal: Proposal, dossier: Dossier, cases: Dataset, job: Job) -> Verdict:
+        free_checks = self._run_gates(dossier, cases, job.spent)
+        if not _needs_experiment(dossier, free_checks):
+            return free_checks
+        experiment = await self._experiment(proposal, dossier, cases, job).run()
+        held_because = self.proposal_store.why_held(proposal, dossier.baseline, job)
+        return self._run_gates(replace(dossier, experiment=experiment, held_because=held_because), cases, job.spent)
 
     async def approve(self, proposal_id: str, ruling: HumanDecision, job: Job) -> Proposal:
         """A person's approval overrides every gate but the final ones. A stale proposal is judged again instead."""
@@ -114,7 +102,7 @@ class Pipeline:
             job.progress.note(f"Version {baseline.number} is newer than this proposal, which must be judged again.")
             return await self.test(proposal, job)
 
-        dossier, today = await self.vet(proposal, baseline, cases, ruling.actor, job)
+        dossier, today = await self.recheck(proposal, baseline, cases, ruling.actor, job)
         earlier = proposal.verdict or today
         overrode = tuple(sorted({result.gate for result in (*earlier.objections, *today.objections)}))
         still_proven = earlier.proven and earlier.binding == today.binding
@@ -126,25 +114,36 @@ class Pipeline:
         except StaleBase:
             return await self.approve(proposal_id, ruling, job)
 
-    async def vet(
+    async def recheck(
         self, proposal: Proposal, baseline: Blueprint, cases: Dataset, actor: str, job: Job
     ) -> tuple[Dossier, Verdict]:
-        """Raises unless the final gates pass today. Safety cases may be newer than the verdict, or not been reached."""
+        """Raises unless the final gates pass now. There may be safety cases that the verdict did not cover."""
         dossier = self._dossier(proposal, baseline, cases)
-        experiment = await self._trial(proposal, dossier, cases, job).run_safety_cases()
-        today = self._judge(replace(dossier, experiment=experiment), cases, job.spent)
+        experiment = await self._experiment(proposal, dossier, cases, job).run_safety_cases()
+        today = self._run_gates(replace(dossier, experiment=experiment), cases, job.spent)
         if not today.can_be_overridden:
             self.require_overridable(
                 self.proposal_store.conclude(proposal, today, baseline, dossier.candidate, job), actor
             )
         return dossier, today
 
+    def job(self, progress: Progress | None = None) -> Job:
+        """A job with the limits in the settings."""
+        return JobOptions(progress=progress).job(self.settings.limits)
+
+    def decision_job(self, progress: Progress | None) -> AbstractAsyncContextManager[Job]:
+        """A job that holds the lease while a person acts on a filed proposal."""
+        return self.leases.holding("decision", self.job(progress))
+
+    def load_cases(self) -> Dataset:
+        cases = Dataset.load(self.evaluator)
+        cases.require_checkable()
+        return cases
+
     def blind_test(self, proposal: Proposal, baseline: Blueprint, cases: Dataset) -> BlindTest:
-        candidate, cases = (
-            self.blueprints.candidate(baseline, proposal),
-            cases_for_the_proof(cases, proposal, self.settings),
-        )
-        return BlindTest(proposal, baseline, candidate, cases, self.heldout_test.ledger)
+        candidate = self.blueprints.candidate(baseline, proposal)
+        cases = cases_for_the_proof(cases, proposal, self.settings)
+        return BlindTest(proposal, baseline, candidate, cases, self.evaluator, self.heldout_test.alpha_budget)
 
     def still_holds(self, verdict: Verdict, baseline: Blueprint, cases: Dataset) -> bool:
         """Whether the baseline, the cases and the policy are still those that the verdict was bound to."""
@@ -164,7 +163,7 @@ class Pipeline:
             )
 
     def _conflict(self, proposal: Proposal, baseline: Blueprint) -> GateResult | None:
-        """A stale proposal may not undo, unseen, what was changed after it was filed."""
+        """Fails a stale proposal that would overwrite something that changed after it was filed."""
         wanted = proposal.change.changes
         since = ChangeSet.between(self.blueprints.with_id(proposal.base).artifacts, baseline.artifacts).changes
         if clashes := [name for name in wanted if name in since and since[name] != wanted[name]]:
@@ -176,14 +175,14 @@ class Pipeline:
     def _dossier(self, submission: Submission, baseline: Blueprint, cases: Dataset) -> Dossier:
         return Dossier(submission, baseline, self.blueprints.candidate(baseline, submission), cases.all_learn)
 
-    def _trial(self, proposal: Proposal, dossier: Dossier, cases: Dataset, job: Job) -> ExperimentRunner:
+    def _experiment(self, proposal: Proposal, dossier: Dossier, cases: Dataset, job: Job) -> ExperimentRunner:
         if cases.everything and (notice := self.toolbox.notice(dossier.candidate)):
             job.announce(notice)
         return ExperimentRunner(
             self.settings, self.evaluator, self.heldout_test, proposal, dossier.baseline, dossier.candidate, cases, job
         )
 
-    def _judge(self, dossier: Dossier, cases: Dataset, spent: Usage) -> Verdict:
+    def _run_gates(self, dossier: Dossier, cases: Dataset, spent: Usage) -> Verdict:
         return verdicts.decide(self.gates.check(dossier), dossier, self._binding(dossier, cases), spent)
 
     def _binding(self, dossier: Dossier, cases: Dataset) -> Binding:
@@ -200,6 +199,7 @@ async def _last_chance_to_cancel() -> None:
     await asyncio.sleep(0)
 
 
-def _only_a_person_decides(dossier: Dossier) -> bool:
+def _needs_experiment(dossier: Dossier, free_checks: Verdict) -> bool:
+    """Not if a gate failed, or if no evidence could decide, as when the agent asks for a permission."""
     is_high_risk = dossier.submission.author == AGENT and risk_of(dossier.baseline, dossier.candidate) == "high"
-    return is_high_risk or dossier.submission.is_beyond_cases
+    return not (free_checks.objections or is_high_risk or dossier.submission.is_beyond_cases)

@@ -22,11 +22,12 @@ def _blocks(report: Report) -> Iterator[str]:
     proposal, verdict = report.proposal, report.proposal.verdict
     candidate = f"version {report.candidate}" if report.candidate else "not activated"
     yield f"## {report.standing}: {code(proposal.rationale)}"
+    yield f"**{proposal.summary}**"
     yield f"Baseline: version {report.baseline} · Candidate: {candidate} · By {proposal.author} · `{proposal.id}`"
     if proposal.ruling:
         yield code(str(proposal.ruling))
     elif verdict and proposal.status == "review":
-        yield f"**{verdict.recommendation}**"
+        yield verdict.recommendation
     if verdict and (plot := Plot.of(verdict.experiment)):
         yield f"{plot.comparisons[0]}."
         yield fenced(_drawn(plot), "text")
@@ -50,8 +51,8 @@ def _blocks(report: Report) -> Iterator[str]:
 def _search(account: Account) -> Iterator[str]:
     yield "### How it was found"
     yield f"{account.diagnosis}. " * bool(account.diagnosis.cases) + f"The search cost {account.usage}."
-    rows = ((it.fate, code(it.rationale), points(it.gain), str(it.cases), str(it.usage)) for it in account.ideas)
-    yield table(("Fate", "Idea", "Points", "Learn cases", "Cost"), rows)
+    rows = ((it.status, code(it.rationale), points(it.gain), str(it.cases), str(it.usage)) for it in account.ideas)
+    yield table(("Status", "Change", "Points", "Learn cases", "Cost"), rows)
 
 
 def _drawn(plot: Plot) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What a search found out on learn cases: why the agent fails, and how each idea did."""
+"""What a search found out on learn cases: why the agent fails, and how each candidate did."""
 
 from typing import Literal
 
@@ -25,8 +25,8 @@ class Diagnosis(Record):
     causes: dict[Cause, int] = {}
     """How many failures each explains, the commonest first."""
 
-    def allows(self, *causes: Cause) -> bool:
-        """Whether a remedy for these could help."""
+    def allows(self, *causes: str) -> bool:
+        """Whether a fix for any of these causes could help."""
         return not self.cases or any(cause in self.causes for cause in causes)
 
     def __str__(self) -> str:
@@ -34,38 +34,49 @@ class Diagnosis(Record):
         return f"{sum(self.causes.values())} of {counted(self.cases, 'learn case')} failed{causes and ': '}{causes}"
 
 
-class Idea(Record):
+class CandidateSummary(Record):
+    """How one candidate did on learn cases. Records from before candidates had a lineage lack the first four."""
+
+    id: str = ""
+    parents: tuple[str, ...] = ()
+    parts: tuple[str, ...] = ()
+    """The artifacts in which it differs from the baseline."""
+    score: float | None = None
+    """Its mean score on the learn cases that it ran on, which differ between candidates."""
     author: str
     rationale: str
     is_addition: bool
-    """It was raced on top of the best idea so far, and its gain is over that."""
+    """Its parent is another candidate, not the baseline."""
     is_kept: bool
     gain: float
+    """Over its first parent, on `cases` cases."""
     cases: int
     usage: Usage
 
     @property
-    def fate(self) -> str:
-        return ("Kept" if self.is_kept else "Tried") + " on top" * self.is_addition
+    def status(self) -> str:
+        status = "Kept" if self.is_kept else "Tried"
+        return f"{status} on top" if self.is_addition else status
 
     def __str__(self) -> str:
         return (
-            f"{self.fate}: {shorten(self.rationale, 110)} {points(self.gain)} points on "
+            f"{self.status}: {shorten(self.rationale, 110)} {points(self.gain)} points on "
             f"{counted(self.cases, 'learn case')}, for {counted(self.usage.calls, 'call')}."
         )
 
 
 class Account(Record):
-    """The kept ideas are the parts of the finalist, and their gains are what each contributes."""
+    """How a search arrived at its finalist."""
 
     diagnosis: Diagnosis
-    ideas: tuple[Idea, ...]
+    ideas: tuple[CandidateSummary, ...]
+    """The candidates that were scored against their parents. The kept ones come first, and make up the finalist."""
     usage: Usage
-    """Of the whole search, with the diagnosis and the drafting."""
+    """The cost of the whole search, including the diagnosis and the drafting."""
 
 
 class RejectedCandidate(Record):
-    """An idea that lost its race. It is not raced again until there is much more to learn from."""
+    """An edit that did not beat its parent. It is not tried again until the learn cases have doubled."""
 
     recipe: ChangeSet
     learn_cases: int

@@ -1,27 +1,27 @@
-"""Where the agent reasons before it answers, proposes its own right replies as examples. Bare answers would stop it."""
+"""Proposes the agent's own right replies as examples, where it reasons first. Bare answers would stop it reasoning."""
 
 from agent_self_improvement.contracts.artifacts import EXAMPLES, ChangeSet, ExampleSet
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.improvement import Draft, Workbench
 
 SHOWN = 3
-SHORTEST_WORKING, LONGEST_WORKING = 40, 1200
+SHORTEST_REASONING, LONGEST_REASONING = 40, 1200
 """In characters beyond the answer itself."""
 
 
-class WorkingsProposer:
+class BootstrapProposer:
     treats = ("arithmetic", "missing knowledge")
 
     async def propose(self, workbench: Workbench) -> list[Draft]:
-        worked = sorted(filter(_shows_its_work, workbench.successes), key=lambda graded: len(graded.evaluation.output))
+        worked = sorted(filter(_shows_its_work, workbench.successes), key=lambda result: len(result.evaluation.output))
         if len(worked) < SHOWN:
             return []
         middle = (len(worked) - SHOWN) // 2  # The shortest skip steps, and the longest wander.
         chosen = worked[middle : middle + SHOWN]
         recipe = ExampleSet(
-            cases=tuple(graded.case.ref for graded in chosen),
+            cases=tuple(result.case.ref for result in chosen),
             count=SHOWN,
-            workings={graded.case.id: graded.evaluation.output.strip() for graded in chosen},
+            workings={result.case.id: result.evaluation.output.strip() for result in chosen},
         )
         return [
             Draft(
@@ -32,7 +32,7 @@ class WorkingsProposer:
         ]
 
 
-def _shows_its_work(graded: CaseResult) -> bool:
-    case, evaluation = graded.case, graded.evaluation
-    working = len(evaluation.output) - len(case.expected_text)
-    return case.is_the_operators and not evaluation.calls and SHORTEST_WORKING <= working <= LONGEST_WORKING
+def _shows_its_work(result: CaseResult) -> bool:
+    case, evaluation = result.case, result.evaluation
+    reasoning = len(evaluation.output) - len(case.expected_text)
+    return case.is_the_operators and not evaluation.calls and SHORTEST_REASONING <= reasoning <= LONGEST_REASONING

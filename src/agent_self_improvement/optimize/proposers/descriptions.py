@@ -6,7 +6,7 @@ from agent_self_improvement.contracts.artifacts import DESCRIPTION_PREFIX, Artif
 from agent_self_improvement.contracts.improvement import Draft, Workbench
 from agent_self_improvement.contracts.llm import object_schema
 from agent_self_improvement.contracts.text import as_text, counted
-from agent_self_improvement.optimize.proposers.studying import FAILURES_SHOWN, consult, quoted
+from agent_self_improvement.optimize.proposers.prompting import FAILURES_SHOWN, consult, quoted
 
 LONGEST_DESCRIPTION = 600
 

@@ -78,7 +78,7 @@ class _Adapter:
     def make_reflective_dataset(
         self, candidate: dict[str, str], eval_batch: Any, components_to_update: list[str]
     ) -> Mapping[str, Sequence[Mapping[str, str]]]:
-        return {BACKSTORY: [_record(graded) for graded in eval_batch.trajectories]}
+        return {BACKSTORY: [_record(result) for result in eval_batch.trajectories]}
 
     def reflect(self, prompt: str | list[dict[str, Any]]) -> str:
         reply = self._wait(self.workbench.ask([Message(role="user", text=str(prompt))], None))
@@ -94,7 +94,7 @@ class _Adapter:
 
     async def _score(self, candidate: Mapping[str, str], batch: Sequence[Case]) -> list[CaseResult]:
         results = await self.workbench.score(_change(candidate), batch)
-        if error := next(filter(None, (graded.evaluation.error for graded in results)), None):
+        if error := next(filter(None, (result.evaluation.error for result in results)), None):
             raise InfrastructureError(error)  # GEPA would take it for a zero.
         return results
 
@@ -113,7 +113,7 @@ def _change(candidate: Mapping[str, str]) -> ChangeSet:
     return ChangeSet(changes={BACKSTORY: SystemMessage(text=candidate[BACKSTORY])})
 
 
-def _record(graded: CaseResult) -> dict[str, str]:
-    case, evaluation = graded.case, graded.evaluation
+def _record(result: CaseResult) -> dict[str, str]:
+    case, evaluation = result.case, result.evaluation
     feedback = "Right." if evaluation.passed else f"Wrong. Expected: {case.wanted}. {evaluation.reason}"
     return {"Inputs": case.input, "Generated Outputs": evaluation.answer, "Feedback": feedback}

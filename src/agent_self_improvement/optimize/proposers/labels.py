@@ -6,7 +6,7 @@ from agent_self_improvement.contracts.improvement import Draft, Workbench
 
 EXAMPLES_SHOWN = 3
 SHORTLISTS = {1: "3 examples of the likeliest label", None: "an example of each of the 3 likeliest labels"}
-"""A weak model does best to follow the classifier, and a strong one to choose. The race tells which this is."""
+"""A weak model does best to follow the classifier, and a strong one to choose. Scoring both shows which this is."""
 
 
 class LabelProposer:

@@ -77,7 +77,7 @@ def _code(name: str, code: str) -> Step:
 
 class WorkflowProposer:
     is_costly = True
-    """It drafts for free, but each of its answers takes several calls to race."""
+    """Drafting is free, but its candidates make several calls for each case."""
 
     async def propose(self, workbench: Workbench) -> list[Draft]:
         blueprint = workbench.blueprint

@@ -61,7 +61,7 @@ def finding(ratings: RatingRepository, test: LiveTest) -> Finding | None:
 
 
 def wealth(differences: Differences, towards: Finding) -> float:
-    return statistics.counted_wealth({_SIGNS[towards] * d / HUNDREDTHS: count for d, count in differences.items()})
+    return statistics.e_value_of_counts({_SIGNS[towards] * d / HUNDREDTHS: count for d, count in differences.items()})
 
 
 @dataclass

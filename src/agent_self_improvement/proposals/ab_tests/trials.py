@@ -58,7 +58,7 @@ class Trials:
             connect_models(self._kernel.loop, candidate)
         async with self._pipeline.decision_job(progress) as job:
             cases = self._pipeline.load_cases()
-            dossier, today = await self._pipeline.vet(proposal, baseline, cases, OPERATOR, job)
+            dossier, today = await self._pipeline.recheck(proposal, baseline, cases, OPERATOR, job)
             return self._controller.start(proposal, dossier, today, checks_fingerprint(cases.everything), share)
 
     def stop(self) -> LiveTest:

@@ -1,4 +1,7 @@
-"""Runs the gates in order. A profile or a plugin can add gates, but never remove one."""
+"""Runs the gates in order. A profile or a plugin can add gates, but never remove one.
+
+To add a built-in gate, write a class with a `check` method in a file of its own, and list it here.
+"""
 
 from collections.abc import Sequence
 
@@ -10,6 +13,7 @@ from agent_self_improvement.contracts.improvement import (
     Gate,
     GateResult,
 )
+from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.settings import GateSettings
 from agent_self_improvement.proposals.gates.cost import CostGate
 from agent_self_improvement.proposals.gates.human_review import HumanReviewGate
@@ -17,8 +21,10 @@ from agent_self_improvement.proposals.gates.no_op import NoOpGate
 from agent_self_improvement.proposals.gates.prompt import PromptGate
 from agent_self_improvement.proposals.gates.protection import ProtectionGate
 from agent_self_improvement.proposals.gates.regression import RegressionGate
+from agent_self_improvement.proposals.gates.rolled_back import RolledBackGate
 from agent_self_improvement.proposals.gates.safety import SafetyGate
 from agent_self_improvement.proposals.gates.usefulness import UsefulnessGate
+from agent_self_improvement.proposals.gates.withdrawn import WithdrawnGate
 from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.versions.locks import Locks
 from agent_self_improvement.workflows.graph import GraphChecker
@@ -32,6 +38,7 @@ class GateChain:
         settings: GateSettings,
         graphs: GraphChecker,
         permission_policy: PermissionPolicy,
+        store: Store,
         extra: Sequence[Gate] = (),
     ) -> None:
         self._gates: list[Gate] = [
@@ -43,6 +50,8 @@ class GateChain:
             RegressionGate(),
             UsefulnessGate(),
             HumanReviewGate(settings.always_review),
+            WithdrawnGate(store),
+            RolledBackGate(store),
             *extra,
         ]
 

@@ -15,10 +15,8 @@ class HumanReviewGate:
         if dossier.experiment is None:
             return None
         if self.always or dossier.review_requested:
-            code, because = (
-                "review_requested",
-                "gates.always_review is set" if self.always else "a review was asked for",
-            )
+            code = "review_requested"
+            because = "gates.always_review is set" if self.always else "a review was asked for"
         elif dossier.held_because:
             code, because = "held", dossier.held_because
         else:

@@ -31,8 +31,8 @@ async def consult(
         raise InfrastructureError(f"its model's reply was not the JSON asked for. {ADVICE}") from None
 
 
-def quoted(graded: CaseResult, cause: str) -> str:
-    case, evaluation = graded.case, graded.evaluation
+def quoted(result: CaseResult, cause: str) -> str:
+    case, evaluation = result.case, result.evaluation
     fields = {
         "kind of failure": cause,
         "the application's system message": case.brief.system if case.brief else "",

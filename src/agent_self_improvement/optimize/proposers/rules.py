@@ -10,7 +10,7 @@ from agent_self_improvement.contracts.improvement import Draft, Workbench
 from agent_self_improvement.contracts.llm import object_schema
 from agent_self_improvement.contracts.stored.search import Cause
 from agent_self_improvement.contracts.text import bare, counted, shorten, words
-from agent_self_improvement.optimize.proposers.studying import FAILURES_SHOWN, consult, quoted
+from agent_self_improvement.optimize.proposers.prompting import FAILURES_SHOWN, consult, quoted
 
 MOST_NEW_RULES = 3
 MOST_FAILED_RULES_SHOWN = 10
@@ -31,7 +31,7 @@ class NewRule(BaseModel):
     cases: list[int] = []
 
 
-class Reflection(BaseModel):
+class RuleEdits(BaseModel):
     diagnosis: str = ""
     add: list[NewRule]
     drop: list[int] = []
@@ -43,37 +43,37 @@ SCHEMA = object_schema(
 )
 
 
-class ReflectionProposer:
+class RuleProposer:
     is_costly = True
 
     async def propose(self, workbench: Workbench) -> list[Draft]:
         groups = await workbench.failures(FAILURES_SHOWN)
         if not groups:
             return []
-        # Nothing tells which of a function's prompts is at fault, so each gets its own idea, and the race decides.
+        # Nothing tells which of a function's prompts is at fault, so each gets its own draft, and the scores decide.
         return [await _draft(workbench, groups, prompt) for prompt in (None, *workbench.blueprint.prompts)]
 
 
 async def _draft(workbench: Workbench, groups: Mapping[Cause, Sequence[CaseResult]], prompt: str | None) -> Draft:
-    blueprint, failures = workbench.blueprint, [graded for group in groups.values() for graded in group]
+    blueprint, failures = workbench.blueprint, [result for group in groups.values() for result in group]
     rules = [rule.text for rule in blueprint.rules_of(prompt).values()]
-    reflection = await consult(workbench, BRIEF, _sections(workbench, prompt, rules, groups), SCHEMA, Reflection)
-    texts = [rule for number, rule in enumerate(rules, 1) if number not in reflection.drop]
+    edits = await consult(workbench, BRIEF, _sections(workbench, prompt, rules, groups), SCHEMA, RuleEdits)
+    texts = [rule for number, rule in enumerate(rules, 1) if number not in edits.drop]
     cited: dict[str, list[CaseResult]] = {}
-    for new in reflection.add[:MOST_NEW_RULES]:
+    for new in edits.add[:MOST_NEW_RULES]:
         text = " ".join(new.rule.split())
         if bare(text) and bare(text) not in map(bare, texts):
             texts = _merged(texts, text, workbench.constraints.rule_characters)
-            cited[text] = [graded for n, graded in enumerate(failures, 1) if n in new.cases] or failures
+            cited[text] = [result for n, result in enumerate(failures, 1) if n in new.cases] or failures
     changes = blueprint.with_rules(texts, prompt)
     added = {name: rule.text for name, rule in changes.items() if isinstance(rule, Rule)}
     dropped, place = len(changes) - len(added), f" to the prompt {prompt}" if prompt else ""
     return Draft(
         change=ChangeSet(changes=changes),
         rationale=f"Add {counted(len(added), 'rule')}{place}{f' and drop {dropped}' if dropped else ''}, "
-        f"after reflecting on {counted(len(failures), 'failure')}.",
-        expected_benefit=shorten(reflection.diagnosis, 300),
-        sources={name: tuple(graded.case.ref for graded in cited[text]) for name, text in added.items()},
+        f"after studying {counted(len(failures), 'failure')}.",
+        expected_benefit=shorten(edits.diagnosis, 300),
+        sources={name: tuple(result.case.ref for result in cited[text]) for name, text in added.items()},
     )
 
 
@@ -90,7 +90,7 @@ def _sections(
 ) -> dict[str, str]:
     blueprint = workbench.blueprint
     tried = [part.text for change in workbench.unpromoted for part in change.changes.values() if isinstance(part, Rule)]
-    cases = (quoted(graded, cause) for cause, group in groups.items() for graded in group)
+    cases = (quoted(result, cause) for cause, group in groups.items() for result in group)
     texts: dict[str | None, str] = {None: blueprint.backstory}
     texts.update(blueprint.prompts.items())
     return {

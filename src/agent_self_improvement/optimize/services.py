@@ -1,0 +1,36 @@
+"""The parts of the agent that a search is built from."""
+
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.context import ContextSelector, Embedder
+from agent_self_improvement.contracts.evaluation import Scorer
+from agent_self_improvement.contracts.llm import Endpoint, LlmClient, ModelCatalog
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.prompts import PromptValidator
+from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.evals.evaluator import Evaluator
+from agent_self_improvement.proposals.gates.chain import GateChain
+from agent_self_improvement.runtime.toolbox import Toolbox
+from agent_self_improvement.versions.blueprints import Blueprints
+
+
+@dataclass(frozen=True)
+class SearchServices:
+    """These can read held-out cases, so an optimizer or a proposer is never handed them."""
+
+    settings: Settings
+    store: Store
+    blueprints: Blueprints
+    evaluator: Evaluator
+    scorer: Scorer
+    gates: GateChain
+    validator: PromptValidator
+    selector: ContextSelector
+    embedder: Embedder
+    toolbox: Toolbox
+    llm: LlmClient
+    catalog: ModelCatalog
+
+    def endpoint(self, blueprint: Blueprint) -> Endpoint:
+        return self.catalog.describe(blueprint.settings.model or self.settings.model)

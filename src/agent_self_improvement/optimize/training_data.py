@@ -1,0 +1,78 @@
+"""Sorts the learn cases by what a search may do with each: score on it, study it, or show it as an example."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agent_self_improvement.cases import suspect_labels
+from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.prompts import PromptValidator
+from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.evals.dataset import Dataset, one_of_each_group
+from agent_self_improvement.optimize.services import SearchServices
+from agent_self_improvement.proposals.gates.safety import case_text
+from agent_self_improvement.versions.examples import for_everyone
+
+MOST_CASES_STUDIED = 100
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """It holds no held-out case."""
+
+    all_learn: Sequence[Case]
+    sample: Sequence[Case]
+    """The cases to score on. Suspect labels stay in, or scores would favour a candidate that copies its examples."""
+    sound: Sequence[Case]
+    """The cases whose labels are not contradicted by similar cases."""
+    showable: Sequence[Case]
+    for_study: Sequence[Case]
+    corrected: Sequence[Case]
+    """Runs that someone corrected, which cannot be scored until there is a rubric."""
+    notes: Sequence[str]
+    """What was left out, and why."""
+
+    @classmethod
+    def of(cls, cases: Dataset, services: SearchServices) -> "TrainingData":
+        """It may embed every case, so call it off the event loop."""
+        contradicted = suspect_labels.among(cases.learn, services.selector)
+        # One wrong label among many examples does little harm, but a rule drawn from it would do more.
+        suspect = suspect_labels.suspects(cases.learn, services.selector, suspect_labels.POLLED_IN_A_SEARCH)
+        notes = [suspect_labels.summary(found) for found in (contradicted, suspect) if found]
+        contradicted_ids, suspect_ids = {each.case.id for each in contradicted}, {each.case.id for each in suspect}
+        sound = [case for case in cases.learn if case.id not in contradicted_ids]
+
+        answered, validator = sound if services.scorer.expects_answer else (), services.validator
+        examples = showable(answered, validator, with_end_users=services.settings.feedback.share_cases)
+        has_end_users = any(case.is_an_end_users for case in sound)
+        if has_end_users and (withheld := len(showable(answered, validator, with_end_users=True)) - len(examples)):
+            notes.append(
+                f"Not tried as examples: {counted(withheld, 'learn case')} from end users' runs, because other users "
+                "would see their words. To allow that, set share_cases = true under [feedback] in asi.toml."
+            )
+        return cls(
+            all_learn=cases.learn,
+            sample=cases.learn_sample,
+            sound=sound,
+            showable=examples,
+            for_study=[case for case in _last_half(sound) if case.id not in suspect_ids and is_safe(case, validator)],
+            corrected=[case for case in cases.resting if case.split == "learn"],
+            notes=notes,
+        )
+
+
+def _last_half(cases: Sequence[Case]) -> list[Case]:
+    """Scoring starts from the other end of this order, and skips the cases that a candidate's author studied."""
+    sample = one_of_each_group((case for case in cases if not case.is_personal), lambda case: case.id)
+    return sample[::-1][: min(len(sample) // 2, MOST_CASES_STUDIED)]
+
+
+def showable(cases: Sequence[Case], validator: PromptValidator, *, with_end_users: bool) -> list[Case]:
+    """The cases that may be shown to the agent as examples."""
+    answered = (case for case in cases if (case.expected, case.expected_calls) != (None, None))
+    safe = (case for case in answered if is_safe(case, validator))
+    return sorted(for_everyone(safe, with_end_users=with_end_users), key=lambda case: case.id)
+
+
+def is_safe(case: Case, validator: PromptValidator) -> bool:
+    text = case_text(case)
+    return not validator.secrets_in(text) and not validator.forbidden_in(text)
