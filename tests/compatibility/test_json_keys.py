@@ -5,6 +5,10 @@ import time
 import pytest
 
 from agent_self_improvement import Agent
+from agent_self_improvement.contracts.stored.cycles import Cycle
+from agent_self_improvement.contracts.stored.questions import Question
+from agent_self_improvement.delegation.workflow_library import Listing
+from agent_self_improvement.views.proposals import AgreementView
 from tests.helpers import desk
 from tests.helpers.cli import Cli
 
@@ -100,3 +104,45 @@ def test_the_api_can_refit(surfaces):
     agent.improve()
     finished(api, api.post("/api/improve", json={"refit": True}).json())
     assert agent.versions.activations()[-1].kind == "refit"
+
+
+def test_the_other_commands_keep_their_keys(surfaces):
+    agent, asi, _ = surfaces
+    run = agent.run("Where is my parcel?")
+    (agent.folder / "log.csv").write_text("input,output\nHi,Hello\n")
+    (agent.folder / "more.csv").write_text("input,expected\nHi,sales_team\n")
+    for command, keys in {
+        "status": "version proven doing waiting failed_tries live next_steps",
+        "trends": "versions days",
+        "doctor": "ok checks",
+        "label": "run_id input output kind why wants",
+        f"feedback {run.id} --rating 1": "run_id rating notes",
+        "episodes parcel": "run_id input output went_well corrections",
+        "runs import log.csv": "added duplicates expired conversations feedback columns notes",
+        "confidence": "is_calibrated outcomes brier base_brier thresholds",
+        "breakers": "name count limit open_until",
+        "epics add Launch": "id title status usage",
+        "tasks add Pack": "id title status usage",
+        "files add log.csv": "revision added retired",
+        "files": "name passages",
+        "tidy": "expired pruned revisions runs_deleted",
+        "erase --user ann": "runs feedback facts cases versions_to_check",
+        "cases add more.csv": "added duplicates conflicts columns sample notes suggested_scorer",
+        "cases export out.csv": "path cases",
+        "export": "path version files",
+        "export --store": "path rows",
+    }.items():
+        assert_keys(asi(*command.split()), keys)
+
+
+@pytest.mark.parametrize(
+    ("printed", "keys"),
+    [
+        (Question, "id run_id kind question options"),
+        (Cycle, "trigger verdict proposal_id usage"),
+        (Listing, "name saved record fit"),
+        (AgreementView, "agreement pairs checked"),
+    ],
+)
+def test_the_records_that_commands_print_whole_keep_their_keys(printed, keys):
+    assert_keys(printed.model_fields, keys)

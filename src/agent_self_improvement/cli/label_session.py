@@ -47,7 +47,7 @@ def show_pair(pair: BlindPair) -> None:
 
 
 def _label(agent: Agent, offer: Offer, *, is_good: bool) -> bool:
-    """A right answer goes with no rating: the watch would take these chosen runs for a fall in quality."""
+    """A right answer is stored without a rating. These runs are the hard ones, and would look like a regression."""
     try:
         if offer.wants == "rating":
             agent.feedback(offer.run_id, rating=float(is_good), comment=None if is_good else _ask("Why not?"))
@@ -62,7 +62,7 @@ def _label(agent: Agent, offer: Offer, *, is_good: bool) -> bool:
 
 
 def _choose(question: str, choices: Collection[str]) -> str:
-    """Any beginning of a choice will do. The end of the input quits."""
+    """Accepts any prefix of a choice. The end of the input quits."""
     choices = (*choices, QUIT)
     while (typed := _ask(f"{question} {', '.join(f'[{each[0]}]{each[1:]}' for each in choices)}:")) is not None:
         if typed and (matches := [each for each in choices if each.startswith(typed.casefold())]):

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from fastapi.responses import JSONResponse
+from pydantic_core import to_json
 
 from agent_self_improvement._util.advice import AdviceTranslator
 
@@ -35,4 +36,4 @@ for_server = AdviceTranslator(NAMES, lambda name, value: f"{name} {json.dumps(va
 
 class WordedResponse(JSONResponse):
     def render(self, content: Any) -> bytes:
-        return super().render(for_server.in_json(content))
+        return to_json(for_server.in_json(content), inf_nan_mode="null")

@@ -28,7 +28,7 @@ VIEWS = ("inbox", "canvas", "runs", "chat", "versions", "memory", "backstory", "
 
 
 def create_api() -> FastAPI:
-    """With no agent behind it yet, which is enough for its OpenAPI document."""
+    """Builds the routes without an agent, which is enough to generate the OpenAPI document."""
     app = FastAPI(
         title="agent-self-improvement",
         version=version("agent-self-improvement"),

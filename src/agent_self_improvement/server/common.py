@@ -76,15 +76,15 @@ async def require_operator(caller: Caller) -> None:
 
 
 def run_id_for(agent: Agent, caller: Token, key: str | None) -> RunId:
-    """One token's keys cannot collide with another's, and nobody can work out an id from a key."""
+    """Derives a run's id from an idempotency key. Two tokens' keys never collide, and the id cannot be guessed."""
     return RunId.of(agent.id, caller.name, key) if key else RunId.random()
 
 
-def end_user(caller: Token, user: str | None, occasion: str) -> str:
-    """A token may serve anyone, so its run is never the operator's own. With no user, it belongs to that token."""
+def end_user(caller: Token, user: str | None, session_or_run: str) -> str:
+    """Names a run's user. A token may serve anyone, so a run with no user gets an anonymous one of that token's."""
     if user is not None and not may_speak_for(caller, user):
         raise HTTPException(403, f"{user!r} is another token's anonymous user. Name a user of your own, or none.")
-    return f"{ANONYMOUS}{caller.name}:{occasion}" if user is None else user
+    return f"{ANONYMOUS}{caller.name}:{session_or_run}" if user is None else user
 
 
 def may_speak_for(caller: Token, user: str) -> bool:
@@ -96,24 +96,25 @@ def for_operators(tag: str) -> APIRouter:
     return APIRouter(tags=[tag], dependencies=[Depends(require_operator)])
 
 
-def listed(page: Page[Item], response: Response) -> Sequence[Item]:
+def send_page(page: Page[Item], response: Response) -> Sequence[Item]:
+    """Returns the page's items, and puts the cursor for the next page in the response."""
     if page.before:
         response.headers["Next-Cursor"] = str(page.before)
     return page.items
 
 
 def page_of(oldest_first: Sequence[Item], window: Window) -> Page[Item]:
-    """For a list that is small enough to be read whole."""
+    """Cuts one page, newest first, from a list that is small enough to hold in memory."""
     end = min(window.before or len(oldest_first), len(oldest_first))
     start = max(0, end - window.limit)
     return Page(oldest_first[start:end][::-1], start or None)
 
 
-async def carried_out(work: Coroutine[Any, Any, Item]) -> Item:
-    """On the agent's loop, so that it never holds up a request. It goes on if the client hangs up."""
+async def run_detached(work: Coroutine[Any, Any, Item]) -> Item:
+    """Runs work on the agent's event loop, so that it blocks no request and survives the client disconnecting."""
     try:
         return await asyncio.shield(asyncio.wrap_future(loop.start(work)))
     except asyncio.CancelledError:
         raise InfrastructureError(
-            "The server is stopping. What was done is stored, and a run goes on once it is back."
+            "The server is stopping. What was done is stored, and runs resume once it is back."
         ) from None

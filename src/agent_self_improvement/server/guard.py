@@ -32,7 +32,7 @@ HEADERS = {
 class Keyring:
     tokens: Tokens
     own_secret: str
-    """That of this process, which is an operator's and is never stored."""
+    """This process's own operator token, which is never stored."""
 
     async def find(self, authorization: str, *, for_a_run: bool = False) -> Token | None:
         scheme, _, secret = authorization.strip().partition(" ")
@@ -66,7 +66,7 @@ class Guard:
                 )
             await send(message)
 
-        refusal = None if path in PROBES else self._refuse_strangers(path, headers)
+        refusal = None if path in PROBES else self._check_host_and_origin(path, headers)
         if is_guarded and not refusal:
             refusal = await self._identify(scope, headers)
         await (refusal or self.app)(scope, receive, send_with_headers)
@@ -94,8 +94,8 @@ class Guard:
             return problem(path, 413, f"A request may have {MOST_BYTES // 10**6} MB at most.", "body")
         return None
 
-    def _refuse_strangers(self, path: str, headers: Headers) -> Response | None:
-        """Another site can point its own name at this machine, or send a browser here from its page."""
+    def _check_host_and_origin(self, path: str, headers: Headers) -> Response | None:
+        """Blocks DNS rebinding (by the Host header) and cross-site requests (by the Origin header)."""
         host, origin = headers.get("host", "").lower(), headers.get("origin")
         if _name_in(f"//{host}") not in self.hosts:
             return problem(

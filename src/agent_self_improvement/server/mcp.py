@@ -41,14 +41,14 @@ def create_server(callers: Callable[[], Assistant]) -> MCPServer:
 
 
 def create_app(callers: Callable[[], Assistant], keyring: Keyring, hosts: Collection[str]) -> ASGIApp:
-    """Behind the API's own guard, which checks the host, the origin and the token."""
+    """Serves MCP over HTTP, with the same checks of host, origin and token as the API."""
     checked_already = TransportSecuritySettings(enable_dns_rebinding_protection=False)
     app = create_server(callers).streamable_http_app(stateless_http=True, transport_security=checked_already)
     return Guard(app, keyring, hosts, guarded=("/",), roles=("operator",))
 
 
 def _explaining(method: Callable[..., Any], callers: Callable[[], Assistant]) -> Callable[..., Any]:
-    """The SDK shows the model the message of a ToolError, and of no other."""
+    """The MCP SDK hides an error's message from the model unless it is a ToolError."""
 
     @functools.wraps(method)
     def call(**arguments: Any) -> Any:

@@ -12,9 +12,9 @@ under_way: set[asyncio.Future[Run]] = set()
 
 
 class LiveRun:
-    """It is on the server's own event loop, as two busy threads would lose a third of their time to each other.
+    """A run on the server's own event loop. On a second thread, a third of the time would go to contention.
 
-    It goes on if the client hangs up.
+    The run continues if the client disconnects.
     """
 
     def __init__(
@@ -30,7 +30,7 @@ class LiveRun:
         self._running.add_done_callback(lambda _: self._deltas.put_nowait(None))
 
     async def has_begun(self) -> bool:
-        """Waits for the first text. Until then, a refusal or a failure can still have a status of its own."""
+        """Waits for the first text. Until then, an error can still be sent with its own HTTP status."""
         while (first := await self._deltas.get()) and not first.text:
             pass
         self._first = [first]

@@ -35,7 +35,7 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Import a file of cases. If any row is bad, nothing is imported."""
-    from agent_self_improvement.cli.views.cases import show_import
+    from agent_self_improvement.cli.output.cases import show_import
 
     imported = open_agent().cases.add(file, input=input_column, expected=expected, encoding=encoding, sheet=sheet)
     emit(as_json, imported, lambda: show_import(imported))
@@ -51,7 +51,7 @@ def list_cases(
     as_json: Json = False,
 ) -> None:
     """List the stored cases."""
-    from agent_self_improvement.cli.views.cases import show_cases, show_suspect_labels
+    from agent_self_improvement.cli.output.cases import show_cases, show_suspect_labels
     from agent_self_improvement.views.cases import CaseView
 
     if doubted:
@@ -90,7 +90,7 @@ def edit(
 
     The case stays in its split. Examples and rules learned from it are withdrawn.
     """
-    from agent_self_improvement.cli.views.cases import show_withdrawal
+    from agent_self_improvement.cli.output.cases import show_withdrawal
     from agent_self_improvement.views.cases import ChangedCase
 
     withdrawal = open_agent().cases.edit(case_id, expected=expected)
@@ -100,7 +100,7 @@ def edit(
 @cases.command()
 def remove(case_id: CaseId, folder: Folder = None, as_json: Json = False) -> None:
     """Remove a case, and withdraw the examples and rules learned from it."""
-    from agent_self_improvement.cli.views.cases import show_withdrawal
+    from agent_self_improvement.cli.output.cases import show_withdrawal
     from agent_self_improvement.views.cases import ChangedCase
 
     withdrawal = open_agent().cases.remove(case_id)

@@ -45,8 +45,8 @@ def workflows(
     as_json: Json = False,
 ) -> None:
     """List the saved workflows, or print one."""
+    from agent_self_improvement.cli.output.plans import show_workflows
     from agent_self_improvement.cli.terminal import say
-    from agent_self_improvement.cli.views.plans import show_workflows
 
     library = open_agent().workflows
     if name or main:
@@ -60,7 +60,7 @@ def workflows(
 @epics.command("list")
 def list_epics(user: Owner = None, folder: Folder = None, as_json: Json = False) -> None:
     """List the epics, with their status and cost."""
-    from agent_self_improvement.cli.views.plans import show_plans
+    from agent_self_improvement.cli.output.plans import show_plans
 
     found = open_agent().plans.epics(user=user)
     emit(as_json, found, lambda: show_plans(found, "epics"))
@@ -77,7 +77,7 @@ def add_epic(
     as_json: Json = False,
 ) -> None:
     """Add an epic."""
-    from agent_self_improvement.cli.views.plans import show_plans
+    from agent_self_improvement.cli.output.plans import show_plans
 
     epic = open_agent().plans.add_epic(
         title, description=description or "", max_calls=max_calls, max_usd=max_usd, user=user
@@ -88,7 +88,7 @@ def add_epic(
 @tasks.command("list")
 def list_tasks(epic: EpicId = None, user: Owner = None, folder: Folder = None, as_json: Json = False) -> None:
     """List the tasks, with their status and cost."""
-    from agent_self_improvement.cli.views.plans import show_plans
+    from agent_self_improvement.cli.output.plans import show_plans
 
     found = open_agent().plans.tasks(epic, user=user)
     emit(as_json, found, lambda: show_plans(found, "tasks"))
@@ -108,7 +108,7 @@ def add_task(
     as_json: Json = False,
 ) -> None:
     """Add a task."""
-    from agent_self_improvement.cli.views.plans import show_plans
+    from agent_self_improvement.cli.output.plans import show_plans
 
     fields = {"max_calls": max_calls, "max_usd": max_usd, "priority": (priority or Priority.learned).value}
     task = open_agent().plans.add_task(
@@ -134,7 +134,7 @@ def edit(
     as_json: Json = False,
 ) -> None:
     """Change the status, text, priority or budget of an epic or a task."""
-    from agent_self_improvement.cli.views.plans import show_plans
+    from agent_self_improvement.cli.output.plans import show_plans
 
     mark = status.value if status else None
     item = open_agent().plans.update(

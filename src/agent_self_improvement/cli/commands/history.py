@@ -15,7 +15,7 @@ def show(number: Number = None, folder: Folder = None, as_json: Json = False) ->
 
     Without a number, this shows the active version.
     """
-    from agent_self_improvement.cli.views.versions import show_version
+    from agent_self_improvement.cli.output.versions import show_version
     from agent_self_improvement.views.versions import VersionDetail
 
     versions = open_agent().versions
@@ -27,7 +27,7 @@ def show(number: Number = None, folder: Folder = None, as_json: Json = False) ->
 @app.command()
 def history(folder: Folder = None, as_json: Json = False) -> None:
     """List the versions and when each was activated."""
-    from agent_self_improvement.cli.views.versions import show_history
+    from agent_self_improvement.cli.output.versions import show_history
     from agent_self_improvement.views.versions import ListedVersion
 
     versions = open_agent().versions
@@ -67,7 +67,7 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """Show or verify the audit log."""
-    from agent_self_improvement.cli.views.versions import show_audit
+    from agent_self_improvement.cli.output.versions import show_audit
     from agent_self_improvement.views.versions import AuditCheck, AuditEntryView
 
     log = open_agent().audit

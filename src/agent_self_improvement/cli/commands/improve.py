@@ -52,8 +52,8 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a version and show its worst cases."""
+    from agent_self_improvement.cli.output.cases import show_scorecard
     from agent_self_improvement.cli.terminal import watching
-    from agent_self_improvement.cli.views.cases import show_scorecard
     from agent_self_improvement.views.evals import ScorecardView
 
     agent, outputs = open_or_load(), {kind: path for kind, path in ((".xml", junit), (".md", markdown)) if path}
@@ -99,8 +99,8 @@ def improve(
 
     The best candidate is activated if it beats the active version on held-out cases and passes every gate.
     """
+    from agent_self_improvement.cli.output.proposals import show_outcome
     from agent_self_improvement.cli.terminal import advise, watching
-    from agent_self_improvement.cli.views.proposals import show_outcome
     from agent_self_improvement.views.proposals import OutcomeView
 
     agent = open_agent()
@@ -134,8 +134,8 @@ def migrate(
 
     The result is compared with the active version on quality and cost.
     """
+    from agent_self_improvement.cli.output.proposals import show_outcome
     from agent_self_improvement.cli.terminal import watching
-    from agent_self_improvement.cli.views.proposals import show_outcome
     from agent_self_improvement.views.proposals import OutcomeView
 
     agent = open_agent()
@@ -172,8 +172,8 @@ def propose(
 ) -> None:
     """Test your own edit, and activate it if it is better."""
     from agent_self_improvement._util.files import read_text
+    from agent_self_improvement.cli.output.proposals import show_outcome
     from agent_self_improvement.cli.terminal import watching
-    from agent_self_improvement.cli.views.proposals import show_outcome
     from agent_self_improvement.views.proposals import OutcomeView
 
     agent = open_agent()
@@ -196,7 +196,7 @@ def propose(
 @app.command()
 def proposals(folder: Folder = None, as_json: Json = False) -> None:
     """List proposed changes and their status."""
-    from agent_self_improvement.cli.views.proposals import show_proposals
+    from agent_self_improvement.cli.output.proposals import show_proposals
     from agent_self_improvement.views.proposals import ProposalView
 
     filed = open_agent().proposals.list()
@@ -210,8 +210,8 @@ def approve(proposal_id: ProposalId, reason: Reason = "", folder: Folder = None,
     This overrides every gate except safety and protection, and is recorded in the audit log.
     """
     from agent_self_improvement._util.loop import wait_for
+    from agent_self_improvement.cli.output.proposals import report_decision
     from agent_self_improvement.cli.terminal import watching
-    from agent_self_improvement.cli.views.proposals import report_decision
 
     agent = open_agent()
     with watching() as progress:
@@ -222,7 +222,7 @@ def approve(proposal_id: ProposalId, reason: Reason = "", folder: Folder = None,
 @app.command()
 def reject(proposal_id: ProposalId, reason: Reason = "", folder: Folder = None, as_json: Json = False) -> None:
     """Reject a proposal."""
-    from agent_self_improvement.cli.views.proposals import report_decision
+    from agent_self_improvement.cli.output.proposals import report_decision
 
     agent = open_agent()
     report_decision(agent.proposals.reject(proposal_id, reason), agent, as_json)

@@ -25,7 +25,7 @@ def label(
     """
     from agent_self_improvement._util.loop import wait_for
     from agent_self_improvement.cli import label_session
-    from agent_self_improvement.cli.views.proposals import show_outcome
+    from agent_self_improvement.cli.output.proposals import show_outcome
     from agent_self_improvement.views.proposals import OutcomeView
 
     agent = open_agent()

@@ -36,7 +36,7 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Remember a fact, replacing any with the same key."""
-    from agent_self_improvement.cli.views.memory import show_written
+    from agent_self_improvement.cli.output.memory import show_written
     from agent_self_improvement.views.memory import AddedFact
 
     written = open_agent().memory.add(key, value, user=user, session=session, kind=kind.value, reason=reason, days=days)
@@ -53,7 +53,7 @@ def search(
     as_json: Json = False,
 ) -> None:
     """Show what a run would recall for a query, best match first."""
-    from agent_self_improvement.cli.views.memory import report_facts
+    from agent_self_improvement.cli.output.memory import report_facts
 
     report_facts(open_agent().memory.search(query, user=user, session=session, limit=limit), as_json)
 
@@ -68,7 +68,7 @@ def list_facts(
     as_json: Json = False,
 ) -> None:
     """List what is remembered."""
-    from agent_self_improvement.cli.views.memory import report_facts
+    from agent_self_improvement.cli.output.memory import report_facts
 
     kept = open_agent().memory
     report_facts(kept.held() if held else kept.list(user=user, session=session, stale=stale), as_json)
@@ -83,7 +83,7 @@ def forget(
     as_json: Json = False,
 ) -> None:
     """Forget a fact, or reject one that waits for approval."""
-    from agent_self_improvement.cli.views.memory import report_revision
+    from agent_self_improvement.cli.output.memory import report_revision
 
     report_revision(open_agent().memory.forget(key, user=user, session=session), as_json)
 
@@ -93,7 +93,7 @@ def approve(
     fact_id: Annotated[str, typer.Argument(metavar="ID")], folder: Folder = None, as_json: Json = False
 ) -> None:
     """Approve a waiting fact, which shares it with every user."""
-    from agent_self_improvement.cli.views.memory import report_revision
+    from agent_self_improvement.cli.output.memory import report_revision
 
     report_revision(open_agent().memory.approve(fact_id), as_json)
 
@@ -101,7 +101,7 @@ def approve(
 @memory.command()
 def revert(revision: int, folder: Folder = None, as_json: Json = False) -> None:
     """Undo one revision of memory."""
-    from agent_self_improvement.cli.views.memory import report_revision
+    from agent_self_improvement.cli.output.memory import report_revision
 
     report_revision(open_agent().memory.revert(revision), as_json)
 
@@ -109,7 +109,7 @@ def revert(revision: int, folder: Folder = None, as_json: Json = False) -> None:
 @files.command("add")
 def attach(file: Path, encoding: Encoding = None, folder: Folder = None, as_json: Json = False) -> None:
     """Attach a file, replacing any with the same name."""
-    from agent_self_improvement.cli.views.memory import report_revision
+    from agent_self_improvement.cli.output.memory import report_revision
 
     report_revision(open_agent().files.add(file, encoding=encoding), as_json)
 
@@ -130,7 +130,7 @@ def list_files(folder: Folder = None, as_json: Json = False) -> None:
 @files.command("remove")
 def detach(name: str, folder: Folder = None, as_json: Json = False) -> None:
     """Remove an attached file."""
-    from agent_self_improvement.cli.views.memory import report_revision
+    from agent_self_improvement.cli.output.memory import report_revision
 
     report_revision(open_agent().files.remove(name), as_json)
 
@@ -141,7 +141,7 @@ def tidy(folder: Folder = None, as_json: Json = False) -> None:
 
     A worker does this every hour.
     """
-    from agent_self_improvement.cli.views.memory import show_tidied
+    from agent_self_improvement.cli.output.memory import show_tidied
 
     done = open_agent().upkeep.tidy()
     emit(as_json, done, lambda: show_tidied(done))
@@ -155,7 +155,7 @@ def erase(
 
     This covers their runs, feedback and memory.
     """
-    from agent_self_improvement.cli.views.memory import show_erased
+    from agent_self_improvement.cli.output.memory import show_erased
 
     done = open_agent().erasure.erase(user)
     emit(as_json, done, lambda: show_erased(done))

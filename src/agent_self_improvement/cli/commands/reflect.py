@@ -11,7 +11,7 @@ from agent_self_improvement.cli.app import Folder, Json, app, emit, open_agent
 def reflect(folder: Folder = None, as_json: Json = False) -> None:
     """Turn recent runs into memories and procedures."""
     from agent_self_improvement._util.loop import wait_for
-    from agent_self_improvement.cli.views.runs import report
+    from agent_self_improvement.cli.output.runs import report
 
     agent = open_agent()
     report(wait_for(agent.reflection.run()), agent, as_json)

@@ -28,7 +28,7 @@ def run(
     """Run the agent on one input."""
     import sys
 
-    from agent_self_improvement.cli.views.runs import AnswerPrinter, report
+    from agent_self_improvement.cli.output.runs import AnswerPrinter, report
 
     agent, answer = (
         (open_agent if queue else open_or_load)(),
@@ -54,8 +54,8 @@ def chat(
     import secrets
     import sys
 
+    from agent_self_improvement.cli.output.runs import AnswerPrinter, typed_lines
     from agent_self_improvement.cli.terminal import advise, err, say
-    from agent_self_improvement.cli.views.runs import AnswerPrinter, typed_lines
     from agent_self_improvement.views.runs import RunView
 
     agent, session, values = (open_or_load(), session or f"chat_{secrets.token_hex(4)}", pairs(variables, "--var"))

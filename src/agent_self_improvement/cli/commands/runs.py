@@ -33,7 +33,7 @@ def show(
     as_json: Json = False,
 ) -> None:
     """List the latest runs, or show one. The word `show` is optional."""
-    from agent_self_improvement.cli.views.runs import show_run, show_runs
+    from agent_self_improvement.cli.output.runs import show_run, show_runs
     from agent_self_improvement.views.runs import RunDetail, RunView
 
     agent = open_agent()
@@ -66,7 +66,7 @@ def import_runs(
 
     If any row is bad, nothing is imported.
     """
-    from agent_self_improvement.cli.views.runs import show_imported
+    from agent_self_improvement.cli.output.runs import show_imported
 
     chosen = pairs(columns, "--column")
     done = open_agent().runs.import_file(
@@ -78,7 +78,7 @@ def import_runs(
 @runs.command()
 def pause(run_id: RunId, folder: Folder = None, as_json: Json = False) -> None:
     """Pause a run before its next call."""
-    from agent_self_improvement.cli.views.runs import report
+    from agent_self_improvement.cli.output.runs import report
 
     agent = open_agent()
     report(agent.runs.pause(run_id), agent, as_json)
@@ -95,7 +95,7 @@ def resume(
 ) -> None:
     """Resume a paused, failed or killed run. Finished steps are not repeated."""
     from agent_self_improvement._util.loop import wait_for
-    from agent_self_improvement.cli.views.runs import report
+    from agent_self_improvement.cli.output.runs import report
 
     agent = open_agent()
     report(wait_for(agent.runs.resume(run_id, keep_version=keep_version)), agent, as_json)
@@ -104,7 +104,7 @@ def resume(
 @runs.command()
 def cancel(run_id: RunId, folder: Folder = None, as_json: Json = False) -> None:
     """Cancel a run and its sub-agents. It cannot be resumed."""
-    from agent_self_improvement.cli.views.runs import report
+    from agent_self_improvement.cli.output.runs import report
 
     agent = open_agent()
     report(agent.runs.cancel(run_id), agent, as_json)
@@ -113,8 +113,8 @@ def cancel(run_id: RunId, folder: Folder = None, as_json: Json = False) -> None:
 @app.command()
 def questions(folder: Folder = None, as_json: Json = False) -> None:
     """List the questions that runs are waiting on."""
+    from agent_self_improvement.cli.output.runs import show_questions
     from agent_self_improvement.cli.terminal import say
-    from agent_self_improvement.cli.views.runs import show_questions
 
     waiting = open_agent().questions.list()
     emit(as_json, waiting, lambda: show_questions(waiting) if waiting else say("No run is waiting for an answer."))
@@ -129,7 +129,7 @@ def answer(
 ) -> None:
     """Answer a question and resume its run."""
     from agent_self_improvement._util.loop import wait_for
-    from agent_self_improvement.cli.views.runs import report
+    from agent_self_improvement.cli.output.runs import report
 
     agent = open_agent()
     report(wait_for(agent.questions.answer(question_id, text)), agent, as_json)
@@ -173,7 +173,7 @@ def worker(
 @breakers.command("list")
 def list_breakers(folder: Folder = None, as_json: Json = False) -> None:
     """Show each circuit breaker's state and count."""
-    from agent_self_improvement.cli.views.runs import show_breakers
+    from agent_self_improvement.cli.output.runs import show_breakers
 
     readings = open_agent().breakers.list()
     emit(as_json, readings, lambda: show_breakers(readings))
@@ -182,7 +182,7 @@ def list_breakers(folder: Folder = None, as_json: Json = False) -> None:
 @breakers.command()
 def reset(name: str, folder: Folder = None, as_json: Json = False) -> None:
     """Close a circuit breaker and reset its count."""
-    from agent_self_improvement.cli.views.runs import show_breakers
+    from agent_self_improvement.cli.output.runs import show_breakers
 
     agent = open_agent()
     agent.breakers.reset(name)
@@ -193,7 +193,7 @@ def reset(name: str, folder: Folder = None, as_json: Json = False) -> None:
 @app.command()
 def cycles(folder: Folder = None, as_json: Json = False) -> None:
     """List the automatic improvement cycles."""
-    from agent_self_improvement.cli.views.proposals import show_cycles
+    from agent_self_improvement.cli.output.proposals import show_cycles
 
     latest = open_agent().cycles.list()
     emit(as_json, latest, lambda: show_cycles(latest))

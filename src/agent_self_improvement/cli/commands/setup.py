@@ -84,7 +84,7 @@ def init(
 @app.command()
 def status(folder: Folder = None, as_json: Json = False) -> None:
     """Show the agent's state and what to do next."""
-    from agent_self_improvement.cli.views.proposals import show_status
+    from agent_self_improvement.cli.output.proposals import show_status
 
     standing = open_agent().status
     emit(as_json, standing, lambda: show_status(standing))
@@ -93,8 +93,8 @@ def status(folder: Folder = None, as_json: Json = False) -> None:
 @app.command()
 def trends(folder: Folder = None, as_json: Json = False) -> None:
     """Show success, ratings, cost and latency over time."""
+    from agent_self_improvement.cli.output.proposals import show_trends
     from agent_self_improvement.cli.terminal import say
-    from agent_self_improvement.cli.views.proposals import show_trends
 
     kept = open_agent().trends
     versions, days = kept.by_version(), kept.by_day()

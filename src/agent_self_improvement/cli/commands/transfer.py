@@ -65,8 +65,8 @@ def import_(
     An edited version becomes a proposal. A whole store is restored into an empty one.
     """
     from agent_self_improvement import transfer
+    from agent_self_improvement.cli.output.proposals import show_outcome
     from agent_self_improvement.cli.terminal import say
-    from agent_self_improvement.cli.views.proposals import show_outcome
     from agent_self_improvement.views.proposals import OutcomeView
 
     if path.is_dir():

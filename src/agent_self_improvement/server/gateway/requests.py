@@ -1,4 +1,4 @@
-"""Reads a request. Each parameter is honoured, or is at a value that asks for nothing, or is refused."""
+"""Parses a Chat Completions request. An unsupported parameter is refused unless its value has no effect."""
 
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
@@ -49,7 +49,7 @@ def _joined(content: Any) -> Any:
 
 
 class _Echo(_Part):
-    """Clients send a reply back with whatever their SDK or proxy added to it, which asks for nothing."""
+    """Clients echo a reply with fields that their SDK or proxy added, and those are ignored."""
 
     model_config = ConfigDict(extra="ignore")
 
@@ -141,7 +141,7 @@ class Completion(_Part):
     def read(
         self, restore: Callable[[Sequence[Message]], Sequence[Message]]
     ) -> tuple[str, list[Message], RequestOverrides]:
-        """The input, the turns before it, and all else. `restore` completes the tool calls that followed the input."""
+        """Returns the input, the history and the overrides. `restore` completes the tool calls after the input."""
         turns = self._turns()
         last = max((n for n, turn in enumerate(turns) if turn.role == "user"), default=None)
         if last is None or turns[-1].role == "assistant":

@@ -29,7 +29,7 @@ def list_models(agent: TheAgent) -> Json:
 
 @router.get("/models/{name:path}")
 def get_model(name: str, agent: TheAgent) -> Json:
-    """Any name will do, as it does in a request."""
+    """Accepts any model name, as a completion request does."""
     version = agent.versions.get().version
     return {
         "id": name,

@@ -1,4 +1,4 @@
-"""Cases, memory, and planned work."""
+"""Routes for cases, memory, epics and tasks."""
 
 import tempfile
 from pathlib import Path
@@ -11,7 +11,7 @@ from agent_self_improvement.cases.collection import Imported
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.stored.delegation import Mark, Priority
 from agent_self_improvement.delegation.task_board import EpicView, TaskView
-from agent_self_improvement.server.common import Body, Paging, TheAgent, for_operators, listed, page_of
+from agent_self_improvement.server.common import Body, Paging, TheAgent, for_operators, page_of, send_page
 from agent_self_improvement.views.cases import CaseView, ChangedCase
 from agent_self_improvement.views.memory import AddedFact, FactView, RevisionView
 
@@ -57,7 +57,7 @@ async def _whole_body(request: Request) -> bytes:
 def list_cases(
     agent: TheAgent, window: Paging, response: Response, split: Literal["learn", "heldout"] | None = None
 ) -> list[CaseView]:
-    return [CaseView.of(case) for case in listed(agent.browse.cases(window, split), response)]
+    return [CaseView.of(case) for case in send_page(agent.browse.cases(window, split), response)]
 
 
 @router.post("/cases")
@@ -99,7 +99,7 @@ def remove_case(case_id: str, agent: TheAgent) -> None:
 
 @router.get("/memory")
 def list_facts(agent: TheAgent, window: Paging, response: Response) -> list[FactView]:
-    return [FactView.of(fact) for fact in listed(agent.browse.facts(window), response)]
+    return [FactView.of(fact) for fact in send_page(agent.browse.facts(window), response)]
 
 
 @router.post("/memory")
@@ -124,7 +124,7 @@ def list_epics(agent: TheAgent, window: Paging, response: Response, user: str | 
         for each in agent.plans.epics(user=user)
         if window.text.casefold() in f"{each.title} {each.description}".casefold()
     ]
-    return [*listed(page_of(found, window), response)]
+    return [*send_page(page_of(found, window), response)]
 
 
 @router.post("/epics")
@@ -134,13 +134,13 @@ def add_epic(body: NewWork, agent: TheAgent) -> EpicView:
 
 @router.get("/tasks")
 def list_tasks(agent: TheAgent, window: Paging, response: Response, user: str | None = None) -> list[TaskView]:
-    """The most pressing first."""
+    """Lists the tasks, highest priority first."""
     found = [
         each
         for each in agent.plans.tasks(user=user)
         if window.text.casefold() in f"{each.title} {each.description}".casefold()
     ]
-    return [*listed(page_of(found[::-1], window), response)]
+    return [*send_page(page_of(found[::-1], window), response)]
 
 
 @router.post("/tasks")
@@ -150,5 +150,5 @@ def add_task(body: NewTask, agent: TheAgent) -> TaskView:
 
 @router.patch("/plans/{item_id}", status_code=204)
 def update_work(item_id: str, body: WorkChange, agent: TheAgent, user: str | None = None) -> None:
-    """An epic or a task."""
+    """Changes an epic or a task."""
     agent.plans.update(item_id, user=user, **body.model_dump())

@@ -1,4 +1,4 @@
-"""How the agent is doing, what has happened, and who may ask."""
+"""Routes for the overview, the stream of changes, the audit log and tokens."""
 
 import asyncio
 import time
@@ -24,7 +24,7 @@ from agent_self_improvement.server.common import (
     Paging,
     TheAgent,
     for_operators,
-    listed,
+    send_page,
 )
 from agent_self_improvement.views.tokens import CreatedToken
 from agent_self_improvement.views.versions import AuditCheck, AuditEntryView
@@ -102,7 +102,7 @@ async def follow_changes(
 
 @router.get("/audit")
 def list_audit(agent: TheAgent, window: Paging, response: Response) -> list[AuditEntryView]:
-    return [AuditEntryView.of(entry) for entry in listed(agent.browse.audit(window), response)]
+    return [AuditEntryView.of(entry) for entry in send_page(agent.browse.audit(window), response)]
 
 
 @router.post("/audit/verify")

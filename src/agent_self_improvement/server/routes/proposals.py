@@ -11,10 +11,10 @@ from agent_self_improvement.server.common import (
     Paging,
     Reason,
     TheAgent,
-    carried_out,
     for_operators,
-    listed,
     page_of,
+    run_detached,
+    send_page,
 )
 from agent_self_improvement.views.evals import RubricView
 from agent_self_improvement.views.proposals import OutcomeView, ProposalDetail, ProposalView
@@ -46,7 +46,7 @@ def list_proposals(agent: TheAgent, window: Paging, response: Response, open: bo
         for each in agent.proposals.list()
         if open in (None, each.status in ("pending", "review")) and window.text.casefold() in each.rationale.casefold()
     ]
-    return [ProposalView.of(each) for each in listed(page_of(found, window), response)]
+    return [ProposalView.of(each) for each in send_page(page_of(found, window), response)]
 
 
 @router.get("/proposals/{proposal_id}")
@@ -57,7 +57,7 @@ def get_proposal(proposal_id: str, agent: TheAgent) -> ProposalDetail:
 @router.post("/proposals/{proposal_id}/approve")
 async def approve_proposal(proposal_id: str, agent: TheAgent, body: Approval | None = None) -> OutcomeView:
     return OutcomeView.of(
-        await carried_out(agent.proposals.approve(proposal_id, **(body.model_dump() if body else {})))
+        await run_detached(agent.proposals.approve(proposal_id, **(body.model_dump() if body else {})))
     )
 
 
@@ -69,22 +69,22 @@ def reject_proposal(proposal_id: str, agent: TheAgent, body: Rejection | None = 
 @router.post("/proposals/{proposal_id}/pairs")
 async def next_pair(proposal_id: str, agent: TheAgent) -> BlindPair | None:
     """Two answers to compare blind, or null when no more are needed. The first held-out pair starts a test."""
-    return await carried_out(agent.picks.next(proposal_id))
+    return await run_detached(agent.picks.next(proposal_id))
 
 
 @router.post("/proposals/{proposal_id}/picks", status_code=204)
 async def pick(proposal_id: str, body: Choice, agent: TheAgent) -> None:
-    await carried_out(agent.picks.pick(proposal_id, body.case_id, body.better))
+    await run_detached(agent.picks.pick(proposal_id, body.case_id, body.better))
 
 
 @router.post("/proposals/{proposal_id}/weigh")
 async def weigh_picks(proposal_id: str, agent: TheAgent) -> OutcomeView:
-    return OutcomeView.of(await carried_out(agent.picks.weigh(proposal_id)))
+    return OutcomeView.of(await run_detached(agent.picks.weigh(proposal_id)))
 
 
 @router.post("/labels/draw")
 def draw_runs_to_label(body: Draw, agent: TheAgent) -> list[Offer]:
-    """A random pick is offered again until it is labelled."""
+    """Picks runs to label. A run that was picked at random is offered again until it is labelled."""
     return [*agent.to_label.list(body.count)]
 
 

@@ -26,13 +26,13 @@ from agent_self_improvement.server.common import (
     Number,
     Paging,
     TheAgent,
-    carried_out,
     end_user,
     for_operators,
-    listed,
     page_of,
     require_operator,
+    run_detached,
     run_id_for,
+    send_page,
 )
 from agent_self_improvement.server.problems import Problem
 from agent_self_improvement.server.streaming import LiveRun
@@ -85,7 +85,7 @@ class NewAnswer(Body):
 async def start_run(
     body: QueueableRun, agent: TheAgent, caller: Caller, key: IdempotencyKey, response: Response
 ) -> RunView:
-    """Replies once the run has ended, or waits for a person."""
+    """Starts a run, and replies once it has ended or is waiting for a person."""
     task = await body.task(caller, run_id := run_id_for(agent, caller, key))
     if body.queue:
         response.status_code = 202
@@ -116,7 +116,7 @@ async def stream_run(body: NewRun, agent: TheAgent, caller: Caller, key: Idempot
 
 @for_applications.post("/runs/{run_id}/feedback")
 def give_feedback(run_id: str, body: NewFeedback, agent: TheAgent, caller: Caller, key: IdempotencyKey) -> Receipt:
-    """An operator's is trusted, unless it names an end user. An application's is always an end user's."""
+    """An operator's feedback is trusted unless it names an end user. An application's always counts as a user's."""
     said = body.model_dump()
     if caller.role != "operator":
         if body.share:
@@ -137,7 +137,7 @@ def list_runs(
     rated: Literal["good", "bad", "unrated"] | None = None,
 ) -> list[RunView]:
     page = agent.browse.runs(window, RunFilter(status, version, user, session, rated))
-    return [RunView.of(run, rating) for run, rating in listed(page, response)]
+    return [RunView.of(run, rating) for run, rating in send_page(page, response)]
 
 
 @router.get("/runs/{run_id}")
@@ -157,15 +157,15 @@ def cancel_run(run_id: str, agent: TheAgent) -> RunView:
 
 @router.post("/runs/{run_id}/resume")
 async def resume_run(run_id: str, agent: TheAgent, body: Resumption | None = None) -> RunView:
-    return RunView.of(await carried_out(agent.runs.resume(run_id, keep_version=bool(body and body.keep_version))))
+    return RunView.of(await run_detached(agent.runs.resume(run_id, keep_version=bool(body and body.keep_version))))
 
 
 @router.get("/questions")
 def list_questions(agent: TheAgent, window: Paging, response: Response) -> list[Question]:
     found = [each for each in agent.questions.list() if window.text.casefold() in each.question.casefold()]
-    return [*listed(page_of(found, window), response)]
+    return [*send_page(page_of(found, window), response)]
 
 
 @router.post("/questions/{question_id}/answer")
 async def answer_question(question_id: str, body: NewAnswer, agent: TheAgent) -> RunView:
-    return RunView.of(await carried_out(agent.questions.answer(question_id, body.text)))
+    return RunView.of(await run_detached(agent.questions.answer(question_id, body.text)))

@@ -14,10 +14,10 @@ from agent_self_improvement.server.common import (
     Paging,
     Reason,
     TheAgent,
-    carried_out,
     for_operators,
-    listed,
     page_of,
+    run_detached,
+    send_page,
 )
 from agent_self_improvement.views.proposals import TrialView
 from agent_self_improvement.views.versions import ListedVersion, VersionDetail
@@ -40,7 +40,7 @@ class NewTrial(Body):
 def list_versions(agent: TheAgent, window: Paging, response: Response) -> list[ListedVersion]:
     found = [each for each in agent.versions.list() if window.text.casefold() in each.rationale.casefold()]
     activations = agent.versions.activations()
-    return [ListedVersion.of(each, activations) for each in listed(page_of(found, window), response)]
+    return [ListedVersion.of(each, activations) for each in send_page(page_of(found, window), response)]
 
 
 @router.get("/versions/{number}")
@@ -57,7 +57,7 @@ def diff_versions(old: int, new: int, agent: TheAgent) -> list[ArtifactDiff]:
 @router.get("/activations")
 def list_activations(agent: TheAgent, window: Paging, response: Response) -> list[Activation]:
     found = [each for each in agent.versions.activations() if window.text.casefold() in each.reason.casefold()]
-    return [*listed(page_of(found, window), response)]
+    return [*send_page(page_of(found, window), response)]
 
 
 @router.post("/rollback")
@@ -73,7 +73,7 @@ def list_live_tests(agent: TheAgent) -> list[TrialView]:
 
 @router.post("/trials")
 async def start_trial(body: NewTrial, agent: TheAgent) -> TrialView:
-    return TrialView.of(await carried_out(agent.trials.start(body.proposal_id, body.share)))
+    return TrialView.of(await run_detached(agent.trials.start(body.proposal_id, body.share)))
 
 
 @router.post("/trials/stop")

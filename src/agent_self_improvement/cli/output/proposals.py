@@ -7,8 +7,8 @@ from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.agent import Agent
 from agent_self_improvement.cli.advice import for_cli
 from agent_self_improvement.cli.app import emit
+from agent_self_improvement.cli.output.runs import AnswerPrinter
 from agent_self_improvement.cli.terminal import STYLES, advise, say, show_diff, table
-from agent_self_improvement.cli.views.runs import AnswerPrinter
 from agent_self_improvement.contracts.budget import dollars
 from agent_self_improvement.contracts.improvement import Outcome, Proposal, Verdict
 from agent_self_improvement.contracts.reporting import CaseRow, Report
