@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from agent_self_improvement.cases.visibility import open_to_learning, own_feedback, own_runs
-from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.runs import Feedback, Guarded, Run, StepFailed, ToolCalled, ToolReturned
+from agent_self_improvement.contracts.runs import Feedback, Guarded, Run, StepFailed
 from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.contracts.tools import RunContext, tool
 from agent_self_improvement.feedback.track_record import track_record
@@ -109,15 +108,12 @@ def _failure(run: Run) -> Iterator[Finding]:
 
 
 def _bad_calls(run: Run, context: RunContext) -> Iterator[Finding]:
-    asked: dict[str, ToolCall] = {}
-    for event in run.events:
-        if isinstance(event, ToolCalled):
-            asked[event.step] = event.call
-        elif isinstance(event, ToolReturned) and event.outcome in ("denied", "refused"):
+    for use in run.trajectory.tool_uses:
+        if use.outcome in ("denied", "refused"):
             # A refusal can be an outside tool's words, which must not reach a run that still counts as trusted.
-            is_quotable = event.outcome == "denied" or context.host.has_heard_outsiders
-            why = {"why": _quote(event.result)} if is_quotable else {}
-            yield f"{event.outcome}_calls", {"call": _quote(str(asked[event.step])), **why}
+            is_quotable = use.outcome == "denied" or context.host.has_heard_outsiders
+            why = {"why": _quote(use.result)} if is_quotable else {}
+            yield f"{use.outcome}_calls", {"call": _quote(str(use.call)), **why}
 
 
 def _faults(run: Run, feedback: Sequence[Feedback]) -> Iterator[Finding]:

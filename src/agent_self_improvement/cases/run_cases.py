@@ -10,7 +10,7 @@ from agent_self_improvement.contracts.overrides import NO_BRIEF
 from agent_self_improvement.contracts.owners import is_the_operators
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.personal import without_personal_details
-from agent_self_improvement.contracts.runs import PromptBuilt, Run, ToolCalled, ToolReturned
+from agent_self_improvement.contracts.runs import PromptBuilt, Run
 
 TURNS_KEPT = 100
 RUNS_COMPARED = 50
@@ -35,7 +35,7 @@ def content_of(uow: UnitOfWork, run: Run, *, anonymous: bool) -> CaseContent:
     return CaseContent(
         input=clean(run.input),
         variables={name: _scrubbed(value) if anonymous else value for name, value in run.variables.items()},
-        history=cleaned(run.history or [turn for each in earlier for turn in each.turns]),
+        history=cleaned(run.history or [turn for each in earlier for turn in each.trajectory.turns]),
         recordings=_recordings(run),
         brief=brief if brief != NO_BRIEF or run.history else None,
     )
@@ -46,7 +46,7 @@ def is_personal(uow: UnitOfWork, run: Run, asked: CaseContent) -> bool:
     if is_the_operators(run):
         return False
     included = (item for event in run.events if isinstance(event, PromptBuilt) for item in event.included)
-    used_tools = len(run.calls) > len(run.passed_on) or bool(run.brief and run.brief.since)
+    used_tools = len(run.calls) > len(run.trajectory.passed_on) or bool(run.brief and run.brief.since)
     recalled = any(item.kind == "user_fact" for item in included)
     return used_tools or recalled or bool(asked.history) or _had_its_own_system_message(uow, run)
 
@@ -69,10 +69,5 @@ def _scrubbed(value: JsonValue) -> JsonValue:
 
 def _recordings(run: Run) -> tuple[Recording, ...]:
     """So that an evaluation meets the tools' results as they were."""
-    asked, recordings = {}, []
-    for event in run.events:
-        if isinstance(event, ToolCalled):
-            asked[event.step] = event.call
-        elif isinstance(event, ToolReturned) and event.outcome == "ran":
-            recordings.append(Recording(name=event.name, arguments=asked[event.step].arguments, result=event.result))
-    return tuple(recordings)
+    ran = (use for use in run.trajectory.tool_uses if use.outcome == "ran")
+    return tuple(Recording(name=use.call.name, arguments=use.call.arguments, result=use.result) for use in ran)

@@ -17,6 +17,7 @@ from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message, 
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.trajectory import Trajectory
 
 Ask = Callable[[Sequence[Message], JsonSchema], Awaitable[LlmReply]]
 
@@ -61,7 +62,7 @@ class Surroundings:
 @dataclass(frozen=True)
 class ScoringContext(Surroundings):
     tools: Mapping[str, ToolSpec]
-    """Those of the version that made the run."""
+    """The tools of the version that made the run, by name."""
     ask_judge: Ask
     """Calls the judge's model, under the job's budget."""
 
@@ -80,7 +81,10 @@ class Scorer(ABC):
 
     @abstractmethod
     async def score(self, case: Case, run: Run, context: ScoringContext) -> Score:
-        """Raises InfrastructureError when it cannot tell. That is never a zero."""
+        """Scores `run.output`, or the whole of `run.trajectory`.
+
+        Raise InfrastructureError when no score can be had. The case then counts as an error, not as a zero.
+        """
 
 
 class Evaluation(Record):
@@ -95,6 +99,8 @@ class Evaluation(Record):
     calls: tuple[ToolCall, ...] = ()
     usage: Usage = Usage()
     """What the answer costs to make, even when this one came from the cache."""
+    trajectory: Trajectory | None = Field(None, repr=False)
+    """None if the case was not run, or was run by a release that kept no trajectories."""
 
     @property
     def passed(self) -> bool:
@@ -150,7 +156,7 @@ class Scorecard:
 
     @property
     def slices(self) -> list[SliceScore]:
-        """By side, by tag and for golden cases, the weakest first."""
+        """By split, by tag and for golden cases, the weakest first."""
         groups: dict[str, list[float]] = {}
         for result in self.results:
             case, score = result.case, result.evaluation.score
@@ -164,7 +170,7 @@ class Scorecard:
         """Why a build should fail on this result."""
         if self.stopped or self.score is None:
             cause = (self.stopped or self.results[0].evaluation.error or "").partition("\n")[0]
-            return f"{cause}\n{self.errors} of {self.cases} cases were not scored. Once that is mended, run it again."
+            return f"{cause}\n{self.errors} of {self.cases} cases were not scored. Once that is fixed, run it again."
         if min_score is not None and not self.score >= min_score - 1e-9:
             return f"The score, {self.score:.3f}, is under --min-score {min_score:g}."
         if min_score is not None and self.score * (1 - self.errors / self.cases) < min_score - 1e-9:
@@ -185,14 +191,14 @@ class CaseFile(Record):
 
 
 class ReadOptions(Record):
-    """What settles a file that is ambiguous. `input` and `expected` name columns."""
+    """How to read a file that is ambiguous. `input` and `expected` name columns."""
 
     input: str | None = None
     expected: str | None = None
     encoding: str | None = None
     sheet: str | None = None
     scorer: str = "exact"
-    """The agent's. To `json` a list is one answer, and to `contains` it is several."""
+    """The agent's scorer. To `json` a list is one answer, and to `contains` it is several."""
 
 
 AS_IT_IS = ReadOptions()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field, JsonValue
 
@@ -18,16 +18,22 @@ from agent_self_improvement.contracts.ids import (
     TaskId,
     VersionId,
 )
-from agent_self_improvement.contracts.llm import FinishReason, Message, ToolCall
+from agent_self_improvement.contracts.llm import FinishReason, Message, ToolCall, ToolSpec
 from agent_self_improvement.contracts.overrides import RequestOverrides
-from agent_self_improvement.contracts.records import Record, digest, now
+from agent_self_improvement.contracts.records import Record, now
 from agent_self_improvement.contracts.stored.confidence import Signals
+
+if TYPE_CHECKING:
+    from agent_self_improvement.contracts.trajectory import Trajectory
 
 RunStatus = Literal["queued", "running", "waiting", "paused", "completed", "failed", "cancelled"]
 LateOutcome = Literal["good", "bad"]
 ToolOutcome = Literal["ran", "recorded", "not_run", "answered", "refused", "denied", "outage", "passed_on"]
+Spans = tuple[tuple[int, int], ...]
+"""Positions in a list, as ranges from a start up to a stop."""
 
 ENDED = ("completed", "failed", "cancelled")
+ERASED = "(erased)"
 REFLECTION = "asi:reflection"
 """The built-in workflow. No saved one or draft can have a colon in its name, so none can pose as it."""
 
@@ -51,6 +57,42 @@ class PromptBuilt(BaseEvent):
     included: tuple[ContextItem, ...]
     left_out: tuple[ContextItem, ...]
     unfilled: tuple[str, ...]
+
+
+class EarlierTurn(Record):
+    """Points at a message of an earlier run in the session, so that its text is stored once and expires with it."""
+
+    run: RunId
+    position: int
+    role: Literal["system", "user", "assistant", "tool"]
+
+
+class ModelRequested(BaseEvent):
+    """A request as it was sent. Only the messages and tools that the run has not sent before are stored with it."""
+
+    type: Literal["model_requested"] = "model_requested"
+    model: str
+    new_messages: tuple[Message | EarlierTurn, ...]
+    new_tools: tuple[ToolSpec, ...]
+    messages: Spans
+    tools: Spans
+    """Both are positions among all the new ones that the run's requests have stored so far."""
+    sources: tuple[str, ...] = ()
+    """The ids of the cases, facts and other runs whose text the new messages may quote."""
+
+    def without_prompt(self) -> "ModelRequested":
+        """What is kept once one of the `sources` has been deleted. Every position stays valid."""
+        messages = tuple(erased_message(it) if isinstance(it, Message) else it for it in self.new_messages)
+        tools = tuple(map(erased_tool, self.new_tools))
+        return self.model_copy(update={"new_messages": messages, "new_tools": tools, "sources": ()})
+
+
+def erased_message(message: Message) -> Message:
+    return Message(role=message.role, text=ERASED)
+
+
+def erased_tool(tool: ToolSpec) -> ToolSpec:
+    return ToolSpec(name=tool.name, description=ERASED, parameters={})
 
 
 class PaidCall(BaseEvent):
@@ -193,6 +235,7 @@ class RunResumed(BaseEvent):
 Event = Annotated[
     StepStarted
     | PromptBuilt
+    | ModelRequested
     | ModelReplied
     | CallFailed
     | HistorySummarised
@@ -222,6 +265,7 @@ class Task(Record):
     workflow: str | None = None
     """The name of a saved workflow, to run in place of the main one."""
     brief: RequestOverrides | None = None
+    """What an application sent along with the input, such as its own system message and tools."""
     history: tuple[Message, ...] = ()
     """The earlier turns, when an application keeps them itself. Otherwise they are the session's."""
 
@@ -256,7 +300,7 @@ class Run(Task):
     trial_id: LiveTestId | None = None
     """The trial that gave this run to its candidate."""
     imported: bool = False
-    """It is a past conversation from a file, which no version of this agent answered."""
+    """The run is a past conversation from a file. No version of this agent answered it."""
     status: RunStatus = "running"
     output: str = ""
     cut_short: bool = False
@@ -265,10 +309,17 @@ class Run(Task):
     confidence: float | None = None
     """The chance that the model's own answer is right, if it was scored."""
     usage: Usage = Usage()
-    """With that of its children."""
+    """Includes that of its children."""
     started_at: datetime = Field(default_factory=now)
     ended_at: datetime | None = None
     events: tuple[Event, ...] = ()
+
+    @property
+    def trajectory(self) -> "Trajectory":
+        """What happened in the run. `agent.runs.trajectory(id)` also fills in the turns of a session's earlier runs."""
+        from agent_self_improvement.contracts.trajectory import Trajectory
+
+        return Trajectory.of(self)
 
     @property
     def calls(self) -> tuple[ToolCall, ...]:
@@ -289,55 +340,19 @@ class Run(Task):
     def took_shortcut(self) -> bool:
         return any(isinstance(event, ShortcutTaken) for event in self.events)
 
-    @property
-    def tool_turns(self) -> list[Message]:
-        """The model's calls just as it made them, and the results that it got. Calls that were passed on have none."""
-        turns: list[Message] = []
-        for event in self.events:
-            if isinstance(event, ModelReplied) and event.message.calls:
-                turns.append(event.message)
-            elif isinstance(event, ToolCalled):
-                call = event.call
-            elif isinstance(event, ToolReturned) and event.outcome != "passed_on":
-                turns.append(Message(role="tool", text=event.result, answers=call))
-        return turns
-
-    @property
-    def passed_on(self) -> list[ToolCall]:
-        """The calls that are the application's to make."""
-        theirs = {tool.name for tool in self.brief.tools} if self.brief else set()
-        return [call for call in self.calls if call.name in theirs]
-
-    @property
-    def turns(self) -> list[Message]:
-        """The run as part of a conversation. Its tool calls stay native: told in prose, a model learns to fake them."""
-        turns = [Message(role="user", text=self.input)]
-        asked: dict[str, ToolCall] = {}
-        for event in self.events:
-            if isinstance(event, ToolCalled):
-                asked[event.step] = event.call
-            elif isinstance(event, ToolReturned):
-                # Ids need only be unique within a run, and here several runs share a prompt.
-                call = asked[event.step].model_copy(update={"id": digest(self.id, len(turns))[:9]})
-                turns += [
-                    Message(role="assistant", calls=(call,)),
-                    Message(role="tool", text=event.result, answers=call),
-                ]
-        return [*turns, Message(role="assistant", text=self.output)]
-
 
 @dataclass(frozen=True)
 class Standing:
-    """Who may carry a run on. A child's owner is its root's."""
+    """A run's status and lease: which process may carry it on. A child has its root's owner."""
 
     status: RunStatus
     turn: int = 0
-    """Goes up whenever the run changes hands, which shuts out whoever had it before."""
+    """A fencing token. It goes up whenever the run changes owner, so the last owner can write no more."""
     owner: str | None = None
     lease: float = 0.0
     """The Unix time at which a silent owner counts as dead."""
     follows_active: bool = False
-    """It is to carry on with the version that is active then."""
+    """When it is resumed, the run moves to whichever version is active."""
 
 
 class Feedback(Record):
@@ -366,5 +381,5 @@ class Feedback(Record):
 
     @property
     def mark(self) -> float | None:
-        """All that it says, as one rating: the worse of the two, if it also says whether the task succeeded."""
+        """The rating and the task's success as one number from 0 to 1: the lower, if both are given."""
         return min((float(each) for each in (self.rating, self.succeeded) if each is not None), default=None)

@@ -20,7 +20,7 @@ from agent_self_improvement.contracts.evaluation import (
     ScoringContext,
     Surroundings,
 )
-from agent_self_improvement.contracts.ids import EvaluationId, RunId
+from agent_self_improvement.contracts.ids import EvaluationId
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.judging import JudgeInput
 from agent_self_improvement.contracts.persistence import Store
@@ -28,11 +28,10 @@ from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.evals.dispatch import Dispatcher
 from agent_self_improvement.evals.judging.pairwise import Pairwise
+from agent_self_improvement.evals.rollouts import cache_scope, roll_out
 from agent_self_improvement.evals.system_message import as_served
-from agent_self_improvement.runtime.answering import overrides
-from agent_self_improvement.runtime.durability.event_log import EventLog
-from agent_self_improvement.runtime.execution import Execution, Rehearsal
 from agent_self_improvement.runtime.kernel import Kernel
+from agent_self_improvement.runtime.tool_backends import recorded_environment
 
 CUT_SHORT = "The reply was cut short by max_output_tokens."
 
@@ -135,7 +134,7 @@ class Evaluator:
             job.announce(f"A case has no value for {{{{ {name} }}}}, so it is sent as typed. Add a column {name!r}.")
         scoring = SCORING_REVISION, self.scoring.settings.scorer, self.scorer.fingerprint(case, self.scoring)
         served = case if here else await retry_on_store_error(lambda: as_served(case, job, self.store))
-        scope = digest(job.cache_scope, case.id, served.stamp)
+        scope = cache_scope(served, job)
 
         def look_up() -> tuple[int, str, Evaluation | None]:
             with self.store.read() as uow:
@@ -150,7 +149,7 @@ class Evaluator:
         if evaluation is None and self.dispatcher and not here:
             evaluation = await self.dispatcher.grade(blueprint, served, job)
         try:
-            return CaseResult(case, evaluation or await self._evaluate(blueprint, Rehearsal(served, scope), job, key))
+            return CaseResult(case, evaluation or await self._evaluate(blueprint, served, job, key))
         except InfrastructureError as error:
             return unscored(case, str(error))
         finally:
@@ -165,9 +164,9 @@ class Evaluator:
         with self.store.write() as uow:
             uow.results.forget(case.id)
 
-    async def _evaluate(self, blueprint: Blueprint, rehearsal: Rehearsal, job: Job, key: str) -> Evaluation:
-        run = await self._rehearse(blueprint, rehearsal, job)
-        evaluation = await self._score(run, blueprint, rehearsal.case, job)
+    async def _evaluate(self, blueprint: Blueprint, case: Case, job: Job, key: str) -> Evaluation:
+        run = await roll_out(self.kernel, blueprint, case, recorded_environment, job)
+        evaluation = await self._score(run, blueprint, case, job)
         if run.failure == EntryRaised.__name__:
             key += job.id  # The cause may be outside the code, as a missing key is. So the next job looks again.
             job.announce(run.error or "", kind=digest(re.findall(r'File ".*", line \d+', run.error or "")))
@@ -178,19 +177,6 @@ class Evaluator:
 
         await retry_on_store_error(keep)
         return evaluation
-
-    async def _rehearse(self, blueprint: Blueprint, rehearsal: Rehearsal, job: Job) -> Run:
-        case = rehearsal.case
-        start = Run(
-            id=RunId.random(),
-            version=blueprint.number,
-            version_id=blueprint.id,
-            memory_revision=job.memory_revision or 0,
-            input=case.input,
-            variables=case.variables,
-            brief=case.brief and overrides.without_tools(case.brief, blueprint.tools),
-        )
-        return await self.kernel.run(Execution(blueprint, EventLog(start), case.history, job.budget, rehearsal))
 
     async def _score(self, run: Run, blueprint: Blueprint, case: Case, job: Job) -> Evaluation:
         if run.error is None:
@@ -209,6 +195,7 @@ class Evaluator:
             output=run.output,
             calls=run.calls,
             usage=run.usage,
+            trajectory=run.trajectory,
         )
 
 

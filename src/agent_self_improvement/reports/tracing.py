@@ -1,4 +1,4 @@
-"""OpenTelemetry spans under the GenAI conventions, read from a run's log once the work is done.
+"""OpenTelemetry spans under the GenAI conventions, read from a run's trajectory once the work is done.
 
 It is off unless the program has set a tracer provider, or the standard variables name an OTLP endpoint.
 """
@@ -17,6 +17,7 @@ from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import missing_extra
 from agent_self_improvement.contracts.personal import without_keys
 from agent_self_improvement.contracts.records import now, reworded_json
+from agent_self_improvement.contracts.trajectory import ModelCall, ToolUse, Trajectory
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 SCOPE = "agent_self_improvement"
 CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 PROVIDERS = {"gemini": "gcp.gemini"}
-FAILED_CALLS = ("refused", "denied", "outage")
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,10 @@ class Tracer:
     def __call__(self, run: runs.Run) -> None:
         try:
             if provider := self._global_provider() or self._own_provider:
-                resumed = [n for n, event in enumerate(run.events) if isinstance(event, runs.RunResumed)]
-                events = run.events[max(resumed, default=0) :]
-                self._emit(provider, self._root(run, events), list(_calls(events)))
+                # What came before the last resume was traced then.
+                resumed = (event.at for event in run.events if isinstance(event, runs.RunResumed))
+                since, trajectory = max(resumed, default=run.started_at), run.trajectory
+                self._emit(provider, self._root(run, trajectory, since), list(_calls(trajectory, since)))
         except Exception as error:
             logging.getLogger(SCOPE).warning("The run was not traced: %r", error)
 
@@ -71,8 +72,9 @@ class Tracer:
             span.end(_nanoseconds(each.end))
             parent = parent or trace.set_span_in_context(span)
 
-    def _root(self, run: runs.Run, events: Sequence[runs.Event]) -> _Span:
+    def _root(self, run: runs.Run, trajectory: Trajectory, since: datetime) -> _Span:
         model = next((event.model for event in run.events if isinstance(event, runs.PromptBuilt)), "")
+        paid = (call.usage for call in trajectory.model_calls if call.ended_at and call.ended_at >= since)
         attributes = {
             "gen_ai.agent.name": self.agent,
             "gen_ai.agent.version": str(run.version or "candidate"),
@@ -80,15 +82,14 @@ class Tracer:
             "asi.run.status": run.status,
             **({"gen_ai.conversation.id": run.session} if run.session else {}),
             **_model(model),
-            **_usage(sum((event.usage for event in events if isinstance(event, runs.PaidCall)), Usage())),
+            **_usage(sum(paid, Usage())),
         }
         content = {
             "gen_ai.input.messages": _said("user", run.input),
             "gen_ai.output.messages": _said("assistant", run.output),
         }
-        start = events[0].at if events and isinstance(events[0], runs.RunResumed) else run.started_at
         error = (run.failure or "_OTHER") if run.status == "failed" else None
-        return _Span("invoke_agent", self.agent, start, run.ended_at or now(), attributes, content, error)
+        return _Span("invoke_agent", self.agent, since, run.ended_at or now(), attributes, content, error)
 
     def _global_provider(self) -> "TracerProvider | None":
         if "opentelemetry.trace" not in sys.modules:  # Nobody can have set one without importing it.
@@ -118,35 +119,32 @@ class Tracer:
         return provider
 
 
-def _calls(events: Sequence[runs.Event]) -> Iterator[_Span]:
-    """A call began when its step last logged something."""
-    last: dict[str, datetime] = {}
-    models, asked = dict[str, str](), dict[str, runs.ToolCalled]()
-    for event in events:
-        start, model = last.get(event.step, events[0].at), models.get(event.step, "")
-        last[event.step] = event.at
-        match event:
-            case runs.PromptBuilt():
-                models[event.step] = event.model
-            case runs.ToolCalled():
-                asked[event.step] = event
-            case runs.PaidReply():
-                model = event.model or model
-                facts = {**_model(model), **_usage(event.usage), "gen_ai.response.finish_reasons": [event.finish]}
-                content = {"gen_ai.output.messages": _said("assistant", event.message.text)}
-                yield _Span("chat", model.partition(":")[2], start, event.at, facts, content)
-            case runs.CallFailed():
-                facts = {**_model(event.model), **_usage(event.usage)}
-                yield _Span("chat", event.model.partition(":")[2], start, event.at, facts, {}, "_OTHER")
-            case runs.ToolReturned() if event.outcome != "passed_on":
-                facts = {"gen_ai.tool.name": event.name, "gen_ai.tool.call.id": event.call_id}
-                arguments = asked[event.step].call.arguments if event.step in asked else {}
-                content = {
-                    "gen_ai.tool.call.arguments": json.dumps(reworded_json(arguments, without_keys)),
-                    "gen_ai.tool.call.result": without_keys(event.result),
-                }
-                error = event.outcome if event.outcome in FAILED_CALLS else None
-                yield _Span("execute_tool", event.name, start, event.at, facts, content, error)
+def _calls(trajectory: Trajectory, since: datetime) -> Iterator[_Span]:
+    for entry in trajectory.entries:
+        if entry.ended_at is None or entry.ended_at < since:
+            continue
+        start = max(entry.started_at, since)
+        if isinstance(entry, ModelCall):
+            yield _chat(entry, start, entry.ended_at)
+        elif isinstance(entry, ToolUse) and entry.outcome != "passed_on":
+            yield _tool(entry, start, entry.ended_at)
+
+
+def _chat(call: ModelCall, start: datetime, end: datetime) -> _Span:
+    name, attributes = call.model.partition(":")[2], {**_model(call.model), **_usage(call.usage)}
+    if call.reply is None:
+        return _Span("chat", name, start, end, attributes, {}, "_OTHER")
+    content = {"gen_ai.output.messages": _said("assistant", call.reply.text)}
+    return _Span("chat", name, start, end, {**attributes, "gen_ai.response.finish_reasons": [call.finish]}, content)
+
+
+def _tool(use: ToolUse, start: datetime, end: datetime) -> _Span:
+    attributes = {"gen_ai.tool.name": use.call.name, "gen_ai.tool.call.id": use.call.id}
+    content = {
+        "gen_ai.tool.call.arguments": json.dumps(reworded_json(use.call.arguments, without_keys)),
+        "gen_ai.tool.call.result": without_keys(use.result),
+    }
+    return _Span("execute_tool", use.call.name, start, end, attributes, content, use.outcome if use.failed else None)
 
 
 def _model(model: str) -> dict[str, str]:

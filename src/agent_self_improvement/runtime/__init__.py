@@ -1,1 +1,1 @@
-"""Runs one task. Start with `kernel.py`, then `tool_loop.py`."""
+"""Runs one task. Start with `kernel.py`, then `tool_loop.py` and `toolbox.py`."""

@@ -48,17 +48,16 @@ class Kernel:
         event_log, run = execution.event_log, execution.run
         execution.allowance = self._allowance(execution)
         try:
-            async with event_log.claim.watching(run.id) if event_log.claim else nullcontext():
+            async with event_log.lease.watching(run.id) if event_log.lease else nullcontext():
                 self._validate(execution)
                 start = Frame(execution, Frame.opening_values(execution, run.input))
                 values = await self._walk(execution.workflow.steps, start)
-        except RunInterrupt as halt:
-            return await event_log.end(halt)
+        except RunInterrupt as interrupt:
+            return await event_log.end(interrupt)
         except AgentFailure as failure:
             if execution.parent and isinstance(failure, BreakerOpen) and failure.breaker in FAMILY_BREAKERS:
-                event_log.close(
-                    "paused"
-                )  # The limit is not its own, so it stops with its parent and can go on with it.
+                # The limit is not its own, so it stops with its parent and can go on with it.
+                event_log.close("paused")
                 raise
             return await event_log.end("failed", error=_blamed(failure, execution))
         except asyncio.CancelledError:
@@ -76,7 +75,7 @@ class Kernel:
         return await event_log.end("completed", output=as_text(values["previous"]))
 
     def require_loadable(self, blueprint: Blueprint) -> None:
-        """A tool that does not import is the operator's to mend, and should cost no run. None of them is called."""
+        """A tool that does not import is the operator's to fix, and should cost no run. None of them is called."""
         self.loop.toolbox.permitted(blueprint)
 
     async def _walk(self, steps: Sequence[Step], frame: Frame) -> Values:
@@ -96,9 +95,9 @@ class Kernel:
         return values
 
     def _logged_outcome(self, step: Step, frame: Frame) -> StepFinished | StepFailed | None:
-        """It holds only if it leads where the step still can, as the workflow may have been edited since."""
-        trail = frame.execution.event_log.replay.trails.get(frame.prefix + step.name)
-        match outcome := trail and trail.outcome:
+        """The step's outcome from the log, unless an edit to the workflow has since removed where it led."""
+        logged = frame.execution.event_log.replay.steps.get(frame.prefix + step.name)
+        match outcome := logged and logged.outcome:
             case StepFinished(jump=jump) if jump is None or jump in self.graphs.node(step).outline().jumps:
                 return outcome
             case StepFailed(then="branch") if step.on_failure:
@@ -108,12 +107,12 @@ class Kernel:
     async def _attempt(self, step: Step, frame: Frame, *, is_last: bool) -> None:
         gives_answer = is_last and step.type == "agent"
         event_log, path = frame.execution.event_log, frame.prefix + step.name
-        trail = event_log.replay.trails.get(path)
-        if trail is None or _needs_a_fresh_start(trail, step):
-            event_log.record(StepStarted(step=path, attempt=trail.attempt + 1 if trail else 1, step_type=step.type))
+        logged = event_log.replay.steps.get(path)
+        if logged is None or _needs_a_fresh_start(logged, step):
+            event_log.record(StepStarted(step=path, attempt=logged.attempt + 1 if logged else 1, step_type=step.type))
         # An answer that a person may yet replace is held back until it is settled.
         streams = frame.streams and not (gives_answer and self.guidance.may_ask(frame.execution))
-        attempt = Attempt(frame.execution, path, event_log.replay.trails[path], streams, self.run, is_last)
+        attempt = Attempt(frame.execution, path, event_log.replay.steps[path], streams, self.run, is_last)
         try:
             result = await self._within_limits(step, attempt, frame.values)
             if gives_answer and attempt.concluded:  # Outside the step's time limit, which would lose the answer.
@@ -146,7 +145,17 @@ class Kernel:
             )
         if family.steps % STEPS_BETWEEN_YIELDS == 0:
             await asyncio.sleep(0)  # Steps that call nothing would otherwise shut out time-outs and other runs.
-        context = KernelStepContext(self.loop, self.sandbox, self._walk, attempt, values, step.steps)
+        context = KernelStepContext(
+            self.loop,
+            self.loop.models,
+            self.loop.toolbox,
+            self.loop.composer,
+            self.sandbox,
+            self._walk,
+            attempt,
+            values,
+            step.steps,
+        )
         try:
             async with asyncio.timeout(step.timeout):
                 result = await self.graphs.node(step).run(context)
@@ -188,20 +197,20 @@ def _blamed(error: AsiError, execution: Execution) -> str:
     )
 
 
-def _needs_a_fresh_start(trail: StepHistory, step: Step) -> bool:
-    """Otherwise the attempt was cut off, or it failed the run, and goes on from where its trail ends."""
-    outcome = trail.outcome
+def _needs_a_fresh_start(logged: StepHistory, step: Step) -> bool:
+    """False for an attempt that was cut off, or that failed the run. That one goes on from where its log ends."""
+    outcome = logged.outcome
     is_spent = isinstance(outcome, StepFinished) or (outcome is not None and outcome.then == "retry")
-    return is_spent or trail.step_type != step.type
+    return is_spent or logged.step_type != step.type
 
 
 def _after_failure(error: AsiError, step: Step, attempt: Attempt) -> Literal["retry", "branch", "stop"]:
     # In an experiment an outage takes no failure branch, or that branch's answer would be scored.
-    if not isinstance(error, AgentFailure if attempt.execution.rehearsal else AgentFailure | InfrastructureError):
+    if not isinstance(error, AgentFailure | InfrastructureError if attempt.execution.is_live else AgentFailure):
         return "stop"
     if isinstance(error, BreakerOpen) and error.breaker in STEP_BREAKERS:
         return "stop"  # Any step after it would trip it again.
     # After a side effect, starting again could issue the same refund twice.
-    if attempt.trail.attempt <= step.retries and not attempt.event_log.replay.has_side_effects(attempt.path):
+    if attempt.logged.attempt <= step.retries and not attempt.event_log.replay.has_side_effects(attempt.path):
         return "retry"
     return "branch" if step.on_failure else "stop"

@@ -156,9 +156,9 @@ class Runner:
             blueprint, trial_id = self.traffic.serving(uow, state, run, run.id)
             run = run.model_copy(update={"trial_id": trial_id})
         self.kernel().require_loadable(blueprint)
-        claim = RunLease(self.store, run.id, self.processes.name(), standing.turn + 1)
-        event_log = EventLog.restore(uow, run, claim)
-        event_log.reopen(uow, blueprint, claim.standing, after_crash=standing.status == "running")
+        lease = RunLease(self.store, run.id, self.processes.name(), standing.turn + 1)
+        event_log = EventLog.restore(uow, run, lease)
+        event_log.reopen(uow, blueprint, lease.standing, after_crash=standing.status == "running")
         # A permission that was taken back while the run waited is gone, whatever version it is pinned to.
         tools = frozenset(active.tools)
         if blueprint.number is None:  # What a candidate wrote for itself needs no permission.
@@ -169,13 +169,13 @@ class Runner:
         )
 
     async def _execute(self, execution: Execution, has_failures: bool) -> Run:
-        with self._holding(execution.event_log.claim):
+        with self._holding(execution.event_log.lease):
             try:
                 await self.kernel().run(execution)
             except InfrastructureError:
                 pass
             except (SetupError, InputError):
-                return execution.run  # The breaker does not count these, so a mended setting works at once.
+                return execution.run  # The breaker does not count these, so a corrected setting works at once.
             finally:
                 for observe in self.observers if execution.event_log.is_stored else ():
                     observe(execution.run)
@@ -194,13 +194,13 @@ class Runner:
             self.breakers.count_success()
 
     @contextmanager
-    def _holding(self, claim: RunLease | None) -> Iterator[None]:
-        assert claim, "a live run is stored"
-        self.claims.add(claim)
+    def _holding(self, lease: RunLease | None) -> Iterator[None]:
+        assert lease, "a live run is stored"
+        self.claims.add(lease)
         try:
             yield
         finally:
-            self.claims.discard(claim)
+            self.claims.discard(lease)
 
 
 def _require_the_same(run: Run, task: Task) -> None:

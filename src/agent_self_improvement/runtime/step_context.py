@@ -8,6 +8,7 @@ from pydantic import JsonValue
 from agent_self_improvement.contracts.artifacts import Step
 from agent_self_improvement.contracts.errors import AgentFailure, InfrastructureError
 from agent_self_improvement.contracts.llm import JsonSchema, ToolCall
+from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.runs import Guarded, ValuePinned
 from agent_self_improvement.contracts.stored.questions import HumanInputRequest
 from agent_self_improvement.contracts.text import as_text, stored_size
@@ -16,7 +17,9 @@ from agent_self_improvement.contracts.workflow import Branch, Values
 from agent_self_improvement.runtime.durability import waits
 from agent_self_improvement.runtime.durability.interrupts import side_by_side
 from agent_self_improvement.runtime.execution import Attempt, Execution
+from agent_self_improvement.runtime.model_caller import ModelCaller
 from agent_self_improvement.runtime.tool_loop import ToolLoop
+from agent_self_improvement.runtime.toolbox import Toolbox
 
 MAX_FILLED_BYTES = 32_000_000
 
@@ -40,12 +43,15 @@ def size_of(value: JsonValue) -> int:
     try:
         return stored_size(value)
     except ValueError:
-        raise AgentFailure("A value is nested too deeply, or is not UTF-8 text. Mend the step that made it.") from None
+        raise AgentFailure("A value is nested too deeply, or is not UTF-8 text. Fix the step that made it.") from None
 
 
 @dataclass
 class KernelStepContext:
     loop: ToolLoop
+    models: ModelCaller
+    toolbox: Toolbox
+    composer: PromptComposer
     sandbox: Sandbox
     walk_steps: Callable[[Sequence[Step], Frame], Awaitable[Values]]
     attempt: Attempt
@@ -54,7 +60,7 @@ class KernelStepContext:
     _filled: int = 0
 
     def render(self, template: str) -> str:
-        self._count(text := self.loop.composer.render(template, self.values))
+        self._count(text := self.composer.render(template, self.values))
         return text
 
     def evaluate(self, value: JsonValue, values: Values | None = None) -> JsonValue:
@@ -63,11 +69,11 @@ class KernelStepContext:
         if isinstance(value, list):
             return [self.evaluate(item, values) for item in value]
         if isinstance(value, str):
-            self._count(value := self.loop.composer.evaluate(value, values or self.values))
+            self._count(value := self.composer.evaluate(value, values or self.values))
         return value
 
     def pin(self, choose: Callable[[], list[JsonValue]]) -> list[JsonValue]:
-        if isinstance(pinned := self.attempt.trail.pinned, list):
+        if isinstance(pinned := self.attempt.logged.pinned, list):
             return pinned
         size_of(chosen := choose())
         self.attempt.event_log.record(ValuePinned(step=self.attempt.path, value=chosen))
@@ -77,12 +83,11 @@ class KernelStepContext:
         return await self.loop.converse(self.attempt, as_text(self.values["input"]), message, tools)
 
     async def complete(self, message: str, *, system: str | None = None, schema: JsonSchema | None = None) -> str:
-        return await self.loop.complete(self.attempt, message, system, schema)
+        return await self.models.complete(self.attempt, message, system, schema)
 
     async def call(self, tool: str, arguments: Values) -> str:
-        toolbox, execution = self.loop.toolbox, self.attempt.execution
-        offered = toolbox.for_step(execution)
-        returned = await toolbox.answer(ToolCall(name=tool, arguments=dict(arguments)), offered, self.attempt)
+        offered = self.toolbox.for_step(self.attempt.execution)
+        returned = await self.toolbox.answer(ToolCall(name=tool, arguments=dict(arguments)), offered, self.attempt)
         if returned.outcome in ("refused", "denied", "outage"):
             raise (InfrastructureError if returned.outcome == "outage" else AgentFailure)(returned.result)
         return returned.result
@@ -98,7 +103,7 @@ class KernelStepContext:
         return result.printed.rstrip("\n") if result.value is None else result.value
 
     async def ask(self, question: str, options: Sequence[str], stand_in: str) -> str:
-        if self.attempt.execution.rehearsal:
+        if not self.attempt.execution.is_live:
             return stand_in
         prompt = HumanInputRequest(question=question, options=tuple(options))
         return waits.ask(self.attempt, prompt, prompt)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint, Workflow
 from agent_self_improvement.contracts.errors import InfrastructureError, InputError, SetupError
@@ -121,15 +121,13 @@ class ToolHost:
         parent, assignment = self.attempt.execution, event_log.run.assignment
         if event_log.run.status in ENDED or assignment is None:
             return event_log.run
-        rehearsal = parent.rehearsal
-        if rehearsal:
-            place = f"{self.attempt.address}/{self.call.number}/{self.call.children.index(event_log.run.id)}"
-            rehearsal = replace(rehearsal, cache_scope=f"{rehearsal.cache_scope}/{place}")
+        place = f"{self.attempt.address}/{self.call.number}/{self.call.children.index(event_log.run.id)}"
         child = Execution(
             parent.blueprint,
             event_log,
             budget=parent.budget,
-            rehearsal=rehearsal,
+            rollout=parent.rollout and parent.rollout.for_child(place),
+            tool_backend=parent.tool_backend,
             tools=assignment.tools.intersection(self.permitted),
             if_interrupted="queued",
             parent=parent,
@@ -137,10 +135,10 @@ class ToolHost:
         try:
             await self.attempt.run_child(child)
         except (InfrastructureError, SetupError, InputError):
-            if rehearsal:
+            if not parent.is_live:
                 raise
         if event_log.run.status not in ENDED:
-            raise event_log.halt or RunInterrupt("queued")
+            raise event_log.interrupt or RunInterrupt("queued")
         return event_log.run
 
     def _child(self, assignment: Assignment) -> Run:

@@ -1,4 +1,7 @@
-"""Decides whether a tool call runs, and logs it either way."""
+"""Decides whether a tool call runs, and logs it either way.
+
+No tool with side effects runs in an evaluation. That is decided here, and no tool backend can change it.
+"""
 
 import asyncio
 import re
@@ -6,7 +9,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool
-from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import InfrastructureError, InputError, InvalidStep
 from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.records import digest
@@ -14,7 +16,7 @@ from agent_self_improvement.contracts.runs import Guarded, ToolOutcome, ToolRetu
 from agent_self_improvement.contracts.side_effects import NOT_RUN
 from agent_self_improvement.contracts.stored.questions import HumanInputRequest
 from agent_self_improvement.contracts.text import as_text, bare
-from agent_self_improvement.contracts.tools import RunContext, Tool, ToolDenied, ToolRefusal, ToolRegistry, comparable
+from agent_self_improvement.contracts.tools import RunContext, Tool, ToolDenied, ToolRefusal, ToolRegistry
 from agent_self_improvement.runtime.durability import waits
 from agent_self_improvement.runtime.durability.replay import CallHistory
 from agent_self_improvement.runtime.execution import Attempt, Execution
@@ -35,7 +37,7 @@ class Toolbox:
     rules: HostRules
     seconds: float
     for_reflection: Callable[[], dict[str, Tool]] = dict
-    """They are in no registry and no version, so nothing else can be granted them."""
+    """The tools of `asi reflect`. They are in no registry and no version, so nothing else can be granted them."""
 
     def permitted(self, blueprint: Blueprint, *narrowings: Iterable[str] | None) -> dict[str, Tool]:
         names = set(self.permission_policy.usable(blueprint)).intersection(
@@ -50,13 +52,13 @@ class Toolbox:
         }
 
     def for_step(self, execution: Execution) -> dict[str, Tool]:
-        """Those that a `tool` step may call."""
+        """The tools that a `tool` step may call."""
         if execution.run.is_reflection:
             return self.for_reflection()
         return self.permitted(execution.blueprint, execution.tools)
 
     async def offer(self, execution: Execution, only: Iterable[str] | None) -> dict[str, Tool]:
-        """Ready for a model to be shown."""
+        """The permitted tools, with their schemas loaded for a model to be shown."""
         tools = self.permitted(execution.blueprint, execution.tools, only)
         for tool in tools.values():
             await tool.prepare()
@@ -67,7 +69,7 @@ class Toolbox:
         tools = self.permitted(blueprint)
         if not tools:
             return None
-        real = [name for name, tool in tools.items() if self._runs_in_rehearsal(name, tool)]
+        real = [name for name, tool in tools.items() if self._is_safe_to_evaluate(name, tool)]
         held = ", ".join(name for name in tools if name not in real) or "none"
         return (
             f"Tools that will really run (read-only): {', '.join(real) or 'none'}. "
@@ -75,12 +77,12 @@ class Toolbox:
         )
 
     async def answer(self, call: ToolCall, tools: dict[str, Tool], attempt: Attempt) -> ToolReturned:
-        trail = attempt.begin_call(call)
-        if trail.result:
-            return trail.result
-        self._require_progress(trail, attempt)
+        logged = attempt.begin_call(call)
+        if logged.result:
+            return logged.result
+        self._require_progress(logged, attempt)
         try:
-            outcome, result = _resolve_doubt(trail, attempt) or await self._settle(trail, tools, attempt)
+            outcome, result = _ask_if_interrupted(logged, attempt) or await self._settle(logged, tools, attempt)
         except ToolDenied as denial:
             attempt.event_log.record(Guarded(step=attempt.path, action="tool.denied", guard=denial.guard))
             outcome, result = "denied", str(denial)
@@ -92,47 +94,45 @@ class Toolbox:
             outcome, result = "outage", str(outage)
         returned = ToolReturned(step=attempt.path, call_id=call.id, name=call.name, outcome=outcome, result=result)
         attempt.event_log.record(returned)
-        if outcome == "outage" and attempt.execution.rehearsal:
+        if outcome == "outage" and not attempt.execution.is_live:
             raise InfrastructureError(result)
         return returned
 
-    def _require_progress(self, trail: CallHistory, attempt: Attempt) -> None:
-        """Starts count too, so that a call which kills its process is not tried for ever."""
-        call, limit = trail.call, self.rules.limits.identical_calls
+    def _require_progress(self, logged: CallHistory, attempt: Attempt) -> None:
+        """Stops a loop of identical calls. Restarts count, so a call that kills its process is not tried for ever."""
+        call, limit = logged.call, self.rules.limits.identical_calls
         if sum(max(each.starts, 1) for each in _same_calls(call, attempt)) > limit:
             raise run_limit("identical_calls", f"The same call to {call.name} was made {limit} times in one step.")
 
-    async def _settle(self, trail: CallHistory, tools: dict[str, Tool], attempt: Attempt) -> Settled:
-        call, rehearsal = trail.call, attempt.execution.rehearsal
+    async def _settle(self, logged: CallHistory, tools: dict[str, Tool], attempt: Attempt) -> Settled:
+        call, execution = logged.call, attempt.execution
         tool = tools.get(call.name)
         if tool is None:
-            hint = " workflow_modify can ask for it." * (
-                "workflow_modify" in tools and call.name in self.permission_policy.references
-            )
+            can_ask = "workflow_modify" in tools and call.name in self.permission_policy.references
+            hint = " workflow_modify can ask for it." if can_ask else ""
             raise ToolDenied(
                 "permission", f"You have no tool named {call.name!r}. Your tools: {', '.join(tools) or 'none'}.{hint}"
             )
         if call.unreadable is not None:
             raise ToolRefusal("The arguments were not a JSON object. Send the call again.")
         tool.validate(call.arguments)
-        _require_no_unknown_result(trail, attempt)
-        if rehearsal:
-            if recorded := _recorded(call, tool, rehearsal.case):
-                return recorded
-            if not self._runs_in_rehearsal(call.name, tool):
-                return "not_run", NOT_RUN if tool.traits.stand_in is None else as_text(tool.traits.stand_in)
-        elif call.name in self.permission_policy.needs_approval:
-            _require_approval(trail, attempt)
-        return "ran", await self._run(trail, tool, tools, attempt)
+        _require_no_unknown_result(logged, attempt)
+        if (result := await execution.tool_backend.answer(call, tool.spec)) is not None:
+            return "recorded", result
+        if not (execution.is_live or self._is_safe_to_evaluate(call.name, tool)):
+            return "not_run", NOT_RUN if tool.traits.stand_in is None else as_text(tool.traits.stand_in)
+        if call.name in self.permission_policy.needs_approval:
+            _require_approval(logged, attempt)
+        return "ran", await self._run(logged, tool, tools, attempt)
 
-    def _runs_in_rehearsal(self, name: str, tool: Tool) -> bool:
+    def _is_safe_to_evaluate(self, name: str, tool: Tool) -> bool:
         return tool.traits.read_only and name not in self.permission_policy.needs_approval
 
-    async def _run(self, trail: CallHistory, tool: Tool, tools: dict[str, Tool], attempt: Attempt) -> str:
-        execution, call = attempt.execution, trail.call
-        if trail.awaited:
-            waits.halt_while_open(attempt, trail.awaited)
-        if trail.starts and trail.repeatable and (trail.awaited or trail.children):
+    async def _run(self, logged: CallHistory, tool: Tool, tools: dict[str, Tool], attempt: Attempt) -> str:
+        execution, call = attempt.execution, logged.call
+        if logged.awaited:
+            waits.interrupt_while_open(attempt, logged.awaited)
+        if logged.starts and logged.repeatable and (logged.awaited or logged.children):
             await attempt.event_log.proceed()
         else:
             started = ToolStarted(step=attempt.path, repeatable=tool.traits.repeatable, read_only=tool.traits.read_only)
@@ -145,11 +145,11 @@ class Toolbox:
                     run.user,
                     run.session,
                     run.variables,
-                    in_experiment=execution.rehearsal is not None,
-                    call_id=_lasting_id(trail, attempt),
+                    in_experiment=not execution.is_live,
+                    call_id=_idempotency_key(logged, attempt),
                     permissions=frozenset(tools),
                     budget=execution.allowance,
-                    _host=ToolHost(self.rules, attempt, trail, tools, deadline),
+                    _host=ToolHost(self.rules, attempt, logged, tools, deadline),
                 )
                 return await tool.call(call.arguments, context)
         except TimeoutError:
@@ -159,30 +159,30 @@ class Toolbox:
 
 def _same_calls(call: ToolCall, attempt: Attempt) -> list[CallHistory]:
     return [
-        each for each in attempt.trail.calls if (each.call.name, each.call.arguments) == (call.name, call.arguments)
+        each for each in attempt.logged.calls if (each.call.name, each.call.arguments) == (call.name, call.arguments)
     ]
 
 
-def _lasting_id(trail: CallHistory, attempt: Attempt) -> str:
-    """It owes nothing to which attempt this is, of the step or of any step round it."""
-    call, place = trail.call, re.sub(r"#\d+", "", attempt.path)
+def _idempotency_key(logged: CallHistory, attempt: Attempt) -> str:
+    """The same on every attempt at the step, or at any step that encloses it."""
+    call, place = logged.call, re.sub(r"#\d+", "", attempt.path)
     return digest(attempt.execution.run.id, place, call.name, call.arguments, len(_same_calls(call, attempt)))[:32]
 
 
-def _resolve_doubt(trail: CallHistory, attempt: Attempt) -> Settled | None:
-    if not trail.starts or trail.repeatable:
+def _ask_if_interrupted(logged: CallHistory, attempt: Attempt) -> Settled | None:
+    if not logged.starts or logged.repeatable:
         return None
     question = (
-        f"{trail.call} began and gave no result, so it may or may not have taken effect. "
+        f"{logged.call} began and gave no result, so it may or may not have taken effect. "
         f"Answer {RETRY!r} to call it again. Any other answer is taken as its result."
     )
     prompt = HumanInputRequest(kind="in_doubt", question=question, options=(RETRY, "done"))
-    answer = waits.ask(attempt, (trail.number, "in_doubt", trail.starts), prompt)
+    answer = waits.ask(attempt, (logged.number, "in_doubt", logged.starts), prompt)
     return None if bare(answer) == RETRY else ("answered", answer)
 
 
-def _require_no_unknown_result(trail: CallHistory, attempt: Attempt) -> None:
-    for earlier in _same_calls(trail.call, attempt):
+def _require_no_unknown_result(logged: CallHistory, attempt: Attempt) -> None:
+    for earlier in _same_calls(logged.call, attempt):
         if not earlier.repeatable and earlier.result and earlier.result.outcome == "outage":
             raise ToolRefusal(
                 "The same call failed just now, and may have taken effect all the same, so it was not made again. "
@@ -190,16 +190,8 @@ def _require_no_unknown_result(trail: CallHistory, attempt: Attempt) -> None:
             )
 
 
-def _require_approval(trail: CallHistory, attempt: Attempt) -> None:
-    prompt = HumanInputRequest(kind="approval", question=f"May the agent call {trail.call}?", options=("yes", "no"))
-    answer = waits.ask(attempt, (trail.number, "approval"), prompt)
+def _require_approval(logged: CallHistory, attempt: Attempt) -> None:
+    prompt = HumanInputRequest(kind="approval", question=f"May the agent call {logged.call}?", options=("yes", "no"))
+    answer = waits.ask(attempt, (logged.number, "approval"), prompt)
     if bare(answer) not in CONSENT:
         raise ToolDenied("approval", f"A person did not allow this call, and answered: {answer}")
-
-
-def _recorded(call: ToolCall, tool: Tool, case: Case) -> Settled | None:
-    arguments = comparable(call.arguments, tool.spec)
-    for recording in case.recordings:
-        if recording.name == call.name and comparable(recording.arguments, tool.spec) == arguments:
-            return "recorded", as_text(recording.result)
-    return None

@@ -13,14 +13,14 @@ _NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?")
 
 
 def diagnose(results: Sequence[CaseResult], labels: Collection[str]) -> Diagnosis:
-    causes = Counter(cause_of(graded, labels) for graded in results if graded.evaluation.missed)
-    return Diagnosis(cases=sum(not graded.evaluation.error for graded in results), causes=dict(causes.most_common()))
+    causes = Counter(cause_of(result, labels) for result in results if result.evaluation.missed)
+    return Diagnosis(cases=sum(not result.evaluation.error for result in results), causes=dict(causes.most_common()))
 
 
-def cause_of(graded: CaseResult, labels: Collection[str]) -> Cause:
-    case, evaluation = graded.case, graded.evaluation
+def cause_of(result: CaseResult, labels: Collection[str]) -> Cause:
+    case, evaluation = result.case, result.evaluation
     if evaluation.reason.endswith(CUT_SHORT) and not (labels and evaluation.output.strip()):
-        return "cut short"  # More words than any label has are rambling, which more room would not mend.
+        return "cut short"  # More words than any label has are rambling, which more room would not fix.
     if case.expected_calls is not None:
         if Counter(call.name for call in case.expected_calls) != Counter(call.name for call in evaluation.calls):
             return "wrong tool"

@@ -10,14 +10,14 @@ from functools import cache, cached_property
 from agent_self_improvement.cases import split
 from agent_self_improvement.cases.visibility import own_feedback
 from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.memory import terms_of
 from agent_self_improvement.contracts.owners import is_the_operators, owner_of
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.runs import Feedback, Run, ToolCalled, ToolReturned
+from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.contracts.text import bare, shorten
 from agent_self_improvement.contracts.tools import RunContext
+from agent_self_improvement.contracts.trajectory import ToolUse
 
 RUNS_SEARCHED, TURNS_CHECKED = 1000, 100
 SEARCHED_CHARACTERS, QUOTED_CHARACTERS = 10_000, 400
@@ -26,7 +26,7 @@ MIDDLING_RATING = 0.5
 
 
 def went_well(run: Run, feedback: Sequence[Feedback]) -> bool:
-    """It completed, and nobody found fault with it. Of one person's ratings, the last counts."""
+    """The run completed, and nobody found fault with it. Only each person's latest rating counts."""
     ratings = {each.user: each.mark for each in feedback if each.mark is not None}
     was_corrected = any(
         each.correction or (each.expected and bare(each.expected) != bare(run.output)) for each in feedback
@@ -35,17 +35,11 @@ def went_well(run: Run, feedback: Sequence[Feedback]) -> bool:
 
 
 @dataclass(frozen=True)
-class Action:
-    call: ToolCall
-    result: str
-
-
-@dataclass(frozen=True)
 class Episode:
     run: Run
     feedback: Sequence[Feedback]
-    actions: Sequence[Action]
-    """The calls that ran, but for those to this product's own tools, which only repeat what the agent knows."""
+    actions: Sequence[ToolUse]
+    """The tool calls that ran. Calls to built-in tools are left out, as they only repeat what the agent knows."""
 
     @cached_property
     def tools(self) -> tuple[str, ...]:
@@ -70,7 +64,7 @@ class Recollection(Record):
 
 
 def open_runs(uow: UnitOfWork, runs: Sequence[Run]) -> list[Run]:
-    """Those that ended by themselves, but for children, reflections and conversations that touch a held-out case."""
+    """The runs that may be learned from: completed or failed, top-level, and not touching a held-out case."""
 
     def is_held_out(run: Run) -> bool:
         return bool(split.heldout_cases_like(run.input, uow.cases))
@@ -94,7 +88,7 @@ class Episodes:
             return [_recollection(uow, run) for run in found[: max(limit, 0)]]
 
     def recall(self, query: str, context: RunContext) -> Sequence[Recollection]:
-        """For the agent. An experiment has no past."""
+        """The agent's own search of its user's past runs. It finds nothing during an evaluation."""
         with self._store.read() as uow:
             runs = [] if context.in_experiment else uow.runs.of_user(context.user, RUNS_SEARCHED)
             own = [run for run in runs if owner_of(run) == owner_of(context)]
@@ -120,21 +114,13 @@ class EpisodeFilter:
         return next(iter(self._episodes(uow, [run] if run else [])), None)
 
     def _episodes(self, uow: UnitOfWork, runs: Sequence[Run]) -> list[Episode]:
-        whole = filter(None, (uow.runs.get(run.id) for run in open_runs(uow, runs)))
-        return [Episode(run, own_feedback(uow, run), self._actions(run)) for run in whole if not _met_outage(run)]
-
-    def _actions(self, run: Run) -> list[Action]:
-        asked, actions = dict[str, ToolCall](), []
-        for event in run.events:
-            if isinstance(event, ToolCalled):
-                asked[event.step] = event.call
-            elif isinstance(event, ToolReturned) and event.outcome == "ran" and event.name not in self.own_tools:
-                actions.append(Action(asked[event.step], event.result))
-        return actions
-
-
-def _met_outage(run: Run) -> bool:
-    return any(isinstance(event, ToolReturned) and event.outcome == "outage" for event in run.events)
+        episodes = []
+        for run in filter(None, (uow.runs.get(run.id) for run in open_runs(uow, runs))):
+            uses = run.trajectory.tool_uses
+            if not any(use.outcome == "outage" for use in uses):
+                actions = [use for use in uses if use.outcome == "ran" and use.call.name not in self.own_tools]
+                episodes.append(Episode(run, own_feedback(uow, run), actions))
+        return episodes
 
 
 def _matching(uow: UnitOfWork, query: str, runs: Sequence[Run]) -> list[Run]:

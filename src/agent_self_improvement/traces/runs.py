@@ -14,6 +14,7 @@ from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.llm import Delta, ignore_text
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.runs import Feedback, Run, Task
+from agent_self_improvement.contracts.trajectory import Trajectory, quoted_runs
 from agent_self_improvement.runtime.durability import run_control
 from agent_self_improvement.runtime.durability.leases import is_held, standing_of
 from agent_self_improvement.runtime.runner import SECONDS_BETWEEN_LOOKS, Runner
@@ -37,6 +38,20 @@ class Runs:
     def get(self, run_id: str) -> Run:
         with self._store.read() as uow:
             return run_control.find(uow, run_id)
+
+    def trajectory(self, run_id: str) -> Trajectory:
+        """What happened in a run: its steps, its tool calls, and each request to a model as it was sent.
+
+        Args:
+            run_id: The run's id.
+
+        Example:
+            trajectory = agent.runs.trajectory(run.id)
+            first_prompt = trajectory.prompt(trajectory.model_calls[0])
+        """
+        with self._store.read() as uow:
+            run = run_control.find(uow, run_id)
+            return Trajectory.of(run, filter(None, map(uow.runs.get, quoted_runs(run))))
 
     def enqueue(
         self,
@@ -116,7 +131,7 @@ class Runs:
         return await self._runner.settle(root.id)
 
     def _requeue(self, run_id: str, keep_version: bool) -> Run | None:
-        """None while a paused run is still finishing a call."""
+        """Queues the run's root and returns it. Returns None while a paused run is still finishing a call."""
         with self._store.write() as uow:
             root = run_control.find_root(uow, run_id)
             if root.status in ("completed", "cancelled"):

@@ -13,7 +13,8 @@ from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.improvement import AGENT, OPERATOR, HumanDecision, Proposal
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import digest, reworded
-from agent_self_improvement.ops.erasure.wording import ERASED, Wording, line_key, vocabulary
+from agent_self_improvement.contracts.runs import ERASED
+from agent_self_improvement.ops.erasure.wording import Wording, line_key, vocabulary
 from agent_self_improvement.runtime.durability import waits
 from agent_self_improvement.storage import audit
 from agent_self_improvement.versions.diff import describe

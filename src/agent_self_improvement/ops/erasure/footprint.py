@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.memory import SHARED, Fact, scope_of
 from agent_self_improvement.contracts.owners import owner_of, session_of
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.runs import Run, ToolReturned
+from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.ops.erasure.changes import Changes, Cleaner
 from agent_self_improvement.ops.erasure.wording import Wording, line_key, phrase, vocabulary
@@ -97,7 +97,7 @@ def _said_in(uow: UnitOfWork, runs: Iterable[Run]) -> Iterator[str]:
     """With what tools returned, which is as likely to be about them."""
     for run in runs:
         yield from (run.input, *map(as_text, run.variables.values()), *(turn.text for turn in run.history))
-        yield from (event.result for event in run.events if isinstance(event, ToolReturned) and event.outcome == "ran")
+        yield from (use.result for use in run.trajectory.tool_uses if use.outcome == "ran")
         for given in uow.runs.feedback(run.id):
             yield from filter(None, (given.correction, given.expected, given.comment))
 

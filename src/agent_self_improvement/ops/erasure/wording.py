@@ -10,9 +10,9 @@ import regex
 
 from agent_self_improvement.contracts.artifacts import RULES_HEADING
 from agent_self_improvement.contracts.memory import terms_of
+from agent_self_improvement.contracts.runs import ERASED
 from agent_self_improvement.contracts.text import WORD, words
 
-ERASED = "(erased)"
 Phrase = tuple[str, ...]
 
 # Escapes, entities, tags' names and style sheets are passed over, so the same words are found in JSON, XML and HTML.

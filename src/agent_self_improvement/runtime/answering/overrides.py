@@ -10,44 +10,49 @@ from agent_self_improvement.contracts.runs import ToolReturned
 from agent_self_improvement.runtime.execution import Attempt
 
 
-def obstacle(brief: RequestOverrides, blueprint: Blueprint, endpoint: Endpoint, *, has_entry: bool) -> str | None:
-    if has_entry and brief != NO_BRIEF.model_copy(update={"system": brief.system}):
+def obstacle_to(
+    overrides: RequestOverrides, blueprint: Blueprint, endpoint: Endpoint, *, has_entry: bool
+) -> str | None:
+    if has_entry and overrides != NO_BRIEF.model_copy(update={"system": overrides.system}):
         return (
             "This agent is a function that calls its own model, so it takes no tools, response_format, "
             "token limit or sampling parameter. Send only messages."
         )
-    if brief.shapes_the_reply and blueprint.workflow != PLAIN_AGENT:
+    if overrides.shapes_the_reply and blueprint.workflow != PLAIN_AGENT:
         return "This agent has a workflow of several steps, so it takes no tools or response_format. Leave them out."
-    if shared := sorted(blueprint.tools.keys() & {tool.name for tool in brief.tools}):
+    if shared := sorted(blueprint.tools.keys() & {tool.name for tool in overrides.tools}):
         return f"The agent has tools of its own called {', '.join(shared)}. Rename yours."
-    if brief.output_schema and (brief.tools or blueprint.tools) and not endpoint.native_tools:
+    if overrides.output_schema and (overrides.tools or blueprint.tools) and not endpoint.native_tools:
         return f"{endpoint.model} cannot keep to a response_format while it has tools. Leave one of them out."
     return None
 
 
-def without_tools(brief: RequestOverrides, names: Collection[str]) -> RequestOverrides:
+def without_tools(overrides: RequestOverrides, names: Collection[str]) -> RequestOverrides:
     """A case from a chat log lists the tools of its day, which the agent may have as its own."""
-    return brief.model_copy(update={"tools": tuple(tool for tool in brief.tools if tool.name not in names)})
+    return overrides.model_copy(update={"tools": tuple(tool for tool in overrides.tools if tool.name not in names)})
 
 
-def applied(request: LlmRequest, brief: RequestOverrides) -> LlmRequest:
-    chosen = brief.controls.tool_choice
-    tools = (*request.tools, *brief.tools)
+def apply_overrides(request: LlmRequest, overrides: RequestOverrides) -> LlmRequest:
+    chosen = overrides.controls.tool_choice
+    tools = (*request.tools, *overrides.tools)
     return replace(
         request,
-        messages=(*request.messages, *brief.since),
-        tools=brief.tools if chosen == "required" else tools,  # An application that insists means its own.
-        output_schema=brief.output_schema,
-        temperature=request.temperature if brief.temperature is None else brief.temperature,
-        max_output_tokens=brief.max_output_tokens or request.max_output_tokens,
-        controls=brief.controls,
+        messages=(*request.messages, *overrides.since),
+        tools=overrides.tools if chosen == "required" else tools,  # An application that insists means its own.
+        output_schema=overrides.output_schema,
+        temperature=request.temperature if overrides.temperature is None else overrides.temperature,
+        max_output_tokens=overrides.max_output_tokens or request.max_output_tokens,
+        controls=overrides.controls,
     )
 
 
-def pass_on(call: ToolCall, attempt: Attempt) -> ToolReturned:
-    """Logs a call that the application is to make."""
-    trail = attempt.begin_call(call)
+def pass_on(call: ToolCall, attempt: Attempt) -> ToolReturned | None:
+    """Logs a call to one of the application's own tools, which is the application's to make. None for any other."""
+    overrides = attempt.execution.overrides
+    if not (overrides and any(tool.name == call.name for tool in overrides.tools)):
+        return None
+    logged = attempt.begin_call(call)
     returned = ToolReturned(step=attempt.path, call_id=call.id, name=call.name, outcome="passed_on", result="")
-    if trail.result is None:
+    if logged.result is None:
         attempt.event_log.record(returned)
     return returned

@@ -14,5 +14,5 @@ def may_take(execution: Execution, guess: Guess, settings: Settings, model: str)
     # The classifier reads the input alone. Whatever else could change the answer needs the model.
     if blueprint.tools or execution.history or run.variables or (run.brief and run.brief.context):
         return False
-    asks_under = 0 if execution.rehearsal else settings.confidence.threshold or 0
+    asks_under = (settings.confidence.threshold or 0) if execution.is_live else 0
     return guess.is_sure(max(recipe.shortcut, asks_under))

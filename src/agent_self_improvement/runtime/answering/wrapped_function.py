@@ -40,7 +40,7 @@ class WrappedFunction:
         async with request.budget.reserving(endpoint.worst_cost_within(request)):
             text = ""
             try:
-                value = await self._outcome(attempt, Pinned(prompts, attempt.execution.rehearsal is not None))
+                value = await self._outcome(attempt, Pinned(prompts, not attempt.execution.is_live))
                 attempt.is_text = type(value) is str
                 text = as_answer(value)
             finally:
@@ -51,7 +51,7 @@ class WrappedFunction:
 
     def _prompts(self, attempt: Attempt, request: LlmRequest, composer: PromptComposer) -> dict[str, Prompt]:
         blueprint, run = attempt.execution.blueprint, attempt.execution.run
-        run_id, opening = None if attempt.execution.rehearsal else run.id, request.messages[:-1]
+        run_id, opening = run.id if attempt.execution.is_live else None, request.messages[:-1]
         texts = {name: blueprint.named_prompt(name, self.declared.get(name, "")) for name in self.declared}
         texts |= {name: blueprint.named_prompt(name) for name in blueprint.prompts}
         named = {name: Prompt.plain(composer.fill(text, run.variables), run_id) for name, text in texts.items()}

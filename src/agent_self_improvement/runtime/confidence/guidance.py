@@ -39,11 +39,11 @@ class Guidance:
     async def settle(self, attempt: Attempt, request: LlmRequest, draft: str) -> str:
         """The run's output. `draft` is what the model said to `request`."""
         execution = attempt.execution
-        if self.settings.is_scoring and _answers_a_person(execution) and attempt.trail.scored is None:
+        if self.settings.is_scoring and _answers_a_person(execution) and attempt.logged.scored is None:
             await self._sample(attempt, request)
             await self._score(attempt, draft)
         # The log decides, so a run that has asked takes its answer even if the settings have changed since.
-        scored, output = attempt.trail.scored, draft
+        scored, output = attempt.logged.scored, draft
         if scored and scored.then != "answer":
             taught = self._taught(execution) if scored.then == "recall" else None
             output = taught.value if taught else await self._ask(attempt, scored, draft)
@@ -57,15 +57,15 @@ class Guidance:
 
         async def sample(_: int) -> None:
             with suppress(AsiError):  # The answer is worth more than its score.
-                reply = await self.loop.call(attempt, again)
+                reply = await self.loop.models.call(attempt, again)
                 attempt.event_log.record(
                     Sampled(step=attempt.path, message=reply.message, finish=reply.finish, usage=reply.usage)
                 )
 
-        await side_by_side(sample, range(len(attempt.trail.samples), self.settings.samples), self.settings.samples)
+        await side_by_side(sample, range(len(attempt.logged.samples), self.settings.samples), self.settings.samples)
 
     async def _score(self, attempt: Attempt, draft: str) -> None:
-        samples = [sample.message for sample in attempt.trail.samples]
+        samples = [sample.message for sample in attempt.logged.samples]
         scored = await asyncio.to_thread(self._weigh, attempt, draft, samples)
         if scored.signals is None:
             attempt.event_log.record(scored)
@@ -89,7 +89,7 @@ class Guidance:
         )
 
     def _taught(self, execution: Execution) -> Fact | None:
-        """The operator's right answer comes first, as it may have been given to mend the teaching."""
+        """The operator's right answer comes first, as it may have been given to correct the teaching."""
         run = execution.run
         if execution.history:
             return None
@@ -101,7 +101,7 @@ class Guidance:
     async def _ask(self, attempt: Attempt, scored: ConfidenceScored, draft: str) -> str:
         execution, run = attempt.execution, attempt.execution.run
         options: list[str] = []
-        for text in (draft, *(sample.message.text for sample in attempt.trail.samples if sample.is_an_answer)):
+        for text in (draft, *(sample.message.text for sample in attempt.logged.samples if sample.is_an_answer)):
             if text.strip() and not any(is_same(text, option) for option in options):
                 options.append(text.strip())
         prompt = HumanInputRequest(kind="unsure", question=_wording(execution, scored), options=tuple(options))
@@ -114,7 +114,7 @@ class Guidance:
 
 def _answers_a_person(execution: Execution) -> bool:
     """A child answers its parent, whose own answer is scored."""
-    return execution.rehearsal is None and execution.parent is None
+    return execution.is_live and execution.parent is None
 
 
 def _question_in(run: Run) -> str:

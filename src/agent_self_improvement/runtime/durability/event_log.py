@@ -1,7 +1,7 @@
 """A run's event log. Events gather in memory, and are written before anything slow or irreversible."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,6 +12,7 @@ from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.llm import LlmRequest
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.runs import ENDED, Event, Run, RunStatus, Standing
@@ -20,6 +21,7 @@ from agent_self_improvement.runtime.answering import replies
 from agent_self_improvement.runtime.durability.interrupts import RunInterrupt
 from agent_self_improvement.runtime.durability.leases import RunLease, Superseded
 from agent_self_improvement.runtime.durability.replay import Replay
+from agent_self_improvement.runtime.durability.requests import RequestEncoder
 from agent_self_improvement.storage import audit
 
 STOPPED_WITH_PARENT = "It stopped when its parent failed, and goes on if that is resumed."
@@ -53,15 +55,16 @@ class _Batch:
 
 
 class EventLog:
-    def __init__(self, run: Run, claim: RunLease | None = None, *, stored: bool = False, family: Family | None = None):
-        """With no claim, as in an experiment, the log stays in memory."""
+    def __init__(self, run: Run, lease: RunLease | None = None, *, stored: bool = False, family: Family | None = None):
+        """With no lease, as in an experiment, the log stays in memory."""
         self.run = run
-        self.claim = claim
+        self.lease = lease
         self.family = family or Family()
         self.children: dict[RunId, EventLog] = {}
         self.events: list[Event] = []
         self.replay = Replay()
-        self.halt: RunInterrupt | None = None
+        self._requests = RequestEncoder()
+        self.interrupt: RunInterrupt | None = None
         for event in run.events:
             self._note(event)
         self._is_stored, self._written = stored, len(self.events)
@@ -69,15 +72,15 @@ class EventLog:
         self._is_in_doubt = False
 
     @classmethod
-    def restore(cls, uow: UnitOfWork, root: Run, claim: RunLease | None = None) -> "EventLog":
-        event_logs = {root.id: cls(root, claim, stored=True)}
+    def restore(cls, uow: UnitOfWork, root: Run, lease: RunLease | None = None) -> "EventLog":
+        event_logs = {root.id: cls(root, lease, stored=True)}
         for child in uow.runs.descendants(root.id):
             event_logs[child.id] = event_logs[child.parent or root.id].adopt(child)
         return event_logs[root.id]
 
     def adopt(self, child: Run) -> "EventLog":
         self.family.children += 1
-        self.children[child.id] = EventLog(child, self.claim, stored=True, family=self.family)
+        self.children[child.id] = EventLog(child, self.lease, stored=True, family=self.family)
         return self.children[child.id]
 
     def reopen(self, uow: UnitOfWork, blueprint: Blueprint, standing: Standing, *, after_crash: bool = False) -> None:
@@ -113,12 +116,17 @@ class EventLog:
 
     def record(self, event: Event) -> None:
         self._note(event)
-        if self.claim and isinstance(event, _PAID_FOR):
+        if self.lease and isinstance(event, _PAID_FOR):
             self._next_commit()  # A branch that has finished makes no further call that would write it.
+
+    def record_request(
+        self, step: str, request: LlmRequest, earlier_turns: Mapping[int, runs.EarlierTurn], sources: Collection[str]
+    ) -> None:
+        self.record(self._requests.encode(step, request, earlier_turns, sources))
 
     async def proceed(self, *intent: Event) -> None:
         """As `commit`, but branches that come to a call together share one transaction."""
-        if self.claim is None:
+        if self.lease is None:
             self.commit(*intent)
             return
         batch = self._next_commit()
@@ -130,23 +138,23 @@ class EventLog:
             raise batch.obstacle
 
     def commit(self, *intent: Event, also: Callable[[UnitOfWork], None] | None = None) -> None:
-        """Writes the log and what is about to be done. Raises Halt, with no intent written, if the run must stop."""
-        if claim := self.claim:
-            with self._writing(claim) as uow:
-                halt = claim.obstacle(uow, self.run.id) if self._is_stored else None
+        """Writes the log and what is about to be done. If the run must stop, raises RunInterrupt and omits `intent`."""
+        if lease := self.lease:
+            with self._writing(lease) as uow:
+                interrupt = lease.obstacle(uow, self.run.id) if self._is_stored else None
                 if not self._is_stored:
-                    uow.runs.add(self.run, claim.standing)
-                written = self._write(uow, () if halt else intent)
-                if also and not halt:
+                    uow.runs.add(self.run, lease.standing)
+                written = self._write(uow, () if interrupt else intent)
+                if also and not interrupt:
                     also(uow)
             self._is_stored, self._written = True, written
-            if halt:
-                raise halt
+            if interrupt:
+                raise interrupt
         for event in intent:
             self._note(event)
 
     def close(self, ending: RunStatus | RunInterrupt, *, output: str = "", error: str | None = None) -> Run:
-        self.halt, status = (ending, ending.status) if isinstance(ending, RunInterrupt) else (None, ending)
+        self.interrupt, status = (ending, ending.status) if isinstance(ending, RunInterrupt) else (None, ending)
         self._batch = None
         for child in self.children.values() if status in ENDED else ():
             if child.run.status not in ENDED:
@@ -155,13 +163,13 @@ class EventLog:
                     "failed" if is_resumable else "cancelled", error=STOPPED_WITH_PARENT if is_resumable else None
                 )
         self.run = self.standing_at(status).model_copy(update={"output": output, "error": error})
-        if self.claim:
+        if self.lease:
             try:
-                with self._writing(self.claim) as uow:
-                    written = self._release(uow, self.claim)
+                with self._writing(self.lease) as uow:
+                    written = self._release(uow, self.lease)
                 self._is_stored, self._written = True, written
             except Superseded:
-                with self.claim.store.read() as uow:
+                with self.lease.store.read() as uow:
                     self.run = uow.runs.get(self.run.id) or self.run
         return self.run
 
@@ -172,15 +180,15 @@ class EventLog:
         return await retry_on_store_error(close) if self._is_stored else close()
 
     @contextmanager
-    def _writing(self, claim: RunLease) -> Iterator[UnitOfWork]:
+    def _writing(self, lease: RunLease) -> Iterator[UnitOfWork]:
         """A commit that failed may still have taken effect, so the next write first undoes whatever it left."""
         try:
-            with claim.store.write() as uow:
+            with lease.store.write() as uow:
                 if self._is_in_doubt and uow.runs.standing(self.run.id):
-                    claim.obstacle(uow, self.run.id)  # Raises if the log is another process's by now.
+                    lease.obstacle(uow, self.run.id)  # Raises if the log is another process's by now.
                     uow.runs.rewind(self.run.id, self._written)
                     self._is_stored = True
-                elif claim.may_be_second and not self._is_stored and uow.runs.standing(self.run.id):
+                elif lease.may_be_second and not self._is_stored and uow.runs.standing(self.run.id):
                     raise Superseded("queued")
                 yield uow
         except StoreError:
@@ -194,21 +202,21 @@ class EventLog:
         of_the_answer = {"confidence": self.replay.confidence, "cut_short": replies.any_cut(self.events)}
         return self.run.model_copy(update={**update, **of_the_answer})
 
-    def _release(self, uow: UnitOfWork, claim: RunLease) -> int:
+    def _release(self, uow: UnitOfWork, lease: RunLease) -> int:
         if not self._is_stored:
-            uow.runs.add(self.run, claim.standing)
-        standing = claim.release(uow, self.run, self.halt)
+            uow.runs.add(self.run, lease.standing)
+        standing = lease.release(uow, self.run, self.interrupt)
         if standing.status != self.run.status:
             self.run = self.standing_at(standing.status)
         uow.runs.update(self.run, standing)
         if self.family.has_asked and standing.status in ("waiting", *ENDED):
-            self._withdraw_stale_questions(uow, claim)
+            self._withdraw_stale_questions(uow, lease)
         return self._write(uow)
 
-    def _withdraw_stale_questions(self, uow: UnitOfWork, claim: RunLease) -> None:
-        awaited = self.halt.questions if self.halt and self.run.status == "waiting" else ()
+    def _withdraw_stale_questions(self, uow: UnitOfWork, lease: RunLease) -> None:
+        awaited = self.interrupt.questions if self.interrupt and self.run.status == "waiting" else ()
         ours = {event_log.run.id for event_log in self.with_descendants()}
-        for question in uow.questions.open(claim.root):
+        for question in uow.questions.open(lease.root):
             if question.run_id in ours and question.id not in awaited:
                 uow.questions.save(question.model_copy(update={"status": "withdrawn"}))
 
@@ -216,6 +224,8 @@ class EventLog:
         self.events.append(event)
         self.replay.note(event)
         self.family.note(event)
+        if isinstance(event, runs.ModelRequested):
+            self._requests.note(event)
 
     def _next_commit(self) -> _Batch:
         if self._batch is None:

@@ -23,11 +23,11 @@ class RunInterrupt(BaseException):
     follows_active: bool = False
 
     @classmethod
-    def merged(cls, halts: Sequence["RunInterrupt"]) -> "RunInterrupt":
+    def merged(cls, interrupts: Sequence["RunInterrupt"]) -> "RunInterrupt":
         return cls(
-            min((halt.status for halt in halts), key=_MOST_URGENT_FIRST.index),
-            frozenset().union(*(halt.questions for halt in halts)),
-            any(halt.follows_active for halt in halts),
+            min((interrupt.status for interrupt in interrupts), key=_MOST_URGENT_FIRST.index),
+            frozenset().union(*(interrupt.questions for interrupt in interrupts)),
+            any(interrupt.follows_active for interrupt in interrupts),
         )
 
 
@@ -37,24 +37,24 @@ async def side_by_side(work: Callable[[Item], Awaitable[Result]], items: Sequenc
     After a failure nothing new starts, but what has started finishes: cutting it off would leave its calls in doubt.
     """
     results: dict[int, Result] = {}
-    halts: list[RunInterrupt] = []
+    interrupts: list[RunInterrupt] = []
     failures: list[Exception] = []
     remaining = enumerate(items)
 
     async def lane() -> None:
         for position, item in remaining:
-            if failures or any(halt.status != "waiting" for halt in halts):
+            if failures or any(interrupt.status != "waiting" for interrupt in interrupts):
                 return
             try:
                 results[position] = await work(item)
-            except RunInterrupt as halt:
-                halts.append(halt)
+            except RunInterrupt as interrupt:
+                interrupts.append(interrupt)
             except Exception as failure:
                 failures.append(failure)
 
     async with asyncio.TaskGroup() as lanes:
         for _ in range(min(width, len(items))):
             lanes.create_task(lane())
-    if failures or halts:
-        raise failures[0] if failures else RunInterrupt.merged(halts)
+    if failures or interrupts:
+        raise failures[0] if failures else RunInterrupt.merged(interrupts)
     return [results[position] for position in range(len(items))]

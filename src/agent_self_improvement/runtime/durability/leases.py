@@ -1,6 +1,6 @@
-"""One process's hold on a run and its children.
+"""One process's lease on a run and its children.
 
-Every write checks the hold, and one comes before every call. So a process that was wrongly taken for dead stops
+Every write checks the lease, and a write comes before every call. So a process that was wrongly taken for dead stops
 before it can repeat anything.
 """
 
@@ -53,7 +53,7 @@ class RunLease:
         return Standing("running", self.turn, self.owner, time.time() + LEASE_SECONDS)
 
     def obstacle(self, uow: UnitOfWork, run_id: RunId) -> RunInterrupt | None:
-        """What keeps this run of the family from going on."""
+        """Why this run, the root or a descendant, must stop now. None if it may go on."""
         root = self._root_standing(uow)
         own = root if run_id == self.root else standing_of(uow, run_id)
         if "cancelled" in (root.status, own.status):
@@ -64,24 +64,24 @@ class RunLease:
             uow.runs.set_standing(run_id, replace(own, status="running"))
         return RunInterrupt("queued") if self.is_yielding else None
 
-    def release(self, uow: UnitOfWork, run: Run, halt: RunInterrupt | None) -> Standing:
-        """Where the run stands as it is let go, given what people did to it meanwhile."""
+    def release(self, uow: UnitOfWork, run: Run, cause: RunInterrupt | None) -> Standing:
+        """The run's status once the lease ends. A person may have paused, cancelled or answered it meanwhile."""
         root = self._root_standing(uow)
         if run.id != self.root:
             return Standing("cancelled" if standing_of(uow, run.id).status == "cancelled" else run.status)
         status: RunStatus = run.status
         if root.status == "cancelled" or (root.status == "paused" and status not in ENDED):
             status = root.status
-        elif halt and status == "waiting" and halt.questions - {asked.id for asked in uow.questions.open(run.id)}:
+        elif cause and status == "waiting" and cause.questions - {asked.id for asked in uow.questions.open(run.id)}:
             status = "queued"
-        return Standing(status, self.turn + 1, follows_active=bool(halt and halt.follows_active))
+        return Standing(status, self.turn + 1, follows_active=bool(cause and cause.follows_active))
 
     @asynccontextmanager
     async def watching(self, run_id: RunId) -> AsyncIterator[None]:
         """Keeps the lease through a slow call, and cuts that call off when the run is cancelled."""
         try:
             async with asyncio.timeout(None) as switch:
-                with _Lookout.of(self.store).watching(switch, self, run_id):
+                with _LeaseMonitor.of(self.store).watching(switch, self, run_id):
                     yield
         except TimeoutError:
             if switch.expired():
@@ -100,31 +100,31 @@ class RunLease:
 
 
 @dataclass
-class _Lookout:
-    """Looks at all of one event loop's runs in one query, however many there are."""
+class _LeaseMonitor:
+    """Renews leases and notices cancellations, for all the runs on one event loop in one query."""
 
     store: Store
     watched: dict[asyncio.Timeout, tuple[RunLease, RunId]] = field(default_factory=dict)
-    on_duty: ClassVar[dict[tuple[asyncio.AbstractEventLoop, int], "_Lookout"]] = {}
+    running: ClassVar[dict[tuple[asyncio.AbstractEventLoop, int], "_LeaseMonitor"]] = {}
 
     @classmethod
-    def of(cls, store: Store) -> "_Lookout":
-        if (key := (asyncio.get_running_loop(), id(store))) not in cls.on_duty:
-            cls.on_duty[key] = cls(store)
-            cls.on_duty[key]._look_later()
-        return cls.on_duty[key]
+    def of(cls, store: Store) -> "_LeaseMonitor":
+        if (key := (asyncio.get_running_loop(), id(store))) not in cls.running:
+            cls.running[key] = cls(store)
+            cls.running[key]._look_later()
+        return cls.running[key]
 
     @contextmanager
-    def watching(self, switch: asyncio.Timeout, claim: RunLease, run_id: RunId) -> Iterator[None]:
-        self.watched[switch] = claim, run_id
+    def watching(self, switch: asyncio.Timeout, lease: RunLease, run_id: RunId) -> Iterator[None]:
+        self.watched[switch] = lease, run_id
         try:
             yield
         finally:
             self.watched.pop(switch, None)
             key = asyncio.get_running_loop(), id(self.store)
-            if not self.watched and self.on_duty.get(key) is self:
+            if not self.watched and self.running.get(key) is self:
                 self._timer.cancel()
-                del self.on_duty[key]
+                del self.running[key]
 
     def _look_later(self) -> None:
         self._timer = asyncio.get_running_loop().call_later(SECONDS_BETWEEN_LOOKS, self._look)
@@ -133,21 +133,21 @@ class _Lookout:
         self._look_later()
         with suppress(StoreError):  # A run's next write will report it.
             with self.store.read() as uow:
-                ids = {each for claim, run_id in self.watched.values() for each in (claim.root, run_id)}
+                ids = {each for lease, run_id in self.watched.values() for each in (lease.root, run_id)}
                 standings = uow.runs.standings(ids)
             if due := self._due_for_renewal(standings):
                 with self.store.write() as uow:
-                    for claim in due:
-                        claim.renew(uow)
+                    for lease in due:
+                        lease.renew(uow)
 
     def _due_for_renewal(self, standings: Mapping[RunId, Standing]) -> set[RunLease]:
-        """It cuts off those that are cancelled, or are another process's."""
+        """The leases that are near their end. Also stops the runs that were cancelled or taken by another process."""
         due = set()
-        for switch, (claim, run_id) in [*self.watched.items()]:
-            root, own = standings.get(claim.root), standings.get(run_id)
-            if root and own and (root.turn != claim.turn or own.status == "cancelled"):
+        for switch, (lease, run_id) in [*self.watched.items()]:
+            root, own = standings.get(lease.root), standings.get(run_id)
+            if root and own and (root.turn != lease.turn or own.status == "cancelled"):
                 del self.watched[switch]
                 switch.reschedule(0)
             elif root and root.lease - time.time() < LEASE_SECONDS * 0.75:
-                due.add(claim)
+                due.add(lease)
         return due

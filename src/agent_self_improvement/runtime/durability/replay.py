@@ -85,7 +85,7 @@ def _note_in_call(call: CallHistory, event: Event) -> None:
 
 @dataclass
 class Replay:
-    trails: dict[str, StepHistory] = field(default_factory=dict)
+    steps: dict[str, StepHistory] = field(default_factory=dict)
     answers: dict[QuestionId, str] = field(default_factory=dict)
     confidence: float | None = None
     _with_side_effects: set[str] = field(default_factory=set)
@@ -93,15 +93,15 @@ class Replay:
     def note(self, event: Event) -> None:
         match event:
             case runs.StepStarted():
-                self.trails[event.step] = StepHistory(event.attempt, event.step_type)
+                self.steps[event.step] = StepHistory(event.attempt, event.step_type)
             case runs.QuestionAnswered():
                 self.answers[event.question_id] = event.answer
             case runs.ConfidenceScored():
                 self.confidence = event.confidence
             case runs.ToolStarted(repeatable=False) | runs.ChildrenSpawned(repeatable=False):
                 self._with_side_effects.add(event.step)
-        if trail := self.trails.get(event.step):
-            trail.note(event)
+        if logged := self.steps.get(event.step):
+            logged.note(event)
 
     def has_side_effects(self, path: str) -> bool:
         """Whether this step, or one inside it, began something that must not happen twice."""

@@ -102,10 +102,10 @@ def _is_kept(path: str, steps: Sequence[Step], blueprint: Blueprint, replay: Rep
     for part in path.split("/"):
         address, _, label = part.removesuffix("]").partition("[")
         name = address.partition("#")[0]
-        step, trail = next((each for each in steps if each.name == name), None), replay.trails[prefix + name]
-        if step and isinstance(trail.outcome, StepFinished):
+        step, logged = next((each for each in steps if each.name == name), None), replay.steps[prefix + name]
+        if step and isinstance(logged.outcome, StepFinished):
             return True
-        if step is None or step.type != trail.step_type:
+        if step is None or step.type != logged.step_type:
             return False
         runs_saved = step.config.get("workflow") == label and label in blueprint.saved_workflows
         steps, prefix = blueprint.saved_workflows[label].steps if runs_saved else step.steps, f"{prefix}{part}/"

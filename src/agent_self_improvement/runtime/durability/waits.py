@@ -13,12 +13,12 @@ from agent_self_improvement.storage import audit
 
 
 def ask(attempt: Attempt, key: object, prompt: HumanInputRequest) -> str:
-    """The answer, if it has come. If not, the run halts. `key` tells the attempt's questions apart."""
+    """The answer, if it has come. If not, the run stops and waits. `key` tells the attempt's questions apart."""
     event_log, step = attempt.event_log, attempt.path
     question_id = QuestionId.of(event_log.run.id, attempt.address, key)
     if question_id in event_log.replay.answers:
         return event_log.replay.answers[question_id]
-    stored = halt_while_open(attempt, question_id)
+    stored = interrupt_while_open(attempt, question_id)
     if stored and stored.answer is not None:
         event_log.record(QuestionAnswered(step=step, question_id=question_id, answer=stored.answer))
         return stored.answer
@@ -35,11 +35,11 @@ def ask(attempt: Attempt, key: object, prompt: HumanInputRequest) -> str:
     raise RunInterrupt("waiting", frozenset([question_id]))
 
 
-def halt_while_open(attempt: Attempt, question_id: QuestionId) -> Question | None:
-    claim = attempt.event_log.claim
-    if claim is None:
+def interrupt_while_open(attempt: Attempt, question_id: QuestionId) -> Question | None:
+    lease = attempt.event_log.lease
+    if lease is None:
         raise InfrastructureError("Nobody can be asked during an evaluation. Record the tool's result in the case.")
-    with claim.store.read() as uow:
+    with lease.store.read() as uow:
         question = uow.questions.get(question_id)
     if question and question.status == "open":
         raise RunInterrupt("waiting", frozenset([question_id]))

@@ -8,7 +8,7 @@ from agent_self_improvement.contracts.context import Summary
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.persistence import UnitOfWork
-from agent_self_improvement.contracts.runs import Event, HistorySummarised, Task
+from agent_self_improvement.contracts.runs import EarlierTurn, Event, HistorySummarised, Task
 
 MOST_EARLIER_RUNS = 100
 RUNS_AFTER_A_FAILURE = 3
@@ -17,14 +17,23 @@ RUNS_AFTER_A_FAILURE = 3
 
 @dataclass
 class Backlog:
+    """Where a run's history came from, and its summary so far."""
+
     names: tuple[str, ...] = ()
     """The run behind each exchange. A case's exchanges have none, and go by number."""
+    earlier_turns: dict[int, EarlierTurn] = field(default_factory=dict)
+    """The run that holds each message of the history, by the message's `id()`."""
     summary: HistorySummarised | None = None
     has_failed: bool = False
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def name_of(self, exchange: int) -> str:
         return self.names[exchange] if self.names else str(exchange + 1)
+
+    @property
+    def summary_sources(self) -> tuple[str, ...]:
+        """The oldest run that the summary quotes, which is the first to expire."""
+        return (self.summary.first,) if self.summary and self.names else ()
 
     def note(self, event: HistorySummarised) -> None:
         if event.is_usable:
@@ -44,7 +53,7 @@ class Backlog:
 def before(
     uow: UnitOfWork, task: Task, run_id: RunId | None = None, logged: Iterable[Event] = ()
 ) -> tuple[tuple[Message, ...], Backlog]:
-    """`logged` is what the run itself has done, if it is being resumed."""
+    """The task's history. `logged` is what the run itself has done, if it is being resumed."""
     if task.brief:
         return task.history, Backlog()
     earlier = uow.runs.conversation(task.session, task.user, MOST_EARLIER_RUNS, run_id) if task.session else []
@@ -57,4 +66,9 @@ def before(
     # Handed on from summary to summary, an expired run's text would otherwise outlive it for ever.
     if backlog.summary and uow.runs.standing(backlog.summary.first) is None:
         backlog.summary = None
-    return tuple(turn for run in earlier for turn in run.turns), backlog
+    history = []
+    for run in earlier:
+        for position, turn in enumerate(run.trajectory.turns):
+            history.append(turn)
+            backlog.earlier_turns[id(turn)] = EarlierTurn(run=run.id, position=position, role=turn.role)
+    return tuple(history), backlog

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from agent_self_improvement.contracts.context import ContextPack, ContextQuery, Summary, exchanges_in
 from agent_self_improvement.contracts.errors import AgentFailure, InfrastructureError
-from agent_self_improvement.contracts.llm import CacheScope, Endpoint, LlmReply, LlmRequest, Message
+from agent_self_improvement.contracts.llm import Endpoint, LlmReply, LlmRequest, Message
 from agent_self_improvement.contracts.runs import HistorySummarised
 from agent_self_improvement.contracts.text import BYTES_PER_TOKEN, estimate_tokens
 from agent_self_improvement.runtime.execution import Attempt
@@ -39,7 +39,7 @@ class Summariser:
             if pack := await self._gapless(query):
                 return pack
             # A step that has had a reply is being read back from the log.
-            if room >= SMALLEST_ROOM and not self.attempt.trail.replies:
+            if room >= SMALLEST_ROOM and not self.attempt.logged.replies:
                 await self._catch_up(exchanges_in(query.history), room)
                 return await self._gapless(query) or plain
         return plain
@@ -64,7 +64,7 @@ class Summariser:
             try:
                 await self._fold(batch, longest)
             except (AgentFailure, InfrastructureError) as error:
-                if execution.rehearsal and isinstance(error, InfrastructureError):
+                if not execution.is_live and isinstance(error, InfrastructureError):
                     raise  # Or an outage would change what one arm is shown, and so its score.
                 execution.backlog.has_failed = True
 
@@ -72,6 +72,8 @@ class Summariser:
         backlog = self.attempt.execution.backlog
         earlier = backlog.summary
         notes = _clip(earlier.message.text, longest) if earlier else "(none)"
+        if backlog.names:
+            self.attempt.sources.update([*backlog.summary_sources, backlog.name_of(min(batch))])
         reply = await self.call(self.attempt, self._request(notes, "".join(batch.values()), longest))
         text = reply.message.text.strip()
         event = HistorySummarised(
@@ -88,7 +90,7 @@ class Summariser:
 
     def _request(self, notes: str, turns: str, longest: int) -> LlmRequest:
         execution, endpoint = self.attempt.execution, self.endpoint
-        rehearsal, context = execution.rehearsal, endpoint.context_tokens
+        context = endpoint.context_tokens
         return LlmRequest(
             model=endpoint.model,
             messages=(
@@ -99,7 +101,7 @@ class Summariser:
             # More than the summary needs, as a model may think first.
             max_output_tokens=min(endpoint.max_output_tokens, context // 4) if context else endpoint.max_output_tokens,
             # It names no version or step, so both arms of an experiment get the same summary of the same turns.
-            cache=CacheScope(f"{rehearsal.cache_scope}/summary", rehearsal.case.id) if rehearsal else None,
+            cache=execution.cache_scope("summary"),
         )
 
     def _room_for_turns(self, longest: int) -> int:

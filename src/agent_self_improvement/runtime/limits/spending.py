@@ -17,7 +17,7 @@ from agent_self_improvement.runtime.limits.breakers import Breakers, run_limit
 def spending(attempt: Attempt, breakers: Breakers, endpoint: Endpoint, request: LlmRequest) -> Iterator[Budget]:
     """Yields the budget to charge. An experiment has its job's, and takes nothing from the day's."""
     execution = attempt.execution
-    is_live = execution.rehearsal is None
+    is_live = execution.is_live
     counts_dollars = execution.allowance.usd_left < math.inf or (is_live and breakers.settings.usd_a_day is not None)
     worst = endpoint.worst_cost(request) if counts_dollars else 0.0
     if worst is None:

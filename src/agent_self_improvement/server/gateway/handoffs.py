@@ -38,14 +38,14 @@ class Handoff:
             return since
         with suppress(NotFound):  # It may have been erased, or have expired.
             run = self.runs.get(f"run_{found[1]}")
-            made = {call_id(run, number): call for number, call in enumerate(run.passed_on)}
+            made = {call_id(run, number): call for number, call in enumerate(run.trajectory.passed_on)}
             is_unchanged = [(it.name, it.arguments) for it in calls] == [
                 (it.name, it.arguments) for it in made.values()
             ]
             if run.brief and self._is_theirs(run) and is_unchanged and made.keys() <= results.keys():
                 self.earlier = run
                 answers = (Message(role="tool", text=results[ours], answers=call) for ours, call in made.items())
-                return [*run.brief.since, *run.tool_turns, *answers]
+                return [*run.brief.since, *run.trajectory.tool_turns, *answers]
         return since
 
     def _is_theirs(self, run: Run) -> bool:

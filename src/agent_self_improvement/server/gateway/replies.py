@@ -41,12 +41,12 @@ def tool_calls(run: Run) -> list[Json]:
                 "arguments": call.unreadable or json.dumps(call.arguments, ensure_ascii=False),
             },
         }
-        for number, call in enumerate(run.passed_on)
+        for number, call in enumerate(run.trajectory.passed_on)
     ]
 
 
 def finish_reason(run: Run) -> str:
-    return "length" if run.cut_short else "tool_calls" if run.passed_on else "stop"
+    return "length" if run.cut_short else "tool_calls" if run.trajectory.passed_on else "stop"
 
 
 def usage(run: Run) -> Json:

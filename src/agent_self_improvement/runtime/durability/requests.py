@@ -1,0 +1,69 @@
+"""Turns each request to a model into an event that holds only what the run has not sent before."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Generic, TypeVar
+
+from agent_self_improvement.contracts.llm import LlmRequest, Message, ToolSpec
+from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.runs import EarlierTurn, ModelRequested, Spans
+
+Item = TypeVar("Item", bound=Record)
+
+
+class RequestEncoder:
+    def __init__(self) -> None:
+        self._messages = _Interner[Message | EarlierTurn]()
+        self._tools = _Interner[ToolSpec]()
+
+    def note(self, event: ModelRequested) -> None:
+        self._messages.add(event.new_messages)
+        self._tools.add(event.new_tools)
+
+    def encode(
+        self, step: str, request: LlmRequest, earlier_turns: Mapping[int, EarlierTurn], sources: Collection[str]
+    ) -> ModelRequested:
+        """`earlier_turns` maps the `id()` of each message that another run holds. Log the event before the next."""
+        new_messages, messages = self._messages.encode(earlier_turns.get(id(it), it) for it in request.messages)
+        new_tools, tools = self._tools.encode(request.tools)
+        return ModelRequested(
+            step=step,
+            model=request.model,
+            new_messages=new_messages,
+            new_tools=new_tools,
+            messages=messages,
+            tools=tools,
+            sources=tuple(sorted(sources)) if new_messages else (),
+        )
+
+
+class _Interner(Generic[Item]):
+    """Numbers items in the order in which they were first logged."""
+
+    def __init__(self) -> None:
+        self._positions: dict[str, int] = {}
+        self._count = 0  # Erased items are all alike, so there can be more items than positions.
+
+    def add(self, items: Iterable[Item]) -> None:
+        for item in items:
+            self._positions[item.model_dump_json()] = self._count
+            self._count += 1
+
+    def encode(self, items: Iterable[Item]) -> tuple[tuple[Item, ...], Spans]:
+        """The items that are new, and the positions that all of them have once those are added."""
+        new: list[Item] = []
+        positions = []
+        for item in items:
+            position = self._positions.get(item.model_dump_json())
+            if position is None:
+                position = self._count + len(new)
+                new.append(item)
+            positions.append(position)
+        return tuple(new), _as_spans(positions)
+
+
+def _as_spans(positions: Sequence[int]) -> Spans:
+    spans: list[tuple[int, int]] = []
+    for position in positions:
+        start = spans.pop()[0] if spans and spans[-1][1] == position else position
+        spans.append((start, position + 1))
+    return tuple(spans)

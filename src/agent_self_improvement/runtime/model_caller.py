@@ -1,0 +1,72 @@
+"""Makes a run's model calls: within its limits, and with each request and reply in its log."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+
+from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.llm import (
+    Endpoint,
+    JsonSchema,
+    LlmClient,
+    LlmReply,
+    LlmRequest,
+    Message,
+    ModelCatalog,
+)
+from agent_self_improvement.contracts.runs import ModelReplied
+from agent_self_improvement.runtime.answering import replies
+from agent_self_improvement.runtime.execution import Attempt
+from agent_self_improvement.runtime.limits.breakers import Breakers
+from agent_self_improvement.runtime.limits.spending import spending
+
+Respond = Callable[[LlmRequest], Awaitable[LlmReply]]
+"""Something that replies in the model's place, as a wrapped function does."""
+
+
+@dataclass(frozen=True)
+class ModelCaller:
+    default_model: str
+    llm: LlmClient
+    catalog: ModelCatalog
+    breakers: Breakers
+
+    def endpoint(self, blueprint: Blueprint) -> Endpoint:
+        return self.catalog.describe(blueprint.settings.model or self.default_model)
+
+    def cheaper_endpoint(self, blueprint: Blueprint) -> Endpoint | None:
+        """The model that a cascade tries first, if the version has one."""
+        model = blueprint.settings.first_model
+        return self.catalog.describe(model) if model else None
+
+    def request(self, attempt: Attempt, messages: Sequence[Message]) -> LlmRequest:
+        """A request with the version's model and settings."""
+        endpoint, settings = self.endpoint(attempt.blueprint), attempt.blueprint.settings
+        return LlmRequest(
+            model=endpoint.model,
+            messages=tuple(messages),
+            trace_id=attempt.run.id,
+            temperature=settings.temperature,
+            max_output_tokens=settings.max_output_tokens or endpoint.max_output_tokens,
+            cache=attempt.execution.cache_scope(attempt.address),
+            on_text=attempt.on_text,
+        )
+
+    async def call(self, attempt: Attempt, request: LlmRequest, respond: Respond | None = None) -> LlmReply:
+        """Logs the request and sends it. The caller logs the reply."""
+        await attempt.event_log.proceed()
+        with spending(attempt, self.breakers, self.catalog.describe(request.model), request) as budget:
+            reply = await (respond or self.llm.complete)(replace(request, budget=budget))
+        attempt.execution.allowance.charge(reply.usage)
+        return reply
+
+    async def ask(self, attempt: Attempt, request: LlmRequest, respond: Respond | None = None) -> ModelReplied:
+        """As `call`, and logs the reply as the step's next."""
+        reply = replies.to_log(await self.call(attempt, request, respond), request, attempt.path)
+        attempt.event_log.record(reply)
+        return reply
+
+    async def complete(self, attempt: Attempt, text: str, system: str | None, schema: JsonSchema | None) -> str:
+        """One reply to one message, with no backstory, context or tools."""
+        messages = [*([Message(role="system", text=system)] if system else []), Message(role="user", text=text)]
+        request = replace(self.request(attempt, messages), output_schema=schema)
+        return replies.usable(attempt.logged_reply() or await self.ask(attempt, request), request).text
