@@ -32,7 +32,46 @@ from agent_self_improvement.transfer import Exports
 
 
 class Agent:
-    """Get one with `Agent.create`, `Agent.open` or `Agent.load`."""
+    """An LLM agent with a version history, cases to measure it on, and the means to improve it.
+
+    Get one from `Agent.create`, `Agent.open` or `Agent.load`. The sync methods also work in a notebook.
+
+    Attributes:
+        folder: The folder that holds asi.toml.
+        cases: The cases that versions are trained and tested on.
+        versions: The version history.
+        proposals: Proposed changes, to approve or reject.
+        reports: Reports on proposals.
+        trials: A/B tests on live traffic.
+        cycles: Automatic improvement cycles.
+        runs: Past and queued runs.
+        questions: Questions that runs are waiting on.
+        to_label: The runs most worth labelling.
+        picks: Blind comparisons of two versions' answers.
+        rubric: The rubric for the LLM judge.
+        trends: Success, ratings, cost and latency over time.
+        confidence: The calibration of the confidence score.
+        memory: Remembered facts.
+        files: Attached text files.
+        episodes: Search over past runs.
+        reflection: The job that turns recent runs into memories.
+        workflows: Saved workflows.
+        plans: Epics and tasks.
+        worker: Processes queued and scheduled work.
+        breakers: Circuit breakers.
+        tokens: API tokens.
+        audit: The audit log.
+        exports: Exports of a version or the whole store.
+        upkeep: Removal of expired facts and old runs.
+        erasure: Erasure of an end user's data.
+
+    Example:
+        ```python
+        agent = Agent.create("support-bot", "ollama:llama3.2", backstory="Route the ticket.")
+        agent.cases.add("tickets.csv")
+        print(agent.improve().summary)
+        ```
+    """
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -60,10 +99,20 @@ class Agent:
         clients: Mapping[str, LlmClient] | None = None,
         **settings: Any,
     ) -> "Agent":
-        """Makes an agent in a folder, which may hold other files. `settings` are those of `asi.toml`.
+        """Creates an agent in a folder, and stores its first version.
 
-        `clients` serves models by name from your own objects, such as `testing.ScriptedModel`. `sections` gives the
-        backstory an identity, capabilities, guidelines and a quality checklist, where it lacks them.
+        Args:
+            folder: Where to write asi.toml, backstory.md and the store. It may hold other files.
+            model: The model as `PROVIDER:NAME`, such as `ollama:llama3.2`.
+            backstory: The system prompt. The default is the folder's backstory.md, if it has one.
+            sections: Add sections for identity, capabilities, guidelines and a quality checklist to the backstory.
+            clients: Your own model clients by model name, such as a `testing.ScriptedModel`.
+            **settings: Any keys of asi.toml.
+
+        Example:
+            ```python
+            agent = Agent.create("support-bot", "ollama:llama3.2", backstory="Route the ticket.", scorer="exact")
+            ```
         """
         home = AgentFolder(Path(folder).expanduser().resolve())
         if home.settings_file.exists():
@@ -93,7 +142,12 @@ class Agent:
 
     @classmethod
     def open(cls, folder: str | Path = ".", *, clients: Mapping[str, LlmClient] | None = None) -> "Agent":
-        """Opens the agent in this folder or above it. With no store, as in a fresh clone, it starts one."""
+        """Opens an existing agent. If it has no store, as in a fresh clone, one is created.
+
+        Args:
+            folder: The agent's folder, or any folder inside it.
+            clients: Your own model clients by model name, such as a `testing.ScriptedModel`.
+        """
         if (home := AgentFolder.find(folder)).is_export:
             raise InputError(
                 f"{home.path} is an exported version, which has no store. It can be run and scored (in Python, "
@@ -103,7 +157,12 @@ class Agent:
 
     @classmethod
     def load(cls, folder: str | Path, *, clients: Mapping[str, LlmClient] | None = None) -> "Agent":
-        """Runs a version that `asi export` wrote. It has no store, so it writes nothing and learns nothing."""
+        """Loads an exported version to run or score. It has no store, so it records and learns nothing.
+
+        Args:
+            folder: A folder that `asi export` wrote.
+            clients: Your own model clients by model name, such as a `testing.ScriptedModel`.
+        """
         return cls(open_runtime(find_export(folder), clients))
 
     @cached_property
@@ -112,7 +171,7 @@ class Agent:
             return uow.state.get().id
 
     def assistant(self, user: str) -> Assistant:
-        """What `asi mcp` serves."""
+        """Returns the operations that `asi mcp` serves to a coding assistant."""
         return self._runtime.assistant(checked_name("user", user))
 
     @property
@@ -121,6 +180,7 @@ class Agent:
 
     @property
     def status(self) -> Status:
+        """The active version, what waits for a person, and what to do next."""
         return self._runtime.status_board.read()
 
     def run(
@@ -134,7 +194,26 @@ class Agent:
         version: int | None = None,
         on_text: Callable[[Delta], None] = ignore_text,
     ) -> Run:
-        """Answers with the active version or a numbered one, and records the run. A failed run has its `error` set."""
+        """Runs the agent on one input, and records the run.
+
+        Args:
+            text: The input.
+            user: The end user's name or id.
+            session: A conversation's id. Runs in one session see its earlier turns.
+            variables: Values for the prompt's `{{ placeholders }}`.
+            workflow: A saved workflow to run instead of the main one.
+            version: A version's number. The default is the active one.
+            on_text: Called with each piece of the answer as it streams.
+
+        Returns:
+            The run. A failure is not raised: it is in the run's `status` and `error`.
+
+        Example:
+            ```python
+            run = agent.run("Where is my card?", user="ann", session="monday")
+            print(run.output)
+            ```
+        """
         task = task_from(text, variables, user=user, session=session, workflow=workflow)
         return wait_for(self._runtime.runner.run(task, on_text, version))
 
@@ -149,6 +228,17 @@ class Agent:
         version: int | None = None,
         on_text: Callable[[Delta], None] = ignore_text,
     ) -> Run:
+        """Runs the agent on one input, as `run` does, from async code.
+
+        Args:
+            text: The input.
+            user: The end user's name or id.
+            session: A conversation's id. Runs in one session see its earlier turns.
+            variables: Values for the prompt's `{{ placeholders }}`.
+            workflow: A saved workflow to run instead of the main one.
+            version: A version's number. The default is the active one.
+            on_text: Called with each piece of the answer as it streams.
+        """
         task = task_from(text, variables, user=user, session=session, workflow=workflow)
         return await self._runtime.runner.run(task, on_text, version)
 
@@ -166,12 +256,29 @@ class Agent:
         share: bool = False,
         key: str | None = None,
     ) -> Receipt:
-        """Records a judgement of a run. `rating` is from 0 to 1, and `user` the end user who gave it, if one did.
+        """Records feedback on a run.
 
-        `completed` says whether the task got done, and `outcome` whether it later turned out "good" or "bad". Feedback
-        that is sent again with the same `key` counts once, whatever came between.
+        On an end user's run, a correction or a right answer applies only to that user, unless you share it.
 
-        On an end user's run, a correction or a right answer holds for that user. `share` gives yours to everyone.
+        Args:
+            run_id: The run's id.
+            rating: From 0 (bad) to 1 (good).
+            correction: What the agent should know or do. It is remembered from the next run.
+            expected: The right answer, which turns the run into a case.
+            comment: A note. It is not added to memory.
+            completed: Whether the user's task got done.
+            outcome: How it turned out later: "good" or "bad".
+            user: The end user who gave the feedback. Without one, it is yours.
+            share: Apply your correction or right answer to every user.
+            key: An idempotency key. Feedback that is sent again with the same key counts once.
+
+        Returns:
+            The stored feedback, with `notes` on what was learned from it.
+
+        Example:
+            ```python
+            agent.feedback(run.id, rating=0, expected="card_arrival")
+            ```
         """
         self._require_store()
         texts = {"correction": correction, "expected": expected, "comment": comment}
@@ -194,7 +301,30 @@ class Agent:
         use_cache: bool = True,
         progress: Progress | None = None,
     ) -> Scorecard:
-        """Scores a version on the stored cases, or on these, which are not stored. Nothing with side effects runs."""
+        """Scores a version on cases. Tools with side effects are not run.
+
+        Args:
+            cases: A file or a list of rows, which are not stored. The default is the stored cases.
+            version: A version's number. The default is the active one.
+            model: Score the version on this model instead of its own.
+            input: The column of inputs, if the headers do not make it clear.
+            expected: The column of expected answers, if the headers do not make it clear.
+            encoding: The file's encoding, if it is not UTF-8.
+            sheet: The sheet to read, in a workbook with several.
+            max_calls: The most model calls to make. By default there is no limit.
+            max_usd: The most US dollars to spend. By default there is no limit.
+            use_cache: Whether to reuse stored results for the same version and case.
+            progress: Receives notes and progress as the work goes on.
+
+        Returns:
+            The mean score and each case's result. A case with an error is left out of the mean.
+
+        Example:
+            ```python
+            card = agent.eval([{"input": "My card never arrived", "expected": "card_arrival"}])
+            print(card.score, card.worst(3))
+            ```
+        """
         evaluations = self._runtime.evaluations
         options = JobOptions(max_calls, max_usd, use_cache=use_cache, progress=progress)
         reading = ReadOptions(input=input, expected=expected, encoding=encoding, sheet=sheet)
@@ -214,10 +344,27 @@ class Agent:
         use_cache: bool = True,
         progress: Progress | None = None,
     ) -> Outcome:
-        """Searches for a better version, and activates it if the held-out cases prove it.
+        """Searches for a better version, and activates it if it wins on held-out cases and passes every gate.
 
-        `refit` gives the proven recipe the held-out cases too. `migrate_to` searches on another model.
-        `optimizer` names an installed optimizer, or yours as `module:name`, in place of the one in asi.toml.
+        Args:
+            max_calls: The most model calls to make. The default is `limits.max_calls`.
+            max_usd: The most US dollars to spend. The default is `limits.max_usd`.
+            review: Wait for a person's approval, even if the change passes.
+            dry_run: Only estimate the cost and the smallest provable gain.
+            refit: Also train on the held-out cases, which leaves no test set.
+            migrate_to: Tune the agent for this model, and test the move to it.
+            optimizer: The optimizer's name, or `module:name` for your own. The default is the setting `optimizer`.
+            use_cache: Whether to reuse stored results for the same version and case.
+            progress: Receives notes and progress as the work goes on.
+
+        Returns:
+            The verdict, its reasons, and the version that is now active.
+
+        Example:
+            ```python
+            outcome = agent.improve(max_calls=500)
+            print(outcome.summary)
+            ```
         """
         self._require_store()
         options = JobOptions(max_calls, max_usd, review, use_cache, progress)
@@ -242,14 +389,43 @@ class Agent:
         review: bool = False,
         progress: Progress | None = None,
     ) -> Outcome:
-        """Sends your own edit down the same path. `backstory` and `workflow` are the new texts."""
+        """Tests your own edit, and activates it if it wins on held-out cases and passes every gate.
+
+        Args:
+            backstory: The text of a new system prompt.
+            workflow: The YAML text of a new workflow.
+            name: Save the prompt or workflow under this name, beside the main one.
+            settings: Version settings to change, such as `{"temperature": 0}`.
+            rationale: Why you made the edit.
+            required_tests: Tests that must pass. Each is `tag:NAME`, a case's id or a pytest path.
+            max_calls: The most model calls to make. The default is `limits.max_calls`.
+            max_usd: The most US dollars to spend. The default is `limits.max_usd`.
+            review: Wait for a person's approval, even if the change passes.
+            progress: Receives notes and progress as the work goes on.
+
+        Returns:
+            The verdict, its reasons, and the version that is now active.
+
+        Example:
+            ```python
+            outcome = agent.propose(backstory="Route the ticket. Reply with the team only.")
+            ```
+        """
         self._require_store()
         edit = Edit(backstory, workflow, settings, name)
         options = JobOptions(max_calls, max_usd, review, progress=progress)
         return wait_for(self._runtime.improvement.propose(edit, rationale, required_tests, options))
 
     def rollback(self, version: int | None = None, *, reason: str = "") -> Activation:
-        """Undoes the last change, or returns to a numbered version. It holds from the next run, in every process."""
+        """Activates an earlier version. It applies from the next run, in every process.
+
+        Args:
+            version: The version to return to. The default undoes the last change.
+            reason: Your reason, which is kept in the history.
+
+        Returns:
+            The activation, with the new `version` and the `previous` one.
+        """
         return self.versions.roll_back(version, reason)
 
     def _require_store(self) -> None:

@@ -35,7 +35,16 @@ class Exports:
     _runtime: Runtime
 
     def version(self, folder: str | Path, number: int | None = None, *, with_users: bool = False) -> list[str]:
-        """Writes a folder that `Agent.load` runs, and returns its files. `with_users` adds end users' memory."""
+        """Writes a version as a folder that `Agent.load` can run.
+
+        Args:
+            folder: The folder to write.
+            number: A version's number. The default is the active one.
+            with_users: Include end users' memory.
+
+        Returns:
+            The names of the files written.
+        """
         runtime = self._runtime
         settings = settings_text(runtime.settings, without=UNEXPORTED_SETTINGS)
         blueprint = runtime.blueprints.numbered(number)
@@ -44,7 +53,13 @@ class Exports:
         return files
 
     def skill(self, file: str | Path, number: int | None = None, *, with_users: bool = False) -> None:
-        """Writes the rules and shared memory into a `SKILL.md`, or a section of any other Markdown file."""
+        """Writes a version's rules and the shared memory as Markdown for a coding assistant.
+
+        Args:
+            file: A `SKILL.md` to write, or any other Markdown file to add a section to.
+            number: A version's number. The default is the active one.
+            with_users: Include shared facts that came from end users.
+        """
         runtime = self._runtime
         with runtime.store.read() as uow:
             facts = [
@@ -54,7 +69,14 @@ class Exports:
         runtime.outputs.add("skill", Path(file))
 
     def store(self, file: str | Path) -> int:
-        """Writes all of the store, with users' text but no key, and returns the number of rows."""
+        """Writes the whole store to one file. It includes users' text, but no API keys.
+
+        Args:
+            file: The file to write.
+
+        Returns:
+            The number of rows.
+        """
         runtime, home = self._runtime, self._runtime.folder.path
         files = {name: read_text(home / name) for name in TEXT_FILES if (home / name).exists()}
         files[SETTINGS_FILE] = settings_text(runtime.settings, without={"database"})
@@ -67,7 +89,12 @@ class Exports:
         return archive.write(Path(file), map(KeyRemover(runtime.validator).from_row, runtime.store.dump()), files)
 
     def propose(self, folder: str | Path, reason: str = "") -> Outcome:
-        """Files the edits in an exported folder. Nothing in it is run."""
+        """Turns the edits in an exported folder into a proposal. No code in the folder is run.
+
+        Args:
+            folder: A folder that `version` wrote.
+            reason: Your reason, which is kept in the history.
+        """
         return self._runtime.version_folders.propose(Path(folder), reason)
 
 

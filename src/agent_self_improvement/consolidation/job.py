@@ -20,7 +20,7 @@ class Reflection:
     _runner: Runner
 
     async def run(self) -> Run:
-        """One that was cut off is finished instead, as its log may hold replies that have been paid for."""
+        """Turns recent runs into memories. If an earlier attempt was interrupted, that is finished instead."""
         with self._runner.store.read() as uow:
             recent = uow.runs.of_workflow(REFLECTION_ID, REFLECTIONS_CHECKED)
         if unfinished := [run for run in recent if run.status in ("queued", "running")]:

@@ -10,6 +10,7 @@ from pydantic import Field, ValidationError
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet, Grounds
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case, CaseRef
+from agent_self_improvement.contracts.display import Displayable
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.experiments import BlindPick, Experiment
@@ -249,7 +250,7 @@ class Plan(Record):
     statements: tuple[str, ...]
 
 
-class Outcome(Record):
+class Outcome(Displayable, Record):
     """How `improve`, `propose`, `approve` or `reject` ended."""
 
     verdict: Decision | Literal["none"]
@@ -275,8 +276,16 @@ class Outcome(Record):
         """The verdict in one sentence. `reasons` has the details."""
         return self.proposal.summary if self.proposal else f"Nothing changed: version {self.version} stays active."
 
+    def _main_fields(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in ("verdict", "summary", "proposal_id", "version", "usage")}
 
-class Activation(Record):
+    def _detail_rows(self) -> list[dict[str, object]]:
+        if self.proposal and self.proposal.verdict:
+            return [gate.model_dump(include={"gate", "outcome", "reason"}) for gate in self.proposal.verdict.gates]
+        return [{"reason": reason} for reason in self.reasons]
+
+
+class Activation(Displayable, Record):
     """The active pointer moved. `previous` is the snapshot to roll back to."""
 
     version: int
@@ -288,6 +297,9 @@ class Activation(Record):
     proposal_id: ProposalId | None = None
     proven: bool = False
     at: datetime = Field(default_factory=now)
+
+    def _main_fields(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in ("kind", "version", "previous", "reason")}
 
 
 class AuditEntry(Record):

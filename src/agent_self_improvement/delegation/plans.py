@@ -36,11 +36,21 @@ class Plans:
     _store: Store
 
     def epics(self, *, user: str | None = None) -> Sequence[EpicView]:
+        """Lists the epics.
+
+        Args:
+            user: List this end user's instead of the operator's.
+        """
         board = self.board(user)
         return [board.epic(each) for each in board.epics]
 
     def tasks(self, epic_id: str | None = None, *, user: str | None = None) -> Sequence[TaskView]:
-        """The most pressing first, and finished ones last."""
+        """Lists the tasks, highest priority first and finished ones last.
+
+        Args:
+            epic_id: List only this epic's tasks.
+            user: List this end user's instead of the operator's.
+        """
         with self._store.read() as uow:
             board = TaskBoard.load(uow, user)
             wanted = epic_id and board.epic(epic_id).id
@@ -51,13 +61,23 @@ class Plans:
             return TaskBoard.load(uow, user)
 
     def add_epic(self, title: str, **fields: Any) -> EpicView:
-        """`fields` are `description`, `max_calls`, `max_usd` and `user`."""
+        """Adds an epic, which groups tasks under one budget.
+
+        Args:
+            title: A short title.
+            **fields: Any of `description`, `max_calls`, `max_usd` and `user`.
+        """
         with _as_input_error(), self._store.write() as uow:
             epic = Epic(**{"id": EpicId.random(), "author": OPERATOR, "title": title, **fields})
             return _save(uow, epic, "created").epic(epic.id)
 
     def add_task(self, title: str, **fields: Any) -> TaskView:
-        """`fields` are those of an epic, and `epic_id`, `depends_on` and `priority`."""
+        """Adds a task.
+
+        Args:
+            title: A short title.
+            **fields: Any of an epic's, and `epic_id`, `depends_on` and `priority`.
+        """
         with _as_input_error(), self._store.write() as uow:
             task = PlannedTask(**{"id": TaskId.random(), "author": OPERATOR, "title": title, **fields})
             board = TaskBoard.load(uow, task.user)
@@ -67,7 +87,14 @@ class Plans:
     def update(
         self, item_id: str, *, user: str | None = None, actor: str = OPERATOR, **fields: Any
     ) -> EpicView | TaskView:
-        """Sets the given fields: text, status mark, budget or priority. Cancelling an item cancels its runs."""
+        """Changes an epic or a task. Cancelling it also cancels its runs.
+
+        Args:
+            item_id: The id of the epic or task.
+            user: The end user who owns it.
+            actor: Who makes the change. The agent may not change a budget.
+            **fields: Any of `title`, `description`, `mark` (the status), `priority`, `max_calls` and `max_usd`.
+        """
         changes = {name: value for name, value in fields.items() if value is not None}
         if not changes or changes.keys() - set(CHANGEABLE):
             raise InputError("Give a new title, description, status or budget.")

@@ -56,12 +56,22 @@ class WorkflowLibrary:
     _format: WorkflowFormat
 
     def list(self, query: str = "", *, user: str | None = None) -> Sequence[Listing]:
-        """The best first. With a query, only those that share a word with it."""
+        """Lists the stored workflows, best first.
+
+        Args:
+            query: List only workflows that share a word with this.
+            user: The end user whose drafts to include.
+        """
         blueprint = self._blueprints.active()
         return self._ranked(self.stored(blueprint, user), blueprint, query)
 
     def text(self, name: str | None = None, *, user: str | None = None) -> str:
-        """A stored workflow as YAML, or with no name the main one."""
+        """Returns a workflow as YAML.
+
+        Args:
+            name: The workflow's name. The default is the main one.
+            user: The end user whose drafts to include.
+        """
         blueprint = self._blueprints.active()
         return self._format.write(self.find(name, blueprint, user) if name else blueprint.workflow)
 

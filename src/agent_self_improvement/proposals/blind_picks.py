@@ -36,7 +36,7 @@ class BlindPicks:
     _pipeline: Pipeline
 
     async def next(self, proposal_id: str) -> BlindPair | None:
-        """None once the picks have decided, or no case is left. The first held-out pair spends a try."""
+        """Returns the next two answers to compare, or None if no more are needed. A held-out pair starts a test."""
         if (turn := await self._turn(proposal_id)) is None:
             return None
         test, (old, new) = turn
@@ -45,7 +45,13 @@ class BlindPicks:
         return BlindPair.model_validate({**asked, "a": _shown(a), "b": _shown(b), "left": len(test.cases_left)})
 
     async def pick(self, proposal_id: str, case_id: str, better: str) -> None:
-        """`better` is a, b or same. Pairs go in order: a person who could skip some could choose the evidence."""
+        """Records which answer is better. Pairs go in order, because skipping some would bias the test.
+
+        Args:
+            proposal_id: The proposal's id.
+            case_id: The `case_id` of the pair that `next` returned.
+            better: "a", "b" or "same".
+        """
         if (better := better.strip().casefold()) not in ("a", "b", "same"):
             raise InputError(f"A pick is a, b or same, and this one is {better!r}.")
         turn = await self._turn(proposal_id)
@@ -57,7 +63,7 @@ class BlindPicks:
         self._proposal_store.add_pick(proposal_id, test.pick(both, score))
 
     async def weigh(self, proposal_id: str, *, progress: Progress | None = None) -> Outcome:
-        """Judges the proposal again by the picks so far, and activates it if they prove it and the gates pass."""
+        """Judges the proposal by the picks so far, and activates it if it wins and passes every gate."""
         test = self._test(proposal_id)
         proposal, job = test.proposal, self._pipeline.job(progress)
         is_proven = proposal.verdict and proposal.verdict.proven

@@ -36,18 +36,25 @@ class Versions:
     _validator: PromptValidator
 
     def get(self, number: int | None = None) -> Blueprint:
-        """The active version when no number is given."""
+        """Returns a version's prompt, tools, workflow and settings.
+
+        Args:
+            number: A version's number. The default is the active one.
+        """
         return self._blueprints.numbered(number)
 
     def list(self) -> Sequence[Version]:
+        """Lists every version, oldest first."""
         with self._store.read() as uow:
             return uow.versions.all()
 
     def activations(self) -> Sequence[Activation]:
+        """Lists each change of the active version, oldest first."""
         with self._store.read() as uow:
             return uow.versions.activations()
 
     def diff(self, old: int, new: int) -> Sequence[ArtifactDiff]:
+        """Compares two versions, given by number, part by part."""
         return diff(self.get(old).artifacts, self.get(new).artifacts)
 
     def rule_origins(self, blueprint: Blueprint) -> Sequence[RuleOrigin]:

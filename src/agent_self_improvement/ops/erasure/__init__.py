@@ -34,7 +34,14 @@ class Erasure:
     """Opens a SQLite store."""
 
     def erase(self, user: str) -> Erased:
-        """There is no way back. Doing it again is harmless, and finishes the job if it was cut off."""
+        """Permanently deletes an end user's data. If it is interrupted, call it again to finish.
+
+        Args:
+            user: The end user's name or id.
+
+        Returns:
+            How much of each kind of data was erased.
+        """
         if not user.strip() or user != well_formed(user):
             raise InputError("The user's name is empty, or is not UTF-8 text. Give a name as `user=`.")
         with self._leases.with_jobs_stopped("an end user was erased") as uow:

@@ -29,19 +29,25 @@ class Trials:
     _kernel: Kernel
 
     def latest(self) -> LiveTest | None:
-        """The trial that is running, or else the last one."""
+        """Returns the running A/B test, or else the last one."""
         with self._store.read() as uow:
             return uow.live_tests.latest("trial")
 
     def latest_watch(self) -> LiveTest | None:
-        """None while `watch` is off in asi.toml."""
+        """Returns the latest comparison of an activated version with its predecessor, if `watch` is on."""
         with self._store.read() as uow:
             return uow.live_tests.latest("watch") if self._controller.settings.watch else None
 
     async def start(
         self, proposal_id: str, share: float = DEFAULT_SHARE, *, progress: Progress | None = None
     ) -> LiveTest:
-        """It may call the model, to run the safety cases."""
+        """Starts an A/B test of a proposal, which users' ratings decide.
+
+        Args:
+            proposal_id: The proposal's id.
+            share: The candidate's share of traffic, from 0 to 1.
+            progress: Receives notes and progress as the work goes on.
+        """
         if not 0 < share < 1:
             raise InputError(f"A share of {share:g} leaves one side without runs. Give one above 0 and below 1.")
         proposal, baseline = self._proposal_store.get(proposal_id), self._blueprints.active()
@@ -62,7 +68,7 @@ class Trials:
             return self._controller.start(proposal, dossier, today, checks_fingerprint(cases.everything), share)
 
     def stop(self) -> LiveTest:
-        """Ends the trial with no decision. The proposal stays as it was."""
+        """Stops the running A/B test without a decision."""
         return self._controller.stop()
 
     def count(self, feedback: Feedback) -> None:
