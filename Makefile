@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: bench demo docs test lint format page requirements
+.PHONY: bench demo docs test quick lint format page requirements
 
 demo: $(READY)
 	$(BIN)/asi demo
@@ -11,6 +11,11 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
+
+# All but the tests marked `slow`.
+quick: $(READY)
+	$(BIN)/python -m compileall -q src
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 -m "not slow"
 
 # DATA is one task's folder. Hours on a small machine, and it resumes.
 bench: $(READY)

@@ -41,6 +41,15 @@ def pytest_configure():
             os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", MEMORY)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Whatever needs PostgreSQL or a browser is slow."""
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        if {"postgres", "page"} & {*item.fixturenames} or any(each == "postgresql" for each in parameters):
+            item.add_marker("slow")
+
+
 def pytest_collection_finish():
     """What is imported by now lives on, and each full collection would go through it all again."""
     gc.freeze()
