@@ -1,4 +1,4 @@
-"""Profile, then factories, then the running parts. Only this package knows how they fit together."""
+"""Builds an agent: a profile chooses the factories, and they make the parts. Only this package wires them."""
 
 from agent_self_improvement.composition_root.family import create_runtime_family
 from agent_self_improvement.composition_root.runtime import Runtime

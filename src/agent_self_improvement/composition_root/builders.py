@@ -210,7 +210,7 @@ def build_improvement(
     )
 
 
-def build_cycles(base: Foundation, leases: Leases, improvement: Callable[[], Improvement]) -> Cycles:
+def build_cycles(base: Foundation, leases: Leases, improvement: Improvement) -> Cycles:
     settings = base.settings.cycles
     if settings.enabled is None:  # A user's function may have side effects, so it is never called unasked.
         settings = settings.model_copy(update={"enabled": base.settings.entry is None})

@@ -92,8 +92,8 @@ class Runtime(Foundation):
         self.proposals = Proposals(proposal_store, blueprints, pipeline)
         self.picks = BlindPicks(proposal_store, blueprints, pipeline)
         self.trials = builders.build_trials(self, self.runner.traffic, pipeline, kernel)
-        self.rubric = Rubric(store, settings, self.rubric_file, blueprints, lambda: self.evaluator)
-        self.cycles = builders.build_cycles(self, self.leases, lambda: self.improvement)
+        self.rubric = Rubric(store, settings, self.rubric_file, blueprints, lazy(lambda: self.evaluator.pairwise))
+        self.cycles = builders.build_cycles(self, self.leases, lazy(lambda: self.improvement))
 
         labels = Labels(settings, self.case_reader)
         self.feedback_recorder = FeedbackRecorder(store, self.memory_policy, labels, self.trials)
@@ -102,13 +102,11 @@ class Runtime(Foundation):
         self.files, self.episodes = Files(store, self.memory_policy), Episodes(store)
 
         self.audit, self.queries = AuditLog(store), Queries(store)
-        self.tokens, self.erasure = (
-            Tokens(store, settings.limits.requests_a_token),
-            builders.build_erasure(self, self.leases),
-        )
+        self.tokens = Tokens(store, settings.limits.requests_a_token)
+        self.erasure = builders.build_erasure(self, self.leases)
         self.canvas = Canvas(store, blueprints, proposal_store, self.graphs, self.workflow_format)
         self.version_folders = VersionFolders(
-            store, blueprints, self.memory_policy, self.workflow_format, pipeline, kernel
+            store, blueprints, self.memory_policy, self.validator, self.workflow_format, pipeline, kernel
         )
         self.worker = Worker(
             self.runner,
@@ -149,10 +147,8 @@ class Runtime(Foundation):
     @cached_property
     def toolbox(self) -> Toolbox:
         self.permission_policy.check()
-        rules, seconds = (
-            HostRules(self.settings.breakers, self.graphs, self.own_tools),
-            self.settings.limits.tool_seconds,
-        )
+        rules = HostRules(self.settings.breakers, self.graphs, self.own_tools)
+        seconds = self.settings.limits.tool_seconds
         return Toolbox(self.permission_policy, self.registry, rules, seconds, lambda: self.reflection_tools)
 
     @cached_property
@@ -190,7 +186,7 @@ class Runtime(Foundation):
 
     @cached_property
     def editor(self) -> Editor:
-        return Editor(self.workflow_format, self.graphs, self.catalog, self.toolbox)
+        return Editor(self.workflow_format, self.graphs, self.catalog, self.toolbox, self.permission_policy)
 
     @cached_property
     def improvement(self) -> Improvement:
@@ -213,7 +209,8 @@ class Runtime(Foundation):
             self.blueprints,
             self.backstory,
             self.permission_policy,
-            self.runner,
+            self.breakers,
+            self.processes,
             self.rubric_file,
         )
 

@@ -1,6 +1,5 @@
 """Learning from thumbs alone: drafting a rubric from them, and checking the judge that goes by it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice, zip_longest
@@ -16,8 +15,8 @@ from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import counted
-from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.evals.jobs import JobOptions
+from agent_self_improvement.evals.judging.pairwise import Pairwise
 from agent_self_improvement.evals.judging.rubric import RubricFile
 from agent_self_improvement.experiments import judge_agreement
 from agent_self_improvement.storage import audit
@@ -34,7 +33,7 @@ class Rubric:
     _settings: Settings
     _file: RubricFile
     _blueprints: Blueprints
-    _evaluator: Callable[[], Evaluator]
+    _pairwise: Pairwise
 
     @property
     def text(self) -> str:
@@ -66,7 +65,7 @@ class Rubric:
             raise InputError("The judge needs a confirmed rubric. Run `asi rubric draft`, then `asi rubric confirm`.")
         self._gather()
         job = JobOptions(progress=progress).job(self._settings.limits)
-        return await judge_agreement.measure(self._evaluator().pairwise, job, self._settings.limits.concurrency)
+        return await judge_agreement.measure(self._pairwise, job, self._settings.limits.concurrency)
 
     async def prepare(self, job: Job, *, may_draft: bool) -> str | None:
         """Readies the open cases for a job. Says why it must wait for a person, if it must."""
@@ -102,9 +101,8 @@ class Rubric:
             rated = _telling(uow.cases.on_side("learn"))
         if rated:
             job.progress.stage("Drafting a rubric", 1)
-            pairwise = self._evaluator().pairwise
-            ask = partial(pairwise.ask, "draft_rubric", job)
-            criteria = await pairwise.judge.draft_criteria(self._blueprints.active().backstory, rated, ask)
+            ask = partial(self._pairwise.ask, "draft_rubric", job)
+            criteria = await self._pairwise.judge.draft_criteria(self._blueprints.active().backstory, rated, ask)
             users = {digest(owner) for case, _ in rated if case.label and (owner := owner_of(case.label))}
             lines = tuple(" ".join(without_personal_details(criterion).split()) for criterion in criteria)
             with self._store.write() as uow:

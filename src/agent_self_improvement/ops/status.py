@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint, Rule
+from agent_self_improvement.contracts.engine import Processes
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.jobs import Lease
 from agent_self_improvement.contracts.memory import SHARED
@@ -20,7 +21,7 @@ from agent_self_improvement.proposals.ab_tests.trials import live_news
 from agent_self_improvement.proposals.job_leases import Leases
 from agent_self_improvement.reports.webhook import outbox
 from agent_self_improvement.runtime.durability.leases import is_held
-from agent_self_improvement.runtime.runner import Runner
+from agent_self_improvement.runtime.limits.breakers import Breakers
 from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.versions.backstory import BackstoryFile
 from agent_self_improvement.versions.blueprints import Blueprints
@@ -62,14 +63,15 @@ class StatusBoard:
     blueprints: Blueprints
     backstory: BackstoryFile
     permission_policy: PermissionPolicy
-    runner: Runner
+    breakers: Breakers
+    processes: Processes
     rubric: RubricFile
 
     def read(self) -> Status:
         with self.store.read() as uow:
             active, counts, proposals = (self.blueprints.active_in(uow), uow.cases.counts(), uow.proposals.all())
             live = tuple(live_news(uow, is_watching=self.settings.watch))
-            running = Leases(self.store, self.runner.processes).running_in(uow)
+            running = Leases(self.store, self.processes).running_in(uow)
             shared_facts = uow.memory.count(SHARED)
             is_rated = not counts["learn"] and has_enough_ratings(uow)
         trends = Trends(self.store).by_version(RUNS_AT_A_GLANCE)
@@ -128,7 +130,7 @@ class StatusBoard:
             return str(error)
 
     def _runs_in_need(self) -> Iterator[str]:
-        yield from (str(reading) for reading in self.runner.breakers.list() if reading.open_until)
+        yield from (str(reading) for reading in self.breakers.list() if reading.open_until)
         with self.store.read() as uow:
             questions = [question for question in uow.questions.open() if not question.proposal_id]
             held, undelivered = uow.memory.held(), outbox.trouble(uow)
@@ -139,7 +141,7 @@ class StatusBoard:
             yield f"Approve or forget {counted(len(held), 'shared fact')}. See `agent.memory.held()`."
         if questions:
             yield f"Answer {counted(len(questions), 'question')}: `asi questions`."
-        orphans = [run_id for run_id, standing in running.items() if not is_held(standing, self.runner.processes)]
+        orphans = [run_id for run_id, standing in running.items() if not is_held(standing, self.processes)]
         for state, runs in {"paused": [*paused], "queued": [*queued], "left by a dead process": orphans}.items():
             if runs:
                 worker = "" if state == "paused" else ", or `asi worker`"

@@ -1,7 +1,7 @@
 """Starts `improve` when there is reason to, within a cool-down and a daily budget."""
 
 import math
-from collections.abc import Callable, MutableSequence, Sequence
+from collections.abc import MutableSequence, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from statistics import fmean
@@ -29,7 +29,7 @@ class Cycles:
     _store: Store
     _settings: CycleSettings
     _leases: Leases
-    _improvement: Callable[[], Improvement]
+    _improvement: Improvement
     _unsaved: MutableSequence[Cycle] = field(default_factory=list)
 
     def list(self, limit: int = 50) -> Sequence[Cycle]:
@@ -58,7 +58,7 @@ class Cycles:
         try:
             async with self._leases.keeping(job):
                 job.progress.note(f"A cycle starts: {cycle.trigger}.")
-                outcome = await self._improvement().search_or_resume(job)
+                outcome = await self._improvement.search_or_resume(job)
             ending = {"verdict": outcome.verdict, "proposal_id": outcome.proposal_id}
         except JobStopped as stopped:
             job.progress.note(str(stopped))

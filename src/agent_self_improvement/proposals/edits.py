@@ -31,6 +31,7 @@ from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.tools import tool_name
 from agent_self_improvement.contracts.workflow import WorkflowFormat
 from agent_self_improvement.runtime.toolbox import Toolbox
+from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.versions.backstory import changes_for
 from agent_self_improvement.workflows.graph import GraphChecker
 
@@ -55,6 +56,7 @@ class Editor:
     graphs: GraphChecker
     catalog: ModelCatalog
     toolbox: Toolbox
+    permissions: PermissionPolicy
 
     def change_for(self, edit: Edit, baseline: Blueprint) -> ChangeSet:
         if edit.backstory is None and edit.workflow is None and not edit.settings:
@@ -127,15 +129,14 @@ class Editor:
         return {} if settings == baseline.settings else {SETTINGS: settings}
 
     def _tools(self, value: object, baseline: Blueprint) -> Changes:
-        names, usable = [tool_name(name) for name in _listed(value)], self.toolbox.permission_policy.usable(baseline)
-        for name in {*names} - {*self.toolbox.permission_policy.references, *baseline.tools}:
+        names, usable = [tool_name(name) for name in _listed(value)], self.permissions.usable(baseline)
+        for name in {*names} - {*self.permissions.references, *baseline.tools}:
             raise InputError(
-                f"{unknown('tool', name, self.toolbox.permission_policy.references)} "
-                "Add it to `tools` in asi.toml first."
+                f"{unknown('tool', name, self.permissions.references)} Add it to `tools` in asi.toml first."
             )
         dropped: Changes = {TOOL_PREFIX + name: None for name in baseline.tools if name not in names}
-        wanted = (name for name in names if name not in usable and name in self.toolbox.permission_policy.references)
-        return dropped | {TOOL_PREFIX + name: self.toolbox.permission_policy.grant(name) for name in wanted}
+        wanted = (name for name in names if name not in usable and name in self.permissions.references)
+        return dropped | {TOOL_PREFIX + name: self.permissions.grant(name) for name in wanted}
 
 
 def _applied(changes: Changes, baseline: Blueprint) -> Blueprint:

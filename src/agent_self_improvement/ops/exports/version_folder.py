@@ -15,6 +15,7 @@ from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.memory import SHARED, Entry
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.personal import without_keys
+from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import reworded
 from agent_self_improvement.contracts.workflow import WorkflowFormat
 from agent_self_improvement.memory.policy import MemoryPolicy
@@ -38,6 +39,7 @@ class VersionFolders:
     store: Store
     blueprints: Blueprints
     policy: MemoryPolicy
+    validator: PromptValidator
     format: WorkflowFormat
     pipeline: Pipeline
     kernel: Kernel
@@ -46,7 +48,7 @@ class VersionFolders:
         """Gives the names of the files. Settings that were edited there, as for production, are left as they are."""
         files = version_files.write(blueprint, self._memory(with_users), self.format, settings)
         for name, text in files.items():
-            if kinds := self.policy.validator.secrets_in(text):
+            if kinds := self.validator.secrets_in(text):
                 raise InputError(f"{name} would hold a secret ({', '.join(kinds)}). Remove that at its source first.")
         old, kept = self._replaceable(folder)
         make_folder(folder, private=True)
