@@ -1,10 +1,19 @@
 """An error has the same code on every surface, and advice in that surface's terms."""
 
-import pytest
+import ast
+import re
+from pathlib import Path
 
+import pytest
+import typer
+
+import agent_self_improvement
 from agent_self_improvement import Agent, AsiError
-from agent_self_improvement.cli.advice import for_cli
+from agent_self_improvement.cli import app
+from agent_self_improvement.cli.advice import NAMES, for_cli
 from tests.helpers.cli import Cli
+
+FLAG = re.compile(r"(?<![\w!<-])--[a-z][a-z-]+")
 
 
 def test_one_error_on_three_surfaces(tmp_path, connect):
@@ -52,3 +61,22 @@ def test_users_text_is_not_translated():
     text = "Raise `max_calls=`."
     run = {"input": text, "output": text, "variables": {"error": text}, "error": text}
     assert for_cli.in_json([run]) == [run | {"error": "Raise --max-calls."}]
+
+
+def flags_of(command):
+    own = {flag for parameter in command.params for flag in parameter.opts}
+    return own.union(*map(flags_of, getattr(command, "commands", {}).values()))
+
+
+def test_only_the_surfaces_name_flags_and_those_that_advice_names_exist():
+    flags, source = flags_of(typer.main.get_command(app)), Path(agent_self_improvement.__file__).parent
+    assert set(FLAG.findall(" ".join(NAMES.values()))) - flags == set()
+
+    naming_flags = {
+        path.relative_to(source).parts[0]
+        for path in source.rglob("*.py")
+        if "--" in (text := path.read_text())
+        for node in ast.walk(ast.parse(text))
+        if isinstance(node, ast.Constant) and isinstance(node.value, str) and flags & set(FLAG.findall(node.value))
+    }
+    assert naming_flags == {"cli", "server"}  # The server names those of `asi serve`.

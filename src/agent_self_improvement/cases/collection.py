@@ -73,7 +73,23 @@ class Cases:
         encoding: str | None = None,
         sheet: str | None = None,
     ) -> Imported:
-        """Stores all the cases of a file, or of rows such as `{"input": ..., "expected": ...}`, or none of them."""
+        """Stores cases, and assigns each to the learn or the held-out split. If any is bad, none is stored.
+
+        Args:
+            source: A file's path, or rows such as those of a JSON Lines file.
+            input: The column of inputs, if the headers do not make it clear.
+            expected: The column of expected answers, if the headers do not make it clear.
+            encoding: The file's encoding, if it is not UTF-8.
+            sheet: The sheet to read, in a workbook with several.
+
+        Returns:
+            How many cases were added to each split, with any duplicates and conflicts.
+
+        Example:
+            ```python
+            agent.cases.add([{"input": "My card never arrived", "expected": "card_arrival"}])
+            ```
+        """
         scorer = self._settings.scorer
         options = ReadOptions(input=input, expected=expected, encoding=encoding, sheet=sheet, scorer=scorer)
         read = self._sources.read(source, options)
@@ -105,14 +121,27 @@ class Cases:
         )
 
     def list(self, side: Split | None = None) -> Sequence[Case]:
-        """Those that wait for the next generation count as held out."""
+        """Lists the cases. Those kept back for a later test set count as held out.
+
+        Args:
+            side: Only this split: "learn" or "heldout".
+        """
         with self._store.read() as uow:
             learn = [] if side == "heldout" else uow.cases.on_side("learn")
             hidden = [] if side == "learn" else uow.cases.on_side("heldout") + uow.cases.on_side("waiting")
         return [*learn, *(case.model_copy(update={"split": "heldout"}) for case in hidden)]
 
     def export(self, file: str | Path, side: Split | None = None, *, with_users: bool = False) -> int:
-        """Writes a file that `add` reads back as the same cases, and gives their number."""
+        """Writes the cases to a file that `add` can read.
+
+        Args:
+            file: The file to write. Its suffix chooses the format.
+            side: Only this split: "learn" or "heldout".
+            with_users: Include what came from end users.
+
+        Returns:
+            The number of cases written.
+        """
         # An open case's liked answer would pass for the right one.
         answered = [case for case in self.list(side) if not case.is_open]
         cases = [case for case in answered if with_users or not case.is_an_end_users]
@@ -130,7 +159,7 @@ class Cases:
         return len(cases)
 
     def doubted(self) -> Sequence[SuspectLabel]:
-        """The learn cases that a search would set aside now. Editing one from traffic, even to the same, clears it."""
+        """Lists the learn cases whose labels look wrong. Editing one that came from a run confirms it."""
         learn = self.list("learn")
         return [*suspect_labels.among(learn, self._selector), *suspect_labels.suspects(learn, self._selector)]
 
@@ -140,13 +169,18 @@ class Cases:
             return uow.cases.by_ids(case_ids)
 
     def edit(self, case_id: str, *, expected: str) -> Withdrawal:
-        """The case keeps its id and its side. What was derived from it is withdrawn, in every version."""
+        """Corrects a case, which keeps its id and split. What was learned from it is withdrawn in every version.
+
+        Args:
+            case_id: The case's id.
+            expected: The right answer.
+        """
         if not expected.strip():
             raise InputError("The expected answer is empty. Give one, or use `asi cases remove`.")
         return self._change(case_id, expected)
 
     def remove(self, case_id: str) -> Withdrawal:
-        """If the same input is added again, it returns to the same side."""
+        """Removes a case, and withdraws what was learned from it. If added again, it returns to the same split."""
         return self._change(case_id, None)
 
     def _change(self, case_id: str, expected: str | None) -> Withdrawal:

@@ -12,6 +12,7 @@ from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.context import Embedder
+from agent_self_improvement.contracts.display import Displayable
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId
 from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message, ToolCall, ToolSpec
 from agent_self_improvement.contracts.records import Record
@@ -128,8 +129,8 @@ class SliceScore(Record):
     cases: int
 
 
-@dataclass(frozen=True)
-class Scorecard:
+@dataclass(frozen=True, repr=False)
+class Scorecard(Displayable):
     blueprint: Blueprint
     results: tuple[CaseResult, ...]
     usage: Usage
@@ -172,14 +173,23 @@ class Scorecard:
             cause = (self.stopped or self.results[0].evaluation.error or "").partition("\n")[0]
             return f"{cause}\n{self.errors} of {self.cases} cases were not scored. Once that is fixed, run it again."
         if min_score is not None and not self.score >= min_score - 1e-9:
-            return f"The score, {self.score:.3f}, is under --min-score {min_score:g}."
+            return f"The score, {self.score:.3f}, is under the minimum of {min_score:g}."
         if min_score is not None and self.score * (1 - self.errors / self.cases) < min_score - 1e-9:
-            return f"{self.errors} cases had errors, and could put the score under --min-score. Run it again."
+            return f"{self.errors} cases had errors, and could put the score under the minimum. Run it again."
         return None
 
     def worst(self, count: int) -> list[CaseResult]:
         missed = (result for result in self.results if result.evaluation.missed)
         return sorted(missed, key=lambda result: result.evaluation.score or 0)[:count]
+
+    def _main_fields(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in ("version", "score", "cases", "errors", "stopped", "usage")}
+
+    def _detail_rows(self) -> list[dict[str, object]]:
+        return [
+            {"input": case.input, "expected": case.wanted, "got": evaluation.answer, "score": evaluation.score}
+            for case, evaluation in ((result.case, result.evaluation) for result in self.worst(10))
+        ]
 
 
 class CaseFile(Record):

@@ -9,6 +9,7 @@ from pydantic import Field, JsonValue
 from agent_self_improvement.contracts.artifacts import Workflow
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.context import ContextItem
+from agent_self_improvement.contracts.display import Displayable
 from agent_self_improvement.contracts.ids import (
     ArtifactId,
     FeedbackId,
@@ -286,7 +287,7 @@ class Assignment(Record):
     task_id: TaskId | None = None
 
 
-class Run(Task):
+class Run(Displayable, Task):
     id: RunId
     parent: RunId | None = None
     root: RunId | None = None
@@ -340,6 +341,9 @@ class Run(Task):
     def took_shortcut(self) -> bool:
         return any(isinstance(event, ShortcutTaken) for event in self.events)
 
+    def _main_fields(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in ("id", "status", "version", "input", "output", "error", "usage")}
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -355,7 +359,7 @@ class Standing:
     """When it is resumed, the run moves to whichever version is active."""
 
 
-class Feedback(Record):
+class Feedback(Displayable, Record):
     id: FeedbackId
     run_id: RunId
     rating: float | None = Field(None, ge=0, le=1)
@@ -383,3 +387,6 @@ class Feedback(Record):
     def mark(self) -> float | None:
         """The rating and the task's success as one number from 0 to 1: the lower, if both are given."""
         return min((float(each) for each in (self.rating, self.succeeded) if each is not None), default=None)
+
+    def _main_fields(self) -> dict[str, object]:
+        return self.model_dump(exclude={"id", "key", "created_at"}, exclude_defaults=True)

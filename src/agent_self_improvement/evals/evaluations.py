@@ -42,7 +42,7 @@ class Evaluations:
             self.evaluator.kernel.loop,
         )
         if model and loop.entry:
-            raise InputError("Your function calls its model itself, so --model cannot change it. Change it there.")
+            raise InputError("Your function calls its model itself, so `model=` cannot change it. Change it there.")
         self._require_scorable(cases)
         announce_tools(loop, blueprint, job)
         connect_models(loop, blueprint)

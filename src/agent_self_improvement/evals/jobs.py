@@ -25,7 +25,7 @@ class JobOptions:
         calls = limits.max_calls if limits and self.max_calls is None else self.max_calls
         usd = limits.max_usd if limits and self.max_usd is None else self.max_usd
         if any(limit is not None and not limit >= 0 for limit in (calls, usd)):
-            raise InputError("A budget cannot be negative. Give --max-calls and --max-usd as 0 or more.")
+            raise InputError("A budget cannot be negative. Give `max_calls=` and `max_usd=` as 0 or more.")
         return Job(
             budget=Budget(math.inf if calls is None else calls, math.inf if usd is None else usd),
             progress=self.progress or Progress(),

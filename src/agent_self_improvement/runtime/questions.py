@@ -19,12 +19,17 @@ class Questions:
     _runner: Runner
 
     def list(self) -> Sequence[Question]:
-        """Those that are open, the oldest first."""
+        """Lists the open questions, oldest first."""
         with self._store.read() as uow:
             return uow.questions.open()
 
     async def answer(self, question_id: str, text: str) -> Run:
-        """Stores the answer, and carries the run on until it ends or waits again."""
+        """Answers a question, and resumes its run until that ends or waits again.
+
+        Args:
+            question_id: The question's id.
+            text: Your answer.
+        """
         if not text.strip() or len(text) > MAX_INPUT_CHARACTERS:
             raise InputError(f"An answer needs some text, and {MAX_INPUT_CHARACTERS:,} characters at most.")
         with self._store.write() as uow:

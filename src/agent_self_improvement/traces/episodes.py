@@ -82,7 +82,13 @@ class Episodes:
     _store: Store
 
     def search(self, query: str, *, user: str | None = None, limit: int = 10) -> Sequence[Recollection]:
-        """One user's past runs, or those with no user. The best match comes first, and of equals the newest."""
+        """Searches past runs by keyword, best match first.
+
+        Args:
+            query: The words to look for.
+            user: Search this end user's runs. The default is runs with no user.
+            limit: The most to return.
+        """
         with self._store.read() as uow:
             found = _matching(uow, query, uow.runs.of_user(user, RUNS_SEARCHED))
             return [_recollection(uow, run) for run in found[: max(limit, 0)]]

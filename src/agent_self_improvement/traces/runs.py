@@ -31,11 +31,16 @@ class Runs:
     _performing: MutableSequence[RunId] = field(default_factory=list)
 
     def list(self, limit: int = 50) -> Sequence[Run]:
-        """The newest first, without their events."""
+        """Lists runs, newest first, without their events.
+
+        Args:
+            limit: The most to return.
+        """
         with self._store.read() as uow:
             return uow.runs.latest(limit)
 
     def get(self, run_id: str) -> Run:
+        """Returns the run with this id, with its events."""
         with self._store.read() as uow:
             return run_control.find(uow, run_id)
 
@@ -62,7 +67,15 @@ class Runs:
         variables: Mapping[str, JsonValue] | None = None,
         workflow: str | None = None,
     ) -> Run:
-        """Stores a run for `asi worker` to take."""
+        """Queues a run for a worker, and returns at once.
+
+        Args:
+            text: The input.
+            user: The end user's name or id.
+            session: A conversation's id.
+            variables: Values for the prompt's `{{ placeholders }}`.
+            workflow: A saved workflow to run instead of the main one.
+        """
         return self._runner.enqueue(task_from(text, variables, user=user, session=session, workflow=workflow))
 
     def submit(self, task: Task, run_id: RunId, *, version: int | None = None) -> Run:
@@ -97,35 +110,44 @@ class Runs:
         encoding: str | None = None,
         sheet: str | None = None,
     ) -> ImportedRuns:
-        """Stores past conversations as completed runs, with their feedback.
+        """Imports past conversations as completed runs, with their feedback.
 
-        `columns` names the column for a role, such as {"user": "email"}, and `scale` the ratings' ends, such as "1-5".
-        `reviewed` takes end users' feedback as your own.
+        Args:
+            file: A JSON Lines, JSON, CSV, TSV or XLSX file.
+            columns: The column for each role, such as `{"user": "email"}`.
+            scale: The worst and best rating, such as `"1-5"`.
+            reviewed: Trust end users' feedback as your own.
+            encoding: The file's encoding, if it is not UTF-8.
+            sheet: The sheet to read, in a workbook with several.
         """
         return self._importer().add(Path(file), columns or {}, scale, encoding, sheet, reviewed=reviewed)
 
     def pause(self, run_id: str) -> Run:
-        """Stops the run's whole family before its next call. One in flight finishes first."""
+        """Pauses a run and its sub-agents. A call in progress finishes first."""
         with self._store.write() as uow:
             return run_control.find(uow, run_control.pause(uow, run_id))
 
     def cancel(self, run_id: str) -> Run:
-        """Ends the run and its descendants for good, and cuts off what is in flight."""
+        """Cancels a run and its sub-agents, including calls in progress. It cannot be resumed."""
         with self._store.write() as uow:
             run_control.cancel(uow, run_id)
             return run_control.find(uow, run_id)
 
     async def resume(self, run_id: str, *, keep_version: bool = False) -> Run:
-        """Carries a run on from its log, until it ends or waits.
+        """Resumes a run, and returns when it ends or waits for a person.
 
-        A paused or failed run moves to the active version. One whose process died stays on its own.
+        A paused or failed run moves to the active version. A run whose process died stays on its own version.
+
+        Args:
+            run_id: The run's id.
+            keep_version: Stay on the version that the run began with.
         """
         while (root := self._requeue(run_id, keep_version)) is None:
             await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
         return await self._runner.settle(root.id)
 
     async def settle(self, run_id: str) -> Run:
-        """Runs a queued run here, or waits for the process that has it, until it ends or waits for a person."""
+        """Returns a queued run once it has ended or waits for a person. It runs here unless another process has it."""
         with self._store.read() as uow:
             root = run_control.find_root(uow, run_id)
         return await self._runner.settle(root.id)

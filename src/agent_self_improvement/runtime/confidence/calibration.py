@@ -50,6 +50,7 @@ class Confidence:
     _outcomes: Outcomes
 
     def calibration(self) -> Calibration:
+        """Measures how well the confidence score predicts a right answer, and what each threshold would do."""
         outcomes, threshold = self._outcomes.latest(), self._settings.threshold
         with self._outcomes.store.read() as uow:
             scored = uow.forecasts.latest(WINDOW)

@@ -45,11 +45,13 @@ class Breakers:
     settings: BreakerSettings
 
     def list(self) -> list[Reading]:
+        """Returns each circuit breaker's count, limit and state."""
         with self._store.read() as uow:
             gauges = [self.failures(uow, uow.state.get().active), *(self._window(uow, name) for name in WINDOWS)]
         return [self.reading(gauge) for gauge in gauges]
 
     def reset(self, name: str) -> None:
+        """Closes the breaker with this name, and resets its count."""
         if name not in NAMES and name in BreakerSettings.model_fields:
             raise InputError(
                 f"{name} has no count to reset. Raise it under [breakers] in asi.toml, and resume the run."
