@@ -57,8 +57,9 @@ def fill(folder):
     }
     Agent.create(folder, "test:agent", backstory=desk.UNTAUGHT, clients={"test:agent": None}, **settings)
     agent = open_with_its_model(folder)
-    agent.cases.add([*desk.cases(60), {"input": "Zoë's 007", "expected": desk.WRONG, "tags": "odd", "plan": "gold"}])
+    agent.cases.add(desk.cases(60))
     agent.improve()
+    agent.cases.add([{"input": "Zoë's 007", "expected": desk.WRONG, "tags": "odd", "plan": "gold"}])
     agent.improve()
     adopt_every_kind_of_artifact(agent)
     agent.memory.add("hours", "We open at nine.")

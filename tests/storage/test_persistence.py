@@ -19,13 +19,13 @@ from agent_self_improvement.contracts.errors import InputError, StoreError
 from agent_self_improvement.storage import schema, tables
 from agent_self_improvement.testing.suites import (
     CopyingContract,
-    CrewContract,
     LiveStoreContract,
     MemoryStoreContract,
     RatingRepositoryContract,
     SchemaManagerContract,
     ServingContract,
     StoreContract,
+    WorkersContract,
 )
 from tests.helpers import desk
 
@@ -40,7 +40,7 @@ def url(tmp_path):
 
 class TestEachDatabase(
     CopyingContract,
-    CrewContract,
+    WorkersContract,
     LiveStoreContract,
     MemoryStoreContract,
     RatingRepositoryContract,
@@ -140,15 +140,16 @@ def test_processes_create_and_share_one_store_at_once(tmp_path, database, monkey
 def test_a_sqlite_store_is_backed_up_before_it_is_migrated(make_agent, tmp_path, monkeypatch):
     agent = make_agent()
     run = agent.run("Hello")
+    today = schema.REVISIONS[-1]
     later = shutil.copytree(MIGRATIONS, tmp_path / "later/migrations")
-    (later / "versions/0002.py").write_text(
-        'from alembic import op\nrevision, down_revision = "0002", "0001"\n'
+    (later / "versions/9999.py").write_text(
+        f'from alembic import op\nrevision, down_revision = "9999", "{today}"\n'
         'def upgrade(): op.execute("DELETE FROM run_events")'
     )
-    monkeypatch.setattr(schema, "REVISIONS", ("0001", "0002"))
+    monkeypatch.setattr(schema, "REVISIONS", (*schema.REVISIONS, "9999"))
     monkeypatch.setattr(schema, "__file__", str(tmp_path / "later/schema.py"))
     assert Agent.open(agent.folder).runs.get(run.id).events == ()
-    with closing(sqlite3.connect(agent.folder / ".asi/store.db.format-0001.bak")) as backup:
+    with closing(sqlite3.connect(agent.folder / f".asi/store.db.format-{today}.bak")) as backup:
         assert backup.execute("SELECT count(*) FROM run_events").fetchone() == (len(run.events),)
 
 

@@ -30,9 +30,9 @@ from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.tools import Tool, ToolRegistry, names_a_function, tool_name
 from agent_self_improvement.evals.dispatch import Dispatcher
-from agent_self_improvement.evals.errands import Errands
 from agent_self_improvement.evals.evaluations import Evaluations
 from agent_self_improvement.evals.evaluator import Evaluator
+from agent_self_improvement.evals.task_runner import EvalTaskRunner
 from agent_self_improvement.experiments.rubric import Rubric
 from agent_self_improvement.feedback.label_queue import LabelQueue
 from agent_self_improvement.feedback.recorder import FeedbackRecorder
@@ -115,7 +115,8 @@ class Runtime(Foundation):
             self.retention,
             self.cycles,
             self.webhook_outbox,
-            Errands(self.runner, settings.limits.concurrency, lambda: self.evaluator, lambda: self.setup),
+            lambda: self.setup,
+            EvalTaskRunner(store, self.processes, blueprints, lambda: self.evaluator),
         )
 
     @cached_property

@@ -31,11 +31,12 @@ from agent_self_improvement.contracts.stored.confidence import ForecastRepositor
 from agent_self_improvement.contracts.stored.consolidation import BookmarkRepository
 from agent_self_improvement.contracts.stored.cycles import CycleRepository
 from agent_self_improvement.contracts.stored.delegation import Epic, PlannedTask, WorkflowDraft
+from agent_self_improvement.contracts.stored.eval_tasks import EvalTaskRepository
 from agent_self_improvement.contracts.stored.queries import QueryRepository
 from agent_self_improvement.contracts.stored.questions import Question
 from agent_self_improvement.contracts.stored.search import RejectedCandidate
 from agent_self_improvement.contracts.stored.tokens import TokenRepository
-from agent_self_improvement.contracts.stored.workers import CrewRepository
+from agent_self_improvement.contracts.stored.workers import HeartbeatRepository
 from agent_self_improvement.contracts.webhook import Outbox
 
 IN_MEMORY = "sqlite://"
@@ -351,7 +352,9 @@ class UnitOfWork(Protocol):
     @property
     def tokens(self) -> TokenRepository: ...
     @property
-    def crew(self) -> CrewRepository: ...
+    def heartbeats(self) -> HeartbeatRepository: ...
+    @property
+    def eval_tasks(self) -> EvalTaskRepository: ...
 
     @property
     def browsing(self) -> QueryRepository: ...

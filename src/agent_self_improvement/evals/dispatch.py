@@ -1,6 +1,7 @@
-"""Puts a job's cases out to the workers that share its store, each with a share of its budget.
+"""A job's side of an evaluation on workers: it stores each case as a task, and waits for the result.
 
-Whatever goes wrong with one, the job can still grade that case itself, and every reply that was paid for is cached.
+Workers put the tasks on the queue of their set-up. Whatever goes wrong with a task, the job can still grade the case
+itself, and every reply that was paid for is cached.
 """
 
 import asyncio
@@ -13,27 +14,29 @@ from dataclasses import dataclass, field
 
 from agent_self_improvement._util.retry import retry_on_store_error
 from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.engine import Processes
 from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.stored.workers import SILENT_SECONDS, Errand, Heartbeat
+from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.stored.eval_tasks import EvalTask
+from agent_self_improvement.runtime.durability.heartbeats import living_workers
 
-SECONDS_BETWEEN_LOOKS, SECONDS_BETWEEN_ROLL_CALLS = 0.02, 1
-SHARES_OF_THE_DOLLARS = 4
-"""For each slot. It is also the most that one dead worker can cost a job."""
+POLL_SECONDS, SLOTS_CACHE_SECONDS = 0.02, 1
+SHARES_A_SLOT = 4
+"""The dollars that are left are split into this many shares for each slot, so a dead worker loses at most a quarter."""
 
 
 @dataclass
-class _Watch:
-    """One job's errands, which share one poller."""
+class _JobTasks:
+    """The tasks that one job is waiting for. They share a poller."""
 
-    waiting: dict[str, asyncio.Future[Errand | None]] = field(default_factory=dict)
+    waiting: dict[str, asyncio.Future[EvalTask | None]] = field(default_factory=dict)
     poller: asyncio.Task[None] | None = None
     calls_a_case: int = 1
-    """The most that a case has needed."""
+    """The most that a case has needed so far."""
 
 
 @dataclass
@@ -41,35 +44,43 @@ class Dispatcher:
     store: Store
     processes: Processes
     setup: Callable[[], str]
-    _watches: dict[str, _Watch] = field(default_factory=dict)
-    _crew: tuple[float, list[Heartbeat]] = (-math.inf, [])
+    _jobs: dict[str, _JobTasks] = field(default_factory=dict)
+    _slots: int = 0
+    _slots_read_at: float = -math.inf
 
     @property
     def slots(self) -> int:
-        return sum(each.slots for each in self._roll_call())
+        """How many cases the workers with this set-up can grade at once."""
+        if time.monotonic() - self._slots_read_at > SLOTS_CACHE_SECONDS:
+            with suppress(StoreError), self.store.read() as uow:
+                workers = living_workers(uow, self.processes).values()
+                self._slots = sum(worker.slots for worker in workers if worker.setup == self.setup())
+                self._slots_read_at = time.monotonic()
+        return self._slots
 
     async def grade(self, blueprint: Blueprint, case: Case, job: Job) -> Evaluation | None:
-        """None means that the job must grade it itself."""
-        watch, calls = self._watches.setdefault(job.id, _Watch()), 1
+        """Has a worker grade the case. None means that the job must grade it itself."""
+        tasks, calls = self._jobs.setdefault(job.id, _JobTasks()), 1
         while slots := self.slots:
-            calls = max(watch.calls_a_case, calls)
-            usd = job.budget.usd_left / (SHARES_OF_THE_DOLLARS * slots)
+            calls = max(tasks.calls_a_case, calls)
+            usd = job.budget.usd_left / (SHARES_A_SLOT * slots)
             if job.budget.calls_left < calls or usd <= 0:
                 return None
-            done = await self._send(self._errand(blueprint, case, job, calls, usd), blueprint, job, watch)
-            if done and done.ran_short and done.spent.calls >= calls:
+            result = await self._send(self._task(blueprint, case, job, calls, usd), blueprint, job.budget)
+            if result and result.is_over_budget and result.spent.calls >= calls:
                 calls *= 2
-            elif done:
-                for note in done.notes:
+            elif result:
+                for note in result.notes:
                     job.announce(note)
-                watch.calls_a_case = max(watch.calls_a_case, calls)
-                return done.evaluation
+                tasks.calls_a_case = max(tasks.calls_a_case, calls)
+                return result.evaluation
         return None
 
-    def _errand(self, blueprint: Blueprint, case: Case, job: Job, calls: int, usd: float) -> Errand:
-        return Errand(
+    def _task(self, blueprint: Blueprint, case: Case, job: Job, calls: int, usd: float) -> EvalTask:
+        return EvalTask(
             id=secrets.token_hex(10),
             job=job.id,
+            sender=self.processes.name(),
             setup=self.setup(),
             version=blueprint.fingerprint,
             number=blueprint.number,
@@ -80,66 +91,62 @@ class Dispatcher:
             max_usd=None if usd == math.inf else usd,
         )
 
-    async def _send(self, errand: Errand, blueprint: Blueprint, job: Job, watch: _Watch) -> Errand | None:
-        """None if it was lost. Nobody knows then what its worker spent, so all of its share is written off."""
+    async def _send(self, task: EvalTask, blueprint: Blueprint, budget: Budget) -> EvalTask | None:
+        """None if the task was lost. What its worker spent is then unknown, so the whole share is written off."""
 
-        def post() -> None:
+        def add() -> None:
             with self.store.write() as uow:
-                if errand.id not in uow.crew.progress(job.id):
-                    uow.crew.post(errand, blueprint.artifacts)
+                uow.eval_tasks.add(task, blueprint.artifacts)
 
-        with job.budget.setting_aside(errand.max_calls, errand.max_usd or 0):
-            await retry_on_store_error(post)
-            watch.waiting[errand.id] = returned = asyncio.Future[Errand | None]()
-            if watch.poller is None or watch.poller.done():
-                watch.poller = asyncio.create_task(self._poll(job.id, watch))
-            try:
-                back = await returned
-            except asyncio.CancelledError:
-                with suppress(StoreError), self.store.write() as uow:
-                    uow.crew.take_back([errand.id])
-                raise
-            finally:
-                del watch.waiting[errand.id]
-        if back and (back.is_done or back.worker is None):
-            job.budget.charge(back.spent)
-            return back
-        job.budget.write_off(errand.max_calls, errand.max_usd or 0)
-        return None
+        last: EvalTask | None = None
+        try:
+            with budget.setting_aside(task.max_calls, task.max_usd or 0):
+                await retry_on_store_error(add)
+                last = await self._wait_for(task)
+        except asyncio.CancelledError:
+            with suppress(StoreError), self.store.write() as uow:
+                last = next(iter(uow.eval_tasks.remove([task.id])), None)
+            raise
+        finally:
+            result = last if last and (last.is_done or last.worker is None) else None
+            if result:
+                budget.charge(result.spent)
+            else:
+                budget.write_off(task.max_calls, task.max_usd or 0)
+        return result
 
-    async def _poll(self, job_id: str, watch: _Watch) -> None:
-        while watch.waiting:
-            await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
+    async def _wait_for(self, task: EvalTask) -> EvalTask | None:
+        tasks = self._jobs[task.job]
+        tasks.waiting[task.id] = result = asyncio.Future[EvalTask | None]()
+        if tasks.poller is None or tasks.poller.done():
+            tasks.poller = asyncio.create_task(self._poll(task.job, tasks))
+        try:
+            return await result
+        finally:
+            del tasks.waiting[task.id]
+
+    async def _poll(self, job_id: str, tasks: _JobTasks) -> None:
+        while tasks.waiting:
+            await asyncio.sleep(POLL_SECONDS)
             try:
-                await retry_on_store_error(lambda: self._collect(job_id, watch))
+                await retry_on_store_error(lambda: self._collect(job_id, tasks))
             except Exception as error:
-                for future in watch.waiting.values():
+                for future in tasks.waiting.values():
                     if not future.done():
                         future.set_exception(error)
 
-    def _collect(self, job_id: str, watch: _Watch) -> None:
-        alive, has_takers = {each.worker for each in self._roll_call()}, self.slots > 0
+    def _collect(self, job_id: str, tasks: _JobTasks) -> None:
+        """Takes back the tasks that are done, those whose worker has died, and those that no worker is left to take."""
+        has_workers = self.slots > 0
         with self.store.read() as uow:
-            progress = uow.crew.progress(job_id)
-            if any(worker and worker not in alive for worker, _ in progress.values()):
-                alive = {each.worker for each in self._living(uow)}  # It may have joined a moment ago.
+            progress, living = uow.eval_tasks.progress(job_id), living_workers(uow, self.processes)
 
-        def is_over(errand_id: str) -> bool:
-            worker, is_done = progress.get(errand_id, (None, True))
-            return is_done or (worker not in alive if worker else not has_takers)
+        def is_over(task_id: str) -> bool:
+            worker, is_done = progress.get(task_id, (None, True))
+            return is_done or (worker not in living if worker else not has_workers)
 
-        if over := [key for key, future in watch.waiting.items() if not future.done() and is_over(key)]:
+        if over := [task_id for task_id, future in tasks.waiting.items() if not future.done() and is_over(task_id)]:
             with self.store.write() as uow:
-                back = {errand.id: errand for errand in uow.crew.take_back(over)}
-            for key in over:
-                watch.waiting[key].set_result(back.get(key))
-
-    def _roll_call(self) -> list[Heartbeat]:
-        if time.monotonic() - self._crew[0] > SECONDS_BETWEEN_ROLL_CALLS:
-            with suppress(StoreError), self.store.read() as uow:
-                self._crew = time.monotonic(), self._living(uow)
-        return self._crew[1]
-
-    def _living(self, uow: UnitOfWork) -> list[Heartbeat]:
-        heard = uow.crew.heard_since(time.time() - SILENT_SECONDS)
-        return [each for each in heard if not self.processes.has_ended(each.worker) and each.setup == self.setup()]
+                removed = {task.id: task for task in uow.eval_tasks.remove(over)}
+            for task_id in over:
+                tasks.waiting[task_id].set_result(removed.get(task_id))

@@ -20,7 +20,8 @@ ACTOR = "upkeep"
 MOST_PRUNED_SHARE = 0.1
 BATCH = 500
 RUNS_IN_MEMORY = 2000
-ERRAND_SECONDS = 86_400
+ABANDONED_SECONDS = 86_400
+"""A heartbeat or an evaluation task this old was left by a process that died."""
 
 
 class Tidied(Record):
@@ -40,7 +41,8 @@ class Retention:
 
     def tidy(self) -> Tidied:
         with self._store.write() as uow:
-            uow.crew.drop_before(time.time() - ERRAND_SECONDS)
+            uow.heartbeats.drop_before(time.time() - ABANDONED_SECONDS)
+            uow.eval_tasks.drop_before(time.time() - ABANDONED_SECONDS)
         with self._store.read() as uow:
             scopes = uow.memory.scopes()
         done = [each for scope in scopes if (each := self._tidy_scope(scope))]

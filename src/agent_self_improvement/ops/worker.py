@@ -1,11 +1,12 @@
-"""The worker: it runs what is queued, takes over what a dead process left, and keeps the schedules.
+"""The worker: it does queued runs and evaluation cases, takes over what a dead process left, and keeps the schedules.
 
-The store is the source of truth. The engine only shares the work out, so losing its queue loses no run.
+The store is the source of truth. Each worker sweeps it for waiting work, and puts a ticket for each piece on one of the
+engine's queues. The engine gives each ticket to one worker that has room, so losing its queues loses no work.
 """
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -17,17 +18,20 @@ from agent_self_improvement.contracts.engine import RUNS, Consumer, Engine, Queu
 from agent_self_improvement.contracts.errors import AsiError, InputError, Overloaded, StoreError, in_words, unknown
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.jobs import Progress
+from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.runs import REFLECTION, Run, Standing, Task
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.evals.errands import Errands
+from agent_self_improvement.contracts.stored.workers import Heartbeat
+from agent_self_improvement.evals.task_runner import EvalTaskRunner
 from agent_self_improvement.ops.retention import Retention
 from agent_self_improvement.optimize.cycles import Cycles
 from agent_self_improvement.reports.webhook.outbox import WebhookOutbox
+from agent_self_improvement.runtime.durability.heartbeats import SECONDS_BETWEEN_HEARTBEATS, living_workers
 from agent_self_improvement.runtime.durability.leases import is_held
 from agent_self_improvement.runtime.runner import Runner
 
 SECONDS_BETWEEN_SWEEPS = 0.05
-SWEEPS_BETWEEN_TAKEOVERS = 20
+SWEEPS_BETWEEN_RECOVERIES = 20
 RUNS_A_SWEEP = 100
 MOST_RUNNING = 10_000
 TICKET_SECONDS = 30
@@ -46,7 +50,9 @@ class Worker:
     _upkeep: Retention
     _cycles: Cycles
     _announcer: WebhookOutbox | None
-    _errands: Errands
+    _setup: Callable[[], str]
+    """A digest of the settings and the user's code."""
+    _eval_tasks: EvalTaskRunner
     _progress: Progress = field(default_factory=Progress)
     _is_stopping: bool = False
     _held_until: datetime | None = None
@@ -55,40 +61,65 @@ class Worker:
     async def work(
         self, stop: asyncio.Event | None = None, *, until_idle: bool = False, progress: Progress | None = None
     ) -> None:
-        """Once `stop` is set, calls in flight get a short while to finish, and their runs go back in the queue."""
+        """Works until `stop` is set. Calls in flight then get a short while to finish, and the rest is queued again.
+
+        With `until_idle`, it also stops once nothing is left to do.
+        """
         self._progress, self._is_stopping, stop = progress or Progress(), False, stop or asyncio.Event()
         self.check()
-        name, limit = self._runner.processes.name(), self._settings.limits.runs_a_worker
-        consumers = {RUNS: Consumer(self._advance, limit)}
-        spec = WorkerSpec(name, consumers, self._settings.schedules, self._fire, self._errands.is_silent)
-        self._errands.beat()
-        chores = [asyncio.create_task(self._errands.serve())]
+        self._beat()
+        background = [asyncio.create_task(self._keep_beating())]
         try:
-            async with self._engine().open(spec) as queue:
+            async with self._engine().open(self._spec()) as queues:
                 self._progress.note(f"Ready. Schedules: {', '.join(self._settings.schedules) or 'none'}.")
                 cycling = asyncio.create_task(self._keep_improving(once=until_idle))
-                chores += [cycling, *map(asyncio.create_task, (self._keep_tidy(), self._keep_announcing()))]
-                await self._sweep(queue, stop, cycling if until_idle else None)
-                for chore in chores[1:]:
-                    chore.cancel()
-                await asyncio.gather(
-                    cycling, self._hand_back(), self._errands.leave(GRACE_SECONDS), return_exceptions=True
-                )
+                background += [cycling, *map(asyncio.create_task, (self._keep_tidy(), self._keep_announcing()))]
+                await self._sweep(queues, stop, cycling if until_idle else None)
+                for task in background[1:]:
+                    task.cancel()
+                await asyncio.gather(cycling, self._drain(), return_exceptions=True)
         finally:
-            for chore in chores:
-                chore.cancel()
-            self._errands.sign_off()
+            for task in background:
+                task.cancel()
+            with suppress(StoreError), self._runner.store.write() as uow:
+                uow.heartbeats.remove(self._name)
 
-    async def _sweep(self, queue: Queues, stop: asyncio.Event, last_chore: asyncio.Task[None] | None) -> None:
-        """Hands runs to the engine until it is stopped, or with a `last_chore` until nothing is left to do."""
+    @property
+    def _name(self) -> str:
+        return self._runner.processes.name()
+
+    @property
+    def _cases_queue(self) -> str:
+        """Only workers that would grade a case alike share it."""
+        return f"cases-{self._setup()}"
+
+    def _spec(self) -> WorkerSpec:
+        limits = self._settings.limits
+        consumers = {
+            RUNS: self._consumer(self._advance, limits.runs_a_worker),
+            self._cases_queue: self._consumer(self._eval_tasks.run, limits.concurrency),
+        }
+        return WorkerSpec(self._name, consumers, self._settings.schedules, self._fire, self._is_dead)
+
+    def _consumer(self, handle: Callable[[str], Awaitable[None]], concurrency: int) -> Consumer:
+        async def unless_stopping(record_id: str) -> None:
+            if self._is_stopping:
+                await asyncio.Future()  # The engine cancels this, and keeps the ticket for another worker.
+            await handle(record_id)
+
+        return Consumer(unless_stopping, concurrency)
+
+    async def _sweep(self, queues: Queues, stop: asyncio.Event, only_cycle: asyncio.Task[None] | None) -> None:
+        """Enqueues waiting work until it is stopped. Given `only_cycle`, it returns once that and all work are done."""
         fault = ""
         for sweep in count():
-            is_thorough = sweep % SWEEPS_BETWEEN_TAKEOVERS == 0
+            is_thorough = sweep % SWEEPS_BETWEEN_RECOVERIES == 0
             try:
-                runnable = self._runnable(with_orphans=is_thorough or last_chore is not None)
-                await queue.put(RUNS, _tickets(runnable))
+                waiting = self._waiting(with_orphans=is_thorough or only_cycle is not None)
+                for queue, turns in waiting.items():
+                    await queues.put(queue, _tickets(turns))
                 if is_thorough:
-                    await queue.recover()
+                    await queues.recover()
             except StoreError as error:
                 if fault != (fault := str(error)):
                     self._progress.note(fault, event="store_failed")
@@ -97,11 +128,44 @@ class Worker:
                 if fault:
                     self._progress.note("The store answers again.", event="store_recovered")
                 fault = ""
-                if last_chore and last_chore.done() and runnable.keys() <= self._stuck and not self._runner.claims:
+                has_work = self._is_busy or any(turns.keys() - self._stuck for turns in waiting.values())
+                if only_cycle and only_cycle.done() and not has_work:
                     return
             if stop.is_set():
                 return
             await asyncio.sleep(SECONDS_BETWEEN_SWEEPS)
+
+    def _waiting(self, with_orphans: bool) -> dict[str, dict[str, int]]:
+        """For each queue, the ids of the records that wait for a worker, each with the number of its next turn."""
+        with self._runner.store.read() as uow:
+            return {
+                RUNS: {run_id: standing.turn for run_id, standing in self._runnable(uow, with_orphans).items()},
+                self._cases_queue: dict.fromkeys(uow.eval_tasks.unfinished(self._setup(), self._name), 0),
+            }
+
+    @property
+    def _is_busy(self) -> bool:
+        return bool(self._runner.claims or self._eval_tasks.running)
+
+    def _is_dead(self, worker: str) -> bool:
+        with self._runner.store.read() as uow:
+            return worker not in living_workers(uow, self._runner.processes)
+
+    def _beat(self) -> None:
+        slots = 0 if self._is_stopping else self._settings.limits.concurrency
+        heartbeat = Heartbeat(worker=self._name, slots=slots, setup=self._setup())
+        with self._runner.store.write() as uow:
+            uow.heartbeats.save(heartbeat)
+
+    async def _keep_beating(self) -> None:
+        pause = SECONDS_BETWEEN_HEARTBEATS
+        while True:
+            await asyncio.sleep(pause)
+            try:
+                self._beat()
+                pause = SECONDS_BETWEEN_HEARTBEATS
+            except StoreError:  # The sweep reports it. Once it is over, others must soon hear that this one is alive.
+                pause = SECONDS_BETWEEN_HEARTBEATS / 10
 
     async def _keep_improving(self, *, once: bool) -> None:
         while True:
@@ -115,7 +179,7 @@ class Worker:
             await asyncio.sleep(SECONDS_BETWEEN_CYCLE_CHECKS)
 
     async def _keep_announcing(self) -> None:
-        """For retries, and for what other processes left."""
+        """Sends the webhook's retries, and the events that other processes left unsent."""
         while self._announcer:
             self._announcer.nudge()
             await asyncio.sleep(SECONDS_BETWEEN_ANNOUNCEMENTS)
@@ -129,7 +193,7 @@ class Worker:
             await asyncio.sleep(SECONDS_BETWEEN_TIDIES)
 
     def check(self) -> None:
-        """Raises for whatever would keep it from working."""
+        """Raises InputError or SetupError if the schedules or the active version would keep it from working."""
         self._engine().check(self._settings.schedules)
         active = self._runner.blueprints.active()
         self._runner.kernel().require_loadable(active)
@@ -138,22 +202,19 @@ class Worker:
                 fault = unknown("saved workflow", schedule.workflow, known)
                 raise InputError(f"[schedules.{name}] in asi.toml: {fault}")
 
-    def _runnable(self, with_orphans: bool) -> dict[RunId, Standing]:
-        """Nothing while the failures breaker is open: the queue should wait, not fail."""
+    def _runnable(self, uow: UnitOfWork, with_orphans: bool) -> dict[RunId, Standing]:
+        """The runs to enqueue. There are none while the failures breaker is open, as they should wait and not fail."""
         runner = self._runner
-        with runner.store.read() as uow:
-            found = uow.runs.roots("queued", RUNS_A_SWEEP)
-            running = uow.runs.roots("running", MOST_RUNNING) if with_orphans else {}
-            found |= {run_id: each for run_id, each in running.items() if not is_held(each, runner.processes)}
-            failures = runner.breakers.reading(runner.breakers.failures(uow, uow.state.get().active)) if found else None
+        found = uow.runs.roots("queued", RUNS_A_SWEEP)
+        running = uow.runs.roots("running", MOST_RUNNING) if with_orphans else {}
+        found |= {run_id: each for run_id, each in running.items() if not is_held(each, runner.processes)}
+        failures = runner.breakers.reading(runner.breakers.failures(uow, uow.state.get().active)) if found else None
         if failures and failures.open_until and failures.open_until != self._held_until:
             self._held_until = failures.open_until
             self._progress.note(f"Runs stay in the queue. {failures}")
         return {} if failures and failures.open_until else found
 
     async def _advance(self, run_id: str) -> None:
-        if self._is_stopping:
-            await asyncio.Future()  # The engine cancels this, and keeps the ticket for another worker.
         try:
             if run := await self._take_up(RunId(run_id)):
                 said = f"{run.id} {run.status}{f': {run.error}' if run.error else ''}"
@@ -163,7 +224,7 @@ class Worker:
             self._progress.note(f"{run_id}: {in_words(error)}")
 
     async def _take_up(self, run_id: RunId) -> Run | None:
-        """It keeps the ticket through a short outage of the store, as the next would be a while coming."""
+        """Waits out a short outage of the store, as the run's next ticket may be half a minute away."""
         for _ in range(PATIENCE_SECONDS):
             with suppress(StoreError):
                 return await self._runner.advance(run_id, can_wait=True)
@@ -182,25 +243,28 @@ class Worker:
             self._progress.note(f"The schedule {name} could not start its run. {error}")
 
     async def _enqueue(self, task: Task, run_id: RunId) -> Run:
-        """A firing comes only once, so it waits for the store and for room."""
+        """A schedule fires only once, so this waits until the store answers and the queue has room."""
         while True:
             with suppress(StoreError, Overloaded):
                 return self._runner.enqueue(task, run_id)
             await asyncio.sleep(1)
 
-    async def _hand_back(self) -> None:
+    async def _drain(self) -> None:
+        """Starts nothing new, and gives the calls in flight a short while to finish."""
         self._is_stopping = True
         for claim in self._runner.claims.copy():
             claim.is_yielding = True
-        if self._runner.claims:
+        with suppress(StoreError):
+            self._beat()
+        if self._is_busy:
             self._progress.note(f"Stopping. Calls in flight have {GRACE_SECONDS} s to finish.")
         with suppress(TimeoutError):
             async with asyncio.timeout(GRACE_SECONDS):
-                while self._runner.claims:
+                while self._is_busy:
                     await asyncio.sleep(SECONDS_BETWEEN_SWEEPS)
 
 
-def _tickets(runnable: Mapping[RunId, Standing]) -> dict[str, str]:
-    """One for each turn of a run. They lapse, so a run whose ticket came to nothing gets another."""
+def _tickets(turns: Mapping[str, int]) -> dict[str, str]:
+    """One ticket for each turn of a record. The ids change over time, so work whose ticket was lost gets another."""
     period = int(time.time() // TICKET_SECONDS)
-    return {f"{run_id}/{standing.turn}/{period}": run_id for run_id, standing in runnable.items()}
+    return {f"{record_id}/{turn}/{period}": record_id for record_id, turn in turns.items()}

@@ -28,7 +28,8 @@ def dump(connection: Connection) -> Iterator[StoredRow]:
 
 def restore(connection: Connection, rows: Iterable[StoredRow]) -> dict[str, int]:
     incoming = iter(rows)
-    if (first := next(incoming, None)) != (FORMAT_ROW, {"revision": REVISIONS[-1]}):
+    # The formats so far differ only in tables that a dump leaves out, so no row needs converting.
+    if (first := next(incoming, None)) not in [(FORMAT_ROW, {"revision": revision}) for revision in REVISIONS]:
         raise InputError(f"Its format is {first and first[1]}, which is newer or unknown. Upgrade, and try again.")
     _clear(connection)
     sent, known = _Tally(), {table.name: table for table in LASTING}

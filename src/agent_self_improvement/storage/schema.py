@@ -8,7 +8,7 @@ from sqlalchemy import Connection, inspect, text
 from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.storage.database import Database
 
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 """Listed here so that Alembic, which is slow to import, is needed only by a store that is behind."""
 
 _new_sqlite_store: dict[str, list[str]] = {}

@@ -13,6 +13,7 @@ from agent_self_improvement.storage.repositories.bookmarks import SqlBookmarks
 from agent_self_improvement.storage.repositories.cases import SqlCases
 from agent_self_improvement.storage.repositories.decisions import SqlAudit, SqlCycles, SqlLedger, SqlProposals
 from agent_self_improvement.storage.repositories.draws import SqlDraws
+from agent_self_improvement.storage.repositories.eval_tasks import SqlEvalTasks
 from agent_self_improvement.storage.repositories.forecasts import SqlForecasts
 from agent_self_improvement.storage.repositories.memory import SqlMemory
 from agent_self_improvement.storage.repositories.oversight import SqlGauges, SqlQuestions
@@ -22,7 +23,7 @@ from agent_self_improvement.storage.repositories.runs import SqlRuns
 from agent_self_improvement.storage.repositories.tokens import SqlTokens
 from agent_self_improvement.storage.repositories.versions import SqlState, SqlVersions
 from agent_self_improvement.storage.repositories.work import SqlWork
-from agent_self_improvement.storage.repositories.workers import SqlCrew
+from agent_self_improvement.storage.repositories.workers import SqlHeartbeats
 
 
 class SqlUnitOfWork:
@@ -47,7 +48,8 @@ class SqlUnitOfWork:
         self.ratings = SqlRatings(connection, secrets, changed)
         self.audit = SqlAudit(connection, secrets, changed)
         self.tokens = SqlTokens(connection, secrets, changed)
-        self.crew = SqlCrew(connection, secrets, changed)
+        self.heartbeats = SqlHeartbeats(connection, secrets, changed)
+        self.eval_tasks = SqlEvalTasks(connection, secrets, changed)
         self.browsing = SqlQueries(connection, secrets, changed)
 
 

@@ -1,6 +1,7 @@
 """The tables. A row holds its record as JSON in `body`, beside the columns that queries need.
 
-Users' text is only in cases, results, and the rows that belong to a run or a user. All else refers to it by id.
+Users' text is only in cases, results, jobs and their tasks, and the rows that belong to a run or a user.
+All else refers to it by id.
 """
 
 from sqlalchemy import (
@@ -284,18 +285,26 @@ changes = Table("changes", metadata, _sequence(), *(Column(name, Text, nullable=
 workers = Table(
     "workers", metadata, Column("id", Text, primary_key=True), Column("seen_at", Float, nullable=False), _body()
 )
-errands = Table(
-    "errands",
+jobs = Table(
+    "jobs",
+    metadata,
+    _sequence(),
+    Column("id", Text, nullable=False, unique=True),
+    Column("status", Text, nullable=False),
+    _body(),
+)
+eval_tasks = Table(
+    "eval_tasks",
     metadata,
     _sequence(),
     Column("id", Text, nullable=False, unique=True),
     *(Column(name, Text, nullable=False) for name in ("job", "setup", "version")),
     Column("worker", Text),
     Column("is_done", Boolean, nullable=False),
-    Column("posted_at", Float, nullable=False),
+    Column("created_at", Float, nullable=False),
     _body(),
 )
-errand_versions = Table("errand_versions", metadata, Column("id", Text, primary_key=True), _body())
+eval_task_versions = Table("eval_task_versions", metadata, Column("id", Text, primary_key=True), _body())
 
-FLEETING = (workers, errands, errand_versions)
-"""They mean nothing once their processes have ended, so a copy leaves them out."""
+FLEETING = (workers, jobs, eval_tasks, eval_task_versions)
+"""Work in progress. A copy of the store leaves it out, so that it never goes on in two places."""

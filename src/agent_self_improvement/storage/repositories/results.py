@@ -56,5 +56,5 @@ class SqlResults(Repository):
         self.connection.execute(setbacks.delete())
 
     def forget_all(self) -> None:
-        for table in (evaluations, replies, setbacks, tables.vectors, tables.errands, tables.errand_versions):
+        for table in (evaluations, replies, setbacks, tables.vectors, tables.eval_tasks, tables.eval_task_versions):
             self.connection.execute(table.delete())

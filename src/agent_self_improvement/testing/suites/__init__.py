@@ -19,7 +19,7 @@ from agent_self_improvement.testing.suites.llm import LlmClientContract
 from agent_self_improvement.testing.suites.memory import MemoryStoreContract
 from agent_self_improvement.testing.suites.persistence import SchemaManagerContract, StoreContract
 from agent_self_improvement.testing.suites.prompts import PromptComposerContract, PromptValidatorContract
-from agent_self_improvement.testing.suites.sharing import CopyingContract, CrewContract, ServingContract
+from agent_self_improvement.testing.suites.sharing import CopyingContract, ServingContract, WorkersContract
 from agent_self_improvement.testing.suites.tools import NodeContract, ToolContract
 from agent_self_improvement.testing.suites.trials import LiveStoreContract, RatingRepositoryContract
 
@@ -27,7 +27,6 @@ __all__ = [
     "CaseReaderContract",
     "ContextSelectorContract",
     "CopyingContract",
-    "CrewContract",
     "EmbedderContract",
     "GateContract",
     "LiveStoreContract",
@@ -45,4 +44,5 @@ __all__ = [
     "ServingContract",
     "StoreContract",
     "ToolContract",
+    "WorkersContract",
 ]

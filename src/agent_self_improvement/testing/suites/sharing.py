@@ -9,9 +9,10 @@ from agent_self_improvement.contracts.ids import AgentId, RunId
 from agent_self_improvement.contracts.persistence import AgentState, Store
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.runs import Standing, StepFinished
+from agent_self_improvement.contracts.stored.eval_tasks import EvalTask
 from agent_self_improvement.contracts.stored.queries import RunFilter, Window
 from agent_self_improvement.contracts.stored.tokens import Token
-from agent_self_improvement.contracts.stored.workers import Errand, Heartbeat
+from agent_self_improvement.contracts.stored.workers import Heartbeat
 from agent_self_improvement.testing import samples
 
 AWKWARD = "Zoë's \0 100% \\u0000 _"
@@ -27,10 +28,12 @@ def _add_runs(store: Store, *inputs: str, version: int = 1) -> None:
             uow.runs.append(run.id, 0, [StepFinished(step="a", output=text), StepFinished(step="b", output=1.5)])
 
 
-def _errand(name: str, setup: str = "same") -> Errand:
-    common = {"job": "job", "version": "candidate", "number": None, "cache_scope": "", "memory_revision": 0}
+def _task(name: str, setup: str = "same") -> EvalTask:
+    common = {"job": "job", "sender": "us", "version": "candidate", "number": None, "cache_scope": "", "max_calls": 1}
     case = samples.case("Hello", "Hi")
-    return Errand.model_validate({"id": name, "setup": setup, "case": case, "max_calls": 1, "max_usd": None, **common})
+    return EvalTask.model_validate(
+        {"id": name, "setup": setup, "case": case, "max_usd": None, "memory_revision": 0, **common}
+    )
 
 
 class ServingContract:
@@ -75,28 +78,29 @@ class ServingContract:
             assert [uow.runs.has_queued(1), uow.runs.has_queued(2)] == [True, False]
 
 
-class CrewContract:
+class WorkersContract:
     """Needs `store`, empty and with its schema."""
 
     def test_a_worker_is_heard_until_it_falls_silent_or_leaves(self, store: Store) -> None:
         with store.write() as uow:
             for worker, at in (("a", 10), ("b", 10), ("c", 30), ("a", 30)):
-                uow.crew.beat(Heartbeat(worker=worker, slots=1, setup="same", at=at))
-            uow.crew.leave("c")
-            assert [each.worker for each in uow.crew.heard_since(20)] == ["a"]
+                uow.heartbeats.save(Heartbeat(worker=worker, slots=1, setup="same", at=at))
+            uow.heartbeats.remove("c")
+            assert [each.worker for each in uow.heartbeats.since(20)] == ["a"]
 
-    def test_an_errand_goes_to_one_worker_and_leaves_nothing_behind(self, store: Store) -> None:
-        artifacts, first, second = samples.blueprint().artifacts, _errand("1"), _errand("2")
+    def test_a_task_is_offered_until_it_is_started_and_leaves_nothing_behind(self, store: Store) -> None:
+        artifacts, first = samples.blueprint().artifacts, _task("1")
         with store.write() as uow:
-            for errand in (first, second, _errand("3", setup="other")):
-                uow.crew.post(errand, artifacts)
-            uow.crew.update(taken := first.model_copy(update={"worker": "a"}))
-            assert uow.crew.open("b", "same", (), 9) == uow.crew.open("a", "same", ["1"], 9) == [second]
-            assert uow.crew.open("a", "same", (), 1) == [taken]
-            assert (uow.crew.progress("job")["1"], uow.crew.artifacts("candidate")) == (("a", False), artifacts)
-            assert taken in uow.crew.take_back(["1", "2", "3"])
-            uow.crew.update(taken)
-            assert (uow.crew.progress("job"), uow.crew.artifacts("candidate")) == ({}, None)
+            tasks = uow.eval_tasks
+            for task in (first, first, _task("2"), _task("3", setup="other")):
+                tasks.add(task, artifacts)
+            tasks.update(started := first.model_copy(update={"worker": "a"}))
+            assert (tasks.unfinished("same", "a"), tasks.unfinished("same", "b")) == (["1", "2"], ["2"])
+            assert (tasks.get("1"), tasks.progress("job")["1"]) == (started, ("a", False))
+            assert tasks.artifacts("candidate") == artifacts
+            assert started in tasks.remove(["1", "2", "3"])
+            tasks.update(started)
+            assert (tasks.progress("job"), tasks.artifacts("candidate")) == ({}, None)
 
 
 class CopyingContract:

@@ -1,0 +1,31 @@
+"""Adds the tables of work that goes through the queue. Those that it drops held only cases in flight."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def texts(*names: str, unique: bool = False) -> list[sa.Column[str]]:
+    return [sa.Column(name, sa.Text, nullable=False, unique=unique) for name in names]
+
+
+def sequence() -> sa.Column[int]:
+    return sa.Column("sequence", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True)
+
+
+def upgrade() -> None:
+    op.drop_table("errands")
+    op.drop_table("errand_versions")
+    op.create_table("jobs", sequence(), *texts("id", unique=True), *texts("status", "body"))
+    op.create_table(
+        "eval_tasks",
+        sequence(),
+        *texts("id", unique=True),
+        *texts("job", "setup", "version", "body"),
+        sa.Column("worker", sa.Text),
+        sa.Column("is_done", sa.Boolean, nullable=False),
+        sa.Column("created_at", sa.Float, nullable=False),
+    )
+    op.create_table("eval_task_versions", sa.Column("id", sa.Text, primary_key=True), *texts("body"))

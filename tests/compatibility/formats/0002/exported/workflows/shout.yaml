@@ -1,0 +1,4 @@
+steps:
+- name: shout
+  type: code
+  code: input.upper()

@@ -1,0 +1,3 @@
+def twice(n: int):
+    'Doubles it.'
+    return 2 * n
