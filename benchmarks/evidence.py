@@ -47,11 +47,11 @@ class SimulatedEvaluator:
     breaks: float
     rng: random.Random
 
-    def duels(self, baseline, candidate, cases, job):
+    def compare(self, baseline, candidate, cases, job):
         async def results():
             shares = [self.fixes, self.breaks, 1 - self.fixes - self.breaks]
-            for duel in self.rng.choices([(WRONG, RIGHT), (RIGHT, WRONG), (RIGHT, RIGHT)], shares, k=len(cases)):
-                yield duel
+            for pair in self.rng.choices([(WRONG, RIGHT), (RIGHT, WRONG), (RIGHT, RIGHT)], shares, k=len(cases)):
+                yield pair
 
         return aclosing(results())
 

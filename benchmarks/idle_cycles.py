@@ -69,7 +69,7 @@ class Scores:
 
         return aclosing(results())
 
-    def duels(self, baseline, candidate, cases, job):
+    def compare(self, baseline, candidate, cases, job):
         async def results():
             for case in cases:
                 was_right = self._was_right(case)

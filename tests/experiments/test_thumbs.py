@@ -235,8 +235,8 @@ def test_answers_that_confuse_the_judge_count_against_a_proof(make_agent):
     candidate = replace(baseline, artifacts={"backstory": SystemMessage(text=garden.HELPFUL)})
 
     async def both():
-        async with runtime.evaluator.duels(baseline, candidate, agent.cases.list(), Job()) as duels:
-            paired.add(await anext(duels))
+        async with runtime.evaluator.compare(baseline, candidate, agent.cases.list(), Job()) as pairs:
+            paired.add(await anext(pairs))
 
     wait_for(both())
     assert (len(paired.errors), paired.test.e_value) == (1, 1) and paired.cautious.e_value < 1

@@ -1,6 +1,7 @@
 """The optimizer extension point, used from outside the package."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -11,9 +12,17 @@ from agent_self_improvement.contracts.optimizers import Candidate
 from agent_self_improvement.contracts.stored.search import CandidateSummary
 from agent_self_improvement.testing.suites.optimizers import OptimizerContract
 from tests.helpers import desk
+from tests.helpers.cli import Cli
 from tests.optimize import outside
 
 CLIMBER = "tests.optimize.outside:HillClimber"
+ROUTER = """
+from agent_self_improvement import improvable, pinned_prompt
+
+@improvable("Route the ticket.")
+def route(text):
+    return "billing_team" if "billing" in pinned_prompt().text else "no idea"
+"""
 EVERY_TOPIC = f"Know {' '.join(desk.TOPICS)}."
 
 
@@ -41,6 +50,20 @@ def test_the_setting_chooses_an_optimizer_whose_chain_of_edits_becomes_one_propo
     scores = [each.score for each in outcome.candidates]
     assert (scores[0], scores[-1], scores) == (0, 1, sorted(scores))
     assert outcome.candidates[-1].parts == tuple(sorted(outcome.proposal.change.changes))
+
+
+def test_the_command_line_takes_an_optimizer_from_the_agents_folder_and_lists_its_candidates(tmp_path):
+    (tmp_path / "climb.py").write_text(Path(outside.__file__).read_text())
+    (tmp_path / "router.py").write_text(ROUTER)
+    (tmp_path / "cases.jsonl").write_text("\n".join(map(json.dumps, desk.cases(60, ["billing"]))))
+    asi = Cli(tmp_path)
+    asi("init", "--entry", "router:route", "--model", "openai:unused")
+    asi("cases", "add", "cases.jsonl")
+    outcome = asi.json("improve", "--optimizer", "climb:HillClimber")
+    assert outcome["candidates"] == [
+        {"id": "0", "parents": [], "parts": [], "score": 0},
+        {"id": "1", "parents": ["0"], "parts": ["rule/0001"], "score": 1},
+    ]
 
 
 def test_a_merge_has_both_parents_and_both_edits(make_agent, improve_with):

@@ -290,7 +290,7 @@ class TestBreakers:
 
     def test_self_changes_are_rationed_across_processes(self, office):
         script = by_input(
-            {str(search_round): [modify("set", temperature=search_round)] for search_round in (0.1, 0.2, 0.3)}
+            {str(temperature): [modify("set", temperature=temperature)] for temperature in (0.1, 0.2, 0.3)}
         )
         agent, _ = office(script, tools=["workflow_modify"], breakers={"self_changes_an_hour": 2})
         runs = [reopen(agent, script).run(text) for text in ("0.1", "0.2", "0.3")]
@@ -340,7 +340,7 @@ EDITS = st.one_of(
         NAMES,
     ),
     st.builds(lambda verb, name: modify(verb, name=name), st.sampled_from(["add_tool", "remove_tool"]), TOOLS),
-    st.builds(lambda search_round: modify("set", temperature=search_round), st.sampled_from([0.5, 1, 7])),
+    st.builds(lambda temperature: modify("set", temperature=temperature), st.sampled_from([0.5, 1, 7])),
 )
 DECISIONS = st.tuples(st.sampled_from(["approve", "approve", "approve", "reject", "rollback"]), st.integers(0, 3))
 

@@ -13,6 +13,15 @@ def test_an_approved_change_says_what_changed_and_by_how_much(make_agent):
     )
 
 
+def test_both_reports_give_the_summary_before_the_gates(make_agent, tmp_path):
+    agent = make_agent(cases=desk.cases(60))
+    outcome = agent.propose(backstory=desk.ALL_KNOWING)
+    for name in ("report.md", "report.html"):
+        agent.reports.write(agent.reports.get(), tmp_path / name)
+        text = (tmp_path / name).read_text()
+        assert text.index(outcome.summary) < text.index("usefulness")
+
+
 def test_a_review_gives_the_commands_and_an_approval_does_not_claim_a_proof(make_agent):
     agent = make_agent(cases=desk.cases(8))
     waiting = agent.propose(backstory=desk.ALL_KNOWING, settings={"temperature": "0.5"})

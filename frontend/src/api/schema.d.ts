@@ -16,7 +16,7 @@ export interface paths {
         put?: never;
         /**
          * Start Run
-         * @description Replies once the run has ended, or waits for a person.
+         * @description Starts a run, and replies once it has ended or is waiting for a person.
          */
         post: operations["start_run"];
         delete?: never;
@@ -56,7 +56,7 @@ export interface paths {
         put?: never;
         /**
          * Give Feedback
-         * @description An operator's is trusted, unless it names an end user. An application's is always an end user's.
+         * @description An operator's feedback is trusted unless it names an end user. An application's always counts as a user's.
          */
         post: operations["give_feedback"];
         delete?: never;
@@ -301,7 +301,7 @@ export interface paths {
         put?: never;
         /**
          * Draw Runs To Label
-         * @description A random pick is offered again until it is labelled.
+         * @description Picks runs to label. A run that was picked at random is offered again until it is labelled.
          */
         post: operations["draw_runs_to_label"];
         delete?: never;
@@ -747,7 +747,7 @@ export interface paths {
         };
         /**
          * List Tasks
-         * @description The most pressing first.
+         * @description Lists the tasks, highest priority first.
          */
         get: operations["list_tasks"];
         put?: never;
@@ -774,7 +774,7 @@ export interface paths {
         head?: never;
         /**
          * Update Work
-         * @description An epic or a task.
+         * @description Changes an epic or a task.
          */
         patch: operations["update_work"];
         trace?: never;
@@ -931,7 +931,7 @@ export interface paths {
         };
         /**
          * Get Model
-         * @description Any name will do, as it does in a request.
+         * @description Accepts any model name, as a completion request does.
          */
         get: operations["get_model"];
         put?: never;
@@ -1003,16 +1003,6 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
-        /**
-         * Account
-         * @description The kept ideas are the parts of the finalist, and their gains are what each contributes.
-         */
-        Account: {
-            diagnosis: components["schemas"]["Diagnosis"];
-            /** Ideas */
-            ideas: components["schemas"]["Idea"][];
-            usage: components["schemas"]["Usage"];
-        };
         /**
          * Activation
          * @description The active pointer moved. `previous` is the snapshot to roll back to.
@@ -1261,6 +1251,56 @@ export interface components {
              * @default {}
              */
             arguments?: string;
+        };
+        /**
+         * CandidateSummary
+         * @description How one candidate did on learn cases. Records from before candidates had a lineage lack the first four.
+         */
+        CandidateSummary: {
+            /**
+             * Id
+             * @default
+             */
+            id: string;
+            /**
+             * Parents
+             * @default []
+             */
+            parents: string[];
+            /**
+             * Parts
+             * @default []
+             */
+            parts: string[];
+            /** Score */
+            score: number | null;
+            /** Author */
+            author: string;
+            /** Rationale */
+            rationale: string;
+            /** Is Addition */
+            is_addition: boolean;
+            /** Is Kept */
+            is_kept: boolean;
+            /** Gain */
+            gain: number;
+            /** Cases */
+            cases: number;
+            usage: components["schemas"]["Usage"];
+        };
+        /**
+         * CandidateView
+         * @description One version that a search considered.
+         */
+        CandidateView: {
+            /** Id */
+            id: string;
+            /** Parents */
+            parents: string[];
+            /** Parts */
+            parts: string[];
+            /** Score */
+            score: number | null;
         };
         /**
          * CaseRef
@@ -1627,6 +1667,21 @@ export interface components {
             /** Graphs */
             graphs: components["schemas"]["Graph"][];
         };
+        /**
+         * EarlierTurn
+         * @description Points at a message of an earlier run in the session, so that its text is stored once and expires with it.
+         */
+        EarlierTurn: {
+            /** Run */
+            run: string;
+            /** Position */
+            position: number;
+            /**
+             * Role
+             * @enum {string}
+             */
+            role: "system" | "user" | "assistant" | "tool";
+        };
         /** EpicView */
         EpicView: {
             /** Title */
@@ -1942,22 +1997,6 @@ export interface components {
              */
             at: string;
         };
-        /** Idea */
-        Idea: {
-            /** Author */
-            author: string;
-            /** Rationale */
-            rationale: string;
-            /** Is Addition */
-            is_addition: boolean;
-            /** Is Kept */
-            is_kept: boolean;
-            /** Gain */
-            gain: number;
-            /** Cases */
-            cases: number;
-            usage: components["schemas"]["Usage"];
-        };
         /** Identity */
         Identity: {
             /** Agent */
@@ -2182,6 +2221,45 @@ export interface components {
              */
             type: "model_replied";
         };
+        /**
+         * ModelRequested
+         * @description A request as it was sent. Only the messages and tools that the run has not sent before are stored with it.
+         */
+        ModelRequested: {
+            /** Step */
+            step: string;
+            /**
+             * At
+             * Format: date-time
+             */
+            at: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "model_requested";
+            /** Model */
+            model: string;
+            /** New Messages */
+            new_messages: (components["schemas"]["Message"] | components["schemas"]["EarlierTurn"])[];
+            /** New Tools */
+            new_tools: components["schemas"]["ToolSpec"][];
+            /** Messages */
+            messages: [
+                number,
+                number
+            ][];
+            /** Tools */
+            tools: [
+                number,
+                number
+            ][];
+            /**
+             * Sources
+             * @default []
+             */
+            sources: string[];
+        };
         /** NewAnswer */
         NewAnswer: {
             /** Text */
@@ -2346,6 +2424,8 @@ export interface components {
             version: number;
             usage: components["schemas"]["Usage"];
             plan: components["schemas"]["Plan"] | null;
+            /** Candidates */
+            candidates: components["schemas"]["CandidateView"][];
         };
         /** Overview */
         Overview: {
@@ -2520,7 +2600,7 @@ export interface components {
             case_groups: {
                 [key: string]: components["schemas"]["CaseRow"][];
             };
-            account: components["schemas"]["Account"] | null;
+            account: components["schemas"]["SearchSummary"] | null;
             /** Commands */
             commands: {
                 [key: string]: string;
@@ -2965,7 +3045,7 @@ export interface components {
             /** Ended At */
             ended_at: string | null;
             /** Events */
-            events: (components["schemas"]["StepStarted"] | components["schemas"]["PromptBuilt"] | components["schemas"]["ModelReplied"] | components["schemas"]["CallFailed"] | components["schemas"]["HistorySummarised"] | components["schemas"]["Sampled"] | components["schemas"]["ConfidenceScored"] | components["schemas"]["ShortcutTaken"] | components["schemas"]["ToolCalled"] | components["schemas"]["ToolStarted"] | components["schemas"]["ToolReturned"] | components["schemas"]["Guarded"] | components["schemas"]["QuestionAsked"] | components["schemas"]["QuestionAnswered"] | components["schemas"]["ChildrenSpawned"] | components["schemas"]["ValuePinned"] | components["schemas"]["StepFinished"] | components["schemas"]["StepFailed"] | components["schemas"]["RunResumed"])[];
+            events: (components["schemas"]["StepStarted"] | components["schemas"]["PromptBuilt"] | components["schemas"]["ModelRequested"] | components["schemas"]["ModelReplied"] | components["schemas"]["CallFailed"] | components["schemas"]["HistorySummarised"] | components["schemas"]["Sampled"] | components["schemas"]["ConfidenceScored"] | components["schemas"]["ShortcutTaken"] | components["schemas"]["ToolCalled"] | components["schemas"]["ToolStarted"] | components["schemas"]["ToolReturned"] | components["schemas"]["Guarded"] | components["schemas"]["QuestionAsked"] | components["schemas"]["QuestionAnswered"] | components["schemas"]["ChildrenSpawned"] | components["schemas"]["ValuePinned"] | components["schemas"]["StepFinished"] | components["schemas"]["StepFailed"] | components["schemas"]["RunResumed"])[];
             /** Feedback */
             feedback: components["schemas"]["Feedback"][];
             brief: components["schemas"]["RequestOverrides"] | null;
@@ -3112,6 +3192,16 @@ export interface components {
             error_messages: {
                 [key: string]: number;
             };
+        };
+        /**
+         * SearchSummary
+         * @description How a search arrived at its finalist.
+         */
+        SearchSummary: {
+            diagnosis: components["schemas"]["Diagnosis"];
+            /** Ideas */
+            ideas: components["schemas"]["CandidateSummary"][];
+            usage: components["schemas"]["Usage"];
         };
         /**
          * ShortcutTaken
@@ -3701,7 +3791,6 @@ export interface components {
     headers: never;
     pathItems: never;
 }
-export type Account = components['schemas']['Account'];
 export type Activation = components['schemas']['Activation'];
 export type AddedFact = components['schemas']['AddedFact'];
 export type AgreementView = components['schemas']['AgreementView'];
@@ -3715,6 +3804,8 @@ export type Box = components['schemas']['Box'];
 export type Call = components['schemas']['Call'];
 export type CallFailed = components['schemas']['CallFailed'];
 export type CalledFunction = components['schemas']['CalledFunction'];
+export type CandidateSummary = components['schemas']['CandidateSummary'];
+export type CandidateView = components['schemas']['CandidateView'];
 export type CaseRef = components['schemas']['CaseRef'];
 export type CaseResultView = components['schemas']['CaseResultView'];
 export type CaseRow = components['schemas']['CaseRow'];
@@ -3732,6 +3823,7 @@ export type CreatedToken = components['schemas']['CreatedToken'];
 export type Diagnosis = components['schemas']['Diagnosis'];
 export type Draw = components['schemas']['Draw'];
 export type Drawing = components['schemas']['Drawing'];
+export type EarlierTurn = components['schemas']['EarlierTurn'];
 export type EpicView = components['schemas']['EpicView'];
 export type Evaluate = components['schemas']['Evaluate'];
 export type Evidence = components['schemas']['Evidence'];
@@ -3744,7 +3836,6 @@ export type Graph = components['schemas']['Graph'];
 export type Guarded = components['schemas']['Guarded'];
 export type HistorySummarised = components['schemas']['HistorySummarised'];
 export type HumanDecision = components['schemas']['HumanDecision'];
-export type Idea = components['schemas']['Idea'];
 export type Identity = components['schemas']['Identity'];
 export type Imported = components['schemas']['Imported'];
 export type Improve = components['schemas']['Improve'];
@@ -3754,6 +3845,7 @@ export type Lease = components['schemas']['Lease'];
 export type ListedVersion = components['schemas']['ListedVersion'];
 export type Message = components['schemas']['Message'];
 export type ModelReplied = components['schemas']['ModelReplied'];
+export type ModelRequested = components['schemas']['ModelRequested'];
 export type NewAnswer = components['schemas']['NewAnswer'];
 export type NewCases = components['schemas']['NewCases'];
 export type NewFact = components['schemas']['NewFact'];
@@ -3794,6 +3886,7 @@ export type RunResumed = components['schemas']['RunResumed'];
 export type RunView = components['schemas']['RunView'];
 export type Sampled = components['schemas']['Sampled'];
 export type ScorecardView = components['schemas']['ScorecardView'];
+export type SearchSummary = components['schemas']['SearchSummary'];
 export type ShortcutTaken = components['schemas']['ShortcutTaken'];
 export type Signals = components['schemas']['Signals'];
 export type SliceScore = components['schemas']['SliceScore'];

@@ -17,7 +17,7 @@ from agent_self_improvement.contracts.experiments import BlindPick, Experiment
 from agent_self_improvement.contracts.ids import CaseId, ProposalId, RunId, VersionId
 from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message, ToolSpec
 from agent_self_improvement.contracts.records import Record, explain, now
-from agent_self_improvement.contracts.stored.search import Account, CandidateSummary, Cause, Diagnosis
+from agent_self_improvement.contracts.stored.search import CandidateSummary, Cause, Diagnosis, SearchSummary
 from agent_self_improvement.contracts.stored.tokens import acting_operator
 
 OPERATOR, AGENT = "operator", "agent"
@@ -52,7 +52,7 @@ class Submission(Draft):
     """The runs that the author could read. Cases made from them are left out of its test too."""
     rivals: int = 1
     """How many candidates this one was chosen from."""
-    account: Account | None = None
+    account: SearchSummary | None = None
     """The search that found it."""
     is_rationed: bool = False
     """A cycle chose it on half of the learn cases. It must win on the other half before a held-out test."""

@@ -10,7 +10,6 @@ from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.improvement import Draft, ProposerTraits, Submission, Workbench
-from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.contracts.stored.search import Diagnosis
 
 PairHandler = Callable[[tuple[CaseResult, CaseResult]], None]
@@ -71,9 +70,6 @@ class CandidateScorer(Protocol):
 
     Both methods raise `BudgetExhausted` when the budget runs out.
     """
-
-    @property
-    def progress(self) -> Progress: ...
 
     async def evaluate(self, candidate: Candidate, cases: Sequence[Case]) -> list[CaseResult]:
         """Scores a candidate by itself."""

@@ -79,10 +79,10 @@ class Evaluator:
         async with self.grade_each(blueprint, cases, job) as results:
             return [graded async for graded in results]
 
-    def duels(
+    def compare(
         self, baseline: Blueprint, candidate: Blueprint, cases: Sequence[Case], job: Job
     ) -> Results[PairedResult]:
-        async def duel(case: Case) -> PairedResult:
+        async def pair(case: Case) -> PairedResult:
             if case.is_open:
                 both = await self._compared(await self.answers(baseline, candidate, case, job), job)
             else:
@@ -90,7 +90,7 @@ class Evaluator:
             job.progress.advance(job.spent)
             return both
 
-        return in_order(duel, cases, self._width(candidate))
+        return in_order(pair, cases, self._width(candidate))
 
     async def answers(self, baseline: Blueprint, candidate: Blueprint, case: Case, job: Job) -> PairedResult:
         """Each scores 1 unless its run failed."""

@@ -117,7 +117,7 @@ class Checker:
         if not cases:
             return []
         job.progress.stage(stage, len(cases))
-        async with self.evaluator.duels(self.baseline, self.candidate, cases, job) as stream:
+        async with self.evaluator.compare(self.baseline, self.candidate, cases, job) as stream:
             results = [both async for both in stream]
         failed = [both for both in results if error_of(both)]
         if failed and (all_or_nothing or 2 * len(failed) > len(results)):

@@ -60,7 +60,7 @@ class HeldoutTest:
         look = self.alpha_budget.open(experiment.id)
         paired = PairedScores("heldout", statistics.threshold(look.attempt), len(cases), margin=experiment.margin)
         job.progress.stage("Testing on held-out cases", len(cases))
-        async with self.evaluator.duels(baseline, candidate, cases, job) as pairs:
+        async with self.evaluator.compare(baseline, candidate, cases, job) as pairs:
             async for pair in pairs:
                 paired.add(pair)
                 if paired.cautious.won or paired.test.hopeless:

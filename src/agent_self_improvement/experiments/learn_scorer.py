@@ -19,7 +19,6 @@ class LearnScorer:
 
     def __init__(self, evaluator: Evaluator, cases: Sequence[Case], job: Job) -> None:
         self.cases = tuple(cases)
-        self.progress = job.progress
         self.usage = defaultdict[Candidate, Usage](Usage)
         self._evaluator = evaluator
         self._job = job
@@ -27,7 +26,7 @@ class LearnScorer:
 
     async def evaluate(self, candidate: Candidate, cases: Sequence[Case]) -> list[CaseResult]:
         self._require_learn(cases)
-        with self._charging(candidate) as job:
+        with self._stage(candidate, len(cases)) as job:
             async with self._evaluator.grade_each(candidate.blueprint, cases, job) as results:
                 async for result in results:
                     candidate.results[result.case.id] = result
@@ -37,15 +36,20 @@ class LearnScorer:
         self._require_learn(cases)
         if not candidate.parents:
             raise InputError("The baseline has no parent to be compared with. Use `evaluate` to score it.")
-        with self._charging(candidate) as job:
-            async with self._evaluator.duels(candidate.parents[0].blueprint, candidate.blueprint, cases, job) as pairs:
+        with self._stage(candidate, len(cases)) as job:
+            async with self._evaluator.compare(
+                candidate.parents[0].blueprint, candidate.blueprint, cases, job
+            ) as pairs:
                 async for old, new in pairs:
                     candidate.paired_with[old.case.id], candidate.results[new.case.id] = old, new
                     if on_pair:
                         on_pair((old, new))
 
     @contextmanager
-    def _charging(self, candidate: Candidate) -> Iterator[Job]:
+    def _stage(self, candidate: Candidate, cases: int) -> Iterator[Job]:
+        """Reports progress, and charges what is spent to the candidate."""
+        subject = "candidates" if candidate.parents else "the active version"
+        self._job.progress.stage(f"Scoring {subject} on learn cases", cases)
         budget = Budget(parent=self._job.budget)
         try:
             yield replace(self._job, budget=budget)

@@ -164,7 +164,7 @@ class ExperimentRunner:
     @property
     def _bias(self) -> BiasCheck:
         sample = [case for case in self._screening_cases if not (case.is_open or case.id in self.proposal.studied)]
-        return BiasCheck(self.evaluator, self.baseline, self.cases, sample, self.job)
+        return BiasCheck(self.evaluator, self.settings.scorer, self.baseline, self.cases, sample, self.job)
 
     def _conclude_as_biased(self, flaw: str) -> None:
         explanation = f"Not proven: {self.experiment.comparison}. These cases cannot prove a gain, because {flaw}."
@@ -198,7 +198,7 @@ class ExperimentRunner:
     async def _pairs_on(self, cases: Sequence[Case]) -> list[Pair]:
         paired = PairedScores("heldout", 1 / statistics.ALPHA, len(cases))
         self.job.progress.stage("Looking for harm on held-out cases", len(cases))
-        async with self.evaluator.duels(self.baseline, self.candidate, cases, self._private) as pairs:
+        async with self.evaluator.compare(self.baseline, self.candidate, cases, self._private) as pairs:
             async for pair in pairs:
                 paired.add(pair)
         return paired.pairs

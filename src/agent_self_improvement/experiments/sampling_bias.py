@@ -30,6 +30,7 @@ class BiasCheck:
     """Each check gives the reason why the cases prove nothing, or None. It scores more only while unsure."""
 
     evaluator: Evaluator
+    scorer: str
     baseline: Blueprint
     cases: Dataset
     sample: Sequence[Case]
@@ -51,7 +52,7 @@ class BiasCheck:
             runs = uow.runs.latest_served(RUNS_COMPARED)
         traffic = [r.output for r in runs if r.version_id == self.baseline.id and r.output and r.input not in known]
         closed = [case for case in self.cases.learn if not case.is_open]
-        form, flaw = _AnswerForm(closed, self.baseline.prompt, self.evaluator.scoring.settings.scorer == "exact"), None
+        form, flaw = _AnswerForm(closed, self.baseline.prompt, self.scorer == "exact"), None
         for size in (size for size in ROUNDS if size <= ENOUGH_TO_SETTLE):
             if scored := await self._scored(self.baseline, size):
                 results = _BaselineResults(scored, form, traffic)

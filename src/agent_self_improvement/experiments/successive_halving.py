@@ -8,7 +8,6 @@ from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.optimizers import Candidate, CandidateScorer
-from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.experiments import statistics
 from agent_self_improvement.experiments.paired_scores import PairedScores, require_working
 
@@ -81,12 +80,8 @@ class SuccessiveHalving:
 
     async def advance(self, arms: list[Arm], size: int) -> None:
         """Runs each candidate on the first `size` cases, except those that its author saw."""
-        batches = [
-            [case for case in self.cases[arm.reached : size] if case.id not in arm.candidate.submission.studied]
-            for arm in arms
-        ]
-        self.scorer.progress.stage(f"Trying {counted(len(arms), 'candidate')} on learn cases", sum(map(len, batches)))
-        for arm, batch in zip(arms, batches, strict=True):
+        for arm in arms:
+            batch = [case for case in self.cases[arm.reached : size] if case.id not in arm.candidate.submission.studied]
             try:
                 await self.scorer.compare(arm.candidate, batch, arm.paired.add)
                 require_working(arm.paired.errors, len(arm.paired.pairs), final=True)
@@ -107,7 +102,6 @@ class SuccessiveHalving:
         return any(result.evaluation.missed for result in await self._parent_results(size))
 
     async def _parent_results(self, size: int) -> list[CaseResult]:
-        self.scorer.progress.stage(f"Scoring the active version on {size} learn cases", size)
         results = await self.scorer.evaluate(self.parent, self.cases[:size])
         errors = [result.evaluation.error for result in results if result.evaluation.error]
         require_working(errors, len(results) - len(errors), final=len(errors) == len(results))

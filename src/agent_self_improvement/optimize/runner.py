@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.factories import PluginRegistry
 from agent_self_improvement.contracts.improvement import Proposer, Submission
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.optimizers import Candidate, Optimizer
-from agent_self_improvement.contracts.stored.search import Account, CandidateSummary
+from agent_self_improvement.contracts.stored.search import CandidateSummary, SearchSummary
 from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.evals.dataset import SEARCH_HALF, Dataset
 from agent_self_improvement.optimize.search import LearnSearch, SearchTask, combine_edits
@@ -59,7 +59,7 @@ class OptimizerRunner:
         provenance = {
             "rivals": len(search.candidates) - 1 + search.rejected_before,
             "is_rationed": job.is_rationed,
-            "account": Account(diagnosis=search.diagnosis, ideas=tuple(tried), usage=job.budget.spent),
+            "account": SearchSummary(diagnosis=search.diagnosis, ideas=tuple(tried), usage=job.budget.spent),
         }
         return SearchResult(combine_edits(kept).model_copy(update=provenance), candidates, notes)
 

@@ -48,7 +48,7 @@ class ProposalStore:
             return _find(uow, proposal_id)
 
     def runs_awaiting_decisions(self) -> Sequence[RunId]:
-        """Not those that are paused, which a decision does not set going."""
+        """The runs that a decision would resume. A paused run is not one of them."""
         with self._store.read() as uow:
             roots = {question.root for question in uow.questions.open() if question.proposal_id}
             return [root for root in sorted(roots) if standing_of(uow, root).status == "waiting"]
@@ -56,7 +56,7 @@ class ProposalStore:
     def file(
         self, submission: Submission, baseline: Blueprint, risk: Risk, verdict: Verdict | None, job: Job
     ) -> Proposal:
-        """Files a new proposal, or takes up the one that asks for the same thing, with what was paid for it."""
+        """Files a new proposal. If an open one asks for the same change, that is reused, with its cached results."""
         with self._store.write() as uow:
             alike = [each for each in uow.proposals.all() if each.change == submission.change]
             alike = [each for each in alike if each.status in (*OPEN, "cancelled")]
@@ -90,7 +90,7 @@ class ProposalStore:
         return proposal
 
     def take_up(self, proposal: Proposal, job: Job) -> Proposal:
-        """The proposal as it is now, which this job is about to test."""
+        """Records that this job is testing the proposal, and returns its current state."""
         with self._store.write() as uow:
             job_leases.require(uow, job, testing=proposal.id)
             current = _find(uow, proposal.id)
@@ -99,7 +99,7 @@ class ProposalStore:
             return current
 
     def why_held(self, proposal: Proposal, baseline: Blueprint, job: Job) -> str:
-        """A search may not undo a cancellation. Nor may a cycle overtake a person's review, or undo their rollback."""
+        """Why a person must decide: it would undo a cancellation or a rollback, or overtake a review. Else empty."""
         with self._store.read() as uow:
             others = [each for each in uow.proposals.all() if each.base == baseline.id and each.id != proposal.id]
             last = uow.versions.activations()[-1]
@@ -185,7 +185,7 @@ class ProposalStore:
         return _rule(uow, proposal_id, self._scrubbed(ruling), allowed)
 
     def refer(self, uow: UnitOfWork, proposal: Proposal, actor: str) -> None:
-        """Puts it before a person. One that is still to be tested stays in line for that."""
+        """Reopens a rejected proposal for review. A pending one still waits for its test."""
         if proposal.status == "rejected":
             uow.proposals.save(proposal.model_copy(update={"status": "review"}))
             audit.record(uow, actor, "proposal.review", proposal.id)

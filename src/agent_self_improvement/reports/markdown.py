@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from agent_self_improvement.contracts.reporting import CaseRow, Report
-from agent_self_improvement.contracts.stored.search import Account
+from agent_self_improvement.contracts.stored.search import SearchSummary
 from agent_self_improvement.contracts.text import points, shorten
 from agent_self_improvement.reports.markup import code, fenced, table
 from agent_self_improvement.reports.plot import Plot
@@ -48,7 +48,7 @@ def _blocks(report: Report) -> Iterator[str]:
         yield "\n".join(f"- {action}: `{command}`" for action, command in report.commands.items())
 
 
-def _search(account: Account) -> Iterator[str]:
+def _search(account: SearchSummary) -> Iterator[str]:
     yield "### How it was found"
     yield f"{account.diagnosis}. " * bool(account.diagnosis.cases) + f"The search cost {account.usage}."
     rows = ((it.status, code(it.rationale), points(it.gain), str(it.cases), str(it.usage)) for it in account.ideas)

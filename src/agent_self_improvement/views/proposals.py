@@ -18,7 +18,7 @@ from agent_self_improvement.contracts.improvement import (
 from agent_self_improvement.contracts.judging import Agreement
 from agent_self_improvement.contracts.reporting import ArtifactDiff, CaseRow, Report
 from agent_self_improvement.contracts.stored.ab_tests import LiveTest
-from agent_self_improvement.contracts.stored.search import Account
+from agent_self_improvement.contracts.stored.search import SearchSummary
 from agent_self_improvement.views.base import View
 
 
@@ -83,6 +83,17 @@ class VerdictView(View):
         return VerdictView.copy_from(verdict, evidence=evidence)
 
 
+class CandidateView(View):
+    """One version that a search considered."""
+
+    id: str
+    parents: tuple[str, ...]
+    parts: tuple[str, ...]
+    """The artifacts in which it differs from the version that the search started from."""
+    score: float | None
+    """Its mean score on the learn cases that it ran on."""
+
+
 class OutcomeView(VerdictView):
     """How a search, a test or a person's decision ended."""
 
@@ -95,11 +106,17 @@ class OutcomeView(VerdictView):
     """The version that is active now."""
     usage: Usage
     plan: Plan | None
+    candidates: tuple[CandidateView, ...]
 
     @classmethod
     def of(cls, outcome: Outcome) -> "OutcomeView":
         proposal = outcome.proposal
-        return cls.copy_from(outcome, **dict(cls.of_proposal(proposal)), proven=bool(proposal and proposal.proven))
+        return cls.copy_from(
+            outcome,
+            **dict(cls.of_proposal(proposal)),
+            proven=bool(proposal and proposal.proven),
+            candidates=[CandidateView.copy_from(each) for each in outcome.candidates],
+        )
 
 
 class ProposalView(View):
@@ -138,7 +155,7 @@ class ProposalDetail(VerdictView, ProposalView):
     """One for each split that was run, the held-out one first."""
     cases: tuple[CaseRow, ...]
     case_groups: dict[str, list[CaseRow]]
-    account: Account | None
+    account: SearchSummary | None
     commands: dict[str, str]
     """What a person can do next, and the command for it."""
 

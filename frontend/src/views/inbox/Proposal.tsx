@@ -1,7 +1,7 @@
 import { Link, useLocation } from "wouter";
 import { api } from "../../api/client";
 import { useIdentity, useRead } from "../../api/queries";
-import type { Account, CaseRow, ProposalDetail } from "../../api/schema";
+import type { CaseRow, ProposalDetail, SearchSummary } from "../../api/schema";
 import { Badge, Card, Loaded, Message, Table, Text } from "../../ui/basics";
 import { Diff } from "../../ui/Diff";
 import { cost, moment, points } from "../../ui/format";
@@ -191,7 +191,7 @@ function Answer({ text, score }: { text: string; score: number }) {
   );
 }
 
-function Search({ account }: { account: Account }) {
+function Search({ account }: { account: SearchSummary }) {
   const causes = Object.entries(account.diagnosis.causes).map(([cause, count]) => `${cause} (${count})`);
   return (
     <details className="card">
@@ -203,18 +203,18 @@ function Search({ account }: { account: Account }) {
         cost {cost(account.usage)}.
       </p>
       <Table heads={["Candidate", "Result", "Gain", "Cases", "Calls"]}>
-        {account.ideas.map((idea, at) => (
+        {account.ideas.map((candidate, at) => (
           <tr key={at}>
             <td className="wide">
-              <Text>{idea.rationale}</Text>
+              <Text>{candidate.rationale}</Text>
             </td>
             <td className="tight">
-              {idea.is_kept ? "Kept" : "Tried"}
-              {idea.is_addition && " on top"}
+              {candidate.is_kept ? "Kept" : "Tried"}
+              {candidate.is_addition && " on top"}
             </td>
-            <td>{points(idea.gain)}</td>
-            <td>{idea.cases}</td>
-            <td>{idea.usage.calls}</td>
+            <td>{points(candidate.gain)}</td>
+            <td>{candidate.cases}</td>
+            <td>{candidate.usage.calls}</td>
           </tr>
         ))}
       </Table>

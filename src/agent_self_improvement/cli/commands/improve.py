@@ -91,6 +91,9 @@ def improve(
     refit: Annotated[
         bool, typer.Option("--refit", help="Also train on the held-out cases. No test set is left.")
     ] = False,
+    optimizer: Annotated[
+        str | None, typer.Option(metavar="NAME", help="An installed optimizer, or your own as module:name.")
+    ] = None,
     no_cache: NoCache = False,
     folder: Folder = None,
     as_json: Json = False,
@@ -111,6 +114,7 @@ def improve(
             review=review,
             dry_run=dry_run,
             refit=refit,
+            optimizer=optimizer,
             use_cache=not no_cache,
             progress=progress,
         )

@@ -49,7 +49,7 @@ def _show(test: "LiveTest | None") -> None:
     if test is None:
         say("No trial yet. Start one with: asi trial PROPOSAL")
         return
-    better, worse = (pairing.wealth(test.differences, towards) for towards in ("better", "worse"))
+    better, worse = (pairing.e_value(test.differences, towards) for towards in ("better", "worse"))
     rows = {
         "trial": f"{test.id}, of {test.proposal_id} against version {test.baseline_number}",
         "status": f"{test.status}. {test.reason}" if test.reason else f"running, with {test.share:.0%} of traffic",

@@ -65,7 +65,7 @@ class CandidateSummary(Record):
         )
 
 
-class Account(Record):
+class SearchSummary(Record):
     """How a search arrived at its finalist."""
 
     diagnosis: Diagnosis

@@ -35,7 +35,7 @@ COMPARISON_SCHEMA = object_schema(reason=_TEXT, better={"type": "string", "enum"
 CRITERIA_SCHEMA = object_schema(criteria={"type": "array", "items": _TEXT})
 
 
-class Comparison(BaseModel):
+class ComparisonReply(BaseModel):
     better: Annotated[Preference, one_of(PREFERENCES)]
 
 
@@ -50,7 +50,7 @@ class RubricJudge:
         data: dict[str, object] = {"a": transcript(a.asked) | {"reply": a.answer}}
         data["b"] = transcript(b.asked) | {"reply": b.answer}
         brief = COMPARE.format(rubric=rubric)
-        return (await ask_until_readable(ask, brief, data, COMPARISON_SCHEMA, Comparison)).better
+        return (await ask_until_readable(ask, brief, data, COMPARISON_SCHEMA, ComparisonReply)).better
 
     async def draft_criteria(
         self, backstory: str, rated: Sequence[tuple[CaseContent, Reception]], ask: Ask

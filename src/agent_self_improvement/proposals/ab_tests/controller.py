@@ -51,12 +51,12 @@ class ABTestController:
             return live_tests.end(uow, trial, "stopped", OPERATOR, "Stopped by the operator.")
 
     def count(self, feedback: Feedback) -> None:
-        """Only a run's first rating counts, so none can rewrite the past."""
+        """Only a run's first rating counts, so that a later one cannot change a result."""
         if feedback.rating is None:
             return
         with self.store.write() as uow:
             run, state = run_control.find_root(uow, feedback.run_id), uow.state.get()
-            if not _speaks_for_a_version(feedback, run) or uow.ratings.has_run(run.id):
+            if not _counts_for_a_version(feedback, run) or uow.ratings.has_run(run.id):
                 return
             uow.state.update(ratings=(number := state.ratings + 1))
             earned = feedback.rating if _is_the_versions_own(run) else 0
@@ -118,8 +118,8 @@ def _act_on_watch(uow: UnitOfWork, watch: LiveTest, finding: Finding | None) -> 
         activation.roll_back(uow, watch.baseline_number, WATCH, reason)
 
 
-def _speaks_for_a_version(feedback: Feedback, run: Run) -> bool:
-    """Not if an end user rates another's run, nor if the run has changed its version or still may."""
+def _counts_for_a_version(feedback: Feedback, run: Run) -> bool:
+    """A rating does not count if it is on another user's run, or if the run changed its version or still may."""
     is_anothers = None not in (feedback.user, run.user) and feedback.user != run.user
     left_its_trial = run.trial_id is not None and run.version is not None
     switched = any(isinstance(event, RunResumed) and event.switched_from for event in run.events)
@@ -136,6 +136,6 @@ def _is_the_versions_own(run: Run) -> bool:
 
 
 def _wants_a_person(verdict: Verdict) -> bool:
-    """Ratings can stand in for a missing proof, and for nothing else that a gate raised."""
+    """Live ratings can replace a missing held-out proof, but cannot answer any other gate's concern."""
     raised = {(result.gate, result.outcome) for result in verdict.gates if result.blocks_activation}
     return bool(raised - {(USEFULNESS_GATE, "review")})

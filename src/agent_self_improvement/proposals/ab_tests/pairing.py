@@ -52,15 +52,15 @@ def advance(ratings: RatingRepository, test: LiveTest, rating: Rating) -> LiveTe
 def finding(ratings: RatingRepository, test: LiveTest) -> Finding | None:
     """It must also hold without the end user who did most for it, so that nobody decides alone."""
     for towards in _SIGNS:
-        if wealth(test.differences, towards) >= (statistics.threshold(test.attempt) if towards == "better" else GOAL):
+        if e_value(test.differences, towards) >= (statistics.threshold(test.attempt) if towards == "better" else GOAL):
             strongest = ratings.strongest_rater(test.id, towards)
             others = Counter(test.differences) - Counter(strongest.differences if strongest else {})
-            if wealth(others, towards) >= GOAL_WITHOUT_THE_STRONGEST:
+            if e_value(others, towards) >= GOAL_WITHOUT_THE_STRONGEST:
                 return towards
     return None
 
 
-def wealth(differences: Differences, towards: Finding) -> float:
+def e_value(differences: Differences, towards: Finding) -> float:
     return statistics.e_value_of_counts({_SIGNS[towards] * d / HUNDREDTHS: count for d, count in differences.items()})
 
 
