@@ -40,6 +40,7 @@ class Retention:
     _vectors: Vectors
 
     def tidy(self) -> Tidied:
+        """Retires expired and surplus facts, and deletes runs that are past their retention."""
         with self._store.write() as uow:
             uow.heartbeats.drop_before(time.time() - ABANDONED_SECONDS)
             uow.eval_tasks.drop_before(time.time() - ABANDONED_SECONDS)
