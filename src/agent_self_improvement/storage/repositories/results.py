@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId
@@ -12,6 +12,15 @@ from agent_self_improvement.storage import tables
 from agent_self_improvement.storage.repositories.base import Repository, batches
 from agent_self_improvement.storage.tables import evaluations, replies, setbacks
 
+# These run for every case, and building a statement takes longer than running it.
+_FIRST_WITH_KEY = (
+    select(evaluations.c.body)
+    .where(evaluations.c.cache_key == bindparam("key"))
+    .order_by(evaluations.c.sequence)
+    .limit(1)
+)
+_REPLY = select(replies.c.body).where(replies.c.id == bindparam("key"))
+
 
 class SqlResults(Repository):
     def add(self, key: str, evaluation: Evaluation) -> None:
@@ -19,8 +28,7 @@ class SqlResults(Repository):
         self._insert_missing(evaluations, {evaluation.id: row})
 
     def by_key(self, key: str) -> Evaluation | None:
-        query = select(evaluations.c.body).where(evaluations.c.cache_key == key).order_by(evaluations.c.sequence)
-        return self._one(Evaluation, query.limit(1))
+        return self._one(Evaluation, _FIRST_WITH_KEY, key=key)
 
     def by_ids(self, ids: Collection[EvaluationId]) -> dict[EvaluationId, Evaluation]:
         queries = (select(evaluations.c.body).where(evaluations.c.id.in_(batch)) for batch in batches(ids))
@@ -34,7 +42,7 @@ class SqlResults(Repository):
         self._insert_missing(replies, {key: {"case_id": case_id, "body": self._dump(reply)}})
 
     def reply(self, key: str) -> LlmReply | None:
-        return self._one(LlmReply, select(replies.c.body).where(replies.c.id == key))
+        return self._one(LlmReply, _REPLY, key=key)
 
     def add_rejected(self, context: str, setback: RejectedCandidate) -> None:
         self._insert(setbacks, [{"context": context, "body": self._dump(setback)}])
