@@ -204,6 +204,7 @@ class _Wrapped:
         from agent_self_improvement.composition_root.opening import ready
         from agent_self_improvement.composition_root.runtime import Runtime
         from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
+        from agent_self_improvement.versions.declared_prompts import unused_edits
 
         source, name = Path(inspect.getfile(inspect.unwrap(self.function))).resolve(), self.function.__name__
         try:
@@ -217,7 +218,11 @@ class _Wrapped:
             return None
         runtime = Runtime(home, settings, {})
         runtime.entry = WrappedFunction(as_entry(self.function), self.declared)  # Or its module would be run again.
-        return ready(runtime).runner
+        runner = ready(runtime).runner
+        with runtime.store.read() as uow:
+            for message in unused_edits(uow, self.declared) if not home.is_export else ():
+                logging.getLogger(__package__).warning("%s: %s", name, message)
+        return runner
 
 
 def _is_a_name(value: object) -> bool:

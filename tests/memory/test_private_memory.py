@@ -134,6 +134,23 @@ def test_a_correction_of_a_follow_up_stays_with_its_subject(make_agent, prompt, 
     assert ("12 pounds" in prompts[-1]) == is_recalled
 
 
+@pytest.mark.parametrize(
+    ("first", "follow_up", "other"),
+    [
+        ("Do you sell a blue teapot?", "And the delivery charge?", "What is the delivery charge for a red kettle?"),
+        ("Vendez-vous une théière bleue ?", "Ça coûte combien ?", "La bouilloire rouge, ça coûte combien ?"),
+        ("你们卖蓝色茶壶吗", "那个多少钱", "红色水杯多少钱"),
+    ],
+)
+def test_so_does_one_in_other_words(make_agent, prompt, first, follow_up, other):
+    agent = make_agent()
+    agent.run(first, session="1", **ANN)
+    agent.feedback(agent.run(follow_up, session="1", **ANN).id, correction="It costs 12 pounds")
+    assert "12 pounds" not in prompt(agent, other, session="2", **ANN)
+    agent.run(first, session="3", **ANN)
+    assert "12 pounds" in prompt(agent, follow_up, session="3", **ANN)
+
+
 @pytest.mark.parametrize("one", [{"session": "1"}, {}], ids=str)
 def test_what_the_agent_remembers_with_no_user_reaches_nobody_else(make_agent, prompt, one):
     agent = make_agent(tools=["memory_write"])

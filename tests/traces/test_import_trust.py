@@ -42,3 +42,11 @@ def test_importing_again_does_not_bring_an_erased_user_back(make_agent, tmp_path
     imported = agent.runs.import_file(log(tmp_path, *rows, returned))
     assert ({run.input for run in agent.runs.list()}, agent.cases.list()) == ({"Another's", "After"}, [])
     assert (imported.added, imported.duplicates, "2 conversations" in imported.notes[-1]) == (1, 1, True)
+
+
+def test_undated_rows_that_read_the_same_keep_their_own_ratings(make_agent, tmp_path):
+    agent, row = make_agent(), {"input": "Hi", "output": "Hello"}
+    file = log(tmp_path, row | {"rating": 1}, row | {"rating": 0}, *[row | {"time": "2026-01-02 10:00"}] * 2)
+    assert [agent.runs.import_file(file).added for _ in range(2)] == [3, 0]
+    ratings = [[each.rating for each in agent.runs.feedback_on(run.id)] for run in agent.runs.list()]
+    assert sorted(ratings) == [[], [0], [1]]

@@ -35,6 +35,8 @@ class Transcript:
     """The conversation's id in the file."""
     user: str | None
     exchanges: list[Exchange]
+    repeat: int = 0
+    """How many that read the same came before it in the file."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,15 @@ from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.memory import Fact, terms_of
 from agent_self_improvement.contracts.text import words
 
-_REFERRING = frozenset(words("it its that this these those they them their one ones he him his she her there same"))
+_REFERRING = frozenset(
+    words(
+        "it its that this these those they them their one ones he him his she her there same "
+        "ça cela celui celle ceux eso esto ése ello isso isto quello quella questo questa dies dieses davon dafür dat "
+        "это этот эта тот он она оно они वह यह इसका उसका इसकी उसकी هذا هذه ذلك 它 这 這 那 그것 그거 그건 이거 이건"
+    )
+)
+_REFERRING_IN_JAPANESE = ("それ", "その", "これ", "この", "あれ", "あの")
+_CONTINUING = frozenset(words("and et und y e и और"))
 
 
 def subject_of(text: str, history: Sequence[Message]) -> str:
@@ -26,4 +34,7 @@ def may_apply(fact: Fact, text: str, history: Sequence[Message] = ()) -> bool:
 
 
 def _refers_back(text: str) -> bool:
-    return len(terms_of(text)) <= 1 or not _REFERRING.isdisjoint(words(text))
+    if len(terms_of(text)) <= 1 or any(each in text for each in _REFERRING_IN_JAPANESE):
+        return True
+    said = words(text)
+    return not (_REFERRING.isdisjoint(said) and _CONTINUING.isdisjoint(said[:1]))

@@ -4,9 +4,9 @@ The whole file is checked before anything is written. Ids come from content, so 
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -63,7 +63,7 @@ class RunImporter:
             _check(path, transcript)
         added, expired, remarks = 0, 0, list[tuple[str, Feedback]]()
         with self.store.read() as uow:
-            transcripts = _not_erased(uow, file.transcripts)
+            transcripts = _not_erased(uow, [*_with_repeats_counted(file.transcripts)])
         for start in range(0, len(transcripts), CONVERSATIONS_A_TRANSACTION):
             with self.store.write() as uow:
                 before = added
@@ -128,6 +128,16 @@ def _check(path: Path, transcript: Transcript) -> None:
                 raise error.at(f"{path}: {remark.place}") from None
 
 
+def _with_repeats_counted(transcripts: Sequence[Transcript]) -> Iterator[Transcript]:
+    """With no id and no time, rows that read the same are as many conversations, each with its own feedback."""
+    seen = Counter[str]()
+    for each in transcripts:
+        key = digest(each.user, [*map(_content, each.exchanges)])
+        is_identified = each.name is not None or any(exchange.at for exchange in each.exchanges)
+        yield each if is_identified else replace(each, repeat=seen[key])
+        seen[key] += not is_identified
+
+
 def _not_erased(uow: UnitOfWork, transcripts: Sequence[Transcript]) -> list[Transcript]:
     """An erased user's conversation is kept only if its times show that it came later."""
     erasures = {entry.subject: datetime.fromisoformat(entry.at) for entry in uow.audit.after(0, ["user.erased"])}
@@ -142,6 +152,7 @@ def _not_erased(uow: UnitOfWork, transcripts: Sequence[Transcript]) -> list[Tran
 def _in_session(transcript: Transcript, known_by: Sequence[Exchange]) -> list[Run]:
     """The session's name has a hash in it, so that it meets neither a live session nor another file's."""
     last = digest(transcript.name, transcript.user, [*map(_content, known_by)])
+    last = digest(last, transcript.repeat) if transcript.repeat else last
     is_single = transcript.name is None and len(transcript.exchanges) == 1
     session, runs = None if is_single else f"{transcript.name or 'imported'}#{last[:16]}", []
     for exchange in transcript.exchanges:

@@ -33,7 +33,8 @@ _REWRITES = [
         (r"[⁻⁺]?[⁰¹²³⁴-⁹]+", lambda found: "^" + found[0].translate(_SUPERSCRIPTS)),
         (r"[¼-¾⅐-⅞]", lambda found: plain(unicodedata.normalize("NFKC", found[0]))),
         (
-            r"(?<![\w\u2014])\u2014(?=\d)|(?<!\d ?)\b(?:minus|negative) (?=\p{Sc}?\d)|(?:[负負]|零下|マイナス)(?=\d)",
+            r"(?<![\w\u2014])\u2014(?=\d)|(?<!\d ?)\b(?i:minus|negative|минус|마이너스|ناقص|माइनस) (?=\p{Sc}?\d)"
+            r"|(?:[负負]|零下|マイナス)(?=\d)",
             " -",
         ),
         (r"(?<=[={$] ?)- (?=\d)", "-"),

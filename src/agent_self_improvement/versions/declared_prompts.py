@@ -1,0 +1,21 @@
+"""Finds the prompts that were edited in a function's decorator, where an edit changes no version."""
+
+from collections.abc import Iterator, Mapping
+
+from agent_self_improvement.contracts.artifacts import BACKSTORY, PROMPT_PREFIX, Blueprint, SystemMessage
+from agent_self_improvement.contracts.entry import MAIN
+from agent_self_improvement.contracts.persistence import UnitOfWork
+
+
+def unused_edits(uow: UnitOfWork, declared: Mapping[str, str]) -> Iterator[str]:
+    """A message for each text that no version has ever held, and that the versions have another in place of."""
+    history = [uow.versions.artifacts(version.id) for version in uow.versions.all()]
+    for name, text in declared.items():
+        key = BACKSTORY if name == MAIN else PROMPT_PREFIX + name
+        held = {part.text.strip() for parts in history if (part := Blueprint(parts).get(key, SystemMessage))}
+        if text.strip() and held and text.strip() not in held:
+            option = "" if name == MAIN else f" --name {name}"
+            yield (
+                f"The {name} prompt in @improvable is not in use, as the active version holds another. To test it and "
+                f"adopt it, save it to a file and run `asi propose --backstory FILE{option}`."
+            )
