@@ -50,3 +50,24 @@ def test_undated_rows_that_read_the_same_keep_their_own_ratings(make_agent, tmp_
     assert [agent.runs.import_file(file).added for _ in range(2)] == [3, 0]
     ratings = [[each.rating for each in agent.runs.feedback_on(run.id)] for run in agent.runs.list()]
     assert sorted(ratings) == [[], [0], [1]]
+
+
+def test_a_case_keeps_the_logged_system_message_but_for_the_agents_own_prompt(make_agent, tmp_path):
+    def row(user, system):
+        turns = (("system", system), ("user", f"Is {user} open?"), ("assistant", "No"))
+        return {"messages": [{"role": role, "content": text} for role, text in turns], "user": user, "expected": "Yes"}
+
+    agent = make_agent("Be brief.\n")
+    systems = {
+        "ann": "Shops never close.",
+        "bob": "Be brief.\n\nShops never close.",
+        "cy": "Be brief.",
+        "di": "Di is 9.",
+    }
+    agent.runs.import_file(log(tmp_path, *(row(*each) for each in systems.items())), reviewed=True)
+    assert {case.label.user: (case.brief and case.brief.system, case.is_personal) for case in agent.cases.list()} == {
+        "ann": ("Shops never close.", False),
+        "bob": ("Shops never close.", False),
+        "cy": (None, False),
+        "di": ("Di is 9.", True),
+    }

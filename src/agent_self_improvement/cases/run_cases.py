@@ -7,7 +7,7 @@ from pydantic import JsonValue
 from agent_self_improvement.contracts.cases import CaseContent, Recording
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.overrides import NO_BRIEF
-from agent_self_improvement.contracts.owners import is_the_operators
+from agent_self_improvement.contracts.owners import is_the_operators, owner_of
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.runs import PromptBuilt, Run
@@ -55,7 +55,10 @@ def _had_its_own_system_message(uow: UnitOfWork, run: Run) -> bool:
     """One that another user was sent too cannot hold this user's details."""
     if not (run.brief and run.brief.system):
         return False
-    others = uow.runs.latest_served(RUNS_COMPARED, except_user=run.user)
+    if run.imported:  # There, each conversation that names no user stands for another person.
+        others = [it for it in uow.runs.latest(RUNS_COMPARED) if (owner_of(it) or it.id) != (owner_of(run) or run.id)]
+    else:
+        others = uow.runs.latest_served(RUNS_COMPARED, except_user=run.user)
     return not any(other.brief and other.brief.system == run.brief.system for other in others)
 
 

@@ -24,6 +24,7 @@ class Exchange:
     input: str
     output: str = ""
     at: datetime | None = None
+    system: str = ""
     calls: list[tuple[ToolCall, str]] = field(default_factory=list)
     """Each with its result."""
     remarks: list[Remark] = field(default_factory=list)

@@ -26,7 +26,7 @@ class ScorerFactory:
 
     def create_scorer(self, name: str, code: UserCode) -> Scorer:
         found = self.plugins.load("scorers", name)
-        fingerprint = code.fingerprint([name] if ":" in name else [])
+        fingerprint = code.fingerprint([name]) if ":" in name else ""
         if not isclass(found):
             return WithChecks(FunctionScorer(name, found, fingerprint))
         scorer = cast(Scorer, found())

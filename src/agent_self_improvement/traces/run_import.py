@@ -10,9 +10,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import RunId, VersionId
 from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import Record, digest, now
 from agent_self_improvement.contracts.runs import Event, Feedback, Run, Standing, ToolCalled, ToolReturned
@@ -64,6 +66,7 @@ class RunImporter:
         added, expired, remarks = 0, 0, list[tuple[str, Feedback]]()
         with self.store.read() as uow:
             transcripts = _not_erased(uow, [*_with_repeats_counted(file.transcripts)])
+            _drop_the_agents_own_prompt(uow, transcripts)
         for start in range(0, len(transcripts), CONVERSATIONS_A_TRANSACTION):
             with self.store.write() as uow:
                 before = added
@@ -138,6 +141,15 @@ def _with_repeats_counted(transcripts: Sequence[Transcript]) -> Iterator[Transcr
         seen[key] += not is_identified
 
 
+def _drop_the_agents_own_prompt(uow: UnitOfWork, transcripts: Sequence[Transcript]) -> None:
+    """A logged copy of it would stand before every candidate's prompt, and hide what an edit does."""
+    prompts = {Blueprint(uow.versions.artifacts(version.id)).prompt.strip() for version in uow.versions.all()}
+    longest_first = sorted(filter(None, prompts), key=len, reverse=True)
+    for exchange in (each for transcript in transcripts for each in transcript.exchanges):
+        own = next((prompt for prompt in longest_first if prompt in exchange.system), "")
+        exchange.system = exchange.system.replace(own, "", 1).strip()
+
+
 def _not_erased(uow: UnitOfWork, transcripts: Sequence[Transcript]) -> list[Transcript]:
     """An erased user's conversation is kept only if its times show that it came later."""
     erasures = {entry.subject: datetime.fromisoformat(entry.at) for entry in uow.audit.after(0, ["user.erased"])}
@@ -180,6 +192,7 @@ def _run(run_id: RunId, transcript: Transcript, session: str | None, exchange: E
         version=None,
         version_id=NO_VERSION,
         imported=True,
+        brief=RequestOverrides(system=exchange.system) if exchange.system else None,
         status="completed",
         started_at=at,
         ended_at=at,

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from agent_self_improvement.cli.app import Encoding, Folder, Json, Reason, app, emit, open_agent, subcommands
+from agent_self_improvement.contracts.errors import InputError
 
 
 class Kind(StrEnum):
@@ -149,13 +150,19 @@ def tidy(folder: Folder = None, as_json: Json = False) -> None:
 
 @app.command()
 def erase(
-    user: Annotated[str, typer.Option(help="The end user.")], folder: Folder = None, as_json: Json = False
+    user: Annotated[str | None, typer.Option(help="The end user.")] = None,
+    session: Annotated[str | None, typer.Option(help="A session that has no user.")] = None,
+    folder: Folder = None,
+    as_json: Json = False,
 ) -> None:
     """Permanently delete an end user's data.
 
-    This covers their runs, feedback and memory.
+    This covers their runs, feedback and memory. It first stops any search or test that is running.
     """
     from agent_self_improvement.cli.output.memory import show_erased
 
-    done = open_agent().erasure.erase(user)
+    if (user is None) == (session is None):
+        raise InputError("Say whose data to erase. Give either --user NAME, or --session NAME for one with no user.")
+    erasure = open_agent().erasure
+    done = erasure.erase(user) if user is not None else erasure.erase_session(session or "")
     emit(as_json, done, lambda: show_erased(done))

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import dropwhile, takewhile
 from pathlib import Path
 
 from agent_self_improvement.contracts.errors import InputError
@@ -102,8 +103,12 @@ class _Scribe:
 
     def exchanges(self, said: Sequence[Said]) -> list[Exchange]:
         done: list[Exchange] = []
+        system = [each for each in takewhile(lambda each: each.role != "user", said) if each.role == "system"]
         for asked, replies in _turns(said):
-            exchange = Exchange(asked[0].place, _joined(asked), calls=_calls(replies))
+            answered = [*dropwhile(lambda each: each.role == "system", replies)]
+            system += replies[: len(replies) - len(answered)]
+            exchange = Exchange(asked[0].place, _joined(asked), system=_joined(system), calls=_calls(replies))
+            system += [each for each in answered if each.role == "system"]
             answers = [each for each in replies if each.role == "assistant"]
             exchange.output = _joined([each for each in answers if not each.calls]) or _joined(answers)
             exchange.at = next(
