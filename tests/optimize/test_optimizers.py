@@ -10,7 +10,7 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.improvement import Draft, ProposerTraits
 from agent_self_improvement.contracts.optimizers import Candidate
 from agent_self_improvement.contracts.stored.search import CandidateSummary
-from agent_self_improvement.testing.suites.optimizers import OptimizerContract
+from agent_self_improvement.testing.suites import OptimizerContract
 from tests.helpers import desk
 from tests.helpers.cli import Cli
 from tests.optimize import outside

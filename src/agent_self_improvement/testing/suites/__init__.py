@@ -17,6 +17,7 @@ from agent_self_improvement.testing.suites.evaluation import CaseReaderContract,
 from agent_self_improvement.testing.suites.improvement import GateContract, ProposerContract, ReportRendererContract
 from agent_self_improvement.testing.suites.llm import LlmClientContract
 from agent_self_improvement.testing.suites.memory import MemoryStoreContract
+from agent_self_improvement.testing.suites.optimizers import OptimizerContract
 from agent_self_improvement.testing.suites.persistence import SchemaManagerContract, StoreContract
 from agent_self_improvement.testing.suites.prompts import PromptComposerContract, PromptValidatorContract
 from agent_self_improvement.testing.suites.sharing import CopyingContract, ServingContract, WorkersContract
@@ -33,6 +34,7 @@ __all__ = [
     "LlmClientContract",
     "MemoryStoreContract",
     "NodeContract",
+    "OptimizerContract",
     "PromptComposerContract",
     "PromptValidatorContract",
     "ProposerContract",
