@@ -42,9 +42,10 @@ frontend/node_modules: frontend/package-lock.json
 	cd frontend && npm ci --silent
 	touch $@
 
-# Writes the command and settings references from the code.
+# Writes the generated reference pages, and builds the manual into site/. A broken link fails the build.
 docs: $(READY)
 	$(BIN)/python docs/generate.py
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 # Pins every dependency again, after a change to pyproject.toml.
 requirements: $(READY)

@@ -1,41 +1,94 @@
-"""Writes commands.md and settings.md from the code. `make docs` runs it, and a test fails when they are behind."""
+"""Writes four pages of docs/reference from the code. `make docs` runs it, and a test fails when they are out of date.
+
+The pages are plain Markdown, so that they read as well in the repository as on the site.
+"""
 
 import ast
 import inspect
 import json
+import re
+import tempfile
+import textwrap
 from itertools import pairwise
 from pathlib import Path
 from typing import get_args, get_origin
 
+import docstring_parser
 import typer
 
-from agent_self_improvement.cli import app
+import agent_self_improvement as package
+from agent_self_improvement import Agent, contracts, testing
+from agent_self_improvement.cli.app import HELP_SECTIONS, app
+from agent_self_improvement.contracts.improvement import Outcome
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.trajectory import Trajectory
+from agent_self_improvement.letta import ask_letta
+from agent_self_improvement.server.app import create_api
 
-NOTICE = "<!-- Written by `make docs`. -->"
-COMMANDS = """Every command also takes `-C DIR` and `--json`. [The reference](reference.md) has the JSON
-that each prints, and the exit statuses."""
-SETTINGS = """`asi.toml` belongs to the operator. No proposal can change it, and it holds no secrets. Commit it
-with `backstory.md`; `.asi/`, the store, ignores itself. In a clone with no store, the first command starts one from
-`backstory.md`."""
+NOTICE = "<!-- Written by `make docs`. Edit the docstrings in the code, not this file. -->"
+COMMANDS = "Every command also takes `-C DIR` and `--json`. See [JSON output and exit statuses](json.md)."
+SETTINGS = """These are the keys of `asi.toml`. No proposal can change that file. Keep secrets out of it, and put
+them in the environment or in `.env`. A blank default means that the key is not set."""
+PYTHON = """Import these names from `agent_self_improvement`, unless a section says otherwise. Anything that is not
+listed here or in the [plugin API](../extend/plugins.md) is internal.
+
+Sync methods also work inside a running event loop, as in a notebook. To call an `async` method from sync code, use
+`asyncio.run(...)`."""
+HTTP = """`asi serve` answers these routes. [API conventions](api.md) covers tokens, paging, retries and errors.
+A field in bold is required."""
 EVERYWHERE = ("-C", "--json")
 NAMED_BY = {"models": '"PROVIDER:NAME"'}
+AGENT_METHODS = "create open load run arun feedback eval improve propose rollback"
+AGENT_ATTRIBUTES = {
+    "cases": "add list edit remove export",
+    "rubric": "text is_draft draft confirm check_judge",
+    "proposals": "list get approve reject",
+    "reports": "get write",
+    "versions": "get list",
+    "runs": "list get trajectory enqueue import_file pause resume cancel settle",
+    "to_label": "list",
+    "picks": "next pick weigh",
+    "trends": "by_version by_day",
+    "trials": "start stop latest latest_watch",
+    "cycles": "list run_if_due",
+    "memory": "add search list held approve forget revert",
+    "files": "add list remove",
+    "reflection": "run",
+    "episodes": "search",
+    "questions": "list answer",
+    "confidence": "calibration",
+    "workflows": "list text",
+    "plans": "epics tasks add_epic add_task update",
+    "worker": "work",
+    "tokens": "create list revoke",
+    "breakers": "list reset",
+    "audit": "list",
+    "upkeep": "tidy",
+    "erasure": "erase erase_session",
+    "exports": "version skill store propose",
+}
 
 
 def commands_page():
-    return page("Commands", COMMANDS, *command_blocks("asi", typer.main.get_command(app)))
+    commands = typer.main.get_command(app).commands
+    blocks = [COMMANDS]
+    for title, names in HELP_SECTIONS.items():
+        blocks.append(f"## {title}")
+        for name in names.split():
+            blocks += command_blocks(f"asi {name}", commands[name])
+    return page("Commands", *blocks)
 
 
 def command_blocks(path, command):
     if hasattr(command, "commands"):
-        for name, each in sorted(command.commands.items()):
+        for name, each in command.commands.items():
             yield from command_blocks(f"{path} {name}", each)
         return
     arguments = [each for each in command.params if each.param_type_name == "argument"]
     options = [each for each in command.params if each not in arguments and each.opts[0] not in EVERYWHERE]
-    yield f"## `{' '.join([path, *map(placeholder, arguments)])}`"
-    yield " ".join(command.help.split())
+    yield f"### `{' '.join([path, *map(placeholder, arguments)])}`"
+    yield one_line(command.help)
     rows = [(f"`{placeholder(each)}`", "", each.help) for each in arguments if each.help]
     rows += [(f"`{spelling(each)}`", shown(each.default or None), each.help or "") for each in options]
     if rows:
@@ -57,7 +110,7 @@ def settings_page():
     for name, field in Settings.model_fields.items():
         if section := section_of(field):
             key = f".{NAMED_BY.get(name, 'NAME')}" if get_origin(field.annotation) is dict else ""
-            blocks += [f"## `[{name}{key}]`", *filter(None, [section.__doc__]), settings_table(section)]
+            blocks += [f"## `[{name}{key}]`", one_line(section.__doc__), settings_table(section)]
     return page("Settings", *blocks)
 
 
@@ -67,22 +120,145 @@ def section_of(field):
 
 
 def settings_table(section):
-    (definition,) = ast.parse(inspect.getsource(section)).body
-    meanings = {
-        field.target.id: " ".join(after.value.value.split())
-        for field, after in pairwise(definition.body)
-        if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr)
-    }
-    fields = {name: field for name, field in section.model_fields.items() if not section_of(field)}
+    meanings = field_docstrings(section)
     rows = [
         (f"`{name}`", "required" if it.is_required() else shown(it.default), meanings[name])
-        for name, it in fields.items()
+        for name, it in section.model_fields.items()
+        if not section_of(it)
     ]
     return table(("Key", "Default", "Meaning"), rows)
 
 
+def field_docstrings(kind):
+    (definition,) = ast.parse(inspect.getsource(kind)).body
+    return {
+        field.target.id: one_line(after.value.value)
+        for field, after in pairwise(definition.body)
+        if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr)
+    }
+
+
+def python_page():
+    blocks = [PYTHON, "## Agent", *docstring_blocks(Agent)]
+    for name in AGENT_METHODS.split():
+        blocks += function_blocks(f"Agent.{name}", getattr(Agent, name))
+    blocks.append("## Attributes of an agent")
+    with tempfile.TemporaryDirectory() as folder:
+        agent = Agent.create(folder, "test:model", clients={"test:model": testing.ScriptedModel([])}, embeddings=False)
+        for attribute, names in AGENT_ATTRIBUTES.items():
+            blocks += [f"### `agent.{attribute}`", members_table(getattr(agent, attribute), names.split())]
+    blocks.append("## Decorators and helpers")
+    for name in ("tool", "improvable", "pinned_prompt", "in_experiment"):
+        blocks += function_blocks(name, getattr(package, name))
+    blocks += function_blocks("letta.ask_letta", ask_letta)
+    blocks.append("## Results and errors")
+    for kind in (contracts.Run, Trajectory, Outcome, contracts.Scorecard, package.RunContext, package.AsiError):
+        blocks += [f"### `{kind.__name__}`", *docstring_blocks(kind), fields_table(kind)]
+    blocks += ["## Testing", "Import these from `agent_self_improvement.testing`."]
+    blocks += [*function_blocks("ScriptedModel", testing.ScriptedModel), *function_blocks("call", testing.call)]
+    return page("Python API", *blocks)
+
+
+def function_blocks(name, function):
+    lines = textwrap.wrap(signature(name, function), 100, subsequent_indent="    ")
+    return [f"### `{name}`", code("\n".join(lines)), *docstring_blocks(function)]
+
+
+def signature(name, function):
+    found = inspect.signature(function)
+    parameters = [
+        each.replace(annotation=each.empty, default=plain(each.default))
+        for each in found.parameters.values()
+        if each.name != "self"
+    ]
+    prefix = "async " if inspect.iscoroutinefunction(function) else ""
+    result = "" if inspect.isclass(function) or found.return_annotation is found.empty else found.return_annotation
+    return f"{prefix}{name}{inspect.Signature(parameters)}" + (f" -> {type_name(result)}" if result else "")
+
+
+def plain(default):
+    """Hides a default whose `repr` would differ between processes or mean nothing to a reader."""
+    is_plain = default is inspect.Parameter.empty or isinstance(default, str | int | float | tuple | None)
+    return default if is_plain else Unspecified()
+
+
+class Unspecified:
+    def __repr__(self):
+        return "..."
+
+
+def type_name(annotation):
+    text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
+    return re.sub(r"\b(?:[a-z_]\w*\.)+", "", text)
+
+
+def docstring_blocks(thing):
+    text, *examples = re.split(r"^Examples?:\n", inspect.cleandoc(thing.__doc__ or ""), maxsplit=1, flags=re.MULTILINE)
+    parsed = docstring_parser.parse(text, docstring_parser.DocstringStyle.GOOGLE)
+    blocks = [parsed.short_description, parsed.long_description]
+    if parsed.params:
+        rows = [(f"`{each.arg_name}`", one_line(each.description)) for each in parsed.params]
+        blocks.append(table(("Name", "Meaning"), rows))
+    blocks += [f"Returns: {one_line(each.description)}" for each in parsed.many_returns]
+    blocks += [f"Raises `{each.type_name}`: {one_line(each.description)}" for each in parsed.raises]
+    return blocks + [code(re.sub(r"```\w*", "", textwrap.dedent(example)).strip()) for example in examples]
+
+
+def members_table(owner, names):
+    rows = []
+    for name in names:
+        member = getattr(type(owner), name, None) or getattr(owner, name)
+        spelled = signature(name, member) if callable(member) else name
+        rows.append((f"`{spelled}`", first_paragraph(member.__doc__)))
+    return table(("Member", "Meaning"), rows)
+
+
+def fields_table(kind):
+    meanings = {}
+    for base in reversed(kind.__mro__):
+        if base.__module__.startswith(package.__name__):
+            meanings |= dict.fromkeys(inspect.get_annotations(base), "") | field_docstrings(base)
+            meanings |= {name: first_paragraph(it.__doc__) for name, it in vars(base).items() if type(it) is property}
+    described = {each.arg_name for each in docstring_parser.parse(kind.__doc__ or "").params}
+    rows = [(f"`{name}`", text) for name, text in meanings.items() if name[0] != "_" and name not in described]
+    return table(("Attribute", "Meaning"), rows) if rows else ""
+
+
+def http_page():
+    api = create_api().openapi()
+    groups = {}
+    for path, methods in api["paths"].items():
+        for method, route in methods.items():
+            meaning = first_paragraph(route.get("description")) or f"{route['summary'].capitalize()}."
+            row = (f"`{method.upper()} {path}`", meaning, ", ".join(route_fields(route, api["components"]["schemas"])))
+            groups.setdefault("/".join(path.split("/")[: 3 if path.startswith("/api") else 2]), []).append(row)
+    header = ("Route", "Meaning", "Query or body fields")
+    return page("HTTP routes", HTTP, *(f"## `{name}`\n\n{table(header, rows)}" for name, rows in groups.items()))
+
+
+def route_fields(route, schemas):
+    required = {each["name"]: each["required"] for each in route.get("parameters", ()) if each["in"] == "query"}
+    body = route.get("requestBody", {}).get("content", {}).get("application/json", {})
+    for reference in re.findall(r"#/components/schemas/([\w-]+)", json.dumps(body)):
+        schema = schemas[reference]
+        required |= {name: name in schema.get("required", ()) for name in schema.get("properties", ())}
+    return [f"**`{name}`**" if is_required else f"`{name}`" for name, is_required in required.items()]
+
+
+def one_line(text):
+    return " ".join((text or "").split())
+
+
+def first_paragraph(text):
+    return one_line((text or "").partition("\n\n")[0])
+
+
 def shown(value):
     return "" if value is None else f"`{json.dumps(value, default=str)}`"
+
+
+def code(text):
+    return f"```python\n{text}\n```"
 
 
 def table(header, rows):
@@ -91,11 +267,16 @@ def table(header, rows):
 
 
 def page(title, *blocks):
-    return "\n\n".join([f"# {title}", NOTICE, *blocks]) + "\n"
+    return "\n\n".join([f"# {title}", NOTICE, *filter(None, blocks)]) + "\n"
 
 
-PAGES = {"commands.md": commands_page, "settings.md": settings_page}
+PAGES = {
+    "reference/cli.md": commands_page,
+    "reference/settings.md": settings_page,
+    "reference/python.md": python_page,
+    "reference/http.md": http_page,
+}
 
 if __name__ == "__main__":
     for name, write in PAGES.items():
-        Path(__file__).with_name(name).write_text(write())
+        (Path(__file__).parent / name).write_text(write())

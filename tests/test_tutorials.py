@@ -1,7 +1,8 @@
 """Every code block of the README and the tutorials, in order, in one shell for each page.
 
-A block with a title is written to that file. The providers' real SDKs talk to a scripted model. `make` and `pip` are
-given their own dry-run flags, as they would otherwise start this suite again, or install over it.
+A block with a title is written to that file, and `text` and `console` blocks are sample output. The providers' real
+SDKs talk to a scripted model. `make` and `pip` are given their own dry-run flags, as they would otherwise start this
+suite again, or install over it.
 """
 
 import os
@@ -21,7 +22,7 @@ from agent_self_improvement.testing import ScriptedModel
 from tests.helpers.servers import closed_port_url
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/tutorials/*.md"))]
+PAGES = [ROOT / "README.md", *(ROOT / f"docs/start/{name}.md" for name in ("quickstart", "function", "gateway"))]
 BLOCK = re.compile(r'^```(\w*)(?: title="(.*?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
 PRELUDE = f"""
 set -eo pipefail
@@ -39,7 +40,7 @@ def copies_the_last_example(request):
 def as_shell(language, title, code):
     if title:
         return f"mkdir -p $(dirname {title}) && printf %s {shlex.quote(code)} > {title}\n"
-    return {"sh": code, "python": f"python -c {shlex.quote(code)}\n"}[language]
+    return {"sh": code, "python": f"python -c {shlex.quote(code)}\n", "text": "", "console": ""}[language]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)

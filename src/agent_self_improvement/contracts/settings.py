@@ -1,6 +1,6 @@
 """The operator's settings, as `asi.toml` holds them. No change set can name any of them.
 
-docs/settings.md is generated from the docstrings here.
+docs/reference/settings.md is generated from the docstrings here.
 """
 
 from typing import Annotated, Self
@@ -19,125 +19,127 @@ class ModelOptions(Record):
     """Overrides a provider's defaults for one model."""
 
     base_url: str | None = None
-    """Its server."""
+    """The URL of the model's server."""
     key_variable: str | None = None
-    """The environment variable that holds its key."""
+    """The environment variable that holds the API key."""
     native_tools: bool | None = None
-    """`false` calls tools through a JSON schema."""
+    """`false` describes tools in a JSON schema, for a model with no tool calling of its own."""
     context_tokens: PositiveInt | None = None
-    """The size of its context."""
+    """The size of the model's context, in tokens."""
     max_output_tokens: PositiveInt | None = None
-    """The longest reply."""
+    """The longest reply, in tokens."""
     concurrency: PositiveInt | None = None
-    """Calls at once. A `local:` model takes one unless told, as each needs memory for a context of its own."""
+    """The most calls at a time. A `local:` model defaults to one, as each call needs memory for its own context."""
     usd_per_million_input: float | None = Field(None, ge=0)
-    """With the next, it sets a price."""
+    """Dollars per million input tokens. Set both prices."""
     usd_per_million_output: float | None = Field(None, ge=0)
-    """Dollars for a million tokens of reply."""
+    """Dollars per million output tokens."""
 
 
 class Limits(Record):
     max_calls: int = Field(2000, ge=0)
-    """Model calls for one `improve`, `propose` or `approve`."""
+    """The most model calls for one `improve`, `propose` or `approve`."""
     max_usd: float | None = Field(None, ge=0)
-    """Dollars for the same."""
+    """The most dollars for one `improve`, `propose` or `approve`."""
     concurrency: PositiveInt = 8
-    """Calls in flight to one model from one process, and cases that one worker grades at once. A server's own
-    requests have as many again.
+    """The most calls to one model from one process, and the most cases that a worker scores at a time. A server's own
+    requests get the same number again.
     """
     requests_per_minute: PositiveFloat | None = None
-    """For one model, from all processes together."""
+    """The most requests per minute to one model, from all processes together."""
     attempts: PositiveInt = 5
-    """Tries for one model call."""
+    """How many times one model call is attempted."""
     model_seconds: PositiveFloat = 120
-    """For one attempt at a hosted model, or one call that `asi` makes of an `entry` function."""
+    """The time-out for one request to a hosted model, or for one call by `asi` of your `entry` function."""
     tool_seconds: PositiveFloat = 60
-    """For one tool call."""
+    """The time-out for one tool call."""
     test_seconds: PositiveFloat = 120
-    """For one run of pytest."""
+    """The time-out for one run of pytest."""
     max_model_calls_a_step: PositiveInt = 8
-    """Ends a model/tool loop."""
+    """The most model calls in one tool loop. The step fails beyond that."""
     runs_a_worker: PositiveInt = 8
-    """Runs that one `asi worker` has under way."""
+    """The most runs that one worker handles at a time."""
     runs_a_server: PositiveInt = 256
-    """Requests for a run that one server has under way. Past that, it replies with 429."""
+    """The most run requests that one server handles at a time. Further ones get status 429."""
     queued_runs: PositiveInt = 10_000
-    """Runs that may wait in the queue. Past that, more are refused."""
+    """The most runs in the queue. Further ones are refused."""
     requests_a_token: PositiveInt | None = None
-    """Requests a minute from one token, to all servers together."""
+    """The most requests per minute from one API token, across all servers."""
 
 
 class PermissionSettings(Record):
     on_request: tuple[str, ...] | None = None
-    """[What the agent may ask for](protection.md#permissions), beyond `tools`. The default is every built-in tool."""
+    """Further [tools that the agent may ask for](../operate/limits.md#tool-permissions). The default is every built-in
+    tool.
+    """
     approve: tuple[str, ...] = ()
-    """Tools of which each call waits for a person."""
+    """Tools for which each call waits for a person's approval."""
 
 
 class BreakerSettings(Record):
-    """The [circuit breakers](protection.md#circuit-breakers)."""
+    """Limits for the [circuit breakers](runs.md#breakers)."""
 
     failures: PositiveInt = 20
-    """Failed runs in a row."""
+    """How many failed runs in a row open the breaker."""
     cooldown_seconds: PositiveFloat = 60
-    """How long that breaker stays open."""
+    """How long the `failures` breaker stays open."""
     calls_a_run: PositiveInt = 500
-    """Model calls by a run and its children."""
+    """The most model calls by one run and its sub-agents."""
     usd_a_run: PositiveFloat | None = None
-    """Dollars for the same."""
+    """The most dollars spent by one run and its sub-agents."""
     calls_a_day: PositiveInt | None = None
-    """Model calls by live runs in 24 hours."""
+    """The most model calls by live runs in 24 hours."""
     usd_a_day: PositiveFloat | None = None
-    """Dollars for the same."""
+    """The most dollars spent by live runs in 24 hours."""
     steps_a_run: PositiveInt = 5000
-    """Steps by a run and its children."""
+    """The most steps by one run and its sub-agents."""
     children_a_run: NonNegativeInt = 25
-    """Children of one run, in all."""
+    """The most sub-agents of one run, in total."""
     depth: NonNegativeInt = 3
-    """How deep children may nest."""
+    """How deeply sub-agents may nest."""
     identical_calls: PositiveInt = 5
-    """The same tool call, in one step."""
+    """How often one step may make the same tool call."""
     self_changes_an_hour: NonNegativeInt = 20
-    """Proposals and drafts by the agent."""
+    """The most proposals and draft workflows by the agent in one hour."""
 
 
 class MemorySettings(Record):
     facts_a_prompt: NonNegativeInt = 8
-    """The most [facts](memory.md) that are recalled unasked."""
+    """The most [facts](../production/memory.md) that are added to one prompt."""
     max_characters: int = Field(4000, ge=100)
-    """Of one value."""
+    """The longest fact, in characters."""
     max_facts: PositiveInt = 100_000
-    """Shared facts, past which some are pruned."""
+    """The most shared facts. Beyond that, the least important are pruned."""
     max_facts_a_user: PositiveInt = 500
-    """The same for one user, and for one session."""
+    """The most facts for one user, or for one session."""
     grace_days: float = Field(7, ge=0, le=36_500)
     """A new fact is not pruned for this long."""
     days: float = Field(365, gt=0, le=36_500)
-    """How long the agent's and end users' facts last."""
+    """How many days a fact from the agent or an end user lasts."""
     session_days: PositiveFloat = 30
-    """The same in a session."""
+    """How many days a session's facts last."""
     review_shared: bool = True
-    """`false` lets the agent share what it heard from users and tools, unreviewed."""
+    """`false` lets the agent write shared facts from users' text and tool output without your review."""
 
 
 class FeedbackSettings(Record):
     labels_a_user: NonNegativeInt = 25
     """The most cases that one end user's right answers may make."""
     trust_end_users: bool = False
-    """`true` lets their labels be proof, and be learned from with no review."""
+    """`true` lets end users' labels count as proof, and be learned from without your review."""
     share_cases: bool = False
     """`true` lets a case from one end user's run be an example in other users' prompts."""
 
 
 class ConfidenceSettings(Record):
     threshold: float | None = Field(None, ge=0, le=1)
-    """From 0 to 1. A run whose [score](guidance.md) is lower asks a person."""
+    """From 0 to 1. A run with a lower [confidence score](confidence.md) asks a person."""
     record: bool = False
-    """Scores runs even with no threshold."""
+    """`true` records confidence scores even without a threshold."""
     samples: int = Field(3, ge=1, le=20)
     """Extra model calls for each score, 20 at most."""
     temperature: float = Field(0.8, gt=0, le=2)
-    """For those calls, unless the version's own is higher."""
+    """The temperature of the samples, unless the version's own is higher."""
 
     @property
     def is_scoring(self) -> bool:
@@ -146,75 +148,75 @@ class ConfidenceSettings(Record):
 
 class CycleSettings(Record):
     enabled: bool | None = None
-    """Whether a worker starts [cycles](learning.md#cycles). By default it does, unless the agent is an `entry`."""
+    """Whether a worker starts [cycles](../production/cycles.md). By default it does, unless `entry` is set."""
     new_cases: PositiveInt = 20
-    """New learn cases that start one."""
+    """How many new learn cases start a cycle."""
     recent_ratings: PositiveInt = 10
-    """The most ratings that are averaged."""
+    """How many of the latest ratings are averaged."""
     fewest_ratings: PositiveInt = 5
-    """The fewest."""
+    """The fewest ratings that can start a cycle."""
     rating_under: float = Field(0.7, ge=0, le=1)
-    """The mean under which a cycle starts."""
+    """A mean rating under this starts a cycle."""
     every_hours: float | None = Field(None, gt=0, le=100_000)
-    """Starts one regardless."""
+    """Starts a cycle this often, even if nothing else does."""
     cooldown_minutes: float = Field(30, ge=0, le=1_000_000)
-    """From the end of one to the start of the next."""
+    """The wait between the end of one cycle and the start of the next."""
     calls_a_day: PositiveInt = 2000
-    """For all cycles in 24 hours."""
+    """The most model calls by all cycles in 24 hours."""
     usd_a_day: PositiveFloat | None = None
-    """Dollars for the same."""
+    """The most dollars spent by all cycles in 24 hours."""
 
 
 class ReflectionSettings(Record):
     episodes_a_run: int = Field(50, ge=0, le=MOST_EPISODES_A_RUN)
-    """The most that one [reflection](reflection.md) has a model read, at one call each. From 0 to 400."""
+    """The most runs that one [reflection](../production/reflection.md) reads, at one model call each. From 0 to 400."""
     window: PositiveInt = 1000
-    """How many of the latest runs it looks at."""
+    """How many of the latest runs a reflection considers."""
     procedure_runs: int = Field(3, ge=2)
     """How often a sequence of calls must have gone well to become a procedure."""
     habit_runs: int = Field(8, ge=3)
-    """The same for a habit."""
+    """How often a sequence of calls must have gone well to be proposed as a habit."""
     reliability: float = Field(0.8, gt=0, le=1)
     """The share of the runs with that sequence that must have gone well."""
 
 
 class SandboxSettings(Record):
     seconds: PositiveFloat = 5
-    """For one piece of code."""
+    """The time limit for one piece of code."""
     memory_mb: PositiveInt = 128
-    """For the same."""
+    """The memory limit for one piece of code."""
     output_characters: PositiveInt = 20_000
-    """More printed text is cut. A larger value is an error."""
+    """The longest output. Longer printed text is cut, and a longer value is an error."""
 
 
 class HttpSettings(Record):
     allow: tuple[Phrase, ...] = ()
     """The hosts that [`http_request`](tools.md#http_request) may reach."""
     private: tuple[Phrase, ...] = ()
-    """Private addresses or networks that they may resolve to."""
+    """Private addresses or networks that those hosts may resolve to."""
     max_bytes: PositiveInt = 100_000
-    """Of a body, before and after it is unpacked."""
+    """The largest response body, both before and after decompression."""
     seconds: PositiveFloat = 20
-    """For the whole call, with its redirects."""
+    """The time-out for the whole call, including redirects."""
 
 
 class McpServer(Record):
-    """An [MCP server](tools.md#mcp-servers) whose tools the agent may be given."""
+    """An [MCP server](../agents/tools.md#mcp-servers) whose tools the agent may be given."""
 
     command: tuple[str, ...] = ()
     """The program and its arguments."""
     url: str | None = None
-    """Or else its address."""
+    """The server's URL, in place of `command`."""
     variables: tuple[str, ...] = ()
     """The names of the environment variables that the command is given."""
     token_variable: str | None = None
     """The name of the environment variable that holds the URL's bearer token."""
     read_only: tuple[str, ...] = ()
-    """Its tools that change nothing. What a server says of its own tools is only a hint, so you say it here."""
+    """The server's tools that change nothing. The server's own hints are not trusted."""
     idempotent: tuple[str, ...] = ()
-    """Its tools that may be called twice."""
+    """The server's tools that are safe to call twice."""
     connect_seconds: PositiveFloat = 20
-    """For it to start and answer."""
+    """How long the server may take to start and answer."""
 
     @model_validator(mode="after")
     def _is_reached_one_way(self) -> Self:
@@ -224,20 +226,22 @@ class McpServer(Record):
 
 
 class Schedule(Record):
-    """A run that [a worker](runs.md#the-worker) starts by the clock."""
+    """A run that a worker starts [on a schedule](../operate/workers.md#schedule-a-run)."""
 
     cron: str
-    """When it runs."""
+    """When the run starts, as a cron line."""
     timezone: str = "UTC"
-    """That of the cron line."""
+    """The time zone of the cron line."""
     input: Phrase
     """What the agent is asked."""
     workflow: str | None = None
-    """A saved workflow. `asi:reflection` [reflects](reflection.md), needs no `input`, and takes no `user`."""
+    """A saved workflow to run. `asi:reflection` [learns from past runs](../production/reflection.md), and takes no
+    `input` or `user`.
+    """
     user: str | None = None
-    """The end user whom it runs as."""
+    """The end user that the run belongs to."""
     variables: dict[str, JsonValue] = {}
-    """They fill templates."""
+    """Values for the run's templates."""
 
     @model_validator(mode="before")
     @classmethod
@@ -250,12 +254,12 @@ class Schedule(Record):
 
 
 class WebhookSettings(Record):
-    """[The webhook](runs.md#the-webhook). With no such section, nothing is sent."""
+    """[The webhook](../operate/workers.md#get-notified). Without this section, nothing is sent."""
 
     url_variable: str
-    """The environment variable that holds its URL."""
+    """The environment variable that holds the webhook's URL."""
     secret_variable: str | None = None
-    """One that holds a key to sign by."""
+    """The environment variable that holds the signing key."""
 
     @model_validator(mode="after")
     def _names_variables(self) -> Self:
@@ -268,26 +272,26 @@ class EvidenceSettings(Record):
     heldout_share: float = Field(0.4, gt=0, lt=1)
     """The share of inputs that are held out. A change affects only later imports."""
     heldout_max: PositiveInt = 600
-    """The size of a generation of held-out cases."""
+    """The most held-out cases in use at a time."""
     margin: float = Field(0.05, ge=0, le=0.25)
-    """How much worse a [cheaper](evidence.md#cheaper-counts-too) change may be. 0 turns that off."""
+    """How much lower a [cheaper change](statistics.md#cheaper-and-no-worse) may score. 0 turns that test off."""
 
 
 class GateSettings(Record):
     always_review: bool = False
-    """Even a proven change waits for a person."""
+    """`true` makes even a proven change wait for your approval."""
     max_cost_ratio: PositiveFloat | None = None
     """The most that a change may multiply an answer's cost by."""
     allowed_models: tuple[Phrase, ...] = ()
-    """Models that a search may [move to](improving.md#other-models) with no person asked."""
+    """Models that the optimiser may [switch to](../improve/changing-model.md) without asking you."""
     max_rule_characters: PositiveInt = 2000
-    """The size of all learned rules together."""
+    """The most characters in all learned rules together."""
     forbidden: tuple[Phrase, ...] = ()
-    """Phrases that no change may hold, in any letter case or spacing."""
+    """Phrases that no change may contain, in any letter case or spacing."""
     required_sections: tuple[Phrase, ...] = ()
     """Markdown headings that a backstory may not lose."""
     locked_sections: tuple[Phrase, ...] = ()
-    """Headings of the [sections that only you can change](protection.md#locked-sections)."""
+    """Headings of the [sections that only you can change](prompts.md#sections-and-locks)."""
     required_tests: tuple[Phrase, ...] = ()
     """Tests that every proposal must pass: `tag:NAME`, a case's id or a pytest path."""
     extra: tuple[str, ...] = ()
@@ -305,21 +309,21 @@ class PluginSettings(Record):
 
 class Settings(Record):
     model: str
-    """The agent's [model](models.md), unless a version pins another."""
+    """The agent's [model](../agents/models.md), unless a version names another."""
     base_url: str | None = None
-    """The server for models of the same provider as `model`."""
+    """The server's URL for `model`, and for other models of the same provider."""
     proposer_model: str | None = None
-    """Reflects on failures, in place of `model`. A stronger one pays, as it is called about once a job."""
+    """The model that studies failures and writes rules. The default is `model`."""
     judge_model: str | None = None
-    """Needed by the `judge` scorer. `asi init` pins it to the starting model."""
+    """The model that the `judge` scorer uses. `asi init` sets it to the starting model."""
     entry: str | None = None
-    """[Your own agent function](tutorials/function.md), as `module:function`. It answers in place of `model`."""
+    """[Your own function](../start/function.md), as `module:function`. It answers in place of `model`."""
     scorer: str = "exact"
-    """A [scorer](cases.md#scorers)."""
+    """The [scorer](../evaluate/scorers.md) of replies."""
     rubric: str | None = None
     """The judge's rubric, for cases with none of their own."""
     tools: tuple[str, ...] = ()
-    """The [tools](tools.md) that the agent starts with."""
+    """The [tools](../agents/tools.md) that the agent starts with."""
     optimizer: str = "default"
     """The optimizer that `improve` runs: an installed one, or `module:name`."""
     proposers: tuple[str, ...] | None = None
@@ -327,17 +331,20 @@ class Settings(Record):
     embeddings: bool = True
     """`false` never loads or downloads the embedding model."""
     shortcuts: bool = False
-    """`true` lets [a classifier](improving.md#shortcuts) answer in place of the model, to save money."""
+    """`true` lets [a classifier](search.md#shortcuts) answer in place of the model, to save money."""
     summarise_history: bool = True
-    """[Summarises](agents.md#long-conversations) the turns that do not fit a prompt. `false` leaves them out."""
+    """Whether turns that do not fit the prompt are [summarised](prompts.md#summaries-of-long-conversations) or dropped.
+    """
     watch: bool = True
-    """[Rolls a promotion back](trials.md#the-watch) when ratings show clear harm."""
+    """Whether a version with clearly lower ratings is [rolled back](../production/ab-tests.md#automatic-rollback)."""
     profile: str = "default"
-    """Which factories to build from. `sqlite_gemini_flash_lite_default` and `sqlite_local` also give a model."""
+    """The [profile](../extend/profiles.md), which chooses the agent's components."""
     database: str | None = None
-    """A SQLite or [PostgreSQL](deployment.md) URL, in place of `.asi/store.db`. `ASI_DATABASE_URL` overrides it."""
+    """A SQLite or [PostgreSQL](../operate/postgresql.md) URL. The default is `.asi/store.db`. `ASI_DATABASE_URL`
+    overrides it.
+    """
     retention_days: float | None = Field(None, gt=0, le=36_500)
-    """How long ended runs are [kept](memory.md#expiry-and-pruning). The default is for ever."""
+    """How many days finished runs are [kept](../operate/privacy.md#delete-old-runs). The default is for ever."""
     limits: Limits = Limits()
     feedback: FeedbackSettings = FeedbackSettings()
     confidence: ConfidenceSettings = ConfidenceSettings()
