@@ -1,4 +1,4 @@
-"""`reflect` and `self_evaluate`: the agent's account of its own live runs. Neither calls a model or reads a verdict."""
+"""`reflect` and `self_evaluate`: the agent reviews its own live runs. Neither calls a model or reads a verdict."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from agent_self_improvement.feedback.track_record import track_record
 from agent_self_improvement.prompts.section_edits import CHECKLIST, sections_named
 
 RUNS_REFLECTED_ON, RUNS_SCORED = 30, 1000
-MOST_EXAMPLES, LONGEST_QUOTE = 3, 200
+MAX_EXAMPLES, MAX_QUOTE_CHARACTERS = 3, 200
 LOW_RATING = 0.5
 
 REMEDIES = {
@@ -52,10 +52,14 @@ class SelfReview:
         with self._store.read() as uow:
             for run in filter(None, (uow.runs.get(each.id) for each in listed)):
                 about = {"run_id": run.id, "version": run.version, "input": _quote(run.input)}
-                for kind, detail in (*_failure(run), *_bad_calls(run, context), *_faults(run, own_feedback(uow, run))):
+                for kind, detail in (
+                    *_failure(run),
+                    *_bad_calls(run, context),
+                    *_complaints(run, own_feedback(uow, run)),
+                ):
                     found[kind].append(about | detail)
         problems = {
-            kind: {"count": len(examples), "examples": examples[:MOST_EXAMPLES], "you_could": REMEDIES[kind]}
+            kind: {"count": len(examples), "examples": examples[:MAX_EXAMPLES], "you_could": REMEDIES[kind]}
             for kind, examples in found.items()
             if examples
         }
@@ -76,14 +80,14 @@ class SelfReview:
         version = None if context.in_experiment else blueprint.version
         with self._store.read() as uow:
             runs = open_to_learning(uow, uow.runs.latest_served(RUNS_SCORED) if version else [], context)
-            current = _standing(uow, runs, version.number) if version else None
-            previous = _standing(uow, runs, version.parent) if version and version.parent else None
+            current = _version_score(uow, runs, version.number) if version else None
+            previous = _version_score(uow, runs, version.parent) if version and version.parent else None
         points = [blueprint.prompt[each.body_start : each.end] for each in sections_named(blueprint.prompt, CHECKLIST)]
         return {"this_version": current, "previous_version": previous, "checklist": "".join(points).strip() or None}
 
 
-def _standing(uow: UnitOfWork, runs: Sequence[Run], version: int) -> dict[str, object]:
-    """Over every user's runs, so it holds numbers alone."""
+def _version_score(uow: UnitOfWork, runs: Sequence[Run], version: int) -> dict[str, object]:
+    """It covers every user's runs, so it holds only numbers."""
     record = track_record(uow, [run for run in runs if run.version == version])
     if not (ended := record.completed + record.failed):
         return {"version": version, "runs": 0, "score": None}
@@ -98,7 +102,7 @@ def _standing(uow: UnitOfWork, runs: Sequence[Run], version: int) -> dict[str, o
 
 
 def _failure(run: Run) -> Iterator[Finding]:
-    """Without the error's text, which may hold a server's address."""
+    """Omits the error's text, which may hold a server's address."""
     if run.status == "failed":
         step = next((event.step for event in reversed(run.events) if isinstance(event, StepFailed)), None)
         limits = [
@@ -116,7 +120,7 @@ def _bad_calls(run: Run, context: RunContext) -> Iterator[Finding]:
             yield f"{use.outcome}_calls", {"call": _quote(str(use.call)), **why}
 
 
-def _faults(run: Run, feedback: Sequence[Feedback]) -> Iterator[Finding]:
+def _complaints(run: Run, feedback: Sequence[Feedback]) -> Iterator[Finding]:
     for each in feedback:
         if each.rating is not None and each.rating < LOW_RATING:
             yield "low_ratings", {"output": _quote(run.output), "rating": each.rating}
@@ -125,4 +129,4 @@ def _faults(run: Run, feedback: Sequence[Feedback]) -> Iterator[Finding]:
 
 
 def _quote(text: str) -> str:
-    return shorten(text, LONGEST_QUOTE)
+    return shorten(text, MAX_QUOTE_CHARACTERS)
