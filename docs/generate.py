@@ -68,6 +68,15 @@ AGENT_ATTRIBUTES = {
     "erasure": "erase erase_session",
     "exports": "version skill store propose",
 }
+RESULTS = {
+    contracts.Run: "id status input output error cut_short user session variables version usage calls trajectory "
+    "confidence took_shortcut events",
+    Trajectory: "steps model_calls tool_uses",
+    Outcome: "verdict summary reasons proposal_id proposal version usage candidates woken",
+    contracts.Scorecard: "score cases errors slices results version usage stopped",
+    package.RunContext: "call_id",
+    package.AsiError: "",
+}
 
 
 def commands_page():
@@ -152,8 +161,8 @@ def python_page():
         blocks += function_blocks(name, getattr(package, name))
     blocks += function_blocks("letta.ask_letta", ask_letta)
     blocks.append("## Results and errors")
-    for kind in (contracts.Run, Trajectory, Outcome, contracts.Scorecard, package.RunContext, package.AsiError):
-        blocks += [f"### `{kind.__name__}`", *docstring_blocks(kind), fields_table(kind)]
+    for kind, names in RESULTS.items():
+        blocks += [f"### `{kind.__name__}`", *docstring_blocks(kind), attributes_table(kind, names.split())]
     blocks += ["## Testing", "Import these from `agent_self_improvement.testing`."]
     blocks += [*function_blocks("ScriptedModel", testing.ScriptedModel), *function_blocks("call", testing.call)]
     return page("Python API", *blocks)
@@ -189,11 +198,11 @@ class Unspecified:
 
 def type_name(annotation):
     text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
-    return re.sub(r"\b(?:[a-z_]\w*\.)+", "", text)
+    return re.sub(r"Optional\[(.*)\]", r"\1 | None", re.sub(r"\b(?:[a-z_]\w*\.)+", "", text))
 
 
 def docstring_blocks(thing):
-    text, *examples = re.split(r"^Examples?:\n", inspect.cleandoc(thing.__doc__ or ""), maxsplit=1, flags=re.MULTILINE)
+    text, *examples = re.split(r"^Examples?:\n", written_docstring(thing), maxsplit=1, flags=re.MULTILINE)
     parsed = docstring_parser.parse(text, docstring_parser.DocstringStyle.GOOGLE)
     blocks = [parsed.short_description, parsed.long_description]
     if parsed.params:
@@ -202,6 +211,12 @@ def docstring_blocks(thing):
     blocks += [f"Returns: {one_line(each.description)}" for each in parsed.many_returns]
     blocks += [f"Raises `{each.type_name}`: {one_line(each.description)}" for each in parsed.raises]
     return blocks + [code(re.sub(r"```\w*", "", textwrap.dedent(example)).strip()) for example in examples]
+
+
+def written_docstring(thing):
+    """A dataclass with no docstring is given its signature as one."""
+    text = inspect.cleandoc(thing.__doc__ or "")
+    return "" if text.startswith(f"{thing.__name__}(") else text
 
 
 def members_table(owner, names):
@@ -213,15 +228,17 @@ def members_table(owner, names):
     return table(("Member", "Meaning"), rows)
 
 
-def fields_table(kind):
-    meanings = {}
+def attributes_table(kind, names):
+    types, meanings = {}, {}
     for base in reversed(kind.__mro__):
         if base.__module__.startswith(package.__name__):
-            meanings |= dict.fromkeys(inspect.get_annotations(base), "") | field_docstrings(base)
-            meanings |= {name: first_paragraph(it.__doc__) for name, it in vars(base).items() if type(it) is property}
-    described = {each.arg_name for each in docstring_parser.parse(kind.__doc__ or "").params}
-    rows = [(f"`{name}`", text) for name, text in meanings.items() if name[0] != "_" and name not in described]
-    return table(("Attribute", "Meaning"), rows) if rows else ""
+            types |= inspect.get_annotations(base)
+            meanings |= field_docstrings(base)
+    for name in names:
+        if isinstance(member := getattr(kind, name, None), property):
+            types[name], meanings[name] = member.fget.__annotations__["return"], first_paragraph(member.__doc__)
+    rows = [(f"`{name}`", f"`{type_name(types[name])}`", meanings.get(name, "")) for name in names]
+    return table(("Attribute", "Type", "Notes"), rows) if rows else ""
 
 
 def http_page():
