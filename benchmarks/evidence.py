@@ -2,7 +2,7 @@
 
     python benchmarks/evidence.py [--series 1000] [--heldout 300] [--seed 0]
 
-Only the scores are simulated. The ledger, the held-out test, the gate chain and the verdict policy are the
+Only the scores are simulated. The alpha budget, the held-out test, the gates and the verdict policy are the
 product's own. Every try goes straight to the held-out cases, without the screening on learn cases that would
 stop most of the useless ones.
 """

@@ -146,10 +146,18 @@ class Simulation:
     async def _judge(self, scores, cases):
         pipeline, proposal = self.pipeline, PROPOSAL.model_copy(update={"id": ProposalId.of(scores.rng.random())})
         heldout_test, job = replace(pipeline.heldout_test, evaluator=scores), Job(is_rationed=True)
-        trial = ExperimentRunner(
-            pipeline.settings, scores, heldout_test, proposal, self.baseline, self.candidate, cases, job
+        runner = ExperimentRunner(
+            pipeline.settings,
+            pipeline.blueprints,
+            scores,
+            heldout_test,
+            proposal,
+            self.baseline,
+            self.candidate,
+            cases,
+            job,
         )
-        dossier = Dossier(proposal, self.baseline, self.candidate, [], experiment=await trial.run())
+        dossier = Dossier(proposal, self.baseline, self.candidate, [], experiment=await runner.run())
         return verdicts.decide(pipeline.gates.check(dossier), dossier, BINDING, Usage())
 
 

@@ -73,7 +73,7 @@ def test_a_withdrawn_change_is_refused_on_a_later_version_too(promoted):
     agent = promoted()
     complain(agent)
     desk.adopt(agent, settings={"temperature": 0.5})
-    assert desk.gate(agent.propose(backstory=live.NEW), "withdrawn").outcome == "fail"
+    assert desk.gate(agent.propose(backstory=live.NEW), "withdrawn").code == "worse_when_live"
 
 
 def test_a_proposer_cannot_bring_a_withdrawn_version_back(make_agent):
@@ -83,8 +83,7 @@ def test_a_proposer_cannot_bring_a_withdrawn_version_back(make_agent):
     assert agent.improve().verdict == "approved"
     withdrawn = agent.versions.get().id
     complain(agent, USERS * 2)
-    outcome = agent.improve()
-    assert desk.gate(outcome, "withdrawn").code == "worse_when_live"
+    assert any("this same change was worse" in note for note in agent.improve().notes)
     assert agent.versions.get().id != withdrawn
 
 

@@ -37,6 +37,7 @@ class ExperimentRunner:
     """One experiment under way. `experiment` always holds what is known so far."""
 
     settings: Settings
+    blueprints: Blueprints
     evaluator: Evaluator
     heldout_test: HeldoutTest
     proposal: Proposal
@@ -106,10 +107,9 @@ class ExperimentRunner:
     @cached_property
     def _last_better(self) -> Blueprint:
         """A margin is taken from the last version that did not use one, so that margins never add up."""
-        shares = self.settings.feedback.share_cases
-        blueprints, blueprint = Blueprints(self.evaluator.store, with_end_users=shares), self.baseline
+        blueprint = self.baseline
         while blueprint.version and blueprint.version.grounds == "cheaper":
-            blueprint = blueprints.numbered(blueprint.version.parent)
+            blueprint = self.blueprints.numbered(blueprint.version.parent)
         return blueprint
 
     async def _passes_screening_as_cheaper(self) -> bool:
@@ -231,6 +231,7 @@ class ExperimentRunner:
             if self.cases.biased:
                 more, explanation = None, f"{explanation} {self.cases.bias_warning}"
             is_biased = self.cases.biased > self.cases.heldout_size
+            code = "biased_cases" if is_biased else code
             self.experiment = experiment.concluded("promising", code, explanation, more_cases=more, is_biased=is_biased)
         else:
             self.experiment = experiment.without_gain(learn)

@@ -178,8 +178,9 @@ class Pipeline:
     def _experiment(self, proposal: Proposal, dossier: Dossier, cases: Dataset, job: Job) -> ExperimentRunner:
         if cases.everything and (notice := self.toolbox.notice(dossier.candidate)):
             job.announce(notice)
+        baseline, candidate = dossier.baseline, dossier.candidate
         return ExperimentRunner(
-            self.settings, self.evaluator, self.heldout_test, proposal, dossier.baseline, dossier.candidate, cases, job
+            self.settings, self.blueprints, self.evaluator, self.heldout_test, proposal, baseline, candidate, cases, job
         )
 
     def _run_gates(self, dossier: Dossier, cases: Dataset, spent: Usage) -> Verdict:
