@@ -86,6 +86,7 @@ class Agent:
         self.worker, self.breakers, self.tokens = runtime.worker, runtime.breakers, runtime.tokens
         self.upkeep, self.erasure, self.audit = runtime.retention, runtime.erasure, runtime.audit
         self.browse, self.canvas, self.exports = runtime.queries, runtime.canvas, Exports(runtime)
+        self.job_queue = runtime.job_queue
         runtime.catch_up()
 
     @classmethod

@@ -11,6 +11,7 @@ from agent_self_improvement.delegation.workflow_library import Listing
 from agent_self_improvement.views.proposals import AgreementView
 from tests.helpers import desk
 from tests.helpers.cli import Cli
+from tests.helpers.worker import working
 
 OUTCOME = "verdict reasons proposal_id version usage gates evidence plan"
 RUN = "run_id status output error version usage confidence shortcut trial_id"
@@ -23,15 +24,17 @@ def assert_keys(shown, documented):
     assert set(documented.split()) - first.keys() == set()
 
 
-def finished(api, job):
-    while (job := api.get(f"/api/jobs/{job['id']}").json())["status"] == "running":
-        time.sleep(0.05)
+def finished(agent, api, path, **body):
+    with working(agent):
+        job = api.post(path, json=body).json()
+        while (job := api.get(f"/api/jobs/{job['id']}").json())["status"] == "running":
+            time.sleep(0.05)
     return job
 
 
 @pytest.fixture
 def surfaces(tmp_path, serve, connect):
-    settings = {"base_url": serve().url, "embeddings": False, "proposers": ["examples"]}
+    settings = {"base_url": serve().url, "embeddings": False, "proposers": ["examples"], "cycles": {"enabled": False}}
     agent = Agent.create(tmp_path, "openai-compatible:small", backstory=desk.UNTAUGHT, **settings)
     agent.cases.add(desk.cases(60))
     return agent, Cli(tmp_path).json, connect(agent)
@@ -69,7 +72,7 @@ def test_a_change_reads_the_same_on_both_surfaces(surfaces):
 
 
 def test_runs_cases_and_facts_read_the_same_on_both_surfaces(surfaces):
-    _, asi, api = surfaces
+    agent, asi, api = surfaces
     assert_keys(run := asi("run", "Where is my parcel?"), f"{RUN} questions")
     assert api.post("/api/runs", json={"input": "Hello"}).json().keys() == run.keys() - {"questions"}
     assert_keys(detail := asi("runs", run["run_id"]), f"{RUN} events feedback")
@@ -80,7 +83,7 @@ def test_runs_cases_and_facts_read_the_same_on_both_surfaces(surfaces):
     assert_keys(asi("cases", "remove", cases[0]["id"]), f"{CASE} was_example withdrawn_rules")
 
     assert_keys(card := asi("eval"), "score cases errors version usage slices worst")
-    scored = finished(api, api.post("/api/eval", json={}).json())["result"]
+    scored = finished(agent, api, "/api/eval")["result"]
     assert (scored.keys(), scored["score"]) == (card.keys(), card["score"])
 
     assert_keys(asi("memory", "add", "hours", "9 to 5"), FACT)
@@ -102,7 +105,7 @@ def test_a_trial_reads_the_same_on_both_surfaces(surfaces):
 def test_the_api_can_refit(surfaces):
     agent, _, api = surfaces
     agent.improve()
-    finished(api, api.post("/api/improve", json={"refit": True}).json())
+    finished(agent, api, "/api/improve", refit=True)
     assert agent.versions.activations()[-1].kind == "refit"
 
 

@@ -4,7 +4,7 @@ import asyncio
 import signal
 import threading
 import time
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -12,10 +12,12 @@ from agent_self_improvement import Agent
 from agent_self_improvement._util import loop
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.errors import Conflict
+from agent_self_improvement.contracts.stored.jobs import ProposeRequest
 from agent_self_improvement.proposals.job_leases import JobStopped
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import desk, flows, live
 from tests.helpers.cli import Cli
+from tests.helpers.worker import working
 
 EAGER = {"cooldown_minutes": 0, "every_hours": 1e-9}
 
@@ -77,8 +79,11 @@ def stall_in_the_proof(agent, model):
     model.when = lambda request: request.messages[-1].text in heldout
 
 
-def ended(api, job):
-    return flows.until(lambda: (now := api.get(f"/api/jobs/{job['id']}").json())["status"] != "running" and now)
+def cancel_an_edit_on_the_page(agent, model, api):
+    job = agent.job_queue.submit("Edit", ProposeRequest(backstory=desk.ALL_KNOWING))  # Before a cycle can start.
+    with working(agent):
+        assert model.reached.wait(30)
+        assert api.post(f"/api/jobs/{job.id}/cancel").json()["status"] == "cancelled"
 
 
 def statuses(agent):
@@ -96,11 +101,7 @@ def assert_the_edit_stays_out(agent):
 
 class TestCancelling:
     def test_an_edit_that_is_cancelled_on_the_page_never_goes_live(self, agent, model, connect):
-        api = connect(agent)
-        job = api.post("/api/proposals", json={"backstory": desk.ALL_KNOWING}).json()
-        assert model.reached.wait(30)
-        api.post(f"/api/jobs/{job['id']}/cancel")
-        assert ended(api, job)["status"] == "cancelled"
+        cancel_an_edit_on_the_page(agent, model, api := connect(agent))
         assert api.get(f"/api/proposals/{agent.proposals.list()[0].id}").json()["standing"] == "Cancelled"
         assert_the_edit_stays_out(agent)
 
@@ -112,23 +113,9 @@ class TestCancelling:
         process.wait(60)
         assert_the_edit_stays_out(served)
 
-    def test_a_cancellation_that_comes_before_the_work_holds(self, agent, model):
-        def propose():
-            loop.cancellation.set(early := loop.Cancellation())
-            early.cancel()
-            return agent.propose(backstory=desk.ALL_KNOWING)
-
-        with ThreadPoolExecutor() as pool, pytest.raises(CancelledError):
-            pool.submit(propose).result(30)
-        assert (set(statuses(agent)) <= {"cancelled"}, agent.status.running) == (True, ())
-
     def test_proposing_it_again_resumes_the_same_try(self, agent, model, connect):
         stall_in_the_proof(agent, model)
-        api = connect(agent)
-        job = api.post("/api/proposals", json={"backstory": desk.ALL_KNOWING}).json()
-        assert model.reached.wait(30)
-        api.post(f"/api/jobs/{job['id']}/cancel")
-        ended(api, job)
+        cancel_an_edit_on_the_page(agent, model, connect(agent))
         again = agent.propose(backstory=desk.ALL_KNOWING)
         assert (statuses(agent), again.proposal.verdict.experiment.attempt) == (["approved"], 1)
 

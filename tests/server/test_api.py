@@ -14,6 +14,7 @@ from agent_self_improvement.storage.repositories import queries
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import desk, flows
 from tests.helpers.cli import Cli
+from tests.helpers.worker import working
 
 ROUTES = [(method, path) for path, methods in create_api().openapi()["paths"].items() for method in methods]
 PROBES = {("get", "/healthz"), ("get", "/readyz")}
@@ -111,7 +112,6 @@ def test_the_host_and_the_origin_are_checked(api, headers, status):
         ("/api/runs/nothing/feedback", '{"rating": 1}', 404, None, "no run"),
         ("/api/runs/nothing/feedback", '{"rating": 5}', 422, "rating", "less than or equal to 1"),
         ("/api/runs/nothing/feedback", '{"rating": NaN}', 422, "rating", "finite"),
-        ("/api/proposals", '{"workflow": "steps: 3"}', 422, None, "list of steps"),
         ("/api/canvas/edits", '{"action": "remove", "step": "agent"}', 422, None, "step"),
     ],
     ids=lambda value: str(value)[:30],
@@ -119,6 +119,15 @@ def test_the_host_and_the_origin_are_checked(api, headers, status):
 def test_a_bad_request_names_the_field_and_the_cause(api, path, body, status, field, cause):
     response = api.post(path, content=body, headers={"Content-Type": "application/json"})
     assert (response.status_code, response.json()["field"]) == (status, field) and cause in response.json()["error"]
+
+
+def test_a_job_with_bad_input_is_refused_and_not_kept(agent, api):
+    with working(agent):
+        edit, retest = api.post("/api/proposals", json={"workflow": "steps: 3"}), api.post("/api/proposals/no/retest")
+    assert (edit.status_code, "list of steps" in edit.json()["error"]) == (422, True)
+    assert (retest.status_code, retest.json()["code"]) == (404, "not_found")
+    secret = api.post("/api/proposals", json={"backstory": "Log in with AKIA" + "IOSFODNN7REALKEY."})
+    assert (secret.status_code, "secret" in secret.json()["error"], api.get("/api/jobs").json()) == (422, True, [])
 
 
 def test_an_oversized_body_is_refused_before_it_is_sent(api):
@@ -235,18 +244,20 @@ def test_a_job_shows_its_progress_can_be_cancelled_and_resumes(make_agent, conne
             return await ScriptedModel(desk.answer).complete(request)
 
     is_slow.set()
-    agent = make_agent(cases=desk.cases(100), clients={"test:agent": Stalling()}, limits={"concurrency": 1})
+    settings = {"limits": {"concurrency": 1}, "cycles": {"enabled": False}}
+    agent = make_agent(cases=desk.cases(100), clients={"test:agent": Stalling()}, **settings)
     api = connect(agent)
 
     def job_is(job, **wanted):
         return flows.until(lambda: wanted.items() <= (now := api.get(f"/api/jobs/{job['id']}").json()).items() and now)
 
-    job = api.post("/api/improve", json={}).json()
-    assert job_is(job, done=5)["total"] == 10 and api.post("/api/improve", json={}).status_code == 409
-    api.post(f"/api/jobs/{job['id']}/cancel")
-    job_is(job, status="cancelled")
-    is_slow.clear()
-    result = job_is(api.post("/api/improve", json={}).json(), status="done")["result"]
+    with working(agent):
+        job = api.post("/api/improve", json={}).json()
+        assert job_is(job, done=5)["total"] == 10 and api.post("/api/improve", json={}).status_code == 409
+        api.post(f"/api/jobs/{job['id']}/cancel")
+        job_is(job, status="cancelled")
+        is_slow.clear()
+        result = job_is(api.post("/api/improve", json={}).json(), status="done")["result"]
     assert (result["verdict"], result["usage"]["calls"]) == ("approved", len(calls) - 6)
 
 

@@ -4,8 +4,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Coroutine
-from concurrent.futures import CancelledError, Future
-from contextvars import ContextVar
+from concurrent.futures import Future
 from functools import cache
 from typing import Any, TypeVar
 
@@ -17,22 +16,6 @@ CLEAN_UP_SECONDS = 20
 _starting = threading.Lock()
 
 
-class Cancellation:
-    """Lets another thread cancel whatever `wait_for` waits for, now or later."""
-
-    def __init__(self) -> None:
-        self._signal: Future[None] = Future()
-
-    def cancel(self) -> None:
-        self._signal.cancel()
-
-    def cover(self, future: Future[Any]) -> None:
-        self._signal.add_done_callback(lambda _: future.cancel())
-
-
-cancellation: ContextVar[Cancellation | None] = ContextVar("cancellation", default=None)
-
-
 def start(work: Coroutine[Any, Any, Result]) -> Future[Result]:
     with _starting:
         loop = _background_loop(os.getpid())
@@ -40,25 +23,20 @@ def start(work: Coroutine[Any, Any, Result]) -> Future[Result]:
 
 
 def wait_for(work: Coroutine[Any, Any, Result]) -> Result:
-    ended, results = threading.Event(), list[Result]()
+    ended = threading.Event()
 
     async def watched() -> Result:
         try:
-            results.append(await work)
-            return results[0]
+            return await work
         finally:
             ended.set()
 
     future = start(watched())
-    if covering := cancellation.get():
-        covering.cover(future)
     try:
         return future.result()
-    except (KeyboardInterrupt, CancelledError) as interruption:
+    except KeyboardInterrupt:
         future.cancel()
         ended.wait(CLEAN_UP_SECONDS)
-        if results and isinstance(interruption, CancelledError):
-            return results[0]  # It came too late, and what was done must not pass for cancelled.
         raise
 
 

@@ -40,6 +40,9 @@ from agent_self_improvement.feedback.trends import Trends
 from agent_self_improvement.memory.files import Files
 from agent_self_improvement.ops.canvas import Canvas
 from agent_self_improvement.ops.exports.version_folder import VersionFolders
+from agent_self_improvement.ops.jobs.actions import JobActions
+from agent_self_improvement.ops.jobs.queue import JobQueue
+from agent_self_improvement.ops.jobs.runner import JobRunner
 from agent_self_improvement.ops.queries import Queries
 from agent_self_improvement.ops.status import StatusBoard
 from agent_self_improvement.ops.tokens import Tokens
@@ -108,6 +111,9 @@ class Runtime(Foundation):
         self.version_folders = VersionFolders(
             store, blueprints, self.memory_policy, self.validator, self.workflow_format, pipeline, kernel
         )
+        self.job_queue = JobQueue(store, settings.limits, self.validator, lambda: self.setup)
+        improvement, evaluations = lazy(lambda: self.improvement), lazy(lambda: self.evaluations)
+        job_actions = JobActions(improvement, evaluations, pipeline, proposal_store, blueprints, self.leases)
         self.worker = Worker(
             self.runner,
             settings,
@@ -117,6 +123,7 @@ class Runtime(Foundation):
             self.webhook_outbox,
             lambda: self.setup,
             EvalTaskRunner(store, self.processes, blueprints, lambda: self.evaluator),
+            JobRunner(store, self.processes, lambda: self.setup, job_actions.perform),
         )
 
     @cached_property

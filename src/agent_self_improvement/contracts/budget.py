@@ -72,11 +72,15 @@ class Budget:
     def covers(self, usd: float) -> bool:
         return self.calls_left >= 1 and usd <= self.usd_left
 
+    def admit(self, calls: int, usd: float) -> bool:
+        """Asked just before a reservation. False means "not yet", which only a budget that is stored ever says."""
+        return self.parent.admit(calls, usd) if self.parent else True
+
     @asynccontextmanager
     async def reserving(self, usd: float) -> AsyncIterator[None]:
         """Holds the most that a call could cost, while it is made."""
-        while not self.covers(usd):
-            if not self.has_reservations:
+        while not (self.covers(usd) and self.admit(1, usd)):
+            if not self.covers(usd) and not self.has_reservations:
                 limit = "max_calls" if self.calls_left < 1 else "max_usd"
                 raise BudgetExhausted(
                     f"The budget ran out after {self.spent}. Raise `{limit}=` (limits.{limit}), or run it again.",

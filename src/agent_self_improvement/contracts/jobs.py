@@ -27,6 +27,8 @@ class Lease(Record):
     testing: ProposalId | None = None
     stopped: str = ""
     """Why the job must stop."""
+    record_id: str | None = None
+    """As on the `Job`."""
 
     @property
     def title(self) -> str:
@@ -65,6 +67,8 @@ class Job:
     memory_revision: int | None = None
     """None follows the store, which a job of several cases must not."""
     is_leased: bool = False
+    record_id: str | None = None
+    """The stored job that this is one attempt at. Such a job outlives its process."""
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     pinned: dict[str, str] = field(default_factory=dict)
     """What the job looked up once, and must see the same for all its cases."""

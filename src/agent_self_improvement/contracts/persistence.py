@@ -32,6 +32,7 @@ from agent_self_improvement.contracts.stored.consolidation import BookmarkReposi
 from agent_self_improvement.contracts.stored.cycles import CycleRepository
 from agent_self_improvement.contracts.stored.delegation import Epic, PlannedTask, WorkflowDraft
 from agent_self_improvement.contracts.stored.eval_tasks import EvalTaskRepository
+from agent_self_improvement.contracts.stored.jobs import JobRepository
 from agent_self_improvement.contracts.stored.queries import QueryRepository
 from agent_self_improvement.contracts.stored.questions import Question
 from agent_self_improvement.contracts.stored.search import RejectedCandidate
@@ -353,6 +354,8 @@ class UnitOfWork(Protocol):
     def tokens(self) -> TokenRepository: ...
     @property
     def heartbeats(self) -> HeartbeatRepository: ...
+    @property
+    def jobs(self) -> JobRepository: ...
     @property
     def eval_tasks(self) -> EvalTaskRepository: ...
 

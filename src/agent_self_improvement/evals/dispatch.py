@@ -64,7 +64,7 @@ class Dispatcher:
         while slots := self.slots:
             calls = max(tasks.calls_a_case, calls)
             usd = job.budget.usd_left / (SHARES_A_SLOT * slots)
-            if job.budget.calls_left < calls or usd <= 0:
+            if job.budget.calls_left < calls or usd <= 0 or not job.budget.admit(calls, usd):
                 return None
             result = await self._send(self._task(blueprint, case, job, calls, usd), blueprint, job.budget)
             if result and result.is_over_budget and result.spent.calls >= calls:

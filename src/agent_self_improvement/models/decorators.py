@@ -153,8 +153,12 @@ class RateLimited:
 class BudgetGuarded:
     inner: LlmClient
     endpoint: Endpoint
+    for_live_runs: bool
+    """Whether it guards the calls of live runs or those of jobs. The others pass through."""
 
     async def complete(self, request: LlmRequest) -> LlmReply:
+        if (request.cache is None) != self.for_live_runs:
+            return await self.inner.complete(request)
         async with request.budget.reserving(self.endpoint.worst_cost_within(request)):
             return await self.inner.complete(request)
 

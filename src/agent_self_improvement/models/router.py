@@ -38,8 +38,10 @@ class Router:
         """From the inside out."""
         endpoint = self._catalog.describe(model)
         client: LlmClient = Metered(self._catalog.connect(model), endpoint)
-        client = BudgetGuarded(client, endpoint)
+        client = BudgetGuarded(client, endpoint, for_live_runs=True)
         client = RateLimited(client, endpoint, self._store)
+        # A job may have to wait for its budget. Holding a slot meanwhile would block the cases that it is waiting for.
+        client = BudgetGuarded(client, endpoint, for_live_runs=False)
         client = Retried(client, self._attempts)
         client = ReasoningRemoved(client, endpoint, self._store)
         client = ContextGuarded(client, endpoint)

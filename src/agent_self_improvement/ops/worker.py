@@ -1,4 +1,4 @@
-"""The worker: it does queued runs and evaluation cases, takes over what a dead process left, and keeps the schedules.
+"""The worker: it does queued runs, jobs and evaluation cases, takes over from dead processes, and keeps schedules.
 
 The store is the source of truth. Each worker sweeps it for waiting work, and puts a ticket for each piece on one of the
 engine's queues. The engine gives each ticket to one worker that has room, so losing its queues loses no work.
@@ -23,6 +23,7 @@ from agent_self_improvement.contracts.runs import REFLECTION, Run, Standing, Tas
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.stored.workers import Heartbeat
 from agent_self_improvement.evals.task_runner import EvalTaskRunner
+from agent_self_improvement.ops.jobs.runner import JobRunner
 from agent_self_improvement.ops.retention import Retention
 from agent_self_improvement.optimize.cycles import Cycles
 from agent_self_improvement.reports.webhook.outbox import WebhookOutbox
@@ -33,6 +34,7 @@ from agent_self_improvement.runtime.runner import Runner
 SECONDS_BETWEEN_SWEEPS = 0.05
 SWEEPS_BETWEEN_RECOVERIES = 20
 RUNS_A_SWEEP = 100
+JOBS_AT_ONCE = 8
 MOST_RUNNING = 10_000
 TICKET_SECONDS = 30
 GRACE_SECONDS = 20
@@ -53,6 +55,7 @@ class Worker:
     _setup: Callable[[], str]
     """A digest of the settings and the user's code."""
     _eval_tasks: EvalTaskRunner
+    _jobs: JobRunner
     _progress: Progress = field(default_factory=Progress)
     _is_stopping: bool = False
     _held_until: datetime | None = None
@@ -93,11 +96,16 @@ class Worker:
         """Only workers that would grade a case alike share it."""
         return f"cases-{self._setup()}"
 
+    @property
+    def _jobs_queue(self) -> str:
+        return f"jobs-{self._setup()}"
+
     def _spec(self) -> WorkerSpec:
         limits = self._settings.limits
         consumers = {
             RUNS: self._consumer(self._advance, limits.runs_a_worker),
             self._cases_queue: self._consumer(self._eval_tasks.run, limits.concurrency),
+            self._jobs_queue: self._consumer(self._jobs.run, JOBS_AT_ONCE),
         }
         return WorkerSpec(self._name, consumers, self._settings.schedules, self._fire, self._is_dead)
 
@@ -117,7 +125,7 @@ class Worker:
             try:
                 waiting = self._waiting(with_orphans=is_thorough or only_cycle is not None)
                 for queue, turns in waiting.items():
-                    await queues.put(queue, _tickets(turns))
+                    await queues.put(queue, _tickets(queue, turns))
                 if is_thorough:
                     await queues.recover()
             except StoreError as error:
@@ -128,8 +136,8 @@ class Worker:
                 if fault:
                     self._progress.note("The store answers again.", event="store_recovered")
                 fault = ""
-                has_work = self._is_busy or any(turns.keys() - self._stuck for turns in waiting.values())
-                if only_cycle and only_cycle.done() and not has_work:
+                is_waiting = any(turns.keys() - self._stuck for turns in waiting.values())
+                if only_cycle and only_cycle.done() and not (is_waiting or self._is_busy or self._jobs.attempts):
                     return
             if stop.is_set():
                 return
@@ -141,11 +149,12 @@ class Worker:
             return {
                 RUNS: {run_id: standing.turn for run_id, standing in self._runnable(uow, with_orphans).items()},
                 self._cases_queue: dict.fromkeys(uow.eval_tasks.unfinished(self._setup(), self._name), 0),
+                self._jobs_queue: self._jobs.waiting(uow),
             }
 
     @property
     def _is_busy(self) -> bool:
-        return bool(self._runner.claims or self._eval_tasks.running)
+        return bool(self._runner.claims or self._eval_tasks.running or self._jobs.has_calls_in_flight)
 
     def _is_dead(self, worker: str) -> bool:
         with self._runner.store.read() as uow:
@@ -170,7 +179,9 @@ class Worker:
     async def _keep_improving(self, *, once: bool) -> None:
         while True:
             try:
-                if cycle := await self._cycles.run_if_due(self._progress):
+                with self._runner.store.read() as uow:
+                    jobs = uow.jobs.running()  # A cycle would take up the proposal of one that is about to resume.
+                if not jobs and (cycle := await self._cycles.run_if_due(self._progress)):
                     self._progress.note(f"The cycle's verdict: {cycle.verdict}. It spent {cycle.usage}.")
             except Exception as error:
                 self._progress.note(f"The cycle stopped. {in_words(error)}")
@@ -252,6 +263,7 @@ class Worker:
     async def _drain(self) -> None:
         """Starts nothing new, and gives the calls in flight a short while to finish."""
         self._is_stopping = True
+        self._jobs.pause()
         for claim in self._runner.claims.copy():
             claim.is_yielding = True
         with suppress(StoreError):
@@ -264,7 +276,7 @@ class Worker:
                     await asyncio.sleep(SECONDS_BETWEEN_SWEEPS)
 
 
-def _tickets(turns: Mapping[str, int]) -> dict[str, str]:
+def _tickets(queue: str, turns: Mapping[str, int]) -> dict[str, str]:
     """One ticket for each turn of a record. The ids change over time, so work whose ticket was lost gets another."""
     period = int(time.time() // TICKET_SECONDS)
-    return {f"{record_id}/{turn}/{period}": record_id for record_id, turn in turns.items()}
+    return {f"{queue}/{record_id}/{turn}/{period}": record_id for record_id, turn in turns.items()}

@@ -15,6 +15,7 @@ from agent_self_improvement.contracts.errors import AsiError, Conflict, NotFound
 from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.jobs import Job, JobKind, Lease
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.stored.jobs import JobRecord
 from agent_self_improvement.runtime.durability.leases import LEASE_SECONDS, SECONDS_BETWEEN_LOOKS
 from agent_self_improvement.storage import audit
 from agent_self_improvement.versions import live_tests
@@ -59,17 +60,20 @@ class Leases:
                 await self._wait_for_stopped_jobs()
                 yield job
             except asyncio.CancelledError:
-                with self.store.write() as uow:
-                    if (lease := _find(uow, job.id)) and not lease.stopped:
-                        _cancel(uow, lease)
+                if job.record_id is None:  # A stored job is only interrupted, and a worker will resume it.
+                    with self.store.write() as uow:
+                        if (lease := _find(uow, job.id)) and not lease.stopped:
+                            _cancel(uow, lease)
                 raise
 
     def take(self, uow: UnitOfWork, kind: JobKind, job: Job) -> Job:
         """The job must go on to `keeping`."""
+        if job.record_id and not any(record.attempt_id == job.id for record in uow.jobs.running()):
+            raise JobStopped(_CANCELLED)
         kept = []
         for lease in uow.state.get().leases:
             if not self._is_alive(lease):
-                if lease.kind == "edit":  # Its author may have killed it on purpose.
+                if lease.kind == "edit" and lease.record_id is None:  # Its author may have killed it on purpose.
                     _withdraw_proposal(uow, lease)
             elif lease.kind == "cycle" and not lease.stopped:
                 kept.append(lease.model_copy(update={"stopped": "a person started a job"}))
@@ -77,7 +81,8 @@ class Leases:
                 raise Conflict(f"{lease} Only one runs at a time, so nothing was spent. Wait for it, or cancel it.")
             else:
                 kept.append(lease)
-        own = Lease(id=job.id, kind=kind, owner=self.processes.name(), expires=time.time() + LEASE_SECONDS)
+        expires = time.time() + LEASE_SECONDS
+        own = Lease(id=job.id, kind=kind, owner=self.processes.name(), expires=expires, record_id=job.record_id)
         uow.state.update(leases=(*kept, own))
         _kept_here.add(job.id)
         return replace(job, is_leased=True)
@@ -99,16 +104,18 @@ class Leases:
         finally:
             _kept_here.discard(job.id)
             with suppress(StoreError), self.store.write() as uow:
-                uow.state.update(leases=tuple(each for each in uow.state.get().leases if each.id != job.id))
+                release(uow, job.id)
 
-    def cancel(self, job_id: str) -> Lease:
-        """From any process."""
+    def cancel(self, job_id: str) -> None:
+        """Cancels a job from any process, and withdraws the proposal that it filed."""
         with self.store.write() as uow:
             lease = next((each for each in self.running_in(uow) if each.id == job_id), None)
-            if lease is None:
+            if record := uow.jobs.get(lease.record_id if lease and lease.record_id else job_id):
+                _cancel_stored(uow, record)
+            elif lease:
+                _cancel(uow, lease)
+            else:
                 raise NotFound(f"No job {job_id!r} is running. `asi status` shows those that are.")
-            _cancel(uow, lease)
-            return lease
 
     @contextmanager
     def with_jobs_stopped(self, why: str) -> Iterator[UnitOfWork]:
@@ -158,6 +165,12 @@ def require(uow: UnitOfWork, job: Job, **news: object) -> None:
         lease = _held(uow, job)
         if news:
             _update(uow, lease, **news)
+        if news.get("testing") and job.record_id and (record := uow.jobs.get(job.record_id)):
+            uow.jobs.save(record.model_copy(update=news))
+
+
+def release(uow: UnitOfWork, job_id: str) -> None:
+    uow.state.update(leases=tuple(lease for lease in uow.state.get().leases if lease.id != job_id))
 
 
 def _find(uow: UnitOfWork, job_id: str) -> Lease | None:
@@ -181,12 +194,26 @@ def _cancel(uow: UnitOfWork, lease: Lease) -> None:
     _withdraw_proposal(uow, lease)
 
 
-def _withdraw_proposal(uow: UnitOfWork, lease: Lease) -> None:
+def _cancel_stored(uow: UnitOfWork, record: JobRecord) -> None:
+    """It holds whether or not a worker has the job just now."""
+    if record.status != "running":
+        raise Conflict(f"That job has already ended as {record.status}.")
+    if record.testing and (proposal := uow.proposals.get(record.testing)) and proposal.status == "approved":
+        error = f"The job was stopped, but only after {proposal.id} had gone live. Roll back to undo that."
+        uow.jobs.save(record.model_copy(update={"status": "failed", "error": error}))
+    else:
+        uow.jobs.save(record.model_copy(update={"status": "cancelled"}))
+    if lease := _find(uow, record.attempt_id):
+        _update(uow, lease, stopped=_CANCELLED)
+    _withdraw_proposal(uow, record)
+
+
+def _withdraw_proposal(uow: UnitOfWork, job: Lease | JobRecord) -> None:
     """One that the job only took up has another author, who may be waiting. It stays open, for a person to decide."""
-    proposal = uow.proposals.get(lease.testing) if lease.testing else None
+    proposal = uow.proposals.get(job.testing) if job.testing else None
     if proposal is None or proposal.is_closed:
         return
-    if lease.filed != proposal.id:
+    if job.filed != proposal.id:
         uow.proposals.save(proposal.model_copy(update={"was_cancelled": True}))
     elif proposal.status in ("pending", "review"):
         uow.proposals.save(cancelled := proposal.model_copy(update={"status": "cancelled", "was_cancelled": True}))

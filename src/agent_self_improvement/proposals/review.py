@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from agent_self_improvement.contracts.errors import Conflict
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.improvement import (
     OPERATOR,
@@ -70,17 +69,6 @@ class Proposals:
         async with self._pipeline.decision_job(progress) as job:
             proposal = await self._pipeline.approve(proposal_id, ruling, job)
         return self._outcome(proposal, job, waiting)
-
-    async def retest(self, proposal_id: str, *, progress: Progress | None = None) -> Outcome:
-        """Moves a proposal from an earlier version onto the active one, and judges it again."""
-        proposal = self.get(proposal_id)
-        require_undecided(proposal, (*OPEN, "rejected"))
-        if proposal.base == self._blueprints.active().id:
-            raise Conflict(f"{proposal.id} is on the active version already.")
-        waiting = self._proposal_store.runs_awaiting_decisions()
-        async with self._pipeline.decision_job(progress) as job:
-            tested = await self._pipeline.test(proposal, job)
-        return self._outcome(tested, job, waiting)
 
     def reject(self, proposal_id: str, reason: str = "") -> Outcome:
         """Rejects a proposal.

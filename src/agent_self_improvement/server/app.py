@@ -72,7 +72,7 @@ def create_app(
 ) -> FastAPI:
     app, keyring = create_api(), Keyring(agent.tokens, secret)
     app.state.agent, app.state.keyring, app.state.is_closing = agent, keyring, is_closing
-    app.state.jobs = Jobs(agent.jobs)
+    app.state.jobs = Jobs(agent.job_queue, agent.jobs)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MOST_BYTES)
     app.add_middleware(Guard, keyring=keyring, hosts=known_as(hosts))
     app.add_middleware(AccessLog)

@@ -93,7 +93,6 @@ def serve(
     for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again once it has shut down.
         signal.signal(number, server.handle_exit)
     server.run([door.listener])
-    app.state.jobs.cancel_all()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if not server.force_exit:
         working.result()

@@ -15,6 +15,7 @@ from agent_self_improvement.storage.repositories.decisions import SqlAudit, SqlC
 from agent_self_improvement.storage.repositories.draws import SqlDraws
 from agent_self_improvement.storage.repositories.eval_tasks import SqlEvalTasks
 from agent_self_improvement.storage.repositories.forecasts import SqlForecasts
+from agent_self_improvement.storage.repositories.jobs import SqlJobs
 from agent_self_improvement.storage.repositories.memory import SqlMemory
 from agent_self_improvement.storage.repositories.oversight import SqlGauges, SqlQuestions
 from agent_self_improvement.storage.repositories.queries import SqlQueries
@@ -49,6 +50,7 @@ class SqlUnitOfWork:
         self.audit = SqlAudit(connection, secrets, changed)
         self.tokens = SqlTokens(connection, secrets, changed)
         self.heartbeats = SqlHeartbeats(connection, secrets, changed)
+        self.jobs = SqlJobs(connection, secrets, changed)
         self.eval_tasks = SqlEvalTasks(connection, secrets, changed)
         self.browsing = SqlQueries(connection, secrets, changed)
 

@@ -8,6 +8,7 @@ from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.memory import SHARED
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import Record, reworded
+from agent_self_improvement.contracts.runs import ERASED
 from agent_self_improvement.ops.erasure.footprint import Footprint
 from agent_self_improvement.ops.erasure.wording import Wording
 from agent_self_improvement.storage import audit
@@ -40,6 +41,7 @@ def erase_records(uow: UnitOfWork, found: Footprint) -> Erased:
     proposals = len(changes.asked) + len(changes.taught)
     if any(fact.scope == SHARED for fact in found.facts) or proposals or found.cases or found.drafted_rubric:
         uow.results.forget_all()  # An evaluation may have quoted them.
+    _erase_jobs(uow, found.in_reports)
     uow.runs.delete_families(reflections_on(uow, user))
     erased = Erased(
         feedback=uow.runs.erase_feedback(user),
@@ -59,6 +61,16 @@ def erase_records(uow: UnitOfWork, found: Footprint) -> Erased:
     counts = erased.model_dump(mode="json", exclude={"files"})
     audit.record(uow, OPERATOR, "user.erased", audit.tombstone(uow, user), **counts)
     return erased
+
+
+def _erase_jobs(uow: UnitOfWork, wording: Wording) -> None:
+    """A stored job's edit, notes and result can quote any case. So every job stops, and loses those."""
+    for job in uow.jobs.all():
+        cleared: dict[str, object] = {"notes": (), "result": None, "refusal": None}
+        cleared["request"] = reworded(job.request, lambda _: ERASED, ("backstory", "workflow", "settings", "rationale"))
+        if job.status == "running":
+            cleared |= {"status": "failed", "error": "The job stopped, as an end user was erased. Start it again."}
+        uow.jobs.save(reworded(job, wording.removed_from, ("error",)).model_copy(update=cleared))
 
 
 def _erase_repetitions(uow: UnitOfWork, wording: Wording) -> None:

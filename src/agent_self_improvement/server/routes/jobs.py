@@ -3,12 +3,10 @@ from typing import Annotated, Literal
 from fastapi import Depends, Request
 from pydantic import Field, JsonValue
 
-from agent_self_improvement._util.loop import wait_for
+from agent_self_improvement.contracts.stored.jobs import EvalRequest, ImproveRequest, ProposeRequest, RetestRequest
 from agent_self_improvement.server.common import LARGEST_NUMBER, Body, Number, Reason, TheAgent, for_operators
 from agent_self_improvement.server.jobs import Jobs, JobView
 from agent_self_improvement.versions.activation import require_active
-from agent_self_improvement.views.evals import ScorecardView
-from agent_self_improvement.views.proposals import OutcomeView
 
 router = for_operators("jobs")
 
@@ -69,42 +67,32 @@ def cancel_job(job_id: str, jobs: TheJobs) -> JobView:
 
 
 @router.post("/improve", status_code=202)
-def improve(body: Improve, agent: TheAgent, jobs: TheJobs) -> JobView:
-    return jobs.start("Improve", lambda progress: OutcomeView.of(agent.improve(**body.model_dump(), progress=progress)))
+def improve(body: Improve, jobs: TheJobs) -> JobView:
+    return jobs.start("Improve", ImproveRequest(**body.model_dump()))
 
 
 @router.post("/eval", status_code=202)
-def evaluate(body: Evaluate, agent: TheAgent, jobs: TheJobs) -> JobView:
-    return jobs.start(
-        "Score the cases", lambda progress: ScorecardView.of(agent.eval(**body.model_dump(), progress=progress))
-    )
+def evaluate(body: Evaluate, jobs: TheJobs) -> JobView:
+    return jobs.start("Score the cases", EvalRequest(**body.model_dump()))
 
 
 @router.post("/proposals", status_code=202)
 def propose(body: Propose, agent: TheAgent, jobs: TheJobs) -> JobView:
     require_active(agent.versions.get().number, body.seen_version)
-    edit = body.model_dump(exclude={"seen_version"})
-    return jobs.start("Test your edit", lambda progress: OutcomeView.of(agent.propose(**edit, progress=progress)))
+    return jobs.start("Test your edit", ProposeRequest(**body.model_dump()))
 
 
 @router.post("/proposals/{proposal_id}/retest", status_code=202)
-def retest(proposal_id: str, agent: TheAgent, jobs: TheJobs) -> JobView:
+def retest(proposal_id: str, jobs: TheJobs) -> JobView:
     """For a proposal that was filed on another version than the active one."""
-    return jobs.start(
-        "Test it again",
-        lambda progress: OutcomeView.of(wait_for(agent.proposals.retest(proposal_id, progress=progress))),
-    )
+    return jobs.start("Test it again", RetestRequest(proposal_id=proposal_id))
 
 
 @router.post("/canvas/edits", status_code=202)
 def edit_step(body: StepEdit, agent: TheAgent, jobs: TheJobs) -> JobView:
     """Files a proposal for one change to an active workflow."""
-    require_active(agent.versions.get().number, body.seen_version)
+    require_active(active := agent.versions.get().number, body.seen_version)
     text = agent.canvas.edited(body.action, body.step, body.fields, body.workflow)
     why = f"{'Add a step after' if body.action == 'add' else body.action.capitalize() + ' the step'} {body.step}."
-    return jobs.start(
-        "Test your edit",
-        lambda progress: OutcomeView.of(
-            agent.propose(workflow=text, name=body.workflow, rationale=why, progress=progress)
-        ),
-    )
+    edit = ProposeRequest(workflow=text, name=body.workflow, rationale=why, seen_version=active)
+    return jobs.start("Test your edit", edit)

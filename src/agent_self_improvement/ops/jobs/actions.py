@@ -1,0 +1,90 @@
+"""What each kind of stored job does. It is what the command of the same name does, and can be resumed."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from agent_self_improvement.contracts.errors import Conflict
+from agent_self_improvement.contracts.evaluation import ReadOptions
+from agent_self_improvement.contracts.improvement import Proposal
+from agent_self_improvement.contracts.jobs import Job, JobKind
+from agent_self_improvement.contracts.settings import Limits
+from agent_self_improvement.contracts.stored.jobs import (
+    EvalRequest,
+    ImproveRequest,
+    JobRecord,
+    ProposeRequest,
+    RetestRequest,
+)
+from agent_self_improvement.evals.evaluations import Evaluations
+from agent_self_improvement.evals.jobs import JobOptions
+from agent_self_improvement.optimize.improvement import Improvement
+from agent_self_improvement.proposals.edits import Edit
+from agent_self_improvement.proposals.job_leases import Leases
+from agent_self_improvement.proposals.pipeline import Pipeline
+from agent_self_improvement.proposals.review import outcome_of
+from agent_self_improvement.proposals.store import OPEN, ProposalStore, require_undecided
+from agent_self_improvement.versions.activation import require_active
+from agent_self_improvement.versions.blueprints import Blueprints
+from agent_self_improvement.views.base import View
+from agent_self_improvement.views.evals import ScorecardView
+from agent_self_improvement.views.proposals import OutcomeView
+
+LEASE_KINDS: dict[str, JobKind] = {"improve": "search", "propose": "edit", "retest": "decision"}
+
+
+@dataclass(frozen=True)
+class _Prepared(JobOptions):
+    """Options whose job exists already, with what is left of the stored budget."""
+
+    prepared: Job = field(kw_only=True)
+
+    def job(self, limits: Limits | None = None) -> Job:
+        return self.prepared
+
+
+@dataclass(frozen=True)
+class JobActions:
+    _improvement: Improvement
+    _evaluations: Evaluations
+    _pipeline: Pipeline
+    _proposal_store: ProposalStore
+    _blueprints: Blueprints
+    _leases: Leases
+
+    async def perform(self, record: JobRecord, job: Job) -> View:
+        """An attempt that starts over finds what the earlier ones paid for in the cache."""
+        request, options = record.request, _Prepared(prepared=job)
+        if proposal := self._proposal_to_finish(record):
+            return await self._test(proposal, LEASE_KINDS[request.action], job)
+        match request:
+            case ImproveRequest():
+                search = self._improvement.refit if request.refit else self._improvement.improve
+                return OutcomeView.of(await search(options, dry_run=request.dry_run))
+            case ProposeRequest():
+                require_active(self._blueprints.active().number, request.seen_version)
+                edit = Edit(request.backstory, request.workflow, request.settings, request.name)
+                return OutcomeView.of(await self._improvement.propose(edit, request.rationale, (), options))
+            case RetestRequest():
+                return await self._test(self._stale_proposal(request.proposal_id), "decision", job)
+            case EvalRequest():
+                cases = await asyncio.to_thread(self._evaluations.read_cases, None, ReadOptions(), job.progress)
+                return ScorecardView.of(await self._evaluations.score(cases, request.version, None, options))
+
+    def _proposal_to_finish(self, record: JobRecord) -> Proposal | None:
+        """The one that an earlier attempt took up. It may be live by now, and starting over would file a second."""
+        proposal = self._proposal_store.get(record.testing) if record.testing else None
+        if proposal and isinstance(record.request, ImproveRequest) and record.request.refit:
+            return proposal if proposal.is_refit and proposal.is_closed else None  # A test is only its first half.
+        return proposal
+
+    async def _test(self, proposal: Proposal, kind: JobKind, job: Job) -> OutcomeView:
+        async with self._leases.holding(kind, job) as leased:
+            tested = await self._pipeline.test(proposal, leased)
+        return OutcomeView.of(outcome_of(tested, self._blueprints, job))
+
+    def _stale_proposal(self, proposal_id: str) -> Proposal:
+        proposal = self._proposal_store.get(proposal_id)
+        require_undecided(proposal, (*OPEN, "rejected"))
+        if proposal.base == self._blueprints.active().id:
+            raise Conflict(f"{proposal.id} is on the active version already.")
+        return proposal
