@@ -71,9 +71,9 @@ def test_a_run_is_stored_as_an_ordered_log_and_its_id_is_the_trace_id(shop):
     assert refunds(agent) == "7 for ann\n"
     assert agent.runs.get(run.id) == run
     assert [event.type for event in run.events] == [
-        *("step_started", "prompt_built", "model_replied"),
+        *("step_started", "prompt_built", "model_requested", "model_replied"),
         *("tool_called", "tool_started", "tool_returned") * 2,
-        *("model_replied", "step_finished"),
+        *("model_requested", "model_replied", "step_finished"),
     ]
     assert {request.trace_id for request in model.requests} == {run.id}
 

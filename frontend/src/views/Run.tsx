@@ -152,7 +152,13 @@ function told(event: RunDetail["events"][number], run: RunDetail): [ReactNode, R
   }
 }
 
+/** The messages of the first request that the prompt was sent in. */
 function Prompt({ built, run }: { built: PromptBuilt; run: RunDetail }) {
+  const { entries, messages } = run.trajectory;
+  const call = entries.find(
+    (entry) => entry.type === "model_call" && entry.step === built.step && between(built.at, entry.started_at) >= 0,
+  );
+  const sent = call?.type === "model_call" ? call.messages.flatMap(([start, stop]) => messages.slice(start, stop)) : [];
   const left = built.left_out.length ? `, ${built.left_out.length} left out for room` : "";
   return (
     <details>
@@ -161,14 +167,18 @@ function Prompt({ built, run }: { built: PromptBuilt; run: RunDetail }) {
         {left}
       </summary>
       <div className="stack">
-        {run.brief?.system && <pre>{run.brief.system}</pre>}
-        {run.prompt && <pre>{run.prompt}</pre>}
+        {!sent.length && <p className="quiet">The prompt's text was not recorded.</p>}
+        {sent.map((message, at) => (
+          <div key={at}>
+            <span className="quiet">{message.role}</span>
+            <pre>{message.text || message.calls.map((each) => `${each.name} ${asText(each.arguments)}`).join("\n")}</pre>
+          </div>
+        ))}
         {built.tools.length > 0 && <p>Tools: {built.tools.join(", ")}</p>}
         {built.included.map((item) => (
-          <div key={item.kind + item.ref}>
-            <span className="quiet">{`${item.kind.replace("_", " ")} ${item.ref} · about ${counted(item.tokens, "token")}`}</span>
-            {run.context[item.ref] && <pre>{run.context[item.ref]}</pre>}
-          </div>
+          <span key={item.kind + item.ref} className="quiet">
+            {`${item.kind.replace("_", " ")} ${item.ref} · about ${counted(item.tokens, "token")}`}
+          </span>
         ))}
       </div>
     </details>

@@ -85,9 +85,11 @@ if TYPE_CHECKING:
     from agent_self_improvement.contracts.persistence import Store, UnitOfWork
     from agent_self_improvement.contracts.prompts import PromptComposer, PromptValidator
     from agent_self_improvement.contracts.reporting import Report, ReportRenderer
+    from agent_self_improvement.contracts.rollouts import Environment, ToolBackend
     from agent_self_improvement.contracts.runs import Feedback, Run
     from agent_self_improvement.contracts.settings import Settings
     from agent_self_improvement.contracts.tools import RunContext, Tool, ToolRefusal, ToolRegistry, tool
+    from agent_self_improvement.contracts.trajectory import ModelCall, StepAttempt, ToolUse, Trajectory
     from agent_self_improvement.contracts.workflow import Node, Outline, StepContext, WorkflowFormat
 
 __all__ = [  # noqa: RUF022 (grouped by module)
@@ -113,15 +115,18 @@ __all__ = [  # noqa: RUF022 (grouped by module)
     "Store", "UnitOfWork",
     "PromptComposer", "PromptValidator",
     "Report", "ReportRenderer",
+    "Environment", "ToolBackend",
     "Feedback", "Run",
     "Settings",
     "RunContext", "Tool", "ToolRefusal", "ToolRegistry", "tool",
+    "ModelCall", "StepAttempt", "ToolUse", "Trajectory",
     "Node", "Outline", "StepContext", "WorkflowFormat",
 ]  # fmt: skip
 
 _MODULES = (
     "artifacts", "budget", "cases", "context", "engine", "errors", "evaluation", "factories", "improvement",
-    "llm", "optimizers", "persistence", "prompts", "reporting", "runs", "settings", "tools", "workflow",
+    "llm", "optimizers", "persistence", "prompts", "reporting", "rollouts", "runs", "settings", "tools",
+    "trajectory", "workflow",
 )  # fmt: skip
 
 

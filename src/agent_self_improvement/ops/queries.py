@@ -6,12 +6,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.context import ContextItem
 from agent_self_improvement.contracts.improvement import AuditEntry
 from agent_self_improvement.contracts.memory import Fact
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import now
-from agent_self_improvement.contracts.runs import PromptBuilt, Run
+from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.stored.queries import Change, Page, Period, RunFilter, Window
 
 MOST_PERIODS, MOST_CHANGES = 48, 500
@@ -42,17 +41,6 @@ class Queries:
     def children(self, run: Run) -> Sequence[Run]:
         with self._store.read() as uow:
             return [child for child in uow.runs.descendants(run.root or run.id) if child.parent == run.id]
-
-    def context_of(self, run: Run) -> dict[str, str]:
-        """The text of each example and fact in the run's prompts, by its id, if it is still stored."""
-        items: list[ContextItem] = [
-            it for event in run.events if isinstance(event, PromptBuilt) for it in event.included
-        ]
-        with self._store.read() as uow:
-            cases = uow.cases.by_ids([item.ref for item in items if item.kind == "example"])
-            facts = uow.memory.by_ids([item.ref for item in items if item.kind in ("fact", "user_fact")])
-        texts = {str(key): f"{case.input}\n→ {case.wanted}" for key, case in cases.items()}
-        return texts | {key: f"{fact.key}: {fact.value}" for key, fact in facts.items()}
 
     def periods(self, days: float) -> tuple[timedelta, list[Period]]:
         """From the first run in that time until now, in the finest step that needs no more than 48."""

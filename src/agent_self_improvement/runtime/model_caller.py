@@ -55,6 +55,7 @@ class ModelCaller:
         """Logs the request and sends it. The caller logs the reply."""
         await attempt.event_log.proceed()
         with spending(attempt, self.breakers, self.catalog.describe(request.model), request) as budget:
+            attempt.log_request(request)
             reply = await (respond or self.llm.complete)(replace(request, budget=budget))
         attempt.execution.allowance.charge(reply.usage)
         return reply

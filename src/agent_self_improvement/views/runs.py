@@ -7,6 +7,7 @@ from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.runs import Event, Feedback, Run, RunStatus
+from agent_self_improvement.contracts.trajectory import Trajectory
 from agent_self_improvement.views.base import View
 
 
@@ -47,10 +48,7 @@ class RunDetail(RunView):
     brief: RequestOverrides | None
     history: tuple[Message, ...]
     children: tuple[RunView, ...]
-    prompt: str | None
-    """The system prompt of the run's version."""
-    context: dict[str, str]
-    """The text of each example and fact that the run's prompts included, by id."""
+    trajectory: Trajectory
 
     @classmethod
     def read(cls, run: Run, agent: Agent) -> "RunDetail":
@@ -59,6 +57,5 @@ class RunDetail(RunView):
             **dict(RunView.of(run)),
             feedback=agent.runs.feedback_on(run.id),
             children=[RunView.of(child) for child in agent.browse.children(run)],
-            prompt=agent.versions.get(run.version).prompt if run.version else None,
-            context=agent.browse.context_of(run),
+            trajectory=agent.runs.trajectory(run.id),
         )

@@ -43,7 +43,7 @@ def show(
     else:
         run = agent.runs.get(run_id)
         detail = RunDetail.read(run, agent)
-        emit(as_json, detail, lambda: show_run(run, detail.feedback, agent.cases))
+        emit(as_json, detail, lambda: show_run(run, detail.trajectory, detail.feedback))
 
 
 @runs.command("import")

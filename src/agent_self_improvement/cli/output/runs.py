@@ -2,21 +2,20 @@
 
 import shlex
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from agent_self_improvement.agent import Agent
-from agent_self_improvement.cases.collection import Cases
 from agent_self_improvement.cli.advice import for_cli
 from agent_self_improvement.cli.app import emit, exit_with
 from agent_self_improvement.cli.terminal import advise, err, say, table
 from agent_self_improvement.contracts import runs
-from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.context import ContextItem
 from agent_self_improvement.contracts.llm import Delta, ignore_text
 from agent_self_improvement.contracts.runs import Event, Feedback, PromptBuilt, Run
 from agent_self_improvement.contracts.stored.questions import Question
 from agent_self_improvement.contracts.text import as_text, counted, shorten
+from agent_self_improvement.contracts.trajectory import Trajectory
 from agent_self_improvement.runtime.limits.breakers import Reading
 from agent_self_improvement.traces.run_import import ImportedRuns
 from agent_self_improvement.views.runs import RunView
@@ -149,11 +148,8 @@ def show_imported(done: ImportedRuns) -> None:
         say("Next: asi improve" if done.feedback else "Next: asi label")
 
 
-def show_run(run: Run, feedback: Sequence[Feedback], cases: Cases) -> None:
+def show_run(run: Run, trajectory: Trajectory, feedback: Sequence[Feedback]) -> None:
     say(f"{run.id} · {_version(run)} · {run.status} · {run.usage}", "bold")
-    built = [event for event in run.events if isinstance(event, PromptBuilt)]
-    found = cases.find([item.ref for event in built for item in (*event.included, *event.left_out)])
-    examples = {str(case_id): case for case_id, case in found.items()}
     rows = [("input", run.input), *((f"var {name}", str(value)) for name, value in run.variables.items())]
     if run.brief:
         rows[:0] = [("system", run.brief.system)] * bool(run.brief.system) + [
@@ -164,7 +160,7 @@ def show_run(run: Run, feedback: Sequence[Feedback], cases: Cases) -> None:
     for before, event in zip((None, *run.events), run.events, strict=False):
         if before and event.step not in (before.step, "") and not isinstance(event, runs.StepStarted):
             rows.append(("back in", event.step))
-        rows += [*_work_rows(event, examples), *_aside_rows(event), *_course_rows(event)]
+        rows += [*_work_rows(event, trajectory), *_aside_rows(event), *_course_rows(event)]
     rows.append(("error", for_cli(run.error)) if run.error else ("output", run.output))
     if run.cut_short:
         rows.append(("cut short", "A reply stopped at max_output_tokens."))
@@ -175,14 +171,15 @@ def show_run(run: Run, feedback: Sequence[Feedback], cases: Cases) -> None:
     table(None, rows)
 
 
-def _work_rows(event: Event, examples: Mapping[str, Case]) -> Iterator[tuple[str, str]]:
+def _work_rows(event: Event, trajectory: Trajectory) -> Iterator[tuple[str, str]]:
     match event:
         case runs.StepStarted():
             yield "step", event.step if event.attempt == 1 else f"{event.step}, attempt {event.attempt}"
         case PromptBuilt():
             yield "  prompt", f"for {event.model}, with tools: {', '.join(event.tools) or 'none'}"
-            yield from (("  included", _item(item, examples)) for item in event.included)
-            yield from (("  left out", _item(item, examples)) for item in event.left_out)
+            yield from (("  included", _item(item)) for item in event.included)
+            yield from (("  left out", _item(item)) for item in event.left_out)
+            yield from _prompt_rows(event, trajectory)
         case runs.ModelReplied():
             yield "  model", f"{event.message.text} ({event.usage}; finish: {event.finish})".strip()
         case runs.CallFailed():
@@ -226,7 +223,12 @@ def _course_rows(event: Event) -> Iterator[tuple[str, str]]:
             yield "resumed", f"on {_version(event)}" + (f", in place of version {old}" if old else "")
 
 
-def _item(item: ContextItem, examples: Mapping[str, Case]) -> str:
-    case = examples.get(item.ref)
-    text = f": {shorten(case.input, 60)} -> {shorten(case.wanted, 40)}" if case else ""
-    return f"{item.kind} {item.ref}, about {item.tokens} tokens{text}"
+def _prompt_rows(built: PromptBuilt, trajectory: Trajectory) -> Iterator[tuple[str, str]]:
+    """The messages of the first request that the prompt was sent in."""
+    call = next((it for it in trajectory.model_calls if it.step == built.step and it.started_at >= built.at), None)
+    for message in trajectory.prompt(call) if call else ():
+        yield f"  sent {message.role}", shorten(message.text or ", ".join(map(str, message.calls)), 300)
+
+
+def _item(item: ContextItem) -> str:
+    return f"{item.kind} {item.ref}, about {item.tokens} tokens"

@@ -10,6 +10,7 @@ from agent_self_improvement.contracts.llm import LlmReply
 from agent_self_improvement.contracts.stored.search import RejectedCandidate
 from agent_self_improvement.storage import tables
 from agent_self_improvement.storage.repositories.base import Repository, batches
+from agent_self_improvement.storage.repositories.prompts import SqlPrompts
 from agent_self_improvement.storage.tables import evaluations, replies, setbacks
 
 # These run for every case, and building a statement takes longer than running it.
@@ -62,7 +63,10 @@ class SqlResults(Repository):
         self.connection.execute(evaluations.delete().where(evaluations.c.case_id == case_id))
         self.connection.execute(replies.delete().where((replies.c.case_id == case_id) | replies.c.case_id.is_(None)))
         self.connection.execute(setbacks.delete())
+        SqlPrompts(self.connection, self.secrets, self.changed).forget_example(case_id)
 
     def forget_all(self) -> None:
         for table in (evaluations, replies, setbacks, tables.vectors, tables.eval_tasks, tables.eval_task_versions):
             self.connection.execute(table.delete())
+        # An erased user's words may be in any version's instructions, examples or shared facts.
+        SqlPrompts(self.connection, self.secrets, self.changed).forget_in_every_run()

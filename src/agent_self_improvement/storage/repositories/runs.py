@@ -18,6 +18,7 @@ from agent_self_improvement.storage import tables
 from agent_self_improvement.storage.copying import rows_of
 from agent_self_improvement.storage.repositories.base import Repository, batches, parsed
 from agent_self_improvement.storage.repositories.forecasts import SqlForecasts
+from agent_self_improvement.storage.repositories.prompts import SqlPrompts
 from agent_self_improvement.storage.tables import run_events, runs
 
 STRETCH = 100
@@ -223,6 +224,7 @@ class SqlRuns(Repository):
     def delete_families(self, roots: Collection[RunId]) -> int:
         deleted = 0
         for batch in batches(roots):
+            SqlPrompts(self.connection, self.secrets, self.changed).forget_summaries_of(batch)
             is_kin = runs.c.id.in_(batch) | runs.c.root_id.in_(batch)
             tallies = _TALLIES.where(runs.c.id.in_(batch))
             self.connection.execute(tables.deleted_runs.insert().from_select(["stretch", "labelled", "runs"], tallies))
