@@ -148,6 +148,21 @@ def test_a_removed_example_goes_from_the_prompts_of_runs_and_evaluations(taught)
     assert kept[unrelated.id] == unrelated
 
 
+def test_an_example_that_is_removed_during_an_evaluation_is_not_stored_with_it(taught):
+    removed = []
+
+    def remove_the_first_example(request):
+        removed.append(next(case for case in taught.cases.list() if case.input == request.messages[1].text))
+        taught.cases.remove(removed[0].id)
+        return "billing_team"
+
+    agent, cases = reopen(taught, remove_the_first_example), [{"input": "On billing", "expected": "billing_team"}]
+    fresh = agent.eval(cases).results[0].evaluation
+    with taught._runtime.store.read() as uow:
+        stored = uow.results.by_ids([fresh.id])[fresh.id]
+    assert removed[0].input in fresh.model_dump_json() and removed[0].input not in stored.model_dump_json()
+
+
 def test_an_erased_users_shared_fact_goes_from_other_users_prompts(office):
     """Others use all its words too, so no search for the user's own words would find it."""
     said = "the best beach is the north one"

@@ -35,6 +35,7 @@ from agent_self_improvement.evals.dispatch import Dispatcher
 from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.evals.judging.pairwise import Pairwise
 from agent_self_improvement.evals.judging.rubric import RubricOr
+from agent_self_improvement.evals.preflight import Preflight
 from agent_self_improvement.experiments.alpha_budget import AlphaBudget
 from agent_self_improvement.experiments.heldout_test import HeldoutTest
 from agent_self_improvement.experiments.rubric import Rubric
@@ -56,6 +57,8 @@ from agent_self_improvement.reports.redaction import KeyRemover
 from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
 from agent_self_improvement.runtime.confidence.guidance import Guidance
 from agent_self_improvement.runtime.kernel import Kernel
+from agent_self_improvement.runtime.model_caller import ModelCaller
+from agent_self_improvement.runtime.prompt_builder import PromptBuilder
 from agent_self_improvement.runtime.runner import Runner
 from agent_self_improvement.runtime.tool_loop import ToolLoop
 from agent_self_improvement.runtime.toolbox import Toolbox
@@ -121,20 +124,18 @@ def build_kernel(
     base: Foundation, catalog: ModelCatalog, llm: LlmClient, toolbox: Toolbox, entry: WrappedFunction | None
 ) -> Kernel:
     settings = base.settings
-    loop = ToolLoop(
-        settings=settings,
-        llm=llm,
-        catalog=catalog,
-        composer=base.family.prompt_factory.create_composer(),
-        selector=base.selector,
-        toolbox=toolbox,
-        breakers=base.breakers,
-        recall=base.recall,
-        entry=entry,
-    )
+    models = ModelCaller(settings.model, llm, catalog, base.breakers)
+    composer = base.family.prompt_factory.create_composer()
+    prompts = PromptBuilder(composer, base.selector, base.recall, models, settings.summarise_history)
+    loop = ToolLoop(settings, models, prompts, composer, toolbox, entry)
     teachings = Teachings(base.store, base.memory_policy, base.recall)
-    guidance = Guidance(settings.confidence, loop, base.signals, base.outcomes, teachings)
-    return Kernel(loop, base.graphs, base.family.tool_factory.create_sandbox(settings), guidance)
+    guidance = Guidance(settings.confidence, models, base.recall, base.signals, base.outcomes, teachings)
+    sandbox = base.family.tool_factory.create_sandbox(settings)
+    return Kernel(settings.breakers, loop, models, toolbox, composer, base.graphs, sandbox, guidance)
+
+
+def build_preflight(base: Foundation, kernel: Kernel) -> Preflight:
+    return Preflight(base.settings, kernel.models.catalog, kernel.toolbox, wraps_function=kernel.loop.entry is not None)
 
 
 def build_scorer(base: Foundation) -> Scorer:
@@ -154,7 +155,20 @@ def build_evaluator(
     pairwise = Pairwise(base.store, judge, base.rubric_file, llm, settings.judge_model or settings.model)
     outputs = base.folder.outputs_file
     data = DataFiles(base.folder.code, outputs and outputs.with_name("data-files"))
-    return Evaluator(base.store, kernel, scorer, scoring, code_fingerprint, data, pairwise, dispatcher)
+    return Evaluator(
+        store=base.store,
+        kernel=kernel,
+        models=kernel.models,
+        toolbox=kernel.toolbox,
+        composer=kernel.composer,
+        preflight=build_preflight(base, kernel),
+        scorer=scorer,
+        scoring=scoring,
+        tools_fingerprint=code_fingerprint,
+        data_files=data,
+        pairwise=pairwise,
+        dispatcher=dispatcher,
+    )
 
 
 def build_gates(base: Foundation, permissions: PermissionPolicy) -> GateChain:
@@ -205,7 +219,7 @@ def build_improvement(
         editor=editor,
         backstory=base.backstory,
         rubric=rubric,
-        loop=kernel.loop,
+        preflight=build_preflight(base, kernel),
         folder=base.folder.code,
     )
 
@@ -219,7 +233,8 @@ def build_cycles(base: Foundation, leases: Leases, improvement: Improvement) -> 
 
 def build_trials(base: Foundation, traffic: TrafficRouter, pipeline: Pipeline, kernel: Kernel) -> Trials:
     controller = ABTestController(base.store, base.settings, base.blueprints, base.proposal_store, traffic)
-    return Trials(base.store, controller, base.proposal_store, base.blueprints, pipeline, kernel)
+    preflight = lazy(lambda: build_preflight(base, kernel))
+    return Trials(base.store, controller, base.proposal_store, base.blueprints, pipeline, preflight)
 
 
 def build_runs(base: Foundation, runner: Runner, recorder: FeedbackRecorder) -> Runs:

@@ -12,7 +12,7 @@ from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.evals.evaluator import Evaluator, unscored
-from agent_self_improvement.evals.jobs import JobOptions, announce_tools, connect_models
+from agent_self_improvement.evals.jobs import JobOptions
 from agent_self_improvement.versions.blueprints import Blueprints
 
 ERRORS_IN_A_ROW = 12
@@ -36,16 +36,14 @@ class Evaluations:
         ]
 
     async def score(self, cases: list[Case], version: int | None, model: str | None, options: JobOptions) -> Scorecard:
-        blueprint, job, loop = (
-            _on_model(self.blueprints.numbered(version), model),
-            self.evaluator.pinning_memory(options.job()),
-            self.evaluator.kernel.loop,
-        )
-        if model and loop.entry:
+        blueprint = _on_model(self.blueprints.numbered(version), model)
+        job = self.evaluator.pinning_memory(options.job())
+        preflight = self.evaluator.preflight
+        if model and preflight.wraps_function:
             raise InputError("Your function calls its model itself, so `model=` cannot change it. Change it there.")
         self._require_scorable(cases)
-        announce_tools(loop, blueprint, job)
-        connect_models(loop, blueprint)
+        preflight.announce_tools(blueprint, job)
+        preflight.connect_models(blueprint)
         # Ids are hashes, so a stretch of bad rows in the file cannot be taken for an outage.
         unique = sorted({case.id: case for case in cases}.values(), key=lambda case: case.id)
         done: dict[CaseId, CaseResult] = {}
@@ -63,12 +61,12 @@ class Evaluations:
         errors = 0
         try:
             async with self.evaluator.grade_each(blueprint, cases, job) as results:
-                async for graded in results:
-                    done[graded.case.id] = graded
-                    if not self.evaluator.scorer.objection(graded.case):
-                        errors = errors + 1 if graded.evaluation.error else 0
+                async for result in results:
+                    done[result.case.id] = result
+                    if not self.evaluator.scorer.objection(result.case):
+                        errors = errors + 1 if result.evaluation.error else 0
                     if errors == ERRORS_IN_A_ROW:
-                        return graded.evaluation.error
+                        return result.evaluation.error
         except BudgetExhausted as error:
             return str(error)
         return None

@@ -20,18 +20,22 @@ from agent_self_improvement.contracts.evaluation import (
     ScoringContext,
     Surroundings,
 )
-from agent_self_improvement.contracts.ids import EvaluationId
+from agent_self_improvement.contracts.ids import CaseId, EvaluationId
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.judging import JudgeInput
-from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.evals.dispatch import Dispatcher
 from agent_self_improvement.evals.judging.pairwise import Pairwise
+from agent_self_improvement.evals.preflight import Preflight
 from agent_self_improvement.evals.rollouts import cache_scope, roll_out
 from agent_self_improvement.evals.system_message import as_served
 from agent_self_improvement.runtime.kernel import Kernel
+from agent_self_improvement.runtime.model_caller import ModelCaller
 from agent_self_improvement.runtime.tool_backends import recorded_environment
+from agent_self_improvement.runtime.toolbox import Toolbox
 
 CUT_SHORT = "The reply was cut short by max_output_tokens."
 
@@ -56,6 +60,10 @@ class _Unjudged(Scorer):
 class Evaluator:
     store: Store
     kernel: Kernel
+    models: ModelCaller
+    toolbox: Toolbox
+    composer: PromptComposer
+    preflight: Preflight
     scorer: Scorer
     scoring: Surroundings
     tools_fingerprint: str
@@ -112,25 +120,25 @@ class Evaluator:
     def _width(self, blueprint: Blueprint) -> int:
         """With workers, half as many again wait in line, so that none of them stands idle between two cases."""
         slots = self.dispatcher.slots if self.dispatcher else 0
-        return slots + (slots + 1) // 2 or self.kernel.loop.endpoint(blueprint).concurrency
+        return slots + (slots + 1) // 2 or self.models.endpoint(blueprint).concurrency
 
     def setting(self, blueprint: Blueprint) -> str:
         """Everything about a version and its surroundings that can change an answer."""
-        loop = self.kernel.loop
-        endpoint = loop.endpoint(blueprint)
+        settings, endpoint = self.scoring.settings, self.models.endpoint(blueprint)
+        cheaper = self.models.cheaper_endpoint(blueprint)
         model = endpoint.model, endpoint.base_url, endpoint.context_tokens, endpoint.max_output_tokens
-        first = blueprint.settings.first_model and loop.catalog.describe(blueprint.settings.first_model).base_url
-        tools = endpoint.native_tools, self.tools_fingerprint, loop.toolbox.permission_policy.usable(blueprint)
-        bounds = loop.settings.model_dump(
+        first = cheaper.base_url if cheaper else blueprint.settings.first_model
+        tools = endpoint.native_tools, self.tools_fingerprint, self.toolbox.permission_policy.usable(blueprint)
+        bounds = settings.model_dump(
             include={"breakers", "sandbox", "permissions", "mcp", "summarise_history", "shortcuts"}
         )
-        return digest(blueprint.fingerprint, model, first, tools, bounds, loop.settings.limits.max_model_calls_a_step)
+        return digest(blueprint.fingerprint, model, first, tools, bounds, settings.limits.max_model_calls_a_step)
 
     async def grade(self, blueprint: Blueprint, case: Case, job: Job, *, here: bool = False) -> CaseResult:
         """Unless it must be done `here`, a worker does it if there is one."""
         if objection := self.scorer.objection(case):
             return unscored(case, f"This case cannot be scored: {objection}.")
-        for name in self.kernel.loop.composer.unfilled(blueprint, case.variables):
+        for name in self.composer.unfilled(blueprint, case.variables):
             job.announce(f"A case has no value for {{{{ {name} }}}}, so it is sent as typed. Add a column {name!r}.")
         scoring = SCORING_REVISION, self.scoring.settings.scorer, self.scorer.fingerprint(case, self.scoring)
         served = case if here else await retry_on_store_error(lambda: as_served(case, job, self.store))
@@ -141,7 +149,7 @@ class Evaluator:
                 memory = uow.state.get().shared_revision if job.memory_revision is None else job.memory_revision
                 key = digest(scope, self.setting(blueprint), scoring, memory)
                 data = self.data_files.as_they_are()
-                raised = uow.results.by_key(_with_data(key + job.id, data)) if self.kernel.loop.entry else None
+                raised = uow.results.by_key(_with_data(key + job.id, data)) if self.preflight.wraps_function else None
                 return memory, key, raised or uow.results.by_key(_with_data(key, data))
 
         memory, key, evaluation = await retry_on_store_error(look_up)
@@ -173,14 +181,14 @@ class Evaluator:
 
         def keep() -> None:
             with self.store.write() as uow:
-                uow.results.add(_with_data(key, self.data_files.as_they_were_read()), evaluation)
+                uow.results.add(_with_data(key, self.data_files.as_they_were_read()), _storable(evaluation, uow))
 
         await retry_on_store_error(keep)
         return evaluation
 
     async def _score(self, run: Run, blueprint: Blueprint, case: Case, job: Job) -> Evaluation:
         if run.error is None:
-            specs = {name: tool.spec for name, tool in self.kernel.loop.toolbox.permitted(blueprint).items()}
+            specs = {name: tool.spec for name, tool in self.toolbox.permitted(blueprint).items()}
             specs |= {tool.name: tool for tool in (case.brief.tools if case.brief else ())}
             ask = partial(self.pairwise.ask, run.id, job)
             context = ScoringContext(**vars(self.scoring), tools=specs, ask_judge=ask)
@@ -197,6 +205,16 @@ class Evaluator:
             usage=run.usage,
             trajectory=run.trajectory,
         )
+
+
+def _storable(evaluation: Evaluation, uow: UnitOfWork) -> Evaluation:
+    """Without its prompts, if an example that they showed was removed while the case was running."""
+    if (trajectory := evaluation.trajectory) is None:
+        return evaluation
+    examples = [source for source in trajectory.sources if source.startswith(CaseId.prefix)]
+    if len(uow.cases.by_ids(examples)) == len(examples):
+        return evaluation
+    return evaluation.model_copy(update={"trajectory": trajectory.without_prompts()})
 
 
 def _with_data(key: str, files: Mapping[str, str]) -> str:

@@ -12,7 +12,8 @@ from agent_self_improvement.contracts.improvement import OPERATOR, Outcome, Plan
 from agent_self_improvement.contracts.jobs import Job, JobKind
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.evals.dataset import Dataset
-from agent_self_improvement.evals.jobs import JobOptions, announce_tools, connect_models
+from agent_self_improvement.evals.jobs import JobOptions
+from agent_self_improvement.evals.preflight import Preflight
 from agent_self_improvement.experiments.checks import required_cases
 from agent_self_improvement.experiments.heldout_test import HeldoutTest
 from agent_self_improvement.experiments.planning import Planner
@@ -28,7 +29,6 @@ from agent_self_improvement.proposals.job_leases import Leases
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.review import outcome_of
 from agent_self_improvement.proposals.store import OPEN, ProposalStore
-from agent_self_improvement.runtime.tool_loop import ToolLoop
 from agent_self_improvement.versions.backstory import BackstoryFile
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.risk import changes_model
@@ -45,7 +45,7 @@ class Improvement:
     editor: Editor
     backstory: BackstoryFile
     rubric: Rubric
-    loop: ToolLoop
+    preflight: Preflight
     folder: Path
     """Where the paths of required tests start."""
 
@@ -83,7 +83,7 @@ class Improvement:
         if wait := await self.rubric.prepare(job, may_draft=not dry_run):
             return self._outcome(None, job, [wait])
         baseline, cases = self._blueprints.active(), self.pipeline.load_cases()
-        announce_tools(self.loop, baseline, job)
+        self.preflight.announce_tools(baseline, job)
         being_tested = {lease.testing for lease in self.leases.running()}
         waiting = [each for each in self.proposal_store.all() if each.needs_testing and each.id not in being_tested]
         if waiting and not dry_run:
@@ -97,7 +97,7 @@ class Improvement:
             return self._outcome(None, job, [obstacle], plan=plan)
         for statement in plan.statements:
             job.progress.note(statement)
-        connect_models(self.loop, baseline, settings.proposer_model, *settings.gates.allowed_models)
+        self.preflight.connect_models(baseline, settings.proposer_model, *settings.gates.allowed_models)
 
         margin = settings.evidence.margin if self.heldout_test.can_show_no_worse(cases.heldout_size) else 0
         found = await self.optimizer.run(SearchTask(baseline, self._history(baseline, cases), margin), cases, job)
@@ -143,8 +143,8 @@ class Improvement:
             rationale=f"Move to {model}.",
         )
         moved, cases, found = self._blueprints.candidate(active, move), self.pipeline.load_cases(), SearchResult()
-        connect_models(self.loop, moved, old_model, self._settings.proposer_model)
-        announce_tools(self.loop, moved, job)
+        self.preflight.connect_models(moved, old_model, self._settings.proposer_model)
+        self.preflight.announce_tools(moved, job)
         if cases.learn:
             found = await self.optimizer.run(SearchTask(moved, may_change_model=False), cases, job)
         if tuned := found.finalist:
@@ -168,7 +168,7 @@ class Improvement:
         )
         candidate = self._blueprints.candidate(baseline, submission)
         if changes_model(baseline, candidate):
-            connect_models(self.loop, candidate)
+            self.preflight.connect_models(candidate)
         proposal = self.pipeline.submit(submission, baseline, job)
         if edit.backstory is not None and edit.name is None and proposal.change == change:
             self.backstory.note_proposed(edit.backstory)

@@ -16,7 +16,10 @@ from agent_self_improvement.contracts.artifacts import Blueprint, Step
 from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.errors import AgentFailure, AsiError, BreakerOpen, InfrastructureError, StoreError
 from agent_self_improvement.contracts.llm import Delta
+from agent_self_improvement.contracts.overrides import RequestOverrides
+from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.runs import Guarded, Run, StepFailed, StepFinished, StepStarted
+from agent_self_improvement.contracts.settings import BreakerSettings
 from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import Sandbox
 from agent_self_improvement.contracts.workflow import END, Jump, Values
@@ -25,8 +28,10 @@ from agent_self_improvement.runtime.durability.interrupts import RunInterrupt
 from agent_self_improvement.runtime.durability.replay import StepHistory
 from agent_self_improvement.runtime.execution import Attempt, Execution
 from agent_self_improvement.runtime.limits.breakers import run_limit
+from agent_self_improvement.runtime.model_caller import ModelCaller
 from agent_self_improvement.runtime.step_context import Frame, KernelStepContext, size_of
 from agent_self_improvement.runtime.tool_loop import ToolLoop
+from agent_self_improvement.runtime.toolbox import Toolbox
 from agent_self_improvement.workflows.graph import GraphChecker, successors
 
 MAX_OUTPUT_CHARACTERS = 100_000_000
@@ -37,7 +42,11 @@ FAMILY_BREAKERS = (*STEP_BREAKERS, "calls_a_run", "usd_a_run", "calls_a_day", "u
 
 @dataclass(frozen=True)
 class Kernel:
+    limits: BreakerSettings
     loop: ToolLoop
+    models: ModelCaller
+    toolbox: Toolbox
+    composer: PromptComposer
     graphs: GraphChecker
     sandbox: Sandbox
     guidance: Guidance
@@ -76,7 +85,11 @@ class Kernel:
 
     def require_loadable(self, blueprint: Blueprint) -> None:
         """A tool that does not import is the operator's to fix, and should cost no run. None of them is called."""
-        self.loop.toolbox.permitted(blueprint)
+        self.toolbox.permitted(blueprint)
+
+    def obstacle(self, overrides: RequestOverrides | None, blueprint: Blueprint) -> str | None:
+        """Why this version cannot serve a request with these overrides."""
+        return self.loop.obstacle(overrides, blueprint)
 
     async def _walk(self, steps: Sequence[Step], frame: Frame) -> Values:
         outputs = dict(cast(Values, frame.values["steps"]))
@@ -136,7 +149,7 @@ class Kernel:
             event_log.record(StepFinished(step=path, output=output, jump=jump))
 
     async def _within_limits(self, step: Step, attempt: Attempt, values: Values) -> JsonValue | Jump:
-        family, limit = attempt.event_log.family, self.loop.settings.breakers.steps_a_run
+        family, limit = attempt.event_log.family, self.limits.steps_a_run
         if family.steps > limit:
             raise run_limit("steps_a_run", f"The run and its children have taken {limit:,} steps.")
         if family.output_characters > MAX_OUTPUT_CHARACTERS:
@@ -147,9 +160,9 @@ class Kernel:
             await asyncio.sleep(0)  # Steps that call nothing would otherwise shut out time-outs and other runs.
         context = KernelStepContext(
             self.loop,
-            self.loop.models,
-            self.loop.toolbox,
-            self.loop.composer,
+            self.models,
+            self.toolbox,
+            self.composer,
             self.sandbox,
             self._walk,
             attempt,
@@ -169,13 +182,13 @@ class Kernel:
         if blueprint.fingerprint not in self._known_valid:
             self.graphs.validate(blueprint)  # It was valid when stored, but a plugin may have gone since.
             self._known_valid.add(blueprint.fingerprint)
-        if obstacle := self.loop.obstacle(run.brief, blueprint):
+        if obstacle := self.obstacle(run.brief, blueprint):
             raise AgentFailure(obstacle)
         if run.assignment:
             self.graphs.validate_workflow(run.assignment.workflow, blueprint)
 
     def _allowance(self, execution: Execution) -> Budget:
-        limits, given = self.loop.settings.breakers, execution.run.assignment
+        limits, given = self.limits, execution.run.assignment
         calls, usd = (given.max_calls, given.max_usd) if given else (limits.calls_a_run, limits.usd_a_run)
         return Budget(
             math.inf if calls is None else calls,

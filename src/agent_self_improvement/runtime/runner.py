@@ -81,7 +81,7 @@ class Runner:
                 )
             failures = self.breakers.reading(self.breakers.failures(uow, blueprint.number))
         self.kernel().require_loadable(blueprint)
-        if obstacle := self.kernel().loop.obstacle(task.brief, blueprint):
+        if obstacle := self.kernel().obstacle(task.brief, blueprint):
             raise InputError(obstacle)
         run = _new_run(task, blueprint, run_id, trial_id=trial_id, memory_revision=state.memory_revision)
         event_log = EventLog(run, RunLease(self.store, run.id, self.processes.name(), may_be_second=may_exist))

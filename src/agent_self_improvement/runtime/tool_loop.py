@@ -2,22 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 from agent_self_improvement.contracts.artifacts import Blueprint
-from agent_self_improvement.contracts.context import ContextSelector
 from agent_self_improvement.contracts.errors import BreakerOpen
-from agent_self_improvement.contracts.llm import Endpoint, LlmClient, LlmRequest, Message, ModelCatalog
+from agent_self_improvement.contracts.llm import LlmRequest, Message
 from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.tools import Tool
-from agent_self_improvement.memory.recall import Recall
 from agent_self_improvement.runtime.answering.overrides import obstacle_to, pass_on
 from agent_self_improvement.runtime.answering.strategies import AnswerStrategies, NextReply
 from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
 from agent_self_improvement.runtime.execution import Attempt
-from agent_self_improvement.runtime.limits.breakers import Breakers
 from agent_self_improvement.runtime.model_caller import ModelCaller
 from agent_self_improvement.runtime.prompt_builder import PromptBuilder
 from agent_self_improvement.runtime.toolbox import Toolbox
@@ -26,14 +23,12 @@ from agent_self_improvement.runtime.toolbox import Toolbox
 @dataclass(frozen=True)
 class ToolLoop:
     settings: Settings
-    llm: LlmClient
-    catalog: ModelCatalog
+    models: ModelCaller
+    prompts: PromptBuilder
     composer: PromptComposer
-    selector: ContextSelector
     toolbox: Toolbox
-    breakers: Breakers
-    recall: Recall
     entry: WrappedFunction | None = None
+    """The user's own function, if it is that which answers."""
 
     async def converse(self, attempt: Attempt, text: str, message: str | None, only: Iterable[str] | None) -> str:
         """Answers an agent step. `only` narrows the version's tools."""
@@ -64,19 +59,8 @@ class ToolLoop:
             "If the task needs more, raise limits.max_model_calls_a_step in asi.toml.",
         )
 
-    @cached_property
-    def models(self) -> ModelCaller:
-        return ModelCaller(self.settings.model, self.llm, self.catalog, self.breakers)
-
-    @cached_property
-    def prompts(self) -> PromptBuilder:
-        return PromptBuilder(self.composer, self.selector, self.recall, self.models, self.settings.summarise_history)
-
-    def endpoint(self, blueprint: Blueprint) -> Endpoint:
-        return self.models.endpoint(blueprint)
-
     def obstacle(self, overrides: RequestOverrides | None, blueprint: Blueprint) -> str | None:
         """Why this version cannot serve a request with these overrides."""
         if overrides is None:
             return None
-        return obstacle_to(overrides, blueprint, self.endpoint(blueprint), has_entry=self.entry is not None)
+        return obstacle_to(overrides, blueprint, self.models.endpoint(blueprint), has_entry=self.entry is not None)

@@ -10,11 +10,10 @@ from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.runs import Feedback
 from agent_self_improvement.contracts.stored.ab_tests import DEFAULT_SHARE, LiveTest
 from agent_self_improvement.evals.dataset import checks_fingerprint
-from agent_self_improvement.evals.jobs import connect_models
+from agent_self_improvement.evals.preflight import Preflight
 from agent_self_improvement.proposals.ab_tests.controller import ABTestController, require_room_for
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.store import ProposalStore
-from agent_self_improvement.runtime.kernel import Kernel
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.risk import changes_model, new_permissions
 
@@ -26,7 +25,7 @@ class Trials:
     _proposal_store: ProposalStore
     _blueprints: Blueprints
     _pipeline: Pipeline
-    _kernel: Kernel
+    _preflight: Preflight
 
     def latest(self) -> LiveTest | None:
         """Returns the running A/B test, or else the last one."""
@@ -61,7 +60,7 @@ class Trials:
                 f"Decide with `asi approve {proposal.id}` or `asi reject {proposal.id}`."
             )
         if changes_model(baseline, candidate):
-            connect_models(self._kernel.loop, candidate)
+            self._preflight.connect_models(candidate)
         async with self._pipeline.decision_job(progress) as job:
             cases = self._pipeline.load_cases()
             dossier, today = await self._pipeline.recheck(proposal, baseline, cases, OPERATOR, job)

@@ -12,7 +12,7 @@ from agent_self_improvement.contracts.settings import ConfidenceSettings
 from agent_self_improvement.contracts.stored.confidence import Forecast
 from agent_self_improvement.contracts.stored.questions import HumanInputRequest
 from agent_self_improvement.contracts.text import shorten
-from agent_self_improvement.memory.recall import MemoryScope, answer_key
+from agent_self_improvement.memory.recall import MemoryScope, Recall, answer_key
 from agent_self_improvement.memory.teachings import Teachings
 from agent_self_improvement.runtime.confidence.fit import Fit
 from agent_self_improvement.runtime.confidence.outcomes import Outcomes
@@ -20,7 +20,7 @@ from agent_self_improvement.runtime.confidence.signals import SignalReader, is_s
 from agent_self_improvement.runtime.durability import waits
 from agent_self_improvement.runtime.durability.interrupts import side_by_side
 from agent_self_improvement.runtime.execution import Attempt, Execution
-from agent_self_improvement.runtime.tool_loop import ToolLoop
+from agent_self_improvement.runtime.model_caller import ModelCaller
 
 QUOTED_CHARACTERS = 1000
 
@@ -28,7 +28,8 @@ QUOTED_CHARACTERS = 1000
 @dataclass(frozen=True)
 class Guidance:
     settings: ConfidenceSettings
-    loop: ToolLoop
+    models: ModelCaller
+    recall: Recall
     signals: SignalReader
     outcomes: Outcomes
     teachings: Teachings
@@ -57,7 +58,7 @@ class Guidance:
 
         async def sample(_: int) -> None:
             with suppress(AsiError):  # The answer is worth more than its score.
-                reply = await self.loop.models.call(attempt, again)
+                reply = await self.models.call(attempt, again)
                 attempt.event_log.record(
                     Sampled(step=attempt.path, message=reply.message, finish=reply.finish, usage=reply.usage)
                 )
@@ -93,7 +94,7 @@ class Guidance:
         run = execution.run
         if execution.history:
             return None
-        known = self.loop.recall.exactly("answer", _question_in(run), MemoryScope(run.user, run.session))
+        known = self.recall.exactly("answer", _question_in(run), MemoryScope(run.user, run.session))
         if known and known.source == "operator":
             return known
         return self.teachings.find(_question_in(run), run.id, run.user, run.session)

@@ -1,0 +1,34 @@
+"""What comes before a job spends anything: saying what will really run, and failing early if it cannot finish."""
+
+from dataclasses import dataclass
+
+from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.llm import ModelCatalog
+from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.runtime.toolbox import Toolbox
+
+
+@dataclass(frozen=True)
+class Preflight:
+    settings: Settings
+    catalog: ModelCatalog
+    toolbox: Toolbox
+    wraps_function: bool
+    """The agent is the user's own function, which calls its model itself."""
+
+    def announce_tools(self, blueprint: Blueprint, job: Job) -> None:
+        if self.wraps_function:
+            job.announce(
+                f"{self.settings.entry} will really run, for each case. Of its side effects, only those marked with "
+                "@tool or guarded by in_experiment() are held back."
+            )
+        if notice := self.toolbox.notice(blueprint):
+            job.announce(notice)
+
+    def connect_models(self, blueprint: Blueprint, *others: str | None) -> None:
+        """A missing key or model shows now, not after half the budget. Any download happens now too."""
+        judge = self.settings.judge_model if self.settings.scorer == "judge" else None
+        own = None if self.wraps_function else blueprint.settings.model or self.settings.model
+        for model in dict.fromkeys(filter(None, (own, blueprint.settings.first_model, judge, *others))):
+            self.catalog.connect(model)
