@@ -2194,6 +2194,58 @@ export interface components {
             answers: components["schemas"]["ToolCall"] | null;
             opaque: components["schemas"]["JsonValue"];
         };
+        /**
+         * ModelCall
+         * @description One request to a model. `Trajectory.prompt` and `Trajectory.tools_offered` give what it held.
+         */
+        ModelCall: {
+            /** Step */
+            step: string;
+            /**
+             * Started At
+             * Format: date-time
+             */
+            started_at: string;
+            /** Ended At */
+            ended_at: string | null;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "model_call";
+            /** Model */
+            model: string;
+            /**
+             * Purpose
+             * @default answer
+             * @enum {string}
+             */
+            purpose: "answer" | "summary" | "sample";
+            /**
+             * Messages
+             * @default []
+             */
+            messages: components["schemas"]["Slice"][];
+            /**
+             * Tools
+             * @default []
+             */
+            tools: components["schemas"]["Slice"][];
+            reply: components["schemas"]["Message"] | null;
+            /** Finish */
+            finish: ("stop" | "length" | "blocked") | null;
+            /** Error */
+            error: string | null;
+            /**
+             * @default {
+             *       "calls": 0,
+             *       "input_tokens": 0,
+             *       "output_tokens": 0,
+             *       "usd": 0
+             *     }
+             */
+            usage: components["schemas"]["Usage"];
+        };
         /** ModelReplied */
         ModelReplied: {
             /** Step */
@@ -2245,15 +2297,9 @@ export interface components {
             /** New Tools */
             new_tools: components["schemas"]["ToolSpec"][];
             /** Messages */
-            messages: [
-                number,
-                number
-            ][];
+            messages: components["schemas"]["Slice"][];
             /** Tools */
-            tools: [
-                number,
-                number
-            ][];
+            tools: components["schemas"]["Slice"][];
             /**
              * Sources
              * @default []
@@ -3053,12 +3099,7 @@ export interface components {
             history: components["schemas"]["Message"][];
             /** Children */
             children: components["schemas"]["RunView"][];
-            /** Prompt */
-            prompt: string | null;
-            /** Context */
-            context: {
-                [key: string]: string;
-            };
+            trajectory: components["schemas"]["Trajectory"];
         };
         /** RunResumed */
         RunResumed: {
@@ -3241,6 +3282,16 @@ export interface components {
              */
             support: number;
         };
+        /**
+         * Slice
+         * @description The items of a list from `start` up to, but not including, `stop`.
+         */
+        Slice: {
+            /** Start */
+            start: number;
+            /** Stop */
+            stop: number;
+        };
         /** SliceScore */
         SliceScore: {
             /** Name */
@@ -3285,6 +3336,30 @@ export interface components {
             live: string[];
             /** Next Steps */
             next_steps: string[];
+        };
+        /** StepAttempt */
+        StepAttempt: {
+            /** Step */
+            step: string;
+            /**
+             * Started At
+             * Format: date-time
+             */
+            started_at: string;
+            /** Ended At */
+            ended_at: string | null;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "step";
+            /** Step Type */
+            step_type: string;
+            /** Attempt */
+            attempt: number;
+            output: components["schemas"]["JsonValue"];
+            /** Error */
+            error: string | null;
         };
         /** StepEdit */
         StepEdit: {
@@ -3575,6 +3650,34 @@ export interface components {
             read_only: boolean;
         };
         /**
+         * ToolUse
+         * @description A tool call, with its result or its error. `outcome` says which.
+         */
+        ToolUse: {
+            /** Step */
+            step: string;
+            /**
+             * Started At
+             * Format: date-time
+             */
+            started_at: string;
+            /** Ended At */
+            ended_at: string | null;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "tool_use";
+            call: components["schemas"]["ToolCall"];
+            /** Outcome */
+            outcome: ("ran" | "recorded" | "not_run" | "answered" | "refused" | "denied" | "outage" | "passed_on") | null;
+            /**
+             * Result
+             * @default
+             */
+            result: string;
+        };
+        /**
          * TrafficLabel
          * @description How a case came from a live run.
          */
@@ -3604,6 +3707,44 @@ export interface components {
              * @default false
              */
             is_confirmed: boolean;
+        };
+        /**
+         * Trajectory
+         * @description Each step, model call and tool call of a run, in the order in which they began.
+         *
+         *     Example:
+         *         for call in run.trajectory.model_calls:
+         *             print(run.trajectory.prompt(call), call.reply)
+         */
+        Trajectory: {
+            /** Run Id */
+            run_id: string;
+            /** Input */
+            input: string;
+            /** Output */
+            output: string;
+            /** Error */
+            error: string | null;
+            /**
+             * Entries
+             * @default []
+             */
+            entries: (components["schemas"]["StepAttempt"] | components["schemas"]["ModelCall"] | components["schemas"]["ToolUse"])[];
+            /**
+             * Messages
+             * @default []
+             */
+            messages: components["schemas"]["Message"][];
+            /**
+             * Tools
+             * @default []
+             */
+            tools: components["schemas"]["ToolSpec"][];
+            /**
+             * Sources
+             * @default []
+             */
+            sources: string[];
         };
         /** Trend */
         Trend: {
@@ -3844,6 +3985,7 @@ export type JsonValue = components['schemas']['JsonValue'];
 export type Lease = components['schemas']['Lease'];
 export type ListedVersion = components['schemas']['ListedVersion'];
 export type Message = components['schemas']['Message'];
+export type ModelCall = components['schemas']['ModelCall'];
 export type ModelReplied = components['schemas']['ModelReplied'];
 export type ModelRequested = components['schemas']['ModelRequested'];
 export type NewAnswer = components['schemas']['NewAnswer'];
@@ -3889,8 +4031,10 @@ export type ScorecardView = components['schemas']['ScorecardView'];
 export type SearchSummary = components['schemas']['SearchSummary'];
 export type ShortcutTaken = components['schemas']['ShortcutTaken'];
 export type Signals = components['schemas']['Signals'];
+export type Slice = components['schemas']['Slice'];
 export type SliceScore = components['schemas']['SliceScore'];
 export type Status = components['schemas']['Status'];
+export type StepAttempt = components['schemas']['StepAttempt'];
 export type StepEdit = components['schemas']['StepEdit'];
 export type StepFailed = components['schemas']['StepFailed'];
 export type StepFinished = components['schemas']['StepFinished'];
@@ -3903,7 +4047,9 @@ export type ToolCalled = components['schemas']['ToolCalled'];
 export type ToolReturned = components['schemas']['ToolReturned'];
 export type ToolSpec = components['schemas']['ToolSpec'];
 export type ToolStarted = components['schemas']['ToolStarted'];
+export type ToolUse = components['schemas']['ToolUse'];
 export type TrafficLabel = components['schemas']['TrafficLabel'];
+export type Trajectory = components['schemas']['Trajectory'];
 export type Trend = components['schemas']['Trend'];
 export type TrialView = components['schemas']['TrialView'];
 export type Turn = components['schemas']['Turn'];

@@ -158,7 +158,8 @@ function Prompt({ built, run }: { built: PromptBuilt; run: RunDetail }) {
   const call = entries.find(
     (entry) => entry.type === "model_call" && entry.step === built.step && between(built.at, entry.started_at) >= 0,
   );
-  const sent = call?.type === "model_call" ? call.messages.flatMap(([start, stop]) => messages.slice(start, stop)) : [];
+  const sent =
+    call?.type === "model_call" ? call.messages.flatMap(({ start, stop }) => messages.slice(start, stop)) : [];
   const left = built.left_out.length ? `, ${built.left_out.length} left out for room` : "";
   return (
     <details>
@@ -171,7 +172,9 @@ function Prompt({ built, run }: { built: PromptBuilt; run: RunDetail }) {
         {sent.map((message, at) => (
           <div key={at}>
             <span className="quiet">{message.role}</span>
-            <pre>{message.text || message.calls.map((each) => `${each.name} ${asText(each.arguments)}`).join("\n")}</pre>
+            <pre>
+              {message.text || message.calls.map((each) => `${each.name} ${asText(each.arguments)}`).join("\n")}
+            </pre>
           </div>
         ))}
         {built.tools.length > 0 && <p>Tools: {built.tools.join(", ")}</p>}

@@ -30,8 +30,6 @@ if TYPE_CHECKING:
 RunStatus = Literal["queued", "running", "waiting", "paused", "completed", "failed", "cancelled"]
 LateOutcome = Literal["good", "bad"]
 ToolOutcome = Literal["ran", "recorded", "not_run", "answered", "refused", "denied", "outage", "passed_on"]
-Spans = tuple[tuple[int, int], ...]
-"""Positions in a list, as ranges from a start up to a stop."""
 
 ENDED = ("completed", "failed", "cancelled")
 ERASED = "(erased)"
@@ -60,6 +58,13 @@ class PromptBuilt(BaseEvent):
     unfilled: tuple[str, ...]
 
 
+class Slice(Record):
+    """The items of a list from `start` up to, but not including, `stop`."""
+
+    start: int
+    stop: int
+
+
 class EarlierTurn(Record):
     """Points at a message of an earlier run in the session, so that its text is stored once and expires with it."""
 
@@ -75,9 +80,9 @@ class ModelRequested(BaseEvent):
     model: str
     new_messages: tuple[Message | EarlierTurn, ...]
     new_tools: tuple[ToolSpec, ...]
-    messages: Spans
-    tools: Spans
-    """Both are positions among all the new ones that the run's requests have stored so far."""
+    messages: tuple[Slice, ...]
+    tools: tuple[Slice, ...]
+    """Both are slices of all the new ones that the run's requests have stored so far."""
     sources: tuple[str, ...] = ()
     """The ids of the cases, facts and other runs whose text the new messages may quote."""
 

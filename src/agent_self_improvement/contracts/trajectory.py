@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.llm import FinishReason, Message, ToolCall, ToolSpec
 from agent_self_improvement.contracts.records import Record, digest
-from agent_self_improvement.contracts.runs import EarlierTurn, Run, Spans, ToolOutcome
+from agent_self_improvement.contracts.runs import EarlierTurn, Run, Slice, ToolOutcome
 
 Item = TypeVar("Item")
 Purpose = Literal["answer", "summary", "sample"]
@@ -41,9 +41,9 @@ class ModelCall(_Entry):
     type: Literal["model_call"] = "model_call"
     model: str
     purpose: Purpose = "answer"
-    messages: Spans = ()
+    messages: tuple[Slice, ...] = ()
     """Empty in a run from a release that did not record requests."""
-    tools: Spans = ()
+    tools: tuple[Slice, ...] = ()
     reply: Message | None = None
     finish: FinishReason | None = None
     error: str | None = None
@@ -160,8 +160,8 @@ def quoted_runs(run: Run) -> set[RunId]:
     return {it.run for request in requests for it in request.new_messages if isinstance(it, EarlierTurn)}
 
 
-def _select(items: Sequence[Item], spans: Spans) -> list[Item]:
-    return [item for start, stop in spans for item in items[start:stop]]
+def _select(items: Sequence[Item], slices: Iterable[Slice]) -> list[Item]:
+    return [item for each in slices for item in items[each.start : each.stop]]
 
 
 def _resolve(message: Message | EarlierTurn, turns: Mapping[RunId, Sequence[Message]]) -> Message:

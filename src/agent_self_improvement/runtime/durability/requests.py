@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 from agent_self_improvement.contracts.llm import LlmRequest, Message, ToolSpec
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.runs import EarlierTurn, ModelRequested, Spans
+from agent_self_improvement.contracts.runs import EarlierTurn, ModelRequested, Slice
 
 Item = TypeVar("Item", bound=Record)
 
@@ -48,7 +48,7 @@ class _Interner(Generic[Item]):
             self._positions[item.model_dump_json()] = self._count
             self._count += 1
 
-    def encode(self, items: Iterable[Item]) -> tuple[tuple[Item, ...], Spans]:
+    def encode(self, items: Iterable[Item]) -> tuple[tuple[Item, ...], tuple[Slice, ...]]:
         """The items that are new, and the positions that all of them have once those are added."""
         new: list[Item] = []
         positions = []
@@ -58,12 +58,12 @@ class _Interner(Generic[Item]):
                 position = self._count + len(new)
                 new.append(item)
             positions.append(position)
-        return tuple(new), _as_spans(positions)
+        return tuple(new), _as_slices(positions)
 
 
-def _as_spans(positions: Sequence[int]) -> Spans:
-    spans: list[tuple[int, int]] = []
+def _as_slices(positions: Sequence[int]) -> tuple[Slice, ...]:
+    ranges: list[tuple[int, int]] = []
     for position in positions:
-        start = spans.pop()[0] if spans and spans[-1][1] == position else position
-        spans.append((start, position + 1))
-    return tuple(spans)
+        start = ranges.pop()[0] if ranges and ranges[-1][1] == position else position
+        ranges.append((start, position + 1))
+    return tuple(Slice(start=start, stop=stop) for start, stop in ranges)
