@@ -30,7 +30,7 @@ class Imported(Record):
     duplicates: int
     learn: int
     heldout: int
-    """How many of the added cases fell on each side."""
+    """How many of the added cases went to each split."""
     groups: int
     """How many distinct inputs they are, which is what counts as evidence."""
     unanswered: int
@@ -61,7 +61,7 @@ class Cases:
     _selector: ContextSelector
     _validator: PromptValidator
     _on_export: Callable[[Path], None]
-    """Told of each file that is written, so that erasure can reach it."""
+    """Called with each file that is written, so that erasure can find it later."""
     _forget_answers_of: Callable[[Case, UnitOfWork], object]
 
     def add(
@@ -120,30 +120,30 @@ class Cases:
             suggested_scorer=self._sources.reader.suggest_scorer(read.cases, self._settings.scorer),
         )
 
-    def list(self, side: Split | None = None) -> Sequence[Case]:
+    def list(self, split: Split | None = None) -> Sequence[Case]:
         """Lists the cases. Those kept back for a later test set count as held out.
 
         Args:
-            side: Only this split: "learn" or "heldout".
+            split: Only this split: "learn" or "heldout".
         """
         with self._store.read() as uow:
-            learn = [] if side == "heldout" else uow.cases.on_side("learn")
-            hidden = [] if side == "learn" else uow.cases.on_side("heldout") + uow.cases.on_side("waiting")
+            learn = [] if split == "heldout" else uow.cases.on_side("learn")
+            hidden = [] if split == "learn" else uow.cases.on_side("heldout") + uow.cases.on_side("waiting")
         return [*learn, *(case.model_copy(update={"split": "heldout"}) for case in hidden)]
 
-    def export(self, file: str | Path, side: Split | None = None, *, with_users: bool = False) -> int:
+    def export(self, file: str | Path, split: Split | None = None, *, with_users: bool = False) -> int:
         """Writes the cases to a file that `add` can read.
 
         Args:
             file: The file to write. Its suffix chooses the format.
-            side: Only this split: "learn" or "heldout".
+            split: Only this split: "learn" or "heldout".
             with_users: Include what came from end users.
 
         Returns:
             The number of cases written.
         """
         # An open case's liked answer would pass for the right one.
-        answered = [case for case in self.list(side) if not case.is_open]
+        answered = [case for case in self.list(split) if not case.is_open]
         cases = [case for case in answered if with_users or not case.is_an_end_users]
         if not cases:
             fix = "Give `with_users=True` for end users' cases" if answered else "Add some with `asi cases add FILE`"
@@ -164,7 +164,7 @@ class Cases:
         return [*suspect_labels.among(learn, self._selector), *suspect_labels.suspects(learn, self._selector)]
 
     def find(self, case_ids: Sequence[str]) -> Mapping[CaseId, Case]:
-        """Those that are still stored."""
+        """Returns the cases with these ids that are still stored."""
         with self._store.read() as uow:
             return uow.cases.by_ids(case_ids)
 
@@ -212,7 +212,7 @@ class Cases:
 
 
 def _absorb_duplicates(contents: Sequence[CaseContent], uow: UnitOfWork) -> dict[CaseId, CaseContent]:
-    """The cases that are new. A duplicate adds only its tags and its golden flag to the case that is there."""
+    """Returns the new cases. A duplicate only adds its tags and its golden flag to the stored case."""
     unique: dict[str, CaseContent] = {}
     for content in contents:
         first = unique.setdefault(stamp := content.stamp, content)
@@ -234,7 +234,7 @@ def _absorb_duplicates(contents: Sequence[CaseContent], uow: UnitOfWork) -> dict
 def _store_all(
     fresh: Mapping[CaseId, CaseContent], places: Sequence[Placement], uow: UnitOfWork
 ) -> tuple[tuple[CaseId, ...], ...]:
-    """A batch at a time, to keep memory down. It gives the conflicts, which only a shared group can hold."""
+    """Stores the cases in batches to limit memory use, and returns the ids of those that conflict."""
     sizes = Counter(place.group for place in places)
     shared = {case.group for case in uow.cases.in_groups(sizes)} | {group for group, size in sizes.items() if size > 1}
     cases = (

@@ -1,4 +1,4 @@
-"""Which labels can be proof. People mostly label mistakes, and on those any change looks like a gain."""
+"""Detects selection bias in labels. People mostly label mistakes, and on those any change looks like a gain."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,13 +11,16 @@ from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.text import words
 
 FAIR_SHARE, FEWEST_LABELS = 0.95, 20
-FLOOD = 5
-"""Fewer runs than this cannot void a stretch."""
+FLOOD_RUNS = 5
+"""A user needs this many runs in a stretch to be left out of its label coverage."""
 RUNS_COMPARED = 5000
 
 
 def biased_among(cases: Sequence[Case], uow: UnitOfWork) -> list[Case]:
-    """Those from traffic, unless nearly all runs around them were labelled, or they were drawn at random."""
+    """Returns the cases from traffic whose labels may be biased.
+
+    A trusted label is unbiased if its run was sampled at random, or if nearly all runs around it were labelled too.
+    """
     labelled = [(case, case.label) for case in cases if case.label and not case.is_open]
     stretches = defaultdict(list)
     for count in uow.runs.labelled_in({label.stretch for _, label in labelled}):
@@ -31,10 +34,10 @@ def biased_among(cases: Sequence[Case], uow: UnitOfWork) -> list[Case]:
 
 
 def logged_mistakes(cases: Sequence[Case], uow: UnitOfWork) -> list[Case]:
-    """Those that came in a file and repeat stored runs, if most of those runs went wrong.
+    """Returns the imported cases that repeat stored runs, if most of those runs went wrong.
 
-    Nothing says how a file was chosen, and that is how an export of mistakes looks. A file that covers nearly all of
-    this agent's own runs has chosen nothing.
+    A file does not say how its rows were chosen, and this is what an export of mistakes looks like. A file that covers
+    nearly all of the agent's own runs is not a selection, so it is exempt.
     """
     runs = [run for run in uow.runs.latest(RUNS_COMPARED) if run.status == "completed" and not run.parent]
     by_id, by_input = {run.id: run for run in runs}, {_key(run.input): run for run in runs}
@@ -69,16 +72,16 @@ def _went_wrong(case: Case, run: Run) -> bool:
 
 
 def _is_fair_for(user: str | None, counts: Sequence[LabelCount]) -> bool:
-    """One end user may be left out whole, so that a flood from them does not void everyone else's labels."""
+    """Whether nearly all runs are labelled. One other end user may be ignored, so that a flood does not void labels."""
     labelled, runs = sum(each.labelled for each in counts), sum(each.runs for each in counts)
-    others = (each for each in counts if each.user not in (None, user) and each.runs >= FLOOD)
+    others = (each for each in counts if each.user not in (None, user) and each.runs >= FLOOD_RUNS)
     return _is_nearly_all(labelled, runs) or any(
         _is_nearly_all(labelled - each.labelled, runs - each.runs) for each in others
     )
 
 
 def _fair_draws(draws: Mapping[RunId, bool]) -> set[RunId]:
-    """The longest opening stretch of them that is nearly all labelled. Past it, a person has been choosing."""
+    """Returns the longest prefix of the random sample that is nearly all labelled. Later labels were hand-picked."""
     counts = enumerate(accumulate(draws.values(), initial=0))
     return set([*draws][: max((drawn for drawn, labelled in counts if _is_nearly_all(labelled, drawn)), default=0)])
 

@@ -1,4 +1,4 @@
-"""Makes a case of a right answer. An end user's label must get past a filter, and can never be proof."""
+"""Turns the expected answer in feedback into a case. An untrusted end user's label is filtered and not held out."""
 
 from dataclasses import dataclass
 
@@ -22,19 +22,19 @@ class Labels:
     reader: CaseReader
 
     def file(self, uow: UnitOfWork, feedback: Feedback, run: Run, asked: CaseContent) -> str:
-        """Says what came of it."""
+        """Stores the label as a case if it qualifies, and returns a sentence that says what happened."""
         is_trusted = feedback.user is None or self.settings.feedback.trust_end_users
         try:
-            self._require_fit(uow, feedback, run)
+            self._require_eligible(uow, feedback, run)
             content = self._content(uow, feedback, run)
             if is_trusted:
                 uow.runs.mark_labelled(run.id)
                 uow.draws.mark_labelled(run.id)
-            self._clear_the_way(uow, content, by_operator=feedback.user is None)
+            self._remove_superseded(uow, content, by_operator=feedback.user is None)
         except InputError as reason:
             return f"It makes no new case: {reason}"
         split.make_room(uow, self.settings.evidence)
-        (place,) = split.place([content], uow.cases, self.settings.evidence, can_prove=is_trusted, originals=[asked])
+        (place,) = split.place([content], uow.cases, self.settings.evidence, can_hold_out=is_trusted, originals=[asked])
         label = TrafficLabel(
             run_id=run.id,
             stretch=uow.runs.stretch_of(run.id),
@@ -52,14 +52,14 @@ class Labels:
         return f"It is now the case {case.id}."
 
     def is_missing(self, uow: UnitOfWork, feedback: Feedback, run: Run) -> bool:
-        """It could be a case, and no case asks the same."""
+        """Whether the feedback qualifies as a case and no stored case asks the same question."""
         try:
-            self._require_fit(uow, feedback, run)
-            return not _rivals(uow, self._content(uow, feedback, run))
+            self._require_eligible(uow, feedback, run)
+            return not _same_question(uow, self._content(uow, feedback, run))
         except InputError:
             return False
 
-    def _require_fit(self, uow: UnitOfWork, feedback: Feedback, run: Run) -> None:
+    def _require_eligible(self, uow: UnitOfWork, feedback: Feedback, run: Run) -> None:
         limit = self.settings.feedback.labels_a_user
         if run.parent or run.workflow:
             raise InputError("cases test the main workflow, and this run was a child or ran another.")
@@ -81,19 +81,22 @@ class Labels:
             update={name: getattr(asked, name) for name in ("variables", "history", "recordings", "brief")}
         )
 
-    def _clear_the_way(self, uow: UnitOfWork, content: CaseContent, *, by_operator: bool) -> None:
-        """The operator's label replaces an earlier one from traffic. Otherwise the case that is there stands."""
-        rivals = _rivals(uow, content)
-        for case in [*rivals, *uow.cases.by_ids([CaseId.of(content.stamp)]).values()]:
+    def _remove_superseded(self, uow: UnitOfWork, content: CaseContent, *, by_operator: bool) -> None:
+        """Removes earlier labels from traffic that the operator's replaces.
+
+        Raises InputError if a stored case must stay.
+        """
+        existing = _same_question(uow, content)
+        for case in [*existing, *uow.cases.by_ids([CaseId.of(content.stamp)]).values()]:
             agrees = case.wanted.strip().casefold() == content.wanted.strip().casefold()
             if not by_operator or case.label is None or case.golden or case.tags or (agrees and not case.label.by_user):
                 verb = "repeats" if agrees else "contradicts"
                 raise InputError(f"it {verb} {case.id}.{f' To change that: asi cases edit {case.id}' * (not agrees)}")
-        for case in rivals:
+        for case in existing:
             uow.cases.remove(case.id)
             uow.results.forget(case.id)
 
 
-def _rivals(uow: UnitOfWork, content: CaseContent) -> list[Case]:
+def _same_question(uow: UnitOfWork, content: CaseContent) -> list[Case]:
     groups = [placement.group for placement in uow.cases.placements(split.keys_of(content)).values()]
     return [case for case in uow.cases.in_groups(groups) if case.question == content.question and not case.is_open]

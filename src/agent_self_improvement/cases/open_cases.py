@@ -1,4 +1,7 @@
-"""Makes an open case of every run, rated or not. None is chosen by its answer, so they can be proof."""
+"""Turns every run, rated or not, into an open case: one with no expected answer.
+
+Runs are not selected by their answers, so these cases are an unbiased sample for the held-out test.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -24,9 +27,9 @@ LONGEST_COMMENT = 1000
 
 
 def gather(uow: UnitOfWork, settings: Settings, *, only_corrected: bool = False) -> None:
-    """Adds the runs that are new, and brings the others' ratings up to date.
+    """Adds a case for each new run, and updates the ratings of existing cases.
 
-    With no rubric none can be scored, but a proposer can still read those that were corrected.
+    Without a rubric these cases cannot be scored, but a proposer can still read the corrected ones.
     """
     runs = {run.id: run for run in reversed(latest_answered(uow, RUNS_CONSIDERED))}
     if only_corrected:
@@ -34,7 +37,7 @@ def gather(uow: UnitOfWork, settings: Settings, *, only_corrected: bool = False)
         runs = {run_id: runs[run_id] for run_id, said in heard if any(each.correction for each in said)}
     if not runs:
         return
-    stored = [case for side in get_args(Split) for case in uow.cases.on_side(side)]
+    stored = [case for name in get_args(Split) for case in uow.cases.on_side(name)]
     added = _add(uow, settings, _new_runs(uow, settings, [*runs.values()], stored))
     changed = 0
     for case in (*stored, *added):
@@ -49,15 +52,15 @@ def gather(uow: UnitOfWork, settings: Settings, *, only_corrected: bool = False)
 
 
 def drop_expired(uow: UnitOfWork) -> None:
-    """Open cases go with their runs, but for those that a rule or an example was drawn from."""
-    drawn_on = {ref.id for proposal in uow.proposals.all() for ref in _drawn_on(proposal)}
-    for case in (case for side in get_args(Split) for case in uow.cases.on_side(side)):
-        if case.label and case.is_open and case.id not in drawn_on and uow.runs.standing(case.label.run_id) is None:
+    """Deletes open cases whose runs are gone, unless a rule or an example was derived from them."""
+    sources = {ref.id for proposal in uow.proposals.all() for ref in _source_cases(proposal)}
+    for case in (case for name in get_args(Split) for case in uow.cases.on_side(name)):
+        if case.label and case.is_open and case.id not in sources and uow.runs.standing(case.label.run_id) is None:
             uow.cases.remove(case.id)
             uow.results.forget(case.id)
 
 
-def _drawn_on(proposal: Proposal) -> list[CaseRef]:
+def _source_cases(proposal: Proposal) -> list[CaseRef]:
     examples = proposal.change.changes.get(EXAMPLES)
     shown = examples.cases if isinstance(examples, ExampleSet) else ()
     return [] if proposal.status == "rejected" else [*shown, *chain.from_iterable(proposal.sources.values())]
@@ -66,7 +69,7 @@ def _drawn_on(proposal: Proposal) -> list[CaseRef]:
 def _new_runs(
     uow: UnitOfWork, settings: Settings, runs: Sequence[Run], stored: Sequence[Case]
 ) -> list[tuple[Run, CaseContent]]:
-    """One for each question, and a rated one if there is one. A user's first runs fill their share, rated or not."""
+    """Picks one run for each question, preferring a rated one. A user's earliest runs fill their quota."""
     asked, gathered = {case.question for case in stored}, uow.cases.placements([run.id for run in runs])
     shares = Counter(case.label.user for case in stored if case.label and case.is_open)
     chosen: dict[str, tuple[Run, CaseContent]] = {}
@@ -107,7 +110,10 @@ def _add(uow: UnitOfWork, settings: Settings, new: Sequence[tuple[Run, CaseConte
 
 
 def _with_reception(uow: UnitOfWork, settings: Settings, case: Case, label: TrafficLabel, run: Run) -> Case:
-    """The operator's word counts over the user's. A liked answer on the learn side can serve as an example."""
+    """Copies the run's feedback onto its case. The operator's rating overrides the user's.
+
+    In the learn split, a liked answer becomes the expected answer, so that it can serve as an example.
+    """
     heard = (each for each in uow.runs.feedback(run.id) if None in (each.user, run.user) or each.user == run.user)
     said = sorted(heard, key=lambda each: each.user is None)
     ratings = [each.mark for each in said if each.mark is not None]

@@ -1,4 +1,4 @@
-"""A live run, seen as a case."""
+"""Converts a live run into a case."""
 
 from collections.abc import Sequence
 
@@ -17,12 +17,15 @@ RUNS_COMPARED = 50
 
 
 def latest_answered(uow: UnitOfWork, limit: int) -> list[Run]:
-    """The newest first. Cases test the main workflow, so children and runs of other workflows are left out."""
+    """Returns completed runs of the main workflow, newest first. Cases do not test child runs or other workflows."""
     return [run for run in uow.runs.latest(limit) if run.status == "completed" and not (run.parent or run.workflow)]
 
 
 def content_of(uow: UnitOfWork, run: Run, *, anonymous: bool) -> CaseContent:
-    """`anonymous` takes personal details out of what was said. What tools were given must stay, to be matched."""
+    """Builds a case from the run.
+
+    `anonymous` removes personal details from the messages. Tool arguments stay, as recordings are matched by them.
+    """
     earlier = uow.runs.conversation(run.session, run.user, TURNS_KEPT, run.id) if run.session else []
     clean = without_personal_details if anonymous else str
 
@@ -42,7 +45,7 @@ def content_of(uow: UnitOfWork, run: Run, *, anonymous: bool) -> CaseContent:
 
 
 def is_personal(uow: UnitOfWork, run: Run, asked: CaseContent) -> bool:
-    """An answer that drew on tools, on a user's memory or on what they said before may hold for that user alone."""
+    """Whether the answer may hold for this user alone, because it used tools, their memory or earlier turns."""
     if is_the_operators(run):
         return False
     included = (item for event in run.events if isinstance(event, PromptBuilt) for item in event.included)
@@ -52,7 +55,7 @@ def is_personal(uow: UnitOfWork, run: Run, asked: CaseContent) -> bool:
 
 
 def _had_its_own_system_message(uow: UnitOfWork, run: Run) -> bool:
-    """One that another user was sent too cannot hold this user's details."""
+    """Whether no other user was sent the same system message, in which case it may hold this user's details."""
     if not (run.brief and run.brief.system):
         return False
     if run.imported:  # There, each conversation that names no user stands for another person.
@@ -71,6 +74,6 @@ def _scrubbed(value: JsonValue) -> JsonValue:
 
 
 def _recordings(run: Run) -> tuple[Recording, ...]:
-    """So that an evaluation meets the tools' results as they were."""
+    """Returns the run's tool results, for an evaluation to replay."""
     ran = (use for use in run.trajectory.tool_uses if use.outcome == "ran")
     return tuple(Recording(name=use.call.name, arguments=use.call.arguments, result=use.result) for use in ran)

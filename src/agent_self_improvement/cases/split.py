@@ -1,4 +1,4 @@
-"""Gives each new input its side, before anyone knows how the agent does on it."""
+"""Assigns each new input to a split, before anyone knows how the agent does on it."""
 
 import math
 from collections import defaultdict
@@ -17,7 +17,7 @@ WAITING_SHARE = 0.2
 
 
 def keys_of(case: CaseContent) -> list[str]:
-    """Cases that share any key fall on the same side."""
+    """Returns the case's grouping keys. Cases that share a key are in the same split."""
     keys = [digest("opening", case.opening)[:24]]
     if case.conversation is not None:
         keys.append(digest("conversation", case.conversation)[:24])
@@ -31,7 +31,7 @@ def heldout_cases_like(text: str, repository: CaseRepository) -> list[Case]:
 
 
 def move_to_learn(case: CaseContent, uow: UnitOfWork) -> None:
-    """For an input that the agent has been taught from. It can never again be proof."""
+    """Moves an input that the agent has learned from to the learn split. It can never be held out again."""
     keys = keys_of(case)
     known = uow.cases.placements(keys)
     learn = Placement(group=min((placement.group for placement in known.values()), default=keys[0]), split="learn")
@@ -42,18 +42,19 @@ def move_to_learn(case: CaseContent, uow: UnitOfWork) -> None:
 
 
 def make_room(uow: UnitOfWork, settings: EvidenceSettings, *, imported: int = 0) -> None:
-    """Once a generation is full, cases that cannot be proof move to `learn`, or they would keep out those that can.
+    """When the held-out split is full, moves its biased cases to `learn` to make room for unbiased ones.
 
-    The newest stretch of runs may yet be labelled, and stays. Open cases give way only to a file's, one for one.
+    Cases from the newest stretch of runs stay, as the rest of that stretch may still be labelled. Open cases are
+    displaced only by imported ones, one for one.
     """
     lacking = uow.cases.group_counts()["heldout"] + math.ceil(imported * settings.heldout_share) - settings.heldout_max
     if lacking < 0:
         return
     hidden = uow.cases.on_side("heldout") + uow.cases.on_side("waiting")
     newest = max((case.label.stretch for case in hidden if case.label), default=0)
-    idle = {case.id for case in biased_among(hidden, uow) if case.label and (imported or case.label.stretch < newest)}
-    idle |= {case.id for case in hidden if imported and case.is_open}
-    needed = {case.group for case in hidden if case.id not in idle}
+    movable = {case.id for case in biased_among(hidden, uow) if case.label and (imported or case.label.stretch < newest)}
+    movable |= {case.id for case in hidden if imported and case.is_open}
+    needed = {case.group for case in hidden if case.id not in movable}
     groups = [group for group in dict.fromkeys(case.group for case in hidden) if group not in needed]
     groups = groups[:lacking] if imported else groups
     for group in groups:
@@ -63,7 +64,10 @@ def make_room(uow: UnitOfWork, settings: EvidenceSettings, *, imported: int = 0)
 
 
 def renew_if_due(uow: UnitOfWork, settings: EvidenceSettings) -> bool:
-    """Once the next generation is full, the old one is free to learn from, and the error budget starts again."""
+    """Once the waiting split is full, makes it the held-out split, and returns whether it did.
+
+    The old held-out cases move to `learn`, and the alpha budget starts again.
+    """
     if is_due := uow.cases.group_counts()["waiting"] >= settings.heldout_max:
         uow.cases.move_side("heldout", "learn")
         uow.cases.move_side("waiting", "heldout")
@@ -73,7 +77,7 @@ def renew_if_due(uow: UnitOfWork, settings: EvidenceSettings) -> bool:
 
 
 def retire_generation(uow: UnitOfWork) -> None:
-    """Frees every hidden case to learn from. New inputs are held out until they are the usual share again."""
+    """Moves all held-out and waiting cases to `learn`. New inputs are then held out until the usual share is met."""
     uow.cases.move_side("heldout", "learn")
     uow.cases.move_side("waiting", "learn")
     uow.state.update(generation=(generation := uow.state.get().generation + 1))
@@ -90,12 +94,14 @@ def place(
     repository: CaseRepository,
     settings: EvidenceSettings,
     *,
-    can_prove: bool = True,
+    can_hold_out: bool = True,
     originals: Sequence[CaseContent] = (),
 ) -> list[Placement]:
-    """A new input that could never be proof goes to `learn`, or it would crowd out those that can.
+    """Returns each case's group and split, and stores the placements of new inputs.
 
-    `originals` are the cases as they were before personal details were removed. Their runs are known by those words.
+    Without `can_hold_out`, new inputs go to `learn`, so that they do not crowd out unbiased cases.
+
+    `originals` are the cases before personal details were removed, which is the wording that their runs have.
     """
     keys = [keys_of(case) for case in cases]
     for own, said in zip(keys, originals, strict=False):
@@ -110,19 +116,20 @@ def place(
             fresh.append(group)
 
     fresh.sort(key=min)  # Keys are hashes, so this order owes nothing to the file's, which may be sorted by label.
-    sides = _sides(fresh, repository.group_counts(), settings)
-    for group, side in zip(fresh, sides, strict=True):
-        split: Split = side if can_prove else "learn"
-        placed |= dict.fromkeys(group, Placement(group=min(group), split=split))
+    splits = _assign_splits(fresh, repository.group_counts(), settings)
+    for group, split in zip(fresh, splits, strict=True):
+        chosen: Split = split if can_hold_out else "learn"
+        placed |= dict.fromkeys(group, Placement(group=min(group), split=chosen))
     repository.place({key: placement for key, placement in placed.items() if key not in known})
     return [placed[case_keys[0]] for case_keys in keys]
 
 
-def _sides(groups: Sequence[list[str]], counts: Mapping[Split, int], settings: EvidenceSettings) -> list[Split]:
-    """A quota, so the shares are exact to within one. Past a full generation, a fifth wait for the next.
+def _assign_splits(groups: Sequence[list[str]], counts: Mapping[Split, int], settings: EvidenceSettings) -> list[Split]:
+    """Assigns splits by quota, so that the shares are exact to within one.
 
-    It is rounded at random. Otherwise inputs that come singly would get their sides in a fixed beat, which traffic
-    with a beat of its own could match.
+    Once the held-out split is full, a fifth of new inputs wait for the next generation. The quota is rounded at random.
+    Otherwise inputs that arrive one by one would be split in a fixed pattern, which periodic traffic could line up
+    with.
     """
     fresh, before, most = len(groups), sum(counts.values()), settings.heldout_max
     rounding = int(digest(min(map(min, groups), default=""))[:8], 16) / 16**8 if before else 0.5
@@ -131,7 +138,7 @@ def _sides(groups: Sequence[list[str]], counts: Mapping[Split, int], settings: E
     overflow = min(fresh, before + fresh - math.ceil(most / settings.heldout_share))
     waiting = max(0, min(int(overflow * WAITING_SHARE + rounding), fresh - heldout, most - counts["waiting"]))
     quotas: dict[Split, int] = {"heldout": heldout, "waiting": waiting, "learn": fresh - heldout - waiting}
-    return [side for side, count in quotas.items() for _ in range(count)]
+    return [split for split, count in quotas.items() for _ in range(count)]
 
 
 def _already_grouped(known: Mapping[str, Placement]) -> list[list[str]]:
@@ -142,7 +149,7 @@ def _already_grouped(known: Mapping[str, Placement]) -> list[list[str]]:
 
 
 def _join(placements: set[Placement], repository: CaseRepository) -> Placement:
-    """A new case can link groups from both sides. They become `learn`: what was seen cannot be unseen."""
+    """Merges groups that a new case links. If any is in `learn` they all move there, as the agent has seen it."""
     joined = min(placements, key=lambda placement: (get_args(Split).index(placement.split), placement.group))
     if len(placements) > 1:
         repository.merge_groups([placement.group for placement in placements], joined)

@@ -12,19 +12,19 @@ RUNS_CONSIDERED = 100
 
 
 def own_runs(store: Store, context: RunContext) -> list[Run]:
-    """This user's, the newest first."""
+    """Returns this user's runs that the agent may learn from, newest first."""
     with store.read() as uow:
         runs = uow.runs.of_user(context.user, RUNS_CONSIDERED)
         return open_to_learning(uow, [run for run in runs if owner_of(run) == owner_of(context)], context)
 
 
 def open_to_learning(uow: UnitOfWork, runs: Sequence[Run], context: RunContext) -> list[Run]:
-    """Leaves out children, reflections, the asking run and held-out conversations. An experiment has none."""
+    """Drops child runs, reflection runs, the current run and held-out conversations. An experiment sees no runs."""
     roots = [] if context.in_experiment else [run for run in runs if not (run.root or run.is_reflection)]
     hidden = {run.session or run.id for run in roots if split.heldout_cases_like(run.input, uow.cases)}
     return [run for run in roots if (run.session or run.id) not in hidden and run.id != context.run_id]
 
 
 def own_feedback(uow: UnitOfWork, run: Run) -> list[Feedback]:
-    """The operator's and the user's own. Another user's is theirs."""
+    """Returns the feedback from the operator and from the run's own user. Other users' feedback stays private."""
     return [each for each in uow.runs.feedback(run.id) if each.user in (None, run.user)]

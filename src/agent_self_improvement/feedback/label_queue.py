@@ -1,4 +1,4 @@
-"""Chooses runs for a person to label: those that would teach most, and random ones, whose labels can be proof."""
+"""Chooses runs for a person to label: informative ones for training, and random ones for the held-out test."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.evals.judging.rubric import RubricFile
 
 RUNS_CONSIDERED = 1000
-MOST_OFFERS = 200
+MAX_COUNT = 200
 ALIKE = 0.5
 WORDS_OF_FREE_TEXT = 12
 
@@ -49,8 +49,8 @@ class LabelQueue:
         Args:
             count: How many runs to pick.
         """
-        if not 1 <= count <= MOST_OFFERS:
-            raise InputError(f"Ask for 1 to {MOST_OFFERS} runs at a time.")
+        if not 1 <= count <= MAX_COUNT:
+            raise InputError(f"Ask for 1 to {MAX_COUNT} runs at a time.")
         with self._store.write() as uow:
             runs = latest_answered(uow, RUNS_CONSIDERED)
             wants = "rating" if self._is_free_text(uow, runs) else "expected"
@@ -62,9 +62,9 @@ class LabelQueue:
             known = [case.input for case in uow.cases.on_side("learn") if not case.is_open]
         ratings = {run_id: each.mark for run_id, given in said.items() for each in given if each.mark is not None}
         known += [run.input for run in runs if run.id in done]
-        teaching = list(islice(_most_teaching(rest, ratings, known), count - len(drawn)))
+        teaching = list(islice(_most_informative(rest, ratings, known), count - len(drawn)))
         if wants == "expected":
-            self._keep_from_the_proof([run for run, _ in teaching])
+            self._assign_to_learn([run for run, _ in teaching])
         turns = zip_longest(
             ((run, "teaching", why) for run, why in teaching),
             ((run, "random", "picked at random") for run in drawn),
@@ -76,10 +76,10 @@ class LabelQueue:
             for run, kind, why in filter(None, chain.from_iterable(turns))
         ]
 
-    def _keep_from_the_proof(self, runs: Sequence[Run]) -> None:
-        """They were chosen by their answers, so their labels can only teach."""
+    def _assign_to_learn(self, runs: Sequence[Run]) -> None:
+        """Puts the inputs in the learn split. They were selected by their answers, so they would bias a test."""
         with self._store.write() as uow:
-            split.place([CaseContent(input=run.input) for run in runs], uow.cases, EvidenceSettings(), can_prove=False)
+            split.place([CaseContent(input=run.input) for run in runs], uow.cases, EvidenceSettings(), can_hold_out=False)
 
     def _is_free_text(self, uow: UnitOfWork, runs: Sequence[Run]) -> bool:
         if self._rubric.text:
@@ -93,10 +93,10 @@ def _is_label(feedback: Feedback, wants: str) -> bool:
 
 
 def _draw(uow: UnitOfWork, runs: Sequence[Run], done: set[RunId], count: int, *, is_kept: bool) -> list[Run]:
-    """Labelled runs are drawn too. Drawing only from the rest would leave out the mistakes that were noticed."""
+    """Samples runs at random, labelled ones included. Sampling only the rest would miss the known mistakes."""
     earlier = uow.draws.all() if is_kept else {}
-    owed = (uow.runs.get(run_id) for run_id, is_labelled in earlier.items() if not is_labelled)
-    drawn = list(islice(filter(None, owed), count))
+    pending = (uow.runs.get(run_id) for run_id, is_labelled in earlier.items() if not is_labelled)
+    drawn = list(islice(filter(None, pending), count))
     salt = uow.state.get().id
     for run in sorted((run for run in runs if run.id not in earlier), key=lambda run: digest(salt, run.id)):
         if len(drawn) == count:
@@ -108,21 +108,21 @@ def _draw(uow: UnitOfWork, runs: Sequence[Run], done: set[RunId], count: int, *,
     return drawn
 
 
-def _most_teaching(runs: Sequence[Run], ratings: dict[RunId, float], known: Sequence[str]) -> Iterator[tuple[Run, str]]:
-    """Likely wrong, unlike anything labelled or already offered, and like many others that a label would help."""
+def _most_informative(runs: Sequence[Run], ratings: dict[RunId, float], known: Sequence[str]) -> Iterator[tuple[Run, str]]:
+    """Ranks runs for active learning: likely wrong, unlike those labelled or picked, and similar to many others."""
     terms, labelled = {run.id: terms_of(run.input) for run in runs}, [terms_of(text) for text in known]
     novelty = {run_id: 1 - max((_overlap(own, each) for each in labelled), default=0) for run_id, own in terms.items()}
-    kin = {run_id: sum(_overlap(own, each) >= ALIKE for each in terms.values()) - 1 for run_id, own in terms.items()}
-    doubt = {run.id: 1 - ratings.get(run.id, 0.5 if run.confidence is None else run.confidence) for run in runs}
+    similar = {run_id: sum(_overlap(own, each) >= ALIKE for each in terms.values()) - 1 for run_id, own in terms.items()}
+    uncertainty = {run.id: 1 - ratings.get(run.id, 0.5 if run.confidence is None else run.confidence) for run in runs}
     left = [*runs]
     while left:
-        best = max(left, key=lambda run: (0.1 + doubt[run.id]) * novelty[run.id] * math.log2(2 + kin[run.id]))
+        best = max(left, key=lambda run: (0.1 + uncertainty[run.id]) * novelty[run.id] * math.log2(2 + similar[run.id]))
         if not novelty[best.id]:
             return
         reasons = {
-            "rated low" if best.id in ratings else "low confidence": doubt[best.id] > 0.5,
+            "rated low" if best.id in ratings else "low confidence": uncertainty[best.id] > 0.5,
             "unlike any labelled run": novelty[best.id] > ALIKE,
-            f"like {counted(kin[best.id], 'other run')}": kin[best.id] > 0,
+            f"like {counted(similar[best.id], 'other run')}": similar[best.id] > 0,
         }
         yield best, ", ".join(reason for reason, holds in reasons.items() if holds) or "not labelled yet"
         left.remove(best)

@@ -1,4 +1,4 @@
-"""What people said of runs, reduced so that nobody counts twice and no end user drowns out the rest."""
+"""Weights feedback so that nobody counts twice and no end user outweighs the rest."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,24 +13,24 @@ SHARE_OF_THE_REST = 0.25
 @dataclass(frozen=True)
 class Vote:
     user: str | None
-    """None is never capped."""
+    """None is the operator, whose weight is never capped."""
     value: float
     weight: float = 1
 
 
-def standing_ratings(run: Run, feedback: Sequence[Feedback]) -> list[Feedback]:
-    """Each person's last, unless the run was another user's."""
-    heard = (each for each in feedback if None in (each.user, run.user) or each.user == run.user)
-    return [*{each.user: each for each in heard if each.rating is not None}.values()]
+def latest_ratings(run: Run, feedback: Sequence[Feedback]) -> list[Feedback]:
+    """Returns each person's latest rating, ignoring end users who rated another user's run."""
+    relevant = (each for each in feedback if None in (each.user, run.user) or each.user == run.user)
+    return [*{each.user: each for each in relevant if each.rating is not None}.values()]
 
 
 def rating_votes(ratings: Sequence[Feedback], weight: float = 1) -> list[Vote]:
-    """Those who rated one run share its weight."""
+    """Splits one run's weight evenly among those who rated it."""
     return [Vote(each.user, each.rating or 0, weight / len(ratings)) for each in ratings]
 
 
-def last_word(feedback: Sequence[Feedback]) -> Feedback | None:
-    """On whether the task succeeded. An end user who says the same again does not get the last word back."""
+def latest_outcome(feedback: Sequence[Feedback]) -> Feedback | None:
+    """Returns the latest feedback on whether the task succeeded, ignoring an end user who only repeats themselves."""
     last, said = None, dict[str | None, bool]()
     for each in feedback:
         if each.succeeded is not None and (each.user is None or said.get(each.user) != each.succeeded):
@@ -39,7 +39,7 @@ def last_word(feedback: Sequence[Feedback]) -> Feedback | None:
 
 
 def capped(votes: Sequence[Vote]) -> list[Vote]:
-    """The busiest end user weighs no more than the next, or than a quarter of all the rest if that is more."""
+    """Caps the busiest end user's weight at the runner-up's, or at a quarter of everyone else's if that is more."""
     totals: dict[str, float] = defaultdict(float)
     for vote in votes:
         if vote.user is not None:

@@ -21,7 +21,7 @@ from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.contracts.text import well_formed
-from agent_self_improvement.feedback.opinions import last_word
+from agent_self_improvement.feedback.opinions import latest_outcome
 from agent_self_improvement.memory.corrections import effect_of, entries
 from agent_self_improvement.memory.facts import in_days
 from agent_self_improvement.memory.policy import MemoryPolicy, Vetted
@@ -34,7 +34,7 @@ MAX_CHARACTERS = 100_000
 
 class Receipt(Feedback):
     notes: tuple[str, ...] = ()
-    """What came of it, and what was set aside and why."""
+    """What the feedback changed, and what was ignored and why."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class FeedbackRecorder:
     trials: Trials
 
     def take(self, run_id: str, **said: object) -> Receipt:
-        """`said` are fields of Feedback."""
+        """Stores feedback on a run and learns from it. `said` holds the fields of `Feedback`."""
         with self.store.read() as uow:
             run = run_control.find(uow, run_id)
             root = run_control.find(uow, run.root) if run.root else run
@@ -70,7 +70,7 @@ class FeedbackRecorder:
     def _learn(
         self, uow: UnitOfWork, feedback: Feedback, lessons: Sequence[Vetted], given_away: Sequence[CaseContent]
     ) -> Iterator[str]:
-        """A child's input was drawn from its root's, so a correction gives both away."""
+        """Learns from the feedback. A child run's input derives from its root's, so a correction exposes both."""
         for lesson in lessons:
             try:
                 yield effect_of(self.policy.write(uow, lesson))
@@ -81,7 +81,7 @@ class FeedbackRecorder:
             split.move_to_learn(CaseContent(input=taught.input), uow)
 
     def _was_undone(self, uow: UnitOfWork, feedback: Feedback, run: Run, lessons: Sequence[Vetted]) -> bool:
-        """Something that it taught has since been forgotten or replaced, or its case removed."""
+        """Whether a fact from this feedback has since been forgotten or replaced, or its case removed."""
         kept = ((uow.memory.in_slot(each.entry.scope, each.entry.slot), each.entry) for each in lessons)
         if any(fact is None or fact.has_expired or fact.value != entry.value for fact, entry in kept):
             return True
@@ -99,7 +99,7 @@ class FeedbackRecorder:
 
 
 def checked(run: Run, **said: object) -> Feedback:
-    """Its id comes from what it says, so the same feedback given twice is stored once."""
+    """Validates feedback. Its id is a hash of its content, so the same feedback given twice is stored once."""
     if run.is_reflection:
         raise InputError("A reflection takes no feedback. `asi memory forget` and `asi reject` undo what it learned.")
     texts = {name: text for name, text in said.items() if isinstance(text, str)}
@@ -135,12 +135,15 @@ def checked(run: Run, **said: object) -> Feedback:
 
 
 def _is_repeat(feedback: Feedback, earlier: Sequence[Feedback]) -> bool:
-    """An older one given again is a change of mind. The operator may also repeat a word that a user has overridden."""
+    """Whether the feedback only repeats its author's latest.
+
+    Giving older feedback again is a change of mind. The operator may also repeat an outcome that a user has overridden.
+    """
     if keyed := [each.id for each in earlier if feedback.key and each.key == feedback.key]:
         if keyed != [feedback.id]:
             raise Conflict("That idempotency key was used for other feedback on this run. Give each its own key.")
         return True
-    theirs, last = [each.id for each in earlier if each.user == feedback.user], last_word(earlier)
+    theirs, last = [each.id for each in earlier if each.user == feedback.user], latest_outcome(earlier)
     insists = feedback.user is None and last and feedback.succeeded not in (None, last.succeeded)
     return theirs[-1:] == [feedback.id] and not insists
 

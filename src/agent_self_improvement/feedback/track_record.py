@@ -1,4 +1,4 @@
-"""How well some runs went, as one number. It ranks what to reuse, and never approves anything."""
+"""Scores a set of runs with one number. The score ranks what to reuse, and never approves a change."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from pydantic import Field
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Feedback, Run
-from agent_self_improvement.feedback.opinions import Vote, capped, last_word, mean, rating_votes, standing_ratings
+from agent_self_improvement.feedback.opinions import Vote, capped, latest_outcome, mean, rating_votes, latest_ratings
 
 SUCCESS, AUTONOMY, RATING, REUSE = 0.3, 0.2, 0.3, 0.2
 WEIGHTS = {"success": SUCCESS, "autonomy": AUTONOMY, "rating": RATING, "reuse": REUSE}
@@ -19,7 +19,7 @@ class TrackRecord(Record):
     failed: int = 0
     needed_a_person: int = 0
     success: float | None = None
-    """The share that did their task: by the last word on each, or else by whether it completed."""
+    """The share of runs that succeeded: by their latest feedback, or else by whether they completed."""
     rating: float | None = None
     score: float = (SUCCESS + AUTONOMY + RATING) / 2
     signals: dict[str, float] = Field({}, exclude=True)
@@ -27,7 +27,7 @@ class TrackRecord(Record):
 
 
 def track_record(uow: UnitOfWork, runs: Sequence[Run]) -> TrackRecord:
-    """A child has the ratings and the outcome of the run that it served, unless it has its own."""
+    """Scores the runs. A child run without feedback of its own inherits that of its root run."""
     ended = [run for run in runs if run.status in ("completed", "failed") and not run.imported]
     completed = {run.id for run in ended if run.status == "completed"}
     asked = uow.questions.runs_that_asked([run.id for run in ended])
@@ -35,8 +35,8 @@ def track_record(uow: UnitOfWork, runs: Sequence[Run]) -> TrackRecord:
     said = uow.runs.feedback_by_run({each for run in ended for each in (run.id, run.root) if each})
     for run in ended:
         own, roots = said[run.id], said[run.root] if run.root else []
-        votes += rating_votes(standing_ratings(run, own) or standing_ratings(run, roots))
-        words.append(last_word(own) or last_word(roots))
+        votes += rating_votes(latest_ratings(run, own) or latest_ratings(run, roots))
+        words.append(latest_outcome(own) or latest_outcome(roots))
     ratings, successes = capped(votes), capped(_success_votes(ended, words))
     signals = {
         "success": _weighed_rate(successes),
@@ -57,7 +57,7 @@ def track_record(uow: UnitOfWork, runs: Sequence[Run]) -> TrackRecord:
 
 
 def _success_votes(runs: Sequence[Run], words: Sequence[Feedback | None]) -> list[Vote]:
-    """All of a speaker's runs are capped together. Capping only those that they spoke of would hide complaints."""
+    """Caps all of a user's runs together. Capping only those that they gave feedback on would hide complaints."""
     speakers = {word.user for word in words if word}
     return [
         Vote(run.user if run.user in speakers else None, bool(word.succeeded) if word else run.status == "completed")
@@ -70,5 +70,5 @@ def _weighed_rate(votes: Sequence[Vote]) -> float:
 
 
 def _rate(good: float, total: float) -> float:
-    """Starts at a half, so that one lucky run does not outrank a long good record."""
+    """Returns a rate smoothed towards a half, so that one lucky run does not outrank a long good record."""
     return (good + 1) / (total + 2)

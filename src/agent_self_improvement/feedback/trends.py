@@ -1,4 +1,4 @@
-"""How live runs are going, by version and by day. It describes, and proves nothing."""
+"""Summarises live runs by version and by day. These are descriptive figures, not a statistical test."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.contracts.text import counted
-from agent_self_improvement.feedback.opinions import capped, mean, rating_votes, standing_ratings
+from agent_self_improvement.feedback.opinions import capped, mean, rating_votes, latest_ratings
 from agent_self_improvement.feedback.track_record import track_record
 
 RUNS_CONSIDERED = 5000
@@ -26,9 +26,9 @@ class Trend(Record):
     rating: float | None
     tokens: float
     usd: float | None
-    """For one run, as is `tokens`."""
+    """The mean for one run, as is `tokens`."""
     seconds: float | None
-    """The median, of the runs that asked nobody."""
+    """The median over the runs that did not wait for a person."""
     score: float
 
     def __str__(self) -> str:
@@ -67,7 +67,7 @@ class Trends:
 
 
 def _window(uow: UnitOfWork, limit: int) -> list[Run]:
-    """The latest runs, the oldest first. If most are one end user's, it reaches further back for the others'."""
+    """Returns the latest runs, oldest first. If most are one end user's, older runs of other users are added."""
     latest = uow.runs.latest_served(limit)
     for user, count in Counter(run.user for run in latest).most_common(1):
         if user is not None and count > limit / 2:
@@ -80,7 +80,7 @@ def _trend(uow: UnitOfWork, name: str, runs: Sequence[Run]) -> Trend:
     asked = uow.questions.runs_that_asked([run.id for run in runs])
     seconds = [(run.ended_at - run.started_at).total_seconds() for run in runs if run.ended_at and run.id not in asked]
     said = uow.runs.feedback_by_run([run.id for run in runs])
-    ratings = [given for run in runs if (given := standing_ratings(run, said[run.id]))]
+    ratings = [given for run in runs if (given := latest_ratings(run, said[run.id]))]
     return Trend(
         name=name,
         runs=len(runs),
