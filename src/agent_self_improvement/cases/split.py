@@ -52,7 +52,9 @@ def make_room(uow: UnitOfWork, settings: EvidenceSettings, *, imported: int = 0)
         return
     hidden = uow.cases.on_side("heldout") + uow.cases.on_side("waiting")
     newest = max((case.label.stretch for case in hidden if case.label), default=0)
-    movable = {case.id for case in biased_among(hidden, uow) if case.label and (imported or case.label.stretch < newest)}
+    movable = {
+        case.id for case in biased_among(hidden, uow) if case.label and (imported or case.label.stretch < newest)
+    }
     movable |= {case.id for case in hidden if imported and case.is_open}
     needed = {case.group for case in hidden if case.id not in movable}
     groups = [group for group in dict.fromkeys(case.group for case in hidden) if group not in needed]

@@ -39,7 +39,9 @@ def among(learn: Sequence[Case], selector: ContextSelector) -> list[SuspectLabel
     if unreliable:
         polls = _polls([case for case in cases if _user(case) not in unreliable], selector, _is_unconfirmed)
     found = [
-        SuspectLabel(case=case, reason=unreliable[user]) for case in cases if (user := _user(case)) and user in unreliable
+        SuspectLabel(case=case, reason=unreliable[user])
+        for case in cases
+        if (user := _user(case)) and user in unreliable
     ]
     if _look_noisy(polls):
         found += [SuspectLabel(case=poll.case, reason=_reason(poll.rivals)) for poll in polls if poll.rivals]
@@ -58,7 +60,9 @@ def suspects(learn: Sequence[Case], selector: ContextSelector, most: int | None 
     if sum(poll.agrees for poll in polls) < len(polls) / 2:
         return []
     return [
-        SuspectLabel(case=poll.case, reason=_reason(poll.rivals)) for poll in polls if len(poll.rivals) >= VOTES_AGAINST_IMPORTED
+        SuspectLabel(case=poll.case, reason=_reason(poll.rivals))
+        for poll in polls
+        if len(poll.rivals) >= VOTES_AGAINST_IMPORTED
     ]
 
 
@@ -82,10 +86,10 @@ def _polls(cases: Sequence[Case], selector: ContextSelector, is_asked: Callable[
         return []
     sources, polls = [(_user(case), None if _user(case) else case.group) for case in cases], []
     for at, near in zip(asked, selector.neighbours([case.input for case in cases], asked, NEIGHBOURS), strict=True):
-        counted_sources, weights, voters = {sources[at]}, defaultdict[str, float](float), defaultdict[str, list[Case]](list)
+        voted, weights, voters = {sources[at]}, defaultdict[str, float](float), defaultdict[str, list[Case]](list)
         for other, similarity in near:
-            if sources[other] not in counted_sources and len(counted_sources) <= VOTERS:
-                counted_sources.add(sources[other])
+            if sources[other] not in voted and len(voted) <= VOTERS:
+                voted.add(sources[other])
                 weights[answers[other]] += similarity**2
                 voters[answers[other]].append(cases[other])
         own = weights[answers[at]]

@@ -7,7 +7,7 @@ from agent_self_improvement.composition_root.folder import AgentFolder
 from agent_self_improvement.composition_root.runtime import Runtime
 from agent_self_improvement.contracts.errors import InputError, SetupError
 from agent_self_improvement.contracts.llm import LlmClient
-from agent_self_improvement.ops.retention import Forgetting
+from agent_self_improvement.ops.retention import InMemoryRetention
 from agent_self_improvement.ops.upgrade import upgrade
 
 
@@ -20,7 +20,7 @@ def ready(runtime: Runtime) -> Runtime:
     home = runtime.folder
     if home.is_export:
         runtime.version_folders.install(home.path)
-        runtime.runner.observers.append(Forgetting(runtime.store).note)
+        runtime.runner.observers.append(InMemoryRetention(runtime.store).note)
     elif not runtime.is_initialised():
         if runtime.database_url != home.own_database_url(create=False) and home.has_own_store:
             raise SetupError(

@@ -79,7 +79,9 @@ class LabelQueue:
     def _assign_to_learn(self, runs: Sequence[Run]) -> None:
         """Puts the inputs in the learn split. They were selected by their answers, so they would bias a test."""
         with self._store.write() as uow:
-            split.place([CaseContent(input=run.input) for run in runs], uow.cases, EvidenceSettings(), can_hold_out=False)
+            split.place(
+                [CaseContent(input=run.input) for run in runs], uow.cases, EvidenceSettings(), can_hold_out=False
+            )
 
     def _is_free_text(self, uow: UnitOfWork, runs: Sequence[Run]) -> bool:
         if self._rubric.text:
@@ -108,11 +110,15 @@ def _draw(uow: UnitOfWork, runs: Sequence[Run], done: set[RunId], count: int, *,
     return drawn
 
 
-def _most_informative(runs: Sequence[Run], ratings: dict[RunId, float], known: Sequence[str]) -> Iterator[tuple[Run, str]]:
+def _most_informative(
+    runs: Sequence[Run], ratings: dict[RunId, float], known: Sequence[str]
+) -> Iterator[tuple[Run, str]]:
     """Ranks runs for active learning: likely wrong, unlike those labelled or picked, and similar to many others."""
     terms, labelled = {run.id: terms_of(run.input) for run in runs}, [terms_of(text) for text in known]
     novelty = {run_id: 1 - max((_overlap(own, each) for each in labelled), default=0) for run_id, own in terms.items()}
-    similar = {run_id: sum(_overlap(own, each) >= ALIKE for each in terms.values()) - 1 for run_id, own in terms.items()}
+    similar = {
+        run_id: sum(_overlap(own, each) >= ALIKE for each in terms.values()) - 1 for run_id, own in terms.items()
+    }
     uncertainty = {run.id: 1 - ratings.get(run.id, 0.5 if run.confidence is None else run.confidence) for run in runs}
     left = [*runs]
     while left:

@@ -52,7 +52,7 @@ class FeedbackRecorder:
             asked = content_of(uow, run, anonymous=False)
             served = content_of(uow, root, anonymous=False) if run.root else asked
         feedback = checked(run, **said)
-        notes = [*_hearing(feedback, run)]
+        notes = [*_ignored_rating(feedback, run)]
         lessons = list(self._vetted(feedback, run, asked, origin_of(served), notes))
         with self.store.write() as uow:
             is_repeat = _is_repeat(feedback, uow.runs.feedback(run_control.find(uow, run_id).id))
@@ -68,15 +68,15 @@ class FeedbackRecorder:
         return Receipt(**dict(feedback), notes=tuple(notes))
 
     def _learn(
-        self, uow: UnitOfWork, feedback: Feedback, lessons: Sequence[Vetted], given_away: Sequence[CaseContent]
+        self, uow: UnitOfWork, feedback: Feedback, lessons: Sequence[Vetted], exposed: Sequence[CaseContent]
     ) -> Iterator[str]:
         """Learns from the feedback. A child run's input derives from its root's, so a correction exposes both."""
         for lesson in lessons:
             try:
                 yield effect_of(self.policy.write(uow, lesson))
             except InputError as refusal:
-                yield _set_aside(lesson.entry, refusal)
-        for taught in given_away if feedback.correction and feedback.user is None else ():
+                yield _not_remembered(lesson.entry, refusal)
+        for taught in exposed if feedback.correction and feedback.user is None else ():
             split.move_to_learn(taught, uow)
             split.move_to_learn(CaseContent(input=taught.input), uow)
 
@@ -95,7 +95,7 @@ class FeedbackRecorder:
             try:
                 yield self.policy.vet(entry)
             except InputError as refusal:
-                notes.append(_set_aside(entry, refusal))
+                notes.append(_not_remembered(entry, refusal))
 
 
 def checked(run: Run, **said: object) -> Feedback:
@@ -144,14 +144,14 @@ def _is_repeat(feedback: Feedback, earlier: Sequence[Feedback]) -> bool:
             raise Conflict("That idempotency key was used for other feedback on this run. Give each its own key.")
         return True
     theirs, last = [each.id for each in earlier if each.user == feedback.user], latest_outcome(earlier)
-    insists = feedback.user is None and last and feedback.succeeded not in (None, last.succeeded)
-    return theirs[-1:] == [feedback.id] and not insists
+    overrides_user = feedback.user is None and last and feedback.succeeded not in (None, last.succeeded)
+    return theirs[-1:] == [feedback.id] and not overrides_user
 
 
-def _hearing(feedback: Feedback, run: Run) -> Iterator[str]:
+def _ignored_rating(feedback: Feedback, run: Run) -> Iterator[str]:
     if feedback.rating is not None and None not in (feedback.user, run.user) and feedback.user != run.user:
         yield "The rating counts for nothing, as the run was another user's."
 
 
-def _set_aside(entry: Entry, refusal: InputError) -> str:
+def _not_remembered(entry: Entry, refusal: InputError) -> str:
     return f"The {entry.kind} is stored with the run, and not remembered. {refusal}"

@@ -7,7 +7,7 @@ from pydantic import Field
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Feedback, Run
-from agent_self_improvement.feedback.opinions import Vote, capped, latest_outcome, mean, rating_votes, latest_ratings
+from agent_self_improvement.feedback.opinions import Vote, capped, latest_outcome, latest_ratings, mean, rating_votes
 
 SUCCESS, AUTONOMY, RATING, REUSE = 0.3, 0.2, 0.3, 0.2
 WEIGHTS = {"success": SUCCESS, "autonomy": AUTONOMY, "rating": RATING, "reuse": REUSE}

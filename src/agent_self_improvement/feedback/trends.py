@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.contracts.text import counted
-from agent_self_improvement.feedback.opinions import capped, mean, rating_votes, latest_ratings
+from agent_self_improvement.feedback.opinions import capped, latest_ratings, mean, rating_votes
 from agent_self_improvement.feedback.track_record import track_record
 
 RUNS_CONSIDERED = 5000

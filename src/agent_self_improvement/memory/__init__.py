@@ -1,1 +1,1 @@
-"""Memory changes at once, outside the pipeline. In return it has one policy, an audit trail and a way back."""
+"""Memory. Writes skip the proposal pipeline, but pass one policy, are audited and can be reverted."""

@@ -1,4 +1,4 @@
-"""What is remembered of a correction or a right answer, and for whom."""
+"""Turns a correction or an expected answer into memory entries, and decides whose they are."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,7 @@ HOW_TO_SHARE = "To share your words with everyone, give them again with `share=T
 def entries(
     feedback: Feedback, run: Run, asked: CaseContent, notes: list[str], **provenance: object
 ) -> Iterator[Entry]:
-    """`notes` is told why something is not remembered."""
+    """Yields the entries to remember. Where something is left out, the reason is appended to `notes`."""
     if not (feedback.correction or feedback.expected):
         return
     if feedback.user not in (None, run.user):
@@ -68,7 +68,7 @@ def effect_of(written: Written) -> str:
 
 
 def forget_answers_of(case: Case, uow: UnitOfWork) -> None:
-    """That of its own run, and any that was given again for the same input."""
+    """Forgets the remembered answer from the case's run, and any identical answer for the same input."""
     if case.label is None:
         return
     same = origin_of(case), case.expected_text

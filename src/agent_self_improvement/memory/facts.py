@@ -1,4 +1,4 @@
-"""A person's side of memory: adding, finding, forgetting and undoing."""
+"""The operator's memory API: add, search, forget and revert."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Revised(Record):
 
     @property
     def replacement(self) -> str:
-        """What an approved fact took the place of, and how to undo that. Empty if nothing."""
+        """Says which fact the approved one replaced, and how to undo that. Empty if it replaced none."""
         old = (fact for fact in self.retired if fact.ending == "superseded" and fact.added != NEVER)
         return replacement(next(old, None), self.revision)
 

@@ -65,7 +65,10 @@ class Files:
 
 
 def passages(text: str, size: int) -> Iterator[str]:
-    """Whole lines where it can. A heading, or a blank line in a passage that is half full, starts another."""
+    """Splits text into passages, between lines where it can.
+
+    A heading starts a new passage, and so does a blank line once the current one is half full.
+    """
     passage = ""
     for line in text.splitlines():
         for piece in [line] if len(line) <= size else textwrap.wrap(line, size):

@@ -1,4 +1,4 @@
-"""Which facts matter most. Going by use alone would always prune the newest."""
+"""Ranks facts by importance. Ranking by use alone would always prune the newest."""
 
 import math
 from collections.abc import Iterable
@@ -10,12 +10,12 @@ from agent_self_improvement.contracts.settings import MemorySettings
 
 HALF_LIFE = timedelta(days=30)
 STALE_AFTER = timedelta(days=90)
-OPERATORS_WORD = 2
+OPERATOR_BONUS = 2
 
 
 def of(fact: Fact) -> float:
     support = (
-        1 + math.log1p(fact.sessions) + math.log1p(fact.confirmations) + OPERATORS_WORD * (fact.source == "operator")
+        1 + math.log1p(fact.sessions) + math.log1p(fact.confirmations) + OPERATOR_BONUS * (fact.source == "operator")
     )
     return support * fact.confidence * math.pow(0.5, (now() - fact.used_at) / HALF_LIFE)
 
@@ -25,6 +25,6 @@ def is_stale(fact: Fact) -> bool:
 
 
 def least_first(facts: Iterable[Fact], settings: MemorySettings) -> list[Fact]:
-    """Those that may be pruned: not one in its days of grace, and no part of a file."""
+    """Returns the facts that may be pruned, least important first. New facts and file passages are exempt."""
     newest = now() - timedelta(days=settings.grace_days)
     return sorted((fact for fact in facts if fact.created_at <= newest and fact.kind != "file"), key=of)

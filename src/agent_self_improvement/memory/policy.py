@@ -1,4 +1,4 @@
-"""The one write path: what may be remembered, and what becomes of what was remembered before."""
+"""The memory policy: which entries may be written, and how they confirm or replace existing facts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ MAX_KEY_CHARACTERS = 200
 QUOTED_CHARACTERS = 100
 MOST_HELD_FOR_ONE_USER = 20
 SHORTEST_RESTATEMENT = 4
-"""In words. Two keys may well share a shorter value, such as "blue"."""
+"""The fewest words that count as a duplicate. Two keys may well share a shorter value, such as "blue"."""
 _KEYED_BY_INPUT = ("answer", "correction", "teaching")
 
 
@@ -30,7 +30,7 @@ class Written(Record):
 
     @property
     def replacement(self) -> str:
-        """What it took the place of, and how to undo that. Empty if nothing."""
+        """Says which fact this one replaced, and how to undo that. Empty if it replaced none."""
         return replacement(self.replaced, self.fact.added)
 
 
@@ -54,9 +54,9 @@ class MemoryPolicy:
     vectors: Vectors
 
     def vet(self, entry: Entry, context: Sequence[str] = ()) -> Vetted:
-        """All that needs no store, so that no lock is held while a text is embedded.
+        """Validates and embeds an entry. It does not touch the store, so no lock is held while embedding.
 
-        `context` is what the writer had been shown. To store that again would only breed copies.
+        `context` is the text that the writer was shown. An entry that only restates it is refused.
         """
         texts = entry.key, entry.value, entry.reason
         key_limit = self.settings.max_characters if entry.kind in _KEYED_BY_INPUT else MAX_KEY_CHARACTERS
@@ -98,7 +98,10 @@ class MemoryPolicy:
         return Written(fact=revision.add(entry, vetted.vector), outcome="superseded" if old else "added", replaced=old)
 
     def _make_room(self, revision: Revision, entry: Entry) -> None:
-        """Shared memory is too large to rank at each write, so it is pruned when it is tidied."""
+        """Prunes one fact if the user's memory is full.
+
+        Shared memory is too large to rank here, so `tidy` prunes it.
+        """
         memory, limit = revision.uow.memory, self.settings.max_facts_a_user
         if memory.count(entry.scope) < limit:
             return
@@ -120,7 +123,7 @@ def _is_same(first: str, second: str) -> bool:
 
 
 def _duplicate(uow: UnitOfWork, entry: Entry, old: Fact | None) -> Fact | None:
-    """The fact in its slot if that says the same, or else the same sentence under another key."""
+    """Returns the fact with the same key and value or, if the key is new, one with the same value."""
     if old:
         return old if _is_same(old.value, entry.value) and not old.has_expired else None
     if entry.source == "operator" or entry.kind in _KEYED_BY_INPUT or len(words(entry.value)) < SHORTEST_RESTATEMENT:
@@ -130,7 +133,7 @@ def _duplicate(uow: UnitOfWork, entry: Entry, old: Fact | None) -> Fact | None:
 
 
 def _outranks(entry: Entry, same: Fact) -> bool:
-    """The operator's word replaces the agent's even when it is the same, and so does a new expiry of theirs."""
+    """Whether an operator's entry replaces an identical fact, because the source or the expiry differs."""
     return entry.source == "operator" and (same.source != "operator" or entry.expires_at != same.expires_at)
 
 

@@ -1,4 +1,4 @@
-"""Finds the facts that bear on a text, by keywords and by meaning."""
+"""Retrieves the facts relevant to a text, by keywords and by embeddings."""
 
 import unicodedata
 from collections import Counter
@@ -32,30 +32,30 @@ class MemoryScope:
     user: str | None = None
     session: str | None = None
     revision: int | None = None
-    """None is the latest."""
+    """The memory revision to read. None means the latest."""
     blind_to: str | None = None
-    """The origin of the case under test."""
+    """In an evaluation, the origin of the case under test. Facts from that origin are hidden."""
 
     @property
     def scopes(self) -> list[str]:
-        """An evaluation sees only what is shared."""
+        """The scopes to search. An evaluation sees only shared memory."""
         return [SHARED] if self.blind_to else scopes_seen_by(self.user, self.session)
 
 
 def origin_of(case: CaseContent) -> str:
-    """By its last turn alone, which is all that a correction quotes."""
+    """Returns a key for the case's input. It ignores earlier turns, as a correction quotes only the last."""
     return split.keys_of(CaseContent(input=case.input))[0]
 
 
 def answer_key(task: Task) -> str:
-    """The same words with other variables, or under another system message, are another question."""
+    """Returns the key of a remembered answer. It covers the input, the variables and the system message."""
     variables = [as_text(dict(sorted(task.variables.items())))] if task.variables else []
     context = [digest(task.brief.context)[:16]] if task.brief and task.brief.context else []
     return "\n".join([task.input, *variables, *context])
 
 
 def _is_in_latin_script(text: str) -> bool:
-    """The embedding model is English. To it, any two texts in another script are alike."""
+    """Whether the text is worth embedding. The model is English, and rates all texts in other scripts as similar."""
     letters = [char for char in text if char.isalpha()]
     return 2 * sum(unicodedata.name(char, "").startswith("LATIN") for char in letters) >= len(letters)
 
@@ -67,7 +67,7 @@ class Recall:
     vectors: Vectors
 
     def search(self, query: str, memory_scope: MemoryScope, limit: int) -> list[Fact]:
-        """The best first. The two rankings are merged by reciprocal rank."""
+        """Returns matching facts, best first, by reciprocal rank fusion of the two rankings."""
         scores: Counter[FactId] = Counter()
         for ranking in self.rankings(query, memory_scope, max(limit, CANDIDATES)):
             scores.update({fact_id: 1 / (RANK_DAMPING + rank) for rank, fact_id in enumerate(ranking)})
@@ -78,7 +78,7 @@ class Recall:
         return [fact for fact in ranked if not fact.has_expired and not (blind_to and fact.origin == blind_to)][:limit]
 
     def rankings(self, query: str, memory_scope: MemoryScope, limit: int) -> tuple[list[FactId], list[FactId]]:
-        """By meaning, and by keywords."""
+        """Returns two rankings: by embedding similarity, and by keywords."""
         query = well_formed(query[:QUERY_CHARACTERS])
         with self.store.read() as uow:
             revision = uow.state.get().memory_revision if memory_scope.revision is None else memory_scope.revision
@@ -89,13 +89,16 @@ class Recall:
             return near, uow.memory.matching(terms_of(query), scopes, revision, limit)
 
     def exactly(self, kind: FactKind, key: str, memory_scope: MemoryScope) -> Fact | None:
-        """From the narrowest scope that has one."""
+        """Returns the fact with this exact key, from the narrowest scope that has one."""
         with self.store.read() as uow:
             found = (uow.memory.in_slot(scope, slot_of(kind, key)) for scope in memory_scope.scopes)
             return next((fact for fact in found if fact and not fact.has_expired), None)
 
     def for_prompt(self, text: str, run: Task, history: Sequence[Message], memory_scope: MemoryScope) -> list[Fact]:
-        """The best first. Room that is left goes to the user's own facts, as a preference matches no input."""
+        """Returns the facts for a prompt, best first.
+
+        Spare room goes to the user's own facts, because a preference rarely matches the input's words.
+        """
         limit = self.settings.facts_a_prompt
         found = self.search(text, memory_scope, limit) if limit else []
         facts = [fact for fact in found if may_apply(fact, text, history)]

@@ -21,7 +21,7 @@ class Revision:
     retired: list[Fact] = field(default_factory=list)
 
     def add(self, entry: Entry, vector: bytes | None, *, held: bool = False) -> Fact:
-        """Supersedes what is in its slot. A held one changes nothing until a person lets it in."""
+        """Adds a fact, superseding any with the same key. A held fact has no effect until a person approves it."""
         if not held and (old := self.uow.memory.in_slot(entry.scope, entry.slot)):
             self.retire(old, "superseded")
         life = {"id": FactId.random(), "added": NEVER if held else self.number, "retired": NEVER, "ending": None}
@@ -35,14 +35,14 @@ class Revision:
         self.uow.memory.retire(retired)
 
     def restore(self, fact: Fact) -> Fact:
-        """As a new fact, since earlier revisions must stay as they were."""
+        """Restores a fact by adding a copy, since earlier revisions must not change."""
         revived = fact.model_copy(update={"expires_at": None}) if fact.has_expired else fact
         return self.add(revived, self.uow.memory.vector(fact.id))
 
 
 @contextmanager
 def revising(uow: UnitOfWork, actor: str, action: str) -> Iterator[Revision]:
-    """A revision that changes nothing leaves no trace."""
+    """Opens the next revision. It is recorded and audited only if it changes something."""
     revision = Revision(uow, uow.state.get().memory_revision + 1)
     yield revision
     if touched := [*revision.added, *revision.retired]:

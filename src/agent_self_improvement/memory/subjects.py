@@ -1,4 +1,4 @@
-"""What a follow-up such as "And how much is that?" is about, so that its correction is recalled for nothing else."""
+"""Finds what a follow-up such as "And how much is that?" is about, so that its correction applies only there."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ _CONTINUING = frozenset(words("and et und y e и और"))
 
 
 def subject_of(text: str, history: Sequence[Message]) -> str:
-    """The last user turn that stood by itself. Empty if this one does."""
+    """Returns the last user turn that does not refer back. Empty if this text does not refer back either."""
     earlier = [turn.text for turn in reversed(history) if turn.role == "user"]
     if not (earlier and _refers_back(text)):
         return ""
@@ -26,7 +26,10 @@ def subject_of(text: str, history: Sequence[Message]) -> str:
 
 
 def may_apply(fact: Fact, text: str, history: Sequence[Message] = ()) -> bool:
-    """The text has all of the fact's subject, or some of it and nothing new. A red kettle is not the blue one."""
+    """Whether the text is about the fact's subject: it has all the subject's terms, or some and no new ones.
+
+    So a correction about a blue kettle is not recalled for a red one.
+    """
     if not fact.subject:
         return True
     subject, asked = terms_of(fact.subject), terms_of(f"{subject_of(text, history)} {text}")

@@ -1,4 +1,4 @@
-"""Keeps a person's answer to the agent, so that the same question is not asked again."""
+"""Remembers people's answers to the agent's questions, so that it does not ask the same twice."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Teachings:
     recall: Recall
 
     def find(self, question: str, run_id: RunId, user: str | None, session: str | None) -> Fact | None:
-        """One from another run. A run that asks the same thing twice means to."""
+        """Returns an answer given in another run. A run that repeats its own question wants a fresh answer."""
         taught = self.recall.exactly("teaching", question, MemoryScope(user, session))
         if taught is None or taught.run_id == run_id:
             return None
@@ -29,7 +29,11 @@ class Teachings:
         return taught
 
     def keep(self, question: str, answer: str, run_id: RunId, asker: Occasion, run_input: str) -> None:
-        """For the run's owner. The operator's is for everyone. Evaluations see that, so its input is no proof."""
+        """Remembers an answer for the run's owner.
+
+        On the operator's run it is shared with everyone. Evaluations then see it, so the input moves to the learn
+        split.
+        """
         source, owner = CaseContent(input=run_input), owner_of(asker)
         place = {} if owner is None else private_to(asker.user, asker.session)
         with suppress(InputError):  # An answer that may not be kept, such as a password, still serves its own run.

@@ -1,4 +1,4 @@
-"""Facts' vectors, held in this process and brought up to date from the store by revision."""
+"""An in-process index of fact embeddings, kept in step with the store by revision."""
 
 import threading
 from collections.abc import Sequence
@@ -64,7 +64,7 @@ class Vectors:
         self._lock = threading.Lock()
 
     def embed(self, text: str) -> bytes | None:
-        """None when there is no embedding model to be had. Keywords then serve alone."""
+        """Embeds the text. Returns None if no embedding model is available, and search then uses keywords alone."""
         try:
             return self._embedder.embed([text])[0] if self._embedder and text.strip() else None
         except SetupError:

@@ -1,4 +1,4 @@
-"""Workflows as graphs to draw: as they are, as a proposal would leave them, or as a run is walking them."""
+"""Workflow graphs for the page to draw: a version's, a proposal's, or a run's with its progress."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,7 +26,7 @@ Difference = Literal["added", "removed", "changed"]
 State = Literal["queued", "running", "waiting", "paused", "completed", "failed", "cancelled"]
 
 TOOL = "tool:"
-"""No step's name has a colon."""
+"""The prefix of a tool's box. A step's name cannot hold a colon, so the two never clash."""
 
 
 class Box(Record):
@@ -200,7 +200,7 @@ def _difference(old: object, new: object) -> Difference | None:
 
 
 def _walked(graph: Graph, run: Run) -> Graph:
-    """A step that began and has not ended is in whatever state its run is."""
+    """Adds the run's progress to a graph. A step that began and has not ended takes the run's status."""
     states: dict[str, State] = {END: "completed"} if run.status == "completed" and graph.kind != "saved" else {}
     for event in run.events:
         match event:

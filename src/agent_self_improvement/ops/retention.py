@@ -1,4 +1,4 @@
-"""Keeps the store from growing without end. Each piece of the work is one transaction, so a crash loses nothing."""
+"""Retention: prunes facts and deletes old runs. Each batch is one transaction, so a crash loses nothing."""
 
 import math
 import time
@@ -28,7 +28,7 @@ class Tidied(Record):
     expired: int
     pruned: int
     revisions: tuple[int, ...]
-    """Reverting one brings its facts back."""
+    """The memory revisions that retired the facts. Reverting one brings its facts back."""
     embedded: int
     runs_deleted: int
 
@@ -56,7 +56,10 @@ class Retention:
         )
 
     def _tidy_scope(self, scope: str) -> tuple[int, int, int] | None:
-        """At most a tenth of a scope goes at a time, so that a wrong limit is noticed before it has done much."""
+        """Retires a scope's expired and surplus facts.
+
+        It prunes at most a tenth, so that a wrong limit does little harm.
+        """
         settings = self._settings.memory
         with self._store.read() as uow:
             facts = uow.memory.in_scope(scope)
@@ -76,7 +79,7 @@ class Retention:
         return (revision.number, endings.count("expired"), endings.count("pruned")) if endings else None
 
     def _embed_missing(self) -> int:
-        """For facts that were written while there was no embedding model."""
+        """Embeds the facts that were written while no embedding model was available."""
         embedded = 0
         while True:
             with self._store.read() as uow:
@@ -105,8 +108,8 @@ class Retention:
 
 
 @dataclass
-class Forgetting:
-    """For a store that lives in memory. Its runs are kept only so that a conversation has its earlier turns."""
+class InMemoryRetention:
+    """Caps the runs in an in-memory store, which keeps them only as conversation history."""
 
     _store: Store
     _seen: int = 0

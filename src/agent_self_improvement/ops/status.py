@@ -1,4 +1,4 @@
-"""Where the agent stands, and what to do next."""
+"""The agent's current status, with advice on what to do next."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Brings the memory and cases that an earlier release stored under today's rules on whose they are."""
+"""Upgrades the facts and cases of an earlier release to the current rules on who owns them."""
 
 from typing import get_args
 

@@ -30,12 +30,12 @@ def record(uow: UnitOfWork, actor: str, action: str, subject: str, **details: Js
 
 
 def tombstone(uow: UnitOfWork, user: str) -> str:
-    """What stands for an erased user in the log."""
+    """Returns the pseudonym that stands for an erased user in the log."""
     return digest(uow.state.get().id, user)[:16]
 
 
 def find_break(uow: UnitOfWork) -> str | None:
-    """Where the chain stops being trustworthy, or None when it is whole."""
+    """Describes where the hash chain breaks, or returns None if it is intact."""
     length, head = 0, ""
     for entry in uow.audit.entries():
         if entry.sequence != length + 1:

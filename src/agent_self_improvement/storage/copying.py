@@ -1,4 +1,4 @@
-"""Every row of a store as plain JSON, and back again into any database."""
+"""Dumps every row of a store as plain JSON, and restores the rows into any database."""
 
 import base64
 from collections import Counter
@@ -16,13 +16,13 @@ from agent_self_improvement.storage import tables
 from agent_self_improvement.storage.schema import REVISIONS
 
 ROWS_AT_ONCE = 1000
-LASTING = [table for table in tables.metadata.sorted_tables if table not in tables.FLEETING]
+COPIED_TABLES = [table for table in tables.metadata.sorted_tables if table not in tables.FLEETING]
 
 
 def dump(connection: Connection) -> Iterator[StoredRow]:
-    """A table comes after those that it refers to."""
+    """Yields the rows of each table, after those of the tables that it refers to."""
     yield FORMAT_ROW, {"revision": REVISIONS[-1]}
-    for table in LASTING:
+    for table in COPIED_TABLES:
         yield from ((table.name, _plain(row)) for row in rows_of(connection, table))
 
 
@@ -32,13 +32,13 @@ def restore(connection: Connection, rows: Iterable[StoredRow]) -> dict[str, int]
     if (first := next(incoming, None)) not in [(FORMAT_ROW, {"revision": revision}) for revision in REVISIONS]:
         raise InputError(f"Its format is {first and first[1]}, which is newer or unknown. Upgrade, and try again.")
     _clear(connection)
-    sent, known = _Tally(), {table.name: table for table in LASTING}
+    sent, known = _Checksum(), {table.name: table for table in COPIED_TABLES}
     for name, group in groupby(incoming, key=lambda row: row[0]):
         if name not in known:
             raise InputError(f"It has rows for {name!r}, and the store has no such table. Export it again.")
         while batch := [sent.add(row) for row in islice(group, ROWS_AT_ONCE)]:
             _insert(connection, known[name], batch)
-    stored = _Tally()
+    stored = _Checksum()
     for row in islice(dump(connection), 1, None):
         stored.add(row)
     if (stored.counts, stored.sums) != (sent.counts, sent.sums):
@@ -47,8 +47,8 @@ def restore(connection: Connection, rows: Iterable[StoredRow]) -> dict[str, int]
     return dict(sent.counts)
 
 
-class _Tally:
-    """A sum of hashes, since databases sort text differently."""
+class _Checksum:
+    """An order-independent checksum of rows, since databases sort text differently."""
 
     def __init__(self) -> None:
         self.counts, self.sums = Counter[str](), Counter[str]()
@@ -60,7 +60,7 @@ class _Tally:
 
 
 def rows_of(connection: Connection, table: Table) -> Iterator[dict[str, Any]]:
-    """A page at a time, as the PostgreSQL driver would read a whole result into memory."""
+    """Yields a table's rows a page at a time, as the PostgreSQL driver would read a whole result into memory."""
     key = tuple(table.primary_key)
     query = page = select(table).order_by(*key).limit(ROWS_AT_ONCE)
     while rows := connection.execute(page).mappings().all():
@@ -84,7 +84,7 @@ def _insert(connection: Connection, table: Table, rows: list[dict[str, Any]]) ->
 
 
 def _clear(connection: Connection) -> None:
-    """An agent that has only just been made gives way."""
+    """Empties the store, if it holds only a newly created agent."""
     entries, runs = (connection.scalar(select(func.count()).select_from(it)) for it in (tables.audit_log, tables.runs))
     if runs or (entries or 0) > 1:
         raise Conflict("The store that it would go into already holds an agent's work. Choose an empty one.")

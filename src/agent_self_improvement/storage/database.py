@@ -1,4 +1,4 @@
-"""What differs between databases: connections, taking turns to write, and giving space back."""
+"""What differs between databases: connections, the write lock, and reclaiming space."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -15,13 +15,13 @@ LOCK_WAIT_SECONDS = 60
 
 class Database(ABC):
     name: str
-    """For messages, so it holds no password."""
+    """The name to show in messages. It holds no password."""
     _engine: Engine
     _driver_error: type[Exception]
 
     @abstractmethod
     def transaction(self, *, write: bool) -> AbstractContextManager[Connection]:
-        """A reader has one snapshot throughout. A writer has the store to itself."""
+        """Opens a transaction. A read sees one snapshot throughout, and a write holds an exclusive lock."""
 
     @abstractmethod
     def compact(self) -> None: ...
@@ -31,11 +31,11 @@ class Database(ABC):
 
     @abstractmethod
     def back_up(self, label: str) -> None:
-        """Comes before a migration, with the turn to write held."""
+        """Backs the store up before a migration. The write lock is held."""
 
     @abstractmethod
     def note_restored(self, connection: Connection) -> None:
-        """Rows have been written with their own sequence numbers, and new ones must follow on."""
+        """Advances the sequences past the restored rows, which came with their own numbers."""
 
     @abstractmethod
     def _explain(self, error: BaseException) -> AsiError: ...

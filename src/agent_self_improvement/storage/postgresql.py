@@ -1,4 +1,4 @@
-"""Connections and transactions on PostgreSQL. Writers take turns through an advisory lock, as SQLite's do."""
+"""Connections and transactions on PostgreSQL. An advisory lock serialises writers, as in SQLite."""
 
 import time
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ FIXES = {
     "42": "Check that the user may create and change tables in this database.",
     "XX": "It is damaged. Restore it from a backup.",
 }
-"""By the class of the SQLSTATE."""
+"""Advice for each class of SQLSTATE."""
 BAD_VALUES = ("22", "54")
 
 
@@ -121,7 +121,7 @@ class PostgresDatabase(Database):
             connection.exec_driver_sql(f"VACUUM {', '.join(tables.metadata.tables)}")
 
     def back_up(self, label: str) -> None:
-        """A migration is one transaction here, and backups are the server's."""
+        """Does nothing: a migration is one transaction here, and backups are the server's job."""
 
     def note_restored(self, connection: Connection) -> None:
         for table in tables.metadata.sorted_tables:

@@ -77,10 +77,10 @@ class SqliteDatabase(Database):
         partial.replace(target)
 
     def note_restored(self, connection: Connection) -> None:
-        """SQLite follows on by itself."""
+        """Does nothing, as SQLite continues from the highest row number by itself."""
 
     def _keep_private(self) -> None:
-        """SQLite gives a new log the database's own mode. It reports what is wrong with the path."""
+        """Makes the file private, which its write-ahead log inherits. A bad path is left for SQLite to report."""
         with suppress(OSError):  # Only a new file is opened: closing one would drop this process's locks on it.
             os.close(os.open(self.name, os.O_CREAT | os.O_EXCL, 0o600))
         for path in self._beside("", "-wal", "-shm", ".*.bak"):
@@ -97,7 +97,7 @@ class SqliteDatabase(Database):
 
 
 class MemoryDatabase(SqliteDatabase):
-    """It has one connection, so threads take turns even to read, and a transaction inside another is part of it."""
+    """An in-memory database on one connection. Even reads are serialised, and a nested transaction joins the outer."""
 
     def __init__(self) -> None:
         super().__init__(IN_MEMORY, poolclass=StaticPool)
@@ -117,7 +117,7 @@ class MemoryDatabase(SqliteDatabase):
                 self._open = None
 
     def compact(self) -> None:
-        """It leaves no file."""
+        """Does nothing, as there is no file."""
 
     reclaim = compact
 

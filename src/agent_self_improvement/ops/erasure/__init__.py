@@ -1,4 +1,4 @@
-"""Erases one end user: their text and what was drawn from it, in the store, its copies and the files made from it."""
+"""Erases one end user's text, and what was derived from it, from the store, its copies and exported files."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -59,7 +59,7 @@ class Erasure:
         return erased.model_copy(update={"files": tuple(dict.fromkeys(map(str, files)))})
 
     def erase_session(self, session: str) -> Erased:
-        """One that has no user. A named user's session goes with that user."""
+        """Permanently deletes an anonymous session's data. To erase a named user's session, erase the user."""
         if not session.strip():
             raise InputError("The session's name is empty. Give the name that its runs show.")
         return self.erase(SESSION_OWNER + session)
@@ -82,7 +82,7 @@ class Erasure:
         return found is not None
 
     def _erase_export(self, path: Path, user: str, agent_id: str) -> bool:
-        """It stays a backup of everything else."""
+        """Rewrites a store export without the user, and returns whether it changed."""
         with (
             TemporaryDirectory(prefix=".asi-", dir=path.parent) as scratch,
             closing(self._open_file(Path(scratch, "store.db"))) as store,
@@ -102,7 +102,7 @@ class Erasure:
 
 
 def _erase_in(store: Store, user: str, agent_id: str, rubric: str) -> Footprint | None:
-    """None if it is another agent's store, or held nothing of theirs."""
+    """Erases the user from a store. Returns None if it is another agent's store, or held nothing of theirs."""
     with store.write() as uow:
         if (state := uow.state.find()) is None or state.id != agent_id:
             return None

@@ -1,4 +1,4 @@
-"""Takes a user out of proposals and versions. A version keeps its number and id, so history and rollback still work."""
+"""Erases a user from proposals and versions. Versions keep their number and id, so history and rollback work."""
 
 import builtins
 import keyword
@@ -22,7 +22,7 @@ from agent_self_improvement.versions.diff import describe
 PROSE = ("rationale", "expected_benefit", "reason", "recommendation", "notes")
 NAMES_AND_CODE = ("name", "next", "on_failure", "config", "description", "code", "tests", "text", "shape")
 SYNTAX = {*keyword.kwlist, *dir(builtins), "previous", "steps", "error", "end", "endif", "agent", "tool", "workflow"}
-"""Code and templates break without these, whoever else has said them."""
+"""Words that are never erased from code and templates, which would break without them."""
 _DOCUMENTS = parts.SystemMessage, parts.ToolDescription, Rule
 
 
@@ -30,17 +30,17 @@ _DOCUMENTS = parts.SystemMessage, parts.ToolDescription, Rule
 class Changes:
     user: str
     asked: list[Proposal] = field(default_factory=list)
-    """The agent made them in this user's runs."""
+    """The proposals that the agent filed during this user's runs."""
     taught: list[Proposal] = field(default_factory=list)
-    """They were made after studying this user's cases or runs, among others'."""
+    """The proposals learned from this user's cases or runs, among others'."""
     lines: dict[str, str] = field(default_factory=dict)
-    """The lines that approved ones put in a prompt, each with what it replaced."""
+    """The lines that approved proposals added to a prompt, each with the text that it replaced."""
     habits: set[str] = field(default_factory=set)
-    """The descriptions of those that are habits."""
+    """The descriptions of the habit workflows among those proposals."""
     texts: list[str] = field(default_factory=list)
-    """All that they would add to a version."""
+    """All the text that those proposals add to a version."""
     every_part: list[Artifact] = field(default_factory=list)
-    """Of every proposal, whoever it came from."""
+    """The artifacts of all proposals, whoever they came from."""
 
     @classmethod
     def drawn_from(cls, uow: UnitOfWork, user: str, their_words: set[str], own_words: set[str]) -> "Changes":
@@ -60,7 +60,10 @@ class Changes:
         return found
 
     def _note(self, uow: UnitOfWork, proposal: Proposal, drawn: Collection[str], own_words: set[str]) -> None:
-        """A part that names no sources counts as far as it uses words that only this user did."""
+        """Collects the lines that a proposal adds.
+
+        In a part not derived from the user, only lines with their words count.
+        """
         base, is_approved = uow.versions.artifacts(proposal.base), proposal.status == "approved"
         for name, part in proposal.change.changes.items():
             if part is None or isinstance(part, parts.ExampleSet | parts.ToolGrant | parts.ModelSettings):
@@ -75,10 +78,10 @@ class Changes:
                 self.texts.append(name.partition("/")[2] * (not isinstance(part, Rule)))
 
     def versions_that_adopted(self, uow: UnitOfWork) -> tuple[int, ...]:
-        """A proposal is also approved by the approval of another that asked for the same."""
+        """Returns the versions activated by these proposals, or by another with the same change."""
         changes = [each.change for each in self.asked if each.status == "approved"]
-        twins = {each.id for each in uow.proposals.all() if each.change in changes}
-        return tuple(sorted({move.version for move in uow.versions.activations() if move.proposal_id in twins}))
+        identical = {each.id for each in uow.proposals.all() if each.change in changes}
+        return tuple(sorted({move.version for move in uow.versions.activations() if move.proposal_id in identical}))
 
     def erase(self, uow: UnitOfWork, cleaner: "Cleaner") -> None:
         for proposal in self.asked:
@@ -111,7 +114,7 @@ class Changes:
 
 @dataclass(frozen=True)
 class Cleaner:
-    """Makes the same edit wherever a part is kept: in a version, a proposal or an exported folder."""
+    """Erases the user's words from an artifact, the same way in a version, a proposal or an exported folder."""
 
     wording: Wording
     cases: Collection[CaseId]
@@ -141,7 +144,7 @@ class Cleaner:
         return reworded(part, self.code, NAMES_AND_CODE)
 
     def code(self, text: str) -> str:
-        """The mark is a valid name, and the same in every place, so what refers to a name still finds it."""
+        """Replaces the user's words in code with one valid identifier, so that references to a name still resolve."""
         return Wording(alone={*self.wording.alone} - SYNTAX).removed_from(text, "erased")
 
     def _name(self, name: str, part: Artifact | None) -> str:
@@ -156,7 +159,7 @@ def _text(part: Artifact | None) -> str:
 
 
 def _added_lines(old: str, new: str) -> Iterator[tuple[str, str]]:
-    """Each with the lines that it took the place of. One that only moved is not new."""
+    """Yields each added line with the lines that it replaced. A line that only moved is not added."""
     before, after = old.splitlines(), new.splitlines()
     known, kept = {*map(line_key, before)}, {*map(line_key, after)}
     for _, start, end, first, last in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
@@ -173,7 +176,7 @@ def _rules_drawn(proposal: Proposal, user: str) -> Sequence[str]:
 
 
 def _is_habit_of(proposal: Proposal, user: str, their_words: set[str]) -> bool:
-    """One that names no users goes by the words of its description."""
+    """Whether this is a habit learned from the user. If it lists no users, the words of its description decide."""
     if not (proposal.author == AGENT and proposal.is_beyond_cases):
         return False
     workflows = parts.Blueprint(proposal.change.applied_to({})).saved_workflows.values()
@@ -184,9 +187,9 @@ def _is_habit_of(proposal: Proposal, user: str, their_words: set[str]) -> bool:
 def _blank(uow: UnitOfWork, proposal: Proposal) -> None:
     update: dict[str, object] = {"rationale": ERASED, "expected_benefit": "", "heard_from": None, "account": None}
     if proposal.status != "approved":
-        ruling = HumanDecision(approved=False, actor=OPERATOR, reason="It drew on a user who was erased.")
+        decision = HumanDecision(approved=False, actor=OPERATOR, reason="It drew on a user who was erased.")
         audit.record(uow, OPERATOR, "proposal.rejected", proposal.id)
-        update |= {"change": ChangeSet(changes={}), "verdict": None, "status": "rejected", "ruling": ruling}
+        update |= {"change": ChangeSet(changes={}), "verdict": None, "status": "rejected", "ruling": decision}
     blanked = proposal.model_copy(update=update)
     uow.proposals.save(blanked)
     waits.pass_on_decision(uow, blanked)

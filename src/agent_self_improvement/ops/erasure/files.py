@@ -1,4 +1,4 @@
-"""Takes a user out of the files that were written from the store. What a person wrote in them stays."""
+"""Erases a user from the files that were written from the store. What a person wrote in them stays."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -22,7 +22,7 @@ from agent_self_improvement.ops.exports.version_files import EXAMPLES, MANIFEST,
 
 
 def edit(path: Path, change: Callable[[str], str], *, private: bool = True) -> Iterator[Path]:
-    """Gives the path if it changed. Bytes that are not UTF-8 are kept, and do not hide the rest."""
+    """Rewrites a file, and yields its path if it changed. Bytes that are not UTF-8 are preserved."""
     if not path.is_file():
         return
     try:
@@ -47,7 +47,10 @@ class FileEraser:
         return self._found.in_shared_text.removed_from_document(text) or "\n" * bool(text)
 
     def rubric(self, text: str) -> str:
-        """Empty when no criterion is left, so that the next job drafts another."""
+        """Returns the rubric without the user's words.
+
+        Empty if no criterion is left, so the next job drafts another.
+        """
         new = self._found.in_shared_text.removed_from_document(text)
         criteria = [line for line in new.splitlines() if line.strip() not in ("", OPENING) and DRAFT_MARK not in line]
         return new if criteria or new == text else ""
@@ -126,7 +129,7 @@ class FileEraser:
         return None if is_theirs or is_repeated else row
 
     def _example(self, row: dict[str, Any]) -> dict[str, Any] | None:
-        """One with no id is the operator's own."""
+        """Returns the example without the user's words, or None to drop it. One with no id is the operator's own."""
         found = self._found
         if row.get("id") and (row["id"] in found.cleaner.cases or found.in_reports.is_in(str(row.get("input")))):
             return None

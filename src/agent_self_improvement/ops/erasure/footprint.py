@@ -24,16 +24,16 @@ OTHERS_RUNS_READ = 5000
 class Footprint:
     user: str
     runs: Sequence[Run]
-    """Those that have no parent."""
+    """The user's root runs."""
     cases: Sequence[Case]
     facts: Sequence[Fact]
-    """Their own, and the shared ones that were drawn from them."""
+    """The user's own facts, and the shared facts derived from them."""
     changes: Changes
     drafted_rubric: bool
     in_shared_text: Wording
-    """What goes from text that is not theirs: prompts, the rubric, and answers to other users."""
+    """The words to erase from text that is not theirs: prompts, the rubric, and answers to other users."""
     in_reports: Wording
-    """What goes from a file that quotes the store."""
+    """The words to erase from a file that quotes the store."""
 
     @property
     def cleaner(self) -> Cleaner:
@@ -94,7 +94,7 @@ def _is_drawn_from(procedure: Fact, user: str, their_words: set[str]) -> bool:
 
 
 def _said_in(uow: UnitOfWork, runs: Iterable[Run]) -> Iterator[str]:
-    """With what tools returned, which is as likely to be about them."""
+    """Yields the user's text in these runs, with the tool results, which are as likely to be about them."""
     for run in runs:
         yield from (run.input, *map(as_text, run.variables.values()), *(turn.text for turn in run.history))
         yield from (use.result for use in run.trajectory.tool_uses if use.outcome == "ran")
@@ -107,7 +107,7 @@ def _every_case(uow: UnitOfWork) -> Iterator[Case]:
 
 
 def _said_by_others(uow: UnitOfWork, user: str, their_cases: Sequence[Case]) -> Iterator[str]:
-    """Only what people wrote, since a model may have repeated the user."""
+    """Yields the text that other people wrote. Model output is left out, since it may repeat the user."""
     yield from map(describe, uow.versions.artifacts(uow.versions.all()[0].id).values())
     asked_for = (part for proposal in uow.proposals.all() for part in proposal.change.changes.values())
     yield from (part.name for part in asked_for if isinstance(part, ToolGrant))
@@ -134,5 +134,5 @@ def _texts_of(case: Case) -> list[str]:
 
 
 def _text_of(fact: Fact) -> str:
-    """A procedure's other words are the names of tools."""
+    """Returns the fact's text. For a procedure that is only its cue words, as the rest are tool names."""
     return " ".join(cues_in(fact.value)) if fact.reason.startswith(REASON) else f"{fact.key}: {fact.value}"

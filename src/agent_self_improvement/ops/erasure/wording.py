@@ -28,12 +28,12 @@ def phrase(text: str) -> Phrase:
 
 
 def vocabulary(texts: Iterable[str]) -> set[str]:
-    """Without the commonest words of English, which tell nothing of anyone."""
+    """Returns the texts' words, without English stop words, which identify nobody."""
     return {word for word in {word for text in texts for word in phrase(text)} if terms_of(word)}
 
 
 def line_key(line: str) -> str:
-    """The same for a line and for an item of a list that says it."""
+    """Normalises a line, so that it matches with or without a list bullet."""
     return _BULLET.sub("", line.strip())
 
 
@@ -41,12 +41,12 @@ def line_key(line: str) -> str:
 class Wording:
     passages: Collection[Phrase] = ()
     """What the user wrote, and what was written to or about them."""
-    telling: Collection[str] = ()
-    """The words that make a stretch of a passage theirs."""
+    identifying: Collection[str] = ()
+    """Words that identify the user. A quote from a passage is erased if it holds one."""
     alone: Collection[str] = ()
-    """The words that go wherever they stand."""
+    """Words that are erased wherever they appear."""
     whole: Collection[Phrase] = ()
-    """The passages that go even with no telling word."""
+    """Passages that are erased even if they hold no identifying word."""
     lines: Mapping[str, str] = field(default_factory=dict)
     """Lines that a model wrote from their text, each with what it had replaced."""
 
@@ -54,20 +54,23 @@ class Wording:
         return self.removed_from(text) != text
 
     def removed_from(self, text: str, mark: str = ERASED) -> str:
-        if not (self.telling or self.alone or self.whole):
+        if not (self.identifying or self.alone or self.whole):
             return text
         found = list(_WORD.finditer(text))
-        doomed = {at for stretch in self._stretches([_plain(each[0]) for each in found]) for at in stretch}
+        matched = {at for span in self._spans([_plain(each[0]) for each in found]) for at in span}
         pieces, done = [], 0
-        for at in sorted(doomed):
+        for at in sorted(matched):
             gap = text[done : found[at].start()]
-            if at - 1 not in doomed or gap.strip(" "):  # What stands between words may be markup.
+            if at - 1 not in matched or gap.strip(" "):  # What stands between words may be markup.
                 pieces += [gap, mark]
             done = found[at].end()
         return "".join([*pieces, text[done:]])
 
     def removed_from_document(self, text: str) -> str:
-        """For a prompt or a rubric. A model's line goes whole. One that a person has reworded loses only the user's."""
+        """Erases from a prompt or a rubric.
+
+        A line that a model wrote is removed whole. A line that a person has reworded loses only the user's words.
+        """
         kept = []
         for line in text.splitlines(keepends=True):
             earlier = self.lines.get(line_key(line))
@@ -77,7 +80,7 @@ class Wording:
             return f"{result.rstrip().removesuffix(RULES_HEADING).rstrip()}\n"
         return result
 
-    def _stretches(self, said: Sequence[str]) -> Iterator[range]:
+    def _spans(self, said: Sequence[str]) -> Iterator[range]:
         start = 0
         for at, word in enumerate(said):
             if word in self.alone:
@@ -86,7 +89,7 @@ class Wording:
                 if tuple(said[at : at + len(passage)]) == passage:
                     yield range(at, at + len(passage))
             if tuple(said[at : at + 2]) not in self._pairs:
-                if at > start and any(each in self.telling for each in said[start : at + 1]):
+                if at > start and any(each in self.identifying for each in said[start : at + 1]):
                     yield range(start, at + 1)
                 start = at + 1
 

@@ -18,12 +18,12 @@ from agent_self_improvement.contracts.persistence import StoredRow
 HEADER, FOOTER = "asi-store", "end"
 MAX_LINE_BYTES = 400_000_000
 MOST_TIMES_LARGER, ALWAYS_ALLOWED_BYTES = 200, 100_000_000
-"""A store packs to about a tenth. Far past that, the file was made to fill a disk."""
+"""A store compresses to about a tenth of its size. A far higher ratio means a decompression bomb."""
 _ROW: TypeAdapter[StoredRow] = TypeAdapter(StoredRow)
 
 
 def write(path: Path, rows: Iterable[StoredRow], files: Mapping[str, str]) -> int:
-    """`files` are those beside the store, such as asi.toml. Gives the number of rows."""
+    """Writes the archive and returns the number of rows. `files` are those beside the store, such as asi.toml."""
     count = 0
     with replacing(path) as partial_file, _open(partial_file, "wb", packed=path.suffix == ".gz") as out:
         out.write(to_json([HEADER, files]) + b"\n")
@@ -35,7 +35,10 @@ def write(path: Path, rows: Iterable[StoredRow], files: Mapping[str, str]) -> in
 
 @contextmanager
 def read(path: Path) -> Iterator[tuple[dict[str, Any], Iterator[StoredRow]]]:
-    """The files that were beside the store, and its rows. Those raise at their end if any are missing."""
+    """Yields the files that were beside the store, and its rows.
+
+    The row iterator raises if the archive is cut short.
+    """
     try:
         with _open(path, "rb", packed=path.suffix == ".gz") as source:
             lines = _parsed(source, max(ALWAYS_ALLOWED_BYTES, MOST_TIMES_LARGER * path.stat().st_size))

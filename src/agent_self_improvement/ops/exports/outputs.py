@@ -1,4 +1,4 @@
-"""Knows the files that were written from an agent's store, so that erasure reaches them."""
+"""Tracks the files that were written from an agent's store, so that erasure can find them."""
 
 import json
 import os
@@ -41,7 +41,10 @@ class Outputs:
     _store_in_use: Callable[[], str]
 
     def add(self, kind: Kind, path: Path) -> None:
-        """A path inside the folder is kept relative, so that a copy of the folder never reaches into the original."""
+        """Records a file.
+
+        A path inside the folder is kept relative, so that a copy never edits the original's files.
+        """
         if self._list and (output := Output(kind, path.resolve())) not in self._listed():
             inside = output.path.is_relative_to(self._folder)
             self._prepare()
@@ -50,18 +53,18 @@ class Outputs:
             )
 
     def all(self) -> list[Output]:
-        """Those that are listed, and any in the folder that show what they are, as one that was moved does."""
+        """Returns the recorded files, and any in the folder that their content identifies, such as moved ones."""
         found = {each.path: each for each in (*self._listed(), *self._recognised()) if each.path.exists()}
         return [each for each in found.values() if self._is_still(each)]
 
     def _is_still(self, output: Output) -> bool:
-        """An export's name may have been given to another file since, and an old database may be in use again."""
+        """Whether the path is still that output: a name may have been reused, or an old database be in use again."""
         if output.kind == "database":
             return not unquote(self._store_in_use()).endswith(output.path.as_posix())
         return output.kind != "store" or archive.is_one(output.path)
 
     def adopt(self, others: Iterable[Path]) -> None:
-        """Once for a folder: leaves to their owner the files that were written before it had a list, and `others`."""
+        """Makes older outputs and `others` readable only by their owner. Runs once, when the folder has no list yet."""
         if not self._list or self._list.exists():
             return
         with suppress(InputError):  # The folder may be read-only.

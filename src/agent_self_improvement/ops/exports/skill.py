@@ -18,12 +18,12 @@ LONGEST_DESCRIPTION = 1024
 _SKILL_NAME = re.compile(r"(?=.{1,64}$)[a-z0-9]+(-[a-z0-9]+)*")
 _SECTION = re.compile(r"<!-- asi:begin\b.*?" + re.escape(END), re.DOTALL)
 OURS = re.compile(rf"{_SECTION.pattern}|^description: \"Rules and procedures that [^\n]*", re.DOTALL | re.MULTILINE)
-"""All that an export wrote in a file."""
+"""Matches the section that an export wrote in a file."""
 HEADINGS = {"procedure": "Procedures", "fact": "Facts", "note": "Facts", "correction": "Corrections"}
 
 
 def export(path: Path, agent: str, blueprint: Blueprint, facts: Sequence[Fact]) -> None:
-    """Only the marked section of a file that is there is touched."""
+    """Writes the skill. In an existing file, only the marked section is replaced."""
     body = _body(blueprint, facts)
     if not body:
         raise InputError(
@@ -58,7 +58,7 @@ def _told(fact: Fact) -> str:
 
 
 def _item(text: str) -> str:
-    """It cannot open a comment, and so cannot end the section or hide text from a reader."""
+    """Escapes comment markers, so that the text cannot end the section or hide from a reader."""
     return "- " + "\n  ".join(without_keys(text).replace("<!--", "&lt;!--").strip().splitlines()) + "\n"
 
 

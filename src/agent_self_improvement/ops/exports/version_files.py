@@ -1,4 +1,4 @@
-"""A version as a few readable files, and back. Reading runs nothing that is in them."""
+"""Converts a version to readable files and back. Reading never runs the code in them."""
 
 import json
 import re
@@ -41,7 +41,7 @@ class Manifest(Record):
     id: VersionId
     parts: dict[str, dict[str, Any]] = {}
     marks: dict[str, str] = {}
-    """Of the files that are no part of the version, so that an edit to one of them is noticed."""
+    """Digests of the files that are not part of the version, so that an edit to one is noticed."""
 
 
 class Example(CaseContent):
@@ -65,7 +65,7 @@ class Contents:
 
 
 def write(blueprint: Blueprint, memory: Sequence[Entry], format: WorkflowFormat, settings: str = "") -> dict[str, str]:
-    """The text of each file. The same version always gives the same."""
+    """Returns the text of each file. The output is deterministic."""
     files = {BACKSTORY: blueprint.prompt} | {
         f"prompts/{name}.md": blueprint.named_prompt(name) for name in blueprint.prompts
     }

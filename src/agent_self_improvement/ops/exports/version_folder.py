@@ -45,7 +45,7 @@ class VersionFolders:
     kernel: Kernel
 
     def export(self, folder: Path, blueprint: Blueprint, settings: str, *, with_users: bool) -> list[str]:
-        """Gives the names of the files. Settings that were edited there, as for production, are left as they are."""
+        """Writes the version and returns the file names. Settings already edited in the folder are left alone."""
         files = version_files.write(blueprint, self._memory(with_users), self.format, settings)
         for name, text in files.items():
             if kinds := self.validator.secrets_in(text):
@@ -81,7 +81,7 @@ class VersionFolders:
         )
 
     def install(self, folder: Path) -> None:
-        """Makes it the only version of a store that has none."""
+        """Installs the folder's version as the first version of an empty store."""
         contents = self.read(folder)
         vetted = [self.policy.vet(entry) for entry in contents.memory]
         with self.store.write() as uow:
@@ -100,7 +100,10 @@ class VersionFolders:
             raise InputError(f"{folder}: {error}") from None
 
     def _edits(self, contents: Contents) -> tuple[Blueprint, dict[str, Artifact | None]]:
-        """What was changed since the export. Another agent's folder is set against the active version."""
+        """Returns the base version and the edits since the export.
+
+        For another agent's folder the base is the active one.
+        """
         with self.store.read() as uow:
             known = uow.versions.by_id(contents.id)
         base = self.blueprints.numbered(known.number if known else None)
@@ -135,8 +138,8 @@ class VersionFolders:
         with self.store.read() as uow:
             scopes = uow.memory.scopes() if with_users else [SHARED]
             facts = [fact for scope in scopes for fact in uow.memory.in_scope(scope) if not fact.has_expired]
-            sides = uow.cases.placements({fact.origin for fact in facts if fact.origin and fact.kind == "answer"})
-        hidden = {origin for origin, place in sides.items() if place.split != "learn"}
+            placements = uow.cases.placements({fact.origin for fact in facts if fact.origin and fact.kind == "answer"})
+        hidden = {origin for origin, place in placements.items() if place.split != "learn"}
         shown = (fact for fact in facts if not (fact.kind == "answer" and fact.origin in hidden))
         chosen = (fact for fact in shown if with_users or fact.heard_from is None)
         entries = (Entry(**{name: getattr(fact, name) for name in PUBLIC_FIELDS}) for fact in chosen)
@@ -144,7 +147,7 @@ class VersionFolders:
         return sorted(entries, key=lambda entry: (entry.user or "", entry.kind, entry.key, entry.value))
 
     def _replaceable(self, folder: Path) -> tuple[set[str], set[str]]:
-        """The files that are there, and those of them to keep."""
+        """Returns the existing files, and those of them to keep. Raises Conflict if the export would lose edits."""
         if not folder.exists() or (folder.is_dir() and all(each.name.startswith(".") for each in folder.iterdir())):
             return set(), set()
         if not (folder / MANIFEST).is_file():

@@ -3,7 +3,7 @@ from typing import Literal
 from fastapi import Response
 from pydantic import Field
 
-from agent_self_improvement.feedback.label_queue import MOST_OFFERS, Offer
+from agent_self_improvement.feedback.label_queue import MAX_COUNT, Offer
 from agent_self_improvement.proposals.blind_picks import BlindPair
 from agent_self_improvement.server.common import (
     Body,
@@ -36,7 +36,7 @@ class Choice(Body):
 
 
 class Draw(Body):
-    count: int = Field(10, ge=1, le=MOST_OFFERS)
+    count: int = Field(10, ge=1, le=MAX_COUNT)
 
 
 @router.get("/proposals")

@@ -69,7 +69,7 @@ class Repository:
             self.connection.execute(_insert_into(table), rows)
 
     def _insert_missing(self, table: Table, rows: Mapping[str, dict[str, Any]]) -> None:
-        """Writers take turns, so looking first is safe, and needs no dialect's own upsert."""
+        """Inserts the rows whose ids are new. Writers are serialised, so checking first is safe and needs no upsert."""
         query = _ids_among(table)
         present = {found for ids in batches(rows) for found in self.connection.scalars(query, {"ids": ids})}
         self._insert(table, [{"id": key, **row} for key, row in rows.items() if key not in present])

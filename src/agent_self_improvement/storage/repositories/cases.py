@@ -1,4 +1,4 @@
-"""Cases, and the side that each input was given."""
+"""Cases, and the split that each input was assigned to."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, get_args
@@ -67,7 +67,7 @@ class SqlCases(Repository):
 
     def _count(self, what: ColumnElement[str]) -> dict[Split, int]:
         query = select(func.count(what))
-        return {side: self.connection.scalar(query.where(cases.c.split == side)) or 0 for side in get_args(Split)}
+        return {split: self.connection.scalar(query.where(cases.c.split == split)) or 0 for split in get_args(Split)}
 
     def _row(self, case: Case) -> dict[str, Any]:
         body = self._dump(case, "split", "group")

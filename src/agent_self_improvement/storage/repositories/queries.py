@@ -45,13 +45,13 @@ class SqlQueries(Repository):
             return self._page(runs, replace(window, text=""), [], [*conditions, _has_words(window.text)], read, NEVER)
         return self._page(runs, window, [runs.c.id, *self._texts(runs, "input", "output", "error")], conditions, read)
 
-    def cases(self, window: Window, side: Literal["learn", "heldout"] | None) -> Page[Case]:
+    def cases(self, window: Window, split: Literal["learn", "heldout"] | None) -> Page[Case]:
         def read(row: Row[Any]) -> Case:
             return Case(
                 **parsed(from_json, row.body), group=row.group_id, split="learn" if row.split == "learn" else "heldout"
             )
 
-        conditions = [(cases.c.split == "learn") == (side == "learn")] if side else []
+        conditions = [(cases.c.split == "learn") == (split == "learn")] if split else []
         texts = [cases.c.id, *self._texts(cases, "input", "expected", "expected_calls", "tags")]
         return self._page(cases, window, texts, conditions, read)
 
@@ -107,7 +107,7 @@ class SqlQueries(Repository):
         return self.connection.scalar(select(func.max(changes.c.sequence))) or 0
 
     def publish(self) -> None:
-        """Ends a transaction. Writers take turns, so the feed is in the order of their commits."""
+        """Appends this transaction's changes to the feed. Writers are serialised, so the feed is in commit order."""
         for kind, subject in self.changed:
             (number,) = self.connection.execute(_NOTE, {"kind": kind, "subject": subject}).inserted_primary_key or (1,)
             if number % CHANGES_BETWEEN_TRIMS == 0:
@@ -127,7 +127,7 @@ class SqlQueries(Repository):
 
 
 def _has_words(text: str) -> ColumnElement[bool]:
-    """Every word, by its beginning, through the tsvector index. So one request covers every run."""
+    """Matches every word as a prefix, through the tsvector index, so that one query covers all runs."""
     parsed = cast(func.plainto_tsquery(literal_column("'simple'"), text), Text)
     prefixes = cast(func.regexp_replace(parsed, "'( |$)", r"':*\1", "g"), TSQUERY)
     return func.run_words(runs.c.body).bool_op("@@")(prefixes) | (runs.c.id == text)
