@@ -18,7 +18,7 @@ def test_an_edit_is_reported_until_it_is_adopted(tmp_path, write_code, caplog):
     def call_with(tone):
         write_code("edited.py", SOURCE.format(tone))
         caplog.clear()
-        return runpy.run_path(tmp_path / "agent/edited.py")["route"]("Hi"), "--name tone" in caplog.text
+        return runpy.run_path(tmp_path / "agent/edited.py")["route"]("Hi"), "name='tone'" in caplog.text
 
     write_code("edited.py", SOURCE.format("Be calm."))
     agent = Agent.create(tmp_path / "agent", "ollama:unused", entry="edited:route", embeddings=False)

@@ -2077,10 +2077,7 @@ export interface components {
              * @enum {string}
              */
             status: "running" | "done" | "failed" | "cancelled";
-            /**
-             * Stage
-             * @default Starting
-             */
+            /** Stage */
             stage: string;
             /**
              * Done
@@ -2142,6 +2139,8 @@ export interface components {
              * @default
              */
             stopped: string;
+            /** Record Id */
+            record_id: string | null;
         };
         /** ListedVersion */
         ListedVersion: {

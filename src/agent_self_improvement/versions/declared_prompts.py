@@ -14,8 +14,8 @@ def unused_edits(uow: UnitOfWork, declared: Mapping[str, str]) -> Iterator[str]:
         key = BACKSTORY if name == MAIN else PROMPT_PREFIX + name
         held = {part.text.strip() for parts in history if (part := Blueprint(parts).get(key, SystemMessage))}
         if text.strip() and held and text.strip() not in held:
-            option = "" if name == MAIN else f" --name {name}"
+            option = "" if name == MAIN else f", name={name!r}"
             yield (
                 f"The {name} prompt in @improvable is not in use, as the active version holds another. To test it and "
-                f"adopt it, save it to a file and run `asi propose --backstory FILE{option}`."
+                f"adopt it, call `agent.propose(backstory=TEXT{option})`."
             )
