@@ -7,15 +7,12 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from agent_self_improvement._util.files import make_folder
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement._util.run_inputs import checked_name, task_from
 from agent_self_improvement.agent_tools.assistants import Assistant
 from agent_self_improvement.composition_root import Runtime
-from agent_self_improvement.composition_root.folder import AgentFolder, checked
-from agent_self_improvement.composition_root.folder_plugins import FolderPlugins
-from agent_self_improvement.composition_root.opening import find_export, open_runtime
-from agent_self_improvement.composition_root.user_code import FolderCode
+from agent_self_improvement.composition_root.folder import AgentFolder
+from agent_self_improvement.composition_root.opening import catch_up, create_runtime, find_export, open_runtime
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseSource, ReadOptions, Scorecard
 from agent_self_improvement.contracts.improvement import Activation, Outcome
@@ -25,7 +22,6 @@ from agent_self_improvement.contracts.runs import LateOutcome, Run
 from agent_self_improvement.evals.jobs import JobOptions
 from agent_self_improvement.feedback.recorder import Receipt
 from agent_self_improvement.ops.status import Status
-from agent_self_improvement.prompts.section_edits import with_framework
 from agent_self_improvement.proposals.edits import Edit
 from agent_self_improvement.reports.builder import Reports
 from agent_self_improvement.transfer import Exports
@@ -87,7 +83,7 @@ class Agent:
         self.upkeep, self.erasure, self.audit = runtime.retention, runtime.erasure, runtime.audit
         self.browse, self.canvas, self.exports = runtime.queries, runtime.canvas, Exports(runtime)
         self.job_queue = runtime.job_queue
-        runtime.catch_up()
+        catch_up(runtime)
 
     @classmethod
     def create(
@@ -115,31 +111,7 @@ class Agent:
             agent = Agent.create("support-bot", "ollama:llama3.2", backstory="Route the ticket.", scorer="exact")
             ```
         """
-        home = AgentFolder(Path(folder).expanduser().resolve())
-        if home.settings_file.exists():
-            raise InputError(f"{home.path} already holds an agent. Edit its asi.toml, or choose another folder.")
-        model = model or FolderPlugins(FolderCode(home.code)).load("profiles", settings.get("profile", "default")).model
-        if not model:
-            raise InputError(
-                "An agent needs a model. Give `model=`, such as gemini:gemini-3.5-flash-lite or ollama:llama3.2.",
-                code="missing_model",
-            )
-        if settings.get("scorer") == "judge":
-            settings.setdefault("judge_model", model)
-        runtime = Runtime(home, checked({"model": model, **settings}), clients or {})
-        runtime.check_settings()
-        text = runtime.starting_backstory() if backstory is None else backstory
-        first = runtime.first_version(with_framework(text) if sections else text)
-        make_folder(home.path)
-        if runtime.is_initialised():
-            raise InputError(
-                f"The store for {home.path} already holds an agent. Restore its asi.toml, or move the store away."
-            )
-        home.write_settings(runtime.settings)
-        runtime.initialise(first)
-        if sections:
-            runtime.backstory.note_proposed(text)
-        return cls(runtime)
+        return cls(create_runtime(folder, model, backstory, sections, clients, settings))
 
     @classmethod
     def open(cls, folder: str | Path = ".", *, clients: Mapping[str, LlmClient] | None = None) -> "Agent":

@@ -9,6 +9,7 @@ from typing import Literal
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.composition_root import Runtime
 from agent_self_improvement.composition_root.folder import AgentFolder
+from agent_self_improvement.composition_root.opening import check_settings
 from agent_self_improvement.contracts.artifacts import ModelSettings
 from agent_self_improvement.contracts.errors import AsiError, InfrastructureError, StoreError
 from agent_self_improvement.contracts.llm import LlmRequest, Message
@@ -66,7 +67,7 @@ def _try(name: str, check: Callable[[], str | Finding]) -> Finding:
 
 
 def _settings(runtime: Runtime) -> str:
-    runtime.check_settings()
+    check_settings(runtime)
     return f"The scorer is {runtime.settings.scorer}. Tools: {', '.join(runtime.settings.tools) or 'none'}."
 
 

@@ -240,7 +240,7 @@ def build_trials(base: Foundation, traffic: TrafficRouter, pipeline: Pipeline, k
 def build_runs(base: Foundation, runner: Runner, recorder: FeedbackRecorder) -> Runs:
     reader = lazy(base.family.evaluation_factory.create_transcript_reader)
     importer = RunImporter(base.store, reader, recorder, base.settings.retention_days)
-    return Runs(base.store, runner, lambda: importer, base.settings.limits.runs_a_server)
+    return Runs(base.store, runner, importer, base.settings.limits.runs_a_server)
 
 
 def build_erasure(base: Foundation, leases: Leases) -> Erasure:

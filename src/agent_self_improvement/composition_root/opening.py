@@ -1,22 +1,79 @@
-"""From a folder to a runtime: with its store, or for an exported version with one that lives in memory."""
+"""Creates an agent in a folder, or opens one. An exported version gets a store that lives in memory."""
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from agent_self_improvement.composition_root.folder import AgentFolder
+from agent_self_improvement._util.files import make_folder, read_text
+from agent_self_improvement.composition_root import builders
+from agent_self_improvement.composition_root.folder import AgentFolder, checked
+from agent_self_improvement.composition_root.folder_plugins import FolderPlugins
 from agent_self_improvement.composition_root.runtime import Runtime
+from agent_self_improvement.composition_root.user_code import FolderCode
+from agent_self_improvement.contracts.artifacts import (
+    PROMPT_PREFIX,
+    TOOL_PREFIX,
+    Artifact,
+    Blueprint,
+    ChangeSet,
+    SystemMessage,
+    ToolGrant,
+)
+from agent_self_improvement.contracts.entry import MAIN
 from agent_self_improvement.contracts.errors import InputError, SetupError
 from agent_self_improvement.contracts.llm import LlmClient
+from agent_self_improvement.contracts.tools import tool_name
 from agent_self_improvement.ops.retention import InMemoryRetention
 from agent_self_improvement.ops.upgrade import upgrade
+from agent_self_improvement.prompts.section_edits import with_framework
+from agent_self_improvement.reports.webhook import outbox
+from agent_self_improvement.versions.backstory import changes_for
+
+DEFAULT_BACKSTORY = "You are a helpful assistant. Answer briefly and accurately.\n"
+
+
+def create_runtime(
+    folder: str | Path,
+    model: str | None,
+    backstory: str | None,
+    sections: bool,
+    clients: Mapping[str, LlmClient] | None,
+    settings: dict[str, Any],
+) -> Runtime:
+    """Checks everything first, so that a wrong setting leaves no files behind."""
+    home = AgentFolder(Path(folder).expanduser().resolve())
+    if home.settings_file.exists():
+        raise InputError(f"{home.path} already holds an agent. Edit its asi.toml, or choose another folder.")
+    model = model or FolderPlugins(FolderCode(home.code)).load("profiles", settings.get("profile", "default")).model
+    if not model:
+        raise InputError(
+            "An agent needs a model. Give `model=`, such as gemini:gemini-3.5-flash-lite or ollama:llama3.2.",
+            code="missing_model",
+        )
+    if settings.get("scorer") == "judge":
+        settings.setdefault("judge_model", model)
+    runtime = Runtime(home, checked({"model": model, **settings}), clients or {})
+    check_settings(runtime)
+    text = _starting_backstory(runtime) if backstory is None else backstory
+    first = _first_version(runtime, with_framework(text) if sections else text)
+    make_folder(home.path)
+    if runtime.is_initialised():
+        raise InputError(
+            f"The store for {home.path} already holds an agent. Restore its asi.toml, or move the store away."
+        )
+    home.write_settings(runtime.settings)
+    runtime.initialise(first)
+    if sections:
+        runtime.backstory.note_proposed(text)
+    return runtime
 
 
 def open_runtime(home: AgentFolder, clients: Mapping[str, LlmClient] | None = None) -> Runtime:
-    """With no store, as in a fresh clone, it starts one."""
     return ready(Runtime(home, home.read_settings(), clients or {}))
 
 
 def ready(runtime: Runtime) -> Runtime:
+    """Fills an export's store, starts an empty one, or upgrades an old one."""
     home = runtime.folder
     if home.is_export:
         runtime.version_folders.install(home.path)
@@ -27,7 +84,7 @@ def ready(runtime: Runtime) -> Runtime:
                 "The database in asi.toml is empty, and this agent's work is in .asi/store.db. "
                 "Run `asi store copy` to move it there, or delete that file to start afresh."
             )
-        runtime.initialise(runtime.first_version(runtime.starting_backstory()))
+        runtime.initialise(_first_version(runtime, _starting_backstory(runtime)))
     else:
         upgrade(runtime.store)
     return runtime
@@ -38,3 +95,41 @@ def find_export(folder: str | Path) -> AgentFolder:
     if not home.is_export:
         raise InputError(f"{folder} is not an exported version. Make one with `asi export DIR`, or use Agent.open.")
     return home
+
+
+def check_settings(runtime: Runtime) -> None:
+    """Raises for any name in the settings that leads nowhere. It writes nothing."""
+    settings = runtime.settings
+    for model in filter(
+        None, (settings.model, settings.proposer_model, settings.judge_model, *settings.gates.allowed_models)
+    ):
+        runtime.catalog.describe(model)
+    if settings.entry and settings.tools:
+        raise InputError("An agent with an entry function uses that function's own tools. Remove `tools`.")
+    runtime.plugins.load("optimizers", settings.optimizer)
+    runtime.family.improvement_factory.create_proposers(settings.proposers)
+    _ = builders.build_scorer(runtime), runtime.gates, runtime.kernel, dict(runtime.graphs.node_types)
+    for reference in (*settings.tools, *(settings.permissions.on_request or ())):
+        runtime.registry.load(reference)
+
+
+def _starting_backstory(runtime: Runtime) -> str:
+    if runtime.folder.backstory_file.exists():
+        return read_text(runtime.folder.backstory_file)
+    return runtime.entry.declared.get(MAIN, "") if runtime.entry else DEFAULT_BACKSTORY
+
+
+def _first_version(runtime: Runtime, backstory: str) -> dict[str, Artifact]:
+    named = {name: text for name, text in (runtime.entry.declared if runtime.entry else {}).items() if name != MAIN}
+    if kinds := runtime.validator.secrets_in("\n".join([backstory, *named.values()])):
+        raise InputError(f"The backstory holds a secret ({', '.join(kinds)}). Remove it: a prompt is stored and sent.")
+    parts: dict[str, Artifact] = {PROMPT_PREFIX + name: SystemMessage(text=text) for name, text in named.items()}
+    parts |= {TOOL_PREFIX + name: ToolGrant(name=name) for name in map(tool_name, runtime.settings.tools)}
+    return ChangeSet(changes=changes_for(backstory, Blueprint({}))).applied_to(parts)
+
+
+def catch_up(runtime: Runtime) -> None:
+    """Brings the folder and the store in line with each other, after edits or a crash in another process."""
+    runtime.outputs.adopt([runtime.backstory.path, runtime.rubric_file.path, runtime.folder.path / ".env"])
+    runtime.backstory.sync()
+    outbox.switch(runtime.store, is_on=runtime.webhook_outbox is not None)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from functools import cached_property
 from importlib.metadata import version
 
-from agent_self_improvement._util.files import read_text
 from agent_self_improvement._util.processes import LocalProcesses
 from agent_self_improvement.agent_tools.assistants import Assistant
 from agent_self_improvement.cases.labels import Labels
@@ -13,22 +12,12 @@ from agent_self_improvement.composition_root.entry_calls import as_entry
 from agent_self_improvement.composition_root.folder import AgentFolder
 from agent_self_improvement.composition_root.foundation import Foundation
 from agent_self_improvement.composition_root.lazy import lazy
-from agent_self_improvement.consolidation.job import Reflection
-from agent_self_improvement.contracts.artifacts import (
-    PROMPT_PREFIX,
-    TOOL_PREFIX,
-    Artifact,
-    Blueprint,
-    ChangeSet,
-    SystemMessage,
-    ToolGrant,
-)
-from agent_self_improvement.contracts.entry import MAIN, declared_prompts
-from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.consolidation.job import ReflectionJob
+from agent_self_improvement.contracts.entry import declared_prompts
 from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.tools import Tool, ToolRegistry, names_a_function, tool_name
+from agent_self_improvement.contracts.tools import Tool, ToolRegistry, names_a_function
 from agent_self_improvement.evals.dispatch import Dispatcher
 from agent_self_improvement.evals.evaluations import Evaluations
 from agent_self_improvement.evals.evaluator import Evaluator
@@ -55,7 +44,6 @@ from agent_self_improvement.proposals.job_leases import Leases
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.review import Proposals
 from agent_self_improvement.reports.builder import Reports
-from agent_self_improvement.reports.webhook import outbox
 from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
 from agent_self_improvement.runtime.confidence.calibration import Confidence
 from agent_self_improvement.runtime.kernel import Kernel
@@ -66,9 +54,6 @@ from agent_self_improvement.runtime.toolbox import Toolbox
 from agent_self_improvement.storage.audit_log import AuditLog
 from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.traces.episodes import Episodes
-from agent_self_improvement.versions.backstory import changes_for
-
-DEFAULT_BACKSTORY = "You are a helpful assistant. Answer briefly and accurately.\n"
 
 
 class Runtime(Foundation):
@@ -84,11 +69,9 @@ class Runtime(Foundation):
         kernel, pipeline = lazy(lambda: self.kernel), lazy(lambda: self.pipeline)
 
         self.processes = LocalProcesses()
-        self.runner = Runner(
-            store, blueprints, self.breakers, self.processes, lambda: self.kernel, settings.limits.queued_runs
-        )
+        self.runner = Runner(store, blueprints, self.breakers, self.processes, kernel, settings.limits.queued_runs)
         self.runner.observers.append(self.family.reporting_factory.create_tracer(folder.code.name, folder.environment))
-        self.questions, self.reflection = Questions(store, self.runner), Reflection(self.runner)
+        self.questions, self.reflection = Questions(store, self.runner), ReflectionJob(store, self.runner)
         self.confidence = Confidence(settings.confidence, self.outcomes)
 
         self.leases = Leases(store, self.processes)
@@ -238,39 +221,3 @@ class Runtime(Foundation):
 
     def assistant(self, user: str) -> Assistant:
         return builders.build_assistant(self, user, self.feedback_recorder, lazy(lambda: self.pipeline))
-
-    def check_settings(self) -> None:
-        """Raises for any name in the settings that leads nowhere. It writes nothing."""
-        settings = self.settings
-        for model in filter(
-            None, (settings.model, settings.proposer_model, settings.judge_model, *settings.gates.allowed_models)
-        ):
-            self.catalog.describe(model)
-        if settings.entry and settings.tools:
-            raise InputError("An agent with an entry function uses that function's own tools. Remove `tools`.")
-        self.plugins.load("optimizers", settings.optimizer)
-        self.family.improvement_factory.create_proposers(settings.proposers)
-        _ = builders.build_scorer(self), self.gates, self.kernel, dict(self.graphs.node_types)
-        for reference in (*settings.tools, *(settings.permissions.on_request or ())):
-            self.registry.load(reference)
-
-    def starting_backstory(self) -> str:
-        if self.folder.backstory_file.exists():
-            return read_text(self.folder.backstory_file)
-        return self.entry.declared.get(MAIN, "") if self.entry else DEFAULT_BACKSTORY
-
-    def first_version(self, backstory: str) -> dict[str, Artifact]:
-        named = {name: text for name, text in (self.entry.declared if self.entry else {}).items() if name != MAIN}
-        if kinds := self.validator.secrets_in("\n".join([backstory, *named.values()])):
-            raise InputError(
-                f"The backstory holds a secret ({', '.join(kinds)}). Remove it: a prompt is stored and sent."
-            )
-        parts: dict[str, Artifact] = {PROMPT_PREFIX + name: SystemMessage(text=text) for name, text in named.items()}
-        parts |= {TOOL_PREFIX + name: ToolGrant(name=name) for name in map(tool_name, self.settings.tools)}
-        return ChangeSet(changes=changes_for(backstory, Blueprint({}))).applied_to(parts)
-
-    def catch_up(self) -> None:
-        """Brings the folder and the store in line with each other, after edits or a crash in another process."""
-        self.outputs.adopt([self.backstory.path, self.rubric_file.path, self.folder.path / ".env"])
-        self.backstory.sync()
-        outbox.switch(self.store, is_on=self.webhook_outbox is not None)

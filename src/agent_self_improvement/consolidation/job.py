@@ -8,6 +8,7 @@ from pydantic_core import from_json
 
 from agent_self_improvement.consolidation.lessons import REFLECTIONS_CHECKED, UNREADABLE, WITHDRAWN
 from agent_self_improvement.contracts.llm import ignore_text
+from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.runs import REFLECTION, Run, Task
 from agent_self_improvement.contracts.stored.consolidation import REFLECTION_ID, REFLECTION_INPUT
 from agent_self_improvement.contracts.text import counted
@@ -16,12 +17,13 @@ from agent_self_improvement.runtime.runner import Runner
 
 
 @dataclass(frozen=True)
-class Reflection:
+class ReflectionJob:
+    _store: Store
     _runner: Runner
 
     async def run(self) -> Run:
         """Turns recent runs into memories. If an earlier attempt was interrupted, that is finished instead."""
-        with self._runner.store.read() as uow:
+        with self._store.read() as uow:
             recent = uow.runs.of_workflow(REFLECTION_ID, REFLECTIONS_CHECKED)
         if unfinished := [run for run in recent if run.status in ("queued", "running")]:
             return await self._runner.settle(unfinished[-1].id)

@@ -207,7 +207,7 @@ class Worker:
         """Raises InputError or SetupError if the schedules or the active version would keep it from working."""
         self._engine().check(self._settings.schedules)
         active = self._runner.blueprints.active()
-        self._runner.kernel().require_loadable(active)
+        self._runner.kernel.require_loadable(active)
         for name, schedule in self._settings.schedules.items():
             if schedule.workflow and schedule.workflow not in (known := [*active.saved_workflows, REFLECTION]):
                 fault = unknown("saved workflow", schedule.workflow, known)

@@ -45,8 +45,7 @@ class Runner:
     blueprints: Blueprints
     breakers: Breakers
     processes: Processes
-    kernel: Callable[[], Kernel]
-    """Built on demand, so that listing and cancelling work even when the settings name a missing plugin."""
+    kernel: Kernel
     most_queued: int
     observers: list[Callable[[Run], None]] = field(default_factory=list)
     """Each is shown a live run whenever this process stops work on it."""
@@ -80,8 +79,8 @@ class Runner:
                     ]
                 )
             failures = self.breakers.reading(self.breakers.failures(uow, blueprint.number))
-        self.kernel().require_loadable(blueprint)
-        if obstacle := self.kernel().obstacle(task.brief, blueprint):
+        self.kernel.require_loadable(blueprint)
+        if obstacle := self.kernel.obstacle(task.brief, blueprint):
             raise InputError(obstacle)
         run = _new_run(task, blueprint, run_id, trial_id=trial_id, memory_revision=state.memory_revision)
         event_log = EventLog(run, RunLease(self.store, run.id, self.processes.name(), may_be_second=may_exist))
@@ -155,7 +154,7 @@ class Runner:
         if blueprint is active and standing.follows_active and not run.events:  # Only a fresh run can join a trial.
             blueprint, trial_id = self.traffic.serving(uow, state, run, run.id)
             run = run.model_copy(update={"trial_id": trial_id})
-        self.kernel().require_loadable(blueprint)
+        self.kernel.require_loadable(blueprint)
         lease = RunLease(self.store, run.id, self.processes.name(), standing.turn + 1)
         event_log = EventLog.restore(uow, run, lease)
         event_log.reopen(uow, blueprint, lease.standing, after_crash=standing.status == "running")
@@ -171,7 +170,7 @@ class Runner:
     async def _execute(self, execution: Execution, has_failures: bool) -> Run:
         with self._holding(execution.event_log.lease):
             try:
-                await self.kernel().run(execution)
+                await self.kernel.run(execution)
             except InfrastructureError:
                 pass
             except (SetupError, InputError):

@@ -26,7 +26,7 @@ from agent_self_improvement.traces.run_import import ImportedRuns, RunImporter
 class Runs:
     _store: Store
     _runner: Runner
-    _importer: Callable[[], RunImporter]
+    _importer: RunImporter
     _most_at_once: int
     _performing: MutableSequence[RunId] = field(default_factory=list)
 
@@ -120,7 +120,7 @@ class Runs:
             encoding: The file's encoding, if it is not UTF-8.
             sheet: The sheet to read, in a workbook with several.
         """
-        return self._importer().add(Path(file), columns or {}, scale, encoding, sheet, reviewed=reviewed)
+        return self._importer.add(Path(file), columns or {}, scale, encoding, sheet, reviewed=reviewed)
 
     def pause(self, run_id: str) -> Run:
         """Pauses a run and its sub-agents. A call in progress finishes first."""
