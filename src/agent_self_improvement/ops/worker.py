@@ -64,9 +64,12 @@ class Worker:
     async def work(
         self, stop: asyncio.Event | None = None, *, until_idle: bool = False, progress: Progress | None = None
     ) -> None:
-        """Works until `stop` is set. Calls in flight then get a short while to finish, and the rest is queued again.
+        """Processes queued, scheduled and interrupted work.
 
-        With `until_idle`, it also stops once nothing is left to do.
+        Args:
+            stop: Set this to stop. Calls in progress get a short time to finish, and their runs return to the queue.
+            until_idle: Return once there is nothing to run.
+            progress: Receives notes and progress as the work goes on.
         """
         self._progress, self._is_stopping, stop = progress or Progress(), False, stop or asyncio.Event()
         self.check()
