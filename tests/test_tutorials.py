@@ -21,6 +21,8 @@ from agent_self_improvement import Agent
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers.servers import closed_port_url
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *(ROOT / f"docs/start/{name}.md" for name in ("quickstart", "function", "gateway"))]
 BLOCK = re.compile(r'^```(\w*)(?: title="(.*?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)

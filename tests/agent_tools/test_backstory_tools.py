@@ -43,6 +43,7 @@ def writer(make_agent):
     return make
 
 
+@pytest.mark.slow
 def test_the_cycle_of_interaction_reflection_learning_adaptation_and_evolution(make_agent):
     def reply(request):
         heard = {turn.answers.name: json.loads(turn.text) for turn in request.messages if turn.answers}
@@ -134,6 +135,7 @@ class TestLocks:
 class TestLearnedRules:
     RULE = "Know billing shipping returns account sales."
 
+    @pytest.mark.slow
     @pytest.mark.parametrize(
         "text",
         [
@@ -170,6 +172,7 @@ class TestLearnedRules:
 
 
 class TestFiling:
+    @pytest.mark.slow
     def test_an_end_users_details_are_removed_and_a_person_must_read_the_rest(self, writer):
         agent, do = writer("Write to help@example.com.\n", cases=desk.cases(60))
         text = f"{desk.ALL_KNOWING}Write to help@example.com or ann@example.com.\n"

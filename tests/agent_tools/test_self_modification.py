@@ -123,6 +123,7 @@ BASE = flow(
 )
 
 
+@pytest.mark.slow
 def test_edits_keep_the_rest_of_the_wiring(office):
     step = {"type": "model", "prompt": "y", "name": "n"}
     expected = {
@@ -237,6 +238,7 @@ class TestEvidence:
 
     TUNE, PROMPT = modify("set", temperature=0.5), modify("add_node", type="model", prompt="Think: {{ input }}")
 
+    @pytest.mark.slow
     @pytest.mark.parametrize(
         ("wish", "user", "risk", "verdict"),
         [(TUNE, "ann", "low", "approved"), (PROMPT, None, "medium", "approved"), (PROMPT, "ann", "medium", "review")],
@@ -266,6 +268,7 @@ class TestEvidence:
         agent.run(seen.input.replace("Please", "PLEASE"))
         assert agent.proposals.list()[0].studied == {seen.id}
 
+    @pytest.mark.slow
     def test_the_agent_learns_only_that_a_tested_change_was_not_promoted(self, office):
         agent, _ = office(
             self.model(modify("set", temperature=0.9)), None, [*TOOLS, "platform_api"], cases=desk.cases(60)

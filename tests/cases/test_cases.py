@@ -43,6 +43,7 @@ def test_expected_calls_can_be_edited(make_agent):
     assert agent.cases.edit(case.id, expected="[]").case.wanted == "no tool call"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change", [lambda cases, each: cases.remove(each), lambda cases, each: cases.edit(each, expected="x")]
 )
@@ -63,6 +64,7 @@ def test_a_changed_case_is_withdrawn_as_an_example_even_after_a_rollback(make_ag
     assert not is_shown()
 
 
+@pytest.mark.slow
 def test_a_removed_case_is_gone_from_the_store_and_its_report(make_agent):
     agent = make_agent(cases=desk.cases(60))
     agent.improve()

@@ -38,6 +38,7 @@ def label_traffic(agent, **who):
         agent.feedback(run.id, expected=case["expected"])
 
 
+@pytest.mark.slow
 def test_an_imported_example_loses_its_personal_details_and_keeps_its_figures(make_agent, model, tmp_path):
     agent = make_agent(cases=[ticket(number) for number in range(80)])
     assert agent.improve().verdict == "approved"
@@ -103,6 +104,7 @@ def test_a_reply_format_tells_no_personal_detail():
     assert '"[redacted]" | "[redacted]" | "nobody"' in format_hint(form)
 
 
+@pytest.mark.slow
 def test_every_part_of_an_example_loses_them(make_agent, model):
     def case(number, plain):
         history = [
@@ -124,6 +126,7 @@ def test_every_part_of_an_example_loses_them(make_agent, model):
     assert "@example.com" not in prompt
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("who", [{"user": "user"}, {"session": "session"}], ids=str)
 def test_end_users_cases_are_no_examples_and_improve_says_so(make_agent, model, who):
     label_traffic(agent := make_agent(), **who)
@@ -133,6 +136,7 @@ def test_end_users_cases_are_no_examples_and_improve_says_so(make_agent, model, 
     assert "zebra" not in prompt_for(agent, model)
 
 
+@pytest.mark.slow
 def test_they_are_examples_for_as_long_as_the_operator_allows(make_agent, model, tmp_path):
     label_traffic(agent := make_agent(feedback={"share_cases": True}), user="user")
     assert agent.improve().verdict == "approved"
@@ -146,6 +150,7 @@ def test_they_are_examples_for_as_long_as_the_operator_allows(make_agent, model,
     assert not any("zebra" in file.read_text() for file in (tmp_path / "out").rglob("*") if file.is_file())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("addition", "verdict"),
     [("", "approved"), (" Think of {name}.", "review"), (" Write to {name}@example.com.", "none")],

@@ -1,5 +1,6 @@
 from collections import Counter
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -14,6 +15,7 @@ def sides(agent):
     return {case.input: case.split for case in agent.cases.list()}
 
 
+@pytest.mark.slow
 def test_forty_percent_are_held_out_whether_added_at_once_or_singly(make_agent):
     at_once, singly = make_agent(cases=desk.cases(45)), make_agent(folder="other")
     for case in desk.cases(45):
@@ -21,6 +23,7 @@ def test_forty_percent_are_held_out_whether_added_at_once_or_singly(make_agent):
     assert len(at_once.cases.list("heldout")) == len(singly.cases.list("heldout")) == 18
 
 
+@pytest.mark.slow
 def test_the_cap_takes_from_all_of_a_file_that_is_sorted_by_label(make_agent):
     agent = make_agent(cases=sorted(desk.cases(1000), key=lambda case: case["expected"]), evidence={"heldout_max": 100})
     labels = Counter(case.expected for case in agent.cases.list("heldout"))
@@ -28,6 +31,7 @@ def test_the_cap_takes_from_all_of_a_file_that_is_sorted_by_label(make_agent):
     assert min(labels[f"{topic}_team"] for topic in desk.TOPICS) >= 10
 
 
+@pytest.mark.slow
 def test_respellings_and_later_turns_join_the_first_input(make_agent):
     agent = make_agent(cases=desk.cases(30))
     first = sides(agent)
@@ -61,6 +65,7 @@ def test_removing_and_adding_a_case_cannot_change_its_side(make_agent):
 contents = st.builds(CaseContent, input=st.sampled_from("abcdefgh"), conversation=st.sampled_from([None, *"wxyz"]))
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.lists(st.lists(contents, min_size=1, max_size=6), max_size=4))
 def test_linked_cases_always_share_a_side_and_none_ever_leaves_learn(imports):

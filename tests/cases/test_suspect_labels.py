@@ -72,6 +72,7 @@ def test_a_flood_does_not_outvote_the_labels_that_it_surrounds(doubted):
     assert doubted(cases + flood + honest) == {case.id: reason for case in flood}
 
 
+@pytest.mark.slow
 def test_a_person_is_told_and_can_overrule(make_agent):
     agent = make_agent(script=noisy_feedback.copy_the_nearest, evidence={"heldout_share": 0.2})
     agent.cases.add(noisy_feedback.made_up(90, random.Random(0)))
@@ -90,6 +91,7 @@ def test_a_person_is_told_and_can_overrule(make_agent):
     assert "this user's 6 labels" in listed[0]["reason"]
 
 
+@pytest.mark.slow
 def test_a_fifth_wrong_and_a_flood_cost_little(tmp_path):
     rng = random.Random(0)
     cases, test = noisy_feedback.made_up(150, rng, topics=4), noisy_feedback.made_up(60, rng, topics=4)
@@ -97,6 +99,7 @@ def test_a_fifth_wrong_and_a_flood_cost_little(tmp_path):
     assert agent.eval(test).score >= 0.92
 
 
+@pytest.mark.slow
 def test_labelled_mistakes_alone_prove_nothing(tmp_path):
     proposals = noisy_feedback.equal_candidates(tmp_path, noisy_feedback.made_up(80, random.Random(0)), 0, 2)
     assert [(each.verdict.experiment.learn.gain > 0.2, each.status) for each in proposals] == [(True, "review")] * 2

@@ -42,6 +42,7 @@ def write_csv(path, cases):
         csv.writer(file).writerows([cases[0], *(case.values() for case in cases)])
 
 
+@pytest.mark.slow
 def test_the_whole_loop_as_json(asi, tmp_path, serve):
     server = serve()
     (tmp_path / "prompt.txt").write_text(desk.knowing())
@@ -84,6 +85,7 @@ def test_the_whole_loop_as_json(asi, tmp_path, serve):
     assert bot("audit", "--verify")["ok"]
 
 
+@pytest.mark.slow
 def test_a_review_for_people(asi, served):
     agent, _ = served(cases=desk.cases(15))
     out, _ = asi("improve")
@@ -104,6 +106,7 @@ def test_a_review_for_people(asi, served):
     assert "proposal.approved" in asi("audit")[0]
 
 
+@pytest.mark.slow
 def test_a_persons_edits(asi, served, tmp_path):
     agent, _ = served(cases=desk.cases(60))
     (tmp_path / "backstory.md").write_text(desk.ALL_KNOWING)
@@ -115,6 +118,7 @@ def test_a_persons_edits(asi, served, tmp_path):
     assert len(agent.cases.list()) == 59
 
 
+@pytest.mark.slow
 def test_text_stays_text_in_the_terminal(asi, served):
     text = "[bold]x[/nope] \x1b]0;title\x07 :smile:"
     agent, _ = served(lambda request: text, cases=[{"input": text, "expected": text + "!"}])
@@ -125,6 +129,7 @@ def test_text_stays_text_in_the_terminal(asi, served):
         assert "\x1b" not in out
 
 
+@pytest.mark.slow
 def test_chat_keeps_the_conversation_and_fills_variables(asi, served):
     _, model = served(["First answer", "Second answer"], backstory="Help {{ name }} at {{ shop }}.")
     out, err = asi("chat", "--var", "name=Ann=B", typed="One\n\nTwo\n")
@@ -144,6 +149,7 @@ def test_what_a_tool_prints_does_not_spoil_the_json(asi, served, tmp_path):
     assert asi.json("run", "Ping")["output"] == "Done"
 
 
+@pytest.mark.slow
 def test_changed_tool_code_is_not_served_from_the_cache_and_broken_code_does_not_block_a_rollback(
     asi, served, tmp_path
 ):
@@ -192,6 +198,7 @@ def test_bad_input_gets_a_line_and_status_two(asi, served, arguments, message):
     assert message in json.loads(out)["error"]
 
 
+@pytest.mark.slow
 def test_an_unreachable_model_fails_every_command_that_needs_it_plainly(asi, tmp_path):
     agent = Agent.create(tmp_path, MODEL, base_url=closed_port_url(), embeddings=False, limits={"attempts": 1})
     agent.cases.add(desk.cases(60))
@@ -199,6 +206,7 @@ def test_an_unreachable_model_fails_every_command_that_needs_it_plainly(asi, tmp
         assert f"Error: Cannot reach {MODEL}" in asi(*command, status=1)[1]
 
 
+@pytest.mark.slow
 def test_doctor_passes_a_working_agent_and_both_it_and_audit_find_a_broken_chain(asi, served, tmp_path):
     served()
     assert [(check["name"], check["outcome"]) for check in asi.json("doctor")["checks"]] == [
@@ -213,6 +221,7 @@ def test_doctor_passes_a_working_agent_and_both_it_and_audit_find_a_broken_chain
     assert not asi.json("doctor", status=1)["ok"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("how", "moment"), [(signal.SIGKILL, 25), (signal.SIGKILL, -5), (signal.SIGINT, -5)])
 def test_an_interrupted_job_loses_no_paid_result_and_the_same_command_resumes(asi, served, how, moment):
     """A positive moment counts all calls. A negative one counts those on held-out cases."""
@@ -243,6 +252,7 @@ def test_an_interrupted_job_loses_no_paid_result_and_the_same_command_resumes(as
     assert repeats == [2]  # Only the call that was in flight.
 
 
+@pytest.mark.slow
 def test_the_demo_finds_its_gain_through_the_real_pipeline(asi, serve, tmp_path):
     def copies_the_nearest_example(request):
         answers = [turn.text for turn in request.messages if turn.role == "assistant"]
@@ -255,6 +265,7 @@ def test_the_demo_finds_its_gain_through_the_real_pipeline(asi, serve, tmp_path)
     assert Agent.open(tmp_path / "asi-demo").status.version == 1
 
 
+@pytest.mark.slow
 def test_retries_are_quiet_and_errors_cannot_pass_a_minimum_score(asi, served):
     def script(request):
         return HttpError(500, {}) if "billing" in request.messages[-1].text else desk.answer(request)

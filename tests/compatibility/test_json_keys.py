@@ -40,6 +40,7 @@ def surfaces(tmp_path, serve, connect):
     return agent, Cli(tmp_path).json, connect(agent)
 
 
+@pytest.mark.slow
 def test_a_change_reads_the_same_on_both_surfaces(surfaces):
     _, asi, api = surfaces
     outcome = asi("improve", "--review")
@@ -71,6 +72,7 @@ def test_a_change_reads_the_same_on_both_surfaces(surfaces):
     assert_keys(asi("rollback"), "version previous")
 
 
+@pytest.mark.slow
 def test_runs_cases_and_facts_read_the_same_on_both_surfaces(surfaces):
     agent, asi, api = surfaces
     assert_keys(run := asi("run", "Where is my parcel?"), f"{RUN} questions")
@@ -95,6 +97,7 @@ def test_runs_cases_and_facts_read_the_same_on_both_surfaces(surfaces):
     assert_keys(api.get("/api/runs/nothing").json(), "error field")
 
 
+@pytest.mark.slow
 def test_a_trial_reads_the_same_on_both_surfaces(surfaces):
     agent, asi, api = surfaces
     trial = asi("trial", agent.improve(review=True).proposal_id)
@@ -102,6 +105,7 @@ def test_a_trial_reads_the_same_on_both_surfaces(surfaces):
     assert [trial] == api.get("/api/trials").json()
 
 
+@pytest.mark.slow
 def test_the_api_can_refit(surfaces):
     agent, _, api = surfaces
     agent.improve()
@@ -109,6 +113,7 @@ def test_the_api_can_refit(surfaces):
     assert agent.versions.activations()[-1].kind == "refit"
 
 
+@pytest.mark.slow
 def test_the_other_commands_keep_their_keys(surfaces):
     agent, asi, _ = surfaces
     run = agent.run("Where is my parcel?")

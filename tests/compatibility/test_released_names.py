@@ -86,6 +86,7 @@ def test_settings():
     assert missing("settings", keys) == {}
 
 
+@pytest.mark.slow
 def test_routes():
     paths = {re.sub(r"{\w+}", "{}", path): methods for path, methods in create_api().openapi()["paths"].items()}
     assert missing("routes", lambda method: [path for path in paths if method.lower() in paths[path]]) == {}
@@ -100,6 +101,7 @@ def chatty(request):
     return team if "at most" in request.messages[0].text else f"I would send this one to {team}"
 
 
+@pytest.mark.slow
 def test_the_released_plugin_passes_its_suites_and_improves_an_agent(tmp_path, make_agent, monkeypatch):
     """plugin/ is examples/plugin as it was released. It stands for other people's plugins, so it is never edited."""
     site = shutil.copytree(HERE / "plugin", tmp_path / "site")

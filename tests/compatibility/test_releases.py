@@ -59,6 +59,7 @@ def check_whole(folder, fixture):
     assert agent.rollback().version == 2
 
 
+@pytest.mark.slow
 def test_its_store_opens_whole_and_its_waiting_run_goes_on(fixture, tmp_path):
     shutil.copy(fixture / "settings.toml", tmp_path / "asi.toml")
     (tmp_path / ".asi").mkdir()
@@ -66,6 +67,7 @@ def test_its_store_opens_whole_and_its_waiting_run_goes_on(fixture, tmp_path):
     check_whole(tmp_path, fixture)
 
 
+@pytest.mark.slow
 def test_its_whole_export_imports_into_either_database(fixture, tmp_path, database, monkeypatch):
     monkeypatch.setenv("ASI_DATABASE_URL", database or "")
     transfer.restore(fixture / "store.jsonl.gz", tmp_path)

@@ -1,11 +1,14 @@
 """Results at the Python prompt and in a notebook."""
 
+import pytest
+
 from tests.helpers import desk
 
 MARKUP = "<script>alert(1)</script>"
 ESCAPED = "&lt;script&gt;alert(1)&lt;/script&gt;"
 
 
+@pytest.mark.slow
 def test_an_outcome_prints_its_summary_and_shows_its_gates(make_agent):
     agent = make_agent(cases=desk.cases(60))
     outcome = agent.improve()

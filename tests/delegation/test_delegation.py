@@ -170,6 +170,7 @@ class TestStoredWorkflows:
         agent = team({"Go": [call("workflow_create", name="w", **arguments)]})
         assert (message in agent.run("Go").output, agent.workflows.list()) == (True, [])
 
+    @pytest.mark.slow
     def test_discovery_ranks_by_fit_and_then_by_record(self, team):
         scripts = {
             "good": ["Fine"],

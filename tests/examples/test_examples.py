@@ -7,11 +7,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from agent_self_improvement import Agent
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers.cli import Cli
 from tests.helpers.flows import by_input, modify
 from tests.helpers.forked import python
+
+pytestmark = pytest.mark.slow
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

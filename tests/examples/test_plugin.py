@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.helpers import desk
 
 PLUGIN = Path(__file__).parents[2] / "examples/plugin"
@@ -13,6 +15,7 @@ def chatty(request):
     return team if "at most" in request.messages[0].text else f"I would send this one to {team}"
 
 
+@pytest.mark.slow
 def test_the_installed_plugin_passes_the_suites_and_improves_an_agent(tmp_path, make_agent, monkeypatch):
     install = [
         "uv",

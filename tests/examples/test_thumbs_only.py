@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 from agent_self_improvement import Agent
 from agent_self_improvement.contracts.artifacts import Rule
 from tests.helpers.forked import python
@@ -7,6 +9,7 @@ from tests.helpers.forked import python
 SCRIPT = Path(__file__).parents[2] / "examples/thumbs_only/run.py"
 
 
+@pytest.mark.slow
 def test_sixty_conversations_and_twenty_thumbs_reach_a_review_that_picks_can_prove(tmp_path):
     out = python(SCRIPT, tmp_path)
     before, after = out.split("stands in for a person")

@@ -90,6 +90,7 @@ def test_unfinished_tasks_and_bad_outcomes_start_a_cycle(agent):
     assert trigger(agent) == "the last 5 ratings average 0.60"
 
 
+@pytest.mark.slow
 def test_a_flood_from_one_end_user_weighs_a_fifth_and_starts_no_cycle(agent):
     for user in "abcdefgh":
         say(agent, user, rating=1)
@@ -102,6 +103,7 @@ def test_a_flood_from_one_end_user_weighs_a_fifth_and_starts_no_cycle(agent):
     assert trigger(agent) is None
 
 
+@pytest.mark.slow
 def test_one_end_user_can_neither_hide_complaints_nor_keep_cycles_going(agent):
     for user in "abcd":
         say(agent, user, rating=0)
@@ -139,6 +141,7 @@ def test_a_correction_on_a_child_moves_its_roots_input_to_learn(make_agent):
     assert hidden in desk.inputs(agent, "learn")
 
 
+@pytest.mark.slow
 def test_the_command_takes_them_and_the_run_shows_them(agent):
     asi, run = Cli(agent.folder), agent.run("One")
     asi("feedback", run.id, "--not-completed", "--outcome", "bad", "--comment", "Ticket [b]reopened")

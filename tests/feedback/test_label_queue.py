@@ -18,6 +18,7 @@ def provable(agent):
     return agent.improve(dry_run=True).plan.heldout_cases
 
 
+@pytest.mark.slow
 def test_labels_on_random_picks_are_proof_and_those_on_teaching_picks_only_teach(make_agent):
     agent = make_agent()
     answers = serve_tickets(agent, 150)
@@ -29,6 +30,7 @@ def test_labels_on_random_picks_are_proof_and_those_on_teaching_picks_only_teach
     assert provable(agent) == len(inputs["random"] & desk.inputs(agent, "heldout")) > 10
 
 
+@pytest.mark.slow
 def test_labelling_only_some_random_picks_proves_nothing_until_the_rest_are_labelled(make_agent):
     agent = make_agent()
     answers = serve_tickets(agent, 150)
@@ -57,6 +59,7 @@ def test_the_teaching_picks_are_disliked_common_and_unlike_each_other(make_agent
         agent.to_label.list(0)
 
 
+@pytest.mark.slow
 def test_selective_labels_do_not_keep_a_generation_full(make_agent):
     agent = make_agent(evidence={"heldout_max": 12})
     for run_id, expected in [*serve_tickets(agent, 100).items()][::3]:
@@ -67,6 +70,7 @@ def test_selective_labels_do_not_keep_a_generation_full(make_agent):
     assert provable(agent) >= 10
 
 
+@pytest.mark.slow
 def test_a_person_labels_confirms_and_picks_at_the_command_line(tmp_path, serve):
 
     server = serve(ScriptedModel(garden.script()))
@@ -84,6 +88,7 @@ def test_a_person_labels_confirms_and_picks_at_the_command_line(tmp_path, serve)
     assert sum(pick.difference != 0 for pick in agent.proposals.get(picked["proposal_id"]).picks) == 2
 
 
+@pytest.mark.slow
 def test_one_users_flood_does_not_void_the_labels_around_it(make_agent):
     agent = make_agent()
     for number, case in enumerate(desk.cases(50)):

@@ -10,6 +10,7 @@ from tests.helpers.cli import Cli
 from tests.helpers.desk import adopt
 
 
+@pytest.mark.slow
 def test_runs_are_summed_up_by_version_and_by_day(make_agent):
     agent = make_agent(script=["A", AgentFailure("broke"), "B", "C"])
     first, _ = agent.run("One"), agent.run("Two")

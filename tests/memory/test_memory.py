@@ -84,6 +84,7 @@ class TestRecall:
         reopen(agent).memory.forget("pet")
         assert agent.memory.search("puppy") == []
 
+    @pytest.mark.slow
     def test_any_text_is_a_valid_query(self, make_agent):
         memory = make_agent().memory
         memory.add("zyzzyva", "A weevil")
@@ -334,6 +335,7 @@ class TestEvidence:
         card = agent.eval(cases)
         assert (card.score, card.usage.calls) == (0.2, 2)
 
+    @pytest.mark.slow
     def test_a_new_fact_neither_makes_a_proposal_stale_nor_is_lost_in_a_rollback(self, make_agent):
         agent = make_agent(cases=desk.cases(60))
         agent.propose(backstory=desk.ALL_KNOWING, review=True, max_calls=5)
@@ -381,6 +383,7 @@ class TestFiles:
         assert all(0 < len(passage) <= 30 for passage in cut)
 
 
+@pytest.mark.slow
 def test_memory_from_the_command_line(tmp_path):
     cli = Cli(tmp_path)
     cli("init", "--model", "ollama:unused")

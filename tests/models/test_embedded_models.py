@@ -18,7 +18,7 @@ from agent_self_improvement.models.emulated_tools import EmulatedTools
 from agent_self_improvement.testing import call, samples
 from agent_self_improvement.testing.suites import EmbedderContract
 
-pytestmark = pytest.mark.xdist_group("real models")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("real models")]
 
 TINY = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
 FAMILY = create_runtime_family("default")

@@ -15,6 +15,7 @@ def stored(agent):
     return b"".join(file.read_bytes() for file in (agent.folder / ".asi").iterdir()).lower()
 
 
+@pytest.mark.slow
 def test_after_an_erasure_no_byte_of_the_users_text_is_left(office):
     everything = [
         *(
@@ -62,6 +63,7 @@ def test_old_runs_expire_but_not_those_that_wait_nor_what_they_taught(office):
     assert reopen(agent, (), ("retention_days = ", "retention_days = 1 # ")).upkeep.tidy().runs_deleted == 0
 
 
+@pytest.mark.slow
 def test_a_rule_drawn_from_a_user_is_erased_from_every_version_and_can_be_learned_again(make_agent):
     agent = make_agent(garden.PLAIN, script=garden.script(), proposers=["reflection"])
     (agent.folder / "rubric.md").write_text(garden.RUBRIC)

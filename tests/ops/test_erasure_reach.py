@@ -61,6 +61,7 @@ def taught(make_agent):
     return agent
 
 
+@pytest.mark.slow
 def test_a_rule_goes_from_every_file_that_was_written_from_the_store(taught, tmp_path):
     agent, folder = taught, taught.folder
     for name in ("report.html", "notes/report.md"):
@@ -92,6 +93,7 @@ def test_a_rule_goes_from_every_file_that_was_written_from_the_store(taught, tmp
     assert ([run.user for run in restored.runs.list()], restored.audit.find_break()) == (["bob"], None)
 
 
+@pytest.mark.slow
 def test_the_operators_unproposed_edits_to_the_backstory_stay(taught):
     file = taught.folder / "backstory.md"
     file.write_text(f"{MINE}\nRemember {MARK}, and smile.\n{file.read_text()}")
@@ -99,6 +101,7 @@ def test_the_operators_unproposed_edits_to_the_backstory_stay(taught):
     assert reopen(taught) and file.read_text() == f"{MINE}\nRemember (erased), and smile.\n{garden.PLAIN}"
 
 
+@pytest.mark.slow
 def test_a_rule_that_the_operator_reworded_loses_only_the_users_words(taught):
     text = taught.versions.get().prompt.replace("Give a step,", "Give a step and a reason,")
     desk.adopt(taught, backstory=text)
@@ -107,6 +110,7 @@ def test_a_rule_that_the_operator_reworded_loses_only_the_users_words(taught):
     assert "Give a step and a reason, as" in taught.versions.get().prompt
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_recorded", [True, False])
 def test_a_drafted_rubric_loses_what_came_from_the_user_and_keeps_the_operators(make_agent, is_recorded):
     agent = make_agent(garden.PLAIN, script=quoting)
@@ -127,6 +131,7 @@ def test_a_drafted_rubric_loses_what_came_from_the_user_and_keeps_the_operators(
     assert ("illness" in agent.rubric.text) != is_recorded
 
 
+@pytest.mark.slow
 def test_a_rubric_with_nothing_left_is_drafted_again(make_agent):
     agent = make_agent(garden.PLAIN, script=quoting)
     traffic(agent)
@@ -293,6 +298,7 @@ class Quoting(ScriptedModel):
         return await super().complete(request)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", ["improve", "eval"])
 def test_a_job_that_is_under_way_stores_nothing_of_theirs_afterwards(make_agent, job):
     agent = make_agent(clients={"test:agent": (model := Quoting())})

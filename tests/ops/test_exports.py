@@ -14,6 +14,8 @@ from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import desk
 from tests.helpers.cli import Cli
 
+pytestmark = pytest.mark.slow
+
 RULED = f"{desk.UNTAUGHT}\n## Learned rules\n- Be brief.\n- Be kind.\n"
 TWO_STEPS = "steps:\n- name: agent\n  protected: true\n- name: shout\n  type: code\n  code: previous.upper()\n"
 

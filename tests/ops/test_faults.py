@@ -104,6 +104,7 @@ def test_a_busy_server_refuses_new_runs_and_still_answers_the_rest(make_agent, c
     ]
 
 
+@pytest.mark.slow
 def test_a_reader_that_reads_nothing_holds_nobody_up(make_agent, connect):
     api = connect(agent := make_agent(script=lambda request: ("x" * 50_000 + " ") * 160))
     body, head = json.dumps(HELLO), f"HTTP/1.1\r\nHost: localhost\r\nAuthorization: {api.headers['Authorization']}\r\n"
@@ -187,6 +188,7 @@ def test_a_providers_outage_is_named_and_ends_by_itself(make_agent, connect, no_
     assert [run["error"] or run["output"] for run in runs] == [*["test:agent is overloaded."] * 2, "Back"]
 
 
+@pytest.mark.slow
 def test_queued_runs_wait_while_the_failures_breaker_is_open(make_agent):
     down = ScriptedModel(lambda request: ModelUnavailable("It is down."))
     agent = make_agent(
@@ -213,6 +215,7 @@ def test_an_experiment_and_a_schedule_wait_out_a_restart(make_agent, postgres):
     assert [run.input for run in agent.runs.list()] == ["Report"]
 
 
+@pytest.mark.slow
 def test_a_cycle_whose_ending_met_an_outage_holds_up_no_other(make_agent, monkeypatch):
     agent = make_agent(cases=desk.cases(60), cycles={"cooldown_minutes": 0})
     with agent._runtime.store.read() as uow:
@@ -308,6 +311,7 @@ def test_the_sqlite_backup_recipe_restores_it_all(make_agent, needs, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_sigterm_lets_a_request_finish_and_every_log_line_is_json(tmp_path, serve, monkeypatch):
     has_begun, may_end = threading.Event(), threading.Event()
     upstream = serve(ScriptedModel(lambda request: has_begun.set() or (may_end.wait(20) and "Hi")))

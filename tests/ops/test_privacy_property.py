@@ -122,6 +122,7 @@ class World:
         ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_marker_reaches_no_other_prompt_and_no_file_after_erasure(make_agent, connect, seeded_ids, seed):
     world = World(seed, make_agent, connect).live()

@@ -1,3 +1,5 @@
+import pytest
+
 from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import desk
@@ -16,6 +18,7 @@ def with_gepa(make_agent, script=reflecting, script_of_the_agent=None, **setting
     return make_agent(cases=desk.cases(100), proposer_model="test:teacher", clients=clients, **settings), teacher
 
 
+@pytest.mark.slow
 def test_its_rewrite_is_metered_gated_and_proven_on_cases_that_it_never_saw(make_agent, model, capsys):
     agent, teacher = with_gepa(make_agent)
     outcome = agent.improve(max_calls=500)
@@ -32,6 +35,7 @@ def test_it_stops_at_once_when_its_model_is_down(make_agent, no_backoff):
     assert any("gepa proposer was skipped: The teacher is down" in reason for reason in outcome.reasons)
 
 
+@pytest.mark.slow
 def test_it_runs_only_when_it_is_named(make_agent):
     agent, teacher = with_gepa(make_agent, proposers=None, script_of_the_agent=lambda _: desk.WRONG)
     agent.improve()

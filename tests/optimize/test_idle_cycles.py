@@ -2,11 +2,14 @@
 
 import random
 
+import pytest
+
 from agent_self_improvement._util.loop import wait_for
 from benchmarks import idle_cycles
 from tests.helpers import desk
 
 
+@pytest.mark.slow
 def test_idle_cycles_spend_few_tries_and_a_real_gain_is_then_promoted(make_agent):
     mood = {"examples_help": False}
 
@@ -28,6 +31,7 @@ def test_idle_cycles_spend_few_tries_and_a_real_gain_is_then_promoted(make_agent
     assert (wait_for(agent.cycles.run_if_due()).verdict, agent.status.proven) == ("approved", True)
 
 
+@pytest.mark.slow
 async def test_the_simulation_tells_a_gain_from_none(tmp_path):
     simulation, rng = idle_cycles.Simulation(tmp_path, 12), random.Random(0)
     assert "approved" not in {verdict.decision for verdict in await simulation.idle(rng)}

@@ -28,12 +28,14 @@ def cycle(agent):
 
 
 class TestLabels:
+    @pytest.mark.slow
     def test_fully_labelled_traffic_can_prove_a_gain(self, make_agent):
         agent = make_agent()
         stream(agent, desk.cases(60))
         assert (agent.status.learn_cases, agent.status.heldout_cases, agent.improve().verdict) == (36, 24, "approved")
         assert {desk.topic_of(text) for text in desk.inputs(agent, "heldout")} == set(desk.TOPICS)
 
+    @pytest.mark.slow
     @pytest.mark.parametrize("seed", range(3))
     def test_when_only_mistakes_are_labelled_an_equal_candidate_is_never_proven(self, make_agent, seed):
         def half_right(request):
@@ -48,6 +50,7 @@ class TestLabels:
         assert (outcome.verdict, agent.status.failed_tries) == ("review", 0)
         assert outcome.proposal.verdict.experiment.is_biased
 
+    @pytest.mark.slow
     def test_deleting_runs_does_not_change_which_labels_are_proof(self, make_agent):
         def provable(agent):
             return agent.improve(dry_run=True).plan.heldout_cases
@@ -69,6 +72,7 @@ class TestLabels:
             trusting.feedback(trusting.run("Hello", user=user).id, expected=expected, user=user)
         assert [case.expected for case in trusting.cases.list()] == ["Right"]
 
+    @pytest.mark.slow
     def test_a_users_earlier_turns_are_never_shown_to_others(self, make_agent):
         agent = make_agent()
         for case in desk.cases(30):
@@ -76,6 +80,7 @@ class TestLabels:
             agent.feedback(agent.run(case["input"], user="ann", session=case["input"]).id, expected=case["expected"])
         assert (agent.status.learn_cases, agent.improve().verdict) == (18, "none")
 
+    @pytest.mark.slow
     def test_end_users_labels_need_a_person_even_when_other_cases_prove_the_gain(self, make_agent):
         agent = make_agent(cases=desk.cases(60), feedback={"share_cases": True})
         stream(agent, desk.cases(10, start=100), user=str)
@@ -122,6 +127,7 @@ class TestLabels:
         assert ([turn.text for turn in case.history], case.variables) == (["Hi", "Hello"], {"a": 1})
         assert (case.recordings[0].result, case.label.is_personal) == ("sent x", True)
 
+    @pytest.mark.slow
     def test_erasing_a_user_withdraws_their_cases_from_every_version(self, make_agent, model):
         agent = make_agent(feedback={"share_cases": True})
         for case in desk.cases(60):
@@ -135,6 +141,7 @@ class TestLabels:
 
 
 class TestGenerations:
+    @pytest.mark.slow
     @pytest.mark.parametrize("batch", [1, 7])
     def test_a_fifth_wait_hidden_and_then_take_over_with_a_fresh_error_budget(self, make_agent, batch):
         agent = make_agent(cases=desk.cases(25), evidence={"heldout_max": 10})
@@ -153,6 +160,7 @@ class TestGenerations:
 
 
 class TestCycles:
+    @pytest.mark.slow
     def test_traffic_and_a_worker_alone_make_a_better_agent(self, make_agent):
         agent = make_agent()
         stream(agent, desk.cases(30))
@@ -173,16 +181,19 @@ class TestCycles:
         agent.feedback(agent.run("Again").id, rating=0)
         assert (cycle(agent), agent.improve().verdict) == (None, "none")
 
+    @pytest.mark.slow
     def test_the_days_budget_holds_across_cycles(self, make_agent, model):
         agent = make_agent(cases=desk.cases(100), cycles={**EAGER, "every_hours": 1e-9, "calls_a_day": 60})
         ran = [cycle(agent) for _ in range(3)]
         assert (ran[0] is not None, ran[1:], len(model.requests) <= 60) == (True, [None, None], True)
 
+    @pytest.mark.slow
     async def test_of_two_workers_one_gets_the_cycle(self, make_agent):
         agent = make_agent(cases=desk.cases(100), cycles=EAGER)
         ran = await asyncio.gather(agent.cycles.run_if_due(), reopen(agent, desk.answer).cycles.run_if_due())
         assert [each is not None for each in ran] == [True, False]
 
+    @pytest.mark.slow
     def test_a_candidate_that_won_only_where_it_was_chosen_spends_no_try(self, make_agent):
         lucky = set()
 
@@ -194,6 +205,7 @@ class TestCycles:
         lucky.update(case.input for case in agent.cases.list("learn") if int(case.group[-1], 16) % 2 == 0)
         assert (cycle(agent).verdict, "heldout.opened" in actions(agent)) == ("rejected", False)
 
+    @pytest.mark.slow
     def test_a_larger_pool_is_tried_only_once_it_has_doubled_and_one_review_stays_open(self, make_agent):
         topics = [f"topic{letter}x" for letter in "abcdefghijkl"]
         agent = make_agent(cycles={**EAGER, "new_cases": 5}, feedback={"share_cases": True})

@@ -52,6 +52,7 @@ def reflecting(make_agent):
     return make
 
 
+@pytest.mark.slow
 def test_a_rule_keeps_its_sources_and_its_measured_effect(reflecting):
     agent, mentor = reflecting([reflection(GOOD_RULE)])
     outcome = agent.improve()
@@ -62,6 +63,7 @@ def test_a_rule_keeps_its_sources_and_its_measured_effect(reflecting):
     assert (agent.folder / "backstory.md").read_text().endswith(f"\n\n## Learned rules\n- {GOOD_RULE}\n")
 
 
+@pytest.mark.slow
 def test_editing_a_rules_source_withdraws_it_even_after_a_rollback(reflecting):
     agent, _ = reflecting([reflection(GOOD_RULE)])
     agent.improve()
@@ -97,6 +99,7 @@ def test_rules_stay_within_their_size_budget(reflecting):
     assert "max_rule_characters" in " ".join(outcome.reasons)
 
 
+@pytest.mark.slow
 def test_a_repeated_rule_is_merged_and_an_old_one_can_be_dropped(reflecting):
     backstory = "Route it.\n\n## Learned rules\n- Be brief.\n- Guess.\n"
     agent, _ = reflecting([reflection("be brief", GOOD_RULE, GOOD_RULE.upper(), drop=[2])], backstory=backstory)
@@ -111,6 +114,7 @@ def test_a_truncated_reply_never_becomes_the_prompt(reflecting):
     assert "cut short" in " ".join(outcome.reasons)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line", ["I think it should try harder.", '{"add": "everything"}', RuntimeError("bug"), ModelUnavailable("Down")]
 )
@@ -124,6 +128,7 @@ def test_a_malformed_reply_is_skipped_and_the_job_goes_on(reflecting, line, no_b
     assert "The reflection proposer was skipped" in " ".join(outcome.reasons)
 
 
+@pytest.mark.slow
 def test_a_tool_outage_teaches_nothing(reflecting, write_code):
     write_code(
         "flaky.py",
@@ -141,6 +146,7 @@ def test_a_tool_outage_teaches_nothing(reflecting, write_code):
     assert "outage" not in studied
 
 
+@pytest.mark.slow
 def test_a_users_scorers_reasons_reach_the_proposer(reflecting, write_code):
     write_code("mine.py", "def score(case, run):\n    return run.output == case.expected, 'It must name a team.'\n")
     agent, mentor = reflecting([reflection(GOOD_RULE)], scorer="mine:score")
@@ -148,6 +154,7 @@ def test_a_users_scorers_reasons_reach_the_proposer(reflecting, write_code):
     assert "It must name a team." in desk.texts(mentor.requests)
 
 
+@pytest.mark.slow
 def test_the_proposers_own_calls_are_counted(reflecting, model):
     agent, mentor = reflecting([reflection(GOOD_RULE)])
     assert agent.improve().usage.calls == len(model.requests) + len(mentor.requests)
@@ -157,6 +164,7 @@ def test_a_pattern_is_never_shown_as_an_example(make_agent):
     assert make_agent(cases=desk.cases(60), scorer="regex").improve().verdict == "none"
 
 
+@pytest.mark.slow
 def test_a_case_that_holds_a_secret_is_never_shown_as_an_example(make_agent):
     leaky = [{"input": f"My key {n} about billing is ghp_{'a1' * 18}", "expected": "billing_team"} for n in range(10)]
     agent = make_agent(cases=desk.cases(60) + leaky)

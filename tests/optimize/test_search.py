@@ -69,6 +69,7 @@ def searching(make_agent):
     return make
 
 
+@pytest.mark.slow
 def test_a_proposer_is_asked_only_about_failures_that_it_treats(searching):
     sums, forms = Teaches(1, "billing", treats=("arithmetic",)), Teaches(2, *desk.TOPICS, treats=("format",))
     outcome = searching(sums=sums, forms=forms).improve()
@@ -76,6 +77,7 @@ def test_a_proposer_is_asked_only_about_failures_that_it_treats(searching):
     assert "Diagnosis: 10 of 10 learn cases failed: format (10)." in outcome.reasons
 
 
+@pytest.mark.slow
 def test_winners_on_different_cases_are_combined_and_each_part_is_measured(searching, tmp_path):
     agent = searching(most=Teaches(1, *desk.TOPICS[:3]), rest=Teaches(2, *desk.TOPICS[3:]), same=Teaches(3, "billing"))
     outcome = agent.improve()
@@ -90,6 +92,7 @@ def test_winners_on_different_cases_are_combined_and_each_part_is_measured(searc
         )
 
 
+@pytest.mark.slow
 def test_a_costly_proposer_works_on_what_the_winner_still_gets_wrong(searching):
     costly = Teaches(2, *desk.TOPICS[3:], is_costly=True)
     outcome = searching(free=Teaches(1, *desk.TOPICS[:3]), costly=costly).improve()
@@ -97,17 +100,20 @@ def test_a_costly_proposer_works_on_what_the_winner_still_gets_wrong(searching):
     assert "Know billing" in bench.blueprint.prompt and outcome.proposal.author == "free + costly"
 
 
+@pytest.mark.slow
 def test_nothing_more_is_spent_once_the_winner_leaves_nothing_to_mend(searching):
     costly = Teaches(2, "sales", is_costly=True)
     assert searching(free=Teaches(1, *desk.TOPICS), costly=costly).improve().verdict == "approved"
     assert costly.benches == []
 
 
+@pytest.mark.slow
 def test_an_addition_that_adds_nothing_is_left_out(searching):
     outcome = searching(free=Teaches(1, *desk.TOPICS[:3]), costly=Teaches(2, "nothing", is_costly=True)).improve()
     assert (outcome.verdict, [*outcome.proposal.change.changes]) == ("approved", ["rule/0001"])
 
 
+@pytest.mark.slow
 def test_a_loss_is_remembered_until_the_cases_double_or_one_is_edited(searching, model):
     useless = Teaches(1, "nothing")
     agent = searching(useless=useless)
@@ -124,6 +130,7 @@ def test_a_loss_is_remembered_until_the_cases_double_or_one_is_edited(searching,
     assert is_raced()
 
 
+@pytest.mark.slow
 def test_an_idea_that_crashes_or_repeats_itself_does_not_stop_the_others(searching):
     class Nonsense:
         async def propose(self, workbench):
@@ -134,6 +141,7 @@ def test_an_idea_that_crashes_or_repeats_itself_does_not_stop_the_others(searchi
     assert "The nonsense proposer was skipped" in " ".join(outcome.reasons)
 
 
+@pytest.mark.slow
 def test_a_mislabelled_import_is_listed_and_no_rule_is_drawn_from_it(make_agent):
     mentor = ScriptedModel(lambda request: json.dumps({"add": []}))
     settings = {"proposers": ["reflection"], "proposer_model": "test:mentor", "clients": {"test:mentor": mentor}}
@@ -157,6 +165,7 @@ def test_a_clear_gain_is_never_futile_and_a_clear_loss_always_is(fixed, broken, 
         assert statistics.is_futile(differences)
 
 
+@pytest.mark.slow
 def test_a_late_clear_winner_outranks_an_early_idea_that_ran_for_longer(searching):
     def script(request):
         is_lucky = "Know luck" in request.messages[0].text and int(request.messages[-1].text.split()[4]) % 50 == 0
@@ -166,6 +175,7 @@ def test_a_late_clear_winner_outranks_an_early_idea_that_ran_for_longer(searchin
     assert (outcome.verdict, outcome.proposal.author) == ("approved", "late")
 
 
+@pytest.mark.slow
 def test_a_proposer_that_is_not_set_up_is_skipped(searching):
     class Uninstalled:
         async def propose(self, workbench):
@@ -175,6 +185,7 @@ def test_a_proposer_that_is_not_set_up_is_skipped(searching):
     assert outcome.verdict == "approved" and "skipped: It needs an extra." in " ".join(outcome.reasons)
 
 
+@pytest.mark.slow
 def test_a_rule_is_put_down_to_each_end_user_whose_case_was_shown_even_once_it_is_merged(make_agent):
     def adds(rule, drop):
         return json.dumps({"add": [{"rule": rule, "cases": [1]}], "drop": drop})

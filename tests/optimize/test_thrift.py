@@ -12,6 +12,7 @@ from tests.helpers import desk
 PADDING = "Be polite and careful. " * 40
 
 
+@pytest.mark.slow
 def test_a_cheaper_change_that_is_no_worse_is_proven(make_agent):
     agent = make_agent(desk.ALL_KNOWING + PADDING, cases=desk.cases(320))
     outcome = agent.propose(backstory=desk.ALL_KNOWING)
@@ -22,6 +23,7 @@ def test_a_cheaper_change_that_is_no_worse_is_proven(make_agent):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("backstory", "cases", "margin"),
     [
@@ -38,6 +40,7 @@ def test_otherwise_no_try_is_spent_on_it(make_agent, backstory, cases, margin):
     assert (agent.propose(backstory=backstory).verdict, agent.status.failed_tries) == (verdict, 0)
 
 
+@pytest.mark.slow
 def test_margins_do_not_add_up(make_agent):
     agent = make_agent(desk.ALL_KNOWING + 2 * PADDING, cases=desk.cases(320))
     agent.propose(backstory=desk.ALL_KNOWING + PADDING)
@@ -45,6 +48,7 @@ def test_margins_do_not_add_up(make_agent):
     assert second.version == 3 and "version 1" in desk.gate(second, "usefulness").reason
 
 
+@pytest.mark.slow
 def test_a_change_that_is_worse_by_the_margin_seldom_passes():
     draw, passed = random.Random(0), 0
     for _ in range(400):
@@ -57,6 +61,7 @@ def test_a_change_that_is_worse_by_the_margin_seldom_passes():
     assert 0 < passed <= 0.035 * 400
 
 
+@pytest.mark.slow
 def test_improve_prunes_examples_that_no_longer_pay(make_agent):
     agent = make_agent(cases=desk.cases(320), proposers=["examples", "pruning"])
     agent.improve()
@@ -66,6 +71,7 @@ def test_improve_prunes_examples_that_no_longer_pay(make_agent):
     assert after.output == before.output and after.usage.tokens < 0.8 * before.usage.tokens
 
 
+@pytest.mark.slow
 def test_a_refit_gives_the_recipe_every_case_and_is_no_proof(make_agent, model):
     agent = make_agent(cases=desk.cases(60))
     assert "24 held-out cases" in agent.improve(refit=True, dry_run=True).reasons[0]
@@ -88,6 +94,7 @@ def test_with_nothing_to_refit_no_case_is_moved(make_agent):
     assert "nothing to refit" in agent.improve(refit=True).reasons[-1] and agent.status.heldout_cases == 24
 
 
+@pytest.mark.slow
 def test_a_refit_lets_in_no_end_users_case_unread(make_agent):
     agent = make_agent(cases=desk.cases(60))
     agent.improve()
@@ -96,6 +103,7 @@ def test_a_refit_lets_in_no_end_users_case_unread(make_agent):
     assert len(agent.versions.get().examples) == 60
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("topics", "is_rising"), [(desk.TOPICS, False), ([f"topic{n}" for n in range(40)], True)])
 def test_improve_suggests_a_refit_only_while_more_cases_would_help(make_agent, topics, is_rising):
     cases = [{**case, "input": case["input"].replace("ticket ", "t")} for case in desk.cases(160, topics)]
@@ -103,6 +111,7 @@ def test_improve_suggests_a_refit_only_while_more_cases_would_help(make_agent, t
     assert (outcome.verdict, any("refit=True" in note for note in outcome.notes)) == ("approved", is_rising)
 
 
+@pytest.mark.slow
 def test_migrate_tunes_on_the_new_model_and_tests_against_the_old(make_agent):
     def needs_examples(request):
         return desk.answer(request) if len(request.messages) > 2 else desk.WRONG

@@ -23,6 +23,7 @@ def worked(a, b, slip=0):
     return f"She starts with {a} pens, and then she gets {b} more pens, so in all she has {a + b + slip}"
 
 
+@pytest.mark.slow
 def test_the_agents_own_right_replies_become_examples_and_bare_answers_are_rejected(make_agent):
     def script(request):
         (a, b), shown = numbers(request), [turn.text for turn in request.messages if turn.role == "assistant"]
@@ -36,6 +37,7 @@ def test_the_agents_own_right_replies_become_examples_and_bare_answers_are_rejec
     )
 
 
+@pytest.mark.slow
 def test_code_computes_the_answer_for_a_model_that_cannot_add(make_agent):
     def script(request):
         a, b = numbers(request)
@@ -68,6 +70,7 @@ async def test_the_code_steps_run_in_the_sandbox(code, values, result):
     assert (ran.error, ran.value) == (None, result)
 
 
+@pytest.mark.slow
 def test_a_reply_that_is_cut_short_gets_more_room(make_agent):
     def script(request):
         if request.max_output_tokens > 100:
@@ -100,6 +103,7 @@ def with_a_cheaper_model(make_agent):
     return make
 
 
+@pytest.mark.slow
 def test_a_cheaper_model_that_the_operator_allows_takes_over(with_a_cheaper_model):
     agent, _ = with_a_cheaper_model(desk.answer)
     outcome = agent.improve()
@@ -107,11 +111,13 @@ def test_a_cheaper_model_that_the_operator_allows_takes_over(with_a_cheaper_mode
     assert agent.versions.get().settings.model == "test:cheap"
 
 
+@pytest.mark.slow
 def test_no_other_model_is_called(with_a_cheaper_model):
     agent, clients = with_a_cheaper_model(desk.answer, allowed=())
     assert (agent.improve().verdict, clients["test:cheap"].requests) == ("none", [])
 
 
+@pytest.mark.slow
 def test_a_cascade_asks_the_dear_model_only_when_the_cheap_one_wavers(with_a_cheaper_model):
     def wavers_on_sales(request):
         return f"guess {request.temperature}" if "about sales" in request.messages[-1].text else desk.answer(request)

@@ -25,6 +25,7 @@ def test_a_placeholder_is_filled_or_reported(text, variables, filled, unfilled):
     assert (templates.fill(text, variables), templates.unfilled(text, variables)) == (filled, unfilled)
 
 
+@pytest.mark.slow
 def test_a_case_files_columns_fill_the_prompt_whatever_they_are_called(tmp_path, serve):
     server, asi = serve(ScriptedModel(lambda request: "ok")), Cli(tmp_path)
     (tmp_path / "prompt.txt").write_text(PROMPT)

@@ -19,6 +19,8 @@ from tests.helpers import desk, flows, live
 from tests.helpers.cli import Cli
 from tests.helpers.worker import working
 
+pytestmark = pytest.mark.slow
+
 EAGER = {"cooldown_minutes": 0, "every_hours": 1e-9}
 
 

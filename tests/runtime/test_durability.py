@@ -14,6 +14,8 @@ from tests.helpers.cli import Cli
 from tests.helpers.desk import adopt
 from tests.helpers.flows import by_input, events, flow, spawn, trace, until, use
 
+pytestmark = pytest.mark.slow
+
 NAMES = [f"s{number}" for number in range(10)]
 IDEMPOTENT = NAMES[1::3]
 TEN_STEPS = flow(*(use("store" if name in IDEMPOTENT else "send", name) for name in NAMES))

@@ -46,6 +46,7 @@ def sent_events(response):
             event = {}
 
 
+@pytest.mark.slow
 def test_every_route_refuses_a_missing_token_and_too_weak_a_role(agent, api):
     application, revoked = agent.tokens.create("shop"), agent.tokens.create("gone", "operator")
     agent.tokens.revoke("gone")
@@ -208,6 +209,7 @@ def test_a_decision_is_recorded_by_name_and_a_second_or_stale_one_changes_nothin
     assert "already approved" in refusals[0].text and "since you saw version 1" in refusals[1].text
 
 
+@pytest.mark.slow
 def test_a_client_that_reconnects_misses_no_change_from_any_process(agent, api):
     with api.stream("GET", "/api/events") as response:
         ready = next(sent_events(response))
@@ -233,6 +235,7 @@ def test_a_client_that_is_too_far_behind_is_told_and_a_revoked_one_is_cut_off(ag
         assert list(events) == []
 
 
+@pytest.mark.slow
 def test_a_job_shows_its_progress_can_be_cancelled_and_resumes(make_agent, connect):
     calls, is_slow = [], threading.Event()
 
@@ -276,6 +279,7 @@ def test_a_file_of_cases_is_imported_or_refused_by_its_cause(api):
     )
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error(make_agent, connect):
     agent = make_agent(cases=desk.cases(6))
     run, proposal = agent.run("A note about sales"), agent.propose(backstory="Other.").proposal_id

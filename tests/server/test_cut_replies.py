@@ -30,6 +30,7 @@ def gateway(connect):
     return chat
 
 
+@pytest.mark.slow
 def test_the_command_line(agent_saying, tmp_path):
     agent_saying(CUT, CUT, EMPTY)
     asi = Cli(tmp_path)
@@ -38,6 +39,7 @@ def test_the_command_line(agent_saying, tmp_path):
     assert "no answer" in asi("run", "Hello", status=1)[1]
 
 
+@pytest.mark.slow
 def test_the_api(agent_saying, connect):
     api = connect(agent_saying(CUT, EMPTY, "Whole"))
     made = [api.post("/api/runs", json={"input": "Hello"}).json() for _ in range(3)]
@@ -80,6 +82,7 @@ def test_the_gateway_takes_a_reply_back_with_what_a_proxy_added_to_it(agent_sayi
         ask(model="asi", messages=[*HELLO, {"role": "assistant", "function_call": asked["function"]}, *HELLO])
 
 
+@pytest.mark.slow
 async def test_mcp(agent_saying, tmp_path):
     agent_saying(CUT).run("Hello", user="ann")
     command = ["-m", "agent_self_improvement", "-C", str(tmp_path), "mcp", "--user", "ann"]

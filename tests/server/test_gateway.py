@@ -63,6 +63,7 @@ def test_it_streams_with_usage(gateway):
     assert last.usage.total_tokens == agent.runs.get(last.id).usage.tokens > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("streamed", [False, True])
 def test_the_clients_tools_go_out_and_back_and_our_own_run_once(gateway, streamed):
     script = [[call("send", what="note"), call("weather", city="Oslo")], "It rains"]
@@ -185,6 +186,7 @@ def test_a_failure_is_an_error_that_the_client_does_not_retry(gateway, no_backof
     assert len(agent.runs.list()) == 5
 
 
+@pytest.mark.slow
 def test_a_case_keeps_its_system_message_and_traffic_improves_the_agent(gateway):
     agent, client, upstream = gateway(feedback={"share_cases": True})
     for number, case in enumerate(desk.cases(60)):
@@ -230,6 +232,7 @@ console.log(JSON.stringify([
 """
 
 
+@pytest.mark.slow
 def test_the_node_client_works(gateway, needs):
     needs(shutil.which("node") and (FRONTEND / "node_modules/openai").is_dir(), "It needs Node, and `make page`.")
     _, client, upstream = gateway(["Hi there", call("weather", city="Oslo"), "It rains"])

@@ -4,6 +4,7 @@ import json
 import sys
 
 import httpx2
+import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
@@ -17,6 +18,7 @@ async def use(client, tool, **arguments):
     return "\n".join(part.text for part in result.content), result.is_error
 
 
+@pytest.mark.slow
 async def test_an_assistant_remembers_and_proposes_and_decides_nothing(tmp_path, serve):
     agent = Agent.create(
         tmp_path, "openai-compatible:x", base_url=serve().url, backstory=desk.UNTAUGHT, embeddings=False
@@ -52,6 +54,7 @@ async def test_an_assistant_remembers_and_proposes_and_decides_nothing(tmp_path,
     assert (agent.memory.held(), erased.proposals) == ([], 1)
 
 
+@pytest.mark.slow
 async def test_over_http_it_needs_an_operators_token(make_agent):
     agent = make_agent()
     process = Cli(agent.folder).fork("mcp", "--http", "--port", 0, "--json")

@@ -7,6 +7,8 @@ import pytest
 from agent_self_improvement._util.files import write_text
 from agent_self_improvement.workflows.engine.queue_database import open_engine
 
+pytestmark = pytest.mark.slow
+
 FULL = 2
 
 

@@ -24,7 +24,7 @@ from agent_self_improvement.tools.mcp.connection import McpConnection
 from agent_self_improvement.tools.mcp.tool import MOST_CHARACTERS, McpTool
 from tests.helpers.servers import closed_port_url
 
-pytestmark = pytest.mark.xdist_group("mcp")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("mcp")]
 
 CONTEXT = RunContext(RunId.random(), None, None, {}, False)
 COMMAND = (sys.executable, str(Path(__file__).parents[1] / "helpers" / "mcp_server.py"))

@@ -144,6 +144,7 @@ class TestReading:
             "ignored",
         )
 
+    @pytest.mark.slow
     @given(st.lists(st.text(' \n\t",;|[]{}\\é👍\u2028a1').map("x{}".format), min_size=2))
     def test_any_text_survives(self, tmp_path_factory, texts):
         path = tmp_path_factory.getbasetemp() / "any.csv"

@@ -41,6 +41,7 @@ def test_returning_to_earlier_content_reuses_its_number(make_agent):
     assert agent.rollback().version == 2
 
 
+@pytest.mark.slow
 def test_a_rollback_holds_from_the_next_run_of_another_agent_object(make_agent, model):
     serving = make_agent(cases=desk.cases(60))
     serving.improve()
@@ -70,6 +71,7 @@ def test_a_stale_proposal_cannot_overwrite_what_changed_since(make_agent):
     assert agent.versions.get().prompt == "Two"
 
 
+@pytest.mark.slow
 def test_a_change_activated_during_an_experiment_forces_a_new_one(make_agent):
     def script(request):
         if len(agent.versions.list()) == 1 and request.messages[-1].text in heldout:
@@ -86,6 +88,7 @@ def test_a_change_activated_during_an_experiment_forces_a_new_one(make_agent):
     assert [entry.action for entry in agent.audit.list()].count("heldout.opened") == 2
 
 
+@pytest.mark.slow
 def test_of_rival_approvals_on_one_base_exactly_one_activates(make_agent):
     agent = make_agent("One")
     rivals = [agent.propose(backstory=f"Rival {number}") for number in range(6)]
@@ -99,6 +102,7 @@ def test_of_rival_approvals_on_one_base_exactly_one_activates(make_agent):
     assert len(agent.versions.list()) == 2
 
 
+@pytest.mark.slow
 def test_a_verdict_that_outlived_its_cases_no_longer_proves_anything(make_agent):
     agent = make_agent(cases=desk.cases(60))
     outcome = agent.propose(backstory=desk.ALL_KNOWING, review=True)

@@ -18,6 +18,8 @@ from agent_self_improvement.workflows.engine import dbos_engine
 from agent_self_improvement.workflows.engine.dbos_engine import DbosEngine
 from tests.helpers import engine_worker
 
+pytestmark = pytest.mark.slow
+
 EVERY_SECOND = "* * * * * *"
 
 

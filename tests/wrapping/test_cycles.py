@@ -15,6 +15,7 @@ def route(text):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("settings", "is_called"), [({}, False), ({"cycles": {"enabled": True}}, True)])
 def test_cycles_are_off_until_they_are_turned_on(tmp_path, write_code, settings, is_called):
     write_code("mine.py", ROUTE)

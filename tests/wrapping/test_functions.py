@@ -51,6 +51,7 @@ def traced(agent):
     return (agent.folder / "trace.log").read_text().split()
 
 
+@pytest.mark.slow
 def test_it_is_improved_and_rolled_back_and_knows_an_experiment(wrap):
     agent, route = wrap(PLAIN)
     agent.cases.add(desk.cases(60))
@@ -184,6 +185,7 @@ def route(text):
     assert agent.eval(desk.cases(1)).score == (None if is_error else 0)
 
 
+@pytest.mark.slow
 def test_a_rule_goes_to_the_named_prompt_that_it_helps(wrap):
     agent, _ = wrap(
         """
@@ -205,6 +207,7 @@ def route(text):
     assert agent.versions.get().named_prompt("sorter") == "Sort by sales."
 
 
+@pytest.mark.slow
 def test_it_is_not_called_again_after_a_crash_until_a_person_says_so(wrap):
     agent, _ = wrap("""
 def route(text):
@@ -221,6 +224,7 @@ def route(text):
     assert wait_for(agent.runs.resume(run.id)).output == "Done"
 
 
+@pytest.mark.slow
 def test_an_exported_version_serves_it_with_no_store(wrap):
     agent, _ = wrap(PLAIN)
     agent.cases.add(desk.cases(60))

@@ -82,6 +82,7 @@ PROCESSES = ProcessPoolExecutor(1, multiprocessing.get_context('spawn'))
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_work_that_it_hands_on_knows_an_experiment_from_a_live_run(shop, way):
     agent = shop(WAYS[way], POOLS)

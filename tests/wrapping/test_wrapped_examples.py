@@ -91,6 +91,7 @@ def letta(monkeypatch):
         server.shutdown()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.parent.name)
 def test_it_is_improved_and_rolled_back_with_at_most_ten_lines_changed(example, tmp_path, serve, letta, monkeypatch):
     original = example.with_name("original.py")
