@@ -70,7 +70,7 @@ class Consolidation:
             under_way = [run.id for run in reflections if run.status == "running"]
             if under_way[-1:] != [context.run_id]:
                 return []  # An older reflection is working on the same episodes.
-            marked = [(episode, uow.bookmarks.get(episode.run.id)) for episode in self._episode_filter.recent(uow)]
+            marked = [(episode, _bookmark(uow, episode.run.id)) for episode in self._episode_filter.recent(uow)]
         marked.sort(key=lambda pair: (pair[1].readings, pair[0].went_well))
         picks = (
             PickedEpisode(run_id=each.run.id, scope=scope_of(owner_of(each.run)), sources=_unread(each, mark))
@@ -84,7 +84,7 @@ class Consolidation:
         with self._store.write() as uow:
             if (found := self._episode_filter.one(uow, episode.run_id)) is None:
                 return "{}"
-            mark = uow.bookmarks.get(found.run.id)
+            mark = _bookmark(uow, found.run.id)
             uow.bookmarks.save(mark.model_copy(update={"readings": mark.readings + 1}))
         return json.dumps(_record(found, episode), ensure_ascii=False)
 
@@ -102,7 +102,7 @@ class Consolidation:
         with self._store.write() as uow:
             if (found := self._episode_filter.one(uow, episode.run_id)) is None:
                 return [WITHDRAWN]  # It has been erased or held out since it was picked.
-            mark = uow.bookmarks.get(found.run.id)
+            mark = _bookmark(uow, found.run.id)
             if lessons is None:
                 uow.bookmarks.save(mark.model_copy(update={"unreadable_replies": mark.unreadable_replies + 1}))
                 return [UNREADABLE]
@@ -204,3 +204,7 @@ def _is_superseded(uow: UnitOfWork, entry: Entry, episode: Episode) -> bool:
         return last.value == entry.value
     source = uow.runs.get(last.run_id) if last.run_id else None
     return last.source == "operator" or (source.started_at if source else last.created_at) > episode.run.started_at
+
+
+def _bookmark(uow: UnitOfWork, run_id: RunId) -> Bookmark:
+    return uow.bookmarks.get(run_id) or Bookmark(run_id=run_id)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from agent_self_improvement.contracts.artifacts import Artifact, Version
 from agent_self_improvement.contracts.cases import Case, CaseRef, LabelCount, Placement, Split
@@ -28,8 +28,8 @@ from agent_self_improvement.contracts.runs import Event, Feedback, Run, RunStatu
 from agent_self_improvement.contracts.stored.ab_tests import LiveTestRepository, RatingRepository
 from agent_self_improvement.contracts.stored.breakers import Gauge
 from agent_self_improvement.contracts.stored.confidence import ForecastRepository
-from agent_self_improvement.contracts.stored.consolidation import BookmarkRepository
-from agent_self_improvement.contracts.stored.cycles import CycleRepository
+from agent_self_improvement.contracts.stored.consolidation import Bookmark
+from agent_self_improvement.contracts.stored.cycles import Cycle
 from agent_self_improvement.contracts.stored.delegation import Epic, PlannedTask, WorkflowDraft
 from agent_self_improvement.contracts.stored.eval_tasks import EvalTaskRepository
 from agent_self_improvement.contracts.stored.jobs import JobRepository
@@ -39,6 +39,9 @@ from agent_self_improvement.contracts.stored.search import RejectedCandidate
 from agent_self_improvement.contracts.stored.tokens import TokenRepository
 from agent_self_improvement.contracts.stored.workers import HeartbeatRepository
 from agent_self_improvement.contracts.webhook import Outbox
+
+Stored = TypeVar("Stored", bound=Record)
+FieldValue = str | int | None
 
 IN_MEMORY = "sqlite://"
 FORMAT_ROW = "format"
@@ -86,6 +89,39 @@ class AgentState(Record):
     leases: tuple[Lease, ...] = ()
     outbox: Outbox | None = None
     """None while there is no webhook."""
+
+
+class RecordCollection(Protocol[Stored]):
+    """Records of one type, each under a key.
+
+    `where` selects the records whose fields equal the given values. `UnitOfWork` gives each collection's key, and the
+    fields that it can be filtered by.
+    """
+
+    def save(self, record: Stored) -> None:
+        """Adds the record, or replaces the one with the same key, which keeps its place in the order."""
+
+    def get(self, key: str) -> Stored | None: ...
+    def remove(self, key: str) -> None: ...
+
+    def remove_where(self, field: str, value: FieldValue) -> int:
+        """Returns the number of records removed."""
+
+    def all(self, **where: FieldValue) -> list[Stored]:
+        """Returns the matching records, oldest first. Gauges, bookmarks and looks have no order."""
+
+    def latest(self, limit: int, **where: FieldValue) -> list[Stored]:
+        """Returns the matching records, newest first."""
+
+    def last(self, **where: FieldValue) -> Stored | None:
+        """Returns the newest matching record."""
+
+    def existing(self, field: str, values: Collection[str]) -> set[str]:
+        """Returns those of the values that some record has in this field."""
+
+
+class ProposalRepository(RecordCollection[Proposal], Protocol):
+    """Proposals, by `id`."""
 
 
 class StateRepository(Protocol):
@@ -214,34 +250,6 @@ class DrawRepository(Protocol):
         """Whether each is labelled, in the order drawn."""
 
 
-class QuestionRepository(Protocol):
-    def save(self, question: Question) -> None: ...
-    def get(self, question_id: str) -> Question | None: ...
-
-    def open(self, root: RunId | None = None) -> list[Question]:
-        """The oldest first."""
-
-    def runs_that_asked(self, run_ids: Collection[RunId]) -> set[RunId]: ...
-
-
-class GaugeRepository(Protocol):
-    def save(self, gauge: Gauge) -> None: ...
-    def get(self, name: str) -> Gauge | None: ...
-    def remove(self, name: str) -> None: ...
-
-
-class WorkRepository(Protocol):
-    """Lists are oldest first."""
-
-    def save_epic(self, epic: Epic) -> None: ...
-    def save_task(self, task: PlannedTask) -> None: ...
-    def save_draft(self, draft: WorkflowDraft) -> None: ...
-    def epics(self, user: str | None) -> list[Epic]: ...
-    def tasks(self, user: str | None) -> list[PlannedTask]: ...
-    def drafts(self, user: str | None) -> list[WorkflowDraft]: ...
-    def erase_user(self, user: str) -> int: ...
-
-
 class CaseRepository(Protocol):
     def add(self, cases: Sequence[Case], /) -> None: ...
     def replace(self, case: Case) -> None: ...
@@ -292,19 +300,6 @@ class ResultRepository(Protocol):
         """Drops every result, reply, setback and embedding."""
 
 
-class ProposalRepository(Protocol):
-    def save(self, proposal: Proposal) -> None: ...
-    def get(self, proposal_id: str) -> Proposal | None: ...
-
-    def all(self) -> list[Proposal]:
-        """The oldest first."""
-
-
-class LedgerRepository(Protocol):
-    def save(self, look: Look) -> None: ...
-    def looks(self, generation: int) -> list[Look]: ...
-
-
 class AuditRepository(Protocol):
     def append(self, entry: AuditEntry) -> None: ...
     def entries(self) -> Iterator[AuditEntry]: ...
@@ -323,19 +318,37 @@ class UnitOfWork(Protocol):
     @property
     def draws(self) -> DrawRepository: ...
     @property
-    def questions(self) -> QuestionRepository: ...
+    def questions(self) -> RecordCollection[Question]:
+        """By `id`. Filters: `run_id`, `root`, `status`. Each save is published to the change feed."""
+
     @property
     def forecasts(self) -> ForecastRepository: ...
     @property
-    def gauges(self) -> GaugeRepository: ...
+    def gauges(self) -> RecordCollection[Gauge]:
+        """By `name`."""
+
     @property
-    def cycles(self) -> CycleRepository: ...
+    def cycles(self) -> RecordCollection[Cycle]:
+        """By `id`."""
+
     @property
     def memory(self) -> MemoryRepository: ...
     @property
-    def bookmarks(self) -> BookmarkRepository: ...
+    def bookmarks(self) -> RecordCollection[Bookmark]:
+        """By `run_id`. A bookmark is deleted with its run."""
+
     @property
-    def work(self) -> WorkRepository: ...
+    def epics(self) -> RecordCollection[Epic]:
+        """By `id`. Filter: `user`."""
+
+    @property
+    def tasks(self) -> RecordCollection[PlannedTask]:
+        """By `id`. Filter: `user`."""
+
+    @property
+    def drafts(self) -> RecordCollection[WorkflowDraft]:
+        """By `digest(user, name)`. Filter: `user`."""
+
     @property
     def cases(self) -> CaseRepository: ...
     @property
@@ -343,9 +356,12 @@ class UnitOfWork(Protocol):
     @property
     def proposals(self) -> ProposalRepository: ...
     @property
-    def ledger(self) -> LedgerRepository: ...
+    def looks(self) -> RecordCollection[Look]:
+        """By `experiment_id`. Filter: `generation`."""
+
     @property
     def live_tests(self) -> LiveTestRepository: ...
+
     @property
     def ratings(self) -> RatingRepository: ...
     @property

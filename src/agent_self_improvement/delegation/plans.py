@@ -180,9 +180,9 @@ def _summary(view: EpicView | TaskView) -> dict[str, object]:
 
 def _save(uow: UnitOfWork, item: Epic | PlannedTask, verb: str, actor: str | None = None) -> TaskBoard:
     if isinstance(item, Epic):
-        uow.work.save_epic(item)
+        uow.epics.save(item)
     else:
-        uow.work.save_task(item)
+        uow.tasks.save(item)
     audit.record(uow, actor or item.author, f"{item.id.prefix}.{verb}", item.id)
     return TaskBoard.load(uow, item.user)
 

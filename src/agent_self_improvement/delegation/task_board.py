@@ -49,10 +49,10 @@ class TaskBoard:
 
     @classmethod
     def load(cls, uow: UnitOfWork, user: str | None) -> "TaskBoard":
-        tasks, runs = uow.work.tasks(user), defaultdict(list)
+        tasks, runs = uow.tasks.all(user=user), defaultdict(list)
         for run in uow.runs.of_tasks([task.id for task in tasks]):
             runs[str(run.assignment and run.assignment.task_id)].append(run)
-        return cls({epic.id: epic for epic in uow.work.epics(user)}, {task.id: task for task in tasks}, runs)
+        return cls({epic.id: epic for epic in uow.epics.all(user=user)}, {task.id: task for task in tasks}, runs)
 
     def task(self, task_id: str) -> TaskView:
         if task_id not in self.tasks:

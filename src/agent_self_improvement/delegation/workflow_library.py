@@ -77,7 +77,7 @@ class WorkflowLibrary:
 
     def stored(self, blueprint: Blueprint, user: str | None) -> dict[str, Workflow]:
         with self._store.read() as uow:
-            return {draft.name: draft.workflow for draft in uow.work.drafts(user)} | blueprint.saved_workflows
+            return {draft.name: draft.workflow for draft in uow.drafts.all(user=user)} | blueprint.saved_workflows
 
     def visible(self, context: RunContext) -> dict[str, Workflow]:
         """An experiment sees only what its version holds."""
@@ -151,7 +151,7 @@ class WorkflowLibrary:
             raise ToolDenied("safety", "The workflow holds a secret, or text that the operator forbids. Leave it out.")
         self.count_self_change()
         with self._store.write() as uow:
-            uow.work.save_draft(draft)
+            uow.drafts.save(draft)
             audit.record(uow, AGENT, "workflow.drafted", draft.workflow.id, run=draft.run_id)
 
     def _ranked(

@@ -27,17 +27,17 @@ class AlphaBudget:
             look = Look(
                 experiment_id=experiment_id, generation=uow.state.get().generation, attempt=_next_attempt(looks)
             )
-            uow.ledger.save(look)
+            uow.looks.save(look)
             audit.record(uow, "pipeline", "heldout.opened", experiment_id, attempt=look.attempt)
             return look
 
     def mark_won(self, look: Look) -> None:
         with self._store.write() as uow:
-            uow.ledger.save(look.model_copy(update={"won": True}))
+            uow.looks.save(look.model_copy(update={"won": True}))
 
 
 def _looks(uow: UnitOfWork) -> list[Look]:
-    return uow.ledger.looks(uow.state.get().generation)
+    return uow.looks.all(generation=uow.state.get().generation)
 
 
 def _find(looks: list[Look], experiment_id: ExperimentId) -> Look | None:

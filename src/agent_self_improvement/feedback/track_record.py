@@ -30,7 +30,7 @@ def track_record(uow: UnitOfWork, runs: Sequence[Run]) -> TrackRecord:
     """Scores the runs. A child run without feedback of its own inherits that of its root run."""
     ended = [run for run in runs if run.status in ("completed", "failed") and not run.imported]
     completed = {run.id for run in ended if run.status == "completed"}
-    asked = uow.questions.runs_that_asked([run.id for run in ended])
+    asked = uow.questions.existing("run_id", [run.id for run in ended])
     votes, words = list[Vote](), list[Feedback | None]()
     said = uow.runs.feedback_by_run({each for run in ended for each in (run.id, run.root) if each})
     for run in ended:

@@ -77,7 +77,7 @@ def _window(uow: UnitOfWork, limit: int) -> list[Run]:
 
 def _trend(uow: UnitOfWork, name: str, runs: Sequence[Run]) -> Trend:
     record, usage = track_record(uow, runs), sum((run.usage for run in runs), Usage())
-    asked = uow.questions.runs_that_asked([run.id for run in runs])
+    asked = uow.questions.existing("run_id", [run.id for run in runs])
     seconds = [(run.ended_at - run.started_at).total_seconds() for run in runs if run.ended_at and run.id not in asked]
     said = uow.runs.feedback_by_run([run.id for run in runs])
     ratings = [given for run in runs if (given := latest_ratings(run, said[run.id]))]

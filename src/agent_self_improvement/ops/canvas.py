@@ -133,7 +133,7 @@ class Canvas:
 
     def _drafts(self, user: str | None) -> list[Graph]:
         with self._store.read() as uow:
-            return [self._graph(f"draft:{it.name}", "draft", it.name, it.workflow) for it in uow.work.drafts(user)]
+            return [self._graph(f"draft:{it.name}", "draft", it.name, it.workflow) for it in uow.drafts.all(user=user)]
 
     def _graph(
         self,

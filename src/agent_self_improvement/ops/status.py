@@ -132,7 +132,7 @@ class StatusBoard:
     def _runs_in_need(self) -> Iterator[str]:
         yield from (str(reading) for reading in self.breakers.list() if reading.open_until)
         with self.store.read() as uow:
-            questions = [question for question in uow.questions.open() if not question.proposal_id]
+            questions = [question for question in uow.questions.all(status="open") if not question.proposal_id]
             held, undelivered = uow.memory.held(), outbox.trouble(uow)
             paused, queued, running = (uow.runs.roots(each, MOST_COUNTED) for each in ("paused", "queued", "running"))
         if undelivered:

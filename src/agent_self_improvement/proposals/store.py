@@ -50,7 +50,7 @@ class ProposalStore:
     def runs_awaiting_decisions(self) -> Sequence[RunId]:
         """The runs that a decision would resume. A paused run is not one of them."""
         with self._store.read() as uow:
-            roots = {question.root for question in uow.questions.open() if question.proposal_id}
+            roots = {question.root for question in uow.questions.all(status="open") if question.proposal_id}
             return [root for root in sorted(roots) if standing_of(uow, root).status == "waiting"]
 
     def file(

@@ -21,7 +21,7 @@ class Questions:
     def list(self) -> Sequence[Question]:
         """Lists the open questions, oldest first."""
         with self._store.read() as uow:
-            return uow.questions.open()
+            return uow.questions.all(status="open")
 
     async def answer(self, question_id: str, text: str) -> Run:
         """Answers a question, and resumes its run until that ends or waits again.

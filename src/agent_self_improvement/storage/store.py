@@ -8,22 +8,21 @@ from sqlalchemy import Connection
 from agent_self_improvement.contracts.persistence import StoredRow
 from agent_self_improvement.storage import copying
 from agent_self_improvement.storage.database import Database
+from agent_self_improvement.storage.repositories import records
 from agent_self_improvement.storage.repositories.ab_tests import SqlLiveTests, SqlRatings
-from agent_self_improvement.storage.repositories.bookmarks import SqlBookmarks
+from agent_self_improvement.storage.repositories.audit import SqlAudit
 from agent_self_improvement.storage.repositories.cases import SqlCases
-from agent_self_improvement.storage.repositories.decisions import SqlAudit, SqlCycles, SqlLedger, SqlProposals
 from agent_self_improvement.storage.repositories.draws import SqlDraws
 from agent_self_improvement.storage.repositories.eval_tasks import SqlEvalTasks
 from agent_self_improvement.storage.repositories.forecasts import SqlForecasts
 from agent_self_improvement.storage.repositories.jobs import SqlJobs
 from agent_self_improvement.storage.repositories.memory import SqlMemory
-from agent_self_improvement.storage.repositories.oversight import SqlGauges, SqlQuestions
 from agent_self_improvement.storage.repositories.queries import SqlQueries
+from agent_self_improvement.storage.repositories.records import SqlCollection
 from agent_self_improvement.storage.repositories.results import SqlResults
 from agent_self_improvement.storage.repositories.runs import SqlRuns
 from agent_self_improvement.storage.repositories.tokens import SqlTokens
 from agent_self_improvement.storage.repositories.versions import SqlState, SqlVersions
-from agent_self_improvement.storage.repositories.work import SqlWork
 from agent_self_improvement.storage.repositories.workers import SqlHeartbeats
 
 
@@ -34,17 +33,19 @@ class SqlUnitOfWork:
         self.versions = SqlVersions(connection, secrets, changed)
         self.runs = SqlRuns(connection, secrets, changed)
         self.draws = SqlDraws(connection, secrets, changed)
-        self.questions = SqlQuestions(connection, secrets, changed)
+        self.questions = SqlCollection(connection, secrets, changed, records.QUESTIONS)
         self.forecasts = SqlForecasts(connection, secrets, changed)
-        self.gauges = SqlGauges(connection, secrets, changed)
-        self.cycles = SqlCycles(connection, secrets, changed)
+        self.gauges = SqlCollection(connection, secrets, changed, records.GAUGES)
+        self.cycles = SqlCollection(connection, secrets, changed, records.CYCLES)
         self.memory = SqlMemory(connection, secrets, changed)
-        self.bookmarks = SqlBookmarks(connection, secrets, changed)
-        self.work = SqlWork(connection, secrets, changed)
+        self.bookmarks = SqlCollection(connection, secrets, changed, records.BOOKMARKS)
+        self.epics = SqlCollection(connection, secrets, changed, records.EPICS)
+        self.tasks = SqlCollection(connection, secrets, changed, records.TASKS)
+        self.drafts = SqlCollection(connection, secrets, changed, records.DRAFTS)
         self.cases = SqlCases(connection, secrets, changed)
         self.results = SqlResults(connection, secrets, changed)
-        self.proposals = SqlProposals(connection, secrets, changed)
-        self.ledger = SqlLedger(connection, secrets, changed)
+        self.proposals = SqlCollection(connection, secrets, changed, records.PROPOSALS)
+        self.looks = SqlCollection(connection, secrets, changed, records.LOOKS)
         self.live_tests = SqlLiveTests(connection, secrets, changed)
         self.ratings = SqlRatings(connection, secrets, changed)
         self.audit = SqlAudit(connection, secrets, changed)

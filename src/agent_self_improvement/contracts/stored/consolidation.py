@@ -1,7 +1,5 @@
 """The built-in reflection workflow, and how far it has got with each episode."""
 
-from typing import Protocol
-
 from agent_self_improvement.contracts.ids import ArtifactId, RunId
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import REFLECTION
@@ -63,12 +61,3 @@ class Bookmark(Record):
     """The ids of the run and of the corrections that have been consolidated."""
     readings: int = 0
     unreadable_replies: int = 0
-
-
-class BookmarkRepository(Protocol):
-    """A bookmark is deleted with its run."""
-
-    def save(self, bookmark: Bookmark) -> None: ...
-
-    def get(self, run_id: RunId) -> Bookmark:
-        """A blank one for a run that has none."""

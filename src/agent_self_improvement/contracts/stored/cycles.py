@@ -1,7 +1,6 @@
 """An `improve` that started by itself."""
 
 from datetime import datetime
-from typing import Protocol
 
 from pydantic import Field
 
@@ -22,10 +21,3 @@ class Cycle(Record):
     proposal_id: ProposalId | None = None
     started_at: datetime = Field(default_factory=now)
     ended_at: datetime | None = None
-
-
-class CycleRepository(Protocol):
-    def save(self, cycle: Cycle) -> None: ...
-
-    def latest(self, limit: int) -> list[Cycle]:
-        """The newest first."""

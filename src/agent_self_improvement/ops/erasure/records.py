@@ -48,7 +48,7 @@ def erase_records(uow: UnitOfWork, found: Footprint) -> Erased:
         runs=uow.runs.delete_families([run.id for run in found.runs]),
         facts=len(found.facts),
         cases=len(found.cases),
-        plans=uow.work.erase_user(user),
+        plans=sum(each.remove_where("user", user) for each in (uow.epics, uow.tasks, uow.drafts)),
         proposals=proposals,
         versions_to_check=adopted,
     )

@@ -216,7 +216,7 @@ class EventLog:
     def _withdraw_stale_questions(self, uow: UnitOfWork, lease: RunLease) -> None:
         awaited = self.interrupt.questions if self.interrupt and self.run.status == "waiting" else ()
         ours = {event_log.run.id for event_log in self.with_descendants()}
-        for question in uow.questions.open(lease.root):
+        for question in uow.questions.all(status="open", root=lease.root):
             if question.run_id in ours and question.id not in awaited:
                 uow.questions.save(question.model_copy(update={"status": "withdrawn"}))
 

@@ -72,7 +72,11 @@ class RunLease:
         status: RunStatus = run.status
         if root.status == "cancelled" or (root.status == "paused" and status not in ENDED):
             status = root.status
-        elif cause and status == "waiting" and cause.questions - {asked.id for asked in uow.questions.open(run.id)}:
+        elif (
+            cause
+            and status == "waiting"
+            and cause.questions - {asked.id for asked in uow.questions.all(status="open", root=run.id)}
+        ):
             status = "queued"
         return Standing(status, self.turn + 1, follows_active=bool(cause and cause.follows_active))
 

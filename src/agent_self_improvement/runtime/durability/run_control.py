@@ -57,7 +57,7 @@ def cancel(uow: UnitOfWork, run_id: str, actor: str = OPERATOR) -> None:
     }
     for each, event_log in doomed.items():
         uow.runs.update(event_log.standing_at("cancelled"), replace(standing_of(uow, each), status="cancelled"))
-    for question in uow.questions.open(root.run.id):
+    for question in uow.questions.all(status="open", root=root.run.id):
         if question.run_id in doomed:
             uow.questions.save(question.model_copy(update={"status": "withdrawn"}))
     audit.record(uow, actor, "run.cancelled", run.id)

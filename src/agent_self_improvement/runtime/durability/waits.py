@@ -60,7 +60,7 @@ def answer(uow: UnitOfWork, question_id: str, text: str) -> Question:
 
 def pass_on_decision(uow: UnitOfWork, proposal: Proposal) -> None:
     if proposal.status in ("approved", "rejected"):
-        for question in uow.questions.open():
+        for question in uow.questions.all(status="open"):
             if question.proposal_id == proposal.id:
                 _close(uow, question, proposal.status)
 

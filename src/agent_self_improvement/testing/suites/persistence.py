@@ -138,8 +138,11 @@ class StoreContract:
             for question in (*asked, answered):
                 uow.questions.save(question)
         with store.read() as uow:
-            assert (uow.questions.open(), uow.questions.open(second)) == (asked[::2], asked[2:])
-            assert (uow.questions.get(answered.id), uow.questions.runs_that_asked([first])) == (answered, {first})
+            assert (uow.questions.all(status="open"), uow.questions.all(status="open", root=second)) == (
+                asked[::2],
+                asked[2:],
+            )
+            assert (uow.questions.get(answered.id), uow.questions.existing("run_id", [first])) == (answered, {first})
 
     def test_a_gauge_is_replaced_and_removed_by_name(self, store: Store) -> None:
         gauges = [Gauge(name=name, amount=amount, until=now()) for name, amount in (("a", 1), ("b", 1), ("a", 2))]
@@ -155,13 +158,29 @@ class StoreContract:
         task = PlannedTask(id=TaskId.random(), title="Write", author="agent")
         drafts = [WorkflowDraft(name="w", workflow=PLAIN_AGENT, user=user, run_id=samples.run().id) for user in "aab"]
         with store.write() as uow:
-            uow.work.save_epic(epic)
-            uow.work.save_task(task)
+            uow.epics.save(epic)
+            uow.tasks.save(task)
             for draft in drafts:
-                uow.work.save_draft(draft)
+                uow.drafts.save(draft)
         with store.read() as uow:
-            assert [uow.work.epics("ann"), uow.work.tasks(None), uow.work.drafts("a")] == [[epic], [task], drafts[1:2]]
-            assert [uow.work.epics(None), uow.work.tasks("ann"), uow.work.drafts(None)] == [[], [], []]
+            assert [uow.epics.all(user="ann"), uow.tasks.all(user=None), uow.drafts.all(user="a")] == [
+                [epic],
+                [task],
+                drafts[1:2],
+            ]
+            assert [uow.epics.all(user=None), uow.tasks.all(user="ann"), uow.drafts.all(user=None)] == [[], [], []]
+
+    def test_a_collection_lists_its_newest_first_and_removes_only_what_matches(self, store: Store) -> None:
+        users = "ann", None, "ann", "ann"
+        epics = [Epic(id=EpicId.random(), title="Ship", author="agent", user=user) for user in users]
+        with store.write() as uow:
+            for epic in (*epics, epics[0]):
+                uow.epics.save(epic)
+            assert uow.epics.latest(3) == epics[:0:-1]
+            assert uow.epics.latest(9, user="ann") == [epics[3], epics[2], epics[0]]
+            assert (uow.epics.last(user=None), uow.epics.last(user="bob")) == (epics[1], None)
+            assert uow.epics.existing("user", ["ann", "bob"]) == {"ann"}
+            assert (uow.epics.remove_where("user", "ann"), uow.epics.all()) == (3, epics[1:2])
 
     def test_a_conversation_holds_only_one_users_completed_runs(self, store: Store) -> None:
         mine = [samples.run(str(number), user="ann", session="s") for number in range(3)]
@@ -266,10 +285,10 @@ class StoreContract:
         with store.write() as uow:
             for proposal in (first, second, decided):
                 uow.proposals.save(proposal)
-            uow.ledger.save(look)
-            uow.ledger.save(won)
+            uow.looks.save(look)
+            uow.looks.save(won)
             assert uow.proposals.all() == [decided, second]
-            assert (uow.ledger.looks(1), uow.ledger.looks(2)) == ([won], [])
+            assert (uow.looks.all(generation=1), uow.looks.all(generation=2)) == ([won], [])
 
     def test_audit_entries_come_back_to_the_letter(self, store: Store) -> None:
         fields = {
