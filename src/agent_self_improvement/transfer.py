@@ -142,7 +142,7 @@ def _while_unchanged(store: Store) -> Iterator[StoredRow]:
     def last_change() -> int:
         with store.read() as uow:
             uow.state.get()
-            return uow.browsing.last_change()
+            return uow.queries.last_change()
 
     before = last_change()
     yield from store.dump()

@@ -28,7 +28,7 @@ def echo(record):
 def held_out_input(agent):
     agent.cases.add([{"input": f"Parcel question {word}", "expected": "x"} for word in "abcde"])
     with agent._runtime.store.read() as uow:
-        return uow.cases.on_side("heldout")[0].input
+        return uow.cases.in_split("heldout")[0].input
 
 
 def test_every_run_is_logged_as_an_episode_that_people_can_search(make_depot):

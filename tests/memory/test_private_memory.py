@@ -207,7 +207,7 @@ def test_what_an_earlier_release_shared_goes_back_to_its_owner(make_agent, model
     with agent._runtime.store.write() as uow, revising(uow, "operator", "written") as revision:
         for entry in stored:
             revision.add(entry, None)
-        (case,) = uow.cases.on_side("learn") + uow.cases.on_side("heldout")
+        (case,) = uow.cases.in_split("learn") + uow.cases.in_split("heldout")
         uow.cases.replace(case.model_copy(update={"label": case.label.model_copy(update={"is_anonymous": False})}))
         uow.state.update(content_format=0)
     question = "Refund, or door code?"

@@ -127,8 +127,8 @@ class Cases:
             split: Only this split: "learn" or "heldout".
         """
         with self._store.read() as uow:
-            learn = [] if split == "heldout" else uow.cases.on_side("learn")
-            hidden = [] if split == "learn" else uow.cases.on_side("heldout") + uow.cases.on_side("waiting")
+            learn = [] if split == "heldout" else uow.cases.in_split("learn")
+            hidden = [] if split == "learn" else uow.cases.in_split("heldout") + uow.cases.in_split("waiting")
         return [*learn, *(case.model_copy(update={"split": "heldout"}) for case in hidden)]
 
     def export(self, file: str | Path, split: Split | None = None, *, with_users: bool = False) -> int:

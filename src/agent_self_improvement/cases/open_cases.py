@@ -37,7 +37,7 @@ def gather(uow: UnitOfWork, settings: Settings, *, only_corrected: bool = False)
         runs = {run_id: runs[run_id] for run_id, said in heard if any(each.correction for each in said)}
     if not runs:
         return
-    stored = [case for name in get_args(Split) for case in uow.cases.on_side(name)]
+    stored = [case for name in get_args(Split) for case in uow.cases.in_split(name)]
     added = _add(uow, settings, _new_runs(uow, settings, [*runs.values()], stored))
     changed = 0
     for case in (*stored, *added):
@@ -54,7 +54,7 @@ def gather(uow: UnitOfWork, settings: Settings, *, only_corrected: bool = False)
 def drop_expired(uow: UnitOfWork) -> None:
     """Deletes open cases whose runs are gone, unless a rule or an example was derived from them."""
     sources = {ref.id for proposal in uow.proposals.all() for ref in _source_cases(proposal)}
-    for case in (case for name in get_args(Split) for case in uow.cases.on_side(name)):
+    for case in (case for name in get_args(Split) for case in uow.cases.in_split(name)):
         if case.label and case.is_open and case.id not in sources and uow.runs.standing(case.label.run_id) is None:
             uow.cases.remove(case.id)
             uow.results.forget(case.id)

@@ -50,7 +50,7 @@ def make_room(uow: UnitOfWork, settings: EvidenceSettings, *, imported: int = 0)
     lacking = uow.cases.group_counts()["heldout"] + math.ceil(imported * settings.heldout_share) - settings.heldout_max
     if lacking < 0:
         return
-    hidden = uow.cases.on_side("heldout") + uow.cases.on_side("waiting")
+    hidden = uow.cases.in_split("heldout") + uow.cases.in_split("waiting")
     newest = max((case.label.stretch for case in hidden if case.label), default=0)
     movable = {
         case.id for case in biased_among(hidden, uow) if case.label and (imported or case.label.stretch < newest)
@@ -71,8 +71,8 @@ def renew_if_due(uow: UnitOfWork, settings: EvidenceSettings) -> bool:
     The old held-out cases move to `learn`, and the alpha budget starts again.
     """
     if is_due := uow.cases.group_counts()["waiting"] >= settings.heldout_max:
-        uow.cases.move_side("heldout", "learn")
-        uow.cases.move_side("waiting", "heldout")
+        uow.cases.move_split("heldout", "learn")
+        uow.cases.move_split("waiting", "heldout")
         uow.state.update(generation=(generation := uow.state.get().generation + 1))
         note_change(uow, "heldout.renewed", str(generation), "pipeline")
     return is_due
@@ -80,8 +80,8 @@ def renew_if_due(uow: UnitOfWork, settings: EvidenceSettings) -> bool:
 
 def retire_generation(uow: UnitOfWork) -> None:
     """Moves all held-out and waiting cases to `learn`. New inputs are then held out until the usual share is met."""
-    uow.cases.move_side("heldout", "learn")
-    uow.cases.move_side("waiting", "learn")
+    uow.cases.move_split("heldout", "learn")
+    uow.cases.move_split("waiting", "learn")
     uow.state.update(generation=(generation := uow.state.get().generation + 1))
     note_change(uow, "heldout.retired", str(generation))
 

@@ -33,11 +33,11 @@ class Dataset:
     @classmethod
     def load(cls, evaluator: Evaluator) -> "Dataset":
         with evaluator.store.read() as uow:
-            cases = uow.cases.on_side("learn") + uow.cases.on_side("heldout")
+            cases = uow.cases.in_split("learn") + uow.cases.in_split("heldout")
             heldout = [case for case in cases if case.split == "heldout"]
             picked = {case.id for case in (*biased_among(heldout, uow), *logged_mistakes(cases, uow))}
             biased = [case for case in heldout if case.id in picked]
-            book = cls([], [], [], evaluator, waiting=uow.cases.on_side("waiting"), biased=len(biased))
+            book = cls([], [], [], evaluator, waiting=uow.cases.in_split("waiting"), biased=len(biased))
         for case in cases:
             side = book.learn if case.split == "learn" else book.heldout
             aside = book.resting if case.is_open else book.unscorable

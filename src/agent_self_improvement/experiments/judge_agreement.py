@@ -59,7 +59,7 @@ def _rated(uow: UnitOfWork) -> Iterator[ExperimentRunner]:
     """Held-out runs only: the rubric was drafted from the others. No answer is used twice."""
     liked: list[tuple[Case, str]] = []
     disliked: list[tuple[Case, str]] = []
-    for case in sorted(uow.cases.on_side("heldout") + uow.cases.on_side("waiting"), key=lambda case: case.id):
+    for case in sorted(uow.cases.in_split("heldout") + uow.cases.in_split("waiting"), key=lambda case: case.id):
         if (reception := case.reception) and (reception.is_liked or reception.is_disliked):
             (liked if reception.is_liked else disliked).append((case, reception.answer))
     for good, bad in zip(liked, disliked, strict=False):

@@ -86,7 +86,7 @@ class Rubric:
 
     def _has_only_thumbs(self) -> bool:
         with self._store.read() as uow:
-            answered = [case for side in ("learn", "heldout") for case in uow.cases.on_side(side) if not case.is_open]
+            answered = [case for side in ("learn", "heldout") for case in uow.cases.in_split(side) if not case.is_open]
             if len(answered) >= FEWEST_RATINGS or not all(case.label for case in answered):
                 return False
             return has_enough_ratings(uow)
@@ -98,7 +98,7 @@ class Rubric:
     async def _draft(self, job: Job) -> int:
         self._gather()
         with self._store.read() as uow:
-            rated = _telling(uow.cases.on_side("learn"))
+            rated = _telling(uow.cases.in_split("learn"))
         if rated:
             job.progress.stage("Drafting a rubric", 1)
             ask = partial(self._pairwise.ask, "draft_rubric", job)

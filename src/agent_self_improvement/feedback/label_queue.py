@@ -59,7 +59,7 @@ class LabelQueue:
             drawn = _draw(uow, runs, done, math.ceil(count / 2), is_kept=wants == "expected")
             spared = done | {run.id for run in drawn}
             rest = [run for run in runs if run.id not in spared and not split.heldout_cases_like(run.input, uow.cases)]
-            known = [case.input for case in uow.cases.on_side("learn") if not case.is_open]
+            known = [case.input for case in uow.cases.in_split("learn") if not case.is_open]
         ratings = {run_id: each.mark for run_id, given in said.items() for each in given if each.mark is not None}
         known += [run.input for run in runs if run.id in done]
         teaching = list(islice(_most_informative(rest, ratings, known), count - len(drawn)))

@@ -23,20 +23,20 @@ class Queries:
 
     def runs(self, window: Window, only: RunFilter) -> Page[tuple[Run, float | None]]:
         with self._store.read() as uow:
-            return uow.browsing.runs(window, only)
+            return uow.queries.runs(window, only)
 
-    def cases(self, window: Window, side: Literal["learn", "heldout"] | None = None) -> Page[Case]:
+    def cases(self, window: Window, split: Literal["learn", "heldout"] | None = None) -> Page[Case]:
         with self._store.read() as uow:
-            return uow.browsing.cases(window, side)
+            return uow.queries.cases(window, split)
 
     def facts(self, window: Window) -> Page[Fact]:
         with self._store.read() as uow:
-            page = uow.browsing.facts(window)
+            page = uow.queries.facts(window)
         return Page([fact for fact in page.items if not fact.has_expired], page.before)
 
     def audit(self, window: Window) -> Page[AuditEntry]:
         with self._store.read() as uow:
-            return uow.browsing.audit(window)
+            return uow.queries.audit(window)
 
     def children(self, run: Run) -> Sequence[Run]:
         with self._store.read() as uow:
@@ -46,18 +46,18 @@ class Queries:
         """From the first run in that time until now, in the finest step that needs no more than 48."""
         end = now()
         with self._store.read() as uow:
-            first = uow.browsing.first_ending(end - timedelta(days=days))
+            first = uow.queries.first_ending(end - timedelta(days=days))
             if first is None:
                 return STEPS[0], []
             step = next((step for step in STEPS if (end - first) / step <= MOST_PERIODS), STEPS[-1])
             start = first - (first - datetime.fromtimestamp(0, UTC)) % step
             starts = (start + number * step for number in range((end - start) // step + 1))
-            return step, [uow.browsing.period(moment, moment + step) for moment in starts]
+            return step, [uow.queries.period(moment, moment + step) for moment in starts]
 
     def changes(self, after: int) -> Sequence[Change]:
         with self._store.read() as uow:
-            return uow.browsing.changes(after, MOST_CHANGES)
+            return uow.queries.changes(after, MOST_CHANGES)
 
     def last_change(self) -> int:
         with self._store.read() as uow:
-            return uow.browsing.last_change()
+            return uow.queries.last_change()

@@ -18,7 +18,7 @@ def upgrade(store: Store) -> None:
         if (state := uow.state.get()).content_format >= CONTENT_FORMAT:
             return  # Another process did it meanwhile.
         uow.memory.rebuild(lambda fact: _with_its_owner(uow, fact))
-        for case in (case for side in get_args(Split) for case in uow.cases.on_side(side)):
+        for case in (case for name in get_args(Split) for case in uow.cases.in_split(name)):
             run = uow.runs.get(case.label.run_id) if case.label and case.label.user is None else None
             if case.label and run and not is_the_operators(run):
                 label = case.label.model_copy(update={"is_anonymous": True})

@@ -32,7 +32,7 @@ class RejectedCandidates:
     def recipes(self) -> list[ChangeSet]:
         """A loss is forgotten once the learn cases have doubled."""
         with self.store.read() as uow:
-            return [it.recipe for it in uow.results.setbacks(self.context) if self.learn_cases < 2 * it.learn_cases]
+            return [it.recipe for it in uow.results.rejected(self.context) if self.learn_cases < 2 * it.learn_cases]
 
     def __contains__(self, change: ChangeSet) -> bool:
         return _recipe(change) in self.recipes

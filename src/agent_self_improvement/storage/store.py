@@ -53,7 +53,7 @@ class SqlUnitOfWork:
         self.heartbeats = SqlHeartbeats(connection, secrets, changed)
         self.jobs = SqlJobs(connection, secrets, changed)
         self.eval_tasks = SqlEvalTasks(connection, secrets, changed)
-        self.browsing = SqlQueries(connection, secrets, changed)
+        self.queries = SqlQueries(connection, secrets, changed)
 
 
 class SqlStore:
@@ -90,4 +90,4 @@ class SqlStore:
     def _unit(self, *, write: bool) -> Iterator[SqlUnitOfWork]:
         with self._database.transaction(write=write) as connection:
             yield (uow := SqlUnitOfWork(connection, self._secrets))
-            uow.browsing.publish()
+            uow.queries.publish()

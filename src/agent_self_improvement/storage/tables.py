@@ -211,7 +211,9 @@ evaluations = Table(
 replies = Table(
     "model_replies", metadata, Column("id", Text, primary_key=True), Column("case_id", Text, index=True), _body()
 )
-setbacks = Table("setbacks", metadata, _sequence(), Column("context", Text, nullable=False, index=True), _body())
+rejected_candidates = Table(
+    "setbacks", metadata, _sequence(), Column("context", Text, nullable=False, index=True), _body()
+)
 vectors = Table(
     "vectors", metadata, Column("id", Text, primary_key=True), Column("vector", LargeBinary, nullable=False)
 )

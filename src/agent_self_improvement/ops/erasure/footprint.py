@@ -103,7 +103,7 @@ def _said_in(uow: UnitOfWork, runs: Iterable[Run]) -> Iterator[str]:
 
 
 def _every_case(uow: UnitOfWork) -> Iterator[Case]:
-    return (case for side in get_args(Split) for case in uow.cases.on_side(side))
+    return (case for name in get_args(Split) for case in uow.cases.in_split(name))
 
 
 def _said_by_others(uow: UnitOfWork, user: str, their_cases: Sequence[Case]) -> Iterator[str]:

@@ -76,7 +76,7 @@ def _erase_jobs(uow: UnitOfWork, wording: Wording) -> None:
 def _erase_repetitions(uow: UnitOfWork, wording: Wording) -> None:
     """What reached other users' prompts may be in the answers to them, and in what was kept of those."""
     uow.runs.reword(wording.removed_from)
-    for case in (case for side in get_args(Split) for case in uow.cases.on_side(side) if case.label):
+    for case in (case for name in get_args(Split) for case in uow.cases.in_split(name) if case.label):
         fields = (*FROM_THE_AGENT, "expected") if case.is_open else FROM_THE_AGENT
         if (cleaned := reworded(case, wording.removed_from, fields)) != case:
             uow.cases.replace(cleaned)

@@ -98,7 +98,7 @@ class ABTestController:
         # An untested proposal has not met the golden cases, and none has met those that came during the trial.
         if proposal.verdict is None or proposal.needs_testing or _wants_a_person(proposal.verdict):
             return True
-        return trial.checks != checks_fingerprint(uow.cases.on_side("learn") + uow.cases.on_side("heldout"))
+        return trial.checks != checks_fingerprint(uow.cases.in_split("learn") + uow.cases.in_split("heldout"))
 
 
 def require_room_for(uow: UnitOfWork, proposal: Proposal, active: VersionId) -> None:

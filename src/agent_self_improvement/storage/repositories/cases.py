@@ -29,7 +29,7 @@ class SqlCases(Repository):
     def by_stamps(self, stamps: Collection[str]) -> dict[str, Case]:
         return {case.stamp: case for batch in batches(stamps) for case in self._where(cases.c.stamp.in_(batch))}
 
-    def on_side(self, split: Split) -> list[Case]:
+    def in_split(self, split: Split) -> list[Case]:
         return self._where(cases.c.split == split)
 
     def latest(self, split: Split, limit: int) -> list[Case]:
@@ -39,7 +39,7 @@ class SqlCases(Repository):
     def of_user(self, user: str) -> list[Case]:
         return self._where(cases.c.user_id == user)
 
-    def move_side(self, old: Split, new: Split) -> None:
+    def move_split(self, old: Split, new: Split) -> None:
         for table in (cases, placements):
             self.connection.execute(table.update().where(table.c.split == old).values(split=new))
 

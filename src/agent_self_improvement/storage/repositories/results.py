@@ -1,4 +1,4 @@
-"""What has been paid for: scores, model replies, lost races and embeddings."""
+"""The cache of paid work: scores, model replies, rejected candidates and embeddings."""
 
 from collections.abc import Collection, Mapping
 
@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.stored.search import RejectedCandidate
 from agent_self_improvement.storage import tables
 from agent_self_improvement.storage.repositories.base import Repository, batches
 from agent_self_improvement.storage.repositories.prompts import SqlPrompts
-from agent_self_improvement.storage.tables import evaluations, replies, setbacks
+from agent_self_improvement.storage.tables import evaluations, rejected_candidates, replies
 
 # These run for every case, and building a statement takes longer than running it.
 _FIRST_WITH_KEY = (
@@ -45,11 +45,15 @@ class SqlResults(Repository):
     def reply(self, key: str) -> LlmReply | None:
         return self._one(LlmReply, _REPLY, key=key)
 
-    def add_rejected(self, context: str, setback: RejectedCandidate) -> None:
-        self._insert(setbacks, [{"context": context, "body": self._dump(setback)}])
+    def add_rejected(self, context: str, candidate: RejectedCandidate) -> None:
+        self._insert(rejected_candidates, [{"context": context, "body": self._dump(candidate)}])
 
-    def setbacks(self, context: str) -> list[RejectedCandidate]:
-        query = select(setbacks.c.body).where(setbacks.c.context == context).order_by(setbacks.c.sequence)
+    def rejected(self, context: str) -> list[RejectedCandidate]:
+        query = (
+            select(rejected_candidates.c.body)
+            .where(rejected_candidates.c.context == context)
+            .order_by(rejected_candidates.c.sequence)
+        )
         return self._many(RejectedCandidate, query)
 
     def add_vectors(self, vectors: Mapping[str, bytes]) -> None:
@@ -62,11 +66,18 @@ class SqlResults(Repository):
     def forget(self, case_id: CaseId) -> None:
         self.connection.execute(evaluations.delete().where(evaluations.c.case_id == case_id))
         self.connection.execute(replies.delete().where((replies.c.case_id == case_id) | replies.c.case_id.is_(None)))
-        self.connection.execute(setbacks.delete())
+        self.connection.execute(rejected_candidates.delete())
         SqlPrompts(self.connection, self.secrets, self.changed).forget_example(case_id)
 
     def forget_all(self) -> None:
-        for table in (evaluations, replies, setbacks, tables.vectors, tables.eval_tasks, tables.eval_task_versions):
+        for table in (
+            evaluations,
+            replies,
+            rejected_candidates,
+            tables.vectors,
+            tables.eval_tasks,
+            tables.eval_task_versions,
+        ):
             self.connection.execute(table.delete())
         # An erased user's words may be in any version's instructions, examples or shared facts.
         SqlPrompts(self.connection, self.secrets, self.changed).forget_in_every_run()

@@ -67,7 +67,7 @@ class StoreContract:
             uow.cases.add([samples.case("Hello")])
             raise ZeroDivisionError
         with store.read() as uow:
-            assert (uow.state.find(), uow.cases.on_side("learn")) == (None, [])
+            assert (uow.state.find(), uow.cases.in_split("learn")) == (None, [])
 
     def test_writers_take_turns(self, store: Store) -> None:
         def count_one(_: int) -> None:
@@ -138,10 +138,8 @@ class StoreContract:
             for question in (*asked, answered):
                 uow.questions.save(question)
         with store.read() as uow:
-            assert (uow.questions.all(status="open"), uow.questions.all(status="open", root=second)) == (
-                asked[::2],
-                asked[2:],
-            )
+            assert uow.questions.all(status="open") == asked[::2]
+            assert uow.questions.all(status="open", root=second) == asked[2:]
             assert (uow.questions.get(answered.id), uow.questions.existing("run_id", [first])) == (answered, {first})
 
     def test_a_gauge_is_replaced_and_removed_by_name(self, store: Store) -> None:
@@ -163,11 +161,8 @@ class StoreContract:
             for draft in drafts:
                 uow.drafts.save(draft)
         with store.read() as uow:
-            assert [uow.epics.all(user="ann"), uow.tasks.all(user=None), uow.drafts.all(user="a")] == [
-                [epic],
-                [task],
-                drafts[1:2],
-            ]
+            assert [uow.epics.all(user="ann"), uow.tasks.all(user=None)] == [[epic], [task]]
+            assert uow.drafts.all(user="a") == drafts[1:2]
             assert [uow.epics.all(user=None), uow.tasks.all(user="ann"), uow.drafts.all(user=None)] == [[], [], []]
 
     def test_a_collection_lists_its_newest_first_and_removes_only_what_matches(self, store: Store) -> None:
@@ -236,11 +231,11 @@ class StoreContract:
             assert (uow.runs.latest_served(9), uow.runs.of_user("ann", 9)) == ([open_to_all, anns], [anns])
             assert uow.runs.latest_served(9, except_user="ann") == [open_to_all]
 
-    def test_a_side_lists_only_its_own_cases(self, store: Store) -> None:
+    def test_a_split_lists_only_its_own_cases(self, store: Store) -> None:
         learn, heldout = samples.case(AWKWARD_TEXT), samples.case("Hidden", split="heldout")
         with store.write() as uow:
             uow.cases.add([learn, heldout])
-            assert (uow.cases.on_side("learn"), uow.cases.on_side("heldout")) == ([learn], [heldout])
+            assert (uow.cases.in_split("learn"), uow.cases.in_split("heldout")) == ([learn], [heldout])
             assert uow.cases.by_stamps([learn.stamp]) == {learn.stamp: learn}
             assert uow.cases.counts() == uow.cases.group_counts() == {"learn": 1, "heldout": 1, "waiting": 0}
 

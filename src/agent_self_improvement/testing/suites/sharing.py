@@ -45,7 +45,7 @@ class ServingContract:
 
         def found(window: Window, version: int | None = None) -> list[str]:
             with store.read() as uow:
-                page = uow.browsing.runs(window, RunFilter(None, version, None, None, None))
+                page = uow.queries.runs(window, RunFilter(None, version, None, None, None))
             rest = found(Window(window.limit, page.before, window.text), version) if page.before else []
             return [*(run.input for run, _ in page.items), *rest]
 
@@ -57,10 +57,10 @@ class ServingContract:
     def test_the_feed_and_the_totals_follow_what_was_committed(self, store: Store) -> None:
         _add_runs(store, "One", "Two")
         with store.read() as uow:
-            first, second = uow.browsing.changes(0, 9)
-            assert (first.subject, uow.browsing.changes(first.id, 9)) == (RunId.of("One"), [second])
-            assert uow.browsing.last_change() == second.id
-            assert uow.browsing.period(now() - timedelta(hours=1), now()).runs == 2
+            first, second = uow.queries.changes(0, 9)
+            assert (first.subject, uow.queries.changes(first.id, 9)) == (RunId.of("One"), [second])
+            assert uow.queries.last_change() == second.id
+            assert uow.queries.period(now() - timedelta(hours=1), now()).runs == 2
 
     def test_a_token_is_found_by_its_hash_until_it_is_removed(self, store: Store) -> None:
         with store.write() as uow:
