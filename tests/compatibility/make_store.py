@@ -154,4 +154,4 @@ if __name__ == "__main__":
             store.execute("VACUUM INTO ?", [f"{scratch}/whole.db"])
             empty = [name for name in tables.metadata.tables if not store.execute(f"SELECT 1 FROM {name}").fetchone()]
         (fixture / "store.db.gz").write_bytes(gzip.compress(Path(scratch, "whole.db").read_bytes()))
-    assert empty == [table.name for table in tables.FLEETING], f"These tables have no row: {empty}"
+    assert empty == [table.name for table in tables.TRANSIENT], f"These tables have no row: {empty}"

@@ -154,13 +154,13 @@ class MemoryRepository(Protocol):
     def add(self, fact: Fact, vector: bytes | None) -> None: ...
 
     def retire(self, fact: Fact) -> None:
-        """Stores it with its `retired` and `ending`."""
+        """Stores the fact's `retired` and `ending`."""
 
     def note_use(self, fact: Fact) -> None:
-        """Stores its counters, which are outside any revision."""
+        """Stores the fact's usage counters, which belong to no revision."""
 
     def rebuild(self, change: Callable[[Fact], Fact]) -> None:
-        """Changes every fact in place, in all revisions, and indexes it afresh. Only an upgrade may."""
+        """Changes every fact in place, in all revisions, and rebuilds the index. For upgrades only."""
 
     def by_ids(self, ids: Collection[str]) -> dict[FactId, Fact]: ...
     def in_slot(self, scope: str, slot: str) -> Fact | None: ...
@@ -170,34 +170,34 @@ class MemoryRepository(Protocol):
     def scopes(self) -> list[str]: ...
 
     def holds_any(self, scope: str) -> bool:
-        """Whether it has ever had a fact that a search could find."""
+        """Whether the scope has ever had a fact that a search could find."""
 
     def last_in_slot(self, scope: str, slot: str) -> Fact | None:
-        """The last to be written there, even if it is held or has been retired."""
+        """Returns the last fact written to the slot, even if it is held or retired."""
 
     def held(self) -> list[Fact]: ...
 
     def touched_by(self, revision: int) -> list[Fact]:
-        """Those that this revision added or retired."""
+        """Returns the facts that this revision added or retired."""
 
     def matching(self, terms: Collection[int], scopes: Sequence[str], revision: int, limit: int) -> list[FactId]:
-        """The best first, by rare terms in short facts."""
+        """Returns keyword matches, best first. Rare terms and short facts rank higher."""
 
     def vectors_since(self, scope: str, revision: int) -> Sequence[VectorRow]:
-        """Those that were added or retired after this revision."""
+        """Returns the vectors of the facts that were added or retired after this revision."""
 
     def vector(self, fact_id: FactId) -> bytes | None: ...
     def without_vectors(self, limit: int) -> list[Fact]: ...
     def set_vectors(self, vectors: Mapping[FactId, bytes]) -> None: ...
 
     def of_user(self, user: str) -> list[Fact]:
-        """What is theirs or was heard from them, in every revision."""
+        """Returns the facts that the user owns or was the source of, in every revision."""
 
     def ever_shared(self, kind: FactKind) -> list[Fact]:
-        """With those that are held or retired."""
+        """Returns the shared facts of this kind, including held and retired ones."""
 
     def by_the_agent(self) -> list[Fact]:
-        """In every scope and revision."""
+        """Returns the facts that the agent wrote, in every scope and revision."""
 
     def delete(self, facts: Sequence[Fact], /) -> None:
-        """From every revision, for good."""
+        """Permanently deletes the facts from every revision."""

@@ -141,13 +141,16 @@ class VersionRepository(Protocol):
         """Replaces the artifact with its id, in every version. A tombstone has the id of its original."""
 
     def replace(self, version_id: VersionId, artifacts: Mapping[str, Artifact]) -> None:
-        """For erasure alone. The version keeps its id, and an artifact that no version holds any more is deleted."""
+        """Replaces a version's artifacts, for erasure only.
+
+        The version keeps its id, and unused artifacts are deleted.
+        """
 
     def set_sources(self, artifact_id: ArtifactId, sources: Collection[CaseRef]) -> None: ...
     def sources(self, artifact_id: ArtifactId) -> list[CaseRef]: ...
 
     def retitle(self, proposal_id: ProposalId, text: str) -> list[int]:
-        """Replaces the proposal's rationale wherever history repeats it, and gives the versions that it activated."""
+        """Replaces the proposal's rationale wherever history repeats it, and returns the versions that it activated."""
 
     def add_activation(self, activation: Activation) -> None: ...
 
@@ -156,7 +159,7 @@ class VersionRepository(Protocol):
 
 
 class RunRepository(Protocol):
-    """A run's status is that of its standing."""
+    """Runs, with their events and feedback. A run's status is read from its `Standing`."""
 
     def add(self, run: Run, standing: Standing) -> None: ...
     def update(self, run: Run, standing: Standing) -> None: ...
@@ -173,7 +176,7 @@ class RunRepository(Protocol):
         """Whether at least this many are in the queue."""
 
     def get(self, run_id: str) -> Run | None:
-        """With its events, which lists leave out."""
+        """Returns the run with its events. Most list methods leave the events out."""
 
     def latest(self, limit: int) -> list[Run]: ...
 
@@ -181,7 +184,7 @@ class RunRepository(Protocol):
         """As `latest`, without imported runs."""
 
     def of_user(self, user: str | None, limit: int) -> list[Run]:
-        """The newest first, without imported runs."""
+        """Returns the user's runs, newest first, without imported runs."""
 
     def of_workflow(self, workflow_id: ArtifactId, limit: int) -> list[Run]: ...
 
@@ -195,10 +198,10 @@ class RunRepository(Protocol):
         """The oldest runs with this status that have no parent."""
 
     def conversation(self, session: str, user: str | None, limit: int, before: RunId | None = None) -> list[Run]:
-        """The last completed runs of one user's session, the oldest first, with their events. None is a child."""
+        """Returns the last completed root runs of one user's session, oldest first, with their events."""
 
     def add_feedback(self, feedback: Feedback) -> None:
-        """It replaces any with the same id, and becomes the newest."""
+        """Stores feedback as the newest, replacing any with the same id."""
 
     def feedback(self, run_id: RunId) -> list[Feedback]:
         """The oldest first."""
@@ -206,22 +209,25 @@ class RunRepository(Protocol):
     def feedback_by_run(self, run_ids: Collection[RunId]) -> dict[RunId, list[Feedback]]: ...
 
     def latest_marks(self, limit: int) -> list[Feedback]:
-        """The newest feedback with a mark: one for each end user, and one of the operator's for each run.
+        """Returns the newest feedback that has a mark: one for each end user, and the operator's for each run.
 
-        None is on an imported run, or by an end user on another's.
+        Feedback on an imported run, or by an end user on another user's run, is left out.
         """
 
     def count_rated(self, among_latest: int) -> int:
-        """The completed runs of the main workflow that have feedback with a mark."""
+        """Counts the completed runs of the main workflow, among the latest, that have feedback with a mark."""
 
     def mark_labelled(self, run_id: RunId) -> None:
-        """It has a trusted right answer."""
+        """Records that the run has a trusted expected answer."""
 
     def stretch_of(self, run_id: RunId) -> int:
-        """Runs fall into stretches of a hundred, in the order that they began."""
+        """Returns the run's stretch. Runs are grouped into stretches of a hundred, in the order that they began."""
 
     def labelled_in(self, stretches: Collection[int]) -> list[LabelCount]:
-        """Of the runs that could be cases, for each user in each. Deleted ones count, as nobody's."""
+        """Counts each user's runs and labels in each stretch.
+
+        Only runs that could be cases count. Deleted runs still count, under no user.
+        """
 
     def erase_feedback(self, user: str) -> int:
         """Deletes what this user said of any run."""
@@ -232,14 +238,17 @@ class RunRepository(Protocol):
     def roots_of_user(self, user: str) -> list[RunId]: ...
 
     def ended_before(self, moment: datetime, limit: int) -> list[RunId]:
-        """Roots, but for those with a child that worked on a task, whose status and cost follow from it."""
+        """Returns root runs that ended before the moment.
+
+        A run is kept if one of its children worked on a task, since the task's status and cost come from it.
+        """
 
     def delete_families(self, roots: Collection[RunId]) -> int:
         """Deletes these runs and their descendants, with their events, feedback, questions and forecasts."""
 
 
 class DrawRepository(Protocol):
-    """The runs that were picked at random for a person to label. A labelled one outlives its run."""
+    """The runs that were sampled at random for a person to label. A labelled entry outlives its run."""
 
     def add(self, run_id: RunId, *, is_labelled: bool) -> None: ...
 
@@ -247,7 +256,7 @@ class DrawRepository(Protocol):
         """Does nothing for a run that was not drawn."""
 
     def all(self) -> dict[RunId, bool]:
-        """Whether each is labelled, in the order drawn."""
+        """Returns whether each sampled run is labelled, in the order of sampling."""
 
 
 class CaseRepository(Protocol):
@@ -257,13 +266,13 @@ class CaseRepository(Protocol):
     def by_ids(self, case_ids: Collection[str]) -> dict[CaseId, Case]: ...
 
     def in_split(self, split: Split) -> list[Case]:
-        """In the order that they were added."""
+        """Returns the split's cases, in the order that they were added."""
 
     def latest(self, split: Split, limit: int) -> list[Case]: ...
     def by_stamps(self, stamps: Collection[str]) -> dict[str, Case]: ...
 
     def of_user(self, user: str) -> list[Case]:
-        """Those that came from this user's runs."""
+        """Returns the cases that came from this user's runs."""
 
     def move_split(self, old: Split, new: Split) -> None: ...
 
@@ -272,7 +281,7 @@ class CaseRepository(Protocol):
     def group_counts(self) -> dict[Split, int]: ...
 
     def placements(self, keys: Collection[str]) -> dict[str, Placement]:
-        """Where these inputs were placed. A placement outlives its cases."""
+        """Returns the group and split of each of these inputs. A placement outlives its cases."""
 
     def place(self, placements: Mapping[str, Placement], /) -> None: ...
 
@@ -280,7 +289,7 @@ class CaseRepository(Protocol):
 
 
 class ResultRepository(Protocol):
-    """What has been paid for."""
+    """The cache of paid work: evaluations, model replies, rejected candidates and embeddings."""
 
     def add(self, key: str, evaluation: Evaluation) -> None: ...
     def by_key(self, key: str) -> Evaluation | None: ...

@@ -1,4 +1,4 @@
-"""Reads the store for a person: a page at a time, over time, and as it changes."""
+"""Read-only queries for the page and the CLI: paged lists, time series and the change feed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Queries:
             return [child for child in uow.runs.descendants(run.root or run.id) if child.parent == run.id]
 
     def periods(self, days: float) -> tuple[timedelta, list[Period]]:
-        """From the first run in that time until now, in the finest step that needs no more than 48."""
+        """Returns totals since the first run in those days, in the finest step that gives at most 48 periods."""
         end = now()
         with self._store.read() as uow:
             first = uow.queries.first_ending(end - timedelta(days=days))

@@ -16,7 +16,7 @@ from agent_self_improvement.storage import tables
 from agent_self_improvement.storage.schema import REVISIONS
 
 ROWS_AT_ONCE = 1000
-COPIED_TABLES = [table for table in tables.metadata.sorted_tables if table not in tables.FLEETING]
+COPIED_TABLES = [table for table in tables.metadata.sorted_tables if table not in tables.TRANSIENT]
 
 
 def dump(connection: Connection) -> Iterator[StoredRow]:

@@ -308,5 +308,5 @@ eval_tasks = Table(
 )
 eval_task_versions = Table("eval_task_versions", metadata, Column("id", Text, primary_key=True), _body())
 
-FLEETING = (workers, jobs, eval_tasks, eval_task_versions)
+TRANSIENT = (workers, jobs, eval_tasks, eval_task_versions)
 """Work in progress. A copy of the store leaves it out, so that it never goes on in two places."""

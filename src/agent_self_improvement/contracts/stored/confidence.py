@@ -29,10 +29,10 @@ class ForecastRepository(Protocol):
     """Lists are newest first. A forecast is deleted with its run, and is flagged when the run gets feedback."""
 
     def save(self, forecast: Forecast) -> None:
-        """Clears its flag."""
+        """Stores the forecast, and clears its flag."""
 
     def flag(self, run_id: RunId) -> None:
-        """Its outcome may have changed."""
+        """Marks the run's forecast as one whose outcome may have changed."""
 
     def flagged(self, limit: int) -> list[Forecast]: ...
     def latest(self, limit: int) -> list[Forecast]: ...

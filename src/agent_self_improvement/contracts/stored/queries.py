@@ -63,18 +63,18 @@ class Change(Record):
 
 class QueryRepository(Protocol):
     def runs(self, window: Window, only: RunFilter) -> Page[tuple[Run, float | None]]:
-        """Those with no parent, each with its latest rating, and without events."""
+        """Returns root runs, each with its latest rating, and without events."""
 
     def cases(self, window: Window, split: Literal["learn", "heldout"] | None) -> Page[Case]: ...
     def audit(self, window: Window) -> Page[AuditEntry]: ...
 
     def facts(self, window: Window) -> Page[Fact]:
-        """Every scope's, in force or held."""
+        """Returns the current and held facts of every scope."""
 
     def first_ending(self, since: datetime) -> datetime | None: ...
     def period(self, start: datetime, end: datetime) -> Period: ...
 
     def changes(self, after: int, limit: int) -> list[Change]:
-        """Their ids have no gaps, until the oldest are dropped."""
+        """Returns the changes after this id. Ids have no gaps, until the oldest are dropped."""
 
     def last_change(self) -> int: ...

@@ -25,9 +25,9 @@ class Erased(Record):
     plans: int
     proposals: int
     versions_to_check: tuple[int, ...]
-    """They came from a change that the agent asked for in this user's runs, and have lost the user's words."""
+    """Versions that came from a change filed during this user's runs. The user's words were removed from them."""
     files: tuple[str, ...] = ()
-    """Those that were rewritten or deleted."""
+    """The files that were rewritten or deleted."""
 
 
 def erase_records(uow: UnitOfWork, found: Footprint) -> Erased:
@@ -74,7 +74,7 @@ def _erase_jobs(uow: UnitOfWork, wording: Wording) -> None:
 
 
 def _erase_repetitions(uow: UnitOfWork, wording: Wording) -> None:
-    """What reached other users' prompts may be in the answers to them, and in what was kept of those."""
+    """Erases the user's words from answers to other users, whose prompts may have held them."""
     uow.runs.reword(wording.removed_from)
     for case in (case for name in get_args(Split) for case in uow.cases.in_split(name) if case.label):
         fields = (*FROM_THE_AGENT, "expected") if case.is_open else FROM_THE_AGENT

@@ -13,7 +13,7 @@ from agent_self_improvement.storage.tables import fact_terms, fact_vectors, fact
 
 MOST_TERMS = 200
 MOST_POSTINGS = 10_000
-"""A search reads the rarest terms first, and stops here. Commoner ones would cost much and decide little."""
+"""A search reads the rarest terms first, and stops at this many rows. Common terms cost much and add little."""
 TYPICAL_TERMS = 10
 
 # Nearly every fact is in force. As an expression, this test cannot lure the planner onto the index of `retired`.

@@ -250,7 +250,7 @@ class SqlRuns(Repository):
 
 
 def _measures(run: Run) -> dict[str, float | None]:
-    """For the overview, which counts what was asked of the agent itself. A wait for a person is not its slowness."""
+    """Returns the overview's columns for a root run. A run that waited for a person has no latency."""
     if not run.ended_at or run.status == "cancelled" or run.parent or run.is_reflection:
         return dict.fromkeys(("tokens", "usd", "seconds"))
     has_waited = any(isinstance(event, RunResumed) for event in run.events)
