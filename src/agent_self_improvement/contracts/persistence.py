@@ -25,7 +25,7 @@ from agent_self_improvement.contracts.llm import LlmReply
 from agent_self_improvement.contracts.memory import MemoryRepository
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Event, Feedback, Run, RunStatus, Standing
-from agent_self_improvement.contracts.stored.ab_tests import LiveTestRepository, RatingRepository
+from agent_self_improvement.contracts.stored.ab_tests import LiveTest, RatingRepository
 from agent_self_improvement.contracts.stored.breakers import Gauge
 from agent_self_improvement.contracts.stored.confidence import ForecastRepository
 from agent_self_improvement.contracts.stored.consolidation import Bookmark
@@ -369,7 +369,8 @@ class UnitOfWork(Protocol):
         """By `experiment_id`. Filter: `generation`."""
 
     @property
-    def live_tests(self) -> LiveTestRepository: ...
+    def live_tests(self) -> RecordCollection[LiveTest]:
+        """By `id`. Filters: `kind`, `candidate`."""
 
     @property
     def ratings(self) -> RatingRepository: ...

@@ -192,7 +192,7 @@ class ProposalStore:
 
     def has_won_a_trial(self, proposal: Proposal, candidate: Blueprint) -> bool:
         with self._store.read() as uow:
-            tests = uow.live_tests.of_candidate(candidate.id)
+            tests = uow.live_tests.all(candidate=candidate.id)
         return any((t.proposal_id, t.baseline, t.status) == (proposal.id, proposal.base, "better") for t in tests)
 
     def supersede_by(self, newer: Proposal) -> None:

@@ -9,7 +9,7 @@ from agent_self_improvement.contracts.persistence import StoredRow
 from agent_self_improvement.storage import copying
 from agent_self_improvement.storage.database import Database
 from agent_self_improvement.storage.repositories import records
-from agent_self_improvement.storage.repositories.ab_tests import SqlLiveTests, SqlRatings
+from agent_self_improvement.storage.repositories.ab_tests import SqlRatings
 from agent_self_improvement.storage.repositories.audit import SqlAudit
 from agent_self_improvement.storage.repositories.cases import SqlCases
 from agent_self_improvement.storage.repositories.draws import SqlDraws
@@ -46,7 +46,7 @@ class SqlUnitOfWork:
         self.results = SqlResults(connection, secrets, changed)
         self.proposals = SqlCollection(connection, secrets, changed, records.PROPOSALS)
         self.looks = SqlCollection(connection, secrets, changed, records.LOOKS)
-        self.live_tests = SqlLiveTests(connection, secrets, changed)
+        self.live_tests = SqlCollection(connection, secrets, changed, records.LIVE_TESTS)
         self.ratings = SqlRatings(connection, secrets, changed)
         self.audit = SqlAudit(connection, secrets, changed)
         self.tokens = SqlTokens(connection, secrets, changed)

@@ -129,12 +129,3 @@ class RatingRepository(Protocol):
 
     def erase_user(self, user: str) -> None:
         """Drops every row that names them. The tests keep their totals, which name nobody."""
-
-
-class LiveTestRepository(Protocol):
-    def save(self, test: LiveTest) -> None: ...
-    def get(self, test_id: str) -> LiveTest | None: ...
-    def latest(self, kind: Kind) -> LiveTest | None: ...
-
-    def of_candidate(self, version_id: VersionId) -> list[LiveTest]:
-        """The oldest first."""

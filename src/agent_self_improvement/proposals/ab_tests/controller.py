@@ -37,7 +37,7 @@ class ABTestController:
             require_room_for(uow, uow.proposals.get(proposal.id) or proposal, self.blueprints.active_in(uow).id)
             assert dossier.baseline.version
             terms = {"share": share, "checks": checks, "needs_review": _wants_a_person(today)}
-            earlier = uow.live_tests.of_candidate(dossier.candidate.id)
+            earlier = uow.live_tests.all(candidate=dossier.candidate.id)
             terms["attempt"] = 1 + sum(each.kind == "trial" for each in earlier)
             trial = live_tests.begin(uow, "trial", proposal, dossier.baseline.version, dossier.candidate.id, **terms)
             audit.record(uow, OPERATOR, "trial.started", trial.id, proposal_id=proposal.id, share=share)

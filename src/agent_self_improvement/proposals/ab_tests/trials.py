@@ -30,12 +30,12 @@ class Trials:
     def latest(self) -> LiveTest | None:
         """Returns the running A/B test, or else the last one."""
         with self._store.read() as uow:
-            return uow.live_tests.latest("trial")
+            return uow.live_tests.last(kind="trial")
 
     def latest_watch(self) -> LiveTest | None:
         """Returns the latest comparison of an activated version with its predecessor, if `watch` is on."""
         with self._store.read() as uow:
-            return uow.live_tests.latest("watch") if self._controller.settings.watch else None
+            return uow.live_tests.last(kind="watch") if self._controller.settings.watch else None
 
     async def start(
         self, proposal_id: str, share: float = DEFAULT_SHARE, *, progress: Progress | None = None
@@ -78,7 +78,7 @@ class Trials:
 def live_news(uow: UnitOfWork, *, is_watching: bool) -> Iterator[str]:
     """What the live tests are doing, or have found since the active version became so."""
     last_move = uow.versions.activations()[-1]
-    trial, watch = uow.live_tests.latest("trial"), uow.live_tests.latest("watch")
+    trial, watch = uow.live_tests.last(kind="trial"), uow.live_tests.last(kind="watch")
     if watch and watch.status == "worse" and last_move.actor == watch.kind:
         yield f"The watch rolled back to version {last_move.version}. {watch.reason}"
     elif watch and watch.status == "running" and is_watching and watch.pairs:

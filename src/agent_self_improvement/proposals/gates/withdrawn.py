@@ -16,7 +16,7 @@ class WithdrawnGate:
             # The same change on a later version has another id, and is refused too.
             alike = (each for each in uow.proposals.all() if each.change == dossier.submission.change)
             earlier = [version_id(each.change.applied_to(uow.versions.artifacts(each.base))) for each in alike]
-            tests = [test for each in (*earlier, dossier.candidate.id) for test in uow.live_tests.of_candidate(each)]
+            tests = [test for each in (*earlier, dossier.candidate.id) for test in uow.live_tests.all(candidate=each)]
             harmful = [test for test in tests if test.status == "worse"]
         if not harmful:
             return None

@@ -1,4 +1,4 @@
-"""Live tests, and the ratings that they compare."""
+"""The ratings that live tests compare."""
 
 from dataclasses import fields
 from typing import Any
@@ -7,28 +7,11 @@ from sqlalchemy import ColumnElement, select
 
 from agent_self_improvement.contracts.ids import LiveTestId, RunId, VersionId
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.stored.ab_tests import Finding, Kind, LiveTest, Rater, Rating
+from agent_self_improvement.contracts.stored.ab_tests import Finding, Rater, Rating
 from agent_self_improvement.storage.repositories.base import Repository
-from agent_self_improvement.storage.tables import live_tests, raters, ratings, waiting_ratings
+from agent_self_improvement.storage.tables import raters, ratings, waiting_ratings
 
-_TESTS = select(live_tests.c.body)
 _RATINGS = select(*(ratings.c["user_id" if field.name == "user" else field.name] for field in fields(Rating)))
-
-
-class SqlLiveTests(Repository):
-    def save(self, test: LiveTest) -> None:
-        self._upsert(live_tests, test.id, kind=test.kind, candidate_id=test.candidate, body=self._dump(test))
-
-    def get(self, test_id: str) -> LiveTest | None:
-        return self._one(LiveTest, _TESTS.where(live_tests.c.id == test_id))
-
-    def latest(self, kind: Kind) -> LiveTest | None:
-        query = _TESTS.where(live_tests.c.kind == kind).order_by(live_tests.c.sequence.desc())
-        return self._one(LiveTest, query.limit(1))
-
-    def of_candidate(self, version_id: VersionId) -> list[LiveTest]:
-        query = _TESTS.where(live_tests.c.candidate_id == version_id)
-        return self._many(LiveTest, query.order_by(live_tests.c.sequence))
 
 
 class SqlRatings(Repository):

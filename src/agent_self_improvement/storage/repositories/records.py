@@ -10,6 +10,7 @@ from agent_self_improvement.contracts.experiments import Look
 from agent_self_improvement.contracts.improvement import Proposal
 from agent_self_improvement.contracts.persistence import FieldValue
 from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.stored.ab_tests import LiveTest
 from agent_self_improvement.contracts.stored.breakers import Gauge
 from agent_self_improvement.contracts.stored.consolidation import Bookmark
 from agent_self_improvement.contracts.stored.cycles import Cycle
@@ -39,6 +40,7 @@ CYCLES = Layout(Cycle, tables.cycles, lambda cycle: cycle.id)
 DRAFTS = Layout(WorkflowDraft, tables.drafts, lambda draft: digest(draft.user, draft.name), user="user_id")
 EPICS = Layout(Epic, tables.epics, lambda epic: epic.id, user="user_id")
 GAUGES = Layout(Gauge, tables.gauges, lambda gauge: gauge.name)
+LIVE_TESTS = Layout(LiveTest, tables.live_tests, lambda test: test.id, kind="kind", candidate="candidate_id")
 LOOKS = Layout(Look, tables.looks, lambda look: look.experiment_id, generation="generation")
 PROPOSALS = Layout(Proposal, tables.proposals, lambda proposal: proposal.id)
 QUESTIONS = Layout(

@@ -72,7 +72,7 @@ class LiveStoreContract:
                 uow.live_tests.save(test)
         with store.read() as uow:
             assert (uow.live_tests.get(first.id), uow.live_tests.get("unknown")) == (ended, None)
-            assert (uow.live_tests.latest("trial"), uow.live_tests.of_candidate(NEW)) == (second, [ended, watch])
+            assert (uow.live_tests.last(kind="trial"), uow.live_tests.all(candidate=NEW)) == (second, [ended, watch])
 
     def test_erasing_a_user_or_clearing_a_test_drops_just_their_rows(self, store: Store) -> None:
         with store.write() as uow:
