@@ -2109,6 +2109,27 @@ export interface components {
             error: string | null;
         };
         JsonValue: unknown;
+        /** LabelRequest */
+        LabelRequest: {
+            /** Run Id */
+            run_id: string;
+            /** Input */
+            input: string;
+            /** Output */
+            output: string;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "teaching" | "random";
+            /** Why */
+            why: string;
+            /**
+             * Wants
+             * @enum {string}
+             */
+            wants: "expected" | "rating";
+        };
         /**
          * Lease
          * @description A running job's right to change the agent. It lapses unless the job renews it.
@@ -2417,27 +2438,6 @@ export interface components {
              * @default
              */
             description?: string;
-        };
-        /** Offer */
-        Offer: {
-            /** Run Id */
-            run_id: string;
-            /** Input */
-            input: string;
-            /** Output */
-            output: string;
-            /**
-             * Kind
-             * @enum {string}
-             */
-            kind: "teaching" | "random";
-            /** Why */
-            why: string;
-            /**
-             * Wants
-             * @enum {string}
-             */
-            wants: "expected" | "rating";
         };
         /**
          * OutcomeView
@@ -3981,6 +3981,7 @@ export type Imported = components['schemas']['Imported'];
 export type Improve = components['schemas']['Improve'];
 export type JobView = components['schemas']['JobView'];
 export type JsonValue = components['schemas']['JsonValue'];
+export type LabelRequest = components['schemas']['LabelRequest'];
 export type Lease = components['schemas']['Lease'];
 export type ListedVersion = components['schemas']['ListedVersion'];
 export type Message = components['schemas']['Message'];
@@ -3996,7 +3997,6 @@ export type NewTask = components['schemas']['NewTask'];
 export type NewToken = components['schemas']['NewToken'];
 export type NewTrial = components['schemas']['NewTrial'];
 export type NewWork = components['schemas']['NewWork'];
-export type Offer = components['schemas']['Offer'];
 export type OutcomeView = components['schemas']['OutcomeView'];
 export type Overview = components['schemas']['Overview'];
 export type Period = components['schemas']['Period'];
@@ -4861,7 +4861,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Offer"][];
+                    "application/json": components["schemas"]["LabelRequest"][];
                 };
             };
             /** @description Service Unavailable */

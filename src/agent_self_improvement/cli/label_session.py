@@ -7,26 +7,26 @@ from agent_self_improvement.agent import Agent
 from agent_self_improvement.cli.terminal import advise, say, table
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.text import counted, shorten
-from agent_self_improvement.feedback.label_queue import Offer
+from agent_self_improvement.feedback.label_queue import LabelRequest
 from agent_self_improvement.proposals.blind_picks import BlindPair
 
 QUIT = "quit"
 TURNS_SHOWN = 4
 
 
-def label_runs(agent: Agent, offers: Sequence[Offer]) -> None:
-    if not offers:
+def label_runs(agent: Agent, requests: Sequence[LabelRequest]) -> None:
+    if not requests:
         say("No run waits for a label. Runs come from `asi run`, your own code, or `asi runs import FILE`.")
         return
     given = 0
-    for number, offer in enumerate(offers, 1):
-        say(f"\n{number} of {len(offers)} · {offer.run_id} · {offer.why}", "dim")
-        table(None, [("input", offer.input), ("answer", offer.output)])
-        question = "Is it good?" if offer.wants == "rating" else "Is it right?"
+    for number, request in enumerate(requests, 1):
+        say(f"\n{number} of {len(requests)} · {request.run_id} · {request.why}", "dim")
+        table(None, [("input", request.input), ("answer", request.output)])
+        question = "Is it good?" if request.wants == "rating" else "Is it right?"
         if (choice := _choose(question, ("yes", "no", "skip"))) == QUIT:
             break
         if choice != "skip":
-            given += _label(agent, offer, is_good=choice == "yes")
+            given += _label(agent, request, is_good=choice == "yes")
     say(f"\nStored {counted(given, 'label')}. Next: `asi label` for more, or `asi improve`.")
 
 
@@ -46,15 +46,15 @@ def show_pair(pair: BlindPair) -> None:
     table(("a", "b"), [(pair.a, pair.b)], unbroken=0)
 
 
-def _label(agent: Agent, offer: Offer, *, is_good: bool) -> bool:
+def _label(agent: Agent, request: LabelRequest, *, is_good: bool) -> bool:
     """A right answer is stored without a rating. These runs are the hard ones, and would look like a regression."""
     try:
-        if offer.wants == "rating":
-            agent.feedback(offer.run_id, rating=float(is_good), comment=None if is_good else _ask("Why not?"))
-        elif expected := offer.output if is_good else _ask("The right answer, if you know it:"):
-            agent.feedback(offer.run_id, expected=expected)
+        if request.wants == "rating":
+            agent.feedback(request.run_id, rating=float(is_good), comment=None if is_good else _ask("Why not?"))
+        elif expected := request.output if is_good else _ask("The right answer, if you know it:"):
+            agent.feedback(request.run_id, expected=expected)
         else:
-            agent.feedback(offer.run_id, rating=float(is_good))
+            agent.feedback(request.run_id, rating=float(is_good))
     except InputError as error:
         advise(f"Not stored. {error}", "yellow")
         return False

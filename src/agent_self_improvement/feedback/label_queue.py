@@ -26,7 +26,7 @@ ALIKE = 0.5
 WORDS_OF_FREE_TEXT = 12
 
 
-class Offer(Record):
+class LabelRequest(Record):
     run_id: RunId
     input: str
     output: str
@@ -41,7 +41,7 @@ class LabelQueue:
     _store: Store
     _rubric: RubricFile
 
-    def list(self, count: int = 10) -> Sequence[Offer]:
+    def list(self, count: int = 10) -> Sequence[LabelRequest]:
         """Picks runs to label: informative ones for training, alternating with random ones for testing.
 
         A random pick is offered until it is labelled, because skipping it would bias the sample.
@@ -70,7 +70,7 @@ class LabelQueue:
             ((run, "random", "picked at random") for run in drawn),
         )
         return [
-            Offer.model_validate(
+            LabelRequest.model_validate(
                 {"run_id": run.id, "input": run.input, "output": run.output, "kind": kind, "why": why, "wants": wants}
             )
             for run, kind, why in filter(None, chain.from_iterable(turns))

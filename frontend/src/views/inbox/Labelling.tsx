@@ -2,7 +2,7 @@ import { useState } from "react";
 import { Link } from "wouter";
 import { api } from "../../api/client";
 import { useRead } from "../../api/queries";
-import type { NewFeedback, Offer } from "../../api/schema";
+import type { NewFeedback, LabelRequest } from "../../api/schema";
 import { Button, Card, Empty, Loaded, Text } from "../../ui/basics";
 import { Act, Ask, Field } from "../../ui/forms";
 import { useKeys } from "../../ui/hooks";
@@ -38,7 +38,7 @@ export function Labelling() {
   );
 }
 
-function ToLabel({ offer, place, next }: { offer: Offer; place: string; next: () => void }) {
+function ToLabel({ offer, place, next }: { offer: LabelRequest; place: string; next: () => void }) {
   const isFreeText = offer.wants === "rating";
   const give = (body: NewFeedback) =>
     api.POST("/api/runs/{run_id}/feedback", { params: { path: { run_id: offer.run_id } }, body });

@@ -32,8 +32,8 @@ def label(
     if proposal_id is None:
         if pick:
             raise UsageError("--pick is for a proposal's pairs: asi label PROPOSAL --pick CASE=a")
-        offers = agent.to_label.list(count)
-        emit(as_json, offers, lambda: label_session.label_runs(agent, offers))
+        requests = agent.to_label.list(count)
+        emit(as_json, requests, lambda: label_session.label_runs(agent, requests))
         return
     for case_id, better in pairs([pick] if pick else [], "--pick").items():
         wait_for(agent.picks.pick(proposal_id, case_id, better))

@@ -3,7 +3,7 @@ from typing import Literal
 from fastapi import Response
 from pydantic import Field
 
-from agent_self_improvement.feedback.label_queue import MAX_COUNT, Offer
+from agent_self_improvement.feedback.label_queue import MAX_COUNT, LabelRequest
 from agent_self_improvement.proposals.blind_picks import BlindPair
 from agent_self_improvement.server.common import (
     Body,
@@ -83,7 +83,7 @@ async def weigh_picks(proposal_id: str, agent: TheAgent) -> OutcomeView:
 
 
 @router.post("/labels/draw")
-def draw_runs_to_label(body: Draw, agent: TheAgent) -> list[Offer]:
+def draw_runs_to_label(body: Draw, agent: TheAgent) -> list[LabelRequest]:
     """Picks runs to label. A run that was picked at random is offered again until it is labelled."""
     return [*agent.to_label.list(body.count)]
 
