@@ -77,6 +77,7 @@ def test_a_trusted_run_recalls_no_answer_that_drew_on_a_tool(make_depot):
     assert [each["output"] for each in json.loads(flows.results(run)[0])] == [None]
 
 
+@pytest.mark.slow
 def test_reflection_is_a_valid_graph_that_a_schedule_starts(make_depot):
     depot = make_depot(schedules={"nightly": {"cron": "0 3 * * *", "workflow": REFLECTION}})
     agent, depot.draw = depot.agent, echo
@@ -203,6 +204,7 @@ wait_for(Agent.open(sys.argv[1], clients={"test:agent": ScriptedModel([sys.argv[
 """
 
 
+@pytest.mark.slow
 def test_a_kill_part_way_loses_nothing_and_nothing_is_paid_for_twice(make_depot):
     depot = make_depot()
     depot.run("Deliveries use the north gate")
@@ -227,6 +229,7 @@ def test_erasure_reaches_what_reflection_read_and_drew(make_depot):
     assert [run.id for run in depot.agent.runs.list() if run.workflow] == [kept.id]
 
 
+@pytest.mark.slow
 def test_the_commands_reflect_and_search(serve, tmp_path):
     server = serve(ScriptedModel(["Noted.", lessons({"gate": "The north gate"})]))
     Agent.create(tmp_path, "openai-compatible:small", base_url=server.url, embeddings=False).run("Use the north gate")

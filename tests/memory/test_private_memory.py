@@ -187,6 +187,7 @@ def test_a_session_belongs_to_its_token(make_agent, connect, model, role):
         assert (named.status_code, judged.status_code) == (403, 403)
 
 
+@pytest.mark.slow
 def test_what_an_earlier_release_shared_goes_back_to_its_owner(make_agent, model, prompt):
     agent = make_agent()
     anns, sessions = agent.run(STORY, **ANN), agent.run("My door code is 7731", session="1")

@@ -41,6 +41,7 @@ def write_everything(agent):
         queue.exec_driver_sql("CREATE TABLE tickets (id)")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("store", [None, "sqlite:///elsewhere.db"])
 def test_all_but_the_settings_is_private(make_agent, store):
     agent = make_agent(cases=desk.cases(30), database=store)
@@ -51,6 +52,7 @@ def test_all_but_the_settings_is_private(make_agent, store):
     assert open_to_others(agent.folder) == {"asi.toml"}
 
 
+@pytest.mark.slow
 def test_what_an_earlier_release_wrote_is_made_private_on_opening(make_agent):
     write_everything(agent := make_agent(cases=desk.cases(30)))
     (agent.folder / ".asi" / "outputs").unlink()
@@ -85,6 +87,7 @@ def echo(request):
     return last.text if last.role == "tool" else call("send", what=last.text)
 
 
+@pytest.mark.slow
 def test_an_exported_store_holds_no_pasted_key_and_is_otherwise_whole(office, tmp_path):
     agent, _ = office(echo)
     user, plain = "aB3d" * 7, f"Open the document {'Xy9' * 12}"
@@ -102,6 +105,7 @@ def test_an_exported_store_holds_no_pasted_key_and_is_otherwise_whole(office, tm
     assert restored.audit.find_break() is None
 
 
+@pytest.mark.slow
 def test_reports_hold_no_pasted_key(make_agent):
     agent = make_agent()
     card = agent.eval([{"input": f"{'Long. ' * 10}{text}", "expected": "billing_team"} for text in PASTED])

@@ -204,6 +204,7 @@ class TestAsking:
         answer(agent, "legal")
         assert text in desk.inputs(agent, "learn")
 
+    @pytest.mark.slow
     def test_the_commands_show_the_score(self, make_agent):
         agent = make_agent(script=unsure(), confidence=ASK)
         agent.run("Who takes this?")
@@ -258,6 +259,7 @@ class TestCalibration:
         )
         assert fitted >= prior - 1e-6
 
+    @pytest.mark.slow
     def test_feedback_calibrates_it_and_one_user_cannot_turn_it_round(self, make_agent):
         agent = make_agent(script=shaky_on_hard_inputs(), confidence={"record": True, "samples": 1})
         for number in range(40):

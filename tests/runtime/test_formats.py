@@ -21,6 +21,7 @@ VALUES = st.recursive(
 ORDERS = [{"team": ("billing", "sales")[n % 2], "order": n, **({"urgent": True} if n % 3 else {})} for n in range(30)]
 
 
+@pytest.mark.slow
 @given(st.lists(st.dictionaries(st.sampled_from("xyz"), VALUES), min_size=1, max_size=25))
 def test_every_answer_fits_the_shape_that_was_learned_from_it_and_needs_no_mending(answers):
     shape = shape_of(answers)
@@ -126,6 +127,7 @@ def near_values(draw):
     return draw(st.lists(st.tuples(*parts).map("".join), min_size=2, max_size=8, unique=True))
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(near_values(), st.sampled_from(DISGUISES), st.booleans())
 def test_repair_never_turns_one_label_or_value_into_another(values, disguise, is_loud):
@@ -159,6 +161,7 @@ def labeller(make_agent):
     return agent
 
 
+@pytest.mark.slow
 def test_a_label_set_is_learned_and_can_be_dropped(labeller):
     assert labeller.run("A note about sales").output == "sales_team"
     with raises_code("learned_setting"):
@@ -167,6 +170,7 @@ def test_a_label_set_is_learned_and_can_be_dropped(labeller):
     assert labeller.run("A note about sales").output.startswith("I would say")
 
 
+@pytest.mark.slow
 def test_a_reply_that_is_no_label_is_asked_for_once_more_with_every_answer_open(labeller):
     for replies, output in [
         (["legal"], "legal"),
@@ -180,6 +184,7 @@ def test_a_reply_that_is_no_label_is_asked_for_once_more_with_every_answer_open(
         assert not any(request.choices or request.output_schema for request in model.requests)
 
 
+@pytest.mark.slow
 def test_a_learned_shape_is_a_hint_and_a_new_value_stands(make_agent):
     def script(request):
         plan = request.messages[-1].text.split()[-1]
@@ -195,6 +200,7 @@ def test_a_learned_shape_is_a_hint_and_a_new_value_stands(make_agent):
     assert flows.reopen(agent, ["No plan fits.", "None does."]).run("Bo wants a pony").output == "No plan fits."
 
 
+@pytest.mark.slow
 def test_asking_again_runs_no_tool(make_agent):
     agent = make_agent(desk.ALL_KNOWING, cases=desk.cases(100), script=chatty, proposers=["output"], tools=["whoami"])
     assert agent.improve().verdict == "approved"

@@ -31,6 +31,7 @@ def router(make_agent, word_vectors):
     return make
 
 
+@pytest.mark.slow
 def test_a_sure_classifier_answers_with_no_model_call_and_the_run_says_so(router):
     agent, outcome = router()
     assert (outcome.verdict, "answers by itself" in outcome.proposal.rationale) == ("approved", True)
@@ -41,6 +42,7 @@ def test_a_sure_classifier_answers_with_no_model_call_and_the_run_says_so(router
     assert agent.runs.get(run.id).took_shortcut
 
 
+@pytest.mark.slow
 def test_the_model_is_asked_about_whatever_the_classifier_cannot_know(router):
     agent, _ = router()
     agent.run("Hello", session="s")
@@ -48,6 +50,7 @@ def test_the_model_is_asked_about_whatever_the_classifier_cannot_know(router):
     assert all(run.usage.calls and not run.took_shortcut for run in runs)
 
 
+@pytest.mark.slow
 def test_a_correction_or_a_right_answer_overrules_the_classifier_on_the_next_run(router):
     agent, _ = router()
     agent.feedback(agent.run(BILLING).id, expected="fraud_team")
@@ -55,12 +58,14 @@ def test_a_correction_or_a_right_answer_overrules_the_classifier_on_the_next_run
     assert agent.run(BILLING).output == "fraud_team"
 
 
+@pytest.mark.slow
 def test_the_operator_can_turn_shortcuts_off_again(router):
     agent, _ = router()
     run = flows.reopen(agent, ["BILLING_TEAM."], ("shortcuts = true", "shortcuts = false")).run(BILLING)
     assert (run.output, run.took_shortcut) == ("billing_team", False)
 
 
+@pytest.mark.slow
 def test_by_default_the_model_answers_and_the_saving_is_only_offered(router):
     agent, outcome = router(shortcuts=None)
     assert outcome.verdict == "approved" and "by itself" not in " ".join(outcome.reasons)
@@ -72,6 +77,7 @@ def test_by_default_the_model_answers_and_the_saving_is_only_offered(router):
     )
 
 
+@pytest.mark.slow
 def test_a_capable_model_goes_on_answering_until_the_operator_takes_the_offer(make_agent, word_vectors):
     def mostly_right(request):
         return "other" if int(re.search(r"\d+", request.messages[-1].text)[0]) % 7 == 0 else desk.answer(request)
@@ -85,6 +91,7 @@ def test_a_capable_model_goes_on_answering_until_the_operator_takes_the_offer(ma
     assert agent.improve().verdict == "approved" and agent.run(BILLING).took_shortcut
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shortcuts", [None, True])
 def test_an_input_that_only_shares_a_word_with_the_cases_gets_the_models_answer(router, shortcuts):
     agent, _ = router(f"{desk.UNTAUGHT}Otherwise reply other.", shortcuts=shortcuts, proposers=["labels"])
@@ -92,6 +99,7 @@ def test_an_input_that_only_shares_a_word_with_the_cases_gets_the_models_answer(
     assert (run.output, run.usage.calls) == ("other", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shortcuts", [None, True])
 def test_an_edit_is_tested_on_the_model_and_then_obeyed(router, shortcuts):
     def obeys(request):
@@ -105,6 +113,7 @@ def test_an_edit_is_tested_on_the_model_and_then_obeyed(router, shortcuts):
     assert agent.run(RETURNS).output == "aftersales"
 
 
+@pytest.mark.slow
 def test_a_shortcut_stops_on_another_model_and_returns_with_the_one_it_was_proven_with(router):
     agent, _ = router()
     settings = agent.folder / "asi.toml"
@@ -116,6 +125,7 @@ def test_a_shortcut_stops_on_another_model_and_returns_with_the_one_it_was_prove
     assert flows.reopen(agent).run(BILLING).took_shortcut
 
 
+@pytest.mark.slow
 def test_a_version_from_before_proofs_were_recorded_takes_no_shortcut(router, tmp_path):
     agent, _ = router()
     agent.exports.version(tmp_path / "old")
@@ -129,6 +139,7 @@ def test_a_version_from_before_proofs_were_recorded_takes_no_shortcut(router, tm
     assert (run.output, run.took_shortcut) == ("billing_team", False)
 
 
+@pytest.mark.slow
 def test_the_prompt_keeps_every_label_and_opens_the_same_for_every_input(make_agent, model, word_vectors):
     prompt = f"Choose from: {', '.join(LABELS)}."
     cases = [
@@ -157,6 +168,7 @@ def test_few_inputs_of_a_kind_that_no_case_has_seem_familiar():
     assert sum(known) > 160 and sum(unknown) < 20
 
 
+@pytest.mark.slow
 def test_a_confidence_threshold_holds_back_a_shortcut_and_its_text_still_comes_once(router):
     agent, _ = router(confidence={"threshold": 0.5})
     heard = []

@@ -44,6 +44,7 @@ def test_a_run_does_not_move_to_a_version_that_could_repeat_its_side_effect(offi
     assert (resume(agent, run, keep_version=True).status, len(trace(agent))) == ("waiting", 1)
 
 
+@pytest.mark.slow
 def test_nor_to_one_whose_step_runs_a_copy_of_the_saved_workflow(office):
     agent, _ = office([])
     for name in ("mail", "copy"):

@@ -64,6 +64,7 @@ def chat(make_agent):
     return make
 
 
+@pytest.mark.slow
 def test_no_turn_is_lost_or_summarised_twice_and_few_turns_pay(chat):
     agent, model = chat()
     runs = talk(agent, 25)
@@ -100,6 +101,7 @@ def test_it_can_be_turned_off_and_never_takes_the_answers_call(chat, settings):
     assert ({run.output for run in talk(agent, 12)}, summaries(model)) == ({"Noted"}, [])
 
 
+@pytest.mark.slow
 def test_a_backlog_and_a_huge_turn_are_folded_within_a_small_context(chat):
     small = {"test:agent": {"context_tokens": 1024, "max_output_tokens": 128}}
     agent, _ = chat(summarise_history=False, models=small)

@@ -72,6 +72,7 @@ def first_request(agent, model, text, **options):
     return model.requests[before]
 
 
+@pytest.mark.slow
 def test_a_guess_follows_the_input_and_each_example_and_the_tools_stay_as_declared(hotel):
     agent, model = hotel(tools=TOOLS)
     declared = first_request(agent, model, "Hello").tools
@@ -85,6 +86,7 @@ def test_a_guess_follows_the_input_and_each_example_and_the_tools_stay_as_declar
     assert request.messages[0] == first_request(agent, model, "what is the weather like in Rome today").messages[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "wanted"),
     [
@@ -108,6 +110,7 @@ def test_a_tool_runs_with_what_the_model_chose(hotel, text, wanted):
     assert [str(each) for each in run.calls] == [str(wanted)] and flows.outcomes(run) == ["ran"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "values"),
     [

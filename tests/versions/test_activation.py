@@ -140,6 +140,7 @@ def test_the_audit_chain_shows_tampering(make_agent, statement, fault):
     assert fault in agent.audit.find_break()
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(
     st.lists(
