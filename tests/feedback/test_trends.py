@@ -25,7 +25,7 @@ def test_runs_are_summed_up_by_version_and_by_day(make_agent):
     ]
     assert (old.score < new.score, old.tokens, new.seconds > 0) == (True, first.usage.tokens / 2, True)
     assert sum(day.runs for day in agent.trends.by_day()) == 4
-    assert "100% of 2 runs succeeded, rated 1.00 on 2" in Cli(agent.folder)("status")[0]
+    assert " 0% hit an error or were marked as failed, rated 1.00 on 2" in Cli(agent.folder)("status")[0]
     assert [each["name"] for each in Cli(agent.folder).json("trends")["versions"]] == ["1", "2"]
 
 

@@ -1,5 +1,7 @@
 """A verdict's first sentence, and its gates' codes."""
 
+import pytest
+
 from agent_self_improvement.contracts.improvement import Verdict
 from tests.helpers import desk
 
@@ -33,7 +35,15 @@ def test_a_review_gives_the_commands_and_an_approval_does_not_claim_a_proof(make
 
 def test_a_rejection_names_the_gate_that_failed(make_agent):
     outcome = make_agent(gates={"forbidden": ["refund"]}).propose(backstory="Promise a refund.")
-    assert outcome.summary.startswith("Rejected") and "failed the safety gate" in outcome.summary
+    assert outcome.summary.startswith("Rejected: the change to the prompt failed the safety gate, so")
+
+
+@pytest.mark.parametrize(
+    ("prices", "unit"), [({}, "tokens"), ({"usd_per_million_input": 1, "usd_per_million_output": 9}, "dollars")]
+)
+def test_the_cost_gate_says_what_it_compared(make_agent, prices, unit):
+    agent = make_agent(cases=desk.cases(8), models={"test:agent": prices})
+    assert f"times as much in {unit}." in desk.gate(agent.propose(backstory=desk.ALL_KNOWING), "cost").reason
 
 
 def test_a_test_that_ran_out_of_budget_says_how_to_finish_it(make_agent):

@@ -105,13 +105,15 @@ class _Bar(Notes):
 
 
 class _Lines(Notes):
-    """For a log: a line when the work changes, and another now and then."""
+    """For a log: a line when the work changes, and another now and then. Two stages that alternate get one each."""
 
-    _name = ""
+    _name = _name_before = ""
 
     def stage(self, name: str, total: int) -> None:
-        if name != self._name:
+        if name not in (self._name, self._name_before):
             self.note(f"{name}...")
+        if name != self._name:
+            self._name_before = self._name
         self._name, self._total, self._done = name, total, 0
         self._started = self._reported = time.monotonic()
 
@@ -120,4 +122,4 @@ class _Lines(Notes):
         if (now := time.monotonic()) - self._reported > SECONDS_BETWEEN_LINES:
             self._reported = now
             left = (now - self._started) / self._done * (self._total - self._done)
-            self.note(f"  {self._done}/{self._total}, at most {left:.0f} s left; spent {spent}")
+            self.note(f"  {self._name}: {self._done}/{self._total}, at most {left:.0f} s left; spent {spent}")

@@ -204,7 +204,8 @@ class Proposal(Submission):
         else:
             effect = "cannot be measured fairly on these cases" if comparison else "has no measured gain"
         if self.status == "rejected" and not self.ruling and self.verdict and self.verdict.objections:
-            return f"{effect} and failed the {self.verdict.objections[0].gate} gate"
+            failure = f"failed the {self.verdict.objections[0].gate} gate"
+            return f"{effect} and {failure}" if comparison or is_proven else failure
         return effect
 
 

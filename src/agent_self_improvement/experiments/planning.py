@@ -92,10 +92,10 @@ class Planner:
 
 
 def _what_can_be_proven(heldout: int, fixes: int, modest: int, attempt: int) -> str:
-    bar = f"On try {attempt}, a proof takes at least {fixes} held-out cases fixed and none broken"
+    bar = f"This would be held-out test {attempt}. To pass it, a change must fix at least {fixes} cases"
     if heldout < fixes:
         return f"{bar}, so there are too few cases to prove anything. The search still runs, and can end in a review."
-    smallest = f"{bar}: a gain of {fixes / heldout * 100:.0f} points or more."
+    smallest = f"{bar} ({fixes / heldout * 100:.0f} points), and more if it breaks any."
     if heldout >= modest:
         return smallest
     return f"{smallest} A 10-point gain needs about {modest} held-out cases; with fewer, expect a review."
@@ -106,5 +106,5 @@ def _what_the_budget_buys(budget: Budget, fewest: int, likely: int) -> str:
     if budget.max_calls < fewest:
         return f"{limit} is too small: even the clearest gain takes {fewest}. Raise `max_calls=`."
     if budget.max_calls < likely:
-        return f"{limit} buys a short search, and the proof of a large gain only."
+        return f"{limit} allows only a short search, and can prove only a large gain."
     return f"{limit} covers that."

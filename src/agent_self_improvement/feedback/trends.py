@@ -34,7 +34,8 @@ class Trend(Record):
     def __str__(self) -> str:
         rating = "none rated" if self.rating is None else f"rated {self.rating:.2f} on {self.rated:,}"
         cost = f"{self.tokens:,.0f} tokens" if self.usd is None else dollars(self.usd)
-        return f"{self.success:.0%} of {counted(self.runs, 'run')} succeeded, {rating}, {cost} each"
+        failures = f"{1 - self.success:.0%} hit an error or were marked as failed"
+        return f"{counted(self.runs, 'run')} of {cost} each, {failures}, {rating}"
 
 
 @dataclass(frozen=True)

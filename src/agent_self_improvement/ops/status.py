@@ -30,7 +30,7 @@ from agent_self_improvement.versions.locks import Locks
 MOST_COUNTED = 1000
 RUNS_AT_A_GLANCE = 200
 LOOK_FOR_A_GAIN = "Look for a gain: `asi improve`."
-GET_CASES = "Add cases: `asi cases add FILE`. Or judge some runs: `asi label`."
+GET_CASES = "Add cases: `asi cases add FILE`. Or turn past runs into cases: `asi label`."
 
 
 class Status(Record):

@@ -70,8 +70,9 @@ class Refit:
         if whole - half < CLEAR_RISE:
             return []
         return [
-            f"More cases would help: the nearest has the right answer {whole:.0%} of the time, and {half:.0%} with "
-            f"half as many. If no more are coming, `agent.improve(refit=True)` adds the {hidden:,} that are held out."
+            f"More cases would help. An input's nearest example has the right answer {whole:.0%} of the time, "
+            f"against {half:.0%} with half the cases. If you have no more, `agent.improve(refit=True)` turns the "
+            f"{counted(hidden, 'held-out case')} into examples, which leaves no test set."
         ]
 
     def _nearest_is_right(self, pool: Sequence[Case]) -> tuple[float, float]:

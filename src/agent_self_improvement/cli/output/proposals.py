@@ -133,7 +133,7 @@ def show_status(status: Status) -> None:
         "model": status.model,
         "scorer": status.scorer,
         "tools": ", ".join(status.tools) or "none",
-        "doing": str(status.doing or "no runs yet"),
+        "runs": str(status.doing or "none yet"),
         "learned": ", ".join(
             counted(*each)
             for each in ((status.examples, "example"), (status.rules, "rule"), (status.shared_facts, "shared fact"))

@@ -60,8 +60,8 @@ class CandidateSummary(Record):
 
     def __str__(self) -> str:
         return (
-            f"{self.status}: {shorten(self.rationale, 110)} {points(self.gain)} points on "
-            f"{counted(self.cases, 'learn case')}, for {counted(self.usage.calls, 'call')}."
+            f"{self.status}: {shorten(self.rationale, 110)} ({points(self.gain)} points on "
+            f"{counted(self.cases, 'learn case')}, {counted(self.usage.calls, 'call')})"
         )
 
 
