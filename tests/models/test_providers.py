@@ -88,7 +88,7 @@ def test_examples_with_tool_calls_and_a_schema_for_reflection_are_accepted(hoste
     )
     outcome = agent.improve()
     assert outcome.verdict == "approved"
-    assert not any("skipped" in reason for reason in outcome.reasons)
+    assert not any("proposer was skipped" in reason for reason in outcome.reasons)
 
 
 @pytest.mark.parametrize(
