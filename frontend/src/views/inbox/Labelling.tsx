@@ -2,7 +2,7 @@ import { useState } from "react";
 import { Link } from "wouter";
 import { api } from "../../api/client";
 import { useRead } from "../../api/queries";
-import type { NewFeedback, LabelRequest } from "../../api/schema";
+import type { LabelRequest, NewFeedback } from "../../api/schema";
 import { Button, Card, Empty, Loaded, Text } from "../../ui/basics";
 import { Act, Ask, Field } from "../../ui/forms";
 import { useKeys } from "../../ui/hooks";
