@@ -17,7 +17,7 @@ from typing import Any
 
 from agent_self_improvement.contracts.side_effects import (
     ENVIRONMENT_VARIABLE,
-    Origin,
+    ThreadOrigin,
     current_origin,
     is_experiment,
     origins,
@@ -42,7 +42,7 @@ def _wrap(owner: object, name: str, wrapper: Call) -> None:
 
 
 def _start_thread(start: Call, thread: threading.Thread, /) -> Any:
-    origins[thread] = Origin(current_origin().in_experiment, time.monotonic())
+    origins[thread] = ThreadOrigin(current_origin().in_experiment, time.monotonic())
     return start(thread)
 
 
@@ -53,7 +53,7 @@ def _submit(submit: Call, pool: object, task: Call, /, *args: Any, **kwargs: Any
 def _run_task(in_experiment: bool, task: Call, /, *args: Any, **kwargs: Any) -> Any:
     """A pool's worker serves many callers, so it takes each task's origin in turn."""
     is_experiment.set(None)  # A forked worker has the context of whoever started it.
-    origins[threading.current_thread()] = Origin(in_experiment)
+    origins[threading.current_thread()] = ThreadOrigin(in_experiment)
     return task(*args, **kwargs)
 
 

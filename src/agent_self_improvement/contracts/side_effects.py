@@ -21,7 +21,7 @@ NOT_RUN = "The call was noted but not run, as this is an evaluation. Carry on as
 
 
 @dataclass(frozen=True)
-class Origin:
+class ThreadOrigin:
     """Who gave a thread its work."""
 
     in_experiment: bool
@@ -29,7 +29,7 @@ class Origin:
     """From when it could have taken other calls' work too, as from a queue. Never, for one task of a pool."""
 
 
-origins: WeakKeyDictionary[threading.Thread, Origin] = WeakKeyDictionary()
+origins: WeakKeyDictionary[threading.Thread, ThreadOrigin] = WeakKeyDictionary()
 is_experiment: ContextVar[bool | None] = ContextVar("is_experiment", default=None)
 """Set round each call of a user's function or tool. Threads do not inherit it, so they go by their origin."""
 
@@ -59,13 +59,13 @@ def in_experiment() -> bool:
     return origin.in_experiment
 
 
-def current_origin() -> Origin:
+def current_origin() -> ThreadOrigin:
     if (known := is_experiment.get()) is not None:
-        return Origin(known)
+        return ThreadOrigin(known)
     if (thread := threading.current_thread()) in origins:
         return origins[thread]
     inherited = os.environ.get(ENVIRONMENT_VARIABLE) == "1"
-    return Origin(inherited, math.inf if thread is threading.main_thread() else -math.inf)
+    return ThreadOrigin(inherited, math.inf if thread is threading.main_thread() else -math.inf)
 
 
 @contextmanager

@@ -31,7 +31,7 @@ class ReasoningRemoved:
 
     async def complete(self, request: LlmRequest) -> LlmReply:
         is_held = self._endpoint.passes_raw_text and (self._seen is None or self._seen.until > now())
-        stream = _AnswerStream(request.on_text, is_held)
+        stream = _ReasoningFilter(request.on_text, is_held)
         reply = await self._inner.complete(replace(request, on_text=stream))
         text = reply.message.text
         answer = reasoning_tags.answer_in(text)
@@ -55,7 +55,7 @@ class ReasoningRemoved:
 
 
 @dataclass
-class _AnswerStream:
+class _ReasoningFilter:
     on_text: Callable[[Delta], None]
     is_held: bool
     """Text with no tag may be reasoning, and waits for one or for the reply's end."""

@@ -22,7 +22,7 @@ SAFE_SHARE_OF_ROOM = 0.8
 
 
 @dataclass(frozen=True)
-class Prompt:
+class BuiltPrompt:
     request: LlmRequest
     context: ContextPack
     event: PromptBuilt
@@ -37,7 +37,7 @@ class PromptBuilder:
     models: ModelCaller
     summarises_history: bool
 
-    async def build(self, attempt: Attempt, text: str, message: str | None, tools: Iterable[Tool]) -> Prompt:
+    async def build(self, attempt: Attempt, text: str, message: str | None, tools: Iterable[Tool]) -> BuiltPrompt:
         """`text` is the run's input. A step's own `message` is sent in its place, and gets no examples."""
         execution, blueprint, variables = attempt.execution, attempt.blueprint, attempt.run.variables
         overrides, specs = execution.overrides, tuple(blueprint.described(tool.spec) for tool in tools)
@@ -73,7 +73,7 @@ class PromptBuilder:
             left_out=context.left_out,
             unfilled=tuple(self.composer.unfilled(blueprint, variables)),
         )
-        return Prompt(request_with(context), context, event)
+        return BuiltPrompt(request_with(context), context, event)
 
     def _context_budget(self, blueprint: Blueprint, smallest: LlmRequest) -> int:
         budget, context_tokens = blueprint.settings.context_budget, self.models.endpoint(blueprint).context_tokens

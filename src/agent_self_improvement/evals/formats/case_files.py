@@ -45,10 +45,12 @@ class FileCaseReader:
         columns = Columns(options.input, options.expected, options.scorer)
         if isinstance(source, str | Path):
             found = rows_of(Path(source), columns, MAX_FILE_BYTES, options.encoding, options.sheet)
-            return _as_cases(str(source), lambda: found, columns, promptfoo_tests.Files(Path(source).parent, beside))
+            return _as_cases(
+                str(source), lambda: found, columns, promptfoo_tests.ConfigFiles(Path(source).parent, beside)
+            )
         text = json.dumps([*map(dict, source)], default=str)
         return _as_cases(
-            "The cases", lambda: rows.json_array(text, columns), columns, promptfoo_tests.Files(None, beside)
+            "The cases", lambda: rows.json_array(text, columns), columns, promptfoo_tests.ConfigFiles(None, beside)
         )
 
     def write(self, cases: Sequence[CaseContent], path: Path) -> None:
@@ -74,7 +76,7 @@ def _names(found: list[Row]) -> list[str]:
     return list(dict.fromkeys(column for row in found for column in row.values))
 
 
-def _as_table(found: list[Row], columns: Columns, files: promptfoo_tests.Files) -> list[Row]:
+def _as_table(found: list[Row], columns: Columns, files: promptfoo_tests.ConfigFiles) -> list[Row]:
     """Other tools' shapes, as rows with a column for each part of a case."""
     names = _names(found)
     if found and promptfoo_tests.are_tests(found, names):
@@ -87,7 +89,7 @@ def _as_table(found: list[Row], columns: Columns, files: promptfoo_tests.Files) 
 
 
 def _as_cases(
-    name: str, read_rows: Callable[[], list[Row]], columns: Columns, files: promptfoo_tests.Files
+    name: str, read_rows: Callable[[], list[Row]], columns: Columns, files: promptfoo_tests.ConfigFiles
 ) -> CaseFile:
     cases, notes, turns = list[CaseContent](), list[str](), 0
     try:

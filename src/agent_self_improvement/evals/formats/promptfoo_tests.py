@@ -24,7 +24,7 @@ Fields = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Files:
+class ConfigFiles:
     """Those that a config names. It may come from anyone, so it reaches only what is in sight beside it."""
 
     folder: Path | None
@@ -73,7 +73,7 @@ def are_tests(rows: list[Row], names: list[str]) -> bool:
     return "vars" in names and set(names) <= _OWN_KEYS
 
 
-def as_rows(rows: list[Row], files: Files) -> list[Row]:
+def as_rows(rows: list[Row], files: ConfigFiles) -> list[Row]:
     config = rows[0].values if len(rows) == 1 and is_a_config(rows[0].values) else {}
     default = _mapping(config.get("defaultTest"), "defaultTest", files)
     tests = _in_config(config, files) if config else iter(rows)
@@ -83,7 +83,7 @@ def as_rows(rows: list[Row], files: Files) -> list[Row]:
     return found
 
 
-def _in_config(config: Fields, files: Files) -> Iterator[Row]:
+def _in_config(config: Fields, files: ConfigFiles) -> Iterator[Row]:
     yield from _listed(config.get("tests"), "test", files)
     for scenario in _listed(config.get("scenarios"), "scenario", files):
         shared, tests = ([*_listed(scenario.values.get(key), key, files)] for key in ("config", "tests"))
@@ -91,7 +91,7 @@ def _in_config(config: Fields, files: Files) -> Iterator[Row]:
             yield Row(f"{scenario.place}, {test.place}", _merged(common.values, test, files))
 
 
-def _listed(value: Any, noun: str, files: Files) -> Iterator[Row]:
+def _listed(value: Any, noun: str, files: ConfigFiles) -> Iterator[Row]:
     for number, item in enumerate(value if isinstance(value, list) else filter(None, [value]), 1):
         if isinstance(item, dict) and "path" not in item:
             yield Row(f"{noun.removesuffix('s')} {number}", item)
@@ -104,7 +104,7 @@ def _listed(value: Any, noun: str, files: Files) -> Iterator[Row]:
                 yield Row(row.place, own | {"vars": {k: v for k, v in row.values.items() if k not in own}})
 
 
-def _mapping(value: Any, place: str, files: Files) -> Fields:
+def _mapping(value: Any, place: str, files: ConfigFiles) -> Fields:
     if isinstance(value, str) and value.lower().endswith(DATA):
         return {key: item for row in files.rows(value) for key, item in row.values.items()}
     if not isinstance(value, dict | None):
@@ -112,7 +112,7 @@ def _mapping(value: Any, place: str, files: Files) -> Fields:
     return value or {}
 
 
-def _merged(default: Fields, test: Row, files: Files) -> Fields:
+def _merged(default: Fields, test: Row, files: ConfigFiles) -> Fields:
     merged = default | test.values
     for key in ("vars", "metadata", "options"):
         theirs, own = (_mapping(each.get(key), f"{test.place}: {key}", files) for each in (default, test.values))
@@ -124,7 +124,7 @@ def _merged(default: Fields, test: Row, files: Files) -> Fields:
     return merged | {"assert": [assertion for each in lists for assertion in each]}
 
 
-def _rows(place: str, test: Fields, config: Fields, files: Files) -> Iterator[Row]:
+def _rows(place: str, test: Fields, config: Fields, files: ConfigFiles) -> Iterator[Row]:
     """A variable that is a list of texts makes a test of each."""
     options = test["options"]
     own = {key: value for key, value in test.items() if key not in _OWN_KEYS}
@@ -147,7 +147,7 @@ def _rows(place: str, test: Fields, config: Fields, files: Files) -> Iterator[Ro
         yield Row(place, {f"vars.{name}": value for name, value in filled.items()} | own)
 
 
-def _resolved(assertion: Any, config: Fields, files: Files) -> Any:
+def _resolved(assertion: Any, config: Fields, files: ConfigFiles) -> Any:
     """With a `$ref` to the config followed, and a value that is a text file read."""
     if isinstance(assertion, dict) and as_text(reference := assertion.get("$ref", "")).startswith("#/"):
         target: Any = config

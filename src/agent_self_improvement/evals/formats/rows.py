@@ -28,7 +28,7 @@ Record = tuple[str, list[str]]
 """Where a row of cells is in its file, and the cells."""
 
 
-class Columns(Protocol):
+class ColumnRoles(Protocol):
     def role(self, name: str) -> str:
         """VARIABLE for a name that means nothing to it."""
 
@@ -50,7 +50,7 @@ def parsed_cell(cell: Any) -> Any:
     return cell
 
 
-def json_lines(text: str, columns: Columns) -> list[Row]:
+def json_lines(text: str, columns: ColumnRoles) -> list[Row]:
     rows = []
     for number, line in enumerate(io.StringIO(text, newline=""), 1):
         if len(line) > MAX_ROW_CHARACTERS:
@@ -64,7 +64,7 @@ def json_lines(text: str, columns: Columns) -> list[Row]:
     return rows
 
 
-def json_array(text: str, columns: Columns) -> list[Row]:
+def json_array(text: str, columns: ColumnRoles) -> list[Row]:
     parsed, as_typed = _parse(text, 1, "Write a list of objects, or name the file .jsonl for one on each line.")
     if isinstance(parsed, dict) and is_a_config(parsed):
         return [Row("the config", parsed)]
@@ -125,7 +125,7 @@ def _json_row(place: str, parsed: Any, as_typed: Any) -> Row:
     return Row(place, values)
 
 
-def delimited(text: str, columns: Columns) -> list[Row]:
+def delimited(text: str, columns: ColumnRoles) -> list[Row]:
     lines = io.StringIO(text, newline="").readlines()
     declared = _SEPARATOR_LINE.match(text)
     start, separator = _find_header(lines, declared[1] if declared else SEPARATORS, columns, 1 if declared else 0)
@@ -136,7 +136,7 @@ def delimited(text: str, columns: Columns) -> list[Row]:
     )
 
 
-def tabular(records: Iterator[Record], columns: Columns, if_too_wide: str) -> list[Row]:
+def tabular(records: Iterator[Record], columns: ColumnRoles, if_too_wide: str) -> list[Row]:
     """The first record is the header."""
     place, header = next(records, ("", []))
     names = [name.strip() for name in header]
@@ -152,7 +152,7 @@ def tabular(records: Iterator[Record], columns: Columns, if_too_wide: str) -> li
     return rows
 
 
-def header_among(candidates: Sequence[Sequence[str]], columns: Columns) -> int:
+def header_among(candidates: Sequence[Sequence[str]], columns: ColumnRoles) -> int:
     """The first that names an input, so that a title above is skipped and no row of data can outdo it."""
     filled = [[cell.strip() for cell in cells if cell.strip()] for cells in candidates]
     known = [{columns.role(cell) for cell in cells} - {VARIABLE} for cells in filled]
@@ -167,7 +167,7 @@ def _require_room(rows: int) -> None:
         raise InputError(f"it is over the limit of {MAX_ROWS:,} rows. Split it.")
 
 
-def _find_header(lines: list[str], separators: str, columns: Columns, first: int) -> tuple[int, str]:
+def _find_header(lines: list[str], separators: str, columns: ColumnRoles, first: int) -> tuple[int, str]:
     def cells(number: int, separator: str) -> list[str]:
         return next(csv.reader([lines[number][:10_000]], delimiter=separator), [])
 
@@ -210,7 +210,7 @@ def _named(place: str, cells: list[str], names: list[str], if_too_wide: str) -> 
     return Row(place, {name: cell for name, cell in zip(names, padded, strict=False) if name})
 
 
-READERS: dict[str, Callable[[str, Columns], list[Row]]] = {
+READERS: dict[str, Callable[[str, ColumnRoles], list[Row]]] = {
     ".jsonl": json_lines,
     ".ndjson": json_lines,
     ".json": json_array,

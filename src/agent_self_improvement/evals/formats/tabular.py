@@ -5,13 +5,13 @@ from pathlib import Path
 from agent_self_improvement._util.files import read_text
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.evals.formats import rows
-from agent_self_improvement.evals.formats.rows import Columns, Row
+from agent_self_improvement.evals.formats.rows import ColumnRoles, Row
 
 WORKBOOKS, OTHER_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods"), (".xlsb", ".numbers")
 MAX_LINES = 5_000_000
 
 
-def rows_of(path: Path, columns: Columns, limit: int, encoding: str | None, sheet: str | None = None) -> list[Row]:
+def rows_of(path: Path, columns: ColumnRoles, limit: int, encoding: str | None, sheet: str | None = None) -> list[Row]:
     """`limit` is in bytes."""
     suffix = path.suffix.lower()
     if suffix in OTHER_WORKBOOKS:

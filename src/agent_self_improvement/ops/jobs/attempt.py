@@ -22,7 +22,7 @@ class _WriteAheadBudget(Budget):
         return self.write_ahead(calls, usd)
 
 
-class Attempt(Progress):
+class JobAttempt(Progress):
     def __init__(self, store: Store, record: JobRecord) -> None:
         self._store, self._id = store, record.id
         self._stage, self._done, self._total = "Starting", 0, 0

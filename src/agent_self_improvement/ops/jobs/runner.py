@@ -16,7 +16,7 @@ from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.stored.jobs import WAITING, JobRecord, Refusal
 from agent_self_improvement.contracts.stored.workers import Heartbeat
-from agent_self_improvement.ops.jobs.attempt import Attempt
+from agent_self_improvement.ops.jobs.attempt import JobAttempt
 from agent_self_improvement.proposals import job_leases
 from agent_self_improvement.runtime.durability.heartbeats import living_workers
 from agent_self_improvement.views.base import View
@@ -32,7 +32,7 @@ class JobRunner:
     processes: Processes
     setup: Callable[[], str]
     perform: Callable[[JobRecord, Job], Coroutine[Any, Any, View]]
-    attempts: dict[str, Attempt] = field(default_factory=dict)
+    attempts: dict[str, JobAttempt] = field(default_factory=dict)
     """Those under way in this process, by the job's id."""
 
     def waiting(self, uow: UnitOfWork) -> dict[str, int]:
@@ -54,7 +54,7 @@ class JobRunner:
         """Does the job, unless another worker has it. Cancelling this hands the job back, for a later attempt."""
         if (record := await retry_on_store_error(partial(self._claim, job_id))) is None:
             return
-        attempt = self.attempts[job_id] = Attempt(self.store, record)
+        attempt = self.attempts[job_id] = JobAttempt(self.store, record)
         work = asyncio.create_task(self.perform(record, attempt.job))
         try:
             while attempt.is_current and not work.done():

@@ -15,7 +15,7 @@ from agent_self_improvement.runtime.answering import cascade, formats, replies, 
 from agent_self_improvement.runtime.answering.wrapped_function import DIED, WrappedFunction
 from agent_self_improvement.runtime.execution import Attempt
 from agent_self_improvement.runtime.model_caller import ModelCaller, Respond
-from agent_self_improvement.runtime.prompt_builder import Prompt
+from agent_self_improvement.runtime.prompt_builder import BuiltPrompt
 
 NextReply = Callable[[LlmRequest], Awaitable[Message]]
 
@@ -25,7 +25,7 @@ class AnswerStrategies:
     """They serve one attempt at one step."""
 
     attempt: Attempt
-    prompt: Prompt
+    prompt: BuiltPrompt
     settings: Settings
     models: ModelCaller
     composer: PromptComposer

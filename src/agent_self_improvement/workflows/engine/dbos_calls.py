@@ -15,7 +15,7 @@ from agent_self_improvement.contracts.engine import WorkerSpec
 CLOSING_NOTICE_SECONDS = 1
 
 
-class Calls:
+class LoopBridge:
     def __init__(self, worker: WorkerSpec) -> None:
         self._worker = worker
         self._loop = asyncio.get_running_loop()

@@ -21,7 +21,7 @@ from agent_self_improvement.contracts.engine import RUNS, Queues, WorkerSpec
 from agent_self_improvement.contracts.errors import InputError, StoreError
 from agent_self_improvement.contracts.settings import Schedule
 from agent_self_improvement.workflows.engine.cron import check_schedule, next_firing
-from agent_self_improvement.workflows.engine.dbos_calls import Calls
+from agent_self_improvement.workflows.engine.dbos_calls import LoopBridge
 from agent_self_improvement.workflows.engine.queue_database import explain, one_at_a_time, open_engine
 
 APPLICATION = "asi"
@@ -51,7 +51,7 @@ class DbosEngine:
     @asynccontextmanager
     async def open(self, worker: WorkerSpec) -> AsyncIterator[Queues]:
         self.check(worker.schedules)
-        calls = Calls(worker)
+        calls = LoopBridge(worker)
         queues = _DbosQueues(_Database(self._url, worker, calls))
         if not _dbos_in_use.acquire(blocking=False):
             raise InputError("This process already runs a worker. Stop it first, or start another process.")
@@ -105,7 +105,7 @@ class _DbosQueues:
 class _Database:
     """The calls to DBOS. Every method blocks."""
 
-    def __init__(self, url: str, worker: WorkerSpec, calls: Calls) -> None:
+    def __init__(self, url: str, worker: WorkerSpec, calls: LoopBridge) -> None:
         self._url, self._worker, self._calls = url, worker, calls
         self._engine = open_engine(url)
         self._client: DBOSClient

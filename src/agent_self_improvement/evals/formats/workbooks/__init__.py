@@ -6,12 +6,12 @@ from pathlib import Path
 
 from agent_self_improvement.contracts.errors import InputError, unknown
 from agent_self_improvement.evals.formats import rows
-from agent_self_improvement.evals.formats.rows import Columns, Record, Row
+from agent_self_improvement.evals.formats.rows import ColumnRoles, Record, Row
 from agent_self_improvement.evals.formats.workbooks import cells, ods, xls, xlsx
 from agent_self_improvement.evals.formats.workbooks.cells import Merge, Sheet
 
 
-def read(path: Path, columns: Columns, sheet: str | None) -> list[Row]:
+def read(path: Path, columns: ColumnRoles, sheet: str | None) -> list[Row]:
     sheets_of = {".xls": xls.sheets, ".ods": ods.sheets}.get(path.suffix.lower(), xlsx.sheets)
     try:
         with sheets_of(path) as sheets:
@@ -24,7 +24,7 @@ def read(path: Path, columns: Columns, sheet: str | None) -> list[Row]:
         raise InputError("it is damaged, has a password, or is not a workbook. Save it again as .xlsx.") from None
 
 
-def _chosen(sheets: list[Sheet], columns: Columns, name: str | None) -> Sheet:
+def _chosen(sheets: list[Sheet], columns: ColumnRoles, name: str | None) -> Sheet:
     if name is not None:
         named = [sheet for sheet in sheets if sheet.title.casefold() == name.casefold()]
         if not named:
@@ -43,7 +43,7 @@ def _chosen(sheets: list[Sheet], columns: Columns, name: str | None) -> Sheet:
     return (fitting or filled or visible)[0]
 
 
-def _has_a_header(top: list[Record], columns: Columns) -> bool:
+def _has_a_header(top: list[Record], columns: ColumnRoles) -> bool:
     try:
         columns.roles([name.strip() for name in top[_header_in(top, columns)][1] if name.strip()])
     except InputError:
@@ -51,11 +51,11 @@ def _has_a_header(top: list[Record], columns: Columns) -> bool:
     return True
 
 
-def _header_in(top: list[Record], columns: Columns) -> int:
+def _header_in(top: list[Record], columns: ColumnRoles) -> int:
     return rows.header_among([cells for _, cells in top], columns)
 
 
-def _rows_in(sheet: Sheet, columns: Columns) -> list[Row]:
+def _rows_in(sheet: Sheet, columns: ColumnRoles) -> list[Row]:
     records = _records(sheet, sheet.merges())
     top = list(islice(records, rows.LINES_ABOVE_A_HEADER))
     return rows.tabular(chain(top[_header_in(top, columns) :], records), columns, "Name the column, or empty it.")
