@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from agent_self_improvement._util.files import make_folder, read_text
-from agent_self_improvement.composition_root import builders
 from agent_self_improvement.composition_root.folder import AgentFolder, checked
 from agent_self_improvement.composition_root.folder_plugins import FolderPlugins
 from agent_self_improvement.composition_root.runtime import Runtime
@@ -108,7 +107,7 @@ def check_settings(runtime: Runtime) -> None:
         raise InputError("An agent with an entry function uses that function's own tools. Remove `tools`.")
     runtime.plugins.load("optimizers", settings.optimizer)
     runtime.family.improvement_factory.create_proposers(settings.proposers)
-    _ = builders.build_scorer(runtime), runtime.gates, runtime.kernel, dict(runtime.graphs.node_types)
+    _ = runtime.scorer, runtime.gates, runtime.kernel, dict(runtime.graphs.node_types)
     for reference in (*settings.tools, *(settings.permissions.on_request or ())):
         runtime.registry.load(reference)
 

@@ -1,33 +1,45 @@
 """The composition root: one agent's parts, wired together."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
+from pathlib import Path
 
+from agent_self_improvement._util.data_files import DataFiles
 from agent_self_improvement._util.processes import LocalProcesses
 from agent_self_improvement.agent_tools.assistants import Assistant
 from agent_self_improvement.cases.labels import Labels
-from agent_self_improvement.composition_root import builders
 from agent_self_improvement.composition_root.entry_calls import as_entry
-from agent_self_improvement.composition_root.folder import AgentFolder
+from agent_self_improvement.composition_root.folder import AgentFolder, sqlite_url
 from agent_self_improvement.composition_root.foundation import Foundation
-from agent_self_improvement.composition_root.lazy import lazy
+from agent_self_improvement.composition_root.lazy import lazy, lazy_attributes
+from agent_self_improvement.composition_root.own_tools import Functions, build_consolidation_tools, build_own_tools
 from agent_self_improvement.consolidation.job import ReflectionJob
 from agent_self_improvement.contracts.entry import declared_prompts
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.evaluation import Scorer, Surroundings
 from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
+from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.tools import Tool, ToolRegistry, names_a_function
 from agent_self_improvement.evals.dispatch import Dispatcher
 from agent_self_improvement.evals.evaluations import Evaluations
 from agent_self_improvement.evals.evaluator import Evaluator
+from agent_self_improvement.evals.judging.pairwise import Pairwise
+from agent_self_improvement.evals.judging.rubric import RubricOr
+from agent_self_improvement.evals.preflight import Preflight
 from agent_self_improvement.evals.task_runner import EvalTaskRunner
+from agent_self_improvement.experiments.alpha_budget import AlphaBudget
+from agent_self_improvement.experiments.heldout_test import HeldoutTest
 from agent_self_improvement.experiments.rubric import Rubric
 from agent_self_improvement.feedback.label_queue import LabelQueue
 from agent_self_improvement.feedback.recorder import FeedbackRecorder
 from agent_self_improvement.feedback.trends import Trends
 from agent_self_improvement.memory.files import Files
+from agent_self_improvement.memory.teachings import Teachings
 from agent_self_improvement.ops.canvas import Canvas
+from agent_self_improvement.ops.erasure import Erasure
 from agent_self_improvement.ops.exports.version_folder import VersionFolders
 from agent_self_improvement.ops.jobs.actions import JobActions
 from agent_self_improvement.ops.jobs.queue import JobQueue
@@ -36,7 +48,12 @@ from agent_self_improvement.ops.queries import Queries
 from agent_self_improvement.ops.status import StatusBoard
 from agent_self_improvement.ops.tokens import Tokens
 from agent_self_improvement.ops.worker import Worker
+from agent_self_improvement.optimize.cycles import Cycles
 from agent_self_improvement.optimize.improvement import Improvement
+from agent_self_improvement.optimize.runner import OptimizerRunner
+from agent_self_improvement.optimize.services import SearchServices
+from agent_self_improvement.proposals.ab_tests.controller import ABTestController
+from agent_self_improvement.proposals.ab_tests.trials import Trials
 from agent_self_improvement.proposals.blind_picks import BlindPicks
 from agent_self_improvement.proposals.edits import Editor
 from agent_self_improvement.proposals.gates.chain import GateChain
@@ -44,85 +61,115 @@ from agent_self_improvement.proposals.job_leases import Leases
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.review import Proposals
 from agent_self_improvement.reports.builder import Reports
+from agent_self_improvement.reports.redaction import KeyRemover
 from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
 from agent_self_improvement.runtime.confidence.calibration import Confidence
+from agent_self_improvement.runtime.confidence.guidance import Guidance
 from agent_self_improvement.runtime.kernel import Kernel
+from agent_self_improvement.runtime.model_caller import ModelCaller
+from agent_self_improvement.runtime.prompt_builder import PromptBuilder
 from agent_self_improvement.runtime.questions import Questions
 from agent_self_improvement.runtime.runner import Runner
 from agent_self_improvement.runtime.tool_host import HostRules
+from agent_self_improvement.runtime.tool_loop import ToolLoop
 from agent_self_improvement.runtime.toolbox import Toolbox
 from agent_self_improvement.storage.audit_log import AuditLog
 from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.traces.episodes import Episodes
+from agent_self_improvement.traces.run_import import RunImporter
+from agent_self_improvement.traces.runs import Runs
 
 
 class Runtime(Foundation):
     """Adds the parts that run the agent and change it.
 
     Building it imports none of the user's code, so listing and rollback work when that is broken. The parts that may
-    import it are cached properties, and the others hold lazy proxies of them.
+    import it are cached properties. The others reach them through `_lazy`, which builds nothing until it is used.
     """
 
     def __init__(self, folder: AgentFolder, settings: Settings, clients: Mapping[str, LlmClient]) -> None:
         super().__init__(folder, settings, clients)
-        store, blueprints, proposal_store = self.store, self.blueprints, self.proposal_store
-        kernel, pipeline = lazy(lambda: self.kernel), lazy(lambda: self.pipeline)
-
+        self._lazy = lazy_attributes(self)
         self.processes = LocalProcesses()
-        self.runner = Runner(store, blueprints, self.breakers, self.processes, kernel, settings.limits.queued_runs)
+        self._build_runner()
+        self._build_review()
+        self._build_feedback()
+        self._build_operations()
+        self._build_worker()
+
+    def _build_runner(self) -> None:
+        store, folder, most_queued = self.store, self.folder, self.settings.limits.queued_runs
+        self.runner = Runner(store, self.blueprints, self.breakers, self.processes, self._lazy.kernel, most_queued)
         self.runner.observers.append(self.family.reporting_factory.create_tracer(folder.code.name, folder.environment))
+
+    def _build_review(self) -> None:
+        store, settings, blueprints, pipeline = self.store, self.settings, self.blueprints, self._lazy.pipeline
+        self.leases = Leases(store, self.processes)
+        self.proposals = Proposals(self.proposal_store, blueprints, pipeline)
+        self.picks = BlindPicks(self.proposal_store, blueprints, pipeline)
+        self.trials = Trials(store, settings, self.proposal_store, blueprints, pipeline, self._lazy.preflight)
+        self.rubric = Rubric(store, settings, self.rubric_file, blueprints, lazy(lambda: self.evaluator.pairwise))
+        cycles = settings.cycles
+        if cycles.enabled is None:  # A user's function may have side effects, so it is never called unasked.
+            cycles = cycles.model_copy(update={"enabled": settings.entry is None})
+        self.cycles = Cycles(store, cycles, self.leases, self._lazy.improvement)
+
+    def _build_feedback(self) -> None:
+        store, settings = self.store, self.settings
+        ab_tests = ABTestController(store, settings, self.blueprints, self.proposal_store, self.runner.traffic)
+        labels = Labels(settings, self.case_reader)
+        self.feedback_recorder = FeedbackRecorder(store, self.memory_policy, labels, ab_tests)
+        reader = lazy(self.family.evaluation_factory.create_transcript_reader)
+        importer = RunImporter(store, reader, self.feedback_recorder, settings.retention_days)
+        self.runs = Runs(store, self.runner, importer, settings.limits.runs_a_server)
+        self.label_queue, self.trends = LabelQueue(store, self.rubric_file), Trends(store)
         self.questions, self.reflection = Questions(store, self.runner), ReflectionJob(store, self.runner)
         self.confidence = Confidence(settings.confidence, self.outcomes)
 
-        self.leases = Leases(store, self.processes)
-        self.proposals = Proposals(proposal_store, blueprints, pipeline)
-        self.picks = BlindPicks(proposal_store, blueprints, pipeline)
-        self.trials = builders.build_trials(self, self.runner.traffic, pipeline, kernel)
-        self.rubric = Rubric(store, settings, self.rubric_file, blueprints, lazy(lambda: self.evaluator.pairwise))
-        self.cycles = builders.build_cycles(self, self.leases, lazy(lambda: self.improvement))
+    def _build_operations(self) -> None:
+        store, blueprints, yaml = self.store, self.blueprints, self.workflow_format
 
-        labels = Labels(settings, self.case_reader)
-        self.feedback_recorder = FeedbackRecorder(store, self.memory_policy, labels, self.trials)
-        self.runs = builders.build_runs(self, self.runner, self.feedback_recorder)
-        self.label_queue, self.trends = LabelQueue(store, self.rubric_file), Trends(store)
+        def open_file(file: Path) -> Store:
+            return self.family.persistence_factory.create_store(sqlite_url(file), self.secrets)
+
         self.files, self.episodes = Files(store, self.memory_policy), Episodes(store)
-
         self.audit, self.queries = AuditLog(store), Queries(store)
-        self.tokens = Tokens(store, settings.limits.requests_a_token)
-        self.erasure = builders.build_erasure(self, self.leases)
-        self.canvas = Canvas(store, blueprints, proposal_store, self.graphs, self.workflow_format)
-        self.version_folders = VersionFolders(
-            store, blueprints, self.memory_policy, self.validator, self.workflow_format, pipeline, kernel
+        self.tokens = Tokens(store, self.settings.limits.requests_a_token)
+        self.erasure = Erasure(
+            store, self.leases, self.backstory, self.rubric_file.path, self.outputs, self.case_reader, open_file
         )
+        self.canvas = Canvas(store, blueprints, self.proposal_store, self.graphs, yaml)
+        self.version_folders = VersionFolders(
+            store, blueprints, self.memory_policy, self.validator, yaml, self._lazy.pipeline, self._lazy.kernel
+        )
+
+    def _build_worker(self) -> None:
+        store, settings, parts = self.store, self.settings, self._lazy
         self.job_queue = JobQueue(store, settings.limits, self.validator, lambda: self.setup)
-        improvement, evaluations = lazy(lambda: self.improvement), lazy(lambda: self.evaluations)
-        job_actions = JobActions(improvement, evaluations, pipeline, proposal_store, blueprints, self.leases)
+        actions = JobActions(
+            parts.improvement, parts.evaluations, parts.pipeline, self.proposal_store, self.blueprints, self.leases
+        )
         self.worker = Worker(
             self.runner,
             settings,
-            lambda: self.family.workflow_factory.create_engine(folder.queue_url(settings)),
+            lambda: self.family.workflow_factory.create_engine(self.folder.queue_url(settings)),
             self.retention,
             self.cycles,
             self.webhook_outbox,
             lambda: self.setup,
-            EvalTaskRunner(store, self.processes, blueprints, lambda: self.evaluator),
-            JobRunner(store, self.processes, lambda: self.setup, job_actions.perform),
+            EvalTaskRunner(store, self.processes, self.blueprints, lambda: self.evaluator),
+            JobRunner(store, self.processes, lambda: self.setup, actions.perform),
         )
 
     @cached_property
-    def own_tools(self) -> builders.Functions:
+    def own_tools(self) -> Functions:
         """The one cycle: these tools use the pipeline, which uses the kernel, which offers these tools."""
-        return builders.build_own_tools(
-            self,
-            permissions=lazy(lambda: self.permission_policy),
-            registry=lazy(lambda: self.registry),
-            editor=lazy(lambda: self.editor),
-            pipeline=lazy(lambda: self.pipeline),
-        )
+        parts = self._lazy
+        return build_own_tools(self, parts.permission_policy, parts.registry, parts.editor, parts.pipeline)
 
     @cached_property
     def reflection_tools(self) -> dict[str, Tool]:
-        functions = builders.build_consolidation_tools(self, self.own_tools, lazy(lambda: self.pipeline))
+        functions = build_consolidation_tools(self, self.own_tools, self._lazy.pipeline)
         return {name: self.registry.wrap(function) for name, function in functions.items()}
 
     @cached_property
@@ -159,21 +206,66 @@ class Runtime(Foundation):
 
     @cached_property
     def kernel(self) -> Kernel:
-        return builders.build_kernel(self, self.catalog, self.llm, self.toolbox, self.entry)
+        settings = self.settings
+        models = ModelCaller(settings.model, self.llm, self.catalog, self.breakers)
+        composer = self.family.prompt_factory.create_composer()
+        prompts = PromptBuilder(composer, self.selector, self.recall, models, settings.summarise_history)
+        loop = ToolLoop(settings, models, prompts, composer, self.toolbox, self.entry)
+        teachings = Teachings(self.store, self.memory_policy, self.recall)
+        guidance = Guidance(settings.confidence, models, self.recall, self.signals, self.outcomes, teachings)
+        sandbox = self.family.tool_factory.create_sandbox(settings)
+        return Kernel(settings.breakers, loop, models, self.toolbox, composer, self.graphs, sandbox, guidance)
+
+    @cached_property
+    def preflight(self) -> Preflight:
+        return Preflight(self.settings, self.catalog, self.toolbox, wraps_function=self.entry is not None)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        if self.settings.scorer == "judge" and not self.settings.judge_model:
+            raise InputError(
+                "The judge scorer needs a model pinned apart from the agent's. Set judge_model in asi.toml."
+            )
+        return self.family.evaluation_factory.create_scorer(self.settings.scorer, self.code)
 
     @cached_property
     def evaluator(self) -> Evaluator:
-        is_alone = self.clients or self.folder.is_export  # No other process has these models, or this store.
-        dispatcher = None if is_alone else Dispatcher(self.store, self.processes, lambda: self.setup)
-        return builders.build_evaluator(self, self.kernel, self.llm, self.code_fingerprint, dispatcher)
+        settings, folder, factory = self.settings, self.folder, self.family.evaluation_factory
+        judge, tests = factory.create_judge(), factory.create_test_runner(folder.code, settings, self.secrets)
+        is_alone = self.clients or folder.is_export  # No other process has these models, or this store.
+        return Evaluator(
+            store=self.store,
+            kernel=self.kernel,
+            models=self.kernel.models,
+            toolbox=self.toolbox,
+            composer=self.kernel.composer,
+            preflight=self.preflight,
+            tools_fingerprint=self.code_fingerprint,
+            scorer=RubricOr(self.scorer, judge.scorer, self.rubric_file),
+            scoring=Surroundings(settings=settings, folder=folder.code, embedder=self.embedder, tests=tests),
+            data_files=DataFiles(folder.code, folder.outputs_file and folder.outputs_file.with_name("data-files")),
+            pairwise=Pairwise(self.store, judge, self.rubric_file, self.llm, settings.judge_model or settings.model),
+            dispatcher=None if is_alone else Dispatcher(self.store, self.processes, lambda: self.setup),
+        )
 
     @cached_property
     def gates(self) -> GateChain:
-        return builders.build_gates(self, self.permission_policy)
+        extra = self.family.improvement_factory.create_gates([*self.profile.gates, *self.settings.gates.extra])
+        return GateChain(self.settings.gates, self.graphs, self.permission_policy, self.store, extra)
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        return builders.build_pipeline(self, self.gates, self.evaluator, self.toolbox, self.leases)
+        return Pipeline(
+            self.settings,
+            self.blueprints,
+            self.proposal_store,
+            self.gates,
+            self.evaluator,
+            HeldoutTest(self.evaluator, AlphaBudget(self.store), self.settings.evidence),
+            self.leases,
+            self.graphs,
+            self.toolbox,
+        )
 
     @cached_property
     def editor(self) -> Editor:
@@ -181,8 +273,34 @@ class Runtime(Foundation):
 
     @cached_property
     def improvement(self) -> Improvement:
-        optimizer = builders.build_optimizer(self, self.evaluator, self.gates, self.toolbox, self.llm, self.catalog)
-        return builders.build_improvement(self, self.pipeline, optimizer, self.editor, self.rubric, self.kernel)
+        services = SearchServices(
+            settings=self.settings,
+            store=self.store,
+            blueprints=self.blueprints,
+            evaluator=self.evaluator,
+            scorer=self.evaluator.scorer,
+            gates=self.gates,
+            validator=self.validator,
+            selector=self.selector,
+            embedder=self.embedder,
+            toolbox=self.toolbox,
+            llm=self.llm,
+            catalog=self.catalog,
+        )
+        proposers = self.family.improvement_factory.create_proposers(self.settings.proposers)
+        return Improvement(
+            services=services,
+            pipeline=self.pipeline,
+            proposal_store=self.proposal_store,
+            leases=self.leases,
+            heldout_test=self.pipeline.heldout_test,
+            optimizer=OptimizerRunner(services, self.plugins, proposers, self.settings.optimizer),
+            editor=self.editor,
+            backstory=self.backstory,
+            rubric=self.rubric,
+            preflight=self.preflight,
+            folder=self.folder.code,
+        )
 
     @cached_property
     def evaluations(self) -> Evaluations:
@@ -190,7 +308,16 @@ class Runtime(Foundation):
 
     @cached_property
     def reports(self) -> Reports:
-        return builders.build_reports(self)
+        return Reports(
+            self.store,
+            self.proposal_store,
+            self.blueprints,
+            self.backstory.path,
+            partial(self.outputs.add, "report"),
+            KeyRemover(self.validator),
+            self.family.reporting_factory.create_renderers(),
+            self.family.reporting_factory.create_scorecard_renderers(),
+        )
 
     @cached_property
     def status_board(self) -> StatusBoard:
@@ -220,4 +347,14 @@ class Runtime(Foundation):
         return digest(version("agent-self-improvement"), settings, self.code_fingerprint, scorer, sorted(self.clients))
 
     def assistant(self, user: str) -> Assistant:
-        return builders.build_assistant(self, user, self.feedback_recorder, lazy(lambda: self.pipeline))
+        return Assistant(
+            user,
+            self.store,
+            self.memory,
+            self.memory_policy,
+            self.feedback_recorder,
+            self.breakers,
+            self.blueprints,
+            self.proposal_store,
+            self._lazy.pipeline,
+        )

@@ -26,7 +26,7 @@ from agent_self_improvement.memory.corrections import effect_of, entries
 from agent_self_improvement.memory.facts import in_days
 from agent_self_improvement.memory.policy import MemoryPolicy, Vetted
 from agent_self_improvement.memory.recall import origin_of
-from agent_self_improvement.proposals.ab_tests.trials import Trials
+from agent_self_improvement.proposals.ab_tests.controller import ABTestController
 from agent_self_improvement.runtime.durability import run_control
 
 MAX_CHARACTERS = 100_000
@@ -42,7 +42,7 @@ class FeedbackRecorder:
     store: Store
     policy: MemoryPolicy
     labels: Labels
-    trials: Trials
+    ab_tests: ABTestController
 
     def take(self, run_id: str, **said: object) -> Receipt:
         """Stores feedback on a run and learns from it. `said` holds the fields of `Feedback`."""
@@ -64,7 +64,7 @@ class FeedbackRecorder:
                 notes += self._learn(uow, feedback, lessons, (asked, served) if run.root else (asked,))
                 notes += [self.labels.file(uow, feedback, run, asked)] if feedback.expected else []
         if not run.imported:  # For a repeat too, as the first may have been cut off just here.
-            self.trials.count(feedback)
+            self.ab_tests.count(feedback)
         return Receipt(**dict(feedback), notes=tuple(notes))
 
     def _learn(

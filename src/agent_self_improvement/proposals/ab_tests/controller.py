@@ -1,10 +1,8 @@
-"""Starts and stops trials, counts each rating towards the live tests, and acts when one is clear."""
+"""Counts each rating towards the live tests, and acts when one is clear."""
 
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.ids import VersionId
-from agent_self_improvement.contracts.improvement import OPERATOR, Dossier, HumanDecision, Proposal, Verdict
+from agent_self_improvement.contracts.improvement import HumanDecision, Proposal, Verdict
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.runs import ENDED, Feedback, ModelReplied, Run, RunResumed
 from agent_self_improvement.contracts.settings import Settings
@@ -13,9 +11,8 @@ from agent_self_improvement.contracts.text import bare
 from agent_self_improvement.evals.dataset import checks_fingerprint
 from agent_self_improvement.proposals.ab_tests import pairing
 from agent_self_improvement.proposals.gates.usefulness import USEFULNESS_GATE
-from agent_self_improvement.proposals.store import OPEN, ProposalStore, require_undecided
+from agent_self_improvement.proposals.store import OPEN, ProposalStore
 from agent_self_improvement.runtime.durability import run_control
-from agent_self_improvement.storage import audit
 from agent_self_improvement.versions import activation, live_tests
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.traffic import TrafficRouter
@@ -30,25 +27,6 @@ class ABTestController:
     blueprints: Blueprints
     proposal_store: ProposalStore
     traffic: TrafficRouter
-
-    def start(self, proposal: Proposal, dossier: Dossier, today: Verdict, checks: str, share: float) -> LiveTest:
-        with self.store.write() as uow:
-            # Again, since the safety cases took time.
-            require_room_for(uow, uow.proposals.get(proposal.id) or proposal, self.blueprints.active_in(uow).id)
-            assert dossier.baseline.version
-            terms = {"share": share, "checks": checks, "needs_review": _wants_a_person(today)}
-            earlier = uow.live_tests.all(candidate=dossier.candidate.id)
-            terms["attempt"] = 1 + sum(each.kind == "trial" for each in earlier)
-            trial = live_tests.begin(uow, "trial", proposal, dossier.baseline.version, dossier.candidate.id, **terms)
-            audit.record(uow, OPERATOR, "trial.started", trial.id, proposal_id=proposal.id, share=share)
-            return trial
-
-    def stop(self) -> LiveTest:
-        with self.store.write() as uow:
-            trial = live_tests.running(uow, "trial")
-            if trial is None:
-                raise InputError("No trial is running. `asi trial` shows the latest.")
-            return live_tests.end(uow, trial, "stopped", OPERATOR, "Stopped by the operator.")
 
     def count(self, feedback: Feedback) -> None:
         """Only a run's first rating counts, so that a later one cannot change a result."""
@@ -96,19 +74,9 @@ class ABTestController:
         if not trial.is_borne_out:
             return True
         # An untested proposal has not met the golden cases, and none has met those that came during the trial.
-        if proposal.verdict is None or proposal.needs_testing or _wants_a_person(proposal.verdict):
+        if proposal.verdict is None or proposal.needs_testing or wants_a_person(proposal.verdict):
             return True
         return trial.checks != checks_fingerprint(uow.cases.in_split("learn") + uow.cases.in_split("heldout"))
-
-
-def require_room_for(uow: UnitOfWork, proposal: Proposal, active: VersionId) -> None:
-    require_undecided(proposal, (*OPEN, "rejected"))
-    if trial := live_tests.running(uow, "trial"):
-        raise InputError(
-            f"{trial.proposal_id} is already on trial. End that with `agent.trials.stop()`.", code="trial_running"
-        )
-    if proposal.base != active:
-        raise InputError(f"{proposal.id} changes a version that is no longer active. Propose it again on this one.")
 
 
 def _act_on_watch(uow: UnitOfWork, watch: LiveTest, finding: Finding | None) -> None:
@@ -135,7 +103,7 @@ def _is_the_versions_own(run: Run) -> bool:
     return bare(drafts[-1]) == bare(run.output)
 
 
-def _wants_a_person(verdict: Verdict) -> bool:
+def wants_a_person(verdict: Verdict) -> bool:
     """Live ratings can replace a missing held-out proof, but cannot answer any other gate's concern."""
     raised = {(result.gate, result.outcome) for result in verdict.gates if result.blocks_activation}
     return bool(raised - {(USEFULNESS_GATE, "review")})

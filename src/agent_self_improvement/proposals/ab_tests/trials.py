@@ -1,19 +1,22 @@
 """Live trials: a share of real traffic for a candidate, until people's ratings decide."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.ids import VersionId
+from agent_self_improvement.contracts.improvement import OPERATOR, Dossier, Proposal
 from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.runs import Feedback
+from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.stored.ab_tests import DEFAULT_SHARE, LiveTest
 from agent_self_improvement.evals.dataset import checks_fingerprint
 from agent_self_improvement.evals.preflight import Preflight
-from agent_self_improvement.proposals.ab_tests.controller import ABTestController, require_room_for
+from agent_self_improvement.proposals.ab_tests.controller import wants_a_person
 from agent_self_improvement.proposals.pipeline import Pipeline
-from agent_self_improvement.proposals.store import ProposalStore
+from agent_self_improvement.proposals.store import OPEN, ProposalStore, require_undecided
+from agent_self_improvement.storage import audit
+from agent_self_improvement.versions import live_tests
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.risk import changes_model, new_permissions
 
@@ -21,7 +24,7 @@ from agent_self_improvement.versions.risk import changes_model, new_permissions
 @dataclass(frozen=True)
 class Trials:
     _store: Store
-    _controller: ABTestController
+    _settings: Settings
     _proposal_store: ProposalStore
     _blueprints: Blueprints
     _pipeline: Pipeline
@@ -35,7 +38,7 @@ class Trials:
     def latest_watch(self) -> LiveTest | None:
         """Returns the latest comparison of an activated version with its predecessor, if `watch` is on."""
         with self._store.read() as uow:
-            return uow.live_tests.last(kind="watch") if self._controller.settings.watch else None
+            return uow.live_tests.last(kind="watch") if self._settings.watch else None
 
     async def start(
         self, proposal_id: str, share: float = DEFAULT_SHARE, *, progress: Progress | None = None
@@ -51,7 +54,7 @@ class Trials:
             raise InputError(f"A share of {share:g} leaves one side without runs. Give one above 0 and below 1.")
         proposal, baseline = self._proposal_store.get(proposal_id), self._blueprints.active()
         with self._store.read() as uow:
-            require_room_for(uow, proposal, baseline.id)
+            _require_room_for(uow, proposal, baseline.id)
         self._pipeline.require_overridable(proposal, OPERATOR)
         candidate = self._blueprints.candidate(baseline, proposal)
         if tools := new_permissions(baseline, candidate):
@@ -64,15 +67,37 @@ class Trials:
         async with self._pipeline.decision_job(progress) as job:
             cases = self._pipeline.load_cases()
             dossier, today = await self._pipeline.recheck(proposal, baseline, cases, OPERATOR, job)
-            return self._controller.start(proposal, dossier, today, checks_fingerprint(cases.everything), share)
+            terms = {"checks": checks_fingerprint(cases.everything), "needs_review": wants_a_person(today)}
+            return self._begin(proposal, dossier, share, terms)
+
+    def _begin(self, proposal: Proposal, dossier: Dossier, share: float, terms: Mapping[str, object]) -> LiveTest:
+        baseline, candidate = dossier.baseline.version, dossier.candidate.id
+        assert baseline
+        with self._store.write() as uow:
+            # Again, since the safety cases took time.
+            _require_room_for(uow, uow.proposals.get(proposal.id) or proposal, self._blueprints.active_in(uow).id)
+            attempt = 1 + len(uow.live_tests.all(candidate=candidate, kind="trial"))
+            trial = live_tests.begin(uow, "trial", proposal, baseline, candidate, share=share, attempt=attempt, **terms)
+            audit.record(uow, OPERATOR, "trial.started", trial.id, proposal_id=proposal.id, share=share)
+            return trial
 
     def stop(self) -> LiveTest:
         """Stops the running A/B test without a decision."""
-        return self._controller.stop()
+        with self._store.write() as uow:
+            trial = live_tests.running(uow, "trial")
+            if trial is None:
+                raise InputError("No trial is running. `asi trial` shows the latest.")
+            return live_tests.end(uow, trial, "stopped", OPERATOR, "Stopped by the operator.")
 
-    def count(self, feedback: Feedback) -> None:
-        """For feedback that is already stored. Giving the same again changes nothing."""
-        self._controller.count(feedback)
+
+def _require_room_for(uow: UnitOfWork, proposal: Proposal, active: VersionId) -> None:
+    require_undecided(proposal, (*OPEN, "rejected"))
+    if trial := live_tests.running(uow, "trial"):
+        raise InputError(
+            f"{trial.proposal_id} is already on trial. End that with `agent.trials.stop()`.", code="trial_running"
+        )
+    if proposal.base != active:
+        raise InputError(f"{proposal.id} changes a version that is no longer active. Propose it again on this one.")
 
 
 def live_news(uow: UnitOfWork, *, is_watching: bool) -> Iterator[str]:
