@@ -1,6 +1,6 @@
 """Progress as it is written to a log, where there is no bar to redraw."""
 
-from agent_self_improvement.cli.terminal import watching
+from agent_self_improvement.cli.output.terminal import watching
 
 
 def test_two_stages_that_alternate_are_each_named_once(capsys):

@@ -6,46 +6,18 @@ The modules that declare commands import nothing heavy until a command runs, whi
 import atexit
 import gc
 import os
+import pkgutil
 import sys
+from importlib import import_module
 
 import typer
 
+from agent_self_improvement.cli import commands
 from agent_self_improvement.cli.app import UsageError, app, fail, invocation
-from agent_self_improvement.cli.commands import (
-    cases,
-    confidence,
-    delegation,
-    history,
-    improve,
-    labels,
-    memory,
-    reflect,
-    run,
-    runs,
-    serve,
-    setup,
-    transfer,
-    trials,
-)
 from agent_self_improvement.contracts.errors import AsiError, InputError
 
-__all__ = [
-    "cases",
-    "confidence",
-    "delegation",
-    "history",
-    "improve",
-    "labels",
-    "main",
-    "memory",
-    "reflect",
-    "run",
-    "runs",
-    "serve",
-    "setup",
-    "transfer",
-    "trials",
-]
+for module in pkgutil.iter_modules(commands.__path__):
+    import_module(f"{commands.__name__}.{module.name}")  # Each adds its commands to `app`.
 
 
 def main() -> None:

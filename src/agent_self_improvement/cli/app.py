@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TextIO
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
+from typer.models import CommandFunctionType
 
+from agent_self_improvement.cli import output
 from agent_self_improvement.cli.advice import for_cli
 from agent_self_improvement.contracts.errors import AsiError, InputError
 
@@ -59,28 +61,39 @@ class Commands(TyperGroup):
             fail(AsiError(f"Interrupted. {next_step}", code="interrupted"), INTERRUPTED)
 
 
-def group(**options: Any) -> typer.Typer:
-    return typer.Typer(
-        add_completion=False,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-        **options,
-    )
+class Command(TyperCommand):
+    """Also takes the options of `_shared_options`."""
+
+    def __init__(self, name: str, *, params: list[Any], **options: Any) -> None:
+        super().__init__(name, params=[*params, *SHARED_OPTIONS], **options)
 
 
-app = group(cls=Commands)
+class Group(typer.Typer):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(
+            add_completion=False,
+            rich_markup_mode=None,
+            pretty_exceptions_enable=False,
+            context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+            **options,
+        )
+
+    def command(self, name: str | None = None, **options: Any) -> Callable[[CommandFunctionType], CommandFunctionType]:
+        return super().command(name, cls=Command, **options)
 
 
-def subcommands(name: str, summary: str, default: str) -> typer.Typer:
-    """A group in which `asi NAME ...` means `asi NAME DEFAULT ...`."""
+app = Group(cls=Commands)
+
+
+def subcommands(name: str, summary: str, default: str | None = None) -> typer.Typer:
+    """A group of commands. With a default, `asi NAME ...` means `asi NAME DEFAULT ...`."""
 
     class WithDefault(TyperGroup):
         def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
             is_named = args and args[0] in (*self.commands, *ctx.help_option_names)
-            return super().parse_args(ctx, args if is_named else [default, *args])
+            return super().parse_args(ctx, args if is_named or not default else [default, *args])
 
-    commands = group(cls=WithDefault, help=summary)
+    commands = Group(cls=WithDefault, help=summary)
     app.add_typer(commands, name=name)
     return commands
 
@@ -88,6 +101,7 @@ def subcommands(name: str, summary: str, default: str) -> typer.Typer:
 @dataclass
 class Invocation:
     folder: Path = Path()
+    as_json: bool = False
     json_stream: TextIO | None = None
     logs_json: bool = False
 
@@ -97,6 +111,10 @@ invocation = Invocation()
 
 def _choose_folder(folder: Path | None) -> None:
     invocation.folder = folder or invocation.folder
+
+
+def _choose_json(as_json: bool) -> None:
+    invocation.as_json = as_json
 
 
 def _choose_logs(as_json: bool) -> None:
@@ -116,9 +134,14 @@ def _print_version(wanted: bool) -> None:
 
 
 Folder = Annotated[
-    Path | None, typer.Option("-C", metavar="DIR", callback=_choose_folder, help="Use the agent in this folder.")
+    Path | None,
+    typer.Option(
+        "-C", metavar="DIR", callback=_choose_folder, expose_value=False, help="Use the agent in this folder."
+    ),
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON value on stdout.")]
+Json = Annotated[
+    bool, typer.Option("--json", callback=_choose_json, expose_value=False, help="Print one JSON value on stdout.")
+]
 MaxCalls = Annotated[int | None, typer.Option(min=0, help="Stop after this many model calls.")]
 MaxUsd = Annotated[float | None, typer.Option(min=0, help="Stop after spending this many US dollars.")]
 NoCache = Annotated[bool, typer.Option("--no-cache", help="Run every case again, ignoring cached results.")]
@@ -132,6 +155,17 @@ LogJson = Annotated[
 ]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet to read, in a workbook with several.")]
 Encoding = Annotated[str | None, typer.Option(help="The file's encoding, if it is not UTF-8.")]
+
+
+_shared = typer.Typer(add_completion=False)
+
+
+@_shared.command()
+def _shared_options(folder: Folder = None, as_json: Json = False) -> None:
+    """Every command takes these. Their callbacks put the values in `invocation`."""
+
+
+SHARED_OPTIONS = typer.main.get_command(_shared).params
 
 
 @app.callback()
@@ -168,9 +202,8 @@ def open_or_load() -> "Agent":
 
 def notes() -> "Progress":
     from agent_self_improvement._util.logs import LoggedProgress
-    from agent_self_improvement.cli.terminal import Notes
 
-    return LoggedProgress() if invocation.logs_json else Notes()
+    return LoggedProgress() if invocation.logs_json else output.terminal.Notes()
 
 
 def pairs(values: list[str] | None, flag: str) -> dict[str, str]:
@@ -180,13 +213,16 @@ def pairs(values: list[str] | None, flag: str) -> dict[str, str]:
     return {key.strip(): value for key, _, value in (each.partition("=") for each in values or ())}
 
 
-def emit(as_json: bool, data: object, show: Callable[[], object]) -> None:
-    if as_json:
+def emit(data: object, show: str | Callable[[], object] = "") -> None:
+    """Prints the result: `data` with --json, and otherwise `show`, which is a text or a function that prints."""
+    if invocation.as_json:
         from pydantic_core import to_jsonable_python
 
-        print(json.dumps(for_cli.in_json(to_jsonable_python(data))), file=invocation.json_stream)
-    else:
+        print(json.dumps(for_cli.in_json(to_jsonable_python(data))), file=invocation.json_stream, flush=True)
+    elif callable(show):
         show()
+    elif show:
+        output.terminal.say(show)
 
 
 def fail(error: AsiError, status: int) -> NoReturn:

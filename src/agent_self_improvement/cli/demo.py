@@ -7,7 +7,7 @@ from pathlib import Path
 from agent_self_improvement import profiles
 from agent_self_improvement.agent import Agent
 from agent_self_improvement.cli.output.proposals import show_outcome
-from agent_self_improvement.cli.terminal import say, watching
+from agent_self_improvement.cli.output.terminal import say, watching
 from agent_self_improvement.contracts.errors import AsiError
 from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.views.proposals import OutcomeView

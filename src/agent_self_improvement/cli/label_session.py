@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.agent import Agent
-from agent_self_improvement.cli.terminal import advise, say, table
+from agent_self_improvement.cli.output.terminal import advise, say, table
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.text import counted, shorten
 from agent_self_improvement.feedback.label_queue import LabelRequest

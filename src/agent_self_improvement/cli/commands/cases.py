@@ -5,21 +5,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from agent_self_improvement.cli.app import (
-    Encoding,
-    ExpectedColumn,
-    Folder,
-    InputColumn,
-    Json,
-    Sheet,
-    app,
-    emit,
-    group,
-    open_agent,
-)
+from agent_self_improvement import views
+from agent_self_improvement.cli import output
+from agent_self_improvement.cli.app import Encoding, ExpectedColumn, InputColumn, Sheet, emit, open_agent, subcommands
 
-cases = group(help="Add, list, export, edit and remove cases.")
-app.add_typer(cases, name="cases")
+cases = subcommands("cases", "Add, list, export, edit and remove cases.")
 
 CaseId = Annotated[str, typer.Argument(metavar="ID")]
 
@@ -31,14 +21,10 @@ def add(
     expected: ExpectedColumn = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Import a file of cases. If any row is bad, nothing is imported."""
-    from agent_self_improvement.cli.output.cases import show_import
-
     imported = open_agent().cases.add(file, input=input_column, expected=expected, encoding=encoding, sheet=sheet)
-    emit(as_json, imported, lambda: show_import(imported))
+    emit(imported, lambda: output.cases.show_import(imported))
 
 
 @cases.command("list")
@@ -47,20 +33,15 @@ def list_cases(
     doubted: Annotated[
         bool, typer.Option("--doubted", help="Only cases whose label looks wrong, with the reason.")
     ] = False,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """List the stored cases."""
-    from agent_self_improvement.cli.output.cases import show_cases, show_suspect_labels
-    from agent_self_improvement.views.cases import CaseView
-
     if doubted:
         suspects = [each for each in open_agent().cases.doubted() if split in (None, each.case.split)]
-        listed = [dict(CaseView.of(each.case)) | {"reason": each.reason} for each in suspects]
-        emit(as_json, listed, lambda: show_suspect_labels(suspects))
+        listed = [dict(views.cases.CaseView.of(each.case)) | {"reason": each.reason} for each in suspects]
+        emit(listed, lambda: output.cases.show_suspect_labels(suspects))
         return
     stored = open_agent().cases.list(split)
-    emit(as_json, [CaseView.of(case) for case in stored], lambda: show_cases(stored))
+    emit([views.cases.CaseView.of(case) for case in stored], lambda: output.cases.show_cases(stored))
 
 
 @cases.command()
@@ -68,40 +49,26 @@ def export(
     file: Annotated[Path, typer.Argument(help="Its suffix names the format: .csv, .tsv, .xlsx, .jsonl or .json.")],
     split: Annotated[Literal["learn", "heldout"] | None, typer.Option(help="Only the cases in this split.")] = None,
     with_users: Annotated[bool, typer.Option("--with-users", help="Include cases made from end users' runs.")] = False,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Write the cases to a file that `asi cases add` can read."""
-    from agent_self_improvement.cli.terminal import say
     from agent_self_improvement.contracts.text import counted
 
     count = open_agent().cases.export(file, split, with_users=with_users)
-    emit(as_json, {"path": file, "cases": count}, lambda: say(f"Wrote {counted(count, 'case')} to {file}."))
+    emit({"path": file, "cases": count}, f"Wrote {counted(count, 'case')} to {file}.")
 
 
 @cases.command()
-def edit(
-    case_id: CaseId,
-    expected: Annotated[str, typer.Option(help="The right answer.")],
-    folder: Folder = None,
-    as_json: Json = False,
-) -> None:
+def edit(case_id: CaseId, expected: Annotated[str, typer.Option(help="The right answer.")]) -> None:
     """Correct a case's expected answer.
 
     The case stays in its split. Examples and rules learned from it are withdrawn.
     """
-    from agent_self_improvement.cli.output.cases import show_withdrawal
-    from agent_self_improvement.views.cases import ChangedCase
-
     withdrawal = open_agent().cases.edit(case_id, expected=expected)
-    emit(as_json, ChangedCase.of_withdrawal(withdrawal), lambda: show_withdrawal("Edited", withdrawal))
+    emit(views.cases.ChangedCase.of_withdrawal(withdrawal), lambda: output.cases.show_withdrawal("Edited", withdrawal))
 
 
 @cases.command()
-def remove(case_id: CaseId, folder: Folder = None, as_json: Json = False) -> None:
+def remove(case_id: CaseId) -> None:
     """Remove a case, and withdraw the examples and rules learned from it."""
-    from agent_self_improvement.cli.output.cases import show_withdrawal
-    from agent_self_improvement.views.cases import ChangedCase
-
     withdrawal = open_agent().cases.remove(case_id)
-    emit(as_json, ChangedCase.of_withdrawal(withdrawal), lambda: show_withdrawal("Removed", withdrawal))
+    emit(views.cases.ChangedCase.of_withdrawal(withdrawal), lambda: output.cases.show_withdrawal("Removed", withdrawal))

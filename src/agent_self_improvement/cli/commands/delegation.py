@@ -1,25 +1,14 @@
 """Commands for stored workflows, epics and tasks."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from agent_self_improvement.cli.app import Folder, Json, app, emit, open_agent, subcommands
+from agent_self_improvement.cli import output
+from agent_self_improvement.cli.app import app, emit, open_agent, subcommands
 
-
-class Mark(StrEnum):
-    open = "open"
-    done = "done"
-    cancelled = "cancelled"
-
-
-class Priority(StrEnum):
-    high = "high"
-    learned = "learned"
-    low = "low"
-
-
+Mark = Literal["open", "done", "cancelled"]
+Priority = Literal["high", "learned", "low"]
 Urgency = Annotated[
     Priority | None, typer.Option(case_sensitive=False, help="A task's priority. `learned` ranks it by past use.")
 ]
@@ -41,57 +30,40 @@ def workflows(
         str, typer.Option(metavar="TEXT", help="Rank the workflows by their fit to this task.", show_default=False)
     ] = "",
     user: Owner = None,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """List the saved workflows, or print one."""
-    from agent_self_improvement.cli.output.plans import show_workflows
-    from agent_self_improvement.cli.terminal import say
-
     library = open_agent().workflows
     if name or main:
         text = library.text(name, user=user)
-        emit(as_json, {"name": name, "yaml": text}, lambda: say(text, end=""))
+        emit({"name": name, "yaml": text}, lambda: output.terminal.say(text, end=""))
     else:
         found = library.list(search, user=user)
-        emit(as_json, found, lambda: show_workflows(found))
+        emit(found, lambda: output.plans.show_workflows(found))
 
 
 @epics.command("list")
-def list_epics(user: Owner = None, folder: Folder = None, as_json: Json = False) -> None:
+def list_epics(user: Owner = None) -> None:
     """List the epics, with their status and cost."""
-    from agent_self_improvement.cli.output.plans import show_plans
-
     found = open_agent().plans.epics(user=user)
-    emit(as_json, found, lambda: show_plans(found, "epics"))
+    emit(found, lambda: output.plans.show_plans(found, "epics"))
 
 
 @epics.command("add")
 def add_epic(
-    title: str,
-    description: Description = None,
-    max_calls: MaxCalls = None,
-    max_usd: MaxUsd = None,
-    user: Owner = None,
-    folder: Folder = None,
-    as_json: Json = False,
+    title: str, description: Description = None, max_calls: MaxCalls = None, max_usd: MaxUsd = None, user: Owner = None
 ) -> None:
     """Add an epic."""
-    from agent_self_improvement.cli.output.plans import show_plans
-
     epic = open_agent().plans.add_epic(
         title, description=description or "", max_calls=max_calls, max_usd=max_usd, user=user
     )
-    emit(as_json, epic, lambda: show_plans([epic], "epics"))
+    emit(epic, lambda: output.plans.show_plans([epic], "epics"))
 
 
 @tasks.command("list")
-def list_tasks(epic: EpicId = None, user: Owner = None, folder: Folder = None, as_json: Json = False) -> None:
+def list_tasks(epic: EpicId = None, user: Owner = None) -> None:
     """List the tasks, with their status and cost."""
-    from agent_self_improvement.cli.output.plans import show_plans
-
     found = open_agent().plans.tasks(epic, user=user)
-    emit(as_json, found, lambda: show_plans(found, "tasks"))
+    emit(found, lambda: output.plans.show_plans(found, "tasks"))
 
 
 @tasks.command("add")
@@ -104,17 +76,13 @@ def add_task(
     max_calls: MaxCalls = None,
     max_usd: MaxUsd = None,
     user: Owner = None,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Add a task."""
-    from agent_self_improvement.cli.output.plans import show_plans
-
-    fields = {"max_calls": max_calls, "max_usd": max_usd, "priority": (priority or Priority.learned).value}
+    fields = {"max_calls": max_calls, "max_usd": max_usd, "priority": priority or "learned"}
     task = open_agent().plans.add_task(
         title, description=description or "", epic_id=epic, depends_on=after or (), user=user, **fields
     )
-    emit(as_json, task, lambda: show_plans([task], "tasks"))
+    emit(task, lambda: output.plans.show_plans([task], "tasks"))
 
 
 @epics.command()
@@ -130,21 +98,16 @@ def edit(
     max_calls: MaxCalls = None,
     max_usd: MaxUsd = None,
     user: Owner = None,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Change the status, text, priority or budget of an epic or a task."""
-    from agent_self_improvement.cli.output.plans import show_plans
-
-    mark = status.value if status else None
     item = open_agent().plans.update(
         item_id,
         user=user,
-        mark=mark,
-        priority=priority.value if priority else None,
+        mark=status,
+        priority=priority,
         title=title,
         description=description,
         max_calls=max_calls,
         max_usd=max_usd,
     )
-    emit(as_json, item, lambda: show_plans([item], ""))
+    emit(item, lambda: output.plans.show_plans([item], ""))

@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
+from agent_self_improvement import views
+from agent_self_improvement.cli import output
+from agent_self_improvement.cli.advice import for_cli
 from agent_self_improvement.cli.app import (
     Encoding,
     ExpectedColumn,
-    Folder,
     InputColumn,
-    Json,
     MaxCalls,
     MaxUsd,
     NoCache,
@@ -48,18 +49,12 @@ def evaluate(
     max_calls: MaxCalls = None,
     max_usd: MaxUsd = None,
     no_cache: NoCache = False,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Score a version and show its worst cases."""
-    from agent_self_improvement.cli.output.cases import show_scorecard
-    from agent_self_improvement.cli.terminal import watching
-    from agent_self_improvement.views.evals import ScorecardView
-
     agent, outputs = open_or_load(), {kind: path for kind, path in ((".xml", junit), (".md", markdown)) if path}
     for path in outputs.values():
         agent.reports.require_writable(path)
-    with watching() as progress:
+    with output.terminal.watching() as progress:
         card = agent.eval(
             file,
             version=version,
@@ -73,7 +68,7 @@ def evaluate(
             use_cache=not no_cache,
             progress=progress,
         )
-    emit(as_json, ScorecardView.of(card, worst), lambda: show_scorecard(card, worst))
+    emit(views.evals.ScorecardView.of(card, worst), lambda: output.cases.show_scorecard(card, worst))
     for kind, path in outputs.items():
         agent.reports.write_scores(card, path, kind, min_score)
     if shortfall := card.shortfall(min_score):
@@ -95,19 +90,13 @@ def improve(
         str | None, typer.Option(metavar="NAME", help="An installed optimizer, or your own as module:name.")
     ] = None,
     no_cache: NoCache = False,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Search for a better version and test it.
 
     The best candidate is activated if it beats the active version on held-out cases and passes every gate.
     """
-    from agent_self_improvement.cli.output.proposals import show_outcome
-    from agent_self_improvement.cli.terminal import advise, watching
-    from agent_self_improvement.views.proposals import OutcomeView
-
     agent = open_agent()
-    with watching() as progress:
+    with output.terminal.watching() as progress:
         outcome = agent.improve(
             max_calls=max_calls,
             max_usd=max_usd,
@@ -118,11 +107,10 @@ def improve(
             use_cache=not no_cache,
             progress=progress,
         )
-    emit(
-        as_json,
-        OutcomeView.of(outcome),
-        lambda: advise("\n".join(outcome.reasons)) if dry_run else show_outcome(outcome, agent),
-    )
+    if dry_run:
+        emit(views.proposals.OutcomeView.of(outcome), for_cli("\n".join(outcome.reasons)))
+    else:
+        output.proposals.report_outcome(outcome, agent)
 
 
 @app.command()
@@ -131,21 +119,15 @@ def migrate(
     max_calls: MaxCalls = None,
     max_usd: MaxUsd = None,
     review: Review = False,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Tune the agent for another model.
 
     The result is compared with the active version on quality and cost.
     """
-    from agent_self_improvement.cli.output.proposals import show_outcome
-    from agent_self_improvement.cli.terminal import watching
-    from agent_self_improvement.views.proposals import OutcomeView
-
     agent = open_agent()
-    with watching() as progress:
+    with output.terminal.watching() as progress:
         outcome = agent.improve(migrate_to=to, max_calls=max_calls, max_usd=max_usd, review=review, progress=progress)
-    emit(as_json, OutcomeView.of(outcome), lambda: show_outcome(outcome, agent))
+    output.proposals.report_outcome(outcome, agent)
 
 
 @app.command()
@@ -171,17 +153,12 @@ def propose(
     max_calls: MaxCalls = None,
     max_usd: MaxUsd = None,
     review: Review = False,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Test your own edit, and activate it if it is better."""
     from agent_self_improvement._util.files import read_text
-    from agent_self_improvement.cli.output.proposals import show_outcome
-    from agent_self_improvement.cli.terminal import watching
-    from agent_self_improvement.views.proposals import OutcomeView
 
     agent = open_agent()
-    with watching() as progress:
+    with output.terminal.watching() as progress:
         outcome = agent.propose(
             backstory=read_text(backstory) if backstory else None,
             workflow=read_text(workflow) if workflow else None,
@@ -194,42 +171,35 @@ def propose(
             review=review,
             progress=progress,
         )
-    emit(as_json, OutcomeView.of(outcome), lambda: show_outcome(outcome, agent))
+    output.proposals.report_outcome(outcome, agent)
 
 
 @app.command()
-def proposals(folder: Folder = None, as_json: Json = False) -> None:
+def proposals() -> None:
     """List proposed changes and their status."""
-    from agent_self_improvement.cli.output.proposals import show_proposals
-    from agent_self_improvement.views.proposals import ProposalView
-
     filed = open_agent().proposals.list()
-    emit(as_json, [ProposalView.of(proposal) for proposal in filed], lambda: show_proposals(filed))
+    emit([views.proposals.ProposalView.of(each) for each in filed], lambda: output.proposals.show_proposals(filed))
 
 
 @app.command()
-def approve(proposal_id: ProposalId, reason: Reason = "", folder: Folder = None, as_json: Json = False) -> None:
+def approve(proposal_id: ProposalId, reason: Reason = "") -> None:
     """Activate a proposal.
 
     This overrides every gate except safety and protection, and is recorded in the audit log.
     """
     from agent_self_improvement._util.loop import wait_for
-    from agent_self_improvement.cli.output.proposals import report_decision
-    from agent_self_improvement.cli.terminal import watching
 
     agent = open_agent()
-    with watching() as progress:
+    with output.terminal.watching() as progress:
         outcome = wait_for(agent.proposals.approve(proposal_id, reason, progress=progress))
-    report_decision(outcome, agent, as_json)
+    output.proposals.report_decision(outcome, agent)
 
 
 @app.command()
-def reject(proposal_id: ProposalId, reason: Reason = "", folder: Folder = None, as_json: Json = False) -> None:
+def reject(proposal_id: ProposalId, reason: Reason = "") -> None:
     """Reject a proposal."""
-    from agent_self_improvement.cli.output.proposals import report_decision
-
     agent = open_agent()
-    report_decision(agent.proposals.reject(proposal_id, reason), agent, as_json)
+    output.proposals.report_decision(agent.proposals.reject(proposal_id, reason), agent)
 
 
 @app.command()
@@ -238,19 +208,13 @@ def report(
         str | None, typer.Argument(metavar="[PROPOSAL]", help="Default: the latest proposal.")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="FILE.html, or FILE.md for a pull request.")] = None,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Write a proposal's report as HTML or Markdown."""
-    from agent_self_improvement.cli.terminal import say
-    from agent_self_improvement.views.proposals import ProposalDetail
-
     agent = open_agent()
     built = agent.reports.get(proposal_id)
     path = out or agent.folder / f"report-{built.proposal.id}.html"
     agent.reports.write(built, path)
     emit(
-        as_json,
-        dict(ProposalDetail.of_report(built)) | {"path": path},
-        lambda: say(f"{built.standing}: {built.proposal.rationale}\nWrote {path}"),
+        dict(views.proposals.ProposalDetail.of_report(built)) | {"path": path},
+        f"{built.standing}: {built.proposal.rationale}\nWrote {path}",
     )

@@ -4,7 +4,9 @@ from typing import Annotated
 
 import typer
 
-from agent_self_improvement.cli.app import Folder, Json, UsageError, app, emit, open_agent, pairs, subcommands
+from agent_self_improvement import views
+from agent_self_improvement.cli import output
+from agent_self_improvement.cli.app import UsageError, app, emit, invocation, open_agent, pairs, subcommands
 
 
 @app.command()
@@ -16,8 +18,6 @@ def label(
     pick: Annotated[
         str | None, typer.Option(metavar="CASE=a|b|same", help="Record one pick without prompting.")
     ] = None,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Label runs, or compare two versions' answers blind.
 
@@ -25,24 +25,22 @@ def label(
     """
     from agent_self_improvement._util.loop import wait_for
     from agent_self_improvement.cli import label_session
-    from agent_self_improvement.cli.output.proposals import show_outcome
-    from agent_self_improvement.views.proposals import OutcomeView
 
     agent = open_agent()
     if proposal_id is None:
         if pick:
             raise UsageError("--pick is for a proposal's pairs: asi label PROPOSAL --pick CASE=a")
         requests = agent.to_label.list(count)
-        emit(as_json, requests, lambda: label_session.label_runs(agent, requests))
+        emit(requests, lambda: label_session.label_runs(agent, requests))
         return
     for case_id, better in pairs([pick] if pick else [], "--pick").items():
         wait_for(agent.picks.pick(proposal_id, case_id, better))
-    if not (as_json or pick):
+    if not (invocation.as_json or pick):
         label_session.pick_pairs(agent, proposal_id)
     pair = wait_for(agent.picks.next(proposal_id))
     outcome = wait_for(agent.picks.weigh(proposal_id))
-    emit(as_json, dict(OutcomeView.of(outcome)) | {"next": pair}, lambda: show_outcome(outcome, agent))
-    if pair and pick and not as_json:
+    output.proposals.report_outcome(outcome, agent, next=pair)
+    if pair and pick and not invocation.as_json:
         label_session.show_pair(pair)
 
 
@@ -50,50 +48,41 @@ rubric = subcommands("rubric", "Manage the rubric that the LLM judge scores by."
 
 
 @rubric.command("show")
-def show_rubric(folder: Folder = None, as_json: Json = False) -> None:
+def show_rubric() -> None:
     """Show rubric.md."""
-    _report_rubric(as_json)
+    _report_rubric()
 
 
 @rubric.command()
-def draft(folder: Folder = None, as_json: Json = False) -> None:
+def draft() -> None:
     """Draft a rubric from ratings and comments."""
     from agent_self_improvement._util.loop import wait_for
-    from agent_self_improvement.cli.terminal import watching
 
-    with watching() as progress:
+    with output.terminal.watching() as progress:
         wait_for(open_agent().rubric.draft(progress=progress))
-    _report_rubric(as_json)
+    _report_rubric()
 
 
 @rubric.command()
-def confirm(folder: Folder = None, as_json: Json = False) -> None:
+def confirm() -> None:
     """Accept the draft, so that the judge starts to use it."""
     open_agent().rubric.confirm()
-    _report_rubric(as_json)
+    _report_rubric()
 
 
 @rubric.command()
-def check(folder: Folder = None, as_json: Json = False) -> None:
+def check() -> None:
     """Measure how often the judge agrees with people."""
     from agent_self_improvement._util.loop import wait_for
-    from agent_self_improvement.cli.terminal import say, watching
-    from agent_self_improvement.views.proposals import AgreementView
 
-    with watching() as progress:
+    with output.terminal.watching() as progress:
         agreement = wait_for(open_agent().rubric.check_judge(progress=progress))
-    emit(as_json, AgreementView.of(agreement), lambda: say(str(agreement)))
+    emit(views.proposals.AgreementView.of(agreement), str(agreement))
 
 
-def _report_rubric(as_json: bool) -> None:
-    from agent_self_improvement.cli.terminal import say
-    from agent_self_improvement.views.evals import RubricView
-
+def _report_rubric() -> None:
     rubric = open_agent().rubric
-    standing = "It is a draft. To use it: asi rubric confirm" if rubric.is_draft else "It is in use. Next: asi improve"
-    shown = (
-        f"{rubric.text}\n\n{standing}"
-        if rubric.text
-        else "There is no rubric yet. Write it in rubric.md, or: asi rubric draft"
-    )
-    emit(as_json, RubricView.of(rubric.text, is_draft=rubric.is_draft), lambda: say(shown))
+    advice = "It is a draft. To use it: asi rubric confirm" if rubric.is_draft else "It is in use. Next: asi improve"
+    missing = "There is no rubric yet. Write it in rubric.md, or: asi rubric draft"
+    shown = f"{rubric.text}\n\n{advice}" if rubric.text else missing
+    emit(views.evals.RubricView.of(rubric.text, is_draft=rubric.is_draft), shown)

@@ -1,21 +1,16 @@
-"""Commands for memory, attached files and erasure."""
+"""Commands for memory, reflection, attached files and erasure."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from agent_self_improvement.cli.app import Encoding, Folder, Json, Reason, app, emit, open_agent, subcommands
+from agent_self_improvement import views
+from agent_self_improvement.cli import output
+from agent_self_improvement.cli.app import Encoding, Reason, app, emit, open_agent, subcommands
 from agent_self_improvement.contracts.errors import InputError
 
-
-class Kind(StrEnum):
-    fact = "fact"
-    note = "note"
-    procedure = "procedure"
-
-
+Kind = Literal["fact", "note", "procedure"]
 Owner = Annotated[str | None, typer.Option("--user", help="Use this end user's memory instead of the shared one.")]
 Session = Annotated[str | None, typer.Option(help="Use the memory of this conversation.")]
 ANY_TEXT = {"ignore_unknown_options": True}  # A value or a query may start with a dash.
@@ -30,18 +25,13 @@ def add(
     value: str,
     user: Owner = None,
     session: Session = None,
-    kind: Annotated[Kind, typer.Option(case_sensitive=False, help="The kind of memory.")] = Kind.fact,
+    kind: Annotated[Kind, typer.Option(case_sensitive=False, help="The kind of memory.")] = "fact",
     days: Annotated[float | None, typer.Option(help="Forget it after this many days.")] = None,
     reason: Reason = "",
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Remember a fact, replacing any with the same key."""
-    from agent_self_improvement.cli.output.memory import show_written
-    from agent_self_improvement.views.memory import AddedFact
-
-    written = open_agent().memory.add(key, value, user=user, session=session, kind=kind.value, reason=reason, days=days)
-    emit(as_json, AddedFact.of_write(written), lambda: show_written(written))
+    written = open_agent().memory.add(key, value, user=user, session=session, kind=kind, reason=reason, days=days)
+    emit(views.memory.AddedFact.of_write(written), lambda: output.memory.show_written(written))
 
 
 @memory.command(context_settings=ANY_TEXT)
@@ -50,13 +40,9 @@ def search(
     user: Owner = None,
     session: Session = None,
     limit: Annotated[int, typer.Option(min=1, max=1000, help="How many facts to list.")] = 10,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Show what a run would recall for a query, best match first."""
-    from agent_self_improvement.cli.output.memory import report_facts
-
-    report_facts(open_agent().memory.search(query, user=user, session=session, limit=limit), as_json)
+    output.memory.report_facts(open_agent().memory.search(query, user=user, session=session, limit=limit))
 
 
 @memory.command("list")
@@ -65,104 +51,97 @@ def list_facts(
     session: Session = None,
     stale: Annotated[bool, typer.Option("--stale", help="Only facts unused for 90 days.")] = False,
     held: Annotated[bool, typer.Option("--held", help="Only facts that wait for your approval.")] = False,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """List what is remembered."""
-    from agent_self_improvement.cli.output.memory import report_facts
-
     kept = open_agent().memory
-    report_facts(kept.held() if held else kept.list(user=user, session=session, stale=stale), as_json)
+    output.memory.report_facts(kept.held() if held else kept.list(user=user, session=session, stale=stale))
 
 
 @memory.command()
 def forget(
-    key: Annotated[str, typer.Argument(help="A key, or a fact's id.")],
-    user: Owner = None,
-    session: Session = None,
-    folder: Folder = None,
-    as_json: Json = False,
+    key: Annotated[str, typer.Argument(help="A key, or a fact's id.")], user: Owner = None, session: Session = None
 ) -> None:
     """Forget a fact, or reject one that waits for approval."""
-    from agent_self_improvement.cli.output.memory import report_revision
-
-    report_revision(open_agent().memory.forget(key, user=user, session=session), as_json)
+    output.memory.report_revision(open_agent().memory.forget(key, user=user, session=session))
 
 
 @memory.command()
-def approve(
-    fact_id: Annotated[str, typer.Argument(metavar="ID")], folder: Folder = None, as_json: Json = False
-) -> None:
+def approve(fact_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
     """Approve a waiting fact, which shares it with every user."""
-    from agent_self_improvement.cli.output.memory import report_revision
-
-    report_revision(open_agent().memory.approve(fact_id), as_json)
+    output.memory.report_revision(open_agent().memory.approve(fact_id))
 
 
 @memory.command()
-def revert(revision: int, folder: Folder = None, as_json: Json = False) -> None:
+def revert(revision: int) -> None:
     """Undo one revision of memory."""
-    from agent_self_improvement.cli.output.memory import report_revision
-
-    report_revision(open_agent().memory.revert(revision), as_json)
+    output.memory.report_revision(open_agent().memory.revert(revision))
 
 
 @files.command("add")
-def attach(file: Path, encoding: Encoding = None, folder: Folder = None, as_json: Json = False) -> None:
+def attach(file: Path, encoding: Encoding = None) -> None:
     """Attach a file, replacing any with the same name."""
-    from agent_self_improvement.cli.output.memory import report_revision
-
-    report_revision(open_agent().files.add(file, encoding=encoding), as_json)
+    output.memory.report_revision(open_agent().files.add(file, encoding=encoding))
 
 
 @files.command("list")
-def list_files(folder: Folder = None, as_json: Json = False) -> None:
+def list_files() -> None:
     """List the attached files."""
-    from agent_self_improvement.cli.terminal import say, table
-
     found = open_agent().files.list()
     emit(
-        as_json,
         [{"name": name, "passages": count} for name, count in found.items()],
-        lambda: table(("file", "passages"), found.items()) if found else say("None yet. Try: asi files add FILE"),
+        lambda: output.terminal.table(
+            ("file", "passages"), found.items(), if_empty="None yet. Try: asi files add FILE"
+        ),
     )
 
 
 @files.command("remove")
-def detach(name: str, folder: Folder = None, as_json: Json = False) -> None:
+def detach(name: str) -> None:
     """Remove an attached file."""
-    from agent_self_improvement.cli.output.memory import report_revision
-
-    report_revision(open_agent().files.remove(name), as_json)
+    output.memory.report_revision(open_agent().files.remove(name))
 
 
 @app.command()
-def tidy(folder: Folder = None, as_json: Json = False) -> None:
+def tidy() -> None:
     """Remove expired facts and old runs.
 
     A worker does this every hour.
     """
-    from agent_self_improvement.cli.output.memory import show_tidied
-
     done = open_agent().upkeep.tidy()
-    emit(as_json, done, lambda: show_tidied(done))
+    emit(done, lambda: output.memory.show_tidied(done))
 
 
 @app.command()
 def erase(
     user: Annotated[str | None, typer.Option(help="The end user.")] = None,
     session: Annotated[str | None, typer.Option(help="A session that has no user.")] = None,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Permanently delete an end user's data.
 
     This covers their runs, feedback and memory. It first stops any search or test that is running.
     """
-    from agent_self_improvement.cli.output.memory import show_erased
-
     if (user is None) == (session is None):
         raise InputError("Say whose data to erase. Give either --user NAME, or --session NAME for one with no user.")
     erasure = open_agent().erasure
     done = erasure.erase(user) if user is not None else erasure.erase_session(session or "")
-    emit(as_json, done, lambda: show_erased(done))
+    emit(done, lambda: output.memory.show_erased(done))
+
+
+@app.command()
+def reflect() -> None:
+    """Turn recent runs into memories and procedures."""
+    from agent_self_improvement._util.loop import wait_for
+
+    agent = open_agent()
+    output.runs.report(wait_for(agent.reflection.run()), agent)
+
+
+@app.command()
+def episodes(
+    query: str,
+    user: Annotated[str | None, typer.Option(help="Search this end user's runs.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many runs to list.")] = 10,
+) -> None:
+    """Search past runs by keyword."""
+    found = open_agent().episodes.search(query, user=user, limit=limit)
+    emit(found, lambda: output.memory.show_episodes(found))

@@ -1,11 +1,15 @@
 """Commands that run the agent, and take feedback on its runs."""
 
+import secrets
+import sys
 from typing import Annotated, Literal
 
 import typer
 
+from agent_self_improvement import views
+from agent_self_improvement.cli import output
 from agent_self_improvement.cli.advice import for_cli
-from agent_self_improvement.cli.app import Folder, Json, app, emit, open_agent, open_or_load, pairs
+from agent_self_improvement.cli.app import app, emit, invocation, open_agent, open_or_load, pairs
 
 User = Annotated[str | None, typer.Option(help="The end user's name or id.")]
 Session = Annotated[str | None, typer.Option(help="A conversation's id. Its runs see the earlier turns.")]
@@ -22,53 +26,31 @@ def run(
         str | None, typer.Option(metavar="NAME", help="Run this saved workflow instead of the main one.")
     ] = None,
     queue: Annotated[bool, typer.Option("--queue", help="Queue the run for `asi worker`.")] = False,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Run the agent on one input."""
-    import sys
-
-    from agent_self_improvement.cli.output.runs import AnswerPrinter, report
-
-    agent, answer = (
-        (open_agent if queue else open_or_load)(),
-        AnswerPrinter(streamed=not as_json and sys.stdout.isatty()),
-    )
+    agent, answer = open_agent() if queue else open_or_load(), output.runs.AnswerPrinter()
     text, values = sys.stdin.read() if text == "-" else text, pairs(variables, "--var")
     if queue:
         done = agent.runs.enqueue(text, user=user, session=session, variables=values, workflow=workflow)
     else:
         done = agent.run(text, user=user, session=session, variables=values, workflow=workflow, on_text=answer.on_text)
-    report(done, agent, as_json, answer)
+    output.runs.report(done, agent, answer)
 
 
 @app.command()
-def chat(
-    user: User = None,
-    session: Session = None,
-    variables: Variables = None,
-    folder: Folder = None,
-    as_json: Json = False,
-) -> None:
+def chat(user: User = None, session: Session = None, variables: Variables = None) -> None:
     """Talk to the agent. Ctrl-D or /quit leaves."""
-    import secrets
-    import sys
-
-    from agent_self_improvement.cli.output.runs import AnswerPrinter, typed_lines
-    from agent_self_improvement.cli.terminal import advise, err, say
-    from agent_self_improvement.views.runs import RunView
-
     agent, session, values = (open_or_load(), session or f"chat_{secrets.token_hex(4)}", pairs(variables, "--var"))
-    say(f"Session {session}. Ctrl-D or /quit leaves.", "dim", to=err)
+    output.terminal.say(f"Session {session}. Ctrl-D or /quit leaves.", "dim", to=output.terminal.err)
     turns = []
-    for line in typed_lines():
-        answer = AnswerPrinter(streamed=not as_json and sys.stdout.isatty())
+    for line in output.runs.typed_lines():
+        answer = output.runs.AnswerPrinter()
         turns.append(agent.run(line, user=user, session=session, variables=values, on_text=answer.on_text))
-        if not as_json:
+        if not invocation.as_json:
             answer.finish(turns[-1], agent)
         if turns[-1].error:
-            advise(f"Error: {turns[-1].error}", "red", to=err)
-    emit(as_json, [RunView.of(turn) for turn in turns], lambda: None)
+            output.terminal.advise(f"Error: {turns[-1].error}", "red", to=output.terminal.err)
+    emit([views.runs.RunView.of(turn) for turn in turns])
     raise typer.Exit(1 if turns and turns[-1].error else 0)
 
 
@@ -87,8 +69,6 @@ def feedback(
     share: Annotated[
         bool, typer.Option("--share", help="Give your correction or answer to everyone, without the user's words.")
     ] = False,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Rate or correct a run."""
     given = open_agent().feedback(
@@ -102,4 +82,4 @@ def feedback(
         user=user,
         share=share,
     )
-    emit(as_json, given, lambda: print(f"Recorded on {given.run_id}.", *map(for_cli, given.notes)))
+    emit(given, " ".join([f"Recorded on {given.run_id}.", *map(for_cli, given.notes)]))

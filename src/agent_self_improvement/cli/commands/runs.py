@@ -1,23 +1,14 @@
 """Commands for runs that outlast a command: looking back, pausing, answering, and the worker."""
 
+import signal
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from agent_self_improvement.cli.app import (
-    Encoding,
-    Folder,
-    Json,
-    LogJson,
-    Sheet,
-    app,
-    emit,
-    notes,
-    open_agent,
-    pairs,
-    subcommands,
-)
+from agent_self_improvement import views
+from agent_self_improvement.cli import output
+from agent_self_improvement.cli.app import Encoding, LogJson, Sheet, app, emit, notes, open_agent, pairs, subcommands
 
 RunId = Annotated[str, typer.Argument(metavar="RUN")]
 
@@ -29,21 +20,16 @@ breakers = subcommands("breakers", "Show the circuit breakers, or reset one.", d
 def show(
     run_id: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Show this run's events.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many runs to list.")] = 100,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """List the latest runs, or show one. The word `show` is optional."""
-    from agent_self_improvement.cli.output.runs import show_run, show_runs
-    from agent_self_improvement.views.runs import RunDetail, RunView
-
     agent = open_agent()
     if run_id is None:
         latest = agent.runs.list(limit)
-        emit(as_json, [RunView.of(each) for each in latest], lambda: show_runs(latest))
+        emit([views.runs.RunView.of(each) for each in latest], lambda: output.runs.show_runs(latest))
     else:
         run = agent.runs.get(run_id)
-        detail = RunDetail.read(run, agent)
-        emit(as_json, detail, lambda: show_run(run, detail.trajectory, detail.feedback))
+        detail = views.runs.RunDetail.read(run, agent)
+        emit(detail, lambda: output.runs.show_run(run, detail.trajectory, detail.feedback))
 
 
 @runs.command("import")
@@ -59,29 +45,23 @@ def import_runs(
     reviewed: Annotated[bool, typer.Option("--reviewed", help="Trust end users' feedback as your own.")] = False,
     encoding: Encoding = None,
     sheet: Sheet = None,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Import past conversations as runs, with their feedback.
 
     If any row is bad, nothing is imported.
     """
-    from agent_self_improvement.cli.output.runs import show_imported
-
     chosen = pairs(columns, "--column")
     done = open_agent().runs.import_file(
         file, columns=chosen, scale=scale, reviewed=reviewed, encoding=encoding, sheet=sheet
     )
-    emit(as_json, done, lambda: show_imported(done))
+    emit(done, lambda: output.runs.show_imported(done))
 
 
 @runs.command()
-def pause(run_id: RunId, folder: Folder = None, as_json: Json = False) -> None:
+def pause(run_id: RunId) -> None:
     """Pause a run before its next call."""
-    from agent_self_improvement.cli.output.runs import report
-
     agent = open_agent()
-    report(agent.runs.pause(run_id), agent, as_json)
+    output.runs.report(agent.runs.pause(run_id), agent)
 
 
 @runs.command()
@@ -90,64 +70,49 @@ def resume(
     keep_version: Annotated[
         bool, typer.Option("--keep-version", help="Stay on the version that the run began with.")
     ] = False,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Resume a paused, failed or killed run. Finished steps are not repeated."""
     from agent_self_improvement._util.loop import wait_for
-    from agent_self_improvement.cli.output.runs import report
 
     agent = open_agent()
-    report(wait_for(agent.runs.resume(run_id, keep_version=keep_version)), agent, as_json)
+    output.runs.report(wait_for(agent.runs.resume(run_id, keep_version=keep_version)), agent)
 
 
 @runs.command()
-def cancel(run_id: RunId, folder: Folder = None, as_json: Json = False) -> None:
+def cancel(run_id: RunId) -> None:
     """Cancel a run and its sub-agents. It cannot be resumed."""
-    from agent_self_improvement.cli.output.runs import report
-
     agent = open_agent()
-    report(agent.runs.cancel(run_id), agent, as_json)
+    output.runs.report(agent.runs.cancel(run_id), agent)
 
 
 @app.command()
-def questions(folder: Folder = None, as_json: Json = False) -> None:
+def questions() -> None:
     """List the questions that runs are waiting on."""
-    from agent_self_improvement.cli.output.runs import show_questions
-    from agent_self_improvement.cli.terminal import say
-
     waiting = open_agent().questions.list()
-    emit(as_json, waiting, lambda: show_questions(waiting) if waiting else say("No run is waiting for an answer."))
+    emit(waiting, (lambda: output.runs.show_questions(waiting)) if waiting else "No run is waiting for an answer.")
 
 
 @app.command(context_settings={"ignore_unknown_options": True})  # An answer may be -5.
 def answer(
-    question_id: Annotated[str, typer.Argument(metavar="ID")],
-    text: Annotated[str, typer.Argument(help="Your answer.")],
-    folder: Folder = None,
-    as_json: Json = False,
+    question_id: Annotated[str, typer.Argument(metavar="ID")], text: Annotated[str, typer.Argument(help="Your answer.")]
 ) -> None:
     """Answer a question and resume its run."""
     from agent_self_improvement._util.loop import wait_for
-    from agent_self_improvement.cli.output.runs import report
 
     agent = open_agent()
-    report(wait_for(agent.questions.answer(question_id, text)), agent, as_json)
+    output.runs.report(wait_for(agent.questions.answer(question_id, text)), agent)
 
 
 @app.command()
 def worker(
     until_idle: Annotated[bool, typer.Option("--until-idle", help="Stop once there is nothing to run.")] = False,
     log_json: LogJson = False,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Process queued, scheduled and interrupted runs.
 
     Ctrl-C stops the worker.
     """
     import asyncio
-    import signal
 
     from agent_self_improvement._util.processes import exit_within
     from agent_self_improvement.ops.worker import LONGEST_STOP_SECONDS
@@ -167,33 +132,37 @@ def worker(
         await agent.worker.work(stop, until_idle=until_idle, progress=progress)
 
     asyncio.run(work())
-    emit(as_json, {"stopped": True}, lambda: None)
+    emit({"stopped": True})
 
 
 @breakers.command("list")
-def list_breakers(folder: Folder = None, as_json: Json = False) -> None:
+def list_breakers() -> None:
     """Show each circuit breaker's state and count."""
-    from agent_self_improvement.cli.output.runs import show_breakers
-
     readings = open_agent().breakers.list()
-    emit(as_json, readings, lambda: show_breakers(readings))
+    emit(readings, lambda: output.runs.show_breakers(readings))
 
 
 @breakers.command()
-def reset(name: str, folder: Folder = None, as_json: Json = False) -> None:
+def reset(name: str) -> None:
     """Close a circuit breaker and reset its count."""
-    from agent_self_improvement.cli.output.runs import show_breakers
-
     agent = open_agent()
     agent.breakers.reset(name)
     readings = agent.breakers.list()
-    emit(as_json, readings, lambda: show_breakers(readings))
+    emit(readings, lambda: output.runs.show_breakers(readings))
 
 
 @app.command()
-def cycles(folder: Folder = None, as_json: Json = False) -> None:
+def cycles() -> None:
     """List the automatic improvement cycles."""
-    from agent_self_improvement.cli.output.proposals import show_cycles
-
     latest = open_agent().cycles.list()
-    emit(as_json, latest, lambda: show_cycles(latest))
+    emit(latest, lambda: output.proposals.show_cycles(latest))
+
+
+@app.command()
+def confidence() -> None:
+    """Show how well the confidence score is calibrated.
+
+    For each threshold, it gives the share of runs that would ask a person, and how often the others were right.
+    """
+    calibration = open_agent().confidence.calibration()
+    emit(calibration, lambda: output.runs.show_calibration(calibration))

@@ -1,10 +1,12 @@
 """Commands that serve: the web page, the HTTP API and MCP."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from agent_self_improvement.cli.app import Folder, Json, LogJson, app, emit, invocation, notes, open_agent, subcommands
+from agent_self_improvement import views
+from agent_self_improvement.cli.app import LogJson, app, emit, invocation, notes, open_agent, subcommands
 
 if TYPE_CHECKING:
     from agent_self_improvement.agent import Agent
@@ -19,39 +21,22 @@ tokens = subcommands("tokens", "List, create or revoke API tokens.", default="li
 
 
 @app.command()
-def serve(
-    port: Port = PORT,
-    host: Host = HOST,
-    allow_host: OtherNames = None,
-    log_json: LogJson = False,
-    folder: Folder = None,
-    as_json: Json = False,
-) -> None:
+def serve(port: Port = PORT, host: Host = HOST, allow_host: OtherNames = None, log_json: LogJson = False) -> None:
     """Serve the web page and the HTTP API.
 
     This also runs a worker. Ctrl-C stops it.
     """
-    serve_page(open_agent(), host, port, allow_host or [], as_json=as_json)
+    serve_page(open_agent(), host, port, allow_host or [])
 
 
-def serve_page(
-    agent: "Agent",
-    host: str,
-    port: int,
-    names: list[str],
-    *,
-    as_json: bool = False,
-    opens: bool = False,
-) -> None:
-    import sys
+def serve_page(agent: "Agent", host: str, port: int, names: list[str], *, opens: bool = False) -> None:
     import webbrowser
 
     from agent_self_improvement.server import main
 
     def on_ready(link: str) -> None:
         hint = "" if "#" in link else " and give it the token in ASI_TOKEN"
-        emit(as_json, {"url": link}, lambda: print(f"Open {link}{hint}"))
-        (invocation.json_stream or sys.stdout).flush()
+        emit({"url": link}, f"Open {link}{hint}")
         if opens:
             webbrowser.open(link)
 
@@ -65,15 +50,11 @@ def mcp(
     port: Port = PORT + 1,
     host: Host = HOST,
     allow_host: OtherNames = None,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Serve the agent to a coding assistant over MCP.
 
     The assistant can use memory, read the backstory, give feedback and propose changes. It cannot approve them.
     """
-    import sys
-
     import uvicorn
 
     from agent_self_improvement.agent_tools.assistants import Assistant
@@ -93,45 +74,34 @@ def mcp(
         return
     door = Door.open(host, port, allow_host or [], notes())
     address = {"url": f"{door.url}/mcp", "token": door.secret if door.is_new else None}
-    emit(
-        as_json,
-        address,
-        lambda: print(f"Connect to {address['url']} with the bearer token {address['token'] or 'in ASI_TOKEN'}"),
-    )
-    (invocation.json_stream or sys.stdout).flush()
+    emit(address, f"Connect to {address['url']} with the bearer token {address['token'] or 'in ASI_TOKEN'}")
     served = create_app(assistant, Keyring(agent.tokens, door.secret), known_as(door.names))
     uvicorn.Server(configured(served)).run([door.listener])
 
 
 @tokens.command("list")
-def list_tokens(folder: Folder = None, as_json: Json = False) -> None:
+def list_tokens() -> None:
     """List the stored tokens. Their secrets are not kept."""
-    from agent_self_improvement.cli.terminal import say
-
     found = open_agent().tokens.list()
     lines = "\n".join(f"{token.name}: {token.role}, made {token.created_at:%Y-%m-%d}" for token in found)
-    emit(as_json, found, lambda: say(lines or "No token is stored. `asi tokens create NAME` makes one."))
+    emit(found, lines or "No token is stored. `asi tokens create NAME` makes one.")
 
 
 @tokens.command()
 def create(
     name: Annotated[str, typer.Argument(help="The token's name, under which its decisions are recorded.")],
     role: Annotated[Literal["operator", "application"], typer.Option(help="What the token may do.")] = "application",
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Create a token and print it, once.
 
     An operator can do everything. An application can only start runs and send end users' feedback.
     """
-    from agent_self_improvement.views.tokens import CreatedToken
-
     secret = open_agent().tokens.create(name, role)
-    emit(as_json, CreatedToken(name=name, role=role, token=secret), lambda: print(secret))
+    emit(views.tokens.CreatedToken(name=name, role=role, token=secret), secret)
 
 
 @tokens.command()
-def revoke(name: str, folder: Folder = None, as_json: Json = False) -> None:
+def revoke(name: str) -> None:
     """Revoke a token. Its next request is refused."""
     open_agent().tokens.revoke(name)
-    emit(as_json, {"revoked": name}, lambda: print(f"{name} is revoked."))
+    emit({"revoked": name}, f"{name} is revoked.")

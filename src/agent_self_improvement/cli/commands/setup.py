@@ -1,12 +1,14 @@
 """Commands that make an agent or check on one."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from agent_self_improvement.cli import output
 from agent_self_improvement.cli.advice import for_cli
-from agent_self_improvement.cli.app import Folder, Json, app, emit, exit_with, invocation, open_agent
+from agent_self_improvement.cli.app import app, emit, exit_with, invocation, open_agent
 
 
 @app.command()
@@ -14,18 +16,14 @@ def demo(
     directory: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The folder for the demo's agent.")] = None,
     model: Annotated[str | None, typer.Option(help="Use this model instead of the local one.")] = None,
     base_url: Annotated[str | None, typer.Option(help="The URL of the model's server.")] = None,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Watch a small local model improve, then roll back."""
-    import sys
-
     from agent_self_improvement.agent import Agent
     from agent_self_improvement.cli.commands.serve import HOST, serve_page
     from agent_self_improvement.cli.demo import run_demo
 
-    emit(as_json, result := run_demo(invocation.folder, directory, model, base_url), lambda: None)
-    if not as_json and sys.stdin.isatty() and typer.confirm("\nOpen it in your browser?", default=True):
+    emit(result := run_demo(invocation.folder, directory, model, base_url))
+    if not invocation.as_json and sys.stdin.isatty() and typer.confirm("\nOpen it in your browser?", default=True):
         serve_page(Agent.open(str(result["folder"])), HOST, 0, [], opens=True)
 
 
@@ -50,13 +48,10 @@ def init(
     judge_model: Annotated[str | None, typer.Option(help="The model for the judge scorer.")] = None,
     profile: Annotated[str, typer.Option(help="The set of components to build the agent from.")] = "default",
     database: Annotated[str | None, typer.Option(metavar="URL", help="A database to use instead of .asi/.")] = None,
-    folder: Folder = None,
-    as_json: Json = False,
 ) -> None:
     """Create an agent in a folder."""
     from agent_self_improvement._util.files import read_text
     from agent_self_improvement.agent import Agent
-    from agent_self_improvement.cli.terminal import advise
 
     optional = {
         "base_url": base_url,
@@ -78,50 +73,43 @@ def init(
     )
     status = agent.status
     made = f"Made version 1 in {agent.folder}, on {status.model}. See asi.toml and backstory.md."
-    emit(as_json, {"folder": agent.folder, **dict(status)}, lambda: advise("\n".join([made, *status.next_steps])))
+    emit({"folder": agent.folder, **dict(status)}, for_cli("\n".join([made, *status.next_steps])))
 
 
 @app.command()
-def status(folder: Folder = None, as_json: Json = False) -> None:
+def status() -> None:
     """Show the agent's state and what to do next."""
-    from agent_self_improvement.cli.output.proposals import show_status
-
-    standing = open_agent().status
-    emit(as_json, standing, lambda: show_status(standing))
+    current = open_agent().status
+    emit(current, lambda: output.proposals.show_status(current))
 
 
 @app.command()
-def trends(folder: Folder = None, as_json: Json = False) -> None:
+def trends() -> None:
     """Show success, ratings, cost and latency over time."""
-    from agent_self_improvement.cli.output.proposals import show_trends
-    from agent_self_improvement.cli.terminal import say
-
     kept = open_agent().trends
     versions, days = kept.by_version(), kept.by_day()
 
     def show() -> None:
-        show_trends("version", versions)
-        say()
-        show_trends("day", days)
+        output.proposals.show_trends("version", versions)
+        output.terminal.say()
+        output.proposals.show_trends("day", days)
 
-    emit(as_json, {"versions": versions, "days": days}, show if days else lambda: say("No run has ended yet."))
+    emit({"versions": versions, "days": days}, show if days else "No run has ended yet.")
 
 
 @app.command()
-def doctor(folder: Folder = None, as_json: Json = False) -> None:
+def doctor() -> None:
     """Check the settings, store, code and models.
 
     This makes one short call to each model.
     """
-    from agent_self_improvement.cli.terminal import table
     from agent_self_improvement.doctor import examine
 
     findings = examine(invocation.folder)
     faults = [finding for finding in findings if finding.outcome == "fail"]
     emit(
-        as_json,
         {"ok": not faults, "checks": findings},
-        lambda: table(None, [(f.name, f.outcome, for_cli(f.detail)) for f in findings]),
+        lambda: output.terminal.table(None, [(f.name, f.outcome, for_cli(f.detail)) for f in findings]),
     )
     if faults:
         exit_with(faults[0].detail)

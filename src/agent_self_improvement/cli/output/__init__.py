@@ -1,1 +1,16 @@
 """How results look in a terminal."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from agent_self_improvement.cli.output import cases, memory, plans, proposals, runs, terminal, versions
+
+__all__ = ["cases", "memory", "plans", "proposals", "runs", "terminal", "versions"]
+
+
+def __getattr__(name: str) -> object:
+    # Each module is imported on first use, which keeps `asi --help` quick.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module(f"{__name__}.{name}")

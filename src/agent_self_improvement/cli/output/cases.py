@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from agent_self_improvement.cases.collection import Imported, Withdrawal
 from agent_self_improvement.cli.advice import for_cli
-from agent_self_improvement.cli.terminal import advise, say, table
+from agent_self_improvement.cli.output.terminal import advise, say, table
 from agent_self_improvement.contracts.cases import Case, SuspectLabel
 from agent_self_improvement.contracts.evaluation import Scorecard
 from agent_self_improvement.contracts.text import counted, shorten
@@ -15,9 +15,6 @@ MOST_LISTED = 5
 
 
 def show_cases(cases: Sequence[Case]) -> None:
-    if not cases:
-        say("No cases yet. Add some with: asi cases add FILE")
-        return
     rows = [
         (
             case.id,
@@ -28,7 +25,12 @@ def show_cases(cases: Sequence[Case]) -> None:
         )
         for case in cases
     ]
-    table(("id", "split", "input", "expected", "tags"), rows, unbroken=2)
+    table(
+        ("id", "split", "input", "expected", "tags"),
+        rows,
+        unbroken=2,
+        if_empty="No cases yet. Add some with: asi cases add FILE",
+    )
 
 
 def show_suspect_labels(suspects: Sequence[SuspectLabel]) -> None:
@@ -45,11 +47,8 @@ def show_suspect_labels(suspects: Sequence[SuspectLabel]) -> None:
 def show_import(imported: Imported) -> None:
     sides = f" ({imported.learn:,} to learn from, {imported.heldout:,} held out)" if imported.added else ""
     say(f"Added {counted(imported.added, 'case')}{sides}, and skipped {counted(imported.duplicates, 'duplicate')}.")
-    say(
-        "Columns: "
-        + ", ".join(name if name == role else f"{name} as {role}" for name, role in imported.columns.items()),
-        "dim",
-    )
+    columns = (name if name == role else f"{name} as {role}" for name, role in imported.columns.items())
+    say(f"Columns: {', '.join(columns)}", "dim")
     table(("input", "expected"), [[*row.values()] for row in imported.sample], unbroken=0)
     for note in imported.notes:
         advise(note, "yellow")

@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 
 from agent_self_improvement.cli.app import emit
-from agent_self_improvement.cli.terminal import say, table
+from agent_self_improvement.cli.output.terminal import say, table
 from agent_self_improvement.contracts.memory import Fact
 from agent_self_improvement.contracts.text import counted, shorten
 from agent_self_improvement.memory.facts import Revised
 from agent_self_improvement.memory.policy import Written
 from agent_self_improvement.ops.erasure import Erased
 from agent_self_improvement.ops.retention import Tidied
+from agent_self_improvement.traces.episodes import Recollection
 from agent_self_improvement.views.memory import FactView, RevisionView
 
 
-def report_facts(facts: Sequence[Fact], as_json: bool) -> None:
+def report_facts(facts: Sequence[Fact]) -> None:
     rows = [
         (
             fact.id,
@@ -25,24 +26,15 @@ def report_facts(facts: Sequence[Fact], as_json: bool) -> None:
         )
         for fact in facts
     ]
-    emit(
-        as_json,
-        [FactView.of(fact) for fact in facts],
-        lambda: (
-            table(("id", "kind", "from", "for", "key", "value"), rows, unbroken=3) if rows else say("Nothing found.")
-        ),
-    )
+    header = "id", "kind", "from", "for", "key", "value"
+    emit([FactView.of(fact) for fact in facts], lambda: table(header, rows, unbroken=3, if_empty="Nothing found."))
 
 
-def report_revision(revised: Revised, as_json: bool) -> None:
+def report_revision(revised: Revised) -> None:
     counts = {"added": len(revised.added), "retired": len(revised.retired)}
     undo = f"To undo it: asi memory revert {revised.revision}"
     told = " and ".join(f"{verb} {count:,}" for verb, count in counts.items() if count)
-    emit(
-        as_json,
-        RevisionView.of(revised),
-        lambda: say(f"Memory revision {revised.revision} {told}. {revised.replacement or undo}"),
-    )
+    emit(RevisionView.of(revised), f"Memory revision {revised.revision} {told}. {revised.replacement or undo}")
 
 
 def show_written(written: Written) -> None:
@@ -63,13 +55,8 @@ def show_tidied(done: Tidied) -> None:
 
 
 def show_erased(done: Erased) -> None:
-    table(
-        None,
-        [
-            (name, f"{count:,} erased")
-            for name, count in done.model_dump(exclude={"versions_to_check", "files"}).items()
-        ],
-    )
+    counts = done.model_dump(exclude={"versions_to_check", "files"})
+    table(None, [(name, f"{count:,} erased") for name, count in counts.items()])
     if not any(done.model_dump().values()):
         say("Nothing is stored for that user. A name must match exactly, capitals included.", "yellow")
     for file in done.files:
@@ -79,3 +66,12 @@ def show_erased(done: Erased) -> None:
             f"Version {number} came from this user's run, and has lost their words. Read it: asi show {number}",
             "yellow",
         )
+
+
+def show_episodes(found: Sequence[Recollection]) -> None:
+    rows = [
+        (each.run_id, "well" if each.went_well else "badly", shorten(each.input, 60), shorten(each.output or "", 60))
+        for each in found
+    ]
+    nothing = "Nothing matches. For an end user's runs, give --user."
+    table(("run", "went", "input", "output"), rows, unbroken=2, if_empty=nothing)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agent_self_improvement.cli.terminal import say, table
+from agent_self_improvement.cli.output.terminal import say, table
 from agent_self_improvement.contracts.budget import dollars
 from agent_self_improvement.contracts.text import counted, shorten
 from agent_self_improvement.delegation.task_board import EpicView, TaskView

@@ -6,16 +6,18 @@ from itertools import takewhile
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.agent import Agent
 from agent_self_improvement.cli.advice import for_cli
-from agent_self_improvement.cli.app import emit
+from agent_self_improvement.cli.app import emit, invocation
 from agent_self_improvement.cli.output.runs import AnswerPrinter
-from agent_self_improvement.cli.terminal import STYLES, advise, say, show_diff, table
+from agent_self_improvement.cli.output.terminal import STYLES, advise, say, show_diff, table
 from agent_self_improvement.contracts.budget import dollars
 from agent_self_improvement.contracts.improvement import Outcome, Proposal, Verdict
 from agent_self_improvement.contracts.reporting import CaseRow, Report
+from agent_self_improvement.contracts.stored.ab_tests import LiveTest
 from agent_self_improvement.contracts.stored.cycles import Cycle
 from agent_self_improvement.contracts.text import counted, shorten
 from agent_self_improvement.feedback.trends import Trend
 from agent_self_improvement.ops.status import Status
+from agent_self_improvement.proposals.ab_tests import pairing
 from agent_self_improvement.views.proposals import OutcomeView
 from agent_self_improvement.views.runs import RunView
 
@@ -23,27 +25,30 @@ CASES_IN_A_REVIEW = 6
 LONGEST_CELL = 90
 
 
-def report_decision(outcome: Outcome, agent: Agent, as_json: bool) -> None:
+def report_outcome(outcome: Outcome, agent: Agent, **more_keys: object) -> None:
+    emit(dict(OutcomeView.of(outcome)) | more_keys, lambda: show_outcome(outcome, agent))
+
+
+def report_decision(outcome: Outcome, agent: Agent) -> None:
     """Also carries on the runs that were waiting for it."""
-    if not as_json:
+    if not invocation.as_json:
         show_outcome(outcome, agent)
     continued = []
     for run_id in outcome.woken:
         continued.append(run := wait_for(agent.runs.settle(run_id)))
-        if not as_json:
+        if not invocation.as_json:
             say(f"\n{run.id} was waiting for this, and has carried on.", "bold")
-            AnswerPrinter(streamed=False).finish(run, agent)
+            AnswerPrinter().finish(run, agent)
             if run.error:
                 advise(run.error, "red")
-    emit(as_json, dict(OutcomeView.of(outcome)) | {"runs": [RunView.of(run) for run in continued]}, lambda: None)
+    emit(dict(OutcomeView.of(outcome)) | {"runs": [RunView.of(run) for run in continued]})
 
 
 def show_proposals(proposals: Sequence[Proposal]) -> None:
-    if not proposals:
-        say("No proposals yet. Try: asi improve")
-        return
     rows = [(each.id, each.status, each.author, each.risk, shorten(each.rationale, 80)) for each in proposals]
-    table(("id", "status", "author", "risk", "rationale"), rows, unbroken=4)
+    table(
+        ("id", "status", "author", "risk", "rationale"), rows, unbroken=4, if_empty="No proposals yet. Try: asi improve"
+    )
 
 
 def show_outcome(outcome: Outcome, agent: Agent) -> None:
@@ -55,7 +60,7 @@ def show_outcome(outcome: Outcome, agent: Agent) -> None:
     report = agent.reports.get(outcome.proposal_id)
     proposal = report.proposal
     say(f"\n{outcome.summary}", f"bold {STYLES.get(proposal.status, '')}")
-    say(f"{report.standing}: {proposal.rationale}")
+    say(proposal.rationale)
     if proposal.ruling:
         say(str(proposal.ruling))
     elif proposal.verdict:
@@ -127,26 +132,34 @@ def show_trends(title: str, trends: Sequence[Trend]) -> None:
 
 
 def show_status(status: Status) -> None:
-    standing = "the starting point" if status.version == 1 else "proven" if status.proven else "unproven"
+    basis = "the starting point" if status.version == 1 else "proven" if status.proven else "unproven"
+    learned = (status.examples, "example"), (status.rules, "rule"), (status.shared_facts, "shared fact")
+    rows = [
+        ("version", f"{status.version} ({basis})"),
+        ("model", status.model),
+        ("scorer", status.scorer),
+        ("tools", ", ".join(status.tools) or "none"),
+        ("runs", str(status.doing or "none yet")),
+        ("learned", ", ".join(counted(*each) for each in learned)),
+        ("cases", f"{status.learn_cases:,} to learn from, {status.heldout_cases:,} held out"),
+        ("tests", f"{counted(status.failed_tries, 'failed test')} on the held-out cases"),
+        *(("running", str(job)) for job in status.running),
+        *(("live", news) for news in status.live),
+        *(("next", for_cli(step)) for step in status.next_steps),
+    ]
+    table(None, rows)
+
+
+def show_trial(test: LiveTest | None) -> None:
+    if test is None:
+        say("No trial yet. Start one with: asi trial PROPOSAL")
+        return
+    better, worse = (pairing.e_value(test.differences, towards) for towards in ("better", "worse"))
     rows = {
-        "version": f"{status.version} ({standing})",
-        "model": status.model,
-        "scorer": status.scorer,
-        "tools": ", ".join(status.tools) or "none",
-        "runs": str(status.doing or "none yet"),
-        "learned": ", ".join(
-            counted(*each)
-            for each in ((status.examples, "example"), (status.rules, "rule"), (status.shared_facts, "shared fact"))
-        ),
-        "cases": f"{status.learn_cases:,} to learn from, {status.heldout_cases:,} held out",
-        "tests": f"{counted(status.failed_tries, 'failed test')} on the held-out cases",
+        "trial": f"{test.id}, of {test.proposal_id} against version {test.baseline_number}",
+        "status": f"{test.status}. {test.reason}" if test.reason else f"running, with {test.share:.0%} of traffic",
+        "ratings": f"{test.ratings:,} since it began",
+        "candidate": test.figures,
+        "evidence": f"{better:,.1f} for it and {worse:,.1f} against it; a decision takes {pairing.GOAL:g}",
     }
-    table(
-        None,
-        [
-            *rows.items(),
-            *(("running", str(job)) for job in status.running),
-            *(("live", news) for news in status.live),
-            *(("next", for_cli(step)) for step in status.next_steps),
-        ],
-    )
+    table(None, [*rows.items()])

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from agent_self_improvement.agent import Agent
 from agent_self_improvement.cli.advice import for_cli
-from agent_self_improvement.cli.app import emit, exit_with
-from agent_self_improvement.cli.terminal import advise, err, say, table
+from agent_self_improvement.cli.app import emit, exit_with, invocation
+from agent_self_improvement.cli.output.terminal import advise, err, say, table
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.context import ContextItem
 from agent_self_improvement.contracts.llm import Delta, ignore_text
@@ -16,6 +16,7 @@ from agent_self_improvement.contracts.runs import Event, Feedback, PromptBuilt, 
 from agent_self_improvement.contracts.stored.questions import Question
 from agent_self_improvement.contracts.text import as_text, counted, shorten
 from agent_self_improvement.contracts.trajectory import Trajectory
+from agent_self_improvement.runtime.confidence.calibration import Calibration
 from agent_self_improvement.runtime.limits.breakers import Reading
 from agent_self_improvement.traces.run_import import ImportedRuns
 from agent_self_improvement.views.runs import RunView
@@ -42,12 +43,11 @@ def typed_lines() -> Iterator[str]:
 class AnswerPrinter:
     """A terminal sees the text as it comes. A pipe gets just the final output, with no false starts."""
 
-    streamed: bool
     shown: str = ""
 
     @property
     def on_text(self) -> Callable[[Delta], None]:
-        return self._show if self.streamed else ignore_text
+        return self._show if sys.stdout.isatty() and not invocation.as_json else ignore_text
 
     def _show(self, delta: Delta) -> None:
         say("\n(starting again)\n" if delta.restart and self.shown else delta.text, end="")
@@ -70,15 +70,14 @@ class AnswerPrinter:
 
 
 def questions_of(run: Run, agent: Agent) -> list[Question]:
-    return (
-        [question for question in agent.questions.list() if question.root == run.id] if run.status == "waiting" else []
-    )
+    waiting = agent.questions.list() if run.status == "waiting" else []
+    return [question for question in waiting if question.root == run.id]
 
 
-def report(run: Run, agent: Agent, as_json: bool, answer: AnswerPrinter | None = None) -> None:
+def report(run: Run, agent: Agent, answer: AnswerPrinter | None = None) -> None:
     """Prints where a run stands, and fails if it did."""
     data = dict(RunView.of(run)) | {"questions": questions_of(run, agent)}
-    emit(as_json, data, lambda: (answer or AnswerPrinter(streamed=False)).finish(run, agent))
+    emit(data, lambda: (answer or AnswerPrinter()).finish(run, agent))
     if run.error:
         exit_with(run.error)
 
@@ -118,9 +117,6 @@ def _warnings(run: Run) -> Iterator[str]:
 
 
 def show_runs(latest: Sequence[Run]) -> None:
-    if not latest:
-        say('No runs yet. Try: asi run "some text"')
-        return
     rows = [
         (
             run.id,
@@ -132,7 +128,12 @@ def show_runs(latest: Sequence[Run]) -> None:
         )
         for run in latest
     ]
-    table(("run", "when", "version", "status", "input", "output"), rows, unbroken=4)
+    table(
+        ("run", "when", "version", "status", "input", "output"),
+        rows,
+        unbroken=4,
+        if_empty='No runs yet. Try: asi run "some text"',
+    )
 
 
 def show_imported(done: ImportedRuns) -> None:
@@ -232,3 +233,24 @@ def _prompt_rows(built: PromptBuilt, trajectory: Trajectory) -> Iterator[tuple[s
 
 def _item(item: ContextItem) -> str:
     return f"{item.kind} {item.ref}, about {item.tokens} tokens"
+
+
+def show_calibration(calibration: Calibration) -> None:
+    say(str(calibration), "bold")
+    if calibration.brier is not None:
+        say(
+            f"{calibration.right:.0%} were right. Out of sample, the Brier score is {calibration.brier:.3f}, "
+            f"against {calibration.base_brier:.3f} for that share alone. Lower is better."
+        )
+    rows = [
+        (f"{each.threshold:g}", f"{each.asks:.0%}", "-" if each.right is None else f"{each.right:.0%} of {each.kept:,}")
+        for each in calibration.thresholds
+    ]
+    if rows:
+        table(("threshold", "would ask", "the rest were right"), rows, unbroken=3)
+    if calibration.threshold is not None:
+        say(f"A run asks a person below {calibration.threshold:g}.")
+    elif calibration.is_scoring:
+        say("No run asks. To change that, set threshold under [confidence] in asi.toml.")
+    else:
+        say("Runs are not being scored. To start, set record = true under [confidence] in asi.toml.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agent_self_improvement.cli.terminal import say, table
+from agent_self_improvement.cli.output.terminal import say, table
 from agent_self_improvement.contracts.artifacts import Blueprint, Rule, SystemMessage, ToolGrant
 from agent_self_improvement.contracts.improvement import Activation, AuditEntry
 from agent_self_improvement.contracts.text import counted

@@ -19,13 +19,7 @@ from agent_self_improvement.contracts.text import printable
 
 SECONDS_BETWEEN_LINES = 15
 WIDTH_OF_A_PIPE = 140
-STYLES = {
-    "approved": "green",
-    "pass": "green",
-    "rejected": "red",
-    "fail": "red",
-    "failed": "red",
-}
+STYLES = {"approved": "green", "pass": "green", "rejected": "red", "fail": "red", "failed": "red"}
 STYLES |= dict.fromkeys(("review", "waiting", "paused"), "yellow")
 
 for stream in (sys.stdout, sys.stderr):
@@ -45,9 +39,14 @@ def advise(message: str, style: str = "", *, to: Console = out) -> None:
     say(for_cli(message), style, to=to)
 
 
-def table(header: Sequence[str] | None, rows: Iterable[Sequence[object]], *, unbroken: int = 1) -> None:
-    """The first `unbroken` columns never wrap, so that an id can be copied."""
+def table(
+    header: Sequence[str] | None, rows: Iterable[Sequence[object]], *, unbroken: int = 1, if_empty: str = ""
+) -> None:
+    """The first `unbroken` columns never wrap, so that an id can be copied. With no rows, it says `if_empty`."""
     cells = [[Text(printable(str(cell)), STYLES.get(str(cell), "")) for cell in row] for row in rows]
+    if if_empty and not cells:
+        say(if_empty)
+        return
     grid = Table(box=None, show_header=bool(header), header_style="dim", pad_edge=False)
     for position, title in enumerate(header or [""] * len(cells[0])):
         grid.add_column(title, no_wrap=position < unbroken, overflow="fold")
