@@ -1,7 +1,7 @@
 """The one port to every language model."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -195,6 +195,8 @@ class Provider:
     context_tokens: int | None = None
     max_output_tokens: int = 4096
     concurrency: int | None = None
+    variants: Mapping[str, "Provider"] = field(default_factory=dict, compare=False)
+    """By name, the models whose defaults differ from these."""
 
 
 class ModelCatalog(Protocol):

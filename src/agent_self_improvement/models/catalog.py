@@ -65,7 +65,7 @@ class ProviderCatalog:
                 f"Unknown model {model!r}. Write it as PROVIDER:NAME, where PROVIDER is one of: {choices}."
             )
         provider: Provider = self._plugins.load("providers", prefix)
-        return provider
+        return provider.variants.get(name, provider)
 
     def _options(self, model: str) -> ModelOptions:
         return self._settings.models.get(model) or ModelOptions()

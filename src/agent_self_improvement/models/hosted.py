@@ -32,6 +32,7 @@ from agent_self_improvement.contracts.text import stored_size, well_formed
 from agent_self_improvement.models.hosted_errors import translate
 
 TRACE_HEADER = "X-Client-Request-Id"
+SDK_TIMEOUT_SECONDS = 600
 
 MISSHAPEN_STREAM = (AttributeError, TypeError, ValueError)
 """The SDKs do not validate chunks, so JSON of the wrong shape fails as one of these."""
@@ -105,6 +106,8 @@ class HostedClient:
             extra_headers={TRACE_HEADER: request.trace_id},
         )
         settings |= _controls(request)
+        if self.endpoint.timeout_seconds > SDK_TIMEOUT_SECONDS:  # Or the SDK would give up first.
+            settings["timeout"] = self.endpoint.timeout_seconds
         messages, parameters = _to_provider(request.messages, self.model.system), self._parameters(request)
         if not self._streams(request):
             whole = await model_request(

@@ -107,4 +107,13 @@ OLLAMA = Provider(
 OPENAI_COMPATIBLE = Provider(
     _openai_compatible, ("OPENAI_COMPATIBLE_API_KEY",), needs_url=True, passes_raw_text=True, max_output_tokens=2048
 )
-LOCAL = Provider(_local, free=True, native_tools=False, context_tokens=4096, max_output_tokens=256, concurrency=1)
+SMOLLM3 = Provider(_local, free=True, context_tokens=8192, max_output_tokens=512, concurrency=1)
+LOCAL = Provider(
+    _local,
+    free=True,
+    native_tools=False,
+    context_tokens=4096,
+    max_output_tokens=256,
+    concurrency=1,
+    variants={"HuggingFaceTB/SmolLM3-3B": SMOLLM3},
+)

@@ -5,9 +5,10 @@ import json
 import os
 import secrets
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import xllamacpp
@@ -15,6 +16,7 @@ import xllamacpp
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import ContextOverflow, InfrastructureError, SetupError
 from agent_self_improvement.contracts.llm import Delta, Endpoint, LlmReply, LlmRequest, Message
+from agent_self_improvement.models.local import native_tools
 from agent_self_improvement.models.local.weights import find_gguf
 
 Chunk = dict[str, Any]
@@ -29,16 +31,31 @@ class EmbeddedClient:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint, self._threads = endpoint, ThreadPoolExecutor(endpoint.concurrency)
         with _loading:
-            self._server = _load(endpoint.name, endpoint.context_tokens, endpoint.concurrency)
+            path = find_gguf(endpoint.name)
+            self._server = _load(path, endpoint.context_tokens, endpoint.concurrency)
+        self._takes_tools = native_tools.is_supported(path)
 
     async def complete(self, request: LlmRequest) -> LlmReply:
+        if not request.tools:
+            return await self._generate(request)
+        if not self._takes_tools:
+            raise SetupError(
+                f"{self._endpoint.model} cannot call tools natively: of local models, only SmolLM3 can. "
+                "Remove native_tools from its settings in asi.toml."
+            )
+        return await native_tools.complete(request, self._generate)
+
+    async def _generate(self, request: LlmRequest) -> LlmReply:
         loop, abandoned = asyncio.get_running_loop(), threading.Event()
         chunks: list[Chunk] = []
+        pieces: list[str] = []
 
         def receive(chunk: Chunk) -> bool:
             """Runs on the generating thread, which stops when this returns True."""
             chunks.append(chunk)
-            if (text := _text(chunk)) and not abandoned.is_set():
+            # llama.cpp takes the line break after a template's empty reasoning for the start of the reply.
+            if (text := _text(chunk) if pieces else _text(chunk).lstrip("\n")) and not abandoned.is_set():
+                pieces.append(text)
                 loop.call_soon_threadsafe(request.on_text, Delta(text))
             return abandoned.is_set()
 
@@ -47,11 +64,13 @@ class EmbeddedClient:
             await loop.run_in_executor(self._threads, generate, self._body(request), receive)
         finally:
             abandoned.set()
-        return self._reply(chunks)
+        return self._reply(chunks, "".join(pieces))
 
     def _body(self, request: LlmRequest) -> dict[str, Any]:
         return {
-            "messages": [{"role": message.role, "content": message.text} for message in request.messages],
+            "messages": [{"role": message.role, "content": message.text} for message in _one_system(request.messages)],
+            # Thinking would use up the whole of a local model's short reply.
+            "chat_template_kwargs": {"enable_thinking": False, **native_tools.template_arguments(request.tools)},
             "temperature": request.temperature,
             "max_tokens": request.max_output_tokens or self._endpoint.max_output_tokens,
             **request.controls.model_dump(mode="json", include={"top_p", "stop"}, exclude_defaults=True),
@@ -60,7 +79,7 @@ class EmbeddedClient:
             **({"grammar": f"%llguidance {{}}\nstart: {rule}"} if (rule := _grammar(request)) else {}),
         }
 
-    def _reply(self, chunks: list[Chunk]) -> LlmReply:
+    def _reply(self, chunks: list[Chunk], text: str) -> LlmReply:
         last = chunks[-1] if chunks else {}
         if "usage" not in last:
             error = last.get("error", {})
@@ -73,10 +92,17 @@ class EmbeddedClient:
         cut_short = any(choice["finish_reason"] == "length" for chunk in chunks for choice in chunk["choices"])
         usage = last["usage"]
         return LlmReply(
-            message=Message(role="assistant", text="".join(map(_text, chunks))),
+            message=Message(role="assistant", text=text),
             finish="length" if cut_short else "stop",
             usage=Usage(calls=1, input_tokens=usage["prompt_tokens"], output_tokens=usage["completion_tokens"]),
         )
+
+
+def _one_system(messages: Sequence[Message]) -> list[Message]:
+    """A template may read only the first system message."""
+    system = [message.text for message in messages if message.role == "system"]
+    merged = [Message(role="system", text="\n\n".join(system))] if system else []
+    return [*merged, *(message for message in messages if message.role != "system")]
 
 
 def _text(chunk: Chunk) -> str:
@@ -92,8 +118,7 @@ def _grammar(request: LlmRequest) -> str:
 
 
 @cache
-def _load(name: str, context_tokens: int | None, slots: int) -> Any:
-    path = find_gguf(name)
+def _load(path: Path, context_tokens: int | None, slots: int) -> Any:
     params = xllamacpp.CommonParams()
     params.model.path = str(path)
     params.n_ctx = (context_tokens or 0) * slots  # It is shared out evenly.

@@ -1,4 +1,4 @@
-"""Finds a local model's GGUF file: on disk, on the Hugging Face hub, or by converting SmolLM2 once."""
+"""Finds a local model's GGUF file: on disk, on the Hugging Face hub, or by converting SmolLM once."""
 
 import os
 import re
@@ -13,7 +13,8 @@ from filelock import FileLock
 from agent_self_improvement.contracts.errors import AsiError, SetupError
 from agent_self_improvement.contracts.text import shorten
 
-SMOLLM2 = re.compile(r"HuggingFaceTB/SmolLM2-[\w.]+-Instruct")
+SMOLLM = re.compile(r"HuggingFaceTB/(SmolLM2-[\w.]+-Instruct|SmolLM3-3B)")
+SOURCE_FILES = ["config.json", "tokenizer*.json", "chat_template.jinja", "model*.safetensors"]
 HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(/(?P<file>.+\.gguf))?")
 PREFERRED_QUANTISATIONS = ("q4_k_m", "q8_0", "q4_0")
 
@@ -50,10 +51,10 @@ def _cached(repo: str, file: str | None) -> Path:
 
 
 def _fetch(repo: str, file: str | None, target: Path) -> None:
-    if file is None and SMOLLM2.fullmatch(repo):
+    if file is None and SMOLLM.fullmatch(repo):
         from agent_self_improvement.models.local.smollm_gguf import convert
 
-        source = hub.snapshot_download(repo, allow_patterns=["config.json", "tokenizer*.json", "model.safetensors"])
+        source = hub.snapshot_download(repo, allow_patterns=SOURCE_FILES)
         print(f"Converting {repo} for llama.cpp. This happens once.", file=sys.stderr)
         convert(Path(source), target)
     else:
@@ -64,5 +65,5 @@ def _fetch(repo: str, file: str | None, target: Path) -> None:
 def _choose(files: list[str], where: str) -> str:
     models = sorted(file for file in files if file.endswith(".gguf") and "mmproj" not in file and "-of-" not in file)
     if not models:
-        raise SetupError(f"{where} holds no single-file GGUF model. Name one that does; only SmolLM2 is converted.")
+        raise SetupError(f"{where} holds no single-file GGUF model. Name one that does; only SmolLM is converted.")
     return next((file for kind in PREFERRED_QUANTISATIONS for file in models if kind in file.lower()), models[0])

@@ -1,0 +1,139 @@
+"""SmolLM3's own tool calling: JSON between `<tool_call>` tags.
+
+Its chat template lists the tools, but renders only the text of a turn. So earlier calls are written into the text here.
+"""
+
+import json
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic_core import from_json
+
+from agent_self_improvement.contracts.llm import (
+    Delta,
+    JsonSchema,
+    LlmReply,
+    LlmRequest,
+    Message,
+    ToolCall,
+    ToolSpec,
+    object_schema,
+)
+
+TEMPLATE_VARIABLE = "xml_tools"
+OPEN, CLOSE = "<tool_call>", "</tool_call>"
+HIDES_THE_TOOLS = "/system_override"
+"""In a system prompt, this makes the template leave out all that it would add."""
+HEADER_BYTES = 16 * 2**20
+
+_CALL = re.compile(rf"{OPEN}(.*?)(?:{CLOSE}|(?={OPEN})|\Z)", re.DOTALL)
+_NAME = re.compile(r"""["']name["']\s*:\s*["']([^"']+)""")
+
+
+def is_supported(model: Path) -> bool:
+    """Looks for the variable in the file's header, where the template is. Parsing the header would take seconds."""
+    with model.open("rb") as file:
+        return TEMPLATE_VARIABLE.encode() in file.read(HEADER_BYTES)
+
+
+def template_arguments(tools: Sequence[ToolSpec]) -> dict[str, list[str]]:
+    """Each tool as Python prints it, which is what the template gives under Transformers."""
+    listed = [{"name": it.name, "description": it.description, "parameters": _brief(it.parameters)} for it in tools]
+    return {TEMPLATE_VARIABLE: [*map(str, listed)]} if tools else {}
+
+
+async def complete(request: LlmRequest, generate: Callable[[LlmRequest], Awaitable[LlmReply]]) -> LlmReply:
+    messages, choice = tuple(map(_as_text, request.messages)), request.controls.tool_choice
+    if choice == "none":
+        return await generate(replace(request, messages=messages, tools=()))
+    schema, stream = _reply_schema(request), _TextBeforeCalls(request.on_text)
+    stream.is_held = schema is not None
+    reply = await generate(replace(request, messages=messages, output_schema=schema, choices=(), on_text=stream))
+    text = reply.message.text
+    if schema and (choice == "required" or _is_a_call(text, request.tools)):
+        text = OPEN + text
+    calls = [_call(body, f"call_{len(messages)}_{n}") for n, body in enumerate(_CALL.findall(text))]
+    if not calls:
+        stream.show(text)
+        return reply
+    kept = calls[:1] if request.controls.one_call else calls
+    message = Message(role="assistant", text=text.partition(OPEN)[0].strip(), calls=tuple(kept))
+    return reply.model_copy(update={"message": message})
+
+
+def _brief(parameters: JsonSchema) -> JsonSchema:
+    """An optional argument is shown without its null, which would be over half of its tokens."""
+    fields = {}
+    for name, field in parameters.get("properties", {}).items():
+        match field:
+            case {"anyOf": [kind, {"type": "null"}], "default": None, **rest}:
+                fields[name] = kind | rest
+            case _:
+                fields[name] = field
+    return {key: it for key, it in parameters.items() if (key, it) != ("additionalProperties", False)} | {
+        "properties": fields
+    }
+
+
+def _as_text(message: Message) -> Message:
+    if message.role == "system":
+        return Message(role="system", text=message.text.replace(HIDES_THE_TOOLS, ""))
+    if message.role == "tool":  # The template would show a bare result as something that the user said.
+        return Message(role="user", text=f"<tool_response>\n{message.text}\n</tool_response>")
+    calls = (json.dumps({"name": it.name, "arguments": it.arguments}, ensure_ascii=False) for it in message.calls)
+    parts = message.text, *(f"{OPEN}\n{call}\n{CLOSE}" for call in calls)
+    return Message(role=message.role, text="\n".join(filter(None, parts)))
+
+
+def _reply_schema(request: LlmRequest) -> JsonSchema | None:
+    """Only a grammar can force a call or shape an answer. Under one, a call comes as JSON with no tags."""
+    is_required = request.controls.tool_choice == "required"
+    if not (is_required or request.output_schema):
+        return None
+    definitions: JsonSchema = {}
+
+    def hoisted(schema: JsonSchema) -> JsonSchema:
+        definitions.update(schema.get("$defs", {}))
+        return {key: value for key, value in schema.items() if key != "$defs"}
+
+    forms = [object_schema(name={"const": tool.name}, arguments=hoisted(tool.parameters)) for tool in request.tools]
+    if request.output_schema and not is_required:
+        forms.append(hoisted(request.output_schema))
+    return {"anyOf": forms, "$defs": definitions}
+
+
+def _is_a_call(text: str, tools: Sequence[ToolSpec]) -> bool:
+    return any(text.startswith(f'{{"name": "{tool.name}", "arguments":') for tool in tools)
+
+
+def _call(body: str, call_id: str) -> ToolCall:
+    try:
+        parsed = from_json(body, allow_inf_nan=False)
+        return ToolCall(id=call_id, name=parsed["name"], arguments=parsed.get("arguments") or {})
+    except (ValueError, TypeError, KeyError):
+        name = _NAME.search(body)
+        return ToolCall(id=call_id, name=name[1] if name else "unknown", unreadable=body.strip() or "nothing")
+
+
+@dataclass
+class _TextBeforeCalls:
+    """Streams a reply up to its first call."""
+
+    on_text: Callable[[Delta], None]
+    is_held: bool = False
+    received: str = ""
+    shown: int = 0
+
+    def __call__(self, delta: Delta) -> None:
+        self.received += delta.text
+        text = self.received.partition(OPEN)[0]
+        start = text.rfind("<")
+        if not self.is_held:
+            self.show(text[:start] if start >= 0 and OPEN.startswith(text[start:]) else text)
+
+    def show(self, text: str) -> None:
+        if len(text) > self.shown:
+            self.on_text(Delta(text[self.shown :]))
+            self.shown = len(text)
