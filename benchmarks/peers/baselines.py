@@ -11,19 +11,22 @@ def starting_prompt(setup):
 
 
 def no_model(setup):
-    from sklearn.linear_model import LogisticRegression
-
+    if not setup.task.expects_replies:
+        return
     cases = setup.task.cases
     vectors = embed([row["input"] for row in cases])
     yield "No model: the nearest case", lambda text: cases[(vectors @ embed([text])[0]).argmax()]["expected"]
     if setup.task.scorer == "exact":
+        from sklearn.linear_model import LogisticRegression
+
         fit = LogisticRegression(C=100, max_iter=1000).fit(vectors, [row["expected"] for row in cases])
         yield "No model: logistic regression", lambda text: fit.predict(embed([text]))[0]
 
 
 def answer_with(setup, prompt, text, choices=()):
     task, messages = setup.task, [{"role": "system", "content": prompt}, {"role": "user", "content": text}]
-    reply = setup.meter.ask(messages, task.longest_reply, tools=task.specs, choices=choices).message
+    longest = task.longest_reply(setup.meter.endpoint)
+    reply = setup.meter.ask(messages, longest, tools=task.specs, choices=choices).message
     return as_calls(reply.calls) if task.tools else reply.text
 
 

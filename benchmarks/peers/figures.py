@@ -1,7 +1,9 @@
-"""One task's results as a Markdown table, and as a plot of quality against cost."""
+"""One task's results as Markdown tables, and as a plot of quality against cost."""
 
 import math
 from html import escape
+from itertools import combinations
+from statistics import fmean, stdev
 
 LEFT, RIGHT, TOP, BOTTOM = 50, 690, 20, 320
 OURS, THEIRS = "#c2571a", "#1f5fa8"
@@ -15,15 +17,33 @@ def wilson(right, cases, z=1.96):
 
 
 def table(results):
-    yield "| System | Right | 95% interval | Learning calls | Tokens an answer | CPU: learning | CPU: an answer |"
-    yield "|---" * 7 + "|"
+    yield (
+        "| System | Wholly right | 95% interval | Mean score | Learning calls | Writer's calls | Writer's tokens "
+        "| Tokens an answer | CPU: learning | CPU: an answer |"
+    )
+    yield "|---" * 10 + "|"
     for name, row in results.items():
-        learning, answering, cases = row["learning"], row["answering"], row["cases"]
+        learning, writing, answering, cases = row["learning"], row["writing"], row["answering"], row["cases"]
         low, high = wilson(row["right"], cases)
         yield (
-            f"| {name} | {row['right'] / cases:.1%} | {low:.0%} to {high:.0%} | {learning['calls']:,} "
+            f"| {name} | {row['right'] / cases:.1%} | {low:.0%} to {high:.0%} | {row['mean']:.1%} "
+            f"| {learning['calls']:,} | {writing['calls']:,} | {writing['tokens']:,} "
             f"| {answering['tokens'] / cases:,.0f} "
             f"| {_seconds(learning):,.0f} s | {_seconds(answering) / cases:.2f} s |"
+        )
+
+
+def differences(results, z=1.96):
+    """Between the mean scores of each two systems, paired by test row, with the normal approximation's interval."""
+    if len(results) > 1:
+        yield "| System | Against | Points | 95% interval | Rows better | Rows worse |"
+        yield "|---" * 6 + "|"
+    for (other, theirs), (name, row) in combinations(results.items(), 2):
+        gains = [100 * (a["score"] - b["score"]) for a, b in zip(row["results"], theirs["results"], strict=True)]
+        mean, spread = fmean(gains), z * stdev(gains) / math.sqrt(len(gains)) if len(gains) > 1 else math.inf
+        yield (
+            f"| {name} | {other} | {mean:+.1f} | {mean - spread:+.1f} to {mean + spread:+.1f} "
+            f"| {sum(gain > 0 for gain in gains)} | {sum(gain < 0 for gain in gains)} |"
         )
 
 

@@ -1,4 +1,4 @@
-"""DSPy, with typed outputs that the server enforces: a label, a call of one of the tools, or reasoning and a number."""
+"""DSPy, with typed outputs that the server enforces: a label, a tool call, reasoning and a number, or text."""
 
 import inspect
 import operator
@@ -9,12 +9,13 @@ from typing import Literal
 from pydantic import TypeAdapter, create_model
 
 from benchmarks.peers.baselines import embed
-from benchmarks.peers.meter import LONGEST_REFLECTION
 
 STRICT = {"extra": "forbid"}
 
 
 def knn_few_shot(setup):
+    if not setup.task.expects_replies:
+        return
     import dspy
 
     program, examples = _prepare(setup)
@@ -28,11 +29,13 @@ def mipro(setup):
     import dspy
 
     task, (program, examples) = setup.task, _prepare(setup)
+    writer = setup.writer or setup.meter
     optimiser = dspy.MIPROv2(
-        lambda example, prediction, trace=None: task.is_right(example.row, _plain(task, prediction.answer)),
-        prompt_model=_lm(setup.meter, LONGEST_REFLECTION),
+        lambda example, prediction, trace=None: task.mark(example.row, _plain(task, prediction.answer))[0],
+        prompt_model=_lm(writer, writer.longest_reflection),
         auto="light",
         num_threads=1,
+        **({} if task.expects_replies else {"max_labeled_demos": 0}),
         max_errors=len(examples),
     )
     yield "DSPy MIPROv2", _answerer(task, optimiser.compile(program, trainset=examples))
@@ -42,7 +45,7 @@ def _prepare(setup):
     import dspy
 
     task, kind = setup.task, _answer_type(setup.task)
-    dspy.configure(lm=_lm(setup.meter, task.longest_reply), adapter=dspy.JSONAdapter())
+    dspy.configure(lm=_lm(setup.meter, task.longest_reply(setup.meter.endpoint)), adapter=dspy.JSONAdapter())
     # DSPy lists the labels itself, from the type.
     instructions = task.prompt.partition("\n")[0] if task.scorer == "exact" else task.prompt
     signature = dspy.Signature({"text": (str, dspy.InputField()), "answer": (kind, dspy.OutputField())}, instructions)
@@ -60,6 +63,8 @@ def _answer_type(task):
         return reduce(operator.or_, (_call_type(name, function) for name, function in task.tools.items()))
     if task.scorer == "number":
         return float
+    if not task.labels:
+        return str
     # DSPy writes an Enum's values into the prompt once, and a Literal's three times.
     return StrEnum("Label", {label: label for label in task.labels})
 
