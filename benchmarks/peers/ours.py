@@ -5,7 +5,7 @@ import shutil
 
 from agent_self_improvement import Agent
 from agent_self_improvement._util.loop import wait_for
-from agent_self_improvement.cli.terminal import watching
+from agent_self_improvement.cli.output.terminal import watching
 from benchmarks.peers.task import as_calls
 
 MODEL, WRITER = "bench:model", "bench:writer"
