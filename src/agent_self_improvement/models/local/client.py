@@ -11,6 +11,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+# OpenMP reads this as it loads. By default a thread spins for so long that, on a busy machine, it starves the others.
+os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+
 import xllamacpp
 
 from agent_self_improvement.contracts.budget import Usage
