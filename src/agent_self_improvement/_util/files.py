@@ -102,6 +102,14 @@ def restrict(path: Path) -> None:
             path.chmod(mode & 0o700)
 
 
+def keep_database_private(file: str) -> None:
+    """Creates a SQLite file for its owner alone, which its logs inherit. A bad path is left for SQLite to report."""
+    with suppress(OSError):  # Only a new file is opened: closing one would drop this process's locks on it.
+        os.close(os.open(file, os.O_CREAT | os.O_EXCL, PRIVATE_FILE))
+    for ending in ("", "-wal", "-shm"):
+        restrict(Path(file + ending))
+
+
 def _sync(path: Path, flags: int) -> None:
     descriptor = os.open(path, flags)
     try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Protocol, TypeVar
 
@@ -32,7 +33,7 @@ from agent_self_improvement.contracts.stored.consolidation import Bookmark
 from agent_self_improvement.contracts.stored.cycles import Cycle
 from agent_self_improvement.contracts.stored.delegation import Epic, PlannedTask, WorkflowDraft
 from agent_self_improvement.contracts.stored.eval_tasks import EvalTaskRepository
-from agent_self_improvement.contracts.stored.jobs import JobRepository
+from agent_self_improvement.contracts.stored.jobs import JobRecord
 from agent_self_improvement.contracts.stored.queries import QueryRepository
 from agent_self_improvement.contracts.stored.questions import Question
 from agent_self_improvement.contracts.stored.search import RejectedCandidate
@@ -317,76 +318,45 @@ class AuditRepository(Protocol):
         """Later entries with these actions, the oldest first."""
 
 
-class UnitOfWork(Protocol):
-    @property
-    def state(self) -> StateRepository: ...
-    @property
-    def versions(self) -> VersionRepository: ...
-    @property
-    def runs(self) -> RunRepository: ...
-    @property
-    def draws(self) -> DrawRepository: ...
-    @property
-    def questions(self) -> RecordCollection[Question]:
-        """By `id`. Filters: `run_id`, `root`, `status`. Each save is published to the change feed."""
+@dataclass(eq=False, kw_only=True)
+class UnitOfWork:
+    """Every repository, on one transaction."""
 
-    @property
-    def forecasts(self) -> ForecastRepository: ...
-    @property
-    def gauges(self) -> RecordCollection[Gauge]:
-        """By `name`."""
-
-    @property
-    def cycles(self) -> RecordCollection[Cycle]:
-        """By `id`."""
-
-    @property
-    def memory(self) -> MemoryRepository: ...
-    @property
-    def bookmarks(self) -> RecordCollection[Bookmark]:
-        """By `run_id`. A bookmark is deleted with its run."""
-
-    @property
-    def epics(self) -> RecordCollection[Epic]:
-        """By `id`. Filter: `user`."""
-
-    @property
-    def tasks(self) -> RecordCollection[PlannedTask]:
-        """By `id`. Filter: `user`."""
-
-    @property
-    def drafts(self) -> RecordCollection[WorkflowDraft]:
-        """By `digest(user, name)`. Filter: `user`."""
-
-    @property
-    def cases(self) -> CaseRepository: ...
-    @property
-    def results(self) -> ResultRepository: ...
-    @property
-    def proposals(self) -> ProposalRepository: ...
-    @property
-    def looks(self) -> RecordCollection[Look]:
-        """By `experiment_id`. Filter: `generation`."""
-
-    @property
-    def live_tests(self) -> RecordCollection[LiveTest]:
-        """By `id`. Filters: `kind`, `candidate`."""
-
-    @property
-    def ratings(self) -> RatingRepository: ...
-    @property
-    def audit(self) -> AuditRepository: ...
-    @property
-    def tokens(self) -> TokenRepository: ...
-    @property
-    def heartbeats(self) -> HeartbeatRepository: ...
-    @property
-    def jobs(self) -> JobRepository: ...
-    @property
-    def eval_tasks(self) -> EvalTaskRepository: ...
-
-    @property
-    def queries(self) -> QueryRepository: ...
+    state: StateRepository
+    versions: VersionRepository
+    runs: RunRepository
+    draws: DrawRepository
+    questions: RecordCollection[Question]
+    """By `id`. Filters: `run_id`, `root`, `status`. Each save is published to the change feed."""
+    forecasts: ForecastRepository
+    gauges: RecordCollection[Gauge]
+    """By `name`."""
+    cycles: RecordCollection[Cycle]
+    """By `id`."""
+    memory: MemoryRepository
+    bookmarks: RecordCollection[Bookmark]
+    """By `run_id`. A bookmark is deleted with its run."""
+    epics: RecordCollection[Epic]
+    """By `id`. Filter: `user`."""
+    tasks: RecordCollection[PlannedTask]
+    """By `id`. Filter: `user`."""
+    drafts: RecordCollection[WorkflowDraft]
+    """By `digest(user, name)`. Filter: `user`."""
+    cases: CaseRepository
+    results: ResultRepository
+    proposals: ProposalRepository
+    looks: RecordCollection[Look]
+    """By `experiment_id`. Filter: `generation`."""
+    live_tests: RecordCollection[LiveTest]
+    """By `id`. Filters: `kind`, `candidate`."""
+    ratings: RatingRepository
+    audit: AuditRepository
+    tokens: TokenRepository
+    heartbeats: HeartbeatRepository
+    jobs: RecordCollection[JobRecord]
+    """By `id`. Filter: `status`."""
+    eval_tasks: EvalTaskRepository
+    queries: QueryRepository
 
 
 class Store(Protocol):

@@ -183,7 +183,8 @@ class Worker:
         while True:
             try:
                 with self._runner.store.read() as uow:
-                    jobs = uow.jobs.running()  # A cycle would take up the proposal of one that is about to resume.
+                    # A cycle would take up the proposal of one that is about to resume.
+                    jobs = uow.jobs.all(status="running")
                 if not jobs and (cycle := await self._cycles.run_if_due(self._progress)):
                     self._progress.note(f"The cycle's verdict: {cycle.verdict}. It spent {cycle.usage}.")
             except Exception as error:

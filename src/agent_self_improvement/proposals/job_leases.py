@@ -68,7 +68,7 @@ class Leases:
 
     def take(self, uow: UnitOfWork, kind: JobKind, job: Job) -> Job:
         """The job must go on to `keeping`."""
-        if job.record_id and not any(record.attempt_id == job.id for record in uow.jobs.running()):
+        if job.record_id and not any(record.attempt_id == job.id for record in uow.jobs.all(status="running")):
             raise JobStopped(_CANCELLED)
         kept = []
         for lease in uow.state.get().leases:

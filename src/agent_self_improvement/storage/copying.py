@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 from typing import Any
 
-from sqlalchemy import Connection, LargeBinary, Table, func, literal, select, tuple_
+from sqlalchemy import Connection, LargeBinary, Table, func, select
 from sqlalchemy.exc import IntegrityError
 
 from agent_self_improvement.contracts.errors import Conflict, InputError, StoreError
 from agent_self_improvement.contracts.persistence import FORMAT_ROW, StoredRow
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.storage import tables
+from agent_self_improvement.storage.repositories.base import rows_of
 from agent_self_improvement.storage.schema import REVISIONS
 
 ROWS_AT_ONCE = 1000
@@ -23,7 +24,7 @@ def dump(connection: Connection) -> Iterator[StoredRow]:
     """Yields the rows of each table, after those of the tables that it refers to."""
     yield FORMAT_ROW, {"revision": REVISIONS[-1]}
     for table in COPIED_TABLES:
-        yield from ((table.name, _plain(row)) for row in rows_of(connection, table))
+        yield from ((table.name, _plain(row)) for row in rows_of(connection, table, page_size=ROWS_AT_ONCE))
 
 
 def restore(connection: Connection, rows: Iterable[StoredRow]) -> dict[str, int]:
@@ -57,15 +58,6 @@ class _Checksum:
         self.counts[row[0]] += 1
         self.sums[row[0]] += int(digest(row[1]), 16)
         return row[1]
-
-
-def rows_of(connection: Connection, table: Table) -> Iterator[dict[str, Any]]:
-    """Yields a table's rows a page at a time, as the PostgreSQL driver would read a whole result into memory."""
-    key = tuple(table.primary_key)
-    query = page = select(table).order_by(*key).limit(ROWS_AT_ONCE)
-    while rows := connection.execute(page).mappings().all():
-        yield from map(dict, rows)
-        page = query.where(tuple_(*key) > tuple_(*(literal(rows[-1][column.name], column.type) for column in key)))
 
 
 def _plain(row: dict[str, Any]) -> dict[str, Any]:

@@ -1,17 +1,17 @@
 """Connections and transactions on SQLite."""
 
 import glob
-import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import stamina
 from sqlalchemy import Connection, StaticPool, create_engine, event
 
+from agent_self_improvement._util.files import keep_database_private, restrict
 from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.persistence import IN_MEMORY
 from agent_self_improvement.storage.database import LOCK_WAIT_SECONDS, Database
@@ -42,7 +42,9 @@ class SqliteDatabase(Database):
         event.listen(self._engine, "connect", _configure)
         self.name = self._engine.url.database or "memory"
         if self._engine.url.database:
-            self._keep_private()
+            keep_database_private(self.name)
+            for backup in self._beside(".*.bak"):
+                restrict(backup)
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[Connection]:
@@ -78,14 +80,6 @@ class SqliteDatabase(Database):
 
     def note_restored(self, connection: Connection) -> None:
         """Does nothing, as SQLite continues from the highest row number by itself."""
-
-    def _keep_private(self) -> None:
-        """Makes the file private, which its write-ahead log inherits. A bad path is left for SQLite to report."""
-        with suppress(OSError):  # Only a new file is opened: closing one would drop this process's locks on it.
-            os.close(os.open(self.name, os.O_CREAT | os.O_EXCL, 0o600))
-        for path in self._beside("", "-wal", "-shm", ".*.bak"):
-            with suppress(OSError):
-                path.chmod(path.stat().st_mode & 0o700)
 
     def _beside(self, *endings: str) -> list[Path]:
         file = Path(self.name)

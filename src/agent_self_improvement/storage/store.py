@@ -5,19 +5,19 @@ from contextlib import AbstractContextManager, contextmanager
 
 from sqlalchemy import Connection
 
-from agent_self_improvement.contracts.persistence import StoredRow
+from agent_self_improvement.contracts.persistence import StoredRow, UnitOfWork
 from agent_self_improvement.storage import copying
 from agent_self_improvement.storage.database import Database
 from agent_self_improvement.storage.repositories import records
 from agent_self_improvement.storage.repositories.ab_tests import SqlRatings
 from agent_self_improvement.storage.repositories.audit import SqlAudit
+from agent_self_improvement.storage.repositories.base import Changes
 from agent_self_improvement.storage.repositories.cases import SqlCases
 from agent_self_improvement.storage.repositories.draws import SqlDraws
 from agent_self_improvement.storage.repositories.eval_tasks import SqlEvalTasks
 from agent_self_improvement.storage.repositories.forecasts import SqlForecasts
-from agent_self_improvement.storage.repositories.jobs import SqlJobs
 from agent_self_improvement.storage.repositories.memory import SqlMemory
-from agent_self_improvement.storage.repositories.queries import SqlQueries
+from agent_self_improvement.storage.repositories.queries import SqlQueries, publish
 from agent_self_improvement.storage.repositories.records import SqlCollection
 from agent_self_improvement.storage.repositories.results import SqlResults
 from agent_self_improvement.storage.repositories.runs import SqlRuns
@@ -26,34 +26,35 @@ from agent_self_improvement.storage.repositories.versions import SqlState, SqlVe
 from agent_self_improvement.storage.repositories.workers import SqlHeartbeats
 
 
-class SqlUnitOfWork:
-    def __init__(self, connection: Connection, secrets: Collection[str]) -> None:
-        changed: dict[tuple[str, str], None] = {}
-        self.state = SqlState(connection, secrets, changed)
-        self.versions = SqlVersions(connection, secrets, changed)
-        self.runs = SqlRuns(connection, secrets, changed)
-        self.draws = SqlDraws(connection, secrets, changed)
-        self.questions = SqlCollection(connection, secrets, changed, records.QUESTIONS)
-        self.forecasts = SqlForecasts(connection, secrets, changed)
-        self.gauges = SqlCollection(connection, secrets, changed, records.GAUGES)
-        self.cycles = SqlCollection(connection, secrets, changed, records.CYCLES)
-        self.memory = SqlMemory(connection, secrets, changed)
-        self.bookmarks = SqlCollection(connection, secrets, changed, records.BOOKMARKS)
-        self.epics = SqlCollection(connection, secrets, changed, records.EPICS)
-        self.tasks = SqlCollection(connection, secrets, changed, records.TASKS)
-        self.drafts = SqlCollection(connection, secrets, changed, records.DRAFTS)
-        self.cases = SqlCases(connection, secrets, changed)
-        self.results = SqlResults(connection, secrets, changed)
-        self.proposals = SqlCollection(connection, secrets, changed, records.PROPOSALS)
-        self.looks = SqlCollection(connection, secrets, changed, records.LOOKS)
-        self.live_tests = SqlCollection(connection, secrets, changed, records.LIVE_TESTS)
-        self.ratings = SqlRatings(connection, secrets, changed)
-        self.audit = SqlAudit(connection, secrets, changed)
-        self.tokens = SqlTokens(connection, secrets, changed)
-        self.heartbeats = SqlHeartbeats(connection, secrets, changed)
-        self.jobs = SqlJobs(connection, secrets, changed)
-        self.eval_tasks = SqlEvalTasks(connection, secrets, changed)
-        self.queries = SqlQueries(connection, secrets, changed)
+def _unit_of_work(connection: Connection, secrets: Collection[str], changed: Changes) -> UnitOfWork:
+    shared = connection, secrets, changed
+    return UnitOfWork(
+        state=SqlState(*shared),
+        versions=SqlVersions(*shared),
+        runs=SqlRuns(*shared),
+        draws=SqlDraws(*shared),
+        questions=SqlCollection(*shared, records.QUESTIONS),
+        forecasts=SqlForecasts(*shared),
+        gauges=SqlCollection(*shared, records.GAUGES),
+        cycles=SqlCollection(*shared, records.CYCLES),
+        memory=SqlMemory(*shared),
+        bookmarks=SqlCollection(*shared, records.BOOKMARKS),
+        epics=SqlCollection(*shared, records.EPICS),
+        tasks=SqlCollection(*shared, records.TASKS),
+        drafts=SqlCollection(*shared, records.DRAFTS),
+        cases=SqlCases(*shared),
+        results=SqlResults(*shared),
+        proposals=SqlCollection(*shared, records.PROPOSALS),
+        looks=SqlCollection(*shared, records.LOOKS),
+        live_tests=SqlCollection(*shared, records.LIVE_TESTS),
+        ratings=SqlRatings(*shared),
+        audit=SqlAudit(*shared),
+        tokens=SqlTokens(*shared),
+        heartbeats=SqlHeartbeats(*shared),
+        jobs=SqlCollection(*shared, records.JOBS),
+        eval_tasks=SqlEvalTasks(*shared),
+        queries=SqlQueries(*shared),
+    )
 
 
 class SqlStore:
@@ -61,10 +62,10 @@ class SqlStore:
         self._database = database
         self._secrets = secrets
 
-    def read(self) -> AbstractContextManager[SqlUnitOfWork]:
+    def read(self) -> AbstractContextManager[UnitOfWork]:
         return self._unit(write=False)
 
-    def write(self) -> AbstractContextManager[SqlUnitOfWork]:
+    def write(self) -> AbstractContextManager[UnitOfWork]:
         return self._unit(write=True)
 
     def compact(self) -> None:
@@ -87,7 +88,8 @@ class SqlStore:
         self._database.close()
 
     @contextmanager
-    def _unit(self, *, write: bool) -> Iterator[SqlUnitOfWork]:
+    def _unit(self, *, write: bool) -> Iterator[UnitOfWork]:
         with self._database.transaction(write=write) as connection:
-            yield (uow := SqlUnitOfWork(connection, self._secrets))
-            uow.queries.publish()
+            changed: Changes = {}
+            yield _unit_of_work(connection, self._secrets, changed)
+            publish(connection, changed)

@@ -18,6 +18,7 @@ from sqlalchemy import (
     Text,
     text,
 )
+from sqlalchemy.schema import SchemaItem
 
 metadata = MetaData()
 
@@ -30,11 +31,19 @@ def _body() -> Column[str]:
     return Column("body", Text, nullable=False)
 
 
-agent_state = Table("agent_state", metadata, Column("id", Text, primary_key=True), _body())
+def _keyed(name: str, *parts: SchemaItem) -> Table:
+    """A table of records by id."""
+    return Table(name, metadata, Column("id", Text, primary_key=True), *parts, _body())
 
-artifacts = Table(
-    "artifacts", metadata, Column("id", Text, primary_key=True), Column("kind", Text, nullable=False), _body()
-)
+
+def _ordered(name: str, *parts: SchemaItem) -> Table:
+    """A table of records by id, which keeps the order in which they were added."""
+    return Table(name, metadata, _sequence(), Column("id", Text, nullable=False, unique=True), *parts, _body())
+
+
+agent_state = _keyed("agent_state")
+
+artifacts = _keyed("artifacts", Column("kind", Text, nullable=False))
 artifact_sources = Table(
     "artifact_sources",
     metadata,
@@ -42,13 +51,7 @@ artifact_sources = Table(
     Column("case_id", Text, primary_key=True),
     Column("stamp", Text, nullable=False),
 )
-versions = Table(
-    "versions",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("number", Integer, nullable=False, unique=True),
-    _body(),
-)
+versions = _keyed("versions", Column("number", Integer, nullable=False, unique=True))
 version_artifacts = Table(
     "version_artifacts",
     metadata,
@@ -107,60 +110,36 @@ run_events = Table(
     Column("position", Integer, primary_key=True),
     _body(),
 )
-feedback = Table(
+feedback = _ordered(
     "feedback",
-    metadata,
-    _sequence(),
-    Column("id", Text, nullable=False, unique=True),
     Column("run_id", Text, ForeignKey("agent_runs.id"), nullable=False, index=True),
     Column("user_id", Text, index=True),
     Column("mark", Float),
-    _body(),
 )
-forecasts = Table(
+forecasts = _ordered(
     "forecasts",
-    metadata,
-    _sequence(),
-    Column("id", Text, nullable=False, unique=True),
     Column("user_id", Text),
     *(Column(name, Boolean, nullable=False) for name in ("is_flagged", "has_outcome")),
-    _body(),
     *(Index(f"ix_forecasts_{name}", name, "sequence") for name in ("user_id", "is_flagged", "has_outcome")),
 )
-cycles = Table("cycles", metadata, _sequence(), Column("id", Text, nullable=False, unique=True), _body())
-questions = Table(
+cycles = _ordered("cycles")
+questions = _ordered(
     "questions",
-    metadata,
-    _sequence(),
-    Column("id", Text, nullable=False, unique=True),
     Column("run_id", Text, nullable=False, index=True),
     Column("root_id", Text, nullable=False),
     Column("status", Text, nullable=False, index=True),
-    _body(),
 )
-gauges = Table("breakers", metadata, Column("id", Text, primary_key=True), _body())
-bookmarks = Table("reflection_bookmarks", metadata, Column("id", Text, primary_key=True), _body())
+gauges = _keyed("breakers")
+bookmarks = _keyed("reflection_bookmarks")
 epics, tasks, drafts = (
-    Table(
-        name,
-        metadata,
-        _sequence(),
-        Column("id", Text, nullable=False, unique=True),
-        Column("user_id", Text, index=True),
-        _body(),
-    )
-    for name in ("epics", "tasks", "workflow_drafts")
+    _ordered(name, Column("user_id", Text, index=True)) for name in ("epics", "tasks", "workflow_drafts")
 )
 
-facts = Table(
+facts = _ordered(
     "facts",
-    metadata,
-    _sequence(),
-    Column("id", Text, nullable=False, unique=True),
     Column("user_id", Text, index=True),
     *(Column(name, Text, nullable=False) for name in ("scope", "slot", "kind")),
     *(Column(name, BigInteger, nullable=False, index=True) for name in ("added", "retired")),
-    _body(),
     Index("ix_facts_slot", "scope", "slot", "retired", "added"),
 )
 fact_terms = Table(
@@ -180,16 +159,12 @@ fact_vectors = Table(
     Column("vector", LargeBinary, nullable=False),
 )
 
-cases = Table(
+cases = _ordered(
     "cases",
-    metadata,
-    _sequence(),
-    Column("id", Text, nullable=False, unique=True),
     Column("stamp", Text, nullable=False, index=True),
     Column("group_id", Text, nullable=False, index=True),
     Column("split", Text, nullable=False),
     Column("user_id", Text, index=True),
-    _body(),
 )
 placements = Table(
     "placements",
@@ -199,18 +174,12 @@ placements = Table(
     Column("split", Text, nullable=False),
 )
 
-evaluations = Table(
+evaluations = _ordered(
     "evaluations",
-    metadata,
-    _sequence(),
-    Column("id", Text, nullable=False, unique=True),
     Column("cache_key", Text, nullable=False, index=True),
     Column("case_id", Text, nullable=False, index=True),
-    _body(),
 )
-replies = Table(
-    "model_replies", metadata, Column("id", Text, primary_key=True), Column("case_id", Text, index=True), _body()
-)
+replies = _keyed("model_replies", Column("case_id", Text, index=True))
 rejected_candidates = Table(
     "setbacks", metadata, _sequence(), Column("context", Text, nullable=False, index=True), _body()
 )
@@ -218,23 +187,10 @@ vectors = Table(
     "vectors", metadata, Column("id", Text, primary_key=True), Column("vector", LargeBinary, nullable=False)
 )
 
-proposals = Table(
-    "improvement_proposals", metadata, _sequence(), Column("id", Text, nullable=False, unique=True), _body()
-)
-looks = Table(
-    "evidence_ledger",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("generation", Integer, nullable=False),
-    _body(),
-)
-live_tests = Table(
-    "live_tests",
-    metadata,
-    _sequence(),
-    Column("id", Text, nullable=False, unique=True),
-    *(Column(name, Text, nullable=False, index=True) for name in ("kind", "candidate_id")),
-    _body(),
+proposals = _ordered("improvement_proposals")
+looks = _keyed("evidence_ledger", Column("generation", Integer, nullable=False))
+live_tests = _ordered(
+    "live_tests", *(Column(name, Text, nullable=False, index=True) for name in ("kind", "candidate_id"))
 )
 ratings = Table(
     "live_ratings",
@@ -257,14 +213,11 @@ waiting_ratings = Table(
     Column("for_anyone", Boolean, nullable=False),
     *(Index(f"ix_live_waiting_{name}", name, "test_id", "version_id", "number") for name in ("user_id", "for_anyone")),
 )
-raters = Table(
+raters = _keyed(
     "live_raters",
-    metadata,
-    Column("id", Text, primary_key=True),
     Column("test_id", Text, nullable=False),
     Column("user_id", Text, index=True),
     Column("pull", Integer, nullable=False),
-    _body(),
     Index("ix_live_raters_pull", "test_id", "pull"),
 )
 audit_log = Table(
@@ -275,38 +228,19 @@ audit_log = Table(
     Column("previous_hash", Text, nullable=False),
     Column("hash", Text, nullable=False),
 )
-tokens = Table(
-    "access_tokens",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("hash", Text, nullable=False, unique=True),
-    _body(),
-)
+tokens = _keyed("access_tokens", Column("hash", Text, nullable=False, unique=True))
 changes = Table("changes", metadata, _sequence(), *(Column(name, Text, nullable=False) for name in ("kind", "subject")))
 
-workers = Table(
-    "workers", metadata, Column("id", Text, primary_key=True), Column("seen_at", Float, nullable=False), _body()
-)
-jobs = Table(
-    "jobs",
-    metadata,
-    _sequence(),
-    Column("id", Text, nullable=False, unique=True),
-    Column("status", Text, nullable=False),
-    _body(),
-)
-eval_tasks = Table(
+workers = _keyed("workers", Column("seen_at", Float, nullable=False))
+jobs = _ordered("jobs", Column("status", Text, nullable=False))
+eval_tasks = _ordered(
     "eval_tasks",
-    metadata,
-    _sequence(),
-    Column("id", Text, nullable=False, unique=True),
     *(Column(name, Text, nullable=False) for name in ("job", "setup", "version")),
     Column("worker", Text),
     Column("is_done", Boolean, nullable=False),
     Column("created_at", Float, nullable=False),
-    _body(),
 )
-eval_task_versions = Table("eval_task_versions", metadata, Column("id", Text, primary_key=True), _body())
+eval_task_versions = _keyed("eval_task_versions")
 
 TRANSIENT = (workers, jobs, eval_tasks, eval_task_versions)
 """Work in progress. A copy of the store leaves it out, so that it never goes on in two places."""

@@ -1,6 +1,6 @@
 """A job that was started through the server. It is stored, so that any worker can do it, and resume it."""
 
-from typing import Literal, Protocol
+from typing import Literal
 
 from pydantic import Field, JsonValue
 
@@ -88,13 +88,3 @@ class JobRecord(Record):
     def attempt_id(self) -> str:
         """The id of the latest attempt's `Job`, and so of its lease."""
         return f"{self.id}.{self.attempts}"
-
-
-class JobRepository(Protocol):
-    def save(self, job: JobRecord) -> None: ...
-    def get(self, job_id: str) -> JobRecord | None: ...
-    def remove(self, job_id: str) -> None: ...
-    def running(self) -> list[JobRecord]: ...
-
-    def all(self) -> list[JobRecord]:
-        """The newest first."""

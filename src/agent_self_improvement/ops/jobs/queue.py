@@ -37,10 +37,10 @@ class JobQueue:
             usd_left=finite_or_none(budget.max_usd),
         )
         with self._store.write() as uow:
-            if any(other.title == title for other in uow.jobs.running()):
+            if any(other.title == title for other in uow.jobs.all(status="running")):
                 raise Conflict(f"“{title}” is already under way. Wait for it, or cancel it.")
             uow.jobs.save(job)
-            for old in uow.jobs.all()[JOBS_KEPT:]:
+            for old in uow.jobs.all()[:-JOBS_KEPT]:
                 if old.status != "running":
                     uow.jobs.remove(old.id)
         return job
@@ -48,7 +48,7 @@ class JobQueue:
     def list(self) -> list[JobRecord]:
         """The newest first."""
         with self._store.read() as uow:
-            return uow.jobs.all()
+            return uow.jobs.all()[::-1]
 
     def get(self, job_id: str) -> JobRecord | None:
         with self._store.read() as uow:

@@ -37,7 +37,7 @@ class JobRunner:
 
     def waiting(self, uow: UnitOfWork) -> dict[str, int]:
         """The jobs that this worker could take, each with the number of its attempts so far."""
-        jobs = [job for job in uow.jobs.running() if job.id not in self.attempts]
+        jobs = [job for job in uow.jobs.all(status="running") if job.id not in self.attempts]
         workers = living_workers(uow, self.processes) if jobs else {}
         return {job.id: job.attempts for job in jobs if self._may_take(job, workers)}
 

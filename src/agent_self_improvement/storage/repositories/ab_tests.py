@@ -52,11 +52,11 @@ class SqlRatings(Repository):
 
     def clear_test(self, test_id: LiveTestId) -> None:
         for table in (raters, waiting_ratings):
-            self.connection.execute(table.delete().where(table.c.test_id == test_id))
+            self._delete_from(table, table.c.test_id == test_id)
 
     def erase_user(self, user: str) -> None:
         for table in (raters, waiting_ratings, ratings):
-            self.connection.execute(table.delete().where(table.c.user_id == user))
+            self._delete_from(table, table.c.user_id == user)
 
     def _latest(self, *conditions: ColumnElement[bool]) -> Rating | None:
         row = self.connection.execute(_RATINGS.where(*conditions).order_by(ratings.c.number.desc()).limit(1)).first()
@@ -68,5 +68,5 @@ class SqlRatings(Repository):
         number = self.connection.scalar(query.order_by(columns.number.desc()).limit(1))
         if number is None:
             return None
-        self.connection.execute(waiting_ratings.delete().where(columns.test_id == test_id, columns.number == number))
+        self._delete_from(waiting_ratings, columns.test_id == test_id, columns.number == number)
         return self._latest(ratings.c.number == number)

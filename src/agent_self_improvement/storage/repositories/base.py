@@ -5,7 +5,19 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Executable, Insert, Select, Table, bindparam, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    Insert,
+    Select,
+    Table,
+    and_,
+    bindparam,
+    literal,
+    select,
+    tuple_,
+)
 
 from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.records import Record
@@ -14,6 +26,8 @@ from agent_self_improvement.contracts.text import redact
 Value = TypeVar("Value")
 Stored = TypeVar("Stored", bound=Record)
 
+Changes = dict[tuple[str, str], None]
+"""The kinds and subjects of a transaction's changes, in order, for the feed."""
 VALUES_A_QUERY = 5000
 
 
@@ -21,6 +35,20 @@ def batches(values: Collection[str]) -> Iterator[list[str]]:
     """Databases limit how many values one statement may bind."""
     listed = list(values)
     return (listed[start : start + VALUES_A_QUERY] for start in range(0, len(listed), VALUES_A_QUERY))
+
+
+def rows_of(
+    connection: Connection, table: Table, *where: ColumnElement[bool], page_size: int = 200
+) -> Iterator[dict[str, Any]]:
+    """Yields rows a page at a time, as the PostgreSQL driver would read a whole result into memory.
+
+    The caller may write between them.
+    """
+    key = tuple(table.primary_key)
+    query = page = select(table).where(*where).order_by(*key).limit(page_size)
+    while rows := connection.execute(page).mappings().all():
+        yield from map(dict, rows)
+        page = query.where(tuple_(*key) > tuple_(*(literal(rows[-1][column.name], column.type) for column in key)))
 
 
 def parsed(read: Callable[[str], Value], body: str) -> Value:
@@ -47,8 +75,7 @@ def _ids_among(table: Table) -> Select[Any]:
 class Repository:
     connection: Connection
     secrets: Collection[str]
-    changed: dict[tuple[str, str], None]
-    """The kinds and subjects of this transaction's changes, in order, for the feed."""
+    changed: Changes
 
     def _note(self, kind: str, subject: str) -> None:
         self.changed[kind, subject] = None
@@ -74,6 +101,15 @@ class Repository:
         present = {found for ids in batches(rows) for found in self.connection.scalars(query, {"ids": ids})}
         self._insert(table, [{"id": key, **row} for key, row in rows.items() if key not in present])
 
+    def _update(self, table: Table, where: ColumnElement[bool], /, **values: Any) -> int:
+        return self.connection.execute(table.update().where(where).values(values)).rowcount
+
+    def _rewrite(self, table: Table, row: Mapping[str, Any], body: str) -> None:
+        self._update(table, and_(*(column == row[column.name] for column in table.primary_key)), body=body)
+
+    def _delete_from(self, table: Table, *where: ColumnElement[bool]) -> int:
+        return self.connection.execute(table.delete().where(*where)).rowcount
+
     def _upsert(self, table: Table, key: str, **row: Any) -> None:
-        if not self.connection.execute(table.update().where(table.c.id == key).values(row)).rowcount:
+        if not self._update(table, table.c.id == key, **row):
             self._insert(table, [{"id": key, **row}])

@@ -18,10 +18,10 @@ class SqlCases(Repository):
         self._insert(cases, [self._row(case) for case in new_cases])
 
     def replace(self, case: Case) -> None:
-        self.connection.execute(cases.update().where(cases.c.id == case.id).values(self._row(case)))
+        self._update(cases, cases.c.id == case.id, **self._row(case))
 
     def remove(self, case_id: CaseId) -> None:
-        self.connection.execute(cases.delete().where(cases.c.id == case_id))
+        self._delete_from(cases, cases.c.id == case_id)
 
     def by_ids(self, case_ids: Collection[str]) -> dict[CaseId, Case]:
         return {case.id: case for batch in batches(case_ids) for case in self._where(cases.c.id.in_(batch))}
@@ -41,7 +41,7 @@ class SqlCases(Repository):
 
     def move_split(self, old: Split, new: Split) -> None:
         for table in (cases, placements):
-            self.connection.execute(table.update().where(table.c.split == old).values(split=new))
+            self._update(table, table.c.split == old, split=new)
 
     def in_groups(self, groups: Collection[str]) -> list[Case]:
         return [case for batch in batches(groups) for case in self._where(cases.c.group_id.in_(batch))]

@@ -12,7 +12,7 @@ class SqlDraws(Repository):
         self._insert_missing(draws, {run_id: {"is_labelled": is_labelled}})
 
     def mark_labelled(self, run_id: RunId) -> None:
-        self.connection.execute(draws.update().where(draws.c.id == run_id).values(is_labelled=True))
+        self._update(draws, draws.c.id == run_id, is_labelled=True)
 
     def all(self) -> dict[RunId, bool]:
         rows = self.connection.execute(select(draws.c.id, draws.c.is_labelled).order_by(draws.c.sequence))

@@ -16,7 +16,7 @@ class SqlForecasts(Repository):
         self._upsert(forecasts, forecast.run_id, **row, body=self._dump(forecast))
 
     def flag(self, run_id: RunId) -> None:
-        self.connection.execute(forecasts.update().where(forecasts.c.id == run_id).values(is_flagged=True))
+        self._update(forecasts, forecasts.c.id == run_id, is_flagged=True)
 
     def flagged(self, limit: int) -> list[Forecast]:
         return self._many(Forecast, _LATEST.where(forecasts.c.is_flagged).limit(limit))

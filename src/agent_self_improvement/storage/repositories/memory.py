@@ -34,10 +34,10 @@ class SqlMemory(Repository):
         self.set_vectors({fact.id: vector} if vector else {})
 
     def rebuild(self, change: Callable[[Fact], Fact]) -> None:
-        self.connection.execute(fact_terms.delete())
+        self._delete_from(fact_terms)
         for batch in batches(self.connection.scalars(select(facts.c.id)).all()):
             for fact in map(change, self.by_ids(batch).values()):
-                self.connection.execute(facts.update().where(facts.c.id == fact.id).values(self._row(fact)))
+                self._update(facts, facts.c.id == fact.id, **self._row(fact))
                 self._index(fact)
 
     def _row(self, fact: Fact) -> dict[str, Any]:
@@ -56,13 +56,13 @@ class SqlMemory(Repository):
         self._insert(fact_terms, [{"term": term, **posting} for term in terms])
 
     def retire(self, fact: Fact) -> None:
-        self.connection.execute(facts.update().where(facts.c.id == fact.id).values(retired=fact.retired))
+        self._update(facts, facts.c.id == fact.id, retired=fact.retired)
         self.note_use(fact)
         if postings := _postings(fact):
             self.connection.execute(fact_terms.update().where(_ONE_TERM).values(retired=fact.retired), postings)
 
     def note_use(self, fact: Fact) -> None:
-        self.connection.execute(facts.update().where(facts.c.id == fact.id).values(body=self._dump(fact)))
+        self._update(facts, facts.c.id == fact.id, body=self._dump(fact))
 
     def by_ids(self, ids: Collection[str]) -> dict[FactId, Fact]:
         return {fact.id: fact for batch in batches(ids) for fact in self._where(facts.c.id.in_(batch))}
@@ -148,7 +148,7 @@ class SqlMemory(Repository):
             self.connection.execute(fact_terms.delete().where(_ONE_TERM), postings)
         for batch in batches([fact.id for fact in gone]):
             for table in (fact_vectors, facts):
-                self.connection.execute(table.delete().where(table.c.id.in_(batch)))
+                self._delete_from(table, table.c.id.in_(batch))
 
     def _where(self, condition: ColumnElement[bool], limit: int | None = None) -> list[Fact]:
         return self._many(Fact, select(facts.c.body).where(condition).order_by(facts.c.sequence).limit(limit))

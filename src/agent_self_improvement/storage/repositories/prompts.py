@@ -1,31 +1,29 @@
 """The prompts that are stored with runs and evaluations. They quote other records, and must not outlive them."""
 
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Collection
 
 from pydantic_core import from_json
-from sqlalchemy import ColumnElement, Table, select, tuple_
+from sqlalchemy import ColumnElement, Table, select
 
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.runs import ModelRequested
-from agent_self_improvement.storage.repositories.base import Repository, parsed
+from agent_self_improvement.storage.repositories.base import Repository, parsed, rows_of
 from agent_self_improvement.storage.tables import artifacts, evaluations, proposals, run_events, runs
-
-ROWS_IN_MEMORY = 200
 
 
 class SqlPrompts(Repository):
     def forget_example(self, case_id: CaseId) -> None:
         """Erases the prompts that showed this case as an example."""
-        for row, body in self._rows(evaluations, _mentions(evaluations, case_id)):
-            evaluation = parsed(Evaluation.model_validate_json, body)
+        for row in rows_of(self.connection, evaluations, _mentions(evaluations, case_id)):
+            evaluation = parsed(Evaluation.model_validate_json, row["body"])
             if evaluation.trajectory and case_id in evaluation.trajectory.sources:
                 kept = evaluation.model_copy(update={"trajectory": evaluation.trajectory.without_prompts()})
-                self.connection.execute(evaluations.update().where(row).values(body=self._dump(kept)))
+                self._rewrite(evaluations, row, self._dump(kept))
         # A live run's examples are named by its version, or by the proposal under trial. Most cases are in neither,
         # which saves reading every run.
-        if any(next(self._rows(table, _mentions(table, case_id)), None) for table in (artifacts, proposals)):
+        naming = (rows_of(self.connection, table, _mentions(table, case_id)) for table in (artifacts, proposals))
+        if any(next(rows, None) for rows in naming):
             self._forget_requests(_mentions(run_events, case_id), sources=[case_id])
 
     def forget_summaries_of(self, run_ids: Collection[str]) -> None:
@@ -38,22 +36,13 @@ class SqlPrompts(Repository):
         self._forget_requests()
 
     def _forget_requests(self, *where: ColumnElement[bool], sources: Collection[str] | None = None) -> None:
-        for row, body in self._rows(run_events, _mentions(run_events, '"type":"model_requested"'), *where):
-            if parsed(from_json, body)["type"] != "model_requested":
+        for row in rows_of(self.connection, run_events, _mentions(run_events, '"type":"model_requested"'), *where):
+            if parsed(from_json, row["body"])["type"] != "model_requested":
                 continue  # A step's output or a tool's arguments had that key.
-            request = parsed(ModelRequested.model_validate_json, body)
+            request = parsed(ModelRequested.model_validate_json, row["body"])
             is_affected = sources is None or not set(request.sources).isdisjoint(sources)
             if is_affected and (kept := request.without_prompt()) != request:
-                self.connection.execute(run_events.update().where(row).values(body=self._dump(kept)))
-
-    def _rows(self, table: Table, *where: ColumnElement[bool]) -> Iterator[tuple[ColumnElement[bool], str]]:
-        """For each match, a condition that selects that row, and its body. The caller may write between them."""
-        key: list[Any] = [*table.primary_key]
-        page = query = select(*key, table.c.body).where(*where).order_by(*key).limit(ROWS_IN_MEMORY)
-        while rows := self.connection.execute(page).all():
-            for *values, body in rows:
-                yield tuple_(*key) == tuple(values), body
-            page = query.where(tuple_(*key) > tuple(rows[-1][:-1]))
+                self._rewrite(run_events, row, self._dump(kept))
 
 
 def _mentions(table: Table, text: str) -> ColumnElement[bool]:

@@ -6,7 +6,21 @@ from datetime import UTC, datetime
 from typing import Any, Literal, TypeVar
 
 from pydantic_core import from_json
-from sqlalchemy import JSON, ColumnElement, Row, Table, Text, case, cast, func, literal_column, or_, select, type_coerce
+from sqlalchemy import (
+    JSON,
+    ColumnElement,
+    Connection,
+    Row,
+    Table,
+    Text,
+    case,
+    cast,
+    func,
+    literal_column,
+    or_,
+    select,
+    type_coerce,
+)
 from sqlalchemy.dialects.postgresql import TSQUERY
 
 from agent_self_improvement.contracts.cases import DISLIKED, LIKED, Case
@@ -14,7 +28,7 @@ from agent_self_improvement.contracts.improvement import AuditEntry
 from agent_self_improvement.contracts.memory import NEVER, Fact
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.stored.queries import Change, Page, Period, RunFilter, Window
-from agent_self_improvement.storage.repositories.base import Repository, parsed
+from agent_self_improvement.storage.repositories.base import Changes, Repository, parsed
 from agent_self_improvement.storage.tables import audit_log, cases, changes, facts, runs
 
 Item = TypeVar("Item")
@@ -106,13 +120,6 @@ class SqlQueries(Repository):
     def last_change(self) -> int:
         return self.connection.scalar(select(func.max(changes.c.sequence))) or 0
 
-    def publish(self) -> None:
-        """Appends this transaction's changes to the feed. Writers are serialised, so the feed is in commit order."""
-        for kind, subject in self.changed:
-            (number,) = self.connection.execute(_NOTE, {"kind": kind, "subject": subject}).inserted_primary_key or (1,)
-            if number % CHANGES_BETWEEN_TRIMS == 0:
-                self.connection.execute(changes.delete().where(changes.c.sequence <= number - CHANGES_KEPT))
-
     @property
     def _is_postgresql(self) -> bool:
         return self.connection.dialect.name == "postgresql"
@@ -124,6 +131,14 @@ class SqlQueries(Repository):
 
     def _texts(self, table: Table, *names: str) -> list[ColumnElement[Any]]:
         return [self._field(table, name).as_string() for name in names]
+
+
+def publish(connection: Connection, changed: Changes) -> None:
+    """Appends a transaction's changes to the feed. Writers are serialised, so the feed is in commit order."""
+    for kind, subject in changed:
+        (number,) = connection.execute(_NOTE, {"kind": kind, "subject": subject}).inserted_primary_key or (1,)
+        if number % CHANGES_BETWEEN_TRIMS == 0:
+            connection.execute(changes.delete().where(changes.c.sequence <= number - CHANGES_KEPT))
 
 
 def _has_words(text: str) -> ColumnElement[bool]:

@@ -15,6 +15,7 @@ from agent_self_improvement.contracts.stored.breakers import Gauge
 from agent_self_improvement.contracts.stored.consolidation import Bookmark
 from agent_self_improvement.contracts.stored.cycles import Cycle
 from agent_self_improvement.contracts.stored.delegation import Epic, PlannedTask, WorkflowDraft
+from agent_self_improvement.contracts.stored.jobs import JobRecord
 from agent_self_improvement.contracts.stored.questions import Question
 from agent_self_improvement.storage import tables
 from agent_self_improvement.storage.repositories.base import Repository, Stored, batches
@@ -40,6 +41,7 @@ CYCLES = Layout(Cycle, tables.cycles, lambda cycle: cycle.id)
 DRAFTS = Layout(WorkflowDraft, tables.drafts, lambda draft: digest(draft.user, draft.name), user="user_id")
 EPICS = Layout(Epic, tables.epics, lambda epic: epic.id, user="user_id")
 GAUGES = Layout(Gauge, tables.gauges, lambda gauge: gauge.name)
+JOBS = Layout(JobRecord, tables.jobs, lambda job: job.id, status="status")
 LIVE_TESTS = Layout(LiveTest, tables.live_tests, lambda test: test.id, kind="kind", candidate="candidate_id")
 LOOKS = Layout(Look, tables.looks, lambda look: look.experiment_id, generation="generation")
 PROPOSALS = Layout(Proposal, tables.proposals, lambda proposal: proposal.id)
@@ -64,10 +66,10 @@ class SqlCollection(Repository, Generic[Stored]):
         return self._one(self.layout.kind, self.layout.by_key, key=key)
 
     def remove(self, key: str) -> None:
-        self.connection.execute(self.layout.table.delete().where(self.layout.table.c.id == key))
+        self._delete_from(self.layout.table, self.layout.table.c.id == key)
 
     def remove_where(self, field: str, value: FieldValue) -> int:
-        return self.connection.execute(self.layout.table.delete().where(self.layout.columns[field] == value)).rowcount
+        return self._delete_from(self.layout.table, self.layout.columns[field] == value)
 
     def all(self, **where: FieldValue) -> list[Stored]:
         return self._many(self.layout.kind, self._select(where).order_by(self.layout.table.c.get("sequence")))

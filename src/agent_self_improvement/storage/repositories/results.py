@@ -64,9 +64,9 @@ class SqlResults(Repository):
         return {row.id: row.vector for query in queries for row in self.connection.execute(query)}
 
     def forget(self, case_id: CaseId) -> None:
-        self.connection.execute(evaluations.delete().where(evaluations.c.case_id == case_id))
-        self.connection.execute(replies.delete().where((replies.c.case_id == case_id) | replies.c.case_id.is_(None)))
-        self.connection.execute(rejected_candidates.delete())
+        self._delete_from(evaluations, evaluations.c.case_id == case_id)
+        self._delete_from(replies, (replies.c.case_id == case_id) | replies.c.case_id.is_(None))
+        self._delete_from(rejected_candidates)
         SqlPrompts(self.connection, self.secrets, self.changed).forget_example(case_id)
 
     def forget_all(self) -> None:
@@ -78,6 +78,6 @@ class SqlResults(Repository):
             tables.eval_tasks,
             tables.eval_task_versions,
         ):
-            self.connection.execute(table.delete())
+            self._delete_from(table)
         # An erased user's words may be in any version's instructions, examples or shared facts.
         SqlPrompts(self.connection, self.secrets, self.changed).forget_in_every_run()

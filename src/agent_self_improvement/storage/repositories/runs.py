@@ -15,8 +15,7 @@ from agent_self_improvement.contracts.owners import session_of
 from agent_self_improvement.contracts.records import reworded_json
 from agent_self_improvement.contracts.runs import ENDED, Event, Feedback, Run, RunResumed, RunStatus, Standing
 from agent_self_improvement.storage import tables
-from agent_self_improvement.storage.copying import rows_of
-from agent_self_improvement.storage.repositories.base import Repository, batches, parsed
+from agent_self_improvement.storage.repositories.base import Repository, batches, parsed, rows_of
 from agent_self_improvement.storage.repositories.forecasts import SqlForecasts
 from agent_self_improvement.storage.repositories.prompts import SqlPrompts
 from agent_self_improvement.storage.tables import run_events, runs
@@ -95,9 +94,7 @@ class SqlRuns(Repository):
             self._note("run", run_id)
 
     def rewind(self, run_id: RunId, position: int) -> None:
-        self.connection.execute(
-            run_events.delete().where(run_events.c.run_id == run_id, run_events.c.position >= position)
-        )
+        self._delete_from(run_events, run_events.c.run_id == run_id, run_events.c.position >= position)
 
     def has_queued(self, count: int) -> bool:
         return self.connection.scalar(_QUEUED, {"skipped": count - 1}) is not None
@@ -140,7 +137,7 @@ class SqlRuns(Repository):
     def add_feedback(self, feedback: Feedback) -> None:
         table = tables.feedback
         row = {"id": feedback.id, "run_id": feedback.run_id, "user_id": feedback.user, "mark": feedback.mark}
-        self.connection.execute(table.delete().where(table.c.id == feedback.id))
+        self._delete_from(table, table.c.id == feedback.id)
         self._insert(table, [{**row, "body": self._dump(feedback)}])
         SqlForecasts(self.connection, self.secrets, self.changed).flag(feedback.run_id)
         if feedback.mark is not None:
@@ -198,15 +195,14 @@ class SqlRuns(Repository):
         return found
 
     def erase_feedback(self, user: str) -> int:
-        return self.connection.execute(tables.feedback.delete().where(tables.feedback.c.user_id == user)).rowcount
+        return self._delete_from(tables.feedback, tables.feedback.c.user_id == user)
 
     def reword(self, change: Callable[[str], str]) -> None:
         for table in (runs, run_events, tables.questions, tables.epics, tables.tasks, tables.drafts):
             for row in (row for row in rows_of(self.connection, table) if change(row["body"]) != row["body"]):
                 fields = (*FROM_THE_AGENT, "input") if row.get("root_id") else FROM_THE_AGENT  # A parent wrote it.
                 body = to_json(reworded_json(parsed(from_json, row["body"]), change, fields)).decode()
-                key = (column == row[column.name] for column in table.primary_key)
-                self.connection.execute(table.update().where(*key).values(body=body))
+                self._rewrite(table, row, body)
 
     def roots_of_user(self, user: str) -> list[RunId]:
         is_theirs = runs.c.user_id == user
@@ -229,12 +225,12 @@ class SqlRuns(Repository):
             tallies = _TALLIES.where(runs.c.id.in_(batch))
             self.connection.execute(tables.deleted_runs.insert().from_select(["stretch", "labelled", "runs"], tallies))
             for table in (run_events, tables.feedback, tables.questions):
-                self.connection.execute(table.delete().where(table.c.run_id.in_(select(runs.c.id).where(is_kin))))
-            self.connection.execute(tables.forecasts.delete().where(tables.forecasts.c.id.in_(batch)))
+                self._delete_from(table, table.c.run_id.in_(select(runs.c.id).where(is_kin)))
+            self._delete_from(tables.forecasts, tables.forecasts.c.id.in_(batch))
             draws = tables.draws
-            self.connection.execute(draws.delete().where(draws.c.id.in_(batch), ~draws.c.is_labelled))
-            self.connection.execute(tables.bookmarks.delete().where(tables.bookmarks.c.id.in_(batch)))
-            deleted += self.connection.execute(runs.delete().where(is_kin)).rowcount
+            self._delete_from(draws, draws.c.id.in_(batch), ~draws.c.is_labelled)
+            self._delete_from(tables.bookmarks, tables.bookmarks.c.id.in_(batch))
+            deleted += self._delete_from(runs, is_kin)
         return deleted
 
     def _runs(self, query: Select[Any, Any], **values: str) -> list[Run]:

@@ -20,4 +20,4 @@ class SqlTokens(Repository):
         return self._many(Token, select(tokens.c.body).order_by(tokens.c.id))
 
     def remove(self, name: str) -> bool:
-        return bool(self.connection.execute(tokens.delete().where(tokens.c.id == name)).rowcount)
+        return bool(self._delete_from(tokens, tokens.c.id == name))

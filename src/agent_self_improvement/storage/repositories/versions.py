@@ -46,13 +46,13 @@ class SqlVersions(Repository):
 
     def replace(self, version_id: VersionId, artifacts: Mapping[str, Artifact]) -> None:
         names, sources = tables.version_artifacts, tables.artifact_sources
-        self.connection.execute(names.delete().where(names.c.version_id == version_id))
+        self._delete_from(names, names.c.version_id == version_id)
         self._link(version_id, artifacts)
         for part in artifacts.values():
             self.rewrite(part)
         held = select(names.c.artifact_id)
-        self.connection.execute(sources.delete().where(sources.c.artifact_id.not_in(held)))
-        self.connection.execute(tables.artifacts.delete().where(tables.artifacts.c.id.not_in(held)))
+        self._delete_from(sources, sources.c.artifact_id.not_in(held))
+        self._delete_from(tables.artifacts, tables.artifacts.c.id.not_in(held))
 
     def _link(self, version_id: VersionId, artifacts: Mapping[str, Artifact]) -> None:
         rows = {str(part.id): {"kind": part.kind, "body": self._dump(part)} for part in artifacts.values()}
@@ -78,11 +78,11 @@ class SqlVersions(Repository):
 
     def rewrite(self, artifact: Artifact) -> None:
         table = tables.artifacts
-        self.connection.execute(table.update().where(table.c.id == artifact.id).values(body=self._dump(artifact)))
+        self._update(table, table.c.id == artifact.id, body=self._dump(artifact))
 
     def set_sources(self, artifact_id: ArtifactId, sources: Collection[CaseRef]) -> None:
         table = tables.artifact_sources
-        self.connection.execute(table.delete().where(table.c.artifact_id == artifact_id))
+        self._delete_from(table, table.c.artifact_id == artifact_id)
         self._insert(
             table, [{"artifact_id": artifact_id, "case_id": ref.id, "stamp": ref.stamp} for ref in set(sources)]
         )
@@ -98,14 +98,12 @@ class SqlVersions(Repository):
         for version in self.all():
             if version.proposal_id == proposal_id:
                 body = self._dump(version.model_copy(update={"rationale": text}))
-                self.connection.execute(
-                    tables.versions.update().where(tables.versions.c.id == version.id).values(body=body)
-                )
+                self._update(tables.versions, tables.versions.c.id == version.id, body=body)
         numbers, table = [], tables.activations
         for sequence, body in self.connection.execute(select(table.c.sequence, table.c.body)).all():
             if (move := parsed(Activation.model_validate_json, body)).proposal_id == proposal_id:
                 body = self._dump(move.model_copy(update={"reason": text}))
-                self.connection.execute(table.update().where(table.c.sequence == sequence).values(body=body))
+                self._update(table, table.c.sequence == sequence, body=body)
                 numbers.append(move.version)
         return numbers
 

@@ -12,10 +12,10 @@ class SqlHeartbeats(Repository):
         self._upsert(workers, heartbeat.worker, seen_at=heartbeat.at, body=self._dump(heartbeat))
 
     def remove(self, worker: str) -> None:
-        self.connection.execute(workers.delete().where(workers.c.id == worker))
+        self._delete_from(workers, workers.c.id == worker)
 
     def since(self, moment: float) -> list[Heartbeat]:
         return self._many(Heartbeat, select(workers.c.body).where(workers.c.seen_at >= moment))
 
     def drop_before(self, moment: float) -> None:
-        self.connection.execute(workers.delete().where(workers.c.seen_at < moment))
+        self._delete_from(workers, workers.c.seen_at < moment)

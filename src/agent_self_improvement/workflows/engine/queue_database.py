@@ -1,15 +1,14 @@
 """Connections to the queue's database: a file of its own on SQLite, and the schema `dbos` on PostgreSQL."""
 
-import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any
 
 from sqlalchemy import Engine, create_engine, event, make_url
 
+from agent_self_improvement._util.files import keep_database_private
 from agent_self_improvement.contracts.text import redact
 
 LOCK_WAIT_SECONDS = 60
@@ -23,7 +22,7 @@ def open_engine(url: str) -> Engine:
         engine = create_engine(address, pool_size=3, max_overflow=-1, pool_pre_ping=True, client_encoding="utf8")
         event.listen(engine, "connect", _commit_to_disk)
         return engine
-    _keep_private(make_url(url).database or "")
+    keep_database_private(make_url(url).database or "")
     arguments = {"timeout": LOCK_WAIT_SECONDS, "isolation_level": "IMMEDIATE"}
     event.listen(engine := create_engine(url, max_overflow=-1, connect_args=arguments), "connect", _configure)
     return engine
@@ -50,14 +49,6 @@ def explain(error: Exception, engine: Engine) -> str:
     if engine.dialect.name == "sqlite":
         fix = "Check its folder, permissions and free space. If the file is damaged, stop every worker and delete it."
     return f"The queue at {engine.url.database} failed: {redact(cause, filter(None, [engine.url.password]))}. {fix}"
-
-
-def _keep_private(file: str) -> None:
-    with suppress(OSError):  # Only a new file is opened: closing one would drop this process's locks on it.
-        os.close(os.open(file, os.O_CREAT | os.O_EXCL, 0o600))
-    for path in (Path(file + ending) for ending in ("", "-wal", "-shm")):
-        with suppress(OSError):
-            path.chmod(path.stat().st_mode & 0o700)
 
 
 def _commit_to_disk(connection: Any, record: object) -> None:
