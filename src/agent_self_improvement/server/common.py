@@ -1,7 +1,8 @@
 """What the routes share: the agent, the caller, paging, and the agent's own event loop."""
 
 import asyncio
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterable
+from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
@@ -20,6 +21,7 @@ Item = TypeVar("Item")
 ANONYMOUS = "anonymous:"
 LARGEST_NUMBER = 2**53
 Number = Annotated[int, Field(ge=1, le=LARGEST_NUMBER)]
+SeenVersion = Annotated[Number | None, Field(description="It is refused if another version is active by now.")]
 Reason = Annotated[str, Field(max_length=2000)]
 EVENT_STREAM: dict[str, Any] = {"response_class": Response, "responses": {200: {"content": {"text/event-stream": {}}}}}
 """FastAPI's own streaming routes cannot refuse a request, so ours return the response themselves."""
@@ -48,12 +50,33 @@ async def _caller(request: Request) -> Token:
     return token
 
 
-async def _window(
+@dataclass(frozen=True)
+class Pager:
+    """Gives the page of a list that a request asks for, and puts the cursor for the next page in the response."""
+
+    window: Window
+    response: Response
+
+    def items(self, page: Page[Item]) -> list[Item]:
+        if page.before:
+            self.response.headers["Next-Cursor"] = str(page.before)
+        return [*page.items]
+
+    def search(self, oldest_first: Iterable[Item], text_of: Callable[[Item], str]) -> list[Item]:
+        """Searches and pages a list that is small enough to hold in memory. The newest comes first."""
+        found = [each for each in oldest_first if self.window.text.casefold() in text_of(each).casefold()]
+        end = min(self.window.before or len(found), len(found))
+        start = max(0, end - self.window.limit)
+        return self.items(Page(found[start:end][::-1], start or None))
+
+
+async def _pager(
+    response: Response,
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
     cursor: Annotated[int | None, Query(ge=1, le=LARGEST_NUMBER, description="A reply's Next-Cursor header.")] = None,
     q: Annotated[str, Query(max_length=500, description="Text to look for.")] = "",
-) -> Window:
-    return Window(limit, cursor, q.strip())
+) -> Pager:
+    return Pager(Window(limit, cursor, q.strip()), response)
 
 
 async def _key(
@@ -67,7 +90,7 @@ async def _key(
 IdempotencyKey = Annotated[str | None, Depends(_key)]
 TheAgent = Annotated[Agent, Depends(_agent)]
 Caller = Annotated[Token, Depends(_caller)]
-Paging = Annotated[Window, Depends(_window)]
+Paging = Annotated[Pager, Depends(_pager)]
 
 
 async def require_operator(caller: Caller) -> None:
@@ -94,20 +117,6 @@ def may_speak_for(caller: Token, user: str) -> bool:
 
 def for_operators(tag: str) -> APIRouter:
     return APIRouter(tags=[tag], dependencies=[Depends(require_operator)])
-
-
-def send_page(page: Page[Item], response: Response) -> Sequence[Item]:
-    """Returns the page's items, and puts the cursor for the next page in the response."""
-    if page.before:
-        response.headers["Next-Cursor"] = str(page.before)
-    return page.items
-
-
-def page_of(oldest_first: Sequence[Item], window: Window) -> Page[Item]:
-    """Cuts one page, newest first, from a list that is small enough to hold in memory."""
-    end = min(window.before or len(oldest_first), len(oldest_first))
-    start = max(0, end - window.limit)
-    return Page(oldest_first[start:end][::-1], start or None)
 
 
 async def run_detached(work: Coroutine[Any, Any, Item]) -> Item:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import Conflict, InputError, NotFound
 from agent_self_improvement.contracts.jobs import Lease
-from agent_self_improvement.contracts.stored.jobs import JobRecord, JobRequest, JobStatus
+from agent_self_improvement.contracts.stored.jobs import JobRequest, JobStatus
 from agent_self_improvement.ops.jobs.queue import JobQueue
 from agent_self_improvement.proposals.job_leases import Leases
 from agent_self_improvement.views.base import View
@@ -30,10 +30,6 @@ class JobView(View):
     error: str | None = None
 
     @classmethod
-    def of(cls, job: JobRecord) -> "JobView":
-        return cls.copy_from(job)
-
-    @classmethod
     def of_lease(cls, lease: Lease) -> "JobView":
         return cls(id=lease.id, title=lease.title, stage=str(lease))
 
@@ -45,7 +41,7 @@ class Jobs:
 
     def list(self) -> list[JobView]:
         others = [lease for lease in self._leases.elsewhere() if lease.record_id is None]
-        return [*map(JobView.of, self._queue.list()), *map(JobView.of_lease, others)]
+        return [*map(JobView.copy_from, self._queue.list()), *map(JobView.of_lease, others)]
 
     def start(self, title: str, request: JobRequest) -> JobView:
         """Bad input fails a job as soon as it starts. That is raised here, so that the request is refused."""
@@ -57,7 +53,7 @@ class Jobs:
         if refusal := job.refusal:
             self._queue.remove(job.id)
             raise REFUSALS[refusal.kind](job.error or "", code=refusal.code, **refusal.facts)
-        return JobView.of(job)
+        return JobView.copy_from(job)
 
     def get(self, job_id: str) -> JobView:
         for view in self.list():
@@ -69,4 +65,4 @@ class Jobs:
         view = self.get(job_id)
         self._leases.cancel(job_id)
         job = self._queue.get(job_id)
-        return JobView.of(job) if job else view.model_copy(update={"status": "cancelled"})
+        return JobView.copy_from(job) if job else view.model_copy(update={"status": "cancelled"})

@@ -26,7 +26,7 @@ EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
 @dataclass(frozen=True)
-class Door:
+class Binding:
     """Where a server listens, and the token that lets its operator in."""
 
     listener: socket.socket
@@ -36,7 +36,7 @@ class Door:
     is_new: bool
 
     @classmethod
-    def open(cls, host: str, port: int, other_names: Sequence[str], progress: Progress) -> "Door":
+    def open(cls, host: str, port: int, other_names: Sequence[str], progress: Progress) -> "Binding":
         if host in EVERY_ADDRESS and not other_names:
             raise InputError(f"--host {host} serves other machines. Add --allow-host with the name that they will use.")
         given, listener = os.environ.get("ASI_TOKEN", "").strip(), _listen(host, port)
@@ -84,15 +84,15 @@ def serve(
 ) -> None:
     """`on_ready` gets the page's link. A token in it follows the #, so no server or log ever sees it there."""
     agent.worker.check()
-    door = Door.open(host, port, other_names, progress)
-    app = create_app(agent, door.secret, door.names, lambda: server.should_exit)
+    binding = Binding.open(host, port, other_names, progress)
+    app = create_app(agent, binding.secret, binding.names, lambda: server.should_exit)
     server: _Server = _Server(configured(app), progress)
     working = loop.start(agent.worker.work(server.stop, progress=progress))
     working.add_done_callback(lambda _: setattr(server, "should_exit", True))
-    on_ready(f"{door.url}/{f'#token={door.secret}' * door.is_new}")
+    on_ready(f"{binding.url}/{f'#token={binding.secret}' * binding.is_new}")
     for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again once it has shut down.
         signal.signal(number, server.handle_exit)
-    server.run([door.listener])
+    server.run([binding.listener])
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if not server.force_exit:
         working.result()

@@ -1,20 +1,22 @@
 """`asi mcp`: the agent's memory, backstory, feedback and proposals, for a coding assistant. No tool can approve."""
 
 import functools
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
+import uvicorn
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.server.transport_security import TransportSecuritySettings
 from mcp.types import ToolAnnotations
-from starlette.types import ASGIApp
 
 from agent_self_improvement.agent_tools.assistants import Assistant
 from agent_self_improvement.contracts.errors import AsiError
 from agent_self_improvement.contracts.stored.tokens import SERVER, acting_operator
-from agent_self_improvement.server.guard import Guard, Keyring
+from agent_self_improvement.ops.tokens import Tokens
+from agent_self_improvement.server.guard import Guard, Keyring, known_as
+from agent_self_improvement.server.main import Binding, configured
 
 INSTRUCTIONS = (
     "This project's memory, which lasts across sessions. Call read_backstory and memory_read before a task. "
@@ -40,11 +42,12 @@ def create_server(callers: Callable[[], Assistant]) -> MCPServer:
     return server
 
 
-def create_app(callers: Callable[[], Assistant], keyring: Keyring, hosts: Collection[str]) -> ASGIApp:
+def serve_http(callers: Callable[[], Assistant], tokens: Tokens, binding: Binding) -> None:
     """Serves MCP over HTTP, with the same checks of host, origin and token as the API."""
     checked_already = TransportSecuritySettings(enable_dns_rebinding_protection=False)
     app = create_server(callers).streamable_http_app(stateless_http=True, transport_security=checked_already)
-    return Guard(app, keyring, hosts, guarded=("/",), roles=("operator",))
+    guard = Guard(app, Keyring(tokens, binding.secret), known_as(binding.names), guarded=("/",), roles=("operator",))
+    uvicorn.Server(configured(guard)).run([binding.listener])
 
 
 def _explaining(method: Callable[..., Any], callers: Callable[[], Assistant]) -> Callable[..., Any]:

@@ -10,6 +10,7 @@ from agent_self_improvement.cli.app import LogJson, app, emit, invocation, notes
 
 if TYPE_CHECKING:
     from agent_self_improvement.agent import Agent
+    from agent_self_improvement.agent_tools.assistants import Assistant
 
 HOST, PORT = "127.0.0.1", 8765
 
@@ -55,16 +56,12 @@ def mcp(
 
     The assistant can use memory, read the backstory, give feedback and propose changes. It cannot approve them.
     """
-    import uvicorn
-
-    from agent_self_improvement.agent_tools.assistants import Assistant
-    from agent_self_improvement.server.guard import Keyring, known_as
-    from agent_self_improvement.server.main import Door, configured
-    from agent_self_improvement.server.mcp import create_app, create_server, default_user
+    from agent_self_improvement.server import main
+    from agent_self_improvement.server.mcp import create_server, default_user, serve_http
 
     agent = open_agent()
 
-    def assistant() -> Assistant:
+    def assistant() -> "Assistant":
         return agent.assistant(default_user() if user is None else user)
 
     assistant()  # A bad name fails here, and not at each call.
@@ -72,11 +69,10 @@ def mcp(
         sys.stdout = invocation.json_stream or sys.stdout
         create_server(assistant).run()
         return
-    door = Door.open(host, port, allow_host or [], notes())
-    address = {"url": f"{door.url}/mcp", "token": door.secret if door.is_new else None}
-    emit(address, f"Connect to {address['url']} with the bearer token {address['token'] or 'in ASI_TOKEN'}")
-    served = create_app(assistant, Keyring(agent.tokens, door.secret), known_as(door.names))
-    uvicorn.Server(configured(served)).run([door.listener])
+    binding = main.Binding.open(host, port, allow_host or [], notes())
+    url, token = f"{binding.url}/mcp", binding.secret if binding.is_new else None
+    emit({"url": url, "token": token}, f"Connect to {url} with the bearer token {token or 'in ASI_TOKEN'}")
+    serve_http(assistant, agent.tokens, binding)
 
 
 @tokens.command("list")

@@ -4,7 +4,15 @@ from fastapi import Depends, Request
 from pydantic import Field, JsonValue
 
 from agent_self_improvement.contracts.stored.jobs import EvalRequest, ImproveRequest, ProposeRequest, RetestRequest
-from agent_self_improvement.server.common import LARGEST_NUMBER, Body, Number, Reason, TheAgent, for_operators
+from agent_self_improvement.server.common import (
+    LARGEST_NUMBER,
+    Body,
+    Number,
+    Reason,
+    SeenVersion,
+    TheAgent,
+    for_operators,
+)
 from agent_self_improvement.server.jobs import Jobs, JobView
 from agent_self_improvement.versions.activation import require_active
 
@@ -40,7 +48,7 @@ class Propose(Budgeted):
     settings: dict[str, JsonValue] | None = None
     rationale: Reason = ""
     review: bool = False
-    seen_version: Number | None = Field(None, description="It is refused if another version is active by now.")
+    seen_version: SeenVersion = None
 
 
 class StepEdit(Body):

@@ -4,14 +4,14 @@ import tempfile
 from pathlib import Path
 from typing import Annotated, Literal
 
-from fastapi import Depends, Query, Request, Response
+from fastapi import Depends, Query, Request
 from pydantic import Field, JsonValue
 
 from agent_self_improvement.cases.collection import Imported
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.stored.delegation import Mark, Priority
 from agent_self_improvement.delegation.task_board import EpicView, TaskView
-from agent_self_improvement.server.common import Body, Paging, TheAgent, for_operators, page_of, send_page
+from agent_self_improvement.server.common import Body, Paging, TheAgent, for_operators
 from agent_self_improvement.views.cases import CaseView, ChangedCase
 from agent_self_improvement.views.memory import AddedFact, FactView, RevisionView
 
@@ -54,10 +54,8 @@ async def _whole_body(request: Request) -> bytes:
 
 
 @router.get("/cases")
-def list_cases(
-    agent: TheAgent, window: Paging, response: Response, split: Literal["learn", "heldout"] | None = None
-) -> list[CaseView]:
-    return [CaseView.of(case) for case in send_page(agent.browse.cases(window, split), response)]
+def list_cases(agent: TheAgent, pager: Paging, split: Literal["learn", "heldout"] | None = None) -> list[CaseView]:
+    return [CaseView.of(case) for case in pager.items(agent.browse.cases(pager.window, split))]
 
 
 @router.post("/cases")
@@ -98,8 +96,8 @@ def remove_case(case_id: str, agent: TheAgent) -> None:
 
 
 @router.get("/memory")
-def list_facts(agent: TheAgent, window: Paging, response: Response) -> list[FactView]:
-    return [FactView.of(fact) for fact in send_page(agent.browse.facts(window), response)]
+def list_facts(agent: TheAgent, pager: Paging) -> list[FactView]:
+    return [FactView.of(fact) for fact in pager.items(agent.browse.facts(pager.window))]
 
 
 @router.post("/memory")
@@ -118,13 +116,8 @@ def forget_fact(fact_id: str, agent: TheAgent) -> None:
 
 
 @router.get("/epics")
-def list_epics(agent: TheAgent, window: Paging, response: Response, user: str | None = None) -> list[EpicView]:
-    found = [
-        each
-        for each in agent.plans.epics(user=user)
-        if window.text.casefold() in f"{each.title} {each.description}".casefold()
-    ]
-    return [*send_page(page_of(found, window), response)]
+def list_epics(agent: TheAgent, pager: Paging, user: str | None = None) -> list[EpicView]:
+    return pager.search(agent.plans.epics(user=user), lambda epic: f"{epic.title} {epic.description}")
 
 
 @router.post("/epics")
@@ -133,14 +126,9 @@ def add_epic(body: NewWork, agent: TheAgent) -> EpicView:
 
 
 @router.get("/tasks")
-def list_tasks(agent: TheAgent, window: Paging, response: Response, user: str | None = None) -> list[TaskView]:
+def list_tasks(agent: TheAgent, pager: Paging, user: str | None = None) -> list[TaskView]:
     """Lists the tasks, highest priority first."""
-    found = [
-        each
-        for each in agent.plans.tasks(user=user)
-        if window.text.casefold() in f"{each.title} {each.description}".casefold()
-    ]
-    return [*send_page(page_of(found[::-1], window), response)]
+    return pager.search(agent.plans.tasks(user=user)[::-1], lambda task: f"{task.title} {task.description}")
 
 
 @router.post("/tasks")

@@ -24,7 +24,6 @@ from agent_self_improvement.server.common import (
     Paging,
     TheAgent,
     for_operators,
-    send_page,
 )
 from agent_self_improvement.views.tokens import CreatedToken
 from agent_self_improvement.views.versions import AuditCheck, AuditEntryView
@@ -80,29 +79,25 @@ async def follow_changes(
     async def events(seen: int) -> AsyncIterator[bytes]:
         yield format_sse_event(event="ready", id=str(seen), data_str="{}")
         pinged = time.monotonic()
-        while not request.app.state.is_closing():
-            changes = await run_in_threadpool(agent.browse.changes, seen)
-            if changes or time.monotonic() - pinged > SECONDS_BETWEEN_PINGS:
-                if not await request.app.state.keyring.find(request.headers["authorization"]):
-                    return
-                pinged = time.monotonic()
-                if not changes or changes[0].id > seen + 1:
-                    yield format_sse_event(event="reset" if changes else "ping", data_str="{}")
-            for change in changes:
-                yield format_sse_event(event="change", id=str(seen := change.id), data_str=change.model_dump_json())
-            await asyncio.sleep(SECONDS_BETWEEN_POLLS)
-
-    async def until_an_outage(stream: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         with suppress(StoreError):  # The client connects again, and is told then.
-            async for event in stream:
-                yield event
+            while not request.app.state.is_closing():
+                changes = await run_in_threadpool(agent.browse.changes, seen)
+                if changes or time.monotonic() - pinged > SECONDS_BETWEEN_PINGS:
+                    if not await request.app.state.keyring.find(request.headers["authorization"]):
+                        return
+                    pinged = time.monotonic()
+                    if not changes or changes[0].id > seen + 1:
+                        yield format_sse_event(event="reset" if changes else "ping", data_str="{}")
+                for change in changes:
+                    yield format_sse_event(event="change", id=str(seen := change.id), data_str=change.model_dump_json())
+                await asyncio.sleep(SECONDS_BETWEEN_POLLS)
 
-    return EventSourceResponse(until_an_outage(events(latest if last_event_id is None else min(last_event_id, latest))))
+    return EventSourceResponse(events(latest if last_event_id is None else min(last_event_id, latest)))
 
 
 @router.get("/audit")
-def list_audit(agent: TheAgent, window: Paging, response: Response) -> list[AuditEntryView]:
-    return [AuditEntryView.of(entry) for entry in send_page(agent.browse.audit(window), response)]
+def list_audit(agent: TheAgent, pager: Paging) -> list[AuditEntryView]:
+    return [AuditEntryView.of(entry) for entry in pager.items(agent.browse.audit(pager.window))]
 
 
 @router.post("/audit/verify")

@@ -1,20 +1,17 @@
 from typing import Literal
 
-from fastapi import Response
 from pydantic import Field
 
 from agent_self_improvement.feedback.label_queue import MAX_COUNT, LabelRequest
 from agent_self_improvement.proposals.blind_picks import BlindPair
 from agent_self_improvement.server.common import (
     Body,
-    Number,
     Paging,
     Reason,
+    SeenVersion,
     TheAgent,
     for_operators,
-    page_of,
     run_detached,
-    send_page,
 )
 from agent_self_improvement.views.evals import RubricView
 from agent_self_improvement.views.proposals import OutcomeView, ProposalDetail, ProposalView
@@ -27,7 +24,7 @@ class Rejection(Body):
 
 
 class Approval(Rejection):
-    seen_version: Number | None = Field(None, description="It is refused if another version is active by now.")
+    seen_version: SeenVersion = None
 
 
 class Choice(Body):
@@ -40,13 +37,9 @@ class Draw(Body):
 
 
 @router.get("/proposals")
-def list_proposals(agent: TheAgent, window: Paging, response: Response, open: bool | None = None) -> list[ProposalView]:
-    found = [
-        each
-        for each in agent.proposals.list()
-        if open in (None, each.status in ("pending", "review")) and window.text.casefold() in each.rationale.casefold()
-    ]
-    return [ProposalView.of(each) for each in send_page(page_of(found, window), response)]
+def list_proposals(agent: TheAgent, pager: Paging, open: bool | None = None) -> list[ProposalView]:
+    found = (each for each in agent.proposals.list() if open in (None, each.status in ("pending", "review")))
+    return [ProposalView.of(each) for each in pager.search(found, lambda proposal: proposal.rationale)]
 
 
 @router.get("/proposals/{proposal_id}")
@@ -56,9 +49,8 @@ def get_proposal(proposal_id: str, agent: TheAgent) -> ProposalDetail:
 
 @router.post("/proposals/{proposal_id}/approve")
 async def approve_proposal(proposal_id: str, agent: TheAgent, body: Approval | None = None) -> OutcomeView:
-    return OutcomeView.of(
-        await run_detached(agent.proposals.approve(proposal_id, **(body.model_dump() if body else {})))
-    )
+    options = body.model_dump() if body else {}
+    return OutcomeView.of(await run_detached(agent.proposals.approve(proposal_id, **options)))
 
 
 @router.post("/proposals/{proposal_id}/reject")

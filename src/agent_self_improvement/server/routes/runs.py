@@ -28,11 +28,9 @@ from agent_self_improvement.server.common import (
     TheAgent,
     end_user,
     for_operators,
-    page_of,
     require_operator,
     run_detached,
     run_id_for,
-    send_page,
 )
 from agent_self_improvement.server.problems import Problem
 from agent_self_improvement.server.streaming import LiveRun
@@ -128,16 +126,15 @@ def give_feedback(run_id: str, body: NewFeedback, agent: TheAgent, caller: Calle
 @router.get("/runs")
 def list_runs(
     agent: TheAgent,
-    window: Paging,
-    response: Response,
+    pager: Paging,
     status: RunStatus | None = None,
     version: Annotated[int | None, Query(ge=1, le=LARGEST_NUMBER)] = None,
     user: str | None = None,
     session: str | None = None,
     rated: Literal["good", "bad", "unrated"] | None = None,
 ) -> list[RunView]:
-    page = agent.browse.runs(window, RunFilter(status, version, user, session, rated))
-    return [RunView.of(run, rating) for run, rating in send_page(page, response)]
+    page = agent.browse.runs(pager.window, RunFilter(status, version, user, session, rated))
+    return [RunView.of(run, rating) for run, rating in pager.items(page)]
 
 
 @router.get("/runs/{run_id}")
@@ -161,9 +158,8 @@ async def resume_run(run_id: str, agent: TheAgent, body: Resumption | None = Non
 
 
 @router.get("/questions")
-def list_questions(agent: TheAgent, window: Paging, response: Response) -> list[Question]:
-    found = [each for each in agent.questions.list() if window.text.casefold() in each.question.casefold()]
-    return [*send_page(page_of(found, window), response)]
+def list_questions(agent: TheAgent, pager: Paging) -> list[Question]:
+    return pager.search(agent.questions.list(), lambda question: question.question)
 
 
 @router.post("/questions/{question_id}/answer")

@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from fastapi import Path, Query, Response
+from fastapi import Path, Query
 from pydantic import Field
 
 from agent_self_improvement.contracts.improvement import Activation
@@ -13,11 +13,10 @@ from agent_self_improvement.server.common import (
     Number,
     Paging,
     Reason,
+    SeenVersion,
     TheAgent,
     for_operators,
-    page_of,
     run_detached,
-    send_page,
 )
 from agent_self_improvement.views.proposals import TrialView
 from agent_self_improvement.views.versions import ListedVersion, VersionDetail
@@ -28,7 +27,7 @@ router = for_operators("versions")
 class Rollback(Body):
     version: Number | None = Field(None, description="With none, it undoes the last change.")
     reason: Reason = ""
-    seen_version: Number | None = Field(None, description="It is refused if another version is active by now.")
+    seen_version: SeenVersion = None
 
 
 class NewTrial(Body):
@@ -37,10 +36,10 @@ class NewTrial(Body):
 
 
 @router.get("/versions")
-def list_versions(agent: TheAgent, window: Paging, response: Response) -> list[ListedVersion]:
-    found = [each for each in agent.versions.list() if window.text.casefold() in each.rationale.casefold()]
+def list_versions(agent: TheAgent, pager: Paging) -> list[ListedVersion]:
+    found = pager.search(agent.versions.list(), lambda version: version.rationale)
     activations = agent.versions.activations()
-    return [ListedVersion.of(each, activations) for each in send_page(page_of(found, window), response)]
+    return [ListedVersion.of(each, activations) for each in found]
 
 
 @router.get("/versions/{number}")
@@ -55,9 +54,8 @@ def diff_versions(old: int, new: int, agent: TheAgent) -> list[ArtifactDiff]:
 
 
 @router.get("/activations")
-def list_activations(agent: TheAgent, window: Paging, response: Response) -> list[Activation]:
-    found = [each for each in agent.versions.activations() if window.text.casefold() in each.reason.casefold()]
-    return [*send_page(page_of(found, window), response)]
+def list_activations(agent: TheAgent, pager: Paging) -> list[Activation]:
+    return pager.search(agent.versions.activations(), lambda activation: activation.reason)
 
 
 @router.post("/rollback")
