@@ -1,7 +1,6 @@
 """Tries each part of a set-up in turn, and says which of them work."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -40,13 +39,11 @@ def examine(start: Path) -> list[Finding]:
     active = runtime.blueprints.active().settings if runtime.is_initialised() else ModelSettings()
     own = active.model or settings.model
     for model in dict.fromkeys(filter(None, (own, settings.proposer_model, settings.judge_model))):
-        findings.append(
-            _try(model, partial(_model, runtime, model, active.max_output_tokens if model == own else None))
-        )
-    remote = (
-        reference for reference in runtime.permission_policy.references.values() if reference.startswith(MCP_PREFIX)
-    )
-    findings += [_try(reference, partial(_remote_tool, runtime, reference)) for reference in remote]
+        own_limit = active.max_output_tokens if model == own else None
+        findings.append(_try(model, partial(_model, runtime, model, own_limit)))
+    for reference in runtime.permission_policy.references.values():
+        if reference.startswith(MCP_PREFIX):
+            findings.append(_try(reference, partial(_remote_tool, runtime, reference)))
     if settings.schedules and runtime.is_initialised():
         findings.append(_try("schedules", partial(_schedules, runtime)))
     if settings.webhook and runtime.is_initialised():
@@ -81,10 +78,9 @@ def _store(runtime: Runtime) -> str:
 
 
 def _model(runtime: Runtime, model: str, own_limit: int | None) -> str | Finding:
-    request = LlmRequest(model, (Message(role="user", text="Say OK."),), trace_id="doctor")
-    limit = runtime.catalog.describe(model).max_output_tokens
     # The limit that runs have, since a model may reason at length before it says anything.
-    request = replace(request, max_output_tokens=own_limit or limit)
+    limit = own_limit or runtime.catalog.describe(model).max_output_tokens
+    request = LlmRequest(model, (Message(role="user", text="Say OK."),), trace_id="doctor", max_output_tokens=limit)
     reply = wait_for(runtime.llm.complete(request))
     replies.usable(replies.to_log(reply, request, step=""), request)
     if reply.finish == "length":

@@ -135,7 +135,7 @@ def test_a_failing_endpoint_is_rested_reported_and_tried_again(make_agent, endpo
 
 
 async def test_a_worker_sends_what_another_process_could_not(make_agent, endpoint, monkeypatch):
-    monkeypatch.setattr(outbox, "FIRST_REST_SECONDS", 0.2)
+    monkeypatch.setattr(outbox, "FIRST_BACKOFF_SECONDS", 0.2)
     monkeypatch.delenv("HOOK_URL")
     agent = make_agent(webhook=ON)
     agent.propose(backstory="Better.")

@@ -216,7 +216,7 @@ def _absorb_duplicates(contents: Sequence[CaseContent], uow: UnitOfWork) -> dict
     unique: dict[str, CaseContent] = {}
     for content in contents:
         first = unique.setdefault(stamp := content.stamp, content)
-        unique[stamp] = first if first is content else _marked(first, content)
+        unique[stamp] = first if first is content else first.model_copy(update=_marks(first, content))
     # A case's id comes from what it first said, so importing a file again does not undo an edit.
     ids = {stamp: CaseId.of(stamp) for stamp in unique}
     by_stamp, by_id = uow.cases.by_stamps(unique), uow.cases.by_ids(ids.values())
@@ -248,10 +248,6 @@ def _store_all(
 
 def _marks(first: CaseContent, second: CaseContent) -> dict[str, object]:
     return {"tags": tuple(sorted({*first.tags, *second.tags})), "golden": first.golden or second.golden}
-
-
-def _marked(first: CaseContent, second: CaseContent) -> CaseContent:
-    return first.model_copy(update=_marks(first, second))
 
 
 def _conflicts(cases: Iterable[Case]) -> tuple[tuple[CaseId, ...], ...]:

@@ -1,4 +1,7 @@
-"""Detects selection bias in labels. People mostly label mistakes, and on those any change looks like a gain."""
+"""Detects selection bias in labels. People mostly label mistakes, and on those any change looks like a gain.
+
+Label coverage is counted by stretch: a hundred consecutive runs.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

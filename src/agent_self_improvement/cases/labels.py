@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 
 from agent_self_improvement.cases import split
-from agent_self_improvement.cases.run_cases import content_of, is_personal
-from agent_self_improvement.contracts.cases import Case, CaseContent, TrafficLabel
+from agent_self_improvement.cases.run_cases import content_of, label_of
+from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseReader
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.improvement import OPERATOR
-from agent_self_improvement.contracts.owners import is_the_operators
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.runs import Feedback, Run
@@ -35,16 +34,7 @@ class Labels:
             return f"It makes no new case: {reason}"
         split.make_room(uow, self.settings.evidence)
         (place,) = split.place([content], uow.cases, self.settings.evidence, can_hold_out=is_trusted, originals=[asked])
-        label = TrafficLabel(
-            run_id=run.id,
-            stretch=uow.runs.stretch_of(run.id),
-            user=run.user,
-            session=run.session,
-            is_anonymous=run.user is None and not is_the_operators(run),
-            by_user=feedback.user is not None,
-            is_trusted=is_trusted,
-            is_personal=is_personal(uow, run, asked),
-        )
+        label = label_of(uow, run, asked, by_user=feedback.user is not None, is_trusted=is_trusted)
         case = Case(**dict(content), id=CaseId.of(content.stamp), group=place.group, split=place.split, label=label)
         uow.cases.add([case])
         split.note_change(uow, "case.labelled", case.id, OPERATOR if feedback.user is None else "user")
@@ -72,14 +62,11 @@ class Labels:
 
     def _content(self, uow: UnitOfWork, feedback: Feedback, run: Run) -> CaseContent:
         asked, expected = content_of(uow, run, anonymous=feedback.user is not None), feedback.expected or ""
-        row = {
-            "input": asked.input,
-            "expected": expected if feedback.user is None else without_personal_details(expected),
-        }
-        (content,) = self.reader.read([row]).cases
-        return content.model_copy(
-            update={name: getattr(asked, name) for name in ("variables", "history", "recordings", "brief")}
-        )
+        if feedback.user is not None:
+            expected = without_personal_details(expected)
+        (content,) = self.reader.read([{"input": asked.input, "expected": expected}]).cases
+        context = {name: getattr(asked, name) for name in ("variables", "history", "recordings", "brief")}
+        return content.model_copy(update=context)
 
     def _remove_superseded(self, uow: UnitOfWork, content: CaseContent, *, by_operator: bool) -> None:
         """Removes earlier labels from traffic that the operator's replaces.

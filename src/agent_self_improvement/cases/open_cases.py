@@ -6,13 +6,12 @@ Runs are not selected by their answers, so these cases are an unbiased sample fo
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
-from typing import get_args
 
 from agent_self_improvement.cases import split
-from agent_self_improvement.cases.run_cases import content_of, is_personal, latest_answered
+from agent_self_improvement.cases.run_cases import content_of, label_of, latest_answered
 from agent_self_improvement.cases.visibility import own_feedback
 from agent_self_improvement.contracts.artifacts import EXAMPLES, ExampleSet
-from agent_self_improvement.contracts.cases import Case, CaseContent, CaseRef, Placement, Reception, Split, TrafficLabel
+from agent_self_improvement.contracts.cases import Case, CaseContent, CaseRef, Placement, Reception, TrafficLabel
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.improvement import Proposal
 from agent_self_improvement.contracts.owners import is_the_operators
@@ -37,7 +36,7 @@ def gather(uow: UnitOfWork, settings: Settings, *, only_corrected: bool = False)
         runs = {run_id: runs[run_id] for run_id, said in heard if any(each.correction for each in said)}
     if not runs:
         return
-    stored = [case for name in get_args(Split) for case in uow.cases.in_split(name)]
+    stored = split.every_case(uow)
     added = _add(uow, settings, _new_runs(uow, settings, [*runs.values()], stored))
     changed = 0
     for case in (*stored, *added):
@@ -54,7 +53,7 @@ def gather(uow: UnitOfWork, settings: Settings, *, only_corrected: bool = False)
 def drop_expired(uow: UnitOfWork) -> None:
     """Deletes open cases whose runs are gone, unless a rule or an example was derived from them."""
     sources = {ref.id for proposal in uow.proposals.all() for ref in _source_cases(proposal)}
-    for case in (case for name in get_args(Split) for case in uow.cases.in_split(name)):
+    for case in split.every_case(uow):
         if case.label and case.is_open and case.id not in sources and uow.runs.standing(case.label.run_id) is None:
             uow.cases.remove(case.id)
             uow.results.forget(case.id)
@@ -91,17 +90,8 @@ def _add(uow: UnitOfWork, settings: Settings, new: Sequence[tuple[Run, CaseConte
     places = split.place([content for _, content in new], uow.cases, settings.evidence, originals=originals)
     cases = []
     for (run, content), place in zip(new, places, strict=True):
-        label = TrafficLabel(
-            run_id=run.id,
-            stretch=uow.runs.stretch_of(run.id),
-            user=run.user,
-            session=run.session,
-            is_anonymous=run.user is None and not is_the_operators(run),
-            by_user=False,
-            is_trusted=False,
-            is_personal=is_personal(uow, run, content),
-            reception=Reception(answer=""),
-        )
+        label = label_of(uow, run, content, by_user=False, is_trusted=False)
+        label = label.model_copy(update={"reception": Reception(answer="")})  # That makes the case an open one.
         cases.append(Case(**dict(content), id=CaseId.of(run.id), group=place.group, split=place.split, label=label))
         # A placement outlives its case, so one that a person removes does not come back.
         uow.cases.place({run.id: Placement(group=place.group, split=place.split)})

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-from pydantic import JsonValue
-
-from agent_self_improvement.contracts.cases import CaseContent, Recording
+from agent_self_improvement.contracts.cases import CaseContent, Recording, TrafficLabel
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.overrides import NO_BRIEF
 from agent_self_improvement.contracts.owners import is_the_operators, owner_of
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.personal import without_personal_details
+from agent_self_improvement.contracts.records import reworded_json
 from agent_self_improvement.contracts.runs import PromptBuilt, Run
 
 TURNS_KEPT = 100
@@ -37,14 +36,28 @@ def content_of(uow: UnitOfWork, run: Run, *, anonymous: bool) -> CaseContent:
     )
     return CaseContent(
         input=clean(run.input),
-        variables={name: _scrubbed(value) if anonymous else value for name, value in run.variables.items()},
+        variables=reworded_json(run.variables, clean),
         history=cleaned(run.history or [turn for each in earlier for turn in each.trajectory.turns]),
         recordings=_recordings(run),
         brief=brief if brief != NO_BRIEF or run.history else None,
     )
 
 
-def is_personal(uow: UnitOfWork, run: Run, asked: CaseContent) -> bool:
+def label_of(uow: UnitOfWork, run: Run, asked: CaseContent, *, by_user: bool, is_trusted: bool) -> TrafficLabel:
+    """Records which run a case came from, and whose it was."""
+    return TrafficLabel(
+        run_id=run.id,
+        stretch=uow.runs.stretch_of(run.id),
+        user=run.user,
+        session=run.session,
+        is_anonymous=run.user is None and not is_the_operators(run),
+        by_user=by_user,
+        is_trusted=is_trusted,
+        is_personal=_is_personal(uow, run, asked),
+    )
+
+
+def _is_personal(uow: UnitOfWork, run: Run, asked: CaseContent) -> bool:
     """Whether the answer may hold for this user alone, because it used tools, their memory or earlier turns."""
     if is_the_operators(run):
         return False
@@ -63,14 +76,6 @@ def _had_its_own_system_message(uow: UnitOfWork, run: Run) -> bool:
     else:
         others = uow.runs.latest_served(RUNS_COMPARED, except_user=run.user)
     return not any(other.brief and other.brief.system == run.brief.system for other in others)
-
-
-def _scrubbed(value: JsonValue) -> JsonValue:
-    if isinstance(value, dict):
-        return {name: _scrubbed(each) for name, each in value.items()}
-    if isinstance(value, list):
-        return [_scrubbed(each) for each in value]
-    return without_personal_details(value) if isinstance(value, str) else value
 
 
 def _recordings(run: Run) -> tuple[Recording, ...]:

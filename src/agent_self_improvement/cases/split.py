@@ -175,3 +175,7 @@ def _linked(links: list[list[str]]) -> list[list[str]]:
     for key in list(parent):
         groups[root(key)].append(key)
     return list(groups.values())
+
+
+def every_case(uow: UnitOfWork) -> list[Case]:
+    return [case for name in get_args(Split) for case in uow.cases.in_split(name)]

@@ -33,7 +33,7 @@ class LabelClassifier:
     def __init__(
         self, pool: Sequence[Case], embedder: Embedder, label_of: Labeller = attrgetter("expected_text")
     ) -> None:
-        self._embedder, self._cases, self._label_of = embedder, _balanced(pool, label_of), label_of
+        self._embedder, self._cases = embedder, _balanced(pool, label_of)
         self._position = {case.group: position for position, case in enumerate(self._cases)}
         self._labels = tuple(sorted(set(map(label_of, self._cases))))
         self._answers = np.searchsorted(self._labels, [*map(label_of, self._cases)])

@@ -21,7 +21,7 @@ class JudgeInput:
     answer: str
 
 
-class Judge(Protocol):
+class LlmJudge(Protocol):
     """Each method raises InfrastructureError when the model's reply cannot be read."""
 
     @property

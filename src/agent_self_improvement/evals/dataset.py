@@ -37,12 +37,12 @@ class Dataset:
             heldout = [case for case in cases if case.split == "heldout"]
             picked = {case.id for case in (*biased_among(heldout, uow), *logged_mistakes(cases, uow))}
             biased = [case for case in heldout if case.id in picked]
-            book = cls([], [], [], evaluator, waiting=uow.cases.in_split("waiting"), biased=len(biased))
+            dataset = cls([], [], [], evaluator, waiting=uow.cases.in_split("waiting"), biased=len(biased))
         for case in cases:
-            side = book.learn if case.split == "learn" else book.heldout
-            aside = book.resting if case.is_open else book.unscorable
+            side = dataset.learn if case.split == "learn" else dataset.heldout
+            aside = dataset.resting if case.is_open else dataset.unscorable
             (aside if evaluator.scorer.objection(case) else side).append(case)
-        return book.keeping_from_the_proof([*(each for each in cases if each.is_always_checked), *biased])
+        return dataset.keeping_from_the_proof([*(each for each in cases if each.is_always_checked), *biased])
 
     def keeping_from_the_proof(self, cases: Iterable[Case]) -> "Dataset":
         return replace(self, spoken_for=self.spoken_for | {case.group for case in cases})

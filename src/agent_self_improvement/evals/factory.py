@@ -8,7 +8,7 @@ from typing import cast
 
 from agent_self_improvement.contracts.evaluation import CaseReader, Scorer, TestRunner
 from agent_self_improvement.contracts.factories import PluginRegistry, UserCode
-from agent_self_improvement.contracts.judging import Judge
+from agent_self_improvement.contracts.judging import LlmJudge
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.transcripts import TranscriptReader
 from agent_self_improvement.evals.formats.case_files import FileCaseReader
@@ -32,7 +32,7 @@ class ScorerFactory:
         scorer = cast(Scorer, found())
         return WithChecks(AnyAnswer(scorer, name) if name in ONE_ANSWER_AT_A_TIME else scorer, fingerprint)
 
-    def create_judge(self) -> Judge:
+    def create_judge(self) -> LlmJudge:
         return RubricJudge()
 
     def create_case_reader(self) -> CaseReader:

@@ -52,7 +52,9 @@ class FeedbackRecorder:
             asked = content_of(uow, run, anonymous=False)
             served = content_of(uow, root, anonymous=False) if run.root else asked
         feedback = checked(run, **said)
-        notes = [*_ignored_rating(feedback, run)]
+        notes = []
+        if feedback.rating is not None and None not in (feedback.user, run.user) and feedback.user != run.user:
+            notes.append("The rating counts for nothing, as the run was another user's.")
         lessons = list(self._vetted(feedback, run, asked, origin_of(served), notes))
         with self.store.write() as uow:
             is_repeat = _is_repeat(feedback, uow.runs.feedback(run_control.find(uow, run_id).id))
@@ -146,11 +148,6 @@ def _is_repeat(feedback: Feedback, earlier: Sequence[Feedback]) -> bool:
     theirs, last = [each.id for each in earlier if each.user == feedback.user], latest_outcome(earlier)
     overrides_user = feedback.user is None and last and feedback.succeeded not in (None, last.succeeded)
     return theirs[-1:] == [feedback.id] and not overrides_user
-
-
-def _ignored_rating(feedback: Feedback, run: Run) -> Iterator[str]:
-    if feedback.rating is not None and None not in (feedback.user, run.user) and feedback.user != run.user:
-        yield "The rating counts for nothing, as the run was another user's."
 
 
 def _not_remembered(entry: Entry, refusal: InputError) -> str:

@@ -9,8 +9,7 @@ from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.feedback.opinions import Vote, capped, latest_outcome, latest_ratings, mean, rating_votes
 
-SUCCESS, AUTONOMY, RATING, REUSE = 0.3, 0.2, 0.3, 0.2
-WEIGHTS = {"success": SUCCESS, "autonomy": AUTONOMY, "rating": RATING, "reuse": REUSE}
+WEIGHTS = {"success": 0.3, "autonomy": 0.2, "rating": 0.3, "reuse": 0.2}
 RUNS_FOR_HALF_REUSE = 5
 
 
@@ -21,7 +20,7 @@ class TrackRecord(Record):
     success: float | None = None
     """The share of runs that succeeded: by their latest feedback, or else by whether they completed."""
     rating: float | None = None
-    score: float = (SUCCESS + AUTONOMY + RATING) / 2
+    score: float = (WEIGHTS["success"] + WEIGHTS["autonomy"] + WEIGHTS["rating"]) / 2
     signals: dict[str, float] = Field({}, exclude=True)
     """What the score blends, each from 0 to 1."""
 

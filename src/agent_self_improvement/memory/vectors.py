@@ -46,11 +46,8 @@ class _Matrix:
         return {self._ids[row]: float(cosines[row]) for row in near}
 
     def _grow(self, capacity: int, width: int) -> None:
-        size, vectors, lives = (
-            len(self._ids),
-            np.empty((capacity, width), np.float32),
-            np.empty((capacity, 2), np.int64),
-        )
+        size = len(self._ids)
+        vectors, lives = np.empty((capacity, width), np.float32), np.empty((capacity, 2), np.int64)
         if size:
             vectors[:size], lives[:size] = self._vectors[:size], self._lives[:size]
         self._vectors, self._lives = vectors, lives

@@ -10,10 +10,7 @@ import stamina
 
 from agent_self_improvement._util.retry import retry_on_store_error
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.errors import (
-    ContextOverflow,
-    ModelUnavailable,
-)
+from agent_self_improvement.contracts.errors import ContextOverflow, ModelUnavailable
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.llm import (
     BrokenReply,
@@ -116,11 +113,11 @@ class RateLimited:
     def __init__(self, inner: LlmClient, endpoint: Endpoint, store: Store) -> None:
         self._inner, self._endpoint, self._store = inner, endpoint, store
         self._slots = asyncio.Semaphore(endpoint.concurrency)
-        self._side_door = asyncio.Lock()
+        self._experiment_lock = asyncio.Lock()
 
     async def complete(self, request: LlmRequest) -> LlmReply:
         is_live = request.cache is None
-        async with nullcontext() if is_live else self._side_door:  # So at most one experiment is in any line.
+        async with nullcontext() if is_live else self._experiment_lock:  # So at most one experiment is in any line.
             await self._slots.acquire()
             try:
                 await self._wait_for_a_turn(is_live)

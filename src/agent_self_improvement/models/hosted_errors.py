@@ -35,16 +35,13 @@ def _was_turned_away(error: Exception) -> bool:
 def _sorted(error: Exception, endpoint: Endpoint) -> AsiError:
     model, said = endpoint.model, _what_it_said(error, endpoint)
     where = f" at {endpoint.base_url}" if endpoint.base_url else ""
-    if isinstance(error, ai.UnexpectedModelBehavior | AttributeError | TypeError | ValueError) and not isinstance(
-        error, ai.ContentFilterError
-    ):
-        advice = "Check that base_url is its API."
-        return ModelUnavailable(f"{model}{where} sent no readable reply ({said}). {advice}")
     match error:
         case ai.ModelContextWindowExceededError() | ai.ModelAPIError(provider_error_type="exceed_context_size_error"):
             return ContextOverflow(model, said)
         case ai.ContentFilterError():
             return AgentFailure(f"{model} blocked the prompt or its reply ({said}). Reword the input or the backstory.")
+        case ai.UnexpectedModelBehavior() | AttributeError() | TypeError() | ValueError():
+            return ModelUnavailable(f"{model}{where} sent no readable reply ({said}). Check that base_url is its API.")
         case ai.ModelAuthenticationError():
             return SetupError(f"{model} refused the API key ({said}). Check {endpoint.key_variable}.")
         case ai.ModelQuotaExceededError():

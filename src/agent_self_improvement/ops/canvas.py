@@ -23,6 +23,7 @@ from agent_self_improvement.workflows.graph import GraphChecker, successors
 from agent_self_improvement.workflows.graph_edits import GraphEditor
 
 Difference = Literal["added", "removed", "changed"]
+Kind = Literal["main", "saved", "draft", "child"]
 State = Literal["queued", "running", "waiting", "paused", "completed", "failed", "cancelled"]
 
 TOOL = "tool:"
@@ -47,7 +48,7 @@ class Arrow(Record):
 
 class Graph(Record):
     id: str
-    kind: Literal["main", "saved", "draft", "child"]
+    kind: Kind
     name: str | None
     boxes: tuple[Box, ...]
     arrows: tuple[Arrow, ...]
@@ -101,13 +102,8 @@ class Canvas:
         }
         for child in children:
             if task := child.assignment:
-                graph = self._graph(
-                    child.id,
-                    "child",
-                    task.workflow_name or task.input,
-                    task.workflow,
-                    sorted({call.name for call in child.calls}),
-                )
+                tools = sorted({call.name for call in child.calls})
+                graph = self._graph(child.id, "child", task.workflow_name or task.input, task.workflow, tools)
                 graphs.append(_walked(graph, child).model_copy(update={"spawned_by": spawned.get(child.id)}))
         return Drawing(version=blueprint.number, graphs=(*graphs, *self._drafts(owner_of(root))))
 
@@ -135,14 +131,7 @@ class Canvas:
         with self._store.read() as uow:
             return [self._graph(f"draft:{it.name}", "draft", it.name, it.workflow) for it in uow.drafts.all(user=user)]
 
-    def _graph(
-        self,
-        key: str,
-        kind: Literal["main", "saved", "draft", "child"],
-        name: str | None,
-        workflow: Workflow,
-        tools: Sequence[str] = (),
-    ) -> Graph:
+    def _graph(self, key: str, kind: Kind, name: str | None, workflow: Workflow, tools: Sequence[str] = ()) -> Graph:
         steps = [*every_step(workflow.steps)]
         boxes = [Box(name=step.name, type=step.type, fields=_own_fields(step)) for step in steps]
         arrows = [*self._arrows(workflow.steps, is_top=True)]

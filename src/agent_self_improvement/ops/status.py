@@ -123,11 +123,10 @@ class StatusBoard:
 
     def _rubric_in_need(self) -> str | None:
         try:
-            return (
-                "rubric.md is a draft. Read it, edit it, then `asi rubric confirm`." if self.rubric.is_draft else None
-            )
+            is_draft = self.rubric.is_draft
         except InputError as error:
             return str(error)
+        return "rubric.md is a draft. Read it, edit it, then `asi rubric confirm`." if is_draft else None
 
     def _runs_in_need(self) -> Iterator[str]:
         yield from (str(reading) for reading in self.breakers.list() if reading.open_until)

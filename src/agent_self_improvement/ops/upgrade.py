@@ -1,9 +1,7 @@
 """Upgrades the facts and cases of an earlier release to the current rules on who owns them."""
 
-from typing import get_args
-
 from agent_self_improvement.cases.run_cases import content_of
-from agent_self_improvement.contracts.cases import Split
+from agent_self_improvement.cases.split import every_case
 from agent_self_improvement.contracts.memory import NEVER, SHARED, Fact, private_to
 from agent_self_improvement.contracts.owners import is_the_operators, owner_of
 from agent_self_improvement.contracts.persistence import CONTENT_FORMAT, Store, UnitOfWork
@@ -18,7 +16,7 @@ def upgrade(store: Store) -> None:
         if (state := uow.state.get()).content_format >= CONTENT_FORMAT:
             return  # Another process did it meanwhile.
         uow.memory.rebuild(lambda fact: _with_its_owner(uow, fact))
-        for case in (case for name in get_args(Split) for case in uow.cases.in_split(name)):
+        for case in every_case(uow):
             run = uow.runs.get(case.label.run_id) if case.label and case.label.user is None else None
             if case.label and run and not is_the_operators(run):
                 label = case.label.model_copy(update={"is_anonymous": True})

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 
-from agent_self_improvement.contracts.reporting import CaseRow, Report
+from agent_self_improvement.contracts.reporting import Report
 from agent_self_improvement.contracts.stored.search import SearchSummary
-from agent_self_improvement.contracts.text import points, shorten
-from agent_self_improvement.reports.markup import code, fenced, table
+from agent_self_improvement.contracts.text import points
+from agent_self_improvement.reports.markup import case_table, code, fenced, table
 from agent_self_improvement.reports.plot import Plot
 
-MOST_ROWS = 20
-LONGEST_CELL = 200
 PLOT_WIDTH = 41
 
 
@@ -42,8 +40,8 @@ def _blocks(report: Report) -> Iterator[str]:
         yield from _search(proposal.account)
     for title, rows in report.case_groups.items():
         if title != "Unchanged":
-            yield f"### {title} ({len(rows)}{f', the first {MOST_ROWS} shown' if len(rows) > MOST_ROWS else ''})"
-            yield table(("Input", "Expected", "Baseline", "Candidate"), map(_cells, rows[:MOST_ROWS]))
+            texts = [(row.input, row.expected, row.before, row.after) for row in rows]
+            yield case_table(title, ("Input", "Expected", "Baseline", "Candidate"), texts)
     if report.commands:
         yield "\n".join(f"- {action}: `{command}`" for action, command in report.commands.items())
 
@@ -65,7 +63,3 @@ def _drawn(plot: Plot) -> Iterator[str]:
         line[column(side.gain)] = "●"
         yield f"{side.side:<9}{plot.ticks[0]:+4d} {''.join(line)} {plot.ticks[-1]:+d}"
     yield " " * (14 + column(0)) + "0 points"
-
-
-def _cells(row: CaseRow) -> list[str]:
-    return [code(shorten(text, LONGEST_CELL)) for text in (row.input, row.expected, row.before, row.after)]

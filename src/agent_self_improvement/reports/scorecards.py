@@ -1,12 +1,11 @@
 """The result of `asi eval`, for a CI system to show."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from agent_self_improvement.contracts.evaluation import CaseResult, Scorecard
 from agent_self_improvement.contracts.text import counted, printable, shorten
-from agent_self_improvement.reports.markup import code, table
-
-MOST_ROWS, LONGEST_CELL = 20, 200
+from agent_self_improvement.reports.markup import LONGEST_CELL, MOST_ROWS, case_table, code, table
 
 
 def as_junit(card: Scorecard, min_score: float | None) -> str:
@@ -37,15 +36,12 @@ def as_junit(card: Scorecard, min_score: float | None) -> str:
 
 def as_markdown(card: Scorecard, min_score: float | None) -> str:
     score, shortfall = "no score" if card.score is None else f"{card.score:.1%}", card.shortfall(min_score)
-    blocks = [
-        f"## Version {card.version}: {score} on {counted(card.cases - card.errors, 'case')}",
-        f"**Failed.** {code(shortfall)}"
-        if shortfall
-        else f"**Passed.** It needs {min_score:.1%}."
-        if min_score
-        else "",
-        f"It spent {card.usage}.",
-    ]
+    blocks = [f"## Version {card.version}: {score} on {counted(card.cases - card.errors, 'case')}"]
+    if shortfall:
+        blocks.append(f"**Failed.** {code(shortfall)}")
+    elif min_score:
+        blocks.append(f"**Passed.** It needs {min_score:.1%}.")
+    blocks.append(f"It spent {card.usage}.")
     if slices := card.slices[:MOST_ROWS]:
         blocks.append(
             table(("Slice", "Score", "Cases"), ((code(it.name), f"{it.score:.1%}", str(it.cases)) for it in slices))
@@ -53,16 +49,12 @@ def as_markdown(card: Scorecard, min_score: float | None) -> str:
     errors = [graded for graded in card.results if graded.evaluation.error]
     for title, results in (("Wrong", card.worst(card.cases)), ("Not scored", errors)):
         if results:
-            blocks.append(
-                f"### {title} ({len(results)}{f', the first {MOST_ROWS} shown' * (len(results) > MOST_ROWS)})"
-            )
-            blocks.append(table(("Input", "Expected", "Got", "Why"), map(_cells, results[:MOST_ROWS])))
-    return "\n\n".join(filter(None, blocks)) + "\n"
+            blocks.append(case_table(title, ("Input", "Expected", "Got", "Why"), [*map(_texts, results)]))
+    return "\n\n".join(blocks) + "\n"
 
 
-def _cells(graded: CaseResult) -> list[str]:
-    texts = graded.case.input, graded.case.wanted, graded.evaluation.answer, _verdict(graded)
-    return [code(shorten(text, LONGEST_CELL)) for text in texts]
+def _texts(graded: CaseResult) -> Sequence[str]:
+    return graded.case.input, graded.case.wanted, graded.evaluation.answer, _verdict(graded)
 
 
 def _verdict(graded: CaseResult) -> str:

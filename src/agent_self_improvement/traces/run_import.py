@@ -1,4 +1,4 @@
-"""Makes completed runs of past conversations, and hands their feedback to the desk.
+"""Makes completed runs of past conversations, and records their feedback.
 
 The whole file is checked before anything is written. Ids come from content, so a second import adds only what is new.
 """
@@ -47,7 +47,7 @@ class ImportedRuns(Record):
 class RunImporter:
     store: Store
     reader: TranscriptReader
-    desk: FeedbackRecorder
+    recorder: FeedbackRecorder
     retention_days: float | None
 
     def add(
@@ -115,7 +115,7 @@ class RunImporter:
         """Says what came of it, once for each kind of note."""
         kinds = defaultdict(list)
         for place, feedback in given:
-            receipt = self.desk.take(feedback.run_id, **feedback.model_dump(exclude={"id", "run_id", "created_at"}))
+            receipt = self.recorder.take(feedback.run_id, **feedback.model_dump(exclude={"id", "run_id", "created_at"}))
             for note in receipt.notes:
                 kinds[_CASE_ID.sub("", note)].append((place, note))
         for (place, note), *others in kinds.values():

@@ -19,6 +19,7 @@ from agent_self_improvement.evals.formats import (
     turn_lists,
 )
 from agent_self_improvement.evals.formats.columns import ASSERTION, VARIABLE, Columns
+from agent_self_improvement.evals.formats.promptfoo_tests import ConfigFiles
 from agent_self_improvement.evals.formats.rows import Row
 from agent_self_improvement.evals.formats.tabular import rows_of
 from agent_self_improvement.evals.scorers import suggestion
@@ -45,13 +46,9 @@ class FileCaseReader:
         columns = Columns(options.input, options.expected, options.scorer)
         if isinstance(source, str | Path):
             found = rows_of(Path(source), columns, MAX_FILE_BYTES, options.encoding, options.sheet)
-            return _as_cases(
-                str(source), lambda: found, columns, promptfoo_tests.ConfigFiles(Path(source).parent, beside)
-            )
+            return _as_cases(str(source), lambda: found, columns, ConfigFiles(Path(source).parent, beside))
         text = json.dumps([*map(dict, source)], default=str)
-        return _as_cases(
-            "The cases", lambda: rows.json_array(text, columns), columns, promptfoo_tests.ConfigFiles(None, beside)
-        )
+        return _as_cases("The cases", lambda: rows.json_array(text, columns), columns, ConfigFiles(None, beside))
 
     def write(self, cases: Sequence[CaseContent], path: Path) -> None:
         case_export.write(cases, path)
@@ -76,7 +73,7 @@ def _names(found: list[Row]) -> list[str]:
     return list(dict.fromkeys(column for row in found for column in row.values))
 
 
-def _as_table(found: list[Row], columns: Columns, files: promptfoo_tests.ConfigFiles) -> list[Row]:
+def _as_table(found: list[Row], columns: Columns, files: ConfigFiles) -> list[Row]:
     """Other tools' shapes, as rows with a column for each part of a case."""
     names = _names(found)
     if found and promptfoo_tests.are_tests(found, names):
@@ -88,9 +85,7 @@ def _as_table(found: list[Row], columns: Columns, files: promptfoo_tests.ConfigF
     return found
 
 
-def _as_cases(
-    name: str, read_rows: Callable[[], list[Row]], columns: Columns, files: promptfoo_tests.ConfigFiles
-) -> CaseFile:
+def _as_cases(name: str, read_rows: Callable[[], list[Row]], columns: Columns, files: ConfigFiles) -> CaseFile:
     cases, notes, turns = list[CaseContent](), list[str](), 0
     try:
         names = _names(found := _as_table(read_rows(), columns, files))
@@ -113,6 +108,8 @@ def _as_cases(
     if any(case.expected_calls for case in cases):
         cases = [case_fields.empty_list_as_no_calls(case) for case in cases]
     more = [f"So were {len(notes) - MOST_NAMED:,} more."] * (len(notes) > MOST_NAMED)
-    cases, doubts = several_answers.settled(cases, keys.get(answer, answer), columns.scorer) if answer else (cases, [])
-    doubts += [f"Lists of inputs were read as conversations, with a case for each of {turns:,} turns."] * bool(turns)
-    return CaseFile(cases=tuple(cases), columns=roles, notes=(*notes[:MOST_NAMED], *more, *doubts))
+    cases, warnings = (
+        several_answers.settled(cases, keys.get(answer, answer), columns.scorer) if answer else (cases, [])
+    )
+    warnings += [f"Lists of inputs were read as conversations, with a case for each of {turns:,} turns."] * bool(turns)
+    return CaseFile(cases=tuple(cases), columns=roles, notes=(*notes[:MOST_NAMED], *more, *warnings))

@@ -64,16 +64,15 @@ def read_turns(listed: Sequence[Any]) -> list[Message]:
 
 
 def write_turns(turns: Sequence[Message]) -> list[dict[str, Any]]:
-    return [
-        {"role": turn.role, "content": turn.text}
-        | (
-            {"tool_calls": [it.model_dump(include={"id", "name", "arguments"}) for it in turn.calls]}
-            if turn.calls
-            else {}
-        )
-        | ({"tool_call_id": turn.answers.id} if turn.answers else {})
-        for turn in turns
-    ]
+    written = []
+    for turn in turns:
+        fields: dict[str, Any] = {"role": turn.role, "content": turn.text}
+        if turn.calls:
+            fields["tool_calls"] = [call.model_dump(include={"id", "name", "arguments"}) for call in turn.calls]
+        if turn.answers:
+            fields["tool_call_id"] = turn.answers.id
+        written.append(fields)
+    return written
 
 
 def case_fields(listed: Sequence[Any]) -> dict[str, Any]:

@@ -22,10 +22,8 @@ def by_turn(row: Row, question: str, answer: str) -> Iterator[tuple[Row, dict[st
     if not is_listed or (isinstance(cell, str) and len(asked) != len(answers)):
         yield row, {}
     elif len(asked) == 1:
-        yield (
-            Row(row.place, row.values | {question: asked[0]} | ({answer: answers[0]} if len(answers) == 1 else {})),
-            {},
-        )
+        only_answer = {answer: answers[0]} if len(answers) == 1 else {}
+        yield Row(row.place, row.values | {question: asked[0]} | only_answer), {}
     elif len(asked) != len(answers) or len(asked) > MOST_TURNS:
         raise InputError(
             f"{row.place} lists {counted(len(asked), 'turn')}, which takes as many answers. "

@@ -7,7 +7,7 @@ from functools import partial
 from agent_self_improvement.contracts.evaluation import SCORING_REVISION, Evaluation
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.judging import Judge, JudgeInput
+from agent_self_improvement.contracts.judging import JudgeInput, LlmJudge
 from agent_self_improvement.contracts.llm import JsonSchema, LlmClient, LlmReply, LlmRequest, Message
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest
@@ -19,7 +19,7 @@ WIN, TIE, LOSS = 1.0, 0.5, 0.0
 @dataclass(frozen=True)
 class Pairwise:
     store: Store
-    judge: Judge
+    judge: LlmJudge
     rubric: RubricFile
     llm: LlmClient
     model: str

@@ -43,20 +43,11 @@ class PytestRunner:
     async def _pytest(self, root: Path, target: str, scratch: Path) -> int:
         shown = (name for name in os.environ if not name.startswith(OUR_OWN_ACCESS))
         environment = {name: value for name in shown if (value := os.environ[name]) not in self.secrets}
-        environment["PYTHONPATH"] = os.pathsep.join(
-            filter(None, [str(scratch), str(self.folder), os.getenv("PYTHONPATH")])
-        )
+        import_paths = filter(None, [str(scratch), str(self.folder), os.getenv("PYTHONPATH")])
+        environment["PYTHONPATH"] = os.pathsep.join(import_paths)
+        options = "-q", "-p", "no:cacheprovider", f"--junitxml={RESULTS}"
         process = await asyncio.create_subprocess_exec(
-            *(
-                sys.executable,
-                "-m",
-                "pytest",
-                "-q",
-                "-p",
-                "no:cacheprovider",
-                f"--junitxml={RESULTS}",
-                f"{root}/{target}",
-            ),
+            *(sys.executable, "-m", "pytest", *options, f"{root}/{target}"),
             cwd=scratch,
             env=environment,
             stdin=asyncio.subprocess.DEVNULL,

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import get_args
 
+from agent_self_improvement.cases.split import every_case
 from agent_self_improvement.consolidation.procedures import REASON, cues_in
 from agent_self_improvement.contracts.artifacts import ExampleSet, ToolGrant
-from agent_self_improvement.contracts.cases import Case, Split
+from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.memory import SHARED, Fact, scope_of
 from agent_self_improvement.contracts.owners import owner_of, session_of
 from agent_self_improvement.contracts.persistence import UnitOfWork
@@ -46,7 +46,7 @@ def footprint_of(uow: UnitOfWork, user: str, rubric: str) -> Footprint:
     if session := session_of(user):
         # The last release did not note a case's session.
         ids = {run.id for run in runs}
-        unmarked = (case for case in _every_case(uow) if case.label and not owner_of(case.label))
+        unmarked = (case for case in every_case(uow) if case.label and not owner_of(case.label))
         cases += [case for case in unmarked if case.label and case.label.run_id in ids]
         facts += uow.memory.in_scope(scope_of(None, session))
     said = [
@@ -102,10 +102,6 @@ def _said_in(uow: UnitOfWork, runs: Iterable[Run]) -> Iterator[str]:
             yield from filter(None, (given.correction, given.expected, given.comment))
 
 
-def _every_case(uow: UnitOfWork) -> Iterator[Case]:
-    return (case for name in get_args(Split) for case in uow.cases.in_split(name))
-
-
 def _said_by_others(uow: UnitOfWork, user: str, their_cases: Sequence[Case]) -> Iterator[str]:
     """Yields the text that other people wrote. Model output is left out, since it may repeat the user."""
     yield from map(describe, uow.versions.artifacts(uow.versions.all()[0].id).values())
@@ -115,7 +111,7 @@ def _said_by_others(uow: UnitOfWork, user: str, their_cases: Sequence[Case]) -> 
         if owner_of(run) != user and not run.parent:
             yield from (run.input, *map(as_text, run.variables.values()))
     theirs = {case.id for case in their_cases}
-    for case in _every_case(uow):
+    for case in every_case(uow):
         if case.id not in theirs:
             yield from (case.input, "" if case.is_open else case.wanted)
     yield from (_text_of(it) for it in uow.memory.in_scope(SHARED) if it.source == "operator" and it.heard_from != user)

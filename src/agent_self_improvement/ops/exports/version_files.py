@@ -141,11 +141,8 @@ def _parts_in(
     if path == WORKFLOW or place == "workflows":
         return {parts.WORKFLOW_PREFIX + name if place else parts.WORKFLOW: format.parse(text)}
     if place == "written_tools" and not path.endswith(TESTS):
-        return {
-            parts.TOOL_PREFIX + name: parts.CodeTool(
-                name=name, code=text, tests=files.get(f"{place}/{name}{TESTS}", "")
-            )
-        }
+        tests = files.get(f"{place}/{name}{TESTS}", "")
+        return {parts.TOOL_PREFIX + name: parts.CodeTool(name=name, code=text, tests=tests)}
     return {}
 
 

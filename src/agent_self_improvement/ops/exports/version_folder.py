@@ -1,6 +1,6 @@
 """Exports a version to a folder, files an edited one as a proposal, and fills an empty store from one."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -187,10 +187,7 @@ def _same_but_for_ids(first: Mapping[str, Artifact | None], second: Mapping[str,
     def essence(part: Artifact | None) -> object:
         return (part.count, [ref.stamp for ref in part.cases]) if isinstance(part, ExampleSet) else part
 
-    def essences(parts: Iterable[tuple[str, Artifact | None]]) -> dict[str, object]:
-        return {name: essence(part) for name, part in parts}
-
-    return essences(first.items()) == essences(second.items())
+    return first.keys() == second.keys() and all(essence(first[name]) == essence(second[name]) for name in first)
 
 
 def _learn_case_for(content: CaseContent, uow: UnitOfWork) -> CaseId:

@@ -20,7 +20,7 @@ from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.webhook import POST_SECONDS, Outbox, Webhook
 from agent_self_improvement.reports.webhook import messages
 
-FIRST_REST_SECONDS, LONGEST_REST_SECONDS = 5, 900
+FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 5, 900
 CLAIM_SECONDS = 3 * POST_SECONDS
 SECONDS_AT_EXIT = 2
 OVERDUE = timedelta(seconds=CLAIM_SECONDS)
@@ -54,8 +54,8 @@ def _next(uow: UnitOfWork, outbox: Outbox) -> AuditEntry | None:
     return next(filter(messages.is_announced, uow.audit.after(outbox.sent, messages.ACTIONS)), None)
 
 
-def _rest(tries: int) -> float:
-    return min(FIRST_REST_SECONDS * 2.0 ** min(tries - 1, 20), LONGEST_REST_SECONDS)
+def _backoff(tries: int) -> float:
+    return min(FIRST_BACKOFF_SECONDS * 2.0 ** min(tries - 1, 20), LONGEST_BACKOFF_SECONDS)
 
 
 @dataclass(eq=False)
@@ -71,14 +71,16 @@ class WebhookOutbox:
         self._webhook().check()
 
     def deliver(self, *, at_once: bool = False) -> None:
-        """Sends what is due, until one fails. `at_once` cuts a rest short."""
+        """Sends what is due, until one fails. `at_once` skips the backoff."""
         while claimed := self._claim(at_once):
             entry, outbox, body = claimed
             try:
                 self._webhook().post(body)
                 after = Outbox(sent=entry.sequence)
             except AsiError as error:
-                after = outbox.model_copy(update={"fault": str(error), "not_before": time.time() + _rest(outbox.tries)})
+                after = outbox.model_copy(
+                    update={"fault": str(error), "not_before": time.time() + _backoff(outbox.tries)}
+                )
             with self._store.write() as uow:
                 if uow.state.get().outbox == outbox:  # Or the claim lapsed, and another process has gone on.
                     uow.state.update(outbox=after)
@@ -110,7 +112,7 @@ class WebhookOutbox:
                 self.deliver()
 
     def _claim(self, at_once: bool) -> tuple[AuditEntry, Outbox, bytes] | None:
-        """The try is counted first, so one that is cut off by the end of its process also earns a rest."""
+        """The try is counted first, so one that is cut off by the end of its process is also followed by a backoff."""
 
         def due(uow: UnitOfWork) -> Outbox | None:
             outbox = (state := uow.state.get()).outbox
@@ -127,7 +129,7 @@ class WebhookOutbox:
             if (entry := _next(uow, outbox)) is None:
                 uow.state.update(outbox=Outbox(sent=state.audit_length))
                 return None
-            until = time.time() + max(CLAIM_SECONDS, _rest(outbox.tries + 1))
+            until = time.time() + max(CLAIM_SECONDS, _backoff(outbox.tries + 1))
             uow.state.update(
                 outbox=(outbox := outbox.model_copy(update={"tries": outbox.tries + 1, "not_before": until}))
             )
@@ -136,10 +138,10 @@ class WebhookOutbox:
 
 @dataclass
 class AnnouncingStore:
-    """Nudges the announcer after each commit that leaves it something to send."""
+    """Nudges the outbox after each commit that leaves it something to send."""
 
     _store: Store
-    _announcer: WebhookOutbox
+    _outbox: WebhookOutbox
 
     @contextmanager
     def write(self) -> Iterator[UnitOfWork]:
@@ -148,7 +150,7 @@ class AnnouncingStore:
             outbox = (state := uow.state.find()) and state.outbox
             is_behind = state and outbox and outbox.sent < state.audit_length and outbox.not_before <= time.time()
         if is_behind:
-            self._announcer.nudge()
+            self._outbox.nudge()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._store, name)

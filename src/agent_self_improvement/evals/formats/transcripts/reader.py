@@ -47,20 +47,20 @@ def _transcribe(read: Sequence[tuple[list[Said], bool]], reader: RowReader, scal
     everything, notes = [each for said, _ in read for each in said], list[str]()
     is_in_stars = any(name.casefold() == "stars" and role == "rating" for name, role in reader.seen.items())
     ratings = scales.ratings(_cells(everything, "rating"), scale or ("1-5" if is_in_stars else None), notes)
-    scribe = _Scribe(ratings, scales.times(_cells(everything, "time")))
+    builder = _ExchangeBuilder(ratings, scales.times(_cells(everything, "time")))
     conversations: dict[int | str, list[Said]] = defaultdict(list)
     for number, (said, is_whole) in enumerate(read):
         conversations[number if is_whole else said[0].details.get("conversation", number)] += said
     transcripts = [
         Transcript(said[0].details.get("conversation"), user, exchanges)
         for key, said in conversations.items()
-        for user, theirs in _by_user(scribe.in_order(said) if isinstance(key, str) else said).items()
-        if (exchanges := scribe.exchanges(theirs))
+        for user, theirs in _by_user(builder.in_order(said) if isinstance(key, str) else said).items()
+        if (exchanges := builder.exchanges(theirs))
     ]
     if not transcripts:
         first = f", from {everything[0].place} on" if everything else ""
         raise InputError(f"no user's message in it has an answer{first}. Give both sides of each conversation.")
-    if left := scribe.unanswered:
+    if left := builder.unanswered:
         notes.append(f"Left out: {counted(len(left), 'message')} with no answer, the first at {left[0]}.")
     return TranscriptFile(transcripts, reader.seen, notes)
 
@@ -84,7 +84,7 @@ def _by_user(said: Sequence[Said]) -> dict[str | None, list[Said]]:
 
 
 @dataclass
-class _Scribe:
+class _ExchangeBuilder:
     ratings: Mapping[str, float | None]
     times: Mapping[str, datetime]
     unanswered: list[str] = field(default_factory=list)

@@ -52,9 +52,8 @@ def ratings(cells: Cells, scale: str | None, notes: list[str]) -> dict[str, floa
         )
     values = set(numbers.values())
     if scale is None and -1 in values and values <= {-1, 0, 1}:
-        notes += ["Ratings are read as -1 and +1, so 0 is no vote. If it is neutral, give `scale='-1..1'`."] * (
-            0 in values
-        )
+        if 0 in values:
+            notes.append("Ratings are read as -1 and +1, so 0 is no vote. If it is neutral, give `scale='-1..1'`.")
         return read | {text: (value + 1) / 2 if value else None for text, value in numbers.items()}
     if scale is None and max(values, default=0) == 5 and min(values) >= 1:
         notes.append("Ratings are read as 1 to 5.")
