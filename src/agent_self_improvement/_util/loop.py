@@ -16,9 +16,10 @@ CLEAN_UP_SECONDS = 20
 _starting = threading.Lock()
 
 
-def start(work: Coroutine[Any, Any, Result]) -> Future[Result]:
+def start(work: Coroutine[Any, Any, Result], thread: str = "asi-loop") -> Future[Result]:
+    """Runs the work on the event loop of the background thread with this name."""
     with _starting:
-        loop = _background_loop(os.getpid())
+        loop = _background_loop(thread, os.getpid())
     return asyncio.run_coroutine_threadsafe(work, loop)
 
 
@@ -41,8 +42,8 @@ def wait_for(work: Coroutine[Any, Any, Result]) -> Result:
 
 
 @cache
-def _background_loop(process: int) -> asyncio.AbstractEventLoop:
+def _background_loop(thread: str, process: int) -> asyncio.AbstractEventLoop:
     """One loop that lives on, so that connections are reused. A forked child needs its own."""
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="asi-loop", daemon=True).start()
+    threading.Thread(target=loop.run_forever, name=thread, daemon=True).start()
     return loop

@@ -21,11 +21,11 @@ def create_runtime_family(profile: str | RuntimeProfile, plugins: PluginRegistry
     family = RuntimeFamily(
         **{slot: plugins.load("factories", name)(plugins) for slot, name in chosen.factories.items()}
     )
-    validate_family(family, chosen)
+    _validate(family, chosen)
     return family
 
 
-def validate_family(family: RuntimeFamily, profile: RuntimeProfile) -> None:
+def _validate(family: RuntimeFamily, profile: RuntimeProfile) -> None:
     for slot, port in get_type_hints(RuntimeFamily).items():
         if not isinstance(getattr(family, slot), port):
             methods = ", ".join(name for name in vars(port) if not name.startswith("_"))

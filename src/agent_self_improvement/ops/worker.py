@@ -157,7 +157,7 @@ class Worker:
 
     @property
     def _is_busy(self) -> bool:
-        return bool(self._runner.claims or self._eval_tasks.running or self._jobs.has_calls_in_flight)
+        return bool(self._runner.leases or self._eval_tasks.running or self._jobs.has_calls_in_flight)
 
     def _is_dead(self, worker: str) -> bool:
         with self._runner.store.read() as uow:
@@ -268,8 +268,8 @@ class Worker:
         """Starts nothing new, and gives the calls in flight a short while to finish."""
         self._is_stopping = True
         self._jobs.pause()
-        for claim in self._runner.claims.copy():
-            claim.is_yielding = True
+        for lease in self._runner.leases.copy():
+            lease.is_yielding = True
         with suppress(StoreError):
             self._beat()
         if self._is_busy:

@@ -15,7 +15,7 @@ from agent_self_improvement.experiments.paired_scores import error_of
 from agent_self_improvement.experiments.picks import BlindTest
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.review import outcome_of
-from agent_self_improvement.proposals.store import OPEN, ProposalStore, require_undecided
+from agent_self_improvement.proposals.store import ProposalStore, require_undecided
 from agent_self_improvement.versions.blueprints import Blueprints
 
 
@@ -87,7 +87,7 @@ class BlindPicks:
     def _test(self, proposal_id: str) -> BlindTest:
         proposal, baseline = self._proposal_store.get(proposal_id), self._blueprints.active()
         cases = self._pipeline.load_cases()
-        require_undecided(proposal, (*OPEN, "rejected"))
+        require_undecided(proposal)
         self._pipeline.require_overridable(proposal, OPERATOR)
         if proposal.base != baseline.id:
             raise InputError(f"{proposal.id} was filed on an earlier version. Propose it again, or run `asi improve`.")

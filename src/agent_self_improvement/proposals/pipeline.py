@@ -36,7 +36,7 @@ from agent_self_improvement.experiments.runner import ExperimentRunner, cases_fo
 from agent_self_improvement.proposals import verdicts
 from agent_self_improvement.proposals.gates.chain import GateChain
 from agent_self_improvement.proposals.job_leases import Leases
-from agent_self_improvement.proposals.store import OPEN, ProposalStore, require_undecided
+from agent_self_improvement.proposals.store import ProposalStore, require_undecided
 from agent_self_improvement.runtime.toolbox import Toolbox
 from agent_self_improvement.versions.activation import StaleBase
 from agent_self_improvement.versions.blueprints import Blueprints
@@ -95,7 +95,7 @@ class Pipeline:
     async def approve(self, proposal_id: str, ruling: HumanDecision, job: Job) -> Proposal:
         """A person's approval overrides every gate but the final ones. A stale proposal is judged again instead."""
         proposal = self.proposal_store.get(proposal_id)
-        require_undecided(proposal, (*OPEN, "rejected"))
+        require_undecided(proposal)
         self.require_overridable(proposal, ruling.actor)
         baseline, cases = self.blueprints.active(), self.load_cases()
         if proposal.base != baseline.id:

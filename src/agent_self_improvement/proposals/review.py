@@ -60,12 +60,10 @@ class Proposals:
         Returns:
             The outcome. Its `woken` are the runs that waited for this decision, which are now queued.
         """
-        require_undecided(self.get(proposal_id), (*OPEN, "rejected"))
+        require_undecided(self.get(proposal_id))
         require_active(self._blueprints.active().number, seen_version)
-        waiting, ruling = (
-            self._proposal_store.runs_awaiting_decisions(),
-            HumanDecision(approved=True, actor=OPERATOR, reason=reason),
-        )
+        waiting = self._proposal_store.runs_awaiting_decisions()
+        ruling = HumanDecision(approved=True, actor=OPERATOR, reason=reason)
         async with self._pipeline.decision_job(progress) as job:
             proposal = await self._pipeline.approve(proposal_id, ruling, job)
         return self._outcome(proposal, job, waiting)
@@ -78,10 +76,8 @@ class Proposals:
             reason: Your reason, which is kept in the history.
         """
         waiting = self._proposal_store.runs_awaiting_decisions()
-        proposal = self._proposal_store.reject(
-            proposal_id, HumanDecision(approved=False, actor=OPERATOR, reason=reason)
-        )
-        return self._outcome(proposal, Job(), waiting)
+        ruling = HumanDecision(approved=False, actor=OPERATOR, reason=reason)
+        return self._outcome(self._proposal_store.reject(proposal_id, ruling), Job(), waiting)
 
     def _outcome(self, proposal: Proposal, job: Job, waiting: Sequence[RunId]) -> Outcome:
         still_waiting = self._proposal_store.runs_awaiting_decisions()

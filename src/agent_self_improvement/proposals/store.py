@@ -31,6 +31,8 @@ from agent_self_improvement.versions.diff import describe
 from agent_self_improvement.versions.history import storable
 
 OPEN = ("pending", "review")
+UNDECIDED = (*OPEN, "rejected")
+"""A person can still overrule the gates."""
 
 
 class ProposalStore:
@@ -173,16 +175,30 @@ class ProposalStore:
     def approve_in(
         self, uow: UnitOfWork, proposal: Proposal, ruling: HumanDecision, baseline: Blueprint, candidate: Blueprint
     ) -> Proposal:
-        approved = _rule(uow, proposal.id, self._scrubbed(ruling), allowed=(*OPEN, "rejected"))
+        approved = self.decide_in(uow, proposal.id, ruling)
         self._promote(uow, approved, baseline, candidate, ruling.actor)
         return approved
 
     def reject(self, proposal_id: str, ruling: HumanDecision) -> Proposal:
         with self._store.write() as uow:
-            return self.reject_in(uow, proposal_id, ruling, allowed=OPEN)
+            return self.decide_in(uow, proposal_id, ruling, allowed=OPEN)
 
-    def reject_in(self, uow: UnitOfWork, proposal_id: str, ruling: HumanDecision, allowed: Collection[str]) -> Proposal:
-        return _rule(uow, proposal_id, self._scrubbed(ruling), allowed)
+    def decide_in(
+        self, uow: UnitOfWork, proposal_id: str, ruling: HumanDecision, allowed: Collection[str] = UNDECIDED
+    ) -> Proposal:
+        """Records the decision, and activates nothing."""
+        proposal = _find(uow, proposal_id)
+        require_undecided(proposal, allowed)
+        status = "approved" if ruling.approved else "rejected"
+        ruling = ruling.model_copy(update={"reason": storable(ruling.reason, self._validator)})
+        ruled = proposal.model_copy(update={"status": status, "ruling": ruling})
+        uow.proposals.save(ruled)
+        if ruling.overrode:
+            audit.record(uow, ruling.actor, "proposal.override", proposal.id, gates=[*ruling.overrode])
+        audit.record(uow, ruling.actor, f"proposal.{status}", proposal.id)
+        waits.pass_on_decision(uow, ruled)
+        live_tests.end_trial_if_decided(uow, ruled, ruling.actor)
+        return ruled
 
     def refer(self, uow: UnitOfWork, proposal: Proposal, actor: str) -> None:
         """Reopens a rejected proposal for review. A pending one still waits for its test."""
@@ -208,7 +224,7 @@ class ProposalStore:
                     and each.verdict
                     and not each.verdict.proven
                 ):
-                    _rule(uow, each.id, ruling, OPEN)
+                    self.decide_in(uow, each.id, ruling, OPEN)
 
     def note_refused_override(self, proposal: Proposal, actor: str) -> None:
         with self._store.write() as uow:
@@ -223,7 +239,7 @@ class ProposalStore:
         for other in uow.proposals.all():
             if other.status in OPEN and other.author == AGENT and other.change == proposal.change:
                 reason = f"It asked for the same as {proposal.id}."
-                _rule(uow, other.id, HumanDecision(approved=True, actor=actor, reason=reason), OPEN)
+                self.decide_in(uow, other.id, HumanDecision(approved=True, actor=actor, reason=reason), OPEN)
 
     def _without_secrets(self, submission: Submission) -> Submission:
         holds_secret = self._validator.secrets_in
@@ -234,11 +250,8 @@ class ProposalStore:
         account = None if holds_secret(repr(submission.account)) else submission.account
         return submission.model_copy(update={"change": ChangeSet(changes=kept), "account": account, **prose})
 
-    def _scrubbed(self, ruling: HumanDecision) -> HumanDecision:
-        return ruling.model_copy(update={"reason": storable(ruling.reason, self._validator)})
 
-
-def require_undecided(proposal: Proposal, allowed: Collection[str]) -> None:
+def require_undecided(proposal: Proposal, allowed: Collection[str] = UNDECIDED) -> None:
     if proposal.status not in allowed or proposal.ruling:
         why = f" {proposal.ruling.reason}".rstrip() if proposal.ruling else ""
         undo = "`asi history` shows its version, and `asi rollback N` moves to any"
@@ -261,17 +274,3 @@ def _conclude(uow: UnitOfWork, proposal: Proposal, verdict: Verdict) -> Proposal
     waits.pass_on_decision(uow, concluded)
     live_tests.end_trial_if_decided(uow, concluded, "pipeline")
     return concluded
-
-
-def _rule(uow: UnitOfWork, proposal_id: str, ruling: HumanDecision, allowed: Collection[str]) -> Proposal:
-    proposal = _find(uow, proposal_id)
-    require_undecided(proposal, allowed)
-    status = "approved" if ruling.approved else "rejected"
-    ruled = proposal.model_copy(update={"status": status, "ruling": ruling})
-    uow.proposals.save(ruled)
-    if ruling.overrode:
-        audit.record(uow, ruling.actor, "proposal.override", proposal.id, gates=[*ruling.overrode])
-    audit.record(uow, ruling.actor, f"proposal.{status}", proposal.id)
-    waits.pass_on_decision(uow, ruled)
-    live_tests.end_trial_if_decided(uow, ruled, ruling.actor)
-    return ruled

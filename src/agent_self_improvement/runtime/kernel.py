@@ -23,6 +23,7 @@ from agent_self_improvement.contracts.settings import BreakerSettings
 from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import Sandbox
 from agent_self_improvement.contracts.workflow import END, Jump, Values
+from agent_self_improvement.runtime.answering.overrides import obstacle_to
 from agent_self_improvement.runtime.confidence.guidance import Guidance
 from agent_self_improvement.runtime.durability.interrupts import RunInterrupt
 from agent_self_improvement.runtime.durability.replay import StepHistory
@@ -89,7 +90,9 @@ class Kernel:
 
     def obstacle(self, overrides: RequestOverrides | None, blueprint: Blueprint) -> str | None:
         """Why this version cannot serve a request with these overrides."""
-        return self.loop.obstacle(overrides, blueprint)
+        if overrides is None:
+            return None
+        return obstacle_to(overrides, blueprint, self.models.endpoint(blueprint), has_entry=self.loop.entry is not None)
 
     async def _walk(self, steps: Sequence[Step], frame: Frame) -> Values:
         outputs = dict(cast(Values, frame.values["steps"]))

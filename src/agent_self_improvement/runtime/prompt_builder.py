@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from agent_self_improvement.contracts.artifacts import FORMAT, Blueprint, ReplyFormat
 from agent_self_improvement.contracts.context import ContextPack, ContextQuery, ContextSelector
-from agent_self_improvement.contracts.llm import LlmRequest, ToolSpec
+from agent_self_improvement.contracts.llm import LlmRequest
 from agent_self_improvement.contracts.memory import Fact
 from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.runs import PromptBuilt
@@ -48,8 +48,7 @@ class PromptBuilder:
             request = replace(self.models.request(attempt, messages), tools=specs)
             return apply_overrides(request, overrides) if overrides else request
 
-        required = _required_context(execution, is_the_answer=message is None)
-        smallest = request_with(required)
+        smallest = request_with(_with_required(ContextPack(), execution, is_the_answer=message is None))
         query = ContextQuery(
             blueprint=blueprint,
             input=text,
@@ -59,7 +58,8 @@ class PromptBuilder:
             under_test=execution.case,
             facts=await self._recall(execution, text),
         )
-        context = _merged(await self._select_or_summarise(attempt, query), required, execution, specs)
+        selected = replace(await self._select_or_summarise(attempt, query), tools=specs)
+        context = _with_required(selected, execution, is_the_answer=message is None)
         if execution.is_live:
             self.recall.note_use(context.facts, attempt.run.session or attempt.run.id)
         attempt.sources.update((case.id for case in context.examples), (fact.id for fact in context.facts))
@@ -102,21 +102,12 @@ class PromptBuilder:
         return self.selector.select(query)
 
 
-def _required_context(execution: Execution, *, is_the_answer: bool) -> ContextPack:
-    """What is sent whatever the budget. An application that keeps its own history has chosen all of it."""
+def _with_required(selected: ContextPack, execution: Execution, *, is_the_answer: bool) -> ContextPack:
+    """Adds what is sent whatever the budget. An application that keeps its own history has chosen all of it."""
     overrides = execution.overrides
     has_format = is_the_answer and not (overrides and overrides.shapes_the_reply)
-    form = execution.blueprint.get(FORMAT, ReplyFormat) if has_format else None
+    context = replace(selected, form=execution.blueprint.get(FORMAT, ReplyFormat) if has_format else None)
     if overrides is None:
-        return ContextPack(form=form)
-    return ContextPack(form=form, history=execution.history, preamble=overrides.system)
-
-
-def _merged(
-    selected: ContextPack, required: ContextPack, execution: Execution, tools: tuple[ToolSpec, ...]
-) -> ContextPack:
-    context = replace(selected, form=required.form, tools=tools)
-    if (overrides := execution.overrides) is None:
         return context
-    hint = None if required.history or overrides.since else context.hint
-    return replace(context, history=required.history, preamble=required.preamble, hint=hint)
+    hint = None if execution.history or overrides.since else context.hint
+    return replace(context, history=execution.history, preamble=overrides.system, hint=hint)

@@ -1,8 +1,8 @@
 """Starts live runs, and carries stored ones on, in this process."""
 
 import asyncio
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -49,7 +49,7 @@ class Runner:
     most_queued: int
     observers: list[Callable[[Run], None]] = field(default_factory=list)
     """Each is shown a live run whenever this process stops work on it."""
-    claims: set[RunLease] = field(default_factory=set)
+    leases: set[RunLease] = field(default_factory=set)
     """Those that this process is working on."""
 
     def __post_init__(self) -> None:
@@ -72,12 +72,7 @@ class Runner:
             tools = None
             if version is not None:  # A permission that has been taken back is gone from old versions too.
                 blueprint, trial_id = self.blueprints.numbered_in(uow, version), None
-                tools = frozenset(
-                    [
-                        *self.blueprints.active_at(uow, state).tools,
-                        *(it.name for it in blueprint.named(CodeTool).values()),
-                    ]
-                )
+                tools = frozenset(self.blueprints.active_at(uow, state).tools) | _written_tools(blueprint)
             failures = self.breakers.reading(self.breakers.failures(uow, blueprint.number))
         self.kernel.require_loadable(blueprint)
         if obstacle := self.kernel.obstacle(task.brief, blueprint):
@@ -161,25 +156,28 @@ class Runner:
         # A permission that was taken back while the run waited is gone, whatever version it is pinned to.
         tools = frozenset(active.tools)
         if blueprint.number is None:  # What a candidate wrote for itself needs no permission.
-            tools |= {tool.name for tool in blueprint.named(CodeTool).values()}
+            tools |= _written_tools(blueprint)
         history, backlog = conversation.before(uow, run, run.id, run.events)
         return Execution(
             blueprint, event_log, history, tools=tools, if_interrupted="queued", is_tied=is_tied, backlog=backlog
         )
 
     async def _execute(self, execution: Execution, has_failures: bool) -> Run:
-        with self._holding(execution.event_log.lease):
-            try:
-                await self.kernel.run(execution)
-            except InfrastructureError:
-                pass
-            except (SetupError, InputError):
-                return execution.run  # The breaker does not count these, so a corrected setting works at once.
-            finally:
-                for observe in self.observers if execution.event_log.is_stored else ():
-                    observe(execution.run)
-                with suppress(StoreError):  # The run is stored, and must be acknowledged even if a count is missed.
-                    live_tests.count_ending(self.store, execution.run, self.breakers.settings.failures)
+        lease = execution.event_log.lease
+        assert lease, "a live run is stored"
+        self.leases.add(lease)
+        try:
+            await self.kernel.run(execution)
+        except InfrastructureError:
+            pass
+        except (SetupError, InputError):
+            return execution.run  # The breaker does not count these, so a corrected setting works at once.
+        finally:
+            self.leases.discard(lease)
+            for observe in self.observers if execution.event_log.is_stored else ():
+                observe(execution.run)
+            with suppress(StoreError):  # The run is stored, and must be acknowledged even if a count is missed.
+                live_tests.count_ending(self.store, execution.run, self.breakers.settings.failures)
         # A reflection says nothing of whether the agent can answer.
         if execution.event_log.is_stored and not execution.run.is_reflection:
             with suppress(StoreError):
@@ -192,14 +190,9 @@ class Runner:
         elif run.status == "completed" and has_failures:
             self.breakers.count_success()
 
-    @contextmanager
-    def _holding(self, lease: RunLease | None) -> Iterator[None]:
-        assert lease, "a live run is stored"
-        self.claims.add(lease)
-        try:
-            yield
-        finally:
-            self.claims.discard(lease)
+
+def _written_tools(blueprint: Blueprint) -> set[str]:
+    return {tool.name for tool in blueprint.named(CodeTool).values()}
 
 
 def _require_the_same(run: Run, task: Task) -> None:

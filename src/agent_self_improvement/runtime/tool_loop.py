@@ -4,14 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.errors import BreakerOpen
 from agent_self_improvement.contracts.llm import LlmRequest, Message
-from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.tools import Tool
-from agent_self_improvement.runtime.answering.overrides import obstacle_to, pass_on
+from agent_self_improvement.runtime.answering.overrides import pass_on
 from agent_self_improvement.runtime.answering.strategies import AnswerStrategies, NextReply
 from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
 from agent_self_improvement.runtime.execution import Attempt
@@ -58,9 +56,3 @@ class ToolLoop:
             f"The model was still calling tools after {limit} replies. "
             "If the task needs more, raise limits.max_model_calls_a_step in asi.toml.",
         )
-
-    def obstacle(self, overrides: RequestOverrides | None, blueprint: Blueprint) -> str | None:
-        """Why this version cannot serve a request with these overrides."""
-        if overrides is None:
-            return None
-        return obstacle_to(overrides, blueprint, self.models.endpoint(blueprint), has_entry=self.entry is not None)

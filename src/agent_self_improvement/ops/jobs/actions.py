@@ -22,7 +22,7 @@ from agent_self_improvement.proposals.edits import Edit
 from agent_self_improvement.proposals.job_leases import Leases
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.review import outcome_of
-from agent_self_improvement.proposals.store import OPEN, ProposalStore, require_undecided
+from agent_self_improvement.proposals.store import ProposalStore, require_undecided
 from agent_self_improvement.versions.activation import require_active
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.views.base import View
@@ -84,7 +84,7 @@ class JobActions:
 
     def _stale_proposal(self, proposal_id: str) -> Proposal:
         proposal = self._proposal_store.get(proposal_id)
-        require_undecided(proposal, (*OPEN, "rejected"))
+        require_undecided(proposal)
         if proposal.base == self._blueprints.active().id:
             raise Conflict(f"{proposal.id} is on the active version already.")
         return proposal

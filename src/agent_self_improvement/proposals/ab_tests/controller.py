@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.text import bare
 from agent_self_improvement.evals.dataset import checks_fingerprint
 from agent_self_improvement.proposals.ab_tests import pairing
 from agent_self_improvement.proposals.gates.usefulness import USEFULNESS_GATE
-from agent_self_improvement.proposals.store import OPEN, ProposalStore
+from agent_self_improvement.proposals.store import ProposalStore
 from agent_self_improvement.runtime.durability import run_control
 from agent_self_improvement.versions import activation, live_tests
 from agent_self_improvement.versions.blueprints import Blueprints
@@ -66,7 +66,7 @@ class ABTestController:
         elif ruling.approved:
             self.proposal_store.approve_in(uow, proposal, ruling, self.blueprints.active_in(uow), candidate)
         else:
-            self.proposal_store.reject_in(uow, proposal.id, ruling, allowed=(*OPEN, "rejected"))
+            self.proposal_store.decide_in(uow, proposal.id, ruling)
 
     def _needs_review(self, uow: UnitOfWork, trial: LiveTest, proposal: Proposal) -> bool:
         if trial.needs_review or proposal.held or proposal.was_cancelled or self.settings.gates.always_review:

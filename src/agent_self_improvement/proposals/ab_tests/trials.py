@@ -14,7 +14,7 @@ from agent_self_improvement.evals.dataset import checks_fingerprint
 from agent_self_improvement.evals.preflight import Preflight
 from agent_self_improvement.proposals.ab_tests.controller import wants_a_person
 from agent_self_improvement.proposals.pipeline import Pipeline
-from agent_self_improvement.proposals.store import OPEN, ProposalStore, require_undecided
+from agent_self_improvement.proposals.store import ProposalStore, require_undecided
 from agent_self_improvement.storage import audit
 from agent_self_improvement.versions import live_tests
 from agent_self_improvement.versions.blueprints import Blueprints
@@ -91,7 +91,7 @@ class Trials:
 
 
 def _require_room_for(uow: UnitOfWork, proposal: Proposal, active: VersionId) -> None:
-    require_undecided(proposal, (*OPEN, "rejected"))
+    require_undecided(proposal)
     if trial := live_tests.running(uow, "trial"):
         raise InputError(
             f"{trial.proposal_id} is already on trial. End that with `agent.trials.stop()`.", code="trial_running"

@@ -22,12 +22,12 @@ def spending(attempt: Attempt, breakers: Breakers, endpoint: Endpoint, request: 
     worst = endpoint.worst_cost(request) if counts_dollars else 0.0
     if worst is None:
         raise unpriced(request.model)
+    _require(execution, worst)
     if is_live:
-        _require(execution, worst)
         yield _LiveBudget(attempt=attempt, breakers=breakers, model=request.model, worst=worst)
     else:
         # Only the job pays for a failed request. Against the run's own limit, an outage could become a score.
-        with _allowed(execution, worst):
+        with execution.allowance.setting_aside(1, worst):
             yield execution.budget
 
 
@@ -43,7 +43,8 @@ class _LiveBudget(Budget):
     @asynccontextmanager
     async def reserving(self, usd: float) -> AsyncIterator[None]:
         execution = self.attempt.execution
-        with _allowed(execution, self.worst), self.breakers.spending(self.worst) as metered:
+        _require(execution, self.worst)
+        with execution.allowance.setting_aside(1, self.worst), self.breakers.spending(self.worst) as metered:
             self.parent = metered
             try:
                 yield
@@ -56,16 +57,6 @@ class _LiveBudget(Budget):
         self.attempt.execution.allowance.charge(usage)
         summary = error.partition("\n")[0]
         self.attempt.event_log.record(CallFailed(step=self.attempt.path, usage=usage, model=self.model, error=summary))
-
-
-@contextmanager
-def _allowed(execution: Execution, worst: float) -> Iterator[None]:
-    _require(execution, worst)
-    execution.allowance.reserve(worst)
-    try:
-        yield
-    finally:
-        execution.allowance.release(worst)
 
 
 def _require(execution: Execution, worst: float) -> None:

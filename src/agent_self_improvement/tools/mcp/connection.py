@@ -5,16 +5,14 @@ Every connection lives on one loop of its own, so callers may come from any loop
 
 import asyncio
 import atexit
-import os
-import threading
 import time
 import weakref
 from collections.abc import Coroutine, Mapping
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from agent_self_improvement._util import loop
 from agent_self_improvement.contracts.errors import InfrastructureError, unknown
 from agent_self_improvement.contracts.settings import McpServer
 from agent_self_improvement.contracts.text import printable, redact, shorten
@@ -27,7 +25,8 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 COOL_DOWN_SECONDS = 30
-_starting = threading.Lock()
+
+atexit.register(lambda: end(list(open_links)))
 
 
 class McpConnection:
@@ -96,15 +95,4 @@ class McpConnection:
 
 
 async def _on_own_loop(work: Coroutine[Any, Any, Result]) -> Result:
-    with _starting:
-        loop = _own_loop(os.getpid())
-    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
-
-
-@cache
-def _own_loop(process: int) -> asyncio.AbstractEventLoop:
-    """A forked child needs its own."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="asi-mcp", daemon=True).start()
-    atexit.register(lambda: end(list(open_links)))
-    return loop
+    return await asyncio.wrap_future(loop.start(work, "asi-mcp"))
