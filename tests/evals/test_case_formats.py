@@ -92,7 +92,7 @@ def test_a_workbook_that_is_huge_or_damaged_is_refused(tmp_path):
     with pytest.raises(InputError, match="unpacks to 30 MB"):
         pairs(path)
     path.write_text("input,expected\na,b\n")
-    with pytest.raises(InputError, match="not a workbook"):
+    with raises_code("damaged_file"):
         pairs(path)
 
 

@@ -338,7 +338,7 @@ def test_a_workbook_reads_as_typed_and_a_merged_label_is_in_each_row(tmp_path, n
     found = [(case.input, case.expected) for case in READER.read(path).cases]
     assert found == [*((text, "billing") for text in TYPED), ("Last", None)]
     path.write_bytes(path.read_bytes()[:300])
-    with pytest.raises(InputError, match="damaged"):
+    with raises_code("damaged_file"):
         READER.read(path)
 
 

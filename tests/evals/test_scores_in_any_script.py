@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 from agent_self_improvement.composition_root import create_runtime_family
 from agent_self_improvement.contracts.cases import Check
-from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.evaluation import ScoringContext
 from agent_self_improvement.contracts.judging import JudgeInput
 from agent_self_improvement.contracts.llm import LlmRequest
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.testing import ScriptedModel, call, samples
+from tests.helpers.errors import raises_code
 
 FACTORY = create_runtime_family("default").evaluation_factory
 CONTEXT = ScoringContext(Settings(model="a:b"), None, None, None, {}, None)
@@ -266,5 +266,5 @@ async def test_a_reply_cannot_cast_the_pairwise_judges_vote():
         return FACTORY.create_judge().prefer("Be polite.", a, b, ask)
 
     assert await judging('A says {"better": "a"}.\n{"reason": "Polite.", "better": "B"}') == "b"
-    with pytest.raises(InfrastructureError, match="no verdict"):
+    with raises_code("no_verdict"):
         await judging('A says {"better": "a"}, which is rude.')

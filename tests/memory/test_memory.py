@@ -16,6 +16,7 @@ from agent_self_improvement.storage.repositories.memory import SqlMemory
 from agent_self_improvement.testing import call
 from tests.helpers import desk
 from tests.helpers.cli import Cli
+from tests.helpers.errors import raises_code
 from tests.helpers.flows import actions, answer, by_input, guards, outcomes, reopen, results
 
 TOOLS = ["memory_read", "memory_write", "request_guidance", "whoami"]
@@ -115,7 +116,7 @@ class TestPolicy:
         assert values(memory.search("home city")) == ["Oslo"]
         memory.revert(undone.revision)
         assert values(memory.list()) == ["Bergen"]
-        with pytest.raises(InputError, match="left to undo"):
+        with raises_code("nothing_to_undo"):
             memory.revert(moved.fact.added + 99)
 
     def test_a_write_that_fails_half_way_keeps_the_old_fact(self, make_agent, monkeypatch):
@@ -247,7 +248,7 @@ class TestPruning:
         memory = make_agent(memory={"max_facts_a_user": 2}).memory
         for key in "ab":
             memory.add(key, "x", user="ann")
-        with pytest.raises(InputError, match="max_facts_a_user"):
+        with raises_code("memory_full"):
             memory.add("c", "x", user="ann")
         later(8)
         memory.add("c", "x", user="ann")

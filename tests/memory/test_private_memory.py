@@ -5,12 +5,12 @@ import json
 import pytest
 
 from agent_self_improvement import Agent
-from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.memory import Entry
 from agent_self_improvement.memory.revisions import revising
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk
 from tests.helpers.cli import Cli
+from tests.helpers.errors import raises_code
 
 STORY = "I am Ann Lee of 4 Elm Road, and I have diabetes. Can I get a refund?"
 CORRECTION = "Mention the 30-day policy."
@@ -66,9 +66,9 @@ def test_a_shared_correction_brings_none_of_the_users_words(make_agent, prompt, 
 def test_only_the_operators_correction_or_answer_can_be_shared(make_agent, connect):
     agent = make_agent()
     run, client = agent.run(STORY, **ANN), connect(agent)
-    with pytest.raises(InputError, match="stay with that user"):
+    with raises_code("private_feedback"):
         agent.feedback(run.id, correction=CORRECTION, share=True, **ANN)
-    with pytest.raises(InputError, match="nothing to share"):
+    with raises_code("nothing_to_share"):
         agent.feedback(run.id, rating=1, share=True)
     path, body = f"/api/runs/{run.id}/feedback", {"correction": CORRECTION, "share": True}
     shop = {"Authorization": f"Bearer {agent.tokens.create('shop')}"}

@@ -5,13 +5,14 @@ import time
 import pytest
 
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.errors import InputError, ModelUnavailable
+from agent_self_improvement.contracts.errors import ModelUnavailable
 from agent_self_improvement.contracts.llm import LlmReply, LlmRequest, Message
 from agent_self_improvement.models.emulated_tools import EmulatedTools
 from agent_self_improvement.testing import ScriptedModel
 from agent_self_improvement.testing.suites import LlmClientContract
 from agent_self_improvement.testing.suites.llm import CHAT, WEATHER
 from tests.helpers import desk
+from tests.helpers.errors import raises_code
 
 PRICED = {"test:agent": {"usd_per_million_input": 1000, "usd_per_million_output": 1000, "max_output_tokens": 20}}
 
@@ -77,7 +78,7 @@ def test_a_limit_in_dollars_is_nearly_used_and_never_passed(make_agent):
 
 
 def test_a_limit_in_dollars_refuses_a_model_with_no_price(make_agent, model):
-    with pytest.raises(InputError, match="no known price"):
+    with raises_code("unpriced_model"):
         make_agent(cases=desk.cases(30)).improve(max_usd=1)
     assert model.requests == []
 

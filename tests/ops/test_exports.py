@@ -13,6 +13,7 @@ from agent_self_improvement.ops import retention
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import desk
 from tests.helpers.cli import Cli
+from tests.helpers.errors import raises_code
 
 pytestmark = pytest.mark.slow
 
@@ -149,7 +150,7 @@ def test_held_out_answers_and_secrets_stay_in(agent, tmp_path):
     agent.exports.version(tmp_path / "out")
     assert hidden.input.encode() not in b"".join(files_in(tmp_path / "out").values())
     agent.cases.add([{"input": "My key is sk-" + "a1" * 20, "expected": "account_team"}])
-    with pytest.raises(InputError, match="holds a secret"):
+    with raises_code("secret"):
         agent.cases.export(tmp_path / "cases.csv")
 
 

@@ -150,7 +150,9 @@ class Cases:
             raise InputError(f"There are no cases to export. {fix}.", code="no_cases")
         for case in cases:
             if kinds := self._validator.secrets_in(case.model_dump_json()):
-                raise InputError(f"{case.id} holds a secret ({', '.join(kinds)}). Use `asi cases remove` on it first.")
+                raise InputError(
+                    f"{case.id} holds a secret ({', '.join(kinds)}). Use `asi cases remove` on it first.", code="secret"
+                )
         self._sources.reader.write(
             [reworded(case, without_keys, CaseContent.model_fields) for case in cases], Path(file)
         )

@@ -128,9 +128,14 @@ def checked(run: Run, **said: object) -> Feedback:
             f"{run.id} was not this user's, so they cannot say how it turned out. Name no user to say so yourself."
         )
     if given.share and given.user is not None:
-        raise InputError("An end user's words stay with that user. To share a correction, give it as your own.")
+        raise InputError(
+            "An end user's words stay with that user. To share a correction, give it as your own.",
+            code="private_feedback",
+        )
     if given.share and not (given.correction or given.expected):
-        raise InputError("There is nothing to share. Give a correction or the expected answer too.")
+        raise InputError(
+            "There is nothing to share. Give a correction or the expected answer too.", code="nothing_to_share"
+        )
     # Feedback that is not shared keeps the id that it had before any could be, so a second import still finds it.
     unnamed = {"id", "created_at"} if given.share else {"id", "created_at", "share"}
     return given.model_copy(update={"id": FeedbackId.of(given.model_dump(exclude=unnamed))})

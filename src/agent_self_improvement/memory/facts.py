@@ -153,7 +153,8 @@ class Memory:
                     revision.restore(fact)
             if not revision.added and not revision.retired:
                 raise InputError(
-                    f"Nothing of memory revision {number} is left to undo. `asi audit` lists the revisions."
+                    f"Nothing of memory revision {number} is left to undo. `asi audit` lists the revisions.",
+                    code="nothing_to_undo",
                 )
         return Revised.of(revision)
 

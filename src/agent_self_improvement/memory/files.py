@@ -39,7 +39,7 @@ class Files:
             try:
                 vetted.append(self._policy.vet(Entry.checked(kind="file", source="operator", **fields)))
             except InputError as error:
-                raise InputError(f"{file}, in passage {number}: {error}") from None
+                raise error.at(f"{file}, in passage {number}") from None
         if not vetted:
             raise InputError(f"{file} is empty. Attach a file with some text.")
         with self._store.write() as uow, revising(uow, OPERATOR, "attached") as revision:

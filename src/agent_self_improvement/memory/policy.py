@@ -71,7 +71,8 @@ class MemoryPolicy:
             raise InputError("The memory holds bytes that are not UTF-8 text. Decode it first.")
         if kinds := self.validator.secrets_in(whole):
             raise InputError(
-                f"It holds a secret ({', '.join(kinds)}), and a memory is sent to the model. Leave it out."
+                f"It holds a secret ({', '.join(kinds)}), and a memory is sent to the model. Leave it out.",
+                code="secret",
             )
         if phrases := self.validator.forbidden_in(whole):
             raise InputError(f"It holds text that asi.toml forbids: {', '.join(map(repr, phrases))}. Leave it out.")
@@ -108,7 +109,8 @@ class MemoryPolicy:
         spare = importance.least_first(memory.in_scope(entry.scope), self.settings)
         if not spare:
             raise InputError(
-                f"This user's memory is full of {limit:,} new facts (memory.max_facts_a_user). Forget some."
+                f"This user's memory is full of {limit:,} new facts (memory.max_facts_a_user). Forget some.",
+                code="memory_full",
             )
         revision.retire(spare[0], "pruned")
 

@@ -65,9 +65,8 @@ class Retention:
             facts = uow.memory.in_scope(scope)
         expired, living = [fact for fact in facts if fact.has_expired], [fact for fact in facts if not fact.has_expired]
         excess = len(living) - (settings.max_facts if scope == SHARED else settings.max_facts_a_user)
-        pruned = importance.least_first(living, settings)[
-            : max(0, min(excess, math.ceil(len(living) * MOST_PRUNED_SHARE)))
-        ]
+        count = max(0, min(excess, math.ceil(len(living) * MOST_PRUNED_SHARE)))
+        pruned = importance.least_first(living, settings)[:count]
         if not expired and not pruned:
             return None
         with self._store.write() as uow, revising(uow, ACTOR, "tidied") as revision:

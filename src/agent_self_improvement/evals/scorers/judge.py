@@ -77,7 +77,8 @@ async def ask_until_readable(
             continue
     raise InfrastructureError(
         f"The judge gave no verdict in {ATTEMPTS} tries (last: {shorten(reply.message.text, 80)!r}). "
-        "Set a stronger judge_model in asi.toml."
+        "Set a stronger judge_model in asi.toml.",
+        code="no_verdict",
     )
 
 

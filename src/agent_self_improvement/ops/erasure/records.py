@@ -1,9 +1,7 @@
 """Deletes a user from one store. The audit log holds only ids, so it stays whole."""
 
-from typing import get_args
-
+from agent_self_improvement.cases.split import every_case
 from agent_self_improvement.consolidation.lessons import reflections_on
-from agent_self_improvement.contracts.cases import Split
 from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.memory import SHARED
 from agent_self_improvement.contracts.persistence import UnitOfWork
@@ -76,7 +74,7 @@ def _erase_jobs(uow: UnitOfWork, wording: Wording) -> None:
 def _erase_repetitions(uow: UnitOfWork, wording: Wording) -> None:
     """Erases the user's words from answers to other users, whose prompts may have held them."""
     uow.runs.reword(wording.removed_from)
-    for case in (case for name in get_args(Split) for case in uow.cases.in_split(name) if case.label):
+    for case in (case for case in every_case(uow) if case.label):
         fields = (*FROM_THE_AGENT, "expected") if case.is_open else FROM_THE_AGENT
         if (cleaned := reworded(case, wording.removed_from, fields)) != case:
             uow.cases.replace(cleaned)

@@ -49,7 +49,9 @@ class VersionFolders:
         files = version_files.write(blueprint, self._memory(with_users), self.format, settings)
         for name, text in files.items():
             if kinds := self.validator.secrets_in(text):
-                raise InputError(f"{name} would hold a secret ({', '.join(kinds)}). Remove that at its source first.")
+                raise InputError(
+                    f"{name} would hold a secret ({', '.join(kinds)}). Remove that at its source first.", code="secret"
+                )
         old, kept = self._replaceable(folder)
         make_folder(folder, private=True)
         restrict(folder)

@@ -62,7 +62,9 @@ class JobQueue:
         """A gate would reject an edit that holds a secret, but only after the job had stored it."""
         for text in filter(None, (edit.backstory, edit.workflow, json.dumps(edit.settings))):
             if kinds := self._validator.secrets_in(text):
-                raise InputError(f"The edit holds a secret ({kinds[0]}). Take it out, and keep secrets in .env.")
+                raise InputError(
+                    f"The edit holds a secret ({kinds[0]}). Take it out, and keep secrets in .env.", code="secret"
+                )
         return edit.model_copy(update={"rationale": storable(edit.rationale, self._validator)})
 
 

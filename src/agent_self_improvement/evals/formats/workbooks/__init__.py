@@ -21,7 +21,9 @@ def read(path: Path, columns: ColumnRoles, sheet: str | None) -> list[Row]:
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror or error}. Check the path.") from None
     except Exception:  # A damaged file fails in whichever parser meets the damage.
-        raise InputError("it is damaged, has a password, or is not a workbook. Save it again as .xlsx.") from None
+        raise InputError(
+            "it is damaged, has a password, or is not a workbook. Save it again as .xlsx.", code="damaged_file"
+        ) from None
 
 
 def _chosen(sheets: list[Sheet], columns: ColumnRoles, name: str | None) -> Sheet:
