@@ -82,7 +82,9 @@ class Exports:
         files[SETTINGS_FILE] = settings_text(runtime.settings, without={"database"})
         for name, text in files.items():
             if kinds := runtime.validator.secrets_in(text):
-                raise InputError(f"{name} holds a secret ({', '.join(kinds)}). Move it to the environment first.")
+                raise InputError(
+                    f"{name} holds a secret ({', '.join(kinds)}). Move it to the environment first.", code="secret"
+                )
         if Path(file).exists() and not archive.is_one(Path(file)):
             raise Conflict(f"{file} is there already, and is not an exported store. Give a new name.")
         runtime.outputs.add("store", Path(file))

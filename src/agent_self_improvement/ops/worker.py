@@ -49,9 +49,9 @@ class Worker:
     _runner: Runner
     _settings: Settings
     _engine: Callable[[], Engine]
-    _upkeep: Retention
+    _retention: Retention
     _cycles: Cycles
-    _announcer: WebhookOutbox | None
+    _outbox: WebhookOutbox | None
     _setup: Callable[[], str]
     """A digest of the settings and the user's code."""
     _eval_tasks: EvalTaskRunner
@@ -195,14 +195,14 @@ class Worker:
 
     async def _keep_announcing(self) -> None:
         """Sends the webhook's retries, and the events that other processes left unsent."""
-        while self._announcer:
-            self._announcer.nudge()
+        while self._outbox:
+            self._outbox.nudge()
             await asyncio.sleep(SECONDS_BETWEEN_ANNOUNCEMENTS)
 
     async def _keep_tidy(self) -> None:
         while True:
             try:
-                await asyncio.to_thread(self._upkeep.tidy)
+                await asyncio.to_thread(self._retention.tidy)
             except StoreError as error:
                 self._progress.note(str(error))
             await asyncio.sleep(SECONDS_BETWEEN_TIDIES)
