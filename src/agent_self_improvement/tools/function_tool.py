@@ -12,11 +12,11 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import from_json, to_json
 
 from agent_self_improvement._util.calling import call_user_code
+from agent_self_improvement._util.spelling import spelled_as
 from agent_self_improvement.contracts.errors import AsiError, InfrastructureError, InputError
 from agent_self_improvement.contracts.llm import ToolSpec
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.side_effects import is_experiment
-from agent_self_improvement.contracts.spelling import spelled_as
 from agent_self_improvement.contracts.text import shorten, well_formed
 from agent_self_improvement.contracts.tools import Arguments, RunContext, ToolRefusal, ToolTraits
 

@@ -8,9 +8,9 @@ from decimal import Decimal
 
 from pydantic import JsonValue
 
+from agent_self_improvement._util.spelling import readings, spelled_as
 from agent_self_improvement.contracts.artifacts import ReplyFormat
 from agent_self_improvement.contracts.llm import JsonSchema
-from agent_self_improvement.contracts.spelling import readings, spelled_as
 from agent_self_improvement.contracts.text import as_text
 
 REMINDER = (

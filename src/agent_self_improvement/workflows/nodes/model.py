@@ -1,7 +1,7 @@
 from agent_self_improvement._util.model_json import own_object
+from agent_self_improvement._util.spelling import spelled_as
 from agent_self_improvement.contracts.errors import AgentFailure
 from agent_self_improvement.contracts.llm import object_schema
-from agent_self_improvement.contracts.spelling import spelled_as
 from agent_self_improvement.contracts.text import as_text, shorten
 from agent_self_improvement.contracts.workflow import Node, Outline, StepContext
 

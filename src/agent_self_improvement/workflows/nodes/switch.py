@@ -1,7 +1,7 @@
 from pydantic import Field
 
+from agent_self_improvement._util.spelling import spelled_as
 from agent_self_improvement.contracts.errors import AgentFailure
-from agent_self_improvement.contracts.spelling import spelled_as
 from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.contracts.workflow import Jump, Node, Outline, StepContext, Varying
 
