@@ -1,6 +1,6 @@
 """Detects selection bias in labels. People mostly label mistakes, and on those any change looks like a gain.
 
-Label coverage is counted by stretch: a hundred consecutive runs.
+Label coverage is counted by block: a hundred consecutive runs.
 """
 
 from collections import defaultdict
@@ -15,7 +15,7 @@ from agent_self_improvement.contracts.text import words
 
 FAIR_SHARE, FEWEST_LABELS = 0.95, 20
 FLOOD_RUNS = 5
-"""A user needs this many runs in a stretch to be left out of its label coverage."""
+"""A user needs this many runs in a block to be left out of its label coverage."""
 RUNS_COMPARED = 5000
 
 
@@ -25,13 +25,13 @@ def biased_among(cases: Sequence[Case], uow: UnitOfWork) -> list[Case]:
     A trusted label is unbiased if its run was sampled at random, or if nearly all runs around it were labelled too.
     """
     labelled = [(case, case.label) for case in cases if case.label and not case.is_open]
-    stretches = defaultdict(list)
+    blocks = defaultdict(list)
     for count in uow.runs.labelled_in({label.stretch for _, label in labelled}):
-        stretches[count.stretch].append(count)
+        blocks[count.block].append(count)
     drawn = _fair_draws(uow.draws.all()) if labelled else set()
 
     def is_fair(label: TrafficLabel) -> bool:
-        return label.run_id in drawn or _is_fair_for(label.user, stretches[label.stretch])
+        return label.run_id in drawn or _is_fair_for(label.user, blocks[label.stretch])
 
     return [case for case, label in labelled if not (label.is_trusted and is_fair(label))]
 

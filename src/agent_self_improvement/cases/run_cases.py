@@ -47,7 +47,7 @@ def label_of(uow: UnitOfWork, run: Run, asked: CaseContent, *, by_user: bool, is
     """Records which run a case came from, and whose it was."""
     return TrafficLabel(
         run_id=run.id,
-        stretch=uow.runs.stretch_of(run.id),
+        stretch=uow.runs.block_of(run.id),
         user=run.user,
         session=run.session,
         is_anonymous=run.user is None and not is_the_operators(run),

@@ -44,7 +44,7 @@ def move_to_learn(case: CaseContent, uow: UnitOfWork) -> None:
 def make_room(uow: UnitOfWork, settings: EvidenceSettings, *, imported: int = 0) -> None:
     """When the held-out split is full, moves its biased cases to `learn` to make room for unbiased ones.
 
-    Cases from the newest stretch of runs stay, as the rest of that stretch may still be labelled. Open cases are
+    Cases from the newest block of runs stay, as the rest of that block may still be labelled. Open cases are
     displaced only by imported ones, one for one.
     """
     lacking = uow.cases.group_counts()["heldout"] + math.ceil(imported * settings.heldout_share) - settings.heldout_max

@@ -143,7 +143,7 @@ class TrafficLabel(Record):
 
     run_id: RunId
     stretch: int
-    """The stretch of consecutive runs that it was in. How much of that was labelled decides if it can be proof."""
+    """The block of consecutive runs that it was in. How much of that was labelled decides if it can be proof."""
     user: str | None
     session: str | None = None
     is_anonymous: bool = False
@@ -155,7 +155,7 @@ class TrafficLabel(Record):
     reception: Reception | None = None
     """Only an open case has one."""
     is_confirmed: bool = False
-    """The operator has edited it since, so it is never doubted."""
+    """The operator has edited it since, so its label is never suspect."""
 
 
 class Case(CaseContent):
@@ -213,7 +213,7 @@ class SuspectLabel(Record):
 
 
 class LabelCount(Record):
-    stretch: int
+    block: int
     user: str | None
     labelled: int
     runs: int

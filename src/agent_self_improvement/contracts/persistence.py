@@ -221,11 +221,11 @@ class RunRepository(Protocol):
     def mark_labelled(self, run_id: RunId) -> None:
         """Records that the run has a trusted expected answer."""
 
-    def stretch_of(self, run_id: RunId) -> int:
-        """Returns the run's stretch. Runs are grouped into stretches of a hundred, in the order that they began."""
+    def block_of(self, run_id: RunId) -> int:
+        """Returns the run's block. Runs are grouped into blocks of a hundred, in the order that they began."""
 
-    def labelled_in(self, stretches: Collection[int]) -> list[LabelCount]:
-        """Counts each user's runs and labels in each stretch.
+    def labelled_in(self, blocks: Collection[int]) -> list[LabelCount]:
+        """Counts each user's runs and labels in each block.
 
         Only runs that could be cases count. Deleted runs still count, under no user.
         """

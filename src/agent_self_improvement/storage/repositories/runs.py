@@ -20,7 +20,7 @@ from agent_self_improvement.storage.repositories.forecasts import SqlForecasts
 from agent_self_improvement.storage.repositories.prompts import SqlPrompts
 from agent_self_improvement.storage.tables import run_events, runs
 
-STRETCH = 100
+BLOCK_SIZE = 100
 MOST_MARKS_READ = RUNS_SEARCHED_FOR_OTHERS = 10_000
 FROM_THE_AGENT = (
     "output",
@@ -36,7 +36,7 @@ FROM_THE_AGENT = (
     "config",
 )
 
-_STRETCH = (runs.c.sequence - 1) // STRETCH
+_BLOCK = (runs.c.sequence - 1) // BLOCK_SIZE
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 _UPDATE = runs.update().where(runs.c.id == bindparam("run_id"))
 _STANDINGS = select(*(runs.c[field.name] for field in fields(Standing)))
@@ -45,7 +45,7 @@ _STANDING = _STANDINGS.where(runs.c.id == bindparam("run_id"))
 _IS_ROOT = (runs.c.root_id + "").is_(None)
 _ROOTS = select(runs.c.id).where(_IS_ROOT)
 _IS_ANSWERED = _IS_ROOT & (runs.c.workflow_id + "").is_(None) & (runs.c.status + "" == "completed")
-_TALLIES = select(_STRETCH, func.count(runs.c.is_labelled), func.count()).where(_IS_ANSWERED).group_by(_STRETCH)
+_TALLIES = select(_BLOCK, func.count(runs.c.is_labelled), func.count()).where(_IS_ANSWERED).group_by(_BLOCK)
 _RUNS = select(runs.c.body, runs.c.status)
 _OLDEST, _LATEST = _RUNS.order_by(runs.c.sequence), _RUNS.order_by(runs.c.sequence.desc())
 _SERVED = _LATEST.where(~runs.c.imported)
@@ -181,17 +181,17 @@ class SqlRuns(Repository):
     def mark_labelled(self, run_id: RunId) -> None:
         self.connection.execute(_UPDATE, {"run_id": run_id, "is_labelled": True})
 
-    def stretch_of(self, run_id: RunId) -> int:
-        return int(self.connection.scalars(select(_STRETCH).where(runs.c.id == run_id)).one())
+    def block_of(self, run_id: RunId) -> int:
+        return int(self.connection.scalars(select(_BLOCK).where(runs.c.id == run_id)).one())
 
-    def labelled_in(self, stretches: Collection[int]) -> list[LabelCount]:
+    def labelled_in(self, blocks: Collection[int]) -> list[LabelCount]:
         gone, found = tables.deleted_runs.c, []
         by_user = _TALLIES.add_columns(runs.c.user_id).group_by(runs.c.user_id)
-        for each in stretches:
-            kept = by_user.where(runs.c.sequence.between(each * STRETCH + 1, (each + 1) * STRETCH))
+        for each in blocks:
+            kept = by_user.where(runs.c.sequence.between(each * BLOCK_SIZE + 1, (each + 1) * BLOCK_SIZE))
             deleted = select(gone.stretch, gone.labelled, gone.runs, null()).where(gone.stretch == each)
             rows = (row for query in (kept, deleted) for row in self.connection.execute(query))
-            found += [LabelCount(stretch=each, labelled=row[1], runs=row[2], user=row[3]) for row in rows]
+            found += [LabelCount(block=each, labelled=row[1], runs=row[2], user=row[3]) for row in rows]
         return found
 
     def erase_feedback(self, user: str) -> int:
