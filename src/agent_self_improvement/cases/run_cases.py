@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from agent_self_improvement.contracts.cases import CaseContent, Recording, TrafficLabel
 from agent_self_improvement.contracts.llm import Message
-from agent_self_improvement.contracts.overrides import NO_BRIEF
+from agent_self_improvement.contracts.overrides import NO_OVERRIDES
 from agent_self_improvement.contracts.owners import is_the_operators, owner_of
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.personal import without_personal_details
@@ -39,7 +39,7 @@ def content_of(uow: UnitOfWork, run: Run, *, anonymous: bool) -> CaseContent:
         variables=reworded_json(run.variables, clean),
         history=cleaned(run.history or [turn for each in earlier for turn in each.trajectory.turns]),
         recordings=_recordings(run),
-        brief=brief if brief != NO_BRIEF or run.history else None,
+        brief=brief if brief != NO_OVERRIDES or run.history else None,
     )
 
 

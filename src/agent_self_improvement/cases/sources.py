@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.evaluation import CaseFile, CaseReader, CaseSource, ReadOptions
-from agent_self_improvement.contracts.overrides import NO_BRIEF
+from agent_self_improvement.contracts.overrides import NO_OVERRIDES
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.versions.blueprints import Blueprints
 
@@ -30,4 +30,4 @@ def _without(backstory: str, case: CaseContent) -> CaseContent:
     if not case.brief or case.brief.system.split() != backstory.split():
         return case
     brief = case.brief.model_copy(update={"system": ""})
-    return case.model_copy(update={"brief": None if brief == NO_BRIEF else brief})
+    return case.model_copy(update={"brief": None if brief == NO_OVERRIDES else brief})

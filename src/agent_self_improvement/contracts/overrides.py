@@ -30,4 +30,4 @@ class RequestOverrides(Record):
         return bool(self.tools or self.since or self.output_schema)
 
 
-NO_BRIEF = RequestOverrides()
+NO_OVERRIDES = RequestOverrides()

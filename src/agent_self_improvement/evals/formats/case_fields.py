@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.llm import ToolCall
-from agent_self_improvement.contracts.overrides import NO_BRIEF, RequestOverrides
+from agent_self_improvement.contracts.overrides import NO_OVERRIDES, RequestOverrides
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.text import as_text, shorten, stored_size
 from agent_self_improvement.evals.formats import chats, promptfoo
@@ -50,7 +50,7 @@ def to_case(row: Row, roles: dict[str, str], keys: dict[str, str], earlier: Fiel
         except (ValueError, RecursionError) as error:
             raise InputError(f"{row.place}: {shorten(str(error), 200)}. Correct that row.") from None
     if tools := fields.pop("tools", None):
-        fields["brief"] = fields.get("brief", NO_BRIEF).model_copy(update={"tools": tools})
+        fields["brief"] = fields.get("brief", NO_OVERRIDES).model_copy(update={"tools": tools})
     try:
         case = CaseContent(**fields | {"variables": variables | fields.get("variables", {})})
         size = stored_size(case.model_dump(mode="json", exclude_defaults=True))

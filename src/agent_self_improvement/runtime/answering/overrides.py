@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from agent_self_improvement.contracts.artifacts import PLAIN_AGENT, Blueprint
 from agent_self_improvement.contracts.llm import Endpoint, LlmRequest, ToolCall
-from agent_self_improvement.contracts.overrides import NO_BRIEF, RequestOverrides
+from agent_self_improvement.contracts.overrides import NO_OVERRIDES, RequestOverrides
 from agent_self_improvement.contracts.runs import ToolReturned
 from agent_self_improvement.runtime.execution import Attempt
 
@@ -13,7 +13,7 @@ from agent_self_improvement.runtime.execution import Attempt
 def obstacle_to(
     overrides: RequestOverrides, blueprint: Blueprint, endpoint: Endpoint, *, has_entry: bool
 ) -> str | None:
-    if has_entry and overrides != NO_BRIEF.model_copy(update={"system": overrides.system}):
+    if has_entry and overrides != NO_OVERRIDES.model_copy(update={"system": overrides.system}):
         return (
             "This agent is a function that calls its own model, so it takes no tools, response_format, "
             "token limit or sampling parameter. Send only messages."
