@@ -7,7 +7,7 @@ from agent_self_improvement.contracts.runs import Run
 SESSION_OWNER = "session:"
 
 
-class Occasion(Protocol):
+class Owned(Protocol):
     """A run, a tool's view of one, or a case's label."""
 
     @property
@@ -17,9 +17,9 @@ class Occasion(Protocol):
     def session(self) -> str | None: ...
 
 
-def owner_of(occasion: Occasion) -> str | None:
+def owner_of(owned: Owned) -> str | None:
     """A session with no user may be anyone's, so it counts as a user of its own. None is the operator."""
-    return SESSION_OWNER + occasion.session if occasion.user is None and occasion.session else occasion.user
+    return SESSION_OWNER + owned.session if owned.user is None and owned.session else owned.user
 
 
 def session_of(owner: str) -> str | None:

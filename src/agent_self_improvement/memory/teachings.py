@@ -8,7 +8,7 @@ from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.memory import Entry, Fact, private_to
-from agent_self_improvement.contracts.owners import Occasion, owner_of
+from agent_self_improvement.contracts.owners import Owned, owner_of
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.memory.policy import MemoryPolicy
 from agent_self_improvement.memory.recall import MemoryScope, Recall, origin_of
@@ -28,7 +28,7 @@ class Teachings:
         self.recall.note_use([taught], session or run_id)
         return taught
 
-    def keep(self, question: str, answer: str, run_id: RunId, asker: Occasion, run_input: str) -> None:
+    def keep(self, question: str, answer: str, run_id: RunId, asker: Owned, run_input: str) -> None:
         """Remembers an answer for the run's owner.
 
         On the operator's run it is shared with everyone. Evaluations then see it, so the input moves to the learn
