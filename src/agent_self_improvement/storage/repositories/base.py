@@ -12,6 +12,7 @@ from sqlalchemy import (
     Insert,
     Select,
     Table,
+    Update,
     and_,
     bindparam,
     literal,
@@ -71,6 +72,16 @@ def _ids_among(table: Table) -> Select[Any]:
     return select(table.c.id).where(table.c.id.in_(bindparam("ids", expanding=True)))
 
 
+@cache
+def _id_of(table: Table) -> Select[Any]:
+    return select(table.c.id).where(table.c.id == bindparam("key"))
+
+
+@cache
+def _update_by_id(table: Table) -> Update:
+    return table.update().where(table.c.id == bindparam("row_id"))
+
+
 @dataclass
 class Repository:
     connection: Connection
@@ -88,8 +99,8 @@ class Repository:
         body = self.connection.scalar(query, values)
         return None if body is None else parsed(kind.model_validate_json, body)
 
-    def _many(self, kind: type[Stored], query: Select[Any]) -> list[Stored]:
-        return [parsed(kind.model_validate_json, body) for body in self.connection.scalars(query)]
+    def _many(self, kind: type[Stored], query: Select[Any], **values: object) -> list[Stored]:
+        return [parsed(kind.model_validate_json, body) for body in self.connection.scalars(query, values)]
 
     def _insert(self, table: Table, rows: list[dict[str, Any]]) -> None:
         if rows:
@@ -97,8 +108,11 @@ class Repository:
 
     def _insert_missing(self, table: Table, rows: Mapping[str, dict[str, Any]]) -> None:
         """Inserts the rows whose ids are new. Writers are serialised, so checking first is safe and needs no upsert."""
-        query = _ids_among(table)
-        present = {found for ids in batches(rows) for found in self.connection.scalars(query, {"ids": ids})}
+        if len(rows) == 1:  # The usual case. A list of values has its SQL rewritten at every call.
+            present = {self.connection.scalar(_id_of(table), {"key": next(iter(rows))})}
+        else:
+            query = _ids_among(table)
+            present = {found for ids in batches(rows) for found in self.connection.scalars(query, {"ids": ids})}
         self._insert(table, [{"id": key, **row} for key, row in rows.items() if key not in present])
 
     def _update(self, table: Table, where: ColumnElement[bool], /, **values: Any) -> int:
@@ -111,5 +125,5 @@ class Repository:
         return self.connection.execute(table.delete().where(*where)).rowcount
 
     def _upsert(self, table: Table, key: str, **row: Any) -> None:
-        if not self._update(table, table.c.id == key, **row):
+        if not self.connection.execute(_update_by_id(table), {"row_id": key, **row}).rowcount:
             self._insert(table, [{"id": key, **row}])

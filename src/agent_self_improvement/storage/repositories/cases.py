@@ -4,13 +4,17 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, get_args
 
 from pydantic_core import from_json
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, Executable, bindparam, func, select
 
 from agent_self_improvement.contracts.cases import Case, Placement, Split
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.storage.repositories.base import Repository, batches, parsed
 from agent_self_improvement.storage.tables import cases, placements
+
+_IN_ORDER = select(cases.c.body, cases.c.group_id, cases.c.split).order_by(cases.c.sequence)
+# This runs for every case that is graded, and building a statement takes longer than running it.
+_BY_IDS = _IN_ORDER.where(cases.c.id.in_(bindparam("ids", expanding=True)))
 
 
 class SqlCases(Repository):
@@ -24,7 +28,7 @@ class SqlCases(Repository):
         self._delete_from(cases, cases.c.id == case_id)
 
     def by_ids(self, case_ids: Collection[str]) -> dict[CaseId, Case]:
-        return {case.id: case for batch in batches(case_ids) for case in self._where(cases.c.id.in_(batch))}
+        return {case.id: case for batch in batches(case_ids) for case in self._cases(_BY_IDS, ids=batch)}
 
     def by_stamps(self, stamps: Collection[str]) -> dict[str, Case]:
         return {case.stamp: case for batch in batches(stamps) for case in self._where(cases.c.stamp.in_(batch))}
@@ -75,6 +79,8 @@ class SqlCases(Repository):
         return {"id": case.id, "stamp": case.stamp, **place, "body": body}
 
     def _where(self, condition: ColumnElement[bool]) -> list[Case]:
-        query = select(cases.c.body, cases.c.group_id, cases.c.split).where(condition).order_by(cases.c.sequence)
-        rows = self.connection.execute(query)
+        return self._cases(_IN_ORDER.where(condition))
+
+    def _cases(self, query: Executable, **values: object) -> list[Case]:
+        rows = self.connection.execute(query, values)
         return [Case(**parsed(from_json, body), group=group, split=split) for body, group, split in rows]

@@ -1,10 +1,12 @@
 """Workers' heartbeats."""
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from agent_self_improvement.contracts.stored.workers import Heartbeat
 from agent_self_improvement.storage.repositories.base import Repository
 from agent_self_improvement.storage.tables import workers
+
+_SINCE = select(workers.c.body).where(workers.c.seen_at >= bindparam("moment"))
 
 
 class SqlHeartbeats(Repository):
@@ -15,7 +17,7 @@ class SqlHeartbeats(Repository):
         self._delete_from(workers, workers.c.id == worker)
 
     def since(self, moment: float) -> list[Heartbeat]:
-        return self._many(Heartbeat, select(workers.c.body).where(workers.c.seen_at >= moment))
+        return self._many(Heartbeat, _SINCE, moment=moment)
 
     def drop_before(self, moment: float) -> None:
         self._delete_from(workers, workers.c.seen_at < moment)
