@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import os
+import re
 import sys
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -11,6 +12,7 @@ from pathlib import Path
 from agent_self_improvement._util.files import write_text
 
 _OUR_CODE = f"{Path(__file__).parents[1]}{os.sep}"
+_SEPARATOR = re.compile(re.escape(os.sep))
 _WRITING = os.O_WRONLY | os.O_RDWR
 
 _opened: dict[str, dict[str, str | None]] = {}
@@ -57,8 +59,10 @@ def _on_event(event: str, arguments: tuple[object, ...]) -> None:
         return
     with suppress(OSError):  # An error here would fail the `open` itself.
         path = str(Path(given).absolute())
-        for folder, opened in _opened.copy().items():
-            if path.startswith(folder) and _is_data(name := path.removeprefix(folder)) and _is_called_from(folder):
+        # By the path's own folders, since this runs at every `open` and a process may have opened many agents.
+        for folder in (path[: found.end()] for found in _SEPARATOR.finditer(path)):
+            opened = _opened.get(folder)
+            if opened is not None and _is_data(name := path.removeprefix(folder)) and _is_called_from(folder):
                 is_output = arguments[2] & _WRITING or opened.get(name, "") is None
                 opened[name] = None if is_output else _digest(Path(path))
 
