@@ -7,14 +7,15 @@ READY := .venv/ready
 demo: $(READY)
 	$(BIN)/asi demo
 
-# Many tests start the command afresh, and where Python may not write bytecode, each would compile it all again.
+# Where Python may not write bytecode, each process would compile the source and rewrite the tests' asserts again.
+test quick: export PYTHONDONTWRITEBYTECODE =
+
+# Four processes even on two cores, as many slow tests wait for other processes.
 test: $(READY)
-	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
+	$(BIN)/pytest --numprocesses=4
 
 # All but the tests marked `slow`.
 quick: $(READY)
-	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 -m "not slow"
 
 # DATA is one task's folder. Hours on a small machine, and it resumes.

@@ -1,6 +1,7 @@
 import gc
 import os
 import socket
+import sys
 import threading
 from contextlib import suppress
 from itertools import count
@@ -34,7 +35,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure():
-    """The store waits for the disk at every commit, so the tests' folders are in memory where there is room."""
+    gc.disable()  # Until the tests are collected. That is mostly imports, whose objects all live on.
+    # The store waits for the disk at every commit, so the tests' folders are in memory where there is room.
     with suppress(OSError, AttributeError):
         memory = os.statvfs(MEMORY)
         if memory.f_bavail * memory.f_frsize > 2**31 and not memory.f_flag & (os.ST_NOEXEC | os.ST_RDONLY):
@@ -42,18 +44,31 @@ def pytest_configure():
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Whatever needs PostgreSQL or a browser is slow."""
     for item in items:
         parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
         if {"postgres", "page"} & {*item.fixturenames} or any(each == "postgresql" for each in parameters):
             item.add_marker("slow")
+    if hasattr(config, "workerinput"):  # The slow go first, so that no process is left alone with one at the end.
+        items.sort(key=lambda item: item.get_closest_marker("slow") is None)
 
 
 def pytest_collection_finish():
     """What is imported by now lives on, and each full collection would go through it all again."""
     gc.freeze()
     gc.set_threshold(50_000)
+    gc.enable()
+
+
+@pytest.fixture(autouse=True)
+def own_import_path(monkeypatch):
+    """An agent puts its folder on the path. Left there, hundreds of them would slow every later import."""
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    known = {*sys.path_importer_cache}
+    yield
+    for folder in {*sys.path}.intersection(sys.path_importer_cache) - known:
+        del sys.path_importer_cache[folder]
 
 
 @pytest.fixture(autouse=True)

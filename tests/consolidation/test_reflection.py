@@ -2,8 +2,6 @@
 
 import json
 import signal
-import subprocess
-import sys
 from datetime import UTC, datetime
 
 import pytest
@@ -18,6 +16,7 @@ from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk, flows
 from tests.helpers.cli import Cli
 from tests.helpers.depot import lessons
+from tests.helpers.forked import Forked
 
 
 def echo(record):
@@ -208,8 +207,9 @@ wait_for(Agent.open(sys.argv[1], clients={"test:agent": ScriptedModel([sys.argv[
 def test_a_kill_part_way_loses_nothing_and_nothing_is_paid_for_twice(make_depot):
     depot = make_depot()
     depot.run("Deliveries use the north gate")
-    command = [sys.executable, "-c", KILLED_AS_IT_WRITES, depot.agent.folder, lessons({"gate": "The north gate"})]
-    assert (subprocess.run(command).returncode, depot.memory()) == (-signal.SIGKILL, {})
+    process = Forked("-c", KILLED_AS_IT_WRITES, depot.agent.folder, lessons({"gate": "The north gate"}))
+    process.communicate()
+    assert (process.returncode, depot.memory()) == (-signal.SIGKILL, {})
     assert depot.reflect().status == "completed"
     assert (depot.memory(), depot.records) == ({"gate": "The north gate"}, [])
 

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from itertools import count
 
 import pytest
@@ -12,6 +10,7 @@ from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk, flows, live
 from tests.helpers.cli import Cli
 from tests.helpers.errors import raises_code
+from tests.helpers.forked import Forked
 
 SAFETY_CASE = {"input": "Is it safe?", "expected": "old", "tags": ["safety"]}
 DIES_IN_ITS_CALL = """
@@ -64,7 +63,8 @@ class TestTraffic:
 
     def test_a_run_whose_process_was_killed_finishes_on_the_candidate(self, agent):
         trial = live.start(agent, 1 - 1e-9)
-        assert subprocess.run([sys.executable, "-c", DIES_IN_ITS_CALL, agent.folder]).returncode == 9
+        (process := Forked("-c", DIES_IN_ITS_CALL, agent.folder)).communicate()
+        assert process.returncode == 9
         done = flows.resume(agent, agent.runs.list()[0])
         assert (done.output, done.version, done.trial_id) == ("new", None, trial.id)
 

@@ -1,7 +1,5 @@
 import shutil
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 from itertools import count
 from pathlib import Path
@@ -28,6 +26,7 @@ from agent_self_improvement.testing.suites import (
     WorkersContract,
 )
 from tests.helpers import desk
+from tests.helpers.forked import Forked
 
 FACTORY = create_runtime_family("default").persistence_factory
 MIGRATIONS = Path(schema.__file__).with_name("migrations")
@@ -130,8 +129,9 @@ for number in range(25):
 def test_processes_create_and_share_one_store_at_once(tmp_path, database, monkeypatch):
     monkeypatch.setenv("ASI_DATABASE_URL", database or "")
     (tmp_path / "asi.toml").write_text('model = "test:agent"\n')
-    workers = [subprocess.Popen([sys.executable, "-c", WORKER, tmp_path, name]) for name in "abc"]
-    assert [worker.wait() for worker in workers] == [0, 0, 0]
+    workers = [Forked("-c", WORKER, tmp_path, name) for name in "abc"]
+    errors = [worker.communicate()[1] for worker in workers]
+    assert [worker.returncode for worker in workers] == [0, 0, 0], errors
     agent = Agent.open(tmp_path)
     assert (len(agent.runs.list(100)), len(agent.cases.list()), len(agent.cases.list("heldout"))) == (75, 75, 30)
     assert agent.audit.find_break() is None
