@@ -19,7 +19,7 @@ from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import Record, reworded
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import shorten
-from agent_self_improvement.versions.backstory import BackstoryFile
+from agent_self_improvement.versions import backstory
 from agent_self_improvement.versions.blueprints import Blueprints
 
 CASES_AT_ONCE = 2000
@@ -57,7 +57,6 @@ class Cases:
     _settings: Settings
     _sources: CaseSources
     _blueprints: Blueprints
-    _backstory: BackstoryFile
     _selector: ContextSelector
     _validator: PromptValidator
     _on_export: Callable[[Path], None]
@@ -208,7 +207,7 @@ class Cases:
             if not original.is_open:
                 self._forget_answers_of(original, uow)
             split.note_change(uow, "case.removed" if expected is None else "case.edited", case.id)
-        self._backstory.sync()
+            backstory.sync_after(uow)
         rules = tuple(name for name in self._blueprints.active().withdrawn if name not in before.withdrawn)
         return Withdrawal(case=case, was_example=any(shown.id == case.id for shown in before.examples), rules=rules)
 

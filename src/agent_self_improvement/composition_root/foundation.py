@@ -31,8 +31,7 @@ from agent_self_improvement.runtime.confidence.outcomes import Outcomes
 from agent_self_improvement.runtime.confidence.signals import SignalReader
 from agent_self_improvement.runtime.limits.breakers import Breakers
 from agent_self_improvement.versions import activation
-from agent_self_improvement.versions.activation import StoreWithActivationHook
-from agent_self_improvement.versions.backstory import BackstoryFile
+from agent_self_improvement.versions.backstory import BackstoryFile, SyncingStore
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.history import Versions
 from agent_self_improvement.workflows.graph import GraphChecker
@@ -55,7 +54,7 @@ class Foundation:
     def _build_store(self) -> None:
         folder, family, webhook = self.folder, self.family, self.settings.webhook
         self._database = lazy(lambda: family.persistence_factory.create_store(self.database_url, self.secrets))
-        self.store: Store = StoreWithActivationHook(self._database, lambda: self.backstory.sync())
+        self.store: Store = SyncingStore(self._database, lazy(lambda: self.backstory))
         self.webhook_outbox: WebhookOutbox | None = None
         if webhook:
             connect = partial(family.reporting_factory.create_webhook, webhook, folder.environment)
@@ -97,7 +96,6 @@ class Foundation:
             self.settings,
             self.case_sources,
             self.blueprints,
-            self.backstory,
             self.selector,
             self.validator,
             partial(self.outputs.add, "cases"),

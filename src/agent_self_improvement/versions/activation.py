@@ -1,45 +1,20 @@
 """The only module that moves the active pointer. Each move is committed together with its audit entry."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
-from weakref import WeakSet
+from collections.abc import Mapping
 
 from agent_self_improvement.contracts.artifacts import Artifact, Blueprint, Rule, Version, version_id
 from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.ids import AgentId
 from agent_self_improvement.contracts.improvement import OPERATOR, Activation, Proposal
-from agent_self_improvement.contracts.persistence import AgentState, Store, UnitOfWork
+from agent_self_improvement.contracts.persistence import AgentState, UnitOfWork
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.storage import audit
-from agent_self_improvement.versions import live_tests
+from agent_self_improvement.versions import backstory, live_tests
 from agent_self_improvement.versions.blueprints import find_version
-
-_activating: WeakSet[UnitOfWork] = WeakSet()
-"""The transactions that have moved the pointer."""
 
 
 class StaleBase(Exception):
     """Another change was activated first."""
-
-
-@dataclass(frozen=True)
-class StoreWithActivationHook:
-    """A store that calls `_hook` after each commit that activated a version."""
-
-    _store: Store
-    _hook: Callable[[], None]
-
-    @contextmanager
-    def write(self) -> Iterator[UnitOfWork]:
-        with self._store.write() as uow:
-            yield uow
-        if uow in _activating:
-            self._hook()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._store, name)
 
 
 def initialise(uow: UnitOfWork, artifacts: Mapping[str, Artifact], number: int = 1) -> None:
@@ -128,7 +103,7 @@ def _move(uow: UnitOfWork, activation: Activation) -> None:
     live_tests.end_all(uow, activation.actor, f"Version {activation.version} became active.")
     uow.versions.add_activation(activation)
     uow.state.update(active=activation.version)
-    _activating.add(uow)
+    backstory.sync_after(uow)
     audit.record(
         uow,
         activation.actor,

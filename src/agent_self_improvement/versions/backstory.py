@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+from weakref import WeakSet
 
 from agent_self_improvement._util.files import read_text, write_text
 from agent_self_improvement.contracts.artifacts import (
@@ -18,6 +20,8 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.versions.blueprints import Blueprints
+
+_changing_the_prompt: WeakSet[UnitOfWork] = WeakSet()
 
 
 def changes_for(text: str, baseline: Blueprint, prompt: str | None = None) -> dict[str, Artifact | None]:
@@ -85,6 +89,27 @@ class BackstoryFile:
             return _hash(read_text(self.path))
         except InputError:
             return "unreadable"  # It matches no hash, so it counts as an edit.
+
+
+def sync_after(uow: UnitOfWork) -> None:
+    """For a transaction that may change the active prompt. Once it commits, `SyncingStore` updates the file."""
+    _changing_the_prompt.add(uow)
+
+
+@dataclass(frozen=True)
+class SyncingStore:
+    _store: Store
+    _backstory: BackstoryFile
+
+    @contextmanager
+    def write(self) -> Iterator[UnitOfWork]:
+        with self._store.write() as uow:
+            yield uow
+        if uow in _changing_the_prompt:
+            self._backstory.sync()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._store, name)
 
 
 def _hash(text: str) -> str:

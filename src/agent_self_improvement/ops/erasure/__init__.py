@@ -17,7 +17,7 @@ from agent_self_improvement.ops.erasure.records import Erased, erase_records
 from agent_self_improvement.ops.exports import archive
 from agent_self_improvement.ops.exports.outputs import Output, Outputs
 from agent_self_improvement.proposals.job_leases import Leases
-from agent_self_improvement.versions.backstory import BackstoryFile
+from agent_self_improvement.versions.backstory import BackstoryFile, sync_after
 
 __all__ = ["Erased", "Erasure"]
 
@@ -51,7 +51,7 @@ class Erasure:
             # Files go first. Once the records are gone, nothing could tell what in a file was this user's.
             files = list(self._erase_files(uow, found, outputs))
             erased = erase_records(uow, found)
-        self._backstory.sync()
+            sync_after(uow)
         self._store.compact()
         for output in outputs:
             erase = {"store": self._erase_export, "database": self._erase_copy}.get(output.kind)
