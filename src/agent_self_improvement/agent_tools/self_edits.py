@@ -115,7 +115,7 @@ class RemoveNode(SelfEdit):
     async def changes(self, parts: Parts, baseline: Blueprint, context: RunContext) -> Changes:
         workflow = parts.graph_editor.remove(baseline.workflow, self.name)
         if not workflow.steps:
-            protected = " and is protected" * baseline.workflow.steps[0].protected
+            protected = " and is protected" if baseline.workflow.steps[0].protected else ""
             raise ToolDenied("protection", f"{self.name!r} is your only step{protected}, so it cannot be removed.")
         return parts.with_workflow(workflow, baseline)
 

@@ -77,8 +77,8 @@ class Labels:
         for case in [*existing, *uow.cases.by_ids([CaseId.of(content.stamp)]).values()]:
             agrees = case.wanted.strip().casefold() == content.wanted.strip().casefold()
             if not by_operator or case.label is None or case.golden or case.tags or (agrees and not case.label.by_user):
-                verb = "repeats" if agrees else "contradicts"
-                raise InputError(f"it {verb} {case.id}.{f' To change that: asi cases edit {case.id}' * (not agrees)}")
+                contradiction = f"it contradicts {case.id}. To change that: asi cases edit {case.id}"
+                raise InputError(f"it repeats {case.id}." if agrees else contradiction)
         for case in existing:
             uow.cases.remove(case.id)
             uow.results.forget(case.id)

@@ -121,7 +121,8 @@ def checked(run: Run, **said: object) -> Feedback:
     try:
         given = Feedback.model_validate({"id": "new", "run_id": run.id, **said})
     except ValidationError as error:
-        scale = " A rating runs from 0 (bad) to 1 (good)." * any("rating" in each["loc"] for each in error.errors())
+        is_the_rating = any("rating" in each["loc"] for each in error.errors())
+        scale = " A rating runs from 0 (bad) to 1 (good)." if is_the_rating else ""
         raise InputError(f"{explain(error)}.{scale}") from None
     if given.succeeded is not None and given.user not in (None, run.user):
         raise InputError(

@@ -64,7 +64,7 @@ def effect_of(written: Written) -> str:
     else:
         effect = f"The correction will be recalled for similar inputs{whom}."
     hint = HOW_TO_SHARE if whom and fact.source == "operator" and fact.kind == "correction" else ""
-    return " ".join(filter(None, [effect, hint, written.replacement * (fact.source == "operator")]))
+    return " ".join(filter(None, [effect, hint, written.replacement if fact.source == "operator" else ""]))
 
 
 def forget_answers_of(case: Case, uow: UnitOfWork) -> None:

@@ -60,7 +60,7 @@ def _reply_schema(tools: Sequence[ToolSpec], *, may_answer: bool) -> JsonSchema:
         arguments = {key: value for key, value in tool.parameters.items() if key != "$defs"}
         definitions |= tool.parameters.get("$defs", {})
         calls.append(object_schema(tool={"const": tool.name}, arguments=arguments, last={"type": "boolean"}))
-    return {"anyOf": [*calls, *[answer] * may_answer], "$defs": definitions} if calls else answer
+    return {"anyOf": [*calls, answer] if may_answer else calls, "$defs": definitions} if calls else answer
 
 
 def _as_plain_chat(messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Iterator[Message]:

@@ -48,7 +48,8 @@ def _blocks(report: Report) -> Iterator[str]:
 
 def _search(account: SearchSummary) -> Iterator[str]:
     yield "### How it was found"
-    yield f"{account.diagnosis}. " * bool(account.diagnosis.cases) + f"The search cost {account.usage}."
+    diagnosis = f"{account.diagnosis}. " if account.diagnosis.cases else ""
+    yield f"{diagnosis}The search cost {account.usage}."
     rows = ((it.status, code(it.rationale), points(it.gain), str(it.cases), str(it.usage)) for it in account.ideas)
     yield table(("Status", "Change", "Points", "Learn cases", "Cost"), rows)
 

@@ -16,7 +16,8 @@ def as_junit(card: Scorecard, min_score: float | None) -> str:
     for graded in card.results:
         case, result = graded.case, graded.evaluation
         seen[case.id] += 1
-        name = f"{shorten(case.input, 80)} [{case.id}{f' #{seen[case.id]}' * (seen[case.id] > 1)}]"
+        repeat = f" #{seen[case.id]}" if seen[case.id] > 1 else ""
+        name = f"{shorten(case.input, 80)} [{case.id}{repeat}]"
         test = TestCase(_as_xml_text(name), f"asi.{case.split or 'cases'}")
         if not result.passed:
             fault = (Error if result.error else Failure)(_as_xml_text(shorten(_verdict(graded), LONGEST_CELL)))

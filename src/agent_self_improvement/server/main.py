@@ -89,7 +89,7 @@ def serve(
     server: _Server = _Server(configured(app), progress)
     working = loop.start(agent.worker.work(server.stop, progress=progress))
     working.add_done_callback(lambda _: setattr(server, "should_exit", True))
-    on_ready(f"{binding.url}/{f'#token={binding.secret}' * binding.is_new}")
+    on_ready(f"{binding.url}/#token={binding.secret}" if binding.is_new else f"{binding.url}/")
     for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again once it has shut down.
         signal.signal(number, server.handle_exit)
     server.run([binding.listener])

@@ -93,7 +93,9 @@ def explain_errors(app: FastAPI) -> None:
     @app.exception_handler(HTTPException)
     def http(request: Request, error: HTTPException) -> JSONResponse:
         path = request.scope["path"]
-        routes = ". The gateway has POST /v1/chat/completions and GET /v1/models." * path.startswith(GATEWAY)
-        response = problem(path, error.status_code, f"{error.detail}{routes * (error.status_code in (404, 405))}")
+        message = str(error.detail)
+        if path.startswith(GATEWAY) and error.status_code in (404, 405):
+            message += ". The gateway has POST /v1/chat/completions and GET /v1/models."
+        response = problem(path, error.status_code, message)
         response.headers.update(error.headers or {})
         return response

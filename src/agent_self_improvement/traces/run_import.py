@@ -119,7 +119,8 @@ class RunImporter:
             for note in receipt.notes:
                 kinds[_CASE_ID.sub("", note)].append((place, note))
         for (place, note), *others in kinds.values():
-            yield f"{place.capitalize()}{f', and {len(others):,} like it' * bool(others)}: {note}"
+            more = f", and {len(others):,} like it" if others else ""
+            yield f"{place.capitalize()}{more}: {note}"
 
 
 def _check(path: Path, transcript: Transcript) -> None:

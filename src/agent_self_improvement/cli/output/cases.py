@@ -21,7 +21,7 @@ def show_cases(cases: Sequence[Case]) -> None:
             case.split,
             shorten(case.input, 60),
             shorten(case.wanted, 40),
-            " ".join(["golden"] * case.golden + [*case.tags]),
+            " ".join(["golden", *case.tags] if case.golden else case.tags),
         )
         for case in cases
     ]

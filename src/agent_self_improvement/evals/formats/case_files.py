@@ -107,9 +107,11 @@ def _as_cases(name: str, read_rows: Callable[[], list[Row]], columns: Columns, f
         raise error.at(name) from None
     if any(case.expected_calls for case in cases):
         cases = [case_fields.empty_list_as_no_calls(case) for case in cases]
-    more = [f"So were {len(notes) - MOST_NAMED:,} more."] * (len(notes) > MOST_NAMED)
+    if len(notes) > MOST_NAMED:
+        notes[MOST_NAMED:] = [f"So were {len(notes) - MOST_NAMED:,} more."]
     cases, warnings = (
         several_answers.settled(cases, keys.get(answer, answer), columns.scorer) if answer else (cases, [])
     )
-    warnings += [f"Lists of inputs were read as conversations, with a case for each of {turns:,} turns."] * bool(turns)
-    return CaseFile(cases=tuple(cases), columns=roles, notes=(*notes[:MOST_NAMED], *more, *warnings))
+    if turns:
+        warnings.append(f"Lists of inputs were read as conversations, with a case for each of {turns:,} turns.")
+    return CaseFile(cases=tuple(cases), columns=roles, notes=(*notes, *warnings))

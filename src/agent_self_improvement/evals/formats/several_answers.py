@@ -27,7 +27,8 @@ def settled(cases: list[CaseContent], column: str, scorer: str) -> tuple[list[Ca
         case.expected_text and case.expected_json is None and not it for case, it in zip(cases, listed, strict=True)
     )
     if not (is_named or scorer in OF_TEXT or (scorer == "exact" and has_plain)):
-        return cases, [UNSETTLED] * (scorer == "exact" and any(map(listed_answers, cases, [scorer] * len(cases))))
+        is_unsettled = scorer == "exact" and any(listed_answers(case, scorer) for case in cases)
+        return cases, [UNSETTLED] if is_unsettled else []
     return [
         case.model_copy(update={"expected": items[0], "alternatives": tuple(items[1:])}) if items else case
         for case, items in zip(cases, listed, strict=True)

@@ -91,5 +91,5 @@ def _texts_in(data: object) -> Iterator[str]:
 
 
 def _rubric(case: Case, context: Surroundings) -> str:
-    usual = HELPS if case.expected is None else AGREES + A_LIST * isinstance(case.expected_json, list)
-    return case.rubric or context.settings.rubric or usual
+    agrees = AGREES + A_LIST if isinstance(case.expected_json, list) else AGREES
+    return case.rubric or context.settings.rubric or (HELPS if case.expected is None else agrees)

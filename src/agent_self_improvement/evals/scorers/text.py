@@ -54,7 +54,9 @@ class Exact(Scorer):
         given, expected = caseless(run.output), caseless(case.expected_text)
         if same(given, expected):
             return Score(value=1)
-        return Score(value=0, reason="The reply holds the answer, but also other text." * holds(given, expected))
+        return Score(
+            value=0, reason="The reply holds the answer, but also other text." if holds(given, expected) else ""
+        )
 
 
 class Contains(Scorer):

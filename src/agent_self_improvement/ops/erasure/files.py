@@ -44,7 +44,7 @@ class FileEraser:
     _found: Footprint
 
     def prompt(self, text: str) -> str:
-        return self._found.in_shared_text.removed_from_document(text) or "\n" * bool(text)
+        return self._found.in_shared_text.removed_from_document(text) or ("\n" if text else "")
 
     def rubric(self, text: str) -> str:
         """Returns the rubric without the user's words.

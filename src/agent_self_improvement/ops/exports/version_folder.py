@@ -78,9 +78,9 @@ class VersionFolders:
         proposal = self.pipeline.submit(
             Submission(change=ChangeSet(changes=changes), author=OPERATOR, rationale=rationale), base
         )
-        return outcome_of(
-            proposal, self.blueprints, Job(), notes + [NEXT.format(id=proposal.id)] * (proposal.status == "pending")
-        )
+        if proposal.status == "pending":
+            notes.append(NEXT.format(id=proposal.id))
+        return outcome_of(proposal, self.blueprints, Job(), notes)
 
     def install(self, folder: Path) -> None:
         """Installs the folder's version as the first version of an empty store."""

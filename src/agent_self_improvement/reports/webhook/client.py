@@ -38,7 +38,7 @@ class HttpWebhook:
         except (httpx2.HTTPError, OSError, ValueError) as error:
             raise InfrastructureError(f"Its endpoint gave no answer ({type(error).__name__}).") from None
         if not response.is_success:
-            redirect = ", and redirects are not followed" * response.is_redirect
+            redirect = ", and redirects are not followed" if response.is_redirect else ""
             raise InfrastructureError(f"Its endpoint answered with status {response.status_code}{redirect}.")
 
     def _url(self) -> httpx2.URL:

@@ -140,7 +140,7 @@ def _as_list(value: Any) -> list[Any]:
         with suppress(ValueError, RecursionError):
             stored_size(parsed := json.loads(value))
             value = parsed
-    return value if isinstance(value, list) else [value] * isinstance(value, dict)
+    return value if isinstance(value, list) else [value] if isinstance(value, dict) else []
 
 
 def _details(fields: dict[str, Any]) -> dict[str, str]:

@@ -82,4 +82,5 @@ def number(value: float, number_format: str) -> str:
     plain = str(abs(value)) if isinstance(value, int) else format(Decimal(f"{abs(value):.15g}"), "f")
     whole, _, decimals = plain.partition(".")
     decimals = decimals.ljust(least_decimals, "0")
-    return f"{'-' * (value < 0)}{whole.zfill(least_digits)}{'.' * bool(decimals)}{decimals}{percent}"
+    sign, point = "-" if value < 0 else "", "." if decimals else ""
+    return f"{sign}{whole.zfill(least_digits)}{point}{decimals}{percent}"

@@ -77,7 +77,7 @@ def _as_typed(cell: Element, number: int, column: int) -> str:
         raise cells.broken(number, column, shown)
     match cell.get(f"{_OFFICE}value-type"):
         case "float" | "currency" | "percentage":
-            return _number(Decimal(cell.attrib[f"{_OFFICE}value"]), shown, "%" * ("%" in shown))
+            return _number(Decimal(cell.attrib[f"{_OFFICE}value"]), shown, "%" if "%" in shown else "")
         case "date":
             return cell.attrib[f"{_OFFICE}date-value"].removesuffix("T00:00:00").replace("T", " ")
         case "time" if parts := re.fullmatch(r"PT(\d+)H(\d+)M(\d+)S", cell.get(f"{_OFFICE}time-value", "")):
@@ -96,7 +96,7 @@ def _number(value: Decimal, shown: str, percent: str) -> str:
     with suppress(ArithmeticError):
         digits = f"{whole.replace('.', '')}{point}{decimals}"
         if Decimal(digits) == abs(Decimal(plain.removesuffix("%"))):
-            return f"{'-' * (value < 0)}{digits}{percent}"
+            return f"{'-' if value < 0 else ''}{digits}{percent}"
     return plain
 
 
