@@ -39,6 +39,7 @@ _HEADER = """\
 # Keys go in the environment or in .env, never here.
 
 """
+_WRITER_SUGGESTION = '# proposer_model = "PROVIDER:NAME"    # a stronger model to write the edits; it gets few calls\n'
 _SUGGESTIONS = """
 [limits]
 # max_calls = 2000        # for one improve or propose
@@ -211,7 +212,10 @@ def settings_text(settings: Settings, without: Collection[str] = ()) -> str:
     for key in _COMMENTS.keys() & values.keys():
         values[key] = tomlkit.item(values[key]).comment(_COMMENTS[key])
     suggestions = "" if without or {"limits", "gates", "permissions", "http"} & values.keys() else _SUGGESTIONS
-    return _HEADER + tomlkit.dumps(values) + suggestions
+    writer = "" if without or settings.proposer_model else _WRITER_SUGGESTION
+    # Above the first table, where the line still means the same once its # is gone.
+    tables = {key: values.pop(key) for key in [*values] if isinstance(values[key], dict)}
+    return _HEADER + tomlkit.dumps(values) + writer + ("\n" + tomlkit.dumps(tables) if tables else "") + suggestions
 
 
 def checked(values: dict[str, Any]) -> Settings:

@@ -10,6 +10,8 @@ from agent_self_improvement.cli import output
 from agent_self_improvement.cli.advice import for_cli
 from agent_self_improvement.cli.app import app, emit, exit_with, invocation, open_agent
 
+WRITER_OFFER = "A strong model that writes the edits can improve a cheap agent, and it gets few of the calls."
+
 
 @app.command()
 def demo(
@@ -53,6 +55,10 @@ def init(
     from agent_self_improvement._util.files import read_text
     from agent_self_improvement.agent import Agent
 
+    # A script that runs in a terminal has a terminal's stdin too, so only ask if the question can be seen.
+    if model and not (proposer_model or invocation.as_json) and sys.stdin.isatty() and sys.stdout.isatty():
+        question = f"{WRITER_OFFER}\nName one as PROVIDER:NAME, or press Enter to use the agent's model"
+        proposer_model = typer.prompt(question, default="", show_default=False).strip()
     optional = {
         "base_url": base_url,
         "entry": entry,
@@ -73,7 +79,8 @@ def init(
     )
     status = agent.status
     made = f"Made version 1 in {agent.folder}, on {status.model}. See asi.toml and backstory.md."
-    emit({"folder": agent.folder, **dict(status)}, for_cli("\n".join([made, *status.next_steps])))
+    offer = [] if proposer_model else [f"{WRITER_OFFER} Set proposer_model in asi.toml."]
+    emit({"folder": agent.folder, **dict(status)}, for_cli("\n".join([made, *offer, *status.next_steps])))
 
 
 @app.command()
