@@ -21,7 +21,8 @@ class CaseResultView(View):
     @classmethod
     def of(cls, result: CaseResult) -> "CaseResultView":
         case = result.case
-        return cls.copy_from(result.evaluation, id=case.id, input=case.input, expected=case.wanted)
+        reason = result.evaluation.error or result.evaluation.reason
+        return cls.copy_from(result.evaluation, id=case.id, input=case.input, expected=case.wanted, reason=reason)
 
 
 class ScorecardView(View):
@@ -48,6 +49,16 @@ class ScorecardView(View):
             worst=[CaseResultView.of(result) for result in card.worst(worst)],
             error_messages=dict(errors.most_common(MOST_ERROR_MESSAGES)),
         )
+
+
+class FullScorecardView(ScorecardView):
+    """For the operator's own command. A stored job keeps the short view, so that it holds no copy of every case."""
+
+    results: tuple[CaseResultView, ...]
+
+    @classmethod
+    def of(cls, card: Scorecard, worst: int = 5) -> "FullScorecardView":
+        return cls.copy_from(ScorecardView.of(card, worst), results=[*map(CaseResultView.of, card.results)])
 
 
 class RubricView(View):
