@@ -157,7 +157,7 @@ def python_page():
         for attribute, names in AGENT_ATTRIBUTES.items():
             blocks += [f"### `agent.{attribute}`", members_table(getattr(agent, attribute), names.split())]
     blocks.append("## Decorators and helpers")
-    for name in ("tool", "improvable", "pinned_prompt", "in_experiment"):
+    for name in ("tool", "improvable", "pinned_prompt", "pinned_tools", "pinned_description", "in_experiment"):
         blocks += function_blocks(name, getattr(package, name))
     blocks += function_blocks("letta.ask_letta", ask_letta)
     blocks.append("## Results and errors")

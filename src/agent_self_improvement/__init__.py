@@ -5,13 +5,23 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from agent_self_improvement.agent import Agent
-    from agent_self_improvement.contracts.entry import pinned_prompt
+    from agent_self_improvement.contracts.entry import pinned_description, pinned_prompt, pinned_tools
     from agent_self_improvement.contracts.errors import AsiError
     from agent_self_improvement.contracts.side_effects import in_experiment
     from agent_self_improvement.contracts.tools import RunContext, tool
     from agent_self_improvement.wrapping import improvable
 
-__all__ = ["Agent", "AsiError", "RunContext", "improvable", "in_experiment", "pinned_prompt", "tool"]
+__all__ = [
+    "Agent",
+    "AsiError",
+    "RunContext",
+    "improvable",
+    "in_experiment",
+    "pinned_description",
+    "pinned_prompt",
+    "pinned_tools",
+    "tool",
+]
 
 _HOMES = {
     "Agent": "agent",
@@ -19,7 +29,9 @@ _HOMES = {
     "RunContext": "contracts.tools",
     "improvable": "wrapping",
     "in_experiment": "contracts.side_effects",
+    "pinned_description": "contracts.entry",
     "pinned_prompt": "contracts.entry",
+    "pinned_tools": "contracts.entry",
     "tool": "contracts.tools",
 }
 

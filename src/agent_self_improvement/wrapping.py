@@ -17,9 +17,10 @@ from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
 from agent_self_improvement._util import loop
-from agent_self_improvement.composition_root.entry_calls import as_entry, as_variables, entry_parameters
+from agent_self_improvement.composition_root.entry_calls import as_variables, calling, entry_parameters
 from agent_self_improvement.contracts.artifacts import NAME_PATTERN
-from agent_self_improvement.contracts.entry import DECLARED, MAIN, Pinned, Prompt, pinned, pinning
+from agent_self_improvement.contracts.declared_tools import DeclaredTools, descriptions_in
+from agent_self_improvement.contracts.entry import DECLARED, MAIN, Declared, Pinned, Prompt, pinned, pinning
 from agent_self_improvement.contracts.errors import AgentFailure, InputError, NoAgent
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.side_effects import current_origin
@@ -27,7 +28,7 @@ from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import tool_name
 
 if TYPE_CHECKING:
-    from agent_self_improvement.runtime.runner import Runner
+    from agent_self_improvement.composition_root.runtime import Runtime
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -38,11 +39,13 @@ def improvable(function: Function, /) -> Function: ...
 
 @overload
 def improvable(
-    prompt: str = "", /, *, folder: str | Path | None = None, **prompts: str
+    prompt: str = "", /, *, folder: str | Path | None = None, tools: DeclaredTools | str | None = None, **prompts: str
 ) -> Callable[[Function], Function]: ...
 
 
-def improvable(prompt: Any = "", /, *, folder: str | Path | None = None, **prompts: str) -> Any:
+def improvable(
+    prompt: Any = "", /, *, folder: str | Path | None = None, tools: DeclaredTools | str | None = None, **prompts: str
+) -> Any:
     """Marks your own agent function, so that its calls are recorded and its prompts can be improved.
 
     The function's first argument is the input. Name the function in the setting `entry`, and read its prompts with
@@ -52,6 +55,8 @@ def improvable(prompt: Any = "", /, *, folder: str | Path | None = None, **promp
         prompt: The main prompt of version 1.
         folder: The agent's folder or an exported version, relative to the function's file. By default it is searched
             for from that file upwards.
+        tools: Tools whose descriptions can be improved: a list of JSON definitions, read with `pinned_tools`, or texts
+            by `TOOL` and `TOOL/ARGUMENT`, read with `pinned_description`. Plain text is a prompt named `tools`.
         **prompts: Further prompts of version 1, by name.
 
     Example:
@@ -63,10 +68,14 @@ def improvable(prompt: Any = "", /, *, folder: str | Path | None = None, **promp
     """
     if callable(prompt):
         return improvable()(prompt)
+    if isinstance(tools, str):
+        prompts, tools = {**prompts, "tools": tools}, None
     for name, text in {**prompts, "prompt": prompt}.items():
         if not (isinstance(text, str) and re.fullmatch(NAME_PATTERN, name)):
             raise InputError(f"@improvable takes each prompt as text under a plain name, and {name!r} is not that.")
-    return lambda function: _wrap(_Wrapped(function, {MAIN: prompt, **prompts}, folder))
+    descriptions = {} if tools is None else descriptions_in(tools)
+    declared = Declared({MAIN: prompt, **prompts}, descriptions, None if isinstance(tools, Mapping) else tools)
+    return lambda function: _wrap(_Wrapped(function, declared, folder))
 
 
 def _wrap(wrapped: "_Wrapped") -> Callable[..., Any]:
@@ -77,7 +86,7 @@ def _wrap(wrapped: "_Wrapped") -> Callable[..., Any]:
         turn = wrapped.begin(args, kwargs)
         wait([cast(Any, turn.pinned), turn.run], return_when=FIRST_COMPLETED)
         try:
-            with turn.playing(function.__name__):
+            with turn.playing(function):
                 value = function(*args, **kwargs)
             turn.returned.set_result(value)
         finally:
@@ -89,7 +98,7 @@ def _wrap(wrapped: "_Wrapped") -> Callable[..., Any]:
         started, ended = asyncio.wrap_future(turn.pinned), asyncio.wrap_future(turn.run)
         try:
             await asyncio.wait([cast(Any, started), ended], return_when=asyncio.FIRST_COMPLETED)
-            with turn.playing(function.__name__):
+            with turn.playing(function):
                 value = await function(*args, **kwargs)
             turn.returned.set_result(value)
         except asyncio.CancelledError:
@@ -140,12 +149,12 @@ class _Turn:
         return await asyncio.wrap_future(self.returned)
 
     @contextmanager
-    def playing(self, function: str) -> Iterator[None]:
+    def playing(self, function: Callable[..., Any]) -> Iterator[None]:
         if not self.pinned.done():
             run = self.run.result()
             raise AgentFailure(run.error if run and run.error else "The run was stopped before it began.")
         try:
-            with pinning(replace(self.pinned.result(), function=function)):
+            with calling(function, self.pinned.result()):
                 yield
         except Exception as error:
             self.returned.set_exception(error)
@@ -164,7 +173,7 @@ class _Turn:
 @dataclass
 class _Wrapped:
     function: Callable[..., Any]
-    declared: dict[str, str]
+    declared: Declared
     folder: str | Path | None
 
     def __post_init__(self) -> None:
@@ -175,23 +184,22 @@ class _Wrapped:
         return outer if outer.function == self.function.__name__ else self._starting(in_experiment=outer.in_experiment)
 
     def _starting(self, *, in_experiment: bool) -> Pinned:
-        prompts = {name: Prompt.plain(text) for name, text in self.declared.items()}
-        return Pinned(prompts, in_experiment, self.function.__name__)
+        prompts = {name: Prompt.plain(text) for name, text in self.declared.prompts.items()}
+        return Pinned(prompts, in_experiment, self.function.__name__, self.declared.descriptions, self.declared.tools)
 
     def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Turn:
         from agent_self_improvement._util.run_inputs import task_from
-        from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
 
         turn, given = _Turn(), inspect.signature(self.function).bind(*args, **kwargs).arguments
         text = as_text(to_jsonable_python(given.get(self._input, ""), fallback=str))
-        if self._runner is None or not text.strip():
+        if (runtime := self._runtime) is None or runtime.entry is None or not text.strip():
             turn.pinned.set_result(self._starting(in_experiment=False))
             turn.run.set_result(None)
             return turn
         values = self._variables(given)
         who = {name: str(given[name]) for name in ("user", "session") if _is_a_name(given.get(name))}
         task = task_from(text, {name: values[name] for name in values.keys() - {"user", "session"}}, **who)
-        turn.run = loop.start(self._runner.run(task, entry=WrappedFunction(turn.entry, self.declared)))
+        turn.run = loop.start(runtime.runner.run(task, entry=replace(runtime.entry, call=turn.entry)))
         return turn
 
     @functools.cached_property
@@ -199,11 +207,11 @@ class _Wrapped:
         return as_variables(self.function)  # Not when it is decorated, as its annotations may name later classes.
 
     @functools.cached_property
-    def _runner(self) -> "Runner | None":
+    def _runtime(self) -> "Runtime | None":
+        from agent_self_improvement.composition_root.entry_function import build_entry
         from agent_self_improvement.composition_root.folder import AgentFolder
         from agent_self_improvement.composition_root.opening import ready
         from agent_self_improvement.composition_root.runtime import Runtime
-        from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
         from agent_self_improvement.versions.declared_prompts import unused_edits
 
         source, name = Path(inspect.getfile(inspect.unwrap(self.function))).resolve(), self.function.__name__
@@ -217,12 +225,13 @@ class _Wrapped:
             logging.getLogger(__package__).warning("%s runs on its starting prompts, unrecorded. %s", name, error)
             return None
         runtime = Runtime(home, settings, {})
-        runtime.entry = WrappedFunction(as_entry(self.function), self.declared)  # Or its module would be run again.
-        runner = ready(runtime).runner
+        # Loading the entry by its name would run its module again.
+        runtime.entry = build_entry(self.function, self.declared, settings, runtime.catalog)
+        _ = ready(runtime).runner
         with runtime.store.read() as uow:
             for message in unused_edits(uow, self.declared) if not home.is_export else ():
                 logging.getLogger(__package__).warning("%s: %s", name, message)
-        return runner
+        return runtime
 
 
 def _is_a_name(value: object) -> bool:

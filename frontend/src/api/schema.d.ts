@@ -1873,6 +1873,36 @@ export interface components {
             strict?: boolean;
         };
         /**
+         * FunctionReturned
+         * @description A wrapped function's answer. If none of its model calls was captured, this counts as one, with no price.
+         */
+        FunctionReturned: {
+            /** Step */
+            step: string;
+            /**
+             * At
+             * Format: date-time
+             */
+            at: string;
+            usage: components["schemas"]["Usage"];
+            /**
+             * Model
+             * @default
+             */
+            model: string;
+            message: components["schemas"]["Message"];
+            /**
+             * Finish
+             * @enum {string}
+             */
+            finish: "stop" | "length" | "blocked";
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "function_returned";
+        };
+        /**
          * GateResult
          * @description What one gate decided about a change.
          */
@@ -2265,6 +2295,11 @@ export interface components {
              *     }
              */
             usage: components["schemas"]["Usage"];
+            /**
+             * Captured
+             * @default false
+             */
+            captured: boolean;
         };
         /** ModelReplied */
         ModelReplied: {
@@ -2325,6 +2360,11 @@ export interface components {
              * @default []
              */
             sources: string[];
+            /**
+             * Captured
+             * @default false
+             */
+            captured: boolean;
         };
         /** NewAnswer */
         NewAnswer: {
@@ -3090,7 +3130,7 @@ export interface components {
             /** Ended At */
             ended_at: string | null;
             /** Events */
-            events: (components["schemas"]["StepStarted"] | components["schemas"]["PromptBuilt"] | components["schemas"]["ModelRequested"] | components["schemas"]["ModelReplied"] | components["schemas"]["CallFailed"] | components["schemas"]["HistorySummarised"] | components["schemas"]["Sampled"] | components["schemas"]["ConfidenceScored"] | components["schemas"]["ShortcutTaken"] | components["schemas"]["ToolCalled"] | components["schemas"]["ToolStarted"] | components["schemas"]["ToolReturned"] | components["schemas"]["Guarded"] | components["schemas"]["QuestionAsked"] | components["schemas"]["QuestionAnswered"] | components["schemas"]["ChildrenSpawned"] | components["schemas"]["ValuePinned"] | components["schemas"]["StepFinished"] | components["schemas"]["StepFailed"] | components["schemas"]["RunResumed"])[];
+            events: (components["schemas"]["StepStarted"] | components["schemas"]["PromptBuilt"] | components["schemas"]["ModelRequested"] | components["schemas"]["ModelReplied"] | components["schemas"]["CallFailed"] | components["schemas"]["FunctionReturned"] | components["schemas"]["HistorySummarised"] | components["schemas"]["Sampled"] | components["schemas"]["ConfidenceScored"] | components["schemas"]["ShortcutTaken"] | components["schemas"]["ToolCalled"] | components["schemas"]["ToolStarted"] | components["schemas"]["ToolReturned"] | components["schemas"]["Guarded"] | components["schemas"]["QuestionAsked"] | components["schemas"]["QuestionAnswered"] | components["schemas"]["ChildrenSpawned"] | components["schemas"]["ValuePinned"] | components["schemas"]["StepFinished"] | components["schemas"]["StepFailed"] | components["schemas"]["RunResumed"])[];
             /** Feedback */
             feedback: components["schemas"]["Feedback"][];
             brief: components["schemas"]["RequestOverrides"] | null;
@@ -3580,6 +3620,11 @@ export interface components {
              */
             type: "tool_called";
             call: components["schemas"]["ToolCall"];
+            /**
+             * Captured
+             * @default false
+             */
+            captured: boolean;
         };
         /** ToolReturned */
         ToolReturned: {
@@ -3675,6 +3720,11 @@ export interface components {
              * @default
              */
             result: string;
+            /**
+             * Captured
+             * @default false
+             */
+            captured: boolean;
         };
         /**
          * TrafficLabel
@@ -3971,6 +4021,7 @@ export type Expected = components['schemas']['Expected'];
 export type FactView = components['schemas']['FactView'];
 export type Feedback = components['schemas']['Feedback'];
 export type Function = components['schemas']['Function'];
+export type FunctionReturned = components['schemas']['FunctionReturned'];
 export type GateResult = components['schemas']['GateResult'];
 export type Graph = components['schemas']['Graph'];
 export type Guarded = components['schemas']['Guarded'];

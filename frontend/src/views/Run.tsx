@@ -107,6 +107,8 @@ function told(event: RunDetail["events"][number], run: RunDetail): [ReactNode, R
         `The model replied${event.finish === "stop" ? "" : ` (${event.finish})`} · ${cost(event.usage)}`,
         event.message.text,
       ];
+    case "function_returned":
+      return [`Your function returned${event.usage.calls ? ". No model call was captured." : ""}`, event.message.text];
     case "call_failed":
       return [`A request gave no reply · ${cost(event.usage)}`, event.error];
     case "sampled":

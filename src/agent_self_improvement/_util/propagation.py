@@ -28,15 +28,15 @@ Call = Callable[..., Any]
 
 @functools.cache
 def propagate_experiments() -> None:
-    _wrap(threading.Thread, "start", _start_thread)
-    _wrap(ThreadPoolExecutor, "submit", _submit)
-    _wrap(ProcessPoolExecutor, "submit", _submit)
-    _wrap(BaseProcess, "start", _start_process)
-    _wrap(subprocess.Popen, "__init__", _open_subprocess)
-    _wrap(os, "system", _run_in_shell)
+    wrap(threading.Thread, "start", _start_thread)
+    wrap(ThreadPoolExecutor, "submit", _submit)
+    wrap(ProcessPoolExecutor, "submit", _submit)
+    wrap(BaseProcess, "start", _start_process)
+    wrap(subprocess.Popen, "__init__", _open_subprocess)
+    wrap(os, "system", _run_in_shell)
 
 
-def _wrap(owner: object, name: str, wrapper: Call) -> None:
+def wrap(owner: object, name: str, wrapper: Call) -> None:
     original = getattr(owner, name)
     setattr(owner, name, functools.wraps(original)(lambda *args, **kwargs: wrapper(original, *args, **kwargs)))
 

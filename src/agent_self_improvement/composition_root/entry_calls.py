@@ -1,8 +1,8 @@
 """Calls a user's agent function with a run's input and variables, as the types that it asks for."""
 
 import inspect
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, get_type_hints
 
@@ -50,10 +50,19 @@ def as_entry(function: Callable[..., Any]) -> EntryCall:
             )
         if view.in_experiment:
             propagate_experiments()
-        with pinning(replace(view, function=getattr(function, "__name__", ""))):
+        with calling(function, view):
             return await call_user_code(function, _convert(adapters.get(first), run.input, first), **given)
 
     return call
+
+
+@contextmanager
+def calling(function: Callable[..., Any], view: Pinned) -> Iterator[None]:
+    """Inside, the function reads this version's texts, and its spans go to this run."""
+    from agent_self_improvement.capture.hooks import capturing  # OpenTelemetry is slow to import.
+
+    with pinning(replace(view, function=getattr(function, "__name__", ""))), capturing(view.sink):
+        yield
 
 
 def as_variables(function: Callable[..., Any]) -> Callable[[Mapping[str, Any]], dict[str, JsonValue]]:

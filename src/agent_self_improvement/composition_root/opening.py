@@ -10,15 +10,17 @@ from agent_self_improvement.composition_root.folder_plugins import FolderPlugins
 from agent_self_improvement.composition_root.runtime import Runtime
 from agent_self_improvement.composition_root.user_code import FolderCode
 from agent_self_improvement.contracts.artifacts import (
+    DESCRIPTION_PREFIX,
     PROMPT_PREFIX,
     TOOL_PREFIX,
     Artifact,
     Blueprint,
     ChangeSet,
     SystemMessage,
+    ToolDescription,
     ToolGrant,
 )
-from agent_self_improvement.contracts.entry import MAIN
+from agent_self_improvement.contracts.entry import MAIN, Declared
 from agent_self_improvement.contracts.errors import InputError, SetupError
 from agent_self_improvement.contracts.llm import LlmClient
 from agent_self_improvement.contracts.tools import tool_name
@@ -115,14 +117,16 @@ def check_settings(runtime: Runtime) -> None:
 def _starting_backstory(runtime: Runtime) -> str:
     if runtime.folder.backstory_file.exists():
         return read_text(runtime.folder.backstory_file)
-    return runtime.entry.declared.get(MAIN, "") if runtime.entry else DEFAULT_BACKSTORY
+    return runtime.entry.declared.prompts.get(MAIN, "") if runtime.entry else DEFAULT_BACKSTORY
 
 
 def _first_version(runtime: Runtime, backstory: str) -> dict[str, Artifact]:
-    named = {name: text for name, text in (runtime.entry.declared if runtime.entry else {}).items() if name != MAIN}
-    if kinds := runtime.validator.secrets_in("\n".join([backstory, *named.values()])):
+    declared = runtime.entry.declared if runtime.entry else Declared()
+    named = {name: text for name, text in declared.prompts.items() if name != MAIN}
+    if kinds := runtime.validator.secrets_in("\n".join([backstory, *named.values(), *declared.descriptions.values()])):
         raise InputError(f"The backstory holds a secret ({', '.join(kinds)}). Remove it: a prompt is stored and sent.")
     parts: dict[str, Artifact] = {PROMPT_PREFIX + name: SystemMessage(text=text) for name, text in named.items()}
+    parts |= {DESCRIPTION_PREFIX + name: ToolDescription(text=text) for name, text in declared.descriptions.items()}
     parts |= {TOOL_PREFIX + name: ToolGrant(name=name) for name in map(tool_name, runtime.settings.tools)}
     return ChangeSet(changes=changes_for(backstory, Blueprint({}))).applied_to(parts)
 

@@ -9,13 +9,13 @@ from agent_self_improvement._util.data_files import DataFiles
 from agent_self_improvement._util.processes import LocalProcesses
 from agent_self_improvement.agent_tools.assistants import Assistant
 from agent_self_improvement.cases.labels import Labels
-from agent_self_improvement.composition_root.entry_calls import as_entry
+from agent_self_improvement.composition_root.entry_function import build_entry
 from agent_self_improvement.composition_root.folder import AgentFolder, sqlite_url
 from agent_self_improvement.composition_root.foundation import Foundation
 from agent_self_improvement.composition_root.lazy import lazy, lazy_attributes
 from agent_self_improvement.composition_root.own_tools import Functions, build_consolidation_tools, build_own_tools
 from agent_self_improvement.consolidation.job import ReflectionJob
-from agent_self_improvement.contracts.entry import declared_prompts
+from agent_self_improvement.contracts.entry import declared_by
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import Scorer, Surroundings
 from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
@@ -202,7 +202,9 @@ class Runtime(Foundation):
         if self.settings.entry is None:
             return None
         function = self.code.load(self.settings.entry)
-        return WrappedFunction(as_entry(function), declared_prompts(function), self.settings.limits.model_seconds)
+        return build_entry(
+            function, declared_by(function), self.settings, self.catalog, self.settings.limits.model_seconds
+        )
 
     @cached_property
     def kernel(self) -> Kernel:

@@ -72,6 +72,16 @@ class Budget:
     def covers(self, usd: float) -> bool:
         return self.calls_left >= 1 and usd <= self.usd_left
 
+    @property
+    def tightest_limit(self) -> str:
+        return "max_calls" if self.calls_left < 1 else "max_usd"
+
+    def exhausted(self, limit: str | None = None) -> BudgetExhausted:
+        limit = limit or self.tightest_limit
+        return BudgetExhausted(
+            f"The budget ran out after {self.spent}. Raise `{limit}=` (limits.{limit}), or run it again.", limit=limit
+        )
+
     def admit(self, calls: int, usd: float) -> bool:
         """Asked just before a reservation. False means "not yet", which only a budget that is stored ever says."""
         return self.parent.admit(calls, usd) if self.parent else True
@@ -81,11 +91,7 @@ class Budget:
         """Holds the most that a call could cost, while it is made."""
         while not (self.covers(usd) and self.admit(1, usd)):
             if not self.covers(usd) and not self.has_reservations:
-                limit = "max_calls" if self.calls_left < 1 else "max_usd"
-                raise BudgetExhausted(
-                    f"The budget ran out after {self.spent}. Raise `{limit}=` (limits.{limit}), or run it again.",
-                    limit=limit,
-                )
+                raise self.exhausted()
             await asyncio.sleep(0.01)  # Calls in flight seldom cost what they reserved.
         self.reserve(usd)
         try:

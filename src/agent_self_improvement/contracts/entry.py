@@ -1,18 +1,31 @@
 """A user's own agent function, which answers in the model's place, and what it reads from the pinned version."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from agent_self_improvement.contracts.declared_tools import ToolDefinition, redescribed
 from agent_self_improvement.contracts.errors import SetupError, unknown
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.side_effects import agent_call
+from agent_self_improvement.contracts.spans import SpanSink
 
 MAIN = "main"
-DECLARED = "__asi_prompts__"
-"""The attribute in which `@improvable` leaves a function's starting prompts, by name."""
+DECLARED = "__asi_declared__"
+"""The attribute in which `@improvable` leaves what a function declares."""
+
+
+@dataclass(frozen=True)
+class Declared:
+    """The texts as a function's code gives them. They stand in for any that the version lacks."""
+
+    prompts: Mapping[str, str] = field(default_factory=dict)
+    descriptions: Mapping[str, str] = field(default_factory=dict)
+    """By `TOOL` or `TOOL/ARGUMENT`."""
+    tools: Sequence[ToolDefinition] | None = None
+    """The whole definitions, if the descriptions came in those."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +52,10 @@ class Pinned:
     in_experiment: bool = False
     function: str = ""
     """Its name, which tells it from another marked function that it calls."""
+    descriptions: Mapping[str, str] = field(default_factory=dict)
+    tools: Sequence[ToolDefinition] | None = None
+    sink: SpanSink | None = None
+    """Where the spans of its own calls go."""
 
 
 EntryCall = Callable[[Run, Pinned], Awaitable[object]]
@@ -53,14 +70,45 @@ def pinned_prompt(name: str = MAIN) -> Prompt:
     Args:
         name: A name given to `improvable`. The default is the main prompt, which includes the few-shot examples.
     """
-    if (current := pinned.get()) is None:
-        raise SetupError(
-            "pinned_prompt() was called outside a run. Mark your agent function with @improvable. "
-            "If it starts threads of its own, read the prompt first and pass it to them."
-        )
+    current = _current("pinned_prompt")
     if name not in current.prompts:
         raise SetupError(f"{unknown('prompt', name, current.prompts)} Declare it as @improvable({name}=TEXT).")
     return current.prompts[name]
+
+
+def pinned_tools() -> list[Any]:
+    """Returns the tool definitions that were given to `improvable`, with the descriptions of the version that answers.
+
+    Example:
+        ```python
+        client.chat.completions.create(model=MODEL, messages=messages, tools=pinned_tools())
+        ```
+    """
+    if (current := _current("pinned_tools")).tools is None:
+        raise SetupError("No tool definitions are declared. Give them as a list, in @improvable(tools=[...]).")
+    return redescribed(current.tools, current.descriptions)
+
+
+def pinned_description(name: str) -> str:
+    """Returns one description of the version that is answering, for a framework that builds the tool definitions.
+
+    Args:
+        name: `TOOL` or `TOOL/ARGUMENT`, as declared in the `tools` of `improvable`.
+    """
+    if name not in (descriptions := _current("pinned_description").descriptions):
+        raise SetupError(
+            f"{unknown('description', name, descriptions)} Declare it as @improvable(tools={{{name!r}: TEXT}})."
+        )
+    return descriptions[name]
+
+
+def _current(reader: str) -> Pinned:
+    if (current := pinned.get()) is None:
+        raise SetupError(
+            f"{reader}() was called outside a run. Mark your agent function with @improvable. "
+            "If it starts threads of its own, read the text first and pass it to them."
+        )
+    return current
 
 
 @contextmanager
@@ -73,5 +121,5 @@ def pinning(view: Pinned) -> Iterator[None]:
         pinned.reset(token)
 
 
-def declared_prompts(function: object) -> dict[str, str]:
-    return dict(getattr(function, DECLARED, {}))
+def declared_by(function: object) -> Declared:
+    return getattr(function, DECLARED, Declared())

@@ -85,6 +85,8 @@ class ModelRequested(BaseEvent):
     """Both are slices of all the new ones that the run's requests have stored so far."""
     sources: tuple[str, ...] = ()
     """The ids of the cases, facts and other runs whose text the new messages may quote."""
+    captured: bool = False
+    """A wrapped function sent it, and it was read from a span."""
 
     def without_prompt(self) -> "ModelRequested":
         """What is kept once one of the `sources` has been deleted. Every position stays valid."""
@@ -120,6 +122,12 @@ class PaidReply(PaidCall):
 
 class ModelReplied(PaidReply):
     type: Literal["model_replied"] = "model_replied"
+
+
+class FunctionReturned(PaidReply):
+    """A wrapped function's answer. If none of its model calls was captured, this counts as one, with no price."""
+
+    type: Literal["function_returned"] = "function_returned"
 
 
 class HistorySummarised(PaidReply):
@@ -165,6 +173,7 @@ class ShortcutTaken(BaseEvent):
 class ToolCalled(BaseEvent):
     type: Literal["tool_called"] = "tool_called"
     call: ToolCall
+    captured: bool = False
 
 
 class ToolStarted(BaseEvent):
@@ -244,6 +253,7 @@ Event = Annotated[
     | ModelRequested
     | ModelReplied
     | CallFailed
+    | FunctionReturned
     | HistorySummarised
     | Sampled
     | ConfidenceScored

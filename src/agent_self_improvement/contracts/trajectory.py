@@ -48,6 +48,8 @@ class ModelCall(_Entry):
     finish: FinishReason | None = None
     error: str | None = None
     usage: Usage = Usage()
+    captured: bool = False
+    """A wrapped function made it. Its messages are empty if the instrumentation left them out."""
 
 
 class ToolUse(_Entry):
@@ -57,6 +59,7 @@ class ToolUse(_Entry):
     call: ToolCall
     outcome: ToolOutcome | None = None
     result: str = ""
+    captured: bool = False
 
     @property
     def failed(self) -> bool:
@@ -142,7 +145,7 @@ class Trajectory(Record):
         """The run as part of a conversation. Its tool calls stay native: told in prose, a model learns to fake them."""
         turns = [Message(role="user", text=self.input)]
         for use in self.tool_uses:
-            if use.outcome:
+            if use.outcome and not use.captured:  # A function is given only what was said.
                 # Ids need only be unique within a run, and here several runs share a prompt.
                 call = use.call.model_copy(update={"id": digest(self.run_id, len(turns))[:9]})
                 turns += [Message(role="assistant", calls=(call,)), Message(role="tool", text=use.result, answers=call)]
@@ -201,16 +204,15 @@ class _EntryReader:
             case runs.PromptBuilt():
                 self._models[step] = event.model
             case runs.ModelRequested():
-                self._begin(
-                    ModelCall(step=step, started_at=at, model=event.model, messages=event.messages, tools=event.tools)
-                )
-            case runs.PaidReply():
+                sent = {name: getattr(event, name) for name in ("model", "messages", "tools", "captured")}
+                self._begin(ModelCall(step=step, started_at=at, **sent))
+            case runs.PaidReply() if event.usage.calls or not isinstance(event, runs.FunctionReturned):
                 purpose = _PURPOSES.get(type(event), "answer")
                 self._end_model_call(event, reply=event.message, finish=event.finish, purpose=purpose)
             case runs.CallFailed():
                 self._end_model_call(event, error=event.error)
             case runs.ToolCalled():
-                self._begin(ToolUse(step=step, started_at=at, call=event.call))
+                self._begin(ToolUse(step=step, started_at=at, call=event.call, captured=event.captured))
             case runs.ToolReturned():
                 began = self._last_event_at.get(step, at)  # After any wait for a person's approval.
                 self._end("tool_use", event, started_at=began, outcome=event.outcome, result=event.result)
@@ -234,7 +236,8 @@ class _EntryReader:
 
     def _end_model_call(self, event: runs.PaidCall, **ending: object) -> None:
         latest = self._latest.get((event.step, "model_call"))
-        if not (isinstance(latest, ModelCall) and latest.messages):  # Its release did not record requests.
+        is_recorded = isinstance(latest, ModelCall) and (latest.messages or latest.captured)
+        if not is_recorded:  # Its release did not record requests.
             model, began = self._models.get(event.step, ""), self._last_event_at.get(event.step, event.at)
             self._begin(ModelCall(step=event.step, started_at=began, model=event.model or model))
         self._end("model_call", event, usage=event.usage, **ending)

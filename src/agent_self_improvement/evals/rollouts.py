@@ -8,6 +8,7 @@ from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.rollouts import Environment
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.runtime.answering.overrides import without_tools
+from agent_self_improvement.runtime.answering.wrapped_function import capture_notice
 from agent_self_improvement.runtime.durability.event_log import EventLog
 from agent_self_improvement.runtime.execution import Execution, Rollout
 from agent_self_improvement.runtime.kernel import Kernel
@@ -26,7 +27,10 @@ async def roll_out(kernel: Kernel, blueprint: Blueprint, case: Case, environment
     )
     rollout = Rollout(case, cache_scope(case, job))
     async with environment(case) as tool_backend:
-        return await kernel.run(Execution(blueprint, EventLog(start), case.history, job.budget, rollout, tool_backend))
+        run = await kernel.run(Execution(blueprint, EventLog(start), case.history, job.budget, rollout, tool_backend))
+    if notice := capture_notice(run):
+        job.announce(notice)
+    return run
 
 
 def cache_scope(case: Case, job: Job) -> str:

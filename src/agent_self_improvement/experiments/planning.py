@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint
-from agent_self_improvement.contracts.budget import Budget, dollars
+from agent_self_improvement.contracts.budget import Budget, Usage, dollars
 from agent_self_improvement.contracts.errors import unpriced
 from agent_self_improvement.contracts.improvement import Plan
 from agent_self_improvement.contracts.llm import Endpoint
@@ -14,6 +14,7 @@ from agent_self_improvement.contracts.text import counted, estimate_tokens
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.experiments import statistics
 from agent_self_improvement.experiments.checks import CASES_A_SLICE
+from agent_self_improvement.experiments.function_costs import captured_costs
 from agent_self_improvement.experiments.successive_halving import CLEAR_WIN
 from agent_self_improvement.runtime.toolbox import Toolbox
 
@@ -32,29 +33,42 @@ class Planner:
     """The baseline's model."""
 
     def plan(self, baseline: Blueprint, cases: Dataset, attempt: int, budget: Budget) -> Plan:
-        if budget.max_usd < math.inf and self.endpoint.price is None:
+        is_function = self.settings.entry is not None
+        if budget.max_usd < math.inf and self.endpoint.price is None and not is_function:
             raise unpriced(self.endpoint.model)
         goal = statistics.threshold(attempt)
         learn, heldout, fixes = len(cases.learn_sample), cases.heldout_size, statistics.fixes_needed(goal)
         modest = statistics.cases_needed(MODEST_GAIN, goal) or heldout
         provable = heldout >= fixes
 
-        calls_a_case = (2 if baseline.tools else 1) * len(baseline.workflow.steps)
-        calls_a_case += 2 if cases.has_open_cases else self.settings.scorer == "judge"
+        seen = captured_costs(cases) if is_function else []
+        total, judging = sum(seen, Usage()), 2 if cases.has_open_cases else self.settings.scorer == "judge"
+        own = total.calls / len(seen) if seen else (2 if baseline.tools else 1) * len(baseline.workflow.steps)
         fewest = 2 * (min(learn, statistics.fixes_needed(CLEAR_WIN)) + fixes * provable)
+        fewest *= min((each.calls for each in seen), default=1)
         runs = (1 + TYPICAL_CANDIDATES) * min(learn, TYPICAL_LEARN_CASES) + 2 * min(heldout, modest) * provable
         slices = Counter(tag for case in cases.everything for tag in case.tags)
         runs += 2 * sum(each.is_always_checked for each in cases.everything) + sum(
             min(n, CASES_A_SLICE) for n in slices.values()
         )
-        likely = runs * calls_a_case
-        usd = self._price(baseline, cases, likely)
+        likely = math.ceil(runs * (own + judging))
+        if is_function:
+            usd = total.usd / total.calls * likely if seen and total.usd is not None else None
+        else:
+            usd = self._price(baseline, cases, likely)
+        cost = (
+            f"Expect about {counted(likely, 'model call')}{'' if usd is None else f' ({dollars(usd)})'}; "
+            f"a large gain takes fewer. {_what_the_budget_buys(budget, fewest, likely)}"
+        )
+        if is_function:
+            cost = (
+                f"Your function has averaged {own:.1f} model calls a run. {cost}" if seen else _unmeasured(runs, budget)
+            )
 
         statements = [
             f"{counted(learn, 'learn case')} to search on, and {heldout:,} held out for the proof.",
             _what_can_be_proven(heldout, fixes, modest, attempt),
-            f"Expect about {counted(likely, 'model call')}{'' if usd is None else f' ({dollars(usd)})'}; "
-            f"a large gain takes fewer. {_what_the_budget_buys(budget, fewest, likely)}",
+            cost,
         ]
         if usd is not None and usd > budget.max_usd:
             statements.append(f"The limit of {dollars(budget.max_usd)} may end the job sooner.")
@@ -99,6 +113,14 @@ def _what_can_be_proven(heldout: int, fixes: int, modest: int, attempt: int) -> 
     if heldout >= modest:
         return smallest
     return f"{smallest} A 10-point gain needs about {modest} held-out cases; with fewer, expect a review."
+
+
+def _unmeasured(runs: int, budget: Budget) -> str:
+    return (
+        f"Expect about {counted(runs, 'run')} of your function. None of its model calls has been captured yet, so "
+        f"their number and cost are unknown. Each that is captured counts against the budget of "
+        f"{counted(int(budget.max_calls), 'call')}. `asi eval` on a few cases measures them."
+    )
 
 
 def _what_the_budget_buys(budget: Budget, fewest: int, likely: int) -> str:

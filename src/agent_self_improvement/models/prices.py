@@ -12,6 +12,13 @@ def price_of(name: str, provider: Provider, options: ModelOptions) -> Price | No
     return _listed(name, provider.price_list) if provider.price_list else None
 
 
+def price_by_name(name: str, provider: str, options: ModelOptions) -> Price | None:
+    """For a provider that has no plugin here, and that a user's own SDK called."""
+    if options.usd_per_million_input is not None and options.usd_per_million_output is not None:
+        return _flat(options.usd_per_million_input, options.usd_per_million_output)
+    return _listed(name, provider)
+
+
 def _flat(per_million_in: float, per_million_out: float) -> Price:
     def price(input_tokens: int, output_tokens: int, cache_read: int = 0, cache_write: int = 0) -> float:
         return (input_tokens * per_million_in + output_tokens * per_million_out) / 1e6

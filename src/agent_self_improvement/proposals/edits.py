@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from agent_self_improvement.contracts.artifacts import (
+    DESCRIPTION_PREFIX,
     EXAMPLES,
     NAME_PATTERN,
     SETTINGS,
@@ -37,6 +38,7 @@ from agent_self_improvement.workflows.graph import GraphChecker
 
 Changes = dict[str, Artifact | None]
 
+DESCRIPTION_NAME = f"{DESCRIPTION_PREFIX}[^/]+(/[^/]+)?"
 MODEL_KEYS = tuple(ModelSettings.model_fields.keys() - {"kind", "schema_version"})
 KEYS = (*MODEL_KEYS, "template", "tools", "examples", "workflows", "format", "descriptions")
 
@@ -47,7 +49,10 @@ class Edit:
     workflow: str | None = None
     settings: Mapping[str, object] | None = None
     name: str | None = None
-    """Saves `workflow`, or else the prompt in `backstory`, under this name, beside the main one."""
+    """Saves `workflow`, or else the prompt in `backstory`, under this name, beside the main one.
+
+    `description/TOOL` and `description/TOOL/ARGUMENT` take the text as that description.
+    """
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,10 @@ class Editor:
             )
         if edit.name is not None and (edit.workflow is None) == (edit.backstory is None):
             raise InputError("With `name=`, give either `workflow=` or `backstory=`.")
+        if edit.backstory is not None and edit.name and re.fullmatch(DESCRIPTION_NAME, edit.name):
+            described: Changes = {edit.name: ToolDescription(text=edit.backstory.strip())}
+            changed = _applied(described | self.set(edit.settings or {}, baseline), baseline)
+            return ChangeSet.between(baseline.artifacts, changed.artifacts)
         if edit.name is not None and not re.fullmatch(NAME_PATTERN, edit.name):
             raise InputError(f"{edit.name!r} cannot name a workflow or a prompt. Use letters, digits and underscores.")
         changes = {} if edit.backstory is None else changes_for(edit.backstory, baseline, edit.name)

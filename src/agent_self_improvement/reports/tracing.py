@@ -123,6 +123,8 @@ def _calls(trajectory: Trajectory, since: datetime) -> Iterator[_Span]:
     for entry in trajectory.entries:
         if entry.ended_at is None or entry.ended_at < since:
             continue
+        if isinstance(entry, ModelCall | ToolUse) and entry.captured:
+            continue  # Its SDK has its own span, and the program chose where that goes and what it holds.
         start = max(entry.started_at, since)
         if isinstance(entry, ModelCall):
             yield _chat(entry, start, entry.ended_at)

@@ -117,6 +117,7 @@ class Attempt:
     def __post_init__(self) -> None:
         self.event_log = self.execution.event_log
         self._replies: Iterator[ModelReplied] = iter(self.logged.replies.copy())
+        self._returned = iter(self.logged.returned.copy())
         self._calls = iter(self.logged.calls.copy())
 
     @property
@@ -138,11 +139,14 @@ class Attempt:
     def address(self) -> str:
         return self.path if self.logged.attempt == 1 else f"{self.path}#{self.logged.attempt}"
 
-    def log_request(self, request: LlmRequest) -> None:
-        self.event_log.record_request(self.path, request, self.execution.backlog.earlier_turns, self.sources)
+    def log_request(self, request: LlmRequest, **fields: object) -> None:
+        self.event_log.record_request(self.path, request, self.execution.backlog.earlier_turns, self.sources, **fields)
 
     def logged_reply(self) -> ModelReplied | None:
         return next(self._replies, None)
+
+    def logged_return(self) -> str | None:
+        return next(self._returned, None)
 
     def begin_call(self, call: ToolCall) -> CallHistory:
         """Logs the call, unless the log has its next one. A logged call that started wins, even after an edit."""

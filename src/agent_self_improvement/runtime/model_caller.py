@@ -1,6 +1,6 @@
 """Makes a run's model calls: within its limits, and with each request and reply in its log."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from agent_self_improvement.contracts.artifacts import Blueprint
@@ -18,9 +18,6 @@ from agent_self_improvement.runtime.answering import replies
 from agent_self_improvement.runtime.execution import Attempt
 from agent_self_improvement.runtime.limits.breakers import Breakers
 from agent_self_improvement.runtime.limits.spending import spending
-
-Respond = Callable[[LlmRequest], Awaitable[LlmReply]]
-"""Something that replies in the model's place, as a wrapped function does."""
 
 
 @dataclass(frozen=True)
@@ -51,18 +48,18 @@ class ModelCaller:
             on_text=attempt.on_text,
         )
 
-    async def call(self, attempt: Attempt, request: LlmRequest, respond: Respond | None = None) -> LlmReply:
+    async def call(self, attempt: Attempt, request: LlmRequest) -> LlmReply:
         """Logs the request and sends it. The caller logs the reply."""
         await attempt.event_log.proceed()
         with spending(attempt, self.breakers, self.catalog.describe(request.model), request) as budget:
             attempt.log_request(request)
-            reply = await (respond or self.llm.complete)(replace(request, budget=budget))
+            reply = await self.llm.complete(replace(request, budget=budget))
         attempt.execution.allowance.charge(reply.usage)
         return reply
 
-    async def ask(self, attempt: Attempt, request: LlmRequest, respond: Respond | None = None) -> ModelReplied:
+    async def ask(self, attempt: Attempt, request: LlmRequest) -> ModelReplied:
         """As `call`, and logs the reply as the step's next."""
-        reply = replies.to_log(await self.call(attempt, request, respond), request, attempt.path)
+        reply = replies.to_log(await self.call(attempt, request), request, attempt.path)
         attempt.event_log.record(reply)
         return reply
 

@@ -1,16 +1,23 @@
 """Finds the prompts that were edited in a function's decorator, where an edit changes no version."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-from agent_self_improvement.contracts.artifacts import BACKSTORY, PROMPT_PREFIX, Blueprint, SystemMessage
-from agent_self_improvement.contracts.entry import MAIN
+from agent_self_improvement.contracts.artifacts import (
+    BACKSTORY,
+    DESCRIPTION_PREFIX,
+    PROMPT_PREFIX,
+    Blueprint,
+    SystemMessage,
+    ToolDescription,
+)
+from agent_self_improvement.contracts.entry import MAIN, Declared
 from agent_self_improvement.contracts.persistence import UnitOfWork
 
 
-def unused_edits(uow: UnitOfWork, declared: Mapping[str, str]) -> Iterator[str]:
+def unused_edits(uow: UnitOfWork, declared: Declared) -> Iterator[str]:
     """A message for each text that no version has ever held, and that the versions have another in place of."""
     history = [uow.versions.artifacts(version.id) for version in uow.versions.all()]
-    for name, text in declared.items():
+    for name, text in declared.prompts.items():
         key = BACKSTORY if name == MAIN else PROMPT_PREFIX + name
         held = {part.text.strip() for parts in history if (part := Blueprint(parts).get(key, SystemMessage))}
         if text.strip() and held and text.strip() not in held:
@@ -18,4 +25,12 @@ def unused_edits(uow: UnitOfWork, declared: Mapping[str, str]) -> Iterator[str]:
             yield (
                 f"The {name} prompt in @improvable is not in use, as the active version holds another. To test it and "
                 f"adopt it, call `agent.propose(backstory=TEXT{option})`."
+            )
+    for name, text in declared.descriptions.items():
+        key = DESCRIPTION_PREFIX + name
+        held = {it.text.strip() for parts in history if (it := Blueprint(parts).get(key, ToolDescription))}
+        if held and text.strip() not in held:
+            yield (
+                f"The description of {name} in @improvable is not in use, as the active version holds another. To test "
+                f"it and adopt it, call `agent.propose(backstory=TEXT, name={key!r})`."
             )

@@ -199,6 +199,8 @@ def _aside_rows(event: Event) -> Iterator[tuple[str, str]]:
     match event:
         case runs.HistorySummarised():
             yield "  summary", f"{event.message.text} ({event.usage}{'' if event.is_usable else '; not used'})"
+        case runs.FunctionReturned() if event.usage.calls:
+            yield "  function", "no model call was captured, so its cost is unknown (see docs/agents/functions.md)"
         case runs.ShortcutTaken():
             yield "  shortcut", f"a classifier was {event.confidence:.0%} sure, so the model was not asked"
         case runs.Sampled():

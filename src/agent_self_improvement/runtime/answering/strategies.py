@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 
 from agent_self_improvement.contracts.artifacts import ReplyFormat
 from agent_self_improvement.contracts.errors import AgentFailure, ContextOverflow, InfrastructureError
@@ -14,7 +13,7 @@ from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.runtime.answering import cascade, formats, replies, shortcuts
 from agent_self_improvement.runtime.answering.wrapped_function import DIED, WrappedFunction
 from agent_self_improvement.runtime.execution import Attempt
-from agent_self_improvement.runtime.model_caller import ModelCaller, Respond
+from agent_self_improvement.runtime.model_caller import ModelCaller
 from agent_self_improvement.runtime.prompt_builder import BuiltPrompt
 
 NextReply = Callable[[LlmRequest], Awaitable[Message]]
@@ -79,14 +78,12 @@ class AnswerStrategies:
         return None
 
     async def _call_function(self, function: WrappedFunction, request: LlmRequest) -> str:
-        logged = self.attempt.logged
-        if logged.has_begun and not logged.replies:
-            raise InfrastructureError(DIED)
-        endpoint = self.models.endpoint(self.attempt.blueprint)
-        reply = await self._reply(
-            request, partial(function.reply, self.attempt, endpoint=endpoint, composer=self.composer)
-        )
-        return self._deliver(reply.message.text, request)
+        if (answer := self.attempt.logged_return()) is None:
+            if self.attempt.logged.has_begun and not self.attempt.logged.returned:
+                raise InfrastructureError(DIED)
+            self._log_prompt()
+            answer = await function.answer(self.attempt, request, self.models, self.composer)
+        return self._deliver(answer, request)
 
     async def _usable_reply(self, request: LlmRequest) -> Message:
         return replies.usable(await self._reply(request), request)
@@ -96,14 +93,17 @@ class AnswerStrategies:
         reply = await self._reply(request)
         return reply.message if reply.finish == "stop" else Message(role="assistant")
 
-    async def _reply(self, request: LlmRequest, respond: Respond | None = None) -> ModelReplied:
+    async def _reply(self, request: LlmRequest) -> ModelReplied:
         """A resumed step reads back the replies that its log holds, before it asks for a new one."""
         if logged := self.attempt.logged_reply():
             return logged
+        self._log_prompt()
+        return await self.models.ask(self.attempt, request)
+
+    def _log_prompt(self) -> None:
         if not self._is_prompt_logged:
             self.attempt.event_log.record(self.prompt.event)
             self._is_prompt_logged = True
-        return await self.models.ask(self.attempt, request, respond)
 
     @staticmethod
     def _deliver(answer: str, request: LlmRequest) -> str:

@@ -120,9 +120,14 @@ class EventLog:
             self._next_commit()  # A branch that has finished makes no further call that would write it.
 
     def record_request(
-        self, step: str, request: LlmRequest, earlier_turns: Mapping[int, runs.EarlierTurn], sources: Collection[str]
+        self,
+        step: str,
+        request: LlmRequest,
+        earlier_turns: Mapping[int, runs.EarlierTurn],
+        sources: Collection[str],
+        **fields: object,
     ) -> None:
-        self.record(self._requests.encode(step, request, earlier_turns, sources))
+        self.record(self._requests.encode(step, request, earlier_turns, sources).model_copy(update=fields))
 
     async def proceed(self, *intent: Event) -> None:
         """As `commit`, but branches that come to a call together share one transaction."""

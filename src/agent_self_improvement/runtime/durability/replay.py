@@ -28,6 +28,8 @@ class StepHistory:
     attempt: int
     step_type: str
     replies: list[ModelReplied] = field(default_factory=list)
+    returned: list[str] = field(default_factory=list)
+    """The answers of a wrapped function."""
     calls: list[CallHistory] = field(default_factory=list)
     calls_made: int = 0
     has_begun: bool = False
@@ -41,6 +43,8 @@ class StepHistory:
         match event:
             case ModelReplied(finish="stop" | "length"):
                 self.replies.append(event)
+            case runs.FunctionReturned():
+                self.returned.append(event.message.text)
             case runs.ToolCalled():
                 self.calls.append(CallHistory(event.call, self.calls_made))
                 self.calls_made += 1
@@ -52,17 +56,20 @@ class StepHistory:
                 self.scored = event
             case runs.ValuePinned():
                 self.pinned = event.value
-            case StepFinished():
-                self.outcome = event
-            case StepFailed():
-                self.outcome = event
-                self._forget_what_was_fatal()
+            case StepFinished() | StepFailed():
+                self._end(event)
             case _ if self.calls:
                 _note_in_call(self.calls[-1], event)
+
+    def _end(self, event: StepFinished | StepFailed) -> None:
+        self.outcome = event
+        if isinstance(event, StepFailed):
+            self._forget_what_was_fatal()
 
     def _forget_what_was_fatal(self) -> None:
         """To resume a step that a reply or a result failed is to ask again, not to read the same thing back."""
         self.scored, self.has_begun = None, False
+        del self.returned[-1:]
         if self.replies:
             self.replies = self.replies if self.replies[-1].message.calls else self.replies[:-1]
         elif self.calls and (result := self.calls[-1].result) and result.outcome in ("refused", "denied", "outage"):

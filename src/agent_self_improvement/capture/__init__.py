@@ -1,0 +1,1 @@
+"""Captures the model and tool calls of a user's own function, from the OpenTelemetry spans that its SDKs emit."""

@@ -1,0 +1,77 @@
+"""Prices the calls that were captured from a user's function, and logs them as its run's own."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from agent_self_improvement.capture.calls import read_calls
+from agent_self_improvement.contracts import runs
+from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.llm import LlmRequest, Price
+from agent_self_improvement.contracts.personal import without_keys
+from agent_self_improvement.contracts.spans import CapturedModelCall, CapturedToolCall, Span
+from agent_self_improvement.runtime.execution import Attempt
+
+Pricing = Callable[[str, str], tuple[str, Price | None]]
+"""From a span's provider and model, to the name that the settings would give that model, and its price."""
+
+
+@dataclass(frozen=True)
+class CapturedCalls:
+    pricing: Pricing
+
+    def costs(self, spans: Sequence[Span]) -> list[Usage]:
+        return [self._usage(call) for call in read_calls(spans) if isinstance(call, CapturedModelCall)]
+
+    def log(self, attempt: Attempt, spans: Sequence[Span]) -> list[runs.PaidCall]:
+        paid = []
+        for call in read_calls(spans):
+            if isinstance(call, CapturedModelCall):
+                paid.append(self._log_model_call(attempt, call))
+            else:
+                _log_tool_call(attempt, call)
+        return paid
+
+    def _log_model_call(self, attempt: Attempt, call: CapturedModelCall) -> runs.PaidCall:
+        step, (model, _), usage = attempt.path, self.pricing(call.provider, call.model), self._usage(call)
+        # The function had the session's earlier turns as text, so these messages must go when those runs do.
+        sources = attempt.sources | {turn.run for turn in attempt.execution.backlog.earlier_turns.values()}
+        request = LlmRequest(model, call.messages, attempt.run.id, tools=call.tools)
+        attempt.event_log.record_request(step, request, {}, sources, at=call.started_at, captured=True)
+        ending: runs.CallFailed | runs.ModelReplied
+        if call.error is None:
+            ending = runs.ModelReplied(
+                step=step, at=call.ended_at, model=model, usage=usage, message=call.reply, finish=call.finish
+            )
+        else:
+            error = without_keys(call.error.partition("\n")[0])  # A server may quote the key that it refuses.
+            ending = runs.CallFailed(step=step, at=call.ended_at, model=model, usage=usage, error=error)
+        attempt.event_log.record(ending)
+        return ending
+
+    def _usage(self, call: CapturedModelCall) -> Usage:
+        read, written = call.input_tokens, call.output_tokens or 0
+        if not read and call.error is not None:
+            return Usage(calls=1)
+        if not read and not call.messages:
+            return Usage(calls=1, usd=None)
+        if not read:  # As in a stream that was not asked for its usage.
+            read, written = (
+                LlmRequest("", call.messages, "", tools=call.tools).estimated_tokens,
+                call.reply.estimated_tokens,
+            )
+        _, price = self.pricing(call.provider, call.model)
+        usd = price(read, written, call.cache_read_tokens, call.cache_write_tokens) if price else None
+        return Usage(calls=1, input_tokens=read, output_tokens=written, usd=usd)
+
+
+def _log_tool_call(attempt: Attempt, use: CapturedToolCall) -> None:
+    step, call = attempt.path, use.call
+    attempt.event_log.record(runs.ToolCalled(step=step, at=use.started_at, call=call, captured=True))
+    if use.result is not None:
+        outcome: runs.ToolOutcome = "ran" if use.error is None else "refused"
+        result = use.result if use.error is None else without_keys(use.error)
+        attempt.event_log.record(
+            runs.ToolReturned(
+                step=step, at=use.ended_at, call_id=call.id, name=call.name, outcome=outcome, result=result
+            )
+        )

@@ -1,0 +1,137 @@
+"""Holds a user's function to a job's budget, although what a case takes is known only afterwards.
+
+A job's first case runs alone. Each later one reserves the most that any has taken. One that needs more asks again
+as each model call starts, and is stopped there if the budget cannot cover it.
+"""
+
+import asyncio
+import math
+import threading
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
+
+from agent_self_improvement.capture.calls import requests_in
+from agent_self_improvement.capture.conventions import is_model_call
+from agent_self_improvement.contracts.budget import Budget, Usage
+from agent_self_improvement.contracts.spans import Span
+
+Costs = Callable[[Sequence[Span]], list[Usage]]
+
+_changing = threading.Lock()
+"""A function asks from its own threads."""
+
+
+class OverBudget(BaseException):
+    """Stops the function. Its own `except Exception` must not take this for an error to retry."""
+
+
+@dataclass
+class _Cases:
+    """Those of one job."""
+
+    most_calls: int = 0
+    most_usd: float = 0.0
+    under_way: int = 0
+    line: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Results are read in order, so the last of the budget must go to the earliest cases."""
+
+    def admit(self, hold: "Hold") -> bool:
+        budget, calls = hold.budget, max(self.most_calls, 1)
+        if not self.most_calls and self.under_way and min(budget.calls_left, budget.usd_left) < math.inf:
+            return False
+        if budget.has_reservations:
+            return hold.grow(calls, self.most_usd)
+        if not budget.covers(self.most_usd):
+            raise budget.exhausted()
+        return hold.grow(int(min(calls, budget.calls_left)), self.most_usd)
+
+
+@dataclass
+class FunctionBudget:
+    """What one function has taken in this process."""
+
+    is_captured: bool = False
+    dearest_call: float = 0.0
+    _jobs: WeakKeyDictionary[Budget, _Cases] = field(default_factory=WeakKeyDictionary)
+
+    @asynccontextmanager
+    async def holding(self, budget: Budget, costs: Costs) -> AsyncIterator["Hold"]:
+        hold, cases = Hold(self, budget, costs), self._jobs.setdefault(budget, _Cases())
+        async with cases.line:
+            while not cases.admit(hold):
+                await asyncio.sleep(0.01)
+        cases.under_way += 1
+        try:
+            yield hold
+        finally:
+            cases.under_way -= 1
+            hold.release()
+
+    def charge(self, budget: Budget, calls: Sequence[Usage]) -> None:
+        cases, prices = self._jobs[budget], [call.usd or 0.0 for call in calls]
+        cases.most_calls, cases.most_usd = max(cases.most_calls, len(calls)), max(cases.most_usd, sum(prices))
+        self.dearest_call = max([self.dearest_call, *prices])
+        budget.charge(sum(calls, Usage()))
+
+
+@dataclass
+class Hold:
+    """What one case has reserved."""
+
+    seen: FunctionBudget
+    budget: Budget
+    costs: Costs
+    refusal: str | None = None
+    """The limit at which the function was stopped."""
+    is_abandoned: bool = False
+    """Nobody waits for the function any more, though its thread may run on."""
+    _calls: int = 0
+    _usd: float = 0.0
+    _is_over: bool = False
+    _spans: list[Span] = field(default_factory=list)
+    _held: ExitStack = field(default_factory=ExitStack)
+
+    def grow(self, calls: int, usd: float) -> bool:
+        with _changing:
+            return self._fits(calls, usd) and self.budget.admit(calls, usd) and self._take(calls, usd)
+
+    def release(self) -> None:
+        with _changing:
+            self._is_over = True
+            self._held.close()
+
+    def on_start(self, span: Span) -> None:
+        if not is_model_call(span):
+            return
+        with _changing:
+            is_allowed = not self.is_abandoned if self._is_over else self._cover(span)
+        # To raise in a thread of the function's own could leave it waiting for that thread for ever.
+        if not is_allowed and span.is_shared is None:
+            self.refusal = self.refusal or self.budget.tightest_limit
+            raise OverBudget
+
+    def _cover(self, span: Span) -> bool:
+        self._spans.append(span)
+        calls, usd = len(requests_in(self._spans)), 0.0
+        if self.budget.usd_left < math.inf:
+            done = self.costs([each for each in self._spans if each.ended_at])
+            self.seen.dearest_call = max([self.seen.dearest_call, *(each.usd or 0.0 for each in done)])
+            usd = sum(each.usd or 0.0 for each in done) + (calls - len(done)) * self.seen.dearest_call
+        calls, usd = max(calls, self._calls), max(usd, self._usd)
+        if (calls, usd) == (self._calls, self._usd):
+            return True
+        if not self._fits(calls, usd):
+            return False
+        self.budget.admit(calls - self._calls, usd - self._usd)  # A function cannot be made to wait out a pause.
+        return self._take(calls, usd)
+
+    def _fits(self, calls: int, usd: float) -> bool:
+        return calls - self._calls <= self.budget.calls_left and usd - self._usd <= self.budget.usd_left
+
+    def _take(self, calls: int, usd: float) -> bool:
+        with self._held.pop_all():
+            self._held.enter_context(self.budget.setting_aside(calls, usd))
+        self._calls, self._usd = calls, usd
+        return True
