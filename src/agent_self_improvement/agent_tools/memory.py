@@ -11,10 +11,10 @@ from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.memory.facts import in_days
+from agent_self_improvement.memory.guidance import GuidanceMemory
 from agent_self_improvement.memory.policy import MemoryPolicy
 from agent_self_improvement.memory.recall import MemoryScope, Recall, origin_of
 from agent_self_improvement.memory.subjects import may_apply
-from agent_self_improvement.memory.teachings import Teachings
 from agent_self_improvement.traces.episodes import Episodes
 
 MAX_RESULTS = 8
@@ -91,11 +91,11 @@ class MemoryTools:
             question: It must make sense to someone who has not seen the conversation.
             options: Likely answers. The person may give another.
         """
-        teachings = Teachings(self._store, self._policy, self._recall)
-        if taught := teachings.find(question, context.run_id, context.user, context.session):
-            return taught.value
+        past_guidance = GuidanceMemory(self._store, self._policy, self._recall)
+        if earlier := past_guidance.find(question, context.run_id, context.user, context.session):
+            return earlier.value
         answer = await context.ask(question, options or ())
-        teachings.keep(question, answer, context.run_id, context, context.host.inputs[-1])
+        past_guidance.keep(question, answer, context.run_id, context, context.host.inputs[-1])
         return answer
 
     def summary(self, context: RunContext) -> dict[str, int]:

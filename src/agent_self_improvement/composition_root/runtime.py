@@ -37,7 +37,7 @@ from agent_self_improvement.feedback.label_queue import LabelQueue
 from agent_self_improvement.feedback.recorder import FeedbackRecorder
 from agent_self_improvement.feedback.trends import Trends
 from agent_self_improvement.memory.files import Files
-from agent_self_improvement.memory.teachings import Teachings
+from agent_self_improvement.memory.guidance import GuidanceMemory
 from agent_self_improvement.ops.canvas import Canvas
 from agent_self_improvement.ops.erasure import Erasure
 from agent_self_improvement.ops.exports.version_folder import VersionFolders
@@ -213,8 +213,8 @@ class Runtime(Foundation):
         composer = self.family.prompt_factory.create_composer()
         prompts = PromptBuilder(composer, self.selector, self.recall, models, settings.summarise_history)
         loop = ToolLoop(settings, models, prompts, composer, self.toolbox, self.entry)
-        teachings = Teachings(self.store, self.memory_policy, self.recall)
-        guidance = Guidance(settings.confidence, models, self.recall, self.signals, self.outcomes, teachings)
+        past_guidance = GuidanceMemory(self.store, self.memory_policy, self.recall)
+        guidance = Guidance(settings.confidence, models, self.recall, self.signals, self.outcomes, past_guidance)
         sandbox = self.family.tool_factory.create_sandbox(settings)
         return Kernel(settings.breakers, loop, models, self.toolbox, composer, self.graphs, sandbox, guidance)
 

@@ -61,12 +61,13 @@ class AnswerPrinter:
         for warning in dict.fromkeys(_warnings(run)):
             say(warning, "yellow", to=err)
         status = "" if run.status == "completed" else f" · {run.status}"
-        scored = f" · {run.scored}" if run.scored else " · shortcut" * run.took_shortcut
+        scored = f" · {run.scored}" if run.scored else " · shortcut" if run.took_shortcut else ""
         say(f"{run.id}{status} · {_version(run)} · {run.usage}{scored}", "dim", to=err)
         if run.status == "waiting":
             show_questions(questions_of(run, agent))
         elif run.status in ("paused", "queued"):
-            say(f"To carry it on: asi runs resume {run.id}{', or asi worker' * (run.status == 'queued')}")
+            worker = ", or asi worker" if run.status == "queued" else ""
+            say(f"To carry it on: asi runs resume {run.id}{worker}")
 
 
 def questions_of(run: Run, agent: Agent) -> list[Question]:
@@ -122,7 +123,7 @@ def show_runs(latest: Sequence[Run]) -> None:
             run.id,
             f"{run.started_at.astimezone():%m-%d %H:%M}",
             run.version or ("imported" if run.imported else "trial"),
-            run.status + ", cut short" * run.cut_short,
+            f"{run.status}, cut short" if run.cut_short else run.status,
             shorten(f"(child) {run.input}" if run.parent else run.input, 40),
             shorten(run.error or run.output, 40),
         )
@@ -137,7 +138,7 @@ def show_runs(latest: Sequence[Run]) -> None:
 
 
 def show_imported(done: ImportedRuns) -> None:
-    known = f" {done.duplicates:,} were there already." * bool(done.duplicates)
+    known = f" {done.duplicates:,} were there already." if done.duplicates else ""
     say(
         f"Added {counted(done.added, 'run')} from {counted(done.conversations, 'conversation')}, "
         f"and {counted(done.feedback, 'piece')} of feedback.{known}"
@@ -153,9 +154,8 @@ def show_run(run: Run, trajectory: Trajectory, feedback: Sequence[Feedback]) -> 
     say(f"{run.id} · {_version(run)} · {run.status} · {run.usage}", "bold")
     rows = [("input", run.input), *((f"var {name}", str(value)) for name, value in run.variables.items())]
     if run.brief:
-        rows[:0] = [("system", run.brief.system)] * bool(run.brief.system) + [
-            (turn.role, turn.text) for turn in run.history
-        ]
+        system = [("system", run.brief.system)] if run.brief.system else []
+        rows = [*system, *((turn.role, turn.text) for turn in run.history), *rows]
     if run.assignment:
         rows.append(("child of", f"{run.parent}, with tools: {', '.join(sorted(run.assignment.tools)) or 'none'}"))
     for before, event in zip((None, *run.events), run.events, strict=False):
@@ -208,7 +208,7 @@ def _aside_rows(event: Event) -> Iterator[tuple[str, str]]:
             yield "  sample", f"{shorten(said, 200)} ({event.usage})"
         case runs.ConfidenceScored():
             signals = (f"{name} {value:.2f}" for name, value in event.signals or ())
-            recalled = ["so it gave a person's earlier answer"] * (event.then == "recall")
+            recalled = ["so it gave a person's earlier answer"] if event.then == "recall" else []
             yield "  scored", ", ".join([str(event), *signals, *recalled])
 
 

@@ -12,8 +12,8 @@ from agent_self_improvement.contracts.settings import ConfidenceSettings
 from agent_self_improvement.contracts.stored.confidence import Forecast
 from agent_self_improvement.contracts.stored.questions import HumanInputRequest
 from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.memory.guidance import GuidanceMemory
 from agent_self_improvement.memory.recall import MemoryScope, Recall, answer_key
-from agent_self_improvement.memory.teachings import Teachings
 from agent_self_improvement.runtime.confidence.fit import Fit
 from agent_self_improvement.runtime.confidence.outcomes import Outcomes
 from agent_self_improvement.runtime.confidence.signals import SignalReader, is_same
@@ -32,7 +32,7 @@ class Guidance:
     recall: Recall
     signals: SignalReader
     outcomes: Outcomes
-    teachings: Teachings
+    past_guidance: GuidanceMemory
 
     def may_ask(self, execution: Execution) -> bool:
         return self.settings.threshold is not None and _answers_a_person(execution)
@@ -97,7 +97,7 @@ class Guidance:
         known = self.recall.exactly("answer", _question_in(run), MemoryScope(run.user, run.session))
         if known and known.source == "operator":
             return known
-        return self.teachings.find(_question_in(run), run.id, run.user, run.session)
+        return self.past_guidance.find(_question_in(run), run.id, run.user, run.session)
 
     async def _ask(self, attempt: Attempt, scored: ConfidenceScored, draft: str) -> str:
         execution, run = attempt.execution, attempt.execution.run
@@ -109,7 +109,7 @@ class Guidance:
         answer = waits.ask(attempt, "unsure", prompt)
         attempt.event_log.commit(also=lambda uow: uow.forecasts.flag(run.id))
         if not (execution.history or run.calls):  # Or else the same words may have another answer next time.
-            await asyncio.to_thread(self.teachings.keep, _question_in(run), answer, run.id, run, run.input)
+            await asyncio.to_thread(self.past_guidance.keep, _question_in(run), answer, run.id, run, run.input)
         return answer
 
 

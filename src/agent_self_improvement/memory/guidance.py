@@ -15,18 +15,18 @@ from agent_self_improvement.memory.recall import MemoryScope, Recall, origin_of
 
 
 @dataclass(frozen=True)
-class Teachings:
+class GuidanceMemory:
     store: Store
     policy: MemoryPolicy
     recall: Recall
 
     def find(self, question: str, run_id: RunId, user: str | None, session: str | None) -> Fact | None:
         """Returns an answer given in another run. A run that repeats its own question wants a fresh answer."""
-        taught = self.recall.exactly("teaching", question, MemoryScope(user, session))
-        if taught is None or taught.run_id == run_id:
+        earlier = self.recall.exactly("teaching", question, MemoryScope(user, session))
+        if earlier is None or earlier.run_id == run_id:
             return None
-        self.recall.note_use([taught], session or run_id)
-        return taught
+        self.recall.note_use([earlier], session or run_id)
+        return earlier
 
     def keep(self, question: str, answer: str, run_id: RunId, asker: Owned, run_input: str) -> None:
         """Remembers an answer for the run's owner.
