@@ -11,7 +11,7 @@ from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.artifacts import Blueprint, ToolGrant
 from agent_self_improvement.contracts.errors import InfrastructureError, InputError
 from agent_self_improvement.contracts.runs import REFLECTION
-from agent_self_improvement.contracts.stored.consolidation import REFLECTION_WORKFLOW
+from agent_self_improvement.runtime.reflection_workflow import REFLECTION_WORKFLOW
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk, flows
 from tests.helpers.cli import Cli

@@ -11,11 +11,11 @@ from agent_self_improvement.contracts.llm import CacheScope, Delta, LlmRequest, 
 from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.rollouts import ToolBackend
 from agent_self_improvement.contracts.runs import ModelReplied, Run, RunStatus, ToolCalled
-from agent_self_improvement.contracts.stored.consolidation import REFLECTION_WORKFLOW
 from agent_self_improvement.memory.recall import MemoryScope, origin_of
 from agent_self_improvement.runtime.durability.event_log import EventLog
 from agent_self_improvement.runtime.durability.replay import CallHistory, StepHistory
 from agent_self_improvement.runtime.history.conversation import Backlog
+from agent_self_improvement.runtime.reflection_workflow import REFLECTION_WORKFLOW
 from agent_self_improvement.runtime.tool_backends import LiveTools
 
 if TYPE_CHECKING:
