@@ -22,7 +22,7 @@ from playwright.sync_api import sync_playwright
 
 from agent_self_improvement import Agent
 from agent_self_improvement.contracts.ids import FeedbackId, RunId
-from agent_self_improvement.contracts.runs import Feedback, Standing
+from agent_self_improvement.contracts.runs import Feedback, RunState
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import desk
 from tests.helpers.servers import Server
@@ -39,7 +39,7 @@ SEEN = """text => new Promise(seen => new MutationObserver(() => {
 def fill(agent, count):
     agent.cases.add(desk.cases(1500))
     agent.improve()
-    model, ended = agent.run("A note about billing"), Standing("completed")
+    model, ended = agent.run("A note about billing"), RunState("completed")
     with agent._runtime.store.write() as uow:
         for number in range(count):
             ago = timedelta(days=29 * (1 - number / count))

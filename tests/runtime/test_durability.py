@@ -133,8 +133,8 @@ def test_a_run_that_keeps_dying_with_no_progress_is_given_up(shell):
     run, runner = agent.runs.enqueue("Go"), agent._runtime.runner
     for _ in range(5):  # Each time, it is taken up and then heard from no more.
         with runner.store.write() as uow:
-            runner._take_up(uow, uow.runs.get(run.id), uow.runs.standing(run.id))
-            uow.runs.set_standing(run.id, replace(uow.runs.standing(run.id), lease=0))
+            runner._take_up(uow, uow.runs.get(run.id), uow.runs.state(run.id))
+            uow.runs.set_state(run.id, replace(uow.runs.state(run.id), lease=0))
     assert ("died 5 times" in flows.resume(agent, run).error, trace(agent)) == (True, [])
 
 

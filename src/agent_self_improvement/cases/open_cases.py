@@ -54,7 +54,7 @@ def drop_expired(uow: UnitOfWork) -> None:
     """Deletes open cases whose runs are gone, unless a rule or an example was derived from them."""
     sources = {ref.id for proposal in uow.proposals.all() for ref in _source_cases(proposal)}
     for case in split.every_case(uow):
-        if case.label and case.is_open and case.id not in sources and uow.runs.standing(case.label.run_id) is None:
+        if case.label and case.is_open and case.id not in sources and uow.runs.state(case.label.run_id) is None:
             uow.cases.remove(case.id)
             uow.results.forget(case.id)
 

@@ -146,7 +146,7 @@ class Procedures:
                 return
         vetted, needs_review = self._policy.vet(entry), user is None and not all(e.is_operators for e in successes)
         with self._store.write() as uow:
-            if len(uow.runs.standings([each.run.id for each in successes])) < len(successes):
+            if len(uow.runs.states([each.run.id for each in successes])) < len(successes):
                 return  # One of its users has just been erased.
             written = self._policy.write(uow, vetted, hold=needs_review and self._policy.settings.review_shared)
         yield written.outcome

@@ -25,7 +25,7 @@ from agent_self_improvement.contracts.jobs import Lease
 from agent_self_improvement.contracts.llm import LlmReply
 from agent_self_improvement.contracts.memory import MemoryRepository
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.runs import Event, Feedback, Run, RunStatus, Standing
+from agent_self_improvement.contracts.runs import Event, Feedback, Run, RunState, RunStatus
 from agent_self_improvement.contracts.stored.ab_tests import LiveTest, RatingRepository
 from agent_self_improvement.contracts.stored.breakers import Gauge
 from agent_self_improvement.contracts.stored.confidence import ForecastRepository
@@ -160,14 +160,14 @@ class VersionRepository(Protocol):
 
 
 class RunRepository(Protocol):
-    """Runs, with their events and feedback. A run's status is read from its `Standing`."""
+    """Runs, with their events and feedback. A run's status is read from its `RunState`."""
 
-    def add(self, run: Run, standing: Standing) -> None: ...
-    def update(self, run: Run, standing: Standing) -> None: ...
-    def standing(self, run_id: str) -> Standing | None: ...
-    def standings(self, run_ids: Collection[RunId]) -> dict[RunId, Standing]: ...
+    def add(self, run: Run, state: RunState) -> None: ...
+    def update(self, run: Run, state: RunState) -> None: ...
+    def state(self, run_id: str) -> RunState | None: ...
+    def states(self, run_ids: Collection[RunId]) -> dict[RunId, RunState]: ...
 
-    def set_standing(self, run_id: RunId, standing: Standing) -> None: ...
+    def set_state(self, run_id: RunId, state: RunState) -> None: ...
     def append(self, run_id: RunId, position: int, events: Sequence[Event]) -> None: ...
 
     def rewind(self, run_id: RunId, position: int) -> None:
@@ -195,7 +195,7 @@ class RunRepository(Protocol):
     def descendants(self, root: RunId) -> list[Run]:
         """The oldest first, with their events."""
 
-    def roots(self, status: RunStatus, limit: int) -> dict[RunId, Standing]:
+    def roots(self, status: RunStatus, limit: int) -> dict[RunId, RunState]:
         """The oldest runs with this status that have no parent."""
 
     def conversation(self, session: str, user: str | None, limit: int, before: RunId | None = None) -> list[Run]:

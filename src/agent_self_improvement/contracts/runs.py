@@ -361,7 +361,7 @@ class Run(Displayable, Task):
 
 
 @dataclass(frozen=True)
-class Standing:
+class RunState:
     """A run's status and lease: which process may carry it on. A child has its root's owner."""
 
     status: RunStatus

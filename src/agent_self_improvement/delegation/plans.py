@@ -20,7 +20,7 @@ from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.delegation.priorities import by_priority
 from agent_self_improvement.delegation.task_board import EpicView, TaskBoard, TaskView
 from agent_self_improvement.runtime.durability import run_control
-from agent_self_improvement.runtime.durability.leases import standing_of
+from agent_self_improvement.runtime.durability.leases import state_of
 from agent_self_improvement.storage import audit
 
 Verb = Literal["list", "create", "update"]
@@ -107,7 +107,7 @@ class Plans:
                 raise InputError("An epic has no priority. Give one to its tasks.")
             new = old.model_validate({**dict(old), **changes})
             for run in board.runs_under(old) if new.mark == "cancelled" else ():
-                if standing_of(uow, run.id).status not in ENDED:
+                if state_of(uow, run.id).status not in ENDED:
                     run_control.cancel(uow, run.id, actor)
             board = _save(uow, new, "updated", actor)
             return board.epic(item_id) if is_epic else board.task(item_id)

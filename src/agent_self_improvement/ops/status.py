@@ -140,7 +140,7 @@ class StatusBoard:
             yield f"Approve or forget {counted(len(held), 'shared fact')}. See `agent.memory.held()`."
         if questions:
             yield f"Answer {counted(len(questions), 'question')}: `asi questions`."
-        orphans = [run_id for run_id, standing in running.items() if not is_held(standing, self.processes)]
+        orphans = [run_id for run_id, state in running.items() if not is_held(state, self.processes)]
         for state, runs in {"paused": [*paused], "queued": [*queued], "left by a dead process": orphans}.items():
             if runs:
                 worker = "" if state == "paused" else ", or `asi worker`"

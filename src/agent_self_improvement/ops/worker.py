@@ -19,7 +19,7 @@ from agent_self_improvement.contracts.errors import AsiError, InputError, Overlo
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.contracts.persistence import UnitOfWork
-from agent_self_improvement.contracts.runs import REFLECTION, Run, Standing, Task
+from agent_self_improvement.contracts.runs import REFLECTION, Run, RunState, Task
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.stored.workers import Heartbeat
 from agent_self_improvement.evals.task_runner import EvalTaskRunner
@@ -150,7 +150,7 @@ class Worker:
         """For each queue, the ids of the records that wait for a worker, each with the number of its next turn."""
         with self._runner.store.read() as uow:
             return {
-                RUNS: {run_id: standing.turn for run_id, standing in self._runnable(uow, with_orphans).items()},
+                RUNS: {run_id: state.turn for run_id, state in self._runnable(uow, with_orphans).items()},
                 self._cases_queue: dict.fromkeys(uow.eval_tasks.unfinished(self._setup(), self._name), 0),
                 self._jobs_queue: self._jobs.waiting(uow),
             }
@@ -217,7 +217,7 @@ class Worker:
                 fault = unknown("saved workflow", schedule.workflow, known)
                 raise InputError(f"[schedules.{name}] in asi.toml: {fault}")
 
-    def _runnable(self, uow: UnitOfWork, with_orphans: bool) -> dict[RunId, Standing]:
+    def _runnable(self, uow: UnitOfWork, with_orphans: bool) -> dict[RunId, RunState]:
         """The runs to enqueue. There are none while the failures breaker is open, as they should wait and not fail."""
         runner = self._runner
         found = uow.runs.roots("queued", RUNS_A_SWEEP)

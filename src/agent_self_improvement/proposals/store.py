@@ -23,7 +23,7 @@ from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.proposals import job_leases
 from agent_self_improvement.runtime.durability import waits
-from agent_self_improvement.runtime.durability.leases import standing_of
+from agent_self_improvement.runtime.durability.leases import state_of
 from agent_self_improvement.storage import audit
 from agent_self_improvement.versions import activation, live_tests
 from agent_self_improvement.versions.blueprints import Blueprints
@@ -53,7 +53,7 @@ class ProposalStore:
         """The runs that a decision would resume. A paused run is not one of them."""
         with self._store.read() as uow:
             roots = {question.root for question in uow.questions.all(status="open") if question.proposal_id}
-            return [root for root in sorted(roots) if standing_of(uow, root).status == "waiting"]
+            return [root for root in sorted(roots) if state_of(uow, root).status == "waiting"]
 
     def file(
         self, submission: Submission, baseline: Blueprint, risk: Risk, verdict: Verdict | None, job: Job
@@ -66,12 +66,12 @@ class ProposalStore:
             found = next((p for p in alike if (p.base, p.required_tests, p.author, p.heard_from) == same), None)
             proposal = found or self._new(uow, submission, baseline, risk)
             is_asked_for = submission.author == OPERATOR
-            standing = {
+            flags = {
                 "status": "pending" if proposal.status == "cancelled" else proposal.status,
                 "held": proposal.held or job.review or (not is_asked_for and any(each.held for each in alike)),
                 "was_cancelled": not is_asked_for and any(each.was_cancelled for each in alike),
             }
-            uow.proposals.save(proposal := proposal.model_copy(update=standing))
+            uow.proposals.save(proposal := proposal.model_copy(update=flags))
             job_leases.require(uow, job, filed=proposal.id, testing=proposal.id)
             return _conclude(uow, proposal, verdict) if verdict and proposal.status == "pending" else proposal
 

@@ -20,12 +20,12 @@ from agent_self_improvement.contracts.errors import (
 from agent_self_improvement.contracts.ids import ArtifactId, RunId
 from agent_self_improvement.contracts.llm import Delta, ignore_text
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.runs import Run, RunResumed, Standing, Task
+from agent_self_improvement.contracts.runs import Run, RunResumed, RunState, Task
 from agent_self_improvement.contracts.stored.consolidation import REFLECTION_ID
 from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
 from agent_self_improvement.runtime.durability import run_control
 from agent_self_improvement.runtime.durability.event_log import EventLog
-from agent_self_improvement.runtime.durability.leases import RunLease, is_held, standing_of
+from agent_self_improvement.runtime.durability.leases import RunLease, is_held, state_of
 from agent_self_improvement.runtime.execution import Execution
 from agent_self_improvement.runtime.history import conversation
 from agent_self_improvement.runtime.kernel import Kernel
@@ -103,7 +103,7 @@ class Runner:
                     f"The queue is full, at {self.most_queued:,} runs (limits.queued_runs).", FULL_QUEUE_SECONDS
                 )
             run = _new_run(task, self.blueprints.numbered_in(uow, version), run_id or RunId.random())
-            uow.runs.add(run, Standing("queued", follows_active=version is None))
+            uow.runs.add(run, RunState("queued", follows_active=version is None))
         return run.model_copy(update={"status": "queued"})
 
     async def advance(
@@ -114,12 +114,12 @@ class Runner:
         One that `can_wait` stays in the queue while the failures breaker is open.
         """
         with self.store.write() as uow:
-            standing = standing_of(uow, root)
-            if standing.status not in ("queued", "running") or is_held(standing, self.processes):
+            run_state = state_of(uow, root)
+            if run_state.status not in ("queued", "running") or is_held(run_state, self.processes):
                 return None
             if can_wait and self.breakers.reading(self.breakers.failures(uow, uow.state.get().active)).open_until:
                 return None
-            execution = self._take_up(uow, run_control.find(uow, root), standing)
+            execution = self._take_up(uow, run_control.find(uow, root), run_state)
             execution.on_text = on_text
             has_failures = self.breakers.failures(uow, execution.blueprint.number).amount > 0
         if _keeps_crashing(execution.event_log):
@@ -131,28 +131,28 @@ class Runner:
         """The run once it has ended, or waits for a person, whichever process gets it there."""
         while True:
             if await self.advance(root, on_text) is None:
-                await asyncio.sleep(SECONDS_BETWEEN_LOOKS * (self.standing(root).status == "running"))
-            if self.standing(root).status not in ("queued", "running"):
+                await asyncio.sleep(SECONDS_BETWEEN_LOOKS * (self.state(root).status == "running"))
+            if self.state(root).status not in ("queued", "running"):
                 with self.store.read() as uow:
                     return run_control.find(uow, root)
 
-    def standing(self, run_id: RunId) -> Standing:
+    def state(self, run_id: RunId) -> RunState:
         with self.store.read() as uow:
-            return standing_of(uow, run_id)
+            return state_of(uow, run_id)
 
-    def _take_up(self, uow: UnitOfWork, run: Run, standing: Standing) -> Execution:
+    def _take_up(self, uow: UnitOfWork, run: Run, run_state: RunState) -> Execution:
         state, blueprint, is_tied = uow.state.get(), self.traffic.pinned(uow, run), False
         active = self.blueprints.active_at(uow, state)
-        if standing.follows_active:
+        if run_state.follows_active:
             is_tied = run_control.obstacle_to_switch(run, blueprint, active) is not None
             blueprint = blueprint if is_tied else active
-        if blueprint is active and standing.follows_active and not run.events:  # Only a fresh run can join a trial.
+        if blueprint is active and run_state.follows_active and not run.events:  # Only a fresh run can join a trial.
             blueprint, trial_id = self.traffic.serving(uow, state, run, run.id)
             run = run.model_copy(update={"trial_id": trial_id})
         self.kernel.require_loadable(blueprint)
-        lease = RunLease(self.store, run.id, self.processes.name(), standing.turn + 1)
+        lease = RunLease(self.store, run.id, self.processes.name(), run_state.turn + 1)
         event_log = EventLog.restore(uow, run, lease)
-        event_log.reopen(uow, blueprint, lease.standing, after_crash=standing.status == "running")
+        event_log.reopen(uow, blueprint, lease.state, after_crash=run_state.status == "running")
         # A permission that was taken back while the run waited is gone, whatever version it is pinned to.
         tools = frozenset(active.tools)
         if blueprint.number is None:  # What a candidate wrote for itself needs no permission.

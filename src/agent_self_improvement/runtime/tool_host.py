@@ -15,7 +15,7 @@ from agent_self_improvement.contracts.runs import (
     ChildrenSpawned,
     PromptBuilt,
     Run,
-    Standing,
+    RunState,
     ToolReturned,
 )
 from agent_self_improvement.contracts.settings import BreakerSettings
@@ -104,7 +104,7 @@ class ToolHost:
 
         def store(uow: UnitOfWork) -> None:
             for child in children:
-                uow.runs.add(child, Standing("queued"))
+                uow.runs.add(child, RunState("queued"))
 
         repeatable = all(self.permitted[name].traits.repeatable for each in assignments for name in each.tools)
         ids = tuple(child.id for child in children)

@@ -17,7 +17,7 @@ from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import Record, digest, now
-from agent_self_improvement.contracts.runs import Event, Feedback, Run, Standing, ToolCalled, ToolReturned
+from agent_self_improvement.contracts.runs import Event, Feedback, Run, RunState, ToolCalled, ToolReturned
 from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.contracts.transcripts import Exchange, Transcript, TranscriptReader
 from agent_self_improvement.feedback.recorder import FeedbackRecorder, checked
@@ -103,7 +103,7 @@ class RunImporter:
         if transcript.name is not None:
             runs = _in_session(transcript, transcript.exchanges[:1])
             stored = {run.id for run in uow.runs.conversation(runs[0].session or "", transcript.user, len(runs))}
-            is_known = all(self._has_expired(run) or uow.runs.standing(run.id) for run in runs)
+            is_known = all(self._has_expired(run) or uow.runs.state(run.id) for run in runs)
             if is_known or stored <= {run.id for run in runs}:
                 return runs
         return _in_session(transcript, transcript.exchanges)
@@ -203,8 +203,8 @@ def _run(run_id: RunId, transcript: Transcript, session: str | None, exchange: E
 
 def _store(uow: UnitOfWork, run: Run) -> bool:
     """Whether it is new."""
-    if is_new := uow.runs.standing(run.id) is None:
-        uow.runs.add(run, Standing("completed"))
+    if is_new := uow.runs.state(run.id) is None:
+        uow.runs.add(run, RunState("completed"))
         uow.runs.append(run.id, 0, run.events)
     return is_new
 

@@ -16,7 +16,7 @@ from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.runs import Feedback, Run, Task
 from agent_self_improvement.contracts.trajectory import Trajectory, quoted_runs
 from agent_self_improvement.runtime.durability import run_control
-from agent_self_improvement.runtime.durability.leases import is_held, standing_of
+from agent_self_improvement.runtime.durability.leases import is_held, state_of
 from agent_self_improvement.runtime.runner import SECONDS_BETWEEN_LOOKS, Runner
 from agent_self_improvement.storage import audit
 from agent_self_improvement.traces.run_import import ImportedRuns, RunImporter
@@ -159,7 +159,7 @@ class Runs:
             if root.status in ("completed", "cancelled"):
                 raise Conflict(f"{root.id} has ended as {root.status}, so there is nothing to resume.")
             if root.status in ("paused", "failed"):
-                if root.status == "paused" and is_held(standing_of(uow, root.id), self._runner.processes):
+                if root.status == "paused" and is_held(state_of(uow, root.id), self._runner.processes):
                     return None
                 versions = self._runner.traffic.pinned(uow, root), self._runner.blueprints.active_in(uow)
                 if not keep_version and (obstacle := run_control.obstacle_to_switch(root, *versions)):

@@ -33,7 +33,7 @@ class Outcomes:
             return
         was_right, judge = self._was_right(run, feedback)  # It may embed texts, so it holds no lock.
         with self.store.write() as uow:
-            if uow.runs.standing(run.id) and uow.runs.feedback(run.id) == feedback:
+            if uow.runs.state(run.id) and uow.runs.feedback(run.id) == feedback:
                 uow.forecasts.save(forecast.model_copy(update={"was_right": was_right, "judge": judge}))
                 if judge is not None:
                     _keep_to_share(uow, judge)

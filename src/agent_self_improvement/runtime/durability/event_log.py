@@ -15,7 +15,7 @@ from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.llm import LlmRequest
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import now
-from agent_self_improvement.contracts.runs import ENDED, Event, Run, RunStatus, Standing
+from agent_self_improvement.contracts.runs import ENDED, Event, Run, RunState, RunStatus
 from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.runtime.answering import replies
 from agent_self_improvement.runtime.durability.interrupts import RunInterrupt
@@ -83,11 +83,11 @@ class EventLog:
         self.children[child.id] = EventLog(child, self.lease, stored=True, family=self.family)
         return self.children[child.id]
 
-    def reopen(self, uow: UnitOfWork, blueprint: Blueprint, standing: Standing, *, after_crash: bool = False) -> None:
+    def reopen(self, uow: UnitOfWork, blueprint: Blueprint, state: RunState, *, after_crash: bool = False) -> None:
         """Takes a stored run up again on this version, with the children that it had not seen to their end."""
         for child in self.children.values():
             if child.run.status not in ENDED or child.run.error == STOPPED_WITH_PARENT:
-                child.reopen(uow, blueprint, Standing("queued"))
+                child.reopen(uow, blueprint, RunState("queued"))
         if self.events or after_crash:
             old = None if self.run.version == blueprint.number else self.run.version
             self._note(runs.RunResumed(version=blueprint.number, switched_from=old, after_crash=after_crash))
@@ -96,8 +96,8 @@ class EventLog:
             "version_id": blueprint.id,
             "memory_revision": uow.state.get().memory_revision,
         }
-        self.run = self.standing_at(standing.status).model_copy(update={**pinned, "error": None})
-        uow.runs.update(self.run, standing)
+        self.run = self.with_status(state.status).model_copy(update={**pinned, "error": None})
+        uow.runs.update(self.run, state)
         self._written = self._write(uow)
 
     def with_descendants(self) -> Iterator["EventLog"]:
@@ -148,7 +148,7 @@ class EventLog:
             with self._writing(lease) as uow:
                 interrupt = lease.obstacle(uow, self.run.id) if self._is_stored else None
                 if not self._is_stored:
-                    uow.runs.add(self.run, lease.standing)
+                    uow.runs.add(self.run, lease.state)
                 written = self._write(uow, () if interrupt else intent)
                 if also and not interrupt:
                     also(uow)
@@ -167,7 +167,7 @@ class EventLog:
                 child.close(
                     "failed" if is_resumable else "cancelled", error=STOPPED_WITH_PARENT if is_resumable else None
                 )
-        self.run = self.standing_at(status).model_copy(update={"output": output, "error": error})
+        self.run = self.with_status(status).model_copy(update={"output": output, "error": error})
         if self.lease:
             try:
                 with self._writing(self.lease) as uow:
@@ -189,11 +189,11 @@ class EventLog:
         """A commit that failed may still have taken effect, so the next write first undoes whatever it left."""
         try:
             with lease.store.write() as uow:
-                if self._is_in_doubt and uow.runs.standing(self.run.id):
+                if self._is_in_doubt and uow.runs.state(self.run.id):
                     lease.obstacle(uow, self.run.id)  # Raises if the log is another process's by now.
                     uow.runs.rewind(self.run.id, self._written)
                     self._is_stored = True
-                elif lease.may_be_second and not self._is_stored and uow.runs.standing(self.run.id):
+                elif lease.may_be_second and not self._is_stored and uow.runs.state(self.run.id):
                     raise Superseded("queued")
                 yield uow
         except StoreError:
@@ -201,7 +201,7 @@ class EventLog:
             raise
         self._is_in_doubt = False
 
-    def standing_at(self, status: RunStatus) -> Run:
+    def with_status(self, status: RunStatus) -> Run:
         ended_at = now() if status in ENDED else None
         update = {"status": status, "usage": self.usage, "ended_at": ended_at, "events": tuple(self.events)}
         of_the_answer = {"confidence": self.replay.confidence, "cut_short": replies.any_cut(self.events)}
@@ -209,12 +209,12 @@ class EventLog:
 
     def _release(self, uow: UnitOfWork, lease: RunLease) -> int:
         if not self._is_stored:
-            uow.runs.add(self.run, lease.standing)
-        standing = lease.release(uow, self.run, self.interrupt)
-        if standing.status != self.run.status:
-            self.run = self.standing_at(standing.status)
-        uow.runs.update(self.run, standing)
-        if self.family.has_asked and standing.status in ("waiting", *ENDED):
+            uow.runs.add(self.run, lease.state)
+        state = lease.release(uow, self.run, self.interrupt)
+        if state.status != self.run.status:
+            self.run = self.with_status(state.status)
+        uow.runs.update(self.run, state)
+        if self.family.has_asked and state.status in ("waiting", *ENDED):
             self._withdraw_stale_questions(uow, lease)
         return self._write(uow)
 

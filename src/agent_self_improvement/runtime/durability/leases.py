@@ -15,7 +15,7 @@ from agent_self_improvement.contracts.engine import Processes
 from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.runs import ENDED, Run, RunStatus, Standing
+from agent_self_improvement.contracts.runs import ENDED, Run, RunState, RunStatus
 from agent_self_improvement.runtime.durability.interrupts import RunInterrupt
 
 LEASE_SECONDS = 30
@@ -26,15 +26,15 @@ class Superseded(RunInterrupt):
     """Another process has the run now, so this one may write no more."""
 
 
-def is_held(standing: Standing, processes: Processes) -> bool:
-    return standing.owner is not None and standing.lease > time.time() and not processes.has_ended(standing.owner)
+def is_held(state: RunState, processes: Processes) -> bool:
+    return state.owner is not None and state.lease > time.time() and not processes.has_ended(state.owner)
 
 
-def standing_of(uow: UnitOfWork, run_id: RunId) -> Standing:
-    standing = uow.runs.standing(run_id)
-    if standing is None:
+def state_of(uow: UnitOfWork, run_id: RunId) -> RunState:
+    state = uow.runs.state(run_id)
+    if state is None:
         raise StoreError(f"{run_id} is gone from the store. Restore the store from a backup.")
-    return standing
+    return state
 
 
 @dataclass(eq=False)
@@ -49,26 +49,26 @@ class RunLease:
     """This process is stopping, so the run goes back in the queue before its next call."""
 
     @property
-    def standing(self) -> Standing:
-        return Standing("running", self.turn, self.owner, time.time() + LEASE_SECONDS)
+    def state(self) -> RunState:
+        return RunState("running", self.turn, self.owner, time.time() + LEASE_SECONDS)
 
     def obstacle(self, uow: UnitOfWork, run_id: RunId) -> RunInterrupt | None:
         """Why this run, the root or a descendant, must stop now. None if it may go on."""
-        root = self._root_standing(uow)
-        own = root if run_id == self.root else standing_of(uow, run_id)
+        root = self._root_state(uow)
+        own = root if run_id == self.root else state_of(uow, run_id)
         if "cancelled" in (root.status, own.status):
             return RunInterrupt("cancelled")
         if root.status == "paused":
             return RunInterrupt("paused")
         if own.status != "running":
-            uow.runs.set_standing(run_id, replace(own, status="running"))
+            uow.runs.set_state(run_id, replace(own, status="running"))
         return RunInterrupt("queued") if self.is_yielding else None
 
-    def release(self, uow: UnitOfWork, run: Run, cause: RunInterrupt | None) -> Standing:
+    def release(self, uow: UnitOfWork, run: Run, cause: RunInterrupt | None) -> RunState:
         """The run's status once the lease ends. A person may have paused, cancelled or answered it meanwhile."""
-        root = self._root_standing(uow)
+        root = self._root_state(uow)
         if run.id != self.root:
-            return Standing("cancelled" if standing_of(uow, run.id).status == "cancelled" else run.status)
+            return RunState("cancelled" if state_of(uow, run.id).status == "cancelled" else run.status)
         status: RunStatus = run.status
         if root.status == "cancelled" or (root.status == "paused" and status not in ENDED):
             status = root.status
@@ -78,7 +78,7 @@ class RunLease:
             and cause.questions - {asked.id for asked in uow.questions.all(status="open", root=run.id)}
         ):
             status = "queued"
-        return Standing(status, self.turn + 1, follows_active=bool(cause and cause.follows_active))
+        return RunState(status, self.turn + 1, follows_active=bool(cause and cause.follows_active))
 
     @asynccontextmanager
     async def watching(self, run_id: RunId) -> AsyncIterator[None]:
@@ -93,14 +93,14 @@ class RunLease:
             raise
 
     def renew(self, uow: UnitOfWork) -> None:
-        if (root := standing_of(uow, self.root)).turn == self.turn:
-            uow.runs.set_standing(self.root, replace(root, lease=self.standing.lease))
+        if (root := state_of(uow, self.root)).turn == self.turn:
+            uow.runs.set_state(self.root, replace(root, lease=self.state.lease))
 
-    def _root_standing(self, uow: UnitOfWork) -> Standing:
-        standing = standing_of(uow, self.root)
-        if standing.turn != self.turn:
+    def _root_state(self, uow: UnitOfWork) -> RunState:
+        state = state_of(uow, self.root)
+        if state.turn != self.turn:
             raise Superseded("queued")
-        return standing
+        return state
 
 
 @dataclass
@@ -138,17 +138,17 @@ class _LeaseMonitor:
         with suppress(StoreError):  # A run's next write will report it.
             with self.store.read() as uow:
                 ids = {each for lease, run_id in self.watched.values() for each in (lease.root, run_id)}
-                standings = uow.runs.standings(ids)
-            if due := self._due_for_renewal(standings):
+                states = uow.runs.states(ids)
+            if due := self._due_for_renewal(states):
                 with self.store.write() as uow:
                     for lease in due:
                         lease.renew(uow)
 
-    def _due_for_renewal(self, standings: Mapping[RunId, Standing]) -> set[RunLease]:
+    def _due_for_renewal(self, states: Mapping[RunId, RunState]) -> set[RunLease]:
         """The leases that are near their end. Also stops the runs that were cancelled or taken by another process."""
         due = set()
         for switch, (lease, run_id) in [*self.watched.items()]:
-            root, own = standings.get(lease.root), standings.get(run_id)
+            root, own = states.get(lease.root), states.get(run_id)
             if root and own and (root.turn != lease.turn or own.status == "cancelled"):
                 del self.watched[switch]
                 switch.reschedule(0)

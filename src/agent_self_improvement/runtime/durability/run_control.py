@@ -14,12 +14,12 @@ from agent_self_improvement.contracts.runs import (
     ChildrenSpawned,
     Event,
     Run,
-    Standing,
+    RunState,
     StepFinished,
     ToolStarted,
 )
 from agent_self_improvement.runtime.durability.event_log import EventLog
-from agent_self_improvement.runtime.durability.leases import standing_of
+from agent_self_improvement.runtime.durability.leases import state_of
 from agent_self_improvement.runtime.durability.replay import Replay
 from agent_self_improvement.storage import audit
 
@@ -41,7 +41,7 @@ def pause(uow: UnitOfWork, run_id: str) -> RunId:
     root = find_root(uow, run_id)
     _require_unended(root, "paused")
     if root.status != "paused":
-        uow.runs.set_standing(root.id, replace(standing_of(uow, root.id), status="paused"))
+        uow.runs.set_state(root.id, replace(state_of(uow, root.id), status="paused"))
         audit.record(uow, OPERATOR, "run.paused", root.id)
     return root.id
 
@@ -56,7 +56,7 @@ def cancel(uow: UnitOfWork, run_id: str, actor: str = OPERATOR) -> None:
         event_log.run.id: event_log for event_log in target.with_descendants() if event_log.run.status not in ENDED
     }
     for each, event_log in doomed.items():
-        uow.runs.update(event_log.standing_at("cancelled"), replace(standing_of(uow, each), status="cancelled"))
+        uow.runs.update(event_log.with_status("cancelled"), replace(state_of(uow, each), status="cancelled"))
     for question in uow.questions.all(status="open", root=root.run.id):
         if question.run_id in doomed:
             uow.questions.save(question.model_copy(update={"status": "withdrawn"}))
@@ -66,14 +66,14 @@ def cancel(uow: UnitOfWork, run_id: str, actor: str = OPERATOR) -> None:
 
 def wake(uow: UnitOfWork, root: RunId) -> None:
     """A paused run stays so. A running one looks again at what it waits for before it stops."""
-    if standing_of(uow, root).status == "waiting":
+    if state_of(uow, root).status == "waiting":
         requeue(uow, root)
 
 
 def requeue(uow: UnitOfWork, root: RunId, *, follow_active: bool = False) -> None:
-    standing = standing_of(uow, root)
-    queued = Standing("queued", standing.turn + 1, follows_active=follow_active or standing.follows_active)
-    uow.runs.set_standing(root, queued)
+    state = state_of(uow, root)
+    queued = RunState("queued", state.turn + 1, follows_active=follow_active or state.follows_active)
+    uow.runs.set_state(root, queued)
 
 
 def obstacle_to_switch(run: Run, old: Blueprint, new: Blueprint) -> str | None:

@@ -64,7 +64,7 @@ def before(
             if isinstance(event, HistorySummarised) and (event.is_usable or is_recent):
                 backlog.note(event)
     # Handed on from summary to summary, an expired run's text would otherwise outlive it for ever.
-    if backlog.summary and uow.runs.standing(backlog.summary.first) is None:
+    if backlog.summary and uow.runs.state(backlog.summary.first) is None:
         backlog.summary = None
     history = []
     for run in earlier:

@@ -13,7 +13,7 @@ from agent_self_improvement.contracts.cases import LabelCount
 from agent_self_improvement.contracts.ids import ArtifactId, RunId, TaskId
 from agent_self_improvement.contracts.owners import session_of
 from agent_self_improvement.contracts.records import reworded_json
-from agent_self_improvement.contracts.runs import ENDED, Event, Feedback, Run, RunResumed, RunStatus, Standing
+from agent_self_improvement.contracts.runs import ENDED, Event, Feedback, Run, RunResumed, RunState, RunStatus
 from agent_self_improvement.storage import tables
 from agent_self_improvement.storage.repositories.base import Repository, batches, parsed, rows_of
 from agent_self_improvement.storage.repositories.forecasts import SqlForecasts
@@ -39,8 +39,8 @@ FROM_THE_AGENT = (
 _BLOCK = (runs.c.sequence - 1) // BLOCK_SIZE
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 _UPDATE = runs.update().where(runs.c.id == bindparam("run_id"))
-_STANDINGS = select(*(runs.c[field.name] for field in fields(Standing)))
-_STANDING = _STANDINGS.where(runs.c.id == bindparam("run_id"))
+_STATES = select(*(runs.c[field.name] for field in fields(RunState)))
+_STATE = _STATES.where(runs.c.id == bindparam("run_id"))
 # As an expression, the test for a root cannot lure the planner off a better index.
 _IS_ROOT = (runs.c.root_id + "").is_(None)
 _ROOTS = select(runs.c.id).where(_IS_ROOT)
@@ -59,30 +59,30 @@ _EVENTS = (
 
 
 class SqlRuns(Repository):
-    def add(self, run: Run, standing: Standing) -> None:
+    def add(self, run: Run, state: RunState) -> None:
         row: dict[str, Any] = {"id": run.id, "user_id": run.user, "session": run.session, "root_id": run.root}
         links = {"workflow_id": run.workflow_id, "task_id": run.assignment and run.assignment.task_id}
         row |= {"imported": run.imported, "ended_at": run.ended_at and run.ended_at.timestamp()}
-        self._insert(runs, [{**row, **links, **vars(standing), "body": self._dump(run, "events", "status")}])
+        self._insert(runs, [{**row, **links, **vars(state), "body": self._dump(run, "events", "status")}])
         self._note("run", run.id)
 
-    def update(self, run: Run, standing: Standing) -> None:
+    def update(self, run: Run, state: RunState) -> None:
         body, ended_at = self._dump(run, "events", "status"), run.ended_at and run.ended_at.timestamp()
-        row = {**vars(standing), **_measures(run), "ended_at": ended_at, "body": body}
+        row = {**vars(state), **_measures(run), "ended_at": ended_at, "body": body}
         self.connection.execute(_UPDATE, {"run_id": run.id, **row})
         self._note("run", run.id)
 
-    def standing(self, run_id: str) -> Standing | None:
-        row = self.connection.execute(_STANDING, {"run_id": run_id}).first()
-        return Standing(*row) if row else None
+    def state(self, run_id: str) -> RunState | None:
+        row = self.connection.execute(_STATE, {"run_id": run_id}).first()
+        return RunState(*row) if row else None
 
-    def standings(self, run_ids: Collection[RunId]) -> dict[RunId, Standing]:
-        queries = (_STANDINGS.add_columns(runs.c.id).where(runs.c.id.in_(batch)) for batch in batches(run_ids))
+    def states(self, run_ids: Collection[RunId]) -> dict[RunId, RunState]:
+        queries = (_STATES.add_columns(runs.c.id).where(runs.c.id.in_(batch)) for batch in batches(run_ids))
         rows = (row for query in queries for row in self.connection.execute(query))
-        return {RunId(run_id): Standing(*standing) for *standing, run_id in rows}
+        return {RunId(run_id): RunState(*state) for *state, run_id in rows}
 
-    def set_standing(self, run_id: RunId, standing: Standing) -> None:
-        self.connection.execute(_UPDATE, {"run_id": run_id, **vars(standing)})
+    def set_state(self, run_id: RunId, state: RunState) -> None:
+        self.connection.execute(_UPDATE, {"run_id": run_id, **vars(state)})
         self._note("run", run_id)
 
     def append(self, run_id: RunId, position: int, events: Sequence[Event]) -> None:
@@ -123,10 +123,10 @@ class SqlRuns(Repository):
     def descendants(self, root: RunId) -> list[Run]:
         return self._with_events(self._runs(_OLDEST.where(runs.c.root_id == root)))
 
-    def roots(self, status: RunStatus, limit: int) -> dict[RunId, Standing]:
-        query = _STANDINGS.add_columns(runs.c.id).where(runs.c.status == status, _IS_ROOT)
+    def roots(self, status: RunStatus, limit: int) -> dict[RunId, RunState]:
+        query = _STATES.add_columns(runs.c.id).where(runs.c.status == status, _IS_ROOT)
         rows = self.connection.execute(query.order_by(runs.c.sequence).limit(limit))
-        return {RunId(run_id): Standing(*standing) for *standing, run_id in rows}
+        return {RunId(run_id): RunState(*state) for *state, run_id in rows}
 
     def conversation(self, session: str, user: str | None, limit: int, before: RunId | None = None) -> list[Run]:
         query = _LATEST.where(runs.c.session == session, runs.c.user_id == user, runs.c.status == "completed")

@@ -22,7 +22,7 @@ from agent_self_improvement.contracts.improvement import AuditEntry
 from agent_self_improvement.contracts.llm import LlmReply, Message
 from agent_self_improvement.contracts.persistence import AgentState, SchemaManager, Store
 from agent_self_improvement.contracts.records import now
-from agent_self_improvement.contracts.runs import Assignment, Feedback, Standing, StepFinished, StepStarted
+from agent_self_improvement.contracts.runs import Assignment, Feedback, RunState, StepFinished, StepStarted
 from agent_self_improvement.contracts.stored.breakers import Gauge
 from agent_self_improvement.contracts.stored.delegation import Epic, PlannedTask, WorkflowDraft
 from agent_self_improvement.contracts.stored.questions import Question
@@ -101,28 +101,28 @@ class StoreContract:
         events = StepStarted(step="a", attempt=1), StepFinished(step="a", output="done")
         ended = run.model_copy(update={"status": "completed", "events": events})
         with store.write() as uow:
-            uow.runs.add(run, Standing(run.status))
+            uow.runs.add(run, RunState(run.status))
             uow.runs.append(run.id, 0, events[:1])
             uow.runs.append(run.id, 1, events[1:])
-            uow.runs.update(ended, Standing("completed"))
+            uow.runs.update(ended, RunState("completed"))
         with store.read() as uow:
             assert (uow.runs.get(run.id), uow.runs.get("run_unknown")) == (ended, None)
 
-    def test_runs_are_found_by_their_standing_and_their_links(self, store: Store) -> None:
+    def test_runs_are_found_by_their_state_and_their_links(self, store: Store) -> None:
         root, task, held = (
             samples.run(),
             TaskId.random(),
-            Standing("running", 3, "host/1/2", 1.5e9, follows_active=True),
+            RunState("running", 3, "host/1/2", 1.5e9, follows_active=True),
         )
         given = Assignment(input="Help", workflow=PLAIN_AGENT, tools=frozenset(["a"]), task_id=task)
         child = samples.run(status="running", user="ann", root=root.id, assignment=given, workflow_id=PLAIN_AGENT.id)
         with store.write() as uow:
-            uow.runs.add(root, Standing("queued"))
-            uow.runs.add(child, Standing("running"))
-            uow.runs.set_standing(root.id, held)
+            uow.runs.add(root, RunState("queued"))
+            uow.runs.add(child, RunState("running"))
+            uow.runs.set_state(root.id, held)
         with store.read() as uow:
             assert (uow.runs.roots("running", 9), uow.runs.roots("queued", 9)) == ({root.id: held}, {})
-            assert (uow.runs.standing(root.id), uow.runs.standing("run_unknown")) == (held, None)
+            assert (uow.runs.state(root.id), uow.runs.state("run_unknown")) == (held, None)
             assert [run.status for run in uow.runs.of_user(None, 9)] == ["running"]
             found = uow.runs.descendants(root.id), uow.runs.of_tasks([task]), uow.runs.of_workflow(PLAIN_AGENT.id, 9)
             assert found == ([child], [child], [child])
@@ -182,7 +182,7 @@ class StoreContract:
         others = [samples.run(session="s"), samples.run(user="ann", session="s", status="failed")]
         with store.write() as uow:
             for run in mine + others:
-                uow.runs.add(run, Standing(run.status))
+                uow.runs.add(run, RunState(run.status))
         with store.read() as uow:
             assert uow.runs.conversation("s", "ann", 2) == mine[1:]
             assert uow.runs.conversation("s", None, 9) == others[:1]
@@ -193,7 +193,7 @@ class StoreContract:
         run = samples.run()
         feedback = Feedback(id=FeedbackId.random(), run_id=run.id, rating=0)
         with store.write() as uow:
-            uow.runs.add(run, Standing(run.status))
+            uow.runs.add(run, RunState(run.status))
             uow.runs.add_feedback(feedback)
             uow.runs.add_feedback(feedback)
             assert uow.runs.feedback(run.id) == [feedback]
@@ -202,7 +202,7 @@ class StoreContract:
         old, twice, remarked, failed = made = [samples.run() for _ in range(4)]
         with store.write() as uow:
             for run in made:
-                uow.runs.add(run, Standing("failed" if run is failed else "completed"))
+                uow.runs.add(run, RunState("failed" if run is failed else "completed"))
             for run in (old, twice, twice, failed):
                 uow.runs.add_feedback(Feedback(id=FeedbackId.random(), run_id=run.id, rating=1))
             uow.runs.add_feedback(Feedback(id=FeedbackId.random(), run_id=remarked.id, comment="Long."))
@@ -222,7 +222,7 @@ class StoreContract:
         given = [Feedback(id=FeedbackId.random(), run_id=run.id, completed=False, user=user) for run, user in raters]
         with store.write() as uow:
             for run in (anns, open_to_all, imported):
-                uow.runs.add(run, Standing(run.status))
+                uow.runs.add(run, RunState(run.status))
             for feedback in (*given, given[0]):
                 uow.runs.add_feedback(feedback)
         with store.read() as uow:

@@ -8,7 +8,7 @@ from agent_self_improvement.contracts.errors import AsiError, Conflict
 from agent_self_improvement.contracts.ids import AgentId, RunId
 from agent_self_improvement.contracts.persistence import AgentState, Store
 from agent_self_improvement.contracts.records import now
-from agent_self_improvement.contracts.runs import Standing, StepFinished
+from agent_self_improvement.contracts.runs import RunState, StepFinished
 from agent_self_improvement.contracts.stored.eval_tasks import EvalTask
 from agent_self_improvement.contracts.stored.queries import RunFilter, Window
 from agent_self_improvement.contracts.stored.tokens import Token
@@ -23,8 +23,8 @@ def _add_runs(store: Store, *inputs: str, version: int = 1) -> None:
         for text in inputs:
             fields = {"id": RunId.of(text), "input": text, "version": version, "ended_at": now(), "status": "completed"}
             run = samples.run("Done").model_copy(update=fields)
-            uow.runs.add(run, Standing("running"))
-            uow.runs.update(run, Standing("completed"))
+            uow.runs.add(run, RunState("running"))
+            uow.runs.update(run, RunState("completed"))
             uow.runs.append(run.id, 0, [StepFinished(step="a", output=text), StepFinished(step="b", output=1.5)])
 
 
@@ -72,7 +72,7 @@ class ServingContract:
         _add_runs(store, "One")
         with store.write() as uow:
             uow.runs.rewind(run_id := RunId.of("One"), 1)
-            uow.runs.set_standing(run_id, Standing("queued"))
+            uow.runs.set_state(run_id, RunState("queued"))
             run = uow.runs.get(run_id)
             assert run and [event.step for event in run.events] == ["a"]
             assert [uow.runs.has_queued(1), uow.runs.has_queued(2)] == [True, False]
