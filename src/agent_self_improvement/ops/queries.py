@@ -38,10 +38,6 @@ class Queries:
         with self._store.read() as uow:
             return uow.queries.audit(window)
 
-    def children(self, run: Run) -> Sequence[Run]:
-        with self._store.read() as uow:
-            return [child for child in uow.runs.descendants(run.root or run.id) if child.parent == run.id]
-
     def periods(self, days: float) -> tuple[timedelta, list[Period]]:
         """Returns totals since the first run in those days, in the finest step that gives at most 48 periods."""
         end = now()

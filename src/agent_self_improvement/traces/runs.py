@@ -170,6 +170,10 @@ class Runs:
                 audit.record(uow, OPERATOR, "run.resumed", root.id)
             return root
 
+    def children(self, run: Run) -> Sequence[Run]:
+        with self._store.read() as uow:
+            return [child for child in uow.runs.descendants(run.root or run.id) if child.parent == run.id]
+
     def feedback_on(self, run_id: str) -> Sequence[Feedback]:
         with self._store.read() as uow:
             return uow.runs.feedback(run_control.find(uow, run_id).id)

@@ -2,12 +2,12 @@ from datetime import datetime
 
 from pydantic import JsonValue
 
-from agent_self_improvement.agent import Agent
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.runs import Event, Feedback, Run, RunStatus
 from agent_self_improvement.contracts.trajectory import Trajectory
+from agent_self_improvement.traces.runs import Runs
 from agent_self_improvement.views.base import View
 
 
@@ -51,11 +51,11 @@ class RunDetail(RunView):
     trajectory: Trajectory
 
     @classmethod
-    def read(cls, run: Run, agent: Agent) -> "RunDetail":
+    def read(cls, run: Run, runs: Runs) -> "RunDetail":
         return cls.copy_from(
             run,
             **dict(RunView.of(run)),
-            feedback=agent.runs.feedback_on(run.id),
-            children=[RunView.of(child) for child in agent.browse.children(run)],
-            trajectory=agent.runs.trajectory(run.id),
+            feedback=runs.feedback_on(run.id),
+            children=[RunView.of(child) for child in runs.children(run)],
+            trajectory=runs.trajectory(run.id),
         )

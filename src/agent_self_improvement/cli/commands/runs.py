@@ -28,7 +28,7 @@ def show(
         emit([views.runs.RunView.of(each) for each in latest], lambda: output.runs.show_runs(latest))
     else:
         run = agent.runs.get(run_id)
-        detail = views.runs.RunDetail.read(run, agent)
+        detail = views.runs.RunDetail.read(run, agent.runs)
         emit(detail, lambda: output.runs.show_run(run, detail.trajectory, detail.feedback))
 
 

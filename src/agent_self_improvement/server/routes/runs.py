@@ -139,7 +139,7 @@ def list_runs(
 
 @router.get("/runs/{run_id}")
 def get_run(run_id: str, agent: TheAgent) -> RunDetail:
-    return RunDetail.read(agent.runs.get(run_id), agent)
+    return RunDetail.read(agent.runs.get(run_id), agent.runs)
 
 
 @router.post("/runs/{run_id}/pause")
