@@ -8,6 +8,7 @@ from dataclasses import fields
 import pytest
 
 from agent_self_improvement import Agent, composition_root, profiles
+from agent_self_improvement.composition_root import plugins
 from agent_self_improvement.contracts.errors import InputError, SetupError
 from agent_self_improvement.testing import call
 from tests.helpers import desk
@@ -102,6 +103,20 @@ def test_a_plugin_adds_a_profile_scorer_proposer_and_gate_through_entry_points(m
     outcome = make_agent(cases=desk.cases(60), profile="cautious", scorer="team", proposers=["lister"]).improve()
     assert (outcome.verdict, outcome.proposal.rationale) == ("review", "List the teams, which got 5 of 5.")
     assert [result.gate for result in outcome.proposal.verdict.gates][::6] == ["safety", "friday"]
+
+
+def test_packages_are_read_again_for_a_new_package_and_not_for_a_new_folder(tmp_path, monkeypatch):
+    scans, read = [], plugins.entry_points
+    assert "team" not in plugins.EntryPointRegistry().names("scorers")
+    monkeypatch.setattr(plugins, "entry_points", lambda: scans.append("scan") or read())
+    monkeypatch.syspath_prepend(tmp_path)
+    plugins.EntryPointRegistry()
+    assert scans == []
+
+    (package := tmp_path / "desk_plugin-1.0.dist-info").mkdir()
+    (package / "METADATA").write_text("Metadata-Version: 2.1\nName: desk-plugin\nVersion: 1.0\n")
+    (package / "entry_points.txt").write_text(ENTRY_POINTS)
+    assert ("team" in plugins.EntryPointRegistry().names("scorers"), scans) == (True, ["scan"])
 
 
 def test_a_profile_supplies_the_model_when_none_is_given(tmp_path):

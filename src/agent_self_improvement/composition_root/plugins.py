@@ -1,6 +1,8 @@
 """Finds plugins through entry points. The built-in parts are found the same way."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
@@ -15,7 +17,7 @@ NOUNS: dict[PluginGroup, str] = {"factories": "factory", "providers": "model pro
 
 class EntryPointRegistry:
     def __init__(self) -> None:
-        self._installed = _scan(tuple(map(_folder_state, sys.path)))
+        self._installed = _scan(tuple(_package_folders()))
 
     def names(self, group: PluginGroup) -> list[str]:
         return sorted(self._group(group).names)
@@ -39,15 +41,23 @@ class EntryPointRegistry:
         return self._installed.get(f"{NAMESPACE}.{group}", EntryPoints())
 
 
-def _folder_state(folder: str) -> tuple[Path, int] | None:
-    try:
-        return (path := Path(folder).absolute()), path.stat().st_mtime_ns
-    except OSError:
-        return None
+def _package_folders() -> Iterator[tuple[Path, int]]:
+    """Those on the path that hold installed packages, each with when it last changed. Most agents' hold none."""
+    for folder in sys.path:
+        with suppress(OSError):
+            path = Path(folder).absolute()
+            if _holds_packages(path, changed_at := path.stat().st_mtime_ns):
+                yield path, changed_at
+
+
+@lru_cache(maxsize=256)
+def _holds_packages(path: Path, changed_at: int) -> bool:
+    """A file on the path is an archive, which may."""
+    return path.is_file() or any(entry.name.lower().endswith(("dist-info", "egg-info")) for entry in path.iterdir())
 
 
 @lru_cache(maxsize=1)
 def _scan(folders: object) -> dict[str, EntryPoints]:
-    """Reading every package is slow, so it is done again only when a folder on the path has changed."""
+    """Reading every package is slow, so it is done again only when a folder of packages has changed."""
     installed = entry_points()
     return {group: installed.select(group=group) for group in installed.groups if group.startswith(NAMESPACE)}
