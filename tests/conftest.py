@@ -195,9 +195,11 @@ def word_vectors(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def postgres(needs):
+def postgres(needs, pytestconfig):
+    """Each database is hundreds of files to copy and delete. They go in memory, unless every test gets one."""
     needs(find_programs(), "PostgreSQL's server is not installed.")
-    yield (server := Postgres())
+    fits = os.environ.get("PYTEST_DEBUG_TEMPROOT") == MEMORY and not pytestconfig.getoption("--on-postgresql")
+    yield (server := Postgres(parent=MEMORY if fits else None))
     server.remove()
 
 

@@ -22,15 +22,15 @@ def find_programs():
 
 
 class Postgres:
-    def __init__(self, durable=False):
-        self.folder, self._names = Path(tempfile.mkdtemp(prefix="asi-postgres-")), count()
+    def __init__(self, durable=False, parent=None):
+        self.folder, self._names = Path(tempfile.mkdtemp(prefix="asi-postgres-", dir=parent)), count()
         self._user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
         (self.folder / "password").write_text(PASSWORD)
         if self._user:
             shutil.chown(self.folder, self._user)
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
-        self._options = f"-h 127.0.0.1 -p {self.port} -k '' -N 200{'' if durable else ' -F'}"
+        self._options = f"-h 127.0.0.1 -p {self.port} -k '' -N 200{'' if durable else ' -F -c max_wal_size=64MB'}"
         login = "-U", "asi", "-A", "password", "--pwfile", "password"
         self.run("initdb", "-D", "data", *login, "-E", "UTF8", "--locale", LOCALE, "--no-sync")
         self.start()
