@@ -73,7 +73,7 @@ from agent_self_improvement.runtime.runner import Runner
 from agent_self_improvement.runtime.tool_host import HostRules
 from agent_self_improvement.runtime.tool_loop import ToolLoop
 from agent_self_improvement.runtime.toolbox import Toolbox
-from agent_self_improvement.storage.audit_log import AuditLog
+from agent_self_improvement.storage.audit import AuditLog
 from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.traces.episodes import Episodes
 from agent_self_improvement.traces.run_import import RunImporter

@@ -101,7 +101,7 @@ class Budget:
 
     @contextmanager
     def setting_aside(self, calls: int, usd: float) -> Iterator[None]:
-        """Holds a share that another process is spending."""
+        """Holds a share while it is being spent, here or in another process."""
         shares = [usd, *[0.0] * (calls - 1)]
         for share in shares:
             self.reserve(share)

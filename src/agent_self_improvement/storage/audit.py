@@ -1,13 +1,30 @@
 """The audit log: each entry's hash covers the one before, so a change to any of them shows."""
 
 import json
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from pydantic import JsonValue
 
 from agent_self_improvement.contracts.improvement import OPERATOR, AuditEntry
-from agent_self_improvement.contracts.persistence import UnitOfWork
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import digest, now
 from agent_self_improvement.contracts.stored.tokens import acting_operator
+
+
+@dataclass(frozen=True)
+class AuditLog:
+    _store: Store
+
+    def list(self) -> Sequence[AuditEntry]:
+        """Lists the entries, oldest first."""
+        with self._store.read() as uow:
+            return [*uow.audit.entries()]
+
+    def find_break(self) -> str | None:
+        """Describes where the hash chain breaks, or returns None if it is intact."""
+        with self._store.read() as uow:
+            return find_break(uow)
 
 
 def record(uow: UnitOfWork, actor: str, action: str, subject: str, **details: JsonValue) -> None:
