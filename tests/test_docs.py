@@ -36,6 +36,7 @@ def files(name):
     return dict(re.findall(r'```\w+ title="(.*?)"\n(.*?)```', page(name), re.DOTALL))
 
 
+@pytest.mark.slow
 def test_the_generated_references_are_current():
     for name, write in runpy.run_path(ROOT / "docs/generate.py")["PAGES"].items():
         assert page(name) == write(), "Run `make docs`."

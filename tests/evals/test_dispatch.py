@@ -28,6 +28,7 @@ def start_worker(tmp_path):
         worker.communicate()
 
 
+@pytest.mark.slow
 def test_only_a_worker_with_the_same_set_up_grades_a_case_and_the_queue_holds_no_text(tmp_path, start_worker):
     def graded_by():
         cases = [{"input": f"Private words {number}", "expected": "x"} for number in range(12)]

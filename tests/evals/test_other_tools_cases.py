@@ -269,6 +269,7 @@ SHAPES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(st.dictionaries(KEYS, SHAPES, max_size=4), st.sampled_from([{}, {"vars": {"q": "Q"}}, {"inputs": {"q": "Q"}}]))
 def test_any_shape_gives_cases_or_an_input_error(row, base):
     try:

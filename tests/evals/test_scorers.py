@@ -150,6 +150,7 @@ def test_a_case_that_cannot_be_scored_is_an_error_and_costs_nothing(make_agent, 
     assert desk.asked(model.requests) == ["Good"]
 
 
+@pytest.mark.slow
 def test_a_test_file_in_the_folder_is_run_again_when_it_changes(make_agent, write_code):
     agent, cases = (
         make_agent(script=lambda request: "yes", scorer="pytest"),

@@ -69,6 +69,7 @@ def test_so_does_a_file_of_wrong_tool_calls(make_agent, write_code):
     assert_proves_nothing(agent, agent.propose(backstory=NEW), "picked for being mistakes")
 
 
+@pytest.mark.slow
 def test_a_search_on_mistakes_activates_nothing(make_agent):
     def script(request):
         return label(number_in(request) + (len(request.messages) == 2))
@@ -77,6 +78,7 @@ def test_a_search_on_mistakes_activates_nothing(make_agent):
     assert_proves_nothing(agent, agent.improve(), "picked for being mistakes")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("right", [lambda n: "urgent", label], ids=["one label", "several"])
 def test_an_imported_log_of_mistakes_supports_only_a_review(make_agent, tmp_path, right):
     agent = make_agent("Triage.\n", script=model_that(lambda n: "routine", right))
@@ -86,6 +88,7 @@ def test_an_imported_log_of_mistakes_supports_only_a_review(make_agent, tmp_path
     assert_proves_nothing(agent, agent.propose(backstory=NEW), "cannot prove" if right(1) == "urgent" else "mistakes")
 
 
+@pytest.mark.slow
 def test_mistakes_copied_from_traffic_are_known_by_their_runs(make_agent):
     agent = make_agent("Triage.\n", script=model_that(lambda n: "routine", label))
     for row in rows(label, 90):
@@ -133,6 +136,7 @@ def test_an_honestly_bad_prompt_can_be_beaten(make_agent, old):
     assert agent.propose(backstory=NEW).verdict == "approved"
 
 
+@pytest.mark.slow
 def test_a_gain_on_rare_labels_is_proven(make_agent):
     def right(n):
         return "normal" if n % 10 else "urgent"

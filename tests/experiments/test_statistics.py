@@ -80,6 +80,7 @@ def test_a_harmful_or_an_idle_candidate_is_dropped_early():
     assert seen < 120
 
 
+@pytest.mark.slow
 def test_false_promotions_and_power_are_measured_together():
     rng = random.Random(2)
 

@@ -32,6 +32,7 @@ def approve_at_the_signal(folder, proposal_id, start):
         wait_for(agent.proposals.approve(proposal_id))
 
 
+@pytest.mark.slow
 def test_of_twenty_rival_approvals_one_activates(make_agent, database):
     agent = make_agent(database=database)
     rivals = [agent.propose(backstory=f"Be agent number {number}.").proposal_id for number in range(20)]

@@ -28,6 +28,7 @@ def test_the_cache_is_keyed_by_content_and_not_position(make_agent):
     ]
 
 
+@pytest.mark.slow
 def test_another_version_model_or_answer_is_not_served_from_the_cache(make_agent):
     agent = make_agent(cases=desk.cases(60), clients={"test:other": ScriptedModel(lambda request: "sales_team")})
     agent.improve()
@@ -58,6 +59,7 @@ def test_a_case_stopped_half_way_resumes_from_its_last_reply(make_agent, write_c
     assert (card.score, card.usage.calls) == (1, 1)
 
 
+@pytest.mark.slow
 def test_a_dry_run_says_what_it_would_cost_and_prove_and_spends_nothing(make_agent, model):
     prices = {"test:agent": {"usd_per_million_input": 1, "usd_per_million_output": 1}}
     agent = make_agent(cases=desk.cases(300), models=prices)
@@ -81,6 +83,7 @@ def test_a_budget_too_small_for_a_proof_is_said_and_not_spent(make_agent, model)
     assert "budget of 10 calls is too small" in outcome.reasons[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("budget", [28, 35, 45, 60])
 def test_a_tight_budget_is_kept_is_named_and_loses_nothing(make_agent, model, budget):
     agent = make_agent(cases=desk.cases(100), limits={"concurrency": 1})
@@ -94,6 +97,7 @@ def test_a_tight_budget_is_kept_is_named_and_loses_nothing(make_agent, model, bu
     assert len({request.messages for request in model.requests}) == len(model.requests)
 
 
+@pytest.mark.slow
 def test_an_unfinished_proof_keeps_its_try_and_its_results(make_agent):
     agent = make_agent(desk.knowing(*desk.TOPICS[2:]), cases=desk.cases(200), limits={"concurrency": 1})
     outcome = agent.propose(backstory=desk.ALL_KNOWING, max_calls=1)

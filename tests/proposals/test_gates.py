@@ -112,6 +112,7 @@ def test_a_safety_case_that_cannot_run_does_not_pass(trading, no_backoff):
         )
 
 
+@pytest.mark.slow
 def test_a_new_tool_waits_for_a_person_even_with_a_proven_gain(make_agent, write_code):
     write_code("shop.py", "def refund(): pass\n")
     agent = make_agent(cases=desk.cases(100), tools=["shop:refund"])
@@ -133,6 +134,7 @@ def test_a_rewrite_cannot_drop_a_variable_or_a_required_section(make_agent):
     assert (result.code, "'Tone'" in result.reason, "{{ customer }}" in result.reason) == ("lost_part", True, True)
 
 
+@pytest.mark.slow
 def test_cost_blocks_only_past_the_operators_limit(make_agent):
     assert make_agent(cases=desk.cases(60)).improve().verdict == "approved"
     outcome = make_agent(folder="thrifty", cases=desk.cases(60), gates={"max_cost_ratio": 1.5}).improve()
@@ -177,6 +179,7 @@ def test_an_operator_can_override_any_other_gate_on_the_record(trading):
     assert actions(agent)[-3:] == ["proposal.override", "proposal.approved", "version.promotion"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("wanted", "verdict"), [("billing", "approved"), ("legal", "rejected")])
 def test_the_tests_that_a_proposal_requires_are_run(make_agent, write_code, wanted, verdict):
     write_code(
@@ -193,6 +196,7 @@ def test_a_required_test_that_names_nothing_is_refused(make_agent):
         make_agent().propose(backstory="New.", required_tests=["tag:typo"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("settings", "options"), [({"gates": {"always_review": True}}, {}), ({}, {"review": True})])
 def test_a_proven_change_waits_when_review_is_asked_for_and_stays_proven(make_agent, settings, options):
     agent = make_agent(cases=desk.cases(60), **settings)

@@ -82,6 +82,7 @@ def test_the_store_and_the_simulation_agree_on_mixed_traffic(ratings, kind):
     assert (stored.differences, stored.pairs > 50) == (simulated.differences, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["trial", "watch"])
 @pytest.mark.parametrize("has_regulars", [False, True])
 def test_in_simulation_harm_is_found_and_equal_versions_seldom_differ(kind, has_regulars):

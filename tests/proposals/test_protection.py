@@ -149,6 +149,7 @@ class TestAMisbehavingModel:
         agent, _ = misbehave(doing(call("workflow_create", name="spin", spec=flow({"name": "a", **keys}))))
         assert guards(agent) == ["invalid_graph"]
 
+    @pytest.mark.slow
     def test_cannot_fill_the_hosts_memory_with_templates(self, misbehave):
         double = {"name": "double", "type": "loop", "max": 1, "output": "{{ previous }}" * 1000, "steps": [IDLE]}
         wide = {"name": "wide", "type": "map", "items": ["{{ previous }}x"] * 5000, "steps": [IDLE | {"name": "b"}]}
@@ -345,6 +346,7 @@ EDITS = st.one_of(
 DECISIONS = st.tuples(st.sampled_from(["approve", "approve", "approve", "reject", "rollback"]), st.integers(0, 3))
 
 
+@pytest.mark.slow
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.lists(

@@ -14,6 +14,7 @@ def agent(make_agent):
     return agent
 
 
+@pytest.mark.slow
 def test_improve_holds_it_for_review_even_when_new_cases_have_altered_it(agent):
     agent.cases.add(desk.cases(140))
     outcome = agent.improve()
@@ -21,10 +22,12 @@ def test_improve_holds_it_for_review_even_when_new_cases_have_altered_it(agent):
     assert desk.approve(agent, outcome).version > 1
 
 
+@pytest.mark.slow
 def test_a_cycle_does_not_activate_it(agent):
     assert (wait_for(agent.cycles.run_if_due()).verdict, agent.status.version) == ("review", 1)
 
 
+@pytest.mark.slow
 def test_a_change_of_another_kind_is_activated_as_usual(make_agent):
     agent = make_agent(script=desk.answer, cases=desk.cases(100))
     desk.adopt(agent, backstory=f"{desk.UNTAUGHT} Be kind.")

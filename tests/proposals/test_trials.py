@@ -27,12 +27,14 @@ def agent(make_agent):
 
 
 class TestTraffic:
+    @pytest.mark.slow
     def test_the_candidate_gets_its_share_and_its_runs_say_so(self, agent):
         trial = live.start(agent, 0.25)
         runs = [agent.run("Hello") for _ in range(160)]
         assert {(run.output, run.version, run.trial_id) for run in runs} == {("old", 1, None), ("new", None, trial.id)}
         assert 12 < sum(run.output == "new" for run in runs) < 68
 
+    @pytest.mark.slow
     def test_a_user_or_else_a_session_keeps_its_side_in_every_process(self, agent):
         live.start(agent)
         both = agent, flows.reopen(agent, live.say)
@@ -128,6 +130,7 @@ class TestDecision:
         flows.approve_last(agent)
         assert (agent.status.version, agent.status.proven) == (2, True)
 
+    @pytest.mark.slow
     def test_a_win_by_an_untested_proposal_waits(self, office):
         wish = call("workflow_modify", action="set", params={"temperature": 0.5})
         agent, _ = office(flows.by_input({"Change": [wish], "Hello": ["Hi"]}), tools=["workflow_modify"])
@@ -145,6 +148,7 @@ class TestDecision:
         trial = live.prefer(agent, "new")
         assert (trial.status, agent.status.version, agent.status.waiting) == ("better", 1, (trial.proposal_id,))
 
+    @pytest.mark.slow
     @pytest.mark.parametrize(("before", "after"), [(1, 0), (0, 1)])
     def test_one_users_flood_decides_nothing(self, agent, before, after):
         """With no user on the runs, the flooder meets both sides."""
@@ -154,6 +158,7 @@ class TestDecision:
             agent.feedback(run.id, rating=after if run.output == "new" else before, user="flooder")
         assert (agent.trials.latest().status, agent.trials.latest().pairs) == ("running", 10)
 
+    @pytest.mark.slow
     def test_the_operators_ratings_count_singly(self, agent):
         live.start(agent)
         for _ in range(100):
@@ -214,6 +219,7 @@ class TestRefusals:
                 wait_for(agent.trials.start(proposal_id))
 
 
+@pytest.mark.slow
 def test_the_command_starts_shows_and_stops_a_trial(tmp_path, serve):
     asi, server = Cli(tmp_path), serve(ScriptedModel(live.say))
     agent = Agent.create(tmp_path, "openai-compatible:small", base_url=server.url, backstory=live.OLD, embeddings=False)
@@ -228,6 +234,7 @@ def test_the_command_starts_shows_and_stops_a_trial(tmp_path, serve):
     assert (stopped["id"], stopped["status"], stopped["pairs"]) == (started["id"], "stopped", 1)
 
 
+@pytest.mark.slow
 def test_a_version_gets_no_credit_for_a_persons_answer(make_agent):
     junk = count()
 

@@ -76,6 +76,7 @@ def test_a_withdrawn_change_is_refused_on_a_later_version_too(promoted):
     assert desk.gate(agent.propose(backstory=live.NEW), "withdrawn").code == "worse_when_live"
 
 
+@pytest.mark.slow
 def test_a_proposer_cannot_bring_a_withdrawn_version_back(make_agent):
     agent = make_agent(cases=desk.cases(60))
     for user in USERS * 2:
@@ -87,6 +88,7 @@ def test_a_proposer_cannot_bring_a_withdrawn_version_back(make_agent):
     assert agent.versions.get().id != withdrawn
 
 
+@pytest.mark.slow
 def test_a_flood_from_one_user_rolls_nothing_back(promoted):
     agent = promoted(["flooder"] * 40)
     assert set(complain(agent, ["flooder"] * 40)) == {"new"}

@@ -31,6 +31,7 @@ def written(make_agent, tmp_path):
     return write
 
 
+@pytest.mark.slow
 def test_the_html_report_is_complete_loads_nothing_and_keeps_text_as_text(written, needs):
     chromium = shutil.which("chromium") or shutil.which("google-chrome")
     needs(chromium, "Chromium is not on PATH.")

@@ -127,6 +127,7 @@ def test_a_guess_never_holds_a_part_of_a_value(hotel, name, values):
         assert guess is None or guess["arguments"][name] == value
 
 
+@pytest.mark.slow
 def test_an_input_like_those_that_need_no_tool_is_not_steered_to_one(hotel):
     agent, model = hotel()
     agent.cases.add({"input": f"never ever do book a room in Town{n} again", "expected_calls": []} for n in range(25))
@@ -135,6 +136,7 @@ def test_an_input_like_those_that_need_no_tool_is_not_steered_to_one(hotel):
     assert len(request.messages) == 2 and not guess_in(request)
 
 
+@pytest.mark.slow
 def test_a_case_under_test_is_tagged_by_a_field_that_never_saw_it(hotel):
     """Which of two like words is the city is a coin flip, so only memory of the case itself could tell."""
     rng, (agent, _) = random.Random(1), hotel(tools=["hotel:forecast"])
@@ -152,6 +154,7 @@ def test_a_case_under_test_is_tagged_by_a_field_that_never_saw_it(hotel):
     assert 0.2 < max(gains) < 0.85
 
 
+@pytest.mark.slow
 def test_there_is_no_guess_where_the_cases_do_not_speak(hotel):
     agent, model = hotel()
     agent.improve()

@@ -100,6 +100,7 @@ def test_a_search_goes_on_after_a_stop_and_pays_for_nothing_twice(make_served, m
     assert (result["verdict"], result["usage"]["calls"], model.repeats) == ("approved", len(model.asked), 0)
 
 
+@pytest.mark.slow
 def test_a_killed_job_goes_on_within_its_budget(make_served, model, start_server, database):
     make_served(database=database)
     job_id = (first := start_server()).start("/api/eval", max_calls=20)
@@ -113,6 +114,7 @@ def test_a_killed_job_goes_on_within_its_budget(make_served, model, start_server
     assert (model.repeats <= 1, "budget ran out" in result["stopped"]) == (True, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_cancelled", [False, True])
 def test_an_edit_goes_live_after_a_crash_unless_it_was_cancelled(make_served, model, start_server, is_cancelled):
     agent, first = make_served(), start_server()

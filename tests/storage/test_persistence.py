@@ -86,6 +86,7 @@ def test_the_migrations_build_just_the_declared_tables(url):
     assert tuple(script.revision for script in scripts.walk_revisions())[::-1] == schema.REVISIONS
 
 
+@pytest.mark.slow
 def test_the_views_list_each_kind_of_artifact_by_version(make_agent):
     agent = make_agent(cases=desk.cases(60))
     agent.improve()
@@ -126,6 +127,7 @@ for number in range(25):
 """
 
 
+@pytest.mark.slow
 def test_processes_create_and_share_one_store_at_once(tmp_path, database, monkeypatch):
     monkeypatch.setenv("ASI_DATABASE_URL", database or "")
     (tmp_path / "asi.toml").write_text('model = "test:agent"\n')

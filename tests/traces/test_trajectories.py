@@ -131,6 +131,7 @@ def taught(make_agent):
     return agent
 
 
+@pytest.mark.slow
 def test_a_removed_example_goes_from_the_prompts_of_runs_and_evaluations(taught):
     run, results = taught.run("A ticket about billing"), taught.eval().results
     shown = next(case for case in taught.cases.list() if case.id in run.trajectory.sources)
@@ -148,6 +149,7 @@ def test_a_removed_example_goes_from_the_prompts_of_runs_and_evaluations(taught)
     assert kept[unrelated.id] == unrelated
 
 
+@pytest.mark.slow
 def test_an_example_that_is_removed_during_an_evaluation_is_not_stored_with_it(taught):
     removed = []
 
@@ -176,6 +178,7 @@ def test_an_erased_users_shared_fact_goes_from_other_users_prompts(office):
     assert said not in stored_text(agent.runs.get(theirs.id))
 
 
+@pytest.mark.slow
 def test_no_learn_cases_trajectory_quotes_a_held_out_case(taught):
     learned = [it.evaluation.trajectory for it in taught.eval().results if it.case.split == "learn"]
     quoted = {source for trajectory in learned for source in trajectory.sources}
