@@ -27,7 +27,7 @@ def job(seed, gain):
 
     def flips(request):
         if request.output_schema:  # It is asked to reflect.
-            return json.dumps({"add": [{"rule": f"Trust hunch number {rng.randrange(1000)}."}]})
+            return json.dumps({"edits": [{"part": "backstory", "new": f"Trust hunch number {rng.randrange(1000)}."}]})
         right = truth[request.messages[-1].text.partition("\n")[0]]
         is_taught = len(request.messages) > 2 or "hunch" in request.messages[0].text
         return right if rng.random() < 0.5 + gain * is_taught else SIDES[right == SIDES[0]]

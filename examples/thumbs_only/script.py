@@ -10,8 +10,8 @@ def reply(request):
     fields = request.output_schema["properties"] if request.output_schema else {}
     if "criteria" in fields:
         return json.dumps({"criteria": [f"tells the customer {WISH}" if WISH in asked else "is polite"]})
-    if "add" in fields:
-        return json.dumps({"add": [{"rule": f"End by saying {WISH}."}] if WISH in asked else []})
+    if "edits" in fields:
+        return json.dumps({"edits": [{"part": "backstory", "new": f"End by saying {WISH}."}] if WISH in asked else []})
     if "better" in fields:
         a, b = (WISH in brief and "Water" in json.loads(asked)[side]["reply"] for side in "ab")
         return json.dumps({"better": "same" if a == b else "a" if a else "b"})

@@ -314,6 +314,7 @@ class Agent:
         refit: bool = False,
         migrate_to: str | None = None,
         optimizer: str | None = None,
+        only: Sequence[str] = (),
         use_cache: bool = True,
         progress: Progress | None = None,
     ) -> Outcome:
@@ -327,6 +328,7 @@ class Agent:
             refit: Also train on the held-out cases, which leaves no test set.
             migrate_to: Tune the agent for this model, and test the move to it.
             optimizer: The optimizer's name, or `module:name` for your own. The default is the setting `optimizer`.
+            only: The parts that may change, such as `["backstory", "description/look_up"]`. The default is all.
             use_cache: Whether to reuse stored results for the same version and case.
             progress: Receives notes and progress as the work goes on.
 
@@ -341,7 +343,7 @@ class Agent:
         """
         self._require_store()
         options = JobOptions(max_calls, max_usd, review, use_cache, progress)
-        improvement = self._runtime.improvement.with_optimizer(optimizer)
+        improvement = self._runtime.improvement.with_optimizer(optimizer, [only] if isinstance(only, str) else only)
         if migrate_to is not None:
             if refit or dry_run:
                 raise InputError("A migration cannot also be a refit or a dry run. Migrate first.")

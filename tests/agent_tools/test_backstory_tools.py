@@ -147,7 +147,7 @@ class TestLearnedRules:
         ],
     )
     def test_one_that_is_kept_keeps_its_sources_and_effect_wherever_it_is_put(self, writer, text):
-        lesson = json.dumps({"diagnosis": "It knows no team.", "add": [{"rule": self.RULE, "cases": [1]}], "drop": []})
+        lesson = desk.editing(self.RULE)
         tutor = {"proposers": ["reflection"], "proposer_model": "test:tutor"}
         agent, do = writer("Intro.\n", cases=desk.cases(60), clients={"test:tutor": ScriptedModel([lesson])}, **tutor)
         agent.improve()

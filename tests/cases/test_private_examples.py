@@ -1,7 +1,5 @@
 """What a case may bring into another user's prompt."""
 
-import json
-
 import pytest
 
 from agent_self_improvement import Agent
@@ -160,7 +158,7 @@ def test_a_rule_does_not_carry_one_users_word_to_the_others(make_agent, model, a
     def write(request):
         name = "zed" + request.messages[-1].text.split("zed")[1][:2]
         rule = f"Teams: {' '.join(desk.TOPICS)}.{addition.format(name=name)}"
-        return json.dumps({"diagnosis": "", "add": [{"rule": rule, "cases": [1]}], "drop": []})
+        return desk.editing(rule)
 
     agent = make_agent(
         proposers=["reflection"], proposer_model="test:writer", clients={"test:writer": ScriptedModel(write)}

@@ -40,7 +40,7 @@ def script(request):
     if last.role == "tool":
         return f"Told: {last.text}"
     if request.output_schema:
-        return json.dumps({"facts": [], "lessons": [], "add": []})
+        return json.dumps({"facts": [], "lessons": [], "edits": []})
     return CALLS.get(last.text) or desk.answer(request)
 
 

@@ -35,7 +35,7 @@ def test_a_clear_gain_is_proven_on_held_out_cases_and_stops_early(make_agent):
 
 
 def test_held_out_cases_reach_no_proposer_and_serve_as_no_example(make_agent, model):
-    mentor = ScriptedModel(lambda request: '{"add": []}')
+    mentor = ScriptedModel(lambda request: desk.editing())
     agent = make_agent(
         cases=desk.cases(100), proposers=None, proposer_model="test:mentor", clients={"test:mentor": mentor}
     )
@@ -74,7 +74,7 @@ def test_a_gain_on_learn_cases_alone_is_not_promoted_and_raises_the_bar(make_age
 
 
 def test_no_held_out_figure_or_gate_reason_leaks_back_to_a_proposer(make_agent):
-    mentor = ScriptedModel(lambda request: json.dumps({"add": [{"rule": " ".join(desk.TOPICS)}]}))
+    mentor = ScriptedModel(lambda request: desk.editing(" ".join(desk.TOPICS)))
     agent = make_agent(
         cases=desk.cases(100), proposers=["reflection"], proposer_model="test:mentor", clients={"test:mentor": mentor}
     )

@@ -57,7 +57,7 @@ def test_a_checked_judge_can_prove_a_gain(gardener):
     outcome = agent.improve()
     experiment = outcome.proposal.verdict.experiment
     assert (outcome.verdict, experiment.heldout.by, experiment.judge.share) == ("approved", "judge", 1)
-    proposer_saw = desk.texts(garden.asking(model.requests, "add"))
+    proposer_saw = desk.texts(garden.asking(model.requests, "edits"))
     assert "A person disliked it" in proposer_saw
     assert not [text for text in desk.inputs(agent, "heldout") if text in proposer_saw]
 
@@ -210,7 +210,7 @@ def test_imported_conversations_and_their_comments_are_learned_from(gardener, tm
     agent.improve()
     agent.rubric.confirm()
     assert agent.improve().verdict == "review"
-    assert all("Too vague" in desk.texts(garden.asking(model.requests, field)) for field in ("criteria", "add"))
+    assert all("Too vague" in desk.texts(garden.asking(model.requests, field)) for field in ("criteria", "edits"))
 
 
 def spoiling(outcome, judge=garden.sound):

@@ -1,5 +1,6 @@
 """A toy help desk. Its scripted model is right on a topic only if the prompt names it or shows an example of it."""
 
+import json
 import re
 
 from agent_self_improvement._util.loop import wait_for
@@ -35,6 +36,13 @@ def answer(request):
     topic = topic_of(asked.text)
     told = topic and any(topic in turn.text for turn in earlier if turn.role != "user")
     return f"{topic}_team" if told else WRONG
+
+
+def editing(*edits):
+    """A writer's reply. An edit is (part, old, new), or a rule to add to the backstory."""
+    triples = (("backstory", "", each) if isinstance(each, str) else each for each in edits)
+    written = [{"part": part, "old": old, "new": new, "reason": new, "runs": [1]} for part, old, new in triples]
+    return json.dumps({"diagnosis": "", "edits": written})
 
 
 def texts(requests):

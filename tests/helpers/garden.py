@@ -4,6 +4,7 @@ import json
 import re
 
 from agent_self_improvement._util.loop import wait_for
+from tests.helpers import desk
 
 STEP = "Next, water it."
 PLAIN, HELPFUL = "Answer gardeners.\n", "Answer gardeners. Give a step.\n"
@@ -20,8 +21,8 @@ def script(judge=sound):
         fields = re.findall(r'"(\w+)":', brief)
         if "criteria" in fields:
             return json.dumps({"criteria": ["gives a step to take", "gives a step to take", "mails jo@example.com"]})
-        if "add" in fields:
-            return json.dumps({"add": [{"rule": "Give a step."}]})
+        if "edits" in fields:
+            return desk.editing("Give a step.")
         if "better" in fields:
             return json.dumps({"better": judge(*(json.loads(asked)[side]["reply"] for side in "ab"))})
         if "verdict" in fields:

@@ -1,7 +1,5 @@
 """Whose prompts a correction, a right answer or a fact reaches."""
 
-import json
-
 import pytest
 
 from agent_self_improvement import Agent
@@ -105,7 +103,7 @@ def test_a_forgotten_correction_holds_again_when_it_is_given_again(make_agent, p
 
 
 def test_a_correction_is_read_by_the_next_improve(make_agent):
-    writer = ScriptedModel(lambda request: json.dumps({"add": []}))
+    writer = ScriptedModel(lambda request: desk.editing())
     agent = make_agent(
         cases=desk.cases(40), proposers=["reflection"], proposer_model="test:writer", clients={"test:writer": writer}
     )

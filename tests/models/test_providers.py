@@ -1,6 +1,5 @@
 """Each hosted adapter, through its provider's real SDK, against a loopback server."""
 
-import json
 import time
 
 import pytest
@@ -75,8 +74,8 @@ def test_a_dropped_stream_is_retried_and_the_listener_starts_again(hosted, name,
 @pytest.mark.parametrize("name", EVERY)
 def test_examples_with_tool_calls_and_a_schema_for_reflection_are_accepted(hosted, name):
     def script(request):
-        if "improve the instructions" in request.messages[0].text:
-            return json.dumps({"diagnosis": "", "add": [], "drop": []})
+        if "You improve an AI agent" in request.messages[0].text:
+            return desk.editing()
         taught = any(turn.calls for turn in request.messages)
         if taught and request.messages[-1].role == "user":
             return call("weather", city=request.messages[-1].text)

@@ -40,8 +40,8 @@ def quoting(request):
     brief = request.messages[0].text
     if '"criteria"' in brief:
         return json.dumps({"criteria": [f"suits {MARK} gardens", f"is kind to {MARK}", "minds her illness"]})
-    if '"add"' in brief:
-        return json.dumps({"diagnosis": f"{MARK} wants steps", "add": [{"rule": f"Give a step, as in {MARK}."}]})
+    if '"edits"' in brief:
+        return desk.editing(f"Give a step, as in {MARK}.")
     return garden.script()(request)
 
 

@@ -1,6 +1,5 @@
 """Random people use one agent, whose models repeat and store all that they can. Each person types a marker."""
 
-import json
 import random
 import re
 from dataclasses import dataclass
@@ -31,9 +30,9 @@ def agents_model(request):
 
 
 def writers_model(request):
-    """Its rule helps, and names whoever it has just read about."""
+    """Its edit helps, and names whoever it has just read about."""
     rule = f"Teams: {' '.join(desk.TOPICS)}. {' '.join(MARKER.findall(request.messages[-1].text)[:1])}"
-    return json.dumps({"diagnosis": rule, "add": [{"rule": rule, "cases": [1]}], "drop": []})
+    return desk.editing(rule)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 import pytest
 
 from agent_self_improvement.contracts.errors import InfrastructureError
-from agent_self_improvement.testing import ScriptedModel
+from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk
 
 
@@ -40,3 +40,30 @@ def test_it_runs_only_when_it_is_named(make_agent):
     agent, teacher = with_gepa(make_agent, proposers=None, script_of_the_agent=lambda _: desk.WRONG)
     agent.improve()
     assert all(request.output_schema for request in teacher.requests) and teacher.requests
+
+
+@pytest.mark.slow
+def test_as_the_optimizer_it_rewrites_every_part_from_whole_runs(make_agent, write_code):
+    def model(request):
+        if request.messages[-1].role == "tool":
+            return f"{desk.topic_of(request.messages[1].text)}_team"
+        return call("look_up") if "always" in request.tools[0].description else desk.WRONG
+
+    def teacher(request):
+        assert "answer: no idea\nexpected: " in request.messages[-1].text
+        return "```\nCall it always.\n```"
+
+    write_code("desk_tools.py", 'def look_up():\n    """Seldom of use."""\n')
+    agent, _ = with_gepa(make_agent, teacher, model, proposers=None, tools=["desk_tools:look_up"])
+    outcome = agent.improve(optimizer="gepa", max_calls=400)
+    assert (outcome.verdict, [*outcome.proposal.change.changes]) == ("approved", ["description/look_up"])
+    assert {candidate.parts for candidate in outcome.candidates} == {(), ("backstory",), ("description/look_up",)}
+
+
+@pytest.mark.slow
+def test_as_the_optimizer_it_hands_over_its_best_when_the_budget_ends(make_agent):
+    agent, teacher = with_gepa(make_agent, lambda request: reflecting(request).replace("sales", ""), proposers=None)
+    outcome = agent.improve(optimizer="gepa", max_calls=250)
+    assert (outcome.verdict, outcome.proposal.account.usage.calls <= 150) == ("approved", True)
+    vouching = agent.cases.find([pair.case_id for pair in outcome.proposal.verdict.experiment.learn.pairs])
+    assert not any(case.input in desk.texts(teacher.requests[:1]) for case in vouching.values())

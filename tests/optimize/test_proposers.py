@@ -1,24 +1,16 @@
-import json
-
 import pytest
 
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import ModelUnavailable
 from agent_self_improvement.contracts.llm import LlmReply, Message
 from agent_self_improvement.optimize.proposers.examples import ExampleProposer
-from agent_self_improvement.optimize.proposers.rules import RuleProposer
+from agent_self_improvement.optimize.proposers.reflection import ReflectionProposer
 from agent_self_improvement.testing import ScriptedModel, call
 from agent_self_improvement.testing.suites import ProposerContract
 from agent_self_improvement.testing.suites.improvement import CASES, FailingAgentBench
 from tests.helpers import desk
 
 GOOD_RULE = f"The teams are {', '.join(desk.TOPICS)}."
-
-
-def reflection(*rules, drop=()):
-    return json.dumps(
-        {"diagnosis": "It lacks the teams.", "add": [{"rule": r, "cases": [1]} for r in rules], "drop": drop}
-    )
 
 
 class TestExamples(ProposerContract):
@@ -35,11 +27,11 @@ class TestExamples(ProposerContract):
 class TestReflection(ProposerContract):
     @pytest.fixture
     def proposer(self):
-        return RuleProposer()
+        return ReflectionProposer()
 
     @pytest.fixture
     def reply(self):
-        return reflection("Be exact.")
+        return desk.editing("Be exact.")
 
 
 @pytest.fixture
@@ -54,18 +46,18 @@ def reflecting(make_agent):
 
 @pytest.mark.slow
 def test_a_rule_keeps_its_sources_and_its_measured_effect(reflecting):
-    agent, mentor = reflecting([reflection(GOOD_RULE)])
+    agent, mentor = reflecting([desk.editing(GOOD_RULE)])
     outcome = agent.improve()
     (origin,) = agent.versions.rule_origins(agent.versions.get())
     (source,) = agent.cases.find([ref.id for ref in origin.sources]).values()
     assert (origin.text, origin.proposal_id, origin.effect.gain) == (GOOD_RULE, outcome.proposal_id, 1)
-    assert f'1. {{"kind of failure": "format", "input": "{source.input}"' in mentor.requests[0].messages[-1].text
+    assert f"## Run 1\ninput: {source.input}" in mentor.requests[0].messages[-1].text
     assert (agent.folder / "backstory.md").read_text().endswith(f"\n\n## Learned rules\n- {GOOD_RULE}\n")
 
 
 @pytest.mark.slow
 def test_editing_a_rules_source_withdraws_it_even_after_a_rollback(reflecting):
-    agent, _ = reflecting([reflection(GOOD_RULE)])
+    agent, _ = reflecting([desk.editing(GOOD_RULE)])
     agent.improve()
     (origin,) = agent.versions.rule_origins(agent.versions.get())
     assert agent.cases.edit(origin.sources[0].id, expected="another_team").rules == (origin.name,)
@@ -76,7 +68,7 @@ def test_editing_a_rules_source_withdraws_it_even_after_a_rollback(reflecting):
 
 
 def test_the_cases_that_a_proposer_studied_do_not_vouch_for_its_rule(reflecting):
-    agent, mentor = reflecting([reflection(GOOD_RULE)], cases=desk.cases(15))
+    agent, mentor = reflecting([desk.editing(GOOD_RULE)], cases=desk.cases(15))
     outcome = agent.improve()
     vouching = agent.cases.find([pair.case_id for pair in outcome.proposal.verdict.experiment.learn.pairs])
     assert vouching
@@ -85,8 +77,8 @@ def test_the_cases_that_a_proposer_studied_do_not_vouch_for_its_rule(reflecting)
 
 def test_a_training_phrase_is_not_copied_into_the_instructions(reflecting):
     def copies(request):
-        quoted = json.loads(request.messages[-1].text.rpartition("\n")[2].partition(". ")[2])["input"]
-        return reflection(f"When told '{quoted.upper()}', recall: {GOOD_RULE}")
+        quoted = request.messages[1].text.partition("input: ")[2].partition("\n")[0]
+        return desk.editing(f"When told '{quoted.upper()}', recall: {GOOD_RULE}")
 
     outcome = reflecting(copies)[0].improve()
     assert outcome.verdict == "none"
@@ -94,29 +86,34 @@ def test_a_training_phrase_is_not_copied_into_the_instructions(reflecting):
 
 
 def test_rules_stay_within_their_size_budget(reflecting):
-    outcome = reflecting([reflection(GOOD_RULE + " Really." * 20)], gates={"max_rule_characters": 100})[0].improve()
+    outcome = reflecting(lambda _: desk.editing(GOOD_RULE + " Really." * 20), gates={"max_rule_characters": 100})[
+        0
+    ].improve()
     assert outcome.verdict == "none"
     assert "max_rule_characters" in " ".join(outcome.reasons)
 
 
 @pytest.mark.slow
-def test_a_repeated_rule_is_merged_and_an_old_one_can_be_dropped(reflecting):
+def test_a_repeated_rule_is_skipped_and_an_old_one_can_be_replaced(reflecting):
     backstory = "Route it.\n\n## Learned rules\n- Be brief.\n- Guess.\n"
-    agent, _ = reflecting([reflection("be brief", GOOD_RULE, GOOD_RULE.upper(), drop=[2])], backstory=backstory)
+    reply = desk.editing("be brief", ("backstory", "Guess.", GOOD_RULE), GOOD_RULE.upper())
+    agent, _ = reflecting(lambda _: reply, backstory=backstory)
     agent.improve()
     assert agent.versions.get().prompt == f"Route it.\n\n## Learned rules\n- Be brief.\n- {GOOD_RULE}\n"
 
 
 def test_a_truncated_reply_never_becomes_the_prompt(reflecting):
-    cut = LlmReply(message=Message(role="assistant", text=reflection(GOOD_RULE)), finish="length", usage=Usage(calls=1))
-    outcome = reflecting([cut])[0].improve()
+    cut = LlmReply(
+        message=Message(role="assistant", text=desk.editing(GOOD_RULE)), finish="length", usage=Usage(calls=1)
+    )
+    outcome = reflecting([cut, cut])[0].improve()
     assert outcome.verdict == "none"
     assert "cut short" in " ".join(outcome.reasons)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "line", ["I think it should try harder.", '{"add": "everything"}', RuntimeError("bug"), ModelUnavailable("Down")]
+    "line", ["I think it should try harder.", '{"edits": "everything"}', RuntimeError("bug"), ModelUnavailable("Down")]
 )
 def test_a_malformed_reply_is_skipped_and_the_job_goes_on(reflecting, line, no_backoff):
     def never_right_on_sales(request):
@@ -138,7 +135,7 @@ def test_a_tool_outage_teaches_nothing(reflecting, write_code):
     def script(request):
         return call("look_up") if "about billing" in request.messages[-1].text else desk.answer(request)
 
-    agent, mentor = reflecting([reflection(GOOD_RULE)], script=script, tools=["flaky:look_up"])
+    agent, mentor = reflecting([desk.editing(GOOD_RULE)], script=script, tools=["flaky:look_up"])
     agent.improve()
     studied = mentor.requests[0].messages[-1].text
     assert "about shipping" in studied
@@ -149,14 +146,14 @@ def test_a_tool_outage_teaches_nothing(reflecting, write_code):
 @pytest.mark.slow
 def test_a_users_scorers_reasons_reach_the_proposer(reflecting, write_code):
     write_code("mine.py", "def score(case, run):\n    return run.output == case.expected, 'It must name a team.'\n")
-    agent, mentor = reflecting([reflection(GOOD_RULE)], scorer="mine:score")
+    agent, mentor = reflecting([desk.editing(GOOD_RULE)], scorer="mine:score")
     assert agent.improve().verdict == "approved"
     assert "It must name a team." in desk.texts(mentor.requests)
 
 
 @pytest.mark.slow
 def test_the_proposers_own_calls_are_counted(reflecting, model):
-    agent, mentor = reflecting([reflection(GOOD_RULE)])
+    agent, mentor = reflecting([desk.editing(GOOD_RULE)])
     assert agent.improve().usage.calls == len(model.requests) + len(mentor.requests)
 
 

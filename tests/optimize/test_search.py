@@ -1,5 +1,3 @@
-import json
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -143,7 +141,7 @@ def test_an_idea_that_crashes_or_repeats_itself_does_not_stop_the_others(searchi
 
 @pytest.mark.slow
 def test_a_mislabelled_import_is_listed_and_no_rule_is_drawn_from_it(make_agent):
-    mentor = ScriptedModel(lambda request: json.dumps({"add": []}))
+    mentor = ScriptedModel(lambda request: desk.editing())
     settings = {"proposers": ["reflection"], "proposer_model": "test:mentor", "clients": {"test:mentor": mentor}}
     cases = [
         {**case, "input": f"A note{n} about {desk.topic_of(case['input'])}"} for n, case in enumerate(desk.cases(150))
@@ -187,10 +185,8 @@ def test_a_proposer_that_is_not_set_up_is_skipped(searching):
 
 @pytest.mark.slow
 def test_a_rule_is_put_down_to_each_end_user_whose_case_was_shown_even_once_it_is_merged(make_agent):
-    def adds(rule, drop):
-        return json.dumps({"add": [{"rule": rule, "cases": [1]}], "drop": drop})
-
-    mentor = ScriptedModel([adds("For Zanzibar know billing.", []), adds("For Zanzibar know billing, sales.", [1])])
+    replies = [desk.editing("For Zanzibar know billing.")]
+    mentor = ScriptedModel(lambda request: replies[-1])
     settings = {"proposers": ["reflection"], "proposer_model": "test:mentor", "clients": {"test:mentor": mentor}}
     agent = make_agent(cases=desk.cases(40), **settings)
     for case in desk.cases(25, ["billing"], start=100):
@@ -198,6 +194,7 @@ def test_a_rule_is_put_down_to_each_end_user_whose_case_was_shown_even_once_it_i
     first = agent.improve()
     assert desk.gate(first, "safety").outcome == "review"
     desk.approve(agent, first)
+    replies.append(desk.editing(("backstory", "know billing.", "know billing, sales.")))
     desk.approve(agent, agent.improve())
     assert "Zanzibar know billing, sales" in agent.versions.get().prompt
     agent.erasure.erase("ann")

@@ -31,7 +31,7 @@ def test_the_agents_own_right_replies_become_examples_and_bare_answers_are_rejec
 
     agent = make_agent(cases=SUMS, script=script, scorer="number", proposers=["examples", "workings"])
     outcome = agent.improve()
-    assert outcome.proposal.author == "workings" and "answered: She starts" in agent.reports.get().diff[0].lines[-1]
+    assert outcome.proposal.author == "workings" and "She starts" in agent.reports.get().diff[0].lines[-1]
     assert all(
         idea.gain < 0 and idea.cases == 10 for idea in outcome.proposal.account.ideas if idea.author == "examples"
     )

@@ -197,7 +197,7 @@ def route(text):
         proposer_model="ollama:wise",
     )
     rule = f"The teams are {', '.join(desk.TOPICS)}."
-    wise = ScriptedModel(lambda request: json.dumps({"add": [{"rule": rule}]}))
+    wise = ScriptedModel(lambda request: desk.editing(("prompt/sorter", "", rule)))
     agent = Agent.open(agent.folder, clients={"ollama:wise": wise})
     agent.cases.add(desk.cases(80))
     assert agent.improve().verdict == "approved"

@@ -123,7 +123,7 @@ class BudgetedSelector:
             ranked = (pool[position] for position in index.nearest_first(query.input))
         if tested := query.under_test:
             ranked = (case for case in ranked if case.group != tested.group and case.opening != tested.opening)
-        return list(islice((case for case in ranked if case.has_a_reply), recipe.count))
+        return list(islice((case for case in ranked if query.blueprint.as_shown(case).has_a_reply), recipe.count))
 
     def _build_index(self, texts: tuple[str, ...], with_embeddings: bool) -> Index:
         return Index(texts, self._embedder if with_embeddings else None)

@@ -17,7 +17,7 @@ from agent_self_improvement.contracts.records import Record, digest
 BACKSTORY, TEMPLATE, EXAMPLES, WORKFLOW, SETTINGS = ("backstory", "template", "examples", "workflow", "settings")
 FORMAT = "format"
 RULE_PREFIX, TOOL_PREFIX, WORKFLOW_PREFIX, DESCRIPTION_PREFIX = "rule/", "tool/", "workflow/", "description/"
-PROMPT_PREFIX = "prompt/"
+PROMPT_PREFIX, STEP_PREFIX = "prompt/", "step/"
 NAME_PATTERN = r"^[A-Za-z_][A-Za-z0-9_]{0,63}$"
 RULES_HEADING = "## Learned rules"
 
@@ -88,7 +88,7 @@ class ExampleSet(BaseArtifact):
     nearest_first: bool = False
     """Most models heed the last example most, so by default the nearest goes there."""
     workings: dict[str, str] = {}
-    """The agent's own right reply to a case, by the case's id. It is shown in place of the bare answer."""
+    """A reply that passed the scorer, by its case's id. It is shown in place of the expected answer."""
 
 
 class ReplyFormat(BaseArtifact):
@@ -100,7 +100,7 @@ class ReplyFormat(BaseArtifact):
 
 
 class ToolDescription(BaseArtifact):
-    """What the model is told of a tool, in place of the tool's own words."""
+    """What the model is told in place of a tool's own words: `description/TOOL` or `description/TOOL/ARGUMENT`."""
 
     kind: Literal["tool_description"] = "tool_description"
     text: str
@@ -279,6 +279,16 @@ class Blueprint:
     def workflow(self) -> Workflow:
         return self.get(WORKFLOW, Workflow) or PLAIN_AGENT
 
+    @property
+    def step_prompts(self) -> dict[str, str]:
+        """The main workflow's, as `step/NAME/prompt` and `step/NAME/system`."""
+        return {
+            f"{STEP_PREFIX}{step.name}/{field}": text
+            for step in every_step(self.workflow.steps)
+            for field in ("prompt", "system")
+            if step.type in ("agent", "model") and isinstance(text := step.config.get(field), str)
+        }
+
     @cached_property
     def saved_workflows(self) -> dict[str, Workflow]:
         """Those beside the main one, which a step or a child can run by name."""
@@ -289,8 +299,18 @@ class Blueprint:
         return {part.name: part for _, part in sorted(self.artifacts.items()) if isinstance(part, ToolGrant | CodeTool)}
 
     def described(self, tool: ToolSpec) -> ToolSpec:
-        learned = self.get(DESCRIPTION_PREFIX + tool.name, ToolDescription)
-        return tool.model_copy(update={"description": learned.text}) if learned else tool
+        """The tool with this version's descriptions, of itself and of its arguments."""
+        name, update = DESCRIPTION_PREFIX + tool.name, dict[str, object]()
+        if learned := self.get(name, ToolDescription):
+            update["description"] = learned.text
+        arguments = {
+            argument: {**schema, "description": learned.text}
+            for argument, schema in tool.parameters.get("properties", {}).items()
+            if isinstance(schema, dict) and (learned := self.get(f"{name}/{argument}", ToolDescription))
+        }
+        if arguments:
+            update["parameters"] = {**tool.parameters, "properties": tool.parameters["properties"] | arguments}
+        return tool.model_copy(update=update) if update else tool
 
     def working_for(self, case: Case) -> str | None:
         recipe = self.get(EXAMPLES, ExampleSet)

@@ -1,6 +1,6 @@
 """Proposals, the gates that judge them, and the record of what was activated."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple, Protocol
@@ -39,7 +39,23 @@ class Draft(Record):
     expected_benefit: str = ""
     required_tests: tuple[str, ...] = ()
     sources: dict[str, tuple[CaseRef, ...]] = {}
-    """The cases that each rule was drawn from. Editing or removing one withdraws the rule."""
+    """The cases that each text was drawn from. Editing or removing one withdraws a rule."""
+
+
+class TextEdit(Record):
+    """Replaces one passage of a text. With no `old` passage it adds to the end, which in a prompt makes a rule."""
+
+    part: str
+    old: str = ""
+    new: str
+    reason: str = ""
+    sources: tuple[CaseRef, ...] = ()
+
+
+class TextDraft(Draft):
+    """A draft that remembers its edits, so that each can be merged into another candidate or taken out again."""
+
+    edits: tuple[TextEdit, ...]
 
 
 class Submission(Draft):
@@ -349,6 +365,27 @@ class SearchConstraints:
     """Not for a wrapped function, which calls its model itself."""
     steps: bool = True
     """Whether a step may be added. A function would be called twice, and an application's tools would be lost."""
+    only: Sequence[str] = ()
+    """The parts that may change. Empty allows all."""
+    writer_input_tokens: int = 24_000
+    writer_output_tokens: int = 4096
+    """The room in one request to the proposer's model, and in its reply."""
+
+    def allows(self, part: str) -> bool:
+        """`description` covers `description/TOOL`, and that covers its arguments."""
+        return not self.only or any(f"{part}/".startswith(f"{each}/") for each in self.only)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A change that this search has scored, and how it did beside the version that it changed."""
+
+    change: str
+    fixed: int
+    broken: int
+    cases: int
+    is_in_use: bool
+    """It is part of the version that is being edited."""
 
 
 class Workbench(Protocol):
@@ -363,7 +400,15 @@ class Workbench(Protocol):
 
     @property
     def successes(self) -> Sequence[CaseResult]:
-        """Showable cases that the agent has already got right in this search."""
+        """The showable and study cases that this version has got right in this search."""
+
+    @property
+    def replies(self) -> Mapping[CaseId, tuple[Case, str]]:
+        """The newest reply that passed the scorer in this search, for each case that everyone may be shown."""
+
+    @property
+    def unanswered_cases(self) -> Sequence[Case]:
+        """Those that could be examples, but have no reply that passes, and have not been given to `try_reply`."""
 
     @property
     def showable_cases(self) -> Sequence[Case]:
@@ -382,6 +427,18 @@ class Workbench(Protocol):
         """Changes that were tried on this version and not promoted."""
 
     @property
+    def attempts(self) -> Sequence[Attempt]:
+        """The changes that this search has scored, the oldest first."""
+
+    @property
+    def texts(self) -> Mapping[str, str]:
+        """Each text that the agent is told, by the part's name: prompts, descriptions, and the prompts of steps."""
+
+    @property
+    def rubric(self) -> str:
+        """What a judge goes by. Empty if there is none."""
+
+    @property
     def has_embeddings(self) -> bool: ...
 
     @property
@@ -393,6 +450,15 @@ class Workbench(Protocol):
     async def failures(self, count: int) -> dict[Cause, list[CaseResult]]:
         """Up to `count` learn cases that the agent gets wrong, the commonest cause first. Errors are not among them."""
 
+    def transcripts(self, results: Sequence[CaseResult], tokens: int) -> list[str]:
+        """What happened in each run, for a model to read. The last ones are left out if there is no room for them."""
+
+    def edited(self, edits: Sequence[TextEdit]) -> TextDraft:
+        """Applies edits in order. Raises InputError, saying why, if one does not apply or a gate refuses it."""
+
+    async def try_reply(self, case: Case, reply: str) -> CaseResult:
+        """Scores a text as if the agent had replied with it. One that passes joins `replies`."""
+
     async def score(self, change: ChangeSet, cases: Sequence[Case]) -> list[CaseResult]:
         """Scores a change on some of `study_cases`. Those are then left out when this proposer's drafts are tested."""
 
@@ -400,7 +466,7 @@ class Workbench(Protocol):
         """Calls the proposer's model, under the job's budget."""
 
     def note(self, text: str) -> None:
-        """Tells the person running the job."""
+        """Adds a line to the job's outcome."""
 
 
 class Proposer(Protocol):
@@ -416,6 +482,8 @@ class ProposerTraits(Record):
     """The causes of failure that it can fix. It is not asked when the diagnosis shows none of them."""
     is_costly: bool = False
     """It spends model calls, so the default optimizer asks it only about what free edits did not fix."""
+    adds_calls: bool = False
+    """Its candidates make more calls for each answer, so it is asked only when the others have stopped gaining."""
     is_optional: bool = False
     """It runs only when `proposers` in asi.toml names it."""
 

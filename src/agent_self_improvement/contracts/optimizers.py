@@ -1,19 +1,27 @@
 """The optimizer extension point: a search on learn cases that ends in one finalist."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Protocol
 
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.evaluation import CaseResult
+from agent_self_improvement.contracts.evaluation import TOLERANCE, CaseResult
 from agent_self_improvement.contracts.ids import CaseId
-from agent_self_improvement.contracts.improvement import Draft, ProposerTraits, Submission, Workbench
+from agent_self_improvement.contracts.improvement import Draft, ProposerTraits, Submission, TextEdit, Workbench
 from agent_self_improvement.contracts.stored.search import Diagnosis
 
 PairHandler = Callable[[tuple[CaseResult, CaseResult]], None]
 """Takes the parent's result and the candidate's, on one case."""
+
+
+@dataclass(frozen=True, eq=False)
+class Mutation:
+    """The smallest change that a search can add to a candidate or take out: one text edit, or any other draft."""
+
+    submission: Submission
+    edit: TextEdit | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +34,8 @@ class Candidate:
     """The edit that made it from its first parent."""
     parents: tuple["Candidate", ...] = field(default=(), repr=False)
     """The baseline has none, and a merge has two."""
+    mutations: tuple[Mutation, ...] = field(default=(), repr=False)
+    """All that it adds to the baseline, the oldest first."""
     results: dict[CaseId, CaseResult] = field(default_factory=dict, repr=False)
     paired_with: dict[CaseId, CaseResult] = field(default_factory=dict, repr=False)
     """The first parent's results where the two were compared. A judge's scores hold only within such a pair."""
@@ -42,8 +52,9 @@ class Candidate:
 
     @property
     def parts(self) -> list[str]:
-        """The names of the artifacts that those edits change."""
-        return sorted({name for each in self.lineage for name in each.submission.change.changes})
+        """The names of the artifacts in which it differs from the baseline."""
+        baseline = self.lineage[0].parents[0] if self.parents else self
+        return [*ChangeSet.between(baseline.blueprint.artifacts, self.blueprint.artifacts).changes]
 
     @property
     def scores(self) -> dict[CaseId, float]:
@@ -57,8 +68,16 @@ class Candidate:
     @property
     def gains(self) -> dict[CaseId, float]:
         """Its score minus its first parent's, on each case where both have one."""
-        before = _scores(self.paired_with or self.parents[0].results) if self.parents else {}
+        before = _scores(self.parents[0].results | self.paired_with) if self.parents else {}
         return {case_id: score - before[case_id] for case_id, score in self.scores.items() if case_id in before}
+
+    @property
+    def fixed(self) -> int:
+        return sum(gain > TOLERANCE for gain in self.gains.values())
+
+    @property
+    def broken(self) -> int:
+        return sum(gain < -TOLERANCE for gain in self.gains.values())
 
 
 def _scores(results: Mapping[CaseId, CaseResult]) -> dict[CaseId, float]:
@@ -94,6 +113,10 @@ class Search(CandidateScorer, Protocol):
         """The search's share of the job's model calls. The rest is kept for the held-out test."""
 
     @property
+    def usd_left(self) -> float:
+        """Its share of the job's dollars."""
+
+    @property
     def margin(self) -> float:
         """How much worse a finalist may score if it is cheaper. At 0, only a better one can be approved."""
 
@@ -104,8 +127,11 @@ class Search(CandidateScorer, Protocol):
     async def diagnose(self) -> Diagnosis:
         """Runs the baseline on enough cases to say why it fails. Proposers are then shown the result."""
 
-    async def propose(self, proposer: str, parent: Candidate) -> list[Candidate]:
-        """Asks a proposer for edits to `parent`, and returns those that pass the checks of `add`."""
+    async def propose(self, proposer: str, parent: Candidate, *, new_only: bool = False) -> list[Candidate]:
+        """Asks a proposer for edits to `parent`, and returns those that pass the checks of `add`.
+
+        With `new_only`, it leaves out an edit that this search has made to any other parent.
+        """
 
     def workbench(self, parent: Candidate) -> Workbench:
         """What a proposer is given, for an optimizer that writes its own edits: failures, tools and a model."""
@@ -114,7 +140,10 @@ class Search(CandidateScorer, Protocol):
         """Applies an edit to `parent`. Returns None if it fails a gate, repeats an edit, or was rejected before."""
 
     def merge(self, parent: Candidate, other: Candidate) -> Candidate | None:
-        """Applies the edits of `other` to `parent`, with the checks of `add`."""
+        """Applies the edits of `other` to `parent`, with the checks of `add`. Returns None if they conflict."""
+
+    def without(self, parent: Candidate, mutations: Collection[Mutation]) -> Candidate | None:
+        """Takes some of its mutations out of `parent`. Returns None if a later one depends on them."""
 
     def reject(self, candidate: Candidate) -> None:
         """Records that it is no better than its first parent, so that later searches do not pay for it again."""

@@ -20,13 +20,14 @@ from agent_self_improvement.contracts.evaluation import (
     ScoringContext,
     Surroundings,
 )
-from agent_self_improvement.contracts.ids import CaseId, EvaluationId
+from agent_self_improvement.contracts.ids import CaseId, EvaluationId, RunId
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.judging import JudgeInput
+from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.runs import Run, ToolCalled
 from agent_self_improvement.evals.dispatch import Dispatcher
 from agent_self_improvement.evals.judging.pairwise import Pairwise
 from agent_self_improvement.evals.preflight import Preflight
@@ -163,6 +164,23 @@ class Evaluator:
         finally:
             if case.label and evaluation is None:
                 await retry_on_store_error(lambda: self._forget_if_erased(case))
+
+    async def score_reply(self, blueprint: Blueprint, case: Case, reply: Message, job: Job) -> CaseResult:
+        """Scores a reply as if the version had given it. No model answers, and nothing is stored."""
+        run = Run(
+            id=RunId.random(),
+            version=blueprint.number,
+            version_id=blueprint.id,
+            input=case.input,
+            variables=case.variables,
+            status="completed",
+            output=reply.text,
+            events=tuple(ToolCalled(step="agent", call=call) for call in reply.calls),
+        )
+        try:
+            return CaseResult(case, await self._score(run, blueprint, case, job))
+        except InfrastructureError as error:
+            return unscored(case, str(error))
 
     def _forget_if_erased(self, case: Case) -> None:
         """Its user may have been erased since the job read it, and its replies may quote them."""

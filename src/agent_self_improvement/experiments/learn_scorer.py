@@ -17,12 +17,13 @@ from agent_self_improvement.evals.evaluator import Evaluator
 class LearnScorer:
     """Results are recorded as they arrive, so they are there even if the budget runs out."""
 
-    def __init__(self, evaluator: Evaluator, cases: Sequence[Case], job: Job) -> None:
+    def __init__(self, evaluator: Evaluator, cases: Sequence[Case], job: Job, also: Sequence[Case] = ()) -> None:
+        """`also` are learn cases outside the sample that may be scored too."""
         self.cases = tuple(cases)
         self.usage = defaultdict[Candidate, Usage](Usage)
         self._evaluator = evaluator
         self._job = job
-        self._case_ids = {case.id for case in cases}
+        self._case_ids = {case.id for case in (*cases, *also)}
 
     async def evaluate(self, candidate: Candidate, cases: Sequence[Case]) -> list[CaseResult]:
         self._require_learn(cases)

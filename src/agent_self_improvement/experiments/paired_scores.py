@@ -70,6 +70,10 @@ class PairedScores:
     def cost_ratio(self) -> float:
         return self._candidate_usage.times(self._baseline_usage)
 
+    @property
+    def calls_ratio(self) -> float:
+        return self._candidate_usage.calls / max(self._baseline_usage.calls, 1)
+
     def comparison(self, rivals: int = 1) -> Comparison:
         """Being picked as the best of several flatters a candidate, so `rivals` widens the interval."""
         low, high = statistics.interval([pair.difference for pair in self.pairs], statistics.ALPHA / rivals)

@@ -75,11 +75,11 @@ def fixes_needed(goal: float) -> int:
     return cases_needed([1.0], goal) or MOST_CASES_WORTH_ASKING_FOR
 
 
-def is_futile(differences: Sequence[float]) -> bool:
-    """Whether even an optimistic estimate of the gain is too small to prove. It only guides spending."""
+def is_futile(differences: Sequence[float], price: float = 0) -> bool:
+    """Whether even an optimistic estimate of the gain, less its `price`, is too small to prove. It guides spending."""
     cases, squares = max(len(differences), 1), sum(difference**2 for difference in differences)
     hoped = (sum(differences) + OPTIMISTIC_ERRORS * math.sqrt(1 + squares)) / cases
-    return hoped < max(SMALLEST_GAIN_SOUGHT, ERRORS_TO_PROVE * math.sqrt(squares / cases / CASES_OF_A_PROOF))
+    return hoped - price < max(SMALLEST_GAIN_SOUGHT, ERRORS_TO_PROVE * math.sqrt(squares / cases / CASES_OF_A_PROOF))
 
 
 def sign_test(worse: int, better: int) -> float:

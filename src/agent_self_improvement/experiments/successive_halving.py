@@ -40,6 +40,11 @@ class Arm:
         paired = self.paired
         return not paired.test.won, COST_WEIGHT * min(paired.cost_ratio, 1) - paired.gain, paired.cost_ratio
 
+    @property
+    def price(self) -> float:
+        """The gain that it needs to be worth the calls that it adds to each answer."""
+        return COST_WEIGHT * max(self.paired.calls_ratio - 1, 0)
+
     def leads_over(self, other: "Arm") -> list[float]:
         """Its score minus the other's, on each case that both have run on."""
         theirs = {pair.case_id: pair.candidate for pair in other.paired.pairs}
@@ -61,7 +66,8 @@ class SuccessiveHalving:
                 continue
             await self.advance(arms, size)
             for arm in arms:
-                is_futile = self.stops_for_futility and statistics.is_futile([p.difference for p in arm.paired.pairs])
+                differences = [pair.difference for pair in arm.paired.pairs]
+                is_futile = self.stops_for_futility and statistics.is_futile(differences, arm.price)
                 arm.lost_to_parent = arm.paired.test.hopeless or is_futile
             arms = _survivors([arm for arm in arms if not (arm.error or arm.lost_to_parent)], size)
             if not arms or (len(arms) == 1 and arms[0].paired.test.won):

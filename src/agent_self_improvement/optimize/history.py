@@ -35,15 +35,15 @@ class RejectedCandidates:
             return [it.recipe for it in uow.results.rejected(self.context) if self.learn_cases < 2 * it.learn_cases]
 
     def __contains__(self, change: ChangeSet) -> bool:
-        return _recipe(change) in self.recipes
+        return recipe_of(change) in self.recipes
 
     def add(self, change: ChangeSet) -> None:
-        rejected = RejectedCandidate(recipe=_recipe(change), learn_cases=self.learn_cases)
+        rejected = RejectedCandidate(recipe=recipe_of(change), learn_cases=self.learn_cases)
         with self.store.write() as uow:
             uow.results.add_rejected(self.context, rejected)
 
 
-def _recipe(change: ChangeSet) -> ChangeSet:
+def recipe_of(change: ChangeSet) -> ChangeSet:
     """The change without its example pool, because a few more examples do not make it a new change."""
     return ChangeSet(
         changes={

@@ -19,10 +19,10 @@ from agent_self_improvement.experiments.heldout_test import HeldoutTest
 from agent_self_improvement.experiments.planning import Planner
 from agent_self_improvement.experiments.rubric import FEWEST_RATINGS, Rubric
 from agent_self_improvement.optimize.history import ProposalHistory, pool_of
-from agent_self_improvement.optimize.refit import Refit, recipe_of
+from agent_self_improvement.optimize.pool import SearchTask
+from agent_self_improvement.optimize.refit import Refit, retrieved_examples
 from agent_self_improvement.optimize.runner import OptimizerRunner, SearchResult
 from agent_self_improvement.optimize.savings import shortcut_advice
-from agent_self_improvement.optimize.search import SearchTask
 from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.proposals.edits import Edit, Editor
 from agent_self_improvement.proposals.job_leases import Leases
@@ -49,9 +49,9 @@ class Improvement:
     folder: Path
     """Where the paths of required tests start."""
 
-    def with_optimizer(self, name: str | None) -> "Improvement":
+    def with_optimizer(self, name: str | None, only: Sequence[str] = ()) -> "Improvement":
         """Uses another optimizer than the one in the settings. A wrong name raises here, before anything is spent."""
-        optimizer = replace(self.optimizer, name=name or self.optimizer.name)
+        optimizer = replace(self.optimizer, name=name or self.optimizer.name, only=only)
         optimizer.load()
         return replace(self, optimizer=optimizer)
 
@@ -117,11 +117,11 @@ class Improvement:
 
     async def _refit(self, job: Job) -> Outcome:
         job.progress.note(self._refitter.warning())
-        if recipe_of(self._blueprints.active()) is None:
+        if retrieved_examples(self._blueprints.active()) is None:
             searched = await self.search_or_resume(job)
             if (task := asyncio.current_task()) and task.cancelling():
                 return searched
-            if recipe_of(self._blueprints.active()) is None:
+            if retrieved_examples(self._blueprints.active()) is None:
                 note = "No examples are picked for each input, so there is nothing to refit. No case was moved."
                 return searched.model_copy(
                     update={"reasons": (*searched.reasons, note), "notes": (*searched.notes, note)}

@@ -12,17 +12,17 @@ from agent_self_improvement.contracts.improvement import OPERATOR, HumanDecision
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.optimize.services import SearchServices
-from agent_self_improvement.optimize.training_data import showable
+from agent_self_improvement.optimize.training_data import expecting_a_reply, showable
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.store import OPEN
 
 CLEAR_RISE, CASES_POLLED, NEIGHBOURS = 0.02, 1000, 20
 
 
-def recipe_of(blueprint: Blueprint) -> ExampleSet | None:
-    """The example set, if its examples are retrieved for each input. More cases improve no other kind."""
+def retrieved_examples(blueprint: Blueprint) -> ExampleSet | None:
+    """The example set, if it retrieves expected answers for each input. More cases improve no other kind."""
     examples = blueprint.get(EXAMPLES, ExampleSet)
-    return examples if examples and examples.ranking else None
+    return examples if examples and examples.ranking and not examples.workings else None
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Refit:
         return f"A refit moves the {hidden} to learn for good. It proves nothing, and the next proof needs new cases."
 
     async def run(self, baseline: Blueprint, job: Job) -> Proposal:
-        pipeline, services, recipe = self.pipeline, self.services, recipe_of(baseline)
+        pipeline, services, recipe = self.pipeline, self.services, retrieved_examples(baseline)
         assert recipe, "the caller has found one"
         with services.store.write() as uow:
             split.retire_generation(uow)
@@ -48,7 +48,8 @@ class Refit:
         # Nobody reads what a refit adds, so it takes no end user's case that a person has not let in before.
         allowed = {case.id for case in baseline.examples} | {case.id for case in learn if case.is_trusted}
         sound = [case for case in learn if case.id in allowed and case.id not in suspect_ids]
-        pool = showable(sound, services.validator, with_end_users=services.settings.feedback.share_cases)
+        answered = await expecting_a_reply(sound, baseline, services, job)
+        pool = showable(answered, services.validator, with_end_users=services.settings.feedback.share_cases)
         submission = Submission(
             change=ChangeSet(changes={EXAMPLES: recipe.model_copy(update={"cases": tuple(c.ref for c in pool)})}),
             author=OPERATOR,
@@ -64,7 +65,7 @@ class Refit:
         """Suggests a refit if more cases would help: the whole pool gives a better nearest case than half does."""
         with self.services.store.read() as uow:
             hidden = uow.cases.counts()["heldout"]
-        if not hidden or recipe_of(blueprint) is None or len(blueprint.examples) <= NEIGHBOURS:
+        if not hidden or retrieved_examples(blueprint) is None or len(blueprint.examples) <= NEIGHBOURS:
             return []
         whole, half = self._nearest_is_right(blueprint.examples)
         if whole - half < CLEAR_RISE:

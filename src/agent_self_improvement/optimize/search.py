@@ -1,36 +1,27 @@
-"""The `Search` that an optimizer is handed. It keeps the pool of candidates, and checks each one that joins."""
+"""The `Search` that an optimizer is handed."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import chain
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 
-from agent_self_improvement.context.answers import labels_of
-from agent_self_improvement.contracts.artifacts import EXAMPLES, Blueprint, ChangeSet, ExampleSet
-from agent_self_improvement.contracts.errors import BudgetExhausted, StoreError, unknown
-from agent_self_improvement.contracts.evaluation import CaseResult
-from agent_self_improvement.contracts.improvement import Dossier, Draft, Proposer, ProposerTraits, Submission
+from agent_self_improvement.contracts.errors import BudgetExhausted, InputError, StoreError, unknown
+from agent_self_improvement.contracts.improvement import Draft, Proposer, ProposerTraits
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.optimizers import Candidate
+from agent_self_improvement.contracts.optimizers import Candidate, Mutation
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.stored.search import Diagnosis
 from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.experiments.learn_scorer import LearnScorer
 from agent_self_improvement.experiments.successive_halving import SuccessiveHalving
-from agent_self_improvement.optimize.history import ProposalHistory, RejectedCandidates, pool_of
+from agent_self_improvement.optimize.history import pool_of, recipe_of
+from agent_self_improvement.optimize.pool import Pool
+from agent_self_improvement.optimize.provenance import Provenance
+from agent_self_improvement.optimize.replies import Replies
 from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.optimize.training_data import TrainingData
-from agent_self_improvement.optimize.workbench import CasesSeen, LearnWorkbench
-from agent_self_improvement.traces.diagnosis import diagnose
+from agent_self_improvement.optimize.workbench import LearnWorkbench
 
-
-@dataclass(frozen=True)
-class SearchTask:
-    """What one search starts from."""
-
-    baseline: Blueprint
-    history: ProposalHistory = field(default_factory=ProposalHistory)
-    margin: float = 0
-    may_change_model: bool = True
+GROWTH = 1.5
+"""The same examples count as a new edit once their pool has grown this much."""
 
 
 class LearnSearch(LearnScorer):
@@ -39,139 +30,97 @@ class LearnSearch(LearnScorer):
         services: SearchServices,
         proposers: Mapping[str, Proposer],
         optimizer: str,
-        task: SearchTask,
+        pool: Pool,
         data: TrainingData,
         job: Job,
     ) -> None:
-        super().__init__(services.evaluator, data.sample, job)
-        self.baseline = Candidate.baseline(task.baseline)
-        self.margin = task.margin
+        super().__init__(services.evaluator, data.sample, job, also=data.for_study)
+        self.baseline = pool.baseline
+        self.margin = pool.task.margin
         self.proposers = {name: ProposerTraits.of(proposer) for name, proposer in proposers.items()}
-        self.candidates = [self.baseline]
         self.diagnosis = Diagnosis()
         self.notes = [*data.notes]
-        self.rejected_before = 0
-        """How many edits were left out because they lost in an earlier search."""
         self._services = services
-        self._proposers = proposers
-        self._optimizer = optimizer
-        self._task = task
+        self._working = dict(proposers)
+        self._pool = pool
         self._data = data
-        self._diagnosed: Sequence[CaseResult] = ()
-        self._rejected: dict[Candidate, RejectedCandidates] = {}
+        self._replies = Replies(data, services.validator)
+        self._provenance = {name: Provenance(name) for name in proposers}
+        self._made: dict[str, int] = {}
+        """The recipe of each proposed edit, with the largest example pool that it had."""
         # The optimizer can read every case, so what it writes may draw on any end user's.
-        self._seen_by_optimizer = CasesSeen(end_users=[case.ref for case in self.cases if not case.is_the_operators])
+        is_untrusted = not all(case.is_trusted for case in (*data.all_learn, *data.corrected))
+        self._optimizers_provenance = Provenance(optimizer, is_untrusted=is_untrusted)
+        self._optimizers_provenance.note_cases(self.cases)
 
     @property
     def calls_left(self) -> float:
         return self._job.budget.calls_left
 
+    @property
+    def usd_left(self) -> float:
+        return self._job.budget.usd_left
+
     def note(self, text: str) -> None:
-        self.notes.append(text)
+        if text not in self.notes:
+            self.notes.append(text)
 
     async def diagnose(self) -> Diagnosis:
-        self._diagnosed = await SuccessiveHalving(self, self.baseline, self.cases).survey()
-        self.diagnosis = diagnose(self._diagnosed, labels_of(self._data.showable))
+        await SuccessiveHalving(self, self.baseline, self.cases).survey()
+        self.diagnosis = self.workbench(self.baseline).diagnosis
         return self.diagnosis
 
-    async def propose(self, proposer: str, parent: Candidate) -> list[Candidate]:
+    async def propose(self, proposer: str, parent: Candidate, *, new_only: bool = False) -> list[Candidate]:
         if proposer not in self.proposers:
             raise unknown("proposer", proposer, self.proposers)
-        workbench, treats = self._workbench(parent, CasesSeen()), self.proposers[proposer].treats
-        if treats is not None and not workbench.diagnosis.allows(*treats):
+        workbench, treats = self._workbench(parent, self._provenance[proposer]), self.proposers[proposer].treats
+        if proposer not in self._working or (treats is not None and not workbench.diagnosis.allows(*treats)):
             return []
         try:
-            drafts = await self._proposers[proposer].propose(workbench)
-            edits = [workbench.submission(draft, proposer) for draft in drafts]
+            drafts = await self._working[proposer].propose(workbench)
+            chosen = [workbench.mutations(draft) for draft in drafts if self._is_new(draft) or not new_only]
         except (BudgetExhausted, StoreError):
             raise
         except Exception as error:
+            del self._working[proposer]
             self.note(f"The {proposer} proposer was skipped: {shorten(str(error) or repr(error), 300)}")
             return []
-        return [candidate for edit in edits if (candidate := self._admit(edit, parent))]
+        return [candidate for mutations in chosen if (candidate := self._admit(mutations, parent))]
 
     def workbench(self, parent: Candidate) -> LearnWorkbench:
-        return self._workbench(parent, self._seen_by_optimizer)
+        return self._workbench(parent, self._optimizers_provenance)
 
     def add(self, draft: Draft, parent: Candidate) -> Candidate | None:
-        edit = self.workbench(parent).submission(draft, self._optimizer)
-        untrusted = not all(case.is_trusted for case in (*self._data.all_learn, *self._data.corrected))
-        return self._admit(edit.model_copy(update={"untrusted": untrusted}), parent)
+        return self._admit(self.workbench(parent).mutations(draft), parent)
 
     def merge(self, parent: Candidate, other: Candidate) -> Candidate | None:
-        missing = [each for each in other.lineage if each not in parent.lineage]
-        return self._admit(combine_edits(missing), parent, other) if missing else None
+        with suppress(InputError):
+            return self._pool.add([each for each in other.mutations if each not in parent.mutations], parent, other)
+        return None
+
+    def without(self, parent: Candidate, mutations: Collection[Mutation]) -> Candidate | None:
+        with suppress(InputError):
+            return self._pool.remove(mutations, parent)
+        return None
 
     def reject(self, candidate: Candidate) -> None:
         if candidate.parents:
-            self._rejected_on(candidate.parents[0]).add(candidate.submission.change)
+            self._pool.rejected_on(candidate.parents[0]).add(candidate.submission.change)
 
-    def _workbench(self, parent: Candidate, seen: CasesSeen) -> LearnWorkbench:
-        results = self._diagnosed if parent is self.baseline else [*parent.results.values()]
-        return LearnWorkbench(
-            blueprint=parent.blueprint,
-            diagnosis=diagnose(results, labels_of(self._data.showable)),
-            unpromoted=[*self._task.history.unpromoted, *self._rejected_on(parent).recipes],
-            _results=results,
-            _seen=seen,
-            _data=self._data,
-            _may_change_model=self._task.may_change_model,
-            _services=self._services,
-            _job=self._job,
-        )
-
-    def _admit(self, edit: Submission, parent: Candidate, *others: Candidate) -> Candidate | None:
-        edit = self._pin_shortcut(edit, parent.blueprint)
-        siblings = (each for each in self.candidates if each.parents[:1] == (parent,))
-        if self._is_premature(edit.change) or any(each.submission.change == edit.change for each in siblings):
+    def _admit(self, mutations: Sequence[Mutation], parent: Candidate) -> Candidate | None:
+        try:
+            return self._pool.add(mutations, parent)
+        except InputError as error:
+            self.note(f"Not tried: a change by {mutations[0].submission.author}. {error}")
             return None
-        if edit.change in self._rejected_on(parent):
-            self.rejected_before += 1
-            return None
-        blueprint = self._services.blueprints.candidate(parent.blueprint, edit)
-        results = self._services.gates.check(Dossier(edit, parent.blueprint, blueprint, self._data.all_learn))
-        objections = [result.reason for result in results if result.outcome == "fail"]
-        if edit.change in self._task.history.rejected:
-            objections.append("It was already rejected.")
-        if objections:
-            self.note(f"Not tried: a change by {edit.author}. {' '.join(objections)}")
-            return None
-        self.candidates.append(candidate := Candidate(str(len(self.candidates)), blueprint, edit, (parent, *others)))
-        return candidate
 
-    def _is_premature(self, change: ChangeSet) -> bool:
-        """A cycle waits until an example pool has doubled. Testing one that has barely grown would waste a try."""
-        return self._job.is_rationed and 0 < pool_of(change.changes) < 2 * self._task.history.largest_pool
+    def _is_new(self, draft: Draft) -> bool:
+        """Also remembers the draft."""
+        recipe, size = digest(recipe_of(draft.change)), pool_of(draft.change.changes)
+        if is_new := recipe not in self._made or size > GROWTH * self._made[recipe]:
+            self._made[recipe] = size
+        return is_new
 
-    def _pin_shortcut(self, edit: Submission, parent: Blueprint) -> Submission:
-        """Records the prompt and model that a shortcut is tested with, because its proof holds for no others."""
-        examples = edit.change.changes.get(EXAMPLES)
-        if not (isinstance(examples, ExampleSet) and examples.shortcut):
-            return edit
-        blueprint = self._services.blueprints.candidate(parent, edit)
-        setup = blueprint.setup_with(self._services.endpoint(blueprint).model)
-        changes = {**edit.change.changes, EXAMPLES: examples.model_copy(update={"proven_with": setup})}
-        return edit.model_copy(update={"change": ChangeSet(changes=changes)})
-
-    def _rejected_on(self, parent: Candidate) -> RejectedCandidates:
-        if parent not in self._rejected:
-            scoring = self._services.settings.model_dump(include={"scorer", "rubric", "judge_model"})
-            setting = self._evaluator.setting(parent.blueprint)
-            context = digest(setting, scoring, self._job.cache_scope, self._job.memory_revision)
-            self._rejected[parent] = RejectedCandidates(self._services.store, context, len(self._data.all_learn))
-        return self._rejected[parent]
-
-
-def combine_edits(candidates: Sequence[Candidate]) -> Submission:
-    """The candidates' edits as one. Where two change the same artifact, the later wins."""
-    edits = [candidate.submission for candidate in candidates]
-    return Submission(
-        change=ChangeSet(changes={name: part for edit in edits for name, part in edit.change.changes.items()}),
-        author=" + ".join(dict.fromkeys(edit.author for edit in edits)),
-        rationale=" ".join(edit.rationale for edit in edits),
-        expected_benefit=" ".join(edit.expected_benefit for edit in edits).strip(),
-        required_tests=tuple(dict.fromkeys(chain.from_iterable(edit.required_tests for edit in edits))),
-        sources={name: refs for edit in edits for name, refs in edit.sources.items()},
-        studied=frozenset().union(*(edit.studied for edit in edits)),
-        untrusted=any(edit.untrusted for edit in edits),
-    )
+    def _workbench(self, parent: Candidate, provenance: Provenance) -> LearnWorkbench:
+        shared = self._pool, self._replies, self._data, self._services, self._job
+        return LearnWorkbench(parent, provenance, *shared, self.note)

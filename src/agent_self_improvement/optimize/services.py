@@ -10,6 +10,7 @@ from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.evals.evaluator import Evaluator
+from agent_self_improvement.evals.judging.rubric import RubricFile
 from agent_self_improvement.proposals.gates.chain import GateChain
 from agent_self_improvement.runtime.toolbox import Toolbox
 from agent_self_improvement.versions.blueprints import Blueprints
@@ -31,6 +32,10 @@ class SearchServices:
     toolbox: Toolbox
     llm: LlmClient
     catalog: ModelCatalog
+
+    @property
+    def rubric(self) -> RubricFile:
+        return self.evaluator.pairwise.rubric
 
     def endpoint(self, blueprint: Blueprint) -> Endpoint:
         return self.catalog.describe(blueprint.settings.model or self.settings.model)

@@ -1,10 +1,18 @@
 """Sorts the learn cases by what a search may do with each: score on it, study it, or show it as an example."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import asyncio
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
+from agent_self_improvement._util.concurrency import in_order
 from agent_self_improvement.cases import suspect_labels
+from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.errors import BudgetExhausted
+from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.evals.dataset import Dataset, one_of_each_group
@@ -24,6 +32,8 @@ class TrainingData:
     """The cases to score on. Suspect labels stay in, or scores would favour a candidate that copies its examples."""
     sound: Sequence[Case]
     """The cases whose labels are not contradicted by similar cases."""
+    with_a_reply: Collection[CaseId]
+    """The cases whose expected answer is itself a reply that would pass the scorer."""
     showable: Sequence[Case]
     for_study: Sequence[Case]
     corrected: Sequence[Case]
@@ -32,8 +42,12 @@ class TrainingData:
     """What was left out, and why."""
 
     @classmethod
-    def of(cls, cases: Dataset, services: SearchServices) -> "TrainingData":
-        """It may embed every case, so call it off the event loop."""
+    async def of(cls, cases: Dataset, baseline: Blueprint, services: SearchServices, job: Job) -> "TrainingData":
+        with_a_reply = {case.id for case in await expecting_a_reply(cases.learn, baseline, services, job)}
+        return await asyncio.to_thread(cls._sorted, cases, with_a_reply, services)  # It may embed every case.
+
+    @classmethod
+    def _sorted(cls, cases: Dataset, with_a_reply: set[CaseId], services: SearchServices) -> "TrainingData":
         contradicted = suspect_labels.among(cases.learn, services.selector)
         # One wrong label among many examples does little harm, but a rule drawn from it would do more.
         suspect = suspect_labels.suspects(cases.learn, services.selector, suspect_labels.POLLED_IN_A_SEARCH)
@@ -41,7 +55,7 @@ class TrainingData:
         contradicted_ids, suspect_ids = {each.case.id for each in contradicted}, {each.case.id for each in suspect}
         sound = [case for case in cases.learn if case.id not in contradicted_ids]
 
-        answered, validator = sound if services.scorer.expects_answer else (), services.validator
+        answered, validator = [case for case in sound if case.id in with_a_reply], services.validator
         examples = showable(answered, validator, with_end_users=services.settings.feedback.share_cases)
         has_end_users = any(case.is_an_end_users for case in sound)
         if has_end_users and (withheld := len(showable(answered, validator, with_end_users=True)) - len(examples)):
@@ -53,11 +67,34 @@ class TrainingData:
             all_learn=cases.learn,
             sample=cases.learn_sample,
             sound=sound,
+            with_a_reply=with_a_reply,
             showable=examples,
             for_study=[case for case in _last_half(sound) if case.id not in suspect_ids and is_safe(case, validator)],
             corrected=[case for case in cases.resting if case.split == "learn"],
             notes=notes,
         )
+
+
+async def expecting_a_reply(
+    cases: Sequence[Case], blueprint: Blueprint, services: SearchServices, job: Job
+) -> list[Case]:
+    """Leaves out the cases whose `expected` is something else than a right reply, such as the rows of a query."""
+    free = replace(job, budget=Budget(max_calls=0))
+
+    async def passes(case: Case) -> bool:
+        reply = Message(role="assistant", text=case.expected_text, calls=case.expected_calls or ())
+        try:
+            return (await services.evaluator.score_reply(blueprint, case, reply, free)).evaluation.passed
+        except BudgetExhausted:
+            return True  # A judge takes the expected answer as its reference, so it is not paid to pass it.
+
+    answered = [case for case in cases if _has_an_answer(case)] if services.scorer.expects_answer else []
+    async with in_order(passes, answered, services.settings.limits.concurrency) as marks:
+        return [case for case, mark in zip(answered, [mark async for mark in marks], strict=True) if mark]
+
+
+def _has_an_answer(case: Case) -> bool:
+    return (case.expected, case.expected_calls) != (None, None)
 
 
 def _last_half(cases: Sequence[Case]) -> list[Case]:
@@ -68,8 +105,7 @@ def _last_half(cases: Sequence[Case]) -> list[Case]:
 
 def showable(cases: Sequence[Case], validator: PromptValidator, *, with_end_users: bool) -> list[Case]:
     """The cases that may be shown to the agent as examples."""
-    answered = (case for case in cases if (case.expected, case.expected_calls) != (None, None))
-    safe = (case for case in answered if is_safe(case, validator))
+    safe = (case for case in cases if _has_an_answer(case) and is_safe(case, validator))
     return sorted(for_everyone(safe, with_end_users=with_end_users), key=lambda case: case.id)
 
 

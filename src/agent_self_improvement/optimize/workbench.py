@@ -1,64 +1,62 @@
 """The Workbench that a proposer is handed. It is built from learn cases, and holds no others."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 from agent_self_improvement.context.answers import labels_of
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet, Rule
-from agent_self_improvement.contracts.cases import Case, CaseRef
-from agent_self_improvement.contracts.errors import SetupError
-from agent_self_improvement.contracts.evaluation import CaseResult, Evaluation
-from agent_self_improvement.contracts.ids import CaseId, EvaluationId
-from agent_self_improvement.contracts.improvement import Draft, SearchConstraints, Submission
+from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.errors import InputError, SetupError
+from agent_self_improvement.contracts.evaluation import CaseResult
+from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.improvement import Attempt, Draft, SearchConstraints, TextDraft, TextEdit
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import CacheScope, JsonSchema, LlmReply, LlmRequest, Message, ToolSpec
+from agent_self_improvement.contracts.optimizers import Candidate, Mutation
 from agent_self_improvement.contracts.stored.search import Cause, Diagnosis
-from agent_self_improvement.experiments.paired_scores import require_working
+from agent_self_improvement.optimize.failures import FailureFinder
+from agent_self_improvement.optimize.mutations import added_by, in_words
+from agent_self_improvement.optimize.pool import Pool
+from agent_self_improvement.optimize.provenance import Provenance
+from agent_self_improvement.optimize.replies import Replies
 from agent_self_improvement.optimize.services import SearchServices
-from agent_self_improvement.optimize.training_data import TrainingData, is_safe
-from agent_self_improvement.traces.diagnosis import cause_of
+from agent_self_improvement.optimize.training_data import TrainingData
+from agent_self_improvement.optimize.transcripts import transcripts
+from agent_self_improvement.traces.diagnosis import cause_of, diagnose
 
-FEWEST_OUTPUT_TOKENS = 384
+FEWEST_OUTPUT_TOKENS = 1024
 """A proposer may write this many tokens even where the same model's answers are kept shorter."""
-
-
-@dataclass
-class CasesSeen:
-    """The cases that one author has been shown."""
-
-    studied: set[CaseId] = field(default_factory=set)
-    end_users: list[CaseRef] = field(default_factory=list)
+MOST_INPUT_TOKENS = 24_000
 
 
 @dataclass
 class LearnWorkbench:
-    blueprint: Blueprint
-    diagnosis: Diagnosis
-    unpromoted: Sequence[ChangeSet]
-    _results: Sequence[CaseResult]
-    _seen: CasesSeen
+    _parent: Candidate
+    _provenance: Provenance
+    _pool: Pool
+    _replies: Replies
     _data: TrainingData
-    _may_change_model: bool
     _services: SearchServices
     _job: Job
+    note: Callable[[str], None]
 
-    def submission(self, draft: Draft, author: str) -> Submission:
-        """Adds provenance to a draft. Review and erasure cannot rely on the sources that a model cites.
-
-        So a new rule's sources also include each end user's case that was shown, and those of the rule it replaces.
-        """
-        changes, old = draft.change.changes, self.blueprint.named(Rule)
+    def mutations(self, draft: Draft) -> list[Mutation]:
+        """The draft with its provenance."""
         with self._services.store.read() as uow:
-            inherited = [ref for name in changes.keys() & old.keys() for ref in uow.versions.sources(old[name].id)]
-        sources = {
-            name: tuple(dict.fromkeys((*draft.sources.get(name, ()), *self._seen.end_users, *inherited)))
-            for name, part in changes.items()
-            if isinstance(part, Rule)
-        }
-        fields = {**dict(draft), "sources": {name: refs for name, refs in sources.items() if refs}}
-        return Submission(**fields, author=author, studied=frozenset(self._seen.studied))
+            stored = {name: uow.versions.sources(rule.id) for name, rule in self.blueprint.named(Rule).items()}
+        found_here = self._pool.build(self._parent.mutations)[0].sources
+        sources = {name: [*refs, *found_here.get(name, ())] for name, refs in stored.items()}
+        return self._provenance.mutations(draft, self._pool.texts(self.blueprint), sources)
+
+    @property
+    def blueprint(self) -> Blueprint:
+        return self._parent.blueprint
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        return diagnose([*self._parent.results.values()], self._cause_of)
 
     @property
     def showable_cases(self) -> Sequence[Case]:
@@ -70,19 +68,53 @@ class LearnWorkbench:
 
     @property
     def successes(self) -> Sequence[CaseResult]:
-        showable = {case.id for case in self.showable_cases}
-        return [result for result in self._results if result.evaluation.passed and result.case.id in showable]
+        allowed = {case.id for case in (*self.showable_cases, *self.study_cases)}
+        passed = (it for it in self._parent.results.values() if it.evaluation.passed and it.case.id in allowed)
+        return [*filter(self._finder.may_show, passed)]
+
+    @property
+    def replies(self) -> Mapping[CaseId, tuple[Case, str]]:
+        candidates = (*self._pool.candidates, *self._parent.lineage)
+        return self._replies.passing(self.blueprint, (it for each in candidates for it in each.results.values()))
+
+    @property
+    def unanswered_cases(self) -> Sequence[Case]:
+        return self._replies.unanswered(self.replies)
 
     @property
     def calls_left(self) -> float:
         return self._job.budget.calls_left
 
     @property
+    def unpromoted(self) -> Sequence[ChangeSet]:
+        return [*self._pool.task.history.unpromoted, *self._pool.rejected_on(self._parent).recipes]
+
+    @property
+    def attempts(self) -> Sequence[Attempt]:
+        return [
+            Attempt(in_words(added), each.fixed, each.broken, len(each.gains), {*added} <= {*self._parent.mutations})
+            for each in self._pool.candidates
+            if each.gains and (added := added_by(each))
+        ]
+
+    @property
+    def texts(self) -> Mapping[str, str]:
+        return self._pool.texts(self.blueprint).by_name
+
+    @property
+    def rubric(self) -> str:
+        is_judged = any(case.is_open for case in self._data.all_learn)
+        return (self._services.rubric.confirmed if is_judged else self._services.settings.rubric) or ""
+
+    @property
     def constraints(self) -> SearchConstraints:
-        settings, catalog = self._services.settings, self._services.catalog
+        settings, catalog, task = self._services.settings, self._services.catalog, self._pool.task
         endpoint = self._services.endpoint(self.blueprint)
-        allowed = settings.gates.allowed_models if self._may_change_model else ()
+        allowed = settings.gates.allowed_models if task.may_change_model else ()
         has_fixed_replies = any(case.brief and case.brief.shapes_the_reply for case in self._data.sound)
+        writer = catalog.describe(settings.proposer_model or settings.model)
+        reply = max(writer.max_output_tokens, FEWEST_OUTPUT_TOKENS)
+        room = writer.context_tokens and max(writer.context_tokens - reply, writer.context_tokens // 2)
         return SearchConstraints(
             shortcuts=settings.shortcuts and not settings.entry,
             model_settings=not settings.entry,
@@ -90,6 +122,9 @@ class LearnWorkbench:
             other_models=[name for name in allowed if catalog.describe(name).model != endpoint.model],
             rule_characters=settings.gates.max_rule_characters,
             output_tokens=self.blueprint.settings.max_output_tokens or endpoint.max_output_tokens,
+            only=task.only,
+            writer_input_tokens=min(room or MOST_INPUT_TOKENS, MOST_INPUT_TOKENS),
+            writer_output_tokens=reply,
         )
 
     @cached_property
@@ -102,56 +137,49 @@ class LearnWorkbench:
         return True
 
     async def tools(self) -> Sequence[ToolSpec]:
-        tools = self._services.toolbox.permitted(self.blueprint).values()
-        for tool in tools:
-            await tool.prepare()
-        return [self.blueprint.described(tool.spec) for tool in tools]
+        return [*map(self.blueprint.described, self._pool.tools)]
 
     async def failures(self, count: int) -> dict[Cause, list[CaseResult]]:
-        groups, labels = defaultdict[Cause, list[CaseResult]](list), labels_of(self.showable_cases)
-        disliked = self._disliked[:count]
-        missed = [] if disliked else await self._missed(count)
-        causes: list[tuple[Cause, CaseResult]] = [(cause_of(result, labels), result) for result in missed]
-        # Corrections take the places that failures leave, and at least half.
-        corrected = self._rated_badly(self._data.corrected)[: max(count - len(missed), count // 2)]
-        causes = causes[: count - len(corrected)]
-        causes += [("disliked", result) for result in disliked or corrected]
-        for cause, result in causes:
-            groups[cause].append(result)
-            self._seen.studied.add(result.case.id)
-            if not result.case.is_the_operators:
-                self._seen.end_users.append(result.case.ref)
+        missed, disliked = await self._finder.find(count)
+        groups = defaultdict[Cause, list[CaseResult]](list, {"disliked": disliked} if disliked else {})
+        for result in missed:
+            groups[self._cause_of(result)].append(result)
+        self._provenance.note_shown([*missed, *disliked])
         return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
 
-    async def _missed(self, count: int) -> list[CaseResult]:
-        found: list[CaseResult] = []
-        errors: list[str] = []
-        self._job.progress.stage("Looking for failures to learn from", len(self.study_cases))
-        async with self._services.evaluator.grade_each(self.blueprint, self.study_cases, self._job) as results:
-            async for result in results:
-                self._seen.studied.add(result.case.id)
-                if result.evaluation.error:
-                    errors.append(result.evaluation.error)
-                    require_working(errors, len(self._seen.studied) - len(errors))
-                elif result.evaluation.missed:
-                    found.append(result)
-                if len(found) == count:
-                    break
-        return found
+    def transcripts(self, results: Sequence[CaseResult], tokens: int) -> list[str]:
+        written = transcripts(results, self.texts, tokens)
+        self._provenance.note_shown(shown := results[: len(written)])
+        self._provenance.times_shown.update(result.case.id for result in shown)
+        return written
+
+    def edited(self, edits: Sequence[TextEdit]) -> TextDraft:
+        if barred := [edit.part for edit in edits if not self.constraints.allows(edit.part)]:
+            raise InputError(f"The part {barred[0]} may not be changed.")
+        draft = TextDraft(change=ChangeSet(changes={}), rationale="Edit the texts.", edits=tuple(edits))
+        whole, blueprint = self._pool.build([*self._parent.mutations, *self.mutations(draft)])
+        self._pool.check(whole, blueprint)
+        return draft.model_copy(update={"change": ChangeSet.between(self.blueprint.artifacts, blueprint.artifacts)})
+
+    async def try_reply(self, case: Case, reply: str) -> CaseResult:
+        message = Message(role="assistant", text=reply)
+        result = await self._services.evaluator.score_reply(self.blueprint, case, message, self._job)
+        self._replies.tried[case.id] = result
+        return result
 
     async def score(self, change: ChangeSet, cases: Sequence[Case]) -> list[CaseResult]:
-        self._seen.studied.update(case.id for case in cases)
+        self._provenance.studied.update(case.id for case in cases)
+        self._provenance.note_cases(cases)
         candidate = self._services.blueprints.candidate(self.blueprint, Draft(change=change, rationale=""))
         self._job.progress.stage("Scoring a proposer's draft", len(cases))
         return await self._services.evaluator.grade_all(candidate, cases, self._job)
 
     async def ask(self, messages: Sequence[Message], schema: JsonSchema | None) -> LlmReply:
-        settings, catalog = self._services.settings, self._services.catalog
+        settings = self._services.settings
         self._job.progress.stage("Waiting for the proposer's model", 1)
-        model = settings.proposer_model or settings.model
         request = LlmRequest(
-            model=model,
-            max_output_tokens=max(catalog.describe(model).max_output_tokens, FEWEST_OUTPUT_TOKENS),
+            model=settings.proposer_model or settings.model,
+            max_output_tokens=self.constraints.writer_output_tokens,
             messages=tuple(messages),
             trace_id=f"propose_{self.blueprint.id}",
             budget=self._job.budget,
@@ -160,27 +188,13 @@ class LearnWorkbench:
         )
         return await self._services.llm.complete(request)
 
-    def note(self, text: str) -> None:
-        self._job.progress.note(text)
-
     @property
-    def _disliked(self) -> list[CaseResult]:
-        """Answers that people rated badly, the newest first. They cost nothing to find, and need no judge."""
-        learn, version = self._data.sound, self.blueprint.number
-        found = self._rated_badly([it for it in learn if it.reception and it.reception.version in (None, version)])
-        # Studied cases are left out of the change's test, so half of those that may be bad are kept for it.
-        unrated = sum(not case.reception or case.reception.rating is None for case in learn)
-        return found[: (len(found) + unrated) // 2]
+    def _finder(self) -> FailureFinder:
+        return FailureFinder(self._parent, self._provenance, self._data, self._services, self._job)
 
-    def _rated_badly(self, cases: Sequence[Case]) -> list[CaseResult]:
-        found = []
-        for case in reversed(cases):
-            if not ((heard := case.reception) and heard.is_disliked):
-                continue
-            reason = f"A person disliked it. {heard.comment}".strip()
-            evaluation = Evaluation(
-                id=EvaluationId.random(), case_id=case.id, score=0, reason=reason, output=heard.answer
-            )
-            if not case.is_personal and is_safe(case, self._services.validator):
-                found.append(CaseResult(case, evaluation))
-        return found
+    @cached_property
+    def _labels(self) -> list[str]:
+        return labels_of(self.showable_cases)
+
+    def _cause_of(self, result: CaseResult) -> Cause:
+        return cause_of(result, self._labels, expects_a_reply=result.case.id in self._data.with_a_reply)

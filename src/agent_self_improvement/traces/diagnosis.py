@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.stored.search import Cause, Diagnosis
@@ -12,15 +12,18 @@ from agent_self_improvement.evals.evaluator import CUT_SHORT
 _NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?")
 
 
-def diagnose(results: Sequence[CaseResult], labels: Collection[str]) -> Diagnosis:
-    causes = Counter(cause_of(result, labels) for result in results if result.evaluation.missed)
+def diagnose(results: Sequence[CaseResult], cause_of: Callable[[CaseResult], Cause]) -> Diagnosis:
+    causes = Counter(cause_of(result) for result in results if result.evaluation.missed)
     return Diagnosis(cases=sum(not result.evaluation.error for result in results), causes=dict(causes.most_common()))
 
 
-def cause_of(result: CaseResult, labels: Collection[str]) -> Cause:
+def cause_of(result: CaseResult, labels: Collection[str], *, expects_a_reply: bool = True) -> Cause:
+    """A reply can be held against the expected answer only if that is itself a reply that would pass."""
     case, evaluation = result.case, result.evaluation
     if evaluation.reason.endswith(CUT_SHORT) and not (labels and evaluation.output.strip()):
         return "cut short"  # More words than any label has are rambling, which more room would not fix.
+    if not expects_a_reply:
+        return "other"
     if case.expected_calls is not None:
         if Counter(call.name for call in case.expected_calls) != Counter(call.name for call in evaluation.calls):
             return "wrong tool"

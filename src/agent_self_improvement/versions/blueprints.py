@@ -68,7 +68,8 @@ class Blueprints:
         sources: Mapping[str, Collection[CaseRef]],
         version: Version | None = None,
     ) -> Blueprint:
-        withdrawn = tuple(name for name, refs in sources.items() if len(_unchanged(uow, refs)) < len(refs))
+        drawn = {name: refs for name, refs in sources.items() if isinstance(artifacts.get(name), Rule)}
+        withdrawn = tuple(name for name, refs in drawn.items() if len(_unchanged(uow, refs)) < len(refs))
         erased = (name for name, rule in artifacts.items() if isinstance(rule, Rule) and rule.erased)
         withdrawn, examples = tuple(dict.fromkeys((*withdrawn, *erased))), artifacts.get(EXAMPLES)
         pool = _unchanged(uow, examples.cases) if isinstance(examples, ExampleSet) else ()

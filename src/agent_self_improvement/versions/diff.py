@@ -19,7 +19,7 @@ from agent_self_improvement.contracts.artifacts import (
 )
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.reporting import ArtifactDiff
-from agent_self_improvement.contracts.text import as_text, counted
+from agent_self_improvement.contracts.text import as_text, counted, shorten
 from agent_self_improvement.contracts.workflow import flatten
 
 _RANKINGS = {"keywords": "keywords", "hybrid": "keywords and embeddings"}
@@ -88,6 +88,9 @@ def _example_lines(examples: ExampleSet) -> Iterator[str]:
     elif examples.ranking in _RANKINGS:
         yield f"Show the {counted(examples.count, 'example')} nearest to each input, by {_RANKINGS[examples.ranking]},"
         yield f"out of {pool}."
+        if examples.workings:
+            yield f"Each is shown with a reply that passed the scorer ({digest(examples.workings)[:8]}), such as:"
+            yield from (f"  {shorten(reply, 200)}" for _, reply in sorted(examples.workings.items())[:3])
     else:
         labels = counted(examples.shortlist or examples.count, "likeliest label").removeprefix("1 ")
         source = labels if examples.ranking == "labels" else "likeliest tools"

@@ -87,7 +87,11 @@ def improve(
         bool, typer.Option("--refit", help="Also train on the held-out cases. No test set is left.")
     ] = False,
     optimizer: Annotated[
-        str | None, typer.Option(metavar="NAME", help="An installed optimizer, or your own as module:name.")
+        str | None, typer.Option(metavar="NAME", help="The search to run: default, gepa, or your own as module:name.")
+    ] = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PART", help="Change only this part, such as backstory or a tool's name. Repeatable."),
     ] = None,
     no_cache: NoCache = False,
 ) -> None:
@@ -104,6 +108,7 @@ def improve(
             dry_run=dry_run,
             refit=refit,
             optimizer=optimizer,
+            only=only or (),
             use_cache=not no_cache,
             progress=progress,
         )

@@ -65,6 +65,8 @@ def show_outcome(outcome: Outcome, agent: Agent) -> None:
         say(str(proposal.ruling))
     elif proposal.verdict:
         show_diff(report.diff)
+        for edit in proposal.account.edits if proposal.account else ():
+            say(f"- {edit}")
         _show_verdict(proposal.verdict, report)
     if outcome.notes:
         advise("\n".join(["", *outcome.notes]), "yellow")

@@ -16,6 +16,7 @@ Cause = Literal[
     "wrong tool",
     "wrong arguments",
     "disliked",
+    "other",
 ]
 
 
@@ -65,12 +66,28 @@ class CandidateSummary(Record):
         )
 
 
+class EditEffect(Record):
+    """One edit of the finalist, and how the finalist did on learn cases beside a copy without it."""
+
+    parts: tuple[str, ...]
+    reason: str
+    fixed: int = 0
+    broken: int = 0
+    cases: int = 0
+    """0 when the budget ended before it could be measured alone."""
+
+    def __str__(self) -> str:
+        effect = f"It fixes {self.fixed} and breaks {self.broken} of {counted(self.cases, 'learn case')}."
+        return f"{', '.join(self.parts)}: {self.reason} {effect if self.cases else 'It was not measured alone.'}"
+
+
 class SearchSummary(Record):
     """How a search arrived at its finalist."""
 
     diagnosis: Diagnosis
     ideas: tuple[CandidateSummary, ...]
-    """The candidates that were scored against their parents. The kept ones come first, and make up the finalist."""
+    """The candidates that were scored against their parents. The finalist's ancestors come first."""
+    edits: tuple[EditEffect, ...] = ()
     usage: Usage
     """The cost of the whole search, including the diagnosis and the drafting."""
 

@@ -8,6 +8,8 @@ from agent_self_improvement.contracts.text import counted
 class PruningProposer:
     async def propose(self, workbench: Workbench) -> list[Draft]:
         blueprint, cuts = workbench.blueprint, dict[str, dict[str, Artifact | None]]()
+        if blueprint.version is None:
+            return []  # What a search has added is the cleanup's to take out.
         examples = blueprint.get(EXAMPLES, ExampleSet)
         if examples and examples.count > 1 and examples.ranking != "labels":
             fewer = examples.model_copy(update={"count": examples.count // 2})

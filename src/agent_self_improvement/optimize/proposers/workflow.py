@@ -76,8 +76,7 @@ def _code(name: str, code: str) -> Step:
 
 
 class WorkflowProposer:
-    is_costly = True
-    """Drafting is free, but its candidates make several calls for each case."""
+    is_costly = adds_calls = True
 
     async def propose(self, workbench: Workbench) -> list[Draft]:
         blueprint = workbench.blueprint

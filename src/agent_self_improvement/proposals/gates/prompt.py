@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.artifacts import Blueprint, Rule, ToolDescription
+from agent_self_improvement.contracts.artifacts import Blueprint, Rule, Template, ToolDescription
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.improvement import OPERATOR, Dossier, GateResult, Reason
 from agent_self_improvement.contracts.memory import terms_of
@@ -76,8 +76,9 @@ def _sole_source(dossier: Dossier) -> Case | None:
 
 
 def _instructions(blueprint: Blueprint) -> str:
-    descriptions = (each.text for each in blueprint.named(ToolDescription).values())
-    return "\n".join([blueprint.prompt, *map(blueprint.named_prompt, blueprint.prompts), *descriptions])
+    others = (each.text for each in blueprint.artifacts.values() if isinstance(each, ToolDescription | Template))
+    prompts = blueprint.prompt, *map(blueprint.named_prompt, blueprint.prompts), *blueprint.step_prompts.values()
+    return "\n".join([*prompts, *others])
 
 
 def _rules(blueprint: Blueprint) -> list[str]:

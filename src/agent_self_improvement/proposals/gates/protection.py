@@ -30,7 +30,9 @@ class ProtectionGate:
         for templates in set(map(tuple, self._templates(dossier.candidate))) - before:
             self.graphs.prompts.check_bounded(templates)
         steps = ProtectedSteps(self.graphs, dossier.baseline).breaches(dossier.candidate)
-        sections = self.locks.breaches(dossier.baseline.prompt, dossier.candidate.prompt)
+        old, new = dossier.baseline, dossier.candidate
+        prompts = [(old.prompt, new.prompt), *((old.named_prompt(it), new.named_prompt(it)) for it in old.prompts)]
+        sections = [breach for before, after in prompts for breach in self.locks.breaches(before, after)]
         return [
             *(Reason("protected_step", text) for text in steps),
             *(Reason("locked_section", text) for text in sections),

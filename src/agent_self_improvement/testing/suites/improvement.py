@@ -1,7 +1,7 @@
 """What every proposer, gate and report renderer must do."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import pytest
@@ -11,11 +11,21 @@ from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.evaluation import CaseResult, Evaluation
 from agent_self_improvement.contracts.experiments import Experiment
-from agent_self_improvement.contracts.ids import EvaluationId, ExperimentId
-from agent_self_improvement.contracts.improvement import Dossier, Gate, Proposer, SearchConstraints
+from agent_self_improvement.contracts.ids import CaseId, EvaluationId, ExperimentId
+from agent_self_improvement.contracts.improvement import (
+    Attempt,
+    Dossier,
+    Gate,
+    Proposer,
+    SearchConstraints,
+    TextDraft,
+    TextEdit,
+)
 from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message, ToolSpec
 from agent_self_improvement.contracts.reporting import ArtifactDiff, CaseRow, Report, ReportRenderer
 from agent_self_improvement.contracts.stored.search import Cause, Diagnosis
+from agent_self_improvement.optimize.texts import Texts
+from agent_self_improvement.optimize.transcripts import transcripts
 from agent_self_improvement.testing import samples
 
 CASES = [samples.case(f"Question {number}", f"answer {number % 3}") for number in range(12)]
@@ -34,11 +44,32 @@ class FailingAgentBench:
     diagnosis: Diagnosis = field(default_factory=lambda: Diagnosis(cases=12, causes={"missing knowledge": 12}))
     successes: Sequence[CaseResult] = ()
     calls_left: float = 100
+    replies: Mapping[CaseId, tuple[Case, str]] = field(default_factory=dict)
+    unanswered_cases: Sequence[Case] = ()
+    attempts: Sequence[Attempt] = ()
+    rubric: str = ""
     notes: list[str] = field(default_factory=list)
 
     @property
     def study_cases(self) -> Sequence[Case]:
         return self.showable_cases
+
+    @property
+    def texts(self) -> Mapping[str, str]:
+        return Texts(self.blueprint).by_name
+
+    def transcripts(self, results: Sequence[CaseResult], tokens: int) -> list[str]:
+        return transcripts(results, self.texts, tokens)
+
+    def edited(self, edits: Sequence[TextEdit]) -> TextDraft:
+        texts = Texts(self.blueprint)
+        for edit in edits:
+            texts = texts.after(texts.changes_for(edit))
+        change = ChangeSet.between(self.blueprint.artifacts, texts.blueprint.artifacts)
+        return TextDraft(change=change, rationale="Edit the texts.", edits=tuple(edits))
+
+    async def try_reply(self, case: Case, reply: str) -> CaseResult:
+        return (await self.score(ChangeSet(changes={}), [case]))[0]
 
     async def tools(self) -> Sequence[ToolSpec]:
         return ()

@@ -1,0 +1,129 @@
+"""The default optimizer: it keeps changing its best candidates until the gains or the budget end.
+
+A candidate takes the lead only by beating the leader. Others that beat their own parent stay in the pool, where
+they are merged into the leader, or become parents when the leader is stuck.
+"""
+
+import random
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from statistics import fmean
+
+from agent_self_improvement.contracts.errors import BudgetExhausted, InfrastructureError
+from agent_self_improvement.contracts.evaluation import TOLERANCE
+from agent_self_improvement.contracts.improvement import ProposerTraits
+from agent_self_improvement.contracts.optimizers import Candidate, Search
+from agent_self_improvement.experiments.successive_halving import ENOUGH_TO_SETTLE, ROUNDS, SuccessiveHalving
+from agent_self_improvement.optimize.optimizers.cleanup import Cleanup
+from agent_self_improvement.optimize.optimizers.races import Races
+
+PATIENCE = 3
+"""The search ends after this many rounds in a row without a new leader."""
+RACES_IN_A_BUDGET = 8
+RACES_FOR_THE_CLEANUP = 2
+OUT_OF_BUDGET = (
+    "The search used up its share of the budget. Run it again, or raise `max_calls=` or `max_usd=`. "
+    "Results so far are reused at no cost."
+)
+
+
+class EvolutionOptimizer:
+    async def optimize(self, search: Search) -> Candidate | None:
+        budget = (
+            search.calls_left,
+            search.usd_left,
+        )  # Before anything is spent, so that a resumed search repeats itself.
+        await search.diagnose()
+        size = max(ROUNDS[1], _runs(search.baseline, *budget) / RACES_IN_A_BUDGET)
+        races = Races(search, search.cases[: int(min(size, ROUNDS[-1]))])
+        evolution = _Evolution(search, races)
+        try:
+            await evolution.run()
+            races.reject_losers()
+        except BudgetExhausted:
+            search.note(OUT_OF_BUDGET)
+        races.report_errors()
+        if not races.has_shown_a_gain(evolution.leader):
+            return races.cheaper()
+        return await Cleanup(search, races.cases).of(evolution.leader)
+
+
+class _Evolution:
+    def __init__(self, search: Search, races: Races) -> None:
+        self.leader = search.baseline
+        self._search = search
+        self._races = races
+        self._pool: list[Candidate] = []
+        self._unmerged: list[Candidate] = []
+        self._random = random.Random(0)
+
+    async def run(self) -> None:
+        await self._try(self.leader, self._proposers(lambda it: not it.is_costly))
+        idle = 0
+        while idle < PATIENCE and await self._has_failures():
+            if not self._can_afford_a_round():
+                raise BudgetExhausted
+            before = self.leader
+            for name in self._proposers(lambda it: it.is_costly and not it.adds_calls):
+                if self.leader is before or await self._has_failures():
+                    await self._try(self._choose_parent() if idle and self.leader is before else self.leader, [name])
+            if self.leader is before:
+                await self._try(self.leader, self._proposers(lambda it: it.adds_calls or not it.is_costly))
+            idle = idle + 1 if self.leader is before else 0
+        await self._races.measure_ties()
+
+    def _proposers(self, is_wanted: Callable[[ProposerTraits], bool]) -> list[str]:
+        return [name for name, traits in self._search.proposers.items() if is_wanted(traits)]
+
+    async def _try(self, parent: Candidate, proposers: Iterable[str]) -> None:
+        """Races the proposers' edits to a parent, and then merges into the leader whatever wins elsewhere."""
+        children = [it for name in proposers for it in await self._search.propose(name, parent, new_only=True)]
+        await self._race(parent, children)
+        while self._unmerged:
+            other = self._unmerged.pop(0)
+            if _wins(other, self.leader) and (merged := self._search.merge(self.leader, other)):
+                await self._race(self.leader, [merged])
+
+    async def _race(self, parent: Candidate, children: Sequence[Candidate]) -> None:
+        try:
+            await self._races.run(parent, children)
+        finally:  # The budget may end a race that already has a winner.
+            winners = self._races.winners(children)
+            self._pool += winners
+            if winners and parent is self.leader:
+                self.leader = winners.pop(0)
+            self._unmerged += winners
+
+    def _choose_parent(self) -> Candidate:
+        """Draws from the leader and the other branches, by the number of cases on which each is better."""
+        branches = [each for each in self._pool if each not in self.leader.lineage]
+        weights = [1 + max((_wins(self.leader, each) for each in branches), default=0)]
+        weights += [_wins(each, self.leader) for each in branches]
+        return self._random.choices([self.leader, *branches], weights)[0]
+
+    async def _has_failures(self) -> bool:
+        """Where only a judge can compare answers, any answer could be better."""
+        cases = self._races.cases[:ENOUGH_TO_SETTLE]
+        if any(case.is_open for case in cases):
+            return True
+        with suppress(InfrastructureError):
+            await SuccessiveHalving(self._search, self.leader, cases).survey()
+        return any(result.evaluation.missed for result in self.leader.results.values())
+
+    def _can_afford_a_round(self) -> bool:
+        kept_back = RACES_FOR_THE_CLEANUP * len(self._races.cases) * (len(self.leader.mutations) > 1)
+        return _runs(self.leader, self._search.calls_left, self._search.usd_left) > kept_back
+
+
+def _wins(candidate: Candidate, other: Candidate) -> int:
+    """The number of cases on which it scores higher."""
+    theirs = other.scores
+    return sum(score > theirs.get(case_id, 1) + TOLERANCE for case_id, score in candidate.scores.items())
+
+
+def _runs(candidate: Candidate, calls: float, usd: float) -> float:
+    """How many cases a budget pays for, at what the candidate's cases have cost."""
+    costs = [result.evaluation.usage for result in candidate.results.values()]
+    calls_each = fmean([each.calls for each in costs] or [1])
+    usd_each = fmean([each.usd or 0 for each in costs] or [0])
+    return min(calls / max(calls_each, 1), usd / usd_each if usd_each else calls)

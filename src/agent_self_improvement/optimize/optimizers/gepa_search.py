@@ -1,0 +1,153 @@
+"""Has the `gepa` package rewrite the agent's texts. It sees learn cases only, and every call is under the budget."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from agent_self_improvement.contracts.artifacts import ChangeSet
+from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.errors import BudgetExhausted, InfrastructureError, InputError, missing_extra
+from agent_self_improvement.contracts.evaluation import CaseResult
+from agent_self_improvement.contracts.improvement import Draft, TextDraft, TextEdit, Workbench
+from agent_self_improvement.contracts.llm import Message
+from agent_self_improvement.contracts.optimizers import Candidate, Search
+from agent_self_improvement.contracts.text import estimate_tokens
+
+Result = TypeVar("Result")
+Scoring = Callable[[TextDraft | None, Sequence[Case]], Awaitable[list[CaseResult]]]
+"""Scores a draft, or with None the version as it is."""
+
+FEWEST_CASES = 3
+VALIDATIONS_IN_A_BUDGET = 8
+MOST_RUNS_AS_A_PROPOSER = 400
+
+
+class GepaOptimizer:
+    async def optimize(self, search: Search) -> Candidate | None:
+        workbench, made = search.workbench(search.baseline), dict[tuple[TextEdit, ...], Candidate | None]()
+
+        async def score(draft: TextDraft | None, cases: Sequence[Case]) -> list[CaseResult]:
+            if draft and draft.edits not in made:
+                made[draft.edits] = search.add(draft, search.baseline)
+            candidate = made[draft.edits] if draft else search.baseline
+            return await search.evaluate(candidate, cases) if candidate else []
+
+        studied = {case.id for case in workbench.study_cases}
+        size = int(min(len(search.cases), max(FEWEST_CASES, search.calls_left / VALIDATIONS_IN_A_BUDGET)))
+        validation = [case for case in search.cases if case.id not in studied][:size]
+        best = await _evolve(workbench, workbench.study_cases, validation, score, search.calls_left)
+        return made[best.edits] if best else None
+
+
+class GepaProposer:
+    """One GEPA run as a move in another search. It keeps to the study cases, and to half of the calls."""
+
+    is_optional = is_costly = True
+
+    async def propose(self, workbench: Workbench) -> list[Draft]:
+        async def score(draft: TextDraft | None, cases: Sequence[Case]) -> list[CaseResult]:
+            return await workbench.score(draft.change if draft else ChangeSet(changes={}), cases)
+
+        cases, runs = workbench.study_cases, min(MOST_RUNS_AS_A_PROPOSER, workbench.calls_left / 2)
+        best = await _evolve(workbench, cases[::2], cases[1::2], score, runs)
+        return [best] if best else []
+
+
+async def _evolve(
+    workbench: Workbench, train: Sequence[Case], validation: Sequence[Case], score: Scoring, runs: float
+) -> TextDraft | None:
+    try:
+        from gepa.api import optimize
+    except ImportError:
+        raise missing_extra("GEPA", "gepa") from None
+    # An argument with no description is a part too, but GEPA would spend a turn on each.
+    texts = {name: text for name, text in workbench.texts.items() if text or name.count("/") < 2}
+    seed = {name: text for name, text in texts.items() if workbench.constraints.allows(name)}
+    if not seed or min(len(train), len(validation)) < FEWEST_CASES:
+        return None
+    adapter = _Adapter(workbench, score, asyncio.get_running_loop())
+    options: dict[str, Any] = {
+        "seed_candidate": seed,
+        "trainset": [*train],
+        "valset": [*validation],
+        "max_metric_calls": int(min(runs, 2**31)),
+        "adapter": adapter,
+        "reflection_lm": adapter.reflect,
+        "logger": adapter,
+        "stop_callbacks": lambda _: adapter.fault is not None,
+        "raise_on_exception": False,
+    }
+    try:
+        result: Any = await asyncio.to_thread(lambda: optimize(**options))
+    finally:
+        # Its thread cannot be killed, so it is made to fail.
+        fault, adapter.fault = adapter.fault, InfrastructureError("The job has ended.")
+    if result.best_idx == 0 and fault and not isinstance(fault, BudgetExhausted):
+        raise fault
+    return adapter.draft(result.candidates[result.best_idx])
+
+
+@dataclass
+class _Adapter:
+    """What GEPA calls, from its own thread."""
+
+    workbench: Workbench
+    score: Scoring
+    loop: asyncio.AbstractEventLoop
+    fault: Exception | None = None
+    """GEPA goes on after some errors, and a spent budget or a dead model must stop it."""
+    propose_new_texts: None = None
+
+    def evaluate(self, batch: list[Case], candidate: dict[str, str], capture_traces: bool = False) -> Any:
+        from gepa.core.adapter import EvaluationBatch
+
+        results = self._wait(self._score(candidate, batch))
+        scores = [each.evaluation.score or 0 for each in results] or [0] * len(batch)
+        return EvaluationBatch([None] * len(batch), scores, results if capture_traces else None)
+
+    def make_reflective_dataset(
+        self, candidate: dict[str, str], eval_batch: Any, components_to_update: list[str]
+    ) -> Mapping[str, Sequence[Mapping[str, str]]]:
+        room = self.workbench.constraints.writer_input_tokens // 2 - estimate_tokens("".join(candidate.values()))
+        runs = self.workbench.transcripts(eval_batch.trajectories, room)
+        return {name: [{"Run": run} for run in runs] for name in components_to_update}
+
+    def reflect(self, prompt: str | list[dict[str, Any]]) -> str:
+        reply = self._wait(self.workbench.ask([Message(role="user", text=str(prompt))], None))
+        if reply.finish != "stop":
+            raise InfrastructureError("The reply was cut short.")  # GEPA then goes on to its next turn.
+        return reply.message.text
+
+    def log(self, message: str) -> None:
+        """GEPA's own account would print cases and prompts over the progress bar."""
+
+    def draft(self, candidate: Mapping[str, str]) -> TextDraft | None:
+        old = self.workbench.texts
+        changed = {name: text for name, text in candidate.items() if text != old[name]}
+        edits = [
+            TextEdit(part=name, old=old[name], new=new, reason="GEPA rewrote it.") for name, new in changed.items()
+        ]
+        return self.workbench.edited(edits) if edits else None
+
+    async def _score(self, candidate: Mapping[str, str], batch: Sequence[Case]) -> list[CaseResult]:
+        """A rewrite that a gate refuses has no results, and so scores 0."""
+        try:
+            draft = self.draft(candidate)
+        except InputError as error:
+            self.workbench.note(f"Not tried: a rewrite by GEPA. {error}")
+            return []
+        results = await self.score(draft, batch)
+        if failure := next(filter(None, (result.evaluation.error for result in results)), None):
+            raise InfrastructureError(failure)  # GEPA would take it for a zero.
+        return results
+
+    def _wait(self, work: Coroutine[Any, Any, Result]) -> Result:
+        if self.fault:
+            work.close()
+            raise self.fault
+        try:
+            return asyncio.run_coroutine_threadsafe(work, self.loop).result()
+        except Exception as error:
+            self.fault = error
+            raise

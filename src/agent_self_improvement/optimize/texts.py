@@ -1,0 +1,158 @@
+"""Every text that an agent is told, by name, and exact edits to those texts."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from agent_self_improvement.contracts.artifacts import (
+    BACKSTORY,
+    DESCRIPTION_PREFIX,
+    EXAMPLES,
+    FORMAT,
+    PROMPT_PREFIX,
+    SETTINGS,
+    TEMPLATE,
+    WORKFLOW,
+    Artifact,
+    Blueprint,
+    ChangeSet,
+    Rule,
+    Step,
+    SystemMessage,
+    Template,
+    ToolDescription,
+)
+from agent_self_improvement.contracts.entry import MAIN
+from agent_self_improvement.contracts.errors import InputError, unknown
+from agent_self_improvement.contracts.improvement import TextEdit
+from agent_self_improvement.contracts.llm import ToolSpec
+from agent_self_improvement.contracts.text import bare, shorten
+from agent_self_improvement.prompts.sections import LIST_MARKER
+
+_PLACEHOLDER = re.compile(r"\{\{[^{}]+\}\}|\{%.+?%\}|\$?\{[A-Za-z_]\w*\}")
+"""Ours, and those that a wrapped function may fill in itself."""
+
+Changes = dict[str, Artifact | None]
+
+
+@dataclass(frozen=True)
+class Texts:
+    blueprint: Blueprint
+    tools: Sequence[ToolSpec] = ()
+    """With their own descriptions, before the version's."""
+
+    @cached_property
+    def by_name(self) -> dict[str, str]:
+        """A prompt includes its rules."""
+        blueprint = self.blueprint
+        texts = {BACKSTORY: blueprint.prompt}
+        texts |= {PROMPT_PREFIX + name: blueprint.named_prompt(name) for name in blueprint.prompts}
+        texts |= {name: template.text for name, template in blueprint.named(Template).items()}
+        texts |= blueprint.step_prompts
+        for tool in self.tools:
+            texts |= _descriptions(tool)
+        return texts | {name: description.text for name, description in blueprint.named(ToolDescription).items()}
+
+    def parts_named(self, names: Sequence[str]) -> list[str]:
+        """The parts that a user means. A prompt, a tool or a step can be given by its own name alone."""
+        known = {name: [name] for name in (*self.by_name, TEMPLATE, EXAMPLES, FORMAT, SETTINGS, "description", "step")}
+        known |= {MAIN: [BACKSTORY], "prompt": [BACKSTORY, "prompt"], WORKFLOW: [WORKFLOW, "step"]}
+        for kind, own, *_ in (name.split("/") for name in self.by_name if "/" in name):
+            known[f"{kind}/{own}"] = [f"{kind}/{own}"]
+            known.setdefault(own, [f"{kind}/{own}"])
+        if missing := [name for name in names if name not in known]:
+            raise unknown("part", missing[0], known)
+        return [part for name in names for part in known[name]]
+
+    def changes_for(self, edit: TextEdit) -> Changes:
+        """Raises InputError, in words that the edit's author can act on, if the edit does not apply."""
+        if edit.part not in self.by_name:
+            raise unknown("part", edit.part, self.by_name)
+        if edit.part == BACKSTORY or edit.part.startswith(PROMPT_PREFIX):
+            changes = self._edit_prompt(edit)
+        else:
+            changes = self._with_text(edit.part, _edited(self.by_name[edit.part], edit))
+        changes = {name: new for name, new in changes.items() if new != self.blueprint.artifacts.get(name)}
+        if not changes or edit.old == edit.new:
+            raise InputError(f"The edit to {edit.part} changes nothing.")
+        after = self.after(changes).by_name[edit.part]
+        if lost := {*_PLACEHOLDER.findall(self.by_name[edit.part])} - {*_PLACEHOLDER.findall(after)}:
+            raise InputError(f"The edit to {edit.part} loses the placeholder {min(lost)}.")
+        return changes
+
+    def after(self, changes: Changes) -> "Texts":
+        return Texts(Blueprint(ChangeSet(changes=changes).applied_to(self.blueprint.artifacts)), self.tools)
+
+    def _edit_prompt(self, edit: TextEdit) -> Changes:
+        """Rules stay apart from the prompt's own text, so that each can still be withdrawn."""
+        prompt = None if edit.part == BACKSTORY else edit.part.removeprefix(PROMPT_PREFIX)
+        own = self.blueprint.prompts[prompt] if prompt else self.blueprint.backstory
+        rules = [rule.text for rule in self.blueprint.rules_of(prompt).values()]
+        if not edit.old.strip():
+            rules.append(_unlisted(edit.new))
+        elif edit.old == self.by_name[edit.part] and rules:
+            return {edit.part: SystemMessage(text=edit.new), **self.blueprint.with_rules([], prompt)}
+        elif _matches(own, edit.old) or not rules:
+            return {edit.part: SystemMessage(text=_edited(own, edit))}
+        else:
+            rules = [*map(_unlisted, _edited("".join(f"- {rule}\n" for rule in rules), edit).splitlines())]
+        distinct = {bare(rule): rule for rule in reversed(rules) if bare(rule)}
+        return self.blueprint.with_rules([rule for rule in dict.fromkeys(rules) if rule in distinct.values()], prompt)
+
+    def _with_text(self, part: str, text: str) -> Changes:
+        if part == TEMPLATE:
+            return {part: Template(text=text)}
+        if part.startswith(DESCRIPTION_PREFIX):
+            return {part: ToolDescription(text=text)}
+        workflow, (_, step, field) = self.blueprint.workflow, part.split("/")
+        return {WORKFLOW: workflow.model_copy(update={"steps": _with_config(workflow.steps, step, {field: text})})}
+
+
+def part_of(name: str, artifact: Artifact | None) -> str:
+    """The part that an artifact belongs to. A rule is part of its prompt."""
+    if isinstance(artifact, Rule):
+        return PROMPT_PREFIX + artifact.prompt if artifact.prompt else BACKSTORY
+    return name
+
+
+def _descriptions(tool: ToolSpec) -> Iterator[tuple[str, str]]:
+    yield (name := DESCRIPTION_PREFIX + tool.name), tool.description
+    for argument, schema in tool.parameters.get("properties", {}).items():
+        if isinstance(schema, dict):
+            yield f"{name}/{argument}", schema.get("description", "")
+
+
+def _with_config(steps: Sequence[Step], name: str, config: dict[str, str]) -> tuple[Step, ...]:
+    return tuple(
+        step.model_copy(
+            update={"config": {**step.config, **config}}
+            if step.name == name
+            else {"steps": _with_config(step.steps, name, config)}
+        )
+        for step in steps
+    )
+
+
+def _edited(text: str, edit: TextEdit) -> str:
+    if not edit.old.strip():
+        return f"{text.rstrip()} {edit.new.strip()}".strip()
+    found = _matches(text, edit.old)
+    if len(found) != 1:
+        fault = f"is there {len(found)} times. Quote more of it" if found else "is not there. Quote it exactly"
+        raise InputError(f"In {edit.part}, the passage {shorten(edit.old, 80)!r} {fault}.")
+    before, new, after = text[: found[0].start()], edit.new.strip(), text[found[0].end() :]
+    if not new and after[:1].isspace() and before[-1:] in ("", after[:1]):
+        after = after[1:]  # A deletion leaves no empty line or double space.
+    return before + new + after
+
+
+def _matches(text: str, passage: str) -> list[re.Match[str]]:
+    """Models do not preserve spacing, so any white space matches any other. Part of a word does not match."""
+    pattern = r"\s+".join(map(re.escape, passage.split()))
+    return [*re.finditer(rf"(?a:(?!\B\w)){pattern}(?a:(?<!\w)|(?!\w))", text)]
+
+
+def _unlisted(line: str) -> str:
+    marker = LIST_MARKER.match(line)
+    return " ".join(line[marker.end() if marker else 0 :].split())
