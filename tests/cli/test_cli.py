@@ -86,6 +86,18 @@ def test_the_whole_loop_as_json(asi, tmp_path, serve):
 
 
 @pytest.mark.slow
+def test_eval_lists_each_cases_result(asi, served, tmp_path):
+    replies = {"one": "yes", "two": "no", "three": HttpError(400, {"error": {"message": "Unreadable."}})}
+    served(lambda request: replies[request.messages[-1].text])
+    write_csv(tmp_path / "test.csv", [{"input": text, "expected": "yes"} for text in replies])
+    results = asi.json("eval", "test.csv")["results"]
+    listed = [(each["input"], each["output"], each["score"]) for each in results]
+    assert listed == [("one", "yes", 1), ("two", "no", 0), ("three", "", None)]
+    assert len({each["id"] for each in results}) == 3
+    assert "Unreadable" in results[2]["reason"]
+
+
+@pytest.mark.slow
 def test_a_review_for_people(asi, served):
     agent, _ = served(cases=desk.cases(15))
     out, _ = asi("improve")

@@ -68,7 +68,7 @@ def evaluate(
             use_cache=not no_cache,
             progress=progress,
         )
-    emit(views.evals.ScorecardView.of(card, worst), lambda: output.cases.show_scorecard(card, worst))
+    emit(views.evals.FullScorecardView.of(card, worst), lambda: output.cases.show_scorecard(card, worst))
     for kind, path in outputs.items():
         agent.reports.write_scores(card, path, kind, min_score)
     if shortfall := card.shortfall(min_score):
