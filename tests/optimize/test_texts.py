@@ -5,10 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_self_improvement.contracts.artifacts import Blueprint, Rule, Step, SystemMessage, Template, Workflow
+from agent_self_improvement.contracts.entry import Declared
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.improvement import TextEdit
 from agent_self_improvement.contracts.llm import ToolSpec
-from agent_self_improvement.optimize.texts import Texts
+from agent_self_improvement.optimize.texts import Texts, texts_in_code
 
 BOOK = ToolSpec(name="book", description="Books.", parameters={"properties": {"day": {"type": "string"}}})
 DRAFT = Step(name="draft", type="model", config={"prompt": "Draft {{ input }}", "system": "You draft."})
@@ -22,7 +23,7 @@ AGENT = Texts(
             "workflow": Workflow(steps=(Step(name="again", type="loop", steps=(DRAFT,)),)),
         }
     ),
-    [BOOK],
+    texts_in_code([BOOK], Declared({"late": "Added since."}, {"search": "Searches."})),
 )
 
 
@@ -40,6 +41,9 @@ def edited(part, old, new, texts=AGENT):
         ("backstory", "Sign off.", "", "Be kind.\n"),
         ("prompt/sorter", "team", "topic", "Sort {ticket} by topic."),
         ("prompt/sorter", "", "Be quick.", "by team.\n\n## Learned rules\n- Be quick.\n"),
+        ("prompt/late", "since", "later", "Added later."),
+        ("prompt/late", "", "Wait.", "Added since.\n\n## Learned rules\n- Wait.\n"),
+        ("description/search", "", "Slowly.", "Searches. Slowly."),
         ("template", "Ticket:", "Question:", "Question: {{ input }}"),
         ("step/draft/prompt", "Draft", "Outline", "Outline {{ input }}"),
         ("step/draft/system", "", "Briefly.", "You draft. Briefly."),

@@ -15,7 +15,7 @@ from agent_self_improvement.composition_root.foundation import Foundation
 from agent_self_improvement.composition_root.lazy import lazy, lazy_attributes
 from agent_self_improvement.composition_root.own_tools import Functions, build_consolidation_tools, build_own_tools
 from agent_self_improvement.consolidation.job import ReflectionJob
-from agent_self_improvement.contracts.entry import declared_by
+from agent_self_improvement.contracts.entry import Declared, declared_by
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import Scorer, Surroundings
 from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
@@ -288,6 +288,8 @@ class Runtime(Foundation):
             toolbox=self.toolbox,
             llm=self.llm,
             catalog=self.catalog,
+            rubric=self.rubric_file,
+            declared=self.entry.declared if self.entry else Declared(),
         )
         proposers = self.family.improvement_factory.create_proposers(self.settings.proposers)
         return Improvement(

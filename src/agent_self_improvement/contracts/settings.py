@@ -313,7 +313,7 @@ class Settings(Record):
     base_url: str | None = None
     """The server's URL for `model`, and for other models of the same provider."""
     proposer_model: str | None = None
-    """The model that studies failures and writes rules. The default is `model`."""
+    """The model that studies failures and writes edits. The default is `model`."""
     judge_model: str | None = None
     """The model that the `judge` scorer uses. `asi init` sets it to the starting model."""
     entry: str | None = None
@@ -325,9 +325,9 @@ class Settings(Record):
     tools: tuple[str, ...] = ()
     """The [tools](../agents/tools.md) that the agent starts with."""
     optimizer: str = "default"
-    """The optimizer that `improve` runs: an installed one, or `module:name`."""
+    """The optimizer that `improve` runs: `default`, `gepa`, another installed one, or `module:name`."""
     proposers: tuple[str, ...] | None = None
-    """Which proposers `improve` asks. The default is all that are installed but `gepa`."""
+    """Which proposers `improve` asks. The default is all that are installed but `descriptions` and `gepa`."""
     embeddings: bool = True
     """`false` never loads or downloads the embedding model."""
     shortcuts: bool = False

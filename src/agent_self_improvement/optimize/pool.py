@@ -14,7 +14,7 @@ from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.optimize.history import ProposalHistory, RejectedCandidates, pool_of
 from agent_self_improvement.optimize.mutations import extended, replay
 from agent_self_improvement.optimize.services import SearchServices
-from agent_self_improvement.optimize.texts import Texts, part_of
+from agent_self_improvement.optimize.texts import Texts, part_of, texts_in_code
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Pool:
         self, services: SearchServices, task: SearchTask, tools: Sequence[ToolSpec], learn: Sequence[Case], job: Job
     ) -> None:
         self.tools = tools
+        self._defaults = texts_in_code(tools, services.declared)
         self.task = replace(task, only=self.texts(task.baseline).parts_named(task.only))
         self.baseline = Candidate.baseline(task.baseline)
         self.candidates = [self.baseline]
@@ -45,7 +46,7 @@ class Pool:
         self._rejected: dict[Candidate, RejectedCandidates] = {}
 
     def texts(self, blueprint: Blueprint) -> Texts:
-        return Texts(blueprint, self.tools)
+        return Texts(blueprint, self._defaults)
 
     def add(self, added: Sequence[Mutation], parent: Candidate, *others: Candidate) -> Candidate | None:
         """Returns None for a change that is not worth a word, such as a repeat. Raises as `check` does."""

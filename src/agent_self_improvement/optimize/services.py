@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.context import ContextSelector, Embedder
+from agent_self_improvement.contracts.entry import Declared
 from agent_self_improvement.contracts.evaluation import Scorer
 from agent_self_improvement.contracts.llm import Endpoint, LlmClient, ModelCatalog
 from agent_self_improvement.contracts.persistence import Store
@@ -32,10 +33,9 @@ class SearchServices:
     toolbox: Toolbox
     llm: LlmClient
     catalog: ModelCatalog
-
-    @property
-    def rubric(self) -> RubricFile:
-        return self.evaluator.pairwise.rubric
+    rubric: RubricFile
+    declared: Declared
+    """Empty unless the agent is a wrapped function."""
 
     def endpoint(self, blueprint: Blueprint) -> Endpoint:
         return self.catalog.describe(blueprint.settings.model or self.settings.model)

@@ -1,8 +1,8 @@
 """Every text that an agent is told, by name, and exact edits to those texts."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from agent_self_improvement.contracts.artifacts import (
@@ -23,7 +23,7 @@ from agent_self_improvement.contracts.artifacts import (
     Template,
     ToolDescription,
 )
-from agent_self_improvement.contracts.entry import MAIN
+from agent_self_improvement.contracts.entry import MAIN, Declared
 from agent_self_improvement.contracts.errors import InputError, unknown
 from agent_self_improvement.contracts.improvement import TextEdit
 from agent_self_improvement.contracts.llm import ToolSpec
@@ -39,19 +39,18 @@ Changes = dict[str, Artifact | None]
 @dataclass(frozen=True)
 class Texts:
     blueprint: Blueprint
-    tools: Sequence[ToolSpec] = ()
-    """With their own descriptions, before the version's."""
+    defaults: Mapping[str, str] = field(default_factory=dict)
+    """The texts in the user's code, which hold wherever the version has none of its own."""
 
     @cached_property
     def by_name(self) -> dict[str, str]:
         """A prompt includes its rules."""
         blueprint = self.blueprint
         texts = {BACKSTORY: blueprint.prompt}
-        texts |= {PROMPT_PREFIX + name: blueprint.named_prompt(name) for name in blueprint.prompts}
+        texts |= self.defaults
+        texts |= {PROMPT_PREFIX + name: blueprint.named_prompt(name, own) for name, own in self._prompts.items()}
         texts |= {name: template.text for name, template in blueprint.named(Template).items()}
         texts |= blueprint.step_prompts
-        for tool in self.tools:
-            texts |= _descriptions(tool)
         return texts | {name: description.text for name, description in blueprint.named(ToolDescription).items()}
 
     def parts_named(self, names: Sequence[str]) -> list[str]:
@@ -82,12 +81,17 @@ class Texts:
         return changes
 
     def after(self, changes: Changes) -> "Texts":
-        return Texts(Blueprint(ChangeSet(changes=changes).applied_to(self.blueprint.artifacts)), self.tools)
+        return Texts(Blueprint(ChangeSet(changes=changes).applied_to(self.blueprint.artifacts)), self.defaults)
+
+    @property
+    def _prompts(self) -> dict[str, str]:
+        declared = (name for name in self.defaults if name.startswith(PROMPT_PREFIX))
+        return {name.removeprefix(PROMPT_PREFIX): self.defaults[name] for name in declared} | self.blueprint.prompts
 
     def _edit_prompt(self, edit: TextEdit) -> Changes:
         """Rules stay apart from the prompt's own text, so that each can still be withdrawn."""
         prompt = None if edit.part == BACKSTORY else edit.part.removeprefix(PROMPT_PREFIX)
-        own = self.blueprint.prompts[prompt] if prompt else self.blueprint.backstory
+        own = self._prompts[prompt] if prompt else self.blueprint.backstory
         rules = [rule.text for rule in self.blueprint.rules_of(prompt).values()]
         if not edit.old.strip():
             rules.append(_unlisted(edit.new))
@@ -105,8 +109,18 @@ class Texts:
             return {part: Template(text=text)}
         if part.startswith(DESCRIPTION_PREFIX):
             return {part: ToolDescription(text=text)}
-        workflow, (_, step, field) = self.blueprint.workflow, part.split("/")
-        return {WORKFLOW: workflow.model_copy(update={"steps": _with_config(workflow.steps, step, {field: text})})}
+        workflow, (_, step, key) = self.blueprint.workflow, part.split("/")
+        return {WORKFLOW: workflow.model_copy(update={"steps": _with_config(workflow.steps, step, {key: text})})}
+
+
+def texts_in_code(tools: Sequence[ToolSpec], declared: Declared) -> dict[str, str]:
+    """The tools' own descriptions, and what a wrapped function declares."""
+    texts = {PROMPT_PREFIX + name: text for name, text in declared.prompts.items() if name != MAIN}
+    for tool in tools:
+        texts[name := DESCRIPTION_PREFIX + tool.name] = tool.description
+        arguments = tool.parameters.get("properties", {}).items()
+        texts |= {f"{name}/{it}": schema.get("description", "") for it, schema in arguments if isinstance(schema, dict)}
+    return texts | {DESCRIPTION_PREFIX + name: text for name, text in declared.descriptions.items()}
 
 
 def part_of(name: str, artifact: Artifact | None) -> str:
@@ -114,13 +128,6 @@ def part_of(name: str, artifact: Artifact | None) -> str:
     if isinstance(artifact, Rule):
         return PROMPT_PREFIX + artifact.prompt if artifact.prompt else BACKSTORY
     return name
-
-
-def _descriptions(tool: ToolSpec) -> Iterator[tuple[str, str]]:
-    yield (name := DESCRIPTION_PREFIX + tool.name), tool.description
-    for argument, schema in tool.parameters.get("properties", {}).items():
-        if isinstance(schema, dict):
-            yield f"{name}/{argument}", schema.get("description", "")
 
 
 def _with_config(steps: Sequence[Step], name: str, config: dict[str, str]) -> tuple[Step, ...]:

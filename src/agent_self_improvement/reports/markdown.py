@@ -50,6 +50,8 @@ def _search(account: SearchSummary) -> Iterator[str]:
     yield "### How it was found"
     diagnosis = f"{account.diagnosis}. " if account.diagnosis.cases else ""
     yield f"{diagnosis}The search cost {account.usage}."
+    if account.edits:
+        yield "\n".join(f"- {code(str(edit))}" for edit in account.edits)
     rows = ((it.status, code(it.rationale), points(it.gain), str(it.cases), str(it.usage)) for it in account.ideas)
     yield table(("Status", "Change", "Points", "Learn cases", "Cost"), rows)
 

@@ -202,6 +202,21 @@ function Search({ account }: { account: SearchSummary }) {
         {causes.length > 0 && `Failures in ${account.diagnosis.cases} learn cases: ${causes.join(", ")}. `}The search
         cost {cost(account.usage)}.
       </p>
+      {account.edits.length > 0 && (
+        <Table heads={["Edit", "Reason", "Fixes", "Breaks", "Cases"]}>
+          {account.edits.map((edit, at) => (
+            <tr key={at}>
+              <td className="tight">{edit.parts.join(", ")}</td>
+              <td className="wide">
+                <Text>{edit.reason}</Text>
+              </td>
+              <td>{edit.cases > 0 && edit.fixed}</td>
+              <td>{edit.cases > 0 && edit.broken}</td>
+              <td>{edit.cases || "Not measured alone"}</td>
+            </tr>
+          ))}
+        </Table>
+      )}
       <Table heads={["Candidate", "Result", "Gain", "Cases", "Calls"]}>
         {account.ideas.map((candidate, at) => (
           <tr key={at}>
