@@ -23,6 +23,7 @@ def reopened(agent, script):
     return Agent.open(agent.folder, clients={"test:agent": model}), model
 
 
+@pytest.mark.slow
 def test_a_clear_gain_is_proven_on_held_out_cases_and_stops_early(make_agent):
     agent = make_agent(cases=desk.cases(300))
     outcome = agent.improve()
@@ -34,6 +35,7 @@ def test_a_clear_gain_is_proven_on_held_out_cases_and_stops_early(make_agent):
     assert agent.run("A new question about returns").output == "returns_team"
 
 
+@pytest.mark.slow
 def test_held_out_cases_reach_no_proposer_and_serve_as_no_example(make_agent, model):
     mentor = ScriptedModel(lambda request: desk.editing())
     agent = make_agent(
@@ -54,6 +56,7 @@ def test_even_a_proposer_that_knows_a_held_out_id_cannot_show_it(make_agent):
     assert agent._runtime.blueprints.candidate(agent.versions.get(), draft).examples == ()
 
 
+@pytest.mark.slow
 def test_a_case_is_never_its_own_example(make_agent, model):
     agent = make_agent(cases=desk.cases(60))
     agent.improve()
@@ -63,6 +66,7 @@ def test_a_case_is_never_its_own_example(make_agent, model):
     assert not any(request.messages[-1] in request.messages[:-1] for request in model.requests)
 
 
+@pytest.mark.slow
 def test_a_gain_on_learn_cases_alone_is_not_promoted_and_raises_the_bar(make_agent):
     agent = make_agent(cases=desk.cases(100))
     overfit, _ = reopened(agent, only_on(desk.inputs(agent, "learn")))
@@ -73,6 +77,7 @@ def test_a_gain_on_learn_cases_alone_is_not_promoted_and_raises_the_bar(make_age
     assert (experiment.attempt, len(experiment.heldout.pairs)) == (2, 10)
 
 
+@pytest.mark.slow
 def test_no_held_out_figure_or_gate_reason_leaks_back_to_a_proposer(make_agent):
     mentor = ScriptedModel(lambda request: desk.editing(" ".join(desk.TOPICS)))
     agent = make_agent(
@@ -81,11 +86,14 @@ def test_no_held_out_figure_or_gate_reason_leaks_back_to_a_proposer(make_agent):
     clients = {"test:agent": ScriptedModel(only_on(desk.inputs(agent, "learn"))), "test:mentor": mentor}
     agent = Agent.open(agent.folder, clients=clients)
     assert [agent.improve().verdict for _ in range(2)] == ["rejected", "none"]
-    first, second = (request.messages[-1].text for request in mentor.requests)
-    assert second.replace(f"# Rules that were tried and not adopted\n- {' '.join(desk.TOPICS)}\n\n", "") == first
+    first, second, *_ = (request.messages[-1].text for request in mentor.requests)
+    tried = f"# Changes that were tried\n- Not adopted in an earlier search: {' '.join(desk.TOPICS)}\n\n"
+    assert tried in second and second.replace(tried, "") == first
+    assert not {"rejected", "held-out"} & {*desk.texts(mentor.requests).replace(".", " ").split()}
     assert agent.status.failed_tries == 1
 
 
+@pytest.mark.slow
 def test_a_candidate_that_does_not_win_on_learn_cases_never_meets_held_out_ones(make_agent, model):
     agent = make_agent(desk.knowing("billing"), cases=desk.cases(100))
     assert agent.propose(backstory=desk.knowing("billing") + "Be nice.").verdict == "review"
@@ -93,6 +101,7 @@ def test_a_candidate_that_does_not_win_on_learn_cases_never_meets_held_out_ones(
     assert agent.status.failed_tries == 0
 
 
+@pytest.mark.slow
 def test_held_out_results_are_never_reused_by_another_experiment(make_agent, model):
     agent = make_agent(cases=desk.cases(60), limits={"concurrency": 1})
     agent.eval()
@@ -109,6 +118,7 @@ def test_respellings_of_one_input_count_once(make_agent):
     assert agent.propose(backstory=desk.ALL_KNOWING).verdict == "review"
 
 
+@pytest.mark.slow
 def test_an_unwinnable_test_is_not_started_and_the_review_is_useful(make_agent, model):
     agent = make_agent(desk.knowing(*desk.TOPICS[1:]), cases=desk.cases(45))
     outcome = agent.improve()
@@ -122,6 +132,7 @@ def test_an_unwinnable_test_is_not_started_and_the_review_is_useful(make_agent, 
     assert len(report.rows) == 27
 
 
+@pytest.mark.slow
 def test_adding_as_many_cases_as_a_review_asks_for_proves_the_gain(make_agent):
     agent = make_agent(desk.knowing(*desk.TOPICS[1:]), cases=desk.cases(45))
     first = agent.propose(backstory=desk.ALL_KNOWING)
@@ -136,6 +147,7 @@ def test_running_again_on_the_same_cases_gives_the_same_review_for_free(make_age
     assert (first.verdict, second.proposal_id, second.usage.calls) == ("review", first.proposal_id, 0)
 
 
+@pytest.mark.slow
 def test_coin_flips_are_not_promoted_unless_the_examples_bias_the_coin(make_agent):
     """The right side varies, as cases that all expect one answer can prove nothing."""
     sides = {f"Flip {number}": ("heads", "tails")[number % 2] for number in range(100)}
@@ -188,6 +200,7 @@ def test_an_outage_of_the_baseline_is_not_a_gain(make_agent, no_backoff):
     assert [(each.status, agent.status.version) for each in agent.proposals.list()] == [("pending", 1)]
 
 
+@pytest.mark.slow
 def test_errors_that_only_the_candidate_meets_cannot_make_a_proof(make_agent, no_backoff):
     def script(request):
         swaps_one_topic_for_another = "Swap" in request.messages[0].text and "billing" in request.messages[-1].text
@@ -200,6 +213,7 @@ def test_errors_that_only_the_candidate_meets_cannot_make_a_proof(make_agent, no
     assert desk.gate(outcome, "usefulness").code == "too_many_errors"
 
 
+@pytest.mark.slow
 def test_cases_that_a_check_has_seen_are_no_part_of_the_proof(make_agent):
     cases = desk.cases(40, golden=True) + desk.cases(40, start=40, tags="core") + desk.cases(60, start=80)
     agent = make_agent(cases=cases)
@@ -209,6 +223,7 @@ def test_cases_that_a_check_has_seen_are_no_part_of_the_proof(make_agent):
     }
 
 
+@pytest.mark.slow
 def test_a_new_rubric_is_a_new_try(make_agent):
     judge = ScriptedModel(lambda r: json.dumps({"verdict": "fail" if desk.WRONG in r.messages[-1].text else "pass"}))
     clients = {"test:agent": ScriptedModel(desk.answer), "test:judge": judge}
@@ -220,6 +235,7 @@ def test_a_new_rubric_is_a_new_try(make_agent):
     assert [entry.action for entry in agent.audit.list()].count("heldout.opened") == 2
 
 
+@pytest.mark.slow
 def test_a_proof_on_cases_that_changed_meanwhile_is_made_again(make_agent):
     def script(request):
         if request.messages[-1].text in heldout:
@@ -232,6 +248,7 @@ def test_a_proof_on_cases_that_changed_meanwhile_is_made_again(make_agent):
     assert agent.propose(backstory=desk.ALL_KNOWING).verdict == "rejected"
 
 
+@pytest.mark.slow
 def test_a_draft_that_errors_is_dropped_and_the_others_race_on(make_agent):
     agent = make_agent(
         cases=desk.cases(60), script=lambda r: InfrastructureError("400") if len(r.messages) > 10 else desk.answer(r)

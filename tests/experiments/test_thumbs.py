@@ -28,6 +28,7 @@ def gardener(make_agent):
     return make
 
 
+@pytest.mark.slow
 def test_improve_drafts_a_rubric_and_compares_nothing_until_a_person_confirms_it(gardener):
     agent, model = gardener(rubric=None)
     garden.traffic(agent, 30)
@@ -51,6 +52,7 @@ def test_right_answers_are_preferred_to_a_rubric(gardener):
     assert (agent.rubric.text, len(agent.cases.list())) == ("", 3)
 
 
+@pytest.mark.slow
 def test_a_checked_judge_can_prove_a_gain(gardener):
     agent, model = gardener()
     garden.traffic(agent, 130)
@@ -62,6 +64,7 @@ def test_a_checked_judge_can_prove_a_gain(gardener):
     assert not [text for text in desk.inputs(agent, "heldout") if text in proposer_saw]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("judge", "runs", "share"),
     [(garden.sound, 40, 1), (lambda a, b: "a", 130, 0.5)],
@@ -77,6 +80,7 @@ def test_an_unchecked_judge_leads_only_to_a_review_and_spends_no_try(gardener, j
     assert "Compare answers blind" in agent.reports.get().commands
 
 
+@pytest.mark.slow
 def test_a_judge_that_people_contradict_cannot_reject_either(gardener):
     agent, _ = gardener(lambda a, b: garden.sound(b, a))
     garden.traffic(agent, 130)
@@ -99,6 +103,7 @@ def test_a_coin_seldom_passes_for_a_judge():
     assert 0.01 < sum(passes) / 2**20 < 0.025
 
 
+@pytest.mark.slow
 def test_blind_picks_prove_a_change_and_check_the_judge(gardener):
     agent, _ = gardener()
     garden.traffic(agent, 80, rated_every=None)
@@ -114,6 +119,7 @@ def test_blind_picks_prove_a_change_and_check_the_judge(gardener):
     assert wait_for(agent.rubric.check_judge()) == Agreement(agreed=len(shown))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("choose", "verdict"), [(lambda a, b: "same", "review"), (lambda a, b: garden.sound(b, a), "rejected")]
 )
@@ -124,6 +130,7 @@ def test_picks_that_do_not_favour_the_change_never_approve_it(gardener, choose, 
     assert (outcome.verdict, agent.status.failed_tries) == (verdict, 1)
 
 
+@pytest.mark.slow
 def test_removing_the_cases_that_a_change_lost_does_not_remove_the_losses(gardener):
     agent, _ = gardener()
     garden.traffic(agent, 60, rated_every=None)
@@ -167,6 +174,7 @@ def test_a_liked_answer_is_an_example_until_it_is_disliked(gardener):
     assert [case.expected for case in agent.cases.find([liked[0].id, liked[1].id]).values()] == [None]
 
 
+@pytest.mark.slow
 def test_end_users_runs_are_capped_scrubbed_need_a_person_and_are_erased(gardener):
     agent, _ = gardener()
     garden.traffic(agent, 170, user=lambda number: f"user-{number % 10}")
@@ -242,6 +250,7 @@ def test_answers_that_confuse_the_judge_count_against_a_proof(make_agent):
     assert (len(paired.errors), paired.test.e_value) == (1, 1) and paired.cautious.e_value < 1
 
 
+@pytest.mark.slow
 def test_blind_picks_do_not_pass_over_a_case_that_the_candidate_cannot_answer(make_agent, no_backoff):
     agent = make_agent(garden.PLAIN, script=garden.script())
     (agent.folder / "rubric.md").write_text(garden.RUBRIC)
@@ -264,6 +273,7 @@ def test_a_scrubbed_case_keeps_the_side_of_its_run(gardener):
     assert agent.cases.find([hidden.id])[hidden.id].split == "learn"
 
 
+@pytest.mark.slow
 def test_runs_that_the_agent_could_read_do_not_prove_its_own_proposal(make_agent):
     plain, wish = garden.script(), call("write_backstory", content=garden.HELPFUL, reason="Better")
     asks = flows.by_input({"Improve yourself": [wish, "Done"]})

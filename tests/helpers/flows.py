@@ -101,7 +101,7 @@ def reopen(agent, script=(), *edits):
     settings = agent.folder / "asi.toml"
     for old, new in edits:
         assert old in settings.read_text()
-        settings.write_text(settings.read_text().replace(old, new))
+        settings.write_text(settings.read_text().replace(old, new, 1))
     return Agent.open(agent.folder, clients={"test:agent": ScriptedModel(script)})
 
 

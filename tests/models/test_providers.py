@@ -71,6 +71,7 @@ def test_a_dropped_stream_is_retried_and_the_listener_starts_again(hosted, name,
     assert "".join(delta.text for delta in deltas[restart:]) == "The answer"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EVERY)
 def test_examples_with_tool_calls_and_a_schema_for_reflection_are_accepted(hosted, name):
     def script(request):

@@ -134,6 +134,7 @@ def test_a_marker_reaches_no_other_prompt_and_no_file_after_erasure(make_agent, 
         assert world.files_with(person.marker) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [{"feedback": {"share_cases": True, "trust_end_users": True}}, {"memory": {"review_shared": False}}],

@@ -42,6 +42,7 @@ def improve_with(monkeypatch):
     return improve
 
 
+@pytest.mark.slow
 def test_the_setting_chooses_an_optimizer_whose_chain_of_edits_becomes_one_proposal(make_agent):
     agent = make_agent(cases=desk.cases(200), optimizer=CLIMBER)
     outcome = agent.improve()
@@ -52,6 +53,7 @@ def test_the_setting_chooses_an_optimizer_whose_chain_of_edits_becomes_one_propo
     assert outcome.candidates[-1].parts == tuple(sorted(outcome.proposal.change.changes))
 
 
+@pytest.mark.slow
 def test_the_command_line_takes_an_optimizer_from_the_agents_folder_and_lists_its_candidates(tmp_path):
     (tmp_path / "climb.py").write_text(Path(outside.__file__).read_text())
     (tmp_path / "router.py").write_text(ROUTER)
@@ -126,6 +128,7 @@ def test_an_optimizer_that_never_stops_is_held_to_its_share_of_the_budget(make_a
     assert (outcome.verdict, len(model.requests)) == ("none", 60)
 
 
+@pytest.mark.slow
 def test_a_rule_written_with_an_end_users_case_in_reach_needs_a_person_and_is_erased_with_them(make_agent):
     agent = make_agent(cases=desk.cases(100), optimizer=CLIMBER)
     for case in desk.cases(10, start=100):

@@ -1682,6 +1682,31 @@ export interface components {
              */
             role: "system" | "user" | "assistant" | "tool";
         };
+        /**
+         * EditEffect
+         * @description One edit of the finalist, and how the finalist did on learn cases beside a copy without it.
+         */
+        EditEffect: {
+            /** Parts */
+            parts: string[];
+            /** Reason */
+            reason: string;
+            /**
+             * Fixed
+             * @default 0
+             */
+            fixed: number;
+            /**
+             * Broken
+             * @default 0
+             */
+            broken: number;
+            /**
+             * Cases
+             * @default 0
+             */
+            cases: number;
+        };
         /** EpicView */
         EpicView: {
             /** Title */
@@ -3281,6 +3306,11 @@ export interface components {
             diagnosis: components["schemas"]["Diagnosis"];
             /** Ideas */
             ideas: components["schemas"]["CandidateSummary"][];
+            /**
+             * Edits
+             * @default []
+             */
+            edits: components["schemas"]["EditEffect"][];
             usage: components["schemas"]["Usage"];
         };
         /**
@@ -4014,6 +4044,7 @@ export type Diagnosis = components['schemas']['Diagnosis'];
 export type Draw = components['schemas']['Draw'];
 export type Drawing = components['schemas']['Drawing'];
 export type EarlierTurn = components['schemas']['EarlierTurn'];
+export type EditEffect = components['schemas']['EditEffect'];
 export type EpicView = components['schemas']['EpicView'];
 export type Evaluate = components['schemas']['Evaluate'];
 export type Evidence = components['schemas']['Evidence'];

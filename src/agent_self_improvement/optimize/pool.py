@@ -61,7 +61,7 @@ class Pool:
         if change in self.rejected_on(parent):
             self.rejected_before += 1
             return None
-        self.check(whole, blueprint)
+        self._check_with_history(whole, blueprint)
         step = replay(added, self.texts(parent.blueprint)).model_copy(update={"change": change})
         return self._join(blueprint, step, (parent, *others), mutations)
 
@@ -70,7 +70,7 @@ class Pool:
         mutations = tuple(each for each in parent.mutations if each not in removed)
         whole, blueprint = self.build(mutations)
         if mutations:
-            self.check(whole, blueprint)
+            self._check_with_history(whole, blueprint)
         change = ChangeSet.between(parent.blueprint.artifacts, blueprint.artifacts)
         step = Submission(change=change, author="cleanup", rationale="Take out what contributes nothing.")
         return self._join(blueprint, step, (parent,), mutations)
@@ -90,10 +90,7 @@ class Pool:
     def check(self, whole: Submission, blueprint: Blueprint) -> None:
         """Raises InputError if a gate would refuse it whatever its scores."""
         results = self._services.gates.check(Dossier(whole, self.task.baseline, blueprint, self._learn))
-        objections = [result.reason for result in results if result.outcome == "fail"]
-        if whole.change in self.task.history.rejected:
-            objections.append("It was already rejected.")
-        if objections:
+        if objections := [result.reason for result in results if result.outcome == "fail"]:
             raise InputError(" ".join(objections))
 
     def rejected_on(self, parent: Candidate) -> RejectedCandidates:
@@ -103,6 +100,12 @@ class Pool:
             context = digest(setting, scoring, self._job.cache_scope, self._job.memory_revision)
             self._rejected[parent] = RejectedCandidates(self._services.store, context, len(self._learn))
         return self._rejected[parent]
+
+    def _check_with_history(self, whole: Submission, blueprint: Blueprint) -> None:
+        """Apart from `check`, whose reasons a writer may read. It must not learn how a held-out test went."""
+        self.check(whole, blueprint)
+        if whole.change in self.task.history.rejected:
+            raise InputError("It was already rejected.")
 
     def _join(
         self, blueprint: Blueprint, step: Submission, parents: tuple[Candidate, ...], mutations: tuple[Mutation, ...]
