@@ -81,8 +81,8 @@ class Agent:
         self.episodes, self.reflection = runtime.episodes, runtime.reflection
         self.worker, self.breakers, self.tokens = runtime.worker, runtime.breakers, runtime.tokens
         self.upkeep, self.erasure, self.audit = runtime.retention, runtime.erasure, runtime.audit
-        self.browse, self.canvas, self.exports = runtime.queries, runtime.canvas, Exports(runtime)
-        self.job_queue = runtime.job_queue
+        self.browse, self.canvas, self.job_queue = runtime.queries, runtime.canvas, runtime.job_queue
+        self.exports = Exports(runtime, runtime.version_folders)
         catch_up(runtime)
 
     @classmethod

@@ -7,7 +7,6 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from agent_self_improvement._util.files import read_text, write_text
-from agent_self_improvement.composition_root import Runtime
 from agent_self_improvement.composition_root.folder import (
     BACKSTORY_FILE,
     RUBRIC_FILE,
@@ -23,6 +22,7 @@ from agent_self_improvement.contracts.improvement import Outcome
 from agent_self_improvement.contracts.memory import SHARED
 from agent_self_improvement.contracts.persistence import Store, StoredRow
 from agent_self_improvement.ops.exports import archive, skill
+from agent_self_improvement.ops.exports.version_folder import VersionFolders
 from agent_self_improvement.reports.redaction import KeyRemover
 
 UNEXPORTED_SETTINGS = {"database", "webhook", "schedules", "cycles", "retention_days"}
@@ -32,7 +32,8 @@ TEXT_FILES = BACKSTORY_FILE, RUBRIC_FILE
 
 @dataclass(frozen=True)
 class Exports:
-    _runtime: Runtime
+    _base: Foundation
+    _folders: VersionFolders
 
     def version(self, folder: str | Path, number: int | None = None, *, with_users: bool = False) -> list[str]:
         """Writes a version as a folder that `Agent.load` can run.
@@ -45,11 +46,11 @@ class Exports:
         Returns:
             The names of the files written.
         """
-        runtime = self._runtime
-        settings = settings_text(runtime.settings, without=UNEXPORTED_SETTINGS)
-        blueprint = runtime.blueprints.numbered(number)
-        files = runtime.version_folders.export(Path(folder), blueprint, settings, with_users=with_users)
-        runtime.outputs.add("version", Path(folder))
+        base = self._base
+        settings = settings_text(base.settings, without=UNEXPORTED_SETTINGS)
+        blueprint = base.blueprints.numbered(number)
+        files = self._folders.export(Path(folder), blueprint, settings, with_users=with_users)
+        base.outputs.add("version", Path(folder))
         return files
 
     def skill(self, file: str | Path, number: int | None = None, *, with_users: bool = False) -> None:
@@ -60,13 +61,13 @@ class Exports:
             number: A version's number. The default is the active one.
             with_users: Include shared facts that came from end users.
         """
-        runtime = self._runtime
-        with runtime.store.read() as uow:
+        base = self._base
+        with base.store.read() as uow:
             facts = [
                 it for it in uow.memory.in_scope(SHARED) if not it.has_expired and (with_users or not it.heard_from)
             ]
-        skill.export(Path(file), runtime.folder.path.name, runtime.blueprints.numbered(number), facts)
-        runtime.outputs.add("skill", Path(file))
+        skill.export(Path(file), base.folder.path.name, base.blueprints.numbered(number), facts)
+        base.outputs.add("skill", Path(file))
 
     def store(self, file: str | Path) -> int:
         """Writes the whole store to one file. It includes users' text, but no API keys.
@@ -77,18 +78,18 @@ class Exports:
         Returns:
             The number of rows.
         """
-        runtime, home = self._runtime, self._runtime.folder.path
+        base, home = self._base, self._base.folder.path
         files = {name: read_text(home / name) for name in TEXT_FILES if (home / name).exists()}
-        files[SETTINGS_FILE] = settings_text(runtime.settings, without={"database"})
+        files[SETTINGS_FILE] = settings_text(base.settings, without={"database"})
         for name, text in files.items():
-            if kinds := runtime.validator.secrets_in(text):
+            if kinds := base.validator.secrets_in(text):
                 raise InputError(
                     f"{name} holds a secret ({', '.join(kinds)}). Move it to the environment first.", code="secret"
                 )
         if Path(file).exists() and not archive.is_one(Path(file)):
             raise Conflict(f"{file} is there already, and is not an exported store. Give a new name.")
-        runtime.outputs.add("store", Path(file))
-        return archive.write(Path(file), map(KeyRemover(runtime.validator).from_row, runtime.store.dump()), files)
+        base.outputs.add("store", Path(file))
+        return archive.write(Path(file), map(KeyRemover(base.validator).from_row, base.store.dump()), files)
 
     def propose(self, folder: str | Path, reason: str = "") -> Outcome:
         """Turns the edits in an exported folder into a proposal. No code in the folder is run.
@@ -97,7 +98,7 @@ class Exports:
             folder: A folder that `version` wrote.
             reason: Your reason, which is kept in the history.
         """
-        return self._runtime.version_folders.propose(Path(folder), reason)
+        return self._folders.propose(Path(folder), reason)
 
 
 def restore(file: Path, folder: Path) -> dict[str, int]:
@@ -112,9 +113,9 @@ def restore(file: Path, folder: Path) -> dict[str, int]:
         else:
             settings = parse_settings(texts.get(SETTINGS_FILE, ""), SETTINGS_FILE).model_copy(update={"database": None})
             texts[SETTINGS_FILE] = settings_text(settings)
-        runtime = Foundation(home, settings, {})
-        is_unedited = runtime.is_initialised() and not runtime.backstory.has_unproposed_edits
-        counts = runtime.store.restore(rows)
+        base = Foundation(home, settings, {})
+        is_unedited = base.is_initialised() and not base.backstory.has_unproposed_edits
+        counts = base.store.restore(rows)
     for name, text in texts.items():
         path = home.path / name
         if not path.is_symlink() and (not path.exists() or (path == home.backstory_file and is_unedited)):
