@@ -67,3 +67,11 @@ def test_as_the_optimizer_it_hands_over_its_best_when_the_budget_ends(make_agent
     assert (outcome.verdict, outcome.proposal.account.usage.calls <= 150) == ("approved", True)
     vouching = agent.cases.find([pair.case_id for pair in outcome.proposal.verdict.experiment.learn.pairs])
     assert not any(case.input in desk.texts(teacher.requests[:1]) for case in vouching.values())
+
+
+@pytest.mark.slow
+def test_it_is_not_shown_a_run_that_holds_a_secret(make_agent):
+    key = f"ghp_{'a1' * 18}"
+    agent, teacher = with_gepa(make_agent, script_of_the_agent=lambda _: f"Ask with {key}", proposers=None)
+    agent.improve(optimizer="gepa", max_calls=100)
+    assert teacher.requests and key not in desk.texts(teacher.requests)

@@ -165,3 +165,16 @@ def test_a_candidate_that_was_stored_without_a_lineage_opens():
     stored = {"author": "examples", "rationale": "Three.", "is_addition": False, "is_kept": True, "gain": 0.5}
     opened = CandidateSummary.model_validate_json(json.dumps({**stored, "cases": 10, "usage": {"calls": 10}}))
     assert (opened.gain, opened.parents, opened.score) == (0.5, (), None)
+
+
+def test_a_merge_does_not_bring_back_what_the_parent_has_replaced(make_agent, improve_with):
+    async def optimize(search):
+        def showing(count):
+            examples = ExampleSet(cases=tuple(case.ref for case in search.cases[:count]), count=count)
+            return Draft(change=ChangeSet(changes={EXAMPLES: examples}), rationale=f"Show {count}.")
+
+        fork = search.add(showing(2), search.baseline)
+        return search.merge(search.add(showing(9), fork), search.add(outside.rule(1, EVERY_TOPIC), fork))
+
+    changes = improve_with(make_agent(cases=desk.cases(60)), optimize).proposal.change.changes
+    assert (changes[EXAMPLES].count, changes["rule/0001"].text) == (9, EVERY_TOPIC)

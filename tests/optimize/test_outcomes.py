@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from agent_self_improvement import Agent
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import desk
 
@@ -88,3 +89,14 @@ def test_a_refit_adds_no_result_to_the_replies(summing):
     agent.improve()
     assert "nothing to refit" in agent.improve(refit=True).reasons[-1]
     assert (agent.status.heldout_cases, agent.eval().score) == (40, 1)
+
+
+def test_replies_to_cases_with_no_expected_answer_survive_an_export(summing, tmp_path):
+    scorer = SCORER.replace("float(str(sum(map(int, numbers))) == case.expected)", "1")
+    agent, model, writer = summing(learns_from_a_hint, cases=[{"input": it["input"]} for it in CASES], scorer=scorer)
+    agent.improve()
+    agent.exports.version(tmp_path / "out")
+    (tmp_path / "out/sums.py").write_text(scorer)
+    loaded = Agent.load(tmp_path / "out", clients={"test:agent": model, "test:writer": writer})
+    agent.rollback()
+    assert [each.run("Sum up 1 and 2").output for each in (loaded, agent)] == ["ADD 1 2", "add them"]

@@ -12,6 +12,7 @@ from agent_self_improvement.experiments.paired_scores import require_working
 from agent_self_improvement.optimize.provenance import Provenance
 from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.optimize.training_data import TrainingData, is_safe
+from agent_self_improvement.optimize.transcripts import whole_transcript
 
 MOST_TIMES_IN_A_ROW = 2
 """A failure that has been shown this often makes way for new ones."""
@@ -34,9 +35,10 @@ class FailureFinder:
         return missed[: count - len(corrected)], disliked or corrected
 
     def may_show(self, result: CaseResult) -> bool:
-        """A secret that a tool returned does not go on to the proposer's model."""
-        uses = result.evaluation.trajectory.tool_uses if result.evaluation.trajectory else ()
-        return not self.services.validator.secrets_in("\n".join(use.result for use in uses))
+        """A secret anywhere in a run does not go on to the proposer's model."""
+        if secrets := self.services.validator.secrets_in(whole_transcript(result)):
+            self.job.announce(f"Runs that hold a secret ({secrets[0]}) are not shown to the proposer's model.")
+        return not secrets
 
     async def _missed(self, count: int) -> list[CaseResult]:
         found: list[CaseResult] = []

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
-from agent_self_improvement.contracts.artifacts import ChangeSet
+from agent_self_improvement.contracts.artifacts import PROMPT_PREFIX, ChangeSet
 from agent_self_improvement.contracts.cases import CaseRef
 from agent_self_improvement.contracts.improvement import Submission, TextEdit
 from agent_self_improvement.contracts.optimizers import Candidate, Mutation
@@ -18,6 +18,8 @@ def replay(mutations: Sequence[Mutation], start: Texts) -> Submission:
         edit, submission = mutation.edit, mutation.submission
         changes = texts.changes_for(edit) if edit else submission.change.changes
         for name in changes:
+            if edit and not edit.old.strip() and name.startswith(PROMPT_PREFIX):
+                continue  # A new rule brings its prompt along from the user's code. No case shaped that text.
             refs = edit.sources if edit else submission.sources.get(name, ())
             sources[name] = tuple(dict.fromkeys((*sources.get(name, ()), *refs)))
         texts = texts.after(changes)

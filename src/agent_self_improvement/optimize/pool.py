@@ -15,6 +15,7 @@ from agent_self_improvement.optimize.history import ProposalHistory, RejectedCan
 from agent_self_improvement.optimize.mutations import extended, replay
 from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.optimize.texts import Texts, part_of, texts_in_code
+from agent_self_improvement.versions.locks import Locks
 
 
 @dataclass(frozen=True)
@@ -88,10 +89,15 @@ class Pool:
         return whole, services.blueprints.candidate(baseline, whole)
 
     def check(self, whole: Submission, blueprint: Blueprint) -> None:
-        """Raises InputError if a gate would refuse it whatever its scores."""
+        """Raises InputError if a gate would refuse it whatever its scores, or it changes any text's locked section."""
         results = self._services.gates.check(Dossier(whole, self.task.baseline, blueprint, self._learn))
         if objections := [result.reason for result in results if result.outcome == "fail"]:
             raise InputError(" ".join(objections))
+        # The gates see only the prompts that a version holds, and not those in the user's code.
+        locks, new = Locks(self._services.settings.gates.locked_sections), self.texts(blueprint).by_name
+        for name, old in self.texts(self.task.baseline).by_name.items():
+            if old != new.get(name, old) and (breaches := [*locks.breaches(old, new[name])]):
+                raise InputError(" ".join(breaches))
 
     def rejected_on(self, parent: Candidate) -> RejectedCandidates:
         if parent not in self._rejected:

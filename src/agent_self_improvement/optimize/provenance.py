@@ -11,6 +11,7 @@ from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.improvement import Draft, Submission, TextDraft
 from agent_self_improvement.contracts.memory import terms_of
 from agent_self_improvement.contracts.optimizers import Mutation
+from agent_self_improvement.contracts.trajectory import Trajectory
 from agent_self_improvement.optimize.texts import Texts
 from agent_self_improvement.versions.diff import describe
 
@@ -26,23 +27,27 @@ class Provenance:
     end_users: dict[CaseId, CaseRef] = field(default_factory=dict)
     times_shown: Counter[CaseId] = field(default_factory=Counter)
     is_untrusted: bool = False
-    _from_tools: set[int] = field(default_factory=set)
+    _from_outside: set[int] = field(default_factory=set)
     _from_cases: set[int] = field(default_factory=set)
 
     def note_cases(self, cases: Iterable[Case]) -> None:
         self.end_users |= {case.id: case.ref for case in cases if not case.is_the_operators}
 
-    def note_shown(self, results: Sequence[CaseResult]) -> None:
+    def note_shown(self, results: Sequence[CaseResult], examples: Sequence[Case]) -> None:
+        """`examples` are those of the version that ran. A wrapped function passes them on in its own requests."""
         self.note_cases(result.case for result in results)
         for result in results:
             case, trajectory = result.case, result.evaluation.trajectory
             self.studied.add(case.id)
             self._from_cases |= terms_of(f"{case.input} {case.wanted}")
-            for use in trajectory.tool_uses if trajectory else ():
-                if not use.failed:  # An error is the tool's own words. A result may be anyone's, as a web page is.
-                    self._from_tools |= terms_of(use.result)
+            earlier = (*case.history, *(case.brief.since if case.brief else ()))
+            self._from_outside |= terms_of(" ".join(turn.text for turn in earlier if turn.role == "tool"))
+            if trajectory:
+                # An error is the tool's own words. A result may be anyone's, as a web page is.
+                self._from_outside |= terms_of(" ".join(use.result for use in trajectory.tool_uses if not use.failed))
+                self._from_outside |= _added_by_the_function(trajectory, examples)
 
-    def mutations(self, draft: Draft, parent: Texts, rule_sources: Mapping[str, Sequence[CaseRef]]) -> list[Mutation]:
+    def mutations(self, draft: Draft, start: Texts, rule_sources: Mapping[str, Sequence[CaseRef]]) -> list[Mutation]:
         """Each text is put down to every end user's case that was shown, and to those of any rule that it replaces."""
         changes = draft.change.changes
         implied = (*self.end_users.values(), *(ref for name in changes for ref in rule_sources.get(name, ())))
@@ -54,7 +59,7 @@ class Provenance:
                         change=draft.change,
                         rationale=f"Edit {edit.part}." if edit.old else f"Add to {edit.part}.",
                         expected_benefit=edit.reason,
-                        untrusted=self._may_be_planted(edit.new, parent),
+                        untrusted=self._may_be_planted(edit.new, start),
                         **shared,
                     ),
                     edit.model_copy(update={"sources": (*edit.sources, *implied)}),
@@ -64,11 +69,25 @@ class Provenance:
         texts = {name: describe(part) for name, part in changes.items() if isinstance(part, _TEXTS)}
         fields = {
             "sources": {name: (*draft.sources.get(name, ()), *implied) for name in texts},
-            "untrusted": self._may_be_planted(" ".join(texts.values()), parent),
+            "untrusted": self._may_be_planted(" ".join(texts.values()), start),
         }
         return [Mutation(Submission(**dict(draft) | fields | shared))]
 
-    def _may_be_planted(self, text: str, parent: Texts) -> bool:
-        """It may if it has a word that the author can only have taken from a tool's result."""
-        known = self._from_cases | terms_of(" ".join([*parent.by_name, *parent.by_name.values()]))
-        return self.is_untrusted or bool(terms_of(text) & self._from_tools - known)
+    def _may_be_planted(self, text: str, start: Texts) -> bool:
+        """It may if it has a word that the author can only have taken from a tool's result or a retrieved text.
+
+        Only the texts that the search started with vouch for a word, since an edit that brought it may be taken out.
+        """
+        known = self._from_cases | terms_of(" ".join([*start.by_name, *start.by_name.values()]))
+        return self.is_untrusted or bool(terms_of(text) & self._from_outside - known)
+
+
+def _added_by_the_function(trajectory: Trajectory, examples: Sequence[Case]) -> set[int]:
+    """The words that a wrapped function put in its requests. It may have fetched them with no tool call to show it."""
+    added, replied = set[int](), set[int]()
+    for call in (call for call in trajectory.model_calls if call.captured):
+        sent = (it.text for it in trajectory.prompt(call) if it.role in ("system", "user"))
+        added |= terms_of(" ".join(sent)) - replied
+        replied |= terms_of(call.reply.text if call.reply else "")
+    shown = (case for case in examples if case.id in trajectory.sources)
+    return added - terms_of(" ".join(f"{case.input} {case.wanted}" for case in shown))

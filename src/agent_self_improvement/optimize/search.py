@@ -94,8 +94,10 @@ class LearnSearch(LearnScorer):
         return self._admit(self.workbench(parent).mutations(draft), parent)
 
     def merge(self, parent: Candidate, other: Candidate) -> Candidate | None:
+        # What the parent has had and has since replaced or taken out must not come back.
+        had = {mutation for each in parent.lineage for mutation in each.mutations}
         with suppress(InputError):
-            return self._pool.add([each for each in other.mutations if each not in parent.mutations], parent, other)
+            return self._pool.add([each for each in other.mutations if each not in had], parent, other)
         return None
 
     def without(self, parent: Candidate, mutations: Collection[Mutation]) -> Candidate | None:

@@ -102,7 +102,9 @@ class Texts:
         else:
             rules = [*map(_unlisted, _edited("".join(f"- {rule}\n" for rule in rules), edit).splitlines())]
         distinct = {bare(rule): rule for rule in reversed(rules) if bare(rule)}
-        return self.blueprint.with_rules([rule for rule in dict.fromkeys(rules) if rule in distinct.values()], prompt)
+        changes = self.blueprint.with_rules([it for it in dict.fromkeys(rules) if it in distinct.values()], prompt)
+        # A version holds any prompt that it has rules for, or an export would leave them out.
+        return changes | {edit.part: SystemMessage(text=own)} if prompt and changes else changes
 
     def _with_text(self, part: str, text: str) -> Changes:
         if part == TEMPLATE:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby, takewhile
 
+from agent_self_improvement.contracts.artifacts import DESCRIPTION_PREFIX
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.text import as_text, counted, estimate_tokens
@@ -37,6 +38,11 @@ def transcripts(results: Sequence[CaseResult], texts: Mapping[str, str], tokens:
     lengths = range(SHORTEST_FIELD, LONGEST_FIELD + 1, 100)
     longest = lengths[max(bisect_right(lengths, tokens, key=lambda length: _tokens(runs, length)) - 1, 0)]
     return [_written(run, longest) for run in runs]
+
+
+def whole_transcript(result: CaseResult) -> str:
+    """All that any transcript of the run could hold, with nothing cut or named."""
+    return "\n".join(line.text for line in _lines(result, {}))
 
 
 def _written(lines: Sequence[_Line], longest: int) -> str:
@@ -120,6 +126,6 @@ def _new_messages(prompt: Sequence[Message]) -> list[Message]:
 def _with_names(message: str, texts: Mapping[str, str]) -> str:
     """Names the prompts that a message holds, which tells the reader which prompt drove which call."""
     for name, text in sorted(texts.items(), key=lambda each: -len(each[1])):
-        if text.strip():
+        if text.strip() and not name.startswith(DESCRIPTION_PREFIX):  # A description may be any common phrase.
             message = message.replace(text.strip(), f"<{name}>", 1)
     return message

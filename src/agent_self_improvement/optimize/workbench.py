@@ -9,7 +9,7 @@ from agent_self_improvement.context.answers import labels_of
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet, Rule
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import InputError, SetupError
-from agent_self_improvement.contracts.evaluation import CaseResult
+from agent_self_improvement.contracts.evaluation import CaseResult, Evaluation
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.improvement import Attempt, Draft, SearchConstraints, TextDraft, TextEdit
 from agent_self_improvement.contracts.jobs import Job
@@ -29,6 +29,7 @@ from agent_self_improvement.traces.diagnosis import cause_of, diagnose
 FEWEST_OUTPUT_TOKENS = 1024
 """A proposer may write this many tokens even where the same model's answers are kept shorter."""
 MOST_INPUT_TOKENS = 24_000
+WITHHELD = "(withheld, as the run holds a secret)"
 
 
 @dataclass
@@ -48,7 +49,7 @@ class LearnWorkbench:
             stored = {name: uow.versions.sources(rule.id) for name, rule in self.blueprint.named(Rule).items()}
         found_here = self._pool.build(self._parent.mutations)[0].sources
         sources = {name: [*refs, *found_here.get(name, ())] for name, refs in stored.items()}
-        return self._provenance.mutations(draft, self._pool.texts(self.blueprint), sources)
+        return self._provenance.mutations(draft, self._pool.texts(self._pool.task.baseline), sources)
 
     @property
     def blueprint(self) -> Blueprint:
@@ -144,12 +145,12 @@ class LearnWorkbench:
         groups = defaultdict[Cause, list[CaseResult]](list, {"disliked": disliked} if disliked else {})
         for result in missed:
             groups[self._cause_of(result)].append(result)
-        self._provenance.note_shown([*missed, *disliked])
+        self._provenance.note_shown([*missed, *disliked], self.blueprint.examples)
         return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
 
     def transcripts(self, results: Sequence[CaseResult], tokens: int) -> list[str]:
-        written = transcripts(results, self.texts, tokens)
-        self._provenance.note_shown(shown := results[: len(written)])
+        written = transcripts([*map(self._without_secrets, results)], self.texts, tokens)
+        self._provenance.note_shown(shown := results[: len(written)], self.blueprint.examples)
         self._provenance.times_shown.update(result.case.id for result in shown)
         return written
 
@@ -191,6 +192,14 @@ class LearnWorkbench:
     @property
     def _finder(self) -> FailureFinder:
         return FailureFinder(self._parent, self._provenance, self._data, self._services, self._job)
+
+    def _without_secrets(self, result: CaseResult) -> CaseResult:
+        """A run that holds one keeps its place and its score, as the caller goes by its number."""
+        if self._finder.may_show(result):
+            return result
+        case, evaluation = result.case, result.evaluation
+        blank = Evaluation(id=evaluation.id, case_id=case.id, score=evaluation.score, output=WITHHELD)
+        return CaseResult(Case(id=case.id, group=case.group, input=WITHHELD), blank)
 
     @cached_property
     def _labels(self) -> list[str]:

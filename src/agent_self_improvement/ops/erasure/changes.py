@@ -35,6 +35,8 @@ class Changes:
     """The proposals learned from this user's cases or runs, among others'."""
     lines: dict[str, str] = field(default_factory=dict)
     """The lines that approved proposals added to a prompt, each with the text that it replaced."""
+    templates: dict[str, str] = field(default_factory=dict)
+    """The templates and steps' prompts that a search edited, each with its text before. A line alone may not parse."""
     habits: set[str] = field(default_factory=set)
     """The descriptions of the habit workflows among those proposals."""
     texts: list[str] = field(default_factory=list)
@@ -56,8 +58,16 @@ class Changes:
                 found.habits |= {each.description for each in habits}
             elif digest(user) in proposal.users.values():
                 found.taught.append(proposal)
-                found._note(uow, proposal, _rules_drawn(proposal, user), own_words)
+                found._note(uow, proposal, drawn := _rules_drawn(proposal, user), own_words)
+                found._note_templates(uow, proposal, drawn)
         return found
+
+    def _note_templates(self, uow: UnitOfWork, proposal: Proposal, drawn: Collection[str]) -> None:
+        base = uow.versions.artifacts(proposal.base)
+        edits = ChangeSet(changes={name: part for name, part in proposal.change.changes.items() if name in drawn})
+        old, new = _templates(base), _templates(edits.applied_to(base))
+        if proposal.status == "approved":
+            self.templates |= {new[name]: old[name] for name in old.keys() & new.keys() if new[name] != old[name]}
 
     def _note(self, uow: UnitOfWork, proposal: Proposal, drawn: Collection[str], own_words: set[str]) -> None:
         """Collects the lines that a proposal adds.
@@ -119,9 +129,16 @@ class Cleaner:
     wording: Wording
     cases: Collection[CaseId]
     habits: Collection[str]
+    templates: Mapping[str, str]
 
     def parts(self, named: Mapping[str, Artifact | None]) -> dict[str, Artifact | None]:
-        return {self._name(name, part): part and self.part(part) for name, part in named.items()}
+        return {self._name(name, part): part and self._named_part(name, part) for name, part in named.items()}
+
+    def _named_part(self, name: str, part: Artifact) -> Artifact | None:
+        """A named prompt with no line left goes, so that the one in the function's code holds again."""
+        cleaned = self.part(part)
+        is_emptied = name.startswith(parts.PROMPT_PREFIX) and cleaned != part and not _text(cleaned).strip()
+        return None if is_emptied else cleaned
 
     def part(self, part: Artifact) -> Artifact | None:
         wording = self.wording
@@ -144,7 +161,13 @@ class Cleaner:
         return reworded(part, self.code, NAMES_AND_CODE)
 
     def code(self, text: str) -> str:
-        """Replaces the user's words in code with one valid identifier, so that references to a name still resolve."""
+        """Replaces the user's words in code with one valid identifier, so that references to a name still resolve.
+
+        A template that was edited from their cases first goes back to what it was.
+        """
+        earlier = dict(self.templates)
+        while text in earlier:
+            text = earlier.pop(text)
         return Wording(alone={*self.wording.alone} - SYNTAX).removed_from(text, "erased")
 
     def _name(self, name: str, part: Artifact | None) -> str:
@@ -156,6 +179,11 @@ def _text(part: Artifact | None) -> str:
     if isinstance(part, Rule) and part.erased:
         return ""
     return part.text if isinstance(part, _DOCUMENTS) else describe(part)
+
+
+def _templates(artifacts: Mapping[str, Artifact]) -> dict[str, str]:
+    blueprint = parts.Blueprint(artifacts)
+    return {name: it.text for name, it in blueprint.named(parts.Template).items()} | blueprint.step_prompts
 
 
 def _added_lines(old: str, new: str) -> Iterator[tuple[str, str]]:

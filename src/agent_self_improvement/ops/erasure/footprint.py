@@ -37,7 +37,8 @@ class Footprint:
 
     @property
     def cleaner(self) -> Cleaner:
-        return Cleaner(self.in_shared_text, {case.id for case in self.cases}, self.changes.habits)
+        cases = {case.id for case in self.cases}
+        return Cleaner(self.in_shared_text, cases, self.changes.habits, self.changes.templates)
 
 
 def footprint_of(uow: UnitOfWork, user: str, rubric: str) -> Footprint:

@@ -29,23 +29,26 @@ OUT_OF_BUDGET = (
 
 class EvolutionOptimizer:
     async def optimize(self, search: Search) -> Candidate | None:
-        budget = (
-            search.calls_left,
-            search.usd_left,
-        )  # Before anything is spent, so that a resumed search repeats itself.
+        # Read before anything is spent, so that a resumed search repeats itself.
+        budget = search.calls_left, search.usd_left
         await search.diagnose()
         size = max(ROUNDS[1], _runs(search.baseline, *budget) / RACES_IN_A_BUDGET)
         races = Races(search, search.cases[: int(min(size, ROUNDS[-1]))])
         evolution = _Evolution(search, races)
+        is_finished = False
         try:
             await evolution.run()
-            races.reject_losers()
+            is_finished = True
         except BudgetExhausted:
             search.note(OUT_OF_BUDGET)
         races.report_errors()
-        if not races.has_shown_a_gain(evolution.leader):
-            return races.cheaper()
-        return await Cleanup(search, races.cases).of(evolution.leader)
+        if races.has_shown_a_gain(evolution.leader):
+            finalist: Candidate | None = await Cleanup(search, races.cases).of(evolution.leader)
+        else:
+            finalist = races.cheaper()
+        if is_finished:  # Last of all: a resumed search that knew of these losses would take another path, and pay.
+            races.reject_losers()
+        return finalist
 
 
 class _Evolution:

@@ -1,0 +1,10 @@
+"""Runs as the writer reads them."""
+
+from agent_self_improvement.optimize.transcripts import transcripts
+
+
+def test_a_prompt_is_named_and_a_word_that_is_also_a_description_is_left_alone(make_agent):
+    agent = make_agent("Greet {{ name }} and ask for the city.", script=lambda _: "Hello.")
+    results = agent.eval([{"input": "Hi", "expected": "Where?", "variables": {"name": "Ann"}}]).results
+    (run,) = transcripts(results, {"prompt/opening": "Greet Ann", "description/book/place": "the city"}, 1000)
+    assert "system message: <prompt/opening> and ask for the city." in run
