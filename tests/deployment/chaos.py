@@ -25,8 +25,9 @@ from tests.helpers.postgres import PASSWORD, Postgres
 from tests.helpers.servers import HttpError, Server
 
 WORKERS, RUNS_A_WORKER = 3, 16
-SHARE_OF_THE_CALLS = 0.95
-"""The day's budget is too small for every task, so that it is really reached."""
+FAILURE_RATE = 0.2
+SHARE_OF_THE_CALLS = 0.9
+"""The day's budget is too small for every task, so that it is really reached. Failed calls count against it."""
 TOOL = """
 import pathlib, time
 from agent_self_improvement import RunContext, tool
@@ -58,7 +59,7 @@ class Chaos:
     def run(self):
         """Raises AssertionError if a promise was broken, and gives the figures otherwise."""
         model = Server(ScriptedModel(self._flaky))
-        self.budget, self.workers = int(self.tasks * SHARE_OF_THE_CALLS), []
+        self.budget, self.workers = int(self.tasks / (1 - FAILURE_RATE) * SHARE_OF_THE_CALLS), []
         self.agent = self._create(model.url)
         try:
             self.workers += [self._start_worker() for _ in range(WORKERS)]
@@ -72,8 +73,12 @@ class Chaos:
                 worker.wait()
             model.stop()
 
+    @property
+    def _requests(self):
+        return len(self.answered) + self.refused
+
     def _flaky(self, request):
-        if self.dice.random() < 0.2:
+        if self.dice.random() < FAILURE_RATE:
             self.refused += 1
             return HttpError(500, {"error": {"message": "Try again."}})
         self.answered.append((request.trace_id, time.time()))
@@ -111,7 +116,7 @@ class Chaos:
         for number in range(self.crashes):
             harms.insert((number + 1) * len(harms) // (self.crashes + 1), self._crash_the_database)
         for number, harm in enumerate(harms, 1):
-            self._until(lambda number=number: len(self.answered) >= number * self.budget // (len(harms) + 1))
+            self._until(lambda number=number: self._requests >= number * self.budget // (len(harms) + 1))
             harm()
 
     def _kill_a_worker(self):
@@ -159,8 +164,10 @@ class Chaos:
         assert all("calls_a_day" in run.error or "Try again" in run.error for run in runs if run.status != "completed")
         assert len(finished) == len(finishes), "a step finished twice"
         assert [key for key, at in acts if at > finished.get(key, at)] == [], "a finished step was repeated"
-        assert statuses["completed"] <= len(self.answered) <= self.budget
-        assert statuses["completed"] >= self.budget - (self.kills + self.crashes * WORKERS) * RUNS_A_WORKER
+        assert statuses["completed"] <= len(self.answered) <= self._requests <= self.budget
+        assert (
+            statuses["completed"] >= self.budget - self.refused - (self.kills + self.crashes * WORKERS) * RUNS_A_WORKER
+        )
         assert self.agent.audit.find_break() is None
         assert [worker.poll() for worker in self.workers] == [None] * WORKERS
         assert PASSWORD not in log

@@ -122,7 +122,8 @@ def test_a_malformed_reply_is_skipped_and_the_job_goes_on(reflecting, line, no_b
     agent, _ = reflecting(lambda request: line, script=never_right_on_sales, proposers=["reflection", "examples"])
     outcome = agent.improve()
     assert outcome.verdict == "approved"
-    assert "The reflection proposer was skipped" in " ".join(outcome.reasons)
+    note = "was not the JSON asked for" if isinstance(line, str) else "The reflection proposer was skipped"
+    assert note in " ".join(outcome.reasons)
 
 
 @pytest.mark.slow

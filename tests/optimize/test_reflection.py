@@ -110,6 +110,13 @@ def test_words_that_only_a_tools_result_held_wait_for_a_person(closing):
     assert desk.gate(agent.improve(), "safety").code == "untrusted_text"
 
 
+def test_words_that_an_error_passed_on_from_elsewhere_wait_for_a_person(closing, write_code):
+    write_code("server_says.txt", "the day must be written as DD.MM")
+    fetched = '__import__("pathlib").Path(__file__).with_name("server_says.txt").read_text()'
+    agent, _ = closing(reads_errors, LEDGER.replace('"the day must be written as DD.MM"', fetched))
+    assert desk.gate(agent.improve(), "safety").code == "untrusted_text"
+
+
 def test_a_secret_in_a_tools_result_does_not_reach_the_writer(closing):
     agent, writer = closing(reads_errors, LEDGER.replace('NOTE = ""', f'NOTE = "ghp_{"a1" * 18}"'))
     assert (agent.improve().verdict, writer.requests) == ("none", [])
@@ -152,6 +159,7 @@ def test_faults_in_two_prompts_are_fixed_in_one_job_each_in_its_own(tmp_path):
 
 def test_the_writer_sees_each_steps_input_and_output_and_edits_its_prompt(writing):
     steps = [
+        {"name": "fixed", "type": "model", "prompt": "Say nothing.", "protected": True},
         {"name": "topic", "type": "model", "prompt": "Say nothing of: {{ input }}"},
         {"name": "team", "type": "code", "code": "previous + '_team'"},
     ]
@@ -165,6 +173,7 @@ def test_the_writer_sees_each_steps_input_and_output_and_edits_its_prompt(writin
     assert (agent.improve().verdict, agent.eval().score) == ("approved", 1)
     run = r"step: topic \(model\)\nuser message: Say nothing of: Please.*\nmodel: none\nstep: team \(code\)\n"
     assert re.search(run + "step's output: none_team", study(writer.requests[0]))
+    assert '# Parts that you cannot edit\n<part name="step/fixed/prompt">' in study(writer.requests[0])
 
 
 def test_it_keeps_going_and_tells_the_writer_what_each_try_did(writing):
@@ -222,6 +231,11 @@ def test_an_edit_that_stays_unusable_is_skipped_and_the_rest_go_on(writing, edit
     outcome = agent.improve()
     assert (outcome.verdict, len(writer.requests), fault in " ".join(outcome.notes)) == ("approved", 2, True)
     assert agent.versions.get().prompt.endswith("Route for {{ shop }}.\n\n# Policy\nNever refund.\n")
+
+
+def test_two_unreadable_replies_cost_one_round_and_not_the_search(writing):
+    agent, _ = writing(["Hm.", "Well.", desk.editing(" ".join(desk.TOPICS))])
+    assert agent.improve().verdict == "approved"
 
 
 def test_a_writer_that_never_helps_wastes_little(writing):

@@ -82,6 +82,10 @@ def test_the_model_is_told_an_arguments_new_description():
     assert tool.parameters == {"properties": {"day": {"type": "string", "description": "As DD.MM."}}}
 
 
+def test_the_first_text_of_an_empty_prompt_keeps_its_lines():
+    assert edited("backstory", "", "One.\nTwo.", Texts(Blueprint({}))).blueprint.prompt == "One.\nTwo."
+
+
 def test_a_passage_is_found_in_a_script_without_spaces():
     texts = Texts(Blueprint({"backstory": SystemMessage(text="请总是退款。")}))
     assert edited("backstory", "总是", "不要", texts).blueprint.backstory == "请不要退款。"

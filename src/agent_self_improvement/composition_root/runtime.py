@@ -290,6 +290,7 @@ class Runtime(Foundation):
             catalog=self.catalog,
             rubric=self.rubric_file,
             declared=self.entry.declared if self.entry else Declared(),
+            own_code=lambda: self.code.source([*filter(names_a_function, self.permission_policy.references.values())]),
         )
         proposers = self.family.improvement_factory.create_proposers(self.settings.proposers)
         return Improvement(

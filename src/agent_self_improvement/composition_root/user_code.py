@@ -38,12 +38,17 @@ class FolderCode:
         return function
 
     def fingerprint(self, references: Sequence[str]) -> str:
-        """Covers the named modules' packages, and the Python in the agent's folder, which they may import."""
         if not references:
             return ""
+        return digest(sorted(references), sorted(digest(file.read_bytes().hex()) for file in self._files(references)))
+
+    def source(self, references: Sequence[str]) -> str:
+        return "\n".join(file.read_text("utf-8", "replace") for file in self._files(references))
+
+    def _files(self, references: Sequence[str]) -> set[Path]:
+        """The named modules' packages, and the Python in the agent's folder, which they may import."""
         files = {file for reference in references for file in _package_of(self._module(reference))}
-        files |= _sources(self.folder)
-        return digest(sorted(references), sorted(digest(file.read_bytes().hex()) for file in files))
+        return files | _sources(self.folder)
 
     def _module(self, reference: str) -> ModuleType:
         name, _, function = reference.partition(":")

@@ -367,13 +367,19 @@ class SearchConstraints:
     """Whether a step may be added. A function would be called twice, and an application's tools would be lost."""
     only: Sequence[str] = ()
     """The parts that may change. Empty allows all."""
+    protected: Sequence[str] = ()
+    """The parts that may not, whatever `only` says."""
     writer_input_tokens: int = 24_000
     writer_output_tokens: int = 4096
     """The room in one request to the proposer's model, and in its reply."""
 
     def allows(self, part: str) -> bool:
         """`description` covers `description/TOOL`, and that covers its arguments."""
-        return not self.only or any(f"{part}/".startswith(f"{each}/") for each in self.only)
+
+        def is_in(parts: Sequence[str]) -> bool:
+            return any(f"{part}/".startswith(f"{each}/") for each in parts)
+
+        return (not self.only or is_in(self.only)) and not is_in(self.protected)
 
 
 @dataclass(frozen=True)

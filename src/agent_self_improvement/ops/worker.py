@@ -105,20 +105,25 @@ class Worker:
 
     def _spec(self) -> WorkerSpec:
         limits = self._settings.limits
+        ahead = limits.concurrency // 2  # Cases are short, so a slot would often wait for the next poll.
         consumers = {
             RUNS: self._consumer(self._advance, limits.runs_a_worker),
-            self._cases_queue: self._consumer(self._eval_tasks.run, limits.concurrency),
+            self._cases_queue: self._consumer(self._eval_tasks.run, limits.concurrency, ahead),
             self._jobs_queue: self._consumer(self._jobs.run, JOBS_AT_ONCE),
         }
         return WorkerSpec(self._name, consumers, self._settings.schedules, self._fire, self._is_dead)
 
-    def _consumer(self, handle: Callable[[str], Awaitable[None]], concurrency: int) -> Consumer:
-        async def unless_stopping(record_id: str) -> None:
-            if self._is_stopping:
-                await asyncio.Future()  # The engine cancels this, and keeps the ticket for another worker.
-            await handle(record_id)
+    def _consumer(self, handle: Callable[[str], Awaitable[None]], concurrency: int, ahead: int = 0) -> Consumer:
+        """It takes `ahead` more tickets than it works on."""
+        slots = asyncio.Semaphore(concurrency)
 
-        return Consumer(unless_stopping, concurrency)
+        async def unless_stopping(record_id: str) -> None:
+            async with slots:
+                if self._is_stopping:
+                    await asyncio.Future()  # The engine cancels this, and keeps the ticket for another worker.
+                await handle(record_id)
+
+        return Consumer(unless_stopping, concurrency + ahead)
 
     async def _sweep(self, queues: Queues, stop: asyncio.Event, only_cycle: asyncio.Task[None] | None) -> None:
         """Enqueues waiting work until it is stopped. Given `only_cycle`, it returns once that and all work are done."""

@@ -18,7 +18,7 @@ def replay(mutations: Sequence[Mutation], start: Texts) -> Submission:
         edit, submission = mutation.edit, mutation.submission
         changes = texts.changes_for(edit) if edit else submission.change.changes
         for name in changes:
-            if edit and not edit.old.strip() and name.startswith(PROMPT_PREFIX):
+            if edit and not edit.old.strip() and name.startswith(PROMPT_PREFIX) and len(changes) > 1:
                 continue  # A new rule brings its prompt along from the user's code. No case shaped that text.
             refs = edit.sources if edit else submission.sources.get(name, ())
             sources[name] = tuple(dict.fromkeys((*sources.get(name, ()), *refs)))

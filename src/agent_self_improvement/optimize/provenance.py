@@ -1,7 +1,7 @@
 """Tracks what an author has been shown. Review and erasure cannot rely on the sources that a model cites."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from agent_self_improvement.contracts.artifacts import Rule, SystemMessage, Template, ToolDescription
@@ -23,6 +23,7 @@ class Provenance:
     """One author's, over a whole search: what it learns in one round can shape what it writes in any later one."""
 
     author: str
+    words_in_code: Callable[[], set[int]]
     studied: set[CaseId] = field(default_factory=set)
     end_users: dict[CaseId, CaseRef] = field(default_factory=dict)
     times_shown: Counter[CaseId] = field(default_factory=Counter)
@@ -43,9 +44,17 @@ class Provenance:
             earlier = (*case.history, *(case.brief.since if case.brief else ()))
             self._from_outside |= terms_of(" ".join(turn.text for turn in earlier if turn.role == "tool"))
             if trajectory:
-                # An error is the tool's own words. A result may be anyone's, as a web page is.
-                self._from_outside |= terms_of(" ".join(use.result for use in trajectory.tool_uses if not use.failed))
+                # A result may be anyone's words, as a web page is. So may an error, unless the user's code has them.
+                for use in trajectory.tool_uses:
+                    self._from_outside |= terms_of(use.result) - (self.words_in_code() if use.failed else set())
                 self._from_outside |= _added_by_the_function(trajectory, examples)
+
+    def note_edits(self, shown: Sequence[Mutation]) -> None:
+        """Reading another author's edits passes on what that author had seen."""
+        for other in (each for each in shown if each.submission.author != self.author):
+            self.studied |= other.submission.studied
+            self.end_users |= {ref.id: ref for ref in (other.edit.sources if other.edit else ())}
+            self.is_untrusted |= other.submission.untrusted
 
     def mutations(self, draft: Draft, start: Texts, rule_sources: Mapping[str, Sequence[CaseRef]]) -> list[Mutation]:
         """Each text is put down to every end user's case that was shown, and to those of any rule that it replaces."""

@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 
 from agent_self_improvement.contracts.errors import BudgetExhausted, InputError, StoreError, unknown
 from agent_self_improvement.contracts.improvement import Draft, Proposer, ProposerTraits
 from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.memory import terms_of
 from agent_self_improvement.contracts.optimizers import Candidate, Mutation
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.stored.search import Diagnosis
@@ -45,12 +47,13 @@ class LearnSearch(LearnScorer):
         self._pool = pool
         self._data = data
         self._replies = Replies(data, services.validator)
-        self._provenance = {name: Provenance(name) for name in proposers}
+        words_in_code = cache(lambda: terms_of(services.own_code()))
+        self._provenance = {name: Provenance(name, words_in_code) for name in proposers}
         self._made: dict[str, int] = {}
         """The recipe of each proposed edit, with the largest example pool that it had."""
         # The optimizer can read every case, so what it writes may draw on any end user's.
         is_untrusted = not all(case.is_trusted for case in (*data.all_learn, *data.corrected))
-        self._optimizers_provenance = Provenance(optimizer, is_untrusted=is_untrusted)
+        self._optimizers_provenance = Provenance(optimizer, words_in_code, is_untrusted=is_untrusted)
         self._optimizers_provenance.note_cases(self.cases)
 
     @property

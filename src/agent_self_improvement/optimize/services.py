@@ -1,5 +1,6 @@
 """The parts of the agent that a search is built from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint
@@ -36,6 +37,8 @@ class SearchServices:
     rubric: RubricFile
     declared: Declared
     """Empty unless the agent is a wrapped function."""
+    own_code: Callable[[], str]
+    """The source of the user's tools."""
 
     def endpoint(self, blueprint: Blueprint) -> Endpoint:
         return self.catalog.describe(blueprint.settings.model or self.settings.model)

@@ -93,6 +93,8 @@ class Texts:
         prompt = None if edit.part == BACKSTORY else edit.part.removeprefix(PROMPT_PREFIX)
         own = self._prompts[prompt] if prompt else self.blueprint.backstory
         rules = [rule.text for rule in self.blueprint.rules_of(prompt).values()]
+        if not (edit.old.strip() or own.strip() or rules):
+            return {edit.part: SystemMessage(text=edit.new)}
         if not edit.old.strip():
             rules.append(_unlisted(edit.new))
         elif edit.old == self.by_name[edit.part] and rules:

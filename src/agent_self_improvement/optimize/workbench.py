@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from agent_self_improvement.context.answers import labels_of
-from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet, Rule
+from agent_self_improvement.contracts.artifacts import STEP_PREFIX, Blueprint, ChangeSet, Rule, every_step
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import InputError, SetupError
 from agent_self_improvement.contracts.evaluation import CaseResult, Evaluation
@@ -92,10 +92,11 @@ class LearnWorkbench:
 
     @property
     def attempts(self) -> Sequence[Attempt]:
+        scored = {each: added for each in self._pool.candidates if each.gains and (added := added_by(each))}
+        self._provenance.note_edits([it for added in scored.values() for it in added if it.edit])
         return [
             Attempt(in_words(added), each.fixed, each.broken, len(each.gains), {*added} <= {*self._parent.mutations})
-            for each in self._pool.candidates
-            if each.gains and (added := added_by(each))
+            for each, added in scored.items()
         ]
 
     @property
@@ -124,6 +125,7 @@ class LearnWorkbench:
             rule_characters=settings.gates.max_rule_characters,
             output_tokens=self.blueprint.settings.max_output_tokens or endpoint.max_output_tokens,
             only=task.only,
+            protected=[STEP_PREFIX + it.name for it in every_step(self.blueprint.workflow.steps) if it.protected],
             writer_input_tokens=min(room or MOST_INPUT_TOKENS, MOST_INPUT_TOKENS),
             writer_output_tokens=reply,
         )

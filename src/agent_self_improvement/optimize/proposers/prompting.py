@@ -1,12 +1,12 @@
 """What the proposers that ask a model have in common: laying out a request, and reading the reply."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from agent_self_improvement._util.model_json import own_object
-from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.improvement import Workbench
 from agent_self_improvement.contracts.llm import JsonSchema, Message
 
@@ -20,19 +20,18 @@ def request(brief: str, sections: Mapping[str, str]) -> list[Message]:
     return [Message(role="system", text=brief), Message(role="user", text=study)]
 
 
-async def consult(workbench: Workbench, messages: Sequence[Message], schema: JsonSchema, kind: type[Reply]) -> Reply:
-    """Asks once more if the reply is cut short or unreadable."""
+async def consult(
+    workbench: Workbench, messages: Sequence[Message], schema: JsonSchema, kind: type[Reply]
+) -> Reply | None:
+    """Asks once more if the reply is cut short or unreadable. Returns None if the second is no better."""
     for _ in range(2):
         reply = await workbench.ask(messages, schema)
-        try:
+        with suppress(ValidationError):
             if reply.finish == "stop":
                 return kind.model_validate(own_object(reply.message.text, [*kind.model_fields]))
-            fault = "was cut short"
-        except ValidationError:
-            fault = "was not the JSON asked for"
+        fault = "was not the JSON asked for" if reply.finish == "stop" else "was cut short"
         *earlier, last = messages
-        messages = [
-            *earlier,
-            Message(role="user", text=f"{last.text}\n\nYour last reply {fault}. Write a shorter one."),
-        ]
-    raise InfrastructureError(f"its model's reply {fault}. {ADVICE}")
+        again = f"{last.text}\n\nYour last reply {fault}. Write a shorter one."
+        messages = [*earlier, Message(role="user", text=again)]
+    workbench.note(f"Skipped a reply of the proposer's model that {fault}. {ADVICE}")
+    return None

@@ -65,9 +65,7 @@ class ReflectionProposer:
     """It edits the parts whose names start with this."""
 
     async def propose(self, workbench: Workbench) -> list[Draft]:
-        parts = [
-            name for name in workbench.texts if name.startswith(self.prefix) and workbench.constraints.allows(name)
-        ]
+        parts = [it for it in workbench.texts if it.startswith(self.prefix) and workbench.constraints.allows(it)]
         groups = await workbench.failures(FAILURES_SHOWN) if parts else {}
         if not groups:
             return []
@@ -92,14 +90,15 @@ async def _write(
     workbench: Workbench, messages: Sequence[Message], parts: Sequence[str], shown: Sequence[CaseResult]
 ) -> list[TextEdit]:
     """If an edit cannot be used, the model is told why and answers once more. After that the edit is skipped."""
-    reflection = await consult(workbench, messages, _schema(parts), Reflection)
+    if (reflection := await consult(workbench, messages, _schema(parts), Reflection)) is None:
+        return []
     edits, faults = _usable(reflection, workbench, parts, shown)
     if faults:
         complaint = "\n".join(["Some edits cannot be used:", *faults, "Reply with the whole list again, corrected."])
         turns = Message(role="assistant", text=reflection.model_dump_json()), Message(role="user", text=complaint)
         with suppress(InfrastructureError, AgentFailure):
             second = await consult(workbench, [*messages, *turns], _schema(parts), Reflection)
-            corrected, still = _usable(second, workbench, parts, shown)
+            corrected, still = _usable(second or reflection, workbench, parts, shown)
             edits, faults = (corrected, still) if corrected else (edits, faults)
     for fault in faults:
         workbench.note(f"Skipped an edit. {fault}")

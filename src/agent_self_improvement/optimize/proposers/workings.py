@@ -109,6 +109,8 @@ async def _write_replies(workbench: Workbench) -> None:
         batch = _next_batch(queue, workbench, used, [reply for _, reply in passed])
         sections["Cases"] = "\n".join(f"{number}. {question}" for number, question in enumerate(batch, 1))
         written = await consult(workbench, request(BRIEF, sections), SCHEMA, WrittenReplies)
+        if written is None:
+            return
         replies, idle = {each.case: each.reply for each in written.replies}, idle + 1
         for number, question in enumerate(batch, 1):
             result = await workbench.try_reply(question.case, replies.get(number, ""))
