@@ -168,3 +168,14 @@ def test_a_rule_does_not_carry_one_users_word_to_the_others(make_agent, model, a
         agent.feedback(run.id, expected=case["expected"])
     assert agent.improve().verdict == verdict
     assert "zed" not in prompt_for(agent, model)
+
+
+@pytest.mark.slow
+def test_runs_with_no_user_do_not_make_a_word_common(make_agent):
+    writer = ScriptedModel(lambda request: desk.editing(f"Teams: {' '.join(desk.TOPICS)}. Think of Zanzibar."))
+    clients = {"test:writer": writer}
+    agent = make_agent(cases=desk.cases(60), proposers=["reflection"], proposer_model="test:writer", clients=clients)
+    for number, case in enumerate(desk.cases(12, start=100)):
+        run = agent.run(f"{case['input']}, in Zanzibar", session=f"visit{number}")
+        agent.feedback(run.id, expected=case["expected"])
+    assert desk.gate(agent.improve(), "prompt").code == "private_word"

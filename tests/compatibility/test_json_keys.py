@@ -86,7 +86,7 @@ def test_runs_cases_and_facts_read_the_same_on_both_surfaces(surfaces):
 
     assert_keys(card := asi("eval"), "score cases errors version usage slices worst")
     scored = finished(agent, api, "/api/eval")["result"]
-    assert (scored.keys(), scored["score"]) == (card.keys(), card["score"])
+    assert (scored.keys(), scored["score"]) == (card.keys() - {"results"}, card["score"])
 
     assert_keys(asi("memory", "add", "hours", "9 to 5"), FACT)
     assert asi("memory", "list") == api.get("/api/memory").json()

@@ -77,6 +77,7 @@ class World:
             run_id = self.say(person, f"{opening} ticket {next(self.numbers)} of {person.marker} about {topic}")
             self.judge(person, run_id, topic)
             if step % (STEPS // 2) == 0:
+                self.agent.improve(only=["examples"])
                 self.agent.improve()
         for person in self.people:
             self.say(person, f"Look up a ticket about {self.random.choice(desk.TOPICS)}")
@@ -127,6 +128,7 @@ def test_a_marker_reaches_no_other_prompt_and_no_file_after_erasure(make_agent, 
     world = World(seed, make_agent, connect).live()
     assert world.leaks == []
     assert world.agent.status.version > 1
+    assert any(MARKER.search(str(proposal.change)) for proposal in world.agent.proposals.list())
 
     for person in (each for each in world.people if each.user):
         assert world.files_with(person.marker)

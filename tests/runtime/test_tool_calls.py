@@ -5,7 +5,7 @@ from itertools import permutations
 import pytest
 
 from agent_self_improvement.testing import ScriptedModel, call
-from tests.helpers import flows
+from tests.helpers import desk, flows
 
 SOURCE = '''
 def book(city: str, nights: int | None = None, guest: str | None = None, tier: str | None = None):
@@ -176,8 +176,8 @@ def needs_a_hint(request):
 )
 def test_a_description_is_rewritten_from_wrong_calls_and_may_not_quote_them(hotel, description, verdict):
     def rewrites(request):
-        quoted = json.loads(request.messages[-1].text.rpartition("\n")[2])["input"]
-        return json.dumps({"tools": [{"name": "forecast", "description": description.format(quoted=quoted)}]})
+        quoted = request.messages[1].text.partition("\ninput: ")[2].partition("\n")[0]
+        return desk.editing(("description/forecast", "", description.format(quoted=quoted)))
 
     clients = {"test:mentor": ScriptedModel(rewrites)}
     agent, _ = hotel(needs_a_hint, clients=clients, proposers=["descriptions"], proposer_model="test:mentor")

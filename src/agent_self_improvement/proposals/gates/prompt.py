@@ -62,17 +62,22 @@ def _copies_a_detail(dossier: Dossier) -> bool:
 
 
 def _sole_source(dossier: Dossier) -> Case | None:
-    """The case of the only end user who wrote one of the added words. A single word can be a name or an illness."""
-    if dossier.submission.author == OPERATOR:
+    """The case of the only end user who wrote one of the added words. A single word can be a name or an illness.
+
+    Runs that name no user may all be one person's, so they never show that a word is common.
+    """
+    if dossier.submission.author == OPERATOR or not any(case.is_an_end_users for case in dossier.learn_cases):
         return None
     added = {*words(_instructions(dossier.candidate))} - {*words(_instructions(dossier.baseline))}
-    speakers: dict[str, dict[str | None, Case]] = defaultdict(dict)
-    for case in dossier.learn_cases if any(case.is_an_end_users for case in dossier.learn_cases) else ():
-        user = (case.label.user or case.id) if case.label and case.is_an_end_users else None
+    sources: dict[str, list[Case]] = defaultdict(list)
+    for case in dossier.learn_cases:
         for word in added.intersection(words(case_text(case))):
-            speakers[word][user] = case
-    lone = (cases for word, cases in sorted(speakers.items()) if len(cases) == 1 and terms_of(word))
-    return next((case for cases in lone for user, case in cases.items() if user), None)
+            sources[word].append(case)
+    for word, cases in sorted(sources.items()):
+        users = {case.label.user for case in cases if case.label} - {None}
+        if terms_of(word) and len(users) < 2 and all(case.is_an_end_users for case in cases):
+            return cases[0]
+    return None
 
 
 def _instructions(blueprint: Blueprint) -> str:
