@@ -6,6 +6,7 @@ engine's queues. The engine gives each ticket to one worker that has room, so lo
 
 import asyncio
 import time
+import zlib
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -156,9 +157,18 @@ class Worker:
         with self._runner.store.read() as uow:
             return {
                 RUNS: {run_id: state.turn for run_id, state in self._runnable(uow, with_orphans).items()},
-                self._cases_queue: dict.fromkeys(uow.eval_tasks.unfinished(self._setup(), self._name), 0),
+                self._cases_queue: dict.fromkeys(self._cases_to_enqueue(uow, with_orphans), 0),
                 self._jobs_queue: self._jobs.waiting(uow),
             }
+
+    def _cases_to_enqueue(self, uow: UnitOfWork, with_orphans: bool) -> list[str]:
+        """Between thorough sweeps a worker enqueues only its share, as a repeated ticket costs as much as a new one."""
+        waiting = uow.eval_tasks.unfinished(self._setup(), self._name)
+        if with_orphans or not waiting:
+            return waiting
+        alike = (it for it in living_workers(uow, self._runner.processes).values() if it.setup == self._setup())
+        names = sorted({self._name, *(it.worker for it in alike if it.slots)})
+        return [task_id for task_id in waiting if names[zlib.crc32(task_id.encode()) % len(names)] == self._name]
 
     @property
     def _is_busy(self) -> bool:
