@@ -42,7 +42,7 @@ def copies_the_last_example(request):
 def as_shell(language, title, code):
     if title:
         return f"mkdir -p $(dirname {title}) && printf %s {shlex.quote(code)} > {title}\n"
-    return {"sh": code, "python": f"python -c {shlex.quote(code)}\n", "text": "", "console": ""}[language]
+    return {"sh": code, "python": f"python -c {shlex.quote(code)}\n", "text": "", "console": "", "diff": ""}[language]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)
