@@ -1624,6 +1624,24 @@ export interface components {
              * @default false
              */
             one_call: boolean;
+            /**
+             * Strict Schema
+             * @default false
+             */
+            strict_schema: boolean;
+            /** Verbosity */
+            verbosity: ("low" | "medium" | "high") | null;
+            /** Seed */
+            seed: number | null;
+            /**
+             * Metadata
+             * @default {}
+             */
+            metadata: {
+                [key: string]: string;
+            };
+            /** Prompt Cache Key */
+            prompt_cache_key: string | null;
         };
         /** CreatedToken */
         CreatedToken: {
@@ -3024,11 +3042,15 @@ export interface components {
             temperature: number | null;
             /** Max Output Tokens */
             max_output_tokens: number | null;
+            /** Reasoning Effort */
+            reasoning_effort: ("none" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max") | null;
             /**
              * @default {
              *       "stop": [],
              *       "tool_choice": "auto",
-             *       "one_call": false
+             *       "one_call": false,
+             *       "strict_schema": false,
+             *       "metadata": {}
              *     }
              */
             controls: components["schemas"]["Controls"];

@@ -15,6 +15,8 @@ from agent_self_improvement.contracts.text import BYTES_PER_TOKEN, as_text, esti
 
 JsonSchema = dict[str, Any]
 FinishReason = Literal["stop", "length", "blocked"]
+ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+"""From least to most. A model gets the nearest one that it has."""
 
 ANY_OBJECT: JsonSchema = {"type": "object", "additionalProperties": True}
 TOKENS_AROUND_A_MESSAGE = 5
@@ -67,6 +69,13 @@ class Controls(Record):
     tool_choice: Literal["auto", "none", "required"] = "auto"
     one_call: bool = False
     """A reply may call one tool at most."""
+    strict_schema: bool = False
+    """The provider must hold the reply to the output schema."""
+    verbosity: Literal["low", "medium", "high"] | None = None
+    seed: int | None = None
+    metadata: dict[str, str] = {}
+    prompt_cache_key: str | None = None
+    """A model that has no use for this, or for the three above, is not sent it."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +111,8 @@ class LlmRequest:
     """A set that the caller declares. The embedded model holds its reply to one of these."""
     temperature: float = 0.0
     max_output_tokens: int | None = None
+    reasoning_effort: ReasoningEffort | None = None
+    """None leaves it to the model."""
     controls: Controls = field(default_factory=Controls)
     cache: CacheScope | None = None
     """None, as in every live run, bypasses the cache."""

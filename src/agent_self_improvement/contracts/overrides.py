@@ -1,6 +1,6 @@
 """What an application sends along with its input, when it talks to the agent as it would to a model."""
 
-from agent_self_improvement.contracts.llm import Controls, JsonSchema, Message, ToolSpec
+from agent_self_improvement.contracts.llm import Controls, JsonSchema, Message, ReasoningEffort, ToolSpec
 from agent_self_improvement.contracts.records import Record
 
 
@@ -16,6 +16,7 @@ class RequestOverrides(Record):
     output_schema: JsonSchema | None = None
     temperature: float | None = None
     max_output_tokens: int | None = None
+    reasoning_effort: ReasoningEffort | None = None
     controls: Controls = Controls()
 
     @property

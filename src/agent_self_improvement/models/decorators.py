@@ -46,7 +46,11 @@ class Cached:
             return await self.inner.complete(request)
         endpoint = self.catalog.describe(request.model)
         model = request.model, endpoint.base_url, endpoint.native_tools
-        sampling = request.temperature, request.max_output_tokens or endpoint.max_output_tokens
+        sampling = (
+            request.temperature,
+            request.max_output_tokens or endpoint.max_output_tokens,
+            request.reasoning_effort,
+        )
         form = request.output_schema, request.choices, request.controls
         key = digest(CACHE_FORMAT, request.cache.name, model, sampling, request.messages, request.tools, form)
         if stored := await retry_on_store_error(lambda: self._stored(key)):

@@ -4,6 +4,7 @@ import asyncio
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 from pydantic import JsonValue, TypeAdapter
 from pydantic_ai import exceptions
@@ -20,6 +21,7 @@ from agent_self_improvement.contracts.errors import ModelUnavailable
 from agent_self_improvement.contracts.llm import (
     ANY_OBJECT,
     BrokenReply,
+    Controls,
     Delta,
     Endpoint,
     FinishReason,
@@ -57,6 +59,8 @@ class HostedClient:
     endpoint: Endpoint
     always_streams: bool = True
     """A stream costs CPU for each chunk, but a provider's proxies may drop a long reply that is not one."""
+    takes_hints: bool = False
+    """It is OpenAI's Responses API. Other servers may refuse a field that they do not know."""
 
     async def complete(self, request: LlmRequest) -> LlmReply:
         try:
@@ -106,6 +110,8 @@ class HostedClient:
             extra_headers={TRACE_HEADER: request.trace_id},
         )
         settings |= _controls(request)
+        if self.takes_hints:
+            settings |= _hints(request.controls)
         if self.endpoint.timeout_seconds > SDK_TIMEOUT_SECONDS:  # Or the SDK would give up first.
             settings["timeout"] = self.endpoint.timeout_seconds
         messages, parameters = _to_provider(request.messages, self.model.system), self._parameters(request)
@@ -140,7 +146,9 @@ class HostedClient:
         return ModelRequestParameters(
             function_tools=tools,
             output_mode="native" if is_native else "prompted",
-            output_object=OutputObjectDefinition(request.output_schema, name="reply"),
+            output_object=OutputObjectDefinition(
+                request.output_schema, name="reply", strict=request.controls.strict_schema or None
+            ),
         )
 
 
@@ -148,6 +156,10 @@ def _controls(request: LlmRequest) -> ModelSettings:
     controls, settings = request.controls, ModelSettings()
     if controls.top_p is not None:
         settings["top_p"] = controls.top_p
+    if controls.seed is not None:
+        settings["seed"] = controls.seed
+    if effort := request.reasoning_effort:
+        settings["thinking"] = False if effort == "none" else effort
     if controls.stop:
         settings["stop_sequences"] = [*controls.stop]
     if request.tools and controls.tool_choice != "auto":
@@ -155,6 +167,15 @@ def _controls(request: LlmRequest) -> ModelSettings:
     if request.tools and controls.one_call:
         settings["parallel_tool_calls"] = False
     return settings
+
+
+def _hints(controls: Controls) -> ModelSettings:
+    hints = {
+        "openai_text_verbosity": controls.verbosity,
+        "openai_prompt_cache_key": controls.prompt_cache_key,
+        "extra_body": controls.metadata and {"metadata": controls.metadata},
+    }
+    return cast(ModelSettings, {name: value for name, value in hints.items() if value})
 
 
 def _to_provider(messages: Sequence[Message], provider: str) -> list[ai.ModelMessage]:

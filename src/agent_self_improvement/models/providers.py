@@ -29,7 +29,9 @@ def _openai(endpoint: Endpoint) -> LlmClient:
     provider = OpenAIProvider(api_key=endpoint.api_key, base_url=endpoint.base_url)
     # OpenAI would keep the conversation, out of erasure's reach. Reasoning comes back encrypted for the next turn.
     settings = OpenAIResponsesModelSettings(openai_store=False)
-    return HostedClient(OpenAIResponsesModel(endpoint.name, provider=provider, settings=settings), endpoint)
+    return HostedClient(
+        OpenAIResponsesModel(endpoint.name, provider=provider, settings=settings), endpoint, takes_hints=True
+    )
 
 
 def _anthropic(endpoint: Endpoint) -> LlmClient:
@@ -67,7 +69,9 @@ def _openai_compatible(endpoint: Endpoint) -> LlmClient:
 
     # With no key given, the SDK would send OPENAI_API_KEY to a server that is not OpenAI's.
     provider = OpenAIProvider(api_key=endpoint.api_key or NO_KEY, base_url=endpoint.base_url)
-    profile = OpenAIModelProfile(openai_chat_supports_max_completion_tokens=False, supports_json_schema_output=True)
+    profile = OpenAIModelProfile(
+        openai_chat_supports_max_completion_tokens=False, supports_json_schema_output=True, supports_thinking=True
+    )
     # Other servers may refuse a request with `store` in it.
     may_store = (urlsplit(endpoint.base_url or "").hostname or "").endswith(OPENAIS_DOMAINS)
     settings = OpenAIChatModelSettings(openai_store=False) if may_store else None

@@ -42,6 +42,7 @@ def apply_overrides(request: LlmRequest, overrides: RequestOverrides) -> LlmRequ
         output_schema=overrides.output_schema,
         temperature=request.temperature if overrides.temperature is None else overrides.temperature,
         max_output_tokens=overrides.max_output_tokens or request.max_output_tokens,
+        reasoning_effort=overrides.reasoning_effort or request.reasoning_effort,
         controls=overrides.controls,
     )
 
