@@ -10,6 +10,7 @@ from pydantic import JsonValue
 from agent_self_improvement.contracts.budget import Budget, Usage
 from agent_self_improvement.contracts.errors import ModelUnavailable, unpriced
 from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.images import TOKENS_AN_IMAGE, Images
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.text import BYTES_PER_TOKEN, as_text, estimate_tokens
 
@@ -50,6 +51,8 @@ class ToolCall(Record):
 class Message(Record):
     role: Literal["system", "user", "assistant", "tool"]
     text: str = ""
+    images: Images = ()
+    """Only a user's or a tool's message has any."""
     calls: tuple[ToolCall, ...] = ()
     answers: ToolCall | None = None
     """The call whose result a tool message holds."""
@@ -58,13 +61,16 @@ class Message(Record):
 
     @property
     def estimated_tokens(self) -> int:
-        return TOKENS_AROUND_A_MESSAGE + estimate_tokens(self.text + "".join(map(str, self.calls)))
+        said = estimate_tokens(self.text + "".join(map(str, self.calls)))
+        return TOKENS_AROUND_A_MESSAGE + said + TOKENS_AN_IMAGE * len(self.images)
 
 
 class Controls(Record):
     """What only an application sets on a request."""
 
     top_p: float | None = None
+    frequency_penalty: float | None = None
+    presence_penalty: float | None = None
     stop: tuple[str, ...] = ()
     tool_choice: Literal["auto", "none", "required"] = "auto"
     one_call: bool = False

@@ -19,6 +19,7 @@ from agent_self_improvement.contracts.ids import (
     TaskId,
     VersionId,
 )
+from agent_self_improvement.contracts.images import Image, Images
 from agent_self_improvement.contracts.llm import FinishReason, Message, ToolCall, ToolSpec
 from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.records import Record, now
@@ -273,8 +274,21 @@ Event = Annotated[
 ]
 
 
+class GatewayOrigin(Record):
+    """Who sent a run through the gateway, and what a later request may take from it."""
+
+    token: str
+    """The token's name."""
+    can_be_continued: bool = False
+    """A later request may name it in `previous_response_id`."""
+    system_messages: tuple[str, ...] = ()
+    """Those that such a request inherits."""
+
+
 class Task(Record):
     input: str
+    images: Images = ()
+    """Those that came with the input."""
     variables: dict[str, JsonValue] = {}
     user: str | None = None
     session: str | None = None
@@ -284,6 +298,12 @@ class Task(Record):
     """What an application sent along with the input, such as its own system message and tools."""
     history: tuple[Message, ...] = ()
     """The earlier turns, when an application keeps them itself. Otherwise they are the session's."""
+    gateway: GatewayOrigin | None = Field(None, exclude_if=lambda origin: origin is None)
+
+    @property
+    def every_image(self) -> list[Image]:
+        turns = (*self.history, *(self.brief.since if self.brief else ()))
+        return [*self.images, *(image for turn in turns for image in turn.images)]
 
     @property
     def is_reflection(self) -> bool:
