@@ -11,6 +11,7 @@ from contextlib import closing
 import pytest
 
 from agent_self_improvement import Agent
+from agent_self_improvement.cli import demo
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk
 from tests.helpers.cli import Cli
@@ -275,6 +276,23 @@ def test_the_demo_finds_its_gain_through_the_real_pipeline(asi, serve, tmp_path)
     assert result["before"][0] == result["rolled_back"][0] != result["after"][0]
     assert (tmp_path / "asi-demo" / "report.html").exists()
     assert Agent.open(tmp_path / "asi-demo").status.version == 1
+
+
+@pytest.mark.slow
+def test_the_demo_has_a_capable_model_edit_its_prompt(asi, serve, tmp_path):
+    with (demo.TASK / "tickets.csv").open(encoding="utf-8") as file:
+        teams = dict(csv.reader(file)) | demo.NEW_TICKETS
+
+    def capable(request):
+        if request.messages[-1].text not in teams:
+            return desk.editing(("backstory", demo.OUTDATED, ""))
+        team, is_misled = teams[request.messages[-1].text], demo.OUTDATED.strip() in request.messages[0].text
+        return {"returns": "shipping", "account": "technical"}.get(team, team) if is_misled else team
+
+    result = asi.json("demo", "--model", MODEL, "--base-url", serve(ScriptedModel(capable)).url)
+    improved = Agent.open(tmp_path / "asi-demo").versions.get(result["version"])
+    assert (improved.prompt.strip(), improved.examples) == ((demo.TASK / "prompt.txt").read_text().strip(), ())
+    assert all(each["output"] == each["expected"] for each in result["after"])
 
 
 @pytest.mark.slow

@@ -15,20 +15,27 @@ from agent_self_improvement.views.proposals import OutcomeView
 TASK = Path(__file__).with_name("demo_task")
 NEW_TICKETS = {
     "The courier says my parcel was delivered, but there is nothing at my door.": "shipping",
-    "You took the money from my card twice this month.": "billing",
+    "These boots pinch. Can I send them back?": "returns",
     "I forgot my password and the reset email never comes.": "account",
 }
 LONGEST_LABEL_TOKENS = 16
+OUTDATED = "Returns and exchanges go to shipping. Trouble with a password or a login goes to technical.\n"
+"""A capable model routes tickets well from the start, so its prompt gets what real ones have: rules that once held."""
 
 
 def run_demo(parent: Path, directory: Path | None, model: str | None, base_url: str | None) -> dict[str, object]:
-    agent = _set_up(parent / directory if directory else _unused(parent), model or profiles.LOCAL.model, base_url)
+    model = model or profiles.LOCAL.model
+    is_smallest = model == profiles.LOCAL.model
+    agent = _set_up(parent / directory if directory else _unused(parent), model, base_url, is_smallest=is_smallest)
     _heading("1. Before: version 1 meets three tickets that are not among its cases")
     before = _ask(agent)
 
     _heading("2. Proposal and proof: asi improve")
     with watching() as progress:
-        outcome = agent.improve(progress=progress)
+        # An edit is the plainest fix, but the smallest model can neither write nor follow one.
+        outcome = None if is_smallest else agent.improve(only="backstory", progress=progress)
+        if not (outcome and outcome.proposal):
+            outcome = agent.improve(progress=progress)
     show_outcome(outcome, agent)
     result = dict(OutcomeView.of(outcome)) | {"folder": agent.folder, "before": before}
     if outcome.proposal:
@@ -47,13 +54,15 @@ def run_demo(parent: Path, directory: Path | None, model: str | None, base_url: 
     again = f"asi rollback {outcome.version}" if outcome.verdict == "approved" else "asi proposals"
     commands = (f"cd {agent.folder}", again, 'asi run "Where is my order?"', "asi serve")
     say("\n  ".join(("The agent is yours to play with:", *commands)))
+    if is_smallest:
+        say("To watch a capable model edit its prompt: asi demo --model PROVIDER:NAME")
     return result
 
 
-def _set_up(folder: Path, model: str | None, base_url: str | None) -> Agent:
+def _set_up(folder: Path, model: str | None, base_url: str | None, *, is_smallest: bool) -> Agent:
     # A small model that misses the point rambles, which on a CPU is most of the cost.
-    short = {model: {"max_output_tokens": LONGEST_LABEL_TOKENS}} if model == profiles.LOCAL.model else {}
-    backstory = (TASK / "prompt.txt").read_text(encoding="utf-8")
+    short = {model: {"max_output_tokens": LONGEST_LABEL_TOKENS}} if is_smallest else {}
+    backstory = (TASK / "prompt.txt").read_text(encoding="utf-8") + ("" if is_smallest else OUTDATED)
     agent = Agent.create(folder, model, backstory=backstory, base_url=base_url, models=short)
     imported = agent.cases.add(shutil.copy(TASK / "tickets.csv", folder))
     say(f"An agent on {model} routes a shop's support tickets. Its prompt:\n\n  {backstory.strip()}\n")
