@@ -263,6 +263,8 @@ def test_a_job_shows_its_progress_can_be_cancelled_and_resumes(make_agent, conne
         api.post(f"/api/jobs/{job['id']}/cancel")
         job_is(job, status="cancelled")
         is_slow.clear()
+        assert api.post("/api/improve", json={"optimizer": "os:abort"}).status_code == 422
+        assert "nowhere" in api.post("/api/improve", json={"only": ["nowhere"]}).text
         result = job_is(api.post("/api/improve", json={}).json(), status="done")["result"]
     assert (result["verdict"], result["usage"]["calls"]) == ("approved", len(calls) - 6)
 

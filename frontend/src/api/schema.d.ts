@@ -2137,6 +2137,17 @@ export interface components {
              * @default false
              */
             refit?: boolean;
+            /**
+             * Optimizer
+             * @description An installed one. A request names no code.
+             */
+            optimizer?: string | null;
+            /**
+             * Only
+             * @description The parts that may change. Empty allows all.
+             * @default []
+             */
+            only?: string[];
         };
         /** JobView */
         JobView: {

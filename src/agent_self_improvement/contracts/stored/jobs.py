@@ -22,6 +22,8 @@ class ImproveRequest(_Request):
     action: Literal["improve"] = "improve"
     dry_run: bool = False
     refit: bool = False
+    optimizer: str | None = None
+    only: tuple[str, ...] = ()
 
 
 class EvalRequest(_Request):

@@ -58,7 +58,8 @@ class JobActions:
             return await self._test(proposal, LEASE_KINDS[request.action], job)
         match request:
             case ImproveRequest():
-                search = self._improvement.refit if request.refit else self._improvement.improve
+                improvement = self._improvement.with_optimizer(request.optimizer, request.only)
+                search = improvement.refit if request.refit else improvement.improve
                 return OutcomeView.of(await search(options, dry_run=request.dry_run))
             case ProposeRequest():
                 require_active(self._blueprints.active().number, request.seen_version)

@@ -36,6 +36,8 @@ class Improve(Budgeted):
     review: bool = False
     dry_run: bool = False
     refit: bool = False
+    optimizer: str | None = Field(None, pattern=r"^[\w-]+$", description="An installed one. A request names no code.")
+    only: tuple[str, ...] = Field((), description="The parts that may change. Empty allows all.")
 
 
 class Evaluate(Budgeted):
