@@ -1,6 +1,7 @@
 """The optimizer extension point: a search on learn cases that ends in one finalist."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Protocol
@@ -123,6 +124,9 @@ class Search(CandidateScorer, Protocol):
     @property
     def proposers(self) -> Mapping[str, ProposerTraits]:
         """The proposers that `propose` can ask, by name."""
+
+    def keeping_back(self, share: float) -> AbstractContextManager[None]:
+        """Within this, the budget runs out while that share of the search's whole budget is still left."""
 
     async def diagnose(self) -> Diagnosis:
         """Runs the baseline on enough cases to say why it fails. Proposers are then shown the result."""

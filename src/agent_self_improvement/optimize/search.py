@@ -1,9 +1,11 @@
 """The `Search` that an optimizer is handed."""
 
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cache
 
+from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.errors import BudgetExhausted, InputError, StoreError, unknown
 from agent_self_improvement.contracts.improvement import Draft, Proposer, ProposerTraits
 from agent_self_improvement.contracts.jobs import Job
@@ -63,6 +65,16 @@ class LearnSearch(LearnScorer):
     @property
     def usd_left(self) -> float:
         return self._job.budget.usd_left
+
+    @contextmanager
+    def keeping_back(self, share: float) -> Iterator[None]:
+        job, whole = self._job, self._job.budget
+        calls, usd = (1 - share) * whole.max_calls, (1 - share) * whole.max_usd
+        self._job = replace(job, budget=Budget(calls - whole.spent.calls, usd - (whole.spent.usd or 0), whole))
+        try:
+            yield
+        finally:
+            self._job = job
 
     def note(self, text: str) -> None:
         if text not in self.notes:

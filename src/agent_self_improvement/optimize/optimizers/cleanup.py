@@ -19,12 +19,12 @@ class Cleanup:
         self._cases = cases
 
     async def of(self, finalist: Candidate) -> Candidate:
-        """The oldest edits go first, as a later one may have made them needless. Those made together are tried so."""
+        """Tries each round's edits together, and then singly. The oldest go first, as later ones may replace them."""
         cases, steps = self._telling_first(finalist), [*map(added_by, finalist.lineage)]
+        singles = [[each] for step in steps if len(step) > 1 for each in step]
         with suppress(BudgetExhausted, InfrastructureError):
-            for step in steps:
-                for group in [step, *([each] for each in step)] if len(step) > 1 else [step]:
-                    finalist = await self._without(finalist, group, cases) or finalist
+            for group in (*steps, *singles):
+                finalist = await self._without(finalist, group, cases) or finalist
         return finalist
 
     async def _without(self, finalist: Candidate, group: Sequence[Mutation], cases: Sequence[Case]) -> Candidate | None:

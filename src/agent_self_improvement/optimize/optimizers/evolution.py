@@ -20,7 +20,7 @@ from agent_self_improvement.optimize.optimizers.races import Races
 PATIENCE = 3
 """The search ends after this many rounds in a row without a new leader."""
 RACES_IN_A_BUDGET = 8
-RACES_FOR_THE_CLEANUP = 2
+SHARE_FOR_THE_CLEANUP = 0.25
 OUT_OF_BUDGET = (
     "The search used up its share of the budget. Run it again, or raise `max_calls=` or `max_usd=`. "
     "Results so far are reused at no cost."
@@ -64,8 +64,6 @@ class _Evolution:
         await self._try(self.leader, self._proposers(lambda it: not it.is_costly))
         idle = 0
         while idle < PATIENCE and await self._has_failures():
-            if not self._can_afford_a_round():
-                raise BudgetExhausted
             before = self.leader
             for name in self._proposers(lambda it: it.is_costly and not it.adds_calls):
                 if self.leader is before or await self._has_failures():
@@ -80,12 +78,16 @@ class _Evolution:
 
     async def _try(self, parent: Candidate, proposers: Iterable[str]) -> None:
         """Races the proposers' edits to a parent, and then merges into the leader whatever wins elsewhere."""
-        children = [it for name in proposers for it in await self._search.propose(name, parent, new_only=True)]
-        await self._race(parent, children)
-        while self._unmerged:
-            other = self._unmerged.pop(0)
-            if _wins(other, self.leader) and (merged := self._search.merge(self.leader, other)):
-                await self._race(self.leader, [merged])
+        search = self._search
+        with search.keeping_back(SHARE_FOR_THE_CLEANUP if self.leader.mutations else 0):
+            if self.leader.mutations and _runs(self.leader, search.calls_left, search.usd_left) < ROUNDS[0]:
+                raise BudgetExhausted  # The writer is not paid for edits that could not be tried.
+            children = [it for name in proposers for it in await search.propose(name, parent, new_only=True)]
+            await self._race(parent, children)
+            while self._unmerged:
+                other = self._unmerged.pop(0)
+                if _wins(other, self.leader) and (merged := search.merge(self.leader, other)):
+                    await self._race(self.leader, [merged])
 
     async def _race(self, parent: Candidate, children: Sequence[Candidate]) -> None:
         try:
@@ -112,10 +114,6 @@ class _Evolution:
         with suppress(InfrastructureError):
             await SuccessiveHalving(self._search, self.leader, cases).survey()
         return any(result.evaluation.missed for result in self.leader.results.values())
-
-    def _can_afford_a_round(self) -> bool:
-        kept_back = RACES_FOR_THE_CLEANUP * len(self._races.cases) * (len(self.leader.mutations) > 1)
-        return _runs(self.leader, self._search.calls_left, self._search.usd_left) > kept_back
 
 
 def _wins(candidate: Candidate, other: Candidate) -> int:

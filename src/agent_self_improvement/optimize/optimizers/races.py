@@ -34,10 +34,10 @@ class Races:
             await SuccessiveHalving(self._search, self._search.baseline, self.cases).advance(arms, ROUNDS[0])
 
     def winners(self, children: Sequence[Candidate]) -> list[Candidate]:
-        """Each author's best child that helps, the best first."""
+        """Each author's best child that helps, the best first. A few cases of an unfinished round show too little."""
         best: dict[str, Candidate] = {}
         for arm in _ranked([self._arms[child] for child in children]):
-            if _may_be_better(arm) or _is_a_harmless_fix(arm):
+            if (arm.reached or arm.paired.test.won) and (_may_be_better(arm) or _is_a_harmless_fix(arm)):
                 best.setdefault(arm.candidate.submission.author, arm.candidate)
         return [*best.values()]
 
