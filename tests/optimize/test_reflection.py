@@ -8,8 +8,9 @@ import pytest
 
 from agent_self_improvement import Agent
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.text import estimate_tokens
+from agent_self_improvement.contracts.text import REDACTED, estimate_tokens
 from agent_self_improvement.optimize.optimizers.cleanup import Cleanup
+from agent_self_improvement.optimize.optimizers.evolution import OUT_OF_BUDGET
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk
 from tests.optimize import outside
@@ -120,6 +121,38 @@ def test_words_that_an_error_passed_on_from_elsewhere_wait_for_a_person(closing,
 def test_a_secret_in_a_tools_result_does_not_reach_the_writer(closing):
     agent, writer = closing(reads_errors, LEDGER.replace('NOTE = ""', f'NOTE = "ghp_{"a1" * 18}"'))
     assert (agent.improve().verdict, writer.requests) == ("none", [])
+
+
+def test_a_secret_in_a_tools_description_is_hidden_from_the_writer(closing):
+    secret = f"ghp_{'a1' * 18}"
+    agent, writer = closing(reads_errors, LEDGER.replace("Closes the books.", f"Closes the books of {secret} now."))
+    agent.improve()
+    assert f"Closes the books of {REDACTED} now." in study(writer.requests[0])
+    assert secret not in desk.texts(writer.requests)
+
+
+def test_a_long_prompt_leaves_the_writer_room_for_the_runs(writing):
+    agent, writer = writing(lambda _: desk.editing(), desk.UNTAUGHT + "Be kind to all. " * 9000, cases=desk.cases(30))
+    agent.improve()
+    assert "## Run 8" in study(writer.requests[0])
+
+
+def test_a_writer_whose_context_cannot_hold_the_prompt_is_not_asked(writing):
+    models = {"test:writer": {"context_tokens": 3000}}
+    agent, writer = writing(lambda _: desk.editing(), desk.UNTAUGHT + "Be kind to all. " * 900, models=models)
+    assert "proposer_model with a longer one" in " ".join(agent.improve().notes) and not writer.requests
+
+
+@pytest.mark.parametrize("calls", [200, 260, 320])
+def test_a_search_that_ends_on_its_budget_still_cleans_up(writing, calls):
+    def padded(request):
+        failed = re.search(r"answer: no idea\nexpected: (\w+)_team", study(request))
+        return desk.editing(*["Work hard."] * ("Work hard" not in study(request)), f"Know {failed[1]}.")
+
+    agent, _ = writing(padded, cases=desk.cases(200))
+    outcome = agent.improve(max_calls=calls)
+    assert OUT_OF_BUDGET in outcome.notes and "cleanup" in {each.author for each in outcome.candidates}
+    assert sum(each.usage.calls for each in outcome.candidates if each.author == "cleanup") >= 20
 
 
 def test_a_wrong_sentence_is_replaced_and_what_adds_nothing_is_taken_out(writing):

@@ -367,3 +367,17 @@ def test_words_that_the_function_put_in_its_request_wait_for_a_person(wrap, inst
     instrument()
     agent.cases.add(cases(*[1] * 30))
     assert desk.gate(agent.improve(), "safety").code == code
+
+
+@pytest.mark.parametrize(("aside", "code"), [("I thought it over", "safe"), ("Acme", "untrusted_text")])
+def test_a_reply_with_words_that_the_function_fetched_waits_for_a_person(wrap, instrument, aside, code):
+    def model(request):
+        if request.messages[0].text.startswith("You write"):
+            return '{"replies": []}'
+        is_shown = any(turn.role == "assistant" for turn in request.messages)
+        return f"{aside}. " * 9 + "ok" if is_shown or request.messages[-1].text[-1] in "02468" else "no"
+
+    agent, _, _ = wrap(RETRIEVES, model, proposers=["workings"], scorer="contains")
+    instrument()
+    agent.cases.add([{"input": f"Question {number}", "expected": "ok"} for number in range(40)])
+    assert desk.gate(agent.improve(), "safety").code == code

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from agent_self_improvement.contracts.artifacts import Rule, SystemMessage, Template, ToolDescription
+from agent_self_improvement.contracts.artifacts import ExampleSet, Rule, SystemMessage, Template, ToolDescription
 from agent_self_improvement.contracts.cases import Case, CaseRef
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.ids import CaseId
@@ -35,11 +35,14 @@ class Provenance:
         self.end_users |= {case.id: case.ref for case in cases if not case.is_the_operators}
 
     def note_shown(self, results: Sequence[CaseResult], examples: Sequence[Case]) -> None:
-        """`examples` are those of the version that ran. A wrapped function passes them on in its own requests."""
         self.note_cases(result.case for result in results)
+        self.studied.update(result.case.id for result in results)
+        self.note_words(results, examples)
+
+    def note_words(self, results: Sequence[CaseResult], examples: Sequence[Case]) -> None:
+        """`examples` are those of the version that ran. A wrapped function passes them on in its own requests."""
         for result in results:
             case, trajectory = result.case, result.evaluation.trajectory
-            self.studied.add(case.id)
             self._from_cases |= terms_of(f"{case.input} {case.wanted}")
             earlier = (*case.history, *(case.brief.since if case.brief else ()))
             self._from_outside |= terms_of(" ".join(turn.text for turn in earlier if turn.role == "tool"))
@@ -76,9 +79,10 @@ class Provenance:
                 for edit in draft.edits
             ]
         texts = {name: describe(part) for name, part in changes.items() if isinstance(part, _TEXTS)}
+        replies = [it for part in changes.values() if isinstance(part, ExampleSet) for it in part.workings.values()]
         fields = {
             "sources": {name: (*draft.sources.get(name, ()), *implied) for name in texts},
-            "untrusted": self._may_be_planted(" ".join(texts.values()), start),
+            "untrusted": self._may_be_planted(" ".join([*texts.values(), *replies]), start),
         }
         return [Mutation(Submission(**dict(draft) | fields | shared))]
 

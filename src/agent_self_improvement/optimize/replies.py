@@ -1,6 +1,6 @@
 """Collects the replies that pass the scorer in a search, so that they can become examples."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case
@@ -25,7 +25,8 @@ class Replies:
     def passing(self, blueprint: Blueprint, results: Iterable[CaseResult]) -> dict[CaseId, tuple[Case, str]]:
         """A later result replaces an earlier one. Those that the version already shows come first."""
         texts = {case.id: blueprint.working_for(case) for case in blueprint.examples}
-        texts |= dict(_passing((*self.tried.values(), *results)))
+        passed = filter(is_an_example, (*self.tried.values(), *results))
+        texts |= {it.evaluation.case_id: it.evaluation.output.strip() for it in passed}
         answered = [
             case.model_copy(update={"expected": text}) for case in self._cases.values() if (text := texts.get(case.id))
         ]
@@ -39,8 +40,7 @@ class Replies:
         ]
 
 
-def _passing(results: Iterable[CaseResult]) -> Iterator[tuple[CaseId, str]]:
+def is_an_example(result: CaseResult) -> bool:
     """Text alone would teach the agent to skip the tool calls that led to it, so such runs are left out."""
-    for evaluation in (result.evaluation for result in results):
-        if evaluation.passed and not evaluation.calls and len(evaluation.output) <= LONGEST_REPLY:
-            yield evaluation.case_id, evaluation.output.strip()
+    evaluation = result.evaluation
+    return evaluation.passed and not evaluation.calls and len(evaluation.output) <= LONGEST_REPLY

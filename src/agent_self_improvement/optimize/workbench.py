@@ -16,19 +16,22 @@ from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import CacheScope, JsonSchema, LlmReply, LlmRequest, Message, ToolSpec
 from agent_self_improvement.contracts.optimizers import Candidate, Mutation
 from agent_self_improvement.contracts.stored.search import Cause, Diagnosis
+from agent_self_improvement.contracts.text import REDACTED, estimate_tokens
 from agent_self_improvement.optimize.failures import FailureFinder
 from agent_self_improvement.optimize.mutations import added_by, in_words
 from agent_self_improvement.optimize.pool import Pool
 from agent_self_improvement.optimize.provenance import Provenance
-from agent_self_improvement.optimize.replies import Replies
+from agent_self_improvement.optimize.replies import Replies, is_an_example
 from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.optimize.training_data import TrainingData
 from agent_self_improvement.optimize.transcripts import transcripts
+from agent_self_improvement.prompts.secrets import without_secrets
 from agent_self_improvement.traces.diagnosis import cause_of, diagnose
 
 FEWEST_OUTPUT_TOKENS = 1024
 """A proposer may write this many tokens even where the same model's answers are kept shorter."""
 MOST_INPUT_TOKENS = 24_000
+"""Beyond the agent's own texts, which are always shown whole."""
 WITHHELD = "(withheld, as the run holds a secret)"
 
 
@@ -76,7 +79,9 @@ class LearnWorkbench:
     @property
     def replies(self) -> Mapping[CaseId, tuple[Case, str]]:
         candidates = (*self._pool.candidates, *self._parent.lineage)
-        return self._replies.passing(self.blueprint, (it for each in candidates for it in each.results.values()))
+        results = [it for each in candidates for it in each.results.values() if is_an_example(it)]
+        self._provenance.note_words(results, [case for each in candidates for case in each.blueprint.examples])
+        return self._replies.passing(self.blueprint, results)
 
     @property
     def unanswered_cases(self) -> Sequence[Case]:
@@ -117,6 +122,7 @@ class LearnWorkbench:
         writer = catalog.describe(settings.proposer_model or settings.model)
         reply = max(writer.max_output_tokens, FEWEST_OUTPUT_TOKENS)
         room = writer.context_tokens and max(writer.context_tokens - reply, writer.context_tokens // 2)
+        most = MOST_INPUT_TOKENS + sum(map(estimate_tokens, self.texts.values()))
         return SearchConstraints(
             shortcuts=settings.shortcuts and not settings.entry,
             model_settings=not settings.entry,
@@ -126,7 +132,7 @@ class LearnWorkbench:
             output_tokens=self.blueprint.settings.max_output_tokens or endpoint.max_output_tokens,
             only=task.only,
             protected=[STEP_PREFIX + it.name for it in every_step(self.blueprint.workflow.steps) if it.protected],
-            writer_input_tokens=min(room or MOST_INPUT_TOKENS, MOST_INPUT_TOKENS),
+            writer_input_tokens=min(room or most, most),
             writer_output_tokens=reply,
         )
 
@@ -159,6 +165,8 @@ class LearnWorkbench:
     def edited(self, edits: Sequence[TextEdit]) -> TextDraft:
         if barred := [edit.part for edit in edits if not self.constraints.allows(edit.part)]:
             raise InputError(f"The part {barred[0]} may not be changed.")
+        if any(REDACTED in edit.new and REDACTED not in self.texts.get(edit.part, "") for edit in edits):
+            raise InputError(f"{REDACTED} stands for a secret. Leave that passage as it is.")
         draft = TextDraft(change=ChangeSet(changes={}), rationale="Edit the texts.", edits=tuple(edits))
         whole, blueprint = self._pool.build([*self._parent.mutations, *self.mutations(draft)])
         self._pool.check(whole, blueprint)
@@ -183,7 +191,7 @@ class LearnWorkbench:
         request = LlmRequest(
             model=settings.proposer_model or settings.model,
             max_output_tokens=self.constraints.writer_output_tokens,
-            messages=tuple(messages),
+            messages=tuple(map(self._masked, messages)),
             trace_id=f"propose_{self.blueprint.id}",
             budget=self._job.budget,
             output_schema=schema,
@@ -194,6 +202,15 @@ class LearnWorkbench:
     @property
     def _finder(self) -> FailureFinder:
         return FailureFinder(self._parent, self._provenance, self._data, self._services, self._job)
+
+    def _masked(self, message: Message) -> Message:
+        """A prompt or a tool's description may hold a secret too."""
+        finds = self._services.validator.secrets_in
+        return (
+            message.model_copy(update={"text": without_secrets(message.text, finds)})
+            if finds(message.text)
+            else message
+        )
 
     def _without_secrets(self, result: CaseResult) -> CaseResult:
         """A run that holds one keeps its place and its score, as the caller goes by its number."""

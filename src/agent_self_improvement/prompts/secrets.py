@@ -2,7 +2,11 @@
 
 import pkgutil
 import re
+from collections.abc import Callable
 from functools import cache
+
+from agent_self_improvement.contracts.personal import without_keys
+from agent_self_improvement.contracts.text import REDACTED
 
 MODEL_PROVIDER_KEYS = {
     "model provider key": re.compile(r"\bsk-(?=[\w-]*\d)[A-Za-z0-9_-]{20,}"),
@@ -25,6 +29,16 @@ DETECTORS = (
 
 def kinds_in(text: str) -> list[str]:
     return sorted({kind for kind, pattern in _patterns() if pattern.search(text)})
+
+
+def without_secrets(text: str, finds: Callable[[str], object]) -> str:
+    """`finds` says only whether a text holds a secret, so the smallest piece that does is taken out."""
+    text = without_keys(text)
+    for piece in (r"[^\s\"']+", r".+", r"(?s).+"):
+        if not finds(text):
+            break
+        text = re.sub(piece, lambda found: REDACTED if finds(found[0]) else found[0], text)
+    return text
 
 
 @cache

@@ -1,16 +1,14 @@
 """Takes the keys that people pasted out of what is written to a file."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic_core import from_json, to_json
 
 from agent_self_improvement.contracts.persistence import StoredRow
-from agent_self_improvement.contracts.personal import without_keys
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import Kind, reworded, reworded_json
-from agent_self_improvement.contracts.text import REDACTED
+from agent_self_improvement.prompts.secrets import without_secrets
 
 NAMES = ("user", "heard_from", "session", "judge")
 """A column repeats each of these, and must go on matching it."""
@@ -23,13 +21,7 @@ class KeyRemover:
     _validator: PromptValidator
 
     def __call__(self, text: str) -> str:
-        """The validator says only whether a text holds a secret, so the smallest piece that does is taken out."""
-        text = without_keys(text)
-        for piece in (r"[^\s\"']+", r".+", r"(?s).+"):
-            if not self._validator.secrets_in(text):
-                break
-            text = re.sub(piece, lambda found: REDACTED if self._validator.secrets_in(found[0]) else found[0], text)
-        return text
+        return without_secrets(text, self._validator.secrets_in)
 
     def from_record(self, record: Kind) -> Kind:
         return reworded(record, self, type(record).model_fields)

@@ -5,6 +5,7 @@ from collections import Counter
 from agent_self_improvement.contracts.artifacts import (
     Blueprint,
     CodeTool,
+    ExampleSet,
     ReplyFormat,
     Rule,
     SystemMessage,
@@ -40,7 +41,7 @@ def new_models(baseline: Blueprint, candidate: Blueprint) -> list[str | None]:
 
 
 def adds_text(baseline: Blueprint, candidate: Blueprint) -> bool:
-    """Whether it adds prompts, code or steps. Those can hide behaviour that no case exercises."""
+    """Whether it adds prompts, replies, code or steps. Those can hide behaviour that no case exercises."""
     return not _texts(candidate) <= _texts(baseline)
 
 
@@ -52,6 +53,7 @@ def _texts(blueprint: Blueprint) -> Counter[str]:
         for part in parts
         if isinstance(part, SystemMessage | Rule | Template | CodeTool | ToolDescription | ReplyFormat)
     )
+    texts.update(reply for part in parts if isinstance(part, ExampleSet) for reply in part.workings.values())
     for name, workflow in {"": blueprint.workflow, **blueprint.saved_workflows}.items():
         texts.update([name, *filter(None, [workflow.description])])
         texts.update(digest(step.type, step.config) for step in every_step(workflow.steps))

@@ -12,7 +12,7 @@ from agent_self_improvement.contracts.artifacts import (
     SystemMessage,
     ToolDescription,
 )
-from agent_self_improvement.contracts.errors import AgentFailure, InfrastructureError, InputError
+from agent_self_improvement.contracts.errors import AgentFailure, InfrastructureError, InputError, SetupError
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.improvement import Draft, TextEdit, Workbench
 from agent_self_improvement.contracts.llm import JsonSchema, Message, ToolSpec, object_schema
@@ -20,7 +20,7 @@ from agent_self_improvement.contracts.text import as_text, counted, keywords, sh
 from agent_self_improvement.optimize.proposers.prompting import consult, request
 
 FAILURES_SHOWN, MOST_EDITS = 8, 5
-MOST_ATTEMPTS_SHOWN, LONGEST_ATTEMPT = 8, 1200
+MOST_ATTEMPTS_SHOWN, LONGEST_ATTEMPT, LONGEST_IN_USE = 8, 1200, 200
 SHARE_OF_THE_ROOM = 0.85
 """The rest is for a second try."""
 MOST_PARTS_IN_A_SCHEMA = 200
@@ -73,6 +73,8 @@ class ReflectionProposer:
         sections = _sections(workbench, parts, await workbench.tools(), results)
         room = SHARE_OF_THE_ROOM * workbench.constraints.writer_input_tokens
         room -= sum(message.estimated_tokens for message in request(BRIEF, sections))
+        if room <= 0:
+            raise SetupError("The agent's texts fill the writer's context. Set a proposer_model with a longer one.")
         runs = workbench.transcripts(results, int(room))
         sections["Runs"] = "\n\n".join(f"## Run {number}\n{run}" for number, run in enumerate(runs, 1))
         edits = await _write(workbench, request(BRIEF, sections), parts, results[: len(runs)])
@@ -185,7 +187,9 @@ def _attempts(workbench: Workbench) -> Iterator[str]:
             yield f"- Not adopted in an earlier search: {shorten(lines, LONGEST_ATTEMPT)}"
     for it in workbench.attempts:
         effect = f"it fixed {it.fixed} and broke {it.broken} of {counted(it.cases, 'case')}"
-        yield f"- {'In use' if it.is_in_use else 'Not in use'}, {effect}: {shorten(it.change, LONGEST_ATTEMPT)}"
+        # An edit that is in use can be read in its part.
+        state, longest = ("In use", LONGEST_IN_USE) if it.is_in_use else ("Not in use", LONGEST_ATTEMPT)
+        yield f"- {state}, {effect}: {shorten(it.change, longest)}"
 
 
 def _new_lines(change: ChangeSet, texts: Mapping[str, str]) -> str:
