@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import JsonValue
 
 from agent_self_improvement._util.loop import wait_for
-from agent_self_improvement._util.run_inputs import checked_name, task_from
+from agent_self_improvement._util.run_inputs import ImageSource, checked_name, images_from, task_from
 from agent_self_improvement.agent_tools.assistants import Assistant
 from agent_self_improvement.composition_root import Runtime
 from agent_self_improvement.composition_root.folder import AgentFolder
@@ -160,6 +160,7 @@ class Agent:
         self,
         text: str,
         *,
+        images: Sequence[ImageSource] = (),
         user: str | None = None,
         session: str | None = None,
         variables: Mapping[str, JsonValue] | None = None,
@@ -171,6 +172,7 @@ class Agent:
 
         Args:
             text: The input.
+            images: Images to send with it. Each is a file's path, its bytes or a URL.
             user: The end user's name or id.
             session: A conversation's id. Runs in one session see its earlier turns.
             variables: Values for the prompt's `{{ placeholders }}`.
@@ -187,13 +189,14 @@ class Agent:
             print(run.output)
             ```
         """
-        task = task_from(text, variables, user=user, session=session, workflow=workflow)
+        task = task_from(text, variables, images=images_from(images), user=user, session=session, workflow=workflow)
         return wait_for(self._runtime.runner.run(task, on_text, version))
 
     async def arun(
         self,
         text: str,
         *,
+        images: Sequence[ImageSource] = (),
         user: str | None = None,
         session: str | None = None,
         variables: Mapping[str, JsonValue] | None = None,
@@ -205,6 +208,7 @@ class Agent:
 
         Args:
             text: The input.
+            images: Images to send with it. Each is a file's path, its bytes or a URL.
             user: The end user's name or id.
             session: A conversation's id. Runs in one session see its earlier turns.
             variables: Values for the prompt's `{{ placeholders }}`.
@@ -212,7 +216,7 @@ class Agent:
             version: A version's number. The default is the active one.
             on_text: Called with each piece of the answer as it streams.
         """
-        task = task_from(text, variables, user=user, session=session, workflow=workflow)
+        task = task_from(text, variables, images=images_from(images), user=user, session=session, workflow=workflow)
         return await self._runtime.runner.run(task, on_text, version)
 
     def feedback(

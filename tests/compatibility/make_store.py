@@ -24,6 +24,7 @@ from agent_self_improvement.contracts.stored.search import RejectedCandidate
 from agent_self_improvement.storage import schema, tables
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk
+from tests.helpers.pictures import picture
 
 TOOLS = ["request_guidance", "workflow_create", "spawn_and_await", "memory_write"]
 SHOUT = "steps:\n- {name: shout, type: code, code: 'input.upper()'}\n"
@@ -72,6 +73,7 @@ def fill(folder):
         agent.runs.perform(Task(input="A note about returns", brief=RequestOverrides(system="Ours.")), RunId.random())
     )
     agent.feedback(briefed.id, rating=0, expected="returns_team", correction="Returns have a team.")
+    agent.run("A note about sales", images=[picture("red")])
     agent.run("Forget me", user="gone")
     agent.erasure.erase("gone")
     wait_for(agent.reflection.run())

@@ -1,11 +1,17 @@
 """Checks what a run is asked to do, before anything is stored."""
 
+from collections.abc import Iterable
+from pathlib import Path
+
 from pydantic import ValidationError
 
 from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.images import MAX_IMAGE_BYTES, Image, is_web_address
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.runs import Task
-from agent_self_improvement.contracts.text import stored_size
+from agent_self_improvement.contracts.text import shorten, stored_size
+
+ImageSource = str | Path | bytes | Image
 
 MAX_INPUT_CHARACTERS = 4_000_000
 MAX_NAME_BYTES = 1000
@@ -24,7 +30,7 @@ def task_from(text: str, variables: object, **fields: object) -> Task:
         ) from None
     if task.is_reflection:
         raise InputError(f"{task.workflow} reads every user's runs. Start it with `asi reflect`, or from a schedule.")
-    if not task.input.strip():
+    if not (task.input.strip() or task.images):
         raise InputError("The input is empty. Give the agent some text to answer.")
     if task.user is not None:
         checked_name("user", task.user)
@@ -33,6 +39,39 @@ def task_from(text: str, variables: object, **fields: object) -> Task:
     if len(task.input) > MAX_INPUT_CHARACTERS:
         raise InputError(f"The input is over the limit of {MAX_INPUT_CHARACTERS:,} characters. Shorten it.")
     return task
+
+
+def images_from(sources: Iterable[ImageSource]) -> tuple[Image, ...]:
+    """A text may name a file of this machine, so this is only for what the operator gives."""
+    return tuple(map(image_from, [sources] if isinstance(sources, str | Path | bytes) else sources))
+
+
+def image_from(source: ImageSource) -> Image:
+    match source:
+        case Image():
+            return source
+        case bytes():
+            return Image.from_bytes(source)
+        case str() if source[:5].lower() == "data:" or is_web_address(source):
+            return Image.from_url(source)
+        case str() | Path():
+            return _image_in(Path(source))
+    raise InputError(
+        f"An image is a file's path, its bytes or a URL, and not a {type(source).__name__}.", code="invalid_image"
+    )
+
+
+def _image_in(file: Path) -> Image:
+    try:
+        with file.open("rb") as opened:
+            return Image.from_bytes(opened.read(MAX_IMAGE_BYTES + 1))
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(
+            f"Cannot read the image {shorten(str(file), 200)}: {cause}. Check its path.", code="invalid_image"
+        ) from None
+    except InputError as error:
+        raise error.at(str(file)) from None
 
 
 def checked_name(kind: str, name: str) -> str:

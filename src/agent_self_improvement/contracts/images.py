@@ -2,8 +2,9 @@
 
 import base64
 import hashlib
+from collections.abc import Callable
 from io import BytesIO
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field
@@ -34,7 +35,11 @@ class Image(Record):
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        check_size(len(data))
+        if len(data) > MAX_IMAGE_BYTES:
+            raise InputError(
+                f"An image may have {MAX_IMAGE_BYTES // 10**6} MB at most. Scale it down, or save it as JPEG.",
+                code="image_too_large",
+            )
         return cls(id=hashlib.sha256(data).hexdigest(), media_type=_media_type(data), data=data)
 
     @classmethod
@@ -53,12 +58,31 @@ class Image(Record):
         """The same for the same image, wherever it stands in a message."""
         return self.id or self.url or ""
 
+    @property
+    def needs_loading(self) -> bool:
+        return self.id is not None and self.data is None
+
+    def loaded(self, read: Callable[[str], bytes]) -> Self:
+        """With its bytes, which `read` gives for an id."""
+        return self.model_copy(update={"data": read(self.key)}) if self.needs_loading else self
+
     def as_url(self) -> str:
         """The inverse of `from_url`. It needs the bytes."""
         if self.url:
             return self.url
         assert self.data is not None, "the bytes have been loaded"
         return f"data:{self.media_type};base64,{base64.b64encode(self.data).decode()}"
+
+    def __eq__(self, other: object) -> bool:
+        """Whether or not the bytes are loaded."""
+        return isinstance(other, Image) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @property
+    def _identity(self) -> tuple[object, ...]:
+        return self.key, self.detail, self.line
 
     def __str__(self) -> str:
         return f"[image {self.url or self.key[:12]}]"
@@ -70,7 +94,7 @@ Images = Annotated[tuple[Image, ...], Field(exclude_if=lambda images: not images
 
 def interleaved(text: str, images: tuple[Image, ...]) -> list[str | Image]:
     """A message's texts and images, in the order in which they were given."""
-    lines, parts, start = text.split("\n"), list[Any](), 0
+    lines, parts, start = text.split("\n"), list[str | Image](), 0
     for image in images:
         stop = len(lines) if image.line is None else max(start, image.line)
         parts += ["\n".join(lines[start:stop]), image]
@@ -99,12 +123,11 @@ def is_web_address(text: str) -> bool:
     return address.scheme in ("http", "https") and bool(address.netloc)
 
 
-def check_size(size: int) -> None:
-    if size > MAX_IMAGE_BYTES:
-        raise InputError(
-            f"An image may have {MAX_IMAGE_BYTES // 10**6} MB at most. Scale it down, or save it as JPEG.",
-            code="image_too_large",
-        )
+def placed_in(message: str, text: str, images: tuple[Image, ...]) -> tuple[Image, ...]:
+    """The images that came with a text, for a message that a template made of it."""
+    before, found, _ = message.partition(text) if text else ("", "", "")
+    lines = (before.count("\n") + it.line if found and it.line is not None else None for it in images)
+    return tuple(image.model_copy(update={"line": line}) for image, line in zip(images, lines, strict=True))
 
 
 def _decoded(url: str) -> bytes:

@@ -64,6 +64,10 @@ class Message(Record):
         said = estimate_tokens(self.text + "".join(map(str, self.calls)))
         return TOKENS_AROUND_A_MESSAGE + said + TOKENS_AN_IMAGE * len(self.images)
 
+    def with_images(self, read: Callable[[str], bytes]) -> "Message":
+        """With the bytes of its images, which `read` gives for an id."""
+        return self.model_copy(update={"images": tuple(image.loaded(read) for image in self.images)})
+
 
 class Controls(Record):
     """What only an application sets on a request."""

@@ -289,6 +289,13 @@ class CaseRepository(Protocol):
     def merge_groups(self, groups: Collection[str], into: Placement) -> None: ...
 
 
+class ImageRepository(Protocol):
+    """Adding a run or a case stores its images, each once. An image is deleted with the last one that holds it."""
+
+    def get(self, image_id: str) -> bytes:
+        """Raises NotFound."""
+
+
 class ResultRepository(Protocol):
     """The cache of paid work: evaluations, model replies, rejected candidates and embeddings."""
 
@@ -343,6 +350,7 @@ class UnitOfWork:
     drafts: RecordCollection[WorkflowDraft]
     """By `digest(user, name)`. Filter: `user`."""
     cases: CaseRepository
+    images: ImageRepository
     results: ResultRepository
     proposals: ProposalRepository
     looks: RecordCollection[Look]

@@ -83,7 +83,7 @@ def _as_plain_chat(messages: Sequence[Message], tools: Sequence[ToolSpec]) -> It
                 {"tool": call.name, "arguments": arguments, "last": _was_last(messages[position - 1], following)}
             )
             if not following or following[0].role != "user":
-                yield Message(role="user", text=f"Result of {call.name}: {message.text}")
+                yield Message(role="user", text=f"Result of {call.name}: {message.text}", images=message.images)
 
 
 def _was_last(asking: Message, following: Sequence[Message]) -> bool:

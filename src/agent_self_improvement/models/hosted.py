@@ -32,6 +32,7 @@ from agent_self_improvement.contracts.llm import (
 )
 from agent_self_improvement.contracts.text import stored_size, well_formed
 from agent_self_improvement.models.hosted_errors import translate
+from agent_self_improvement.models.image_parts import content_of, require_fetchable
 
 TRACE_HEADER = "X-Client-Request-Id"
 SDK_TIMEOUT_SECONDS = 600
@@ -63,6 +64,7 @@ class HostedClient:
     """It is OpenAI's Responses API. Other servers may refuse a field that they do not know."""
 
     async def complete(self, request: LlmRequest) -> LlmReply:
+        require_fetchable(request.messages, self.model, self.endpoint.model)
         try:
             # One timer for the call: pydantic-ai's `request_timeout` sets one for every chunk.
             async with asyncio.timeout(self.endpoint.timeout_seconds):
@@ -156,6 +158,10 @@ def _controls(request: LlmRequest) -> ModelSettings:
     controls, settings = request.controls, ModelSettings()
     if controls.top_p is not None:
         settings["top_p"] = controls.top_p
+    if controls.frequency_penalty is not None:
+        settings["frequency_penalty"] = controls.frequency_penalty
+    if controls.presence_penalty is not None:
+        settings["presence_penalty"] = controls.presence_penalty
     if controls.seed is not None:
         settings["seed"] = controls.seed
     if effort := request.reasoning_effort:
@@ -187,9 +193,11 @@ def _to_provider(messages: Sequence[Message], provider: str) -> list[ai.ModelMes
             converted.append(_assistant_turn(message, provider))
             asked = []
         elif message.answers:
-            asked.append(ai.ToolReturnPart(message.answers.name, message.text, message.answers.id))
+            asked.append(ai.ToolReturnPart(message.answers.name, content_of(message), message.answers.id))
+        elif message.role == "system":
+            asked.append(ai.SystemPromptPart(message.text))
         else:
-            asked.append((ai.SystemPromptPart if message.role == "system" else ai.UserPromptPart)(message.text))
+            asked.append(ai.UserPromptPart(content_of(message)))
     return [*converted, ai.ModelRequest(asked)]
 
 

@@ -7,6 +7,7 @@ from agent_self_improvement.contracts.llm import LlmClient, LlmReply, LlmRequest
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.models.decorators import BudgetGuarded, ContextGuarded, Metered, RateLimited, Retried
 from agent_self_improvement.models.emulated_tools import EmulatedTools
+from agent_self_improvement.models.image_loading import ImagesLoaded
 from agent_self_improvement.models.reasoning import ReasoningRemoved
 
 
@@ -44,5 +45,6 @@ class Router:
         client = BudgetGuarded(client, endpoint, for_live_runs=False)
         client = Retried(client, self._attempts)
         client = ReasoningRemoved(client, endpoint, self._store)
+        client = ImagesLoaded(client, self._store)
         client = ContextGuarded(client, endpoint)
         return client if endpoint.native_tools else EmulatedTools(client)

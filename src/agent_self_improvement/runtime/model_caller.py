@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.images import placed_in
 from agent_self_improvement.contracts.llm import (
     Endpoint,
     JsonSchema,
@@ -13,7 +14,7 @@ from agent_self_improvement.contracts.llm import (
     Message,
     ModelCatalog,
 )
-from agent_self_improvement.contracts.runs import ModelReplied
+from agent_self_improvement.contracts.runs import ModelReplied, Task
 from agent_self_improvement.runtime.answering import replies
 from agent_self_improvement.runtime.execution import Attempt
 from agent_self_improvement.runtime.limits.breakers import Breakers
@@ -66,5 +67,13 @@ class ModelCaller:
     async def complete(self, attempt: Attempt, text: str, system: str | None, schema: JsonSchema | None) -> str:
         """One reply to one message, with no backstory, context or tools."""
         messages = [*([Message(role="system", text=system)] if system else []), Message(role="user", text=text)]
-        request = replace(self.request(attempt, messages), output_schema=schema)
+        request = replace(self.request(attempt, with_input_images(messages, attempt.run)), output_schema=schema)
         return replies.usable(attempt.logged_reply() or await self.ask(attempt, request), request).text
+
+
+def with_input_images(messages: Sequence[Message], task: Task) -> Sequence[Message]:
+    """Adds the run's images to a step's own message, which is the last. No step can tell that it needs none."""
+    if not task.images:
+        return messages
+    *earlier, last = messages
+    return [*earlier, last.model_copy(update={"images": placed_in(last.text, task.input, task.images)})]

@@ -15,7 +15,7 @@ from agent_self_improvement.memory.recall import Recall
 from agent_self_improvement.runtime.answering.overrides import apply_overrides
 from agent_self_improvement.runtime.execution import Attempt, Execution
 from agent_self_improvement.runtime.history.summaries import Summariser
-from agent_self_improvement.runtime.model_caller import ModelCaller
+from agent_self_improvement.runtime.model_caller import ModelCaller, with_input_images
 
 # Tokens are estimated, so examples and history take only this much of the room that a context has left.
 SAFE_SHARE_OF_ROOM = 0.8
@@ -44,7 +44,7 @@ class PromptBuilder:
         asked = self.composer.user_message(blueprint, text, variables) if message is None else message
 
         def request_with(context: ContextPack) -> LlmRequest:
-            messages = self.composer.compose(blueprint, context, asked, variables)
+            messages = with_input_images(self.composer.compose(blueprint, context, asked, variables), attempt.run)
             request = replace(self.models.request(attempt, messages), tools=specs)
             return apply_overrides(request, overrides) if overrides else request
 

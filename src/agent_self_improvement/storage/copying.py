@@ -16,7 +16,7 @@ from agent_self_improvement.storage import tables
 from agent_self_improvement.storage.repositories.base import rows_of
 from agent_self_improvement.storage.schema import REVISIONS
 
-ROWS_AT_ONCE = 1000
+ROWS_AT_ONCE, IMAGES_AT_ONCE = 1000, 10
 COPIED_TABLES = [table for table in tables.metadata.sorted_tables if table not in tables.TRANSIENT]
 
 
@@ -24,12 +24,12 @@ def dump(connection: Connection) -> Iterator[StoredRow]:
     """Yields the rows of each table, after those of the tables that it refers to."""
     yield FORMAT_ROW, {"revision": REVISIONS[-1]}
     for table in COPIED_TABLES:
-        yield from ((table.name, _plain(row)) for row in rows_of(connection, table, page_size=ROWS_AT_ONCE))
+        yield from ((table.name, _plain(row)) for row in rows_of(connection, table, page_size=_at_once(table)))
 
 
 def restore(connection: Connection, rows: Iterable[StoredRow]) -> dict[str, int]:
     incoming = iter(rows)
-    # The formats so far differ only in tables that a dump leaves out, so no row needs converting.
+    # The formats so far differ only in which tables there are, so no row needs converting.
     if (first := next(incoming, None)) not in [(FORMAT_ROW, {"revision": revision}) for revision in REVISIONS]:
         raise InputError(f"Its format is {first and first[1]}, which is newer or unknown. Upgrade, and try again.")
     _clear(connection)
@@ -37,7 +37,7 @@ def restore(connection: Connection, rows: Iterable[StoredRow]) -> dict[str, int]
     for name, group in groupby(incoming, key=lambda row: row[0]):
         if name not in known:
             raise InputError(f"It has rows for {name!r}, and the store has no such table. Export it again.")
-        while batch := [sent.add(row) for row in islice(group, ROWS_AT_ONCE)]:
+        while batch := [sent.add(row) for row in islice(group, _at_once(known[name]))]:
             _insert(connection, known[name], batch)
     stored = _Checksum()
     for row in islice(dump(connection), 1, None):
@@ -58,6 +58,10 @@ class _Checksum:
         self.counts[row[0]] += 1
         self.sums[row[0]] += int(digest(row[1]), 16)
         return row[1]
+
+
+def _at_once(table: Table) -> int:
+    return IMAGES_AT_ONCE if table is tables.images else ROWS_AT_ONCE
 
 
 def _plain(row: dict[str, Any]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from agent_self_improvement.storage.repositories.cases import SqlCases
 from agent_self_improvement.storage.repositories.draws import SqlDraws
 from agent_self_improvement.storage.repositories.eval_tasks import SqlEvalTasks
 from agent_self_improvement.storage.repositories.forecasts import SqlForecasts
+from agent_self_improvement.storage.repositories.images import SqlImages
 from agent_self_improvement.storage.repositories.memory import SqlMemory
 from agent_self_improvement.storage.repositories.queries import SqlQueries, publish
 from agent_self_improvement.storage.repositories.records import SqlCollection
@@ -43,6 +44,7 @@ def _unit_of_work(connection: Connection, secrets: Collection[str], changed: Cha
         tasks=SqlCollection(*shared, records.TASKS),
         drafts=SqlCollection(*shared, records.DRAFTS),
         cases=SqlCases(*shared),
+        images=SqlImages(*shared),
         results=SqlResults(*shared),
         proposals=SqlCollection(*shared, records.PROPOSALS),
         looks=SqlCollection(*shared, records.LOOKS),

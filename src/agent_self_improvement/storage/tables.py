@@ -174,6 +174,14 @@ placements = Table(
     Column("split", Text, nullable=False),
 )
 
+images = Table("images", metadata, Column("id", Text, primary_key=True), Column("data", LargeBinary, nullable=False))
+image_holders = Table(
+    "image_holders",
+    metadata,
+    Column("holder", Text, primary_key=True),
+    Column("image_id", Text, ForeignKey("images.id"), primary_key=True, index=True),
+)
+
 evaluations = _ordered(
     "evaluations",
     Column("cache_key", Text, nullable=False, index=True),

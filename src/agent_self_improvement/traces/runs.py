@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from agent_self_improvement._util.run_inputs import task_from
+from agent_self_improvement._util.run_inputs import ImageSource, images_from, task_from
 from agent_self_improvement.contracts.errors import Conflict, InputError, Overloaded
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.improvement import OPERATOR
@@ -58,10 +58,20 @@ class Runs:
             run = run_control.find(uow, run_id)
             return Trajectory.of(run, filter(None, map(uow.runs.get, quoted_runs(run))))
 
+    def image(self, image_id: str) -> bytes:
+        """Returns the bytes of an image that a run or a case holds.
+
+        Args:
+            image_id: The `id` of one of its `images`.
+        """
+        with self._store.read() as uow:
+            return uow.images.get(image_id)
+
     def enqueue(
         self,
         text: str,
         *,
+        images: Sequence[ImageSource] = (),
         user: str | None = None,
         session: str | None = None,
         variables: Mapping[str, JsonValue] | None = None,
@@ -71,12 +81,14 @@ class Runs:
 
         Args:
             text: The input.
+            images: Images to send with it. Each is a file's path, its bytes or a URL.
             user: The end user's name or id.
             session: A conversation's id.
             variables: Values for the prompt's `{{ placeholders }}`.
             workflow: A saved workflow to run instead of the main one.
         """
-        return self._runner.enqueue(task_from(text, variables, user=user, session=session, workflow=workflow))
+        task = task_from(text, variables, images=images_from(images), user=user, session=session, workflow=workflow)
+        return self._runner.enqueue(task)
 
     def submit(self, task: Task, run_id: RunId, *, version: int | None = None) -> Run:
         """As `enqueue`, for the server. If the id has been used for the same task, it gives that run."""

@@ -3,6 +3,7 @@ from datetime import datetime
 from pydantic import JsonValue
 
 from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.images import Image
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.runs import Event, Feedback, Run, RunStatus
@@ -16,6 +17,7 @@ class RunView(View):
     id: str
     status: RunStatus
     input: str
+    images: tuple[Image, ...]
     output: str
     cut_short: bool
     """A reply stopped at the limit on tokens, so the output may be incomplete."""

@@ -19,6 +19,9 @@ Variables = Annotated[list[str] | None, typer.Option("--var", metavar="K=V", hel
 @app.command()
 def run(
     text: Annotated[str, typer.Argument(help="The input, or - to read it from stdin.")],
+    images: Annotated[
+        list[str] | None, typer.Option("--image", metavar="FILE", help="An image to send with it, or its URL.")
+    ] = None,
     user: User = None,
     session: Session = None,
     variables: Variables = None,
@@ -31,9 +34,19 @@ def run(
     agent, answer = open_agent() if queue else open_or_load(), output.runs.AnswerPrinter()
     text, values = sys.stdin.read() if text == "-" else text, pairs(variables, "--var")
     if queue:
-        done = agent.runs.enqueue(text, user=user, session=session, variables=values, workflow=workflow)
+        done = agent.runs.enqueue(
+            text, images=images or (), user=user, session=session, variables=values, workflow=workflow
+        )
     else:
-        done = agent.run(text, user=user, session=session, variables=values, workflow=workflow, on_text=answer.on_text)
+        done = agent.run(
+            text,
+            images=images or (),
+            user=user,
+            session=session,
+            variables=values,
+            workflow=workflow,
+            on_text=answer.on_text,
+        )
     output.runs.report(done, agent, answer)
 
 

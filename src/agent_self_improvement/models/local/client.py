@@ -17,7 +17,7 @@ os.environ.setdefault("GOMP_SPINCOUNT", "2000")
 import xllamacpp
 
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.errors import ContextOverflow, InfrastructureError, SetupError
+from agent_self_improvement.contracts.errors import ContextOverflow, InfrastructureError, InputError, SetupError
 from agent_self_improvement.contracts.llm import Delta, Endpoint, LlmReply, LlmRequest, Message
 from agent_self_improvement.models.local import native_tools
 from agent_self_improvement.models.local.weights import find_gguf
@@ -39,6 +39,11 @@ class EmbeddedClient:
         self._takes_tools = native_tools.is_supported(path)
 
     async def complete(self, request: LlmRequest) -> LlmReply:
+        if any(message.images for message in request.messages):
+            raise InputError(
+                f"{self._endpoint.model} cannot read images. Leave them out, or choose a model that can.",
+                code="images_not_supported",
+            )
         if not request.tools:
             return await self._generate(request)
         if not self._takes_tools:

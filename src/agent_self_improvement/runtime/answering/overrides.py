@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from agent_self_improvement.contracts.artifacts import PLAIN_AGENT, Blueprint
 from agent_self_improvement.contracts.llm import Endpoint, LlmRequest, ToolCall
-from agent_self_improvement.contracts.overrides import NO_OVERRIDES, RequestOverrides
+from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.runs import ToolReturned
 from agent_self_improvement.runtime.execution import Attempt
 
@@ -13,7 +13,7 @@ from agent_self_improvement.runtime.execution import Attempt
 def obstacle_to(
     overrides: RequestOverrides, blueprint: Blueprint, endpoint: Endpoint, *, has_entry: bool
 ) -> str | None:
-    if has_entry and overrides != NO_OVERRIDES.model_copy(update={"system": overrides.system}):
+    if has_entry and _steers_the_model(overrides):
         return (
             "This agent is a function that calls its own model, so it takes no tools, response_format, "
             "token limit or sampling parameter. Send only messages."
@@ -25,6 +25,15 @@ def obstacle_to(
     if overrides.output_schema and (overrides.tools or blueprint.tools) and not endpoint.native_tools:
         return f"{endpoint.model} cannot keep to a response_format while it has tools. Leave one of them out."
     return None
+
+
+def _steers_the_model(overrides: RequestOverrides) -> bool:
+    """Hints do not count. Any model may ignore them, and clients add some by themselves."""
+    hints = {"verbosity", "seed", "metadata", "prompt_cache_key"}
+    asked = overrides.model_dump(
+        exclude={"system": True, "reasoning_effort": True, "controls": hints}, exclude_defaults=True
+    )
+    return any(value != {} for value in asked.values())
 
 
 def without_tools(overrides: RequestOverrides, names: Collection[str]) -> RequestOverrides:

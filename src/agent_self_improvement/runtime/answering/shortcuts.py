@@ -12,7 +12,7 @@ def may_take(execution: Execution, guess: Guess, settings: Settings, model: str)
     if not (settings.shortcuts and recipe and recipe.shortcut and recipe.proven_with == blueprint.setup_with(model)):
         return False
     # The classifier reads the input alone. Whatever else could change the answer needs the model.
-    if blueprint.tools or execution.history or run.variables or (run.brief and run.brief.context):
+    if blueprint.tools or execution.history or run.variables or run.images or (run.brief and run.brief.context):
         return False
     asks_under = (settings.confidence.threshold or 0) if execution.is_live else 0
     return guess.is_sure(max(recipe.shortcut, asks_under))

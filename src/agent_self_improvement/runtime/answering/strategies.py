@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from agent_self_improvement.contracts.artifacts import ReplyFormat
-from agent_self_improvement.contracts.errors import AgentFailure, ContextOverflow, InfrastructureError
+from agent_self_improvement.contracts.errors import AgentFailure, ContextOverflow, InfrastructureError, InputError
 from agent_self_improvement.contracts.llm import Delta, LlmRequest, Message, ignore_text
 from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.runs import ModelReplied, ShortcutTaken
@@ -78,6 +78,11 @@ class AnswerStrategies:
         return None
 
     async def _call_function(self, function: WrappedFunction, request: LlmRequest) -> str:
+        if any(message.images for message in request.messages):
+            raise InputError(
+                "This agent is a function or a command, which is given only text. Leave the images out.",
+                code="images_not_supported",
+            )
         if (answer := self.attempt.logged_return()) is None:
             if self.attempt.logged.has_begun and not self.attempt.logged.returned:
                 raise InfrastructureError(DIED)

@@ -1,7 +1,7 @@
 from collections.abc import AsyncIterator
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, HTTPException, Path, Query, Response
 from fastapi.sse import EventSourceResponse, format_sse_event
 from pydantic import Field, JsonValue
 from pydantic_core import to_json
@@ -10,6 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from agent_self_improvement._util.run_inputs import task_from
 from agent_self_improvement.contracts.errors import AsiError
 from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.images import Image
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import LateOutcome, RunStatus, Task
 from agent_self_improvement.contracts.stored.queries import RunFilter
@@ -41,6 +42,7 @@ for_applications, router = APIRouter(tags=["runs"]), for_operators("runs")
 
 class NewRun(Body):
     input: str
+    images: list[str] = Field([], description="Each is a data: URL, or an address for the model's provider to fetch.")
     user: str | None = None
     session: str | None = None
     vars: dict[str, JsonValue] | None = None
@@ -51,7 +53,8 @@ class NewRun(Body):
         if self.version or self.workflow:
             await require_operator(caller)
         user = end_user(caller, self.user, self.session or run_id)
-        return task_from(self.input, self.vars, user=user, session=self.session, workflow=self.workflow)
+        images = tuple(map(Image.from_url, self.images))
+        return task_from(self.input, self.vars, images=images, user=user, session=self.session, workflow=self.workflow)
 
 
 class QueueableRun(NewRun):
@@ -140,6 +143,13 @@ def list_runs(
 @router.get("/runs/{run_id}")
 def get_run(run_id: str, agent: TheAgent) -> RunDetail:
     return RunDetail.read(agent.runs.get(run_id), agent.runs)
+
+
+@router.get("/images/{image_id}", response_class=Response, responses={200: {"content": {"image/*": {}}}})
+def get_image(image_id: Annotated[str, Path(pattern=r"^[0-9a-f]{64}$")], agent: TheAgent) -> Response:
+    """The bytes of an image that a run or a case holds."""
+    image = Image.from_bytes(agent.runs.image(image_id))
+    return Response(image.data, media_type=image.media_type)
 
 
 @router.post("/runs/{run_id}/pause")

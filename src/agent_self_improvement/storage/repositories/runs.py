@@ -17,6 +17,7 @@ from agent_self_improvement.contracts.runs import ENDED, Event, Feedback, Run, R
 from agent_self_improvement.storage import tables
 from agent_self_improvement.storage.repositories.base import Repository, batches, parsed, rows_of
 from agent_self_improvement.storage.repositories.forecasts import SqlForecasts
+from agent_self_improvement.storage.repositories.images import SqlImages
 from agent_self_improvement.storage.repositories.prompts import SqlPrompts
 from agent_self_improvement.storage.tables import run_events, runs
 
@@ -64,6 +65,7 @@ class SqlRuns(Repository):
         links = {"workflow_id": run.workflow_id, "task_id": run.assignment and run.assignment.task_id}
         row |= {"imported": run.imported, "ended_at": run.ended_at and run.ended_at.timestamp()}
         self._insert(runs, [{**row, **links, **vars(state), "body": self._dump(run, "events", "status")}])
+        SqlImages(self.connection, self.secrets, self.changed).hold(run.id, run.every_image)
         self._note("run", run.id)
 
     def update(self, run: Run, state: RunState) -> None:
@@ -230,6 +232,8 @@ class SqlRuns(Repository):
             draws = tables.draws
             self._delete_from(draws, draws.c.id.in_(batch), ~draws.c.is_labelled)
             self._delete_from(tables.bookmarks, tables.bookmarks.c.id.in_(batch))
+            family = self.connection.scalars(select(runs.c.id).where(is_kin)).all()
+            SqlImages(self.connection, self.secrets, self.changed).release(family)
             deleted += self._delete_from(runs, is_kin)
         return deleted
 

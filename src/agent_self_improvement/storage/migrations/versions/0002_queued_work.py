@@ -1,4 +1,4 @@
-"""Adds the tables of work that goes through the queue. Those that it drops held only cases in flight."""
+"""Adds the tables of images and of queued work. Those that it drops held only cases in flight."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -29,3 +29,11 @@ def upgrade() -> None:
         sa.Column("created_at", sa.Float, nullable=False),
     )
     op.create_table("eval_task_versions", sa.Column("id", sa.Text, primary_key=True), *texts("body"))
+    op.create_table(
+        "images", sa.Column("id", sa.Text, primary_key=True), sa.Column("data", sa.LargeBinary, nullable=False)
+    )
+    op.create_table(
+        "image_holders",
+        sa.Column("holder", sa.Text, primary_key=True),
+        sa.Column("image_id", sa.Text, sa.ForeignKey("images.id"), primary_key=True, index=True),
+    )
