@@ -21,6 +21,11 @@ Scoring = Callable[[TextDraft | None, Sequence[Case]], Awaitable[list[CaseResult
 FEWEST_CASES = 3
 VALIDATIONS_IN_A_BUDGET = 8
 MOST_RUNS_AS_A_PROPOSER = 400
+LIMITS = (
+    "Never quote the input of an example. An illustration of your own is fine. "
+    "Keep every placeholder and locked section."
+)
+"""What the gates require. Left to itself, a strong writer pastes in the cases, and no rewrite would be tried."""
 
 
 class GepaOptimizer:
@@ -114,7 +119,7 @@ class _Adapter:
         return {name: [{"Run": run} for run in runs] for name in components_to_update}
 
     def reflect(self, prompt: str | list[dict[str, Any]]) -> str:
-        reply = self._wait(self.workbench.ask([Message(role="user", text=str(prompt))], None))
+        reply = self._wait(self.workbench.ask([Message(role="user", text=f"{prompt}\n\n{LIMITS}")], None))
         if reply.finish != "stop":
             raise InfrastructureError("The reply was cut short.")  # GEPA then goes on to its next turn.
         return reply.message.text
