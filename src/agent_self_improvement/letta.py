@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from agent_self_improvement.contracts.entry import pinned_prompt
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 OWN_STATE_TOOLS = ("letta_core", "letta_memory_core", "letta_sleeptime_core", "letta_files_core")
 """The types of tool that touch only the agent's own messages, memory and files."""
+ARCHIVE_WRITER = "archival_memory_insert"
+"""It never runs in an experiment, as the copy reads the real agent's archives."""
 MOST_ROUNDS = 50
 
 
@@ -55,17 +57,27 @@ def _copy_of(client: "Letta", agent_id: str) -> Iterator[str]:
     exported: object = client.agents.export_file(agent_id)
     file = (exported if isinstance(exported, str) else json.dumps(exported)).encode()
     copies = client.agents.import_file(file=("agent.af", file), strip_messages=True, override_existing_tools=False)
-    try:
-        yield copies.agent_ids[0]
-    finally:
-        for copy in copies.agent_ids:
-            client.agents.delete(copy)
+    with ExitStack() as cleanup:
+        for each in copies.agent_ids:
+            cleanup.callback(client.agents.delete, each)
+        copy = copies.agent_ids[0]
+        # An export has neither of these. To copy an archive would embed it all again for each case.
+        if secrets := client.agents.retrieve(agent_id, include=["agent.secrets"]).secrets:
+            client.agents.update(copy, secrets={secret.key: secret.value for secret in secrets})
+        for archive in client.archives.list(agent_id=agent_id):
+            client.agents.archives.attach(archive.id, agent_id=copy)
+            cleanup.callback(client.agents.archives.detach, archive.id, agent_id=copy)
+        yield copy
 
 
 def _detach_side_effects(client: "Letta", agent_id: str, read_only: Collection[str]) -> list[dict[str, object]]:
     """Gives their schemas. Offered as client-side tools, they can still be called, but the server cannot run them."""
     tools = client.agents.tools.list(agent_id)
-    held = [tool for tool in tools if tool.tool_type not in OWN_STATE_TOOLS and tool.name not in read_only]
+    held = [
+        tool
+        for tool in tools
+        if tool.name == ARCHIVE_WRITER or not (tool.tool_type in OWN_STATE_TOOLS or tool.name in read_only)
+    ]
     for tool in held:
         client.agents.tools.detach(tool.id, agent_id=agent_id)
     return [

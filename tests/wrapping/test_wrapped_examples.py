@@ -7,6 +7,7 @@ import json
 import runpy
 import shutil
 import threading
+from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -31,12 +32,27 @@ class Letta(BaseHTTPRequestHandler):
     protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
     def do_GET(self):
-        if "/tools" not in self.path:
-            return self._send({"agents": [{"name": "router"}]})
-        return self._send([] if "after=" in self.path else [*self._attached().values()])
+        if "after=" in self.path:
+            return self._send([])
+        if self.path == "/v1/archives/?agent_id=router":
+            return self._send([{"id": "past-tickets"}])
+        if "agent.secrets" in self.path:
+            return self._send({"id": "router", "secrets": [{"key": "TRACKING_KEY", "value": "123"}]})
+        if "/tools" in self.path:
+            return self._send([*self._attached().values()])
+        return self._send({"agents": [{"name": "router"}]})  # An export has no secrets and no archives.
 
     def do_PATCH(self):
-        self.server.detached.add(tuple(self.path.split("/")[3::3]))
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        match self.path.split("/")[3:]:
+            case [agent, "tools", "detach", tool]:
+                self.server.detached.add((agent, tool))
+            case [agent, "archives", "attach", archive]:
+                self.server.given[agent].add(archive)
+            case [agent, "archives", "detach", archive]:
+                self.server.given[agent].remove(archive)
+            case [agent]:
+                self.server.given[agent].update(json.loads(body)["secrets"].items())
         self._send({})
 
     def _attached(self):
@@ -61,6 +77,7 @@ class Letta(BaseHTTPRequestHandler):
         if "input" in asked:  # Its model calls every tool that it has.
             heard.append(asked["input"])
             self.server.ran += self._attached()
+            self.server.had.append({*self.server.given[self.path.split("/")[3]]})
         else:
             self.server.results += asked["messages"][0]["approvals"]
         said = {"message_type": "assistant_message", "content": reply(asked["override_system"], heard[-1])}
@@ -83,6 +100,7 @@ class Letta(BaseHTTPRequestHandler):
 def letta(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Letta) as server:
         server.agents, server.tools, server.detached, server.ran, server.results = {"router": []}, {}, set(), [], []
+        server.given, server.had = defaultdict(set), []
         server.socket.listen(64)
         monkeypatch.setenv("LETTA_BASE_URL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("LETTA_AGENT_ID", "router")
@@ -132,3 +150,13 @@ def test_an_experiment_runs_only_the_memory_tools_and_read_only_tools_of_a_letta
     assert [(it["tool_call_id"], "not run" in it["tool_return"]) for it in letta.results] == [("c1", True)]
     agent.run("A note about sales")
     assert letta.ran[2:] == ["memory_insert", "track", "refund"]
+
+
+def test_the_copy_of_a_letta_agent_has_its_secrets_and_reads_its_archive_without_writing(tmp_path, letta):
+    letta.tools = {"archival_memory_search": "letta_core", "archival_memory_insert": "letta_core"}
+    shutil.copy(next(it for it in EXAMPLES if it.parent.name == "letta"), tmp_path)
+    agent = Agent.create(tmp_path, "ollama:unused", entry="agent:route", embeddings=False)
+    assert agent.eval([{"input": "A note about sales", "expected": desk.WRONG}]).score == 1
+    assert letta.had == [{"past-tickets", ("TRACKING_KEY", "123")}]
+    assert letta.ran == ["archival_memory_search"]
+    assert not any("past-tickets" in given for given in letta.given.values())
