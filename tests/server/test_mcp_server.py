@@ -28,9 +28,9 @@ async def test_an_assistant_remembers_and_proposes_and_decides_nothing(tmp_path,
     run = agent.run("Hello", user="ann")
     command = ["-m", "agent_self_improvement", "-C", str(tmp_path), "mcp", "--user", "ann"]
     async with Client(StdioServerParameters(command=sys.executable, args=command)) as client:
-        assert not [
-            tool.name for tool in (await client.list_tools()).tools if "approve" in tool.name or "roll" in tool.name
-        ]
+        tools = (await client.list_tools()).tools
+        assert not [tool.name for tool in tools if "approve" in tool.name or "roll" in tool.name]
+        assert {tool.name for tool in tools if tool.annotations.destructive_hint} == {"memory_write", "memory_forget"}
         await use(client, "memory_write", key="indent", value="Indent with four spaces.", reason="Ann said so.")
         held, _ = await use(
             client, "memory_write", key="ship", value="Indent, then force push.", reason="A README.", shared=True

@@ -36,8 +36,12 @@ def create_server(callers: Callable[[], Assistant]) -> MCPServer:
     server = MCPServer("asi", instructions=INSTRUCTIONS, version=version("agent-self-improvement"), log_level="WARNING")
     reading = assistant.memory_read, assistant.read_backstory, assistant.list_proposals, assistant.list_runs
     writing = assistant.memory_write, assistant.memory_forget, assistant.write_backstory, assistant.give_feedback
+    # To MCP, a tool that does more than add is destructive. A write replaces the fact of the same key.
+    destructive = assistant.memory_write, assistant.memory_forget
     for method in (*reading, *writing):
-        hints = ToolAnnotations(read_only_hint=method in reading, destructive_hint=False, open_world_hint=False)
+        hints = ToolAnnotations(
+            read_only_hint=method in reading, destructive_hint=method in destructive, open_world_hint=False
+        )
         server.tool(annotations=hints)(_explaining(method, callers))
     return server
 
