@@ -1,5 +1,6 @@
 """What other systems read: spans, JUnit, a summary, and the example workflow."""
 
+import gzip
 import json
 import shutil
 import subprocess
@@ -59,20 +60,29 @@ def test_a_failure_is_marked_and_an_experiment_is_not_traced(make_agent, provide
     assert (span.status.is_ok, span.attributes["error.type"]) == (False, "InfrastructureError")
 
 
-def test_the_command_sends_spans_only_once_an_endpoint_is_set(tmp_path, serve):
+def test_the_command_sends_spans_with_the_key_and_attributes_in_dotenv(tmp_path, serve):
     class Collector(BaseHTTPRequestHandler):
         def do_POST(self):
-            received.append(ExportTraceServiceRequest.FromString(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response_only(200)
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            if has_key := self.headers["Authorization"] == "Basic a2V5=":
+                received.append(ExportTraceServiceRequest.FromString(gzip.decompress(body)))
+            self.send_response_only(200 if has_key else 401)
             self.end_headers()
 
     received = []
     Agent.create(tmp_path, "openai-compatible:tiny", base_url=serve().url, embeddings=False)
     with HTTPServer(("127.0.0.1", 0), Collector) as collector:
         threading.Thread(target=collector.handle_request, daemon=True).start()
-        (tmp_path / ".env").write_text(f"OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:{collector.server_port}\n")
+        (tmp_path / ".env").write_text(
+            f"OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:{collector.server_port}\n"
+            "OTEL_EXPORTER_OTLP_HEADERS=Authorization=Basic%20a2V5=\n"
+            "OTEL_EXPORTER_OTLP_TRACES_COMPRESSION=gzip\n"
+            "OTEL_RESOURCE_ATTRIBUTES=team=billing\n"
+        )
         Cli(tmp_path)("run", "Hello")
     assert [span.name for span in received[0].resource_spans[0].scope_spans[0].spans][1:] == ["chat tiny"]
+    attributes = received[0].resource_spans[0].resource.attributes
+    assert ("team", "billing") in [(each.key, each.value.string_value) for each in attributes]
 
 
 def test_eval_writes_junit_and_markdown_from_an_exported_version(tmp_path, serve):

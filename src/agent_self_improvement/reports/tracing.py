@@ -106,17 +106,11 @@ class Tracer:
         if not endpoint or self.environment.get("OTEL_TRACES_EXPORTER") == "none":
             return None
         try:
-            from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-            from opentelemetry.sdk.resources import Resource
-            from opentelemetry.sdk.trace import TracerProvider
-            from opentelemetry.sdk.trace.export import BatchSpanProcessor
+            from agent_self_improvement.reports.otlp_export import create_provider
         except ImportError:
             logging.getLogger(SCOPE).warning("%s", missing_extra("Sending traces", "tracing"))
             return None
-        name = self.environment.get("OTEL_SERVICE_NAME", self.agent)
-        provider = TracerProvider(resource=Resource.create({"service.name": name}))
-        provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(endpoint)))
-        return provider
+        return create_provider(endpoint, self.agent, self.environment)
 
 
 def _calls(trajectory: Trajectory, since: datetime) -> Iterator[_Span]:
