@@ -16,10 +16,11 @@ from pydantic_core import to_json
 from agent_self_improvement import Agent
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.artifacts import ChangeSet
-from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.ids import InsightId, RunId
 from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.runs import Task
 from agent_self_improvement.contracts.stored.ab_tests import Rater
+from agent_self_improvement.contracts.stored.insights import Insight, Reading
 from agent_self_improvement.contracts.stored.search import RejectedCandidate
 from agent_self_improvement.storage import schema, tables
 from agent_self_improvement.testing import ScriptedModel, call
@@ -113,6 +114,9 @@ def add_what_takes_much_traffic(agent):
     active = agent.versions.get()
     with agent._runtime.store.write() as uow:
         uow.versions.set_sources(active.artifacts["rule/0001"].id, [active.examples[0].ref])
+        run_id, insight_id = uow.runs.latest(1)[0].id, InsightId.of("fault")
+        uow.insights.save(Insight(id=insight_id, kind="fault", title="Guesses the team", run_ids=(run_id,)))
+        uow.readings.save(Reading(run_id=run_id, note="Guesses the team", faults={insight_id: run_id}))
         uow.results.add_rejected(
             "context", RejectedCandidate(recipe=ChangeSet(changes={"examples": None}), learn_cases=36)
         )
@@ -156,4 +160,4 @@ if __name__ == "__main__":
             store.execute("VACUUM INTO ?", [f"{scratch}/whole.db"])
             empty = [name for name in tables.metadata.tables if not store.execute(f"SELECT 1 FROM {name}").fetchone()]
         (fixture / "store.db.gz").write_bytes(gzip.compress(Path(scratch, "whole.db").read_bytes()))
-    assert empty == [table.name for table in tables.TRANSIENT], f"These tables have no row: {empty}"
+    assert {*empty} == {table.name for table in tables.TRANSIENT}, f"These tables have no row: {empty}"

@@ -49,6 +49,10 @@ class VersionId(Id):
 class RunId(Id):
     prefix = "run"
 
+    @classmethod
+    def of_trace(cls, trace_id: str) -> Self:
+        return cls.of("trace", trace_id)
+
 
 class QuestionId(Id):
     prefix, digits = "q", 14
@@ -56,6 +60,10 @@ class QuestionId(Id):
 
 class FactId(Id):
     prefix, digits = "fact", 14
+
+
+class InsightId(Id):
+    prefix, digits = "ins", 10
 
 
 class CycleId(Id):

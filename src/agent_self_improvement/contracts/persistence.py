@@ -33,10 +33,12 @@ from agent_self_improvement.contracts.stored.consolidation import Bookmark
 from agent_self_improvement.contracts.stored.cycles import Cycle
 from agent_self_improvement.contracts.stored.delegation import Epic, PlannedTask, WorkflowDraft
 from agent_self_improvement.contracts.stored.eval_tasks import EvalTaskRepository
+from agent_self_improvement.contracts.stored.insights import Insight, Reading
 from agent_self_improvement.contracts.stored.jobs import JobRecord
 from agent_self_improvement.contracts.stored.queries import QueryRepository
 from agent_self_improvement.contracts.stored.questions import Question
 from agent_self_improvement.contracts.stored.search import RejectedCandidate
+from agent_self_improvement.contracts.stored.spans import SpanRepository
 from agent_self_improvement.contracts.stored.tokens import TokenRepository
 from agent_self_improvement.contracts.stored.workers import HeartbeatRepository
 from agent_self_improvement.contracts.webhook import Outbox
@@ -184,6 +186,11 @@ class RunRepository(Protocol):
     def latest_served(self, limit: int, except_user: str | None = None) -> list[Run]:
         """As `latest`, without imported runs."""
 
+    def latest_imported(self, limit: int) -> list[Run]: ...
+
+    def answered(self, after: int, limit: int) -> dict[int, Run]:
+        """A page of the completed and failed root runs, by their numbers. Of their events, they have the tools'."""
+
     def of_user(self, user: str | None, limit: int) -> list[Run]:
         """Returns the user's runs, newest first, without imported runs."""
 
@@ -245,7 +252,7 @@ class RunRepository(Protocol):
         """
 
     def delete_families(self, roots: Collection[RunId]) -> int:
-        """Deletes these runs and their descendants, with their events, feedback, questions and forecasts."""
+        """Deletes these runs and their descendants, with their events, feedback, questions, spans and the like."""
 
 
 class DrawRepository(Protocol):
@@ -333,6 +340,11 @@ class UnitOfWork:
     versions: VersionRepository
     runs: RunRepository
     draws: DrawRepository
+    spans: SpanRepository
+    insights: RecordCollection[Insight]
+    """By `id`. Each save is published to the change feed."""
+    readings: RecordCollection[Reading]
+    """By `run_id`. A reading is deleted with its run."""
     questions: RecordCollection[Question]
     """By `id`. Filters: `run_id`, `root`, `status`. Each save is published to the change feed."""
     forecasts: ForecastRepository

@@ -2,11 +2,38 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from agent_self_improvement.contracts.llm import FinishReason, Message, ToolCall, ToolSpec
-from agent_self_improvement.contracts.records import now
+from agent_self_improvement.contracts.records import Record, now
+
+UNDATED = datetime.fromtimestamp(0, UTC)
+
+
+class SpanRecord(Record):
+    """A finished span, as it was received or as a row of an export describes it."""
+
+    trace: str
+    id: str
+    parent: str | None = None
+    name: str = ""
+    service: str = ""
+    scope: str = ""
+    """The instrumentation that made it."""
+    started_at: datetime = UNDATED
+    ended_at: datetime = UNDATED
+    attributes: dict[str, Any] = {}
+    events: tuple[tuple[str, dict[str, Any]], ...] = ()
+    error: str | None = None
+    is_log: bool = False
+    """It is a log record, whose one event belongs to its `parent`."""
+    place: str = ""
+    """Where it is in its file."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.trace}:{self.id}"
 
 
 @dataclass(eq=False)
@@ -21,6 +48,8 @@ class Span:
     error: str | None = None
     is_shared: Callable[[], bool] | None = None
     """For a span on a thread that the function started: whether that thread may be serving other calls too."""
+    record: SpanRecord | None = None
+    """What it was read from, unless it was captured in this process."""
 
 
 @dataclass(eq=False)
@@ -49,6 +78,9 @@ class CapturedModelCall:
     output_tokens: int | None = None
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    span: Span | None = field(default=None, compare=False, repr=False)
+    is_stated: bool = False
+    """No model made it. It holds the input and output that an application logged for a whole request."""
 
 
 @dataclass(frozen=True)

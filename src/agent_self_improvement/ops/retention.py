@@ -11,6 +11,7 @@ from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import Record, now
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.stored.spans import SECONDS_KEPT
 from agent_self_improvement.memory import importance
 from agent_self_improvement.memory.revisions import revising
 from agent_self_improvement.memory.vectors import Vectors
@@ -44,6 +45,7 @@ class Retention:
         with self._store.write() as uow:
             uow.heartbeats.drop_before(time.time() - ABANDONED_SECONDS)
             uow.eval_tasks.drop_before(time.time() - ABANDONED_SECONDS)
+            uow.spans.drop_before(time.time() - SECONDS_KEPT)
         with self._store.read() as uow:
             scopes = uow.memory.scopes()
         done = [each for scope in scopes if (each := self._tidy_scope(scope))]

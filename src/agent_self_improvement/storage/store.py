@@ -22,6 +22,7 @@ from agent_self_improvement.storage.repositories.queries import SqlQueries, publ
 from agent_self_improvement.storage.repositories.records import SqlCollection
 from agent_self_improvement.storage.repositories.results import SqlResults
 from agent_self_improvement.storage.repositories.runs import SqlRuns
+from agent_self_improvement.storage.repositories.spans import SqlSpans
 from agent_self_improvement.storage.repositories.tokens import SqlTokens
 from agent_self_improvement.storage.repositories.versions import SqlState, SqlVersions
 from agent_self_improvement.storage.repositories.workers import SqlHeartbeats
@@ -34,6 +35,9 @@ def _unit_of_work(connection: Connection, secrets: Collection[str], changed: Cha
         versions=SqlVersions(*shared),
         runs=SqlRuns(*shared),
         draws=SqlDraws(*shared),
+        spans=SqlSpans(*shared),
+        insights=SqlCollection(*shared, records.INSIGHTS),
+        readings=SqlCollection(*shared, records.READINGS),
         questions=SqlCollection(*shared, records.QUESTIONS),
         forecasts=SqlForecasts(*shared),
         gauges=SqlCollection(*shared, records.GAUGES),

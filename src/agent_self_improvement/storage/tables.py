@@ -1,7 +1,7 @@
 """The tables. A row holds its record as JSON in `body`, beside the columns that queries need.
 
-Users' text is only in cases, results, jobs and their tasks, and the rows that belong to a run or a user.
-All else refers to it by id.
+Users' text is only in cases, results, spans, insights, jobs and their tasks, and the rows that belong to a run or a
+user. All else refers to it by id.
 """
 
 from sqlalchemy import (
@@ -122,6 +122,15 @@ forecasts = _ordered(
     *(Column(name, Boolean, nullable=False) for name in ("is_flagged", "has_outcome")),
     *(Index(f"ix_forecasts_{name}", name, "sequence") for name in ("user_id", "is_flagged", "has_outcome")),
 )
+spans = _ordered(
+    "spans",
+    Column("trace", Text, nullable=False, index=True),
+    Column("received_at", Float, nullable=False, index=True),
+    *(Column(name, Text, index=True) for name in ("run_id", "conversation", "follows", "leads")),
+    Column("advice", Text),
+)
+insights = _ordered("insights")
+readings = _keyed("insight_readings")
 cycles = _ordered("cycles")
 questions = _ordered(
     "questions",
@@ -250,5 +259,5 @@ eval_tasks = _ordered(
 )
 eval_task_versions = _keyed("eval_task_versions")
 
-TRANSIENT = (workers, jobs, eval_tasks, eval_task_versions)
+TRANSIENT = (workers, jobs, eval_tasks, eval_task_versions, spans)
 """Work in progress. A copy of the store leaves it out, so that it never goes on in two places."""

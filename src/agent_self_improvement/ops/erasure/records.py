@@ -41,6 +41,7 @@ def erase_records(uow: UnitOfWork, found: Footprint) -> Erased:
         uow.results.forget_all()  # An evaluation may have quoted them.
     _erase_jobs(uow, found.in_reports)
     uow.runs.delete_families(reflections_on(uow, user))
+    uow.spans.drop_unlinked()
     erased = Erased(
         feedback=uow.runs.erase_feedback(user),
         runs=uow.runs.delete_families([run.id for run in found.runs]),

@@ -25,7 +25,8 @@ from agent_self_improvement.storage import audit
 
 
 def find(uow: UnitOfWork, run_id: str) -> Run:
-    run = uow.runs.get(run_id)
+    """An application that sends traces knows a run only by its trace's id, so that finds it too."""
+    run = uow.runs.get(run_id) or uow.runs.get(uow.spans.run_of(run_id) or RunId.of_trace(run_id))
     if run is None:
         raise NotFound(f"There is no run {run_id!r}. `asi runs` lists them.")
     return run

@@ -15,6 +15,7 @@ from agent_self_improvement.contracts.stored.breakers import Gauge
 from agent_self_improvement.contracts.stored.consolidation import Bookmark
 from agent_self_improvement.contracts.stored.cycles import Cycle
 from agent_self_improvement.contracts.stored.delegation import Epic, PlannedTask, WorkflowDraft
+from agent_self_improvement.contracts.stored.insights import Insight, Reading
 from agent_self_improvement.contracts.stored.jobs import JobRecord
 from agent_self_improvement.contracts.stored.questions import Question
 from agent_self_improvement.storage import tables
@@ -41,6 +42,7 @@ CYCLES = Layout(Cycle, tables.cycles, lambda cycle: cycle.id)
 DRAFTS = Layout(WorkflowDraft, tables.drafts, lambda draft: digest(draft.user, draft.name), user="user_id")
 EPICS = Layout(Epic, tables.epics, lambda epic: epic.id, user="user_id")
 GAUGES = Layout(Gauge, tables.gauges, lambda gauge: gauge.name)
+INSIGHTS = Layout(Insight, tables.insights, lambda insight: insight.id, feed_kind="insight")
 JOBS = Layout(JobRecord, tables.jobs, lambda job: job.id, status="status")
 LIVE_TESTS = Layout(LiveTest, tables.live_tests, lambda test: test.id, kind="kind", candidate="candidate_id")
 LOOKS = Layout(Look, tables.looks, lambda look: look.experiment_id, generation="generation")
@@ -48,6 +50,7 @@ PROPOSALS = Layout(Proposal, tables.proposals, lambda proposal: proposal.id)
 QUESTIONS = Layout(
     Question, tables.questions, lambda it: it.id, feed_kind="question", run_id="run_id", root="root_id", status="status"
 )
+READINGS = Layout(Reading, tables.readings, lambda reading: reading.run_id)
 TASKS = Layout(PlannedTask, tables.tasks, lambda task: task.id, user="user_id")
 
 

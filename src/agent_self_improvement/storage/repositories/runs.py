@@ -19,6 +19,7 @@ from agent_self_improvement.storage.repositories.base import Repository, batches
 from agent_self_improvement.storage.repositories.forecasts import SqlForecasts
 from agent_self_improvement.storage.repositories.images import SqlImages
 from agent_self_improvement.storage.repositories.prompts import SqlPrompts
+from agent_self_improvement.storage.repositories.spans import SqlSpans
 from agent_self_improvement.storage.tables import run_events, runs
 
 BLOCK_SIZE = 100
@@ -57,6 +58,7 @@ _EVENTS = (
     .where(run_events.c.run_id.in_(bindparam("run_ids", expanding=True)))
     .order_by(run_events.c.position)
 )
+_TOOL_EVENTS = _EVENTS.where(run_events.c.body.contains('"type":"tool_', autoescape=True))
 
 
 class SqlRuns(Repository):
@@ -71,6 +73,8 @@ class SqlRuns(Repository):
     def update(self, run: Run, state: RunState) -> None:
         body, ended_at = self._dump(run, "events", "status"), run.ended_at and run.ended_at.timestamp()
         row = {**vars(state), **_measures(run), "ended_at": ended_at, "body": body}
+        if run.imported:  # A late span may name them.
+            row |= {"user_id": run.user, "session": run.session}
         self.connection.execute(_UPDATE, {"run_id": run.id, **row})
         self._note("run", run.id)
 
@@ -112,6 +116,15 @@ class SqlRuns(Repository):
         others = runs.c.user_id.is_distinct_from(except_user), runs.c.sequence > newest - RUNS_SEARCHED_FOR_OTHERS
         query = _SERVED if except_user is None else _SERVED.where(*others)
         return self._runs(query.limit(limit))
+
+    def latest_imported(self, limit: int) -> list[Run]:
+        return self._runs(_LATEST.where(runs.c.imported).limit(limit))
+
+    def answered(self, after: int, limit: int) -> dict[int, Run]:
+        has_ended = (runs.c.status + "").in_(("completed", "failed"))
+        query = _OLDEST.where(runs.c.sequence > after, _IS_ROOT, has_ended).limit(limit)
+        numbers = self.connection.scalars(query.with_only_columns(runs.c.sequence)).all()
+        return dict(zip(numbers, self._with_events(self._runs(query), _TOOL_EVENTS), strict=True))
 
     def of_user(self, user: str | None, limit: int) -> list[Run]:
         return self._runs(_SERVED.where(runs.c.user_id == user).limit(limit))
@@ -231,6 +244,8 @@ class SqlRuns(Repository):
             self._delete_from(tables.forecasts, tables.forecasts.c.id.in_(batch))
             draws = tables.draws
             self._delete_from(draws, draws.c.id.in_(batch), ~draws.c.is_labelled)
+            SqlSpans(self.connection, self.secrets, self.changed).drop_of(batch)
+            self._delete_from(tables.readings, tables.readings.c.id.in_(batch))
             self._delete_from(tables.bookmarks, tables.bookmarks.c.id.in_(batch))
             family = self.connection.scalars(select(runs.c.id).where(is_kin)).all()
             SqlImages(self.connection, self.secrets, self.changed).release(family)
@@ -241,17 +256,17 @@ class SqlRuns(Repository):
         rows = self.connection.execute(query, values)
         return [parsed(Run.model_validate_json, body).model_copy(update={"status": status}) for body, status in rows]
 
-    def _with_events(self, found: list[Run]) -> list[Run]:
+    def _with_events(self, found: list[Run], query: Select[Any, Any] = _EVENTS) -> list[Run]:
         events: dict[str, list[Event]] = {run.id: [] for run in found}
         for batch in batches(events):
-            for run_id, body in self.connection.execute(_EVENTS, {"run_ids": batch}):
+            for run_id, body in self.connection.execute(query, {"run_ids": batch}):
                 events[run_id].append(parsed(_EVENT.validate_json, body))
         return [run.model_copy(update={"events": tuple(events[run.id])}) for run in found]
 
 
 def _measures(run: Run) -> dict[str, float | None]:
     """Returns the overview's columns for a root run. A run that waited for a person has no latency."""
-    if not run.ended_at or run.status == "cancelled" or run.parent or run.is_reflection:
+    if not run.ended_at or run.status == "cancelled" or run.parent or run.is_reflection or run.imported:
         return dict.fromkeys(("tokens", "usd", "seconds"))
     has_waited = any(isinstance(event, RunResumed) for event in run.events)
     seconds = None if has_waited else (run.ended_at - run.started_at).total_seconds()

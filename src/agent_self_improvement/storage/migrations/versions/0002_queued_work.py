@@ -37,3 +37,15 @@ def upgrade() -> None:
         sa.Column("holder", sa.Text, primary_key=True),
         sa.Column("image_id", sa.Text, sa.ForeignKey("images.id"), primary_key=True, index=True),
     )
+    op.create_table(
+        "spans",
+        sequence(),
+        *texts("id", unique=True),
+        sa.Column("trace", sa.Text, nullable=False, index=True),
+        sa.Column("received_at", sa.Float, nullable=False, index=True),
+        *(sa.Column(name, sa.Text, index=True) for name in ("run_id", "conversation", "follows", "leads")),
+        sa.Column("advice", sa.Text),
+        *texts("body"),
+    )
+    op.create_table("insights", sequence(), *texts("id", unique=True), *texts("body"))
+    op.create_table("insight_readings", sa.Column("id", sa.Text, primary_key=True), *texts("body"))
