@@ -18,7 +18,7 @@ from tests.helpers.worker import working
 
 ROUTES = [(method, path) for path, methods in create_api().openapi()["paths"].items() for method in methods]
 PROBES = {("get", "/healthz"), ("get", "/readyz")}
-FOR_THE_GATEWAY = {"/v1/chat/completions": 400, "/v1/models": 200, "/v1/models/{name}": 200}
+FOR_THE_GATEWAY = {"/v1/chat/completions": 400, "/v1/responses": 400, "/v1/models": 200, "/v1/models/{name}": 200}
 FOR_APPLICATIONS = {("post", "/api/runs"), ("post", "/api/runs/stream"), ("post", "/api/runs/{run_id}/feedback")}
 
 

@@ -152,11 +152,10 @@ def test_what_cannot_be_honoured_is_refused_by_name_and_nothing_runs(gateway):
     picture = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}]
     tries = {
         "n": {"n": 2},
-        "seed": {"seed": 1},
         "logprobs": {"logprobs": True},
         "made_up": {"extra_body": {"made_up": 1}},
         "tool_choice": {"tool_choice": "required"},
-        "messages.0.content": {"messages": picture},
+        "messages.0.content.0": {"messages": picture},
         "messages": {"messages": [*HELLO, {"role": "assistant", "content": "Well,"}]},
         "messages.1": {"messages": [*HELLO, {"role": "tool", "tool_call_id": "x", "content": ""}]},
         None: {"tools": [{"type": "function", "function": {"name": "send"}}]},
@@ -168,7 +167,7 @@ def test_what_cannot_be_honoured_is_refused_by_name_and_nothing_runs(gateway):
     with pytest.raises(openai.AuthenticationError, check=lambda error: error.code == "invalid_api_key"):
         ask(client.with_options(api_key="wrong"))
     with pytest.raises(openai.NotFoundError, match="chat/completions"):
-        client.responses.create(model="any", input="Hello")
+        client.embeddings.create(model="any", input="Hello")
     assert agent.runs.list() == []
 
 

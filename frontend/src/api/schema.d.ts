@@ -82,6 +82,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/images/{image_id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Image
+         * @description The bytes of an image that a run or a case holds.
+         */
+        get: operations["get_image"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/runs/{run_id}/pause": {
         parameters: {
             query?: never;
@@ -962,6 +982,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/responses": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Create Response
+         * @description The reply's `id` is the run's, to give feedback on or to continue from.
+         */
+        post: operations["create_response"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/healthz": {
         parameters: {
             query?: never;
@@ -1099,6 +1139,34 @@ export interface components {
             agreement: number | null;
             /** Checked */
             checked: boolean;
+        };
+        /** AllowedChatTools */
+        AllowedChatTools: {
+            /**
+             * Mode
+             * @default required
+             * @enum {string}
+             */
+            mode?: "auto" | "none" | "required";
+            /** Tools */
+            tools?: components["schemas"]["ChatTool"][] | null;
+        };
+        /** AllowedTools */
+        AllowedTools: {
+            /**
+             * Type
+             * @default allowed_tools
+             * @constant
+             */
+            type?: "allowed_tools";
+            /**
+             * Mode
+             * @default required
+             * @enum {string}
+             */
+            mode?: "auto" | "none" | "required";
+            /** Tools */
+            tools?: components["schemas"]["FunctionTool"][] | null;
         };
         /** Approval */
         Approval: {
@@ -1241,6 +1309,18 @@ export interface components {
             type: "call_failed";
             /** Error */
             error: string;
+        };
+        /** CallItem */
+        CallItem: {
+            /** Call Id */
+            call_id: string;
+            /** Name */
+            name: string;
+            /**
+             * Arguments
+             * @default {}
+             */
+            arguments?: string;
         };
         /** CalledFunction */
         CalledFunction: {
@@ -1431,6 +1511,116 @@ export interface components {
             /** Withdrawn Rules */
             withdrawn_rules: string[];
         };
+        /** ChatRequest */
+        ChatRequest: {
+            /**
+             * Model
+             * @description Any name. The active version decides which model answers.
+             * @default asi
+             */
+            model?: string;
+            /**
+             * Stream
+             * @default false
+             */
+            stream?: boolean;
+            /**
+             * @default {
+             *       "include_usage": false
+             *     }
+             */
+            stream_options?: components["schemas"]["StreamOptions"];
+            /**
+             * Store
+             * @description Whether a later request may continue it. The run is recorded either way.
+             * @default true
+             */
+            store?: boolean;
+            /** User */
+            user?: string | null;
+            /**
+             * Safety Identifier
+             * @description OpenAI's newer name for `user`.
+             */
+            safety_identifier?: string | null;
+            /**
+             * Parallel Tool Calls
+             * @default true
+             */
+            parallel_tool_calls?: boolean;
+            /** Temperature */
+            temperature?: number | null;
+            /** Top P */
+            top_p?: number | null;
+            /**
+             * Frequency Penalty
+             * @default 0
+             */
+            frequency_penalty?: number;
+            /**
+             * Presence Penalty
+             * @default 0
+             */
+            presence_penalty?: number;
+            /** Seed */
+            seed?: number | null;
+            /**
+             * Metadata
+             * @default {}
+             */
+            metadata?: {
+                [key: string]: string;
+            };
+            /** Prompt Cache Key */
+            prompt_cache_key?: string | null;
+            /** Messages */
+            messages: components["schemas"]["Turn"][];
+            /**
+             * Tools
+             * @default []
+             */
+            tools?: components["schemas"]["ChatTool"][];
+            /**
+             * @default {
+             *       "mode": "auto"
+             *     }
+             */
+            tool_choice?: unknown;
+            /**
+             * @default {
+             *       "type": "text",
+             *       "json_schema": {
+             *         "description": "",
+             *         "name": "",
+             *         "schema": {},
+             *         "strict": false
+             *       }
+             *     }
+             */
+            response_format?: components["schemas"]["ResponseFormat"];
+            /**
+             * Stop
+             * @default []
+             */
+            stop?: string | string[];
+            /** Max Tokens */
+            max_tokens?: number | null;
+            /** Max Completion Tokens */
+            max_completion_tokens?: number | null;
+            /** Reasoning Effort */
+            reasoning_effort?: ("none" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max") | null;
+            /** Verbosity */
+            verbosity?: ("low" | "medium" | "high") | null;
+        };
+        /** ChatTool */
+        ChatTool: {
+            /**
+             * Type
+             * @constant
+             */
+            type: "function";
+            function: components["schemas"]["Function"];
+        };
         /**
          * Check
          * @description One of promptfoo's assertions on a reply, such as `icontains` or `not-regex`.
@@ -1485,78 +1675,6 @@ export interface components {
              */
             better: "a" | "b" | "same";
         };
-        /** ClientTool */
-        ClientTool: {
-            /**
-             * Type
-             * @constant
-             */
-            type: "function";
-            function: components["schemas"]["Function"];
-        };
-        /** Completion */
-        Completion: {
-            /**
-             * Model
-             * @description Any name. The active version decides which model answers.
-             * @default asi
-             */
-            model?: string;
-            /** Messages */
-            messages: components["schemas"]["Turn"][];
-            /**
-             * Stream
-             * @default false
-             */
-            stream?: boolean;
-            /**
-             * @default {
-             *       "include_usage": false
-             *     }
-             */
-            stream_options?: components["schemas"]["StreamOptions"];
-            /** User */
-            user?: string | null;
-            /**
-             * Safety Identifier
-             * @description OpenAI's newer name for `user`.
-             */
-            safety_identifier?: string | null;
-            /**
-             * Tools
-             * @default []
-             */
-            tools?: components["schemas"]["ClientTool"][];
-            /**
-             * Tool Choice
-             * @default auto
-             */
-            tool_choice?: ("auto" | "none" | "required") | components["schemas"]["ClientTool"];
-            /**
-             * Parallel Tool Calls
-             * @default true
-             */
-            parallel_tool_calls?: boolean;
-            /**
-             * @default {
-             *       "type": "text"
-             *     }
-             */
-            response_format?: components["schemas"]["ResponseFormat"];
-            /** Temperature */
-            temperature?: number | null;
-            /** Top P */
-            top_p?: number | null;
-            /**
-             * Stop
-             * @default []
-             */
-            stop?: string | string[];
-            /** Max Tokens */
-            max_tokens?: number | null;
-            /** Max Completion Tokens */
-            max_completion_tokens?: number | null;
-        };
         /** ConfidenceScored */
         ConfidenceScored: {
             /** Step */
@@ -1587,6 +1705,21 @@ export interface components {
             then: "answer" | "ask" | "recall";
         };
         /**
+         * ContentPart
+         * @description A text or an image, in either API's spelling.
+         */
+        ContentPart: {
+            /** Type */
+            type: string;
+            /** Text */
+            text?: string | null;
+            /** Refusal */
+            refusal?: string | null;
+            image_url?: components["schemas"]["ImageAddress"] | null;
+            /** Detail */
+            detail?: ("auto" | "low" | "high" | "original") | null;
+        };
+        /**
          * ContextItem
          * @description Names a piece of context without holding its text, so that the text stays erasable.
          */
@@ -1608,6 +1741,10 @@ export interface components {
         Controls: {
             /** Top P */
             top_p: number | null;
+            /** Frequency Penalty */
+            frequency_penalty: number | null;
+            /** Presence Penalty */
+            presence_penalty: number | null;
             /**
              * Stop
              * @default []
@@ -1946,6 +2083,39 @@ export interface components {
             type: "function_returned";
         };
         /**
+         * FunctionTool
+         * @description Its type is checked first, as a tool of another type has no name.
+         */
+        FunctionTool: {
+            /**
+             * Type
+             * @constant
+             */
+            type: "function";
+            /** Name */
+            name: string;
+            /**
+             * Description
+             * @default
+             */
+            description?: string;
+            /**
+             * Parameters
+             * @default {
+             *       "type": "object",
+             *       "properties": {}
+             *     }
+             */
+            parameters?: {
+                [key: string]: unknown;
+            };
+            /**
+             * Strict
+             * @default false
+             */
+            strict?: boolean;
+        };
+        /**
          * GateResult
          * @description What one gate decided about a change.
          */
@@ -2078,6 +2248,34 @@ export interface components {
             version: number | null;
             token: components["schemas"]["Token"];
         };
+        /** Image */
+        Image: {
+            /** Id */
+            id: string | null;
+            /** Media Type */
+            media_type: string | null;
+            /** Url */
+            url: string | null;
+            /**
+             * Detail
+             * @default auto
+             * @enum {string}
+             */
+            detail: "auto" | "low" | "high" | "original";
+            /** Line */
+            line: number | null;
+        };
+        /** ImageAddress */
+        ImageAddress: {
+            /** Url */
+            url: string;
+            /**
+             * Detail
+             * @default auto
+             * @enum {string}
+             */
+            detail?: "auto" | "low" | "high" | "original";
+        };
         /** Imported */
         Imported: {
             /** Added */
@@ -2148,6 +2346,11 @@ export interface components {
              * @default []
              */
             only?: string[];
+        };
+        /** ItemReference */
+        ItemReference: {
+            /** Id */
+            id: string;
         };
         /** JobView */
         JobView: {
@@ -2291,12 +2494,27 @@ export interface components {
              */
             text: string;
             /**
+             * Images
+             * @default []
+             */
+            images?: components["schemas"]["Image"][];
+            /**
              * Calls
              * @default []
              */
             calls: components["schemas"]["ToolCall"][];
             answers: components["schemas"]["ToolCall"] | null;
             opaque: components["schemas"]["JsonValue"];
+        };
+        /** MessageItem */
+        MessageItem: {
+            /**
+             * Role
+             * @enum {string}
+             */
+            role: "system" | "developer" | "user" | "assistant";
+            /** Content */
+            content: components["schemas"]["ContentPart"][];
         };
         /**
          * ModelCall
@@ -2474,6 +2692,12 @@ export interface components {
         NewRun: {
             /** Input */
             input: string;
+            /**
+             * Images
+             * @description Each is a data: URL, or an address for the model's provider to fetch.
+             * @default []
+             */
+            images?: string[];
             /** User */
             user?: string | null;
             /** Session */
@@ -2902,6 +3126,12 @@ export interface components {
         QueueableRun: {
             /** Input */
             input: string;
+            /**
+             * Images
+             * @description Each is a data: URL, or an address for the model's provider to fetch.
+             * @default []
+             */
+            images?: string[];
             /** User */
             user?: string | null;
             /** Session */
@@ -2924,6 +3154,31 @@ export interface components {
              */
             queue?: boolean;
         };
+        /** Reasoning */
+        Reasoning: {
+            /** Effort */
+            effort?: ("none" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max") | null;
+            /**
+             * Mode
+             * @default standard
+             * @constant
+             */
+            mode?: "standard";
+            /**
+             * Summary
+             * @description No reasoning is returned, so this and the next two have no effect.
+             */
+            summary?: string | null;
+            /** Generate Summary */
+            generate_summary?: string | null;
+            /** Context */
+            context?: string | null;
+        };
+        /**
+         * ReasoningItem
+         * @description The gateway sends none, so this is from before the conversation came here. Only its provider can read it.
+         */
+        ReasoningItem: Record<string, never>;
         /** Receipt */
         Receipt: {
             /** Id */
@@ -3015,8 +3270,11 @@ export interface components {
              * @default
              */
             description?: string;
-            /** Schema */
-            schema: {
+            /**
+             * Schema
+             * @default {}
+             */
+            schema?: {
                 [key: string]: unknown;
             };
             /**
@@ -3073,7 +3331,132 @@ export interface components {
              * @enum {string}
              */
             type: "text" | "json_object" | "json_schema";
-            json_schema?: components["schemas"]["ReplySchema"] | null;
+            /**
+             * @default {
+             *       "name": "",
+             *       "description": "",
+             *       "schema": {},
+             *       "strict": false
+             *     }
+             */
+            json_schema?: components["schemas"]["ReplySchema"];
+        };
+        /** ResponsesRequest */
+        ResponsesRequest: {
+            /**
+             * Model
+             * @description Any name. The active version decides which model answers.
+             * @default asi
+             */
+            model?: string;
+            /**
+             * Stream
+             * @default false
+             */
+            stream?: boolean;
+            /**
+             * @default {
+             *       "include_usage": false
+             *     }
+             */
+            stream_options?: components["schemas"]["StreamOptions"];
+            /**
+             * Store
+             * @description Whether a later request may continue it. The run is recorded either way.
+             * @default true
+             */
+            store?: boolean;
+            /** User */
+            user?: string | null;
+            /**
+             * Safety Identifier
+             * @description OpenAI's newer name for `user`.
+             */
+            safety_identifier?: string | null;
+            /**
+             * Parallel Tool Calls
+             * @default true
+             */
+            parallel_tool_calls?: boolean;
+            /** Temperature */
+            temperature?: number | null;
+            /** Top P */
+            top_p?: number | null;
+            /**
+             * Frequency Penalty
+             * @default 0
+             */
+            frequency_penalty?: number;
+            /**
+             * Presence Penalty
+             * @default 0
+             */
+            presence_penalty?: number;
+            /** Seed */
+            seed?: number | null;
+            /**
+             * Metadata
+             * @default {}
+             */
+            metadata?: {
+                [key: string]: string;
+            };
+            /** Prompt Cache Key */
+            prompt_cache_key?: string | null;
+            /** Input */
+            input: string | (components["schemas"]["MessageItem"] | components["schemas"]["CallItem"] | components["schemas"]["ResultItem"] | components["schemas"]["ItemReference"] | components["schemas"]["ReasoningItem"])[];
+            /**
+             * Instructions
+             * @default
+             */
+            instructions?: string;
+            /** Previous Response Id */
+            previous_response_id?: string | null;
+            /**
+             * Tools
+             * @default []
+             */
+            tools?: components["schemas"]["FunctionTool"][];
+            /**
+             * @default {
+             *       "type": "allowed_tools",
+             *       "mode": "auto"
+             *     }
+             */
+            tool_choice?: unknown;
+            /**
+             * @default {
+             *       "format": {
+             *         "description": "",
+             *         "name": "",
+             *         "schema": {},
+             *         "strict": false,
+             *         "type": "text"
+             *       }
+             *     }
+             */
+            text?: components["schemas"]["TextOptions"];
+            /**
+             * @default {
+             *       "mode": "standard"
+             *     }
+             */
+            reasoning?: components["schemas"]["Reasoning"];
+            /** Max Output Tokens */
+            max_output_tokens?: number | null;
+            /**
+             * Include
+             * @description Of what it may name, a reply here never has any.
+             * @default []
+             */
+            include?: string[];
+        };
+        /** ResultItem */
+        ResultItem: {
+            /** Call Id */
+            call_id: string;
+            /** Output */
+            output: components["schemas"]["ContentPart"][];
         };
         /** Resumption */
         Resumption: {
@@ -3149,6 +3532,8 @@ export interface components {
             status: "queued" | "running" | "waiting" | "paused" | "completed" | "failed" | "cancelled";
             /** Input */
             input: string;
+            /** Images */
+            images: components["schemas"]["Image"][];
             /** Output */
             output: string;
             /** Cut Short */
@@ -3238,6 +3623,8 @@ export interface components {
             status: "queued" | "running" | "waiting" | "paused" | "completed" | "failed" | "cancelled";
             /** Input */
             input: string;
+            /** Images */
+            images: components["schemas"]["Image"][];
             /** Output */
             output: string;
             /** Cut Short */
@@ -3631,6 +4018,51 @@ export interface components {
              */
             why: string;
         };
+        /** TextFormat */
+        TextFormat: {
+            /**
+             * Name
+             * @default
+             */
+            name?: string;
+            /**
+             * Description
+             * @default
+             */
+            description?: string;
+            /**
+             * Schema
+             * @default {}
+             */
+            schema?: {
+                [key: string]: unknown;
+            };
+            /**
+             * Strict
+             * @default false
+             */
+            strict?: boolean;
+            /**
+             * Type
+             * @enum {string}
+             */
+            type: "text" | "json_object" | "json_schema";
+        };
+        /** TextOptions */
+        TextOptions: {
+            /**
+             * @default {
+             *       "name": "",
+             *       "description": "",
+             *       "schema": {},
+             *       "strict": false,
+             *       "type": "text"
+             *     }
+             */
+            format?: components["schemas"]["TextFormat"];
+            /** Verbosity */
+            verbosity?: ("low" | "medium" | "high") | null;
+        };
         /**
          * Token
          * @description All but its secret, of which only a hash is stored.
@@ -3925,9 +4357,9 @@ export interface components {
             role: "system" | "developer" | "user" | "assistant" | "tool";
             /**
              * Content
-             * @default
+             * @default []
              */
-            content?: string;
+            content?: components["schemas"]["ContentPart"][];
             /** Name */
             name?: string | null;
             /**
@@ -4047,6 +4479,8 @@ export interface components {
 export type Activation = components['schemas']['Activation'];
 export type AddedFact = components['schemas']['AddedFact'];
 export type AgreementView = components['schemas']['AgreementView'];
+export type AllowedChatTools = components['schemas']['AllowedChatTools'];
+export type AllowedTools = components['schemas']['AllowedTools'];
 export type Approval = components['schemas']['Approval'];
 export type Arrow = components['schemas']['Arrow'];
 export type ArtifactDiff = components['schemas']['ArtifactDiff'];
@@ -4056,6 +4490,7 @@ export type BlindPair = components['schemas']['BlindPair'];
 export type Box = components['schemas']['Box'];
 export type Call = components['schemas']['Call'];
 export type CallFailed = components['schemas']['CallFailed'];
+export type CallItem = components['schemas']['CallItem'];
 export type CalledFunction = components['schemas']['CalledFunction'];
 export type CandidateSummary = components['schemas']['CandidateSummary'];
 export type CandidateView = components['schemas']['CandidateView'];
@@ -4064,12 +4499,13 @@ export type CaseResultView = components['schemas']['CaseResultView'];
 export type CaseRow = components['schemas']['CaseRow'];
 export type CaseView = components['schemas']['CaseView'];
 export type ChangedCase = components['schemas']['ChangedCase'];
+export type ChatRequest = components['schemas']['ChatRequest'];
+export type ChatTool = components['schemas']['ChatTool'];
 export type Check = components['schemas']['Check'];
 export type ChildrenSpawned = components['schemas']['ChildrenSpawned'];
 export type Choice = components['schemas']['Choice'];
-export type ClientTool = components['schemas']['ClientTool'];
-export type Completion = components['schemas']['Completion'];
 export type ConfidenceScored = components['schemas']['ConfidenceScored'];
+export type ContentPart = components['schemas']['ContentPart'];
 export type ContextItem = components['schemas']['ContextItem'];
 export type Controls = components['schemas']['Controls'];
 export type CreatedToken = components['schemas']['CreatedToken'];
@@ -4086,20 +4522,25 @@ export type FactView = components['schemas']['FactView'];
 export type Feedback = components['schemas']['Feedback'];
 export type Function = components['schemas']['Function'];
 export type FunctionReturned = components['schemas']['FunctionReturned'];
+export type FunctionTool = components['schemas']['FunctionTool'];
 export type GateResult = components['schemas']['GateResult'];
 export type Graph = components['schemas']['Graph'];
 export type Guarded = components['schemas']['Guarded'];
 export type HistorySummarised = components['schemas']['HistorySummarised'];
 export type HumanDecision = components['schemas']['HumanDecision'];
 export type Identity = components['schemas']['Identity'];
+export type Image = components['schemas']['Image'];
+export type ImageAddress = components['schemas']['ImageAddress'];
 export type Imported = components['schemas']['Imported'];
 export type Improve = components['schemas']['Improve'];
+export type ItemReference = components['schemas']['ItemReference'];
 export type JobView = components['schemas']['JobView'];
 export type JsonValue = components['schemas']['JsonValue'];
 export type LabelRequest = components['schemas']['LabelRequest'];
 export type Lease = components['schemas']['Lease'];
 export type ListedVersion = components['schemas']['ListedVersion'];
 export type Message = components['schemas']['Message'];
+export type MessageItem = components['schemas']['MessageItem'];
 export type ModelCall = components['schemas']['ModelCall'];
 export type ModelReplied = components['schemas']['ModelReplied'];
 export type ModelRequested = components['schemas']['ModelRequested'];
@@ -4125,6 +4566,8 @@ export type Question = components['schemas']['Question'];
 export type QuestionAnswered = components['schemas']['QuestionAnswered'];
 export type QuestionAsked = components['schemas']['QuestionAsked'];
 export type QueueableRun = components['schemas']['QueueableRun'];
+export type Reasoning = components['schemas']['Reasoning'];
+export type ReasoningItem = components['schemas']['ReasoningItem'];
 export type Receipt = components['schemas']['Receipt'];
 export type Reception = components['schemas']['Reception'];
 export type Recording = components['schemas']['Recording'];
@@ -4132,6 +4575,8 @@ export type Rejection = components['schemas']['Rejection'];
 export type ReplySchema = components['schemas']['ReplySchema'];
 export type RequestOverrides = components['schemas']['RequestOverrides'];
 export type ResponseFormat = components['schemas']['ResponseFormat'];
+export type ResponsesRequest = components['schemas']['ResponsesRequest'];
+export type ResultItem = components['schemas']['ResultItem'];
 export type Resumption = components['schemas']['Resumption'];
 export type RevisionView = components['schemas']['RevisionView'];
 export type Rollback = components['schemas']['Rollback'];
@@ -4155,6 +4600,8 @@ export type StepFinished = components['schemas']['StepFinished'];
 export type StepStarted = components['schemas']['StepStarted'];
 export type StreamOptions = components['schemas']['StreamOptions'];
 export type TaskView = components['schemas']['TaskView'];
+export type TextFormat = components['schemas']['TextFormat'];
+export type TextOptions = components['schemas']['TextOptions'];
 export type Token = components['schemas']['Token'];
 export type ToolCall = components['schemas']['ToolCall'];
 export type ToolCalled = components['schemas']['ToolCalled'];
@@ -4386,6 +4833,46 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["RunDetail"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_image: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                image_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "image/*": unknown;
                 };
             };
             /** @description Service Unavailable */
@@ -6740,7 +7227,52 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["Completion"];
+                "application/json": components["schemas"]["ChatRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": unknown;
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    create_response: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A request with the same key takes effect once. */
+                "idempotency-key"?: string | null;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ResponsesRequest"];
             };
         };
         responses: {

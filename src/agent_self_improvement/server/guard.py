@@ -18,6 +18,7 @@ from agent_self_improvement.server.problems import problem, refusal_for
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 MOST_BYTES = 20_000_000
 GUARDED = ("/api/", "/v1/", "/openapi.json")
+START_A_RUN = ("/api/runs", "/api/runs/stream", "/v1/chat/completions", "/v1/responses")
 PROBES = ("/healthz", "/readyz")
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -111,7 +112,7 @@ def known_as(names: Collection[str]) -> set[str]:
 
 
 def _starts_a_run(scope: Scope) -> bool:
-    return scope["method"] == "POST" and scope["path"] in ("/api/runs", "/api/runs/stream", "/v1/chat/completions")
+    return scope["method"] == "POST" and scope["path"] in START_A_RUN
 
 
 def _name_in(url: str) -> str | None:

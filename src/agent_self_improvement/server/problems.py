@@ -30,9 +30,12 @@ CODES = {401: "unauthorized", 403: "forbidden", 404: "not_found", 405: "method_n
 GATEWAY = "/v1/"
 OPENAI_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 OPENAI_CODES = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
+SHARED_CODES = ("previous_response_not_found",)
+"""Those of ours that OpenAI has too."""
 SECONDS_AFTER_AN_OUTAGE = 2
 _KIND = re.compile(r"str|.*\[.*")
 """Where a field may be of several kinds, pydantic adds the one that it tried to the path."""
+_TAG = re.compile(r"<\w+>")
 
 
 class Problem(Record):
@@ -59,7 +62,8 @@ def _reply(path: str, status: int, error: errors.AsiError) -> JSONResponse:
     if not path.startswith(GATEWAY):
         return JSONResponse(body.model_dump(), status)
     status = 400 if status == 422 else status
-    return JSONResponse(openai_error(status, body.error, OPENAI_CODES.get(status), body.field), status)
+    code = body.code if body.code in SHARED_CODES else OPENAI_CODES.get(status)
+    return JSONResponse(openai_error(status, body.error, code, body.field), status)
 
 
 def openai_error(status: int, message: str, code: str | None, param: str | None = None) -> dict[str, Any]:
@@ -85,7 +89,8 @@ def explain_errors(app: FastAPI) -> None:
         first, path = error.errors()[0], request.scope["path"]
         if first["type"] == "json_invalid" or (first["loc"] == ("body",) and first["type"] != "value_error"):
             return problem(path, 422, "The body must be a JSON object, sent as application/json.", "body")
-        field = ".".join(takewhile(lambda part: not _KIND.fullmatch(part), map(str, first["loc"][1:]))) or "body"
+        parts = (part for part in map(str, first["loc"][1:]) if not _TAG.fullmatch(part))
+        field = ".".join(takewhile(lambda part: not _KIND.fullmatch(part), parts)) or "body"
         unknown = "The gateway cannot honour it, so leave it out" if path.startswith(GATEWAY) else "No such field"
         fault = unknown if first["type"] == "extra_forbidden" else first["msg"].removeprefix("Value error, ")
         return problem(path, 422, f"{field}: {fault}.", field)
@@ -95,7 +100,7 @@ def explain_errors(app: FastAPI) -> None:
         path = request.scope["path"]
         message = str(error.detail)
         if path.startswith(GATEWAY) and error.status_code in (404, 405):
-            message += ". The gateway has POST /v1/chat/completions and GET /v1/models."
+            message += ". The gateway has POST /v1/chat/completions, POST /v1/responses and GET /v1/models."
         response = problem(path, error.status_code, message)
         response.headers.update(error.headers or {})
         return response

@@ -1,1 +1,1 @@
-"""OpenAI's Chat Completions API in front of the agent, so that changing a base URL is the whole integration."""
+"""OpenAI's APIs in front of the agent, so that changing a base URL is the whole integration."""

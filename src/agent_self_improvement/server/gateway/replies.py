@@ -1,69 +1,78 @@
-"""A run in the shapes that OpenAI's clients read."""
+"""What a reply of either API is made from: a run's text, its tool calls or its fault."""
 
 import json
-from typing import Any
+from collections.abc import AsyncIterator, Iterator
+from typing import Any, NamedTuple, Protocol
 
-from agent_self_improvement.contracts.errors import BreakerOpen, ContextOverflow, NoAnswer
+from agent_self_improvement.contracts import errors
+from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.server.gateway.handoffs import call_id
+from agent_self_improvement.server.streaming import LiveRun
 
 Json = dict[str, Any]
 
 FAILURES = {
-    ContextOverflow.__name__: (400, "context_length_exceeded"),
-    BreakerOpen.__name__: (503, "breaker_open"),
-    NoAnswer.__name__: (502, "no_answer"),
+    errors.ContextOverflow.__name__: (400, "context_length_exceeded"),
+    errors.InputError.__name__: (400, "invalid_input"),
+    errors.BreakerOpen.__name__: (503, "breaker_open"),
+    errors.NoAnswer.__name__: (502, "no_answer"),
 }
+RESTARTED = "The model broke off and began again, which a stream cannot take back. Send the request again."
 
 
-def heading(run_id: str, created: float, model: str, kind: str) -> Json:
-    return {"id": run_id, "object": kind, "created": int(created), "model": model}
+class Fault(NamedTuple):
+    status: int
+    message: str
+    code: str
 
 
-def completion(run: Run, model: str) -> Json:
-    calls = tool_calls(run)
-    message = {"role": "assistant", "content": run.output or (None if calls else ""), "refusal": None}
-    choice = {"index": 0, "message": message | ({"tool_calls": calls} if calls else {}), "logprobs": None}
-    return heading(run.id, run.started_at.timestamp(), model, "chat.completion") | {
-        "choices": [choice | {"finish_reason": finish_reason(run)}],
-        "usage": usage(run),
-        "system_fingerprint": f"version_{run.version or 'candidate'}",
-    }
+class ReplyWriter(Protocol):
+    """Puts one run into one API's shapes. All but `whole` give a stream's events."""
+
+    def whole(self, run: Run) -> Json: ...
+
+    def begin(self) -> Iterator[bytes]: ...
+
+    def text(self, piece: str) -> Iterator[bytes]: ...
+
+    def end(self, run: Run) -> Iterator[bytes]: ...
+
+    def fail(self, fault: Fault) -> Iterator[bytes]: ...
 
 
-def tool_calls(run: Run) -> list[Json]:
-    return [
-        {
-            "id": call_id(run, number),
-            "type": "function",
-            "function": {
-                "name": call.name,
-                "arguments": call.unreadable or json.dumps(call.arguments, ensure_ascii=False),
-            },
-        }
-        for number, call in enumerate(run.trajectory.passed_on)
-    ]
+async def stream(live: LiveRun, writer: ReplyWriter) -> AsyncIterator[bytes]:
+    sent = ""
+    yield b"".join(writer.begin())
+    async for delta in live.deltas():
+        if delta.restart and sent:
+            yield b"".join(writer.fail(Fault(502, RESTARTED, "stream_interrupted")))
+            return
+        if delta.text:
+            sent += delta.text
+            yield b"".join(writer.text(delta.text))
+    try:
+        fault = fault_of(run := await live.result())
+    except errors.AsiError as error:
+        fault = Fault(503, str(error), "unavailable")
+    if fault:
+        yield b"".join(writer.fail(fault))
+        return
+    if not sent.endswith(run.output):  # As when another process ran it.
+        yield b"".join(writer.text(run.output.removeprefix(sent)))
+    yield b"".join(writer.end(run))
 
 
-def finish_reason(run: Run) -> str:
-    return "length" if run.cut_short else "tool_calls" if run.trajectory.passed_on else "stop"
+def arguments_of(call: ToolCall) -> str:
+    return call.unreadable or json.dumps(call.arguments, ensure_ascii=False)
 
 
-def usage(run: Run) -> Json:
-    used = run.usage
-    return {"prompt_tokens": used.input_tokens, "completion_tokens": used.output_tokens, "total_tokens": used.tokens}
-
-
-def fault(run: Run) -> tuple[int, str, str] | None:
-    """The status, the message and the code, for a run that has no answer."""
+def fault_of(run: Run) -> Fault | None:
+    """Why the run has no answer."""
     if run.status == "completed":
         return None
     if run.status == "failed":
         status, code = FAILURES.get(run.failure or "", (502, "run_failed"))
         summary = (run.error or "").partition("\n")[0]  # What follows is a traceback, which is the operator's to see.
-        return status, f"{summary} ({run.id})", code
-    return (
-        409,
-        f"{run.id} is {run.status}, and has no answer yet. The operator sees it in `asi status`.",
-        f"run_{run.status}",
-    )
+        return Fault(status, f"{summary} ({run.id})", code)
+    message = f"{run.id} is {run.status}, and has no answer yet. The operator sees it in `asi status`."
+    return Fault(409, message, f"run_{run.status}")
