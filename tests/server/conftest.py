@@ -3,6 +3,7 @@ import shutil
 import signal
 from dataclasses import dataclass
 
+import openai
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -51,6 +52,22 @@ def make_site(tmp_path, serve):
     yield make
     for site in sites:
         site.stop()
+
+
+@pytest.fixture
+def gateway(tmp_path, serve, connect, monkeypatch):
+    """An agent on a provider's real SDK, OpenAI's client for its gateway, and the provider's loopback server."""
+
+    def start(script=desk.answer, model="openai-compatible:scripted", **settings):
+        for provider in ("GEMINI", "OPENAI", "ANTHROPIC"):
+            monkeypatch.setenv(f"{provider}_API_KEY", "test-key-0123456789")
+        (tmp_path / "office.py").write_text(flows.OFFICE)
+        upstream, settings = serve(ScriptedModel(script)), {"embeddings": False, "proposers": ["examples"], **settings}
+        agent = Agent.create(tmp_path, model, base_url=upstream.url, backstory="Ours.", **settings)
+        client = openai.OpenAI(base_url=str(connect(agent).base_url.join("/v1")), api_key=agent.tokens.create("shop"))
+        return agent, client, upstream
+
+    return start
 
 
 @pytest.fixture

@@ -9,9 +9,8 @@ import openai
 import pytest
 from pydantic import BaseModel
 
-from agent_self_improvement import Agent
-from agent_self_improvement.testing import ScriptedModel, call
-from tests.helpers import desk, flows, wire
+from agent_self_improvement.testing import call
+from tests.helpers import desk, wire
 from tests.helpers.servers import BrokenStream, HttpError
 
 FRONTEND = Path(__file__).parents[2] / "frontend"
@@ -20,19 +19,6 @@ WEATHER = {
     "function": {"name": "weather", "parameters": {"type": "object", "properties": {"city": {"type": "string"}}}},
 }
 HELLO = [{"role": "user", "content": "Hello"}]
-
-
-@pytest.fixture
-def gateway(tmp_path, serve, connect, monkeypatch):
-    def start(script=desk.answer, model="openai-compatible:scripted", **settings):
-        monkeypatch.setenv("GEMINI_API_KEY", "none")
-        (tmp_path / "office.py").write_text(flows.OFFICE)
-        upstream, settings = serve(ScriptedModel(script)), {"embeddings": False, "proposers": ["examples"], **settings}
-        agent = Agent.create(tmp_path, model, base_url=upstream.url, backstory="Ours.", **settings)
-        client = openai.OpenAI(base_url=str(connect(agent).base_url.join("/v1")), api_key=agent.tokens.create("shop"))
-        return agent, client, upstream
-
-    return start
 
 
 def ask(client, messages=HELLO, **parameters):
@@ -89,11 +75,12 @@ def test_the_clients_tools_go_out_and_back_and_our_own_run_once(gateway, streame
     )
 
 
-@pytest.mark.parametrize("stranger", ["user", "token"])
+@pytest.mark.parametrize("stranger", ["user", "token", "token that names the user"])
 def test_a_calls_id_gives_nobody_else_what_our_own_tools_said(gateway, stranger):
     script = [[call("send", what="note"), call("weather", city="Oslo")], "It rains"]
     agent, client, upstream = gateway(script, tools=["office:send"])
-    (choice,) = ask(client, tools=[WEATHER]).choices
+    user = "ann" if "names" in stranger else None
+    (choice,) = ask(client, tools=[WEATHER], user=user).choices
     turns = [
         *HELLO,
         choice.message,
@@ -102,7 +89,7 @@ def test_a_calls_id_gives_nobody_else_what_our_own_tools_said(gateway, stranger)
     if stranger == "user":
         ask(client, turns, tools=[WEATHER], user="bob")
     else:
-        ask(client.with_options(api_key=agent.tokens.create("another")), turns, tools=[WEATHER])
+        ask(client.with_options(api_key=agent.tokens.create("another")), turns, tools=[WEATHER], user=user)
     assert "sent note" not in json.dumps(upstream.bodies[1])
 
 
