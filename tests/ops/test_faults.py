@@ -145,7 +145,7 @@ def test_a_run_outlives_any_one_commit_that_fails(office, monkeypatch, failing, 
     real, writes = SqliteDatabase.transaction, count(1)
 
     @contextmanager
-    def flaky(self, *, write):
+    def flaky(self, *, write, keys=()):
         fails = write and next(writes) == failing
         with real(self, write=write) as connection:
             yield connection
@@ -164,10 +164,10 @@ def test_a_full_disk_acknowledges_nothing_and_loses_nothing(make_agent, connect)
     api, room = connect(agent := make_agent()), {"pages": 1}
     kept = api.post("/api/runs", json=HELLO).json()["run_id"]
 
-    def limit(connection, *_):  # SQLite then fails a write that needs a new page just as it does on a full disk.
-        connection.execute(f"PRAGMA max_page_count={room['pages']}")
+    def limit(connection):  # SQLite then fails a write that needs a new page just as it does on a full disk.
+        connection.exec_driver_sql(f"PRAGMA max_page_count={room['pages']}")
 
-    event.listen(Engine, "checkout", limit)
+    event.listen(Engine, "begin", limit)
     try:
         refused = [
             api.post("/api/runs", json={"input": "Long " * 9000}),
@@ -178,7 +178,7 @@ def test_a_full_disk_acknowledges_nothing_and_loses_nothing(make_agent, connect)
         room["pages"] = 10**6
         assert api.post("/api/runs", json={"input": "Long " * 9000}).json()["status"] == "completed"
     finally:
-        event.remove(Engine, "checkout", limit)
+        event.remove(Engine, "begin", limit)
 
 
 def test_a_providers_outage_is_named_and_ends_by_itself(make_agent, connect, no_backoff):

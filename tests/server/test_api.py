@@ -10,6 +10,7 @@ import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 
 from agent_self_improvement.server.app import create_api
+from agent_self_improvement.storage import feed
 from agent_self_improvement.storage.repositories import queries
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import desk, flows
@@ -226,8 +227,8 @@ def test_a_client_that_reconnects_misses_no_change_from_any_process(agent, api):
 
 
 def test_a_client_that_is_too_far_behind_is_told_and_a_revoked_one_is_cut_off(agent, api, monkeypatch):
-    monkeypatch.setattr(queries, "CHANGES_KEPT", 3)
-    monkeypatch.setattr(queries, "CHANGES_BETWEEN_TRIMS", 1)
+    monkeypatch.setattr(feed, "CHANGES_KEPT", 3)
+    monkeypatch.setattr(feed, "CHANGES_BETWEEN_TRIMS", 1)
     headers = bearer(agent.tokens.create("ann", "operator")) | {"Last-Event-ID": "1"}
     for number in range(3):
         agent.run(f"note {number}")

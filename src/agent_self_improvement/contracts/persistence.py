@@ -1,6 +1,7 @@
 """The store: repositories behind one unit of work."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 from agent_self_improvement.contracts.artifacts import Artifact, Version
 from agent_self_improvement.contracts.cases import Case, CaseRef, LabelCount, Placement, Split
+from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.experiments import Look
 from agent_self_improvement.contracts.ids import (
@@ -44,12 +46,17 @@ from agent_self_improvement.contracts.stored.workers import HeartbeatRepository
 from agent_self_improvement.contracts.webhook import Outbox
 
 Stored = TypeVar("Stored", bound=Record)
+Result = TypeVar("Result")
 FieldValue = str | int | None
 
 IN_MEMORY = "sqlite://"
 FORMAT_ROW = "format"
 StoredRow = tuple[str, dict[str, Any]]
 """The name of a table, and one of its rows as plain JSON."""
+
+
+class StoreUnreachable(StoreError):
+    """The database's server is down or frozen. Waiting may help."""
 
 
 class RubricDraft(Record):
@@ -385,6 +392,20 @@ class Store(Protocol):
 
     def write(self) -> AbstractContextManager[UnitOfWork]:
         """Commits when the block ends, and rolls back when it raises. Writers take turns, across processes."""
+
+    async def read_async(self, work: Callable[[UnitOfWork], Result]) -> Result:
+        """As `read`, without making the event loop wait for the database."""
+
+    def start_write(self, work: Callable[[UnitOfWork], Result], keys: Collection[str] = ()) -> Future[Result]:
+        """As `write`, on another thread. The future ends once the write is durable, and cannot be cancelled.
+
+        Concurrent writes share a commit. `work` may be rolled back and run again, so it must change only the store.
+
+        Args:
+            work: Makes the changes.
+            keys: Names for all that it changes, such as a run's id. Writes with no key in common may then overlap.
+                A write with no keys overlaps with none, and nor does one that adds to the audit log.
+        """
 
     def compact(self) -> None:
         """Clears away what is left of deleted rows, and the copies that were made before migrations."""

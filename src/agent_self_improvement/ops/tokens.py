@@ -1,5 +1,6 @@
 """Tokens for the HTTP API."""
 
+import asyncio
 import hashlib
 import secrets
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from pydantic import ValidationError
 
 from agent_self_improvement.contracts.errors import Conflict, InputError, NotFound, Overloaded
 from agent_self_improvement.contracts.improvement import OPERATOR
-from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.stored.breakers import Gauge
 from agent_self_improvement.contracts.stored.tokens import SERVER, Role, Token
@@ -54,24 +55,26 @@ class Tokens:
         with self._store.read() as uow:
             return uow.tokens.all()
 
-    def find(self, secret: str) -> Token | None:
-        with self._store.read() as uow:
-            return uow.tokens.by_hash(_hashed(secret))
+    async def find(self, secret: str) -> Token | None:
+        return await self._store.read_async(lambda uow: uow.tokens.by_hash(_hashed(secret)))
 
     @property
     def are_limited(self) -> bool:
         return self._requests_a_minute is not None
 
-    def count_request(self, token: Token) -> None:
+    async def count_request(self, token: Token) -> None:
         """Raises Overloaded past the limit. The count is in the store, so it holds across servers."""
         name, limit = f"token/{token.name}", self._requests_a_minute
-        with self._store.write() as uow:
+
+        def count(uow: UnitOfWork) -> None:
             stored = uow.gauges.get(name)
             gauge = stored if stored and stored.until > now() else Gauge(name=name, until=now() + timedelta(minutes=1))
             if limit is not None and gauge.amount >= limit:
                 cause = f"This token has made its {limit:,} requests for the minute (limits.requests_a_token)."
                 raise Overloaded(cause, (gauge.until - now()).total_seconds())
             uow.gauges.save(gauge.model_copy(update={"amount": gauge.amount + 1}))
+
+        await asyncio.wrap_future(self._store.start_write(count, [name]))
 
     def revoke(self, name: str) -> None:
         """Revokes the token with this name. Every process refuses its next request."""

@@ -1,8 +1,8 @@
 """Starts live runs, and carries stored ones on, in this process."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,7 +29,7 @@ from agent_self_improvement.runtime.durability.leases import RunLease, is_held, 
 from agent_self_improvement.runtime.execution import Execution
 from agent_self_improvement.runtime.history import conversation
 from agent_self_improvement.runtime.kernel import Kernel
-from agent_self_improvement.runtime.limits.breakers import Breakers
+from agent_self_improvement.runtime.limits.breakers import FAILURES, Breakers, Reading
 from agent_self_improvement.versions import live_tests
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.traffic import TrafficRouter
@@ -66,35 +66,27 @@ class Runner:
     ) -> Run:
         """A run that fails, for whatever reason, is stored and returned with its `error`."""
         is_served, run_id = run_id is not None, run_id or RunId.random()
-        with self.store.read() as uow:
-            state, (history, backlog) = uow.state.get(), conversation.before(uow, task)
-            blueprint, trial_id = self.traffic.serving(uow, state, task, run_id)
-            tools = None
-            if version is not None:  # A permission that has been taken back is gone from old versions too.
-                blueprint, trial_id = self.blueprints.numbered_in(uow, version), None
-                tools = frozenset(self.blueprints.active_at(uow, state).tools) | _written_tools(blueprint)
-            failures = self.breakers.reading(self.breakers.failures(uow, blueprint.number))
-        self.kernel.require_loadable(blueprint)
-        if obstacle := self.kernel.obstacle(task.brief, blueprint):
+        lease = RunLease(self.store, run_id, self.processes.name(), may_be_second=may_exist)
+        execution, failures = await self.store.read_async(lambda uow: self._begin(uow, task, lease, version))
+        self.kernel.require_loadable(execution.blueprint)
+        if obstacle := self.kernel.obstacle(task.brief, execution.blueprint):
             raise InputError(obstacle)
-        run = _new_run(task, blueprint, run_id, trial_id=trial_id, memory_revision=state.memory_revision)
-        event_log = EventLog(run, RunLease(self.store, run.id, self.processes.name(), may_be_second=may_exist))
         if failures.open_until:
-            run = event_log.close("failed", error=str(failures))
+            run = await execution.event_log.end("failed", error=str(failures))
         else:
-            execution = Execution(
-                blueprint, event_log, history, on_text=on_text, tools=tools, backlog=backlog, entry=entry
-            )
+            execution.on_text, execution.entry = on_text, entry
             if is_served:  # A server that stops has not cancelled it.
                 execution.if_interrupted = "queued"
-            run = await self._execute(execution, failures.count > 0)
+            with self._holding(lease):
+                run = await self._execute(execution, failures.count > 0)
         if may_exist:
             _require_the_same(run, task)
         return await self.settle(run.id, on_text) if run.status in ("queued", "running") else run
 
     def enqueue(self, task: Task, run_id: RunId | None = None, version: int | None = None) -> Run:
         """With no version, it runs on the one that is active when a worker takes it. An id is used only once."""
-        with self.store.write() as uow:
+
+        def add(uow: UnitOfWork) -> Run:
             if existing := run_id and uow.runs.get(run_id):
                 _require_the_same(existing, task)
                 return existing
@@ -104,7 +96,10 @@ class Runner:
                 )
             run = _new_run(task, self.blueprints.numbered_in(uow, version), run_id or RunId.random())
             uow.runs.add(run, RunState("queued", follows_active=version is None))
-        return run.model_copy(update={"status": "queued"})
+            return run.model_copy(update={"status": "queued"})
+
+        images = (image.id for image in task.every_image if image.id)
+        return self.store.start_write(add, ("queue", run_id or "", *images)).result()
 
     async def advance(
         self, root: RunId, on_text: Callable[[Delta], None] = ignore_text, *, can_wait: bool = False
@@ -113,34 +108,56 @@ class Runner:
 
         One that `can_wait` stays in the queue while the failures breaker is open.
         """
-        with self.store.write() as uow:
+        lease = RunLease(self.store, root, self.processes.name())
+
+        def take(uow: UnitOfWork) -> tuple[Execution, bool] | None:
             run_state = state_of(uow, root)
             if run_state.status not in ("queued", "running") or is_held(run_state, self.processes):
                 return None
             if can_wait and self.breakers.reading(self.breakers.failures(uow, uow.state.get().active)).open_until:
                 return None
-            execution = self._take_up(uow, run_control.find(uow, root), run_state)
+            execution = self._take_up(uow, run_control.find(uow, root), run_state, lease)
+            return execution, self.breakers.failures(uow, execution.blueprint.number).amount > 0
+
+        with self._holding(lease):
+            taking = self.store.start_write(take, [root])
+            try:
+                taken = await asyncio.wrap_future(taking)
+            except asyncio.CancelledError:
+                if not taking.exception() and (taken := taking.result()):
+                    taken[0].event_log.close("queued")
+                raise
+            if taken is None:
+                return None
+            execution, has_failures = taken
+            if _keeps_crashing(execution.event_log):
+                error = f"Its process died {MOST_CRASHES} times in a row at the same point. Look at its last step."
+                return await execution.event_log.end("failed", error=error)
             execution.on_text = on_text
-            has_failures = self.breakers.failures(uow, execution.blueprint.number).amount > 0
-        if _keeps_crashing(execution.event_log):
-            error = f"Its process died {MOST_CRASHES} times in a row at the same point. Look at its last step."
-            return execution.event_log.close("failed", error=error)
-        return await self._execute(execution, has_failures)
+            return await self._execute(execution, has_failures)
 
     async def settle(self, root: RunId, on_text: Callable[[Delta], None] = ignore_text) -> Run:
         """The run once it has ended, or waits for a person, whichever process gets it there."""
         while True:
-            if await self.advance(root, on_text) is None:
-                await asyncio.sleep(SECONDS_BETWEEN_LOOKS * (self.state(root).status == "running"))
-            if self.state(root).status not in ("queued", "running"):
-                with self.store.read() as uow:
-                    return run_control.find(uow, root)
+            was_taken = await self.advance(root, on_text) is not None
+            status = (await self.store.read_async(lambda uow: state_of(uow, root))).status
+            if status not in ("queued", "running"):
+                return await self.store.read_async(lambda uow: run_control.find(uow, root))
+            await asyncio.sleep(SECONDS_BETWEEN_LOOKS * (status == "running" and not was_taken))
 
-    def state(self, run_id: RunId) -> RunState:
-        with self.store.read() as uow:
-            return state_of(uow, run_id)
+    def _begin(self, uow: UnitOfWork, task: Task, lease: RunLease, version: int | None) -> tuple[Execution, Reading]:
+        """A new run, which is not stored yet, and the failures breaker of its version."""
+        state, (history, backlog) = uow.state.get(), conversation.before(uow, task)
+        blueprint, trial_id = self.traffic.serving(uow, state, task, lease.root)
+        tools = None
+        if version is not None:  # A permission that has been taken back is gone from old versions too.
+            blueprint, trial_id = self.blueprints.numbered_in(uow, version), None
+            tools = frozenset(self.blueprints.active_at(uow, state).tools) | _written_tools(blueprint)
+        run = _new_run(task, blueprint, lease.root, trial_id=trial_id, memory_revision=state.memory_revision)
+        execution = Execution(blueprint, EventLog(run, lease), history, tools=tools, backlog=backlog)
+        return execution, self.breakers.reading(self.breakers.failures(uow, blueprint.number))
 
-    def _take_up(self, uow: UnitOfWork, run: Run, run_state: RunState) -> Execution:
+    def _take_up(self, uow: UnitOfWork, run: Run, run_state: RunState, lease: RunLease) -> Execution:
         state, blueprint, is_tied = uow.state.get(), self.traffic.pinned(uow, run), False
         active = self.blueprints.active_at(uow, state)
         if run_state.follows_active:
@@ -150,7 +167,7 @@ class Runner:
             blueprint, trial_id = self.traffic.serving(uow, state, run, run.id)
             run = run.model_copy(update={"trial_id": trial_id})
         self.kernel.require_loadable(blueprint)
-        lease = RunLease(self.store, run.id, self.processes.name(), run_state.turn + 1)
+        lease.turn = run_state.turn + 1
         event_log = EventLog.restore(uow, run, lease)
         event_log.reopen(uow, blueprint, lease.state, after_crash=run_state.status == "running")
         # A permission that was taken back while the run waited is gone, whatever version it is pinned to.
@@ -162,33 +179,43 @@ class Runner:
             blueprint, event_log, history, tools=tools, if_interrupted="queued", is_tied=is_tied, backlog=backlog
         )
 
-    async def _execute(self, execution: Execution, has_failures: bool) -> Run:
-        lease = execution.event_log.lease
-        assert lease, "a live run is stored"
+    @contextmanager
+    def _holding(self, lease: RunLease) -> Iterator[None]:
         self.leases.add(lease)
         try:
-            await self.kernel.run(execution)
-        except InfrastructureError:
-            pass
-        except (SetupError, InputError):
-            return execution.run  # The breaker does not count these, so a corrected setting works at once.
+            yield
         finally:
             self.leases.discard(lease)
-            for observe in self.observers if execution.event_log.is_stored else ():
-                observe(execution.run)
-            with suppress(StoreError):  # The run is stored, and must be acknowledged even if a count is missed.
-                live_tests.count_ending(self.store, execution.run, self.breakers.settings.failures)
-        # A reflection says nothing of whether the agent can answer.
-        if execution.event_log.is_stored and not execution.run.is_reflection:
-            with suppress(StoreError):
-                self._count(execution.run, has_failures)
+
+    async def _execute(self, execution: Execution, has_failures: bool) -> Run:
+        is_counted = False
+        try:
+            with suppress(InfrastructureError):
+                await self.kernel.run(execution)
+            is_counted = not execution.run.is_reflection  # Which says nothing of whether the agent can answer.
+        except (SetupError, InputError):
+            pass  # The breaker does not count these, so a corrected setting works at once.
+        finally:
+            if execution.event_log.is_stored:
+                for observe in self.observers:
+                    observe(execution.run)
+                with suppress(StoreError):  # The run is stored, and must be acknowledged even if a count is missed.
+                    await self._count(execution.run, is_counted, has_failures)
         return execution.run
 
-    def _count(self, run: Run, has_failures: bool) -> None:
-        if run.status == "failed":
-            self.breakers.count_failure(run.version)
-        elif run.status == "completed" and has_failures:
-            self.breakers.count_success()
+    async def _count(self, run: Run, is_counted: bool, has_failures: bool) -> None:
+        is_failure = is_counted and run.status == "failed"
+        is_recovery = is_counted and run.status == "completed" and has_failures
+
+        def count(uow: UnitOfWork) -> None:
+            live_tests.count_ending(uow, run, self.breakers.settings.failures)
+            if is_failure:
+                self.breakers.count_failure(uow, run.version)
+            elif is_recovery:
+                self.breakers.count_success(uow)
+
+        if is_failure or is_recovery or live_tests.is_on_trial(run):
+            await asyncio.wrap_future(self.store.start_write(count, [FAILURES]))
 
 
 def _written_tools(blueprint: Blueprint) -> set[str]:

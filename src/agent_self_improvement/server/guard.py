@@ -5,7 +5,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -18,7 +17,6 @@ from agent_self_improvement.server.problems import problem, refusal_for
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 MOST_BYTES = 20_000_000
 GUARDED = ("/api/", "/v1/", "/openapi.json")
-START_A_RUN = ("/api/runs", "/api/runs/stream", "/v1/chat/completions", "/v1/responses")
 PROBES = ("/healthz", "/readyz")
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -35,15 +33,13 @@ class Keyring:
     own_secret: str
     """This process's own operator token, which is never stored."""
 
-    async def find(self, authorization: str, *, for_a_run: bool = False) -> Token | None:
+    async def find(self, authorization: str) -> Token | None:
         scheme, _, secret = authorization.strip().partition(" ")
         if scheme.casefold() != "bearer":
             return None
         if secrets.compare_digest(secret.strip().encode(), self.own_secret.encode()):
             return Token(name=SERVER, role="operator")
-        if for_a_run:  # The run reads the store on this thread anyway.
-            return self.tokens.find(secret.strip())
-        return await run_in_threadpool(self.tokens.find, secret.strip())
+        return await self.tokens.find(secret.strip())
 
 
 @dataclass(frozen=True)
@@ -76,9 +72,9 @@ class Guard:
     async def _identify(self, scope: Scope, headers: Headers) -> Response | None:
         path = scope["path"]
         try:
-            token = await self.keyring.find(headers.get("authorization", ""), for_a_run=_starts_a_run(scope))
+            token = await self.keyring.find(headers.get("authorization", ""))
             if token and self.keyring.tokens.are_limited:
-                await run_in_threadpool(self.keyring.tokens.count_request, token)
+                await self.keyring.tokens.count_request(token)
         except Overloaded as error:
             return refusal_for(error, path)
         except StoreError:  # Its message names the database, and this caller may be anyone.
@@ -109,10 +105,6 @@ class Guard:
 
 def known_as(names: Collection[str]) -> set[str]:
     return {*LOOPBACK, *(name.lower() for name in names)}
-
-
-def _starts_a_run(scope: Scope) -> bool:
-    return scope["method"] == "POST" and scope["path"] in START_A_RUN
 
 
 def _name_in(url: str) -> str | None:

@@ -1,13 +1,19 @@
-"""Connections and transactions on PostgreSQL. An advisory lock serialises writers, as in SQLite."""
+"""Connections and transactions on PostgreSQL. Advisory locks keep writers apart.
+
+A write with no keys holds the store's lock alone, as in SQLite. Writes with keys share it, and each locks its own keys.
+"""
 
 import time
-from collections.abc import Iterator
+import zlib
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
-from sqlalchemy import Connection, create_engine, func, make_url, select
+from sqlalchemy import Connection, NullPool, func, make_url, select
 from sqlalchemy.exc import ArgumentError
 
 from agent_self_improvement.contracts.errors import AsiError, InputError, StoreError
+from agent_self_improvement.contracts.persistence import StoreUnreachable
 from agent_self_improvement.contracts.text import redact, shorten
 from agent_self_improvement.storage import tables
 from agent_self_improvement.storage.database import LOCK_WAIT_SECONDS, Database
@@ -21,7 +27,6 @@ TO_WRITE = (
     f"SET LOCAL idle_in_transaction_session_timeout = '{LOCK_WAIT_SECONDS}s'; "
     # A server may be set to acknowledge a commit before it is on disk. Any stricter setting stays.
     "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'; "
-    f"SELECT pg_advisory_xact_lock({WRITERS_LOCK})"
 )
 OLD_ROWS_ARE_IN_SIGHT = """
     SELECT age(pg_snapshot_xmin(pg_current_snapshot())::xid) >= age(%(now)s::xid8::xid) OR EXISTS (
@@ -36,7 +41,7 @@ TEXTS_THAT_NO_VIEW_USES = """
         SELECT FROM pg_depend WHERE classid = 'pg_rewrite'::regclass AND refobjid = attrelid AND refobjsubid = attnum
     )
 """
-CONNECTION_DEFAULTS = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
+LONGEST_MAINTENANCE_SECONDS = 6 * 3600
 FIXES = {
     "53": "Give the server more space or connections. Nothing that was stored is lost.",
     "55": "Another process has been writing for a long time. Try again.",
@@ -48,8 +53,12 @@ BAD_VALUES = ("22", "54")
 
 
 class PostgresDatabase(Database):
+    writers, readers = 6, 3
+
     def __init__(self, url: str) -> None:
         import psycopg
+
+        from agent_self_improvement._util.postgresql_watchdog import watched_engine
 
         try:
             address = make_url(url)
@@ -59,40 +68,43 @@ class PostgresDatabase(Database):
             ) from None
         self._driver_error, self._passwords = psycopg.Error, [address.password] if address.password else []
         self.name = f"postgresql://{address.host or ''}{f':{address.port}' if address.port else ''}/{address.database}"
-        self._engine = create_engine(
-            address.update_query_dict({**CONNECTION_DEFAULTS, **address.query}),
-            isolation_level="AUTOCOMMIT",
-            client_encoding="utf8",
-            pool_size=4,
-            max_overflow=-1,
-            pool_use_lifo=True,
-        )
+        super().__init__(watched_engine(address, isolation_level="AUTOCOMMIT", poolclass=NullPool))
 
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[Connection]:
+    def transaction(self, *, write: bool, keys: Collection[str] = ()) -> Iterator[Connection]:
+        begin, may_be_stale = TO_WRITE + _locks(keys) if write else TO_READ, bool(self._idle)
         with ExitStack() as stack:
             try:
-                connection = stack.enter_context(self._begun(write))
-            except StoreError:
-                self._engine.dispose()  # After a restart every pooled connection is dead, and a new one may do.
-                connection = stack.enter_context(self._begun(write))
+                connection = stack.enter_context(self._begun(begin))
+            except StoreUnreachable:
+                if not may_be_stale:
+                    raise
+                self._close_idle()  # After a restart every idle connection is dead, and a new one may do.
+                connection = stack.enter_context(self._begun(begin))
             yield connection
 
     @contextmanager
-    def _begun(self, write: bool) -> Iterator[Connection]:
+    def _begun(self, begin: str) -> Iterator[Connection]:
         with self._connection() as connection:
-            try:
-                connection.connection.driver_connection.execute(TO_WRITE if write else TO_READ, prepare=False)  # type: ignore[union-attr]
-            except self._driver_error:
-                connection.invalidate()
-                raise
+            _driver(connection).execute(begin, prepare=False)
             yield connection
+
+    @contextmanager
+    def _maintenance(self) -> Iterator[Connection]:
+        with self._connection() as connection:
+            driver = _driver(connection)
+            usual, driver.longest_seconds = driver.longest_seconds, LONGEST_MAINTENANCE_SECONDS
+            try:
+                connection.exec_driver_sql(f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s'")
+                yield connection
+                connection.exec_driver_sql("RESET lock_timeout")
+            finally:
+                driver.longest_seconds = usual
 
     def compact(self) -> None:
         """A plain VACUUM leaves the bytes of dead rows in their pages, so each table is written anew."""
-        with self._connection() as connection:
+        with self._maintenance() as connection:
             self._outwait_old_snapshots(connection)
-            connection.exec_driver_sql(f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s'")
             for table in tables.metadata.sorted_tables:
                 connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {table.name}")
                 # The planner keeps sample values, and ANALYZE leaves those of an empty table. A new type drops them.
@@ -103,7 +115,6 @@ class PostgresDatabase(Database):
                         connection.exec_driver_sql(f"ALTER TABLE {table.name} ALTER {name} TYPE text")
             self._outwait_old_snapshots(connection)
             connection.exec_driver_sql("VACUUM FULL pg_statistic")
-            connection.exec_driver_sql("RESET lock_timeout")
 
     def _outwait_old_snapshots(self, connection: Connection) -> None:
         """VACUUM keeps every row that an open transaction could still see."""
@@ -117,7 +128,7 @@ class PostgresDatabase(Database):
             time.sleep(0.05)
 
     def reclaim(self) -> None:
-        with self._connection() as connection:
+        with self._maintenance() as connection:
             connection.exec_driver_sql(f"VACUUM {', '.join(tables.metadata.tables)}")
 
     def back_up(self, label: str) -> None:
@@ -131,9 +142,25 @@ class PostgresDatabase(Database):
         connection.exec_driver_sql(f"ANALYZE {', '.join(tables.metadata.tables)}")
 
     def _explain(self, error: BaseException) -> AsiError:
+        from agent_self_improvement._util.postgresql_watchdog import is_outage
+
         kind = (getattr(error, "sqlstate", None) or "")[:2]
         cause = shorten(redact(str(error).strip().partition("\n")[0], self._passwords), 300).rstrip(".")
         if kind in BAD_VALUES or type(error).__name__ == "DataError":
             return InputError(f"A value is too long, too large or holds a NUL character ({cause}). Change it.")
         fix = FIXES.get(kind, "Check that the server is up, and the URL and password. Nothing that was stored is lost.")
-        return StoreError(f"The store at {self.name} failed: {cause}. {fix}")
+        message = f"The store at {self.name} failed: {cause}. {fix}"
+        return StoreUnreachable(message) if is_outage(error) else StoreError(message)
+
+
+def _driver(connection: Connection) -> Any:
+    return connection.connection.driver_connection
+
+
+def _locks(keys: Collection[str]) -> str:
+    """The keys are locked in order, so that two writers never wait for each other."""
+    if not keys:
+        return f"SELECT pg_advisory_xact_lock({WRITERS_LOCK})"
+    numbers = sorted({zlib.crc32(key.encode()) >> 1 for key in keys})
+    each = (f"SELECT pg_advisory_xact_lock({WRITERS_LOCK}, {number})" for number in numbers)
+    return "; ".join([f"SELECT pg_advisory_xact_lock_shared({WRITERS_LOCK})", *each])

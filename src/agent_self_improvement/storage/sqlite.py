@@ -3,13 +3,12 @@
 import glob
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 import stamina
-from sqlalchemy import Connection, StaticPool, create_engine, event
+from sqlalchemy import Connection, NullPool, Pool, StaticPool, create_engine, event
 
 from agent_self_improvement._util.files import keep_database_private, restrict
 from agent_self_improvement.contracts.errors import StoreError
@@ -34,12 +33,14 @@ PRAGMAS = (
 
 class SqliteDatabase(Database):
     _driver_error = sqlite3.Error
+    writers, readers = 1, 0
 
-    def __init__(self, url: str, **options: Any) -> None:
+    def __init__(self, url: str, pool: type[Pool] = NullPool) -> None:
         # The driver's own transactions start too late to take the write lock, so they are turned off.
         arguments = {"timeout": LOCK_WAIT_SECONDS, "isolation_level": None, "check_same_thread": False}
-        self._engine = create_engine(url, connect_args=arguments, **options or {"max_overflow": -1})
+        super().__init__(create_engine(url, connect_args=arguments, poolclass=pool))
         event.listen(self._engine, "connect", _configure)
+        self._writing = threading.Lock()
         self.name = self._engine.url.database or "memory"
         if self._engine.url.database:
             keep_database_private(self.name)
@@ -47,10 +48,17 @@ class SqliteDatabase(Database):
                 restrict(backup)
 
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[Connection]:
-        with self._connection() as connection:
-            connection.connection.cursor().execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            yield connection
+    def transaction(self, *, write: bool, keys: Collection[str] = ()) -> Iterator[Connection]:
+        # SQLite's own wait is a poll, which a busy writer in this process would keep on winning.
+        if write and not self._writing.acquire(timeout=LOCK_WAIT_SECONDS):
+            raise StoreError(f"The store at {self.name} failed: database is locked. {FIXES[sqlite3.SQLITE_BUSY]}")
+        try:
+            with self._connection() as connection:
+                connection.connection.cursor().execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield connection
+        finally:
+            if write:
+                self._writing.release()
 
     def compact(self) -> None:
         with self._connection() as connection:
@@ -94,12 +102,12 @@ class MemoryDatabase(SqliteDatabase):
     """An in-memory database on one connection. Even reads are serialised, and a nested transaction joins the outer."""
 
     def __init__(self) -> None:
-        super().__init__(IN_MEMORY, poolclass=StaticPool)
+        super().__init__(IN_MEMORY, StaticPool)
         self._turn = threading.RLock()
         self._open: Connection | None = None
 
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[Connection]:
+    def transaction(self, *, write: bool, keys: Collection[str] = ()) -> Iterator[Connection]:
         with self._turn:
             if self._open:
                 yield self._open

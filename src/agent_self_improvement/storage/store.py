@@ -1,13 +1,16 @@
 """The unit of work: every repository on one transaction."""
 
-from collections.abc import Collection, Iterable, Iterator
+import asyncio
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager
 
 from sqlalchemy import Connection
 
-from agent_self_improvement.contracts.persistence import StoredRow, UnitOfWork
-from agent_self_improvement.storage import copying
+from agent_self_improvement.contracts.persistence import Result, StoredRow, UnitOfWork
+from agent_self_improvement.storage import copying, feed
 from agent_self_improvement.storage.database import Database
+from agent_self_improvement.storage.groups import Groups
 from agent_self_improvement.storage.repositories import records
 from agent_self_improvement.storage.repositories.ab_tests import SqlRatings
 from agent_self_improvement.storage.repositories.audit import SqlAudit
@@ -18,7 +21,7 @@ from agent_self_improvement.storage.repositories.eval_tasks import SqlEvalTasks
 from agent_self_improvement.storage.repositories.forecasts import SqlForecasts
 from agent_self_improvement.storage.repositories.images import SqlImages
 from agent_self_improvement.storage.repositories.memory import SqlMemory
-from agent_self_improvement.storage.repositories.queries import SqlQueries, publish
+from agent_self_improvement.storage.repositories.queries import SqlQueries
 from agent_self_improvement.storage.repositories.records import SqlCollection
 from agent_self_improvement.storage.repositories.results import SqlResults
 from agent_self_improvement.storage.repositories.runs import SqlRuns
@@ -28,10 +31,10 @@ from agent_self_improvement.storage.repositories.versions import SqlState, SqlVe
 from agent_self_improvement.storage.repositories.workers import SqlHeartbeats
 
 
-def _unit_of_work(connection: Connection, secrets: Collection[str], changed: Changes) -> UnitOfWork:
+def _unit_of_work(connection: Connection, secrets: Collection[str], changed: Changes, has_keys: bool) -> UnitOfWork:
     shared = connection, secrets, changed
     return UnitOfWork(
-        state=SqlState(*shared),
+        state=SqlState(*shared, has_keys),
         versions=SqlVersions(*shared),
         runs=SqlRuns(*shared),
         draws=SqlDraws(*shared),
@@ -54,7 +57,7 @@ def _unit_of_work(connection: Connection, secrets: Collection[str], changed: Cha
         looks=SqlCollection(*shared, records.LOOKS),
         live_tests=SqlCollection(*shared, records.LIVE_TESTS),
         ratings=SqlRatings(*shared),
-        audit=SqlAudit(*shared),
+        audit=SqlAudit(*shared, has_keys),
         tokens=SqlTokens(*shared),
         heartbeats=SqlHeartbeats(*shared),
         jobs=SqlCollection(*shared, records.JOBS),
@@ -67,12 +70,23 @@ class SqlStore:
     def __init__(self, database: Database, secrets: Collection[str]) -> None:
         self._database = database
         self._secrets = secrets
+        self._reads = Groups(lambda keys: self._unit(write=False), database.readers)
+        self._writes = Groups(lambda keys: self._unit(write=True, keys=keys), database.writers)
 
     def read(self) -> AbstractContextManager[UnitOfWork]:
         return self._unit(write=False)
 
     def write(self) -> AbstractContextManager[UnitOfWork]:
         return self._unit(write=True)
+
+    async def read_async(self, work: Callable[[UnitOfWork], Result]) -> Result:
+        if self._database.readers:
+            return await asyncio.wrap_future(self._reads.submit(work))
+        with self.read() as uow:
+            return work(uow)
+
+    def start_write(self, work: Callable[[UnitOfWork], Result], keys: Collection[str] = ()) -> Future[Result]:
+        return self._writes.submit(work, keys if self._database.writers > 1 else ())
 
     def compact(self) -> None:
         self._database.compact()
@@ -94,8 +108,9 @@ class SqlStore:
         self._database.close()
 
     @contextmanager
-    def _unit(self, *, write: bool) -> Iterator[UnitOfWork]:
-        with self._database.transaction(write=write) as connection:
+    def _unit(self, *, write: bool, keys: Collection[str] = ()) -> Iterator[UnitOfWork]:
+        with self._database.transaction(write=write, keys=keys) as connection:
             changed: Changes = {}
-            yield _unit_of_work(connection, self._secrets, changed)
-            publish(connection, changed)
+            yield _unit_of_work(connection, self._secrets, changed, bool(keys))
+            if changed:
+                feed.publish(connection, changed)

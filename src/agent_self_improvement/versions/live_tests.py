@@ -8,7 +8,7 @@ from typing import Any
 from agent_self_improvement.contracts.artifacts import Version
 from agent_self_improvement.contracts.ids import LiveTestId, VersionId
 from agent_self_improvement.contracts.improvement import Proposal
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.stored.ab_tests import Ending, Kind, LiveTest
@@ -61,11 +61,13 @@ def end_trial_if_decided(uow: UnitOfWork, proposal: Proposal, actor: str) -> Non
         end(uow, trial, "stopped", actor, f"{proposal.id} was {proposal.status} by the {actor}.")
 
 
-def count_ending(store: Store, run: Run, max_failures: int) -> None:
+def is_on_trial(run: Run) -> bool:
+    return run.trial_id is not None and run.version is None
+
+
+def count_ending(uow: UnitOfWork, run: Run, max_failures: int) -> None:
     """Stops a trial whose candidate keeps failing, since nobody may rate a run that gave no answer."""
-    if run.trial_id is None or run.version is not None or run.status not in ("completed", "failed"):
-        return
-    with store.write() as uow:
+    if is_on_trial(run) and run.status in ("completed", "failed"):
         trial = running(uow, "trial")
         if trial and trial.id == run.trial_id:
             trial = trial.model_copy(update={"failures": trial.failures + 1 if run.status == "failed" else 0})

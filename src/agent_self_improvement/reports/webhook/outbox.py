@@ -7,7 +7,8 @@ does the sending, so no run waits for the endpoint.
 import atexit
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -15,7 +16,7 @@ from typing import Any
 
 from agent_self_improvement.contracts.errors import AsiError, StoreError
 from agent_self_improvement.contracts.improvement import AuditEntry
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.persistence import Result, Store, UnitOfWork
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.webhook import POST_SECONDS, Outbox, Webhook
 from agent_self_improvement.reports.webhook import messages
@@ -147,10 +148,26 @@ class AnnouncingStore:
     def write(self) -> Iterator[UnitOfWork]:
         with self._store.write() as uow:
             yield uow
-            outbox = (state := uow.state.find()) and state.outbox
-            is_behind = state and outbox and outbox.sent < state.audit_length and outbox.not_before <= time.time()
+            is_behind = _is_behind(uow)
         if is_behind:
             self._outbox.nudge()
 
+    def start_write(self, work: Callable[[UnitOfWork], Result], keys: Collection[str] = ()) -> Future[Result]:
+        is_behind = False
+
+        def checked(uow: UnitOfWork) -> Result:
+            nonlocal is_behind
+            result, is_behind = work(uow), _is_behind(uow)
+            return result
+
+        outcome = self._store.start_write(checked, keys)
+        outcome.add_done_callback(lambda _: is_behind and self._outbox.nudge())
+        return outcome
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self._store, name)
+
+
+def _is_behind(uow: UnitOfWork) -> bool:
+    outbox = (state := uow.state.find()) and state.outbox
+    return bool(state and outbox and outbox.sent < state.audit_length and outbox.not_before <= time.time())

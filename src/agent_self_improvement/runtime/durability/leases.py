@@ -109,6 +109,7 @@ class _LeaseMonitor:
 
     store: Store
     watched: dict[asyncio.Timeout, tuple[RunLease, RunId]] = field(default_factory=dict)
+    _looking: asyncio.Task[None] | None = None
     running: ClassVar[dict[tuple[asyncio.AbstractEventLoop, int], "_LeaseMonitor"]] = {}
 
     @classmethod
@@ -131,23 +132,27 @@ class _LeaseMonitor:
                 del self.running[key]
 
     def _look_later(self) -> None:
-        self._timer = asyncio.get_running_loop().call_later(SECONDS_BETWEEN_LOOKS, self._look)
+        self._timer = asyncio.get_running_loop().call_later(SECONDS_BETWEEN_LOOKS, self._start_looking)
 
-    def _look(self) -> None:
+    def _start_looking(self) -> None:
         self._look_later()
-        with suppress(StoreError):  # A run's next write will report it.
-            with self.store.read() as uow:
-                ids = {each for lease, run_id in self.watched.values() for each in (lease.root, run_id)}
-                states = uow.runs.states(ids)
-            if due := self._due_for_renewal(states):
-                with self.store.write() as uow:
-                    for lease in due:
-                        lease.renew(uow)
+        if self._looking is None or self._looking.done():
+            self._looking = asyncio.create_task(self._look())
 
-    def _due_for_renewal(self, states: Mapping[RunId, RunState]) -> set[RunLease]:
+    async def _look(self) -> None:
+        watched = self.watched.copy()  # What is read would be out of date for a run that starts meanwhile.
+        ids = {each for lease, run_id in watched.values() for each in (lease.root, run_id)}
+        with suppress(StoreError):  # A run's next write will report it.
+            states = await self.store.read_async(lambda uow: uow.runs.states(ids))
+            due = self._due_for_renewal(watched.keys() & self.watched.keys(), states)
+            renewals = [asyncio.wrap_future(self.store.start_write(lease.renew, [lease.root])) for lease in due]
+            await asyncio.gather(*renewals, return_exceptions=True)
+
+    def _due_for_renewal(self, switches: set[asyncio.Timeout], states: Mapping[RunId, RunState]) -> set[RunLease]:
         """The leases that are near their end. Also stops the runs that were cancelled or taken by another process."""
         due = set()
-        for switch, (lease, run_id) in [*self.watched.items()]:
+        for switch in switches:
+            lease, run_id = self.watched[switch]
             root, own = states.get(lease.root), states.get(run_id)
             if root and own and (root.turn != lease.turn or own.status == "cancelled"):
                 del self.watched[switch]

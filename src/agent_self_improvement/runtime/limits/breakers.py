@@ -73,21 +73,19 @@ class Breakers:
         gauge = uow.gauges.get(FAILURES)
         return gauge if gauge and gauge.version == version else Gauge(name=FAILURES, until=now(), version=version)
 
-    def count_failure(self, version: int | None) -> None:
+    def count_failure(self, uow: UnitOfWork, version: int | None) -> None:
         """After the cool-down runs are let in again, and the next failure starts another."""
-        with self._store.write() as uow:
-            if version != uow.state.get().active:
-                return
-            gauge = self.failures(uow, version)
-            tripped = gauge.amount + 1 >= self.settings.failures
-            until = now() + timedelta(seconds=self.settings.cooldown_seconds)
-            uow.gauges.save(gauge.model_copy(update={"amount": gauge.amount + 1, "tripped": tripped, "until": until}))
-            if tripped and not gauge.tripped:
-                audit.record(uow, "kernel", "breaker.opened", FAILURES)
+        if version != uow.state.get().active:
+            return
+        gauge = self.failures(uow, version)
+        tripped = gauge.amount + 1 >= self.settings.failures
+        until = now() + timedelta(seconds=self.settings.cooldown_seconds)
+        uow.gauges.save(gauge.model_copy(update={"amount": gauge.amount + 1, "tripped": tripped, "until": until}))
+        if tripped and not gauge.tripped:
+            audit.record(uow, "kernel", "breaker.opened", FAILURES)
 
-    def count_success(self) -> None:
-        with self._store.write() as uow:
-            uow.gauges.remove(FAILURES)
+    def count_success(self, uow: UnitOfWork) -> None:
+        uow.gauges.remove(FAILURES)
 
     def count_self_change(self) -> None:
         self._take({SELF_CHANGES: 1})

@@ -1,16 +1,22 @@
 """The rows of the audit log."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 
 from sqlalchemy import select
 
 from agent_self_improvement.contracts.improvement import AuditEntry
-from agent_self_improvement.storage.repositories.base import Repository
+from agent_self_improvement.storage.repositories.base import NeedsWholeStore, Repository
 from agent_self_improvement.storage.tables import audit_log
 
 
+@dataclass
 class SqlAudit(Repository):
+    has_keys: bool
+
     def append(self, entry: AuditEntry) -> None:
+        if self.has_keys:
+            raise NeedsWholeStore
         self._insert(audit_log, [entry.model_dump()])
         self._note(entry.action, entry.subject)
 

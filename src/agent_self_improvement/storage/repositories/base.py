@@ -1,6 +1,6 @@
 """What the repositories share."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
@@ -9,20 +9,20 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Executable,
-    Insert,
     Select,
     Table,
-    Update,
     and_,
     bindparam,
     literal,
     select,
     tuple_,
 )
+from sqlalchemy.dialects import postgresql, sqlite
 
 from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.text import redact
+from agent_self_improvement.storage.prepared import Prepared
 
 Value = TypeVar("Value")
 Stored = TypeVar("Stored", bound=Record)
@@ -30,6 +30,10 @@ Stored = TypeVar("Stored", bound=Record)
 Changes = dict[tuple[str, str], None]
 """The kinds and subjects of a transaction's changes, in order, for the feed."""
 VALUES_A_QUERY = 5000
+
+
+class NeedsWholeStore(Exception):
+    """A write with keys came to what all writers share. It is rolled back, and run again with none."""
 
 
 def batches(values: Collection[str]) -> Iterator[list[str]]:
@@ -62,24 +66,19 @@ def parsed(read: Callable[[str], Value], body: str) -> Value:
 
 
 @cache
-def _insert_into(table: Table) -> Insert:
-    """SQLAlchemy finds a statement's compiled form much faster when it is the same object."""
-    return table.insert()
+def _insert_into(table: Table) -> Prepared:
+    return Prepared(table.insert().inline())
 
 
 @cache
-def _ids_among(table: Table) -> Select[Any]:
-    return select(table.c.id).where(table.c.id.in_(bindparam("ids", expanding=True)))
+def _insert_if_new(table: Table, dialect: str) -> Prepared:
+    insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+    return Prepared(insert.inline().on_conflict_do_nothing(index_elements=["id"]))
 
 
 @cache
-def _id_of(table: Table) -> Select[Any]:
-    return select(table.c.id).where(table.c.id == bindparam("key"))
-
-
-@cache
-def _update_by_id(table: Table) -> Update:
-    return table.update().where(table.c.id == bindparam("row_id"))
+def _update_by_id(table: Table) -> Prepared:
+    return Prepared(table.update().where(table.c.id == bindparam("row_id")))
 
 
 @dataclass
@@ -95,25 +94,24 @@ class Repository:
         """Every record passes here, so a key that a tool or an error message echoes is never stored."""
         return redact(record.model_dump_json(exclude=set(without)), self.secrets)
 
-    def _one(self, kind: type[Stored], query: Executable, **values: str) -> Stored | None:
-        body = self.connection.scalar(query, values)
-        return None if body is None else parsed(kind.model_validate_json, body)
+    def _one(self, kind: type[Stored], query: Select[Any] | Prepared, **values: str) -> Stored | None:
+        return next(iter(self._many(kind, query, **values)), None)
 
-    def _many(self, kind: type[Stored], query: Select[Any], **values: object) -> list[Stored]:
-        return [parsed(kind.model_validate_json, body) for body in self.connection.scalars(query, values)]
+    def _many(self, kind: type[Stored], query: Select[Any] | Prepared, **values: object) -> list[Stored]:
+        return [parsed(kind.model_validate_json, row[0]) for row in self._rows(query, **values)]
+
+    def _rows(self, query: Executable | Prepared, **values: object) -> Sequence[Sequence[Any]]:
+        if isinstance(query, Prepared):
+            return query.rows(self.connection, values)
+        return self.connection.execute(query, values).all()
 
     def _insert(self, table: Table, rows: list[dict[str, Any]]) -> None:
-        if rows:
-            self.connection.execute(_insert_into(table), rows)
+        _insert_into(table).run_each(self.connection, rows)
 
     def _insert_missing(self, table: Table, rows: Mapping[str, dict[str, Any]]) -> None:
-        """Inserts the rows whose ids are new. Writers are serialised, so checking first is safe and needs no upsert."""
-        if len(rows) == 1:  # The usual case. A list of values has its SQL rewritten at every call.
-            present = {self.connection.scalar(_id_of(table), {"key": next(iter(rows))})}
-        else:
-            query = _ids_among(table)
-            present = {found for ids in batches(rows) for found in self.connection.scalars(query, {"ids": ids})}
-        self._insert(table, [{"id": key, **row} for key, row in rows.items() if key not in present])
+        """Inserts the rows whose ids are new."""
+        insert = _insert_if_new(table, self.connection.dialect.name)
+        insert.run_each(self.connection, [{"id": key, **row} for key, row in rows.items()])
 
     def _update(self, table: Table, where: ColumnElement[bool], /, **values: Any) -> int:
         return self.connection.execute(table.update().where(where).values(values)).rowcount
@@ -125,5 +123,5 @@ class Repository:
         return self.connection.execute(table.delete().where(*where)).rowcount
 
     def _upsert(self, table: Table, key: str, **row: Any) -> None:
-        if not self.connection.execute(_update_by_id(table), {"row_id": key, **row}).rowcount:
+        if not _update_by_id(table).run(self.connection, {"row_id": key, **row}).rowcount:
             self._insert(table, [{"id": key, **row}])

@@ -1,4 +1,4 @@
-"""Pages, searches and totals, each at a cost that does not grow with the store. And the feed of changes."""
+"""Pages, searches and totals, each at a cost that does not grow with the store."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,7 +9,6 @@ from pydantic_core import from_json
 from sqlalchemy import (
     JSON,
     ColumnElement,
-    Connection,
     Row,
     Table,
     Text,
@@ -28,15 +27,14 @@ from agent_self_improvement.contracts.improvement import AuditEntry
 from agent_self_improvement.contracts.memory import NEVER, Fact
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.stored.queries import Change, Page, Period, RunFilter, Window
-from agent_self_improvement.storage.repositories.base import Changes, Repository, parsed
-from agent_self_improvement.storage.tables import audit_log, cases, changes, facts, runs
+from agent_self_improvement.storage import feed
+from agent_self_improvement.storage.repositories.base import Repository, parsed
+from agent_self_improvement.storage.tables import audit_log, cases, facts, runs
 
 Item = TypeVar("Item")
 
 ROWS_A_SEARCH = 10_000
-CHANGES_KEPT, CHANGES_BETWEEN_TRIMS = 100_000, 1000
 
-_NOTE = changes.insert()
 _IS_MEASURED = runs.c.tokens.is_not(None)
 
 
@@ -112,13 +110,10 @@ class SqlQueries(Repository):
         return Period(start=start, **self.connection.execute(figures).one()._asdict())
 
     def changes(self, after: int, limit: int) -> list[Change]:
-        query = select(changes).where(changes.c.sequence > after).order_by(changes.c.sequence).limit(limit)
-        return [
-            Change(id=number, kind=kind, subject=subject) for number, kind, subject in self.connection.execute(query)
-        ]
+        return feed.after(self.connection, after, limit)
 
     def last_change(self) -> int:
-        return self.connection.scalar(select(func.max(changes.c.sequence))) or 0
+        return feed.last(self.connection)
 
     @property
     def _is_postgresql(self) -> bool:
@@ -131,14 +126,6 @@ class SqlQueries(Repository):
 
     def _texts(self, table: Table, *names: str) -> list[ColumnElement[Any]]:
         return [self._field(table, name).as_string() for name in names]
-
-
-def publish(connection: Connection, changed: Changes) -> None:
-    """Appends a transaction's changes to the feed. Writers are serialised, so the feed is in commit order."""
-    for kind, subject in changed:
-        (number,) = connection.execute(_NOTE, {"kind": kind, "subject": subject}).inserted_primary_key or (1,)
-        if number % CHANGES_BETWEEN_TRIMS == 0:
-            connection.execute(changes.delete().where(changes.c.sequence <= number - CHANGES_KEPT))
 
 
 def _has_words(text: str) -> ColumnElement[bool]:

@@ -19,6 +19,7 @@ from agent_self_improvement.contracts.stored.insights import Insight, Reading
 from agent_self_improvement.contracts.stored.jobs import JobRecord
 from agent_self_improvement.contracts.stored.questions import Question
 from agent_self_improvement.storage import tables
+from agent_self_improvement.storage.prepared import Prepared
 from agent_self_improvement.storage.repositories.base import Repository, Stored, batches
 
 
@@ -34,7 +35,7 @@ class Layout(Generic[Stored]):
     ) -> None:
         self.kind, self.table, self.key, self.feed_kind = kind, table, key, feed_kind
         self.columns: dict[str, Column[Any]] = {field: table.c[name] for field, name in columns.items()}
-        self.by_key = select(table.c.body).where(table.c.id == bindparam("key"))  # Built once: every run reads gauges.
+        self.by_key = Prepared(select(table.c.body).where(table.c.id == bindparam("key")))
 
 
 BOOKMARKS = Layout(Bookmark, tables.bookmarks, lambda bookmark: bookmark.run_id)

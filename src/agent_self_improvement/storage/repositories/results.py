@@ -9,18 +9,18 @@ from agent_self_improvement.contracts.ids import CaseId, EvaluationId
 from agent_self_improvement.contracts.llm import LlmReply
 from agent_self_improvement.contracts.stored.search import RejectedCandidate
 from agent_self_improvement.storage import tables
+from agent_self_improvement.storage.prepared import Prepared
 from agent_self_improvement.storage.repositories.base import Repository, batches
 from agent_self_improvement.storage.repositories.prompts import SqlPrompts
 from agent_self_improvement.storage.tables import evaluations, rejected_candidates, replies
 
-# These run for every case, and building a statement takes longer than running it.
-_FIRST_WITH_KEY = (
+_FIRST_WITH_KEY = Prepared(
     select(evaluations.c.body)
     .where(evaluations.c.cache_key == bindparam("key"))
     .order_by(evaluations.c.sequence)
     .limit(1)
 )
-_REPLY = select(replies.c.body).where(replies.c.id == bindparam("key"))
+_REPLY = Prepared(select(replies.c.body).where(replies.c.id == bindparam("key")))
 
 
 class SqlResults(Repository):

@@ -15,6 +15,7 @@ from agent_self_improvement.contracts.owners import session_of
 from agent_self_improvement.contracts.records import reworded_json
 from agent_self_improvement.contracts.runs import ENDED, Event, Feedback, Run, RunResumed, RunState, RunStatus
 from agent_self_improvement.storage import tables
+from agent_self_improvement.storage.prepared import Prepared
 from agent_self_improvement.storage.repositories.base import Repository, batches, parsed, rows_of
 from agent_self_improvement.storage.repositories.forecasts import SqlForecasts
 from agent_self_improvement.storage.repositories.images import SqlImages
@@ -40,9 +41,9 @@ FROM_THE_AGENT = (
 
 _BLOCK = (runs.c.sequence - 1) // BLOCK_SIZE
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
-_UPDATE = runs.update().where(runs.c.id == bindparam("run_id"))
+_UPDATE = Prepared(runs.update().where(runs.c.id == bindparam("run_id")))
 _STATES = select(*(runs.c[field.name] for field in fields(RunState)))
-_STATE = _STATES.where(runs.c.id == bindparam("run_id"))
+_STATE = Prepared(_STATES.where(runs.c.id == bindparam("run_id")))
 # As an expression, the test for a root cannot lure the planner off a better index.
 _IS_ROOT = (runs.c.root_id + "").is_(None)
 _ROOTS = select(runs.c.id).where(_IS_ROOT)
@@ -51,7 +52,13 @@ _TALLIES = select(_BLOCK, func.count(runs.c.is_labelled), func.count()).where(_I
 _RUNS = select(runs.c.body, runs.c.status)
 _OLDEST, _LATEST = _RUNS.order_by(runs.c.sequence), _RUNS.order_by(runs.c.sequence.desc())
 _SERVED = _LATEST.where(~runs.c.imported)
-_RUN = _RUNS.where(runs.c.id == bindparam("run_id"))
+_RUN = Prepared(_RUNS.where(runs.c.id == bindparam("run_id")))
+_ROOT_STATES = Prepared(
+    _STATES.add_columns(runs.c.id)
+    .where(runs.c.status == bindparam("status"), _IS_ROOT)
+    .order_by(runs.c.sequence)
+    .limit(bindparam("limit"))
+)
 _QUEUED = select(runs.c.sequence).where(runs.c.status == "queued").offset(bindparam("skipped")).limit(1)
 _EVENTS = (
     select(run_events.c.run_id, run_events.c.body)
@@ -75,12 +82,11 @@ class SqlRuns(Repository):
         row = {**vars(state), **_measures(run), "ended_at": ended_at, "body": body}
         if run.imported:  # A late span may name them.
             row |= {"user_id": run.user, "session": run.session}
-        self.connection.execute(_UPDATE, {"run_id": run.id, **row})
+        _UPDATE.run(self.connection, {"run_id": run.id, **row})
         self._note("run", run.id)
 
     def state(self, run_id: str) -> RunState | None:
-        row = self.connection.execute(_STATE, {"run_id": run_id}).first()
-        return RunState(*row) if row else None
+        return next((_state(*row) for row in self._rows(_STATE, run_id=run_id)), None)
 
     def states(self, run_ids: Collection[RunId]) -> dict[RunId, RunState]:
         queries = (_STATES.add_columns(runs.c.id).where(runs.c.id.in_(batch)) for batch in batches(run_ids))
@@ -88,7 +94,7 @@ class SqlRuns(Repository):
         return {RunId(run_id): RunState(*state) for *state, run_id in rows}
 
     def set_state(self, run_id: RunId, state: RunState) -> None:
-        self.connection.execute(_UPDATE, {"run_id": run_id, **vars(state)})
+        _UPDATE.run(self.connection, {"run_id": run_id, **vars(state)})
         self._note("run", run_id)
 
     def append(self, run_id: RunId, position: int, events: Sequence[Event]) -> None:
@@ -139,9 +145,8 @@ class SqlRuns(Repository):
         return self._with_events(self._runs(_OLDEST.where(runs.c.root_id == root)))
 
     def roots(self, status: RunStatus, limit: int) -> dict[RunId, RunState]:
-        query = _STATES.add_columns(runs.c.id).where(runs.c.status == status, _IS_ROOT)
-        rows = self.connection.execute(query.order_by(runs.c.sequence).limit(limit))
-        return {RunId(run_id): RunState(*state) for *state, run_id in rows}
+        rows = self._rows(_ROOT_STATES, status=status, limit=limit)
+        return {RunId(run_id): _state(*state) for *state, run_id in rows}
 
     def conversation(self, session: str, user: str | None, limit: int, before: RunId | None = None) -> list[Run]:
         query = _LATEST.where(runs.c.session == session, runs.c.user_id == user, runs.c.status == "completed")
@@ -157,7 +162,7 @@ class SqlRuns(Repository):
         SqlForecasts(self.connection, self.secrets, self.changed).flag(feedback.run_id)
         if feedback.mark is not None:
             is_heard = true() if feedback.user is None else func.coalesce(runs.c.user_id == feedback.user, True)
-            self.connection.execute(_UPDATE.where(is_heard), {"run_id": feedback.run_id, "mark": feedback.mark})
+            self._update(runs, (runs.c.id == feedback.run_id) & is_heard, mark=feedback.mark)
         self._note("feedback", feedback.run_id)
 
     def feedback(self, run_id: RunId) -> list[Feedback]:
@@ -194,7 +199,7 @@ class SqlRuns(Repository):
         return self.connection.scalars(select(func.count(run.id)).where(run.is_answered, marks > 0)).one()
 
     def mark_labelled(self, run_id: RunId) -> None:
-        self.connection.execute(_UPDATE, {"run_id": run_id, "is_labelled": True})
+        _UPDATE.run(self.connection, {"run_id": run_id, "is_labelled": True})
 
     def block_of(self, run_id: RunId) -> int:
         return int(self.connection.scalars(select(_BLOCK).where(runs.c.id == run_id)).one())
@@ -252,8 +257,8 @@ class SqlRuns(Repository):
             deleted += self._delete_from(runs, is_kin)
         return deleted
 
-    def _runs(self, query: Select[Any, Any], **values: str) -> list[Run]:
-        rows = self.connection.execute(query, values)
+    def _runs(self, query: Select[Any, Any] | Prepared, **values: str) -> list[Run]:
+        rows = self._rows(query, **values)
         return [parsed(Run.model_validate_json, body).model_copy(update={"status": status}) for body, status in rows]
 
     def _with_events(self, found: list[Run], query: Select[Any, Any] = _EVENTS) -> list[Run]:
@@ -262,6 +267,10 @@ class SqlRuns(Repository):
             for run_id, body in self.connection.execute(query, {"run_ids": batch}):
                 events[run_id].append(parsed(_EVENT.validate_json, body))
         return [run.model_copy(update={"events": tuple(events[run.id])}) for run in found]
+
+
+def _state(status: RunStatus, turn: int, owner: str | None, lease: float, follows_active: int) -> RunState:
+    return RunState(status, turn, owner, lease, bool(follows_active))
 
 
 def _measures(run: Run) -> dict[str, float | None]:

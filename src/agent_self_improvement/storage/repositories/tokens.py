@@ -3,10 +3,11 @@
 from sqlalchemy import bindparam, select
 
 from agent_self_improvement.contracts.stored.tokens import Token
+from agent_self_improvement.storage.prepared import Prepared
 from agent_self_improvement.storage.repositories.base import Repository
 from agent_self_improvement.storage.tables import tokens
 
-_BY_HASH = select(tokens.c.body).where(tokens.c.hash == bindparam("hashed"))
+_BY_HASH = Prepared(select(tokens.c.body).where(tokens.c.hash == bindparam("hashed")))
 
 
 class SqlTokens(Repository):

@@ -1,6 +1,7 @@
 """Versions of every kind of artifact, and the pointer to the active one."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 from sqlalchemy import select
@@ -13,14 +14,18 @@ from agent_self_improvement.contracts.improvement import Activation
 from agent_self_improvement.contracts.persistence import AgentState
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.storage import tables
-from agent_self_improvement.storage.repositories.base import Repository, parsed
+from agent_self_improvement.storage.prepared import Prepared
+from agent_self_improvement.storage.repositories.base import NeedsWholeStore, Repository, parsed
 
 _ARTIFACT: TypeAdapter[Artifact] = TypeAdapter(Artifact)
-_STATE = select(tables.agent_state.c.body)
+_STATE = Prepared(select(tables.agent_state.c.body))
 _VERSIONS = select(tables.versions.c.body)
 
 
+@dataclass
 class SqlState(Repository):
+    has_keys: bool
+
     def find(self) -> AgentState | None:
         return self._one(AgentState, _STATE)
 
@@ -33,6 +38,8 @@ class SqlState(Repository):
         self._insert(tables.agent_state, [{"id": state.id, "body": self._dump(state)}])
 
     def update(self, **fields: int | str | Record | tuple[Record, ...] | None) -> None:
+        if self.has_keys:
+            raise NeedsWholeStore
         after = (before := self.get()).model_copy(update=fields)
         self.connection.execute(tables.agent_state.update().values(body=self._dump(after)))
         for job_id in {lease.id for lease in before.leases} ^ {lease.id for lease in after.leases}:

@@ -3,10 +3,11 @@
 from sqlalchemy import bindparam, select
 
 from agent_self_improvement.contracts.stored.workers import Heartbeat
+from agent_self_improvement.storage.prepared import Prepared
 from agent_self_improvement.storage.repositories.base import Repository
 from agent_self_improvement.storage.tables import workers
 
-_SINCE = select(workers.c.body).where(workers.c.seen_at >= bindparam("moment"))
+_SINCE = Prepared(select(workers.c.body).where(workers.c.seen_at >= bindparam("moment")))
 
 
 class SqlHeartbeats(Repository):

@@ -18,7 +18,7 @@ from dbos import error as dbos_errors
 from sqlalchemy.exc import SQLAlchemyError
 
 from agent_self_improvement.contracts.engine import RUNS, Queues, WorkerSpec
-from agent_self_improvement.contracts.errors import InputError, StoreError
+from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.settings import Schedule
 from agent_self_improvement.workflows.engine.cron import check_schedule, next_firing
 from agent_self_improvement.workflows.engine.dbos_calls import LoopBridge
@@ -118,7 +118,7 @@ class _Database:
         try:
             yield
         except (SQLAlchemyError, sqlite3.Error, dbos_errors.DBOSException) as error:
-            raise StoreError(explain(error, self._engine)) from None
+            raise explain(error, self._engine) from None
 
     def start(self) -> None:
         serializer = DBOSPortableJSONSerializer()

@@ -9,6 +9,8 @@ from typing import Any
 from sqlalchemy import Engine, create_engine, event, make_url
 
 from agent_self_improvement._util.files import keep_database_private
+from agent_self_improvement.contracts.errors import StoreError
+from agent_self_improvement.contracts.persistence import StoreUnreachable
 from agent_self_improvement.contracts.text import redact
 
 LOCK_WAIT_SECONDS = 60
@@ -17,9 +19,9 @@ MIGRATORS_LOCK = 0x61736971
 
 def open_engine(url: str) -> Engine:
     if not url.startswith("sqlite"):
-        address = make_url(url)
-        address = address.update_query_dict({"connect_timeout": "5", **address.query})
-        engine = create_engine(address, pool_size=3, max_overflow=-1, pool_pre_ping=True, client_encoding="utf8")
+        from agent_self_improvement._util.postgresql_watchdog import watched_engine
+
+        engine = watched_engine(make_url(url), pool_size=3, max_overflow=-1, pool_pre_ping=True)
         event.listen(engine, "connect", _commit_to_disk)
         return engine
     keep_database_private(make_url(url).database or "")
@@ -43,12 +45,16 @@ def one_at_a_time(engine: Engine) -> Iterator[None]:
             connection.exec_driver_sql(f"SELECT pg_advisory_unlock({MIGRATORS_LOCK})")
 
 
-def explain(error: Exception, engine: Engine) -> str:
-    cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-    fix = "Check that the server is up."
+def explain(error: Exception, engine: Engine) -> StoreError:
+    origin = getattr(error, "orig", None) or error
+    cause = redact(str(origin).strip().partition("\n")[0], filter(None, [engine.url.password]))
+    failed = f"The queue at {engine.url.database} failed: {cause}."
     if engine.dialect.name == "sqlite":
         fix = "Check its folder, permissions and free space. If the file is damaged, stop every worker and delete it."
-    return f"The queue at {engine.url.database} failed: {redact(cause, filter(None, [engine.url.password]))}. {fix}"
+        return StoreError(f"{failed} {fix}")
+    from agent_self_improvement._util.postgresql_watchdog import is_outage
+
+    return (StoreUnreachable if is_outage(origin) else StoreError)(f"{failed} Check that the server is up.")
 
 
 def _commit_to_disk(connection: Any, record: object) -> None:

@@ -1,0 +1,92 @@
+"""Runs the work of concurrent callers together, in one transaction, off their threads."""
+
+import os
+import threading
+from collections.abc import Callable, Collection
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
+from contextvars import Context, copy_context
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from agent_self_improvement._util.threads import start_in_thread
+from agent_self_improvement.contracts.persistence import StoreUnreachable, UnitOfWork
+from agent_self_improvement.storage.repositories.base import NeedsWholeStore
+
+Result = TypeVar("Result")
+Begin = Callable[[Collection[str]], AbstractContextManager[UnitOfWork]]
+
+LARGEST_GROUP = 100
+"""PostgreSQL has room for only so many locks."""
+
+
+@dataclass(eq=False)
+class _Member:
+    work: Callable[[UnitOfWork], Any]
+    keys: Collection[str]
+    context: Context = field(default_factory=copy_context)
+    outcome: Future[Any] = field(default_factory=Future)
+
+
+class Groups:
+    """Nothing waits for company. A group is whatever came while all `width` transactions were busy."""
+
+    def __init__(self, begin: Begin, width: int) -> None:
+        self._begin, self._width = begin, width
+        self._reset()
+
+    def _reset(self) -> None:
+        self._process, self._lock = os.getpid(), threading.Lock()
+        self._waiting: list[_Member] = []
+        self._busy = 0
+
+    def submit(self, work: Callable[[UnitOfWork], Result], keys: Collection[str] = ()) -> Future[Result]:
+        """The future ends after the transaction does, and cannot be cancelled."""
+        if self._process != os.getpid():  # A forked child has none of its parent's threads.
+            self._reset()
+        member = _Member(work, keys)
+        member.outcome.set_running_or_notify_cancel()
+        with self._lock:
+            self._waiting.append(member)
+            if self._busy < self._width:
+                start_in_thread(self._serve)
+                self._busy += 1
+        return member.outcome
+
+    def _serve(self) -> None:
+        while group := self._take():
+            parts = [group]
+            while parts:
+                parts[:1] = filter(None, self._attempt(parts[0]))
+
+    def _take(self) -> list[_Member]:
+        with self._lock:
+            group, self._waiting = self._waiting[:LARGEST_GROUP], self._waiting[LARGEST_GROUP:]
+            if not group:
+                self._busy -= 1
+            return group
+
+    def _attempt(self, group: list[_Member]) -> list[list[_Member]]:
+        """Returns what is left to do, as groups."""
+        keys = {key for member in group for key in member.keys} if all(member.keys for member in group) else ()
+        results: list[object] = []
+        is_at_work = False
+        try:
+            with self._begin(keys) as uow:
+                is_at_work = True
+                for member in group:
+                    results.append(member.context.run(member.work, uow))
+                is_at_work = False
+        except NeedsWholeStore:
+            group[len(results)].keys = ()
+            return [group]
+        except BaseException as error:
+            is_shared = not is_at_work or isinstance(error, StoreUnreachable)
+            if results and not is_shared:  # It may have failed on what the others wrote, which is now undone.
+                return [group[: len(results)], group[len(results) :]]
+            for member in group if is_shared else group[:1]:
+                member.outcome.set_exception(error)
+            return [] if is_shared else [group[1:]]
+        for member, result in zip(group, results, strict=True):
+            member.outcome.set_result(result)
+        return []
