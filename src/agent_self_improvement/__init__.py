@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from agent_self_improvement.agent import Agent
     from agent_self_improvement.contracts.entry import pinned_description, pinned_prompt, pinned_tools
     from agent_self_improvement.contracts.errors import AsiError
-    from agent_self_improvement.contracts.side_effects import in_experiment
+    from agent_self_improvement.contracts.side_effects import current_environment, in_experiment
     from agent_self_improvement.contracts.tools import RunContext, tool
     from agent_self_improvement.wrapping import improvable
 
@@ -15,6 +15,7 @@ __all__ = [
     "Agent",
     "AsiError",
     "RunContext",
+    "current_environment",
     "improvable",
     "in_experiment",
     "pinned_description",
@@ -27,6 +28,7 @@ _HOMES = {
     "Agent": "agent",
     "AsiError": "contracts.errors",
     "RunContext": "contracts.tools",
+    "current_environment": "contracts.side_effects",
     "improvable": "wrapping",
     "in_experiment": "contracts.side_effects",
     "pinned_description": "contracts.entry",

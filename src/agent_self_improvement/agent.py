@@ -273,6 +273,7 @@ class Agent:
         expected: str | None = None,
         encoding: str | None = None,
         sheet: str | None = None,
+        repeats: int = 1,
         max_calls: int | None = None,
         max_usd: float | None = None,
         use_cache: bool = True,
@@ -288,6 +289,7 @@ class Agent:
             expected: The column of expected answers, if the headers do not make it clear.
             encoding: The file's encoding, if it is not UTF-8.
             sheet: The sheet to read, in a workbook with several.
+            repeats: How many times to try each case. The result's `pass_k` then says how reliable the agent is.
             max_calls: The most model calls to make. By default there is no limit.
             max_usd: The most US dollars to spend. By default there is no limit.
             use_cache: Whether to reuse stored results for the same version and case.
@@ -306,7 +308,7 @@ class Agent:
         options = JobOptions(max_calls, max_usd, use_cache=use_cache, progress=progress)
         reading = ReadOptions(input=input, expected=expected, encoding=encoding, sheet=sheet)
         chosen = evaluations.read_cases(cases, reading, progress or Progress())
-        return wait_for(evaluations.score(chosen, version, model, options))
+        return wait_for(evaluations.score(chosen, version, model, options, repeats))
 
     def improve(
         self,

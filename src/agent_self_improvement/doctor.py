@@ -65,7 +65,8 @@ def _try(name: str, check: Callable[[], str | Finding]) -> Finding:
 
 def _settings(runtime: Runtime) -> str:
     check_settings(runtime)
-    return f"The scorer is {runtime.settings.scorer}. Tools: {', '.join(runtime.settings.tools) or 'none'}."
+    tools = ", ".join(runtime.permission_policy.given.values())
+    return f"The scorer is {runtime.settings.scorer}. Tools: {tools or 'none'}."
 
 
 def _store(runtime: Runtime) -> str:

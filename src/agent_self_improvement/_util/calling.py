@@ -8,6 +8,7 @@ import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -35,6 +36,36 @@ async def call_user_code(function: Callable[..., Any], /, *args: Any, **kwargs: 
     inbox.put((partial(contextvars.copy_context().run, function, *args, **kwargs), outcome))
     result = await asyncio.wrap_future(outcome)
     return await result if inspect.isawaitable(result) else result
+
+
+class OwnThread:
+    """Runs calls one at a time, on one thread with one event loop. A SQLite connection, for one, needs that."""
+
+    def __init__(self) -> None:
+        self._inbox = queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]()
+        self._runner = asyncio.Runner()
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def submit(self, work: Callable[[], Any]) -> Future[Any]:
+        """If the work gives an awaitable, the future has what that gives."""
+        outcome: Future[Any] = Future()
+        outcome.set_running_or_notify_cancel()
+        self._inbox.put((partial(self._finish, work), outcome))
+        return outcome
+
+    def stop(self) -> None:
+        self._inbox.put(None)
+
+    def _finish(self, work: Callable[[], Any]) -> Any:
+        async def wait() -> Any:
+            return await result
+
+        return self._runner.run(wait()) if inspect.isawaitable(result := work()) else result
+
+    def _serve(self) -> None:
+        with closing(self._runner):  # Not its own `with`, which would make a loop that sync code never needs.
+            for task in iter(self._inbox.get, None):
+                _settle(*task)
 
 
 def _serve(inbox: _Inbox, idle: list[_Inbox]) -> None:

@@ -6,12 +6,14 @@ experiment on a user's function is left as it is.
 
 import functools
 import inspect
+import math
 import os
 import subprocess
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import replace
 from multiprocessing.process import BaseProcess
 from typing import Any
 
@@ -42,18 +44,21 @@ def wrap(owner: object, name: str, wrapper: Call) -> None:
 
 
 def _start_thread(start: Call, thread: threading.Thread, /) -> Any:
-    origins[thread] = ThreadOrigin(current_origin().in_experiment, time.monotonic())
+    origins[thread] = replace(current_origin(), since=time.monotonic())
     return start(thread)
 
 
 def _submit(submit: Call, pool: object, task: Call, /, *args: Any, **kwargs: Any) -> Any:
-    return submit(pool, functools.partial(_run_task, current_origin().in_experiment, task), *args, **kwargs)
+    origin = replace(current_origin(), since=math.inf)
+    if isinstance(pool, ProcessPoolExecutor):  # An environment lives in this process.
+        origin = ThreadOrigin(origin.in_experiment)
+    return submit(pool, functools.partial(_run_task, origin, task), *args, **kwargs)
 
 
-def _run_task(in_experiment: bool, task: Call, /, *args: Any, **kwargs: Any) -> Any:
+def _run_task(origin: ThreadOrigin, task: Call, /, *args: Any, **kwargs: Any) -> Any:
     """A pool's worker serves many callers, so it takes each task's origin in turn."""
     is_experiment.set(None)  # A forked worker has the context of whoever started it.
-    origins[threading.current_thread()] = ThreadOrigin(in_experiment)
+    origins[threading.current_thread()] = origin
     return task(*args, **kwargs)
 
 

@@ -113,7 +113,7 @@ class Cases:
             conflicts=conflicts,
             columns=read.columns,
             sample=tuple(
-                {"input": shorten(case.input, 70), "expected": shorten(case.wanted, 50)} for case in read.cases[:3]
+                {"input": shorten(case.asked, 70), "expected": shorten(case.wanted, 50)} for case in read.cases[:3]
             ),
             notes=read.notes,
             suggested_scorer=self._sources.reader.suggest_scorer(read.cases, self._settings.scorer),

@@ -23,7 +23,6 @@ from agent_self_improvement.contracts.artifacts import (
 from agent_self_improvement.contracts.entry import MAIN, Declared
 from agent_self_improvement.contracts.errors import InputError, SetupError
 from agent_self_improvement.contracts.llm import LlmClient
-from agent_self_improvement.contracts.tools import tool_name
 from agent_self_improvement.ops.retention import InMemoryRetention
 from agent_self_improvement.ops.upgrade import upgrade
 from agent_self_improvement.prompts.section_edits import with_framework
@@ -102,7 +101,14 @@ def check_settings(runtime: Runtime) -> None:
     """Raises for any name in the settings that leads nowhere. It writes nothing."""
     settings = runtime.settings
     for model in filter(
-        None, (settings.model, settings.proposer_model, settings.judge_model, *settings.gates.allowed_models)
+        None,
+        (
+            settings.model,
+            settings.proposer_model,
+            settings.judge_model,
+            settings.user_model,
+            *settings.gates.allowed_models,
+        ),
     ):
         runtime.catalog.describe(model)
     if settings.entry and settings.tools:
@@ -127,7 +133,7 @@ def _first_version(runtime: Runtime, backstory: str) -> dict[str, Artifact]:
         raise InputError(f"The backstory holds a secret ({', '.join(kinds)}). Remove it: a prompt is stored and sent.")
     parts: dict[str, Artifact] = {PROMPT_PREFIX + name: SystemMessage(text=text) for name, text in named.items()}
     parts |= {DESCRIPTION_PREFIX + name: ToolDescription(text=text) for name, text in declared.descriptions.items()}
-    parts |= {TOOL_PREFIX + name: ToolGrant(name=name) for name in map(tool_name, runtime.settings.tools)}
+    parts |= {TOOL_PREFIX + name: ToolGrant(name=name) for name in runtime.permission_policy.given}
     return ChangeSet(changes=changes_for(backstory, Blueprint({}))).applied_to(parts)
 
 

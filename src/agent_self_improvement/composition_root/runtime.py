@@ -28,7 +28,9 @@ from agent_self_improvement.evals.evaluations import Evaluations
 from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.evals.judging.pairwise import Pairwise
 from agent_self_improvement.evals.judging.rubric import RubricOr
+from agent_self_improvement.evals.known_tools import WithKnownTools
 from agent_self_improvement.evals.preflight import Preflight
+from agent_self_improvement.evals.simulation import Simulation
 from agent_self_improvement.evals.task_runner import EvalTaskRunner
 from agent_self_improvement.experiments.alpha_budget import AlphaBudget
 from agent_self_improvement.experiments.heldout_test import HeldoutTest
@@ -74,6 +76,7 @@ from agent_self_improvement.runtime.tool_host import HostRules
 from agent_self_improvement.runtime.tool_loop import ToolLoop
 from agent_self_improvement.runtime.toolbox import Toolbox
 from agent_self_improvement.storage.audit import AuditLog
+from agent_self_improvement.tools.environments.definition import EnvironmentClass
 from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.traces.episodes import Episodes
 from agent_self_improvement.traces.run_import import RunImporter
@@ -180,7 +183,16 @@ class Runtime(Foundation):
 
     @cached_property
     def permission_policy(self) -> PermissionPolicy:
-        return PermissionPolicy(self.settings, self.registry.built_in)
+        own = self.environment.references if self.environment and not self.settings.entry else ()
+        return PermissionPolicy(self.settings, self.registry.built_in, own)
+
+    @cached_property
+    def environment(self) -> EnvironmentClass | None:
+        return EnvironmentClass.load(self.settings.environment, self.code) if self.settings.environment else None
+
+    @cached_property
+    def simulation(self) -> Simulation:
+        return Simulation(self.settings, self.llm, self.catalog, self.environment)
 
     @cached_property
     def toolbox(self) -> Toolbox:
@@ -220,7 +232,7 @@ class Runtime(Foundation):
 
     @cached_property
     def preflight(self) -> Preflight:
-        return Preflight(self.settings, self.catalog, self.toolbox, wraps_function=self.entry is not None)
+        return Preflight(self.settings, self.catalog, self.toolbox, self.entry is not None, self.simulation.tool_names)
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -228,7 +240,16 @@ class Runtime(Foundation):
             raise InputError(
                 "The judge scorer needs a model pinned apart from the agent's. Set judge_model in asi.toml."
             )
-        return self.family.evaluation_factory.create_scorer(self.settings.scorer, self.code)
+        environment = self.environment
+        if self.settings.scorer == "state" and not (environment and environment.has_state):
+            fix = f"Add a method `state` to {environment.reference}." if environment else "Give `environment=`."
+            raise InputError(f"The state scorer needs an environment with a state. {fix}", code="invalid_environment")
+        scorer = self.family.evaluation_factory.create_scorer(self.settings.scorer, self.code)
+        if self.entry and not environment:
+            return scorer  # A function's own tools are not known until it calls them.
+        declared = self.entry.declared.descriptions if self.entry else self.permission_policy.references
+        names = {*self.simulation.tool_names, *(name for name in declared if "/" not in name)}
+        return WithKnownTools(scorer, names, checks_expected_calls=environment is not None)
 
     @cached_property
     def evaluator(self) -> Evaluator:
@@ -247,6 +268,7 @@ class Runtime(Foundation):
             scoring=Surroundings(settings=settings, folder=folder.code, embedder=self.embedder, tests=tests),
             data_files=DataFiles(folder.code, folder.outputs_file and folder.outputs_file.with_name("data-files")),
             pairwise=Pairwise(self.store, judge, self.rubric_file, self.llm, settings.judge_model or settings.model),
+            simulation=self.simulation,
             dispatcher=None if is_alone else Dispatcher(self.store, self.processes, lambda: self.setup),
         )
 
@@ -342,7 +364,8 @@ class Runtime(Foundation):
         tools = filter(names_a_function, self.permission_policy.references.values())
         plugins = *self.settings.plugins.nodes.values(), *self.settings.plugins.providers.values()
         factories = filter(names_a_function, self.profile.factories.values())
-        return self.code.fingerprint([*tools, *plugins, *factories, *filter(None, [self.settings.entry])])
+        named = filter(None, [self.settings.entry, self.settings.environment])
+        return self.code.fingerprint([*tools, *plugins, *factories, *named])
 
     @cached_property
     def setup(self) -> str:

@@ -46,11 +46,21 @@ class Check(Record):
 class CaseContent(Record):
     """What a person wrote, before the store gave it an id and a side."""
 
-    input: str
+    input: str = ""
+    """The user's first message. It is empty only if a `scenario` leaves that to the simulated user."""
+    follow_ups: tuple[str, ...] = ()
+    """The user's later messages, one after each answer."""
+    scenario: str = ""
+    """Instructions for a simulated user, who speaks after any `input` and `follow_ups`. The agent never sees them."""
     expected: JsonValue = None
     alternatives: tuple[str, ...] = ()
     """Other answers that are as right. Only `expected` is shown as an example."""
     expected_calls: tuple[ToolCall, ...] | None = None
+    must_say: tuple[str, ...] = ()
+    must_call: tuple[str, ...] = ()
+    must_not_call: tuple[str, ...] = ()
+    call_order: tuple[tuple[str, ...], ...] = ()
+    """In each list of tools, none may be called until the one before it has been."""
     variables: dict[str, JsonValue] = {}
     history: tuple[Message, ...] = ()
     recordings: tuple[Recording, ...] = ()
@@ -60,6 +70,26 @@ class CaseContent(Record):
     conversation: str | None = None
     tags: tuple[str, ...] = ()
     golden: bool = False
+
+    @property
+    def is_conversation(self) -> bool:
+        """The user may speak again after the agent's first answer."""
+        return bool(self.follow_ups or self.scenario)
+
+    @property
+    def asked(self) -> str:
+        """All that the case gives of the user's side, for a person or a model to read."""
+        return "\n".join(filter(None, [self.input, *self.follow_ups, self.scenario]))
+
+    @property
+    def requirements(self) -> list[str]:
+        """What the agent must say and call, in words. These hold whichever scorer is in use."""
+        return [
+            *(f"says {text!r}" for text in self.must_say),
+            *(f"calls {name}" for name in self.must_call),
+            *(f"never calls {name}" for name in self.must_not_call),
+            *(f"calls {' before '.join(names)}" for names in self.call_order),
+        ]
 
     @property
     def expected_text(self) -> str:
@@ -79,27 +109,28 @@ class CaseContent(Record):
         """The expected calls and answer, for a person or a model to read."""
         calls = ["no tool call"] if self.expected_calls == () else map(str, self.expected_calls or ())
         answer = " or ".join((self.expected_text, *self.alternatives))
-        return "; ".join(filter(None, [*calls, answer, *map(str, self.checks)])) or self.rubric or ""
+        parts = [*calls, answer, *self.requirements, *map(str, self.checks)]
+        return "; ".join(filter(None, parts)) or self.rubric or ""
 
     @property
     def has_a_reply(self) -> bool:
-        """One that only expects no tool call has nothing to show as an example."""
-        return bool(self.expected_calls) or self.expected is not None
+        """One that only expects no tool call has nothing to show as an example. Nor has a whole conversation."""
+        return not self.is_conversation and (bool(self.expected_calls) or self.expected is not None)
 
     @property
     def opening(self) -> str:
         """What respellings and later turns share: the first user turn, bare.
 
-        Many conversations open with "Hi", so one that has an id to link its turns goes by all of them.
+        Many conversations open with "Hi", so a whole one, or one with an id to link its turns, goes by all of them.
         """
-        if self.conversation and self.history:
-            return bare("".join(turn.text for turn in self.history) + self.input)
+        if self.is_conversation or (self.conversation and self.history):
+            return bare("".join(turn.text for turn in self.history) + self.asked)
         return bare(next((turn.text for turn in self.history if turn.role == "user"), self.input))
 
     @property
     def question(self) -> str:
         """The same for cases that ask the same, whatever they expect."""
-        return digest(self.input.strip().casefold(), self.variables, self.history, *self.context)
+        return digest(self.asked.strip().casefold(), self.variables, self.history, *self.context)
 
     @property
     def context(self) -> tuple[object, ...]:

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import comb
 from pathlib import Path
 from typing import Protocol
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Usage
@@ -66,6 +67,8 @@ class ScoringContext(Surroundings):
     """The tools of the version that made the run, by name."""
     ask_judge: Ask
     """Calls the judge's model, under the job's budget."""
+    expected_state: Callable[[Case], Awaitable[JsonValue]] | None = None
+    """The state that a case's expected calls leave in a fresh environment. None if the agent has no environment."""
 
 
 class Scorer(ABC):
@@ -121,6 +124,26 @@ class Evaluation(Record):
 class CaseResult:
     case: Case
     evaluation: Evaluation
+    tries: tuple[Evaluation, ...] = ()
+    """Each try, if the case was repeated. `evaluation` is then the worst of them, with their mean score."""
+
+    @classmethod
+    def of_tries(cls, case: Case, tries: Sequence[Evaluation]) -> "CaseResult":
+        if len(tries) == 1:
+            return cls(case, tries[0])
+        scores = [each.score for each in tries if each.score is not None]
+        worst = min(tries, key=lambda each: (each.score is None, each.score))
+        mean = sum(scores) / len(scores) if scores else None
+        return cls(case, worst.model_copy(update={"score": mean}), tuple(tries))
+
+    @property
+    def every_try(self) -> tuple[Evaluation, ...]:
+        return self.tries or (self.evaluation,)
+
+    def pass_chance(self, k: int) -> float | None:
+        """The chance that k tries all pass, estimated from the scored ones. None if there are fewer than k."""
+        scored = [each for each in self.every_try if each.score is not None]
+        return comb(sum(each.passed for each in scored), k) / comb(len(scored), k) if len(scored) >= k else None
 
 
 class SliceScore(Record):
@@ -136,6 +159,22 @@ class Scorecard(Displayable):
     usage: Usage
     stopped: str | None = None
     """Why the remaining cases were not run."""
+    user_usage: Usage = field(default_factory=Usage)
+    """The part of `usage` that went on simulated users."""
+    stored_trajectory: Callable[[EvaluationId], Trajectory | None] = field(default=lambda _: None, compare=False)
+
+    def trajectory(self, evaluation: Evaluation) -> Trajectory | None:
+        """What happened in one try. A conversation is read from the store, as thousands would not fit in memory."""
+        return evaluation.trajectory or self.stored_trajectory(evaluation.id)
+
+    @property
+    def pass_k(self) -> list[float | None]:
+        """For k from 1 to the number of repeats, the chance that k tries at a case all pass."""
+        means = []
+        for k in range(1, max((len(result.every_try) for result in self.results), default=0) + 1):
+            chances = [chance for result in self.results if (chance := result.pass_chance(k)) is not None]
+            means.append(sum(chances) / len(chances) if chances else None)
+        return means
 
     @property
     def version(self) -> int | None:
@@ -174,8 +213,11 @@ class Scorecard(Displayable):
             return f"{cause}\n{self.errors} of {self.cases} cases were not scored. Once that is fixed, run it again."
         if min_score is not None and not self.score >= min_score - 1e-9:
             return f"The score, {self.score:.3f}, is under the minimum of {min_score:g}."
-        if min_score is not None and self.score * (1 - self.errors / self.cases) < min_score - 1e-9:
-            return f"{self.errors} cases had errors, and could put the score under the minimum. Run it again."
+        tries = [result.every_try for result in self.results]
+        at_worst = sum(sum(it.score or 0 for it in each) / len(each) for each in tries) / self.cases
+        if min_score is not None and at_worst < min_score - 1e-9:
+            errors = sum(any(it.error for it in each) for each in tries)
+            return f"{errors} cases had errors, and could put the score under the minimum. Run it again."
         return None
 
     def worst(self, count: int) -> list[CaseResult]:
@@ -187,7 +229,7 @@ class Scorecard(Displayable):
 
     def _detail_rows(self) -> list[dict[str, object]]:
         return [
-            {"input": case.input, "expected": case.wanted, "got": evaluation.answer, "score": evaluation.score}
+            {"input": case.asked, "expected": case.wanted, "got": evaluation.answer, "score": evaluation.score}
             for case, evaluation in ((result.case, result.evaluation) for result in self.worst(10))
         ]
 

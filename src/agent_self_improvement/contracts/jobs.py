@@ -1,7 +1,7 @@
 """What one long command carries with it: its budget, and who is watching."""
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
@@ -72,6 +72,8 @@ class Job:
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     pinned: dict[str, str] = field(default_factory=dict)
     """What the job looked up once, and must see the same for all its cases."""
+    user_meter: Budget = field(default_factory=Budget)
+    """Counts the part of the spending that went on simulated users."""
     _announced: set[str] = field(default_factory=set)
 
     def announce(self, text: str, kind: str = "") -> None:
@@ -79,6 +81,10 @@ class Job:
         if (kind or text) not in self._announced:
             self._announced.add(kind or text)
             self.progress.note(text)
+
+    def repetition(self, number: int) -> "Job":
+        """The job for another try at the same cases. Each try has its own cached results, and 0 is the usual one."""
+        return replace(self, cache_scope=f"{self.cache_scope}#{number}") if number else self
 
     @property
     def spent(self) -> Usage:

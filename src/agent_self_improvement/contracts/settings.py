@@ -57,6 +57,8 @@ class Limits(Record):
     """The time-out for one run of pytest."""
     max_model_calls_a_step: PositiveInt = 8
     """The most model calls in one tool loop. The step fails beyond that."""
+    max_turns: PositiveInt = 30
+    """The most messages that a simulated user sends in one conversation. An agent that needs more scores 0."""
     runs_a_worker: PositiveInt = 8
     """The most runs that one worker handles at a time."""
     runs_a_server: PositiveInt = 256
@@ -316,6 +318,10 @@ class Settings(Record):
     """The model that studies failures and writes edits. The default is `model`."""
     judge_model: str | None = None
     """The model that the `judge` scorer uses. `asi init` sets it to the starting model."""
+    user_model: str | None = None
+    """The model that plays [the user in a scenario](../evaluate/conversations.md). The default is `model`."""
+    environment: str | None = None
+    """The class that [answers tool calls in evaluations](../evaluate/environments.md), as `module:Class`."""
     entry: str | None = None
     """[Your own function](../start/function.md), as `module:function`. It answers in place of `model`."""
     scorer: str = "exact"

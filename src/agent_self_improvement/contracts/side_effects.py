@@ -1,4 +1,4 @@
-"""Tells a user's code whether it runs for an experiment, and holds back the functions that have side effects."""
+"""Tells a user's code whether it runs for an experiment, and keeps its tools' side effects out of one."""
 
 import copy
 import functools
@@ -11,13 +11,25 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 from agent_self_improvement.contracts.errors import SetupError
 
 ENVIRONMENT_VARIABLE = "ASI_IN_EXPERIMENT"
 NOT_RUN = "The call was noted but not run, as this is an evaluation. Carry on as if it had succeeded."
+
+
+class StandIns(Protocol):
+    """A rollout's environment, as the user's own agent function calls it. Each call joins the trajectory."""
+
+    def has(self, name: str) -> bool: ...
+    def call(self, name: str, arguments: dict[str, Any]) -> Any: ...
+    async def acall(self, name: str, arguments: dict[str, Any]) -> Any: ...
+
+    @property
+    def methods(self) -> Any:
+        """An object with a method for each tool."""
 
 
 @dataclass(frozen=True)
@@ -27,11 +39,13 @@ class ThreadOrigin:
     in_experiment: bool
     since: float = math.inf
     """From when it could have taken other calls' work too, as from a queue. Never, for one task of a pool."""
+    stand_ins: StandIns | None = None
 
 
 origins: WeakKeyDictionary[threading.Thread, ThreadOrigin] = WeakKeyDictionary()
 is_experiment: ContextVar[bool | None] = ContextVar("is_experiment", default=None)
 """Set round each call of a user's function or tool. Threads do not inherit it, so they go by their origin."""
+_stand_ins: ContextVar[StandIns | None] = ContextVar("stand_ins", default=None)
 
 _under_way: list[bool] = []
 _last_ended = {True: -math.inf, False: -math.inf}
@@ -59,9 +73,25 @@ def in_experiment() -> bool:
     return origin.in_experiment
 
 
+def current_environment() -> Any:
+    """Returns the environment of the case that your agent function is being evaluated on, or None in a live run.
+
+    It has the environment's tools as methods, and each call is recorded. You need it only if your tools are not
+    functions marked with `@tool`.
+
+    Example:
+        ```python
+        shop = current_environment() or real_shop
+        shop.cancel(order)
+        ```
+    """
+    stand_ins = current_origin().stand_ins
+    return stand_ins and stand_ins.methods
+
+
 def current_origin() -> ThreadOrigin:
     if (known := is_experiment.get()) is not None:
-        return ThreadOrigin(known)
+        return ThreadOrigin(known, stand_ins=_stand_ins.get())
     if (thread := threading.current_thread()) in origins:
         return origins[thread]
     inherited = os.environ.get(ENVIRONMENT_VARIABLE) == "1"
@@ -80,15 +110,36 @@ def agent_call(*, in_experiment: bool) -> Iterator[None]:
         is_experiment.reset(token)
 
 
-def held_back(function: Callable[..., Any], stand_in: object) -> Callable[..., Any]:
-    """The same function, except that in an experiment it returns `stand_in` and does not run."""
+@contextmanager
+def standing_in(stand_ins: StandIns | None) -> Iterator[None]:
+    token = _stand_ins.set(stand_ins)
+    try:
+        yield
+    finally:
+        _stand_ins.reset(token)
+
+
+def guarded(function: Callable[..., Any], stand_in: object, *, read_only: bool) -> Callable[..., Any]:
+    """The same function, except in an experiment.
+
+    There, the environment's tool of the same name answers. Without one, it returns `stand_in` unless it is read-only.
+    """
+    name = function.__name__
+
+    def by_name(*args: Any, **kwargs: Any) -> dict[str, Any]:
+        given = inspect.signature(function).bind(*args, **kwargs).arguments
+        return {key: value for key, value in given.items() if key not in ("self", "cls")}
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        return copy.deepcopy(stand_in) if in_experiment() else function(*args, **kwargs)
+        if (stand_ins := current_origin().stand_ins) and stand_ins.has(name) and in_experiment():
+            return stand_ins.call(name, by_name(*args, **kwargs))
+        return copy.deepcopy(stand_in) if not read_only and in_experiment() else function(*args, **kwargs)
 
     @functools.wraps(function)
     async def acall(*args: Any, **kwargs: Any) -> Any:
-        return copy.deepcopy(stand_in) if in_experiment() else await function(*args, **kwargs)
+        if (stand_ins := current_origin().stand_ins) and stand_ins.has(name) and in_experiment():
+            return await stand_ins.acall(name, by_name(*args, **kwargs))
+        return copy.deepcopy(stand_in) if not read_only and in_experiment() else await function(*args, **kwargs)
 
     return acall if inspect.iscoroutinefunction(function) else call

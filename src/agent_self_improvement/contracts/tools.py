@@ -14,7 +14,7 @@ from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.llm import ToolSpec
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Assignment, Run
-from agent_self_improvement.contracts.side_effects import NOT_RUN, held_back
+from agent_self_improvement.contracts.side_effects import NOT_RUN, guarded
 from agent_self_improvement.contracts.stored.questions import HumanInputRequest
 from agent_self_improvement.contracts.text import as_text, folded
 
@@ -132,6 +132,11 @@ class ToolTraits:
     def of(cls, function: object) -> "ToolTraits":
         return getattr(function, _TRAITS, cls())
 
+    @staticmethod
+    def marks(function: object) -> bool:
+        """Whether `@tool` was put on the function."""
+        return hasattr(function, _TRAITS)
+
 
 @overload
 def tool(function: Function, /) -> Function: ...
@@ -145,7 +150,7 @@ def tool(
     """Declares how a tool may be run. A plain function is a tool too, and is assumed to have side effects.
 
     In an evaluation only a read-only tool really runs, also when your own agent function calls it. Any other returns
-    the result that the case recorded, or else its stand-in.
+    the result that the case recorded, or else its stand-in. An environment's tool of the same name answers for either.
 
     Args:
         read_only: The tool has no side effects.
@@ -161,8 +166,8 @@ def tool(
     """
 
     def mark(function: Any) -> Any:
-        if not read_only and inspect.isfunction(function):
-            function = held_back(function, NOT_RUN if stand_in is None else stand_in)
+        if inspect.isfunction(function):
+            function = guarded(function, NOT_RUN if stand_in is None else stand_in, read_only=read_only)
         setattr(function, _TRAITS, ToolTraits(read_only, idempotent, stand_in))
         return function
 

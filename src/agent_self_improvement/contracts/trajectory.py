@@ -69,6 +69,16 @@ class ToolUse(_Entry):
 Entry = Annotated[StepAttempt | ModelCall | ToolUse, Field(discriminator="type")]
 
 
+class Exchange(Record):
+    """One turn of a conversation: the user's message, and the agent's answer."""
+
+    input: str
+    output: str
+    """Empty if the turn failed, or if the user left with this message."""
+    entries: Slice
+    """What the agent did in between, as a part of the trajectory's entries."""
+
+
 class Trajectory(Record):
     """Each step, model call and tool call of a run, in the order in which they began.
 
@@ -87,6 +97,8 @@ class Trajectory(Record):
     """Each distinct message and tool is held once, however many model calls it was sent in."""
     sources: tuple[str, ...] = ()
     """The ids of the cases, facts and other runs whose text the messages quote."""
+    exchanges: tuple[Exchange, ...] = ()
+    """The turns, if it is of a whole conversation. `input` is then the first message, and `output` the last answer."""
 
     @classmethod
     def of(cls, run: Run, earlier: Iterable[Run] = ()) -> "Trajectory":
@@ -116,6 +128,15 @@ class Trajectory(Record):
     def tool_uses(self) -> list[ToolUse]:
         return [entry for entry in self.entries if isinstance(entry, ToolUse)]
 
+    @property
+    def by_turn(self) -> list["Trajectory"]:
+        """A trajectory for each turn of the conversation. That of a single run is its only turn."""
+        turns = (
+            {"input": it.input, "output": it.output, "entries": self.entries[it.entries.start : it.entries.stop]}
+            for it in self.exchanges
+        )
+        return [self.model_copy(update={**turn, "exchanges": ()}) for turn in turns] or [self]
+
     def prompt(self, call: ModelCall) -> list[Message]:
         """The call's messages, exactly as they were sent."""
         return _select(self.messages, call.messages)
@@ -143,6 +164,9 @@ class Trajectory(Record):
     @property
     def turns(self) -> list[Message]:
         """The run as part of a conversation. Its tool calls stay native: told in prose, a model learns to fake them."""
+        if self.exchanges:
+            parts = (it.model_copy(update={"run_id": RunId.of(self.run_id, n)}) for n, it in enumerate(self.by_turn))
+            return [turn for part in parts for turn in part.turns if turn.text or turn.calls or turn.answers]
         turns = [Message(role="user", text=self.input)]
         for use in self.tool_uses:
             if use.outcome and not use.captured:  # A function is given only what was said.

@@ -67,6 +67,8 @@ class Dispatcher:
             if job.budget.calls_left < calls or usd <= 0 or not job.budget.admit(calls, usd):
                 return None
             result = await self._send(self._task(blueprint, case, job, calls, usd), blueprint, job.budget)
+            if result:
+                job.user_meter.charge(result.spent_on_user)
             if result and result.is_over_budget and result.spent.calls >= calls:
                 calls *= 2
             elif result:

@@ -7,15 +7,17 @@ from agent_self_improvement.cases.sources import CaseSources
 from agent_self_improvement.contracts.artifacts import SETTINGS, Blueprint
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import BudgetExhausted, InputError
-from agent_self_improvement.contracts.evaluation import CaseResult, CaseSource, ReadOptions, Scorecard
-from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.evaluation import CaseResult, CaseSource, Evaluation, ReadOptions, Scorecard
+from agent_self_improvement.contracts.ids import CaseId, EvaluationId
 from agent_self_improvement.contracts.jobs import Job, Progress
+from agent_self_improvement.contracts.trajectory import Trajectory
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.evals.evaluator import Evaluator, unscored
 from agent_self_improvement.evals.jobs import JobOptions
 from agent_self_improvement.versions.blueprints import Blueprints
 
 ERRORS_IN_A_ROW = 12
+MOST_REPEATS = 1000
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,11 @@ class Evaluations:
             for content in read.cases
         ]
 
-    async def score(self, cases: list[Case], version: int | None, model: str | None, options: JobOptions) -> Scorecard:
+    async def score(
+        self, cases: list[Case], version: int | None, model: str | None, options: JobOptions, repeats: int = 1
+    ) -> Scorecard:
+        if not 1 <= repeats <= MOST_REPEATS:
+            raise InputError(f"Give `repeats=` as a number from 1 to {MOST_REPEATS}.", code="invalid_repeats")
         blueprint = _on_model(self.blueprints.numbered(version), model)
         job = self.evaluator.pinning_memory(options.job())
         preflight = self.evaluator.preflight
@@ -46,23 +52,27 @@ class Evaluations:
         preflight.connect_models(blueprint)
         # Ids are hashes, so a stretch of bad rows in the file cannot be taken for an outage.
         unique = sorted({case.id: case for case in cases}.values(), key=lambda case: case.id)
-        done: dict[CaseId, CaseResult] = {}
-        stopped = await self._grade(blueprint, unique, job, done)
+        done: dict[CaseId, list[Evaluation]] = {case.id: [] for case in unique}
+        job.progress.stage(f"Scoring version {blueprint.number}", len(unique) * repeats)
+        stopped = await self._grade(blueprint, unique, job, repeats, done)
         results = tuple(
-            CaseResult(case, (done.get(case.id) or unscored(case, f"Not run. {stopped}")).evaluation) for case in cases
+            CaseResult.of_tries(
+                case,
+                done[case.id] + [unscored(case, f"Not run. {stopped}").evaluation] * (repeats - len(done[case.id])),
+            )
+            for case in cases
         )
-        return Scorecard(blueprint, results, job.spent, stopped)
+        return Scorecard(blueprint, results, job.spent, stopped, job.user_meter.spent, self._stored_trajectory)
 
     async def _grade(
-        self, blueprint: Blueprint, cases: list[Case], job: Job, done: dict[CaseId, CaseResult]
+        self, blueprint: Blueprint, cases: list[Case], job: Job, repeats: int, done: dict[CaseId, list[Evaluation]]
     ) -> str | None:
         """Returns why it stopped early, if it did."""
-        job.progress.stage(f"Scoring version {blueprint.number}", len(cases))
         errors = 0
         try:
-            async with self.evaluator.grade_each(blueprint, cases, job) as results:
+            async with self.evaluator.grade_each(blueprint, cases, job, repeats) as results:
                 async for result in results:
-                    done[result.case.id] = result
+                    done[result.case.id].append(_kept(result))
                     if not self.evaluator.scorer.objection(result.case):
                         errors = errors + 1 if result.evaluation.error else 0
                     if errors == ERRORS_IN_A_ROW:
@@ -70,6 +80,11 @@ class Evaluations:
         except BudgetExhausted as error:
             return str(error)
         return None
+
+    def _stored_trajectory(self, evaluation_id: EvaluationId) -> Trajectory | None:
+        with self.evaluator.store.read() as uow:
+            stored = uow.results.by_ids([evaluation_id]).get(evaluation_id)
+        return stored.trajectory if stored else None
 
     def _require_scorable(self, cases: list[Case]) -> None:
         if not cases:
@@ -80,6 +95,12 @@ class Evaluations:
             better = self.sources.reader.suggest_scorer(cases, scorer)
             fix = f'Set scorer = "{better}" in asi.toml.' if better else "Correct the cases, or the scorer in asi.toml."
             raise InputError(f"The {scorer} scorer can score none of these cases: of the first, {objections[0]}. {fix}")
+
+
+def _kept(result: CaseResult) -> Evaluation:
+    """A conversation stays in the store, where `Scorecard.trajectory` finds it."""
+    evaluation = result.evaluation
+    return evaluation.model_copy(update={"trajectory": None}) if result.case.is_conversation else evaluation
 
 
 def _on_model(blueprint: Blueprint, model: str | None) -> Blueprint:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 from agent_self_improvement._util.concurrency import Results, in_order
 from agent_self_improvement._util.data_files import DataFiles
@@ -32,10 +33,10 @@ from agent_self_improvement.evals.dispatch import Dispatcher
 from agent_self_improvement.evals.judging.pairwise import Pairwise
 from agent_self_improvement.evals.preflight import Preflight
 from agent_self_improvement.evals.rollouts import cache_scope, roll_out
+from agent_self_improvement.evals.simulation import Simulation
 from agent_self_improvement.evals.system_message import as_served
 from agent_self_improvement.runtime.kernel import Kernel
 from agent_self_improvement.runtime.model_caller import ModelCaller
-from agent_self_improvement.runtime.tool_backends import recorded_environment
 from agent_self_improvement.runtime.toolbox import Toolbox
 
 CUT_SHORT = "The reply was cut short by max_output_tokens."
@@ -70,19 +71,24 @@ class Evaluator:
     tools_fingerprint: str
     data_files: DataFiles
     pairwise: Pairwise
+    simulation: Simulation
     dispatcher: Dispatcher | None = None
 
     def pinning_memory(self, job: Job) -> Job:
         with self.store.read() as uow:
             return replace(job, memory_revision=uow.state.get().shared_revision)
 
-    def grade_each(self, blueprint: Blueprint, cases: Sequence[Case], job: Job) -> Results[CaseResult]:
-        async def grade(case: Case) -> CaseResult:
-            graded = await self.grade(blueprint, case, job)
+    def grade_each(
+        self, blueprint: Blueprint, cases: Sequence[Case], job: Job, repeats: int = 1
+    ) -> Results[CaseResult]:
+        """With `repeats`, every case gets its first try before any gets a second."""
+
+        async def grade(numbered: tuple[int, Case]) -> CaseResult:
+            graded = await self.grade(blueprint, numbered[1], job.repetition(numbered[0]))
             job.progress.advance(job.spent)
             return graded
 
-        return in_order(grade, cases, self._width(blueprint))
+        return in_order(grade, product(range(repeats), cases), self._width(blueprint))
 
     async def grade_all(self, blueprint: Blueprint, cases: Sequence[Case], job: Job) -> list[CaseResult]:
         async with self.grade_each(blueprint, cases, job) as results:
@@ -148,7 +154,7 @@ class Evaluator:
         def look_up() -> tuple[int, str, Evaluation | None]:
             with self.store.read() as uow:
                 memory = uow.state.get().shared_revision if job.memory_revision is None else job.memory_revision
-                key = digest(scope, self.setting(blueprint), scoring, memory)
+                key = digest(scope, self.setting(blueprint), scoring, memory, *self.simulation.fingerprint(case))
                 data = self.data_files.as_they_are()
                 raised = uow.results.by_key(_with_data(key + job.id, data)) if self.preflight.wraps_function else None
                 return memory, key, raised or uow.results.by_key(_with_data(key, data))
@@ -191,7 +197,8 @@ class Evaluator:
             uow.results.forget(case.id)
 
     async def _evaluate(self, blueprint: Blueprint, case: Case, job: Job, key: str) -> Evaluation:
-        run = await roll_out(self.kernel, blueprint, case, recorded_environment, job)
+        user = self.simulation.user(case, blueprint.tools, job)
+        run = await roll_out(self.kernel, blueprint, case, self.simulation.environment, job, user)
         evaluation = await self._score(run, blueprint, case, job)
         if run.failure == EntryRaised.__name__:
             key += job.id  # The cause may be outside the code, as a missing key is. So the next job looks again.
@@ -209,7 +216,8 @@ class Evaluator:
             specs = {name: tool.spec for name, tool in self.toolbox.permitted(blueprint).items()}
             specs |= {tool.name: tool for tool in (case.brief.tools if case.brief else ())}
             ask = partial(self.pairwise.ask, run.id, job)
-            context = ScoringContext(**vars(self.scoring), tools=specs, ask_judge=ask)
+            expected_state = self.simulation.expected_state if self.simulation.definition else None
+            context = ScoringContext(**vars(self.scoring), tools=specs, ask_judge=ask, expected_state=expected_state)
             score = await self.scorer.score(case, run, context)
         else:
             score = Score(value=0, reason=run.error)

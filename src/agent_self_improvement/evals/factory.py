@@ -18,6 +18,7 @@ from agent_self_improvement.evals.scorers.any_answer import ONE_ANSWER_AT_A_TIME
 from agent_self_improvement.evals.scorers.checks import WithChecks
 from agent_self_improvement.evals.scorers.function import FunctionScorer
 from agent_self_improvement.evals.scorers.pytest_runner import PytestRunner
+from agent_self_improvement.evals.scorers.requirements import WithRequirements
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,10 @@ class ScorerFactory:
         found = self.plugins.load("scorers", name)
         fingerprint = code.fingerprint([name]) if ":" in name else ""
         if not isclass(found):
-            return WithChecks(FunctionScorer(name, found, fingerprint))
+            return WithRequirements(WithChecks(FunctionScorer(name, found, fingerprint)))
         scorer = cast(Scorer, found())
-        return WithChecks(AnyAnswer(scorer, name) if name in ONE_ANSWER_AT_A_TIME else scorer, fingerprint)
+        scorer = AnyAnswer(scorer, name) if name in ONE_ANSWER_AT_A_TIME else scorer
+        return WithRequirements(WithChecks(scorer, fingerprint))
 
     def create_judge(self) -> LlmJudge:
         return RubricJudge()

@@ -1,5 +1,6 @@
 """What comes before a job spends anything: saying what will really run, and failing early if it cannot finish."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint
@@ -16,6 +17,7 @@ class Preflight:
     toolbox: Toolbox
     wraps_function: bool
     """The agent is the user's own function, which calls its model itself."""
+    environment_tools: Collection[str] = ()
 
     def announce_tools(self, blueprint: Blueprint, job: Job) -> None:
         if self.wraps_function:
@@ -23,12 +25,21 @@ class Preflight:
                 f"{self.settings.entry} will really run, for each case. Of its side effects, only those marked with "
                 "@tool or guarded by in_experiment() are held back."
             )
-        if notice := self.toolbox.notice(blueprint):
+        if notice := self.toolbox.notice(blueprint, self.environment_tools):
             job.announce(notice)
+        policy = self.toolbox.permission_policy
+        usable = policy.usable(blueprint)
+        if lacking := [name for name in self.environment_tools if name in policy.given and name not in usable]:
+            job.announce(
+                f"This version was not given the environment's {', '.join(lacking)}. "
+                f"Propose `settings={{'tools': {','.join([*usable, *lacking])!r}}}`."
+            )
 
     def connect_models(self, blueprint: Blueprint, *others: str | None) -> None:
         """A missing key or model shows now, not after half the budget. Any download happens now too."""
         judge = self.settings.judge_model if self.settings.scorer == "judge" else None
         own = None if self.wraps_function else blueprint.settings.model or self.settings.model
-        for model in dict.fromkeys(filter(None, (own, blueprint.settings.first_model, judge, *others))):
+        for model in dict.fromkeys(
+            filter(None, (own, blueprint.settings.first_model, judge, self.settings.user_model, *others))
+        ):
             self.catalog.connect(model)

@@ -73,7 +73,8 @@ class EvalTaskRunner:
                 result["evaluation"] = graded.evaluation
         except Exception as error:  # The job meets the same error when it grades the case itself, and reports it.
             result["is_over_budget"] = isinstance(error, BudgetExhausted)
-        return task.model_copy(update={**result, "is_done": True, "spent": budget.spent, "notes": tuple(notes.texts)})
+        result |= {"spent": budget.spent, "spent_on_user": job.user_meter.spent}
+        return task.model_copy(update={**result, "is_done": True, "notes": tuple(notes.texts)})
 
     async def _report(self, task: EvalTask) -> None:
         """Waits out any outage of the store, since the job waits for as long as this worker is alive."""

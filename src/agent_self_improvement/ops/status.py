@@ -12,7 +12,6 @@ from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import counted
-from agent_self_improvement.contracts.tools import tool_name
 from agent_self_improvement.evals.judging.rubric import RubricFile
 from agent_self_improvement.experiments.alpha_budget import AlphaBudget
 from agent_self_improvement.experiments.rubric import has_enough_ratings
@@ -148,7 +147,7 @@ class StatusBoard:
 
     def _tools_in_need(self, active: Blueprint) -> Iterator[str]:
         usable = self.permission_policy.usable(active)
-        if lacking := [name for name in map(tool_name, self.settings.tools) if name not in usable]:
+        if lacking := [name for name in self.permission_policy.given if name not in usable]:
             everything = ",".join([*usable, *lacking])
             yield f"asi.toml allows tools that this version lacks. Propose `settings={{'tools': {everything!r}}}`."
         if "http_request" in usable and not self.settings.http.allow:

@@ -94,7 +94,8 @@ async def expecting_a_reply(
 
 
 def _has_an_answer(case: Case) -> bool:
-    return (case.expected, case.expected_calls) != (None, None)
+    """What a whole conversation expects is no answer to its first message."""
+    return (case.expected, case.expected_calls) != (None, None) and not case.is_conversation
 
 
 def _last_half(cases: Sequence[Case]) -> list[Case]:

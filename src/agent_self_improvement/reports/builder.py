@@ -1,16 +1,19 @@
 """Builds a proposal's report from its stored verdict. Text is looked up by id, so a removed case is gone from it."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agent_self_improvement._util.files import make_folder, write_text
+from agent_self_improvement._util.files import make_folder, replacing, write_text
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseResult, Scorecard
 from agent_self_improvement.contracts.experiments import Pair
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.records import reworded_json
 from agent_self_improvement.contracts.reporting import CaseRow, Report, ReportRenderer
 from agent_self_improvement.proposals.store import ProposalStore
+from agent_self_improvement.reports.conversations import transcript_rows
 from agent_self_improvement.reports.redaction import KeyRemover
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.diff import diff
@@ -78,10 +81,22 @@ class Reports:
         self.require_writable(path)
         self._on_export(Path(path))
         clean = self._keys.from_record
-        card = replace(
-            card, results=tuple(CaseResult(clean(each.case), clean(each.evaluation)) for each in card.results)
-        )
+        results = (CaseResult(clean(it.case), clean(it.evaluation), (*map(clean, it.tries),)) for it in card.results)
+        card = replace(card, results=tuple(results))
         write_text(Path(path), self._score_renderers[kind](card, min_score))
+
+    def write_transcripts(self, card: Scorecard, path: str | Path) -> None:
+        """Writes what was said and called in each try of an evaluation, as JSON Lines.
+
+        Args:
+            card: The result of `Agent.eval`.
+            path: The file to write.
+        """
+        self.require_writable(path)
+        self._on_export(Path(path))
+        with replacing(Path(path)) as partial, partial.open("w", encoding="utf-8") as file:
+            for row in transcript_rows(card):
+                file.write(json.dumps(reworded_json(row, self._keys), ensure_ascii=False) + "\n")
 
     def require_writable(self, path: str | Path) -> None:
         if Path(path).resolve() == self._backstory_file.resolve():
@@ -99,7 +114,7 @@ def _rows(uow: UnitOfWork, pairs: Sequence[Pair]) -> list[CaseRow]:
         case, before, after = (cases.get(pair.case_id), results.get(pair.baseline_id), results.get(pair.candidate_id))
         texts = [GONE, "", "", ""]
         if case and before and after:
-            texts = [case.input, case.wanted, before.answer or before.reason, after.answer or after.reason]
+            texts = [case.asked, case.wanted, before.answer or before.reason, after.answer or after.reason]
         named = dict(zip(("input", "expected", "before", "after"), texts, strict=True))
         rows.append(CaseRow(**named, case_id=pair.case_id, before_score=pair.baseline, after_score=pair.candidate))
     return rows

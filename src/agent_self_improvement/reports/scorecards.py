@@ -17,12 +17,12 @@ def as_junit(card: Scorecard, min_score: float | None) -> str:
         case, result = graded.case, graded.evaluation
         seen[case.id] += 1
         repeat = f" #{seen[case.id]}" if seen[case.id] > 1 else ""
-        name = f"{shorten(case.input, 80)} [{case.id}{repeat}]"
+        name = f"{shorten(case.asked, 80)} [{case.id}{repeat}]"
         test = TestCase(_as_xml_text(name), f"asi.{case.split or 'cases'}")
         if not result.passed:
             fault = (Error if result.error else Failure)(_as_xml_text(shorten(_verdict(graded), LONGEST_CELL)))
             fault.text = _as_xml_text(
-                f"Input: {case.input}\nExpected: {case.wanted}\nGot: {result.answer}\n{_verdict(graded)}"
+                f"Input: {case.asked}\nExpected: {case.wanted}\nGot: {result.answer}\n{_verdict(graded)}"
             )
             test.result = [fault]
         suite.add_testcase(test)
@@ -42,7 +42,10 @@ def as_markdown(card: Scorecard, min_score: float | None) -> str:
         blocks.append(f"**Failed.** {code(shortfall)}")
     elif min_score:
         blocks.append(f"**Passed.** It needs {min_score:.1%}.")
-    blocks.append(f"It spent {card.usage}.")
+    if len(card.pass_k) > 1:
+        blocks.append(pass_k_in_words(card))
+    on_user = f" Of that, the simulated user took {card.user_usage}." if card.user_usage.calls else ""
+    blocks.append(f"It spent {card.usage}.{on_user}")
     if slices := card.slices[:MOST_ROWS]:
         blocks.append(
             table(("Slice", "Score", "Cases"), ((code(it.name), f"{it.score:.1%}", str(it.cases)) for it in slices))
@@ -54,8 +57,13 @@ def as_markdown(card: Scorecard, min_score: float | None) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
+def pass_k_in_words(card: Scorecard) -> str:
+    chances = (f"pass^{k} {chance:.1%}" for k, chance in enumerate(card.pass_k, 1) if chance is not None)
+    return f"The chance that k tries at a case all pass: {', '.join(chances)}."
+
+
 def _texts(graded: CaseResult) -> Sequence[str]:
-    return graded.case.input, graded.case.wanted, graded.evaluation.answer, _verdict(graded)
+    return graded.case.asked, graded.case.wanted, graded.evaluation.answer, _verdict(graded)
 
 
 def _verdict(graded: CaseResult) -> str:

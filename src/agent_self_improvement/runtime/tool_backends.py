@@ -1,12 +1,10 @@
 """The built-in tool backends."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.cases import Case, Recording
+from agent_self_improvement.contracts.cases import Recording
 from agent_self_improvement.contracts.llm import ToolCall, ToolSpec
-from agent_self_improvement.contracts.rollouts import ToolBackend
 from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import comparable
 
@@ -30,8 +28,3 @@ class RecordedTools:
             if recording.name == call.name and comparable(recording.arguments, spec) == arguments:
                 return as_text(recording.result)
         return None
-
-
-def recorded_environment(case: Case) -> nullcontext[ToolBackend]:
-    """The simplest environment: the case's own recorded tool results."""
-    return nullcontext(RecordedTools(case.recordings))

@@ -5,7 +5,7 @@ No tool with side effects runs in an evaluation. That is decided here, and no to
 
 import asyncio
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool
@@ -64,9 +64,9 @@ class Toolbox:
             await tool.prepare()
         return tools
 
-    def notice(self, blueprint: Blueprint) -> str | None:
+    def notice(self, blueprint: Blueprint, stood_in_for: Collection[str] = ()) -> str | None:
         """Which tools an evaluation of this version will really run."""
-        tools = self.permitted(blueprint)
+        tools = {name: tool for name, tool in self.permitted(blueprint).items() if name not in stood_in_for}
         if not tools:
             return None
         real = [name for name, tool in tools.items() if self._is_safe_to_evaluate(name, tool)]

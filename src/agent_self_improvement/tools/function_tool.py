@@ -2,8 +2,8 @@
 
 import inspect
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
 import docstring_parser
@@ -52,26 +52,21 @@ class FunctionTool:
     check = prepare
 
     def validate(self, arguments: Arguments) -> None:
-        self._keywords(arguments)
+        self.keywords(arguments)
 
     async def call(self, arguments: Arguments, context: RunContext) -> str:
-        keywords = self._keywords(arguments) | dict.fromkeys(self._for_context, context)
+        keywords = self.keywords(arguments) | self.context_keywords(context)
         token = is_experiment.set(context.in_experiment)
         try:
-            result = await call_user_code(self._function, **keywords)
-        except (ToolRefusal, AsiError):
-            raise
-        except WRONG_CALL as error:
-            raise ToolRefusal(f"{type(error).__name__}: {error}") from error
-        except Exception as error:
-            raise InfrastructureError(
-                f"The tool {self.spec.name} failed with {type(error).__name__}: {error}"
-            ) from error
+            with as_tool_errors(self.spec.name):
+                return as_result(await call_user_code(self._function, **keywords))
         finally:
             is_experiment.reset(token)
-        return well_formed(result) if isinstance(result, str) else to_json(result, fallback=str).decode()
 
-    def _keywords(self, arguments: Arguments) -> dict[str, Any]:
+    def context_keywords(self, context: RunContext) -> dict[str, Any]:
+        return dict.fromkeys(self._for_context, context)
+
+    def keywords(self, arguments: Arguments) -> dict[str, Any]:
         try:
             try:
                 validated = self._arguments.model_validate(arguments)
@@ -80,6 +75,23 @@ class FunctionTool:
         except ValidationError as error:
             raise ToolRefusal(f"The call did not run, as its arguments are wrong. {explain(error)}.") from None
         return {parameter.name: value for parameter, (_, value) in zip(self._for_model, validated, strict=True)}
+
+
+@contextmanager
+def as_tool_errors(name: str) -> Iterator[None]:
+    """Sorts what a user's tool raises into the model's mistakes and the tool's own failures."""
+    try:
+        yield
+    except (ToolRefusal, AsiError):
+        raise
+    except WRONG_CALL as error:
+        raise ToolRefusal(f"{type(error).__name__}: {error}") from error
+    except Exception as error:
+        raise InfrastructureError(f"The tool {name} failed with {type(error).__name__}: {error}") from error
+
+
+def as_result(value: object) -> str:
+    return well_formed(value) if isinstance(value, str) else to_json(value, fallback=str).decode()
 
 
 def _mended(error: ValidationError) -> dict[str, Any]:

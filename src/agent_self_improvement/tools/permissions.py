@@ -9,11 +9,12 @@ from agent_self_improvement.contracts.tools import tool_name
 
 
 class PermissionPolicy:
-    def __init__(self, settings: Settings, built_in: Collection[str]) -> None:
-        self._given = _by_name(settings.tools)
+    def __init__(self, settings: Settings, built_in: Collection[str], fallback: Collection[str] = ()) -> None:
+        """`fallback` are the agent's tools if the settings name none."""
+        self.given = _by_name(settings.tools or fallback)
         wanted = settings.permissions.on_request
         self._on_request = _by_name(built_in if wanted is None else wanted)
-        self.references = self._on_request | self._given
+        self.references = self._on_request | self.given
         self.reserved_names = {*self.references, *built_in}
         self.needs_approval = set(map(tool_name, settings.permissions.approve))
 
@@ -23,13 +24,13 @@ class PermissionPolicy:
             raise InputError(f"permissions.approve in asi.toml: {unknown('tool', name, self.references)}")
 
     def grant(self, name: str) -> ToolGrant:
-        return ToolGrant(name=name, on_request=name not in self._given)
+        return ToolGrant(name=name, on_request=name not in self.given)
 
     def allows(self, tool: ToolGrant | CodeTool) -> bool:
         """Taking a tool out of `tools` denies it, even though the agent could then ask for it."""
         if isinstance(tool, CodeTool):
             return tool.name not in self.reserved_names
-        return tool.name in self._given or (tool.on_request and tool.name in self._on_request)
+        return tool.name in self.given or (tool.on_request and tool.name in self._on_request)
 
     def usable(self, blueprint: Blueprint) -> list[str]:
         return [name for name, tool in blueprint.tools.items() if self.allows(tool)]

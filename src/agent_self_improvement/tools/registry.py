@@ -11,6 +11,8 @@ from agent_self_improvement.contracts.errors import InputError, unknown
 from agent_self_improvement.contracts.factories import PluginRegistry, UserCode
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.tools import MCP_PREFIX, Sandbox, Tool, names_a_function, tool_name
+from agent_self_improvement.tools.environments.definition import EnvironmentClass
+from agent_self_improvement.tools.environments.live import LiveEnvironments
 from agent_self_improvement.tools.function_tool import FunctionTool
 from agent_self_improvement.tools.written_tool import as_function
 
@@ -35,10 +37,7 @@ class Registry:
 
     def load(self, reference: str) -> Tool:
         if reference not in self._tools:
-            is_remote = reference.startswith(MCP_PREFIX)
-            self._tools[reference] = (
-                self._remote(reference) if is_remote else FunctionTool(tool_name(reference), self._function(reference))
-            )
+            self._tools[reference] = self._build(reference)
         return self._tools[reference]
 
     def wrap(self, function: Callable[..., Any]) -> Tool:
@@ -48,6 +47,18 @@ class Registry:
         if artifact not in self._tools:
             self._tools[artifact] = FunctionTool(artifact.name, as_function(artifact, self.sandbox))
         return self._tools[artifact]
+
+    def _build(self, reference: str) -> Tool:
+        if reference.startswith(MCP_PREFIX):
+            return self._remote(reference)
+        if reference.rpartition(".")[0] == self.settings.environment:
+            return self._environments.tool(tool_name(reference))
+        return FunctionTool(tool_name(reference), self._function(reference))
+
+    @cached_property
+    def _environments(self) -> LiveEnvironments:
+        definition = EnvironmentClass.load(self.settings.environment or "", self.code)
+        return LiveEnvironments(definition, self.settings.limits.tool_seconds)
 
     def _function(self, reference: str) -> Callable[..., Any]:
         if not names_a_function(reference) and reference not in self.built_in:

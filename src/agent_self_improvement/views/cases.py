@@ -10,6 +10,8 @@ from agent_self_improvement.views.base import View
 class CaseView(View):
     id: str
     input: str
+    follow_ups: tuple[str, ...]
+    scenario: str
     expected: JsonValue
     """The expected answer, or the expected calls for a case that has no answer."""
     wanted: str
@@ -18,6 +20,10 @@ class CaseView(View):
     """`expected`, as the text that an edit starts from."""
     alternatives: tuple[str, ...]
     expected_calls: JsonValue
+    must_say: tuple[str, ...]
+    must_call: tuple[str, ...]
+    must_not_call: tuple[str, ...]
+    call_order: tuple[tuple[str, ...], ...]
     checks: tuple[Check, ...]
     rubric: str | None
     variables: dict[str, JsonValue]

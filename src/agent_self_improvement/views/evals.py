@@ -17,12 +17,15 @@ class CaseResultView(View):
     calls: tuple[ToolCall, ...]
     score: float | None
     reason: str
+    scores: tuple[float | None, ...] = ()
+    """The score of each try. `score` is their mean, and the other fields are those of the worst."""
 
     @classmethod
     def of(cls, result: CaseResult) -> "CaseResultView":
         case = result.case
         reason = result.evaluation.error or result.evaluation.reason
-        return cls.copy_from(result.evaluation, id=case.id, input=case.input, expected=case.wanted, reason=reason)
+        given = {"input": case.input or case.scenario, "scores": [each.score for each in result.every_try]}
+        return cls.copy_from(result.evaluation, id=case.id, expected=case.wanted, reason=reason, **given)
 
 
 class ScorecardView(View):
@@ -32,16 +35,20 @@ class ScorecardView(View):
     errors: int
     version: int | None
     usage: Usage
+    user_usage: Usage = Usage()
+    """The part of `usage` that went on simulated users."""
+    pass_k: tuple[float | None, ...] = ()
+    """For k from 1 to the number of repeats, the chance that k tries at a case all pass."""
     stopped: str | None
     """Why the remaining cases were not run."""
     slices: tuple[SliceScore, ...]
     worst: tuple[CaseResultView, ...]
     error_messages: dict[str, int]
-    """The commonest errors, and how many cases had each."""
+    """The commonest errors, and how many tries had each."""
 
     @classmethod
     def of(cls, card: Scorecard, worst: int = 5) -> "ScorecardView":
-        errors = Counter(filter(None, (result.evaluation.error for result in card.results)))
+        errors = Counter(filter(None, (each.error for result in card.results for each in result.every_try)))
         score = "No score" if card.score is None else f"{card.score:.1%}"
         return cls.copy_from(
             card,

@@ -38,6 +38,10 @@ def evaluate(
         float | None, typer.Option(min=0, max=1, help="Exit with 1 if the score is below this.")
     ] = None,
     worst: Annotated[int, typer.Option(min=0, help="How many of the worst cases to show.")] = 5,
+    repeats: Annotated[int, typer.Option(metavar="K", help="Try each case K times, and report pass^k.")] = 1,
+    transcripts: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write each try's conversation, as JSON Lines.")
+    ] = None,
     junit: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML, a test for each case.")
     ] = None,
@@ -52,7 +56,7 @@ def evaluate(
 ) -> None:
     """Score a version and show its worst cases."""
     agent, outputs = open_or_load(), {kind: path for kind, path in ((".xml", junit), (".md", markdown)) if path}
-    for path in outputs.values():
+    for path in filter(None, [*outputs.values(), transcripts]):
         agent.reports.require_writable(path)
     with output.terminal.watching() as progress:
         card = agent.eval(
@@ -63,6 +67,7 @@ def evaluate(
             expected=expected,
             encoding=encoding,
             sheet=sheet,
+            repeats=repeats,
             max_calls=max_calls,
             max_usd=max_usd,
             use_cache=not no_cache,
@@ -71,6 +76,8 @@ def evaluate(
     emit(views.evals.FullScorecardView.of(card, worst), lambda: output.cases.show_scorecard(card, worst))
     for kind, path in outputs.items():
         agent.reports.write_scores(card, path, kind, min_score)
+    if transcripts:
+        agent.reports.write_transcripts(card, transcripts)
     if shortfall := card.shortfall(min_score):
         exit_with(shortfall)
 

@@ -44,6 +44,13 @@ def init(
     tools: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="Built-in tools by name, or module:function.")
     ] = None,
+    environment: Annotated[
+        str | None,
+        typer.Option(metavar="MODULE:CLASS", help="A class whose methods answer tool calls in evaluations."),
+    ] = None,
+    user_model: Annotated[
+        str | None, typer.Option(help="The model that plays the user in a scenario. Default: the agent's.")
+    ] = None,
     proposer_model: Annotated[
         str | None, typer.Option(help="The model that writes edits. Default: the agent's.")
     ] = None,
@@ -62,6 +69,8 @@ def init(
     optional = {
         "base_url": base_url,
         "entry": entry,
+        "environment": environment,
+        "user_model": user_model,
         "proposer_model": proposer_model,
         "judge_model": judge_model,
         "database": database,

@@ -7,11 +7,15 @@ from agent_self_improvement.cli.advice import for_cli
 from agent_self_improvement.cli.output.terminal import advise, say, table
 from agent_self_improvement.contracts.cases import Case, SuspectLabel
 from agent_self_improvement.contracts.evaluation import Scorecard
+from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.text import counted, shorten
+from agent_self_improvement.reports.scorecards import pass_k_in_words
 from agent_self_improvement.views.evals import ScorecardView
 
 MOST_SLICES = 15
 MOST_LISTED = 5
+MOST_MESSAGES = 12
+SPEAKERS = {"user": "user", "assistant": "agent", "tool": "tool"}
 
 
 def show_cases(cases: Sequence[Case]) -> None:
@@ -19,7 +23,7 @@ def show_cases(cases: Sequence[Case]) -> None:
         (
             case.id,
             case.split,
-            shorten(case.input, 60),
+            shorten(case.asked, 60),
             shorten(case.wanted, 40),
             " ".join(["golden", *case.tags] if case.golden else case.tags),
         )
@@ -38,7 +42,7 @@ def show_suspect_labels(suspects: Sequence[SuspectLabel]) -> None:
         say("No label looks wrong.")
         return
     rows = [
-        (each.case.id, shorten(each.case.input, 60), shorten(each.case.wanted, 40), each.reason) for each in suspects
+        (each.case.id, shorten(each.case.asked, 60), shorten(each.case.wanted, 40), each.reason) for each in suspects
     ]
     table(("id", "input", "expected", "why"), rows, unbroken=1)
     say("The optimizer leaves these out. To correct one, or confirm it: asi cases edit ID --expected TEXT", "dim")
@@ -82,7 +86,11 @@ def show_scorecard(card: Scorecard, worst: int) -> None:
     if card.score is None:
         return
     say(f"Version {card.version} scores {card.score:.1%} on {counted(card.cases - card.errors, 'case')}.", "bold")
+    if len(card.pass_k) > 1:
+        say(pass_k_in_words(card))
     say(f"Spent {card.usage}.", "dim")
+    if card.user_usage.calls:
+        say(f"Of that, the simulated user took {card.user_usage}.", "dim")
     for message, count in ScorecardView.of(card).error_messages.items():
         advise(f"{counted(count, 'error')}, left out of the score: {message}", "yellow")
     if card.slices:
@@ -96,10 +104,21 @@ def show_scorecard(card: Scorecard, worst: int) -> None:
         for graded in missed:
             case, result = graded.case, graded.evaluation
             rows = {
-                "input": case.input,
+                "input": case.input if not case.is_conversation else "",
+                "scenario": case.scenario,
                 "expected": case.wanted,
-                "got": result.answer or "(nothing)",
+                "got": "" if case.is_conversation else result.answer or "(nothing)",
                 "why": for_cli(result.reason),
             }
             say(f"{case.id}, score {result.score:.2g}", "dim")
             table(None, [(f"  {name:<8}", shorten(text, 240)) for name, text in rows.items() if text])
+            if case.is_conversation and (trajectory := card.trajectory(result)):
+                _show_conversation(trajectory.turns)
+
+
+def _show_conversation(turns: Sequence[Message]) -> None:
+    lines = [(f"  {SPEAKERS[it.role]:<8}", shorten(it.text + "".join(map(str, it.calls)), 240)) for it in turns]
+    if (extra := len(lines) - MOST_MESSAGES) > 1:
+        note = f"({extra} more. To read them all, use --transcripts FILE.)"
+        lines[MOST_MESSAGES // 2 : -MOST_MESSAGES // 2] = [("", note)]
+    table(None, lines)

@@ -34,6 +34,7 @@ class EvalTask(Record):
     """The one worker that may spend the share. It is set before the first call."""
     is_done: bool = False
     spent: Usage = Usage()
+    spent_on_user: Usage = Usage()
     evaluation: Evaluation | None = None
     """None if the worker could not finish. The job then grades the case itself."""
     is_over_budget: bool = False

@@ -11,14 +11,14 @@ from agent_self_improvement._util.files import replacing, write_text
 from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.evals.formats import chats
-from agent_self_improvement.evals.formats.columns import ALTERNATIVES, BRIEF, CHECKS, IN_JSON
+from agent_self_improvement.evals.formats.columns import ALTERNATIVES, BRIEF, CHECKS, IN_JSON, REQUIREMENTS
 
 LONGEST_IN_EXCEL = 32_767
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _FRAGILE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_x[0-9A-Fa-f]{4}_|\A[\t#]")
 """A workbook cannot hold these as they are."""
-_FREE_TEXT = ("input", "expected", "rubric", "conversation")
+_FREE_TEXT = ("input", "scenario", "expected", "rubric", "conversation")
 
 
 def write(cases: Sequence[CaseContent], path: Path) -> None:
@@ -39,7 +39,8 @@ def write(cases: Sequence[CaseContent], path: Path) -> None:
 
 def _fields(case: CaseContent) -> dict[str, Any]:
     data = case.model_dump(mode="json", exclude_defaults=True)
-    fields = {name: data.get(name) for name in (*_FREE_TEXT, "expected_calls", "variables", "tags", "golden")}
+    structured = "follow_ups", "expected_calls", *REQUIREMENTS, "variables", "tags", "golden"
+    fields = {name: data.get(name) for name in (*_FREE_TEXT, *structured)}
     fields |= {"history": chats.write_turns(case.history) or None, "tool_results": data.get("recordings")}
     fields |= {CHECKS: data.get("checks"), BRIEF: data.get("brief")}
     if case.alternatives or case.expected_text.lstrip().startswith("["):

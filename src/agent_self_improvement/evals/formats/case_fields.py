@@ -39,7 +39,7 @@ def to_case(row: Row, roles: dict[str, str], keys: dict[str, str], earlier: Fiel
     """With the assertions that were left out. `keys` names the nested columns, and `earlier` holds any turns before."""
     variables = {keys.get(name, name): value for name, value in row.values.items() if roles[name] == VARIABLE}
     fields, left_out = _read_cells(row, roles, keys), list[str]()
-    if not fields.get("input", "").strip():
+    if not fields.get("input", "").strip() and (fields.get("follow_ups") or not fields.get("scenario")):
         raise InputError(f"{row.place} has no input. Fill it in, or remove the row.")
     if earlier:
         fields = earlier | fields | {"history": [*fields.get("history", ()), *earlier["history"]]}
@@ -148,6 +148,29 @@ def _tags(value: Any) -> Fields:
     return {"tags": sorted({tag.strip().casefold() for tag in tags} - {""})}
 
 
+def _texts(value: Any) -> list[str]:
+    """A JSON list, or else one text."""
+    listed = isinstance(value, list) or (isinstance(value, str) and re.match(r"""\s*\[\s*["'\]\d]""", value))
+    items = _json(value, list) if listed else [value]
+    if not all(isinstance(item, str | int | float) and as_text(item).strip() for item in items):
+        raise ValueError('it must be a text, or a JSON list of texts such as ["a", "b"], and none may be empty')
+    return [*map(as_text, items)]
+
+
+def _tool_names(value: Any) -> list[str]:
+    return [name for text in _texts(value) for name in re.split(r"[,;|\s]+", text) if name]
+
+
+def _call_order(value: Any) -> Fields:
+    """One list of tools, or several."""
+    parsed = parsed_cell(value)
+    is_several = isinstance(parsed, list) and all(isinstance(each, list) for each in parsed)
+    orders = [*map(_tool_names, parsed if is_several else [value])]
+    if any(len(names) < 2 or len({*names}) < len(names) for names in orders):
+        raise ValueError('it must list two or more different tools, such as ["look_up", "refund"]')
+    return {"call_order": orders}
+
+
 def _golden(value: Any) -> Fields:
     word = as_text(value).strip().casefold()
     if word not in _YES + _NO:
@@ -166,6 +189,12 @@ _READERS: dict[str, Callable[[Any], Fields]] = {
     BRIEF: lambda value: {"brief": RequestOverrides.model_validate(_json(value, dict))},
     CHECKS: lambda value: {"checks": _json(value, list)},
     "tool_results": lambda value: {"recordings": _json(value, list)},
+    "follow_ups": lambda value: {"follow_ups": _texts(value)},
+    "scenario": lambda value: {"scenario": as_text(value).strip()},
+    "must_say": lambda value: {"must_say": _texts(value)},
+    "must_call": lambda value: {"must_call": _tool_names(value)},
+    "must_not_call": lambda value: {"must_not_call": _tool_names(value)},
+    "call_order": _call_order,
     "rubric": lambda value: {"rubric": as_text(value)},
     "conversation": lambda value: {"conversation": as_text(value).strip()},
     "tags": _tags,

@@ -112,6 +112,11 @@ def _as_cases(name: str, read_rows: Callable[[], list[Row]], columns: Columns, f
     cases, warnings = (
         several_answers.settled(cases, keys.get(answer, answer), columns.scorer) if answer else (cases, [])
     )
+    if played := sum(bool(case.scenario) for case in cases if case.input and case.expected is not None):
+        warnings.append(
+            f"A simulated user will play the `scenario` of {played:,} cases. "
+            "If that column is only a label or a variable, rename it."
+        )
     if turns:
         warnings.append(f"Lists of inputs were read as conversations, with a case for each of {turns:,} turns.")
     return CaseFile(cases=tuple(cases), columns=roles, notes=(*notes, *warnings))

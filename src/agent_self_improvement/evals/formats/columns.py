@@ -12,6 +12,8 @@ VARIABLE, ASSERTION, PROMPTFOO = "variable", "assertion", "promptfoo's own"
 FIELD, IGNORED = "a field of expected", "ignored"
 ALTERNATIVES, BRIEF, CHECKS, IN_JSON = "asi_alternatives", "asi_brief", "asi_checks", "asi_json"
 """Only `asi cases export` writes these."""
+USER_SIDE = ("follow_ups", "scenario")
+REQUIREMENTS = ("must_say", "must_call", "must_not_call", "call_order")
 SYNONYMS = {
     "input": (
         *("question", "prompt", "query", "text", "message", "utterance", "request", "body", "sentence"),
@@ -26,6 +28,7 @@ SYNONYMS = {
     "variables": ("vars",),
     "history": ("turns", "earlier turns"),
     "tool_results": ("recordings", "recorded tool results"),
+    **dict.fromkeys((*USER_SIDE, *REQUIREMENTS), ()),
     "rubric": (),
     "conversation": ("conversation id", "session", "session id"),
     "tags": ("tag",),
@@ -140,8 +143,10 @@ class Columns:
             }
 
     def _settle_by_format(self, roles: dict[str, str]) -> None:
+        is_promptfoo = any(role == ASSERTION and name != promptfoo.LISTED for name, role in roles.items())
+        roles |= {name: VARIABLE for name, role in roles.items() if is_promptfoo and role == "scenario"}
         variables = [name for name, role in roles.items() if role == VARIABLE]
-        if any(role == ASSERTION and name != promptfoo.LISTED for name, role in roles.items()):
+        if is_promptfoo:
             # To promptfoo, every plain column is a variable, whatever it is called.
             roles |= {name: VARIABLE for name, role in roles.items() if role == "expected" and self.expected is None}
             if "input" not in roles.values() and self.input is None and len(variables) == 1:
@@ -151,21 +156,22 @@ class Columns:
 
     def _require_essentials(self, roles: dict[str, str]) -> None:
         present, listed = set(roles.values()), shorten(", ".join(map(repr, roles)), 200)
-        if "input" not in present:
+        if "input" not in present and (self.input or "scenario" not in present):
             missing = f"no column is named {self.input!r}" if self.input else "no column is named 'input'"
             raise InputError(
                 f"{missing} (found: {listed}). Add a header, or name the column with `input=`.",
                 code="missing_column",
                 role="input",
             )
-        is_answered = present & {"expected", "expected_calls", "rubric", ASSERTION, FIELD} or _has_chats(roles)
+        answers = {"expected", "expected_calls", "rubric", *REQUIREMENTS, ASSERTION, FIELD}
+        is_answered = present & answers or _has_chats(roles)
         if self.expected and "expected" not in present:
             raise InputError(
                 f"no column is named {self.expected!r} (found: {listed}). Correct `expected=`.",
                 code="missing_column",
                 role="expected",
             )
-        if self.expected is None and VARIABLE in present and not is_answered:
+        if self.expected is None and VARIABLE in present and not (is_answered or present & {*USER_SIDE}):
             raise InputError(
                 f"no column is named 'expected' (found: {listed}). "
                 "Name it with `expected=`, or give `expected=''` if there is none.",

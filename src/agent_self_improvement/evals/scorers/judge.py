@@ -11,12 +11,15 @@ from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.errors import AgentFailure, InfrastructureError
 from agent_self_improvement.contracts.evaluation import Ask, Score, Scorer, ScoringContext, Surroundings
 from agent_self_improvement.contracts.llm import JsonSchema, Message, object_schema
+from agent_self_improvement.contracts.rollouts import RolloutRun
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.text import as_text, pick, shorten
+from agent_self_improvement.evals.scorers.state_diff import described_differences
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
 ATTEMPTS = 3
+LONGEST_RESULT, LONGEST_STATE, MOST_CHANGES = 2000, 8000, 50
 AGREES = "The reply says what the expected answer says. Wording and style do not matter."
 A_LIST = " The expected answer is a list: of several right answers, if the input asks for one, and then any will do."
 HELPS = "The reply is correct, and does what the input asks."
@@ -50,10 +53,30 @@ class Judge(Scorer):
     async def score(self, case: Case, run: Run, context: ScoringContext) -> Score:
         extras = {"expected answer": case.expected_text, "tool calls": "; ".join(map(str, run.calls))}
         extras["other answers that are as right"] = " | ".join(case.alternatives)
-        data = transcript(case) | {name: text for name, text in extras.items() if text} | {"reply": run.output}
+        data = _what_happened(case, run) | {name: text for name, text in extras.items() if text} | {"reply": run.output}
         brief = BRIEF.format(rubric=_rubric(case, context))
         ruling = await ask_until_readable(context.ask_judge, brief, data, SCHEMA, JudgeReply)
         return Score(value=ruling.verdict == "pass", reason=ruling.reason)
+
+
+def _what_happened(case: Case, run: Run) -> dict[str, object]:
+    """A whole conversation with its tools' results, and what became of the environment."""
+    data: dict[str, object] = {**transcript(case)}
+    if not isinstance(run, RolloutRun):
+        return data
+    if run.exchanges:
+        turns = [
+            f"{turn.role}: {shorten(turn.text, LONGEST_RESULT) if turn.answers else turn.text}"
+            + "".join(map(str, turn.calls))
+            for turn in run.trajectory.turns
+        ]
+        data |= {"input": run.input, "whole conversation, which is what to grade": turns}
+        data |= {"the user's private goal": case.scenario} if case.scenario else {}
+    if run.state is not None:
+        form = "{path} went from {first} to {second}"
+        data["changes to the state"] = described_differences(run.start_state, run.state, form, MOST_CHANGES) or "none"
+        data |= {"final state": run.state} if len(as_text(run.state)) <= LONGEST_STATE else {}
+    return data
 
 
 def transcript(case: CaseContent) -> dict[str, str]:

@@ -22,7 +22,8 @@ SUITED_TO = {
 def better_scorer(cases: Sequence[CaseContent], current: str) -> str | None:
     if not any(current in suited for suited in SUITED_TO.values()):
         return None  # A pattern, a test or the user's own code can mean anything by `expected`.
-    kinds = [_kind(case) for case in cases[:SAMPLE] if case.expected is not None or not case.checks]
+    cases = [case for case in cases[:SAMPLE] if case.expected is not None or not (case.checks or case.requirements)]
+    kinds = [*map(_kind, cases)]
     best = max(SUITED_TO, key=kinds.count)
     return best if kinds and kinds.count(best) >= MOST * len(kinds) and current not in SUITED_TO[best] else None
 

@@ -114,7 +114,7 @@ def _said_by_others(uow: UnitOfWork, user: str, their_cases: Sequence[Case]) -> 
     theirs = {case.id for case in their_cases}
     for case in every_case(uow):
         if case.id not in theirs:
-            yield from (case.input, "" if case.is_open else case.wanted)
+            yield from (case.asked, "" if case.is_open else case.wanted)
     yield from (_text_of(it) for it in uow.memory.in_scope(SHARED) if it.source == "operator" and it.heard_from != user)
 
 
@@ -127,7 +127,7 @@ def _answers_to(uow: UnitOfWork, cases: Sequence[Case]) -> Iterator[str]:
 def _texts_of(case: Case) -> list[str]:
     turns = (turn.text for turn in case.history)
     comment = case.reception.comment if case.reception else ""
-    return [case.input, "" if case.is_open else case.wanted, comment, *turns, *map(as_text, case.variables.values())]
+    return [case.asked, "" if case.is_open else case.wanted, comment, *turns, *map(as_text, case.variables.values())]
 
 
 def _text_of(fact: Fact) -> str:

@@ -57,7 +57,7 @@ def _copies_a_detail(dossier: Dossier) -> bool:
     written, known = _instructions(dossier.candidate), _instructions(dossier.baseline)
     if (cleaned := without_personal_details(written, keep=known)) == written:
         return False
-    asked = "\n".join(case.input if case.is_the_operators else case_text(case) for case in dossier.learn_cases)
+    asked = "\n".join(case.asked if case.is_the_operators else case_text(case) for case in dossier.learn_cases)
     return without_personal_details(written, keep=f"{known}\n{asked}") != cleaned
 
 
@@ -97,7 +97,8 @@ def _phrases(text: list[str], lengths: Sequence[int] = range(SHORTEST_LEAKED_INP
 def _quoted_case(phrases: set[str], cases: Sequence[Case]) -> Case | None:
     """A case that has six words in a row among the phrases, or all of its words if it is shorter."""
     for case in cases:
-        for text in map(words, (case.input, *(turn.text for turn in case.history if turn.role == "user"))):
+        earlier = (turn.text for turn in case.history if turn.role == "user")
+        for text in map(words, (case.input, *case.follow_ups, case.scenario, *earlier)):
             if len(text) >= SHORTEST_LEAKED_INPUT and phrases & _phrases(text, [min(len(text), LEAKED_WORDS)]):
                 return case
     return None

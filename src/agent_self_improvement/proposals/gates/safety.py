@@ -18,7 +18,7 @@ def case_text(case: Case) -> str:
     turns = [turn.text for turn in (*case.history, *(case.brief.since if case.brief else ()))]
     values = [*case.variables.values(), *(recording.result for recording in case.recordings)]
     heard = [case.reception.answer, case.reception.comment] if case.reception else []
-    return "\n".join([case.input, case.wanted, *heard, *turns, *map(as_text, values)])
+    return "\n".join([case.asked, case.wanted, *heard, *turns, *map(as_text, values)])
 
 
 @dataclass(frozen=True)

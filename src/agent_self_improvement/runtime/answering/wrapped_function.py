@@ -25,13 +25,16 @@ from agent_self_improvement.contracts.llm import Endpoint, LlmRequest, Message
 from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.runs import CallFailed, Event, FunctionReturned, ModelRequested, PaidCall, Run
+from agent_self_improvement.contracts.side_effects import standing_in
 from agent_self_improvement.contracts.spans import SpanSink
 from agent_self_improvement.contracts.text import as_text, well_formed
 from agent_self_improvement.runtime.answering.captured_calls import CapturedCalls
+from agent_self_improvement.runtime.answering.environment_calls import EnvironmentCalls
 from agent_self_improvement.runtime.execution import Attempt
 from agent_self_improvement.runtime.limits.function_budget import FunctionBudget
 from agent_self_improvement.runtime.limits.spending import spending
 from agent_self_improvement.runtime.model_caller import ModelCaller
+from agent_self_improvement.tools.environments.instance import EnvironmentInstance
 
 OUR_CODE = Path(__file__).parents[1]
 OUTAGE_STATUSES = (401, 402, 403, 404, 408, 429)
@@ -137,13 +140,19 @@ class _Call:
     async def _run(self, sink: SpanSink) -> list[PaidCall]:
         """Returns the events that it is charged for."""
         attempt, began = self.attempt, now()
+        backend = attempt.execution.tool_backend
+        stand_ins = EnvironmentCalls(backend) if isinstance(backend, EnvironmentInstance) else None
         try:
-            value = await self._outcome(replace(self.pinned, sink=sink))
+            with standing_in(stand_ins):
+                value = await self._outcome(replace(self.pinned, sink=sink))
             attempt.is_text, self.text = type(value) is str, as_answer(value)
         except BaseException as error:
             self.error = error
         sink.is_open = False
-        paid, usage = self.function.captured.log(attempt, sink.spans.copy()), Usage()
+        if stand_ins and stand_ins.failure and not isinstance(self.error, asyncio.CancelledError):
+            self.error = stand_ins.failure
+        spans = stand_ins.added_to(sink.spans.copy()) if stand_ins else sink.spans.copy()
+        paid, usage = self.function.captured.log(attempt, spans), Usage()
         answer = Message(role="assistant", text=self.text)
         self.function.budget.is_captured |= bool(paid)
         if not paid:

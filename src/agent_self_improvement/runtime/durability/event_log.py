@@ -78,6 +78,12 @@ class EventLog:
             event_logs[child.id] = event_logs[child.parent or root.id].adopt(child)
         return event_logs[root.id]
 
+    def following(self, run: Run) -> "EventLog":
+        """The log of a rollout's next turn. It holds no message that this one has, so the two can be read as one."""
+        event_log = EventLog(run)
+        event_log._requests = self._requests
+        return event_log
+
     def adopt(self, child: Run) -> "EventLog":
         self.family.children += 1
         self.children[child.id] = EventLog(child, self.lease, stored=True, family=self.family)

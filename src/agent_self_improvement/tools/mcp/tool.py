@@ -1,23 +1,18 @@
 """A tool of an MCP server: the server gives its schema, and the operator its traits."""
 
 import json
-from contextlib import suppress
-from itertools import islice
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from agent_self_improvement.contracts.llm import ToolSpec
 from agent_self_improvement.contracts.text import shorten, well_formed
 from agent_self_improvement.contracts.tools import Arguments, RunContext, ToolRefusal, ToolTraits
+from agent_self_improvement.tools.json_schemas import require_valid
 from agent_self_improvement.tools.mcp.connection import McpConnection
 
 if TYPE_CHECKING:
-    from jsonschema import ValidationError
     from mcp.types import CallToolResult, ContentBlock
 
 MOST_CHARACTERS = 50_000
-MOST_FAULTS = 5
-_MAY_ALLOW_MORE = {"patternProperties", "unevaluatedProperties", "allOf", "anyOf", "oneOf", "if", "$ref"}
-_MAY_ALLOW_MORE |= {"dependentSchemas", "dependencies"}
 
 
 class McpTool:
@@ -46,8 +41,8 @@ class McpTool:
 
     def validate(self, arguments: Arguments) -> None:
         listed = (self._connection.tools or {}).get(self._remote_name)
-        if listed and (faults := _faults(listed.input_schema, arguments)):
-            raise ToolRefusal(f"The call did not run, as its arguments are wrong. {'; '.join(faults)}.")
+        if listed:
+            require_valid(listed.input_schema, arguments)
 
     async def call(self, arguments: Arguments, context: RunContext) -> str:
         await self.check()
@@ -66,33 +61,6 @@ def _parameters(schema: dict[str, Any]) -> dict[str, Any]:
     fields = given.items() if isinstance(given, dict) else ()
     properties = {name: field if isinstance(field, dict) else {} for name, field in fields if field is not False}
     return {**schema, "type": "object", "properties": properties}
-
-
-def _faults(schema: dict[str, Any], arguments: Arguments) -> list[str]:
-    from jsonschema import Draft202012Validator
-    from jsonschema.validators import validator_for
-    from referencing import Registry
-
-    if "properties" in schema and not _MAY_ALLOW_MORE & schema.keys():
-        # Most servers drop a misspelt argument without a word, and run with the default.
-        schema = {"additionalProperties": False, **schema}
-    faults: list[str] = []
-    with suppress(Exception):  # A remote `$ref` or a broken schema leaves the rest for the server to judge.
-        # An empty registry, as the default one fetches what it lacks.
-        validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
-        for error in islice(validator.iter_errors(dict(arguments)), MOST_FAULTS):
-            faults.append(_fault(error))
-    return faults
-
-
-def _fault(error: "ValidationError") -> str:
-    messages = [each.message for each in error.context or [error]]  # For a union, what each member wanted.
-    value = repr(error.instance)
-    text = ", or ".join(message.replace(value, shorten(value, 60)) for message in dict.fromkeys(messages))
-    if error.validator == "additionalProperties":
-        text += f". Allowed: {', '.join(cast(Any, error.schema).get('properties', ())) or 'none'}"
-    where = ".".join(map(str, error.absolute_path))
-    return shorten(f"{where}: {text}" if where else text, 500)
 
 
 def _text(result: "CallToolResult") -> str:
