@@ -41,6 +41,8 @@ nav:
   - Evaluate:
       - evaluate/cases.md
       - evaluate/scorers.md
+      - evaluate/tool-calls.md
+      - evaluate/environments.md
       - evaluate/conversations.md
       - evaluate/judges.md
       - evaluate/ci.md

@@ -175,7 +175,7 @@ def test_the_conversation_example_gets_the_recorded_result(make_agent, write_cod
     seen = []
     write_code("shop.py", (ROOT / "examples/refund_agent/shop.py").read_text())
     agent = make_agent(script=model, tools=["shop:refund", "shop:track"], scorer="calls")
-    assert agent.eval([json.loads(blocks("evaluate/conversations.md", "json")[0])]).score == 1
+    assert agent.eval([json.loads(blocks("evaluate/tool-calls.md", "json")[0])]).score == 1
     assert seen[-1] == "Refunded 12.50."
 
 

@@ -1408,6 +1408,11 @@ export interface components {
             score: number | null;
             /** Reason */
             reason: string;
+            /**
+             * Scores
+             * @default []
+             */
+            scores: (number | null)[];
         };
         /** CaseRow */
         CaseRow: {
@@ -1432,6 +1437,10 @@ export interface components {
             id: string;
             /** Input */
             input: string;
+            /** Follow Ups */
+            follow_ups: string[];
+            /** Scenario */
+            scenario: string;
             expected: components["schemas"]["JsonValue"];
             /** Wanted */
             wanted: string;
@@ -1440,6 +1449,14 @@ export interface components {
             /** Alternatives */
             alternatives: string[];
             expected_calls: components["schemas"]["JsonValue"];
+            /** Must Say */
+            must_say: string[];
+            /** Must Call */
+            must_call: string[];
+            /** Must Not Call */
+            must_not_call: string[];
+            /** Call Order */
+            call_order: string[][];
             /** Checks */
             checks: components["schemas"]["Check"][];
             /** Rubric */
@@ -1474,6 +1491,10 @@ export interface components {
             id: string;
             /** Input */
             input: string;
+            /** Follow Ups */
+            follow_ups: string[];
+            /** Scenario */
+            scenario: string;
             expected: components["schemas"]["JsonValue"];
             /** Wanted */
             wanted: string;
@@ -1482,6 +1503,14 @@ export interface components {
             /** Alternatives */
             alternatives: string[];
             expected_calls: components["schemas"]["JsonValue"];
+            /** Must Say */
+            must_say: string[];
+            /** Must Call */
+            must_call: string[];
+            /** Must Not Call */
+            must_not_call: string[];
+            /** Call Order */
+            call_order: string[][];
             /** Checks */
             checks: components["schemas"]["Check"][];
             /** Rubric */
@@ -1947,6 +1976,17 @@ export interface components {
             attempt: number | null;
             /** More Cases */
             more_cases: number | null;
+        };
+        /**
+         * Exchange
+         * @description One turn of a conversation: the user's message, and the agent's answer.
+         */
+        Exchange: {
+            /** Input */
+            input: string;
+            /** Output */
+            output: string;
+            entries: components["schemas"]["Slice"];
         };
         /** Expected */
         Expected: {
@@ -3707,6 +3747,20 @@ export interface components {
             /** Version */
             version: number | null;
             usage: components["schemas"]["Usage"];
+            /**
+             * @default {
+             *       "calls": 0,
+             *       "input_tokens": 0,
+             *       "output_tokens": 0,
+             *       "usd": 0
+             *     }
+             */
+            user_usage: components["schemas"]["Usage"];
+            /**
+             * Pass K
+             * @default []
+             */
+            pass_k: (number | null)[];
             /** Stopped */
             stopped: string | null;
             /** Slices */
@@ -4289,6 +4343,11 @@ export interface components {
              * @default []
              */
             sources: string[];
+            /**
+             * Exchanges
+             * @default []
+             */
+            exchanges: components["schemas"]["Exchange"][];
         };
         /** Trend */
         Trend: {
@@ -4517,6 +4576,7 @@ export type EditEffect = components['schemas']['EditEffect'];
 export type EpicView = components['schemas']['EpicView'];
 export type Evaluate = components['schemas']['Evaluate'];
 export type Evidence = components['schemas']['Evidence'];
+export type Exchange = components['schemas']['Exchange'];
 export type Expected = components['schemas']['Expected'];
 export type FactView = components['schemas']['FactView'];
 export type Feedback = components['schemas']['Feedback'];
