@@ -41,9 +41,9 @@ def filled(folder, model_url, database, size):
     return Agent.open(folder)
 
 
-def growth(folder, new_database):
+def growth(folder, postgres):
     model_url, spent = rig.start_model(), defaultdict(lambda: defaultdict(list))
-    agents = {size: filled(folder / str(size), model_url, new_database(), size) for size in SIZES}
+    agents = {size: filled(folder / str(size), model_url, postgres and postgres.new_database(), size) for size in SIZES}
 
     def timed(name, size, work, *arguments, **options):
         started = time.perf_counter()

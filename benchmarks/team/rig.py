@@ -3,12 +3,19 @@
 import asyncio
 import json
 import re
+import subprocess
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+import psutil
 
 from agent_self_improvement import Agent
+from tests.helpers.cli import Cli
 
+QUESTION = {"model": "m", "messages": [{"role": "user", "content": "I was charged twice."}]}
 COMPLETION = {
     "id": "1",
     "object": "chat.completion",
@@ -62,25 +69,73 @@ def stopping(*processes):
             process.communicate()
 
 
-def hammer(port, token, clients, seconds):
-    """Gives the latencies of the runs that completed, the number of errors, and the time taken."""
-    request = message(
-        "POST /api/runs HTTP/1.1",
-        {"input": "I was charged twice."},
-        f"Host: localhost\r\nAuthorization: Bearer {token}\r\n",
-    )
-    latencies, errors, started = [], [], time.perf_counter()
+@contextmanager
+def serving(folder, model_url, database, **settings):
+    agent = make_agent(folder, model_url, database, **settings)
+    server = Cli(folder).start("serve", "--port", 0, "--json", stderr=subprocess.DEVNULL)
+    with stopping(server):
+        port = urlsplit(json.loads(server.stdout.readline())["url"]).port
+        yield agent, Target(psutil.Process(server.pid), port, agent.tokens.create("load"))
 
-    async def client():
-        reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        while (sent := time.perf_counter()) < started + seconds:
-            writer.write(request)
-            head, body = await read_message(reader)
-            (latencies if b" 200 " in head[:13] and b"billing" in body else errors).append(time.perf_counter() - sent)
-        writer.close()
 
-    async def all_clients():
-        await asyncio.gather(*(client() for _ in range(clients)))
+def check_stored(agent, acknowledged):
+    stored = {run.id for run in agent.runs.list(10**6) if (run.status, run.output) == ("completed", "billing")}
+    lost, fault = {*acknowledged} - stored, agent.audit.find_break()
+    print(f"Of {len(acknowledged):,} acknowledged runs, {len(lost)} are missing. Audit log: {fault or 'intact'}.")
+    assert acknowledged and not lost and not fault
 
-    asyncio.run(all_clients())
-    return sorted(latencies), len(errors), time.perf_counter() - started
+
+@dataclass
+class Round:
+    latencies: list = field(default_factory=list)
+    ids: list = field(default_factory=list)
+    """Of the replies that held the model's answer."""
+    errors: int = 0
+    seconds: float = 0
+    cpu_seconds: float = 0
+
+    @property
+    def rate(self):
+        return len(self.ids) / self.seconds
+
+    @property
+    def cpu_ms(self):
+        return 1000 * self.cpu_seconds / len(self.ids)
+
+
+@dataclass
+class Target:
+    """A server that takes chat completions."""
+
+    process: psutil.Process
+    port: int
+    token: str = "none"
+
+    def hammer(self, clients, seconds):
+        """Each client sends one request after another, until the time is up or the server is gone."""
+        headers = f"Host: localhost\r\nAuthorization: Bearer {self.token}\r\n"
+        request = message("POST /v1/chat/completions HTTP/1.1", QUESTION, headers)
+        found, started, cpu = Round(), time.perf_counter(), self._cpu_seconds()
+
+        async def client():
+            reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
+            with suppress(asyncio.IncompleteReadError, ConnectionError):
+                while (sent := time.perf_counter()) < started + seconds:
+                    writer.write(request)
+                    head, body = await read_message(reader)
+                    if b" 200 " in head[:13] and b"billing" in body:
+                        found.latencies.append(time.perf_counter() - sent)
+                        found.ids.append(json.loads(body)["id"])
+                    else:
+                        found.errors += 1
+            writer.close()
+
+        async def all_clients():
+            await asyncio.gather(*(client() for _ in range(clients)))
+
+        asyncio.run(all_clients())
+        found.seconds, found.cpu_seconds = time.perf_counter() - started, self._cpu_seconds() - cpu
+        return found
+
+    def _cpu_seconds(self):
+        return sum(self.process.cpu_times()[:2])

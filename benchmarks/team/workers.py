@@ -21,8 +21,9 @@ def seconds_on(count, folder, cases):
         return time.perf_counter() - started
 
 
-def speed_up(folder, new_database):
-    rig.make_agent(folder, rig.start_model(MODEL_SECONDS), new_database(), limits={"concurrency": CONCURRENCY})
+def speed_up(folder, postgres):
+    database = postgres and postgres.new_database()
+    rig.make_agent(folder, rig.start_model(MODEL_SECONDS), database, limits={"concurrency": CONCURRENCY})
     cases = [{"input": f"Ticket {number}", "expected": "billing"} for number in range(CASES)]
     one, four = (seconds_on(count, folder, cases) for count in (1, 4))
     print(f"One worker: {one:.1f} s. Four: {four:.1f} s, which is {one / four:.2f} times as fast.")
