@@ -152,9 +152,10 @@ class Cases:
                 raise InputError(
                     f"{case.id} holds a secret ({', '.join(kinds)}). Use `asi cases remove` on it first.", code="secret"
                 )
-        self._sources.reader.write(
-            [reworded(case, without_keys, CaseContent.model_fields) for case in cases], Path(file)
-        )
+        with self._store.read() as uow:
+            cleaned = (reworded(case, without_keys, CaseContent.model_fields) for case in cases)
+            whole = [case.with_each_image(lambda image: image.loaded(uow.images.get)) for case in cleaned]
+        self._sources.reader.write(whole, Path(file))
         if with_users:
             self._on_export(Path(file))
         return len(cases)

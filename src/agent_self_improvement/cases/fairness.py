@@ -9,6 +9,7 @@ from itertools import accumulate
 
 from agent_self_improvement.contracts.cases import Case, LabelCount, TrafficLabel
 from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.text import words
@@ -43,8 +44,10 @@ def logged_mistakes(cases: Sequence[Case], uow: UnitOfWork) -> list[Case]:
     nearly all of the agent's own runs is not a selection, so it is exempt.
     """
     runs = [run for run in uow.runs.latest(RUNS_COMPARED) if run.status == "completed" and not run.parent]
-    by_id, by_input = {run.id: run for run in runs}, {_key(run.input): run for run in runs}
-    found = [(c, by_id.get(c.label.run_id) if c.label else by_input.get(_key(c.input))) for c in cases if runs]
+    by_id, by_input = {run.id: run for run in runs}, {_key(described_input(run)): run for run in runs}
+    found = [
+        (c, by_id.get(c.label.run_id) if c.label else by_input.get(_key(described_input(c)))) for c in cases if runs
+    ]
     imported = [(case, run) for case, run in found if run and run.imported]
     served = [(case, run) for case, run in found if run and not run.imported and not case.label]
     covered = sum(not run.imported for _, run in found if run)

@@ -31,11 +31,15 @@ def content_of(uow: UnitOfWork, run: Run, *, anonymous: bool) -> CaseContent:
     def cleaned(turns: Sequence[Message]) -> tuple[Message, ...]:
         return tuple(turn.model_copy(update={"text": clean(turn.text), "opaque": None}) for turn in turns)
 
-    brief = run.brief and run.brief.model_copy(
-        update={"system": clean(run.brief.system), "since": cleaned(run.brief.since)}
-    )
+    if brief := run.brief:
+        # These two name a request or its user, and shape no answer.
+        controls = brief.controls.model_copy(update={"metadata": {}, "prompt_cache_key": None})
+        brief = brief.model_copy(
+            update={"system": clean(brief.system), "since": cleaned(brief.since), "controls": controls}
+        )
     return CaseContent(
         input=clean(run.input),
+        images=run.images,
         variables=reworded_json(run.variables, clean),
         history=cleaned(run.history or [turn for each in earlier for turn in each.trajectory.turns]),
         recordings=_recordings(run),

@@ -126,7 +126,12 @@ def _reason(rivals: Sequence[Case]) -> str:
 def _depends_only_on_input(case: Case) -> bool:
     has_answer = (case.expected is not None or case.expected_calls is not None) and not case.is_conversation
     return has_answer and not (
-        case.history or case.recordings or (case.brief and case.brief.since) or case.is_personal or case.is_open
+        case.images
+        or case.history
+        or case.recordings
+        or (case.brief and case.brief.since)
+        or case.is_personal
+        or case.is_open
     )
 
 

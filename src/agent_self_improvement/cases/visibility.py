@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from agent_self_improvement.cases import split
+from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.runs import Feedback, Run
@@ -21,7 +22,7 @@ def own_runs(store: Store, context: RunContext) -> list[Run]:
 def open_to_learning(uow: UnitOfWork, runs: Sequence[Run], context: RunContext) -> list[Run]:
     """Drops child runs, reflection runs, the current run and held-out conversations. An experiment sees no runs."""
     roots = [] if context.in_experiment else [run for run in runs if not (run.root or run.is_reflection)]
-    hidden = {run.session or run.id for run in roots if split.heldout_cases_like(run.input, uow.cases)}
+    hidden = {run.session or run.id for run in roots if split.heldout_cases_like(described_input(run), uow.cases)}
     return [run for run in roots if (run.session or run.id) not in hidden and run.id != context.run_id]
 
 

@@ -15,6 +15,7 @@ from agent_self_improvement.cases import split
 from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.memory import SHARED, Entry, scope_of, terms_of
 from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
@@ -137,7 +138,7 @@ class Consolidation:
                     expires_at=in_days(self._policy.settings.days),
                     run_id=run.id,
                     heard_from=owner_of(run),
-                    origin=origin_of(CaseContent(input=run.input)),
+                    origin=origin_of(CaseContent(input=described_input(run))),
                 )
 
     def _write(self, uow: UnitOfWork, vetted: Vetted, episode: Episode) -> str | None:
@@ -150,7 +151,7 @@ class Consolidation:
         except InputError:
             return "refused"
         if vetted.entry.scope == SHARED:
-            split.move_to_learn(CaseContent(input=episode.run.input), uow)
+            split.move_to_learn(CaseContent(input=described_input(episode.run)), uow)
         return written.outcome
 
 

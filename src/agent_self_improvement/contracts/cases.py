@@ -1,12 +1,14 @@
 """Cases: inputs with what the agent should have done."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field, JsonValue
 from pydantic_core import from_json
 
 from agent_self_improvement.contracts.ids import CaseId, RunId
+from agent_self_improvement.contracts.images import Image, Images, described, described_input
 from agent_self_improvement.contracts.llm import Message, ToolCall
 from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.records import Record, digest
@@ -47,7 +49,9 @@ class CaseContent(Record):
     """What a person wrote, before the store gave it an id and a side."""
 
     input: str = ""
-    """The user's first message. It is empty only if a `scenario` leaves that to the simulated user."""
+    """The user's first message. It is empty only beside `images`, or if a `scenario` leaves it to a simulated user."""
+    images: Images = ()
+    """Those that come with the input."""
     follow_ups: tuple[str, ...] = ()
     """The user's later messages, one after each answer."""
     scenario: str = ""
@@ -79,7 +83,7 @@ class CaseContent(Record):
     @property
     def asked(self) -> str:
         """All that the case gives of the user's side, for a person or a model to read."""
-        return "\n".join(filter(None, [self.input, *self.follow_ups, self.scenario]))
+        return "\n".join(filter(None, [described_input(self), *self.follow_ups, self.scenario]))
 
     @property
     def requirements(self) -> list[str]:
@@ -124,8 +128,9 @@ class CaseContent(Record):
         Many conversations open with "Hi", so a whole one, or one with an id to link its turns, goes by all of them.
         """
         if self.is_conversation or (self.conversation and self.history):
-            return bare("".join(turn.text for turn in self.history) + self.asked)
-        return bare(next((turn.text for turn in self.history if turn.role == "user"), self.input))
+            return bare("".join(described(turn.text, turn.images) for turn in self.history) + self.asked)
+        said = (described(turn.text, turn.images) for turn in self.history if turn.role == "user")
+        return bare(next(said, described_input(self)))
 
     @property
     def question(self) -> str:
@@ -134,8 +139,23 @@ class CaseContent(Record):
 
     @property
     def context(self) -> tuple[object, ...]:
-        """What an application sent with the input that the right answer may depend on."""
-        return self.brief.context if self.brief else ()
+        """What came with the input's text that the right answer may depend on."""
+        return (*(self.brief.context if self.brief else ()), *(image.key for image in self.images))
+
+    @property
+    def every_image(self) -> list[Image]:
+        turns = (*self.history, *(self.brief.since if self.brief else ()))
+        return [*self.images, *(image for turn in turns for image in turn.images)]
+
+    def with_each_image(self, change: Callable[[Image], Image]) -> Self:
+        def changed(turns: tuple[Message, ...]) -> tuple[Message, ...]:
+            return tuple(turn.model_copy(update={"images": tuple(map(change, turn.images))}) for turn in turns)
+
+        if not self.every_image:
+            return self
+        brief = self.brief and self.brief.model_copy(update={"since": changed(self.brief.since)})
+        images = tuple(map(change, self.images))
+        return self.model_copy(update={"images": images, "history": changed(self.history), "brief": brief})
 
     @property
     def stamp(self) -> str:

@@ -2,15 +2,15 @@
 
 import base64
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from io import BytesIO
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Protocol, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field
 
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.records import Record, digest
 
 Detail = Literal["auto", "low", "high", "original"]
 
@@ -85,11 +85,30 @@ class Image(Record):
         return self.key, self.detail, self.line
 
     def __str__(self) -> str:
-        return f"[image {self.url or self.key[:12]}]"
+        return f"[image {(self.id or digest(self.url))[:16]}]"
 
 
 Images = Annotated[tuple[Image, ...], Field(exclude_if=lambda images: not images)]
 """Left out of a record's JSON when empty, so that a record without images keeps its hash."""
+
+
+class Asked(Protocol):
+    """A run or a case."""
+
+    @property
+    def input(self) -> str: ...
+
+    @property
+    def images(self) -> tuple[Image, ...]: ...
+
+
+def described(text: str, images: Sequence[Image]) -> str:
+    """The text with a name for each image. It tells apart inputs that have the same words, such as "Read this"."""
+    return " ".join([text, *map(str, images)]).strip() if images else text
+
+
+def described_input(asked: Asked) -> str:
+    return described(asked.input, asked.images)
 
 
 def interleaved(text: str, images: tuple[Image, ...]) -> list[str | Image]:

@@ -9,6 +9,7 @@ from pydantic import Field, JsonValue
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.images import Images
 from agent_self_improvement.contracts.llm import FinishReason, Message, ToolCall, ToolSpec
 from agent_self_improvement.contracts.records import Record, digest
 from agent_self_improvement.contracts.runs import EarlierTurn, Run, Slice, ToolOutcome
@@ -89,6 +90,7 @@ class Trajectory(Record):
 
     run_id: RunId
     input: str
+    images: Images = ()
     output: str
     error: str | None = None
     entries: tuple[Entry, ...] = ()
@@ -108,6 +110,7 @@ class Trajectory(Record):
         return cls(
             run_id=run.id,
             input=run.input,
+            images=run.images,
             output=run.output,
             error=run.error,
             entries=_EntryReader().read(run.events),
@@ -135,7 +138,9 @@ class Trajectory(Record):
             {"input": it.input, "output": it.output, "entries": self.entries[it.entries.start : it.entries.stop]}
             for it in self.exchanges
         )
-        return [self.model_copy(update={**turn, "exchanges": ()}) for turn in turns] or [self]
+        later = {"images": (), "exchanges": ()}
+        first = later | {"images": self.images}
+        return [self.model_copy(update=turn | (later if n else first)) for n, turn in enumerate(turns)] or [self]
 
     def prompt(self, call: ModelCall) -> list[Message]:
         """The call's messages, exactly as they were sent."""
@@ -167,7 +172,7 @@ class Trajectory(Record):
         if self.exchanges:
             parts = (it.model_copy(update={"run_id": RunId.of(self.run_id, n)}) for n, it in enumerate(self.by_turn))
             return [turn for part in parts for turn in part.turns if turn.text or turn.calls or turn.answers]
-        turns = [Message(role="user", text=self.input)]
+        turns = [Message(role="user", text=self.input, images=self.images)]
         for use in self.tool_uses:
             if use.outcome and not use.captured:  # A function is given only what was said.
                 # Ids need only be unique within a run, and here several runs share a prompt.

@@ -60,6 +60,8 @@ class Dispatcher:
 
     async def grade(self, blueprint: Blueprint, case: Case, job: Job) -> Evaluation | None:
         """Has a worker grade the case. None means that the job must grade it itself."""
+        if any(image.data for image in case.every_image):  # They are from a file, so no worker could load them.
+            return None
         tasks, calls = self._jobs.setdefault(job.id, _JobTasks()), 1
         while slots := self.slots:
             calls = max(tasks.calls_a_case, calls)

@@ -178,6 +178,7 @@ class Evaluator:
             version=blueprint.number,
             version_id=blueprint.id,
             input=case.input,
+            images=case.images,
             variables=case.variables,
             status="completed",
             output=reply.text,

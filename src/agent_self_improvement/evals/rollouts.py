@@ -87,6 +87,7 @@ class _Turns:
             version_id=blueprint.id,
             memory_revision=self.job.memory_revision or 0,
             input=text,
+            images=() if earlier else case.images,
             variables=case.variables,
             session=self._session,
             brief=case.brief and without_tools(case.brief, blueprint.tools),
@@ -103,6 +104,7 @@ class _Turns:
         runs = [log.run for log in self.logs]
         whole = {
             "input": runs[0].input,
+            "images": runs[0].images,
             "status": "failed" if self.error else runs[-1].status,
             "error": self.error,
             "cut_short": any(run.cut_short for run in runs),

@@ -16,6 +16,7 @@ from agent_self_improvement.cases.run_cases import content_of
 from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.ids import FeedbackId
+from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.memory import Entry
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import explain
@@ -80,7 +81,7 @@ class FeedbackRecorder:
                 yield _not_remembered(lesson.entry, refusal)
         for taught in exposed if feedback.correction and feedback.user is None else ():
             split.move_to_learn(taught, uow)
-            split.move_to_learn(CaseContent(input=taught.input), uow)
+            split.move_to_learn(CaseContent(input=described_input(taught)), uow)
 
     def _was_undone(self, uow: UnitOfWork, feedback: Feedback, run: Run, lessons: Sequence[Vetted]) -> bool:
         """Whether a fact from this feedback has since been forgotten or replaced, or its case removed."""

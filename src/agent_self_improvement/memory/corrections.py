@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from agent_self_improvement.contracts.cases import Case, CaseContent
+from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.memory import SHARED, UNQUOTED, Entry, private_to
 from agent_self_improvement.contracts.owners import is_the_operators, owner_of
@@ -41,7 +42,7 @@ def entries(
     }
     if feedback.correction:
         subject = subject_in(run, asked)
-        quoted = " … ".join(filter(None, [subject, shorten(run.input, QUOTED_CHARACTERS)]))
+        quoted = " … ".join(filter(None, [subject, shorten(described_input(run), QUOTED_CHARACTERS)]))
         is_hidden = feedback.share and not is_the_operators(run)
         occasion = {"key": UNQUOTED, "cue": without_personal_details(quoted)} if is_hidden else {"key": quoted}
         yield Entry.checked(kind="correction", value=feedback.correction, subject=subject, **occasion, **common)

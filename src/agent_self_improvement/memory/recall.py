@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from agent_self_improvement.cases import split
 from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.ids import FactId
+from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.memory import SHARED, Fact, FactKind, scopes_seen_by, slot_of, terms_of
 from agent_self_improvement.contracts.persistence import Store
@@ -44,14 +45,14 @@ class MemoryScope:
 
 def origin_of(case: CaseContent) -> str:
     """Returns a key for the case's input. It ignores earlier turns, as a correction quotes only the last."""
-    return split.keys_of(CaseContent(input=case.input))[0]
+    return split.keys_of(CaseContent(input=described_input(case)))[0]
 
 
 def answer_key(task: Task) -> str:
-    """Returns the key of a remembered answer. It covers the input, the variables and the system message."""
+    """Returns the key of a remembered answer. It covers the input, its images, the variables and the system message."""
     variables = [as_text(dict(sorted(task.variables.items())))] if task.variables else []
     context = [digest(task.brief.context)[:16]] if task.brief and task.brief.context else []
-    return "\n".join([task.input, *variables, *context])
+    return "\n".join([described_input(task), *variables, *context])
 
 
 def _is_in_latin_script(text: str) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from agent_self_improvement.contracts.artifacts import Blueprint, Workflow
 from agent_self_improvement.contracts.errors import InfrastructureError, InputError, SetupError
 from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.images import described, described_input
 from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.runs import (
@@ -60,7 +61,8 @@ class ToolHost:
     @property
     def inputs(self) -> list[str]:
         root = self.attempt.execution.lineage[0]
-        return [*(turn.text for turn in root.history if turn.role == "user"), root.run.input]
+        earlier = (described(turn.text, turn.images) for turn in root.history if turn.role == "user")
+        return [*earlier, described_input(root.run)]
 
     @property
     def has_heard_outsiders(self) -> bool:

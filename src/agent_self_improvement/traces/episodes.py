@@ -10,6 +10,7 @@ from functools import cache, cached_property
 from agent_self_improvement.cases import split
 from agent_self_improvement.cases.visibility import own_feedback
 from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.memory import terms_of
 from agent_self_improvement.contracts.owners import is_the_operators, owner_of
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
@@ -67,7 +68,7 @@ def open_runs(uow: UnitOfWork, runs: Sequence[Run]) -> list[Run]:
     """The runs that may be learned from: completed or failed, top-level, and not touching a held-out case."""
 
     def is_held_out(run: Run) -> bool:
-        return bool(split.heldout_cases_like(run.input, uow.cases))
+        return bool(split.heldout_cases_like(described_input(run), uow.cases))
 
     @cache
     def is_hidden(session: str, user: str | None) -> bool:

@@ -17,7 +17,9 @@ _MAY_BE_A_NAME_FIELD = re.compile(r"(?i)name|customer|client|patient|sender|user
 
 
 def for_everyone(cases: Iterable[Case], *, with_end_users: bool) -> list[Case]:
-    return [_redacted(case) for case in cases if not case.is_personal and (with_end_users or not case.is_an_end_users)]
+    """A case with an image is left out, as an image cannot be redacted."""
+    allowed = (case for case in cases if not case.is_personal and (with_end_users or not case.is_an_end_users))
+    return [_redacted(case) for case in allowed if not case.every_image]
 
 
 def _redacted(case: Case) -> Case:

@@ -2,6 +2,7 @@ from pydantic import JsonValue
 
 from agent_self_improvement.cases.collection import Withdrawal
 from agent_self_improvement.contracts.cases import Case, Check, Recording, Split, TrafficLabel
+from agent_self_improvement.contracts.images import Image
 from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.views.base import View
@@ -10,6 +11,7 @@ from agent_self_improvement.views.base import View
 class CaseView(View):
     id: str
     input: str
+    images: tuple[Image, ...]
     follow_ups: tuple[str, ...]
     scenario: str
     expected: JsonValue

@@ -10,8 +10,8 @@ from typing import Any
 from agent_self_improvement._util.files import replacing, write_text
 from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.evals.formats import chats
-from agent_self_improvement.evals.formats.columns import ALTERNATIVES, BRIEF, CHECKS, IN_JSON, REQUIREMENTS
+from agent_self_improvement.evals.formats import case_images, chats
+from agent_self_improvement.evals.formats.columns import ALTERNATIVES, BRIEF, CHECKS, IMAGES, IN_JSON, REQUIREMENTS
 
 LONGEST_IN_EXCEL = 32_767
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -22,7 +22,8 @@ _FREE_TEXT = ("input", "scenario", "expected", "rubric", "conversation")
 
 
 def write(cases: Sequence[CaseContent], path: Path) -> None:
-    rows, suffix = [_fields(case) for case in cases], path.suffix.lower()
+    named = (case.with_each_image(lambda image: case_images.named_by_file(image, path)) for case in cases)
+    rows, suffix = [*map(_fields, named)], path.suffix.lower()
     if suffix == ".jsonl":
         write_text(path, "".join(json.dumps(_for_json(row), ensure_ascii=False) + "\n" for row in rows))
     elif suffix == ".json":
@@ -35,6 +36,7 @@ def write(cases: Sequence[CaseContent], path: Path) -> None:
             _as_workbook(table, partial) if suffix == ".xlsx" else _as_text(table, partial, SEPARATORS[suffix])
     else:
         raise InputError("The file's name must end in its format: .csv, .tsv, .xlsx, .jsonl or .json.")
+    case_images.write(cases, path)
 
 
 def _fields(case: CaseContent) -> dict[str, Any]:
@@ -42,6 +44,7 @@ def _fields(case: CaseContent) -> dict[str, Any]:
     structured = "follow_ups", "expected_calls", *REQUIREMENTS, "variables", "tags", "golden"
     fields = {name: data.get(name) for name in (*_FREE_TEXT, *structured)}
     fields |= {"history": chats.write_turns(case.history) or None, "tool_results": data.get("recordings")}
+    fields |= {IMAGES: chats.write_images(case.images) or None}
     fields |= {CHECKS: data.get("checks"), BRIEF: data.get("brief")}
     if case.alternatives or case.expected_text.lstrip().startswith("["):
         fields[ALTERNATIVES] = [*case.alternatives]  # Even none, so that a list is not read back as several answers.

@@ -13,7 +13,7 @@ from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.overrides import NO_OVERRIDES, RequestOverrides
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.text import as_text, shorten, stored_size
-from agent_self_improvement.evals.formats import chats, promptfoo
+from agent_self_improvement.evals.formats import case_images, chats, promptfoo
 from agent_self_improvement.evals.formats.columns import (
     ALTERNATIVES,
     ASSERTION,
@@ -21,12 +21,14 @@ from agent_self_improvement.evals.formats.columns import (
     CHATS,
     CHECKS,
     FIELD,
+    IMAGES,
     IN_JSON,
     PROMPTFOO,
     VARIABLE,
     is_known,
     key_of,
 )
+from agent_self_improvement.evals.formats.promptfoo_tests import ConfigFiles
 from agent_self_improvement.evals.formats.rows import Row, parsed_cell
 
 Fields = dict[str, Any]
@@ -35,11 +37,14 @@ MAX_CASE_BYTES = 5_000_000
 _YES, _NO = ("true", "yes", "y", "1", "x"), ("false", "no", "n", "0")
 
 
-def to_case(row: Row, roles: dict[str, str], keys: dict[str, str], earlier: Fields) -> tuple[CaseContent, list[str]]:
+def to_case(
+    row: Row, roles: dict[str, str], keys: dict[str, str], earlier: Fields, files: ConfigFiles
+) -> tuple[CaseContent, list[str]]:
     """With the assertions that were left out. `keys` names the nested columns, and `earlier` holds any turns before."""
     variables = {keys.get(name, name): value for name, value in row.values.items() if roles[name] == VARIABLE}
     fields, left_out = _read_cells(row, roles, keys), list[str]()
-    if not fields.get("input", "").strip() and (fields.get("follow_ups") or not fields.get("scenario")):
+    opens_with = [name for name in ("images", "follow_ups", "scenario") if fields.get(name)]
+    if not fields.get("input", "").strip() and opens_with not in (["images"], ["scenario"]):
         raise InputError(f"{row.place} has no input. Fill it in, or remove the row.")
     if earlier:
         fields = earlier | fields | {"history": [*fields.get("history", ()), *earlier["history"]]}
@@ -53,7 +58,10 @@ def to_case(row: Row, roles: dict[str, str], keys: dict[str, str], earlier: Fiel
         fields["brief"] = fields.get("brief", NO_OVERRIDES).model_copy(update={"tools": tools})
     try:
         case = CaseContent(**fields | {"variables": variables | fields.get("variables", {})})
+        case = case.with_each_image(lambda named: case_images.read(named, files))
         size = stored_size(case.model_dump(mode="json", exclude_defaults=True))
+    except InputError as error:
+        raise error.at(row.place) from None
     except ValueError as error:
         fault = "it is nested over 90 deep, or holds a broken \\u escape"
         cause = explain(error) if isinstance(error, ValidationError) and "recursion" not in str(error) else fault
@@ -184,6 +192,7 @@ _READERS: dict[str, Callable[[Any], Fields]] = {
     "expected_calls": lambda value: {"expected_calls": as_calls(value)},
     "variables": lambda value: {"variables": _json(value, dict)},
     "history": _history,
+    IMAGES: lambda value: {"images": chats.read_images(parsed_cell(value))},
     "tools": lambda value: {"tools": chats.read_tools(_json(value, list))},
     ALTERNATIVES: lambda value: {"alternatives": _json(value, list)},
     BRIEF: lambda value: {"brief": RequestOverrides.model_validate(_json(value, dict))},

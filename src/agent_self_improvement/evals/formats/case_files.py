@@ -11,6 +11,7 @@ from agent_self_improvement.contracts.evaluation import AS_IT_IS, CaseFile, Case
 from agent_self_improvement.evals.formats import (
     case_export,
     case_fields,
+    case_images,
     nested,
     promptfoo,
     promptfoo_tests,
@@ -18,7 +19,7 @@ from agent_self_improvement.evals.formats import (
     several_answers,
     turn_lists,
 )
-from agent_self_improvement.evals.formats.columns import ASSERTION, VARIABLE, Columns
+from agent_self_improvement.evals.formats.columns import ASSERTION, IMAGES, VARIABLE, Columns
 from agent_self_improvement.evals.formats.promptfoo_tests import ConfigFiles
 from agent_self_improvement.evals.formats.rows import Row
 from agent_self_improvement.evals.formats.tabular import rows_of
@@ -47,7 +48,10 @@ class FileCaseReader:
         if isinstance(source, str | Path):
             found = rows_of(Path(source), columns, MAX_FILE_BYTES, options.encoding, options.sheet)
             return _as_cases(str(source), lambda: found, columns, ConfigFiles(Path(source).parent, beside))
-        text = json.dumps([*map(dict, source)], default=str)
+        given = [
+            {key: case_images.as_json(it) if key == IMAGES else it for key, it in dict(row).items()} for row in source
+        ]
+        text = json.dumps(given, default=str)
         return _as_cases("The cases", lambda: rows.json_array(text, columns), columns, ConfigFiles(None, beside))
 
     def write(self, cases: Sequence[CaseContent], path: Path) -> None:
@@ -99,7 +103,7 @@ def _as_cases(name: str, read_rows: Callable[[], list[Row]], columns: Columns, f
             for row, earlier in (
                 [(whole, {})] if columns.scorer == "json" else turn_lists.by_turn(whole, question, answer)
             ):
-                case, left_out = case_fields.to_case(row, roles, keys, earlier)
+                case, left_out = case_fields.to_case(row, roles, keys, earlier, files)
                 cases.append(case)
                 turns += bool(earlier)
                 notes += [f"Left out, as it cannot be run: the assertion `{text}` ({row.place})." for text in left_out]
@@ -117,6 +121,8 @@ def _as_cases(name: str, read_rows: Callable[[], list[Row]], columns: Columns, f
             f"A simulated user will play the `scenario` of {played:,} cases. "
             "If that column is only a label or a variable, rename it."
         )
+    if cases and (named := [name for name, it in cases[0].variables.items() if case_images.looks_like_one(it)]):
+        warnings.append(f"{named[0]!r} was read as text. To send the model its images, rename it to {IMAGES}.")
     if turns:
         warnings.append(f"Lists of inputs were read as conversations, with a case for each of {turns:,} turns.")
     return CaseFile(cases=tuple(cases), columns=roles, notes=(*notes, *warnings))

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from agent_self_improvement.contracts.cases import Recording
+from agent_self_improvement.contracts.images import Image, joined
 from agent_self_improvement.contracts.llm import Message, ToolCall, ToolSpec
 from agent_self_improvement.contracts.overrides import RequestOverrides
+from agent_self_improvement.evals.formats.columns import IMAGES
 
 ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user", "tool": "tool"}
 ROLES |= dict.fromkeys(("assistant", "gpt", "model", "ai"), "assistant")
@@ -58,8 +60,11 @@ def read_turns(listed: Sequence[Any]) -> list[Message]:
         answers = calls.get(str(turn.get("tool_call_id"))) if role == "tool" else None
         if role == "tool" and answers is None:
             raise ValueError("a tool's turn must have the tool_call_id of a call before it")
-        text = _text(turn.get("content", turn.get("value")), may_lack=bool(made))
-        turns.append(Message.model_validate({"role": role, "text": text, "calls": made, "answers": answers}))
+        text, images = joined(_parts(turn.get("content", turn.get("value")), may_lack=bool(made)))
+        if (images := (*images, *read_images(turn.get(IMAGES, [])))) and role not in ("user", "tool"):
+            raise ValueError("only a user's turn or a tool's may hold an image")
+        fields = {"role": role, "text": text, "images": images, "calls": made, "answers": answers}
+        turns.append(Message.model_validate(fields))
     return turns
 
 
@@ -67,12 +72,25 @@ def write_turns(turns: Sequence[Message]) -> list[dict[str, Any]]:
     written = []
     for turn in turns:
         fields: dict[str, Any] = {"role": turn.role, "content": turn.text}
+        if turn.images:
+            fields[IMAGES] = write_images(turn.images)
         if turn.calls:
             fields["tool_calls"] = [call.model_dump(include={"id", "name", "arguments"}) for call in turn.calls]
         if turn.answers:
             fields["tool_call_id"] = turn.answers.id
         written.append(fields)
     return written
+
+
+def read_images(value: Any) -> tuple[Image, ...]:
+    """Each has the file's words for it as its `url`, for `case_images` to read."""
+    listed = value if isinstance(value, list) else [value]
+    return tuple(Image.model_validate({"url": each} if isinstance(each, str) else each) for each in listed)
+
+
+def write_images(images: Sequence[Image]) -> list[Any]:
+    written = (image.model_dump(exclude_defaults=True) for image in images)
+    return [fields["url"] if len(fields) == 1 else fields for fields in written]
 
 
 def case_fields(listed: Sequence[Any]) -> dict[str, Any]:
@@ -82,7 +100,7 @@ def case_fields(listed: Sequence[Any]) -> dict[str, Any]:
     last = max((n for n, turn in enumerate(turns) if turn.role == "user"), default=None)
     if last is None:
         raise ValueError("it has no turn of the user's")
-    fields: dict[str, Any] = {"input": turns[last].text, "history": turns[:last]}
+    fields: dict[str, Any] = {"input": turns[last].text, "images": turns[last].images, "history": turns[:last]}
     after = turns[last + 1 :]
     if calls := [ToolCall(name=call.name, arguments=call.arguments) for turn in after for call in turn.calls]:
         results = ((turn.answers, turn.text) for turn in after if turn.answers)
@@ -122,11 +140,18 @@ def _call(fields: Any, number: int) -> ToolCall:
     )
 
 
-def _text(content: Any, *, may_lack: bool) -> str:
+def _parts(content: Any, *, may_lack: bool) -> list[str | Image]:
     if isinstance(content, list):
-        if not all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in content):
-            raise ValueError("a turn may hold only text, and no image, audio or file")
-        return "\n".join(part["text"] for part in content)
+        return [*map(_part, content)]
     if isinstance(content, str) or (content is None and may_lack):
-        return content or ""
+        return [content or ""]
     raise ValueError(SHAPE)
+
+
+def _part(part: Any) -> str | Image:
+    match part:
+        case {"text": str(text)}:
+            return text
+        case {"image_url": {"url": str(url)} as fields} | ({"image_url": str(url)} as fields):
+            return Image(url=url, detail=fields.get("detail") or "auto")
+    raise ValueError("a turn may hold only text and image_url parts, and no audio or file")

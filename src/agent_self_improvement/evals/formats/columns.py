@@ -12,6 +12,8 @@ VARIABLE, ASSERTION, PROMPTFOO = "variable", "assertion", "promptfoo's own"
 FIELD, IGNORED = "a field of expected", "ignored"
 ALTERNATIVES, BRIEF, CHECKS, IN_JSON = "asi_alternatives", "asi_brief", "asi_checks", "asi_json"
 """Only `asi cases export` writes these."""
+IMAGES = "attached_images"
+"""Not `images`, which a file may have as a variable."""
 USER_SIDE = ("follow_ups", "scenario")
 REQUIREMENTS = ("must_say", "must_call", "must_not_call", "call_order")
 SYNONYMS = {
@@ -29,6 +31,7 @@ SYNONYMS = {
     "history": ("turns", "earlier turns"),
     "tool_results": ("recordings", "recorded tool results"),
     **dict.fromkeys((*USER_SIDE, *REQUIREMENTS), ()),
+    IMAGES: (),
     "rubric": (),
     "conversation": ("conversation id", "session", "session id"),
     "tags": ("tag",),

@@ -1,7 +1,7 @@
 """Has a model grade the reply against a rubric."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ValidationError
@@ -10,6 +10,7 @@ from agent_self_improvement._util.model_json import own_object
 from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.errors import AgentFailure, InfrastructureError
 from agent_self_improvement.contracts.evaluation import Ask, Score, Scorer, ScoringContext, Surroundings
+from agent_self_improvement.contracts.images import Image, described, described_input, joined
 from agent_self_improvement.contracts.llm import JsonSchema, Message, object_schema
 from agent_self_improvement.contracts.rollouts import RolloutRun
 from agent_self_improvement.contracts.runs import Run
@@ -55,7 +56,7 @@ class Judge(Scorer):
         extras["other answers that are as right"] = " | ".join(case.alternatives)
         data = _what_happened(case, run) | {name: text for name, text in extras.items() if text} | {"reply": run.output}
         brief = BRIEF.format(rubric=_rubric(case, context))
-        ruling = await ask_until_readable(context.ask_judge, brief, data, SCHEMA, JudgeReply)
+        ruling = await ask_until_readable(context.ask_judge, brief, data, SCHEMA, JudgeReply, case.every_image)
         return Score(value=ruling.verdict == "pass", reason=ruling.reason)
 
 
@@ -70,7 +71,7 @@ def _what_happened(case: Case, run: Run) -> dict[str, object]:
             + "".join(map(str, turn.calls))
             for turn in run.trajectory.turns
         ]
-        data |= {"input": run.input, "whole conversation, which is what to grade": turns}
+        data |= {"input": described_input(run), "whole conversation, which is what to grade": turns}
         data |= {"the user's private goal": case.scenario} if case.scenario else {}
     if run.state is not None:
         form = "{path} went from {first} to {second}"
@@ -80,14 +81,24 @@ def _what_happened(case: Case, run: Run) -> dict[str, object]:
 
 
 def transcript(case: CaseContent) -> dict[str, str]:
-    earlier = " | ".join(f"{turn.role}: {turn.text}" for turn in case.history)
-    return ({"earlier turns": earlier} if earlier else {}) | {"input": case.input}
+    earlier = " | ".join(f"{turn.role}: {described(turn.text, turn.images)}" for turn in case.history)
+    return ({"earlier turns": earlier} if earlier else {}) | {"input": described_input(case)}
 
 
 async def ask_until_readable(
-    ask: Ask, brief: str, data: Mapping[str, object], schema: JsonSchema, shape: type[Shape]
+    ask: Ask,
+    brief: str,
+    data: Mapping[str, object],
+    schema: JsonSchema,
+    shape: type[Shape],
+    images: Sequence[Image] = (),
 ) -> Shape:
-    messages = [Message(role="system", text=brief), Message(role="user", text=json.dumps(data, ensure_ascii=False))]
+    """Each of the `images` follows the data, under the name that it has there."""
+    shown: list[str | Image] = [
+        part for image in {it.key: it for it in images}.values() for part in (str(image), image)
+    ]
+    text, placed = joined([json.dumps(data, ensure_ascii=False), *shown])
+    messages = [Message(role="system", text=brief), Message(role="user", text=text, images=placed)]
     keys = [name for name, field in shape.model_fields.items() if field.is_required()]
     for _ in range(ATTEMPTS):
         try:

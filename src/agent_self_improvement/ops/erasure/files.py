@@ -82,7 +82,9 @@ class FileEraser:
         stamps, cases = {case.stamp for case in self._found.cases}, reader.read(path).cases
         kept = [it for it in cases if it.stamp not in stamps and not self._found.in_reports.is_in(it.input)]
         if len(kept) < len(cases):
-            reader.write(kept, path) if kept else delete(path)
+            reader.write(kept, path)  # Even with none, as that deletes their images.
+            if not kept:
+                delete(path)
             yield path
 
     def _version(self, folder: Path) -> Iterator[Path]:

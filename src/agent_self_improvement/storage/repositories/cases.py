@@ -10,6 +10,7 @@ from agent_self_improvement.contracts.cases import Case, Placement, Split
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.storage.repositories.base import Repository, batches, parsed
+from agent_self_improvement.storage.repositories.images import SqlImages
 from agent_self_improvement.storage.tables import cases, placements
 
 _IN_ORDER = select(cases.c.body, cases.c.group_id, cases.c.split).order_by(cases.c.sequence)
@@ -20,12 +21,15 @@ _BY_IDS = _IN_ORDER.where(cases.c.id.in_(bindparam("ids", expanding=True)))
 class SqlCases(Repository):
     def add(self, new_cases: Sequence[Case], /) -> None:
         self._insert(cases, [self._row(case) for case in new_cases])
+        for case in new_cases:
+            self._images.hold(case.id, case.every_image)
 
     def replace(self, case: Case) -> None:
         self._update(cases, cases.c.id == case.id, **self._row(case))
 
     def remove(self, case_id: CaseId) -> None:
         self._delete_from(cases, cases.c.id == case_id)
+        self._images.release([case_id])
 
     def by_ids(self, case_ids: Collection[str]) -> dict[CaseId, Case]:
         return {case.id: case for batch in batches(case_ids) for case in self._cases(_BY_IDS, ids=batch)}
@@ -68,6 +72,10 @@ class SqlCases(Repository):
         for table in (cases, placements):
             update = table.update().where(table.c.group_id.in_(groups))
             self.connection.execute(update.values(group_id=into.group, split=into.split))
+
+    @property
+    def _images(self) -> SqlImages:
+        return SqlImages(self.connection, self.secrets, self.changed)
 
     def _count(self, what: ColumnElement[str]) -> dict[Split, int]:
         query = select(func.count(what))
