@@ -5,24 +5,24 @@ import functools
 import inspect
 import logging
 import re
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import aclosing
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 from uuid import UUID
 
 from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
 from agent_self_improvement._util import loop
-from agent_self_improvement.composition_root.entry_calls import as_variables, calling, entry_parameters
+from agent_self_improvement._util.streams import ascoped, is_stream, scoped
+from agent_self_improvement.composition_root.direct_calls import DirectCall
+from agent_self_improvement.composition_root.entry_calls import as_variables, entry_parameters
 from agent_self_improvement.contracts.artifacts import NAME_PATTERN
 from agent_self_improvement.contracts.declared_tools import DeclaredTools, descriptions_in
 from agent_self_improvement.contracts.entry import DECLARED, MAIN, Declared, Pinned, Prompt, pinned, pinning
-from agent_self_improvement.contracts.errors import AgentFailure, InputError, NoAgent
-from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.errors import InputError, NoAgent
 from agent_self_improvement.contracts.side_effects import current_origin
 from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import tool_name
@@ -49,7 +49,7 @@ def improvable(
     """Marks your own agent function, so that its calls are recorded and its prompts can be improved.
 
     The function's first argument is the input. Name the function in the setting `entry`, and read its prompts with
-    `pinned_prompt`.
+    `pinned_prompt`. It may be async, and it may stream by yielding pieces of text.
 
     Args:
         prompt: The main prompt of version 1.
@@ -82,92 +82,60 @@ def _wrap(wrapped: "_Wrapped") -> Callable[..., Any]:
     function = wrapped.function
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        if (outer := _outer_call()) is not None:
+            with pinning(view := wrapped.inside(outer)):
+                return _kept_pinned(function(*args, **kwargs), view)
         # The function stays on the caller's thread, where its connections and thread-locals are.
         turn = wrapped.begin(args, kwargs)
-        wait([cast(Any, turn.pinned), turn.run], return_when=FIRST_COMPLETED)
-        try:
-            with turn.playing(function):
-                value = function(*args, **kwargs)
-            turn.returned.set_result(value)
-        finally:
-            wait([turn.run])
-        return turn.answer(value)
+        turn.wait_for_prompts()
+        with turn.reporting(), turn.calling():
+            value = function(*args, **kwargs)
+        return turn.relay(value) if is_stream(value) else turn.finish(value)
 
     async def acall(*args: Any, **kwargs: Any) -> Any:
+        if (outer := _outer_call()) is not None:
+            with pinning(view := wrapped.inside(outer)):
+                return _kept_pinned(await _awaited(function(*args, **kwargs)), view)
         turn = await asyncio.to_thread(wrapped.begin, args, kwargs)
-        started, ended = asyncio.wrap_future(turn.pinned), asyncio.wrap_future(turn.run)
-        try:
-            await asyncio.wait([cast(Any, started), ended], return_when=asyncio.FIRST_COMPLETED)
-            with turn.playing(function):
-                value = await function(*args, **kwargs)
-            turn.returned.set_result(value)
-        except asyncio.CancelledError:
-            turn.run.cancel()
-            raise
-        finally:
-            await asyncio.wait([ended])
-        return turn.answer(value)
+        await turn.await_prompts()
+        async with turn.areporting():
+            with turn.calling():
+                value = await _awaited(function(*args, **kwargs))
+        return turn.relay(value) if is_stream(value) else await turn.afinish(value)
 
-    @functools.wraps(function)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if (outer := _outer_call()) is None:
-            return call(*args, **kwargs)
-        with pinning(wrapped.inside(outer)):
-            return function(*args, **kwargs)
+    # Frameworks look at a function's kind to tell how to call it, so each kind keeps its own.
+    def stream(*args: Any, **kwargs: Any) -> Iterator[Any]:
+        yield from call(*args, **kwargs)
 
-    @functools.wraps(function)
-    async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
-        if (outer := _outer_call()) is None:
-            return await acall(*args, **kwargs)
-        with pinning(wrapped.inside(outer)):
-            return await function(*args, **kwargs)
+    async def astream(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        async with aclosing(await acall(*args, **kwargs)) as pieces:
+            async for piece in pieces:
+                yield piece
 
-    chosen = async_wrapper if inspect.iscoroutinefunction(function) else wrapper
+    kinds: dict[Callable[[object], bool], Callable[..., Any]] = {
+        inspect.iscoroutinefunction: acall,
+        inspect.isgeneratorfunction: stream,
+        inspect.isasyncgenfunction: astream,
+    }
+    chosen = functools.wraps(function)(next((kinds[is_kind] for is_kind in kinds if is_kind(function)), call))
     setattr(chosen, DECLARED, wrapped.declared)
     return chosen
+
+
+async def _awaited(value: Any) -> Any:
+    return await value if inspect.iscoroutine(value) else value
+
+
+def _kept_pinned(value: Any, view: Pinned) -> Any:
+    """A stream's code runs after the call has returned."""
+    if inspect.isasyncgen(value):
+        return ascoped(value, lambda: pinning(view))
+    return scoped(value, lambda: pinning(view)) if inspect.isgenerator(value) else value
 
 
 def _outer_call() -> Pinned | None:
     """A thread or a process that an experiment started has no prompts, but must not begin a live run."""
     return pinned.get() or (Pinned({}, in_experiment=True) if current_origin().in_experiment else None)
-
-
-@dataclass
-class _Turn:
-    """Hands one call back and forth: the run makes the prompts, the caller calls the function, the run stores that."""
-
-    pinned: Future[Pinned] = field(default_factory=Future)
-    returned: Future[object] = field(default_factory=Future)
-    run: Future[Run | None] = field(default_factory=Future)
-
-    def __post_init__(self) -> None:
-        for future in (self.pinned, self.returned):
-            future.set_running_or_notify_cancel()  # So that neither side can cancel what the other will set.
-
-    async def entry(self, run: Run, view: Pinned) -> object:
-        self.pinned.set_result(view)
-        return await asyncio.wrap_future(self.returned)
-
-    @contextmanager
-    def playing(self, function: Callable[..., Any]) -> Iterator[None]:
-        if not self.pinned.done():
-            run = self.run.result()
-            raise AgentFailure(run.error if run and run.error else "The run was stopped before it began.")
-        try:
-            with calling(function, self.pinned.result()):
-                yield
-        except Exception as error:
-            self.returned.set_exception(error)
-            raise
-        except BaseException:
-            self.run.cancel()
-            raise
-
-    def answer(self, value: object) -> object:
-        """Text may have been mended to a learned format. Anything else is the function's own object."""
-        run = self.run.result()
-        is_mended = run is not None and run.status == "completed" and isinstance(value, str) and run.output != value
-        return run.output if run and is_mended else value
 
 
 @dataclass
@@ -187,10 +155,10 @@ class _Wrapped:
         prompts = {name: Prompt.plain(text) for name, text in self.declared.prompts.items()}
         return Pinned(prompts, in_experiment, self.function.__name__, self.declared.descriptions, self.declared.tools)
 
-    def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Turn:
+    def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> DirectCall:
         from agent_self_improvement._util.run_inputs import task_from
 
-        turn, given = _Turn(), inspect.signature(self.function).bind(*args, **kwargs).arguments
+        turn, given = DirectCall(self.function), inspect.signature(self.function).bind(*args, **kwargs).arguments
         text = as_text(to_jsonable_python(given.get(self._input, ""), fallback=str))
         if (runtime := self._runtime) is None or runtime.entry is None or not text.strip():
             turn.pinned.set_result(self._starting(in_experiment=False))

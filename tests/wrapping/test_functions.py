@@ -247,9 +247,6 @@ def test_with_no_agent_it_runs_on_its_own_prompts_and_says_so(caplog):
         pinned_prompt()
 
 
-@pytest.mark.parametrize(
-    ("source", "cause"), [("def route(): pass", "first argument"), ("def route(text): yield", "streams")]
-)
-def test_a_function_that_cannot_be_an_agent_is_refused(wrap, source, cause):
-    with pytest.raises(InputError, match=cause):
-        wrap(source)
+def test_a_function_that_cannot_be_an_agent_is_refused(wrap):
+    with pytest.raises(InputError, match="first argument"):
+        wrap("def route(): pass")

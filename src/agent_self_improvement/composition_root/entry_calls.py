@@ -10,17 +10,18 @@ from pydantic import JsonValue, PydanticUserError, TypeAdapter, ValidationError
 
 from agent_self_improvement._util.calling import call_user_code
 from agent_self_improvement._util.propagation import propagate_experiments
-from agent_self_improvement.contracts.entry import EntryCall, Pinned, pinning
+from agent_self_improvement._util.streams import drain, is_stream
+from agent_self_improvement.contracts.entry import EntryCall, Pinned, Streamed, pinning
 from agent_self_improvement.contracts.errors import AgentFailure, InputError, SetupError
+from agent_self_improvement.contracts.llm import Delta
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.text import well_formed
 
 
 def entry_parameters(function: Callable[..., Any]) -> tuple[str, list[str]]:
     """The name of the input, and those of the other arguments that can be given by name."""
     name = getattr(function, "__name__", "The function")
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise InputError(f"{name} streams its answer. Wrap a function that joins the pieces, and returns the whole.")
     found = [it for it in inspect.signature(function).parameters.values() if it.name not in ("self", "cls")]
     if not found or found[0].kind in (found[0].KEYWORD_ONLY, found[0].VAR_KEYWORD):
         raise InputError(f"{name} must take the input as its first argument.")
@@ -51,9 +52,22 @@ def as_entry(function: Callable[..., Any]) -> EntryCall:
         if view.in_experiment:
             propagate_experiments()
         with calling(function, view):
-            return await call_user_code(function, _convert(adapters.get(first), run.input, first), **given)
+            value = await call_user_code(function, _convert(adapters.get(first), run.input, first), **given)
+            return await _read_stream(value, view) if is_stream(value) else value
 
     return call
+
+
+async def _read_stream(stream: Any, view: Pinned) -> Streamed:
+    pieces: list[object] = []
+
+    def hear(piece: object) -> None:
+        pieces.append(piece)
+        if isinstance(piece, str):
+            view.on_text(Delta(well_formed(piece)))
+
+    await drain(stream, hear)
+    return Streamed.of(pieces)
 
 
 @contextmanager

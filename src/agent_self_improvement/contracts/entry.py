@@ -1,6 +1,6 @@
 """A user's own agent function, which answers in the model's place, and what it reads from the pinned version."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -8,6 +8,7 @@ from typing import Any
 
 from agent_self_improvement.contracts.declared_tools import ToolDefinition, redescribed
 from agent_self_improvement.contracts.errors import SetupError, unknown
+from agent_self_improvement.contracts.llm import Delta, ignore_text
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.side_effects import agent_call
 from agent_self_improvement.contracts.spans import SpanSink
@@ -56,6 +57,17 @@ class Pinned:
     tools: Sequence[ToolDefinition] | None = None
     sink: SpanSink | None = None
     """Where the spans of its own calls go."""
+    on_text: Callable[[Delta], None] = ignore_text
+    """Where its answer goes piece by piece, if it streams."""
+
+
+class Streamed(str):
+    """The text that a function yielded. Its reader has had it already, so no repair could reach them."""
+
+    @classmethod
+    def of(cls, pieces: Iterable[object]) -> "Streamed":
+        """Other pieces, such as progress events, are no part of the answer."""
+        return cls("".join(piece for piece in pieces if isinstance(piece, str)))
 
 
 EntryCall = Callable[[Run, Pinned], Awaitable[object]]

@@ -83,12 +83,18 @@ class AnswerStrategies:
                 "This agent is a function or a command, which is given only text. Leave the images out.",
                 code="images_not_supported",
             )
+        streamed: list[Delta] = []
+
+        def pass_on(delta: Delta) -> None:
+            streamed.append(delta)
+            request.on_text(delta)
+
         if (answer := self.attempt.logged_return()) is None:
             if self.attempt.logged.has_begun and not self.attempt.logged.returned:
                 raise InfrastructureError(DIED)
             self._log_prompt()
-            answer = await function.answer(self.attempt, request, self.models, self.composer)
-        return self._deliver(answer, request)
+            answer = await function.answer(self.attempt, replace(request, on_text=pass_on), self.models, self.composer)
+        return answer if streamed else self._deliver(answer, request)
 
     async def _usable_reply(self, request: LlmRequest) -> Message:
         return replies.usable(await self._reply(request), request)

@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from agent_self_improvement.contracts.artifacts import DESCRIPTION_PREFIX, ToolDescription
 from agent_self_improvement.contracts.budget import Budget, Usage
-from agent_self_improvement.contracts.entry import MAIN, Declared, EntryCall, Pinned, Prompt
+from agent_self_improvement.contracts.entry import MAIN, Declared, EntryCall, Pinned, Prompt, Streamed
 from agent_self_improvement.contracts.errors import (
     AgentFailure,
     EntryRaised,
@@ -87,6 +87,7 @@ class WrappedFunction:
             in_experiment=not attempt.execution.is_live,
             descriptions={**self.declared.descriptions, **descriptions},
             tools=self.declared.tools,
+            on_text=request.on_text,
         )
 
     def _prompts(self, attempt: Attempt, request: LlmRequest, composer: PromptComposer) -> dict[str, Prompt]:
@@ -219,7 +220,9 @@ def _cannot_count_dollars(error: BaseException | None = None) -> InputError:
 def as_answer(value: object) -> str:
     """Text as it is, and anything else as JSON."""
     if isinstance(value, Iterator) or hasattr(value, "__anext__"):
-        raise SetupError("Your function returns a stream. Wrap one that joins the pieces, and returns the answer.")
+        raise SetupError("Your function returns another library's stream. Loop over that, and yield its text.")
+    if isinstance(value, Streamed) and not value:
+        raise AgentFailure("Your function yielded no text. Yield each piece of the answer as a str.")
     if value is None:
         raise AgentFailure("Your function returned None. Return the answer.")
     try:
