@@ -125,6 +125,8 @@ def make_agent(tmp_path, model, request):
     def make(backstory=desk.UNTAUGHT, *, cases=(), script=None, folder="agent", clients=None, **settings):
         clients = {"test:agent": ScriptedModel(script) if script else model, **(clients or {})}
         settings = {"embeddings": False, "proposers": ["examples"], **settings}
+        # A fixed sample after every proof would slow down hundreds of tests that never read it.
+        settings["evidence"] = {"estimate_cases": 0, **settings.get("evidence", {})}
         if request.config.getoption("--on-postgresql"):
             settings.setdefault("database", request.getfixturevalue("postgres").new_database())
         agent = Agent.create(tmp_path / folder, "test:agent", backstory=backstory, clients=clients, **settings)

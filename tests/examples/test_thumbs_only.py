@@ -16,7 +16,7 @@ def test_sixty_conversations_and_twenty_thumbs_reach_a_review_that_picks_can_pro
     assert out.startswith("The model is scripted.")
     assert "- tells the customer what to do" in before
     assert "Verdict: review" in before and "the judge preferred the new answer" in before and "unchecked" in before
-    assert "Proven: a person preferred the new answer" in after
+    assert "Proven: " in after and "a person preferred the new answer" in after
     agent = Agent.open(tmp_path)
     (proposal,) = agent.proposals.list()
     assert (proposal.status, agent.status.version, len(agent.cases.list())) == ("review", 1, 60)

@@ -155,10 +155,10 @@ def test_a_pick_out_of_turn_or_of_no_side_is_refused(gardener):
     garden.traffic(agent, 30, rated_every=None)
     proposal_id = agent.propose(backstory=garden.HELPFUL).proposal_id
     pair = wait_for(agent.picks.next(proposal_id))
-    with pytest.raises(InputError, match="a, b or same"):
+    with pytest.raises(InputError, check=lambda error: error.code == "invalid_pick"):
         wait_for(agent.picks.pick(proposal_id, pair.case_id, "new"))
     wait_for(agent.picks.pick(proposal_id, pair.case_id, " A"))
-    with pytest.raises(InputError, match="not the pair"):
+    with pytest.raises(InputError, check=lambda error: error.code == "not_the_waiting_pair"):
         wait_for(agent.picks.pick(proposal_id, pair.case_id, "a"))
 
 

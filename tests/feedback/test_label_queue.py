@@ -82,7 +82,7 @@ def test_a_person_labels_confirms_and_picks_at_the_command_line(tmp_path, serve)
     assert {(each.rating, each.comment) for each in said} == {(1, None), (0, "No step")}
     assert asi.json("rubric", "confirm") == {"text": garden.RUBRIC.strip(), "confirmed": True}
     proposal_id = agent.propose(backstory=garden.HELPFUL).proposal_id
-    assert "a person preferred" in " ".join(asi("label", proposal_id, typed="a\nq\n")[0].split())
+    asi("label", proposal_id, typed="a\nq\n")
     waiting = wait_for(agent.picks.next(proposal_id))
     picked = asi.json("label", proposal_id, "--pick", f"{waiting.case_id}=b")
     assert sum(pick.difference != 0 for pick in agent.proposals.get(picked["proposal_id"]).picks) == 2

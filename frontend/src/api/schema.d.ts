@@ -293,6 +293,46 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/proposals/{proposal_id}/picks/undo": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Undo Pick
+         * @description Takes back the last pick, unless it has been weighed.
+         */
+        post: operations["undo_pick"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/proposals/{proposal_id}/picks/judge": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Ask Judge To Pick
+         * @description Has a checked judge make the remaining picks, and weighs them.
+         */
+        post: operations["ask_judge_to_pick"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/proposals/{proposal_id}/weigh": {
         parameters: {
             query?: never;
@@ -1247,10 +1287,18 @@ export interface components {
             history: components["schemas"]["Message"][];
             /** Input */
             input: string;
+            /** Variables */
+            variables: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+            /** Recordings */
+            recordings: components["schemas"]["Recording"][];
             /** A */
             a: string;
             /** B */
             b: string;
+            /** Picked */
+            picked: number;
             /** Left */
             left: number;
         };
@@ -1437,6 +1485,8 @@ export interface components {
             id: string;
             /** Input */
             input: string;
+            /** Images */
+            images: components["schemas"]["Image"][];
             /** Follow Ups */
             follow_ups: string[];
             /** Scenario */
@@ -1491,6 +1541,8 @@ export interface components {
             id: string;
             /** Input */
             input: string;
+            /** Images */
+            images: components["schemas"]["Image"][];
             /** Follow Ups */
             follow_ups: string[];
             /** Scenario */
@@ -1702,7 +1754,7 @@ export interface components {
              * Better
              * @enum {string}
              */
-            better: "a" | "b" | "same";
+            better: "a" | "b" | "same" | "neither";
         };
         /** ConfidenceScored */
         ConfidenceScored: {
@@ -1969,8 +2021,14 @@ export interface components {
             fixed: number;
             /** Broken */
             broken: number;
+            /** Disputed */
+            disputed: number | null;
+            /** Both Wrong */
+            both_wrong: number;
             /** Errors */
             errors: number;
+            /** Fixed Sample */
+            fixed_sample: boolean;
             judge: components["schemas"]["AgreementView"] | null;
             /** Attempt */
             attempt: number | null;
@@ -2813,6 +2871,7 @@ export interface components {
              */
             recommendation: string;
             evidence: components["schemas"]["Evidence"] | null;
+            offer: components["schemas"]["PickOffer"] | null;
             /** Verdict */
             verdict: ("approved" | "rejected" | "review") | "none";
             /** Summary */
@@ -2864,6 +2923,22 @@ export interface components {
             usd: number | null;
             /** Seconds */
             seconds: number | null;
+        };
+        /**
+         * PickOffer
+         * @description What a proof by blind picks would probably take.
+         */
+        PickOffer: {
+            /** Inputs */
+            inputs: number;
+            /** Available */
+            available: number;
+            /** Calls */
+            calls: number;
+            /** Picks */
+            picks: number;
+            /** Is Measured */
+            is_measured: boolean;
         };
         /**
          * Plan
@@ -2983,6 +3058,7 @@ export interface components {
              */
             recommendation: string;
             evidence: components["schemas"]["Evidence"] | null;
+            offer: components["schemas"]["PickOffer"] | null;
             /** Standing */
             standing: string;
             /** Ruling Text */
@@ -3704,6 +3780,14 @@ export interface components {
             /** Ended At */
             ended_at: string | null;
         };
+        /** Sample */
+        Sample: {
+            /**
+             * Estimate
+             * @default false
+             */
+            estimate?: boolean;
+        };
         /**
          * Sampled
          * @description The step's last reply, asked for again to see whether it holds.
@@ -4319,6 +4403,11 @@ export interface components {
             run_id: string;
             /** Input */
             input: string;
+            /**
+             * Images
+             * @default []
+             */
+            images?: components["schemas"]["Image"][];
             /** Output */
             output: string;
             /** Error */
@@ -4616,6 +4705,7 @@ export type NewWork = components['schemas']['NewWork'];
 export type OutcomeView = components['schemas']['OutcomeView'];
 export type Overview = components['schemas']['Overview'];
 export type Period = components['schemas']['Period'];
+export type PickOffer = components['schemas']['PickOffer'];
 export type Plan = components['schemas']['Plan'];
 export type Problem = components['schemas']['Problem'];
 export type PromptBuilt = components['schemas']['PromptBuilt'];
@@ -4645,6 +4735,7 @@ export type RuleView = components['schemas']['RuleView'];
 export type RunDetail = components['schemas']['RunDetail'];
 export type RunResumed = components['schemas']['RunResumed'];
 export type RunView = components['schemas']['RunView'];
+export type Sample = components['schemas']['Sample'];
 export type Sampled = components['schemas']['Sampled'];
 export type ScorecardView = components['schemas']['ScorecardView'];
 export type SearchSummary = components['schemas']['SearchSummary'];
@@ -5391,7 +5482,11 @@ export interface operations {
             };
             cookie?: never;
         };
-        requestBody?: never;
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["Sample"] | null;
+            };
+        };
         responses: {
             /** @description Successful Response */
             200: {
@@ -5443,6 +5538,88 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    undo_pick: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                proposal_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    ask_judge_to_pick: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                proposal_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["Sample"] | null;
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["OutcomeView"];
+                };
             };
             /** @description Service Unavailable */
             503: {

@@ -107,6 +107,8 @@ def _new_runs(
         is_capped = listed.user is not None and shares[listed.user] >= settings.feedback.labels_a_user
         if is_capped or listed.id in gathered or (run := uow.runs.get(listed.id)) is None:
             continue
+        if run.images:  # A case holds only text, and the answers to half of a question prove nothing.
+            continue
         content = content_of(uow, run, anonymous=not is_the_operators(run))
         if (question := content.question) in asked:
             continue

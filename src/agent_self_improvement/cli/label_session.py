@@ -4,13 +4,13 @@ from collections.abc import Collection, Sequence
 
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.agent import Agent
-from agent_self_improvement.cli.output.terminal import advise, say, table
+from agent_self_improvement.cli.output.terminal import advise, say, table, watching
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.text import counted, shorten
+from agent_self_improvement.contracts.text import as_text, counted, shorten
 from agent_self_improvement.feedback.label_queue import LabelRequest
 from agent_self_improvement.proposals.blind_picks import BlindPair
 
-QUIT = "quit"
+QUIT, UNDO = "quit", "undo"
 TURNS_SHOWN = 4
 
 
@@ -30,19 +30,51 @@ def label_runs(agent: Agent, requests: Sequence[LabelRequest]) -> None:
     say(f"\nStored {counted(given, 'label')}. Next: `asi label` for more, or `asi improve`.")
 
 
-def pick_pairs(agent: Agent, proposal_id: str) -> None:
-    say("You are not told which version gave which answer. On held-out cases, all your picks count as one test.", "dim")
-    while pair := wait_for(agent.picks.next(proposal_id)):
-        show_pair(pair)
-        if (choice := _choose("Which is better?", ("a", "b", "same"))) == QUIT:
-            return
-        wait_for(agent.picks.pick(proposal_id, pair.case_id, choice))
+def next_pair(agent: Agent, proposal_id: str, *, estimate: bool) -> BlindPair | None:
+    with watching() as progress:
+        return wait_for(agent.picks.next(proposal_id, estimate=estimate, progress=progress))
 
 
-def show_pair(pair: BlindPair) -> None:
-    say(f"\n{pair.case_id} · at most {pair.left} to go", "dim")
+def pick_pairs(agent: Agent, proposal_id: str, *, estimate: bool) -> BlindPair | None:
+    """Returns the pair that still waits, if the person quits before the end."""
+    can_undo = False
+    while True:
+        if pair := next_pair(agent, proposal_id, estimate=estimate):
+            if not pair.picked:
+                say("You see only the answers that differ, and not which version gave which.", "dim")
+            _show_pair(pair)
+            choice = _choose("Which is better?", ("a", "b", "same", "neither", *[UNDO] * bool(pair.picked)))
+        elif can_undo:
+            choice = _ask("That was the last pair. Press Enter for the verdict, or type u to undo your pick:") or QUIT
+            choice = UNDO if UNDO.startswith(choice.casefold()) else QUIT
+        else:
+            return None
+        if choice == QUIT:
+            return pair
+        try:
+            if choice == UNDO:
+                wait_for(agent.picks.undo(proposal_id))
+            elif pair:
+                wait_for(agent.picks.pick(proposal_id, pair.case_id, choice))
+            can_undo = choice != UNDO
+        except InputError as error:
+            advise(str(error), "yellow")
+
+
+def show_pause(proposal_id: str, pair: BlindPair, *, was_shown: bool) -> None:
+    if not was_shown:
+        _show_pair(pair)
+    say(f"\n{counted(pair.picked, 'pick')} stored. The tally stays hidden until the end, to keep your picks blind.")
+    label = f"asi label {proposal_id}"
+    table(None, [("Carry on", label), ("Undo", f"{label} --undo"), ("Verdict so far", f"{label} --weigh")], unbroken=2)
+
+
+def _show_pair(pair: BlindPair) -> None:
+    say(f"\nPick {pair.picked + 1} · {pair.case_id} · {counted(pair.left - 1, 'input')} not used yet", "dim")
     earlier = [(turn.role, shorten(turn.text, 300)) for turn in pair.history[-TURNS_SHOWN:] if turn.text]
-    table(None, [*earlier, ("input", pair.input)])
+    variables = [(name, shorten(as_text(value), 300)) for name, value in pair.variables.items()]
+    results = [(f"{each.name} gave", shorten(as_text(each.result), 300)) for each in pair.recordings]
+    table(None, [*earlier, *variables, ("input", pair.input), *results])
     table(("a", "b"), [(pair.a, pair.b)], unbroken=0)
 
 

@@ -39,11 +39,47 @@ class Pair(Record):
 
 
 class BlindPick(Pair):
-    """A person's blind choice. The answer that they preferred scores 1, and each of two equal ones a half."""
+    """One input of a blind test. The better answer scores 1, two equal ones a half each, and two wrong ones 0."""
 
     test: ExperimentId
     side: Split
     group: str
+    by: Literal["person", "judge", "text", "meaning"] = "person"
+    """Who picked. Nobody did if their `text` settled it, or the judge's model found the same `meaning` in both."""
+    is_waiting: bool = False
+    """The answers differ, and nobody has picked yet."""
+    at_most: float | None = None
+    """Set by an undo: the highest difference that the new pick may count for."""
+
+    @property
+    def is_disputed(self) -> bool:
+        return self.by in ("person", "judge")
+
+    def scored(self, baseline: float, candidate: float, by: Literal["person", "judge"]) -> "BlindPick":
+        if self.at_most is not None and candidate - baseline > self.at_most:
+            baseline, candidate = (1 - self.at_most) / 2, (1 + self.at_most) / 2
+        return self.model_copy(update={"baseline": baseline, "candidate": candidate, "by": by, "is_waiting": False})
+
+
+class PickOffer(Record):
+    """What a proof by blind picks would probably take."""
+
+    inputs: int
+    available: int
+    """How many held-out inputs today's runs and cases can supply."""
+    calls: int
+    picks: int
+    is_measured: bool
+    """The figures come from this change's results so far, and not from a typical change's."""
+
+    def __str__(self) -> str:
+        basis = "a gain like this" if self.is_measured else "a 5-point gain"
+        cost = f"{basis} takes about {counted(self.picks, 'pick')} and {self.calls:,} model calls"
+        offer = f"Blind picks need no labelled cases: with `asi label PROPOSAL`, {cost}."
+        if self.available >= self.inputs:
+            return offer
+        lack = f"That needs about {self.inputs:,} held-out inputs, and your runs and cases give {self.available:,}."
+        return f"{offer} {lack} Import more with `asi runs import FILE`."
 
 
 class Comparison(Record):
@@ -55,11 +91,17 @@ class Comparison(Record):
     """Cases left out because either version could not be scored."""
     low: float
     high: float
-    """A 95% interval for the gain, which holds however early the comparison stopped."""
+    """A 95% interval for the gain. Unless the sample is fixed, it holds however early the comparison stopped."""
     evidence: float
     """The test's e-value. Above 1 favours the candidate."""
     baseline_usage: Usage
     candidate_usage: Usage
+    disputed: int | None = None
+    """On how many cases the answers differed in substance. Older records do not say."""
+    reworded: int = 0
+    """How many of the other pairs were ties on the word of the judge's model."""
+    is_fixed_sample: bool = False
+    """Its size was chosen before any result was seen, so the gain is an unbiased estimate."""
 
     @property
     def differences(self) -> list[float]:
@@ -86,6 +128,10 @@ class Comparison(Record):
         return sum(pair.difference < 0 for pair in self.pairs)
 
     @property
+    def both_wrong(self) -> int:
+        return sum(pair.baseline == pair.candidate == 0 for pair in self.pairs)
+
+    @property
     def cost_ratio(self) -> float:
         return self.candidate_usage.times(self.baseline_usage)
 
@@ -102,22 +148,26 @@ class Comparison(Record):
         """What the change did, worded to follow its name."""
         cases = counted(len(self.pairs), f"{self.side} case")
         if self.by != "scorer":
-            return f"won {self.fixed} and lost {self.broken} of the comparisons on {cases}"
+            return f"won {self.fixed} and lost {self.broken} of {cases}, or {points(self.gain)} points"
         before, after = f"{self.baseline_score:.0%}", f"{self.candidate_score:.0%}"
         scores = f"left the score at {before}" if before == after else f"took the score from {before} to {after}"
         return f"{scores} on {cases}"
 
     def __str__(self) -> str:
+        interval = f"(95% interval {points(self.low)} to {points(self.high)})"
         if self.by != "scorer":
+            cases, differed = counted(len(self.pairs), f"{self.side} case"), ""
+            if self.disputed is not None:
+                differed = f"the answers differed on {self.disputed}, and "
+            neither = f" ({self.both_wrong} both wrong)" if self.both_wrong else ""
             return (
-                f"{'the judge' if self.by == 'judge' else 'a person'} preferred the new answer on {self.fixed} of "
-                f"{len(self.pairs)} {self.side} cases and the old on {self.broken}: a lead of {points(self.gain)} "
-                f"points (95% interval {points(self.low)} to {points(self.high)})"
+                f"{points(self.gain)} points over all {cases} {interval}; "
+                f"{differed}{'the judge' if self.by == 'judge' else 'a person'} preferred the new answer on "
+                f"{self.fixed} and the old on {self.broken}{neither}"
             )
         return (
             f"{self.baseline_score:.0%} to {self.candidate_score:.0%} on {len(self.pairs)} {self.side} cases: "
-            f"{points(self.gain)} points (95% interval {points(self.low)} to {points(self.high)}), "
-            f"{self.fixed} fixed and {self.broken} broken"
+            f"{points(self.gain)} points {interval}, {self.fixed} fixed and {self.broken} broken"
         )
 
 
@@ -141,9 +191,12 @@ class Experiment(Record):
     checks: tuple[CheckResult, ...] = ()
     learn: Comparison | None = None
     heldout: Comparison | None = None
+    estimate: Comparison | None = None
+    """After a proof, the gain on a fixed sample of other held-out cases."""
     attempt: int | None = None
     """Which try on these held-out cases this was. None when the held-out test did not run."""
     more_cases: int | None = None
+    offer: PickOffer | None = None
     margin: float = 0
     """Above 0 when the claim is "cheaper, and no worse by more than this"."""
     judge: Agreement | None = None
@@ -155,10 +208,20 @@ class Experiment(Record):
 
     @property
     def comparison(self) -> Comparison | None:
-        """The held-out comparison, else the learn one. While blind picks are undecided, the one with more data."""
+        """The estimate, else the held-out test, else the learn cases. During blind picks, the one with more data."""
         if self.heldout and self.learn and self.heldout.by == "person" and self.conclusion == "promising":
             return max(self.heldout, self.learn, key=lambda side: side.fixed + side.broken)
-        return self.heldout or self.learn
+        return self.estimate or self.heldout or self.learn
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        return [each for each in (self.estimate, self.heldout, self.learn) if each]
+
+    def measured(self, estimate: Comparison) -> "Experiment":
+        """Quotes the estimate in place of the proof's own figures."""
+        claim, cases = self.explanation.partition(": ")[0], len(self.heldout.pairs) if self.heldout else 0
+        explanation = f"{claim}, after {counted(cases, 'case')}. Then measured on a fixed sample: {estimate}."
+        return self.model_copy(update={"estimate": estimate, "explanation": explanation})
 
     def concluded(self, conclusion: Conclusion, code: str, explanation: str, **more: object) -> "Experiment":
         return self.model_copy(update={"conclusion": conclusion, "code": code, "explanation": explanation, **more})

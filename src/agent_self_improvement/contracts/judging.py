@@ -30,6 +30,9 @@ class LlmJudge(Protocol):
 
     async def prefer(self, rubric: str, a: JudgeInput, b: JudgeInput, ask: Ask) -> Preference: ...
 
+    async def is_rewording(self, rubric: str, asked: CaseContent, a: str, b: str, ask: Ask) -> bool:
+        """Whether two answers differ only in wording. The rubric may be empty."""
+
     async def draft_criteria(
         self, backstory: str, rated: Sequence[tuple[CaseContent, Reception]], ask: Ask
     ) -> list[str]: ...

@@ -70,9 +70,12 @@ class Report:
         if proposal.status == "rejected":
             final = proposal.ruling or not (proposal.verdict and proposal.verdict.can_be_overridden)
             return {} if final else {"Override": f"asi approve {proposal.id}"}
-        is_judged = proposal.verdict and proposal.verdict.experiment and proposal.verdict.experiment.judge
+        experiment = proposal.verdict and proposal.verdict.experiment
+        can_pick = proposal.picks or (
+            experiment and (experiment.judge or (experiment.offer and experiment.offer.available))
+        )
         return {
-            **({"Compare answers blind": f"asi label {proposal.id}"} if is_judged else {}),
+            **({"Compare answers blind": f"asi label {proposal.id}"} if can_pick else {}),
             "Approve": f"asi approve {proposal.id}",
             "Reject": f"asi reject {proposal.id}",
             "Roll back after approving": undo,

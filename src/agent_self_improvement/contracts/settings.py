@@ -275,6 +275,10 @@ class EvidenceSettings(Record):
     """The share of inputs that are held out. A change affects only later imports."""
     heldout_max: PositiveInt = 600
     """The most held-out cases in use at a time."""
+    estimate_cases: NonNegativeInt = 200
+    """The most held-out cases on which a proven gain is then [measured](statistics.md#the-size-of-the-gain). 0 turns
+    that off.
+    """
     margin: float = Field(0.05, ge=0, le=0.25)
     """How much lower a [cheaper change](statistics.md#cheaper-and-no-worse) may score. 0 turns that test off."""
 

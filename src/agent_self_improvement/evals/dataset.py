@@ -47,6 +47,11 @@ class Dataset:
     def keeping_from_the_proof(self, cases: Iterable[Case]) -> "Dataset":
         return replace(self, spoken_for=self.spoken_for | {case.group for case in cases})
 
+    def with_resting(self) -> "Dataset":
+        """With the open cases that no judge can score, since a person can still compare answers on them."""
+        learn, heldout = ([case for case in self.resting if case.split == side] for side in ("learn", "heldout"))
+        return replace(self, learn=self.learn + learn, heldout=self.heldout + heldout, resting=[])
+
     def require_checkable(self) -> None:
         for case in (each for each in self.unscorable if each.is_always_checked):
             raise InputError(

@@ -45,7 +45,9 @@ async def measure(pairwise: Pairwise, job: Job, width: int) -> Agreement:
 
 def _picked(uow: UnitOfWork) -> Iterator[ExperimentRunner]:
     """One pick for each case, the latest."""
-    picks = {pick.case_id: pick for each in uow.proposals.all() for pick in each.picks if pick.difference}
+    made = (pick for each in uow.proposals.all() for pick in each.picks if pick.by == "person")
+    # After an undo, a pick may count for less than the person chose.
+    picks = {pick.case_id: pick for pick in made if pick.difference and pick.at_most in (None, 1)}
     cases = uow.cases.by_ids(picks)
     for pick in reversed(picks.values()):
         ids = (pick.candidate_id, pick.baseline_id)[:: 1 if pick.difference > 0 else -1]

@@ -5,6 +5,7 @@ from agent_self_improvement.contracts.cases import Split
 from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.experiments import Arbiter, Comparison, Pair
 from agent_self_improvement.evals.evaluator import PairedResult
+from agent_self_improvement.evals.judging.substance import read_alike
 from agent_self_improvement.experiments import statistics
 
 ERRORS_TOLERATED = 9
@@ -39,13 +40,16 @@ class PairedScores:
         self.errors: list[str] = []
         self.by = by
         self.answers_differ = False
+        self._disputed = 0
         self._split = split
         self._baseline_usage = self._candidate_usage = Usage()
 
     def add(self, both: PairedResult) -> None:
         if pair := pair_of(both):
-            self.add_pair(pair, both[0].evaluation.usage, both[1].evaluation.usage)
-            self.answers_differ |= both[0].evaluation.answer != both[1].evaluation.answer
+            before, after = both[0].evaluation, both[1].evaluation
+            is_disputed = bool(pair.difference) or not read_alike(before, after)
+            self.add_pair(pair, before.usage, after.usage, is_disputed=is_disputed)
+            self.answers_differ |= before.answer != after.answer
             if both[0].case.is_open:
                 self.by = "judge"
         else:
@@ -55,8 +59,9 @@ class PairedScores:
                 self.cautious.add((new or 0.0) - (1.0 if old is None else old))
             require_working(self.errors, len(self.pairs))
 
-    def add_pair(self, pair: Pair, baseline_usage: Usage, candidate_usage: Usage) -> None:
+    def add_pair(self, pair: Pair, baseline_usage: Usage, candidate_usage: Usage, *, is_disputed: bool) -> None:
         self.pairs.append(pair)
+        self._disputed += is_disputed
         self.test.add(pair.difference)
         self.cautious.add(pair.difference)
         self._baseline_usage += baseline_usage
@@ -87,4 +92,10 @@ class PairedScores:
             evidence=self.test.e_value,
             baseline_usage=self._baseline_usage,
             candidate_usage=self._candidate_usage,
+            disputed=self._disputed,
         )
+
+    def estimate(self) -> Comparison:
+        """The comparison, for a sample whose size was fixed in advance."""
+        low, high = statistics.fixed_sample_interval([pair.difference for pair in self.pairs])
+        return self.comparison().model_copy(update={"low": low, "high": high, "is_fixed_sample": True})

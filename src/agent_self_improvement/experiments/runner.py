@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from agent_self_improvement.cases import open_cases
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import BudgetExhausted
@@ -17,7 +18,7 @@ from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.evals.dataset import CONFIRMING_HALF, Dataset
 from agent_self_improvement.evals.evaluator import Evaluator
-from agent_self_improvement.experiments import judge_agreement, statistics
+from agent_self_improvement.experiments import estimate, judge_agreement, pick_offer, statistics
 from agent_self_improvement.experiments.checks import Checker, required_cases
 from agent_self_improvement.experiments.heldout_test import HeldoutTest
 from agent_self_improvement.experiments.learn_scorer import LearnScorer
@@ -81,13 +82,8 @@ class ExperimentRunner:
         if self.cases.has_open_cases:
             judge = await judge_agreement.measure(self.evaluator.pairwise, self.job, self.settings.limits.concurrency)
             self.experiment = self.experiment.model_copy(update={"judge": judge})
-        blind = BlindTest(
-            self.proposal, self.baseline, self.candidate, self.cases, self.evaluator, self.heldout_test.alpha_budget
-        )
-        if blind.picks:
-            self.experiment = blind.conclude(self.experiment)
-            if self.experiment.conclusion == "proven" and (flaw := await self._bias.picked_mistakes()):
-                self._conclude_as_biased(flaw)
+        if has_picks := bool(self.proposal.picks and self._blind_test.log.counted):
+            await self._go_by_picks()
         elif await self._passes_screening():
             await self._prove_against(self.baseline)
         elif await self._passes_screening_as_cheaper():
@@ -99,6 +95,49 @@ class ExperimentRunner:
             await self._look_for_harm()
         if self.experiment.conclusion in ("proven", "promising", "harmless") and self.experiment.comparison:
             self._add(await self._checker.slices(self.experiment.comparison))
+        if not has_picks:
+            await self._follow_up()
+
+    async def _go_by_picks(self) -> None:
+        blind = self._blind_test
+        self.experiment = blind.conclude(self.experiment)
+        is_on_traffic = all(case.is_open for it in blind.log.counted if (case := blind.eligible.get(it.case_id)))
+        if self._is_proven and not is_on_traffic and (flaw := await self._bias.picked_mistakes()):
+            self._conclude_as_biased(flaw)
+
+    async def _follow_up(self) -> None:
+        """It comes last, so that an estimate spends only what the decision did not need."""
+        if not self._is_proven:
+            self._offer_picks()
+        elif all(check.passed for check in self.experiment.checks):
+            rival = self._last_better if self.experiment.margin else self.baseline
+            self.experiment = await estimate.measure(
+                self.experiment, rival, self.candidate, self.cases, self.evaluator, self._private
+            )
+
+    @property
+    def _is_proven(self) -> bool:
+        return self.experiment.conclusion == "proven"
+
+    @cached_property
+    def _blind_test(self) -> BlindTest:
+        cases = cases_for_the_proof(self.cases.with_resting(), self.proposal, self.settings)
+        return BlindTest(
+            self.proposal, self.baseline, self.candidate, cases, self.evaluator, self.heldout_test.alpha_budget
+        )
+
+    def _offer_picks(self) -> None:
+        """Picks cannot show that a change is cheaper and no worse, so that claim gets no offer."""
+        experiment, blind = self.experiment, self._blind_test
+        if experiment.conclusion == "no_gain" or experiment.margin:
+            return
+        with self.evaluator.store.read() as uow:
+            to_gather = open_cases.heldout_to_gather(uow, self.settings)
+        if experiment.more_cases or to_gather or blind.cases.has_open_cases:
+            available = blind.cases.heldout_size + to_gather
+            seen = None if experiment.is_biased else experiment.comparison
+            goal = statistics.threshold(self.heldout_test.next_attempt)
+            self.experiment = experiment.model_copy(update={"offer": pick_offer.offer(seen, goal, available)})
 
     async def _prove_against(self, rival: Blueprint) -> None:
         heldout = self.cases.heldout_sample(self.experiment.id)

@@ -9,6 +9,7 @@ spares us from guessing the size of the gain.
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from statistics import NormalDist, fmean, pstdev
 
 ALPHA = 0.05
 STAKES = (0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9)
@@ -52,6 +53,16 @@ def _lower_bound(differences: Sequence[float], alpha: float) -> float:
         else:
             possible = middle
     return ruled_out
+
+
+def fixed_sample_interval(differences: Sequence[float]) -> tuple[float, float]:
+    """A 95% interval for the mean, if the sample's size was chosen in advance.
+
+    It is the normal interval after adding one fix and one break, which keeps its coverage when few cases differ.
+    """
+    padded = [*differences, 1.0, -1.0]
+    mean, reach = fmean(padded), NormalDist().inv_cdf(1 - ALPHA / 2) * pstdev(padded) / math.sqrt(len(padded))
+    return max(-1.0, mean - reach), min(1.0, mean + reach)
 
 
 def expected_e_value(differences: Sequence[float], cases: int) -> float:

@@ -79,8 +79,9 @@ class Pipeline:
 
         verdict = await self._reach_verdict(proposal, dossier, cases, job)
         await _last_chance_to_cancel()
+        heldout = cases.with_resting().heldout if proposal.picks else cases.heldout
         try:
-            return self.proposal_store.conclude(proposal, verdict, baseline, dossier.candidate, job, cases.heldout)
+            return self.proposal_store.conclude(proposal, verdict, baseline, dossier.candidate, job, heldout)
         except StaleBase:
             return await self.test(proposal, job)
 
@@ -142,7 +143,7 @@ class Pipeline:
 
     def blind_test(self, proposal: Proposal, baseline: Blueprint, cases: Dataset) -> BlindTest:
         candidate = self.blueprints.candidate(baseline, proposal)
-        cases = cases_for_the_proof(cases, proposal, self.settings)
+        cases = cases_for_the_proof(cases.with_resting(), proposal, self.settings)
         return BlindTest(proposal, baseline, candidate, cases, self.evaluator, self.heldout_test.alpha_budget)
 
     def still_holds(self, verdict: Verdict, baseline: Blueprint, cases: Dataset) -> bool:

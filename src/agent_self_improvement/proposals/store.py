@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import Conflict, NotFound
-from agent_self_improvement.contracts.experiments import BlindPick
+from agent_self_improvement.contracts.experiments import BlindPick, Comparison
 from agent_self_improvement.contracts.ids import ProposalId, RunId
 from agent_self_improvement.contracts.improvement import (
     AGENT,
@@ -21,7 +21,7 @@ from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.proposals import job_leases
+from agent_self_improvement.proposals import job_leases, verdicts
 from agent_self_improvement.runtime.durability import waits
 from agent_self_improvement.runtime.durability.leases import state_of
 from agent_self_improvement.storage import audit
@@ -120,14 +120,22 @@ class ProposalStore:
                 return f"you rolled back a change to the {', '.join(again)}"
         return ""
 
-    def add_pick(self, proposal_id: str, pick: BlindPick) -> None:
-        """Of two people who pick on one pair at once, the first counts."""
+    def replace_picks(self, seen: Proposal, picks: tuple[BlindPick, ...]) -> bool:
+        """Stores nothing, and returns False, if the picks or the verdict have changed since `seen` was read."""
+        with self._store.write() as uow:
+            current = _find(uow, seen.id)
+            if is_current := current.picks == seen.picks and current.verdict == seen.verdict:
+                uow.proposals.save(current.model_copy(update={"picks": picks}))
+            return is_current
+
+    def add_estimate(self, proposal_id: str, estimate: Comparison) -> Proposal:
         with self._store.write() as uow:
             proposal = _find(uow, proposal_id)
-            if not any(
-                (each.test, each.side, each.group) == (pick.test, pick.side, pick.group) for each in proposal.picks
-            ):
-                uow.proposals.save(proposal.model_copy(update={"picks": (*proposal.picks, pick)}))
+            if proposal.verdict and proposal.verdict.proven:
+                proposal = proposal.model_copy(update={"verdict": verdicts.with_estimate(proposal.verdict, estimate)})
+                uow.proposals.save(proposal)
+                audit.record(uow, "pipeline", "proposal.measured", proposal.id)
+            return proposal
 
     def rebase(self, proposal: Proposal, baseline: Blueprint) -> Proposal:
         with self._store.write() as uow:
@@ -157,6 +165,8 @@ class ProposalStore:
             since = current.model_dump(include={"held", "was_cancelled"})
             if verdict.decision == "approved" and any(since.values()):
                 raise activation.StaleBase  # A person stepped in during the test.
+            if verdict.experiment and verdict.experiment.comparison and current.picks != proposal.picks:
+                raise activation.StaleBase  # It would give away a pick that has just been undone.
             concluded = _conclude(uow, proposal.model_copy(update={"picks": current.picks, **since}), verdict)
             if verdict.decision == "approved":
                 stored = uow.cases.by_ids([case.id for case in heldout])

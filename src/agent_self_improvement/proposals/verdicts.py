@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.experiments import Experiment
+from agent_self_improvement.contracts.experiments import Comparison, Experiment
 from agent_self_improvement.contracts.improvement import OPERATOR, Binding, Decision, Dossier, GateResult, Verdict
+from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.proposals.gates.usefulness import USEFULNESS_GATE, usefulness_of
 
 LEARN_CAVEAT = (
     "These figures come from learn cases, which were also used to choose the change. The interval "
@@ -33,13 +35,24 @@ def decide(results: Sequence[GateResult], dossier: Dossier, binding: Binding, us
     )
 
 
+def with_estimate(verdict: Verdict, estimate: Comparison) -> Verdict:
+    """The same decision, quoting a gain that was measured after it."""
+    assert verdict.experiment, "only a proof is measured"
+    experiment = verdict.experiment.measured(estimate)
+    gates = tuple(usefulness_of(experiment) if each.gate == USEFULNESS_GATE else each for each in verdict.gates)
+    notes = tuple(note for note in verdict.notes if note != EARLY_STOP_CAVEAT)
+    return verdict.model_copy(update={"experiment": experiment, "gates": gates, "notes": notes})
+
+
 def _caveats(dossier: Dossier) -> Iterator[str]:
     experiment = dossier.experiment
     if experiment and experiment.judge:
         yield str(experiment.judge)
     if experiment and experiment.heldout:
-        if experiment.conclusion == "proven":
+        if experiment.conclusion == "proven" and not experiment.estimate:
             yield EARLY_STOP_CAVEAT
+        if reworded := experiment.heldout.reworded:
+            yield f"The judge's model found that {counted(reworded, 'pair')} differed only in wording. Each is a tie."
         yield SCOPE_CAVEAT
         if dossier.submission.author == OPERATOR:
             yield AUTHOR_CAVEAT
@@ -69,9 +82,15 @@ def _recommend_without_proof(experiment: Experiment) -> str:
         )
     if experiment.conclusion == "harmless":
         return "Approve it if you want it. History will show it as unproven."
-    comparison = experiment.comparison
+    comparison, offer = experiment.comparison, experiment.offer
+    if comparison is None and offer and offer.available:
+        return "No case tested it. Compare its answers with today's on your traffic: `asi label PROPOSAL`."
     if comparison is None:
         return "No case tested it. Approve it only if you trust the diff."
+    if experiment.code == "out_of_inputs":
+        return (
+            "Approve it if you agree with the cases shown, or run `asi label PROPOSAL` again when there are more runs."
+        )
     if comparison.by != "scorer":
         leaning = "Approve it if you agree with the cases shown" if comparison.gain > 0 else "Nothing favours it yet"
         return f"{leaning}. To settle it, compare answers blind with `asi label PROPOSAL`, or run `asi trial PROPOSAL`."
@@ -80,4 +99,7 @@ def _recommend_without_proof(experiment: Experiment) -> str:
             f"Approve it, after a look at the cases: it fixed {comparison.fixed} and broke {comparison.broken}. "
             "History will show it as unproven."
         )
-    return f"Wait for more cases: fixing {comparison.fixed} and breaking {comparison.broken} could well be chance."
+    advice = (
+        "Settle it with `asi label PROPOSAL`" if offer and offer.available >= offer.inputs else "Wait for more cases"
+    )
+    return f"{advice}: fixing {comparison.fixed} and breaking {comparison.broken} could well be chance."

@@ -64,5 +64,6 @@ def _drawn(plot: Plot) -> Iterator[str]:
         line = ["─" if column(side.low) <= at <= column(side.high) else " " for at in range(PLOT_WIDTH)]
         line[column(0)] = "┊"
         line[column(side.gain)] = "●"
-        yield f"{side.side:<9}{plot.ticks[0]:+4d} {''.join(line)} {plot.ticks[-1]:+d}"
+        name = "sample" if side.is_fixed_sample else side.side
+        yield f"{name:<9}{plot.ticks[0]:+4d} {''.join(line)} {plot.ticks[-1]:+d}"
     yield " " * (14 + column(0)) + "0 points"

@@ -15,7 +15,7 @@ class Plot:
 
     @classmethod
     def of(cls, experiment: Experiment | None) -> "Plot | None":
-        comparisons = [side for side in (experiment.heldout, experiment.learn) if side] if experiment else []
+        comparisons = experiment.comparisons if experiment else []
         if not comparisons:
             return None
         low, high = min(-0.01, *(c.low for c in comparisons)), max(0.01, *(c.high for c in comparisons))

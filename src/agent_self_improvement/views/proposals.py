@@ -4,7 +4,7 @@ from typing import Literal
 from agent_self_improvement.contracts.artifacts import Grounds
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Split
-from agent_self_improvement.contracts.experiments import Comparison, Experiment
+from agent_self_improvement.contracts.experiments import Comparison, Experiment, PickOffer
 from agent_self_improvement.contracts.improvement import (
     Decision,
     GateResult,
@@ -51,7 +51,12 @@ class Evidence(View):
     """With `low`, the 95% interval for the gain."""
     fixed: int
     broken: int
+    disputed: int | None
+    """On how many cases the answers differed in substance."""
+    both_wrong: int
     errors: int
+    fixed_sample: bool
+    """It was measured after the decision, on other cases, so the gain is an unbiased estimate."""
     judge: AgreementView | None
     attempt: int | None
     more_cases: int | None
@@ -61,6 +66,7 @@ class Evidence(View):
         return cls.copy_from(
             comparison,
             cases=len(comparison.pairs),
+            fixed_sample=comparison.is_fixed_sample,
             judge=experiment.judge and AgreementView.of(experiment.judge),
             attempt=experiment.attempt,
             more_cases=experiment.more_cases,
@@ -73,6 +79,8 @@ class VerdictView(View):
     gates: tuple[GateResult, ...] = ()
     recommendation: str = ""
     evidence: Evidence | None = None
+    offer: PickOffer | None = None
+    """What a proof by blind picks would take, if there is none yet."""
 
     @staticmethod
     def of_proposal(proposal: Proposal | None) -> "VerdictView":
@@ -80,7 +88,7 @@ class VerdictView(View):
             return VerdictView()
         experiment = verdict.experiment
         evidence = Evidence.of(experiment.comparison, experiment) if experiment and experiment.comparison else None
-        return VerdictView.copy_from(verdict, evidence=evidence)
+        return VerdictView.copy_from(verdict, evidence=evidence, offer=experiment and experiment.offer)
 
 
 class CandidateView(View):
@@ -152,7 +160,7 @@ class ProposalDetail(VerdictView, ProposalView):
     notes: tuple[str, ...]
     diff: tuple[ArtifactDiff, ...]
     comparisons: tuple[Evidence, ...]
-    """One for each split that was run, the held-out one first."""
+    """The fixed sample, the held-out test and the learn cases, as far as each was run."""
     cases: tuple[CaseRow, ...]
     case_groups: dict[str, list[CaseRow]]
     account: SearchSummary | None
@@ -164,7 +172,7 @@ class ProposalDetail(VerdictView, ProposalView):
         proposal, verdict = report.proposal, report.proposal.verdict
         comparisons = []
         if verdict and (experiment := verdict.experiment):
-            comparisons = [Evidence.of(each, experiment) for each in (experiment.heldout, experiment.learn) if each]
+            comparisons = [Evidence.of(each, experiment) for each in experiment.comparisons]
         return cls.copy_from(
             report,
             **dict(ProposalView.of(proposal)),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.evaluation import SCORING_REVISION, Evaluation
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId
 from agent_self_improvement.contracts.jobs import Job
@@ -43,6 +44,20 @@ class Pairwise:
         with self.store.write() as uow:
             uow.results.add(key, Evaluation(id=EvaluationId.random(), case_id=case_id, score=score))
         return score
+
+    async def are_rewordings(self, case: Case, one: str, other: str, job: Job) -> bool:
+        """Only if the judge finds them so in both orders."""
+        rubric, (a, b) = self.rubric.confirmed, sorted((one, other))
+        key = digest(job.cache_scope, SCORING_REVISION, self.model, rubric, case.question, "rewordings", a, b)
+        with self.store.read() as uow:
+            if stored := uow.results.by_key(key):
+                return stored.passed
+        ask = partial(self.ask, f"judge_{case.id}", job)
+        same = await self.judge.is_rewording(rubric, case, a, b, ask)
+        same = same and await self.judge.is_rewording(rubric, case, b, a, ask)
+        with self.store.write() as uow:
+            uow.results.add(key, Evaluation(id=EvaluationId.random(), case_id=case.id, score=float(same)))
+        return same
 
     async def ask(self, trace_id: str, job: Job, messages: Sequence[Message], schema: JsonSchema) -> LlmReply:
         # Not cached: an unreadable reply must not be served again, and the score is stored at once.

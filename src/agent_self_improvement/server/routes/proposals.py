@@ -29,7 +29,13 @@ class Approval(Rejection):
 
 class Choice(Body):
     case_id: str
-    better: Literal["a", "b", "same"]
+    better: Literal["a", "b", "same", "neither"]
+    """`neither` means that both answers are wrong."""
+
+
+class Sample(Body):
+    estimate: bool = False
+    """Go on through a fixed sample, to measure a gain that picks have proved."""
 
 
 class Draw(Body):
@@ -59,14 +65,26 @@ def reject_proposal(proposal_id: str, agent: TheAgent, body: Rejection | None = 
 
 
 @router.post("/proposals/{proposal_id}/pairs")
-async def next_pair(proposal_id: str, agent: TheAgent) -> BlindPair | None:
+async def next_pair(proposal_id: str, agent: TheAgent, body: Sample | None = None) -> BlindPair | None:
     """Two answers to compare blind, or null when no more are needed. The first held-out pair starts a test."""
-    return await run_detached(agent.picks.next(proposal_id))
+    return await run_detached(agent.picks.next(proposal_id, estimate=bool(body and body.estimate)))
 
 
 @router.post("/proposals/{proposal_id}/picks", status_code=204)
 async def pick(proposal_id: str, body: Choice, agent: TheAgent) -> None:
     await run_detached(agent.picks.pick(proposal_id, body.case_id, body.better))
+
+
+@router.post("/proposals/{proposal_id}/picks/undo", status_code=204)
+async def undo_pick(proposal_id: str, agent: TheAgent) -> None:
+    """Takes back the last pick, unless it has been weighed."""
+    await run_detached(agent.picks.undo(proposal_id))
+
+
+@router.post("/proposals/{proposal_id}/picks/judge")
+async def ask_judge_to_pick(proposal_id: str, agent: TheAgent, body: Sample | None = None) -> OutcomeView:
+    """Has a checked judge make the remaining picks, and weighs them."""
+    return OutcomeView.of(await run_detached(agent.picks.ask_judge(proposal_id, estimate=bool(body and body.estimate))))
 
 
 @router.post("/proposals/{proposal_id}/weigh")
