@@ -72,7 +72,7 @@ class Guidance:
             attempt.event_log.record(scored)
         else:
             forecast = Forecast(run_id=attempt.execution.run.id, signals=scored.signals)
-            attempt.event_log.commit(scored, also=lambda uow: uow.forecasts.save(forecast))
+            await attempt.event_log.proceed(scored, also=lambda uow: uow.forecasts.save(forecast))
 
     def _weigh(self, attempt: Attempt, draft: str, samples: list[Message]) -> ConfidenceScored:
         if not samples:
@@ -107,7 +107,7 @@ class Guidance:
                 options.append(text.strip())
         prompt = HumanInputRequest(kind="unsure", question=_wording(execution, scored), options=tuple(options))
         answer = waits.ask(attempt, "unsure", prompt)
-        attempt.event_log.commit(also=lambda uow: uow.forecasts.flag(run.id))
+        await attempt.event_log.proceed(also=lambda uow: uow.forecasts.flag(run.id))
         if not (execution.history or run.calls):  # Or else the same words may have another answer next time.
             await asyncio.to_thread(self.past_guidance.keep, _question_in(run), answer, run.id, run, run.input)
         return answer

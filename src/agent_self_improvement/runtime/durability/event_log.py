@@ -1,16 +1,14 @@
 """A run's event log. Events gather in memory, and are written before anything slow or irreversible."""
 
-import asyncio
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 from agent_self_improvement._util.retry import retry_on_store_error
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.llm import LlmRequest
 from agent_self_improvement.contracts.persistence import UnitOfWork
@@ -20,9 +18,9 @@ from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.runtime.answering import replies
 from agent_self_improvement.runtime.durability.interrupts import RunInterrupt
 from agent_self_improvement.runtime.durability.leases import RunLease, Superseded
+from agent_self_improvement.runtime.durability.log_writer import LogWriter, Work, Write, append
 from agent_self_improvement.runtime.durability.replay import Replay
 from agent_self_improvement.runtime.durability.requests import RequestEncoder
-from agent_self_improvement.storage import audit
 
 STOPPED_WITH_PARENT = "It stopped when its parent failed, and goes on if that is resumed."
 _PAID_FOR = runs.PaidCall, runs.ToolReturned, runs.StepFinished
@@ -47,13 +45,6 @@ class Family:
                 self.has_asked = True
 
 
-@dataclass
-class _Batch:
-    intents: list[Event] = field(default_factory=list)
-    done: asyncio.Event = field(default_factory=asyncio.Event)
-    obstacle: BaseException | None = None
-
-
 class EventLog:
     def __init__(self, run: Run, lease: RunLease | None = None, *, stored: bool = False, family: Family | None = None):
         """With no lease, as in an experiment, the log stays in memory."""
@@ -61,15 +52,13 @@ class EventLog:
         self.lease = lease
         self.family = family or Family()
         self.children: dict[RunId, EventLog] = {}
-        self.events: list[Event] = []
+        self.events = [*run.events]
         self.replay = Replay()
         self._requests = RequestEncoder()
         self.interrupt: RunInterrupt | None = None
         for event in run.events:
             self._note(event)
-        self._is_stored, self._written = stored, len(self.events)
-        self._batch: _Batch | None = None
-        self._is_in_doubt = False
+        self._writer = lease and LogWriter(lease, run, self.events, self._note, stored, len(self.events))
 
     @classmethod
     def restore(cls, uow: UnitOfWork, root: Run, lease: RunLease | None = None) -> "EventLog":
@@ -94,9 +83,10 @@ class EventLog:
         for child in self.children.values():
             if child.run.status not in ENDED or child.run.error == STOPPED_WITH_PARENT:
                 child.reopen(uow, blueprint, RunState("queued"))
+        start = len(self.events)
         if self.events or after_crash:
             old = None if self.run.version == blueprint.number else self.run.version
-            self._note(runs.RunResumed(version=blueprint.number, switched_from=old, after_crash=after_crash))
+            self.record(runs.RunResumed(version=blueprint.number, switched_from=old, after_crash=after_crash))
         pinned = {
             "version": blueprint.number,
             "version_id": blueprint.id,
@@ -104,7 +94,9 @@ class EventLog:
         }
         self.run = self.with_status(state.status).model_copy(update={**pinned, "error": None})
         uow.runs.update(self.run, state)
-        self._written = self._write(uow)
+        append(uow, self.run.id, start, self.events[start:])
+        if self._writer:
+            self._writer.written = len(self.events)
 
     def with_descendants(self) -> Iterator["EventLog"]:
         yield self
@@ -113,7 +105,7 @@ class EventLog:
 
     @property
     def is_stored(self) -> bool:
-        return self._is_stored
+        return self._writer is not None and self._writer.is_stored
 
     @property
     def usage(self) -> Usage:
@@ -121,9 +113,10 @@ class EventLog:
         return sum((event.usage for event in events if isinstance(event, runs.PaidCall)), Usage())
 
     def record(self, event: Event) -> None:
+        self.events.append(event)
         self._note(event)
-        if self.lease and isinstance(event, _PAID_FOR):
-            self._next_commit()  # A branch that has finished makes no further call that would write it.
+        if self._writer and isinstance(event, _PAID_FOR):
+            self._writer.soon()  # A branch that has finished makes no further call that would write it.
 
     def record_request(
         self,
@@ -135,38 +128,49 @@ class EventLog:
     ) -> None:
         self.record(self._requests.encode(step, request, earlier_turns, sources).model_copy(update=fields))
 
-    async def proceed(self, *intent: Event) -> None:
-        """As `commit`, but branches that come to a call together share one transaction."""
-        if self.lease is None:
-            self.commit(*intent)
-            return
-        batch = self._next_commit()
-        batch.intents += intent
-        await batch.done.wait()
-        if isinstance(batch.obstacle, StoreError) and self._is_stored:
-            await retry_on_store_error(lambda: self.commit(*intent))
-        elif batch.obstacle:
-            raise batch.obstacle
+    async def proceed(self, *intent: Event, also: Work | None = None) -> None:
+        """Writes the log and what is about to be done. If the run must stop, raises RunInterrupt and omits `intent`.
 
-    def commit(self, *intent: Event, also: Callable[[UnitOfWork], None] | None = None) -> None:
-        """Writes the log and what is about to be done. If the run must stop, raises RunInterrupt and omits `intent`."""
-        if lease := self.lease:
-            with self._writing(lease) as uow:
-                interrupt = lease.obstacle(uow, self.run.id) if self._is_stored else None
-                if not self._is_stored:
-                    uow.runs.add(self.run, lease.state)
-                written = self._write(uow, () if interrupt else intent)
-                if also and not interrupt:
-                    also(uow)
-            self._is_stored, self._written = True, written
-            if interrupt:
-                raise interrupt
-        for event in intent:
-            self._note(event)
+        It waits out a short outage of the store, so `also` must be safe to repeat. It may change only this run's rows.
+        """
+        if writer := self._writer:
+            await self._patiently(lambda: writer.wait_for(_with(writer.soon(), intent, also)))
+        else:
+            self.commit(*intent)
+
+    def commit(self, *intent: Event, also: Work | None = None) -> None:
+        """As `proceed`, but it tries only once, and nothing else happens on the event loop meanwhile."""
+        if writer := self._writer:
+            writer.complete(_with(writer.soon(), intent, also))
+        else:
+            for event in intent:
+                self.record(event)
+
+    async def end(self, ending: RunStatus | RunInterrupt, *, output: str = "", error: str | None = None) -> Run:
+        """Stores the run as it stands, and ends the lease. It waits out a short outage of the store."""
+
+        async def attempt() -> None:
+            with self._ending(ending, output, error) as write:
+                if self._writer and write:
+                    await self._writer.wait_for(write)
+
+        await self._patiently(attempt)
+        return self.run
 
     def close(self, ending: RunStatus | RunInterrupt, *, output: str = "", error: str | None = None) -> Run:
+        """As `end`, but it tries only once, and cannot be cancelled."""
+        with self._ending(ending, output, error) as write:
+            if self._writer and write:
+                self._writer.complete(write)
+        return self.run
+
+    async def _patiently(self, attempt: Callable[[], Awaitable[None]]) -> None:
+        # A run that was never stored has cost nothing and was promised to nobody, so it fails at once.
+        await (retry_on_store_error(attempt) if self.is_stored else attempt())
+
+    @contextmanager
+    def _ending(self, ending: RunStatus | RunInterrupt, output: str, error: str | None) -> Iterator[Write | None]:
         self.interrupt, status = (ending, ending.status) if isinstance(ending, RunInterrupt) else (None, ending)
-        self._batch = None
         for child in self.children.values() if status in ENDED else ():
             if child.run.status not in ENDED:
                 is_resumable = status == "failed"
@@ -174,38 +178,15 @@ class EventLog:
                     "failed" if is_resumable else "cancelled", error=STOPPED_WITH_PARENT if is_resumable else None
                 )
         self.run = self.with_status(status).model_copy(update={"output": output, "error": error})
-        if self.lease:
-            try:
-                with self._writing(self.lease) as uow:
-                    written = self._release(uow, self.lease)
-                self._is_stored, self._written = True, written
-            except Superseded:
-                with self.lease.store.read() as uow:
-                    self.run = uow.runs.get(self.run.id) or self.run
-        return self.run
-
-    async def end(self, ending: RunStatus | RunInterrupt, *, output: str = "", error: str | None = None) -> Run:
-        """As `close`, but it waits out a short outage of the store."""
-        close = partial(self.close, ending, output=output, error=error)
-        # A run that was never stored has cost nothing and was promised to nobody, so it fails at once.
-        return await retry_on_store_error(close) if self._is_stored else close()
-
-    @contextmanager
-    def _writing(self, lease: RunLease) -> Iterator[UnitOfWork]:
-        """A commit that failed may still have taken effect, so the next write first undoes whatever it left."""
+        if self._writer is None:
+            yield None
+            return
+        lease = self._writer.lease
         try:
-            with lease.store.write() as uow:
-                if self._is_in_doubt and uow.runs.state(self.run.id):
-                    lease.obstacle(uow, self.run.id)  # Raises if the log is another process's by now.
-                    uow.runs.rewind(self.run.id, self._written)
-                    self._is_stored = True
-                elif lease.may_be_second and not self._is_stored and uow.runs.state(self.run.id):
-                    raise Superseded("queued")
-                yield uow
-        except StoreError:
-            self._is_in_doubt = True
-            raise
-        self._is_in_doubt = False
+            yield self._writer.last(partial(self._release, lease, self.run))
+        except Superseded:
+            with lease.store.read() as uow:
+                self.run = uow.runs.get(self.run.id) or self.run
 
     def with_status(self, status: RunStatus) -> Run:
         ended_at = now() if status in ENDED else None
@@ -213,16 +194,12 @@ class EventLog:
         of_the_answer = {"confidence": self.replay.confidence, "cut_short": replies.any_cut(self.events)}
         return self.run.model_copy(update={**update, **of_the_answer})
 
-    def _release(self, uow: UnitOfWork, lease: RunLease) -> int:
-        if not self._is_stored:
-            uow.runs.add(self.run, lease.state)
-        state = lease.release(uow, self.run, self.interrupt)
-        if state.status != self.run.status:
-            self.run = self.with_status(state.status)
+    def _release(self, lease: RunLease, ended: Run, uow: UnitOfWork) -> None:
+        state = lease.release(uow, ended, self.interrupt)
+        self.run = ended if state.status == ended.status else self.with_status(state.status)
         uow.runs.update(self.run, state)
         if self.family.has_asked and state.status in ("waiting", *ENDED):
             self._withdraw_stale_questions(uow, lease)
-        return self._write(uow)
 
     def _withdraw_stale_questions(self, uow: UnitOfWork, lease: RunLease) -> None:
         awaited = self.interrupt.questions if self.interrupt and self.run.status == "waiting" else ()
@@ -232,37 +209,13 @@ class EventLog:
                 uow.questions.save(question.model_copy(update={"status": "withdrawn"}))
 
     def _note(self, event: Event) -> None:
-        self.events.append(event)
         self.replay.note(event)
         self.family.note(event)
         if isinstance(event, runs.ModelRequested):
             self._requests.note(event)
 
-    def _next_commit(self) -> _Batch:
-        if self._batch is None:
-            self._batch = _Batch()
-            asyncio.get_running_loop().call_soon(self._commit_batch, self._batch)
-        return self._batch
 
-    def _commit_batch(self, batch: _Batch) -> None:
-        if batch is not self._batch:
-            return  # The run was closed meanwhile.
-        self._batch = None
-        try:
-            self.commit(*batch.intents)
-        except (RunInterrupt, Exception) as obstacle:
-            batch.obstacle = obstacle  # If nobody waits for this batch, the run's next write meets the same.
-        batch.done.set()
-
-    def _write(self, uow: UnitOfWork, intent: Sequence[Event] = ()) -> int:
-        events = [*self.events[self._written :], *intent]
-        uow.runs.append(self.run.id, self._written, events)
-        for position, event in enumerate(events, self._written):
-            match event:
-                case runs.Guarded():
-                    audit.record(uow, "kernel", event.action, self.run.id, guard=event.guard, event=position)
-                case runs.ChildrenSpawned():
-                    audit.record(uow, "kernel", "run.spawned", self.run.id, children=[*event.runs])
-                case runs.RunResumed(switched_from=int()):
-                    audit.record(uow, "kernel", "run.switched", self.run.id, old=event.switched_from, new=event.version)
-        return self._written + len(events)
+def _with(write: Write, intents: Sequence[Event], also: Work | None) -> Write:
+    write.intents += intents
+    write.also += [also] if also else []
+    return write
