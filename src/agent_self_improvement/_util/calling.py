@@ -3,7 +3,6 @@
 import asyncio
 import contextvars
 import inspect
-import os
 import queue
 import threading
 from collections.abc import Callable
@@ -12,28 +11,16 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-MOST_IDLE_THREADS = 100
-
-_Inbox = queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]]
-_idle: dict[int, list[_Inbox]] = {}
-"""By process, since a forked child has none of its parent's threads."""
+from agent_self_improvement._util.threads import start_in_thread
 
 
 async def call_user_code(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """A sync function gets a daemon thread, so that one that hangs can hold up neither the run nor the exit.
-
-    The standard pools wait for their threads at exit, which is why this keeps its own.
-    """
+    """A sync function gets a daemon thread, so that one that hangs can hold up neither the run nor the exit."""
     if inspect.iscoroutinefunction(function):
         return await function(*args, **kwargs)
     outcome: Future[Any] = Future()
     outcome.set_running_or_notify_cancel()
-    idle = _idle.setdefault(os.getpid(), [])
-    try:
-        inbox = idle.pop()
-    except IndexError:
-        threading.Thread(target=_serve, args=(inbox := _Inbox(), idle), daemon=True).start()
-    inbox.put((partial(contextvars.copy_context().run, function, *args, **kwargs), outcome))
+    start_in_thread(partial(_settle, partial(contextvars.copy_context().run, function, *args, **kwargs), outcome))
     result = await asyncio.wrap_future(outcome)
     return await result if inspect.isawaitable(result) else result
 
@@ -66,14 +53,6 @@ class OwnThread:
         with closing(self._runner):  # Not its own `with`, which would make a loop that sync code never needs.
             for task in iter(self._inbox.get, None):
                 _settle(*task)
-
-
-def _serve(inbox: _Inbox, idle: list[_Inbox]) -> None:
-    while True:
-        _settle(*inbox.get())
-        if len(idle) >= MOST_IDLE_THREADS:
-            return
-        idle.append(inbox)
 
 
 def _settle(work: Callable[[], Any], outcome: Future[Any]) -> None:

@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.ids import FactId
 from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.memory import SHARED, Fact, FactKind, scopes_seen_by, slot_of, terms_of
-from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import digest, now
 from agent_self_improvement.contracts.runs import Task
 from agent_self_improvement.contracts.settings import MemorySettings
@@ -115,8 +115,12 @@ class Recall:
 
     def note_use(self, facts: Sequence[Fact], occasion: str) -> None:
         session = digest(occasion)[:12]
-        if fresh := [fact.id for fact in facts if fact.last_session != session]:
-            with self.store.write() as uow:
-                for fact in uow.memory.by_ids(fresh).values():
-                    counters = {"sessions": fact.sessions + 1, "last_session": session, "used_at": now()}
-                    uow.memory.note_use(fact.model_copy(update=counters))
+        fresh = [fact.id for fact in facts if fact.last_session != session]
+
+        def count(uow: UnitOfWork) -> None:
+            for fact in uow.memory.by_ids(fresh).values():
+                counters = {"sessions": fact.sessions + 1, "last_session": session, "used_at": now()}
+                uow.memory.note_use(fact.model_copy(update=counters))
+
+        if fresh:
+            self.store.start_write(count, fresh).result()

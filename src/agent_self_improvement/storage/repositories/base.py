@@ -94,13 +94,13 @@ class Repository:
         """Every record passes here, so a key that a tool or an error message echoes is never stored."""
         return redact(record.model_dump_json(exclude=set(without)), self.secrets)
 
-    def _one(self, kind: type[Stored], query: Select[Any] | Prepared, **values: str) -> Stored | None:
+    def _one(self, kind: type[Stored], query: Select[Any] | Prepared, /, **values: str) -> Stored | None:
         return next(iter(self._many(kind, query, **values)), None)
 
-    def _many(self, kind: type[Stored], query: Select[Any] | Prepared, **values: object) -> list[Stored]:
+    def _many(self, kind: type[Stored], query: Select[Any] | Prepared, /, **values: object) -> list[Stored]:
         return [parsed(kind.model_validate_json, row[0]) for row in self._rows(query, **values)]
 
-    def _rows(self, query: Executable | Prepared, **values: object) -> Sequence[Sequence[Any]]:
+    def _rows(self, query: Executable | Prepared, /, **values: object) -> Sequence[Sequence[Any]]:
         if isinstance(query, Prepared):
             return query.rows(self.connection, values)
         return self.connection.execute(query, values).all()

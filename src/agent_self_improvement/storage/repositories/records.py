@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Generic
 
 from sqlalchemy import Column, Select, Table, bindparam, select
@@ -55,6 +56,12 @@ READINGS = Layout(Reading, tables.readings, lambda reading: reading.run_id)
 TASKS = Layout(PlannedTask, tables.tasks, lambda task: task.id, user="user_id")
 
 
+@cache
+def _all_with(layout: Layout[Any], *fields: str) -> Prepared:
+    conditions = (layout.columns[field] == bindparam(field) for field in fields)
+    return Prepared(select(layout.table.c.body).where(*conditions).order_by(layout.table.c.get("sequence")))
+
+
 @dataclass
 class SqlCollection(Repository, Generic[Stored]):
     layout: Layout[Stored]
@@ -76,7 +83,9 @@ class SqlCollection(Repository, Generic[Stored]):
         return self._delete_from(self.layout.table, self.layout.columns[field] == value)
 
     def all(self, **where: FieldValue) -> list[Stored]:
-        return self._many(self.layout.kind, self._select(where).order_by(self.layout.table.c.get("sequence")))
+        if None in where.values():  # It needs IS NULL.
+            return self._many(self.layout.kind, self._select(where).order_by(self.layout.table.c.get("sequence")))
+        return self._many(self.layout.kind, _all_with(self.layout, *where), **where)
 
     def latest(self, limit: int, **where: FieldValue) -> list[Stored]:
         query = self._select(where).order_by(self.layout.table.c.sequence.desc())
