@@ -71,6 +71,10 @@ class StoreError(AsiError):
     code = "store_error"
 
 
+class StoreUnreachable(StoreError):
+    """The database's server is down or frozen. Waiting may help."""
+
+
 class Overloaded(AsiError):
     """Nothing was done. The same request may be accepted after `retry_after` seconds."""
 

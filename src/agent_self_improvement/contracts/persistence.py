@@ -9,7 +9,6 @@ from typing import Any, Protocol, TypeVar
 
 from agent_self_improvement.contracts.artifacts import Artifact, Version
 from agent_self_improvement.contracts.cases import Case, CaseRef, LabelCount, Placement, Split
-from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.experiments import Look
 from agent_self_improvement.contracts.ids import (
@@ -53,10 +52,6 @@ IN_MEMORY = "sqlite://"
 FORMAT_ROW = "format"
 StoredRow = tuple[str, dict[str, Any]]
 """The name of a table, and one of its rows as plain JSON."""
-
-
-class StoreUnreachable(StoreError):
-    """The database's server is down or frozen. Waiting may help."""
 
 
 class RubricDraft(Record):

@@ -1,6 +1,7 @@
 """A rollout runs a version on a case, in an environment. Each turn goes through the same kernel as a live run."""
 
 from dataclasses import dataclass, field
+from typing import cast
 
 from pydantic import JsonValue
 
@@ -42,7 +43,8 @@ def cache_scope(case: Case, job: Job) -> str:
 
 
 async def _state_of(backend: ToolBackend) -> JsonValue:
-    return await backend.state() if isinstance(backend, StatefulBackend) else None
+    is_stateful = issubclass(type(backend), StatefulBackend)  # `isinstance` would inspect the Protocol at every call.
+    return await cast(StatefulBackend, backend).state() if is_stateful else None
 
 
 @dataclass

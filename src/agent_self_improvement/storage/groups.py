@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from agent_self_improvement._util.threads import start_in_thread
-from agent_self_improvement.contracts.persistence import StoreUnreachable, UnitOfWork
+from agent_self_improvement.contracts.errors import StoreUnreachable
+from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.storage.repositories.base import NeedsWholeStore
 
 Result = TypeVar("Result")

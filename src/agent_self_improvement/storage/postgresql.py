@@ -12,8 +12,7 @@ from typing import Any
 from sqlalchemy import Connection, NullPool, func, make_url, select
 from sqlalchemy.exc import ArgumentError
 
-from agent_self_improvement.contracts.errors import AsiError, InputError, StoreError
-from agent_self_improvement.contracts.persistence import StoreUnreachable
+from agent_self_improvement.contracts.errors import AsiError, InputError, StoreError, StoreUnreachable
 from agent_self_improvement.contracts.text import redact, shorten
 from agent_self_improvement.storage import tables
 from agent_self_improvement.storage.database import LOCK_WAIT_SECONDS, Database

@@ -25,7 +25,7 @@ def derived_id(kind: str, run_id: str, *numbers: int) -> str:
 
 
 def calls_for_the_application(run: Run) -> list[ToolCall]:
-    calls = enumerate(run.trajectory.passed_on)
+    calls = enumerate(run.trajectory.passed_on if run.brief and run.brief.tools else ())
     return [call.model_copy(update={"id": derived_id("call", run.id, number)}) for number, call in calls]
 
 

@@ -47,6 +47,11 @@ class GatewayRequest(Part):
         """Those that the two APIs spell differently."""
 
     @property
+    @abstractmethod
+    def may_name_a_run(self) -> bool:
+        """Whether `task` may have to read the store."""
+
+    @property
     def can_be_continued(self) -> bool:
         return False
 

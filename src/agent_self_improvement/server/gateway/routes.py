@@ -1,6 +1,9 @@
+from functools import partial
+
 from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse
 from fastapi.sse import EventSourceResponse
+from starlette.concurrency import run_in_threadpool
 
 from agent_self_improvement.agent import Agent
 from agent_self_improvement.contracts.ids import RunId
@@ -52,7 +55,9 @@ async def create_response(body: ResponsesRequest, agent: TheAgent, caller: Calle
 async def _answer(
     body: GatewayRequest, writer: ReplyWriter, agent: Agent, caller: Token, run_id: RunId, *, is_keyed: bool
 ) -> Response:
-    live = LiveRun(agent, body.task(agent.runs, caller, run_id), run_id, is_keyed=is_keyed, is_watched=body.stream)
+    read = partial(body.task, agent.runs, caller, run_id)
+    task = await run_in_threadpool(read) if body.may_name_a_run else read()
+    live = LiveRun(agent, task, run_id, is_keyed=is_keyed, is_watched=body.stream)
     headers = {"X-Request-Id": run_id}
     if not (body.stream and await live.has_begun()) and (fault := fault_of(await live.result())):
         # The model has been retried already, and the agent's tools may have run.

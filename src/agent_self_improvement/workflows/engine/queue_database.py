@@ -9,8 +9,7 @@ from typing import Any
 from sqlalchemy import Engine, create_engine, event, make_url
 
 from agent_self_improvement._util.files import keep_database_private
-from agent_self_improvement.contracts.errors import StoreError
-from agent_self_improvement.contracts.persistence import StoreUnreachable
+from agent_self_improvement.contracts.errors import StoreError, StoreUnreachable
 from agent_self_improvement.contracts.text import redact
 
 LOCK_WAIT_SECONDS = 60

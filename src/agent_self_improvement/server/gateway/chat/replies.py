@@ -27,7 +27,7 @@ class ChatWriter:
         message = {"role": "assistant", "content": run.output or (None if calls else ""), "refusal": None}
         choice = {"index": 0, "message": message | ({"tool_calls": calls} if calls else {}), "logprobs": None}
         return self._heading("chat.completion", run.started_at.timestamp()) | {
-            "choices": [choice | {"finish_reason": _finish_reason(run)}],
+            "choices": [choice | {"finish_reason": _finish_reason(run, calls)}],
             "usage": _usage(run),
             "system_fingerprint": f"version_{run.version or 'candidate'}",
         }
@@ -41,7 +41,7 @@ class ChatWriter:
     def end(self, run: Run) -> Iterator[bytes]:
         if calls := _tool_calls(run):
             yield self._delta({"tool_calls": [{"index": number, **call} for number, call in enumerate(calls)]})
-        yield self._delta({}, _finish_reason(run))
+        yield self._delta({}, _finish_reason(run, calls))
         if self.request.stream_options.include_usage:
             yield self._chunk({"choices": [], "usage": _usage(run)})
         yield DONE
@@ -69,8 +69,8 @@ def _tool_calls(run: Run) -> list[Json]:
     ]
 
 
-def _finish_reason(run: Run) -> str:
-    return "length" if run.cut_short else "tool_calls" if run.trajectory.passed_on else "stop"
+def _finish_reason(run: Run, calls: list[Json]) -> str:
+    return "length" if run.cut_short else "tool_calls" if calls else "stop"
 
 
 def _usage(run: Run) -> Json:

@@ -104,6 +104,10 @@ class ChatRequest(GatewayRequest):
     reasoning_effort: ReasoningEffort | None = None
     verbosity: Verbosity | None = None
 
+    @property
+    def may_name_a_run(self) -> bool:
+        return any(turn.tool_calls for turn in self.messages)
+
     def conversation(self, earlier: EarlierRuns) -> Conversation:
         conversation = Conversation("messages")
         for number, turn in enumerate(self.messages):

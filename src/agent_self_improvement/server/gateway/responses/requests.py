@@ -140,6 +140,10 @@ class ResponsesRequest(GatewayRequest):
     def can_be_continued(self) -> bool:
         return self.store
 
+    @property
+    def may_name_a_run(self) -> bool:
+        return bool(self.previous_response_id) or not all(isinstance(item, MessageItem) for item in self.input)
+
     def conversation(self, earlier: EarlierRuns) -> Conversation:
         conversation = Conversation("input", self.instructions)
         if self.previous_response_id:
