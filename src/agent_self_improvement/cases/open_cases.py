@@ -82,10 +82,11 @@ def _sampled(new: Sequence[tuple[Run, CaseContent]], count: int) -> list[tuple[R
 
 
 def drop_expired(uow: UnitOfWork) -> None:
-    """Deletes open cases whose runs are gone, unless a rule or an example was derived from them."""
+    """Deletes open cases and insights' cases whose runs are gone, unless a rule or an example came from them."""
     sources = {ref.id for proposal in uow.proposals.all() for ref in _source_cases(proposal)}
     for case in split.every_case(uow):
-        if case.label and case.is_open and case.id not in sources and uow.runs.state(case.label.run_id) is None:
+        is_unlabelled = case.is_open or case.insight
+        if case.label and is_unlabelled and case.id not in sources and uow.runs.state(case.label.run_id) is None:
             uow.cases.remove(case.id)
             uow.results.forget(case.id)
 
@@ -100,7 +101,10 @@ def _new_runs(
     uow: UnitOfWork, settings: Settings, runs: Sequence[Run], stored: Sequence[Case], heard: Heard
 ) -> list[tuple[Run, CaseContent]]:
     """Picks one run for each question, preferring a rated one. A user's earliest runs fill their quota."""
-    asked, gathered = {case.question for case in stored}, uow.cases.placements([run.id for run in runs])
+    asked, gathered = (
+        {case.question for case in stored if not case.insight},
+        uow.cases.placements([run.id for run in runs]),
+    )
     shares = Counter(case.label.user for case in stored if case.label and case.is_open)
     chosen: dict[str, tuple[Run, CaseContent]] = {}
     for listed in runs:

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import Field, JsonValue
 from pydantic_core import from_json
 
-from agent_self_improvement.contracts.ids import CaseId, RunId
+from agent_self_improvement.contracts.ids import CaseId, InsightId, RunId
 from agent_self_improvement.contracts.images import Image, Images, described, described_input
 from agent_self_improvement.contracts.llm import Message, ToolCall
 from agent_self_improvement.contracts.overrides import RequestOverrides
@@ -207,6 +207,8 @@ class TrafficLabel(Record):
     """Only an open case has one."""
     is_confirmed: bool = False
     """The operator has edited it since, so its label is never suspect."""
+    insight: InsightId | None = None
+    """The insight that it was made for. It then has no right answer, and only checks for that fault."""
 
 
 class Case(CaseContent):
@@ -241,6 +243,10 @@ class Case(CaseContent):
     @property
     def is_personal(self) -> bool:
         return self.label is not None and self.label.is_personal
+
+    @property
+    def insight(self) -> InsightId | None:
+        return self.label.insight if self.label else None
 
     @property
     def reception(self) -> Reception | None:

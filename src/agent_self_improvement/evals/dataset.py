@@ -1,6 +1,6 @@
 """The cases that a job may draw on, and the order in which it meets them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -27,6 +27,8 @@ class Dataset:
     """How many held-out cases have labels that may depend on how the agent did. They cannot prove anything."""
     resting: list[Case] = field(default_factory=list)
     """Open cases, while there is no confirmed rubric."""
+    from_insights: list[Case] = field(default_factory=list)
+    """Each checks for one fault, and says nothing of whether an answer is good. So they are kept apart."""
     half: int | None = None
     """Narrows the learn sample to one of its two halves."""
 
@@ -38,7 +40,8 @@ class Dataset:
             picked = {case.id for case in (*biased_among(heldout, uow), *logged_mistakes(cases, uow))}
             biased = [case for case in heldout if case.id in picked]
             dataset = cls([], [], [], evaluator, waiting=uow.cases.in_split("waiting"), biased=len(biased))
-        for case in cases:
+        dataset.from_insights.extend(case for case in cases if case.insight)
+        for case in (each for each in cases if not each.insight):
             side = dataset.learn if case.split == "learn" else dataset.heldout
             aside = dataset.resting if case.is_open else dataset.unscorable
             (aside if evaluator.scorer.objection(case) else side).append(case)
@@ -51,6 +54,10 @@ class Dataset:
         """With the open cases that no judge can score, since a person can still compare answers on them."""
         learn, heldout = ([case for case in self.resting if case.split == side] for side in ("learn", "heldout"))
         return replace(self, learn=self.learn + learn, heldout=self.heldout + heldout, resting=[])
+
+    def of_insights(self, insight_ids: Collection[str | None]) -> "Dataset":
+        """These insights' cases as the learn cases, with nothing held out."""
+        return Dataset([case for case in self.from_insights if case.insight in insight_ids], [], [], self.evaluator)
 
     def require_checkable(self) -> None:
         for case in (each for each in self.unscorable if each.is_always_checked):
@@ -76,11 +83,13 @@ class Dataset:
     @property
     def all_learn(self) -> list[Case]:
         """With those that cannot be scored today, which a change may draw on all the same."""
-        return self.learn + [case for case in (*self.resting, *self.unscorable) if case.split == "learn"]
+        return self.learn + [
+            case for case in (*self.resting, *self.unscorable, *self.from_insights) if case.split == "learn"
+        ]
 
     @property
     def everything(self) -> list[Case]:
-        return self.heldout + self.learn + self.unscorable + self.waiting
+        return self.heldout + self.learn + self.unscorable + self.waiting + self.from_insights
 
     @cached_property
     def fingerprint(self) -> str:

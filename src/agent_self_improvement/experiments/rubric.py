@@ -86,7 +86,8 @@ class Rubric:
 
     def _has_only_thumbs(self) -> bool:
         with self._store.read() as uow:
-            answered = [case for side in ("learn", "heldout") for case in uow.cases.in_split(side) if not case.is_open]
+            cases = (case for side in ("learn", "heldout") for case in uow.cases.in_split(side))
+            answered = [case for case in cases if not (case.is_open or case.insight)]
             if len(answered) >= FEWEST_RATINGS or not all(case.label for case in answered):
                 return False
             return has_enough_ratings(uow)

@@ -91,6 +91,8 @@ class ExperimentRunner:
                 update={"margin": self.settings.evidence.margin, "more_cases": None}
             )
             await self._prove_against(self._last_better)
+        else:
+            await self._screen_on_insights()
         if self.experiment.conclusion == "no_gain" and self.proposal.author == OPERATOR:
             await self._look_for_harm()
         if self.experiment.conclusion in ("proven", "promising", "harmless") and self.experiment.comparison:
@@ -170,9 +172,30 @@ class ExperimentRunner:
             return False
         return arm.paired.test.won
 
-    def _screening(self, baseline: Blueprint, margin: float = 0) -> tuple[SuccessiveHalving, Arm]:
+    async def _screen_on_insights(self) -> None:
+        """Other cases may not show an insight's fault at all. A gain on its own cases earns a review, and no more."""
+        known, learn = self.cases.from_insights, self.experiment.learn
+        if not known or (learn and (learn.evidence > 1 or _shows_harm(learn.pairs))):
+            return
+        studied = {case.insight for case in known if case.id in self.proposal.studied}
+        cases = self.cases.of_insights(studied or {case.insight for case in known}).learn_sample
+        screening, arm = self._screening(self.baseline, cases=cases)
+        await screening.advance([arm], len(cases))
+        if not arm.paired.pairs:
+            return
+        found = arm.paired.comparison(self.proposal.rivals)
+        tested = self.experiment.model_copy(update={"learn": found, "more_cases": None})
+        if found.evidence > 1:
+            explanation = f"Not proven: {found}. These cases check only for an insight's fault, so they prove nothing."
+            self.experiment = tested.concluded("promising", "too_few_cases", explanation)
+        elif learn is None:
+            self.experiment = tested.without_gain(found)
+
+    def _screening(
+        self, baseline: Blueprint, margin: float = 0, cases: Sequence[Case] = ()
+    ) -> tuple[SuccessiveHalving, Arm]:
         """Nobody watches a cycle, so its finalist must reach a higher bar before it may spend a try."""
-        parent, cases = Candidate.baseline(baseline), self._screening_cases
+        parent, cases = Candidate.baseline(baseline), cases or self._screening_cases
         candidate = Candidate(self.proposal.id, self.candidate, self.proposal, (parent,))
         goal = 1 / statistics.ALPHA if self.proposal.is_rationed else CLEAR_WIN
         scorer = LearnScorer(self.evaluator, cases, self.job)
