@@ -12,6 +12,7 @@ from agent_self_improvement.contracts.errors import AgentFailure
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import Message
+from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.rollouts import Environment, RolloutRun, StatefulBackend, ToolBackend, User
 from agent_self_improvement.contracts.runs import Run, Slice
@@ -92,7 +93,7 @@ class _Turns:
             images=() if earlier else case.images,
             variables=case.variables,
             session=self._session,
-            brief=case.brief and without_tools(case.brief, blueprint.tools),
+            brief=self._brief(),
         )
         self.logs.append(log := self.logs[-1].following(start) if earlier else EventLog(start))
         rollout = self._rollout.for_child(f"turn {earlier + 1}") if earlier else self._rollout
@@ -115,6 +116,13 @@ class _Turns:
             "events": tuple(event for run in runs for event in run.events),
         }
         return RolloutRun(**vars(runs[-1]) | whole, exchanges=self.exchanges, start_state=start_state, state=state)
+
+    def _brief(self) -> RequestOverrides | None:
+        """A logged run lists the tools of its day. An agent that brings its own, as a function does, takes none."""
+        brief = self.case.brief and without_tools(self.case.brief, self.blueprint.tools)
+        if brief and self.case.label and self.kernel.obstacle(brief, self.blueprint):
+            return without_tools(brief, [tool.name for tool in brief.tools])
+        return brief
 
     def _remember(self, run: Run) -> None:
         # Tool calls' ids come from the run's. A random one would change every later request, and miss the cache.
