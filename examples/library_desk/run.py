@@ -10,7 +10,7 @@ import shutil
 from pathlib import Path
 
 from agent_self_improvement import Agent
-from agent_self_improvement.contracts import Progress
+from agent_self_improvement.contracts.jobs import Progress
 
 HERE = Path(__file__).parent
 
