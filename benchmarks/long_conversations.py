@@ -84,9 +84,7 @@ def time_a_turn():
 def watch_memory():
     evaluate(Instant(), ROLLOUTS, TURNS_A_ROLLOUT, readings := MemoryReadings())
     (few, first), (many, second) = readings.megabytes.items()
-    print(
-        f"Memory: {first:.0f} MB after {few} rollouts and {second:.0f} MB after {many}: {second / first:.2f} times."
-    )
+    print(f"Memory: {first:.0f} MB after {few} rollouts and {second:.0f} MB after {many}: {second / first:.2f} times.")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from agent_self_improvement import Agent
 from agent_self_improvement.testing import ScriptedModel
 
 SCRIPTED = "scripted:bootstrap"
+TOOLS = ["workflow_inspect", "workflow_modify", "code_execute", "memory_write"]
 BACKSTORY = """You report the weather, from {{ service }}/CITY.
 If you lack a tool, inspect your workflow, ask for the tool with workflow_modify, and wait for the decision.
 If it is granted, remember that. If it is refused, do what you can with the tools that you have.
@@ -77,7 +78,7 @@ def main():
         base_url=options.base_url,
         backstory=BACKSTORY,
         clients={SCRIPTED: ScriptedModel(reply)},
-        tools=["workflow_inspect", "workflow_modify", "code_execute", "memory_write"],
+        tools=TOOLS,
         embeddings=False,
         http={"allow": [address]},
     )

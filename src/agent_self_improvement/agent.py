@@ -35,6 +35,7 @@ class Agent:
     Attributes:
         folder: The folder that holds asi.toml.
         cases: The cases that versions are trained and tested on.
+        scenarios: Drafts of cases from stored conversations.
         versions: The version history.
         proposals: Proposed changes, to approve or reject.
         reports: Reports on proposals.
@@ -82,6 +83,7 @@ class Agent:
         self.worker, self.breakers, self.tokens = runtime.worker, runtime.breakers, runtime.tokens
         self.upkeep, self.erasure, self.audit = runtime.retention, runtime.erasure, runtime.audit
         self.browse, self.canvas, self.job_queue = runtime.queries, runtime.canvas, runtime.job_queue
+        self.scenarios = runtime.scenarios
         self.exports = Exports(runtime, runtime.version_folders)
         catch_up(runtime)
 

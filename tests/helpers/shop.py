@@ -52,7 +52,7 @@ def scenario(order=7, **fields):
 def clerk(request):
     last = request.messages[-1]
     if last.role == "tool":
-        return f"Order {last.answers.arguments['order']}: {last.text}"
+        return f"Order {request.messages[-2].calls[-1].arguments['order']}: {last.text}"
     if found := re.search(r"\d+", last.text):
         return call("status" if "?" in last.text else "cancel", order=found[0])
     return "Which order?"

@@ -19,7 +19,8 @@ from agent_self_improvement.workflows.graph import GraphChecker
 
 MAX_REASON_CHARACTERS = 1000
 NEXT = {
-    "review": "A person must approve it first. Carry on without it, or call workflow_modify('wait', {proposal_id}).",
+    "review": "A person must approve it first. To wait for that, call workflow_modify with the action `wait` "
+    'and the params {{"proposal_id": "{id}"}}. Or carry on without it.',
     "pending": "It will be tested later. Carry on without it.",
     "approved": "It is now part of you.",
     "rejected": "It was not adopted. Do not ask again: carry on with the tools that you have.",
@@ -64,7 +65,11 @@ class AgentProposals:
 
 def receipt(proposal: Proposal) -> dict[str, object]:
     status = status_for_the_agent(proposal)
-    return {"proposal_id": proposal.id, "status": status, "next": NEXT.get(status, NEXT["rejected"])}
+    return {
+        "proposal_id": proposal.id,
+        "status": status,
+        "next": NEXT.get(status, NEXT["rejected"]).format(id=proposal.id),
+    }
 
 
 def status_for_the_agent(proposal: Proposal) -> str:

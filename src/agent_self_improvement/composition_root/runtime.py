@@ -81,6 +81,7 @@ from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.traces.episodes import Episodes
 from agent_self_improvement.traces.run_import import RunImporter
 from agent_self_improvement.traces.runs import Runs
+from agent_self_improvement.traces.scenarios import Scenarios
 
 
 class Runtime(Foundation):
@@ -127,6 +128,7 @@ class Runtime(Foundation):
         self.runs = Runs(store, self.runner, importer, settings.limits.runs_a_server)
         self.label_queue, self.trends = LabelQueue(store, self.rubric_file), Trends(store)
         self.questions, self.reflection = Questions(store, self.runner), ReflectionJob(store, self.runner)
+        self.scenarios = Scenarios(store, settings, self._lazy.llm, partial(self.outputs.add, "cases"))
         self.confidence = Confidence(settings.confidence, self.outcomes)
 
     def _build_operations(self) -> None:

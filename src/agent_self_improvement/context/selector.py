@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
+from operator import attrgetter
 from typing import TypeVar, cast
 
 from agent_self_improvement.context.calls import CallAdviser
@@ -29,6 +30,7 @@ from agent_self_improvement.contracts.text import estimate_tokens
 Piece = TypeVar("Piece")
 Fitted = TypeVar("Fitted", LabelClassifier, CallAdviser)
 
+_TOKENS = attrgetter("estimated_tokens")
 POOLS_KEPT = 4
 EXAMPLES_RESERVE = 0.5
 """A long conversation cannot push the examples out of this share of the budget."""
@@ -77,11 +79,12 @@ class BudgetedSelector:
 
         shown = _fitting(examples, query.budget - sum(item.tokens for item in included))
         included += [item for item, _ in shown]
+        kept = {*map(id, included)}
         return ContextPack(
             examples=tuple(case for _, case in shown)[:: 1 if recipe and recipe.nearest_first else -1],
             history=tuple(history),
             included=tuple(included),
-            left_out=tuple(item for item, _ in (*recalled, *exchanges, *examples) if item not in included),
+            left_out=tuple(item for item, _ in (*recalled, *exchanges, *examples) if id(item) not in kept),
             facts=tuple(fact for _, fact in facts),
             summary=summary.text if summary else "",
             guess=None if query.facts else picks.guess,
@@ -150,8 +153,13 @@ def _example_item(case: Case, *, has_hint: bool) -> ContextItem:
     return ContextItem(kind="example", ref=case.id, tokens=own + results + earlier)
 
 
+@lru_cache(maxsize=4096)
+def _turn_item(number: int, tokens: int) -> ContextItem:
+    """Every prompt of a conversation lists all the earlier turns again."""
+    return ContextItem(kind="turn", ref=str(number), tokens=tokens)
+
+
 def _exchanges(history: Sequence[Message]) -> list[tuple[ContextItem, list[Message]]]:
     return [
-        (ContextItem(kind="turn", ref=str(number), tokens=sum(turn.estimated_tokens for turn in turns)), turns)
-        for number, turns in enumerate(exchanges_in(history), 1)
+        (_turn_item(number, sum(map(_TOKENS, turns))), turns) for number, turns in enumerate(exchanges_in(history), 1)
     ]

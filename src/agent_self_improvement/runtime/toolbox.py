@@ -109,7 +109,8 @@ class Toolbox:
         tool = tools.get(call.name)
         if tool is None:
             can_ask = "workflow_modify" in tools and call.name in self.permission_policy.references
-            hint = " workflow_modify can ask for it." if can_ask else ""
+            how = f'the action `add_tool` and the params {{"name": "{call.name}"}}'
+            hint = f" To ask for it, call workflow_modify with {how}." if can_ask else ""
             raise ToolDenied(
                 "permission", f"You have no tool named {call.name!r}. Your tools: {', '.join(tools) or 'none'}.{hint}"
             )

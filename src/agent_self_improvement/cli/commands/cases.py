@@ -9,7 +9,7 @@ from agent_self_improvement import views
 from agent_self_improvement.cli import output
 from agent_self_improvement.cli.app import Encoding, ExpectedColumn, InputColumn, Sheet, emit, open_agent, subcommands
 
-cases = subcommands("cases", "Add, list, export, edit and remove cases.")
+cases = subcommands("cases", "Add, draft, list, export, edit and remove cases.")
 
 CaseId = Annotated[str, typer.Argument(metavar="ID")]
 
@@ -25,6 +25,25 @@ def add(
     """Import a file of cases. If any row is bad, nothing is imported."""
     imported = open_agent().cases.add(file, input=input_column, expected=expected, encoding=encoding, sheet=sheet)
     emit(imported, lambda: output.cases.show_import(imported))
+
+
+@cases.command()
+def draft(
+    run_id: Annotated[str, typer.Argument(metavar="RUN", help="Any run of a stored conversation.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The file to append it to.")] = Path("drafts.jsonl"),
+) -> None:
+    """Draft a scenario from a stored conversation, without personal details.
+
+    It is written to a file. Read it, give it expected_calls, and confirm it with `asi cases add`.
+    """
+    drafted = open_agent().scenarios.draft(run_id, out)
+    lines = [
+        drafted.scenario,
+        f"Rubric: {drafted.rubric}",
+        f"\nIn that conversation the agent called: {'; '.join(map(str, drafted.calls_made)) or 'no tool'}.",
+        f"Wrote it to {out}. Check it there, fill in expected_calls, and then run: asi cases add {out}",
+    ]
+    emit(drafted, "\n".join(lines))
 
 
 @cases.command("list")

@@ -80,7 +80,7 @@ class FileEraser:
 
     def _cases(self, path: Path, reader: CaseReader) -> Iterator[Path]:
         stamps, cases = {case.stamp for case in self._found.cases}, reader.read(path).cases
-        kept = [it for it in cases if it.stamp not in stamps and not self._found.in_reports.is_in(it.input)]
+        kept = [it for it in cases if it.stamp not in stamps and not self._found.in_reports.is_in(it.asked)]
         if len(kept) < len(cases):
             reader.write(kept, path)  # Even with none, as that deletes their images.
             if not kept:
