@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 from agent_self_improvement.contracts.improvement import Proposal
 from agent_self_improvement.contracts.records import Record
@@ -14,6 +14,37 @@ class ArtifactDiff(Record):
     """A unified diff without its file header."""
 
 
+class Line(Record):
+    kind: Literal["user", "call", "result", "agent"]
+    text: str
+
+
+class TurnPair(Record):
+    """One turn as each version took it. A side is empty once its conversation has ended."""
+
+    before: tuple[Line, ...]
+    after: tuple[Line, ...]
+
+
+class SideBySide(Record):
+    """Two versions' conversations on one case. Turns count from 1."""
+
+    turns: tuple[TurnPair, ...]
+    parts_at: int | None
+    """The first turn that differs at all."""
+    calls_part_at: int | None
+    """The first turn in which the tool calls differ."""
+    before_reason: str
+    after_reason: str
+
+    @property
+    def summary(self) -> str:
+        if self.parts_at is None:
+            return "The two conversations are the same."
+        calls = f", and their tool calls at turn {self.calls_part_at}" if self.calls_part_at else ""
+        return f"They part at turn {self.parts_at}{calls if self.calls_part_at != self.parts_at else ''}."
+
+
 class CaseRow(Record):
     case_id: str
     input: str
@@ -22,6 +53,7 @@ class CaseRow(Record):
     after: str
     before_score: float
     after_score: float
+    conversations: SideBySide | None = None
 
 
 @dataclass(frozen=True)

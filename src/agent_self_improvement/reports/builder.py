@@ -13,7 +13,7 @@ from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import reworded_json
 from agent_self_improvement.contracts.reporting import CaseRow, Report, ReportRenderer
 from agent_self_improvement.proposals.store import ProposalStore
-from agent_self_improvement.reports.conversations import transcript_rows
+from agent_self_improvement.reports.conversations import side_by_side, transcript_rows
 from agent_self_improvement.reports.redaction import KeyRemover
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.diff import diff
@@ -112,9 +112,18 @@ def _rows(uow: UnitOfWork, pairs: Sequence[Pair]) -> list[CaseRow]:
     rows = []
     for pair in pairs:
         case, before, after = (cases.get(pair.case_id), results.get(pair.baseline_id), results.get(pair.candidate_id))
-        texts = [GONE, "", "", ""]
+        texts, conversations = [GONE, "", "", ""], None
         if case and before and after:
+            conversations = side_by_side(before, after)
             texts = [case.asked, case.wanted, before.answer or before.reason, after.answer or after.reason]
         named = dict(zip(("input", "expected", "before", "after"), texts, strict=True))
-        rows.append(CaseRow(**named, case_id=pair.case_id, before_score=pair.baseline, after_score=pair.candidate))
+        rows.append(
+            CaseRow(
+                **named,
+                case_id=pair.case_id,
+                before_score=pair.baseline,
+                after_score=pair.candidate,
+                conversations=conversations,
+            )
+        )
     return rows

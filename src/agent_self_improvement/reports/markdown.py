@@ -1,14 +1,15 @@
 """The report as Markdown."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from agent_self_improvement.contracts.reporting import Report
+from agent_self_improvement.contracts.reporting import Line, Report, SideBySide
 from agent_self_improvement.contracts.stored.search import SearchSummary
-from agent_self_improvement.contracts.text import points
-from agent_self_improvement.reports.markup import case_table, code, fenced, table
+from agent_self_improvement.contracts.text import points, shorten
+from agent_self_improvement.reports.markup import LONGEST_CELL, case_table, code, fenced, table
 from agent_self_improvement.reports.plot import Plot
 
 PLOT_WIDTH = 41
+MOST_CONVERSATIONS, MOST_LINES = 3, 8
 
 
 class MarkdownRenderer:
@@ -42,8 +43,24 @@ def _blocks(report: Report) -> Iterator[str]:
         if title != "Unchanged":
             texts = [(row.input, row.expected, row.before, row.after) for row in rows]
             yield case_table(title, ("Input", "Expected", "Baseline", "Candidate"), texts)
+            talks = [(row.case_id, row.conversations) for row in rows if row.conversations]
+            for case_id, talk in talks[:MOST_CONVERSATIONS]:
+                yield from _conversations(case_id, talk)
     if report.commands:
         yield "\n".join(f"- {action}: `{command}`" for action, command in report.commands.items())
+
+
+def _conversations(case_id: str, talk: SideBySide) -> Iterator[str]:
+    """Only the turns where they part and the last, as a pull request's comment has little room."""
+
+    def cell(lines: Sequence[Line]) -> str:
+        return "<br>".join(f"{line.kind}: {code(shorten(line.text, LONGEST_CELL))}" for line in lines[:MOST_LINES])
+
+    shown = sorted({talk.parts_at or 1, talk.calls_part_at or len(talk.turns), len(talk.turns)})
+    rows = [(str(number), cell(talk.turns[number - 1].before), cell(talk.turns[number - 1].after)) for number in shown]
+    reasons = (code(shorten(reason, LONGEST_CELL)) for reason in (talk.before_reason, talk.after_reason))
+    yield f"`{case_id}`: {talk.summary}"
+    yield table(("Turn", "Baseline", "Candidate"), [*rows, ("Why", *reasons)])
 
 
 def _search(account: SearchSummary) -> Iterator[str]:
