@@ -45,6 +45,11 @@ def test_a_scenario_goes_on_from_an_input(make_shop):
     assert texts(make_shop().eval([scenario(input="Hello")]))[:3] == ["Hello", "Which order?", "It is 7"]
 
 
+def test_the_simulated_user_knows_the_earlier_turns(make_shop):
+    history = [{"role": "user", "content": "Cancel it"}, {"role": "assistant", "content": "Which order?"}]
+    assert texts(make_shop().eval([scenario(history=history)]))[0] == "It is 7"
+
+
 def test_endless_thanks_count_against_the_agent(make_shop):
     agent = make_shop(lambda _: "Thank you!", lambda _: "No, thank you!", limits={"max_turns": 4})
     card = agent.eval([scenario(expected_calls=[])])

@@ -1478,6 +1478,7 @@ export interface components {
             before_score: number;
             /** After Score */
             after_score: number;
+            conversations: components["schemas"]["SideBySide"] | null;
         };
         /** CaseView */
         CaseView: {
@@ -2548,6 +2549,16 @@ export interface components {
             /** Record Id */
             record_id: string | null;
         };
+        /** Line */
+        Line: {
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "user" | "call" | "result" | "agent";
+            /** Text */
+            text: string;
+        };
         /** ListedVersion */
         ListedVersion: {
             /** Version */
@@ -2885,6 +2896,15 @@ export interface components {
             /** Version */
             version: number;
             usage: components["schemas"]["Usage"];
+            /**
+             * @default {
+             *       "calls": 0,
+             *       "input_tokens": 0,
+             *       "output_tokens": 0,
+             *       "usd": 0
+             *     }
+             */
+            user_usage: components["schemas"]["Usage"];
             plan: components["schemas"]["Plan"] | null;
             /** Candidates */
             candidates: components["schemas"]["CandidateView"][];
@@ -3892,6 +3912,22 @@ export interface components {
             confidence: number;
         };
         /**
+         * SideBySide
+         * @description Two versions' conversations on one case. Turns count from 1.
+         */
+        SideBySide: {
+            /** Turns */
+            turns: components["schemas"]["TurnPair"][];
+            /** Parts At */
+            parts_at: number | null;
+            /** Calls Part At */
+            calls_part_at: number | null;
+            /** Before Reason */
+            before_reason: string;
+            /** After Reason */
+            after_reason: string;
+        };
+        /**
          * Signals
          * @description Each is from 0 to 1.
          */
@@ -4389,6 +4425,8 @@ export interface components {
              * @default false
              */
             is_confirmed: boolean;
+            /** Insight */
+            insight: string | null;
         };
         /**
          * Trajectory
@@ -4517,6 +4555,16 @@ export interface components {
             tool_calls?: components["schemas"]["Call"][];
             /** Tool Call Id */
             tool_call_id?: string | null;
+        };
+        /**
+         * TurnPair
+         * @description One turn as each version took it. A side is empty once its conversation has ended.
+         */
+        TurnPair: {
+            /** Before */
+            before: components["schemas"]["Line"][];
+            /** After */
+            after: components["schemas"]["Line"][];
         };
         /** Usage */
         Usage: {
@@ -4687,6 +4735,7 @@ export type JobView = components['schemas']['JobView'];
 export type JsonValue = components['schemas']['JsonValue'];
 export type LabelRequest = components['schemas']['LabelRequest'];
 export type Lease = components['schemas']['Lease'];
+export type Line = components['schemas']['Line'];
 export type ListedVersion = components['schemas']['ListedVersion'];
 export type Message = components['schemas']['Message'];
 export type MessageItem = components['schemas']['MessageItem'];
@@ -4740,6 +4789,7 @@ export type Sampled = components['schemas']['Sampled'];
 export type ScorecardView = components['schemas']['ScorecardView'];
 export type SearchSummary = components['schemas']['SearchSummary'];
 export type ShortcutTaken = components['schemas']['ShortcutTaken'];
+export type SideBySide = components['schemas']['SideBySide'];
 export type Signals = components['schemas']['Signals'];
 export type Slice = components['schemas']['Slice'];
 export type SliceScore = components['schemas']['SliceScore'];
@@ -4765,6 +4815,7 @@ export type Trajectory = components['schemas']['Trajectory'];
 export type Trend = components['schemas']['Trend'];
 export type TrialView = components['schemas']['TrialView'];
 export type Turn = components['schemas']['Turn'];
+export type TurnPair = components['schemas']['TurnPair'];
 export type Usage = components['schemas']['Usage'];
 export type ValuePinned = components['schemas']['ValuePinned'];
 export type VersionDetail = components['schemas']['VersionDetail'];

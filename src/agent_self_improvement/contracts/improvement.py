@@ -275,6 +275,8 @@ class Outcome(Displayable, Record):
     version: int
     """The version that is active now."""
     usage: Usage = Usage()
+    user_usage: Usage = Usage()
+    """The part of `usage` that went on simulated users."""
     proposal: Proposal | None = None
     plan: Plan | None = None
     notes: tuple[str, ...] = ()

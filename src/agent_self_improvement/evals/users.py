@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.cases import Case
@@ -15,6 +16,7 @@ from agent_self_improvement.contracts.trajectory import Exchange
 
 STOP = "###STOP###"
 GREETING = "Hello. How can I help you?"
+OPPOSITE: dict[str, Literal["user", "assistant"]] = {"user": "assistant", "assistant": "user"}
 ATTEMPTS = 3
 TEMPERATURE = 0.7
 """People put the same wish in many ways, and repeats should meet several of them."""
@@ -106,6 +108,9 @@ class SimulatedUser:
     async def _ask(self, brief: str, so_far: Sequence[Exchange], scope: str) -> LlmReply:
         """To its model the roles are the other way round, and it sees no tool call or result."""
         messages = [Message(role="system", text=brief), Message(role="user", text=GREETING)]
+        for earlier in self.case.history:
+            if earlier.text and earlier.role in OPPOSITE and not earlier.calls:
+                messages.append(Message(role=OPPOSITE[earlier.role], text=earlier.text))
         for turn in so_far:
             messages += [Message(role="assistant", text=turn.input), Message(role="user", text=turn.output or "…")]
         budget, cache = Budget(parent=self.job.budget), CacheScope(scope, self.case.id)

@@ -18,7 +18,8 @@ class Replies:
         self.tried: dict[CaseId, CaseResult] = {}
         """The latest reply that a proposer wrote for each case."""
         # A reply to an end user is never shown to anyone else.
-        self._cases = {case.id: case for case in data.sound if case.is_the_operators and not case.is_open}
+        own = (case for case in data.sound if case.is_the_operators and not case.is_open)
+        self._cases = {case.id: case for case in own if not case.is_conversation}
         self._with_a_reply = data.with_a_reply
         self._validator = validator
 

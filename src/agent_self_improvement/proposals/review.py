@@ -99,6 +99,7 @@ def outcome_of(proposal: Proposal | None, blueprints: Blueprints, job: Job, note
         reasons=(*reasons, *notes),
         version=blueprints.active().number or 0,
         usage=job.spent,
+        user_usage=job.user_meter.spent,
         proposal=proposal,
         notes=tuple(notes),
     )

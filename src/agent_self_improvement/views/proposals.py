@@ -113,6 +113,8 @@ class OutcomeView(VerdictView):
     version: int
     """The version that is active now."""
     usage: Usage
+    user_usage: Usage = Usage()
+    """The part of `usage` that went on simulated users."""
     plan: Plan | None
     candidates: tuple[CandidateView, ...]
 

@@ -55,7 +55,7 @@ def show_outcome(outcome: Outcome, agent: Agent) -> None:
     if outcome.proposal is None:
         say(outcome.summary, "bold")
         advise("\n".join(outcome.reasons))
-        say(f"Spent {outcome.usage}.", "dim")
+        say(_spent(outcome), "dim")
         return
     report = agent.reports.get(outcome.proposal_id)
     proposal = report.proposal
@@ -70,7 +70,7 @@ def show_outcome(outcome: Outcome, agent: Agent) -> None:
         _show_verdict(proposal.verdict, report)
     if outcome.notes:
         advise("\n".join(["", *outcome.notes]), "yellow")
-    say(f"\nVersion {outcome.version} is active. Spent {outcome.usage}.")
+    say(f"\nVersion {outcome.version} is active. {_spent(outcome)}")
     table(None, [("Full report", f"asi report {proposal.id}"), *report.commands.items()], unbroken=2)
 
 
@@ -165,3 +165,8 @@ def show_trial(test: LiveTest | None) -> None:
         "evidence": f"{better:,.1f} for it and {worse:,.1f} against it; a decision takes {pairing.GOAL:g}",
     }
     table(None, [*rows.items()])
+
+
+def _spent(outcome: Outcome) -> str:
+    on_user = f" Of that, the simulated user took {outcome.user_usage}." if outcome.user_usage.calls else ""
+    return f"Spent {outcome.usage}.{on_user}"
