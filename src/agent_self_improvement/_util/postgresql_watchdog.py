@@ -33,7 +33,7 @@ class LoginRefused(psycopg.OperationalError):
 def watched_engine(address: URL, **options: Any) -> Engine:
     address = address.update_query_dict({**CONNECTION_DEFAULTS, **address.query})
     engine = create_engine(address, client_encoding="utf8", **options)
-    watchdog = _Watchdog(engine.dialect.create_connect_args(address)[1])
+    watchdog = _Watchdog({**engine.dialect.create_connect_args(address)[1]})
     event.listen(engine, "do_connect", lambda *_: watchdog.connect())
     return engine
 

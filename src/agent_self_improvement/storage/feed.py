@@ -55,7 +55,7 @@ def after(connection: Connection, seen: int, limit: int) -> list[Change]:
 
 def last(connection: Connection) -> int:
     with _with_no_commit_under_way(connection) as settled:
-        return settled.scalars(_LAST).one()
+        return int(settled.scalars(_LAST).one())
 
 
 def _read(connection: Connection, seen: int, limit: int) -> list[Change]:

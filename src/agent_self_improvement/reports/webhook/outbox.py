@@ -161,7 +161,7 @@ class AnnouncingStore:
             return result
 
         outcome = self._store.start_write(checked, keys)
-        outcome.add_done_callback(lambda _: is_behind and self._outbox.nudge())
+        outcome.add_done_callback(lambda _: self._outbox.nudge() if is_behind else None)
         return outcome
 
     def __getattr__(self, name: str) -> Any:

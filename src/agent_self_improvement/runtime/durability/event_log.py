@@ -58,7 +58,7 @@ class EventLog:
         self.interrupt: RunInterrupt | None = None
         for event in run.events:
             self._note(event)
-        self._writer = lease and LogWriter(lease, run, self.events, self._note, stored, len(self.events))
+        self._writer = LogWriter(lease, run, self.events, self._note, stored, len(self.events)) if lease else None
 
     @classmethod
     def restore(cls, uow: UnitOfWork, root: Run, lease: RunLease | None = None) -> "EventLog":

@@ -1,5 +1,6 @@
 """What every store must do."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -20,7 +21,7 @@ from agent_self_improvement.contracts.ids import (
 )
 from agent_self_improvement.contracts.improvement import AuditEntry
 from agent_self_improvement.contracts.llm import LlmReply, Message
-from agent_self_improvement.contracts.persistence import AgentState, SchemaManager, Store
+from agent_self_improvement.contracts.persistence import AgentState, SchemaManager, Store, UnitOfWork
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.runs import Assignment, Feedback, RunState, StepFinished, StepStarted
 from agent_self_improvement.contracts.stored.breakers import Gauge
@@ -80,6 +81,15 @@ class StoreContract:
             list(pool.map(count_one, range(40)))
         with store.read() as uow:
             assert uow.state.get().case_revision == 40
+
+    def test_writes_on_other_threads_take_turns_at_the_state_whatever_their_keys(self, store: Store) -> None:
+        def count_one(uow: UnitOfWork) -> None:
+            uow.state.update(case_revision=uow.state.get().case_revision + 1)
+
+        store.start_write(lambda uow: uow.state.create(AgentState(id=AgentId.random()))).result()
+        for outcome in [store.start_write(count_one, [str(key)]) for key in range(40)]:
+            outcome.result()
+        assert asyncio.run(store.read_async(lambda uow: uow.state.get())).case_revision == 40
 
     def test_versions_share_artifacts_and_keep_their_sources(self, store: Store) -> None:
         rule, source = Rule(text=AWKWARD_TEXT), samples.case("Hello").ref
