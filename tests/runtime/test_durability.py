@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from agent_self_improvement import Agent
+from agent_self_improvement.runtime.durability.leases import RunLease
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import flows
 from tests.helpers.cli import Cli
@@ -133,7 +134,12 @@ def test_a_run_that_keeps_dying_with_no_progress_is_given_up(shell):
     run, runner = agent.runs.enqueue("Go"), agent._runtime.runner
     for _ in range(5):  # Each time, it is taken up and then heard from no more.
         with runner.store.write() as uow:
-            runner._take_up(uow, uow.runs.get(run.id), uow.runs.state(run.id))
+            runner._take_up(
+                uow,
+                uow.runs.get(run.id),
+                uow.runs.state(run.id),
+                RunLease(runner.store, run.id, runner.processes.name()),
+            )
             uow.runs.set_state(run.id, replace(uow.runs.state(run.id), lease=0))
     assert ("died 5 times" in flows.resume(agent, run).error, trace(agent)) == (True, [])
 

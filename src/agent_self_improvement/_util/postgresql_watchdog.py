@@ -5,6 +5,7 @@ A slow statement and a frozen server are both silent. A second connection tells 
 
 import threading
 import time
+import weakref
 from contextlib import closing, suppress
 from typing import Any, TypeVar
 
@@ -48,7 +49,7 @@ def is_outage(error: BaseException) -> bool:
 class _Watchdog:
     def __init__(self, parameters: dict[str, Any]) -> None:
         self._adapters = parameters.pop("context", None)
-        self._conninfo = make_conninfo(**parameters)
+        self.conninfo = make_conninfo(**parameters)
         self._waiter = threading.Thread()
 
     def connect(self) -> "WatchedConnection":
@@ -57,7 +58,7 @@ class _Watchdog:
         except ConnectionTimeout:
             raise
         except psycopg.OperationalError:
-            if PGconn.ping(self._conninfo.encode()) != Ping.OK:
+            if PGconn.ping(self.conninfo.encode()) != Ping.OK:
                 raise
             try:
                 connection = self._open()  # It may have come up just now.
@@ -85,18 +86,21 @@ class _Watchdog:
         if self.is_frozen:
             raise ConnectionTimeout(FROZEN)
         try:
-            return WatchedConnection.connect(self._conninfo, context=self._adapters)
+            return WatchedConnection.connect(self.conninfo, context=self._adapters)
         except ConnectionTimeout:
             if not self.is_frozen:
-                self._waiter = threading.Thread(target=self._wait_for_an_answer, daemon=True)
+                self._waiter = threading.Thread(target=_wait_for_an_answer, args=(weakref.ref(self),), daemon=True)
                 self._waiter.start()
             raise ConnectionTimeout(FROZEN) from None
 
-    def _wait_for_an_answer(self) -> None:
-        with suppress(psycopg.Error):  # A refusal is an answer too.
-            while True:
-                with suppress(ConnectionTimeout):
-                    return psycopg.connect(self._conninfo).close()
+
+def _wait_for_an_answer(watchdog: weakref.ref[_Watchdog]) -> None:
+    """Or until nobody uses the engine any more."""
+    with suppress(psycopg.Error):  # A refusal is an answer too.
+        while conninfo := getattr(watchdog(), "conninfo", None):
+            with suppress(ConnectionTimeout):
+                psycopg.connect(conninfo).close()
+                return
 
 
 class WatchedConnection(psycopg.Connection[Any]):

@@ -1,5 +1,6 @@
 """Runs the work of concurrent callers together, in one transaction, off their threads."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Collection
@@ -30,7 +31,7 @@ class _Member:
 
 
 class Groups:
-    """Nothing waits for company. A group is whatever came while all `width` transactions were busy."""
+    """Nothing waits for company. Groups are made of what came while all `width` transactions were busy."""
 
     def __init__(self, begin: Begin, width: int) -> None:
         self._begin, self._width = begin, width
@@ -62,7 +63,9 @@ class Groups:
 
     def _take(self) -> list[_Member]:
         with self._lock:
-            group, self._waiting = self._waiting[:LARGEST_GROUP], self._waiting[LARGEST_GROUP:]
+            # A group's statements go one after another, so each transaction takes only its share.
+            size = min(math.ceil(len(self._waiting) / self._width), LARGEST_GROUP)
+            group, self._waiting = self._waiting[:size], self._waiting[size:]
             if not group:
                 self._busy -= 1
             return group
