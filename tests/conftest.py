@@ -84,6 +84,9 @@ def no_real_provider(monkeypatch):
                 "ASI_",
                 "OTEL_",
                 "LETTA_",
+                "AWS_",
+                "AZURE_",
+                "OPENROUTER_",
                 "LANGSMITH_",
                 "LANGCHAIN_",
             )

@@ -10,8 +10,12 @@ from tests.helpers.servers import Verbatim
 
 KEY = "test-key-0123456789abcdef"
 KEYS = {"OPENAI_API_KEY": KEY, "ANTHROPIC_API_KEY": KEY, "GEMINI_API_KEY": KEY}
+KEYS |= {"AZURE_OPENAI_API_KEY": KEY, "OPENROUTER_API_KEY": KEY}
+KEYS |= {"AWS_ACCESS_KEY_ID": "testing", "AWS_SECRET_ACCESS_KEY": KEY, "AWS_REGION": "us-east-1"}
 GEMINI, OPENAI, ANTHROPIC = "gemini:gemini-3.5-flash-lite", "openai:gpt-6.1-terra", "anthropic:claude-haiku-4-5"
 OLLAMA, COMPATIBLE = "ollama:llama3.2", "openai-compatible:small"
+AZURE, OPENROUTER = "azure:support-desk", "openrouter:anthropic/claude-haiku-4.5"
+BEDROCK = "bedrock:us.anthropic.claude-haiku-4-5-20251001-v1:0"
 EVERY = [GEMINI, OPENAI, ANTHROPIC, OLLAMA, COMPATIBLE]
 TOOLS = "def weather(city: str, days: int = 1) -> str:\n    'Looks up the weather.'\n    return 'cold'\n"
 WIRES = {GEMINI: wire.Gemini(), OPENAI: wire.Responses(), ANTHROPIC: wire.AnthropicMessages()}

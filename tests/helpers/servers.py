@@ -2,15 +2,18 @@
 
 import asyncio
 import json
+import re
 import socket
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from agent_self_improvement.contracts.llm import LlmRequest
 from agent_self_improvement.testing import ScriptedModel
-from tests.helpers.wire import FORMATS
+from tests.helpers import refusals
+from tests.helpers.wire import FORMATS, Converse
 
 
 @dataclass
@@ -38,7 +41,10 @@ class Verbatim(Exception):
 class Server:
     def __init__(self, model):
         self.model = model
-        self.bodies, self.headers = [], []
+        self.bodies, self.headers, self.paths = [], [], []
+        self.rules = []
+        """What it refuses, beside what every server of its protocol does."""
+        self.seconds_an_event = 0
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.socket.listen(128)
         self._http.owner = self
@@ -68,13 +74,18 @@ class _Handler(BaseHTTPRequestHandler):
         owner, body = self.server.owner, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         owner.bodies.append(body)
         owner.headers.append(self.headers)
+        owner.paths.append(self.path)
         wire = next(each for each in FORMATS if each.path in self.path)
+        if refusal := refusals.first(wire.path, body, owner.rules):
+            return self._send(refusal[0], "application/json", json.dumps(refusal[1]), {})
         turns, tools, limit = wire.read(body)
         trace_id = self.headers.get("X-Client-Request-Id", "")
         request = LlmRequest(body.get("model", ""), tuple(turns), trace_id, tools=tuple(tools), max_output_tokens=limit)
         try:
             reply = asyncio.run(owner.model.complete(request))
-            if not (body.get("stream") or "stream" in self.path):
+            if isinstance(wire, Converse):
+                self._send(200, "application/vnd.amazon.eventstream", b"".join(wire.frames(reply)), {})
+            elif not (body.get("stream") or "stream" in self.path):
                 self._send(200, "application/json", json.dumps(wire.whole(reply)), {})
             else:
                 self._send_events(wire.stream(reply))
@@ -100,12 +111,15 @@ class _Handler(BaseHTTPRequestHandler):
         self._send(200, "text/event-stream", "".join(lines), {}, whole)
 
     def _send(self, status, kind, text, headers, whole=True):
-        payload = text.encode()
+        payload = text if isinstance(text, bytes) else text.encode()
         self.send_response(status)
         for name, value in {"Content-Type": kind, "Content-Length": len(payload) + (not whole), **headers}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(payload)
+        pause = self.server.owner.seconds_an_event
+        for piece in re.split(rb"(?<=\n\n)", payload) if pause else [payload]:
+            self.wfile.write(piece)
+            time.sleep(pause)
         self.close_connection = not whole
 
     def log_message(self, *arguments):

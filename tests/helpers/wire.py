@@ -2,6 +2,8 @@
 
 import json
 import re
+import struct
+import zlib
 from itertools import count
 
 from agent_self_improvement.contracts.llm import Message, ToolCall, ToolSpec
@@ -39,7 +41,8 @@ class ChatCompletions:
             )
             for turn in body["messages"]
         ]
-        return turns, [_spec(tool["function"], "parameters") for tool in body.get("tools", ())], body.get("max_tokens")
+        limit = body.get("max_tokens") or body.get("max_completion_tokens")
+        return turns, [_spec(tool["function"], "parameters") for tool in body.get("tools", ())], limit
 
     def stream(self, reply):
         def chunk(delta=None, finish=None, **more):
@@ -48,6 +51,8 @@ class ChatCompletions:
             return {**head, "choices": choices, **more}
 
         yield chunk({"role": "assistant", "content": ""})
+        if reply.has_reasoned:
+            yield chunk({"reasoning_content": "Let me see."})
         yield from (chunk({"content": piece}) for piece in _pieces(reply.message.text))
         for index, call in enumerate(reply.message.calls):
             start = {
@@ -81,6 +86,8 @@ class ChatCompletions:
             for call in reply.message.calls
         ]
         message = {"role": "assistant", "content": reply.message.text, "tool_calls": calls or None}
+        if reply.has_reasoned:
+            message["reasoning_content"] = "Let me see."
         choice = {"index": 0, "message": message, "finish_reason": ending["choices"][0]["finish_reason"]}
         return {**last, "object": "chat.completion", "choices": [choice]}
 
@@ -138,7 +145,7 @@ class Responses:
             "input_tokens": reply.usage.input_tokens,
             "input_tokens_details": {"cached_tokens": reply.cache_read_tokens},
             "output_tokens": reply.usage.output_tokens,
-            "output_tokens_details": {"reasoning_tokens": 0},
+            "output_tokens_details": {"reasoning_tokens": reply.usage.output_tokens * reply.has_reasoned},
             "total_tokens": reply.usage.tokens,
         }
         reason = {"length": "max_output_tokens", "blocked": "content_filter"}.get(reply.finish)
@@ -215,6 +222,8 @@ class Gemini:
 
     def stream(self, reply):
         usage = {"promptTokenCount": reply.usage.input_tokens, "candidatesTokenCount": reply.usage.output_tokens}
+        if reply.has_reasoned:
+            usage |= {"candidatesTokenCount": 0, "thoughtsTokenCount": reply.usage.output_tokens}
         head = {"modelVersion": "m", "responseId": "r1", "usageMetadata": usage}
         if reply.finish == "blocked":
             yield {**head, "promptFeedback": {"blockReason": "SAFETY"}}
@@ -230,4 +239,52 @@ class Gemini:
         yield {**head, "candidates": [{"content": {"role": "model"}, "finishReason": finish}]}
 
 
-FORMATS = ChatCompletions(), Responses(), AnthropicMessages(), Gemini()
+class Converse:
+    """Bedrock's. Its events are binary frames."""
+
+    path = "/converse-stream"
+
+    def read(self, body):
+        turns = [Message(role="system", text=_text(body["system"]))] if body.get("system") else []
+        for turn in body["messages"]:
+            for block in turn["content"]:
+                if use := block.get("toolUse"):
+                    turns.append(Message(role="assistant", calls=[_call(use["toolUseId"], use["name"], use["input"])]))
+                elif result := block.get("toolResult"):
+                    turns.append(Message(role="tool", text=_text(result["content"])))
+                elif "text" in block:
+                    turns.append(Message(role=turn["role"], text=block["text"]))
+        specs = [tool["toolSpec"] for tool in body.get("toolConfig", {}).get("tools", ()) if "toolSpec" in tool]
+        return (
+            turns,
+            [_spec(spec | spec["inputSchema"], "json") for spec in specs],
+            body["inferenceConfig"]["maxTokens"],
+        )
+
+    def stream(self, reply):
+        yield "messageStart", {"role": "assistant"}
+        for piece in _pieces(reply.message.text):
+            yield "contentBlockDelta", {"contentBlockIndex": 0, "delta": {"text": piece}}
+        for index, call in enumerate(reply.message.calls, 1):
+            start, delta = {"toolUseId": call.id, "name": call.name}, {"input": json.dumps(call.arguments)}
+            yield "contentBlockStart", {"contentBlockIndex": index, "start": {"toolUse": start}}
+            yield "contentBlockDelta", {"contentBlockIndex": index, "delta": {"toolUse": delta}}
+            yield "contentBlockStop", {"contentBlockIndex": index}
+        finish = {"stop": "end_turn", "length": "max_tokens", "blocked": "guardrail_intervened"}[reply.finish]
+        yield "messageStop", {"stopReason": "tool_use" if reply.message.calls and reply.finish == "stop" else finish}
+        used = reply.usage
+        usage = {"inputTokens": used.input_tokens, "outputTokens": used.output_tokens, "totalTokens": used.tokens}
+        yield "metadata", {"usage": usage, "metrics": {"latencyMs": 1}}
+
+    def frames(self, reply):
+        def checked(data):
+            return data + struct.pack(">I", zlib.crc32(data))
+
+        for kind, event in self.stream(reply):
+            named = {b":message-type": b"event", b":event-type": kind.encode()}
+            headers = b"".join(bytes([len(k)]) + k + struct.pack(">BH", 7, len(v)) + v for k, v in named.items())
+            payload = json.dumps(event).encode()
+            yield checked(checked(struct.pack(">II", len(headers + payload) + 16, len(headers))) + headers + payload)
+
+
+FORMATS = ChatCompletions(), Responses(), AnthropicMessages(), Gemini(), Converse()

@@ -1,4 +1,5 @@
 import asyncio
+import os
 
 import pytest
 
@@ -11,14 +12,23 @@ from tests.helpers.hosted import KEYS, TOOLS, create
 HELLO = (Message(role="user", text="Hello"),)
 
 
+@pytest.fixture(autouse=True)
+def no_aws_lookups(monkeypatch):
+    """boto would read the user's files, and ask the machine's metadata service for credentials."""
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
+        monkeypatch.setenv(name, os.devnull)
+
+
 @pytest.fixture
 def hosted(tmp_path, serve, monkeypatch, write_code):
     for name, value in KEYS.items():
         monkeypatch.setenv(name, value)
     write_code("weather_tools.py", TOOLS)
 
-    def make(model, script, **settings):
+    def make(model, script, rules=(), **settings):
         server = serve(ScriptedModel(script))
+        server.rules += rules
         return create(tmp_path / "agent", model, server, **settings), server
 
     return make
@@ -28,8 +38,9 @@ def hosted(tmp_path, serve, monkeypatch, write_code):
 def send(serve):
     """One request through a provider's bare adapter. Returns the reply and the bodies that the server got."""
 
-    def send(model, script=("Hi",), messages=HELLO, **fields):
+    def send(model, script=("Hi",), messages=HELLO, rules=(), **fields):
         server = serve(ScriptedModel(script))
+        server.rules += rules
         factory = create_runtime_family("default").llm_factory
         client = factory.create_catalog(Settings(model=model, base_url=server.url), KEYS, {}).connect(model)
         return asyncio.run(client.complete(LlmRequest(model, messages, "run_1", **fields))), server.bodies

@@ -69,7 +69,7 @@ def test_the_answer_is_what_follows_the_reasoning(hosted, text, answer):
 
 @pytest.mark.parametrize("name", EVERY)
 def test_no_provider_passes_reasoning_on_or_cuts_tags_from_an_answer(hosted, name):
-    agent, _ = hosted(name, [REASONED[1], ANSWERS[0], reply("<think>It may be billing, or", "length")])
+    agent, _ = hosted(name, [REASONED[1], ANSWERS[0], *[reply("<think>It may be billing, or", "length")] * 2])
     assert [agent.run("Hello").output for _ in range(2)] == ["shipping", ANSWERS[0]]
     run, pieces = heard(agent)
     assert (run.failure, run.cut_short, pieces) == ("NoAnswer", True, [])
@@ -96,7 +96,7 @@ def test_a_model_that_has_answered_plainly_streams_before_its_reply_ends(hosted)
 
 @pytest.mark.parametrize("name", [OLLAMA, COMPATIBLE])
 def test_a_model_that_sends_no_opening_tag_and_is_cut_off_has_not_answered(hosted, name):
-    agent, _ = hosted(name, [CLOSING_ONLY, reply("It may be billing, or", "length")])
+    agent, _ = hosted(name, [CLOSING_ONLY, *[reply("It may be billing, or", "length")] * 2])
     agent.run("Hello")
     run, pieces = heard(Agent.open(agent.folder))
     assert (run.failure, pieces) == ("NoAnswer", [])
@@ -112,7 +112,7 @@ def test_a_model_that_sends_no_opening_tag_and_is_cut_off_has_not_answered(hoste
     ],
 )
 def test_a_scorer_sees_only_the_answer(hosted, scorer, said, expected, score):
-    agent, _ = hosted(COMPATIBLE, [said], scorer=scorer)
+    agent, _ = hosted(COMPATIBLE, lambda request: said, scorer=scorer)
     card = agent.eval([{"input": "Hello", "expected": expected}])
     assert (card.score, card.errors) == (score, 0)
 

@@ -10,7 +10,7 @@ from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
 
 from agent_self_improvement.contracts.cases import Case, CaseRef
 from agent_self_improvement.contracts.ids import ArtifactId, ProposalId, VersionId
-from agent_self_improvement.contracts.llm import JsonSchema, ToolSpec
+from agent_self_improvement.contracts.llm import JsonSchema, ReasoningEffort, ToolSpec
 from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.records import Record, digest
 
@@ -130,6 +130,8 @@ class ModelSettings(BaseArtifact):
     """A cheaper one that answers first, twice. `model` is asked only if those answers differ."""
     temperature: float = Field(0.0, ge=0, le=2)
     max_output_tokens: PositiveInt | None = None
+    reasoning_effort: ReasoningEffort | None = None
+    """None leaves it to the model."""
     context_budget: int = Field(4000, ge=0)
     """Tokens for facts, examples and earlier turns together."""
 

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, Protocol
 
 from pydantic import JsonValue
 
 from agent_self_improvement.contracts.budget import Budget, Usage
-from agent_self_improvement.contracts.errors import ModelUnavailable, unpriced
+from agent_self_improvement.contracts.errors import InfrastructureError, ModelUnavailable, unpriced
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.images import TOKENS_AN_IMAGE, Images
 from agent_self_improvement.contracts.records import Record
@@ -21,6 +22,8 @@ ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "
 
 ANY_OBJECT: JsonSchema = {"type": "object", "additionalProperties": True}
 TOKENS_AROUND_A_MESSAGE = 5
+TOKENS_WITH_REASONING = 32_000
+"""The output limit of a model that reasons. OpenAI advises leaving 25,000 for that."""
 
 
 def object_schema(**properties: JsonSchema) -> JsonSchema:
@@ -121,9 +124,12 @@ class LlmRequest:
     """A set that the caller declares. The embedded model holds its reply to one of these."""
     temperature: float = 0.0
     max_output_tokens: int | None = None
+    """It includes reasoning. None asks for the model's default, and a provider's client always gets a number."""
     reasoning_effort: ReasoningEffort | None = None
     """None leaves it to the model."""
     controls: Controls = field(default_factory=Controls)
+    fixed_characters: int | None = None
+    """How much of the system message is the same in every run, and so worth a provider's caching. None is all."""
     cache: CacheScope | None = None
     """None, as in every live run, bypasses the cache."""
     on_text: Callable[[Delta], None] = ignore_text
@@ -143,6 +149,17 @@ class LlmReply(Record):
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     """The parts of `usage.input_tokens` that the provider's own prompt cache prices differently."""
+    has_reasoned: bool = False
+    refused: tuple[str, ...] = ()
+    """The parts of the request that the server refused, and that the client did without."""
+
+
+class RequestRejected(InfrastructureError):
+    """The provider will not take the request as it is, and charged nothing."""
+
+
+class ModelBusy(ModelUnavailable):
+    """The provider is overloaded or is limiting our rate, which seldom passes within seconds."""
 
 
 class BrokenReply(ModelUnavailable):
@@ -164,6 +181,25 @@ class Price(Protocol):
 
 
 @dataclass(frozen=True)
+class ModelTraits:
+    """What is known of a model before it is called."""
+
+    efforts: tuple[ReasoningEffort, ...] = ()
+    """Those that differ on this model, from least to most. Empty if it is not known to reason."""
+    reasons_by_default: bool = False
+    temperature: Literal["always", "without_reasoning", "never"] = "always"
+    """When a temperature has any effect."""
+
+    def reasons(self, effort: ReasoningEffort | None) -> bool:
+        if effort is None or not self.efforts:
+            return self.reasons_by_default
+        return effort != "none" or "none" not in self.efforts
+
+    def takes_temperature(self, effort: ReasoningEffort | None) -> bool:
+        return self.temperature == "always" or (self.temperature == "without_reasoning" and not self.reasons(effort))
+
+
+@dataclass(frozen=True)
 class Endpoint:
     """A model as the operator's settings and its provider's defaults describe it."""
 
@@ -179,6 +215,27 @@ class Endpoint:
     passes_raw_text: bool = False
     requests_per_minute: float | None = None
     price: Price | None = None
+    is_limit_set: bool = False
+    """The operator chose `max_output_tokens`, so it is never raised."""
+    base_model: str | None = None
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+    """Those of the provider's `variables` that are set."""
+    read_traits: Callable[[], ModelTraits] = field(default=ModelTraits, repr=False, compare=False)
+
+    @cached_property
+    def traits(self) -> ModelTraits:
+        """The first use may import a library."""
+        return self.read_traits()
+
+    def default_limit(self, effort: ReasoningEffort | None) -> int:
+        """The output limit of a request that sets none."""
+        if self.is_limit_set or not self.traits.reasons(effort):
+            return self.max_output_tokens
+        room = self.context_tokens // 2 if self.context_tokens else TOKENS_WITH_REASONING
+        return max(self.max_output_tokens, min(room, TOKENS_WITH_REASONING))
+
+    def output_limit(self, request: LlmRequest) -> int:
+        return request.max_output_tokens or self.default_limit(request.reasoning_effort)
 
     @property
     def name(self) -> str:
@@ -188,7 +245,8 @@ class Endpoint:
         """In dollars, at a token for each byte of the prompt. None when the model has no known price."""
         if self.price is None:
             return None
-        return self.price(round(request.estimated_tokens * BYTES_PER_TOKEN), request.max_output_tokens or 0)
+        read, written = round(request.estimated_tokens * BYTES_PER_TOKEN), request.max_output_tokens or 0
+        return max(self.price(read, written), self.price(read, written, cache_write=read))
 
     def worst_cost_within(self, request: LlmRequest) -> float:
         """What to reserve from the request's budget. A limit in dollars cannot be kept without a price."""
@@ -207,6 +265,10 @@ class Provider:
     needs_key: bool = False
     url_variable: str | None = None
     needs_url: bool = False
+    variables: tuple[str, ...] = ()
+    """Other environment variables that `connect` needs, which may be in `.env`."""
+    traits: Callable[[str], ModelTraits] = lambda name: ModelTraits()
+    """Of the model with this name. It needs no key and no network."""
     price_list: str | None = None
     """The provider's id in genai-prices."""
     free: bool = False

@@ -22,18 +22,26 @@ class ModelOptions(Record):
     """The URL of the model's server."""
     key_variable: str | None = None
     """The environment variable that holds the API key."""
+    base_model: str | None = None
+    """The provider's own name for the model behind a deployment or an alias. It gives the quirks and the price."""
+    reasons: bool | None = None
+    """Whether the model reasons before it answers, where `asi` does not know."""
+    takes_temperature: bool | None = None
+    """`false` for a model that refuses or ignores a temperature, where `asi` does not know."""
     native_tools: bool | None = None
     """`false` describes tools in a JSON schema, for a model with no tool calling of its own."""
     context_tokens: PositiveInt | None = None
     """The size of the model's context, in tokens."""
     max_output_tokens: PositiveInt | None = None
-    """The longest reply, in tokens."""
+    """The longest reply, in tokens, with its reasoning."""
     concurrency: PositiveInt | None = None
     """The most calls at a time. A `local:` model defaults to one, as each call needs memory for its own context."""
     usd_per_million_input: float | None = Field(None, ge=0)
     """Dollars per million input tokens. Set both prices."""
     usd_per_million_output: float | None = Field(None, ge=0)
     """Dollars per million output tokens."""
+    usd_per_million_cached_input: float | None = Field(None, ge=0)
+    """Dollars per million input tokens that are read from the provider's cache. The default is the full price."""
 
 
 class Limits(Record):
@@ -50,7 +58,9 @@ class Limits(Record):
     attempts: PositiveInt = 5
     """How many times one model call is attempted."""
     model_seconds: PositiveFloat = 120
-    """The time-out for one request to a hosted model, or for one call by `asi` of your `entry` function."""
+    """How long a hosted model [may be silent](models.md#time-outs), and the time-out for one call by `asi` of your
+    `entry` function.
+    """
     tool_seconds: PositiveFloat = 60
     """The time-out for one tool call."""
     test_seconds: PositiveFloat = 120

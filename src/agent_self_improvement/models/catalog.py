@@ -9,6 +9,7 @@ from agent_self_improvement.contracts.factories import PluginRegistry
 from agent_self_improvement.contracts.llm import Endpoint, LlmClient, Provider
 from agent_self_improvement.contracts.settings import ModelOptions, Settings
 from agent_self_improvement.models.prices import price_of
+from agent_self_improvement.models.traits import corrected
 
 
 class ProviderCatalog:
@@ -40,6 +41,7 @@ class ProviderCatalog:
         provider, options, limits = self._provider(model), self._options(model), self._settings.limits
         variables = (options.key_variable,) if options.key_variable else provider.key_variables
         variable = next((name for name in variables if self._environment.get(name)), next(iter(variables), None))
+        name = options.base_model or model.partition(":")[2]
         return Endpoint(
             model=model,
             base_url=self._base_url(model, provider),
@@ -52,7 +54,11 @@ class ProviderCatalog:
             concurrency=options.concurrency or provider.concurrency or limits.concurrency,
             requests_per_minute=limits.requests_per_minute,
             timeout_seconds=limits.model_seconds,
-            price=price_of(model.partition(":")[2], provider, options),
+            price=price_of(name, provider, options),
+            is_limit_set=options.max_output_tokens is not None,
+            base_model=options.base_model,
+            variables={each: value for each in provider.variables if (value := self._environment.get(each))},
+            read_traits=lambda: corrected(provider.traits(name), options),
         )
 
     def _provider(self, model: str) -> Provider:
@@ -79,8 +85,9 @@ class ProviderCatalog:
             or self._environment.get(provider.url_variable or "")
         )
         if not url and provider.needs_url:
+            variable = f", and {provider.url_variable} is not set" if provider.url_variable else ""
             raise InputError(
-                f"{model} needs its server's address. Give `base_url=` when you create the agent, "
+                f"{model} needs its server's address{variable}. Give `base_url=` when you create the agent, "
                 f'or set base_url under [models."{model}"] in asi.toml.',
                 code="missing_base_url",
                 model=model,

@@ -4,13 +4,43 @@ import json
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
+import httpx2
+from openai import DefaultAsyncHttpxClient
 from openai.types.chat.chat_completion_chunk import ChatCompletionChunk, ChoiceDelta, ChoiceDeltaToolCall
 from pydantic_ai.models.ollama import OllamaModel
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIStreamedResponse
 from pydantic_ai.profiles import ModelProfile
+from pydantic_ai.profiles.openai import OpenAIJsonSchemaTransformer, OpenAIModelProfile
 
 # pydantic-ai would cut `<think>` from the middle of an answer, and has no switch for that. So it gets unused tags.
 TEXT_AS_SENT = ModelProfile(thinking_tags=("<earlier_reasoning>", "</earlier_reasoning>"))
+ANY_SERVER = OpenAIModelProfile(
+    thinking_tags=TEXT_AS_SENT["thinking_tags"],
+    json_schema_transformer=OpenAIJsonSchemaTransformer,
+    supports_json_schema_output=True,
+    supports_json_object_output=True,
+    supports_thinking=True,
+    openai_chat_supports_max_completion_tokens=False,
+    openai_chat_supports_multiple_system_messages=False,
+    # Gemini's server needs these two. They change nothing for a server that reports usage as OpenAI does.
+    openai_chat_streaming_repeats_usage_totals=True,
+    openai_chat_completion_tokens_omit_reasoning=True,
+)
+
+
+def http_client() -> httpx2.AsyncClient:
+    return DefaultAsyncHttpxClient(event_hooks={"response": [_give_an_error_its_status]})
+
+
+async def _give_an_error_its_status(response: httpx2.Response) -> None:
+    """A proxy that keeps a connection alive sends 200 before it knows the outcome, and then an error as the body."""
+    if response.status_code != 200 or "json" not in response.headers.get("Content-Type", ""):
+        return
+    content = await response.aread()
+    body = json.loads(content) if b'"error"' in content and _is_json(content) else None
+    if isinstance(body, dict) and not body.get("choices") and (error := body.get("error")):
+        code = str(error.get("code")) if isinstance(error, dict) else ""
+        response.status_code = int(code) if code.isdecimal() and 400 <= int(code) < 600 else 500
 
 
 @dataclass
@@ -46,7 +76,7 @@ class _Calls:
             call.arguments += function.arguments or ""
 
 
-def _is_json(text: str) -> bool:
+def _is_json(text: str | bytes) -> bool:
     try:
         json.loads(text)
     except ValueError:

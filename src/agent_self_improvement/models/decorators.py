@@ -2,9 +2,13 @@
 
 import asyncio
 import logging
+import random
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
+from itertools import chain, repeat
 
 import stamina
 
@@ -19,6 +23,7 @@ from agent_self_improvement.contracts.llm import (
     LlmClient,
     LlmReply,
     LlmRequest,
+    ModelBusy,
     ModelCatalog,
 )
 from agent_self_improvement.contracts.persistence import Store
@@ -26,6 +31,8 @@ from agent_self_improvement.contracts.records import digest, now
 from agent_self_improvement.contracts.stored.breakers import Gauge
 
 LONGEST_RETRY_AFTER = 120
+BUSY_WAITS = (1, 4, 16, 60)
+"""Seconds, if a busy provider names no delay. Together they outlast a limit that is counted by the minute."""
 CACHE_FORMAT = 2
 """Goes up when replies are read differently, so that those read the old way are not reused."""
 
@@ -48,7 +55,7 @@ class Cached:
         model = request.model, endpoint.base_url, endpoint.native_tools
         sampling = (
             request.temperature,
-            request.max_output_tokens or endpoint.max_output_tokens,
+            endpoint.output_limit(request),
             request.reasoning_effort,
         )
         form = request.output_schema, request.choices, request.controls
@@ -93,8 +100,9 @@ class Retried:
     attempts: int
 
     async def complete(self, request: LlmRequest) -> LlmReply:
+        backoff = partial(_backoff, busy_waits=chain(BUSY_WAITS, repeat(BUSY_WAITS[-1])))
         async for attempt in stamina.retry_context(
-            on=_backoff, attempts=self.attempts, timeout=None, wait_initial=0.4, wait_max=20, wait_jitter=0.3
+            on=backoff, attempts=self.attempts, timeout=None, wait_initial=0.4, wait_max=20, wait_jitter=0.3
         ):
             with attempt:
                 if attempt.num > 1:
@@ -103,11 +111,11 @@ class Retried:
         return reply
 
 
-def _backoff(error: BaseException) -> bool | float:
+def _backoff(error: BaseException, busy_waits: Iterator[int]) -> bool | float:
     if not isinstance(error, ModelUnavailable):
         return False
     if error.retry_after is None:
-        return True
+        return next(busy_waits) * random.uniform(1, 1.25) if isinstance(error, ModelBusy) else True
     return error.retry_after <= LONGEST_RETRY_AFTER and max(float(error.retry_after), 0.001)
 
 

@@ -9,6 +9,7 @@ from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.models.catalog import ProviderCatalog
 from agent_self_improvement.models.decorators import Cached
+from agent_self_improvement.models.output_room import RoomToReason
 from agent_self_improvement.models.router import Router
 
 
@@ -25,4 +26,4 @@ class ProviderFactory:
         return ProviderCatalog(self.plugins, settings, environment, clients)
 
     def create_client(self, catalog: ModelCatalog, store: Store, settings: Settings) -> LlmClient:
-        return Cached(Router(catalog, store, settings.limits.attempts), catalog, store)
+        return RoomToReason(Cached(Router(catalog, store, settings.limits.attempts), catalog, store), catalog)

@@ -1,41 +1,30 @@
 """Every hosted provider, through pydantic-ai's direct API and the provider's own SDK."""
 
 import asyncio
-import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import cast
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
-from pydantic import JsonValue, TypeAdapter
 from pydantic_ai import exceptions
 from pydantic_ai import messages as ai
 from pydantic_ai.direct import model_request, model_request_stream
-from pydantic_ai.models import Model, ModelRequestParameters
-from pydantic_ai.output import OutputObjectDefinition
-from pydantic_ai.settings import ModelSettings
-from pydantic_ai.tools import ToolDefinition
-from pydantic_core import from_json
+from pydantic_ai.models import Model
 
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import ModelUnavailable
 from agent_self_improvement.contracts.llm import (
-    ANY_OBJECT,
     BrokenReply,
-    Controls,
     Delta,
     Endpoint,
     FinishReason,
     LlmReply,
     LlmRequest,
-    Message,
-    ToolCall,
+    ReasoningEffort,
 )
-from agent_self_improvement.contracts.text import stored_size, well_formed
+from agent_self_improvement.models import refusals
 from agent_self_improvement.models.hosted_errors import translate
-from agent_self_improvement.models.image_parts import content_of, require_fetchable
-
-TRACE_HEADER = "X-Client-Request-Id"
-SDK_TIMEOUT_SECONDS = 600
+from agent_self_improvement.models.hosted_messages import from_provider
+from agent_self_improvement.models.hosted_request import HostedRequest
+from agent_self_improvement.models.image_parts import require_fetchable
 
 MISSHAPEN_STREAM = (AttributeError, TypeError, ValueError)
 """The SDKs do not validate chunks, so JSON of the wrong shape fails as one of these."""
@@ -47,11 +36,14 @@ _FINISH: dict[str, FinishReason] = {
     **dict.fromkeys(("content_filter", "guardrail_intervened", "refusal", "safety", "sensitive"), "blocked"),
 }
 """pydantic-ai's words, and those of compatible servers. Any other ending is a broken reply."""
-_PARTS = TypeAdapter(list[ai.ModelResponsePart])
 
-# A temperature is always sent, and pydantic-ai drops it for the models that reject one.
-warnings.filterwarnings("ignore", category=exceptions.UnsupportedSettingWarning)
-warnings.filterwarnings("ignore", message=r"Sampling parameters \['temperature'\]")
+
+def create_model(
+    kind: Callable[..., Model], provider: object, endpoint: Endpoint, settings: object = None, **quirks: object
+) -> Model:
+    """With the profile of the model that it is, which a deployment's own name does not tell."""
+    profile = {**kind(endpoint.base_model or endpoint.name, provider=provider).profile, **quirks}
+    return kind(endpoint.name, provider=provider, profile=profile, settings=settings)
 
 
 @dataclass(frozen=True)
@@ -60,16 +52,18 @@ class HostedClient:
     endpoint: Endpoint
     always_streams: bool = True
     """A stream costs CPU for each chunk, but a provider's proxies may drop a long reply that is not one."""
-    takes_hints: bool = False
-    """It is OpenAI's Responses API. Other servers may refuse a field that they do not know."""
+    is_responses_api: bool = False
+    sdk_errors: tuple[type[Exception], ...] = ()
+    """Those that pydantic-ai lets through."""
+    _refused: dict[ReasoningEffort | None, set[str]] = field(default_factory=dict)
+    """What the server has refused so far. That often depends on whether the model is reasoning."""
 
     async def complete(self, request: LlmRequest) -> LlmReply:
         require_fetchable(request.messages, self.model, self.endpoint.model)
+        failures = (TimeoutError, exceptions.AgentRunError, exceptions.UserError, *MISSHAPEN_STREAM, *self.sdk_errors)
         try:
-            # One timer for the call: pydantic-ai's `request_timeout` sets one for every chunk.
-            async with asyncio.timeout(self.endpoint.timeout_seconds):
-                response = await self._request(request)
-        except (TimeoutError, exceptions.AgentRunError, exceptions.UserError, *MISSHAPEN_STREAM) as error:
+            sent, response = await self._send_what_it_takes(request)
+        except failures as error:
             raise translate(error, self.endpoint) from None
         if request.controls.one_call:  # Not every provider can be told so.
             extra = response.tool_calls[1:]
@@ -77,12 +71,17 @@ class HostedClient:
         usage, given = response.usage, (response.provider_details or {}).get("finish_reason")
         finish = self._finish(request, response, given)
         reply = LlmReply(
-            message=_from_provider(response),
+            message=from_provider(response),
             finish=finish or "stop",
             usage=Usage(calls=1, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens),
             cache_read_tokens=usage.cache_read_tokens,
             cache_write_tokens=usage.cache_write_tokens,
+            has_reasoned=_has_reasoned(response),
+            refused=tuple(sorted(sent.refused)),
         )
+        if finish == "stop" and sent.must_call and refusals.REQUIRED_CALL in sent.refused and not response.tool_calls:
+            message = f"{self.endpoint.model} called no tool, and cannot be forced to. Use tool_choice 'auto'."
+            raise BrokenReply(message, reply)
         if finish:
             return reply
         how = f"the finish reason {given!r}" if given else "no finish reason"
@@ -104,121 +103,52 @@ class HostedClient:
     def _streams(self, request: LlmRequest) -> bool:
         return request.is_watched or self.always_streams
 
-    async def _request(self, request: LlmRequest) -> ai.ModelResponse:
-        settings = ModelSettings(
-            temperature=request.temperature,
-            max_tokens=request.max_output_tokens or self.endpoint.max_output_tokens,
-            max_retries=0,
-            extra_headers={TRACE_HEADER: request.trace_id},
-        )
-        settings |= _controls(request)
-        if self.takes_hints:
-            settings |= _hints(request.controls)
-        if self.endpoint.timeout_seconds > SDK_TIMEOUT_SECONDS:  # Or the SDK would give up first.
-            settings["timeout"] = self.endpoint.timeout_seconds
-        messages, parameters = _to_provider(request.messages, self.model.system), self._parameters(request)
-        if not self._streams(request):
-            whole = await model_request(
-                self.model, messages, model_settings=settings, model_request_parameters=parameters
-            )
-            request.on_text(Delta(whole.text or ""))
-            return whole
-        async with model_request_stream(
-            self.model, messages, model_settings=settings, model_request_parameters=parameters
-        ) as stream:
-            async for event in stream:
-                match event:
-                    case ai.PartStartEvent(part=ai.TextPart(content=text)) if text:
-                        request.on_text(Delta(text))
-                    case ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text)) if text:
-                        request.on_text(Delta(text))
-            return stream.get()
+    async def _send_what_it_takes(self, request: LlmRequest) -> tuple[HostedRequest, ai.ModelResponse]:
+        """Each refusal is free, and takes one part out of the request."""
+        known = self._refused.setdefault(request.reasoning_effort, set())
+        refused = set(known)
+        while True:
+            sent = HostedRequest(request, self.model, self.endpoint, self.is_responses_api, refused)
+            try:
+                response = await self._send(sent)
+            except exceptions.ModelRequestRejectedError as error:
+                if (part := refusals.refused_part(error, sent.sent)) is None:
+                    raise
+                refused.add(part)
+            else:
+                known |= refused - {refusals.SCHEMA}  # It may take another schema.
+                return sent, response
 
-    def _parameters(self, request: LlmRequest) -> ModelRequestParameters:
-        # Strict mode would make the model fill in every optional argument.
-        tools = [
-            ToolDefinition(
-                name=tool.name, description=tool.description, parameters_json_schema=tool.parameters, strict=tool.strict
-            )
-            for tool in request.tools
-        ]
-        if request.output_schema is None:
-            return ModelRequestParameters(function_tools=tools)
-        is_native = self.model.profile.get("supports_json_schema_output") and request.output_schema != ANY_OBJECT
-        return ModelRequestParameters(
-            function_tools=tools,
-            output_mode="native" if is_native else "prompted",
-            output_object=OutputObjectDefinition(
-                request.output_schema, name="reply", strict=request.controls.strict_schema or None
-            ),
-        )
+    async def _send(self, sent: HostedRequest) -> ai.ModelResponse:
+        settings, parameters, on_text = sent.settings, sent.parameters, sent.request.on_text
+        async with asyncio.timeout(sent.seconds) as timer:
+            if not self._streams(sent.request):
+                whole = await model_request(
+                    self.model, sent.messages, model_settings=settings, model_request_parameters=parameters
+                )
+                on_text(Delta(whole.text or ""))
+                return whole
+            async with model_request_stream(
+                self.model, sent.messages, model_settings=settings, model_request_parameters=parameters
+            ) as stream:
+                async for event in stream:
+                    _postpone(timer, sent.seconds)
+                    match event:
+                        case ai.PartStartEvent(part=ai.TextPart(content=text)) if text:
+                            on_text(Delta(text))
+                        case ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text)) if text:
+                            on_text(Delta(text))
+                return stream.get()
 
 
-def _controls(request: LlmRequest) -> ModelSettings:
-    controls, settings = request.controls, ModelSettings()
-    if controls.top_p is not None:
-        settings["top_p"] = controls.top_p
-    if controls.frequency_penalty is not None:
-        settings["frequency_penalty"] = controls.frequency_penalty
-    if controls.presence_penalty is not None:
-        settings["presence_penalty"] = controls.presence_penalty
-    if controls.seed is not None:
-        settings["seed"] = controls.seed
-    if effort := request.reasoning_effort:
-        settings["thinking"] = False if effort == "none" else effort
-    if controls.stop:
-        settings["stop_sequences"] = [*controls.stop]
-    if request.tools and controls.tool_choice != "auto":
-        settings["tool_choice"] = controls.tool_choice
-    if request.tools and controls.one_call:
-        settings["parallel_tool_calls"] = False
-    return settings
+def _postpone(timer: asyncio.Timeout, seconds: float) -> None:
+    """Only silence times a stream out. To move the timer for every chunk would cost CPU, so it is set a little late."""
+    deadline = asyncio.get_running_loop().time() + seconds
+    if deadline > (timer.when() or 0) and not timer.expired():
+        timer.reschedule(deadline + seconds / 100)
 
 
-def _hints(controls: Controls) -> ModelSettings:
-    hints = {
-        "openai_text_verbosity": controls.verbosity,
-        "openai_prompt_cache_key": controls.prompt_cache_key,
-        "extra_body": controls.metadata and {"metadata": controls.metadata},
-    }
-    return cast(ModelSettings, {name: value for name, value in hints.items() if value})
-
-
-def _to_provider(messages: Sequence[Message], provider: str) -> list[ai.ModelMessage]:
-    converted: list[ai.ModelMessage] = []
-    asked: list[ai.ModelRequestPart] = []
-    for message in messages:
-        if message.role == "assistant":
-            converted += [ai.ModelRequest(asked)] if asked else []
-            converted.append(_assistant_turn(message, provider))
-            asked = []
-        elif message.answers:
-            asked.append(ai.ToolReturnPart(message.answers.name, content_of(message), message.answers.id))
-        elif message.role == "system":
-            asked.append(ai.SystemPromptPart(message.text))
-        else:
-            asked.append(ai.UserPromptPart(content_of(message)))
-    return [*converted, ai.ModelRequest(asked)]
-
-
-def _assistant_turn(message: Message, provider: str) -> ai.ModelResponse:
-    if isinstance(message.opaque, list):
-        return ai.ModelResponse(_PARTS.validate_python(message.opaque), provider_name=provider)
-    calls = [ai.ToolCallPart(call.name, call.arguments, call.id) for call in message.calls]
-    return ai.ModelResponse([ai.TextPart(message.text), *calls] if message.text else calls)
-
-
-def _from_provider(response: ai.ModelResponse) -> Message:
-    calls = tuple(_call(part) for part in response.tool_calls)
-    # Only a turn with tool calls is ever sent back to the provider.
-    opaque: JsonValue = _PARTS.dump_python(list(response.parts), mode="json", exclude_none=True) if calls else None
-    return Message(role="assistant", text=well_formed(response.text or ""), calls=calls, opaque=opaque)
-
-
-def _call(part: ai.ToolCallPart) -> ToolCall:
-    try:
-        arguments = from_json(part.args) if part.args and isinstance(part.args, str) else part.args or {}
-        stored_size(arguments)
-        return ToolCall(id=part.tool_call_id, name=part.tool_name, arguments=arguments)
-    except ValueError:
-        return ToolCall(id=part.tool_call_id, name=part.tool_name, unreadable=str(part.args))
+def _has_reasoned(response: ai.ModelResponse) -> bool:
+    counts = response.usage.details
+    is_shown = any(isinstance(part, ai.ThinkingPart) for part in response.parts)
+    return is_shown or bool(counts.get("reasoning_tokens") or counts.get("thoughts_tokens"))

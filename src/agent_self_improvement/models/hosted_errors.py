@@ -6,14 +6,14 @@ from agent_self_improvement.contracts.errors import (
     AgentFailure,
     AsiError,
     ContextOverflow,
-    InfrastructureError,
     ModelUnavailable,
     SetupError,
 )
-from agent_self_improvement.contracts.llm import Endpoint
+from agent_self_improvement.contracts.llm import Endpoint, ModelBusy, RequestRejected
 from agent_self_improvement.contracts.text import redact, shorten
 
 OVERLOADED = (503, 529)
+MODERATION_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")
 
 
 def translate(error: Exception, endpoint: Endpoint) -> AsiError:
@@ -38,7 +38,7 @@ def _sorted(error: Exception, endpoint: Endpoint) -> AsiError:
     match error:
         case ai.ModelContextWindowExceededError() | ai.ModelAPIError(provider_error_type="exceed_context_size_error"):
             return ContextOverflow(model, said)
-        case ai.ContentFilterError():
+        case _ if _is_moderation(error):
             return AgentFailure(f"{model} blocked the prompt or its reply ({said}). Reword the input or the backstory.")
         case ai.UnexpectedModelBehavior() | AttributeError() | TypeError() | ValueError():
             return ModelUnavailable(f"{model}{where} sent no readable reply ({said}). Check that base_url is its API.")
@@ -55,10 +55,25 @@ def _sorted(error: Exception, endpoint: Endpoint) -> AsiError:
                 f"Cannot reach {model}{where} ({said}). Check the server, the network and base_url."
             )
         case ai.ModelRequestRejectedError() | ai.UserError():
-            return InfrastructureError(f"{model} rejected the request ({said}). Check its settings in asi.toml.")
+            return RequestRejected(f"{model} rejected the request ({said}). Check its settings in asi.toml.")
         case _:
-            advice = "Try again later, or lower limits.concurrency in asi.toml."
-            return ModelUnavailable(f"{model} is unavailable ({said}). {advice}", getattr(error, "retry_after", None))
+            return _otherwise(error, model, said)
+
+
+def _otherwise(error: Exception, model: str, said: str) -> AsiError:
+    if not isinstance(error, ai.AgentRunError):
+        return SetupError(f"The SDK for {model} could not send the request ({said}). Check its credentials.")
+    kind = ModelBusy if isinstance(error, ai.ModelRateLimitError | ai.ModelUnavailableError) else ModelUnavailable
+    advice = "Try again later, or lower limits.concurrency in asi.toml."
+    return kind(f"{model} is unavailable ({said}). {advice}", getattr(error, "retry_after", None))
+
+
+def _is_moderation(error: Exception) -> bool:
+    if isinstance(error, ai.ContentFilterError) or getattr(error, "provider_error_code", None) in MODERATION_CODES:
+        return True
+    # OpenRouter's is a 403 that quotes the input. pydantic-ai tells that from a bad key, but not as a stream begins.
+    is_about_the_key = isinstance(error, ai.ModelAuthenticationError) and "flagged_input" not in str(error.body)
+    return getattr(error, "status_code", None) == 403 and not is_about_the_key
 
 
 def _what_it_said(error: Exception, endpoint: Endpoint) -> str:

@@ -42,7 +42,8 @@ class ReasoningRemoved:
             elif self._seen and self._seen.amount:
                 answer = ""  # It ended before its reasoning did.
         stream.end(answer)
-        return reply.model_copy(update={"message": reply.message.model_copy(update={"text": answer})})
+        message = reply.message.model_copy(update={"text": answer})
+        return reply.model_copy(update={"message": message, "has_reasoned": reply.has_reasoned or answer != text})
 
     def _note(self, lacks_opening: bool) -> None:
         seen, moment = self._seen, now()

@@ -9,6 +9,7 @@ from agent_self_improvement.models.decorators import BudgetGuarded, ContextGuard
 from agent_self_improvement.models.emulated_tools import EmulatedTools
 from agent_self_improvement.models.image_loading import ImagesLoaded
 from agent_self_improvement.models.reasoning import ReasoningRemoved
+from agent_self_improvement.models.stop_sequences import StopEnforced
 
 
 class Router:
@@ -30,7 +31,7 @@ class Router:
         except Exception:
             self._clients.pop(key, None)
             raise
-        limit = request.max_output_tokens or self._catalog.describe(request.model).max_output_tokens
+        limit = self._catalog.describe(request.model).output_limit(request)
         return await client.complete(
             replace(request, max_output_tokens=limit, is_watched=request.on_text is not ignore_text)
         )
@@ -47,4 +48,4 @@ class Router:
         client = ReasoningRemoved(client, endpoint, self._store)
         client = ImagesLoaded(client, self._store)
         client = ContextGuarded(client, endpoint)
-        return client if endpoint.native_tools else EmulatedTools(client)
+        return StopEnforced(client if endpoint.native_tools else EmulatedTools(client))

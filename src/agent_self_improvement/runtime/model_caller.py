@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.images import placed_in
@@ -14,7 +15,8 @@ from agent_self_improvement.contracts.llm import (
     Message,
     ModelCatalog,
 )
-from agent_self_improvement.contracts.runs import ModelReplied, Task
+from agent_self_improvement.contracts.runs import CallFailed, ModelReplied, Task
+from agent_self_improvement.models.output_room import with_room_to_reason
 from agent_self_improvement.runtime.answering import replies
 from agent_self_improvement.runtime.execution import Attempt
 from agent_self_improvement.runtime.limits.breakers import Breakers
@@ -44,13 +46,23 @@ class ModelCaller:
             messages=tuple(messages),
             trace_id=attempt.run.id,
             temperature=settings.temperature,
-            max_output_tokens=settings.max_output_tokens or endpoint.max_output_tokens,
+            max_output_tokens=settings.max_output_tokens,
+            reasoning_effort=settings.reasoning_effort,
             cache=attempt.execution.cache_scope(attempt.address),
             on_text=attempt.on_text,
         )
 
     async def call(self, attempt: Attempt, request: LlmRequest) -> LlmReply:
         """Logs the request and sends it. The caller logs the reply."""
+
+        def log_discarded(reply: LlmReply) -> None:
+            error = "Its reasoning used up the output limit, so it was asked again with a higher one."
+            attempt.event_log.record(CallFailed(step=attempt.path, usage=reply.usage, model=request.model, error=error))
+
+        endpoint = self.catalog.describe(request.model)
+        return await with_room_to_reason(request, endpoint, partial(self._send, attempt), log_discarded)
+
+    async def _send(self, attempt: Attempt, request: LlmRequest) -> LlmReply:
         await attempt.event_log.proceed()
         with spending(attempt, self.breakers, self.catalog.describe(request.model), request) as budget:
             attempt.log_request(request)

@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from agent_self_improvement.contracts.artifacts import FORMAT, Blueprint, ReplyFormat
 from agent_self_improvement.contracts.context import ContextPack, ContextQuery, ContextSelector
-from agent_self_improvement.contracts.llm import LlmRequest
+from agent_self_improvement.contracts.llm import LlmRequest, Message
 from agent_self_improvement.contracts.memory import Fact
 from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.runs import PromptBuilt
@@ -48,7 +49,8 @@ class PromptBuilder:
             request = replace(self.models.request(attempt, messages), tools=specs)
             return apply_overrides(request, overrides) if overrides else request
 
-        smallest = request_with(_with_required(ContextPack(), execution, is_the_answer=message is None))
+        required = _with_required(ContextPack(), execution, is_the_answer=message is None)
+        smallest = request_with(required)
         query = ContextQuery(
             blueprint=blueprint,
             input=text,
@@ -73,13 +75,15 @@ class PromptBuilder:
             left_out=context.left_out,
             unfilled=tuple(self.composer.unfilled(blueprint, variables)),
         )
-        return BuiltPrompt(request_with(context), context, event)
+        unfilled = self.composer.compose(blueprint, required, asked, {}) if variables else smallest.messages
+        fixed = _fixed_characters(smallest.messages[0], unfilled[0])
+        return BuiltPrompt(replace(request_with(context), fixed_characters=fixed), context, event)
 
     def _context_budget(self, blueprint: Blueprint, smallest: LlmRequest) -> int:
-        budget, context_tokens = blueprint.settings.context_budget, self.models.endpoint(blueprint).context_tokens
-        if context_tokens is None:
+        budget, endpoint = blueprint.settings.context_budget, self.models.endpoint(blueprint)
+        if endpoint.context_tokens is None:
             return budget
-        room = context_tokens - smallest.estimated_tokens - (smallest.max_output_tokens or 0)
+        room = endpoint.context_tokens - smallest.estimated_tokens - endpoint.output_limit(smallest)
         return max(0, min(budget, int(room * SAFE_SHARE_OF_ROOM)))
 
     async def _recall(self, execution: Execution, text: str) -> Sequence[Fact]:
@@ -100,6 +104,14 @@ class PromptBuilder:
         if query.blueprint.examples:
             return await asyncio.to_thread(self.selector.select, query)
         return self.selector.select(query)
+
+
+def _fixed_characters(instructions: Message, unfilled: Message) -> int:
+    """The length of the instructions, up to the paragraph with the first of the run's variables."""
+    if instructions.role != "system":
+        return 0
+    pairs = zip(instructions.text.split("\n\n"), unfilled.text.split("\n\n"), strict=False)
+    return len("\n\n".join(same for same, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)).rstrip())
 
 
 def _with_required(selected: ContextPack, execution: Execution, *, is_the_answer: bool) -> ContextPack:

@@ -10,7 +10,8 @@ SECOND_OPINION_TEMPERATURE = 0.8
 
 async def sure_answer(request: LlmRequest, cheaper: Endpoint, ask: Callable[[LlmRequest], Awaitable[Message]]) -> str:
     """Empty when the two differ."""
-    longest = min(request.max_output_tokens or cheaper.max_output_tokens, cheaper.max_output_tokens)
+    limit = request.max_output_tokens
+    longest = limit and min(limit, cheaper.default_limit(request.reasoning_effort))
     first = replace(request, model=cheaper.model, max_output_tokens=longest, on_text=ignore_text)
     second = replace(first, temperature=min(first.temperature + SECOND_OPINION_TEMPERATURE, 1))
     if first.cache:  # Or at a temperature of 1, the cache would give one reply twice.

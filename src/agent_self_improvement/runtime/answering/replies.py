@@ -20,8 +20,8 @@ def usable(reply: ModelReplied, request: LlmRequest) -> Message:
         raise AgentFailure(f"{request.model} blocked the prompt or its reply. Reword the input or the backstory.")
     if is_cut and (message.calls or not message.text.strip()):
         raise NoAnswer(
-            f"{request.model} gave no answer: its limit of {request.max_output_tokens:,} tokens ran out during its "
-            "reasoning or a tool call. Raise max_output_tokens."
+            f"{request.model} gave no answer: its output limit ran out during its reasoning or a tool call. "
+            "Raise max_output_tokens, or lower reasoning_effort."
         )
     # An application's stop sequence may rightly end a reply before it begins.
     if not (message.calls or message.text.strip() or request.controls.stop):

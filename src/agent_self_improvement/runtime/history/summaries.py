@@ -99,7 +99,7 @@ class Summariser:
             ),
             trace_id=execution.run.id,
             # More than the summary needs, as a model may think first.
-            max_output_tokens=min(endpoint.max_output_tokens, context // 4) if context else endpoint.max_output_tokens,
+            max_output_tokens=min(endpoint.default_limit(None), context // 4) if context else None,
             # It names no version or step, so both arms of an experiment get the same summary of the same turns.
             cache=execution.cache_scope("summary"),
         )
