@@ -27,6 +27,13 @@ from agent_self_improvement.runtime.durability.heartbeats import living_workers
 POLL_SECONDS, SLOTS_CACHE_SECONDS = 0.02, 1
 SHARES_A_SLOT = 4
 """The dollars that are left are split into this many shares for each slot, so a dead worker loses at most a quarter."""
+CALLS_A_TURN, TURNS_OF_A_SCENARIO = 3, 10
+
+
+def _first_share(case: Case, job: Job) -> int:
+    """A conversation that runs out of its share starts again, and a wrapped function's calls are not cached."""
+    turns = 1 + len(case.follow_ups) + TURNS_OF_A_SCENARIO * bool(case.scenario)
+    return int(max(1, min(CALLS_A_TURN * turns, job.budget.calls_left))) if case.is_conversation else 1
 
 
 @dataclass
@@ -62,7 +69,7 @@ class Dispatcher:
         """Has a worker grade the case. None means that the job must grade it itself."""
         if any(image.data for image in case.every_image):  # They are from a file, so no worker could load them.
             return None
-        tasks, calls = self._jobs.setdefault(job.id, _JobTasks()), 1
+        tasks, calls = self._jobs.setdefault(job.id, _JobTasks()), _first_share(case, job)
         while slots := self.slots:
             calls = max(tasks.calls_a_case, calls)
             usd = job.budget.usd_left / (SHARES_A_SLOT * slots)

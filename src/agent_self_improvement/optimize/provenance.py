@@ -28,6 +28,8 @@ class Provenance:
     end_users: dict[CaseId, CaseRef] = field(default_factory=dict)
     times_shown: Counter[CaseId] = field(default_factory=Counter)
     is_untrusted: bool = False
+    has_environment: bool = False
+    """Tool results are then made by the user's own code, so the words in that code are theirs."""
     _from_outside: set[int] = field(default_factory=set)
     _from_cases: set[int] = field(default_factory=set)
 
@@ -43,13 +45,14 @@ class Provenance:
         """`examples` are those of the version that ran. A wrapped function passes them on in its own requests."""
         for result in results:
             case, trajectory = result.case, result.evaluation.trajectory
-            self._from_cases |= terms_of(f"{case.input} {case.wanted}")
+            self._from_cases |= terms_of(f"{case.asked} {case.wanted}")
             earlier = (*case.history, *(case.brief.since if case.brief else ()))
             self._from_outside |= terms_of(" ".join(turn.text for turn in earlier if turn.role == "tool"))
             if trajectory:
                 # A result may be anyone's words, as a web page is. So may an error, unless the user's code has them.
                 for use in trajectory.tool_uses:
-                    self._from_outside |= terms_of(use.result) - (self.words_in_code() if use.failed else set())
+                    own = self.words_in_code() if use.failed or self.has_environment else set()
+                    self._from_outside |= terms_of(use.result) - own
                 self._from_outside |= _added_by_the_function(trajectory, examples)
 
     def note_edits(self, shown: Sequence[Mutation]) -> None:
@@ -103,4 +106,5 @@ def _added_by_the_function(trajectory: Trajectory, examples: Sequence[Case]) -> 
         added |= terms_of(" ".join(sent)) - replied
         replied |= terms_of(call.reply.text if call.reply else "")
     shown = (case for case in examples if case.id in trajectory.sources)
+    added -= terms_of(" ".join(turn.input for turn in trajectory.exchanges))
     return added - terms_of(" ".join(f"{case.input} {case.wanted}" for case in shown))

@@ -50,7 +50,10 @@ class LearnSearch(LearnScorer):
         self._data = data
         self._replies = Replies(data, services.validator)
         words_in_code = cache(lambda: terms_of(services.own_code()))
-        self._provenance = {name: Provenance(name, words_in_code) for name in proposers}
+        has_environment = services.settings.environment is not None
+        self._provenance = {
+            name: Provenance(name, words_in_code, has_environment=has_environment) for name in proposers
+        }
         self._made: dict[str, int] = {}
         """The recipe of each proposed edit, with the largest example pool that it had."""
         # The optimizer can read every case, so what it writes may draw on any end user's.
