@@ -64,6 +64,7 @@ nav:
       - agents/prompts.md
       - agents/models.md
       - agents/tools.md
+      - agents/images.md
       - agents/functions.md
       - agents/workflows.md
       - agents/asking.md

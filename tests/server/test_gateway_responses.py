@@ -178,6 +178,7 @@ def test_what_would_be_silently_wrong_is_refused_by_name(gateway):
         ("reasoning.mode", {"reasoning": {"mode": "pro"}}),
         ("tools.0.type", {"tools": [{"type": "web_search"}]}),
         ("tool_choice", {"tools": [WEATHER], "tool_choice": {"type": "function", "name": "other"}}),
+        ("tool_choice", {"tool_choice": {"type": "web_search"}}),
         ("text.format", {"text": {"format": {"type": "json_schema", "name": "a", "schema": {"type": "array"}}}}),
         ("input", {"input": []}),
         ("input", {"previous_response_id": waiting.id}),

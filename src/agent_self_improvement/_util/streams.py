@@ -9,7 +9,7 @@ from typing import Any
 
 from agent_self_improvement._util.calling import call_user_code
 
-Stream = Generator[Any, None, Any] | AsyncGenerator[Any, None]
+Stream = Generator[Any, Any, Any] | AsyncGenerator[Any, None]
 Scope = Callable[[], AbstractContextManager[object]]
 
 _END = object()
@@ -19,7 +19,7 @@ def is_stream(value: object) -> bool:
     return inspect.isgenerator(value) or inspect.isasyncgen(value)
 
 
-def scoped(stream: Generator[Any, None, Any], scope: Scope) -> Generator[Any, None, None]:
+def scoped(stream: Generator[Any, Any, Any], scope: Scope) -> Generator[Any, None, None]:
     """The scope holds while the generator's own code runs. A `with` round a `yield` would reach its reader's too."""
     try:
         while True:
@@ -33,7 +33,7 @@ def scoped(stream: Generator[Any, None, Any], scope: Scope) -> Generator[Any, No
             stream.close()
 
 
-async def ascoped(stream: AsyncGenerator[Any, None], scope: Scope) -> AsyncGenerator[Any, None]:
+async def ascoped(stream: AsyncGenerator[Any, Any], scope: Scope) -> AsyncGenerator[Any, None]:
     try:
         while True:
             with scope():

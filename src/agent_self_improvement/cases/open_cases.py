@@ -13,6 +13,7 @@ from agent_self_improvement.cases.run_cases import content_of, label_of, latest_
 from agent_self_improvement.contracts.artifacts import EXAMPLES, ExampleSet
 from agent_self_improvement.contracts.cases import Case, CaseContent, CaseRef, Reception, TrafficLabel
 from agent_self_improvement.contracts.ids import CaseId, RunId
+from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.improvement import Proposal
 from agent_self_improvement.contracts.owners import is_the_operators
 from agent_self_improvement.contracts.persistence import UnitOfWork
@@ -61,7 +62,7 @@ def gather(uow: UnitOfWork, settings: Settings, *, only_corrected: bool = False,
 def heldout_to_gather(uow: UnitOfWork, settings: Settings) -> int:
     """About how many held-out inputs `gather` would add."""
     openers = {run.session or run.id: run for run in latest_answered(uow, RUNS_CONSIDERED)}.values()
-    users = {split.keys_of(CaseContent(input=run.input))[0]: run.user for run in openers}
+    users = {split.keys_of(CaseContent(input=described_input(run)))[0]: run.user for run in openers}
     placed, evidence = uow.cases.placements(users), settings.evidence
     shares = Counter(user for key, user in users.items() if key not in placed)
     new = sum(count if user is None else min(count, settings.feedback.labels_a_user) for user, count in shares.items())

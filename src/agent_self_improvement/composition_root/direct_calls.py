@@ -88,7 +88,7 @@ class DirectCall:
         weakref.finalize(relayed, self.run.cancel)  # One that is never read has no `finally` to run.
         return relayed
 
-    def _relay(self, stream: Generator[Any, None, Any]) -> Generator[Any, None, None]:
+    def _relay(self, stream: Generator[Any, Any, Any]) -> Generator[Any, None, None]:
         pieces = []
         with self.reporting(), closing(scoped(stream, self.calling)) as steps:
             for piece in steps:
@@ -96,7 +96,7 @@ class DirectCall:
                 yield piece
         self.finish(Streamed.of(pieces))
 
-    async def _arelay(self, stream: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
+    async def _arelay(self, stream: AsyncGenerator[Any, Any]) -> AsyncGenerator[Any, None]:
         pieces = []
         async with self.areporting(), aclosing(ascoped(stream, self.calling)) as steps:
             async for piece in steps:

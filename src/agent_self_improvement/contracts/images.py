@@ -59,6 +59,10 @@ class Image(Record):
         return self.id or self.url or ""
 
     @property
+    def file_name(self) -> str:
+        return f"{self.id}.{(self.media_type or '').removeprefix('image/')}"
+
+    @property
     def needs_loading(self) -> bool:
         return self.id is not None and self.data is None
 

@@ -302,7 +302,7 @@ class ImageRepository(Protocol):
     """Adding a run or a case stores its images, each once. An image is deleted with the last one that holds it."""
 
     def get(self, image_id: str) -> bytes:
-        """Raises NotFound."""
+        """By its id, or the first 16 or more digits of that. Raises NotFound."""
 
 
 class ResultRepository(Protocol):

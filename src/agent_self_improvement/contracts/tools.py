@@ -40,7 +40,7 @@ class Host(Protocol):
 
     @property
     def inputs(self) -> list[str]:
-        """What users have said to this run's family, in this conversation."""
+        """What users have said to this run's family, in this conversation. Each image is there by name."""
 
     @property
     def has_heard_outsiders(self) -> bool:

@@ -12,6 +12,7 @@ from agent_self_improvement.cases.run_cases import latest_answered
 from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.memory import terms_of
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import Record, digest
@@ -58,7 +59,11 @@ class LabelQueue:
             done = {run_id for run_id, given in said.items() if any(_is_label(each, wants) for each in given)}
             drawn = _draw(uow, runs, done, math.ceil(count / 2), is_kept=wants == "expected")
             spared = done | {run.id for run in drawn}
-            rest = [run for run in runs if run.id not in spared and not split.heldout_cases_like(run.input, uow.cases)]
+            rest = [
+                run
+                for run in runs
+                if run.id not in spared and not split.heldout_cases_like(described_input(run), uow.cases)
+            ]
             known = [case.input for case in uow.cases.in_split("learn") if not case.is_open]
         ratings = {run_id: each.mark for run_id, given in said.items() for each in given if each.mark is not None}
         known += [run.input for run in runs if run.id in done]
@@ -71,7 +76,14 @@ class LabelQueue:
         )
         return [
             LabelRequest.model_validate(
-                {"run_id": run.id, "input": run.input, "output": run.output, "kind": kind, "why": why, "wants": wants}
+                {
+                    "run_id": run.id,
+                    "input": described_input(run),
+                    "output": run.output,
+                    "kind": kind,
+                    "why": why,
+                    "wants": wants,
+                }
             )
             for run, kind, why in filter(None, chain.from_iterable(turns))
         ]
@@ -80,7 +92,10 @@ class LabelQueue:
         """Puts the inputs in the learn split. They were selected by their answers, so they would bias a test."""
         with self._store.write() as uow:
             split.place(
-                [CaseContent(input=run.input) for run in runs], uow.cases, EvidenceSettings(), can_hold_out=False
+                [CaseContent(input=described_input(run)) for run in runs],
+                uow.cases,
+                EvidenceSettings(),
+                can_hold_out=False,
             )
 
     def _is_free_text(self, uow: UnitOfWork, runs: Sequence[Run]) -> bool:

@@ -7,6 +7,7 @@ from itertools import accumulate, groupby, takewhile
 
 from agent_self_improvement.contracts.artifacts import DESCRIPTION_PREFIX
 from agent_self_improvement.contracts.evaluation import CaseResult
+from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.text import as_text, counted, estimate_tokens
 from agent_self_improvement.contracts.trajectory import ModelCall, StepAttempt, ToolUse, Trajectory
@@ -74,7 +75,7 @@ def _lines(result: CaseResult, texts: Mapping[str, str]) -> Iterator[_Line]:
     yield _Line("application's system message", case.brief.system if case.brief else "")
     yield from (_turn(turn, "earlier ") for turn in case.history)
     yield _Line("variables", as_text(case.variables) if case.variables else "")
-    yield _Line("input", case.input, is_key=True)
+    yield _Line("input", described_input(case), is_key=True)
     yield from (_turn(turn, "earlier ") for turn in (case.brief.since if case.brief else ()))
     if trajectory := evaluation.trajectory:
         yield from _events(trajectory, texts)

@@ -2,14 +2,18 @@
 
 import secrets
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from agent_self_improvement import views
+from agent_self_improvement._util.files import replacing
 from agent_self_improvement.cli import output
 from agent_self_improvement.cli.advice import for_cli
 from agent_self_improvement.cli.app import app, emit, invocation, open_agent, open_or_load, pairs
+from agent_self_improvement.contracts.errors import Conflict
+from agent_self_improvement.contracts.images import Image
 
 User = Annotated[str | None, typer.Option(help="The end user's name or id.")]
 Session = Annotated[str | None, typer.Option(help="A conversation's id. Its runs see the earlier turns.")]
@@ -65,6 +69,20 @@ def chat(user: User = None, session: Session = None, variables: Variables = None
             output.terminal.advise(f"Error: {turns[-1].error}", "red", to=output.terminal.err)
     emit([views.runs.RunView.of(turn) for turn in turns])
     raise typer.Exit(1 if turns and turns[-1].error else 0)
+
+
+@app.command()
+def image(
+    image_id: Annotated[str, typer.Argument(metavar="ID", help="As a run or a case shows it.")],
+    file: Annotated[Path | None, typer.Argument(help="Where to save it. The default is named after the id.")] = None,
+) -> None:
+    """Save a stored image to a file, to look at it."""
+    found = Image.from_bytes(data := open_agent().runs.image(image_id))
+    if (file := file or Path(found.file_name)).exists():
+        raise Conflict(f"{file} is there already. Name another file.")
+    with replacing(file) as partial:
+        partial.write_bytes(data)
+    emit({"id": found.id, "file": str(file)}, f"Wrote {file}.")
 
 
 @app.command()

@@ -54,14 +54,14 @@ def folder_of(case_file: Path) -> Path:
 
 
 def named_by_file(image: Image, case_file: Path) -> Image:
-    url = image.url or f"{folder_of(case_file).name}/{_file_name(image)}"
+    url = image.url or f"{folder_of(case_file).name}/{image.file_name}"
     return Image(url=url, detail=image.detail, line=image.line)
 
 
 def write(cases: Sequence[CaseContent], case_file: Path) -> None:
     """Writes the cases' images beside their file, and deletes those that an earlier export left there."""
     folder = folder_of(case_file)
-    images = {_file_name(image): image.data for case in cases for image in case.every_image if image.data}
+    images = {image.file_name: image.data for case in cases for image in case.every_image if image.data}
     for name, data in images.items():
         make_folder(folder, private=True)
         with replacing(folder / name) as partial:
@@ -71,7 +71,3 @@ def write(cases: Sequence[CaseContent], case_file: Path) -> None:
             delete(file)
     with suppress(OSError):  # It is not there, or still holds something.
         folder.rmdir()
-
-
-def _file_name(image: Image) -> str:
-    return f"{image.id}.{(image.media_type or '').removeprefix('image/')}"

@@ -61,7 +61,8 @@ class RubricJudge:
         data: dict[str, object] = {"a": transcript(a.asked) | {"reply": a.answer}}
         data["b"] = transcript(b.asked) | {"reply": b.answer}
         brief = COMPARE.format(rubric=rubric)
-        return (await ask_until_readable(ask, brief, data, COMPARISON_SCHEMA, ComparisonReply)).better
+        images = [*a.asked.every_image, *b.asked.every_image]
+        return (await ask_until_readable(ask, brief, data, COMPARISON_SCHEMA, ComparisonReply, images)).better
 
     async def is_rewording(self, rubric: str, asked: CaseContent, a: str, b: str, ask: Ask) -> bool:
         brief = REWORDING.format(rubric=rubric and BY_RUBRIC.format(rubric=rubric))

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from agent_self_improvement.contracts.errors import AsiError
+from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.llm import Delta, LlmRequest, Message, ignore_text
 from agent_self_improvement.contracts.memory import Fact
 from agent_self_improvement.contracts.runs import ConfidenceScored, Run, Sampled
@@ -109,7 +110,9 @@ class Guidance:
         answer = waits.ask(attempt, "unsure", prompt)
         await attempt.event_log.proceed(also=lambda uow: uow.forecasts.flag(run.id))
         if not (execution.history or run.calls):  # Or else the same words may have another answer next time.
-            await asyncio.to_thread(self.past_guidance.keep, _question_in(run), answer, run.id, run, run.input)
+            await asyncio.to_thread(
+                self.past_guidance.keep, _question_in(run), answer, run.id, run, described_input(run)
+            )
         return answer
 
 
@@ -123,6 +126,8 @@ def _question_in(run: Run) -> str:
 
 
 def _wording(execution: Execution, scored: ConfidenceScored) -> str:
-    turns = [("The agent had said", turn.text) for turn in execution.history[-1:]] + [("Input", execution.run.input)]
+    turns = [("The agent had said", turn.text) for turn in execution.history[-1:]] + [
+        ("Input", described_input(execution.run))
+    ]
     quoted = (f"{label}: {shorten(text, QUOTED_CHARACTERS)}" for label, text in turns)
     return "\n".join([f"The agent is unsure: {scored}. What should it answer?", *quoted])

@@ -40,6 +40,8 @@ class Conversation:
 
     def divide(self) -> tuple[list[Message], Message, list[Message]]:
         self._require_results()
+        if self.system and not any(turn.role == "user" for turn in self.turns):  # A run needs an input.
+            self.turns.insert(0, Message(role="user", text=self.system.pop()))
         last = max((n for n, turn in enumerate(self.turns) if turn.role == "user"), default=None)
         if last is None or self.turns[-1].role == "assistant":
             raise InvalidField(

@@ -1,10 +1,10 @@
 """What a request of either API holds, and the task that it becomes."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Sequence
-from typing import Annotated, Literal
+from collections.abc import Callable, Collection, Sequence
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 from agent_self_improvement._util.run_inputs import task_from
 from agent_self_improvement.contracts.errors import InvalidField
@@ -85,6 +85,18 @@ class GatewayRequest(Part):
         )
         controls = own.controls.model_copy(update=shared.model_dump(exclude_defaults=True))
         return own.model_copy(update={"temperature": self.temperature, "controls": controls})
+
+
+def read_tool_choice(as_allowed_tools: Callable[[Any], Any]) -> WrapValidator:
+    """A mode, one function and a list of allowed ones are all read as the last."""
+
+    def read(choice: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return validate({"mode": choice} if isinstance(choice, str) else as_allowed_tools(choice))
+        except ValidationError:
+            raise ValueError("give auto, none, required, one of your functions, or allowed_tools") from None
+
+    return WrapValidator(read, Any)
 
 
 def tools_to_offer(functions: Sequence[Function], mode: ToolMode, only: Collection[str] | None) -> tuple[ToolSpec, ...]:

@@ -1,7 +1,7 @@
 from collections.abc import AsyncIterator
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, HTTPException, Path, Query, Response
+from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.sse import EventSourceResponse, format_sse_event
 from pydantic import Field, JsonValue
 from pydantic_core import to_json
@@ -146,7 +146,7 @@ def get_run(run_id: str, agent: TheAgent) -> RunDetail:
 
 
 @router.get("/images/{image_id}", response_class=Response, responses={200: {"content": {"image/*": {}}}})
-def get_image(image_id: Annotated[str, Path(pattern=r"^[0-9a-f]{64}$")], agent: TheAgent) -> Response:
+def get_image(image_id: str, agent: TheAgent) -> Response:
     """The bytes of an image that a run or a case holds."""
     image = Image.from_bytes(agent.runs.image(image_id))
     return Response(image.data, media_type=image.media_type)

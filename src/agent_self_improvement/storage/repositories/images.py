@@ -1,21 +1,30 @@
 """Images' bytes, each stored once, and kept for as long as a run or a case holds it."""
 
+import re
 from collections.abc import Collection, Iterable
 
 from sqlalchemy import select
 
 from agent_self_improvement.contracts.errors import NotFound
 from agent_self_improvement.contracts.images import Image
+from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.storage.repositories.base import Repository, batches
 from agent_self_improvement.storage.tables import image_holders, images
+
+_ID = re.compile(r"[0-9a-f]{16,64}")
 
 
 class SqlImages(Repository):
     def get(self, image_id: str) -> bytes:
-        data: bytes | None = self.connection.scalar(select(images.c.data).where(images.c.id == image_id))
-        if data is None:
+        is_named = images.c.id.between(image_id, image_id.ljust(64, "f"))
+        found = (
+            self.connection.scalars(select(images.c.data).where(is_named).limit(2)).all()
+            if _ID.fullmatch(image_id)
+            else ()
+        )
+        if len(found) != 1:
             raise _missing(image_id)
-        return data
+        return bytes(found[0])
 
     def hold(self, holder: str, held: Iterable[Image]) -> None:
         """`holder` is the id of a run or a case. An image that lacks its bytes must be stored already."""
@@ -39,4 +48,6 @@ class SqlImages(Repository):
 
 
 def _missing(image_id: str) -> NotFound:
-    return NotFound(f"The image {image_id[:12]} is not in the store. It may have expired or been erased. Send it anew.")
+    return NotFound(
+        f"The store has no image {shorten(image_id, 64)!r}. It may have expired or been erased. Check the id."
+    )

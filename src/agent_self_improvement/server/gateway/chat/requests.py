@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from agent_self_improvement.contracts.images import Image
 from agent_self_improvement.contracts.llm import Controls, JsonSchema, ReasoningEffort
@@ -20,7 +20,7 @@ from agent_self_improvement.server.gateway.fields import (
     parts_of,
     tool_call,
 )
-from agent_self_improvement.server.gateway.requests import GatewayRequest, ToolMode, tools_to_offer
+from agent_self_improvement.server.gateway.requests import GatewayRequest, ToolMode, read_tool_choice, tools_to_offer
 
 SPOKEN = ("audio", "function_call", "images")
 """These are part of what an assistant said, so to drop them would change the conversation."""
@@ -73,8 +73,6 @@ class AllowedChatTools(Part):
 
 def _as_allowed_tools(choice: Any) -> Any:
     match choice:
-        case str(mode):
-            return {"mode": mode}
         case {"type": "allowed_tools", "allowed_tools": allowed}:
             return allowed
     return {"tools": [choice]}
@@ -96,7 +94,7 @@ class ResponseFormat(Part):
 class ChatRequest(GatewayRequest):
     messages: list[Turn] = Field(min_length=1)
     tools: list[ChatTool] = []
-    tool_choice: Annotated[AllowedChatTools, BeforeValidator(_as_allowed_tools, Any)] = AllowedChatTools(mode="auto")
+    tool_choice: Annotated[AllowedChatTools, read_tool_choice(_as_allowed_tools)] = AllowedChatTools(mode="auto")
     response_format: ResponseFormat = ResponseFormat(type="text")
     stop: str | list[str] = []
     max_tokens: PositiveInt | None = None

@@ -37,7 +37,7 @@ class ResponseWriter:
 
     def text(self, piece: str) -> Iterator[bytes]:
         if not self._pieces:
-            item = self._message("in_progress", "") | {"content": []}
+            item: Json = self._message("in_progress", "") | {"content": []}
             yield self._event("response.output_item.added", output_index=0, item=item)
             yield self._text_event("response.content_part.added", part=_text_part(""))
         self._pieces.append(piece)

@@ -21,7 +21,7 @@ from agent_self_improvement.server.gateway.fields import (
     parts_of,
     tool_call,
 )
-from agent_self_improvement.server.gateway.requests import GatewayRequest, ToolMode, tools_to_offer
+from agent_self_improvement.server.gateway.requests import GatewayRequest, ToolMode, read_tool_choice, tools_to_offer
 
 
 class MessageItem(Echo):
@@ -89,8 +89,6 @@ class AllowedTools(Part):
 
 def _as_allowed_tools(choice: Any) -> Any:
     match choice:
-        case str(mode):
-            return {"mode": mode}
         case {"type": "allowed_tools"}:
             return choice
     return {"tools": [choice]}
@@ -123,7 +121,7 @@ class ResponsesRequest(GatewayRequest):
     instructions: str = ""
     previous_response_id: str | None = None
     tools: list[FunctionTool] = []
-    tool_choice: Annotated[AllowedTools, BeforeValidator(_as_allowed_tools, Any)] = AllowedTools(mode="auto")
+    tool_choice: Annotated[AllowedTools, read_tool_choice(_as_allowed_tools)] = AllowedTools(mode="auto")
     text: TextOptions = TextOptions()
     reasoning: Reasoning = Reasoning()
     max_output_tokens: PositiveInt | None = None
