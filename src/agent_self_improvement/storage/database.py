@@ -11,7 +11,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from agent_self_improvement.contracts.errors import AsiError, InputError
 
 LOCK_WAIT_SECONDS = 60
-MOST_IDLE_CONNECTIONS = 12
+MOST_IDLE_CONNECTIONS = 14
 
 
 class Database(ABC):

@@ -52,7 +52,7 @@ BAD_VALUES = ("22", "54")
 
 
 class PostgresDatabase(Database):
-    writers, readers = 6, 4
+    writers, readers = 8, 4
 
     def __init__(self, url: str) -> None:
         import psycopg
