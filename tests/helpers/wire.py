@@ -171,7 +171,7 @@ class AnthropicMessages:
                 elif block["type"] == "tool_result":
                     turns.append(Message(role="tool", text=_text(block["content"])))
                 else:
-                    turns.append(Message(role=turn["role"], text=block["text"]))
+                    turns.append(Message(role=turn["role"], text=_text([block])))
         return turns, [_spec(tool, "input_schema") for tool in body.get("tools", ())], body["max_tokens"]
 
     def stream(self, reply):
@@ -215,7 +215,7 @@ class Gemini:
                 elif answered := part.get("functionResponse"):
                     turns.append(Message(role="tool", text=json.dumps(answered["response"])))
                 else:
-                    turns.append(Message(role=turn["role"].replace("model", "assistant"), text=part["text"]))
+                    turns.append(Message(role=turn["role"].replace("model", "assistant"), text=_text([part])))
         declared = [each for tool in body.get("tools", ()) for each in tool["functionDeclarations"]]
         tools = [_spec(each, next(key for key in each if key.startswith("parameters"))) for each in declared]
         return turns, tools, body["generationConfig"].get("maxOutputTokens")
@@ -253,7 +253,7 @@ class Converse:
                 elif result := block.get("toolResult"):
                     turns.append(Message(role="tool", text=_text(result["content"])))
                 elif "text" in block:
-                    turns.append(Message(role=turn["role"], text=block["text"]))
+                    turns.append(Message(role=turn["role"], text=_text([block])))
         specs = [tool["toolSpec"] for tool in body.get("toolConfig", {}).get("tools", ()) if "toolSpec" in tool]
         return (
             turns,

@@ -162,7 +162,7 @@ def test_a_failure_is_an_error_that_the_client_does_not_retry(gateway, no_backof
     script = [HttpError(400, {"error": {"message": "No."}})] * 2 + ["Whole", BrokenStream("Half of"), "All of it"]
     agent, client, _ = gateway(script, models={"openai-compatible:scripted": {"context_tokens": 6000}})
     for streamed in (False, True):
-        with pytest.raises(openai.InternalServerError, match="run_"):
+        with pytest.raises(openai.BadRequestError, match="run_", check=lambda error: error.code == "request_rejected"):
             ask(client, stream=streamed)
     ask(client)  # Until one reply has shown that the model does not reason aloud, nothing is streamed.
     with pytest.raises(openai.APIError, match="began again"):

@@ -149,6 +149,8 @@ class LlmReply(Record):
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     """The parts of `usage.input_tokens` that the provider's own prompt cache prices differently."""
+    reasoning_tokens: int = 0
+    """The part of `usage.output_tokens` that the provider counted as reasoning."""
     has_reasoned: bool = False
     refused: tuple[str, ...] = ()
     """The parts of the request that the server refused, and that the client did without."""

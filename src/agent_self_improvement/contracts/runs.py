@@ -123,6 +123,10 @@ class PaidReply(PaidCall):
 
 class ModelReplied(PaidReply):
     type: Literal["model_replied"] = "model_replied"
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+    """Those parts of `usage` that the provider reported."""
 
 
 class FunctionReturned(PaidReply):

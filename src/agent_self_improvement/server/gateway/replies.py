@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any, NamedTuple, Protocol
 
 from agent_self_improvement.contracts import errors
-from agent_self_improvement.contracts.llm import ToolCall
-from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.llm import RequestRejected, ToolCall
+from agent_self_improvement.contracts.runs import ModelReplied, Run
 from agent_self_improvement.server.streaming import LiveRun
 
 Json = dict[str, Any]
@@ -14,6 +14,7 @@ Json = dict[str, Any]
 FAILURES = {
     errors.ContextOverflow.__name__: (400, "context_length_exceeded"),
     errors.InputError.__name__: (400, "invalid_input"),
+    RequestRejected.__name__: (400, "request_rejected"),
     errors.BreakerOpen.__name__: (503, "breaker_open"),
     errors.NoAnswer.__name__: (502, "no_answer"),
 }
@@ -64,6 +65,16 @@ async def stream(live: LiveRun, writer: ReplyWriter) -> AsyncIterator[bytes]:
 
 def arguments_of(call: ToolCall) -> str:
     return call.unreadable or json.dumps(call.arguments, ensure_ascii=False)
+
+
+def token_details(run: Run) -> tuple[Json, Json]:
+    """Those of the input, and those of the output."""
+    replies = [event for event in run.events if isinstance(event, ModelReplied)]
+    cached = {
+        "cached_tokens": sum(reply.cache_read_tokens for reply in replies),
+        "cache_write_tokens": sum(reply.cache_write_tokens for reply in replies),
+    }
+    return cached, {"reasoning_tokens": sum(reply.reasoning_tokens for reply in replies)}
 
 
 def fault_of(run: Run) -> Fault | None:

@@ -10,7 +10,7 @@ from fastapi.sse import format_sse_event
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.server.gateway.chat.requests import ChatRequest
 from agent_self_improvement.server.gateway.earlier_runs import calls_for_the_application
-from agent_self_improvement.server.gateway.replies import Fault, Json, arguments_of
+from agent_self_improvement.server.gateway.replies import Fault, Json, arguments_of, token_details
 from agent_self_improvement.server.problems import openai_error
 
 DONE = format_sse_event(data_str="[DONE]")
@@ -74,5 +74,11 @@ def _finish_reason(run: Run, calls: list[Json]) -> str:
 
 
 def _usage(run: Run) -> Json:
-    used = run.usage
-    return {"prompt_tokens": used.input_tokens, "completion_tokens": used.output_tokens, "total_tokens": used.tokens}
+    read, written = token_details(run)
+    return {
+        "prompt_tokens": run.usage.input_tokens,
+        "prompt_tokens_details": read,
+        "completion_tokens": run.usage.output_tokens,
+        "completion_tokens_details": written,
+        "total_tokens": run.usage.tokens,
+    }

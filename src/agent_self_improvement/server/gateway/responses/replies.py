@@ -10,7 +10,7 @@ from fastapi.sse import format_sse_event
 
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.server.gateway.earlier_runs import calls_for_the_application, derived_id
-from agent_self_improvement.server.gateway.replies import Fault, Json, arguments_of
+from agent_self_improvement.server.gateway.replies import Fault, Json, arguments_of, token_details
 from agent_self_improvement.server.gateway.responses.requests import ResponsesRequest
 from agent_self_improvement.server.problems import openai_error
 
@@ -122,11 +122,11 @@ def _calls(run: Run) -> Iterator[Json]:
 
 
 def _usage(run: Run) -> Json:
-    """The API requires the details. A run's usage has no such breakdown."""
+    read, written = token_details(run)
     return {
         "input_tokens": run.usage.input_tokens,
-        "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+        "input_tokens_details": read,
         "output_tokens": run.usage.output_tokens,
-        "output_tokens_details": {"reasoning_tokens": 0},
+        "output_tokens_details": written,
         "total_tokens": run.usage.tokens,
     }
