@@ -273,7 +273,7 @@ class Blueprint:
     def rules_of(self, prompt: str | None) -> dict[str, Rule]:
         return {name: rule for name, rule in self.named(Rule).items() if rule.prompt == prompt}
 
-    @property
+    @cached_property
     def settings(self) -> ModelSettings:
         return self.get(SETTINGS, ModelSettings) or ModelSettings()
 

@@ -62,8 +62,8 @@ class PromptBuilder:
         )
         selected = replace(await self._select_or_summarise(attempt, query), tools=specs)
         context = _with_required(selected, execution, is_the_answer=message is None)
-        if execution.is_live:
-            self.recall.note_use(context.facts, attempt.run.session or attempt.run.id)
+        if execution.is_live and context.facts:
+            await asyncio.to_thread(self.recall.note_use, context.facts, attempt.run.session or attempt.run.id)
         attempt.sources.update((case.id for case in context.examples), (fact.id for fact in context.facts))
         if context.summary:
             attempt.sources.update(execution.backlog.summary_sources)

@@ -3,8 +3,10 @@
 Those that bind a single run count from its log instead, and stand where they apply.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import Future
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -88,35 +90,45 @@ class Breakers:
         uow.gauges.remove(FAILURES)
 
     def count_self_change(self) -> None:
-        self._take({SELF_CHANGES: 1})
+        self._refuse(self._take({SELF_CHANGES: 1}).result())
 
-    @contextmanager
-    def spending(self, worst_usd: float) -> Iterator[Budget]:
-        """Reserves a live call's worst cost, then settles for what was charged to the budget that this yields."""
-        self._take({CALLS: 1, USD: worst_usd})
-        metered = Budget()
+    @asynccontextmanager
+    async def spending(self, worst_usd: float, metered: Budget) -> AsyncIterator[None]:
+        """Reserves a live call's worst cost, then settles for what was charged to `metered`."""
+        if reserved := self._limited({CALLS: 1, USD: worst_usd}):
+            self._refuse(await asyncio.wrap_future(self._take(reserved)))
         try:
-            yield metered
+            yield
         finally:
-            with suppress(StoreError):  # The reservation stands then, and the reply is not lost.
-                spent = metered.spent
-                self._take({CALLS: spent.calls - 1, USD: (spent.usd or 0) - worst_usd}, may_refuse=False)
+            spent = {CALLS: metered.spent.calls, USD: metered.spent.usd or 0}
+            if rest := {name: spent[name] - amount for name, amount in reserved.items() if spent[name] != amount}:
+                with suppress(StoreError):  # The reservation stands then, and the reply is not lost.
+                    await asyncio.wrap_future(self._take(rest, may_refuse=False))
 
-    def _take(self, amounts: dict[str, float], *, may_refuse: bool = True) -> None:
-        limits = {name: limit for name in amounts if (limit := getattr(self.settings, name)) is not None}
-        limits = {name: limit for name, limit in limits.items() if may_refuse or amounts[name]}
-        if not limits:
-            return
-        with self._store.write() as uow:
-            gauges = [self._window(uow, name) for name in limits]
-            over = [gauge for gauge in gauges if may_refuse and gauge.amount + amounts[gauge.name] > limits[gauge.name]]
+    def _limited(self, amounts: dict[str, float]) -> dict[str, float]:
+        return {name: amount for name, amount in amounts.items() if getattr(self.settings, name) is not None}
+
+    def _take(self, amounts: dict[str, float], *, may_refuse: bool = True) -> Future[Sequence[Gauge]]:
+        """Adds all of the amounts or none. The result is the gauges that have no room."""
+
+        def take(uow: UnitOfWork) -> Sequence[Gauge]:
+            gauges = [self._window(uow, name) for name in amounts]
+            over = [
+                it for it in gauges if may_refuse and it.amount + amounts[it.name] > getattr(self.settings, it.name)
+            ]
             for gauge in over or gauges:
                 amount = gauge.amount if over else max(0, gauge.amount + amounts[gauge.name])
                 uow.gauges.save(gauge.model_copy(update={"amount": amount, "tripped": bool(over)}))
                 if over and not gauge.tripped:
                     audit.record(uow, "kernel", "breaker.opened", gauge.name)
+            return over
+
+        return self._store.start_write(take, [*amounts])
+
+    def _refuse(self, over: Sequence[Gauge]) -> None:
         for gauge in over:
-            reading = Reading(name=gauge.name, count=gauge.amount, limit=limits[gauge.name], open_until=gauge.until)
+            limit = getattr(self.settings, gauge.name)
+            reading = Reading(name=gauge.name, count=gauge.amount, limit=limit, open_until=gauge.until)
             raise BreakerOpen(gauge.name, str(reading))
 
     def _window(self, uow: UnitOfWork, name: str) -> Gauge:

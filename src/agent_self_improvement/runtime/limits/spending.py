@@ -44,10 +44,11 @@ class _LiveBudget(Budget):
     async def reserving(self, usd: float) -> AsyncIterator[None]:
         execution = self.attempt.execution
         _require(execution, self.worst)
-        with execution.allowance.setting_aside(1, self.worst), self.breakers.spending(self.worst) as metered:
-            self.parent = metered
+        self.parent = metered = Budget()
+        with execution.allowance.setting_aside(1, self.worst):
             try:
-                yield
+                async with self.breakers.spending(self.worst, metered):
+                    yield
             except BaseException as error:
                 if metered.spent.calls:
                     self._count_failed(metered.spent, in_words(error) if isinstance(error, Exception) else "Abandoned.")
