@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from agent_self_improvement._util.concurrency import in_order
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.evaluation import CaseResult, Evaluation
 from agent_self_improvement.contracts.ids import EvaluationId
@@ -16,6 +17,7 @@ from agent_self_improvement.optimize.transcripts import whole_transcript
 
 MOST_TIMES_IN_A_ROW = 2
 """A failure that has been shown this often makes way for new ones."""
+MOST_TRIED_AGAIN, FURTHER_TRIES = 4, 2
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,23 @@ class FailureFinder:
         # Corrections take the places that failures leave, and at least half.
         corrected = self._least_shown(self._rated_badly(self.data.corrected))[: max(count - len(missed), count // 2)]
         return missed[: count - len(corrected)], disliked or corrected
+
+    async def successes_beside(self, failures: Sequence[CaseResult]) -> list[CaseResult]:
+        """Tries the failed conversations again, and gives those that then pass."""
+        conversations = [it for it in failures if it.case.is_conversation][:MOST_TRIED_AGAIN]
+        if conversations:
+            self.job.progress.stage("Trying failed conversations again", len(conversations))
+        async with in_order(self._another_try, conversations, MOST_TRIED_AGAIN) as results:
+            return [result async for result in results if result and self.may_show(result)]
+
+    async def _another_try(self, failure: CaseResult) -> CaseResult | None:
+        blueprint, case = self.candidate.blueprint, failure.case
+        for number in range(1, FURTHER_TRIES + 1):
+            result = await self.services.evaluator.grade(blueprint, case, self.job.repetition(number))
+            if result.evaluation.passed or whole_transcript(result) == whole_transcript(failure):
+                break  # After the very same conversation, a third would hardly differ.
+        self.job.progress.advance(self.job.spent)
+        return result if result.evaluation.passed else None
 
     def may_show(self, result: CaseResult) -> bool:
         """A secret anywhere in a run does not go on to the proposer's model."""

@@ -75,11 +75,17 @@ def _lines(result: CaseResult, texts: Mapping[str, str]) -> Iterator[_Line]:
     yield _Line("application's system message", case.brief.system if case.brief else "")
     yield from (_turn(turn, "earlier ") for turn in case.history)
     yield _Line("variables", as_text(case.variables) if case.variables else "")
-    yield _Line("input", described_input(case), is_key=True)
+    trajectory = evaluation.trajectory
+    yield _Line("the user's scenario, which the agent never sees", case.scenario, is_key=True)
+    first, *later = trajectory.by_turn if trajectory else [None]
+    opening = described_input(case) or (first.input if first else "")
+    yield _Line("user" if case.is_conversation else "input", opening, is_key=True)
     yield from (_turn(turn, "earlier ") for turn in (case.brief.since if case.brief else ()))
-    if trajectory := evaluation.trajectory:
-        yield from _events(trajectory, texts)
-    yield _Line("answer", (evaluation.output if trajectory else evaluation.answer) or "(no text)", is_key=True)
+    if first and case.is_conversation:
+        yield from _conversation(first, later, texts)
+    else:
+        yield from _events(first, texts, set()) if first else ()
+        yield _Line("answer", (evaluation.output if first else evaluation.answer) or "(no text)", is_key=True)
     yield _Line("expected", case.wanted, is_key=True)
     yield _Line("rubric", case.rubric if case.rubric and case.rubric != case.wanted else "")
     yield _Line("score", f"{evaluation.score or 0:.2g} out of 1. {evaluation.reason}", is_key=True)
@@ -87,13 +93,21 @@ def _lines(result: CaseResult, texts: Mapping[str, str]) -> Iterator[_Line]:
     yield _Line("a person's comment on an earlier answer", "" if comment in evaluation.reason else comment)
 
 
+def _conversation(first: Trajectory, later: Sequence[Trajectory], texts: Mapping[str, str]) -> Iterator[_Line]:
+    told: set[str] = set()
+    for turn in (first, *later):
+        yield _Line("user", "" if turn is first else turn.input)
+        yield from _events(turn, texts, told)
+        yield _Line("agent", turn.output)
+
+
 def _turn(turn: Message, prefix: str) -> _Line:
     return _Line(prefix + turn.role, " ".join([turn.text, *map(str, turn.calls)]))
 
 
-def _events(trajectory: Trajectory, texts: Mapping[str, str]) -> Iterator[_Line]:
+def _events(trajectory: Trajectory, texts: Mapping[str, str], told: set[str]) -> Iterator[_Line]:
+    """`told` gathers the messages that have been written out, so that each is shown once."""
     has_steps = len({step.step for step in trajectory.steps}) > 1
-    told: set[str] = set()
     for entry in trajectory.entries:
         match entry:
             case StepAttempt() if has_steps:
