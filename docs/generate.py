@@ -47,6 +47,7 @@ AGENT_ATTRIBUTES = {
     "reports": "get write",
     "versions": "get list",
     "runs": "list get trajectory enqueue import_file pause resume cancel settle",
+    "insights": "find list get dismiss restore",
     "to_label": "list",
     "picks": "next pick weigh",
     "trends": "by_version by_day",

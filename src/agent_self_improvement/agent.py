@@ -42,6 +42,7 @@ class Agent:
         trials: A/B tests on live traffic.
         cycles: Automatic improvement cycles.
         runs: Past and queued runs.
+        insights: What goes wrong most in the runs.
         questions: Questions that runs are waiting on.
         to_label: The runs most worth labelling.
         picks: Blind comparisons of two versions' answers.
@@ -84,6 +85,7 @@ class Agent:
         self.upkeep, self.erasure, self.audit = runtime.retention, runtime.erasure, runtime.audit
         self.browse, self.canvas, self.job_queue = runtime.queries, runtime.canvas, runtime.job_queue
         self.scenarios = runtime.scenarios
+        self.insights, self.traces = runtime.insights, runtime.traces
         self.exports = Exports(runtime, runtime.version_folders)
         catch_up(runtime)
 

@@ -193,8 +193,8 @@ def test_a_bad_file_imports_nothing_and_names_the_line(make_agent, write):
         with pytest.raises(InputError, match=f"line 2.*{cause}"):
             agent.runs.import_file(write(lines(fine, row)))
     with (huge := write("")).open("ab") as file:
-        file.truncate(50_000_001)
-    with pytest.raises(InputError, match="limit of 50 MB"):
+        file.truncate(200_000_001)
+    with pytest.raises(InputError, match="limit of 200 MB"):
         agent.runs.import_file(huge)
     assert agent.runs.list() == []
 
@@ -244,9 +244,10 @@ def test_imported_runs_are_no_versions_record(make_agent, write):
     live.rate(agent, 1)
     desk.adopt(agent, backstory=live.NEW)
     live.rate(agent, 1)
-    before = agent.trends.by_version(2), agent.trends.by_day(), agent.trials.latest_watch()
+    before = agent.trends.by_version(2), agent.trials.latest_watch()
     agent.runs.import_file(write(lines(*({"input": "Hi", "output": "No", "user": n, "rating": 0} for n in range(20)))))
-    assert (agent.trends.by_version(2), agent.trends.by_day(), agent.trials.latest_watch()) == before
+    *served, imported = agent.trends.by_version(2)
+    assert ((served, agent.trials.latest_watch()), imported.name, imported.rating) == (before, "imported", 0)
     assert wait_for(agent.cycles.run_if_due()) is None
     with pytest.raises(InputError, match="nothing to resume"):
         flows.resume(agent, agent.runs.list()[0])

@@ -1,1 +1,1 @@
-"""Captures the model and tool calls of a user's own function, from the OpenTelemetry spans that its SDKs emit."""
+"""Reads OpenTelemetry spans: those of a user's own function as it runs, and those that are received or imported."""

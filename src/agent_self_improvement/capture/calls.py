@@ -15,12 +15,27 @@ from agent_self_improvement.capture.conventions import (
 from agent_self_improvement.contracts.llm import Message, ToolCall
 from agent_self_improvement.contracts.spans import CapturedCall, CapturedModelCall, CapturedToolCall, Span
 
+MOST_AT_ONCE = 50
+"""A twin starts right after its other half, so only the latest requests need be searched."""
+
 
 def read_calls(spans: Sequence[Span]) -> list[CapturedCall]:
     """In the order in which they began."""
-    models = sorted(map(_model_call, requests_in(spans)), key=lambda call: call.started_at)
-    ran = [read_tool_call(span) for span in spans if is_tool_call(span) and not _is_shared(span)]
-    calls: list[CapturedCall] = []
+    return in_order(model_calls(spans), tool_calls(spans))
+
+
+def model_calls(spans: Sequence[Span]) -> list[CapturedModelCall]:
+    return sorted(map(_model_call, requests_in(spans)), key=lambda call: call.started_at)
+
+
+def tool_calls(spans: Sequence[Span]) -> list[CapturedToolCall]:
+    """Those that have a span of their own."""
+    return [read_tool_call(span) for span in spans if is_tool_call(span) and not _is_shared(span)]
+
+
+def in_order(models: Sequence[CapturedModelCall], tools: Sequence[CapturedToolCall]) -> list[CapturedCall]:
+    """Adds the tool calls that only the models' messages show."""
+    ran, calls = [*tools], list[CapturedCall]()
     for position, model in enumerate(models):
         calls.append(model)
         calls += (_tool_call(call, model, models[position + 1 :], ran) for call in model.reply.calls)
@@ -36,7 +51,9 @@ def requests_in(spans: Sequence[Span]) -> list[list[Span]]:
     requests: list[list[Span]] = []
     for span in innermost:
         layers = [span, *(each for each in _around(span) if requests_within[each] == 1)]
-        if twin := next((each for each in requests if all(_is_twin(other, span) for other in each)), None):
+        if twin := next(
+            (each for each in requests[-MOST_AT_ONCE:] if all(_is_twin(other, span) for other in each)), None
+        ):
             twin[:0] = layers
         else:
             requests.append(layers)

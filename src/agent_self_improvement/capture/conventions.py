@@ -30,6 +30,10 @@ FINISHES: dict[str, FinishReason] = {
     "refusal": "blocked",
     "safety": "blocked",
 }
+USER_NAMES = ("user.id", "enduser.id", "enduser.pseudo.id", "gen_ai.user.id", "langfuse.user.id")
+SESSION_NAMES = ("session.id", "gen_ai.conversation.id", "langfuse.session.id")
+REDACTED = "__REDACTED__"
+"""What OpenInference writes in place of content that it is told to hide."""
 PROVIDERS = {"gcp.gemini": "gemini", "gcp.gen_ai": "gemini", "google": "gemini", "google-gla": "gemini"}
 
 
@@ -58,7 +62,7 @@ def tokens_of(span: Span) -> tuple[int | None, int | None]:
 
 
 def read_model_call(span: Span) -> CapturedModelCall:
-    given = dict(span.attributes)
+    given = {name: value for name, value in span.attributes.items() if value != REDACTED}
     for name, fields in span.events:
         given |= fields if name == DETAILS_EVENT else {}
     provider = text_of(first(given, "gen_ai.provider.name", "gen_ai.system", "llm.provider", "llm.system")).lower()
@@ -88,6 +92,7 @@ def read_model_call(span: Span) -> CapturedModelCall:
         output_tokens=written,
         cache_read_tokens=_cached(given, "cache_read"),
         cache_write_tokens=_cached(given, "cache_write") or _cached(given, "cache_creation"),
+        span=span,
     )
 
 

@@ -100,7 +100,7 @@ def _result_text(result: object) -> str:
 
 def _call(asked: Fields) -> ToolCall:
     function = fields_of(asked.get("function")) or asked
-    return read_call(function.get("name"), first(function, "arguments", "input"), asked.get("id"))
+    return read_call(function.get("name"), first(function, "arguments", "input", "args"), asked.get("id"))
 
 
 def first(fields: Fields, *names: str) -> Any:

@@ -86,4 +86,5 @@ class Labels:
 
 def _same_question(uow: UnitOfWork, content: CaseContent) -> list[Case]:
     groups = [placement.group for placement in uow.cases.placements(split.keys_of(content)).values()]
-    return [case for case in uow.cases.in_groups(groups) if case.question == content.question and not case.is_open]
+    labelled = (case for case in uow.cases.in_groups(groups) if not (case.is_open or case.insight))
+    return [case for case in labelled if case.question == content.question]

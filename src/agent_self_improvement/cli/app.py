@@ -24,7 +24,7 @@ HELP_SECTIONS = {
     "Start": "init demo status doctor",
     "Evaluate": "cases eval rubric",
     "Improve": "improve propose migrate proposals report approve reject show history diff rollback",
-    "Learn from production": "runs image feedback label trends trial cycles memory files reflect episodes",
+    "Learn from production": "runs insights image feedback label trends trial cycles memory files reflect episodes",
     "Build agents": "run chat questions answer confidence workflows epics tasks",
     "Operate": "serve worker mcp tokens audit breakers erase tidy store export import",
 }

@@ -22,8 +22,11 @@ def build_entry(
     catalog: ModelCatalog,
     seconds: float | None = None,
 ) -> WrappedFunction:
-    captured = CapturedCalls(cache(partial(_pricing, settings, catalog)))
-    return WrappedFunction(as_entry(function), declared, captured, seconds)
+    return WrappedFunction(as_entry(function), declared, build_captured_calls(settings, catalog), seconds)
+
+
+def build_captured_calls(settings: Settings, catalog: ModelCatalog) -> CapturedCalls:
+    return CapturedCalls(cache(partial(_pricing, settings, catalog)))
 
 
 def _pricing(settings: Settings, catalog: ModelCatalog, provider: str, name: str) -> tuple[str, Price | None]:

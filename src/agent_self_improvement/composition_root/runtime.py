@@ -9,7 +9,7 @@ from agent_self_improvement._util.data_files import DataFiles
 from agent_self_improvement._util.processes import LocalProcesses
 from agent_self_improvement.agent_tools.assistants import Assistant
 from agent_self_improvement.cases.labels import Labels
-from agent_self_improvement.composition_root.entry_function import build_entry
+from agent_self_improvement.composition_root.entry_function import build_captured_calls, build_entry
 from agent_self_improvement.composition_root.folder import AgentFolder, sqlite_url
 from agent_self_improvement.composition_root.foundation import Foundation
 from agent_self_improvement.composition_root.lazy import lazy, lazy_attributes
@@ -38,6 +38,7 @@ from agent_self_improvement.experiments.rubric import Rubric
 from agent_self_improvement.feedback.label_queue import LabelQueue
 from agent_self_improvement.feedback.recorder import FeedbackRecorder
 from agent_self_improvement.feedback.trends import Trends
+from agent_self_improvement.insights.tracker import Insights
 from agent_self_improvement.memory.files import Files
 from agent_self_improvement.memory.guidance import GuidanceMemory
 from agent_self_improvement.ops.canvas import Canvas
@@ -79,6 +80,8 @@ from agent_self_improvement.storage.audit import AuditLog
 from agent_self_improvement.tools.environments.definition import EnvironmentClass
 from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.traces.episodes import Episodes
+from agent_self_improvement.traces.logged_runs import LoggedRuns
+from agent_self_improvement.traces.receiver import TraceReceiver
 from agent_self_improvement.traces.run_import import RunImporter
 from agent_self_improvement.traces.runs import Runs
 from agent_self_improvement.traces.scenarios import Scenarios
@@ -116,6 +119,7 @@ class Runtime(Foundation):
         cycles = settings.cycles
         if cycles.enabled is None:  # A user's function may have side effects, so it is never called unasked.
             cycles = cycles.model_copy(update={"enabled": settings.entry is None})
+        self.insights = Insights(store, settings, blueprints, self.rubric_file, self._lazy.llm)
         self.cycles = Cycles(store, cycles, self.leases, self._lazy.improvement)
 
     def _build_feedback(self) -> None:
@@ -124,7 +128,9 @@ class Runtime(Foundation):
         labels = Labels(settings, self.case_reader)
         self.feedback_recorder = FeedbackRecorder(store, self.memory_policy, labels, ab_tests)
         reader = lazy(self.family.evaluation_factory.create_transcript_reader)
-        importer = RunImporter(store, reader, self.feedback_recorder, settings.retention_days)
+        logged = LoggedRuns(build_captured_calls(settings, self._lazy.catalog), settings.retention_days)
+        importer = RunImporter(store, reader, self.feedback_recorder, logged)
+        self.traces = TraceReceiver(store, logged, settings.traces)
         self.runs = Runs(store, self.runner, importer, settings.limits.runs_a_server)
         self.label_queue, self.trends = LabelQueue(store, self.rubric_file), Trends(store)
         self.questions, self.reflection = Questions(store, self.runner), ReflectionJob(store, self.runner)
@@ -152,7 +158,13 @@ class Runtime(Foundation):
         store, settings, parts = self.store, self.settings, self._lazy
         self.job_queue = JobQueue(store, settings.limits, self.validator, lambda: self.setup)
         actions = JobActions(
-            parts.improvement, parts.evaluations, parts.pipeline, self.proposal_store, self.blueprints, self.leases
+            parts.improvement,
+            parts.evaluations,
+            parts.pipeline,
+            self.proposal_store,
+            self.blueprints,
+            self.leases,
+            self.insights,
         )
         self.worker = Worker(
             self.runner,

@@ -179,6 +179,16 @@ class CycleSettings(Record):
     """The most dollars spent by all cycles in 24 hours."""
 
 
+class TraceSettings(Record):
+    services: tuple[str, ...] = ()
+    """The `service.name` of each application whose [traces](../production/logs.md) are kept. The default is all."""
+
+
+class InsightSettings(Record):
+    max_calls: int = Field(150, ge=0)
+    """The most model calls that [`asi insights`](../production/insights.md) makes. 0 uses no model."""
+
+
 class ReflectionSettings(Record):
     episodes_a_run: int = Field(50, ge=0, le=MOST_EPISODES_A_RUN)
     """The most runs that one [reflection](../production/reflection.md) reads, at one model call each. From 0 to 400."""
@@ -369,6 +379,8 @@ class Settings(Record):
     feedback: FeedbackSettings = FeedbackSettings()
     confidence: ConfidenceSettings = ConfidenceSettings()
     cycles: CycleSettings = CycleSettings()
+    traces: TraceSettings = TraceSettings()
+    insights: InsightSettings = InsightSettings()
     reflection: ReflectionSettings = ReflectionSettings()
     memory: MemorySettings = MemorySettings()
     evidence: EvidenceSettings = EvidenceSettings()

@@ -6,7 +6,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Protocol
 
-from agent_self_improvement.contracts.llm import ToolCall
+from agent_self_improvement.contracts.llm import Message, ToolCall, ToolSpec
+from agent_self_improvement.contracts.spans import CapturedCall
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,23 @@ class Remark:
     place: str
     said: Mapping[str, object]
     """Fields of Feedback."""
+
+
+@dataclass(frozen=True)
+class Traced:
+    """What spans add to an exchange."""
+
+    key: str
+    """Its trace's id, with a number for any turn after the trace's first."""
+    spans: tuple[str, ...]
+    """The keys of the spans that carry the conversation, in order."""
+    follows: str | None
+    leads: str | None
+    """An exchange comes after the one whose `leads` equals its `follows`."""
+    history: tuple[Message, ...]
+    calls: tuple[CapturedCall, ...]
+    error: str | None
+    cut_short: bool
 
 
 @dataclass
@@ -28,6 +46,8 @@ class Exchange:
     calls: list[tuple[ToolCall, str]] = field(default_factory=list)
     """Each with its result."""
     remarks: list[Remark] = field(default_factory=list)
+    tools: tuple[ToolSpec, ...] = ()
+    traced: Traced | None = None
 
 
 @dataclass(frozen=True)
@@ -47,6 +67,8 @@ class TranscriptFile:
     """What each column was read as."""
     notes: list[str]
     """What was assumed, and what was left out."""
+    late_remarks: dict[str, list[Remark]] = field(default_factory=dict)
+    """By trace, the scores of traces that are not in the file."""
 
 
 class TranscriptReader(Protocol):

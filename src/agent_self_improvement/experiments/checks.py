@@ -87,7 +87,9 @@ class Checker:
         """The main test may stop after ten cases, too soon to see a slice, so each gets a sample of its own."""
         seen = {pair.case_id for pair in met.pairs}
         tagged = defaultdict(list)
-        for case in (self.cases.heldout if met.split == "heldout" else []) + self.cases.learn:
+        for case in (
+            (self.cases.heldout if met.split == "heldout" else []) + self.cases.learn + self.cases.from_insights
+        ):
             for tag in case.tags:
                 tagged[tag].append(case)
         alpha = min(statistics.ALPHA, 2 * statistics.ALPHA / max(len(tagged), 1))

@@ -102,7 +102,7 @@ class LabelQueue:
         if self._rubric.text:
             return True
         is_wordy = bool(runs) and median(len(run.output.split()) for run in runs) >= WORDS_OF_FREE_TEXT
-        return is_wordy and all(case.is_open for case in split.every_case(uow))
+        return is_wordy and all(case.is_open or case.insight for case in split.every_case(uow))
 
 
 def _is_label(feedback: Feedback, wants: str) -> bool:

@@ -27,7 +27,7 @@ class TrackRecord(Record):
 
 def track_record(uow: UnitOfWork, runs: Sequence[Run]) -> TrackRecord:
     """Scores the runs. A child run without feedback of its own inherits that of its root run."""
-    ended = [run for run in runs if run.status in ("completed", "failed") and not run.imported]
+    ended = [run for run in runs if run.status in ("completed", "failed")]
     completed = {run.id for run in ended if run.status == "completed"}
     asked = uow.questions.existing("run_id", [run.id for run in ended])
     votes, words = list[Vote](), list[Feedback | None]()

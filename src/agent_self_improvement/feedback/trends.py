@@ -1,4 +1,4 @@
-"""Summarises live runs by version and by day. These are descriptive figures, not a statistical test."""
+"""Summarises runs by version and by day. These are descriptive figures, not a statistical test."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -15,6 +15,7 @@ from agent_self_improvement.feedback.opinions import capped, latest_ratings, mea
 from agent_self_improvement.feedback.track_record import track_record
 
 RUNS_CONSIDERED = 5000
+IMPORTED = "imported"
 HALF_LIFE = timedelta(days=7)
 
 
@@ -35,7 +36,8 @@ class Trend(Record):
         rating = "none rated" if self.rating is None else f"rated {self.rating:.2f} on {self.rated:,}"
         cost = f"{self.tokens:,.0f} tokens" if self.usd is None else dollars(self.usd)
         failures = f"{1 - self.success:.0%} hit an error or were marked as failed"
-        return f"{counted(self.runs, 'run')} of {cost} each, {failures}, {rating}"
+        each = f" of {cost} each" if self.tokens or self.usd is not None else ""
+        return f"{counted(self.runs, 'run')}{each}, {failures}, {rating}"
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Trends:
         Args:
             runs: How many of the latest runs to include.
         """
-        return self._grouped(lambda run: "on trial" if run.version is None else str(run.version), runs)
+        return self._grouped(_version_of, runs)
 
     def by_day(self, runs: int = RUNS_CONSIDERED) -> Sequence[Trend]:
         """Summarises success, ratings, cost and latency for each day.
@@ -61,10 +63,15 @@ class Trends:
     def _grouped(self, name_of: Callable[[Run], str], limit: int) -> list[Trend]:
         groups = defaultdict(list)
         with self._store.read() as uow:
-            for run in _window(uow, limit):
+            # Each kind has its own window, so that a large import hides no version's runs.
+            for run in sorted((*uow.runs.latest_imported(limit), *_window(uow, limit)), key=lambda it: it.started_at):
                 if run.parent is None and not run.is_reflection and run.status in ("completed", "failed"):
                     groups[name_of(run)].append(run)
             return [_trend(uow, name, runs) for name, runs in groups.items()]
+
+
+def _version_of(run: Run) -> str:
+    return IMPORTED if run.imported else "on trial" if run.version is None else str(run.version)
 
 
 def _window(uow: UnitOfWork, limit: int) -> list[Run]:
@@ -79,7 +86,9 @@ def _window(uow: UnitOfWork, limit: int) -> list[Run]:
 def _trend(uow: UnitOfWork, name: str, runs: Sequence[Run]) -> Trend:
     record, usage = track_record(uow, runs), sum((run.usage for run in runs), Usage())
     asked = uow.questions.existing("run_id", [run.id for run in runs])
-    seconds = [(run.ended_at - run.started_at).total_seconds() for run in runs if run.ended_at and run.id not in asked]
+    # A plain log says nothing of cost or time.
+    measured = [run for run in runs if run.usage.calls or not run.imported]
+    seconds = [(it.ended_at - it.started_at).total_seconds() for it in measured if it.ended_at and it.id not in asked]
     said = uow.runs.feedback_by_run([run.id for run in runs])
     ratings = [given for run in runs if (given := latest_ratings(run, said[run.id]))]
     return Trend(
@@ -88,8 +97,8 @@ def _trend(uow: UnitOfWork, name: str, runs: Sequence[Run]) -> Trend:
         success=record.success or 0,
         rated=len(ratings),
         rating=recent_mean(ratings) if ratings else None,
-        tokens=usage.tokens / len(runs),
-        usd=None if usage.usd is None else usage.usd / len(runs),
+        tokens=usage.tokens / max(len(measured), 1),
+        usd=None if usage.usd is None or not measured else usage.usd / len(measured),
         seconds=median(seconds) if seconds else None,
         score=record.score,
     )

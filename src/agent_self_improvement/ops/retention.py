@@ -12,6 +12,7 @@ from agent_self_improvement.contracts.records import Record, now
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.stored.spans import SECONDS_KEPT
+from agent_self_improvement.insights.forgetting import forget_deleted_runs
 from agent_self_improvement.memory import importance
 from agent_self_improvement.memory.revisions import revising
 from agent_self_improvement.memory.vectors import Vectors
@@ -103,6 +104,7 @@ class Retention:
                 deleted += (count := uow.runs.delete_families(old))
                 audit.record(uow, ACTOR, "runs.expired", str(count))
                 open_cases.drop_expired(uow)
+                forget_deleted_runs(uow)
         if deleted:
             self._store.reclaim()
         return deleted

@@ -23,6 +23,9 @@ class RecordedTools:
     recordings: Sequence[Recording]
 
     async def answer(self, call: ToolCall, spec: ToolSpec) -> str | None:
+        return self.find(call, spec)
+
+    def find(self, call: ToolCall, spec: ToolSpec) -> str | None:
         arguments = comparable(call.arguments, spec)
         for recording in self.recordings:
             if recording.name == call.name and comparable(recording.arguments, spec) == arguments:

@@ -125,7 +125,7 @@ class Runs:
         """Imports past conversations as completed runs, with their feedback.
 
         Args:
-            file: A JSON Lines, JSON, CSV, TSV or XLSX file.
+            file: A JSON Lines, JSON, CSV, TSV or XLSX file of chats, requests or traces, or a folder of exports.
             columns: The column for each role, such as `{"user": "email"}`.
             scale: The worst and best rating, such as `"1-5"`.
             reviewed: Trust end users' feedback as your own.

@@ -34,7 +34,7 @@ def show(
 
 @runs.command("import")
 def import_runs(
-    file: Annotated[Path, typer.Argument(help="JSON Lines, JSON, CSV, TSV or XLSX.")],
+    file: Annotated[Path, typer.Argument(help="JSON Lines, JSON, CSV, TSV or XLSX, or a folder of exports.")],
     columns: Annotated[
         list[str] | None,
         typer.Option("--column", metavar="ROLE=NAME", help="Name a column's role, such as output=reply."),
@@ -48,6 +48,7 @@ def import_runs(
 ) -> None:
     """Import past conversations as runs, with their feedback.
 
+    It reads chat logs, requests with their responses, OTLP's JSON, and Langfuse's and LangSmith's exports.
     If any row is bad, nothing is imported.
     """
     chosen = pairs(columns, "--column")

@@ -143,11 +143,12 @@ def show_imported(done: ImportedRuns) -> None:
         f"Added {counted(done.added, 'run')} from {counted(done.conversations, 'conversation')}, "
         f"and {counted(done.feedback, 'piece')} of feedback.{known}"
     )
-    say("Columns: " + ", ".join(f"{name} ({role})" for name, role in done.columns.items()), "dim")
+    if done.columns:
+        say("Columns: " + ", ".join(f"{name} ({role})" for name, role in done.columns.items()), "dim")
     for note in done.notes:
         advise(note)
     if done.added:
-        say("Next: asi improve" if done.feedback else "Next: asi label")
+        say("Next: asi insights")
 
 
 def show_run(run: Run, trajectory: Trajectory, feedback: Sequence[Feedback]) -> None:

@@ -5,7 +5,7 @@ from datetime import datetime
 from pydantic import Field
 
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.ids import CycleId, ProposalId
+from agent_self_improvement.contracts.ids import CycleId, InsightId, ProposalId
 from agent_self_improvement.contracts.records import Record, now
 
 
@@ -18,6 +18,7 @@ class Cycle(Record):
     usage: Usage
     """All that it may spend, until it has ended. So one that is killed stays counted."""
     verdict: str | None = None
+    insight_id: InsightId | None = None
     proposal_id: ProposalId | None = None
     started_at: datetime = Field(default_factory=now)
     ended_at: datetime | None = None

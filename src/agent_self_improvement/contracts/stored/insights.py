@@ -1,7 +1,7 @@
 """Insights: the faults that recur in an agent's runs. And what a model made of each conversation that it read."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field
 
@@ -63,6 +63,10 @@ class Insight(Frequency):
     owners: tuple[str, ...] = ()
     """A digest of each end user whose runs its words were drawn from."""
     first_seen: datetime = Field(default_factory=now)
+
+    @property
+    def is_a_symptom(self) -> bool:
+        return self.kind in get_args(Symptom)
 
 
 class Reading(Record):

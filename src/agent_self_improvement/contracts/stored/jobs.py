@@ -24,6 +24,11 @@ class ImproveRequest(_Request):
     refit: bool = False
     optimizer: str | None = None
     only: tuple[str, ...] = ()
+    insight: str | None = None
+
+
+class InsightsRequest(_Request):
+    action: Literal["insights"] = "insights"
 
 
 class EvalRequest(_Request):
@@ -46,7 +51,7 @@ class RetestRequest(_Request):
     proposal_id: str
 
 
-JobRequest = ImproveRequest | EvalRequest | ProposeRequest | RetestRequest
+JobRequest = ImproveRequest | InsightsRequest | EvalRequest | ProposeRequest | RetestRequest
 
 
 class Refusal(Record):

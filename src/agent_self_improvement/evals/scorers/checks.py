@@ -3,11 +3,15 @@
 import csv
 from collections.abc import Callable
 from operator import contains
+from typing import get_args
 
 from agent_self_improvement.contracts.cases import Case, CaseContent, Check
 from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext, Surroundings
 from agent_self_improvement.contracts.json_in_text import pieces, strict_json
 from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.stored.insights import Signal
+from agent_self_improvement.evals import signals
+from agent_self_improvement.evals.judging import faults
 from agent_self_improvement.evals.scorers.judge import Judge
 from agent_self_improvement.evals.scorers.similar import Similar
 from agent_self_improvement.evals.scorers.spelling import caseless, holds, plain
@@ -15,6 +19,7 @@ from agent_self_improvement.evals.scorers.text import matches, pattern_fault, sa
 
 SIMILAR_ENOUGH = 0.8
 SET = "assert-set"
+JUDGED = ("llm-rubric", "fault")
 
 
 def _items(value: str) -> list[str]:
@@ -42,7 +47,8 @@ _ON_TEXT: dict[str, Callable[[str, str], bool]] = {
     "contains-json": lambda reply, value: _has_json(reply),
 }
 _CONTAINS = tuple(f"{case}contains{how_many}" for case in ("", "i") for how_many in ("", "-any", "-all"))
-TYPES = (*_CONTAINS, *_ON_TEXT, "similar", "llm-rubric")
+SIGNALS = get_args(Signal)
+TYPES = (*_CONTAINS, *_ON_TEXT, "similar", "llm-rubric", "fault", *SIGNALS)
 
 
 def can_run(check: Check) -> bool:
@@ -73,7 +79,7 @@ class WithChecks(Scorer):
         return (own, context.settings.judge_model or context.settings.model) if case.checks else own
 
     async def score(self, case: Case, run: Run, context: ScoringContext) -> Score:
-        for check in sorted(case.checks, key=lambda check: check.type.endswith("llm-rubric")):  # The free ones first.
+        for check in sorted(case.checks, key=lambda check: check.type.endswith(JUDGED)):  # The free ones first.
             if not await _passes(check, case, run, context):
                 return Score(value=0, reason=f"It fails the check {check}")
         return Score(value=1) if _has_only_checks(case) else await self._scorer.score(case, run, context)
@@ -103,6 +109,11 @@ async def _holds(check: Check, case: Case, run: Run, context: ScoringContext) ->
     if kind == "similar":
         score = await Similar().score(case.model_copy(update={"expected": check.value}), run, context)
         return score.value >= (SIMILAR_ENOUGH if check.threshold is None else check.threshold)
+    if kind in SIGNALS:
+        return signals.shows(run, kind, check.value)
+    if kind == "fault":
+        in_context = run.model_copy(update={"history": case.history})
+        return any(await faults.detect([in_context], [check.value], context.ask_judge))
     if kind == "llm-rubric":
         graded = case.model_copy(update={"rubric": check.value, "expected": None, "alternatives": ()})
         return bool((await Judge().score(graded, run, context)).value)

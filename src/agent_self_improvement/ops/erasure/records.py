@@ -7,6 +7,7 @@ from agent_self_improvement.contracts.memory import SHARED
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import Record, reworded
 from agent_self_improvement.contracts.runs import ERASED
+from agent_self_improvement.insights.forgetting import forget_user
 from agent_self_improvement.ops.erasure.footprint import Footprint
 from agent_self_improvement.ops.erasure.wording import Wording
 from agent_self_improvement.storage import audit
@@ -51,6 +52,7 @@ def erase_records(uow: UnitOfWork, found: Footprint) -> Erased:
         proposals=proposals,
         versions_to_check=adopted,
     )
+    forget_user(uow, user)
     if found.in_shared_text.alone:
         _erase_repetitions(uow, found.in_shared_text)
     state = uow.state.get()

@@ -11,12 +11,14 @@ from agent_self_improvement.contracts.settings import Limits
 from agent_self_improvement.contracts.stored.jobs import (
     EvalRequest,
     ImproveRequest,
+    InsightsRequest,
     JobRecord,
     ProposeRequest,
     RetestRequest,
 )
 from agent_self_improvement.evals.evaluations import Evaluations
 from agent_self_improvement.evals.jobs import JobOptions
+from agent_self_improvement.insights.tracker import Insights
 from agent_self_improvement.optimize.improvement import Improvement
 from agent_self_improvement.proposals.edits import Edit
 from agent_self_improvement.proposals.job_leases import Leases
@@ -27,6 +29,7 @@ from agent_self_improvement.versions.activation import require_active
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.views.base import View
 from agent_self_improvement.views.evals import ScorecardView
+from agent_self_improvement.views.insights import FoundInsights
 from agent_self_improvement.views.proposals import OutcomeView
 
 LEASE_KINDS: dict[str, JobKind] = {"improve": "search", "propose": "edit", "retest": "decision"}
@@ -50,6 +53,7 @@ class JobActions:
     _proposal_store: ProposalStore
     _blueprints: Blueprints
     _leases: Leases
+    _insights: Insights
 
     async def perform(self, record: JobRecord, job: Job) -> View:
         """An attempt that starts over finds what the earlier ones paid for in the cache."""
@@ -61,6 +65,8 @@ class JobActions:
                 improvement = self._improvement.with_optimizer(request.optimizer, request.only)
                 search = improvement.refit if request.refit else improvement.improve
                 return OutcomeView.of(await search(options, dry_run=request.dry_run))
+            case InsightsRequest():
+                return FoundInsights(insights=tuple(each.id for each in await self._insights.update(job)))
             case ProposeRequest():
                 require_active(self._blueprints.active().number, request.seen_version)
                 edit = Edit(request.backstory, request.workflow, request.settings, request.name)

@@ -1,6 +1,6 @@
-"""Prices the calls that were captured from a user's function, and logs them as its run's own."""
+"""Prices the calls that were captured from a user's function, or read from a trace, and logs them as a run's own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from agent_self_improvement.capture.calls import read_calls
@@ -8,7 +8,8 @@ from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.llm import LlmRequest, Price
 from agent_self_improvement.contracts.personal import without_keys
-from agent_self_improvement.contracts.spans import CapturedModelCall, CapturedToolCall, Span
+from agent_self_improvement.contracts.spans import CapturedCall, CapturedModelCall, CapturedToolCall, Span
+from agent_self_improvement.runtime.durability.requests import RequestEncoder
 from agent_self_improvement.runtime.execution import Attempt
 
 Pricing = Callable[[str, str], tuple[str, Price | None]]
@@ -28,25 +29,39 @@ class CapturedCalls:
             if isinstance(call, CapturedModelCall):
                 paid.append(self._log_model_call(attempt, call))
             else:
-                _log_tool_call(attempt, call)
+                for event in _tool_events(attempt.path, call):
+                    attempt.event_log.record(event)
         return paid
 
+    def events(self, step: str, calls: Sequence[CapturedCall]) -> Iterator[runs.Event]:
+        """The log of a run that took place elsewhere."""
+        encoder = RequestEncoder()
+        for call in calls:
+            if isinstance(call, CapturedToolCall):
+                yield from _tool_events(step, call)
+                continue
+            request = LlmRequest(self.pricing(call.provider, call.model)[0], call.messages, "", tools=call.tools)
+            encoder.note(requested := encoder.encode(step, request, {}, ()))
+            yield requested.model_copy(update={"at": call.started_at, "captured": True})
+            yield self._ending(step, call)
+
     def _log_model_call(self, attempt: Attempt, call: CapturedModelCall) -> runs.PaidCall:
-        step, (model, _), usage = attempt.path, self.pricing(call.provider, call.model), self._usage(call)
+        step, (model, _) = attempt.path, self.pricing(call.provider, call.model)
         # The function had the session's earlier turns as text, so these messages must go when those runs do.
         sources = attempt.sources | {turn.run for turn in attempt.execution.backlog.earlier_turns.values()}
         request = LlmRequest(model, call.messages, attempt.run.id, tools=call.tools)
         attempt.event_log.record_request(step, request, {}, sources, at=call.started_at, captured=True)
-        ending: runs.CallFailed | runs.ModelReplied
+        attempt.event_log.record(ending := self._ending(step, call))
+        return ending
+
+    def _ending(self, step: str, call: CapturedModelCall) -> runs.CallFailed | runs.ModelReplied:
+        (model, _), usage = self.pricing(call.provider, call.model), self._usage(call)
         if call.error is None:
-            ending = runs.ModelReplied(
+            return runs.ModelReplied(
                 step=step, at=call.ended_at, model=model, usage=usage, message=call.reply, finish=call.finish
             )
-        else:
-            error = without_keys(call.error.partition("\n")[0])  # A server may quote the key that it refuses.
-            ending = runs.CallFailed(step=step, at=call.ended_at, model=model, usage=usage, error=error)
-        attempt.event_log.record(ending)
-        return ending
+        error = without_keys(call.error.partition("\n")[0])  # A server may quote the key that it refuses.
+        return runs.CallFailed(step=step, at=call.ended_at, model=model, usage=usage, error=error)
 
     def _usage(self, call: CapturedModelCall) -> Usage:
         read, written = call.input_tokens, call.output_tokens or 0
@@ -64,14 +79,12 @@ class CapturedCalls:
         return Usage(calls=1, input_tokens=read, output_tokens=written, usd=usd)
 
 
-def _log_tool_call(attempt: Attempt, use: CapturedToolCall) -> None:
-    step, call = attempt.path, use.call
-    attempt.event_log.record(runs.ToolCalled(step=step, at=use.started_at, call=call, captured=True))
+def _tool_events(step: str, use: CapturedToolCall) -> Iterator[runs.Event]:
+    call = use.call
+    yield runs.ToolCalled(step=step, at=use.started_at, call=call, captured=True)
     if use.result is not None:
         outcome: runs.ToolOutcome = "ran" if use.error is None else "refused"
         result = use.result if use.error is None else without_keys(use.error)
-        attempt.event_log.record(
-            runs.ToolReturned(
-                step=step, at=use.ended_at, call_id=call.id, name=call.name, outcome=outcome, result=result
-            )
+        yield runs.ToolReturned(
+            step=step, at=use.ended_at, call_id=call.id, name=call.name, outcome=outcome, result=result
         )

@@ -8,6 +8,7 @@ from agent_self_improvement.contracts.llm import Endpoint, LlmRequest, ToolCall
 from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.runs import ToolReturned
 from agent_self_improvement.runtime.execution import Attempt
+from agent_self_improvement.runtime.tool_backends import RecordedTools
 
 
 def obstacle_to(
@@ -57,12 +58,17 @@ def apply_overrides(request: LlmRequest, overrides: RequestOverrides) -> LlmRequ
 
 
 def pass_on(call: ToolCall, attempt: Attempt) -> ToolReturned | None:
-    """Logs a call to one of the application's own tools, which is the application's to make. None for any other."""
-    overrides = attempt.execution.overrides
-    if not (overrides and any(tool.name == call.name for tool in overrides.tools)):
+    """Logs a call to one of the application's own tools, which is the application's to make. None for any other.
+
+    A case from a log may have recorded what the application answered, and then the run goes on with that.
+    """
+    overrides, case = attempt.execution.overrides, attempt.execution.case
+    if not (spec := next((tool for tool in (overrides.tools if overrides else ()) if tool.name == call.name), None)):
         return None
     logged = attempt.begin_call(call)
     returned = ToolReturned(step=attempt.path, call_id=call.id, name=call.name, outcome="passed_on", result="")
+    if case and (result := RecordedTools(case.recordings).find(call, spec)) is not None:
+        returned = returned.model_copy(update={"outcome": "recorded", "result": result})
     if logged.result is None:
         attempt.event_log.record(returned)
     return returned

@@ -51,7 +51,8 @@ class SqlSpans(Repository):
 
     def latest_advice(self) -> str | None:
         is_a_call = spans.c.run_id.is_not(None) | spans.c.advice.is_not(None)
-        return self.connection.scalar(select(spans.c.advice).where(is_a_call).order_by(_NEWEST).limit(1))
+        advice: str | None = self.connection.scalar(select(spans.c.advice).where(is_a_call).order_by(_NEWEST).limit(1))
+        return advice
 
     def drop_before(self, moment: float) -> None:
         self._delete_from(spans, spans.c.received_at < moment)

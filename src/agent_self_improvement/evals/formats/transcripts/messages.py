@@ -2,14 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from agent_self_improvement.capture import payloads
+from agent_self_improvement.capture.messages import listed as listed_in
+from agent_self_improvement.capture.messages import read_messages, read_tools
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.llm import ToolCall
+from agent_self_improvement.contracts.llm import ToolCall, ToolSpec
 from agent_self_improvement.contracts.text import as_text, bare, shorten, stored_size
+from agent_self_improvement.contracts.transcripts import Remark
 from agent_self_improvement.evals.formats.rows import Row
 from agent_self_improvement.evals.formats.transcripts import scales
 from agent_self_improvement.evals.formats.transcripts.headings import Headings
@@ -39,6 +43,7 @@ class Said:
     call_id: str = ""
     """That of the call which a tool's message answers."""
     details: dict[str, str] = field(default_factory=dict)
+    tools: tuple[ToolSpec, ...] = ()
 
 
 @dataclass
@@ -59,6 +64,10 @@ class RowReader:
         except InputError as error:
             raise error.at(row.place) from None
 
+    def details(self, values: dict[str, Any]) -> dict[str, str]:
+        """By role, what a row says beside its messages."""
+        return _details(self._fields(values))
+
     def _read(self, row: Row) -> tuple[list[Said], bool]:
         fields = self._fields(row.values)
         listed = _take_messages(fields)
@@ -73,16 +82,17 @@ class RowReader:
         if listed is not None:
             said = [each for message in listed for each in self._message(row.place, message)]
         elif fields.keys() >= {"input", "output"}:
-            said = [Said(row.place, "user", _text(fields["input"]))]
+            said = [Said(row.place, "user", _input_text(fields["input"]))]
         else:
             raise self.headings.shapeless([*row.values])
         if "output" in fields:
-            said.append(Said(row.place, "assistant", _text(fields["output"])))
+            said.append(Said(row.place, "assistant", _output_text(fields["output"])))
         if not any(each.role == "user" and each.text.strip() for each in said):
             raise InputError("it has no input. Fill it in, or remove the row.")
         for each in said:
             each.details = {role: text for role, text in details.items() if role not in JUDGEMENTS} | each.details
         said[-1].details |= {role: text for role, text in details.items() if role in JUDGEMENTS}
+        said[0].tools = read_tools(listed_in(row.values.get("tools") or row.values.get("functions")))
         return said, listed is not None
 
     def _fields(self, values: dict[str, Any]) -> dict[str, Any]:
@@ -112,7 +122,9 @@ class RowReader:
         parts = [part for part in content if isinstance(part, dict)] if isinstance(content, list) else []
         results = [part for part in parts if part.get("type") == "tool_result"]
         for part in results:
-            yield Said(place, "tool", _text(part.get("content")), call_id=str(part.get("tool_use_id") or ""))
+            text = _text(part.get("content"))
+            text = f"Error: {text}" if part.get("is_error") and not text.lower().startswith("error") else text
+            yield Said(place, "tool", text, call_id=str(part.get("tool_use_id") or ""))
         calls = [*_as_list(message.get("tool_calls")), *_as_list(message.get("function_call"))]
         calls += [part for part in parts if part.get("type") == "tool_use"]
         if role == "call":
@@ -120,6 +132,35 @@ class RowReader:
         if not results or _text(content):
             call_id = str(message.get("tool_call_id") or "")
             yield Said(place, role, _text(content), [*map(_call, calls)], call_id, _details(fields))
+
+
+def remark_of(place: str, details: Mapping[str, str], ratings: Mapping[str, float | None]) -> Remark:
+    texts = {role: details[role] for role in JUDGEMENTS if role in details}
+    said: dict[str, object] = {**texts, "rating": ratings.get(texts.get("rating", ""))}
+    if "completed" in texts:
+        said["completed"] = scales.yes_or_no(texts["completed"], place, "completed")
+    if "outcome" in texts:
+        said["outcome"] = "good" if scales.yes_or_no(texts["outcome"], place, "outcome") else "bad"
+    return Remark(place, {name: value for name, value in said.items() if value is not None})
+
+
+def _input_text(value: Any) -> str:
+    if not isinstance(value, dict):
+        return _text(value)
+    if asked := [each.text for each in read_messages(payloads.read_input(value)) if each.role == "user"]:
+        return asked[-1]
+    raise InputError(
+        f"its input is an object with the keys {shorten(', '.join(value), 80)}, and none holds a user's message. "
+        "Give the message as text, or under `input`, `question` or `messages`.",
+        code="unreadable_input",
+    )
+
+
+def _output_text(value: Any) -> str:
+    """An object is the agent's structured answer, unless it is a provider's response."""
+    is_a_response = isinstance(value, dict) and value.keys() & {"choices", "candidates", "generations", "usage"}
+    said = read_messages(payloads.read_output(value)) if is_a_response else ()
+    return said[-1].text if said else _text(value)
 
 
 def _take_messages(fields: dict[str, Any]) -> list[Any] | None:

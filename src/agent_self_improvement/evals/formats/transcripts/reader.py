@@ -1,23 +1,27 @@
 """Reads a file of past conversations: rows become messages, and messages become exchanges."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import dropwhile, takewhile
 from pathlib import Path
 
+from agent_self_improvement._util.files import read_text
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.text import counted
-from agent_self_improvement.contracts.transcripts import Exchange, Remark, Transcript, TranscriptFile
+from agent_self_improvement.contracts.transcripts import Exchange, Transcript, TranscriptFile
+from agent_self_improvement.evals.formats.rows import READERS, Row
 from agent_self_improvement.evals.formats.tabular import rows_of
 from agent_self_improvement.evals.formats.transcripts import scales
+from agent_self_improvement.evals.formats.transcripts.exports import format_named, format_of
 from agent_self_improvement.evals.formats.transcripts.headings import Headings
-from agent_self_improvement.evals.formats.transcripts.messages import JUDGEMENTS, RowReader, Said
+from agent_self_improvement.evals.formats.transcripts.messages import RowReader, Said, remark_of
+from agent_self_improvement.evals.formats.transcripts.traces import holds_traces, json_rows, read_traces
 
-MAX_FILE_BYTES = 50_000_000
-MAX_ROWS = 100_000
+MAX_FILE_BYTES = 200_000_000
+MAX_ROWS = 500_000
 
 
 class FileTranscriptReader:
@@ -30,14 +34,59 @@ class FileTranscriptReader:
         encoding: str | None,
         sheet: str | None = None,
     ) -> TranscriptFile:
-        reader = RowReader(Headings(columns))
-        found = rows_of(path, reader.headings, MAX_FILE_BYTES, encoding, sheet)
+        headings = _LogHeadings(columns)
+        if path.is_dir():
+            rows, are_traces = _folder_rows(path, headings, encoding), True
+        else:
+            rows, are_traces = _rows(path, headings, encoding, sheet)
         try:
-            if len(found) > MAX_ROWS:
-                raise InputError(f"it is over the limit of {MAX_ROWS:,} rows. Split it.")
-            return _transcribe([reader.read(row) for row in found], reader, scale)
+            if are_traces:
+                return read_traces(_limited(rows), headings, scale)
+            reader = RowReader(headings)
+            return _transcribe([reader.read(row) for row in [*_limited(rows)]], reader, scale)
         except InputError as error:
             raise error.at(path) from None
+
+
+class _LogHeadings(Headings):
+    def roles(self, names: Sequence[str]) -> dict[str, str]:
+        """An export of traces has columns of its own."""
+        return {} if format_named(names) else super().roles(names)
+
+
+def _rows(path: Path, headings: Headings, encoding: str | None, sheet: str | None) -> tuple[Iterable[Row], bool]:
+    """The rows, and whether they are traces."""
+    if path.suffix.lower() in READERS and sheet is None:
+        text = read_text(path, MAX_FILE_BYTES, encoding, "Name its encoding with `encoding=`, such as cp1252.")
+        if holds_traces(text):
+            return json_rows(text), True
+    rows = rows_of(path, headings, MAX_FILE_BYTES, encoding, sheet)
+    return rows, any(format_of(row.values) for row in rows)
+
+
+def _folder_rows(folder: Path, headings: Headings, encoding: str | None) -> Iterable[Row]:
+    """Langfuse exports traces, observations and scores as separate files, which only make sense together."""
+    files = [file for file in sorted(folder.rglob("*")) if file.suffix.lower() in (*READERS, ".csv") and file.is_file()]
+    files = [file for file in files if file.stat().st_size]
+    if sum(file.stat().st_size for file in files) > MAX_FILE_BYTES:
+        raise InputError(f"{folder} is over the limit of {MAX_FILE_BYTES // 10**6} MB. Import a part at a time.")
+    found: list[Row] = []
+    for file in files:
+        rows, are_traces = _rows(file, headings, encoding, None)
+        if not are_traces and rows:
+            raise InputError(f"{file} is not an export of traces. Move it out of the folder, and import it alone.")
+        try:
+            found += [Row(f"{row.place} of {file.relative_to(folder)}", row.values) for row in rows]
+        except InputError as error:
+            raise error.at(file) from None
+    return found
+
+
+def _limited(rows: Iterable[Row]) -> Iterator[Row]:
+    for number, row in enumerate(rows):
+        if number == MAX_ROWS:
+            raise InputError(f"it is over the limit of {MAX_ROWS:,} rows. Split it.")
+        yield row
 
 
 def _transcribe(read: Sequence[tuple[list[Said], bool]], reader: RowReader, scale: str | None) -> TranscriptFile:
@@ -108,13 +157,16 @@ class _ExchangeBuilder:
             answered = [*dropwhile(lambda each: each.role == "system", replies)]
             system += replies[: len(replies) - len(answered)]
             exchange = Exchange(asked[0].place, _joined(asked), system=_joined(system), calls=_calls(replies))
+            exchange.tools = said[0].tools
             system += [each for each in answered if each.role == "system"]
             answers = [each for each in replies if each.role == "assistant"]
             exchange.output = _joined([each for each in answers if not each.calls]) or _joined(answers)
             exchange.at = next(
                 (self.times[time] for each in asked + replies if (time := each.details.get("time"))), None
             )
-            remarks = [remark for each in asked + replies if (remark := self._remark(each)).said]
+            remarks = [
+                remark for each in asked + replies if (remark := remark_of(each.place, each.details, self.ratings)).said
+            ]
             if exchange.input and (exchange.output or exchange.calls):
                 exchange.remarks = remarks
                 done.append(exchange)
@@ -123,15 +175,6 @@ class _ExchangeBuilder:
                 if done and not answers:  # A closing "thanks" often carries the rating.
                     done[-1].remarks += remarks
         return done
-
-    def _remark(self, message: Said) -> Remark:
-        texts = {role: message.details[role] for role in JUDGEMENTS if role in message.details}
-        said: dict[str, object] = {**texts, "rating": self.ratings.get(texts.get("rating", ""))}
-        if "completed" in texts:
-            said["completed"] = scales.yes_or_no(texts["completed"], message.place, "completed")
-        if "outcome" in texts:
-            said["outcome"] = "good" if scales.yes_or_no(texts["outcome"], message.place, "outcome") else "bad"
-        return Remark(message.place, {name: value for name, value in said.items() if value is not None})
 
 
 def _turns(said: Sequence[Said]) -> Iterator[tuple[list[Said], list[Said]]]:

@@ -1,0 +1,98 @@
+"""Makes learn cases of an insight's runs. Each has a check that fails if the fault is there."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
+
+from agent_self_improvement.cases import split
+from agent_self_improvement.cases.run_cases import content_of, label_of, latest_answered
+from agent_self_improvement.contracts.cases import Case, Check, Recording
+from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.ids import CaseId, RunId
+from agent_self_improvement.contracts.owners import is_the_operators
+from agent_self_improvement.contracts.persistence import UnitOfWork
+from agent_self_improvement.contracts.personal import without_personal_details
+from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.stored.insights import Insight
+from agent_self_improvement.contracts.text import keywords
+from agent_self_improvement.contracts.trajectory import ToolUse
+from agent_self_improvement.insights import symptoms
+from agent_self_improvement.insights.learnable import keep_learnable, place_traffic
+
+MOST_WITH_THE_FAULT, SIMILAR, RANDOM = 30, 10, 6
+RUNS_CONSIDERED, COMPARED_CHARACTERS = 1000, 2000
+UNSERVED = "Does not give the user what they asked for"
+
+
+def add_cases(uow: UnitOfWork, settings: Settings, insight: Insight) -> None:
+    """Adds runs that show the fault, and some others.
+
+    Similar runs often have it too, though no model read them. Random ones show whether a fix brings it on elsewhere.
+    """
+    place_traffic(uow, settings)
+    faulty = [*islice(_learnable(uow, insight.run_ids), MOST_WITH_THE_FAULT)]
+    if not faulty and not cases_of(uow, insight):
+        raise InputError(
+            f"Every run that shows {insight.id} is held out, so there is none to learn from. Import more runs, or "
+            "have the model read more with `asi insights --max-calls N`.",
+            code="no_cases",
+        )
+    have = {case.label.run_id for case in cases_of(uow, insight) if case.label}
+    others = [] if have else _others(uow, faulty, {*insight.run_ids})
+    made = (_case(uow, settings, insight, run) for run in (*faulty, *others) if run.id not in have)
+    cases = {case.stamp: case for case in made}
+    stored = uow.cases.by_stamps(cases)
+    if new := [case for stamp, case in cases.items() if stamp not in stored]:
+        uow.cases.add(new)
+        split.note_change(uow, "cases.added", str(len(new)), "pipeline")
+
+
+def cases_of(uow: UnitOfWork, insight: Insight) -> list[Case]:
+    return [case for case in uow.cases.in_split("learn") if case.insight == insight.id]
+
+
+def _others(uow: UnitOfWork, faulty: Sequence[Run], known: Collection[RunId]) -> list[Run]:
+    runs = latest_answered(uow, RUNS_CONSIDERED)
+    words = {run.id: {*keywords(run.input[:COMPARED_CHARACTERS])} for run in (*runs, *faulty)}
+    everywhere = Counter(word for own in words.values() for word in own)
+    in_faulty = Counter(word for run in faulty for word in words[run.id])
+    # A word weighs by how much commoner it is where the fault is.
+    weights = {word: count / len(faulty) - everywhere[word] / len(words) for word, count in in_faulty.items()}
+    rest = sorted(run.id for run in runs if run.id not in known)
+    closest = sorted(rest, key=lambda run_id: -math.fsum(weights.get(word, 0) for word in words[run_id]))
+    return [*islice(_learnable(uow, closest), SIMILAR), *islice(_learnable(uow, rest), RANDOM)]
+
+
+def _learnable(uow: UnitOfWork, run_ids: Iterable[RunId]) -> Iterator[Run]:
+    runs = filter(None, map(uow.runs.get, run_ids))
+    return (run for run in runs if keep_learnable(uow, [run.id]))
+
+
+def _case(uow: UnitOfWork, settings: Settings, insight: Insight, run: Run) -> Case:
+    asked = content_of(uow, run, anonymous=not is_the_operators(run))
+    errors = tuple(_recorded_error(use) for use in run.trajectory.tool_uses if use.outcome == "refused")
+    # Saying nothing avoids any fault, and must not pass for a fix.
+    checks = tuple(dict.fromkeys((_check(uow, insight, run), Check(type="not-empty"))))
+    fields = {"checks": checks, "tags": (insight.id,), "recordings": (*errors, *asked.recordings)}
+    content = asked.model_copy(update=fields)
+    (place,) = split.place([content], uow.cases, settings.evidence, can_hold_out=False)
+    label = label_of(uow, run, asked, by_user=False, is_trusted=is_the_operators(run) and not insight.owners)
+    # It has no answer that could hold for one user alone, so a writer may generalise from it.
+    label = label.model_copy(update={"insight": insight.id, "is_personal": False})
+    return Case(**dict(content), id=CaseId.of(insight.id, run.id), group=place.group, split="learn", label=label)
+
+
+def _recorded_error(use: ToolUse) -> Recording:
+    """A recording is only text, so it says that it is an error."""
+    return Recording(name=use.call.name, arguments=use.call.arguments, result=f"Error: {use.result}")
+
+
+def _check(uow: UnitOfWork, insight: Insight, run: Run) -> Check:
+    if not insight.is_a_symptom:
+        return Check(type=f"not-{insight.kind}", value=insight.subject)
+    feedback = uow.runs.feedback(run.id)
+    comment = symptoms.reception_of(run, feedback).comment if symptoms.in_feedback(run, feedback) else ""
+    complaint = f"Gives cause for this complaint: {without_personal_details(comment)}"
+    return Check(type="not-fault", value=complaint if comment else UNSERVED)

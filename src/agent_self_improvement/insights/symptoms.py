@@ -1,0 +1,49 @@
+"""How a user shows that an answer was bad: by feedback, by correcting the agent, or by asking again."""
+
+import re
+from collections.abc import Sequence
+
+from agent_self_improvement.contracts.cases import Reception
+from agent_self_improvement.contracts.runs import Feedback, Run
+from agent_self_improvement.contracts.stored.insights import Symptom
+from agent_self_improvement.contracts.text import bare, keywords, shorten
+
+FEWEST_WORDS, ALIKE = 3, 0.7
+LONGEST_COMPLAINT = 400
+
+_CORRECTION = re.compile(
+    r"(?i)\b(?:that(?:'s| is) (?:wrong|incorrect|not (?:right|correct|true|it))|not what i (?:asked|meant|said|wanted)"
+    r"|i (?:already|just) (?:said|told you|gave you)|you(?:'re| are) (?:wrong|mistaken|not listening)"
+    r"|you (?:misunderstood|did(?:n't| not) answer))|^\W*no\W+i (?:said|meant|asked)\b"
+)
+
+
+def in_next_message(message: str, following: str) -> Symptom | None:
+    if _CORRECTION.search(following.replace("\u2019", "'")):
+        return "corrected"
+    said, again = {*keywords(message)}, {*keywords(following)}
+    has_other_numbers = any(char.isdigit() for word in said ^ again for char in word)
+    is_alike = len(said) >= FEWEST_WORDS and len(said & again) >= ALIKE * len(said | again)
+    return "repeated" if is_alike and not has_other_numbers else None
+
+
+def in_feedback(run: Run, feedback: Sequence[Feedback]) -> Symptom | None:
+    reception, heard = reception_of(run, feedback), _heard(run, feedback)
+    if reception.rating is not None and reception.is_disliked:
+        return "disliked"
+    if any(each.correction or (each.expected and bare(each.expected) != bare(run.output)) for each in heard):
+        return "corrected"
+    return "disliked" if reception.is_disliked else None
+
+
+def reception_of(run: Run, feedback: Sequence[Feedback]) -> Reception:
+    """The operator's rating overrides the user's."""
+    heard = sorted(_heard(run, feedback), key=lambda each: each.user is None)
+    marks = [each.mark for each in heard if each.mark is not None]
+    texts = (text for each in heard if each.user in (None, run.user) for text in (each.comment, each.correction))
+    comment = shorten(" ".join(dict.fromkeys(filter(None, texts))), LONGEST_COMPLAINT)
+    return Reception(answer="", rating=marks[-1] if marks else None, comment=comment)
+
+
+def _heard(run: Run, feedback: Sequence[Feedback]) -> list[Feedback]:
+    return [each for each in feedback if None in (each.user, run.user) or each.user == run.user]
