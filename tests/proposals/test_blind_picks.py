@@ -123,6 +123,7 @@ def test_a_weighed_pick_is_final(proposed):
 def test_a_pair_that_was_shown_cannot_be_dodged(proposed):
     agent, proposal_id = proposed(inputs(fix=30))
     pair = wait_for(agent.picks.next(proposal_id))
+    assert f"`asi label {proposal_id}`" in agent.status.next_steps[0]
     agent.cases.add([{"input": f"fix {number} more", "expected": RIGHT} for number in range(30)])
     with agent._runtime.store.write() as uow:
         uow.results.forget_all()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from agent_self_improvement.contracts.artifacts import Blueprint, Rule
 from agent_self_improvement.contracts.engine import Processes
 from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.improvement import Proposal
 from agent_self_improvement.contracts.jobs import Lease
 from agent_self_improvement.contracts.memory import SHARED
 from agent_self_improvement.contracts.persistence import Store
@@ -77,8 +78,11 @@ class StatusBoard:
         edited = self.backstory.has_unproposed_edits
         waiting = [proposal.id for proposal in proposals if proposal.status == "review"]
         current = [each.id for each in proposals if each.id in waiting and each.base == active.id]
+        being_picked = {each.id for each in proposals if _has_picks_to_make(each)}
         steps = [
-            f"Decide on {each}: `asi report {each}`, then `asi approve {each}` or `asi reject {each}`."
+            f"Carry on with your blind picks: `asi label {each}`."
+            if each in being_picked
+            else f"Decide on {each}: `asi report {each}`, then `asi approve {each}` or `asi reject {each}`."
             for each in current
         ]
         steps += [
@@ -152,3 +156,10 @@ class StatusBoard:
             yield f"asi.toml allows tools that this version lacks. Propose `settings={{'tools': {everything!r}}}`."
         if "http_request" in usable and not self.settings.http.allow:
             yield "http_request can reach no host. List some as `allow` under [http] in asi.toml."
+
+
+def _has_picks_to_make(proposal: Proposal) -> bool:
+    """A few pairs may be left over from a test that was decided."""
+    experiment = proposal.verdict.experiment if proposal.verdict else None
+    is_decided = experiment is not None and experiment.conclusion == "proven"
+    return not is_decided and any(pick.is_waiting for pick in proposal.picks)
