@@ -8,6 +8,7 @@ from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseReader
 from agent_self_improvement.contracts.ids import CaseId
+from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.personal import without_personal_details
@@ -64,8 +65,10 @@ class Labels:
         asked, expected = content_of(uow, run, anonymous=feedback.user is not None), feedback.expected or ""
         if feedback.user is not None:
             expected = without_personal_details(expected)
-        (content,) = self.reader.read([{"input": asked.input, "expected": expected}]).cases
-        context = {name: getattr(asked, name) for name in ("variables", "history", "recordings", "brief")}
+        (content,) = self.reader.read([{"input": described_input(asked), "expected": expected}]).cases
+        context = {
+            name: getattr(asked, name) for name in ("input", "images", "variables", "history", "recordings", "brief")
+        }
         return content.model_copy(update=context)
 
     def _remove_superseded(self, uow: UnitOfWork, content: CaseContent, *, by_operator: bool) -> None:

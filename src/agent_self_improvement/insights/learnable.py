@@ -6,6 +6,7 @@ from agent_self_improvement.cases import open_cases, split
 from agent_self_improvement.cases.run_cases import content_of
 from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.settings import EvidenceSettings, Settings
 
@@ -22,7 +23,7 @@ def keep_learnable(uow: UnitOfWork, run_ids: Sequence[RunId]) -> bool:
         return False
     asked = [content_of(uow, runs[0], anonymous=is_cleaned) for is_cleaned in (False, True)]
     # A later turn may be word for word a held-out case. A short one, such as "yes", gives nothing away.
-    later = [CaseContent(input=run.input) for run in runs if len(run.input.split()) > 3]
+    later = [CaseContent(input=described_input(run)) for run in runs if run.images or len(run.input.split()) > 3]
     keys = {key for content in (*asked, *later) for key in split.keys_of(content)}
     if any(placement.split != "learn" for placement in uow.cases.placements(keys).values()):
         return False

@@ -11,6 +11,7 @@ from agent_self_improvement.cli.app import emit, exit_with, invocation
 from agent_self_improvement.cli.output.terminal import advise, err, say, table
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.context import ContextItem
+from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.llm import Delta, ignore_text
 from agent_self_improvement.contracts.runs import Event, Feedback, PromptBuilt, Run
 from agent_self_improvement.contracts.stored.questions import Question
@@ -124,7 +125,7 @@ def show_runs(latest: Sequence[Run]) -> None:
             f"{run.started_at.astimezone():%m-%d %H:%M}",
             run.version or ("imported" if run.imported else "trial"),
             f"{run.status}, cut short" if run.cut_short else run.status,
-            shorten(f"(child) {run.input}" if run.parent else run.input, 40),
+            shorten(f"(child) {run.input}" if run.parent else described_input(run), 40),
             shorten(run.error or run.output, 40),
         )
         for run in latest
@@ -153,7 +154,7 @@ def show_imported(done: ImportedRuns) -> None:
 
 def show_run(run: Run, trajectory: Trajectory, feedback: Sequence[Feedback]) -> None:
     say(f"{run.id} · {_version(run)} · {run.status} · {run.usage}", "bold")
-    rows = [("input", run.input), *((f"var {name}", str(value)) for name, value in run.variables.items())]
+    rows = [("input", described_input(run)), *((f"var {name}", str(value)) for name, value in run.variables.items())]
     if run.brief:
         system = [("system", run.brief.system)] if run.brief.system else []
         rows = [*system, *((turn.role, turn.text) for turn in run.history), *rows]
