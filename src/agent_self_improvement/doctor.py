@@ -1,22 +1,23 @@
 """Tries each part of a set-up in turn, and says which of them work."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.composition_root import Runtime
 from agent_self_improvement.composition_root.folder import AgentFolder
 from agent_self_improvement.composition_root.opening import check_settings
-from agent_self_improvement.contracts.artifacts import ModelSettings
+from agent_self_improvement.contracts.artifacts import Blueprint, ModelSettings, every_step
 from agent_self_improvement.contracts.errors import AsiError, InfrastructureError, StoreError
-from agent_self_improvement.contracts.llm import LlmRequest, Message
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.tools import MCP_PREFIX
+from agent_self_improvement.contracts.tools import MCP_PREFIX, Tool
+from agent_self_improvement.ops.model_checks import Checked, ModelChecks
 from agent_self_improvement.reports.webhook import outbox
-from agent_self_improvement.runtime.answering import replies
 from agent_self_improvement.storage import audit
+
+ModelCheck = Callable[[ModelChecks], Coroutine[Any, Any, Checked]]
 
 
 class Finding(Record):
@@ -36,11 +37,7 @@ def examine(start: Path) -> list[Finding]:
     findings = [_try("settings", partial(_settings, runtime)), _try("store", partial(_store, runtime))]
     if any(finding.outcome == "fail" for finding in findings):
         return findings
-    active = runtime.blueprints.active().settings if runtime.is_initialised() else ModelSettings()
-    own = active.model or settings.model
-    for model in dict.fromkeys(filter(None, (own, settings.proposer_model, settings.judge_model))):
-        own_limit = active.max_output_tokens if model == own else None
-        findings.append(_try(model, partial(_model, runtime, model, own_limit)))
+    findings += _models(runtime)
     for reference in runtime.permission_policy.references.values():
         if reference.startswith(MCP_PREFIX):
             findings.append(_try(reference, partial(_remote_tool, runtime, reference)))
@@ -78,16 +75,36 @@ def _store(runtime: Runtime) -> str:
         return f"Version {uow.state.get().active} is active, and the audit chain is whole."
 
 
-def _model(runtime: Runtime, model: str, own_limit: int | None) -> str | Finding:
-    # The limit that runs have, since a model may reason at length before it says anything.
-    limit = own_limit or runtime.catalog.describe(model).max_output_tokens
-    request = LlmRequest(model, (Message(role="user", text="Say OK."),), trace_id="doctor", max_output_tokens=limit)
-    reply = wait_for(runtime.llm.complete(request))
-    replies.usable(replies.to_log(reply, request, step=""), request)
-    if reply.finish == "length":
-        detail = f"Its reply was cut short ({reply.usage}). For longer ones, raise max_output_tokens."
-        return Finding(name=model, outcome="note", detail=detail)
-    return f"It answers ({reply.usage})."
+def _models(runtime: Runtime) -> Iterator[Finding]:
+    settings, active = runtime.settings, runtime.blueprints.active() if runtime.is_initialised() else None
+    own = active.settings if active else ModelSettings()
+    agent, writer = own.model or settings.model, settings.proposer_model or settings.model
+    has_tools = bool(active.tools if active else runtime.permission_policy.given)
+    has_choices = active and any(step.config.get("choices") for step in every_step(active.workflow.steps))
+    for model in dict.fromkeys(
+        filter(None, (agent, own.first_model, writer, settings.judge_model, settings.user_model))
+    ):
+        check = partial(_model, runtime, model, own if model in (agent, own.first_model) else ModelSettings())
+        yield (text := _try(model, partial(check, model, ModelChecks.text)))
+        kinds: dict[str, ModelCheck] = {}
+        if model == agent and has_tools and not settings.entry:
+            kinds[f"{model}: tools"] = lambda checks: checks.tools(_tools(runtime, active))
+        if model in (writer, settings.judge_model) or (model == agent and has_choices):
+            kinds[f"{model}: schema"] = ModelChecks.schema
+        if text.outcome != "fail":
+            yield from (_try(name, partial(check, name, kind)) for name, kind in kinds.items())
+
+
+def _model(runtime: Runtime, model: str, settings: ModelSettings, name: str, check: ModelCheck) -> Finding:
+    checked = wait_for(check(ModelChecks(runtime.llm, runtime.catalog.describe(model), settings)))
+    detail = " ".join([checked.summary, *checked.advice])
+    return Finding(name=name, outcome="note" if checked.advice else "pass", detail=detail)
+
+
+def _tools(runtime: Runtime, active: Blueprint | None) -> list[Tool]:
+    if active:
+        return [*runtime.toolbox.permitted(active).values()]
+    return [*map(runtime.registry.load, runtime.permission_policy.given.values())]
 
 
 def _remote_tool(runtime: Runtime, reference: str) -> str:

@@ -226,6 +226,7 @@ def test_doctor_passes_a_working_agent_and_both_it_and_audit_find_a_broken_chain
         ("settings", "pass"),
         ("store", "pass"),
         (MODEL, "pass"),
+        (f"{MODEL}: schema", "note"),
         ("embeddings", "note"),
     ]
     with closing(sqlite3.connect(tmp_path / ".asi/store.db")) as database, database:

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from agent_self_improvement import Agent, doctor
+from agent_self_improvement import Agent
 from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import desk, wire
@@ -132,22 +132,6 @@ def test_a_step_that_is_tried_again_takes_back_what_it_streamed(hosted):
     deltas = []
     agent.run("Hello", on_text=deltas.append)
     assert [(delta.text, delta.restart) for delta in deltas[-2:]] == [("", True), ("Whole", False)]
-
-
-@pytest.mark.parametrize(
-    ("said", "outcome", "detail"),
-    [
-        (reply("", "length"), "fail", "no answer"),
-        (reply("<think>Well", "length"), "fail", "no answer"),
-        (reply(""), "fail", "no answer"),
-        (reply("OK, and", "length"), "note", "cut short"),
-        (reply("<think>Well</think>OK"), "pass", "It answers"),
-    ],
-)
-def test_the_doctor_needs_an_answer_within_the_limit_that_runs_have(hosted, said, outcome, detail):
-    agent, server = hosted(COMPATIBLE, [said])
-    (finding,) = (each for each in doctor.examine(agent.folder) if each.name == COMPATIBLE)
-    assert (finding.outcome, detail in finding.detail, server.bodies[0]["max_tokens"]) == (outcome, True, 2048)
 
 
 class TestEveryBilledRequestCounts:

@@ -15,6 +15,7 @@ from opentelemetry.trace import NoOpTracerProvider
 
 from agent_self_improvement import Agent, AsiError
 from agent_self_improvement.contracts.runs import ERASED
+from agent_self_improvement.experiments.forecast import TYPICAL_WRITER_CALLS
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk
 from tests.helpers.hosted import reply
@@ -273,7 +274,8 @@ def test_the_plan_goes_by_the_calls_that_were_captured(wrap, instrument):
     route("5")
     after = agent.improve(dry_run=True).plan
     assert before.likely_usd is None and not any("model calls;" in said for said in before.statements)
-    assert after.likely_calls == 5 * before.likely_calls and after.likely_usd > 0
+    own_before, own_after = (plan.likely_calls - TYPICAL_WRITER_CALLS for plan in (before, after))
+    assert own_after == 5 * own_before and after.likely_usd > 0
 
 
 @pytest.mark.parametrize(("sampler", "exported"), [(sampling.ALWAYS_ON, 2), (sampling.ALWAYS_OFF, 0)])

@@ -15,7 +15,7 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.experiments import BlindPick, Experiment
 from agent_self_improvement.contracts.ids import CaseId, ProposalId, RunId, VersionId
-from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message, ToolSpec
+from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message, ReasoningEffort, ToolSpec
 from agent_self_improvement.contracts.records import Record, explain, now
 from agent_self_improvement.contracts.stored.search import CandidateSummary, Cause, Diagnosis, SearchSummary
 from agent_self_improvement.contracts.stored.tokens import acting_operator
@@ -363,6 +363,9 @@ class SearchConstraints:
     rule_characters: int = 2000
     output_tokens: int = 4096
     """The longest that a reply can be today."""
+    lower_efforts: Sequence[ReasoningEffort] = ()
+    """Those under today's. Empty if the model does not reason, or if too few cases are held out to prove a saving."""
+    takes_temperature: bool = True
     model_settings: bool = True
     """Not for a wrapped function, which calls its model itself."""
     steps: bool = True

@@ -246,7 +246,17 @@ def names_a_function(reference: str) -> bool:
 
 def tool_name(reference: str) -> str:
     """What the model calls the tool that a reference names."""
-    return reference.rpartition(":")[2].rpartition(".")[2]
+    source, new_name = split_new_name(reference)
+    return new_name or source.rpartition(":")[2].rpartition(".")[2]
+
+
+def split_new_name(reference: str) -> tuple[str, str | None]:
+    """An MCP tool may be renamed, as in `mcp:wiki.search as search_wiki`."""
+    match reference.split():
+        case [source, "as", name] if source.startswith(MCP_PREFIX):
+            return source, name
+        case _:
+            return reference, None
 
 
 def comparable(arguments: Arguments, spec: ToolSpec | None) -> dict[str, object]:

@@ -133,7 +133,8 @@ class Evaluator:
         """Everything about a version and its surroundings that can change an answer."""
         settings, endpoint = self.scoring.settings, self.models.endpoint(blueprint)
         cheaper = self.models.cheaper_endpoint(blueprint)
-        model = endpoint.model, endpoint.base_url, endpoint.context_tokens, endpoint.max_output_tokens
+        limit = endpoint.default_limit(blueprint.settings.reasoning_effort), endpoint.is_limit_set
+        model = endpoint.model, endpoint.base_url, endpoint.base_model, endpoint.context_tokens, limit
         first = cheaper.base_url if cheaper else blueprint.settings.first_model
         tools = endpoint.native_tools, self.tools_fingerprint, self.toolbox.permission_policy.usable(blueprint)
         bounds = settings.model_dump(

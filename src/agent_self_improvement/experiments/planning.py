@@ -2,19 +2,20 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint
-from agent_self_improvement.contracts.budget import Budget, Usage, dollars
+from agent_self_improvement.contracts.budget import Budget, dollars
 from agent_self_improvement.contracts.errors import unpriced
 from agent_self_improvement.contracts.improvement import Plan
-from agent_self_improvement.contracts.llm import Endpoint
+from agent_self_improvement.contracts.llm import ModelCatalog
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.text import counted, estimate_tokens
+from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.experiments import statistics
 from agent_self_improvement.experiments.checks import CASES_A_SLICE
-from agent_self_improvement.experiments.function_costs import captured_costs
+from agent_self_improvement.experiments.forecast import Cost, Forecast
 from agent_self_improvement.experiments.successive_halving import CLEAR_WIN
 from agent_self_improvement.runtime.toolbox import Toolbox
 
@@ -22,43 +23,42 @@ from agent_self_improvement.runtime.toolbox import Toolbox
 MODEST_GAIN = [1.0] * 6 + [-1.0] + [0.0] * 43
 TYPICAL_CANDIDATES = 4
 TYPICAL_LEARN_CASES = 60
-TYPICAL_EXAMPLES = 4
 
 
 @dataclass(frozen=True)
 class Planner:
     settings: Settings
     toolbox: Toolbox
-    endpoint: Endpoint
-    """The baseline's model."""
+    catalog: ModelCatalog
+    search_share: float
+    """The part of a budget that the search may use."""
 
     def plan(self, baseline: Blueprint, cases: Dataset, attempt: int, budget: Budget) -> Plan:
         is_function = self.settings.entry is not None
-        if budget.max_usd < math.inf and self.endpoint.price is None and not is_function:
-            raise unpriced(self.endpoint.model)
+        forecast = Forecast(self.settings, self.catalog, self.toolbox, baseline, cases, is_function)
+        if budget.max_usd < math.inf and forecast.endpoint.price is None and not is_function:
+            raise unpriced(forecast.endpoint.model)
         goal = statistics.threshold(attempt)
         learn, heldout, fixes = len(cases.learn_sample), cases.heldout_size, statistics.fixes_needed(goal)
         modest = statistics.cases_needed(MODEST_GAIN, goal) or heldout
         provable = heldout >= fixes
 
-        seen = captured_costs(cases) if is_function else []
-        total, judging = sum(seen, Usage()), 2 if cases.has_open_cases else self.settings.scorer == "judge"
-        own = total.calls / len(seen) if seen else (2 if baseline.tools else 1) * len(baseline.workflow.steps)
+        seen, own = forecast.measured, forecast.answering.calls
         fewest = 2 * (min(learn, statistics.fixes_needed(CLEAR_WIN)) + fixes * provable)
         fewest *= min((each.calls for each in seen), default=1)
-        runs = (1 + TYPICAL_CANDIDATES) * min(learn, TYPICAL_LEARN_CASES) + 2 * min(heldout, modest) * provable
+        searched = (1 + TYPICAL_CANDIDATES) * min(learn, TYPICAL_LEARN_CASES)
+        runs = searched + 2 * min(heldout, modest) * provable
         slices = Counter(tag for case in cases.everything for tag in case.tags)
         runs += 2 * sum(each.is_always_checked for each in cases.everything) + sum(
             min(n, CASES_A_SLICE) for n in slices.values()
         )
-        likely = math.ceil(runs * (own + judging))
-        if is_function:
-            usd = total.usd / total.calls * likely if seen and total.usd is not None else None
-        else:
-            usd = self._price(baseline, cases, likely)
+        a_run = forecast.answering + forecast.judging
+        search, whole = a_run * searched + forecast.writing, a_run * runs + forecast.writing
+        likely, usd = math.ceil(whole.calls), whole.usd
+        needed = max(whole.calls, search.calls / self.search_share)
         cost = (
             f"Expect about {counted(likely, 'model call')}{'' if usd is None else f' ({dollars(usd)})'}; "
-            f"a large gain takes fewer. {_what_the_budget_buys(budget, fewest, likely)}"
+            f"a large gain takes fewer. {_what_the_budget_buys(budget, fewest, needed)}"
         )
         if is_function:
             cost = (
@@ -70,8 +70,7 @@ class Planner:
             _what_can_be_proven(heldout, fixes, modest, attempt),
             cost,
         ]
-        if usd is not None and usd > budget.max_usd:
-            statements.append(f"The limit of {dollars(budget.max_usd)} may end the job sooner.")
+        statements += self._about_dollars(forecast, search, whole, budget)
         if cases.has_open_cases:
             statements.append("Some cases have no right answer. A judge compares their answers by rubric.md.")
         if cases.biased:
@@ -94,15 +93,17 @@ class Planner:
             statements=tuple(statements),
         )
 
-    def _price(self, baseline: Blueprint, cases: Dataset, calls: int) -> float | None:
-        price, sample = self.endpoint.price, cases.learn_sample[:100]
-        if price is None or not sample:
-            return None
-        asked = sum(estimate_tokens(case.input) for case in sample) / len(sample)
-        answered = sum(estimate_tokens(case.wanted) for case in sample) / len(sample)
-        tools = sum(estimate_tokens(tool.spec.model_dump_json()) for tool in self.toolbox.permitted(baseline).values())
-        prompt = estimate_tokens(baseline.prompt) + tools + asked + TYPICAL_EXAMPLES * (asked + answered)
-        return calls * price(round(prompt), round(answered))
+    def _about_dollars(self, forecast: Forecast, search: Cost, whole: Cost, budget: Budget) -> Iterator[str]:
+        limit, for_the_search = budget.max_usd, budget.max_usd * self.search_share
+        if whole.usd and forecast.guesses_reasoning:
+            yield "The model reasons, and how much is a guess until it has run. `asi eval` on a few cases measures it."
+        if forecast.dearest_call > for_the_search:
+            yield (
+                f"The limit of {dollars(limit)} is too low for one call, which reserves "
+                f"{dollars(forecast.dearest_call)} for its reply. Raise `max_usd=`, or lower max_output_tokens."
+            )
+        elif (whole.usd or 0) > limit or (search.usd or 0) > for_the_search:
+            yield f"The limit of {dollars(limit)} may end the job sooner."
 
 
 def _what_can_be_proven(heldout: int, fixes: int, modest: int, attempt: int) -> str:
@@ -123,10 +124,10 @@ def _unmeasured(runs: int, budget: Budget) -> str:
     )
 
 
-def _what_the_budget_buys(budget: Budget, fewest: int, likely: int) -> str:
+def _what_the_budget_buys(budget: Budget, fewest: int, needed: float) -> str:
     limit = f"The budget of {counted(int(budget.max_calls), 'call')}"
     if budget.max_calls < fewest:
         return f"{limit} is too small: even the clearest gain takes {fewest}. Raise `max_calls=`."
-    if budget.max_calls < likely:
+    if budget.max_calls < needed:
         return f"{limit} allows only a short search, and can prove only a large gain."
     return f"{limit} covers that."

@@ -53,8 +53,9 @@ class Cached:
             return await self.inner.complete(request)
         endpoint = self.catalog.describe(request.model)
         model = request.model, endpoint.base_url, endpoint.native_tools
+        # Two requests that differ in a temperature which is never sent are the same request.
         sampling = (
-            request.temperature,
+            request.temperature if endpoint.traits.takes_temperature(request.reasoning_effort) else None,
             endpoint.output_limit(request),
             request.reasoning_effort,
         )

@@ -33,3 +33,10 @@ def corrected(traits: ModelTraits, options: ModelOptions) -> ModelTraits:
     if options.takes_temperature is not None:
         traits = replace(traits, temperature="always" if options.takes_temperature else "never")
     return traits
+
+
+def efforts_below(traits: ModelTraits, effort: ReasoningEffort | None) -> tuple[ReasoningEffort, ...]:
+    """A model that reasons by default is taken to do so at `medium`."""
+    order = get_args(ReasoningEffort)
+    ceiling = order.index(effort or "medium") if traits.reasons(effort) else 0
+    return tuple(each for each in traits.efforts if order.index(each) < ceiling)

@@ -21,7 +21,7 @@ from agent_self_improvement.experiments.rubric import FEWEST_RATINGS, Rubric
 from agent_self_improvement.optimize.history import ProposalHistory, pool_of
 from agent_self_improvement.optimize.pool import SearchTask
 from agent_self_improvement.optimize.refit import Refit, retrieved_examples
-from agent_self_improvement.optimize.runner import OptimizerRunner, SearchResult
+from agent_self_improvement.optimize.runner import SEARCH_SHARE, OptimizerRunner, SearchResult
 from agent_self_improvement.optimize.savings import shortcut_advice
 from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.proposals.edits import Edit, Editor
@@ -186,7 +186,7 @@ class Improvement:
         return self._outcome(best, job, [f"Also tested {other.id}: {other.status}." for other in others])
 
     def _plan(self, baseline: Blueprint, cases: Dataset, job: Job) -> Plan:
-        planner = Planner(self._settings, self.services.toolbox, self.services.endpoint(baseline))
+        planner = Planner(self._settings, self.services.toolbox, self.services.catalog, SEARCH_SHARE)
         return planner.plan(baseline, cases, self.heldout_test.next_attempt, job.budget)
 
     def _history(self, baseline: Blueprint, cases: Dataset) -> ProposalHistory:

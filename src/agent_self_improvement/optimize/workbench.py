@@ -17,6 +17,7 @@ from agent_self_improvement.contracts.llm import CacheScope, JsonSchema, LlmRepl
 from agent_self_improvement.contracts.optimizers import Candidate, Mutation
 from agent_self_improvement.contracts.stored.search import Cause, Diagnosis
 from agent_self_improvement.contracts.text import REDACTED, estimate_tokens
+from agent_self_improvement.models.traits import efforts_below
 from agent_self_improvement.optimize.failures import FailureFinder
 from agent_self_improvement.optimize.mutations import added_by, in_words
 from agent_self_improvement.optimize.pool import Pool
@@ -120,7 +121,8 @@ class LearnWorkbench:
         allowed = settings.gates.allowed_models if task.may_change_model else ()
         has_fixed_replies = any(case.brief and case.brief.shapes_the_reply for case in self._data.sound)
         writer = catalog.describe(settings.proposer_model or settings.model)
-        reply = max(writer.max_output_tokens, FEWEST_OUTPUT_TOKENS)
+        effort = self.blueprint.settings.reasoning_effort
+        reply = max(writer.default_limit(None), FEWEST_OUTPUT_TOKENS)
         room = writer.context_tokens and max(writer.context_tokens - reply, writer.context_tokens // 2)
         most = MOST_INPUT_TOKENS + sum(map(estimate_tokens, self.texts.values()))
         return SearchConstraints(
@@ -129,7 +131,9 @@ class LearnWorkbench:
             steps=not (settings.entry or has_fixed_replies),
             other_models=[name for name in allowed if catalog.describe(name).model != endpoint.model],
             rule_characters=settings.gates.max_rule_characters,
-            output_tokens=self.blueprint.settings.max_output_tokens or endpoint.max_output_tokens,
+            output_tokens=self.blueprint.settings.max_output_tokens or endpoint.default_limit(effort),
+            lower_efforts=efforts_below(endpoint.traits, effort) if task.margin else (),
+            takes_temperature=endpoint.traits.takes_temperature(effort),
             only=task.only,
             protected=[STEP_PREFIX + it.name for it in every_step(self.blueprint.workflow.steps) if it.protected],
             writer_input_tokens=min(room or most, most),
@@ -188,9 +192,10 @@ class LearnWorkbench:
     async def ask(self, messages: Sequence[Message], schema: JsonSchema | None) -> LlmReply:
         settings = self._services.settings
         self._job.progress.stage("Waiting for the proposer's model", 1)
+        writer = self._services.catalog.describe(settings.proposer_model or settings.model)
         request = LlmRequest(
-            model=settings.proposer_model or settings.model,
-            max_output_tokens=self.constraints.writer_output_tokens,
+            model=writer.model,
+            max_output_tokens=FEWEST_OUTPUT_TOKENS if writer.default_limit(None) < FEWEST_OUTPUT_TOKENS else None,
             messages=tuple(map(self._masked, messages)),
             trace_id=f"propose_{self.blueprint.id}",
             budget=self._job.budget,

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool, ToolGrant
 from agent_self_improvement.contracts.errors import InputError, unknown
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.tools import tool_name
+from agent_self_improvement.contracts.tools import MCP_PREFIX, split_new_name, tool_name
 
 
 class PermissionPolicy:
@@ -16,7 +16,12 @@ class PermissionPolicy:
         self._on_request = _by_name(built_in if wanted is None else wanted)
         self.references = self._on_request | self.given
         self.reserved_names = {*self.references, *built_in}
-        self.needs_approval = set(map(tool_name, settings.permissions.approve))
+        self.needs_approval = {name for each in settings.permissions.approve for name in self._names_of(each)}
+
+    def _names_of(self, reference: str) -> list[str]:
+        """A renamed tool's own name may now be another tool's."""
+        names = [name for name, given in self.references.items() if split_new_name(given)[0] == reference]
+        return names or [tool_name(reference)]
 
     def check(self) -> None:
         """A mistyped name in `approve` would leave the real tool unguarded."""
@@ -40,5 +45,9 @@ def _by_name(references: Collection[str]) -> dict[str, str]:
     named: dict[str, str] = {}
     for reference in references:
         if named.setdefault(tool_name(reference), reference) != reference:
-            raise InputError(f"Two tools are named {tool_name(reference)!r}. Rename one of the functions.")
+            remote = next((it for it in (reference, named[tool_name(reference)]) if it.startswith(MCP_PREFIX)), None)
+            fix = (
+                f'Write one as "{split_new_name(remote)[0]} as NEW_NAME".' if remote else "Rename one of the functions."
+            )
+            raise InputError(f"Two tools are named {tool_name(reference)!r}. {fix}")
     return named

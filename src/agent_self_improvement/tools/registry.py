@@ -1,16 +1,24 @@
 """Finds the tool behind a reference. Each is built on first use, so a run pays only for those that it has."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from inspect import isclass
 from typing import TYPE_CHECKING, Any
 
-from agent_self_improvement.contracts.artifacts import CodeTool
+from agent_self_improvement.contracts.artifacts import NAME_PATTERN, CodeTool
 from agent_self_improvement.contracts.errors import InputError, unknown
 from agent_self_improvement.contracts.factories import PluginRegistry, UserCode
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.tools import MCP_PREFIX, Sandbox, Tool, names_a_function, tool_name
+from agent_self_improvement.contracts.tools import (
+    MCP_PREFIX,
+    Sandbox,
+    Tool,
+    names_a_function,
+    split_new_name,
+    tool_name,
+)
 from agent_self_improvement.tools.environments.definition import EnvironmentClass
 from agent_self_improvement.tools.environments.live import LiveEnvironments
 from agent_self_improvement.tools.function_tool import FunctionTool
@@ -71,7 +79,10 @@ class Registry:
         from agent_self_improvement.tools.mcp.connection import McpConnection
         from agent_self_improvement.tools.mcp.tool import McpTool
 
-        server, _, remote_name = reference.removeprefix(MCP_PREFIX).partition(".")
+        source, new_name = split_new_name(reference)
+        if new_name and not re.match(NAME_PATTERN, new_name):
+            raise InputError(f"{new_name!r} cannot name a tool. Use up to 64 letters, digits and underscores.")
+        server, _, remote_name = source.removeprefix(MCP_PREFIX).partition(".")
         if not remote_name:
             raise InputError(f"{reference!r} names no tool. Write it as mcp:SERVER.TOOL.")
         if server not in self.settings.mcp:

@@ -154,7 +154,8 @@ def propose(
         typer.Option(
             "--set",
             metavar="KEY=VALUE",
-            help="Set model, temperature, max_output_tokens, context_budget, template, tools, workflows or examples.",
+            help="Set model, temperature, reasoning_effort, max_output_tokens, context_budget, template, tools, "
+            "workflows or examples.",
         ),
     ] = None,
     require: Annotated[

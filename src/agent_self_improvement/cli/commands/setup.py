@@ -117,7 +117,7 @@ def trends() -> None:
 def doctor() -> None:
     """Check the settings, store, code and models.
 
-    This makes one short call to each model.
+    This makes one short call of each kind that a model is needed for: text, a tool, a schema.
     """
     from agent_self_improvement.doctor import examine
 

@@ -13,6 +13,7 @@ from agent_self_improvement.contracts.llm import JsonSchema, Message
 Reply = TypeVar("Reply", bound=BaseModel)
 
 ADVICE = "A stronger proposer_model in asi.toml may do better."
+MORE_ROOM = "Raise that model's max_output_tokens, under [models] in asi.toml."
 
 
 def request(brief: str, sections: Mapping[str, str]) -> list[Message]:
@@ -33,5 +34,6 @@ async def consult(
         *earlier, last = messages
         again = f"{last.text}\n\nYour last reply {fault}. Write a shorter one."
         messages = [*earlier, Message(role="user", text=again)]
-    workbench.note(f"Skipped a reply of the proposer's model that {fault}. {ADVICE}")
+    advice = MORE_ROOM if reply.finish == "length" else ADVICE
+    workbench.note(f"Skipped a reply of the proposer's model that {fault}. {advice}")
     return None

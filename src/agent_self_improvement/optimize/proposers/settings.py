@@ -1,4 +1,4 @@
-"""Proposes other model settings: room for a reply, steadier sampling, or a cheaper model that the operator allows."""
+"""Proposes other model settings: room for a reply, steadier sampling, less reasoning, or an allowed cheaper model."""
 
 from collections.abc import Iterator
 
@@ -24,7 +24,7 @@ def _remedies(workbench: Workbench, settings: ModelSettings) -> Iterator[tuple[s
     blueprint, longer = workbench.blueprint, 2 * workbench.constraints.output_tokens
     if "cut short" in workbench.diagnosis.causes and longer <= MOST_OUTPUT_TOKENS:
         yield f"Allow replies of {longer:,} tokens.", {"max_output_tokens": longer}
-    if settings.temperature and workbench.diagnosis.causes:
+    if settings.temperature and workbench.constraints.takes_temperature and workbench.diagnosis.causes:
         yield "Sample at a temperature of 0.", {"temperature": 0.0}
     if (recipe := blueprint.get(EXAMPLES, ExampleSet)) and blueprint.examples:
         tokens = sum(estimate_tokens(case.input + case.wanted) for case in blueprint.examples)
@@ -34,6 +34,8 @@ def _remedies(workbench: Workbench, settings: ModelSettings) -> Iterator[tuple[s
 
 
 def _moves(workbench: Workbench, settings: ModelSettings) -> Iterator[tuple[str, dict[str, object]]]:
+    for effort in workbench.constraints.lower_efforts:
+        yield f"Set the reasoning effort to {effort}.", {"reasoning_effort": effort}
     for model in workbench.constraints.other_models:
         yield f"Move to {model}.", {"model": model, "first_model": None}
         if not workbench.blueprint.tools and settings.first_model != model:
