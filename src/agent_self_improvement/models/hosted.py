@@ -76,6 +76,7 @@ class HostedClient:
             usage=Usage(calls=1, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens),
             cache_read_tokens=usage.cache_read_tokens,
             cache_write_tokens=usage.cache_write_tokens,
+            reasoning_tokens=_reasoning_tokens(response),
             has_reasoned=_has_reasoned(response),
             refused=tuple(sorted(sent.refused)),
         )
@@ -149,6 +150,10 @@ def _postpone(timer: asyncio.Timeout, seconds: float) -> None:
 
 
 def _has_reasoned(response: ai.ModelResponse) -> bool:
-    counts = response.usage.details
     is_shown = any(isinstance(part, ai.ThinkingPart) for part in response.parts)
-    return is_shown or bool(counts.get("reasoning_tokens") or counts.get("thoughts_tokens"))
+    return is_shown or _reasoning_tokens(response) > 0
+
+
+def _reasoning_tokens(response: ai.ModelResponse) -> int:
+    counts = response.usage.details
+    return counts.get("reasoning_tokens") or counts.get("thoughts_tokens") or 0
