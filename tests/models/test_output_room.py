@@ -56,6 +56,21 @@ def test_it_gets_as_much_as_the_servers_context_allows(hosted, context, output, 
     assert (run.output, run.usage.calls) == (output, calls)
 
 
+def test_so_does_a_model_that_is_known_to_reason(hosted):
+    agent, server = hosted(
+        COMPATIBLE, reasoning_for(5000), [refusals.vllm(8192)], models={COMPATIBLE: {"reasons": True}}
+    )
+    run = agent.run("Hello")
+    assert (run.output, run.usage.calls, limits(server)) == ("Done", 1, [8000])
+
+
+@pytest.mark.parametrize("name", [OPENAI, GEMINI, ANTHROPIC])
+def test_a_limit_in_dollars_covers_the_whole_room(hosted, name):
+    agent, server = hosted(name, ["Done"])
+    assert agent.eval(desk.cases(1), max_usd=0.005).errors == 1 and server.bodies == []
+    assert agent.eval(desk.cases(1), max_usd=2).errors == 0
+
+
 def test_ollama_is_never_asked_for_more_than_its_context(hosted):
     agent, server = hosted(OLLAMA, reasoning_for(2000))
     assert agent.run("Hello").output == "Done"

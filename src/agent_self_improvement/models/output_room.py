@@ -19,32 +19,41 @@ from agent_self_improvement.contracts.llm import (
     RequestRejected,
 )
 
+Send = Callable[[LlmRequest], Awaitable[LlmReply]]
+
 
 async def with_room_to_reason(
-    request: LlmRequest,
-    endpoint: Endpoint,
-    send: Callable[[LlmRequest], Awaitable[LlmReply]],
-    on_discard: Callable[[LlmReply], None] = lambda reply: None,
+    request: LlmRequest, endpoint: Endpoint, send: Send, on_discard: Callable[[LlmReply], None]
 ) -> LlmReply:
     """If reasoning used up a limit that nobody chose, asks again with the most that the server allows."""
-    limit = endpoint.output_limit(request)
+    limit, usual = endpoint.output_limit(request), endpoint.max_output_tokens
+    if request.max_output_tokens or endpoint.is_limit_set:
+        return await send(replace(request, max_output_tokens=limit))
+    if limit > usual:
+        return await _send_within(limit, usual, request, send) or await send(replace(request, max_output_tokens=usual))
     reply = await send(replace(request, max_output_tokens=limit))
-    if request.max_output_tokens or endpoint.is_limit_set or not (reply.finish == "length" and reply.has_reasoned):
-        return reply
     room = endpoint.context_tokens - request.estimated_tokens if endpoint.context_tokens else TOKENS_WITH_REASONING
-    more = min(room, TOKENS_WITH_REASONING)
-    if more <= limit:
+    if not (reply.finish == "length" and reply.has_reasoned and room > limit):
         return reply
     on_discard(reply)
     if reply.message.text:
         request.on_text(Delta("", restart=True))
-    while more > limit:
-        try:
-            return await send(replace(request, max_output_tokens=more))
-        except (ContextOverflow, RequestRejected):  # Only the limit is new, and a refusal is free.
-            more //= 2
+    if longer := await _send_within(min(room, TOKENS_WITH_REASONING), limit, request, send):
+        return longer
     request.on_text(Delta(reply.message.text))
     return reply.model_copy(update={"usage": Usage()})  # It was counted when it was discarded.
+
+
+async def _send_within(limit: int, floor: int, request: LlmRequest, send: Send) -> LlmReply | None:
+    """Halves a limit that the server refuses, which is free. None if it takes none above the floor."""
+    while limit > floor:
+        try:
+            return await send(replace(request, max_output_tokens=limit))
+        except (ContextOverflow, RequestRejected) as error:
+            if isinstance(error, RequestRejected) and "tokens" not in str(error).lower():
+                raise
+            limit //= 2
+    return None
 
 
 @dataclass(frozen=True)
