@@ -54,6 +54,7 @@ nav:
       - improve/budgets.md
   - Learn from production:
       - production/logs.md
+      - production/insights.md
       - production/feedback.md
       - production/labels.md
       - production/cycles.md
@@ -103,6 +104,7 @@ nav:
       - reference/workflows.md
       - reference/confidence.md
       - reference/agent-tools.md
+      - reference/traces.md
       - reference/runs.md
       - reference/privacy.md
   - Project:

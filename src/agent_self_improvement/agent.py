@@ -325,6 +325,7 @@ class Agent:
         migrate_to: str | None = None,
         optimizer: str | None = None,
         only: Sequence[str] = (),
+        insight: str | None = None,
         use_cache: bool = True,
         progress: Progress | None = None,
     ) -> Outcome:
@@ -339,6 +340,7 @@ class Agent:
             migrate_to: Tune the agent for this model, and test the move to it.
             optimizer: The optimizer's name, or `module:name` for your own. The default is the setting `optimizer`.
             only: The parts that may change, such as `["backstory", "description/look_up"]`. The default is all.
+            insight: The id of an insight to work on. Its runs become cases that check for its fault.
             use_cache: Whether to reuse stored results for the same version and case.
             progress: Receives notes and progress as the work goes on.
 
@@ -354,9 +356,10 @@ class Agent:
         self._require_store()
         options = JobOptions(max_calls, max_usd, review, use_cache, progress)
         improvement = self._runtime.improvement.with_optimizer(optimizer, [only] if isinstance(only, str) else only)
+        improvement = improvement.with_insight(insight, refit=refit)
         if migrate_to is not None:
-            if refit or dry_run:
-                raise InputError("A migration cannot also be a refit or a dry run. Migrate first.")
+            if refit or dry_run or insight:
+                raise InputError("A migration cannot also be a refit, a dry run or a fix. Migrate first.")
             return wait_for(improvement.migrate(migrate_to, options))
         return wait_for((improvement.refit if refit else improvement.improve)(options, dry_run=dry_run))
 

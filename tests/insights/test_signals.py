@@ -125,10 +125,12 @@ def test_an_insight_keeps_its_id_and_its_dismissal(make_agent):
     agent.insights.dismiss(insight.id)
     load(agent, SOLD_OUT[1])
     assert found(agent) == []
+    with raises_code("invalid_input"):
+        agent.improve(insight=insight.id)
     agent.insights.restore(insight.id)
     assert [(each.id, each.count) for each in agent.insights.find(max_calls=0)] == [(insight.id, 2)]
     with raises_code("not_found"):
-        agent.insights.get("ins_0")
+        agent.improve(insight="ins_0")
 
 
 def test_erasure_and_retention_reach_insights(make_agent):

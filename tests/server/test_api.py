@@ -20,6 +20,7 @@ from tests.helpers.worker import working
 ROUTES = [(method, path) for path, methods in create_api().openapi()["paths"].items() for method in methods]
 PROBES = {("get", "/healthz"), ("get", "/readyz")}
 FOR_THE_GATEWAY = {"/v1/chat/completions": 400, "/v1/responses": 400, "/v1/models": 200, "/v1/models/{name}": 200}
+FOR_EXPORTERS = {"/v1/traces": 415, "/v1/logs": 415}
 FOR_APPLICATIONS = {("post", "/api/runs"), ("post", "/api/runs/stream"), ("post", "/api/runs/{run_id}/feedback")}
 
 
@@ -59,7 +60,7 @@ def test_every_route_refuses_a_missing_token_and_too_weak_a_role(agent, api):
             401,
             401,
             401,
-            FOR_THE_GATEWAY.get(path) or (422 if (method, path) in FOR_APPLICATIONS else 403),
+            (FOR_THE_GATEWAY | FOR_EXPORTERS).get(path) or (422 if (method, path) in FOR_APPLICATIONS else 403),
         ], (method, path)
     assert [api.get(path, headers={"Authorization": ""}).status_code for path in ("/healthz", "/", "/runs/1")] == [
         200

@@ -88,6 +88,12 @@ def test_the_official_openai_instrumentation(agent, instrument, monkeypatch):
     assert_whole(agent)
 
 
+def test_without_its_switch_the_status_names_it(agent, instrument):
+    instrument(Official(), exporting(SimpleSpanProcessor))
+    talk("7")
+    assert (agent.runs.list(), any(CONTENT in step for step in agent.status.next_steps)) == ([], True)
+
+
 def test_openinference(agent, instrument, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
     instrument(OpenInference(), provider := exporting(BatchSpanProcessor))

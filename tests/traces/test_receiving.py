@@ -173,9 +173,12 @@ def test_the_route(make_agent, connect):
     partial = api.post("/v1/traces", json=batch(span(9, 1, chat()))).json()["partialSuccess"]
     switch = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
     assert (partial["rejectedSpans"], switch in partial["errorMessage"]) == ("1", True)
+    assert any(switch in step for step in agent.status.next_steps)
 
     assert post(gzip.compress(json.dumps(batch(*NESTED)).encode())).json() == {}
+    assert not any(switch in step for step in agent.status.next_steps)
     assert api.post(f"/api/runs/{1:032x}/feedback", json={"rating": 0}).json()["user"] == "ann"
+    assert (agent.status.doing.runs, agent.trends.by_version()[0].name) == (1, "imported")
 
     refused = [
         post(gzip.compress(b" " * 21_000_000, 1)),

@@ -120,7 +120,7 @@ class Runtime(Foundation):
         if cycles.enabled is None:  # A user's function may have side effects, so it is never called unasked.
             cycles = cycles.model_copy(update={"enabled": settings.entry is None})
         self.insights = Insights(store, settings, blueprints, self.rubric_file, self._lazy.llm)
-        self.cycles = Cycles(store, cycles, self.leases, self._lazy.improvement)
+        self.cycles = Cycles(store, cycles, self.leases, self._lazy.improvement, self.insights)
 
     def _build_feedback(self) -> None:
         store, settings = self.store, self.settings
@@ -339,6 +339,7 @@ class Runtime(Foundation):
             editor=self.editor,
             backstory=self.backstory,
             rubric=self.rubric,
+            insights=self.insights,
             preflight=self.preflight,
             folder=self.folder.code,
         )

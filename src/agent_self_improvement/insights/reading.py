@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import chain, islice, zip_longest
+from itertools import islice
 
 from agent_self_improvement._util.concurrency import in_order
 from agent_self_improvement.contracts.errors import AsiError, BudgetExhausted, InfrastructureError, StoreError
@@ -31,6 +31,8 @@ DESCRIBED_SHARE, MOST_DESCRIBED = 0.1, 40
 GROUPING_CALLS = 2
 MOST_FAULTS = 8
 RECENT, SEARCHED_FOR_NEW_FAULTS = 50, 1000
+TURNS_BETWEEN_SYMPTOMS = 3
+"""Conversations with a symptom are few, so the estimate depends more on the others."""
 MOST_UNREADABLE = 3
 ALIKE = 0.7
 FEWEST_LIKED = 4
@@ -49,11 +51,16 @@ class Sample:
         return conversation in self._recent, is_current, bool(conversation.symptoms)
 
     def to_check(self, count: int) -> list[Conversation]:
-        """The strata take turns, so that rare ones, such as the disliked or the newest, are well covered."""
+        """The strata take turns, so that small ones, such as the newest, are well covered."""
         strata = defaultdict(list)
         for conversation in _shuffled(self.conversations):
             strata[self.stratum_of(conversation)].append(conversation)
-        return [*islice(filter(None, chain.from_iterable(zip_longest(*strata.values()))), count)]
+        turns = {
+            each: place * (TURNS_BETWEEN_SYMPTOMS if each.symptoms else 1)
+            for members in strata.values()
+            for place, each in enumerate(members[:count])
+        }
+        return sorted(turns, key=turns.__getitem__)[:count]
 
     def to_describe(self, *, with_symptoms: bool) -> list[Conversation]:
         """From the latest, where a new fault would be. A complaint in words tells the most."""

@@ -9,14 +9,15 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.improvement import Proposal
 from agent_self_improvement.contracts.jobs import Lease
 from agent_self_improvement.contracts.memory import SHARED
-from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.evals.judging.rubric import RubricFile
 from agent_self_improvement.experiments.alpha_budget import AlphaBudget
 from agent_self_improvement.experiments.rubric import has_enough_ratings
-from agent_self_improvement.feedback.trends import Trend, Trends
+from agent_self_improvement.feedback.trends import IMPORTED, Trend, Trends
+from agent_self_improvement.insights.tracker import largest_open
 from agent_self_improvement.proposals.ab_tests.trials import live_news
 from agent_self_improvement.proposals.job_leases import Leases
 from agent_self_improvement.reports.webhook import outbox
@@ -45,7 +46,8 @@ class Status(Record):
     waiting: tuple[str, ...]
     unproposed_edits: bool
     doing: Trend | None
-    """How the active version did among the latest runs."""
+    """How the active version did among the latest runs. If it has none, how the imported runs did."""
+    imported: Trend | None
     shared_facts: int
     rules: int
     examples: int
@@ -74,7 +76,8 @@ class StatusBoard:
             running = Leases(self.store, self.processes).running_in(uow)
             shared_facts = uow.memory.count(SHARED)
             is_rated = not counts["learn"] and has_enough_ratings(uow)
-        trends = Trends(self.store).by_version(RUNS_AT_A_GLANCE)
+            about_runs = [*_advice_on_runs(uow, has_cases=bool(counts["learn"]))]
+        trends = {trend.name: trend for trend in Trends(self.store).by_version(RUNS_AT_A_GLANCE)}
         edited = self.backstory.has_unproposed_edits
         waiting = [proposal.id for proposal in proposals if proposal.status == "review"]
         current = [each.id for each in proposals if each.id in waiting and each.base == active.id]
@@ -90,7 +93,7 @@ class StatusBoard:
             for each in waiting
             if each not in current
         ]
-        steps += self._runs_in_need()
+        steps += [*self._runs_in_need(), *about_runs]
         if edited:
             steps.append("backstory.md has edits that are not in use. Test them with `agent.propose(backstory=...)`.")
         elif not self.backstory.is_in_use:
@@ -115,7 +118,8 @@ class StatusBoard:
             failed_tries=AlphaBudget(self.store).next_attempt() - 1,
             waiting=tuple(waiting),
             unproposed_edits=edited,
-            doing=next((trend for trend in trends if trend.name == str(active.number)), None),
+            doing=trends.get(str(active.number), trends.get(IMPORTED)),
+            imported=trends.get(IMPORTED),
             shared_facts=shared_facts,
             rules=len(active.named(Rule)),
             examples=len(active.examples),
@@ -163,3 +167,13 @@ def _has_picks_to_make(proposal: Proposal) -> bool:
     experiment = proposal.verdict.experiment if proposal.verdict else None
     is_decided = experiment is not None and experiment.conclusion == "proven"
     return not is_decided and any(pick.is_waiting for pick in proposal.picks)
+
+
+def _advice_on_runs(uow: UnitOfWork, *, has_cases: bool) -> Iterator[str]:
+    if switch := uow.spans.latest_advice():
+        yield f"Traces are arriving with no messages, so they make no runs. {switch}"
+    if insight := largest_open(uow):
+        where = counted(insight.count, "conversation")
+        yield f"Fix what goes wrong most, in {where}: `asi improve --insight {insight.id}`."
+    elif not has_cases and uow.runs.latest_imported(1) and not uow.insights.last():
+        yield "See what goes wrong most: `asi insights`."

@@ -14,6 +14,7 @@ from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.settings import CycleSettings
 from agent_self_improvement.contracts.stored.cycles import Cycle
 from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.insights.tracker import Insights, largest_open
 from agent_self_improvement.optimize.improvement import Improvement
 from agent_self_improvement.proposals.job_leases import JobStopped, Leases
 from agent_self_improvement.storage import audit
@@ -30,6 +31,7 @@ class Cycles:
     _settings: CycleSettings
     _leases: Leases
     _improvement: Improvement
+    _insights: Insights
     _unsaved: MutableSequence[Cycle] = field(default_factory=list)
 
     def list(self, limit: int = 50) -> Sequence[Cycle]:
@@ -58,8 +60,7 @@ class Cycles:
         try:
             async with self._leases.keeping(job):
                 job.progress.note(f"A cycle starts: {cycle.trigger}.")
-                outcome = await self._improvement.search_or_resume(job)
-            ending = {"verdict": outcome.verdict, "proposal_id": outcome.proposal_id}
+                ending = await self._improve(job)
         except JobStopped as stopped:
             job.progress.note(str(stopped))
             ending = {"verdict": "cancelled" if stopped.was_cancelled else "stopped"}
@@ -68,6 +69,24 @@ class Cycles:
             self._unsaved.append(cycle)
             self._save_endings()
         return cycle
+
+    async def _improve(self, job: Job) -> dict[str, object]:
+        """Works on the largest open insight if there is one, and otherwise on the cases."""
+        before, fields = self._learn_cases(), dict[str, object]()
+        if insight := await self._insights.update_for_a_cycle(job):
+            job.progress.note(f"It works on {insight.id}, in {counted(insight.count, 'conversation')}.")
+        outcome = await self._improvement.with_insight(insight.id if insight else None).search_or_resume(job)
+        if insight:
+            with self._store.read() as uow:
+                earlier = uow.cycles.latest(2)[1:]
+            # The cases that it made must not start the next cycle, and those that were new before it still may.
+            seen = sum(each.learn_cases for each in earlier) + self._learn_cases() - before
+            fields = {"insight_id": insight.id, "learn_cases": seen}
+        return {"verdict": outcome.verdict, "proposal_id": outcome.proposal_id, **fields}
+
+    def _learn_cases(self) -> int:
+        with self._store.read() as uow:
+            return uow.cases.counts()["learn"]
 
     def _save_endings(self) -> None:
         """One that an outage kept from being saved would count its whole budget, so each check tries it again."""
@@ -85,7 +104,10 @@ class Cycles:
             return None
         learn = uow.cases.counts()["learn"]
         # With no cases, low ratings still lead somewhere: to the draft of a rubric.
-        if (trigger := self._trigger(uow, last, learn) if learn else self._low_ratings(uow, last)) is None:
+        trigger = self._trigger(uow, last, learn) if learn else self._low_ratings(uow, last)
+        if insight := largest_open(uow):
+            trigger = f"the insight {insight.id} is open"
+        if trigger is None:
             return None
         today = (each.usage for each in uow.cycles.latest(MOST_IN_A_DAY) if now() - each.started_at < timedelta(days=1))
         spent = [*today]

@@ -11,6 +11,7 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.improvement import OPERATOR, Outcome, Plan, Proposal, Submission
 from agent_self_improvement.contracts.jobs import Job, JobKind
 from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.evals.jobs import JobOptions
 from agent_self_improvement.evals.preflight import Preflight
@@ -18,6 +19,7 @@ from agent_self_improvement.experiments.checks import required_cases
 from agent_self_improvement.experiments.heldout_test import HeldoutTest
 from agent_self_improvement.experiments.planning import Planner
 from agent_self_improvement.experiments.rubric import FEWEST_RATINGS, Rubric
+from agent_self_improvement.insights.tracker import Insights
 from agent_self_improvement.optimize.history import ProposalHistory, pool_of
 from agent_self_improvement.optimize.pool import SearchTask
 from agent_self_improvement.optimize.refit import Refit, retrieved_examples
@@ -48,12 +50,22 @@ class Improvement:
     preflight: Preflight
     folder: Path
     """Where the paths of required tests start."""
+    insights: Insights
+    insight: str | None = None
+    """The one that a search works on, in place of the learn cases."""
 
     def with_optimizer(self, name: str | None, only: Sequence[str] = ()) -> "Improvement":
         """Uses another optimizer than the one in the settings. A wrong name raises here, before anything is spent."""
         optimizer = replace(self.optimizer, name=name or self.optimizer.name, only=only)
         optimizer.load()
         return replace(self, optimizer=optimizer)
+
+    def with_insight(self, insight_id: str | None, *, refit: bool = False) -> "Improvement":
+        if insight_id is None:
+            return self
+        if refit:
+            raise InputError("A refit trains on all the cases, so it takes no insight. Leave one of them out.")
+        return replace(self, insight=self.insights.get(insight_id).id)
 
     async def improve(self, options: JobOptions, *, dry_run: bool = False) -> Outcome:
         if dry_run:
@@ -80,7 +92,7 @@ class Improvement:
     async def search_or_resume(self, job: Job, *, dry_run: bool = False) -> Outcome:
         """Finishes any test that an earlier job left. If there is none, it searches and tests the finalist."""
         settings, job = self._settings, self.services.evaluator.pinning_memory(job)
-        if wait := await self.rubric.prepare(job, may_draft=not dry_run):
+        if wait := await self._prepare_cases(job, dry_run=dry_run):
             return self._outcome(None, job, [wait])
         baseline, cases = self._blueprints.active(), self.pipeline.load_cases()
         self.preflight.announce_tools(baseline, job)
@@ -89,24 +101,25 @@ class Improvement:
         if waiting and not dry_run:
             return await self._resume(waiting, job)
 
-        plan = self._plan(baseline, cases, job)
+        searched = cases.of_insights([self.insight]) if self.insight else cases
+        plan = self._plan(baseline, searched, job)
         if dry_run:
             first = [f"It would first finish testing {proposal.id}, and stop there." for proposal in waiting]
             return self._outcome(None, job, [*first, *plan.statements], plan=plan)
-        if obstacle := _obstacle(cases, plan, settings.scorer):
+        if obstacle := _obstacle(searched, plan, settings.scorer):
             return self._outcome(None, job, [obstacle], plan=plan)
         for statement in plan.statements:
             job.progress.note(statement)
         self.preflight.connect_models(baseline, settings.proposer_model, *settings.gates.allowed_models)
 
-        margin = settings.evidence.margin if self.heldout_test.can_show_no_worse(cases.heldout_size) else 0
-        found = await self.optimizer.run(SearchTask(baseline, self._history(baseline, cases), margin), cases, job)
+        margin = settings.evidence.margin if self.heldout_test.can_show_no_worse(searched.heldout_size) else 0
+        found = await self.optimizer.run(SearchTask(baseline, self._history(baseline, cases), margin), searched, job)
         if found.finalist is None:
             notes = ["No change did better than the active version.", *found.notes]
             notes += await self._shortcut_advice(cases, job)
             return self._outcome(None, job, notes, plan=plan, candidates=found.candidates)
-        proposal, notes = await self._test(self.pipeline.submit(found.finalist, baseline, job), job), [*found.notes]
-        if job.is_rationed and proposal.status != "rejected":
+        proposal, notes = await self._test(self._submit(found.finalist, baseline, job), job), [*found.notes]
+        if job.is_rationed and proposal.status != "rejected" and not self.insight:
             self.proposal_store.supersede_by(proposal)
         if not job.is_rationed:
             with suppress(asyncio.CancelledError):  # The verdict is already stored, so the person must still hear it.
@@ -114,6 +127,21 @@ class Improvement:
                     notes += await asyncio.to_thread(self._refitter.advice, self._blueprints.active())
                 notes += await self._shortcut_advice(cases, job)
         return self._outcome(proposal, job, notes, plan=plan, candidates=found.candidates)
+
+    async def _prepare_cases(self, job: Job, *, dry_run: bool) -> str | None:
+        """Says why the job stops here, if it does. An insight has its own check, and needs no rubric."""
+        if self.insight is None:
+            return await self.rubric.prepare(job, may_draft=not dry_run)
+        if dry_run:
+            return self.insights.describe_search(self.insight)
+        await asyncio.to_thread(self.insights.prepare, self.insight)
+        return None
+
+    def _submit(self, finalist: Submission, baseline: Blueprint, job: Job) -> Proposal:
+        proposal = self.pipeline.submit(finalist, baseline, job)
+        if self.insight:
+            self.insights.note_proposal(self.insight, proposal.id)
+        return proposal
 
     async def _refit(self, job: Job) -> Outcome:
         job.progress.note(self._refitter.warning())
@@ -187,7 +215,9 @@ class Improvement:
 
     def _plan(self, baseline: Blueprint, cases: Dataset, job: Job) -> Plan:
         planner = Planner(self._settings, self.services.toolbox, self.services.catalog, SEARCH_SHARE)
-        return planner.plan(baseline, cases, self.heldout_test.next_attempt, job.budget)
+        plan = planner.plan(baseline, cases, self.heldout_test.next_attempt, job.budget)
+        about_the_insight = f"{counted(len(cases.learn), 'case')} from the insight's runs to search on."
+        return plan.model_copy(update={"statements": (about_the_insight,)}) if self.insight else plan
 
     def _history(self, baseline: Blueprint, cases: Dataset) -> ProposalHistory:
         unpromoted, rejected, pools = [], [], [pool_of(baseline.artifacts)]

@@ -100,6 +100,9 @@ def improve(
         list[str] | None,
         typer.Option(metavar="PART", help="Change only this part, such as backstory or a tool's name. Repeatable."),
     ] = None,
+    insight: Annotated[
+        str | None, typer.Option(metavar="ID", help="Work on this fault from `asi insights`, and not on the cases.")
+    ] = None,
     no_cache: NoCache = False,
 ) -> None:
     """Search for a better version and test it.
@@ -115,6 +118,7 @@ def improve(
             dry_run=dry_run,
             refit=refit,
             optimizer=optimizer,
+            insight=insight,
             only=only or (),
             use_cache=not no_cache,
             progress=progress,

@@ -133,6 +133,15 @@ def show_trends(title: str, trends: Sequence[Trend]) -> None:
     table((title, "runs", "success", "rating", "tokens", "cost", "seconds", "score"), rows, unbroken=8)
 
 
+def _run_rows(status: Status) -> list[tuple[str, str]]:
+    imported = [("imported", str(status.imported))] if status.imported else []
+    return (
+        imported
+        if imported and status.doing == status.imported
+        else [("runs", str(status.doing or "none yet")), *imported]
+    )
+
+
 def show_status(status: Status) -> None:
     basis = "the starting point" if status.version == 1 else "proven" if status.proven else "unproven"
     learned = (status.examples, "example"), (status.rules, "rule"), (status.shared_facts, "shared fact")
@@ -141,7 +150,7 @@ def show_status(status: Status) -> None:
         ("model", status.model),
         ("scorer", status.scorer),
         ("tools", ", ".join(status.tools) or "none"),
-        ("runs", str(status.doing or "none yet")),
+        *_run_rows(status),
         ("learned", ", ".join(counted(*each) for each in learned)),
         ("cases", f"{status.learn_cases:,} to learn from, {status.heldout_cases:,} held out"),
         ("tests", f"{counted(status.failed_tries, 'failed test')} on the held-out cases"),

@@ -63,6 +63,7 @@ class JobActions:
         match request:
             case ImproveRequest():
                 improvement = self._improvement.with_optimizer(request.optimizer, request.only)
+                improvement = improvement.with_insight(request.insight, refit=request.refit)
                 search = improvement.refit if request.refit else improvement.improve
                 return OutcomeView.of(await search(options, dry_run=request.dry_run))
             case InsightsRequest():

@@ -36,6 +36,7 @@ class Improve(Budgeted):
     review: bool = False
     dry_run: bool = False
     refit: bool = False
+    insight: str | None = Field(None, description="The id of an insight to work on.")
     optimizer: str | None = Field(None, pattern=r"^[\w-]+$", description="An installed one. A request names no code.")
     only: tuple[str, ...] = Field((), description="The parts that may change. Empty allows all.")
 
