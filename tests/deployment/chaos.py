@@ -133,13 +133,7 @@ class Chaos:
         deadline = time.monotonic() + seconds
         while not is_so():
             assert time.monotonic() < deadline, (self.folder / "workers.log").read_text()[-3000:]
-            self.workers = [self._start_worker() if self._failed_to_start(each) else each for each in self.workers]
             time.sleep(0.05)
-
-    def _failed_to_start(self, worker):
-        """With the database down, it exits with an error for its supervisor. One that was ready must never exit."""
-        ready = f'"pid": {worker.pid}, "message": "Ready'
-        return worker.poll() == 1 and ready not in (self.folder / "workers.log").read_text()
 
     def _wait_for_the_end(self):
         for run_id in self.acknowledged:

@@ -1,5 +1,6 @@
-"""A database whose sockets stay open while it says nothing."""
+"""A database whose sockets stay open while it says nothing, and one that is not up yet."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,7 +8,8 @@ import pytest
 
 from agent_self_improvement import Agent
 from agent_self_improvement._util import postgresql_watchdog as watchdog
-from agent_self_improvement.contracts.errors import StoreError
+from agent_self_improvement.contracts.errors import StoreError, StoreUnreachable
+from tests.helpers.cli import Cli
 from tests.helpers.postgres import PASSWORD
 from tests.helpers.slow_link import SlowLink
 
@@ -67,3 +69,22 @@ def test_a_slow_statement_is_let_finish_but_not_for_ever(agent, monkeypatch):
 def test_a_connection_that_died_in_silence_is_replaced(agent, link):
     link.cut_silently()
     assert agent.run("Hello").status == "completed"
+
+
+def test_a_worker_waits_for_a_database_that_is_not_up_yet(tmp_path, serve, postgres):
+    options = {"base_url": serve().url, "embeddings": False, "database": postgres.new_database()}
+    run = (agent := Agent.create(tmp_path, "openai-compatible:x", **options)).runs.enqueue("Hello")
+    postgres.stop()
+    try:
+        worker = Cli(tmp_path).start("worker", "--until-idle", "--log-json")
+        first = json.loads(worker.stderr.readline())
+    finally:
+        postgres.start()
+    worker.communicate(timeout=60)
+    assert (first["event"], worker.returncode, agent.runs.get(run.id).status) == ("store_failed", 0, "completed")
+
+
+def test_a_wrong_password_is_not_worth_waiting_for(tmp_path, postgres):
+    with pytest.raises(StoreError) as raised:
+        Agent.create(tmp_path, "openai:gpt-5", database=postgres.new_database().replace(PASSWORD, "wrong"))
+    assert not isinstance(raised.value, StoreUnreachable)

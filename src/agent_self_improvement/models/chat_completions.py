@@ -87,12 +87,20 @@ def _is_json(text: str | bytes) -> bool:
 class _RepairedStream(OpenAIStreamedResponse):
     async def validate_chunks(self) -> AsyncIterator[ChatCompletionChunk]:
         calls = _Calls()
-        async for chunk in super().validate_chunks():
+        async for chunk in self._chunks():
             for choice in chunk.choices or ():
                 choice.delta = choice.delta or ChoiceDelta()  # Or the finish reason beside it would be lost.
                 for delta in choice.delta.tool_calls or ():
                     calls.renumber(delta)
             yield chunk
+
+    async def _chunks(self) -> AsyncIterator[ChatCompletionChunk]:
+        """pydantic-ai's wrapper takes a lock for each chunk, which one reader does not need. It holds the first."""
+        chunks = aiter(super().validate_chunks())
+        if first := await anext(chunks, None):
+            yield first
+            async for chunk in getattr(chunks, "source", chunks):
+                yield chunk
 
 
 class CompatibleModel(OpenAIChatModel):

@@ -54,6 +54,10 @@ class Queries:
         with self._store.read() as uow:
             return uow.queries.changes(after, MOST_CHANGES)
 
+    async def check(self) -> None:
+        """Raises StoreError unless the store answers."""
+        await self._store.read_async(lambda uow: uow.state.find())
+
     def last_change(self) -> int:
         with self._store.read() as uow:
             return uow.queries.last_change()

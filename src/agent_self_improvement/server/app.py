@@ -55,12 +55,12 @@ def create_api() -> FastAPI:
         return {"ok": True}
 
     @app.get("/readyz")
-    def check_readiness(agent: TheAgent) -> dict[str, bool]:
+    async def check_readiness(agent: TheAgent) -> dict[str, bool]:
         """503 while the store does not answer, and once the server has begun to stop."""
         if app.state.is_closing():
             raise InfrastructureError("The server is stopping.")
         try:
-            agent.browse.last_change()
+            await agent.browse.check()
         except StoreError:  # Its message names the database, and this route is open to anyone.
             raise StoreError("The store is not answering.") from None
         return {"ok": True}

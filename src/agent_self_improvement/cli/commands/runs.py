@@ -1,6 +1,5 @@
 """Commands for runs that outlast a command: looking back, pausing, answering, and the worker."""
 
-import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -111,28 +110,11 @@ def worker(
 ) -> None:
     """Process queued, scheduled and interrupted runs.
 
-    Ctrl-C stops the worker.
+    It waits for a database that is not up yet. Ctrl-C stops the worker.
     """
-    import asyncio
+    from agent_self_improvement.cli.working import work
 
-    from agent_self_improvement._util.processes import exit_within
-    from agent_self_improvement.ops.worker import LONGEST_STOP_SECONDS
-
-    agent, progress = open_agent(), notes()
-
-    async def work() -> None:
-        stop, loop = asyncio.Event(), asyncio.get_running_loop()
-
-        def wind_down(*details: object) -> None:
-            exit_within(LONGEST_STOP_SECONDS, progress.note)
-            loop.call_soon_threadsafe(stop.set)
-            signal.signal(signal.SIGINT, signal.default_int_handler)  # A second Ctrl-C does not wait.
-
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, wind_down)
-        await agent.worker.work(stop, until_idle=until_idle, progress=progress)
-
-    asyncio.run(work())
+    work(notes(), until_idle=until_idle)
     emit({"stopped": True})
 
 
