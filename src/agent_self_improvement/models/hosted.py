@@ -58,6 +58,11 @@ class HostedClient:
     _refused: dict[ReasoningEffort | None, set[str]] = field(default_factory=dict)
     """What the server has refused so far. That often depends on whether the model is reasoning."""
 
+    def __post_init__(self) -> None:
+        client = getattr(self.model, "client", None)
+        if client is not None and hasattr(client, "max_retries"):
+            client.max_retries = 0  # Set for a request, it has the SDK copy its client each time.
+
     async def complete(self, request: LlmRequest) -> LlmReply:
         require_fetchable(request.messages, self.model, self.endpoint.model)
         failures = (TimeoutError, exceptions.AgentRunError, exceptions.UserError, *MISSHAPEN_STREAM, *self.sdk_errors)

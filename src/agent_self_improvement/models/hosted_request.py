@@ -61,7 +61,9 @@ class HostedRequest:
 
     def _settings(self) -> ModelSettings:
         request, unsupported = self.request, self.model.unsupported_settings
-        settings: dict[str, Any] = {"max_retries": 0, "extra_headers": {TRACE_HEADER: request.trace_id}}
+        settings: dict[str, Any] = {"extra_headers": {TRACE_HEADER: request.trace_id}}
+        if getattr(getattr(self.model, "client", None), "max_retries", None) != 0:
+            settings["max_retries"] = 0
         for part, (name, value) in self._optional_settings().items():
             if value is not None and name not in unsupported and self._may_send(part):
                 settings[name] = value

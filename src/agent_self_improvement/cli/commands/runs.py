@@ -110,7 +110,7 @@ def worker(
 ) -> None:
     """Process queued, scheduled and interrupted runs.
 
-    It waits for a database that is not up yet. Ctrl-C stops the worker.
+    Ctrl-C stops the worker.
     """
     from agent_self_improvement.cli.working import work
 
