@@ -42,9 +42,10 @@ NAMED_BY = {"models": '"PROVIDER:NAME"'}
 AGENT_METHODS = "create open load run arun feedback eval improve propose rollback"
 AGENT_ATTRIBUTES = {
     "cases": "add list edit remove export",
+    "scenarios": "draft",
     "rubric": "text is_draft draft confirm check_judge",
     "proposals": "list get approve reject",
-    "reports": "get write",
+    "reports": "get write write_transcripts",
     "versions": "get list",
     "runs": "list get trajectory enqueue import_file pause resume cancel settle",
     "insights": "find list get dismiss restore",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, Protocol
 
 from agent_self_improvement.contracts.artifacts import Blueprint, ReplyFormat
@@ -24,12 +25,8 @@ class ContextItem(Record):
 
 def exchanges_in(history: Sequence[Message]) -> list[list[Message]]:
     """Each user turn with the replies to it, which are kept or left out together."""
-    groups: list[list[Message]] = []
-    for turn in history:
-        if turn.role == "user" or not groups:
-            groups.append([])
-        groups[-1].append(turn)
-    return groups
+    starts = [at for at, turn in enumerate(history) if turn.role == "user" or not at]
+    return [[*history[start:stop]] for start, stop in pairwise([*starts, len(history)])]
 
 
 @dataclass(frozen=True)

@@ -461,6 +461,9 @@ class Workbench(Protocol):
     async def failures(self, count: int) -> dict[Cause, list[CaseResult]]:
         """Up to `count` learn cases that the agent gets wrong, the commonest cause first. Errors are not among them."""
 
+    async def successes_beside(self, failures: Sequence[CaseResult]) -> list[CaseResult]:
+        """Tries a few of the failed conversations again, and gives the tries that pass."""
+
     def transcripts(self, results: Sequence[CaseResult], tokens: int) -> list[str]:
         """What happened in each run, for a model to read. The last ones are left out if there is no room for them."""
 

@@ -17,6 +17,7 @@ from agent_self_improvement.runtime.toolbox import Toolbox
 RUNS_MEASURED, CASES_READ = 20, 100
 TYPICAL_EXAMPLES = 4
 TYPICAL_REASONING_TOKENS = 1000
+TYPICAL_TURNS, USERS_BRIEF_TOKENS, USERS_MESSAGE_TOKENS = 6, 150, 50
 JUDGES_BRIEF_TOKENS, VERDICT_TOKENS = 400, 100
 WRITING_PROPOSERS = {"reflection", "descriptions", "workings", "gepa"}
 TYPICAL_WRITER_CALLS, RUNS_A_WRITER_READS, MOST_WRITER_TOKENS = 6, 12, 24_000
@@ -56,6 +57,8 @@ class Forecast:
         with self.cases.evaluator.store.read() as uow:
             evaluations = uow.results.of_cases([case.id for case in self.cases.learn_sample[:RUNS_MEASURED]])
             runs = [run for each in uow.runs.latest_served(RUNS_MEASURED) if (run := uow.runs.get(each.id))]
+        if any(case.is_conversation for case in self.cases.learn_sample):
+            runs = []  # A live run is only one turn.
         trajectories = [*(it.trajectory for it in evaluations if it.trajectory), *(run.trajectory for run in runs)]
         costs = (sum(map(self._usage, each.model_calls), Usage()) for each in trajectories)
         return [cost for cost in costs if cost.calls]
@@ -69,7 +72,7 @@ class Forecast:
     def answering(self) -> Cost:
         """For one case."""
         total, runs = sum(self.measured, Usage()), len(self.measured)
-        calls = total.calls / runs if runs else (2 if self.baseline.tools else 1) * len(self.baseline.workflow.steps)
+        calls = total.calls / runs if runs else self._guessed_calls
         if self.is_function:
             return Cost(calls, total.usd / runs if runs and total.usd is not None else None)
         price = self.endpoint.price
@@ -86,6 +89,17 @@ class Forecast:
         full_price = total.calls * price(round(read), round(written))
         share_paid = total.usd / full_price if total.usd and full_price else 1  # Under 1 where a prompt was cached.
         return Cost(calls, calls * share_paid * price(round(max(read, prompt)), round(written)))
+
+    @property
+    def simulating(self) -> Cost:
+        """The simulated user's part of one case."""
+        sample = self.cases.learn_sample
+        if not (played := sum(bool(case.scenario) for case in sample)):
+            return Cost()
+        user = self.catalog.describe(self.settings.user_model or self.settings.model)
+        read = USERS_BRIEF_TOKENS + self._asked + TYPICAL_TURNS * USERS_MESSAGE_TOKENS
+        written = USERS_MESSAGE_TOKENS + TYPICAL_REASONING_TOKENS * user.traits.reasons(None)
+        return _one_call(user, read, written) * (TYPICAL_TURNS * played / len(sample))
 
     @property
     def judging(self) -> Cost:
@@ -120,6 +134,11 @@ class Forecast:
             return 0
         return price(0, settings.max_output_tokens or self.endpoint.default_limit(settings.reasoning_effort))
 
+    @property
+    def _guessed_calls(self) -> float:
+        turns = [len(it.follow_ups) + (TYPICAL_TURNS if it.scenario else 1) for it in self.cases.learn_sample]
+        return (2 if self.baseline.tools else 1) * len(self.baseline.workflow.steps) * fmean(turns or [1])
+
     def _usage(self, call: ModelCall) -> Usage:
         own = (self.endpoint.model, self.baseline.settings.first_model)
         is_todays = call.captured if self.is_function else call.model in own
@@ -132,7 +151,7 @@ class Forecast:
 
     @cached_property
     def _asked(self) -> float:
-        return _mean_tokens([case.input for case in self.cases.learn_sample[:CASES_READ]])
+        return _mean_tokens([case.asked for case in self.cases.learn_sample[:CASES_READ]])
 
     @cached_property
     def _answered(self) -> float:

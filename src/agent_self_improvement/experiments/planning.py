@@ -52,7 +52,7 @@ class Planner:
         runs += 2 * sum(each.is_always_checked for each in cases.everything) + sum(
             min(n, CASES_A_SLICE) for n in slices.values()
         )
-        a_run = forecast.answering + forecast.judging
+        a_run = forecast.answering + forecast.simulating + forecast.judging
         search, whole = a_run * searched + forecast.writing, a_run * runs + forecast.writing
         likely, usd = math.ceil(whole.calls), whole.usd
         needed = max(whole.calls, search.calls / self.search_share)

@@ -60,7 +60,8 @@ class Cached:
             request.reasoning_effort,
         )
         form = request.output_schema, request.choices, request.controls
-        key = digest(CACHE_FORMAT, request.cache.name, model, sampling, request.messages, request.tools, form)
+        messages = "".join([message.fingerprint for message in request.messages])
+        key = digest(CACHE_FORMAT, request.cache.name, model, sampling, messages, request.tools, form)
         if stored := await retry_on_store_error(lambda: self._stored(key)):
             request.on_text(Delta(stored.message.text))
             return stored

@@ -77,15 +77,14 @@ def _lines(result: CaseResult, texts: Mapping[str, str]) -> Iterator[_Line]:
     yield _Line("variables", as_text(case.variables) if case.variables else "")
     trajectory = evaluation.trajectory
     yield _Line("the user's scenario, which the agent never sees", case.scenario, is_key=True)
-    first, *later = trajectory.by_turn if trajectory else [None]
-    opening = described_input(case) or (first.input if first else "")
+    opening = described_input(case) or (trajectory.input if trajectory else "")
     yield _Line("user" if case.is_conversation else "input", opening, is_key=True)
     yield from (_turn(turn, "earlier ") for turn in (case.brief.since if case.brief else ()))
-    if first and case.is_conversation:
-        yield from _conversation(first, later, texts)
+    if trajectory and case.is_conversation:
+        yield from _conversation(trajectory, texts)
     else:
-        yield from _events(first, texts, set()) if first else ()
-        yield _Line("answer", (evaluation.output if first else evaluation.answer) or "(no text)", is_key=True)
+        yield from _events(trajectory, texts, set()) if trajectory else ()
+        yield _Line("answer", (evaluation.output if trajectory else evaluation.answer) or "(no text)", is_key=True)
     yield _Line("expected", case.wanted, is_key=True)
     yield _Line("rubric", case.rubric if case.rubric and case.rubric != case.wanted else "")
     yield _Line("score", f"{evaluation.score or 0:.2g} out of 1. {evaluation.reason}", is_key=True)
@@ -93,10 +92,11 @@ def _lines(result: CaseResult, texts: Mapping[str, str]) -> Iterator[_Line]:
     yield _Line("a person's comment on an earlier answer", "" if comment in evaluation.reason else comment)
 
 
-def _conversation(first: Trajectory, later: Sequence[Trajectory], texts: Mapping[str, str]) -> Iterator[_Line]:
+def _conversation(trajectory: Trajectory, texts: Mapping[str, str]) -> Iterator[_Line]:
+    """The lines that follow the user's first message."""
     told: set[str] = set()
-    for turn in (first, *later):
-        yield _Line("user", "" if turn is first else turn.input)
+    for position, turn in enumerate(trajectory.by_turn):
+        yield _Line("user", turn.input if position else "")
         yield from _events(turn, texts, told)
         yield _Line("agent", turn.output)
 

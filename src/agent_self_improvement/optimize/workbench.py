@@ -160,10 +160,15 @@ class LearnWorkbench:
         self._provenance.note_shown([*missed, *disliked], self.blueprint.examples)
         return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
 
+    async def successes_beside(self, failures: Sequence[CaseResult]) -> list[CaseResult]:
+        found = await self._finder.successes_beside(failures)
+        self._provenance.note_shown(found, self.blueprint.examples)
+        return found
+
     def transcripts(self, results: Sequence[CaseResult], tokens: int) -> list[str]:
         written = transcripts([*map(self._without_secrets, results)], self.texts, tokens)
         self._provenance.note_shown(shown := results[: len(written)], self.blueprint.examples)
-        self._provenance.times_shown.update(result.case.id for result in shown)
+        self._provenance.times_shown.update({result.case.id for result in shown})
         return written
 
     def edited(self, edits: Sequence[TextEdit]) -> TextDraft:

@@ -69,14 +69,15 @@ class ReflectionProposer:
         groups = await workbench.failures(FAILURES_SHOWN) if parts else {}
         if not groups:
             return []
-        results = _with_similar_successes([result for group in groups.values() for result in group], workbench)
+        failures = [result for group in groups.values() for result in group]
+        results = _with_successes(failures, await workbench.successes_beside(failures), workbench)
         sections = _sections(workbench, parts, await workbench.tools(), results)
         room = SHARE_OF_THE_ROOM * workbench.constraints.writer_input_tokens
         room -= sum(message.estimated_tokens for message in request(BRIEF, sections))
         if room <= 0:
             raise SetupError("The agent's texts fill the writer's context. Set a proposer_model with a longer one.")
         runs = workbench.transcripts(results, int(room))
-        sections["Runs"] = "\n\n".join(f"## Run {number}\n{run}" for number, run in enumerate(runs, 1))
+        sections["Runs"] = "\n\n".join(f"{_heading(at, results)}\n{run}" for at, run in enumerate(runs))
         edits = await _write(workbench, request(BRIEF, sections), parts, results[: len(runs)])
         return [workbench.edited(edits)] if edits else []
 
@@ -134,15 +135,29 @@ def _schema(parts: Sequence[str]) -> JsonSchema:
     return object_schema(diagnosis=text, edits={"type": "array", "items": edit})
 
 
+def _heading(at: int, results: Sequence[CaseResult]) -> str:
+    is_a_second_try = at > 0 and results[at].case.id == results[at - 1].case.id
+    return f"## Run {at + 1}" + (f": the same case as run {at}. See where the two part." if is_a_second_try else "")
+
+
+def _with_successes(
+    failures: Sequence[CaseResult], retried: Sequence[CaseResult], workbench: Workbench
+) -> list[CaseResult]:
+    """A failure and a success of the same case show the most, so they go first."""
+    passed = {result.case.id: result for result in retried}
+    pairs = [each for it in failures if it.case.id in passed for each in (it, passed[it.case.id])]
+    return pairs + _with_similar_successes([it for it in failures if it.case.id not in passed], workbench)
+
+
 def _with_similar_successes(failures: Sequence[CaseResult], workbench: Workbench) -> list[CaseResult]:
     """Every other failure is followed by the success that is most like it. The contrast shows the rule."""
     studied = {case.id for case in workbench.study_cases}
-    successes = {it.case.id: ({*keywords(it.case.input)}, it) for it in workbench.successes if it.case.id in studied}
+    successes = {it.case.id: ({*keywords(it.case.asked)}, it) for it in workbench.successes if it.case.id in studied}
     results = []
     for place, failure in enumerate(failures):
         results.append(failure)
         if successes and place % 2 == 0:
-            own = {*keywords(failure.case.input)}
+            own = {*keywords(failure.case.asked)}
             likeness = {key: len(own & words) / max(len(own | words), 1) for key, (words, _) in successes.items()}
             results.append(successes.pop(max(likeness, key=likeness.__getitem__))[1])
     return results

@@ -1,6 +1,8 @@
 """Turns each request to a model into an event that holds only what the run has not sent before."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import pairwise
 from typing import Generic, TypeVar
 
 from agent_self_improvement.contracts.llm import LlmRequest, Message, ToolSpec
@@ -23,7 +25,8 @@ class RequestEncoder:
         self, step: str, request: LlmRequest, earlier_turns: Mapping[int, EarlierTurn], sources: Collection[str]
     ) -> ModelRequested:
         """`earlier_turns` maps the `id()` of each message that another run holds. Log the event before the next."""
-        new_messages, messages = self._messages.encode(earlier_turns.get(id(it), it) for it in request.messages)
+        sent = [earlier_turns.get(id(it), it) for it in request.messages] if earlier_turns else request.messages
+        new_messages, messages = self._messages.encode(sent)
         new_tools, tools = self._tools.encode(request.tools)
         return ModelRequested(
             step=step,
@@ -45,7 +48,7 @@ class _Interner(Generic[Item]):
 
     def add(self, items: Iterable[Item]) -> None:
         for item in items:
-            self._positions[item.model_dump_json()] = self._count
+            self._positions[_key(item)] = self._count
             self._count += 1
 
     def encode(self, items: Iterable[Item]) -> tuple[tuple[Item, ...], tuple[Slice, ...]]:
@@ -53,7 +56,7 @@ class _Interner(Generic[Item]):
         new: list[Item] = []
         positions = []
         for item in items:
-            position = self._positions.get(item.model_dump_json())
+            position = self._positions.get(_key(item))
             if position is None:
                 position = self._count + len(new)
                 new.append(item)
@@ -61,9 +64,17 @@ class _Interner(Generic[Item]):
         return tuple(new), _as_slices(positions)
 
 
+def _key(item: Record) -> str:
+    return item.fingerprint if type(item) is Message else item.model_dump_json()
+
+
 def _as_slices(positions: Sequence[int]) -> tuple[Slice, ...]:
-    ranges: list[tuple[int, int]] = []
-    for position in positions:
-        start = ranges.pop()[0] if ranges and ranges[-1][1] == position else position
-        ranges.append((start, position + 1))
-    return tuple(Slice(start=start, stop=stop) for start, stop in ranges)
+    breaks = [at for at in range(1, len(positions)) if positions[at] != positions[at - 1] + 1]
+    bounds = pairwise([0, *breaks, len(positions)]) if positions else ()
+    return tuple(_slice(positions[first], positions[end - 1] + 1) for first, end in bounds)
+
+
+@lru_cache(maxsize=4096)
+def _slice(start: int, stop: int) -> Slice:
+    """A conversation's requests mostly repeat the slices of the one before."""
+    return Slice(start=start, stop=stop)

@@ -58,6 +58,9 @@ class FailingAgentBench:
     def texts(self) -> Mapping[str, str]:
         return Texts(self.blueprint).by_name
 
+    async def successes_beside(self, failures: Sequence[CaseResult]) -> list[CaseResult]:
+        return []
+
     def transcripts(self, results: Sequence[CaseResult], tokens: int) -> list[str]:
         return transcripts(results, self.texts, tokens)
 
