@@ -31,6 +31,7 @@ nav:
       - start/install.md
       - start/quickstart.md
       - start/function.md
+      - start/files.md
       - start/gateway.md
   - Concepts:
       - concepts/loop.md
@@ -67,6 +68,7 @@ nav:
       - agents/tools.md
       - agents/images.md
       - agents/functions.md
+      - agents/commands.md
       - agents/workflows.md
       - agents/asking.md
       - agents/sub-agents.md

@@ -1,6 +1,7 @@
 """The Agent: what Python users and the command line both hold."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,20 @@ from agent_self_improvement._util.run_inputs import ImageSource, checked_name, i
 from agent_self_improvement.agent_tools.assistants import Assistant
 from agent_self_improvement.composition_root import Runtime
 from agent_self_improvement.composition_root.folder import AgentFolder
-from agent_self_improvement.composition_root.opening import catch_up, create_runtime, find_export, open_runtime
+from agent_self_improvement.composition_root.opening import (
+    catch_up,
+    create_runtime,
+    find_export,
+    open_runtime,
+    open_without_a_store,
+)
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseSource, ReadOptions, Scorecard
 from agent_self_improvement.contracts.improvement import Activation, Outcome
 from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.contracts.llm import Delta, LlmClient, ignore_text
 from agent_self_improvement.contracts.runs import LateOutcome, Run
+from agent_self_improvement.evals.evaluations import NO_EDITS
 from agent_self_improvement.evals.jobs import JobOptions
 from agent_self_improvement.feedback.recorder import Receipt
 from agent_self_improvement.ops.status import Status
@@ -96,6 +104,7 @@ class Agent:
         model: str | None = None,
         *,
         backstory: str | None = None,
+        files: Sequence[str | Path] = (),
         sections: bool = False,
         clients: Mapping[str, LlmClient] | None = None,
         **settings: Any,
@@ -106,6 +115,7 @@ class Agent:
             folder: Where to write asi.toml, backstory.md and the store. It may hold other files.
             model: The model as `PROVIDER:NAME`, such as `ollama:llama3.2`.
             backstory: The system prompt. The default is the folder's backstory.md, if it has one.
+            files: Text files in the folder that are the prompts, in place of a backstory. They are improved in place.
             sections: Add sections for identity, capabilities, guidelines and a quality checklist to the backstory.
             clients: Your own model clients by model name, such as a `testing.ScriptedModel`.
             **settings: Any keys of asi.toml.
@@ -115,7 +125,8 @@ class Agent:
             agent = Agent.create("support-bot", "ollama:llama3.2", backstory="Route the ticket.", scorer="exact")
             ```
         """
-        return cls(create_runtime(folder, model, backstory, sections, clients, settings))
+        tracked = [files] if isinstance(files, str | Path) else files
+        return cls(create_runtime(folder, model, backstory, sections, clients, {**settings, "files": tracked}))
 
     @classmethod
     def open(cls, folder: str | Path = ".", *, clients: Mapping[str, LlmClient] | None = None) -> "Agent":
@@ -142,6 +153,32 @@ class Agent:
         """
         return cls(open_runtime(find_export(folder), clients))
 
+    @classmethod
+    def for_checks(
+        cls,
+        folder: str | Path = ".",
+        *,
+        cache: str | Path | None = None,
+        clients: Mapping[str, LlmClient] | None = None,
+    ) -> "Agent":
+        """Opens an agent to score it. Unlike `open`, it creates no store in a fresh clone, and writes nothing there.
+
+        Args:
+            folder: The agent's folder, or any folder inside it.
+            cache: A folder to keep results in, if the agent has no store. Without one, nothing is kept.
+            clients: Your own model clients by model name, such as a `testing.ScriptedModel`.
+
+        Example:
+            ```python
+            card = Agent.for_checks().eval("cases.csv", against="main")
+            print(card.fixed, card.broken, card.regressed)
+            ```
+        """
+        home = AgentFolder.find(folder)
+        if home.is_export or home.has_been_opened:
+            return cls(open_runtime(home, clients))
+        return cls(open_without_a_store(home, None if cache is None else Path(cache), clients))
+
     @cached_property
     def id(self) -> str:
         with self._runtime.store.read() as uow:
@@ -159,6 +196,11 @@ class Agent:
     def status(self) -> Status:
         """The active version, what waits for a person, and what to do next."""
         return self._runtime.status_board.read()
+
+    @property
+    def unwritten_files(self) -> list[str]:
+        """The tracked files that activation and rollback leave alone, as their edits were never proposed."""
+        return self._runtime.prompt_files.unproposed()
 
     def run(
         self,
@@ -272,6 +314,7 @@ class Agent:
         cases: CaseSource | None = None,
         *,
         version: int | None = None,
+        against: str | int | None = None,
         model: str | None = None,
         input: str | None = None,
         expected: str | None = None,
@@ -283,11 +326,13 @@ class Agent:
         use_cache: bool = True,
         progress: Progress | None = None,
     ) -> Scorecard:
-        """Scores a version on cases. Tools with side effects are not run.
+        """Scores the prompt files as they stand, or a stored version, on cases. Tools with side effects are not run.
 
         Args:
             cases: A file or a list of rows, which are not stored. The default is the stored cases.
-            version: A version's number. The default is the active one.
+            version: A version's number. The default is the active one, with any edits that its files have.
+            against: A git ref or a version's number to compare with. The result then also has `baseline_score`,
+                `fixed`, `broken`, `changes` and `regressed`.
             model: Score the version on this model instead of its own.
             input: The column of inputs, if the headers do not make it clear.
             expected: The column of expected answers, if the headers do not make it clear.
@@ -312,7 +357,18 @@ class Agent:
         options = JobOptions(max_calls, max_usd, use_cache=use_cache, progress=progress)
         reading = ReadOptions(input=input, expected=expected, encoding=encoding, sheet=sheet)
         chosen = evaluations.read_cases(cases, reading, progress or Progress())
-        return wait_for(evaluations.score(chosen, version, model, options, repeats))
+        files, stored = self._runtime.prompt_files, self.versions.get(version)
+        edited = files.names_in(edits := files.edits(stored) if version is None else NO_EDITS)
+        if against is None:
+            if edited and progress:
+                progress.note(f"Scoring {', '.join(edited)} as edited, and not the active version {stored.number}.")
+            card = wait_for(evaluations.score(chosen, stored.number, model, options, repeats, edits))
+        elif model or repeats != 1:
+            raise InputError("`against=` compares prompts on one model, and chooses its own repeats. Give it alone.")
+        else:
+            candidate = self._runtime.blueprints.changed(stored, edits)
+            card = wait_for(self._runtime.regression_check.run(chosen, candidate, against, options))
+        return replace(card, edited=edited)
 
     def improve(
         self,
@@ -379,6 +435,8 @@ class Agent:
     ) -> Outcome:
         """Tests your own edit, and activates it if it wins on held-out cases and passes every gate.
 
+        With no backstory, workflow or settings, the edit is the prompt files as they stand.
+
         Args:
             backstory: The text of a new system prompt.
             workflow: The YAML text of a new workflow.
@@ -416,6 +474,16 @@ class Agent:
         """
         return self.versions.roll_back(version, reason)
 
+    def restore(self) -> list[str]:
+        """Writes the active version's text to each tracked file that differs, and returns their paths.
+
+        It raises, and writes nothing, if that would lose an edit that was never proposed.
+        """
+        self._require_store()
+        return self._runtime.prompt_files.restore()
+
     def _require_store(self) -> None:
         if self._runtime.folder.is_export:
             raise InputError("A loaded version has no store, so this would be lost. Use the agent that it came from.")
+        if not self._runtime.folder.keeps_history:
+            raise InputError("This agent was opened only for checks, so this would be lost. Use Agent.open.")

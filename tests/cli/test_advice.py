@@ -36,9 +36,9 @@ def test_advice_in_a_result_is_translated_too(tmp_path, connect):
     in_cli = Cli(tmp_path).json("status")["next_steps"]
     on_the_page = connect(agent).get("/api/overview").json()["status"]["next_steps"]
 
-    assert "`agent.propose(backstory=...)`" in " ".join(agent.status.next_steps)
-    assert "`asi propose --backstory backstory.md`" in " ".join(in_cli)
-    assert "the Backstory view" in " ".join(on_the_page)
+    assert "`agent.propose()`" in " ".join(agent.status.next_steps)
+    assert "`asi propose`" in " ".join(in_cli)
+    assert "the command line's `asi propose`" in " ".join(on_the_page)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_only_the_surfaces_name_flags_and_those_that_advice_names_exist():
     naming_flags = {
         path.relative_to(source).parts[0]
         for path in source.rglob("*.py")
-        if "--" in (text := path.read_text())
+        if "--" in (text := path.read_text()) and path.name != "git.py"  # Those are git's.
         for node in ast.walk(ast.parse(text))
         if isinstance(node, ast.Constant) and isinstance(node.value, str) and flags & set(FLAG.findall(node.value))
     }

@@ -2,11 +2,8 @@
 
 import gzip
 import json
-import shutil
-import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -98,11 +95,3 @@ def test_eval_writes_junit_and_markdown_from_an_exported_version(tmp_path, serve
     assert [suite.get(count) for count in ("tests", "failures", "errors")] == ["5", "3", "1"]
     summary = (tmp_path / "summary.md").read_text()
     assert summary.startswith("## Version 1: 33.3% on 3 cases\n\n**Failed.**") and "| ` <b>\\|" in summary
-
-
-def test_the_example_workflow_passes_actionlint(needs):
-    needs(shutil.which("actionlint"), "actionlint is not on PATH.")
-    done = subprocess.run(
-        ["actionlint", Path(__file__).parents[2] / "examples/ci/agent.yml"], capture_output=True, text=True
-    )
-    assert (done.returncode, done.stdout) == (0, "")

@@ -32,14 +32,14 @@ class DataFiles:
         self._opened = _opened.setdefault(f"{folder}{os.sep}", {})
 
     def as_they_are(self) -> dict[str, str]:
-        return {name: _digest(self._folder / name) for name in self._names()}
+        return {name: digest_of(self._folder / name) for name in self._names()}
 
     def as_they_were_read(self) -> dict[str, str]:
         """A module may have read a file once, when it was imported, and not seen it change since."""
         names = self._names()
         if self._listing and names != self._listed():
             write_text(self._listing, "".join(f"{name}\n" for name in sorted(names)))
-        return {name: self._opened.get(name) or _digest(self._folder / name) for name in names}
+        return {name: self._opened.get(name) or digest_of(self._folder / name) for name in names}
 
     def _names(self) -> set[str]:
         opened = self._opened.copy()
@@ -64,7 +64,7 @@ def _on_event(event: str, arguments: tuple[object, ...]) -> None:
             opened = _opened.get(folder)
             if opened is not None and _is_data(name := path.removeprefix(folder)) and _is_called_from(folder):
                 is_output = arguments[2] & _WRITING or opened.get(name, "") is None
-                opened[name] = None if is_output else _digest(Path(path))
+                opened[name] = None if is_output else digest_of(Path(path))
 
 
 def _is_data(name: str) -> bool:
@@ -85,7 +85,7 @@ def _is_called_from(folder: str) -> bool:
     return False
 
 
-def _digest(path: Path) -> str:
+def digest_of(path: Path) -> str:
     try:
         status = path.stat()
         return _hashed(path, status.st_ctime_ns, status.st_size) if path.is_file() else "no file"

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import psutil
 
+OUR_OWN_ACCESS = ("ASI_DATABASE_", "ASI_TOKEN", "PGPASSWORD")
+"""Variables that start like this are kept from the user's tests and commands."""
 CLOCK_SLACK_SECONDS = 2
 BOOT_ID, PID_NAMESPACE = Path("/proc/sys/kernel/random/boot_id"), Path("/proc/self/ns/pid")
 

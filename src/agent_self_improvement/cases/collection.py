@@ -9,6 +9,7 @@ from pathlib import Path
 from agent_self_improvement.cases import split, suspect_labels
 from agent_self_improvement.cases.sources import CaseSources
 from agent_self_improvement.contracts.cases import Case, CaseContent, Placement, Split, SuspectLabel
+from agent_self_improvement.contracts.commands import COMMAND_SCORER
 from agent_self_improvement.contracts.context import ContextSelector
 from agent_self_improvement.contracts.errors import InputError, NotFound
 from agent_self_improvement.contracts.evaluation import CaseSource, ReadOptions
@@ -19,7 +20,7 @@ from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import Record, reworded
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.text import shorten
-from agent_self_improvement.versions import backstory
+from agent_self_improvement.versions import prompt_files
 from agent_self_improvement.versions.blueprints import Blueprints
 
 CASES_AT_ONCE = 2000
@@ -109,7 +110,9 @@ class Cases:
             learn=learn,
             heldout=len(fresh) - learn,
             groups=len({place.group for place in places}),
-            unanswered=sum(not content.wanted for content in fresh.values()),
+            unanswered=0
+            if self._settings.scorer.startswith(COMMAND_SCORER)
+            else sum(not it.wanted for it in fresh.values()),
             conflicts=conflicts,
             columns=read.columns,
             sample=tuple(
@@ -208,7 +211,7 @@ class Cases:
             if not original.is_open:
                 self._forget_answers_of(original, uow)
             split.note_change(uow, "case.removed" if expected is None else "case.edited", case.id)
-            backstory.sync_after(uow)
+            prompt_files.sync_after(uow)
         rules = tuple(name for name in self._blueprints.active().withdrawn if name not in before.withdrawn)
         return Withdrawal(case=case, was_example=any(shown.id == case.id for shown in before.examples), rules=rules)
 

@@ -1,7 +1,9 @@
 """Reads cases for this agent, whether to store them or only to score them."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
+from agent_self_improvement.cases.own_files import with_files
 from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.evaluation import CaseFile, CaseReader, CaseSource, ReadOptions
 from agent_self_improvement.contracts.overrides import NO_OVERRIDES
@@ -14,14 +16,19 @@ class CaseSources:
     reader: CaseReader
     store: Store
     blueprints: Blueprints
+    runs_commands: bool = False
+    """Only then does the column `files` mean more than any other variable."""
 
     def read(self, source: CaseSource, options: ReadOptions) -> CaseFile:
         read = self.reader.read(source, options)
+        if self.runs_commands:
+            beside = Path(source).parent if isinstance(source, str | Path) else None
+            read = read.model_copy(update={"cases": tuple(with_files(case, beside) for case in read.cases)})
         if not any(case.brief and case.brief.system for case in read.cases):
             return read
         with self.store.read() as uow:
             # The first version's, so that a file is the same cases whenever it is imported.
-            start = self.blueprints.numbered_in(uow, uow.versions.all()[0].number).backstory
+            start = self.blueprints.numbered_in(uow, uow.versions.all()[0].number).own_text
         return read.model_copy(update={"cases": tuple(_without(start, case) for case in read.cases)})
 
 

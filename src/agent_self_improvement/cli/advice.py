@@ -5,11 +5,13 @@ import shlex
 from agent_self_improvement._util.advice import AdviceTranslator
 
 NAMES = {
+    "against": "--against",
     "backstory": "--backstory",
     "base_url": "--base-url",
     "columns": "--column",
     "encoding": "--encoding",
     "expected": "--expected",
+    "files": "--file",
     "input": "--input",
     "keep_version": "--keep-version",
     "max_calls": "--max-calls",
@@ -29,7 +31,8 @@ NAMES = {
     "agent.cases.edit()": "`asi cases edit ID --expected TEXT`",
     "agent.improve(refit=True)": "`asi improve --refit`",
     "agent.memory.held()": "`asi memory list --held`",
-    "agent.propose(backstory=...)": "`asi propose --backstory backstory.md`",
+    "agent.propose()": "`asi propose`",
+    "agent.restore()": "`asi restore`",
     "agent.trials.stop()": "`asi trial --stop`",
 }
 

@@ -23,7 +23,7 @@ INTERRUPTED = 130
 HELP_SECTIONS = {
     "Start": "init demo status doctor",
     "Evaluate": "cases eval rubric",
-    "Improve": "improve propose migrate proposals report approve reject show history diff rollback",
+    "Improve": "improve propose migrate proposals report approve reject show history diff rollback restore",
     "Learn from production": "runs insights image feedback label trends trial cycles memory files reflect episodes",
     "Build agents": "run chat questions answer confidence workflows epics tasks",
     "Operate": "serve worker mcp tokens audit breakers erase tidy store export import",
@@ -79,7 +79,7 @@ class Group(typer.Typer):
         )
 
     def command(self, name: str | None = None, **options: Any) -> Callable[[CommandFunctionType], CommandFunctionType]:
-        return super().command(name, cls=Command, **options)
+        return super().command(name, **{"cls": Command, **options})
 
 
 app = Group(cls=Commands)

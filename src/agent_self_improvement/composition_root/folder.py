@@ -30,8 +30,10 @@ _PASSWORD_NAME = re.compile(r".*(_API_KEY|_TOKEN|_SECRET|PASSWORD)")
 _SHORT_SECRET = re.compile(r"(?=.*[^\W\d_])(?=.*[\d!@#$%^&*])[\w!@#$%^&*+=?~./-]{6,9}")
 """It mixes letters with digits or symbols, so it is no word and no number."""
 _COMMENTS = {
-    "scorer": "exact, contains, regex, number, json, f1, calls, similar, judge, pytest or module:function",
+    "scorer": "exact, contains, regex, number, json, f1, calls, similar, judge, pytest, command:CMD or module:function",
     "entry": "your own agent function, which answers in the model's place",
+    "command": "the agent: it runs with your permissions, in a copy of this folder",
+    "files": "the prompts, which are improved in place",
     "tools": "built-in names, module:function or mcp:SERVER.TOOL",
 }
 _HEADER = """\
@@ -63,6 +65,8 @@ _SUGGESTIONS = """
 @dataclass(frozen=True)
 class AgentFolder:
     path: Path
+    scratch_store: str | None = None
+    """The URL of a store that stands in for the agent's own. Nothing is then written to the folder."""
 
     @classmethod
     def find(cls, start: str | Path) -> "AgentFolder":
@@ -91,6 +95,15 @@ class AgentFolder:
     def is_export(self) -> bool:
         return (self.path / MANIFEST).is_file() and self.settings_file.is_file() and not (self.path / ".asi").exists()
 
+    @property
+    def keeps_history(self) -> bool:
+        return not (self.is_export or self.scratch_store)
+
+    @property
+    def has_been_opened(self) -> bool:
+        """False in a fresh clone."""
+        return (self.path / ".asi").is_dir() or URL_VARIABLE in self.environment
+
     @cached_property
     def code(self) -> Path:
         """Where the user's modules and `.env` are. An export that is kept inside its agent's folder shares those."""
@@ -113,8 +126,8 @@ class AgentFolder:
         write_text(self.settings_file, tomlkit.dumps(document), private=False)
 
     def database_url(self, settings: Settings) -> str:
-        if self.is_export:
-            return IN_MEMORY
+        if not self.keeps_history:
+            return self.scratch_store or IN_MEMORY
         given = self.environment.get(URL_VARIABLE) or settings.database
         return self.resolved(given) if given else self.own_database_url()
 
@@ -139,7 +152,7 @@ class AgentFolder:
 
     @property
     def outputs_file(self) -> Path | None:
-        return None if self.is_export else self.path / ".asi" / "outputs"
+        return self.path / ".asi" / "outputs" if self.keeps_history else None
 
     def make_private_folder(self) -> None:
         if not (home := self.path / ".asi").is_dir():

@@ -31,9 +31,10 @@ from agent_self_improvement.runtime.confidence.outcomes import Outcomes
 from agent_self_improvement.runtime.confidence.signals import SignalReader
 from agent_self_improvement.runtime.limits.breakers import Breakers
 from agent_self_improvement.versions import activation
-from agent_self_improvement.versions.backstory import BackstoryFile, SyncingStore
+from agent_self_improvement.versions.backstory import BackstoryFile
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.history import Versions
+from agent_self_improvement.versions.prompt_files import PromptFiles, SyncingStore
 from agent_self_improvement.workflows.graph import GraphChecker
 
 
@@ -54,9 +55,9 @@ class Foundation:
     def _build_store(self) -> None:
         folder, family, webhook = self.folder, self.family, self.settings.webhook
         self._database = lazy(lambda: family.persistence_factory.create_store(self.database_url, self.secrets))
-        self.store: Store = SyncingStore(self._database, lazy(lambda: self.backstory))
+        self.store: Store = SyncingStore(self._database, lazy(lambda: self.prompt_files))
         self.webhook_outbox: WebhookOutbox | None = None
-        if webhook:
+        if webhook and not folder.scratch_store:
             connect = partial(family.reporting_factory.create_webhook, webhook, folder.environment)
             self.webhook_outbox = WebhookOutbox(self._database, folder.path.name, connect)
             self.store = AnnouncingStore(self.store, self.webhook_outbox)
@@ -67,7 +68,10 @@ class Foundation:
         store, family = self.store, self.family
         self.validator = family.prompt_factory.create_validator(self.settings, self.secrets)
         self.blueprints = Blueprints(store, with_end_users=self.settings.feedback.share_cases)
-        self.backstory = BackstoryFile(self.folder.backstory_file, store, self.blueprints)
+        folder, files = self.folder, self.settings.files
+        has_other_prompts = bool(files or self.settings.command)
+        self.backstory = BackstoryFile(folder.backstory_file, store, self.blueprints, has_other_prompts, files)
+        self.prompt_files = PromptFiles(folder.path, () if folder.is_export else files, self.backstory, store)
         self.versions = Versions(store, self.blueprints, self.validator)
         self.proposal_store = ProposalStore(store, self.blueprints, self.validator)
         self.graphs = GraphChecker(family.workflow_factory.create_node_types(), self.validator)
@@ -90,7 +94,7 @@ class Foundation:
     def _build_cases(self) -> None:
         self.rubric_file = RubricFile(self.folder.rubric_file)
         self.case_reader = self.family.evaluation_factory.create_case_reader()
-        self.case_sources = CaseSources(self.case_reader, self.store, self.blueprints)
+        self.case_sources = CaseSources(self.case_reader, self.store, self.blueprints, self.settings.runs_commands)
         self.cases = Cases(
             self.store,
             self.settings,

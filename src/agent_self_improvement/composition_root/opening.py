@@ -1,11 +1,13 @@
 """Creates an agent in a folder, or opens one. An exported version gets a store that lives in memory."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from agent_self_improvement._util.files import make_folder, read_text
-from agent_self_improvement.composition_root.folder import AgentFolder, checked
+from agent_self_improvement.composition_root.folder import AgentFolder, checked, sqlite_url
 from agent_self_improvement.composition_root.folder_plugins import FolderPlugins
 from agent_self_improvement.composition_root.runtime import Runtime
 from agent_self_improvement.composition_root.user_code import FolderCode
@@ -15,19 +17,21 @@ from agent_self_improvement.contracts.artifacts import (
     TOOL_PREFIX,
     Artifact,
     Blueprint,
-    ChangeSet,
     SystemMessage,
     ToolDescription,
     ToolGrant,
+    version_id,
 )
 from agent_self_improvement.contracts.entry import MAIN, Declared
 from agent_self_improvement.contracts.errors import InputError, SetupError
 from agent_self_improvement.contracts.llm import LlmClient
+from agent_self_improvement.contracts.persistence import IN_MEMORY
+from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.ops.retention import InMemoryRetention
 from agent_self_improvement.ops.upgrade import upgrade
 from agent_self_improvement.prompts.section_edits import with_framework
 from agent_self_improvement.reports.webhook import outbox
-from agent_self_improvement.versions.backstory import changes_for
+from agent_self_improvement.versions.prompt_files import change_to, tracked_path
 
 DEFAULT_BACKSTORY = "You are a helpful assistant. Answer briefly and accurately.\n"
 
@@ -52,6 +56,9 @@ def create_runtime(
         )
     if settings.get("scorer") == "judge":
         settings.setdefault("judge_model", model)
+    settings["files"] = [*dict.fromkeys(tracked_path(each, home.path) for each in settings.get("files", ()))]
+    if (settings["files"] or settings.get("command")) and (backstory is not None or sections):
+        raise InputError("An agent with `files=` or a command has no backstory. Put that text in a file, and track it.")
     runtime = Runtime(home, checked({"model": model, **settings}), clients or {})
     check_settings(runtime)
     text = _starting_backstory(runtime) if backstory is None else backstory
@@ -72,6 +79,20 @@ def open_runtime(home: AgentFolder, clients: Mapping[str, LlmClient] | None = No
     return ready(Runtime(home, home.read_settings(), clients or {}))
 
 
+def open_without_a_store(home: AgentFolder, cache: Path | None, clients: Mapping[str, LlmClient] | None) -> Runtime:
+    """Its store is in memory, or in the cache's folder. It starts from the files as they stand."""
+    runtime = open_runtime(replace(home, scratch_store=IN_MEMORY), clients)
+    if cache is None:
+        return runtime
+    # A check puts each side's files over the stored version. The rest of that version must be today's.
+    active = runtime.blueprints.active()
+    without_files = change_to(active, {}, "" if home.backstory_file.exists() else None).applied_to(active.artifacts)
+    make_folder(cache, private=True)
+    name = digest(version_id(without_files), bool(active.prompt), version("agent-self-improvement"))
+    file = cache.resolve() / f"{name}.db"
+    return open_runtime(replace(home, scratch_store=sqlite_url(file)), clients)
+
+
 def ready(runtime: Runtime) -> Runtime:
     """Fills an export's store, starts an empty one, or upgrades an old one."""
     home = runtime.folder
@@ -79,7 +100,7 @@ def ready(runtime: Runtime) -> Runtime:
         runtime.version_folders.install(home.path)
         runtime.runner.observers.append(InMemoryRetention(runtime.store).note)
     elif not runtime.is_initialised():
-        if runtime.database_url != home.own_database_url(create=False) and home.has_own_store:
+        if home.keeps_history and runtime.database_url != home.own_database_url(create=False) and home.has_own_store:
             raise SetupError(
                 "The database in asi.toml is empty, and this agent's work is in .asi/store.db. "
                 "Run `asi store copy` to move it there, or delete that file to start afresh."
@@ -111,6 +132,8 @@ def check_settings(runtime: Runtime) -> None:
         ),
     ):
         runtime.catalog.describe(model)
+    if settings.command and (settings.entry or settings.tools or settings.environment):
+        raise InputError("A command is the whole agent. Remove `entry`, `tools` and `environment`, or the command.")
     if settings.entry and settings.tools:
         raise InputError("An agent with an entry function uses that function's own tools. Remove `tools`.")
     runtime.plugins.load("optimizers", settings.optimizer)
@@ -121,8 +144,11 @@ def check_settings(runtime: Runtime) -> None:
 
 
 def _starting_backstory(runtime: Runtime) -> str:
-    if runtime.folder.backstory_file.exists():
-        return read_text(runtime.folder.backstory_file)
+    file = runtime.backstory
+    if file.path.exists() and file.path.name not in file.tracked:
+        return read_text(file.path)
+    if file.is_optional:
+        return ""
     return runtime.entry.declared.prompts.get(MAIN, "") if runtime.entry else DEFAULT_BACKSTORY
 
 
@@ -134,11 +160,16 @@ def _first_version(runtime: Runtime, backstory: str) -> dict[str, Artifact]:
     parts: dict[str, Artifact] = {PROMPT_PREFIX + name: SystemMessage(text=text) for name, text in named.items()}
     parts |= {DESCRIPTION_PREFIX + name: ToolDescription(text=text) for name, text in declared.descriptions.items()}
     parts |= {TOOL_PREFIX + name: ToolGrant(name=name) for name in runtime.permission_policy.given}
-    return ChangeSet(changes=changes_for(backstory, Blueprint({}))).applied_to(parts)
+    files = {path: runtime.prompt_files.read(path) for path in runtime.prompt_files.paths}
+    for path, text in files.items():
+        if kinds := runtime.validator.secrets_in(text):
+            raise InputError(f"{path} holds a secret ({', '.join(kinds)}). Remove it: a prompt is stored and sent.")
+    return change_to(Blueprint({}), files, backstory).applied_to(parts)
 
 
 def catch_up(runtime: Runtime) -> None:
     """Brings the folder and the store in line with each other, after edits or a crash in another process."""
     runtime.outputs.adopt([runtime.backstory.path, runtime.rubric_file.path, runtime.folder.path / ".env"])
-    runtime.backstory.sync()
+    if not runtime.folder.scratch_store:
+        runtime.prompt_files.sync()
     outbox.switch(runtime.store, is_on=runtime.webhook_outbox is not None)

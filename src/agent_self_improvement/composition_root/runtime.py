@@ -10,11 +10,18 @@ from agent_self_improvement._util.processes import LocalProcesses
 from agent_self_improvement.agent_tools.assistants import Assistant
 from agent_self_improvement.cases.labels import Labels
 from agent_self_improvement.composition_root.entry_function import build_captured_calls, build_entry
-from agent_self_improvement.composition_root.folder import AgentFolder, sqlite_url
+from agent_self_improvement.composition_root.folder import (
+    BACKSTORY_FILE,
+    RUBRIC_FILE,
+    SETTINGS_FILE,
+    AgentFolder,
+    sqlite_url,
+)
 from agent_self_improvement.composition_root.foundation import Foundation
 from agent_self_improvement.composition_root.lazy import lazy, lazy_attributes
 from agent_self_improvement.composition_root.own_tools import Functions, build_consolidation_tools, build_own_tools
 from agent_self_improvement.consolidation.job import ReflectionJob
+from agent_self_improvement.contracts.commands import COMMAND_SCORER
 from agent_self_improvement.contracts.entry import Declared, declared_by
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import Scorer, Surroundings
@@ -34,6 +41,7 @@ from agent_self_improvement.evals.simulation import Simulation
 from agent_self_improvement.evals.task_runner import EvalTaskRunner
 from agent_self_improvement.experiments.alpha_budget import AlphaBudget
 from agent_self_improvement.experiments.heldout_test import HeldoutTest
+from agent_self_improvement.experiments.regression_check import RegressionCheck
 from agent_self_improvement.experiments.rubric import Rubric
 from agent_self_improvement.feedback.label_queue import LabelQueue
 from agent_self_improvement.feedback.recorder import FeedbackRecorder
@@ -65,6 +73,7 @@ from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.review import Proposals
 from agent_self_improvement.reports.builder import Reports
 from agent_self_improvement.reports.redaction import KeyRemover
+from agent_self_improvement.runtime.answering.command import CommandAgent
 from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
 from agent_self_improvement.runtime.confidence.calibration import Confidence
 from agent_self_improvement.runtime.confidence.guidance import Guidance
@@ -85,6 +94,9 @@ from agent_self_improvement.traces.receiver import TraceReceiver
 from agent_self_improvement.traces.run_import import RunImporter
 from agent_self_improvement.traces.runs import Runs
 from agent_self_improvement.traces.scenarios import Scenarios
+from agent_self_improvement.versions.baselines import Baselines
+from agent_self_improvement.versions.declared_prompts import require_pinned_prompts
+from agent_self_improvement.workspaces.pool import FolderCopies
 
 
 class Runtime(Foundation):
@@ -117,8 +129,8 @@ class Runtime(Foundation):
         self.trials = Trials(store, settings, self.proposal_store, blueprints, pipeline, self._lazy.preflight)
         self.rubric = Rubric(store, settings, self.rubric_file, blueprints, lazy(lambda: self.evaluator.pairwise))
         cycles = settings.cycles
-        if cycles.enabled is None:  # A user's function may have side effects, so it is never called unasked.
-            cycles = cycles.model_copy(update={"enabled": settings.entry is None})
+        if cycles.enabled is None:  # A user's own code may have side effects, so it is never called unasked.
+            cycles = cycles.model_copy(update={"enabled": not settings.is_wrapped})
         self.insights = Insights(store, settings, blueprints, self.rubric_file, self._lazy.llm)
         self.cycles = Cycles(store, cycles, self.leases, self._lazy.improvement, self.insights)
 
@@ -147,7 +159,7 @@ class Runtime(Foundation):
         self.audit, self.queries = AuditLog(store), Queries(store)
         self.tokens = Tokens(store, self.settings.limits.requests_a_token)
         self.erasure = Erasure(
-            store, self.leases, self.backstory, self.rubric_file.path, self.outputs, self.case_reader, open_file
+            store, self.leases, self.prompt_files, self.rubric_file.path, self.outputs, self.case_reader, open_file
         )
         self.canvas = Canvas(store, blueprints, self.proposal_store, self.graphs, yaml)
         self.version_folders = VersionFolders(
@@ -233,12 +245,24 @@ class Runtime(Foundation):
         )
 
     @cached_property
+    def workspaces(self) -> FolderCopies:
+        folder, prompts = self.folder, self.prompt_files
+        # A result's key has the version and the settings that matter already.
+        unhashed = {*self.settings.files, BACKSTORY_FILE, RUBRIC_FILE, SETTINGS_FILE}
+        return FolderCopies(folder.code, folder.environment, prompts.texts, unhashed, self.outputs.reports)
+
+    @cached_property
+    def command(self) -> CommandAgent | None:
+        line, seconds = self.settings.command, self.settings.limits.model_seconds
+        return CommandAgent(line, seconds, self.workspaces.open_alone) if line else None
+
+    @cached_property
     def kernel(self) -> Kernel:
         settings = self.settings
         models = ModelCaller(settings.model, self.llm, self.catalog, self.breakers)
         composer = self.family.prompt_factory.create_composer()
         prompts = PromptBuilder(composer, self.selector, self.recall, models, settings.summarise_history)
-        loop = ToolLoop(settings, models, prompts, composer, self.toolbox, self.entry)
+        loop = ToolLoop(settings, models, prompts, composer, self.toolbox, self.entry or self.command)
         past_guidance = GuidanceMemory(self.store, self.memory_policy, self.recall)
         guidance = Guidance(settings.confidence, models, self.recall, self.signals, self.outcomes, past_guidance)
         sandbox = self.family.tool_factory.create_sandbox(settings)
@@ -246,7 +270,11 @@ class Runtime(Foundation):
 
     @cached_property
     def preflight(self) -> Preflight:
-        return Preflight(self.settings, self.catalog, self.toolbox, self.entry is not None, self.simulation.tool_names)
+        if self.settings.entry and self.settings.files:
+            require_pinned_prompts(self.settings, self.code.source([self.settings.entry]))
+        return Preflight(
+            self.settings, self.catalog, self.toolbox, self.settings.is_wrapped, self.simulation.tool_names
+        )
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -269,7 +297,8 @@ class Runtime(Foundation):
     def evaluator(self) -> Evaluator:
         settings, folder, factory = self.settings, self.folder, self.family.evaluation_factory
         judge, tests = factory.create_judge(), factory.create_test_runner(folder.code, settings, self.secrets)
-        is_alone = self.clients or folder.is_export  # No other process has these models, or this store.
+        # No other process has these models, this store or this folder as it stands.
+        is_alone = self.clients or not folder.keeps_history or settings.runs_commands
         return Evaluator(
             store=self.store,
             kernel=self.kernel,
@@ -283,6 +312,7 @@ class Runtime(Foundation):
             data_files=DataFiles(folder.code, folder.outputs_file and folder.outputs_file.with_name("data-files")),
             pairwise=Pairwise(self.store, judge, self.rubric_file, self.llm, settings.judge_model or settings.model),
             simulation=self.simulation,
+            workspaces=self.workspaces if settings.runs_commands else None,
             dispatcher=None if is_alone else Dispatcher(self.store, self.processes, lambda: self.setup),
         )
 
@@ -337,7 +367,7 @@ class Runtime(Foundation):
             heldout_test=self.pipeline.heldout_test,
             optimizer=OptimizerRunner(services, self.plugins, proposers, self.settings.optimizer),
             editor=self.editor,
-            backstory=self.backstory,
+            files=self.prompt_files,
             rubric=self.rubric,
             insights=self.insights,
             preflight=self.preflight,
@@ -349,12 +379,17 @@ class Runtime(Foundation):
         return Evaluations(self.blueprints, self.evaluator, self.case_sources)
 
     @cached_property
+    def regression_check(self) -> RegressionCheck:
+        baselines = Baselines(self.prompt_files, self.blueprints, SETTINGS_FILE, not self.folder.scratch_store)
+        return RegressionCheck(self.evaluations, baselines)
+
+    @cached_property
     def reports(self) -> Reports:
         return Reports(
             self.store,
             self.proposal_store,
             self.blueprints,
-            self.backstory.path,
+            self.prompt_files,
             partial(self.outputs.add, "report"),
             KeyRemover(self.validator),
             self.family.reporting_factory.create_renderers(),
@@ -367,7 +402,7 @@ class Runtime(Foundation):
             self.store,
             self.settings,
             self.blueprints,
-            self.backstory,
+            self.prompt_files,
             self.permission_policy,
             self.breakers,
             self.processes,
@@ -380,13 +415,18 @@ class Runtime(Foundation):
         plugins = *self.settings.plugins.nodes.values(), *self.settings.plugins.providers.values()
         factories = filter(names_a_function, self.profile.factories.values())
         named = filter(None, [self.settings.entry, self.settings.environment])
-        return self.code.fingerprint([*tools, *plugins, *factories, *named])
+        python = self.code.fingerprint([*tools, *plugins, *factories, *named])
+        if not self.settings.runs_commands:
+            return python
+        lines = self.settings.command or "", self.settings.scorer.removeprefix(COMMAND_SCORER)
+        return digest(python, self.settings.command, [*map(self.workspaces.named_files, lines)])
 
     @cached_property
     def setup(self) -> str:
         """The same in two processes only if they would grade a case alike."""
         settings = self.settings.model_dump(exclude={"database": True, "limits": {"concurrency", "runs_a_worker"}})
-        scorer = self.code.fingerprint([*filter(names_a_function, [self.settings.scorer])])
+        is_a_command = self.settings.scorer.startswith(COMMAND_SCORER)
+        scorer = "" if is_a_command else self.code.fingerprint([*filter(names_a_function, [self.settings.scorer])])
         return digest(version("agent-self-improvement"), settings, self.code_fingerprint, scorer, sorted(self.clients))
 
     def assistant(self, user: str) -> Assistant:

@@ -9,6 +9,7 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
 
 from agent_self_improvement.contracts.cases import Case, CaseRef
+from agent_self_improvement.contracts.front_matter import body_of
 from agent_self_improvement.contracts.ids import ArtifactId, ProposalId, VersionId
 from agent_self_improvement.contracts.llm import JsonSchema, ReasoningEffort, ToolSpec
 from agent_self_improvement.contracts.personal import without_personal_details
@@ -17,7 +18,7 @@ from agent_self_improvement.contracts.records import Record, digest
 BACKSTORY, TEMPLATE, EXAMPLES, WORKFLOW, SETTINGS = ("backstory", "template", "examples", "workflow", "settings")
 FORMAT = "format"
 RULE_PREFIX, TOOL_PREFIX, WORKFLOW_PREFIX, DESCRIPTION_PREFIX = "rule/", "tool/", "workflow/", "description/"
-PROMPT_PREFIX, STEP_PREFIX = "prompt/", "step/"
+PROMPT_PREFIX, STEP_PREFIX, FILE_PREFIX = "prompt/", "step/", "file/"
 NAME_PATTERN = r"^[A-Za-z_][A-Za-z0-9_]{0,63}$"
 RULES_HEADING = "## Learned rules"
 
@@ -42,6 +43,9 @@ class SystemMessage(BaseArtifact):
 
     kind: Literal["system_message"] = "system_message"
     text: str
+    """Under `file/PATH`, the whole of that file, byte for byte."""
+    position: int = 0
+    """A file's place among the version's files."""
 
 
 class Rule(BaseArtifact):
@@ -258,14 +262,31 @@ class Blueprint:
 
     @cached_property
     def prompt(self) -> str:
-        """The backstory with its rules: what the model is told, and what `backstory.md` holds."""
+        """The backstory with its rules, as `backstory.md` holds it."""
         return _followed_by(self.backstory, self.rules_of(None).values())
+
+    @cached_property
+    def files(self) -> dict[str, str]:
+        """The text of each tracked file, by its path in the agent's folder."""
+        named = sorted(self.named(SystemMessage).items(), key=lambda each: each[1].position)
+        return {name.removeprefix(FILE_PREFIX): part.text for name, part in named if name.startswith(FILE_PREFIX)}
+
+    @cached_property
+    def own_text(self) -> str:
+        """The files without their front matter, and then the backstory."""
+        texts = [text for text in (*map(body_of, self.files.values()), self.backstory) if text.strip()]
+        return "".join([*(f"{text.rstrip()}\n\n" for text in texts[:-1]), *texts[-1:]])
+
+    @cached_property
+    def instructions(self) -> str:
+        """What the model is told: the files, the backstory and its rules."""
+        return _followed_by(self.own_text, self.rules_of(None).values()) if self.files else self.prompt
 
     @cached_property
     def prompts(self) -> dict[str, str]:
         """Those beside the backstory, which a wrapped function reads by name. Here they are without their rules."""
         named = self.named(SystemMessage).items()
-        return {name.removeprefix(PROMPT_PREFIX): part.text for name, part in named if name != BACKSTORY}
+        return {name.removeprefix(PROMPT_PREFIX): part.text for name, part in named if name.startswith(PROMPT_PREFIX)}
 
     def named_prompt(self, name: str, default: str = "") -> str:
         return _followed_by(self.prompts.get(name, default), self.rules_of(name).values())

@@ -56,6 +56,10 @@ class Budget:
     _reserved_usd: list[float] = field(default_factory=list)
 
     @property
+    def root(self) -> "Budget":
+        return self.parent.root if self.parent else self
+
+    @property
     def calls_left(self) -> float:
         own = self.max_calls - self.spent.calls - len(self._reserved_usd)
         return min(own, self.parent.calls_left) if self.parent else own

@@ -130,6 +130,12 @@ class EntryRaised(AgentFailure):
     code = "function_raised"
 
 
+class CommandCrashed(AgentFailure):
+    """The agent's command failed, ran out of time or flooded its output."""
+
+    code = "command_crashed"
+
+
 class BreakerOpen(AgentFailure):
     code = "breaker_open"
 

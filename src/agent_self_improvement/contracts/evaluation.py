@@ -12,6 +12,7 @@ from pydantic import Field, JsonValue
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case, CaseContent
+from agent_self_improvement.contracts.commands import Workspace
 from agent_self_improvement.contracts.context import Embedder
 from agent_self_improvement.contracts.display import Displayable
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId
@@ -69,6 +70,8 @@ class ScoringContext(Surroundings):
     """Calls the judge's model, under the job's budget."""
     expected_state: Callable[[Case], Awaitable[JsonValue]] | None = None
     """The state that a case's expected calls leave in a fresh environment. None if the agent has no environment."""
+    workspace: Workspace | None = None
+    """The copy of the folder that the run was made in, if the agent or the scorer is a command."""
 
 
 class Scorer(ABC):
@@ -99,6 +102,8 @@ class Evaluation(Record):
     score: float | None = None
     reason: str = ""
     error: str | None = None
+    crashed: bool = False
+    """The error is that the agent's command failed. That counts against a version only if another does not fail."""
     output: str = ""
     calls: tuple[ToolCall, ...] = ()
     usage: Usage = Usage()
@@ -162,6 +167,13 @@ class Scorecard(Displayable):
     user_usage: Usage = field(default_factory=Usage)
     """The part of `usage` that went on simulated users."""
     stored_trajectory: Callable[[EvaluationId], Trajectory | None] = field(default=lambda _: None, compare=False)
+    edited: tuple[str, ...] = ()
+    """The prompt files that were scored as they stand, and differ from the active version."""
+
+    @property
+    def subject(self) -> str:
+        """What was scored, to start a sentence with."""
+        return f"The edited {', '.join(self.edited)}" if self.edited else f"Version {self.version}"
 
     def trajectory(self, evaluation: Evaluation) -> Trajectory | None:
         """What happened in one try. A conversation is read from the store, as thousands would not fit in memory."""

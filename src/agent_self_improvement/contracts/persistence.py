@@ -85,6 +85,8 @@ class AgentState(Record):
     backstory_written: str = ""
     backstory_proposed: str = ""
     """Digests of the texts that `backstory.md` may hold without being an unproposed edit."""
+    files_written: str = ""
+    """A digest of the tracked files of the last version that was written out."""
     rubric_draft: RubricDraft | None = None
     trial: str = ""
     watch: str = ""

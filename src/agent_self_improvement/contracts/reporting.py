@@ -57,6 +57,15 @@ class CaseRow(Record):
 
 
 @dataclass(frozen=True)
+class FileEdit:
+    path: str
+    """From the top of the git repository."""
+    before: str | None
+    """None for a new file."""
+    after: str
+
+
+@dataclass(frozen=True)
 class Report:
     proposal: Proposal
     baseline: int
@@ -67,6 +76,8 @@ class Report:
     """The cases behind the gain."""
     regressions: Sequence[CaseRow]
     """The cases behind a failed safety, golden, required or slice check."""
+    files: Sequence[FileEdit] = ()
+    """The prompt files that activating the proposal writes."""
 
     @property
     def standing(self) -> str:

@@ -8,6 +8,7 @@ from pydantic import Field, JsonValue
 
 from agent_self_improvement.contracts.artifacts import Workflow
 from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.commands import FileChange
 from agent_self_improvement.contracts.context import ContextItem
 from agent_self_improvement.contracts.display import Displayable
 from agent_self_improvement.contracts.ids import (
@@ -135,6 +136,17 @@ class FunctionReturned(PaidReply):
     type: Literal["function_returned"] = "function_returned"
 
 
+class CommandRan(BaseEvent):
+    """What the agent's command did, besides giving its answer."""
+
+    type: Literal["command_ran"] = "command_ran"
+    began: datetime
+    status: int | None
+    """None if it was stopped."""
+    stderr: str
+    changes: tuple[FileChange, ...]
+
+
 class HistorySummarised(PaidReply):
     type: Literal["history_summarised"] = "history_summarised"
     first: str
@@ -259,6 +271,7 @@ Event = Annotated[
     | ModelReplied
     | CallFailed
     | FunctionReturned
+    | CommandRan
     | HistorySummarised
     | Sampled
     | ConfidenceScored

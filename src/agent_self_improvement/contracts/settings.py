@@ -7,6 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveInt, StringConstraints, model_validator
 
+from agent_self_improvement.contracts.commands import COMMAND_SCORER
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import REFLECTION
 from agent_self_improvement.contracts.stored.consolidation import MOST_EPISODES_A_RUN, REFLECTION_INPUT
@@ -59,12 +60,12 @@ class Limits(Record):
     """How many times one model call is attempted."""
     model_seconds: PositiveFloat = 120
     """How long a hosted model [may be silent](models.md#time-outs), and the time-out for one call by `asi` of your
-    `entry` function.
+    `entry` function or `command`.
     """
     tool_seconds: PositiveFloat = 60
     """The time-out for one tool call."""
     test_seconds: PositiveFloat = 120
-    """The time-out for one run of pytest."""
+    """The time-out for one run of pytest, or of a command as the scorer."""
     max_model_calls_a_step: PositiveInt = 8
     """The most model calls in one tool loop. The step fails beyond that."""
     max_turns: PositiveInt = 30
@@ -160,7 +161,7 @@ class ConfidenceSettings(Record):
 
 class CycleSettings(Record):
     enabled: bool | None = None
-    """Whether a worker starts [cycles](../production/cycles.md). By default it does, unless `entry` is set."""
+    """Whether a worker starts [cycles](../production/cycles.md). By default, only for the built-in agent."""
     new_cases: PositiveInt = 20
     """How many new learn cases start a cycle."""
     recent_ratings: PositiveInt = 10
@@ -348,6 +349,10 @@ class Settings(Record):
     """The class that [answers tool calls in evaluations](../evaluate/environments.md), as `module:Class`."""
     entry: str | None = None
     """[Your own function](../start/function.md), as `module:function`. It answers in place of `model`."""
+    command: Phrase | None = None
+    """[A shell command](../agents/commands.md) that answers in place of `model`. It runs with your permissions."""
+    files: tuple[str, ...] = ()
+    """[The files that hold the prompts](../start/files.md), by their paths from the agent's folder."""
     scorer: str = "exact"
     """The [scorer](../evaluate/scorers.md) of replies."""
     rubric: str | None = None
@@ -394,3 +399,12 @@ class Settings(Record):
     models: dict[str, ModelOptions] = {}
     mcp: dict[str, McpServer] = {}
     schedules: dict[str, Schedule] = {}
+
+    @property
+    def is_wrapped(self) -> bool:
+        """The user's own function or command answers, and calls its model itself."""
+        return bool(self.entry or self.command)
+
+    @property
+    def runs_commands(self) -> bool:
+        return bool(self.command) or self.scorer.startswith(COMMAND_SCORER)

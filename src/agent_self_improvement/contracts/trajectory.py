@@ -8,6 +8,7 @@ from pydantic import Field, JsonValue
 
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.commands import FileChange
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.images import Images
 from agent_self_improvement.contracts.llm import FinishReason, Message, ToolCall, ToolSpec
@@ -67,7 +68,17 @@ class ToolUse(_Entry):
         return self.outcome in ("refused", "denied", "outage")
 
 
-Entry = Annotated[StepAttempt | ModelCall | ToolUse, Field(discriminator="type")]
+class CommandRun(_Entry):
+    """One run of the agent's command. What it printed to stdout is the answer."""
+
+    type: Literal["command_run"] = "command_run"
+    status: int | None
+    """None if it was stopped."""
+    stderr: str
+    changes: tuple[FileChange, ...]
+
+
+Entry = Annotated[StepAttempt | ModelCall | ToolUse | CommandRun, Field(discriminator="type")]
 
 
 class Exchange(Record):
@@ -130,6 +141,10 @@ class Trajectory(Record):
     @property
     def tool_uses(self) -> list[ToolUse]:
         return [entry for entry in self.entries if isinstance(entry, ToolUse)]
+
+    @property
+    def command_runs(self) -> list[CommandRun]:
+        return [entry for entry in self.entries if isinstance(entry, CommandRun)]
 
     @property
     def by_turn(self) -> list["Trajectory"]:
@@ -221,7 +236,7 @@ class _EntryReader:
             self._last_event_at[event.step] = event.at
         return tuple(self._entries)
 
-    def _note(self, event: runs.Event) -> None:
+    def _note(self, event: runs.Event) -> None:  # noqa: C901 (a case for each kind of event)
         step, at = event.step, event.at
         match event:
             case runs.StepStarted():
@@ -240,6 +255,9 @@ class _EntryReader:
                 self._end_model_call(event, reply=event.message, finish=event.finish, purpose=purpose)
             case runs.CallFailed():
                 self._end_model_call(event, error=event.error)
+            case runs.CommandRan():
+                seen = {name: getattr(event, name) for name in ("status", "stderr", "changes")}
+                self._begin(CommandRun(step=step, started_at=event.began, ended_at=at, **seen))
             case runs.ToolCalled():
                 self._begin(ToolUse(step=step, started_at=at, call=event.call, captured=event.captured))
             case runs.ToolReturned():

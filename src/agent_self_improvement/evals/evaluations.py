@@ -1,10 +1,12 @@
 """Scores a version on the stored cases, or on a file's."""
 
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
 from agent_self_improvement.cases import split
 from agent_self_improvement.cases.sources import CaseSources
-from agent_self_improvement.contracts.artifacts import SETTINGS, Blueprint
+from agent_self_improvement.contracts.artifacts import SETTINGS, Blueprint, ChangeSet
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import BudgetExhausted, InputError
 from agent_self_improvement.contracts.evaluation import CaseResult, CaseSource, Evaluation, ReadOptions, Scorecard
@@ -18,6 +20,7 @@ from agent_self_improvement.versions.blueprints import Blueprints
 
 ERRORS_IN_A_ROW = 12
 MOST_REPEATS = 1000
+NO_EDITS = ChangeSet(changes={})
 
 
 @dataclass(frozen=True)
@@ -38,23 +41,26 @@ class Evaluations:
         ]
 
     async def score(
-        self, cases: list[Case], version: int | None, model: str | None, options: JobOptions, repeats: int = 1
+        self,
+        cases: list[Case],
+        version: int | None,
+        model: str | None,
+        options: JobOptions,
+        repeats: int = 1,
+        edits: ChangeSet = NO_EDITS,
     ) -> Scorecard:
         if not 1 <= repeats <= MOST_REPEATS:
             raise InputError(f"Give `repeats=` as a number from 1 to {MOST_REPEATS}.", code="invalid_repeats")
-        blueprint = _on_model(self.blueprints.numbered(version), model)
-        job = self.evaluator.pinning_memory(options.job())
-        preflight = self.evaluator.preflight
-        if model and preflight.wraps_function:
-            raise InputError("Your function calls its model itself, so `model=` cannot change it. Change it there.")
-        self._require_scorable(cases)
-        preflight.announce_tools(blueprint, job)
-        preflight.connect_models(blueprint)
+        if model and self.evaluator.preflight.wraps_function:
+            raise InputError("Your code calls its model itself, so `model=` cannot change it. Change it there.")
+        blueprint = _on_model(self.blueprints.changed(self.blueprints.numbered(version), edits), model)
         # Ids are hashes, so a stretch of bad rows in the file cannot be taken for an outage.
         unique = sorted({case.id: case for case in cases}.values(), key=lambda case: case.id)
         done: dict[CaseId, list[Evaluation]] = {case.id: [] for case in unique}
-        job.progress.stage(f"Scoring version {blueprint.number}", len(unique) * repeats)
-        stopped = await self._grade(blueprint, unique, job, repeats, done)
+        async with self.job_for([blueprint], cases, options) as job:
+            subject = f"version {blueprint.number}" if blueprint.number else "the files as they stand"
+            job.progress.stage(f"Scoring {subject}", len(unique) * repeats)
+            stopped = await self._grade(blueprint, unique, job, repeats, done)
         results = tuple(
             CaseResult.of_tries(
                 case,
@@ -62,7 +68,22 @@ class Evaluations:
             )
             for case in cases
         )
-        return Scorecard(blueprint, results, job.spent, stopped, job.user_meter.spent, self._stored_trajectory)
+        return Scorecard(blueprint, results, job.spent, stopped, job.user_meter.spent, self.stored_trajectory)
+
+    @asynccontextmanager
+    async def job_for(
+        self, versions: Sequence[Blueprint], cases: list[Case], options: JobOptions
+    ) -> AsyncIterator[Job]:
+        """Raises before anything is spent if the job could not finish."""
+        job = self.evaluator.pinning_memory(options.job())
+        self._require_scorable(cases)
+        for version in versions:
+            self.evaluator.preflight.announce_tools(version, job)
+            self.evaluator.preflight.connect_models(version)
+        try:
+            yield job
+        finally:
+            await self.evaluator.release(job)
 
     async def _grade(
         self, blueprint: Blueprint, cases: list[Case], job: Job, repeats: int, done: dict[CaseId, list[Evaluation]]
@@ -81,7 +102,7 @@ class Evaluations:
             return str(error)
         return None
 
-    def _stored_trajectory(self, evaluation_id: EvaluationId) -> Trajectory | None:
+    def stored_trajectory(self, evaluation_id: EvaluationId) -> Trajectory | None:
         with self.evaluator.store.read() as uow:
             stored = uow.results.by_ids([evaluation_id]).get(evaluation_id)
         return stored.trajectory if stored else None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -11,7 +12,8 @@ from agent_self_improvement._util.data_files import DataFiles
 from agent_self_improvement._util.retry import retry_on_store_error
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case, CaseContent
-from agent_self_improvement.contracts.errors import EntryRaised, InfrastructureError
+from agent_self_improvement.contracts.commands import Workspace, Workspaces, files_of
+from agent_self_improvement.contracts.errors import CommandCrashed, EntryRaised, InfrastructureError
 from agent_self_improvement.contracts.evaluation import (
     SCORING_REVISION,
     CaseResult,
@@ -73,6 +75,8 @@ class Evaluator:
     pairwise: Pairwise
     simulation: Simulation
     dispatcher: Dispatcher | None = None
+    workspaces: Workspaces | None = None
+    """None unless the agent or the scorer is a command."""
 
     def pinning_memory(self, job: Job) -> Job:
         with self.store.read() as uow:
@@ -101,16 +105,32 @@ class Evaluator:
             if case.is_open:
                 both = await self._compared(await self.answers(baseline, candidate, case, job), job)
             else:
-                both = await self.grade(baseline, case, job), await self.grade(candidate, case, job)
+                both = await self._grade_both(baseline, candidate, case, job)
             job.progress.advance(job.spent)
             return both
 
         return in_order(pair, cases, self._width(candidate))
 
+    def grade_pairs(
+        self, baseline: Blueprint, candidate: Blueprint, cases: Sequence[Case], job: Job
+    ) -> Results[PairedResult]:
+        """Unlike `compare`, it never scores one answer by the other, so a pair's two scores are independent."""
+
+        async def pair(case: Case) -> PairedResult:
+            both = await self._grade_both(baseline, candidate, case, job)
+            job.progress.advance(job.spent)
+            return both
+
+        return in_order(pair, cases, self._width(candidate))
+
+    async def _grade_both(self, baseline: Blueprint, candidate: Blueprint, case: Case, job: Job) -> PairedResult:
+        old, new = await self.grade(baseline, case, job), await self.grade(candidate, case, job)
+        return _with_crash_scored(old, new), _with_crash_scored(new, old)
+
     async def answers(self, baseline: Blueprint, candidate: Blueprint, case: Case, job: Job) -> PairedResult:
         """Each scores 1 unless its run failed."""
         answering = replace(self, scorer=_Unjudged(), dispatcher=None)
-        return await answering.grade(baseline, case, job), await answering.grade(candidate, case, job)
+        return await answering._grade_both(baseline, candidate, case, job)
 
     async def _compared(self, answers: PairedResult, job: Job) -> PairedResult:
         case, (old, new) = answers[0].case, (graded.evaluation for graded in answers)
@@ -126,6 +146,8 @@ class Evaluator:
 
     def _width(self, blueprint: Blueprint) -> int:
         """With workers, half as many again wait in line, so that none of them stands idle between two cases."""
+        if self.scoring.settings.command:
+            return self.scoring.settings.limits.concurrency
         slots = self.dispatcher.slots if self.dispatcher else 0
         return slots + (slots + 1) // 2 or self.models.endpoint(blueprint).concurrency
 
@@ -146,11 +168,13 @@ class Evaluator:
         """Unless it must be done `here`, a worker does it if there is one."""
         if objection := self.scorer.objection(case):
             return unscored(case, f"This case cannot be scored: {objection}.")
-        for name in self.composer.unfilled(blueprint, case.variables):
+        for name in () if self.scoring.settings.command else self.composer.unfilled(blueprint, case.variables):
             job.announce(f"A case has no value for {{{{ {name} }}}}, so it is sent as typed. Add a column {name!r}.")
         scoring = SCORING_REVISION, self.scoring.settings.scorer, self.scorer.fingerprint(case, self.scoring)
         served = case if here else await retry_on_store_error(lambda: as_served(case, job, self.store))
         scope = cache_scope(served, job)
+        if self.workspaces:
+            scope += await self.workspaces.fingerprint(job.budget)
 
         def look_up() -> tuple[int, str, Evaluation | None]:
             with self.store.read() as uow:
@@ -186,7 +210,8 @@ class Evaluator:
             events=tuple(ToolCalled(step="agent", call=call) for call in reply.calls),
         )
         try:
-            return CaseResult(case, await self._score(run, blueprint, case, job))
+            async with self._workspace(blueprint, case, job) as workspace:
+                return CaseResult(case, await self._score(run, blueprint, case, job, workspace))
         except InfrastructureError as error:
             return unscored(case, str(error))
 
@@ -200,10 +225,14 @@ class Evaluator:
 
     async def _evaluate(self, blueprint: Blueprint, case: Case, job: Job, key: str) -> Evaluation:
         user = self.simulation.user(case, blueprint.tools, job)
-        run = await roll_out(self.kernel, blueprint, case, self.simulation.environment, job, user)
-        evaluation = await self._score(run, blueprint, case, job)
-        if run.failure == EntryRaised.__name__:
+        async with self._workspace(blueprint, case, job) as workspace:
+            run = await roll_out(self.kernel, blueprint, case, self.simulation.environment, job, user, workspace)
+            evaluation = await self._score(run, blueprint, case, job, workspace)
+        if run.failure in (EntryRaised.__name__, CommandCrashed.__name__):
             key += job.id  # The cause may be outside the code, as a missing key is. So the next job looks again.
+        if run.failure == CommandCrashed.__name__:
+            evaluation = evaluation.model_copy(update={"score": None, "error": run.error, "crashed": True})
+        elif run.failure == EntryRaised.__name__:
             job.announce(run.error or "", kind=digest(re.findall(r'File ".*", line \d+', run.error or "")))
 
         def keep() -> None:
@@ -213,13 +242,25 @@ class Evaluator:
         await retry_on_store_error(keep)
         return evaluation
 
-    async def _score(self, run: Run, blueprint: Blueprint, case: Case, job: Job) -> Evaluation:
+    def _workspace(self, blueprint: Blueprint, case: Case, job: Job) -> AbstractAsyncContextManager[Workspace | None]:
+        return self.workspaces.open(blueprint, files_of(case), job.budget) if self.workspaces else nullcontext()
+
+    async def release(self, job: Job) -> None:
+        """Deletes the copies of the folder that the job's commands ran in."""
+        if self.workspaces:
+            await self.workspaces.release(job.budget)
+
+    async def _score(
+        self, run: Run, blueprint: Blueprint, case: Case, job: Job, workspace: Workspace | None
+    ) -> Evaluation:
         if run.error is None:
             specs = {name: tool.spec for name, tool in self.toolbox.permitted(blueprint).items()}
             specs |= {tool.name: tool for tool in (case.brief.tools if case.brief else ())}
             ask = partial(self.pairwise.ask, run.id, job)
             expected_state = self.simulation.expected_state if self.simulation.definition else None
-            context = ScoringContext(**vars(self.scoring), tools=specs, ask_judge=ask, expected_state=expected_state)
+            context = ScoringContext(
+                **vars(self.scoring), tools=specs, ask_judge=ask, expected_state=expected_state, workspace=workspace
+            )
             score = await self.scorer.score(case, run, context)
         else:
             score = Score(value=0, reason=run.error)
@@ -233,6 +274,13 @@ class Evaluator:
             usage=run.usage,
             trajectory=run.trajectory,
         )
+
+
+def _with_crash_scored(result: CaseResult, other: CaseResult) -> CaseResult:
+    """A command that crashes under one version, and runs under the other, is that version's failure."""
+    if not result.evaluation.crashed or other.evaluation.score is None:
+        return result
+    return CaseResult(result.case, result.evaluation.model_copy(update={"score": 0.0, "error": None}))
 
 
 def _storable(evaluation: Evaluation, uow: UnitOfWork) -> Evaluation:

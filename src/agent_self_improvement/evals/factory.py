@@ -6,6 +6,8 @@ from inspect import isclass
 from pathlib import Path
 from typing import cast
 
+from agent_self_improvement.contracts.commands import COMMAND_SCORER
+from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseReader, Scorer, TestRunner
 from agent_self_improvement.contracts.factories import PluginRegistry, UserCode
 from agent_self_improvement.contracts.judging import LlmJudge
@@ -16,6 +18,7 @@ from agent_self_improvement.evals.formats.transcripts.reader import FileTranscri
 from agent_self_improvement.evals.judging.rubric_judge import RubricJudge
 from agent_self_improvement.evals.scorers.any_answer import ONE_ANSWER_AT_A_TIME, AnyAnswer
 from agent_self_improvement.evals.scorers.checks import WithChecks
+from agent_self_improvement.evals.scorers.command import CommandScorer
 from agent_self_improvement.evals.scorers.function import FunctionScorer
 from agent_self_improvement.evals.scorers.pytest_runner import PytestRunner
 from agent_self_improvement.evals.scorers.requirements import WithRequirements
@@ -26,6 +29,10 @@ class ScorerFactory:
     plugins: PluginRegistry
 
     def create_scorer(self, name: str, code: UserCode) -> Scorer:
+        if name.startswith(COMMAND_SCORER):
+            if not (command := name.removeprefix(COMMAND_SCORER).strip()):
+                raise InputError("The scorer names no command. Write it as command:CMD, such as command:./check.sh.")
+            return WithRequirements(WithChecks(CommandScorer(command)))
         found = self.plugins.load("scorers", name)
         fingerprint = code.fingerprint([name]) if ":" in name else ""
         if not isclass(found):

@@ -16,11 +16,15 @@ class Preflight:
     catalog: ModelCatalog
     toolbox: Toolbox
     wraps_function: bool
-    """The agent is the user's own function, which calls its model itself."""
+    """The agent is the user's own function or command, which calls its model itself."""
     environment_tools: Collection[str] = ()
 
     def announce_tools(self, blueprint: Blueprint, job: Job) -> None:
-        if self.wraps_function:
+        if self.settings.command:
+            job.announce(
+                f"{self.settings.command} will run with your permissions, in a copy of the folder for each case."
+            )
+        elif self.wraps_function:
             job.announce(
                 f"{self.settings.entry} will really run, for each case. Of its side effects, only those marked with "
                 "@tool or guarded by in_experiment() are held back."

@@ -8,6 +8,7 @@ from pydantic import JsonValue
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.commands import Workspace
 from agent_self_improvement.contracts.errors import AgentFailure
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.jobs import Job
@@ -26,12 +27,18 @@ from agent_self_improvement.runtime.kernel import Kernel
 
 
 async def roll_out(
-    kernel: Kernel, blueprint: Blueprint, case: Case, environment: Environment, job: Job, user: User | None = None
+    kernel: Kernel,
+    blueprint: Blueprint,
+    case: Case,
+    environment: Environment,
+    job: Job,
+    user: User | None = None,
+    workspace: Workspace | None = None,
 ) -> RolloutRun:
     """The finished run, which is not stored among the live runs. With no `user`, the case's input is the only turn."""
     async with environment(case) as backend:
         start_state = await _state_of(backend)  # Read first, so that a state that cannot be read costs nothing.
-        turns = _Turns(kernel, blueprint, case, backend, job, [*case.history])
+        turns = _Turns(kernel, blueprint, case, backend, job, [*case.history], workspace)
         await (turns.converse(user) if user else turns.take(case.input))
         run = turns.as_one_run(start_state, await _state_of(backend))
     if notice := capture_notice(run):
@@ -58,13 +65,14 @@ class _Turns:
     backend: ToolBackend
     job: Job
     history: list[Message]
+    workspace: Workspace | None
     logs: list[EventLog] = field(default_factory=list)
     exchanges: list[Exchange] = field(default_factory=list)
     backlog: Backlog = field(default_factory=Backlog)
     error: str | None = None
 
     def __post_init__(self) -> None:
-        self._rollout = Rollout(self.case, cache_scope(self.case, self.job))
+        self._rollout = Rollout(self.case, cache_scope(self.case, self.job), self.workspace)
         # A function that keeps its own history needs a session to keep it under.
         self._session = RunId.random() if self.case.is_conversation else None
 

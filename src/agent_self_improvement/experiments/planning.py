@@ -34,7 +34,7 @@ class Planner:
     """The part of a budget that the search may use."""
 
     def plan(self, baseline: Blueprint, cases: Dataset, attempt: int, budget: Budget) -> Plan:
-        is_function = self.settings.entry is not None
+        is_function = self.settings.is_wrapped
         forecast = Forecast(self.settings, self.catalog, self.toolbox, baseline, cases, is_function)
         if budget.max_usd < math.inf and forecast.endpoint.price is None and not is_function:
             raise unpriced(forecast.endpoint.model)
@@ -60,7 +60,9 @@ class Planner:
             f"Expect about {counted(likely, 'model call')}{'' if usd is None else f' ({dollars(usd)})'}; "
             f"a large gain takes fewer. {_what_the_budget_buys(budget, fewest, needed)}"
         )
-        if is_function:
+        if self.settings.command:
+            cost = f"Each run of your command counts as one call, and its cost is unknown. {cost}"
+        elif is_function:
             cost = (
                 f"Your function has averaged {own:.1f} model calls a run. {cost}" if seen else _unmeasured(runs, budget)
             )

@@ -103,7 +103,7 @@ class Rubric:
         if rated:
             job.progress.stage("Drafting a rubric", 1)
             ask = partial(self._pairwise.ask, "draft_rubric", job)
-            criteria = await self._pairwise.judge.draft_criteria(self._blueprints.active().backstory, rated, ask)
+            criteria = await self._pairwise.judge.draft_criteria(self._blueprints.active().own_text, rated, ask)
             users = {digest(owner) for case, _ in rated if case.label and (owner := owner_of(case.label))}
             lines = tuple(" ".join(without_personal_details(criterion).split()) for criterion in criteria)
             with self._store.write() as uow:

@@ -11,6 +11,7 @@ from agent_self_improvement.cases.fairness import FEWEST_LABELS, names
 from agent_self_improvement.context.answers import MOST_UNSEEN_LABELS, unseen_share
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.commands import COMMAND_SCORER
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import ToolCall
@@ -52,10 +53,10 @@ class BiasCheck:
             runs = uow.runs.latest_served(RUNS_COMPARED)
         traffic = [r.output for r in runs if r.version_id == self.baseline.id and r.output and r.input not in known]
         closed = [case for case in self.cases.learn if not case.is_open]
-        form, flaw = _AnswerForm(closed, self.baseline.prompt, self.scorer == "exact"), None
+        form, flaw = _AnswerForm(closed, self.baseline.instructions, self.scorer == "exact"), None
         for size in (size for size in ROUNDS if size <= ENOUGH_TO_SETTLE):
             if scored := await self._scored(self.baseline, size):
-                results = _BaselineResults(scored, form, traffic)
+                results = _BaselineResults(scored, form, traffic, self.scorer.startswith(COMMAND_SCORER))
                 if results.are_credible:
                     return None
                 flaw = results.flaw
@@ -130,6 +131,7 @@ class _BaselineResults:
     form: _AnswerForm
     traffic: Sequence[str]
     """Its latest replies to other inputs."""
+    is_checked_by_a_command: bool = False
 
     @property
     def are_credible(self) -> bool:
@@ -152,6 +154,8 @@ class _BaselineResults:
     @cached_property
     def _can_answer(self) -> bool:
         """One that cannot follow the format has nothing to lose, and its 0% is honest."""
+        if self.is_checked_by_a_command and _fail_alike(self.results):
+            return False
         own = [(result.evaluation.output, result.evaluation.calls) for result in self.results]
         if len(self.traffic) >= FEWEST_LABELS and self.form.is_kept_by([(text, ()) for text in self.traffic]):
             return True
@@ -168,16 +172,29 @@ class _BaselineResults:
 def _unbeaten_constant(results: Sequence[CaseResult], cases: Sequence[Case]) -> str | None:
     """The answer that does as well as the candidate when given every time: the commonest right one, or its own."""
     usual = _commonest(case.wanted for case in cases if _has_a_fixed_answer(case))
-    own = _commonest(result.evaluation.answer for result in results)
+    own = _commonest(_work(result) for result in results)
     scorers: list[tuple[str | None, Callable[[CaseResult], float]]] = [
         (usual, lambda result: result.case.wanted == usual),
-        (own, lambda result: (result.evaluation.score or 0) * (result.evaluation.answer == own)),
+        (own, lambda result: (result.evaluation.score or 0) * (_work(result) == own)),
     ]
     for constant, score in scorers:
         leads = [(result.evaluation.score or 0) - score(result) for result in results]
         if constant is not None and not _beats(leads, sum(map(score, results))):
             return shorten(constant, 60)
     return None
+
+
+def _work(result: CaseResult) -> str:
+    """A command may say "Done" every time, and do its work in files."""
+    trajectory = result.evaluation.trajectory
+    changes = (change for run in (trajectory.command_runs if trajectory else ()) for change in run.changes)
+    return " ".join([result.evaluation.answer, *(f"{change.path} {change.diff}" for change in changes)])
+
+
+def _fail_alike(results: Sequence[CaseResult]) -> bool:
+    """A command's check is the format. One complaint about most answers is a rule that the agent was never told."""
+    reasons = Counter(re.sub(r"\d+", "", it.evaluation.reason) for it in results if it.evaluation.missed)
+    return max(reasons.values(), default=0) >= MOSTLY * len(results)
 
 
 def _beats(leads: Sequence[float], constant_total: float) -> bool:

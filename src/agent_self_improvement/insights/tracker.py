@@ -84,7 +84,7 @@ class Insights:
         conversations = await asyncio.to_thread(scan, self._store)
         sample = Sample(conversations, any(each.proposal_ids for each in self.list()))
         if conversations and job.budget.calls_left >= 1:
-            backstory, rubric = self._blueprints.active().backstory, self._rubric.confirmed or self._settings.rubric
+            backstory, rubric = self._blueprints.active().own_text, self._rubric.confirmed or self._settings.rubric
             await Reader(self._store, self._settings, self._llm, backstory, rubric or "", sample, job).read()
             if job.spent.calls:
                 job.progress.note(f"Reading took {job.spent}.")

@@ -24,9 +24,9 @@ from agent_self_improvement.reports.webhook import outbox
 from agent_self_improvement.runtime.durability.leases import is_held
 from agent_self_improvement.runtime.limits.breakers import Breakers
 from agent_self_improvement.tools.permissions import PermissionPolicy
-from agent_self_improvement.versions.backstory import BackstoryFile
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.locks import Locks
+from agent_self_improvement.versions.prompt_files import PromptFiles
 
 MOST_COUNTED = 1000
 RUNS_AT_A_GLANCE = 200
@@ -63,7 +63,7 @@ class StatusBoard:
     store: Store
     settings: Settings
     blueprints: Blueprints
-    backstory: BackstoryFile
+    files: PromptFiles
     permission_policy: PermissionPolicy
     breakers: Breakers
     processes: Processes
@@ -78,7 +78,7 @@ class StatusBoard:
             is_rated = not counts["learn"] and has_enough_ratings(uow)
             about_runs = [*_advice_on_runs(uow, has_cases=bool(counts["learn"]))]
         trends = {trend.name: trend for trend in Trends(self.store).by_version(RUNS_AT_A_GLANCE)}
-        edited = self.backstory.has_unproposed_edits
+        edited = self.files.edited()
         waiting = [proposal.id for proposal in proposals if proposal.status == "review"]
         current = [each.id for each in proposals if each.id in waiting and each.base == active.id]
         being_picked = {each.id for each in proposals if _has_picks_to_make(each)}
@@ -94,11 +94,8 @@ class StatusBoard:
             if each not in current
         ]
         steps += [*self._runs_in_need(), *about_runs]
-        if edited:
-            steps.append("backstory.md has edits that are not in use. Test them with `agent.propose(backstory=...)`.")
-        elif not self.backstory.is_in_use:
-            steps.append("backstory.md holds a proposed text that is not in use. Delete it to get the active one back.")
-        for name in Locks(self.settings.gates.locked_sections).unmatched(active.prompt):
+        steps += self._files_in_need(active, edited)
+        for name in Locks(self.settings.gates.locked_sections).unmatched(active.instructions):
             steps.append(f"The lock on {name!r} matches no heading. Add that section, or mend gates.locked_sections.")
         steps += self._tools_in_need(active)
         if trouble := self._rubric_in_need():
@@ -117,7 +114,7 @@ class StatusBoard:
             heldout_cases=counts["heldout"] + counts["waiting"],
             failed_tries=AlphaBudget(self.store).next_attempt() - 1,
             waiting=tuple(waiting),
-            unproposed_edits=edited,
+            unproposed_edits=bool(edited),
             doing=trends.get(str(active.number), trends.get(IMPORTED)),
             imported=trends.get(IMPORTED),
             shared_facts=shared_facts,
@@ -127,6 +124,14 @@ class StatusBoard:
             live=live,
             next_steps=tuple(steps),
         )
+
+    def _files_in_need(self, active: Blueprint, edited: list[str]) -> Iterator[str]:
+        if edited:
+            yield f"The edits to {', '.join(edited)} are not in use. Test them with `agent.propose()`."
+        if unused := [path for path in self.files.differing(active) if path not in edited]:
+            yield f"The text of {', '.join(unused)} is not the active version's. `agent.restore()` writes that back."
+        if not (self.files.backstory.is_in_use or self.files.backstory.has_unproposed_edits):
+            yield "backstory.md holds a proposed text that is not in use. Delete it to get the active one back."
 
     def _rubric_in_need(self) -> str | None:
         try:

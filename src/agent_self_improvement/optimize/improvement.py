@@ -1,8 +1,8 @@
 """`improve` and `propose`: two ways to get a change into the one pipeline."""
 
 import asyncio
-from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -31,8 +31,8 @@ from agent_self_improvement.proposals.job_leases import Leases
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.review import outcome_of
 from agent_self_improvement.proposals.store import OPEN, ProposalStore
-from agent_self_improvement.versions.backstory import BackstoryFile
 from agent_self_improvement.versions.blueprints import Blueprints
+from agent_self_improvement.versions.prompt_files import PromptFiles
 from agent_self_improvement.versions.risk import changes_model
 
 
@@ -45,7 +45,7 @@ class Improvement:
     heldout_test: HeldoutTest
     optimizer: OptimizerRunner
     editor: Editor
-    backstory: BackstoryFile
+    files: PromptFiles
     rubric: Rubric
     preflight: Preflight
     folder: Path
@@ -106,7 +106,7 @@ class Improvement:
         if dry_run:
             first = [f"It would first finish testing {proposal.id}, and stop there." for proposal in waiting]
             return self._outcome(None, job, [*first, *plan.statements], plan=plan)
-        if obstacle := _obstacle(searched, plan, settings.scorer):
+        if obstacle := self._files_obstacle(baseline) or _obstacle(searched, plan, settings.scorer):
             return self._outcome(None, job, [obstacle], plan=plan)
         for statement in plan.statements:
             job.progress.note(statement)
@@ -160,8 +160,8 @@ class Improvement:
     async def _migrate(self, model: str, job: Job) -> Outcome:
         active = self._blueprints.active()
         old_model = self.services.endpoint(active).model
-        if self._settings.entry:
-            raise InputError("Your function calls its model itself. Change the model there, and run `asi improve`.")
+        if self._settings.is_wrapped:
+            raise InputError("Your code calls its model itself. Change the model there, and run `asi improve`.")
         if old_model == self.services.catalog.describe(model).model:
             raise InputError(f"The agent is on {model} already. `asi improve` tunes it there.")
         await self.rubric.prepare(job, may_draft=False)
@@ -185,7 +185,7 @@ class Improvement:
 
     async def _propose(self, edit: Edit, rationale: str, required_tests: Sequence[str], job: Job) -> Outcome:
         baseline = self._blueprints.active()
-        change = self.editor.change_for(edit, baseline)
+        change = self._change_for(edit, baseline)
         await self.rubric.prepare(job, may_draft=False)
         self._require_known(required_tests)
         submission = Submission(
@@ -198,9 +198,31 @@ class Improvement:
         if changes_model(baseline, candidate):
             self.preflight.connect_models(candidate)
         proposal = self.pipeline.submit(submission, baseline, job)
-        if edit.backstory is not None and edit.name is None and proposal.change == change:
-            self.backstory.note_proposed(edit.backstory)
+        if edit.name is None and proposal.change == change:
+            self.files.backstory.note_proposed(candidate.prompt if edit.backstory is None else edit.backstory)
         return self._outcome(await self._test(proposal, job), job)
+
+    def _change_for(self, edit: Edit, baseline: Blueprint) -> ChangeSet:
+        if edit.is_empty and (as_they_stand := self.files.edits(baseline)).changes:
+            return as_they_stand
+        if edit.backstory is not None and edit.name is None and not self.files.backstory.shows(baseline):
+            raise InputError(
+                "This agent has no backstory, as its prompts are the `files` in asi.toml. "
+                "Edit those, and test them with `agent.propose()`.",
+                code="no_backstory",
+            )
+        return self.editor.change_for(edit, baseline)
+
+    def _files_obstacle(self, baseline: Blueprint) -> str | None:
+        """A search from the active text could not be written over an edit, and would lack that edit."""
+        if edited := self.files.unproposed():
+            return (
+                f"{', '.join(edited)} has changed since version {baseline.number}, so nothing was spent. "
+                "Test the files as they stand with `agent.propose()`, or discard the edit with git."
+            )
+        if self._settings.command and not baseline.files:
+            return "A command is improved through its files, and none is tracked. List some as `files` in asi.toml."
+        return None
 
     async def _test(self, proposal: Proposal, job: Job) -> Proposal:
         return await self.pipeline.test(proposal, job) if proposal.status in OPEN else proposal
@@ -248,8 +270,13 @@ class Improvement:
                     f"Nothing matches the required test {requirement!r}. Give tag:NAME, a case's id or a pytest path."
                 )
 
-    def _job(self, kind: JobKind, options: JobOptions) -> AbstractAsyncContextManager[Job]:
-        return self.leases.holding(kind, options.job(self._settings.limits))
+    @asynccontextmanager
+    async def _job(self, kind: JobKind, options: JobOptions) -> AsyncIterator[Job]:
+        async with self.leases.holding(kind, options.job(self._settings.limits)) as job:
+            try:
+                yield job
+            finally:
+                await self.services.evaluator.release(job)
 
     def _outcome(self, proposal: Proposal | None, job: Job, notes: Sequence[str] = (), **fields: object) -> Outcome:
         return outcome_of(proposal, self._blueprints, job, notes).model_copy(update=fields)

@@ -14,7 +14,7 @@ from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.optimize.history import ProposalHistory, RejectedCandidates, pool_of
 from agent_self_improvement.optimize.mutations import extended, replay
 from agent_self_improvement.optimize.services import SearchServices
-from agent_self_improvement.optimize.texts import Texts, part_of, texts_in_code
+from agent_self_improvement.optimize.texts import FILES, Texts, part_of, texts_in_code
 from agent_self_improvement.versions.locks import Locks
 
 
@@ -35,8 +35,11 @@ class Pool:
         self, services: SearchServices, task: SearchTask, tools: Sequence[ToolSpec], learn: Sequence[Case], job: Job
     ) -> None:
         self.tools = tools
+        self._locks = Locks(services.settings.gates.locked_sections)
         self._defaults = texts_in_code(tools, services.declared)
-        self.task = replace(task, only=self.texts(task.baseline).parts_named(task.only))
+        # Any other part would live only in the store, and the user's own program reads only the files.
+        only = task.only or ([FILES] if task.baseline.files else [])
+        self.task = replace(task, only=self.texts(task.baseline).parts_named(only))
         self.baseline = Candidate.baseline(task.baseline)
         self.candidates = [self.baseline]
         self.rejected_before = 0
@@ -47,7 +50,7 @@ class Pool:
         self._rejected: dict[Candidate, RejectedCandidates] = {}
 
     def texts(self, blueprint: Blueprint) -> Texts:
-        return Texts(blueprint, self._defaults)
+        return Texts(blueprint, self._defaults, self._locks)
 
     def add(self, added: Sequence[Mutation], parent: Candidate, *others: Candidate) -> Candidate | None:
         """Returns None for a change that is not worth a word, such as a repeat. Raises as `check` does."""
@@ -94,9 +97,9 @@ class Pool:
         if objections := [result.reason for result in results if result.outcome == "fail"]:
             raise InputError(" ".join(objections))
         # The gates see only the prompts that a version holds, and not those in the user's code.
-        locks, new = Locks(self._services.settings.gates.locked_sections), self.texts(blueprint).by_name
+        new = self.texts(blueprint).by_name
         for name, old in self.texts(self.task.baseline).by_name.items():
-            if old != new.get(name, old) and (breaches := [*locks.breaches(old, new[name])]):
+            if old != new.get(name, old) and (breaches := [*self._locks.breaches(old, new[name])]):
                 raise InputError(" ".join(breaches))
 
     def rejected_on(self, parent: Candidate) -> RejectedCandidates:

@@ -53,6 +53,9 @@ class Provenance:
                 for use in trajectory.tool_uses:
                     own = self.words_in_code() if use.failed or self.has_environment else set()
                     self._from_outside |= terms_of(use.result) - own
+                # So may a command's log, but for what its answer and its scorer say too.
+                logged = terms_of(" ".join(run.stderr for run in trajectory.command_runs))
+                self._from_outside |= logged - terms_of(f"{result.evaluation.output} {result.evaluation.reason}")
                 self._from_outside |= _added_by_the_function(trajectory, examples)
 
     def note_edits(self, shown: Sequence[Mutation]) -> None:

@@ -20,7 +20,7 @@ def shortcut_advice(active: Blueprint, learn: Sequence[Case], services: SearchSe
         setup = active.setup_with(services.endpoint(active).model)
         has_lapsed = recipe and recipe.shortcut and recipe.proven_with != setup
         return ["The shortcut was not proven with this prompt and model, so the model answers."] if has_lapsed else []
-    if settings.entry or active.tools or not settings.embeddings:
+    if settings.is_wrapped or active.files or active.tools or not settings.embeddings:
         return []
     pool = showable(learn, services.validator, with_end_users=settings.feedback.share_cases)
     if not (labels_of(pool) and rest_on_input(pool)):

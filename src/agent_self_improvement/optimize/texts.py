@@ -9,6 +9,7 @@ from agent_self_improvement.contracts.artifacts import (
     BACKSTORY,
     DESCRIPTION_PREFIX,
     EXAMPLES,
+    FILE_PREFIX,
     FORMAT,
     PROMPT_PREFIX,
     SETTINGS,
@@ -25,13 +26,17 @@ from agent_self_improvement.contracts.artifacts import (
 )
 from agent_self_improvement.contracts.entry import MAIN, Declared
 from agent_self_improvement.contracts.errors import InputError, unknown
+from agent_self_improvement.contracts.front_matter import body_of
 from agent_self_improvement.contracts.improvement import TextEdit
 from agent_self_improvement.contracts.llm import ToolSpec
 from agent_self_improvement.contracts.text import bare, shorten
+from agent_self_improvement.optimize.file_edits import with_body, with_line
 from agent_self_improvement.prompts.sections import LIST_MARKER
+from agent_self_improvement.versions.locks import Locks
 
-_PLACEHOLDER = re.compile(r"\{\{[^{}]+\}\}|\{%.+?%\}|\$?\{[A-Za-z_]\w*\}")
-"""Ours, and those that a wrapped function may fill in itself."""
+_PLACEHOLDER = re.compile(r"\{\{[^{}]+\}\}|\{%.+?%\}|\$?\{[A-Za-z_]\w*\}|\$[A-Z_]{2,}\b")
+"""Ours, and those that a wrapped function or a command may fill in itself."""
+FILES = FILE_PREFIX.removesuffix("/")
 
 Changes = dict[str, Artifact | None]
 
@@ -41,12 +46,14 @@ class Texts:
     blueprint: Blueprint
     defaults: Mapping[str, str] = field(default_factory=dict)
     """The texts in the user's code, which hold wherever the version has none of its own."""
+    locks: Locks = field(default_factory=lambda: Locks(()))
 
     @cached_property
     def by_name(self) -> dict[str, str]:
-        """A prompt includes its rules."""
+        """A prompt includes its rules. A file is without its front matter, which no edit can reach."""
         blueprint = self.blueprint
-        texts = {BACKSTORY: blueprint.prompt}
+        texts = {BACKSTORY: blueprint.prompt} if blueprint.prompt or not blueprint.files else {}
+        texts |= {FILE_PREFIX + path: body_of(text) for path, text in blueprint.files.items()}
         texts |= self.defaults
         texts |= {PROMPT_PREFIX + name: blueprint.named_prompt(name, own) for name, own in self._prompts.items()}
         texts |= {name: template.text for name, template in blueprint.named(Template).items()}
@@ -54,12 +61,13 @@ class Texts:
         return texts | {name: description.text for name, description in blueprint.named(ToolDescription).items()}
 
     def parts_named(self, names: Sequence[str]) -> list[str]:
-        """The parts that a user means. A prompt, a tool or a step can be given by its own name alone."""
+        """The parts that a user means. A prompt, a file, a tool or a step can be given by its own name alone."""
         known = {name: [name] for name in (*self.by_name, TEMPLATE, EXAMPLES, FORMAT, SETTINGS, "description", "step")}
         known |= {MAIN: [BACKSTORY], "prompt": [BACKSTORY, "prompt"], WORKFLOW: [WORKFLOW, "step"]}
         for kind, own, *_ in (name.split("/") for name in self.by_name if "/" in name):
             known[f"{kind}/{own}"] = [f"{kind}/{own}"]
             known.setdefault(own, [f"{kind}/{own}"])
+        known |= {FILES: [FILES], **{path: [FILE_PREFIX + path] for path in self.blueprint.files}}
         if missing := [name for name in names if name not in known]:
             raise unknown("part", missing[0], known)
         return [part for name in names for part in known[name]]
@@ -70,6 +78,8 @@ class Texts:
             raise unknown("part", edit.part, self.by_name)
         if edit.part == BACKSTORY or edit.part.startswith(PROMPT_PREFIX):
             changes = self._edit_prompt(edit)
+        elif edit.part.startswith(FILE_PREFIX):
+            changes = self._edit_file(edit)
         else:
             changes = self._with_text(edit.part, _edited(self.by_name[edit.part], edit))
         changes = {name: new for name, new in changes.items() if new != self.blueprint.artifacts.get(name)}
@@ -81,7 +91,9 @@ class Texts:
         return changes
 
     def after(self, changes: Changes) -> "Texts":
-        return Texts(Blueprint(ChangeSet(changes=changes).applied_to(self.blueprint.artifacts)), self.defaults)
+        return Texts(
+            Blueprint(ChangeSet(changes=changes).applied_to(self.blueprint.artifacts)), self.defaults, self.locks
+        )
 
     @property
     def _prompts(self) -> dict[str, str]:
@@ -107,6 +119,12 @@ class Texts:
         changes = self.blueprint.with_rules([it for it in dict.fromkeys(rules) if it in distinct.values()], prompt)
         # A version holds any prompt that it has rules for, or an export would leave them out.
         return changes | {edit.part: SystemMessage(text=own)} if prompt and changes else changes
+
+    def _edit_file(self, edit: TextEdit) -> Changes:
+        file, body = self.blueprint.named(SystemMessage)[edit.part], self.by_name[edit.part]
+        edit = edit.model_copy(update={"new": edit.new.replace("\r\n", "\n")})
+        edited = _edited(body, edit) if edit.old.strip() else with_line(body, edit.new, self.locks)
+        return {edit.part: file.model_copy(update={"text": with_body(file.text, edited)})}
 
     def _with_text(self, part: str, text: str) -> Changes:
         if part == TEMPLATE:

@@ -10,7 +10,7 @@ from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.text import as_text, counted, estimate_tokens
-from agent_self_improvement.contracts.trajectory import ModelCall, StepAttempt, ToolUse, Trajectory
+from agent_self_improvement.contracts.trajectory import CommandRun, ModelCall, StepAttempt, ToolUse, Trajectory
 
 SHORTEST_FIELD, LONGEST_FIELD = 400, 40_000
 """In characters. Rather than cut fields shorter, fewer runs are shown."""
@@ -123,6 +123,9 @@ def _events(trajectory: Trajectory, texts: Mapping[str, str], told: set[str]) ->
                 is_the_answer = entry is trajectory.model_calls[-1] and _text(entry) == trajectory.output.strip()
                 yield _Line("model", "" if is_the_answer else _text(entry))
                 yield _Line("model's error", entry.error or "", is_key=True)
+            case CommandRun():
+                yield _Line("command's stderr", entry.stderr)
+                yield from (_Line(f"file {it.kind}", f"{it.path}\n{it.diff}") for it in entry.changes)
             case ToolUse():
                 yield _Line("tool call", str(entry.call), is_key=entry.failed)
                 yield _Line("tool error" if entry.failed else "tool result", entry.result, is_key=entry.failed)

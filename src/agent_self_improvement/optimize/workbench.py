@@ -126,9 +126,9 @@ class LearnWorkbench:
         room = writer.context_tokens and max(writer.context_tokens - reply, writer.context_tokens // 2)
         most = MOST_INPUT_TOKENS + sum(map(estimate_tokens, self.texts.values()))
         return SearchConstraints(
-            shortcuts=settings.shortcuts and not settings.entry,
-            model_settings=not settings.entry,
-            steps=not (settings.entry or has_fixed_replies),
+            shortcuts=settings.shortcuts and not settings.is_wrapped,
+            model_settings=not settings.is_wrapped,
+            steps=not (settings.is_wrapped or has_fixed_replies),
             other_models=[name for name in allowed if catalog.describe(name).model != endpoint.model],
             rule_characters=settings.gates.max_rule_characters,
             output_tokens=self.blueprint.settings.max_output_tokens or endpoint.default_limit(effort),

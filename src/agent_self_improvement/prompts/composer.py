@@ -40,7 +40,7 @@ class ChatComposer:
         return self.render(template.text, {**variables, "input": text}) if template else text
 
     def unfilled(self, blueprint: Blueprint, variables: Variables) -> list[str]:
-        return templates.unfilled(blueprint.prompt, variables)
+        return templates.unfilled(blueprint.instructions, variables)
 
     def compose(self, blueprint: Blueprint, pack: ContextPack, message: str, variables: Variables) -> list[Message]:
         system = _instructions(blueprint, pack, variables)
@@ -84,11 +84,11 @@ class ChatComposer:
 
 
 def _instructions(blueprint: Blueprint, pack: ContextPack, variables: Variables) -> str:
-    own = templates.fill(blueprint.prompt, variables)
+    own = templates.fill(blueprint.instructions, variables)
     if not pack.preamble.strip():
         return own
-    if blueprint.backstory.strip() in pack.preamble:  # The application still sends the prompt that we started from.
-        own = templates.fill(blueprint.prompt.removeprefix(blueprint.backstory.rstrip()), variables)
+    if blueprint.own_text.strip() in pack.preamble:  # The application still sends the prompt that we started from.
+        own = templates.fill(blueprint.instructions.removeprefix(blueprint.own_text.rstrip()), variables)
     return f"{pack.preamble}\n\n{own.strip()}" if own.strip() else pack.preamble
 
 

@@ -54,6 +54,10 @@ class Edit:
     `description/TOOL` and `description/TOOL/ARGUMENT` take the text as that description.
     """
 
+    @property
+    def is_empty(self) -> bool:
+        return (self.backstory, self.workflow, self.name) == (None, None, None) and not self.settings
+
 
 @dataclass(frozen=True)
 class Editor:
@@ -66,7 +70,8 @@ class Editor:
     def change_for(self, edit: Edit, baseline: Blueprint) -> ChangeSet:
         if edit.backstory is None and edit.workflow is None and not edit.settings:
             raise InputError(
-                "There is nothing to propose. Give `backstory=`, `workflow=` or `settings=`.", code="empty_edit"
+                "There is nothing to propose. Edit a prompt file, or give `backstory=`, `workflow=` or `settings=`.",
+                code="empty_edit",
             )
         if edit.name is not None and (edit.workflow is None) == (edit.backstory is None):
             raise InputError("With `name=`, give either `workflow=` or `backstory=`.")

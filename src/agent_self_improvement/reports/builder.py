@@ -6,20 +6,24 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agent_self_improvement._util.files import make_folder, replacing, write_text
+from agent_self_improvement._util.git import Git
+from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseResult, Scorecard
 from agent_self_improvement.contracts.experiments import Pair
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import reworded_json
-from agent_self_improvement.contracts.reporting import CaseRow, Report, ReportRenderer
+from agent_self_improvement.contracts.regression import ComparedScorecard
+from agent_self_improvement.contracts.reporting import CaseRow, FileEdit, Report, ReportRenderer
 from agent_self_improvement.proposals.store import ProposalStore
 from agent_self_improvement.reports.conversations import side_by_side, transcript_rows
 from agent_self_improvement.reports.redaction import KeyRemover
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.diff import diff
+from agent_self_improvement.versions.prompt_files import PromptFiles
 
 GONE = "(the case was edited or removed)"
-OTHER_SUFFIXES = {".htm": ".html", ".markdown": ".md"}
+OTHER_SUFFIXES = {".htm": ".html", ".markdown": ".md", ".diff": ".patch"}
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Reports:
     _store: Store
     _proposal_store: ProposalStore
     _blueprints: Blueprints
-    _backstory_file: Path
+    _files: PromptFiles
     _on_export: Callable[[Path], None]
     """Told of each file that is written, so that erasure can reach it."""
     _keys: KeyRemover
@@ -55,14 +59,22 @@ class Reports:
                 diff=diff(baseline.artifacts, proposal.change.applied_to(baseline.artifacts)),
                 rows=_rows(uow, experiment.comparison.pairs if experiment and experiment.comparison else ()),
                 regressions=_rows(uow, [p for check in experiment.checks for p in check.pairs] if experiment else ()),
+                files=self._file_edits(baseline, Blueprint(proposal.change.applied_to(baseline.artifacts))),
             )
+
+    def _file_edits(self, baseline: Blueprint, candidate: Blueprint) -> list[FileEdit]:
+        old, new = self._files.texts(baseline), self._files.texts(candidate)
+        changed = {path: text for path, text in new.items() if text is not None and text != old.get(path)}
+        prefix = Git(self._files.folder).prefix() if changed else ""
+        return [FileEdit(prefix + path, old.get(path), text) for path, text in changed.items()]
 
     def write(self, report: Report, path: str | Path) -> None:
         """Writes a report to a file.
 
         Args:
             report: A report from `get`.
-            path: The file to write. Its suffix chooses the format: `.html` or `.md`.
+            path: The file to write. Its suffix chooses the format: `.html`, `.md` for a pull request's
+                description, or `.patch` for `git apply`.
         """
         suffix = Path(path).suffix.lower()
         renderer = self._renderers.get(OTHER_SUFFIXES.get(suffix, suffix))
@@ -80,10 +92,19 @@ class Reports:
         """`kind` is `.xml` for JUnit, or `.md`."""
         self.require_writable(path)
         self._on_export(Path(path))
+        write_text(Path(path), self._score_renderers[kind](self.without_keys(card), min_score))
+
+    def without_keys(self, card: Scorecard) -> Scorecard:
         clean = self._keys.from_record
         results = (CaseResult(clean(it.case), clean(it.evaluation), (*map(clean, it.tries),)) for it in card.results)
-        card = replace(card, results=tuple(results))
-        write_text(Path(path), self._score_renderers[kind](card, min_score))
+        card = replace(card, results=tuple(results), stopped=card.stopped and self._keys(card.stopped))
+        if not isinstance(card, ComparedScorecard):
+            return card
+        changes = (
+            replace(it, case=clean(it.case), before=clean(it.before), after=clean(it.after), error=self._keys(it.error))
+            for it in card.changes
+        )
+        return replace(card, changes=tuple(changes))
 
     def write_transcripts(self, card: Scorecard, path: str | Path) -> None:
         """Writes what was said and called in each try of an evaluation, as JSON Lines.
@@ -99,7 +120,8 @@ class Reports:
                 file.write(json.dumps(reworded_json(row, self._keys), ensure_ascii=False) + "\n")
 
     def require_writable(self, path: str | Path) -> None:
-        if Path(path).resolve() == self._backstory_file.resolve():
+        prompts = self._files.backstory.path, *(self._files.folder / each for each in self._files.paths)
+        if Path(path).resolve() in map(Path.resolve, prompts):
             raise InputError(f"{path} is the agent's prompt. Choose another name for the report.")
         if Path(path).is_dir():
             raise InputError(f"{path} is a folder. Give a file's name.")

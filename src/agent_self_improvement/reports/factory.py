@@ -12,6 +12,7 @@ from agent_self_improvement.contracts.webhook import Webhook
 from agent_self_improvement.reports import scorecards
 from agent_self_improvement.reports.html import HtmlRenderer
 from agent_self_improvement.reports.markdown import MarkdownRenderer
+from agent_self_improvement.reports.patch import PatchRenderer
 from agent_self_improvement.reports.tracing import Tracer
 
 
@@ -20,7 +21,7 @@ class FileReportFactory:
     plugins: PluginRegistry
 
     def create_renderers(self) -> Mapping[str, ReportRenderer]:
-        return {".html": HtmlRenderer(), ".md": MarkdownRenderer()}
+        return {".html": HtmlRenderer(), ".md": MarkdownRenderer(), ".patch": PatchRenderer()}
 
     def create_scorecard_renderers(self) -> Mapping[str, Callable[[Scorecard, float | None], str]]:
         return {".xml": scorecards.as_junit, ".md": scorecards.as_markdown}

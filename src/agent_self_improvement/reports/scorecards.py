@@ -1,43 +1,41 @@
 """The result of `asi eval`, for a CI system to show."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from agent_self_improvement.contracts.evaluation import CaseResult, Scorecard
-from agent_self_improvement.contracts.text import counted, printable, shorten
-from agent_self_improvement.reports.markup import LONGEST_CELL, MOST_ROWS, case_table, code, table
+from agent_self_improvement.contracts.regression import ComparedScorecard
+from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.reports import regression
+from agent_self_improvement.reports.junit import Outcome, as_xml
+from agent_self_improvement.reports.markup import MOST_ROWS, case_table, code, table
 
 
 def as_junit(card: Scorecard, min_score: float | None) -> str:
     """A test for each case, and one for `min_score`."""
-    from junitparser import Error, Failure, JUnitXml, TestCase, TestSuite
-
-    suite, seen = TestSuite(f"asi version {card.version}"), Counter[str]()
-    for graded in card.results:
-        case, result = graded.case, graded.evaluation
-        seen[case.id] += 1
-        repeat = f" #{seen[case.id]}" if seen[case.id] > 1 else ""
-        name = f"{shorten(case.asked, 80)} [{case.id}{repeat}]"
-        test = TestCase(_as_xml_text(name), f"asi.{case.split or 'cases'}")
-        if not result.passed:
-            fault = (Error if result.error else Failure)(_as_xml_text(shorten(_verdict(graded), LONGEST_CELL)))
-            fault.text = _as_xml_text(
-                f"Input: {case.asked}\nExpected: {case.wanted}\nGot: {result.answer}\n{_verdict(graded)}"
-            )
-            test.result = [fault]
-        suite.add_testcase(test)
+    if isinstance(card, ComparedScorecard):
+        return regression.as_junit(card, min_score)
+    outcomes = [*map(_outcome, card.results)]
     if min_score is not None:
-        test = TestCase(f"the score is at least {min_score:g}", "asi")
-        test.result = [Failure(_as_xml_text(shortfall))] if (shortfall := card.shortfall(min_score)) else []
-        suite.add_testcase(test)
-    (report := JUnitXml()).add_testsuite(suite)
-    report.update_statistics()
-    return f"{report.tostring().decode()}\n"
+        shortfall = card.shortfall(min_score)
+        outcomes.append(
+            Outcome(f"the score is at least {min_score:g}", "asi", shortfall and "failure", shortfall or "")
+        )
+    return as_xml(f"asi version {card.version or 'as edited'}", outcomes)
+
+
+def _outcome(graded: CaseResult) -> Outcome:
+    case, result = graded.case, graded.evaluation
+    if result.passed:
+        return Outcome.of(case)
+    detail = f"Input: {case.asked}\nExpected: {case.wanted}\nGot: {result.answer}\n{_verdict(graded)}"
+    return Outcome.of(case, "error" if result.error else "failure", _verdict(graded), detail)
 
 
 def as_markdown(card: Scorecard, min_score: float | None) -> str:
+    if isinstance(card, ComparedScorecard):
+        return regression.as_markdown(card, min_score)
     score, shortfall = "no score" if card.score is None else f"{card.score:.1%}", card.shortfall(min_score)
-    blocks = [f"## Version {card.version}: {score} on {counted(card.cases - card.errors, 'case')}"]
+    blocks = [f"## {card.subject}: {score} on {counted(card.cases - card.errors, 'case')}"]
     if shortfall:
         blocks.append(f"**Failed.** {code(shortfall)}")
     elif min_score:
@@ -69,8 +67,3 @@ def _texts(graded: CaseResult) -> Sequence[str]:
 def _verdict(graded: CaseResult) -> str:
     result = graded.evaluation
     return result.error or f"Scored {result.score:.2g}. {result.reason}".strip()
-
-
-def _as_xml_text(text: str) -> str:
-    """XML cannot hold these characters, even escaped."""
-    return printable(text).replace("\ufffe", "").replace("\uffff", "")

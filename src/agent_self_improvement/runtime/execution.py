@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from agent_self_improvement.contracts.artifacts import Blueprint, Workflow
 from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.commands import Workspace
 from agent_self_improvement.contracts.llm import CacheScope, Delta, LlmRequest, Message, ToolCall, ignore_text
 from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.rollouts import ToolBackend
@@ -28,6 +29,8 @@ class Rollout:
 
     case: Case
     cache_scope: str
+    workspace: Workspace | None = None
+    """The case's copy of the folder, if the agent or the scorer is a command."""
 
     def for_child(self, place: str) -> "Rollout":
         return replace(self, cache_scope=f"{self.cache_scope}/{place}")

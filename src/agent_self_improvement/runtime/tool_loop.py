@@ -9,6 +9,7 @@ from agent_self_improvement.contracts.llm import LlmRequest, Message
 from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.tools import Tool
+from agent_self_improvement.runtime.answering.command import CommandAgent
 from agent_self_improvement.runtime.answering.overrides import pass_on
 from agent_self_improvement.runtime.answering.strategies import AnswerStrategies, NextReply
 from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
@@ -25,8 +26,8 @@ class ToolLoop:
     prompts: PromptBuilder
     composer: PromptComposer
     toolbox: Toolbox
-    entry: WrappedFunction | None = None
-    """The user's own function, if it is that which answers."""
+    entry: WrappedFunction | CommandAgent | None = None
+    """The user's own function or command, if it is that which answers."""
 
     async def converse(self, attempt: Attempt, text: str, message: str | None, only: Iterable[str] | None) -> str:
         """Answers an agent step. `only` narrows the version's tools."""

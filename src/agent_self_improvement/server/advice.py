@@ -27,7 +27,8 @@ NAMES = {
     "agent.cases.edit()": "Edit in the Cases view",
     "agent.improve(refit=True)": "a refit",
     "agent.memory.held()": "the Memory view",
-    "agent.propose(backstory=...)": "the Backstory view",
+    "agent.propose()": "the command line's `asi propose`",
+    "agent.restore()": "the command line's `asi restore`",
     "agent.trials.stop()": "Stop in the Versions view",
 }
 

@@ -9,7 +9,7 @@ from agent_self_improvement.contracts.improvement import OPERATOR, Activation, P
 from agent_self_improvement.contracts.persistence import AgentState, UnitOfWork
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.storage import audit
-from agent_self_improvement.versions import backstory, live_tests
+from agent_self_improvement.versions import live_tests, prompt_files
 from agent_self_improvement.versions.blueprints import find_version
 
 
@@ -103,7 +103,7 @@ def _move(uow: UnitOfWork, activation: Activation) -> None:
     live_tests.end_all(uow, activation.actor, f"Version {activation.version} became active.")
     uow.versions.add_activation(activation)
     uow.state.update(active=activation.version)
-    backstory.sync_after(uow)
+    prompt_files.sync_after(uow)
     audit.record(
         uow,
         activation.actor,

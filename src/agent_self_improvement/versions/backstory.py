@@ -1,11 +1,9 @@
 """Keeps `backstory.md` in sync with the active version, without ever overwriting an unproposed edit."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-from weakref import WeakSet
 
 from agent_self_improvement._util.files import read_text, write_text
 from agent_self_improvement.contracts.artifacts import (
@@ -20,8 +18,6 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.versions.blueprints import Blueprints
-
-_changing_the_prompt: WeakSet[UnitOfWork] = WeakSet()
 
 
 def changes_for(text: str, baseline: Blueprint, prompt: str | None = None) -> dict[str, Artifact | None]:
@@ -43,12 +39,20 @@ class BackstoryFile:
     path: Path
     store: Store
     blueprints: Blueprints
+    is_optional: bool = False
+    """The agent's prompts are in other files, or its command has its own."""
+    tracked: Collection[str] = ()
+
+    def shows(self, blueprint: Blueprint) -> bool:
+        """Whether this version has a backstory.md. An empty one is not written beside the user's own files."""
+        return not self.is_optional or (bool(blueprint.prompt.strip()) and self.path.name not in self.tracked)
 
     def sync(self) -> None:
         """Writes the active prompt to the file. It is idempotent, and also runs on opening, in case of a crash."""
         with self.store.read() as uow:
-            in_sync = uow.state.get().backstory_written == _hash(self.blueprints.active_in(uow).prompt)
-        if in_sync and self.path.exists():
+            version = self.blueprints.active_in(uow)
+            in_sync = uow.state.get().backstory_written == _hash(version.prompt)
+        if (in_sync and self.path.exists()) or not self.shows(version):
             return
         with self.store.write() as uow:
             state, active, on_disk = uow.state.get(), self.blueprints.active_in(uow).prompt, self._file_hash()
@@ -75,12 +79,12 @@ class BackstoryFile:
     @property
     def has_unproposed_edits(self) -> bool:
         with self.store.read() as uow:
-            state = uow.state.get()
-        return self._file_hash() not in (None, state.backstory_written, state.backstory_proposed)
+            state, is_shown = uow.state.get(), self.shows(self.blueprints.active_in(uow))
+        return is_shown and self._file_hash() not in (None, state.backstory_written, state.backstory_proposed)
 
     @property
     def is_in_use(self) -> bool:
-        return self._file_hash() == _hash(self.blueprints.active().prompt)
+        return not self.shows(active := self.blueprints.active()) or self._file_hash() == _hash(active.prompt)
 
     def _file_hash(self) -> str | None:
         if not self.path.exists():
@@ -89,27 +93,6 @@ class BackstoryFile:
             return _hash(read_text(self.path))
         except InputError:
             return "unreadable"  # It matches no hash, so it counts as an edit.
-
-
-def sync_after(uow: UnitOfWork) -> None:
-    """For a transaction that may change the active prompt. Once it commits, `SyncingStore` updates the file."""
-    _changing_the_prompt.add(uow)
-
-
-@dataclass(frozen=True)
-class SyncingStore:
-    _store: Store
-    _backstory: BackstoryFile
-
-    @contextmanager
-    def write(self) -> Iterator[UnitOfWork]:
-        with self._store.write() as uow:
-            yield uow
-        if uow in _changing_the_prompt:
-            self._backstory.sync()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._store, name)
 
 
 def _hash(text: str) -> str:

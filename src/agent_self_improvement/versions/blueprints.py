@@ -2,7 +2,15 @@
 
 from collections.abc import Collection, Mapping
 
-from agent_self_improvement.contracts.artifacts import EXAMPLES, Artifact, Blueprint, ExampleSet, Rule, Version
+from agent_self_improvement.contracts.artifacts import (
+    EXAMPLES,
+    Artifact,
+    Blueprint,
+    ChangeSet,
+    ExampleSet,
+    Rule,
+    Version,
+)
 from agent_self_improvement.contracts.cases import Case, CaseRef
 from agent_self_improvement.contracts.errors import NotFound
 from agent_self_improvement.contracts.ids import VersionId
@@ -52,6 +60,10 @@ class Blueprints:
     def candidate(self, baseline: Blueprint, draft: Draft) -> Blueprint:
         with self._store.read() as uow:
             return self.candidate_in(uow, baseline, draft)
+
+    def changed(self, version: Blueprint, change: ChangeSet) -> Blueprint:
+        """With no changes, it is still that version."""
+        return self.candidate(version, Draft(change=change, rationale="")) if change.changes else version
 
     def candidate_in(self, uow: UnitOfWork, baseline: Blueprint, draft: Draft) -> Blueprint:
         return self._resolve(uow, draft.change.applied_to(baseline.artifacts), draft.sources)

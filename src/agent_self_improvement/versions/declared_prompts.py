@@ -1,5 +1,6 @@
-"""Finds the prompts that were edited in a function's decorator, where an edit changes no version."""
+"""Finds the prompts that a function takes from its decorator or from the disk, where no version can change them."""
 
+import re
 from collections.abc import Iterator
 
 from agent_self_improvement.contracts.artifacts import (
@@ -11,7 +12,9 @@ from agent_self_improvement.contracts.artifacts import (
     ToolDescription,
 )
 from agent_self_improvement.contracts.entry import MAIN, Declared
+from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.persistence import UnitOfWork
+from agent_self_improvement.contracts.settings import Settings
 
 
 def unused_edits(uow: UnitOfWork, declared: Declared) -> Iterator[str]:
@@ -34,3 +37,13 @@ def unused_edits(uow: UnitOfWork, declared: Declared) -> Iterator[str]:
                 f"The description of {name} in @improvable is not in use, as the active version holds another. To test "
                 f"it and adopt it, call `agent.propose(backstory=TEXT, name={key!r})`."
             )
+
+
+def require_pinned_prompts(settings: Settings, source: str) -> None:
+    """A function that opens a tracked file itself would get the same text under every version."""
+    if not re.search(r"\bpinned_prompt\b|agent_self_improvement\.letta", source):
+        raise InputError(
+            f"{settings.entry} does not call pinned_prompt, so a version's files cannot reach it. "
+            f"Read each with pinned_prompt({settings.files[0]!r}).text, or run your program as `command` in asi.toml.",
+            code="files_not_read",
+        )

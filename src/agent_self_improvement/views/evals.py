@@ -3,6 +3,7 @@ from collections import Counter
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.evaluation import CaseResult, Scorecard, SliceScore
 from agent_self_improvement.contracts.llm import ToolCall
+from agent_self_improvement.contracts.regression import CaseChange, ChangeKind, ComparedScorecard
 from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.views.base import View
 
@@ -62,10 +63,64 @@ class FullScorecardView(ScorecardView):
     """For the operator's own command. A stored job keeps the short view, so that it holds no copy of every case."""
 
     results: tuple[CaseResultView, ...]
+    edited: tuple[str, ...]
+    """The prompt files that were scored as they stand, and differ from the active version."""
 
     @classmethod
     def of(cls, card: Scorecard, worst: int = 5) -> "FullScorecardView":
-        return cls.copy_from(ScorecardView.of(card, worst), results=[*map(CaseResultView.of, card.results)])
+        return cls.copy_from(
+            ScorecardView.of(card, worst), results=[*map(CaseResultView.of, card.results)], edited=card.edited
+        )
+
+
+class CaseChangeView(View):
+    id: str
+    change: ChangeKind
+    input: str
+    expected: str
+    golden: bool
+    before: str
+    after: str
+    reason: str
+    """The error, or the scorer's reason for the worse of the two answers."""
+    scores: tuple[tuple[float, float], ...]
+    """The baseline's and the candidate's, for each try."""
+
+    @classmethod
+    def of(cls, change: CaseChange) -> "CaseChangeView":
+        case = change.case
+        return cls(
+            id=case.id,
+            change=change.kind,
+            input=case.asked,
+            expected=case.wanted,
+            golden=case.golden,
+            before=change.before.answer,
+            after=change.after.answer,
+            reason=change.reason,
+            scores=change.scores,
+        )
+
+
+class ComparedScorecardView(FullScorecardView):
+    against: str
+    baseline_score: float | None
+    fixed: int
+    broken: int
+    noise: int
+    """How many cases differed at first, and not reliably when repeated."""
+    regressed: bool
+    differing: tuple[str, ...]
+    changes: tuple[CaseChangeView, ...]
+
+    @classmethod
+    def comparing(cls, card: ComparedScorecard, worst: int = 5) -> "ComparedScorecardView":
+        own = {
+            "summary": card.headline,
+            "against": card.baseline_name,
+            "changes": [*map(CaseChangeView.of, card.changes)],
+        }
+        return cls.copy_from(card, **dict(FullScorecardView.of(card, worst)) | own)
 
 
 class RubricView(View):

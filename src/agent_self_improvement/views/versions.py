@@ -58,6 +58,7 @@ class VersionDetail(VersionView):
     backstory: str
     """The system prompt with its learned rules, as backstory.md has it."""
     prompts: dict[str, str]
+    files: dict[str, str]
     rules: tuple[RuleView, ...]
     examples: int
     tools: tuple[str, ...]
@@ -73,6 +74,7 @@ class VersionDetail(VersionView):
             version=blueprint.number,
             backstory=blueprint.prompt,
             prompts={name: blueprint.named_prompt(name) for name in blueprint.prompts},
+            files=blueprint.files,
             rules=[RuleView.of(rule) for rule in rules],
             examples=len(blueprint.examples),
             tools=[*blueprint.tools],

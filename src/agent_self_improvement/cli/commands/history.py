@@ -44,8 +44,19 @@ def diff(old: Annotated[int, typer.Argument(metavar="A")], new: Annotated[int, t
 @app.command()
 def rollback(number: Number = None, reason: Reason = "") -> None:
     """Undo the last change, or return to a version."""
-    moved = open_agent().rollback(number, reason=reason)
+    moved = (agent := open_agent()).rollback(number, reason=reason)
     emit(moved, f"Version {moved.version} is active. To undo this: asi rollback {moved.previous}")
+    output.versions.note_unwritten(agent.unwritten_files)
+
+
+@app.command()
+def restore() -> None:
+    """Write the active version's text to the tracked files.
+
+    It refuses if that would lose an edit that was never proposed.
+    """
+    written = open_agent().restore()
+    emit({"written": written}, f"Wrote {', '.join(written)}." if written else "The files hold the active version.")
 
 
 @app.command()

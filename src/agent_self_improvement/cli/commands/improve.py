@@ -1,5 +1,7 @@
 """Commands that measure the agent, change it, or decide on a change."""
 
+import signal
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -17,9 +19,11 @@ from agent_self_improvement.cli.app import (
     NoCache,
     Reason,
     Sheet,
+    UsageError,
     app,
     emit,
     exit_with,
+    invocation,
     open_agent,
     open_or_load,
     pairs,
@@ -32,7 +36,16 @@ ProposalId = Annotated[str, typer.Argument(metavar="ID")]
 @app.command("eval")
 def evaluate(
     file: Annotated[Path | None, typer.Argument(help="A file of cases to score instead of the stored ones.")] = None,
-    version: Annotated[int | None, typer.Option(help="The version to score. Default: the active one.")] = None,
+    version: Annotated[
+        int | None, typer.Option(help="A stored version to score. Default: the files as they stand.")
+    ] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="REF", help="Compare with a git ref or a version's number. Exit with 1 on a regression."),
+    ] = None,
+    cache: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where --against keeps results in a clone that has no store.")
+    ] = None,
     model: Annotated[str | None, typer.Option(help="Score the version on this model instead of its own.")] = None,
     min_score: Annotated[
         float | None, typer.Option(min=0, max=1, help="Exit with 1 if the score is below this.")
@@ -54,14 +67,22 @@ def evaluate(
     max_usd: MaxUsd = None,
     no_cache: NoCache = False,
 ) -> None:
-    """Score a version and show its worst cases."""
-    agent, outputs = open_or_load(), {kind: path for kind, path in ((".xml", junit), (".md", markdown)) if path}
+    """Score the agent, or check an edit for regressions."""
+    from agent_self_improvement.agent import Agent
+    from agent_self_improvement.contracts.regression import ComparedScorecard
+
+    if cache and against is None:
+        raise UsageError("--cache is for --against. Without that, results are kept in the agent's store.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A CI system cancels so, and commands must end too.
+    agent = open_or_load() if against is None else Agent.for_checks(invocation.folder, cache=cache)
+    outputs = {kind: path for kind, path in ((".xml", junit), (".md", markdown)) if path}
     for path in filter(None, [*outputs.values(), transcripts]):
         agent.reports.require_writable(path)
     with output.terminal.watching() as progress:
         card = agent.eval(
             file,
             version=version,
+            against=against,
             model=model,
             input=input_column,
             expected=expected,
@@ -73,12 +94,17 @@ def evaluate(
             use_cache=not no_cache,
             progress=progress,
         )
-    emit(views.evals.FullScorecardView.of(card, worst), lambda: output.cases.show_scorecard(card, worst))
+    shortfall = card.shortfall(min_score)
+    if isinstance(card, ComparedScorecard):
+        view = views.evals.ComparedScorecardView.comparing(card, worst)
+        emit(view, partial(output.regression.show_comparison, card, has_passed=not shortfall))
+    else:
+        emit(views.evals.FullScorecardView.of(card, worst), lambda: output.cases.show_scorecard(card, worst))
     for kind, path in outputs.items():
         agent.reports.write_scores(card, path, kind, min_score)
     if transcripts:
         agent.reports.write_transcripts(card, transcripts)
-    if shortfall := card.shortfall(min_score):
+    if shortfall:
         exit_with(shortfall)
 
 
@@ -171,7 +197,10 @@ def propose(
     max_usd: MaxUsd = None,
     review: Review = False,
 ) -> None:
-    """Test your own edit, and activate it if it is better."""
+    """Test your own edit, and activate it if it is better.
+
+    With no options, the edit is the prompt files as they stand.
+    """
     from agent_self_improvement._util.files import read_text
 
     agent = open_agent()
@@ -224,9 +253,12 @@ def report(
     proposal_id: Annotated[
         str | None, typer.Argument(metavar="[PROPOSAL]", help="Default: the latest proposal.")
     ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="FILE.html, or FILE.md for a pull request.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="FILE.html, FILE.md for a pull request, or FILE.patch for git apply."),
+    ] = None,
 ) -> None:
-    """Write a proposal's report as HTML or Markdown."""
+    """Write a proposal's report as HTML or Markdown, or its change as a patch."""
     agent = open_agent()
     built = agent.reports.get(proposal_id)
     path = out or agent.folder / f"report-{built.proposal.id}.html"

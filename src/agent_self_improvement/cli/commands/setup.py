@@ -2,13 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from agent_self_improvement.cli import output
 from agent_self_improvement.cli.advice import for_cli
-from agent_self_improvement.cli.app import app, emit, exit_with, invocation, open_agent
+from agent_self_improvement.cli.app import Command, app, emit, exit_with, invocation, open_agent
 
 WRITER_OFFER = "A strong model that writes the edits can improve a cheap agent, and it gets few of the calls."
 
@@ -29,18 +29,38 @@ def demo(
         serve_page(Agent.open(str(result["folder"])), HOST, 0, [], opens=True)
 
 
-@app.command()
+class Init(Command):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """`--file` takes several paths, as a shell's `prompts/*.md` gives them. A folder among them is DIR."""
+        spread: list[str] = []
+        for word in args:
+            is_another = spread[-2:-1] == ["--file"] and not word.startswith("-") and not Path(word).is_dir()
+            spread += ["--file", word] if is_another else [word]
+        return super().parse_args(ctx, spread)
+
+
+@app.command(cls=Init)
 def init(
     directory: Annotated[Path, typer.Argument(metavar="[DIR]", help="The agent's folder.")] = Path(),
     model: Annotated[str | None, typer.Option(help="PROVIDER:NAME, such as gemini:gemini-3.5-flash-lite.")] = None,
     base_url: Annotated[str | None, typer.Option(help="The URL of the model's server.")] = None,
     prompt: Annotated[Path | None, typer.Option(metavar="FILE", help="The starting prompt.")] = None,
+    files: Annotated[
+        list[str] | None,
+        typer.Option("--file", metavar="PATH...", help="Text files that are the prompts, and are improved in place."),
+    ] = None,
+    command: Annotated[
+        str | None,
+        typer.Option(metavar="CMD", help="A shell command that is the agent. It runs with your permissions."),
+    ] = None,
     entry: Annotated[
         str | None,
         typer.Option(metavar="MODULE:FUNCTION", help="Your own agent function, which then answers every input."),
     ] = None,
     sections: Annotated[bool, typer.Option("--sections", help="Add the four standard sections to the prompt.")] = False,
-    scorer: Annotated[str, typer.Option(help="How answers are scored.")] = "exact",
+    scorer: Annotated[
+        str, typer.Option(help="How answers are scored: a name, module:function or command:CMD.")
+    ] = "exact",
     tools: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="Built-in tools by name, or module:function.")
     ] = None,
@@ -63,12 +83,13 @@ def init(
     from agent_self_improvement.agent import Agent
 
     # A script that runs in a terminal has a terminal's stdin too, so only ask if the question can be seen.
-    if model and not (proposer_model or invocation.as_json) and sys.stdin.isatty() and sys.stdout.isatty():
+    if model and not (proposer_model or command or invocation.as_json) and sys.stdin.isatty() and sys.stdout.isatty():
         question = f"{WRITER_OFFER}\nName one as PROVIDER:NAME, or press Enter to use the agent's model"
         proposer_model = typer.prompt(question, default="", show_default=False).strip()
     optional = {
         "base_url": base_url,
         "entry": entry,
+        "command": command,
         "environment": environment,
         "user_model": user_model,
         "proposer_model": proposer_model,
@@ -79,6 +100,7 @@ def init(
         invocation.folder / directory,
         model,
         backstory=read_text(prompt) if prompt else None,
+        files=files or (),
         sections=sections,
         scorer=scorer,
         profile=profile,
@@ -87,8 +109,12 @@ def init(
         **{key: value for key, value in optional.items() if value},
     )
     status = agent.status
-    made = f"Made version 1 in {agent.folder}, on {status.model}. See asi.toml and backstory.md."
-    offer = [] if proposer_model else [f"{WRITER_OFFER} Set proposer_model in asi.toml."]
+    tracked = ", ".join(agent.versions.get().files)
+    made = f"Made version 1 in {agent.folder}, on {status.model}. See asi.toml"
+    made += f". It tracks {tracked}." if tracked else "." if command else " and backstory.md."
+    if command or scorer.startswith("command:"):
+        made += "\nCommands run in a copy of this folder, with your permissions and no sandbox."
+    offer = [] if proposer_model or command else [f"{WRITER_OFFER} Set proposer_model in asi.toml."]
     emit({"folder": agent.folder, **dict(status)}, for_cli("\n".join([made, *offer, *status.next_steps])))
 
 

@@ -4,9 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from agent_self_improvement.cli.output import cases, insights, memory, plans, proposals, runs, terminal, versions
+    from agent_self_improvement.cli.output import (
+        cases,
+        insights,
+        memory,
+        plans,
+        proposals,
+        regression,
+        runs,
+        terminal,
+        versions,
+    )
 
-__all__ = ["cases", "insights", "memory", "plans", "proposals", "runs", "terminal", "versions"]
+__all__ = ["cases", "insights", "memory", "plans", "proposals", "regression", "runs", "terminal", "versions"]
 
 
 def __getattr__(name: str) -> object:

@@ -85,7 +85,7 @@ def show_withdrawal(verb: str, withdrawal: Withdrawal) -> None:
 def show_scorecard(card: Scorecard, worst: int) -> None:
     if card.score is None:
         return
-    say(f"Version {card.version} scores {card.score:.1%} on {counted(card.cases - card.errors, 'case')}.", "bold")
+    say(f"{card.subject} scores {card.score:.1%} on {counted(card.cases - card.errors, 'case')}.", "bold")
     if len(card.pass_k) > 1:
         say(pass_k_in_words(card))
     say(f"Spent {card.usage}.", "dim")

@@ -9,6 +9,7 @@ from agent_self_improvement.cli.advice import for_cli
 from agent_self_improvement.cli.app import emit, invocation
 from agent_self_improvement.cli.output.runs import AnswerPrinter
 from agent_self_improvement.cli.output.terminal import STYLES, advise, say, show_diff, table
+from agent_self_improvement.cli.output.versions import note_unwritten
 from agent_self_improvement.contracts.budget import dollars
 from agent_self_improvement.contracts.improvement import Outcome, Proposal, Verdict
 from agent_self_improvement.contracts.reporting import CaseRow, Report
@@ -27,6 +28,7 @@ LONGEST_CELL = 90
 
 def report_outcome(outcome: Outcome, agent: Agent, **more_keys: object) -> None:
     emit(dict(OutcomeView.of(outcome)) | more_keys, lambda: show_outcome(outcome, agent))
+    note_unwritten(agent.unwritten_files if outcome.verdict == "approved" else ())
 
 
 def report_decision(outcome: Outcome, agent: Agent) -> None:
@@ -42,6 +44,7 @@ def report_decision(outcome: Outcome, agent: Agent) -> None:
             if run.error:
                 advise(run.error, "red")
     emit(dict(OutcomeView.of(outcome)) | {"runs": [RunView.of(run) for run in continued]})
+    note_unwritten(agent.unwritten_files if outcome.verdict == "approved" else ())
 
 
 def show_proposals(proposals: Sequence[Proposal]) -> None:

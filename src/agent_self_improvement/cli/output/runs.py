@@ -203,6 +203,10 @@ def _aside_rows(event: Event) -> Iterator[tuple[str, str]]:
             yield "  summary", f"{event.message.text} ({event.usage}{'' if event.is_usable else '; not used'})"
         case runs.FunctionReturned() if event.usage.calls:
             yield "  function", "no model call was captured, so its cost is unknown (see docs/agents/functions.md)"
+        case runs.CommandRan():
+            yield "  command", "was stopped" if event.status is None else f"exited with {event.status}"
+            yield from (("  stderr", shorten(text, 300)) for text in filter(None, [event.stderr]))
+            yield from ((f"  {change.kind}", change.path) for change in event.changes)
         case runs.ShortcutTaken():
             yield "  shortcut", f"a classifier was {event.confidence:.0%} sure, so the model was not asked"
         case runs.Sampled():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agent_self_improvement.cli.output.terminal import say, table
+from agent_self_improvement.cli.output.terminal import err, say, table
 from agent_self_improvement.contracts.artifacts import Blueprint, Rule, SystemMessage, ToolGrant
 from agent_self_improvement.contracts.improvement import Activation, AuditEntry
 from agent_self_improvement.contracts.text import counted
@@ -15,7 +15,10 @@ def show_version(blueprint: Blueprint, rules: Sequence[RuleOrigin]) -> None:
     assert version
     origin = f", from version {version.parent}, {'proven' if version.proven else 'unproven'}" if version.parent else ""
     say(f"Version {version.number}, by {version.author}{origin}: {version.rationale}", "bold")
-    say(f"\n{blueprint.prompt.rstrip()}\n")
+    for path, text in blueprint.files.items():
+        say(f"\n{path}", "bold")
+        say(text.replace("\r\n", "\n").rstrip())
+    say(f"\n{blueprint.prompt.rstrip()}\n" if blueprint.prompt else "")
     rows = [("tools", ", ".join(blueprint.tools) or "none")]
     rows += [(f"prompt/{name}", blueprint.named_prompt(name).strip()) for name in blueprint.prompts]
     shown_above = SystemMessage | Rule | ToolGrant
@@ -27,6 +30,16 @@ def show_version(blueprint: Blueprint, rules: Sequence[RuleOrigin]) -> None:
         rows.append((rule.name, f"{sources}.{effect}"))
     rows += [(name, "Withdrawn, as a case that it came from was edited or removed.") for name in blueprint.withdrawn]
     table(None, rows)
+
+
+def note_unwritten(paths: Sequence[str]) -> None:
+    for path in paths:
+        say(
+            f"{path} was not written, as it has an edit that was never proposed. "
+            "Test that with `asi propose`, or discard it with git and run `asi restore`.",
+            "yellow",
+            to=err,
+        )
 
 
 def show_history(moves: Sequence[Activation]) -> None:

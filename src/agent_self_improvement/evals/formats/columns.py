@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from agent_self_improvement.contracts.commands import COMMAND_SCORER
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.text import bare, shorten
 from agent_self_improvement.evals.formats import promptfoo
@@ -167,7 +168,7 @@ class Columns:
                 role="input",
             )
         answers = {"expected", "expected_calls", "rubric", *REQUIREMENTS, ASSERTION, FIELD}
-        is_answered = present & answers or _has_chats(roles)
+        is_answered = present & answers or _has_chats(roles) or self.scorer.startswith(COMMAND_SCORER)
         if self.expected and "expected" not in present:
             raise InputError(
                 f"no column is named {self.expected!r} (found: {listed}). Correct `expected=`.",

@@ -10,12 +10,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from xml.etree import ElementTree
 
+from agent_self_improvement._util.processes import OUR_OWN_ACCESS
 from agent_self_improvement.contracts.errors import InfrastructureError, missing_extra
 from agent_self_improvement.contracts.evaluation import TestRun
 from agent_self_improvement.contracts.text import shorten
 
 RESULTS = "results.xml"
-OUR_OWN_ACCESS = ("ASI_DATABASE_", "ASI_TOKEN", "PGPASSWORD")
 USAGE_ERROR, NO_TESTS = 4, 5
 
 

@@ -17,7 +17,7 @@ from agent_self_improvement.ops.erasure.records import Erased, erase_records
 from agent_self_improvement.ops.exports import archive
 from agent_self_improvement.ops.exports.outputs import Output, Outputs
 from agent_self_improvement.proposals.job_leases import Leases
-from agent_self_improvement.versions.backstory import BackstoryFile, sync_after
+from agent_self_improvement.versions.prompt_files import PromptFiles, sync_after
 
 __all__ = ["Erased", "Erasure"]
 
@@ -26,7 +26,7 @@ __all__ = ["Erased", "Erasure"]
 class Erasure:
     _store: Store
     _leases: Leases
-    _backstory: BackstoryFile
+    _files: PromptFiles
     _rubric: Path
     _outputs: Outputs
     _reader: CaseReader
@@ -66,8 +66,10 @@ class Erasure:
 
     def _erase_files(self, uow: UnitOfWork, found: Footprint, outputs: list[Output]) -> Iterator[Path]:
         eraser = FileEraser(found)
-        with self._backstory.automatic_edit(uow):
-            yield from edit(self._backstory.path, eraser.prompt)
+        with self._files.backstory.automatic_edit(uow):
+            yield from edit(self._files.backstory.path, eraser.prompt)
+        for path in self._files.paths:
+            yield from edit(self._files.folder / path, eraser.prompt, private=False)
         yield from edit(self._rubric, eraser.rubric)
         for output in outputs:
             try:
@@ -92,7 +94,7 @@ class Erasure:
                     store.restore(rows)
             except InputError as error:
                 raise InputError(f"Cannot erase from {error} Or delete it, and erase again.") from None
-            rubric, backstory = self._rubric.name, self._backstory.path.name
+            rubric, backstory = self._rubric.name, self._files.backstory.path.name
             if (found := _erase_in(store, user, agent_id, files.get(rubric, ""))) is None:
                 return False
             changes = {rubric: FileEraser(found).rubric, backstory: FileEraser(found).prompt}

@@ -20,7 +20,8 @@ Kind = Literal["report", "skill", "cases", "version", "store", "database"]
 PASSED_OVER = ("node_modules", "site-packages", "__pycache__", ".git")
 _REPORT = re.compile(
     r"<title>[^<]*: prop_\w+</title>|^Baseline: version \d+ · Candidate: "
-    r'|\A## Version \d+: |<testsuite name="asi version',
+    r"|\A## (?:Version \d+|The edited .+|(?:Passed|Failed)(?=: \d+ fixed and )): "
+    r'|<testsuite name="asi (?:version|against) ',
     re.MULTILINE,
 )
 
@@ -56,6 +57,11 @@ class Outputs:
         """Returns the recorded files, and any in the folder that their content identifies, such as moved ones."""
         found = {each.path: each for each in (*self._listed(), *self._recognised()) if each.path.exists()}
         return [each for each in found.values() if self._is_still(each)]
+
+    def reports(self) -> set[str]:
+        """The recorded reports that are in the agent's folder, by their paths from there."""
+        inside = (it.path for it in self._listed() if it.kind == "report" and it.path.is_relative_to(self._folder))
+        return {path.relative_to(self._folder).as_posix() for path in inside}
 
     def _is_still(self, output: Output) -> bool:
         """Whether the path is still that output: a name may have been reused, or an old database be in use again."""

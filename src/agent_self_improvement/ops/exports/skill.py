@@ -8,6 +8,7 @@ from pathlib import Path
 from agent_self_improvement._util.files import make_folder, read_text, write_text
 from agent_self_improvement.contracts.artifacts import Blueprint, Rule
 from agent_self_improvement.contracts.errors import Conflict, InputError
+from agent_self_improvement.contracts.front_matter import split_front_matter
 from agent_self_improvement.contracts.memory import Fact
 from agent_self_improvement.contracts.personal import without_keys
 from agent_self_improvement.contracts.text import shorten
@@ -30,7 +31,7 @@ def export(path: Path, agent: str, blueprint: Blueprint, facts: Sequence[Fact]) 
             "The agent has no learned rule, procedure or shared fact yet. Run `asi improve` or `asi reflect`."
         )
     section = f"{BEGIN}\n## What {agent} has learned\n\n{body}\n{END}"
-    old = read_text(path, newline="") if path.exists() else _front_matter(path, agent, blueprint, facts)
+    old = read_text(path, newline="") if path.exists() else _opening(path, agent, blueprint, facts)
     if (old.count("<!-- asi:begin"), old.count(END)) != (len(_SECTION.findall(old)),) * 2 or old.count(END) > 1:
         raise Conflict(f"{path} has a stray asi:begin or asi:end mark. Leave one of each, or none.")
     line_end = "\r\n" if "\r\n" in old else "\n"
@@ -62,16 +63,19 @@ def _item(text: str) -> str:
     return "- " + "\n  ".join(without_keys(text).replace("<!--", "&lt;!--").strip().splitlines()) + "\n"
 
 
-def _front_matter(path: Path, agent: str, blueprint: Blueprint, facts: Sequence[Fact]) -> str:
+def _opening(path: Path, agent: str, blueprint: Blueprint, facts: Sequence[Fact]) -> str:
     if path.name != SKILL:
         return ""
+    for own in (blueprint.backstory, *blueprint.files.values()):
+        if split_front_matter(own)[0].strip("\ufeff"):
+            return own  # The prompt is a skill already.
     if not _SKILL_NAME.fullmatch(name := path.resolve().parent.name):
         raise InputError(
             f"A skill is named after its folder, in lower-case letters, digits and hyphens, and {name!r} is not. "
             "Give a path such as .claude/skills/team-rules/SKILL.md."
         )
     topics = ", ".join(fact.key for fact in facts if fact.kind == "procedure")
-    task = shorten(blueprint.backstory, 300)
+    task = shorten(blueprint.own_text, 300)
     description = f"Rules and procedures that {agent} learned from use. Use them for this work: {task} {topics}"
     quoted = json.dumps(shorten(description, LONGEST_DESCRIPTION), ensure_ascii=False)
     return f"---\nname: {json.dumps(name)}\ndescription: {quoted}\n---\n"

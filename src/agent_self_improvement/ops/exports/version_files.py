@@ -31,6 +31,7 @@ _IN_THE_MANIFEST = {
     parts.ReplyFormat: parts.FORMAT,
     parts.ToolGrant: f"{parts.TOOL_PREFIX}.+",
     parts.ToolDescription: f"{parts.DESCRIPTION_PREFIX}.+",
+    parts.SystemMessage: f"{parts.FILE_PREFIX}.+",
 }
 """The kinds that have no file of their own, and the names that each may have."""
 
@@ -79,7 +80,7 @@ def write(blueprint: Blueprint, memory: Sequence[Entry], format: WorkflowFormat,
                 files[WORKFLOW if name == parts.WORKFLOW else f"workflows/{saved}.yaml"] = format.write(part)
             case parts.CodeTool():
                 files |= {f"written_tools/{part.name}.py": part.code, f"written_tools/{part.name}{TESTS}": part.tests}
-            case _ if type(part) in _IN_THE_MANIFEST:
+            case _ if re.fullmatch(_IN_THE_MANIFEST.get(type(part), "(?!)"), name):
                 own = part.model_dump(mode="json", exclude_defaults=True, exclude={"cases", "workings"})
                 listed[name] = {"kind": part.kind, **own}
     if blueprint.get(parts.EXAMPLES, parts.ExampleSet):

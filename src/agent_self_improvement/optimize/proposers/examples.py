@@ -14,6 +14,8 @@ FIXED_COUNT, MOST_SHOWN = 6, 24
 
 class ExampleProposer:
     async def propose(self, workbench: Workbench) -> list[Draft]:
+        if not workbench.constraints.allows(EXAMPLES):
+            return []
         cases = [case for case in workbench.showable_cases if case.has_a_reply]
         if len(cases) < 2:
             return []

@@ -11,6 +11,8 @@ SHORTLISTS = {1: "3 examples of the likeliest label", None: "an example of each 
 
 class LabelProposer:
     async def propose(self, workbench: Workbench) -> list[Draft]:
+        if not workbench.constraints.allows(EXAMPLES):
+            return []
         cases = workbench.showable_cases
         if workbench.blueprint.tools or not labels_of(cases) or not workbench.has_embeddings:
             return []

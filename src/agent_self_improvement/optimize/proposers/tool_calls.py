@@ -11,6 +11,8 @@ SHARE_WITH_CALLS = 0.8
 
 class ToolCallProposer:
     async def propose(self, workbench: Workbench) -> list[Draft]:
+        if not workbench.constraints.allows(EXAMPLES):
+            return []
         cases = [case for case in workbench.showable_cases if case.expected_calls is not None and not case.history]
         is_enough = len(cases) >= max(FEWEST_CASES, SHARE_WITH_CALLS * len(workbench.showable_cases))
         if not (workbench.blueprint.tools and is_enough and workbench.has_embeddings):

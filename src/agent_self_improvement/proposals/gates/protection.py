@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import TEMPLATE, Blueprint, Template, Workflow
 from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.front_matter import body_of, split_front_matter
 from agent_self_improvement.contracts.improvement import OPERATOR, PROTECTION_GATE, Dossier, GateResult, Reason
 from agent_self_improvement.proposals.gates.protected_steps import ProtectedSteps
 from agent_self_improvement.versions.locks import Locks
@@ -32,10 +33,12 @@ class ProtectionGate:
         steps = ProtectedSteps(self.graphs, dossier.baseline).breaches(dossier.candidate)
         old, new = dossier.baseline, dossier.candidate
         prompts = [(old.prompt, new.prompt), *((old.named_prompt(it), new.named_prompt(it)) for it in old.prompts)]
+        prompts += [(body_of(text), body_of(new.files.get(path, ""))) for path, text in old.files.items()]
         sections = [breach for before, after in prompts for breach in self.locks.breaches(before, after)]
         return [
             *(Reason("protected_step", text) for text in steps),
             *(Reason("locked_section", text) for text in sections),
+            *(Reason("protected_file", text) for text in _file_breaches(old, new)),
         ]
 
     def _templates(self, blueprint: Blueprint) -> Iterator[Sequence[str]]:
@@ -44,3 +47,13 @@ class ProtectionGate:
             yield [message.text]
         for workflow in blueprint.named(Workflow).values():
             yield from (outline.templates for outline in self.graphs.outlines(workflow))
+
+
+def _file_breaches(old: Blueprint, new: Blueprint) -> Iterator[str]:
+    """A file of a model's choosing could replace the scorer's script, and front matter can grant tools."""
+    for path in sorted(old.files.keys() ^ new.files.keys()):
+        yield f"Only the operator can add or remove a file: {path}."
+    for path in sorted(old.files.keys() & new.files.keys()):
+        before, after = (split_front_matter(it.files[path])[0].rstrip() for it in (old, new))
+        if before != after:
+            yield f"Only the operator can change the front matter of {path}."

@@ -1,4 +1,4 @@
-"""Chooses how an agent step gets its answer: a classifier, a wrapped function, a cheaper model or the tool loop."""
+"""Chooses how an agent step gets its answer: a classifier, a function or command, a cheaper model or the tool loop."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -11,6 +11,7 @@ from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.runs import ModelReplied, ShortcutTaken
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.runtime.answering import cascade, formats, replies, shortcuts
+from agent_self_improvement.runtime.answering.command import CommandAgent
 from agent_self_improvement.runtime.answering.wrapped_function import DIED, WrappedFunction
 from agent_self_improvement.runtime.execution import Attempt
 from agent_self_improvement.runtime.model_caller import ModelCaller
@@ -28,7 +29,7 @@ class AnswerStrategies:
     settings: Settings
     models: ModelCaller
     composer: PromptComposer
-    function: WrappedFunction | None
+    function: WrappedFunction | CommandAgent | None
     tool_loop: Callable[[LlmRequest, NextReply], Awaitable[str]]
     _is_prompt_logged: bool = False
 
@@ -56,7 +57,7 @@ class AnswerStrategies:
     async def _generate_in_format(self, request: LlmRequest, form: ReplyFormat) -> str:
         """The reply's spelling may be repaired, so it is not streamed."""
         attempt, facts = self.attempt, self.prompt.context.facts
-        backstory = self.composer.fill(attempt.blueprint.prompt, attempt.run.variables)
+        backstory = self.composer.fill(attempt.blueprint.instructions, attempt.run.variables)
         told = "\n".join([backstory, *(fact.value for fact in facts)])
         answer = await self._generate(replace(request, on_text=ignore_text))
         if attempt.is_text and answer.strip():
@@ -77,7 +78,7 @@ class AnswerStrategies:
             return formats.read(reply.text, form, told) if reply.text.strip() else None
         return None
 
-    async def _call_function(self, function: WrappedFunction, request: LlmRequest) -> str:
+    async def _call_function(self, function: WrappedFunction | CommandAgent, request: LlmRequest) -> str:
         if any(message.images for message in request.messages):
             raise InputError(
                 "This agent is a function or a command, which is given only text. Leave the images out.",

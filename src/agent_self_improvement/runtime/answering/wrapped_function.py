@@ -21,10 +21,19 @@ from agent_self_improvement.contracts.errors import (
     in_words,
     unpriced,
 )
+from agent_self_improvement.contracts.front_matter import body_of
 from agent_self_improvement.contracts.llm import Endpoint, LlmRequest, Message
 from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.records import now
-from agent_self_improvement.contracts.runs import CallFailed, Event, FunctionReturned, ModelRequested, PaidCall, Run
+from agent_self_improvement.contracts.runs import (
+    CallFailed,
+    CommandRan,
+    Event,
+    FunctionReturned,
+    ModelRequested,
+    PaidCall,
+    Run,
+)
 from agent_self_improvement.contracts.side_effects import standing_in
 from agent_self_improvement.contracts.spans import SpanSink
 from agent_self_improvement.contracts.text import as_text, well_formed
@@ -95,6 +104,7 @@ class WrappedFunction:
         run_id, opening = run.id if attempt.execution.is_live else None, request.messages[:-1]
         texts = {name: blueprint.named_prompt(name, text) for name, text in self.declared.prompts.items()}
         texts |= {name: blueprint.named_prompt(name) for name in blueprint.prompts}
+        texts |= {path: body_of(text) for path, text in blueprint.files.items()}
         named = {name: Prompt.plain(composer.fill(text, run.variables), run_id) for name, text in texts.items()}
         spoken = [turn for turn in opening if turn.text and turn.role != "tool"]
         chat = [{"role": turn.role, "content": turn.text} for turn in spoken]
@@ -193,7 +203,8 @@ class _Call:
 
 def capture_notice(run: Run) -> str | None:
     """What to tell the user, if their function answered and too little of its work was seen."""
-    if not any(isinstance(event, FunctionReturned) for event in run.events):
+    kinds = {*map(type, run.events)}
+    if FunctionReturned not in kinds or CommandRan in kinds:
         return None
     if not _was_captured(run.events):
         return NOT_CAPTURED

@@ -1,0 +1,79 @@
+"""What a case's clean copy costs, in a git repository of 20,000 files with a .venv and a node_modules.
+
+    python benchmarks/copies.py [--files N]
+
+It times whole evaluations of a command that changes a file, and takes off what they cost in an empty repository.
+"""
+
+import argparse
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from agent_self_improvement import Agent
+
+CASES, FILES_A_FOLDER, FILE_BYTES, DEPENDENCY_FILES = 41, 50, 2000, 5000
+COMMAND = (
+    "test -L .venv && test -L node_modules && echo x >> README.md && .venv/bin/python -S -c '' && cat node_modules/0/0"
+)
+
+
+def fill(folder, files):
+    for number in range(files):
+        (place := folder / str(number // FILES_A_FOLDER)).mkdir(parents=True, exist_ok=True)
+        (place / str(number)).write_text("ok".ljust(FILE_BYTES))
+
+
+def create(folder, files):
+    fill(folder / "src", files)
+    fill(folder / "node_modules", DEPENDENCY_FILES)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / ".venv"], check=True)
+    (folder / ".gitignore").write_text(".venv/\nnode_modules/\n")
+    (folder / "README.md").write_text("Read me.\n")
+    for arguments in (("init", "-q"), ("add", "-A")):
+        subprocess.run(["git", *arguments], cwd=folder, check=True)
+    return Agent.create(folder, "ollama:unused", files=["README.md"], command=COMMAND)
+
+
+def seconds(agent, cases, *, use_cache=False):
+    rows = [{"input": str(number), "expected": "ok"} for number in range(cases)]
+    began = time.perf_counter()
+    card = agent.eval(rows, use_cache=use_cache)
+    if card.score != 1:
+        raise SystemExit(f"The command did not work in its copy: {card.results[0].evaluation.error}")
+    return time.perf_counter() - began
+
+
+def measure(agent):
+    """The best of three. A cached evaluation reads the folder, and makes no copy."""
+    seconds(agent, 1, use_cache=True)
+    runs = ({"cases": 1, "use_cache": True}, {"cases": 1}, {"cases": CASES})
+    return [min(seconds(agent, **options) for _ in range(3)) for options in runs]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--files", type=int, default=20_000)
+    files = parser.parse_args().files
+    with tempfile.TemporaryDirectory() as name:
+        large, empty = measure(create(Path(name, "large"), files)), measure(create(Path(name, "empty"), 0))
+        began = time.perf_counter()
+        shutil.copytree(Path(name, "large/src"), Path(name, "plain"))
+        shutil.rmtree(Path(name, "plain"))
+        plain = time.perf_counter() - began
+    reading, one, many = (mine - floor for mine, floor in zip(large, empty, strict=True))
+    rows = {
+        "Reading the folder, once a job": reading,
+        "Making and deleting a first copy": one - reading,
+        f"A case, as the mean of {CASES} with all of the above": many / CASES,
+        "`shutil.copytree` and `rmtree`": plain,
+    }
+    print("| | Seconds | Ratio |\n|---|---|---|")
+    print(*(f"| {title} | {value:.2f} | {value / plain:.2f} |" for title, value in rows.items()), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

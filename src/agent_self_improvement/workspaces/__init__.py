@@ -1,0 +1,1 @@
+"""Clean copies of the agent's folder, and the commands that run in them."""

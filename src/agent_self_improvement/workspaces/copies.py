@@ -1,0 +1,153 @@
+"""One copy of a snapshot on disk. Between two cases, only what the first one touched is put back."""
+
+import os
+import shutil
+import stat
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from difflib import unified_diff
+from pathlib import Path, PurePosixPath
+
+from agent_self_improvement.contracts.commands import FileChange, require_inside
+from agent_self_improvement.workspaces.snapshot import LARGE_FILE_BYTES, LEFT_OUT, Entry, File, Folder, Link, Snapshot
+
+MOST_CHANGES, LONGEST_DIFF = 50, 4000
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+
+Stamp = tuple[int, ...]
+
+
+class Copy:
+    def __init__(self, snapshot: Snapshot, root: Path) -> None:
+        self.root, self._snapshot = root, snapshot
+        self._clean: dict[str, Stamp] = {}
+        """What the snapshot's entries looked like when they were written."""
+        self._placed: dict[str, tuple[Entry, Stamp]] = {}
+        """What was put over the snapshot for this case."""
+
+    def reset(self) -> None:
+        """Makes the copy the same as the snapshot."""
+        self.root.mkdir(exist_ok=True)
+        intact = set()
+        for path, stamp in _scan(str(self.root)):
+            if self._clean.get(path) == stamp:
+                intact.add(path)
+            else:
+                remove(self.root / path)
+        self._placed = {}
+        for path, entry in self._snapshot.entries.items():
+            if path not in intact:
+                self._clean[path] = _write(f"{self.root}/{path}", entry)
+
+    def place(self, files: Mapping[str, str | None]) -> None:
+        """Writes these files over the snapshot's. None removes one."""
+        for path, text in files.items():
+            require_inside(path)
+            for parent in reversed(PurePosixPath(path).parents[:-1]):
+                self._make_own_folder(str(parent))
+            remove(self.root / path)
+            self._clean.pop(path, None)
+            if text is not None:
+                # An old time, since a command's write in the same clock tick would otherwise go unnoticed.
+                self._put(path, File(text.encode(), self._mode_of(path, text), time.time_ns() - 10**9))
+
+    def changes(self) -> tuple[FileChange, ...]:
+        before = self._clean | {path: stamp for path, (_, stamp) in self._placed.items()}
+        after = dict(_scan(str(self.root)))
+        touched = {path for path, _ in before.items() ^ after.items()}
+        files = (path for path in touched if not stat.S_ISDIR((after.get(path) or before[path])[0]))
+        shown = sorted(path for path in files if LEFT_OUT.isdisjoint(path.split("/")))
+        return tuple(filter(None, (self._change(path, path in before, path in after) for path in shown[:MOST_CHANGES])))
+
+    def _change(self, path: str, was_there: bool, is_there: bool) -> FileChange | None:
+        entry = self._placed[path][0] if path in self._placed else self._snapshot.entries.get(path)
+        old = _as_text(entry.content if isinstance(entry, File) else None) if was_there else ""
+        new = _as_text(self.root / path) if is_there else ""
+        if was_there and is_there and old is not None and old == new:
+            return None
+        lines: list[str] = []
+        if old is not None and new is not None and not PurePosixPath(path).name.startswith(".env"):
+            lines = [*unified_diff(old.splitlines(), new.splitlines(), n=1, lineterm="")][2:]
+        return FileChange(
+            path=os.fsencode(path).decode(errors="replace"),
+            kind="changed" if was_there and is_there else "added" if is_there else "deleted",
+            diff="\n".join(lines)[:LONGEST_DIFF],
+        )
+
+    def _make_own_folder(self, path: str) -> None:
+        """A write must not go through a link to the user's own folder. So that link becomes a folder of links."""
+        place = self.root / path
+        is_shared = place.is_dir() and not place.resolve().is_relative_to(self.root)
+        if place.is_dir() and not is_shared:
+            return
+        inside = [*place.resolve().iterdir()] if is_shared else []
+        remove(place)
+        self._put(path, Folder())
+        for each in inside:
+            self._put(f"{path}/{each.name}", Link(str(each)))
+
+    def _put(self, path: str, entry: Entry) -> None:
+        self._placed[path] = entry, _write(f"{self.root}/{path}", entry)
+
+    def _mode_of(self, path: str, text: str) -> int:
+        own = self._snapshot.entries.get(path)
+        return own.mode if isinstance(own, File) else 0o755 if text.startswith("#!") else 0o644
+
+
+def remove(path: Path) -> None:
+    """Never follows a link. A folder that a command made read-only goes too."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        path.chmod(0o700)
+        for inner in path.iterdir():
+            remove(inner)
+        path.rmdir()
+
+
+def _scan(place: str, prefix: str = "") -> Iterator[tuple[str, Stamp]]:
+    """A folder comes before what is in it, and the reader may remove it meanwhile."""
+    with suppress(FileNotFoundError, PermissionError):
+        for found in [*os.scandir(place)]:
+            status = found.stat(follow_symlinks=False)
+            yield prefix + found.name, _stamp(status)
+            if stat.S_ISDIR(status.st_mode):
+                yield from _scan(found.path, f"{prefix}{found.name}/")
+
+
+def _stamp(status: os.stat_result) -> Stamp:
+    if stat.S_ISDIR(status.st_mode):
+        return (status.st_mode,)
+    return status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _write(place: str, entry: Entry) -> Stamp:
+    """Paths are plain strings here. With pathlib or shutil.copytree, a copy takes three times as long."""
+    match entry:
+        case File(content=bytes() as content):
+            with open(os.open(place, _CREATE, entry.mode), "wb") as file:  # noqa: PTH123
+                file.write(content)
+        case File(content=Path() as source):
+            shutil.copy(source, place)
+        case Link():
+            Path(place).symlink_to(entry.target)
+        case _:
+            Path(place).mkdir()
+    if isinstance(entry, File):
+        os.utime(place, ns=(entry.modified_ns, entry.modified_ns))
+    return _stamp(os.lstat(place))
+
+
+def _as_text(content: bytes | Path | None) -> str | None:
+    with suppress(OSError, UnicodeError):
+        if isinstance(content, Path):
+            status = content.lstat()
+            is_small_file = stat.S_ISREG(status.st_mode) and status.st_size <= LARGE_FILE_BYTES
+            content = content.read_bytes() if is_small_file else None
+        if content is not None and b"\0" not in content:
+            return content.decode()
+    return None

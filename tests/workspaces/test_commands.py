@@ -1,0 +1,233 @@
+"""Any command as the agent, and as the scorer."""
+
+import json
+import multiprocessing.util
+import os
+import signal
+import tempfile
+import time
+
+import psutil
+import pytest
+
+from agent_self_improvement import Agent
+from agent_self_improvement.testing import ScriptedModel
+from agent_self_improvement.workspaces import snapshot
+from tests.helpers import desk
+from tests.helpers.cli import Cli
+from tests.helpers.errors import raises_code
+from tests.helpers.repository import AGENT, Repository, cases
+
+
+@pytest.fixture(autouse=True)
+def copies(tmp_path, monkeypatch):
+    """Where the copies go. None may be left."""
+    multiprocessing.util.get_temp_dir()  # Forked processes are started through a socket there, which must stay.
+    (home := tmp_path / "copies").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(home))
+    monkeypatch.setenv("TMPDIR", str(home))
+    yield home
+    assert [*home.iterdir()] == []
+
+
+@pytest.fixture
+def repository(tmp_path):
+    return Repository.holding(tmp_path / "repository", {"SKILL.md": "pears\n", "src/app.txt": "one\n"})
+
+
+@pytest.fixture
+def create(repository):
+    def make(command=AGENT, script=(), files=("SKILL.md",), **settings):
+        make.model = ScriptedModel(script)
+        clients = {"test:model": make.model}
+        return Agent.create(repository.path, "test:model", files=files, command=command, clients=clients, **settings)
+
+    return make
+
+
+def results(agent, *inputs, **columns):
+    return [it.evaluation for it in agent.eval([{"input": it, "expected": "ok", **columns} for it in inputs]).results]
+
+
+def has_ended(pid):
+    for _ in range(100):
+        try:
+            if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
+                return True
+        except psutil.NoSuchProcess:
+            return True
+        time.sleep(0.02)
+    return False
+
+
+def test_a_case_reaches_the_command_as_text_and_never_as_a_shell_line(create, tmp_path):
+    text = f'\'; touch {tmp_path}/ran; echo "$(touch {tmp_path}/ran)" `x` é'
+    agent = create("cat", scorer='command:cmp "$ASI_INPUT" "$ASI_OUTPUT" && cmp "$ASI_INPUT" "$ASI_EXPECTED"')
+    (result,) = results(agent, text, expected=text)
+    assert (result.output, result.score, (tmp_path / "ran").exists()) == (text, 1, False)
+    assert agent.run(text).output == text
+
+
+def test_each_case_starts_clean_and_the_users_folder_never_changes(create, repository):
+    repository.write({".gitignore": "out/\n*.log\n", "out/last": "mine", "run.log": "mine", "new/untracked": "here"})
+    (repository.path / "absolute").symlink_to(repository.path / "src")
+    look = "cat src/app.txt out/last run.log new/untracked SKILL.md; find . | sort | cksum"
+    spoil = (
+        "echo two > absolute/app.txt; echo x | tee out/last run.log SKILL.md made >/dev/null; rm -r new; chmod 500 src"
+    )
+    agent, before = create(f"{look}; {spoil}", limits={"concurrency": 2}), repository.contents()
+    outputs = {result.output for result in results(agent, *"abcde")}
+    assert len(outputs) == 1 and outputs.pop().startswith("one\nminemineherepears\n")
+    assert repository.contents() == before
+
+
+def test_dependencies_and_large_ignored_folders_work_without_being_copied(create, repository, monkeypatch):
+    monkeypatch.setattr(snapshot, "MOST_IGNORED_FILES", 2)
+    large = {f"data/{n}": "data" for n in range(3)} | {"data/prompt.md": "old"}
+    repository.write({".gitignore": "data\nenv\n", "node_modules/a": "node", "env/pyvenv.cfg": "env", **large})
+    command = "test -L node_modules -a -L env -a -L data/0 && cat node_modules/a env/pyvenv.cfg data/0 data/prompt.md"
+    agent = create(command, files=["data/prompt.md"])
+    repository.write({"data/prompt.md": "new"})
+    assert agent.eval(cases("a"), version=1).results[0].evaluation.output == "nodeenvdataold"
+    assert repository.read("data/prompt.md") == "new"
+
+
+def test_cases_run_side_by_side(create, tmp_path):
+    meet = f'touch {tmp_path}/"$(cat)"; until [ -e {tmp_path}/a -a -e {tmp_path}/b ]; do sleep 0.01; done; echo ok'
+    assert [it.score for it in results(create(meet, limits={"model_seconds": 10}), "a", "b")] == [1, 1]
+
+
+def test_a_case_brings_its_own_files_and_the_scorer_sees_what_the_command_did(create, repository, tmp_path):
+    rows = 'input,files\nfix,broken\nfix too,"{""lib/sum.txt"": ""2+2=5\\n"", ""SKILL.md"": ""no""}"\n'
+    repository.write({"../cases/broken/lib/sum.txt": "2+2=5\n", "../cases/cases.csv": rows})
+    fix = "echo 2+2=4 > lib/sum.txt; echo thinking >&2; rm src/app.txt; cat SKILL.md"
+    card = create(fix, scorer="command:grep -q =4 lib/sum.txt").eval(tmp_path / "cases/cases.csv")
+    for evaluation in (result.evaluation for result in card.results):
+        (run,) = evaluation.trajectory.command_runs
+        assert (evaluation.score, evaluation.output, run.stderr) == (1, "pears", "thinking\n")
+        assert [(it.path, it.kind) for it in run.changes] == [("lib/sum.txt", "changed"), ("src/app.txt", "deleted")]
+        assert run.changes[0].diff.endswith("-2+2=5\n+2+2=4")
+
+
+@pytest.mark.parametrize(
+    ("files", "code"),
+    [
+        ({"../out": "x"}, "path_outside_folder"),
+        ({"/tmp/out": "x"}, "path_outside_folder"),
+        ("../repository", "path_outside_folder"),
+        ("linked", "path_outside_folder"),
+        ("binary", "binary_file"),
+        ("missing", "missing_file"),
+        ({"a": "x", "a/b": "y"}, "invalid_case_files"),
+    ],
+)
+def test_a_cases_files_that_cannot_be_used_are_refused(create, repository, tmp_path, files, code):
+    row = json.dumps({"input": "a", "expected": "b", "files": files})
+    repository.write({"../cases/cases.jsonl": row, "../cases/binary/a": b"\0", "../cases/linked/a": "text"})
+    (tmp_path / "cases/linked/out").symlink_to(repository.path / "SKILL.md")
+    with raises_code(code):
+        create().cases.add(tmp_path / "cases/cases.jsonl")
+
+
+def test_a_live_runs_variables_cannot_replace_a_file(create):
+    assert create("cat src/app.txt").run("a", variables={"files": {"src/app.txt": "theirs"}}).output == "one"
+
+
+@pytest.mark.parametrize(
+    ("check", "score", "reason"),
+    [
+        ("true", 1, ""),
+        ("echo Wrong; echo Very >&2; exit 1", 0, "Wrong\nVery"),
+        ("""echo Noise; echo '{"score": 0.5, "reason": "Half"}'; exit 3""", 0.5, "Half"),
+        ("""echo '{"other": 0}'""", 1, '{"other": 0}'),
+        ("""echo '{"score": 7}'""", None, ""),
+        ("exit 2", None, ""),
+        ("sleep 60", None, ""),
+    ],
+)
+def test_a_command_scores_any_kind_of_agent(create, check, score, reason):
+    limits = {"test_seconds": 0.1} if "sleep" in check else {}
+    (result,) = create(None, ["Hi"], scorer=f"command:{check}", limits=limits).eval([{"input": "a"}]).results
+    assert (result.evaluation.score, result.evaluation.reason) == (score, reason)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"command": "no-such-program -x"}, {"command": "./SKILL.md"}, {"scorer": "command:./no"}]
+)
+def test_a_missing_command_stops_the_job(create, settings):
+    with raises_code("missing_command"):
+        create(**settings).eval(cases("a", "b"))
+
+
+@pytest.mark.parametrize("command", ["echo ok; exit 3", "kill -9 $$", "yes", "cat missing; exit 127"])
+def test_a_crash_or_a_flood_is_an_error_and_not_a_score(create, command):
+    (result,) = results(create(command), "a")
+    assert (result.score, result.crashed) == (None, True)
+
+
+@pytest.mark.parametrize(("ending", "score"), [("sleep 60", None), ("echo ok", 1)])
+def test_no_process_outlives_its_case(create, tmp_path, needs, ending, score):
+    pids = tmp_path / "pids"
+    child = f"sh -c 'echo $$ >> {pids}; exec sleep 60'"
+    wait = f'until [ "$(wc -l < {pids})" -ge 2 ]; do sleep 0.01; done'
+    pids.touch()
+    agent = create(
+        f"env -i {child} & (setsid {child} &); {wait}; {ending}", limits={"model_seconds": 60 if score else 1}
+    )
+    assert results(agent, "a")[0].score == score
+    assert [has_ended(int(pid)) for pid in pids.read_text().split()] == [True, True]
+
+
+def test_a_result_is_reused_until_a_file_in_the_folder_changes(create, repository):
+    agent = create("cat src/app.txt")
+    first = agent.eval(cases("a"))
+    agent.reports.write_scores(first, repository.path / "summary.md", ".md")
+    again = agent.eval(cases("a"))
+    repository.write({"src/app.txt": "known\n"})
+    assert [(card.usage.calls, card.score) for card in (first, again, agent.eval(cases("a")))] == [
+        (1, 0),
+        (0, 0),
+        (1, 1),
+    ]
+
+
+def test_a_command_gets_the_users_keys_and_not_the_stores(create, repository, monkeypatch):
+    repository.write({".env": "MODEL_NAME=small\n"})
+    monkeypatch.setenv("ASI_TOKEN", "ours")
+    monkeypatch.setenv("GIT_DIR", os.devnull)
+    assert results(create('echo "$MODEL_NAME$ASI_TOKEN$GIT_DIR"'), "a")[0].output == "small"
+
+
+def test_a_limit_in_dollars_is_refused_and_one_in_calls_holds(create):
+    agent = create()
+    with raises_code("calls_not_captured"):
+        agent.eval(cases("a"), max_usd=1)
+    assert agent.eval(cases(*"abcdef"), max_calls=2).usage.calls == 2
+
+
+@pytest.mark.slow
+def test_the_writer_reads_what_the_command_did_and_its_edit_is_written_in_place(create, repository):
+    command = f'echo Looked it up >&2; ({AGENT}) > notes.txt; cat "$ASI_INPUT" >> notes.txt; echo Done'
+    check = "grep -qx known notes.txt || { echo Not in the skill; exit 1; }"
+    agent = create(command, lambda _: desk.editing(("file/SKILL.md", "", "apples")), scorer=f"command:{check}")
+    agent.cases.add([{"input": f"apples lot{n}"} for n in range(30)])
+    outcome = agent.improve()
+    assert (outcome.verdict, repository.read("SKILL.md")) == ("approved", "pears\n\napples\n")
+    shown = desk.texts(create.model.requests)
+    assert [it for it in ("Looked it up", "notes.txt", "+unknown", "Not in the skill") if it not in shown] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_leaves_no_copy_and_no_process(repository, tmp_path, copies, number):
+    pids, asi = tmp_path / "pids", Cli(repository.path)
+    repository.write({"cases.csv": "input,expected\na,b\nc,d\n"})
+    Agent.create(repository.path, "ollama:small", files=["SKILL.md"], command=f"echo $$ >> {pids}; exec sleep 60")
+    process = asi.fork("eval", "cases.csv")
+    while not (pids.exists() and len(pids.read_text().split()) == 2):
+        assert process.returncode is None
+        time.sleep(0.02)
+    assert [*copies.iterdir()]
+    process.send_signal(number)
+    process.communicate()
+    assert (process.returncode, [has_ended(int(pid)) for pid in pids.read_text().split()]) == (130, [True, True])
