@@ -6,7 +6,7 @@ import random
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from itertools import chain, repeat
 
@@ -26,7 +26,7 @@ from agent_self_improvement.contracts.llm import (
     ModelBusy,
     ModelCatalog,
 )
-from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import digest, now
 from agent_self_improvement.contracts.stored.breakers import Gauge
 
@@ -102,13 +102,18 @@ class Retried:
     attempts: int
 
     async def complete(self, request: LlmRequest) -> LlmReply:
+        try:
+            return await self.inner.complete(request)
+        except ModelUnavailable as error:
+            first = error  # Only now is the retry loop set up, as that is costly and most calls work.
         backoff = partial(_backoff, busy_waits=chain(BUSY_WAITS, repeat(BUSY_WAITS[-1])))
         async for attempt in stamina.retry_context(
             on=backoff, attempts=self.attempts, timeout=None, wait_initial=0.4, wait_max=20, wait_jitter=0.3
         ):
             with attempt:
-                if attempt.num > 1:
-                    request.on_text(Delta("", restart=True))
+                if attempt.num == 1:
+                    raise first
+                request.on_text(Delta("", restart=True))
                 reply = await self.inner.complete(request)
         return reply
 
@@ -149,13 +154,19 @@ class RateLimited:
         The next free one is in the store, so the limit holds across processes. An experiment books none ahead.
         """
         name, rate = f"pace/{self._endpoint.model}", self._endpoint.requests_per_minute
-        while rate:
-            with self._store.write() as uow:
-                gauge, moment = uow.gauges.get(name), now()
-                turn = max(moment, gauge.until) if gauge else moment
-                if is_ours := may_book or turn == moment:
-                    uow.gauges.save(Gauge(name=name, until=turn + timedelta(minutes=1 / rate)))
-            await asyncio.sleep((turn - moment).total_seconds())
+        if not rate:
+            return
+
+        def book(uow: UnitOfWork) -> tuple[datetime, bool]:
+            gauge, moment = uow.gauges.get(name), now()
+            turn = max(moment, gauge.until) if gauge else moment
+            if is_ours := may_book or turn == moment:
+                uow.gauges.save(Gauge(name=name, until=turn + timedelta(minutes=1 / rate)))
+            return turn, is_ours
+
+        while True:
+            turn, is_ours = await asyncio.wrap_future(self._store.start_write(book, [name]))
+            await asyncio.sleep((turn - now()).total_seconds())
             if is_ours:
                 return
 
