@@ -20,6 +20,7 @@ from agent_self_improvement.contracts.runs import Task
 from agent_self_improvement.ops import retention
 from agent_self_improvement.testing import ScriptedModel
 from agent_self_improvement.versions.examples import for_everyone
+from tests.helpers import desk
 from tests.helpers.cli import Cli
 from tests.helpers.pictures import data_url, picture
 
@@ -73,6 +74,26 @@ def test_a_later_turn_and_a_queued_run_get_the_image_from_the_store(open_agent):
     queued = agent.runs.enqueue(ASKED, images=[picture("red")], session="monday")
     assert wait_for(agent.runs.settle(queued.id)).output == "red"
     assert agent.run("And this?", images=[picture("blue")], session="monday").output == "red blue"
+
+
+def test_each_step_of_a_workflow_gets_the_images_where_the_input_stands(open_agent):
+    agent, model = open_agent()
+    steps = [
+        {"name": "read", "type": "model", "prompt": "Read:\n{{ input }}"},
+        {"name": "check", "prompt": "Check it."},
+    ]
+    desk.adopt(agent, workflow=json.dumps({"steps": steps}))
+    text, images = joined(["Before", IMAGES["red"], "After"])
+    assert agent.run(text, images=images).output == "red"
+    first = model.requests[-2].messages[-1]
+    assert [*map(str, interleaved(first.text, first.images))] == ["Read:\nBefore", str(images[0]), "After"]
+
+
+def test_a_function_refuses_an_image_that_it_could_not_see(write_code, tmp_path):
+    write_code("mine.py", "def route(text):\n    return 'A guess'\n")
+    agent = Agent.create(tmp_path / "agent", "ollama:unused", entry="mine:route", embeddings=False)
+    assert agent.run(ASKED, images=[picture("red")]).failure == "InputError"
+    assert agent.run(ASKED).output == "A guess"
 
 
 def test_the_same_words_with_another_image_are_another_input(open_agent):
