@@ -28,6 +28,12 @@ from agent_self_improvement.models.image_parts import require_fetchable
 
 MISSHAPEN_STREAM = (AttributeError, TypeError, ValueError)
 """The SDKs do not validate chunks, so JSON of the wrong shape fails as one of these."""
+FAILURES: tuple[type[Exception], ...] = (
+    TimeoutError,
+    exceptions.AgentRunError,
+    exceptions.UserError,
+    *MISSHAPEN_STREAM,
+)
 
 _FINISH: dict[str, FinishReason] = {
     **dict.fromkeys(("stop", "tool_call", "tool_calls", "tool_use", "complete"), "stop"),
@@ -65,7 +71,7 @@ class HostedClient:
 
     async def complete(self, request: LlmRequest) -> LlmReply:
         require_fetchable(request.messages, self.model, self.endpoint.model)
-        failures = (TimeoutError, exceptions.AgentRunError, exceptions.UserError, *MISSHAPEN_STREAM, *self.sdk_errors)
+        failures = FAILURES + self.sdk_errors
         try:
             sent, response = await self._send_what_it_takes(request)
         except failures as error:
