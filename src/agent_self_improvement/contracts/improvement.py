@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from pydantic import Field, ValidationError
 
-from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet, Grounds
+from agent_self_improvement.contracts.artifacts import FILE_PREFIX, Blueprint, ChangeSet, Grounds
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case, CaseRef
 from agent_self_improvement.contracts.display import Displayable
@@ -248,7 +248,8 @@ _PART_NAMES = {
 
 def _name_parts(change: ChangeSet) -> str:
     kinds = {name.partition("/")[0] for name in change.changes}
-    *others, last = [name for kind, name in _PART_NAMES.items() if kind in kinds] or ["the agent"]
+    files = [name.removeprefix(FILE_PREFIX) for name in change.changes if name.startswith(FILE_PREFIX)]
+    *others, last = [*files, *(name for kind, name in _PART_NAMES.items() if kind in kinds)] or ["the agent"]
     return f"{', '.join(others)} and {last}" if others else last
 
 
