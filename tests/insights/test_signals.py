@@ -1,6 +1,7 @@
 """What is found with no model."""
 
 import json
+import time
 
 import pytest
 from hypothesis import given
@@ -15,6 +16,7 @@ from agent_self_improvement.testing import call
 from tests.helpers import flows
 from tests.helpers.cli import Cli
 from tests.helpers.errors import raises_code
+from tests.helpers.worker import working
 
 
 def chat(*turns, **fields):
@@ -154,3 +156,19 @@ def test_the_command_works_with_a_model_that_is_not_there(make_agent):
     assert (first["count"], len(first["run_ids"]), first["id"] in asi("insights", "--all")[0]) == (3, 3, True)
     assert "Move me" in asi("insights", first["id"])[0]
     assert asi.json("insights", "dismiss", first["id"])["status"] == "dismissed"
+
+
+@pytest.mark.slow
+def test_the_routes(make_agent, connect):
+    agent = make_agent(cycles={"enabled": False})
+    load(agent, *SOLD_OUT)
+    api = connect(agent)
+    with working(agent):
+        job = api.post("/api/insights", json={"max_calls": 0}).json()
+        while (job := api.get(f"/api/jobs/{job['id']}").json())["status"] == "running":
+            time.sleep(0.05)
+        assert api.post("/api/improve", json={"insight": "ins_0"}).status_code == 404
+    first, second = api.get("/api/insights").json()
+    assert (job["status"], first["count"], api.get(f"/api/insights/{first['id']}").json()) == ("done", 3, first)
+    api.post(f"/api/insights/{first['id']}/dismiss")
+    assert [api.get(f"/api/insights?dismissed={it}").json()[0]["id"] for it in (0, 1)] == [second["id"], first["id"]]

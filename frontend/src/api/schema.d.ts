@@ -839,6 +839,81 @@ export interface paths {
         patch: operations["update_work"];
         trace?: never;
     };
+    "/api/insights": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Insights
+         * @description As they were last found, commonest first. With `dismissed`, those are listed too.
+         */
+        get: operations["list_insights"];
+        put?: never;
+        /**
+         * Find Insights
+         * @description Looks through the runs again. When the job has ended, `GET /api/insights` has what it found.
+         */
+        post: operations["find_insights"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/insights/{insight_id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get Insight */
+        get: operations["get_insight"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/insights/{insight_id}/dismiss": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Dismiss Insight */
+        post: operations["dismiss_insight"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/insights/{insight_id}/restore": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Restore Insight */
+        post: operations["restore_insight"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/me": {
         parameters: {
             query?: never;
@@ -1036,6 +1111,46 @@ export interface paths {
          * @description The reply's `id` is the run's, to give feedback on or to continue from.
          */
         post: operations["create_response"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/traces": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Receive Traces
+         * @description Stores the conversations in a batch of spans as runs. Any token may send them.
+         */
+        post: operations["receive_traces"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/logs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Receive Logs
+         * @description Takes the messages that an instrumentation sends as log records. Other records are ignored.
+         */
+        post: operations["receive_logs"];
         delete?: never;
         options?: never;
         head?: never;
@@ -1319,6 +1434,13 @@ export interface components {
             difference: ("added" | "removed" | "changed") | null;
             /** State */
             state: ("queued" | "running" | "waiting" | "paused" | "completed" | "failed" | "cancelled") | null;
+        };
+        /** Budgeted */
+        Budgeted: {
+            /** Max Calls */
+            max_calls?: number | null;
+            /** Max Usd */
+            max_usd?: number | null;
         };
         /** Call */
         Call: {
@@ -1757,6 +1879,61 @@ export interface components {
              */
             better: "a" | "b" | "same" | "neither";
         };
+        /**
+         * CommandRan
+         * @description What the agent's command did, besides giving its answer.
+         */
+        CommandRan: {
+            /** Step */
+            step: string;
+            /**
+             * At
+             * Format: date-time
+             */
+            at: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "command_ran";
+            /**
+             * Began
+             * Format: date-time
+             */
+            began: string;
+            /** Status */
+            status: number | null;
+            /** Stderr */
+            stderr: string;
+            /** Changes */
+            changes: components["schemas"]["FileChange"][];
+        };
+        /**
+         * CommandRun
+         * @description One run of the agent's command. What it printed to stdout is the answer.
+         */
+        CommandRun: {
+            /** Step */
+            step: string;
+            /**
+             * Started At
+             * Format: date-time
+             */
+            started_at: string;
+            /** Ended At */
+            ended_at: string | null;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "command_run";
+            /** Status */
+            status: number | null;
+            /** Stderr */
+            stderr: string;
+            /** Changes */
+            changes: components["schemas"]["FileChange"][];
+        };
         /** ConfidenceScored */
         ConfidenceScored: {
             /** Step */
@@ -2126,6 +2303,47 @@ export interface components {
              */
             created_at: string;
         };
+        /** FileChange */
+        FileChange: {
+            /** Path */
+            path: string;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "added" | "changed" | "deleted";
+            /**
+             * Diff
+             * @default
+             */
+            diff: string;
+        };
+        /**
+         * Frequency
+         * @description How many conversations have a fault. If only some were read, `low` and `high` are the 95% range.
+         */
+        Frequency: {
+            /**
+             * Conversations
+             * @default 0
+             */
+            conversations: number;
+            /**
+             * Count
+             * @default 0
+             */
+            count: number;
+            /**
+             * Low
+             * @default 0
+             */
+            low: number;
+            /**
+             * High
+             * @default 0
+             */
+            high: number;
+        };
         /** Function */
         Function: {
             /** Name */
@@ -2435,6 +2653,11 @@ export interface components {
              */
             refit?: boolean;
             /**
+             * Insight
+             * @description The id of an insight to work on.
+             */
+            insight?: string | null;
+            /**
              * Optimizer
              * @description An installed one. A request names no code.
              */
@@ -2445,6 +2668,83 @@ export interface components {
              * @default []
              */
             only?: string[];
+        };
+        /**
+         * Insight
+         * @description One cause of trouble, as of the last time that the runs were looked at.
+         */
+        Insight: {
+            /**
+             * Conversations
+             * @default 0
+             */
+            conversations: number;
+            /**
+             * Count
+             * @default 0
+             */
+            count: number;
+            /**
+             * Low
+             * @default 0
+             */
+            low: number;
+            /**
+             * High
+             * @default 0
+             */
+            high: number;
+            /** Id */
+            id: string;
+            /** Kind */
+            kind: ("tool-error" | "loop" | "failure" | "cut-short" | "empty") | ("disliked" | "repeated" | "corrected") | "fault";
+            /** Title */
+            title: string;
+            /**
+             * Subject
+             * @default
+             */
+            subject: string;
+            /**
+             * Status
+             * @default open
+             * @enum {string}
+             */
+            status: "open" | "fixed" | "reopened" | "dismissed";
+            /**
+             * Run Ids
+             * @default []
+             */
+            run_ids: string[];
+            /**
+             * Trend
+             * @default []
+             */
+            trend: components["schemas"]["VersionFrequency"][];
+            /** Fixed In */
+            fixed_in: number | null;
+            before_fix: components["schemas"]["Frequency"] | null;
+            since_fix: components["schemas"]["Frequency"] | null;
+            /**
+             * Proposal Ids
+             * @default []
+             */
+            proposal_ids: string[];
+            /**
+             * Tried At Count
+             * @default 0
+             */
+            tried_at_count: number;
+            /**
+             * Owners
+             * @default []
+             */
+            owners: string[];
+            /**
+             * First Seen
+             * Format: date-time
+             */
+            first_seen: string;
         };
         /** ItemReference */
         ItemReference: {
@@ -3724,7 +4024,7 @@ export interface components {
             /** Ended At */
             ended_at: string | null;
             /** Events */
-            events: (components["schemas"]["StepStarted"] | components["schemas"]["PromptBuilt"] | components["schemas"]["ModelRequested"] | components["schemas"]["ModelReplied"] | components["schemas"]["CallFailed"] | components["schemas"]["FunctionReturned"] | components["schemas"]["HistorySummarised"] | components["schemas"]["Sampled"] | components["schemas"]["ConfidenceScored"] | components["schemas"]["ShortcutTaken"] | components["schemas"]["ToolCalled"] | components["schemas"]["ToolStarted"] | components["schemas"]["ToolReturned"] | components["schemas"]["Guarded"] | components["schemas"]["QuestionAsked"] | components["schemas"]["QuestionAnswered"] | components["schemas"]["ChildrenSpawned"] | components["schemas"]["ValuePinned"] | components["schemas"]["StepFinished"] | components["schemas"]["StepFailed"] | components["schemas"]["RunResumed"])[];
+            events: (components["schemas"]["StepStarted"] | components["schemas"]["PromptBuilt"] | components["schemas"]["ModelRequested"] | components["schemas"]["ModelReplied"] | components["schemas"]["CallFailed"] | components["schemas"]["FunctionReturned"] | components["schemas"]["CommandRan"] | components["schemas"]["HistorySummarised"] | components["schemas"]["Sampled"] | components["schemas"]["ConfidenceScored"] | components["schemas"]["ShortcutTaken"] | components["schemas"]["ToolCalled"] | components["schemas"]["ToolStarted"] | components["schemas"]["ToolReturned"] | components["schemas"]["Guarded"] | components["schemas"]["QuestionAsked"] | components["schemas"]["QuestionAnswered"] | components["schemas"]["ChildrenSpawned"] | components["schemas"]["ValuePinned"] | components["schemas"]["StepFinished"] | components["schemas"]["StepFailed"] | components["schemas"]["RunResumed"])[];
             /** Feedback */
             feedback: components["schemas"]["Feedback"][];
             brief: components["schemas"]["RequestOverrides"] | null;
@@ -4002,6 +4302,7 @@ export interface components {
             /** Unproposed Edits */
             unproposed_edits: boolean;
             doing: components["schemas"]["Trend"] | null;
+            imported: components["schemas"]["Trend"] | null;
             /** Shared Facts */
             shared_facts: number;
             /** Rules */
@@ -4469,7 +4770,7 @@ export interface components {
              * Entries
              * @default []
              */
-            entries: (components["schemas"]["StepAttempt"] | components["schemas"]["ModelCall"] | components["schemas"]["ToolUse"])[];
+            entries: (components["schemas"]["StepAttempt"] | components["schemas"]["ModelCall"] | components["schemas"]["ToolUse"] | components["schemas"]["CommandRun"])[];
             /**
              * Messages
              * @default []
@@ -4652,6 +4953,10 @@ export interface components {
             prompts: {
                 [key: string]: string;
             };
+            /** Files */
+            files: {
+                [key: string]: string;
+            };
             /** Rules */
             rules: components["schemas"]["RuleView"][];
             /** Examples */
@@ -4670,6 +4975,31 @@ export interface components {
             workflows: string[];
             /** Withdrawn */
             withdrawn: string[];
+        };
+        /** VersionFrequency */
+        VersionFrequency: {
+            /**
+             * Conversations
+             * @default 0
+             */
+            conversations: number;
+            /**
+             * Count
+             * @default 0
+             */
+            count: number;
+            /**
+             * Low
+             * @default 0
+             */
+            low: number;
+            /**
+             * High
+             * @default 0
+             */
+            high: number;
+            /** Version */
+            version: number;
         };
         /** WorkChange */
         WorkChange: {
@@ -4699,6 +5029,7 @@ export type AuditCheck = components['schemas']['AuditCheck'];
 export type AuditEntryView = components['schemas']['AuditEntryView'];
 export type BlindPair = components['schemas']['BlindPair'];
 export type Box = components['schemas']['Box'];
+export type Budgeted = components['schemas']['Budgeted'];
 export type Call = components['schemas']['Call'];
 export type CallFailed = components['schemas']['CallFailed'];
 export type CallItem = components['schemas']['CallItem'];
@@ -4715,6 +5046,8 @@ export type ChatTool = components['schemas']['ChatTool'];
 export type Check = components['schemas']['Check'];
 export type ChildrenSpawned = components['schemas']['ChildrenSpawned'];
 export type Choice = components['schemas']['Choice'];
+export type CommandRan = components['schemas']['CommandRan'];
+export type CommandRun = components['schemas']['CommandRun'];
 export type ConfidenceScored = components['schemas']['ConfidenceScored'];
 export type ContentPart = components['schemas']['ContentPart'];
 export type ContextItem = components['schemas']['ContextItem'];
@@ -4732,6 +5065,8 @@ export type Exchange = components['schemas']['Exchange'];
 export type Expected = components['schemas']['Expected'];
 export type FactView = components['schemas']['FactView'];
 export type Feedback = components['schemas']['Feedback'];
+export type FileChange = components['schemas']['FileChange'];
+export type Frequency = components['schemas']['Frequency'];
 export type Function = components['schemas']['Function'];
 export type FunctionReturned = components['schemas']['FunctionReturned'];
 export type FunctionTool = components['schemas']['FunctionTool'];
@@ -4745,6 +5080,7 @@ export type Image = components['schemas']['Image'];
 export type ImageAddress = components['schemas']['ImageAddress'];
 export type Imported = components['schemas']['Imported'];
 export type Improve = components['schemas']['Improve'];
+export type Insight = components['schemas']['Insight'];
 export type ItemReference = components['schemas']['ItemReference'];
 export type JobView = components['schemas']['JobView'];
 export type JsonValue = components['schemas']['JsonValue'];
@@ -4834,6 +5170,7 @@ export type TurnPair = components['schemas']['TurnPair'];
 export type Usage = components['schemas']['Usage'];
 export type ValuePinned = components['schemas']['ValuePinned'];
 export type VersionDetail = components['schemas']['VersionDetail'];
+export type VersionFrequency = components['schemas']['VersionFrequency'];
 export type WorkChange = components['schemas']['WorkChange'];
 export type $defs = Record<string, never>;
 export interface operations {
@@ -7118,6 +7455,208 @@ export interface operations {
             };
         };
     };
+    list_insights: {
+        parameters: {
+            query?: {
+                dismissed?: boolean;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Insight"][];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    find_insights: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Budgeted"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["JobView"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_insight: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                insight_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Insight"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    dismiss_insight: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                insight_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Insight"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    restore_insight: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                insight_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Insight"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     identify: {
         parameters: {
             query?: never;
@@ -7587,6 +8126,88 @@ export interface operations {
                 content: {
                     "application/json": unknown;
                 };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    receive_traces: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/x-protobuf": unknown;
+                "application/json": unknown;
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    receive_logs: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/x-protobuf": unknown;
+                "application/json": unknown;
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
             /** @description Service Unavailable */
             503: {

@@ -11,7 +11,6 @@ from agent_self_improvement.ops.jobs.queue import JobQueue
 from agent_self_improvement.proposals.job_leases import Leases
 from agent_self_improvement.views.base import View
 from agent_self_improvement.views.evals import ScorecardView
-from agent_self_improvement.views.insights import FoundInsights
 from agent_self_improvement.views.proposals import OutcomeView
 
 SECONDS_TO_START, SECONDS_TO_BE_REFUSED, POLL_SECONDS = 5, 0.5, 0.02
@@ -27,7 +26,7 @@ class JobView(View):
     total: int = 0
     notes: tuple[str, ...] = ()
     usage: Usage = Usage()
-    result: OutcomeView | ScorecardView | FoundInsights | None = None
+    result: OutcomeView | ScorecardView | None = None
     error: str | None = None
 
     @classmethod

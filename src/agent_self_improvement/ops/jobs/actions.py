@@ -29,7 +29,6 @@ from agent_self_improvement.versions.activation import require_active
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.views.base import View
 from agent_self_improvement.views.evals import ScorecardView
-from agent_self_improvement.views.insights import FoundInsights
 from agent_self_improvement.views.proposals import OutcomeView
 
 LEASE_KINDS: dict[str, JobKind] = {"improve": "search", "propose": "edit", "retest": "decision"}
@@ -55,7 +54,7 @@ class JobActions:
     _leases: Leases
     _insights: Insights
 
-    async def perform(self, record: JobRecord, job: Job) -> View:
+    async def perform(self, record: JobRecord, job: Job) -> View | None:
         """An attempt that starts over finds what the earlier ones paid for in the cache."""
         request, options = record.request, _Prepared(prepared=job)
         if proposal := self._proposal_to_finish(record):
@@ -67,7 +66,8 @@ class JobActions:
                 search = improvement.refit if request.refit else improvement.improve
                 return OutcomeView.of(await search(options, dry_run=request.dry_run))
             case InsightsRequest():
-                return FoundInsights(insights=tuple(each.id for each in await self._insights.update(job)))
+                await self._insights.update(job)
+                return None  # They are stored, where erasure and retention reach them.
             case ProposeRequest():
                 require_active(self._blueprints.active().number, request.seen_version)
                 edit = Edit(request.backstory, request.workflow, request.settings, request.name)

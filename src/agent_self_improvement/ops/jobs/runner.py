@@ -31,7 +31,7 @@ class JobRunner:
     store: Store
     processes: Processes
     setup: Callable[[], str]
-    perform: Callable[[JobRecord, Job], Coroutine[Any, Any, View]]
+    perform: Callable[[JobRecord, Job], Coroutine[Any, Any, View | None]]
     attempts: dict[str, JobAttempt] = field(default_factory=dict)
     """Those under way in this process, by the job's id."""
 
@@ -91,10 +91,10 @@ class JobRunner:
             return job
 
 
-def _ending(work: asyncio.Task[View]) -> dict[str, object]:
+def _ending(work: asyncio.Task[View | None]) -> dict[str, object]:
     """The fields of the job's record that say how this attempt ended."""
     try:
-        return {"status": "done", "result": work.result().model_dump(mode="json")}
+        return {"status": "done", "result": (view := work.result()) and view.model_dump(mode="json")}
     except asyncio.CancelledError:
         return {"worker": None, "stage": WAITING}
     except StoreError:
