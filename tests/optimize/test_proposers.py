@@ -1,11 +1,16 @@
 import pytest
 
+from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet, Rule
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import ModelUnavailable
+from agent_self_improvement.contracts.improvement import Dossier, Submission
 from agent_self_improvement.contracts.llm import LlmReply, Message
+from agent_self_improvement.contracts.settings import GateSettings
 from agent_self_improvement.optimize.proposers.examples import ExampleProposer
 from agent_self_improvement.optimize.proposers.reflection import ReflectionProposer
-from agent_self_improvement.testing import ScriptedModel, call
+from agent_self_improvement.prompts.validator import Validator
+from agent_self_improvement.proposals.gates.prompt import PromptGate
+from agent_self_improvement.testing import ScriptedModel, call, samples
 from agent_self_improvement.testing.suites import ProposerContract
 from agent_self_improvement.testing.suites.improvement import CASES, FailingAgentBench
 from tests.helpers import desk
@@ -83,6 +88,19 @@ def test_a_training_phrase_is_not_copied_into_the_instructions(reflecting):
     outcome = reflecting(copies)[0].improve()
     assert outcome.verdict == "none"
     assert "copies the words of case_" in " ".join(outcome.reasons)
+
+
+@pytest.mark.parametrize(("count", "code"), [(1, "copies_case"), (2, "intact")])
+def test_wording_that_several_cases_share_is_no_copy(make_agent, count, code):
+    agent = make_agent()
+    asked = [samples.case(f"What is the population of the town {name}", "9") for name in "AB"[:count]]
+    baseline, change = (
+        agent.versions.get(),
+        {"rule/0001": Rule(text='"What is the population of the X" wants a number.')},
+    )
+    submission = Submission(change=ChangeSet(changes=change), author="reflection", rationale="")
+    dossier = Dossier(submission, baseline, Blueprint({**baseline.artifacts, **change}), asked)
+    assert PromptGate(Validator(GateSettings(), ()), 1000).check(dossier).code == code
 
 
 def test_rules_stay_within_their_size_budget(reflecting):

@@ -95,10 +95,16 @@ def _phrases(text: list[str], lengths: Sequence[int] = range(SHORTEST_LEAKED_INP
 
 
 def _quoted_case(phrases: set[str], cases: Sequence[Case]) -> Case | None:
-    """A case that has six words in a row among the phrases, or all of its words if it is shorter."""
+    """A case that has six words in a row among the phrases, or all of its words if it is shorter.
+
+    Wording that several of the operator's inputs share is the task's own language, and copies none of them.
+    """
+    sources: dict[str, dict[str, Case]] = defaultdict(dict)
     for case in cases:
         earlier = (turn.text for turn in case.history if turn.role == "user")
         for text in map(words, (case.input, *case.follow_ups, case.scenario, *earlier)):
-            if len(text) >= SHORTEST_LEAKED_INPUT and phrases & _phrases(text, [min(len(text), LEAKED_WORDS)]):
-                return case
-    return None
+            for phrase in phrases & _phrases(text, [min(len(text), LEAKED_WORDS)]):
+                if not case.is_the_operators:
+                    return case
+                sources[phrase][" ".join(text)] = case
+    return next((case for _, found in sorted(sources.items()) if len(found) == 1 for case in found.values()), None)
