@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,8 @@ DOCS = Path(__file__).parents[2] / "docs/evaluate"
 
 
 @pytest.fixture
-def documented(make_agent, write_code):
+def documented(make_agent, write_code, monkeypatch):
+    monkeypatch.delitem(sys.modules, "shop", raising=False)  # api.py imports it by name, and other tests have one.
     text = "".join((DOCS / name).read_text() for name in ("environments.md", "conversations.md"))
     for name, source in re.findall(r'```\w+ title="(.*?)"\n(.*?)```', text, re.DOTALL):
         write_code(name, source)
