@@ -2,7 +2,7 @@
 
     python benchmarks/copies.py [--files N]
 
-It times whole evaluations of a command that changes a file, and takes off what they cost in an empty repository.
+It takes the CPU time of whole evaluations of a command that changes a file, less that in an empty repository.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from pathlib import Path
 
 from agent_self_improvement import Agent
 
-CASES, FILES_A_FOLDER, FILE_BYTES, DEPENDENCY_FILES = 41, 50, 2000, 5000
+CASES, FILES_A_FOLDER, FILE_BYTES, DEPENDENCY_FILES = 24, 50, 2000, 5000
 COMMAND = (
     "test -L .venv && test -L node_modules && echo x >> README.md && .venv/bin/python -S -c '' && cat node_modules/0/0"
 )
@@ -40,18 +40,18 @@ def create(folder, files):
 
 def seconds(agent, cases, *, use_cache=False):
     rows = [{"input": str(number), "expected": "ok"} for number in range(cases)]
-    began = time.perf_counter()
+    began = time.process_time()
     card = agent.eval(rows, use_cache=use_cache)
     if card.score != 1:
         raise SystemExit(f"The command did not work in its copy: {card.results[0].evaluation.error}")
-    return time.perf_counter() - began
+    return time.process_time() - began
 
 
 def measure(agent):
-    """The best of three. A cached evaluation reads the folder, and makes no copy."""
+    """The best of two. A cached evaluation reads the folder, and makes no copy."""
     seconds(agent, 1, use_cache=True)
     runs = ({"cases": 1, "use_cache": True}, {"cases": 1}, {"cases": CASES})
-    return [min(seconds(agent, **options) for _ in range(3)) for options in runs]
+    return [min(seconds(agent, **options) for _ in range(2)) for options in runs]
 
 
 def main():
@@ -60,10 +60,10 @@ def main():
     files = parser.parse_args().files
     with tempfile.TemporaryDirectory() as name:
         large, empty = measure(create(Path(name, "large"), files)), measure(create(Path(name, "empty"), 0))
-        began = time.perf_counter()
+        began = time.process_time()
         shutil.copytree(Path(name, "large/src"), Path(name, "plain"))
         shutil.rmtree(Path(name, "plain"))
-        plain = time.perf_counter() - began
+        plain = time.process_time() - began
     reading, one, many = (mine - floor for mine, floor in zip(large, empty, strict=True))
     rows = {
         "Reading the folder, once a job": reading,

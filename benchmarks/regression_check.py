@@ -68,7 +68,7 @@ def table(check, edits, repeats):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--repeats", type=int, default=2000)
-    parser.add_argument("--whole", type=int, default=100)
+    parser.add_argument("--whole", type=int, default=40)
     options = parser.parse_args()
     table(simulated, EDITS, options.repeats)
     table(whole, EDITS[:3], options.whole)

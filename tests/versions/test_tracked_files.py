@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_self_improvement import Agent
+from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet, SystemMessage
 from agent_self_improvement.contracts.front_matter import body_of, split_front_matter
-from agent_self_improvement.contracts.improvement import Submission, TextEdit
+from agent_self_improvement.contracts.improvement import AGENT, Submission, TextEdit
 from agent_self_improvement.optimize.file_edits import with_body
 from agent_self_improvement.optimize.texts import Texts
 from agent_self_improvement.testing import ScriptedModel
@@ -234,6 +235,22 @@ def test_an_export_holds_the_files_exactly(create, tmp_path):
     (agent := create()).exports.version(tmp_path / "exported")
     assert Agent.load(tmp_path / "exported").versions.get().files == FILES
     assert agent.exports.propose(tmp_path / "exported").proposal is None
+    with raises_code("exported_version"):
+        Agent.load(tmp_path / "exported", clients={"test:agent": create.model}).eval([{"input": "a"}], against="main")
+
+
+def test_erasing_a_user_takes_their_words_out_of_a_tracked_file(create, repository):
+    agent = create()
+    run, runtime = agent.run("I am Zebulon Quixley of Marmalade Lane", user="zeb"), agent._runtime
+    file = SystemMessage(text=FILES["AGENTS.md"] + "Greet Zebulon Quixley.\n", position=1)
+    change, told = ChangeSet(changes={"file/AGENTS.md": file}), {"run_id": run.id, "heard_from": "zeb"}
+    filed = runtime.pipeline.submit(
+        Submission(change=change, author=AGENT, rationale="Greet.", **told), agent.versions.get()
+    )
+    wait_for(agent.proposals.approve(filed.id))
+    assert "Quixley" in repository.read("AGENTS.md")
+    agent.erasure.erase("zeb")
+    assert {name: repository.read(name) for name in FILES} == FILES == agent.versions.get().files
 
 
 def test_a_prompt_with_front_matter_is_exported_as_that_skill(make_agent, tmp_path):

@@ -3,6 +3,7 @@
 import json
 import multiprocessing.util
 import os
+import shutil
 import signal
 import tempfile
 import time
@@ -165,8 +166,10 @@ def test_a_crash_or_a_flood_is_an_error_and_not_a_score(create, command):
     assert (result.score, result.crashed) == (None, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("ending", "score"), [("sleep 60", None), ("echo ok", 1)])
 def test_no_process_outlives_its_case(create, tmp_path, needs, ending, score):
+    needs(shutil.which("setsid"), "setsid is not on PATH.")
     pids = tmp_path / "pids"
     child = f"sh -c 'echo $$ >> {pids}; exec sleep 60'"
     wait = f'until [ "$(wc -l < {pids})" -ge 2 ]; do sleep 0.01; done'

@@ -380,7 +380,8 @@ class Runtime(Foundation):
 
     @cached_property
     def regression_check(self) -> RegressionCheck:
-        baselines = Baselines(self.prompt_files, self.blueprints, SETTINGS_FILE, not self.folder.scratch_store)
+        folder = self.folder
+        baselines = Baselines(self.prompt_files, self.blueprints, SETTINGS_FILE, folder.keeps_history, folder.is_export)
         return RegressionCheck(self.evaluations, baselines)
 
     @cached_property

@@ -22,9 +22,16 @@ class Baselines:
     blueprints: Blueprints
     settings_file: str
     has_history: bool
+    is_export: bool
 
     def find(self, against: str | int) -> tuple[Blueprint, str]:
         """The baseline, and its name for a person."""
+        if self.is_export:
+            raise InputError(
+                "An exported version has parts that are not prompt files, and the check would miss a change to those. "
+                "Run it in the agent's own folder.",
+                code="exported_version",
+            )
         if not _VERSION_NUMBER.fullmatch(ref := str(against).strip()):
             return self._at(ref)
         if not self.has_history:

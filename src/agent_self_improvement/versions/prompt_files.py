@@ -4,7 +4,7 @@ Activation writes a tracked file only if the store holds the text that is in it,
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -98,7 +98,9 @@ class PromptFiles:
                 return
         with self.store.write() as uow:
             if uow.state.get().files_written != (mark := digest((active := self._active(uow)).files)):
-                self._write(active, {*self.differing(active)} - {*self._unproposed(uow)})
+                for path in {*self.differing(active)} - {*self._unproposed(uow)}:
+                    with suppress(InputError):  # A read-only checkout must not stop a rollback. The status shows it.
+                        self._write(active, {path})
                 uow.state.update(files_written=mark)
 
     def restore(self) -> list[str]:
