@@ -58,7 +58,8 @@ class EventLog:
         self.interrupt: RunInterrupt | None = None
         for event in run.events:
             self._note(event)
-        self._writer = LogWriter(lease, run, self.events, self._note, stored, len(self.events)) if lease else None
+        readers = self.replay.note, self.family.note
+        self._writer = LogWriter(lease, run, self.events, readers, stored, len(self.events)) if lease else None
 
     @classmethod
     def restore(cls, uow: UnitOfWork, root: Run, lease: RunLease | None = None) -> "EventLog":

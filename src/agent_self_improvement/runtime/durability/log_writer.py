@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import product
 
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.errors import StoreError
@@ -39,8 +40,8 @@ class LogWriter:
     run: Run
     """As it is to be stored, if it is not yet."""
     events: list[Event]
-    note_intent: Callable[[Event], None]
-    """Is told of each intent once it is durable, and has its place in `events`."""
+    readers: Sequence[Callable[[Event], None]]
+    """They are told of each intent once it is durable, and has its place in `events`."""
     is_stored: bool
     written: int
     _is_in_doubt: bool = False
@@ -137,8 +138,8 @@ class LogWriter:
             intents = [] if write.obstacle else write.intents
             self.events[write.end : write.end] = intents
             self.is_stored, self._is_in_doubt, self.written = True, False, write.end + len(intents)
-            for event in intents:
-                self.note_intent(event)
+            for event, note in product(intents, self.readers):
+                note(event)
         self._under_way = None
         write.done.set()
 
