@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from agent_self_improvement._util.loop import wait_for
+from agent_self_improvement.contracts.errors import ModelUnavailable
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.evals.judging import faults
 from agent_self_improvement.testing import ScriptedModel, call
@@ -76,6 +77,7 @@ def sent(requests):
     return "\n".join(message.text for request in requests for message in request.messages)
 
 
+@pytest.mark.slow
 def test_faults_are_found_estimated_and_not_paid_for_twice(make):
     agent, judge, writer = make()
     larger, smaller = agent.insights.find(max_calls=60)
@@ -121,6 +123,11 @@ def test_a_model_that_talks_nonsense_leaves_the_free_signals(make):
     assert len(judge.requests) < agent.insights.usual_calls / 3
 
 
+def test_a_model_that_is_down_is_not_waited_for(make, no_backoff):
+    agent, judge, _ = make(20, reads=lambda request: ModelUnavailable("It is down."))
+    assert ([each.kind for each in agent.insights.find()], len(judge.requests)) == (["disliked"], 3)
+
+
 def test_a_fault_that_users_do_not_mind_is_dropped(make):
     agent, *_ = make(0)
     load(agent, ({"input": f"Day {n}?", "output": "SOON!", "rating": 1 if n % 2 else None} for n in range(20)))
@@ -135,6 +142,7 @@ def test_erasing_a_user_takes_the_titles_that_they_shaped(make):
     assert DEFLECTS not in json.dumps([*agent._runtime.store.dump()])
 
 
+@pytest.mark.slow
 def test_from_an_insight_to_a_proven_fix_that_is_watched(make):
     agent, judge, writer = make()
     insight = agent.insights.find(max_calls=100)[0]
@@ -173,9 +181,11 @@ def book(request):
     return call("book", seat=last.text.split()[-1], day="friday" if RULE in request.messages[0].text else "someday")
 
 
-def test_a_tool_error_is_replayed_from_the_trace_and_a_cycle_goes_for_it(make):
+@pytest.mark.slow
+@pytest.mark.parametrize("schemas", [[{"name": "book", "parameters": {"type": "object"}}], []], ids=["given", "none"])
+def test_a_tool_error_is_replayed_from_the_trace_and_a_cycle_goes_for_it(make, schemas):
     agent, judge, writer = make(0, script=book, cycles={"cooldown_minutes": 0})
-    tools = {"gen_ai.tool.definitions": [{"name": "book", "parameters": {"type": "object"}}]}
+    tools = {"gen_ai.tool.definitions": schemas}
     spans = []
     for n in range(1, 41):
         talk = said("user", f"Book seat s{n}"), asks_for("book", "c", seat=f"s{n}", day="someday")

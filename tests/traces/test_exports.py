@@ -169,6 +169,13 @@ def test_langfuses_table_of_traces_has_a_column_for_each_score(make_agent, write
     assert done.columns == {"user-feedback": "rating", "toxicity": "ignored"}
 
 
+@pytest.mark.parametrize("more", [{"environment": "prod"}, {"bookmarked": False}], ids=["plain", "langfuse"])
+def test_a_column_of_ratings_is_kept_whichever_format_the_row_is_taken_for(make_agent, write, more):
+    agent, row = make_agent(), {"id": 1, "timestamp": at(0), "input": ASKED, "output": ANSWER, "userId": "ann"}
+    agent.runs.import_file(write("log.jsonl", [row | more | {"thumbs": "down", "comment": COMMENT}]))
+    assert feedback(agent) == [("ann", 0, COMMENT)]
+
+
 def test_langfuses_separate_files_can_come_together_or_one_by_one(make_agent, write):
     tables = {"traces": [TRACE], "scores": [SCORE], "observations": observations()}
     paths = [write(f"export/{name}.jsonl", [*map(snake, rows)]) for name, rows in tables.items()]

@@ -15,6 +15,8 @@ from agent_self_improvement.feedback.opinions import capped, latest_ratings, mea
 from agent_self_improvement.feedback.track_record import track_record
 
 RUNS_CONSIDERED = 5000
+FEWEST_IMPORTED = 2000
+"""Even a glance covers this many, or a file that was just imported would seem to have lost most of its runs."""
 IMPORTED = "imported"
 HALF_LIFE = timedelta(days=7)
 
@@ -63,8 +65,12 @@ class Trends:
     def _grouped(self, name_of: Callable[[Run], str], limit: int) -> list[Trend]:
         groups = defaultdict(list)
         with self._store.read() as uow:
+            imported = uow.runs.latest_imported(max(limit, FEWEST_IMPORTED))
             # Each kind has its own window, so that a large import hides no version's runs.
-            for run in sorted((*uow.runs.latest_imported(limit), *_window(uow, limit)), key=lambda it: it.started_at):
+            for run in sorted(
+                (*imported, *_window(uow, limit)),
+                key=lambda it: it.started_at,
+            ):
                 if run.parent is None and not run.is_reflection and run.status in ("completed", "failed"):
                     groups[name_of(run)].append(run)
             return [_trend(uow, name, runs) for name, runs in groups.items()]

@@ -1,15 +1,19 @@
 """Makes learn cases of an insight's runs. Each has a check that fails if the fault is there."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
+
+from pydantic import JsonValue
 
 from agent_self_improvement.cases import split
 from agent_self_improvement.cases.run_cases import content_of, label_of, latest_answered
 from agent_self_improvement.contracts.cases import Case, Check, Recording
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import CaseId, RunId
+from agent_self_improvement.contracts.llm import JsonSchema, ToolSpec
+from agent_self_improvement.contracts.overrides import NO_OVERRIDES, RequestOverrides
 from agent_self_improvement.contracts.owners import is_the_operators
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.personal import without_personal_details
@@ -76,12 +80,34 @@ def _case(uow: UnitOfWork, settings: Settings, insight: Insight, run: Run) -> Ca
     # Saying nothing avoids any fault, and must not pass for a fix.
     checks = tuple(dict.fromkeys((_check(uow, insight, run), Check(type="not-empty"))))
     fields = {"checks": checks, "tags": (insight.id,), "recordings": (*errors, *asked.recordings)}
-    content = asked.model_copy(update=fields)
+    content = asked.model_copy(update={**fields, "brief": _with_its_tools(asked.brief, run)})
     (place,) = split.place([content], uow.cases, settings.evidence, can_hold_out=False)
     label = label_of(uow, run, asked, by_user=False, is_trusted=is_the_operators(run) and not insight.owners)
     # It has no answer that could hold for one user alone, so a writer may generalise from it.
     label = label.model_copy(update={"insight": insight.id, "is_personal": False})
     return Case(**dict(content), id=CaseId.of(insight.id, run.id), group=place.group, split="learn", label=label)
+
+
+def _with_its_tools(brief: RequestOverrides | None, run: Run) -> RequestOverrides | None:
+    """Many logs hold no schemas. A tool that is not offered cannot be called, so its calls stand for its schema."""
+    known = brief.tools if brief else ()
+    arguments = defaultdict[str, dict[str, JsonSchema]](dict)
+    for call in run.calls if run.imported else ():
+        arguments[call.name] |= {name: _schema_of(value) for name, value in call.arguments.items()}
+    missing = [
+        ToolSpec(name=name, description="", parameters={"type": "object", "properties": properties})
+        for name, properties in arguments.items()
+        if all(tool.name != name for tool in known)
+    ]
+    return (brief or NO_OVERRIDES).model_copy(update={"tools": (*known, *missing)}) if missing else brief
+
+
+def _schema_of(value: JsonValue) -> JsonSchema:
+    if isinstance(value, list):
+        return {"type": "array", "items": _schema_of(value[0] if value else "")}
+    if isinstance(value, dict):
+        return {"type": "object", "properties": {name: _schema_of(each) for name, each in value.items()}}
+    return {"type": {bool: "boolean", int: "number", float: "number"}.get(type(value), "string")}
 
 
 def _recorded_error(use: ToolUse) -> Recording:

@@ -4,17 +4,18 @@ It describes what went wrong in a few, names the faults that recur in those note
 each fault. Counts come only from that last step. Each reading is stored, so nothing is read twice.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import islice
+from typing import Any
 
 from agent_self_improvement._util.concurrency import in_order
 from agent_self_improvement.contracts.errors import AsiError, BudgetExhausted, InfrastructureError, StoreError
 from agent_self_improvement.contracts.ids import InsightId, RunId
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.llm import JsonSchema, LlmClient, LlmReply, LlmRequest, Message
+from agent_self_improvement.contracts.llm import Delta, JsonSchema, LlmClient, LlmReply, LlmRequest, Message
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Run
@@ -33,9 +34,9 @@ MOST_FAULTS = 8
 RECENT, SEARCHED_FOR_NEW_FAULTS = 50, 1000
 TURNS_BETWEEN_SYMPTOMS = 3
 """Conversations with a symptom are few, so the estimate depends more on the others."""
-MOST_UNREADABLE = 3
+MOST_UNREADABLE, FIRST_RETRIES = 3, 2
 ALIKE = 0.7
-FEWEST_LIKED = 4
+FEWEST_LIKED, FEWEST_CHECKED = 4, 20
 
 
 @dataclass(frozen=True)
@@ -121,9 +122,8 @@ class Reader:
             return
         with self.store.write() as uow:
             place_traffic(uow, self.settings)
-            chosen = [
-                *islice((it for it in candidates if keep_learnable(uow, it.run_ids[-faults.MOST_TURNS :])), count)
-            ]
+            learnable = (it for it in candidates if keep_learnable(uow, it.run_ids[-faults.MOST_TURNS :]))
+            chosen = [*itertools.islice(learnable, count)]
         readings = self._readings()
         unread = [each for each in chosen if each.id not in readings or readings[each.id].note is None]
         await self._for_each("Reading conversations", unread, self._describe)
@@ -174,7 +174,7 @@ class Reader:
         await self._for_each("Counting faults in a sample", [*filter(unchecked, conversations)], check)
 
     def _drop_redundant(self) -> None:
-        """Drops a new fault that is an earlier one in other words, or that users plainly do not mind."""
+        """Drops a new fault that is an earlier one in other words, that is never seen, or that users do not mind."""
         readings, kept = self._readings(), list[Sightings]()
         with self.store.read() as uow:
             stored = [each for each in uow.insights.all() if each.kind == "fault"]
@@ -183,8 +183,11 @@ class Reader:
             liked = [each in seen.shown for each in seen.checked or () if each.is_liked]
             is_harmless = len(liked) >= FEWEST_LIKED and 2 * sum(liked) > len(liked)
             is_a_twin = any(_are_twins(seen, other) for other in kept)
-            is_absent = bool(seen.checked) and not seen.shown
-            if not fault.conversations and (is_harmless or is_a_twin or is_absent):
+            is_absent = not seen.shown and len(seen.checked or ()) >= min(
+                FEWEST_CHECKED, len(self.sample.conversations)
+            )
+            is_new = not (fault.run_ids or fault.proposal_ids or fault.status == "dismissed")
+            if is_new and (is_harmless or is_a_twin or is_absent):
                 with self.store.write() as uow:
                     uow.insights.remove(fault.id)
             else:
@@ -238,8 +241,15 @@ class Reader:
         return self.settings.judge_model or self.settings.model
 
     async def _ask(self, model: str, messages: Sequence[Message], schema: JsonSchema) -> LlmReply:
-        request = LlmRequest(model, tuple(messages), "insights", budget=self.job.budget, output_schema=schema)
-        return await self.llm.complete(request)
+        retries = itertools.count(1)
+
+        def give_up_early(delta: Delta) -> None:
+            """The free signals are ready, so nobody should wait a minute for a model that has yet to answer."""
+            if delta.restart and not self.job.spent.calls and next(retries) > FIRST_RETRIES:
+                raise InfrastructureError(f"{model} is not answering. `asi doctor` says why.")
+
+        options: dict[str, Any] = {"output_schema": schema, "on_text": give_up_early, "is_watched": False}
+        return await self.llm.complete(LlmRequest(model, tuple(messages), "insights", self.job.budget, **options))
 
 
 _COMPLAINTS = {

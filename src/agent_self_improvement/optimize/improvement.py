@@ -35,6 +35,8 @@ from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.prompt_files import PromptFiles
 from agent_self_improvement.versions.risk import changes_model
 
+NOT_REPRODUCED = "If the fault did not recur on its cases, give this agent the prompt and model that made those runs."
+
 
 @dataclass(frozen=True)
 class Improvement:
@@ -116,7 +118,7 @@ class Improvement:
         found = await self.optimizer.run(SearchTask(baseline, self._history(baseline, cases), margin), searched, job)
         if found.finalist is None:
             notes = ["No change did better than the active version.", *found.notes]
-            notes += await self._shortcut_advice(cases, job)
+            notes += [NOT_REPRODUCED] if self.insight else await self._shortcut_advice(cases, job)
             return self._outcome(None, job, notes, plan=plan, candidates=found.candidates)
         proposal, notes = await self._test(self._submit(found.finalist, baseline, job), job), [*found.notes]
         if job.is_rationed and proposal.status != "rejected" and not self.insight:

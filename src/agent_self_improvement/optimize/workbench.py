@@ -18,6 +18,7 @@ from agent_self_improvement.contracts.optimizers import Candidate, Mutation
 from agent_self_improvement.contracts.stored.search import Cause, Diagnosis
 from agent_self_improvement.contracts.text import REDACTED, estimate_tokens
 from agent_self_improvement.models.traits import efforts_below
+from agent_self_improvement.optimize.diagnosis import cause_of, diagnose
 from agent_self_improvement.optimize.failures import FailureFinder
 from agent_self_improvement.optimize.mutations import added_by, in_words
 from agent_self_improvement.optimize.pool import Pool
@@ -27,7 +28,6 @@ from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.optimize.training_data import TrainingData
 from agent_self_improvement.optimize.transcripts import transcripts
 from agent_self_improvement.prompts.secrets import without_secrets
-from agent_self_improvement.traces.diagnosis import cause_of, diagnose
 
 FEWEST_OUTPUT_TOKENS = 1024
 """A proposer may write this many tokens even where the same model's answers are kept shorter."""
@@ -111,8 +111,8 @@ class LearnWorkbench:
 
     @property
     def rubric(self) -> str:
-        is_judged = any(case.is_open for case in self._data.all_learn)
-        return (self._services.rubric.confirmed if is_judged else self._services.settings.rubric) or ""
+        is_judged = any(case.is_open or case.insight for case in self._data.all_learn)
+        return (self._services.rubric.confirmed if is_judged else "") or self._services.settings.rubric or ""
 
     @property
     def constraints(self) -> SearchConstraints:

@@ -15,7 +15,7 @@ from agent_self_improvement.contracts.transcripts import Exchange, Transcript, T
 from agent_self_improvement.evals.formats.rows import READERS, Row
 from agent_self_improvement.evals.formats.tabular import rows_of
 from agent_self_improvement.evals.formats.transcripts import scales
-from agent_self_improvement.evals.formats.transcripts.exports import format_named, format_of
+from agent_self_improvement.evals.formats.transcripts.exports.formats import format_named, format_of
 from agent_self_improvement.evals.formats.transcripts.headings import Headings
 from agent_self_improvement.evals.formats.transcripts.messages import RowReader, Said, remark_of
 from agent_self_improvement.evals.formats.transcripts.traces import holds_traces, json_rows, read_traces

@@ -12,9 +12,10 @@ from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.contracts.transcripts import Exchange, Remark, Transcript, TranscriptFile
 from agent_self_improvement.evals.formats.rows import Row
 from agent_self_improvement.evals.formats.transcripts import scales
-from agent_self_improvement.evals.formats.transcripts.exports import ExportReader, format_of
+from agent_self_improvement.evals.formats.transcripts.exports.common import Export
+from agent_self_improvement.evals.formats.transcripts.exports.formats import format_of, read_row
 from agent_self_improvement.evals.formats.transcripts.headings import Headings
-from agent_self_improvement.evals.formats.transcripts.messages import remark_of
+from agent_self_improvement.evals.formats.transcripts.messages import RowReader, remark_of
 from agent_self_improvement.evals.formats.transcripts.scores import read_scores
 
 _SPACE = re.compile(r"\s*")
@@ -55,22 +56,22 @@ def _skip(text: str, position: int) -> int:
 
 
 def read_traces(rows: Iterable[Row], headings: Headings, scale: str | None) -> TranscriptFile:
-    reader, notes = ExportReader(headings), list[str]()
+    export, notes = Export(RowReader(headings)), list[str]()
     for row in rows:
-        reader.read(row.place, row.values)
-    found = read_conversations(reader.spans)
-    columns = {name: role for name, role in reader.rows.seen.items() if role != "ignored"}
-    remarks = read_scores(reader.scores, headings.chosen.get("rating"), scale, notes, columns)
-    cells = {said["rating"]: place for place, said in reversed(reader.judgements.values()) if "rating" in said}
+        read_row(export, row.place, row.values)
+    found = read_conversations(export.spans)
+    columns = {name: role for name, role in export.rows.seen.items() if role != "ignored"}
+    remarks = read_scores(export.scores, headings.chosen.get("rating"), scale, notes, columns)
+    cells = {said["rating"]: place for place, said in reversed(export.judgements.values()) if "rating" in said}
     ratings = scales.ratings(cells, scale, notes)
-    for trace, (place, said) in reader.judgements.items():
+    for trace, (place, said) in export.judgements.items():
         if (remark := remark_of(place, said, ratings)).said:
             remarks[trace, ""] = remark
 
     last, late = _last_exchanges(found.transcripts), dict[str, list[Remark]]()
     for (trace, session), remark in remarks.items():
         (last[trace, session].remarks if (trace, session) in last else late.setdefault(trace, [])).append(remark)
-    notes += _left_out(found, is_otlp="otlp" in reader.formats, may_be_empty=bool(late) and not reader.spans)
+    notes += _left_out(found, is_otlp=export.is_otlp, may_be_empty=bool(late) and not export.spans)
     return TranscriptFile(found.transcripts, columns, notes, late)
 
 

@@ -1,0 +1,1 @@
+"""Turns the rows of other products' exports, and of logs of API calls, into spans and scores."""
