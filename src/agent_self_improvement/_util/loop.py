@@ -13,10 +13,12 @@ Result = TypeVar("Result")
 CLEAN_UP_SECONDS = 20
 """Work must get to record that it was cancelled. A second Ctrl-C does not wait."""
 
+DEFAULT_THREAD = "asi-loop"
+
 _starting = threading.Lock()
 
 
-def start(work: Coroutine[Any, Any, Result], thread: str = "asi-loop") -> Future[Result]:
+def start(work: Coroutine[Any, Any, Result], thread: str = DEFAULT_THREAD) -> Future[Result]:
     """Runs the work on the event loop of the background thread with this name."""
     with _starting:
         loop = _background_loop(thread, os.getpid())
@@ -39,6 +41,11 @@ def wait_for(work: Coroutine[Any, Any, Result]) -> Result:
         future.cancel()
         ended.wait(CLEAN_UP_SECONDS)
         raise
+
+
+def is_alone() -> bool:
+    """Whether this is the only work on the loop that sync callers use. To block then holds nothing else up."""
+    return threading.current_thread().name == DEFAULT_THREAD and len(asyncio.all_tasks()) <= 1
 
 
 @cache

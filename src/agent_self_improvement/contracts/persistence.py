@@ -394,7 +394,7 @@ class Store(Protocol):
         """As `read`, without making the event loop wait for the database."""
 
     def start_write(self, work: Callable[[UnitOfWork], Result], keys: Collection[str] = ()) -> Future[Result]:
-        """As `write`, on another thread. The future ends once the write is durable, and cannot be cancelled.
+        """As `write`, without holding other work up. The future ends once it is durable, and cannot be cancelled.
 
         Concurrent writes share a commit. `work` may be rolled back and run again, so it must change only the store.
 

@@ -10,6 +10,7 @@ from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from agent_self_improvement._util import loop
 from agent_self_improvement._util.threads import start_in_thread
 from agent_self_improvement.contracts.errors import StoreUnreachable
 from agent_self_improvement.contracts.persistence import UnitOfWork
@@ -48,6 +49,9 @@ class Groups:
             self._reset()
         member = _Member(work, keys)
         member.outcome.set_running_or_notify_cancel()
+        if loop.is_alone():  # A lone run has nothing to gain from the cost of another thread.
+            self._finish([member])
+            return member.outcome
         with self._lock:
             self._waiting.append(member)
             if self._busy < self._width:
@@ -57,9 +61,12 @@ class Groups:
 
     def _serve(self) -> None:
         while group := self._take():
-            parts = [group]
-            while parts:
-                parts[:1] = filter(None, self._attempt(parts[0]))
+            self._finish(group)
+
+    def _finish(self, group: list[_Member]) -> None:
+        parts = [group]
+        while parts:
+            parts[:1] = filter(None, self._attempt(parts[0]))
 
     def _take(self) -> list[_Member]:
         with self._lock:

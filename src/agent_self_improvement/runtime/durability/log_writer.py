@@ -102,7 +102,10 @@ class LogWriter:
         images = () if self.is_stored else (image.id for image in self.run.every_image if image.id)
         outcome = self.lease.store.start_write(lambda uow: self._store(uow, write), (self.lease.root, *images))
         self._under_way = write, outcome
-        outcome.add_done_callback(wake)
+        if outcome.done():
+            self._take_outcome()
+        else:
+            outcome.add_done_callback(wake)
 
     def _store(self, uow: UnitOfWork, write: Write) -> RunInterrupt | None:
         """Runs on another thread, perhaps twice. Meanwhile the loop only adds events, beyond `write.end`."""
