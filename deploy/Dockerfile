@@ -1,8 +1,11 @@
 FROM python:3.11-slim
 
+# The embedded model's library links to OpenMP, which the slim image lacks.
+RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists/*
+
 COPY pyproject.toml requirements.txt README.md LICENSE /source/
 COPY src /source/src
-RUN pip install --no-cache-dir --constraint /source/requirements.txt '/source[local,tracing]' \
+RUN pip install --no-cache-dir --constraint /source/requirements.txt '/source[bedrock,local,tracing]' \
     && useradd --create-home asi
 
 USER asi
