@@ -51,6 +51,8 @@ def open_agent(options):
 def score(agent, name, version, repeats):
     card = agent.eval(HERE / f"{name}.jsonl", version=version, repeats=repeats, progress=Printed())
     agent.reports.write_transcripts(card, file := agent.folder / f"{name}-version-{card.version}.jsonl")
+    if cause := card.shortfall(None):
+        raise SystemExit(cause)
     chances = ", ".join(f"pass^{k} {chance:.1%}" for k, chance in enumerate(card.pass_k, 1) if chance is not None)
     print(f"Version {card.version} on {name}: {chances}, with {card.errors} errors in {card.cases} cases. Read {file}")
 

@@ -2170,6 +2170,11 @@ export interface components {
             max_usd?: number | null;
             /** Version */
             version?: number | null;
+            /**
+             * Repeats
+             * @default 1
+             */
+            repeats?: number;
         };
         /**
          * Evidence

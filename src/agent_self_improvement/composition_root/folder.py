@@ -30,7 +30,8 @@ _PASSWORD_NAME = re.compile(r".*(_API_KEY|_TOKEN|_SECRET|PASSWORD)")
 _SHORT_SECRET = re.compile(r"(?=.*[^\W\d_])(?=.*[\d!@#$%^&*])[\w!@#$%^&*+=?~./-]{6,9}")
 """It mixes letters with digits or symbols, so it is no word and no number."""
 _COMMENTS = {
-    "scorer": "exact, contains, regex, number, json, f1, calls, similar, judge, pytest, command:CMD or module:function",
+    "scorer": "exact, contains, regex, number, json, f1, calls, state, similar, judge, pytest, "
+    "command:CMD or module:function",
     "entry": "your own agent function, which answers in the model's place",
     "command": "the agent: it runs with your permissions, in a copy of this folder",
     "files": "the prompts, which are improved in place",

@@ -34,6 +34,7 @@ class InsightsRequest(_Request):
 class EvalRequest(_Request):
     action: Literal["eval"] = "eval"
     version: int | None = None
+    repeats: int = 1
 
 
 class ProposeRequest(_Request):

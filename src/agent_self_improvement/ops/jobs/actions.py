@@ -76,7 +76,8 @@ class JobActions:
                 return await self._test(self._stale_proposal(request.proposal_id), "decision", job)
             case EvalRequest():
                 cases = await asyncio.to_thread(self._evaluations.read_cases, None, ReadOptions(), job.progress)
-                return ScorecardView.of(await self._evaluations.score(cases, request.version, None, options))
+                card = await self._evaluations.score(cases, request.version, None, options, request.repeats)
+                return ScorecardView.of(card)
 
     def _proposal_to_finish(self, record: JobRecord) -> Proposal | None:
         """The one that an earlier attempt took up. It may be live by now, and starting over would file a second."""

@@ -4,6 +4,7 @@ from fastapi import Depends, Request
 from pydantic import Field, JsonValue
 
 from agent_self_improvement.contracts.stored.jobs import EvalRequest, ImproveRequest, ProposeRequest, RetestRequest
+from agent_self_improvement.evals.evaluations import MOST_REPEATS
 from agent_self_improvement.server.common import (
     LARGEST_NUMBER,
     Body,
@@ -43,6 +44,7 @@ class Improve(Budgeted):
 
 class Evaluate(Budgeted):
     version: Number | None = None
+    repeats: int = Field(1, ge=1, le=MOST_REPEATS)
 
 
 class Propose(Budgeted):
