@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from agent_self_improvement import Agent
+from agent_self_improvement._util.processes import LocalProcesses
 from agent_self_improvement.testing import ScriptedModel
 from agent_self_improvement.workspaces import snapshot
 from tests.helpers import desk
@@ -192,6 +193,16 @@ def test_a_result_is_reused_until_a_file_in_the_folder_changes(create, repositor
         (0, 0),
         (1, 1),
     ]
+
+
+def test_a_killed_processs_copies_are_deleted_by_the_next_job(create, copies):
+    host, _, started = LocalProcesses().name().rsplit("/", 2)
+    for name, owner in (("gone", f"{host}/{os.getpid()}/0"), ("alive", f"{host}/{os.getpid()}/{started}")):
+        (copies / f"asi-copy-{name}/copy").mkdir(parents=True)
+        (copies / f"asi-copy-{name}/owner").write_text(owner)
+    create().eval(cases("a"))
+    assert [it.name for it in copies.iterdir()] == ["asi-copy-alive"]
+    shutil.rmtree(copies / "asi-copy-alive")
 
 
 def test_a_command_gets_the_users_keys_and_not_the_stores(create, repository, monkeypatch):

@@ -173,7 +173,10 @@ def _reporting_disk_errors() -> Iterator[None]:
 
 
 def _delete(home: Path) -> None:
+    """The owner's name goes last, so that a deletion that is cut off is finished by the next job."""
     with suppress(OSError):
+        for copy in {*home.iterdir()} - {home / OWNER}:
+            remove(copy)
         remove(home)
 
 
@@ -182,4 +185,4 @@ def _delete_abandoned() -> None:
     for home in Path(tempfile.gettempdir()).glob(f"{COPY_PREFIX}*"):
         with suppress(OSError, ValueError):
             if LocalProcesses().has_ended((home / OWNER).read_text()):
-                remove(home)
+                _delete(home)
