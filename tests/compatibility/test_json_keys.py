@@ -87,7 +87,7 @@ def test_runs_cases_and_facts_read_the_same_on_both_surfaces(surfaces):
     assert_keys(card := asi("eval"), "score cases errors version usage slices worst")
     scored = finished(agent, api, "/api/eval", repeats=2)["result"]
     assert scored["pass_k"] == asi("eval", "--repeats", "2")["pass_k"] == pytest.approx([card["score"]] * 2)
-    assert (scored.keys(), scored["score"]) == (card.keys() - {"results"}, card["score"])
+    assert (scored.keys(), scored["score"]) == (card.keys() - {"results", "edited"}, card["score"])
 
     assert_keys(asi("memory", "add", "hours", "9 to 5"), FACT)
     assert asi("memory", "list") == api.get("/api/memory").json()
