@@ -79,6 +79,7 @@ def cpu_per_run(url, folder, reply):
     for name, milliseconds in medians.items():
         ratio = milliseconds / medians["LangGraph"]
         print(f"CPU per recorded run, {name}: {milliseconds:.1f} ms ({ratio:.2f} of LangGraph's)")
+    print(f"Both streaming: {medians['asi, streaming'] / medians['LangGraph, streaming']:.2f} of LangGraph's")
 
 
 def wall_time(*command):
