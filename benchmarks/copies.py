@@ -15,7 +15,7 @@ from pathlib import Path
 
 from agent_self_improvement import Agent
 
-CASES, FILES_A_FOLDER, FILE_BYTES, DEPENDENCY_FILES = 24, 50, 2000, 5000
+CASES, FILES_A_FOLDER, FILE_BYTES, DEPENDENCY_FILES = 16, 50, 2000, 5000
 COMMAND = (
     "test -L .venv && test -L node_modules && echo x >> README.md && .venv/bin/python -S -c '' && cat node_modules/0/0"
 )
@@ -48,10 +48,10 @@ def seconds(agent, cases, *, use_cache=False):
 
 
 def measure(agent):
-    """The best of two. A cached evaluation reads the folder, and makes no copy."""
+    """A cached evaluation reads the folder, and makes no copy."""
     seconds(agent, 1, use_cache=True)
     runs = ({"cases": 1, "use_cache": True}, {"cases": 1}, {"cases": CASES})
-    return [min(seconds(agent, **options) for _ in range(2)) for options in runs]
+    return [seconds(agent, **options) for options in runs]
 
 
 def main():
