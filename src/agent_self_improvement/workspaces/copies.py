@@ -126,20 +126,29 @@ def _stamp(status: os.stat_result) -> Stamp:
 
 
 def _write(place: str, entry: Entry) -> Stamp:
-    """Paths are plain strings here. With pathlib or shutil.copytree, a copy takes three times as long."""
     match entry:
         case File(content=bytes() as content):
-            with open(os.open(place, _CREATE, entry.mode), "wb") as file:  # noqa: PTH123
-                file.write(content)
+            return _write_bytes(place, content, entry)
         case File(content=Path() as source):
             shutil.copy(source, place)
+            os.utime(place, ns=(entry.modified_ns, entry.modified_ns))
         case Link():
             Path(place).symlink_to(entry.target)
         case _:
             Path(place).mkdir()
-    if isinstance(entry, File):
-        os.utime(place, ns=(entry.modified_ns, entry.modified_ns))
     return _stamp(os.lstat(place))
+
+
+def _write_bytes(place: str, content: bytes, file: File) -> Stamp:
+    """This is most of a copy's cost, so it looks the path up once, and uses neither pathlib nor a buffer."""
+    descriptor = os.open(place, _CREATE, file.mode)
+    try:
+        while content:
+            content = content[os.write(descriptor, content) :]
+        os.utime(descriptor if os.utime in os.supports_fd else place, ns=(file.modified_ns, file.modified_ns))
+        return _stamp(os.fstat(descriptor))
+    finally:
+        os.close(descriptor)
 
 
 def _as_text(content: bytes | Path | None) -> str | None:
