@@ -158,6 +158,14 @@ def test_what_cannot_be_honoured_is_refused_by_name_and_nothing_runs(gateway):
     assert agent.runs.list() == []
 
 
+@pytest.mark.parametrize("said", ["That image is broken.", "The maximum context length is 8192 tokens."])
+def test_requests_that_the_provider_refuses_do_not_stop_other_users(gateway, no_backoff, said):
+    _, client, _ = gateway([HttpError(400, {"error": {"message": said}}), "Fine"], breakers={"failures": 1})
+    with pytest.raises(openai.BadRequestError):
+        ask(client)
+    assert ask(client).choices[0].message.content == "Fine"
+
+
 def test_a_failure_is_an_error_that_the_client_does_not_retry(gateway, no_backoff):
     script = [HttpError(400, {"error": {"message": "No."}})] * 2 + ["Whole", BrokenStream("Half of"), "All of it"]
     agent, client, _ = gateway(script, models={"openai-compatible:scripted": {"context_tokens": 6000}})

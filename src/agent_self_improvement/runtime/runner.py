@@ -10,6 +10,7 @@ from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool
 from agent_self_improvement.contracts.engine import Processes
 from agent_self_improvement.contracts.errors import (
     Conflict,
+    ContextOverflow,
     InfrastructureError,
     InputError,
     Overloaded,
@@ -18,7 +19,7 @@ from agent_self_improvement.contracts.errors import (
     unknown,
 )
 from agent_self_improvement.contracts.ids import ArtifactId, RunId
-from agent_self_improvement.contracts.llm import Delta, ignore_text
+from agent_self_improvement.contracts.llm import Delta, RequestRejected, ignore_text
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.runs import Run, RunResumed, RunState, Task
 from agent_self_improvement.contracts.stored.consolidation import REFLECTION_ID
@@ -204,7 +205,9 @@ class Runner:
         return execution.run
 
     async def _count(self, run: Run, is_counted: bool, has_failures: bool) -> None:
-        is_failure = is_counted and run.status == "failed"
+        # A provider refuses a request for free, and often for its input. One user's must not stop everyone's runs.
+        is_refused = run.failure in (RequestRejected.__name__, ContextOverflow.__name__)
+        is_failure = is_counted and run.status == "failed" and not is_refused
         is_recovery = is_counted and run.status == "completed" and has_failures
 
         def count(uow: UnitOfWork) -> None:
