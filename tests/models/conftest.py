@@ -35,14 +35,24 @@ def hosted(tmp_path, serve, monkeypatch, write_code):
 
 
 @pytest.fixture
-def send(serve):
-    """One request through a provider's bare adapter. Returns the reply and the bodies that the server got."""
+def connect(serve):
+    """A provider's bare adapter, and its server."""
 
-    def send(model, script=("Hi",), messages=HELLO, rules=(), **fields):
+    def connect(model, script, rules=()):
         server = serve(ScriptedModel(script))
         server.rules += rules
         factory = create_runtime_family("default").llm_factory
-        client = factory.create_catalog(Settings(model=model, base_url=server.url), KEYS, {}).connect(model)
+        return factory.create_catalog(Settings(model=model, base_url=server.url), KEYS, {}).connect(model), server
+
+    return connect
+
+
+@pytest.fixture
+def send(connect):
+    """One request through a provider's bare adapter. Returns the reply and the bodies that the server got."""
+
+    def send(model, script=("Hi",), messages=HELLO, rules=(), **fields):
+        client, server = connect(model, script, rules)
         return asyncio.run(client.complete(LlmRequest(model, messages, "run_1", **fields))), server.bodies
 
     return send

@@ -1,5 +1,8 @@
 """Requests that real servers refuse, against loopback servers that refuse them too."""
 
+import asyncio
+from dataclasses import replace
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,6 +11,7 @@ from jsonschema import Draft202012Validator
 from agent_self_improvement.contracts.llm import (
     BrokenReply,
     Controls,
+    LlmRequest,
     Message,
     RequestRejected,
     ToolCall,
@@ -21,6 +25,7 @@ from tests.helpers import refusals
 from tests.helpers.hosted import ANTHROPIC, AZURE, BEDROCK, COMPATIBLE, GEMINI, OPENAI
 from tests.helpers.servers import HttpError
 
+HELLO = (Message(role="user", text="Hello"),)
 REQUIRED = Controls(tool_choice="required")
 
 
@@ -64,6 +69,28 @@ def test_an_error_that_quotes_the_request_loses_it_only_the_field_at_fault(send)
 
     reply, bodies = send(COMPATIBLE, rules=[quoting], controls=Controls(seed=7, top_p=0.5))
     assert (reply.refused, bodies[-1]["top_p"]) == (("seed",), 0.5)
+
+
+@pytest.mark.parametrize(
+    ("odd", "is_refused", "field"),
+    [
+        ({"temperature": 1.7}, lambda body: body.get("temperature", 0) > 1, "temperature"),
+        ({"controls": Controls(seed=-1)}, lambda body: body.get("seed", 0) < 0, "seed"),
+        ({"tools": (WEATHER,)}, lambda body: "tools" in body and "reasoning_effort" in body, "reasoning_effort"),
+    ],
+    ids=["a temperature", "a seed", "an effort beside tools"],
+)
+def test_one_requests_refusal_is_reported_and_changes_no_other(connect, caplog, odd, is_refused, field):
+    error = 400, {"error": {"message": f"Unsupported value for {field}."}}
+    client, server = connect(COMPATIBLE, lambda request: "Hi", [lambda body: error if is_refused(body) else None])
+    usual = LlmRequest(COMPATIBLE, HELLO, "run_1", reasoning_effort="low", controls=Controls(seed=7))
+
+    async def in_turn():
+        return [(await client.complete(it)).refused for it in (replace(usual, **odd), usual, replace(usual, **odd))]
+
+    assert asyncio.run(in_turn()) == [(field,), (), (field,)]
+    assert [field in body for body in server.bodies] == [True, False, True, False]
+    assert [field in record.getMessage() for record in caplog.records if record.levelname == "WARNING"] == [True]
 
 
 def test_only_mistral_gets_a_reply_put_between_a_tools_result_and_a_user(send):

@@ -11,15 +11,7 @@ from pydantic_ai.models import Model
 
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import ModelUnavailable
-from agent_self_improvement.contracts.llm import (
-    BrokenReply,
-    Delta,
-    Endpoint,
-    FinishReason,
-    LlmReply,
-    LlmRequest,
-    ReasoningEffort,
-)
+from agent_self_improvement.contracts.llm import BrokenReply, Delta, Endpoint, FinishReason, LlmReply, LlmRequest
 from agent_self_improvement.models import refusals
 from agent_self_improvement.models.hosted_errors import translate
 from agent_self_improvement.models.hosted_messages import from_provider
@@ -61,8 +53,7 @@ class HostedClient:
     is_responses_api: bool = False
     sdk_errors: tuple[type[Exception], ...] = ()
     """Those that pydantic-ai lets through."""
-    _refused: dict[ReasoningEffort | None, set[str]] = field(default_factory=dict)
-    """What the server has refused so far. That often depends on whether the model is reasoning."""
+    _refused: refusals.Remembered = field(default_factory=refusals.Remembered)
 
     def __post_init__(self) -> None:
         client = getattr(self.model, "client", None)
@@ -117,8 +108,7 @@ class HostedClient:
 
     async def _send_what_it_takes(self, request: LlmRequest) -> tuple[HostedRequest, ai.ModelResponse]:
         """Each refusal is free, and takes one part out of the request."""
-        known = self._refused.setdefault(request.reasoning_effort, set())
-        refused = set(known)
+        refused = self._refused.of(request)
         while True:
             sent = HostedRequest(request, self.model, self.endpoint, self.is_responses_api, refused)
             try:
@@ -128,7 +118,7 @@ class HostedClient:
                     raise
                 refused.add(part)
             else:
-                known |= refused - {refusals.SCHEMA}  # It may take another schema.
+                self._refused.note(request, refused)
                 return sent, response
 
     async def _send(self, sent: HostedRequest) -> ai.ModelResponse:
