@@ -34,6 +34,12 @@ def test_only_our_layer_retries(hosted, name, no_backoff):
     assert len(server.bodies) == 2
 
 
+def test_a_bedrock_subscription_that_is_not_ready_is_retried_and_is_no_blocked_prompt(hosted, no_backoff):
+    pending = HttpError(403, {"message": "Still being processed"}, {"x-amzn-ErrorType": "MPAgreementBeingCreated"})
+    agent, _ = hosted(BEDROCK, [pending, "Hi"])
+    assert agent.run("Hello").output == "Hi"
+
+
 @pytest.mark.parametrize(
     "path", ["/", "/openai/v1/", "/openai/deployments/support-desk/chat/completions?api-version=1"]
 )

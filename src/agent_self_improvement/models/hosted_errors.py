@@ -72,8 +72,7 @@ def _is_moderation(error: Exception) -> bool:
     if isinstance(error, ai.ContentFilterError) or getattr(error, "provider_error_code", None) in MODERATION_CODES:
         return True
     # OpenRouter's is a 403 that quotes the input. pydantic-ai tells that from a bad key, but not as a stream begins.
-    is_about_the_key = isinstance(error, ai.ModelAuthenticationError) and "flagged_input" not in str(error.body)
-    return getattr(error, "status_code", None) == 403 and not is_about_the_key
+    return isinstance(error, ai.ModelHTTPError) and error.status_code == 403 and "flagged_input" in str(error.body)
 
 
 def _what_it_said(error: Exception, endpoint: Endpoint) -> str:
