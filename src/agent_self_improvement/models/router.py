@@ -10,6 +10,7 @@ from agent_self_improvement.models.emulated_tools import EmulatedTools
 from agent_self_improvement.models.image_loading import ImagesLoaded
 from agent_self_improvement.models.reasoning import ReasoningRemoved
 from agent_self_improvement.models.stop_sequences import StopEnforced
+from agent_self_improvement.models.tagged_calls import TaggedCallsRead
 
 
 class Router:
@@ -48,4 +49,8 @@ class Router:
         client = ReasoningRemoved(client, endpoint, self._store)
         client = ImagesLoaded(client, self._store)
         client = ContextGuarded(client, endpoint)
-        return StopEnforced(client if endpoint.native_tools else EmulatedTools(client))
+        if not endpoint.native_tools:
+            client = EmulatedTools(client)
+        elif endpoint.passes_raw_text:
+            client = TaggedCallsRead(client)
+        return StopEnforced(client)

@@ -4,32 +4,17 @@ Its chat template lists the tools, but renders only the text of a turn. So earli
 """
 
 import json
-import re
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-from pydantic_core import from_json
-
-from agent_self_improvement.contracts.llm import (
-    Delta,
-    JsonSchema,
-    LlmReply,
-    LlmRequest,
-    Message,
-    ToolCall,
-    ToolSpec,
-    object_schema,
-)
+from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, LlmRequest, Message, ToolSpec, object_schema
+from agent_self_improvement.models.tagged_calls import CLOSE, OPEN, TextBeforeCalls, calls_in
 
 TEMPLATE_VARIABLE = "xml_tools"
-OPEN, CLOSE = "<tool_call>", "</tool_call>"
 HIDES_THE_TOOLS = "/system_override"
 """In a system prompt, this makes the template leave out all that it would add."""
 HEADER_BYTES = 16 * 2**20
-
-_CALL = re.compile(rf"{OPEN}(.*?)(?:{CLOSE}|(?={OPEN})|\Z)", re.DOTALL)
-_NAME = re.compile(r"""["']name["']\s*:\s*["']([^"']+)""")
 
 
 def is_supported(model: Path) -> bool:
@@ -48,19 +33,16 @@ async def complete(request: LlmRequest, generate: Callable[[LlmRequest], Awaitab
     messages, choice = tuple(map(_as_text, request.messages)), request.controls.tool_choice
     if choice == "none":
         return await generate(replace(request, messages=messages, tools=()))
-    schema, stream = _reply_schema(request), _TextBeforeCalls(request.on_text)
+    schema, stream = _reply_schema(request), TextBeforeCalls(request.on_text)
     stream.is_held = schema is not None
     reply = await generate(replace(request, messages=messages, output_schema=schema, choices=(), on_text=stream))
     text = reply.message.text
     if schema and (choice == "required" or _is_a_call(text, request.tools)):
         text = OPEN + text
-    calls = [_call(body, f"call_{len(messages)}_{n}") for n, body in enumerate(_CALL.findall(text))]
-    if not calls:
-        stream.show(text)
-        return reply
-    kept = calls[:1] if request.controls.one_call else calls
-    message = Message(role="assistant", text=text.partition(OPEN)[0].strip(), calls=tuple(kept))
-    return reply.model_copy(update={"message": message})
+    if message := calls_in(text, request):
+        return reply.model_copy(update={"message": message})
+    stream.show(text)
+    return reply
 
 
 def _brief(parameters: JsonSchema) -> JsonSchema:
@@ -106,34 +88,3 @@ def _reply_schema(request: LlmRequest) -> JsonSchema | None:
 
 def _is_a_call(text: str, tools: Sequence[ToolSpec]) -> bool:
     return any(text.startswith(f'{{"name": "{tool.name}", "arguments":') for tool in tools)
-
-
-def _call(body: str, call_id: str) -> ToolCall:
-    try:
-        parsed = from_json(body, allow_inf_nan=False)
-        return ToolCall(id=call_id, name=parsed["name"], arguments=parsed.get("arguments") or {})
-    except (ValueError, TypeError, KeyError):
-        name = _NAME.search(body)
-        return ToolCall(id=call_id, name=name[1] if name else "unknown", unreadable=body.strip() or "nothing")
-
-
-@dataclass
-class _TextBeforeCalls:
-    """Streams a reply up to its first call."""
-
-    on_text: Callable[[Delta], None]
-    is_held: bool = False
-    received: str = ""
-    shown: int = 0
-
-    def __call__(self, delta: Delta) -> None:
-        self.received += delta.text
-        text = self.received.partition(OPEN)[0]
-        start = text.rfind("<")
-        if not self.is_held:
-            self.show(text[:start] if start >= 0 and OPEN.startswith(text[start:]) else text)
-
-    def show(self, text: str) -> None:
-        if len(text) > self.shown:
-            self.on_text(Delta(text[self.shown :]))
-            self.shown = len(text)
