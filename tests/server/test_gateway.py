@@ -75,7 +75,9 @@ def test_the_clients_tools_go_out_and_back_and_our_own_run_once(gateway, streame
     )
 
 
-@pytest.mark.parametrize("stranger", ["user", "token", "token that names the user"])
+@pytest.mark.parametrize(
+    "stranger", ["user", "token", "token that names the user", "nobody, after one who names a user"]
+)
 def test_a_calls_id_gives_nobody_else_what_our_own_tools_said(gateway, stranger):
     script = [[call("send", what="note"), call("weather", city="Oslo")], "It rains"]
     agent, client, upstream = gateway(script, tools=["office:send"])
@@ -88,6 +90,8 @@ def test_a_calls_id_gives_nobody_else_what_our_own_tools_said(gateway, stranger)
     ]
     if stranger == "user":
         ask(client, turns, tools=[WEATHER], user="bob")
+    elif stranger == "nobody, after one who names a user":
+        assert agent.runs.get(ask(client, turns, tools=[WEATHER]).id).user != "ann"
     else:
         ask(client.with_options(api_key=agent.tokens.create("another")), turns, tools=[WEATHER], user=user)
     assert "sent note" not in json.dumps(upstream.bodies[1])

@@ -39,9 +39,7 @@ class EarlierRuns:
     def stored_response(self, given_id: str, parameter: str) -> Run:
         """The run that a response's id, or one of its items' ids, names. Another's looks like one that is gone."""
         run = self._theirs(given_id)
-        # An application may take the id from a browser, so a named user's conversation needs that name.
-        is_same_user = run and (self.user or (run.user or "").startswith(f"{ANONYMOUS}{self.caller.name}:"))
-        if not (run and is_same_user and run.gateway and run.gateway.can_be_continued and run.status == "completed"):
+        if not (run and run.gateway and run.gateway.can_be_continued and run.status == "completed"):
             raise InputError(
                 f"{parameter}: no response {shorten(given_id, 80)!r} is stored for this token and user. It may have "
                 "expired or been erased, or been sent with store: false. Send the whole conversation in `input`.",
@@ -74,6 +72,12 @@ class EarlierRuns:
         with suppress(NotFound):  # It may have been erased, or have expired.
             if found := _NAMES_A_RUN.fullmatch(given_id):
                 run = self.runs.get(f"run_{found[1]}")
-                if run.gateway and run.gateway.token == self.caller.name and self.user in (None, run.user):
+                if run.gateway and run.gateway.token == self.caller.name and self._is_same_user(run):
                     return run
         return None
+
+    def _is_same_user(self, run: Run) -> bool:
+        """An application may take an id from a browser, so a named user's conversation needs that name."""
+        if self.user:
+            return run.user == self.user
+        return (run.user or "").startswith(f"{ANONYMOUS}{self.caller.name}:")
