@@ -11,7 +11,7 @@ from sqlalchemy import Engine, event
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.runs import StepStarted
 from agent_self_improvement.contracts.stored.breakers import Gauge
-from agent_self_improvement.storage import audit, feed
+from agent_self_improvement.storage import audit, feed, groups
 
 PATIENCE = 20
 
@@ -46,6 +46,19 @@ def test_writes_that_wait_share_a_commit_and_one_that_fails_takes_no_other_with_
     with store.read() as uow:
         assert sorted(gauge.name for gauge in uow.gauges.all()) == [*"abde"]
     assert (type(outcomes[2].exception()), a is b, d is e) == (KeyError, True, True)
+
+
+def test_a_write_that_got_no_thread_is_not_made_later(make_agent, monkeypatch):
+    def refuse(work):
+        raise RuntimeError("can't start new thread")
+
+    store = make_agent(database="sqlite:///store.db")._runtime.store
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError):
+        patch.setattr(groups, "start_in_thread", refuse)
+        store.start_write(saving("refused"))
+    store.start_write(saving("taken")).result(PATIENCE)
+    with store.read() as uow:
+        assert [gauge.name for gauge in uow.gauges.all()] == ["taken"]
 
 
 def test_a_write_ends_only_once_others_can_see_it(make_agent, database):

@@ -53,10 +53,10 @@ class Groups:
             self._finish([member])
             return member.outcome
         with self._lock:
-            self._waiting.append(member)
             if self._busy < self._width:
-                start_in_thread(self._serve)
+                start_in_thread(self._serve)  # First, so that work which is refused for want of a thread is not kept.
                 self._busy += 1
+            self._waiting.append(member)
         return member.outcome
 
     def _serve(self) -> None:
