@@ -1,7 +1,11 @@
 """A model that reasons gets room to, unless someone chose its limit."""
 
+import asyncio
+
 import pytest
 
+from agent_self_improvement.contracts.budget import Budget
+from agent_self_improvement.contracts.llm import CacheScope, LlmRequest, Message
 from tests.helpers import desk, refusals
 from tests.helpers.hosted import ANTHROPIC, AZURE, COMPATIBLE, GEMINI, OLLAMA, OPENAI, reply
 
@@ -69,6 +73,44 @@ def test_a_limit_in_dollars_covers_the_whole_room(hosted, name):
     agent, server = hosted(name, ["Done"])
     assert agent.eval(desk.cases(1), max_usd=0.005).errors == 1 and server.bodies == []
     assert agent.eval(desk.cases(1), max_usd=2).errors == 0
+
+
+DEAR = {"models": {COMPATIBLE: {"reasons": True, "usd_per_million_input": 5, "usd_per_million_output": 25}}}
+"""32,000 tokens cost $0.80."""
+
+
+@pytest.mark.parametrize("breaker", ["usd_a_run", "usd_a_day"])
+@pytest.mark.parametrize(
+    ("tokens", "output", "tried"), [(500, "Done", [2048]), (5000, "Done", [2048, 16_000]), (20_000, "", [2048, 16_000])]
+)
+def test_a_run_gets_the_room_that_its_dollars_pay_for(hosted, breaker, tokens, output, tried):
+    agent, server = hosted(COMPATIBLE, reasoning_for(tokens), breakers={breaker: 0.5}, **DEAR)
+    run = agent.run("Hello")
+    assert (run.output, limits(server), run.usage.calls) == (output, tried, len(tried))
+    assert run.failure == (None if output else "BreakerOpen") and run.usage.usd <= 0.5
+
+
+def test_concurrent_runs_do_not_open_the_days_breaker_with_what_they_reserve(hosted):
+    agent, _ = hosted(COMPATIBLE, reasoning_for(500), breakers={"usd_a_day": 2}, **DEAR)
+
+    async def together():
+        return await asyncio.gather(*(agent.arun("Hello") for _ in range(8)))
+
+    assert [run.output for run in asyncio.run(together())] == ["Done"] * 8
+
+
+def test_a_job_spends_a_small_budget_and_finds_its_replies_under_a_larger_one(hosted):
+    agent, server = hosted(COMPATIBLE, reasoning_for(3000), **DEAR)
+    case = [{"input": "Hello", "expected": "Done"}]
+    assert [agent.eval(case, max_usd=usd).score for usd in (0.5, 100)] == [1, 1]
+    assert limits(server) == [2048, 16_000]
+
+
+async def test_an_older_claude_does_not_think_less_when_dollars_are_short(hosted):
+    agent, server = hosted(ANTHROPIC, ["Done"])
+    hello, job = (Message(role="user", text="Hello"),), {"cache": CacheScope("job"), "budget": Budget(max_usd=0.2)}
+    await agent._runtime.llm.complete(LlmRequest(ANTHROPIC, hello, "job_1", reasoning_effort="high", **job))
+    assert server.bodies[-1]["thinking"]["budget_tokens"] == 16_384
 
 
 def test_ollama_is_never_asked_for_more_than_its_context(hosted):

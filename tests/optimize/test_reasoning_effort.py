@@ -86,4 +86,5 @@ def test_a_budget_covers_a_job_only_if_the_searchs_share_covers_the_search(make_
         False,
         True,
     ]
-    assert "too low for one call" in " ".join(plan_of(agent, max_usd=0.3).statements)
+    plans = (plan_of(agent, max_usd=usd) for usd in (0.003, 0.3))
+    assert ["too low for one call" in " ".join(plan.statements) for plan in plans] == [True, False]

@@ -208,6 +208,8 @@ class ModelTraits:
     reasons_by_default: bool = False
     temperature: Literal["always", "without_reasoning", "never"] = "always"
     """When a temperature has any effect."""
+    has_thinking_budget: bool = False
+    """Its reasoning gets a share of the output limit, so a lower limit changes the answer."""
 
     def reasons(self, effort: ReasoningEffort | None) -> bool:
         if effort is None or not self.efforts:
@@ -253,6 +255,10 @@ class Endpoint:
         room = self.context_tokens // 2 if self.context_tokens else TOKENS_WITH_REASONING
         return max(self.max_output_tokens, min(room, TOKENS_WITH_REASONING))
 
+    def least_limit(self, effort: ReasoningEffort | None) -> int:
+        """How far the default may be lowered when dollars are short."""
+        return self.default_limit(effort) if self.traits.has_thinking_budget else self.max_output_tokens
+
     def output_limit(self, request: LlmRequest) -> int:
         return request.max_output_tokens or self.default_limit(request.reasoning_effort)
 
@@ -293,7 +299,7 @@ class Provider:
     free: bool = False
     native_tools: bool = True
     passes_raw_text: bool = False
-    """Its server may pass on reasoning as text, with no tag to open it."""
+    """Its server may pass on tool calls as text, and reasoning with no tag to open it."""
     context_tokens: int | None = None
     max_output_tokens: int = 4096
     concurrency: int | None = None

@@ -127,12 +127,12 @@ class Forecast:
         return _one_call(writer, min(read, room), written) * TYPICAL_WRITER_CALLS
 
     @property
-    def dearest_call(self) -> float:
-        """What one of the agent's calls reserves for its reply."""
+    def least_reserved(self) -> float:
+        """The least that one of the agent's calls reserves for its reply."""
         settings, price = self.baseline.settings, self.endpoint.price
         if price is None or self.is_function:
             return 0
-        return price(0, settings.max_output_tokens or self.endpoint.default_limit(settings.reasoning_effort))
+        return price(0, settings.max_output_tokens or self.endpoint.least_limit(settings.reasoning_effort))
 
     @property
     def _guessed_calls(self) -> float:

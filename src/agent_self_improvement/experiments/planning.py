@@ -99,10 +99,10 @@ class Planner:
         limit, for_the_search = budget.max_usd, budget.max_usd * self.search_share
         if whole.usd and forecast.guesses_reasoning:
             yield "The model reasons, and how much is a guess until it has run. `asi eval` on a few cases measures it."
-        if forecast.dearest_call > for_the_search:
+        if forecast.least_reserved > for_the_search:
             yield (
                 f"The limit of {dollars(limit)} is too low for one call, which reserves "
-                f"{dollars(forecast.dearest_call)} for its reply. Raise `max_usd=`, or lower max_output_tokens."
+                f"{dollars(forecast.least_reserved)} for its reply. Raise `max_usd=`, or lower max_output_tokens."
             )
         elif (whole.usd or 0) > limit or (search.usd or 0) > for_the_search:
             yield f"The limit of {dollars(limit)} may end the job sooner."

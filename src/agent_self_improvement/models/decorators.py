@@ -29,6 +29,7 @@ from agent_self_improvement.contracts.llm import (
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import digest, now
 from agent_self_improvement.contracts.stored.breakers import Gauge
+from agent_self_improvement.models.output_room import within_budget
 
 LONGEST_RETRY_AFTER = 120
 BUSY_WAITS = (1, 4, 16, 60)
@@ -181,6 +182,16 @@ class BudgetGuarded:
     async def complete(self, request: LlmRequest) -> LlmReply:
         if (request.cache is None) != self.for_live_runs:
             return await self.inner.complete(request)
+        if self.for_live_runs:  # A run has fitted its request to its own limits, before it logged it.
+            return await self._reserved(request)
+
+        async def usd_left() -> float:
+            return request.budget.usd_left
+
+        # Inside the cache, so that a job finds its replies again under another budget.
+        return await within_budget(request, self.endpoint, usd_left, self._reserved)
+
+    async def _reserved(self, request: LlmRequest) -> LlmReply:
         async with request.budget.reserving(self.endpoint.worst_cost_within(request)):
             return await self.inner.complete(request)
 

@@ -16,11 +16,11 @@ from agent_self_improvement.contracts.llm import (
     ModelCatalog,
 )
 from agent_self_improvement.contracts.runs import CallFailed, ModelReplied, Task
-from agent_self_improvement.models.output_room import with_room_to_reason
+from agent_self_improvement.models.output_room import with_room_to_reason, within_budget
 from agent_self_improvement.runtime.answering import replies
 from agent_self_improvement.runtime.execution import Attempt
 from agent_self_improvement.runtime.limits.breakers import Breakers
-from agent_self_improvement.runtime.limits.spending import spending
+from agent_self_improvement.runtime.limits.spending import spending, usd_left
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,12 @@ class ModelCaller:
             error = "Its reasoning used up the output limit, so it was asked again with a higher one."
             attempt.event_log.record(CallFailed(step=attempt.path, usage=reply.usage, model=request.model, error=error))
 
-        endpoint = self.catalog.describe(request.model)
-        return await with_room_to_reason(request, endpoint, partial(self._send, attempt), log_discarded)
+        endpoint, left = self.catalog.describe(request.model), partial(usd_left, attempt.execution, self.breakers)
+
+        async def send(sized: LlmRequest) -> LlmReply:
+            return await within_budget(sized, endpoint, left, partial(self._send, attempt), log_discarded)
+
+        return await with_room_to_reason(request, endpoint, send, log_discarded)
 
     async def _send(self, attempt: Attempt, request: LlmRequest) -> LlmReply:
         await attempt.event_log.proceed()

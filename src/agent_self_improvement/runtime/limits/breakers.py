@@ -4,6 +4,7 @@ Those that bind a single run count from its log instead, and stand where they ap
 """
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
@@ -91,6 +92,11 @@ class Breakers:
 
     def count_self_change(self) -> None:
         self._refuse(self._take({SELF_CHANGES: 1}).result())
+
+    async def usd_left(self) -> float:
+        if (limit := self.settings.usd_a_day) is None:
+            return math.inf
+        return limit - (await self._store.read_async(lambda uow: self._window(uow, USD))).amount
 
     @asynccontextmanager
     async def spending(self, worst_usd: float, metered: Budget) -> AsyncIterator[None]:

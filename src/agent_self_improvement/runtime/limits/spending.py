@@ -13,6 +13,11 @@ from agent_self_improvement.runtime.execution import Attempt, Execution
 from agent_self_improvement.runtime.limits.breakers import Breakers, run_limit
 
 
+async def usd_left(execution: Execution, breakers: Breakers) -> float:
+    today = await breakers.usd_left() if execution.is_live else math.inf
+    return min(today, execution.allowance.usd_left)
+
+
 @contextmanager
 def spending(attempt: Attempt, breakers: Breakers, endpoint: Endpoint, request: LlmRequest) -> Iterator[Budget]:
     """Yields the budget to charge. An experiment has its job's, and takes nothing from the day's."""
