@@ -232,6 +232,22 @@ def test_the_writer_reads_what_the_command_did_and_its_edit_is_written_in_place(
 
 
 @pytest.mark.slow
+def test_a_command_ends_when_asi_is_killed(repository, tmp_path, copies):
+    pid = tmp_path / "pid"
+    repository.write({"cases.csv": "input,expected\na,b\n"})
+    command = f"sleep 60 & sleep 0.5; echo $! > {pid}; wait"
+    Agent.create(repository.path, "ollama:small", files=["SKILL.md"], command=command)
+    process = Cli(repository.path).fork("eval", "cases.csv")
+    while not (pid.exists() and pid.read_text()):
+        assert process.returncode is None
+        time.sleep(0.02)
+    process.send_signal(signal.SIGKILL)
+    process.communicate()
+    shutil.rmtree(*copies.iterdir())
+    assert has_ended(int(pid.read_text()))
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_no_copy_and_no_process(repository, tmp_path, copies, number):
     pids, asi = tmp_path / "pids", Cli(repository.path)

@@ -4,10 +4,10 @@ import asyncio
 import os
 import secrets
 import signal
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from subprocess import PIPE
+from subprocess import DEVNULL, PIPE, Popen
 from typing import IO, Literal
 
 import psutil
@@ -63,7 +63,8 @@ async def run_shell(
         _kill_marked(mark, older)
         raise
     try:
-        await asyncio.wait_for(heard.must_end.wait(), seconds)
+        with _killed_if_we_die(transport.get_pid()):
+            await asyncio.wait_for(heard.must_end.wait(), seconds)
     except TimeoutError:
         stopped = "time"
     finally:
@@ -82,6 +83,20 @@ async def run_shell(
         stdout=_as_text(heard.stdout[:STDERR_BYTES_KEPT] if stopped else heard.stdout),
         stderr=_as_text(heard.stderr),
     )
+
+
+@contextmanager
+def _killed_if_we_die(group: int) -> Iterator[None]:
+    """A closed terminal, a second Ctrl-C or `kill` lets us clean nothing up. But it closes the watcher's stdin."""
+    if os.name != "posix":
+        yield
+        return
+    watch = f"read -r _; kill -s KILL -- -{group}"
+    with Popen(["/bin/sh", "-c", watch], stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True) as watcher:
+        try:
+            yield
+        finally:
+            watcher.kill()
 
 
 def _kill_marked(mark: str, older: set[int]) -> None:
