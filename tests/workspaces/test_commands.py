@@ -94,6 +94,32 @@ def test_dependencies_and_large_ignored_folders_work_without_being_copied(create
     assert repository.read("data/prompt.md") == "new"
 
 
+FIND_ANSWERS = "grep -Rl 'HIDDE[N]' .; cat src/app.txt data/0"
+
+
+@pytest.mark.parametrize("path", ["cases.csv", "data/more/cases.csv"])
+def test_a_command_finds_no_expected_answer_in_its_copy(create, repository, monkeypatch, path):
+    monkeypatch.setattr(snapshot, "MOST_IGNORED_FILES", 1)
+    rows = "input,expected\n{},HIDDEN\n".format
+    repository.write({".gitignore": "data\n", "data/0": "0", "data/1": "1", path: rows("a"), "test.csv": rows("b")})
+    agent = create(FIND_ANSWERS)
+    agent.cases.add(repository.path / path)
+    agent.cases.export(repository.path / "exported.jsonl")
+    reopened = Agent.open(repository.path, clients={"test:model": create.model})
+    assert reopened.eval(repository.path / "test.csv").results[0].evaluation.output == "one\n0"
+
+
+def test_a_cache_inside_the_folder_is_not_copied_and_is_used(create, repository):
+    repository.write({"data/0": "0", "cases.csv": "input,expected\na,HIDDEN\n"})
+    create(FIND_ANSWERS)
+    shutil.rmtree(repository.path / ".asi")
+    options = {"cache": repository.path / "cache", "clients": {"test:model": create.model}}
+    first, second = (
+        Agent.for_checks(repository.path, **options).eval(repository.path / "cases.csv", against="HEAD") for _ in "12"
+    )
+    assert (first.results[0].evaluation.output, second.usage.calls) == ("one\n0", 0)
+
+
 def test_cases_run_side_by_side(create, tmp_path):
     meet = f'touch {tmp_path}/"$(cat)"; until [ -e {tmp_path}/a -a -e {tmp_path}/b ]; do sleep 0.01; done; echo ok'
     assert [it.score for it in results(create(meet, limits={"model_seconds": 10}), "a", "b")] == [1, 1]

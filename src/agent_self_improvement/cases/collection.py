@@ -159,6 +159,7 @@ class Cases:
             cleaned = (reworded(case, without_keys, CaseContent.model_fields) for case in cases)
             whole = [case.with_each_image(lambda image: image.loaded(uow.images.get)) for case in cleaned]
         self._sources.reader.write(whole, Path(file))
+        self._sources.remember(Path(file))
         if with_users:
             self._on_export(Path(file))
         return len(cases)

@@ -9,6 +9,7 @@ from functools import cached_property
 from io import StringIO
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from dotenv import dotenv_values, set_key
 from pydantic import ValidationError
@@ -136,6 +137,15 @@ class AgentFolder:
         if url.startswith(SQLITE):
             return SQLITE + (self.path / url.removeprefix(SQLITE)).as_posix()
         return database_urls.for_the_driver(url, self.environment.get(PASSWORD_VARIABLE))
+
+    def store_files(self, url: str) -> set[str]:
+        """Those that lie among the user's code, by their paths from there. A check's cache has several stores."""
+        if not url.startswith(SQLITE):
+            return set()
+        store = Path(unquote(url.removeprefix(SQLITE)))
+        stores = store.parent.glob("*.db") if self.scratch_store else [store]
+        inside = (it.relative_to(self.code).as_posix() for it in stores if it.is_relative_to(self.code))
+        return {path + ending for path in inside for ending in ("", "-wal", "-shm")}
 
     def queue_url(self, settings: Settings) -> str:
         """On SQLite the queue has a file of its own, beside the store. On PostgreSQL it has a schema."""

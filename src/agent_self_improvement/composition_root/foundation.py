@@ -94,7 +94,7 @@ class Foundation:
     def _build_cases(self) -> None:
         self.rubric_file = RubricFile(self.folder.rubric_file)
         self.case_reader = self.family.evaluation_factory.create_case_reader()
-        self.case_sources = CaseSources(self.case_reader, self.store, self.blueprints, self.settings.runs_commands)
+        self.case_sources = CaseSources(self.case_reader, self.store, self.blueprints, self.folder.code, self.settings)
         self.cases = Cases(
             self.store,
             self.settings,

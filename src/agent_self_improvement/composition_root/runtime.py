@@ -249,7 +249,11 @@ class Runtime(Foundation):
         folder, prompts = self.folder, self.prompt_files
         # A result's key has the version and the settings that matter already.
         unhashed = {*self.settings.files, BACKSTORY_FILE, RUBRIC_FILE, SETTINGS_FILE}
-        return FolderCopies(folder.code, folder.environment, prompts.texts, unhashed, self.outputs.reports)
+        return FolderCopies(folder.code, folder.environment, prompts.texts, unhashed, self._kept_from_commands)
+
+    def _kept_from_commands(self) -> set[str]:
+        """Whatever holds the expected answers."""
+        return {*self.case_sources.files(), *self.outputs.holding_cases(), *self.folder.store_files(self.database_url)}
 
     @cached_property
     def command(self) -> CommandAgent | None:

@@ -87,6 +87,8 @@ class AgentState(Record):
     """Digests of the texts that `backstory.md` may hold without being an unproposed edit."""
     files_written: str = ""
     """A digest of the tracked files of the last version that was written out."""
+    case_files: tuple[str, ...] = ()
+    """The files in the agent's folder that hold cases, which a command's copy leaves out."""
     rubric_draft: RubricDraft | None = None
     trial: str = ""
     watch: str = ""

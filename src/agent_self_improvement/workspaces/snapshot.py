@@ -73,12 +73,21 @@ class Snapshot:
             self.entries[path] = link = Link(self._target(Path(found.path)))
             self._note(path, os.fsencode(link.target))
         elif _holds_dependencies(found) or (path in self._ignored and _is_large(found)):
-            self.entries[path] = Link(found.path)
+            self._link(found, path)
         elif found.is_dir():
             self.entries[path] = Folder()
             self._add_folder(found.path, f"{path}/")
         elif found.is_file():
             self._add_file(found, path)
+
+    def _link(self, found: os.DirEntry[str], path: str) -> None:
+        """A folder that holds something to leave out becomes a folder of links to the rest."""
+        if found.is_dir() and any(it.startswith(f"{path}/") for it in self._left_out):
+            self.entries[path] = Folder()
+            for inner in [*os.scandir(found.path)]:
+                self._link(inner, f"{path}/{inner.name}")
+        elif path not in self._left_out:
+            self.entries[path] = Link(found.path)
 
     def _add_file(self, found: os.DirEntry[str], path: str) -> None:
         status = found.stat()

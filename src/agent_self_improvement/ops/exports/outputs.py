@@ -58,9 +58,10 @@ class Outputs:
         found = {each.path: each for each in (*self._listed(), *self._recognised()) if each.path.exists()}
         return [each for each in found.values() if self._is_still(each)]
 
-    def reports(self) -> set[str]:
-        """The recorded reports that are in the agent's folder, by their paths from there."""
-        inside = (it.path for it in self._listed() if it.kind == "report" and it.path.is_relative_to(self._folder))
+    def holding_cases(self) -> set[str]:
+        """The recorded files in the agent's folder that may hold expected answers, by their paths from there."""
+        listed = (it.path for it in self._listed() if it.kind in ("report", "cases", "store", "database"))
+        inside = (path for path in listed if path.is_relative_to(self._folder))
         return {path.relative_to(self._folder).as_posix() for path in inside}
 
     def _is_still(self, output: Output) -> bool:
