@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.helpers import shop
+from tests.helpers.errors import raises_code
 
 
 def clerk(request):
@@ -39,3 +40,14 @@ def test_transcripts_hold_every_try(agent, tmp_path):
     rows = [json.loads(line) for line in (tmp_path / "all.jsonl").read_text().splitlines()]
     assert [(row["try"], row["score"], len(row["turns"])) for row in rows] == [(1, 0, 6), (2, 0, 6)]
     assert rows[0]["turns"][3]["calls"] == [{"name": "status", "arguments": {"order": "7"}}]
+
+
+def test_a_report_replaces_an_earlier_one_and_never_a_file_of_cases(agent, tmp_path):
+    (cases := tmp_path / "cases.jsonl").write_text(rows := json.dumps(shop.conversation()))
+    card = agent.eval(cases)
+    for write in (agent.reports.write_transcripts, lambda card, path: agent.reports.write_scores(card, path, ".xml")):
+        for _ in range(2):
+            write(card, tmp_path / "all.jsonl")
+        with raises_code("would_overwrite"):
+            write(card, cases)
+    assert cases.read_text() == rows

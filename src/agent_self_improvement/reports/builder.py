@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -24,6 +25,8 @@ from agent_self_improvement.versions.prompt_files import PromptFiles
 
 GONE = "(the case was edited or removed)"
 OTHER_SUFFIXES = {".htm": ".html", ".markdown": ".md", ".diff": ".patch"}
+DATA_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".yaml", ".yml", ".xlsx", ".toml")
+REPORT_OPENINGS = (b'{"case": "case_', b"<testsuites ", b"## ")
 
 
 @dataclass(frozen=True)
@@ -123,9 +126,23 @@ class Reports:
         prompts = self._files.backstory.path, *(self._files.folder / each for each in self._files.paths)
         if Path(path).resolve() in map(Path.resolve, prompts):
             raise InputError(f"{path} is the agent's prompt. Choose another name for the report.")
+        if _holds_data(Path(path)):
+            raise InputError(
+                f"{path} holds data, such as cases, that the report would replace. Choose another name for the report.",
+                code="would_overwrite",
+            )
         if Path(path).is_dir():
             raise InputError(f"{path} is a folder. Give a file's name.")
         make_folder(Path(path).parent)
+
+
+def _holds_data(path: Path) -> bool:
+    """`asi eval --transcripts cases.jsonl` is easy to type, by someone who takes the option for a switch."""
+    if path.suffix.lower() not in DATA_SUFFIXES or not path.is_file():
+        return False
+    with suppress(OSError), path.open("rb") as file:
+        return bool(start := file.read(100)) and not start.startswith(REPORT_OPENINGS)
+    return True
 
 
 def _rows(uow: UnitOfWork, pairs: Sequence[Pair]) -> list[CaseRow]:
