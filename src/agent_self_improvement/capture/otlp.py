@@ -4,6 +4,7 @@ import base64
 import json
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any, Literal
 
 from agent_self_improvement.capture.conventions import SESSION_NAMES, USER_NAMES
@@ -21,11 +22,13 @@ KEPT = ("gen_ai.", "llm.", "openinference.", "tool.", "tool_call.", "input.", "o
 DEEPEST = 30
 """A deeper value could not be read back from the store."""
 ROOTS = ("resourceSpans", "resource_spans", "resourceLogs", "resource_logs", "batches")
+MOST_SPANS = 10_000
+"""In one request. A file may have more."""
 
 
 def read_json(body: bytes) -> list[SpanRecord]:
     try:
-        return read_document(json.loads(body))
+        return read_document(json.loads(body), MOST_SPANS)
     except (ValueError, RecursionError):
         raise _not_otlp("it is not JSON") from None
 
@@ -41,6 +44,13 @@ def read_protobuf(body: bytes, signal: Signal) -> list[SpanRecord]:
         request.ParseFromString(body)
     except DecodeError:
         raise _not_otlp("it is not protobuf") from None
+    # Counted first, since converting a million tiny spans would take minutes.
+    if isinstance(request, ExportTraceServiceRequest):
+        count = sum(len(scope.spans) for each in request.resource_spans for scope in each.scope_spans)
+    else:
+        count = sum(len(scope.log_records) for each in request.resource_logs for scope in each.scope_logs)
+    if count > MOST_SPANS:
+        raise _too_many(MOST_SPANS)
     return read_document(MessageToDict(request))
 
 
@@ -51,14 +61,21 @@ def protobuf_reply(reply: Json) -> bytes:
     return bytes(ParseDict(reply, ExportTraceServiceResponse()).SerializeToString())
 
 
-def read_document(document: Any) -> list[SpanRecord]:
+def read_document(document: Any, most: int | None = None) -> list[SpanRecord]:
     """One export request, of spans or of log records."""
     if not isinstance(document, dict) or (document and not document.keys() & {*ROOTS}):
         raise _not_otlp("it has no resourceSpans")
     try:
-        return [*_records(document)]
+        records = [*islice(_records(document), most and most + 1)]
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError, OSError, RecursionError):
         raise _not_otlp("a span lacks its ids, or has a field of the wrong type") from None
+    if most and len(records) > most:
+        raise _too_many(most)
+    return records
+
+
+def _too_many(most: int) -> InputError:
+    return InputError(f"A request may have {most:,} spans. Lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE.", code="too_large")
 
 
 def _not_otlp(cause: str) -> InputError:

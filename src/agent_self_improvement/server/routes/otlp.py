@@ -16,7 +16,6 @@ from agent_self_improvement.server.common import TheAgent
 from agent_self_improvement.server.guard import MOST_BYTES
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
-MOST_SPANS = 10_000
 BODY: dict[str, Any] = {"requestBody": {"content": {kind: {"schema": {}} for kind in (PROTOBUF, JSON)}}}
 
 router = APIRouter(tags=["traces"], default_response_class=Response)
@@ -45,9 +44,12 @@ async def _receive(request: Request, agent: Agent, signal: otlp.Signal) -> Respo
 
     def store() -> Response:
         plain = _decompressed(body, request.headers.get("content-encoding", "").strip().lower())
-        records = otlp.read_json(plain) if kind == JSON else otlp.read_protobuf(plain, signal)
-        if len(records) > MOST_SPANS:
-            raise HTTPException(413, f"A request may have {MOST_SPANS:,} spans. Lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE.")
+        try:
+            records = otlp.read_json(plain) if kind == JSON else otlp.read_protobuf(plain, signal)
+        except InputError as error:
+            if error.code == "too_large":
+                raise HTTPException(413, str(error)) from None
+            raise
         received = agent.traces.receive(records)
         if not received.without_content:
             return _reply(kind)
