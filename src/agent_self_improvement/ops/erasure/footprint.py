@@ -44,11 +44,10 @@ class Footprint:
 def footprint_of(uow: UnitOfWork, user: str, rubric: str) -> Footprint:
     runs = [run for run_id in uow.runs.roots_of_user(user) if (run := uow.runs.get(run_id))]
     cases, facts = uow.cases.of_user(user), uow.memory.of_user(user)
+    # A case may not name its user: a late span or a fuller export can tell whose a run is after its case was made.
+    ids, named = {run.id for run in runs}, {case.id for case in cases}
+    cases += [case for case in every_case(uow) if case.label and case.label.run_id in ids and case.id not in named]
     if session := session_of(user):
-        # The last release did not note a case's session.
-        ids = {run.id for run in runs}
-        unmarked = (case for case in every_case(uow) if case.label and not owner_of(case.label))
-        cases += [case for case in unmarked if case.label and case.label.run_id in ids]
         facts += uow.memory.in_scope(scope_of(None, session))
     said = [
         session or user,
