@@ -70,7 +70,9 @@ class Insights:
     def get(self, insight_id: str) -> Insight:
         """Returns the insight with this id."""
         with self._store.read() as uow:
-            return _require(uow, insight_id)
+            insight = _require(uow, insight_id)
+            present = uow.runs.states(insight.run_ids)  # A late span may have merged two runs since.
+        return insight.model_copy(update={"run_ids": tuple(each for each in insight.run_ids if each in present)})
 
     def dismiss(self, insight_id: str) -> Insight:
         """Hides an insight for good. Cycles skip it, and its cases stay."""
@@ -99,9 +101,12 @@ class Insights:
         await self.update(replace(job, budget=Budget(calls, job.budget.usd_left * SHARE_OF_A_CYCLE, job.budget)))
         with self._store.read() as uow:
             insight = largest_open(uow)
+        if insight is None:
+            return None
         try:
-            return insight and self.prepare(insight.id)
+            return self.prepare(insight.id)
         except InputError as error:
+            self.note_search(insight.id)  # Or every cycle would start for it.
             job.progress.note(str(error))
             return None
 
@@ -110,9 +115,7 @@ class Insights:
         with self._store.write() as uow:
             if (insight := _require(uow, insight_id)).status == "dismissed":
                 raise InputError(f"{insight.id} was dismissed. `asi insights restore {insight.id}` undoes that.")
-            uow.insights.save(insight.model_copy(update={"tried_at_count": insight.count}))
-        with self._store.write() as uow:
-            cases.add_cases(uow, self._settings, _require(uow, insight_id))
+            cases.add_cases(uow, self._settings, insight)
         return insight
 
     def describe_search(self, insight_id: str) -> str:
@@ -122,10 +125,12 @@ class Insights:
             "search on those. The proof would then need labelled cases or your picks."
         )
 
-    def note_proposal(self, insight_id: str, proposal_id: ProposalId) -> None:
+    def note_search(self, insight_id: str, *proposed: ProposalId) -> None:
+        """Call it when a search has ended. One that an outage cut short must not count as a try."""
         with self._store.write() as uow:
             if insight := uow.insights.get(insight_id):
-                uow.insights.save(insight.model_copy(update={"proposal_ids": (*insight.proposal_ids, proposal_id)}))
+                fields = {"tried_at_count": insight.count, "proposal_ids": (*insight.proposal_ids, *proposed)}
+                uow.insights.save(insight.model_copy(update=fields))
 
     def _set_status(self, insight_id: str, status: str, action: str) -> Insight:
         with self._store.write() as uow:

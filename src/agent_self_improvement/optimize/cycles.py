@@ -105,7 +105,7 @@ class Cycles:
         learn = uow.cases.counts()["learn"]
         # With no cases, low ratings still lead somewhere: to the draft of a rubric.
         trigger = self._trigger(uow, last, learn) if learn else self._low_ratings(uow, last)
-        if insight := largest_open(uow):
+        if not (last and last.verdict == "cancelled") and (insight := largest_open(uow)):
             trigger = f"the insight {insight.id} is open"
         if trigger is None:
             return None

@@ -109,6 +109,7 @@ class Improvement:
             first = [f"It would first finish testing {proposal.id}, and stop there." for proposal in waiting]
             return self._outcome(None, job, [*first, *plan.statements], plan=plan)
         if obstacle := self._files_obstacle(baseline) or _obstacle(searched, plan, settings.scorer):
+            self._note_search()
             return self._outcome(None, job, [obstacle], plan=plan)
         for statement in plan.statements:
             job.progress.note(statement)
@@ -117,6 +118,7 @@ class Improvement:
         margin = settings.evidence.margin if self.heldout_test.can_show_no_worse(searched.heldout_size) else 0
         found = await self.optimizer.run(SearchTask(baseline, self._history(baseline, cases), margin), searched, job)
         if found.finalist is None:
+            self._note_search()
             notes = ["No change did better than the active version.", *found.notes]
             notes += [NOT_REPRODUCED] if self.insight else await self._shortcut_advice(cases, job)
             return self._outcome(None, job, notes, plan=plan, candidates=found.candidates)
@@ -141,9 +143,12 @@ class Improvement:
 
     def _submit(self, finalist: Submission, baseline: Blueprint, job: Job) -> Proposal:
         proposal = self.pipeline.submit(finalist, baseline, job)
-        if self.insight:
-            self.insights.note_proposal(self.insight, proposal.id)
+        self._note_search(proposal)
         return proposal
+
+    def _note_search(self, *proposed: Proposal) -> None:
+        if self.insight:
+            self.insights.note_search(self.insight, *(proposal.id for proposal in proposed))
 
     async def _refit(self, job: Job) -> Outcome:
         job.progress.note(self._refitter.warning())
