@@ -3,6 +3,8 @@
 import json
 import time
 
+from agent_self_improvement.capture import otlp
+
 START = int(time.time() - 3600)
 
 
@@ -48,3 +50,7 @@ def conversations(agent):
         uses = [(str(use.call), use.result) for use in run.trajectory.tool_uses]
         found.setdefault(run.session or run.id, []).append((run.input, uses, run.output))
     return sorted(found.values())
+
+
+def send(agent, *spans, **options):
+    return agent.traces.receive(otlp.read_document(batch(*spans, **options)))

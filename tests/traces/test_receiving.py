@@ -8,12 +8,14 @@ from itertools import permutations
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.capture import otlp
 from agent_self_improvement.capture.conversations import read_conversations
 from agent_self_improvement.contracts.errors import InputError
 from tests.helpers import flows
-from tests.helpers.spans import asks_for, batch, chat, conversations, result, said, span
+from tests.helpers.spans import asks_for, batch, chat, conversations, result, said, send, span
 
 TALK = (
     said("system", "You track parcels."),
@@ -34,10 +36,6 @@ NESTED = [
     span(1, 3, {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "track"}, parent=1, at=3),
     span(1, 4, chat(*TALK[:5]), parent=1, at=5),
 ]
-
-
-def send(agent, *spans, **options):
-    return agent.traces.receive(otlp.read_document(batch(*spans, **options)))
 
 
 def stored_text(agent):
@@ -130,6 +128,16 @@ def test_erasure_reaches_the_spans_and_a_retry_does_not_bring_them_back(make_age
     assert (agent.runs.list(), "Oslo" in stored_text(agent)) == ([], False)
 
 
+def test_erasure_takes_a_case_that_was_made_before_a_late_span_named_its_user(make_agent):
+    agent = make_agent()
+    send(agent, *NESTED[1:])
+    agent.insights.find(max_calls=1)
+    assert agent.status.learn_cases + agent.status.heldout_cases == 1
+    send(agent, NESTED[0])
+    agent.erasure.erase("ann")
+    assert "Oslo" not in stored_text(agent)
+
+
 def test_retention_reaches_the_spans(make_agent):
     agent = make_agent(retention_days=30)
     send(agent, *UNJOINED)
@@ -162,6 +170,24 @@ def test_messages_that_come_as_log_records_join_their_span(make_agent):
     assert conversations(agent) == [[("Hi", [], "Hello")]]
 
 
+def test_traces_alone_start_no_cycle(make_agent, model):
+    agent, failed = make_agent(), (*TALK[:3], result("c1", "Error: no such order"), TALK[4])
+    send(agent, *(span(n, 1, chat(*failed)) for n in range(1, 30)))
+    assert (wait_for(agent.cycles.run_if_due()), model.requests) == (None, [])
+    assert agent.insights.find(max_calls=0)[0].count == 29
+
+
+def test_an_insight_lists_no_run_that_a_late_span_has_merged_away(make_agent):
+    talk = (*TALK[:4], asks_for("track", "c2", order=8), result("c2", "In Rome"), TALK[4])
+    first, middle, last = (span(n, n, chat(*talk[:end]), at=10 * n) for n, end in enumerate((3, 5, 7), 1))
+    send(agent := make_agent(), first, last)
+    for run in agent.runs.list():
+        agent.feedback(run.id, rating=0)
+    (insight,) = agent.insights.find(max_calls=0)
+    send(agent, middle)
+    assert (len(insight.run_ids), agent.insights.get(insight.id).run_ids) == (2, (agent.runs.list()[0].id,))
+
+
 def test_the_route(make_agent, connect):
     agent = make_agent()
     api, token = connect(agent), agent.tokens.create("shop", "application")
@@ -180,8 +206,11 @@ def test_the_route(make_agent, connect):
     assert api.post(f"/api/runs/{1:032x}/feedback", json={"rating": 0}).json()["user"] == "ann"
     assert (agent.status.doing.runs, agent.trends.by_version()[0].name) == (1, "imported")
 
+    too_many = ExportTraceServiceRequest(resource_spans=[{"scope_spans": [{"spans": [{}] * 10_001}]}])
     refused = [
         post(gzip.compress(b" " * 21_000_000, 1)),
+        api.post("/v1/traces", json=batch(*[{"traceId": "01", "spanId": "01"}] * 10_001, {"spanId": "unread"})),
+        post(too_many.SerializeToString(), "", "application/x-protobuf"),
         post(b"not gzip"),
         post(b"[1]", ""),
         post(b"\xff\xff", "", "application/x-protobuf"),
@@ -190,7 +219,7 @@ def test_the_route(make_agent, connect):
         api.post("/v1/traces", json=batch({"spanId": "xyz"})),
         api.post("/v1/traces", json={}, headers={"Authorization": ""}),
     ]
-    assert [reply.status_code for reply in refused] == [413, 400, 400, 400, 415, 415, 400, 401]
+    assert [reply.status_code for reply in refused] == [413, 413, 413, 400, 400, 400, 415, 415, 400, 401]
 
 
 VALUES = st.recursive(

@@ -80,7 +80,8 @@ def add(uow: UnitOfWork, run: Run) -> None:
 
 
 def replace(uow: UnitOfWork, run: Run) -> None:
-    """Its feedback stays."""
+    """Its feedback stays. What a model made of its earlier form does not."""
+    uow.readings.remove(run.id)
     uow.runs.rewind(run.id, 0)
     uow.runs.update(run, RunState(run.status))
     uow.runs.append(run.id, 0, run.events)
