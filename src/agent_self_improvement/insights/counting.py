@@ -93,8 +93,9 @@ class Recount:
             # Retention deletes the runs from before the fix, so their figure is kept.
             kept = insight.before_fix if insight.fixed_in == fix else None
             before = kept if kept and kept.conversations > len(earlier) else seen.among(earlier)
+            after = seen.among(since if seen.covers(since) else ())
             status = "reopened" if seen.has_returned(before, since) else "fixed"
-            fields |= {"fixed_in": fix, "before_fix": before, "since_fix": seen.among(since), "status": status}
+            fields |= {"fixed_in": fix, "before_fix": before, "since_fix": after, "status": status}
         return insight.model_copy(update=fields | ({"status": "dismissed"} if insight.status == "dismissed" else {}))
 
     @cached_property

@@ -44,8 +44,12 @@ class Sightings:
         return tuple(
             VersionFrequency(version=version, **dict(self.among(own)))
             for version, own in sorted(versions.items())
-            if self.checked is None or any(each in self.checked for each in own)
+            if self.covers(own)
         )
+
+    def covers(self, conversations: Sequence[Conversation]) -> bool:
+        """Whether any was checked. If none was, a count of 0 would say nothing."""
+        return self.checked is None or any(each in self.checked for each in conversations)
 
     def has_returned(self, before: Frequency, since: Sequence[Conversation]) -> bool:
         """Whether the latest conversations have it at least half as often as those before the fix had.

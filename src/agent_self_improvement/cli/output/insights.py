@@ -28,7 +28,7 @@ def show_insight(insight: Insight, runs: Runs) -> None:
     rows = [("status", insight.status), ("count", _share_of(insight))]
     rows += [(f"version {each.version}", _share_of(each)) for each in insight.trend if len(insight.trend) > 1]
     if insight.before_fix and insight.since_fix:
-        since = _share_of(insight.since_fix) if insight.since_fix.conversations else "no conversations yet"
+        since = _share_of(insight.since_fix) if insight.since_fix.conversations else "no conversations checked yet"
         rows += [("before the fix", _share_of(insight.before_fix)), (f"since version {insight.fixed_in}", since)]
     table(None, rows)
     for run in map(runs.get, insight.run_ids[:RUNS_SHOWN]):
