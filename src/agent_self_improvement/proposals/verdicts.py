@@ -94,12 +94,13 @@ def _recommend_without_proof(experiment: Experiment) -> str:
     if comparison.by != "scorer":
         leaning = "Approve it if you agree with the cases shown" if comparison.gain > 0 else "Nothing favours it yet"
         return f"{leaning}. To settle it, compare answers blind with `asi label PROPOSAL`, or run `asi trial PROPOSAL`."
+    can_be_picked = offer is not None and offer.available >= offer.inputs
     if comparison.fixed >= max(3, 3 * comparison.broken):
+        if can_be_picked:
+            return f"Prove it with `asi label PROPOSAL`: it fixed {comparison.fixed} and broke {comparison.broken}."
         return (
             f"Approve it, after a look at the cases: it fixed {comparison.fixed} and broke {comparison.broken}. "
             "History will show it as unproven."
         )
-    advice = (
-        "Settle it with `asi label PROPOSAL`" if offer and offer.available >= offer.inputs else "Wait for more cases"
-    )
+    advice = "Settle it with `asi label PROPOSAL`" if can_be_picked else "Wait for more cases"
     return f"{advice}: fixing {comparison.fixed} and breaking {comparison.broken} could well be chance."
