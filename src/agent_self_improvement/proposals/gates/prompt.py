@@ -70,8 +70,11 @@ def _sole_source(dossier: Dossier) -> Case | None:
         return None
     added = {*words(_instructions(dossier.candidate))} - {*words(_instructions(dossier.baseline))}
     sources: dict[str, list[Case]] = defaultdict(list)
+    # An insight's check is on all of its cases, and would make one user's word in it look like everyone's.
+    copies = Counter(check for case in dossier.learn_cases if case.insight for check in case.checks)
     for case in dossier.learn_cases:
-        for word in added.intersection(words(case_text(case))):
+        own = case.model_copy(update={"checks": tuple(check for check in case.checks if copies[check] < 2)})
+        for word in added.intersection(words(case_text(own))):
             sources[word].append(case)
     for word, cases in sorted(sources.items()):
         users = {case.label.user for case in cases if case.label} - {None}
