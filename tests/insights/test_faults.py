@@ -6,13 +6,13 @@ from datetime import timedelta
 import pytest
 
 from agent_self_improvement._util.loop import wait_for
-from agent_self_improvement.contracts.errors import ModelUnavailable
+from agent_self_improvement.contracts.errors import InfrastructureError, ModelUnavailable
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.evals.judging import faults
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk
 from tests.helpers.errors import raises_code
-from tests.helpers.spans import asks_for, batch, chat, result, said, span
+from tests.helpers.spans import asks_for, batch, chat, result, said, send, span
 
 PROMPT, RULE = "You answer questions about parcels.", "Never send anyone to the hotline."
 DEFLECTS, SHOUTS = "Sends the user to the hotline", "Writes in capitals"
@@ -149,6 +149,7 @@ def test_from_an_insight_to_a_proven_fix_that_is_watched(make):
     described = [request for request in judge.requests if request.messages[0].text == faults.DESCRIBE]
     outcome = agent.improve(insight=insight.id)
     assert (outcome.verdict, agent.status.version) == ("review", 1)
+    assert "asi label" in agent.proposals.get(outcome.proposal_id).verdict.recommendation
     hidden = [case.input for case in agent.cases.list("heldout")]
     assert any("late" in text for text in hidden)
     assert DEFLECTS in sent(writer.requests[-1:])
@@ -164,6 +165,8 @@ def test_from_an_insight_to_a_proven_fix_that_is_watched(make):
         return agent.insights.get(insight.id)
 
     load(agent, rows(40, start=200, fixed=True))
+    agent.insights.find(max_calls=0)
+    assert agent.insights.get(insight.id).since_fix.conversations == 0
     after = watched()
     assert (after.status, after.fixed_in, after.since_fix.count) == ("fixed", 2, 0)
     assert [(each.version, each.count > 0) for each in after.trend] == [(1, True), (2, False)]
@@ -181,22 +184,81 @@ def book(request):
     return call("book", seat=last.text.split()[-1], day="friday" if RULE in request.messages[0].text else "someday")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("schemas", [[{"name": "book", "parameters": {"type": "object"}}], []], ids=["given", "none"])
-def test_a_tool_error_is_replayed_from_the_trace_and_a_cycle_goes_for_it(make, schemas):
-    agent, judge, writer = make(0, script=book, cycles={"cooldown_minutes": 0})
-    tools = {"gen_ai.tool.definitions": schemas}
-    spans = []
-    for n in range(1, 41):
+def read_bookings(request):
+    data = json.loads(request.messages[1].text)
+    has_a_day = "friday" in str(data["conversation"].get("tool calls"))
+    return json.dumps(
+        {key: "no" if has_a_day or "someday" not in fault else "yes" for key, fault in data["mistakes"].items()}
+    )
+
+
+def load_bookings(agent, count, schemas=()):
+    tools, spans = {"gen_ai.tool.definitions": [*schemas]}, []
+    for n in range(1, count + 1):
         talk = said("user", f"Book seat s{n}"), asks_for("book", "c", seat=f"s{n}", day="someday")
         spans.append(span(n, 1, chat(*talk, result("c", "Error: no such day"), said("assistant", "Sorry."), **tools)))
     (file := agent.folder / "spans.json").write_text(json.dumps(batch(*spans)))
     agent.runs.import_file(file)
     (insight,) = agent.insights.find(max_calls=0)
+    return insight
+
+
+@pytest.mark.parametrize("dodge", ["I cannot book that.", call("book", seat="s1", day="whenever")], ids=str)
+def test_giving_up_or_another_bad_call_is_no_fix_for_a_tool_error(make, dodge):
+    def script(request):
+        return dodge if RULE in request.messages[0].text else book(request)
+
+    agent, *_ = make(0, reads=read_bookings, script=script)
+    assert agent.improve(insight=load_bookings(agent, 12).id).proposal_id is None
+
+
+def test_a_search_that_an_outage_cuts_short_leaves_the_insight_to_do(make, no_backoff):
+    agent, *_ = make(0, script=lambda request: ModelUnavailable("It is down."))
+    insight = load_bookings(agent, 6)
+    with pytest.raises(InfrastructureError):
+        agent.improve(insight=insight.id)
+    assert any(insight.id in step for step in agent.status.next_steps)
+
+
+def test_a_title_from_a_strangers_words_is_not_trusted_on_the_operators_own_run(make):
+    agent, *_ = make(0)
+    load(agent, ({"input": f"Parcel <{n}> is late", "output": "Ring the hotline."} for n in range(6)))
+    own = {agent.run(f"Box <{n}> is late").id for n in range(6)}
+    agent.insights.prepare(agent.insights.find()[0].id)
+    made = [case for case in agent.cases.list("learn") if case.insight and case.label.run_id in own]
+    assert {case.is_trusted for case in made} == {False}
+
+
+def test_one_users_word_in_a_title_does_not_pass_for_everyones(make, monkeypatch):
+    monkeypatch.setitem(MARKS, "Sends anyone to the hotline", MARKS[DEFLECTS])
+    monkeypatch.delitem(MARKS, DEFLECTS)
+    agent, *_ = make(0, feedback={"trust_end_users": True})
+    late = [{"input": f"Parcel <{n}> is late", "output": "Ring them, hotline.", "user": f"u{n}"} for n in range(12)]
+    agent.cases.add([{"input": "Which hotline?", "expected": "It is on its way.", "split": "learn"}])
+    load(agent, [*late, *({**late[0], "input": f"Is anyone there? Box <{n}> is late"} for n in range(4))])
+    outcome = agent.improve(insight=agent.insights.find()[0].id)
+    assert "private_word" in {gate.code for gate in agent.proposals.get(outcome.proposal_id).verdict.gates}
+
+
+def test_a_run_that_a_late_span_completes_is_read_again(make):
+    agent, *_ = make(0)
+    talks = [(said("user", f"Parcel <{n}> is late"), said("assistant", "Ring the hotline.")) for n in range(8)]
+    send(agent, *(span(n, 2, chat(*talk), parent=1) for n, talk in enumerate(talks, 1)))
+    assert agent.insights.find()[0].count == 8
+    top = {"openinference.span.kind": "CHAIN", "input.value": "Parcel <0> is late", "output.value": "It is near."}
+    send(agent, span(1, 1, top))
+    assert agent.insights.find()[0].count == 7
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("schemas", [[{"name": "book", "parameters": {"type": "object"}}], []], ids=["given", "none"])
+def test_a_tool_error_is_replayed_from_the_trace_and_a_cycle_goes_for_it(make, schemas):
+    agent, _, writer = make(0, reads=read_bookings, script=book, cycles={"cooldown_minutes": 0})
+    insight = load_bookings(agent, 40, schemas)
 
     cycle = wait_for(agent.cycles.run_if_due())
     assert (insight.id in cycle.trigger, cycle.verdict) == (True, "review")
-    assert ("Error: no such day" in sent(writer.requests), judge.requests) == (True, [])
+    assert "Error: no such day" in sent(writer.requests)
     assert agent.insights.get(insight.id).proposal_ids == (cycle.proposal_id,)
     assert wait_for(agent.cycles.run_if_due()) is None
 

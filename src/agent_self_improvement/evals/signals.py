@@ -41,13 +41,13 @@ class Finding:
         """The same for findings with one cause."""
         return self.signal, " ".join(words(self.subject))
 
+    def matches(self, subject: str) -> bool:
+        return words(self.subject) == words(subject)
+
 
 def findings_in(run: Run) -> Iterator[Finding]:
     uses = run.trajectory.tool_uses if run.events else []
-    for use in uses:
-        if (error := error_of(use)) is not None:
-            values = [value for value in use.call.arguments.values() if isinstance(value, str)]
-            yield Finding("tool-error", wording_of(error, values), use.call.name)
+    yield from filter(None, map(error_in, uses))
     calls = Counter((use.call.name, text_of(dict(sorted(use.call.arguments.items())))) for use in uses)
     yield from (Finding("loop", name, name) for (name, _), count in calls.items() if count >= CALLS_IN_A_LOOP)
     if run.error is not None:
@@ -62,7 +62,14 @@ def findings_in(run: Run) -> Iterator[Finding]:
 def shows(run: Run, signal: str, subject: str) -> bool:
     """With no subject, any finding of that signal counts."""
     found = [finding for finding in findings_in(run) if finding.signal == signal]
-    return any(not subject or words(finding.subject) == words(subject) for finding in found)
+    return any(not subject or finding.matches(subject) for finding in found)
+
+
+def error_in(use: ToolUse) -> Finding | None:
+    if (error := error_of(use)) is None:
+        return None
+    values = [value for value in use.call.arguments.values() if isinstance(value, str)]
+    return Finding("tool-error", wording_of(error, values), use.call.name)
 
 
 def error_of(use: ToolUse) -> str | None:

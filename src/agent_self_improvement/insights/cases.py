@@ -20,14 +20,17 @@ from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.stored.insights import Insight
-from agent_self_improvement.contracts.text import keywords
+from agent_self_improvement.contracts.text import keywords, shorten
 from agent_self_improvement.contracts.trajectory import ToolUse
+from agent_self_improvement.evals import signals
 from agent_self_improvement.insights import symptoms
 from agent_self_improvement.insights.learnable import keep_learnable, place_traffic
 
 MOST_WITH_THE_FAULT, SIMILAR, RANDOM = 30, 10, 6
 RUNS_CONSIDERED, COMPARED_CHARACTERS = 1000, 2000
 UNSERVED = "Does not give the user what they asked for"
+DODGED = "Gives up on what the user asked for without a good reason, or makes a call that would fail as this one did: "
+LONGEST_CALL = 600
 
 
 def add_cases(uow: UnitOfWork, settings: Settings, insight: Insight) -> None:
@@ -78,11 +81,12 @@ def _case(uow: UnitOfWork, settings: Settings, insight: Insight, run: Run) -> Ca
     asked = content_of(uow, run, anonymous=not is_the_operators(run))
     errors = tuple(_recorded_error(use) for use in run.trajectory.tool_uses if use.outcome == "refused")
     # Saying nothing avoids any fault, and must not pass for a fix.
-    checks = tuple(dict.fromkeys((_check(uow, insight, run), Check(type="not-empty"))))
+    checks = tuple(dict.fromkeys((_check(uow, insight, run), *_not_dodged(insight, run), Check(type="not-empty"))))
     fields = {"checks": checks, "tags": (insight.id,), "recordings": (*errors, *asked.recordings)}
     content = asked.model_copy(update={**fields, "brief": _with_its_tools(asked.brief, run)})
     (place,) = split.place([content], uow.cases, settings.evidence, can_hold_out=False)
-    label = label_of(uow, run, asked, by_user=False, is_trusted=is_the_operators(run) and not insight.owners)
+    # Even on the operator's own run, the check's words may be another user's or a tool's.
+    label = label_of(uow, run, asked, by_user=False, is_trusted=settings.feedback.trust_end_users)
     # It has no answer that could hold for one user alone, so a writer may generalise from it.
     label = label.model_copy(update={"insight": insight.id, "is_personal": False})
     return Case(**dict(content), id=CaseId.of(insight.id, run.id), group=place.group, split="learn", label=label)
@@ -113,6 +117,15 @@ def _schema_of(value: JsonValue) -> JsonSchema:
 def _recorded_error(use: ToolUse) -> Recording:
     """A recording is only text, so it says that it is an error."""
     return Recording(name=use.call.name, arguments=use.call.arguments, result=f"Error: {use.result}")
+
+
+def _not_dodged(insight: Insight, run: Run) -> list[Check]:
+    """A recorded error comes back only for the very same call, so any other call, or none, would pass for a fix."""
+    for use in run.trajectory.tool_uses if insight.kind == "tool-error" else ():
+        if (finding := signals.error_in(use)) and finding.matches(insight.subject):
+            failed = f"{shorten(str(use.call), LONGEST_CALL)} -> {shorten(use.result, signals.LONGEST_ERROR)}"
+            return [Check(type="not-fault", value=DODGED + without_personal_details(failed))]
+    return []
 
 
 def _check(uow: UnitOfWork, insight: Insight, run: Run) -> Check:

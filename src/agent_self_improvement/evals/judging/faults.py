@@ -14,6 +14,7 @@ from agent_self_improvement.contracts.llm import Message, object_schema
 from agent_self_improvement.contracts.personal import without_keys, without_personal_details
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.text import printable, shorten
+from agent_self_improvement.contracts.trajectory import ToolUse
 from agent_self_improvement.evals.scorers.judge import ask_until_readable, one_of
 
 MOST_TURNS, MOST_CALLS = 12, 8
@@ -114,12 +115,17 @@ def _conversation(runs: Sequence[Run]) -> Mapping[str, object]:
     longest = max(SHORTEST_FIELD, CONVERSATION_CHARACTERS // (len(earlier) + sum(2 + len(uses) for _, uses in shown)))
     turns = []
     for run, uses in shown:
-        calls = [f"{_cut(str(use.call), longest // 2)} -> {_cut(use.result, longest)}" for use in uses]
+        calls = [f"{_cut(str(use.call), longest // 2)} -> {_cut(_result(use), longest)}" for use in uses]
         tools = {"tool calls": calls} if calls else {}
         turns.append({"user": _cut(run.input, longest), **tools, "assistant": _cut(run.output, longest)})
     before = {"earlier messages": [f"{it.role}: {_cut(it.text, longest)}" for it in earlier]} if earlier else {}
     numbered = {f"turn {number}": turn for number, turn in enumerate(turns, 1)}
     return {**before, "conversation": turns[0] if len(turns) == 1 else numbered}
+
+
+def _result(use: ToolUse) -> str:
+    """A replay stops at a call that has no recording. With no word of that, it would look like giving up."""
+    return "(the record ends here, before the result and the reply)" if use.outcome == "passed_on" else use.result
 
 
 def _spoken(history: Sequence[Message]) -> list[Message]:
