@@ -102,9 +102,10 @@ def test_a_command_finds_no_expected_answer_in_its_copy(create, repository, monk
     monkeypatch.setattr(snapshot, "MOST_IGNORED_FILES", 1)
     rows = "input,expected\n{},HIDDEN\n".format
     repository.write({".gitignore": "data\n", "data/0": "0", "data/1": "1", path: rows("a"), "test.csv": rows("b")})
-    agent = create(FIND_ANSWERS)
+    agent = create(None)
     agent.cases.add(repository.path / path)
     agent.cases.export(repository.path / "exported.jsonl")
+    repository.write({"asi.toml": f"command = {json.dumps(FIND_ANSWERS)}\n{repository.read('asi.toml')}"})
     reopened = Agent.open(repository.path, clients={"test:model": create.model})
     assert reopened.eval(repository.path / "test.csv").results[0].evaluation.output == "one\n0"
 

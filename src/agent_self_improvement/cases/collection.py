@@ -93,6 +93,7 @@ class Cases:
         scorer = self._settings.scorer
         options = ReadOptions(input=input, expected=expected, encoding=encoding, sheet=sheet, scorer=scorer)
         read = self._sources.read(source, options)
+        self._sources.remember(source)  # The agent may become a command later.
         with self._store.write() as uow:
             fresh = _absorb_duplicates(read.cases, uow)
             if fresh:
@@ -159,7 +160,7 @@ class Cases:
             cleaned = (reworded(case, without_keys, CaseContent.model_fields) for case in cases)
             whole = [case.with_each_image(lambda image: image.loaded(uow.images.get)) for case in cleaned]
         self._sources.reader.write(whole, Path(file))
-        self._sources.remember(Path(file))
+        self._sources.remember(file)
         if with_users:
             self._on_export(Path(file))
         return len(cases)

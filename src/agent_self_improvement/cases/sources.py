@@ -22,8 +22,6 @@ class CaseSources:
 
     def read(self, source: CaseSource, options: ReadOptions) -> CaseFile:
         read = self.reader.read(source, options)
-        if isinstance(source, str | Path):
-            self.remember(Path(source))
         if self.settings.runs_commands:  # Only then does the column `files` mean more than any other variable.
             beside = Path(source).parent if isinstance(source, str | Path) else None
             read = read.model_copy(update={"cases": tuple(with_files(case, beside) for case in read.cases)})
@@ -39,8 +37,8 @@ class CaseSources:
         with self.store.read() as uow:
             return uow.state.get().case_files
 
-    def remember(self, file: Path) -> None:
-        if self.settings.command and (file := file.expanduser().resolve()).is_relative_to(self.folder):
+    def remember(self, source: CaseSource) -> None:
+        if isinstance(source, str | Path) and (file := Path(source).expanduser().resolve()).is_relative_to(self.folder):
             with self.store.write() as uow:
                 known = {*uow.state.get().case_files, file.relative_to(self.folder).as_posix()}
                 uow.state.update(case_files=tuple(sorted(known)))

@@ -33,6 +33,8 @@ class Evaluations:
         if file is None:
             return Dataset.load(self.evaluator).everything
         read = self.sources.read(file, options.model_copy(update={"scorer": self.evaluator.scoring.settings.scorer}))
+        if self.evaluator.scoring.settings.command:
+            self.sources.remember(file)
         for note in read.notes:
             progress.note(note)
         return [

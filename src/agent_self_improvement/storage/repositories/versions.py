@@ -37,7 +37,7 @@ class SqlState(Repository):
     def create(self, state: AgentState) -> None:
         self._insert(tables.agent_state, [{"id": state.id, "body": self._dump(state)}])
 
-    def update(self, **fields: int | str | Record | tuple[Record, ...] | None) -> None:
+    def update(self, **fields: int | str | Record | tuple[Record | str, ...] | None) -> None:
         if self.has_keys:
             raise NeedsWholeStore
         after = (before := self.get()).model_copy(update=fields)
