@@ -220,6 +220,18 @@ def test_a_search_that_an_outage_cuts_short_leaves_the_insight_to_do(make, no_ba
     assert any(insight.id in step for step in agent.status.next_steps)
 
 
+def test_a_cycle_that_was_cancelled_does_not_start_again_for_its_insight(make):
+    def script(request):
+        for lease in agent._runtime.leases.running():
+            agent._runtime.leases.cancel(lease.id)
+        return book(request)
+
+    agent, *_ = make(0, reads=read_bookings, script=script, cycles={"cooldown_minutes": 0, "new_cases": 100})
+    load_bookings(agent, 20)
+    assert wait_for(agent.cycles.run_if_due()).verdict == "cancelled"
+    assert wait_for(agent.cycles.run_if_due()) is None
+
+
 def test_a_title_from_a_strangers_words_is_not_trusted_on_the_operators_own_run(make):
     agent, *_ = make(0)
     load(agent, ({"input": f"Parcel <{n}> is late", "output": "Ring the hotline."} for n in range(6)))
