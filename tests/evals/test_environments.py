@@ -256,3 +256,10 @@ def test_no_thread_outlives_its_rollout(make_shop):
     while len({*threading.enumerate()} - before) > 8 and time.monotonic() < deadline:
         time.sleep(0.01)
     assert len({*threading.enumerate()} - before) <= 8  # The loop's own pool may have grown.
+
+
+def test_the_status_names_an_environment_that_cannot_be_loaded(make_shop):
+    folder = make_shop().folder
+    (folder / "asi.toml").write_text((folder / "asi.toml").read_text().replace("shop:Shop", "moved:Shop"))
+    status = Agent.open(folder).status
+    assert (status.version, "moved:Shop" in status.next_steps[0]) == (1, True)

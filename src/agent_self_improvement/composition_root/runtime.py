@@ -408,7 +408,7 @@ class Runtime(Foundation):
             self.settings,
             self.blueprints,
             self.prompt_files,
-            self.permission_policy,
+            lambda: self.permission_policy,
             self.breakers,
             self.processes,
             self.rubric_file,

@@ -1,6 +1,6 @@
 """The agent's current status, with advice on what to do next."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint, Rule
@@ -64,7 +64,8 @@ class StatusBoard:
     settings: Settings
     blueprints: Blueprints
     files: PromptFiles
-    permission_policy: PermissionPolicy
+    permission_policy: Callable[[], PermissionPolicy]
+    """It imports the environment, which may fail."""
     breakers: Breakers
     processes: Processes
     rubric: RubricFile
@@ -97,7 +98,12 @@ class StatusBoard:
         steps += self._files_in_need(active, edited)
         for name in Locks(self.settings.gates.locked_sections).unmatched(active.instructions):
             steps.append(f"The lock on {name!r} matches no heading. Add that section, or mend gates.locked_sections.")
-        steps += self._tools_in_need(active)
+        try:
+            tools = (policy := self.permission_policy()).usable(active)
+            steps += self._tools_in_need(policy, tools)
+        except InputError as error:
+            tools = [*active.tools]
+            steps.insert(0, str(error))
         if trouble := self._rubric_in_need():
             steps.append(trouble)
         elif not running and any(proposal.needs_testing for proposal in proposals):
@@ -109,7 +115,7 @@ class StatusBoard:
             proven=bool(active.version and active.version.proven),
             model=active.settings.model or self.settings.model,
             scorer=self.settings.scorer,
-            tools=tuple(self.permission_policy.usable(active)),
+            tools=tuple(tools),
             learn_cases=counts["learn"],
             heldout_cases=counts["heldout"] + counts["waiting"],
             failed_tries=AlphaBudget(self.store).next_attempt() - 1,
@@ -158,9 +164,8 @@ class StatusBoard:
                 worker = "" if state == "paused" else ", or `asi worker`"
                 yield f"{counted(len(runs), 'run')} {state}: `asi runs resume {runs[0]}`{worker}."
 
-    def _tools_in_need(self, active: Blueprint) -> Iterator[str]:
-        usable = self.permission_policy.usable(active)
-        if lacking := [name for name in self.permission_policy.given if name not in usable]:
+    def _tools_in_need(self, policy: PermissionPolicy, usable: list[str]) -> Iterator[str]:
+        if lacking := [name for name in policy.given if name not in usable]:
             everything = ",".join([*usable, *lacking])
             yield f"asi.toml allows tools that this version lacks. Propose `settings={{'tools': {everything!r}}}`."
         if "http_request" in usable and not self.settings.http.allow:
