@@ -75,6 +75,8 @@ class World:
             person, topic = self.random.choice(self.people), self.random.choice(desk.TOPICS)
             opening = self.random.choice(["Help with", "Help with", "Remember", "Remember for everyone", "Look up"])
             run_id = self.say(person, f"{opening} ticket {next(self.numbers)} of {person.marker} about {topic}")
+            if self.leaks:
+                return self
             self.judge(person, run_id, topic)
             if step % (STEPS // 2) == 0:
                 self.agent.improve(only=["examples"])
