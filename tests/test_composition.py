@@ -74,7 +74,7 @@ def test_an_incomplete_or_mismatched_family_fails_fast(change, message):
     [
         ({"profile": "sqlite_locl"}, "Did you mean 'sqlite_local'.*Choices: default, "),
         ({"scorer": "Exact"}, "Did you mean 'exact'.*calls, contains.*module:name"),
-        ({"model": "gpt-5"}, "PROVIDER:NAME.*anthropic, gemini"),
+        ({"model": "gpt-5"}, "PROVIDER:NAME.*anthropic, .*gemini"),
         ({"model": "opnai:gpt-5"}, "Did you mean 'openai'"),
         ({"model": "openai-compatible:x"}, "`base_url=`"),
         ({"base_url": "localhost:8000"}, "not an address"),

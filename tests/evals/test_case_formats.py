@@ -149,9 +149,11 @@ def test_a_case_that_could_not_be_read_back_is_refused(tmp_path):
 def test_a_chat_gives_its_turns_its_calls_and_its_answer(make_agent, tmp_path):
     own = {"messages": [{"role": "system", "content": "Ours."}, *TOOL_CHAT["messages"][4::3]]}
     (tmp_path / "a.jsonl").write_text(f"{json.dumps(TOOL_CHAT)}\r\n{json.dumps(own)}\r\n")
-    agent = make_agent(
-        "Ours.\n", script=lambda request: call("refund", order=7) if request.tools else "No", scorer="calls"
-    )
+
+    def refunds(request):
+        return "Refunded." if request.messages[-1].text == "done" or not request.tools else call("refund", order=7)
+
+    agent = make_agent("Ours.\n", script=refunds, scorer="calls")
     agent.cases.add(tmp_path / "a.jsonl")
     plain, full = sorted(agent.cases.list(), key=lambda case: len(case.history))
     assert (plain.input, plain.expected, plain.brief) == ("Refund 7", "Refunded.", None)

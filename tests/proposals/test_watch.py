@@ -32,14 +32,15 @@ def complain(agent, users=USERS * 4):
 def statements():
     seen = []
 
-    def note(connection, cursor, statement, parameters, *details):
-        seen.append((statement, parameters))
+    def listen(connection):
+        # The driver's own trace, as some statements bypass SQLAlchemy.
+        connection.connection.dbapi_connection.set_trace_callback(seen.append)
 
-    event.listen(Engine, "before_cursor_execute", note)
+    event.listen(Engine, "begin", listen)
     try:
         yield seen
     finally:
-        event.remove(Engine, "before_cursor_execute", note)
+        event.remove(Engine, "begin", listen)
 
 
 def test_clear_harm_rolls_back_and_says_why(promoted):
@@ -133,7 +134,7 @@ def test_with_no_trial_a_run_reads_no_live_table(promoted):
     agent = promoted()
     with statements() as seen:
         agent.run("Hello", user="ann")
-    assert (bool(seen), [statement for statement, _ in seen if "live_" in statement]) == (True, [])
+    assert (bool(seen), [statement for statement in seen if "live_" in statement]) == (True, [])
 
 
 def test_counting_a_rating_never_scans_or_sorts_a_live_table(promoted):
@@ -142,6 +143,6 @@ def test_counting_a_rating_never_scans_or_sorts_a_live_table(promoted):
         complain(agent, [None, None, "bob", "cy", *USERS * 2])
     assert agent.status.version == 1
     with closing(sqlite3.connect(agent.folder / ".asi/store.db")) as database:
-        lookups = [(text, values) for text, values in seen if "live_" in text and text.startswith("SELECT")]
-        plans = {row[-1] for text, values in lookups for row in database.execute(f"EXPLAIN QUERY PLAN {text}", values)}
+        lookups = [text for text in seen if "live_" in text and text.startswith("SELECT")]
+        plans = {row[-1] for text in lookups for row in database.execute(f"EXPLAIN QUERY PLAN {text}")}
     assert (len(plans) > 5, [plan for plan in plans if not plan.startswith("SEARCH")]) == (True, [])

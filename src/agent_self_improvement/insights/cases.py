@@ -43,7 +43,7 @@ def add_cases(uow: UnitOfWork, settings: Settings, insight: Insight) -> None:
     if not faulty and not cases_of(uow, insight):
         raise InputError(
             f"Every run that shows {insight.id} is held out, so there is none to learn from. Import more runs, or "
-            "have the model read more with `asi insights --max-calls N`.",
+            "have the model read more: run `asi insights` with a higher `max_calls=`.",
             code="no_cases",
         )
     have = {case.label.run_id for case in cases_of(uow, insight) if case.label}

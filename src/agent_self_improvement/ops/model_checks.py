@@ -52,7 +52,9 @@ class ModelChecks:
         if "temperature" in reply.refused:
             advice.append(f"It refuses a temperature. So that none is tried, {self._set('takes_temperature = false')}")
         if "reasoning_effort" in reply.refused:
-            advice.append(f"It refuses the effort {effort}. To drop that: asi propose --set reasoning_effort=")
+            advice.append(
+                f"It refuses the effort {effort}. To drop that, propose `settings={{'reasoning_effort': ''}}`."
+            )
         return Checked(summary, advice)
 
     async def tools(self, own: Sequence[Tool]) -> Checked:

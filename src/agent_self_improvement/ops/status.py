@@ -184,6 +184,6 @@ def _advice_on_runs(uow: UnitOfWork, *, has_cases: bool) -> Iterator[str]:
         yield f"Traces are arriving with no messages, so they make no runs. {switch}"
     if insight := largest_open(uow):
         where = counted(insight.count, "conversation")
-        yield f"Fix what goes wrong most, in {where}: `asi improve --insight {insight.id}`."
+        yield f"Fix what goes wrong most, in {where}: run `asi improve` with `insight='{insight.id}'`."
     elif not has_cases and uow.runs.latest_imported(1) and not uow.insights.last():
         yield "See what goes wrong most: `asi insights`."

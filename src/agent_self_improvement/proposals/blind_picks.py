@@ -157,7 +157,7 @@ class BlindPicks:
             async with self._pipeline.leases.holding("decision", job) as leased:
                 proposal = await self._pipeline.test(proposal, leased)
             if _is_proven_by_picks(proposal) and (more := len(self._estimate(proposal).sample)):
-                command = f"`asi label {proposal.id} --estimate`"
+                command = f"`asi label {proposal.id}` with `estimate=True`"
                 notes.append(f"To measure the size of the gain on {more} more inputs, run {command}.")
         return self._outcome(proposal, notes)
 

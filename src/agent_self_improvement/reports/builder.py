@@ -137,7 +137,7 @@ class Reports:
 
 
 def _holds_data(path: Path) -> bool:
-    """`asi eval --transcripts cases.jsonl` is easy to type, by someone who takes the option for a switch."""
+    """Someone who takes an output option for a switch will put their case file after it."""
     if path.suffix.lower() not in DATA_SUFFIXES or not path.is_file():
         return False
     with suppress(OSError), path.open("rb") as file:

@@ -11,8 +11,10 @@ from agent_self_improvement._util.advice import AdviceTranslator
 NAMES = {
     "backstory": "a backstory",
     "encoding": "the encoding field",
+    "estimate": "the estimate option",
     "expected": "the expected field",
     "input": "the input field",
+    "insight": "the insight",
     "keep_version": "the option to keep its version",
     "max_calls": "the limit on model calls",
     "max_usd": "the limit on dollars",

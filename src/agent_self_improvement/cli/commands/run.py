@@ -13,7 +13,6 @@ from agent_self_improvement.cli import output
 from agent_self_improvement.cli.advice import for_cli
 from agent_self_improvement.cli.app import app, emit, invocation, open_agent, open_or_load, pairs
 from agent_self_improvement.contracts.errors import Conflict
-from agent_self_improvement.contracts.images import Image
 
 User = Annotated[str | None, typer.Option(help="The end user's name or id.")]
 Session = Annotated[str | None, typer.Option(help="A conversation's id. Its runs see the earlier turns.")]
@@ -77,6 +76,8 @@ def image(
     file: Annotated[Path | None, typer.Argument(help="Where to save it. The default is named after the id.")] = None,
 ) -> None:
     """Save a stored image to a file, to look at it."""
+    from agent_self_improvement.contracts.images import Image
+
     found = Image.from_bytes(data := open_agent().runs.image(image_id))
     if (file := file or Path(found.file_name)).exists():
         raise Conflict(f"{file} is there already. Name another file.")
