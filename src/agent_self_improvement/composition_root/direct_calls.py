@@ -70,7 +70,8 @@ class DirectCall:
             yield
         except BaseException as error:
             self._fail(error)
-            await self._ended()
+            # Unlike asyncio's, this wait lasts until a cancelled run has been stored as such.
+            await asyncio.to_thread(wait, [self.run], None if isinstance(error, Exception) else CLOSING_SECONDS)
             raise
 
     def finish(self, value: object) -> object:
@@ -79,7 +80,7 @@ class DirectCall:
 
     async def afinish(self, value: object) -> object:
         self.returned.set_result(value)
-        await self._ended()
+        await asyncio.wait([asyncio.wrap_future(self.run)])
         return self._answer(value)
 
     def relay(self, stream: Any) -> Stream:
@@ -114,9 +115,6 @@ class DirectCall:
             self.returned.set_exception(error)
         else:
             self.run.cancel()
-
-    async def _ended(self) -> None:
-        await asyncio.wait([asyncio.wrap_future(self.run)])
 
     def _answer(self, value: object) -> object:
         """Text may have been mended to a learned format. Anything else is the function's own object."""
