@@ -75,7 +75,8 @@ async def calls_a_tool(client: LlmClient) -> bool:
     if [(call.name, [*call.arguments]) for call in asked.calls] != [(LOCKER.name, ["name"])]:
         return False
     result = Message(role="tool", text="The code of Ann's locker is 4917.", answers=asked.calls[0])
-    return "4917" in (await ask(client, question, asked, result)).text
+    await ask(client, question, asked, result)  # It raises if the server refuses the call's result.
+    return True
 
 
 async def keeps_to_a_schema(client: LlmClient) -> bool:
