@@ -56,6 +56,7 @@ nav:
   - Learn from production:
       - production/logs.md
       - production/insights.md
+      - production/picks.md
       - production/feedback.md
       - production/labels.md
       - production/cycles.md
