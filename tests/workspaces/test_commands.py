@@ -94,6 +94,13 @@ def test_dependencies_and_large_ignored_folders_work_without_being_copied(create
     assert repository.read("data/prompt.md") == "new"
 
 
+def test_a_write_to_a_large_ignored_file_stays_in_the_copy(create, repository, monkeypatch):
+    monkeypatch.setattr(snapshot, "MOST_IGNORED_BYTES", 2)
+    repository.write({".gitignore": "app.db\n", "app.db": "rows"})
+    results = create("printf +1 >> app.db; cat app.db").eval(cases("a", "b")).results
+    assert ([it.evaluation.output for it in results], repository.read("app.db")) == (["rows+1"] * 2, "rows")
+
+
 FIND_ANSWERS = "grep -Rl 'HIDDE[N]' .; cat src/app.txt data/0"
 
 

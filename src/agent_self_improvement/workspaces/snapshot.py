@@ -16,7 +16,7 @@ LEFT_OUT = {".git", ".asi", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruf
 DEPENDENCIES = {"node_modules", ".venv"}
 MOST_FILES = 200_000
 MOST_IGNORED_FILES, MOST_IGNORED_BYTES = 1000, 10_000_000
-"""What git ignores is copied up to this size, so that a command can write its output there. More is linked."""
+"""An ignored folder is copied up to this size, so that a command can write its output there. More is linked."""
 BYTES_IN_MEMORY, LARGE_FILE_BYTES = 250_000_000, 1_000_000
 
 
@@ -72,7 +72,7 @@ class Snapshot:
         if found.is_symlink():
             self.entries[path] = link = Link(self._target(Path(found.path)))
             self._note(path, os.fsencode(link.target))
-        elif _holds_dependencies(found) or (path in self._ignored and _is_large(found)):
+        elif _holds_dependencies(found) or (path in self._ignored and found.is_dir() and _is_large(found)):
             self._link(found, path)
         elif found.is_dir():
             self.entries[path] = Folder()
