@@ -55,6 +55,7 @@ from agent_self_improvement.ops.exports.version_folder import VersionFolders
 from agent_self_improvement.ops.jobs.actions import JobActions
 from agent_self_improvement.ops.jobs.queue import JobQueue
 from agent_self_improvement.ops.jobs.runner import JobRunner
+from agent_self_improvement.ops.previews import Previews
 from agent_self_improvement.ops.queries import Queries
 from agent_self_improvement.ops.status import StatusBoard
 from agent_self_improvement.ops.tokens import Tokens
@@ -162,6 +163,7 @@ class Runtime(Foundation):
             store, self.leases, self.prompt_files, self.rubric_file.path, self.outputs, self.case_reader, open_file
         )
         self.canvas = Canvas(store, blueprints, self.proposal_store, self.graphs, yaml)
+        self.previews = Previews(blueprints, self._lazy.improvement, self._lazy.evaluator, self.validator)
         self.version_folders = VersionFolders(
             store, blueprints, self.memory_policy, self.validator, yaml, self._lazy.pipeline, self._lazy.kernel
         )

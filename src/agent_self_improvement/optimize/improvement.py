@@ -192,7 +192,7 @@ class Improvement:
 
     async def _propose(self, edit: Edit, rationale: str, required_tests: Sequence[str], job: Job) -> Outcome:
         baseline = self._blueprints.active()
-        change = self._change_for(edit, baseline)
+        change = self.change_for(edit, baseline)
         await self.rubric.prepare(job, may_draft=False)
         self._require_known(required_tests)
         submission = Submission(
@@ -209,7 +209,7 @@ class Improvement:
             self.files.backstory.note_proposed(candidate.prompt if edit.backstory is None else edit.backstory)
         return self._outcome(await self._test(proposal, job), job)
 
-    def _change_for(self, edit: Edit, baseline: Blueprint) -> ChangeSet:
+    def change_for(self, edit: Edit, baseline: Blueprint) -> ChangeSet:
         if edit.is_empty and (as_they_stand := self.files.edits(baseline)).changes:
             return as_they_stand
         if edit.backstory is not None and edit.name is None and not self.files.backstory.shows(baseline):

@@ -1,5 +1,6 @@
 """Turns what a person asks for into a change set."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pydantic import ValidationError
 from agent_self_improvement.contracts.artifacts import (
     DESCRIPTION_PREFIX,
     EXAMPLES,
+    FILE_PREFIX,
     NAME_PATTERN,
     SETTINGS,
     TEMPLATE,
@@ -21,6 +23,7 @@ from agent_self_improvement.contracts.artifacts import (
     ExampleSet,
     ModelSettings,
     ReplyFormat,
+    SystemMessage,
     Template,
     ToolDescription,
     Workflow,
@@ -28,12 +31,14 @@ from agent_self_improvement.contracts.artifacts import (
 )
 from agent_self_improvement.contracts.errors import InputError, InvalidStep, unknown
 from agent_self_improvement.contracts.llm import ModelCatalog
+from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.tools import tool_name
 from agent_self_improvement.contracts.workflow import WorkflowFormat
 from agent_self_improvement.runtime.toolbox import Toolbox
 from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.versions.backstory import changes_for
+from agent_self_improvement.versions.prompt_files import as_prompt
 from agent_self_improvement.workflows.graph import GraphChecker
 
 Changes = dict[str, Artifact | None]
@@ -53,10 +58,21 @@ class Edit:
 
     `description/TOOL` and `description/TOOL/ARGUMENT` take the text as that description.
     """
+    files: Mapping[str, str] | None = None
+    """New text for tracked files, by their paths."""
 
     @property
     def is_empty(self) -> bool:
-        return (self.backstory, self.workflow, self.name) == (None, None, None) and not self.settings
+        return (self.backstory, self.workflow, self.name) == (None, None, None) and not (self.settings or self.files)
+
+    def require_no_secret(self, validator: PromptValidator) -> None:
+        """A gate would reject an edit that holds a secret, but only after it had been stored or sent."""
+        texts = self.backstory, self.workflow, json.dumps(self.settings), *(self.files or {}).values()
+        for text in filter(None, texts):
+            if kinds := validator.secrets_in(text):
+                raise InputError(
+                    f"The edit holds a secret ({kinds[0]}). Take it out, and keep secrets in .env.", code="secret"
+                )
 
 
 @dataclass(frozen=True)
@@ -68,7 +84,7 @@ class Editor:
     permissions: PermissionPolicy
 
     def change_for(self, edit: Edit, baseline: Blueprint) -> ChangeSet:
-        if edit.backstory is None and edit.workflow is None and not edit.settings:
+        if edit.backstory is None and edit.workflow is None and not (edit.settings or edit.files):
             raise InputError(
                 "There is nothing to propose. Edit a prompt file, or give `backstory=`, `workflow=` or `settings=`.",
                 code="empty_edit",
@@ -82,7 +98,7 @@ class Editor:
         if edit.name is not None and not re.fullmatch(NAME_PATTERN, edit.name):
             raise InputError(f"{edit.name!r} cannot name a workflow or a prompt. Use letters, digits and underscores.")
         changes = {} if edit.backstory is None else changes_for(edit.backstory, baseline, edit.name)
-        changes |= self.set(edit.settings or {}, baseline)
+        changes |= _files(edit.files or {}, baseline) | self.set(edit.settings or {}, baseline)
         if edit.workflow is not None:
             changes |= self._workflow(edit.workflow, edit.name, _applied(changes, baseline))
         return ChangeSet.between(baseline.artifacts, _applied(changes, baseline).artifacts)
@@ -155,6 +171,15 @@ class Editor:
 
 def _applied(changes: Changes, baseline: Blueprint) -> Blueprint:
     return Blueprint(ChangeSet(changes=changes).applied_to(baseline.artifacts))
+
+
+def _files(texts: Mapping[str, str], baseline: Blueprint) -> Changes:
+    changes: Changes = {}
+    for path, text in texts.items():
+        if (file := baseline.get(FILE_PREFIX + path, SystemMessage)) is None:
+            raise unknown("tracked file", path, baseline.files)
+        changes[FILE_PREFIX + path] = file.model_copy(update={"text": as_prompt(text.encode(), path)})
+    return changes
 
 
 def _listed(value: object) -> list[str]:

@@ -21,7 +21,17 @@ from agent_self_improvement.server.gateway import routes as gateway
 from agent_self_improvement.server.guard import MOST_BYTES, Guard, Keyring, known_as
 from agent_self_improvement.server.jobs import Jobs
 from agent_self_improvement.server.problems import Problem, explain_errors
-from agent_self_improvement.server.routes import insights, jobs, knowledge, otlp, oversight, proposals, runs, versions
+from agent_self_improvement.server.routes import (
+    drafts,
+    insights,
+    jobs,
+    knowledge,
+    otlp,
+    oversight,
+    proposals,
+    runs,
+    versions,
+)
 
 PAGE = Path(__file__).with_name("static")
 VIEWS = ("inbox", "canvas", "runs", "chat", "versions", "memory", "backstory", "cases", "tasks", "audit", "access")
@@ -39,7 +49,7 @@ def create_api() -> FastAPI:
     )
     documented = [Depends(HTTPBearer(auto_error=False))]  # The guard has checked it by then.
     app.include_router(runs.for_applications, prefix="/api", dependencies=documented)
-    for part in (runs, proposals, versions, jobs, knowledge, insights, oversight):
+    for part in (runs, drafts, proposals, versions, jobs, knowledge, insights, oversight):
         app.include_router(part.router, prefix="/api", dependencies=documented)
     app.include_router(gateway.router, prefix="/v1", dependencies=documented)
     app.include_router(otlp.router, prefix="/v1", dependencies=documented)

@@ -42,6 +42,7 @@ class ProposeRequest(_Request):
     backstory: str | None = None
     workflow: str | None = None
     name: str | None = None
+    files: dict[str, str] | None = None
     settings: dict[str, JsonValue] | None = None
     rationale: str = ""
     seen_version: int | None = None

@@ -68,7 +68,8 @@ def _erase_jobs(uow: UnitOfWork, wording: Wording) -> None:
     """A stored job's edit, notes and result can quote any case. So every job stops, and loses those."""
     for job in uow.jobs.all():
         cleared: dict[str, object] = {"notes": (), "result": None, "refusal": None}
-        cleared["request"] = reworded(job.request, lambda _: ERASED, ("backstory", "workflow", "settings", "rationale"))
+        texts = "backstory", "workflow", "files", "settings", "rationale"
+        cleared["request"] = reworded(job.request, lambda _: ERASED, texts)
         if job.status == "running":
             cleared |= {"status": "failed", "error": "The job stopped, as an end user was erased. Start it again."}
         uow.jobs.save(reworded(job, wording.removed_from, ("error",)).model_copy(update=cleared))

@@ -70,7 +70,7 @@ class JobActions:
                 return None  # They are stored, where erasure and retention reach them.
             case ProposeRequest():
                 require_active(self._blueprints.active().number, request.seen_version)
-                edit = Edit(request.backstory, request.workflow, request.settings, request.name)
+                edit = Edit(request.backstory, request.workflow, request.settings, request.name, request.files)
                 return OutcomeView.of(await self._improvement.propose(edit, request.rationale, (), options))
             case RetestRequest():
                 return await self._test(self._stale_proposal(request.proposal_id), "decision", job)

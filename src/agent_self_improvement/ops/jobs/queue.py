@@ -1,17 +1,17 @@
 """Submits stored jobs and reads them. A worker finds a submitted job in the store, and enqueues it."""
 
-import json
 import math
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.errors import Conflict, InputError
+from agent_self_improvement.contracts.errors import Conflict
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.settings import Limits
 from agent_self_improvement.contracts.stored.jobs import EvalRequest, JobRecord, JobRequest, ProposeRequest
 from agent_self_improvement.evals.jobs import JobOptions
+from agent_self_improvement.proposals.edits import Edit
 from agent_self_improvement.versions.history import storable
 
 JOBS_KEPT = 20
@@ -59,12 +59,7 @@ class JobQueue:
             uow.jobs.remove(job_id)
 
     def _without_secrets(self, edit: ProposeRequest) -> ProposeRequest:
-        """A gate would reject an edit that holds a secret, but only after the job had stored it."""
-        for text in filter(None, (edit.backstory, edit.workflow, json.dumps(edit.settings))):
-            if kinds := self._validator.secrets_in(text):
-                raise InputError(
-                    f"The edit holds a secret ({kinds[0]}). Take it out, and keep secrets in .env.", code="secret"
-                )
+        Edit(edit.backstory, edit.workflow, edit.settings, files=edit.files).require_no_secret(self._validator)
         return edit.model_copy(update={"rationale": storable(edit.rationale, self._validator)})
 
 

@@ -15,6 +15,7 @@ from agent_self_improvement.server.common import (
     for_operators,
 )
 from agent_self_improvement.server.jobs import Jobs, JobView
+from agent_self_improvement.server.routes.drafts import DraftEdit
 from agent_self_improvement.versions.activation import require_active
 
 router = for_operators("jobs")
@@ -47,10 +48,7 @@ class Evaluate(Budgeted):
     repeats: int = Field(1, ge=1, le=MOST_REPEATS)
 
 
-class Propose(Budgeted):
-    backstory: str | None = None
-    workflow: str | None = None
-    settings: dict[str, JsonValue] | None = None
+class Propose(DraftEdit, Budgeted):
     rationale: Reason = ""
     review: bool = False
     seen_version: SeenVersion = None

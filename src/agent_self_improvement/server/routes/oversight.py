@@ -35,6 +35,7 @@ router = for_operators("oversight")
 
 class Identity(Record):
     agent: str
+    agent_id: str
     version: int | None
     token: Token
 
@@ -53,7 +54,7 @@ class NewToken(Body):
 
 @router.get("/me")
 def identify(agent: TheAgent, caller: Caller) -> Identity:
-    return Identity(agent=agent.folder.name, version=agent.versions.get().number, token=caller)
+    return Identity(agent=agent.folder.name, agent_id=agent.id, version=agent.versions.get().number, token=caller)
 
 
 @router.get("/overview")
