@@ -1,8 +1,9 @@
 """What a case's clean copy costs, in a git repository of 20,000 files with a .venv and a node_modules.
 
-    python benchmarks/copies.py [--files N]
+    python benchmarks/copies.py [--files N] [--seconds S]
 
 It takes the CPU time of whole evaluations of a command that changes a file, less that in an empty repository.
+A slow command has more copies in use at a time.
 """
 
 import argparse
@@ -16,9 +17,7 @@ from pathlib import Path
 from agent_self_improvement import Agent
 
 CASES, FILES_A_FOLDER, FILE_BYTES, DEPENDENCY_FILES = 16, 50, 2000, 5000
-COMMAND = (
-    "test -L .venv && test -L node_modules && echo x >> README.md && .venv/bin/python -S -c '' && cat node_modules/0/0"
-)
+COMMAND = "echo x >> README.md && .venv/bin/python -S -c '' && cat node_modules/0/0"
 
 
 def fill(folder, files):
@@ -27,15 +26,15 @@ def fill(folder, files):
         (place / str(number)).write_text("ok".ljust(FILE_BYTES))
 
 
-def create(folder, files):
+def create(folder, files, pause):
     fill(folder / "src", files)
-    fill(folder / "node_modules", DEPENDENCY_FILES)
+    fill(folder / "node_modules", DEPENDENCY_FILES if files else 1)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / ".venv"], check=True)
     (folder / ".gitignore").write_text(".venv/\nnode_modules/\n")
     (folder / "README.md").write_text("Read me.\n")
     for arguments in (("init", "-q"), ("add", "-A")):
         subprocess.run(["git", *arguments], cwd=folder, check=True)
-    return Agent.create(folder, "ollama:unused", files=["README.md"], command=COMMAND)
+    return Agent.create(folder, "ollama:unused", files=["README.md"], command=f"sleep {pause} && {COMMAND}")
 
 
 def seconds(agent, cases, *, use_cache=False):
@@ -57,9 +56,11 @@ def measure(agent):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--files", type=int, default=20_000)
-    files = parser.parse_args().files
+    parser.add_argument("--seconds", type=float, default=0, help="how long the command takes")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        large, empty = measure(create(Path(name, "large"), files)), measure(create(Path(name, "empty"), 0))
+        sizes = {"large": options.files, "empty": 0}
+        large, empty = (measure(create(Path(name, it), files, options.seconds)) for it, files in sizes.items())
         began = time.process_time()
         shutil.copytree(Path(name, "large/src"), Path(name, "plain"))
         shutil.rmtree(Path(name, "plain"))

@@ -1,10 +1,13 @@
 """Any command as the agent, and as the scorer."""
 
+import gc
 import json
 import multiprocessing.util
 import os
 import shutil
 import signal
+import subprocess
+import sys
 import tempfile
 import time
 
@@ -83,15 +86,80 @@ def test_each_case_starts_clean_and_the_users_folder_never_changes(create, repos
     assert repository.contents() == before
 
 
-def test_dependencies_and_large_ignored_folders_work_without_being_copied(create, repository, monkeypatch):
+@pytest.fixture
+def dependencies(repository, monkeypatch):
     monkeypatch.setattr(snapshot, "MOST_IGNORED_FILES", 2)
     large = {f"data/{n}": "data" for n in range(3)} | {"data/prompt.md": "old"}
     repository.write({".gitignore": "data\nenv\n", "node_modules/a": "node", "env/pyvenv.cfg": "env", **large})
-    command = "test -L node_modules -a -L env -a -L data/0 && cat node_modules/a env/pyvenv.cfg data/0 data/prompt.md"
+
+
+def test_dependencies_and_large_ignored_folders_work_without_a_copy_for_each_case(create, repository, dependencies):
+    command = "cat node_modules/a env/pyvenv.cfg data/0 data/prompt.md; find node_modules env data/0 -type f -links 1"
     agent = create(command, files=["data/prompt.md"])
     repository.write({"data/prompt.md": "new"})
-    assert agent.eval(cases("a"), version=1).results[0].evaluation.output == "nodeenvdataold"
+    card = agent.eval(cases("a", "b", "c"), version=1)
+    assert ([it.evaluation.output for it in card.results], card.usage.calls) == (["nodeenvdataold"] * 3, 3)
     assert repository.read("data/prompt.md") == "new"
+
+
+@pytest.mark.parametrize("folder", ["node_modules", "env", "data"])
+@pytest.mark.parametrize("write", ["echo x >> $file", "echo x > $file.new", "chmod 700 $file", "rm -r $file"])
+def test_a_write_to_dependencies_reaches_neither_the_user_nor_the_next_case(
+    create, repository, dependencies, folder, write
+):
+    look = f"ls -l {folder} | cut -c1-10; cat {folder}/*"
+    agent = create(f"{look}; for file in {folder}/*; do {write}; done", limits={"concurrency": 1})
+    before = repository.contents()
+    (seen,) = {result.output for result in results(agent, "a", "b")}
+    assert repository.contents() == before
+    assert seen == subprocess.check_output(look, shell=True, cwd=repository.path, text=True)
+
+
+def test_a_write_to_dependencies_does_not_reach_a_case_beside_it(create, dependencies, tmp_path):
+    wait = f"until [ -e {tmp_path}/{{}} ]; do sleep 0.01; done".format
+    write = f"{wait('began')}; printf +1 >> node_modules/a; touch {tmp_path}/wrote"
+    command = f"if grep -q write; then {write}; else touch {tmp_path}/began; {wait('wrote')}; fi; cat node_modules/a"
+    assert [it.output for it in results(create(command), "read", "write")] == ["node", "node+1"]
+
+
+def test_a_virtual_environment_and_what_it_has_installed_lead_into_the_copy(create, repository, monkeypatch):
+    venv = repository.path / ".venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    (packages,) = venv.glob("lib/*/site-packages")
+    install = f"#!{venv}/bin/python\nimport sys, app\nopen(sys.prefix + '/new', 'w')\nprint(app.WORD)"
+    editable = {packages / "app.pth": f"{repository.path}/src\n", "src/app.py": "WORD = 'mine'"}
+    repository.write({".venv/bin/tool": install, **editable})
+    (venv / "bin/tool").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{venv}/bin:{os.environ['PATH']}")
+    agent = create(f"""echo "WORD = 'fixed'" > src/app.py; tool; {venv}/bin/tool""")
+    before = repository.contents()
+    assert (results(agent, "a")[0].output, repository.contents()) == ("fixed\nfixed", before)
+
+
+def test_live_runs_share_one_copy_of_the_dependencies_and_each_finds_it_fresh(repository, dependencies):
+    command = "ls -i env/pyvenv.cfg; cat node_modules/a; printf +1 >> node_modules/a; cat data/0"
+    agent = Agent.create(repository.path, "ollama:small", files=["SKILL.md"], command=command)
+    first = agent.run("a").output
+    repository.write({"data/0": "edited"})
+    assert first.endswith("\nnodedata")
+    assert (agent.run("a").output, repository.read("node_modules/a")) == (first.replace("data", "edited"), "node")
+    del agent
+    gc.collect()
+
+
+def test_a_folder_with_no_room_for_its_copy_is_refused_unless_it_is_linked(create, repository, dependencies):
+    os.truncate(repository.path / "data/0", 2 * shutil.disk_usage(repository.path).free)  # A sparse file.
+    with raises_code("no_room_for_copy"):
+        results(create("test -L data && echo ok"), "a")
+    repository.write({"asi.toml": f'linked = ["data/"]\n{repository.read("asi.toml")}'})
+    assert results(Agent.open(repository.path, clients={"test:model": create.model}), "a")[0].score == 1
+
+
+def test_no_reason_names_a_temporary_path(create):
+    check = 'command:echo "$PWD/src/app.txt in $PWD"; echo "$ASI_OUTPUT" >&2; exit 1'
+    (result,) = results(create('echo "$PWD/SKILL.md" >&2', scorer=check), "a")
+    assert result.reason == "src/app.txt in .\n$ASI_OUTPUT"
+    assert result.trajectory.command_runs[0].stderr == "SKILL.md\n"
 
 
 def test_a_write_to_a_large_ignored_file_stays_in_the_copy(create, repository, monkeypatch):

@@ -251,7 +251,9 @@ class Runtime(Foundation):
         folder, prompts = self.folder, self.prompt_files
         # A result's key has the version and the settings that matter already.
         unhashed = {*self.settings.files, BACKSTORY_FILE, RUBRIC_FILE, SETTINGS_FILE}
-        return FolderCopies(folder.code, folder.environment, prompts.texts, unhashed, self._kept_from_commands)
+        return FolderCopies(
+            folder.code, folder.environment, prompts.texts, unhashed, self._kept_from_commands, self.settings.linked
+        )
 
     def _kept_from_commands(self) -> set[str]:
         """Whatever holds the expected answers."""

@@ -1,9 +1,8 @@
 """Shell commands as the agent and as the scorer, and the clean copy of the folder that they run in."""
 
-from collections.abc import Mapping
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import PureWindowsPath
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeVar
 
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Budget
@@ -11,6 +10,8 @@ from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.text import as_text
+
+Result = TypeVar("Result")
 
 COMMAND_SCORER = "command:"
 FILES_VARIABLE = "files"
@@ -38,9 +39,12 @@ class FileChange(Record):
 class Workspace(Protocol):
     """A clean copy of the agent's folder, with one version's files and one case's."""
 
-    async def run(self, command: str, stdin: str, texts: Mapping[str, str], seconds: float) -> CommandResult:
+    async def run(
+        self, command: str, stdin: str, texts: Mapping[str, str], seconds: float, *, answers: bool = False
+    ) -> CommandResult:
         """Each of `texts` goes in a file, whose path is the environment variable of that name.
 
+        Paths into the copy become relative in the output, but not in the stdout of a command that `answers`.
         Raises SetupError if there is no such command.
         """
 
@@ -54,10 +58,17 @@ class Workspaces(Protocol):
     async def fingerprint(self, budget: Budget) -> str:
         """Changes with any file that is copied, but for the version's own."""
 
-    def open(
-        self, blueprint: Blueprint, files: Mapping[str, str], budget: Budget
-    ) -> AbstractAsyncContextManager[Workspace]:
-        """A case's `files` cannot replace the version's, which are what is being measured."""
+    async def use(
+        self,
+        blueprint: Blueprint,
+        files: Mapping[str, str],
+        budget: Budget,
+        work: Callable[[Workspace], Awaitable[Result]],
+    ) -> Result:
+        """Does the work in a workspace, and again if it may have seen what another case wrote.
+
+        A case's `files` cannot replace the version's, which are what is being measured.
+        """
 
     async def release(self, budget: Budget) -> None:
         """Deletes a job's copies now. Otherwise they go when the job is collected, or when the process exits."""

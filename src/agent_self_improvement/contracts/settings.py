@@ -353,6 +353,8 @@ class Settings(Record):
     """[A shell command](../agents/commands.md) that answers in place of `model`. It runs with your permissions."""
     files: tuple[str, ...] = ()
     """[The files that hold the prompts](../start/files.md), by their paths from the agent's folder."""
+    linked: tuple[str, ...] = ()
+    """Folders that commands [use in place](../agents/commands.md#dependencies-and-large-folders), and so can change."""
     scorer: str = "exact"
     """The [scorer](../evaluate/scorers.md) of replies."""
     rubric: str | None = None

@@ -1,8 +1,7 @@
 """Runs a version on a case and scores the result, paying for nothing twice."""
 
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -12,7 +11,7 @@ from agent_self_improvement._util.data_files import DataFiles
 from agent_self_improvement._util.retry import retry_on_store_error
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case, CaseContent
-from agent_self_improvement.contracts.commands import Workspace, Workspaces, files_of
+from agent_self_improvement.contracts.commands import Result, Workspace, Workspaces, files_of
 from agent_self_improvement.contracts.errors import CommandCrashed, EntryRaised, InfrastructureError
 from agent_self_improvement.contracts.evaluation import (
     SCORING_REVISION,
@@ -210,8 +209,8 @@ class Evaluator:
             events=tuple(ToolCalled(step="agent", call=call) for call in reply.calls),
         )
         try:
-            async with self._workspace(blueprint, case, job) as workspace:
-                return CaseResult(case, await self._score(run, blueprint, case, job, workspace))
+            score = partial(self._score, run, blueprint, case, job)
+            return CaseResult(case, await self._in_a_workspace(blueprint, case, job, score))
         except InfrastructureError as error:
             return unscored(case, str(error))
 
@@ -224,10 +223,12 @@ class Evaluator:
             uow.results.forget(case.id)
 
     async def _evaluate(self, blueprint: Blueprint, case: Case, job: Job, key: str) -> Evaluation:
-        user = self.simulation.user(case, blueprint.tools, job)
-        async with self._workspace(blueprint, case, job) as workspace:
+        async def run_and_score(workspace: Workspace | None) -> tuple[Run, Evaluation]:
+            user = self.simulation.user(case, blueprint.tools, job)
             run = await roll_out(self.kernel, blueprint, case, self.simulation.environment, job, user, workspace)
-            evaluation = await self._score(run, blueprint, case, job, workspace)
+            return run, await self._score(run, blueprint, case, job, workspace)
+
+        run, evaluation = await self._in_a_workspace(blueprint, case, job, run_and_score)
         if run.failure in (EntryRaised.__name__, CommandCrashed.__name__):
             key += job.id  # The cause may be outside the code, as a missing key is. So the next job looks again.
         if run.failure == CommandCrashed.__name__:
@@ -242,8 +243,12 @@ class Evaluator:
         await retry_on_store_error(keep)
         return evaluation
 
-    def _workspace(self, blueprint: Blueprint, case: Case, job: Job) -> AbstractAsyncContextManager[Workspace | None]:
-        return self.workspaces.open(blueprint, files_of(case), job.budget) if self.workspaces else nullcontext()
+    async def _in_a_workspace(
+        self, blueprint: Blueprint, case: Case, job: Job, work: Callable[[Workspace | None], Awaitable[Result]]
+    ) -> Result:
+        if self.workspaces is None:
+            return await work(None)
+        return await self.workspaces.use(blueprint, files_of(case), job.budget, work)
 
     async def release(self, job: Job) -> None:
         """Deletes the copies of the folder that the job's commands ran in."""

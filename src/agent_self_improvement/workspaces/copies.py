@@ -4,13 +4,25 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from difflib import unified_diff
 from pathlib import Path, PurePosixPath
 
 from agent_self_improvement.contracts.commands import FileChange, require_inside
-from agent_self_improvement.workspaces.snapshot import LARGE_FILE_BYTES, LEFT_OUT, Entry, File, Folder, Link, Snapshot
+from agent_self_improvement.workspaces.shared_files import SharedFiles, copy_file
+from agent_self_improvement.workspaces.snapshot import (
+    BYTECODE,
+    LARGE_FILE_BYTES,
+    LEFT_OUT,
+    Entry,
+    File,
+    Folder,
+    Link,
+    Script,
+    SharedFile,
+    Snapshot,
+)
 
 MOST_CHANGES, LONGEST_DIFF = 50, 4000
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
@@ -19,26 +31,60 @@ Stamp = tuple[int, ...]
 
 
 class Copy:
-    def __init__(self, snapshot: Snapshot, root: Path) -> None:
-        self.root, self._snapshot = root, snapshot
+    def __init__(self, snapshot: Snapshot, shared: SharedFiles, root: Path) -> None:
+        self.root, self.snapshot, self._shared = root, snapshot, shared
         self._clean: dict[str, Stamp] = {}
         """What the snapshot's entries looked like when they were written."""
         self._placed: dict[str, tuple[Entry, Stamp]] = {}
         """What was put over the snapshot for this case."""
+        self._unshared: frozenset[str] = frozenset()
+        self._scanned: dict[str, Stamp] | None = None
 
-    def reset(self) -> None:
-        """Makes the copy the same as the snapshot."""
+    def reset(self, unshared: Collection[str]) -> None:
+        """Makes the copy the same as the snapshot. It gets files of its own in the `unshared` folders."""
         self.root.mkdir(exist_ok=True)
-        intact = set()
-        for path, stamp in _scan(str(self.root)):
-            if self._clean.get(path) == stamp:
+        for folder in {*unshared} - self._unshared:
+            self._clean.pop(folder, None)
+        self._unshared, intact = frozenset(unshared), {""}
+        for path, stamp in self._present().items():
+            if path.rpartition("/")[0] not in intact:
+                continue
+            if self._clean.get(path) == stamp or self._is_bytecode(path):
                 intact.add(path)
             else:
                 remove(self.root / path)
-        self._placed = {}
-        for path, entry in self._snapshot.entries.items():
+        self._placed, self._scanned = {}, None
+        for path, entry in self.snapshot.entries.items():
             if path not in intact:
-                self._clean[path] = _write(f"{self.root}/{path}", entry)
+                self._restore(path, entry)
+
+    def _restore(self, path: str, entry: Entry) -> None:
+        try:
+            self._clean[path] = self._write(path, entry)
+        except (FileNotFoundError, PermissionError):
+            if not isinstance(entry, SharedFile):
+                raise
+            self._clean.pop(path, None)  # Ignored folders hold logs that come and go, and other users' files.
+
+    def _is_bytecode(self, path: str) -> bool:
+        """Python checks it against the source. Without it, each case would compile every dependency again."""
+        return BYTECODE in path and self.snapshot.is_shared(path)
+
+    def will_change(self) -> None:
+        self._scanned = None
+
+    def _present(self) -> dict[str, Stamp]:
+        if self._scanned is None:
+            self._scanned = dict(_scan(str(self.root)))
+        return self._scanned
+
+    def changed_shared_folders(self) -> set[str]:
+        """Those in which a file that other copies have too was changed, be it by this case or by one beside it."""
+        if not self.snapshot.shared_bytes:
+            return set()
+        touched = (path for path, _ in self._clean.items() - self._present().items() if not self._is_bytecode(path))
+        entries = map(self.snapshot.entries.get, touched)
+        return {entry.folder for entry in entries if isinstance(entry, SharedFile)} - self._unshared
 
     def place(self, files: Mapping[str, str | None]) -> None:
         """Writes these files over the snapshot's. None removes one."""
@@ -54,14 +100,14 @@ class Copy:
 
     def changes(self) -> tuple[FileChange, ...]:
         before = self._clean | {path: stamp for path, (_, stamp) in self._placed.items()}
-        after = dict(_scan(str(self.root)))
-        touched = {path for path, _ in before.items() ^ after.items()}
+        after = self._present()
+        touched = {path for path, _ in before.items() ^ after.items() if not self.snapshot.is_shared(path)}
         files = (path for path in touched if not stat.S_ISDIR((after.get(path) or before[path])[0]))
         shown = sorted(path for path in files if LEFT_OUT.isdisjoint(path.split("/")))
         return tuple(filter(None, (self._change(path, path in before, path in after) for path in shown[:MOST_CHANGES])))
 
     def _change(self, path: str, was_there: bool, is_there: bool) -> FileChange | None:
-        entry = self._placed[path][0] if path in self._placed else self._snapshot.entries.get(path)
+        entry = self._placed[path][0] if path in self._placed else self.snapshot.entries.get(path)
         old = _as_text(entry.content if isinstance(entry, File) else None) if was_there else ""
         new = _as_text(self.root / path) if is_there else ""
         if was_there and is_there and old is not None and old == new:
@@ -88,10 +134,31 @@ class Copy:
             self._put(f"{path}/{each.name}", Link(str(each)))
 
     def _put(self, path: str, entry: Entry) -> None:
-        self._placed[path] = entry, _write(f"{self.root}/{path}", entry)
+        self._placed[path] = entry, self._write(path, entry)
+
+    def _write(self, path: str, entry: Entry) -> Stamp:
+        place = f"{self.root}/{path}"
+        match entry:
+            case File(content=bytes() as content):
+                return _write_bytes(place, content, entry)
+            case File(content=Path() as source):
+                shutil.copy(source, place)
+                os.utime(place, ns=(entry.modified_ns, entry.modified_ns))
+            case Script():
+                text = self.snapshot.moved_to(self.root, entry.text)
+                return _write_bytes(place, text.encode(errors="surrogateescape"), entry.file)
+            case SharedFile() if entry.folder in self._unshared:
+                copy_file(entry, place)
+            case SharedFile():
+                self._shared.link(entry, place)
+            case Link():
+                Path(place).symlink_to(entry.target)
+            case _:
+                Path(place).mkdir()
+        return _stamp(os.lstat(place))
 
     def _mode_of(self, path: str, text: str) -> int:
-        own = self._snapshot.entries.get(path)
+        own = self.snapshot.entries.get(path)
         return own.mode if isinstance(own, File) else 0o755 if text.startswith("#!") else 0o644
 
 
@@ -110,7 +177,7 @@ def remove(path: Path) -> None:
 
 
 def _scan(place: str, prefix: str = "") -> Iterator[tuple[str, Stamp]]:
-    """A folder comes before what is in it, and the reader may remove it meanwhile."""
+    """A folder comes before what is in it."""
     with suppress(FileNotFoundError, PermissionError):
         for found in [*os.scandir(place)]:
             status = found.stat(follow_symlinks=False)
@@ -122,24 +189,11 @@ def _scan(place: str, prefix: str = "") -> Iterator[tuple[str, Stamp]]:
 def _stamp(status: os.stat_result) -> Stamp:
     if stat.S_ISDIR(status.st_mode):
         return (status.st_mode,)
-    return status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    # Each new hard link to a file moves its ctime.
+    return status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns if status.st_nlink == 1 else 0
 
 
-def _write(place: str, entry: Entry) -> Stamp:
-    match entry:
-        case File(content=bytes() as content):
-            return _write_bytes(place, content, entry)
-        case File(content=Path() as source):
-            shutil.copy(source, place)
-            os.utime(place, ns=(entry.modified_ns, entry.modified_ns))
-        case Link():
-            Path(place).symlink_to(entry.target)
-        case _:
-            Path(place).mkdir()
-    return _stamp(os.lstat(place))
-
-
-def _write_bytes(place: str, content: bytes, file: File) -> Stamp:
+def _write_bytes(place: str, content: bytes, file: File | SharedFile) -> Stamp:
     """This is most of a copy's cost, so it looks the path up once, and uses neither pathlib nor a buffer."""
     descriptor = os.open(place, _CREATE, file.mode)
     try:

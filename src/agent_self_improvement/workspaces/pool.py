@@ -2,15 +2,17 @@
 
 import asyncio
 import os
+import re
 import shlex
 import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,6 +26,7 @@ from agent_self_improvement.contracts.errors import InfrastructureError, SetupEr
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.workspaces.copies import Copy, remove
+from agent_self_improvement.workspaces.shared_files import SharedFiles
 from agent_self_improvement.workspaces.shell import run_shell
 from agent_self_improvement.workspaces.snapshot import COPY_PREFIX, Snapshot
 
@@ -42,6 +45,7 @@ class FolderCopies:
     """The files that a version decides, by path. None is one that it does not have."""
     unhashed: Collection[str]
     left_out: Callable[[], Collection[str]]
+    linked: Collection[str]
     _jobs: weakref.WeakKeyDictionary[Budget, "_Copies"] = field(default_factory=weakref.WeakKeyDictionary)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -53,22 +57,43 @@ class FolderCopies:
     async def fingerprint(self, budget: Budget) -> str:
         return (await self._copies(budget)).snapshot.fingerprint
 
-    @asynccontextmanager
-    async def open(self, blueprint: Blueprint, files: Mapping[str, str], budget: Budget) -> AsyncIterator[Workspace]:
+    async def use(
+        self,
+        blueprint: Blueprint,
+        files: Mapping[str, str],
+        budget: Budget,
+        work: Callable[[Workspace], Awaitable[Result]],
+    ) -> Result:
         copies = await self._copies(budget)
-        copy = await _in_a_thread(partial(copies.take, {**files, **self.files_of(blueprint)}))
-        yield _Workspace(copy, self.environment)
-        copies.idle.append(copy)
+        while True:
+            copy = await copies.take({**files, **self.files_of(blueprint)})
+            result = await work(_Workspace(copy, self.environment))
+            changed = await _in_a_thread(copy.changed_shared_folders)
+            copies.unshared |= changed
+            copies.idle.append(copy)
+            if not changed:
+                return result
 
     @asynccontextmanager
     async def open_alone(self, blueprint: Blueprint) -> AsyncIterator[Workspace]:
         """For a live run, which is part of no job."""
-        budget = Budget()
+
+        def begin() -> _Copies:
+            snapshot = self._snapshot()
+            with self._lock:
+                return _Copies(snapshot, self.folder, self._shared_by_live_runs if snapshot.shared_bytes else None)
+
+        copies = await _in_a_thread(begin)
         try:
-            async with self.open(blueprint, {}, budget) as workspace:
-                yield workspace
+            yield _Workspace(await copies.take(self.files_of(blueprint)), self.environment)
         finally:
-            await self.release(budget)
+            await _in_a_thread(copies.delete)
+
+    @cached_property
+    def _shared_by_live_runs(self) -> SharedFiles:
+        """A server must not copy the dependencies for each request."""
+        weakref.finalize(self, _delete, home := _new_home())
+        return SharedFiles(home)
 
     async def release(self, budget: Budget) -> None:
         if copies := self._jobs.pop(budget.root, None):
@@ -78,35 +103,49 @@ class FolderCopies:
         def look_up() -> _Copies:
             with self._lock:
                 if budget.root not in self._jobs:
-                    self._jobs[budget.root] = _Copies(
-                        Snapshot(self.folder, self.left_out(), self.unhashed), self.folder
-                    )
+                    self._jobs[budget.root] = _Copies(self._snapshot(), self.folder)
                 return self._jobs[budget.root]
 
         return self._jobs.get(budget.root) or await _in_a_thread(look_up)
+
+    def _snapshot(self) -> Snapshot:
+        snapshot = Snapshot(self.folder, self.left_out(), self.unhashed, self.linked)
+        if snapshot.shared_bytes.total() > shutil.disk_usage(temporary := tempfile.gettempdir()).free:
+            ((largest, size),) = snapshot.shared_bytes.most_common(1)
+            raise SetupError(
+                f"{temporary} has no room for a copy of {largest} ({size / 10**9:.1f} GB). Set TMPDIR to a larger "
+                f'disk. Or, if no command writes to that folder, add `linked = ["{largest}"]` to asi.toml.',
+                code="no_room_for_copy",
+                folder=largest,
+            )
+        return snapshot
 
 
 class _Copies:
     """One job's. There are at most as many as it runs cases at a time."""
 
-    def __init__(self, snapshot: Snapshot, folder: Path) -> None:
+    def __init__(self, snapshot: Snapshot, folder: Path, shared: SharedFiles | None = None) -> None:
         self.snapshot, self._name = snapshot, folder.name or "agent"
         self.idle: list[Copy] = []
-        self._lock = threading.Lock()
-        _delete_abandoned()
-        self._home = Path(tempfile.mkdtemp(prefix=COPY_PREFIX)).resolve()
+        self.unshared: frozenset[str] = frozenset()
+        """The shared folders in which a command has changed a file. From then on, each copy has its own."""
+        # One at a time is faster than threads that compete, and a copy may come free meanwhile.
+        self._maker = ThreadPoolExecutor(1)
+        self._home = _new_home()
         self.delete = weakref.finalize(self, _delete, self._home)
-        (self._home / OWNER).write_text(LocalProcesses().name())
+        self._shared = shared or SharedFiles(self._home)
 
-    def take(self, files: Mapping[str, str | None]) -> Copy:
-        with self._lock:  # One at a time is faster than threads that compete, and a copy may come free meanwhile.
-            copy = self.idle.pop() if self.idle else None
-            if copy is None or copy.root.is_symlink():
-                copy = Copy(self.snapshot, Path(tempfile.mkdtemp(dir=self._home)) / self._name)
-            for beside in {*copy.root.parent.iterdir()} - {copy.root}:
-                remove(beside)
-            copy.reset()
-            copy.place(files)
+    async def take(self, files: Mapping[str, str | None]) -> Copy:
+        return await _in_a_thread(partial(self._prepare, files), self._maker)
+
+    def _prepare(self, files: Mapping[str, str | None]) -> Copy:
+        copy = self.idle.pop() if self.idle else None
+        if copy is None or copy.root.is_symlink():
+            copy = Copy(self.snapshot, self._shared, Path(tempfile.mkdtemp(dir=self._home)) / self._name)
+        for beside in {*copy.root.parent.iterdir()} - {copy.root}:
+            remove(beside)
+        copy.reset(self.unshared)
+        copy.place(files)
         return copy
 
 
@@ -115,17 +154,25 @@ class _Workspace:
     _copy: Copy
     _environment: Mapping[str, str]
 
-    async def run(self, command: str, stdin: str, texts: Mapping[str, str], seconds: float) -> CommandResult:
+    async def run(
+        self, command: str, stdin: str, texts: Mapping[str, str], seconds: float, *, answers: bool = False
+    ) -> CommandResult:
         root, hidden = self._copy.root, (*OUR_OWN_ACCESS, *REPOSITORY_VARIABLES)
+        # With the user's virtual environment activated, PATH would lead `pip install` to it.
+        moved = partial(self._copy.snapshot.moved_to, root)
         environment = {
-            name: it for name, it in {**os.environ, **self._environment}.items() if not name.startswith(hidden)
+            name: moved(it) for name, it in {**os.environ, **self._environment}.items() if not name.startswith(hidden)
         }
+        self._copy.will_change()
         with _reporting_disk_errors(), tempfile.TemporaryDirectory(dir=root.parent) as scratch:
             for name, text in {**texts, "stdin": stdin}.items():
                 Path(scratch, name).write_bytes(text.encode())
             environment |= {name: str(Path(scratch, name)) for name in texts} | {"PWD": str(root)}
             with Path(scratch, "stdin").open("rb") as file:
-                result = await run_shell(command, root, file, environment, seconds)
+                result = await run_shell(moved(command), root, file, environment, seconds)
+        plain = partial(_without_temporary_paths, root, scratch)
+        stdout = result.stdout if answers and result.status == 0 else plain(result.stdout)
+        result = result.model_copy(update={"stdout": stdout, "stderr": plain(result.stderr)})
         if result.status in CANNOT_RUN and not _is_a_program(command, root, environment):
             raise SetupError(
                 f"The command {command!r} cannot be run: {shorten(result.stderr, 200)}. Install it or make it "
@@ -137,6 +184,12 @@ class _Workspace:
 
     async def changes(self) -> tuple[FileChange, ...]:
         return await _in_a_thread(self._copy.changes)
+
+
+def _without_temporary_paths(root: Path, scratch: str, output: str) -> str:
+    """They differ from case to case, and are gone by the time that anyone reads of them."""
+    plain = {f"{scratch}{os.sep}": "$", f"{root}{os.sep}": "", str(root): "."}
+    return re.sub("|".join(map(re.escape, plain)), lambda found: plain[found[0]], output)
 
 
 def _words(command: str) -> list[str]:
@@ -151,9 +204,9 @@ def _is_a_program(command: str, root: Path, environment: Mapping[str, str]) -> b
     return bool(shutil.which(root / program if "/" in program else program, path=environment.get("PATH")))
 
 
-async def _in_a_thread(work: Callable[[], Result]) -> Result:
+async def _in_a_thread(work: Callable[[], Result], executor: Executor | None = None) -> Result:
     """Waits for the thread even when cancelled, or it would go on writing to a copy that is being deleted."""
-    running = asyncio.ensure_future(asyncio.to_thread(work))
+    running = asyncio.get_running_loop().run_in_executor(executor, work)
     try:
         with _reporting_disk_errors():
             return await asyncio.shield(running)
@@ -170,6 +223,13 @@ def _reporting_disk_errors() -> Iterator[None]:
         raise InfrastructureError(
             f"The folder's copy could not be made or used: {error}. Check the room in {tempfile.gettempdir()}."
         ) from None
+
+
+def _new_home() -> Path:
+    _delete_abandoned()
+    home = Path(tempfile.mkdtemp(prefix=COPY_PREFIX)).resolve()
+    (home / OWNER).write_text(LocalProcesses().name())
+    return home
 
 
 def _delete(home: Path) -> None:

@@ -54,7 +54,7 @@ class CommandAgent:
     async def _run(self, attempt: Attempt, text: str) -> CommandResult:
         async with self._workspace(attempt) as workspace:
             began = now()
-            result = await workspace.run(self.command, text, _texts(attempt, text), self.seconds)
+            result = await workspace.run(self.command, text, _texts(attempt, text), self.seconds, answers=True)
             changes = await workspace.changes()
         attempt.event_log.record(
             CommandRan(step=attempt.path, began=began, status=result.status, stderr=result.stderr, changes=changes)
