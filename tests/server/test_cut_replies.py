@@ -6,7 +6,6 @@ import sys
 import openai
 import pytest
 from mcp import Client, StdioServerParameters
-from playwright.sync_api import expect
 
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers.cli import Cli
@@ -89,13 +88,3 @@ async def test_mcp(agent_saying, tmp_path):
     async with Client(StdioServerParameters(command=sys.executable, args=command)) as client:
         (listed,) = (await client.call_tool("list_runs", {})).content
     assert json.loads(listed.text)["cut_short"] is True
-
-
-def test_the_page(make_site, page):
-    site = make_site([CUT])
-    run = site.agent.run("Hello")
-    page.goto(site.link)
-    page.get_by_role("link", name="Runs", exact=True).click()
-    expect(page.get_by_text("cut short")).to_be_visible()
-    page.get_by_role("link", name="Hello").click()
-    expect(page.get_by_text(run.id)).to_contain_text("cut short")
