@@ -77,6 +77,7 @@ def fill(folder):
     agent.run("A note about sales", images=[picture("red")])
     agent.run("Forget me", user="gone")
     agent.erasure.erase("gone")
+    agent.eval(version=1)
     wait_for(agent.reflection.run())
     agent.to_label.list(5)
     wait_for(agent.cycles.run_if_due())

@@ -1,14 +1,15 @@
 """Adding, listing, editing and removing cases."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
-from agent_self_improvement.cases import split, suspect_labels
+from agent_self_improvement.cases import importing, split, suspect_labels
+from agent_self_improvement.cases.importing import MOST_NAMED, CaseSummary, Imported
 from agent_self_improvement.cases.sources import CaseSources
-from agent_self_improvement.contracts.cases import Case, CaseContent, Placement, Split, SuspectLabel
+from agent_self_improvement.contracts.artifacts import Rule
+from agent_self_improvement.contracts.cases import Case, CaseContent, Split, SuspectLabel
 from agent_self_improvement.contracts.commands import COMMAND_SCORER
 from agent_self_improvement.contracts.context import ContextSelector
 from agent_self_improvement.contracts.errors import InputError, NotFound
@@ -23,25 +24,9 @@ from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.versions import prompt_files
 from agent_self_improvement.versions.blueprints import Blueprints
 
-CASES_AT_ONCE = 2000
 
-
-class Imported(Record):
-    added: int
-    duplicates: int
-    learn: int
-    heldout: int
-    """How many of the added cases went to each split."""
-    groups: int
-    """How many distinct inputs they are, which is what counts as evidence."""
-    unanswered: int
-    conflicts: tuple[tuple[CaseId, ...], ...]
-    """Cases that ask the same and expect different answers."""
-    columns: dict[str, str] = {}
-    sample: tuple[dict[str, str], ...] = ()
-    """The first inputs and answers, as they were read."""
-    notes: tuple[str, ...] = ()
-    suggested_scorer: str | None = None
+class _DryRun(Exception):
+    """Rolls the transaction back."""
 
 
 class Withdrawal(Record):
@@ -72,6 +57,8 @@ class Cases:
         expected: str | None = None,
         encoding: str | None = None,
         sheet: str | None = None,
+        restore: bool = True,
+        dry_run: bool = False,
     ) -> Imported:
         """Stores cases, and assigns each to the learn or the held-out split. If any is bad, none is stored.
 
@@ -81,6 +68,8 @@ class Cases:
             expected: The column of expected answers, if the headers do not make it clear.
             encoding: The file's encoding, if it is not UTF-8.
             sheet: The sheet to read, in a workbook with several.
+            restore: Whether a case that you removed earlier is added again.
+            dry_run: Store nothing, and say what would be added.
 
         Returns:
             How many cases were added to each split, with any duplicates and conflicts.
@@ -94,27 +83,38 @@ class Cases:
         options = ReadOptions(input=input, expected=expected, encoding=encoding, sheet=sheet, scorer=scorer)
         read = self._sources.read(source, options)
         self._sources.remember(source)  # The agent may become a command later.
-        with self._store.write() as uow:
-            fresh = _absorb_duplicates(read.cases, uow)
+        with suppress(_DryRun), self._store.write() as uow:
+            fresh = importing.absorb_duplicates(read.cases, uow)
+            duplicates, removed = len(read.cases) - len(fresh), importing.removed_earlier(fresh, uow)
+            removed_sample = tuple(CaseSummary.of(each, fresh[each]) for each in removed[:MOST_NAMED])
+            for case_id in () if restore else removed:
+                del fresh[case_id]
             if fresh:
                 split.make_room(uow, self._settings.evidence, imported=len(fresh))
             places = split.place(list(fresh.values()), uow.cases, self._settings.evidence)
-            conflicts = _store_all(fresh, places, uow)
+            conflicts = importing.store_all(fresh, places, uow)
             if fresh:
                 split.note_change(uow, "cases.added", str(len(fresh)))
             learn = sum(place.split == "learn" for place in places)
             if split.renew_if_due(uow, self._settings.evidence):
                 learn += sum(place.split == "heldout" for place in places)
+            if dry_run:
+                raise _DryRun
         return Imported(
             added=len(fresh),
-            duplicates=len(read.cases) - len(fresh),
+            duplicates=duplicates,
             learn=learn,
             heldout=len(fresh) - learn,
             groups=len({place.group for place in places}),
             unanswered=0
             if self._settings.scorer.startswith(COMMAND_SCORER)
             else sum(not it.wanted for it in fresh.values()),
-            conflicts=conflicts,
+            conflicts=tuple(tuple(case.id for case in same) for same in conflicts),
+            conflict_sample=tuple(
+                tuple(CaseSummary.of(case.id, case) for case in same[:MOST_NAMED]) for same in conflicts[:MOST_NAMED]
+            ),
+            removed=len(removed),
+            removed_sample=removed_sample,
             columns=read.columns,
             sample=tuple(
                 {"input": shorten(case.asked, 70), "expected": shorten(case.wanted, 50)} for case in read.cases[:3]
@@ -170,6 +170,18 @@ class Cases:
         learn = self.list("learn")
         return [*suspect_labels.among(learn, self._selector), *suspect_labels.suspects(learn, self._selector)]
 
+    def conflicts(self) -> Sequence[Sequence[Case]]:
+        """Lists the sets of cases that ask the same and expect different answers."""
+        return importing.conflicts_among(case for case in self.list() if not (case.is_open or case.insight))
+
+    def at_stake(self, case_id: str) -> Withdrawal:
+        """Says what the active version would lose if a case were edited or removed."""
+        with self._store.read() as uow:
+            case, active = _find(uow, case_id), self._blueprints.active_in(uow)
+            sources = {name: uow.versions.sources(rule.id) for name, rule in active.named(Rule).items()}
+        rules = tuple(name for name, refs in sources.items() if case.ref in refs)
+        return Withdrawal(case=case, was_example=any(shown.id == case.id for shown in active.examples), rules=rules)
+
     def find(self, case_ids: Sequence[str]) -> Mapping[CaseId, Case]:
         """Returns the cases with these ids that are still stored."""
         with self._store.read() as uow:
@@ -193,10 +205,7 @@ class Cases:
     def _change(self, case_id: str, expected: str | None) -> Withdrawal:
         with self._store.write() as uow:
             before = self._blueprints.active_in(uow)
-            case = next(iter(uow.cases.by_ids([case_id]).values()), None)
-            if case is None:
-                raise NotFound(f"There is no case {case_id!r}. `asi cases list` shows their ids.")
-            original = case
+            original = case = _find(uow, case_id)
             if expected is None:
                 uow.cases.remove(case.id)
             else:
@@ -218,48 +227,7 @@ class Cases:
         return Withdrawal(case=case, was_example=any(shown.id == case.id for shown in before.examples), rules=rules)
 
 
-def _absorb_duplicates(contents: Sequence[CaseContent], uow: UnitOfWork) -> dict[CaseId, CaseContent]:
-    """Returns the new cases. A duplicate only adds its tags and its golden flag to the stored case."""
-    unique: dict[str, CaseContent] = {}
-    for content in contents:
-        first = unique.setdefault(stamp := content.stamp, content)
-        unique[stamp] = first if first is content else first.model_copy(update=_marks(first, content))
-    # A case's id comes from what it first said, so importing a file again does not undo an edit.
-    ids = {stamp: CaseId.of(stamp) for stamp in unique}
-    by_stamp, by_id = uow.cases.by_stamps(unique), uow.cases.by_ids(ids.values())
-    fresh = {}
-    for stamp, content in unique.items():
-        stored = by_stamp.get(stamp) or by_id.get(ids[stamp])
-        if stored is None:
-            fresh[ids[stamp]] = content
-        elif (marked := stored.model_copy(update=_marks(stored, content))) != stored:
-            uow.cases.replace(marked)
-            split.note_change(uow, "case.tagged", stored.id)
-    return fresh
-
-
-def _store_all(
-    fresh: Mapping[CaseId, CaseContent], places: Sequence[Placement], uow: UnitOfWork
-) -> tuple[tuple[CaseId, ...], ...]:
-    """Stores the cases in batches to limit memory use, and returns the ids of those that conflict."""
-    sizes = Counter(place.group for place in places)
-    shared = {case.group for case in uow.cases.in_groups(sizes)} | {group for group, size in sizes.items() if size > 1}
-    cases = (
-        Case(**vars(content), id=case_id, group=place.group, split=place.split)
-        for (case_id, content), place in zip(fresh.items(), places, strict=True)
-    )
-    while batch := list(islice(cases, CASES_AT_ONCE)):
-        uow.cases.add(batch)
-    return _conflicts(uow.cases.in_groups(shared))
-
-
-def _marks(first: CaseContent, second: CaseContent) -> dict[str, object]:
-    return {"tags": tuple(sorted({*first.tags, *second.tags})), "golden": first.golden or second.golden}
-
-
-def _conflicts(cases: Iterable[Case]) -> tuple[tuple[CaseId, ...], ...]:
-    askers = defaultdict(list)
-    for case in cases:
-        askers[case.question].append(case)
-    disputed = (same for same in askers.values() if len({case.wanted.strip().casefold() for case in same}) > 1)
-    return tuple(tuple(case.id for case in same) for same in disputed)
+def _find(uow: UnitOfWork, case_id: str) -> Case:
+    for case in uow.cases.by_ids([case_id]).values():
+        return case
+    raise NotFound(f"There is no case {case_id!r}. `asi cases list` shows their ids.")

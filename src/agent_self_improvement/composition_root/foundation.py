@@ -24,6 +24,7 @@ from agent_self_improvement.memory.policy import MemoryPolicy
 from agent_self_improvement.memory.recall import Recall
 from agent_self_improvement.memory.vectors import Vectors
 from agent_self_improvement.ops.exports.outputs import Outputs
+from agent_self_improvement.ops.results.reader import Results
 from agent_self_improvement.ops.retention import Retention
 from agent_self_improvement.proposals.store import ProposalStore
 from agent_self_improvement.reports.webhook.outbox import AnnouncingStore, WebhookOutbox
@@ -105,6 +106,7 @@ class Foundation:
             partial(self.outputs.add, "cases"),
             forget_answers_of,
         )
+        self.results = Results(self.store, self.cases)
 
     @cached_property
     def database_url(self) -> str:

@@ -38,6 +38,7 @@ from agent_self_improvement.contracts.stored.insights import Insight, Reading
 from agent_self_improvement.contracts.stored.jobs import JobRecord
 from agent_self_improvement.contracts.stored.queries import QueryRepository
 from agent_self_improvement.contracts.stored.questions import Question
+from agent_self_improvement.contracts.stored.scorings import CaseScore, Scoring
 from agent_self_improvement.contracts.stored.search import RejectedCandidate
 from agent_self_improvement.contracts.stored.spans import SpanRepository
 from agent_self_improvement.contracts.stored.tokens import TokenRepository
@@ -316,6 +317,12 @@ class ResultRepository(Protocol):
     def by_key(self, key: str) -> Evaluation | None: ...
     def by_ids(self, ids: Collection[EvaluationId]) -> dict[EvaluationId, Evaluation]: ...
     def of_cases(self, case_ids: Collection[CaseId]) -> list[Evaluation]: ...
+
+    def save_scoring(self, scoring: Scoring, scores: dict[CaseId, CaseScore]) -> None:
+        """Replaces the version's earlier one. It is published to the change feed."""
+
+    def scorings(self) -> dict[int, Scoring]: ...
+    def scores(self, version: int) -> dict[CaseId, CaseScore]: ...
     def add_reply(self, key: str, case_id: CaseId | None, reply: LlmReply) -> None: ...
     def reply(self, key: str) -> LlmReply | None: ...
     def add_rejected(self, context: str, candidate: RejectedCandidate) -> None: ...
@@ -327,7 +334,7 @@ class ResultRepository(Protocol):
         """Drops the case's results, and all rejected candidates and proposer replies, which may quote it."""
 
     def forget_all(self) -> None:
-        """Drops every result, reply, rejected candidate and embedding."""
+        """Drops every result, scoring, reply, rejected candidate and embedding."""
 
 
 class AuditRepository(Protocol):

@@ -3,7 +3,9 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
+from agent_self_improvement._util.retry import retry_on_store_error
 from agent_self_improvement.cases import split
 from agent_self_improvement.cases.sources import CaseSources
 from agent_self_improvement.contracts.artifacts import SETTINGS, Blueprint, ChangeSet
@@ -12,7 +14,9 @@ from agent_self_improvement.contracts.errors import BudgetExhausted, InputError
 from agent_self_improvement.contracts.evaluation import CaseResult, CaseSource, Evaluation, ReadOptions, Scorecard
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId
 from agent_self_improvement.contracts.jobs import Job, Progress
+from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.trajectory import Trajectory
+from agent_self_improvement.evals import scorings
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.evals.evaluator import Evaluator, unscored
 from agent_self_improvement.evals.jobs import JobOptions
@@ -70,7 +74,17 @@ class Evaluations:
             )
             for case in cases
         )
-        return Scorecard(blueprint, results, job.spent, stopped, job.user_meter.spent, self.stored_trajectory)
+        card = Scorecard(blueprint, results, job.spent, stopped, job.user_meter.spent, self.stored_trajectory)
+        if blueprint.number and model is None and all(case.split for case in cases):
+            not_run = {case_id for case_id, tries in done.items() if not tries}
+            await retry_on_store_error(partial(self._keep, card, blueprint.number, job, not_run))
+        return card
+
+    def _keep(self, card: Scorecard, version: int, job: Job, not_run: set[CaseId]) -> None:
+        settings = self.evaluator.scoring.settings.model_dump(include={"model", "scorer", "judge_model", "user_model"})
+        conditions = digest(settings, self.evaluator.tools_fingerprint, job.memory_revision)
+        with self.evaluator.store.write() as uow:
+            scorings.keep(uow, card, version, conditions, not_run)
 
     @asynccontextmanager
     async def job_for(

@@ -22,6 +22,7 @@ from agent_self_improvement.server.guard import MOST_BYTES, Guard, Keyring, know
 from agent_self_improvement.server.jobs import Jobs
 from agent_self_improvement.server.problems import Problem, explain_errors
 from agent_self_improvement.server.routes import (
+    cases,
     drafts,
     insights,
     jobs,
@@ -29,12 +30,26 @@ from agent_self_improvement.server.routes import (
     otlp,
     oversight,
     proposals,
+    results,
     runs,
     versions,
 )
 
 PAGE = Path(__file__).with_name("static")
-VIEWS = ("inbox", "canvas", "runs", "chat", "versions", "memory", "backstory", "cases", "tasks", "audit", "access")
+VIEWS = (
+    "inbox",
+    "canvas",
+    "runs",
+    "chat",
+    "versions",
+    "memory",
+    "backstory",
+    "cases",
+    "results",
+    "tasks",
+    "audit",
+    "access",
+)
 
 
 def create_api() -> FastAPI:
@@ -49,7 +64,7 @@ def create_api() -> FastAPI:
     )
     documented = [Depends(HTTPBearer(auto_error=False))]  # The guard has checked it by then.
     app.include_router(runs.for_applications, prefix="/api", dependencies=documented)
-    for part in (runs, drafts, proposals, versions, jobs, knowledge, insights, oversight):
+    for part in (runs, drafts, proposals, versions, jobs, cases, results, knowledge, insights, oversight):
         app.include_router(part.router, prefix="/api", dependencies=documented)
     app.include_router(gateway.router, prefix="/v1", dependencies=documented)
     app.include_router(otlp.router, prefix="/v1", dependencies=documented)

@@ -196,6 +196,7 @@ evaluations = _ordered(
     Column("cache_key", Text, nullable=False, index=True),
     Column("case_id", Text, nullable=False, index=True),
 )
+scorings = _keyed("scorings", Column("scores", Text, nullable=False))
 replies = _keyed("model_replies", Column("case_id", Text, index=True))
 rejected_candidates = Table(
     "setbacks", metadata, _sequence(), Column("context", Text, nullable=False, index=True), _body()

@@ -1,6 +1,7 @@
 from pydantic import JsonValue
 
 from agent_self_improvement.cases.collection import Withdrawal
+from agent_self_improvement.contracts.artifacts import Blueprint, Rule
 from agent_self_improvement.contracts.cases import Case, Check, Recording, Split, TrafficLabel
 from agent_self_improvement.contracts.images import Image
 from agent_self_improvement.contracts.overrides import RequestOverrides
@@ -65,3 +66,15 @@ class ChangedCase(CaseView):
         return cls.copy_from(
             CaseView.of(withdrawal.case), was_example=withdrawal.was_example, withdrawn_rules=withdrawal.rules
         )
+
+
+class CaseDetail(CaseView):
+    is_example: bool
+    """The active version may show it to the model."""
+    rules: tuple[str, ...]
+    """The text of the active version's rules that were drawn from it."""
+
+    @classmethod
+    def of_stake(cls, stake: Withdrawal, active: Blueprint) -> "CaseDetail":
+        rules = [rule.text for name, rule in active.named(Rule).items() if name in stake.rules]
+        return cls.copy_from(CaseView.of(stake.case), is_example=stake.was_example, rules=rules)

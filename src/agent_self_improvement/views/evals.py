@@ -51,9 +51,11 @@ class ScorecardView(View):
     def of(cls, card: Scorecard, worst: int = 5) -> "ScorecardView":
         errors = Counter(filter(None, (each.error for result in card.results for each in result.every_try)))
         score = "No score" if card.score is None else f"{card.score:.1%}"
+        wrong = sum(result.evaluation.missed for result in card.results)
+        unscored = f", and {card.errors:,} could not be scored" if card.errors else ""
         return cls.copy_from(
             card,
-            summary=f"{score} on {counted(card.cases, 'case')}, with {counted(card.errors, 'error')}.",
+            summary=f"{score} on {counted(card.cases, 'case')}: {wrong:,} wrong{unscored}.",
             worst=[CaseResultView.of(result) for result in card.worst(worst)],
             error_messages=dict(errors.most_common(MOST_ERROR_MESSAGES)),
         )

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from agent_self_improvement.cases.collection import Imported, Withdrawal
+from agent_self_improvement.cases.collection import Withdrawal
+from agent_self_improvement.cases.importing import Imported
 from agent_self_improvement.cli.advice import for_cli
 from agent_self_improvement.cli.output.terminal import advise, say, table
 from agent_self_improvement.contracts.cases import Case, SuspectLabel
@@ -64,6 +65,9 @@ def show_import(imported: Imported) -> None:
         )
     if imported.unanswered:
         say(f"{counted(imported.unanswered, 'case')} came with no expected answer, which most scorers need.", "yellow")
+    if imported.removed:
+        named = ", ".join(case.id for case in imported.removed_sample[:MOST_LISTED])
+        say(f"This brought back {counted(imported.removed, 'case')} that you had removed, such as {named}.", "yellow")
     for conflict in imported.conflicts[:MOST_LISTED]:
         say(f"The same input has different answers in {', '.join(conflict)}. Edit or remove the wrong one.", "yellow")
     if len(imported.conflicts) > MOST_LISTED:

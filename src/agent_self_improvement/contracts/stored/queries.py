@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Generic, Literal, Protocol, TypeVar
+from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.improvement import AuditEntry
 from agent_self_improvement.contracts.memory import Fact
 from agent_self_improvement.contracts.records import Record
@@ -39,6 +40,15 @@ class RunFilter:
     rated: Literal["good", "bad", "unrated"] | None = None
 
 
+class CaseOutline(NamedTuple):
+    """A case without its text."""
+
+    id: CaseId
+    stamp: str
+    split: Literal["learn", "heldout"]
+    tags: tuple[str, ...]
+
+
 class Period(Record):
     """The live runs that ended in one stretch of time. Each figure but the counts is a mean."""
 
@@ -66,6 +76,10 @@ class QueryRepository(Protocol):
         """Returns root runs, each with its latest rating, and without events."""
 
     def cases(self, window: Window, split: Literal["learn", "heldout"] | None) -> Page[Case]: ...
+
+    def case_outlines(self, text: str = "") -> list[CaseOutline]:
+        """Returns every case that holds the text, the newest first."""
+
     def audit(self, window: Window) -> Page[AuditEntry]: ...
 
     def facts(self, window: Window) -> Page[Fact]:

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from agent_self_improvement.contracts.errors import Conflict
+from agent_self_improvement.contracts.errors import Conflict, InfrastructureError
 from agent_self_improvement.contracts.evaluation import ReadOptions
 from agent_self_improvement.contracts.improvement import Proposal
 from agent_self_improvement.contracts.jobs import Job, JobKind
@@ -73,10 +73,13 @@ class JobActions:
                 edit = Edit(request.backstory, request.workflow, request.settings, request.name, request.files)
                 return OutcomeView.of(await self._improvement.propose(edit, request.rationale, (), options))
             case RetestRequest():
-                return await self._test(self._stale_proposal(request.proposal_id), "decision", job)
+                return await self._test(self._proposal_to_retest(request.proposal_id), "decision", job)
             case EvalRequest():
                 cases = await asyncio.to_thread(self._evaluations.read_cases, None, ReadOptions(), job.progress)
                 card = await self._evaluations.score(cases, request.version, None, options, request.repeats)
+                if card.score is None:
+                    cause = card.stopped or card.results[0].evaluation.error
+                    raise InfrastructureError(f"No case could be scored. {cause}")
                 return ScorecardView.of(card)
 
     def _proposal_to_finish(self, record: JobRecord) -> Proposal | None:
@@ -91,9 +94,9 @@ class JobActions:
             tested = await self._pipeline.test(proposal, leased)
         return OutcomeView.of(outcome_of(tested, self._blueprints, job))
 
-    def _stale_proposal(self, proposal_id: str) -> Proposal:
+    def _proposal_to_retest(self, proposal_id: str) -> Proposal:
         proposal = self._proposal_store.get(proposal_id)
         require_undecided(proposal)
-        if proposal.base == self._blueprints.active().id:
-            raise Conflict(f"{proposal.id} is on the active version already.")
+        if proposal.base == self._blueprints.active().id and not proposal.needs_testing:
+            raise Conflict(f"{proposal.id} has been tested on the active version already.")
         return proposal

@@ -84,7 +84,9 @@ def improve(body: Improve, jobs: TheJobs) -> JobView:
 
 @router.post("/eval", status_code=202)
 def evaluate(body: Evaluate, jobs: TheJobs) -> JobView:
-    return jobs.start("Score the cases", EvalRequest(**body.model_dump()))
+    return jobs.start(
+        f"Score version {body.version}" if body.version else "Score the cases", EvalRequest(**body.model_dump())
+    )
 
 
 @router.post("/proposals", status_code=202)
@@ -95,7 +97,7 @@ def propose(body: Propose, agent: TheAgent, jobs: TheJobs) -> JobView:
 
 @router.post("/proposals/{proposal_id}/retest", status_code=202)
 def retest(proposal_id: str, jobs: TheJobs) -> JobView:
-    """For a proposal that was filed on another version than the active one."""
+    """For a proposal whose test was cut short, or that was filed on another version than the active one."""
     return jobs.start("Test it again", RetestRequest(proposal_id=proposal_id))
 
 

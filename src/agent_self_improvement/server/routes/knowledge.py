@@ -1,31 +1,11 @@
-"""Routes for cases, memory, epics and tasks."""
+"""Routes for memory, epics and tasks."""
 
-import tempfile
-from pathlib import Path
-from typing import Annotated, Literal
-
-from fastapi import Depends, Query, Request
-from pydantic import Field, JsonValue
-
-from agent_self_improvement.cases.collection import Imported
-from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.stored.delegation import Mark, Priority
 from agent_self_improvement.delegation.task_board import EpicView, TaskView
 from agent_self_improvement.server.common import Body, Paging, TheAgent, for_operators
-from agent_self_improvement.views.cases import CaseView, ChangedCase
 from agent_self_improvement.views.memory import AddedFact, FactView, RevisionView
 
 router = for_operators("knowledge")
-
-
-class NewCases(Body):
-    rows: list[dict[str, JsonValue]] = Field(
-        description='Each as a line of a JSONL file: {"input": ..., "expected": ...}'
-    )
-
-
-class Expected(Body):
-    expected: str
 
 
 class NewFact(Body):
@@ -47,52 +27,6 @@ class WorkChange(Body):
     title: str | None = None
     mark: Mark | None = None
     priority: Priority | None = None
-
-
-async def _whole_body(request: Request) -> bytes:
-    return await request.body()
-
-
-@router.get("/cases")
-def list_cases(agent: TheAgent, pager: Paging, split: Literal["learn", "heldout"] | None = None) -> list[CaseView]:
-    return [CaseView.of(case) for case in pager.items(agent.browse.cases(pager.window, split))]
-
-
-@router.post("/cases")
-def add_cases(body: NewCases, agent: TheAgent) -> Imported:
-    return agent.cases.add(body.rows)
-
-
-@router.post(
-    "/cases/file",
-    openapi_extra={"requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string"}}}}},
-)
-def add_case_file(
-    content: Annotated[bytes, Depends(_whole_body)],
-    agent: TheAgent,
-    suffix: Annotated[str, Query(pattern=r"^[A-Za-z0-9]{1,10}$", description="Such as csv or jsonl.")] = "csv",
-    input: str | None = None,
-    expected: str | None = None,
-    encoding: str | None = None,
-    sheet: str | None = None,
-) -> Imported:
-    """Imports a file of cases. `input` and `expected` name its columns, if the headers do not make them clear."""
-    with tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder, f"upload.{suffix}")).write_bytes(content)
-        try:
-            return agent.cases.add(file, input=input, expected=expected, encoding=encoding, sheet=sheet)
-        except InputError as error:
-            raise InputError(str(error).replace(str(file), "The file"), code=error.code, **error.facts) from None
-
-
-@router.patch("/cases/{case_id}")
-def edit_case(case_id: str, body: Expected, agent: TheAgent) -> ChangedCase:
-    return ChangedCase.of_withdrawal(agent.cases.edit(case_id, expected=body.expected))
-
-
-@router.delete("/cases/{case_id}", status_code=204)
-def remove_case(case_id: str, agent: TheAgent) -> None:
-    agent.cases.remove(case_id)
 
 
 @router.get("/memory")

@@ -26,7 +26,7 @@ from agent_self_improvement.contracts.cases import DISLIKED, LIKED, Case
 from agent_self_improvement.contracts.improvement import AuditEntry
 from agent_self_improvement.contracts.memory import NEVER, Fact
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.contracts.stored.queries import Change, Page, Period, RunFilter, Window
+from agent_self_improvement.contracts.stored.queries import CaseOutline, Change, Page, Period, RunFilter, Window
 from agent_self_improvement.storage import feed
 from agent_self_improvement.storage.repositories.base import Repository, parsed
 from agent_self_improvement.storage.tables import audit_log, cases, facts, runs
@@ -64,8 +64,23 @@ class SqlQueries(Repository):
             )
 
         conditions = [(cases.c.split == "learn") == (split == "learn")] if split else []
-        texts = [cases.c.id, *self._texts(cases, "input", "expected", "expected_calls", "tags")]
-        return self._page(cases, window, texts, conditions, read)
+        return self._page(cases, window, self._case_texts, conditions, read)
+
+    def case_outlines(self, text: str = "") -> list[CaseOutline]:
+        query = select(cases.c.id, cases.c.stamp, cases.c.split, *self._texts(cases, "tags"))
+        if text:
+            query = query.where(or_(*(each.icontains(text, autoescape=True) for each in self._case_texts)))
+        return [
+            CaseOutline(case_id, stamp, "learn" if split == "learn" else "heldout", tuple(from_json(tags or "[]")))
+            for case_id, stamp, split, tags in self.connection.execute(query.order_by(cases.c.sequence.desc()))
+        ]
+
+    @property
+    def _case_texts(self) -> list[ColumnElement[Any]]:
+        return [
+            cases.c.id,
+            *self._texts(cases, "input", "scenario", "follow_ups", "expected", "expected_calls", "tags"),
+        ]
 
     def facts(self, window: Window) -> Page[Fact]:
         texts, conditions = self._texts(facts, "key", "value", "user"), [facts.c.retired + 0 == NEVER]

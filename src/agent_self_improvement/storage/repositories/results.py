@@ -2,17 +2,19 @@
 
 from collections.abc import Collection, Mapping
 
+from pydantic import TypeAdapter
 from sqlalchemy import bindparam, select
 
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId
 from agent_self_improvement.contracts.llm import LlmReply
+from agent_self_improvement.contracts.stored.scorings import CaseScore, Scoring
 from agent_self_improvement.contracts.stored.search import RejectedCandidate
 from agent_self_improvement.storage import tables
 from agent_self_improvement.storage.prepared import Prepared
-from agent_self_improvement.storage.repositories.base import Repository, batches
+from agent_self_improvement.storage.repositories.base import Repository, batches, parsed
 from agent_self_improvement.storage.repositories.prompts import SqlPrompts
-from agent_self_improvement.storage.tables import evaluations, rejected_candidates, replies
+from agent_self_improvement.storage.tables import evaluations, rejected_candidates, replies, scorings
 
 _FIRST_WITH_KEY = Prepared(
     select(evaluations.c.body)
@@ -21,6 +23,7 @@ _FIRST_WITH_KEY = Prepared(
     .limit(1)
 )
 _REPLY = Prepared(select(replies.c.body).where(replies.c.id == bindparam("key")))
+_SCORES = TypeAdapter(dict[CaseId, CaseScore])
 
 
 class SqlResults(Repository):
@@ -38,6 +41,19 @@ class SqlResults(Repository):
     def of_cases(self, case_ids: Collection[CaseId]) -> list[Evaluation]:
         queries = (select(evaluations.c.body).where(evaluations.c.case_id.in_(batch)) for batch in batches(case_ids))
         return [found for query in queries for found in self._many(Evaluation, query)]
+
+    def save_scoring(self, scoring: Scoring, scores: dict[CaseId, CaseScore]) -> None:
+        self._upsert(
+            scorings, str(scoring.version), body=self._dump(scoring), scores=_SCORES.dump_json(scores).decode()
+        )
+        self._note("scoring", str(scoring.version))
+
+    def scorings(self) -> dict[int, Scoring]:
+        return {each.version: each for each in self._many(Scoring, select(scorings.c.body))}
+
+    def scores(self, version: int) -> dict[CaseId, CaseScore]:
+        stored = self.connection.scalar(select(scorings.c.scores).where(scorings.c.id == str(version)))
+        return parsed(_SCORES.validate_json, stored or "{}")
 
     def add_reply(self, key: str, case_id: CaseId | None, reply: LlmReply) -> None:
         self._insert_missing(replies, {key: {"case_id": case_id, "body": self._dump(reply)}})
@@ -72,6 +88,7 @@ class SqlResults(Repository):
     def forget_all(self) -> None:
         for table in (
             evaluations,
+            scorings,
             replies,
             rejected_candidates,
             tables.vectors,

@@ -49,3 +49,4 @@ def upgrade() -> None:
     )
     op.create_table("insights", sequence(), *texts("id", unique=True), *texts("body"))
     op.create_table("insight_readings", sa.Column("id", sa.Text, primary_key=True), *texts("body"))
+    op.create_table("scorings", sa.Column("id", sa.Text, primary_key=True), *texts("scores", "body"))
