@@ -284,3 +284,20 @@ def test_an_insight_whose_runs_are_all_held_out_gives_no_cases(make):
     with raises_code("no_cases"):
         agent.improve(insight=insight.id)
     assert writer.requests == []
+
+
+def test_a_held_out_complaint_leads_to_a_conversation_with_a_like_reply(make):
+    def only_complaints(request):
+        is_unprompted = request.messages[0].text == faults.DESCRIBE and '"complaint"' not in request.messages[1].text
+        return json.dumps({"mistake": "no"}) if is_unprompted else read(request)
+
+    agent, judge, _ = make(0, reads=only_complaints)
+    load(agent, rows(40, fixed=True))
+    assert agent.insights.find() == []
+    hidden = {case.input for case in agent.cases.list("heldout")}
+    agent.cases.add([{"input": f"Where is box {n}?", "expected": "Near."} for n in range(20)])
+    asked = next(case.input for case in agent.cases.list("heldout") if case.input not in hidden)
+    load(agent, [{"input": asked, "output": "SOON!", "rating": 0, "comment": "My own words"}])
+    assert [(each.title, each.count) for each in agent.insights.find()] == [(SHOUTS, 5)]
+    described = sent(request for request in judge.requests if request.messages[0].text == faults.DESCRIBE)
+    assert (asked in described, "My own words" in described) == (False, False)

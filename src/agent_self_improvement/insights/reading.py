@@ -6,7 +6,7 @@ each fault. Counts come only from that last step. Each reading is stored, so not
 
 import itertools
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Hashable, Sequence, Set
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -23,9 +23,11 @@ from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.stored.insights import Insight, Reading
 from agent_self_improvement.contracts.text import words
 from agent_self_improvement.evals.judging import faults
+from agent_self_improvement.insights.complaints import choose_to_describe
 from agent_self_improvement.insights.conversations import Conversation
 from agent_self_improvement.insights.frequency import Sightings
-from agent_self_improvement.insights.learnable import keep_learnable, place_traffic
+from agent_self_improvement.insights.learnable import place_traffic
+from agent_self_improvement.insights.symptoms import are_alike
 
 DESCRIBED_SHARE, MOST_DESCRIBED = 0.1, 40
 """Of the budget, for conversations with a symptom. As much again goes to those with none."""
@@ -35,7 +37,6 @@ RECENT, SEARCHED_FOR_NEW_FAULTS = 50, 1000
 TURNS_BETWEEN_SYMPTOMS = 3
 """Conversations with a symptom are few, so the estimate depends more on the others."""
 MOST_UNREADABLE, FIRST_RETRIES = 3, 2
-ALIKE = 0.7
 FEWEST_LIKED, FEWEST_CHECKED = 4, 20
 
 
@@ -122,11 +123,10 @@ class Reader:
             return
         with self.store.write() as uow:
             place_traffic(uow, self.settings)
-            learnable = (it for it in candidates if keep_learnable(uow, it.run_ids[-faults.MOST_TURNS :]))
-            chosen = [*itertools.islice(learnable, count)]
+            chosen = choose_to_describe(uow, candidates, self.sample.to_describe(with_symptoms=False), count)
         readings = self._readings()
-        unread = [each for each in chosen if each.id not in readings or readings[each.id].note is None]
-        await self._for_each("Reading conversations", unread, self._describe)
+        unread = [each for each, complaint in chosen.items() if not _is_described(readings.get(each.id), complaint)]
+        await self._for_each("Reading conversations", unread, lambda it, runs: self._describe(it, runs, chosen[it]))
         readings = self._readings()
         noted = [(each, readings[each.id]) for each in chosen if each.id in readings and readings[each.id].note]
         # One complaint can show a fault. A model that was asked to find one must find it twice.
@@ -134,11 +134,11 @@ class Reader:
         if len(noted) >= fewest and not all(reading.is_grouped for _, reading in noted):
             await self._tolerating_a_bad_reply(self._group(noted, fewest))
 
-    async def _describe(self, conversation: Conversation, runs: Sequence[Run]) -> None:
+    async def _describe(self, conversation: Conversation, runs: Sequence[Run], complaint: str) -> None:
         instructions = f"{runs[-1].brief.system if runs[-1].brief else ''}\n\n{self.backstory}"
-        complaint = conversation.complaint or _COMPLAINTS.get(next(iter(conversation.symptoms), ""), "")
         note = await faults.describe(runs, instructions, self.rubric, complaint, partial(self._ask, self._judge))
-        self._save(conversation.id, lambda reading: reading.model_copy(update={"note": note}))
+        fields = {"note": note, "knew_of_a_complaint": bool(complaint), "is_grouped": False}
+        self._save(conversation.id, lambda reading: reading.model_copy(update=fields))
 
     async def _group(self, noted: Sequence[tuple[Conversation, Reading]], fewest: int) -> None:
         with self.store.read() as uow:
@@ -151,7 +151,7 @@ class Reader:
             if not all(uow.readings.get(each.id) for each, _ in noted):
                 return  # Someone has just been erased, and the titles may have their words.
             for title in [title for title, notes in groups.items() if len(notes) >= fewest][:room]:
-                if all(_overlap({*words(title)}, {*words(other)}) < ALIKE for other in known):
+                if not any(are_alike({*words(title)}, {*words(other)}) for other in known):
                     known.append(title)
                     fault = Insight(id=InsightId.of("fault", title), kind="fault", title=title, subject=title)
                     uow.insights.save(fault.model_copy(update={"owners": owners}))
@@ -252,17 +252,10 @@ class Reader:
         return await self.llm.complete(LlmRequest(model, tuple(messages), "insights", self.job.budget, **options))
 
 
-_COMPLAINTS = {
-    "disliked": "The user rated it as bad.",
-    "repeated": "The user had to ask again.",
-    "corrected": "The user corrected the assistant.",
-}
+def _is_described(reading: Reading | None, complaint: str) -> bool:
+    return reading is not None and reading.note is not None and (reading.knew_of_a_complaint or not complaint)
 
 
 def _are_twins(one: Sightings, other: Sightings) -> bool:
     both = {*(one.checked or ())} & {*(other.checked or ())}
-    return _overlap(both & {*one.shown}, both & {*other.shown}) >= ALIKE
-
-
-def _overlap(one: Set[Hashable], other: Set[Hashable]) -> float:
-    return len(one & other) / max(len(one | other), 1)
+    return are_alike(both & {*one.shown}, both & {*other.shown})

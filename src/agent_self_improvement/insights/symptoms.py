@@ -1,7 +1,7 @@
 """How a user shows that an answer was bad: by feedback, by correcting the agent, or by asking again."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence, Set
 
 from agent_self_improvement.contracts.cases import Reception
 from agent_self_improvement.contracts.runs import Feedback, Run
@@ -18,12 +18,16 @@ _CORRECTION = re.compile(
 )
 
 
+def are_alike(one: Set[Hashable], other: Set[Hashable]) -> bool:
+    return len(one & other) >= ALIKE * max(len(one | other), 1)
+
+
 def in_next_message(message: str, following: str) -> Symptom | None:
     if _CORRECTION.search(following.replace("\u2019", "'")):
         return "corrected"
     said, again = {*keywords(message)}, {*keywords(following)}
     has_other_numbers = any(char.isdigit() for word in said ^ again for char in word)
-    is_alike = len(said) >= FEWEST_WORDS and len(said & again) >= ALIKE * len(said | again)
+    is_alike = len(said) >= FEWEST_WORDS and are_alike(said, again)
     return "repeated" if is_alike and not has_other_numbers else None
 
 

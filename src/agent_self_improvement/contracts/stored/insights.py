@@ -75,6 +75,8 @@ class Reading(Record):
     run_id: RunId
     note: str | None = None
     """What went wrong, in the model's words. Empty if nothing did, and None if it was not asked."""
+    knew_of_a_complaint: bool = False
+    """If not, a later complaint has it described again."""
     is_grouped: bool = False
     """Faults have been named from its note."""
     faults: dict[str, RunId | None] = {}
