@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agent_self_improvement.contracts.errors import AgentFailure, InfrastructureError, InputError
+from agent_self_improvement.prompts.composer import CHILD_NOTE
 from agent_self_improvement.testing import call
 from tests.helpers.desk import adopt
 from tests.helpers.flows import (
@@ -53,6 +54,11 @@ class TestChildren:
         run, child = future.result(), agent.runs.list()[0]
         assert (reports(run), run.usage.calls) == ([("completed", "held a"), ("completed", "held b")], 6)
         assert (child.parent, child.user, child.usage.calls) == (run.id, "ann", 2)
+
+    def test_only_a_child_is_told_to_do_its_part_itself(self, team):
+        agent = team({"Go": [spawn("a")], "a": ["Done"]})
+        (child,) = agent.runs.children(run := agent.run("Go"))
+        assert [CHILD_NOTE in each.trajectory.model_dump_json() for each in (run, child)] == [False, True]
 
     def test_they_outlast_the_time_limit_on_a_tool(self, team):
         agent = team({"Go": [spawn("a")], "a": [call("hold", what="a"), "Gave up"]}, limits={"tool_seconds": 0.2})

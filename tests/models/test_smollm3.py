@@ -8,7 +8,7 @@ import pytest
 
 from agent_self_improvement.composition_root import create_runtime_family
 from agent_self_improvement.contracts.errors import SetupError
-from agent_self_improvement.contracts.llm import Controls, LlmRequest, Message, ToolSpec, object_schema
+from agent_self_improvement.contracts.llm import Controls, LlmRequest, Message, ToolCall, ToolSpec, object_schema
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.models.local import native_tools
 from agent_self_improvement.testing import ScriptedModel, call
@@ -118,11 +118,13 @@ def test_the_prompt_has_the_tools_and_earlier_calls_but_no_date_and_no_thinking(
         Message(role="user", text="Light on"),
         Message(role="assistant", calls=(shown,)),
         Message(role="tool", text="lit", answers=shown),
+        Message(role="assistant", calls=(ToolCall(name="light", unreadable="{state: off}"),)),
         Message(role="user", text="Light off"),
     )
     prompt = prompt_for(client, replace(ASKING, messages=messages))
     expected = "Be brief.", "Be kind.", "Sets the light.", f"<tool_call>\n{ON}\n</tool_call>", "<tool_response>\nlit"
     assert [text for text in expected if text not in prompt] == []
+    assert "<tool_call>\n{state: off}\n</tool_call>" in prompt
     assert "Today" not in prompt
     assert prompt.endswith("<think>\n\n</think>\n")
 

@@ -3,6 +3,7 @@ import pytest
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.settings import SandboxSettings, Settings
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, ToolRefusal
+from agent_self_improvement.testing import call
 from agent_self_improvement.testing.suites import ToolContract
 from agent_self_improvement.tools.code_execute import CodeExecute
 from agent_self_improvement.tools.function_tool import FunctionTool
@@ -81,3 +82,22 @@ async def test_nothing_is_left_from_one_call_to_the_next():
     await execute("kept = 1")
     with pytest.raises(ToolRefusal, match="NameError"):
         await execute("kept")
+
+
+@pytest.mark.parametrize(
+    ("tools", "on_request", "advice"),
+    [
+        (["workflow_modify"], None, '{"action": "add_tool", "params": {"name": "http_request"}}'),
+        (["http_request"], None, "call http_request"),
+        (["workflow_modify"], [], None),
+        ([], None, None),
+    ],
+)
+def test_a_missing_module_leads_to_the_tool_that_fetches_if_it_can_be_had(make_agent, tools, on_request, advice):
+    def script(request):
+        return last.text if (last := request.messages[-1]).answers else call("code_execute", code="import requests")
+
+    agent = make_agent(script=script, tools=["code_execute", *tools], permissions={"on_request": on_request})
+    said = agent.run("Fetch it.").output
+    assert "ModuleNotFoundError" in said
+    assert advice in said if advice else "http_request" not in said

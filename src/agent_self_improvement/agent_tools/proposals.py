@@ -19,8 +19,8 @@ from agent_self_improvement.workflows.graph import GraphChecker
 
 MAX_REASON_CHARACTERS = 1000
 NEXT = {
-    "review": "A person must approve it first. To wait for that, call workflow_modify with the action `wait` "
-    'and the params {{"proposal_id": "{id}"}}. Or carry on without it.',
+    "review": "A person must approve it first. If you need it for this task, call workflow_modify now with "
+    "the action wait and the proposal_id {id} in its params.",
     "pending": "It will be tested later. Carry on without it.",
     "approved": "It is now part of you.",
     "rejected": "It was not adopted. Do not ask again: carry on with the tools that you have.",

@@ -38,10 +38,10 @@ class SelfModification:
         context: RunContext,
         reason: str = "",
     ) -> dict[str, object]:
-        """Propose a change to yourself, and get its status. Nothing changes until it is approved.
+        """Ask for a tool that you lack, or propose another change to yourself. Nothing changes until it is approved.
 
         Each action, with its params:
-        add_tool {name} asks for a tool that you lack; remove_tool {name}
+        add_tool {name}; remove_tool {name}
         add_node {type, name, after or before, and the type's own keys}; remove_node {name}
         update_node {name, and the keys to change}; rewire {name, next, on_failure}; set_workflow {yaml}
         set {temperature, max_output_tokens, context_budget, examples or model}

@@ -99,6 +99,7 @@ class ContextPack:
     """Those that the model is offered, which are all that a hint may name."""
     form: ReplyFormat | None = None
     """The learned format, where this reply is the one that it describes."""
+    is_a_child: bool = False
 
 
 class ContextSelector(Protocol):

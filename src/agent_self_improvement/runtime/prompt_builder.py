@@ -118,7 +118,8 @@ def _with_required(selected: ContextPack, execution: Execution, *, is_the_answer
     """Adds what is sent whatever the budget. An application that keeps its own history has chosen all of it."""
     overrides = execution.overrides
     has_format = is_the_answer and not (overrides and overrides.shapes_the_reply)
-    context = replace(selected, form=execution.blueprint.get(FORMAT, ReplyFormat) if has_format else None)
+    form = execution.blueprint.get(FORMAT, ReplyFormat) if has_format else None
+    context = replace(selected, form=form, is_a_child=execution.parent is not None)
     if overrides is None:
         return context
     hint = None if execution.history or overrides.since else context.hint

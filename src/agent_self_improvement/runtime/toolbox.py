@@ -22,7 +22,7 @@ from agent_self_improvement.runtime.durability.replay import CallHistory
 from agent_self_improvement.runtime.execution import Attempt, Execution
 from agent_self_improvement.runtime.limits.breakers import run_limit
 from agent_self_improvement.runtime.tool_host import HostRules, ToolHost
-from agent_self_improvement.tools.permissions import PermissionPolicy
+from agent_self_improvement.tools.permissions import PermissionPolicy, how_to_ask_for
 
 RETRY = "retry"
 CONSENT = ("yes", "y", "approve", "approved")
@@ -109,13 +109,12 @@ class Toolbox:
         tool = tools.get(call.name)
         if tool is None:
             can_ask = "workflow_modify" in tools and call.name in self.permission_policy.references
-            how = f'the action `add_tool` and the params {{"name": "{call.name}"}}'
-            hint = f" To ask for it, call workflow_modify with {how}." if can_ask else ""
+            hint = f" {how_to_ask_for(call.name)}" if can_ask else ""
             raise ToolDenied(
                 "permission", f"You have no tool named {call.name!r}. Your tools: {', '.join(tools) or 'none'}.{hint}"
             )
         if call.unreadable is not None:
-            raise ToolRefusal("The arguments were not a JSON object. Send the call again.")
+            raise ToolRefusal("The arguments were not a JSON object. Check the quotes, and send the whole call again.")
         tool.validate(call.arguments)
         _require_no_unknown_result(logged, attempt)
         if (result := await execution.tool_backend.answer(call, tool.spec)) is not None:

@@ -1,5 +1,6 @@
 """The operator's ceiling: the most that any version may call."""
 
+import json
 from collections.abc import Collection
 
 from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool, ToolGrant
@@ -39,6 +40,12 @@ class PermissionPolicy:
 
     def usable(self, blueprint: Blueprint) -> list[str]:
         return [name for name, tool in blueprint.tools.items() if self.allows(tool)]
+
+
+def how_to_ask_for(name: str) -> str:
+    """The whole call, as a small model copies one more reliably than it builds one."""
+    arguments = json.dumps({"action": "add_tool", "params": {"name": name}})
+    return f"To ask for {name}, call workflow_modify with {arguments}."
 
 
 def _by_name(references: Collection[str]) -> dict[str, str]:

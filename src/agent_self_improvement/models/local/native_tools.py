@@ -8,7 +8,15 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, LlmRequest, Message, ToolSpec, object_schema
+from agent_self_improvement.contracts.llm import (
+    JsonSchema,
+    LlmReply,
+    LlmRequest,
+    Message,
+    ToolCall,
+    ToolSpec,
+    object_schema,
+)
 from agent_self_improvement.models.tagged_calls import CLOSE, OPEN, TextBeforeCalls, calls_in
 
 TEMPLATE_VARIABLE = "xml_tools"
@@ -64,9 +72,13 @@ def _as_text(message: Message) -> Message:
         return Message(role="system", text=message.text.replace(HIDES_THE_TOOLS, ""))
     if message.role == "tool":  # The template would show a bare result as something that the user said.
         return Message(role="user", text=f"<tool_response>\n{message.text}\n</tool_response>")
-    calls = (json.dumps({"name": it.name, "arguments": it.arguments}, ensure_ascii=False) for it in message.calls)
-    parts = message.text, *(f"{OPEN}\n{call}\n{CLOSE}" for call in calls)
+    parts = message.text, *(f"{OPEN}\n{_written(call)}\n{CLOSE}" for call in message.calls)
     return Message(role=message.role, text="\n".join(filter(None, parts)))
+
+
+def _written(call: ToolCall) -> str:
+    """An unreadable call stays as it was written. Shown with no arguments, it would be sent again with none."""
+    return call.unreadable or json.dumps({"name": call.name, "arguments": call.arguments}, ensure_ascii=False)
 
 
 def _reply_schema(request: LlmRequest) -> JsonSchema | None:
