@@ -11,6 +11,7 @@ import agent_self_improvement
 from agent_self_improvement import Agent, AsiError
 from agent_self_improvement.cli import app
 from agent_self_improvement.cli.advice import NAMES, for_cli
+from agent_self_improvement.server.advice import for_server
 from tests.helpers.cli import Cli
 
 FLAG = re.compile(r"(?<![\w!<-])--[a-z][a-z-]+")
@@ -55,6 +56,18 @@ def test_advice_in_a_result_is_translated_too(tmp_path, connect):
 )
 def test_python_becomes_a_flag_only_where_there_is_one(python, shell):
     assert for_cli(f"Give {python}.") == f"Give {shell}."
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ("Read it and run `asi approve p_1` or `asi reject p_1`.", "Read it and choose Approve or Reject."),
+        ("There is none. `asi history` lists them.", "There is none. The Versions view lists them."),
+        ("Run `asi improve` again. `asi doctor` says why.", "Choose Improve again. `asi doctor` says why."),
+    ],
+)
+def test_a_command_becomes_the_pages_control_where_there_is_one(written, shown):
+    assert for_server(written) == shown
 
 
 def test_users_text_is_not_translated():

@@ -12,6 +12,7 @@ from typing import Any
 
 ADVICE = re.compile(r"`(?:(?P<call>agent\.[\w.]+\([^`]*\))|(?P<argument>\w+)=(?P<value>[^`]*))`")
 MESSAGE_KEYS = {"error", "reason", "reasons", "notes", "next_steps", "recommendation", "summary", "detail"}
+MESSAGE_KEYS |= {"cause", "stopped", "statements"}
 USER_DATA_KEYS = {"variables", "arguments", "output", "expected"}
 
 

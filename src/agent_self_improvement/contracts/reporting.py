@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from agent_self_improvement.contracts.improvement import Proposal
+from agent_self_improvement.contracts.improvement import Activation, Proposal
 from agent_self_improvement.contracts.records import Record
 
 
@@ -54,6 +54,9 @@ class CaseRow(Record):
     before_score: float
     after_score: float
     conversations: SideBySide | None = None
+    before_id: str | None = None
+    after_id: str | None = None
+    """The two evaluations, while they are stored."""
 
 
 @dataclass(frozen=True)
@@ -78,11 +81,15 @@ class Report:
     """The cases behind a failed safety, golden, required or slice check."""
     files: Sequence[FileEdit] = ()
     """The prompt files that activating the proposal writes."""
+    undone_by: Activation | None = None
+    """The rollback that took the change out again."""
 
     @property
     def standing(self) -> str:
         """The outcome, in a few words."""
         proposal = self.proposal
+        if self.undone_by:
+            return "Rolled back"
         if proposal.status == "approved" and proposal.is_refit:
             return "Refitted"
         if proposal.status == "approved":
@@ -107,7 +114,7 @@ class Report:
         proposal = self.proposal
         undo = f"asi rollback {self.baseline}"
         if proposal.status == "approved":
-            return {"Roll back": undo}
+            return {} if self.undone_by else {"Roll back": undo}
         if proposal.status == "cancelled":
             return {}
         if proposal.status == "rejected":

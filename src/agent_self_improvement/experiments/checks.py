@@ -125,7 +125,7 @@ class Checker:
         if failed and (all_or_nothing or 2 * len(failed) > len(results)):
             raise InfrastructureError(
                 f"{error_of(failed[0])}\nA check on {failed[0][0].case.id} could not run, so nothing was changed. "
-                "The same command resumes."
+                "Start it again, and it resumes."
             )
         return [pair for both in results if (pair := pair_of(both))]
 

@@ -27,7 +27,7 @@ def require_working(errors: list[str], scored: int, *, final: bool = False) -> N
     if len(errors) > (scored if final else max(2 * scored, ERRORS_TOLERATED)):
         raise InfrastructureError(
             f"{errors[-1]}\nStopped, as {len(errors)} of {len(errors) + scored} cases could not be scored. "
-            "Nothing was changed. Once that is fixed, the same command resumes."
+            "Nothing was changed. Once that is fixed, start it again, and it resumes."
         )
 
 

@@ -22,6 +22,7 @@ from agent_self_improvement.reports.redaction import KeyRemover
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.diff import diff
 from agent_self_improvement.versions.prompt_files import PromptFiles
+from agent_self_improvement.versions.undone import undone
 
 GONE = "(the case was edited or removed)"
 OTHER_SUFFIXES = {".htm": ".html", ".markdown": ".md", ".diff": ".patch"}
@@ -54,7 +55,8 @@ class Reports:
         baseline = self._blueprints.with_id(proposal.base)
         experiment = proposal.verdict.experiment if proposal.verdict else None
         with self._store.read() as uow:
-            became = [move.version for move in uow.versions.activations() if move.proposal_id == proposal.id]
+            activations = uow.versions.activations()
+            became = [move.version for move in activations if move.proposal_id == proposal.id]
             return Report(
                 proposal=proposal,
                 baseline=baseline.number or 0,
@@ -63,6 +65,7 @@ class Reports:
                 rows=_rows(uow, experiment.comparison.pairs if experiment and experiment.comparison else ()),
                 regressions=_rows(uow, [p for check in experiment.checks for p in check.pairs] if experiment else ()),
                 files=self._file_edits(baseline, Blueprint(proposal.change.applied_to(baseline.artifacts))),
+                undone_by=undone(activations).get(proposal.id),
             )
 
     def _file_edits(self, baseline: Blueprint, candidate: Blueprint) -> list[FileEdit]:
@@ -163,6 +166,8 @@ def _rows(uow: UnitOfWork, pairs: Sequence[Pair]) -> list[CaseRow]:
                 before_score=pair.baseline,
                 after_score=pair.candidate,
                 conversations=conversations,
+                before_id=before and before.id,
+                after_id=after and after.id,
             )
         )
     return rows

@@ -1,6 +1,7 @@
 """The server's names for the arguments and methods that messages suggest. They suit both the page and the API."""
 
 import json
+import re
 from typing import Any
 
 from fastapi.responses import JSONResponse
@@ -25,7 +26,7 @@ NAMES = {
     "user": "the user",
     "variables": "vars",
     "workflow": "a workflow",
-    "agent.cases.doubted()": "the command line's list of suspect labels",
+    "agent.cases.doubted()": "Suspect labels in the Results view",
     "agent.cases.edit()": "Edit in the Cases view",
     "agent.improve(refit=True)": "a refit",
     "agent.memory.held()": "the Memory view",
@@ -34,7 +35,48 @@ NAMES = {
     "agent.trials.stop()": "Stop in the Versions view",
 }
 
-for_server = AdviceTranslator(NAMES, lambda name, value: f"{name} {json.dumps(value)}")
+CONTROLS = {
+    r"approve\b.*": "Approve",
+    r"reject\b.*": "Reject",
+    r"improve": "Improve",
+    r"eval": "“Score them” in the Cases view",
+    r"cases add\b.*": "“Import a file” in the Cases view",
+    r"cases remove": "Remove",
+    r"cases list": "the Cases view",
+    r"label .+": "“Compare answers blind”",
+    r"label": "“Label some runs” in the Inbox",
+    r"trial .+": "“Try on live traffic”",
+    r"rollback\b.*": "“Roll back”",
+    r"history|trial": "the Versions view",
+    r"proposals|questions|answer|report\b.*": "the Inbox",
+    r"rubric confirm": "“Confirm the rubric” in the Inbox",
+    r"runs import\b.*": "“Import a log” on the Overview",
+    r"runs resume\b.*": "Resume",
+    r"runs\b.*": "the Runs view",
+    r"insights|status": "the Overview",
+    r"memory (add|forget|search)": "the Memory view",
+    r"tokens": "the Access view",
+    r"audit": "the Audit view",
+}
+"""What does the work of each `asi` command on the page. A command that has no such thing is left as it is."""
+COMMAND = re.compile(r"(?P<start>^|[.?] )?(?P<verb>\b[Rr]un )?`asi (?P<words>[^`]+)`")
+
+
+def _control(command: re.Match[str]) -> str:
+    name = next((name for words, name in CONTROLS.items() if re.fullmatch(words, command["words"])), None)
+    if name is None:
+        return command[0]
+    start = command["start"]
+    text = f"{'Choose' if command['verb'][0] == 'R' else 'choose'} {name}" if command["verb"] else name
+    return text if start is None else start + text[0].upper() + text[1:]
+
+
+class _PageAdvice(AdviceTranslator):
+    def __call__(self, message: str) -> str:
+        return COMMAND.sub(_control, super().__call__(message))
+
+
+for_server = _PageAdvice(NAMES, lambda name, value: f"{name} {json.dumps(value)}")
 
 
 class WordedResponse(JSONResponse):

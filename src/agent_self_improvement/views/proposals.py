@@ -6,6 +6,7 @@ from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Split
 from agent_self_improvement.contracts.experiments import Comparison, Experiment, PickOffer
 from agent_self_improvement.contracts.improvement import (
+    Activation,
     Decision,
     GateResult,
     HumanDecision,
@@ -159,6 +160,10 @@ class ProposalDetail(VerdictView, ProposalView):
     baseline: int
     candidate: int | None
     """The version that the proposal became."""
+    undone_by: Activation | None
+    """The rollback that took the change out again."""
+    needs_testing: bool
+    is_being_tested: bool
     notes: tuple[str, ...]
     diff: tuple[ArtifactDiff, ...]
     comparisons: tuple[Evidence, ...]
@@ -170,7 +175,7 @@ class ProposalDetail(VerdictView, ProposalView):
     """What a person can do next, and the command for it."""
 
     @classmethod
-    def of_report(cls, report: Report) -> "ProposalDetail":
+    def of_report(cls, report: Report, *, is_being_tested: bool = False) -> "ProposalDetail":
         proposal, verdict = report.proposal, report.proposal.verdict
         comparisons = []
         if verdict and (experiment := verdict.experiment):
@@ -179,6 +184,8 @@ class ProposalDetail(VerdictView, ProposalView):
             report,
             **dict(ProposalView.of(proposal)),
             **dict(cls.of_proposal(proposal)),
+            needs_testing=proposal.needs_testing,
+            is_being_tested=is_being_tested,
             ruling_text=str(proposal.ruling) if proposal.ruling else None,
             notes=verdict.notes if verdict else (),
             comparisons=comparisons,

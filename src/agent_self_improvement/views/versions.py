@@ -8,8 +8,10 @@ from pydantic import JsonValue
 from agent_self_improvement.contracts.artifacts import Blueprint, Grounds, Version
 from agent_self_improvement.contracts.cases import CaseRef
 from agent_self_improvement.contracts.improvement import Activation, AuditEntry
+from agent_self_improvement.contracts.stored.scorings import Scoring
 from agent_self_improvement.contracts.workflow import flatten
 from agent_self_improvement.versions.history import RuleOrigin
+from agent_self_improvement.versions.undone import undone
 from agent_self_improvement.views.base import View
 
 
@@ -28,13 +30,21 @@ class VersionView(View):
 class ListedVersion(VersionView):
     active: bool
     activations: tuple[Activation, ...]
+    is_undone: bool
+    """A rollback has taken its change out of the active version."""
+    scoring: Scoring | None
+    """Its latest scoring on the stored cases."""
 
     @classmethod
-    def of(cls, version: Version, every_activation: Sequence[Activation]) -> "ListedVersion":
+    def of(
+        cls, version: Version, every_activation: Sequence[Activation], scoring: Scoring | None = None
+    ) -> "ListedVersion":
         return cls.copy_from(
             version,
             version=version.number,
             active=version.number == every_activation[-1].version,
+            is_undone=version.proposal_id in undone(every_activation),
+            scoring=scoring,
             activations=[each for each in every_activation if each.version == version.number],
         )
 

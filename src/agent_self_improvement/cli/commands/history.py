@@ -26,10 +26,10 @@ def show(number: Number = None) -> None:
 @app.command()
 def history() -> None:
     """List the versions and when each was activated."""
-    versions = open_agent().versions
-    moves = versions.activations()
+    agent = open_agent()
+    moves, scorings = agent.versions.activations(), agent.results.scorings()
     emit(
-        [views.versions.ListedVersion.of(each, moves) for each in versions.list()],
+        [views.versions.ListedVersion.of(each, moves, scorings.get(each.number)) for each in agent.versions.list()],
         lambda: output.versions.show_history(moves),
     )
 

@@ -50,7 +50,8 @@ def list_proposals(agent: TheAgent, pager: Paging, open: bool | None = None) -> 
 
 @router.get("/proposals/{proposal_id}")
 def get_proposal(proposal_id: str, agent: TheAgent) -> ProposalDetail:
-    return ProposalDetail.of_report(agent.reports.get(proposal_id))
+    is_being_tested = any(lease.testing == proposal_id for lease in agent.jobs.running())
+    return ProposalDetail.of_report(agent.reports.get(proposal_id), is_being_tested=is_being_tested)
 
 
 @router.post("/proposals/{proposal_id}/approve")

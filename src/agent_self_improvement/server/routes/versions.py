@@ -38,8 +38,8 @@ class NewTrial(Body):
 @router.get("/versions")
 def list_versions(agent: TheAgent, pager: Paging) -> list[ListedVersion]:
     found = pager.search(agent.versions.list(), lambda version: version.rationale)
-    activations = agent.versions.activations()
-    return [ListedVersion.of(each, activations) for each in found]
+    activations, scorings = agent.versions.activations(), agent.results.scorings()
+    return [ListedVersion.of(each, activations, scorings.get(each.number)) for each in found]
 
 
 @router.get("/versions/{number}")
