@@ -1,6 +1,8 @@
 import type { UseQueryResult } from "@tanstack/react-query";
 import { type ComponentProps, type ReactNode, useEffect } from "react";
 
+export { Text } from "./Text";
+
 const TONES = {
   good: ["approved", "completed", "done", "pass", "proven", "added", "better", "ran", "active"],
   bad: ["rejected", "failed", "fail", "removed", "worse", "denied", "refused", "outage"],
@@ -92,15 +94,6 @@ export function Button({ shortcut, children, ...props }: ComponentProps<"button"
       {children}
       {shortcut && <kbd aria-hidden>{shortcut}</kbd>}
     </button>
-  );
-}
-
-/** Whatever a user, a model or a tool wrote. It is only ever text. */
-export function Text({ children, short = false }: { children: string; short?: boolean }) {
-  return (
-    <div className={short ? "text short" : "text"} dir="auto">
-      {short ? children.slice(0, 400) : children}
-    </div>
   );
 }
 
