@@ -85,6 +85,13 @@ def test_an_ordinary_example_is_shown_whole(text):
     assert as_an_example(input=text, expected="billing").input == text
 
 
+def test_an_example_that_was_clean_is_checked_again_once_it_is_edited():
+    clean = as_an_example(input="Where is it?", expected="shipping")
+    edited = clean.model_copy(update={"variables": {"phone": "+44 20 7946 0123"}})
+    (shown,) = for_everyone([edited], with_end_users=False)
+    assert (edited.stamp != clean.stamp, "7946" in str(shown.variables)) == (True, False)
+
+
 def test_the_answer_loses_the_customers_name_and_address_and_keeps_the_shops():
     reply = "Dear Mina, we collect at 4 Elm Road. Or post it to 9 Dock Street."
     shown = as_an_example(input="Collect it at 4 Elm Road, Leeds", expected=reply)

@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.ids import CaseId, InsightId, RunId
 from agent_self_improvement.contracts.images import Image, Images, described, described_input
 from agent_self_improvement.contracts.llm import Message, ToolCall
 from agent_self_improvement.contracts.overrides import RequestOverrides
-from agent_self_improvement.contracts.records import Record, digest
+from agent_self_improvement.contracts.records import Record, cached_in_slot, digest
 from agent_self_improvement.contracts.text import as_text, bare
 
 Split = Literal["learn", "heldout", "waiting"]
@@ -47,6 +47,8 @@ class Check(Record):
 
 class CaseContent(Record):
     """What a person wrote, before the store gave it an id and a side."""
+
+    __slots__ = ("_opening", "_stamp")
 
     input: str = ""
     """The user's first message. It is empty only beside `images`, or if a `scenario` leaves it to a simulated user."""
@@ -122,6 +124,7 @@ class CaseContent(Record):
         return not self.is_conversation and (bool(self.expected_calls) or self.expected is not None)
 
     @property
+    @cached_in_slot
     def opening(self) -> str:
         """What respellings and later turns share: the first user turn, bare.
 
@@ -158,6 +161,7 @@ class CaseContent(Record):
         return self.model_copy(update={"images": images, "history": changed(self.history), "brief": brief})
 
     @property
+    @cached_in_slot
     def stamp(self) -> str:
         """Changes whenever what the case asks or expects does."""
         substance = CaseContent.model_fields.keys() - {"conversation", "tags", "golden"}

@@ -12,7 +12,7 @@ from agent_self_improvement.contracts.budget import Budget, Usage
 from agent_self_improvement.contracts.errors import InfrastructureError, ModelUnavailable, unpriced
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.images import TOKENS_AN_IMAGE, Images
-from agent_self_improvement.contracts.records import Record, digest
+from agent_self_improvement.contracts.records import Record, cached_in_slot, digest
 from agent_self_improvement.contracts.text import BYTES_PER_TOKEN, as_text, estimate_tokens
 
 JsonSchema = dict[str, Any]
@@ -52,8 +52,7 @@ class ToolCall(Record):
 
 
 class Message(Record):
-    # A message is sent again with every later request, so what is derived from it is kept. Unlike with
-    # `cached_property`, a slot is not copied by `model_copy`.
+    # A message is sent again with every later request, so what is derived from it is kept.
     __slots__ = ("_estimated_tokens", "_fingerprint")
 
     role: Literal["system", "user", "assistant", "tool"]
@@ -67,22 +66,15 @@ class Message(Record):
     """What the provider must get back unchanged, such as thought signatures."""
 
     @property
+    @cached_in_slot
     def estimated_tokens(self) -> int:
-        try:
-            tokens: int = self._estimated_tokens  # type: ignore[attr-defined]
-        except AttributeError:
-            said = estimate_tokens(self.text + "".join(map(str, self.calls)))
-            tokens = TOKENS_AROUND_A_MESSAGE + said + TOKENS_AN_IMAGE * len(self.images)
-            object.__setattr__(self, "_estimated_tokens", tokens)
-        return tokens
+        said = estimate_tokens(self.text + "".join(map(str, self.calls)))
+        return TOKENS_AROUND_A_MESSAGE + said + TOKENS_AN_IMAGE * len(self.images)
 
     @property
+    @cached_in_slot
     def fingerprint(self) -> str:
-        try:
-            known: str = self._fingerprint  # type: ignore[attr-defined]
-        except AttributeError:
-            object.__setattr__(self, "_fingerprint", known := digest(self)[:32])
-        return known
+        return digest(self)[:32]
 
     def with_images(self, read: Callable[[str], bytes]) -> "Message":
         """With the bytes of its images, which `read` gives for an id."""

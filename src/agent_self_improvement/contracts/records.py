@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Collection
 from datetime import UTC, datetime
+from functools import wraps
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -16,13 +17,31 @@ class Record(BaseModel):
     )
 
 
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=to_jsonable_python)
+
+
 def digest(*parts: object) -> str:
     """The SHA-256 of the parts' canonical JSON: the same in every process, whatever the order of keys."""
-    canonical = json.dumps(parts, sort_keys=True, separators=(",", ":"), default=to_jsonable_python)
-    return hashlib.sha256(canonical.encode()).hexdigest()
+    return hashlib.sha256(_CANONICAL.encode(parts).encode()).hexdigest()
 
 
 Kind = TypeVar("Kind", bound=Record)
+Value = TypeVar("Value")
+
+
+def cached_in_slot(derive: Callable[[Kind], Value]) -> Callable[[Kind], Value]:
+    """For a record's property `x`, whose class has the slot `_x`. `model_copy` would copy a `cached_property`."""
+    slot = f"_{derive.__name__}"
+
+    @wraps(derive)
+    def read(record: Kind) -> Value:
+        try:
+            value: Value = object.__getattribute__(record, slot)
+        except AttributeError:
+            object.__setattr__(record, slot, value := derive(record))
+        return value
+
+    return read
 
 
 def reworded(record: Kind, change: Callable[[str], str], fields: Collection[str]) -> Kind:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager
+from typing import cast
 
 from sqlalchemy import Connection
 
@@ -31,39 +32,60 @@ from agent_self_improvement.storage.repositories.versions import SqlState, SqlVe
 from agent_self_improvement.storage.repositories.workers import SqlHeartbeats
 
 
-def _unit_of_work(connection: Connection, secrets: Collection[str], changed: Changes, has_keys: bool) -> UnitOfWork:
-    shared = connection, secrets, changed
-    return UnitOfWork(
-        state=SqlState(*shared, has_keys),
-        versions=SqlVersions(*shared),
-        runs=SqlRuns(*shared),
-        draws=SqlDraws(*shared),
-        spans=SqlSpans(*shared),
-        insights=SqlCollection(*shared, records.INSIGHTS),
-        readings=SqlCollection(*shared, records.READINGS),
-        questions=SqlCollection(*shared, records.QUESTIONS),
-        forecasts=SqlForecasts(*shared),
-        gauges=SqlCollection(*shared, records.GAUGES),
-        cycles=SqlCollection(*shared, records.CYCLES),
-        memory=SqlMemory(*shared),
-        bookmarks=SqlCollection(*shared, records.BOOKMARKS),
-        epics=SqlCollection(*shared, records.EPICS),
-        tasks=SqlCollection(*shared, records.TASKS),
-        drafts=SqlCollection(*shared, records.DRAFTS),
-        cases=SqlCases(*shared),
-        images=SqlImages(*shared),
-        results=SqlResults(*shared),
-        proposals=SqlCollection(*shared, records.PROPOSALS),
-        looks=SqlCollection(*shared, records.LOOKS),
-        live_tests=SqlCollection(*shared, records.LIVE_TESTS),
-        ratings=SqlRatings(*shared),
-        audit=SqlAudit(*shared, has_keys),
-        tokens=SqlTokens(*shared),
-        heartbeats=SqlHeartbeats(*shared),
-        jobs=SqlCollection(*shared, records.JOBS),
-        eval_tasks=SqlEvalTasks(*shared),
-        queries=SqlQueries(*shared),
-    )
+class _FirstUse:
+    """Like `cached_property`, without the lock that all instances share before Python 3.12."""
+
+    def __init__(self, make: Callable[["_SqlUnit"], object]) -> None:
+        self._make = make
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, unit: "_SqlUnit", owner: type) -> object:
+        setattr(unit, self._name, made := self._make(unit))
+        return made
+
+
+def _on_first_use(make: Callable[["_SqlUnit"], Result]) -> Result:
+    return cast(Result, _FirstUse(make))
+
+
+class _SqlUnit(UnitOfWork):
+    """Most transactions use one repository, and making them all would cost more than its query."""
+
+    def __init__(self, connection: Connection, secrets: Collection[str], changed: Changes, has_keys: bool) -> None:
+        self.shared: tuple[Connection, Collection[str], Changes] = connection, secrets, changed
+        self.has_keys: bool = has_keys
+
+    state = _on_first_use(lambda unit: SqlState(*unit.shared, unit.has_keys))
+    versions = _on_first_use(lambda unit: SqlVersions(*unit.shared))
+    runs = _on_first_use(lambda unit: SqlRuns(*unit.shared))
+    draws = _on_first_use(lambda unit: SqlDraws(*unit.shared))
+    spans = _on_first_use(lambda unit: SqlSpans(*unit.shared))
+    insights = _on_first_use(lambda unit: SqlCollection(*unit.shared, records.INSIGHTS))
+    readings = _on_first_use(lambda unit: SqlCollection(*unit.shared, records.READINGS))
+    questions = _on_first_use(lambda unit: SqlCollection(*unit.shared, records.QUESTIONS))
+    forecasts = _on_first_use(lambda unit: SqlForecasts(*unit.shared))
+    gauges = _on_first_use(lambda unit: SqlCollection(*unit.shared, records.GAUGES))
+    cycles = _on_first_use(lambda unit: SqlCollection(*unit.shared, records.CYCLES))
+    memory = _on_first_use(lambda unit: SqlMemory(*unit.shared))
+    bookmarks = _on_first_use(lambda unit: SqlCollection(*unit.shared, records.BOOKMARKS))
+    epics = _on_first_use(lambda unit: SqlCollection(*unit.shared, records.EPICS))
+    tasks = _on_first_use(lambda unit: SqlCollection(*unit.shared, records.TASKS))
+    drafts = _on_first_use(lambda unit: SqlCollection(*unit.shared, records.DRAFTS))
+    cases = _on_first_use(lambda unit: SqlCases(*unit.shared))
+    images = _on_first_use(lambda unit: SqlImages(*unit.shared))
+    results = _on_first_use(lambda unit: SqlResults(*unit.shared))
+    proposals = _on_first_use(lambda unit: SqlCollection(*unit.shared, records.PROPOSALS))
+    looks = _on_first_use(lambda unit: SqlCollection(*unit.shared, records.LOOKS))
+    live_tests = _on_first_use(lambda unit: SqlCollection(*unit.shared, records.LIVE_TESTS))
+    ratings = _on_first_use(lambda unit: SqlRatings(*unit.shared))
+    audit = _on_first_use(lambda unit: SqlAudit(*unit.shared, unit.has_keys))
+    tokens = _on_first_use(lambda unit: SqlTokens(*unit.shared))
+    heartbeats = _on_first_use(lambda unit: SqlHeartbeats(*unit.shared))
+    jobs = _on_first_use(lambda unit: SqlCollection(*unit.shared, records.JOBS))
+    eval_tasks = _on_first_use(lambda unit: SqlEvalTasks(*unit.shared))
+    queries = _on_first_use(lambda unit: SqlQueries(*unit.shared))
 
 
 class SqlStore:
@@ -111,6 +133,6 @@ class SqlStore:
     def _unit(self, *, write: bool, keys: Collection[str] = ()) -> Iterator[UnitOfWork]:
         with self._database.transaction(write=write, keys=keys) as connection:
             changed: Changes = {}
-            yield _unit_of_work(connection, self._secrets, changed, bool(keys))
+            yield _SqlUnit(connection, self._secrets, changed, bool(keys))
             if changed:
                 feed.publish(connection, changed)

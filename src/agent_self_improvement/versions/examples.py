@@ -15,6 +15,10 @@ SHORTEST_PERSONAL_NUMBER = 10**6
 _NAME_FIELD = re.compile(r"(?i)(?:full|first|last|given|family|sur|customer|client|patient|sender)[ _-]?name")
 _MAY_BE_A_NAME_FIELD = re.compile(r"(?i)name|customer|client|patient|sender|user|person|contact")
 
+MOST_STAMPS_KEPT = 100_000
+_CLEAN_STAMPS: set[str] = set()
+"""Of cases in which nothing personal was found. Every candidate in a search brings the same examples again."""
+
 
 def for_everyone(cases: Iterable[Case], *, with_end_users: bool) -> list[Case]:
     """A case with an image is left out, as an image cannot be redacted."""
@@ -24,9 +28,14 @@ def for_everyone(cases: Iterable[Case], *, with_end_users: bool) -> list[Case]:
 
 def _redacted(case: Case) -> Case:
     """Removes personal details. A value that the redacted input keeps, such as an order id, is kept everywhere."""
+    if case.stamp in _CLEAN_STAMPS:
+        return case
     shown = case.model_dump(include=SHOWN_FIELDS, exclude_defaults=True)
     cleaned = _cleaned(shown, "", without_personal_details(case.input), _identities(case))
     if cleaned == shown:
+        if len(_CLEAN_STAMPS) >= MOST_STAMPS_KEPT:
+            _CLEAN_STAMPS.clear()
+        _CLEAN_STAMPS.add(case.stamp)
         return case
     return Case.model_validate({**dict(case), **cleaned, "stored_stamp": case.ref.stamp})
 

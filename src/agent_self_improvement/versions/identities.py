@@ -1,8 +1,13 @@
 """Finds people's names and street addresses in a message, by the ways in which people give them."""
 
+from functools import cache
+
 import regex
 
 from agent_self_improvement.contracts.personal import email_addresses, without_personal_details
+
+_compiled = cache(regex.compile)
+"""On first use, as these patterns would add a tenth of a second to the start of every command."""
 
 _NOT_A_NAME = (
     "A|An|And|At|But|Can|Could|Dear|Do|For|From|Hello|Hey|Hi|How|I|If|In|Is|It|My|No|On|Or|Our|Please|So|Sorry|Thank"
@@ -13,18 +18,18 @@ _NOT_A_NAME = (
 _WORD = rf"(?!(?:{_NOT_A_NAME})\b)\p{{Lu}}(?:['\u2019]\p{{Lu}})?[\p{{Ll}}\p{{M}}]+(?:-?\p{{Lu}}[\p{{Ll}}\p{{M}}]+)?"
 _NEXT = rf"(?: (?:\p{{Lu}}\. |(?:van|von|der|de|del|da|di|la|bin|al) ){{0,2}}{_WORD})"
 _NAME, _FULL_NAME = rf"{_WORD}{_NEXT}{{0,3}}\b", rf"{_WORD}{_NEXT}{{1,3}}\b"
-_GIVEN = regex.compile(
+_GIVEN = (
+    r"(?m)"
     rf"\b(?i:my name is|my name's|me llamo|je m'appelle|ich hei(?:ß|ss)e|mein name ist|mi chiamo|меня зовут) ({_NAME})"
     rf"|\b(?i:name|customer|from|sender|patient|cardholder|signed): *({_NAME})"
     rf"|\b(?:I am|I['\u2019]m) ({_NAME})|\b(?i:this is|it['\u2019]s|on behalf of|customer|patient) ({_FULL_NAME})"
     rf"|\b(?:Mrs?|Ms|Miss|Mx|Dr|Prof|Herr|Frau|Mme|Sra?)\.? ((?:van |von |de )?{_NAME})"
     rf"|\b(?i:my (?:wife|husband|partner|son|daughter|mother|father|sister|brother|friend|colleague)),? ({_NAME})"
     rf"|\b(?i:regards|sincerely|faithfully|cheers|thanks|thank you|best|wishes|yours)[,.!]?\s{{1,4}}({_NAME})\.?[ \r]*$"
-    rf"|(?:^|[.?!] )(?:--?|[\u2013\u2014]) ?({_NAME})\.?\s*\Z|\b({_FULL_NAME}) here\b",
-    regex.MULTILINE,
+    rf"|(?:^|[.?!] )(?:--?|[\u2013\u2014]) ?({_NAME})\.?\s*\Z|\b({_FULL_NAME}) here\b"
 )
-_GREETED = regex.compile(rf"\b(?i:dear|hi|hello|hey|thanks|thank you|sorry),? ({_NAME})")
-_CAPITALISED = regex.compile(rf"\b{_FULL_NAME}")
+_GREETED = rf"\b(?i:dear|hi|hello|hey|thanks|thank you|sorry),? ({_NAME})"
+_CAPITALISED = rf"\b{_FULL_NAME}"
 
 _NUMBER = r"\b\d{1,5}[A-Za-z]?(?:[-/]\d{1,4})?"
 _TITLED = r"(?:\p{Lu}[\p{L}'\u2019.-]{0,30}|\d{1,3}(?:st|nd|rd|th))"
@@ -43,7 +48,7 @@ _STREET = (
 )
 _UK_POSTCODE = r"\b[A-Z]{1,2}\d[A-Z\d]? \d[ABD-HJLNP-UW-Z]{2}\b"
 _FLAT = r"\b(?i:flat|apt\.?|apartment|unit|suite) #?\d{1,4}[A-Za-z]?\b"
-_ADDRESS = regex.compile(
+_ADDRESS = (
     rf"(?:{_FLAT},? )?(?:{_STREET})(?:\.?,? {_FLAT})?"
     rf"(?:\.?(?:,\s|\n)(?:\d{{4,5}} )?{_NAME}){{0,2}}"
     rf"(?:,? (?:{_UK_POSTCODE}|(?:[A-Z]{{2}} )?\d{{5,6}}(?:-\d{{4}})?\b))?"
@@ -52,23 +57,23 @@ _ADDRESS = regex.compile(
 
 def addresses_in(text: str) -> set[str]:
     """Each with its town and postcode, and also without them, as an answer may repeat it."""
-    whole = _ADDRESS.findall(text)
+    whole = _compiled(_ADDRESS).findall(text)
     return {*whole, *(street for each in whole for street in regex.findall(_STREET, each))}
 
 
 def names_in(text: str) -> set[str]:
     """Those that the writer introduces, signs with or gives a title, and those that an email address spells."""
-    names = {name for found in _GIVEN.finditer(text) for name in found.groups() if name}
+    names = {name for found in _compiled(_GIVEN).finditer(text) for name in found.groups() if name}
     mailboxes = (address.casefold().partition("@")[0] for address in email_addresses(text))
     spelled = {word for mailbox in mailboxes for word in regex.findall(r"\p{L}{3,}", mailbox)}
-    return names | {name for name in _CAPITALISED.findall(text) if spelled & {*name.casefold().split()}}
+    return names | {name for name in _compiled(_CAPITALISED).findall(text) if spelled & {*name.casefold().split()}}
 
 
 def names_greeted_in(reply: str) -> set[str]:
-    return {*_GREETED.findall(reply)}
+    return {*_compiled(_GREETED).findall(reply)}
 
 
 def likely_names_in(text: str) -> set[str]:
     """A message that gives a contact detail is about a person, so capitalised words in a row may be their name."""
-    rest = _ADDRESS.sub(",", text)
-    return {*_CAPITALISED.findall(rest)} if without_personal_details(rest) != text else set()
+    rest = _compiled(_ADDRESS).sub(",", text)
+    return {*_compiled(_CAPITALISED).findall(rest)} if without_personal_details(rest) != text else set()

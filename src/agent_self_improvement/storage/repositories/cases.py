@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Executable, bindparam, func, select
 from agent_self_improvement.contracts.cases import Case, Placement, Split
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.owners import owner_of
+from agent_self_improvement.storage.prepared import Prepared
 from agent_self_improvement.storage.repositories.base import Repository, batches, parsed
 from agent_self_improvement.storage.repositories.images import SqlImages
 from agent_self_improvement.storage.tables import cases, placements
@@ -16,6 +17,9 @@ from agent_self_improvement.storage.tables import cases, placements
 _IN_ORDER = select(cases.c.body, cases.c.group_id, cases.c.split).order_by(cases.c.sequence)
 # This runs for every case that is graded, and building a statement takes longer than running it.
 _BY_IDS = _IN_ORDER.where(cases.c.id.in_(bindparam("ids", expanding=True)))
+_IN_SPLIT = cases.c.split == bindparam("split")
+_CASES_IN_SPLIT = Prepared(select(func.count(cases.c.id)).where(_IN_SPLIT))
+_GROUPS_IN_SPLIT = Prepared(select(func.count(cases.c.group_id.distinct())).where(_IN_SPLIT))
 
 
 class SqlCases(Repository):
@@ -55,10 +59,10 @@ class SqlCases(Repository):
         return [case for batch in batches(groups) for case in self._where(cases.c.group_id.in_(batch))]
 
     def counts(self) -> dict[Split, int]:
-        return self._count(cases.c.id)
+        return self._count(_CASES_IN_SPLIT)
 
     def group_counts(self) -> dict[Split, int]:
-        return self._count(cases.c.group_id.distinct())
+        return self._count(_GROUPS_IN_SPLIT)
 
     def placements(self, keys: Collection[str]) -> dict[str, Placement]:
         queries = (select(placements).where(placements.c.id.in_(batch)) for batch in batches(keys))
@@ -77,9 +81,8 @@ class SqlCases(Repository):
     def _images(self) -> SqlImages:
         return SqlImages(self.connection, self.secrets, self.changed)
 
-    def _count(self, what: ColumnElement[str]) -> dict[Split, int]:
-        query = select(func.count(what))
-        return {split: self.connection.scalar(query.where(cases.c.split == split)) or 0 for split in get_args(Split)}
+    def _count(self, query: Prepared) -> dict[Split, int]:
+        return {split: self._rows(query, split=split)[0][0] for split in get_args(Split)}
 
     def _row(self, case: Case) -> dict[str, Any]:
         body = self._dump(case, "split", "group")

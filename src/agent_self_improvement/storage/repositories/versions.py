@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from pydantic import TypeAdapter
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from agent_self_improvement.contracts.artifacts import Artifact, Version
 from agent_self_improvement.contracts.cases import CaseRef
@@ -19,7 +19,15 @@ from agent_self_improvement.storage.repositories.base import NeedsWholeStore, Re
 
 _ARTIFACT: TypeAdapter[Artifact] = TypeAdapter(Artifact)
 _STATE = Prepared(select(tables.agent_state.c.body))
+_SET_STATE = Prepared(tables.agent_state.update())
 _VERSIONS = select(tables.versions.c.body)
+_BY_NUMBER = Prepared(_VERSIONS.where(tables.versions.c.number == bindparam("number")))
+_BY_ID = Prepared(_VERSIONS.where(tables.versions.c.id == bindparam("id")))
+_ARTIFACTS = Prepared(
+    select(tables.version_artifacts.c.name, tables.artifacts.c.body)
+    .join(tables.artifacts)
+    .where(tables.version_artifacts.c.version_id == bindparam("id"))
+)
 
 
 @dataclass
@@ -41,7 +49,7 @@ class SqlState(Repository):
         if self.has_keys:
             raise NeedsWholeStore
         after = (before := self.get()).model_copy(update=fields)
-        self.connection.execute(tables.agent_state.update().values(body=self._dump(after)))
+        _SET_STATE.run(self.connection, {"body": self._dump(after)})
         for job_id in {lease.id for lease in before.leases} ^ {lease.id for lease in after.leases}:
             self._note("job", job_id)
 
@@ -68,20 +76,17 @@ class SqlVersions(Repository):
         self._insert(tables.version_artifacts, names)
 
     def by_number(self, number: int) -> Version | None:
-        return self._one(Version, _VERSIONS.where(tables.versions.c.number == number))
+        return next(iter(self._many(Version, _BY_NUMBER, number=number)), None)
 
     def by_id(self, version_id: VersionId) -> Version | None:
-        return self._one(Version, _VERSIONS.where(tables.versions.c.id == version_id))
+        return self._one(Version, _BY_ID, id=version_id)
 
     def all(self) -> list[Version]:
         return self._many(Version, _VERSIONS.order_by(tables.versions.c.number))
 
     def artifacts(self, version_id: VersionId) -> dict[str, Artifact]:
-        names = tables.version_artifacts
-        query = (
-            select(names.c.name, tables.artifacts.c.body).join(tables.artifacts).where(names.c.version_id == version_id)
-        )
-        return {name: parsed(_ARTIFACT.validate_json, body) for name, body in sorted(self.connection.execute(query))}
+        rows = sorted(map(tuple, self._rows(_ARTIFACTS, id=version_id)))
+        return {name: parsed(_ARTIFACT.validate_json, body) for name, body in rows}
 
     def rewrite(self, artifact: Artifact) -> None:
         table = tables.artifacts
