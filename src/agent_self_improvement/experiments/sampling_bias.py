@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -36,14 +36,16 @@ class BiasCheck:
     cases: Dataset
     sample: Sequence[Case]
     """Learn cases in the order of the screening, so that the first results are cached."""
+    studied: Collection[str]
+    """They flatter the candidate. Without them the baseline would lose its successes, which a writer is shown too."""
     job: Job
 
     async def flaw(self, candidate: Blueprint) -> str | None:
         if flaw := await self.picked_mistakes():
             return flaw
-        constant = None
+        constant, unseen = None, [case for case in self.sample if case.id not in self.studied]
         for size in ROUNDS:
-            if (constant := _unbeaten_constant(await self._scored(candidate, size), self.cases.learn)) is None:
+            if (constant := _unbeaten_constant(await self._scored(candidate, unseen[:size]), self.cases.learn)) is None:
                 return None
         return f"always answering {constant!r} does as well on them"
 
@@ -55,15 +57,15 @@ class BiasCheck:
         closed = [case for case in self.cases.learn if not case.is_open]
         form, flaw = _AnswerForm(closed, self.baseline.instructions, self.scorer == "exact"), None
         for size in (size for size in ROUNDS if size <= ENOUGH_TO_SETTLE):
-            if scored := await self._scored(self.baseline, size):
+            if scored := await self._scored(self.baseline, self.sample[:size]):
                 results = _BaselineResults(scored, form, traffic, self.scorer.startswith(COMMAND_SCORER))
                 if results.are_credible:
                     return None
                 flaw = results.flaw
         return flaw
 
-    async def _scored(self, blueprint: Blueprint, size: int) -> list[CaseResult]:
-        self.job.progress.stage("Checking that the cases can prove a change", len(sample := self.sample[:size]))
+    async def _scored(self, blueprint: Blueprint, sample: Sequence[Case]) -> list[CaseResult]:
+        self.job.progress.stage("Checking that the cases can prove a change", len(sample))
         results = await self.evaluator.grade_all(blueprint, sample, self.job)
         return [result for result in results if result.evaluation.score is not None]
 
@@ -142,8 +144,9 @@ class _BaselineResults:
     def flaw(self) -> str | None:
         if self.are_credible or fmean(self._scores) >= self._floor:
             return None
+        scores = "scores" if self.is_checked_by_a_command else "gives well-formed answers, yet scores"
         return (
-            f"they look picked for being mistakes. The active version gives well-formed answers, yet scores "
+            f"they look picked for being mistakes. The active version {scores} "
             f"{fmean(self._scores):.0%} on {len(self._scores)} of them, so they cannot show what a change breaks"
         )
 
@@ -154,8 +157,8 @@ class _BaselineResults:
     @cached_property
     def _can_answer(self) -> bool:
         """One that cannot follow the format has nothing to lose, and its 0% is honest."""
-        if self.is_checked_by_a_command and _fail_alike(self.results):
-            return False
+        if self.is_checked_by_a_command:
+            return True  # Only the command knows the format, and it refuses a wrong answer in the same way.
         own = [(result.evaluation.output, result.evaluation.calls) for result in self.results]
         if len(self.traffic) >= FEWEST_LABELS and self.form.is_kept_by([(text, ()) for text in self.traffic]):
             return True
@@ -189,12 +192,6 @@ def _work(result: CaseResult) -> str:
     trajectory = result.evaluation.trajectory
     changes = (change for run in (trajectory.command_runs if trajectory else ()) for change in run.changes)
     return " ".join([result.evaluation.answer, *(f"{change.path} {change.diff}" for change in changes)])
-
-
-def _fail_alike(results: Sequence[CaseResult]) -> bool:
-    """A command's check is the format. One complaint about most answers is a rule that the agent was never told."""
-    reasons = Counter(re.sub(r"\d+", "", it.evaluation.reason) for it in results if it.evaluation.missed)
-    return max(reasons.values(), default=0) >= MOSTLY * len(results)
 
 
 def _beats(leads: Sequence[float], constant_total: float) -> bool:
