@@ -7,7 +7,7 @@ import pytest
 
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.errors import InfrastructureError, ModelUnavailable
-from agent_self_improvement.contracts.records import now
+from agent_self_improvement.contracts.records import digest, now
 from agent_self_improvement.evals.judging import faults
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk
@@ -62,8 +62,8 @@ def load(agent, listed):
 
 @pytest.fixture
 def make(make_agent):
-    def made(count=120, reads=read, script=answer, **settings):
-        judge, writer = ScriptedModel(reads), ScriptedModel(write)
+    def made(count=120, reads=read, writes=write, script=answer, **settings):
+        judge, writer = ScriptedModel(reads), ScriptedModel(writes)
         settings |= {"judge_model": "test:judge", "proposer_model": "test:writer", "proposers": ["reflection"]}
         agent = make_agent(PROMPT, script=script, clients={"test:judge": judge, "test:writer": writer}, **settings)
         if count:
@@ -140,6 +140,46 @@ def test_erasing_a_user_takes_the_titles_that_they_shaped(make):
     for n in (0, 1, 20, 21, *range(4, 40, 4)):
         agent.erasure.erase(f"u{n}")
     assert DEFLECTS not in json.dumps([*agent._runtime.store.dump()])
+
+
+@pytest.mark.parametrize("title", [DEFLECTS, "Sends Zebedee to the hotline"])
+def test_a_fault_that_others_runs_show_outlives_a_user_and_keeps_none_of_their_words(make, title):
+    def reads(request):
+        if request.messages[0].text == faults.DESCRIBE and "Zebedee" in request.messages[1].text:
+            return json.dumps({"mistake": "yes", "description": title})
+        return read(request).replace('"no"', '"yes"')
+
+    agent, *_ = make(0, reads=reads, writes=lambda _: json.dumps({"groups": [{"title": title, "notes": [1, 2]}]}))
+    agent.cases.add([{"input": "It is late", "expected": "No", "split": "learn"}])  # So that theirs is not held out.
+    late = [{"input": f"Parcel <{n}> is late", "output": "Ring the hotline.", "user": f"u{n}"} for n in range(8)]
+    load(agent, [*late, {"input": "It is late", "output": "Ring the hotline, Zebedee.", "user": "zeb"}])
+    (found,) = agent.insights.find()
+    assert (found.title, digest("zeb") in found.owners) == (title, True)
+    agent.insights.dismiss(found.id)
+    agent.erasure.erase("zeb")
+    kept = agent.insights.get(found.id)
+    assert (kept.title, kept.status, len(kept.run_ids)) == (DEFLECTS, "dismissed", 8)
+    assert "Zebedee" not in json.dumps([*agent._runtime.store.dump()])
+
+
+def test_conversations_that_nobody_has_read_are_estimated_like_the_rest(make):
+    agent, *_ = make(0)
+    plain = [{"input": row["input"], "output": row["output"]} for row in rows(20)]
+    load(agent, plain)
+    assert agent.insights.find()[0].count == 5
+    load(agent, ({**row, "input": f"Again: {row['input']}", "rating": 0} for row in plain))
+    (fault,) = (each for each in agent.insights.find(max_calls=0) if each.title == DEFLECTS)
+    assert (fault.low, fault.count, fault.high, fault.conversations) == (5, 10, 25, 40)
+
+
+def test_unlabelled_cases_start_no_cycle_and_labelled_ones_do(make):
+    agent, *_ = make(0, cycles={"new_cases": 5})
+    load(agent, ({"input": f"Parcel <{n}> is due", "output": "It is on its way."} for n in range(20)))
+    assert (agent.insights.find(), agent.status.learn_cases >= 5) == ([], True)
+    assert wait_for(agent.cycles.run_if_due()) is None
+    agent.cases.add([{"input": f"Box <{n}>", "expected": "It is on its way."} for n in range(20)])
+    labelled = [case for case in agent.cases.list("learn") if not case.is_open]
+    assert wait_for(agent.cycles.run_if_due()).learn_cases == len(labelled)
 
 
 @pytest.mark.slow

@@ -31,12 +31,18 @@ class Sightings:
         for each in conversations:
             strata[self.stratum_of(each)].append(each)
         count = low = high = float(found)
+        unsampled = 0
         for members in strata.values():
             read = [each in self.shown for each in members if each in self.checked]
             least, most = _wilson(sum(read), len(read))
             unread = len(members) - len(read)
-            count += unread * sum(read) / max(len(read), 1)
             low, high = low + unread * least, high + unread * most
+            if read:
+                count += unread * sum(read) / len(read)
+            else:
+                unsampled += unread
+        # A stratum that nobody read is taken to be like the others. The range assumes nothing about it.
+        count *= total / max(total - unsampled, 1)
         return Frequency(conversations=total, count=round(count), low=math.floor(low), high=math.ceil(high))
 
     def by_version(self, versions: Mapping[int, Sequence[Conversation]]) -> tuple[VersionFrequency, ...]:

@@ -33,6 +33,7 @@ class Cycles:
     _improvement: Improvement
     _insights: Insights
     _unsaved: MutableSequence[Cycle] = field(default_factory=list)
+    _counted: dict[tuple[int, int], int] = field(default_factory=dict)
 
     def list(self, limit: int = 50) -> Sequence[Cycle]:
         """Lists the improvement cycles, newest first.
@@ -72,21 +73,24 @@ class Cycles:
 
     async def _improve(self, job: Job) -> dict[str, object]:
         """Works on the largest open insight if there is one, and otherwise on the cases."""
-        before, fields = self._learn_cases(), dict[str, object]()
+        fields = dict[str, object]()
         if insight := await self._insights.update_for_a_cycle(job):
             job.progress.note(f"It works on {insight.id}, in {counted(insight.count, 'conversation')}.")
         outcome = await self._improvement.with_insight(insight.id if insight else None).search_or_resume(job)
         if insight:
             with self._store.read() as uow:
                 earlier = uow.cycles.latest(2)[1:]
-            # The cases that it made must not start the next cycle, and those that were new before it still may.
-            seen = sum(each.learn_cases for each in earlier) + self._learn_cases() - before
-            fields = {"insight_id": insight.id, "learn_cases": seen}
+            # The cases that were new before it may still start the next cycle.
+            fields = {"insight_id": insight.id, "learn_cases": sum(each.learn_cases for each in earlier)}
         return {"verdict": outcome.verdict, "proposal_id": outcome.proposal_id, **fields}
 
-    def _learn_cases(self) -> int:
-        with self._store.read() as uow:
-            return uow.cases.counts()["learn"]
+    def _labelled_cases(self, uow: UnitOfWork) -> int:
+        """Those that a job made of runs are no news. Workers ask often, so it reads the cases only after a change."""
+        state = uow.state.get().case_revision, uow.cases.counts()["learn"]
+        if (count := self._counted.get(state)) is None:
+            self._counted.clear()
+            count = self._counted[state] = sum(not (it.is_open or it.insight) for it in uow.cases.in_split("learn"))
+        return count
 
     def _save_endings(self) -> None:
         """One that an outage kept from being saved would count its whole budget, so each check tries it again."""
@@ -102,9 +106,9 @@ class Cycles:
             return None
         if last and now() - (last.ended_at or last.started_at) < timedelta(minutes=settings.cooldown_minutes):
             return None
-        learn = uow.cases.counts()["learn"]
+        learn, has_cases = self._labelled_cases(uow), uow.cases.counts()["learn"] > 0
         # With no cases, low ratings still lead somewhere: to the draft of a rubric.
-        trigger = self._trigger(uow, last, learn) if learn else self._low_ratings(uow, last)
+        trigger = self._trigger(uow, last, learn) if has_cases else self._low_ratings(uow, last)
         if not (last and last.verdict == "cancelled") and (insight := largest_open(uow)):
             trigger = f"the insight {insight.id} is open"
         if trigger is None:

@@ -14,7 +14,7 @@ class Cycle(Record):
     trigger: str
     owner: str
     learn_cases: int
-    """How many there were when it began."""
+    """How many labelled ones there were when it began."""
     usage: Usage
     """All that it may spend, until it has ended. So one that is killed stays counted."""
     verdict: str | None = None
