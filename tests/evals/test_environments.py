@@ -225,7 +225,7 @@ def test_an_expected_call_that_fails_is_an_error(make_shop):
 @pytest.mark.parametrize("fields", [{"expected_calls": [{"name": "cancle"}]}, {"must_not_call": "cancle"}])
 def test_a_case_that_names_no_tool_costs_nothing(make_shop, fields):
     agent = make_shop()
-    with pytest.raises(InputError, match="Did you mean 'cancel'"):
+    with pytest.raises(InputError, match=r"Did you mean 'cancel'\? Choices: cancel, status\."):
         agent.eval([ONE_TURN | fields])
     assert not agent.clerk.requests
 

@@ -233,6 +233,12 @@ def test_a_cases_files_that_cannot_be_used_are_refused(create, repository, tmp_p
         create().cases.add(tmp_path / "cases/cases.jsonl")
 
 
+@pytest.mark.parametrize(("inputs", "fails"), [(("ok", "a"), False), (("ok", "a", "b"), True)])
+def test_an_evaluation_fails_if_most_cases_are_errors(create, inputs, fails):
+    card = create("grep ok").eval([{"input": it, "expected": "ok"} for it in inputs])
+    assert (card.score, bool(card.shortfall(None))) == (1, fails)
+
+
 def test_a_live_runs_variables_cannot_replace_a_file(create):
     assert create("cat src/app.txt").run("a", variables={"files": {"src/app.txt": "theirs"}}).output == "one"
 
@@ -326,11 +332,23 @@ def test_the_writer_reads_what_the_command_did_and_its_edit_is_written_in_place(
     command = f'echo Looked it up >&2; ({AGENT}) > notes.txt; cat "$ASI_INPUT" >> notes.txt; echo Done'
     check = "grep -qx known notes.txt || { echo Not in the skill; exit 1; }"
     agent = create(command, lambda _: desk.editing(("file/SKILL.md", "", "apples")), scorer=f"command:{check}")
-    agent.cases.add([{"input": f"apples lot{n}"} for n in range(30)])
+    agent.cases.add([{"input": f"{'apples' if n % 4 else 'pears'} lot{n}"} for n in range(40)])
     outcome = agent.improve()
     assert (outcome.verdict, repository.read("SKILL.md")) == ("approved", "pears\n\napples\n")
     shown = desk.texts(create.model.requests)
     assert [it for it in ("Looked it up", "notes.txt", "+unknown", "Not in the skill") if it not in shown] == []
+
+
+@pytest.mark.parametrize("answer", ["unknown", "It is lot{}"], ids=["a stock reply", "varied replies"])
+def test_mistakes_that_a_command_refuses_alike_support_only_a_review(make_agent, answer):
+    def script(request):
+        said = request.messages[-1].text
+        return f"known {said}" if "apples" in request.messages[0].text else answer.format(said)
+
+    check = "command:grep -qw known || { echo Wrong answer; exit 1; }"
+    agent = make_agent("Pears.", script=script, cases=[{"input": f"Lot {n}"} for n in range(30)], scorer=check)
+    outcome = agent.propose(backstory="Pears and apples.")
+    assert (outcome.verdict, desk.gate(outcome, "usefulness").code) == ("review", "biased_cases")
 
 
 @pytest.mark.slow

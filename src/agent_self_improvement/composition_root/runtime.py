@@ -297,9 +297,10 @@ class Runtime(Foundation):
         scorer = self.family.evaluation_factory.create_scorer(self.settings.scorer, self.code)
         if self.entry and not environment:
             return scorer  # A function's own tools are not known until it calls them.
-        declared = self.entry.declared.descriptions if self.entry else self.permission_policy.references
+        declared = self.entry.declared.descriptions if self.entry else self.permission_policy.given
+        on_request = () if self.entry else self.permission_policy.references
         names = {*self.simulation.tool_names, *(name for name in declared if "/" not in name)}
-        return WithKnownTools(scorer, names, checks_expected_calls=environment is not None)
+        return WithKnownTools(scorer, names, on_request, checks_expected_calls=environment is not None)
 
     @cached_property
     def evaluator(self) -> Evaluator:

@@ -220,8 +220,9 @@ class Scorecard(Displayable):
 
     def shortfall(self, min_score: float | None) -> str | None:
         """Why a build should fail on this result."""
-        if self.stopped or self.score is None:
-            cause = (self.stopped or self.results[0].evaluation.error or "").partition("\n")[0]
+        if self.stopped or self.score is None or 2 * self.errors > self.cases:
+            errors = (result.evaluation.error for result in self.results if result.evaluation.error)
+            cause = (self.stopped or next(errors, "")).partition("\n")[0]
             return f"{cause}\n{self.errors} of {self.cases} cases were not scored. Once that is fixed, run it again."
         if min_score is not None and not self.score >= min_score - 1e-9:
             return f"The score, {self.score:.3f}, is under the minimum of {min_score:g}."
