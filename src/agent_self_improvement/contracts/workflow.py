@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Literal, Protocol
 
-from pydantic import AfterValidator, ConfigDict, JsonValue, ValidationError
+from pydantic import AfterValidator, ConfigDict, JsonValue, ValidationError, WithJsonSchema
 
 from agent_self_improvement.contracts.artifacts import Step, Workflow
 from agent_self_improvement.contracts.errors import InputError, InvalidStep
@@ -124,7 +124,15 @@ def _holds_a_template(text: str) -> str:
     return text
 
 
-Varying = Annotated[str, AfterValidator(_holds_a_template)]
+# A key's `format` picks its control in the page's form, and lets a renamed step be followed.
+TemplateText = Annotated[str, WithJsonSchema({"type": "string", "format": "template"})]
+PythonText = Annotated[str, WithJsonSchema({"type": "string", "format": "python"})]
+StepName = Annotated[str, WithJsonSchema({"type": "string", "format": "step"})]
+ToolName = Annotated[str, WithJsonSchema({"type": "string", "format": "tool"})]
+WorkflowName = Annotated[str, WithJsonSchema({"type": "string", "format": "workflow"})]
+Arguments = Annotated[dict[str, JsonValue], WithJsonSchema({"type": "object", "format": "arguments"})]
+
+Varying = Annotated[TemplateText, AfterValidator(_holds_a_template)]
 """For a key where fixed text can only be a mistake."""
 
 

@@ -9,7 +9,7 @@ import asyncio
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 
-from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
+from agent_self_improvement.contracts.artifacts import WORKFLOW, Blueprint, ChangeSet, Workflow
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.improvement import (
@@ -42,6 +42,7 @@ from agent_self_improvement.versions.activation import StaleBase
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.risk import risk_of
 from agent_self_improvement.workflows.graph import GraphChecker
+from agent_self_improvement.workflows.merging import merge
 
 
 @dataclass(frozen=True)
@@ -70,12 +71,13 @@ class Pipeline:
         baseline, cases = self.blueprints.active(), self.load_cases()
         if (proposal := self.proposal_store.take_up(proposal, job)).is_closed:
             return proposal
+        carried = self._carried_over(proposal, baseline) if proposal.base != baseline.id else None
+        if isinstance(carried, ChangeSet):
+            proposal = self.proposal_store.rebase(proposal, baseline, carried)
         dossier = replace(self._dossier(proposal, baseline, cases), review_requested=proposal.held)
-        if proposal.base != baseline.id:
-            if conflict := self._conflict(proposal, baseline):
-                verdict = verdicts.decide([conflict], dossier, self._binding(dossier, cases), job.spent)
-                return self.proposal_store.conclude(proposal, verdict, baseline, dossier.candidate, job)
-            proposal = self.proposal_store.rebase(proposal, baseline)
+        if isinstance(carried, GateResult):
+            verdict = verdicts.decide([carried], dossier, self._binding(dossier, cases), job.spent)
+            return self.proposal_store.conclude(proposal, verdict, baseline, dossier.candidate, job)
 
         verdict = await self._reach_verdict(proposal, dossier, cases, job)
         await _last_chance_to_cancel()
@@ -163,15 +165,30 @@ class Pipeline:
                 f"{proposal.id} failed the {objection.gate} gate, which nobody can override. {objection.reason}"
             )
 
-    def _conflict(self, proposal: Proposal, baseline: Blueprint) -> GateResult | None:
-        """Fails a stale proposal that would overwrite something that changed after it was filed."""
-        wanted = proposal.change.changes
-        since = ChangeSet.between(self.blueprints.with_id(proposal.base).artifacts, baseline.artifacts).changes
-        if clashes := [name for name in wanted if name in since and since[name] != wanted[name]]:
-            again = "Propose it again" if proposal.author in (OPERATOR, AGENT) else "Run `asi improve` again"
-            reason = f"The {', '.join(clashes)} changed after it was filed. {again} on version {baseline.number}."
-            return GateResult(gate=CONFLICT_GATE, outcome="fail", code="conflict", reason=reason)
-        return None
+    def _carried_over(self, proposal: Proposal, baseline: Blueprint) -> ChangeSet | GateResult:
+        """A stale proposal's change as it applies now. It fails if it would overwrite a later change."""
+        wanted, base = {**proposal.change.changes}, self.blueprints.with_id(proposal.base)
+        since = ChangeSet.between(base.artifacts, baseline.artifacts).changes
+        clashes = []
+        for name in [name for name in wanted if name in since and since[name] != wanted[name]]:
+            sides = base.workflow if name == WORKFLOW else base.artifacts.get(name), wanted[name], since[name]
+            workflows = [side for side in sides if isinstance(side, Workflow)]
+            merged = merge(self.graphs, *workflows) if len(workflows) == len(sides) else None
+            if merged and not merged.clashes:
+                wanted[name] = merged.workflow
+            else:
+                clashes.append(f"{name} (at {', '.join(merged.clashes)})" if merged else name)
+        change = ChangeSet(changes=wanted)
+        try:
+            if not clashes and change != proposal.change:
+                self.graphs.validate(Blueprint(change.applied_to(baseline.artifacts)))
+        except InputError:
+            clashes = [name for name in wanted if wanted[name] != proposal.change.changes[name]]
+        if not clashes:
+            return change
+        again = "Propose it again" if proposal.author in (OPERATOR, AGENT) else "Run `asi improve` again"
+        reason = f"The {', '.join(clashes)} changed after it was filed. {again} on version {baseline.number}."
+        return GateResult(gate=CONFLICT_GATE, outcome="fail", code="conflict", reason=reason)
 
     def _dossier(self, submission: Submission, baseline: Blueprint, cases: Dataset) -> Dossier:
         return Dossier(submission, baseline, self.blueprints.candidate(baseline, submission), cases.all_learn)

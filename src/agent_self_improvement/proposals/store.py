@@ -137,12 +137,13 @@ class ProposalStore:
                 audit.record(uow, "pipeline", "proposal.measured", proposal.id)
             return proposal
 
-    def rebase(self, proposal: Proposal, baseline: Blueprint) -> Proposal:
+    def rebase(self, proposal: Proposal, baseline: Blueprint, change: ChangeSet) -> Proposal:
         with self._store.write() as uow:
             current = _find(uow, proposal.id)
             if current.is_closed:
                 return current
-            rebased = current.model_copy(update={"base": baseline.id, "status": "pending", "verdict": None})
+            moved = {"base": baseline.id, "change": change, "status": "pending", "verdict": None}
+            rebased = current.model_copy(update=moved)
             uow.proposals.save(rebased)
             audit.record(uow, "pipeline", "proposal.rebased", proposal.id, base=baseline.number)
             return rebased

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
@@ -15,6 +15,7 @@ from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.tools import ToolDenied
 from agent_self_improvement.contracts.workflow import END, Node, Outline
+from agent_self_improvement.workflows.forms import form_of_step
 
 MAX_STEPS = 1000
 MAX_NESTING = 10
@@ -53,13 +54,24 @@ class GraphChecker:
             keys = ", ".join(kind.model_fields) or "no keys of its own"
             raise InputError(f"{explain(error)}. The type {step.type} takes: {keys}.") from None
 
+    def outline(self, step: Step) -> Outline:
+        """As much as can be told of a step that may be unfinished."""
+        with suppress(InputError):
+            return self.node(step).outline()
+        with suppress(KeyError, AttributeError, TypeError):  # An unknown type, or keys of the wrong kind.
+            kind = self.node_types[step.type]
+            keys = {field.key: field.blank for field in form_of_step(kind) if field.required} | step.config
+            outline = kind.model_construct(None, **keys).outline()
+            return replace(outline, jumps=[to for to in outline.jumps if isinstance(to, str)])
+        return Outline()
+
     def outlines(self, workflow: Workflow) -> list[Outline]:
         return [self.node(step).outline() for step in every_step(workflow.steps)]
 
     def edges(self, steps: Sequence[Step]) -> Edges:
         leads = successors(steps)
         return {
-            step.name: {*(self.node(step).outline().jumps or [leads[step.name]]), *filter(None, [step.on_failure])}
+            step.name: {*(self.outline(step).jumps or [leads[step.name]]), *filter(None, [step.on_failure])}
             for step in steps
         }
 
@@ -81,12 +93,17 @@ class GraphChecker:
             raise InputError(f"These workflows would run each other for ever: {' -> '.join(cycle)}. Break the ring.")
 
     def validate_workflow(self, workflow: Workflow, blueprint: Blueprint) -> None:
+        for fault in self.faults(workflow, blueprint):
+            raise fault
+
+    def faults(self, workflow: Workflow, blueprint: Blueprint) -> Iterator[InputError]:
         names = Counter(step.name for step in every_step(workflow.steps))
         if names.total() > MAX_STEPS:
-            raise InputError(f"A workflow may have {MAX_STEPS:,} steps at most. Use a loop or a map.")
-        for name in (name for name, count in names.items() if count > 1 or name == END):
-            raise InvalidStep(name, f"each step needs a name of its own, other than {END!r}.")
-        self._validate_steps(workflow.steps, blueprint, (), 1)
+            yield InputError(f"A workflow may have {MAX_STEPS:,} steps at most. Use a loop or a map.")
+        elif taken := [name for name, count in names.items() if count > 1 or name == END]:
+            yield InvalidStep(taken[0], f"each step needs a name of its own, other than {END!r}.")
+        else:
+            yield from self._faults_of(workflow.steps, blueprint, (), 1)
 
     def validate_draft(self, workflow: Workflow, blueprint: Blueprint, permissions: Collection[str]) -> None:
         """A workflow that the agent made runs with no review, so it may do only what its maker could."""
@@ -101,29 +118,39 @@ class GraphChecker:
             raise ToolDenied("permission", f"The workflow needs {', '.join(sorted(beyond))}, and may use: {allowed}.")
         self.validate_workflow(workflow, blueprint)
 
-    def _validate_steps(self, steps: Sequence[Step], blueprint: Blueprint, outer: Collection[str], depth: int) -> None:
+    def _faults_of(
+        self, steps: Sequence[Step], blueprint: Blueprint, outer: Collection[str], depth: int
+    ) -> Iterator[InvalidStep]:
         siblings = {step.name for step in steps}
         visible = {*outer, *siblings}
         for step in steps:
-            with _blaming(step):
+            try:
                 outline = self.node(step).outline()
                 _check_shape(step, outline, siblings, depth)
                 self._check_references(step, outline, blueprint, visible)
-            for body in [step.steps] if outline.body == "sequence" else [[branch] for branch in step.steps]:
-                self._validate_steps(body, blueprint, visible, depth + 1)
+            except InputError as error:
+                yield InvalidStep(step.name, str(error))
+            for body in self.bodies(step):
+                yield from self._faults_of(body, blueprint, visible, depth + 1)
         edges = self.edges(steps)
         if cycle := _cycle(edges):
-            raise InvalidStep(
+            yield InvalidStep(
                 cycle[-2], f"these steps could go round for ever: {' -> '.join(cycle)}. To repeat, use a `loop` step."
             )
-        self._refuse_falling_through(steps, edges)
+            return
+        yield from self._falling_through(steps, edges)
         reached = reachable(edges, steps[0].name)
         for step in (step for step in steps if step.name not in reached):
-            raise InvalidStep(step.name, "no step leads to it. Name it in a `next`, a case or an `on_failure`.")
+            yield InvalidStep(step.name, "no step leads to it. Name it in a `next`, a case or an `on_failure`.")
 
-    def _refuse_falling_through(self, steps: Sequence[Step], edges: Edges) -> None:
+    def bodies(self, step: Step) -> list[Sequence[Step]]:
+        """The lists of steps that it runs."""
+        is_sequence = step.steps and self.outline(step).body == "sequence"
+        return [step.steps] if is_sequence else [[branch] for branch in step.steps]
+
+    def _falling_through(self, steps: Sequence[Step], edges: Edges) -> Iterator[InvalidStep]:
         """One case that runs on into another is seldom meant, and may do what the switch chose not to."""
-        choices = {step.name: set(self.node(step).outline().jumps) for step in steps}
+        choices = {step.name: set(self.outline(step).jumps) for step in steps}
         for step, below in pairwise(steps):
             rivals = (jumps - {below.name} for jumps in choices.values() if below.name in jumps)
             if (
@@ -131,7 +158,7 @@ class GraphChecker:
                 and not choices[step.name]
                 and any(step.name in reachable(edges, to) for each in rivals for to in each)
             ):
-                raise InvalidStep(
+                yield InvalidStep(
                     step.name,
                     f"it runs on into another case. Give it `next: {END}`, or if that is meant, `next: {below.name}`.",
                 )

@@ -1,11 +1,11 @@
-from agent_self_improvement.contracts.workflow import Node, Outline, StepContext
+from agent_self_improvement.contracts.workflow import Node, Outline, StepContext, TemplateText, ToolName
 
 
 class AgentNode(Node):
     """The model/tool loop. With no `prompt`, it answers the input. `tools` narrows the version's."""
 
-    prompt: str | None = None
-    tools: tuple[str, ...] | None = None
+    prompt: TemplateText | None = None
+    tools: tuple[ToolName, ...] | None = None
 
     def outline(self) -> Outline:
         return Outline(templates=[self.prompt or ""], tools=self.tools or ())

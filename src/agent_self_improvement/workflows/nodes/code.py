@@ -1,13 +1,13 @@
 from pydantic import JsonValue, field_validator
 
 from agent_self_improvement._util.source import parse_python
-from agent_self_improvement.contracts.workflow import Node, Outline, StepContext
+from agent_self_improvement.contracts.workflow import Node, Outline, PythonText, StepContext
 
 
 class CodeNode(Node):
     """Sandboxed Python that sees what templates see. The output is its last expression, or else what it printed."""
 
-    code: str
+    code: PythonText
 
     @field_validator("code")
     @classmethod

@@ -1,7 +1,7 @@
 from pydantic import Field, JsonValue
 
 from agent_self_improvement.contracts.text import as_text
-from agent_self_improvement.contracts.workflow import Branch, Node, Outline, StepContext, Varying
+from agent_self_improvement.contracts.workflow import Branch, Node, Outline, StepContext, TemplateText, Varying
 
 MAX_ROUNDS = 1000
 UNTRUE = ("", "false", "no", "none", "null", "0", "0.0", "[]", "{}")
@@ -12,7 +12,7 @@ class LoopNode(Node):
 
     max: int = Field(ge=1, le=MAX_ROUNDS)
     until: Varying = ""
-    output: str = "{{ previous }}"
+    output: TemplateText = "{{ previous }}"
 
     def outline(self) -> Outline:
         return Outline(templates=[self.until, self.output], body="sequence")

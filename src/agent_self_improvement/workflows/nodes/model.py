@@ -3,14 +3,14 @@ from agent_self_improvement._util.spelling import spelled_as
 from agent_self_improvement.contracts.errors import AgentFailure
 from agent_self_improvement.contracts.llm import object_schema
 from agent_self_improvement.contracts.text import as_text, shorten
-from agent_self_improvement.contracts.workflow import Node, Outline, StepContext
+from agent_self_improvement.contracts.workflow import Node, Outline, StepContext, TemplateText
 
 
 class ModelNode(Node):
     """One model call, with no backstory or tools. With `choices`, the output is one of them."""
 
-    prompt: str
-    system: str = ""
+    prompt: TemplateText
+    system: TemplateText = ""
     choices: tuple[str, ...] = ()
 
     def outline(self) -> Outline:

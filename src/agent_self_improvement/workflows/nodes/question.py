@@ -1,4 +1,4 @@
-from agent_self_improvement.contracts.workflow import Node, Outline, StepContext
+from agent_self_improvement.contracts.workflow import Node, Outline, StepContext, TemplateText
 
 NOBODY = "Nobody could be asked, as this is an evaluation."
 
@@ -6,7 +6,7 @@ NOBODY = "Nobody could be asked, as this is an evaluation."
 class QuestionNode(Node):
     """Waits for a person's answer, which is the output. An evaluation takes `stand_in`, or else the first option."""
 
-    question: str
+    question: TemplateText
     options: tuple[str, ...] = ()
     stand_in: str | None = None
 

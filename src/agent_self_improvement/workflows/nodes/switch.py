@@ -3,15 +3,15 @@ from pydantic import Field
 from agent_self_improvement._util.spelling import spelled_as
 from agent_self_improvement.contracts.errors import AgentFailure
 from agent_self_improvement.contracts.text import shorten
-from agent_self_improvement.contracts.workflow import Jump, Node, Outline, StepContext, Varying
+from agent_self_improvement.contracts.workflow import Jump, Node, Outline, StepContext, StepName, Varying
 
 
 class SwitchNode(Node):
     """Goes to the step that `cases` names for `value`, or else to `default`. It passes `previous` on."""
 
     value: Varying = "{{ previous }}"
-    cases: dict[str, str] = Field(min_length=1)
-    default: str | None = None
+    cases: dict[str, StepName] = Field(min_length=1)
+    default: StepName | None = None
 
     def outline(self) -> Outline:
         return Outline(templates=[self.value], jumps=[*self.cases.values(), *filter(None, [self.default])])

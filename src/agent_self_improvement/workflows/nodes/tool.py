@@ -1,13 +1,11 @@
-from pydantic import JsonValue
-
-from agent_self_improvement.contracts.workflow import Node, Outline, StepContext, templates_in
+from agent_self_improvement.contracts.workflow import Arguments, Node, Outline, StepContext, ToolName, templates_in
 
 
 class ToolNode(Node):
     """Calls one `tool`, with no model. Each text in `arguments` is a template."""
 
-    tool: str
-    arguments: dict[str, JsonValue] = {}
+    tool: ToolName
+    arguments: Arguments = {}
 
     def outline(self) -> Outline:
         return Outline(templates=templates_in(self.arguments), tools=[self.tool], calls={self.tool: [*self.arguments]})

@@ -1,13 +1,13 @@
 from pydantic import JsonValue
 
-from agent_self_improvement.contracts.workflow import Node, Outline, StepContext
+from agent_self_improvement.contracts.workflow import Node, Outline, StepContext, TemplateText, WorkflowName
 
 
 class WorkflowNode(Node):
     """Runs one of the version's saved workflows on `input`, within this run."""
 
-    workflow: str
-    input: str = "{{ previous }}"
+    workflow: WorkflowName
+    input: TemplateText = "{{ previous }}"
 
     def outline(self) -> Outline:
         return Outline(templates=[self.input], workflows=[self.workflow])
