@@ -19,7 +19,7 @@ import { Memory } from "./views/Memory";
 import { Overview } from "./views/Overview";
 import { Run } from "./views/Run";
 import { Runs } from "./views/Runs";
-import { Tasks } from "./views/Tasks";
+import { Tasks } from "./views/tasks/Tasks";
 import { Versions } from "./views/Versions";
 
 const Canvas = lazy(() => import("./views/canvas/Canvas"));

@@ -248,7 +248,7 @@ class TestPlans:
         epic = agent.plans.add_epic("Launch")
         scripts["Go"] = [spawn({"input": "a", "task_id": agent.plans.add_task("Ask", epic_id=epic.id).id})]
         agent.run("Go")
-        assert agent.plans.epics()[0].status == "running"
+        assert agent.plans.epics()[0].status == "waiting"
         assert agent.plans.update(epic.id, mark="cancelled").tasks == {"cancelled": 1}
         assert statuses(agent) == {"Go": "queued", "a": "cancelled"}
 

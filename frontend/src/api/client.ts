@@ -9,6 +9,7 @@ export class Refusal extends Error {
   constructor(
     message: string,
     readonly status: number,
+    readonly code?: string,
   ) {
     super(message);
   }
@@ -25,7 +26,8 @@ export type Reply<Data> = Promise<{ data?: Data; error?: Problem; response: Resp
 
 export async function unwrap<Data>(reply: Reply<Data>): Promise<Data> {
   const { data, error, response } = await reply;
-  if (!response.ok) throw new Refusal(error?.error ?? `The server replied ${response.status}.`, response.status);
+  if (!response.ok)
+    throw new Refusal(error?.error ?? `The server replied ${response.status}.`, response.status, error?.code);
   return data as Data;
 }
 

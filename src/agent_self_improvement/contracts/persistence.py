@@ -129,6 +129,9 @@ class RecordCollection(Protocol[Stored]):
     def existing(self, field: str, values: Collection[str]) -> set[str]:
         """Returns those of the values that some record has in this field."""
 
+    def counts(self, field: str) -> dict[str, int]:
+        """Counts the records with each value of this field, other than None, in the order of each one's newest."""
+
 
 class ProposalRepository(RecordCollection[Proposal], Protocol):
     """Proposals, by `id`."""

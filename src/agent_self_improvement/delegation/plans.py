@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.ids import EpicId, TaskId
 from agent_self_improvement.contracts.improvement import AGENT, OPERATOR
 from agent_self_improvement.contracts.owners import owner_of
@@ -56,6 +56,11 @@ class Plans:
             wanted = epic_id and board.epic(epic_id).id
             return [task for task in by_priority(uow, board, user) if not wanted or task.epic_id == wanted]
 
+    def owners(self) -> dict[str, int]:
+        """Counts the tasks of each end user who has any. Whoever got one last comes last."""
+        with self._store.read() as uow:
+            return uow.tasks.counts("user")
+
     def board(self, user: str | None) -> TaskBoard:
         with self._store.read() as uow:
             return TaskBoard.load(uow, user)
@@ -81,13 +86,15 @@ class Plans:
         with _as_input_error(), self._store.write() as uow:
             task = PlannedTask(**{"id": TaskId.random(), "author": OPERATOR, "title": title, **fields})
             board = TaskBoard.load(uow, task.user)
-            _ = task.epic_id and board.epic(task.epic_id), [board.task(other) for other in task.depends_on]
+            epic, _ = task.epic_id and board.epic(task.epic_id), [board.task(other) for other in task.depends_on]
+            if epic and epic.mark != "open" and task.id not in board.tasks:
+                raise Conflict(f"The epic {epic.title!r} is {epic.mark}. Reopen it first, or choose another.")
             return _save(uow, task, "created").task(task.id)
 
     def update(
         self, item_id: str, *, user: str | None = None, actor: str = OPERATOR, **fields: Any
     ) -> EpicView | TaskView:
-        """Changes an epic or a task. Cancelling it also cancels its runs.
+        """Changes an epic or a task. Marking it done or cancelled also cancels its runs.
 
         Args:
             item_id: The id of the epic or task.
@@ -100,13 +107,19 @@ class Plans:
             raise InputError("Give a new title, description, status or budget.")
         with _as_input_error(), self._store.write() as uow:
             board, is_epic = TaskBoard.load(uow, user), item_id.startswith(EpicId.prefix)
-            old = board.epics[board.epic(item_id).id] if is_epic else board.tasks[board.task(item_id).id]
+            seen = board.epic(item_id) if is_epic else board.task(item_id)
+            old = board.epics[item_id] if is_epic else board.tasks[item_id]
             if actor == AGENT and (changes.keys() & {"max_calls", "max_usd"} or old.mark == "cancelled"):
                 raise ToolDenied("budget", "Only the operator can change a budget, or reopen what was cancelled.")
             if is_epic and "priority" in changes:
                 raise InputError("An epic has no priority. Give one to its tasks.")
             new = old.model_validate({**dict(old), **changes})
-            for run in board.runs_under(old) if new.mark == "cancelled" else ():
+            if new.mark not in (old.mark, seen.status, *seen.marks):
+                fix = "Reopen it first" if seen.marks else "Add a new one, or reopen its epic if that is closed"
+                raise Conflict(f"{seen.title!r} is {seen.status} already. {fix}.")
+            # The agent may say that it is done from within the very run that does the work.
+            ends_runs = new.mark == "cancelled" or (new.mark == "done" != old.mark and actor != AGENT)
+            for run in board.runs_under(old) if ends_runs else ():
                 if state_of(uow, run.id).status not in ENDED:
                     run_control.cancel(uow, run.id, actor)
             board = _save(uow, new, "updated", actor)
@@ -173,7 +186,9 @@ class PlanningTools:
 
 def _summary(view: EpicView | TaskView) -> dict[str, object]:
     fields = view.model_dump(
-        mode="json", exclude={"mark", "user", "author", "created_at", "runs", "importance"}, exclude_defaults=True
+        mode="json",
+        exclude={"mark", "marks", "user", "author", "created_at", "runs", "importance"},
+        exclude_defaults=True,
     )
     return fields | ({"result": shorten(fields["result"], 500)} if fields.get("result") else {})
 

@@ -9,12 +9,11 @@ from agent_self_improvement.contracts.memory import terms_of
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.text import counted
-from agent_self_improvement.delegation.task_board import TaskBoard, TaskView
+from agent_self_improvement.delegation.task_board import FINISHED, TaskBoard, TaskView
 from agent_self_improvement.traces.episodes import open_runs, went_well
 
 RUNS_CONSIDERED, REQUEST_CHARACTERS = 200, 2000
 HALF_LIFE = timedelta(days=7)
-FINISHED = ("done", "cancelled")
 RANKS = {"high": 0, "learned": 1, "low": 2}
 
 

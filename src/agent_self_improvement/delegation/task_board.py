@@ -11,10 +11,21 @@ from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import unknown
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.persistence import UnitOfWork
-from agent_self_improvement.contracts.runs import ENDED, Run
-from agent_self_improvement.contracts.stored.delegation import Epic, PlannedTask, WorkItem
+from agent_self_improvement.contracts.runs import ENDED, Run, RunStatus
+from agent_self_improvement.contracts.stored.delegation import Epic, Mark, PlannedTask, WorkItem
+from agent_self_improvement.runtime.durability.leases import state_of
 
-TaskStatus = Literal["blocked", "ready", "running", "failed", "done", "cancelled"]
+TaskStatus = Literal["blocked", "ready", "running", "waiting", "paused", "failed", "done", "cancelled"]
+EpicStatus = Literal["open", "running", "waiting", "paused", "done", "cancelled"]
+
+FINISHED = ("done", "cancelled")
+_BY_LAST_RUN: dict[RunStatus, TaskStatus] = {
+    "queued": "running",
+    "running": "running",
+    "waiting": "waiting",
+    "paused": "paused",
+    "failed": "failed",
+}
 
 
 class TaskView(PlannedTask):
@@ -22,13 +33,17 @@ class TaskView(PlannedTask):
     usage: Usage
     runs: tuple[RunId, ...]
     result: str | None
+    marks: tuple[Mark, ...]
+    """The marks that it can be given now."""
     importance: float = 0
     why: str = ""
     """The reasons for its place in a list by priority."""
 
 
 class EpicView(Epic):
-    status: Literal["open", "running", "done", "cancelled"]
+    status: EpicStatus
+    marks: tuple[Mark, ...]
+    """The marks that it can be given now."""
     usage: Usage
     tasks: dict[TaskStatus, int]
 
@@ -51,15 +66,18 @@ class TaskBoard:
     def load(cls, uow: UnitOfWork, user: str | None) -> "TaskBoard":
         tasks, runs = uow.tasks.all(user=user), defaultdict(list)
         for run in uow.runs.of_tasks([task.id for task in tasks]):
-            runs[str(run.assignment and run.assignment.task_id)].append(run)
+            is_held_up = run.status not in ENDED and state_of(uow, run.root or run.id).status == "paused"
+            shown = run.model_copy(update={"status": "paused"}) if is_held_up else run  # Only a root is marked so.
+            runs[str(run.assignment and run.assignment.task_id)].append(shown)
         return cls({epic.id: epic for epic in uow.epics.all(user=user)}, {task.id: task for task in tasks}, runs)
 
     def task(self, task_id: str) -> TaskView:
         if task_id not in self.tasks:
             raise unknown("task", task_id, [*self.tasks][-20:])
-        runs = self.runs[task_id]
+        task, runs = self.tasks[task_id], self.runs[task_id]
         return TaskView(
-            **dict(self.tasks[task_id]),
+            **dict(task),
+            marks=_marks(self._statuses[task_id], self._derived(task)),
             status=self._statuses[task_id],
             usage=_usage(runs),
             runs=tuple(run.id for run in runs),
@@ -72,12 +90,13 @@ class TaskBoard:
         epic = self.epics[epic_id]
         statuses = [self._statuses[task.id] for task in self.tasks.values() if task.epic_id == epic_id]
         is_done = "done" in statuses and {*statuses} <= {"done", "cancelled"}
-        derived: Literal["open", "running", "done"] = (
-            "done" if is_done else "running" if "running" in statuses else "open"
-        )
+        busy: tuple[EpicStatus, ...] = "running", "waiting", "paused"
+        derived: EpicStatus = "done" if is_done else next((each for each in busy if each in statuses), "open")
+        is_marked = epic.mark != "open"
         return EpicView(
             **dict(epic),
-            status=derived if epic.mark == "open" else epic.mark,
+            status=epic.mark if is_marked else derived,
+            marks=("open",) if is_marked else _marks(derived, derived),
             usage=_usage(self.runs_under(epic)),
             tasks={status: statuses.count(status) for status in statuses},
         )
@@ -100,18 +119,23 @@ class TaskBoard:
         statuses: dict[str, TaskStatus] = {}
         for task in self.tasks.values():
             is_blocked = any(statuses[other] != "done" for other in task.depends_on)
-            statuses[task.id] = self._own_status(task) or ("blocked" if is_blocked else "ready")
+            own = self._derived(task) if task.mark == "open" else task.mark
+            statuses[task.id] = own or ("blocked" if is_blocked else "ready")
         return statuses
 
-    def _own_status(self, task: PlannedTask) -> TaskStatus | None:
+    def _derived(self, task: PlannedTask) -> TaskStatus | None:
+        """Its status but for its own mark. One that is not done takes the mark of its epic."""
         last = self.runs[task.id][-1].status if self.runs[task.id] else None
-        if task.mark != "open":
-            return task.mark
         if last == "completed":
             return "done"
-        if task.epic_id and self.epics[task.epic_id].mark == "cancelled":
-            return "cancelled"
-        return None if last in (None, "cancelled") else "failed" if last == "failed" else "running"
+        if task.epic_id and (mark := self.epics[task.epic_id].mark) != "open":
+            return mark
+        return _BY_LAST_RUN.get(last) if last else None
+
+
+def _marks(status: str, unmarked: str | None) -> tuple[Mark, ...]:
+    """What is finished can only be reopened, and only if a mark is all that finished it."""
+    return ("done", "cancelled") if status not in FINISHED else () if unmarked in FINISHED else ("open",)
 
 
 def _limit(item: WorkItem, name: str) -> float:

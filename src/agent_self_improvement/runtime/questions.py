@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agent_self_improvement._util.run_inputs import MAX_INPUT_CHARACTERS
-from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.errors import InputError, NotFound
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.stored.questions import Question
@@ -22,6 +22,14 @@ class Questions:
         """Lists the open questions, oldest first."""
         with self._store.read() as uow:
             return uow.questions.all(status="open")
+
+    def get(self, question_id: str) -> Question:
+        """Returns the question with this id, open or not."""
+        with self._store.read() as uow:
+            question = uow.questions.get(question_id)
+        if question is None:
+            raise NotFound(f"There is no question {question_id!r}.")
+        return question
 
     async def answer(self, question_id: str, text: str) -> Run:
         """Answers a question, and resumes its run until that ends or waits again.

@@ -29,7 +29,9 @@ from agent_self_improvement.server.routes import (
     knowledge,
     otlp,
     oversight,
+    plans,
     proposals,
+    questions,
     results,
     runs,
     versions,
@@ -64,7 +66,20 @@ def create_api() -> FastAPI:
     )
     documented = [Depends(HTTPBearer(auto_error=False))]  # The guard has checked it by then.
     app.include_router(runs.for_applications, prefix="/api", dependencies=documented)
-    for part in (runs, drafts, proposals, versions, jobs, cases, results, knowledge, insights, oversight):
+    for part in (
+        runs,
+        questions,
+        plans,
+        drafts,
+        proposals,
+        versions,
+        jobs,
+        cases,
+        results,
+        knowledge,
+        insights,
+        oversight,
+    ):
         app.include_router(part.router, prefix="/api", dependencies=documented)
     app.include_router(gateway.router, prefix="/v1", dependencies=documented)
     app.include_router(otlp.router, prefix="/v1", dependencies=documented)

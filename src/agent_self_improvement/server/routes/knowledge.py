@@ -1,7 +1,5 @@
-"""Routes for memory, epics and tasks."""
+"""Routes for memory."""
 
-from agent_self_improvement.contracts.stored.delegation import Mark, Priority
-from agent_self_improvement.delegation.task_board import EpicView, TaskView
 from agent_self_improvement.server.common import Body, Paging, TheAgent, for_operators
 from agent_self_improvement.views.memory import AddedFact, FactView, RevisionView
 
@@ -12,21 +10,6 @@ class NewFact(Body):
     key: str
     value: str
     user: str | None = None
-
-
-class NewWork(Body):
-    title: str
-    description: str = ""
-
-
-class NewTask(NewWork):
-    epic_id: str | None = None
-
-
-class WorkChange(Body):
-    title: str | None = None
-    mark: Mark | None = None
-    priority: Priority | None = None
 
 
 @router.get("/memory")
@@ -47,30 +30,3 @@ def approve_fact(fact_id: str, agent: TheAgent) -> RevisionView:
 @router.delete("/memory/{fact_id}", status_code=204)
 def forget_fact(fact_id: str, agent: TheAgent) -> None:
     agent.memory.forget(fact_id)
-
-
-@router.get("/epics")
-def list_epics(agent: TheAgent, pager: Paging, user: str | None = None) -> list[EpicView]:
-    return pager.search(agent.plans.epics(user=user), lambda epic: f"{epic.title} {epic.description}")
-
-
-@router.post("/epics")
-def add_epic(body: NewWork, agent: TheAgent) -> EpicView:
-    return agent.plans.add_epic(**body.model_dump())
-
-
-@router.get("/tasks")
-def list_tasks(agent: TheAgent, pager: Paging, user: str | None = None) -> list[TaskView]:
-    """Lists the tasks, highest priority first."""
-    return pager.search(agent.plans.tasks(user=user)[::-1], lambda task: f"{task.title} {task.description}")
-
-
-@router.post("/tasks")
-def add_task(body: NewTask, agent: TheAgent) -> TaskView:
-    return agent.plans.add_task(**body.model_dump())
-
-
-@router.patch("/plans/{item_id}", status_code=204)
-def update_work(item_id: str, body: WorkChange, agent: TheAgent, user: str | None = None) -> None:
-    """Changes an epic or a task."""
-    agent.plans.update(item_id, user=user, **body.model_dump())

@@ -14,7 +14,6 @@ from agent_self_improvement.contracts.images import Image
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import LateOutcome, RunStatus, Task
 from agent_self_improvement.contracts.stored.queries import RunFilter
-from agent_self_improvement.contracts.stored.questions import Question
 from agent_self_improvement.contracts.stored.tokens import Token
 from agent_self_improvement.feedback.recorder import Receipt
 from agent_self_improvement.server.advice import for_server
@@ -76,10 +75,6 @@ class NewFeedback(Body):
 
 class Resumption(Body):
     keep_version: bool = False
-
-
-class NewAnswer(Body):
-    text: str
 
 
 @for_applications.post("/runs", responses={202: {"model": RunView}})
@@ -165,13 +160,3 @@ def cancel_run(run_id: str, agent: TheAgent) -> RunView:
 @router.post("/runs/{run_id}/resume")
 async def resume_run(run_id: str, agent: TheAgent, body: Resumption | None = None) -> RunView:
     return RunView.of(await run_detached(agent.runs.resume(run_id, keep_version=bool(body and body.keep_version))))
-
-
-@router.get("/questions")
-def list_questions(agent: TheAgent, pager: Paging) -> list[Question]:
-    return pager.search(agent.questions.list(), lambda question: question.question)
-
-
-@router.post("/questions/{question_id}/answer")
-async def answer_question(question_id: str, body: NewAnswer, agent: TheAgent) -> RunView:
-    return RunView.of(await run_detached(agent.questions.answer(question_id, body.text)))

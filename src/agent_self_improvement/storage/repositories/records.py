@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic
 
-from sqlalchemy import Column, Select, Table, bindparam, select
+from sqlalchemy import Column, Select, Table, bindparam, func, select
 
 from agent_self_improvement.contracts.experiments import Look
 from agent_self_improvement.contracts.improvement import Proposal
@@ -98,6 +98,11 @@ class SqlCollection(Repository, Generic[Stored]):
         column = self.layout.columns[field]
         queries = (select(column).where(column.in_(batch)) for batch in batches(values))
         return {found for query in queries for found in self.connection.scalars(query)}
+
+    def counts(self, field: str) -> dict[str, int]:
+        column, newest = self.layout.columns[field], func.max(self.layout.table.c.sequence)
+        query = select(column, func.count()).where(column.is_not(None)).group_by(column).order_by(newest)
+        return dict(self.connection.execute(query).all())
 
     def _select(self, where: dict[str, FieldValue]) -> Select[Any]:
         conditions = (self.layout.columns[field] == value for field, value in where.items())

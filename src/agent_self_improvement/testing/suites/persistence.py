@@ -173,6 +173,7 @@ class StoreContract:
         with store.read() as uow:
             assert [uow.epics.all(user="ann"), uow.tasks.all(user=None)] == [[epic], [task]]
             assert uow.drafts.all(user="a") == drafts[1:2]
+            assert [[*uow.drafts.counts("user").items()], uow.tasks.counts("user")] == [[("a", 1), ("b", 1)], {}]
             assert [uow.epics.all(user=None), uow.tasks.all(user="ann"), uow.drafts.all(user=None)] == [[], [], []]
 
     def test_a_collection_lists_its_newest_first_and_removes_only_what_matches(self, store: Store) -> None:

@@ -1,22 +1,19 @@
 import { Link } from "wouter";
-import { api } from "../api/client";
-import { useAction, usePages, useRead } from "../api/queries";
-import type { EpicView, TaskView, WorkChange } from "../api/schema";
-import { Badge, Card, Empty, Problem, Text, View } from "../ui/basics";
-import { cost } from "../ui/format";
-import { Act, Ask, Field, Select } from "../ui/forms";
-import { useParam } from "../ui/hooks";
-import { Filters, Listing } from "../ui/Listing";
-
-const change = (item: TaskView | EpicView, body: WorkChange) =>
-  api.PATCH("/api/plans/{item_id}", {
-    params: { path: { item_id: item.id }, query: { user: item.user ?? undefined } },
-    body,
-  });
+import { api } from "../../api/client";
+import { useAction, usePages, useRead } from "../../api/queries";
+import type { EpicView, TaskView } from "../../api/schema";
+import { Badge, Card, Empty, Problem, Text, View } from "../../ui/basics";
+import { cost } from "../../ui/format";
+import { Ask, Field, Select } from "../../ui/forms";
+import { useParam } from "../../ui/hooks";
+import { Filters, Listing } from "../../ui/Listing";
+import { change, Marks } from "./Marks";
+import { Owners } from "./Owners";
+import "../../styles/tasks.css";
 
 export function Tasks() {
   const [q] = useParam("q");
-  const [user, setUser] = useParam("user");
+  const [user] = useParam("user");
   const query = { q, user: user || undefined };
   const pages = usePages(["tasks", query], (cursor) =>
     api.GET("/api/tasks", { params: { query: { ...query, cursor } } }),
@@ -47,35 +44,35 @@ export function Tasks() {
       >
         <Field label="Title" name="title" required maxLength={200} />
         <Field label="Description" name="about" rows={3} />
-        <Select label="Epic" name="epic" options={[["", "None"], ...epics.map((epic) => [epic.id, epic.title])]} />
+        <Select
+          label="Epic"
+          name="epic"
+          options={[["", "None"], ...epics.filter((epic) => epic.mark === "open").map((epic) => [epic.id, epic.title])]}
+        />
       </Ask>
     </>
   );
   return (
     <View title="Tasks" about="Highest priority first." actions={actions}>
-      <Filters>
-        <Field
-          label="User"
-          placeholder="The operator"
-          value={user}
-          onInput={(event) => setUser(event.currentTarget.value)}
-        />
-      </Filters>
-      <Listing
-        pages={pages}
-        heads={["Task", "Status", "Priority", "Cost", "Actions"]}
-        empty={
-          <Empty title="No tasks yet">
-            Add one, or give the agent the <code>tasks</code> tool to plan its own work.
-          </Empty>
-        }
-      >
-        {(task) => <Row key={task.id} task={task} epic={epics.find((epic) => epic.id === task.epic_id)} />}
-      </Listing>
+      <Owners />
+      <Filters />
+      <div className="tasks stack">
+        <Listing
+          pages={pages}
+          heads={["Task", "Status", "Priority", "Cost", "Actions"]}
+          empty={
+            <Empty title="You have no tasks">
+              Add one, or give the agent the <code>tasks</code> tool to plan its own work.
+            </Empty>
+          }
+        >
+          {(task) => <Row key={task.id} task={task} epic={epics.find((epic) => epic.id === task.epic_id)} />}
+        </Listing>
+      </div>
       {epics.length > 0 && (
         <Card title="Epics">
           {epics.map((epic) => (
-            <div className="row" key={epic.id}>
+            <div className="row epic" key={epic.id}>
               <Badge of={epic.status} />
               <span className="grow line">{epic.title}</span>
               <span className="quiet">
@@ -110,8 +107,9 @@ function Row({ task, epic }: { task: TaskView; epic?: EpicView }) {
         <Select
           label={`Priority of ${task.title}`}
           value={task.priority}
+          disabled={["done", "cancelled"].includes(task.status)}
           onPick={prioritise.mutate}
-          options={{ high: "high", learned: "learned", low: "low" }}
+          options={{ high: "high", learned: "automatic", low: "low" }}
         />
         <Problem error={prioritise.error} />
       </td>
@@ -120,25 +118,5 @@ function Row({ task, epic }: { task: TaskView; epic?: EpicView }) {
         <Marks item={task} />
       </td>
     </tr>
-  );
-}
-
-function Marks({ item }: { item: TaskView | EpicView }) {
-  return (
-    <div className="row end">
-      {item.mark === "open" ? (
-        <>
-          <Act act={() => change(item, { mark: "done" })}>Mark done</Act>
-          <Ask
-            label="Cancel"
-            title="Cancel it, and its runs?"
-            verb="Cancel it"
-            act={() => change(item, { mark: "cancelled" })}
-          />
-        </>
-      ) : (
-        <Act act={() => change(item, { mark: "open" })}>Reopen</Act>
-      )}
-    </div>
   );
 }
