@@ -2,7 +2,7 @@
 
 A block with a title is written to that file, and `text` and `console` blocks are sample output. The providers' real
 SDKs talk to a scripted model. `make` and `pip` are given their own dry-run flags, as they would otherwise start this
-suite again, or install over it.
+suite again, or install over it. The README's commands each start a new interpreter, and the others' are forked.
 """
 
 import os
@@ -11,7 +11,7 @@ import shlex
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -20,6 +20,7 @@ import pytest
 from agent_self_improvement import Agent
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers.servers import closed_port_url
+from tests.helpers.warm_commands import warm_commands
 
 pytestmark = pytest.mark.slow
 
@@ -53,8 +54,10 @@ def test_every_block_runs_and_the_agent_is_improved_and_rolled_back(page, tmp_pa
     url = serve(ScriptedModel(copies_the_last_example)).url
     environment = os.environ | dict.fromkeys(("GOOGLE_GEMINI_BASE_URL", "OPENAI_BASE_URL"), url)
     environment |= {"GEMINI_API_KEY": "none", "OPENAI_API_KEY": "none"}
-    environment["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    with (tmp_path / "output").open("w") as output:
+    installed = Path(sys.executable).parent
+    commands = nullcontext(installed) if page.stem == "README" else warm_commands()
+    with commands as first, (tmp_path / "output").open("w") as output:
+        environment["PATH"] = f"{first}:{installed}:{os.environ['PATH']}"
         shell = subprocess.Popen(
             ["bash", "-c", script], cwd=tmp_path, env=environment, stdout=output, stderr=output, start_new_session=True
         )

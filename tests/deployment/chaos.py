@@ -12,7 +12,6 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from subprocess import DEVNULL
 
 from agent_self_improvement import Agent
 from agent_self_improvement.contracts.errors import StoreError
@@ -99,7 +98,7 @@ class Chaos:
 
     def _start_worker(self):
         with (self.folder / "workers.log").open("a") as log:
-            return Cli(self.folder).start("worker", "--log-json", stdin=DEVNULL, stdout=log, stderr=log)
+            return Cli(self.folder).fork("worker", "--log-json", stdout=log, stderr=log)
 
     def _submit_all(self):
         """It keeps only a little ahead of the workers, so that it meets the crashes too."""
@@ -163,7 +162,7 @@ class Chaos:
             statuses["completed"] >= self.budget - self.refused - (self.kills + self.crashes * WORKERS) * RUNS_A_WORKER
         )
         assert self.agent.audit.find_break() is None
-        assert [worker.poll() for worker in self.workers] == [None] * WORKERS
+        assert [worker.returncode for worker in self.workers] == [None] * WORKERS
         assert PASSWORD not in log
         in_flight = len(acts) - len(dict(acts))
         return {

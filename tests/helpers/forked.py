@@ -41,28 +41,34 @@ def _run(first, *rest):
     if first == "-m":
         runpy.run_module(rest[0], run_name="__main__")
     elif first == "-c":
+        sys.path.insert(0, "")
         exec(rest[0], {"__name__": "__main__"})
     else:
         sys.path.insert(0, str(Path(first).parent))
         runpy.run_path(first, run_name="__main__")
 
 
+def fork_python(arguments, folder, environment, descriptors):
+    """The process gets the three descriptors as its standard streams, and they are closed here."""
+    streams = [*map(Connection, descriptors)]
+    (process := WARM.Process(target=_become_python, args=(arguments, folder, environment, streams))).start()
+    for stream in streams:
+        stream.close()
+    return process
+
+
 class Forked:
     """Like `subprocess.Popen([sys.executable, *arguments], text=True)`, with a pipe for each stream not given."""
 
-    def __init__(self, *arguments, cwd=".", stderr=None):
-        (stdin, to_stdin), (from_stdout, stdout), (from_stderr, errors) = os.pipe(), os.pipe(), os.pipe()
-        if stderr:
-            os.dup2(stderr.fileno(), errors, inheritable=False)
+    def __init__(self, *arguments, cwd=".", stdout=None, stderr=None):
+        (stdin, to_stdin), (from_stdout, output), (from_stderr, errors) = os.pipe(), os.pipe(), os.pipe()
+        for given, pipe in ((stdout, output), (stderr, errors)):
+            if given:
+                os.dup2(given.fileno(), pipe, inheritable=False)
         self.stdin, self.stdout, self.stderr = os.fdopen(to_stdin, "w"), os.fdopen(from_stdout), os.fdopen(from_stderr)
-        self.args, streams = [*map(str, arguments)], [*map(Connection, (stdin, stdout, errors))]
-        self._process = WARM.Process(
-            target=_become_python, args=(self.args, Path(cwd).resolve(), {**os.environ}, streams)
-        )
-        self._process.start()
+        self.args = [*map(str, arguments)]
+        self._process = fork_python(self.args, Path(cwd).resolve(), {**os.environ}, (stdin, output, errors))
         self.pid, self.kill, self.terminate = self._process.pid, self._process.kill, self._process.terminate
-        for stream in streams:
-            stream.close()
 
     @property
     def returncode(self):

@@ -76,7 +76,7 @@ def test_a_worker_waits_for_a_database_that_is_not_up_yet(tmp_path, serve, postg
     run = (agent := Agent.create(tmp_path, "openai-compatible:x", **options)).runs.enqueue("Hello")
     postgres.stop()
     try:
-        worker = Cli(tmp_path).start("worker", "--until-idle", "--log-json")
+        worker = Cli(tmp_path).fork("worker", "--until-idle", "--log-json")
         first = json.loads(worker.stderr.readline())
     finally:
         postgres.start()
