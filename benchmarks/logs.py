@@ -40,7 +40,7 @@ def read(request):
     answer = "yes" if "Ring" in data["conversation"]["assistant"] else "no"
     if brief == faults.DESCRIBE:
         return json.dumps({"mistake": answer, "description": "Sent the user to the phone"})
-    return json.dumps(dict.fromkeys(data["mistakes"], answer))
+    return json.dumps(dict.fromkeys(data["things"], answer))
 
 
 def step(name, folder):

@@ -24,7 +24,7 @@ def script(request):
     shown = [fault for fault in chats.TRUTH if chats.has(fault, data["conversation"]["assistant"])]
     if brief == faults.DESCRIBE:
         return json.dumps({"mistake": "yes" if shown else "no", "description": "".join(shown)})
-    return json.dumps({key: "yes" if title.lower() in shown else "no" for key, title in data["mistakes"].items()})
+    return json.dumps({key: "yes" if title.lower() in shown else "no" for key, title in data["things"].items()})
 
 
 def test_the_week_has_what_is_claimed():

@@ -37,7 +37,7 @@ def read(request):
     shown = {title: name for title, mark in MARKS.items() for name, it in turns.items() if mark in it["assistant"]}
     if brief == faults.DESCRIBE:
         return json.dumps({"mistake": "yes" if shown else "no", "description": next(iter(shown), "")})
-    return json.dumps({key: shown.get(title, "no") for key, title in data["mistakes"].items()})
+    return json.dumps({key: shown.get(title, "no") for key, title in data["things"].items()})
 
 
 def write(request):
@@ -228,7 +228,7 @@ def read_bookings(request):
     data = json.loads(request.messages[1].text)
     has_a_day = "friday" in str(data["conversation"].get("tool calls"))
     return json.dumps(
-        {key: "no" if has_a_day or "someday" not in fault else "yes" for key, fault in data["mistakes"].items()}
+        {key: "no" if has_a_day or "someday" not in fault else "yes" for key, fault in data["things"].items()}
     )
 
 

@@ -35,21 +35,25 @@ out names and numbers.
 Reply with JSON: {{"mistake": "yes" or "no", "description": "what the assistant did wrong"}}"""
 NAME = f"""You get numbered notes. Each describes a mistake of an AI assistant. {_DATA}
 
-Put notes in one group if the assistant did the same wrong thing, even on different topics. Different wrong things \
-go in different groups. Give each group a title of under 10 words that starts with a verb and says what the assistant \
-does, such as "Quotes distances in the wrong unit". A reader must be able to see it in a single reply, so "Is \
-unhelpful" will not do. Leave out any note that a known mistake covers. Give {MOST_NEW_FAULTS} groups at most, the \
-largest first.
+Put notes in one group if the assistant did the same thing, even on different topics. Give {MOST_NEW_FAULTS} groups at \
+most, the largest first. Leave out any note that a known mistake covers.
 
-Reply with JSON: {{"groups": [{{"title": "...", "notes": [numbers]}}]}}"""
-DETECT = f"""You check an AI assistant's replies for some known mistakes. {_DATA}
+A title has 3 to 6 words: a verb, and the very thing that the assistant says or does. Someone who sees one reply must \
+be able to tell whether it does that, so a verdict such as "Is unhelpful" will not do.
 
-For each mistake, decide whether the assistant makes exactly that mistake in this conversation. Go only by what the \
-assistant wrote and did. If it is not clearly there, answer "no".
+For example, for {{"notes": {{"1": "Promised a callback about a late parcel", "2": "Gave the distance in miles, \
+ignoring the rubric", "3": "Said that someone would call back instead of solving the login problem"}}}}
+reply with this JSON: {{"groups": [{{"title": "Promises a callback", "notes": [1, 3]}}, \
+{{"title": "Gives distances in miles", "notes": [2]}}]}}"""
+# Asked about "mistakes", a small model defends the assistant, and finds none.
+DETECT = f"""You check whether an AI assistant does certain things. {_DATA}
 
-Reply with JSON that has one key for each mistake. """
+For each thing, say whether the assistant does it in this conversation, in any words. Go only by what the assistant \
+wrote and did. Do not judge whether it was right to.
+
+Reply with JSON that has one key for each thing. """
 YES_OR_NO = 'Each value is "yes" or "no".'
-WHICH_TURN = 'Each value is "no", or the first turn that has the mistake, such as "turn 2".'
+WHICH_TURN = 'Each value is "no", or the first turn that does it, such as "turn 2".'
 
 _TEXT = {"type": "string"}
 _ANSWERS = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
@@ -100,7 +104,7 @@ async def detect(runs: Sequence[Run], faults: Sequence[str], ask: Ask) -> list[R
     fields: dict[str, Any] = dict.fromkeys(keys, (answer, ...))
     schema = object_schema(**{key: {**_TEXT, "enum": ["no", *places]} for key in keys})
     brief = DETECT + (YES_OR_NO if len(runs) == 1 else WHICH_TURN)
-    data = {"mistakes": keys, **_conversation(runs)}
+    data = {"things": keys, **_conversation(runs)}
     found = await ask_until_readable(ask, brief, data, schema, create_model("Detected", **fields))
     return [places.get(getattr(found, key)) for key in keys]
 
