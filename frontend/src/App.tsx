@@ -11,23 +11,24 @@ import { Field, Select } from "./ui/forms";
 import { Jobs } from "./ui/Jobs";
 import { Access } from "./views/Access";
 import { Audit } from "./views/Audit";
-import { Backstory } from "./views/Backstory";
-import { Cases } from "./views/Cases";
 import { Chat } from "./views/Chat";
+import { Cases } from "./views/cases/Cases";
 import { Inbox } from "./views/inbox/Inbox";
 import { Memory } from "./views/Memory";
 import { Overview } from "./views/Overview";
+import { Backstory } from "./views/prompts/Backstory";
 import { Run } from "./views/Run";
 import { Runs } from "./views/Runs";
+import { Results } from "./views/results/Results";
 import { Tasks } from "./views/tasks/Tasks";
-import { Versions } from "./views/Versions";
+import { Versions } from "./views/versions/Versions";
 
 const Canvas = lazy(() => import("./views/canvas/Canvas"));
 
 const MENU = [
   ["Overview", "Inbox", "Chat"],
   ["Runs", "Canvas", "Tasks"],
-  ["Versions", "Backstory", "Memory", "Cases"],
+  ["Versions", "Backstory", "Memory", "Cases", "Results"],
   ["Audit", "Access"],
 ];
 
@@ -85,6 +86,7 @@ function Shell({ identity }: { identity?: Identity }) {
             <Route path="/backstory" component={Backstory} />
             <Route path="/memory" component={Memory} />
             <Route path="/cases" component={Cases} />
+            <Route path="/results" component={Results} />
             <Route path="/audit" component={Audit} />
             <Route path="/access" component={Access} />
             <View title="Not found">

@@ -16,7 +16,7 @@ def make_site(tmp_path, serve, request, caplog):
     sites = []
 
     def make(script=desk.answer, backstory=desk.UNTAUGHT, workflow=None, folder="help-desk", process=False, **settings):
-        (tmp_path / folder).mkdir()
+        (tmp_path / folder).mkdir(exist_ok=True)
         (tmp_path / folder / "office.py").write_text(flows.OFFICE)
         model = {"model": "openai-compatible:scripted", "base_url": serve(ScriptedModel(script)).url}
         settings = {"embeddings": False, "proposers": ["examples"], "cycles": {"enabled": False}, **model, **settings}

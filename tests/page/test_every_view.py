@@ -18,6 +18,7 @@ VIEWS = (
     "backstory",
     "memory",
     "cases",
+    "results",
     "audit",
     "access",
 )

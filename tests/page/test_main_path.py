@@ -32,7 +32,7 @@ def test_chat_correct_improve_review_approve_and_roll_back(make_site, page, data
     page.keyboard.press("a")
     page.keyboard.type("Looks right")
     page.keyboard.press("Enter")
-    expect(page.get_by_text("Approved by the operator (server). The gain is proven. Looks right")).to_be_visible()
+    expect(page.get_by_text("Approved by an operator. The gain is proven. Looks right")).to_be_visible()
     expect(chat(page, "My note about sales")).to_have_text("sales_team")
 
     go(page, "Versions")

@@ -1,8 +1,8 @@
 import { useMutation } from "@tanstack/react-query";
 import { api, unwrap } from "../api/client";
-import type { DraftInput, Evaluation } from "../api/schema";
-import { Button, Card, Message, Problem, Text } from "./basics";
-import { cost } from "./format";
+import type { DraftInput } from "../api/schema";
+import { Answers } from "../views/results/Answers";
+import { Button, Card, Message, Problem } from "./basics";
 import { Field } from "./forms";
 import { useDraft } from "./useDraft";
 
@@ -50,10 +50,12 @@ export function TryDraft({ edit, variables = [] }: { edit: Edit; variables?: str
         {trial.data && (
           <>
             {isOutdated && <p className="notice warn">These answers are from before your last edit. Try it again.</p>}
-            <div className="columns">
-              <Side title={`Version ${trial.data.version}`} of={trial.data.active} />
-              <Side title="Your draft" of={trial.data.draft} />
-            </div>
+            <Answers
+              sides={[
+                { title: `Version ${trial.data.version}`, evaluation: trial.data.active },
+                { title: "Your draft", evaluation: trial.data.draft },
+              ]}
+            />
             {trial.data.notes.map((note) => (
               <p className="quiet" key={note}>
                 <Message text={note} />
@@ -63,16 +65,5 @@ export function TryDraft({ edit, variables = [] }: { edit: Edit; variables?: str
         )}
       </div>
     </Card>
-  );
-}
-
-function Side({ title, of }: { title: string; of: Evaluation }) {
-  const error = of.error ?? of.trajectory?.error;
-  return (
-    <section className="card" aria-label={title}>
-      <b>{title}</b>
-      {error ? <Problem error={new Error(error)} /> : <Text>{of.output || "(an empty answer)"}</Text>}
-      {of.usage && <p className="quiet">{cost(of.usage)}</p>}
-    </section>
   );
 }

@@ -162,6 +162,8 @@ class ProposalDetail(VerdictView, ProposalView):
     """The version that the proposal became."""
     undone_by: Activation | None
     """The rollback that took the change out again."""
+    has_proof: bool
+    """Its test proved a gain, whether or not it has been approved."""
     needs_testing: bool
     is_being_tested: bool
     notes: tuple[str, ...]
@@ -184,6 +186,7 @@ class ProposalDetail(VerdictView, ProposalView):
             report,
             **dict(ProposalView.of(proposal)),
             **dict(cls.of_proposal(proposal)),
+            has_proof=bool(verdict and verdict.proven),
             needs_testing=proposal.needs_testing,
             is_being_tested=is_being_tested,
             ruling_text=str(proposal.ruling) if proposal.ruling else None,

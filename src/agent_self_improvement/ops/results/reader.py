@@ -14,7 +14,7 @@ from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.stored.queries import Page, Window
 from agent_self_improvement.contracts.stored.scorings import CaseScore, Scoring
 from agent_self_improvement.ops.results import table
-from agent_self_improvement.ops.results.table import CaseOutcome, Row, Totals
+from agent_self_improvement.ops.results.table import CaseOutcome, Interval, Row, Totals
 from agent_self_improvement.versions.blueprints import find_version
 from agent_self_improvement.views.cases import CaseView
 
@@ -34,7 +34,7 @@ class ResultSummary(Totals):
     scoring: Scoring | None
     baseline_scoring: Scoring | None
     """None for a version that has not been scored."""
-    interval: tuple[float, float] | None
+    interval: Interval | None
     """The 95% interval for the gain. It proves nothing, as whoever made the version may have read the cases."""
     tags: dict[str, Totals]
     """Whatever tag the table is filtered by."""

@@ -36,6 +36,11 @@ class Totals(Record):
     """How many the version gets wrong, whatever the baseline did."""
 
 
+class Interval(Record):
+    low: float
+    high: float
+
+
 def rows_of(
     cases: Sequence[CaseOutline], scores: Mapping[CaseId, CaseScore], baseline: Mapping[CaseId, CaseScore] | None
 ) -> list[Row]:
@@ -85,9 +90,12 @@ def totals(rows: Sequence[Row]) -> Totals:
     )
 
 
-def interval(rows: Sequence[Row]) -> tuple[float, float] | None:
+def interval(rows: Sequence[Row]) -> Interval | None:
     new, old = _scores(rows)
-    return fixed_sample_interval([after - before for after, before in zip(new, old, strict=True)]) if old else None
+    if not old:
+        return None
+    low, high = fixed_sample_interval([after - before for after, before in zip(new, old, strict=True)])
+    return Interval(low=low, high=high)
 
 
 def by_tag(rows: Sequence[Row]) -> dict[str, Totals]:

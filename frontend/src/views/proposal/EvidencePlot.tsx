@@ -1,9 +1,10 @@
 import type { Evidence } from "../../api/schema";
-import { Card } from "../../ui/basics";
+import { Card, Message } from "../../ui/basics";
 import { percent, points } from "../../ui/format";
 
 const ROW = 44;
 const SPLITS: Record<string, string> = { heldout: "held-out", learn: "learn" };
+const roleOf = (each: Evidence) => (each.fixed_sample ? "Estimate" : each.split === "learn" ? "First look" : "Test");
 
 export function EvidencePlot({ comparisons, notes }: { comparisons: Evidence[]; notes: string[] }) {
   const low = Math.min(-0.01, ...comparisons.map((each) => each.low));
@@ -27,7 +28,7 @@ export function EvidencePlot({ comparisons, notes }: { comparisons: Evidence[]; 
           </dd>
         </div>
         <div>
-          <dt>Gain, with its 95% interval</dt>
+          <dt>{main.fixed_sample ? "Estimated gain" : "Gain"}, with its 95% interval</dt>
           <dd>
             {points(main.gain)}{" "}
             <small>
@@ -59,21 +60,25 @@ export function EvidencePlot({ comparisons, notes }: { comparisons: Evidence[]; 
         ))}
         {comparisons.map((each, at) => {
           const [y, gain] = [ROW * (at + 1) - 8, each.gain];
-          const isRight = gain > (low + high) / 2;
           return (
-            <g key={each.split} className={at ? "side" : "side main"}>
+            <g key={at} className={at ? "side" : "side main"}>
               <line x1={x(each.low)} x2={x(each.high)} y1={y} y2={y} />
               <circle cx={x(gain)} cy={y} r={6} />
-              <text x={x(gain)} y={y - 12} textAnchor={isRight ? "end" : "start"}>
-                {points(gain)} on {each.cases} {SPLITS[each.split]} cases
+              <text x="5%" y={y - 12}>
+                {roleOf(each)}: {points(gain)} on {each.cases} {SPLITS[each.split]} cases
               </text>
             </g>
           );
         })}
       </svg>
+      {main.fixed_sample && (
+        <p className="quiet">
+          The test decided that there is a gain. The estimate measures its size afterwards, on other cases.
+        </p>
+      )}
       {notes.map((note) => (
         <p className="quiet" key={note}>
-          {note}
+          <Message text={note} />
         </p>
       ))}
     </Card>

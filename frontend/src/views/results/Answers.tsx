@@ -1,0 +1,71 @@
+import { useState } from "react";
+import { api } from "../../api/client";
+import { useRead } from "../../api/queries";
+import type { Evaluation, SideBySide } from "../../api/schema";
+import "../../styles/results.css";
+import { Button, Loaded, Problem } from "../../ui/basics";
+import { cost } from "../../ui/format";
+import { Text } from "../../ui/Text";
+import { Trajectory } from "../../ui/Trajectory";
+import { Mark } from "./CaseRow";
+import { Conversations } from "./Conversations";
+
+export type Side = { title: string; evaluation: Evaluation };
+
+/** A stored answer in full, beside the baseline's if there is one. */
+export function StoredAnswers({ id, against, titles }: { id: string; against?: string; titles: [string, string] }) {
+  const params = { path: { evaluation_id: id }, query: { against } };
+  const query = useRead(["answer", id, against], () => api.GET("/api/results/answers/{evaluation_id}", { params }));
+  return (
+    <Loaded query={query}>
+      {({ evaluation, baseline, conversations }) => (
+        <Answers
+          sides={[...(baseline ? [{ title: titles[0], evaluation: baseline }] : []), { title: titles[1], evaluation }]}
+          conversations={conversations}
+          isScored
+        />
+      )}
+    </Loaded>
+  );
+}
+
+type Props = { sides: Side[]; conversations?: SideBySide | null; isScored?: boolean };
+
+/** One answer, or two side by side. Each opens its trajectory. */
+export function Answers({ sides, conversations, isScored = false }: Props) {
+  const [opened, setOpened] = useState<number>();
+  const trajectory = opened === undefined ? undefined : sides[opened]?.evaluation.trajectory;
+  return (
+    <>
+      {conversations && <Conversations of={conversations} titles={sides.map((side) => side.title)} />}
+      <div className="sides">
+        {sides.map(({ title, evaluation }, at) => {
+          const error = evaluation.error ?? evaluation.trajectory?.error;
+          return (
+            <section className="card" aria-label={title} key={title}>
+              <div className="row">
+                {isScored && <Mark score={evaluation.score} />}
+                <b className="grow">{title}</b>
+                <span className="quiet">{cost(evaluation.usage)}</span>
+              </div>
+              {error ? <Problem error={new Error(error)} /> : <Text>{evaluation.output || "(no answer)"}</Text>}
+              {evaluation.reason && evaluation.reason !== error && (
+                <div className="quiet">
+                  <Text exact>{evaluation.reason}</Text>
+                </div>
+              )}
+              {evaluation.trajectory && (
+                <div className="row">
+                  <Button aria-pressed={opened === at} onClick={() => setOpened(opened === at ? undefined : at)}>
+                    Trajectory
+                  </Button>
+                </div>
+              )}
+            </section>
+          );
+        })}
+      </div>
+      {trajectory && <Trajectory key={opened} trajectory={trajectory} />}
+    </>
+  );
+}
