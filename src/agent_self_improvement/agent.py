@@ -92,6 +92,7 @@ class Agent:
         self.worker, self.breakers, self.tokens = runtime.worker, runtime.breakers, runtime.tokens
         self.upkeep, self.erasure, self.audit = runtime.retention, runtime.erasure, runtime.audit
         self.browse, self.canvas, self.job_queue = runtime.queries, runtime.canvas, runtime.job_queue
+        self.workflow_editor = runtime.workflow_editor
         self.scenarios, self.previews, self.results = runtime.scenarios, runtime.previews, runtime.results
         self.insights, self.traces = runtime.insights, runtime.traces
         self.exports = Exports(runtime, runtime.version_folders)

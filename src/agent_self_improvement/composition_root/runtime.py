@@ -49,7 +49,8 @@ from agent_self_improvement.feedback.trends import Trends
 from agent_self_improvement.insights.tracker import Insights
 from agent_self_improvement.memory.files import Files
 from agent_self_improvement.memory.guidance import GuidanceMemory
-from agent_self_improvement.ops.canvas import Canvas
+from agent_self_improvement.ops.canvas.canvas import Canvas
+from agent_self_improvement.ops.canvas.editor import WorkflowEditor
 from agent_self_improvement.ops.erasure import Erasure
 from agent_self_improvement.ops.exports.version_folder import VersionFolders
 from agent_self_improvement.ops.jobs.actions import JobActions
@@ -162,7 +163,8 @@ class Runtime(Foundation):
         self.erasure = Erasure(
             store, self.leases, self.prompt_files, self.rubric_file.path, self.outputs, self.case_reader, open_file
         )
-        self.canvas = Canvas(store, blueprints, self.proposal_store, self.graphs, yaml)
+        self.canvas = Canvas(store, blueprints, self.proposal_store, self.graphs)
+        self.workflow_editor = WorkflowEditor(blueprints, self._lazy.editor)
         self.previews = Previews(blueprints, self._lazy.improvement, self._lazy.evaluator, self.validator)
         self.version_folders = VersionFolders(
             store, blueprints, self.memory_policy, self.validator, yaml, self._lazy.pipeline, self._lazy.kernel

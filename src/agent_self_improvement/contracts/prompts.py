@@ -48,5 +48,8 @@ class PromptValidator(Protocol):
     def steps_read(self, template: str) -> set[str]:
         """Each NAME that it uses as `steps.NAME`."""
 
+    def variables_read(self, blueprint: Blueprint, step_templates: Iterable[str], /) -> set[str]:
+        """The names that the version's prompts and these templates fill in."""
+
     def losses(self, baseline: Blueprint, candidate: Blueprint) -> list[str]:
         """The required sections and template variables that the candidate lacks, each as a phrase."""

@@ -34,6 +34,9 @@ class Validator:
     def steps_read(self, template: str) -> set[str]:
         return templates.steps_read(template)
 
+    def variables_read(self, blueprint: Blueprint, step_templates: Iterable[str], /) -> set[str]:
+        return _variables(blueprint).union(*map(templates.variables_of, step_templates))
+
     def losses(self, baseline: Blueprint, candidate: Blueprint) -> list[str]:
         lost = _sections(baseline) - _sections(candidate)
         required = [name for name in self.settings.required_sections if section_key(name) in lost]

@@ -22,6 +22,7 @@ from agent_self_improvement.server.guard import MOST_BYTES, Guard, Keyring, know
 from agent_self_improvement.server.jobs import Jobs
 from agent_self_improvement.server.problems import Problem, explain_errors
 from agent_self_improvement.server.routes import (
+    canvas,
     cases,
     drafts,
     insights,
@@ -69,6 +70,7 @@ def create_api() -> FastAPI:
     for part in (
         runs,
         questions,
+        canvas,
         plans,
         drafts,
         proposals,

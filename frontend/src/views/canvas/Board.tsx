@@ -11,62 +11,74 @@ import {
   useViewportStore,
 } from "@xyflow/react";
 import "@xyflow/react/dist/base.css";
-import { useEffect, useMemo, useState } from "react";
+import { createContext, use, useEffect, useMemo, useState } from "react";
 import type { Graph } from "../../api/schema";
-import "../../styles/canvas.css";
 import { Badge, toneOf } from "../../ui/basics";
 import { type FrameNode, isTool, layOut, type RoutedEdge, type StepNode } from "./layout";
 
 const KINDS = { main: "Main workflow", saved: "Saved", draft: "Built by the agent", child: "Child run" };
 const FIT = { maxZoom: 1.1, padding: "20px" as const };
 
+type Picked = StepNode["data"] & { id: string };
+
 type Props = {
   graphs: Graph[];
-  canEdit: boolean;
-  onOpen: (step: StepNode["data"]) => void;
-  onConnect: (from: StepNode["data"], to: string) => void;
+  /** A step's id is `graph/step`. */
+  selected?: string;
+  onSelect: (step: Picked) => void;
+  editing?: {
+    /** By step. */
+    faults: Map<string | null, string>;
+    onConnect: (from: string, to: string) => void;
+    canConnect: (from: string, to: string) => boolean;
+    onAddAfter: (step: string) => void;
+  };
 };
 
-export function Board({ graphs, canEdit, onOpen, onConnect }: Props) {
-  const { nodes, edges } = useMemo(() => layOut(graphs, canEdit), [graphs, canEdit]);
+const Shared = createContext<Pick<Props, "selected" | "editing">>({});
+
+export function Board({ graphs, selected, onSelect, editing }: Props) {
+  const { nodes, edges } = useMemo(() => layOut(graphs), [graphs]);
   const [wasMoved, setMoved] = useState(false);
   const step = (id: string) => nodes.find((node): node is StepNode => node.id === id && node.type === "step")?.data;
+  const name = (id: string) => step(id)?.box.name ?? "";
   const open = (id: string) => {
     const found = step(id);
-    if (found && isStep(found.box.type)) onOpen(found);
+    if (found && isStep(found.box.type)) onSelect({ ...found, id });
   };
   return (
     <div className="board">
-      <ReactFlow
-        nodes={nodes}
-        edges={edges}
-        nodeTypes={NODE_TYPES}
-        edgeTypes={EDGE_TYPES}
-        nodesFocusable={false}
-        fitView
-        fitViewOptions={FIT}
-        minZoom={0.1}
-        onMoveEnd={(event) => event && setMoved(true)}
-        nodesDraggable={false}
-        edgesFocusable={false}
-        onNodeClick={(_, node) => open(node.id)}
-        onEdgeClick={(_, edge) => open(edge.source)}
-        isValidConnection={({ source, target }) => source !== target && step(source)?.graph === step(target)?.graph}
-        onConnect={({ source, target }) => {
-          const [from, to] = [step(source), step(target)];
-          if (from && to) onConnect(from, to.box.name);
-        }}
-      >
-        <Background gap={20} />
-        <Controls
-          onZoomIn={() => setMoved(true)}
-          onZoomOut={() => setMoved(true)}
-          onFitView={() => setMoved(false)}
-          showInteractive={false}
+      <Shared value={{ selected, editing }}>
+        <ReactFlow
+          nodes={nodes}
+          edges={edges}
+          nodeTypes={NODE_TYPES}
+          edgeTypes={EDGE_TYPES}
+          nodesFocusable={false}
+          fitView
           fitViewOptions={FIT}
-        />
-        {!wasMoved && <Refit shape={nodes.map((node) => node.id).join()} />}
-      </ReactFlow>
+          minZoom={0.1}
+          onMoveEnd={(event) => event && setMoved(true)}
+          nodesDraggable={false}
+          edgesFocusable={false}
+          onNodeClick={(_, node) => open(node.id)}
+          onEdgeClick={(_, edge) => open(edge.source)}
+          deleteKeyCode={null}
+          connectionRadius={60}
+          isValidConnection={({ source, target }) => !!editing?.canConnect(name(source), name(target))}
+          onConnect={({ source, target }) => editing?.onConnect(name(source), name(target))}
+        >
+          <Background gap={20} />
+          <Controls
+            onZoomIn={() => setMoved(true)}
+            onZoomOut={() => setMoved(true)}
+            onFitView={() => setMoved(false)}
+            showInteractive={false}
+            fitViewOptions={FIT}
+          />
+          {!wasMoved && <Refit shape={nodes.map((node) => node.id).join()} />}
+        </ReactFlow>
+      </Shared>
     </div>
   );
 }
@@ -82,24 +94,43 @@ function Refit({ shape }: { shape: string }) {
   return null;
 }
 
-function Step({ data: { box, isEditable } }: NodeProps<StepNode>) {
-  const word = box.difference ?? box.state;
+function Step({ id, data: { box, graph } }: NodeProps<StepNode>) {
+  const { selected, editing } = use(Shared);
+  const [isEditable, fault] = [!!editing, editing?.faults.get(box.name)];
+  const word = fault ? "to fix" : (box.difference ?? box.state);
+  const tone = fault ? "failed" : (word ?? "");
+  const chooses = graph.arrows.some((arrow) => arrow.source === box.name && arrow.kind === "case");
+  const detail = [box.type, box.fields.tool ?? box.fields.workflow, box.fields.protected && "protected"];
   const Body = isStep(box.type) ? "button" : "div";
   return (
     <>
       <Body
-        className={`step ${isTool(box) ? "capability" : ""} ${toneOf(word ?? "")}`}
+        className={`step ${isTool(box) ? "capability" : ""} ${toneOf(tone)}`}
+        aria-current={id === selected}
+        title={fault}
         data-step={box.name}
         data-state={word}
       >
         <span className="row spread">
           <b className="line">{box.name.replace(/^tool:/, "")}</b>
-          {word && <Badge of={word} />}
+          {word && <Badge of={tone}>{word}</Badge>}
         </span>
-        {isStep(box.type) && (
-          <span className="quiet line">{box.type + (box.fields.protected ? " · protected" : "")}</span>
-        )}
+        {isStep(box.type) && <span className="quiet line">{detail.filter(Boolean).join(" · ")}</span>}
       </Body>
+      {editing && isStep(box.type) && !chooses && (
+        <button
+          type="button"
+          className="add-after"
+          tabIndex={-1}
+          aria-label={`Add a step after ${box.name}`}
+          onClick={(event) => {
+            event.stopPropagation();
+            editing.onAddAfter(box.name);
+          }}
+        >
+          +
+        </button>
+      )}
       <Handle
         type="target"
         position={isTool(box) ? Position.Left : Position.Top}

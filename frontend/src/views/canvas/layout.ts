@@ -7,21 +7,21 @@ const TOOL = { width: 230, height: 30 };
 const [PADDING, TITLE, GAP, TOOL_GAP] = [24, 28, 56, 8];
 const LABELS: Record<string, string> = { failure: "on failure", body: "runs" };
 
-export type StepNode = Node<{ box: Box; graph: Graph; isEditable: boolean }, "step">;
+export type StepNode = Node<{ box: Box; graph: Graph }, "step">;
 export type FrameNode = Node<{ graph: Graph }, "frame">;
 export type RoutedEdge = Edge<{ bends: XYPosition[] }, "routed">;
 
 export const isTool = (box: Box) => box.type === "capability";
 
 /** Each workflow has a frame of its own. The first stands on the left, and the rest fill rows beside it. */
-export function layOut(graphs: Graph[], canEdit: boolean) {
+export function layOut(graphs: Graph[]) {
   const nodes: (StepNode | FrameNode)[] = [];
   const edges: Edge[] = [];
   const inARow = Math.ceil(Math.sqrt(graphs.length - 1));
   let [margin, x, y, tallest] = [0, 0, 0, 0];
   for (const [at, graph] of graphs.entries()) {
     if (at > 1 && (at - 1) % inARow === 0) [x, y, tallest] = [margin, y + tallest + GAP, 0];
-    const frame = layOutFrame(graph, { x, y }, canEdit && ["main", "saved"].includes(graph.kind));
+    const frame = layOutFrame(graph, { x, y });
     nodes.push(...frame.nodes);
     edges.push(...frame.edges);
     x += frame.width + GAP;
@@ -32,7 +32,7 @@ export function layOut(graphs: Graph[], canEdit: boolean) {
 }
 
 /** The steps run from top to bottom, with the tools in a column beside them. */
-function layOutFrame(graph: Graph, corner: XYPosition, isEditable: boolean) {
+function layOutFrame(graph: Graph, corner: XYPosition) {
   const idOf = (name: string) => `${graph.id}/${name}`;
   const tools = graph.boxes.filter(isTool);
   const margins = { marginx: PADDING, marginy: PADDING };
@@ -62,7 +62,7 @@ function layOutFrame(graph: Graph, corner: XYPosition, isEditable: boolean) {
     const place = isTool(box)
       ? { ...TOOL, position: { x: toolsLeft, y: TITLE + toolTop(tools.indexOf(box)) } }
       : { ...STEP, position: { x: centre.x - STEP.width / 2, y: TITLE + centre.y - STEP.height / 2 } };
-    return { id: idOf(box.name), type: "step", parentId: graph.id, data: { box, graph, isEditable }, ...place };
+    return { id: idOf(box.name), type: "step", parentId: graph.id, data: { box, graph }, ...place };
   });
 
   const edges = graph.arrows.map(({ source, target, kind, label, difference }, at): Edge => {

@@ -1,12 +1,11 @@
 from typing import Annotated
 
-from fastapi import Path, Query
+from fastapi import Path
 from pydantic import Field
 
 from agent_self_improvement.contracts.improvement import Activation
 from agent_self_improvement.contracts.reporting import ArtifactDiff
 from agent_self_improvement.contracts.stored.ab_tests import DEFAULT_SHARE
-from agent_self_improvement.ops.canvas import Drawing
 from agent_self_improvement.server.common import (
     LARGEST_NUMBER,
     Body,
@@ -77,16 +76,3 @@ async def start_trial(body: NewTrial, agent: TheAgent) -> TrialView:
 @router.post("/trials/stop")
 def stop_trial(agent: TheAgent) -> TrialView:
     return TrialView.of(agent.trials.stop())
-
-
-@router.get("/canvas")
-def get_canvas(
-    agent: TheAgent,
-    run: str | None = None,
-    proposal: str | None = None,
-    version: Annotated[int | None, Query(ge=1)] = None,
-) -> Drawing:
-    """The workflows of a run, of a proposal, or else of a version."""
-    if run:
-        return agent.canvas.of_run(run)
-    return agent.canvas.of_proposal(proposal) if proposal else agent.canvas.of_version(version)

@@ -1,0 +1,1 @@
+"""Workflows as the page draws and edits them."""
