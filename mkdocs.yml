@@ -71,6 +71,7 @@ nav:
       - agents/functions.md
       - agents/commands.md
       - agents/workflows.md
+      - agents/canvas.md
       - agents/asking.md
       - agents/sub-agents.md
       - agents/self-modification.md
