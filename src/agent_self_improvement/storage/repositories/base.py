@@ -30,16 +30,18 @@ Stored = TypeVar("Stored", bound=Record)
 Changes = dict[tuple[str, str], None]
 """The kinds and subjects of a transaction's changes, in order, for the feed."""
 VALUES_A_QUERY = 5000
+VALUES_A_PREPARED_QUERY = 256
+"""SQLite takes quadratic time to bind values by name."""
 
 
 class NeedsWholeStore(Exception):
     """A write with keys came to what all writers share. It is rolled back, and run again with none."""
 
 
-def batches(values: Collection[str]) -> Iterator[list[str]]:
+def batches(values: Collection[str], size: int = VALUES_A_QUERY) -> Iterator[list[str]]:
     """Databases limit how many values one statement may bind."""
     listed = list(values)
-    return (listed[start : start + VALUES_A_QUERY] for start in range(0, len(listed), VALUES_A_QUERY))
+    return (listed[start : start + size] for start in range(0, len(listed), size))
 
 
 def rows_of(
@@ -81,6 +83,12 @@ def _update_by_id(table: Table) -> Prepared:
     return Prepared(table.update().where(table.c.id == bindparam("row_id")))
 
 
+@cache
+def _select_by_ids(table: Table, columns: tuple[str, ...], count: int) -> Prepared:
+    wanted = table.c.id.in_([bindparam(f"id{number}") for number in range(count)])
+    return Prepared(select(*(table.c[name] for name in columns)).where(wanted))
+
+
 @dataclass
 class Repository:
     connection: Connection
@@ -104,6 +112,15 @@ class Repository:
         if isinstance(query, Prepared):
             return query.rows(self.connection, values)
         return self.connection.execute(query, values).all()
+
+    def _rows_by_ids(self, table: Table, ids: Collection[str], *columns: str) -> list[Sequence[Any]]:
+        """In the order of their columns' values."""
+        rows: list[Sequence[Any]] = []
+        for batch in batches({*ids}, VALUES_A_PREPARED_QUERY):
+            count = 1 << (len(batch) - 1).bit_length()  # Ids repeat up to a power of two, so few queries are compiled.
+            values = {f"id{number}": batch[number % len(batch)] for number in range(count)}
+            rows += _select_by_ids(table, columns, count).rows(self.connection, values)
+        return sorted(rows)
 
     def _insert(self, table: Table, rows: list[dict[str, Any]]) -> None:
         _insert_into(table).run_each(self.connection, rows)

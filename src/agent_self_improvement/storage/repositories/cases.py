@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, get_args
 
 from pydantic_core import from_json
-from sqlalchemy import ColumnElement, Executable, bindparam, func, select
+from sqlalchemy import ColumnElement, bindparam, func, select
 
 from agent_self_improvement.contracts.cases import Case, Placement, Split
 from agent_self_improvement.contracts.ids import CaseId
@@ -15,8 +15,6 @@ from agent_self_improvement.storage.repositories.images import SqlImages
 from agent_self_improvement.storage.tables import cases, placements
 
 _IN_ORDER = select(cases.c.body, cases.c.group_id, cases.c.split).order_by(cases.c.sequence)
-# This runs for every case that is graded, and building a statement takes longer than running it.
-_BY_IDS = _IN_ORDER.where(cases.c.id.in_(bindparam("ids", expanding=True)))
 _IN_SPLIT = cases.c.split == bindparam("split")
 _CASES_IN_SPLIT = Prepared(select(func.count(cases.c.id)).where(_IN_SPLIT))
 _GROUPS_IN_SPLIT = Prepared(select(func.count(cases.c.group_id.distinct())).where(_IN_SPLIT))
@@ -36,7 +34,8 @@ class SqlCases(Repository):
         self._images.release([case_id])
 
     def by_ids(self, case_ids: Collection[str]) -> dict[CaseId, Case]:
-        return {case.id: case for batch in batches(case_ids) for case in self._cases(_BY_IDS, ids=batch)}
+        rows = self._rows_by_ids(cases, case_ids, "sequence", "body", "group_id", "split")
+        return {case.id: case for case in (_case(*row[1:]) for row in rows)}
 
     def by_stamps(self, stamps: Collection[str]) -> dict[str, Case]:
         return {case.stamp: case for batch in batches(stamps) for case in self._where(cases.c.stamp.in_(batch))}
@@ -65,9 +64,8 @@ class SqlCases(Repository):
         return self._count(_GROUPS_IN_SPLIT)
 
     def placements(self, keys: Collection[str]) -> dict[str, Placement]:
-        queries = (select(placements).where(placements.c.id.in_(batch)) for batch in batches(keys))
-        rows = (row for query in queries for row in self.connection.execute(query))
-        return {row.id: Placement(group=row.group_id, split=row.split) for row in rows}
+        rows = self._rows_by_ids(placements, keys, "id", "group_id", "split")
+        return {key: Placement(group=group, split=split) for key, group, split in rows}
 
     def place(self, placed: Mapping[str, Placement], /) -> None:
         self._insert(placements, [{"id": key, "group_id": at.group, "split": at.split} for key, at in placed.items()])
@@ -90,8 +88,8 @@ class SqlCases(Repository):
         return {"id": case.id, "stamp": case.stamp, **place, "body": body}
 
     def _where(self, condition: ColumnElement[bool]) -> list[Case]:
-        return self._cases(_IN_ORDER.where(condition))
+        return [_case(*row) for row in self.connection.execute(_IN_ORDER.where(condition))]
 
-    def _cases(self, query: Executable, **values: object) -> list[Case]:
-        rows = self.connection.execute(query, values)
-        return [Case(**parsed(from_json, body), group=group, split=split) for body, group, split in rows]
+
+def _case(body: str, group: str, split: Split) -> Case:
+    return Case(**parsed(from_json, body), group=group, split=split)

@@ -8,7 +8,8 @@ from sqlalchemy import ColumnElement, bindparam, case, func, select, union_all
 
 from agent_self_improvement.contracts.ids import FactId
 from agent_self_improvement.contracts.memory import NEVER, SHARED, Fact, FactKind, VectorRow, terms_of
-from agent_self_improvement.storage.repositories.base import Repository, batches
+from agent_self_improvement.storage.prepared import Prepared
+from agent_self_improvement.storage.repositories.base import Repository, batches, parsed
 from agent_self_improvement.storage.tables import fact_terms, fact_vectors, facts
 
 MOST_TERMS = 200
@@ -19,7 +20,7 @@ TYPICAL_TERMS = 10
 # Nearly every fact is in force. As an expression, this test cannot lure the planner onto the index of `retired`.
 _IN_FORCE = (facts.c.retired + 0 == NEVER) & (facts.c.added != NEVER)
 _IN_SLOT = select(facts.c.body).where(facts.c.scope == bindparam("scope"), facts.c.slot == bindparam("slot"), _IN_FORCE)
-_ANY_TERM = select(fact_terms.c.term).where(fact_terms.c.scope == bindparam("scope")).limit(1)
+_ANY_TERM = Prepared(select(fact_terms.c.term).where(fact_terms.c.scope == bindparam("scope")).limit(1))
 _ONE_TERM = (
     (fact_terms.c.scope == bindparam("in_scope"))
     & (fact_terms.c.term == bindparam("of_term"))
@@ -65,7 +66,8 @@ class SqlMemory(Repository):
         self._update(facts, facts.c.id == fact.id, body=self._dump(fact))
 
     def by_ids(self, ids: Collection[str]) -> dict[FactId, Fact]:
-        return {fact.id: fact for batch in batches(ids) for fact in self._where(facts.c.id.in_(batch))}
+        rows = self._rows_by_ids(facts, ids, "sequence", "body")
+        return {fact.id: fact for fact in (parsed(Fact.model_validate_json, body) for _, body in rows)}
 
     def in_slot(self, scope: str, slot: str) -> Fact | None:
         return self._one(Fact, _IN_SLOT, scope=scope, slot=slot)
@@ -87,7 +89,7 @@ class SqlMemory(Repository):
         return list(self.connection.scalars(select(facts.c.scope).distinct()))
 
     def holds_any(self, scope: str) -> bool:
-        return self.connection.scalar(_ANY_TERM, {"scope": scope}) is not None
+        return bool(self._rows(_ANY_TERM, scope=scope))
 
     def held(self) -> list[Fact]:
         return self._where((facts.c.added == NEVER) & (facts.c.retired + 0 == NEVER))
