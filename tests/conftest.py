@@ -1,6 +1,8 @@
 import gc
 import os
+import shutil
 import socket
+import subprocess
 import sys
 import threading
 from contextlib import suppress
@@ -50,6 +52,8 @@ def pytest_collection_modifyitems(config, items):
         parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
         if {"postgres", "page"} & {*item.fixturenames} or any(each == "postgresql" for each in parameters):
             item.add_marker("slow")
+        if "built_once" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))  # One process, so that it is built only once.
     if hasattr(config, "workerinput"):  # The slow go first, so that no process is left alone with one at the end.
         items.sort(key=lambda item: item.get_closest_marker("slow") is None)
 
@@ -138,6 +142,36 @@ def make_agent(tmp_path, model, request):
         return agent
 
     return make
+
+
+@pytest.fixture(scope="session")
+def built_agents():
+    return {}
+
+
+@pytest.fixture
+def built_once(built_agents, tmp_path, tmp_path_factory, model, pytestconfig):
+    """For a costly start that several tests share. Each gets its own copy of the agent, and what `build` returned.
+
+    `build` makes the agent in the usual folder, and depends only on the options.
+    """
+
+    def copy(build, client=model, **options):
+        folder, key = tmp_path / "agent", (build.__code__, repr(options))
+        if key in built_agents and not pytestconfig.getoption("--on-postgresql"):
+            kept, result, proposals = built_agents[key]
+            shutil.copytree(kept, folder, dirs_exist_ok=True)
+            for _ in proposals:
+                ProposalId.random()  # The seeded ids go on from where the copy's left off.
+        else:
+            result, kept = build(**options), tmp_path_factory.mktemp("built")
+            # By another process: to close a file drops every lock that this one has on it, SQLite's included.
+            subprocess.run(["cp", "-Rp", f"{folder}/.", kept], check=True)
+            built_agents[key] = kept, result, Agent.open(folder, clients={"test:agent": client}).proposals.list()
+            client.requests.clear()
+        return Agent.open(folder, clients={"test:agent": client}), result
+
+    return copy
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ import yaml
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers.forked import Forked
 from tests.helpers.repository import Repository
+from tests.helpers.warm_commands import warm_commands
 
 pytestmark = pytest.mark.slow
 
@@ -77,6 +78,13 @@ def github():
         server.shutdown()
 
 
+@pytest.fixture
+def commands(monkeypatch):
+    with warm_commands() as first:
+        monkeypatch.setenv("PATH", f"{first}{os.pathsep}{Path(sys.executable).parent}", prepend=os.pathsep)
+        yield
+
+
 def run_action(folder, temporary, api, base):
     """The exit status. The cache's steps are left out: their folder just stays from one run to the next."""
     values = {f"inputs.{name}": each.get("default") for name, each in ACTION["inputs"].items()}
@@ -84,7 +92,7 @@ def run_action(folder, temporary, api, base):
     values["github.event.pull_request.number"] = "7"
     runner = {"GITHUB_ACTION_PATH": ROOT, "GITHUB_API_URL": api, "GITHUB_REPOSITORY": "a/b", "RUNNER_TEMP": temporary}
     runner |= {"GITHUB_OUTPUT": (output := temporary / "output"), "GITHUB_STEP_SUMMARY": temporary / "summary"}
-    runner |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "no_proxy": "127.0.0.1"}
+    runner |= {"no_proxy": "127.0.0.1"}
     for step in (step for step in ACTION["runs"]["steps"] if "run" in step):
         own = {name: values[text.strip("${ }")] for name, text in step.get("env", {}).items()}
         output.write_text("")
@@ -96,6 +104,7 @@ def run_action(folder, temporary, api, base):
     return 0
 
 
+@pytest.mark.usefixtures("commands")
 def test_each_push_updates_one_comment_and_the_base_is_paid_for_once(origin, model, github, tmp_path):
     (api, comments), base, prompt = github, origin.git("rev-parse", "HEAD").strip(), origin.read(PROMPT)
     origin.git("switch", "-qc", "edit")

@@ -1,14 +1,13 @@
 """What `asi init` offers."""
 
 import os
-import subprocess
-import sys
 import tomllib
 
 import pytest
 
 from agent_self_improvement import Agent
 from tests.helpers.cli import Cli
+from tests.helpers.forked import fork_python
 
 
 def settings_in(folder):
@@ -35,10 +34,13 @@ def test_the_commented_writer_works_once_uncommented(tmp_path):
 def test_in_a_terminal_it_asks(tmp_path, typed, chosen):
     keyboard, terminal = os.openpty()
     os.write(keyboard, typed)
-    command = [sys.executable, "-m", "agent_self_improvement", "init", tmp_path, "--model", "ollama:small"]
+    command = ["-m", "agent_self_improvement", "init", "--model", "ollama:small"]
+    process = fork_python(command, tmp_path, {**os.environ}, [os.dup(terminal) for _ in range(3)])
     try:
-        subprocess.run(command, stdin=terminal, stdout=terminal, check=True, timeout=120)
+        process.join(120)
+        assert process.exitcode == 0
     finally:
+        process.kill()
         os.close(keyboard)
         os.close(terminal)
     assert settings_in(tmp_path).get("proposer_model") == chosen

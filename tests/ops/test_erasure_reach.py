@@ -52,13 +52,15 @@ def traffic(agent, count=24):
 
 
 @pytest.fixture
-def taught(make_agent):
-    agent = make_agent(garden.PLAIN, script=quoting, proposers=["reflection"])
-    (agent.folder / "rubric.md").write_text(garden.RUBRIC)
-    traffic(agent)
-    desk.approve(agent, agent.improve())
-    agent.run("Why is my rose ill?", user="bob")
-    return agent
+def taught(make_agent, built_once):
+    def teach():
+        agent = make_agent(garden.PLAIN, script=quoting, proposers=["reflection"])
+        (agent.folder / "rubric.md").write_text(garden.RUBRIC)
+        traffic(agent)
+        desk.approve(agent, agent.improve())
+        agent.run("Why is my rose ill?", user="bob")
+
+    return built_once(teach, ScriptedModel(quoting))[0]
 
 
 @pytest.mark.slow

@@ -22,10 +22,8 @@ TWO_STEPS = "steps:\n- name: agent\n  protected: true\n- name: shout\n  type: co
 
 
 @pytest.fixture
-def agent(make_agent):
-    agent = make_agent(RULED, cases=desk.cases(60))
-    agent.improve()
-    return agent
+def agent(make_agent, built_once):
+    return built_once(lambda: make_agent(RULED, cases=desk.cases(60)).improve())[0]
 
 
 @pytest.fixture

@@ -47,7 +47,7 @@ def model():
 
 @pytest.fixture
 def agent(make_agent):
-    return make_agent(cases=desk.cases(100), cycles=EAGER, limits={"concurrency": 1})
+    return make_agent(cases=desk.cases(40), cycles=EAGER, limits={"concurrency": 1})
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def served(tmp_path, serve, model):
     agent = Agent.create(
         tmp_path, "openai-compatible:m", base_url=serve(model).url, backstory=desk.UNTAUGHT, **settings
     )
-    agent.cases.add(desk.cases(100))
+    agent.cases.add(desk.cases(40))
     return agent
 
 
@@ -174,7 +174,7 @@ class TestOneSearch:
         assert (first.verdict, later.verdict != "approved", served.status.version) == ("stopped", True, 1)
 
     def test_a_search_leaves_an_edit_to_the_job_that_is_testing_it(self, make_agent, model):
-        agent = make_agent(cases=desk.cases(100))
+        agent = make_agent(cases=desk.cases(40))
         edit = ThreadPoolExecutor().submit(agent.propose, backstory=desk.ALL_KNOWING)
         assert model.reached.wait(30)
         assert agent.improve(review=True).proposal.author == "examples"

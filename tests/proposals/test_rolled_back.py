@@ -7,9 +7,9 @@ from tests.helpers import desk
 
 
 @pytest.fixture
-def agent(make_agent):
-    agent = make_agent(script=desk.answer, cases=desk.cases(100))
-    assert agent.improve().verdict == "approved"
+def agent(make_agent, built_once):
+    agent, outcome = built_once(lambda: make_agent(cases=desk.cases(100)).improve())
+    assert outcome.verdict == "approved"
     agent.rollback()
     return agent
 

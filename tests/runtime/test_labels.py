@@ -1,6 +1,7 @@
 import json
 import random
 import re
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -21,14 +22,13 @@ TOPICS = ("billing", "shipping", "returns", "sales")
 
 
 @pytest.fixture
-def router(make_agent, word_vectors):
-    def make(backstory=desk.UNTAUGHT, **settings):
+def router(make_agent, built_once, word_vectors):
+    def improve(backstory=desk.UNTAUGHT, **settings):
         settings = {"shortcuts": True, "proposers": ["examples", "labels"], **settings}
         settings = {name: value for name, value in settings.items() if value is not None}
-        agent = make_agent(backstory, cases=desk.cases(100, TOPICS), embeddings=True, **settings)
-        return agent, agent.improve()
+        return make_agent(backstory, cases=desk.cases(100, TOPICS), embeddings=True, **settings).improve()
 
-    return make
+    return partial(built_once, improve)
 
 
 @pytest.mark.slow
@@ -94,7 +94,7 @@ def test_a_capable_model_goes_on_answering_until_the_operator_takes_the_offer(ma
 @pytest.mark.slow
 @pytest.mark.parametrize("shortcuts", [None, True])
 def test_an_input_that_only_shares_a_word_with_the_cases_gets_the_models_answer(router, shortcuts):
-    agent, _ = router(f"{desk.UNTAUGHT}Otherwise reply other.", shortcuts=shortcuts, proposers=["labels"])
+    agent, _ = router(backstory=f"{desk.UNTAUGHT}Otherwise reply other.", shortcuts=shortcuts, proposers=["labels"])
     run = flows.reopen(agent, ["other"]).run(JOB)
     assert (run.output, run.usage.calls) == ("other", 1)
 

@@ -66,6 +66,15 @@ def hotel(make_agent, write_code, word_vectors):
     return make
 
 
+@pytest.fixture
+def guessing(hotel, built_once):
+    """An agent that has been improved, and its model."""
+    model = ScriptedModel(follows_the_guess)
+    agent, outcome = built_once(lambda: hotel()[0].improve(), model)
+    assert outcome.verdict == "approved"
+    return agent, model
+
+
 def first_request(agent, model, text, **options):
     before = len(model.requests)
     agent.run(text, **options)
@@ -95,7 +104,7 @@ def test_a_guess_follows_the_input_and_each_example_and_the_tools_stay_as_declar
         ("book a room in Oslo for 3 nights", call("forecast", city="Oslo")),
     ],
 )
-def test_a_tool_runs_with_what_the_model_chose(hotel, text, wanted):
+def test_a_tool_runs_with_what_the_model_chose(guessing, text, wanted):
     def obeys_the_schema(request):
         if request.messages[-1].role == "tool":
             return "Done."
@@ -104,8 +113,7 @@ def test_a_tool_runs_with_what_the_model_chose(hotel, text, wanted):
         given = {name: value for name, value in wanted.arguments.items() if name in fields}
         return call(tool.name, **{name: fields[name].get("enum", [value])[0] for name, value in given.items()})
 
-    agent, _ = hotel()
-    assert agent.improve().verdict == "approved"
+    agent, _ = guessing
     run = flows.reopen(agent, obeys_the_schema).run(text)
     assert [str(each) for each in run.calls] == [str(wanted)] and flows.outcomes(run) == ["ran"]
 
@@ -118,9 +126,8 @@ def test_a_tool_runs_with_what_the_model_chose(hotel, text, wanted):
         ("nights", [2.5, "1,000", -3, "three", "twenty one"]),
     ],
 )
-def test_a_guess_never_holds_a_part_of_a_value(hotel, name, values):
-    agent, model = hotel()
-    agent.improve()
+def test_a_guess_never_holds_a_part_of_a_value(guessing, name, values):
+    agent, model = guessing
     for value in values:
         text = "book a room in {city} for {nights} nights".format(**{"city": "Oslo", "nights": 3, name: value})
         guess = guess_in(first_request(agent, model, text))
@@ -155,9 +162,8 @@ def test_a_case_under_test_is_tagged_by_a_field_that_never_saw_it(hotel):
 
 
 @pytest.mark.slow
-def test_there_is_no_guess_where_the_cases_do_not_speak(hotel):
-    agent, model = hotel()
-    agent.improve()
+def test_there_is_no_guess_where_the_cases_do_not_speak(guessing):
+    agent, model = guessing
     assert guess_in(first_request(agent, model, "book a room in Oslo for 3 nights", session="s"))
     assert not guess_in(first_request(agent, model, "book a room in Rome for 2 nights", session="s"))
     assert not guess_in(first_request(agent, model, "zebra quartz"))
