@@ -5,6 +5,7 @@ export default defineConfig({
     outDir: "../src/agent_self_improvement/server/static",
     emptyOutDir: true,
     assetsInlineLimit: 0, // The content security policy allows no data: URL.
+    chunkSizeWarningLimit: 800,
     license: { fileName: "THIRD-PARTY-LICENSES.txt" },
     rolldownOptions: {
       // Fixed names keep the committed bundle's history readable. The server has browsers revalidate.

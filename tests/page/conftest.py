@@ -9,6 +9,8 @@ from tests.helpers import desk, flows
 from tests.page.helpers import AXE
 from tests.page.sites import ProcessSite, Site
 
+OURS = ("http://127.0.0.1:", "blob:http://127.0.0.1:")
+
 
 @pytest.fixture
 def make_site(tmp_path, serve, request, caplog):
@@ -56,7 +58,7 @@ def page(browser):
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error.message))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
+        page.on("request", lambda request: request.url.startswith(OURS) or faults.append(request.url))
         yield page
     assert faults == []
 

@@ -19,7 +19,7 @@ export function useRead<Data>(key: unknown[], read: () => Reply<Data>, { asksOnc
   return useQuery({ queryKey: key, queryFn: () => unwrap(read()), meta: { asksOnce }, gcTime: asksOnce ? 0 : 60_000 });
 }
 
-export function usePages<Item>(key: unknown[], read: (cursor?: number) => Reply<Item[]>) {
+export function usePages<Item>(key: unknown[], read: (cursor?: number) => Reply<Item[]>, size = PAGE_SIZE) {
   const query = useInfiniteQuery({
     queryKey: key,
     initialPageParam: undefined as number | undefined,
@@ -32,7 +32,7 @@ export function usePages<Item>(key: unknown[], read: (cursor?: number) => Reply<
   });
   const items = query.data?.pages.flatMap((page) => page.items) ?? [];
   // The server searches only so far at a time, so a short page is not the end.
-  const looksFurther = query.hasNextPage && !query.isFetching && !query.error && items.length < PAGE_SIZE;
+  const looksFurther = query.hasNextPage && !query.isFetching && !query.error && items.length < size;
   useEffect(() => {
     if (looksFurther) void query.fetchNextPage();
   });

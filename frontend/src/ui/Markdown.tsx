@@ -5,9 +5,10 @@ import remarkGfm from "remark-gfm";
 
 // Parsing is slower than linear for some texts, and a user may send any.
 const MOST_PARSED = 20_000;
+const TOO_DEEP = /^(?:[ \t]*(?:>|[*+-] |\d+[.)] )){20}/m;
 const SIGNS = /[*`|~]|\]\(|https?:\/\/|(?:^|\s)_|^\s*(?:[#>+-]|\d+[.)] )/m;
 
-export const mayBeMarkdown = (text: string) => text.length <= MOST_PARSED && SIGNS.test(text);
+export const mayBeMarkdown = (text: string) => text.length <= MOST_PARSED && SIGNS.test(text) && !TOO_DEEP.test(text);
 
 /** A link that leaves the page. Any other address, such as `javascript:` or a path of this page, stays text. */
 export function Outward({ href = "", children }: { href?: string; children?: ReactNode }) {

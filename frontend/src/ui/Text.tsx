@@ -13,11 +13,13 @@ type Props = {
   short?: boolean;
   /** Character for character, with no formatting. */
   exact?: boolean;
+  /** All of it from the start, however long. */
+  isOpen?: boolean;
 };
 
 /** Whatever a user, a model or a tool wrote. Nothing in it is loaded or run. */
-export const Text = memo(function Text({ children, short = false, exact = false }: Props) {
-  if (!short) return <Whole text={children} exact={exact} />;
+export const Text = memo(function Text({ children, short = false, exact = false, isOpen = false }: Props) {
+  if (!short) return <Whole text={children} exact={exact} startsOpen={isOpen} />;
   return (
     <div className="text short" dir="auto">
       {children.slice(0, SHORT)}
@@ -25,8 +27,8 @@ export const Text = memo(function Text({ children, short = false, exact = false 
   );
 });
 
-function Whole({ text, exact }: { text: string; exact: boolean }) {
-  const [isOpen, setOpen] = useState(false);
+function Whole({ text, exact, startsOpen }: { text: string; exact: boolean; startsOpen: boolean }) {
+  const [isOpen, setOpen] = useState(startsOpen);
   const [asWritten, setAsWritten] = useState(false);
   const opening = text.slice(0, LONG.characters).split("\n", LONG.lines).join("\n");
   const shown = isOpen ? text : opening;

@@ -5,6 +5,7 @@ import { Badge } from "./basics";
 import { seconds } from "./format";
 import { Detail } from "./trajectory/Detail";
 import { type Note, outlineOf, type Row } from "./trajectory/outline";
+import type { OriginsOf } from "./trajectory/Request";
 
 const ROWS_AT_ONCE = 60;
 
@@ -12,10 +13,11 @@ type Props = {
   trajectory: Recorded;
   /** What else happened on the way, such as a question to a person. */
   notes?: Note[];
+  originsOf?: OriginsOf;
 };
 
 /** What happened in a run: an outline in time order, and all that is known of the chosen row. */
-export function Trajectory({ trajectory, notes }: Props) {
+export function Trajectory({ trajectory, notes, originsOf }: Props) {
   const rows = useMemo(() => outlineOf(trajectory, notes ?? []), [trajectory, notes]);
   const [key, setKey] = useState(rows[0].key);
   const [count, setCount] = useState(ROWS_AT_ONCE);
@@ -36,7 +38,7 @@ export function Trajectory({ trajectory, notes }: Props) {
           )}
         </div>
         <div role="tabpanel" aria-label={chosen.title} className="stack">
-          <Detail key={chosen.key} row={chosen} trajectory={trajectory} />
+          <Detail key={chosen.key} row={chosen} trajectory={trajectory} originsOf={originsOf} />
         </div>
       </div>
     </div>

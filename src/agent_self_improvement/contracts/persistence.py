@@ -191,6 +191,9 @@ class RunRepository(Protocol):
     def get(self, run_id: str) -> Run | None:
         """Returns the run with its events. Most list methods leave the events out."""
 
+    def as_turns(self, run_ids: Collection[RunId]) -> list[Run]:
+        """Returns the runs with only the events that their turns in a conversation are made from."""
+
     def latest(self, limit: int) -> list[Run]: ...
 
     def latest_served(self, limit: int, except_user: str | None = None) -> list[Run]:

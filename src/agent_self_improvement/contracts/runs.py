@@ -292,10 +292,8 @@ Event = Annotated[
 
 
 class GatewayOrigin(Record):
-    """Who sent a run through the gateway, and what a later request may take from it."""
+    """What a later request to the gateway may take from a run."""
 
-    token: str
-    """The token's name."""
     can_be_continued: bool = False
     """A later request may name it in `previous_response_id`."""
     system_messages: tuple[str, ...] = ()
@@ -315,6 +313,8 @@ class Task(Record):
     """What an application sent along with the input, such as its own system message and tools."""
     history: tuple[Message, ...] = ()
     """The earlier turns, when an application keeps them itself. Otherwise they are the session's."""
+    token: str | None = Field(None, exclude_if=lambda name: name is None)
+    """The name of the API token that sent it."""
     gateway: GatewayOrigin | None = Field(None, exclude_if=lambda origin: origin is None)
 
     @property
@@ -425,6 +425,8 @@ class Feedback(Displayable, Record):
     """How it turned out later."""
     user: str | None = None
     """The end user who gave it. None is the operator."""
+    by: str | None = Field(None, exclude_if=lambda name: name is None)
+    """The name of the operator's token, if an operator gave it through the server."""
     share: bool = False
     """The operator chose to give their correction or right answer to everyone."""
     key: str | None = None

@@ -20,8 +20,16 @@ class Vote:
 
 def latest_ratings(run: Run, feedback: Sequence[Feedback]) -> list[Feedback]:
     """Returns each person's latest rating, ignoring end users who rated another user's run."""
-    relevant = (each for each in feedback if None in (each.user, run.user) or each.user == run.user)
-    return [*{each.user: each for each in relevant if each.rating is not None}.values()]
+    return [*{each.user: each for each in _heard(run, feedback) if each.rating is not None}.values()]
+
+
+def counted_mark(run: Run, feedback: Sequence[Feedback]) -> Feedback | None:
+    """Returns the feedback that gives the run its mark in lists and charts."""
+    return next((each for each in reversed(_heard(run, feedback)) if each.mark is not None), None)
+
+
+def _heard(run: Run, feedback: Sequence[Feedback]) -> list[Feedback]:
+    return [each for each in feedback if None in (each.user, run.user) or each.user == run.user]
 
 
 def rating_votes(ratings: Sequence[Feedback], weight: float = 1) -> list[Vote]:

@@ -21,6 +21,7 @@ from agent_self_improvement.contracts.memory import Entry
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.runs import Feedback, Run
+from agent_self_improvement.contracts.stored.tokens import acting_operator
 from agent_self_improvement.contracts.text import well_formed
 from agent_self_improvement.feedback.opinions import latest_outcome
 from agent_self_improvement.memory.corrections import effect_of, entries
@@ -140,7 +141,8 @@ def checked(run: Run, **said: object) -> Feedback:
         )
     # Feedback that is not shared keeps the id that it had before any could be, so a second import still finds it.
     unnamed = {"id", "created_at"} if given.share else {"id", "created_at", "share"}
-    return given.model_copy(update={"id": FeedbackId.of(given.model_dump(exclude=unnamed))})
+    by = acting_operator.get() if given.user is None else None
+    return given.model_copy(update={"id": FeedbackId.of(given.model_dump(exclude=unnamed)), "by": by})
 
 
 def _is_repeat(feedback: Feedback, earlier: Sequence[Feedback]) -> bool:

@@ -1,19 +1,22 @@
 """Read-only queries for the page and the CLI: paged lists, time series and the change feed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.ids import FactId, RunId
 from agent_self_improvement.contracts.improvement import AuditEntry
 from agent_self_improvement.contracts.memory import Fact
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import now
-from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.contracts.stored.queries import Change, Page, Period, RunFilter, Window
+from agent_self_improvement.contracts.runs import Feedback, Run
+from agent_self_improvement.contracts.stored.queries import Change, Chat, Page, Period, RunFilter, Window
+from agent_self_improvement.ops.origins import Origin, origins_in_run
+from agent_self_improvement.runtime.durability import run_control
 
-MOST_PERIODS, MOST_CHANGES = 48, 500
+MOST_PERIODS, MOST_CHANGES, TURNS_A_SIDE = 48, 500, 3
 STEPS = [timedelta(minutes=count) for count in (1, 5, 15, 60, 240, 1440, 7 * 1440, 30 * 1440)]
 
 
@@ -25,14 +28,39 @@ class Queries:
         with self._store.read() as uow:
             return uow.queries.runs(window, only)
 
+    def chats(self, window: Window, token: str, user_prefix: str) -> Page[Chat]:
+        with self._store.read() as uow:
+            return uow.queries.chats(window, token, user_prefix)
+
+    def turns_around(self, run_id: str) -> tuple[list[tuple[Run, float | None]], int, int]:
+        with self._store.read() as uow:
+            return uow.queries.turns_around(run_id, TURNS_A_SIDE)
+
+    def feedback(self, run_ids: Collection[RunId]) -> dict[RunId, list[Feedback]]:
+        with self._store.read() as uow:
+            return uow.runs.feedback_by_run(run_ids)
+
+    def origins(self, run_id: str, entry: int) -> list[Origin]:
+        with self._store.read() as uow:
+            return origins_in_run(uow, run_control.find(uow, run_id), entry)
+
     def cases(self, window: Window, split: Literal["learn", "heldout"] | None = None) -> Page[Case]:
         with self._store.read() as uow:
             return uow.queries.cases(window, split)
 
-    def facts(self, window: Window) -> Page[Fact]:
+    def facts(self, window: Window, user: str | None = None, *, held: bool = False) -> Page[Fact]:
         with self._store.read() as uow:
-            page = uow.queries.facts(window)
+            page = uow.queries.facts(window, user, held=held)
         return Page([fact for fact in page.items if not fact.has_expired], page.before)
+
+    def facts_by_id(self, ids: Collection[str]) -> dict[FactId, Fact]:
+        with self._store.read() as uow:
+            return uow.memory.by_ids(ids)
+
+    def in_slot(self, scope: str, slot: str) -> Fact | None:
+        with self._store.read() as uow:
+            fact = uow.memory.in_slot(scope, slot)
+        return None if fact is None or fact.has_expired else fact
 
     def audit(self, window: Window) -> Page[AuditEntry]:
         with self._store.read() as uow:

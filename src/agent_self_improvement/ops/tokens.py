@@ -56,7 +56,14 @@ class Tokens:
             return uow.tokens.all()
 
     async def find(self, secret: str) -> Token | None:
-        return await self._store.read_async(lambda uow: uow.tokens.by_hash(_hashed(secret)))
+        """Finds a token, and notes that it was used."""
+        hashed = _hashed(secret)
+        token = await self._store.read_async(lambda uow: uow.tokens.by_hash(hashed))
+        if token and not (token.last_used_at and now() - token.last_used_at < timedelta(minutes=1)):
+            used = token.model_copy(update={"last_used_at": now()})
+            # No request waits for this write, or fails with it.
+            self._store.start_write(lambda uow: uow.tokens.update(used, hashed), [f"token/{token.name}"])
+        return token
 
     @property
     def are_limited(self) -> bool:

@@ -226,7 +226,8 @@ def _written_tools(blueprint: Blueprint) -> set[str]:
 
 
 def _require_the_same(run: Run, task: Task) -> None:
-    if any(getattr(run, name) != value for name, value in task):
+    # The run's id stands for its token, which runs from the first release do not name.
+    if any(getattr(run, name) != value for name, value in task if name != "token"):
         raise Conflict("That idempotency key was used for another request. Give each its own key.")
 
 

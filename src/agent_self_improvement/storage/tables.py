@@ -74,7 +74,7 @@ runs = Table(
     Column("ended_at", Float, index=True),
     Column("is_labelled", Boolean),
     Column("imported", Boolean, nullable=False),
-    *(Column(name, Text) for name in ("user_id", "session", "root_id", "workflow_id", "task_id")),
+    *(Column(name, Text) for name in ("user_id", "session", "root_id", "workflow_id", "task_id", "token")),
     *(Column(name, Float) for name in ("tokens", "usd", "seconds", "mark")),
     _body(),
     Index(
@@ -86,7 +86,7 @@ runs = Table(
     Index("ix_agent_runs_session", "session", "user_id", "sequence"),
     *(
         Index(f"ix_agent_runs_{name}", name, "sequence")
-        for name in ("status", "user_id", "root_id", "workflow_id", "task_id")
+        for name in ("status", "user_id", "root_id", "workflow_id", "task_id", "token")
     ),
     sqlite_autoincrement=True,  # A deleted run's number is not used again.
 )

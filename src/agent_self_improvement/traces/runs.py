@@ -56,7 +56,7 @@ class Runs:
         """
         with self._store.read() as uow:
             run = run_control.find(uow, run_id)
-            return Trajectory.of(run, filter(None, map(uow.runs.get, quoted_runs(run))))
+            return Trajectory.of(run, uow.runs.as_turns(quoted_runs(run)))
 
     def image(self, image_id: str) -> bytes:
         """Returns the bytes of an image that a run or a case holds.

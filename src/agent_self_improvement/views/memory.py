@@ -1,6 +1,6 @@
 from datetime import datetime
 
-from agent_self_improvement.contracts.memory import NEVER, Fact
+from agent_self_improvement.contracts.memory import NEVER, Ending, Fact
 from agent_self_improvement.memory.facts import Revised
 from agent_self_improvement.memory.policy import Written
 from agent_self_improvement.views.base import View
@@ -18,6 +18,10 @@ class FactView(View):
     confidence: float
     confirmations: int
     run_id: str | None
+    heard_from: str | None
+    """The end user of that run."""
+    ending: Ending | None
+    """Why it is no longer remembered."""
     is_held: bool
     """It waits for the operator's approval."""
     revision: int | None
@@ -29,6 +33,15 @@ class FactView(View):
     @classmethod
     def of(cls, fact: Fact) -> "FactView":
         return cls.copy_from(fact, revision=None if fact.added == NEVER else fact.added)
+
+
+class HeldFact(FactView):
+    replaces: FactView | None
+    """The shared fact that approving it would replace."""
+
+    @classmethod
+    def replacing(cls, fact: Fact, old: Fact | None) -> "HeldFact":
+        return cls.copy_from(FactView.of(fact), replaces=old and FactView.of(old))
 
 
 class AddedFact(FactView):

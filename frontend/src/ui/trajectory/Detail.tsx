@@ -1,10 +1,11 @@
-import type { CommandRun, ModelCall, ToolUse, Trajectory } from "../../api/schema";
+import type { ComponentProps } from "react";
+import type { CommandRun, ToolUse, Trajectory } from "../../api/schema";
 import { Badge, Message } from "../basics";
 import { asText, counted, dollars, number, seconds } from "../format";
 import { Text } from "../Text";
 import { Arguments, Box, Latest, Said } from "./Messages";
 import { type Entry, faultOf, type Row, usageOf } from "./outline";
-import { Request } from "./Request";
+import { type OriginsOf, Request } from "./Request";
 
 const OUTCOMES: Record<string, string> = {
   recorded: "a recorded result",
@@ -13,7 +14,7 @@ const OUTCOMES: Record<string, string> = {
   passed_on: "left to the application",
 };
 
-export function Detail({ row, trajectory }: { row: Row; trajectory: Trajectory }) {
+export function Detail({ row, trajectory, originsOf }: { row: Row; trajectory: Trajectory; originsOf?: OriginsOf }) {
   const { subject } = row;
   const usage = usageOf(subject ? (subject.type === "note" ? [] : [subject]) : trajectory.entries);
   const facts = [
@@ -31,7 +32,7 @@ export function Detail({ row, trajectory }: { row: Row; trajectory: Trajectory }
       </p>
       {!subject && <Transcript trajectory={trajectory} />}
       {subject?.type === "note" && subject.body}
-      {subject?.type === "model_call" && <Call call={subject} trajectory={trajectory} />}
+      {subject?.type === "model_call" && <Call call={subject} trajectory={trajectory} originsOf={originsOf} />}
       {subject?.type === "tool_use" && <Tool use={subject} />}
       {subject?.type === "command_run" && <Command run={subject} />}
       {subject?.type === "step" && <Failure error={subject.error} />}
@@ -79,11 +80,12 @@ function Transcript({ trajectory }: { trajectory: Trajectory }) {
   );
 }
 
-function Call({ call, trajectory }: { call: ModelCall; trajectory: Trajectory }) {
+function Call(props: ComponentProps<typeof Request>) {
+  const { call } = props;
   const fault = faultOf(call);
   return (
     <>
-      <Request call={call} trajectory={trajectory} />
+      <Request {...props} />
       {(call.reply || call.error) && <h3>Reply</h3>}
       {call.reply && <Said message={call.reply} about={fault && <Badge of="failed">{fault}</Badge>} />}
       <Failure error={call.error} />

@@ -38,6 +38,15 @@ class RunFilter:
     user: str | None = None
     session: str | None = None
     rated: Literal["good", "bad", "unrated"] | None = None
+    token: str | None = None
+
+
+class Chat(Record):
+    session: str
+    opening: str
+    """The start of its first message."""
+    turns: int
+    last_at: datetime
 
 
 class CaseOutline(NamedTuple):
@@ -75,6 +84,12 @@ class QueryRepository(Protocol):
     def runs(self, window: Window, only: RunFilter) -> Page[tuple[Run, float | None]]:
         """Returns root runs, each with its latest rating, and without events."""
 
+    def chats(self, window: Window, token: str, user_prefix: str) -> Page[Chat]:
+        """Returns the token's sessions whose user is the prefix followed by the session, by their latest turns."""
+
+    def turns_around(self, run_id: str, count: int) -> tuple[list[tuple[Run, float | None]], int, int]:
+        """Returns the run with `count` turns of its session on each side, and how many more are before and after."""
+
     def cases(self, window: Window, split: Literal["learn", "heldout"] | None) -> Page[Case]: ...
 
     def case_outlines(self, text: str = "") -> list[CaseOutline]:
@@ -82,8 +97,8 @@ class QueryRepository(Protocol):
 
     def audit(self, window: Window) -> Page[AuditEntry]: ...
 
-    def facts(self, window: Window) -> Page[Fact]:
-        """Returns the current and held facts of every scope."""
+    def facts(self, window: Window, user: str | None = None, *, held: bool = False) -> Page[Fact]:
+        """Returns the current and held facts of every scope, or those that are for or from one user."""
 
     def first_ending(self, since: datetime) -> datetime | None: ...
     def period(self, start: datetime, end: datetime) -> Period: ...

@@ -23,12 +23,17 @@ class Token(Record):
     name: str = Field(pattern=r"^[A-Za-z0-9][\w.@-]{0,63}$")
     role: Role
     created_at: datetime = Field(default_factory=now)
+    last_used_at: datetime | None = None
+    """To the minute."""
 
 
 class TokenRepository(Protocol):
     def add(self, token: Token, hashed: str) -> None: ...
     def by_hash(self, hashed: str) -> Token | None: ...
     def all(self) -> list[Token]: ...
+
+    def update(self, token: Token, hashed: str) -> None:
+        """Does nothing if it has been revoked."""
 
     def remove(self, name: str) -> bool:
         """Whether there was one."""

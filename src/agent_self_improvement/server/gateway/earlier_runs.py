@@ -72,7 +72,7 @@ class EarlierRuns:
         with suppress(NotFound):  # It may have been erased, or have expired.
             if found := _NAMES_A_RUN.fullmatch(given_id):
                 run = self.runs.get(f"run_{found[1]}")
-                if run.gateway and run.gateway.token == self.caller.name and self._is_same_user(run):
+                if run.gateway and run.token == self.caller.name and self._is_same_user(run):
                     return run
         return None
 

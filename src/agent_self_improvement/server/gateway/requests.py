@@ -69,7 +69,8 @@ class GatewayRequest(Part):
             user=end_user(caller, earlier.user, run_id),
             history=history,
             brief=brief,
-            gateway=GatewayOrigin(token=caller.name, can_be_continued=self.can_be_continued, system_messages=inherited),
+            token=caller.name,
+            gateway=GatewayOrigin(can_be_continued=self.can_be_continued, system_messages=inherited),
         )
 
     def _overrides(self) -> RequestOverrides:

@@ -11,6 +11,7 @@ from fastapi.sse import EventSourceResponse, format_sse_event
 from starlette.concurrency import run_in_threadpool
 
 from agent_self_improvement.contracts.errors import StoreError
+from agent_self_improvement.contracts.ids import FactId
 from agent_self_improvement.contracts.improvement import Activation
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.stored.queries import Period
@@ -25,6 +26,7 @@ from agent_self_improvement.server.common import (
     TheAgent,
     for_operators,
 )
+from agent_self_improvement.views.memory import FactView
 from agent_self_improvement.views.tokens import CreatedToken
 from agent_self_improvement.views.versions import AuditCheck, AuditEntryView
 
@@ -45,6 +47,11 @@ class Overview(Record):
     step_seconds: float
     periods: tuple[Period, ...]
     activations: tuple[Activation, ...]
+
+
+class AuditRow(AuditEntryView):
+    facts: tuple[FactView, ...]
+    """Those that the entry names, unless they have been erased. The log itself holds none of their text."""
 
 
 class NewToken(Body):
@@ -97,8 +104,18 @@ async def follow_changes(
 
 
 @router.get("/audit")
-def list_audit(agent: TheAgent, pager: Paging) -> list[AuditEntryView]:
-    return [AuditEntryView.of(entry) for entry in pager.items(agent.browse.audit(pager.window))]
+def list_audit(agent: TheAgent, pager: Paging) -> list[AuditRow]:
+    entries = [AuditEntryView.of(entry) for entry in pager.items(agent.browse.audit(pager.window))]
+    facts = agent.browse.facts_by_id([name for entry in entries for name in _fact_ids(entry)])
+    return [
+        AuditRow(**dict(entry), facts=tuple(FactView.of(facts[name]) for name in _fact_ids(entry) if name in facts))
+        for entry in entries
+    ]
+
+
+def _fact_ids(entry: AuditEntryView) -> list[FactId]:
+    named = entry.details.get("facts")
+    return [FactId(str(name)) for name in named] if isinstance(named, list) else []
 
 
 @router.post("/audit/verify")

@@ -16,6 +16,7 @@ from agent_self_improvement.contracts.runs import LateOutcome, RunStatus, Task
 from agent_self_improvement.contracts.stored.queries import RunFilter
 from agent_self_improvement.contracts.stored.tokens import Token
 from agent_self_improvement.feedback.recorder import Receipt
+from agent_self_improvement.ops.origins import Origin
 from agent_self_improvement.server.advice import for_server
 from agent_self_improvement.server.common import (
     EVENT_STREAM,
@@ -33,6 +34,7 @@ from agent_self_improvement.server.common import (
     run_id_for,
 )
 from agent_self_improvement.server.problems import Problem
+from agent_self_improvement.server.routes import conversations
 from agent_self_improvement.server.streaming import LiveRun
 from agent_self_improvement.views.runs import RunDetail, RunView
 
@@ -53,7 +55,8 @@ class NewRun(Body):
             await require_operator(caller)
         user = end_user(caller, self.user, self.session or run_id)
         images = tuple(map(Image.from_url, self.images))
-        return task_from(self.input, self.vars, images=images, user=user, session=self.session, workflow=self.workflow)
+        place = {"user": user, "session": self.session, "token": caller.name}
+        return task_from(self.input, self.vars, images=images, workflow=self.workflow, **place)
 
 
 class QueueableRun(NewRun):
@@ -130,14 +133,21 @@ def list_runs(
     user: str | None = None,
     session: str | None = None,
     rated: Literal["good", "bad", "unrated"] | None = None,
+    token: Annotated[str | None, Query(description="The name of the token that sent them.")] = None,
 ) -> list[RunView]:
-    page = agent.browse.runs(pager.window, RunFilter(status, version, user, session, rated))
+    page = agent.browse.runs(pager.window, RunFilter(status, version, user, session, rated, token))
     return [RunView.of(run, rating) for run, rating in pager.items(page)]
 
 
 @router.get("/runs/{run_id}")
 def get_run(run_id: str, agent: TheAgent) -> RunDetail:
     return RunDetail.read(agent.runs.get(run_id), agent.runs)
+
+
+@router.get("/runs/{run_id}/origins")
+def get_origins(run_id: str, agent: TheAgent, entry: Annotated[int, Query(ge=0, le=LARGEST_NUMBER)]) -> list[Origin]:
+    """Where each part of a prompt came from. `entry` is the model call's position in the trajectory's entries."""
+    return agent.browse.origins(run_id, entry)
 
 
 @router.get("/images/{image_id}", response_class=Response, responses={200: {"content": {"image/*": {}}}})
@@ -160,3 +170,6 @@ def cancel_run(run_id: str, agent: TheAgent) -> RunView:
 @router.post("/runs/{run_id}/resume")
 async def resume_run(run_id: str, agent: TheAgent, body: Resumption | None = None) -> RunView:
     return RunView.of(await run_detached(agent.runs.resume(run_id, keep_version=bool(body and body.keep_version))))
+
+
+router.include_router(conversations.router)

@@ -10,10 +10,12 @@ from sqlalchemy import (
     JSON,
     ColumnElement,
     Row,
+    Select,
     Table,
     Text,
     case,
     cast,
+    exists,
     func,
     literal_column,
     or_,
@@ -26,7 +28,7 @@ from agent_self_improvement.contracts.cases import DISLIKED, LIKED, Case
 from agent_self_improvement.contracts.improvement import AuditEntry
 from agent_self_improvement.contracts.memory import NEVER, Fact
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.contracts.stored.queries import CaseOutline, Change, Page, Period, RunFilter, Window
+from agent_self_improvement.contracts.stored.queries import CaseOutline, Change, Chat, Page, Period, RunFilter, Window
 from agent_self_improvement.storage import feed
 from agent_self_improvement.storage.repositories.base import Repository, parsed
 from agent_self_improvement.storage.tables import audit_log, cases, facts, runs
@@ -34,28 +36,56 @@ from agent_self_improvement.storage.tables import audit_log, cases, facts, runs
 Item = TypeVar("Item")
 
 ROWS_A_SEARCH = 10_000
+OPENING_CHARACTERS = 200
 
+_IS_ROOT = (runs.c.root_id + "").is_(None)
 _IS_MEASURED = runs.c.tokens.is_not(None)
 
 
 class SqlQueries(Repository):
     def runs(self, window: Window, only: RunFilter) -> Page[tuple[Run, float | None]]:
         ratings = {"good": runs.c.mark >= LIKED, "bad": runs.c.mark <= DISLIKED, "unrated": runs.c.mark.is_(None)}
-        wanted = [
-            (runs.c.status, only.status),
-            (runs.c.user_id, only.user),
-            (runs.c.session, only.session),
-            (self._field(runs, "version").as_integer(), only.version),
-        ]
-        conditions = [(runs.c.root_id + "").is_(None), *(what == value for what, value in wanted if value is not None)]
-        conditions += [ratings[only.rated]] if only.rated else []
-
-        def read(row: Row[Any]) -> tuple[Run, float | None]:
-            return parsed(Run.model_validate_json, row.body).model_copy(update={"status": row.status}), row.mark
-
+        named = {"status": only.status, "user_id": only.user, "session": only.session, "token": only.token}
+        among = [runs.c[name] == value for name, value in named.items() if value is not None]
+        conditions = [_IS_ROOT, *([ratings[only.rated]] if only.rated else [])]
+        conditions += [self._field(runs, "version").as_integer() == only.version] if only.version else []
         if window.text and self._is_postgresql:
-            return self._page(runs, replace(window, text=""), [], [*conditions, _has_words(window.text)], read, NEVER)
-        return self._page(runs, window, [runs.c.id, *self._texts(runs, "input", "output", "error")], conditions, read)
+            conditions += [*among, _has_words(window.text)]
+            return self._page(runs, replace(window, text=""), [], conditions, _marked_run, is_bounded=False)
+        texts = [runs.c.id, runs.c.user_id, runs.c.token, *self._texts(runs, "input", "output", "error")]
+        return self._page(runs, window, texts, conditions, _marked_run, among)
+
+    def chats(self, window: Window, token: str, user_prefix: str) -> Page[Chat]:
+        other = runs.alias()
+        is_later = (
+            other.c.session == runs.c.session,
+            other.c.user_id == runs.c.user_id,
+            other.c.sequence > runs.c.sequence,
+        )
+        is_last = ~exists().where(*is_later, (other.c.root_id + "").is_(None))
+
+        def read(row: Row[Any]) -> Chat:
+            turns = select(runs).where(*_same_session(row))
+            first, _ = _marked_run(self.connection.execute(turns.order_by(runs.c.sequence).limit(1)).one())
+            opening, last_at = first.input[:OPENING_CHARACTERS], _marked_run(row)[0].started_at
+            return Chat(session=row.session, opening=opening, turns=self._count(turns), last_at=last_at)
+
+        conditions = [_IS_ROOT, runs.c.user_id == user_prefix + runs.c.session, is_last]
+        return self._page(runs, window, self._texts(runs, "input"), conditions, read, [runs.c.token == token])
+
+    def turns_around(self, run_id: str, count: int) -> tuple[list[tuple[Run, float | None]], int, int]:
+        own = self.connection.execute(select(runs).where(runs.c.id == run_id, _IS_ROOT)).first()
+        if own is None or own.session is None:
+            return [], 0, 0
+        turns, number = select(runs).where(*_same_session(own)), runs.c.sequence
+        sides = turns.where(number < own.sequence), turns.where(number > own.sequence)
+        before = self.connection.execute(sides[0].order_by(number.desc()).limit(count)).all()
+        after = self.connection.execute(sides[1].order_by(number).limit(count)).all()
+        shown = [_marked_run(row) for row in (*before[::-1], own, *after)]
+        return shown, self._count(sides[0]) - len(before), self._count(sides[1]) - len(after)
+
+    def _count(self, query: Select[Any]) -> int:
+        return self.connection.scalars(query.with_only_columns(func.count(), maintain_column_froms=True)).one()
 
     def cases(self, window: Window, split: Literal["learn", "heldout"] | None) -> Page[Case]:
         def read(row: Row[Any]) -> Case:
@@ -82,9 +112,14 @@ class SqlQueries(Repository):
             *self._texts(cases, "input", "scenario", "follow_ups", "expected", "expected_calls", "tags"),
         ]
 
-    def facts(self, window: Window) -> Page[Fact]:
-        texts, conditions = self._texts(facts, "key", "value", "user"), [facts.c.retired + 0 == NEVER]
-        return self._page(facts, window, texts, conditions, lambda row: parsed(Fact.model_validate_json, row.body))
+    def facts(self, window: Window, user: str | None = None, *, held: bool = False) -> Page[Fact]:
+        def read(row: Row[Any]) -> Fact:
+            return parsed(Fact.model_validate_json, row.body)
+
+        texts = [facts.c.id, facts.c.user_id, *self._texts(facts, "key", "value")]
+        among = [] if user is None else [facts.c.user_id == user]
+        among += [facts.c.added == NEVER] if held else []
+        return self._page(facts, window, texts, [facts.c.retired + 0 == NEVER], read, among)
 
     def audit(self, window: Window) -> Page[AuditEntry]:
         texts = [audit_log.c[name] for name in ("actor", "action", "subject", "details")]
@@ -97,18 +132,21 @@ class SqlQueries(Repository):
         texts: Sequence[ColumnElement[Any]],
         conditions: Sequence[ColumnElement[bool]],
         read: Callable[[Row[Any]], Item],
-        reach: int | None = None,
+        among: Sequence[ColumnElement[bool]] = (),
+        *,
+        is_bounded: bool = True,
     ) -> Page[Item]:
+        """An index finds the rows that are `among` those wanted. Only so many of them are tested for the rest."""
         number = table.c.sequence
-        newest, oldest = (self.connection.scalar(select(end(number))) or 0 for end in (func.max, func.min))
-        top = min(newest + 1, window.before or newest + 1)
-        bottom = top - (reach or ROWS_A_SEARCH)
-        query = select(table).where(number < top, number >= bottom, *conditions)
+        among = [*among, number < (window.before or NEVER)]
+        furthest = select(number).where(*among).order_by(number.desc()).offset(ROWS_A_SEARCH).limit(1)
+        beyond = self.connection.scalar(furthest) if is_bounded else None
+        query = select(table).where(*among, number > (beyond or 0), *conditions)
         if window.text:
             query = query.where(or_(*(text.icontains(window.text, autoescape=True) for text in texts)))
         rows = self.connection.execute(query.order_by(number.desc()).limit(window.limit + 1)).all()
-        before = rows[window.limit - 1].sequence if len(rows) > window.limit else bottom
-        return Page([read(row) for row in rows[: window.limit]], before if before > oldest else None)
+        before = rows[window.limit - 1].sequence if len(rows) > window.limit else beyond and beyond + 1
+        return Page([read(row) for row in rows[: window.limit]], before)
 
     def first_ending(self, since: datetime) -> datetime | None:
         query = select(func.min(runs.c.ended_at)).where(_IS_MEASURED, runs.c.ended_at >= since.timestamp())
@@ -141,6 +179,14 @@ class SqlQueries(Repository):
 
     def _texts(self, table: Table, *names: str) -> list[ColumnElement[Any]]:
         return [self._field(table, name).as_string() for name in names]
+
+
+def _marked_run(row: Row[Any]) -> tuple[Run, float | None]:
+    return parsed(Run.model_validate_json, row.body).model_copy(update={"status": row.status}), row.mark
+
+
+def _same_session(row: Row[Any]) -> list[ColumnElement[bool]]:
+    return [runs.c.session == row.session, runs.c.user_id == row.user_id, _IS_ROOT]
 
 
 def _has_words(text: str) -> ColumnElement[bool]:

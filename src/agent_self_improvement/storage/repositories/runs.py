@@ -73,7 +73,7 @@ class SqlRuns(Repository):
     def add(self, run: Run, state: RunState) -> None:
         row: dict[str, Any] = {"id": run.id, "user_id": run.user, "session": run.session, "root_id": run.root}
         links = {"workflow_id": run.workflow_id, "task_id": run.assignment and run.assignment.task_id}
-        row |= {"imported": run.imported, "ended_at": run.ended_at and run.ended_at.timestamp()}
+        row |= {"imported": run.imported, "token": run.token, "ended_at": run.ended_at and run.ended_at.timestamp()}
         self._insert(runs, [{**row, **links, **vars(state), "body": self._dump(run, "events", "status")}])
         SqlImages(self.connection, self.secrets, self.changed).hold(run.id, run.every_image)
         self._note("run", run.id)
@@ -113,6 +113,10 @@ class SqlRuns(Repository):
 
     def get(self, run_id: str) -> Run | None:
         return next(iter(self._with_events(self._runs(_RUN, run_id=run_id))), None)
+
+    def as_turns(self, run_ids: Collection[RunId]) -> list[Run]:
+        found = [run for batch in batches(run_ids) for run in self._runs(_RUNS.where(runs.c.id.in_(batch)))]
+        return self._with_events(found, _TOOL_EVENTS)
 
     def latest(self, limit: int) -> list[Run]:
         return self._runs(_LATEST.limit(limit))

@@ -20,5 +20,8 @@ class SqlTokens(Repository):
     def all(self) -> list[Token]:
         return self._many(Token, select(tokens.c.body).order_by(tokens.c.id))
 
+    def update(self, token: Token, hashed: str) -> None:
+        self._update(tokens, tokens.c.hash == hashed, body=self._dump(token))
+
     def remove(self, name: str) -> bool:
         return bool(self._delete_from(tokens, tokens.c.id == name))

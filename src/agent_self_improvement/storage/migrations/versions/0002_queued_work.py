@@ -6,6 +6,18 @@ from alembic import op
 revision = "0002"
 down_revision = "0001"
 
+# As before, with the user and the token, so that a search finds those too.
+RUN_WORDS = r"""
+CREATE OR REPLACE FUNCTION run_words(body text) RETURNS tsvector LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE run jsonb := replace(body, '\u0000', '\u0020');
+BEGIN
+    RETURN to_tsvector('simple', concat_ws(
+        ' ', left(run ->> 'input', 50000), left(run ->> 'output', 50000), left(run ->> 'error', 5000),
+        run ->> 'user', run ->> 'token'
+    ));
+END $$
+"""
+
 
 def texts(*names: str, unique: bool = False) -> list[sa.Column[str]]:
     return [sa.Column(name, sa.Text, nullable=False, unique=unique) for name in names]
@@ -18,6 +30,11 @@ def sequence() -> sa.Column[int]:
 def upgrade() -> None:
     op.drop_table("errands")
     op.drop_table("errand_versions")
+    op.add_column("agent_runs", sa.Column("token", sa.Text))
+    op.create_index("ix_agent_runs_token", "agent_runs", ["token", "sequence"])
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute(RUN_WORDS)
+        op.execute("REINDEX INDEX ix_agent_runs_words")
     op.create_table("jobs", sequence(), *texts("id", unique=True), *texts("status", "body"))
     op.create_table(
         "eval_tasks",
