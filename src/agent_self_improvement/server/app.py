@@ -24,10 +24,11 @@ from agent_self_improvement.server.problems import Problem, explain_errors
 from agent_self_improvement.server.routes import (
     canvas,
     cases,
+    conversations,
     drafts,
     insights,
     jobs,
-    knowledge,
+    memory,
     otlp,
     oversight,
     plans,
@@ -69,6 +70,7 @@ def create_api() -> FastAPI:
     app.include_router(runs.for_applications, prefix="/api", dependencies=documented)
     for part in (
         runs,
+        conversations,
         questions,
         canvas,
         plans,
@@ -78,7 +80,7 @@ def create_api() -> FastAPI:
         jobs,
         cases,
         results,
-        knowledge,
+        memory,
         insights,
         oversight,
     ):

@@ -34,7 +34,6 @@ from agent_self_improvement.server.common import (
     run_id_for,
 )
 from agent_self_improvement.server.problems import Problem
-from agent_self_improvement.server.routes import conversations
 from agent_self_improvement.server.streaming import LiveRun
 from agent_self_improvement.views.runs import RunDetail, RunView
 
@@ -170,6 +169,3 @@ def cancel_run(run_id: str, agent: TheAgent) -> RunView:
 @router.post("/runs/{run_id}/resume")
 async def resume_run(run_id: str, agent: TheAgent, body: Resumption | None = None) -> RunView:
     return RunView.of(await run_detached(agent.runs.resume(run_id, keep_version=bool(body and body.keep_version))))
-
-
-router.include_router(conversations.router)

@@ -1,1 +1,0 @@
-export { Memory } from "./memory/Memory";

@@ -1,1 +1,0 @@
-export { Run } from "./runs/Run";

@@ -1,1 +1,0 @@
-export { Runs } from "./runs/Runs";
