@@ -77,6 +77,7 @@ nav:
       - agents/self-modification.md
   - Operate:
       - operate/server.md
+      - operate/runs.md
       - operate/workers.md
       - operate/postgresql.md
       - operate/limits.md
