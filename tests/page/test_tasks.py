@@ -20,7 +20,11 @@ def test_an_end_users_task_is_found_with_its_true_state_and_the_actions_that_fit
     expect(page.get_by_text("Dropped")).to_be_visible()
     press(page, "Add a task")
     expect(page.get_by_role("dialog").get_by_role("option")).to_have_text(["None"])
+    page.get_by_label("Title").fill("Half typed")
     page.keyboard.press("Escape")
+    press(page, "Add a task")
+    confirm(page, "Add")
+    expect(page.get_by_role("row", name="Half typed")).to_be_visible()
 
     press(page, "ann 1")
     row = page.get_by_role("row", name="Find out")

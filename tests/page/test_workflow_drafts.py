@@ -76,9 +76,9 @@ def test_a_branch_is_built_in_forms_tried_and_proposed_once(make_site, page, axe
         ("approved", "Refunds are paid at once.")
     ]
     assert [site.agent.run(text).output for text in ("My money", "Hi")] == ["Paid: refund", "Hello!"]
-    visit(page, "canvas?edit=main")
+    go(page, "Canvas")
+    page.get_by_role("link", name="Edit the workflow").click()
     expect(page.get_by_text("This is the workflow of version 2")).to_be_visible()
-    expect(page.get_by_role("button", name="Discard the draft")).to_be_hidden()
 
 
 def test_a_draft_is_rewired_undone_and_carried_over_other_versions(make_site, page):

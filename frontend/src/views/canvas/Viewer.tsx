@@ -10,7 +10,7 @@ import { useParam } from "../../ui/hooks";
 import { Steering } from "../../ui/RunControls";
 import { Board } from "./Board";
 import { editLink } from "./editor/links";
-import { useKeptDrafts } from "./editor/useWorkflowDraft";
+import { useKeptDrafts, useWorkflowDraft } from "./editor/useWorkflowDraft";
 import { Panel } from "./Panel";
 
 const describe = (run: RunView) =>
@@ -45,9 +45,13 @@ export function Viewer() {
   const actions = (
     <>
       <Select label="Show" options={[...choices]} value={shown} onPick={(choice) => navigate(`/canvas?${choice}`)} />
-      <Link className="button primary" href={editLink(drafted ?? "main")}>
-        {drafted ? "Continue your draft" : "Edit the workflow"}
-      </Link>
+      {drafted ? (
+        <Continue id={drafted} />
+      ) : (
+        <Link className="button primary" href={editLink("main")}>
+          Edit the workflow
+        </Link>
+      )}
     </>
   );
   const newer = run && runs[0]?.id !== run && runs[0];
@@ -78,6 +82,15 @@ export function Viewer() {
         </p>
       )}
     </View>
+  );
+}
+
+function Continue({ id }: { id: string }) {
+  useWorkflowDraft(id); // It lets go of a draft that has become active.
+  return (
+    <Link className="button primary" href={editLink(id)}>
+      Continue your draft
+    </Link>
   );
 }
 

@@ -1,7 +1,7 @@
-import { useState } from "react";
 import { Link } from "wouter";
 import { api } from "../../api/client";
 import { Badge, Button, Card } from "../../ui/basics";
+import { Discard } from "../../ui/Discard";
 import { Ask, Field } from "../../ui/forms";
 import { JobStatus } from "../../ui/JobStatus";
 import { TryDraft } from "../../ui/TryDraft";
@@ -66,15 +66,6 @@ export function Editor(props: Props) {
       </Card>
       <TryDraft edit={prompt.edit(draft.text)} variables={variablesIn(draft.text, prompt.text)} />
     </>
-  );
-}
-
-function Discard({ isEmpty, discard }: { isEmpty: boolean; discard: () => void }) {
-  const [isAsking, setAsking] = useState(false);
-  return (
-    <Button onClick={isEmpty || isAsking ? discard : () => setAsking(true)} onBlur={() => setAsking(false)}>
-      {isAsking ? "Discard it for good" : "Discard"}
-    </Button>
   );
 }
 

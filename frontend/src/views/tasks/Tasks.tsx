@@ -4,9 +4,10 @@ import { useAction, usePages, useRead } from "../../api/queries";
 import type { EpicView, TaskView } from "../../api/schema";
 import { Badge, Card, Empty, Problem, Text, View } from "../../ui/basics";
 import { cost } from "../../ui/format";
-import { Ask, Field, Select } from "../../ui/forms";
+import { Select } from "../../ui/forms";
 import { useParam } from "../../ui/hooks";
 import { Filters, Listing } from "../../ui/Listing";
+import { AddWork } from "./AddWork";
 import { change, Marks } from "./Marks";
 import { Owners } from "./Owners";
 import "../../styles/tasks.css";
@@ -21,37 +22,7 @@ export function Tasks() {
   const { data: epics = [] } = useRead(["epics", user], () =>
     api.GET("/api/epics", { params: { query: { user: query.user, limit: 500 } } }),
   );
-  const actions = !user && (
-    <>
-      <Ask
-        label="Add an epic"
-        title="Add an epic"
-        verb="Add"
-        act={(values) => api.POST("/api/epics", { body: { title: values("title") } })}
-      >
-        <Field label="Title" name="title" required maxLength={200} />
-      </Ask>
-      <Ask
-        className="primary"
-        label="Add a task"
-        title="Add a task"
-        verb="Add"
-        act={(values) =>
-          api.POST("/api/tasks", {
-            body: { title: values("title"), description: values("about"), epic_id: values("epic") || null },
-          })
-        }
-      >
-        <Field label="Title" name="title" required maxLength={200} />
-        <Field label="Description" name="about" rows={3} />
-        <Select
-          label="Epic"
-          name="epic"
-          options={[["", "None"], ...epics.filter((epic) => epic.mark === "open").map((epic) => [epic.id, epic.title])]}
-        />
-      </Ask>
-    </>
-  );
+  const actions = !user && <AddWork epics={epics} />;
   return (
     <View title="Tasks" about="Highest priority first." actions={actions}>
       <Owners />
@@ -95,10 +66,13 @@ function Row({ task, epic }: { task: TaskView; epic?: EpicView }) {
     <tr>
       <td className="wide">
         <Text>{task.title}</Text>
-        <div className="quiet">
-          {[epic?.title, task.description, task.why].filter(Boolean).join(" · ")}{" "}
-          {task.runs.length > 0 && <Link href={`/runs/${task.runs.at(-1)}`}>Its last run</Link>}
-        </div>
+        <div className="quiet">{[epic?.title, task.description, task.why].filter(Boolean).join(" · ")}</div>
+        {task.status === "failed" && <Problem error={new Error(task.result ?? "Its run failed.")} />}
+        {task.runs.length > 0 && (
+          <div>
+            <Link href={`/runs/${task.runs.at(-1)}`}>Its last run</Link>
+          </div>
+        )}
       </td>
       <td>
         <Badge of={task.status} />

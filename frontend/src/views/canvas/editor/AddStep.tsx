@@ -2,7 +2,7 @@ import { useRef, useState } from "react";
 import { Message } from "../../../ui/basics";
 import { Dialog, Field, type Values } from "../../../ui/forms";
 import type { Parts } from "./Editor";
-import { type Draft, find, following, freeName, waysOf } from "./steps";
+import { type Draft, find, following, freeName, NAME, waysOf } from "./steps";
 
 export type Adding = {
   place: "before" | "after" | "inside" | "beside";
@@ -73,7 +73,7 @@ export function AddStep({ work, draft, palette, adding: { place, anchor, leadTo 
         ))}
         {!chosen && <p className="quiet">Nothing matches.</p>}
       </div>
-      <Field label="Name" name="name" placeholder={chosen && freeName(draft, chosen.name)} />
+      <Field label="Name" name="name" {...NAME} placeholder={chosen && freeName(draft, chosen.name)} />
     </Dialog>
   );
 }

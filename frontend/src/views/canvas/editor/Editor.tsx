@@ -4,6 +4,7 @@ import { api } from "../../../api/client";
 import { useIdentity, useRead } from "../../../api/queries";
 import type { CheckedWorkflow, Palette } from "../../../api/schema";
 import { Button, Problem, View } from "../../../ui/basics";
+import { Discard } from "../../../ui/Discard";
 import { Act, Field, Select } from "../../../ui/forms";
 import { useKeys, useParam } from "../../../ui/hooks";
 import { TryDraft } from "../../../ui/TryDraft";
@@ -13,7 +14,7 @@ import { editLink, savedName } from "./links";
 import { Outline } from "./Outline";
 import { Propose } from "./Propose";
 import { StepPanel } from "./StepPanel";
-import { connected, type Draft, find, targets, withStep } from "./steps";
+import { connected, type Draft, find, NAME, targets, withStep } from "./steps";
 import { useKeptDrafts, useWorkflowDraft, type WorkflowDraft } from "./useWorkflowDraft";
 
 export function Editor({ id }: { id: string }) {
@@ -30,14 +31,20 @@ export function Editor({ id }: { id: string }) {
       <Button shortcut="y" disabled={!redo} onClick={redo}>
         Redo
       </Button>
-      <Link className="button" href="/canvas">
-        Back to the runs
-      </Link>
+      {work.kept && <Discard isEmpty={false} discard={work.discard} />}
     </>
   );
   const error = work.error ?? palette.error;
   return (
-    <View title="Edit a workflow" about="Your draft stays in this browser. No run uses it yet." actions={actions}>
+    <View
+      title="Edit a workflow"
+      about={
+        <>
+          No run uses a draft. <Link href="/canvas">Back to the runs</Link>
+        </>
+      }
+      actions={actions}
+    >
       <Problem error={error} />
       {draft && shown && palette.data ? (
         <Workbench work={work} draft={draft} shown={shown} palette={palette.data} />
@@ -94,10 +101,9 @@ function Workbench(parts: Parts) {
         )}
       </div>
       {adding && <AddStep {...parts} adding={adding} onAdded={select} onClose={() => setAdding(undefined)} />}
-      <div className="columns">
-        <TryDraft edit={{ workflow: shown.text, name: work.name }} variables={shown.variables} />
-        <Propose {...parts} select={select} />
-      </div>
+
+      <TryDraft edit={{ workflow: shown.text, name: work.name }} variables={shown.variables} />
+      <Propose {...parts} select={select} />
     </>
   );
 }
@@ -121,13 +127,7 @@ function Switcher({ id, saved }: { id: string; saved: string[] }) {
   }
   return (
     <form className="row bottom" action={(data) => navigate(editLink(`saved:${data.get("name")}`))}>
-      <Field
-        label="Name, in letters, digits and underscores"
-        name="name"
-        required
-        pattern="[A-Za-z_]\w{0,63}"
-        autoFocus
-      />
+      <Field label="Name, in letters, digits and underscores" name="name" required {...NAME} autoFocus />
       <Button type="submit">Start it</Button>
       <Button onClick={() => setNaming(false)}>Cancel</Button>
     </form>

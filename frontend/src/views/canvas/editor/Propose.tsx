@@ -1,7 +1,7 @@
 import { useState } from "react";
 import { api } from "../../../api/client";
 import { Button, Card, Message } from "../../../ui/basics";
-import { Act, Ask, Field } from "../../../ui/forms";
+import { Act, Field } from "../../../ui/forms";
 import { JobStatus, useJob } from "../../../ui/JobStatus";
 import type { Parts } from "./Editor";
 import { sentence } from "./KeyField";
@@ -35,9 +35,9 @@ export function Propose({ work, shown, select }: Parts & { select: (step: string
         {shown.is_active ? `This is the workflow of version ${shown.draft.base}, the active one.` : summary}
       </p>
       {shown.faults.length > 0 && (
-        <ul className="plain notice bad" aria-label="To fix first">
+        <ul className="plain" aria-label="To fix first">
           {shown.faults.map(({ step, key, message }, at) => (
-            <li key={at} className="small-buttons">
+            <li key={at} className="notice bad small-buttons">
               {step && <Button onClick={() => select(step)}>{step}</Button>}{" "}
               <Message text={sentence(key ? `${key}: ${message}` : message)} />
             </li>
@@ -64,16 +64,6 @@ export function Propose({ work, shown, select }: Parts & { select: (step: string
         >
           {wasProposed ? "Propose it again" : "Propose"}
         </Act>
-        {kept && (
-          <Ask
-            label="Discard the draft"
-            title="Discard the draft?"
-            verb="Discard it"
-            act={async () => ({ data: work.discard(), response: new Response() })}
-          >
-            <p>Your edits to this workflow are lost. Whatever you have proposed stays in the Inbox.</p>
-          </Ask>
-        )}
       </div>
       {kept?.proposed && <JobStatus job={job} />}
     </Card>

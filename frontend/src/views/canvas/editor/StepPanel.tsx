@@ -1,4 +1,4 @@
-import { useRef } from "react";
+import { useRef, useState } from "react";
 import type { FormField } from "../../../api/schema";
 import { Button, Message } from "../../../ui/basics";
 import { Act, Ask, Field } from "../../../ui/forms";
@@ -8,7 +8,7 @@ import type { Adding } from "./AddStep";
 import type { Parts } from "./Editor";
 import type { Choices } from "./inputs";
 import { KeyField, sentence } from "./KeyField";
-import { everyStep, find, following, type Step, targets, waysOf, withKey, withStep } from "./steps";
+import { everyStep, find, following, NAME, type Step, targets, waysOf, withKey, withStep } from "./steps";
 
 type Props = Parts & { step: Step; select: (step: string) => void; add: (adding: Adding) => void };
 type Setter = (step: Step, value: unknown) => Step;
@@ -59,14 +59,17 @@ export function StepPanel({ work, draft, shown, palette, step, select, add }: Pr
   );
   const own = (field: FormField) =>
     input(field, step.config[field.key], (old, value) => ({ ...old, config: withKey(old.config, field.key, value) }));
+  const given = ({ key, default: usual }: FormField) =>
+    step[key as keyof Step] === usual ? undefined : step[key as keyof Step];
   const common = (field: FormField) =>
     input(
       field,
-      step[field.key as keyof Step],
+      given(field),
       (old, value) => ({ ...old, [field.key]: value ?? field.default }),
       field.key === "next" ? `${following(draft, name)} (it follows)` : undefined,
     );
   const [ways, rest] = [waysOf(palette.common), palette.common.filter((field) => field.kind !== "step")];
+  const [hasRest] = useState(() => rest.some((field) => given(field) !== undefined));
   const keys = [...form, ...palette.common].map((field) => field.key);
 
   return (
@@ -98,6 +101,7 @@ export function StepPanel({ work, draft, shown, palette, step, select, add }: Pr
           <Field
             label="New name"
             name="name"
+            {...NAME}
             required
             defaultValue={name}
             onFocus={(event) => event.currentTarget.select()}
@@ -119,7 +123,7 @@ export function StepPanel({ work, draft, shown, palette, step, select, add }: Pr
       </div>
       {form.map(own)}
       {ways.filter((field) => field.key !== "next" || !chooses || step.next).map(common)}
-      <details open={rest.some((field) => step[field.key as keyof Step] !== field.default) || undefined}>
+      <details open={hasRest}>
         <summary>Retries, time limit and protection</summary>
         <div className="stack">{rest.map(common)}</div>
       </details>

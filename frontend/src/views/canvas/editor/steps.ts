@@ -5,6 +5,9 @@ export type Draft = EditedWorkflowOutput;
 
 export const END = "end";
 
+/** For a field that names a step or a workflow. */
+export const NAME = { pattern: "[A-Za-z_]\\w{0,63}", title: "Letters, digits and underscores, with no digit first" };
+
 export const everyStep = (steps: Step[]): Step[] => steps.flatMap((step) => [step, ...everyStep(step.steps)]);
 
 export const find = (draft: Draft, name: string) => everyStep(draft.steps).find((step) => step.name === name);
@@ -48,7 +51,7 @@ export function connected(step: Step, form: FormField[], to: string): Step {
 }
 
 export function freeName(draft: Draft, wanted: string) {
-  const stem = wanted.replace(/\W/g, "_").slice(0, 60);
+  const stem = wanted.replace(/\W|^(?=\d)/g, "_").slice(0, 60);
   const taken = new Set([END, ...everyStep(draft.steps).map((step) => step.name)]);
   let name = stem;
   for (let number = 2; taken.has(name); number++) name = `${stem}_${number}`;
