@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Literal
 
 from pydantic import JsonValue
 
@@ -72,9 +74,7 @@ class ChatComposer:
         except AgentFailure:
             return  # The example lacks one of the template's variables, which is no fault of this run.
         yield from case.history
-        yield Message(
-            role="user", text=hints.with_call_hint(asked, hints.hint_of(case), pack.tools) if pack.hint else asked
-        )
+        yield _turn("user", hints.with_call_hint(asked, hints.hint_of(case), pack.tools) if pack.hint else asked)
         yield from _renamed(case.brief.since, number) if case.brief else ()
         for position, expected in enumerate(case.expected_calls or ()):
             # Nine letters and digits is the one form of id that every server accepts.
@@ -83,7 +83,13 @@ class ChatComposer:
             yield Message(role="assistant", calls=(call,))
             yield Message(role="tool", text=as_text(next(recorded, UNRECORDED_RESULT)), answers=call)
         if case.expected is not None:
-            yield Message(role="assistant", text=case.expected_text)
+            yield _turn("assistant", case.expected_text)
+
+
+@lru_cache(maxsize=1024)
+def _turn(role: Literal["user", "assistant"], text: str) -> Message:
+    """An example is in many prompts, and its messages keep their sizes and fingerprints."""
+    return Message(role=role, text=text)
 
 
 def _instructions(blueprint: Blueprint, pack: ContextPack, variables: Variables) -> str:
