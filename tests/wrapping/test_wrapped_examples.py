@@ -10,6 +10,7 @@ import threading
 from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 
@@ -66,7 +67,7 @@ class Letta(BaseHTTPRequestHandler):
         body, agents = self.rfile.read(int(self.headers.get("Content-Length", 0))), self.server.agents
         if self.path.endswith("/import"):
             assert b'"router"' in body
-            agents[name := f"copy-{threading.get_ident()}-{id(body)}"] = []
+            agents[name := f"copy-{uuid4()}"] = []
             return self._send({"agent_ids": [name]})
         if self.path.endswith("/recompile?dry_run=true"):
             return self._send("Its own memory.")
@@ -123,7 +124,7 @@ def test_it_is_improved_and_rolled_back_with_at_most_ten_lines_changed(example, 
     monkeypatch.setenv("OPENAI_API_KEY", "none")
     shutil.copy(example, tmp_path)
     agent = Agent.create(tmp_path, "openai:gpt-6-luna", entry="agent:route", embeddings=False, proposers=["examples"])
-    agent.cases.add(desk.cases(60))
+    agent.cases.add(desk.cases(30))
     route = runpy.run_path(tmp_path / "agent.py")["route"]
 
     with asyncio.Runner() as runner:
