@@ -38,6 +38,7 @@ def test_a_proof_goes_on_to_a_fixed_sample_of_other_cases_and_quotes_that(labell
     assert 0.3 < evidence.low < 0.6 < evidence.high and evidence.high - evidence.low < (proof.high - proof.low) / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("spare_calls", "sizes"), [(70, range(20, 36)), (10, [0])])
 def test_the_sample_is_what_the_budget_pays_for_and_the_proof_stands_without_one(labelled, spare_calls, sizes):
     limits = {"concurrency": 1}
@@ -48,6 +49,7 @@ def test_the_sample_is_what_the_budget_pays_for_and_the_proof_stands_without_one
     assert len(estimate.pairs if estimate else ()) in sizes
 
 
+@pytest.mark.slow
 def test_an_outage_during_the_sample_does_not_undo_the_proof(labelled, no_backoff):
     def spoil():
         with agent._runtime.store.read() as uow:

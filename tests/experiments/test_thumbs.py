@@ -188,6 +188,7 @@ def test_end_users_runs_are_capped_scrubbed_need_a_person_and_are_erased(gardene
     assert not [path for path in (agent.folder / ".asi").iterdir() if b"Xyzzy" in path.read_bytes()]
 
 
+@pytest.mark.slow
 def test_open_cases_rest_without_a_rubric_and_give_way_to_a_file(gardener):
     agent, _ = gardener(evidence={"heldout_max": 10}, proposers=["examples"])
     garden.traffic(agent, 25)

@@ -34,6 +34,7 @@ def refusal(work):
     return raised.value.code
 
 
+@pytest.mark.slow
 def test_unlabelled_runs_alone_prove_a_change_in_points_over_all_of_them(proposed):
     agent, proposal_id = proposed(inputs(agree=90, fix=40, both=20))
     offer = agent.proposals.get(proposal_id).verdict.experiment.offer
@@ -79,6 +80,7 @@ def test_proposing_the_change_again_raises_the_bar(proposed):
     assert len(pick(agent, agent.propose(backstory=NEW).proposal_id)) == 10
 
 
+@pytest.mark.slow
 def test_a_noisy_version_gains_nothing_from_what_was_logged_or_shown_first(proposed):
     """Every logged answer is wrong, and both versions are right half of the time."""
     rng = random.Random(0)
@@ -189,6 +191,7 @@ def test_conversations_that_end_alike_are_compared_in_full(make_agent):
     assert ("wrong" in pair.a) != ("wrong" in pair.b) and pair.a.endswith(RIGHT) and pair.b.endswith(RIGHT)
 
 
+@pytest.mark.slow
 def test_traffic_that_picks_hold_out_reaches_no_writer_and_displaces_no_labelled_case(make_agent):
     writer = ScriptedModel(lambda request: desk.editing("Think."))
     cases = [{"input": f"both {number} labelled", "expected": RIGHT} for number in range(10)]
@@ -210,6 +213,7 @@ def test_runs_that_were_gathered_for_being_corrected_prove_nothing(make_agent):
     assert (len(agent.cases.list("learn")), agent.cases.list("heldout")) == (10, [])
 
 
+@pytest.mark.slow
 def test_the_judges_model_spares_a_person_the_rewordings(proposed):
     def script(request):
         kind, is_new = request.messages[-1].text.split()[0], disputes.is_new(request)
@@ -229,6 +233,7 @@ def test_the_judges_model_spares_a_person_the_rewordings(proposed):
     assert proof.reworded == 24 - len(shown) > 0
 
 
+@pytest.mark.slow
 def test_a_judge_may_finish_the_picks_once_a_persons_picks_have_checked_it(proposed):
     def script(request):
         if request.output_schema:
@@ -249,6 +254,7 @@ def test_a_judge_may_finish_the_picks_once_a_persons_picks_have_checked_it(propo
     assert experiment.judge.pairs == 20  # Its own picks do not vouch for it.
 
 
+@pytest.mark.slow
 def test_after_a_proof_a_whole_fixed_sample_of_other_inputs_measures_the_gain(proposed):
     agent, proposal_id = proposed(inputs(agree=60, fix=90), evidence={"estimate_cases": 30})
     assert refusal(agent.picks.next(proposal_id, estimate=True)) == "no_estimate"

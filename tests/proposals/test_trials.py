@@ -119,6 +119,7 @@ class TestDecision:
         assert "0% against 100% for version 1, over 8 pairs" in proposal.ruling.reason
         assert desk.gate(agent.propose(backstory=live.NEW), "withdrawn").outcome == "fail"
 
+    @pytest.mark.slow
     @pytest.mark.parametrize("cause", ["flag", "setting", "new safety case"])
     def test_a_win_that_needs_a_review_waits_and_is_proven_once_approved(self, make_agent, cause):
         agent = make_agent(live.OLD, script=live.say, gates={"always_review": cause == "setting"})

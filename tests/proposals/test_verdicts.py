@@ -51,6 +51,7 @@ def test_a_test_that_ran_out_of_budget_says_how_to_finish_it(make_agent):
     assert (desk.gate(outcome, "usefulness").code, "`asi improve`" in outcome.summary) == ("unfinished", True)
 
 
+@pytest.mark.slow
 def test_a_gate_with_nothing_to_check_is_skipped_and_blocks_nothing(make_agent):
     plain = make_agent(cases=desk.cases(60)).propose(backstory=desk.ALL_KNOWING)
     golden = desk.cases(1, start=60, golden=True)

@@ -43,6 +43,7 @@ def statements():
         event.remove(Engine, "begin", listen)
 
 
+@pytest.mark.slow
 def test_clear_harm_rolls_back_and_says_why(promoted):
     agent = promoted()
     assert complain(agent) == ["new"] * 9 + ["old"] * 11
@@ -59,6 +60,7 @@ def test_strangers_are_compared_with_earlier_strangers(promoted):
     assert complain(agent, [live.stranger() for _ in range(10)]) == ["new"] * 8 + ["old"] * 2
 
 
+@pytest.mark.slow
 def test_a_withdrawn_version_is_refused_for_free_unless_the_operator_overrides(promoted):
     agent = promoted()
     complain(agent)
@@ -70,6 +72,7 @@ def test_a_withdrawn_version_is_refused_for_free_unless_the_operator_overrides(p
     assert "proposal.override" in flows.actions(agent)
 
 
+@pytest.mark.slow
 def test_a_withdrawn_change_is_refused_on_a_later_version_too(promoted):
     agent = promoted()
     complain(agent)
@@ -100,6 +103,7 @@ def test_it_can_be_turned_off(promoted):
     assert (set(complain(agent)), agent.status.live) == ({"new"}, ())
 
 
+@pytest.mark.slow
 def test_it_leaves_a_persons_rollback_alone(promoted):
     agent = promoted()
     agent.rollback()
@@ -137,6 +141,7 @@ def test_with_no_trial_a_run_reads_no_live_table(promoted):
     assert (bool(seen), [statement for statement in seen if "live_" in statement]) == (True, [])
 
 
+@pytest.mark.slow
 def test_counting_a_rating_never_scans_or_sorts_a_live_table(promoted):
     agent = promoted([*USERS * 4, "ann", None])
     with statements() as seen:

@@ -177,6 +177,7 @@ def needs_a_hint(request):
     return right if is_told or right.name == "book" else call("book", city="?")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("description", "verdict"), [("For rain or sun.", "approved"), ("For rain or sun: {quoted}", "none")]
 )

@@ -87,6 +87,7 @@ def start_server(tmp_path):
         server.kill()
 
 
+@pytest.mark.slow
 def test_a_search_goes_on_after_a_stop_and_pays_for_nothing_twice(make_served, model, start_server):
     agent, first = make_served(), start_server()
     job_id = first.start("/api/improve")
@@ -130,6 +131,7 @@ def test_an_edit_goes_live_after_a_crash_unless_it_was_cancelled(make_served, mo
     assert outcome == (("cancelled", ["cancelled"], 1) if is_cancelled else ("done", ["approved"], 2))
 
 
+@pytest.mark.slow
 def test_a_crash_just_after_the_activation_files_no_second_change(make_agent, model):
     model.is_open.set()
     agent = make_agent(cases=desk.cases(60), cycles=NO_CYCLES)

@@ -220,6 +220,7 @@ def test_any_file_is_written_back_byte_for_byte(text):
     assert "".join(split_front_matter(text)) == with_body(text, body_of(text)) == text
 
 
+@pytest.mark.slow
 def test_a_function_reads_the_versions_files_and_one_that_reads_the_disk_is_refused(create, repository):
     source = 'from agent_self_improvement import pinned_prompt\ndef answer(_): return pinned_prompt("AGENTS.md").text'
     repository.write({"own.py": source})
