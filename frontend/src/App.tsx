@@ -2,20 +2,24 @@ import { lazy, Suspense, useEffect, useState } from "react";
 import { Link, Route, Switch, useLocation } from "wouter";
 import { Refusal } from "./api/client";
 import { useLive } from "./api/live";
-import { queryClient, useIdentity, useWaiting } from "./api/queries";
+import { queryClient, refresh, useIdentity } from "./api/queries";
 import type { Identity } from "./api/schema";
 import { setToken, useToken } from "./api/token";
 import icon from "./icon.svg";
 import { Button, Empty, Problem, View } from "./ui/basics";
 import { Field, Select } from "./ui/forms";
-import { Jobs } from "./ui/Jobs";
+import { useJobs } from "./ui/JobStatus";
 import { Access } from "./views/Access";
 import { Audit } from "./views/Audit";
 import { Cases } from "./views/cases/Cases";
 import { Chat } from "./views/chat/Chat";
 import { Inbox } from "./views/inbox/Inbox";
+import { useInbox } from "./views/inbox/waiting";
+import { Job } from "./views/jobs/Job";
+import { Jobs } from "./views/jobs/Jobs";
 import { Memory } from "./views/memory/Memory";
-import { Overview } from "./views/Overview";
+import { Insight } from "./views/overview/Insight";
+import { Overview } from "./views/overview/Overview";
 import { Backstory } from "./views/prompts/Backstory";
 import { Results } from "./views/results/Results";
 import { Run } from "./views/runs/Run";
@@ -26,7 +30,7 @@ import { Versions } from "./views/versions/Versions";
 const Canvas = lazy(() => import("./views/canvas/Canvas"));
 
 const MENU = [
-  ["Overview", "Inbox", "Chat"],
+  ["Overview", "Inbox", "Jobs", "Chat"],
   ["Runs", "Canvas", "Tasks"],
   ["Versions", "Backstory", "Memory", "Cases", "Results"],
   ["Audit", "Access"],
@@ -76,6 +80,9 @@ function Shell({ identity }: { identity?: Identity }) {
         <Suspense>
           <Switch>
             <Route path="/" component={Overview} />
+            <Route path="/insights/:id">{({ id }) => <Insight key={id} id={id} />}</Route>
+            <Route path="/jobs" component={Jobs} />
+            <Route path="/jobs/:id">{({ id }) => <Job key={id} id={id} />}</Route>
             <Route path="/inbox/:item?/:mode?" component={Inbox} />
             <Route path="/chat/:session?" component={Chat} />
             <Route path="/runs" component={Runs} />
@@ -95,16 +102,16 @@ function Shell({ identity }: { identity?: Identity }) {
           </Switch>
         </Suspense>
       </main>
-      <Jobs />
     </div>
   );
 }
 
 function Menu({ identity }: { identity?: Identity }) {
   const [location] = useLocation();
-  const { proposals, questions } = useWaiting();
-  const waiting = proposals.length + questions.length;
-  const here = location.split("/")[1] || "overview";
+  const running = useJobs().data?.filter((job) => job.status === "running").length ?? 0;
+  const counts: Record<string, number> = { Inbox: useInbox().length, Jobs: running };
+  const here = location.split("/")[1]?.replace("insights", "") || "overview";
+  useEffect(() => () => void (running && refresh()), [running]); // What a job changed may not be in the stream.
   return (
     <nav aria-label="Views">
       <div className="brand">
@@ -123,7 +130,7 @@ function Menu({ identity }: { identity?: Identity }) {
               aria-current={here === name.toLowerCase() && "page"}
             >
               {name}
-              {name === "Inbox" && waiting > 0 && <span className="count">{waiting}</span>}
+              {!!counts[name] && <span className="count">{counts[name]}</span>}
             </Link>
           ))}
         </div>

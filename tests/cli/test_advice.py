@@ -64,6 +64,8 @@ def test_python_becomes_a_flag_only_where_there_is_one(python, shell):
         ("Read it and run `asi approve p_1` or `asi reject p_1`.", "Read it and choose Approve or Reject."),
         ("There is none. `asi history` lists them.", "There is none. The Versions view lists them."),
         ("Run `asi improve` again. `asi doctor` says why.", "Choose Improve again. `asi doctor` says why."),
+        ("To change that: asi cases edit case_1", "To change that: Edit in the Cases view"),
+        ("Give `columns={'output': 'NAME'}`.", "Give “output=NAME” in the columns field."),
     ],
 )
 def test_a_command_becomes_the_pages_control_where_there_is_one(written, shown):
@@ -93,3 +95,40 @@ def test_only_the_surfaces_name_flags_and_those_that_advice_names_exist():
         if isinstance(node, ast.Constant) and isinstance(node.value, str) and flags & set(FLAG.findall(node.value))
     }
     assert naming_flags == {"cli", "server"}  # The server names those of `asi serve`.
+
+
+ONLY_IN_A_TERMINAL = "init|serve|worker|doctor|export|import|store|propose|restore|reflect|breakers"
+"""The commands that the page has no control for, as they work on the server's own files and processes."""
+NOT_FOR_THE_PAGE = re.compile(rf"(?:`|: )asi (?!{ONLY_IN_A_TERMINAL})\w+|`agent\.[\w.]+\(|`\w+=[^`]*`")
+NEVER_ON_THE_PAGE = re.compile(
+    r"cli/|testing/|composition_root/|server/advice|doctor|pytest_plugin|agent\.py|declared_prompts|models/catalog"
+)
+"""Their messages go to a terminal, or to the programmer who sets an agent up."""
+
+
+def messages_in(path):
+    """Each string that is no docstring, with `user` in place of what is filled in."""
+    nodes = [*ast.walk(ast.parse(path.read_text()))]
+    parts = [part for node in nodes if isinstance(node, ast.JoinedStr) for part in node.values]
+    passed_over = {*parts, *(node.value for node in nodes if isinstance(node, ast.Expr))}
+    for node in nodes:
+        if isinstance(node, ast.JoinedStr):
+            yield "".join(
+                part.value if isinstance(part, ast.Constant) else "'user'" if part.conversion == ord("r") else "user"
+                for part in node.values
+            )
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in passed_over:
+            yield node.value
+
+
+def test_no_message_reaches_the_page_with_python_or_a_command_that_it_has_a_control_for():
+    source = Path(agent_self_improvement.__file__).parent
+    left = {
+        (path.name, found)
+        for path in source.rglob("*.py")
+        if not NEVER_ON_THE_PAGE.search(path.relative_to(source).as_posix())
+        for message in messages_in(path)
+        for found in NOT_FOR_THE_PAGE.findall(for_server(message))
+    }
+    # Only the command line and Python can score on another model, and export cases.
+    assert left == {("evaluations.py", "`model=`"), ("collection.py", "`with_users=True`")}

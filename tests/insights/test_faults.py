@@ -12,47 +12,8 @@ from agent_self_improvement.evals.judging import faults
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk
 from tests.helpers.errors import raises_code
+from tests.helpers.parcels import DEFLECTS, MARKS, PROMPT, RULE, SHOUTS, answer, read, rows, write
 from tests.helpers.spans import asks_for, batch, chat, result, said, send, span
-
-PROMPT, RULE = "You answer questions about parcels.", "Never send anyone to the hotline."
-DEFLECTS, SHOUTS = "Sends the user to the hotline", "Writes in capitals"
-MARKS = {DEFLECTS: "hotline", SHOUTS: "SOON"}
-
-
-def answer(request):
-    is_late, is_taught = "late" in request.messages[-1].text, RULE in request.messages[0].text
-    return "Ring the hotline." if is_late and not is_taught else "It is on its way."
-
-
-def read(request):
-    """A reader that is never wrong."""
-    brief, data = request.messages[0].text, json.loads(request.messages[1].text)
-    if brief == faults.NAME:
-        titles = {*data["notes"].values()} - {*data.get("known mistakes", ())}
-        cited = {title: [int(n) for n, note in data["notes"].items() if note == title] for title in sorted(titles)}
-        return json.dumps({"groups": [{"title": title, "notes": notes} for title, notes in cited.items()]})
-    if "conversation" not in data:
-        return json.dumps({"replies": "different"})
-    turns = data["conversation"] if "turn 1" in data["conversation"] else {"yes": data["conversation"]}
-    shown = {title: name for title, mark in MARKS.items() for name, it in turns.items() if mark in it["assistant"]}
-    if brief == faults.DESCRIBE:
-        return json.dumps({"mistake": "yes" if shown else "no", "description": next(iter(shown), "")})
-    return json.dumps({key: shown.get(title, "no") for key, title in data["things"].items()})
-
-
-def write(request):
-    if request.messages[0].text == faults.NAME:
-        return read(request)
-    return json.dumps({"diagnosis": "", "edits": [{"part": "backstory", "old": "", "new": RULE}]})
-
-
-def rows(count, start=0, fixed=False):
-    """One in four is sent to the hotline, and one in ten is shouted at. A few of each complain."""
-    for n in range(start, start + count):
-        is_late, is_shouted = n % 4 == 0, n % 10 == 1
-        reply = "Ring the hotline." if is_late and not fixed else "SOON!" if is_shouted else "It is on its way."
-        said = {"rating": 0, "comment": "Useless"} if n % 20 < 2 and not fixed else {}
-        yield {"input": f"Parcel <{n}> is {'late' if is_late else 'due'}", "output": reply, "user": f"u{n}", **said}
 
 
 def load(agent, listed):
@@ -199,6 +160,8 @@ def test_from_an_insight_to_a_proven_fix_that_is_watched(make):
         wait_for(agent.picks.pick(outcome.proposal_id, pair.case_id, "b" if "hotline" in pair.a else "a"))
     desk.approve(agent, wait_for(agent.picks.weigh(outcome.proposal_id)))
     assert agent.status.proven
+    live = agent.insights.get(insight.id)
+    assert (live.status, live.fixed_in, live.before_fix.count) == ("fixed", 2, insight.count)
 
     def watched():
         agent.insights.find(max_calls=100)
@@ -214,7 +177,7 @@ def test_from_an_insight_to_a_proven_fix_that_is_watched(make):
     load(agent, rows(24, start=300))
     assert watched().status == "reopened"
     agent.rollback()
-    assert watched().status == "open"
+    assert (agent.insights.get(insight.id).status, watched().status) == ("open", "open")
 
 
 def book(request):

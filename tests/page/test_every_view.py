@@ -1,5 +1,7 @@
 """What holds on every screen."""
 
+import re
+
 from playwright.sync_api import expect
 
 from agent_self_improvement.testing import call
@@ -10,6 +12,8 @@ VIEWS = (
     "",
     "inbox",
     "inbox/labels",
+    "inbox/rubric",
+    "jobs",
     "chat",
     "runs",
     "canvas",
@@ -22,6 +26,7 @@ VIEWS = (
     "audit",
     "access",
 )
+NOT_THE_PAGES_WORDS = re.compile(r"(?<!\S)--[a-z]|\basi (?!serve)[a-z]+|agent\.\w+\(|By labels|promotion by")
 
 
 def test_every_view_keeps_text_as_text_and_passes_axe_in_both_themes(make_site, page, axe):
@@ -38,6 +43,7 @@ def test_every_view_keeps_text_as_text_and_passes_axe_in_both_themes(make_site, 
         for view in views:
             visit(page, view)
             serious.extend(serious_violations(page))
+            serious.extend(NOT_THE_PAGES_WORDS.findall(page.get_by_role("main").inner_text()))
             expect(live_markup(page)).to_have_count(0)
 
     for theme in ("light", "dark"):

@@ -129,6 +129,7 @@ class TestCancelling:
         assert (job["title"], [each.kind for each in agent.status.running]) == ("A cycle", ["cycle"])
         api.post(f"/api/jobs/{job['id']}/cancel")
         assert (cycle.result(30).verdict, statuses(agent)) == ("cancelled", ["cancelled"])
+        assert [(each["id"], each["status"]) for each in api.get("/api/jobs").json()] == [(job["id"], "cancelled")]
         assert wait_for(agent.cycles.run_if_due()).verdict == "review"
         assert agent.status.version == 1
 

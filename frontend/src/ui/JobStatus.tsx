@@ -1,12 +1,25 @@
+import { useQuery } from "@tanstack/react-query";
 import { Link } from "wouter";
-import { api } from "../api/client";
-import { useRead } from "../api/queries";
+import { api, unwrap } from "../api/client";
+import { queryClient } from "../api/queries";
 import type { JobView } from "../api/schema";
 import "../styles/jobs.css";
 import { Badge, Message } from "./basics";
-import { cost } from "./format";
-import { Act } from "./forms";
+import { cost, counted, moment } from "./format";
+import { Ask } from "./forms";
+import { Proposed, standingOf } from "./Proposed";
 import { useDraft } from "./useDraft";
+
+/** The stream of changes leaves out a job's progress, or every screen would be read again at each model call. */
+export const POLL_MS = 500;
+
+/** The newest first. */
+export const useJobs = () =>
+  useQuery({
+    queryKey: ["jobs"],
+    queryFn: () => unwrap(api.GET("/api/jobs")),
+    refetchInterval: (query) => query.state.data?.some((job) => job.status === "running") && POLL_MS,
+  });
 
 /**
  * The job that was last started from one place on the page, as it stands now. Give `follow` the server's reply to
@@ -15,45 +28,79 @@ import { useDraft } from "./useDraft";
 export function useJob(place: string) {
   const [id, setId, forget] = useDraft<string | null>(`job/${place}`, null);
   const job = useJobs().data?.find((each) => each.id === id);
-  return { job, follow: (started: JobView) => setId(started.id), forget };
+  function follow(started: JobView) {
+    queryClient.setQueryData<JobView[]>(["jobs"], (jobs = []) =>
+      jobs.some((each) => each.id === started.id) ? jobs : [started, ...jobs],
+    );
+    setId(started.id);
+  }
+  return { job, follow, forget };
 }
 
-/** The newest first. */
-export const useJobs = () => useRead(["jobs"], () => api.GET("/api/jobs"));
-
-/** A job's present state, in the flow of the page. */
-export function JobStatus({ job }: { job?: JobView }) {
+/** A job's present state, in the flow of the page. `alone` is for the job's own screen. */
+export function JobStatus({ job, alone = false }: { job?: JobView; alone?: boolean }) {
   if (!job) return null;
-  const { result } = job;
-  const outcome = result && "verdict" in result ? result : undefined;
+  const isRunning = job.status === "running";
+  const [tone, words] = stateOf(job);
   return (
-    <section className="card stack job" aria-label={job.title}>
-      <div className="row spread" role="status">
-        <b>{job.title}</b>
-        <Badge of={job.status} />
+    <section className="card job" aria-label={job.title}>
+      <div className="row" role="status">
+        <h2>{alone ? job.title : <Link href={`/jobs/${job.id}`}>{job.title}</Link>}</h2>
+        <Badge of={tone}>{words}</Badge>
+        <span className="quiet">
+          {[moment(job.started_at), job.usage && cost(job.usage)].filter(Boolean).join(" · ")}
+        </span>
       </div>
-      {job.status === "running" && (
+      {isRunning && (
         <label className="stack quiet">
           {job.stage}
           <progress max={job.total || 1} value={job.total ? job.done : undefined} />
         </label>
       )}
-      <p>
-        <Message text={job.error ?? result?.summary ?? ""} />
-      </p>
-      <div className="row">
-        <span className="quiet grow">{cost(job.usage)}</span>
-        {outcome?.proposal_id && (
-          <Link className="button primary" href={`/inbox/${outcome.proposal_id}`}>
-            Open the proposal
-          </Link>
-        )}
-        {job.status === "running" && (
-          <Act act={() => api.POST("/api/jobs/{job_id}/cancel", { params: { path: { job_id: job.id } } })}>
-            Cancel the job
-          </Act>
-        )}
-      </div>
+      {job.error && (
+        <p className="notice bad text">
+          <Message text={job.error} />
+        </p>
+      )}
+      {linesOf(job).map((line, at) => (
+        <p key={at}>
+          <Message text={line} />
+        </p>
+      ))}
+      {job.proposal && !isRunning && <Proposed proposal={job.proposal} />}
+      {isRunning && (
+        <div className="row">
+          <Ask
+            label="Cancel the job"
+            title={`Cancel “${job.title}”?`}
+            verb="Stop it"
+            act={() => api.POST("/api/jobs/{job_id}/cancel", { params: { path: { job_id: job.id } } })}
+          >
+            <p>
+              Any proposal that it has filed is withdrawn. Its finished calls are stored, and a new job reuses them.
+            </p>
+          </Ask>
+        </div>
+      )}
     </section>
   );
+}
+
+/** A tone and a few words. */
+function stateOf({ status, kind, proposal, result }: JobView): [string, string] {
+  if (status !== "done") return [status, status];
+  if (proposal) return standingOf(proposal);
+  if (kind === "estimate") return ["plain", "estimate"];
+  if (result && "score" in result && (result.stopped || result.errors)) return ["cut short", "partly scored"];
+  return kind === "eval" || kind === "insights" ? ["done", "done"] : ["plain", "no change"];
+}
+
+function linesOf({ status, kind, proposal, result, notes = [] }: JobView): string[] {
+  if (kind === "cycle") return notes;
+  if (status === "running") return notes.slice(-1);
+  if (status === "cancelled") return ["Nothing went live. Its finished calls are stored, and a new job reuses them."];
+  if (!result) return status === "done" ? notes : [];
+  if ("verdict" in result) return !proposal || proposal.status === "pending" ? result.reasons : [];
+  const errors = Object.entries(result.error_messages).map(([cause, count]) => `${counted(count, "error")}: ${cause}`);
+  return [result.summary, ...(result.stopped ? [result.stopped] : []), ...errors];
 }

@@ -16,7 +16,7 @@ export function useParam(name: string) {
   return [params.get(name) ?? "", set] as const;
 }
 
-/** Single keys, which do nothing while the person is typing or a dialog is open. */
+/** Single keys, which do nothing while the person is typing or a dialog is open. A key that is held acts once. */
 export function useKeys(actions: Record<string, (() => void) | undefined>) {
   useEffect(() => {
     const onKey = (event: KeyboardEvent) => {
@@ -25,7 +25,7 @@ export function useKeys(actions: Record<string, (() => void) | undefined>) {
       const action = isBusy ? undefined : actions[event.key];
       if (!action) return;
       event.preventDefault();
-      action();
+      if (!event.repeat) action();
     };
     addEventListener("keydown", onKey);
     return () => removeEventListener("keydown", onKey);

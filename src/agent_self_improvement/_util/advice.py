@@ -12,7 +12,7 @@ from typing import Any
 
 ADVICE = re.compile(r"`(?:(?P<call>agent\.[\w.]+\([^`]*\))|(?P<argument>\w+)=(?P<value>[^`]*))`")
 MESSAGE_KEYS = {"error", "reason", "reasons", "notes", "next_steps", "recommendation", "summary", "detail"}
-MESSAGE_KEYS |= {"cause", "stopped", "statements"}
+MESSAGE_KEYS |= {"cause", "stopped", "statements", "live", "explanation"}
 USER_DATA_KEYS = {"variables", "arguments", "output", "expected"}
 
 

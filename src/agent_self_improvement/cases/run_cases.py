@@ -20,12 +20,17 @@ def latest_answered(uow: UnitOfWork, limit: int) -> list[Run]:
     return [run for run in uow.runs.latest(limit) if run.status == "completed" and not (run.parent or run.workflow)]
 
 
+def history_of(uow: UnitOfWork, run: Run) -> Sequence[Message]:
+    """Returns the turns that came before the run in its conversation."""
+    earlier = uow.runs.conversation(run.session, run.user, TURNS_KEPT, run.id) if run.session else []
+    return run.history or [turn for each in earlier for turn in each.trajectory.turns]
+
+
 def content_of(uow: UnitOfWork, run: Run, *, anonymous: bool) -> CaseContent:
     """Builds a case from the run.
 
     `anonymous` removes personal details from the messages. Tool arguments stay, as recordings are matched by them.
     """
-    earlier = uow.runs.conversation(run.session, run.user, TURNS_KEPT, run.id) if run.session else []
     clean = without_personal_details if anonymous else str
 
     def cleaned(turns: Sequence[Message]) -> tuple[Message, ...]:
@@ -41,7 +46,7 @@ def content_of(uow: UnitOfWork, run: Run, *, anonymous: bool) -> CaseContent:
         input=clean(run.input),
         images=run.images,
         variables=reworded_json(run.variables, clean),
-        history=cleaned(run.history or [turn for each in earlier for turn in each.trajectory.turns]),
+        history=cleaned(history_of(uow, run)),
         recordings=_recordings(run),
         brief=brief if brief != NO_OVERRIDES or run.history else None,
     )

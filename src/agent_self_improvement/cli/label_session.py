@@ -6,6 +6,7 @@ from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.agent import Agent
 from agent_self_improvement.cli.output.terminal import advise, say, table, watching
 from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.text import as_text, counted, shorten
 from agent_self_improvement.feedback.label_queue import LabelRequest
 from agent_self_improvement.proposals.blind_picks import BlindPair
@@ -21,7 +22,7 @@ def label_runs(agent: Agent, requests: Sequence[LabelRequest]) -> None:
     given = 0
     for number, request in enumerate(requests, 1):
         say(f"\n{number} of {len(requests)} · {request.run_id} · {request.why}", "dim")
-        table(None, [("input", request.input), ("answer", request.output)])
+        table(None, [*_earlier(request.history), ("input", request.input), ("answer", request.output)])
         question = "Is it good?" if request.wants == "rating" else "Is it right?"
         if (choice := _choose(question, ("yes", "no", "skip"))) == QUIT:
             break
@@ -71,11 +72,14 @@ def show_pause(proposal_id: str, pair: BlindPair, *, was_shown: bool) -> None:
 
 def _show_pair(pair: BlindPair) -> None:
     say(f"\nPick {pair.picked + 1} · {pair.case_id} · {counted(pair.left - 1, 'input')} not used yet", "dim")
-    earlier = [(turn.role, shorten(turn.text, 300)) for turn in pair.history[-TURNS_SHOWN:] if turn.text]
     variables = [(name, shorten(as_text(value), 300)) for name, value in pair.variables.items()]
     results = [(f"{each.name} gave", shorten(as_text(each.result), 300)) for each in pair.recordings]
-    table(None, [*earlier, *variables, ("input", pair.input), *results])
+    table(None, [*_earlier(pair.history), *variables, ("input", pair.input), *results])
     table(("a", "b"), [(pair.a, pair.b)], unbroken=0)
+
+
+def _earlier(history: Sequence[Message]) -> list[tuple[str, str]]:
+    return [(turn.role, shorten(turn.text, 300)) for turn in history[-TURNS_SHOWN:] if turn.text]
 
 
 def _label(agent: Agent, request: LabelRequest, *, is_good: bool) -> bool:

@@ -1,6 +1,7 @@
 """What one long command carries with it: its budget, and who is watching."""
 
 import secrets
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
@@ -10,6 +11,7 @@ from pydantic import Field
 from agent_self_improvement.contracts.budget import Budget, Usage
 from agent_self_improvement.contracts.ids import ProposalId
 from agent_self_improvement.contracts.records import Record, now
+from agent_self_improvement.contracts.stored.search import CandidateReport
 
 JobKind = Literal["search", "cycle", "edit", "decision"]
 _TITLES = {"search": "A search", "cycle": "A cycle", "edit": "The test of an edit", "decision": "A decision's test"}
@@ -52,6 +54,9 @@ class Progress:
 
     def advance(self, spent: Usage) -> None:
         """One more case is done."""
+
+    def search(self, candidates: Callable[[], Sequence[CandidateReport]]) -> None:
+        """A search starts. Called on the job's event loop, `candidates` says how they stand at that moment."""
 
 
 @dataclass(frozen=True)

@@ -53,9 +53,13 @@ class Rubric:
             raise InputError("No run to learn from has a rating. Rate some with `asi label`, or write rubric.md.")
         return self.text
 
-    def confirm(self) -> None:
-        """Accepts the draft, so that the judge starts to use it."""
-        self._file.confirm()
+    def confirm(self, text: str | None = None) -> None:
+        """Accepts the draft, so that the judge starts to use it.
+
+        Args:
+            text: Your own wording, which replaces what rubric.md holds.
+        """
+        self._file.confirm(text)
         with self._store.write() as uow:
             audit.record(uow, "operator", "rubric.confirmed", self._file.path.name)
 

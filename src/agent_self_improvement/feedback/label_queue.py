@@ -8,11 +8,12 @@ from statistics import median
 from typing import Literal
 
 from agent_self_improvement.cases import split
-from agent_self_improvement.cases.run_cases import latest_answered
+from agent_self_improvement.cases.run_cases import history_of, latest_answered
 from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.images import described_input
+from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.memory import terms_of
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import Record, digest
@@ -29,6 +30,8 @@ WORDS_OF_FREE_TEXT = 12
 
 class LabelRequest(Record):
     run_id: RunId
+    history: tuple[Message, ...]
+    """The conversation's earlier turns."""
     input: str
     output: str
     kind: Literal["teaching", "random"]
@@ -74,10 +77,14 @@ class LabelQueue:
             ((run, "teaching", why) for run, why in teaching),
             ((run, "random", "picked at random") for run in drawn),
         )
+        offered = [*filter(None, chain.from_iterable(turns))]
+        with self._store.read() as uow:
+            earlier = {run.id: history_of(uow, run) for run, _, _ in offered}
         return [
             LabelRequest.model_validate(
                 {
                     "run_id": run.id,
+                    "history": earlier[run.id],
                     "input": described_input(run),
                     "output": run.output,
                     "kind": kind,
@@ -85,7 +92,7 @@ class LabelQueue:
                     "wants": wants,
                 }
             )
-            for run, kind, why in filter(None, chain.from_iterable(turns))
+            for run, kind, why in offered
         ]
 
     def _assign_to_learn(self, runs: Sequence[Run]) -> None:

@@ -9,7 +9,7 @@ from agent_self_improvement.contracts.artifacts import Version
 from agent_self_improvement.contracts.ids import InsightId, RunId
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.stored.insights import Insight
+from agent_self_improvement.contracts.stored.insights import Frequency, Insight
 from agent_self_improvement.evals.signals import Finding
 from agent_self_improvement.insights.conversations import Conversation
 from agent_self_improvement.insights.frequency import Sightings
@@ -86,7 +86,7 @@ class Recount:
             **dict.fromkeys(("fixed_in", "before_fix", "since_fix")),
             "status": "open",
         }
-        if fix := next((each.number for each in lineage if each.proposal_id in insight.proposal_ids), None):
+        if fix := _fix_of(insight, lineage):
             with_fix = {each.number for each in lineage if each.number >= fix}
             since = [each for each in conversations if each.version in with_fix]
             earlier = [each for each in conversations if each.version < fix]
@@ -104,6 +104,25 @@ class Recount:
         for conversation in self.sample.conversations:
             versions[conversation.version].append(conversation)
         return versions
+
+
+def with_present_status(uow: UnitOfWork, insights: Sequence[Insight]) -> list[Insight]:
+    """A fix may have gone live, or been rolled back, since the runs were counted."""
+    lineage = _lineage(uow) if any(each.proposal_ids for each in insights) else []
+    return [_with_fix(each, _fix_of(each, lineage)) for each in insights]
+
+
+def _with_fix(insight: Insight, fix: int | None) -> Insight:
+    if fix == insight.fixed_in:
+        return insight
+    before = Frequency(**insight.model_dump(include={*Frequency.model_fields}))
+    fields = {"fixed_in": fix, "before_fix": before if fix else None, "since_fix": Frequency() if fix else None}
+    status = insight.status if insight.status == "dismissed" else "fixed" if fix else "open"
+    return insight.model_copy(update={**fields, "status": status})
+
+
+def _fix_of(insight: Insight, lineage: Sequence[Version]) -> int | None:
+    return next((each.number for each in lineage if each.proposal_id in insight.proposal_ids), None)
 
 
 def _with_state(insight: Insight, old: Insight | None) -> Insight:

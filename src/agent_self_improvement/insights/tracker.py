@@ -19,7 +19,7 @@ from agent_self_improvement.evals.jobs import JobOptions
 from agent_self_improvement.evals.judging.rubric import RubricFile
 from agent_self_improvement.insights import cases
 from agent_self_improvement.insights.conversations import scan
-from agent_self_improvement.insights.counting import Recount
+from agent_self_improvement.insights.counting import Recount, with_present_status
 from agent_self_improvement.insights.reading import Reader, Sample
 from agent_self_improvement.storage import audit
 from agent_self_improvement.versions.blueprints import Blueprints
@@ -70,7 +70,7 @@ class Insights:
     def get(self, insight_id: str) -> Insight:
         """Returns the insight with this id."""
         with self._store.read() as uow:
-            insight = _require(uow, insight_id)
+            (insight,) = with_present_status(uow, [_require(uow, insight_id)])
             present = uow.runs.states(insight.run_ids)  # A late span may have merged two runs since.
         return insight.model_copy(update={"run_ids": tuple(each for each in insight.run_ids if each in present)})
 
@@ -114,7 +114,7 @@ class Insights:
         """Adds the insight's cases, for a search to work on."""
         with self._store.write() as uow:
             if (insight := _require(uow, insight_id)).status == "dismissed":
-                raise InputError(f"{insight.id} was dismissed. `asi insights restore {insight.id}` undoes that.")
+                raise InputError(f"{insight.id} was dismissed. To undo that, run `asi insights restore {insight.id}`.")
             cases.add_cases(uow, self._settings, insight)
         return insight
 
@@ -142,8 +142,8 @@ class Insights:
 
 
 def listed(uow: UnitOfWork) -> list[Insight]:
-    shown = (each for each in uow.insights.all() if each.title and (each.count or each.proposal_ids))
-    return sorted(shown, key=lambda each: (-each.count, each.title))
+    shown = [each for each in uow.insights.all() if each.title and (each.count or each.proposal_ids)]
+    return sorted(with_present_status(uow, shown), key=lambda each: (-each.count, each.title))
 
 
 def largest_open(uow: UnitOfWork) -> Insight | None:

@@ -7,6 +7,7 @@ from datetime import timedelta
 from statistics import fmean
 
 from agent_self_improvement.contracts.budget import Budget, Usage
+from agent_self_improvement.contracts.errors import in_words
 from agent_self_improvement.contracts.ids import CycleId
 from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.contracts.persistence import Store, UnitOfWork
@@ -56,7 +57,7 @@ class Cycles:
             uow.cycles.save(cycle)
             audit.record(uow, "cycle", "cycle.started", cycle.id)
             budget = Budget(cycle.usage.calls, math.inf if cycle.usage.usd is None else cycle.usage.usd)
-            job = self._leases.take(uow, "cycle", Job(budget, progress or Progress(), is_rationed=True))
+            job = self._leases.take(uow, "cycle", Job(budget, progress or Progress(), is_rationed=True, id=cycle.id))
         ending = dict[str, object](verdict="error")
         try:
             async with self._leases.keeping(job):
@@ -65,6 +66,9 @@ class Cycles:
         except JobStopped as stopped:
             job.progress.note(str(stopped))
             ending = {"verdict": "cancelled" if stopped.was_cancelled else "stopped"}
+        except Exception as error:
+            ending["error"] = in_words(error)
+            raise
         finally:
             cycle = cycle.model_copy(update={**ending, "usage": budget.spent, "ended_at": now()})
             self._unsaved.append(cycle)

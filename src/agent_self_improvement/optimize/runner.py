@@ -1,7 +1,7 @@
 """Runs an optimizer on the learn cases, and turns its finalist into a submission for the pipeline."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from agent_self_improvement.contracts.budget import Budget
@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.improvement import Proposer, Submission
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import ToolSpec
 from agent_self_improvement.contracts.optimizers import Candidate, Mutation, Optimizer
-from agent_self_improvement.contracts.stored.search import CandidateSummary, EditEffect, SearchSummary
+from agent_self_improvement.contracts.stored.search import CandidateReport, CandidateSummary, EditEffect, SearchSummary
 from agent_self_improvement.contracts.text import counted, shorten
 from agent_self_improvement.evals.dataset import SEARCH_HALF, Dataset
 from agent_self_improvement.optimize.mutations import added_by
@@ -19,10 +19,13 @@ from agent_self_improvement.optimize.pool import Pool, SearchTask
 from agent_self_improvement.optimize.search import LearnSearch
 from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.optimize.training_data import TrainingData
+from agent_self_improvement.versions.diff import diff
 
 SEARCH_SHARE = 0.6
 """The rest of a job's budget is kept for the held-out test."""
 LONGEST_REASON = 300
+MOST_DIFF_LINES = 80
+"""A stored job is written before each model call, so it holds only the start of a long diff."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,8 @@ class OptimizerRunner:
         pool = Pool(self.services, replace(task, only=self.only), await self._tools(task), cases.learn, job)
         data = await TrainingData.of(cases, task.baseline, self.services, job)
         search = LearnSearch(self.services, self.proposers, self.name, pool, data, job)
-        finalist = await self._optimize(optimizer, search, pool)
+        job.progress.search(standings := _Standings(search, pool))
+        finalist = standings.finalist = await self._optimize(optimizer, search, pool)
 
         kept = finalist.mutations if finalist else ()
         candidates = [_summarise(each, search, is_kept=_is_kept(each, finalist)) for each in pool.candidates]
@@ -91,6 +95,32 @@ class OptimizerRunner:
                 code="invalid_finalist",
             )
         return finalist
+
+
+@dataclass
+class _Standings:
+    """Reports every candidate so far. None counts as kept until there is a finalist."""
+
+    search: LearnSearch
+    pool: Pool
+    finalist: Candidate | None = None
+    _diffs: dict[Candidate, dict[str, tuple[str, ...]]] = field(default_factory=dict)
+
+    def __call__(self) -> list[CandidateReport]:
+        return [*map(self._report, self.pool.candidates)]
+
+    def _report(self, candidate: Candidate) -> CandidateReport:
+        if candidate not in self._diffs:
+            parent = candidate.parents[0] if candidate.parents else candidate
+            parts = diff(parent.blueprint.artifacts, candidate.blueprint.artifacts)
+            self._diffs[candidate] = {part.name: _start_of(part.lines) for part in parts}
+        summary = _summarise(candidate, self.search, is_kept=_is_kept(candidate, self.finalist))
+        return CandidateReport(**dict(summary), diff=self._diffs[candidate])
+
+
+def _start_of(lines: tuple[str, ...]) -> tuple[str, ...]:
+    more = len(lines) - MOST_DIFF_LINES
+    return (*lines[:MOST_DIFF_LINES], f" (and {counted(more, 'more line')})") if more > 0 else lines
 
 
 def _is_kept(candidate: Candidate, finalist: Candidate | None) -> bool:

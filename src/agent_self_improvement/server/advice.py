@@ -1,6 +1,5 @@
 """The server's names for the arguments and methods that messages suggest. They suit both the page and the API."""
 
-import json
 import re
 from typing import Any
 
@@ -11,6 +10,7 @@ from agent_self_improvement._util.advice import AdviceTranslator
 
 NAMES = {
     "backstory": "a backstory",
+    "columns": "the columns field",
     "encoding": "the encoding field",
     "estimate": "the estimate option",
     "expected": "the expected field",
@@ -20,6 +20,9 @@ NAMES = {
     "max_calls": "the limit on model calls",
     "max_usd": "the limit on dollars",
     "name": "a name",
+    "repeats": "the repeats field",
+    "reviewed": "the reviewed option",
+    "scale": "the scale field",
     "settings": "settings",
     "share": "the share option",
     "sheet": "the sheet field",
@@ -41,6 +44,7 @@ CONTROLS = {
     r"improve": "Improve",
     r"eval": "“Score them” in the Cases view",
     r"cases add\b.*": "“Import a file” in the Cases view",
+    r"cases edit\b.*": "Edit in the Cases view",
     r"cases remove": "Remove",
     r"cases list": "the Cases view",
     r"label .+": "“Compare answers blind”",
@@ -50,20 +54,26 @@ CONTROLS = {
     r"history|trial": "the Versions view",
     r"proposals|questions|answer|report\b.*": "the Inbox",
     r"rubric confirm": "“Confirm the rubric” in the Inbox",
+    r"rubric draft": "“Draft a rubric” in the Inbox",
     r"runs import\b.*": "“Import a log” on the Overview",
     r"runs resume\b.*": "Resume",
     r"runs\b.*": "the Runs view",
+    r"insights restore\b.*": "Restore",
     r"insights|status": "the Overview",
-    r"memory (add|forget|search)": "the Memory view",
-    r"tokens": "the Access view",
+    r"memory (add|forget|search|revert)\b.*": "the Memory view",
+    r"tokens\b.*": "the Access view",
     r"audit": "the Audit view",
 }
 """What does the work of each `asi` command on the page. A command that has no such thing is left as it is."""
-COMMAND = re.compile(r"(?P<start>^|[.?] )?(?P<verb>\b[Rr]un )?`asi (?P<words>[^`]+)`")
+COMMAND = re.compile(
+    r"(?P<start>^|[.?] )?(?P<verb>\b[Rr]un )?`asi (?P<words>[^`]+)`"
+    r"|(?<=: )asi (?P<bare>[\w ]+)"  # One that ends a message, ready to be copied.
+)
 
 
 def _control(command: re.Match[str]) -> str:
-    name = next((name for words, name in CONTROLS.items() if re.fullmatch(words, command["words"])), None)
+    asked = command["words"] or command["bare"]
+    name = next((name for words, name in CONTROLS.items() if re.fullmatch(words, asked)), None)
     if name is None:
         return command[0]
     start = command["start"]
@@ -76,7 +86,12 @@ class _PageAdvice(AdviceTranslator):
         return COMMAND.sub(_control, super().__call__(message))
 
 
-for_server = _PageAdvice(NAMES, lambda name, value: f"{name} {json.dumps(value)}")
+def _with_value(name: str, value: object) -> str:
+    text = ", ".join(f"{key}={each}" for key, each in value.items()) if isinstance(value, dict) else value
+    return f"“{text}” in {name}" if name.endswith(" field") else f"{name} “{text}”"
+
+
+for_server = _PageAdvice(NAMES, _with_value)
 
 
 class WordedResponse(JSONResponse):

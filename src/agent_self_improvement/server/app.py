@@ -28,6 +28,7 @@ from agent_self_improvement.server.routes import (
     drafts,
     insights,
     jobs,
+    logs,
     memory,
     otlp,
     oversight,
@@ -42,6 +43,8 @@ from agent_self_improvement.server.routes import (
 PAGE = Path(__file__).with_name("static")
 VIEWS = (
     "inbox",
+    "insights",
+    "jobs",
     "canvas",
     "runs",
     "chat",
@@ -70,6 +73,7 @@ def create_api() -> FastAPI:
     app.include_router(runs.for_applications, prefix="/api", dependencies=documented)
     for part in (
         runs,
+        logs,
         conversations,
         questions,
         canvas,
@@ -117,7 +121,7 @@ def create_app(
 ) -> FastAPI:
     app, keyring = create_api(), Keyring(agent.tokens, secret)
     app.state.agent, app.state.keyring, app.state.is_closing = agent, keyring, is_closing
-    app.state.jobs = Jobs(agent.job_queue, agent.jobs)
+    app.state.jobs = Jobs(agent)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MOST_BYTES)
     app.add_middleware(Guard, keyring=keyring, hosts=known_as(hosts))
     app.add_middleware(AccessLog)

@@ -1,40 +1,40 @@
 import { Link, Redirect, useLocation, useParams } from "wouter";
 import { api } from "../../api/client";
-import { usePages, useRead, useWaiting } from "../../api/queries";
+import { usePages } from "../../api/queries";
 import { Badge, Button, Empty, Text, View } from "../../ui/basics";
 import { points } from "../../ui/format";
 import { useKeys } from "../../ui/hooks";
-import { Improve } from "../../ui/Jobs";
-import { Labelling, Rubric } from "./Labelling";
+import { Improve } from "../../ui/Improve";
+import { Labelling } from "./Labelling";
 import { Picks } from "./Picks";
 import { Proposal } from "./Proposal";
 import { Question } from "./Question";
+import { Rubric } from "./Rubric";
+import { type Entry, entryOf, useInbox } from "./waiting";
 
-type Entry = { id: string; text: string; status?: string; gain?: number | null };
+const RUBRIC = { href: "/inbox/rubric", text: "The rubric" };
+
+const isHere = (href: string) => href.startsWith("/inbox/");
 
 export function Inbox() {
   const { item, mode } = useParams();
   const [, navigate] = useLocation();
-  const { proposals, questions } = useWaiting();
-  const rubric = useRead(["rubric"], () => api.GET("/api/rubric")).data;
+  const waiting = useInbox();
   const decided = usePages(["decided"], (cursor) =>
     api.GET("/api/proposals", { params: { query: { open: false, cursor } } }),
   );
-  const asEntry = (each: (typeof proposals)[number]) => ({ ...each, text: each.rationale });
-  const waiting: Entry[] = [
-    ...questions.map((each) => ({ id: each.id, text: each.question, status: "waiting" })),
-    ...proposals.map(asEntry),
-    ...(rubric?.text && !rubric.confirmed ? [{ id: "rubric", text: "Confirm the rubric", status: "review" }] : []),
-  ];
+  const hasDraft = waiting.some((entry) => entry.href === RUBRIC.href);
   const groups: Record<string, Entry[]> = {
     Waiting: waiting,
-    Teach: [{ id: "labels", text: "Label some runs" }],
-    Decided: decided.items.map(asEntry),
+    Teach: [{ href: "/inbox/labels", text: "Label some runs" }, ...(hasDraft ? [] : [RUBRIC])],
+    Decided: decided.items.map(entryOf),
   };
-  const ids = Object.values(groups).flatMap((group) => group.map((entry) => entry.id));
+  const chosen = `/inbox/${item}`;
+  const places = Object.values(groups).flatMap((group) => group.map((entry) => entry.href).filter(isHere));
+  const first = waiting.map((entry) => entry.href).find(isHere);
   const move = (step: number) => {
-    const next = ids[ids.indexOf(item ?? "") + step];
-    if (next) navigate(`/inbox/${next}`);
+    const next = places[places.indexOf(chosen) + step];
+    if (next) navigate(next);
   };
   useKeys({ j: () => move(1), k: () => move(-1) });
 
@@ -52,15 +52,17 @@ export function Inbox() {
         <nav aria-label="Inbox">
           {Object.entries(groups).map(
             ([title, entries]) =>
-              entries.length > 0 && <Group key={title} title={title} entries={entries} chosen={item} />,
+              entries.length > 0 && <Group key={title} title={title} entries={entries} chosen={chosen} />,
           )}
           {decided.query.hasNextPage && <Button onClick={() => decided.query.fetchNextPage()}>Show more</Button>}
         </nav>
-        <div className="stack loose" key={item}>
+        <div className="stack loose" key={`${item}/${mode}`}>
           {item ? (
             <Item id={item} mode={mode} />
-          ) : waiting[0] ? (
-            <Redirect replace to={`/inbox/${waiting[0].id}`} />
+          ) : first ? (
+            <Redirect replace to={first} />
+          ) : waiting.length ? (
+            <Empty title="Facts wait for your review">Choose one to read it in Memory.</Empty>
           ) : (
             <AllClear />
           )}
@@ -75,7 +77,7 @@ function Group({ title, entries, chosen }: { title: string; entries: Entry[]; ch
     <>
       <h2>{title}</h2>
       {entries.map((entry) => (
-        <Link key={entry.id} href={`/inbox/${entry.id}`} aria-current={entry.id === chosen && "page"}>
+        <Link key={entry.href} href={entry.href} aria-current={entry.href === chosen && "page"}>
           <Text short>{entry.text}</Text>
           {entry.status && (
             <div className="quiet">
@@ -92,7 +94,8 @@ function Item({ id, mode }: { id: string; mode?: string }) {
   if (id === "labels") return <Labelling />;
   if (id === "rubric") return <Rubric />;
   if (id.startsWith("q_")) return <Question id={id} />;
-  return mode === "picks" ? <Picks id={id} /> : <Proposal id={id} />;
+  if (mode === "picks" || mode === "estimate") return <Picks id={id} estimate={mode === "estimate"} />;
+  return <Proposal id={id} />;
 }
 
 function AllClear() {

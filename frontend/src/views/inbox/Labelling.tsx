@@ -1,11 +1,14 @@
 import { useState } from "react";
 import { Link } from "wouter";
 import { api } from "../../api/client";
-import { useRead } from "../../api/queries";
+import { useAction, useRead } from "../../api/queries";
 import type { LabelRequest, NewFeedback } from "../../api/schema";
-import { Button, Card, Empty, Loaded, Text } from "../../ui/basics";
-import { Act, Ask, Field } from "../../ui/forms";
+import { Button, Card, Empty, Loaded, Problem, Text } from "../../ui/basics";
+import { Field } from "../../ui/forms";
 import { useKeys } from "../../ui/hooks";
+import { useDraft } from "../../ui/useDraft";
+import { Asked, Prompt } from "./Asked";
+import { Retry } from "./Retry";
 
 export function Labelling() {
   const [round, setRound] = useState(0);
@@ -17,6 +20,13 @@ export function Labelling() {
     if (at + 1 === count) setRound(round + 1);
   }
 
+  if (query.error) {
+    return (
+      <Card title="The next runs did not load">
+        <Retry query={query} />
+      </Card>
+    );
+  }
   return (
     <Loaded query={query}>
       {(offers) => {
@@ -30,7 +40,8 @@ export function Labelling() {
           />
         ) : (
           <Empty title="No run needs a label">
-            <Link href="/chat">Chat with the agent</Link>, or let it serve some traffic first.
+            <Link href="/">Import a log</Link>, <Link href="/chat">chat with the agent</Link>, or let it serve some
+            traffic first.
           </Empty>
         );
       }}
@@ -40,64 +51,75 @@ export function Labelling() {
 
 function ToLabel({ offer, place, next }: { offer: LabelRequest; place: string; next: () => void }) {
   const isFreeText = offer.wants === "rating";
-  const give = (body: NewFeedback) =>
-    api.POST("/api/runs/{run_id}/feedback", { params: { path: { run_id: offer.run_id } }, body });
-  useKeys({ s: next });
-  return (
-    <Card title={isFreeText ? "Is this a good answer?" : "Is this the right answer?"}>
-      <p className="quiet">
-        {place} · {offer.why}
-      </p>
-      <div className="bubble">
-        <Text>{offer.input}</Text>
-      </div>
-      <pre>{offer.output}</pre>
-      <div className="row">
-        <Act
-          className="primary"
-          shortcut="y"
-          act={() => give(isFreeText ? { rating: 1 } : { expected: offer.output })}
-          onDone={next}
-        >
-          Yes
-        </Act>
-        <Ask
-          label="No"
-          shortcut="n"
-          title={isFreeText ? "What was wrong?" : "What is the right answer?"}
-          verb="Save"
-          act={(values) => give(isFreeText ? { rating: 0, comment: values("text") } : { expected: values("text") })}
-          onDone={next}
-        >
-          <Field label={isFreeText ? "Comment" : "The right answer"} name="text" required={!isFreeText} />
-        </Ask>
-        <Button shortcut="s" onClick={next}>
-          Skip
-        </Button>
-      </div>
-    </Card>
+  const [text, setText, discard] = useDraft<string | null>(`label/${offer.run_id}`, null);
+  const give = useAction(
+    (body: NewFeedback) =>
+      api.POST("/api/runs/{run_id}/feedback", { params: { path: { run_id: offer.run_id } }, body }),
+    () => {
+      discard();
+      next();
+    },
   );
-}
+  const yes = () => give.isPending || give.mutate(isFreeText ? { rating: 1 } : { expected: offer.output });
+  const no = () => setText("");
+  const skip = () => give.isPending || next();
+  useKeys(text === null ? { y: yes, n: no, s: skip } : {});
 
-export function Rubric() {
-  const query = useRead(["rubric"], () => api.GET("/api/rubric"));
+  function save(typed: string) {
+    const said = typed.trim() || undefined;
+    if (!give.isPending) give.mutate(said && !isFreeText ? { expected: said } : { rating: 0, comment: said });
+  }
+
   return (
-    <Loaded query={query}>
-      {(rubric) => (
-        <Card title={rubric.text && !rubric.confirmed ? "A draft rubric" : "The rubric"}>
-          <p className="quiet">
-            A judge compares answers by it. To change it, edit <code>rubric.md</code> in the agent's folder.
-          </p>
-          <pre>{rubric.text || "There is none."}</pre>
-          {rubric.text && !rubric.confirmed && (
-            <div className="row">
-              <Act className="primary" act={() => api.POST("/api/rubric/confirm")}>
-                Confirm
-              </Act>
-            </div>
-          )}
-        </Card>
+    <Card>
+      <Prompt>{isFreeText ? "Is this a good answer?" : "Is this the right answer?"}</Prompt>
+      <p className="quiet">
+        {place} · {offer.why} · <Link href={`/runs/${offer.run_id}`}>The whole run</Link>
+      </p>
+      <Asked history={offer.history} input={offer.input} />
+      <div className="answer">
+        <Text>{offer.output}</Text>
+      </div>
+      {text === null ? (
+        <div className="row">
+          <Button
+            className="primary"
+            shortcut="y"
+            disabled={give.isPending}
+            onClick={(event) => event.detail < 2 && yes()}
+          >
+            Yes
+          </Button>
+          <Button shortcut="n" onClick={no}>
+            No
+          </Button>
+          <Button shortcut="s" onClick={skip}>
+            Skip
+          </Button>
+        </div>
+      ) : (
+        <form
+          className="stack"
+          onSubmit={(event) => {
+            event.preventDefault();
+            save(text);
+          }}
+        >
+          <Field
+            autoFocus
+            label={isFreeText ? "What was wrong?" : "The right answer, if you know it"}
+            value={text}
+            onChange={(event) => setText(event.target.value)}
+          />
+          <div className="row">
+            <Button type="submit" className="primary" disabled={give.isPending}>
+              Save
+            </Button>
+            <Button onClick={discard}>Discard</Button>
+          </div>
+        </form>
       )}
-    </Loaded>
+      <Problem error={give.error} />
+    </Card>
   );
 }

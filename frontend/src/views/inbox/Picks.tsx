@@ -1,72 +1,158 @@
-import { useState } from "react";
-import { useLocation } from "wouter";
+import { type MouseEvent, useState } from "react";
+import { Link } from "wouter";
 import { api } from "../../api/client";
-import { useRead } from "../../api/queries";
-import { Card, Loaded, Text } from "../../ui/basics";
-import { counted } from "../../ui/format";
-import { Act } from "../../ui/forms";
+import { useAction, useRead } from "../../api/queries";
+import type { BlindPair, Choice, OutcomeView } from "../../api/schema";
+import { Button, Card, Problem, Text } from "../../ui/basics";
+import { asText, counted } from "../../ui/format";
+import { Act, Ask } from "../../ui/forms";
+import { useKeys } from "../../ui/hooks";
+import { Asked, Prompt } from "./Asked";
+import { Retry } from "./Retry";
+import { Verdict } from "./Verdict";
+import { useRubric } from "./waiting";
 
-export function Picks({ id }: { id: string }) {
-  const [, navigate] = useLocation();
-  const [made, setMade] = useState(0);
+type Props = { id: string; estimate: boolean };
+
+export function Picks({ id, estimate }: Props) {
+  const [outcome, setOutcome] = useState<OutcomeView>();
+  const [last, setLast] = useState({ moves: 0, wasUndo: false });
+  const moved = (wasUndo: boolean) => setLast({ moves: last.moves + 1, wasUndo });
+  const hasJudge = useRubric().data?.confirmed;
   const params = { path: { proposal_id: id } };
-  const query = useRead(["pair", id, made], () => api.POST("/api/proposals/{proposal_id}/pairs", { params }), {
-    asksOnce: true,
-  });
+  const read = () => api.POST("/api/proposals/{proposal_id}/pairs", { params, body: { estimate } });
+  const query = useRead(["pair", id, estimate, last.moves], read, { asksOnce: true });
+  const pair = query.data;
+  const weigh = () => api.POST("/api/proposals/{proposal_id}/weigh", { params });
+
+  if (outcome) return <Verdict id={id} outcome={outcome} />;
+  if (query.isFetching) {
+    return (
+      <Card>
+        <p className="quiet" role="status">
+          Both versions are answering held-out inputs, until their answers differ…
+        </p>
+      </Card>
+    );
+  }
+  if (pair === undefined) {
+    return (
+      <Card title="The next pair did not load">
+        <p className="quiet">
+          Any picks that you made are stored. <Link href={`/inbox/${id}`}>Back to the proposal</Link>
+        </p>
+        <Retry query={query} />
+      </Card>
+    );
+  }
   return (
-    <Loaded query={query}>
-      {(pair) => {
-        const choice = (better: "a" | "b" | "same", shortcut: string, label: string) => (
-          <Act
-            shortcut={shortcut}
-            act={() =>
-              api.POST("/api/proposals/{proposal_id}/picks", { params, body: { case_id: pair?.case_id ?? "", better } })
-            }
-            onDone={() => setMade(made + 1)}
+    <Card key={last.moves}>
+      <Prompt>{pair ? "Which answer is better?" : "No more picks are needed"}</Prompt>
+      {pair ? (
+        <Pair id={id} pair={pair} onPicked={() => moved(false)} />
+      ) : (
+        <p className="quiet">The verdict makes your picks final. If they prove the change, it goes live.</p>
+      )}
+      <div className="row">
+        {pair ? (
+          <Ask
+            label="Stop here"
+            title="Stop and see the verdict?"
+            verb="See the verdict"
+            act={weigh}
+            onDone={setOutcome}
           >
-            {label}
+            <p>It shows which answer was whose, so your picks so far become final. You can carry on afterwards.</p>
+          </Ask>
+        ) : (
+          <Act className="primary" act={weigh} onDone={setOutcome}>
+            See the verdict
           </Act>
-        );
-        return (
-          <Card title={pair ? "Which answer is better?" : "No more picks are needed"}>
-            {pair && (
-              <>
-                <p className="quiet">
-                  One is the proposal's, and you are not told which. At most {counted(pair.left, "pair")} to go.
-                </p>
-                {pair.history.map((turn, at) => (
-                  <p className="quiet text" key={at}>
-                    {turn.role}: {turn.text}
-                  </p>
-                ))}
-                <div className="bubble">
-                  <Text>{pair.input}</Text>
-                </div>
-                <div className="columns pair">
-                  <div className="stack">
-                    <pre>{pair.a}</pre>
-                    {choice("a", "1", "The first")}
-                  </div>
-                  <div className="stack">
-                    <pre>{pair.b}</pre>
-                    {choice("b", "2", "The second")}
-                  </div>
-                </div>
-              </>
-            )}
-            <div className="row">
-              {pair && choice("same", "0", "About the same")}
-              <Act
-                className={pair ? undefined : "primary"}
-                act={() => api.POST("/api/proposals/{proposal_id}/weigh", { params })}
-                onDone={() => navigate(`/inbox/${id}`)}
-              >
-                {pair ? "Stop and see the verdict" : "See the verdict"}
-              </Act>
-            </div>
-          </Card>
-        );
-      }}
-    </Loaded>
+        )}
+        {pair?.picked !== 0 && !last.wasUndo && (
+          <Act
+            shortcut="u"
+            act={() => api.POST("/api/proposals/{proposal_id}/picks/undo", { params })}
+            onDone={() => moved(true)}
+          >
+            Undo the last pick
+          </Act>
+        )}
+        {pair && hasJudge && (
+          <Ask
+            title="Let the judge make the remaining picks?"
+            verb="Let the judge pick"
+            act={() => api.POST("/api/proposals/{proposal_id}/picks/judge", { params, body: { estimate } })}
+            onDone={setOutcome}
+          >
+            <p>It must first agree with your own picks. If its picks then prove the change, that goes live.</p>
+          </Ask>
+        )}
+      </div>
+    </Card>
+  );
+}
+
+function Pair({ id, pair, onPicked }: { id: string; pair: BlindPair; onPicked: () => void }) {
+  const params = { path: { proposal_id: id } };
+  const action = useAction(
+    (better: Choice["better"]) =>
+      api.POST("/api/proposals/{proposal_id}/picks", { params, body: { case_id: pair.case_id, better } }),
+    onPicked,
+  );
+  const pick = (better: Choice["better"]) => () => action.isPending || action.mutate(better);
+  useKeys({ 1: pick("a"), 2: pick("b"), 0: pick("same"), x: pick("neither") });
+  // A double click's second half may land on the next pair.
+  const choice = (better: Choice["better"], shortcut: string, label: string) => (
+    <Button
+      shortcut={shortcut}
+      disabled={action.isPending}
+      onClick={(event: MouseEvent) => event.detail < 2 && pick(better)()}
+    >
+      {label}
+    </Button>
+  );
+  const known = [
+    ...Object.entries(pair.variables),
+    ...pair.recordings.map(({ name, result }) => [`${name} returned`, result] as const),
+  ];
+  return (
+    <>
+      <p className="quiet">
+        Pick {pair.picked + 1}. One answer is the proposal's, and you are not told which. At most{" "}
+        {counted(pair.left, "pair")} to go, and a clear result ends it sooner.
+      </p>
+      <Asked history={pair.history} input={pair.input} />
+      {known.map(([name, value], at) => (
+        <details key={at}>
+          <summary className="quiet">{name}</summary>
+          <Text>{asText(value)}</Text>
+        </details>
+      ))}
+      <div className="columns pair">
+        <section className="stack" aria-label="The first answer">
+          <div className="answer">
+            <Text>{pair.a}</Text>
+          </div>
+          {choice("a", "1", "The first")}
+        </section>
+        <section className="stack" aria-label="The second answer">
+          <div className="answer">
+            <Text>{pair.b}</Text>
+          </div>
+          {choice("b", "2", "The second")}
+        </section>
+      </div>
+      <div className="row">
+        {choice("same", "0", "About the same")}
+        {choice("neither", "x", "Both are wrong")}
+      </div>
+      <Problem error={action.error} />
+      {action.error && (
+        <div className="row">
+          <Button onClick={onPicked}>Load the pair that waits</Button>
+        </div>
+      )}
+    </>
   );
 }

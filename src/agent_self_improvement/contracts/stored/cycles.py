@@ -18,6 +18,8 @@ class Cycle(Record):
     usage: Usage
     """All that it may spend, until it has ended. So one that is killed stays counted."""
     verdict: str | None = None
+    error: str | None = None
+    """The cause, if the verdict is `error`."""
     insight_id: InsightId | None = None
     proposal_id: ProposalId | None = None
     started_at: datetime = Field(default_factory=now)

@@ -1,12 +1,14 @@
 """A job that was started through the server. It is stored, so that any worker can do it, and resume it."""
 
+from datetime import datetime
 from typing import Literal
 
 from pydantic import Field, JsonValue
 
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.ids import ProposalId
-from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.records import Record, now
+from agent_self_improvement.contracts.stored.search import CandidateReport
 
 JobStatus = Literal["running", "done", "failed", "cancelled"]
 WAITING = "Waiting for a worker"
@@ -75,6 +77,7 @@ class JobRecord(Record):
     """What is left of the budget if every call in flight costs the most that it can. None is no limit."""
 
     status: JobStatus = "running"
+    started_at: datetime = Field(default_factory=now)
     worker: str | None = None
     attempts: int = 0
     crashes: int = 0
@@ -88,6 +91,7 @@ class JobRecord(Record):
     total: int = 0
     notes: tuple[str, ...] = ()
     usage: Usage = Usage()
+    candidates: tuple[CandidateReport, ...] = ()
     result: dict[str, JsonValue] | None = None
     """The JSON that the command of the same name would print."""
     error: str | None = None

@@ -66,6 +66,13 @@ class CandidateSummary(Record):
         )
 
 
+class CandidateReport(CandidateSummary):
+    """A candidate as it stands, for someone who follows the search."""
+
+    diff: dict[str, tuple[str, ...]]
+    """The lines of a unified diff from its first parent, by artifact."""
+
+
 class EditEffect(Record):
     """One edit of the finalist, and how the finalist did on learn cases beside a copy without it."""
 

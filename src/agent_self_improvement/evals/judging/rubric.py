@@ -38,13 +38,17 @@ class RubricFile:
         lines = [DRAFT_LINE, "", OPENING, "", *(f"- {criterion}" for criterion in criteria)]
         write_text(self.path, "\n".join(lines) + "\n")
 
-    def confirm(self) -> None:
-        text = "\n".join(line for line in self.text.splitlines() if DRAFT_MARK not in line).strip()
+    def confirm(self, edited: str | None = None) -> None:
+        text = without_draft_mark(self.text if edited is None else edited)
         if all(line.startswith("#") for line in text.splitlines() if line.strip()):
             raise InputError(
                 f"There are no criteria to confirm. Write them in {self.path.name}, or run `asi rubric draft`."
             )
         write_text(self.path, f"{text}\n")
+
+
+def without_draft_mark(text: str) -> str:
+    return "\n".join(line for line in text.splitlines() if DRAFT_MARK not in line).strip()
 
 
 class RubricOr(Scorer):

@@ -65,14 +65,16 @@ def erase_records(uow: UnitOfWork, found: Footprint) -> Erased:
 
 
 def _erase_jobs(uow: UnitOfWork, wording: Wording) -> None:
-    """A stored job's edit, notes and result can quote any case. So every job stops, and loses those."""
+    """A stored job's edit, notes, candidates and result can quote any case. So every job stops, and loses those."""
     for job in uow.jobs.all():
-        cleared: dict[str, object] = {"notes": (), "result": None, "refusal": None}
+        cleared: dict[str, object] = {"notes": (), "candidates": (), "result": None, "refusal": None}
         texts = "backstory", "workflow", "files", "settings", "rationale"
         cleared["request"] = reworded(job.request, lambda _: ERASED, texts)
         if job.status == "running":
             cleared |= {"status": "failed", "error": "The job stopped, as an end user was erased. Start it again."}
         uow.jobs.save(reworded(job, wording.removed_from, ("error",)).model_copy(update=cleared))
+    for cycle in (each for each in uow.cycles.all() if each.error):
+        uow.cycles.save(reworded(cycle, wording.removed_from, ("error",)))
 
 
 def _erase_repetitions(uow: UnitOfWork, wording: Wording) -> None:

@@ -1,7 +1,7 @@
 """One worker's attempt at a stored job. It keeps the job's progress and budget in the store."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from agent_self_improvement.contracts.budget import Budget, Usage
@@ -9,6 +9,7 @@ from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.stored.jobs import JobRecord
+from agent_self_improvement.contracts.stored.search import CandidateReport
 from agent_self_improvement.ops.jobs.queue import finite_or_none
 
 
@@ -27,6 +28,7 @@ class JobAttempt(Progress):
         self._store, self._id = store, record.id
         self._stage, self._done, self._total = "Starting", 0, 0
         self._unsaved_notes: list[str] = []
+        self._candidates: Callable[[], Sequence[CandidateReport]] | None = None
         self._is_store_down = False
         self.is_paused = False
         """While it is, the job starts no model call."""
@@ -49,10 +51,14 @@ class JobAttempt(Progress):
     def advance(self, spent: Usage) -> None:
         self._done += 1
 
+    def search(self, candidates: Callable[[], Sequence[CandidateReport]]) -> None:
+        self._candidates = candidates
+
     def save(self, **ending: object) -> None:
         """Stores the progress so far. `ending` is stored too, unless the job has been stopped."""
         budget = self.job.budget
-        self._save(budget.calls_left, budget.usd_left, ending)
+        found = {"candidates": tuple(self._candidates())} if self._candidates else {}
+        self._save(budget.calls_left, budget.usd_left, found | ending)
 
     def _write_ahead(self, calls: int, usd: float) -> bool:
         if self.is_paused or self._is_store_down or not self.is_current:
@@ -65,7 +71,7 @@ class JobAttempt(Progress):
             return False
         return self.is_current
 
-    def _save(self, calls_left: float, usd_left: float, ending: dict[str, object]) -> None:
+    def _save(self, calls_left: float, usd_left: float, news: Mapping[str, object]) -> None:
         notes = self._unsaved_notes.copy()
         with self._store.write() as uow:
             stored = uow.jobs.get(self._id)
@@ -82,7 +88,7 @@ class JobAttempt(Progress):
                 "usd_left": finite_or_none(usd_left),
             }
             if self.is_current:  # Otherwise an erasure may have cleared the job's text.
-                progress |= {"notes": (*stored.notes, *notes), **ending}
+                progress |= {"notes": (*stored.notes, *notes), **news}
             if (updated := stored.model_copy(update=progress)) != stored:
                 uow.jobs.save(updated)
         del self._unsaved_notes[: len(notes)]

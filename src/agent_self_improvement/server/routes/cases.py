@@ -1,15 +1,13 @@
 """Routes for cases."""
 
-import tempfile
-from pathlib import Path
 from typing import Annotated, Literal
 
-from fastapi import Depends, Query, Request
+from fastapi import Query
 from pydantic import Field, JsonValue
 
 from agent_self_improvement.cases.importing import Imported
-from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.server.common import Body, Paging, TheAgent, for_operators
+from agent_self_improvement.server.uploads import TAKES_A_FILE, Suffix, Upload, saved
 from agent_self_improvement.views.cases import CaseDetail, CaseView, ChangedCase
 
 router = for_operators("cases")
@@ -30,10 +28,6 @@ class Expected(Body):
     expected: str
 
 
-async def _whole_body(request: Request) -> bytes:
-    return await request.body()
-
-
 @router.get("/cases")
 def list_cases(agent: TheAgent, pager: Paging, split: Literal["learn", "heldout"] | None = None) -> list[CaseView]:
     return [CaseView.of(case) for case in pager.items(agent.browse.cases(pager.window, split))]
@@ -44,14 +38,11 @@ def add_cases(body: NewCases, agent: TheAgent) -> Imported:
     return agent.cases.add(body.rows, restore=body.restore, dry_run=body.dry_run)
 
 
-@router.post(
-    "/cases/file",
-    openapi_extra={"requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string"}}}}},
-)
+@router.post("/cases/file", openapi_extra=TAKES_A_FILE)
 def add_case_file(
-    content: Annotated[bytes, Depends(_whole_body)],
+    content: Upload,
     agent: TheAgent,
-    suffix: Annotated[str, Query(pattern=r"^[A-Za-z0-9]{1,10}$", description="Such as csv or jsonl.")] = "csv",
+    suffix: Suffix = "csv",
     input: str | None = None,
     expected: str | None = None,
     encoding: str | None = None,
@@ -60,14 +51,10 @@ def add_case_file(
     dry_run: Annotated[bool, Query(description=DRY_RUN)] = False,
 ) -> Imported:
     """Imports a file of cases. `input` and `expected` name its columns, if the headers do not make them clear."""
-    with tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder, f"upload.{suffix}")).write_bytes(content)
-        try:
-            return agent.cases.add(
-                file, input=input, expected=expected, encoding=encoding, sheet=sheet, restore=restore, dry_run=dry_run
-            )
-        except InputError as error:
-            raise InputError(str(error).replace(str(file), "The file"), code=error.code, **error.facts) from None
+    with saved(content, suffix) as file:
+        return agent.cases.add(
+            file, input=input, expected=expected, encoding=encoding, sheet=sheet, restore=restore, dry_run=dry_run
+        )
 
 
 @router.get("/cases/{case_id}")

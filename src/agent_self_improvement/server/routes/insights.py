@@ -2,9 +2,10 @@
 
 from agent_self_improvement.contracts.stored.insights import Insight
 from agent_self_improvement.contracts.stored.jobs import InsightsRequest
-from agent_self_improvement.server.common import TheAgent, for_operators
-from agent_self_improvement.server.jobs import JobView
+from agent_self_improvement.server.common import Paging, TheAgent, for_operators
 from agent_self_improvement.server.routes.jobs import Budgeted, TheJobs
+from agent_self_improvement.views.jobs import JobView, ProposalState
+from agent_self_improvement.views.runs import RunView
 
 router = for_operators("insights")
 
@@ -25,6 +26,19 @@ def find_insights(body: Budgeted, agent: TheAgent, jobs: TheJobs) -> JobView:
 @router.get("/insights/{insight_id}")
 def get_insight(insight_id: str, agent: TheAgent) -> Insight:
     return agent.insights.get(insight_id)
+
+
+@router.get("/insights/{insight_id}/runs")
+def list_insight_runs(insight_id: str, agent: TheAgent, pager: Paging) -> list[RunView]:
+    """A run that shows it from each conversation, newest first."""
+    run_ids = pager.search(reversed(agent.insights.get(insight_id).run_ids), str)
+    return [RunView.of(agent.runs.get(run_id)) for run_id in run_ids]
+
+
+@router.get("/insights/{insight_id}/proposals")
+def list_insight_proposals(insight_id: str, agent: TheAgent, jobs: TheJobs) -> list[ProposalState]:
+    """The fixes that were proposed for it, newest first."""
+    return [*jobs.states_of(reversed(agent.insights.get(insight_id).proposal_ids)).values()]
 
 
 @router.post("/insights/{insight_id}/dismiss")

@@ -14,9 +14,10 @@ from agent_self_improvement.server.common import (
     TheAgent,
     for_operators,
 )
-from agent_self_improvement.server.jobs import Jobs, JobView
+from agent_self_improvement.server.jobs import Jobs
 from agent_self_improvement.server.routes.drafts import DraftEdit
 from agent_self_improvement.versions.activation import require_active
+from agent_self_improvement.views.jobs import JobDetail, JobView
 
 router = for_operators("jobs")
 
@@ -64,11 +65,13 @@ class StepEdit(Body):
 
 @router.get("/jobs")
 def list_jobs(jobs: TheJobs) -> list[JobView]:
+    """The latest jobs and automatic cycles, newest first."""
     return jobs.list()
 
 
 @router.get("/jobs/{job_id}")
-def get_job(job_id: str, jobs: TheJobs) -> JobView:
+def get_job(job_id: str, jobs: TheJobs) -> JobDetail:
+    """With its search's candidates so far."""
     return jobs.get(job_id)
 
 
@@ -79,7 +82,8 @@ def cancel_job(job_id: str, jobs: TheJobs) -> JobView:
 
 @router.post("/improve", status_code=202)
 def improve(body: Improve, jobs: TheJobs) -> JobView:
-    return jobs.start("Improve", ImproveRequest(**body.model_dump()))
+    title = "Estimate a search" if body.dry_run else "Fix an insight" if body.insight else "Improve"
+    return jobs.start(title, ImproveRequest(**body.model_dump()))
 
 
 @router.post("/eval", status_code=202)

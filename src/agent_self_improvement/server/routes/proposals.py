@@ -2,6 +2,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from agent_self_improvement.contracts.errors import Conflict
+from agent_self_improvement.evals.judging.rubric import without_draft_mark
 from agent_self_improvement.feedback.label_queue import MAX_COUNT, LabelRequest
 from agent_self_improvement.proposals.blind_picks import BlindPair
 from agent_self_improvement.server.common import (
@@ -36,6 +38,11 @@ class Choice(Body):
 class Sample(Body):
     estimate: bool = False
     """Go on through a fixed sample, to measure a gain that picks have proved."""
+
+
+class Criteria(Body):
+    text: str | None = Field(None, max_length=20_000, description="Your own wording, in place of the present one.")
+    seen: str | None = Field(None, description="It is refused unless the rubric's `criteria` are still these.")
 
 
 class Draw(Body):
@@ -104,6 +111,14 @@ def get_rubric(agent: TheAgent) -> RubricView:
     return RubricView.of(agent.rubric.text, is_draft=agent.rubric.is_draft)
 
 
+@router.post("/rubric/draft")
+async def draft_rubric(agent: TheAgent) -> RubricView:
+    """Has a model draft one from ratings and comments. It never replaces one that a person confirmed."""
+    return RubricView.of(await run_detached(agent.rubric.draft()), is_draft=True)
+
+
 @router.post("/rubric/confirm", status_code=204)
-def confirm_rubric(agent: TheAgent) -> None:
-    agent.rubric.confirm()
+def confirm_rubric(agent: TheAgent, body: Criteria | None = None) -> None:
+    if body and body.seen not in (None, without_draft_mark(agent.rubric.text)):
+        raise Conflict("The rubric has changed since you read it, so nothing was saved.", code="rubric_changed")
+    agent.rubric.confirm(body.text if body else None)

@@ -40,7 +40,7 @@ class Layout(Generic[Stored]):
 
 
 BOOKMARKS = Layout(Bookmark, tables.bookmarks, lambda bookmark: bookmark.run_id)
-CYCLES = Layout(Cycle, tables.cycles, lambda cycle: cycle.id)
+CYCLES = Layout(Cycle, tables.cycles, lambda cycle: cycle.id, feed_kind="cycle")
 DRAFTS = Layout(WorkflowDraft, tables.drafts, lambda draft: digest(draft.user, draft.name), user="user_id")
 EPICS = Layout(Epic, tables.epics, lambda epic: epic.id, user="user_id")
 GAUGES = Layout(Gauge, tables.gauges, lambda gauge: gauge.name)

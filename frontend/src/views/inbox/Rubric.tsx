@@ -1,0 +1,57 @@
+import { api } from "../../api/client";
+import type { RubricView } from "../../api/schema";
+import { Badge, Button, Card, Loaded } from "../../ui/basics";
+import { Act, Ask, Field } from "../../ui/forms";
+import { useDraft } from "../../ui/useDraft";
+import { useRubric } from "./waiting";
+
+export function Rubric() {
+  return <Loaded query={useRubric()}>{(rubric) => <Editor rubric={rubric} />}</Loaded>;
+}
+
+function Editor({ rubric: { criteria, confirmed } }: { rubric: RubricView }) {
+  const [edit, setEdit, discard] = useDraft<{ text: string; from: string } | null>("rubric", null);
+  const text = edit?.text ?? criteria;
+  const save = () => api.POST("/api/rubric/confirm", { body: { text, seen: criteria } });
+  return (
+    <Card
+      title={
+        <>
+          The rubric{" "}
+          {criteria && <Badge of={confirmed ? "active" : "review"}>{confirmed ? "in use" : "a draft"}</Badge>}
+        </>
+      }
+    >
+      <p className="quiet">
+        Where there is no right answer, a judge compares answers by it. It is <code>rubric.md</code> in the agent's
+        folder.
+      </p>
+      {edit && edit.from !== criteria && (
+        <div className="notice warn stack">
+          <p>The rubric has changed since you began this edit. Yours would replace this:</p>
+          <pre>{criteria}</pre>
+        </div>
+      )}
+      <Field
+        label="What makes an answer good"
+        rows={10}
+        value={text}
+        onChange={(event) => setEdit({ text: event.target.value, from: edit?.from ?? criteria })}
+      />
+      <div className="row">
+        {!confirmed && text && (
+          <Act className="primary" act={save} onDone={discard}>
+            Confirm
+          </Act>
+        )}
+        {confirmed && edit && (
+          <Ask className="primary" title="Replace the rubric?" verb="Replace" act={save} onDone={discard}>
+            <p>The judge goes by your new text from now on. The old text is not kept.</p>
+          </Ask>
+        )}
+        {edit && <Button onClick={discard}>Discard my edit</Button>}
+        {!text && <Act act={() => api.POST("/api/rubric/draft")}>Draft a rubric</Act>}
+      </div>
+    </Card>
+  );
+}
