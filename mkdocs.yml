@@ -57,6 +57,7 @@ nav:
       - production/logs.md
       - production/insights.md
       - production/picks.md
+      - production/page.md
       - production/feedback.md
       - production/labels.md
       - production/cycles.md

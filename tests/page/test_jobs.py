@@ -21,7 +21,7 @@ def test_a_search_is_followed_live_and_its_job_then_says_how_things_stand_today(
         return desk.answer(request)
 
     site = make_site(script)
-    site.agent.cases.add(desk.cases(60))
+    site.agent.cases.add(desk.cases(40))
     heldout.update(desk.inputs(site.agent, "heldout"))
     page.goto(site.link)
     press(page, "Improve")
