@@ -35,6 +35,7 @@ def test_a_branch_is_built_in_forms_tried_and_proposed_once(make_site, page, axe
         return ("refund" if "money" in text else "other") if text.startswith("Sort") else "Hello!"
 
     site = make_site(reply, tools=["office:echo"], database=database)
+    assert site.agent.run("My money").output == "Hello!"
     page.goto(site.link)
     go(page, "Canvas")
     page.get_by_role("link", name="Edit the workflow").click()
