@@ -46,6 +46,7 @@ nav:
       - evaluate/environments.md
       - evaluate/conversations.md
       - evaluate/judges.md
+      - evaluate/results.md
       - evaluate/ci.md
   - Improve:
       - improve/optimizer.md

@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 ROOT = Path(__file__).parents[2]
 AXE = ROOT / "frontend/node_modules/axe-core/axe.min.js"
 MARKUP = "<img src=http://example.invalid/a onerror=alert(1)> ![a](http://example.invalid/b) <script>alert(2)</script>"
+A_JOB = 120_000
+"""The milliseconds to wait for a whole job."""
 
 
 def press(page, name):

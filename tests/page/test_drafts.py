@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.helpers import desk
-from tests.page.helpers import confirm, go, press, serious_violations
+from tests.page.helpers import A_JOB, confirm, go, press, serious_violations
 
 KEY = "AKIA" + "Q7ZP4XK2M9WD5TRB"
 
@@ -39,7 +39,7 @@ def test_a_draft_outlasts_a_refusal_a_rejection_and_another_change(make_site, pa
     press(page, "Propose")
     page.get_by_label("Let me review it first").check()
     confirm(page, "Propose")
-    expect(page.get_by_text("Waiting for review", exact=True)).to_be_visible()
+    expect(page.get_by_text("Waiting for review", exact=True)).to_be_visible(timeout=A_JOB)
     expect(page.get_by_role("button", name="Proposed")).to_be_disabled()
     site.agent.proposals.reject(site.agent.proposals.list()[0].id)
     expect(page.get_by_text("Rejected", exact=True)).to_be_visible()
@@ -52,7 +52,7 @@ def test_a_draft_outlasts_a_refusal_a_rejection_and_another_change(make_site, pa
     press(page, "Propose")
     page.get_by_label("Let me review it first").check()
     confirm(page, "Propose")
-    expect(page.get_by_text("Waiting for review", exact=True)).to_be_visible()
+    expect(page.get_by_text("Waiting for review", exact=True)).to_be_visible(timeout=A_JOB)
     desk.wait_for(site.agent.proposals.approve(site.agent.proposals.list()[-1].id))
     expect(page.get_by_text("Your draft is active")).to_be_visible()
     expect(text).to_have_count(0)

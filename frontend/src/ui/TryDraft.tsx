@@ -12,7 +12,7 @@ export type Edit = Omit<DraftInput, "input" | "vars">;
 export function TryDraft({ edit, variables = [] }: { edit: Edit; variables?: string[] }) {
   const [input, setInput] = useDraft("try/input", "");
   const [values, setValues] = useDraft<Record<string, string>>("try/variables", {});
-  const vars = Object.fromEntries(variables.filter((name) => values[name]).map((name) => [name, values[name]]));
+  const vars = Object.fromEntries(variables.map((name) => [name, values[name] ?? ""]));
   const body = { ...edit, input, vars };
   const trial = useMutation({ mutationFn: (sent: DraftInput) => unwrap(api.POST("/api/drafts/try", { body: sent })) });
   const isOutdated = JSON.stringify(trial.variables) !== JSON.stringify(body);

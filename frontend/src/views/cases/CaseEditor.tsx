@@ -1,9 +1,9 @@
 import { api } from "../../api/client";
 import { useAction, useRead } from "../../api/queries";
 import type { CaseDetail, CaseView } from "../../api/schema";
-import { Badge, Button, Loaded } from "../../ui/basics";
+import { Badge, Button, Loaded, Problem } from "../../ui/basics";
 import { counted } from "../../ui/format";
-import { Ask, Field, Form, type Values } from "../../ui/forms";
+import { Ask, Field } from "../../ui/forms";
 import { Images } from "../../ui/Images";
 import { Json } from "../../ui/Json";
 import { Text } from "../../ui/Text";
@@ -96,7 +96,7 @@ function Expected({ of, onChange }: Props & { of: CaseDetail }) {
   const isChanged = text !== of.editable;
   const canConfirm = of.label !== null && !of.label.is_confirmed;
   const save = useAction(
-    (_: Values) => api.PATCH("/api/cases/{case_id}", { params, body: { expected: text } }),
+    () => api.PATCH("/api/cases/{case_id}", { params, body: { expected: text } }),
     (saved) => {
       discard();
       const lost = [
@@ -117,26 +117,27 @@ function Expected({ of, onChange }: Props & { of: CaseDetail }) {
   };
   return (
     <div className="stack">
-      <Form action={save}>
-        <Field
-          label="Expected answer"
-          rows={Math.min(12, 2 + Math.max(text.split("\n").length, Math.floor(text.length / 60)))}
-          required
-          value={text}
-          onInput={(event) => setTyped(event.currentTarget.value)}
-        />
-        {isChanged && <Stake of={of} doing="Saving" />}
-        {isChanged && of.alternatives.length > 0 && (
-          <p className="notice warn">Saving also drops its other right answers: {of.alternatives.join(", ")}.</p>
-        )}
-        <div className="row">
-          <Button type="submit" className="primary" disabled={save.isPending || !(isChanged || canConfirm)}>
-            {save.isPending ? "Saving…" : isChanged || !canConfirm ? "Save" : "Confirm the label"}
-          </Button>
-          {isChanged && <Button onClick={discard}>Undo my edit</Button>}
-        </div>
-      </Form>
-      <div className="row end">
+      <Field
+        label="Expected answer"
+        rows={Math.min(12, 2 + Math.max(text.split("\n").length, Math.floor(text.length / 60)))}
+        readOnly={save.isPending}
+        value={text}
+        onInput={(event) => setTyped(event.currentTarget.value)}
+      />
+      {isChanged && <Stake of={of} doing="Saving" />}
+      {isChanged && of.alternatives.length > 0 && (
+        <p className="notice warn">Saving also drops its other right answers: {of.alternatives.join(", ")}.</p>
+      )}
+      <div className="row">
+        <Button
+          onClick={() => save.mutate()}
+          className="primary"
+          disabled={save.isPending || !(isChanged || canConfirm)}
+        >
+          {save.isPending ? "Saving…" : isChanged || !canConfirm ? "Save" : "Confirm the label"}
+        </Button>
+        {isChanged && <Button onClick={discard}>Undo my edit</Button>}
+        <span className="grow" />
         <Ask
           title="Remove this case?"
           verb="Remove"
@@ -148,6 +149,7 @@ function Expected({ of, onChange }: Props & { of: CaseDetail }) {
           <p className="quiet">Its stored answers and scores go with it.</p>
         </Ask>
       </div>
+      <Problem error={save.error} />
     </div>
   );
 }

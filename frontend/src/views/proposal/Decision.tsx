@@ -5,6 +5,7 @@ import type { ProposalDetail } from "../../api/schema";
 import { Act, Ask, Field } from "../../ui/forms";
 import { JobStatus, useJob } from "../../ui/JobStatus";
 import { RollBack } from "../versions/RollBack";
+import { useReason } from "../versions/useReason";
 
 export function Decision({ proposal }: { proposal: ProposalDetail }) {
   const [, navigate] = useLocation();
@@ -15,6 +16,7 @@ export function Decision({ proposal }: { proposal: ProposalDetail }) {
   const verb = can("Override") ? "Approve anyway" : "Approve";
   const isOpen = can("Approve") || can("Override");
   const { job, follow } = useJob(`test/${proposal.id}`);
+  const reason = useReason(proposal.id);
   const isBeingTested = proposal.is_being_tested || job?.status === "running";
   const needsTest = isOpen && (isStale || proposal.needs_testing);
   return (
@@ -36,6 +38,7 @@ export function Decision({ proposal }: { proposal: ProposalDetail }) {
             shortcut={isStale ? undefined : "a"}
             title={`${verb}?`}
             verb={verb}
+            onDone={reason.discard}
             act={(values) =>
               api.POST("/api/proposals/{proposal_id}/approve", {
                 params,
@@ -47,7 +50,7 @@ export function Decision({ proposal }: { proposal: ProposalDetail }) {
             <p className="quiet">
               It replaces version {seen_version} from the next run, in the prompt files too. You can roll it back.
             </p>
-            <Field label="Reason" name="reason" />
+            {reason.field}
           </Ask>
         )}
         {can("Reject") && (
@@ -55,11 +58,12 @@ export function Decision({ proposal }: { proposal: ProposalDetail }) {
             shortcut="r"
             title="Reject?"
             verb="Reject"
+            onDone={reason.discard}
             act={(values) =>
               api.POST("/api/proposals/{proposal_id}/reject", { params, body: { reason: values("reason") } })
             }
           >
-            <Field label="Reason" name="reason" />
+            {reason.field}
           </Ask>
         )}
         {can("Approve") && !isStale && (

@@ -60,6 +60,7 @@ export function Results() {
             <Caveats of={totals} />
             <Unscored versions={versions} of={totals} />
             {totals.cases > 0 && <Figures of={totals} />}
+            <Provenance of={totals} />
             {against && (
               <details className="card">
                 <summary>
@@ -85,7 +86,6 @@ export function Results() {
             </Filters>
             <Outcomes of={totals} isCompared={!!against} />
             <Rows key={versions.join()} query={{ ...only, show: (show || undefined) as Query["show"] }} />
-            <Provenance of={totals} />
           </>
         )}
       </Loaded>

@@ -14,7 +14,7 @@ export function Figures({ of }: { of: ResultSummary }) {
   const price = ({ usage, cases }: Scoring) =>
     isPriced ? dollars((usage.usd ?? 0) / cases) : number(tokens(usage) / cases);
   return (
-    <dl className="figures">
+    <dl className="figures scores">
       <div>
         <dt>Score on {counted(of.cases, "case")}</dt>
         <dd>{scores(of)}</dd>
@@ -41,7 +41,7 @@ export function Figures({ of }: { of: ResultSummary }) {
         )}
       </div>
       <div>
-        <dt>{isPriced ? "Cost" : "Tokens"} of an answer</dt>
+        <dt>{isPriced ? "Cost" : "Tokens"} of an answer, over all cases</dt>
         <dd>{scorings.map(price).join(" → ")}</dd>
       </div>
     </dl>
