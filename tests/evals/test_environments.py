@@ -6,7 +6,7 @@ import time
 import pytest
 
 from agent_self_improvement import Agent
-from agent_self_improvement.contracts import InputError
+from agent_self_improvement.contracts import AsiError, InputError
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk, shop
 from tests.helpers.shop import cancels, conversation
@@ -215,6 +215,41 @@ def test_a_broken_environment_is_an_error_with_its_cause(make_shop, method, caus
     card = agent.eval([ONE_TURN])
     assert (card.score, card.usage.calls) == (None, calls)
     assert cause in only(card).error
+
+
+HANGS = "async def cancel({}order: str):\n        if order != '8': await __import__('asyncio').sleep(60)\n"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"code": f"class Bad(Shop):\n    {HANGS.format('self, ')}", "environment": "shop:Bad"},
+        {
+            "code": f"from agent_self_improvement import tool\n@tool(read_only=True)\n{HANGS.format('')}",
+            "environment": None,
+            "tools": ["shop:cancel"],
+            "scorer": "exact",
+        },
+    ],
+    ids=["an environment's", "a real one"],
+)
+def test_a_tool_that_keeps_hanging_ends_the_evaluation(make_shop, settings):
+    def script(request):
+        last = request.messages[-1]
+        return "Done" if last.role == "tool" else call("cancel", order=last.text.split()[1])
+
+    def cases(*orders):
+        return [
+            {"input": f"Cancel {it} for {n}", "expected": "Done", "expected_calls": []} for n, it in enumerate(orders)
+        ]
+
+    agent = make_shop(script, limits={"tool_seconds": 0.3, "concurrency": 2}, **settings)
+    assert agent.eval(cases(7, 7, 8)).errors == 2
+    before = len(agent.clerk.requests)
+    with pytest.raises(AsiError) as stop:
+        agent.eval(cases(*[7] * 11))
+    assert (stop.value.code, stop.value.facts["tool"]) == ("tool_hangs", "cancel")
+    assert len(agent.clerk.requests) - before <= 6
 
 
 def test_an_expected_call_that_fails_is_an_error(make_shop):

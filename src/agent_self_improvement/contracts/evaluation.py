@@ -104,6 +104,8 @@ class Evaluation(Record):
     error: str | None = None
     crashed: bool = False
     """The error is that the agent's command failed. That counts against a version only if another does not fail."""
+    hung_tool: str | None = None
+    """The error is that this tool, or this method of the environment, ran out of time."""
     output: str = ""
     calls: tuple[ToolCall, ...] = ()
     usage: Usage = Usage()
@@ -221,8 +223,8 @@ class Scorecard(Displayable):
     def shortfall(self, min_score: float | None) -> str | None:
         """Why a build should fail on this result."""
         if self.stopped or self.score is None or 2 * self.errors > self.cases:
-            errors = (result.evaluation.error for result in self.results if result.evaluation.error)
-            cause = (self.stopped or next(errors, "")).partition("\n")[0]
+            causes = (result.evaluation.error for result in self.results if result.evaluation.error)
+            cause = (self.stopped or next(causes, "")).partition("\n")[0]
             return f"{cause}\n{self.errors} of {self.cases} cases were not scored. Once that is fixed, run it again."
         if min_score is not None and not self.score >= min_score - 1e-9:
             return f"The score, {self.score:.3f}, is under the minimum of {min_score:g}."

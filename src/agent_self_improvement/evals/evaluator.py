@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
 
@@ -31,6 +31,7 @@ from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Run, ToolCalled
 from agent_self_improvement.evals.dispatch import Dispatcher
+from agent_self_improvement.evals.hung_tools import HungTools
 from agent_self_improvement.evals.judging.pairwise import Pairwise
 from agent_self_improvement.evals.preflight import Preflight
 from agent_self_improvement.evals.rollouts import cache_scope, roll_out
@@ -76,6 +77,7 @@ class Evaluator:
     dispatcher: Dispatcher | None = None
     workspaces: Workspaces | None = None
     """None unless the agent or the scorer is a command."""
+    hung_tools: HungTools = field(default_factory=HungTools)
 
     def pinning_memory(self, job: Job) -> Job:
         with self.store.read() as uow:
@@ -185,14 +187,19 @@ class Evaluator:
 
         memory, key, evaluation = await retry_on_store_error(look_up)
         job = replace(job, memory_revision=memory)
-        if evaluation is None and self.dispatcher and not here:
-            evaluation = await self.dispatcher.grade(blueprint, served, job)
+        if evaluation is None:
+            evaluation = await self.dispatcher.grade(blueprint, served, job) if self.dispatcher and not here else None
+            evaluation = evaluation or await self._evaluate_or_fail(blueprint, served, job, key)
+            self.hung_tools.note(evaluation, job)
+        return CaseResult(case, evaluation)
+
+    async def _evaluate_or_fail(self, blueprint: Blueprint, case: Case, job: Job, key: str) -> Evaluation:
         try:
-            return CaseResult(case, evaluation or await self._evaluate(blueprint, served, job, key))
+            return await self._evaluate(blueprint, case, job, key)
         except InfrastructureError as error:
-            return unscored(case, str(error))
+            return unscored(case, str(error)).evaluation.model_copy(update={"hung_tool": error.facts.get("hung_tool")})
         finally:
-            if case.label and evaluation is None:
+            if case.label:
                 await retry_on_store_error(lambda: self._forget_if_erased(case))
 
     async def score_reply(self, blueprint: Blueprint, case: Case, reply: Message, job: Job) -> CaseResult:

@@ -81,6 +81,7 @@ class Toolbox:
         if logged.result:
             return logged.result
         self._require_progress(logged, attempt)
+        failure = None
         try:
             outcome, result = _ask_if_interrupted(logged, attempt) or await self._settle(logged, tools, attempt)
         except ToolDenied as denial:
@@ -91,11 +92,11 @@ class Toolbox:
                 attempt.event_log.record(Guarded(step=attempt.path, action="tool.denied", guard="invalid_graph"))
             outcome, result = "refused", str(refusal)
         except InfrastructureError as outage:
-            outcome, result = "outage", str(outage)
+            outcome, result, failure = "outage", str(outage), outage
         returned = ToolReturned(step=attempt.path, call_id=call.id, name=call.name, outcome=outcome, result=result)
         attempt.event_log.record(returned)
-        if outcome == "outage" and not attempt.execution.is_live:
-            raise InfrastructureError(result)
+        if failure and not attempt.execution.is_live:
+            raise InfrastructureError(result, hung_tool=failure.facts.get("hung_tool"))
         return returned
 
     def _require_progress(self, logged: CallHistory, attempt: Attempt) -> None:
@@ -154,7 +155,8 @@ class Toolbox:
                 return await tool.call(call.arguments, context)
         except TimeoutError:
             caution = "" if tool.traits.repeatable else " It may still take effect, so do not call it again."
-            raise InfrastructureError(f"The tool {call.name} gave no result in {self.seconds:g} s.{caution}") from None
+            message = f"The tool {call.name} gave no result in {self.seconds:g} s.{caution}"
+            raise InfrastructureError(message, hung_tool=call.name) from None
 
 
 def _same_calls(call: ToolCall, attempt: Attempt) -> list[CallHistory]:

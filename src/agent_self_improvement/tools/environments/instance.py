@@ -171,7 +171,8 @@ class EnvironmentInstance:
         self._is_stuck = True
         return EnvironmentFailure(
             f"{self.definition.reference}.{name} gave no result in {self._seconds:g} s. "
-            "Fix what it waits for, or raise limits.tool_seconds in asi.toml."
+            "Fix what it waits for, or raise limits.tool_seconds in asi.toml.",
+            hung_tool=name,
         )
 
 
