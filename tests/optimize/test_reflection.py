@@ -5,6 +5,7 @@ import re
 from unittest.mock import Mock
 
 import pytest
+import yaml
 
 from agent_self_improvement import Agent
 from agent_self_improvement.contracts.errors import InputError
@@ -374,8 +375,13 @@ def test_erasing_a_user_restores_a_template_or_a_steps_prompt(writing, part):
         agent.feedback(agent.run(case["input"], user="ann").id, expected=case["expected"], user="ann")
     desk.approve(agent, agent.improve())
     assert agent.versions.get().artifacts != before
+    agent.exports.version(exported := agent.folder / "exported")
     agent.erasure.erase("ann")
     assert agent.versions.get().artifacts == before
+    if part == "template":
+        assert (exported / "template.jinja").read_text() == text
+    else:
+        assert yaml.safe_load((exported / "workflow.yaml").read_text())["steps"][1]["prompt"] == text
 
 
 LATE = """

@@ -5,7 +5,8 @@ Only what JSON would write as a number, true, false or null is one. So `no`, `00
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import yaml
 from pydantic import JsonValue
@@ -36,6 +37,18 @@ class YamlFormat:
     def locate(self, error: InvalidStep, text: str) -> InputError:
         lines = dict(_step_lines(_compose(text)))
         return InvalidStep(error.step, error.fault, f" (line {lines[error.step]})") if error.step in lines else error
+
+
+def reworded_yaml(text: str, change: Callable[[str], str]) -> str:
+    """Changes each value as it reads, however it is folded or escaped. Comments and the other values stay as typed."""
+    pieces, done = [], 0
+    with suppress(yaml.YAMLError):
+        for token in yaml.scan(text, yaml.BaseLoader):
+            if isinstance(token, yaml.ScalarToken) and (new := change(token.value)) != token.value:
+                start = token.start_mark.index
+                pieces += [text[done:start], json.dumps(new, ensure_ascii=False)]
+                done = start + len(text[start : token.end_mark.index].rstrip())
+    return "".join([*pieces, text[done:]])
 
 
 def _compose(text: str) -> yaml.Node | None:

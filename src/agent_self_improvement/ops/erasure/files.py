@@ -19,6 +19,7 @@ from agent_self_improvement.ops.erasure.footprint import Footprint
 from agent_self_improvement.ops.exports import skill, version_files
 from agent_self_improvement.ops.exports.outputs import Output
 from agent_self_improvement.ops.exports.version_files import EXAMPLES, MANIFEST, MEMORY, SETTINGS
+from agent_self_improvement.workflows.yaml_format import reworded_yaml
 
 
 def edit(path: Path, change: Callable[[str], str], *, private: bool = True) -> Iterator[Path]:
@@ -95,10 +96,14 @@ class FileEraser:
         for path in [path for pattern in version_files.PATTERNS for path in folder.glob(pattern)]:
             if path.name in (MEMORY, EXAMPLES, MANIFEST, SETTINGS) or path.is_symlink():
                 continue
-            yield from edit(path, self.prompt if path.suffix == ".md" else self._code)
+            yield from edit(path, {".md": self.prompt, ".yaml": self._workflow}.get(path.suffix, self._code))
             if path.parent != folder and path.suffix != ".md":
                 name, dot, suffixes = path.name.partition(".")
                 path.rename(path.with_name(self._found.cleaner.code(name) + dot + suffixes))
+
+    def _workflow(self, text: str) -> str:
+        """Each value is cleaned as it is in the store. Then comes the rest, such as comments."""
+        return self._code(reworded_yaml(text, self._code))
 
     def _code(self, text: str) -> str:
         if any(" ".join(each.split()) in " ".join(text.split()) for each in self._found.changes.habits):
