@@ -237,13 +237,27 @@ def test_no_request_is_made_beyond_the_budget(wrap, instrument, calls):
     assert card.errors and all(it.evaluation.error or it.evaluation.passed for it in card.results)
 
 
-def test_a_limit_in_dollars_is_kept(wrap, instrument):
+def test_a_limit_in_dollars_is_kept_and_used(wrap, instrument):
     agent, _, server = wrap(REPEATS)
     instrument()
     each = agent.eval(cases(1)).usage.usd
-    card = agent.eval(cases(*[4] * 9), max_usd=10.5 * each)
-    assert (card.usage.calls, len(server.bodies), card.errors) == (8, 9, 7)
-    assert agent.eval(cases(99), max_usd=10.5 * each).usage.usd <= 10.5 * each
+    worst = 4096 * 10 / 10**6  # Its calls set no limit, and gpt-4o writes a million tokens for $10.
+    card = agent.eval(cases(*[4] * 30), max_usd=worst + 20 * each)
+    assert (0 < card.usage.usd <= 20 * each, card.usage.calls % 4, len(server.bodies)) == (
+        True,
+        0,
+        1 + card.usage.calls,
+    )
+
+
+@pytest.mark.parametrize(("limit", "calls"), [(0.005, 0), (0.025, 3)])
+def test_a_call_that_costs_more_than_any_before_it_cannot_pass_the_limit(wrap, instrument, limit, calls):
+    code = REPEATS.replace("ask(text)", "client.chat.completions.create(model='gpt-4o', messages=[], max_tokens=1000)")
+    lengths = iter([1, 1000, 1000, 1000])
+    agent, _, server = wrap(code, lambda _: reply("ok", written=next(lengths)))
+    instrument()
+    card = agent.eval(cases(4), max_usd=limit)
+    assert (card.usage.usd or 0) <= limit and len(server.bodies) == calls
 
 
 def test_with_nothing_captured_it_says_so_shows_no_dollars_and_refuses_a_limit_in_dollars(wrap):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from agent_self_improvement.capture.calls import read_calls
+from agent_self_improvement.capture.conventions import read_request
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.llm import LlmRequest, Price
@@ -11,6 +12,9 @@ from agent_self_improvement.contracts.personal import without_keys
 from agent_self_improvement.contracts.spans import CapturedCall, CapturedModelCall, CapturedToolCall, Span
 from agent_self_improvement.runtime.durability.requests import RequestEncoder
 from agent_self_improvement.runtime.execution import Attempt
+
+USUAL_OUTPUT_LIMIT = 4096
+"""For a call that sets none. It is what the built-in agent gives a model that does not reason."""
 
 Pricing = Callable[[str, str], tuple[str, Price | None]]
 """From a span's provider and model, to the name that the settings would give that model, and its price."""
@@ -22,6 +26,12 @@ class CapturedCalls:
 
     def costs(self, spans: Sequence[Span]) -> list[Usage]:
         return [self._usage(call) for call in read_calls(spans) if isinstance(call, CapturedModelCall)]
+
+    def worst_cost(self, span: Span) -> float:
+        """Of a call that is about to be made, at a token for each byte of its prompt. 0 if it has no known price."""
+        provider, model, read, limit = read_request(span)
+        _, price = self.pricing(provider, model)
+        return price(read, limit or USUAL_OUTPUT_LIMIT) if price else 0.0
 
     def log(self, attempt: Attempt, spans: Sequence[Span]) -> list[runs.PaidCall]:
         paid = []

@@ -133,12 +133,12 @@ class _Call:
 
     async def in_experiment(self, budget: Budget) -> None:
         counts_dollars, seen = budget.usd_left < math.inf, self.function.budget
-        async with seen.holding(budget, self.function.captured.costs) as hold:
+        async with seen.holding(budget, self.function.captured) as hold:
             if counts_dollars and budget.spent.usd is None:
                 raise _cannot_count_dollars()
             paid = await self._run(SpanSink(on_start=hold.on_start))
             hold.is_abandoned = self.error is not None
-            seen.charge(budget, [each.usage for each in paid])
+            seen.charge(hold, [each.usage for each in paid])
         self.attempt.execution.allowance.charge(_total(paid))
         if isinstance(self.error, asyncio.CancelledError | SetupError):
             return

@@ -1,15 +1,16 @@
 """Holds a user's function to a job's budget, although what a case takes is known only afterwards.
 
-A job's first case runs alone. Each later one reserves the most that any has taken. One that needs more asks again
-as each model call starts, and is stopped there if the budget cannot cover it.
+A job's first case runs alone. Each later one reserves the most that any has taken. As each model call starts, the
+case reserves the most that the call can cost, and is stopped there if the budget cannot cover it.
 """
 
 import asyncio
 import math
 import threading
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
+from typing import Protocol
 from weakref import WeakKeyDictionary
 
 from agent_self_improvement.capture.calls import requests_in
@@ -17,10 +18,14 @@ from agent_self_improvement.capture.conventions import is_model_call
 from agent_self_improvement.contracts.budget import Budget, Usage
 from agent_self_improvement.contracts.spans import Span
 
-Costs = Callable[[Sequence[Span]], list[Usage]]
-
 _changing = threading.Lock()
 """A function asks from its own threads."""
+
+
+class Prices(Protocol):
+    def costs(self, spans: Sequence[Span]) -> list[Usage]: ...
+
+    def worst_cost(self, span: Span) -> float: ...
 
 
 class OverBudget(BaseException):
@@ -57,8 +62,8 @@ class FunctionBudget:
     _jobs: WeakKeyDictionary[Budget, _Cases] = field(default_factory=WeakKeyDictionary)
 
     @asynccontextmanager
-    async def holding(self, budget: Budget, costs: Costs) -> AsyncIterator["Hold"]:
-        hold, cases = Hold(self, budget, costs), self._jobs.setdefault(budget, _Cases())
+    async def holding(self, budget: Budget, prices: Prices) -> AsyncIterator["Hold"]:
+        hold, cases = Hold(self, budget, prices), self._jobs.setdefault(budget, _Cases())
         async with cases.line:
             while not cases.admit(hold):
                 await asyncio.sleep(0.01)
@@ -69,11 +74,11 @@ class FunctionBudget:
             cases.under_way -= 1
             hold.release()
 
-    def charge(self, budget: Budget, calls: Sequence[Usage]) -> None:
-        cases, prices = self._jobs[budget], [call.usd or 0.0 for call in calls]
-        cases.most_calls, cases.most_usd = max(cases.most_calls, len(calls)), max(cases.most_usd, sum(prices))
+    def charge(self, hold: "Hold", calls: Sequence[Usage]) -> None:
+        cases, prices = self._jobs[hold.budget], [call.usd or 0.0 for call in calls]
+        cases.most_calls, cases.most_usd = max(cases.most_calls, len(calls)), max(cases.most_usd, hold.usd, sum(prices))
         self.dearest_call = max([self.dearest_call, *prices])
-        budget.charge(sum(calls, Usage()))
+        hold.budget.charge(sum(calls, Usage()))
 
 
 @dataclass
@@ -82,13 +87,13 @@ class Hold:
 
     seen: FunctionBudget
     budget: Budget
-    costs: Costs
+    prices: Prices
     refusal: str | None = None
     """The limit at which the function was stopped."""
     is_abandoned: bool = False
     """Nobody waits for the function any more, though its thread may run on."""
+    usd: float = 0.0
     _calls: int = 0
-    _usd: float = 0.0
     _is_over: bool = False
     _spans: list[Span] = field(default_factory=list)
     _held: ExitStack = field(default_factory=ExitStack)
@@ -114,24 +119,27 @@ class Hold:
 
     def _cover(self, span: Span) -> bool:
         self._spans.append(span)
-        calls, usd = len(requests_in(self._spans)), 0.0
+        requests = requests_in(self._spans)
+        calls, usd = len(requests), 0.0
         if self.budget.usd_left < math.inf:
-            done = self.costs([each for each in self._spans if each.ended_at])
+            done = self.prices.costs([each for each in self._spans if each.ended_at])
             self.seen.dearest_call = max([self.seen.dearest_call, *(each.usd or 0.0 for each in done)])
-            usd = sum(each.usd or 0.0 for each in done) + (calls - len(done)) * self.seen.dearest_call
-        calls, usd = max(calls, self._calls), max(usd, self._usd)
-        if (calls, usd) == (self._calls, self._usd):
+            under_way = (layers for layers in requests if not any(each.ended_at for each in layers))
+            worst = (max(self.seen.dearest_call, *map(self.prices.worst_cost, layers)) for layers in under_way)
+            usd = sum(each.usd or 0.0 for each in done) + sum(worst)
+        calls, usd = max(calls, self._calls), max(usd, self.usd)
+        if (calls, usd) == (self._calls, self.usd):
             return True
         if not self._fits(calls, usd):
             return False
-        self.budget.admit(calls - self._calls, usd - self._usd)  # A function cannot be made to wait out a pause.
+        self.budget.admit(calls - self._calls, usd - self.usd)  # A function cannot be made to wait out a pause.
         return self._take(calls, usd)
 
     def _fits(self, calls: int, usd: float) -> bool:
-        return calls - self._calls <= self.budget.calls_left and usd - self._usd <= self.budget.usd_left
+        return calls - self._calls <= self.budget.calls_left and usd - self.usd <= self.budget.usd_left
 
     def _take(self, calls: int, usd: float) -> bool:
         with self._held.pop_all():
             self._held.enter_context(self.budget.setting_aside(calls, usd))
-        self._calls, self._usd = calls, usd
+        self._calls, self.usd = calls, usd
         return True
