@@ -1,9 +1,9 @@
 """Checks `openai-compatible` against a real llama-server: a streamed tool call with its result, and a schema.
 
-    python benchmarks/llama_server.py MODEL.gguf [--server PATH]
+    python benchmarks/llama_server.py MODEL.gguf [--server PATH] [--seconds S]
 
 The model must use ChatML, as the SmolLM models do. It makes three model calls,
-and exits with status 1 if a check fails.
+and exits with status 1 at the first check that fails or runs out of time.
 """
 
 import argparse
@@ -23,6 +23,7 @@ import httpx2
 from jsonschema import Draft202012Validator
 
 from agent_self_improvement.composition_root import create_runtime_family
+from agent_self_improvement.contracts.errors import AsiError
 from agent_self_improvement.contracts.llm import Controls, LlmClient, LlmRequest, Message, ToolSpec, object_schema
 from agent_self_improvement.contracts.settings import Settings
 
@@ -88,20 +89,30 @@ async def keeps_to_a_schema(client: LlmClient) -> bool:
     return False
 
 
-async def failed_checks(url: str) -> list[str]:
-    settings = Settings(model=MODEL, base_url=url, limits={"model_seconds": 900})
+async def first_failure(url: str, seconds: float) -> str | None:
+    settings = Settings(model=MODEL, base_url=url, limits={"model_seconds": seconds})
     client = create_runtime_family("default").llm_factory.create_catalog(settings, {}, {}).connect(MODEL)
-    return [check.__name__ for check in (calls_a_tool, keeps_to_a_schema) if not await check(client)]
+    for check in (calls_a_tool, keeps_to_a_schema):
+        print(f"Checking that it {check.__name__.replace('_', ' ')}.", flush=True)
+        try:
+            if not await asyncio.wait_for(check(client), seconds):
+                return "Failed: the reply is not what was asked for."
+        except TimeoutError:
+            return f"Failed: it took over {seconds:g} s. On a slow machine, raise --seconds."
+        except AsiError as error:
+            return f"Failed: {error}"
+    return None
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("gguf", type=Path)
     parser.add_argument("--server", default="llama-server")
+    parser.add_argument("--seconds", type=float, default=120, help="the time limit for each check")
     arguments = parser.parse_args()
     with serving(arguments.server, arguments.gguf) as url:
-        failed = asyncio.run(failed_checks(url))
-    sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
+        failure = asyncio.run(first_failure(url, arguments.seconds))
+    sys.exit(failure)
 
 
 if __name__ == "__main__":
