@@ -72,7 +72,7 @@ AGENT_ATTRIBUTES = {
 }
 RESULTS = {
     contracts.Run: "id status input output error cut_short user session variables version usage calls trajectory "
-    "confidence took_shortcut",
+    "confidence took_shortcut dropped_settings",
     Trajectory: "steps model_calls tool_uses",
     Outcome: "verdict summary reasons proposal_id proposal version usage candidates woken",
     contracts.Scorecard: "score cases errors slices results version usage stopped",

@@ -106,11 +106,13 @@ def test_a_job_spends_a_small_budget_and_finds_its_replies_under_a_larger_one(ho
     assert limits(server) == [2048, 16_000]
 
 
-async def test_an_older_claude_does_not_think_less_when_dollars_are_short(hosted):
+@pytest.mark.parametrize(("effort", "usd", "thinking"), [("high", 0.15, 16_384), ("low", 0.05, 2048)])
+async def test_an_older_claude_reserves_less_and_thinks_no_less_when_dollars_are_short(hosted, effort, usd, thinking):
     agent, server = hosted(ANTHROPIC, ["Done"])
-    hello, job = (Message(role="user", text="Hello"),), {"cache": CacheScope("job"), "budget": Budget(max_usd=0.2)}
-    await agent._runtime.llm.complete(LlmRequest(ANTHROPIC, hello, "job_1", reasoning_effort="high", **job))
-    assert server.bodies[-1]["thinking"]["budget_tokens"] == 16_384
+    hello, job = (Message(role="user", text="Hello"),), {"cache": CacheScope("job"), "budget": Budget(max_usd=usd)}
+    await agent._runtime.llm.complete(LlmRequest(ANTHROPIC, hello, "job_1", reasoning_effort=effort, **job))
+    assert server.bodies[-1]["thinking"]["budget_tokens"] == thinking
+    assert server.bodies[-1]["max_tokens"] == thinking + 4096
 
 
 def test_ollama_is_never_asked_for_more_than_its_context(hosted):

@@ -150,6 +150,25 @@ def test_a_server_with_no_schemas_gets_it_in_the_prompt_unless_it_must_be_strict
         send(COMPATIBLE, controls=Controls(strict_schema=True), **fields)
 
 
+@pytest.mark.parametrize("name", [OPENAI, ANTHROPIC, BEDROCK])
+def test_a_strict_schema_that_cannot_be_enforced_is_refused(send, name):
+    with pytest.raises(RequestRejected):
+        send(name, ["{}"], output_schema=object_schema(rates={}), controls=Controls(strict_schema=True))
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "dropped"),
+    [
+        (COMPATIBLE, {"reasoning_effort": "low", "controls": Controls(seed=7, top_p=0.5)}, ()),
+        (ANTHROPIC, {"controls": Controls(seed=7, top_p=0.5)}, ("seed",)),
+        (ANTHROPIC, {"reasoning_effort": "low"}, ("temperature",)),
+        (ANTHROPIC, {"reasoning_effort": "low", "max_output_tokens": 500}, ("reasoning_effort",)),
+    ],
+)
+def test_a_reply_names_what_the_models_profile_left_out(send, name, fields, dropped):
+    assert send(name, **fields)[0].dropped == dropped
+
+
 def test_gemini_validates_calls_and_openai_leaves_optional_arguments_optional(send):
     assert send(GEMINI, tools=(WEATHER,))[1][0]["toolConfig"]["functionCallingConfig"]["mode"] == "VALIDATED"
     assert not send(OPENAI, tools=(WEATHER,))[1][0]["tools"][0]["strict"]

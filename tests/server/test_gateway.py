@@ -41,6 +41,17 @@ def test_the_clients_system_message_and_whole_history_come_through(gateway):
     assert [model.id for model in client.models.list()] == [agent.folder.name]
 
 
+def test_the_reply_and_the_run_name_a_parameter_that_the_model_refused(gateway):
+    agent, client, upstream = gateway(lambda request: "Hi")
+    refusal = 400, {"error": {"message": "Unsupported parameter: temperature"}}
+    upstream.rules.append(lambda body: refusal if "temperature" in body else None)
+    *_, last_chunk = ask(client, temperature=0.3, seed=7, stream=True)
+    replies = ask(client, temperature=0.3), last_chunk, client.responses.create(model="a", input="Hi", temperature=0)
+    assert [reply.dropped_parameters for reply in replies] == [["temperature"]] * 3
+    unasked = ask(client)
+    assert (unasked.model_extra, agent.runs.get(unasked.id).dropped_settings) == ({}, ("temperature",))
+
+
 def test_it_streams_with_usage(gateway):
     agent, client, _ = gateway(["One two three"])
     *chunks, last = ask(client, stream=True, stream_options={"include_usage": True})

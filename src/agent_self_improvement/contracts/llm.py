@@ -100,6 +100,9 @@ class Controls(Record):
     """A model that has no use for this, or for the three above, is not sent it."""
 
 
+TUNING = "temperature", "top_p", "frequency_penalty", "presence_penalty", "seed", "reasoning_effort", "verbosity"
+
+
 @dataclass(frozen=True)
 class Delta:
     text: str
@@ -146,6 +149,12 @@ class LlmRequest:
     """Whether anyone waits for the text as it comes. If not, a client may pass it on whole."""
 
     @property
+    def tuning(self) -> set[str]:
+        """The settings in it that shape an answer, and without which one is still valid."""
+        given = {"temperature": self.temperature, "reasoning_effort": self.reasoning_effort, **vars(self.controls)}
+        return {name for name in TUNING if given[name] is not None}
+
+    @property
     def estimated_tokens(self) -> int:
         tools = sum(estimate_tokens(as_text(tool.model_dump())) for tool in self.tools)
         return tools + sum(message.estimated_tokens for message in self.messages)
@@ -163,6 +172,8 @@ class LlmReply(Record):
     has_reasoned: bool = False
     refused: tuple[str, ...] = ()
     """The parts of the request that the server refused, and that the client did without."""
+    dropped: tuple[str, ...] = ()
+    """The request's `tuning` that the model did not get, as it does not take it."""
 
 
 class RequestRejected(InfrastructureError):
@@ -200,8 +211,15 @@ class ModelTraits:
     reasons_by_default: bool = False
     temperature: Literal["always", "without_reasoning", "never"] = "always"
     """When a temperature has any effect."""
-    has_thinking_budget: bool = False
-    """Its reasoning gets a share of the output limit, so a lower limit changes the answer."""
+    thinking_budgets: Mapping[ReasoningEffort, int] = field(default_factory=dict, hash=False)
+    """From least to most, for a model that is given a number of tokens to think in, and not an effort."""
+
+    def effort_within(self, effort: ReasoningEffort, limit: int) -> ReasoningEffort:
+        """A thinking budget must be under the output limit."""
+        if (asked := self.thinking_budgets.get(effort)) is None:
+            return effort
+        fitting = [each for each, tokens in self.thinking_budgets.items() if tokens <= asked and tokens < limit]
+        return fitting[-1] if fitting else "none"
 
     def reasons(self, effort: ReasoningEffort | None) -> bool:
         if effort is None or not self.efforts:
@@ -248,8 +266,10 @@ class Endpoint:
         return max(self.max_output_tokens, min(room, TOKENS_WITH_REASONING))
 
     def least_limit(self, effort: ReasoningEffort | None) -> int:
-        """How far the default may be lowered when dollars are short."""
-        return self.default_limit(effort) if self.traits.has_thinking_budget else self.max_output_tokens
+        """How far the default may be lowered when dollars are short. It leaves a thinking budget whole."""
+        full, traits = self.default_limit(effort), self.traits
+        thinking = traits.thinking_budgets.get(traits.effort_within(effort, full), 0) if effort else 0
+        return min(full, self.max_output_tokens + thinking)
 
     def output_limit(self, request: LlmRequest) -> int:
         return request.max_output_tokens or self.default_limit(request.reasoning_effort)

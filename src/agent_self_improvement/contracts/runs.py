@@ -128,6 +128,8 @@ class ModelReplied(PaidReply):
     cache_write_tokens: int = 0
     reasoning_tokens: int = 0
     """Those parts of `usage` that the provider reported."""
+    dropped: tuple[str, ...] = Field((), exclude_if=lambda names: not names)
+    """The settings that the model does not take, and answered without."""
 
 
 class FunctionReturned(PaidReply):
@@ -378,6 +380,11 @@ class Run(Displayable, Task):
     def calls(self) -> tuple[ToolCall, ...]:
         """Every tool call that the model asked for, whether or not it ran."""
         return tuple(event.call for event in self.events if isinstance(event, ToolCalled))
+
+    @property
+    def dropped_settings(self) -> tuple[str, ...]:
+        """The settings, such as a temperature or a seed, that a model of this run does not take."""
+        return tuple(sorted({name for it in self.events if isinstance(it, ModelReplied) for name in it.dropped}))
 
     @property
     def scored(self) -> ConfidenceScored | None:

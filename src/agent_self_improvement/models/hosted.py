@@ -81,6 +81,7 @@ class HostedClient:
             reasoning_tokens=_reasoning_tokens(response),
             has_reasoned=_has_reasoned(response),
             refused=tuple(sorted(sent.refused)),
+            dropped=tuple(sorted(sent.dropped)),
         )
         if finish == "stop" and sent.must_call and refusals.REQUIRED_CALL in sent.refused and not response.tool_calls:
             message = f"{self.endpoint.model} called no tool, and cannot be forced to. Use tool_choice 'auto'."

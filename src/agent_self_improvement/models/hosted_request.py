@@ -3,16 +3,15 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, cast, get_args
+from typing import Any, cast
 
 from pydantic_ai import messages as ai
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
-from pydantic_ai.profiles.anthropic import ANTHROPIC_THINKING_BUDGET_MAP
-from pydantic_ai.settings import ModelSettings, ThinkingEffort, ThinkingLevel
+from pydantic_ai.settings import ModelSettings, ThinkingLevel
 from pydantic_ai.tools import ToolDefinition
 
-from agent_self_improvement.contracts.llm import ANY_OBJECT, Endpoint, LlmRequest, Message
+from agent_self_improvement.contracts.llm import ANY_OBJECT, Endpoint, LlmRequest, Message, RequestRejected
 from agent_self_improvement.contracts.text import estimate_tokens
 from agent_self_improvement.models import refusals
 from agent_self_improvement.models.hosted_messages import to_provider, with_results_answered
@@ -53,6 +52,15 @@ class HostedRequest:
     @property
     def must_call(self) -> bool:
         return bool(self.request.tools) and self.request.controls.tool_choice == "required"
+
+    @property
+    def dropped(self) -> set[str]:
+        """What its profile or its server does not take. A budget that does not fit means no thinking at all."""
+        effort, traits = self.request.reasoning_effort, self.endpoint.traits
+        thinks = self._profile.get("supports_thinking") or self._profile.get("thinking_always_enabled")
+        is_effort_lost = (not thinks or self._thinking() is False) and effort != "none"
+        is_effort_lost |= effort == "none" and traits.reasons(effort)
+        return self.request.tuning - (self.sent - ({"reasoning_effort"} if is_effort_lost else set()))
 
     def _may_send(self, part: str) -> bool:
         if part not in self.refused:
@@ -111,14 +119,8 @@ class HostedRequest:
         effort = self.request.reasoning_effort
         if effort is None:
             return None
-        if effort == "none":
-            return False
-        if not self._is_claude or self._profile.get("anthropic_supports_adaptive_thinking"):
-            return effort
-        # An older Claude thinks to a budget, which must be under the output limit.
-        levels: tuple[ThinkingEffort, ...] = get_args(ThinkingEffort)
-        lower = reversed(levels[: levels.index(effort) + 1])
-        return next((level for level in lower if ANTHROPIC_THINKING_BUDGET_MAP[level] < self._limit), False)
+        effort = self.endpoint.traits.effort_within(effort, self._limit)
+        return False if effort == "none" else effort
 
     @property
     def _is_claude(self) -> bool:
@@ -174,6 +176,11 @@ class HostedRequest:
             and (must_be_strict or self._may_send(refusals.SCHEMA))
         )
         strict = (must_be_strict or None) if fits_strict_mode and is_native else False
+        if must_be_strict and not strict:
+            raise RequestRejected(
+                f"{self.endpoint.model} cannot be held to this schema. Send it with strict set to false, or give "
+                "each value a type and each object its fields, and use a model that enforces schemas."
+            )
         return {
             "output_mode": "native" if is_native else "prompted",
             "output_object": OutputObjectDefinition(schema, name="reply", strict=strict),

@@ -14,15 +14,6 @@ from agent_self_improvement.contracts.llm import LlmRequest
 from agent_self_improvement.contracts.records import digest
 
 SCHEMA, REQUIRED_CALL, USER_AFTER_TOOL = "response_format", "tool_choice", "user_after_tool"
-CHANGE_THE_ANSWER = {
-    "temperature",
-    "top_p",
-    "frequency_penalty",
-    "presence_penalty",
-    "seed",
-    "reasoning_effort",
-    "verbosity",
-}
 MOST_REMEMBERED = 1000
 
 _SAME_NAMES = ("temperature", "top_p", "frequency_penalty", "presence_penalty", "seed", "parallel_tool_calls")
@@ -72,7 +63,7 @@ class Remembered:
         if len(self._by_settings) >= MOST_REMEMBERED:
             self._by_settings.clear()
         self._by_settings[_settings_of(request)] = frozenset(refused)
-        if news := (refused & CHANGE_THE_ANSWER) - self._reported:
+        if news := (refused & request.tuning) - self._reported:
             self._reported |= news
             message = "%s refused %s in %s, and answered with its own default."
             logging.getLogger(__name__).warning(message, request.model, " and ".join(sorted(news)), request.trace_id)

@@ -17,7 +17,12 @@ def from_profile(profile: Mapping[str, Any] | None) -> ModelTraits:
     if profile.get("supports_thinking"):
         listed = profile.get("openai_reasoning_efforts") or {*USUAL_EFFORTS, *([] if always_reasons else ["none"])}
         traits = replace(traits, efforts=tuple(each for each in get_args(ReasoningEffort) if each in listed))
-    traits = replace(traits, has_thinking_budget=profile.get("anthropic_supports_adaptive_thinking") is False)
+    if profile.get("anthropic_supports_adaptive_thinking") is False:
+        from pydantic_ai.profiles.anthropic import ANTHROPIC_THINKING_BUDGET_MAP as BUDGETS
+
+        traits = replace(
+            traits, thinking_budgets={it: BUDGETS[it] for it in get_args(ReasoningEffort) if it in BUDGETS}
+        )
     # Gemini ignores the temperature from the release in which it stopped taking penalties.
     is_ignored = profile.get("google_supports_penalties") is False
     if is_ignored or profile.get("anthropic_disallows_sampling_settings"):

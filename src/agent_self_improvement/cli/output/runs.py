@@ -185,6 +185,8 @@ def _work_rows(event: Event, trajectory: Trajectory) -> Iterator[tuple[str, str]
             yield from _prompt_rows(event, trajectory)
         case runs.ModelReplied():
             yield "  model", f"{event.message.text} ({event.usage}; finish: {event.finish})".strip()
+            if event.dropped:
+                yield "  not taken", ", ".join(event.dropped)
         case runs.CallFailed():
             yield "  no reply", f"{event.error} ({event.usage})"
         case runs.ToolCalled():

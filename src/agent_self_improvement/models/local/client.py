@@ -72,7 +72,7 @@ class EmbeddedClient:
             await loop.run_in_executor(self._threads, generate, self._body(request), receive)
         finally:
             abandoned.set()
-        return self._reply(chunks, "".join(pieces))
+        return self._reply(chunks, "".join(pieces), request)
 
     def _body(self, request: LlmRequest) -> dict[str, Any]:
         return {
@@ -87,7 +87,7 @@ class EmbeddedClient:
             **({"grammar": f"%llguidance {{}}\nstart: {rule}"} if (rule := _grammar(request)) else {}),
         }
 
-    def _reply(self, chunks: list[Chunk], text: str) -> LlmReply:
+    def _reply(self, chunks: list[Chunk], text: str, request: LlmRequest) -> LlmReply:
         last = chunks[-1] if chunks else {}
         if "usage" not in last:
             error = last.get("error", {})
@@ -103,6 +103,7 @@ class EmbeddedClient:
             message=Message(role="assistant", text=text),
             finish="length" if cut_short else "stop",
             usage=Usage(calls=1, input_tokens=usage["prompt_tokens"], output_tokens=usage["completion_tokens"]),
+            dropped=tuple(sorted(request.tuning - {"temperature", "top_p"})),
         )
 
 

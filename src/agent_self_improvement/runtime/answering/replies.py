@@ -11,7 +11,7 @@ def to_log(reply: LlmReply, request: LlmRequest, step: str) -> ModelReplied:
     """A cut tool call may have lost arguments that still parse, and the text before it is no answer."""
     has_cut_call = reply.finish != "stop" and bool(reply.message.calls)
     message = Message(role="assistant") if has_cut_call else reply.message
-    counts = reply.model_dump(include={"cache_read_tokens", "cache_write_tokens", "reasoning_tokens"})
+    counts = reply.model_dump(include={"cache_read_tokens", "cache_write_tokens", "reasoning_tokens", "dropped"})
     return ModelReplied(
         step=step, message=message, finish=reply.finish, usage=reply.usage, model=request.model, **counts
     )

@@ -77,6 +77,13 @@ def token_details(run: Run) -> tuple[Json, Json]:
     return cached, {"reasoning_tokens": sum(reply.reasoning_tokens for reply in replies)}
 
 
+def dropped_parameters(run: Run) -> Json:
+    """Those of the caller's that the model does not take. OpenAI's SDKs keep a field that they do not know."""
+    given = {**vars(run.brief), **vars(run.brief.controls)} if run.brief else {}
+    dropped = [name for name in run.dropped_settings if given.get(name) is not None]
+    return {"dropped_parameters": dropped} if dropped else {}
+
+
 def fault_of(run: Run) -> Fault | None:
     """Why the run has no answer."""
     if run.status == "completed":

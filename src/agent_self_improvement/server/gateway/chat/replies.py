@@ -10,7 +10,7 @@ from fastapi.sse import format_sse_event
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.server.gateway.chat.requests import ChatRequest
 from agent_self_improvement.server.gateway.earlier_runs import calls_for_the_application
-from agent_self_improvement.server.gateway.replies import Fault, Json, arguments_of, token_details
+from agent_self_improvement.server.gateway.replies import Fault, Json, arguments_of, dropped_parameters, token_details
 from agent_self_improvement.server.problems import openai_error
 
 DONE = format_sse_event(data_str="[DONE]")
@@ -30,6 +30,7 @@ class ChatWriter:
             "choices": [choice | {"finish_reason": _finish_reason(run, calls)}],
             "usage": _usage(run),
             "system_fingerprint": f"version_{run.version or 'candidate'}",
+            **dropped_parameters(run),
         }
 
     def begin(self) -> Iterator[bytes]:
@@ -41,7 +42,7 @@ class ChatWriter:
     def end(self, run: Run) -> Iterator[bytes]:
         if calls := _tool_calls(run):
             yield self._delta({"tool_calls": [{"index": number, **call} for number, call in enumerate(calls)]})
-        yield self._delta({}, _finish_reason(run, calls))
+        yield self._delta({}, _finish_reason(run, calls), **dropped_parameters(run))
         if self.request.stream_options.include_usage:
             yield self._chunk({"choices": [], "usage": _usage(run)})
         yield DONE
@@ -50,9 +51,9 @@ class ChatWriter:
         yield format_sse_event(data_str=json.dumps(openai_error(*fault)))
         yield DONE
 
-    def _delta(self, delta: Json, finish_reason: str | None = None) -> bytes:
+    def _delta(self, delta: Json, finish_reason: str | None = None, **fields: object) -> bytes:
         return self._chunk(
-            {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason, "logprobs": None}]}
+            {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason, "logprobs": None}], **fields}
         )
 
     def _chunk(self, fields: Json) -> bytes:

@@ -10,7 +10,7 @@ from fastapi.sse import format_sse_event
 
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.server.gateway.earlier_runs import calls_for_the_application, derived_id
-from agent_self_improvement.server.gateway.replies import Fault, Json, arguments_of, token_details
+from agent_self_improvement.server.gateway.replies import Fault, Json, arguments_of, dropped_parameters, token_details
 from agent_self_improvement.server.gateway.responses.requests import ResponsesRequest
 from agent_self_improvement.server.problems import openai_error
 
@@ -76,6 +76,7 @@ class ResponseWriter:
             "output": [*([self._message(status, text)] if text else []), *_calls(run)],
             "incomplete_details": {"reason": "max_output_tokens"} if run.cut_short else None,
             "usage": _usage(run),
+            **dropped_parameters(run),
         }
 
     def _response(self, status: str) -> Json:
