@@ -52,3 +52,13 @@ def test_an_applications_own_prompt_and_history_are_told_apart(gateway, connect)
         ("application", "Hello"),
         ("input", "Bye"),
     ]
+
+
+def test_a_scored_answer_is_traced_to_the_version_that_gave_it(make_agent, connect):
+    agent = make_agent()
+    agent.cases.add(desk.cases(5))
+    answer = agent.eval().results[0].evaluation
+    desk.adopt(agent, backstory="Something else.")
+    query = {"entry": answer.trajectory.entries.index(answer.trajectory.model_calls[0]), "version": 1}
+    origins = connect(agent).get(f"/api/results/answers/{answer.id}/origins", params=query).json()
+    assert [each["kind"] for each in origins] == ["backstory", "input"]

@@ -22,7 +22,7 @@ export const Text = memo(function Text({ children, short = false, exact = false,
   if (!short) return <Whole text={children} exact={exact} startsOpen={isOpen} />;
   return (
     <div className="text short" dir="auto">
-      {children.slice(0, SHORT)}
+      {children.slice(0, SHORT).replace(/\n\s*\n/g, "\n")}
     </div>
   );
 });

@@ -12,7 +12,11 @@ import { operatorName, runsWith } from "../ui/names";
 import { Text } from "../ui/Text";
 import { Undo } from "./memory/actions";
 
-const PLACES: Record<string, string> = { prop: "/inbox/", run: "/runs/", case: "/cases?q=" };
+const PLACES: Record<string, [string, string]> = {
+  prop: ["proposal", "/inbox/"],
+  run: ["run", "/runs/"],
+  case: ["case", "/cases?q="],
+};
 
 export function Audit() {
   const [q] = useParam("q");
@@ -56,7 +60,7 @@ function Row({ entry }: { entry: AuditRow }) {
       </td>
       <td className="wide">
         {entry.facts.map((fact) => (
-          <Remembered key={fact.id} fact={fact} wasAdded={fact.is_held || `${fact.revision}` === entry.subject} />
+          <Remembered key={fact.id} fact={fact} wasAdded={`${fact.revision}` === entry.subject} />
         ))}
         {erased > 0 && <p className="quiet">The text of {erased} has been erased.</p>}
         <p className="quiet">
@@ -71,11 +75,11 @@ function Row({ entry }: { entry: AuditRow }) {
   );
 }
 
-function Subject({ entry: { action, subject } }: { entry: AuditRow }) {
+function Subject({ entry: { action, subject, facts } }: { entry: AuditRow }) {
   if (action.startsWith("memory.") && Number(subject))
     return (
       <div className="row">
-        revision {subject} <Undo revision={Number(subject)} />
+        revision {subject} {facts.some((fact) => fact.revision !== null) && <Undo revision={Number(subject)} />}
       </div>
     );
   return action.startsWith("token.") ? (
@@ -93,18 +97,21 @@ function Values({ of }: { of: unknown }) {
     return (
       <span key={at} className="text">
         {at > 0 && ", "}
-        {place ? <Link href={place + text}>{text}</Link> : text}
+        {place ? (
+          <Link href={place[1] + text} title={text}>{`${place[0]} ${text.split("_")[1]?.slice(0, 8)}`}</Link>
+        ) : (
+          text
+        )}
       </span>
     );
   });
 }
 
 function Remembered({ fact, wasAdded }: { fact: FactView; wasAdded: boolean }) {
+  const verb = wasAdded ? "Added" : fact.revision === null ? "Held for review" : "Removed";
   return (
     <div>
-      <Text
-        short
-      >{`${fact.is_held ? "Held" : wasAdded ? "Added" : "Removed"}: ${fact.kind === "answer" ? "a right answer" : fact.key} → ${fact.value}`}</Text>
+      <Text exact>{`${verb}: ${fact.kind === "answer" ? "a right answer" : fact.key} → ${fact.value}`}</Text>
       <div className="row">
         {fact.ending === null && <Link href={`/memory?q=${fact.id}`}>In memory</Link>}
         {fact.run_id && <Link href={`/runs/${fact.run_id}`}>Its run</Link>}

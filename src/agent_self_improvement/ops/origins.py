@@ -10,6 +10,7 @@ from agent_self_improvement.contracts.artifacts import Blueprint, Rule
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.context import SUMMARY_NOTE
 from agent_self_improvement.contracts.errors import NotFound
+from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.front_matter import body_of
 from agent_self_improvement.contracts.ids import VersionId
 from agent_self_improvement.contracts.llm import Message
@@ -37,10 +38,18 @@ class Origin(Record):
 
 def origins_in_run(uow: UnitOfWork, run: Run, entry: int) -> list[Origin]:
     stored = [it for event in run.events if isinstance(event, ModelRequested) for it in event.new_messages]
-    return origins_in(uow, run.trajectory, entry, run, run.version_id, stored)
+    return _origins_in(uow, run.trajectory, entry, run, run.version_id, stored)
 
 
-def origins_in(
+def origins_in_answer(uow: UnitOfWork, answer: Evaluation, entry: int, version: VersionId) -> list[Origin]:
+    case = uow.cases.by_ids([answer.case_id]).get(answer.case_id)
+    if case is None or answer.trajectory is None:
+        return []
+    task = Task(input=case.input, history=case.history, brief=case.brief)
+    return _origins_in(uow, answer.trajectory, entry, task, version)
+
+
+def _origins_in(
     uow: UnitOfWork,
     trajectory: Trajectory,
     entry: int,

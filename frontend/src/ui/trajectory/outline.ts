@@ -21,7 +21,7 @@ const PURPOSES = { answer: "Model", summary: "Summary of earlier turns", sample:
 
 export function titleOf(entry: Entry) {
   if (entry.type === "step") return `Step ${entry.step}${entry.attempt > 1 ? `, attempt ${entry.attempt}` : ""}`;
-  if (entry.type === "model_call") return `${PURPOSES[entry.purpose]} ${entry.model}`;
+  if (entry.type === "model_call") return `${PURPOSES[entry.purpose]} ${entry.model.replace(/^[^:]*:/, "")}`;
   return entry.type === "tool_use" ? `Tool ${entry.call.name}` : "Command";
 }
 

@@ -24,7 +24,7 @@ export function Memory() {
       actions={<AddFact onDone={setWritten} />}
     >
       <Filters>
-        <Select label="Show" value={show} onPick={setShow} options={{ "": "All facts", held: "Held for review" }} />
+        <Select label="Show" value={show} onPick={setShow} options={{ "": "All facts", held: "Held facts" }} />
         <Chosen param="user">{(user) => `For or from ${userName(user)}`}</Chosen>
       </Filters>
       {written?.revision && (

@@ -10,17 +10,22 @@ import { Trajectory } from "../../ui/Trajectory";
 import { Mark } from "./CaseRow";
 import { Conversations } from "./Conversations";
 
-export type Side = { title: string; evaluation: Evaluation };
+export type Side = { title: string; evaluation: Evaluation; version?: number };
+
+type StoredProps = { id: string; against?: string; titles: [string, string]; versions?: (number | undefined)[] };
 
 /** A stored answer in full, beside the baseline's if there is one. */
-export function StoredAnswers({ id, against, titles }: { id: string; against?: string; titles: [string, string] }) {
+export function StoredAnswers({ id, against, titles, versions = [] }: StoredProps) {
   const params = { path: { evaluation_id: id }, query: { against } };
   const query = useRead(["answer", id, against], () => api.GET("/api/results/answers/{evaluation_id}", { params }));
   return (
     <Loaded query={query}>
       {({ evaluation, baseline, conversations }) => (
         <Answers
-          sides={[...(baseline ? [{ title: titles[0], evaluation: baseline }] : []), { title: titles[1], evaluation }]}
+          sides={[
+            ...(baseline ? [{ title: titles[0], evaluation: baseline, version: versions[0] }] : []),
+            { title: titles[1], evaluation, version: versions[1] },
+          ]}
           conversations={conversations}
           isScored
         />
@@ -34,7 +39,12 @@ type Props = { sides: Side[]; conversations?: SideBySide | null; isScored?: bool
 /** One answer, or two side by side. Each opens its trajectory. */
 export function Answers({ sides, conversations, isScored = false }: Props) {
   const [opened, setOpened] = useState<number>();
-  const trajectory = opened === undefined ? undefined : sides[opened]?.evaluation.trajectory;
+  const side = opened === undefined ? undefined : sides[opened];
+  const trajectory = side?.evaluation.trajectory;
+  const originsOf = (entry: number) =>
+    api.GET("/api/results/answers/{evaluation_id}/origins", {
+      params: { path: { evaluation_id: side?.evaluation.id ?? "" }, query: { entry, version: side?.version } },
+    });
   return (
     <>
       {conversations && <Conversations of={conversations} titles={sides.map((side) => side.title)} />}
@@ -65,7 +75,7 @@ export function Answers({ sides, conversations, isScored = false }: Props) {
           );
         })}
       </div>
-      {trajectory && <Trajectory key={opened} trajectory={trajectory} />}
+      {trajectory && <Trajectory key={opened} trajectory={trajectory} originsOf={isScored ? originsOf : undefined} />}
     </>
   );
 }

@@ -6,7 +6,7 @@ import type { RunDetail } from "../../api/schema";
 import "../../styles/runs.css";
 import { Badge, Card, Loaded, View } from "../../ui/basics";
 import { Feedback } from "../../ui/Feedback";
-import { between, cost, moment, seconds } from "../../ui/format";
+import { cost, moment } from "../../ui/format";
 import { Json } from "../../ui/Json";
 import { operatorName, runsWith, userName, versionOf } from "../../ui/names";
 import { Steering } from "../../ui/RunControls";
@@ -41,8 +41,7 @@ function Facts({ run }: { run: RunDetail }) {
     user && <Link href={runsWith({ user })}>{userName(user)}</Link>,
     token && <Link href={runsWith({ token })}>via {operatorName(token)}</Link>,
     moment(run.started_at),
-    run.ended_at && run.ended_at !== run.started_at && seconds(between(run.started_at, run.ended_at)),
-    run.usage.calls > 0 && cost(run.usage),
+    run.children.length > 0 && `${cost(run.usage)}, with its children`,
     parent && <Link href={`/runs/${parent}`}>Its parent</Link>,
   ];
   return (

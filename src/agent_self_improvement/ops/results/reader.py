@@ -13,6 +13,7 @@ from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.stored.queries import Page, Window
 from agent_self_improvement.contracts.stored.scorings import CaseScore, Scoring
+from agent_self_improvement.ops.origins import Origin, origins_in_answer
 from agent_self_improvement.ops.results import table
 from agent_self_improvement.ops.results.table import CaseOutcome, Interval, Row, Totals
 from agent_self_improvement.versions.blueprints import find_version
@@ -92,6 +93,11 @@ class Results:
             for found in uow.results.by_ids([evaluation_id]).values():
                 return found
         raise NotFound("That answer is no longer stored, as its case was edited or removed. Score the cases again.")
+
+    def origins(self, evaluation_id: EvaluationId, entry: int, version: int | None) -> list[Origin]:
+        answer = self.evaluation(evaluation_id)
+        with self._store.read() as uow:
+            return origins_in_answer(uow, answer, entry, find_version(uow, version or uow.state.get().active).id)
 
     def _source(self, only: ResultFilter) -> _Source:
         with self._store.read() as uow:

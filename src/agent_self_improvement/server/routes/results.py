@@ -8,6 +8,7 @@ from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.ids import EvaluationId
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.reporting import SideBySide
+from agent_self_improvement.ops.origins import Origin
 from agent_self_improvement.ops.results.reader import ResultFilter, ResultRow, ResultSummary, Shown
 from agent_self_improvement.reports.conversations import side_by_side
 from agent_self_improvement.server.common import LARGEST_NUMBER, Paging, TheAgent, for_operators
@@ -52,3 +53,14 @@ def get_answer(evaluation_id: EvaluationId, agent: TheAgent, against: Evaluation
     """One answer with its trajectory. `against` is another version's answer to the same case."""
     new, old = agent.results.evaluation(evaluation_id), agent.results.evaluation(against) if against else None
     return AnswerDetail(evaluation=new, baseline=old, conversations=side_by_side(old, new) if old else None)
+
+
+@router.get("/results/answers/{evaluation_id}/origins")
+def get_answer_origins(
+    evaluation_id: EvaluationId,
+    agent: TheAgent,
+    entry: Annotated[int, Query(ge=0, le=LARGEST_NUMBER)],
+    version: Annotated[int | None, Query(ge=1, le=LARGEST_NUMBER, description="The default is the active one.")] = None,
+) -> list[Origin]:
+    """Where each part of a prompt came from, as for a run. `version` is the one that gave the answer."""
+    return agent.results.origins(evaluation_id, entry, version)
