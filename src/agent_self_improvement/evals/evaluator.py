@@ -3,7 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 
 from agent_self_improvement._util.concurrency import Results, in_order
@@ -154,6 +154,16 @@ class Evaluator:
 
     def setting(self, blueprint: Blueprint) -> str:
         """Everything about a version and its surroundings that can change an answer."""
+        if blueprint.fingerprint not in self._known_settings:
+            self._known_settings[blueprint.fingerprint] = self._work_out_setting(blueprint)
+        return self._known_settings[blueprint.fingerprint]
+
+    @cached_property
+    def _known_settings(self) -> dict[str, str]:
+        """Every graded case needs its version's."""
+        return {}
+
+    def _work_out_setting(self, blueprint: Blueprint) -> str:
         settings, endpoint = self.scoring.settings, self.models.endpoint(blueprint)
         cheaper = self.models.cheaper_endpoint(blueprint)
         limit = endpoint.default_limit(blueprint.settings.reasoning_effort), endpoint.is_limit_set

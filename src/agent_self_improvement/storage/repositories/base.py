@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from sqlalchemy import (
@@ -114,13 +115,13 @@ class Repository:
         return self.connection.execute(query, values).all()
 
     def _rows_by_ids(self, table: Table, ids: Collection[str], *columns: str) -> list[Sequence[Any]]:
-        """In the order of their columns' values."""
+        """In the order of the first column."""
         rows: list[Sequence[Any]] = []
         for batch in batches({*ids}, VALUES_A_PREPARED_QUERY):
             count = 1 << (len(batch) - 1).bit_length()  # Ids repeat up to a power of two, so few queries are compiled.
             values = {f"id{number}": batch[number % len(batch)] for number in range(count)}
             rows += _select_by_ids(table, columns, count).rows(self.connection, values)
-        return sorted(rows)
+        return sorted(rows, key=itemgetter(0))
 
     def _insert(self, table: Table, rows: list[dict[str, Any]]) -> None:
         _insert_into(table).run_each(self.connection, rows)
