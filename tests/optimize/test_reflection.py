@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from unittest.mock import Mock
 
 import pytest
@@ -66,11 +67,11 @@ def one_topic_at_a_time(request):
     return desk.editing(f"Know {failed[1]}.")
 
 
-def bookkeeper(request):
+def bookkeeper(pages, request):
     results = [turn.text for turn in request.messages if turn.role == "tool"]
-    if len(results) < 11:
+    if len(results) < pages:
         return call("read_page", number=len(results) + 1)
-    if len(results) == 11:
+    if len(results) == pages:
         return call(
             "close_books", day="31.12" if "DD.MM" in str(request.tools) + request.messages[0].text else "Dec 31"
         )
@@ -79,11 +80,11 @@ def bookkeeper(request):
 
 @pytest.fixture
 def closing(writing, write_code):
-    def make(script, source=LEDGER, **settings):
+    def make(script, source=LEDGER, pages=2, **settings):
         write_code("ledger.py", source)
         cases = [{"input": f"Close year {2000 + number}", "expected": "done"} for number in range(30)]
         settings |= {"tools": ["ledger:read_page", "ledger:close_books"], "limits": {"max_model_calls_a_step": 20}}
-        return writing(script, "Keep the books.", agent_script=bookkeeper, cases=cases, **settings)
+        return writing(script, "Keep the books.", agent_script=partial(bookkeeper, pages), cases=cases, **settings)
 
     return make
 
@@ -94,7 +95,8 @@ def reads_errors(request):
 
 
 def test_a_fault_seen_only_in_a_tool_error_at_the_twelfth_step_is_fixed(closing):
-    agent, writer = closing(reads_errors, models={"test:writer": {"context_tokens": 3000, "max_output_tokens": 500}})
+    models = {"test:writer": {"context_tokens": 3000, "max_output_tokens": 500}}
+    agent, writer = closing(reads_errors, pages=11, models=models)
     outcome = agent.improve()
     assert [*outcome.proposal.change.changes] == ["description/close_books/day"]
     assert (outcome.proposal.verdict.experiment.learn.gain, desk.gate(outcome, "safety").outcome) == (1, "pass")
