@@ -29,7 +29,7 @@ def dump(connection: Connection) -> Iterator[StoredRow]:
 
 def restore(connection: Connection, rows: Iterable[StoredRow]) -> dict[str, int]:
     incoming = iter(rows)
-    # The formats so far differ only in which tables there are, so no row needs converting.
+    # The formats so far differ only in their tables and in columns that may be null, so no row needs converting.
     if (first := next(incoming, None)) not in [(FORMAT_ROW, {"revision": revision}) for revision in REVISIONS]:
         raise InputError(f"Its format is {first and first[1]}, which is newer or unknown. Upgrade, and try again.")
     _clear(connection)
@@ -49,14 +49,14 @@ def restore(connection: Connection, rows: Iterable[StoredRow]) -> dict[str, int]
 
 
 class _Checksum:
-    """An order-independent checksum of rows, since databases sort text differently."""
+    """An order-independent checksum of rows, since databases sort text differently. A null is no column."""
 
     def __init__(self) -> None:
         self.counts, self.sums = Counter[str](), Counter[str]()
 
     def add(self, row: StoredRow) -> dict[str, Any]:
         self.counts[row[0]] += 1
-        self.sums[row[0]] += int(digest(row[1]), 16)
+        self.sums[row[0]] += int(digest({name: it for name, it in row[1].items() if it is not None}), 16)
         return row[1]
 
 
