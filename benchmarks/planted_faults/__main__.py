@@ -40,14 +40,22 @@ def create_agent(options, clients):
         MODEL,
         backstory=chats.PROMPT,
         clients=meters,
-        proposer_model=WRITER if options.writer_url else None,
         embeddings=False,
         models=models,
         limits={"concurrency": 1, "model_seconds": meters[MODEL].endpoint.timeout_seconds},
     )
     (log := folder / "week.jsonl").write_text("".join(json.dumps(row) + "\n" for row in chats.week(options.seed)))
     agent.runs.import_file(log)
-    return agent
+    return agent, meters
+
+
+def with_the_writer(agent, meters):
+    """It joins after the insights, so that finding the faults is the smaller model's work alone."""
+    if WRITER not in meters:
+        return agent
+    settings = agent.folder / "asi.toml"
+    settings.write_text(f'proposer_model = "{WRITER}"\n{settings.read_text()}')
+    return Agent.open(agent.folder, clients=meters)
 
 
 def match(agent, insights, fault):
@@ -116,7 +124,7 @@ def fix(agent, insight_id, options):
 def parse(arguments):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM3-3B", help="it answers, reads and judges")
-    parser.add_argument("--writer-url", help="an OpenAI-compatible server that names the faults and writes the edits")
+    parser.add_argument("--writer-url", help="an OpenAI-compatible server that writes the edits")
     parser.add_argument("--writer-model", help="the model to ask that server for")
     parser.add_argument("--read-calls", type=int, default=80, help="for `asi insights`")
     parser.add_argument("--improve-calls", type=int, default=240, help="for `asi improve`; 0 stops after the insights")
@@ -132,14 +140,14 @@ def parse(arguments):
 
 
 def main(arguments=None, clients=None):
-    agent = create_agent(options := parse(arguments), clients or {})
+    agent, meters = create_agent(options := parse(arguments), clients or {})
     with watching() as progress:
         insights = agent.insights.find(max_calls=options.read_calls, progress=progress)
     results = {"insights": [f"{each.count}: {each.title}" for each in insights]}
     results |= {fault: match(agent, insights, fault) for fault in chats.TRUTH}
     print(json.dumps(results, indent=1), flush=True)
     if (larger := results[chats.LARGER]) and options.improve_calls:
-        results["fix"] = fix(agent, larger["id"], options)
+        results["fix"] = fix(with_the_writer(agent, meters), larger["id"], options)
         print(json.dumps(results["fix"], indent=1))
     (options.folder / "results.json").write_text(json.dumps(results, indent=1))
     return results

@@ -31,10 +31,10 @@ MEMBERSHIP = _subjects("""
     what would I pay for membership
 3|three; -
     can I freeze my membership; how long can a membership be frozen; can I pause my membership
-    for how long may I put my membership on hold
+    can I put my membership on hold
 30; -
     how do I cancel my membership; how much notice ends a membership; can I quit my membership
-    what notice do you need to stop my membership
+    how can I end my membership
 """)
 POOL = _subjects("""
 25; The pool is 25 metres long.
