@@ -4,6 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
+from agent_self_improvement import Agent
 from tests.helpers import desk
 from tests.helpers.servers import HttpError
 from tests.page.helpers import A_JOB, confirm, go, press, serious_violations, visit
@@ -44,6 +45,7 @@ def test_an_outage_is_a_failure_with_a_way_on_and_a_rollback_shows(make_site, pa
     confirm(page, "Make it active", Reason="Too wordy")
     expect(page.get_by_text(re.compile("This change was undone.*Too wordy"))).to_be_visible()
     expect(page.get_by_text("Became version")).to_have_count(0)
+    expect(page.get_by_role("navigation", name="Inbox")).to_contain_text("rolled back")
 
 
 def test_conversations_show_side_by_side_from_where_they_part(make_site, page, axe):
@@ -61,3 +63,15 @@ def test_conversations_show_side_by_side_from_where_they_part(make_site, page, a
     press(page, "Show 2 earlier turns")
     expect(both.get_by_text("I have a question")).to_be_visible()
     assert serious_violations(page) == []
+
+
+def test_a_search_shows_each_edits_effect_and_the_estimate(make_site, page, model):
+    site = make_site(evidence={"estimate_cases": 20})
+    agent = Agent.open(site.agent.folder, clients={"openai-compatible:scripted": model})
+    agent.cases.add(desk.cases(100))
+    proposal = agent.improve(review=True).proposal
+    page.goto(site.link)
+    visit(page, f"inbox/{proposal.id}")
+    (edit,) = proposal.account.edits
+    expect(page.get_by_role("list", name="Edits")).to_contain_text(f"{edit.reason}fixes {edit.fixed}breaks 0")
+    expect(page.get_by_text("Estimate: +100 on 20 held-out cases")).to_be_visible()

@@ -1,6 +1,6 @@
 """The agent's history: its versions, their diffs, and rollback."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint, Rule, Version
@@ -15,6 +15,7 @@ from agent_self_improvement.contracts.text import REDACTED
 from agent_self_improvement.versions import activation
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.diff import diff
+from agent_self_improvement.versions.undone import undone
 
 
 class RuleOrigin(Record):
@@ -52,6 +53,10 @@ class Versions:
         """Lists each change of the active version, oldest first."""
         with self._store.read() as uow:
             return uow.versions.activations()
+
+    def undone(self) -> Collection[str]:
+        """Returns the ids of the approved proposals that a rollback has taken out of the active version."""
+        return undone(self.activations()).keys()
 
     def diff(self, old: int, new: int) -> Sequence[ArtifactDiff]:
         """Compares two versions, given by number, part by part."""

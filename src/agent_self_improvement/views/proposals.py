@@ -146,11 +146,15 @@ class ProposalView(View):
     ruling: HumanDecision | None
     run_id: str | None
     created_at: datetime
+    is_undone: bool
+    """It was approved, and a rollback has taken it out again."""
 
     @classmethod
-    def of(cls, proposal: Proposal) -> "ProposalView":
+    def of(cls, proposal: Proposal, *, is_undone: bool) -> "ProposalView":
         evidence = VerdictView.of_proposal(proposal).evidence
-        return cls.copy_from(proposal, changes=[*proposal.change.changes], gain=evidence and evidence.gain)
+        return cls.copy_from(
+            proposal, changes=[*proposal.change.changes], gain=evidence and evidence.gain, is_undone=is_undone
+        )
 
 
 class ProposalDetail(VerdictView, ProposalView):
@@ -184,7 +188,7 @@ class ProposalDetail(VerdictView, ProposalView):
             comparisons = [Evidence.of(each, experiment) for each in experiment.comparisons]
         return cls.copy_from(
             report,
-            **dict(ProposalView.of(proposal)),
+            **dict(ProposalView.of(proposal, is_undone=report.undone_by is not None)),
             **dict(cls.of_proposal(proposal)),
             has_proof=bool(verdict and verdict.proven),
             needs_testing=proposal.needs_testing,

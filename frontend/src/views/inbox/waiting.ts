@@ -6,10 +6,10 @@ const MOST_HELD = 20;
 
 export type Entry = { href: string; text: string; status?: string; gain?: number | null };
 
-export const entryOf = ({ id, rationale, status, gain }: ProposalView) => ({
+export const entryOf = ({ id, rationale, status, gain, is_undone }: ProposalView) => ({
   href: `/inbox/${id}`,
   text: rationale,
-  status,
+  status: is_undone ? "rolled back" : status,
   gain,
 });
 

@@ -223,8 +223,10 @@ def propose(
 @app.command()
 def proposals() -> None:
     """List proposed changes and their status."""
-    filed = open_agent().proposals.list()
-    emit([views.proposals.ProposalView.of(each) for each in filed], lambda: output.proposals.show_proposals(filed))
+    agent = open_agent()
+    filed, undone = agent.proposals.list(), agent.versions.undone()
+    listed = [views.proposals.ProposalView.of(each, is_undone=each.id in undone) for each in filed]
+    emit(listed, lambda: output.proposals.show_proposals(filed))
 
 
 @app.command()

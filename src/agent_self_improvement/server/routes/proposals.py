@@ -52,7 +52,8 @@ class Draw(Body):
 @router.get("/proposals")
 def list_proposals(agent: TheAgent, pager: Paging, open: bool | None = None) -> list[ProposalView]:
     found = (each for each in agent.proposals.list() if open in (None, each.status in ("pending", "review")))
-    return [ProposalView.of(each) for each in pager.search(found, lambda proposal: proposal.rationale)]
+    page, undone = pager.search(found, lambda proposal: proposal.rationale), agent.versions.undone()
+    return [ProposalView.of(each, is_undone=each.id in undone) for each in page]
 
 
 @router.get("/proposals/{proposal_id}")
