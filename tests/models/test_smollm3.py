@@ -153,9 +153,12 @@ def test_calls_are_read_and_kept_out_of_the_stream():
 
 
 @pytest.mark.parametrize("body", ['{"name": "light", "arguments": {state: on}}', '{"name": "light", "arguments": 3}'])
-def test_a_malformed_call_is_unreadable(body):
-    (made,) = answer(f"<tool_call>{body}</tool_call>")[0].calls
-    assert (made.name, made.unreadable) == ("light", body)
+def test_a_malformed_call_is_written_again_under_a_grammar(body):
+    model = ScriptedModel([f"Sure. <tool_call>{body}</tool_call>", ON])
+    reply = asyncio.run(native_tools.complete(ASKING, model.complete))
+    assert (reply.message.text, [str(made) for made in reply.message.calls]) == ("Sure.", ["light(state='on')"])
+    assert [request.output_schema is not None for request in model.requests] == [False, True]
+    assert reply.usage.calls == 1
 
 
 def test_an_answer_is_streamed_whole():

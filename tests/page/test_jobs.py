@@ -59,7 +59,9 @@ def test_a_search_is_followed_live_and_its_job_then_says_how_things_stand_today(
 
 
 def test_an_automatic_cycle_is_listed_and_a_failure_gives_its_cause(make_site, page):
-    site = make_site(lambda request: HttpError(400, {"error": {"message": "The model is on holiday."}}), cycles={"enabled": True})
+    site = make_site(
+        lambda request: HttpError(400, {"error": {"message": "The model is on holiday."}}), cycles={"enabled": True}
+    )
     site.agent.cases.add(desk.cases(60))
     flows.until(lambda: [cycle for cycle in site.agent.cycles.list() if cycle.ended_at], 120)
     page.goto(site.link)

@@ -41,7 +41,7 @@ class SelfModification:
         """Ask for a tool that you lack, or propose another change to yourself. Nothing changes until it is approved.
 
         Each action, with its params:
-        add_tool {name}; remove_tool {name}
+        add_tool {name}, such as http_request to fetch a URL; remove_tool {name}
         add_node {type, name, after or before, and the type's own keys}; remove_node {name}
         update_node {name, and the keys to change}; rewire {name, next, on_failure}; set_workflow {yaml}
         set {temperature, max_output_tokens, context_budget, examples or model}

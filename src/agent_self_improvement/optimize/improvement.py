@@ -119,7 +119,7 @@ class Improvement:
         found = await self.optimizer.run(SearchTask(baseline, self._history(baseline, cases), margin), searched, job)
         if found.finalist is None:
             self._note_search()
-            notes = ["No change did better than the active version.", *found.notes]
+            notes = ["No change was shown to beat the active version.", *found.notes]
             notes += [NOT_REPRODUCED] if self.insight else await self._shortcut_advice(cases, job)
             return self._outcome(None, job, notes, plan=plan, candidates=found.candidates)
         proposal, notes = await self._test(self._submit(found.finalist, baseline, job), job), [*found.notes]

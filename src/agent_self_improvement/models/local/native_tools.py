@@ -47,10 +47,18 @@ async def complete(request: LlmRequest, generate: Callable[[LlmRequest], Awaitab
     text = reply.message.text
     if schema and (choice == "required" or _is_a_call(text, request.tools)):
         text = OPEN + text
-    if message := calls_in(text, request):
-        return reply.model_copy(update={"message": message})
-    stream.show(text)
-    return reply
+    if not (message := calls_in(text, request)):
+        stream.show(text)
+        return reply
+    if schema is None and reply.finish == "stop" and any(call.unreadable for call in message.calls):
+        # Most often a quote is not escaped. Told so, the model gives up, but under a grammar it cannot go wrong.
+        required = request.controls.model_copy(update={"tool_choice": "required"})
+        again = await complete(replace(request, controls=required), generate)
+        usage = (reply.usage + again.usage).model_copy(update={"calls": reply.usage.calls})
+        return again.model_copy(
+            update={"usage": usage, "message": again.message.model_copy(update={"text": message.text})}
+        )
+    return reply.model_copy(update={"message": message})
 
 
 def _brief(parameters: JsonSchema) -> JsonSchema:
