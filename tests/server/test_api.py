@@ -127,7 +127,9 @@ def test_a_job_with_bad_input_is_refused_and_not_kept(agent, api, monkeypatch):
     for wait in ("SECONDS_TO_START", "SECONDS_TO_BE_REFUSED"):  # Or a slow machine would accept the job.
         monkeypatch.setattr(f"agent_self_improvement.server.jobs.{wait}", 20)
     with working(agent):
+        canvas = api.post("/api/canvas/edits", json={"action": "remove", "step": "agent"})
         edit, retest = api.post("/api/proposals", json={"workflow": "steps: 3"}), api.post("/api/proposals/no/retest")
+    assert (canvas.status_code, canvas.json()["field"], "step" in canvas.json()["error"]) == (422, None, True)
     assert (edit.status_code, "list of steps" in edit.json()["error"]) == (422, True)
     assert (retest.status_code, retest.json()["code"]) == (404, "not_found")
     secret = api.post("/api/proposals", json={"backstory": "Log in with AKIA" + "IOSFODNN7REALKEY."})

@@ -1,15 +1,20 @@
 """Workflow graphs for the page to draw: a version's, a proposal's, or a run's with its progress."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+
+from pydantic import JsonValue
 
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.errors import unknown
 from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.stored.questions import Question
-from agent_self_improvement.contracts.workflow import END
+from agent_self_improvement.contracts.workflow import END, flatten, unflatten
 from agent_self_improvement.ops.canvas.drawing import TOOL, Graph, State, compared, draw
 from agent_self_improvement.proposals.store import ProposalStore
 from agent_self_improvement.runtime.durability import run_control
@@ -17,6 +22,7 @@ from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.traffic import TrafficRouter
 from agent_self_improvement.views.runs import RunView
 from agent_self_improvement.workflows.graph import GraphChecker
+from agent_self_improvement.workflows.graph_edits import GraphEditor
 
 SAVED = "saved:"
 
@@ -76,6 +82,18 @@ class Canvas:
             run=RunView.of(root),
             question=question,
         )
+
+    def edited(self, action: str, step: str, fields: Mapping[str, JsonValue], workflow: str | None) -> str:
+        """An active workflow after one edit, as text to propose. `add` puts the new step after `step`."""
+        active, editor = self._blueprints.active(), GraphEditor(self._graphs)
+        if workflow and workflow not in active.saved_workflows:
+            raise unknown("saved workflow", workflow, active.saved_workflows)
+        old = active.saved_workflows[workflow] if workflow else active.workflow
+        if action == "add":
+            new = editor.add(old, unflatten(dict(fields)), after=step)
+        else:
+            new = editor.update(old, step, fields) if action == "update" else editor.remove(old, step)
+        return json.dumps({"description": new.description, "steps": [*map(flatten, new.steps)]}, ensure_ascii=False)
 
     def _own(self, blueprint: Blueprint) -> list[Graph]:
         saved = (draw(self._graphs, SAVED + name, "saved", name, it) for name, it in blueprint.saved_workflows.items())

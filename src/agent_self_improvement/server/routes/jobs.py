@@ -1,7 +1,7 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Depends, Request
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from agent_self_improvement.contracts.stored.jobs import EvalRequest, ImproveRequest, ProposeRequest, RetestRequest
 from agent_self_improvement.evals.evaluations import MOST_REPEATS
@@ -55,6 +55,14 @@ class Propose(DraftEdit, Budgeted):
     seen_version: SeenVersion = None
 
 
+class StepEdit(Body):
+    action: Literal["add", "update", "remove"]
+    step: str = Field(description="The step to change, or for `add` the one that the new step follows.")
+    fields: dict[str, JsonValue] = Field({}, description="In an update, null removes a key.")
+    workflow: str | None = Field(None, description="A saved workflow's name. With none, it is the main one.")
+    seen_version: Number | None = None
+
+
 @router.get("/jobs")
 def list_jobs(jobs: TheJobs) -> list[JobView]:
     """The latest jobs and automatic cycles, newest first."""
@@ -95,3 +103,13 @@ def propose(body: Propose, agent: TheAgent, jobs: TheJobs) -> JobView:
 def retest(proposal_id: str, jobs: TheJobs) -> JobView:
     """For a proposal whose test was cut short, or that was filed on another version than the active one."""
     return jobs.start("Test it again", RetestRequest(proposal_id=proposal_id))
+
+
+@router.post("/canvas/edits", status_code=202)
+def edit_step(body: StepEdit, agent: TheAgent, jobs: TheJobs) -> JobView:
+    """Files a proposal for one change to an active workflow."""
+    require_active(active := agent.versions.get().number, body.seen_version)
+    text = agent.canvas.edited(body.action, body.step, body.fields, body.workflow)
+    why = f"{'Add a step after' if body.action == 'add' else body.action.capitalize() + ' the step'} {body.step}."
+    edit = ProposeRequest(workflow=text, name=body.workflow, rationale=why, seen_version=active)
+    return jobs.start("Test your edit", edit)
