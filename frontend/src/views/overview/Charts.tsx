@@ -7,7 +7,7 @@ import { dollars, number, percent, seconds } from "../../ui/format";
 export function Charts({ figures: { periods, activations, step_seconds } }: { figures: Figures }) {
   if (!periods.length) {
     return (
-      <Empty title="No runs in this period">
+      <Empty title="No live runs in this period">
         <Link href="/chat">Chat with the agent</Link>, or send runs to <code>POST /api/runs</code>. Quality, cost and
         latency will show here.
       </Empty>

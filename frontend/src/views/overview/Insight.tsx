@@ -51,7 +51,7 @@ function Rates({ insight }: { insight: Found }) {
           <Rate name="How often" frequency={insight} />
         )}
       </dl>
-      {(insight.trend?.length ?? 0) > 1 && <Trend insight={insight} large />}
+      <Trend insight={insight} large />
     </>
   );
 }

@@ -22,9 +22,10 @@ export function Standing({ insight: { status, fixed_in } }: { insight: Insight }
   return status === "dismissed" && <Badge of={status} />;
 }
 
-/** Its rate on each of the latest versions. */
+/** Its rate on each of the latest versions, once there are two to compare. */
 export function Trend({ insight, large = false }: { insight: Insight; large?: boolean }) {
   const versions = (insight.trend ?? []).slice(large ? -12 : -4);
+  if (versions.length < 2) return null;
   const highest = Math.max(...versions.map(shareOf)) || 1;
   return (
     <ol className={large ? "trend large" : "trend"} aria-label="Rate by version">
