@@ -35,7 +35,6 @@ def test_children_appear_a_stale_tab_changes_nothing_and_a_lost_connection_recov
     page.keyboard.press("Escape")
     press(page, "Test it on version 2")
     expect(page.get_by_text(re.compile("· On version 2"))).to_be_visible()
-    press(page, "Dismiss")
 
     go(page, "Backstory")
     press(page, "Edit")
