@@ -16,11 +16,13 @@ def test_a_search_is_followed_live_and_its_job_then_says_how_things_stand_today(
     may_go_on, heldout = threading.Event(), set()
 
     def script(request):
+        if '"edits"' in request.messages[0].text:
+            return desk.editing(desk.knowing(*desk.TOPICS))
         if request.messages[-1].text in heldout:
             may_go_on.wait(60)
         return desk.answer(request)
 
-    site = make_site(script)
+    site = make_site(script, proposers=["reflection"])
     site.agent.cases.add(desk.cases(40))
     heldout.update(desk.inputs(site.agent, "heldout"))
     page.goto(site.link)
