@@ -226,12 +226,12 @@ def test_a_fact_that_replaces_another_says_so_and_can_be_undone(make_agent, conn
     agent.memory.add("opening hours", "9 to 5")
     note = client.post("/api/memory", json={"key": "Opening Hours", "value": "10 to 4"}).json()["note"]
     assert '"opening hours": "9 to 5"' in note
-    agent.memory.revert(int(note.split("asi memory revert ")[1]))
+    agent.memory.revert(int(note.split("asi memory revert ")[1].strip("`.")))
 
     agent.assistant("ann").memory_write("opening_hours", "Never", "Guessed.", shared=True)
     note = client.post(f"/api/memory/{agent.memory.held()[0].id}/approve").json()["note"]
     assert '"9 to 5"' in note
-    agent.memory.revert(int(note.split("asi memory revert ")[1]))
+    agent.memory.revert(int(note.split("asi memory revert ")[1].strip("`.")))
     assert [fact.value for fact in agent.memory.list()] == ["9 to 5"]
 
 
@@ -241,7 +241,7 @@ def test_the_commands_share_and_say_what_they_replace(make_agent):
     asi("feedback", agent.run(STORY, **ANN).id, "--correction", CORRECTION, "--share")
     agent.memory.add("opening hours", "9 to 5")
     said = " ".join(asi("memory", "add", "Opening Hours", "10 to 4")[0].split())
-    assert '"9 to 5". To undo that: asi memory revert 3' in said
+    assert '"9 to 5"' in said and "asi memory revert 3" in said
     assert [fact.value for fact in agent.memory.list()] == [CORRECTION, "10 to 4"]
 
 

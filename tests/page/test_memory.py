@@ -24,6 +24,9 @@ def test_a_held_fact_shows_its_run_and_what_it_replaces_and_audit_tells_it_in_wo
 
     go(page, "Memory")
     page.get_by_label("Show").select_option("held")
+    expect(page.get_by_role("heading", name="refunds")).to_be_visible()
+    go(page, "Inbox")
+    expect(page.get_by_role("navigation", name="Inbox")).to_contain_text("Ninety days.")
     expect(page.locator(".message .text")).to_have_text(["Ninety days.", "Thirty days."])
     expect(page.get_by_role("link", name="a run of mallory")).to_have_attribute("href", f"/runs/{run.id}")
     assert serious_violations(page) == []

@@ -38,7 +38,8 @@ def replacement(old: Fact | None, revision: int) -> str:
     if old is None:
         return ""
     what = "the answer" if old.kind == "answer" else f'"{shorten(old.key, QUOTED_CHARACTERS)}":'
-    return f'It replaces {what} "{shorten(old.value, QUOTED_CHARACTERS)}". To undo that: asi memory revert {revision}'
+    undo = f"`asi memory revert {revision}`"
+    return f'It replaces {what} "{shorten(old.value, QUOTED_CHARACTERS)}". To undo that, run {undo}.'
 
 
 @dataclass(frozen=True)

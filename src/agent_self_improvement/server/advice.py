@@ -60,7 +60,8 @@ CONTROLS = {
     r"runs\b.*": "the Runs view",
     r"insights restore\b.*": "Restore",
     r"insights|status": "the Overview",
-    r"memory (add|forget|search|revert)\b.*": "the Memory view",
+    r"memory revert\b.*": "Undo in the Audit view",
+    r"memory (add|forget|search)\b.*": "the Memory view",
     r"tokens\b.*": "the Access view",
     r"audit": "the Audit view",
 }

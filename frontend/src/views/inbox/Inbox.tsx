@@ -5,6 +5,7 @@ import { Badge, Button, Empty, Text, View } from "../../ui/basics";
 import { points } from "../../ui/format";
 import { useKeys } from "../../ui/hooks";
 import { Improve } from "../../ui/Improve";
+import { Held } from "../memory/Held";
 import { Labelling } from "./Labelling";
 import { Picks } from "./Picks";
 import { Proposal } from "./Proposal";
@@ -13,8 +14,6 @@ import { Rubric } from "./Rubric";
 import { type Entry, entryOf, useInbox } from "./waiting";
 
 const RUBRIC = { href: "/inbox/rubric", text: "The rubric" };
-
-const isHere = (href: string) => href.startsWith("/inbox/");
 
 export function Inbox() {
   const { item, mode } = useParams();
@@ -30,8 +29,8 @@ export function Inbox() {
     Decided: decided.items.map(entryOf),
   };
   const chosen = `/inbox/${item}`;
-  const places = Object.values(groups).flatMap((group) => group.map((entry) => entry.href).filter(isHere));
-  const first = waiting.map((entry) => entry.href).find(isHere);
+  const places = Object.values(groups).flatMap((group) => group.map((entry) => entry.href));
+  const first = waiting[0]?.href;
   const move = (step: number) => {
     const next = places[places.indexOf(chosen) + step];
     if (next) navigate(next);
@@ -57,15 +56,7 @@ export function Inbox() {
           {decided.query.hasNextPage && <Button onClick={() => decided.query.fetchNextPage()}>Show more</Button>}
         </nav>
         <div className="stack loose" key={`${item}/${mode}`}>
-          {item ? (
-            <Item id={item} mode={mode} />
-          ) : first ? (
-            <Redirect replace to={first} />
-          ) : waiting.length ? (
-            <Empty title="Facts wait for your review">Choose one to read it in Memory.</Empty>
-          ) : (
-            <AllClear />
-          )}
+          {item ? <Item id={item} mode={mode} /> : first ? <Redirect replace to={first} /> : <AllClear />}
         </div>
       </div>
     </View>
@@ -93,6 +84,7 @@ function Group({ title, entries, chosen }: { title: string; entries: Entry[]; ch
 function Item({ id, mode }: { id: string; mode?: string }) {
   if (id === "labels") return <Labelling />;
   if (id === "rubric") return <Rubric />;
+  if (id.startsWith("fact_")) return <Held filters={{ q: id }} />;
   if (id.startsWith("q_")) return <Question id={id} />;
   if (mode === "picks" || mode === "estimate") return <Picks id={id} estimate={mode === "estimate"} />;
   return <Proposal id={id} />;

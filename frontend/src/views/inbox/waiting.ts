@@ -24,7 +24,7 @@ export function useInbox() {
     ...questions.map((each) => ({ href: `/inbox/${each.id}`, text: each.question, status: "waiting", gain: null })),
     ...proposals.map(entryOf),
     ...(held.data ?? []).map((each) => ({
-      href: `/memory?show=held&q=${each.id}`,
+      href: `/inbox/${each.id}`,
       text: `A fact to review: ${each.value}`,
       status: "held",
       gain: null,

@@ -4,15 +4,13 @@ import type { HeldFact } from "../../api/schema";
 import { Button, Card, Empty, Problem } from "../../ui/basics";
 import { moment } from "../../ui/format";
 import { Act } from "../../ui/forms";
-import { useParam } from "../../ui/hooks";
 import { Text } from "../../ui/Text";
 import { Box } from "../../ui/trajectory/Messages";
 import { ForgetFact, type OnDone } from "./actions";
 import { Source } from "./provenance";
 
 /** Facts that came from a user or a tool, and that nobody else is told until an operator approves them. */
-export function Held({ onDone }: { onDone?: OnDone }) {
-  const filters = { q: useParam("q")[0], user: useParam("user")[0] || undefined };
+export function Held({ filters, onDone }: { filters: { q: string; user?: string }; onDone?: OnDone }) {
   const { query, items } = usePages(["held", filters], (cursor) =>
     api.GET("/api/memory/held", { params: { query: { ...filters, cursor } } }),
   );

@@ -16,6 +16,8 @@ import { Audience, Source } from "./provenance";
 
 export function Memory() {
   const [show, setShow] = useParam("show");
+  const filters = { q: useParam("q")[0], user: useParam("user")[0] || undefined };
+  const Shown = show === "held" ? Held : Facts;
   const [written, setWritten] = useState<{ revision: number | null }>();
   return (
     <View
@@ -33,15 +35,14 @@ export function Memory() {
           <Undo revision={written.revision} onDone={() => setWritten(undefined)} />
         </div>
       )}
-      {show === "held" ? <Held onDone={setWritten} /> : <Facts onDone={setWritten} />}
+      <Shown filters={filters} onDone={setWritten} />
     </View>
   );
 }
 
-function Facts({ onDone }: { onDone: OnDone }) {
-  const query = { q: useParam("q")[0], user: useParam("user")[0] || undefined };
-  const pages = usePages(["memory", query], (cursor) =>
-    api.GET("/api/memory", { params: { query: { ...query, cursor } } }),
+function Facts({ filters, onDone }: { filters: { q: string; user?: string }; onDone: OnDone }) {
+  const pages = usePages(["memory", filters], (cursor) =>
+    api.GET("/api/memory", { params: { query: { ...filters, cursor } } }),
   );
   // An edit gives a fact a new id. Its row must stay, as another person's edit would close the dialog.
   const keyOf = (fact: FactView) => (isEditable(fact) ? JSON.stringify([fact.key, fact.user]) : fact.id);

@@ -10,9 +10,9 @@ import { Trajectory } from "../../ui/Trajectory";
 import { Mark } from "./CaseRow";
 import { Conversations } from "./Conversations";
 
-export type Side = { title: string; evaluation: Evaluation; version?: number };
+export type Side = { title: string; evaluation: Evaluation; version?: number | null };
 
-type StoredProps = { id: string; against?: string; titles: [string, string]; versions?: (number | undefined)[] };
+type StoredProps = { id: string; against?: string; titles: [string, string]; versions?: Side["version"][] };
 
 /** A stored answer in full, beside the baseline's if there is one. */
 export function StoredAnswers({ id, against, titles, versions = [] }: StoredProps) {

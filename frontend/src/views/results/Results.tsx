@@ -165,7 +165,14 @@ function Rows({ query }: { query: Query }) {
         </>
       }
     >
-      {answer && <StoredAnswers id={answer.evaluation_id} against={baseline?.evaluation_id} titles={titles} />}
+      {answer && (
+        <StoredAnswers
+          id={answer.evaluation_id}
+          against={baseline?.evaluation_id}
+          titles={titles}
+          versions={[query.against, query.version]}
+        />
+      )}
       <CaseEditor id={of.id} onChange={onChange} />
     </CaseRow>
   );
