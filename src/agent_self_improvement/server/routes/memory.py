@@ -34,7 +34,7 @@ def list_held_facts(agent: TheAgent, pager: Paging, user: str | None = None) -> 
 def get_current_fact(key: str, agent: TheAgent, user: str | None = None) -> FactView | None:
     """The fact that one added with this key would replace."""
     fact = agent.browse.in_slot(scope_of(user), slot_of("fact", key))
-    return fact and FactView.of(fact)
+    return FactView.of(fact) if fact else None
 
 
 @router.post("/memory")
