@@ -31,7 +31,7 @@ from agent_self_improvement.ops.canvas.drafts import (
     RenameStep,
     StepType,
 )
-from agent_self_improvement.ops.canvas.drawing import compared, draw
+from agent_self_improvement.ops.canvas.drawing import Kind, compared, draw
 from agent_self_improvement.proposals.edits import Editor
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.workflows.forms import form_of, form_of_step
@@ -79,7 +79,8 @@ class WorkflowEditor:
         merged = merge(graphs, was, workflow, live or was)
         if not merged.clashes or isinstance(edit, KeepDraft):
             workflow, base = merged.workflow, active
-        before, after = (it and draw(graphs, "draft", "saved" if name else "main", name, it) for it in (live, workflow))
+        kind: Kind = "saved" if name else "main"
+        before, after = (draw(graphs, "draft", kind, name, it) if it else None for it in (live, workflow))
         graph = compared(before, after)
         faults = tuple(self._faults(name, workflow, active))
         templates = () if faults else [text for outline in graphs.outlines(workflow) for text in outline.templates]
