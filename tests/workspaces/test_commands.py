@@ -1,5 +1,6 @@
 """Any command as the agent, and as the scorer."""
 
+import asyncio
 import gc
 import json
 import multiprocessing.util
@@ -9,6 +10,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 
 import psutil
@@ -17,7 +19,7 @@ import pytest
 from agent_self_improvement import Agent
 from agent_self_improvement._util.processes import LocalProcesses
 from agent_self_improvement.testing import ScriptedModel
-from agent_self_improvement.workspaces import snapshot
+from agent_self_improvement.workspaces import pool, shared_files, snapshot
 from tests.helpers import desk
 from tests.helpers.cli import Cli
 from tests.helpers.errors import raises_code
@@ -134,6 +136,92 @@ def test_a_virtual_environment_and_what_it_has_installed_lead_into_the_copy(crea
     agent = create(f"""echo "WORD = 'fixed'" > src/app.py; tool; {venv}/bin/tool""")
     before = repository.contents()
     assert (results(agent, "a")[0].output, repository.contents()) == ("fixed\nfixed", before)
+
+
+FINDER = """
+import sys, importlib.machinery as machinery
+class Finder:
+    def find_spec(name, path=None, target=None):
+        return machinery.PathFinder.find_spec(name, [{!r}]) if name == "app" else None
+sys.meta_path.append(Finder)
+"""
+
+
+@pytest.mark.parametrize(
+    ("install", "package"), [("{}", "__init__"), ("import finder", "__init__"), ("import finder", "other")]
+)
+def test_an_environment_outside_the_folder_imports_from_the_copy(create, repository, tmp_path, install, package):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv := tmp_path / "venv"], check=True)
+    (packages,), source = venv.glob("lib/*/site-packages"), str(repository.path / "src")
+    editable = {packages / "app.pth": install.format(source), packages / "finder.py": FINDER.format(source)}
+    repository.write({f"src/app/{package}.py": "", "src/app/prompt.py": "print('mine')", **editable})
+    agent = create(f"""echo "print('fixed')" > src/app/prompt.py; {venv}/bin/python -c 'import app.prompt'""")
+    before = repository.contents()
+    assert (results(agent, "a")[0].output, repository.contents()) == ("fixed", before)
+
+
+def test_the_users_own_sitecustomize_still_runs(create, repository, monkeypatch):
+    repository.write({"src/sitecustomize.py": "print('mine')"})
+    monkeypatch.setenv("PYTHONPATH", "src")
+    assert results(create(f"{sys.executable} -c pass 2>&1"), "a")[0].output == "mine"
+
+
+def test_only_a_path_into_the_folder_is_moved(repository, tmp_path):
+    taken, folder = snapshot.Snapshot(repository.path, (), (), ()), repository.path
+    others = f"http:/{folder}:80 ~{folder} ${{HOME}}{folder} $(pwd){folder} {folder}2"
+    assert (
+        taken.moved_to(tmp_path, f"{others} a:{folder} file://{folder}") == f"{others} a:{tmp_path} file://{tmp_path}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("write", "calls", "still_shared"),
+    [
+        ("rm data/0; echo new > data/0", 3, "data/2"),
+        ("echo more >> data/0", 4, "data/2"),
+        ('echo more >> data/"$(cat)"', 5, ""),
+    ],
+)
+def test_a_write_copies_and_repeats_no_more_than_it_must(create, dependencies, write, calls, still_shared):
+    agent = create(f"{write}; find data/2 -links +1", limits={"concurrency": 1})
+    card = agent.eval(cases("0", "1", "2"))
+    assert (card.usage.calls, card.results[-1].evaluation.output) == (calls, still_shared)
+
+
+@pytest.mark.parametrize(
+    ("change", "output", "calls"),
+    [
+        ({"node_modules/a": "newer"}, "newerdata", 1),
+        ({"data/0": "DATA"}, "nodeDATA", 1),
+        ({"node_modules/a": "node"}, "nodedata", 0),
+    ],
+)
+def test_a_result_is_reused_until_a_shared_file_changes(create, repository, dependencies, change, output, calls):
+    (agent := create("cat node_modules/a data/0")).eval(cases("a"))
+    repository.write(change)
+    card = agent.eval(cases("a"))
+    assert (card.results[0].evaluation.output, card.usage.calls) == (output, calls)
+
+
+async def test_an_interrupt_does_not_wait_for_copies_to_be_finished(repository, dependencies, monkeypatch):
+    copied, began, go_on = [], threading.Event(), threading.Event()
+
+    def slowly(file, place, copy=shared_files.copy_file):
+        began.set()
+        go_on.wait()
+        copied.append(copy(file, place))
+
+    monkeypatch.setattr(shared_files, "copy_file", slowly)
+    lender = pool._Copies(snapshot.Snapshot(repository.path, (), (), ()), repository.path)
+    takers = asyncio.gather(lender.take({}), lender.take({}), return_exceptions=True)
+    await asyncio.to_thread(began.wait)
+    takers.cancel()
+    await asyncio.sleep(0)
+    go_on.set()
+    with pytest.raises(asyncio.CancelledError):
+        await takers
+    lender.delete()
+    assert len(copied) == 1
 
 
 def test_live_runs_share_one_copy_of_the_dependencies_and_each_finds_it_fresh(repository, dependencies):
@@ -349,6 +437,14 @@ def test_mistakes_that_a_command_refuses_alike_support_only_a_review(make_agent,
     agent = make_agent("Pears.", script=script, cases=[{"input": f"Lot {n}"} for n in range(30)], scorer=check)
     outcome = agent.propose(backstory="Pears and apples.")
     assert (outcome.verdict, desk.gate(outcome, "usefulness").code) == ("review", "biased_cases")
+
+
+@pytest.mark.slow
+def test_a_command_that_works_in_files_and_is_right_one_time_in_six_can_be_improved(create, repository):
+    agent = create(f"({AGENT}) > notes.txt; cat $ASI_INPUT >> notes.txt", scorer="command:grep -qx known notes.txt")
+    agent.cases.add([{"input": f"{'apples' if n % 6 else 'pears'} lot{n}"} for n in range(60)])
+    repository.write({"SKILL.md": "pears\napples\n"})
+    assert agent.propose().verdict == "approved"
 
 
 @pytest.mark.slow

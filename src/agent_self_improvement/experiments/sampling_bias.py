@@ -167,6 +167,8 @@ class _BaselineResults:
     @cached_property
     def _floor(self) -> float:
         """Half of what the same replies would score if they were dealt to the cases at random."""
+        if self.is_checked_by_a_command:
+            return LOWEST_CREDIBLE_SCORE  # It judges the files too, so a reply's text says nothing of its score.
         wanted = Counter(_plain(result.case.wanted) for result in self.results)
         chance = fmean(wanted[_plain(result.evaluation.answer)] for result in self.results) / len(self.results)
         return max(LOWEST_CREDIBLE_SCORE, chance / 2)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import threading
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
@@ -40,11 +41,11 @@ class Copy:
         self._unshared: frozenset[str] = frozenset()
         self._scanned: dict[str, Stamp] | None = None
 
-    def reset(self, unshared: Collection[str]) -> None:
-        """Makes the copy the same as the snapshot. It gets files of its own in the `unshared` folders."""
+    def reset(self, unshared: Collection[str], abandoned: threading.Event) -> None:
+        """Makes the copy the same as the snapshot. It gets its own of the `unshared` files and folders."""
         self.root.mkdir(exist_ok=True)
-        for folder in {*unshared} - self._unshared:
-            self._clean.pop(folder, None)
+        for path in {*unshared} - self._unshared:
+            self._clean.pop(path, None)
         self._unshared, intact = frozenset(unshared), {""}
         for path, stamp in self._present().items():
             if path.rpartition("/")[0] not in intact:
@@ -55,6 +56,8 @@ class Copy:
                 remove(self.root / path)
         self._placed, self._scanned = {}, None
         for path, entry in self.snapshot.entries.items():
+            if abandoned.is_set():
+                return
             if path not in intact:
                 self._restore(path, entry)
 
@@ -78,13 +81,26 @@ class Copy:
             self._scanned = dict(_scan(str(self.root)))
         return self._scanned
 
-    def changed_shared_folders(self) -> set[str]:
-        """Those in which a file that other copies have too was changed, be it by this case or by one beside it."""
+    def to_unshare(self) -> set[str]:
+        """The files that other copies have too and that were written to, be it by this case or by one beside it.
+
+        The second time in a folder, it is the whole folder. Or a case might run again for each file in it.
+        """
         if not self.snapshot.shared_bytes:
             return set()
         touched = (path for path, _ in self._clean.items() - self._present().items() if not self._is_bytecode(path))
-        entries = map(self.snapshot.entries.get, touched)
-        return {entry.folder for entry in entries if isinstance(entry, SharedFile)} - self._unshared
+        entries = self.snapshot.entries
+        seen_before = {entry.folder for entry in map(entries.get, self._unshared) if isinstance(entry, SharedFile)}
+        return {
+            entry.folder if entry.folder in seen_before else path
+            for path in touched
+            if isinstance(entry := entries[path], SharedFile)
+            and not self._has_its_own(path, entry)
+            and self._shared.was_written(entry)
+        }
+
+    def _has_its_own(self, path: str, file: SharedFile) -> bool:
+        return path in self._unshared or file.folder in self._unshared
 
     def place(self, files: Mapping[str, str | None]) -> None:
         """Writes these files over the snapshot's. None removes one."""
@@ -147,7 +163,7 @@ class Copy:
             case Script():
                 text = self.snapshot.moved_to(self.root, entry.text)
                 return _write_bytes(place, text.encode(errors="surrogateescape"), entry.file)
-            case SharedFile() if entry.folder in self._unshared:
+            case SharedFile() if self._has_its_own(path, entry):
                 copy_file(entry, place)
             case SharedFile():
                 self._shared.link(entry, place)

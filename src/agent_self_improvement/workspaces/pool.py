@@ -25,6 +25,7 @@ from agent_self_improvement.contracts.commands import CommandResult, FileChange,
 from agent_self_improvement.contracts.errors import InfrastructureError, SetupError
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.workspaces import python_hook
 from agent_self_improvement.workspaces.copies import Copy, remove
 from agent_self_improvement.workspaces.shared_files import SharedFiles
 from agent_self_improvement.workspaces.shell import run_shell
@@ -68,7 +69,7 @@ class FolderCopies:
         while True:
             copy = await copies.take({**files, **self.files_of(blueprint)})
             result = await work(_Workspace(copy, self.environment))
-            changed = await _in_a_thread(copy.changed_shared_folders)
+            changed = await _in_a_thread(copy.to_unshare)
             copies.unshared |= changed
             copies.idle.append(copy)
             if not changed:
@@ -128,7 +129,7 @@ class _Copies:
         self.snapshot, self._name = snapshot, folder.name or "agent"
         self.idle: list[Copy] = []
         self.unshared: frozenset[str] = frozenset()
-        """The shared folders in which a command has changed a file. From then on, each copy has its own."""
+        """The shared files and folders that a command has written to. From then on, each copy has its own."""
         # One at a time is faster than threads that compete, and a copy may come free meanwhile.
         self._maker = ThreadPoolExecutor(1)
         self._home = _new_home()
@@ -136,15 +137,16 @@ class _Copies:
         self._shared = shared or SharedFiles(self._home)
 
     async def take(self, files: Mapping[str, str | None]) -> Copy:
-        return await _in_a_thread(partial(self._prepare, files), self._maker)
+        abandoned = threading.Event()
+        return await _in_a_thread(partial(self._prepare, files, abandoned), self._maker, abandoned)
 
-    def _prepare(self, files: Mapping[str, str | None]) -> Copy:
+    def _prepare(self, files: Mapping[str, str | None], abandoned: threading.Event) -> Copy:
         copy = self.idle.pop() if self.idle else None
         if copy is None or copy.root.is_symlink():
             copy = Copy(self.snapshot, self._shared, Path(tempfile.mkdtemp(dir=self._home)) / self._name)
         for beside in {*copy.root.parent.iterdir()} - {copy.root}:
             remove(beside)
-        copy.reset(self.unshared)
+        copy.reset(self.unshared, abandoned)
         copy.place(files)
         return copy
 
@@ -168,6 +170,7 @@ class _Workspace:
             for name, text in {**texts, "stdin": stdin}.items():
                 Path(scratch, name).write_bytes(text.encode())
             environment |= {name: str(Path(scratch, name)) for name in texts} | {"PWD": str(root)}
+            environment |= self._with_python_hook(scratch, environment.get("PYTHONPATH"))
             with Path(scratch, "stdin").open("rb") as file:
                 result = await run_shell(moved(command), root, file, environment, seconds)
         plain = partial(_without_temporary_paths, root, scratch)
@@ -181,6 +184,14 @@ class _Workspace:
                 command=command,
             )
         return result
+
+    def _with_python_hook(self, scratch: str, python_path: str | None) -> dict[str, str]:
+        shutil.copyfile(python_hook.__file__, Path(scratch, "sitecustomize.py"))
+        return {
+            "PYTHONPATH": os.pathsep.join(filter(None, (scratch, python_path))),
+            python_hook.FOLDER: str(self._copy.snapshot.folder.resolve()),
+            python_hook.COPY: str(self._copy.root),
+        }
 
     async def changes(self) -> tuple[FileChange, ...]:
         return await _in_a_thread(self._copy.changes)
@@ -204,13 +215,17 @@ def _is_a_program(command: str, root: Path, environment: Mapping[str, str]) -> b
     return bool(shutil.which(root / program if "/" in program else program, path=environment.get("PATH")))
 
 
-async def _in_a_thread(work: Callable[[], Result], executor: Executor | None = None) -> Result:
+async def _in_a_thread(
+    work: Callable[[], Result], executor: Executor | None = None, abandoned: threading.Event | None = None
+) -> Result:
     """Waits for the thread even when cancelled, or it would go on writing to a copy that is being deleted."""
     running = asyncio.get_running_loop().run_in_executor(executor, work)
     try:
         with _reporting_disk_errors():
             return await asyncio.shield(running)
     except asyncio.CancelledError:
+        if abandoned:
+            abandoned.set()
         await asyncio.gather(running, return_exceptions=True)
         raise
 

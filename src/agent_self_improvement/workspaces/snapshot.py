@@ -67,14 +67,16 @@ Entry = File | SharedFile | Script | Link | Folder
 class Snapshot:
     def __init__(self, folder: Path, left_out: Collection[str], unhashed: Collection[str], linked: Collection[str]):
         """The `unhashed` files are copied, but an edit to one does not change the fingerprint."""
-        self._folder, self._left_out, self._unhashed = folder, left_out, unhashed
+        self.folder, self._left_out, self._unhashed = folder, left_out, unhashed
         self._linked = {PurePath(path).as_posix() for path in linked}
         self._ignored, self._room, self._hash = Git(folder).ignored(), BYTES_IN_MEMORY, hashlib.sha256()
-        self._own_path = re.compile(rf"(?<![\w.-]){re.escape(str(folder))}(?![\w.-])")
+        # In a container the folder may be /app, which is also in ~/app, ${HOME}/app and http://app.
+        self._own_path = re.compile(rf"(?<![\w.~*}})-])(?<!:/){re.escape(str(folder))}(?![\w.-])")
         self.entries: dict[str, Entry] = {}
         """By path. A folder comes before what is in it."""
         self.shared_bytes: Counter[str] = Counter()
         """By shared folder."""
+        self._dependencies: set[str] = set()
         self._unshared_entries = 0
         self._add_folder(str(folder), "")
         self.fingerprint = self._hash.hexdigest()
@@ -101,7 +103,7 @@ class Snapshot:
             self._unshared_entries += not shared
             if self._unshared_entries > MOST_FILES:
                 raise InputError(
-                    f"{self._folder} has over {MOST_FILES:,} files, and a command runs in a copy of it. "
+                    f"{self.folder} has over {MOST_FILES:,} files, and a command runs in a copy of it. "
                     "List the large folders in .gitignore, or give the agent a folder of its own.",
                     code="folder_too_large",
                 )
@@ -114,7 +116,9 @@ class Snapshot:
         elif path in self._linked:
             self._link(found, path)
         elif found.is_dir():
-            if not shared and (_holds_dependencies(found) or (path in self._ignored and _is_large(found))):
+            if not shared and _holds_dependencies(found):
+                self._dependencies.add(path)
+            if not shared and (path in self._dependencies or (path in self._ignored and _is_large(found))):
                 self.shared_bytes[shared := path] = 0
             self.entries[path] = Folder()
             self._add_folder(found.path, f"{path}/", shared)
@@ -129,6 +133,9 @@ class Snapshot:
             found.path, folder, stat.S_IMODE(status.st_mode), status.st_size, status.st_mtime_ns
         )
         self.shared_bytes[folder] += file.size
+        if BYTECODE not in path:
+            # They are too large to read. CI installs the same dependencies afresh, so their times say nothing.
+            self._note(path, b"%d %d" % (file.size, 0 if folder in self._dependencies else file.modified_ns))
         if path.split("/")[-2] in SCRIPT_FOLDERS and file.size <= LARGE_FILE_BYTES:
             text = Path(found.path).read_bytes().decode(errors="surrogateescape")
             if "\0" not in text and self._own_path.search(text):
@@ -162,7 +169,7 @@ class Snapshot:
     def _target(self, link: Path) -> str:
         """A link within the folder must lead into the copy. Any other must still lead where it did."""
         target = Path(os.path.realpath(link))
-        return os.path.relpath(target, link.parent) if target.is_relative_to(self._folder) else str(target)
+        return os.path.relpath(target, link.parent) if target.is_relative_to(self.folder) else str(target)
 
 
 def _holds_dependencies(found: os.DirEntry[str]) -> bool:
