@@ -166,6 +166,12 @@ def test_the_users_own_sitecustomize_still_runs(create, repository, monkeypatch)
     assert results(create(f"{sys.executable} -c pass 2>&1"), "a")[0].output == "mine"
 
 
+def test_an_import_hook_of_the_users_own_is_still_asked(create, repository):
+    hook = "class Hook:\n    def find_spec(name, *_):\n        if name == 'this': sys.exit(print('asked'))\n"
+    repository.write({"main.py": f"import sys\n{hook}sys.meta_path.insert(1, Hook)\nimport this"})
+    assert results(create(f"{sys.executable} main.py"), "a")[0].output == "asked"
+
+
 def test_only_a_path_into_the_folder_is_moved(repository, tmp_path):
     taken, folder = snapshot.Snapshot(repository.path, (), (), ()), repository.path
     others = f"http:/{folder}:80 ~{folder} ${{HOME}}{folder} $(pwd){folder} {folder}2"

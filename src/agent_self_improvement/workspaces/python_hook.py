@@ -28,9 +28,9 @@ class IntoTheCopy:
         return os.path.normpath(self._copy + real[len(self._folder) :])
 
     def find_spec(self, name: str, path: list[str] | None = None, target: None = None) -> ModuleSpec | None:
-        if path is not None:
-            return None  # Its package has been moved already.
-        found = (finder.find_spec(name, path, target) for finder in self._finders if hasattr(finder, "find_spec"))
+        # A package's path has been moved already, so there is no need to search it twice.
+        finders = [each for each in self._finders if path is None or each is not PathFinder]
+        found = (each.find_spec(name, path, target) for each in finders if hasattr(each, "find_spec"))
         spec = next(filter(None, found), None)
         if spec is None:
             return None
@@ -39,7 +39,8 @@ class IntoTheCopy:
         places = list(spec.submodule_search_locations or ())
         if any(self.moved(each) != each for each in places):  # A package with no __init__.py.
             spec.submodule_search_locations = [*map(self.moved, places)]
-        return spec
+            return spec
+        return None  # So that a finder which was added later has its turn.
 
 
 if __name__ == "sitecustomize":
