@@ -21,7 +21,9 @@ const PLACES: Record<string, [string, string]> = {
 export function Audit() {
   const [q] = useParam("q");
   const [chain, setChain] = useState<AuditCheck>();
-  const pages = usePages(["audit", q], (cursor) => api.GET("/api/audit", { params: { query: { q, cursor } } }));
+  const pages = usePages(["audit", q], (cursor) =>
+    api.GET("/api/audit/with-facts", { params: { query: { q, cursor } } }),
+  );
   return (
     <View
       title="Audit"

@@ -28,10 +28,10 @@ def read_text(
             text = file.read()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except LookupError:
-        raise InputError(f"There is no encoding called {encoding!r}. {advice}") from None
     except UnicodeError:
         text = "\0"
+    except (LookupError, ValueError):
+        raise InputError(f"There is no encoding called {encoding!r}. {advice}") from None
     if "\0" in text:
         raise InputError(f"{path} is not {encoding or 'UTF-8'} text. {advice}")
     return text.removeprefix("\ufeff")

@@ -5,7 +5,6 @@ from agent_self_improvement.contracts.evaluation import CaseResult, Scorecard, S
 from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.regression import CaseChange, ChangeKind, ComparedScorecard
 from agent_self_improvement.contracts.text import counted
-from agent_self_improvement.evals.judging.rubric import without_draft_mark
 from agent_self_improvement.views.base import View
 
 MOST_ERROR_MESSAGES = 5
@@ -128,10 +127,8 @@ class ComparedScorecardView(FullScorecardView):
 
 class RubricView(View):
     text: str
-    criteria: str
-    """The text without the line that marks a draft."""
     confirmed: bool
 
     @classmethod
     def of(cls, text: str, *, is_draft: bool) -> "RubricView":
-        return cls(text=text, criteria=without_draft_mark(text), confirmed=bool(text) and not is_draft)
+        return cls(text=text, confirmed=bool(text) and not is_draft)

@@ -13,7 +13,7 @@ export const entryOf = ({ id, rationale, status, gain, is_undone }: ProposalView
   gain,
 });
 
-export const useRubric = () => useRead(["rubric"], () => api.GET("/api/rubric"));
+export const useRubric = () => useRead(["rubric"], () => api.GET("/api/rubric/editable"));
 
 /** All that waits for a person. The menu's count, the Overview and the Inbox show this one list. */
 export function useInbox() {

@@ -104,8 +104,13 @@ async def follow_changes(
 
 
 @router.get("/audit")
-def list_audit(agent: TheAgent, pager: Paging) -> list[AuditRow]:
-    entries = [AuditEntryView.of(entry) for entry in pager.items(agent.browse.audit(pager.window))]
+def list_audit(agent: TheAgent, pager: Paging) -> list[AuditEntryView]:
+    return [AuditEntryView.of(entry) for entry in pager.items(agent.browse.audit(pager.window))]
+
+
+@router.get("/audit/with-facts")
+def list_audit_with_facts(agent: TheAgent, pager: Paging) -> list[AuditRow]:
+    entries = list_audit(agent, pager)
     facts = agent.browse.facts_by_id([name for entry in entries for name in _fact_ids(entry)])
     return [
         AuditRow(**dict(entry), facts=tuple(FactView.of(facts[name]) for name in _fact_ids(entry) if name in facts))

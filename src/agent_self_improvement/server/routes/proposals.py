@@ -40,6 +40,11 @@ class Sample(Body):
     """Go on through a fixed sample, to measure a gain that picks have proved."""
 
 
+class EditableRubric(RubricView):
+    criteria: str
+    """The text without the line that marks a draft."""
+
+
 class Criteria(Body):
     text: str | None = Field(None, max_length=20_000, description="Your own wording, in place of the present one.")
     seen: str | None = Field(None, description="It is refused unless the rubric's `criteria` are still these.")
@@ -110,6 +115,12 @@ def draw_runs_to_label(body: Draw, agent: TheAgent) -> list[LabelRequest]:
 @router.get("/rubric")
 def get_rubric(agent: TheAgent) -> RubricView:
     return RubricView.of(agent.rubric.text, is_draft=agent.rubric.is_draft)
+
+
+@router.get("/rubric/editable")
+def get_editable_rubric(agent: TheAgent) -> EditableRubric:
+    rubric = get_rubric(agent)
+    return EditableRubric(**dict(rubric), criteria=without_draft_mark(rubric.text))
 
 
 @router.post("/rubric/draft")
