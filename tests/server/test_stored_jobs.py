@@ -10,6 +10,7 @@ import httpx2
 import pytest
 
 from agent_self_improvement import Agent
+from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.stored.jobs import EvalRequest, ProposeRequest
 from agent_self_improvement.ops.jobs.runner import MOST_CRASHES
 from agent_self_improvement.testing import ScriptedModel
@@ -163,3 +164,20 @@ def test_an_erasure_stops_jobs_and_clears_their_text(make_agent):
     agent.erasure.erase("ann")
     jobs = agent.job_queue.list()
     assert ([job.status for job in jobs], "Zebedee" in str(jobs)) == (["failed", "done"], False)
+
+
+def test_an_erasure_reaches_a_scorings_cause_after_the_case_that_it_quotes_is_gone(make_agent):
+    asked = "My parrot Zebedee is ill"
+    script = ["Oh dear.", *[InfrastructureError(f"Cannot read: {asked}")] * 9]
+    agent = make_agent(script=script, cycles=NO_CYCLES)
+    agent.feedback(agent.run(asked, user="ann").id, expected="vet_team", share=True)
+    agent.eval()
+
+    def scorings():
+        with agent._runtime.store.read() as uow:
+            return str(uow.results.scorings())
+
+    agent.cases.remove(agent.cases.list()[0].id)
+    assert "Zebedee" in scorings()
+    agent.erasure.erase("ann")
+    assert "Zebedee" not in scorings()

@@ -75,6 +75,9 @@ def _erase_jobs(uow: UnitOfWork, wording: Wording) -> None:
         uow.jobs.save(reworded(job, wording.removed_from, ("error",)).model_copy(update=cleared))
     for cycle in (each for each in uow.cycles.all() if each.error):
         uow.cycles.save(reworded(cycle, wording.removed_from, ("error",)))
+    for version, scoring in uow.results.scorings().items():
+        if (cleaned := reworded(scoring, wording.removed_from, ("cause",))) != scoring:
+            uow.results.save_scoring(cleaned, uow.results.scores(version))
 
 
 def _erase_repetitions(uow: UnitOfWork, wording: Wording) -> None:
