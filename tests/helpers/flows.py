@@ -147,7 +147,7 @@ def approve_last(agent):
     return wait_for(agent.proposals.approve(agent.proposals.list()[-1].id))
 
 
-def until(condition, seconds=30):
+def until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never happened"

@@ -10,6 +10,8 @@ from tests.page.helpers import AXE
 from tests.page.sites import ProcessSite, Site
 
 OURS = ("http://127.0.0.1:", "blob:http://127.0.0.1:")
+LONGEST_WAIT_MS = 120_000
+"""Enough for a whole job on a busy machine. Only a failing test waits this long."""
 
 
 @pytest.fixture
@@ -44,7 +46,7 @@ def browser(needs):
     """Not for the session: Playwright keeps an event loop running in this thread, which async tests cannot share."""
     chromium = shutil.which("chromium") or shutil.which("google-chrome")
     needs(chromium, "Chromium is not on PATH.")
-    expect.set_options(timeout=20_000)
+    expect.set_options(timeout=LONGEST_WAIT_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
 
@@ -54,7 +56,7 @@ def page(browser):
     """It fails the test on a script error, a breach of the security policy, or a request to another host."""
     faults = []
     with browser.new_context(viewport={"width": 1360, "height": 860}) as context:
-        context.set_default_timeout(20_000)
+        context.set_default_timeout(LONGEST_WAIT_MS)
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error.message))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))

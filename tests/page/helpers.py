@@ -7,12 +7,18 @@ from playwright.sync_api import expect
 ROOT = Path(__file__).parents[2]
 AXE = ROOT / "frontend/node_modules/axe-core/axe.min.js"
 MARKUP = "<img src=http://example.invalid/a onerror=alert(1)> ![a](http://example.invalid/b) <script>alert(2)</script>"
-A_JOB = 120_000
-"""The milliseconds to wait for a whole job."""
 
 
 def press(page, name):
     page.get_by_role("button", name=name, exact=True).last.click()
+
+
+def finish_double_click(target):
+    """The second half of a slow double click, on what the first half brought up."""
+    expect(target).to_be_enabled()
+    target.hover()
+    target.page.mouse.down(click_count=2)
+    target.page.mouse.up(click_count=2)
 
 
 def confirm(page, name, **fields):

@@ -29,7 +29,7 @@ def test_the_bootstrap_story_on_the_canvas(make_site, page, monkeypatch):
     go(page, "Canvas")
     expect(page.get_by_text("No runs yet.")).to_be_visible()
     run = site.agent.runs.enqueue("How warm is it in Tromso?")
-    flows.until(site.agent.questions.list, 120)  # The first model call of a process imports the SDK.
+    flows.until(site.agent.questions.list)
     expect(step(page, "agent", "waiting")).to_be_visible()
     expect(step(page, "tool:workflow_inspect", "completed")).to_be_visible()
     page.get_by_role("link", name="See what it asks for").click()

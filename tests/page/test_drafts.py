@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.helpers import desk
-from tests.page.helpers import A_JOB, confirm, go, press, serious_violations
+from tests.page.helpers import confirm, go, press, serious_violations
 
 KEY = "AKIA" + "Q7ZP4XK2M9WD5TRB"
 
@@ -39,7 +39,7 @@ def test_a_draft_outlasts_a_refusal_a_rejection_and_another_change(make_site, pa
     press(page, "Propose")
     page.get_by_label("Let me review it first").check()
     confirm(page, "Propose")
-    expect(page.get_by_text("Waiting for review", exact=True)).to_be_visible(timeout=A_JOB)
+    expect(page.get_by_text("Waiting for review", exact=True)).to_be_visible()
     expect(page.get_by_role("button", name="Proposed")).to_be_disabled()
     site.agent.proposals.reject(site.agent.proposals.list()[0].id)
     expect(page.get_by_text("Rejected", exact=True)).to_be_visible()
@@ -52,7 +52,7 @@ def test_a_draft_outlasts_a_refusal_a_rejection_and_another_change(make_site, pa
     press(page, "Propose")
     page.get_by_label("Let me review it first").check()
     confirm(page, "Propose")
-    expect(page.get_by_text("Waiting for review", exact=True)).to_be_visible(timeout=A_JOB)
+    expect(page.get_by_text("Waiting for review", exact=True)).to_be_visible()
     desk.wait_for(site.agent.proposals.approve(site.agent.proposals.list()[-1].id))
     expect(page.get_by_text("Your draft is active")).to_be_visible()
     expect(text).to_have_count(0)
@@ -73,3 +73,28 @@ def test_a_tracked_file_is_edited_with_its_own_line_ends(make_site, page, tmp_pa
     press(page, "Approve")
     confirm(page, "Approve")
     assert (tmp_path / "a.md").read_bytes() == b"Route the ticket.\r\nBe very brief.\r\n"
+
+
+def test_a_named_prompt_keeps_what_is_typed_while_its_proposal_is_on_the_way(make_site, page):
+    site, held = make_site(), []
+    desk.adopt(site.agent, backstory="Be calm.", name="tone")
+    page.goto(site.link)
+    page.route("**/api/proposals", lambda route: held.append(route))
+    go(page, "Backstory")
+    press(page, "tone")
+    press(page, "Edit")
+    text = page.get_by_label("tone")
+    text.fill("Be brisk.")
+    press(page, "Propose")
+    with page.expect_request("**/api/proposals"):
+        press(page, "Propose")
+    press(page, "Close")
+    text.fill("Be brisk, and kind.")
+    held[0].continue_()
+    expect(page.get_by_text("You have edited the draft since")).to_be_visible()
+
+    desk.wait_for(site.agent.proposals.approve(site.agent.proposals.list()[-1].id))
+    expect(page.get_by_role("alert")).to_contain_text("+Be brisk.")
+    expect(text).to_have_value("Be brisk, and kind.")
+    version = site.agent.versions.get()
+    assert (version.named_prompt("tone"), version.prompt) == ("Be brisk.", desk.UNTAUGHT)

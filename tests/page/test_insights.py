@@ -24,11 +24,11 @@ def test_an_imported_log_leads_to_a_proven_active_fix_whose_rate_is_watched(make
     press(page, "Look for faults")
     confirm(page, "Look", **{"Limit on model calls": "100"})
     insights = page.get_by_role("list", name="Insights")
-    expect(insights.get_by_role("link")).to_have_text([parcels.DEFLECTS, parcels.SHOUTS], timeout=120_000)
+    expect(insights.get_by_role("link")).to_have_text([parcels.DEFLECTS, parcels.SHOUTS])
     insights.get_by_role("button", name="Fix this").first.click()
     confirm(page, "Start")
 
-    page.get_by_role("link", name="Make the picks").wait_for(timeout=120_000)
+    page.get_by_role("link", name="Make the picks").wait_for()
     page.locator(".candidates summary").first.click()
     expect(page.locator(".candidates ins").first).to_contain_text(parcels.RULE)
     page.get_by_role("link", name="Make the picks").click()
@@ -54,7 +54,7 @@ def test_an_imported_log_leads_to_a_proven_active_fix_whose_rate_is_watched(make
     expect(page.get_by_text("None checked yet")).to_be_visible()
     press(page, "Count again")
     confirm(page, "Look")
-    expect(page.locator(".figures dd").last).to_contain_text("0% 0 of 21 conversations", timeout=120_000)
+    expect(page.locator(".figures dd").last).to_contain_text("0% 0 of 21 conversations")
     expect(page.locator(".figures dd").first).to_contain_text("of 120 conversations")
 
 

@@ -19,7 +19,7 @@ def test_a_search_is_followed_live_and_its_job_then_says_how_things_stand_today(
         if '"edits"' in request.messages[0].text:
             return desk.editing(desk.knowing(*desk.TOPICS))
         if request.messages[-1].text in heldout:
-            may_go_on.wait(60)
+            may_go_on.wait(600)
         return desk.answer(request)
 
     site = make_site(script, proposers=["reflection"])
@@ -37,7 +37,7 @@ def test_a_search_is_followed_live_and_its_job_then_says_how_things_stand_today(
     confirm(page, "Start")
     job, state = (job := page.get_by_role("region", name="Improve")), job.locator(".badge")
     best = page.locator(".candidates details", has_text="in the finalist").first
-    expect(best).to_contain_text("from the starting point", timeout=120_000)  # It waits for a whole search.
+    expect(best).to_contain_text("from the starting point")
     expect(best.locator(".score")).to_have_text("100%")
     best.locator("summary").press("Enter")
     expect(best.locator("ins").first).to_be_visible()
@@ -65,7 +65,7 @@ def test_an_automatic_cycle_is_listed_and_a_failure_gives_its_cause(make_site, p
         lambda request: HttpError(400, {"error": {"message": "The model is on holiday."}}), cycles={"enabled": True}
     )
     site.agent.cases.add(desk.cases(60))
-    flows.until(lambda: [cycle for cycle in site.agent.cycles.list() if cycle.ended_at], 120)
+    flows.until(lambda: [cycle for cycle in site.agent.cycles.list() if cycle.ended_at])
     page.goto(site.link)
     visit(page, "jobs")
     press(page, "Improve")

@@ -41,6 +41,10 @@ def test_a_held_key_makes_one_pick_which_can_be_undone_and_a_failed_pair_is_aske
         expect(page.get_by_text(f"Pick {number}.")).to_be_visible()
     assert picks() == [(0, 0), (0.5, 0.5)]
 
+    site.agent.proposals.reject(proposal_id)
+    page.reload()
+    expect(page).to_have_url(f"{site.url}/inbox/{proposal_id}")
+
 
 def test_a_follow_up_is_labelled_with_its_conversation_and_typed_text_outlasts_a_failure(make_site, page, axe):
     site = make_site(lambda request: f"Reply {len(request.messages)}")
@@ -76,6 +80,8 @@ def test_a_drafted_rubric_counts_in_the_inbox_and_is_edited_and_confirmed_there(
     text = page.get_by_label("What makes an answer good")
     expect(text).not_to_contain_text("asi rubric")
     text.fill(garden.RUBRIC)
+    press(page, "Discard")
+    expect(page.get_by_role("button", name="Discard it for good")).to_be_visible()
 
     (site.agent.folder / "rubric.md").write_text("<!-- Draft -->\nA teammate's words.")
     press(page, "Confirm")

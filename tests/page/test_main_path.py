@@ -26,7 +26,7 @@ def test_chat_correct_improve_review_approve_and_roll_back(make_site, page, data
     press(page, "Improve")
     page.get_by_label("Let me review it first").check()
     confirm(page, "Start")
-    page.get_by_role("link", name="Open the proposal").click(timeout=120_000)  # It waits for a whole search.
+    page.get_by_role("link", name="Open the proposal").click()
     expect(page.get_by_text("0% → 100%")).to_be_visible()
     expect(page.get_by_role("heading", name=re.compile("Fixed"))).to_be_visible()
     page.keyboard.press("a")

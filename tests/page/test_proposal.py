@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from agent_self_improvement import Agent
 from tests.helpers import desk
 from tests.helpers.servers import HttpError
-from tests.page.helpers import A_JOB, confirm, go, press, serious_violations, visit
+from tests.page.helpers import confirm, go, press, serious_violations, visit
 
 REFUSAL = HttpError(400, {"error": {"message": "Unknown parameter."}})
 
@@ -23,7 +23,7 @@ def test_an_outage_is_a_failure_with_a_way_on_and_a_rollback_shows(make_site, pa
     page.goto(site.link)
     go(page, "Cases")
     press(page, "Score them")
-    expect(page.get_by_role("alert")).to_contain_text(re.compile("No case could be scored.*400"), timeout=A_JOB)
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("No case could be scored.*400"))
 
     go(page, "Backstory")
     press(page, "Edit")
@@ -31,13 +31,13 @@ def test_an_outage_is_a_failure_with_a_way_on_and_a_rollback_shows(make_site, pa
     press(page, "Propose")
     page.get_by_label("Let me review it first").check()
     confirm(page, "Propose")
-    expect(page.get_by_role("main").get_by_text("could not be scored").first).to_be_visible(timeout=A_JOB)
+    expect(page.get_by_role("main").get_by_text("could not be scored").first).to_be_visible()
     expect(page.get_by_label("Backstory")).to_have_value(desk.ALL_KNOWING)
 
     visit(page, f"inbox/{site.agent.proposals.list()[0].id}")
     is_down.clear()
     press(page, "Test it")
-    expect(page.get_by_text("0% → 100%")).to_be_visible(timeout=A_JOB)
+    expect(page.get_by_text("0% → 100%")).to_be_visible()
     assert not re.search(r"\basi \w|--\w", page.get_by_role("main").inner_text())
     press(page, "Approve")
     confirm(page, "Approve")

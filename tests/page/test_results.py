@@ -5,7 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.helpers import desk
-from tests.page.helpers import A_JOB, MARKUP, confirm, go, live_markup, press, serious_violations, visit
+from tests.page.helpers import MARKUP, confirm, go, live_markup, press, serious_violations, visit
 
 LONG = "A long letter about billing. " + "It goes on. " * 90 + MARKUP + " The end."
 LABEL = "card_payment_wrong_exchange_rate"
@@ -28,7 +28,7 @@ def test_scoring_leads_to_the_wrong_cases_which_are_corrected_in_place(make_site
     page.goto(site.link)
     go(page, "Cases")
     press(page, "Score them")
-    expect(page.get_by_text("4 wrong", exact=True)).to_be_visible(timeout=A_JOB)
+    expect(page.get_by_text("4 wrong", exact=True)).to_be_visible()
     press(page, "Wrong 4")
     expect(page.locator("tr.case")).to_have_count(4)
 
@@ -46,7 +46,7 @@ def test_scoring_leads_to_the_wrong_cases_which_are_corrected_in_place(make_site
     expect(page.get_by_role("button", name="Not scored 1")).to_be_visible()
 
     press(page, "Score the cases")
-    expect(page.get_by_role("button", name="Right 4")).to_be_visible(timeout=A_JOB)
+    expect(page.get_by_role("button", name="Right 4")).to_be_visible()
     page.get_by_label("Tag", exact=True).select_option("new")
     expect(page.get_by_role("button", name="All 3")).to_be_visible()
 
@@ -62,7 +62,7 @@ def test_a_comparison_puts_broken_and_fixed_first_and_is_readable_at_any_width(m
     page.get_by_role("link", name="Compare case by case").click()
     press(page, "Score both")
     expect(page.locator("tr.case").get_by_text(re.compile("^(broken|fixed)$"))).to_have_text(
-        ["broken"] * 2 + ["fixed"] * 4, timeout=A_JOB
+        ["broken"] * 2 + ["fixed"] * 4
     )
     assert serious_violations(page) == []
     for path in ("results?version=2&against=1", f"inbox/{proposal}"):

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from agent_self_improvement.testing import call
 from tests.helpers import flows
-from tests.page.helpers import confirm, go, press, serious_violations
+from tests.page.helpers import confirm, finish_double_click, go, press, serious_violations
 
 
 def test_an_end_users_task_is_found_with_its_true_state_and_the_actions_that_fit(make_site, page, axe):
@@ -25,6 +25,11 @@ def test_an_end_users_task_is_found_with_its_true_state_and_the_actions_that_fit
     press(page, "Add a task")
     confirm(page, "Add")
     expect(page.get_by_role("row", name="Half typed")).to_be_visible()
+    sent = []
+    page.on("request", lambda request: request.method == "PATCH" and sent.append(request.post_data_json["mark"]))
+    own = page.get_by_role("row", name="Half typed")
+    own.get_by_role("button", name="Mark done").click()
+    finish_double_click(own.get_by_role("button", name="Reopen"))
 
     press(page, "ann 1")
     row = page.get_by_role("row", name="Find out")
@@ -35,3 +40,4 @@ def test_an_end_users_task_is_found_with_its_true_state_and_the_actions_that_fit
     confirm(page, "Mark it done")
     expect(row.get_by_role("button")).to_have_text(["Reopen"])
     assert [child.status for child in site.agent.runs.children(run)] == ["cancelled"]
+    assert sent == ["done", "done"]

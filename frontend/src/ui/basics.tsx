@@ -88,9 +88,17 @@ export function Empty({ title, children }: { title: string; children: ReactNode 
   );
 }
 
-export function Button({ shortcut, children, ...props }: ComponentProps<"button"> & { shortcut?: string }) {
+type ButtonProps = ComponentProps<"button"> & { shortcut?: string; repeats?: boolean };
+
+/** Unless it `repeats`, it ignores a double click's second half, which may land on whatever the first brought up. */
+export function Button({ shortcut, repeats, onClick, children, ...props }: ButtonProps) {
   return (
-    <button type="button" aria-keyshortcuts={shortcut} {...props}>
+    <button
+      type="button"
+      aria-keyshortcuts={shortcut}
+      onClick={(event) => (event.detail > 1 && !repeats ? event.preventDefault() : onClick?.(event))}
+      {...props}
+    >
       {children}
       {shortcut && <kbd aria-hidden>{shortcut}</kbd>}
     </button>

@@ -35,6 +35,7 @@ addEventListener("beforeunload", (event) => {
 /**
  * Like `useState`, for what a person has typed and not sent. The value is anything that JSON can hold. The browser
  * keeps it for this agent, through reloads and in every tab, until it is discarded. Until it is set, it is `initial`.
+ * `update` starts from what is kept at that moment, so a slow reply cannot overwrite what was typed while it came.
  */
 export function useDraft<Value>(key: string, initial: Value) {
   const name = `asi-draft/${useIdentity().data?.agent_id}/${key}`;
@@ -42,5 +43,9 @@ export function useDraft<Value>(key: string, initial: Value) {
   const kept = useMemo(() => (text === null ? undefined : (JSON.parse(text) as Value)), [text]);
   const set = (value: Value) => write(name, JSON.stringify(value));
   const discard = () => write(name, null);
-  return [kept === undefined ? initial : kept, set, discard] as const;
+  const update = (change: (now: Value) => Value) => {
+    const now = read(name);
+    set(change(now === null ? initial : (JSON.parse(now) as Value)));
+  };
+  return [kept === undefined ? initial : kept, set, discard, update] as const;
 }

@@ -4,6 +4,7 @@ import { api } from "../../api/client";
 import { useAction, useRead } from "../../api/queries";
 import type { LabelRequest, NewFeedback } from "../../api/schema";
 import { Button, Card, Empty, Loaded, Problem, Text } from "../../ui/basics";
+import { Discard } from "../../ui/Discard";
 import { Field } from "../../ui/forms";
 import { useKeys } from "../../ui/hooks";
 import { useDraft } from "../../ui/useDraft";
@@ -82,12 +83,7 @@ function ToLabel({ offer, place, next }: { offer: LabelRequest; place: string; n
       </div>
       {text === null ? (
         <div className="row">
-          <Button
-            className="primary"
-            shortcut="y"
-            disabled={give.isPending}
-            onClick={(event) => event.detail < 2 && yes()}
-          >
+          <Button className="primary" shortcut="y" disabled={give.isPending} onClick={yes}>
             Yes
           </Button>
           <Button shortcut="n" onClick={no}>
@@ -115,7 +111,7 @@ function ToLabel({ offer, place, next }: { offer: LabelRequest; place: string; n
             <Button type="submit" className="primary" disabled={give.isPending}>
               Save
             </Button>
-            <Button onClick={discard}>Discard</Button>
+            <Discard isEmpty={!text.trim()} discard={discard} />
           </div>
         </form>
       )}

@@ -1,5 +1,5 @@
-import { type MouseEvent, useState } from "react";
-import { Link } from "wouter";
+import { useState } from "react";
+import { Link, Redirect } from "wouter";
 import { api } from "../../api/client";
 import { useAction, useRead } from "../../api/queries";
 import type { BlindPair, Choice, OutcomeView } from "../../api/schema";
@@ -42,6 +42,7 @@ export function Picks({ id, estimate }: Props) {
           Any picks that you made are stored. <Link href={`/inbox/${id}`}>Back to the proposal</Link>
         </p>
         <Retry query={query} />
+        {!estimate && <LeaveIfDecided id={id} />}
       </Card>
     );
   }
@@ -93,6 +94,13 @@ export function Picks({ id, estimate }: Props) {
   );
 }
 
+/** A decided proposal takes no more picks, so there is nothing to try again. */
+function LeaveIfDecided({ id }: { id: string }) {
+  const params = { path: { proposal_id: id } };
+  const { data } = useRead(["proposal", id], () => api.GET("/api/proposals/{proposal_id}", { params }));
+  return data && !["review", "pending"].includes(data.status) && <Redirect replace to={`/inbox/${id}`} />;
+}
+
 function Pair({ id, pair, onPicked }: { id: string; pair: BlindPair; onPicked: () => void }) {
   const params = { path: { proposal_id: id } };
   const action = useAction(
@@ -102,13 +110,8 @@ function Pair({ id, pair, onPicked }: { id: string; pair: BlindPair; onPicked: (
   );
   const pick = (better: Choice["better"]) => () => action.isPending || action.mutate(better);
   useKeys({ 1: pick("a"), 2: pick("b"), 0: pick("same"), x: pick("neither") });
-  // A double click's second half may land on the next pair.
   const choice = (better: Choice["better"], shortcut: string, label: string) => (
-    <Button
-      shortcut={shortcut}
-      disabled={action.isPending}
-      onClick={(event: MouseEvent) => event.detail < 2 && pick(better)()}
-    >
+    <Button shortcut={shortcut} disabled={action.isPending} onClick={pick(better)}>
       {label}
     </Button>
   );

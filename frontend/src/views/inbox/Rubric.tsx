@@ -1,6 +1,7 @@
 import { api } from "../../api/client";
 import type { RubricView } from "../../api/schema";
-import { Badge, Button, Card, Loaded } from "../../ui/basics";
+import { Badge, Card, Loaded } from "../../ui/basics";
+import { Discard } from "../../ui/Discard";
 import { Act, Ask, Field } from "../../ui/forms";
 import { useDraft } from "../../ui/useDraft";
 import { useRubric } from "./waiting";
@@ -44,13 +45,13 @@ function Editor({ rubric: { criteria, confirmed } }: { rubric: RubricView }) {
             Confirm
           </Act>
         )}
-        {confirmed && edit && (
+        {confirmed && edit && text.trim() && (
           <Ask className="primary" title="Replace the rubric?" verb="Replace" act={save} onDone={discard}>
             <p>The judge goes by your new text from now on. The old text is not kept.</p>
           </Ask>
         )}
-        {edit && <Button onClick={discard}>Discard my edit</Button>}
-        {!text && <Act act={() => api.POST("/api/rubric/draft")}>Draft a rubric</Act>}
+        {edit && <Discard isEmpty={text === criteria || !text.trim()} discard={discard} />}
+        {!text && !confirmed && <Act act={() => api.POST("/api/rubric/draft")}>Draft a rubric</Act>}
       </div>
     </Card>
   );

@@ -2,7 +2,7 @@ import { Link } from "wouter";
 import { api } from "../../api/client";
 import { Badge, Button, Card } from "../../ui/basics";
 import { Discard } from "../../ui/Discard";
-import { Ask, Field } from "../../ui/forms";
+import { Ask, Field, type Values } from "../../ui/forms";
 import { JobStatus } from "../../ui/JobStatus";
 import { TryDraft } from "../../ui/TryDraft";
 import { VersionDiff } from "../versions/VersionDiff";
@@ -69,19 +69,18 @@ export function Editor(props: Props) {
   );
 }
 
-function Propose({ draft, setDraft, prompt, version }: Props) {
+function Propose({ draft, noteSent, prompt, version }: Props) {
+  async function propose(values: Values) {
+    const edit = { ...prompt.edit(draft.text), rationale: draft.why };
+    const reply = await api.POST("/api/proposals", {
+      body: { ...edit, review: !!values("review"), seen_version: version },
+    });
+    if (reply.data) noteSent({ text: draft.text, at: Date.now(), job: reply.data.id });
+    return reply;
+  }
+
   return (
-    <Ask
-      className="primary"
-      title="Propose this draft?"
-      verb="Propose"
-      act={(values) =>
-        api.POST("/api/proposals", {
-          body: { ...prompt.edit(draft.text), rationale: draft.why, review: !!values("review"), seen_version: version },
-        })
-      }
-      onDone={(job) => setDraft({ ...draft, sent: { text: draft.text, at: Date.now(), job: job.id } })}
-    >
+    <Ask className="primary" title="Propose this draft?" verb="Propose" act={propose}>
       {!draft.text.trim() && (
         <p className="notice warn">The draft is empty. The agent would lose all that this prompt tells it.</p>
       )}

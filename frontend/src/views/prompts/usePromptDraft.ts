@@ -18,7 +18,8 @@ export const useStoredDraft = (prompt: Prompt) => useDraft<Draft | null>(`prompt
 
 /** A prompt's draft, and what became of it. It is dropped only once the active version holds it. */
 export function usePromptDraft(prompt: Prompt, onActive: () => void) {
-  const [draft, setDraft, discard] = useStoredDraft(prompt);
+  const [draft, setDraft, discard, update] = useStoredDraft(prompt);
+  const noteSent = (sent: Draft["sent"]) => update((now) => now && { ...now, sent });
   const sent = draft?.sent;
   const jobs = useJobs();
   const job = jobs.data?.find((each) => each.id === sent?.job);
@@ -40,14 +41,14 @@ export function usePromptDraft(prompt: Prompt, onActive: () => void) {
       discard();
       onActive();
     } else if (sent && filed && !sent.proposal) {
-      setDraft({ ...draft, sent: { ...sent, proposal: filed } }); // Only the latest jobs are kept.
+      noteSent({ ...sent, proposal: filed }); // Only the latest jobs are kept.
     }
   });
 
   const isLoading = jobs.dataUpdatedAt < (sent?.at ?? 0) || (!!filed && !proposal);
   const isOpen =
     isLoading || job?.status === "running" || proposal?.status === "review" || proposal?.status === "pending";
-  return { draft, setDraft, discard, job, proposal, isProposed: isAsSent && isOpen };
+  return { draft, setDraft, noteSent, discard, job, proposal, isProposed: isAsSent && isOpen };
 }
 
 export type PromptDraft = ReturnType<typeof usePromptDraft>;

@@ -25,10 +25,10 @@ export function Editor({ id }: { id: string }) {
   const actions = (
     <>
       <Switcher id={id} saved={palette.data?.workflows ?? []} />
-      <Button shortcut="z" disabled={!undo} onClick={undo}>
+      <Button shortcut="z" repeats disabled={!undo} onClick={undo}>
         Undo
       </Button>
-      <Button shortcut="y" disabled={!redo} onClick={redo}>
+      <Button shortcut="y" repeats disabled={!redo} onClick={redo}>
         Redo
       </Button>
       {work.kept && <Discard isEmpty={false} discard={work.discard} />}

@@ -21,7 +21,7 @@ export const useKeptDrafts = () => useDraft<Record<string, Kept>>("workflows", {
 /** The browser holds the draft. The server rearranges it, draws it and says what is wrong with it. */
 export function useWorkflowDraft(id: string) {
   const name = savedName(id);
-  const [all, setAll] = useKeptDrafts();
+  const [all, , , update] = useKeptDrafts();
   const kept = all[id];
   const [history, setHistory] = useState<History>({ past: [], future: [] });
   const keyOf = (draft?: Draft) => ["workflow draft", id, draft];
@@ -38,17 +38,16 @@ export function useWorkflowDraft(id: string) {
   const current = check.isPlaceholderData ? undefined : check.data;
   const draft = kept?.draft ?? current?.draft;
   // The last drawing stays while the server cannot be reached, so that the form does too.
-  const latest = useRef({ all, draft, shown: check.data });
-  latest.current = { all, draft, shown: check.data ?? latest.current.shown };
+  const latest = useRef({ draft, shown: check.data });
+  latest.current = { draft, shown: check.data ?? latest.current.shown };
 
   function keep(changes: Partial<Kept>) {
-    const { all, draft } = latest.current;
-    if (draft) setAll({ ...all, [id]: { draft, ...all[id], ...changes } });
+    const { draft } = latest.current;
+    if (draft) update((all) => ({ ...all, [id]: { draft, ...all[id], ...changes } }));
   }
 
   function discard() {
-    const { [id]: _, ...others } = latest.current.all;
-    setAll(others);
+    update(({ [id]: _, ...others }) => others);
     setHistory({ past: [], future: [] });
   }
 
