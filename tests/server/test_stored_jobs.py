@@ -170,7 +170,7 @@ def test_an_erasure_reaches_a_scorings_cause_after_the_case_that_it_quotes_is_go
     asked = "My parrot Zebedee is ill"
     script = ["Oh dear.", *[InfrastructureError(f"Cannot read: {asked}")] * 9]
     agent = make_agent(script=script, cycles=NO_CYCLES)
-    agent.feedback(agent.run(asked, user="ann").id, expected="vet_team", share=True)
+    agent.feedback(agent.run(asked, user="ann").id, expected="vet_team")
     agent.eval()
 
     def scorings():
