@@ -16,14 +16,14 @@ def test_each_part_of_a_prompt_names_its_source(make_agent, connect):
     agent = make_agent()
     desk.adopt(agent, backstory="🙂 You work for {{ shop }}. Be brief.\n\n## Learned rules\n- Never guess.\n")
     fact = agent.memory.add("parcel days", "Parcels take three days.").fact
-    first = agent.run("Hello", user="ann", session="s", variables={"shop": "Acme"})
+    first = agent.run("Hello there. " * 9, user="ann", session="s", variables={"shop": "Acme"})
     run = agent.run("How many days does a parcel take?", user="ann", session="s", variables={"shop": "Acme"})
     api = connect(agent)
     assert attributed(api, run.id) == [
         ("backstory", "", "🙂 You work for Acme. Be brief."),
         ("rule", "", "- Never guess."),
         ("fact", fact.id, '- "parcel days": "Parcels take three days."'),
-        ("turn", first.id, "Hello"),
+        ("turn", first.id, first.input),
         ("turn", first.id, first.output),
         ("input", "", run.input),
     ]

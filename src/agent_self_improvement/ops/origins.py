@@ -18,7 +18,7 @@ from agent_self_improvement.contracts.memory import Fact
 from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import EarlierTurn, ModelRequested, Run, Task
-from agent_self_improvement.contracts.trajectory import ModelCall, Trajectory
+from agent_self_improvement.contracts.trajectory import ModelCall, Trajectory, quoted_runs
 
 Kind = Literal["backstory", "file", "prompt", "rule", "fact", "example", "turn", "summary", "application", "input"]
 
@@ -38,7 +38,8 @@ class Origin(Record):
 
 def origins_in_run(uow: UnitOfWork, run: Run, entry: int) -> list[Origin]:
     stored = [it for event in run.events if isinstance(event, ModelRequested) for it in event.new_messages]
-    return _origins_in(uow, run.trajectory, entry, run, run.version_id, stored)
+    trajectory = Trajectory.of(run, uow.runs.as_turns(quoted_runs(run)))
+    return _origins_in(uow, trajectory, entry, run, run.version_id, stored)
 
 
 def origins_in_answer(uow: UnitOfWork, answer: Evaluation, entry: int, version: VersionId) -> list[Origin]:
