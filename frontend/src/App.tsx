@@ -1,4 +1,4 @@
-import { lazy, Suspense, useEffect, useState } from "react";
+import { lazy, Suspense, useEffect, useRef, useState } from "react";
 import { Link, Route, Switch, useLocation } from "wouter";
 import { Refusal } from "./api/client";
 import { useLive } from "./api/live";
@@ -68,10 +68,11 @@ function SignIn({ error }: { error: Error | null }) {
 
 function Shell({ identity }: { identity?: Identity }) {
   const isConnected = useLive();
+  const main = useRef<HTMLElement>(null);
   return (
     <div className="shell">
-      <Menu identity={identity} />
-      <main>
+      <Menu identity={identity} skip={() => main.current?.focus()} />
+      <main ref={main} tabIndex={-1}>
         {!isConnected && (
           <p className="notice warn offline" role="alert">
             The connection is lost, so this page may be out of date. Reconnecting…
@@ -106,7 +107,7 @@ function Shell({ identity }: { identity?: Identity }) {
   );
 }
 
-function Menu({ identity }: { identity?: Identity }) {
+function Menu({ identity, skip }: { identity?: Identity; skip: () => void }) {
   const [location] = useLocation();
   const running = useJobs().data?.filter((job) => job.status === "running").length ?? 0;
   const counts: Record<string, number> = { Inbox: useInbox().length, Jobs: running };
@@ -114,6 +115,9 @@ function Menu({ identity }: { identity?: Identity }) {
   useEffect(() => () => void (running && refresh()), [running]); // What a job changed may not be in the stream.
   return (
     <nav aria-label="Views">
+      <Button className="skip" onClick={skip}>
+        Skip the menu
+      </Button>
       <div className="brand">
         <img src={icon} alt="" />
         <div>

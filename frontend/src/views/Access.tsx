@@ -51,8 +51,12 @@ export function Access() {
                 <tr key={name}>
                   <td>{name}</td>
                   <td>{role}</td>
-                  <td className="quiet">{moment(created_at)}</td>
-                  <td className="quiet">{last_used_at ? moment(last_used_at) : "never"}</td>
+                  <td className="quiet" data-label="Made">
+                    {moment(created_at)}
+                  </td>
+                  <td className="quiet" data-label="Last used">
+                    {last_used_at ? moment(last_used_at) : "never"}
+                  </td>
                   <td>
                     <div className="row end">
                       <Link className="button" href={runsWith({ token: name })}>

@@ -86,7 +86,7 @@ function Call(props: ComponentProps<typeof Request>) {
   return (
     <>
       <Request {...props} />
-      {(call.reply || call.error) && <h3>Reply</h3>}
+      {(call.reply || call.error) && <h2>Reply</h2>}
       {call.reply && <Said message={call.reply} about={fault && <Badge of="failed">{fault}</Badge>} />}
       <Failure error={call.error} />
     </>

@@ -24,13 +24,13 @@ export function Request({ call, trajectory, originsOf }: Props) {
   const entry = trajectory.entries.indexOf(call);
   return (
     <>
-      <h3>Sent: {counted(messages.length, "message")}</h3>
+      <h2>Sent: {counted(messages.length, "message")}</h2>
       {originsOf ? (
         <Traced messages={messages} name={[trajectory.run_id, entry]} read={() => originsOf(entry)} />
       ) : (
         <Prompt messages={messages} origins={[]} />
       )}
-      {tools.length > 0 && <h3>Offered: {counted(tools.length, "tool")}</h3>}
+      {tools.length > 0 && <h2>Offered: {counted(tools.length, "tool")}</h2>}
       {tools.map((tool, at) => (
         <details key={at}>
           <summary>

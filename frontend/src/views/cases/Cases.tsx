@@ -48,7 +48,7 @@ export function Cases() {
       <Filters>
         <SplitFilter />
       </Filters>
-      <div className="stack stacking">
+      <div className="stack">
         {notice}
         <Listing pages={pages} heads={["Input", "Expected"]} empty={empty}>
           {(each) => (

@@ -71,10 +71,10 @@ function Row({ fact, onDone }: { fact: FactView; onDone: OnDone }) {
       <td className="tight">
         {fact.kind} {fact.is_held && <Badge of="held" />}
       </td>
-      <td>
+      <td data-label="For">
         <Audience fact={fact} />
       </td>
-      <td>
+      <td data-label="From">
         <Source fact={fact} />
       </td>
       <td className="tight">

@@ -117,7 +117,7 @@ function Runs({ id }: { id: string }) {
                 <Text short>{run.input || "(no text)"}</Text>
               </Link>
             </td>
-            <td>
+            <td className="wide">
               <Text short>{run.error ?? run.output}</Text>
             </td>
             <td className="tight quiet">{moment(run.started_at)}</td>

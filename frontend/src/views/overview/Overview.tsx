@@ -91,10 +91,10 @@ function Standing({ status }: { status: Status }) {
         </dd>
       </div>
       <div>
-        <dt>Its recent rating</dt>
+        <dt>Recent rating</dt>
         <dd>
           {doing?.rating == null ? "–" : percent(doing.rating)}{" "}
-          <small>{doing?.rated ? `from ${number(doing.rated)}` : "none yet"}</small>
+          <small>{doing?.rated ? `from ${number(doing.rated)} rated` : "none yet"}</small>
         </dd>
       </div>
       <div>

@@ -17,7 +17,7 @@ export function CaseGroup({ title, rows }: { title: string; rows: Compared[] }) 
           {title} ({number(rows.length)})
         </h2>
       </summary>
-      <div className="stack stacking">
+      <div className="stack">
         <Table heads={["Input", "Expected", "Before", "After"]}>
           {rows.slice(0, count).map((row, at) => (
             <Row key={at} of={row} />

@@ -51,9 +51,9 @@ export function Search({ account }: { account: SearchSummary }) {
                 {candidate.is_kept ? "Kept" : "Tried"}
                 {candidate.is_addition && ", added to another"}
               </td>
-              <td>{points(candidate.gain)}</td>
-              <td>{candidate.cases}</td>
-              <td>{candidate.usage.calls}</td>
+              <td data-label="Gain">{points(candidate.gain)}</td>
+              <td data-label="Cases">{candidate.cases}</td>
+              <td data-label="Calls">{candidate.usage.calls}</td>
             </tr>
           ))}
         </Table>

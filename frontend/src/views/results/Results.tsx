@@ -182,7 +182,7 @@ function Rows({ query }: { query: Query }) {
     </Empty>
   );
   return (
-    <div className="stack stacking" aria-busy={pages.query.isPlaceholderData}>
+    <div className="stack" aria-busy={pages.query.isPlaceholderData}>
       {notice}
       <Listing pages={pages} heads={["Input", "Expected", ...titles.slice(query.against ? 0 : 1)]} empty={empty}>
         {row}

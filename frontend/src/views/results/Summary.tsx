@@ -93,21 +93,24 @@ export function Tags({ of, choose }: { of: ResultSummary; choose: (tag: string) 
   const rank = (totals: Totals) => (isCompared ? gainOf(totals) : (totals.score ?? 1));
   const tags = Object.entries(of.tags).sort(([, one], [, other]) => rank(one) - rank(other));
   if (!tags.length) return null;
+  const counts = isCompared ? ["Fixed", "Broken"] : ["Wrong"];
   return (
     <details className="card">
       <summary>
         <h2>By tag, the weakest first</h2>
       </summary>
-      <Table heads={["Tag", "Score", "Cases", ...(isCompared ? ["Fixed", "Broken"] : ["Wrong"])]}>
+      <Table heads={["Tag", "Score", "Cases", ...counts]}>
         {tags.map(([tag, totals]) => (
           <tr key={tag}>
             <td>
               <Button onClick={() => choose(tag)}>{tag}</Button>
             </td>
             <td className="tight">{scores(totals)}</td>
-            <td>{number(totals.cases)}</td>
+            <td data-label="Cases">{number(totals.cases)}</td>
             {(isCompared ? [totals.outcomes.fixed, totals.outcomes.broken] : [totals.wrong]).map((count, at) => (
-              <td key={at}>{number(count ?? 0)}</td>
+              <td key={at} data-label={counts[at]}>
+                {number(count ?? 0)}
+              </td>
             ))}
           </tr>
         ))}

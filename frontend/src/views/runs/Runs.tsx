@@ -98,7 +98,9 @@ function Row({ run }: { run: RunView }) {
         <Rating of={run.rating} />
       </td>
       <td className="tight">{versionOf(run)}</td>
-      <td className="tight">{number(tokens(run.usage))}</td>
+      <td className="tight" data-label="Tokens">
+        {number(tokens(run.usage))}
+      </td>
       <td className="tight quiet">{moment(run.started_at)}</td>
     </tr>
   );

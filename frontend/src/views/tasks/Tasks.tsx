@@ -27,7 +27,7 @@ export function Tasks() {
     <View title="Tasks" about="Highest priority first." actions={actions}>
       <Owners />
       <Filters />
-      <div className="tasks stack">
+      <div className="stack">
         <Listing
           pages={pages}
           heads={["Task", "Status", "Priority", "Cost", "Actions"]}

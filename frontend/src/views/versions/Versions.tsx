@@ -29,7 +29,7 @@ export function Versions() {
     <View title="Versions" about="Every version that has been active. None is ever changed.">
       <LiveTests />
       <Filters />
-      <div className="stack stacking">
+      <div className="stack">
         <Listing pages={pages} heads={["Version", "Change", "Evidence", "Score", "Actions"]} empty={null}>
           {(version) => <Row key={version.id} of={version} active={active} />}
         </Listing>
