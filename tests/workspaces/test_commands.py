@@ -397,6 +397,20 @@ def test_a_result_is_reused_until_a_file_in_the_folder_changes(create, repositor
     ]
 
 
+def test_a_result_is_reused_until_a_program_or_a_variable_in_the_command_changes(create, tmp_path, monkeypatch):
+    def run(greeting, name):
+        (program := tmp_path / "greet").write_text(f'#!/bin/sh\necho {greeting} "$1"\n')
+        program.chmod(0o755)
+        monkeypatch.setenv("NAME", name)
+        card = Agent.open(folder, clients={"test:model": create.model}).eval(cases("a"))
+        return card.results[0].evaluation.output, card.usage.calls
+
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    folder = create('greet "${NAME}"').folder
+    outcomes = [run("hi", "ann"), run("hi", "ann"), run("hi", "bo"), run("hello", "bo")]
+    assert outcomes == [("hi ann", 1), ("hi ann", 0), ("hi bo", 1), ("hello bo", 1)]
+
+
 def test_a_killed_processs_copies_are_deleted_by_the_next_job(create, copies):
     host, _, started = LocalProcesses().name().rsplit("/", 2)
     for name, owner in (("gone", f"{host}/{os.getpid()}/0"), ("alive", f"{host}/{os.getpid()}/{started}")):

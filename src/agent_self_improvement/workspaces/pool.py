@@ -51,9 +51,13 @@ class FolderCopies:
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def named_files(self, command: str) -> str:
-        """A digest of the files that a command line names, such as its script."""
+        """A digest of what a command line names: its script, programs and variables."""
+        environment = {**os.environ, **self.environment}
+        variables = [environment.get(name) for name in re.findall(r"\$\{?(\w+)", command)]
         named = [word for word in _words(command) if word not in self.unhashed]
-        return digest([digest_of(self.folder / word) for word in named])
+        programs = (shutil.which(word, path=environment.get("PATH")) for word in named if os.sep not in word)
+        files = *(self.folder / word for word in named), *map(Path, filter(None, programs))
+        return digest([*map(digest_of, files)], variables)
 
     async def fingerprint(self, budget: Budget) -> str:
         return (await self._copies(budget)).snapshot.fingerprint
