@@ -1,5 +1,5 @@
 import { api } from "../../api/client";
-import type { RubricView } from "../../api/schema";
+import type { EditableRubric } from "../../api/schema";
 import { Badge, Card, Loaded } from "../../ui/basics";
 import { Discard } from "../../ui/Discard";
 import { Act, Ask, Field } from "../../ui/forms";
@@ -10,7 +10,7 @@ export function Rubric() {
   return <Loaded query={useRubric()}>{(rubric) => <Editor rubric={rubric} />}</Loaded>;
 }
 
-function Editor({ rubric: { criteria, confirmed } }: { rubric: RubricView }) {
+function Editor({ rubric: { criteria, confirmed } }: { rubric: EditableRubric }) {
   const [edit, setEdit, discard] = useDraft<{ text: string; from: string } | null>("rubric", null);
   const text = edit?.text ?? criteria;
   const save = () => api.POST("/api/rubric/confirm", { body: { text, seen: criteria } });
