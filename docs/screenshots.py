@@ -30,7 +30,7 @@ def track(parcel: str):
 def refund(order: str):
     """Pays an order back."""
 '''
-GOOD, DEFLECTED, SHOUTED = "It is in Leeds, and is due on Friday.", "Please ring our hotline.", "IT COMES SOON."
+DEFLECTED, SHOUTED = "Please ring our hotline.", "IT COMES SOON."
 ASKED = ("My lamp is late. It is parcel {}", "When will I get parcel {}", "Has the depot sent parcel {}")
 WORKFLOW = flows.flow(
     {"name": "sort", "type": "model", "prompt": "What is wanted?\n\n{{ input }}", "choices": ["refund", "other"]},
@@ -41,6 +41,10 @@ WORKFLOW = flows.flow(
 )
 
 
+def good(parcel: str) -> str:
+    return f"{parcel} is in Leeds, and is due on Friday."
+
+
 def script(request: LlmRequest) -> Line:
     brief, last = request.messages[0].text, request.messages[-1]
     if last.text.startswith("What is wanted?"):
@@ -49,20 +53,22 @@ def script(request: LlmRequest) -> Line:
         return parcels.all_in_one(request)
     if last.role == "user":
         return call("track", parcel=last.text.split()[-1])
-    return DEFLECTED if "late" in request.messages[-3].text and parcels.RULE not in brief else GOOD
+    asked = request.messages[-3].text
+    return DEFLECTED if "late" in asked and parcels.RULE not in brief else good(asked.split()[-1])
 
 
 def chat(n: int) -> dict[str, object]:
-    asked = ASKED[0 if n % 4 == 0 else 1 + n % 2].format(f"P-{4000 + n}")
-    reply = DEFLECTED if n % 4 == 0 else SHOUTED if n % 10 == 1 else GOOD
-    function = {"name": "track", "arguments": json.dumps({"parcel": asked.split()[-1]})}
+    parcel = f"P-{4000 + n}"
+    asked = ASKED[0 if n % 4 == 0 else 1 + n % 2].format(parcel)
+    reply = DEFLECTED if n % 4 == 0 else SHOUTED if n % 10 == 1 else good(parcel)
+    function = {"name": "track", "arguments": json.dumps({"parcel": parcel})}
     messages = [
         {"role": "user", "content": asked},
         {"role": "assistant", "tool_calls": [{"id": "1", "type": "function", "function": function}]},
         {"role": "tool", "tool_call_id": "1", "content": '{"depot": "Leeds", "due": "Friday"}'},
         {"role": "assistant", "content": reply},
     ]
-    return {"user": f"customer-{n}", "messages": messages} | ({"rating": int(reply == GOOD)} if n % 20 < 4 else {})
+    return {"user": f"customer-{n}", "messages": messages} | ({"rating": int(parcel in reply)} if n % 20 < 4 else {})
 
 
 def with_insights(folder: Path) -> Agent:
@@ -78,7 +84,7 @@ def with_insights(folder: Path) -> Agent:
 
 
 def propose(agent: Agent) -> str:
-    agent.cases.add([{"input": ASKED[n % 3].format(f"P-{7000 + n}"), "expected": GOOD} for n in range(90)])
+    agent.cases.add([{"input": ASKED[n % 3].format(f"P-{n}"), "expected": good(f"P-{n}")} for n in range(7000, 7120)])
     reason = "Answer questions about late parcels, and stop passing them on"
     return agent.propose(backstory=PROMPT + parcels.RULE, rationale=reason, review=True).proposal_id
 
@@ -97,7 +103,7 @@ def retake(page: Page, site: Site) -> None:
     visit(page, f"runs/{site.agent.run(ASKED[1].format('P-5120'), user='ann').id}")
     save(page, "run", 720)
     visit(page, f"inbox/{propose(site.agent)}")
-    save(page, "inbox", 900)
+    save(page, "inbox", 970)
     desk.adopt(site.agent, workflow=WORKFLOW)
     visit(page, "canvas?edit=main&step=route")
     save(page, "canvas", 800)
