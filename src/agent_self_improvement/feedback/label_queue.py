@@ -1,15 +1,19 @@
 """Chooses runs for a person to label: informative ones for training, and random ones for the held-out test."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 from statistics import median
-from typing import Literal
+from typing import Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
 
 from agent_self_improvement.cases import split
 from agent_self_improvement.cases.run_cases import history_of, latest_answered
-from agent_self_improvement.contracts.cases import CaseContent
+from agent_self_improvement.contracts.cases import CaseContent, Split
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.images import described_input
@@ -67,7 +71,7 @@ class LabelQueue:
                 for run in runs
                 if run.id not in spared and not split.heldout_cases_like(described_input(run), uow.cases)
             ]
-            known = [case.input for case in uow.cases.in_split("learn") if not case.is_open]
+            known = [case.input for case in uow.cases.latest("learn", RUNS_CONSIDERED) if not case.is_open]
         ratings = {run_id: each.mark for run_id, given in said.items() for each in given if each.mark is not None}
         known += [run.input for run in runs if run.id in done]
         teaching = list(islice(_most_informative(rest, ratings, known), count - len(drawn)))
@@ -109,7 +113,8 @@ class LabelQueue:
         if self._rubric.text:
             return True
         is_wordy = bool(runs) and median(len(run.output.split()) for run in runs) >= WORDS_OF_FREE_TEXT
-        return is_wordy and all(case.is_open or case.insight for case in split.every_case(uow))
+        cases = (case for name in get_args(Split) for case in uow.cases.latest(name, RUNS_CONSIDERED))
+        return is_wordy and all(case.is_open or case.insight for case in cases)
 
 
 def _is_label(feedback: Feedback, wants: str) -> bool:
@@ -136,11 +141,10 @@ def _most_informative(
     runs: Sequence[Run], ratings: dict[RunId, float], known: Sequence[str]
 ) -> Iterator[tuple[Run, str]]:
     """Ranks runs for active learning: likely wrong, unlike those labelled or picked, and similar to many others."""
-    terms, labelled = {run.id: terms_of(run.input) for run in runs}, [terms_of(text) for text in known]
-    novelty = {run_id: 1 - max((_overlap(own, each) for each in labelled), default=0) for run_id, own in terms.items()}
-    similar = {
-        run_id: sum(_overlap(own, each) >= ALIKE for each in terms.values()) - 1 for run_id, own in terms.items()
-    }
+    terms = {run.id: terms_of(run.input) for run in runs}
+    unlabelled, labelled = _Texts([*terms.values()]), _Texts([terms_of(text) for text in known])
+    novelty = {run_id: 1 - float(labelled.overlaps(own).max(initial=0)) for run_id, own in terms.items()}
+    similar = {run_id: int((unlabelled.overlaps(own) >= ALIKE).sum()) - 1 for run_id, own in terms.items()}
     uncertainty = {run.id: 1 - ratings.get(run.id, 0.5 if run.confidence is None else run.confidence) for run in runs}
     left = [*runs]
     while left:
@@ -154,10 +158,25 @@ def _most_informative(
         }
         yield best, ", ".join(reason for reason, holds in reasons.items() if holds) or "not labelled yet"
         left.remove(best)
-        for run in left:
-            novelty[run.id] = min(novelty[run.id], 1 - _overlap(terms[run.id], terms[best.id]))
+        for run_id, overlap in zip(terms, unlabelled.overlaps(terms[best.id]).tolist(), strict=True):
+            novelty[run_id] = min(novelty[run_id], 1 - overlap)
 
 
-def _overlap(one: set[int], other: set[int]) -> float:
-    shared = len(one & other)
-    return shared / (len(one) + len(other) - shared) if one or other else 1.0
+class _Texts:
+    """Compares one text with many at once, through an index of their terms."""
+
+    def __init__(self, texts: Sequence[set[int]]) -> None:
+        places = defaultdict(list)
+        for place, terms in enumerate(texts):
+            for term in terms:
+                places[term].append(place)
+        self._places = {term: np.array(found) for term, found in places.items()}
+        self._sizes = np.array([len(terms) for terms in texts])
+
+    def overlaps(self, terms: set[int]) -> NDArray[np.float64]:
+        """The share of terms in common with each text. Two texts with no terms are the same."""
+        shared = np.zeros(len(self._sizes))
+        for term in terms & self._places.keys():
+            shared[self._places[term]] += 1
+        either = len(terms) + self._sizes - shared
+        return np.where(either, shared / np.maximum(either, 1), 1.0)
