@@ -82,6 +82,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/runs/{run_id}/origins": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Origins
+         * @description Where each part of a prompt came from. `entry` is the model call's position in the trajectory's entries.
+         */
+        get: operations["get_origins"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/images/{image_id}": {
         parameters: {
             query?: never;
@@ -153,6 +173,83 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/runs/file": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Import Log
+         * @description Imports past conversations as runs, with their feedback. If any row is bad, nothing is imported.
+         */
+        post: operations["import_log"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/chats": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Chats
+         * @description The conversations that this token has had as itself, with no end user. The one used last comes first.
+         */
+        get: operations["list_chats"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/chats/{session}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Turns
+         * @description The turns of one of those conversations, the newest first.
+         */
+        get: operations["list_turns"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/runs/{run_id}/conversation": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get Neighbours */
+        get: operations["get_neighbours"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/questions": {
         parameters: {
             query?: never;
@@ -162,6 +259,26 @@ export interface paths {
         };
         /** List Questions */
         get: operations["list_questions"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/questions/{question_id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Question
+         * @description A question, open or not, with its run as that stands now.
+         */
+        get: operations["get_question"];
         put?: never;
         post?: never;
         delete?: never;
@@ -181,6 +298,165 @@ export interface paths {
         put?: never;
         /** Answer Question */
         post: operations["answer_question"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/canvas": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Canvas
+         * @description The workflows of a run, of a proposal, or else of a version.
+         */
+        get: operations["get_canvas"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/canvas/palette": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Palette
+         * @description The types of step with their forms, and the tools and workflows that a step can name.
+         */
+        get: operations["get_palette"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/canvas/draft": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Check Workflow
+         * @description Applies an edit to a draft of a workflow, draws it, and lists its faults. Nothing is stored.
+         */
+        post: operations["check_workflow"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/epics": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List Epics */
+        get: operations["list_epics"];
+        put?: never;
+        /** Add Epic */
+        post: operations["add_epic"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/tasks": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Tasks
+         * @description Lists the tasks, highest priority first.
+         */
+        get: operations["list_tasks"];
+        put?: never;
+        /** Add Task */
+        post: operations["add_task"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/tasks/owners": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Task Owners
+         * @description Lists the end users who have tasks. Whoever got one last comes first.
+         */
+        get: operations["list_task_owners"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/plans/{item_id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        /**
+         * Update Work
+         * @description Changes an epic or a task.
+         */
+        patch: operations["update_work"];
+        trace?: never;
+    };
+    "/api/drafts/try": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Try Draft
+         * @description Runs an edit and the active version on one input. Nothing is proposed, and tools with side effects do not run.
+         */
+        post: operations["try_draft"];
         delete?: never;
         options?: never;
         head?: never;
@@ -387,6 +663,43 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/rubric/editable": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get Editable Rubric */
+        get: operations["get_editable_rubric"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/rubric/draft": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Draft Rubric
+         * @description Has a model draft one from ratings and comments. It never replaces one that a person confirmed.
+         */
+        post: operations["draft_rubric"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/rubric/confirm": {
         parameters: {
             query?: never;
@@ -527,26 +840,6 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
-    "/api/canvas": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        /**
-         * Get Canvas
-         * @description The workflows of a run, of a proposal, or else of a version.
-         */
-        get: operations["get_canvas"];
-        put?: never;
-        post?: never;
-        delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
     "/api/jobs": {
         parameters: {
             query?: never;
@@ -554,7 +847,10 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** List Jobs */
+        /**
+         * List Jobs
+         * @description The latest jobs and automatic cycles, newest first.
+         */
         get: operations["list_jobs"];
         put?: never;
         post?: never;
@@ -571,7 +867,10 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Get Job */
+        /**
+         * Get Job
+         * @description With its search's candidates so far.
+         */
         get: operations["get_job"];
         put?: never;
         post?: never;
@@ -643,7 +942,7 @@ export interface paths {
         put?: never;
         /**
          * Retest
-         * @description For a proposal that was filed on another version than the active one.
+         * @description For a proposal whose test was cut short, or that was filed on another version than the active one.
          */
         post: operations["retest"];
         delete?: never;
@@ -717,7 +1016,11 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        get?: never;
+        /**
+         * Get Case
+         * @description A case, and what the active version would lose if it were edited or removed.
+         */
+        get: operations["get_case"];
         put?: never;
         post?: never;
         /** Remove Case */
@@ -728,6 +1031,86 @@ export interface paths {
         patch: operations["edit_case"];
         trace?: never;
     };
+    "/api/results": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Results
+         * @description Each case with its result in the version's latest scoring. Broken, fixed and wrong cases come first.
+         */
+        get: operations["list_results"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/results/summary": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Summarise Results
+         * @description The score and the count of each outcome, in all and by tag.
+         */
+        get: operations["summarise_results"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/results/answers/{evaluation_id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Answer
+         * @description One answer with its trajectory. `against` is another version's answer to the same case.
+         */
+        get: operations["get_answer"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/results/answers/{evaluation_id}/origins": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Answer Origins
+         * @description Where each part of a prompt came from, as for a run. `version` is the one that gave the answer.
+         */
+        get: operations["get_answer_origins"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/memory": {
         parameters: {
             query?: never;
@@ -735,11 +1118,54 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** List Facts */
+        /**
+         * List Facts
+         * @description With `user`, only the facts that are for them or that came from their runs.
+         */
         get: operations["list_facts"];
         put?: never;
         /** Add Fact */
         post: operations["add_fact"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/memory/held": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Held Facts
+         * @description The facts that wait for an operator's approval.
+         */
+        get: operations["list_held_facts"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/memory/current": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Current Fact
+         * @description The fact that one added with this key would replace.
+         */
+        get: operations["get_current_fact"];
+        put?: never;
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -763,6 +1189,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/memory/revisions/{revision}/undo": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Undo Revision */
+        post: operations["undo_revision"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/memory/{fact_id}": {
         parameters: {
             query?: never;
@@ -778,65 +1221,6 @@ export interface paths {
         options?: never;
         head?: never;
         patch?: never;
-        trace?: never;
-    };
-    "/api/epics": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        /** List Epics */
-        get: operations["list_epics"];
-        put?: never;
-        /** Add Epic */
-        post: operations["add_epic"];
-        delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
-    "/api/tasks": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        /**
-         * List Tasks
-         * @description Lists the tasks, highest priority first.
-         */
-        get: operations["list_tasks"];
-        put?: never;
-        /** Add Task */
-        post: operations["add_task"];
-        delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
-    "/api/plans/{item_id}": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        get?: never;
-        put?: never;
-        post?: never;
-        delete?: never;
-        options?: never;
-        head?: never;
-        /**
-         * Update Work
-         * @description Changes an epic or a task.
-         */
-        patch: operations["update_work"];
         trace?: never;
     };
     "/api/insights": {
@@ -872,6 +1256,46 @@ export interface paths {
         };
         /** Get Insight */
         get: operations["get_insight"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/insights/{insight_id}/runs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Insight Runs
+         * @description A run that shows it from each conversation, newest first.
+         */
+        get: operations["list_insight_runs"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/insights/{insight_id}/proposals": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Insight Proposals
+         * @description The fixes that were proposed for it, newest first.
+         */
+        get: operations["list_insight_proposals"];
         put?: never;
         post?: never;
         delete?: never;
@@ -980,6 +1404,23 @@ export interface paths {
         };
         /** List Audit */
         get: operations["list_audit"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/audit/with-facts": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List Audit With Facts */
+        get: operations["list_audit_with_facts"];
         put?: never;
         post?: never;
         delete?: never;
@@ -1231,6 +1672,23 @@ export interface components {
              */
             at: string;
         };
+        /** AddStep */
+        AddStep: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            action: "add";
+            step: components["schemas"]["DraftStep-Input"];
+            /**
+             * Place
+             * @description `beside` leads nothing to the step.
+             * @enum {string}
+             */
+            place: "before" | "after" | "inside" | "beside";
+            /** Anchor */
+            anchor: string;
+        };
         /** AddedFact */
         AddedFact: {
             /** Id */
@@ -1255,6 +1713,10 @@ export interface components {
             confirmations: number;
             /** Run Id */
             run_id: string | null;
+            /** Heard From */
+            heard_from: string | null;
+            /** Ending */
+            ending: ("superseded" | "forgotten" | "pruned" | "expired" | "reverted") | null;
             /** Is Held */
             is_held: boolean;
             /** Revision */
@@ -1322,6 +1784,12 @@ export interface components {
             mode?: "auto" | "none" | "required";
             /** Tools */
             tools?: components["schemas"]["FunctionTool"][] | null;
+        };
+        /** AnswerDetail */
+        AnswerDetail: {
+            evaluation: components["schemas"]["Evaluation"];
+            baseline: components["schemas"]["Evaluation"] | null;
+            conversations: components["schemas"]["SideBySide"] | null;
         };
         /** Approval */
         Approval: {
@@ -1393,6 +1861,29 @@ export interface components {
             previous_hash: string;
             /** Hash */
             hash: string;
+        };
+        /** AuditRow */
+        AuditRow: {
+            /** Sequence */
+            sequence: number;
+            /** At */
+            at: string;
+            /** Actor */
+            actor: string;
+            /** Action */
+            action: string;
+            /** Subject */
+            subject: string;
+            /** Details */
+            details: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+            /** Previous Hash */
+            previous_hash: string;
+            /** Hash */
+            hash: string;
+            /** Facts */
+            facts: components["schemas"]["FactView"][];
         };
         /** BlindPair */
         BlindPair: {
@@ -1503,6 +1994,46 @@ export interface components {
             arguments?: string;
         };
         /**
+         * CandidateReport
+         * @description A candidate as it stands, for someone who follows the search.
+         */
+        CandidateReport: {
+            /**
+             * Id
+             * @default
+             */
+            id: string;
+            /**
+             * Parents
+             * @default []
+             */
+            parents: string[];
+            /**
+             * Parts
+             * @default []
+             */
+            parts: string[];
+            /** Score */
+            score: number | null;
+            /** Author */
+            author: string;
+            /** Rationale */
+            rationale: string;
+            /** Is Addition */
+            is_addition: boolean;
+            /** Is Kept */
+            is_kept: boolean;
+            /** Gain */
+            gain: number;
+            /** Cases */
+            cases: number;
+            usage: components["schemas"]["Usage"];
+            /** Diff */
+            diff: {
+                [key: string]: string[];
+            };
+        };
+        /**
          * CandidateSummary
          * @description How one candidate did on learn cases. Records from before candidates had a lineage lack the first four.
          */
@@ -1551,6 +2082,63 @@ export interface components {
             parts: string[];
             /** Score */
             score: number | null;
+        };
+        /** CaseDetail */
+        CaseDetail: {
+            /** Id */
+            id: string;
+            /** Input */
+            input: string;
+            /** Images */
+            images: components["schemas"]["Image"][];
+            /** Follow Ups */
+            follow_ups: string[];
+            /** Scenario */
+            scenario: string;
+            expected: components["schemas"]["JsonValue"];
+            /** Wanted */
+            wanted: string;
+            /** Editable */
+            editable: string;
+            /** Alternatives */
+            alternatives: string[];
+            expected_calls: components["schemas"]["JsonValue"];
+            /** Must Say */
+            must_say: string[];
+            /** Must Call */
+            must_call: string[];
+            /** Must Not Call */
+            must_not_call: string[];
+            /** Call Order */
+            call_order: string[][];
+            /** Checks */
+            checks: components["schemas"]["Check"][];
+            /** Rubric */
+            rubric: string | null;
+            /** Variables */
+            variables: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+            /** History */
+            history: {
+                [key: string]: string;
+            }[];
+            /** Tool Results */
+            tool_results: components["schemas"]["Recording"][];
+            brief: components["schemas"]["RequestOverrides"] | null;
+            /** Conversation */
+            conversation: string | null;
+            /** Split */
+            split: ("learn" | "heldout" | "waiting") | null;
+            /** Tags */
+            tags: string[];
+            /** Golden */
+            golden: boolean;
+            label: components["schemas"]["TrafficLabel"] | null;
+            /** Is Example */
+            is_example: boolean;
+            /** Rules */
+            rules: string[];
         };
         /**
          * CaseRef
@@ -1601,6 +2189,19 @@ export interface components {
             /** After Score */
             after_score: number;
             conversations: components["schemas"]["SideBySide"] | null;
+            /** Before Id */
+            before_id: string | null;
+            /** After Id */
+            after_id: string | null;
+        };
+        /** CaseSummary */
+        CaseSummary: {
+            /** Id */
+            id: string;
+            /** Input */
+            input: string;
+            /** Expected */
+            expected: string;
         };
         /** CaseView */
         CaseView: {
@@ -1714,6 +2315,20 @@ export interface components {
             was_example: boolean;
             /** Withdrawn Rules */
             withdrawn_rules: string[];
+        };
+        /** Chat */
+        Chat: {
+            /** Session */
+            session: string;
+            /** Opening */
+            opening: string;
+            /** Turns */
+            turns: number;
+            /**
+             * Last At
+             * Format: date-time
+             */
+            last_at: string;
         };
         /** ChatRequest */
         ChatRequest: {
@@ -1849,6 +2464,23 @@ export interface components {
              * @default []
              */
             members: components["schemas"]["Check"][];
+        };
+        /** CheckedWorkflow */
+        CheckedWorkflow: {
+            draft: components["schemas"]["EditedWorkflow-Output"];
+            /** Clashes */
+            clashes: string[];
+            graph: components["schemas"]["Graph"];
+            /** Removed */
+            removed: string[];
+            /** Faults */
+            faults: components["schemas"]["Fault"][];
+            /** Variables */
+            variables: string[];
+            /** Is Active */
+            is_active: boolean;
+            /** Text */
+            text: string;
         };
         /** ChildrenSpawned */
         ChildrenSpawned: {
@@ -2051,6 +2683,19 @@ export interface components {
             /** Token */
             token: string;
         };
+        /** Criteria */
+        Criteria: {
+            /**
+             * Text
+             * @description Your own wording, in place of the present one.
+             */
+            text?: string | null;
+            /**
+             * Seen
+             * @description It is refused unless the rubric's `criteria` are still these.
+             */
+            seen?: string | null;
+        };
         /** Diagnosis */
         Diagnosis: {
             /**
@@ -2066,6 +2711,136 @@ export interface components {
                 [key: string]: number;
             };
         };
+        /** DraftInput */
+        DraftInput: {
+            /** Backstory */
+            backstory?: string | null;
+            /** Workflow */
+            workflow?: string | null;
+            /**
+             * Name
+             * @description The named prompt or the saved workflow that the text is for.
+             */
+            name?: string | null;
+            /**
+             * Files
+             * @description New text for tracked files, by their paths.
+             */
+            files?: {
+                [key: string]: string;
+            } | null;
+            /** Settings */
+            settings?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
+            /** Input */
+            input: string;
+            /**
+             * Vars
+             * @default {}
+             */
+            vars?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+        };
+        /**
+         * DraftStep
+         * @description A step whose numbers may be out of range, as they can be while someone types.
+         */
+        "DraftStep-Input": {
+            /** Name */
+            name: string;
+            /**
+             * Type
+             * @default agent
+             */
+            type?: string;
+            /**
+             * Config
+             * @default {}
+             */
+            config?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+            /** Next */
+            next?: string | null;
+            /**
+             * Retries
+             * @description How many more times to try it.
+             * @default 0
+             */
+            retries?: number;
+            /**
+             * Timeout
+             * @description In seconds.
+             */
+            timeout?: number | null;
+            /**
+             * On Failure
+             * @description Where to go if it fails. With none, the run fails.
+             */
+            on_failure?: string | null;
+            /**
+             * Protected
+             * @description The agent cannot change it, remove it or lead round it.
+             * @default false
+             */
+            protected?: boolean;
+            /**
+             * Steps
+             * @default []
+             */
+            steps?: components["schemas"]["DraftStep-Input"][];
+        };
+        /**
+         * DraftStep
+         * @description A step whose numbers may be out of range, as they can be while someone types.
+         */
+        "DraftStep-Output": {
+            /** Name */
+            name: string;
+            /**
+             * Type
+             * @default agent
+             */
+            type: string;
+            /**
+             * Config
+             * @default {}
+             */
+            config: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+            /** Next */
+            next: string | null;
+            /**
+             * Retries
+             * @description How many more times to try it.
+             * @default 0
+             */
+            retries: number;
+            /**
+             * Timeout
+             * @description In seconds.
+             */
+            timeout: number | null;
+            /**
+             * On Failure
+             * @description Where to go if it fails. With none, the run fails.
+             */
+            on_failure: string | null;
+            /**
+             * Protected
+             * @description The agent cannot change it, remove it or lead round it.
+             * @default false
+             */
+            protected: boolean;
+            /**
+             * Steps
+             * @default []
+             */
+            steps: components["schemas"]["DraftStep-Output"][];
+        };
         /** Draw */
         Draw: {
             /**
@@ -2080,6 +2855,8 @@ export interface components {
             version: number | null;
             /** Graphs */
             graphs: components["schemas"]["Graph"][];
+            run: components["schemas"]["RunView"] | null;
+            question: components["schemas"]["Question"] | null;
         };
         /**
          * EarlierTurn
@@ -2121,6 +2898,45 @@ export interface components {
              */
             cases: number;
         };
+        /** EditableRubric */
+        EditableRubric: {
+            /** Text */
+            text: string;
+            /** Confirmed */
+            confirmed: boolean;
+            /** Criteria */
+            criteria: string;
+        };
+        /** EditedWorkflow */
+        "EditedWorkflow-Input": {
+            /**
+             * Base
+             * @description The version that the draft was made from.
+             */
+            base: number;
+            /**
+             * Description
+             * @default
+             */
+            description?: string;
+            /** Steps */
+            steps: components["schemas"]["DraftStep-Input"][];
+        };
+        /** EditedWorkflow */
+        "EditedWorkflow-Output": {
+            /**
+             * Base
+             * @description The version that the draft was made from.
+             */
+            base: number;
+            /**
+             * Description
+             * @default
+             */
+            description: string;
+            /** Steps */
+            steps: components["schemas"]["DraftStep-Output"][];
+        };
         /** EpicView */
         EpicView: {
             /** Title */
@@ -2155,7 +2971,9 @@ export interface components {
              * Status
              * @enum {string}
              */
-            status: "open" | "running" | "done" | "cancelled";
+            status: "open" | "running" | "waiting" | "paused" | "done" | "cancelled";
+            /** Marks */
+            marks: ("open" | "done" | "cancelled")[];
             usage: components["schemas"]["Usage"];
             /** Tasks */
             tasks: {
@@ -2175,6 +2993,52 @@ export interface components {
              * @default 1
              */
             repeats?: number;
+        };
+        /**
+         * Evaluation
+         * @description How one version did on one case. It has a score or an error, never both.
+         */
+        Evaluation: {
+            /** Id */
+            id: string;
+            /** Case Id */
+            case_id: string;
+            /** Score */
+            score: number | null;
+            /**
+             * Reason
+             * @default
+             */
+            reason: string;
+            /** Error */
+            error: string | null;
+            /**
+             * Crashed
+             * @default false
+             */
+            crashed: boolean;
+            /** Hung Tool */
+            hung_tool: string | null;
+            /**
+             * Output
+             * @default
+             */
+            output: string;
+            /**
+             * Calls
+             * @default []
+             */
+            calls: components["schemas"]["ToolCall"][];
+            /**
+             * @default {
+             *       "calls": 0,
+             *       "input_tokens": 0,
+             *       "output_tokens": 0,
+             *       "usd": 0
+             *     }
+             */
+            usage: components["schemas"]["Usage"];
+            trajectory: components["schemas"]["Trajectory"] | null;
         };
         /**
          * Evidence
@@ -2258,6 +3122,10 @@ export interface components {
             confirmations: number;
             /** Run Id */
             run_id: string | null;
+            /** Heard From */
+            heard_from: string | null;
+            /** Ending */
+            ending: ("superseded" | "forgotten" | "pruned" | "expired" | "reverted") | null;
             /** Is Held */
             is_held: boolean;
             /** Revision */
@@ -2274,6 +3142,15 @@ export interface components {
             used_at: string;
             /** Expires At */
             expires_at: string | null;
+        };
+        /** Fault */
+        Fault: {
+            /** Step */
+            step: string | null;
+            /** Key */
+            key: string | null;
+            /** Message */
+            message: string;
         };
         /** Feedback */
         Feedback: {
@@ -2295,6 +3172,8 @@ export interface components {
             outcome: ("good" | "bad") | null;
             /** User */
             user: string | null;
+            /** By */
+            by?: string | null;
             /**
              * Share
              * @default false
@@ -2322,6 +3201,28 @@ export interface components {
              * @default
              */
             diff: string;
+        };
+        /** FormField */
+        FormField: {
+            /** Key */
+            key: string;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "string" | "integer" | "number" | "boolean" | "json" | "template" | "python" | "step" | "tool" | "workflow" | "arguments";
+            /**
+             * Shape
+             * @enum {string}
+             */
+            shape: "one" | "list" | "mapping";
+            /** Options */
+            options: components["schemas"]["JsonValue"][];
+            /** Required */
+            required: boolean;
+            default: components["schemas"]["JsonValue"];
+            /** Description */
+            description: string;
         };
         /**
          * Frequency
@@ -2497,6 +3398,52 @@ export interface components {
             /** Guard */
             guard: string;
         };
+        /** HeldFact */
+        HeldFact: {
+            /** Id */
+            id: string;
+            /** Kind */
+            kind: string;
+            /** Key */
+            key: string;
+            /** Value */
+            value: string;
+            /** User */
+            user: string | null;
+            /** Session */
+            session: string | null;
+            /** Source */
+            source: string;
+            /** Reason */
+            reason: string;
+            /** Confidence */
+            confidence: number;
+            /** Confirmations */
+            confirmations: number;
+            /** Run Id */
+            run_id: string | null;
+            /** Heard From */
+            heard_from: string | null;
+            /** Ending */
+            ending: ("superseded" | "forgotten" | "pruned" | "expired" | "reverted") | null;
+            /** Is Held */
+            is_held: boolean;
+            /** Revision */
+            revision: number | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            /**
+             * Used At
+             * Format: date-time
+             */
+            used_at: string;
+            /** Expires At */
+            expires_at: string | null;
+            replaces: components["schemas"]["FactView"] | null;
+        };
         /** HistorySummarised */
         HistorySummarised: {
             /** Step */
@@ -2566,6 +3513,8 @@ export interface components {
         Identity: {
             /** Agent */
             agent: string;
+            /** Agent Id */
+            agent_id: string;
             /** Version */
             version: number | null;
             token: components["schemas"]["Token"];
@@ -2615,6 +3564,21 @@ export interface components {
             /** Conflicts */
             conflicts: string[][];
             /**
+             * Conflict Sample
+             * @default []
+             */
+            conflict_sample: components["schemas"]["CaseSummary"][][];
+            /**
+             * Removed
+             * @default 0
+             */
+            removed: number;
+            /**
+             * Removed Sample
+             * @default []
+             */
+            removed_sample: components["schemas"]["CaseSummary"][];
+            /**
              * Columns
              * @default {}
              */
@@ -2635,6 +3599,25 @@ export interface components {
             notes: string[];
             /** Suggested Scorer */
             suggested_scorer: string | null;
+        };
+        /** ImportedRuns */
+        ImportedRuns: {
+            /** Added */
+            added: number;
+            /** Duplicates */
+            duplicates: number;
+            /** Expired */
+            expired: number;
+            /** Conversations */
+            conversations: number;
+            /** Feedback */
+            feedback: number;
+            /** Columns */
+            columns: {
+                [key: string]: string;
+            };
+            /** Notes */
+            notes: string[];
         };
         /** Improve */
         Improve: {
@@ -2751,15 +3734,27 @@ export interface components {
              */
             first_seen: string;
         };
+        /** Interval */
+        Interval: {
+            /** Low */
+            low: number;
+            /** High */
+            high: number;
+        };
         /** ItemReference */
         ItemReference: {
             /** Id */
             id: string;
         };
-        /** JobView */
-        JobView: {
+        /** JobDetail */
+        JobDetail: {
             /** Id */
             id: string;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "improve" | "estimate" | "insights" | "eval" | "propose" | "retest" | "cycle" | "command";
             /** Title */
             title: string;
             /**
@@ -2768,7 +3763,15 @@ export interface components {
              * @enum {string}
              */
             status: "running" | "done" | "failed" | "cancelled";
-            /** Stage */
+            /**
+             * Started At
+             * Format: date-time
+             */
+            started_at: string;
+            /**
+             * Stage
+             * @default
+             */
             stage: string;
             /**
              * Done
@@ -2785,25 +3788,93 @@ export interface components {
              * @default []
              */
             notes: string[];
+            usage: components["schemas"]["Usage"] | null;
+            /** Insight Id */
+            insight_id: string | null;
+            /** Proposal Id */
+            proposal_id: string | null;
+            proposal: components["schemas"]["ProposalState"] | null;
+            /** Result */
+            result: components["schemas"]["OutcomeView"] | components["schemas"]["ScorecardView"] | null;
+            /** Error */
+            error: string | null;
             /**
-             * @default {
-             *       "calls": 0,
-             *       "input_tokens": 0,
-             *       "output_tokens": 0,
-             *       "usd": 0
-             *     }
+             * Candidates
+             * @default []
              */
-            usage: components["schemas"]["Usage"];
+            candidates: components["schemas"]["CandidateReport"][];
+        };
+        /** JobView */
+        JobView: {
+            /** Id */
+            id: string;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "improve" | "estimate" | "insights" | "eval" | "propose" | "retest" | "cycle" | "command";
+            /** Title */
+            title: string;
+            /**
+             * Status
+             * @default running
+             * @enum {string}
+             */
+            status: "running" | "done" | "failed" | "cancelled";
+            /**
+             * Started At
+             * Format: date-time
+             */
+            started_at: string;
+            /**
+             * Stage
+             * @default
+             */
+            stage: string;
+            /**
+             * Done
+             * @default 0
+             */
+            done: number;
+            /**
+             * Total
+             * @default 0
+             */
+            total: number;
+            /**
+             * Notes
+             * @default []
+             */
+            notes: string[];
+            usage: components["schemas"]["Usage"] | null;
+            /** Insight Id */
+            insight_id: string | null;
+            /** Proposal Id */
+            proposal_id: string | null;
+            proposal: components["schemas"]["ProposalState"] | null;
             /** Result */
             result: components["schemas"]["OutcomeView"] | components["schemas"]["ScorecardView"] | null;
             /** Error */
             error: string | null;
         };
         JsonValue: unknown;
+        /**
+         * KeepDraft
+         * @description Moves the draft to the active version, though it replaces what that changed in the same steps.
+         */
+        KeepDraft: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            action: "keep";
+        };
         /** LabelRequest */
         LabelRequest: {
             /** Run Id */
             run_id: string;
+            /** History */
+            history: components["schemas"]["Message"][];
             /** Input */
             input: string;
             /** Output */
@@ -2894,6 +3965,9 @@ export interface components {
             active: boolean;
             /** Activations */
             activations: components["schemas"]["Activation"][];
+            /** Is Undone */
+            is_undone: boolean;
+            scoring: components["schemas"]["Scoring"] | null;
         };
         /** Message */
         Message: {
@@ -3028,6 +4102,11 @@ export interface components {
              * @default 0
              */
             reasoning_tokens: number;
+            /**
+             * Dropped
+             * @default []
+             */
+            dropped?: string[];
         };
         /**
          * ModelRequested
@@ -3067,6 +4146,15 @@ export interface components {
              */
             captured: boolean;
         };
+        /** Neighbours */
+        Neighbours: {
+            /** Turns */
+            turns: components["schemas"]["RunView"][];
+            /** Earlier */
+            earlier: number;
+            /** Later */
+            later: number;
+        };
         /** NewAnswer */
         NewAnswer: {
             /** Text */
@@ -3081,6 +4169,18 @@ export interface components {
             rows: {
                 [key: string]: components["schemas"]["JsonValue"];
             }[];
+            /**
+             * Restore
+             * @description Whether a case that was removed earlier is added again.
+             * @default true
+             */
+            restore?: boolean;
+            /**
+             * Dry Run
+             * @description Store nothing, and say what would change.
+             * @default false
+             */
+            dry_run?: boolean;
         };
         /** NewFact */
         NewFact: {
@@ -3186,6 +4286,25 @@ export interface components {
              */
             description?: string;
         };
+        /** Origin */
+        Origin: {
+            /** Message */
+            message: number;
+            /** Start */
+            start: number;
+            /** Stop */
+            stop: number;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "backstory" | "file" | "prompt" | "rule" | "fact" | "example" | "turn" | "summary" | "application" | "input";
+            /**
+             * Ref
+             * @default
+             */
+            ref: string;
+        };
         /**
          * OutcomeView
          * @description How a search, a test or a person's decision ended.
@@ -3238,6 +4357,26 @@ export interface components {
             periods: components["schemas"]["Period"][];
             /** Activations */
             activations: components["schemas"]["Activation"][];
+        };
+        /** Palette */
+        Palette: {
+            /** Types */
+            types: components["schemas"]["StepType"][];
+            /** Common */
+            common: components["schemas"]["FormField"][];
+            /** Tools */
+            tools: components["schemas"]["PaletteItem"][];
+            /** Workflows */
+            workflows: string[];
+        };
+        /** PaletteItem */
+        PaletteItem: {
+            /** Name */
+            name: string;
+            /** Description */
+            description: string;
+            /** Form */
+            form: components["schemas"]["FormField"][];
         };
         /**
          * Period
@@ -3305,6 +4444,15 @@ export interface components {
             likely_usd: number | null;
             /** Statements */
             statements: string[];
+        };
+        /** Preview */
+        Preview: {
+            /** Version */
+            version: number | null;
+            active: components["schemas"]["Evaluation"];
+            draft: components["schemas"]["Evaluation"];
+            /** Notes */
+            notes: string[];
         };
         /** Problem */
         Problem: {
@@ -3387,6 +4535,8 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
+            /** Is Undone */
+            is_undone: boolean;
             /**
              * Gates
              * @default []
@@ -3407,6 +4557,13 @@ export interface components {
             baseline: number;
             /** Candidate */
             candidate: number | null;
+            undone_by: components["schemas"]["Activation"] | null;
+            /** Has Proof */
+            has_proof: boolean;
+            /** Needs Testing */
+            needs_testing: boolean;
+            /** Is Being Tested */
+            is_being_tested: boolean;
             /** Notes */
             notes: string[];
             /** Diff */
@@ -3424,6 +4581,27 @@ export interface components {
             commands: {
                 [key: string]: string;
             };
+        };
+        /**
+         * ProposalState
+         * @description How a proposal stands today.
+         */
+        ProposalState: {
+            /** Id */
+            id: string;
+            /** Status */
+            status: ("pending" | "approved" | "rejected" | "review" | "cancelled") | "rolled back";
+            /** Summary */
+            summary: string;
+            /** Rationale */
+            rationale: string;
+            /** Proven */
+            proven: boolean;
+            evidence: components["schemas"]["Evidence"] | null;
+            /** Version */
+            version: number | null;
+            /** Can Be Picked */
+            can_be_picked: boolean;
         };
         /** ProposalView */
         ProposalView: {
@@ -3468,6 +4646,8 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
+            /** Is Undone */
+            is_undone: boolean;
         };
         /** Propose */
         Propose: {
@@ -3479,6 +4659,18 @@ export interface components {
             backstory?: string | null;
             /** Workflow */
             workflow?: string | null;
+            /**
+             * Name
+             * @description The named prompt or the saved workflow that the text is for.
+             */
+            name?: string | null;
+            /**
+             * Files
+             * @description New text for tracked files, by their paths.
+             */
+            files?: {
+                [key: string]: string;
+            } | null;
             /** Settings */
             settings?: {
                 [key: string]: components["schemas"]["JsonValue"];
@@ -3578,6 +4770,11 @@ export interface components {
             /** Options */
             options: string[];
         };
+        /** QuestionDetail */
+        QuestionDetail: {
+            question: components["schemas"]["Question"];
+            run: components["schemas"]["RunView"];
+        };
         /** QueueableRun */
         QueueableRun: {
             /** Input */
@@ -3609,6 +4806,66 @@ export interface components {
              * @default false
              */
             queue?: boolean;
+        };
+        /** RatedRun */
+        RatedRun: {
+            /** Run Id */
+            run_id: string;
+            /** Id */
+            id: string;
+            /**
+             * Status
+             * @enum {string}
+             */
+            status: "queued" | "running" | "waiting" | "paused" | "completed" | "failed" | "cancelled";
+            /** Input */
+            input: string;
+            /** Images */
+            images: components["schemas"]["Image"][];
+            /** Output */
+            output: string;
+            /** Cut Short */
+            cut_short: boolean;
+            /** Error */
+            error: string | null;
+            /** Version */
+            version: number | null;
+            /** Trial Id */
+            trial_id: string | null;
+            /** User */
+            user: string | null;
+            /** Session */
+            session: string | null;
+            /** Token */
+            token: string | null;
+            /** Variables */
+            variables: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+            /** Workflow */
+            workflow: string | null;
+            /** Parent */
+            parent: string | null;
+            /** Imported */
+            imported: boolean;
+            /** Confidence */
+            confidence: number | null;
+            /** Shortcut */
+            shortcut: boolean | null;
+            /** Rating */
+            rating: number | null;
+            usage: components["schemas"]["Usage"];
+            /**
+             * Started At
+             * Format: date-time
+             */
+            started_at: string;
+            /** Ended At */
+            ended_at: string | null;
+            /** Feedback */
+            feedback: components["schemas"]["Feedback"][];
+            /** Rated In */
+            rated_in: string | null;
         };
         /** Reasoning */
         Reasoning: {
@@ -3655,6 +4912,8 @@ export interface components {
             outcome: ("good" | "bad") | null;
             /** User */
             user: string | null;
+            /** By */
+            by?: string | null;
             /**
              * Share
              * @default false
@@ -3713,6 +4972,28 @@ export interface components {
              * @default
              */
             reason?: string;
+        };
+        /** RemoveStep */
+        RemoveStep: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            action: "remove";
+            /** Name */
+            name: string;
+        };
+        /** RenameStep */
+        RenameStep: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            action: "rename";
+            /** Name */
+            name: string;
+            /** To */
+            to: string;
         };
         /** ReplySchema */
         ReplySchema: {
@@ -3914,6 +5195,41 @@ export interface components {
             /** Output */
             output: components["schemas"]["ContentPart"][];
         };
+        /** ResultRow */
+        ResultRow: {
+            case: components["schemas"]["CaseView"];
+            /**
+             * Outcome
+             * @enum {string}
+             */
+            outcome: "broken" | "fixed" | "wrong" | "error" | "unscored" | "right";
+            answer: components["schemas"]["ScoredAnswer"] | null;
+            baseline_answer: components["schemas"]["ScoredAnswer"] | null;
+            /** Suspicion */
+            suspicion: string | null;
+        };
+        /** ResultSummary */
+        ResultSummary: {
+            /** Cases */
+            cases: number;
+            /** Score */
+            score: number | null;
+            /** Baseline Score */
+            baseline_score: number | null;
+            /** Outcomes */
+            outcomes: {
+                [key: string]: number;
+            };
+            /** Wrong */
+            wrong: number;
+            scoring: components["schemas"]["Scoring"] | null;
+            baseline_scoring: components["schemas"]["Scoring"] | null;
+            interval: components["schemas"]["Interval"] | null;
+            /** Tags */
+            tags: {
+                [key: string]: components["schemas"]["Totals"];
+            };
+        };
         /** Resumption */
         Resumption: {
             /**
@@ -4004,6 +5320,8 @@ export interface components {
             user: string | null;
             /** Session */
             session: string | null;
+            /** Token */
+            token: string | null;
             /** Variables */
             variables: {
                 [key: string]: components["schemas"]["JsonValue"];
@@ -4028,10 +5346,12 @@ export interface components {
             started_at: string;
             /** Ended At */
             ended_at: string | null;
-            /** Events */
-            events: (components["schemas"]["StepStarted"] | components["schemas"]["PromptBuilt"] | components["schemas"]["ModelRequested"] | components["schemas"]["ModelReplied"] | components["schemas"]["CallFailed"] | components["schemas"]["FunctionReturned"] | components["schemas"]["CommandRan"] | components["schemas"]["HistorySummarised"] | components["schemas"]["Sampled"] | components["schemas"]["ConfidenceScored"] | components["schemas"]["ShortcutTaken"] | components["schemas"]["ToolCalled"] | components["schemas"]["ToolStarted"] | components["schemas"]["ToolReturned"] | components["schemas"]["Guarded"] | components["schemas"]["QuestionAsked"] | components["schemas"]["QuestionAnswered"] | components["schemas"]["ChildrenSpawned"] | components["schemas"]["ValuePinned"] | components["schemas"]["StepFinished"] | components["schemas"]["StepFailed"] | components["schemas"]["RunResumed"])[];
             /** Feedback */
             feedback: components["schemas"]["Feedback"][];
+            /** Rated In */
+            rated_in: string | null;
+            /** Events */
+            events: (components["schemas"]["StepStarted"] | components["schemas"]["PromptBuilt"] | components["schemas"]["ModelRequested"] | components["schemas"]["ModelReplied"] | components["schemas"]["CallFailed"] | components["schemas"]["FunctionReturned"] | components["schemas"]["CommandRan"] | components["schemas"]["HistorySummarised"] | components["schemas"]["Sampled"] | components["schemas"]["ConfidenceScored"] | components["schemas"]["ShortcutTaken"] | components["schemas"]["ToolCalled"] | components["schemas"]["ToolStarted"] | components["schemas"]["ToolReturned"] | components["schemas"]["Guarded"] | components["schemas"]["QuestionAsked"] | components["schemas"]["QuestionAnswered"] | components["schemas"]["ChildrenSpawned"] | components["schemas"]["ValuePinned"] | components["schemas"]["StepFinished"] | components["schemas"]["StepFailed"] | components["schemas"]["RunResumed"])[];
             brief: components["schemas"]["RequestOverrides"] | null;
             /** History */
             history: components["schemas"]["Message"][];
@@ -4095,6 +5415,8 @@ export interface components {
             user: string | null;
             /** Session */
             session: string | null;
+            /** Token */
+            token: string | null;
             /** Variables */
             variables: {
                 [key: string]: components["schemas"]["JsonValue"];
@@ -4195,6 +5517,38 @@ export interface components {
             error_messages: {
                 [key: string]: number;
             };
+        };
+        /** ScoredAnswer */
+        ScoredAnswer: {
+            /** Evaluation Id */
+            evaluation_id: string;
+            /** Score */
+            score: number | null;
+            /** Output */
+            output: string;
+            /** Reason */
+            reason: string;
+        };
+        /** Scoring */
+        Scoring: {
+            /** Version */
+            version: number;
+            /** Score */
+            score: number | null;
+            /** Cases */
+            cases: number;
+            /** Repeats */
+            repeats: number;
+            usage: components["schemas"]["Usage"];
+            /** Cause */
+            cause: string | null;
+            /** Conditions */
+            conditions: string;
+            /**
+             * At
+             * Format: date-time
+             */
+            at: string;
         };
         /**
          * SearchSummary
@@ -4441,6 +5795,17 @@ export interface components {
              */
             step_type: string;
         };
+        /** StepType */
+        StepType: {
+            /** Name */
+            name: string;
+            /** Description */
+            description: string;
+            /** Form */
+            form: components["schemas"]["FormField"][];
+            /** Holds Steps */
+            holds_steps: boolean;
+        };
         /** StreamOptions */
         StreamOptions: {
             /**
@@ -4448,6 +5813,13 @@ export interface components {
              * @default false
              */
             include_usage?: boolean;
+        };
+        /** TaskOwner */
+        TaskOwner: {
+            /** User */
+            user: string;
+            /** Tasks */
+            tasks: number;
         };
         /** TaskView */
         TaskView: {
@@ -4496,12 +5868,14 @@ export interface components {
              * Status
              * @enum {string}
              */
-            status: "blocked" | "ready" | "running" | "failed" | "done" | "cancelled";
+            status: "blocked" | "ready" | "running" | "waiting" | "paused" | "failed" | "done" | "cancelled";
             usage: components["schemas"]["Usage"];
             /** Runs */
             runs: string[];
             /** Result */
             result: string | null;
+            /** Marks */
+            marks: ("open" | "done" | "cancelled")[];
             /**
              * Importance
              * @default 0
@@ -4575,6 +5949,8 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
+            /** Last Used At */
+            last_used_at: string | null;
         };
         /** ToolCall */
         ToolCall: {
@@ -4715,6 +6091,21 @@ export interface components {
              * @default false
              */
             captured: boolean;
+        };
+        /** Totals */
+        Totals: {
+            /** Cases */
+            cases: number;
+            /** Score */
+            score: number | null;
+            /** Baseline Score */
+            baseline_score: number | null;
+            /** Outcomes */
+            outcomes: {
+                [key: string]: number;
+            };
+            /** Wrong */
+            wrong: number;
         };
         /**
          * TrafficLabel
@@ -5015,6 +6406,18 @@ export interface components {
             /** Priority */
             priority?: ("high" | "learned" | "low") | null;
         };
+        /** WorkflowCheck */
+        WorkflowCheck: {
+            /**
+             * Name
+             * @description A saved workflow's. With none, the main one.
+             */
+            name?: string | null;
+            /** @description With none, it starts from the active version. */
+            draft?: components["schemas"]["EditedWorkflow-Input"] | null;
+            /** Edit */
+            edit?: (components["schemas"]["AddStep"] | components["schemas"]["RenameStep"] | components["schemas"]["RemoveStep"] | components["schemas"]["KeepDraft"]) | null;
+        };
     };
     responses: never;
     parameters: never;
@@ -5023,15 +6426,18 @@ export interface components {
     pathItems: never;
 }
 export type Activation = components['schemas']['Activation'];
+export type AddStep = components['schemas']['AddStep'];
 export type AddedFact = components['schemas']['AddedFact'];
 export type AgreementView = components['schemas']['AgreementView'];
 export type AllowedChatTools = components['schemas']['AllowedChatTools'];
 export type AllowedTools = components['schemas']['AllowedTools'];
+export type AnswerDetail = components['schemas']['AnswerDetail'];
 export type Approval = components['schemas']['Approval'];
 export type Arrow = components['schemas']['Arrow'];
 export type ArtifactDiff = components['schemas']['ArtifactDiff'];
 export type AuditCheck = components['schemas']['AuditCheck'];
 export type AuditEntryView = components['schemas']['AuditEntryView'];
+export type AuditRow = components['schemas']['AuditRow'];
 export type BlindPair = components['schemas']['BlindPair'];
 export type Box = components['schemas']['Box'];
 export type Budgeted = components['schemas']['Budgeted'];
@@ -5039,16 +6445,21 @@ export type Call = components['schemas']['Call'];
 export type CallFailed = components['schemas']['CallFailed'];
 export type CallItem = components['schemas']['CallItem'];
 export type CalledFunction = components['schemas']['CalledFunction'];
+export type CandidateReport = components['schemas']['CandidateReport'];
 export type CandidateSummary = components['schemas']['CandidateSummary'];
 export type CandidateView = components['schemas']['CandidateView'];
+export type CaseDetail = components['schemas']['CaseDetail'];
 export type CaseRef = components['schemas']['CaseRef'];
 export type CaseResultView = components['schemas']['CaseResultView'];
 export type CaseRow = components['schemas']['CaseRow'];
+export type CaseSummary = components['schemas']['CaseSummary'];
 export type CaseView = components['schemas']['CaseView'];
 export type ChangedCase = components['schemas']['ChangedCase'];
+export type Chat = components['schemas']['Chat'];
 export type ChatRequest = components['schemas']['ChatRequest'];
 export type ChatTool = components['schemas']['ChatTool'];
 export type Check = components['schemas']['Check'];
+export type CheckedWorkflow = components['schemas']['CheckedWorkflow'];
 export type ChildrenSpawned = components['schemas']['ChildrenSpawned'];
 export type Choice = components['schemas']['Choice'];
 export type CommandRan = components['schemas']['CommandRan'];
@@ -5058,19 +6469,29 @@ export type ContentPart = components['schemas']['ContentPart'];
 export type ContextItem = components['schemas']['ContextItem'];
 export type Controls = components['schemas']['Controls'];
 export type CreatedToken = components['schemas']['CreatedToken'];
+export type Criteria = components['schemas']['Criteria'];
 export type Diagnosis = components['schemas']['Diagnosis'];
+export type DraftInput = components['schemas']['DraftInput'];
+export type DraftStepInput = components['schemas']['DraftStep-Input'];
+export type DraftStepOutput = components['schemas']['DraftStep-Output'];
 export type Draw = components['schemas']['Draw'];
 export type Drawing = components['schemas']['Drawing'];
 export type EarlierTurn = components['schemas']['EarlierTurn'];
 export type EditEffect = components['schemas']['EditEffect'];
+export type EditableRubric = components['schemas']['EditableRubric'];
+export type EditedWorkflowInput = components['schemas']['EditedWorkflow-Input'];
+export type EditedWorkflowOutput = components['schemas']['EditedWorkflow-Output'];
 export type EpicView = components['schemas']['EpicView'];
 export type Evaluate = components['schemas']['Evaluate'];
+export type Evaluation = components['schemas']['Evaluation'];
 export type Evidence = components['schemas']['Evidence'];
 export type Exchange = components['schemas']['Exchange'];
 export type Expected = components['schemas']['Expected'];
 export type FactView = components['schemas']['FactView'];
+export type Fault = components['schemas']['Fault'];
 export type Feedback = components['schemas']['Feedback'];
 export type FileChange = components['schemas']['FileChange'];
+export type FormField = components['schemas']['FormField'];
 export type Frequency = components['schemas']['Frequency'];
 export type Function = components['schemas']['Function'];
 export type FunctionReturned = components['schemas']['FunctionReturned'];
@@ -5078,17 +6499,22 @@ export type FunctionTool = components['schemas']['FunctionTool'];
 export type GateResult = components['schemas']['GateResult'];
 export type Graph = components['schemas']['Graph'];
 export type Guarded = components['schemas']['Guarded'];
+export type HeldFact = components['schemas']['HeldFact'];
 export type HistorySummarised = components['schemas']['HistorySummarised'];
 export type HumanDecision = components['schemas']['HumanDecision'];
 export type Identity = components['schemas']['Identity'];
 export type Image = components['schemas']['Image'];
 export type ImageAddress = components['schemas']['ImageAddress'];
 export type Imported = components['schemas']['Imported'];
+export type ImportedRuns = components['schemas']['ImportedRuns'];
 export type Improve = components['schemas']['Improve'];
 export type Insight = components['schemas']['Insight'];
+export type Interval = components['schemas']['Interval'];
 export type ItemReference = components['schemas']['ItemReference'];
+export type JobDetail = components['schemas']['JobDetail'];
 export type JobView = components['schemas']['JobView'];
 export type JsonValue = components['schemas']['JsonValue'];
+export type KeepDraft = components['schemas']['KeepDraft'];
 export type LabelRequest = components['schemas']['LabelRequest'];
 export type Lease = components['schemas']['Lease'];
 export type Line = components['schemas']['Line'];
@@ -5098,6 +6524,7 @@ export type MessageItem = components['schemas']['MessageItem'];
 export type ModelCall = components['schemas']['ModelCall'];
 export type ModelReplied = components['schemas']['ModelReplied'];
 export type ModelRequested = components['schemas']['ModelRequested'];
+export type Neighbours = components['schemas']['Neighbours'];
 export type NewAnswer = components['schemas']['NewAnswer'];
 export type NewCases = components['schemas']['NewCases'];
 export type NewFact = components['schemas']['NewFact'];
@@ -5107,31 +6534,42 @@ export type NewTask = components['schemas']['NewTask'];
 export type NewToken = components['schemas']['NewToken'];
 export type NewTrial = components['schemas']['NewTrial'];
 export type NewWork = components['schemas']['NewWork'];
+export type Origin = components['schemas']['Origin'];
 export type OutcomeView = components['schemas']['OutcomeView'];
 export type Overview = components['schemas']['Overview'];
+export type Palette = components['schemas']['Palette'];
+export type PaletteItem = components['schemas']['PaletteItem'];
 export type Period = components['schemas']['Period'];
 export type PickOffer = components['schemas']['PickOffer'];
 export type Plan = components['schemas']['Plan'];
+export type Preview = components['schemas']['Preview'];
 export type Problem = components['schemas']['Problem'];
 export type PromptBuilt = components['schemas']['PromptBuilt'];
 export type ProposalDetail = components['schemas']['ProposalDetail'];
+export type ProposalState = components['schemas']['ProposalState'];
 export type ProposalView = components['schemas']['ProposalView'];
 export type Propose = components['schemas']['Propose'];
 export type Question = components['schemas']['Question'];
 export type QuestionAnswered = components['schemas']['QuestionAnswered'];
 export type QuestionAsked = components['schemas']['QuestionAsked'];
+export type QuestionDetail = components['schemas']['QuestionDetail'];
 export type QueueableRun = components['schemas']['QueueableRun'];
+export type RatedRun = components['schemas']['RatedRun'];
 export type Reasoning = components['schemas']['Reasoning'];
 export type ReasoningItem = components['schemas']['ReasoningItem'];
 export type Receipt = components['schemas']['Receipt'];
 export type Reception = components['schemas']['Reception'];
 export type Recording = components['schemas']['Recording'];
 export type Rejection = components['schemas']['Rejection'];
+export type RemoveStep = components['schemas']['RemoveStep'];
+export type RenameStep = components['schemas']['RenameStep'];
 export type ReplySchema = components['schemas']['ReplySchema'];
 export type RequestOverrides = components['schemas']['RequestOverrides'];
 export type ResponseFormat = components['schemas']['ResponseFormat'];
 export type ResponsesRequest = components['schemas']['ResponsesRequest'];
 export type ResultItem = components['schemas']['ResultItem'];
+export type ResultRow = components['schemas']['ResultRow'];
+export type ResultSummary = components['schemas']['ResultSummary'];
 export type Resumption = components['schemas']['Resumption'];
 export type RevisionView = components['schemas']['RevisionView'];
 export type Rollback = components['schemas']['Rollback'];
@@ -5143,6 +6581,8 @@ export type RunView = components['schemas']['RunView'];
 export type Sample = components['schemas']['Sample'];
 export type Sampled = components['schemas']['Sampled'];
 export type ScorecardView = components['schemas']['ScorecardView'];
+export type ScoredAnswer = components['schemas']['ScoredAnswer'];
+export type Scoring = components['schemas']['Scoring'];
 export type SearchSummary = components['schemas']['SearchSummary'];
 export type ShortcutTaken = components['schemas']['ShortcutTaken'];
 export type SideBySide = components['schemas']['SideBySide'];
@@ -5155,7 +6595,9 @@ export type StepEdit = components['schemas']['StepEdit'];
 export type StepFailed = components['schemas']['StepFailed'];
 export type StepFinished = components['schemas']['StepFinished'];
 export type StepStarted = components['schemas']['StepStarted'];
+export type StepType = components['schemas']['StepType'];
 export type StreamOptions = components['schemas']['StreamOptions'];
+export type TaskOwner = components['schemas']['TaskOwner'];
 export type TaskView = components['schemas']['TaskView'];
 export type TextFormat = components['schemas']['TextFormat'];
 export type TextOptions = components['schemas']['TextOptions'];
@@ -5166,6 +6608,7 @@ export type ToolReturned = components['schemas']['ToolReturned'];
 export type ToolSpec = components['schemas']['ToolSpec'];
 export type ToolStarted = components['schemas']['ToolStarted'];
 export type ToolUse = components['schemas']['ToolUse'];
+export type Totals = components['schemas']['Totals'];
 export type TrafficLabel = components['schemas']['TrafficLabel'];
 export type Trajectory = components['schemas']['Trajectory'];
 export type Trend = components['schemas']['Trend'];
@@ -5177,6 +6620,7 @@ export type ValuePinned = components['schemas']['ValuePinned'];
 export type VersionDetail = components['schemas']['VersionDetail'];
 export type VersionFrequency = components['schemas']['VersionFrequency'];
 export type WorkChange = components['schemas']['WorkChange'];
+export type WorkflowCheck = components['schemas']['WorkflowCheck'];
 export type $defs = Record<string, never>;
 export interface operations {
     list_runs: {
@@ -5187,6 +6631,8 @@ export interface operations {
                 user?: string | null;
                 session?: string | null;
                 rated?: ("good" | "bad" | "unrated") | null;
+                /** @description The name of the token that sent them. */
+                token?: string | null;
                 limit?: number;
                 /** @description A reply's Next-Cursor header. */
                 cursor?: number | null;
@@ -5414,6 +6860,48 @@ export interface operations {
             };
         };
     };
+    get_origins: {
+        parameters: {
+            query: {
+                entry: number;
+            };
+            header?: never;
+            path: {
+                run_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Origin"][];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     get_image: {
         parameters: {
             query?: never;
@@ -5578,6 +7066,189 @@ export interface operations {
             };
         };
     };
+    import_log: {
+        parameters: {
+            query?: {
+                /** @description Such as csv or jsonl. */
+                suffix?: string;
+                /** @description A column's role, such as output=reply. */
+                columns?: string[] | null;
+                /** @description The worst and best rating, such as 1-5. */
+                scale?: string | null;
+                /** @description Trust end users' feedback as your own. */
+                reviewed?: boolean;
+                encoding?: string | null;
+                sheet?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/octet-stream": string;
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ImportedRuns"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_chats: {
+        parameters: {
+            query?: {
+                limit?: number;
+                /** @description A reply's Next-Cursor header. */
+                cursor?: number | null;
+                /** @description Text to look for. */
+                q?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Chat"][];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_turns: {
+        parameters: {
+            query?: {
+                limit?: number;
+                /** @description A reply's Next-Cursor header. */
+                cursor?: number | null;
+                /** @description Text to look for. */
+                q?: string;
+            };
+            header?: never;
+            path: {
+                session: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RatedRun"][];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_neighbours: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                run_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Neighbours"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_questions: {
         parameters: {
             query?: {
@@ -5622,6 +7293,46 @@ export interface operations {
             };
         };
     };
+    get_question: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                question_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["QuestionDetail"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     answer_question: {
         parameters: {
             query?: never;
@@ -5644,6 +7355,432 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["RunView"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_canvas: {
+        parameters: {
+            query?: {
+                run?: string | null;
+                proposal?: string | null;
+                version?: number | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Drawing"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_palette: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Palette"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    check_workflow: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["WorkflowCheck"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CheckedWorkflow"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_epics: {
+        parameters: {
+            query?: {
+                user?: string | null;
+                limit?: number;
+                /** @description A reply's Next-Cursor header. */
+                cursor?: number | null;
+                /** @description Text to look for. */
+                q?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EpicView"][];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    add_epic: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewWork"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EpicView"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_tasks: {
+        parameters: {
+            query?: {
+                user?: string | null;
+                limit?: number;
+                /** @description A reply's Next-Cursor header. */
+                cursor?: number | null;
+                /** @description Text to look for. */
+                q?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TaskView"][];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    add_task: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewTask"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TaskView"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_task_owners: {
+        parameters: {
+            query?: {
+                limit?: number;
+                /** @description A reply's Next-Cursor header. */
+                cursor?: number | null;
+                /** @description Text to look for. */
+                q?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TaskOwner"][];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    update_work: {
+        parameters: {
+            query?: {
+                user?: string | null;
+            };
+            header?: never;
+            path: {
+                item_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["WorkChange"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    try_draft: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["DraftInput"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Preview"];
                 };
             };
             /** @description Service Unavailable */
@@ -6169,7 +8306,7 @@ export interface operations {
             };
         };
     };
-    confirm_rubric: {
+    get_editable_rubric: {
         parameters: {
             query?: never;
             header?: never;
@@ -6177,6 +8314,86 @@ export interface operations {
             cookie?: never;
         };
         requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EditableRubric"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    draft_rubric: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RubricView"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    confirm_rubric: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["Criteria"] | null;
+            };
+        };
         responses: {
             /** @description Successful Response */
             204: {
@@ -6534,48 +8751,6 @@ export interface operations {
             };
         };
     };
-    get_canvas: {
-        parameters: {
-            query?: {
-                run?: string | null;
-                proposal?: string | null;
-                version?: number | null;
-            };
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody?: never;
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Drawing"];
-                };
-            };
-            /** @description Service Unavailable */
-            503: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Problem"];
-                };
-            };
-            /** @description Client Error */
-            "4XX": {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Problem"];
-                };
-            };
-        };
-    };
     list_jobs: {
         parameters: {
             query?: never;
@@ -6631,7 +8806,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["JobView"];
+                    "application/json": components["schemas"]["JobDetail"];
                 };
             };
             /** @description Service Unavailable */
@@ -6956,6 +9131,10 @@ export interface operations {
                 expected?: string | null;
                 encoding?: string | null;
                 sheet?: string | null;
+                /** @description Whether a case that was removed earlier is added again. */
+                restore?: boolean;
+                /** @description Store nothing, and say what would change. */
+                dry_run?: boolean;
             };
             header?: never;
             path?: never;
@@ -6974,6 +9153,46 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Imported"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_case: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                case_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CaseDetail"];
                 };
             };
             /** @description Service Unavailable */
@@ -7078,9 +9297,194 @@ export interface operations {
             };
         };
     };
+    list_results: {
+        parameters: {
+            query?: {
+                show?: ("broken" | "fixed" | "wrong" | "error" | "unscored" | "right") | "suspect" | null;
+                /** @description The default is the active one. */
+                version?: number | null;
+                /** @description A version to compare with. */
+                against?: number | null;
+                split?: ("learn" | "heldout") | null;
+                tag?: string | null;
+                /** @description Text to look for. */
+                q?: string;
+                limit?: number;
+                /** @description A reply's Next-Cursor header. */
+                cursor?: number | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ResultRow"][];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    summarise_results: {
+        parameters: {
+            query?: {
+                /** @description The default is the active one. */
+                version?: number | null;
+                /** @description A version to compare with. */
+                against?: number | null;
+                split?: ("learn" | "heldout") | null;
+                tag?: string | null;
+                /** @description Text to look for. */
+                q?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ResultSummary"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_answer: {
+        parameters: {
+            query?: {
+                against?: string | null;
+            };
+            header?: never;
+            path: {
+                evaluation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AnswerDetail"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_answer_origins: {
+        parameters: {
+            query: {
+                entry: number;
+                /** @description The default is the active one. */
+                version?: number | null;
+            };
+            header?: never;
+            path: {
+                evaluation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Origin"][];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_facts: {
         parameters: {
             query?: {
+                user?: string | null;
                 limit?: number;
                 /** @description A reply's Next-Cursor header. */
                 cursor?: number | null;
@@ -7164,12 +9568,138 @@ export interface operations {
             };
         };
     };
+    list_held_facts: {
+        parameters: {
+            query?: {
+                user?: string | null;
+                limit?: number;
+                /** @description A reply's Next-Cursor header. */
+                cursor?: number | null;
+                /** @description Text to look for. */
+                q?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["HeldFact"][];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_current_fact: {
+        parameters: {
+            query: {
+                key: string;
+                user?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FactView"] | null;
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     approve_fact: {
         parameters: {
             query?: never;
             header?: never;
             path: {
                 fact_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RevisionView"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    undo_revision: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                revision: number;
             };
             cookie?: never;
         };
@@ -7214,224 +9744,6 @@ export interface operations {
             cookie?: never;
         };
         requestBody?: never;
-        responses: {
-            /** @description Successful Response */
-            204: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content?: never;
-            };
-            /** @description Service Unavailable */
-            503: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Problem"];
-                };
-            };
-            /** @description Client Error */
-            "4XX": {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Problem"];
-                };
-            };
-        };
-    };
-    list_epics: {
-        parameters: {
-            query?: {
-                user?: string | null;
-                limit?: number;
-                /** @description A reply's Next-Cursor header. */
-                cursor?: number | null;
-                /** @description Text to look for. */
-                q?: string;
-            };
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody?: never;
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["EpicView"][];
-                };
-            };
-            /** @description Service Unavailable */
-            503: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Problem"];
-                };
-            };
-            /** @description Client Error */
-            "4XX": {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Problem"];
-                };
-            };
-        };
-    };
-    add_epic: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody: {
-            content: {
-                "application/json": components["schemas"]["NewWork"];
-            };
-        };
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["EpicView"];
-                };
-            };
-            /** @description Service Unavailable */
-            503: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Problem"];
-                };
-            };
-            /** @description Client Error */
-            "4XX": {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Problem"];
-                };
-            };
-        };
-    };
-    list_tasks: {
-        parameters: {
-            query?: {
-                user?: string | null;
-                limit?: number;
-                /** @description A reply's Next-Cursor header. */
-                cursor?: number | null;
-                /** @description Text to look for. */
-                q?: string;
-            };
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody?: never;
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["TaskView"][];
-                };
-            };
-            /** @description Service Unavailable */
-            503: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Problem"];
-                };
-            };
-            /** @description Client Error */
-            "4XX": {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Problem"];
-                };
-            };
-        };
-    };
-    add_task: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody: {
-            content: {
-                "application/json": components["schemas"]["NewTask"];
-            };
-        };
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["TaskView"];
-                };
-            };
-            /** @description Service Unavailable */
-            503: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Problem"];
-                };
-            };
-            /** @description Client Error */
-            "4XX": {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Problem"];
-                };
-            };
-        };
-    };
-    update_work: {
-        parameters: {
-            query?: {
-                user?: string | null;
-            };
-            header?: never;
-            path: {
-                item_id: string;
-            };
-            cookie?: never;
-        };
-        requestBody: {
-            content: {
-                "application/json": components["schemas"]["WorkChange"];
-            };
-        };
         responses: {
             /** @description Successful Response */
             204: {
@@ -7560,6 +9872,92 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Insight"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_insight_runs: {
+        parameters: {
+            query?: {
+                limit?: number;
+                /** @description A reply's Next-Cursor header. */
+                cursor?: number | null;
+                /** @description Text to look for. */
+                q?: string;
+            };
+            header?: never;
+            path: {
+                insight_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunView"][];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_insight_proposals: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                insight_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ProposalState"][];
                 };
             };
             /** @description Service Unavailable */
@@ -7802,6 +10200,50 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["AuditEntryView"][];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_audit_with_facts: {
+        parameters: {
+            query?: {
+                limit?: number;
+                /** @description A reply's Next-Cursor header. */
+                cursor?: number | null;
+                /** @description Text to look for. */
+                q?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AuditRow"][];
                 };
             };
             /** @description Service Unavailable */
