@@ -10,7 +10,8 @@ def test_picks_are_made_undone_weighed_and_measured_over_http(make_agent, connec
     assert api.post(f"{path}/picks/judge").json()["code"] == "judge_unchecked"
     first = api.post(f"{path}/pairs").json()
     assert api.post(f"{path}/picks", json={"case_id": first["case_id"], "better": "neither"}).status_code == 204
-    assert api.post(f"{path}/picks/undo").status_code == 204
+    assert api.post(f"{path}/picks/undo", params={"case_id": "case_other"}).status_code == 409
+    assert api.post(f"{path}/picks/undo", params={"case_id": first["case_id"]}).status_code == 204
     assert api.post(f"{path}/pairs").json() == first
     for estimate, cases in ((False, 8), (True, 20)):
         while pair := api.post(f"{path}/pairs", json={"estimate": estimate}).json():

@@ -580,7 +580,7 @@ export interface paths {
         put?: never;
         /**
          * Undo Pick
-         * @description Takes back the last pick, unless it has been weighed.
+         * @description Takes back the last pick, unless it has been weighed, or was on another pair than `case_id`.
          */
         post: operations["undo_pick"];
         delete?: never;
@@ -8106,7 +8106,9 @@ export interface operations {
     };
     undo_pick: {
         parameters: {
-            query?: never;
+            query?: {
+                case_id?: string | null;
+            };
             header?: never;
             path: {
                 proposal_id: string;

@@ -18,6 +18,8 @@ const PLACES: Record<string, [string, string]> = {
   case: ["case", "/cases?q="],
 };
 
+const ACTORS: Record<string, string> = { kernel: "asi", pipeline: "asi", cycle: "an automatic cycle" };
+
 export function Audit() {
   const [q] = useParam("q");
   const [chain, setChain] = useState<AuditCheck>();
@@ -55,7 +57,9 @@ function Row({ entry }: { entry: AuditRow }) {
     <tr>
       <td className="quiet">{entry.sequence}</td>
       <td className="tight quiet">{moment(entry.at)}</td>
-      <td className="tight">{entry.actor === "operator" ? operatorName(by as string | undefined) : entry.actor}</td>
+      <td className="tight">
+        {entry.actor === "operator" ? operatorName(by as string | undefined) : (ACTORS[entry.actor] ?? entry.actor)}
+      </td>
       <td className="tight">{entry.action}</td>
       <td className="medium">
         <Subject entry={entry} />

@@ -104,14 +104,19 @@ class BlindPicks:
             message = f"{case_id} is not the pair that waits for a pick. `asi label {proposal_id}` shows it."
             raise InputError(message, code="not_the_waiting_pair")
 
-    async def undo(self, proposal_id: str) -> None:
-        """Takes back your last pick, so that `next` shows its pair again. A pick that was weighed is final."""
+    async def undo(self, proposal_id: str, case_id: str | None = None) -> None:
+        """Takes back your last pick, so that `next` shows its pair again. A pick that was weighed is final.
+
+        Args:
+            proposal_id: The proposal's id.
+            case_id: The pair that you picked on. If someone has picked since, nothing is undone.
+        """
         test = self._test(proposal_id)
         if (last := test.log.last_by_a_person) is None:
             raise InputError("There is no pick to undo. Only the last one can be undone.", code="nothing_to_undo")
         if _was_weighed(last, test.proposal):
             raise InputError("That pick is final, as a verdict has shown which answer was whose.", code="pick_is_final")
-        if not self._save(test, [test.log.undone(last)]):
+        if case_id not in (None, last.case_id) or not self._save(test, [test.log.undone(last)]):
             raise Conflict(f"Someone else has just picked. `asi label {proposal_id}` shows where the test stands.")
 
     async def ask_judge(self, proposal_id: str, *, estimate: bool = False, progress: Progress | None = None) -> Outcome:

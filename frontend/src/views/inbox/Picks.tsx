@@ -16,8 +16,8 @@ type Props = { id: string; estimate: boolean };
 
 export function Picks({ id, estimate }: Props) {
   const [outcome, setOutcome] = useState<OutcomeView>();
-  const [last, setLast] = useState({ moves: 0, wasUndo: false });
-  const moved = (wasUndo: boolean) => setLast({ moves: last.moves + 1, wasUndo });
+  const [last, setLast] = useState<{ moves: number; wasUndo: boolean; picked?: string }>({ moves: 0, wasUndo: false });
+  const moved = (wasUndo: boolean, picked?: string) => setLast({ moves: last.moves + 1, wasUndo, picked });
   const hasJudge = useRubric().data?.confirmed;
   const params = { path: { proposal_id: id } };
   const read = () => api.POST("/api/proposals/{proposal_id}/pairs", { params, body: { estimate } });
@@ -50,7 +50,7 @@ export function Picks({ id, estimate }: Props) {
     <Card key={last.moves}>
       <Prompt>{pair ? "Which answer is better?" : "No more picks are needed"}</Prompt>
       {pair ? (
-        <Pair id={id} pair={pair} onPicked={() => moved(false)} />
+        <Pair id={id} pair={pair} onPicked={() => moved(false, pair.case_id)} />
       ) : (
         <p className="quiet">The verdict makes your picks final. If they prove the change, it goes live.</p>
       )}
@@ -73,7 +73,11 @@ export function Picks({ id, estimate }: Props) {
         {pair?.picked !== 0 && !last.wasUndo && (
           <Act
             shortcut="u"
-            act={() => api.POST("/api/proposals/{proposal_id}/picks/undo", { params })}
+            act={() =>
+              api.POST("/api/proposals/{proposal_id}/picks/undo", {
+                params: { ...params, query: { case_id: last.picked } },
+              })
+            }
             onDone={() => moved(true)}
           >
             Undo the last pick

@@ -12,6 +12,9 @@ import { EvidencePlot } from "../proposal/EvidencePlot";
 import { Edits, Search } from "../proposal/Search";
 import { authorOf } from "../versions/authors";
 
+/** The parts that the canvas shows. */
+const DRAWN = /^(workflow|tool)\b/;
+
 export function Proposal({ id }: { id: string }) {
   const query = useRead(["proposal", id], () =>
     api.GET("/api/proposals/{proposal_id}", { params: { path: { proposal_id: id } } }),
@@ -27,9 +30,11 @@ export function Proposal({ id }: { id: string }) {
           <Card title="The change">
             {proposal.account && <Edits edits={proposal.account.edits} />}
             <Diff parts={proposal.diff} />
-            <p>
-              <Link href={`/canvas?proposal=${id}`}>See it on the canvas</Link>
-            </p>
+            {proposal.diff.some((part) => DRAWN.test(part.name)) && (
+              <p>
+                <Link href={`/canvas?proposal=${id}`}>See it on the canvas</Link>
+              </p>
+            )}
           </Card>
           {Object.entries(proposal.case_groups).map(([title, rows]) => (
             <CaseGroup key={title} title={title} rows={rows} />

@@ -90,9 +90,9 @@ async def pick(proposal_id: str, body: Choice, agent: TheAgent) -> None:
 
 
 @router.post("/proposals/{proposal_id}/picks/undo", status_code=204)
-async def undo_pick(proposal_id: str, agent: TheAgent) -> None:
-    """Takes back the last pick, unless it has been weighed."""
-    await run_detached(agent.picks.undo(proposal_id))
+async def undo_pick(proposal_id: str, agent: TheAgent, case_id: str | None = None) -> None:
+    """Takes back the last pick, unless it has been weighed, or was on another pair than `case_id`."""
+    await run_detached(agent.picks.undo(proposal_id, case_id))
 
 
 @router.post("/proposals/{proposal_id}/picks/judge")
