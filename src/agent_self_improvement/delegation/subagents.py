@@ -24,7 +24,7 @@ class Child(Record):
     input: str = Field(min_length=1, description="Its whole task. It sees nothing of your conversation.")
     workflow: str | None = Field(None, description="A stored workflow. With none, it is a plain agent like you.")
     tools: list[str] | None = Field(None, description="Some of your tools. With none, it gets them all.")
-    task_id: str | None = Field(None, description="Only the id of a task that exists. Do not make one up.")
+    task_id: str | None = None
     max_calls: PositiveInt | None = None
 
     @model_validator(mode="before")
