@@ -18,7 +18,7 @@ from pathlib import Path
 from agent_self_improvement import Agent
 from agent_self_improvement.composition_root import create_runtime_family
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.text.formatting import shorten
 
 BOOTSTRAP = Path(__file__).parents[1] / "examples/bootstrap"
 MODEL = "bench:model"

@@ -15,7 +15,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from agent_self_improvement.contracts.text import estimate_tokens
+from agent_self_improvement.text.formatting import estimate_tokens
 
 QUIET_SECONDS = 2
 

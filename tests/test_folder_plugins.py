@@ -12,7 +12,7 @@ from agent_self_improvement.contracts.artifacts import ChangeSet
 from agent_self_improvement.contracts.evaluation import Score, Scorer
 from agent_self_improvement.contracts.improvement import Draft, GateResult
 from agent_self_improvement.contracts.llm import Provider
-from agent_self_improvement.contracts.workflow import Node, Outline
+from agent_self_improvement.contracts.components.workflow import Node, Outline
 from agent_self_improvement.profiles import DEFAULT
 from agent_self_improvement.reports.factory import FileReportFactory
 from agent_self_improvement.testing import ScriptedModel

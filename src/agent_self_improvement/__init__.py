@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from agent_self_improvement.agent import Agent
-    from agent_self_improvement.contracts.entry import pinned_description, pinned_prompt, pinned_tools
     from agent_self_improvement.contracts.errors import AsiError
     from agent_self_improvement.contracts.side_effects import current_environment, in_experiment
     from agent_self_improvement.contracts.tools import RunContext, tool
+    from agent_self_improvement.user_code.entry import pinned_description, pinned_prompt, pinned_tools
     from agent_self_improvement.wrapping import improvable
 
 __all__ = [
@@ -31,9 +31,9 @@ _HOMES = {
     "current_environment": "contracts.side_effects",
     "improvable": "wrapping",
     "in_experiment": "contracts.side_effects",
-    "pinned_description": "contracts.entry",
-    "pinned_prompt": "contracts.entry",
-    "pinned_tools": "contracts.entry",
+    "pinned_description": "user_code.entry",
+    "pinned_prompt": "user_code.entry",
+    "pinned_tools": "user_code.entry",
     "tool": "contracts.tools",
 }
 

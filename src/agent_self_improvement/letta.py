@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from agent_self_improvement.contracts.entry import pinned_prompt
 from agent_self_improvement.contracts.side_effects import NOT_RUN, in_experiment
+from agent_self_improvement.user_code.entry import pinned_prompt
 
 if TYPE_CHECKING:
     from letta_client import Letta

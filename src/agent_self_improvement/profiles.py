@@ -1,6 +1,6 @@
 """The built-in profiles. Each names a registered factory for every family."""
 
-from agent_self_improvement.contracts.factories import RuntimeProfile
+from agent_self_improvement.contracts.components.factories import RuntimeProfile
 
 DEFAULT = RuntimeProfile(
     factories={

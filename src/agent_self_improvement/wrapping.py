@@ -16,16 +16,16 @@ from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
 from agent_self_improvement._util import loop
-from agent_self_improvement._util.streams import ascoped, is_stream, scoped
 from agent_self_improvement.composition_root.direct_calls import DirectCall
 from agent_self_improvement.composition_root.entry_calls import as_variables, entry_parameters
 from agent_self_improvement.contracts.artifacts import NAME_PATTERN
-from agent_self_improvement.contracts.declared_tools import DeclaredTools, descriptions_in
-from agent_self_improvement.contracts.entry import DECLARED, MAIN, Declared, Pinned, Prompt, pinned, pinning
 from agent_self_improvement.contracts.errors import InputError, NoAgent
 from agent_self_improvement.contracts.side_effects import current_origin
-from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import tool_name
+from agent_self_improvement.text.formatting import as_text
+from agent_self_improvement.user_code.declared_tools import DeclaredTools, descriptions_in
+from agent_self_improvement.user_code.entry import DECLARED, MAIN, Declared, Pinned, Prompt, pinned, pinning
+from agent_self_improvement.user_code.streams import ascoped, is_stream, scoped
 
 if TYPE_CHECKING:
     from agent_self_improvement.composition_root.runtime import Runtime

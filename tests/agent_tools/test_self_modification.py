@@ -5,7 +5,7 @@ import json
 import pytest
 
 from agent_self_improvement._util.loop import wait_for
-from agent_self_improvement.contracts.workflow import flatten
+from agent_self_improvement.contracts.components.workflow import flatten
 from agent_self_improvement.testing import call
 from tests.helpers import desk
 from tests.helpers.desk import adopt

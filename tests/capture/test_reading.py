@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 
 from agent_self_improvement.capture.calls import read_calls
+from agent_self_improvement.contracts.components.spans import Span
 from agent_self_improvement.contracts.records import now
-from agent_self_improvement.contracts.spans import Span
 
 CHAT = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m"}
 ASKED = {"id": "c1", "function": {"name": "track", "arguments": '{"order": "A1"}'}}

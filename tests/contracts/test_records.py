@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from agent_self_improvement.contracts import ids
 from agent_self_improvement.contracts.artifacts import ChangeSet, ModelSettings, Rule, SystemMessage, version_id
 from agent_self_improvement.contracts.budget import Budget, Usage
-from agent_self_improvement.contracts.text import points, printable
+from agent_self_improvement.text.formatting import points, printable
 
 names = st.sampled_from(["backstory", "rule/0001", "rule/0002", "settings"])
 versions = st.dictionaries(names, st.builds(Rule, text=st.sampled_from("abc")))

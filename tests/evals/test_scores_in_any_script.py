@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from agent_self_improvement.composition_root import create_runtime_family
 from agent_self_improvement.contracts.cases import Check
+from agent_self_improvement.contracts.components.judging import JudgeInput
 from agent_self_improvement.contracts.evaluation import ScoringContext
-from agent_self_improvement.contracts.judging import JudgeInput
 from agent_self_improvement.contracts.llm import LlmRequest
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.testing import ScriptedModel, call, samples

@@ -5,9 +5,9 @@ import pytest
 
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.artifacts import SystemMessage
+from agent_self_improvement.contracts.components.judging import Agreement
 from agent_self_improvement.contracts.errors import InfrastructureError, InputError
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.judging import Agreement
 from agent_self_improvement.experiments.paired_scores import PairedScores
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk, flows, garden

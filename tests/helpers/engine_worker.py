@@ -7,7 +7,7 @@ import sys
 
 import psutil
 
-from agent_self_improvement.contracts.engine import RUNS, Consumer, WorkerSpec
+from agent_self_improvement.contracts.components.engine import RUNS, Consumer, WorkerSpec
 from agent_self_improvement.contracts.settings import Schedule
 from agent_self_improvement.workflows.engine.dbos_engine import DbosEngine
 

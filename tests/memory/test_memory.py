@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_self_improvement.contracts import memory as contracts
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.records import now
+from agent_self_improvement.contracts.stored import memory as contracts
 from agent_self_improvement.memory import importance
 from agent_self_improvement.memory.files import passages
 from agent_self_improvement.storage.repositories.memory import SqlMemory

@@ -3,7 +3,7 @@
 import pytest
 
 from agent_self_improvement import Agent
-from agent_self_improvement.contracts.memory import Entry
+from agent_self_improvement.contracts.stored.memory import Entry
 from agent_self_improvement.memory.revisions import revising
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk

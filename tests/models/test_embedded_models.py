@@ -10,7 +10,7 @@ import pytest
 
 from agent_self_improvement import Agent
 from agent_self_improvement.composition_root import create_runtime_family
-from agent_self_improvement.contracts.context import ContextQuery
+from agent_self_improvement.contracts.components.context import ContextQuery
 from agent_self_improvement.contracts.errors import ContextOverflow, SetupError
 from agent_self_improvement.contracts.llm import LlmRequest, Message, ToolSpec, object_schema
 from agent_self_improvement.contracts.settings import Settings

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from agent_self_improvement.contracts.artifacts import EXAMPLES, ChangeSet, ExampleSet
+from agent_self_improvement.contracts.components.optimizers import Candidate
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.improvement import Draft, ProposerTraits
-from agent_self_improvement.contracts.optimizers import Candidate
 from agent_self_improvement.contracts.stored.search import CandidateSummary
 from agent_self_improvement.testing.suites import OptimizerContract
 from tests.helpers import desk

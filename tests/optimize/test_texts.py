@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_self_improvement.contracts.artifacts import Blueprint, Rule, Step, SystemMessage, Template, Workflow
-from agent_self_improvement.contracts.entry import Declared
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.improvement import TextEdit
 from agent_self_improvement.contracts.llm import ToolSpec
 from agent_self_improvement.optimize.texts import Texts, texts_in_code
+from agent_self_improvement.user_code.entry import Declared
 
 BOOK = ToolSpec(name="book", description="Books.", parameters={"properties": {"day": {"type": "string"}}})
 DRAFT = Step(name="draft", type="model", config={"prompt": "Draft {{ input }}", "system": "You draft."})

@@ -2,7 +2,7 @@ import pytest
 
 from agent_self_improvement.composition_root import create_runtime_family
 from agent_self_improvement.contracts.artifacts import Template
-from agent_self_improvement.contracts.context import ContextPack, ContextQuery
+from agent_self_improvement.contracts.components.context import ContextPack, ContextQuery
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.testing import samples
 from agent_self_improvement.testing.suites import (

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from agent_self_improvement import Agent
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet, SystemMessage
-from agent_self_improvement.contracts.front_matter import body_of, split_front_matter
 from agent_self_improvement.contracts.improvement import AGENT, Submission, TextEdit
 from agent_self_improvement.optimize.file_edits import with_body
 from agent_self_improvement.optimize.texts import Texts
 from agent_self_improvement.testing import ScriptedModel
+from agent_self_improvement.text.front_matter import body_of, split_front_matter
 from tests.helpers import desk
 from tests.helpers.errors import raises_code
 from tests.helpers.repository import Repository

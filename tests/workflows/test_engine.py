@@ -11,7 +11,7 @@ from urllib.parse import quote
 import pytest
 from dbos import DBOSClient, DBOSPortableJSONSerializer
 
-from agent_self_improvement.contracts.engine import RUNS, Consumer, WorkerSpec
+from agent_self_improvement.contracts.components.engine import RUNS, Consumer, WorkerSpec
 from agent_self_improvement.contracts.errors import InputError, StoreError
 from agent_self_improvement.contracts.settings import Schedule
 from agent_self_improvement.workflows.engine import dbos_engine

@@ -1,1 +1,1 @@
-"""Files, text, processes and the event loop."""
+"""Files, processes and the event loop."""

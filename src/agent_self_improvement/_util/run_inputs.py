@@ -9,7 +9,7 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.images import MAX_IMAGE_BYTES, Image, is_web_address
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.runs import Task
-from agent_self_improvement.contracts.text import shorten, stored_size
+from agent_self_improvement.text.formatting import shorten, stored_size
 
 ImageSource = str | Path | bytes | Image
 

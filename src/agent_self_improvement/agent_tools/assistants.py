@@ -11,20 +11,20 @@ from agent_self_improvement.agent_tools.backstory import backstory_changes
 from agent_self_improvement.agent_tools.memory import AGENT_CONFIDENCE, OUTCOMES
 from agent_self_improvement.agent_tools.proposals import MAX_REASON_CHARACTERS, status_for_the_agent
 from agent_self_improvement.contracts.artifacts import ChangeSet
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.errors import NotFound
 from agent_self_improvement.contracts.improvement import AGENT, Submission
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.memory import Entry, scope_of, slot_of
-from agent_self_improvement.contracts.persistence import Store
-from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.contracts.stored.memory import Entry, scope_of, slot_of
 from agent_self_improvement.feedback.recorder import FeedbackRecorder
 from agent_self_improvement.memory.facts import Memory, in_days
 from agent_self_improvement.memory.policy import MemoryPolicy
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.store import ProposalStore
 from agent_self_improvement.runtime.limits.breakers import Breakers
+from agent_self_improvement.text.formatting import shorten
+from agent_self_improvement.text.personal import without_personal_details
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.diff import headline
 

@@ -4,17 +4,17 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from agent_self_improvement.contracts.cases import CaseContent
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.memory import SHARED, Entry, private_to, scopes_seen_by
 from agent_self_improvement.contracts.owners import owner_of
-from agent_self_improvement.contracts.persistence import Store
-from agent_self_improvement.contracts.personal import without_personal_details
+from agent_self_improvement.contracts.stored.memory import SHARED, Entry, private_to, scopes_seen_by
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.memory.facts import in_days
 from agent_self_improvement.memory.guidance import GuidanceMemory
 from agent_self_improvement.memory.policy import MemoryPolicy
 from agent_self_improvement.memory.recall import MemoryScope, Recall, origin_of
 from agent_self_improvement.memory.subjects import may_apply
+from agent_self_improvement.text.personal import without_personal_details
 from agent_self_improvement.traces.episodes import Episodes
 
 MAX_RESULTS = 8

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from pydantic import ConfigDict, Field, field_validator
 
-from agent_self_improvement._util.source import parse_python, unfenced
 from agent_self_improvement.contracts.artifacts import (
     NAME_PATTERN,
     TOOL_PREFIX,
@@ -17,13 +16,14 @@ from agent_self_improvement.contracts.artifacts import (
     Workflow,
     every_step,
 )
+from agent_self_improvement.contracts.components.workflow import WorkflowFormat, unflatten
 from agent_self_improvement.contracts.errors import InputError, InvalidStep, unknown
 from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.tools import RunContext, Sandbox, ToolDenied, ToolRegistry
-from agent_self_improvement.contracts.workflow import WorkflowFormat, unflatten
 from agent_self_improvement.delegation.workflow_library import WorkflowLibrary
 from agent_self_improvement.proposals.edits import MODEL_KEYS, Changes, Editor
+from agent_self_improvement.text.python_source import parse_python, unfenced
 from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.workflows.graph import GraphChecker
 from agent_self_improvement.workflows.graph_edits import GraphEditor

@@ -12,15 +12,15 @@ from agent_self_improvement.agent_tools.memory import MemoryTools
 from agent_self_improvement.agent_tools.proposals import status_for_the_agent
 from agent_self_improvement.cases.visibility import own_feedback, own_runs
 from agent_self_improvement.contracts.artifacts import Workflow, every_step
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.components.workflow import WorkflowFormat
 from agent_self_improvement.contracts.errors import InputError, unknown
 from agent_self_improvement.contracts.improvement import AGENT
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
-from agent_self_improvement.contracts.workflow import WorkflowFormat
 from agent_self_improvement.delegation.workflow_library import WorkflowLibrary
+from agent_self_improvement.text.formatting import shorten
 from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.workflows.graph import GraphChecker
 

@@ -7,16 +7,16 @@ from pydantic import Field, ValidationError
 
 from agent_self_improvement.agent_tools.proposals import AgentProposals, receipt, status_for_the_agent
 from agent_self_improvement.agent_tools.self_edits import ACTIONS, Parts
+from agent_self_improvement.contracts.components.persistence import Store
+from agent_self_improvement.contracts.components.workflow import MAX_CHARACTERS
 from agent_self_improvement.contracts.errors import InputError, unknown
 from agent_self_improvement.contracts.improvement import AGENT
 from agent_self_improvement.contracts.owners import owner_of
-from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.stored.questions import HumanInputRequest
-from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
-from agent_self_improvement.contracts.workflow import MAX_CHARACTERS
 from agent_self_improvement.proposals.store import ProposalStore
+from agent_self_improvement.text.formatting import as_text
 from agent_self_improvement.versions.blueprints import Blueprints
 
 WAIT = "wait"

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from agent_self_improvement.cases.visibility import open_to_learning, own_feedback, own_runs
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.runs import Feedback, Guarded, Run, StepFailed
-from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.contracts.tools import RunContext, tool
 from agent_self_improvement.feedback.track_record import track_record
 from agent_self_improvement.prompts.section_edits import CHECKLIST, sections_named
+from agent_self_improvement.text.formatting import shorten
 
 RUNS_REFLECTED_ON, RUNS_SCORED = 30, 1000
 MAX_EXAMPLES, MAX_QUOTE_CHARACTERS = 3, 200

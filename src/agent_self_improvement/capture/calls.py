@@ -12,8 +12,8 @@ from agent_self_improvement.capture.conventions import (
     read_tool_call,
     tokens_of,
 )
+from agent_self_improvement.contracts.components.spans import CapturedCall, CapturedModelCall, CapturedToolCall, Span
 from agent_self_improvement.contracts.llm import Message, ToolCall
-from agent_self_improvement.contracts.spans import CapturedCall, CapturedModelCall, CapturedToolCall, Span
 
 MOST_AT_ONCE = 50
 """A twin starts right after its other half, so only the latest requests need be searched."""

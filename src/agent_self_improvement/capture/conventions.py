@@ -15,8 +15,8 @@ from agent_self_improvement.capture.messages import (
     read_tools,
     text_of,
 )
+from agent_self_improvement.contracts.components.spans import CapturedModelCall, CapturedToolCall, Span
 from agent_self_improvement.contracts.llm import FinishReason, Message
-from agent_self_improvement.contracts.spans import CapturedModelCall, CapturedToolCall, Span
 
 OPERATION, KIND = "gen_ai.operation.name", "openinference.span.kind"
 MODEL_OPERATIONS = ("chat", "text_completion", "generate_content")

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic_core import from_json, to_jsonable_python
 
 from agent_self_improvement.contracts.llm import Message, ToolCall, ToolSpec
-from agent_self_improvement.contracts.text import well_formed
+from agent_self_improvement.text.formatting import well_formed
 
 Fields = Mapping[str, Any]
 Role = Literal["system", "user", "assistant", "tool"]

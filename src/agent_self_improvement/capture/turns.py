@@ -17,10 +17,10 @@ from agent_self_improvement.capture.conventions import (
     is_tool_call,
 )
 from agent_self_improvement.capture.messages import first, read_messages, text_of
+from agent_self_improvement.contracts.components.spans import CapturedModelCall, CapturedToolCall, Span, SpanRecord
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.spans import CapturedModelCall, CapturedToolCall, Span, SpanRecord
-from agent_self_improvement.contracts.text import printable
+from agent_self_improvement.text.formatting import printable
 
 STEPS = ("RETRIEVER", "EMBEDDING", "RERANKER", "GUARDRAIL", "EVALUATOR", "PROMPT")
 """OpenInference's kinds of span whose input and output are no exchange with a user."""

@@ -10,17 +10,17 @@ from agent_self_improvement.cases.importing import MOST_NAMED, CaseSummary, Impo
 from agent_self_improvement.cases.sources import CaseSources
 from agent_self_improvement.contracts.artifacts import Rule
 from agent_self_improvement.contracts.cases import Case, CaseContent, Split, SuspectLabel
-from agent_self_improvement.contracts.commands import COMMAND_SCORER
-from agent_self_improvement.contracts.context import ContextSelector
+from agent_self_improvement.contracts.components.commands import COMMAND_SCORER
+from agent_self_improvement.contracts.components.context import ContextSelector
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.components.prompts import PromptValidator
 from agent_self_improvement.contracts.errors import InputError, NotFound
 from agent_self_improvement.contracts.evaluation import CaseSource, ReadOptions
 from agent_self_improvement.contracts.ids import CaseId
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.personal import without_keys
-from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import Record, reworded
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.text.formatting import shorten
+from agent_self_improvement.text.personal import without_keys
 from agent_self_improvement.versions import prompt_files
 from agent_self_improvement.versions.blueprints import Blueprints
 

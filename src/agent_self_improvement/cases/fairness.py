@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
 from agent_self_improvement.contracts.cases import Case, LabelCount, TrafficLabel
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.images import described_input
-from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.contracts.text import words
+from agent_self_improvement.text.formatting import words
 
 FAIR_SHARE, FEWEST_LABELS = 0.95, 20
 FLOOD_RUNS = 5

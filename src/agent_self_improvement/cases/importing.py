@@ -6,10 +6,10 @@ from itertools import islice
 
 from agent_self_improvement.cases import split
 from agent_self_improvement.contracts.cases import Case, CaseContent, Placement
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.ids import CaseId
-from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.text.formatting import shorten
 
 CASES_AT_ONCE, MOST_NAMED = 2000, 20
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from agent_self_improvement.cases import split
 from agent_self_improvement.cases.run_cases import content_of, label_of
 from agent_self_improvement.contracts.cases import Case, CaseContent
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseReader
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.improvement import OPERATOR
-from agent_self_improvement.contracts.persistence import UnitOfWork
-from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.text.personal import without_personal_details
 
 
 @dataclass(frozen=True)

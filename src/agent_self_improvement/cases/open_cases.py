@@ -12,16 +12,16 @@ from agent_self_improvement.cases import split
 from agent_self_improvement.cases.run_cases import content_of, label_of, latest_answered
 from agent_self_improvement.contracts.artifacts import EXAMPLES, ExampleSet
 from agent_self_improvement.contracts.cases import Case, CaseContent, CaseRef, Reception, TrafficLabel
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.ids import CaseId, RunId
 from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.improvement import Proposal
 from agent_self_improvement.contracts.owners import is_the_operators
-from agent_self_improvement.contracts.persistence import UnitOfWork
-from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.contracts.settings import EvidenceSettings, Settings
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.text.formatting import shorten
+from agent_self_improvement.text.personal import without_personal_details
 
 RUNS_CONSIDERED = 5000
 LONGEST_COMMENT = 1000

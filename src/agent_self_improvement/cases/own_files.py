@@ -8,9 +8,9 @@ from pathlib import Path, PurePosixPath
 from pydantic import JsonValue
 
 from agent_self_improvement.contracts.cases import CaseContent
-from agent_self_improvement.contracts.commands import FILES_VARIABLE, require_inside
+from agent_self_improvement.contracts.components.commands import FILES_VARIABLE, require_inside
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.text.formatting import shorten
 from agent_self_improvement.workspaces.snapshot import DEPENDENCIES, LEFT_OUT
 
 MOST_BYTES = 5_000_000

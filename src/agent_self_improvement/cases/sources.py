@@ -5,9 +5,9 @@ from pathlib import Path
 
 from agent_self_improvement.cases.own_files import with_files
 from agent_self_improvement.contracts.cases import CaseContent
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.evaluation import CaseFile, CaseReader, CaseSource, ReadOptions
 from agent_self_improvement.contracts.overrides import NO_OVERRIDES
-from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.versions.blueprints import Blueprints
 

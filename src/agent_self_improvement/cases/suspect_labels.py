@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.cases import Case, SuspectLabel
-from agent_self_improvement.contracts.context import ContextSelector
-from agent_self_improvement.contracts.text import counted, shorten
+from agent_self_improvement.contracts.components.context import ContextSelector
+from agent_self_improvement.text.formatting import counted, shorten
 
 VOTERS, NEIGHBOURS = 20, 100
 """More neighbours are fetched than vote, since each user has one vote and may own many of them."""

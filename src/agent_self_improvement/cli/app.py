@@ -235,7 +235,7 @@ def fail(error: AsiError, status: int) -> NoReturn:
 
 def exit_with(message: str, status: int = 1) -> NoReturn:
     """Ends a command whose result, already printed, is a failure."""
-    from agent_self_improvement.contracts.text import printable
+    from agent_self_improvement.text.formatting import printable
 
     message = for_cli(message)
     if invocation.logs_json:

@@ -9,7 +9,7 @@ from agent_self_improvement.agent import Agent
 from agent_self_improvement.cli.output.proposals import show_outcome
 from agent_self_improvement.cli.output.terminal import say, watching
 from agent_self_improvement.contracts.errors import AsiError
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.text.formatting import shorten
 from agent_self_improvement.views.proposals import OutcomeView
 
 TASK = Path(__file__).with_name("demo_task")

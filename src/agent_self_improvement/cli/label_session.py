@@ -7,9 +7,9 @@ from agent_self_improvement.agent import Agent
 from agent_self_improvement.cli.output.terminal import advise, say, table, watching
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.llm import Message
-from agent_self_improvement.contracts.text import as_text, counted, shorten
 from agent_self_improvement.feedback.label_queue import LabelRequest
 from agent_self_improvement.proposals.blind_picks import BlindPair
+from agent_self_improvement.text.formatting import as_text, counted, shorten
 
 QUIT, UNDO = "quit", "undo"
 TURNS_SHOWN = 4

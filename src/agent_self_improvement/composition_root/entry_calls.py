@@ -8,15 +8,15 @@ from typing import Any, get_type_hints
 
 from pydantic import JsonValue, PydanticUserError, TypeAdapter, ValidationError
 
-from agent_self_improvement._util.calling import call_user_code
-from agent_self_improvement._util.propagation import propagate_experiments
-from agent_self_improvement._util.streams import drain, is_stream
-from agent_self_improvement.contracts.entry import EntryCall, Pinned, Streamed, pinning
 from agent_self_improvement.contracts.errors import AgentFailure, InputError, SetupError
 from agent_self_improvement.contracts.llm import Delta
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.contracts.text import well_formed
+from agent_self_improvement.text.formatting import well_formed
+from agent_self_improvement.user_code.calling import call_user_code
+from agent_self_improvement.user_code.entry import EntryCall, Pinned, Streamed, pinning
+from agent_self_improvement.user_code.propagation import propagate_experiments
+from agent_self_improvement.user_code.streams import drain, is_stream
 
 
 def entry_parameters(function: Callable[..., Any]) -> tuple[str, list[str]]:

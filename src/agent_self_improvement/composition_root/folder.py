@@ -16,8 +16,8 @@ from pydantic import ValidationError
 
 from agent_self_improvement._util import database_urls
 from agent_self_improvement._util.files import make_folder, read_text, restrict, write_text
+from agent_self_improvement.contracts.components.persistence import IN_MEMORY
 from agent_self_improvement.contracts.errors import InputError, NoAgent
-from agent_self_improvement.contracts.persistence import IN_MEMORY
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.ops.exports.version_files import MANIFEST

@@ -22,15 +22,15 @@ from agent_self_improvement.contracts.artifacts import (
     ToolGrant,
     version_id,
 )
-from agent_self_improvement.contracts.entry import MAIN, Declared
+from agent_self_improvement.contracts.components.persistence import IN_MEMORY
 from agent_self_improvement.contracts.errors import InputError, SetupError
 from agent_self_improvement.contracts.llm import LlmClient
-from agent_self_improvement.contracts.persistence import IN_MEMORY
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.ops.retention import InMemoryRetention
 from agent_self_improvement.ops.upgrade import upgrade
 from agent_self_improvement.prompts.section_edits import with_framework
 from agent_self_improvement.reports.webhook import outbox
+from agent_self_improvement.user_code.entry import MAIN, Declared
 from agent_self_improvement.versions.prompt_files import change_to, tracked_path
 
 DEFAULT_BACKSTORY = "You are a helpful assistant. Answer briefly and accurately.\n"

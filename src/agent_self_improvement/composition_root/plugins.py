@@ -8,8 +8,8 @@ from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
 from typing import Any
 
+from agent_self_improvement.contracts.components.factories import PluginGroup
 from agent_self_improvement.contracts.errors import SetupError, unknown
-from agent_self_improvement.contracts.factories import PluginGroup
 
 NAMESPACE = "agent_self_improvement"
 NOUNS: dict[PluginGroup, str] = {"factories": "factory", "providers": "model provider", "nodes": "step type"}

@@ -21,12 +21,11 @@ from agent_self_improvement.composition_root.foundation import Foundation
 from agent_self_improvement.composition_root.lazy import lazy, lazy_attributes
 from agent_self_improvement.composition_root.own_tools import Functions, build_consolidation_tools, build_own_tools
 from agent_self_improvement.consolidation.job import ReflectionJob
-from agent_self_improvement.contracts.commands import COMMAND_SCORER
-from agent_self_improvement.contracts.entry import Declared, declared_by
+from agent_self_improvement.contracts.components.commands import COMMAND_SCORER
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import Scorer, Surroundings
 from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
-from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.tools import Tool, ToolRegistry, names_a_function
@@ -96,6 +95,7 @@ from agent_self_improvement.traces.receiver import TraceReceiver
 from agent_self_improvement.traces.run_import import RunImporter
 from agent_self_improvement.traces.runs import Runs
 from agent_self_improvement.traces.scenarios import Scenarios
+from agent_self_improvement.user_code.entry import Declared, declared_by
 from agent_self_improvement.versions.baselines import Baselines
 from agent_self_improvement.versions.declared_prompts import require_pinned_prompts
 from agent_self_improvement.workspaces.pool import FolderCopies

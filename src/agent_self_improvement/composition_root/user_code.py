@@ -15,7 +15,7 @@ from typing import Any
 from agent_self_improvement._util import data_files
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.text.formatting import shorten
 
 _IMPORTED = re.compile(r"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from agent_self_improvement.consolidation.bindings import UnboundArgument, bind, identifier, step_name
 from agent_self_improvement.consolidation.procedures import MAX_SEQUENCE_CALLS, MIN_USERS, Pattern
 from agent_self_improvement.contracts.artifacts import WORKFLOW_PREFIX, ChangeSet, Step, Workflow
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.improvement import AGENT, Submission
-from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import ReflectionSettings
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool

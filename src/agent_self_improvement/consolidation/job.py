@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pydantic_core import from_json
 
 from agent_self_improvement.consolidation.lessons import REFLECTIONS_CHECKED, UNREADABLE, WITHDRAWN
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.llm import ignore_text
-from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.runs import REFLECTION, Run, Task
 from agent_self_improvement.contracts.stored.consolidation import REFLECTION_ID, REFLECTION_INPUT
-from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.contracts.tools import tool
 from agent_self_improvement.runtime.runner import Runner
+from agent_self_improvement.text.formatting import counted
 
 
 @dataclass(frozen=True)

@@ -10,24 +10,24 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, ValidationError
 
-from agent_self_improvement._util.model_json import own_object
 from agent_self_improvement.cases import split
 from agent_self_improvement.contracts.cases import CaseContent
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.images import described_input
-from agent_self_improvement.contracts.memory import SHARED, Entry, scope_of, terms_of
 from agent_self_improvement.contracts.owners import owner_of
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import PromptBuilt, ToolReturned
 from agent_self_improvement.contracts.stored.consolidation import REFLECTION_ID, Bookmark
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.contracts.stored.memory import SHARED, Entry, scope_of, terms_of
 from agent_self_improvement.contracts.tools import RunContext, tool
 from agent_self_improvement.memory.facts import in_days
 from agent_self_improvement.memory.policy import MemoryPolicy, Vetted
 from agent_self_improvement.memory.recall import origin_of
+from agent_self_improvement.text.formatting import shorten
+from agent_self_improvement.text.model_json import own_object
+from agent_self_improvement.text.personal import without_personal_details
 from agent_self_improvement.traces.episodes import Episode, EpisodeFilter
 
 MAX_UNREADABLE_REPLIES = 3

@@ -15,9 +15,9 @@ from agent_self_improvement.context.classifier import LabelClassifier
 from agent_self_improvement.context.tagger import Lexicon, Tagger, is_copied
 from agent_self_improvement.contracts.artifacts import ExampleSet
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.context import CallHint, Embedder
+from agent_self_improvement.contracts.components.context import CallHint, Embedder
 from agent_self_improvement.contracts.llm import ToolCall
-from agent_self_improvement.contracts.text import as_text, tokens
+from agent_self_improvement.text.formatting import as_text, tokens
 
 LIKELY, SHORTLIST = 0.5, 3
 COPIED_SHARE = 0.95

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from agent_self_improvement.context.ranking import as_matrix
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.context import Embedder, Guess
+from agent_self_improvement.contracts.components.context import Embedder, Guess
 
 Matrix = NDArray[np.floating[Any]]
 Labeller = Callable[[Case], str]

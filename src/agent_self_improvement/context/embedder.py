@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.errors import SetupError, missing_extra
-from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.text.formatting import shorten
 
 if TYPE_CHECKING:
     from fastembed import TextEmbedding

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from agent_self_improvement.context.embedder import MiniLmEmbedder
 from agent_self_improvement.context.selector import BudgetedSelector
-from agent_self_improvement.contracts.context import ContextSelector, Embedder
-from agent_self_improvement.contracts.factories import PluginRegistry
-from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.components.context import ContextSelector, Embedder
+from agent_self_improvement.contracts.components.factories import PluginRegistry
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.settings import Settings
 
 

@@ -13,7 +13,7 @@ from agent_self_improvement.context.classifier import LabelClassifier
 from agent_self_improvement.context.ranking import Index
 from agent_self_improvement.contracts.artifacts import EXAMPLES, Blueprint, ExampleSet
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.context import (
+from agent_self_improvement.contracts.components.context import (
     CallHint,
     ContextItem,
     ContextPack,
@@ -24,8 +24,8 @@ from agent_self_improvement.contracts.context import (
 )
 from agent_self_improvement.contracts.errors import SetupError
 from agent_self_improvement.contracts.llm import TOKENS_AROUND_A_MESSAGE, Message
-from agent_self_improvement.contracts.memory import SHARED, Fact
-from agent_self_improvement.contracts.text import estimate_tokens
+from agent_self_improvement.contracts.stored.memory import SHARED, Fact
+from agent_self_improvement.text.formatting import estimate_tokens
 
 Piece = TypeVar("Piece")
 Fitted = TypeVar("Fitted", LabelClassifier, CallAdviser)

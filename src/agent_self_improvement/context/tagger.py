@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from agent_self_improvement.contracts.context import Embedder
-from agent_self_improvement.contracts.text import tokens
+from agent_self_improvement.contracts.components.context import Embedder
+from agent_self_improvement.text.formatting import tokens
 
 Features = dict[str, str | float]
 

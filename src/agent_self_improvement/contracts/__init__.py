@@ -28,8 +28,28 @@ if TYPE_CHECKING:
     )
     from agent_self_improvement.contracts.budget import Budget, Usage
     from agent_self_improvement.contracts.cases import Case, CaseContent
-    from agent_self_improvement.contracts.context import ContextSelector, Embedder
-    from agent_self_improvement.contracts.engine import Engine
+    from agent_self_improvement.contracts.components.context import ContextSelector, Embedder
+    from agent_self_improvement.contracts.components.engine import Engine
+    from agent_self_improvement.contracts.components.factories import (
+        ContextFactory,
+        EvaluationFactory,
+        ImprovementFactory,
+        LlmFactory,
+        PersistenceFactory,
+        PluginRegistry,
+        PromptFactory,
+        ReportingFactory,
+        RuntimeFamily,
+        RuntimeProfile,
+        ToolFactory,
+        WorkflowFactory,
+    )
+    from agent_self_improvement.contracts.components.optimizers import Candidate, Optimizer, Search
+    from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
+    from agent_self_improvement.contracts.components.prompts import PromptComposer, PromptValidator
+    from agent_self_improvement.contracts.components.reporting import Report, ReportRenderer
+    from agent_self_improvement.contracts.components.rollouts import Environment, ToolBackend
+    from agent_self_improvement.contracts.components.workflow import Node, Outline, StepContext, WorkflowFormat
     from agent_self_improvement.contracts.errors import (
         AgentFailure,
         AsiError,
@@ -46,20 +66,6 @@ if TYPE_CHECKING:
         Scorecard,
         Scorer,
         ScoringContext,
-    )
-    from agent_self_improvement.contracts.factories import (
-        ContextFactory,
-        EvaluationFactory,
-        ImprovementFactory,
-        LlmFactory,
-        PersistenceFactory,
-        PluginRegistry,
-        PromptFactory,
-        ReportingFactory,
-        RuntimeFamily,
-        RuntimeProfile,
-        ToolFactory,
-        WorkflowFactory,
     )
     from agent_self_improvement.contracts.improvement import (
         Dossier,
@@ -81,16 +87,10 @@ if TYPE_CHECKING:
         ToolCall,
         ToolSpec,
     )
-    from agent_self_improvement.contracts.optimizers import Candidate, Optimizer, Search
-    from agent_self_improvement.contracts.persistence import Store, UnitOfWork
-    from agent_self_improvement.contracts.prompts import PromptComposer, PromptValidator
-    from agent_self_improvement.contracts.reporting import Report, ReportRenderer
-    from agent_self_improvement.contracts.rollouts import Environment, ToolBackend
     from agent_self_improvement.contracts.runs import Feedback, Run
     from agent_self_improvement.contracts.settings import Settings
     from agent_self_improvement.contracts.tools import RunContext, Tool, ToolRefusal, ToolRegistry, tool
     from agent_self_improvement.contracts.trajectory import ModelCall, StepAttempt, ToolUse, Trajectory
-    from agent_self_improvement.contracts.workflow import Node, Outline, StepContext, WorkflowFormat
 
 __all__ = [  # noqa: RUF022 (grouped by module)
     "Artifact", "Blueprint", "ChangeSet", "CodeTool", "ExampleSet",
@@ -124,9 +124,10 @@ __all__ = [  # noqa: RUF022 (grouped by module)
 ]  # fmt: skip
 
 _MODULES = (
-    "artifacts", "budget", "cases", "context", "engine", "errors", "evaluation", "factories", "improvement",
-    "llm", "optimizers", "persistence", "prompts", "reporting", "rollouts", "runs", "settings", "tools",
-    "trajectory", "workflow",
+    "artifacts", "budget", "cases", "errors", "evaluation", "improvement", "llm", "runs", "settings", "tools",
+    "trajectory", "components.context", "components.engine", "components.factories", "components.optimizers",
+    "components.persistence", "components.prompts", "components.reporting", "components.rollouts",
+    "components.workflow",
 )  # fmt: skip
 
 

@@ -9,11 +9,11 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
 
 from agent_self_improvement.contracts.cases import Case, CaseRef
-from agent_self_improvement.contracts.front_matter import body_of
 from agent_self_improvement.contracts.ids import ArtifactId, ProposalId, VersionId
 from agent_self_improvement.contracts.llm import JsonSchema, ReasoningEffort, ToolSpec
-from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.records import Record, digest
+from agent_self_improvement.text.front_matter import body_of
+from agent_self_improvement.text.personal import without_personal_details
 
 BACKSTORY, TEMPLATE, EXAMPLES, WORKFLOW, SETTINGS = ("backstory", "template", "examples", "workflow", "settings")
 FORMAT = "format"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from agent_self_improvement.contracts.errors import BudgetExhausted
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.text.formatting import counted
 
 
 class Usage(Record):

@@ -12,15 +12,15 @@ from pydantic import Field, JsonValue
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case, CaseContent
-from agent_self_improvement.contracts.commands import Workspace
-from agent_self_improvement.contracts.context import Embedder
-from agent_self_improvement.contracts.display import Displayable
+from agent_self_improvement.contracts.components.commands import Workspace
+from agent_self_improvement.contracts.components.context import Embedder
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId
 from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message, ToolCall, ToolSpec
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.trajectory import Trajectory
+from agent_self_improvement.text.display import Displayable
 
 Ask = Callable[[Sequence[Message], JsonSchema], Awaitable[LlmReply]]
 

@@ -7,11 +7,11 @@ from pydantic import Field
 
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Split
+from agent_self_improvement.contracts.components.judging import Agreement
 from agent_self_improvement.contracts.evaluation import TOLERANCE
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId, ExperimentId
-from agent_self_improvement.contracts.judging import Agreement
 from agent_self_improvement.contracts.records import Record, now
-from agent_self_improvement.contracts.text import counted, points
+from agent_self_improvement.text.formatting import counted, points
 
 CHEAPER = 0.8
 

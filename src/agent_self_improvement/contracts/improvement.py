@@ -10,7 +10,6 @@ from pydantic import Field, ValidationError
 from agent_self_improvement.contracts.artifacts import FILE_PREFIX, Blueprint, ChangeSet, Grounds
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case, CaseRef
-from agent_self_improvement.contracts.display import Displayable
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.experiments import BlindPick, Experiment
@@ -19,6 +18,7 @@ from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message, 
 from agent_self_improvement.contracts.records import Record, explain, now
 from agent_self_improvement.contracts.stored.search import CandidateSummary, Cause, Diagnosis, SearchSummary
 from agent_self_improvement.contracts.stored.tokens import acting_operator
+from agent_self_improvement.text.display import Displayable
 
 OPERATOR, AGENT = "operator", "agent"
 FINAL_GATES = SAFETY_GATE, PROTECTION_GATE, NO_OP_GATE, CONFLICT_GATE = "safety", "protection", "no-op", "conflict"

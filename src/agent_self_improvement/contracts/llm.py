@@ -13,7 +13,7 @@ from agent_self_improvement.contracts.errors import InfrastructureError, ModelUn
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.images import TOKENS_AN_IMAGE, Images
 from agent_self_improvement.contracts.records import Record, cached_in_slot, digest
-from agent_self_improvement.contracts.text import BYTES_PER_TOKEN, as_text, estimate_tokens
+from agent_self_improvement.text.formatting import BYTES_PER_TOKEN, as_text, estimate_tokens
 
 JsonSchema = dict[str, Any]
 FinishReason = Literal["stop", "length", "blocked"]

@@ -8,9 +8,8 @@ from pydantic import Field, JsonValue
 
 from agent_self_improvement.contracts.artifacts import Workflow
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.commands import FileChange
-from agent_self_improvement.contracts.context import ContextItem
-from agent_self_improvement.contracts.display import Displayable
+from agent_self_improvement.contracts.components.commands import FileChange
+from agent_self_improvement.contracts.components.context import ContextItem
 from agent_self_improvement.contracts.ids import (
     ArtifactId,
     FeedbackId,
@@ -25,6 +24,7 @@ from agent_self_improvement.contracts.llm import FinishReason, Message, ToolCall
 from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.records import Record, now
 from agent_self_improvement.contracts.stored.confidence import Signals
+from agent_self_improvement.text.display import Displayable
 
 if TYPE_CHECKING:
     from agent_self_improvement.contracts.trajectory import Trajectory

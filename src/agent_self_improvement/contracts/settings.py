@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveInt, StringConstraints, model_validator
 
-from agent_self_improvement.contracts.commands import COMMAND_SCORER
+from agent_self_improvement.contracts.components.commands import COMMAND_SCORER
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import REFLECTION
 from agent_self_improvement.contracts.stored.consolidation import MOST_EPISODES_A_RUN, REFLECTION_INPUT

@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue
 
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.commands import FileChange
+from agent_self_improvement.contracts.components.commands import FileChange
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.images import Images
 from agent_self_improvement.contracts.llm import FinishReason, Message, ToolCall, ToolSpec

@@ -7,21 +7,21 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.ids import EpicId, TaskId
 from agent_self_improvement.contracts.improvement import AGENT, OPERATOR
 from agent_self_improvement.contracts.owners import owner_of
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.runs import ENDED
 from agent_self_improvement.contracts.stored.delegation import Epic, Mark, PlannedTask
-from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.delegation.priorities import by_priority
 from agent_self_improvement.delegation.task_board import EpicView, TaskBoard, TaskView
 from agent_self_improvement.runtime.durability import run_control
 from agent_self_improvement.runtime.durability.leases import state_of
 from agent_self_improvement.storage import audit
+from agent_self_improvement.text.formatting import shorten
 
 Verb = Literal["list", "create", "update"]
 

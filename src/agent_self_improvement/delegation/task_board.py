@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Literal
 
 from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.errors import unknown
 from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.runs import ENDED, Run, RunStatus
 from agent_self_improvement.contracts.stored.delegation import Epic, Mark, PlannedTask, WorkItem
 from agent_self_improvement.runtime.durability.leases import state_of

@@ -8,8 +8,8 @@ from agent_self_improvement.cases.fairness import FAIR_SHARE, biased_among, logg
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.evals.evaluator import Evaluator
+from agent_self_improvement.text.formatting import counted
 
 SEARCH_HALF, CONFIRMING_HALF = 0, 1
 

@@ -16,11 +16,11 @@ from agent_self_improvement._util.retry import retry_on_store_error
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.engine import Processes
+from agent_self_improvement.contracts.components.engine import Processes
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.stored.eval_tasks import EvalTask
 from agent_self_improvement.runtime.durability.heartbeats import living_workers
 

@@ -11,7 +11,10 @@ from agent_self_improvement._util.data_files import DataFiles
 from agent_self_improvement._util.retry import retry_on_store_error
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case, CaseContent
-from agent_self_improvement.contracts.commands import Result, Workspace, Workspaces, files_of
+from agent_self_improvement.contracts.components.commands import Result, Workspace, Workspaces, files_of
+from agent_self_improvement.contracts.components.judging import JudgeInput
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.components.prompts import PromptComposer
 from agent_self_improvement.contracts.errors import CommandCrashed, EntryRaised, InfrastructureError
 from agent_self_improvement.contracts.evaluation import (
     SCORING_REVISION,
@@ -24,10 +27,7 @@ from agent_self_improvement.contracts.evaluation import (
 )
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId, RunId
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.judging import JudgeInput
 from agent_self_improvement.contracts.llm import Message
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Run, ToolCalled
 from agent_self_improvement.evals.dispatch import Dispatcher

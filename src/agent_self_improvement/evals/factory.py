@@ -6,13 +6,13 @@ from inspect import isclass
 from pathlib import Path
 from typing import cast
 
-from agent_self_improvement.contracts.commands import COMMAND_SCORER
+from agent_self_improvement.contracts.components.commands import COMMAND_SCORER
+from agent_self_improvement.contracts.components.factories import PluginRegistry, UserCode
+from agent_self_improvement.contracts.components.judging import LlmJudge
+from agent_self_improvement.contracts.components.transcripts import TranscriptReader
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseReader, Scorer, TestRunner
-from agent_self_improvement.contracts.factories import PluginRegistry, UserCode
-from agent_self_improvement.contracts.judging import LlmJudge
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.transcripts import TranscriptReader
 from agent_self_improvement.evals.formats.case_files import FileCaseReader
 from agent_self_improvement.evals.formats.transcripts.reader import FileTranscriptReader
 from agent_self_improvement.evals.judging.rubric_judge import RubricJudge

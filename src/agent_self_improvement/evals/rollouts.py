@@ -8,14 +8,20 @@ from pydantic import JsonValue
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.commands import Workspace
+from agent_self_improvement.contracts.components.commands import Workspace
+from agent_self_improvement.contracts.components.rollouts import (
+    Environment,
+    RolloutRun,
+    StatefulBackend,
+    ToolBackend,
+    User,
+)
 from agent_self_improvement.contracts.errors import AgentFailure
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.rollouts import Environment, RolloutRun, StatefulBackend, ToolBackend, User
 from agent_self_improvement.contracts.runs import Run, Slice
 from agent_self_improvement.contracts.trajectory import Exchange
 from agent_self_improvement.runtime.answering.overrides import without_tools

@@ -3,9 +3,9 @@
 from collections import Counter
 
 from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.evaluation import Evaluation, Scorecard
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId
-from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.stored.scorings import CaseScore, Scoring
 
 ERROR_KEY = "error"

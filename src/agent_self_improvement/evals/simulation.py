@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pydantic import JsonValue
 
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.components.rollouts import ToolBackend, User
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
-from agent_self_improvement.contracts.rollouts import ToolBackend, User
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.evals import users
 from agent_self_improvement.evals.rollouts import cache_scope

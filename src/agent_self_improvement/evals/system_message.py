@@ -3,9 +3,9 @@
 from collections import defaultdict
 
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.overrides import RequestOverrides
-from agent_self_improvement.contracts.persistence import Store
 
 RUNS_COMPARED = 50
 NOTE = "Cases with no system message are scored with the one that your application sends."

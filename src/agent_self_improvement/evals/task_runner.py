@@ -10,10 +10,10 @@ from functools import partial
 from agent_self_improvement._util.retry import retry_on_store_error
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Budget
-from agent_self_improvement.contracts.engine import Processes
+from agent_self_improvement.contracts.components.engine import Processes
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.errors import BudgetExhausted, StoreError
 from agent_self_improvement.contracts.jobs import Job, Progress
-from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.stored.eval_tasks import EvalTask
 from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.versions.blueprints import Blueprints

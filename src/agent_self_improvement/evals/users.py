@@ -7,12 +7,12 @@ from typing import Literal
 
 from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.components.rollouts import User, UserTurn
 from agent_self_improvement.contracts.errors import AgentFailure, BreakerOpen, BudgetExhausted, InfrastructureError
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import CacheScope, LlmClient, LlmReply, LlmRequest, Message
-from agent_self_improvement.contracts.rollouts import User, UserTurn
-from agent_self_improvement.contracts.text import counted, shorten
 from agent_self_improvement.contracts.trajectory import Exchange
+from agent_self_improvement.text.formatting import counted, shorten
 
 STOP = "###STOP###"
 GREETING = "Hello. How can I help you?"

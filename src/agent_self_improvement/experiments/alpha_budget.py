@@ -1,8 +1,8 @@
 """The alpha budget: every look at the held-out cases is recorded, and each failure raises the bar."""
 
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.experiments import Look
 from agent_self_improvement.contracts.ids import ExperimentId
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.storage import audit
 
 

@@ -12,11 +12,11 @@ from agent_self_improvement.contracts.evaluation import TOLERANCE
 from agent_self_improvement.contracts.experiments import CheckResult, Comparison, Pair
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.evals.dataset import Dataset, one_of_each_group
 from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.experiments import statistics
 from agent_self_improvement.experiments.paired_scores import error_of, pair_of
+from agent_self_improvement.text.formatting import counted
 
 MOSTLY_RIGHT = 0.5
 GOLDEN_REPEATS = 2

@@ -9,10 +9,10 @@ from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.llm import Endpoint, ModelCatalog
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.text import estimate_tokens
 from agent_self_improvement.contracts.trajectory import ModelCall
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.runtime.toolbox import Toolbox
+from agent_self_improvement.text.formatting import estimate_tokens
 
 RUNS_MEASURED, CASES_READ = 20, 100
 TYPICAL_EXAMPLES = 4

@@ -7,11 +7,11 @@ from itertools import chain, islice
 
 from agent_self_improvement._util.concurrency import in_order
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.components.judging import Agreement, JudgeInput
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.judging import Agreement, JudgeInput
-from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.evals.judging.pairwise import LOSS, TIE, WIN, Pairwise
 from agent_self_improvement.experiments.paired_scores import require_working
 

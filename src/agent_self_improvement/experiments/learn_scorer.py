@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from agent_self_improvement.contracts.budget import Budget, Usage
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.components.optimizers import Candidate, PairHandler
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.optimizers import Candidate, PairHandler
 from agent_self_improvement.evals.evaluator import Evaluator
 
 

@@ -13,13 +13,13 @@ from agent_self_improvement._util.concurrency import in_order
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case, Split
+from agent_self_improvement.contracts.components.judging import JudgeInput
 from agent_self_improvement.contracts.errors import BudgetExhausted, InfrastructureError
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.experiments import BlindPick, Comparison, Experiment
 from agent_self_improvement.contracts.ids import CaseId, ExperimentId
 from agent_self_improvement.contracts.improvement import Proposal
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.judging import JudgeInput
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.evals.evaluator import Evaluator

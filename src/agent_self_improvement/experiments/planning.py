@@ -11,13 +11,13 @@ from agent_self_improvement.contracts.errors import unpriced
 from agent_self_improvement.contracts.improvement import Plan
 from agent_self_improvement.contracts.llm import ModelCatalog
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.experiments import statistics
 from agent_self_improvement.experiments.checks import CASES_A_SLICE
 from agent_self_improvement.experiments.forecast import Cost, Forecast
 from agent_self_improvement.experiments.successive_halving import CLEAR_WIN
 from agent_self_improvement.runtime.toolbox import Toolbox
+from agent_self_improvement.text.formatting import counted
 
 # The estimate assumes a change like this one: it fixes 12% of cases and breaks 2%.
 MODEST_GAIN = [1.0] * 6 + [-1.0] + [0.0] * 43

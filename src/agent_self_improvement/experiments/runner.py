@@ -7,15 +7,14 @@ from functools import cached_property
 from agent_self_improvement.cases import open_cases
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.components.optimizers import Candidate
 from agent_self_improvement.contracts.errors import BudgetExhausted
 from agent_self_improvement.contracts.evaluation import TOLERANCE
 from agent_self_improvement.contracts.experiments import CheckResult, Experiment, Pair
 from agent_self_improvement.contracts.ids import ExperimentId
 from agent_self_improvement.contracts.improvement import OPERATOR, Proposal, Reason
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.optimizers import Candidate
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.evals.dataset import CONFIRMING_HALF, Dataset
 from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.experiments import estimate, judge_agreement, pick_offer, statistics
@@ -26,6 +25,7 @@ from agent_self_improvement.experiments.paired_scores import PairedScores
 from agent_self_improvement.experiments.picks import BlindTest
 from agent_self_improvement.experiments.sampling_bias import BiasCheck
 from agent_self_improvement.experiments.successive_halving import CLEAR_WIN, Arm, SuccessiveHalving
+from agent_self_improvement.text.formatting import counted
 from agent_self_improvement.versions.blueprints import Blueprints
 
 CASES_FOR_A_REVIEW = 40

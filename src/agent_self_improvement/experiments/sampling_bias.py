@@ -11,15 +11,15 @@ from agent_self_improvement.cases.fairness import FEWEST_LABELS, names
 from agent_self_improvement.context.answers import MOST_UNSEEN_LABELS, unseen_share
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.commands import COMMAND_SCORER
+from agent_self_improvement.contracts.components.commands import COMMAND_SCORER
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import ToolCall
-from agent_self_improvement.contracts.text import find_json, shorten, words
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.experiments import statistics
 from agent_self_improvement.experiments.successive_halving import CLEAR_LEAD, ENOUGH_TO_SETTLE, ROUNDS
+from agent_self_improvement.text.formatting import find_json, shorten, words
 
 LOWEST_CREDIBLE_SCORE = 0.1
 MOSTLY = 2 / 3

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.components.optimizers import Candidate, CandidateScorer
 from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.evaluation import CaseResult
-from agent_self_improvement.contracts.optimizers import Candidate, CandidateScorer
 from agent_self_improvement.experiments import statistics
 from agent_self_improvement.experiments.paired_scores import PairedScores, require_working
 

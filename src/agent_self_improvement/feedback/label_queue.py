@@ -14,17 +14,17 @@ from numpy.typing import NDArray
 from agent_self_improvement.cases import split
 from agent_self_improvement.cases.run_cases import history_of, latest_answered
 from agent_self_improvement.contracts.cases import CaseContent, Split
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.llm import Message
-from agent_self_improvement.contracts.memory import terms_of
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import Record, digest
 from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.contracts.settings import EvidenceSettings
-from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.contracts.stored.memory import terms_of
 from agent_self_improvement.evals.judging.rubric import RubricFile
+from agent_self_improvement.text.formatting import counted
 
 RUNS_CONSIDERED = 1000
 MAX_COUNT = 200

@@ -14,15 +14,14 @@ from agent_self_improvement.cases import split
 from agent_self_improvement.cases.labels import Labels
 from agent_self_improvement.cases.run_cases import content_of
 from agent_self_improvement.contracts.cases import CaseContent
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.ids import FeedbackId
 from agent_self_improvement.contracts.images import described_input
-from agent_self_improvement.contracts.memory import Entry
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.runs import Feedback, Run
+from agent_self_improvement.contracts.stored.memory import Entry
 from agent_self_improvement.contracts.stored.tokens import acting_operator
-from agent_self_improvement.contracts.text import well_formed
 from agent_self_improvement.feedback.opinions import latest_outcome
 from agent_self_improvement.memory.corrections import effect_of, entries
 from agent_self_improvement.memory.facts import in_days
@@ -30,6 +29,7 @@ from agent_self_improvement.memory.policy import MemoryPolicy, Vetted
 from agent_self_improvement.memory.recall import origin_of
 from agent_self_improvement.proposals.ab_tests.controller import ABTestController
 from agent_self_improvement.runtime.durability import run_control
+from agent_self_improvement.text.formatting import well_formed
 
 MAX_CHARACTERS = 100_000
 

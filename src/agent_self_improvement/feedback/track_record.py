@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from agent_self_improvement.contracts.persistence import UnitOfWork
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.feedback.opinions import Vote, capped, latest_outcome, latest_ratings, mean, rating_votes

@@ -7,12 +7,12 @@ from datetime import timedelta
 from statistics import median
 
 from agent_self_improvement.contracts.budget import Usage, dollars
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Feedback, Run
-from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.feedback.opinions import capped, latest_ratings, mean, rating_votes
 from agent_self_improvement.feedback.track_record import track_record
+from agent_self_improvement.text.formatting import counted
 
 RUNS_CONSIDERED = 5000
 FEWEST_IMPORTED = 2000

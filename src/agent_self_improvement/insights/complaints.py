@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import islice
 
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.persistence import UnitOfWork
-from agent_self_improvement.contracts.text import keywords
 from agent_self_improvement.evals.judging.faults import MOST_TURNS
 from agent_self_improvement.insights.conversations import Conversation
 from agent_self_improvement.insights.learnable import keep_learnable
 from agent_self_improvement.insights.symptoms import are_alike
+from agent_self_improvement.text.formatting import keywords
 
 _SYMPTOMS = {
     "disliked": "The user rated it as bad.",

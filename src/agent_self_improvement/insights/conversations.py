@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import pairwise
 
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.owners import owner_of
-from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.contracts.stored.insights import Symptom
 from agent_self_improvement.evals.signals import Finding, findings_in

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from agent_self_improvement.contracts.artifacts import Version
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.ids import InsightId, RunId
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.stored.insights import Frequency, Insight
 from agent_self_improvement.evals.signals import Finding

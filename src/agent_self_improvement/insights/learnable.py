@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from agent_self_improvement.cases import open_cases, split
 from agent_self_improvement.cases.run_cases import content_of
 from agent_self_improvement.contracts.cases import CaseContent
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.images import described_input
-from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.settings import EvidenceSettings, Settings
 
 

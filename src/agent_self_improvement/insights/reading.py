@@ -12,22 +12,22 @@ from functools import cached_property, partial
 from typing import Any
 
 from agent_self_improvement._util.concurrency import in_order
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.errors import AsiError, BudgetExhausted, InfrastructureError, StoreError
 from agent_self_improvement.contracts.ids import InsightId, RunId
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import Delta, JsonSchema, LlmClient, LlmReply, LlmRequest, Message
-from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.stored.insights import Insight, Reading
-from agent_self_improvement.contracts.text import words
 from agent_self_improvement.evals.judging import faults
 from agent_self_improvement.insights.complaints import choose_to_describe
 from agent_self_improvement.insights.conversations import Conversation
 from agent_self_improvement.insights.frequency import Sightings
 from agent_self_improvement.insights.learnable import place_traffic
 from agent_self_improvement.insights.symptoms import are_alike
+from agent_self_improvement.text.formatting import words
 
 DESCRIBED_SHARE, MOST_DESCRIBED = 0.1, 40
 """Of the budget, for conversations with a symptom. As much again goes to those with none."""

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence, Set
 from agent_self_improvement.contracts.cases import Reception
 from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.contracts.stored.insights import Symptom
-from agent_self_improvement.contracts.text import bare, keywords, shorten
+from agent_self_improvement.text.formatting import bare, keywords, shorten
 
 FEWEST_WORDS, ALIKE = 3, 0.7
 LONGEST_COMPLAINT = 400

@@ -6,15 +6,14 @@ from dataclasses import dataclass, replace
 
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.budget import Budget
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import InputError, NotFound
 from agent_self_improvement.contracts.ids import ProposalId
 from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.contracts.llm import LlmClient
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.stored.insights import Insight
-from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.evals.jobs import JobOptions
 from agent_self_improvement.evals.judging.rubric import RubricFile
 from agent_self_improvement.insights import cases
@@ -22,6 +21,7 @@ from agent_self_improvement.insights.conversations import scan
 from agent_self_improvement.insights.counting import Recount, with_present_status
 from agent_self_improvement.insights.reading import Reader, Sample
 from agent_self_improvement.storage import audit
+from agent_self_improvement.text.formatting import counted
 from agent_self_improvement.versions.blueprints import Blueprints
 
 FEWEST_FOR_A_CYCLE, SHARE_OF_A_CYCLE = 3, 0.25

@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 
 from agent_self_improvement.contracts.cases import Case, CaseContent
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.improvement import OPERATOR
-from agent_self_improvement.contracts.memory import SHARED, UNQUOTED, Entry, private_to
 from agent_self_improvement.contracts.owners import is_the_operators, owner_of
-from agent_self_improvement.contracts.persistence import UnitOfWork
-from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.runs import Feedback, Run
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.contracts.stored.memory import SHARED, UNQUOTED, Entry, private_to
 from agent_self_improvement.memory.policy import Written
 from agent_self_improvement.memory.recall import answer_key, origin_of
 from agent_self_improvement.memory.revisions import revising
 from agent_self_improvement.memory.subjects import subject_of
+from agent_self_improvement.text.formatting import shorten
+from agent_self_improvement.text.personal import without_personal_details
 
 QUOTED_CHARACTERS = 300
 HOW_TO_SHARE = "To share your words with everyone, give them again with `share=True`."

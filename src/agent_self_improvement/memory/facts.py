@@ -6,11 +6,11 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from agent_self_improvement._util.run_inputs import checked_name
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import InputError, NotFound
 from agent_self_improvement.contracts.improvement import OPERATOR
-from agent_self_improvement.contracts.memory import NEVER, NO_SESSION, SHARED, Entry, Fact, scope_of, slot_of
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import Record, now
+from agent_self_improvement.contracts.stored.memory import NEVER, NO_SESSION, SHARED, Entry, Fact, scope_of, slot_of
 from agent_self_improvement.memory import importance
 from agent_self_improvement.memory.policy import MemoryPolicy, Written, replacement
 from agent_self_improvement.memory.recall import MemoryScope, Recall

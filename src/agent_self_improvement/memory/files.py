@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent_self_improvement._util.files import read_text
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import InputError, unknown
 from agent_self_improvement.contracts.improvement import OPERATOR
-from agent_self_improvement.contracts.memory import Entry, Fact
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.stored.memory import Entry, Fact
 from agent_self_improvement.memory.facts import Revised
 from agent_self_improvement.memory.policy import MemoryPolicy
 from agent_self_improvement.memory.revisions import revising

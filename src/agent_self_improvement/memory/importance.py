@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable
 from datetime import timedelta
 
-from agent_self_improvement.contracts.memory import Fact
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.settings import MemorySettings
+from agent_self_improvement.contracts.stored.memory import Fact
 
 HALF_LIFE = timedelta(days=30)
 STALE_AFTER = timedelta(days=90)

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
+from agent_self_improvement.contracts.components.prompts import PromptValidator
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.memory import NEVER, SHARED, Entry, Fact, terms_of
-from agent_self_improvement.contracts.persistence import UnitOfWork
-from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import Record, now
 from agent_self_improvement.contracts.settings import MemorySettings
-from agent_self_improvement.contracts.text import shorten, well_formed, words
+from agent_self_improvement.contracts.stored.memory import NEVER, SHARED, Entry, Fact, terms_of
 from agent_self_improvement.memory import importance
 from agent_self_improvement.memory.revisions import Revision, revising
 from agent_self_improvement.memory.vectors import Vectors
+from agent_self_improvement.text.formatting import shorten, well_formed, words
 
 MAX_KEY_CHARACTERS = 200
 QUOTED_CHARACTERS = 100

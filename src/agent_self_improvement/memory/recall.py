@@ -7,18 +7,18 @@ from dataclasses import dataclass
 
 from agent_self_improvement.cases import split
 from agent_self_improvement.contracts.cases import CaseContent
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.ids import FactId
 from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.llm import Message
-from agent_self_improvement.contracts.memory import SHARED, Fact, FactKind, scopes_seen_by, slot_of, terms_of
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import digest, now
 from agent_self_improvement.contracts.runs import Task
 from agent_self_improvement.contracts.settings import MemorySettings
-from agent_self_improvement.contracts.text import as_text, well_formed
+from agent_self_improvement.contracts.stored.memory import SHARED, Fact, FactKind, scopes_seen_by, slot_of, terms_of
 from agent_self_improvement.memory import importance
 from agent_self_improvement.memory.subjects import may_apply
 from agent_self_improvement.memory.vectors import Vectors
+from agent_self_improvement.text.formatting import as_text, well_formed
 
 CANDIDATES = 50
 LEAST_COSINE = 0.3

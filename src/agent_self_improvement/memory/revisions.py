@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.ids import FactId
-from agent_self_improvement.contracts.memory import NEVER, SHARED, Ending, Entry, Fact
-from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import now
+from agent_self_improvement.contracts.stored.memory import NEVER, SHARED, Ending, Entry, Fact
 from agent_self_improvement.storage import audit
 
 IDS_IN_AN_AUDIT_ENTRY = 10

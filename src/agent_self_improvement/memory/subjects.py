@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from agent_self_improvement.contracts.llm import Message
-from agent_self_improvement.contracts.memory import Fact, terms_of
-from agent_self_improvement.contracts.text import words
+from agent_self_improvement.contracts.stored.memory import Fact, terms_of
+from agent_self_improvement.text.formatting import words
 
 _REFERRING = frozenset(
     words(

@@ -6,11 +6,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from agent_self_improvement.contracts.context import Embedder
+from agent_self_improvement.contracts.components.context import Embedder
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.errors import SetupError
 from agent_self_improvement.contracts.ids import FactId
-from agent_self_improvement.contracts.memory import VectorRow
-from agent_self_improvement.contracts.persistence import UnitOfWork
+from agent_self_improvement.contracts.stored.memory import VectorRow
 
 SCOPES_KEPT = 256
 GROWTH = 1.25

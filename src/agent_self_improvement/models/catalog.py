@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import cache
 from urllib.parse import urlsplit
 
+from agent_self_improvement.contracts.components.factories import PluginRegistry
 from agent_self_improvement.contracts.errors import InputError, SetupError
-from agent_self_improvement.contracts.factories import PluginRegistry
 from agent_self_improvement.contracts.llm import Endpoint, LlmClient, Provider
 from agent_self_improvement.contracts.settings import ModelOptions, Settings
 from agent_self_improvement.models.prices import price_of

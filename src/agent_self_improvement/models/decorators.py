@@ -14,6 +14,7 @@ import stamina
 
 from agent_self_improvement._util.retry import retry_on_store_error
 from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import ContextOverflow, ModelUnavailable
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.llm import (
@@ -26,7 +27,6 @@ from agent_self_improvement.contracts.llm import (
     ModelBusy,
     ModelCatalog,
 )
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import digest, now
 from agent_self_improvement.contracts.stored.breakers import Gauge
 from agent_self_improvement.models.output_room import within_budget

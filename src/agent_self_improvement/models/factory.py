@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.factories import PluginRegistry
+from agent_self_improvement.contracts.components.factories import PluginRegistry
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
-from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.models.catalog import ProviderCatalog
 from agent_self_improvement.models.decorators import Cached

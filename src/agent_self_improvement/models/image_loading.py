@@ -3,8 +3,8 @@
 import asyncio
 from dataclasses import dataclass, replace
 
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.llm import LlmClient, LlmReply, LlmRequest, Message
-from agent_self_improvement.contracts.persistence import Store
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.llm import Delta, Endpoint, LlmClient, LlmReply, LlmRequest
-from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest, now
 from agent_self_improvement.contracts.stored.breakers import Gauge
 from agent_self_improvement.models import reasoning_tags

@@ -3,8 +3,8 @@
 import asyncio
 from dataclasses import replace
 
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.llm import LlmClient, LlmReply, LlmRequest, ModelCatalog, ignore_text
-from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.models.decorators import BudgetGuarded, ContextGuarded, Metered, RateLimited, Retried
 from agent_self_improvement.models.emulated_tools import EmulatedTools
 from agent_self_improvement.models.image_loading import ImagesLoaded

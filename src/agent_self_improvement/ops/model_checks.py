@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agent_self_improvement._util.model_json import own_object
 from agent_self_improvement.contracts.artifacts import ModelSettings
 from agent_self_improvement.contracts.errors import SetupError
 from agent_self_improvement.contracts.llm import (
@@ -19,6 +18,7 @@ from agent_self_improvement.contracts.llm import (
 )
 from agent_self_improvement.contracts.tools import Tool
 from agent_self_improvement.runtime.answering import replies
+from agent_self_improvement.text.model_json import own_object
 
 CITY = object_schema(city={"type": "string"})
 PROBE = ToolSpec(name="check_local_time", description="Gives the time in a city.", parameters=CITY)

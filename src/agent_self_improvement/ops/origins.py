@@ -8,17 +8,17 @@ from typing import Literal
 
 from agent_self_improvement.contracts.artifacts import Blueprint, Rule
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.context import SUMMARY_NOTE
+from agent_self_improvement.contracts.components.context import SUMMARY_NOTE
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.errors import NotFound
 from agent_self_improvement.contracts.evaluation import Evaluation
-from agent_self_improvement.contracts.front_matter import body_of
 from agent_self_improvement.contracts.ids import VersionId
 from agent_self_improvement.contracts.llm import Message
-from agent_self_improvement.contracts.memory import Fact
-from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import EarlierTurn, ModelRequested, Run, Task
+from agent_self_improvement.contracts.stored.memory import Fact
 from agent_self_improvement.contracts.trajectory import ModelCall, Trajectory, quoted_runs
+from agent_self_improvement.text.front_matter import body_of
 
 Kind = Literal["backstory", "file", "prompt", "rule", "fact", "example", "turn", "summary", "application", "input"]
 

@@ -8,10 +8,10 @@ from pydantic import JsonValue
 from agent_self_improvement._util.run_inputs import task_from
 from agent_self_improvement.contracts.artifacts import WORKFLOW, Blueprint
 from agent_self_improvement.contracts.cases import Case, CaseContent
+from agent_self_improvement.contracts.components.prompts import PromptValidator
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.jobs import Progress
-from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.evals.jobs import JobOptions

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from agent_self_improvement.cases import open_cases
-from agent_self_improvement.contracts.memory import SHARED
-from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.records import Record, now
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.stored.memory import SHARED
 from agent_self_improvement.contracts.stored.spans import SECONDS_KEPT
 from agent_self_improvement.insights.forgetting import forget_deleted_runs
 from agent_self_improvement.memory import importance

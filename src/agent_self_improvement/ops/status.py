@@ -4,15 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint, Rule
-from agent_self_improvement.contracts.engine import Processes
+from agent_self_improvement.contracts.components.engine import Processes
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.improvement import Proposal
 from agent_self_improvement.contracts.jobs import Lease
-from agent_self_improvement.contracts.memory import SHARED
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.contracts.stored.memory import SHARED
 from agent_self_improvement.evals.judging.rubric import RubricFile
 from agent_self_improvement.experiments.alpha_budget import AlphaBudget
 from agent_self_improvement.experiments.rubric import has_enough_ratings
@@ -23,6 +22,7 @@ from agent_self_improvement.proposals.job_leases import Leases
 from agent_self_improvement.reports.webhook import outbox
 from agent_self_improvement.runtime.durability.leases import is_held
 from agent_self_improvement.runtime.limits.breakers import Breakers
+from agent_self_improvement.text.formatting import counted
 from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.locks import Locks

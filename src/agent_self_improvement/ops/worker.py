@@ -15,11 +15,11 @@ from itertools import count
 
 from agent_self_improvement._util.retry import PATIENCE_SECONDS
 from agent_self_improvement._util.run_inputs import task_from
-from agent_self_improvement.contracts.engine import RUNS, Consumer, Engine, Queues, WorkerSpec
+from agent_self_improvement.contracts.components.engine import RUNS, Consumer, Engine, Queues, WorkerSpec
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.errors import AsiError, InputError, Overloaded, StoreError, in_words, unknown
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.jobs import Progress
-from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.runs import REFLECTION, Run, RunState, Task
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.stored.workers import Heartbeat

@@ -7,18 +7,18 @@ from datetime import timedelta
 from statistics import fmean
 
 from agent_self_improvement.contracts.budget import Budget, Usage
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import in_words
 from agent_self_improvement.contracts.ids import CycleId
 from agent_self_improvement.contracts.jobs import Job, Progress
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.settings import CycleSettings
 from agent_self_improvement.contracts.stored.cycles import Cycle
-from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.insights.tracker import Insights, largest_open
 from agent_self_improvement.optimize.improvement import Improvement
 from agent_self_improvement.proposals.job_leases import JobStopped, Leases
 from agent_self_improvement.storage import audit
+from agent_self_improvement.text.formatting import counted
 
 GROWTH = 0.25
 """New cases must also be this share of those that there were, or a large store would search for every few."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.factories import PluginRegistry
+from agent_self_improvement.contracts.components.factories import PluginRegistry
 from agent_self_improvement.contracts.improvement import Gate, Proposer, ProposerTraits
 
 

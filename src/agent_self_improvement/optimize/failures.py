@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from agent_self_improvement._util.concurrency import in_order
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.components.optimizers import Candidate
 from agent_self_improvement.contracts.evaluation import CaseResult, Evaluation
 from agent_self_improvement.contracts.ids import EvaluationId
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.optimizers import Candidate
 from agent_self_improvement.experiments.paired_scores import require_working
 from agent_self_improvement.optimize.provenance import Provenance
 from agent_self_improvement.optimize.services import SearchServices

@@ -3,8 +3,8 @@
 import re
 from difflib import SequenceMatcher
 
-from agent_self_improvement.contracts.front_matter import split_front_matter
 from agent_self_improvement.prompts.sections import LIST_MARKER
+from agent_self_improvement.text.front_matter import split_front_matter
 from agent_self_improvement.versions.locks import Locks
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from agent_self_improvement.contracts.artifacts import EXAMPLES, Artifact, ChangeSet, ExampleSet
-from agent_self_improvement.contracts.persistence import Store
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.stored.search import RejectedCandidate
 
 

@@ -11,7 +11,6 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.improvement import OPERATOR, Outcome, Plan, Proposal, Submission
 from agent_self_improvement.contracts.jobs import Job, JobKind
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.evals.jobs import JobOptions
 from agent_self_improvement.evals.preflight import Preflight
@@ -31,6 +30,7 @@ from agent_self_improvement.proposals.job_leases import Leases
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.review import outcome_of
 from agent_self_improvement.proposals.store import OPEN, ProposalStore
+from agent_self_improvement.text.formatting import counted
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.prompt_files import PromptFiles
 from agent_self_improvement.versions.risk import changes_model

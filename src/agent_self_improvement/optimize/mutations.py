@@ -5,10 +5,10 @@ from itertools import chain
 
 from agent_self_improvement.contracts.artifacts import PROMPT_PREFIX, ChangeSet
 from agent_self_improvement.contracts.cases import CaseRef
+from agent_self_improvement.contracts.components.optimizers import Candidate, Mutation
 from agent_self_improvement.contracts.improvement import Submission, TextEdit
-from agent_self_improvement.contracts.optimizers import Candidate, Mutation
-from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.optimize.texts import Texts
+from agent_self_improvement.text.formatting import shorten
 
 
 def replay(mutations: Sequence[Mutation], start: Texts) -> Submission:

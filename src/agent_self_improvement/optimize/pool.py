@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 from agent_self_improvement.contracts.artifacts import EXAMPLES, Blueprint, ChangeSet, ExampleSet
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.components.optimizers import Candidate, Mutation
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.improvement import Dossier, SearchConstraints, Submission
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import ToolSpec
-from agent_self_improvement.contracts.optimizers import Candidate, Mutation
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.optimize.history import ProposalHistory, RejectedCandidates, pool_of
 from agent_self_improvement.optimize.mutations import extended, replay

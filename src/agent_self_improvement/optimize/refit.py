@@ -10,11 +10,11 @@ from agent_self_improvement.contracts.artifacts import EXAMPLES, Blueprint, Chan
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.improvement import OPERATOR, HumanDecision, Proposal, Submission
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.optimize.training_data import expecting_a_reply, showable
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.store import OPEN
+from agent_self_improvement.text.formatting import counted
 
 CLEAR_RISE, CASES_POLLED, NEIGHBOURS = 0.02, 1000, 20
 

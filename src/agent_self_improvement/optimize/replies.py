@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.components.prompts import PromptValidator
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.ids import CaseId
-from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.optimize.training_data import TrainingData, is_safe, showable
 
 LONGEST_REPLY = 2000

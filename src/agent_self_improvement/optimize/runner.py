@@ -5,20 +5,20 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from agent_self_improvement.contracts.budget import Budget
+from agent_self_improvement.contracts.components.factories import PluginRegistry
+from agent_self_improvement.contracts.components.optimizers import Candidate, Mutation, Optimizer
 from agent_self_improvement.contracts.errors import BudgetExhausted, InputError
-from agent_self_improvement.contracts.factories import PluginRegistry
 from agent_self_improvement.contracts.improvement import Proposer, Submission
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import ToolSpec
-from agent_self_improvement.contracts.optimizers import Candidate, Mutation, Optimizer
 from agent_self_improvement.contracts.stored.search import CandidateReport, CandidateSummary, EditEffect, SearchSummary
-from agent_self_improvement.contracts.text import counted, shorten
 from agent_self_improvement.evals.dataset import SEARCH_HALF, Dataset
 from agent_self_improvement.optimize.mutations import added_by
 from agent_self_improvement.optimize.pool import Pool, SearchTask
 from agent_self_improvement.optimize.search import LearnSearch
 from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.optimize.training_data import TrainingData
+from agent_self_improvement.text.formatting import counted, shorten
 from agent_self_improvement.versions.diff import diff
 
 SEARCH_SHARE = 0.6

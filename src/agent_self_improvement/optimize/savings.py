@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from agent_self_improvement.context.answers import SURE, labels_of, rest_on_input
 from agent_self_improvement.contracts.artifacts import EXAMPLES, Blueprint, ExampleSet
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.context import ContextQuery, ContextSelector
+from agent_self_improvement.contracts.components.context import ContextQuery, ContextSelector
 from agent_self_improvement.contracts.errors import SetupError
 from agent_self_improvement.evals.dataset import one_of_each_group
 from agent_self_improvement.optimize.services import SearchServices

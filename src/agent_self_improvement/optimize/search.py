@@ -6,14 +6,13 @@ from dataclasses import replace
 from functools import cache
 
 from agent_self_improvement.contracts.budget import Budget
+from agent_self_improvement.contracts.components.optimizers import Candidate, Mutation
 from agent_self_improvement.contracts.errors import BudgetExhausted, InputError, StoreError, unknown
 from agent_self_improvement.contracts.improvement import Draft, Proposer, ProposerTraits
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.memory import terms_of
-from agent_self_improvement.contracts.optimizers import Candidate, Mutation
 from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.stored.memory import terms_of
 from agent_self_improvement.contracts.stored.search import Diagnosis
-from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.experiments.learn_scorer import LearnScorer
 from agent_self_improvement.experiments.successive_halving import SuccessiveHalving
 from agent_self_improvement.optimize.history import pool_of, recipe_of
@@ -23,6 +22,7 @@ from agent_self_improvement.optimize.replies import Replies
 from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.optimize.training_data import TrainingData
 from agent_self_improvement.optimize.workbench import LearnWorkbench
+from agent_self_improvement.text.formatting import shorten
 
 GROWTH = 1.5
 """The same examples count as a new edit once their pool has grown this much."""

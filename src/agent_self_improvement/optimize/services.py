@@ -4,17 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint
-from agent_self_improvement.contracts.context import ContextSelector, Embedder
-from agent_self_improvement.contracts.entry import Declared
+from agent_self_improvement.contracts.components.context import ContextSelector, Embedder
+from agent_self_improvement.contracts.components.persistence import Store
+from agent_self_improvement.contracts.components.prompts import PromptValidator
 from agent_self_improvement.contracts.evaluation import Scorer
 from agent_self_improvement.contracts.llm import Endpoint, LlmClient, ModelCatalog
-from agent_self_improvement.contracts.persistence import Store
-from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.evals.judging.rubric import RubricFile
 from agent_self_improvement.proposals.gates.chain import GateChain
 from agent_self_improvement.runtime.toolbox import Toolbox
+from agent_self_improvement.user_code.entry import Declared
 from agent_self_improvement.versions.blueprints import Blueprints
 
 

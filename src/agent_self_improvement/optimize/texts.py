@@ -24,14 +24,14 @@ from agent_self_improvement.contracts.artifacts import (
     Template,
     ToolDescription,
 )
-from agent_self_improvement.contracts.entry import MAIN, Declared
 from agent_self_improvement.contracts.errors import InputError, unknown
-from agent_self_improvement.contracts.front_matter import body_of
 from agent_self_improvement.contracts.improvement import TextEdit
 from agent_self_improvement.contracts.llm import ToolSpec
-from agent_self_improvement.contracts.text import bare, shorten
 from agent_self_improvement.optimize.file_edits import with_body, with_line
 from agent_self_improvement.prompts.sections import LIST_MARKER
+from agent_self_improvement.text.formatting import bare, shorten
+from agent_self_improvement.text.front_matter import body_of
+from agent_self_improvement.user_code.entry import MAIN, Declared
 from agent_self_improvement.versions.locks import Locks
 
 _PLACEHOLDER = re.compile(r"\{\{[^{}]+\}\}|\{%.+?%\}|\$?\{[A-Za-z_]\w*\}|\$[A-Z_]{2,}\b")

@@ -9,15 +9,15 @@ from agent_self_improvement.cases import suspect_labels
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.components.prompts import PromptValidator
 from agent_self_improvement.contracts.errors import BudgetExhausted
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import Message
-from agent_self_improvement.contracts.prompts import PromptValidator
-from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.evals.dataset import Dataset, one_of_each_group
 from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.proposals.gates.safety import case_text
+from agent_self_improvement.text.formatting import counted
 from agent_self_improvement.versions.examples import for_everyone
 
 MOST_CASES_STUDIED = 100

@@ -9,8 +9,8 @@ from agent_self_improvement.contracts.artifacts import DESCRIPTION_PREFIX
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.llm import Message
-from agent_self_improvement.contracts.text import as_text, counted, estimate_tokens
 from agent_self_improvement.contracts.trajectory import CommandRun, ModelCall, StepAttempt, ToolUse, Trajectory
+from agent_self_improvement.text.formatting import as_text, counted, estimate_tokens
 
 SHORTEST_FIELD, LONGEST_FIELD = 400, 40_000
 """In characters. Rather than cut fields shorter, fewer runs are shown."""

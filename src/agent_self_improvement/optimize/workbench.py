@@ -8,15 +8,14 @@ from functools import cached_property
 from agent_self_improvement.context.answers import labels_of
 from agent_self_improvement.contracts.artifacts import STEP_PREFIX, Blueprint, ChangeSet, Rule, every_step
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.components.optimizers import Candidate, Mutation
 from agent_self_improvement.contracts.errors import InputError, SetupError
 from agent_self_improvement.contracts.evaluation import CaseResult, Evaluation
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.improvement import Attempt, Draft, SearchConstraints, TextDraft, TextEdit
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import CacheScope, JsonSchema, LlmReply, LlmRequest, Message, ToolSpec
-from agent_self_improvement.contracts.optimizers import Candidate, Mutation
 from agent_self_improvement.contracts.stored.search import Cause, Diagnosis
-from agent_self_improvement.contracts.text import REDACTED, estimate_tokens
 from agent_self_improvement.models.traits import efforts_below
 from agent_self_improvement.optimize.diagnosis import cause_of, diagnose
 from agent_self_improvement.optimize.failures import FailureFinder
@@ -28,6 +27,7 @@ from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.optimize.training_data import TrainingData
 from agent_self_improvement.optimize.transcripts import transcripts
 from agent_self_improvement.prompts.secrets import without_secrets
+from agent_self_improvement.text.formatting import REDACTED, estimate_tokens
 
 FEWEST_OUTPUT_TOKENS = 1024
 """A proposer may write this many tokens even where the same model's answers are kept shorter."""

@@ -9,13 +9,13 @@ from pydantic import JsonValue
 
 from agent_self_improvement.contracts.artifacts import TEMPLATE, Blueprint, Template
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.context import SUMMARY_NOTE, ContextPack
+from agent_self_improvement.contracts.components.context import SUMMARY_NOTE, ContextPack
+from agent_self_improvement.contracts.components.prompts import Variables
 from agent_self_improvement.contracts.errors import AgentFailure
 from agent_self_improvement.contracts.llm import Message, ToolCall
-from agent_self_improvement.contracts.prompts import Variables
-from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.prompts import hints, templates
 from agent_self_improvement.prompts.memory_notes import memory_notes
+from agent_self_improvement.text.formatting import as_text
 
 UNRECORDED_RESULT = "ok"
 # Without this, a model takes other people's messages for things that this user said.

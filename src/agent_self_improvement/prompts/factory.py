@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.factories import PluginRegistry
-from agent_self_improvement.contracts.prompts import PromptComposer, PromptValidator
+from agent_self_improvement.contracts.components.factories import PluginRegistry
+from agent_self_improvement.contracts.components.prompts import PromptComposer, PromptValidator
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.prompts.composer import ChatComposer
 from agent_self_improvement.prompts.validator import Validator

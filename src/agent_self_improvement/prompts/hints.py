@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from agent_self_improvement.contracts.artifacts import ReplyFormat
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.context import CallHint
+from agent_self_improvement.contracts.components.context import CallHint
 from agent_self_improvement.contracts.llm import JsonSchema, ToolCall, ToolSpec
-from agent_self_improvement.contracts.personal import without_personal_details
-from agent_self_improvement.contracts.text import as_text
+from agent_self_improvement.text.formatting import as_text
+from agent_self_improvement.text.personal import without_personal_details
 
 LABELS = "Earlier answers were one of these labels alone, though another may be right: {labels}"
 SHAPE = "Earlier answers were JSON alone, of this form, though other fields or values may be right: {sketch}"

@@ -14,9 +14,9 @@ from jinja2.environment import TemplateExpression
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from pydantic import JsonValue
 
+from agent_self_improvement.contracts.components.prompts import Variables
 from agent_self_improvement.contracts.errors import AgentFailure, InputError
-from agent_self_improvement.contracts.prompts import Variables
-from agent_self_improvement.contracts.text import as_text
+from agent_self_improvement.text.formatting import as_text
 
 MAX_CHARACTERS = 8_000_000
 MOST_OPERATIONS = 12

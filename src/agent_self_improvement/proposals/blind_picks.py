@@ -17,7 +17,6 @@ from agent_self_improvement.contracts.improvement import OPERATOR, Outcome, Prop
 from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.experiments import judge_agreement
 from agent_self_improvement.experiments.pick_log import with_picks
@@ -25,6 +24,7 @@ from agent_self_improvement.experiments.picks import BlindTest, Choice
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.review import outcome_of
 from agent_self_improvement.proposals.store import ProposalStore, require_undecided
+from agent_self_improvement.text.formatting import counted
 from agent_self_improvement.versions.blueprints import Blueprints
 
 

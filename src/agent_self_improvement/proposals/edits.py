@@ -29,12 +29,12 @@ from agent_self_improvement.contracts.artifacts import (
     Workflow,
     every_step,
 )
+from agent_self_improvement.contracts.components.prompts import PromptValidator
+from agent_self_improvement.contracts.components.workflow import WorkflowFormat
 from agent_self_improvement.contracts.errors import InputError, InvalidStep, unknown
 from agent_self_improvement.contracts.llm import ModelCatalog
-from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.tools import tool_name
-from agent_self_improvement.contracts.workflow import WorkflowFormat
 from agent_self_improvement.runtime.toolbox import Toolbox
 from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.versions.backstory import changes_for

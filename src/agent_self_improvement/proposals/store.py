@@ -4,6 +4,8 @@ from collections.abc import Collection, Sequence
 
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.components.prompts import PromptValidator
 from agent_self_improvement.contracts.errors import Conflict, NotFound
 from agent_self_improvement.contracts.experiments import BlindPick, Comparison
 from agent_self_improvement.contracts.ids import ProposalId, RunId
@@ -18,8 +20,6 @@ from agent_self_improvement.contracts.improvement import (
 )
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.owners import owner_of
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.proposals import job_leases, verdicts
 from agent_self_improvement.runtime.durability import waits

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.experiments import Comparison, Experiment
 from agent_self_improvement.contracts.improvement import OPERATOR, Binding, Decision, Dossier, GateResult, Verdict
-from agent_self_improvement.contracts.text import counted
 from agent_self_improvement.proposals.gates.usefulness import USEFULNESS_GATE, usefulness_of
+from agent_self_improvement.text.formatting import counted
 
 LEARN_CAVEAT = (
     "These figures come from learn cases, which were also used to choose the change. The interval "

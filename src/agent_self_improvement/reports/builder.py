@@ -9,13 +9,13 @@ from pathlib import Path
 from agent_self_improvement._util.files import make_folder, replacing, write_text
 from agent_self_improvement._util.git import Git
 from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.components.reporting import CaseRow, FileEdit, Report, ReportRenderer
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseResult, Scorecard
 from agent_self_improvement.contracts.experiments import Pair
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import reworded_json
-from agent_self_improvement.contracts.regression import ComparedScorecard
-from agent_self_improvement.contracts.reporting import CaseRow, FileEdit, Report, ReportRenderer
+from agent_self_improvement.experiments.compared_scorecard import ComparedScorecard
 from agent_self_improvement.proposals.store import ProposalStore
 from agent_self_improvement.reports.conversations import side_by_side, transcript_rows
 from agent_self_improvement.reports.redaction import KeyRemover

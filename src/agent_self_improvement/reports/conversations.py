@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
+from agent_self_improvement.contracts.components.reporting import Line, SideBySide, TurnPair
 from agent_self_improvement.contracts.evaluation import Evaluation, Scorecard
 from agent_self_improvement.contracts.llm import Message
-from agent_self_improvement.contracts.reporting import Line, SideBySide, TurnPair
 from agent_self_improvement.contracts.trajectory import Trajectory
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from agent_self_improvement.contracts.components.factories import PluginRegistry
+from agent_self_improvement.contracts.components.reporting import ReportRenderer
+from agent_self_improvement.contracts.components.webhook import Webhook
 from agent_self_improvement.contracts.evaluation import Scorecard
-from agent_self_improvement.contracts.factories import PluginRegistry
-from agent_self_improvement.contracts.reporting import ReportRenderer
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.settings import WebhookSettings
-from agent_self_improvement.contracts.webhook import Webhook
 from agent_self_improvement.reports import scorecards
 from agent_self_improvement.reports.html import HtmlRenderer
 from agent_self_improvement.reports.markdown import MarkdownRenderer

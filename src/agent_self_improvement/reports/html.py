@@ -2,9 +2,9 @@
 
 import jinja2
 
-from agent_self_improvement.contracts.reporting import Report
-from agent_self_improvement.contracts.text import points
+from agent_self_improvement.contracts.components.reporting import Report
 from agent_self_improvement.reports.plot import Plot
+from agent_self_improvement.text.formatting import points
 
 
 class HtmlRenderer:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.text import printable, shorten
 from agent_self_improvement.reports.markup import LONGEST_CELL
+from agent_self_improvement.text.formatting import printable, shorten
 
 
 @dataclass(frozen=True)

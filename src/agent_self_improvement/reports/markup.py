@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.text.formatting import shorten
 
 MOST_ROWS, LONGEST_CELL = 20, 200
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from difflib import unified_diff
 
+from agent_self_improvement.contracts.components.reporting import FileEdit, Report
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.reporting import FileEdit, Report
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 """To git only a newline ends a line, and a carriage return is part of the text."""

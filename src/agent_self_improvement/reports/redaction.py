@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from agent_self_improvement.contracts.persistence import StoredRow
-from agent_self_improvement.contracts.prompts import PromptValidator
+from agent_self_improvement.contracts.components.persistence import StoredRow
+from agent_self_improvement.contracts.components.prompts import PromptValidator
 from agent_self_improvement.contracts.records import Kind, reworded, reworded_json
 from agent_self_improvement.prompts.secrets import without_secrets
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from agent_self_improvement.contracts.evaluation import CaseResult, Scorecard
-from agent_self_improvement.contracts.regression import ComparedScorecard
-from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.experiments.compared_scorecard import ComparedScorecard
 from agent_self_improvement.reports import regression
 from agent_self_improvement.reports.junit import Outcome, as_xml
 from agent_self_improvement.reports.markup import MOST_ROWS, case_table, code, table
+from agent_self_improvement.text.formatting import counted
 
 
 def as_junit(card: Scorecard, min_score: float | None) -> str:

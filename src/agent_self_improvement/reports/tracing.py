@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import missing_extra
-from agent_self_improvement.contracts.personal import without_keys
 from agent_self_improvement.contracts.records import now, reworded_json
 from agent_self_improvement.contracts.trajectory import ModelCall, ToolUse, Trajectory
+from agent_self_improvement.text.personal import without_keys
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider

@@ -14,15 +14,14 @@ from pydantic import JsonValue
 
 from agent_self_improvement.contracts.artifacts import Blueprint, Step
 from agent_self_improvement.contracts.budget import Budget
+from agent_self_improvement.contracts.components.prompts import PromptComposer
+from agent_self_improvement.contracts.components.workflow import END, Jump, Values
 from agent_self_improvement.contracts.errors import AgentFailure, AsiError, BreakerOpen, InfrastructureError, StoreError
 from agent_self_improvement.contracts.llm import Delta
 from agent_self_improvement.contracts.overrides import RequestOverrides
-from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.runs import Guarded, Run, StepFailed, StepFinished, StepStarted
 from agent_self_improvement.contracts.settings import BreakerSettings
-from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import Sandbox
-from agent_self_improvement.contracts.workflow import END, Jump, Values
 from agent_self_improvement.runtime.answering.overrides import obstacle_to
 from agent_self_improvement.runtime.confidence.guidance import Guidance
 from agent_self_improvement.runtime.durability.interrupts import RunInterrupt
@@ -33,6 +32,7 @@ from agent_self_improvement.runtime.model_caller import ModelCaller
 from agent_self_improvement.runtime.step_context import Frame, KernelStepContext, size_of
 from agent_self_improvement.runtime.tool_loop import ToolLoop
 from agent_self_improvement.runtime.toolbox import Toolbox
+from agent_self_improvement.text.formatting import as_text
 from agent_self_improvement.workflows.graph import GraphChecker, successors
 
 MAX_OUTPUT_CHARACTERS = 100_000_000

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from agent_self_improvement.contracts.artifacts import FORMAT, Blueprint, ReplyFormat
-from agent_self_improvement.contracts.context import ContextPack, ContextQuery, ContextSelector
+from agent_self_improvement.contracts.components.context import ContextPack, ContextQuery, ContextSelector
+from agent_self_improvement.contracts.components.prompts import PromptComposer
 from agent_self_improvement.contracts.llm import LlmRequest, Message
-from agent_self_improvement.contracts.memory import Fact
-from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.runs import PromptBuilt
+from agent_self_improvement.contracts.stored.memory import Fact
 from agent_self_improvement.contracts.tools import Tool
 from agent_self_improvement.memory.recall import Recall
 from agent_self_improvement.runtime.answering.overrides import apply_overrides

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agent_self_improvement._util.run_inputs import MAX_INPUT_CHARACTERS
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.errors import InputError, NotFound
-from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.stored.questions import Question
-from agent_self_improvement.contracts.text import well_formed
 from agent_self_improvement.runtime.durability import waits
 from agent_self_improvement.runtime.runner import Runner
+from agent_self_improvement.text.formatting import well_formed
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool
-from agent_self_improvement.contracts.engine import Processes
+from agent_self_improvement.contracts.components.engine import Processes
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import (
     Conflict,
     ContextOverflow,
@@ -20,7 +21,6 @@ from agent_self_improvement.contracts.errors import (
 )
 from agent_self_improvement.contracts.ids import ArtifactId, RunId
 from agent_self_improvement.contracts.llm import Delta, RequestRejected, ignore_text
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.runs import Run, RunResumed, RunState, Task
 from agent_self_improvement.contracts.stored.consolidation import REFLECTION_ID
 from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction

@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 from pydantic import JsonValue
 
 from agent_self_improvement.contracts.artifacts import Step
+from agent_self_improvement.contracts.components.prompts import PromptComposer
+from agent_self_improvement.contracts.components.workflow import Branch, Values
 from agent_self_improvement.contracts.errors import AgentFailure, InfrastructureError
 from agent_self_improvement.contracts.llm import JsonSchema, ToolCall
-from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.runs import Guarded, ValuePinned
 from agent_self_improvement.contracts.stored.questions import HumanInputRequest
-from agent_self_improvement.contracts.text import as_text, stored_size
 from agent_self_improvement.contracts.tools import Sandbox
-from agent_self_improvement.contracts.workflow import Branch, Values
 from agent_self_improvement.runtime.durability import waits
 from agent_self_improvement.runtime.durability.interrupts import side_by_side
 from agent_self_improvement.runtime.execution import Attempt, Execution
 from agent_self_improvement.runtime.model_caller import ModelCaller
 from agent_self_improvement.runtime.tool_loop import ToolLoop
 from agent_self_improvement.runtime.toolbox import Toolbox
+from agent_self_improvement.text.formatting import as_text, stored_size
 
 MAX_FILLED_BYTES = 32_000_000
 

@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint, Workflow
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.errors import InfrastructureError, InputError, SetupError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.images import described, described_input
 from agent_self_improvement.contracts.owners import owner_of
-from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.runs import (
     ENDED,
     Assignment,

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
+from agent_self_improvement.contracts.components.prompts import PromptComposer
 from agent_self_improvement.contracts.errors import BreakerOpen
 from agent_self_improvement.contracts.llm import LlmRequest, Message
-from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.tools import Tool
 from agent_self_improvement.runtime.answering.command import CommandAgent

@@ -14,7 +14,7 @@ from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.stored.queries import Page, Window
 from agent_self_improvement.contracts.stored.tokens import Token
-from agent_self_improvement.contracts.text import stored_size
+from agent_self_improvement.text.formatting import stored_size
 
 Item = TypeVar("Item")
 

@@ -12,8 +12,8 @@ from starlette.exceptions import HTTPException
 
 from agent_self_improvement.contracts import errors
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.text import well_formed
 from agent_self_improvement.server.advice import for_server
+from agent_self_improvement.text.formatting import well_formed
 
 STATUSES = {
     errors.NotFound: 404,

@@ -9,8 +9,8 @@ from typing import Any
 from sqlalchemy import Connection, LargeBinary, Table, func, select
 from sqlalchemy.exc import IntegrityError
 
+from agent_self_improvement.contracts.components.persistence import FORMAT_ROW, StoredRow
 from agent_self_improvement.contracts.errors import Conflict, InputError, StoreError
-from agent_self_improvement.contracts.persistence import FORMAT_ROW, StoredRow
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.storage import tables
 from agent_self_improvement.storage.repositories.base import rows_of

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from agent_self_improvement.contracts.components.factories import PluginRegistry
+from agent_self_improvement.contracts.components.persistence import IN_MEMORY
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.factories import PluginRegistry
-from agent_self_improvement.contracts.persistence import IN_MEMORY
 from agent_self_improvement.storage.database import Database
 from agent_self_improvement.storage.postgresql import PostgresDatabase
 from agent_self_improvement.storage.schema import SqlSchemaManager

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 from agent_self_improvement._util import loop
 from agent_self_improvement._util.threads import start_in_thread
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.errors import StoreUnreachable
-from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.storage.repositories.base import NeedsWholeStore
 
 Result = TypeVar("Result")

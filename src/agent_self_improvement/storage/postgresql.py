@@ -13,9 +13,9 @@ from sqlalchemy import Connection, NullPool, func, make_url, select
 from sqlalchemy.exc import ArgumentError
 
 from agent_self_improvement.contracts.errors import AsiError, InputError, StoreError, StoreUnreachable
-from agent_self_improvement.contracts.text import redact, shorten
 from agent_self_improvement.storage import tables
 from agent_self_improvement.storage.database import LOCK_WAIT_SECONDS, Database
+from agent_self_improvement.text.formatting import redact, shorten
 
 WRITERS_LOCK = 0x617369
 # One round trip each. A writer must see all that was committed before its turn, so it takes no snapshot.

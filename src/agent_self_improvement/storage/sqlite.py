@@ -11,8 +11,8 @@ import stamina
 from sqlalchemy import Connection, NullPool, Pool, StaticPool, create_engine, event
 
 from agent_self_improvement._util.files import keep_database_private, restrict
+from agent_self_improvement.contracts.components.persistence import IN_MEMORY
 from agent_self_improvement.contracts.errors import StoreError
-from agent_self_improvement.contracts.persistence import IN_MEMORY
 from agent_self_improvement.storage.database import LOCK_WAIT_SECONDS, Database
 
 FIXES = {

@@ -8,7 +8,7 @@ from typing import cast
 
 from sqlalchemy import Connection
 
-from agent_self_improvement.contracts.persistence import Result, StoredRow, UnitOfWork
+from agent_self_improvement.contracts.components.persistence import Result, StoredRow, UnitOfWork
 from agent_self_improvement.storage import copying, feed
 from agent_self_improvement.storage.database import Database
 from agent_self_improvement.storage.groups import Groups

@@ -1,9 +1,9 @@
 """The built-in tool that runs the model's own code."""
 
-from agent_self_improvement._util.source import unfenced
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import RunContext, ToolRefusal, tool
+from agent_self_improvement.text.formatting import as_text
+from agent_self_improvement.text.python_source import unfenced
 from agent_self_improvement.tools.permissions import PermissionPolicy, how_to_ask_for
 from agent_self_improvement.tools.sandbox import NO_WAY_OUT, MontySandbox
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from agent_self_improvement.contracts.factories import PluginRegistry, UserCode
+from agent_self_improvement.contracts.components.factories import PluginRegistry, UserCode
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.tools import Sandbox, ToolRegistry
 from agent_self_improvement.tools.registry import Registry

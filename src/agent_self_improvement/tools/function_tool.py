@@ -11,14 +11,14 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import from_json, to_json
 
-from agent_self_improvement._util.calling import call_user_code
-from agent_self_improvement._util.spelling import spelled_as
 from agent_self_improvement.contracts.errors import AsiError, InfrastructureError, InputError
 from agent_self_improvement.contracts.llm import ToolSpec
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.side_effects import is_experiment
-from agent_self_improvement.contracts.text import shorten, well_formed
 from agent_self_improvement.contracts.tools import Arguments, RunContext, ToolRefusal, ToolTraits
+from agent_self_improvement.text.formatting import shorten, well_formed
+from agent_self_improvement.text.spelling import spelled_as
+from agent_self_improvement.user_code.calling import call_user_code
 
 WRONG_CALL = (ValueError, LookupError)
 """What a function raises to say that the model asked for something that cannot be."""

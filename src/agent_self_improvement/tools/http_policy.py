@@ -10,8 +10,8 @@ import httpx2
 
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.settings import HttpSettings
-from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.contracts.tools import ToolDenied, ToolRefusal
+from agent_self_improvement.text.formatting import shorten
 
 Address = IPv4Address | IPv6Address
 

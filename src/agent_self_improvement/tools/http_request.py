@@ -15,8 +15,8 @@ import httpx2
 
 from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.text import counted, shorten
 from agent_self_improvement.contracts.tools import ToolDenied, ToolRefusal
+from agent_self_improvement.text.formatting import counted, shorten
 from agent_self_improvement.tools.http_policy import GUARD, Address, HttpPolicy, Origin
 
 Resolver = Callable[[str], Awaitable[Sequence[str]]]

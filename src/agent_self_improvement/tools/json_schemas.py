@@ -4,8 +4,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Any, cast
 
-from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.contracts.tools import Arguments, ToolRefusal
+from agent_self_improvement.text.formatting import shorten
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError

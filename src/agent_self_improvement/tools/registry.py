@@ -8,8 +8,8 @@ from inspect import isclass
 from typing import TYPE_CHECKING, Any
 
 from agent_self_improvement.contracts.artifacts import NAME_PATTERN, CodeTool
+from agent_self_improvement.contracts.components.factories import PluginRegistry, UserCode
 from agent_self_improvement.contracts.errors import InputError, unknown
-from agent_self_improvement.contracts.factories import PluginRegistry, UserCode
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.tools import (
     MCP_PREFIX,

@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from agent_self_improvement._util.source import parse_python
 from agent_self_improvement.contracts.artifacts import CodeTool
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.tools import Sandbox, tool
+from agent_self_improvement.text.python_source import parse_python
 
 TYPES = {"str": str, "int": int, "float": float, "bool": bool, "list": list, "dict": dict}
 

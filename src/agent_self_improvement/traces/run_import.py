@@ -9,16 +9,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.components.transcripts import (
+    Exchange,
+    Remark,
+    Transcript,
+    TranscriptFile,
+    TranscriptReader,
+)
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.improvement import OPERATOR
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import Record, digest
 from agent_self_improvement.contracts.runs import Feedback, Run
-from agent_self_improvement.contracts.text import counted
-from agent_self_improvement.contracts.transcripts import Exchange, Remark, Transcript, TranscriptFile, TranscriptReader
 from agent_self_improvement.feedback.recorder import FeedbackRecorder, checked
 from agent_self_improvement.storage import audit
+from agent_self_improvement.text.formatting import counted
 from agent_self_improvement.traces import logged_runs
 from agent_self_improvement.traces.logged_runs import LoggedRuns
 

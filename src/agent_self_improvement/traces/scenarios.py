@@ -11,19 +11,19 @@ from pydantic import BaseModel, Field, ValidationError
 
 from agent_self_improvement._util.files import make_folder, read_text, write_text
 from agent_self_improvement._util.loop import wait_for
-from agent_self_improvement._util.model_json import own_object
 from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.errors import InfrastructureError, InputError
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import LlmClient, LlmRequest, Message, ToolCall, object_schema
-from agent_self_improvement.contracts.persistence import Store
-from agent_self_improvement.contracts.personal import without_personal_details
 from agent_self_improvement.contracts.records import Record, digest
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.text import REDACTED, shorten
 from agent_self_improvement.evals.jobs import JobOptions
 from agent_self_improvement.runtime.durability import run_control
+from agent_self_improvement.text.formatting import REDACTED, shorten
+from agent_self_improvement.text.model_json import own_object
+from agent_self_improvement.text.personal import without_personal_details
 
 ATTEMPTS, MOST_TURNS, LONGEST_MESSAGE = 3, 100, 1500
 

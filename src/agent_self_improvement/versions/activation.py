@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from agent_self_improvement.contracts.artifacts import Artifact, Blueprint, Rule, Version, version_id
+from agent_self_improvement.contracts.components.persistence import AgentState, UnitOfWork
 from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.ids import AgentId
 from agent_self_improvement.contracts.improvement import OPERATOR, Activation, Proposal
-from agent_self_improvement.contracts.persistence import AgentState, UnitOfWork
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.storage import audit
 from agent_self_improvement.versions import live_tests, prompt_files

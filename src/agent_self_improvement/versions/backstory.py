@@ -14,8 +14,8 @@ from agent_self_improvement.contracts.artifacts import (
     Blueprint,
     SystemMessage,
 )
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.versions.blueprints import Blueprints
 

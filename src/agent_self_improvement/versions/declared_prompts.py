@@ -11,10 +11,10 @@ from agent_self_improvement.contracts.artifacts import (
     SystemMessage,
     ToolDescription,
 )
-from agent_self_improvement.contracts.entry import MAIN, Declared
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.user_code.entry import MAIN, Declared
 
 
 def unused_edits(uow: UnitOfWork, declared: Declared) -> Iterator[str]:

@@ -17,10 +17,10 @@ from agent_self_improvement.contracts.artifacts import (
     ToolGrant,
     Workflow,
 )
+from agent_self_improvement.contracts.components.reporting import ArtifactDiff
+from agent_self_improvement.contracts.components.workflow import flatten
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.reporting import ArtifactDiff
-from agent_self_improvement.contracts.text import as_text, counted, shorten
-from agent_self_improvement.contracts.workflow import flatten
+from agent_self_improvement.text.formatting import as_text, counted, shorten
 
 _RANKINGS = {"keywords": "keywords", "hybrid": "keywords and embeddings"}
 

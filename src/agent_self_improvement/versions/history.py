@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint, Rule, Version
 from agent_self_improvement.contracts.cases import CaseRef
+from agent_self_improvement.contracts.components.persistence import Store
+from agent_self_improvement.contracts.components.prompts import PromptValidator
+from agent_self_improvement.contracts.components.reporting import ArtifactDiff
 from agent_self_improvement.contracts.experiments import Comparison
 from agent_self_improvement.contracts.improvement import OPERATOR, Activation
-from agent_self_improvement.contracts.persistence import Store
-from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.reporting import ArtifactDiff
-from agent_self_improvement.contracts.text import REDACTED
+from agent_self_improvement.text.formatting import REDACTED
 from agent_self_improvement.versions import activation
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.diff import diff

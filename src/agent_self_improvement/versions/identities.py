@@ -4,7 +4,7 @@ from functools import cache
 
 import regex
 
-from agent_self_improvement.contracts.personal import email_addresses, without_personal_details
+from agent_self_improvement.text.personal import email_addresses, without_personal_details
 
 _compiled = cache(regex.compile)
 """On first use, as these patterns would add a tenth of a second to the start of every command."""

@@ -12,9 +12,9 @@ from weakref import WeakSet
 
 from agent_self_improvement._util.files import SMALL_FILE_BYTES, make_folder, read_text, write_text
 from agent_self_improvement.contracts.artifacts import FILE_PREFIX, Artifact, Blueprint, ChangeSet, SystemMessage
-from agent_self_improvement.contracts.commands import require_inside
+from agent_self_improvement.contracts.components.commands import require_inside
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import Conflict, InputError
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.versions.backstory import BackstoryFile, changes_for
 

@@ -5,7 +5,7 @@ from agent_self_improvement.contracts.artifacts import Blueprint, Rule
 from agent_self_improvement.contracts.cases import Case, Check, Recording, Split, TrafficLabel
 from agent_self_improvement.contracts.images import Image
 from agent_self_improvement.contracts.overrides import RequestOverrides
-from agent_self_improvement.contracts.text import as_text
+from agent_self_improvement.text.formatting import as_text
 from agent_self_improvement.views.base import View
 
 

@@ -1,6 +1,6 @@
 from datetime import datetime
 
-from agent_self_improvement.contracts.memory import NEVER, Ending, Fact
+from agent_self_improvement.contracts.stored.memory import NEVER, Ending, Fact
 from agent_self_improvement.memory.facts import Revised
 from agent_self_improvement.memory.policy import Written
 from agent_self_improvement.views.base import View

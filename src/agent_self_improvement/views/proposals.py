@@ -4,6 +4,8 @@ from typing import Literal
 from agent_self_improvement.contracts.artifacts import Grounds
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Split
+from agent_self_improvement.contracts.components.judging import Agreement
+from agent_self_improvement.contracts.components.reporting import ArtifactDiff, CaseRow, Report
 from agent_self_improvement.contracts.experiments import Comparison, Experiment, PickOffer
 from agent_self_improvement.contracts.improvement import (
     Activation,
@@ -16,8 +18,6 @@ from agent_self_improvement.contracts.improvement import (
     ProposalStatus,
     Risk,
 )
-from agent_self_improvement.contracts.judging import Agreement
-from agent_self_improvement.contracts.reporting import ArtifactDiff, CaseRow, Report
 from agent_self_improvement.contracts.stored.ab_tests import LiveTest
 from agent_self_improvement.contracts.stored.search import SearchSummary
 from agent_self_improvement.views.base import View

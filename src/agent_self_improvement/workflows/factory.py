@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 
-from agent_self_improvement.contracts.engine import Engine
-from agent_self_improvement.contracts.factories import PluginRegistry
-from agent_self_improvement.contracts.workflow import Node, WorkflowFormat
+from agent_self_improvement.contracts.components.engine import Engine
+from agent_self_improvement.contracts.components.factories import PluginRegistry
+from agent_self_improvement.contracts.components.workflow import Node, WorkflowFormat
 
 
 class _NodeTypes(Mapping[str, type[Node]]):

@@ -5,9 +5,9 @@ from typing import Any, Literal, get_args
 
 from pydantic import JsonValue
 
+from agent_self_improvement.contracts.components.workflow import Node
 from agent_self_improvement.contracts.llm import JsonSchema
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.workflow import Node
 
 Kind = Literal[
     "string", "integer", "number", "boolean", "json", "template", "python", "step", "tool", "workflow", "arguments"

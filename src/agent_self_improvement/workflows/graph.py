@@ -10,11 +10,11 @@ from itertools import pairwise
 from pydantic import ValidationError
 
 from agent_self_improvement.contracts.artifacts import TEMPLATE, Blueprint, Step, Template, Workflow, every_step
+from agent_self_improvement.contracts.components.prompts import PromptValidator
+from agent_self_improvement.contracts.components.workflow import END, Node, Outline
 from agent_self_improvement.contracts.errors import InputError, InvalidStep, unknown
-from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.tools import ToolDenied
-from agent_self_improvement.contracts.workflow import END, Node, Outline
 from agent_self_improvement.workflows.forms import form_of_step
 
 MAX_STEPS = 1000

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from agent_self_improvement.contracts.artifacts import Step, Workflow, every_step
-from agent_self_improvement.contracts.workflow import END
+from agent_self_improvement.contracts.components.workflow import END
 from agent_self_improvement.workflows.graph import GraphChecker, successors
 
 Steps = tuple[Step, ...]

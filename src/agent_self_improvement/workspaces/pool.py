@@ -21,10 +21,10 @@ from agent_self_improvement._util.git import REPOSITORY_VARIABLES
 from agent_self_improvement._util.processes import OUR_OWN_ACCESS, LocalProcesses
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Budget
-from agent_self_improvement.contracts.commands import CommandResult, FileChange, Workspace
+from agent_self_improvement.contracts.components.commands import CommandResult, FileChange, Workspace
 from agent_self_improvement.contracts.errors import InfrastructureError, SetupError
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.text.formatting import shorten
 from agent_self_improvement.workspaces import python_hook
 from agent_self_improvement.workspaces.copies import Copy, remove
 from agent_self_improvement.workspaces.shared_files import SharedFiles

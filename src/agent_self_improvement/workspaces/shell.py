@@ -12,7 +12,7 @@ from typing import IO, Literal
 
 import psutil
 
-from agent_self_improvement.contracts.commands import MOST_STDERR_BYTES, MOST_STDOUT_BYTES, CommandResult
+from agent_self_improvement.contracts.components.commands import MOST_STDERR_BYTES, MOST_STDOUT_BYTES, CommandResult
 
 STDERR_BYTES_KEPT = 8000
 DRAIN_SECONDS = 2

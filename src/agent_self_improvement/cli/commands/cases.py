@@ -70,7 +70,7 @@ def export(
     with_users: Annotated[bool, typer.Option("--with-users", help="Include cases made from end users' runs.")] = False,
 ) -> None:
     """Write the cases to a file that `asi cases add` can read."""
-    from agent_self_improvement.contracts.text import counted
+    from agent_self_improvement.text.formatting import counted
 
     count = open_agent().cases.export(file, split, with_users=with_users)
     emit({"path": file, "cases": count}, f"Wrote {counted(count, 'case')} to {file}.")

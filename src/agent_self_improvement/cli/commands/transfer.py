@@ -21,7 +21,7 @@ def export(
     whole: Annotated[bool, typer.Option("--store", help="Export the whole store, with users' text.")] = False,
 ) -> None:
     """Export a version, a skill file or the whole store."""
-    from agent_self_improvement.contracts.text import counted
+    from agent_self_improvement.text.formatting import counted
 
     agent = open_agent()
     if whole:
@@ -79,7 +79,7 @@ def copy(
 
 
 def _summary(counts: dict[str, int]) -> str:
-    from agent_self_improvement.contracts.text import counted
+    from agent_self_improvement.text.formatting import counted
 
     named = {"version": "versions", "run": "agent_runs", "case": "cases", "fact": "facts"}
     parts = ", ".join(counted(counts.get(table, 0), noun) for noun, table in named.items())

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from agent_self_improvement.cli.output.terminal import say, table
 from agent_self_improvement.contracts.stored.insights import Frequency, Insight
-from agent_self_improvement.contracts.text import counted, shorten
+from agent_self_improvement.text.formatting import counted, shorten
 from agent_self_improvement.traces.runs import Runs
 
 VERSIONS_LISTED, RUNS_SHOWN = 3, 5

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from agent_self_improvement.cli.app import emit
 from agent_self_improvement.cli.output.terminal import say, table
-from agent_self_improvement.contracts.memory import Fact
-from agent_self_improvement.contracts.text import counted, shorten
+from agent_self_improvement.contracts.stored.memory import Fact
 from agent_self_improvement.memory.facts import Revised
 from agent_self_improvement.memory.policy import Written
 from agent_self_improvement.ops.erasure import Erased
 from agent_self_improvement.ops.retention import Tidied
+from agent_self_improvement.text.formatting import counted, shorten
 from agent_self_improvement.traces.episodes import Recollection
 from agent_self_improvement.views.memory import FactView, RevisionView
 

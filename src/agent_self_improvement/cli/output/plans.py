@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from agent_self_improvement.cli.output.terminal import say, table
 from agent_self_improvement.contracts.budget import dollars
-from agent_self_improvement.contracts.text import counted, shorten
 from agent_self_improvement.delegation.task_board import EpicView, TaskView
 from agent_self_improvement.delegation.workflow_library import Listing
+from agent_self_improvement.text.formatting import counted, shorten
 
 
 def show_workflows(found: Sequence[Listing]) -> None:

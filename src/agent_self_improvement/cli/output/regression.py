@@ -2,9 +2,9 @@
 
 from agent_self_improvement.cli.advice import for_cli
 from agent_self_improvement.cli.output.terminal import say, table
-from agent_self_improvement.contracts.regression import ChangeKind, ComparedScorecard
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.experiments.compared_scorecard import ChangeKind, ComparedScorecard
 from agent_self_improvement.reports.regression import fields_of
+from agent_self_improvement.text.formatting import shorten
 
 MOST_SHOWN = 20
 STYLES: dict[ChangeKind, str] = {"broken": "red", "fixed": "green", "error": "yellow"}

@@ -10,15 +10,15 @@ from agent_self_improvement.cli.advice import for_cli
 from agent_self_improvement.cli.app import emit, exit_with, invocation
 from agent_self_improvement.cli.output.terminal import advise, err, say, table
 from agent_self_improvement.contracts import runs
-from agent_self_improvement.contracts.context import ContextItem
+from agent_self_improvement.contracts.components.context import ContextItem
 from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.llm import Delta, ignore_text
 from agent_self_improvement.contracts.runs import Event, Feedback, PromptBuilt, Run
 from agent_self_improvement.contracts.stored.questions import Question
-from agent_self_improvement.contracts.text import as_text, counted, shorten
 from agent_self_improvement.contracts.trajectory import Trajectory
 from agent_self_improvement.runtime.confidence.calibration import Calibration
 from agent_self_improvement.runtime.limits.breakers import Reading
+from agent_self_improvement.text.formatting import as_text, counted, shorten
 from agent_self_improvement.traces.run_import import ImportedRuns
 from agent_self_improvement.views.runs import RunView
 

@@ -13,9 +13,9 @@ from rich.text import Text
 
 from agent_self_improvement.cli.advice import for_cli
 from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.components.reporting import ArtifactDiff
 from agent_self_improvement.contracts.jobs import Progress
-from agent_self_improvement.contracts.reporting import ArtifactDiff
-from agent_self_improvement.contracts.text import printable
+from agent_self_improvement.text.formatting import printable
 
 SECONDS_BETWEEN_LINES = 15
 WIDTH_OF_A_PIPE = 140

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from agent_self_improvement.contracts.ids import LiveTestId, ProposalId, RunId, VersionId
 from agent_self_improvement.contracts.records import Record, now
-from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.text.formatting import counted
 
 DEFAULT_SHARE = 0.5
 

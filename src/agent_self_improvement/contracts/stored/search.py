@@ -5,7 +5,7 @@ from typing import Literal
 from agent_self_improvement.contracts.artifacts import ChangeSet
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.text import counted, points, shorten
+from agent_self_improvement.text.formatting import counted, points, shorten
 
 Cause = Literal[
     "format",

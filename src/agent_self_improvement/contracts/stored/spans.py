@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from agent_self_improvement.contracts.components.spans import SpanRecord
 from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.spans import SpanRecord
 
 SECONDS_KEPT = 86_400
 

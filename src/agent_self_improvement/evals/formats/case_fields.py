@@ -12,7 +12,6 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.overrides import NO_OVERRIDES, RequestOverrides
 from agent_self_improvement.contracts.records import explain
-from agent_self_improvement.contracts.text import as_text, shorten, stored_size
 from agent_self_improvement.evals.formats import case_images, chats, promptfoo
 from agent_self_improvement.evals.formats.columns import (
     ALTERNATIVES,
@@ -30,6 +29,7 @@ from agent_self_improvement.evals.formats.columns import (
 )
 from agent_self_improvement.evals.formats.promptfoo_tests import ConfigFiles
 from agent_self_improvement.evals.formats.rows import Row, parsed_cell
+from agent_self_improvement.text.formatting import as_text, shorten, stored_size
 
 Fields = dict[str, Any]
 

@@ -12,8 +12,8 @@ from agent_self_improvement._util.run_inputs import image_from
 from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.images import Image, is_web_address
-from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.evals.formats.promptfoo_tests import ConfigFiles
+from agent_self_improvement.text.formatting import shorten
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
 _EXPORTED = re.compile(r"[0-9a-f]{64}\.\w+")

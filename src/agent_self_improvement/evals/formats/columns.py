@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.commands import COMMAND_SCORER
+from agent_self_improvement.contracts.components.commands import COMMAND_SCORER
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.text import bare, shorten
 from agent_self_improvement.evals.formats import promptfoo
+from agent_self_improvement.text.formatting import bare, shorten
 
 VARIABLE, ASSERTION, PROMPTFOO = "variable", "assertion", "promptfoo's own"
 FIELD, IGNORED = "a field of expected", "ignored"

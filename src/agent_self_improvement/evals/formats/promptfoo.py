@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from agent_self_improvement.contracts.cases import Check
-from agent_self_improvement.contracts.text import as_text, shorten
 from agent_self_improvement.evals.scorers import checks
 from agent_self_improvement.evals.scorers.spelling import caseless
+from agent_self_improvement.text.formatting import as_text, shorten
 
 LISTED = "__assert"
 """The column for a test's `assert` list."""

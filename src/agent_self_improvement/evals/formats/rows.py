@@ -13,8 +13,8 @@ from itertools import islice
 from typing import Any, Protocol
 
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.text import bare
 from agent_self_improvement.evals.formats.columns import VARIABLE
+from agent_self_improvement.text.formatting import bare
 
 MAX_ROW_CHARACTERS = 1_000_000
 MAX_ROWS = 1_000_000

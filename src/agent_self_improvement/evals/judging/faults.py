@@ -11,11 +11,11 @@ from pydantic import BaseModel, create_model
 
 from agent_self_improvement.contracts.evaluation import Ask
 from agent_self_improvement.contracts.llm import Message, object_schema
-from agent_self_improvement.contracts.personal import without_keys, without_personal_details
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.contracts.text import printable, shorten
 from agent_self_improvement.contracts.trajectory import ToolUse
 from agent_self_improvement.evals.scorers.judge import ask_until_readable, one_of
+from agent_self_improvement.text.formatting import printable, shorten
+from agent_self_improvement.text.personal import without_keys, without_personal_details
 
 MOST_TURNS, MOST_CALLS = 12, 8
 CONVERSATION_CHARACTERS, SHORTEST_FIELD = 8000, 160

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.components.judging import JudgeInput, LlmJudge
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.evaluation import SCORING_REVISION, Evaluation
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.judging import JudgeInput, LlmJudge
 from agent_self_improvement.contracts.llm import JsonSchema, LlmClient, LlmReply, LlmRequest, Message
-from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.evals.judging.rubric import RubricFile
 

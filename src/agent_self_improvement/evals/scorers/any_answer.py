@@ -4,9 +4,9 @@ from typing import TypeVar
 
 from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext
-from agent_self_improvement.contracts.json_in_text import pieces
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.contracts.text import as_text
+from agent_self_improvement.text.formatting import as_text
+from agent_self_improvement.text.json_in_text import pieces
 
 AnyCase = TypeVar("AnyCase", bound=CaseContent)
 

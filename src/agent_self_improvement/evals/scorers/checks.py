@@ -7,7 +7,6 @@ from typing import get_args
 
 from agent_self_improvement.contracts.cases import Case, CaseContent, Check
 from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext, Surroundings
-from agent_self_improvement.contracts.json_in_text import pieces, strict_json
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.stored.insights import Signal
 from agent_self_improvement.evals import signals
@@ -16,6 +15,7 @@ from agent_self_improvement.evals.scorers.judge import Judge
 from agent_self_improvement.evals.scorers.similar import Similar
 from agent_self_improvement.evals.scorers.spelling import caseless, holds, plain
 from agent_self_improvement.evals.scorers.text import matches, pattern_fault, same
+from agent_self_improvement.text.json_in_text import pieces, strict_json
 
 SIMILAR_ENOUGH = 0.8
 SET = "assert-set"

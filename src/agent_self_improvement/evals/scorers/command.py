@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from agent_self_improvement.contracts.cases import Case, CaseContent
-from agent_self_improvement.contracts.commands import CommandResult, fault_of
+from agent_self_improvement.contracts.components.commands import CommandResult, fault_of
 from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext, Surroundings
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.contracts.text import as_text, shorten, well_formed
+from agent_self_improvement.text.formatting import as_text, shorten, well_formed
 
 LONGEST_REASON = 4000
 

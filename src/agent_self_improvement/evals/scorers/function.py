@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agent_self_improvement._util.calling import call_user_code
 from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext, Surroundings
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.text.formatting import shorten
+from agent_self_improvement.user_code.calling import call_user_code
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from pydantic_core import from_json
 from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.contracts.text import as_text, find_json, shorten
 from agent_self_improvement.contracts.tools import loosen
+from agent_self_improvement.text.formatting import as_text, find_json, shorten
 
 
 class JsonFields(Scorer):

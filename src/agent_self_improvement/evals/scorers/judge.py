@@ -6,16 +6,16 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
-from agent_self_improvement._util.model_json import own_object
 from agent_self_improvement.contracts.cases import Case, CaseContent
+from agent_self_improvement.contracts.components.rollouts import RolloutRun
 from agent_self_improvement.contracts.errors import AgentFailure, InfrastructureError
 from agent_self_improvement.contracts.evaluation import Ask, Score, Scorer, ScoringContext, Surroundings
 from agent_self_improvement.contracts.images import Image, described, described_input, joined
 from agent_self_improvement.contracts.llm import JsonSchema, Message, object_schema
-from agent_self_improvement.contracts.rollouts import RolloutRun
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.contracts.text import as_text, pick, shorten
 from agent_self_improvement.evals.scorers.state_diff import described_differences
+from agent_self_improvement.text.formatting import as_text, pick, shorten
+from agent_self_improvement.text.model_json import own_object
 
 Shape = TypeVar("Shape", bound=BaseModel)
 

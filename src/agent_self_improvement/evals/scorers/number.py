@@ -5,8 +5,8 @@ from fractions import Fraction
 from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.evals.scorers.numerals import final_number, only_number
+from agent_self_improvement.text.formatting import shorten
 
 RELATIVE_ERROR, ABSOLUTE_ERROR = Fraction(1, 10**12), Fraction(1, 10**9)
 """What floating point leaves, as in 0.30000000000000004. A difference must be within both."""

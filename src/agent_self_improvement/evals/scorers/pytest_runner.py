@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 from agent_self_improvement._util.processes import OUR_OWN_ACCESS
 from agent_self_improvement.contracts.errors import InfrastructureError, missing_extra
 from agent_self_improvement.contracts.evaluation import TestRun
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.text.formatting import shorten
 
 RESULTS = "results.xml"
 USAGE_ERROR, NO_TESTS = 4, 5

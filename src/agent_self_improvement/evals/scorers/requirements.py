@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from agent_self_improvement.contracts.cases import Case, CaseContent
+from agent_self_improvement.contracts.components.rollouts import answers_of
 from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext, Surroundings
-from agent_self_improvement.contracts.rollouts import answers_of
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.evals.scorers.spelling import caseless, holds
 

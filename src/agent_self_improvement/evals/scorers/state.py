@@ -1,9 +1,9 @@
 """Gives 1 when the environment ends in the state that the expected calls leave in a fresh one."""
 
 from agent_self_improvement.contracts.cases import Case, CaseContent
+from agent_self_improvement.contracts.components.rollouts import RolloutRun
 from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext
-from agent_self_improvement.contracts.rollouts import RolloutRun
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.evals.scorers.state_diff import described_differences
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from itertools import islice
 
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.text.formatting import shorten
 
 LONGEST_VALUE = 120
 _ABSENT = object()

@@ -10,10 +10,10 @@ import regex
 from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext
-from agent_self_improvement.contracts.json_in_text import strict_json
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.evals.scorers.spelling import caseless, holds, terms
+from agent_self_improvement.text.formatting import shorten
+from agent_self_improvement.text.json_in_text import strict_json
 
 PATTERN_SECONDS = 2
 

@@ -11,7 +11,7 @@ import huggingface_hub as hub
 from filelock import FileLock
 
 from agent_self_improvement.contracts.errors import AsiError, SetupError
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.text.formatting import shorten
 
 SMOLLM = re.compile(r"HuggingFaceTB/(SmolLM2-[\w.]+-Instruct|SmolLM3-3B)")
 SOURCE_FILES = ["config.json", "tokenizer*.json", "chat_template.jinja", "model*.safetensors"]

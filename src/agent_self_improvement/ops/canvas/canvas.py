@@ -8,13 +8,13 @@ from pydantic import JsonValue
 
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.components.persistence import Store
+from agent_self_improvement.contracts.components.workflow import END, flatten, unflatten
 from agent_self_improvement.contracts.errors import unknown
 from agent_self_improvement.contracts.owners import owner_of
-from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.stored.questions import Question
-from agent_self_improvement.contracts.workflow import END, flatten, unflatten
 from agent_self_improvement.ops.canvas.drawing import TOOL, Graph, State, compared, draw
 from agent_self_improvement.proposals.store import ProposalStore
 from agent_self_improvement.runtime.durability import run_control

@@ -9,8 +9,8 @@ from agent_self_improvement.contracts.artifacts import (
     Step,
     Workflow,
 )
+from agent_self_improvement.contracts.components.workflow import StepName
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.workflow import StepName
 from agent_self_improvement.ops.canvas.drawing import Graph
 from agent_self_improvement.workflows.forms import FormField
 

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseReader
 from agent_self_improvement.contracts.owners import SESSION_OWNER
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.text import well_formed
 from agent_self_improvement.ops.erasure.files import FileEraser, edit
 from agent_self_improvement.ops.erasure.footprint import Footprint, footprint_of
 from agent_self_improvement.ops.erasure.records import Erased, erase_records
 from agent_self_improvement.ops.exports import archive
 from agent_self_improvement.ops.exports.outputs import Output, Outputs
 from agent_self_improvement.proposals.job_leases import Leases
+from agent_self_improvement.text.formatting import well_formed
 from agent_self_improvement.versions.prompt_files import PromptFiles, sync_after
 
 __all__ = ["Erased", "Erasure"]

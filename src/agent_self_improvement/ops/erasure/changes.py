@@ -9,9 +9,9 @@ from difflib import SequenceMatcher
 from agent_self_improvement.consolidation.procedures import cues_in, without_cues
 from agent_self_improvement.contracts import artifacts as parts
 from agent_self_improvement.contracts.artifacts import Artifact, ChangeSet, Rule
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.improvement import AGENT, OPERATOR, HumanDecision, Proposal
-from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import digest, reworded
 from agent_self_improvement.contracts.runs import ERASED
 from agent_self_improvement.ops.erasure.wording import Wording, line_key, vocabulary

@@ -12,13 +12,13 @@ from agent_self_improvement._util.files import delete, replacing
 from agent_self_improvement.consolidation.procedures import without_cues
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseReader
-from agent_self_improvement.contracts.personal import without_keys
 from agent_self_improvement.contracts.records import reworded_json
 from agent_self_improvement.evals.judging.rubric import DRAFT_MARK, OPENING
 from agent_self_improvement.ops.erasure.footprint import Footprint
 from agent_self_improvement.ops.exports import skill, version_files
 from agent_self_improvement.ops.exports.outputs import Output
 from agent_self_improvement.ops.exports.version_files import EXAMPLES, MANIFEST, MEMORY, SETTINGS
+from agent_self_improvement.text.personal import without_keys
 from agent_self_improvement.workflows.yaml_format import reworded_yaml
 
 

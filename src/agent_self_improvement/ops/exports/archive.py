@@ -12,8 +12,8 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from agent_self_improvement._util.files import replacing
+from agent_self_improvement.contracts.components.persistence import StoredRow
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.persistence import StoredRow
 
 HEADER, FOOTER = "asi-store", "end"
 MAX_LINE_BYTES = 400_000_000

@@ -8,10 +8,10 @@ from pathlib import Path
 from agent_self_improvement._util.files import make_folder, read_text, write_text
 from agent_self_improvement.contracts.artifacts import Blueprint, Rule
 from agent_self_improvement.contracts.errors import Conflict, InputError
-from agent_self_improvement.contracts.front_matter import split_front_matter
-from agent_self_improvement.contracts.memory import Fact
-from agent_self_improvement.contracts.personal import without_keys
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.contracts.stored.memory import Fact
+from agent_self_improvement.text.formatting import shorten
+from agent_self_improvement.text.front_matter import split_front_matter
+from agent_self_improvement.text.personal import without_keys
 
 SKILL = "SKILL.md"
 BEGIN, END = "<!-- asi:begin. `asi export` rewrites this section. -->", "<!-- asi:end -->"

@@ -11,11 +11,11 @@ from pydantic import Field, ValidationError
 from agent_self_improvement.contracts import artifacts as parts
 from agent_self_improvement.contracts.artifacts import Artifact, Blueprint, ChangeSet
 from agent_self_improvement.contracts.cases import CaseContent, CaseRef
+from agent_self_improvement.contracts.components.workflow import WorkflowFormat
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import CaseId, VersionId
-from agent_self_improvement.contracts.memory import Entry
 from agent_self_improvement.contracts.records import Record, digest, explain
-from agent_self_improvement.contracts.workflow import WorkflowFormat
+from agent_self_improvement.contracts.stored.memory import Entry
 from agent_self_improvement.versions.backstory import changes_for
 
 Line = TypeVar("Line", bound=Record)

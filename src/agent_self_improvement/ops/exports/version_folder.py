@@ -8,16 +8,15 @@ from agent_self_improvement._util.files import make_folder, read_text, restrict,
 from agent_self_improvement.cases import split
 from agent_self_improvement.contracts.artifacts import EXAMPLES, Artifact, Blueprint, ChangeSet, ExampleSet, Rule
 from agent_self_improvement.contracts.cases import Case, CaseContent, CaseRef
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.components.prompts import PromptValidator
+from agent_self_improvement.contracts.components.workflow import WorkflowFormat
 from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.improvement import OPERATOR, Outcome, Submission
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.memory import SHARED, Entry
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.personal import without_keys
-from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.records import reworded
-from agent_self_improvement.contracts.workflow import WorkflowFormat
+from agent_self_improvement.contracts.stored.memory import SHARED, Entry
 from agent_self_improvement.memory.policy import MemoryPolicy
 from agent_self_improvement.memory.revisions import revising
 from agent_self_improvement.ops.exports import version_files
@@ -25,6 +24,7 @@ from agent_self_improvement.ops.exports.version_files import MANIFEST, MEMORY, P
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.review import outcome_of
 from agent_self_improvement.runtime.kernel import Kernel
+from agent_self_improvement.text.personal import without_keys
 from agent_self_improvement.versions import activation
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.diff import headline

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from agent_self_improvement.contracts.budget import Budget, Usage
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.jobs import Job, Progress
-from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.stored.jobs import JobRecord
 from agent_self_improvement.contracts.stored.search import CandidateReport
 from agent_self_improvement.ops.jobs.queue import finite_or_none

@@ -5,9 +5,9 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from agent_self_improvement.contracts.components.persistence import Store
+from agent_self_improvement.contracts.components.prompts import PromptValidator
 from agent_self_improvement.contracts.errors import Conflict
-from agent_self_improvement.contracts.persistence import Store
-from agent_self_improvement.contracts.prompts import PromptValidator
 from agent_self_improvement.contracts.settings import Limits
 from agent_self_improvement.contracts.stored.jobs import EvalRequest, JobRecord, JobRequest, ProposeRequest
 from agent_self_improvement.evals.jobs import JobOptions

@@ -10,10 +10,10 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from agent_self_improvement._util.retry import retry_on_store_error
-from agent_self_improvement.contracts.engine import Processes
+from agent_self_improvement.contracts.components.engine import Processes
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import Conflict, InputError, NotFound, StoreError, in_words
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.stored.jobs import WAITING, JobRecord, Refusal
 from agent_self_improvement.contracts.stored.workers import Heartbeat
 from agent_self_improvement.ops.jobs.attempt import JobAttempt

@@ -6,10 +6,10 @@ from functools import lru_cache
 from typing import Literal
 
 from agent_self_improvement.cases.collection import Cases
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.errors import NotFound
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId
-from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.stored.queries import Page, Window
 from agent_self_improvement.contracts.stored.scorings import CaseScore, Scoring

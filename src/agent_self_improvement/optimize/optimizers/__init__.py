@@ -1,1 +1,1 @@
-"""The built-in optimizers. They use only `contracts.optimizers.Search`, as a plugin would."""
+"""The built-in optimizers. They use only `contracts.Search`, as a plugin would."""

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.components.optimizers import Candidate, Mutation, Search
 from agent_self_improvement.contracts.errors import BudgetExhausted, InfrastructureError
 from agent_self_improvement.contracts.experiments import CHEAPER
-from agent_self_improvement.contracts.optimizers import Candidate, Mutation, Search
 from agent_self_improvement.experiments import statistics
 from agent_self_improvement.experiments.paired_scores import PairedScores
 from agent_self_improvement.experiments.successive_halving import CLEAR_LEAD, ROUNDS

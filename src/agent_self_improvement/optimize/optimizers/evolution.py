@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from statistics import fmean
 
+from agent_self_improvement.contracts.components.optimizers import Candidate, Search
 from agent_self_improvement.contracts.errors import BudgetExhausted, InfrastructureError
 from agent_self_improvement.contracts.evaluation import TOLERANCE
 from agent_self_improvement.contracts.improvement import ProposerTraits
-from agent_self_improvement.contracts.optimizers import Candidate, Search
 from agent_self_improvement.experiments.successive_halving import ENOUGH_TO_SETTLE, ROUNDS, SuccessiveHalving
 from agent_self_improvement.optimize.optimizers.cleanup import Cleanup
 from agent_self_improvement.optimize.optimizers.races import Races

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 from agent_self_improvement.contracts.artifacts import ChangeSet
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.components.optimizers import Candidate, Search
 from agent_self_improvement.contracts.errors import BudgetExhausted, InfrastructureError, InputError, missing_extra
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.improvement import Draft, TextDraft, TextEdit, Workbench
 from agent_self_improvement.contracts.llm import Message
-from agent_self_improvement.contracts.optimizers import Candidate, Search
-from agent_self_improvement.contracts.text import estimate_tokens
+from agent_self_improvement.text.formatting import estimate_tokens
 
 Result = TypeVar("Result")
 Scoring = Callable[[TextDraft | None, Sequence[Case]], Awaitable[list[CaseResult]]]

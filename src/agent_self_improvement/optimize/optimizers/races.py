@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.components.optimizers import Candidate, Search
 from agent_self_improvement.contracts.errors import InfrastructureError
-from agent_self_improvement.contracts.optimizers import Candidate, Search
-from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.experiments.paired_scores import PairedScores
 from agent_self_improvement.experiments.successive_halving import ROUNDS, Arm, SuccessiveHalving
+from agent_self_improvement.text.formatting import shorten
 
 FAILURES_TO_SCREEN_ON = 8
 

@@ -8,7 +8,7 @@ from agent_self_improvement.context.answers import known_values, labels_of
 from agent_self_improvement.contracts.artifacts import EXAMPLES, FORMAT, ChangeSet, ExampleSet, ReplyFormat
 from agent_self_improvement.contracts.improvement import Draft, Workbench
 from agent_self_improvement.contracts.llm import JsonSchema
-from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.text.formatting import counted
 
 FEWEST_OBJECTS, MOST_FIELDS, DEEPEST = 5, 50, 5
 _TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "number", float: "number"}

@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from agent_self_improvement._util.model_json import own_object
 from agent_self_improvement.contracts.improvement import Workbench
 from agent_self_improvement.contracts.llm import JsonSchema, Message
+from agent_self_improvement.text.model_json import own_object
 
 Reply = TypeVar("Reply", bound=BaseModel)
 

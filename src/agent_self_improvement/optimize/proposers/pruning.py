@@ -2,7 +2,7 @@
 
 from agent_self_improvement.contracts.artifacts import EXAMPLES, Artifact, ChangeSet, ExampleSet, Rule
 from agent_self_improvement.contracts.improvement import Draft, Workbench
-from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.text.formatting import counted
 
 
 class PruningProposer:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from agent_self_improvement.contracts.artifacts import EXAMPLES, SETTINGS, ChangeSet, ExampleSet, ModelSettings
 from agent_self_improvement.contracts.improvement import Draft, Workbench
-from agent_self_improvement.contracts.text import estimate_tokens
+from agent_self_improvement.text.formatting import estimate_tokens
 
 MOST_OUTPUT_TOKENS, MOST_CONTEXT_TOKENS = 16_000, 32_000
 

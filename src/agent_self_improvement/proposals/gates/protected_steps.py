@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint, Step, every_step
-from agent_self_improvement.contracts.workflow import END
+from agent_self_improvement.contracts.components.workflow import END
 from agent_self_improvement.workflows.graph import GraphChecker, reachable, successors
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 from agent_self_improvement.contracts.experiments import CheckResult
 from agent_self_improvement.contracts.improvement import Dossier, GateResult, Reason
-from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.text.formatting import counted
 
 _NOUNS = {"golden": "golden case", "required": "required test", "slice": "slice"}
 _FAULTS = {"golden": "keeps failing", "required": "fails", "slice": "clearly gets worse"}

@@ -2,7 +2,7 @@
 
 from agent_self_improvement.contracts.experiments import Conclusion, Experiment
 from agent_self_improvement.contracts.improvement import Dossier, GateOutcome, GateResult
-from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.text.formatting import counted
 
 USEFULNESS_GATE = "usefulness"
 _OUTCOMES: dict[Conclusion, GateOutcome] = {"proven": "pass", "no_gain": "fail"}

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import version_id
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.improvement import Dossier, GateResult
-from agent_self_improvement.contracts.persistence import Store
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
+from agent_self_improvement.contracts.components.persistence import Result, Store, UnitOfWork
+from agent_self_improvement.contracts.components.webhook import POST_SECONDS, Outbox, Webhook
 from agent_self_improvement.contracts.errors import AsiError, StoreError
 from agent_self_improvement.contracts.improvement import AuditEntry
-from agent_self_improvement.contracts.persistence import Result, Store, UnitOfWork
 from agent_self_improvement.contracts.records import now
-from agent_self_improvement.contracts.webhook import POST_SECONDS, Outbox, Webhook
 from agent_self_improvement.reports.webhook import messages
 
 FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 5, 900

@@ -7,11 +7,11 @@ from agent_self_improvement.capture.calls import read_calls
 from agent_self_improvement.capture.conventions import read_request
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.components.spans import CapturedCall, CapturedModelCall, CapturedToolCall, Span
 from agent_self_improvement.contracts.llm import LlmRequest, Price
-from agent_self_improvement.contracts.personal import without_keys
-from agent_self_improvement.contracts.spans import CapturedCall, CapturedModelCall, CapturedToolCall, Span
 from agent_self_improvement.runtime.durability.requests import RequestEncoder
 from agent_self_improvement.runtime.execution import Attempt
+from agent_self_improvement.text.personal import without_keys
 
 USUAL_OUTPUT_LIMIT = 4096
 """For a call that sets none. It is what the built-in agent gives a model that does not reason."""

@@ -11,12 +11,12 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from agent_self_improvement.capture.conventions import OPERATION, is_tool_call, read_tool_call
+from agent_self_improvement.contracts.components.spans import CapturedToolCall, Span
 from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.records import now
-from agent_self_improvement.contracts.spans import CapturedToolCall, Span
-from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.contracts.tools import ToolRefusal
+from agent_self_improvement.text.formatting import as_text
 from agent_self_improvement.tools.environments.instance import EnvironmentInstance
 from agent_self_improvement.tools.function_tool import as_result, as_tool_errors
 

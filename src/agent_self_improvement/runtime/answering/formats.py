@@ -8,10 +8,10 @@ from decimal import Decimal
 
 from pydantic import JsonValue
 
-from agent_self_improvement._util.spelling import readings, spelled_as
 from agent_self_improvement.contracts.artifacts import ReplyFormat
 from agent_self_improvement.contracts.llm import JsonSchema
-from agent_self_improvement.contracts.text import as_text
+from agent_self_improvement.text.formatting import as_text
+from agent_self_improvement.text.spelling import readings, spelled_as
 
 REMINDER = (
     "Unless your instructions say otherwise, answer again with the {what} alone. It may differ from every example."

@@ -1,7 +1,7 @@
 """When a classifier may answer in the model's place."""
 
 from agent_self_improvement.contracts.artifacts import EXAMPLES, ExampleSet
-from agent_self_improvement.contracts.context import Guess
+from agent_self_improvement.contracts.components.context import Guess
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.runtime.execution import Execution
 

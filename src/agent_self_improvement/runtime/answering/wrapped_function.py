@@ -11,7 +11,8 @@ from pydantic_core import to_jsonable_python
 
 from agent_self_improvement.contracts.artifacts import DESCRIPTION_PREFIX, ToolDescription
 from agent_self_improvement.contracts.budget import Budget, Usage
-from agent_self_improvement.contracts.entry import MAIN, Declared, EntryCall, Pinned, Prompt, Streamed
+from agent_self_improvement.contracts.components.prompts import PromptComposer
+from agent_self_improvement.contracts.components.spans import SpanSink
 from agent_self_improvement.contracts.errors import (
     AgentFailure,
     EntryRaised,
@@ -21,9 +22,7 @@ from agent_self_improvement.contracts.errors import (
     in_words,
     unpriced,
 )
-from agent_self_improvement.contracts.front_matter import body_of
 from agent_self_improvement.contracts.llm import Endpoint, LlmRequest, Message
-from agent_self_improvement.contracts.prompts import PromptComposer
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.runs import (
     CallFailed,
@@ -35,15 +34,16 @@ from agent_self_improvement.contracts.runs import (
     Run,
 )
 from agent_self_improvement.contracts.side_effects import standing_in
-from agent_self_improvement.contracts.spans import SpanSink
-from agent_self_improvement.contracts.text import as_text, well_formed
 from agent_self_improvement.runtime.answering.captured_calls import CapturedCalls
 from agent_self_improvement.runtime.answering.environment_calls import EnvironmentCalls
 from agent_self_improvement.runtime.execution import Attempt
 from agent_self_improvement.runtime.limits.function_budget import FunctionBudget
 from agent_self_improvement.runtime.limits.spending import spending
 from agent_self_improvement.runtime.model_caller import ModelCaller
+from agent_self_improvement.text.formatting import as_text, well_formed
+from agent_self_improvement.text.front_matter import body_of
 from agent_self_improvement.tools.environments.instance import EnvironmentInstance
+from agent_self_improvement.user_code.entry import MAIN, Declared, EntryCall, Pinned, Prompt, Streamed
 
 OUR_CODE = Path(__file__).parents[1]
 OUTAGE_STATUSES = (401, 402, 403, 404, 408, 429)

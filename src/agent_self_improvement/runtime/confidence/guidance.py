@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 from agent_self_improvement.contracts.errors import AsiError
 from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.llm import Delta, LlmRequest, Message, ignore_text
-from agent_self_improvement.contracts.memory import Fact
 from agent_self_improvement.contracts.runs import ConfidenceScored, Run, Sampled
 from agent_self_improvement.contracts.settings import ConfidenceSettings
 from agent_self_improvement.contracts.stored.confidence import Forecast
+from agent_self_improvement.contracts.stored.memory import Fact
 from agent_self_improvement.contracts.stored.questions import HumanInputRequest
-from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.memory.guidance import GuidanceMemory
 from agent_self_improvement.memory.recall import MemoryScope, Recall, answer_key
 from agent_self_improvement.runtime.confidence.fit import Fit
@@ -22,6 +21,7 @@ from agent_self_improvement.runtime.durability import waits
 from agent_self_improvement.runtime.durability.interrupts import side_by_side
 from agent_self_improvement.runtime.execution import Attempt, Execution
 from agent_self_improvement.runtime.model_caller import ModelCaller
+from agent_self_improvement.text.formatting import shorten
 
 QUOTED_CHARACTERS = 1000
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.runs import ConfidenceScored, Feedback, ModelReplied, QuestionAnswered, Run
 from agent_self_improvement.contracts.stored.confidence import Forecast
 

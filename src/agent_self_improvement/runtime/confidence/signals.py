@@ -11,13 +11,13 @@ from statistics import fmean
 import numpy as np
 
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.context import Embedder
+from agent_self_improvement.contracts.components.context import Embedder
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.llm import Message
-from agent_self_improvement.contracts.memory import terms_of
-from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.stored.confidence import Signals
-from agent_self_improvement.contracts.text import pick, words
+from agent_self_improvement.contracts.stored.memory import terms_of
 from agent_self_improvement.memory.vectors import Vectors
+from agent_self_improvement.text.formatting import pick, words
 
 SHORT_ANSWER_WORDS = 8
 LATEST_CASES = 2000

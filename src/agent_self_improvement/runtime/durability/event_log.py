@@ -9,18 +9,18 @@ from agent_self_improvement._util.retry import retry_on_store_error
 from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.llm import LlmRequest
-from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.runs import ENDED, Event, Run, RunState, RunStatus
-from agent_self_improvement.contracts.text import as_text
 from agent_self_improvement.runtime.answering import replies
 from agent_self_improvement.runtime.durability.interrupts import RunInterrupt
 from agent_self_improvement.runtime.durability.leases import RunLease, Superseded
 from agent_self_improvement.runtime.durability.log_writer import LogWriter, Work, Write, append
 from agent_self_improvement.runtime.durability.replay import Replay
 from agent_self_improvement.runtime.durability.requests import RequestEncoder
+from agent_self_improvement.text.formatting import as_text
 
 STOPPED_WITH_PARENT = "It stopped when its parent failed, and goes on if that is resumed."
 _PAID_FOR = runs.PaidCall, runs.ToolReturned, runs.StepFinished

@@ -2,8 +2,8 @@
 
 import time
 
-from agent_self_improvement.contracts.engine import Processes
-from agent_self_improvement.contracts.persistence import UnitOfWork
+from agent_self_improvement.contracts.components.engine import Processes
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.stored.workers import Heartbeat
 
 SILENT_SECONDS = 20

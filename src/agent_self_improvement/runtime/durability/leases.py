@@ -11,10 +11,10 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
-from agent_self_improvement.contracts.engine import Processes
+from agent_self_improvement.contracts.components.engine import Processes
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.runs import ENDED, Run, RunState, RunStatus
 from agent_self_improvement.runtime.durability.interrupts import RunInterrupt
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from itertools import product
 
 from agent_self_improvement.contracts import runs
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.runs import Event, Run
 from agent_self_improvement.runtime.durability.interrupts import RunInterrupt
 from agent_self_improvement.runtime.durability.leases import RunLease, Superseded

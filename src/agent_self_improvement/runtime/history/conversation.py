@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from agent_self_improvement.contracts.context import Summary
+from agent_self_improvement.contracts.components.context import Summary
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.llm import Message
-from agent_self_improvement.contracts.persistence import UnitOfWork
 from agent_self_improvement.contracts.runs import EarlierTurn, Event, HistorySummarised, Task
 
 MOST_EARLIER_RUNS = 100

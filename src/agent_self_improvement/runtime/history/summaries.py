@@ -3,12 +3,12 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
-from agent_self_improvement.contracts.context import ContextPack, ContextQuery, Summary, exchanges_in
+from agent_self_improvement.contracts.components.context import ContextPack, ContextQuery, Summary, exchanges_in
 from agent_self_improvement.contracts.errors import AgentFailure, InfrastructureError
 from agent_self_improvement.contracts.llm import Endpoint, LlmReply, LlmRequest, Message
 from agent_self_improvement.contracts.runs import HistorySummarised
-from agent_self_improvement.contracts.text import BYTES_PER_TOKEN, estimate_tokens
 from agent_self_improvement.runtime.execution import Attempt
+from agent_self_improvement.text.formatting import BYTES_PER_TOKEN, estimate_tokens
 
 INSTRUCTIONS = (
     "You keep notes on a conversation between a user and an assistant. Rewrite the notes so that they also cover "

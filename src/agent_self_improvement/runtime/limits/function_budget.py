@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary
 from agent_self_improvement.capture.calls import requests_in
 from agent_self_improvement.capture.conventions import is_model_call
 from agent_self_improvement.contracts.budget import Budget, Usage
-from agent_self_improvement.contracts.spans import Span
+from agent_self_improvement.contracts.components.spans import Span
 
 _changing = threading.Lock()
 """A function asks from its own threads."""

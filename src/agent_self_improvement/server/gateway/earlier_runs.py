@@ -13,8 +13,8 @@ from agent_self_improvement.contracts.errors import InputError, NotFound
 from agent_self_improvement.contracts.llm import Message, ToolCall
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.stored.tokens import Token
-from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.server.common import ANONYMOUS
+from agent_self_improvement.text.formatting import shorten
 from agent_self_improvement.traces.runs import Runs
 
 _NAMES_A_RUN = re.compile(r"[a-z]+_([0-9a-f]{20})(?:_\d+)?")

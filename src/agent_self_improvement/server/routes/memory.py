@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Path
 
-from agent_self_improvement.contracts.memory import scope_of, slot_of
+from agent_self_improvement.contracts.stored.memory import scope_of, slot_of
 from agent_self_improvement.server.common import LARGEST_NUMBER, Body, Paging, TheAgent, for_operators
 from agent_self_improvement.views.memory import AddedFact, FactView, HeldFact, RevisionView
 

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from fastapi import Depends, Query
 
+from agent_self_improvement.contracts.components.reporting import SideBySide
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.ids import EvaluationId
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.reporting import SideBySide
 from agent_self_improvement.ops.origins import Origin
 from agent_self_improvement.ops.results.reader import ResultFilter, ResultRow, ResultSummary, Shown
 from agent_self_improvement.reports.conversations import side_by_side

@@ -7,9 +7,9 @@ from sqlalchemy import select
 
 from agent_self_improvement.contracts.errors import NotFound
 from agent_self_improvement.contracts.images import Image
-from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.storage.repositories.base import Repository, batches
 from agent_self_improvement.storage.tables import image_holders, images
+from agent_self_improvement.text.formatting import shorten
 
 _ID = re.compile(r"[0-9a-f]{16,64}")
 

@@ -26,8 +26,8 @@ from sqlalchemy.dialects.postgresql import TSQUERY
 
 from agent_self_improvement.contracts.cases import DISLIKED, LIKED, Case
 from agent_self_improvement.contracts.improvement import AuditEntry
-from agent_self_improvement.contracts.memory import NEVER, Fact
 from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.stored.memory import NEVER, Fact
 from agent_self_improvement.contracts.stored.queries import CaseOutline, Change, Chat, Page, Period, RunFilter, Window
 from agent_self_improvement.storage import feed
 from agent_self_improvement.storage.repositories.base import Repository, parsed

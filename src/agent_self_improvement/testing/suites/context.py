@@ -4,7 +4,7 @@ from array import array
 
 import pytest
 
-from agent_self_improvement.contracts.context import ContextQuery, ContextSelector, Embedder, Summary
+from agent_self_improvement.contracts.components.context import ContextQuery, ContextSelector, Embedder, Summary
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.testing import samples
 

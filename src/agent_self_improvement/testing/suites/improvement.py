@@ -9,6 +9,7 @@ import pytest
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet, ExampleSet
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.components.reporting import ArtifactDiff, CaseRow, Report, ReportRenderer
 from agent_self_improvement.contracts.evaluation import CaseResult, Evaluation
 from agent_self_improvement.contracts.experiments import Experiment
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId, ExperimentId
@@ -22,7 +23,6 @@ from agent_self_improvement.contracts.improvement import (
     TextEdit,
 )
 from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message, ToolSpec
-from agent_self_improvement.contracts.reporting import ArtifactDiff, CaseRow, Report, ReportRenderer
 from agent_self_improvement.contracts.stored.search import Cause, Diagnosis
 from agent_self_improvement.optimize.texts import Texts
 from agent_self_improvement.optimize.transcripts import transcripts

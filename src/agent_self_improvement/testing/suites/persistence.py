@@ -8,6 +8,7 @@ import pytest
 from agent_self_improvement.contracts.artifacts import PLAIN_AGENT, Rule, Version
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Placement
+from agent_self_improvement.contracts.components.persistence import AgentState, SchemaManager, Store, UnitOfWork
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.experiments import Look
 from agent_self_improvement.contracts.ids import (
@@ -21,7 +22,6 @@ from agent_self_improvement.contracts.ids import (
 )
 from agent_self_improvement.contracts.improvement import AuditEntry
 from agent_self_improvement.contracts.llm import LlmReply, Message
-from agent_self_improvement.contracts.persistence import AgentState, SchemaManager, Store, UnitOfWork
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.runs import Assignment, Feedback, RunState, StepFinished, StepStarted
 from agent_self_improvement.contracts.stored.breakers import Gauge

@@ -2,10 +2,10 @@
 
 import pytest
 
-from agent_self_improvement.contracts.context import ContextPack
+from agent_self_improvement.contracts.components.context import ContextPack
+from agent_self_improvement.contracts.components.prompts import PromptComposer, PromptValidator
 from agent_self_improvement.contracts.errors import AgentFailure, InputError
 from agent_self_improvement.contracts.llm import Message
-from agent_self_improvement.contracts.prompts import PromptComposer, PromptValidator
 from agent_self_improvement.testing import call, samples
 
 

@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 
+from agent_self_improvement.contracts.components.persistence import AgentState, Store
 from agent_self_improvement.contracts.errors import AsiError, Conflict
 from agent_self_improvement.contracts.ids import AgentId, RunId
-from agent_self_improvement.contracts.persistence import AgentState, Store
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.runs import RunState, StepFinished
 from agent_self_improvement.contracts.stored.eval_tasks import EvalTask

@@ -8,9 +8,9 @@ import pytest
 from pydantic import JsonValue
 
 from agent_self_improvement.contracts.artifacts import Step
+from agent_self_improvement.contracts.components.workflow import Branch, Jump, Node, Values, templates_in
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.tools import Arguments, RunContext, Tool, ToolRefusal
-from agent_self_improvement.contracts.workflow import Branch, Jump, Node, Values, templates_in
 
 ANSWER = "An answer."
 

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.ids import LiveTestId, ProposalId, RunId, VersionId
-from agent_self_improvement.contracts.persistence import Store
 from agent_self_improvement.contracts.stored.ab_tests import Kind, LiveTest, Rater, Rating, RatingRepository
 
 OLD, NEW = VersionId("old"), VersionId("new")

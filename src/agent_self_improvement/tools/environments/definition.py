@@ -12,8 +12,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.components.factories import UserCode
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.factories import UserCode
 from agent_self_improvement.contracts.llm import ToolSpec
 from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.tools import Arguments, RunContext, ToolTraits

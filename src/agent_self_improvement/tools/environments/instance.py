@@ -13,17 +13,17 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from agent_self_improvement._util.calling import OwnThread
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.contracts.components.rollouts import ToolBackend
 from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.llm import ToolCall, ToolSpec
-from agent_self_improvement.contracts.rollouts import ToolBackend
 from agent_self_improvement.contracts.side_effects import is_experiment
-from agent_self_improvement.contracts.text import shorten
 from agent_self_improvement.contracts.tools import Arguments, RunContext, ToolRefusal
+from agent_self_improvement.text.formatting import shorten
 from agent_self_improvement.tools.environments.definition import EnvironmentClass
 from agent_self_improvement.tools.function_tool import as_result, as_tool_errors
+from agent_self_improvement.user_code.calling import OwnThread
 
 GRACE = 1.1
 """A coroutine is cancelled just after its caller has given up on it, which frees the thread to close the instance."""

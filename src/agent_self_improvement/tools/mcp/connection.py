@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from agent_self_improvement._util import loop
 from agent_self_improvement.contracts.errors import InfrastructureError, unknown
 from agent_self_improvement.contracts.settings import McpServer
-from agent_self_improvement.contracts.text import printable, redact, shorten
 from agent_self_improvement.contracts.tools import Arguments
+from agent_self_improvement.text.formatting import printable, redact, shorten
 from agent_self_improvement.tools.mcp.link import Link, end, list_tools, open_links, secrets_of
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ import json
 from typing import TYPE_CHECKING, Any
 
 from agent_self_improvement.contracts.llm import ToolSpec
-from agent_self_improvement.contracts.text import shorten, well_formed
 from agent_self_improvement.contracts.tools import Arguments, RunContext, ToolRefusal, ToolTraits
+from agent_self_improvement.text.formatting import shorten, well_formed
 from agent_self_improvement.tools.json_schemas import require_valid
 from agent_self_improvement.tools.mcp.connection import McpConnection
 

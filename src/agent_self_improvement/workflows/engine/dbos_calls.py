@@ -10,7 +10,7 @@ from functools import partial
 
 from dbos import DBOS
 
-from agent_self_improvement.contracts.engine import WorkerSpec
+from agent_self_improvement.contracts.components.engine import WorkerSpec
 
 CLOSING_NOTICE_SECONDS = 1
 

@@ -17,7 +17,7 @@ from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, W
 from dbos import error as dbos_errors
 from sqlalchemy.exc import SQLAlchemyError
 
-from agent_self_improvement.contracts.engine import RUNS, Queues, WorkerSpec
+from agent_self_improvement.contracts.components.engine import RUNS, Queues, WorkerSpec
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.settings import Schedule
 from agent_self_improvement.workflows.engine.cron import check_schedule, next_firing

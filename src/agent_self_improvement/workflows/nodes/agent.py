@@ -1,4 +1,4 @@
-from agent_self_improvement.contracts.workflow import Node, Outline, StepContext, TemplateText, ToolName
+from agent_self_improvement.contracts.components.workflow import Node, Outline, StepContext, TemplateText, ToolName
 
 
 class AgentNode(Node):

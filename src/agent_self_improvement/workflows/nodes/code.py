@@ -1,7 +1,7 @@
 from pydantic import JsonValue, field_validator
 
-from agent_self_improvement._util.source import parse_python
-from agent_self_improvement.contracts.workflow import Node, Outline, PythonText, StepContext
+from agent_self_improvement.contracts.components.workflow import Node, Outline, PythonText, StepContext
+from agent_self_improvement.text.python_source import parse_python
 
 
 class CodeNode(Node):

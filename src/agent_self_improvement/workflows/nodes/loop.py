@@ -1,7 +1,14 @@
 from pydantic import Field, JsonValue
 
-from agent_self_improvement.contracts.text import as_text
-from agent_self_improvement.contracts.workflow import Branch, Node, Outline, StepContext, TemplateText, Varying
+from agent_self_improvement.contracts.components.workflow import (
+    Branch,
+    Node,
+    Outline,
+    StepContext,
+    TemplateText,
+    Varying,
+)
+from agent_self_improvement.text.formatting import as_text
 
 MAX_ROUNDS = 1000
 UNTRUE = ("", "false", "no", "none", "null", "0", "0.0", "[]", "{}")

@@ -3,9 +3,9 @@ from contextlib import suppress
 from pydantic import Field, JsonValue
 from pydantic_core import from_json
 
+from agent_self_improvement.contracts.components.workflow import Branch, Node, Outline, StepContext, templates_in
 from agent_self_improvement.contracts.errors import AgentFailure
-from agent_self_improvement.contracts.text import as_text, shorten
-from agent_self_improvement.contracts.workflow import Branch, Node, Outline, StepContext, templates_in
+from agent_self_improvement.text.formatting import as_text, shorten
 
 MAX_ITEMS = 10_000
 

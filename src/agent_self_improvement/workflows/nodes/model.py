@@ -1,9 +1,9 @@
-from agent_self_improvement._util.model_json import own_object
-from agent_self_improvement._util.spelling import spelled_as
+from agent_self_improvement.contracts.components.workflow import Node, Outline, StepContext, TemplateText
 from agent_self_improvement.contracts.errors import AgentFailure
 from agent_self_improvement.contracts.llm import object_schema
-from agent_self_improvement.contracts.text import as_text, shorten
-from agent_self_improvement.contracts.workflow import Node, Outline, StepContext, TemplateText
+from agent_self_improvement.text.formatting import as_text, shorten
+from agent_self_improvement.text.model_json import own_object
+from agent_self_improvement.text.spelling import spelled_as
 
 
 class ModelNode(Node):

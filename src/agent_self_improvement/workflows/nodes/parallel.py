@@ -1,6 +1,6 @@
 from pydantic import JsonValue
 
-from agent_self_improvement.contracts.workflow import Branch, Node, Outline, StepContext
+from agent_self_improvement.contracts.components.workflow import Branch, Node, Outline, StepContext
 
 
 class ParallelNode(Node):

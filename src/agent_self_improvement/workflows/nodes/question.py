@@ -1,4 +1,4 @@
-from agent_self_improvement.contracts.workflow import Node, Outline, StepContext, TemplateText
+from agent_self_improvement.contracts.components.workflow import Node, Outline, StepContext, TemplateText
 
 NOBODY = "Nobody could be asked, as this is an evaluation."
 

@@ -1,9 +1,9 @@
 from pydantic import Field
 
-from agent_self_improvement._util.spelling import spelled_as
+from agent_self_improvement.contracts.components.workflow import Jump, Node, Outline, StepContext, StepName, Varying
 from agent_self_improvement.contracts.errors import AgentFailure
-from agent_self_improvement.contracts.text import shorten
-from agent_self_improvement.contracts.workflow import Jump, Node, Outline, StepContext, StepName, Varying
+from agent_self_improvement.text.formatting import shorten
+from agent_self_improvement.text.spelling import spelled_as
 
 
 class SwitchNode(Node):

@@ -1,4 +1,11 @@
-from agent_self_improvement.contracts.workflow import Arguments, Node, Outline, StepContext, ToolName, templates_in
+from agent_self_improvement.contracts.components.workflow import (
+    Arguments,
+    Node,
+    Outline,
+    StepContext,
+    ToolName,
+    templates_in,
+)
 
 
 class ToolNode(Node):

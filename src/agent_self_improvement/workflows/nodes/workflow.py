@@ -1,6 +1,6 @@
 from pydantic import JsonValue
 
-from agent_self_improvement.contracts.workflow import Node, Outline, StepContext, TemplateText, WorkflowName
+from agent_self_improvement.contracts.components.workflow import Node, Outline, StepContext, TemplateText, WorkflowName
 
 
 class WorkflowNode(Node):

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.errors import InputError, unknown
-from agent_self_improvement.contracts.text import bare, shorten
 from agent_self_improvement.evals.formats.columns import VARIABLE
+from agent_self_improvement.text.formatting import bare, shorten
 
 SYNONYMS = {
     "input": "question, prompt, query, request, instruction, utterance, human, user message, user input",

@@ -8,10 +8,9 @@ from itertools import dropwhile, takewhile
 from pathlib import Path
 
 from agent_self_improvement._util.files import read_text
+from agent_self_improvement.contracts.components.transcripts import Exchange, Transcript, TranscriptFile
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.llm import ToolCall
-from agent_self_improvement.contracts.text import counted
-from agent_self_improvement.contracts.transcripts import Exchange, Transcript, TranscriptFile
 from agent_self_improvement.evals.formats.rows import READERS, Row
 from agent_self_improvement.evals.formats.tabular import rows_of
 from agent_self_improvement.evals.formats.transcripts import scales
@@ -19,6 +18,7 @@ from agent_self_improvement.evals.formats.transcripts.exports.formats import for
 from agent_self_improvement.evals.formats.transcripts.headings import Headings
 from agent_self_improvement.evals.formats.transcripts.messages import RowReader, Said, remark_of
 from agent_self_improvement.evals.formats.transcripts.traces import holds_traces, json_rows, read_traces
+from agent_self_improvement.text.formatting import counted
 
 MAX_FILE_BYTES = 200_000_000
 MAX_ROWS = 500_000

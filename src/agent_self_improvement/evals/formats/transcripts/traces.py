@@ -7,9 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from agent_self_improvement.capture.conversations import Conversations, read_conversations
+from agent_self_improvement.contracts.components.transcripts import Exchange, Remark, Transcript, TranscriptFile
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.text import counted
-from agent_self_improvement.contracts.transcripts import Exchange, Remark, Transcript, TranscriptFile
 from agent_self_improvement.evals.formats.rows import Row
 from agent_self_improvement.evals.formats.transcripts import scales
 from agent_self_improvement.evals.formats.transcripts.exports.common import Export
@@ -17,6 +16,7 @@ from agent_self_improvement.evals.formats.transcripts.exports.formats import for
 from agent_self_improvement.evals.formats.transcripts.headings import Headings
 from agent_self_improvement.evals.formats.transcripts.messages import RowReader, remark_of
 from agent_self_improvement.evals.formats.transcripts.scores import read_scores
+from agent_self_improvement.text.formatting import counted
 
 _SPACE = re.compile(r"\s*")
 

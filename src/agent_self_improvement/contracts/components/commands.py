@@ -9,7 +9,7 @@ from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.text import as_text
+from agent_self_improvement.text.formatting import as_text
 
 Result = TypeVar("Result")
 

@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 from agent_self_improvement.contracts.cases import CaseContent, Reception
 from agent_self_improvement.contracts.evaluation import Ask, Scorer
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.text.formatting import counted
 
 FEWEST_PAIRS, LEAST_AGREEMENT = 20, 0.75
 """A coin would pass this about once in fifty."""

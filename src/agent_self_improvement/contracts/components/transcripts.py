@@ -6,8 +6,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Protocol
 
+from agent_self_improvement.contracts.components.spans import CapturedCall
 from agent_self_improvement.contracts.llm import Message, ToolCall, ToolSpec
-from agent_self_improvement.contracts.spans import CapturedCall
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from html import escape
 
-from agent_self_improvement.contracts.text import shorten
+from agent_self_improvement.text.formatting import shorten
 
 LONGEST_IN_A_LINE, LONGEST_IN_A_CELL = 200, 2000
 CELL_STYLE = "text-align: left; vertical-align: top; white-space: pre-wrap"

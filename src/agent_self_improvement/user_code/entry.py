@@ -6,12 +6,12 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from agent_self_improvement.contracts.declared_tools import ToolDefinition, redescribed
+from agent_self_improvement.contracts.components.spans import SpanSink
 from agent_self_improvement.contracts.errors import SetupError, unknown
 from agent_self_improvement.contracts.llm import Delta, ignore_text
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.side_effects import agent_call
-from agent_self_improvement.contracts.spans import SpanSink
+from agent_self_improvement.user_code.declared_tools import ToolDefinition, redescribed
 
 MAIN = "main"
 DECLARED = "__asi_declared__"

@@ -6,7 +6,7 @@ from typing import Literal
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.evaluation import Evaluation, Scorecard
-from agent_self_improvement.contracts.text import counted
+from agent_self_improvement.text.formatting import counted
 
 ChangeKind = Literal["broken", "fixed", "noise", "error"]
 

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 
-from agent_self_improvement.contracts.text import REDACTED
+from agent_self_improvement.text.formatting import REDACTED
 
 FEWEST_DIGITS, FEWEST_IN_A_PHONE_NUMBER = 9, 7
 PHONE_LENGTHS, CARD_LENGTHS = range(10, 14), range(13, 20)

@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 from agent_self_improvement.contracts.artifacts import Artifact, Version
 from agent_self_improvement.contracts.cases import Case, CaseRef, LabelCount, Placement, Split
+from agent_self_improvement.contracts.components.webhook import Outbox
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.experiments import Look
 from agent_self_improvement.contracts.ids import (
@@ -24,7 +25,6 @@ from agent_self_improvement.contracts.ids import (
 from agent_self_improvement.contracts.improvement import Activation, AuditEntry, Proposal
 from agent_self_improvement.contracts.jobs import Lease
 from agent_self_improvement.contracts.llm import LlmReply
-from agent_self_improvement.contracts.memory import MemoryRepository
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Event, Feedback, Run, RunState, RunStatus
 from agent_self_improvement.contracts.stored.ab_tests import LiveTest, RatingRepository
@@ -36,6 +36,7 @@ from agent_self_improvement.contracts.stored.delegation import Epic, PlannedTask
 from agent_self_improvement.contracts.stored.eval_tasks import EvalTaskRepository
 from agent_self_improvement.contracts.stored.insights import Insight, Reading
 from agent_self_improvement.contracts.stored.jobs import JobRecord
+from agent_self_improvement.contracts.stored.memory import MemoryRepository
 from agent_self_improvement.contracts.stored.queries import QueryRepository
 from agent_self_improvement.contracts.stored.questions import Question
 from agent_self_improvement.contracts.stored.scorings import CaseScore, Scoring
@@ -43,7 +44,6 @@ from agent_self_improvement.contracts.stored.search import RejectedCandidate
 from agent_self_improvement.contracts.stored.spans import SpanRepository
 from agent_self_improvement.contracts.stored.tokens import TokenRepository
 from agent_self_improvement.contracts.stored.workers import HeartbeatRepository
-from agent_self_improvement.contracts.webhook import Outbox
 
 Stored = TypeVar("Stored", bound=Record)
 Result = TypeVar("Result")

@@ -5,22 +5,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
 
-from agent_self_improvement.contracts.context import ContextSelector, Embedder
-from agent_self_improvement.contracts.engine import Engine
+from agent_self_improvement.contracts.components.context import ContextSelector, Embedder
+from agent_self_improvement.contracts.components.engine import Engine
+from agent_self_improvement.contracts.components.judging import LlmJudge
+from agent_self_improvement.contracts.components.persistence import SchemaManager, Store
+from agent_self_improvement.contracts.components.prompts import PromptComposer, PromptValidator
+from agent_self_improvement.contracts.components.reporting import ReportRenderer
+from agent_self_improvement.contracts.components.transcripts import TranscriptReader
+from agent_self_improvement.contracts.components.webhook import Webhook
+from agent_self_improvement.contracts.components.workflow import Node, WorkflowFormat
 from agent_self_improvement.contracts.evaluation import CaseReader, Scorecard, Scorer, TestRunner
 from agent_self_improvement.contracts.improvement import Gate, Proposer
-from agent_self_improvement.contracts.judging import LlmJudge
 from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
-from agent_self_improvement.contracts.persistence import SchemaManager, Store
-from agent_self_improvement.contracts.prompts import PromptComposer, PromptValidator
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.reporting import ReportRenderer
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.settings import Settings, WebhookSettings
 from agent_self_improvement.contracts.tools import Sandbox, ToolRegistry
-from agent_self_improvement.contracts.transcripts import TranscriptReader
-from agent_self_improvement.contracts.webhook import Webhook
-from agent_self_improvement.contracts.workflow import Node, WorkflowFormat
 
 PluginGroup = Literal[
     "profiles", "factories", "providers", "scorers", "optimizers", "proposers", "gates", "nodes", "tools"

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from agent_self_improvement.contracts.json_in_text import Piece, pieces
+from agent_self_improvement.text.json_in_text import Piece, pieces
 
 
 def own_object(reply: str, keys: Collection[str], shown: Iterable[str] = ()) -> dict[str, Any] | None:

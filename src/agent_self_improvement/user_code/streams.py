@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import AbstractContextManager, aclosing, closing
 from typing import Any
 
-from agent_self_improvement._util.calling import call_user_code
+from agent_self_improvement.user_code.calling import call_user_code
 
 Stream = Generator[Any, Any, Any] | AsyncGenerator[Any, None]
 Scope = Callable[[], AbstractContextManager[object]]

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from agent_self_improvement.contracts.personal import without_personal_details
+from agent_self_improvement.text.personal import without_personal_details
 from agent_self_improvement.versions.identities import likely_names_in, names_in
 
 

@@ -6,7 +6,7 @@ from typing import Protocol
 from pydantic import JsonValue
 
 from agent_self_improvement.contracts.artifacts import Blueprint
-from agent_self_improvement.contracts.context import ContextPack
+from agent_self_improvement.contracts.components.context import ContextPack
 from agent_self_improvement.contracts.llm import Message
 
 Variables = Mapping[str, JsonValue]

@@ -11,7 +11,7 @@ import regex
 from pydantic import JsonValue
 from pydantic_core import from_json, to_json
 
-from agent_self_improvement.contracts.json_in_text import Piece, pieces
+from agent_self_improvement.text.json_in_text import Piece, pieces
 
 REDACTED = "[redacted]"
 BYTES_PER_TOKEN = 3.5

@@ -1,0 +1,1 @@
+"""Plain functions on text. They know nothing of the product, and do no I/O."""
