@@ -19,8 +19,9 @@ from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.evaluation import CaseResult, Evaluation
 from agent_self_improvement.contracts.experiments import Experiment
 from agent_self_improvement.contracts.ids import EvaluationId, ExperimentId
-from agent_self_improvement.contracts.improvement import Binding, Dossier
+from agent_self_improvement.contracts.improvement import Dossier
 from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.proposals import Binding
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.experiments.alpha_budget import AlphaBudget
 from agent_self_improvement.experiments.heldout_test import HeldoutTest

@@ -20,8 +20,9 @@ from agent_self_improvement import Agent
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.evaluation import CaseResult, Evaluation
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId, ExperimentId, ProposalId
-from agent_self_improvement.contracts.improvement import Binding, Dossier, Draft
+from agent_self_improvement.contracts.improvement import Dossier, Draft
 from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.proposals import Binding
 from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.experiments.runner import ExperimentRunner
 from agent_self_improvement.optimize.pool import SearchTask

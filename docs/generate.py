@@ -19,11 +19,11 @@ import typer
 import agent_self_improvement as package
 from agent_self_improvement import Agent, contracts, testing
 from agent_self_improvement.cli.app import HELP_SECTIONS, app
-from agent_self_improvement.contracts.improvement import Outcome
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.trajectory import Trajectory
 from agent_self_improvement.letta import ask_letta
+from agent_self_improvement.proposals.outcome import Outcome
 from agent_self_improvement.server.app import create_api
 
 NOTICE = "<!-- Written by `make docs`. Edit the docstrings in the code, not this file. -->"

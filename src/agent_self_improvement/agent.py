@@ -22,15 +22,16 @@ from agent_self_improvement.composition_root.opening import (
 )
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseSource, ReadOptions, Scorecard
-from agent_self_improvement.contracts.improvement import Activation, Outcome
 from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.contracts.llm import Delta, LlmClient, ignore_text
 from agent_self_improvement.contracts.runs import LateOutcome, Run
+from agent_self_improvement.contracts.stored.history import Activation
 from agent_self_improvement.evals.evaluations import NO_EDITS
 from agent_self_improvement.evals.jobs import JobOptions
 from agent_self_improvement.feedback.recorder import Receipt
 from agent_self_improvement.ops.status import Status
 from agent_self_improvement.proposals.edits import Edit
+from agent_self_improvement.proposals.outcome import Outcome
 from agent_self_improvement.reports.builder import Reports
 from agent_self_improvement.transfer import Exports
 

@@ -19,10 +19,10 @@ from agent_self_improvement.composition_root.folder import (
 from agent_self_improvement.composition_root.foundation import Foundation
 from agent_self_improvement.contracts.components.persistence import Store, StoredRow
 from agent_self_improvement.contracts.errors import Conflict, InputError
-from agent_self_improvement.contracts.improvement import Outcome
 from agent_self_improvement.contracts.stored.memory import SHARED
 from agent_self_improvement.ops.exports import archive, skill
 from agent_self_improvement.ops.exports.version_folder import VersionFolders
+from agent_self_improvement.proposals.outcome import Outcome
 from agent_self_improvement.reports.redaction import KeyRemover
 
 UNEXPORTED_SETTINGS = {"database", "webhook", "schedules", "cycles", "retention_days"}

@@ -15,8 +15,9 @@ from pathlib import Path
 
 from agent_self_improvement import Agent
 from agent_self_improvement.contracts.errors import StoreError
+from agent_self_improvement.contracts.events import StepFinished
 from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.runs import ENDED, StepFinished, Task
+from agent_self_improvement.contracts.runs import ENDED, Task
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import desk
 from tests.helpers.cli import Cli

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from agent_self_improvement.text.formatting import words
+from agent_self_improvement.text.words import words
 
 
 def embed(texts):

@@ -12,7 +12,7 @@ from agent_self_improvement.evals.signals import wording_of
 from agent_self_improvement.insights import symptoms
 from agent_self_improvement.insights.frequency import _wilson
 from agent_self_improvement.testing import call
-from agent_self_improvement.text.formatting import words
+from agent_self_improvement.text.words import words
 from tests.helpers import flows
 from tests.helpers.cli import Cli
 from tests.helpers.errors import raises_code

@@ -13,7 +13,8 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.optimize.optimizers.cleanup import Cleanup
 from agent_self_improvement.optimize.optimizers.evolution import OUT_OF_BUDGET
 from agent_self_improvement.testing import ScriptedModel, call
-from agent_self_improvement.text.formatting import REDACTED, estimate_tokens
+from agent_self_improvement.text.formatting import estimate_tokens
+from agent_self_improvement.text.personal import REDACTED
 from tests.helpers import desk
 from tests.optimize import outside
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent_self_improvement.contracts.improvement import Verdict
+from agent_self_improvement.contracts.proposals import Verdict
 from tests.helpers import desk
 
 

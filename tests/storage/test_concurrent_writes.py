@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import pytest
 from sqlalchemy import Engine, event
 
+from agent_self_improvement.contracts.events import StepStarted
 from agent_self_improvement.contracts.records import now
-from agent_self_improvement.contracts.runs import StepStarted
 from agent_self_improvement.contracts.stored.breakers import Gauge
 from agent_self_improvement.storage import audit, feed, groups
 

@@ -1,6 +1,6 @@
 import pytest
 
-from agent_self_improvement.text.formatting import keywords, pick, words
+from agent_self_improvement.text.words import keywords, pick, words
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from agent_self_improvement.contracts.errors import AgentFailure
-from agent_self_improvement.contracts.runs import ERASED, ModelRequested
+from agent_self_improvement.contracts.events import ERASED, ModelRequested
 from agent_self_improvement.ops import retention
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk

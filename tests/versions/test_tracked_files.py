@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from agent_self_improvement import Agent
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet, SystemMessage
-from agent_self_improvement.contracts.improvement import AGENT, Submission, TextEdit
+from agent_self_improvement.contracts.improvement import Submission, TextEdit
+from agent_self_improvement.contracts.proposals import AGENT
 from agent_self_improvement.optimize.file_edits import with_body
 from agent_self_improvement.optimize.texts import Texts
 from agent_self_improvement.testing import ScriptedModel

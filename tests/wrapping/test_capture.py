@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import NoOpTracerProvider
 
 from agent_self_improvement import Agent, AsiError
-from agent_self_improvement.contracts.runs import ERASED
+from agent_self_improvement.contracts.events import ERASED
 from agent_self_improvement.experiments.forecast import TYPICAL_WRITER_CALLS
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk

@@ -13,8 +13,9 @@ from agent_self_improvement.agent_tools.proposals import MAX_REASON_CHARACTERS, 
 from agent_self_improvement.contracts.artifacts import ChangeSet
 from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.errors import NotFound
-from agent_self_improvement.contracts.improvement import AGENT, Submission
+from agent_self_improvement.contracts.improvement import Submission
 from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.proposals import AGENT
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.stored.memory import Entry, scope_of, slot_of
 from agent_self_improvement.feedback.recorder import FeedbackRecorder

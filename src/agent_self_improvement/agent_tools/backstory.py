@@ -6,12 +6,11 @@ from agent_self_improvement.agent_tools.proposals import AgentProposals
 from agent_self_improvement.contracts.artifacts import Artifact, Blueprint, Rule
 from agent_self_improvement.contracts.components.workflow import MAX_CHARACTERS
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.proposals import OPERATOR
 from agent_self_improvement.contracts.tools import RunContext, tool
 from agent_self_improvement.prompts.section_edits import with_rules_last, with_section
 from agent_self_improvement.prompts.sections import sections_of
-from agent_self_improvement.text.formatting import REDACTED
-from agent_self_improvement.text.personal import without_personal_details
+from agent_self_improvement.text.personal import REDACTED, without_personal_details
 from agent_self_improvement.versions.backstory import changes_for
 from agent_self_improvement.versions.history import Versions
 from agent_self_improvement.versions.locks import Locks

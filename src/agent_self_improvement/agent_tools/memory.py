@@ -6,7 +6,7 @@ from typing import Any, Literal
 from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.owners import owner_of
+from agent_self_improvement.contracts.runs import owner_of
 from agent_self_improvement.contracts.stored.memory import SHARED, Entry, private_to, scopes_seen_by
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.memory.facts import in_days

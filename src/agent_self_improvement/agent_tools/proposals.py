@@ -6,8 +6,9 @@ from agent_self_improvement.cases import split
 from agent_self_improvement.cases.visibility import own_runs
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.components.persistence import Store
-from agent_self_improvement.contracts.improvement import AGENT, Proposal, Submission
-from agent_self_improvement.contracts.owners import owner_of
+from agent_self_improvement.contracts.improvement import Submission
+from agent_self_improvement.contracts.proposals import AGENT, Proposal
+from agent_self_improvement.contracts.runs import owner_of
 from agent_self_improvement.contracts.tools import RunContext
 from agent_self_improvement.delegation.workflow_library import WorkflowLibrary
 from agent_self_improvement.proposals.edits import Changes

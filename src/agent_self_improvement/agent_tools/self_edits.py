@@ -18,8 +18,8 @@ from agent_self_improvement.contracts.artifacts import (
 )
 from agent_self_improvement.contracts.components.workflow import WorkflowFormat, unflatten
 from agent_self_improvement.contracts.errors import InputError, InvalidStep, unknown
-from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.runs import owner_of
 from agent_self_improvement.contracts.tools import RunContext, Sandbox, ToolDenied, ToolRegistry
 from agent_self_improvement.delegation.workflow_library import WorkflowLibrary
 from agent_self_improvement.proposals.edits import MODEL_KEYS, Changes, Editor

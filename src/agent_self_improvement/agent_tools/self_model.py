@@ -15,7 +15,7 @@ from agent_self_improvement.contracts.artifacts import Workflow, every_step
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.components.workflow import WorkflowFormat
 from agent_self_improvement.contracts.errors import InputError, unknown
-from agent_self_improvement.contracts.improvement import AGENT
+from agent_self_improvement.contracts.proposals import AGENT
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool

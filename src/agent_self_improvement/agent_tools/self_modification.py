@@ -10,9 +10,9 @@ from agent_self_improvement.agent_tools.self_edits import ACTIONS, Parts
 from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.components.workflow import MAX_CHARACTERS
 from agent_self_improvement.contracts.errors import InputError, unknown
-from agent_self_improvement.contracts.improvement import AGENT
-from agent_self_improvement.contracts.owners import owner_of
+from agent_self_improvement.contracts.proposals import AGENT
 from agent_self_improvement.contracts.records import explain
+from agent_self_improvement.contracts.runs import owner_of
 from agent_self_improvement.contracts.stored.questions import HumanInputRequest
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.proposals.store import ProposalStore

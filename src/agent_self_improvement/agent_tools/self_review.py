@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from agent_self_improvement.cases.visibility import open_to_learning, own_feedback, own_runs
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.runs import Feedback, Guarded, Run, StepFailed
+from agent_self_improvement.contracts.events import Guarded, StepFailed
+from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.contracts.tools import RunContext, tool
 from agent_self_improvement.feedback.track_record import track_record
 from agent_self_improvement.prompts.section_edits import CHECKLIST, sections_named

@@ -12,7 +12,7 @@ from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.text.formatting import words
+from agent_self_improvement.text.words import words
 
 FAIR_SHARE, FEWEST_LABELS = 0.95, 20
 FLOOD_RUNS = 5

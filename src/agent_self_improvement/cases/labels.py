@@ -10,7 +10,7 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseReader
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.images import described_input
-from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.proposals import OPERATOR
 from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.text.personal import without_personal_details

@@ -15,10 +15,9 @@ from agent_self_improvement.contracts.cases import Case, CaseContent, CaseRef, R
 from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.ids import CaseId, RunId
 from agent_self_improvement.contracts.images import described_input
-from agent_self_improvement.contracts.improvement import Proposal
-from agent_self_improvement.contracts.owners import is_the_operators
+from agent_self_improvement.contracts.proposals import Proposal
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.runs import Feedback, Run
+from agent_self_improvement.contracts.runs import Feedback, Run, is_the_operators
 from agent_self_improvement.contracts.settings import EvidenceSettings, Settings
 from agent_self_improvement.text.formatting import shorten
 from agent_self_improvement.text.personal import without_personal_details

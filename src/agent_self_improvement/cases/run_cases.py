@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from agent_self_improvement.contracts.cases import CaseContent, Recording, TrafficLabel
 from agent_self_improvement.contracts.components.persistence import UnitOfWork
+from agent_self_improvement.contracts.events import PromptBuilt
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.overrides import NO_OVERRIDES
-from agent_self_improvement.contracts.owners import is_the_operators, owner_of
 from agent_self_improvement.contracts.records import reworded_json
-from agent_self_improvement.contracts.runs import PromptBuilt, Run
+from agent_self_improvement.contracts.runs import Run, is_the_operators, owner_of
 from agent_self_improvement.text.personal import without_personal_details
 
 TURNS_KEPT = 100

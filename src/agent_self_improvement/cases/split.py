@@ -7,8 +7,9 @@ from typing import get_args
 
 from agent_self_improvement.cases.fairness import biased_among
 from agent_self_improvement.contracts.cases import Case, CaseContent, Placement, Split
-from agent_self_improvement.contracts.components.persistence import CaseRepository, UnitOfWork
-from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
+from agent_self_improvement.contracts.components.repositories import CaseRepository
+from agent_self_improvement.contracts.proposals import OPERATOR
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import EvidenceSettings
 from agent_self_improvement.storage import audit

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from agent_self_improvement.cases import split
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.images import described_input
-from agent_self_improvement.contracts.owners import owner_of
-from agent_self_improvement.contracts.runs import Feedback, Run
+from agent_self_improvement.contracts.runs import Feedback, Run, owner_of
 from agent_self_improvement.contracts.tools import RunContext
 
 RUNS_CONSIDERED = 100

@@ -12,9 +12,10 @@ from agent_self_improvement.composition_root.lazy import lazy
 from agent_self_improvement.composition_root.user_code import FolderCode
 from agent_self_improvement.contracts.artifacts import Artifact
 from agent_self_improvement.contracts.components.factories import RuntimeProfile
-from agent_self_improvement.contracts.components.persistence import CONTENT_FORMAT, Store
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.llm import LlmClient
 from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.stored.state import CONTENT_FORMAT
 from agent_self_improvement.delegation.plans import Plans
 from agent_self_improvement.delegation.workflow_library import WorkflowLibrary
 from agent_self_improvement.evals.judging.rubric import RubricFile

@@ -8,8 +8,9 @@ from contextlib import suppress
 from pydantic import JsonValue
 from pydantic_core import from_json
 
-from agent_self_improvement.text.formatting import as_text, words
+from agent_self_improvement.text.formatting import as_text
 from agent_self_improvement.text.personal import without_personal_details
+from agent_self_improvement.text.words import words
 from agent_self_improvement.traces.episodes import Episode
 
 MAX_DEPTH, MAX_WIDTH = 4, 50

@@ -11,7 +11,8 @@ from agent_self_improvement.contracts.artifacts import WORKFLOW_PREFIX, ChangeSe
 from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import CaseId
-from agent_self_improvement.contracts.improvement import AGENT, Submission
+from agent_self_improvement.contracts.improvement import Submission
+from agent_self_improvement.contracts.proposals import AGENT
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import ReflectionSettings
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool

@@ -14,11 +14,11 @@ from agent_self_improvement.cases import split
 from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.events import PromptBuilt, ToolReturned
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.images import described_input
-from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.runs import PromptBuilt, ToolReturned
+from agent_self_improvement.contracts.runs import owner_of
 from agent_self_improvement.contracts.stored.consolidation import REFLECTION_ID, Bookmark
 from agent_self_improvement.contracts.stored.memory import SHARED, Entry, scope_of, terms_of
 from agent_self_improvement.contracts.tools import RunContext, tool

@@ -16,8 +16,8 @@ from agent_self_improvement.contracts.tools import RunContext, tool
 from agent_self_improvement.memory.facts import in_days
 from agent_self_improvement.memory.policy import MemoryPolicy
 from agent_self_improvement.memory.revisions import revising
-from agent_self_improvement.text.formatting import REDACTED, words
-from agent_self_improvement.text.personal import without_personal_details
+from agent_self_improvement.text.personal import REDACTED, without_personal_details
+from agent_self_improvement.text.words import words
 from agent_self_improvement.traces.episodes import Episode, EpisodeFilter
 
 Tools = tuple[str, ...]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.text.formatting import REDACTED
+from agent_self_improvement.text.personal import REDACTED
 
 FEWEST_CASES, LONGEST_LABEL = 20, 80
 MOST_UNSEEN_LABELS = 0.1

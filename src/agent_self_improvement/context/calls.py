@@ -17,7 +17,8 @@ from agent_self_improvement.contracts.artifacts import ExampleSet
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.components.context import CallHint, Embedder
 from agent_self_improvement.contracts.llm import ToolCall
-from agent_self_improvement.text.formatting import as_text, tokens
+from agent_self_improvement.text.formatting import as_text
+from agent_self_improvement.text.words import tokens
 
 LIKELY, SHORTLIST = 0.5, 3
 COPIED_SHARE = 0.95

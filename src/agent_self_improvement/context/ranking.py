@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent_self_improvement.contracts.components.context import Embedder
-from agent_self_improvement.text.formatting import words
+from agent_self_improvement.text.words import words
 
 Scores = NDArray[np.float32]
 

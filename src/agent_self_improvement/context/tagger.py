@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from agent_self_improvement.contracts.components.context import Embedder
-from agent_self_improvement.text.formatting import tokens
+from agent_self_improvement.text.words import tokens
 
 Features = dict[str, str | float]
 

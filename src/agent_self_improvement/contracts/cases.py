@@ -12,7 +12,8 @@ from agent_self_improvement.contracts.images import Image, Images, described, de
 from agent_self_improvement.contracts.llm import Message, ToolCall
 from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.records import Record, cached_in_slot, digest
-from agent_self_improvement.text.formatting import as_text, bare
+from agent_self_improvement.text.formatting import as_text
+from agent_self_improvement.text.words import bare
 
 Split = Literal["learn", "heldout", "waiting"]
 """Cases that are `waiting` are the next generation of held-out ones. They are as hidden, and prove nothing yet."""

@@ -16,7 +16,8 @@ from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Assignment, Run
 from agent_self_improvement.contracts.side_effects import NOT_RUN, guarded
 from agent_self_improvement.contracts.stored.questions import HumanInputRequest
-from agent_self_improvement.text.formatting import as_text, folded
+from agent_self_improvement.text.formatting import as_text
+from agent_self_improvement.text.words import folded
 
 Arguments = Mapping[str, JsonValue]
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -6,19 +6,41 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field, JsonValue
 
-from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.components.commands import FileChange
+from agent_self_improvement.contracts.events import (
+    BaseEvent,
+    CallFailed,
+    CommandRan,
+    EarlierTurn,
+    Event,
+    FunctionReturned,
+    HistorySummarised,
+    ModelRequested,
+    PaidCall,
+    PaidReply,
+    PromptBuilt,
+    Sampled,
+    Slice,
+    StepFailed,
+    StepFinished,
+    StepStarted,
+    ToolCalled,
+    ToolOutcome,
+    ToolReturned,
+    erased_message,
+    erased_tool,
+)
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.images import Images
 from agent_self_improvement.contracts.llm import FinishReason, Message, ToolCall, ToolSpec
 from agent_self_improvement.contracts.records import Record, digest
-from agent_self_improvement.contracts.runs import EarlierTurn, Run, Slice, ToolOutcome
+from agent_self_improvement.contracts.runs import Run
 
 Item = TypeVar("Item")
 Purpose = Literal["answer", "summary", "sample"]
 
-_PURPOSES: dict[type, Purpose] = {runs.HistorySummarised: "summary", runs.Sampled: "sample"}
+_PURPOSES: dict[type, Purpose] = {HistorySummarised: "summary", Sampled: "sample"}
 
 
 class _Entry(Record):
@@ -116,7 +138,7 @@ class Trajectory(Record):
     @classmethod
     def of(cls, run: Run, earlier: Iterable[Run] = ()) -> "Trajectory":
         """`earlier` are its `quoted_runs`. A turn from one that is not given is named, without its text."""
-        requests = [event for event in run.events if isinstance(event, runs.ModelRequested)]
+        requests = [event for event in run.events if isinstance(event, ModelRequested)]
         turns = {each.id: cls.of(each).turns for each in earlier}
         return cls(
             run_id=run.id,
@@ -197,13 +219,13 @@ class Trajectory(Record):
 
     def without_prompts(self) -> "Trajectory":
         """What is kept once one of the `sources` has been deleted."""
-        messages, tools = tuple(map(runs.erased_message, self.messages)), tuple(map(runs.erased_tool, self.tools))
+        messages, tools = tuple(map(erased_message, self.messages)), tuple(map(erased_tool, self.tools))
         return self.model_copy(update={"messages": messages, "tools": tools, "sources": ()})
 
 
 def quoted_runs(run: Run) -> set[RunId]:
     """The earlier runs whose turns were in this run's prompts."""
-    requests = (event for event in run.events if isinstance(event, runs.ModelRequested))
+    requests = (event for event in run.events if isinstance(event, ModelRequested))
     return {it.run for request in requests for it in request.new_messages if isinstance(it, EarlierTurn)}
 
 
@@ -230,37 +252,37 @@ class _EntryReader:
         self._last_event_at: dict[str, datetime] = {}
         self._models: dict[str, str] = {}
 
-    def read(self, events: Iterable[runs.Event]) -> tuple[Entry, ...]:
+    def read(self, events: Iterable[Event]) -> tuple[Entry, ...]:
         for event in events:
             self._note(event)
             self._last_event_at[event.step] = event.at
         return tuple(self._entries)
 
-    def _note(self, event: runs.Event) -> None:  # noqa: C901 (a case for each kind of event)
+    def _note(self, event: Event) -> None:  # noqa: C901 (a case for each kind of event)
         step, at = event.step, event.at
         match event:
-            case runs.StepStarted():
+            case StepStarted():
                 self._begin(StepAttempt(step=step, started_at=at, step_type=event.step_type, attempt=event.attempt))
-            case runs.StepFinished():
+            case StepFinished():
                 self._end("step", event, output=event.output)
-            case runs.StepFailed():
+            case StepFailed():
                 self._end("step", event, error=event.error)
-            case runs.PromptBuilt():
+            case PromptBuilt():
                 self._models[step] = event.model
-            case runs.ModelRequested():
+            case ModelRequested():
                 sent = {name: getattr(event, name) for name in ("model", "messages", "tools", "captured")}
                 self._begin(ModelCall(step=step, started_at=at, **sent))
-            case runs.PaidReply() if event.usage.calls or not isinstance(event, runs.FunctionReturned):
+            case PaidReply() if event.usage.calls or not isinstance(event, FunctionReturned):
                 purpose = _PURPOSES.get(type(event), "answer")
                 self._end_model_call(event, reply=event.message, finish=event.finish, purpose=purpose)
-            case runs.CallFailed():
+            case CallFailed():
                 self._end_model_call(event, error=event.error)
-            case runs.CommandRan():
+            case CommandRan():
                 seen = {name: getattr(event, name) for name in ("status", "stderr", "changes")}
                 self._begin(CommandRun(step=step, started_at=event.began, ended_at=at, **seen))
-            case runs.ToolCalled():
+            case ToolCalled():
                 self._begin(ToolUse(step=step, started_at=at, call=event.call, captured=event.captured))
-            case runs.ToolReturned():
+            case ToolReturned():
                 began = self._last_event_at.get(step, at)  # After any wait for a person's approval.
                 self._end("tool_use", event, started_at=began, outcome=event.outcome, result=event.result)
 
@@ -272,7 +294,7 @@ class _EntryReader:
         self._latest[key] = entry
         self._entries.append(entry)
 
-    def _end(self, kind: str, event: runs.BaseEvent, **ending: object) -> None:
+    def _end(self, kind: str, event: BaseEvent, **ending: object) -> None:
         """What ends twice, such as a request that was retried, gets a second entry."""
         if (latest := self._latest.get(key := (event.step, kind))) is None:
             return
@@ -281,7 +303,7 @@ class _EntryReader:
         position = self._open[key].pop(0)
         self._entries[position] = self._entries[position].model_copy(update={"ended_at": event.at, **ending})
 
-    def _end_model_call(self, event: runs.PaidCall, **ending: object) -> None:
+    def _end_model_call(self, event: PaidCall, **ending: object) -> None:
         latest = self._latest.get((event.step, "model_call"))
         is_recorded = isinstance(latest, ModelCall) and (latest.messages or latest.captured)
         if not is_recorded:  # Its release did not record requests.

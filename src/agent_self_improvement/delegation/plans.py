@@ -10,10 +10,9 @@ from pydantic import ValidationError
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.ids import EpicId, TaskId
-from agent_self_improvement.contracts.improvement import AGENT, OPERATOR
-from agent_self_improvement.contracts.owners import owner_of
+from agent_self_improvement.contracts.proposals import AGENT, OPERATOR
 from agent_self_improvement.contracts.records import explain
-from agent_self_improvement.contracts.runs import ENDED
+from agent_self_improvement.contracts.runs import ENDED, owner_of
 from agent_self_improvement.contracts.stored.delegation import Epic, Mark, PlannedTask
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.delegation.priorities import by_priority

@@ -10,9 +10,8 @@ from pydantic import Field, PositiveInt, model_validator
 
 from agent_self_improvement.contracts.artifacts import PLAIN_AGENT
 from agent_self_improvement.contracts.errors import InputError, unknown
-from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.runs import Assignment, Run
+from agent_self_improvement.contracts.runs import Assignment, Run, owner_of
 from agent_self_improvement.contracts.stored.delegation import Epic, PlannedTask
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.delegation.plans import Plans

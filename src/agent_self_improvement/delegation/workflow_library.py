@@ -13,16 +13,17 @@ from agent_self_improvement.contracts.artifacts import NAME_PATTERN, Blueprint, 
 from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.components.workflow import WorkflowFormat
 from agent_self_improvement.contracts.errors import BreakerOpen, InputError, InvalidStep, unknown
-from agent_self_improvement.contracts.improvement import AGENT
-from agent_self_improvement.contracts.owners import owner_of
+from agent_self_improvement.contracts.proposals import AGENT
 from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.runs import owner_of
 from agent_self_improvement.contracts.stored.delegation import WorkflowDraft
 from agent_self_improvement.contracts.tools import RunContext, ToolDenied, tool
 from agent_self_improvement.feedback.track_record import TrackRecord, track_record
 from agent_self_improvement.runtime.limits.breakers import Breakers
 from agent_self_improvement.storage import audit
-from agent_self_improvement.text.formatting import as_text, words
+from agent_self_improvement.text.formatting import as_text
 from agent_self_improvement.text.python_source import unfenced
+from agent_self_improvement.text.words import words
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.diff import describe
 from agent_self_improvement.workflows.graph import GraphChecker

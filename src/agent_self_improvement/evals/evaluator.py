@@ -25,11 +25,12 @@ from agent_self_improvement.contracts.evaluation import (
     ScoringContext,
     Surroundings,
 )
+from agent_self_improvement.contracts.events import ToolCalled
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId, RunId
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.runs import Run, ToolCalled
+from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.evals.dispatch import Dispatcher
 from agent_self_improvement.evals.hung_tools import HungTools
 from agent_self_improvement.evals.judging.pairwise import Pairwise

@@ -17,12 +17,13 @@ from agent_self_improvement.contracts.components.rollouts import (
     User,
 )
 from agent_self_improvement.contracts.errors import AgentFailure
+from agent_self_improvement.contracts.events import Slice
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.runs import Run, Slice
+from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.trajectory import Exchange
 from agent_self_improvement.runtime.answering.overrides import without_tools
 from agent_self_improvement.runtime.answering.wrapped_function import capture_notice

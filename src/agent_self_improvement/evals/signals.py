@@ -9,8 +9,9 @@ from agent_self_improvement.capture.messages import fields_of, first, text_of
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.stored.insights import Signal
 from agent_self_improvement.contracts.trajectory import ToolUse
-from agent_self_improvement.text.formatting import REDACTED, printable, shorten, words
-from agent_self_improvement.text.personal import without_personal_details
+from agent_self_improvement.text.formatting import printable, shorten
+from agent_self_improvement.text.personal import REDACTED, without_personal_details
+from agent_self_improvement.text.words import words
 
 CALLS_IN_A_LOOP = 3
 LONGEST_ERROR, LONGEST_WORDING = 400, 120

@@ -18,8 +18,8 @@ from agent_self_improvement.contracts.errors import BudgetExhausted, Infrastruct
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.experiments import BlindPick, Comparison, Experiment
 from agent_self_improvement.contracts.ids import CaseId, ExperimentId
-from agent_self_improvement.contracts.improvement import Proposal
 from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.proposals import Proposal
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.evals.evaluator import Evaluator

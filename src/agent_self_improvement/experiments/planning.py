@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Budget, dollars
 from agent_self_improvement.contracts.errors import unpriced
-from agent_self_improvement.contracts.improvement import Plan
+from agent_self_improvement.contracts.experiments import Plan
 from agent_self_improvement.contracts.llm import ModelCatalog
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.evals.dataset import Dataset

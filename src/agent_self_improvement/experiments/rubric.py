@@ -7,12 +7,13 @@ from itertools import chain, islice, zip_longest
 from agent_self_improvement.cases import open_cases
 from agent_self_improvement.contracts.cases import Case, Reception
 from agent_self_improvement.contracts.components.judging import Agreement
-from agent_self_improvement.contracts.components.persistence import RubricDraft, Store, UnitOfWork
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.jobs import Job, Progress
-from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.runs import owner_of
 from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.contracts.stored.state import RubricDraft
 from agent_self_improvement.evals.jobs import JobOptions
 from agent_self_improvement.evals.judging.pairwise import Pairwise
 from agent_self_improvement.evals.judging.rubric import RubricFile

@@ -12,8 +12,9 @@ from agent_self_improvement.contracts.errors import BudgetExhausted
 from agent_self_improvement.contracts.evaluation import TOLERANCE
 from agent_self_improvement.contracts.experiments import CheckResult, Experiment, Pair
 from agent_self_improvement.contracts.ids import ExperimentId
-from agent_self_improvement.contracts.improvement import OPERATOR, Proposal, Reason
+from agent_self_improvement.contracts.improvement import Reason
 from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.proposals import OPERATOR, Proposal
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.evals.dataset import CONFIRMING_HALF, Dataset
 from agent_self_improvement.evals.evaluator import Evaluator

@@ -19,7 +19,9 @@ from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.experiments import statistics
 from agent_self_improvement.experiments.successive_halving import CLEAR_LEAD, ENOUGH_TO_SETTLE, ROUNDS
-from agent_self_improvement.text.formatting import find_json, shorten, words
+from agent_self_improvement.text.formatting import shorten
+from agent_self_improvement.text.json_in_text import find_json
+from agent_self_improvement.text.words import words
 
 LOWEST_CREDIBLE_SCORE = 0.1
 MOSTLY = 2 / 3

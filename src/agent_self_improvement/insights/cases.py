@@ -15,16 +15,16 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import CaseId, RunId
 from agent_self_improvement.contracts.llm import JsonSchema, ToolSpec
 from agent_self_improvement.contracts.overrides import NO_OVERRIDES, RequestOverrides
-from agent_self_improvement.contracts.owners import is_the_operators
-from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.runs import Run, is_the_operators
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.stored.insights import Insight
 from agent_self_improvement.contracts.trajectory import ToolUse
 from agent_self_improvement.evals import signals
 from agent_self_improvement.insights import symptoms
 from agent_self_improvement.insights.learnable import keep_learnable, place_traffic
-from agent_self_improvement.text.formatting import keywords, shorten
+from agent_self_improvement.text.formatting import shorten
 from agent_self_improvement.text.personal import without_personal_details
+from agent_self_improvement.text.words import keywords
 
 MOST_WITH_THE_FAULT, SIMILAR, RANDOM = 30, 10, 6
 RUNS_CONSIDERED, COMPARED_CHARACTERS = 1000, 2000

@@ -10,7 +10,7 @@ from agent_self_improvement.evals.judging.faults import MOST_TURNS
 from agent_self_improvement.insights.conversations import Conversation
 from agent_self_improvement.insights.learnable import keep_learnable
 from agent_self_improvement.insights.symptoms import are_alike
-from agent_self_improvement.text.formatting import keywords
+from agent_self_improvement.text.words import keywords
 
 _SYMPTOMS = {
     "disliked": "The user rated it as bad.",

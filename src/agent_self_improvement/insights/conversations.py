@@ -8,8 +8,7 @@ from itertools import pairwise
 
 from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.owners import owner_of
-from agent_self_improvement.contracts.runs import Feedback, Run
+from agent_self_improvement.contracts.runs import Feedback, Run, owner_of
 from agent_self_improvement.contracts.stored.insights import Symptom
 from agent_self_improvement.evals.signals import Finding, findings_in
 from agent_self_improvement.insights import symptoms

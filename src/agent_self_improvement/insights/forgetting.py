@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from agent_self_improvement.contracts.components.persistence import UnitOfWork
-from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.runs import owner_of
 from agent_self_improvement.contracts.stored.insights import Insight, Reading
 from agent_self_improvement.evals.judging.faults import LONGEST_TITLE
 from agent_self_improvement.insights.cases import cases_of
-from agent_self_improvement.text.formatting import keywords, shorten
+from agent_self_improvement.text.formatting import shorten
+from agent_self_improvement.text.words import keywords
 
 
 def forget_deleted_runs(uow: UnitOfWork) -> None:

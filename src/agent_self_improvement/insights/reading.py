@@ -27,7 +27,7 @@ from agent_self_improvement.insights.conversations import Conversation
 from agent_self_improvement.insights.frequency import Sightings
 from agent_self_improvement.insights.learnable import place_traffic
 from agent_self_improvement.insights.symptoms import are_alike
-from agent_self_improvement.text.formatting import words
+from agent_self_improvement.text.words import words
 
 DESCRIBED_SHARE, MOST_DESCRIBED = 0.1, 40
 """Of the budget, for conversations with a symptom. As much again goes to those with none."""

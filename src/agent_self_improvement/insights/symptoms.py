@@ -6,7 +6,8 @@ from collections.abc import Hashable, Sequence, Set
 from agent_self_improvement.contracts.cases import Reception
 from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.contracts.stored.insights import Symptom
-from agent_self_improvement.text.formatting import bare, keywords, shorten
+from agent_self_improvement.text.formatting import shorten
+from agent_self_improvement.text.words import bare, keywords
 
 FEWEST_WORDS, ALIKE = 3, 0.7
 LONGEST_COMPLAINT = 400

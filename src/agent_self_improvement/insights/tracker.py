@@ -9,9 +9,9 @@ from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import InputError, NotFound
 from agent_self_improvement.contracts.ids import ProposalId
-from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.contracts.llm import LlmClient
+from agent_self_improvement.contracts.proposals import OPERATOR
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.stored.insights import Insight
 from agent_self_improvement.evals.jobs import JobOptions

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.images import described_input
-from agent_self_improvement.contracts.improvement import OPERATOR
-from agent_self_improvement.contracts.owners import is_the_operators, owner_of
-from agent_self_improvement.contracts.runs import Feedback, Run
+from agent_self_improvement.contracts.proposals import OPERATOR
+from agent_self_improvement.contracts.runs import Feedback, Run, is_the_operators, owner_of
 from agent_self_improvement.contracts.stored.memory import SHARED, UNQUOTED, Entry, private_to
 from agent_self_improvement.memory.policy import Written
 from agent_self_improvement.memory.recall import answer_key, origin_of

@@ -8,7 +8,7 @@ from typing import Literal
 from agent_self_improvement._util.run_inputs import checked_name
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import InputError, NotFound
-from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.proposals import OPERATOR
 from agent_self_improvement.contracts.records import Record, now
 from agent_self_improvement.contracts.stored.memory import NEVER, NO_SESSION, SHARED, Entry, Fact, scope_of, slot_of
 from agent_self_improvement.memory import importance

@@ -9,7 +9,7 @@ from pathlib import Path
 from agent_self_improvement._util.files import read_text
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import InputError, unknown
-from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.proposals import OPERATOR
 from agent_self_improvement.contracts.stored.memory import Entry, Fact
 from agent_self_improvement.memory.facts import Revised
 from agent_self_improvement.memory.policy import MemoryPolicy

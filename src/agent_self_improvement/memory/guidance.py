@@ -8,7 +8,7 @@ from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.owners import Owned, owner_of
+from agent_self_improvement.contracts.runs import Owned, owner_of
 from agent_self_improvement.contracts.stored.memory import Entry, Fact, private_to
 from agent_self_improvement.memory.policy import MemoryPolicy
 from agent_self_improvement.memory.recall import MemoryScope, Recall, origin_of

@@ -13,7 +13,8 @@ from agent_self_improvement.contracts.stored.memory import NEVER, SHARED, Entry,
 from agent_self_improvement.memory import importance
 from agent_self_improvement.memory.revisions import Revision, revising
 from agent_self_improvement.memory.vectors import Vectors
-from agent_self_improvement.text.formatting import shorten, well_formed, words
+from agent_self_improvement.text.formatting import shorten, well_formed
+from agent_self_improvement.text.words import words
 
 MAX_KEY_CHARACTERS = 200
 QUOTED_CHARACTERS = 100

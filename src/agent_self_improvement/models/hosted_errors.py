@@ -10,7 +10,8 @@ from agent_self_improvement.contracts.errors import (
     SetupError,
 )
 from agent_self_improvement.contracts.llm import Endpoint, ModelBusy, RequestRejected
-from agent_self_improvement.text.formatting import redact, shorten
+from agent_self_improvement.text.formatting import shorten
+from agent_self_improvement.text.personal import redact
 
 OVERLOADED = (503, 529)
 MODERATION_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")

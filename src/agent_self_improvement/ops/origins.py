@@ -12,10 +12,11 @@ from agent_self_improvement.contracts.components.context import SUMMARY_NOTE
 from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.errors import NotFound
 from agent_self_improvement.contracts.evaluation import Evaluation
+from agent_self_improvement.contracts.events import EarlierTurn, ModelRequested
 from agent_self_improvement.contracts.ids import VersionId
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.runs import EarlierTurn, ModelRequested, Run, Task
+from agent_self_improvement.contracts.runs import Run, Task
 from agent_self_improvement.contracts.stored.memory import Fact
 from agent_self_improvement.contracts.trajectory import ModelCall, Trajectory, quoted_runs
 from agent_self_improvement.text.front_matter import body_of

@@ -8,9 +8,9 @@ from typing import Literal
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.ids import FactId, RunId
-from agent_self_improvement.contracts.improvement import AuditEntry
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.runs import Feedback, Run
+from agent_self_improvement.contracts.stored.history import AuditEntry
 from agent_self_improvement.contracts.stored.memory import Fact
 from agent_self_improvement.contracts.stored.queries import Change, Chat, Page, Period, RunFilter, Window
 from agent_self_improvement.ops.origins import Origin, origins_in_run

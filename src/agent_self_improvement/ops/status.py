@@ -7,8 +7,8 @@ from agent_self_improvement.contracts.artifacts import Blueprint, Rule
 from agent_self_improvement.contracts.components.engine import Processes
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.improvement import Proposal
 from agent_self_improvement.contracts.jobs import Lease
+from agent_self_improvement.contracts.proposals import Proposal
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.stored.memory import SHARED

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import Conflict, InputError, NotFound, Overloaded
-from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.proposals import OPERATOR
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.stored.breakers import Gauge
 from agent_self_improvement.contracts.stored.tokens import SERVER, Role, Token

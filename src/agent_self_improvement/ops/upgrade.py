@@ -2,9 +2,10 @@
 
 from agent_self_improvement.cases.run_cases import content_of
 from agent_self_improvement.cases.split import every_case
-from agent_self_improvement.contracts.components.persistence import CONTENT_FORMAT, Store, UnitOfWork
-from agent_self_improvement.contracts.owners import is_the_operators, owner_of
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
+from agent_self_improvement.contracts.runs import is_the_operators, owner_of
 from agent_self_improvement.contracts.stored.memory import NEVER, SHARED, Fact, private_to
+from agent_self_improvement.contracts.stored.state import CONTENT_FORMAT
 from agent_self_improvement.memory.corrections import subject_in
 
 

@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Sequence
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.stored.search import Cause, Diagnosis
 from agent_self_improvement.evals.evaluator import CUT_SHORT
-from agent_self_improvement.text.formatting import find_json, pick, words
+from agent_self_improvement.text.json_in_text import find_json
+from agent_self_improvement.text.words import pick, words
 
 _NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?")
 

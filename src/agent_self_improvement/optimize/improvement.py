@@ -8,8 +8,10 @@ from pathlib import Path
 
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.improvement import OPERATOR, Outcome, Plan, Proposal, Submission
+from agent_self_improvement.contracts.experiments import Plan
+from agent_self_improvement.contracts.improvement import Submission
 from agent_self_improvement.contracts.jobs import Job, JobKind
+from agent_self_improvement.contracts.proposals import OPERATOR, Proposal
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.evals.jobs import JobOptions
@@ -27,6 +29,7 @@ from agent_self_improvement.optimize.savings import shortcut_advice
 from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.proposals.edits import Edit, Editor
 from agent_self_improvement.proposals.job_leases import Leases
+from agent_self_improvement.proposals.outcome import Outcome
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.review import outcome_of
 from agent_self_improvement.proposals.store import OPEN, ProposalStore

@@ -8,8 +8,9 @@ from statistics import fmean
 from agent_self_improvement.cases import split, suspect_labels
 from agent_self_improvement.contracts.artifacts import EXAMPLES, Blueprint, ChangeSet, ExampleSet
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.contracts.improvement import OPERATOR, HumanDecision, Proposal, Submission
+from agent_self_improvement.contracts.improvement import Submission
 from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.proposals import OPERATOR, HumanDecision, Proposal
 from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.optimize.training_data import expecting_a_reply, showable
 from agent_self_improvement.proposals.pipeline import Pipeline

@@ -27,7 +27,8 @@ from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.optimize.training_data import TrainingData
 from agent_self_improvement.optimize.transcripts import transcripts
 from agent_self_improvement.prompts.secrets import without_secrets
-from agent_self_improvement.text.formatting import REDACTED, estimate_tokens
+from agent_self_improvement.text.formatting import estimate_tokens
+from agent_self_improvement.text.personal import REDACTED
 
 FEWEST_OUTPUT_TOKENS = 1024
 """A proposer may write this many tokens even where the same model's answers are kept shorter."""

@@ -5,8 +5,7 @@ import re
 from collections.abc import Callable
 from functools import cache
 
-from agent_self_improvement.text.formatting import REDACTED
-from agent_self_improvement.text.personal import without_keys
+from agent_self_improvement.text.personal import REDACTED, without_keys
 
 MODEL_PROVIDER_KEYS = {
     "model provider key": re.compile(r"\bsk-(?=[\w-]*\d)[A-Za-z0-9_-]{20,}"),

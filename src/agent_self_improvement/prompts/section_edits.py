@@ -3,7 +3,7 @@
 from agent_self_improvement.contracts.artifacts import RULES_HEADING, Blueprint
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.prompts.sections import LIST_MARKER, RULES_KEY, Section, section_key, sections_of
-from agent_self_improvement.text.formatting import pick
+from agent_self_improvement.text.words import pick
 
 IDENTITY, CHECKLIST = "Identity", "Quality checklist"
 FRAMEWORK = {

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from agent_self_improvement.contracts.artifacts import RULES_HEADING
-from agent_self_improvement.text.formatting import bare
+from agent_self_improvement.text.words import bare
 
 LIST_MARKER = re.compile(r" *(?:[-*+]|\d{1,9}[.)]) +")
 

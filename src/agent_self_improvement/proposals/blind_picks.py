@@ -13,14 +13,15 @@ from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.experiments import BlindPick
 from agent_self_improvement.contracts.ids import CaseId
-from agent_self_improvement.contracts.improvement import OPERATOR, Outcome, Proposal
 from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.contracts.llm import Message
+from agent_self_improvement.contracts.proposals import OPERATOR, Proposal
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.experiments import judge_agreement
 from agent_self_improvement.experiments.pick_log import with_picks
 from agent_self_improvement.experiments.picks import BlindTest, Choice
+from agent_self_improvement.proposals.outcome import Outcome
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.review import outcome_of
 from agent_self_improvement.proposals.store import ProposalStore, require_undecided

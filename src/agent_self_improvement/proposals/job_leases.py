@@ -13,8 +13,8 @@ from dataclasses import dataclass, replace
 from agent_self_improvement.contracts.components.engine import Processes
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import AsiError, Conflict, NotFound, StoreError
-from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.jobs import Job, JobKind, Lease
+from agent_self_improvement.contracts.proposals import OPERATOR
 from agent_self_improvement.contracts.stored.jobs import JobRecord
 from agent_self_improvement.runtime.durability.leases import LEASE_SECONDS, SECONDS_BETWEEN_LOOKS
 from agent_self_improvement.storage import audit

@@ -12,19 +12,17 @@ from dataclasses import dataclass, replace
 from agent_self_improvement.contracts.artifacts import WORKFLOW, Blueprint, ChangeSet, Workflow
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.improvement import (
+from agent_self_improvement.contracts.improvement import Dossier, GateResult, Submission
+from agent_self_improvement.contracts.jobs import Job, Progress
+from agent_self_improvement.contracts.proposals import (
     AGENT,
     CONFLICT_GATE,
     OPERATOR,
     Binding,
-    Dossier,
-    GateResult,
     HumanDecision,
     Proposal,
-    Submission,
     Verdict,
 )
-from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.evals.dataset import Dataset

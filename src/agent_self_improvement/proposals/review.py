@@ -5,16 +5,10 @@ from dataclasses import dataclass
 from typing import get_args
 
 from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.improvement import (
-    OPERATOR,
-    Decision,
-    GateOutcome,
-    HumanDecision,
-    Outcome,
-    Proposal,
-    ProposalStatus,
-)
+from agent_self_improvement.contracts.improvement import GateOutcome
 from agent_self_improvement.contracts.jobs import Job, Progress
+from agent_self_improvement.contracts.proposals import OPERATOR, Decision, HumanDecision, Proposal, ProposalStatus
+from agent_self_improvement.proposals.outcome import Outcome
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.store import OPEN, ProposalStore, require_undecided
 from agent_self_improvement.versions.activation import require_active

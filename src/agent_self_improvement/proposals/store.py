@@ -9,18 +9,11 @@ from agent_self_improvement.contracts.components.prompts import PromptValidator
 from agent_self_improvement.contracts.errors import Conflict, NotFound
 from agent_self_improvement.contracts.experiments import BlindPick, Comparison
 from agent_self_improvement.contracts.ids import ProposalId, RunId
-from agent_self_improvement.contracts.improvement import (
-    AGENT,
-    OPERATOR,
-    HumanDecision,
-    Proposal,
-    Risk,
-    Submission,
-    Verdict,
-)
+from agent_self_improvement.contracts.improvement import Submission
 from agent_self_improvement.contracts.jobs import Job
-from agent_self_improvement.contracts.owners import owner_of
+from agent_self_improvement.contracts.proposals import AGENT, OPERATOR, HumanDecision, Proposal, Risk, Verdict
 from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.runs import owner_of
 from agent_self_improvement.proposals import job_leases, verdicts
 from agent_self_improvement.runtime.durability import waits
 from agent_self_improvement.runtime.durability.leases import state_of

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.experiments import Comparison, Experiment
-from agent_self_improvement.contracts.improvement import OPERATOR, Binding, Decision, Dossier, GateResult, Verdict
+from agent_self_improvement.contracts.improvement import Dossier, GateResult
+from agent_self_improvement.contracts.proposals import OPERATOR, Binding, Decision, Verdict
 from agent_self_improvement.proposals.gates.usefulness import USEFULNESS_GATE, usefulness_of
 from agent_self_improvement.text.formatting import counted
 

@@ -12,7 +12,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from agent_self_improvement.contracts import runs
+from agent_self_improvement.contracts import events, runs
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import missing_extra
 from agent_self_improvement.contracts.records import now, reworded_json
@@ -47,7 +47,7 @@ class Tracer:
         try:
             if provider := self._global_provider() or self._own_provider:
                 # What came before the last resume was traced then.
-                resumed = (event.at for event in run.events if isinstance(event, runs.RunResumed))
+                resumed = (event.at for event in run.events if isinstance(event, events.RunResumed))
                 since, trajectory = max(resumed, default=run.started_at), run.trajectory
                 self._emit(provider, self._root(run, trajectory, since), list(_calls(trajectory, since)))
         except Exception as error:
@@ -73,7 +73,7 @@ class Tracer:
             parent = parent or trace.set_span_in_context(span)
 
     def _root(self, run: runs.Run, trajectory: Trajectory, since: datetime) -> _Span:
-        model = next((event.model for event in run.events if isinstance(event, runs.PromptBuilt)), "")
+        model = next((event.model for event in run.events if isinstance(event, events.PromptBuilt)), "")
         paid = (call.usage for call in trajectory.model_calls if call.ended_at and call.ended_at >= since)
         attributes = {
             "gen_ai.agent.name": self.agent,

@@ -9,9 +9,10 @@ from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.components.commands import Workspace
 from agent_self_improvement.contracts.components.rollouts import ToolBackend
+from agent_self_improvement.contracts.events import ModelReplied, ToolCalled
 from agent_self_improvement.contracts.llm import CacheScope, Delta, LlmRequest, Message, ToolCall, ignore_text
 from agent_self_improvement.contracts.overrides import RequestOverrides
-from agent_self_improvement.contracts.runs import ModelReplied, Run, RunStatus, ToolCalled
+from agent_self_improvement.contracts.runs import Run, RunStatus
 from agent_self_improvement.memory.recall import MemoryScope, origin_of
 from agent_self_improvement.runtime.durability.event_log import EventLog
 from agent_self_improvement.runtime.durability.replay import CallHistory, StepHistory

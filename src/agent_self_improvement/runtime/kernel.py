@@ -17,9 +17,10 @@ from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.components.prompts import PromptComposer
 from agent_self_improvement.contracts.components.workflow import END, Jump, Values
 from agent_self_improvement.contracts.errors import AgentFailure, AsiError, BreakerOpen, InfrastructureError, StoreError
+from agent_self_improvement.contracts.events import Guarded, StepFailed, StepFinished, StepStarted
 from agent_self_improvement.contracts.llm import Delta
 from agent_self_improvement.contracts.overrides import RequestOverrides
-from agent_self_improvement.contracts.runs import Guarded, Run, StepFailed, StepFinished, StepStarted
+from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.settings import BreakerSettings
 from agent_self_improvement.contracts.tools import Sandbox
 from agent_self_improvement.runtime.answering.overrides import obstacle_to

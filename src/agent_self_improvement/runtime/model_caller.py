@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from agent_self_improvement.contracts.artifacts import Blueprint
+from agent_self_improvement.contracts.events import CallFailed, ModelReplied
 from agent_self_improvement.contracts.images import placed_in
 from agent_self_improvement.contracts.llm import (
     Endpoint,
@@ -15,7 +16,7 @@ from agent_self_improvement.contracts.llm import (
     Message,
     ModelCatalog,
 )
-from agent_self_improvement.contracts.runs import CallFailed, ModelReplied, Task
+from agent_self_improvement.contracts.runs import Task
 from agent_self_improvement.models.output_room import with_room_to_reason, within_budget
 from agent_self_improvement.runtime.answering import replies
 from agent_self_improvement.runtime.execution import Attempt

@@ -8,8 +8,8 @@ from itertools import takewhile
 from agent_self_improvement.contracts.artifacts import FORMAT, Blueprint, ReplyFormat
 from agent_self_improvement.contracts.components.context import ContextPack, ContextQuery, ContextSelector
 from agent_self_improvement.contracts.components.prompts import PromptComposer
+from agent_self_improvement.contracts.events import PromptBuilt
 from agent_self_improvement.contracts.llm import LlmRequest, Message
-from agent_self_improvement.contracts.runs import PromptBuilt
 from agent_self_improvement.contracts.stored.memory import Fact
 from agent_self_improvement.contracts.tools import Tool
 from agent_self_improvement.memory.recall import Recall

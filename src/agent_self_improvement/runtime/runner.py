@@ -19,9 +19,10 @@ from agent_self_improvement.contracts.errors import (
     StoreError,
     unknown,
 )
+from agent_self_improvement.contracts.events import RunResumed
 from agent_self_improvement.contracts.ids import ArtifactId, RunId
 from agent_self_improvement.contracts.llm import Delta, RequestRejected, ignore_text
-from agent_self_improvement.contracts.runs import Run, RunResumed, RunState, Task
+from agent_self_improvement.contracts.runs import Run, RunState, Task
 from agent_self_improvement.contracts.stored.consolidation import REFLECTION_ID
 from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
 from agent_self_improvement.runtime.durability import run_control

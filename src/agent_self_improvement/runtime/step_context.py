@@ -9,8 +9,8 @@ from agent_self_improvement.contracts.artifacts import Step
 from agent_self_improvement.contracts.components.prompts import PromptComposer
 from agent_self_improvement.contracts.components.workflow import Branch, Values
 from agent_self_improvement.contracts.errors import AgentFailure, InfrastructureError
+from agent_self_improvement.contracts.events import Guarded, ValuePinned
 from agent_self_improvement.contracts.llm import JsonSchema, ToolCall
-from agent_self_improvement.contracts.runs import Guarded, ValuePinned
 from agent_self_improvement.contracts.stored.questions import HumanInputRequest
 from agent_self_improvement.contracts.tools import Sandbox
 from agent_self_improvement.runtime.durability import waits

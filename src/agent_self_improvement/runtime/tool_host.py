@@ -7,18 +7,10 @@ from dataclasses import dataclass
 from agent_self_improvement.contracts.artifacts import Blueprint, Workflow
 from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.errors import InfrastructureError, InputError, SetupError
+from agent_self_improvement.contracts.events import ChildrenSpawned, PromptBuilt, ToolReturned
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.images import described, described_input
-from agent_self_improvement.contracts.owners import owner_of
-from agent_self_improvement.contracts.runs import (
-    ENDED,
-    Assignment,
-    ChildrenSpawned,
-    PromptBuilt,
-    Run,
-    RunState,
-    ToolReturned,
-)
+from agent_self_improvement.contracts.runs import ENDED, Assignment, Run, RunState, owner_of
 from agent_self_improvement.contracts.settings import BreakerSettings
 from agent_self_improvement.contracts.stored.questions import HumanInputRequest
 from agent_self_improvement.contracts.tools import Tool, ToolDenied

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool
 from agent_self_improvement.contracts.errors import InfrastructureError, InputError, InvalidStep
+from agent_self_improvement.contracts.events import Guarded, ToolOutcome, ToolReturned, ToolStarted
 from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.runs import Guarded, ToolOutcome, ToolReturned, ToolStarted
 from agent_self_improvement.contracts.side_effects import NOT_RUN
 from agent_self_improvement.contracts.stored.questions import HumanInputRequest
 from agent_self_improvement.contracts.tools import RunContext, Tool, ToolDenied, ToolRefusal, ToolRegistry
@@ -21,7 +21,8 @@ from agent_self_improvement.runtime.durability.replay import CallHistory
 from agent_self_improvement.runtime.execution import Attempt, Execution
 from agent_self_improvement.runtime.limits.breakers import run_limit
 from agent_self_improvement.runtime.tool_host import HostRules, ToolHost
-from agent_self_improvement.text.formatting import as_text, bare
+from agent_self_improvement.text.formatting import as_text
+from agent_self_improvement.text.words import bare
 from agent_self_improvement.tools.permissions import PermissionPolicy, how_to_ask_for
 
 RETRY = "retry"

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pydantic import JsonValue
 
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.improvement import OPERATOR, AuditEntry
+from agent_self_improvement.contracts.proposals import OPERATOR
 from agent_self_improvement.contracts.records import digest, now
+from agent_self_improvement.contracts.stored.history import AuditEntry
 from agent_self_improvement.contracts.stored.tokens import acting_operator
 
 

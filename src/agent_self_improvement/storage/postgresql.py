@@ -15,7 +15,8 @@ from sqlalchemy.exc import ArgumentError
 from agent_self_improvement.contracts.errors import AsiError, InputError, StoreError, StoreUnreachable
 from agent_self_improvement.storage import tables
 from agent_self_improvement.storage.database import LOCK_WAIT_SECONDS, Database
-from agent_self_improvement.text.formatting import redact, shorten
+from agent_self_improvement.text.formatting import shorten
+from agent_self_improvement.text.personal import redact
 
 WRITERS_LOCK = 0x617369
 # One round trip each. A writer must see all that was committed before its turn, so it takes no snapshot.

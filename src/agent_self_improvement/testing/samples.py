@@ -14,10 +14,11 @@ from agent_self_improvement.contracts.artifacts import (
     SystemMessage,
 )
 from agent_self_improvement.contracts.cases import Case, CaseContent
+from agent_self_improvement.contracts.events import ToolCalled
 from agent_self_improvement.contracts.ids import CaseId, ProposalId, RunId
-from agent_self_improvement.contracts.improvement import Proposal
 from agent_self_improvement.contracts.llm import ToolCall
-from agent_self_improvement.contracts.runs import Run, ToolCalled
+from agent_self_improvement.contracts.proposals import Proposal
+from agent_self_improvement.contracts.runs import Run
 
 
 def case(text: str, expected: Any = "yes", **fields: Any) -> Case:

@@ -81,3 +81,16 @@ def _closing(reply: str, start: int) -> int | None:
         if not depth:
             return found.end()
     return None
+
+
+def find_json(reply: str, opening: str = "{") -> JsonValue:
+    """The object (or, for "[", the list) that a reply gives as its answer. None if that one is broken.
+
+    One that is set apart goes before one inside a sentence, and a later one before a draft.
+    """
+
+    def prominence(piece: Piece) -> tuple[bool, ...]:
+        return piece.is_fenced, not piece.may_be_a_footnote, piece.has_own_lines, not piece.text[1:-1].isdigit()
+
+    fitting = [piece for piece in pieces(reply) if piece.text.startswith(opening)]
+    return max(reversed(fitting), key=prominence).value if fitting else None

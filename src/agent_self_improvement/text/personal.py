@@ -1,9 +1,11 @@
-"""Takes contact details, card numbers and keys out of text that will reach other users."""
+"""Takes contact details, card numbers, keys and known secrets out of text that will reach other users."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 
-from agent_self_improvement.text.formatting import REDACTED
+REDACTED = "[redacted]"
+LONG_SECRET = 10
 
 FEWEST_DIGITS, FEWEST_IN_A_PHONE_NUMBER = 9, 7
 PHONE_LENGTHS, CARD_LENGTHS = range(10, 14), range(13, 20)
@@ -109,3 +111,11 @@ def _is_a_card(digits: str) -> bool:
     if len(digits) not in CARD_LENGTHS or not 2 <= int(digits[0]) <= 6:
         return False
     return sum(sum(divmod(int(digit) * (1 + place % 2), 10)) for place, digit in enumerate(digits[::-1])) % 10 == 0
+
+
+def redact(text: str, secrets: Iterable[str]) -> str:
+    """A short secret goes only where it stands alone, as its characters may also turn up inside an id or a word."""
+    for secret in (each for each in secrets if each in text):
+        alone = rf"(?:(?<![A-Za-z\d\\])|(?<=\\[nrt])|(?<=\\\\)){re.escape(secret)}(?![A-Za-z\d])"
+        text = text.replace(secret, REDACTED) if len(secret) >= LONG_SECRET else re.sub(alone, REDACTED, text)
+    return text

@@ -19,7 +19,7 @@ from agent_self_improvement.contracts.components.transcripts import (
 )
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.proposals import OPERATOR
 from agent_self_improvement.contracts.records import Record, digest
 from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.feedback.recorder import FeedbackRecorder, checked

@@ -11,8 +11,8 @@ from agent_self_improvement._util.run_inputs import ImageSource, images_from, ta
 from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.errors import Conflict, InputError, Overloaded
 from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.improvement import OPERATOR
 from agent_self_improvement.contracts.llm import Delta, ignore_text
+from agent_self_improvement.contracts.proposals import OPERATOR
 from agent_self_improvement.contracts.runs import Feedback, Run, Task
 from agent_self_improvement.contracts.trajectory import Trajectory, quoted_runs
 from agent_self_improvement.runtime.durability import run_control

@@ -21,9 +21,9 @@ from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.evals.jobs import JobOptions
 from agent_self_improvement.runtime.durability import run_control
-from agent_self_improvement.text.formatting import REDACTED, shorten
+from agent_self_improvement.text.formatting import shorten
 from agent_self_improvement.text.model_json import own_object
-from agent_self_improvement.text.personal import without_personal_details
+from agent_self_improvement.text.personal import REDACTED, without_personal_details
 
 ATTEMPTS, MOST_TURNS, LONGEST_MESSAGE = 3, 100, 1500
 

@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 
 from agent_self_improvement.contracts.artifacts import Artifact, Blueprint, Rule, Version, version_id
-from agent_self_improvement.contracts.components.persistence import AgentState, UnitOfWork
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.ids import AgentId
-from agent_self_improvement.contracts.improvement import OPERATOR, Activation, Proposal
+from agent_self_improvement.contracts.proposals import OPERATOR, Proposal
 from agent_self_improvement.contracts.records import now
+from agent_self_improvement.contracts.stored.history import Activation
+from agent_self_improvement.contracts.stored.state import AgentState
 from agent_self_improvement.storage import audit
 from agent_self_improvement.versions import live_tests, prompt_files
 from agent_self_improvement.versions.blueprints import find_version

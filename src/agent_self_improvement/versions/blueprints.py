@@ -12,10 +12,11 @@ from agent_self_improvement.contracts.artifacts import (
     Version,
 )
 from agent_self_improvement.contracts.cases import Case, CaseRef
-from agent_self_improvement.contracts.components.persistence import AgentState, Store, UnitOfWork
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import NotFound
 from agent_self_improvement.contracts.ids import VersionId
 from agent_self_improvement.contracts.improvement import Draft
+from agent_self_improvement.contracts.stored.state import AgentState
 from agent_self_improvement.versions.examples import for_everyone
 
 

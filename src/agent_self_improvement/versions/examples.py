@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from agent_self_improvement.contracts.cases import Case
-from agent_self_improvement.text.formatting import REDACTED
-from agent_self_improvement.text.personal import without_personal_details
+from agent_self_improvement.text.personal import REDACTED, without_personal_details
 from agent_self_improvement.versions.identities import addresses_in, likely_names_in, names_greeted_in, names_in
 
 SHOWN_FIELDS = {"input", "expected", "expected_calls", "variables", "history", "recordings", "brief"}

@@ -9,9 +9,10 @@ from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.components.prompts import PromptValidator
 from agent_self_improvement.contracts.components.reporting import ArtifactDiff
 from agent_self_improvement.contracts.experiments import Comparison
-from agent_self_improvement.contracts.improvement import OPERATOR, Activation
+from agent_self_improvement.contracts.proposals import OPERATOR
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.text.formatting import REDACTED
+from agent_self_improvement.contracts.stored.history import Activation
+from agent_self_improvement.text.personal import REDACTED
 from agent_self_improvement.versions import activation
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.diff import diff

@@ -8,7 +8,7 @@ from typing import Any
 from agent_self_improvement.contracts.artifacts import Version
 from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.ids import LiveTestId, VersionId
-from agent_self_improvement.contracts.improvement import Proposal
+from agent_self_improvement.contracts.proposals import Proposal
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.stored.ab_tests import Ending, Kind, LiveTest

@@ -14,7 +14,7 @@ from agent_self_improvement.contracts.artifacts import (
     ToolGrant,
     every_step,
 )
-from agent_self_improvement.contracts.improvement import Risk
+from agent_self_improvement.contracts.proposals import Risk
 from agent_self_improvement.contracts.records import digest
 
 

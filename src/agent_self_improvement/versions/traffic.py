@@ -1,11 +1,12 @@
 """Chooses what answers a live run: the active version, or the candidate on trial."""
 
 from agent_self_improvement.contracts.artifacts import Blueprint
-from agent_self_improvement.contracts.components.persistence import AgentState, UnitOfWork
+from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.ids import LiveTestId, RunId
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Run, Task
 from agent_self_improvement.contracts.stored.ab_tests import LiveTest
+from agent_self_improvement.contracts.stored.state import AgentState
 from agent_self_improvement.versions.blueprints import Blueprints
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from agent_self_improvement.contracts.ids import ProposalId
-from agent_self_improvement.contracts.improvement import Activation
+from agent_self_improvement.contracts.stored.history import Activation
 
 
 def undone(activations: Iterable[Activation]) -> dict[ProposalId, Activation]:

@@ -5,9 +5,10 @@ from datetime import datetime
 from typing import Literal, Self
 
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.improvement import Activation, Proposal, ProposalStatus
 from agent_self_improvement.contracts.jobs import Lease
+from agent_self_improvement.contracts.proposals import Proposal, ProposalStatus
 from agent_self_improvement.contracts.stored.cycles import Cycle
+from agent_self_improvement.contracts.stored.history import Activation
 from agent_self_improvement.contracts.stored.jobs import JobRecord, JobStatus
 from agent_self_improvement.contracts.stored.search import CandidateReport
 from agent_self_improvement.versions.undone import undone

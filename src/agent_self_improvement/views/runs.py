@@ -4,10 +4,11 @@ from datetime import datetime
 from pydantic import JsonValue
 
 from agent_self_improvement.contracts.budget import Usage
+from agent_self_improvement.contracts.events import Event
 from agent_self_improvement.contracts.images import Image
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.overrides import RequestOverrides
-from agent_self_improvement.contracts.runs import Event, Feedback, Run, RunStatus
+from agent_self_improvement.contracts.runs import Feedback, Run, RunStatus
 from agent_self_improvement.contracts.trajectory import Trajectory
 from agent_self_improvement.feedback.opinions import counted_mark
 from agent_self_improvement.traces.runs import Runs

@@ -12,12 +12,13 @@ from agent_self_improvement.cli.output.terminal import STYLES, advise, say, show
 from agent_self_improvement.cli.output.versions import note_unwritten
 from agent_self_improvement.contracts.budget import dollars
 from agent_self_improvement.contracts.components.reporting import CaseRow, Report
-from agent_self_improvement.contracts.improvement import Outcome, Proposal, Verdict
+from agent_self_improvement.contracts.proposals import Proposal, Verdict
 from agent_self_improvement.contracts.stored.ab_tests import LiveTest
 from agent_self_improvement.contracts.stored.cycles import Cycle
 from agent_self_improvement.feedback.trends import Trend
 from agent_self_improvement.ops.status import Status
 from agent_self_improvement.proposals.ab_tests import pairing
+from agent_self_improvement.proposals.outcome import Outcome
 from agent_self_improvement.text.formatting import counted, shorten
 from agent_self_improvement.views.proposals import OutcomeView
 from agent_self_improvement.views.runs import RunView

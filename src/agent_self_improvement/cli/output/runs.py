@@ -9,11 +9,12 @@ from agent_self_improvement.agent import Agent
 from agent_self_improvement.cli.advice import for_cli
 from agent_self_improvement.cli.app import emit, exit_with, invocation
 from agent_self_improvement.cli.output.terminal import advise, err, say, table
-from agent_self_improvement.contracts import runs
+from agent_self_improvement.contracts import events
 from agent_self_improvement.contracts.components.context import ContextItem
+from agent_self_improvement.contracts.events import Event, PromptBuilt
 from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.llm import Delta, ignore_text
-from agent_self_improvement.contracts.runs import Event, Feedback, PromptBuilt, Run
+from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.contracts.stored.questions import Question
 from agent_self_improvement.contracts.trajectory import Trajectory
 from agent_self_improvement.runtime.confidence.calibration import Calibration
@@ -23,7 +24,7 @@ from agent_self_improvement.traces.run_import import ImportedRuns
 from agent_self_improvement.views.runs import RunView
 
 
-def _version(pinned: Run | runs.RunResumed) -> str:
+def _version(pinned: Run | events.RunResumed) -> str:
     if isinstance(pinned, Run) and pinned.imported:
         return "imported"
     return f"version {pinned.version}" if pinned.version else "a trial's candidate"
@@ -161,7 +162,7 @@ def show_run(run: Run, trajectory: Trajectory, feedback: Sequence[Feedback]) -> 
     if run.assignment:
         rows.append(("child of", f"{run.parent}, with tools: {', '.join(sorted(run.assignment.tools)) or 'none'}"))
     for before, event in zip((None, *run.events), run.events, strict=False):
-        if before and event.step not in (before.step, "") and not isinstance(event, runs.StepStarted):
+        if before and event.step not in (before.step, "") and not isinstance(event, events.StepStarted):
             rows.append(("back in", event.step))
         rows += [*_work_rows(event, trajectory), *_aside_rows(event), *_course_rows(event)]
     rows.append(("error", for_cli(run.error)) if run.error else ("output", run.output))
@@ -176,45 +177,45 @@ def show_run(run: Run, trajectory: Trajectory, feedback: Sequence[Feedback]) -> 
 
 def _work_rows(event: Event, trajectory: Trajectory) -> Iterator[tuple[str, str]]:
     match event:
-        case runs.StepStarted():
+        case events.StepStarted():
             yield "step", event.step if event.attempt == 1 else f"{event.step}, attempt {event.attempt}"
         case PromptBuilt():
             yield "  prompt", f"for {event.model}, with tools: {', '.join(event.tools) or 'none'}"
             yield from (("  included", _item(item)) for item in event.included)
             yield from (("  left out", _item(item)) for item in event.left_out)
             yield from _prompt_rows(event, trajectory)
-        case runs.ModelReplied():
+        case events.ModelReplied():
             yield "  model", f"{event.message.text} ({event.usage}; finish: {event.finish})".strip()
             if event.dropped:
                 yield "  not taken", ", ".join(event.dropped)
-        case runs.CallFailed():
+        case events.CallFailed():
             yield "  no reply", f"{event.error} ({event.usage})"
-        case runs.ToolCalled():
+        case events.ToolCalled():
             yield "  call", str(event.call)
-        case runs.ToolReturned():
+        case events.ToolReturned():
             yield f"  {event.outcome}", shorten(event.result, 300)
-        case runs.StepFinished():
+        case events.StepFinished():
             yield "  gave", shorten(as_text(event.output), 200) + (f" (on to {event.jump})" if event.jump else "")
-        case runs.StepFailed():
+        case events.StepFailed():
             yield "  failed", for_cli(event.error)
 
 
 def _aside_rows(event: Event) -> Iterator[tuple[str, str]]:
     match event:
-        case runs.HistorySummarised():
+        case events.HistorySummarised():
             yield "  summary", f"{event.message.text} ({event.usage}{'' if event.is_usable else '; not used'})"
-        case runs.FunctionReturned() if event.usage.calls:
+        case events.FunctionReturned() if event.usage.calls:
             yield "  function", "no model call was captured, so its cost is unknown (see docs/agents/functions.md)"
-        case runs.CommandRan():
+        case events.CommandRan():
             yield "  command", "was stopped" if event.status is None else f"exited with {event.status}"
             yield from (("  stderr", shorten(text, 300)) for text in filter(None, [event.stderr]))
             yield from ((f"  {change.kind}", change.path) for change in event.changes)
-        case runs.ShortcutTaken():
+        case events.ShortcutTaken():
             yield "  shortcut", f"a classifier was {event.confidence:.0%} sure, so the model was not asked"
-        case runs.Sampled():
+        case events.Sampled():
             said = ", ".join(map(str, event.message.calls)) or event.message.text
             yield "  sample", f"{shorten(said, 200)} ({event.usage})"
-        case runs.ConfidenceScored():
+        case events.ConfidenceScored():
             signals = (f"{name} {value:.2f}" for name, value in event.signals or ())
             recalled = ["so it gave a person's earlier answer"] if event.then == "recall" else []
             yield "  scored", ", ".join([str(event), *signals, *recalled])
@@ -222,15 +223,15 @@ def _aside_rows(event: Event) -> Iterator[tuple[str, str]]:
 
 def _course_rows(event: Event) -> Iterator[tuple[str, str]]:
     match event:
-        case runs.QuestionAsked():
+        case events.QuestionAsked():
             yield "  asked", f"{event.question} ({event.question_id})"
-        case runs.QuestionAnswered():
+        case events.QuestionAnswered():
             yield "  was told", event.answer
-        case runs.ChildrenSpawned():
+        case events.ChildrenSpawned():
             yield "  spawned", ", ".join(event.runs)
-        case runs.Guarded():
+        case events.Guarded():
             yield "  guard", event.guard
-        case runs.RunResumed(switched_from=old):
+        case events.RunResumed(switched_from=old):
             yield "resumed", f"on {_version(event)}" + (f", in place of version {old}" if old else "")
 
 

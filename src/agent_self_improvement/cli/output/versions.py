@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from agent_self_improvement.cli.output.terminal import err, say, table
 from agent_self_improvement.contracts.artifacts import Blueprint, Rule, SystemMessage, ToolGrant
-from agent_self_improvement.contracts.improvement import Activation, AuditEntry
+from agent_self_improvement.contracts.stored.history import Activation, AuditEntry
 from agent_self_improvement.text.formatting import counted
 from agent_self_improvement.versions.diff import describe
 from agent_self_improvement.versions.history import RuleOrigin

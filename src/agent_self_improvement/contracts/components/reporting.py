@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from agent_self_improvement.contracts.improvement import Activation, Proposal
+from agent_self_improvement.contracts.proposals import Proposal
 from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.stored.history import Activation
 
 
 class ArtifactDiff(Record):

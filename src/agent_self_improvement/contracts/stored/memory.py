@@ -11,7 +11,7 @@ from pydantic import Field, ValidationError
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import FactId, RunId
 from agent_self_improvement.contracts.records import Record, digest, explain, now
-from agent_self_improvement.text.formatting import keywords, words
+from agent_self_improvement.text.words import keywords, words
 
 FactKind = Literal["fact", "note", "procedure", "correction", "answer", "teaching", "file"]
 Source = Literal["operator", "user", "agent"]

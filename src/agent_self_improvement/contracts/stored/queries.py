@@ -7,9 +7,9 @@ from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.ids import CaseId
-from agent_self_improvement.contracts.improvement import AuditEntry
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Run, RunStatus
+from agent_self_improvement.contracts.stored.history import AuditEntry
 from agent_self_improvement.contracts.stored.memory import Fact
 
 Item = TypeVar("Item")

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from agent_self_improvement.contracts.components.commands import COMMAND_SCORER
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.evals.formats import promptfoo
-from agent_self_improvement.text.formatting import bare, shorten
+from agent_self_improvement.text.formatting import shorten
+from agent_self_improvement.text.words import bare
 
 VARIABLE, ASSERTION, PROMPTFOO = "variable", "assertion", "promptfoo's own"
 FIELD, IGNORED = "a field of expected", "ignored"

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.evals.formats.columns import VARIABLE
-from agent_self_improvement.text.formatting import bare
+from agent_self_improvement.text.words import bare
 
 MAX_ROW_CHARACTERS = 1_000_000
 MAX_ROWS = 1_000_000

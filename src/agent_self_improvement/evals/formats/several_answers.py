@@ -8,7 +8,8 @@ from typing import Any
 from agent_self_improvement.contracts.cases import CaseContent
 from agent_self_improvement.evals.formats.columns import SEVERAL
 from agent_self_improvement.evals.scorers.any_answer import OF_TEXT, listed_answers
-from agent_self_improvement.text.formatting import as_text, bare
+from agent_self_improvement.text.formatting import as_text
+from agent_self_improvement.text.words import bare
 
 UNSETTLED = (
     "Every answer is a list, so a reply passes with any one item or with the whole list. If the items are several "

@@ -10,7 +10,8 @@ from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.tools import loosen
-from agent_self_improvement.text.formatting import as_text, find_json, shorten
+from agent_self_improvement.text.formatting import as_text, shorten
+from agent_self_improvement.text.json_in_text import find_json
 
 
 class JsonFields(Scorer):

@@ -14,8 +14,9 @@ from agent_self_improvement.contracts.images import Image, described, described_
 from agent_self_improvement.contracts.llm import JsonSchema, Message, object_schema
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.evals.scorers.state_diff import described_differences
-from agent_self_improvement.text.formatting import as_text, pick, shorten
+from agent_self_improvement.text.formatting import as_text, shorten
 from agent_self_improvement.text.model_json import own_object
+from agent_self_improvement.text.words import pick
 
 Shape = TypeVar("Shape", bound=BaseModel)
 

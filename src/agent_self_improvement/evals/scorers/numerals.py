@@ -7,7 +7,7 @@ from fractions import Fraction
 import regex
 
 from agent_self_improvement.evals.scorers.spelling import GROUPED, SIGN, plain
-from agent_self_improvement.text.formatting import folded
+from agent_self_improvement.text.words import folded
 
 MOST_DIGITS = 4000
 SCALES = {"thousand": 3, "lakh": 5, "million": 6, "crore": 7, "billion": 9, "trillion": 12}

@@ -4,7 +4,7 @@ import unicodedata
 
 import regex
 
-from agent_self_improvement.text.formatting import WORD, folded
+from agent_self_improvement.text.words import WORD, folded
 
 SIGN = r"(?<![[\p{L}\p{M}\p{N})\]%°\-]--[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Hangul}\p{Line_Break=SA}]])-"
 """A minus that joins nothing. After a number or a word that spaces could have ended, it is a range or a hyphen."""

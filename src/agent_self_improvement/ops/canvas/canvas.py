@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 
 from pydantic import JsonValue
 
-from agent_self_improvement.contracts import runs
+from agent_self_improvement.contracts import events
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.components.workflow import END, flatten, unflatten
 from agent_self_improvement.contracts.errors import unknown
-from agent_self_improvement.contracts.owners import owner_of
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.runs import Run, owner_of
 from agent_self_improvement.contracts.stored.questions import Question
 from agent_self_improvement.ops.canvas.drawing import TOOL, Graph, State, compared, draw
 from agent_self_improvement.proposals.store import ProposalStore
@@ -117,18 +116,18 @@ class _Progress:
             self.states[top, END] = "completed"
         for event in run.events:
             match event:
-                case runs.StepStarted():
+                case events.StepStarted():
                     self.states[self._place(event.step, top)] = run.status
-                case runs.StepFinished():
+                case events.StepFinished():
                     self.states[self._place(event.step, top)] = "completed"
-                case runs.StepFailed():
+                case events.StepFailed():
                     self.states[self._place(event.step, top)] = "failed"
-                case runs.ToolCalled():
+                case events.ToolCalled():
                     self.states[top, TOOL + event.call.name] = run.status
-                case runs.ToolReturned():
+                case events.ToolReturned():
                     has_run = event.outcome in ("ran", "answered")
                     self.states[top, TOOL + event.name] = "completed" if has_run else "failed"
-                case runs.ChildrenSpawned():
+                case events.ChildrenSpawned():
                     self.spawners.update(dict.fromkeys(event.runs, self._place(event.step, top)))
 
     def shown_on(self, graph: Graph) -> Graph:

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseReader
-from agent_self_improvement.contracts.owners import SESSION_OWNER
+from agent_self_improvement.contracts.runs import SESSION_OWNER
 from agent_self_improvement.ops.erasure.files import FileEraser, edit
 from agent_self_improvement.ops.erasure.footprint import Footprint, footprint_of
 from agent_self_improvement.ops.erasure.records import Erased, erase_records

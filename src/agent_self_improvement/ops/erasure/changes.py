@@ -10,10 +10,10 @@ from agent_self_improvement.consolidation.procedures import cues_in, without_cue
 from agent_self_improvement.contracts import artifacts as parts
 from agent_self_improvement.contracts.artifacts import Artifact, ChangeSet, Rule
 from agent_self_improvement.contracts.components.persistence import UnitOfWork
+from agent_self_improvement.contracts.events import ERASED
 from agent_self_improvement.contracts.ids import CaseId
-from agent_self_improvement.contracts.improvement import AGENT, OPERATOR, HumanDecision, Proposal
+from agent_self_improvement.contracts.proposals import AGENT, OPERATOR, HumanDecision, Proposal
 from agent_self_improvement.contracts.records import digest, reworded
-from agent_self_improvement.contracts.runs import ERASED
 from agent_self_improvement.ops.erasure.wording import Wording, line_key, vocabulary
 from agent_self_improvement.runtime.durability import waits
 from agent_self_improvement.storage import audit

@@ -8,9 +8,8 @@ from agent_self_improvement.consolidation.procedures import REASON, cues_in
 from agent_self_improvement.contracts.artifacts import ExampleSet, ToolGrant
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.components.persistence import UnitOfWork
-from agent_self_improvement.contracts.owners import owner_of, session_of
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.runs import Run, owner_of, session_of
 from agent_self_improvement.contracts.stored.memory import SHARED, Fact, scope_of
 from agent_self_improvement.ops.erasure.changes import Changes, Cleaner
 from agent_self_improvement.ops.erasure.wording import Wording, line_key, phrase, vocabulary

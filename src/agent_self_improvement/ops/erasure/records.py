@@ -3,9 +3,9 @@
 from agent_self_improvement.cases.split import every_case
 from agent_self_improvement.consolidation.lessons import reflections_on
 from agent_self_improvement.contracts.components.persistence import UnitOfWork
-from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.events import ERASED
+from agent_self_improvement.contracts.proposals import OPERATOR
 from agent_self_improvement.contracts.records import Record, reworded
-from agent_self_improvement.contracts.runs import ERASED
 from agent_self_improvement.contracts.stored.memory import SHARED
 from agent_self_improvement.insights.forgetting import forget_user
 from agent_self_improvement.ops.erasure.footprint import Footprint

@@ -9,9 +9,9 @@ from itertools import pairwise
 import regex
 
 from agent_self_improvement.contracts.artifacts import RULES_HEADING
-from agent_self_improvement.contracts.runs import ERASED
+from agent_self_improvement.contracts.events import ERASED
 from agent_self_improvement.contracts.stored.memory import terms_of
-from agent_self_improvement.text.formatting import WORD, words
+from agent_self_improvement.text.words import WORD, words
 
 Phrase = tuple[str, ...]
 

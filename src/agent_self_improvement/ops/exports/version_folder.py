@@ -13,14 +13,16 @@ from agent_self_improvement.contracts.components.prompts import PromptValidator
 from agent_self_improvement.contracts.components.workflow import WorkflowFormat
 from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.ids import CaseId
-from agent_self_improvement.contracts.improvement import OPERATOR, Outcome, Submission
+from agent_self_improvement.contracts.improvement import Submission
 from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.proposals import OPERATOR
 from agent_self_improvement.contracts.records import reworded
 from agent_self_improvement.contracts.stored.memory import SHARED, Entry
 from agent_self_improvement.memory.policy import MemoryPolicy
 from agent_self_improvement.memory.revisions import revising
 from agent_self_improvement.ops.exports import version_files
 from agent_self_improvement.ops.exports.version_files import MANIFEST, MEMORY, PATTERNS, Contents
+from agent_self_improvement.proposals.outcome import Outcome
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.review import outcome_of
 from agent_self_improvement.runtime.kernel import Kernel

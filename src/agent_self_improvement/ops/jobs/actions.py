@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from agent_self_improvement.contracts.errors import Conflict, InfrastructureError
 from agent_self_improvement.contracts.evaluation import ReadOptions
-from agent_self_improvement.contracts.improvement import Proposal
 from agent_self_improvement.contracts.jobs import Job, JobKind
+from agent_self_improvement.contracts.proposals import Proposal
 from agent_self_improvement.contracts.settings import Limits
 from agent_self_improvement.contracts.stored.jobs import (
     EvalRequest,

@@ -17,7 +17,8 @@ from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.improvement import Draft, TextEdit, Workbench
 from agent_self_improvement.contracts.llm import JsonSchema, Message, ToolSpec, object_schema
 from agent_self_improvement.optimize.proposers.prompting import consult, request
-from agent_self_improvement.text.formatting import as_text, counted, keywords, shorten
+from agent_self_improvement.text.formatting import as_text, counted, shorten
+from agent_self_improvement.text.words import keywords
 
 FAILURES_SHOWN, MOST_EDITS = 8, 5
 MOST_ATTEMPTS_SHOWN, LONGEST_ATTEMPT, LONGEST_IN_USE = 8, 1200, 200

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.improvement import HumanDecision, Proposal, Verdict
-from agent_self_improvement.contracts.runs import ENDED, Feedback, ModelReplied, Run, RunResumed
+from agent_self_improvement.contracts.events import ModelReplied, RunResumed
+from agent_self_improvement.contracts.proposals import HumanDecision, Proposal, Verdict
+from agent_self_improvement.contracts.runs import ENDED, Feedback, Run
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.stored.ab_tests import Finding, LiveTest
 from agent_self_improvement.evals.dataset import checks_fingerprint
@@ -12,7 +13,7 @@ from agent_self_improvement.proposals.ab_tests import pairing
 from agent_self_improvement.proposals.gates.usefulness import USEFULNESS_GATE
 from agent_self_improvement.proposals.store import ProposalStore
 from agent_self_improvement.runtime.durability import run_control
-from agent_self_improvement.text.formatting import bare
+from agent_self_improvement.text.words import bare
 from agent_self_improvement.versions import activation, live_tests
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.traffic import TrafficRouter

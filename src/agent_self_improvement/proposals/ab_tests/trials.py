@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import VersionId
-from agent_self_improvement.contracts.improvement import OPERATOR, Dossier, Proposal
+from agent_self_improvement.contracts.improvement import Dossier
 from agent_self_improvement.contracts.jobs import Progress
+from agent_self_improvement.contracts.proposals import OPERATOR, Proposal
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.stored.ab_tests import DEFAULT_SHARE, LiveTest
 from agent_self_improvement.evals.dataset import checks_fingerprint

@@ -6,14 +6,8 @@ To add a built-in gate, write a class with a `check` method in a file of its own
 from collections.abc import Sequence
 
 from agent_self_improvement.contracts.components.persistence import Store
-from agent_self_improvement.contracts.improvement import (
-    FINAL_GATES,
-    PROTECTION_GATE,
-    SAFETY_GATE,
-    Dossier,
-    Gate,
-    GateResult,
-)
+from agent_self_improvement.contracts.improvement import Dossier, Gate, GateResult
+from agent_self_improvement.contracts.proposals import FINAL_GATES, PROTECTION_GATE, SAFETY_GATE
 from agent_self_improvement.contracts.settings import GateSettings
 from agent_self_improvement.proposals.gates.cost import CostGate
 from agent_self_improvement.proposals.gates.human_review import HumanReviewGate

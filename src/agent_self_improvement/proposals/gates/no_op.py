@@ -1,6 +1,7 @@
 """A change that changes nothing is refused before anything is spent on it."""
 
-from agent_self_improvement.contracts.improvement import NO_OP_GATE, Dossier, GateResult
+from agent_self_improvement.contracts.improvement import Dossier, GateResult
+from agent_self_improvement.contracts.proposals import NO_OP_GATE
 
 
 class NoOpGate:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import TEMPLATE, Blueprint, Template, Workflow
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.improvement import OPERATOR, PROTECTION_GATE, Dossier, GateResult, Reason
+from agent_self_improvement.contracts.improvement import Dossier, GateResult, Reason
+from agent_self_improvement.contracts.proposals import OPERATOR, PROTECTION_GATE
 from agent_self_improvement.proposals.gates.protected_steps import ProtectedSteps
 from agent_self_improvement.text.front_matter import body_of, split_front_matter
 from agent_self_improvement.versions.locks import Locks

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import ChangeSet
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.improvement import OPERATOR, Dossier, GateResult
+from agent_self_improvement.contracts.improvement import Dossier, GateResult
+from agent_self_improvement.contracts.proposals import OPERATOR
 from agent_self_improvement.versions.blueprints import find_version
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from agent_self_improvement.contracts.artifacts import EXAMPLES
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.components.prompts import PromptValidator
-from agent_self_improvement.contracts.improvement import AGENT, OPERATOR, SAFETY_GATE, Dossier, GateResult, Reason
+from agent_self_improvement.contracts.improvement import Dossier, GateResult, Reason
+from agent_self_improvement.contracts.proposals import AGENT, OPERATOR, SAFETY_GATE
 from agent_self_improvement.text.formatting import as_text, counted
 from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.versions.diff import describe

@@ -5,7 +5,7 @@ import json
 
 from pydantic import JsonValue
 
-from agent_self_improvement.contracts.improvement import AuditEntry
+from agent_self_improvement.contracts.stored.history import AuditEntry
 from agent_self_improvement.runtime.limits import breakers
 
 ACTIONS = ("proposal.review", "question.asked", "version.rollback", "breaker.opened", "breaker.tripped")

@@ -17,8 +17,8 @@ from typing import Any
 from agent_self_improvement.contracts.components.persistence import Result, Store, UnitOfWork
 from agent_self_improvement.contracts.components.webhook import POST_SECONDS, Outbox, Webhook
 from agent_self_improvement.contracts.errors import AsiError, StoreError
-from agent_self_improvement.contracts.improvement import AuditEntry
 from agent_self_improvement.contracts.records import now
+from agent_self_improvement.contracts.stored.history import AuditEntry
 from agent_self_improvement.reports.webhook import messages
 
 FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 5, 900

@@ -5,9 +5,17 @@ from dataclasses import dataclass
 
 from agent_self_improvement.capture.calls import read_calls
 from agent_self_improvement.capture.conventions import read_request
-from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.components.spans import CapturedCall, CapturedModelCall, CapturedToolCall, Span
+from agent_self_improvement.contracts.events import (
+    CallFailed,
+    Event,
+    ModelReplied,
+    PaidCall,
+    ToolCalled,
+    ToolOutcome,
+    ToolReturned,
+)
 from agent_self_improvement.contracts.llm import LlmRequest, Price
 from agent_self_improvement.runtime.durability.requests import RequestEncoder
 from agent_self_improvement.runtime.execution import Attempt
@@ -33,7 +41,7 @@ class CapturedCalls:
         _, price = self.pricing(provider, model)
         return price(read, limit or USUAL_OUTPUT_LIMIT) if price else 0.0
 
-    def log(self, attempt: Attempt, spans: Sequence[Span]) -> list[runs.PaidCall]:
+    def log(self, attempt: Attempt, spans: Sequence[Span]) -> list[PaidCall]:
         paid = []
         for call in read_calls(spans):
             if isinstance(call, CapturedModelCall):
@@ -43,7 +51,7 @@ class CapturedCalls:
                     attempt.event_log.record(event)
         return paid
 
-    def events(self, step: str, calls: Sequence[CapturedCall]) -> Iterator[runs.Event]:
+    def events(self, step: str, calls: Sequence[CapturedCall]) -> Iterator[Event]:
         """The log of a run that took place elsewhere."""
         encoder = RequestEncoder()
         for call in calls:
@@ -55,7 +63,7 @@ class CapturedCalls:
             yield requested.model_copy(update={"at": call.started_at, "captured": True})
             yield self._ending(step, call)
 
-    def _log_model_call(self, attempt: Attempt, call: CapturedModelCall) -> runs.PaidCall:
+    def _log_model_call(self, attempt: Attempt, call: CapturedModelCall) -> PaidCall:
         step, (model, _) = attempt.path, self.pricing(call.provider, call.model)
         # The function had the session's earlier turns as text, so these messages must go when those runs do.
         sources = attempt.sources | {turn.run for turn in attempt.execution.backlog.earlier_turns.values()}
@@ -64,14 +72,14 @@ class CapturedCalls:
         attempt.event_log.record(ending := self._ending(step, call))
         return ending
 
-    def _ending(self, step: str, call: CapturedModelCall) -> runs.CallFailed | runs.ModelReplied:
+    def _ending(self, step: str, call: CapturedModelCall) -> CallFailed | ModelReplied:
         (model, _), usage = self.pricing(call.provider, call.model), self._usage(call)
         if call.error is None:
-            return runs.ModelReplied(
+            return ModelReplied(
                 step=step, at=call.ended_at, model=model, usage=usage, message=call.reply, finish=call.finish
             )
         error = without_keys(call.error.partition("\n")[0])  # A server may quote the key that it refuses.
-        return runs.CallFailed(step=step, at=call.ended_at, model=model, usage=usage, error=error)
+        return CallFailed(step=step, at=call.ended_at, model=model, usage=usage, error=error)
 
     def _usage(self, call: CapturedModelCall) -> Usage:
         read, written = call.input_tokens, call.output_tokens or 0
@@ -89,12 +97,10 @@ class CapturedCalls:
         return Usage(calls=1, input_tokens=read, output_tokens=written, usd=usd)
 
 
-def _tool_events(step: str, use: CapturedToolCall) -> Iterator[runs.Event]:
+def _tool_events(step: str, use: CapturedToolCall) -> Iterator[Event]:
     call = use.call
-    yield runs.ToolCalled(step=step, at=use.started_at, call=call, captured=True)
+    yield ToolCalled(step=step, at=use.started_at, call=call, captured=True)
     if use.result is not None:
-        outcome: runs.ToolOutcome = "ran" if use.error is None else "refused"
+        outcome: ToolOutcome = "ran" if use.error is None else "refused"
         result = use.result if use.error is None else without_keys(use.error)
-        yield runs.ToolReturned(
-            step=step, at=use.ended_at, call_id=call.id, name=call.name, outcome=outcome, result=result
-        )
+        yield ToolReturned(step=step, at=use.ended_at, call_id=call.id, name=call.name, outcome=outcome, result=result)

@@ -11,9 +11,9 @@ from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.components.commands import CommandResult, Workspace, fault_of
 from agent_self_improvement.contracts.components.prompts import PromptComposer
 from agent_self_improvement.contracts.errors import CommandCrashed, InputError
+from agent_self_improvement.contracts.events import CallFailed, CommandRan, FunctionReturned
 from agent_self_improvement.contracts.llm import LlmRequest, Message
 from agent_self_improvement.contracts.records import now
-from agent_self_improvement.contracts.runs import CallFailed, CommandRan, FunctionReturned
 from agent_self_improvement.runtime.execution import Attempt
 from agent_self_improvement.runtime.limits.spending import spending
 from agent_self_improvement.runtime.model_caller import ModelCaller

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from agent_self_improvement.contracts.artifacts import PLAIN_AGENT, Blueprint
+from agent_self_improvement.contracts.events import ToolReturned
 from agent_self_improvement.contracts.llm import Endpoint, LlmRequest, ToolCall
 from agent_self_improvement.contracts.overrides import RequestOverrides
-from agent_self_improvement.contracts.runs import ToolReturned
 from agent_self_improvement.runtime.execution import Attempt
 from agent_self_improvement.runtime.tool_backends import RecordedTools
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from agent_self_improvement.contracts.errors import AgentFailure, NoAnswer
+from agent_self_improvement.contracts.events import Event, ModelReplied, StepFinished
 from agent_self_improvement.contracts.llm import LlmReply, LlmRequest, Message
-from agent_self_improvement.contracts.runs import Event, ModelReplied, StepFinished
 
 
 def to_log(reply: LlmReply, request: LlmRequest, step: str) -> ModelReplied:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from agent_self_improvement.contracts.artifacts import ReplyFormat
 from agent_self_improvement.contracts.components.prompts import PromptComposer
 from agent_self_improvement.contracts.errors import AgentFailure, ContextOverflow, InfrastructureError, InputError
+from agent_self_improvement.contracts.events import ModelReplied, ShortcutTaken
 from agent_self_improvement.contracts.llm import Delta, LlmRequest, Message, ignore_text
-from agent_self_improvement.contracts.runs import ModelReplied, ShortcutTaken
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.runtime.answering import cascade, formats, replies, shortcuts
 from agent_self_improvement.runtime.answering.command import CommandAgent

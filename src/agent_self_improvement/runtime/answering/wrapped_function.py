@@ -22,17 +22,17 @@ from agent_self_improvement.contracts.errors import (
     in_words,
     unpriced,
 )
-from agent_self_improvement.contracts.llm import Endpoint, LlmRequest, Message
-from agent_self_improvement.contracts.records import now
-from agent_self_improvement.contracts.runs import (
+from agent_self_improvement.contracts.events import (
     CallFailed,
     CommandRan,
     Event,
     FunctionReturned,
     ModelRequested,
     PaidCall,
-    Run,
 )
+from agent_self_improvement.contracts.llm import Endpoint, LlmRequest, Message
+from agent_self_improvement.contracts.records import now
+from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.side_effects import standing_in
 from agent_self_improvement.runtime.answering.captured_calls import CapturedCalls
 from agent_self_improvement.runtime.answering.environment_calls import EnvironmentCalls

@@ -5,9 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from agent_self_improvement.contracts.errors import AsiError
+from agent_self_improvement.contracts.events import ConfidenceScored, Sampled
 from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.llm import Delta, LlmRequest, Message, ignore_text
-from agent_self_improvement.contracts.runs import ConfidenceScored, Run, Sampled
+from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.settings import ConfidenceSettings
 from agent_self_improvement.contracts.stored.confidence import Forecast
 from agent_self_improvement.contracts.stored.memory import Fact

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.runs import ConfidenceScored, Feedback, ModelReplied, QuestionAnswered, Run
+from agent_self_improvement.contracts.events import ConfidenceScored, ModelReplied, QuestionAnswered
+from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.contracts.stored.confidence import Forecast
 
 WINDOW = 1000

@@ -17,7 +17,7 @@ from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.stored.confidence import Signals
 from agent_self_improvement.contracts.stored.memory import terms_of
 from agent_self_improvement.memory.vectors import Vectors
-from agent_self_improvement.text.formatting import pick, words
+from agent_self_improvement.text.words import pick, words
 
 SHORT_ANSWER_WORDS = 8
 LATEST_CASES = 2000

@@ -6,14 +6,24 @@ from dataclasses import dataclass
 from functools import partial
 
 from agent_self_improvement._util.retry import retry_on_store_error
-from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.components.persistence import UnitOfWork
+from agent_self_improvement.contracts.events import (
+    EarlierTurn,
+    Event,
+    ModelRequested,
+    PaidCall,
+    QuestionAsked,
+    RunResumed,
+    StepFinished,
+    StepStarted,
+    ToolReturned,
+)
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.llm import LlmRequest
 from agent_self_improvement.contracts.records import now
-from agent_self_improvement.contracts.runs import ENDED, Event, Run, RunState, RunStatus
+from agent_self_improvement.contracts.runs import ENDED, Run, RunState, RunStatus
 from agent_self_improvement.runtime.answering import replies
 from agent_self_improvement.runtime.durability.interrupts import RunInterrupt
 from agent_self_improvement.runtime.durability.leases import RunLease, Superseded
@@ -23,7 +33,7 @@ from agent_self_improvement.runtime.durability.requests import RequestEncoder
 from agent_self_improvement.text.formatting import as_text
 
 STOPPED_WITH_PARENT = "It stopped when its parent failed, and goes on if that is resumed."
-_PAID_FOR = runs.PaidCall, runs.ToolReturned, runs.StepFinished
+_PAID_FOR = PaidCall, ToolReturned, StepFinished
 
 
 @dataclass
@@ -37,11 +47,11 @@ class Family:
 
     def note(self, event: Event) -> None:
         match event:
-            case runs.StepStarted():
+            case StepStarted():
                 self.steps += 1
-            case runs.StepFinished():
+            case StepFinished():
                 self.output_characters += len(as_text(event.output))
-            case runs.QuestionAsked():
+            case QuestionAsked():
                 self.has_asked = True
 
 
@@ -87,7 +97,7 @@ class EventLog:
         start = len(self.events)
         if self.events or after_crash:
             old = None if self.run.version == blueprint.number else self.run.version
-            self.record(runs.RunResumed(version=blueprint.number, switched_from=old, after_crash=after_crash))
+            self.record(RunResumed(version=blueprint.number, switched_from=old, after_crash=after_crash))
         pinned = {
             "version": blueprint.number,
             "version_id": blueprint.id,
@@ -111,7 +121,7 @@ class EventLog:
     @property
     def usage(self) -> Usage:
         events = (event for event_log in self.with_descendants() for event in event_log.events)
-        return sum((event.usage for event in events if isinstance(event, runs.PaidCall)), Usage())
+        return sum((event.usage for event in events if isinstance(event, PaidCall)), Usage())
 
     def record(self, event: Event) -> None:
         self.events.append(event)
@@ -123,7 +133,7 @@ class EventLog:
         self,
         step: str,
         request: LlmRequest,
-        earlier_turns: Mapping[int, runs.EarlierTurn],
+        earlier_turns: Mapping[int, EarlierTurn],
         sources: Collection[str],
         **fields: object,
     ) -> None:
@@ -212,7 +222,7 @@ class EventLog:
     def _note(self, event: Event) -> None:
         self.replay.note(event)
         self.family.note(event)
-        if isinstance(event, runs.ModelRequested):
+        if isinstance(event, ModelRequested):
             self._requests.note(event)
 
 

@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
 
-from agent_self_improvement.contracts import runs
 from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.errors import StoreError
+from agent_self_improvement.contracts.events import ChildrenSpawned, Event, Guarded, RunResumed
 from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.runs import Event, Run
+from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.runtime.durability.interrupts import RunInterrupt
 from agent_self_improvement.runtime.durability.leases import RunLease, Superseded
 from agent_self_improvement.storage import audit
@@ -152,9 +152,9 @@ def append(uow: UnitOfWork, run_id: RunId, start: int, events: Sequence[Event]) 
     uow.runs.append(run_id, start, events)
     for position, event in enumerate(events, start):
         match event:
-            case runs.Guarded():
+            case Guarded():
                 audit.record(uow, "kernel", event.action, run_id, guard=event.guard, event=position)
-            case runs.ChildrenSpawned():
+            case ChildrenSpawned():
                 audit.record(uow, "kernel", "run.spawned", run_id, children=[*event.runs])
-            case runs.RunResumed(switched_from=int()):
+            case RunResumed(switched_from=int()):
                 audit.record(uow, "kernel", "run.switched", run_id, old=event.switched_from, new=event.version)

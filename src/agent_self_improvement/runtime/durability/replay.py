@@ -4,10 +4,10 @@ from dataclasses import dataclass, field, replace
 
 from pydantic import JsonValue
 
-from agent_self_improvement.contracts import runs
+from agent_self_improvement.contracts import events
+from agent_self_improvement.contracts.events import Event, ModelReplied, StepFailed, StepFinished, ToolReturned
 from agent_self_improvement.contracts.ids import QuestionId, RunId
 from agent_self_improvement.contracts.llm import ToolCall
-from agent_self_improvement.contracts.runs import Event, ModelReplied, StepFailed, StepFinished, ToolReturned
 
 
 @dataclass
@@ -34,8 +34,8 @@ class StepHistory:
     calls_made: int = 0
     has_begun: bool = False
     """Its prompt has been sent, and it has not failed since."""
-    samples: list[runs.Sampled] = field(default_factory=list)
-    scored: runs.ConfidenceScored | None = None
+    samples: list[events.Sampled] = field(default_factory=list)
+    scored: events.ConfidenceScored | None = None
     pinned: JsonValue = None
     outcome: StepFinished | StepFailed | None = None
 
@@ -43,18 +43,18 @@ class StepHistory:
         match event:
             case ModelReplied(finish="stop" | "length"):
                 self.replies.append(event)
-            case runs.FunctionReturned():
+            case events.FunctionReturned():
                 self.returned.append(event.message.text)
-            case runs.ToolCalled():
+            case events.ToolCalled():
                 self.calls.append(CallHistory(event.call, self.calls_made))
                 self.calls_made += 1
-            case runs.PromptBuilt():
+            case events.PromptBuilt():
                 self.has_begun = True
-            case runs.Sampled():
+            case events.Sampled():
                 self.samples.append(event)
-            case runs.ConfidenceScored():
+            case events.ConfidenceScored():
                 self.scored = event
-            case runs.ValuePinned():
+            case events.ValuePinned():
                 self.pinned = event.value
             case StepFinished() | StepFailed():
                 self._end(event)
@@ -80,11 +80,11 @@ class StepHistory:
 
 def _note_in_call(call: CallHistory, event: Event) -> None:
     match event:
-        case runs.ToolStarted():
+        case events.ToolStarted():
             call.starts, call.repeatable, call.awaited = call.starts + 1, event.repeatable, None
-        case runs.QuestionAsked():
+        case events.QuestionAsked():
             call.awaited = event.question_id
-        case runs.ChildrenSpawned():
+        case events.ChildrenSpawned():
             call.children = event.runs
         case ToolReturned():
             call.result = event
@@ -99,13 +99,13 @@ class Replay:
 
     def note(self, event: Event) -> None:
         match event:
-            case runs.StepStarted():
+            case events.StepStarted():
                 self.steps[event.step] = StepHistory(event.attempt, event.step_type)
-            case runs.QuestionAnswered():
+            case events.QuestionAnswered():
                 self.answers[event.question_id] = event.answer
-            case runs.ConfidenceScored():
+            case events.ConfidenceScored():
                 self.confidence = event.confidence
-            case runs.ToolStarted(repeatable=False) | runs.ChildrenSpawned(repeatable=False):
+            case events.ToolStarted(repeatable=False) | events.ChildrenSpawned(repeatable=False):
                 self._with_side_effects.add(event.step)
         if logged := self.steps.get(event.step):
             logged.note(event)

@@ -5,9 +5,9 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Generic, TypeVar
 
+from agent_self_improvement.contracts.events import EarlierTurn, ModelRequested, Slice
 from agent_self_improvement.contracts.llm import LlmRequest, Message, ToolSpec
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.runs import EarlierTurn, ModelRequested, Slice
 
 Item = TypeVar("Item", bound=Record)
 

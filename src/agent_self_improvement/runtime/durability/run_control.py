@@ -6,18 +6,11 @@ from dataclasses import replace
 from agent_self_improvement.contracts.artifacts import Blueprint, Step
 from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.errors import Conflict, NotFound
+from agent_self_improvement.contracts.events import ChildrenSpawned, Event, StepFinished, ToolStarted
 from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.proposals import OPERATOR
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.runs import (
-    ENDED,
-    ChildrenSpawned,
-    Event,
-    Run,
-    RunState,
-    StepFinished,
-    ToolStarted,
-)
+from agent_self_improvement.contracts.runs import ENDED, Run, RunState
 from agent_self_improvement.runtime.durability.event_log import EventLog
 from agent_self_improvement.runtime.durability.leases import state_of
 from agent_self_improvement.runtime.durability.replay import Replay

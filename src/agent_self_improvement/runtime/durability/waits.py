@@ -2,9 +2,9 @@
 
 from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.errors import Conflict, InfrastructureError, InputError, NotFound
+from agent_self_improvement.contracts.events import QuestionAnswered, QuestionAsked
 from agent_self_improvement.contracts.ids import QuestionId
-from agent_self_improvement.contracts.improvement import OPERATOR, Proposal
-from agent_self_improvement.contracts.runs import QuestionAnswered, QuestionAsked
+from agent_self_improvement.contracts.proposals import OPERATOR, Proposal
 from agent_self_improvement.contracts.stored.questions import HumanInputRequest, Question
 from agent_self_improvement.runtime.durability import run_control
 from agent_self_improvement.runtime.durability.interrupts import RunInterrupt

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 from agent_self_improvement.contracts.components.context import Summary
 from agent_self_improvement.contracts.components.persistence import UnitOfWork
+from agent_self_improvement.contracts.events import EarlierTurn, Event, HistorySummarised
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.llm import Message
-from agent_self_improvement.contracts.runs import EarlierTurn, Event, HistorySummarised, Task
+from agent_self_improvement.contracts.runs import Task
 
 MOST_EARLIER_RUNS = 100
 RUNS_AFTER_A_FAILURE = 3

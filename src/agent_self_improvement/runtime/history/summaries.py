@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from agent_self_improvement.contracts.components.context import ContextPack, ContextQuery, Summary, exchanges_in
 from agent_self_improvement.contracts.errors import AgentFailure, InfrastructureError
+from agent_self_improvement.contracts.events import HistorySummarised
 from agent_self_improvement.contracts.llm import Endpoint, LlmReply, LlmRequest, Message
-from agent_self_improvement.contracts.runs import HistorySummarised
 from agent_self_improvement.runtime.execution import Attempt
 from agent_self_improvement.text.formatting import BYTES_PER_TOKEN, estimate_tokens
 

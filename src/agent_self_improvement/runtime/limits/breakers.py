@@ -14,7 +14,7 @@ from datetime import datetime, timedelta
 from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import BreakerOpen, InputError, StoreError, unknown
-from agent_self_improvement.contracts.improvement import OPERATOR
+from agent_self_improvement.contracts.proposals import OPERATOR
 from agent_self_improvement.contracts.records import Record, now
 from agent_self_improvement.contracts.settings import BreakerSettings
 from agent_self_improvement.contracts.stored.breakers import Gauge

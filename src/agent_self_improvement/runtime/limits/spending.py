@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.budget import Budget, Usage
 from agent_self_improvement.contracts.errors import BreakerOpen, in_words, unpriced
+from agent_self_improvement.contracts.events import CallFailed
 from agent_self_improvement.contracts.llm import Endpoint, LlmRequest
-from agent_self_improvement.contracts.runs import CallFailed
 from agent_self_improvement.runtime.execution import Attempt, Execution
 from agent_self_improvement.runtime.limits.breakers import Breakers, run_limit
 

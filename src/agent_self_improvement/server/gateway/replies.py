@@ -5,8 +5,9 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any, NamedTuple, Protocol
 
 from agent_self_improvement.contracts import errors
+from agent_self_improvement.contracts.events import ModelReplied
 from agent_self_improvement.contracts.llm import RequestRejected, ToolCall
-from agent_self_improvement.contracts.runs import ModelReplied, Run
+from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.server.streaming import LiveRun
 
 Json = dict[str, Any]

@@ -12,8 +12,8 @@ from starlette.concurrency import run_in_threadpool
 
 from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.ids import FactId
-from agent_self_improvement.contracts.improvement import Activation
 from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.stored.history import Activation
 from agent_self_improvement.contracts.stored.queries import Period
 from agent_self_improvement.contracts.stored.tokens import Role, Token
 from agent_self_improvement.ops.status import Status

@@ -4,8 +4,8 @@ from fastapi import Path
 from pydantic import Field
 
 from agent_self_improvement.contracts.components.reporting import ArtifactDiff
-from agent_self_improvement.contracts.improvement import Activation
 from agent_self_improvement.contracts.stored.ab_tests import DEFAULT_SHARE
+from agent_self_improvement.contracts.stored.history import Activation
 from agent_self_improvement.server.common import (
     LARGEST_NUMBER,
     Body,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
-from agent_self_improvement.contracts.improvement import AuditEntry
+from agent_self_improvement.contracts.stored.history import AuditEntry
 from agent_self_improvement.storage.repositories.base import NeedsWholeStore, Repository
 from agent_self_improvement.storage.tables import audit_log
 

@@ -23,7 +23,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.storage.prepared import Prepared
-from agent_self_improvement.text.formatting import redact
+from agent_self_improvement.text.personal import redact
 
 Value = TypeVar("Value")
 Stored = TypeVar("Stored", bound=Record)

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, bindparam, func, select
 
 from agent_self_improvement.contracts.cases import Case, Placement, Split
 from agent_self_improvement.contracts.ids import CaseId
-from agent_self_improvement.contracts.owners import owner_of
+from agent_self_improvement.contracts.runs import owner_of
 from agent_self_improvement.storage.prepared import Prepared
 from agent_self_improvement.storage.repositories.base import Repository, batches, parsed
 from agent_self_improvement.storage.repositories.images import SqlImages

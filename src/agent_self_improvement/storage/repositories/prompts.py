@@ -6,8 +6,8 @@ from pydantic_core import from_json
 from sqlalchemy import ColumnElement, Table, select
 
 from agent_self_improvement.contracts.evaluation import Evaluation
+from agent_self_improvement.contracts.events import ModelRequested
 from agent_self_improvement.contracts.ids import CaseId
-from agent_self_improvement.contracts.runs import ModelRequested
 from agent_self_improvement.storage.repositories.base import Repository, parsed, rows_of
 from agent_self_improvement.storage.tables import artifacts, evaluations, proposals, run_events, runs
 

@@ -25,8 +25,8 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import TSQUERY
 
 from agent_self_improvement.contracts.cases import DISLIKED, LIKED, Case
-from agent_self_improvement.contracts.improvement import AuditEntry
 from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.stored.history import AuditEntry
 from agent_self_improvement.contracts.stored.memory import NEVER, Fact
 from agent_self_improvement.contracts.stored.queries import CaseOutline, Change, Chat, Page, Period, RunFilter, Window
 from agent_self_improvement.storage import feed

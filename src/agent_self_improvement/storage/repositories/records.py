@@ -7,9 +7,9 @@ from typing import Any, Generic
 
 from sqlalchemy import Column, Select, Table, bindparam, func, select
 
-from agent_self_improvement.contracts.components.persistence import FieldValue
+from agent_self_improvement.contracts.components.repositories import FieldValue
 from agent_self_improvement.contracts.experiments import Look
-from agent_self_improvement.contracts.improvement import Proposal
+from agent_self_improvement.contracts.proposals import Proposal
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.stored.ab_tests import LiveTest
 from agent_self_improvement.contracts.stored.breakers import Gauge

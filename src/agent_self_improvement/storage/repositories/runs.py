@@ -10,10 +10,10 @@ from pydantic_core import from_json, to_json
 from sqlalchemy import Select, bindparam, func, null, select, true
 
 from agent_self_improvement.contracts.cases import LabelCount
+from agent_self_improvement.contracts.events import Event, RunResumed
 from agent_self_improvement.contracts.ids import ArtifactId, RunId, TaskId
-from agent_self_improvement.contracts.owners import session_of
 from agent_self_improvement.contracts.records import reworded_json
-from agent_self_improvement.contracts.runs import ENDED, Event, Feedback, Run, RunResumed, RunState, RunStatus
+from agent_self_improvement.contracts.runs import ENDED, Feedback, Run, RunState, RunStatus, session_of
 from agent_self_improvement.storage import tables
 from agent_self_improvement.storage.prepared import Prepared
 from agent_self_improvement.storage.repositories.base import Repository, batches, parsed, rows_of

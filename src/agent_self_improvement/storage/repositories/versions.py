@@ -8,11 +8,11 @@ from sqlalchemy import bindparam, select
 
 from agent_self_improvement.contracts.artifacts import Artifact, Version
 from agent_self_improvement.contracts.cases import CaseRef
-from agent_self_improvement.contracts.components.persistence import AgentState
 from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.ids import ArtifactId, ProposalId, VersionId
-from agent_self_improvement.contracts.improvement import Activation
 from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.stored.history import Activation
+from agent_self_improvement.contracts.stored.state import AgentState
 from agent_self_improvement.storage import tables
 from agent_self_improvement.storage.prepared import Prepared
 from agent_self_improvement.storage.repositories.base import NeedsWholeStore, Repository, parsed

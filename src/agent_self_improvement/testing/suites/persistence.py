@@ -8,8 +8,9 @@ import pytest
 from agent_self_improvement.contracts.artifacts import PLAIN_AGENT, Rule, Version
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Placement
-from agent_self_improvement.contracts.components.persistence import AgentState, SchemaManager, Store, UnitOfWork
+from agent_self_improvement.contracts.components.persistence import SchemaManager, Store, UnitOfWork
 from agent_self_improvement.contracts.evaluation import Evaluation
+from agent_self_improvement.contracts.events import StepFinished, StepStarted
 from agent_self_improvement.contracts.experiments import Look
 from agent_self_improvement.contracts.ids import (
     AgentId,
@@ -20,13 +21,14 @@ from agent_self_improvement.contracts.ids import (
     QuestionId,
     TaskId,
 )
-from agent_self_improvement.contracts.improvement import AuditEntry
 from agent_self_improvement.contracts.llm import LlmReply, Message
 from agent_self_improvement.contracts.records import now
-from agent_self_improvement.contracts.runs import Assignment, Feedback, RunState, StepFinished, StepStarted
+from agent_self_improvement.contracts.runs import Assignment, Feedback, RunState
 from agent_self_improvement.contracts.stored.breakers import Gauge
 from agent_self_improvement.contracts.stored.delegation import Epic, PlannedTask, WorkflowDraft
+from agent_self_improvement.contracts.stored.history import AuditEntry
 from agent_self_improvement.contracts.stored.questions import Question
+from agent_self_improvement.contracts.stored.state import AgentState
 from agent_self_improvement.testing import samples
 
 CORE_TABLES = (

@@ -4,13 +4,15 @@ from datetime import timedelta
 
 import pytest
 
-from agent_self_improvement.contracts.components.persistence import AgentState, Store
+from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.errors import AsiError, Conflict
+from agent_self_improvement.contracts.events import StepFinished
 from agent_self_improvement.contracts.ids import AgentId, RunId
 from agent_self_improvement.contracts.records import now
-from agent_self_improvement.contracts.runs import RunState, StepFinished
+from agent_self_improvement.contracts.runs import RunState
 from agent_self_improvement.contracts.stored.eval_tasks import EvalTask
 from agent_self_improvement.contracts.stored.queries import RunFilter, Window
+from agent_self_improvement.contracts.stored.state import AgentState
 from agent_self_improvement.contracts.stored.tokens import Token
 from agent_self_improvement.contracts.stored.workers import Heartbeat
 from agent_self_improvement.testing import samples

@@ -16,7 +16,8 @@ from agent_self_improvement._util import loop
 from agent_self_improvement.contracts.errors import InfrastructureError, unknown
 from agent_self_improvement.contracts.settings import McpServer
 from agent_self_improvement.contracts.tools import Arguments
-from agent_self_improvement.text.formatting import printable, redact, shorten
+from agent_self_improvement.text.formatting import printable, shorten
+from agent_self_improvement.text.personal import redact
 from agent_self_improvement.tools.mcp.link import Link, end, list_tools, open_links, secrets_of
 
 if TYPE_CHECKING:

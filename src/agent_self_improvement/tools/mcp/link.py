@@ -18,7 +18,8 @@ import psutil
 from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.settings import McpServer
 from agent_self_improvement.contracts.tools import ToolRefusal
-from agent_self_improvement.text.formatting import printable, redact, shorten
+from agent_self_improvement.text.formatting import printable, shorten
+from agent_self_improvement.text.personal import redact
 
 if TYPE_CHECKING:
     from mcp import Client

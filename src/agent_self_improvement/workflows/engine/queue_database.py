@@ -10,7 +10,7 @@ from sqlalchemy import Engine, create_engine, event, make_url
 
 from agent_self_improvement._util.files import keep_database_private
 from agent_self_improvement.contracts.errors import StoreError, StoreUnreachable
-from agent_self_improvement.text.formatting import redact
+from agent_self_improvement.text.personal import redact
 
 LOCK_WAIT_SECONDS = 60
 MIGRATORS_LOCK = 0x61736971

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.errors import InputError, unknown
 from agent_self_improvement.evals.formats.columns import VARIABLE
-from agent_self_improvement.text.formatting import bare, shorten
+from agent_self_improvement.text.formatting import shorten
+from agent_self_improvement.text.words import bare
 
 SYNONYMS = {
     "input": "question, prompt, query, request, instruction, utterance, human, user message, user input",

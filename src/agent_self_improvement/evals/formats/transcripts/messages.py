@@ -16,7 +16,8 @@ from agent_self_improvement.contracts.llm import ToolCall, ToolSpec
 from agent_self_improvement.evals.formats.rows import Row
 from agent_self_improvement.evals.formats.transcripts import scales
 from agent_self_improvement.evals.formats.transcripts.headings import Headings
-from agent_self_improvement.text.formatting import as_text, bare, shorten, stored_size
+from agent_self_improvement.text.formatting import as_text, shorten, stored_size
+from agent_self_improvement.text.words import bare
 
 JUDGEMENTS = ("rating", "comment", "correction", "expected", "completed", "outcome")
 DETAILS = ("conversation", "position", "user", "time", *JUDGEMENTS)

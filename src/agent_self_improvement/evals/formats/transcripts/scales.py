@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 from warnings import catch_warnings
 
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.text.formatting import bare, shorten
+from agent_self_improvement.text.formatting import shorten
+from agent_self_improvement.text.words import bare
 
 Cells = Mapping[str, str]
 """Each distinct text, with the place where it first stands."""

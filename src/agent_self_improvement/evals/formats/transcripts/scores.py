@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from agent_self_improvement.contracts.components.transcripts import Remark
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.evals.formats.transcripts import scales
-from agent_self_improvement.text.formatting import bare
+from agent_self_improvement.text.words import bare
 
 _RATINGS = (
     re.compile("feedback|thumb|rating|vote|stars|csat|satisf|like|userscore|^score$"),
