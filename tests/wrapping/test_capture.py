@@ -66,6 +66,16 @@ def track(order: str) -> str:
 async def route(text):
     return (await helper.run(text, instructions=pinned_prompt().text)).output
 """
+ANTHROPIC = """
+import anthropic
+
+@improvable
+def route(text):
+    block = {"type": "text", "text": text}
+    asked = {"model": "claude-haiku-4-5", "max_tokens": 9, "messages": [{"role": "user", "content": [block]}]}
+    with anthropic.Anthropic().messages.stream(**asked) as stream:
+        return stream.get_final_text()
+"""
 REPEATS = """
 @improvable("Help.")
 def route(text):
@@ -153,16 +163,7 @@ def test_pydantic_ai_reports_its_tools_and_each_request_counts_once(wrap, instru
 
 
 def test_the_anthropic_sdk_is_counted_with_no_set_up_and_the_job_says_that_messages_are_missing(wrap):
-    agent, _, server = wrap("""
-import anthropic
-
-@improvable
-def route(text):
-    block = {"type": "text", "text": text}
-    asked = {"model": "claude-haiku-4-5", "max_tokens": 9, "messages": [{"role": "user", "content": [block]}]}
-    with anthropic.Anthropic().messages.stream(**asked) as stream:
-        return stream.get_final_text()
-""")
+    agent, _, server = wrap(ANTHROPIC)
     card = agent.eval(cases(1), progress=(notes := desk.Notes(server.model)))
     (seen,) = card.results[0].evaluation.trajectory.model_calls
     assert (seen.model, seen.messages, card.usage.calls) == ("anthropic:claude-haiku-4-5", (), 1)
@@ -241,7 +242,7 @@ def test_a_limit_in_dollars_is_kept_and_used(wrap, instrument):
     agent, _, server = wrap(REPEATS)
     instrument()
     each = agent.eval(cases(1)).usage.usd
-    worst = 4096 * 10 / 10**6  # Its calls set no limit, and gpt-4o writes a million tokens for $10.
+    worst = 128_000 * 10 / 10**6  # Its calls set no limit. That is gpt-4o's context, at $10 a million tokens.
     card = agent.eval(cases(*[4] * 30), max_usd=worst + 20 * each)
     assert (0 < card.usage.usd <= 20 * each, card.usage.calls % 4, len(server.bodies)) == (
         True,
@@ -258,6 +259,29 @@ def test_a_call_that_costs_more_than_any_before_it_cannot_pass_the_limit(wrap, i
     instrument()
     card = agent.eval(cases(4), max_usd=limit)
     assert (card.usage.usd or 0) <= limit and len(server.bodies) == calls
+
+
+@pytest.mark.parametrize(
+    ("options", "written", "limit", "calls"),
+    [("", 16_000, 0.1, 0), ("", 16_000, 1.5, 2), ("max_tokens=1000, n=8", 8000, 0.05, 0)],
+    ids=["no limit on the reply", "no limit, and room for it", "several replies"],
+)
+def test_a_long_reply_cannot_pass_the_limit(wrap, instrument, options, written, limit, calls):
+    code = REPEATS.replace("ask(text)", f"client.chat.completions.create(model='gpt-4o', messages=[], {options})")
+    agent, _, server = wrap(code, lambda _: reply("ok", written=written))
+    instrument()
+    card = agent.eval(cases(1, 1, 1), max_usd=limit)
+    assert (card.usage.usd or 0) <= limit and len(server.bodies) == calls and "`max_tokens`" in card.stopped
+
+
+@pytest.mark.parametrize(("options", "calls"), [({}, 0), ({"context_tokens": 50_000}, 1)])
+def test_a_prompt_that_is_not_captured_cannot_pass_the_limit(wrap, options, calls):
+    models = {"anthropic:claude-haiku-4-5": options}
+    agent, _, server = wrap(
+        ANTHROPIC, lambda _: reply("ok", tokens=options.get("context_tokens", 150_000)), models=models
+    )
+    card = agent.eval(cases(1, 1), max_usd=0.1)
+    assert (card.usage.usd or 0) <= 0.1 and len(server.bodies) == calls
 
 
 def test_with_nothing_captured_it_says_so_shows_no_dollars_and_refuses_a_limit_in_dollars(wrap):

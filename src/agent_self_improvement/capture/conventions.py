@@ -61,14 +61,14 @@ def tokens_of(span: Span) -> tuple[int | None, int | None]:
     )
 
 
-def read_request(span: Span) -> tuple[str, str, int, int | None]:
-    """What a call shows as it starts: its provider and model, the bytes of its prompt, and its limit on output."""
+def read_request(span: Span) -> tuple[str, str, int, int | None, int]:
+    """What a call shows as it starts: provider, model, the bytes of its prompt, its limit on a reply, and how many."""
     call, body = read_model_call(span), span.attributes.get("input.value")
     given = {**fields_of(body), **fields_of(span.attributes.get("llm.invocation_parameters")), **span.attributes}
     model = call.model or text_of(given.get("model")) or span.name.partition(" ")[2]
     prompt = text_of(body) or "".join(message.text for message in call.messages)
     limit = _count(given, "gen_ai.request.max_tokens", "max_completion_tokens", "max_output_tokens", "max_tokens")
-    return call.provider, model, len(prompt.encode()), limit
+    return call.provider, model, len(prompt.encode()), limit, _count(given, "gen_ai.request.choice.count", "n") or 1
 
 
 def read_model_call(span: Span) -> CapturedModelCall:

@@ -9,7 +9,7 @@ from agent_self_improvement.composition_root.entry_calls import as_entry
 from agent_self_improvement.contracts.errors import AsiError
 from agent_self_improvement.contracts.llm import ModelCatalog, Price
 from agent_self_improvement.contracts.settings import ModelOptions, Settings
-from agent_self_improvement.models.prices import price_by_name
+from agent_self_improvement.models.prices import listed_context, price_by_name
 from agent_self_improvement.runtime.answering.captured_calls import CapturedCalls
 from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
 from agent_self_improvement.user_code.entry import Declared
@@ -26,7 +26,7 @@ def build_entry(
 
 
 def build_captured_calls(settings: Settings, catalog: ModelCatalog) -> CapturedCalls:
-    return CapturedCalls(cache(partial(_pricing, settings, catalog)))
+    return CapturedCalls(cache(partial(_pricing, settings, catalog)), cache(partial(_context, settings)))
 
 
 def _pricing(settings: Settings, catalog: ModelCatalog, provider: str, name: str) -> tuple[str, Price | None]:
@@ -36,3 +36,8 @@ def _pricing(settings: Settings, catalog: ModelCatalog, provider: str, name: str
     with suppress(AsiError):
         return model, catalog.describe(model).price
     return model, price_by_name(name, model.partition(":")[0], settings.models.get(model) or ModelOptions())
+
+
+def _context(settings: Settings, model: str) -> int | None:
+    options = settings.models.get(model) or ModelOptions()
+    return options.context_tokens or listed_context(options.base_model or model.partition(":")[2])

@@ -20,6 +20,16 @@ def price_by_name(name: str, provider: str, options: ModelOptions) -> Price | No
     return _as_set(options, CACHE_WRITE_MARKUP) or _listed(options.base_model or name, provider)
 
 
+def listed_context(name: str) -> int | None:
+    """The size of the model's context, in tokens, where the price list gives it."""
+    import genai_prices
+
+    try:
+        return genai_prices.calc_price(genai_prices.Usage(), name).model.context_window
+    except LookupError:
+        return None
+
+
 def _as_set(options: ModelOptions, write_markup: float) -> Price | None:
     read, cached = options.usd_per_million_input, options.usd_per_million_cached_input
     if read is None or options.usd_per_million_output is None:

@@ -21,8 +21,8 @@ from agent_self_improvement.runtime.durability.requests import RequestEncoder
 from agent_self_improvement.runtime.execution import Attempt
 from agent_self_improvement.text.personal import without_keys
 
-USUAL_OUTPUT_LIMIT = 4096
-"""For a call that sets none. It is what the built-in agent gives a model that does not reason."""
+LARGEST_CONTEXT = 2_000_000
+"""For a model whose own is not known."""
 
 Pricing = Callable[[str, str], tuple[str, Price | None]]
 """From a span's provider and model, to the name that the settings would give that model, and its price."""
@@ -31,15 +31,23 @@ Pricing = Callable[[str, str], tuple[str, Price | None]]
 @dataclass(frozen=True)
 class CapturedCalls:
     pricing: Pricing
+    context_tokens: Callable[[str], int | None]
 
     def costs(self, spans: Sequence[Span]) -> list[Usage]:
         return [self._usage(call) for call in read_calls(spans) if isinstance(call, CapturedModelCall)]
 
     def worst_cost(self, span: Span) -> float:
-        """Of a call that is about to be made, at a token for each byte of its prompt. 0 if it has no known price."""
-        provider, model, read, limit = read_request(span)
-        _, price = self.pricing(provider, model)
-        return price(read, limit or USUAL_OUTPUT_LIMIT) if price else 0.0
+        """Of a call that is about to be made, at a token for each byte of its prompt. 0 if it has no known price.
+
+        Only the model's context bounds a prompt that the span does not show, or a reply that has no limit.
+        """
+        provider, name, read, limit, replies = read_request(span)
+        model, price = self.pricing(provider, name)
+        if price is None:
+            return 0.0
+        context = self.context_tokens(model) or LARGEST_CONTEXT
+        read, written = read or context, (limit or context) * replies
+        return max(price(read, written), price(read, written, cache_write=read))
 
     def log(self, attempt: Attempt, spans: Sequence[Span]) -> list[PaidCall]:
         paid = []

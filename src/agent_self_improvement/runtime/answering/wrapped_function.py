@@ -143,7 +143,7 @@ class _Call:
         if isinstance(self.error, asyncio.CancelledError | SetupError):
             return
         if hold.refusal:  # Whatever the function made of being stopped, that is no score.
-            self.error = budget.exhausted(hold.refusal)
+            self.error = hold.exhausted()
         elif counts_dollars and (unknown := next((each for each in paid if each.usage.usd is None), None)):
             is_measured = unknown.usage.tokens and _was_captured(self.attempt.event_log.events)
             self.error = unpriced(unknown.model) if is_measured else _cannot_count_dollars(self.error)

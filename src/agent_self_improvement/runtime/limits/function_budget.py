@@ -15,8 +15,9 @@ from weakref import WeakKeyDictionary
 
 from agent_self_improvement.capture.calls import requests_in
 from agent_self_improvement.capture.conventions import is_model_call
-from agent_self_improvement.contracts.budget import Budget, Usage
+from agent_self_improvement.contracts.budget import Budget, Usage, dollars
 from agent_self_improvement.contracts.components.spans import Span
+from agent_self_improvement.contracts.errors import BudgetExhausted
 
 _changing = threading.Lock()
 """A function asks from its own threads."""
@@ -49,7 +50,7 @@ class _Cases:
         if budget.has_reservations:
             return hold.grow(calls, self.most_usd)
         if not budget.covers(self.most_usd):
-            raise budget.exhausted()
+            raise hold.exhausted()
         return hold.grow(int(min(calls, budget.calls_left)), self.most_usd)
 
 
@@ -59,6 +60,8 @@ class FunctionBudget:
 
     is_captured: bool = False
     dearest_call: float = 0.0
+    largest_reserve: float = 0.0
+    """The most that one call has had to reserve."""
     _jobs: WeakKeyDictionary[Budget, _Cases] = field(default_factory=WeakKeyDictionary)
 
     @asynccontextmanager
@@ -102,6 +105,19 @@ class Hold:
         with _changing:
             return self._fits(calls, usd) and self.budget.admit(calls, usd) and self._take(calls, usd)
 
+    def exhausted(self) -> BudgetExhausted:
+        """A job that has spent little must say why it stopped."""
+        limit, reserve = self.refusal or self.budget.tightest_limit, self.seen.largest_reserve
+        if limit == "max_calls":
+            return self.budget.exhausted(limit)
+        return BudgetExhausted(
+            f"The budget ran out after {self.budget.spent}, as a call of your function could cost {dollars(reserve)}. "
+            "A reply with no limit, or a prompt that is not captured, is taken to fill the model's context. "
+            "Set `max_tokens` in the call, set the model's context_tokens in asi.toml, or raise `max_usd=`.",
+            limit=limit,
+            reserved_usd=reserve,
+        )
+
     def release(self) -> None:
         with _changing:
             self._is_over = True
@@ -125,7 +141,10 @@ class Hold:
             done = self.prices.costs([each for each in self._spans if each.ended_at])
             self.seen.dearest_call = max([self.seen.dearest_call, *(each.usd or 0.0 for each in done)])
             under_way = (layers for layers in requests if not any(each.ended_at for each in layers))
-            worst = (max(self.seen.dearest_call, *map(self.prices.worst_cost, layers)) for layers in under_way)
+            # Each layer gives a bound of its own, and the one that shows the most gives the closest.
+            bounds = (min(filter(None, map(self.prices.worst_cost, layers)), default=0) for layers in under_way)
+            worst = [max(self.seen.dearest_call, bound) for bound in bounds]
+            self.seen.largest_reserve = max([self.seen.largest_reserve, *worst])
             usd = sum(each.usd or 0.0 for each in done) + sum(worst)
         calls, usd = max(calls, self._calls), max(usd, self.usd)
         if (calls, usd) == (self._calls, self.usd):
