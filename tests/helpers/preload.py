@@ -5,7 +5,7 @@ from importlib import import_module
 
 gc.disable()
 MODULES = (
-    *(f"agent_self_improvement.{name}" for name in ("agent", "models.hosted", "server.app", "testing")),
+    *(f"agent_self_improvement.{name}" for name in ("agent", "models.hosted.client", "server.app", "testing")),
     *("agent_self_improvement.evals.formats.case_files", "dbos", "genai_prices.data", "openai.resources.chat"),
     *("psycopg", "pydantic_ai.models.openai", "pytest", "rich.progress", "tomlkit", "typer", "uvicorn", "yaml"),
 )

@@ -18,7 +18,7 @@ from agent_self_improvement.contracts.llm import (
     ToolSpec,
     object_schema,
 )
-from agent_self_improvement.models.schemas import as_plain_object
+from agent_self_improvement.models.hosted.schemas import as_plain_object
 from agent_self_improvement.testing import call
 from agent_self_improvement.testing.suites.llm import WEATHER
 from tests.helpers import refusals

@@ -12,11 +12,11 @@ from pydantic_ai.models import Model
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import ModelUnavailable
 from agent_self_improvement.contracts.llm import BrokenReply, Delta, Endpoint, FinishReason, LlmReply, LlmRequest
-from agent_self_improvement.models import refusals
-from agent_self_improvement.models.hosted_errors import translate
-from agent_self_improvement.models.hosted_messages import from_provider
-from agent_self_improvement.models.hosted_request import HostedRequest
-from agent_self_improvement.models.image_parts import require_fetchable
+from agent_self_improvement.models.hosted import refusals
+from agent_self_improvement.models.hosted.errors import translate
+from agent_self_improvement.models.hosted.image_parts import require_fetchable
+from agent_self_improvement.models.hosted.messages import from_provider
+from agent_self_improvement.models.hosted.request import HostedRequest
 
 MISSHAPEN_STREAM = (AttributeError, TypeError, ValueError)
 """The SDKs do not validate chunks, so JSON of the wrong shape fails as one of these."""

@@ -1,4 +1,4 @@
-"""pydantic-ai's Chat Completions models, allowing for the ways in which servers stray from OpenAI's stream."""
+"""pydantic-ai's Chat Completions model, allowing for the ways in which servers stray from OpenAI's stream."""
 
 import json
 from collections.abc import AsyncIterator
@@ -7,25 +7,7 @@ from dataclasses import dataclass, field
 import httpx2
 from openai import DefaultAsyncHttpxClient
 from openai.types.chat.chat_completion_chunk import ChatCompletionChunk, ChoiceDelta, ChoiceDeltaToolCall
-from pydantic_ai.models.ollama import OllamaModel
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIStreamedResponse
-from pydantic_ai.profiles import ModelProfile
-from pydantic_ai.profiles.openai import OpenAIJsonSchemaTransformer, OpenAIModelProfile
-
-# pydantic-ai would cut `<think>` from the middle of an answer, and has no switch for that. So it gets unused tags.
-TEXT_AS_SENT = ModelProfile(thinking_tags=("<earlier_reasoning>", "</earlier_reasoning>"))
-ANY_SERVER = OpenAIModelProfile(
-    thinking_tags=TEXT_AS_SENT["thinking_tags"],
-    json_schema_transformer=OpenAIJsonSchemaTransformer,
-    supports_json_schema_output=True,
-    supports_json_object_output=True,
-    supports_thinking=True,
-    openai_chat_supports_max_completion_tokens=False,
-    openai_chat_supports_multiple_system_messages=False,
-    # Gemini's server needs these two. They change nothing for a server that reports usage as OpenAI does.
-    openai_chat_streaming_repeats_usage_totals=True,
-    openai_chat_completion_tokens_omit_reasoning=True,
-)
 
 
 def http_client() -> httpx2.AsyncClient:
@@ -107,7 +89,3 @@ class CompatibleModel(OpenAIChatModel):
     @property
     def streamed_response_cls(self) -> type[OpenAIStreamedResponse]:
         return _RepairedStream
-
-
-class CompatibleOllamaModel(CompatibleModel, OllamaModel):
-    pass

@@ -7,7 +7,7 @@ from pydantic_ai import messages as ai
 from pydantic_core import from_json
 
 from agent_self_improvement.contracts.llm import Message, ToolCall
-from agent_self_improvement.models.image_parts import content_of
+from agent_self_improvement.models.hosted.image_parts import content_of
 from agent_self_improvement.text.formatting import stored_size, well_formed
 
 _PARTS = TypeAdapter(list[ai.ModelResponsePart])

@@ -12,9 +12,9 @@ from pydantic_ai.settings import ModelSettings, ThinkingLevel
 from pydantic_ai.tools import ToolDefinition
 
 from agent_self_improvement.contracts.llm import ANY_OBJECT, Endpoint, LlmRequest, Message, RequestRejected
-from agent_self_improvement.models import refusals
-from agent_self_improvement.models.hosted_messages import to_provider, with_results_answered
-from agent_self_improvement.models.schemas import as_plain_object, can_be_strict
+from agent_self_improvement.models.hosted import refusals
+from agent_self_improvement.models.hosted.messages import to_provider, with_results_answered
+from agent_self_improvement.models.hosted.schemas import as_plain_object, can_be_strict
 from agent_self_improvement.text.formatting import estimate_tokens
 
 TRACE_HEADER = "X-Client-Request-Id"

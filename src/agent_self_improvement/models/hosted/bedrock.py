@@ -7,7 +7,7 @@ from pydantic_ai.providers.bedrock import BedrockProvider
 
 from agent_self_improvement.contracts.errors import SetupError
 from agent_self_improvement.contracts.llm import Endpoint, LlmClient, ModelTraits
-from agent_self_improvement.models.hosted import HostedClient, create_model
+from agent_self_improvement.models.hosted.client import HostedClient, create_model
 from agent_self_improvement.models.traits import from_profile
 
 LONGER_THAN_ANY_CALL = 3600
