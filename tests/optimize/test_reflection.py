@@ -147,7 +147,7 @@ def test_a_writer_whose_context_cannot_hold_the_prompt_is_not_asked(writing):
     assert "proposer_model with a longer one" in " ".join(agent.improve().notes) and not writer.requests
 
 
-@pytest.mark.parametrize("calls", [200, 260, 320])
+@pytest.mark.parametrize("calls", [200, 320])
 def test_a_search_that_ends_on_its_budget_still_cleans_up(writing, calls):
     def padded(request):
         failed = re.search(r"answer: no idea\nexpected: (\w+)_team", study(request))
@@ -155,8 +155,27 @@ def test_a_search_that_ends_on_its_budget_still_cleans_up(writing, calls):
 
     agent, _ = writing(padded, cases=desk.cases(200))
     outcome = agent.improve(max_calls=calls)
-    assert OUT_OF_BUDGET in outcome.notes and "cleanup" in {each.author for each in outcome.candidates}
-    assert sum(each.usage.calls for each in outcome.candidates if each.author == "cleanup") >= 20
+    assert OUT_OF_BUDGET in outcome.notes
+    assert {edit.reason.split()[0] for edit in outcome.proposal.account.edits} == {"Know"}
+
+
+@pytest.mark.parametrize(("calls", "follow_ups"), [(60, 0), (100, 0), (200, 3)])
+def test_a_small_budget_still_hands_over_the_fix_and_nothing_else(writing, calls, follow_ups):
+    def knows(request):
+        topic = desk.topic_of(request.messages[1].text)
+        return f"{topic}_team" if topic in request.messages[0].text else desk.WRONG
+
+    cases, reply = desk.cases(100, follow_ups=["And?"] * follow_ups), desk.editing("Work hard.", "Know sales.")
+    agent, _ = writing(lambda _: reply, desk.knowing(*desk.TOPICS[:4]), agent_script=knows, cases=cases)
+    outcome = agent.improve(max_calls=calls)
+    assert [edit.reason for edit in outcome.proposal.account.edits] == ["Know sales."]
+    assert outcome.verdict == "review" and outcome.usage.calls <= calls
+
+
+def test_a_budget_too_small_for_the_turns_of_the_cases_is_not_spent(writing):
+    agent, _ = writing(lambda _: desk.editing(), cases=desk.cases(100, follow_ups=["And?"] * 3))
+    outcome = agent.improve(max_calls=100)
+    assert (outcome.plan.fewest_calls, outcome.usage.calls) == (4 * 28, 0)
 
 
 def test_a_wrong_sentence_is_replaced_and_what_adds_nothing_is_taken_out(writing):

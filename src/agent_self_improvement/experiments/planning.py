@@ -45,7 +45,8 @@ class Planner:
 
         seen, own = forecast.measured, forecast.answering.calls
         fewest = 2 * (min(learn, statistics.fixes_needed(CLEAR_WIN)) + fixes * provable)
-        fewest *= min((each.calls for each in seen), default=1)
+        turns = min((1 + len(case.follow_ups) for case in cases.learn), default=1)
+        fewest *= min((each.calls for each in seen), default=turns)
         searched = (1 + TYPICAL_CANDIDATES) * min(learn, TYPICAL_LEARN_CASES)
         runs = searched + 2 * min(heldout, modest) * provable
         slices = Counter(tag for case in cases.everything for tag in case.tags)

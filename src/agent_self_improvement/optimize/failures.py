@@ -18,6 +18,8 @@ from agent_self_improvement.optimize.transcripts import whole_transcript
 MOST_TIMES_IN_A_ROW = 2
 """A failure that has been shown this often makes way for new ones."""
 MOST_TRIED_AGAIN, FURTHER_TRIES = 4, 2
+STUDIED_FOR_EACH_RETRY = 5
+"""A small budget studies few cases, and so tries few again."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ class FailureFinder:
 
     async def successes_beside(self, failures: Sequence[CaseResult]) -> list[CaseResult]:
         """Tries the failed conversations again, and gives those that then pass."""
-        conversations = [it for it in failures if it.case.is_conversation][:MOST_TRIED_AGAIN]
+        most = min(MOST_TRIED_AGAIN, len(self.data.for_study) // STUDIED_FOR_EACH_RETRY)
+        conversations = [it for it in failures if it.case.is_conversation][:most]
         if conversations:
             self.job.progress.stage("Trying failed conversations again", len(conversations))
         async with in_order(self._another_try, conversations, MOST_TRIED_AGAIN) as results:

@@ -1,12 +1,13 @@
 """The `Search` that an optimizer is handed."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 
 from agent_self_improvement.contracts.budget import Budget
-from agent_self_improvement.contracts.components.optimizers import Candidate, Mutation
+from agent_self_improvement.contracts.components.optimizers import SHARE_OF_A_STAGE, Candidate, Mutation
 from agent_self_improvement.contracts.errors import BudgetExhausted, InputError, StoreError, unknown
 from agent_self_improvement.contracts.improvement import Draft, Proposer, ProposerTraits
 from agent_self_improvement.contracts.jobs import Job
@@ -14,7 +15,7 @@ from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.stored.memory import terms_of
 from agent_self_improvement.contracts.stored.search import Diagnosis
 from agent_self_improvement.experiments.learn_scorer import LearnScorer
-from agent_self_improvement.experiments.successive_halving import SuccessiveHalving
+from agent_self_improvement.experiments.successive_halving import ROUNDS, SuccessiveHalving
 from agent_self_improvement.optimize.history import pool_of, recipe_of
 from agent_self_improvement.optimize.pool import Pool
 from agent_self_improvement.optimize.provenance import Provenance
@@ -44,6 +45,7 @@ class LearnSearch(LearnScorer):
         self.proposers = {name: ProposerTraits.of(proposer) for name, proposer in proposers.items()}
         self.diagnosis = Diagnosis()
         self.notes = [*data.notes]
+        self._whole_budget = self.calls_left, self.usd_left
         self._services = services
         self._working = dict(proposers)
         self._pool = pool
@@ -84,7 +86,11 @@ class LearnSearch(LearnScorer):
             self.notes.append(text)
 
     async def diagnose(self) -> Diagnosis:
-        await SuccessiveHalving(self, self.baseline, self.cases).survey()
+        await SuccessiveHalving(self, self.baseline, self.cases[: ROUNDS[0]]).survey()  # It shows what a case costs.
+        runs = SHARE_OF_A_STAGE * self.baseline.runs_within(*self._whole_budget)
+        most = math.ceil(min(runs, len(self._data.all_learn)))
+        self._data = replace(self._data, for_study=self._data.for_study[:most])
+        await SuccessiveHalving(self, self.baseline, self.cases[: max(most, ROUNDS[0])]).survey()
         self.diagnosis = self.workbench(self.baseline).diagnosis
         return self.diagnosis
 

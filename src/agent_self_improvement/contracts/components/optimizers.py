@@ -13,6 +13,9 @@ from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.improvement import Draft, ProposerTraits, Submission, TextEdit, Workbench
 from agent_self_improvement.contracts.stored.search import Diagnosis
 
+SHARE_OF_A_STAGE = 0.25
+"""Of a search's budget. Even a small one must pay for a diagnosis, a study, a race and a cleanup."""
+
 PairHandler = Callable[[tuple[CaseResult, CaseResult]], None]
 """Takes the parent's result and the candidate's, on one case."""
 
@@ -79,6 +82,13 @@ class Candidate:
     @property
     def broken(self) -> int:
         return sum(gain < -TOLERANCE for gain in self.gains.values())
+
+    def runs_within(self, calls: float, usd: float) -> float:
+        """How many cases a budget pays for, at what its cases have cost."""
+        costs = [result.evaluation.usage for result in self.results.values()]
+        calls_each = fmean([each.calls for each in costs] or [1])
+        usd_each = fmean([each.usd or 0 for each in costs] or [0])
+        return min(calls / max(calls_each, 1), usd / usd_each if usd_each else calls)
 
 
 def _scores(results: Mapping[CaseId, CaseResult]) -> dict[CaseId, float]:

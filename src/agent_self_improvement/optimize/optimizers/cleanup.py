@@ -9,8 +9,11 @@ from agent_self_improvement.contracts.errors import BudgetExhausted, Infrastruct
 from agent_self_improvement.contracts.experiments import CHEAPER
 from agent_self_improvement.experiments import statistics
 from agent_self_improvement.experiments.paired_scores import PairedScores
-from agent_self_improvement.experiments.successive_halving import CLEAR_LEAD, ROUNDS
+from agent_self_improvement.experiments.successive_halving import CLEAR_LEAD
 from agent_self_improvement.optimize.mutations import added_by
+
+BATCH = statistics.fixes_needed(CLEAR_LEAD)
+"""The fewest cases that can show that an edit is needed."""
 
 
 class Cleanup:
@@ -19,12 +22,18 @@ class Cleanup:
         self._cases = cases
 
     async def of(self, finalist: Candidate) -> Candidate:
-        """Tries each round's edits together, and then singly. The oldest go first, as later ones may replace them."""
-        cases, steps = self._telling_first(finalist), [*map(added_by, finalist.lineage)]
-        singles = [[each] for step in steps if len(step) > 1 for each in step]
+        """Tries each round's edits together, and then singly.
+
+        The last round goes first, as the budget may have cut its race short. Then the oldest go first, as later ones
+        may replace them.
+        """
+        search, rounds = self._search, finalist.lineage
+        groups = [(each, added_by(each)) for each in (rounds[-1], *rounds[:-1])]
+        groups += [(each, [one]) for each, group in groups if len(group) > 1 for one in group]
         with suppress(BudgetExhausted, InfrastructureError):
-            for group in (*steps, *singles):
-                finalist = await self._without(finalist, group, cases) or finalist
+            for done, (origin, group) in enumerate(groups):
+                share = finalist.runs_within(search.calls_left, search.usd_left) / (len(groups) - done)
+                finalist = await self._without(finalist, group, self._cases_for(origin, rounds, share)) or finalist
         return finalist
 
     async def _without(self, finalist: Candidate, group: Sequence[Mutation], cases: Sequence[Case]) -> Candidate | None:
@@ -33,14 +42,19 @@ class Cleanup:
         if not 0 < len(group) < len(finalist.mutations) or not (smaller := self._search.without(finalist, group)):
             return None
         paired = PairedScores("learn", CLEAR_LEAD, len(cases))
-        for start in range(0, len(cases), ROUNDS[0]):
-            await self._search.compare(smaller, cases[start : start + ROUNDS[0]], paired.add)
+        for start in range(0, len(cases), BATCH):
+            await self._search.compare(smaller, cases[start : start + BATCH], paired.add)
             if statistics.e_value(-pair.difference for pair in paired.pairs) >= CLEAR_LEAD:
                 return None
         return smaller if paired.pairs and paired.gain >= 0 and paired.cost_ratio < 1 / CHEAPER else None
 
-    def _telling_first(self, finalist: Candidate) -> list[Case]:
-        """The cases that an edit has fixed or broken come first, since a needed edit shows there at once."""
-        changed = [each.results[case_id].case for each in finalist.lineage for case_id, it in each.gains.items() if it]
-        scored = [case for case in self._cases if case.id in finalist.results]
-        return [*{case.id: case for case in (*changed, *scored)}.values()]
+    def _cases_for(self, origin: Candidate, rounds: Sequence[Candidate], share: float) -> list[Case]:
+        """Every case that an edit has fixed or broken, and others up to a share of the budget.
+
+        Those of the edit's own round come first, since a needed edit shows there at once.
+        """
+        changed = {key: it.results[key].case for it in (origin, *rounds) for key, gain in it.gains.items() if gain}
+        others = [
+            case for case in self._cases if case.id not in changed and any(case.id in it.results for it in rounds)
+        ]
+        return [*changed.values(), *others][: max(len(changed), int(min(share, len(changed) + len(others))))]

@@ -7,9 +7,8 @@ they are merged into the leader, or become parents when the leader is stuck.
 import random
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from statistics import fmean
 
-from agent_self_improvement.contracts.components.optimizers import Candidate, Search
+from agent_self_improvement.contracts.components.optimizers import SHARE_OF_A_STAGE, Candidate, Search
 from agent_self_improvement.contracts.errors import BudgetExhausted, InfrastructureError
 from agent_self_improvement.contracts.evaluation import TOLERANCE
 from agent_self_improvement.contracts.improvement import ProposerTraits
@@ -20,7 +19,6 @@ from agent_self_improvement.optimize.optimizers.races import Races
 PATIENCE = 3
 """The search ends after this many rounds in a row without a new leader."""
 RACES_IN_A_BUDGET = 8
-SHARE_FOR_THE_CLEANUP = 0.25
 OUT_OF_BUDGET = (
     "The search used up its share of the budget. Run it again, or raise `max_calls=` or `max_usd=`. "
     "Results so far are reused at no cost."
@@ -32,7 +30,8 @@ class EvolutionOptimizer:
         # Read before anything is spent, so that a resumed search repeats itself.
         budget = search.calls_left, search.usd_left
         await search.diagnose()
-        size = max(ROUNDS[1], _runs(search.baseline, *budget) / RACES_IN_A_BUDGET)
+        runs = search.baseline.runs_within(*budget)
+        size = max(ROUNDS[0], min(ROUNDS[1], runs * SHARE_OF_A_STAGE), runs / RACES_IN_A_BUDGET)
         races = Races(search, search.cases[: int(min(size, ROUNDS[-1]))])
         evolution = _Evolution(search, races)
         is_finished = False
@@ -42,7 +41,8 @@ class EvolutionOptimizer:
         except BudgetExhausted:
             search.note(OUT_OF_BUDGET)
         races.report_errors()
-        if races.has_shown_a_gain(evolution.leader):
+        # A leader that the budget cut short may yet show a gain. The proof guards against luck.
+        if races.has_shown_a_gain(evolution.leader) or (evolution.leader.mutations and not is_finished):
             finalist: Candidate | None = await Cleanup(search, races.cases).of(evolution.leader)
         else:
             finalist = races.cheaper()
@@ -79,25 +79,30 @@ class _Evolution:
     async def _try(self, parent: Candidate, proposers: Iterable[str]) -> None:
         """Races the proposers' edits to a parent, and then merges into the leader whatever wins elsewhere."""
         search = self._search
-        with search.keeping_back(SHARE_FOR_THE_CLEANUP if self.leader.mutations else 0):
-            if self.leader.mutations and _runs(self.leader, search.calls_left, search.usd_left) < ROUNDS[0]:
+        with search.keeping_back(SHARE_OF_A_STAGE if self.leader.mutations else 0):
+            if self.leader.mutations and self.leader.runs_within(search.calls_left, search.usd_left) < ROUNDS[0]:
                 raise BudgetExhausted  # The writer is not paid for edits that could not be tried.
             children = [it for name in proposers for it in await search.propose(name, parent, new_only=True)]
-            await self._race(parent, children)
-            while self._unmerged:
-                other = self._unmerged.pop(0)
-                if _wins(other, self.leader) and (merged := search.merge(self.leader, other)):
-                    await self._race(self.leader, [merged])
+        await self._race(parent, children)
+        while self._unmerged:
+            other = self._unmerged.pop(0)
+            if _wins(other, self.leader) and (merged := search.merge(self.leader, other)):
+                await self._race(self.leader, [merged])
 
     async def _race(self, parent: Candidate, children: Sequence[Candidate]) -> None:
+        needs_a_cleanup = any(len(each.mutations) > 1 for each in (self.leader, *children))
         try:
-            await self._races.run(parent, children)
-        finally:  # The budget may end a race that already has a winner.
-            winners = self._races.winners(children)
-            self._pool += winners
-            if winners and parent is self.leader:
-                self.leader = winners.pop(0)
-            self._unmerged += winners
+            with self._search.keeping_back(SHARE_OF_A_STAGE if needs_a_cleanup else 0):
+                await self._races.run(parent, children)
+        except BudgetExhausted:
+            if parent is self.leader:
+                self.leader = self._races.best_so_far(children) or parent
+            raise
+        winners = self._races.winners(children)
+        self._pool += winners
+        if winners and parent is self.leader:
+            self.leader = winners.pop(0)
+        self._unmerged += winners
 
     def _choose_parent(self) -> Candidate:
         """Draws from the leader and the other branches, by the number of cases on which each is better."""
@@ -120,11 +125,3 @@ def _wins(candidate: Candidate, other: Candidate) -> int:
     """The number of cases on which it scores higher."""
     theirs = other.scores
     return sum(score > theirs.get(case_id, 1) + TOLERANCE for case_id, score in candidate.scores.items())
-
-
-def _runs(candidate: Candidate, calls: float, usd: float) -> float:
-    """How many cases a budget pays for, at what the candidate's cases have cost."""
-    costs = [result.evaluation.usage for result in candidate.results.values()]
-    calls_each = fmean([each.calls for each in costs] or [1])
-    usd_each = fmean([each.usd or 0 for each in costs] or [0])
-    return min(calls / max(calls_each, 1), usd / usd_each if usd_each else calls)

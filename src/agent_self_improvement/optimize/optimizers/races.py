@@ -18,6 +18,8 @@ class Races:
 
     def __init__(self, search: Search, cases: Sequence[Case]) -> None:
         self.cases = cases
+        self._is_short = len(cases) < min(ROUNDS[1], len(search.cases))
+        """The budget pays for so few cases that every child is screened, and no loss is remembered."""
         self._search = search
         self._arms: dict[Candidate, Arm] = {}
 
@@ -34,12 +36,18 @@ class Races:
             await SuccessiveHalving(self._search, self._search.baseline, self.cases).advance(arms, ROUNDS[0])
 
     def winners(self, children: Sequence[Candidate]) -> list[Candidate]:
-        """Each author's best child that helps, the best first. A few cases of an unfinished round show too little."""
+        """Each author's best child that helps, the best first."""
         best: dict[str, Candidate] = {}
         for arm in _ranked([self._arms[child] for child in children]):
-            if (arm.reached or arm.paired.test.won) and (_may_be_better(arm) or _is_a_harmless_fix(arm)):
+            if _may_be_better(arm) or _is_a_harmless_fix(arm):
                 best.setdefault(arm.candidate.submission.author, arm.candidate)
         return [*best.values()]
+
+    def best_so_far(self, children: Sequence[Candidate]) -> Candidate | None:
+        """Of a race that the budget ended. Every case counts, even those that a child was only screened on."""
+        arms = (self._arms[child] for child in children if child.fixed > child.broken)
+        ahead = (arm.candidate for arm in arms if not (arm.error or arm.lost_to_parent or arm.price))
+        return max((*self.winners(children), *ahead), key=lambda it: it.fixed - it.broken, default=None)
 
     def has_shown_a_gain(self, candidate: Candidate) -> bool:
         """On cases that no author studied. Without that, the pipeline would only reject it."""
@@ -49,7 +57,7 @@ class Races:
         return next((arm.candidate for arm in _ranked(self._on_the_baseline) if self._is_cheaper(arm.paired)), None)
 
     def reject_losers(self) -> None:
-        for arm in self._arms.values():
+        for arm in self._arms.values() if not self._is_short else ():
             is_useful = _may_be_better(arm) or _is_a_harmless_fix(arm) or self._is_cheaper(arm.paired)
             if arm.lost_to_parent and not is_useful:
                 self._search.reject(arm.candidate)
@@ -67,7 +75,7 @@ class Races:
         """It must fix one of its parent's failures. A free edit to the baseline is exempt, as it may win on cost."""
         parent, edit = child.parents[0], child.submission
         traits = self._search.proposers.get(edit.author)
-        if not parent.parents and traits and not traits.is_costly:
+        if not (parent.parents or self._is_short) and traits and not traits.is_costly:
             return True
         cited = {ref.id for refs in edit.sources.values() for ref in refs}
         failures = [it.case for it in parent.results.values() if it.evaluation.missed and not it.case.is_open]
