@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.records import now
-from agent_self_improvement.evals.formats.transcripts.reader import FileTranscriptReader
 from agent_self_improvement.feedback.recorder import FeedbackRecorder
 from agent_self_improvement.testing import call
+from agent_self_improvement.traces.log_files.reader import read_log
 from tests.helpers import desk, flows, live
 from tests.helpers.cli import Cli
 
@@ -58,7 +58,7 @@ def write(tmp_path):
 
 
 def read(path, scale=None, **columns):
-    return FileTranscriptReader().read(path, columns=columns, scale=scale, encoding=None)
+    return read_log(path, columns=columns, scale=scale, encoding=None)
 
 
 def exchanges(file):

@@ -9,12 +9,10 @@ from typing import cast
 from agent_self_improvement.contracts.components.commands import COMMAND_SCORER
 from agent_self_improvement.contracts.components.factories import PluginRegistry, UserCode
 from agent_self_improvement.contracts.components.judging import LlmJudge
-from agent_self_improvement.contracts.components.transcripts import TranscriptReader
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseReader, Scorer, TestRunner
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.evals.formats.case_files import FileCaseReader
-from agent_self_improvement.evals.formats.transcripts.reader import FileTranscriptReader
 from agent_self_improvement.evals.judging.rubric_judge import RubricJudge
 from agent_self_improvement.evals.scorers.any_answer import ONE_ANSWER_AT_A_TIME, AnyAnswer
 from agent_self_improvement.evals.scorers.checks import WithChecks
@@ -46,9 +44,6 @@ class ScorerFactory:
 
     def create_case_reader(self) -> CaseReader:
         return FileCaseReader()
-
-    def create_transcript_reader(self) -> TranscriptReader:
-        return FileTranscriptReader()
 
     def create_test_runner(self, folder: Path, settings: Settings, secrets: Collection[str]) -> TestRunner:
         return PytestRunner(folder, settings.limits.test_seconds, secrets)

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from agent_self_improvement.capture.transcripts import Exchange, Transcript
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.components.spans import UNDATED
-from agent_self_improvement.contracts.components.transcripts import Exchange, Transcript
 from agent_self_improvement.contracts.events import Event, PaidCall, ToolCalled, ToolReturned
 from agent_self_improvement.contracts.ids import RunId, VersionId
 from agent_self_improvement.contracts.overrides import NO_OVERRIDES, RequestOverrides

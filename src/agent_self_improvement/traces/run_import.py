@@ -9,14 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.components.transcripts import (
+from agent_self_improvement.capture.transcripts import (
     Exchange,
     Remark,
     Transcript,
     TranscriptFile,
-    TranscriptReader,
 )
+from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.proposals import OPERATOR
@@ -26,6 +25,7 @@ from agent_self_improvement.feedback.recorder import FeedbackRecorder, checked
 from agent_self_improvement.storage import audit
 from agent_self_improvement.text.formatting import counted
 from agent_self_improvement.traces import logged_runs
+from agent_self_improvement.traces.log_files.reader import read_log
 from agent_self_improvement.traces.logged_runs import LoggedRuns
 
 LESSONS = frozenset({"correction", "expected"})
@@ -50,7 +50,6 @@ class ImportedRuns(Record):
 @dataclass(frozen=True)
 class RunImporter:
     store: Store
-    reader: TranscriptReader
     recorder: FeedbackRecorder
     logged: LoggedRuns
 
@@ -64,7 +63,7 @@ class RunImporter:
         *,
         reviewed: bool,
     ) -> ImportedRuns:
-        file = self.reader.read(path, columns=columns, scale=scale, encoding=encoding, sheet=sheet)
+        file = read_log(path, columns, scale, encoding, sheet)
         _check(path, file)
         with self.store.read() as uow:
             transcripts = logged_runs.not_erased(uow, [*_with_repeats_counted(file.transcripts)])

@@ -1,1 +1,1 @@
-"""Reading and writing files of cases and conversations."""
+"""Reading and writing files of cases."""

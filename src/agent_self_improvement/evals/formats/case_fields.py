@@ -23,12 +23,11 @@ from agent_self_improvement.evals.formats.columns import (
     IMAGES,
     IN_JSON,
     PROMPTFOO,
-    VARIABLE,
     is_known,
     key_of,
 )
 from agent_self_improvement.evals.formats.promptfoo_tests import ConfigFiles
-from agent_self_improvement.evals.formats.rows import Row, parsed_cell
+from agent_self_improvement.tables.rows import VARIABLE, Row, parsed_cell
 from agent_self_improvement.text.formatting import as_text, shorten, stored_size
 
 Fields = dict[str, Any]

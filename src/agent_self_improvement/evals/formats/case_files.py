@@ -15,15 +15,15 @@ from agent_self_improvement.evals.formats import (
     nested,
     promptfoo,
     promptfoo_tests,
-    rows,
     several_answers,
     turn_lists,
 )
-from agent_self_improvement.evals.formats.columns import ASSERTION, IMAGES, VARIABLE, Columns
+from agent_self_improvement.evals.formats.columns import ASSERTION, IMAGES, Columns
 from agent_self_improvement.evals.formats.promptfoo_tests import ConfigFiles
-from agent_self_improvement.evals.formats.rows import Row
-from agent_self_improvement.evals.formats.tabular import rows_of
 from agent_self_improvement.evals.scorers import suggestion
+from agent_self_improvement.tables import rows
+from agent_self_improvement.tables.files import rows_of
+from agent_self_improvement.tables.rows import VARIABLE, Row
 
 MAX_FILE_BYTES = 200_000_000
 MOST_NAMED = 20

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from agent_self_improvement.contracts.components.commands import COMMAND_SCORER
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.evals.formats import promptfoo
+from agent_self_improvement.tables.rows import VARIABLE
 from agent_self_improvement.text.formatting import shorten
 from agent_self_improvement.text.words import bare
 
-VARIABLE, ASSERTION, PROMPTFOO = "variable", "assertion", "promptfoo's own"
+ASSERTION, PROMPTFOO = "assertion", "promptfoo's own"
 FIELD, IGNORED = "a field of expected", "ignored"
 ALTERNATIVES, BRIEF, CHECKS, IN_JSON = "asi_alternatives", "asi_brief", "asi_checks", "asi_json"
 """Only `asi cases export` writes these."""

@@ -6,7 +6,7 @@ from typing import Any
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.evals.formats.columns import ALTERNATIVES
-from agent_self_improvement.evals.formats.rows import Row, parsed_cell
+from agent_self_improvement.tables.rows import Row, parsed_cell
 from agent_self_improvement.text.formatting import as_text, counted
 
 MOST_TURNS = 200

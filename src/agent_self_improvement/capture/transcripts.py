@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from pathlib import Path
-from typing import Protocol
 
 from agent_self_improvement.contracts.components.spans import CapturedCall
 from agent_self_improvement.contracts.llm import Message, ToolCall, ToolSpec
@@ -69,16 +67,3 @@ class TranscriptFile:
     """What was assumed, and what was left out."""
     late_remarks: dict[str, list[Remark]] = field(default_factory=dict)
     """By trace, the scores of traces that are not in the file."""
-
-
-class TranscriptReader(Protocol):
-    def read(
-        self,
-        path: Path,
-        *,
-        columns: Mapping[str, str],
-        scale: str | None,
-        encoding: str | None,
-        sheet: str | None = None,
-    ) -> TranscriptFile:
-        """Reads the whole file, or raises InputError naming the line. `columns` names the column for a role."""

@@ -8,44 +8,38 @@ from itertools import dropwhile, takewhile
 from pathlib import Path
 
 from agent_self_improvement._util.files import read_text
-from agent_self_improvement.contracts.components.transcripts import Exchange, Transcript, TranscriptFile
+from agent_self_improvement.capture.transcripts import Exchange, Transcript, TranscriptFile
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.llm import ToolCall
-from agent_self_improvement.evals.formats.rows import READERS, Row
-from agent_self_improvement.evals.formats.tabular import rows_of
-from agent_self_improvement.evals.formats.transcripts import scales
-from agent_self_improvement.evals.formats.transcripts.exports.formats import format_named, format_of
-from agent_self_improvement.evals.formats.transcripts.headings import Headings
-from agent_self_improvement.evals.formats.transcripts.messages import RowReader, Said, remark_of
-from agent_self_improvement.evals.formats.transcripts.traces import holds_traces, json_rows, read_traces
+from agent_self_improvement.tables.files import rows_of
+from agent_self_improvement.tables.rows import READERS, Row
 from agent_self_improvement.text.formatting import counted
+from agent_self_improvement.traces.log_files import scales
+from agent_self_improvement.traces.log_files.exports.formats import format_named, format_of
+from agent_self_improvement.traces.log_files.headings import Headings
+from agent_self_improvement.traces.log_files.messages import RowReader, Said, remark_of
+from agent_self_improvement.traces.log_files.traces import holds_traces, json_rows, read_traces
 
 MAX_FILE_BYTES = 200_000_000
 MAX_ROWS = 500_000
 
 
-class FileTranscriptReader:
-    def read(
-        self,
-        path: Path,
-        *,
-        columns: Mapping[str, str],
-        scale: str | None,
-        encoding: str | None,
-        sheet: str | None = None,
-    ) -> TranscriptFile:
-        headings = _LogHeadings(columns)
-        if path.is_dir():
-            rows, are_traces = _folder_rows(path, headings, encoding), True
-        else:
-            rows, are_traces = _rows(path, headings, encoding, sheet)
-        try:
-            if are_traces:
-                return read_traces(_limited(rows), headings, scale)
-            reader = RowReader(headings)
-            return _transcribe([reader.read(row) for row in [*_limited(rows)]], reader, scale)
-        except InputError as error:
-            raise error.at(path) from None
+def read_log(
+    path: Path, columns: Mapping[str, str], scale: str | None, encoding: str | None, sheet: str | None = None
+) -> TranscriptFile:
+    """Reads the whole file, or raises InputError naming the line. `columns` names the column for a role."""
+    headings = _LogHeadings(columns)
+    if path.is_dir():
+        rows, are_traces = _folder_rows(path, headings, encoding), True
+    else:
+        rows, are_traces = _rows(path, headings, encoding, sheet)
+    try:
+        if are_traces:
+            return read_traces(_limited(rows), headings, scale)
+        reader = RowReader(headings)
+        return _transcribe([reader.read(row) for row in [*_limited(rows)]], reader, scale)
+    except InputError as error:
+        raise error.at(path) from None
 
 
 class _LogHeadings(Headings):

@@ -5,10 +5,10 @@ from itertools import chain, islice
 from pathlib import Path
 
 from agent_self_improvement.contracts.errors import InputError, unknown
-from agent_self_improvement.evals.formats import rows
-from agent_self_improvement.evals.formats.rows import ColumnRoles, Record, Row
-from agent_self_improvement.evals.formats.workbooks import cells, ods, xls, xlsx
-from agent_self_improvement.evals.formats.workbooks.cells import Merge, Sheet
+from agent_self_improvement.tables import rows
+from agent_self_improvement.tables.rows import ColumnRoles, Record, Row
+from agent_self_improvement.tables.workbooks import cells, ods, xls, xlsx
+from agent_self_improvement.tables.workbooks.cells import Merge, Sheet
 
 
 def read(path: Path, columns: ColumnRoles, sheet: str | None) -> list[Row]:

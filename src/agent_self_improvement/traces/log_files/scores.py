@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.components.transcripts import Remark
+from agent_self_improvement.capture.transcripts import Remark
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.evals.formats.transcripts import scales
 from agent_self_improvement.text.words import bare
+from agent_self_improvement.traces.log_files import scales
 
 _RATINGS = (
     re.compile("feedback|thumb|rating|vote|stars|csat|satisf|like|userscore|^score$"),

@@ -1,7 +1,7 @@
 """Reads Langfuse's traces, observations and scores."""
 
 from agent_self_improvement.capture.messages import Fields, fields_of, first, listed, text_of
-from agent_self_improvement.evals.formats.transcripts.exports.common import (
+from agent_self_improvement.traces.log_files.exports.common import (
     Export,
     identity,
     is_a_list,
@@ -10,8 +10,8 @@ from agent_self_improvement.evals.formats.transcripts.exports.common import (
     step_attributes,
     without_blanks,
 )
-from agent_self_improvement.evals.formats.transcripts.messages import JUDGEMENTS
-from agent_self_improvement.evals.formats.transcripts.scores import Score
+from agent_self_improvement.traces.log_files.messages import JUDGEMENTS
+from agent_self_improvement.traces.log_files.scores import Score
 
 KINDS = {"GENERATION": "LLM", "SPAN": "CHAIN", "EVENT": "PROMPT"}
 """Its other types have the names that OpenInference gives them."""

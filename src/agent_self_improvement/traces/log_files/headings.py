@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.errors import InputError, unknown
-from agent_self_improvement.evals.formats.columns import VARIABLE
+from agent_self_improvement.tables.rows import VARIABLE
 from agent_self_improvement.text.formatting import shorten
 from agent_self_improvement.text.words import bare
 

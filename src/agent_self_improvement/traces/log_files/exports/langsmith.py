@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from agent_self_improvement.capture.messages import Fields, fields_of, first, listed, text_of
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.evals.formats.transcripts.exports.common import (
+from agent_self_improvement.traces.log_files.exports.common import (
     Export,
     identity,
     moment_of,
     step_attributes,
     without_blanks,
 )
-from agent_self_improvement.evals.formats.transcripts.scores import Score
+from agent_self_improvement.traces.log_files.scores import Score
 
 KINDS = {"llm": "LLM", "tool": "TOOL", "chain": "CHAIN", "retriever": "RETRIEVER", "embedding": "EMBEDDING"}
 

@@ -13,9 +13,10 @@ from itertools import islice
 from typing import Any, Protocol
 
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.evals.formats.columns import VARIABLE
 from agent_self_improvement.text.words import bare
 
+VARIABLE = "variable"
+"""The role of a column whose name has no special meaning."""
 MAX_ROW_CHARACTERS = 1_000_000
 MAX_ROWS = 1_000_000
 SEPARATORS = ",;\t|"

@@ -12,8 +12,8 @@ from xml.etree.ElementTree import Element
 from defusedxml.ElementTree import iterparse
 
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.evals.formats.workbooks import cells
-from agent_self_improvement.evals.formats.workbooks.cells import Merge, Sheet
+from agent_self_improvement.tables.workbooks import cells
+from agent_self_improvement.tables.workbooks.cells import Merge, Sheet
 
 MOST_COLUMNS, MOST_SPACES = 16_384, 1000
 _OFFICE, _STYLE, _TABLE, _TEXT = (

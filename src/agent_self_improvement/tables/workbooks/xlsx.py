@@ -12,8 +12,8 @@ import openpyxl
 from openpyxl.utils import column_index_from_string
 from openpyxl.utils.escape import unescape
 
-from agent_self_improvement.evals.formats.workbooks import cells
-from agent_self_improvement.evals.formats.workbooks.cells import Merge, Sheet
+from agent_self_improvement.tables.workbooks import cells
+from agent_self_improvement.tables.workbooks.cells import Merge, Sheet
 
 _MERGE = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+)(\d+):[A-Z]+(\d+)["']""")
 

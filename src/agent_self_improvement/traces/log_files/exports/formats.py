@@ -6,9 +6,9 @@ from typing import Any
 from agent_self_improvement.capture import otlp
 from agent_self_improvement.capture.messages import Fields, listed
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.evals.formats.rows import parsed_cell
-from agent_self_improvement.evals.formats.transcripts.exports import api_calls, langfuse, langsmith
-from agent_self_improvement.evals.formats.transcripts.exports.common import Export, is_a_list, normalised, snake_case
+from agent_self_improvement.tables.rows import parsed_cell
+from agent_self_improvement.traces.log_files.exports import api_calls, langfuse, langsmith
+from agent_self_improvement.traces.log_files.exports.common import Export, is_a_list, normalised, snake_case
 
 LANGFUSE_TRACE_FIELDS = ({"bookmarked"}, {"html_path"}, {"observations"}, {"scores"}, {"name", "tags", "session_id"})
 """A plain log may have an id, a timestamp and an input too, so a trace must also have one of these sets."""

@@ -10,8 +10,8 @@ import xlrd
 from xlrd.sheet import Cell
 
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.evals.formats.workbooks import cells
-from agent_self_improvement.evals.formats.workbooks.cells import Merge, Sheet
+from agent_self_improvement.tables.workbooks import cells
+from agent_self_improvement.tables.workbooks.cells import Merge, Sheet
 
 MAX_BYTES = 200_000_000
 

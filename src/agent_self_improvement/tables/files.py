@@ -4,8 +4,8 @@ from pathlib import Path
 
 from agent_self_improvement._util.files import read_text
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.evals.formats import rows
-from agent_self_improvement.evals.formats.rows import ColumnRoles, Row
+from agent_self_improvement.tables import rows
+from agent_self_improvement.tables.rows import ColumnRoles, Row
 
 WORKBOOKS, OTHER_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods"), (".xlsb", ".numbers")
 MAX_LINES = 5_000_000
@@ -21,11 +21,11 @@ def rows_of(path: Path, columns: ColumnRoles, limit: int, encoding: str | None, 
     text = "" if suffix in WORKBOOKS else _text_of(path, encoding, limit)
     try:
         if suffix in WORKBOOKS:
-            from agent_self_improvement.evals.formats import workbooks
+            from agent_self_improvement.tables import workbooks
 
             return workbooks.read(path, columns, sheet)
         if suffix in (".yaml", ".yml"):
-            from agent_self_improvement.evals.formats import yaml_text
+            from agent_self_improvement.tables import yaml_text
 
             return rows.json_array(yaml_text.as_json(text), columns)
         if max(text.count("\n"), text.count("\r")) > MAX_LINES:

@@ -7,16 +7,16 @@ from contextlib import suppress
 from typing import Any
 
 from agent_self_improvement.capture.conversations import Conversations, read_conversations
-from agent_self_improvement.contracts.components.transcripts import Exchange, Remark, Transcript, TranscriptFile
+from agent_self_improvement.capture.transcripts import Exchange, Remark, Transcript, TranscriptFile
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.evals.formats.rows import Row
-from agent_self_improvement.evals.formats.transcripts import scales
-from agent_self_improvement.evals.formats.transcripts.exports.common import Export
-from agent_self_improvement.evals.formats.transcripts.exports.formats import format_of, read_row
-from agent_self_improvement.evals.formats.transcripts.headings import Headings
-from agent_self_improvement.evals.formats.transcripts.messages import RowReader, remark_of
-from agent_self_improvement.evals.formats.transcripts.scores import read_scores
+from agent_self_improvement.tables.rows import Row
 from agent_self_improvement.text.formatting import counted
+from agent_self_improvement.traces.log_files import scales
+from agent_self_improvement.traces.log_files.exports.common import Export
+from agent_self_improvement.traces.log_files.exports.formats import format_of, read_row
+from agent_self_improvement.traces.log_files.headings import Headings
+from agent_self_improvement.traces.log_files.messages import RowReader, remark_of
+from agent_self_improvement.traces.log_files.scores import read_scores
 
 _SPACE = re.compile(r"\s*")
 

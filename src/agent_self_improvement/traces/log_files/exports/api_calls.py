@@ -3,9 +3,9 @@
 from agent_self_improvement.capture import payloads
 from agent_self_improvement.capture.messages import Fields, fields_of, first
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.evals.formats.rows import parsed_cell
-from agent_self_improvement.evals.formats.transcripts.exports.common import Export, moment_of
-from agent_self_improvement.evals.formats.transcripts.messages import JUDGEMENTS
+from agent_self_improvement.tables.rows import parsed_cell
+from agent_self_improvement.traces.log_files.exports.common import Export, moment_of
+from agent_self_improvement.traces.log_files.messages import JUDGEMENTS
 
 
 def read_call(export: Export, place: str, row: Fields) -> None:

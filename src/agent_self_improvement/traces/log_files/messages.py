@@ -10,14 +10,14 @@ from typing import Any
 from agent_self_improvement.capture import payloads
 from agent_self_improvement.capture.messages import listed as listed_in
 from agent_self_improvement.capture.messages import read_messages, read_tools
-from agent_self_improvement.contracts.components.transcripts import Remark
+from agent_self_improvement.capture.transcripts import Remark
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.llm import ToolCall, ToolSpec
-from agent_self_improvement.evals.formats.rows import Row
-from agent_self_improvement.evals.formats.transcripts import scales
-from agent_self_improvement.evals.formats.transcripts.headings import Headings
+from agent_self_improvement.tables.rows import Row
 from agent_self_improvement.text.formatting import as_text, shorten, stored_size
 from agent_self_improvement.text.words import bare
+from agent_self_improvement.traces.log_files import scales
+from agent_self_improvement.traces.log_files.headings import Headings
 
 JUDGEMENTS = ("rating", "comment", "correction", "expected", "completed", "outcome")
 DETAILS = ("conversation", "position", "user", "time", *JUDGEMENTS)
