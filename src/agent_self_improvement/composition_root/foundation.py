@@ -60,8 +60,10 @@ class Foundation:
         self.store: Store = SyncingStore(self._database, lazy(lambda: self.prompt_files))
         self.webhook_outbox: WebhookOutbox | None = None
         if webhook and not folder.scratch_store:
-            connect = partial(family.reporting_factory.create_webhook, webhook, folder.environment)
-            self.webhook_outbox = WebhookOutbox(self._database, folder.path.name, connect)
+            from agent_self_improvement.reports.webhook.client import HttpWebhook  # httpx2 is slow to import.
+
+            endpoint = HttpWebhook(webhook, folder.environment)
+            self.webhook_outbox = WebhookOutbox(self._database, folder.path.name, endpoint)
             self.store = AnnouncingStore(self.store, self.webhook_outbox)
         self.outputs = Outputs(folder.path, folder.outputs_file, folder.make_private_folder, lambda: self.database_url)
         self.breakers = Breakers(self.store, self.settings.breakers)

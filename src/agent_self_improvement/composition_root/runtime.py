@@ -404,7 +404,6 @@ class Runtime(Foundation):
             partial(self.outputs.add, "report"),
             KeyRemover(self.validator),
             self.family.reporting_factory.create_renderers(),
-            self.family.reporting_factory.create_scorecard_renderers(),
         )
 
     @cached_property

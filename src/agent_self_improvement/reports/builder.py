@@ -17,6 +17,7 @@ from agent_self_improvement.contracts.experiments import Pair
 from agent_self_improvement.contracts.records import reworded_json
 from agent_self_improvement.experiments.compared_scorecard import ComparedScorecard
 from agent_self_improvement.proposals.store import ProposalStore
+from agent_self_improvement.reports import scorecards
 from agent_self_improvement.reports.conversations import side_by_side, transcript_rows
 from agent_self_improvement.reports.redaction import KeyRemover
 from agent_self_improvement.versions.blueprints import Blueprints
@@ -26,6 +27,7 @@ from agent_self_improvement.versions.undone import undone
 
 GONE = "(the case was edited or removed)"
 OTHER_SUFFIXES = {".htm": ".html", ".markdown": ".md", ".diff": ".patch"}
+SCORECARD_FORMATS = {".xml": scorecards.as_junit, ".md": scorecards.as_markdown}
 DATA_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".yaml", ".yml", ".xlsx", ".toml")
 REPORT_OPENINGS = (b'{"case": "case_', b"<testsuites ", b"## ")
 
@@ -40,7 +42,6 @@ class Reports:
     """Told of each file that is written, so that erasure can reach it."""
     _keys: KeyRemover
     _renderers: Mapping[str, ReportRenderer]
-    _score_renderers: Mapping[str, Callable[[Scorecard, float | None], str]]
 
     def get(self, proposal_id: str | None = None) -> Report:
         """Builds the report on a proposal.
@@ -98,7 +99,7 @@ class Reports:
         """`kind` is `.xml` for JUnit, or `.md`."""
         self.require_writable(path)
         self._on_export(Path(path))
-        write_text(Path(path), self._score_renderers[kind](self.without_keys(card), min_score))
+        write_text(Path(path), SCORECARD_FORMATS[kind](self.without_keys(card), min_score))
 
     def without_keys(self, card: Scorecard) -> Scorecard:
         clean = self._keys.from_record

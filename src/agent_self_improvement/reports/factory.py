@@ -1,15 +1,11 @@
-"""Reports on proposals, scorecards for CI, traces and the webhook."""
+"""Reports on proposals, and traces."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.components.factories import PluginRegistry
 from agent_self_improvement.contracts.components.reporting import ReportRenderer
-from agent_self_improvement.contracts.components.webhook import Webhook
-from agent_self_improvement.contracts.evaluation import Scorecard
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.contracts.settings import WebhookSettings
-from agent_self_improvement.reports import scorecards
 from agent_self_improvement.reports.html import HtmlRenderer
 from agent_self_improvement.reports.markdown import MarkdownRenderer
 from agent_self_improvement.reports.patch import PatchRenderer
@@ -23,13 +19,5 @@ class FileReportFactory:
     def create_renderers(self) -> Mapping[str, ReportRenderer]:
         return {".html": HtmlRenderer(), ".md": MarkdownRenderer(), ".patch": PatchRenderer()}
 
-    def create_scorecard_renderers(self) -> Mapping[str, Callable[[Scorecard, float | None], str]]:
-        return {".xml": scorecards.as_junit, ".md": scorecards.as_markdown}
-
     def create_tracer(self, agent: str, environment: Mapping[str, str]) -> Callable[[Run], None]:
         return Tracer(agent, environment)
-
-    def create_webhook(self, settings: WebhookSettings, environment: Mapping[str, str]) -> Webhook:
-        from agent_self_improvement.reports.webhook.client import HttpWebhook
-
-        return HttpWebhook(settings, environment)

@@ -11,14 +11,13 @@ from agent_self_improvement.contracts.components.judging import LlmJudge
 from agent_self_improvement.contracts.components.persistence import SchemaManager, Store
 from agent_self_improvement.contracts.components.prompts import PromptComposer, PromptValidator
 from agent_self_improvement.contracts.components.reporting import ReportRenderer
-from agent_self_improvement.contracts.components.webhook import Webhook
 from agent_self_improvement.contracts.components.workflow import Node, WorkflowFormat
-from agent_self_improvement.contracts.evaluation import CaseReader, Scorecard, Scorer, TestRunner
+from agent_self_improvement.contracts.evaluation import CaseReader, Scorer, TestRunner
 from agent_self_improvement.contracts.improvement import Gate, Proposer
 from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.contracts.settings import Settings, WebhookSettings
+from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.tools import Sandbox, ToolRegistry
 
 PluginGroup = Literal[
@@ -121,13 +120,8 @@ class ReportingFactory(Protocol):
     def create_renderers(self) -> Mapping[str, ReportRenderer]:
         """By the suffix of the file that each writes."""
 
-    def create_scorecard_renderers(self) -> Mapping[str, Callable[[Scorecard, float | None], str]]:
-        """By suffix too. Each also takes the least score that passes."""
-
     def create_tracer(self, agent: str, environment: Mapping[str, str]) -> Callable[[Run], None]:
         """It reports what a run has done since it was last taken up, and never raises."""
-
-    def create_webhook(self, settings: WebhookSettings, environment: Mapping[str, str]) -> Webhook: ...
 
 
 @dataclass(frozen=True)

@@ -40,3 +40,15 @@ class AuditEntry(Record):
     """JSON, kept as the very text that was hashed."""
     previous_hash: str
     hash: str
+
+
+class Outbox(Record):
+    """How far the webhook has got through the audit log."""
+
+    sent: int
+    """The last entry that is dealt with."""
+    tries: int = 0
+    """At the next announcement."""
+    not_before: float = 0
+    """A Unix time. Until then another process is sending, or the endpoint is given a rest."""
+    fault: str = ""

@@ -1,9 +1,9 @@
 """The state of the agent as a whole."""
 
-from agent_self_improvement.contracts.components.webhook import Outbox
 from agent_self_improvement.contracts.ids import AgentId
 from agent_self_improvement.contracts.jobs import Lease
 from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.stored.history import Outbox
 
 
 class RubricDraft(Record):

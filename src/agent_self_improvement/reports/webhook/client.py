@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import httpx2
 
-from agent_self_improvement.contracts.components.webhook import POST_SECONDS
 from agent_self_improvement.contracts.errors import InfrastructureError, SetupError
 from agent_self_improvement.contracts.settings import WebhookSettings
+from agent_self_improvement.reports.webhook.outbox import POST_SECONDS
 
 SIGNATURE_HEADER = "X-Asi-Signature"
 

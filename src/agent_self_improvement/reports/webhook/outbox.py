@@ -12,16 +12,19 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agent_self_improvement.contracts.components.persistence import Result, Store, UnitOfWork
-from agent_self_improvement.contracts.components.webhook import POST_SECONDS, Outbox, Webhook
 from agent_self_improvement.contracts.errors import AsiError, StoreError
 from agent_self_improvement.contracts.records import now
-from agent_self_improvement.contracts.stored.history import AuditEntry
+from agent_self_improvement.contracts.stored.history import AuditEntry, Outbox
 from agent_self_improvement.reports.webhook import messages
 
+if TYPE_CHECKING:
+    from agent_self_improvement.reports.webhook.client import HttpWebhook
+
 FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 5, 900
+POST_SECONDS = 10
 CLAIM_SECONDS = 3 * POST_SECONDS
 SECONDS_AT_EXIT = 2
 OVERDUE = timedelta(seconds=CLAIM_SECONDS)
@@ -63,20 +66,20 @@ def _backoff(tries: int) -> float:
 class WebhookOutbox:
     _store: Store
     _name: str
-    _webhook: Callable[[], Webhook]
+    _webhook: "HttpWebhook"
     _lock: threading.Lock = field(default_factory=threading.Lock)
     _thread: threading.Thread | None = None
     _has_news: bool = False
 
     def check(self) -> None:
-        self._webhook().check()
+        self._webhook.check()
 
     def deliver(self, *, at_once: bool = False) -> None:
         """Sends what is due, until one fails. `at_once` skips the backoff."""
         while claimed := self._claim(at_once):
             entry, outbox, body = claimed
             try:
-                self._webhook().post(body)
+                self._webhook.post(body)
                 after = Outbox(sent=entry.sequence)
             except AsiError as error:
                 after = outbox.model_copy(
