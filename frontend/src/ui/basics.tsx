@@ -1,8 +1,6 @@
 import type { UseQueryResult } from "@tanstack/react-query";
 import { type ComponentProps, type ReactNode, useEffect } from "react";
 
-export { Text } from "./Text";
-
 const TONES = {
   good: ["approved", "completed", "done", "pass", "proven", "added", "better", "ran", "active"],
   bad: ["rejected", "failed", "fail", "removed", "worse", "denied", "refused", "outage"],

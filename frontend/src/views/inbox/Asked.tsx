@@ -1,7 +1,7 @@
 import { useEffect, useRef } from "react";
 import type { Message } from "../../api/schema";
 import "../../styles/inbox.css";
-import { Text } from "../../ui/basics";
+import { Text } from "../../ui/Text";
 
 const SPEAKERS = { user: "User", assistant: "Agent", tool: "Tool", system: "System" };
 const OPEN_UP_TO = 6;

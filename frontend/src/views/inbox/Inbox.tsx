@@ -1,10 +1,11 @@
 import { Link, Redirect, useLocation, useParams } from "wouter";
 import { api } from "../../api/client";
 import { usePages } from "../../api/queries";
-import { Badge, Button, Empty, Text, View } from "../../ui/basics";
+import { Badge, Button, Empty, View } from "../../ui/basics";
 import { points } from "../../ui/format";
 import { useKeys } from "../../ui/hooks";
 import { Improve } from "../../ui/Improve";
+import { Text } from "../../ui/Text";
 import { Held } from "../memory/Held";
 import { Labelling } from "./Labelling";
 import { Picks } from "./Picks";

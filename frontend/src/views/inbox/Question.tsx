@@ -3,11 +3,12 @@ import { Link } from "wouter";
 import { api } from "../../api/client";
 import { useAction, useRead } from "../../api/queries";
 import type { QuestionDetail } from "../../api/schema";
-import { Badge, Button, Card, Loaded, Message, Problem, Text } from "../../ui/basics";
+import { Badge, Button, Card, Loaded, Message, Problem } from "../../ui/basics";
 import { moment } from "../../ui/format";
 import { Field } from "../../ui/forms";
 import { useKeys } from "../../ui/hooks";
 import { Steering } from "../../ui/RunControls";
+import { Text } from "../../ui/Text";
 import { useDraft } from "../../ui/useDraft";
 
 export function Question({ id }: { id: string }) {

@@ -1,7 +1,8 @@
 import type { CandidateReport } from "../../api/schema";
-import { Badge, Card, Text } from "../../ui/basics";
+import { Badge, Card } from "../../ui/basics";
 import { Diff } from "../../ui/Diff";
 import { cost, counted, percent, points } from "../../ui/format";
+import { Text } from "../../ui/Text";
 
 const DEEPEST_INDENT = 6;
 

@@ -3,11 +3,12 @@ import { api } from "../../api/client";
 import { usePages, useRead } from "../../api/queries";
 import type { Insight as Found, Frequency } from "../../api/schema";
 import "../../styles/overview.css";
-import { Badge, Card, Loaded, Text, View } from "../../ui/basics";
+import { Badge, Card, Loaded, View } from "../../ui/basics";
 import { moment } from "../../ui/format";
 import { JobStatus, useJobs } from "../../ui/JobStatus";
 import { Listing } from "../../ui/Listing";
 import { Proposed, standingOf } from "../../ui/Proposed";
+import { Text } from "../../ui/Text";
 import { Actions, Look, Looking } from "./actions";
 import { howMany, rate, Standing, Trend } from "./frequency";
 
