@@ -17,7 +17,7 @@ from agent_self_improvement.contracts.ids import CaseId, RunId
 from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.proposals import Proposal
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.runs import Feedback, Run, is_the_operators
+from agent_self_improvement.contracts.runs import Feedback, Run, heard_on, is_the_operators
 from agent_self_improvement.contracts.settings import EvidenceSettings, Settings
 from agent_self_improvement.text.formatting import shorten
 from agent_self_improvement.text.personal import without_personal_details
@@ -145,7 +145,7 @@ def _with_reception(settings: Settings, case: Case, label: TrafficLabel, run: Ru
 
     In the learn split, a liked answer becomes the expected answer, so that it can serve as an example.
     """
-    given = [each for each in heard.get(run.id, ()) if None in (each.user, run.user) or each.user == run.user]
+    given = heard_on(run, heard.get(run.id, ()))
     said = sorted(given, key=lambda each: each.user is None)
     ratings = [each.mark for each in said if each.mark is not None]
     # Erasing a user takes their cases, so only a user whose case it is may leave words in it.

@@ -1,5 +1,6 @@
 """A run is one task on one pinned version, told as an ordered log of events."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Literal, Protocol
@@ -29,6 +30,7 @@ from agent_self_improvement.contracts.llm import Message, ToolCall
 from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.records import Record, now
 from agent_self_improvement.text.display import Displayable
+from agent_self_improvement.text.words import bare
 
 if TYPE_CHECKING:
     from agent_self_improvement.contracts.trajectory import Trajectory
@@ -192,6 +194,9 @@ class Feedback(Displayable, Record):
     def succeeded(self) -> bool | None:
         return self.completed if self.outcome is None else self.outcome == "good"
 
+    def corrects(self, run: Run) -> bool:
+        return bool(self.correction or (self.expected and bare(self.expected) != bare(run.output)))
+
     @property
     def mark(self) -> float | None:
         """The rating and the task's success as one number from 0 to 1: the lower, if both are given."""
@@ -202,6 +207,11 @@ class Feedback(Displayable, Record):
 
 
 SESSION_OWNER = "session:"
+
+
+def heard_on(run: Run, feedback: Iterable[Feedback]) -> list[Feedback]:
+    """Leaves out what one end user said of another's run."""
+    return [each for each in feedback if None in (each.user, run.user) or each.user == run.user]
 
 
 class Owned(Protocol):

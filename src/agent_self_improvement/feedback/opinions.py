@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from agent_self_improvement.contracts.runs import Feedback, Run
+from agent_self_improvement.contracts.runs import Feedback, Run, heard_on
 
 SHARE_OF_THE_REST = 0.25
 
@@ -20,16 +20,12 @@ class Vote:
 
 def latest_ratings(run: Run, feedback: Sequence[Feedback]) -> list[Feedback]:
     """Returns each person's latest rating, ignoring end users who rated another user's run."""
-    return [*{each.user: each for each in _heard(run, feedback) if each.rating is not None}.values()]
+    return [*{each.user: each for each in heard_on(run, feedback) if each.rating is not None}.values()]
 
 
 def counted_mark(run: Run, feedback: Sequence[Feedback]) -> Feedback | None:
     """Returns the feedback that gives the run its mark in lists and charts."""
-    return next((each for each in reversed(_heard(run, feedback)) if each.mark is not None), None)
-
-
-def _heard(run: Run, feedback: Sequence[Feedback]) -> list[Feedback]:
-    return [each for each in feedback if None in (each.user, run.user) or each.user == run.user]
+    return next((each for each in reversed(heard_on(run, feedback)) if each.mark is not None), None)
 
 
 def rating_votes(ratings: Sequence[Feedback], weight: float = 1) -> list[Vote]:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Hashable, Sequence, Set
 
 from agent_self_improvement.contracts.cases import Reception
-from agent_self_improvement.contracts.runs import Feedback, Run
+from agent_self_improvement.contracts.runs import Feedback, Run, heard_on
 from agent_self_improvement.contracts.stored.insights import Symptom
 from agent_self_improvement.text.formatting import shorten
-from agent_self_improvement.text.words import bare, keywords
+from agent_self_improvement.text.words import keywords
 
 FEWEST_WORDS, ALIKE = 3, 0.7
 LONGEST_COMPLAINT = 400
@@ -33,22 +33,18 @@ def in_next_message(message: str, following: str) -> Symptom | None:
 
 
 def in_feedback(run: Run, feedback: Sequence[Feedback]) -> Symptom | None:
-    reception, heard = reception_of(run, feedback), _heard(run, feedback)
+    reception, heard = reception_of(run, feedback), heard_on(run, feedback)
     if reception.rating is not None and reception.is_disliked:
         return "disliked"
-    if any(each.correction or (each.expected and bare(each.expected) != bare(run.output)) for each in heard):
+    if any(each.corrects(run) for each in heard):
         return "corrected"
     return "disliked" if reception.is_disliked else None
 
 
 def reception_of(run: Run, feedback: Sequence[Feedback]) -> Reception:
     """The operator's rating overrides the user's."""
-    heard = sorted(_heard(run, feedback), key=lambda each: each.user is None)
+    heard = sorted(heard_on(run, feedback), key=lambda each: each.user is None)
     marks = [each.mark for each in heard if each.mark is not None]
     texts = (text for each in heard if each.user in (None, run.user) for text in (each.comment, each.correction))
     comment = shorten(" ".join(dict.fromkeys(filter(None, texts))), LONGEST_COMPLAINT)
     return Reception(answer="", rating=marks[-1] if marks else None, comment=comment)
-
-
-def _heard(run: Run, feedback: Sequence[Feedback]) -> list[Feedback]:
-    return [each for each in feedback if None in (each.user, run.user) or each.user == run.user]

@@ -18,7 +18,6 @@ from agent_self_improvement.contracts.stored.memory import terms_of
 from agent_self_improvement.contracts.tools import RunContext
 from agent_self_improvement.contracts.trajectory import ToolUse
 from agent_self_improvement.text.formatting import shorten
-from agent_self_improvement.text.words import bare
 
 RUNS_SEARCHED, TURNS_CHECKED = 1000, 100
 SEARCHED_CHARACTERS, QUOTED_CHARACTERS = 10_000, 400
@@ -29,9 +28,7 @@ MIDDLING_RATING = 0.5
 def went_well(run: Run, feedback: Sequence[Feedback]) -> bool:
     """The run completed, and nobody found fault with it. Only each person's latest rating counts."""
     ratings = {each.user: each.mark for each in feedback if each.mark is not None}
-    was_corrected = any(
-        each.correction or (each.expected and bare(each.expected) != bare(run.output)) for each in feedback
-    )
+    was_corrected = any(each.corrects(run) for each in feedback)
     return run.status == "completed" and not was_corrected and all(each > MIDDLING_RATING for each in ratings.values())
 
 
