@@ -75,5 +75,5 @@ def receipt(proposal: Proposal) -> dict[str, object]:
 
 def status_for_the_agent(proposal: Proposal) -> str:
     """Hides `review` and `rejected` after a test, since the difference would leak the held-out score."""
-    was_tested = proposal.verdict is not None and proposal.verdict.experiment is not None
+    was_tested = proposal.experiment is not None
     return "not_promoted" if was_tested and proposal.status != "approved" and not proposal.ruling else proposal.status

@@ -95,17 +95,21 @@ class Proposal(Submission):
     created_at: datetime = Field(default_factory=now)
 
     @property
+    def experiment(self) -> Experiment | None:
+        return self.verdict.experiment if self.verdict else None
+
+    @property
     def is_closed(self) -> bool:
         return self.status in ("approved", "cancelled") or self.ruling is not None
 
     @property
     def needs_testing(self) -> bool:
-        experiment = self.verdict.experiment if self.verdict else None
+        experiment = self.experiment
         return self.status == "pending" or (self.status == "review" and bool(experiment and experiment.unfinished))
 
     @property
     def grounds(self) -> Grounds:
-        experiment = self.verdict.experiment if self.verdict else None
+        experiment = self.experiment
         return "refit" if self.is_refit else "cheaper" if experiment and experiment.margin else "better"
 
     @property
@@ -121,7 +125,7 @@ class Proposal(Submission):
 
     @property
     def _result(self) -> str:
-        experiment = self.verdict.experiment if self.verdict else None
+        experiment = self.experiment
         comparison = experiment.comparison if experiment else None
         is_proven = self.proven if self.status == "approved" else bool(self.verdict and self.verdict.proven)
         if experiment and comparison and not experiment.is_biased:

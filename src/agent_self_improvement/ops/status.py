@@ -174,7 +174,7 @@ class StatusBoard:
 
 def _has_picks_to_make(proposal: Proposal) -> bool:
     """A few pairs may be left over from a test that was decided."""
-    experiment = proposal.verdict.experiment if proposal.verdict else None
+    experiment = proposal.experiment
     is_decided = experiment is not None and experiment.conclusion == "proven"
     return not is_decided and any(pick.is_waiting for pick in proposal.picks)
 

@@ -240,7 +240,7 @@ class BlindPicks:
 
     def _estimate(self, proposal: Proposal) -> BlindTest:
         test = self._pipeline.blind_test(proposal, self._blueprints.with_id(proposal.base), self._cases())
-        return replace(test, follows=proposal.verdict.experiment if proposal.verdict else None)
+        return replace(test, follows=proposal.experiment)
 
     def _cases(self) -> Dataset:
         """Loading thousands of cases for each pick would keep the person waiting."""
@@ -260,7 +260,7 @@ def _is_proven_by_picks(proposal: Proposal) -> bool:
 
 
 def _was_weighed(pick: BlindPick, proposal: Proposal) -> bool:
-    experiment = proposal.verdict.experiment if proposal.verdict else None
+    experiment = proposal.experiment
     sides = (experiment.learn, experiment.heldout, experiment.estimate) if experiment else ()
     return any(pair.baseline_id == pick.baseline_id for side in sides if side for pair in side.pairs)
 

@@ -54,7 +54,7 @@ class Reports:
             raise InputError("There is no proposal to report on yet. Run `asi improve` or `asi propose`.")
         proposal = proposals[-1]
         baseline = self._blueprints.with_id(proposal.base)
-        experiment = proposal.verdict.experiment if proposal.verdict else None
+        experiment = proposal.experiment
         with self._store.read() as uow:
             activations = uow.versions.activations()
             became = [move.version for move in activations if move.proposal_id == proposal.id]

@@ -18,12 +18,11 @@ class HtmlRenderer:
         )
         environment.filters["points"] = points
         environment.filters["percent"] = lambda share: f"{share:.0%}"
-        verdict = report.proposal.verdict
-        experiment = verdict.experiment if verdict else None
+        experiment = report.proposal.experiment
         return environment.get_template("report.html.jinja").render(
             report=report,
             proposal=report.proposal,
-            verdict=verdict,
+            verdict=report.proposal.verdict,
             comparison=experiment.comparison if experiment else None,
             plot=Plot.of(experiment),
         )

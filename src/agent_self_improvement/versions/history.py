@@ -69,7 +69,7 @@ class Versions:
             approved = [proposal for proposal in uow.proposals.all() if proposal.status == "approved"]
             for name, rule in blueprint.named(Rule).items():
                 proposal = next((p for p in reversed(approved) if p.change.changes.get(name) == rule), None)
-                experiment = proposal and proposal.verdict and proposal.verdict.experiment
+                experiment = proposal and proposal.experiment
                 origins.append(
                     RuleOrigin(
                         name=name,

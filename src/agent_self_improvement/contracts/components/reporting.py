@@ -121,7 +121,7 @@ class Report:
         if proposal.status == "rejected":
             final = proposal.ruling or not (proposal.verdict and proposal.verdict.can_be_overridden)
             return {} if final else {"Override": f"asi approve {proposal.id}"}
-        experiment = proposal.verdict and proposal.verdict.experiment
+        experiment = proposal.experiment
         can_pick = proposal.picks or (
             experiment and (experiment.judge or (experiment.offer and experiment.offer.available))
         )
