@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import count
 
-from agent_self_improvement._util.retry import PATIENCE_SECONDS
+from agent_self_improvement._util.retry import retry_on_store_error
 from agent_self_improvement._util.run_inputs import task_from
 from agent_self_improvement.contracts.components.engine import RUNS, Consumer, Engine, Queues, WorkerSpec
 from agent_self_improvement.contracts.components.persistence import UnitOfWork
@@ -246,20 +246,13 @@ class Worker:
 
     async def _advance(self, run_id: str) -> None:
         try:
-            if run := await self._take_up(RunId(run_id)):
+            # The run's next ticket may be half a minute away, so this waits out a short outage.
+            if run := await retry_on_store_error(lambda: self._runner.advance(RunId(run_id), can_wait=True)):
                 said = f"{run.id} {run.status}{f': {run.error}' if run.error else ''}"
                 self._progress.note(said, event="run", run_id=run.id, status=run.status, version=run.version)
         except Exception as error:
             self._stuck.add(RunId(run_id))
             self._progress.note(f"{run_id}: {in_words(error)}")
-
-    async def _take_up(self, run_id: RunId) -> Run | None:
-        """Waits out a short outage of the store, as the run's next ticket may be half a minute away."""
-        for _ in range(PATIENCE_SECONDS):
-            with suppress(StoreError):
-                return await self._runner.advance(run_id, can_wait=True)
-            await asyncio.sleep(1)
-        return await self._runner.advance(run_id, can_wait=True)
 
     async def _fire(self, name: str, moment: datetime) -> None:
         schedule = self._settings.schedules[name]
