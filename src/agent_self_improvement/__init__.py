@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from agent_self_improvement.contracts.side_effects import current_environment, in_experiment
     from agent_self_improvement.contracts.tools import RunContext, tool
     from agent_self_improvement.user_code.entry import pinned_description, pinned_prompt, pinned_tools
-    from agent_self_improvement.wrapping import improvable
+    from agent_self_improvement.wrapping.decorator import improvable
 
 __all__ = [
     "Agent",
@@ -29,7 +29,7 @@ _HOMES = {
     "AsiError": "contracts.errors",
     "RunContext": "contracts.tools",
     "current_environment": "contracts.side_effects",
-    "improvable": "wrapping",
+    "improvable": "wrapping.decorator",
     "in_experiment": "contracts.side_effects",
     "pinned_description": "user_code.entry",
     "pinned_prompt": "user_code.entry",

@@ -17,9 +17,9 @@ from typing import Any
 
 from opentelemetry import _logs, trace
 
+from agent_self_improvement._util.patching import Call, wrap
 from agent_self_improvement.contracts.components.spans import Span, SpanSink
 from agent_self_improvement.contracts.records import now
-from agent_self_improvement.user_code.propagation import Call, wrap
 
 COPY = "_asi_copy"
 

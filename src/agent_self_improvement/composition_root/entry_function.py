@@ -5,14 +5,14 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
-from agent_self_improvement.composition_root.entry_calls import as_entry
 from agent_self_improvement.contracts.errors import AsiError
 from agent_self_improvement.contracts.llm import ModelCatalog, Price
 from agent_self_improvement.contracts.settings import ModelOptions, Settings
 from agent_self_improvement.models.prices import listed_context, price_by_name
-from agent_self_improvement.runtime.answering.captured_calls import CapturedCalls
-from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
+from agent_self_improvement.runtime.functions.captured_calls import CapturedCalls
+from agent_self_improvement.runtime.functions.wrapped_function import WrappedFunction
 from agent_self_improvement.user_code.entry import Declared
+from agent_self_improvement.user_code.entry_calls import as_entry
 
 
 def build_entry(

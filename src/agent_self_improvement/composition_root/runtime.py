@@ -75,9 +75,9 @@ from agent_self_improvement.proposals.review import Proposals
 from agent_self_improvement.reports.builder import Reports
 from agent_self_improvement.reports.redaction import KeyRemover
 from agent_self_improvement.runtime.answering.command import CommandAgent
-from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
 from agent_self_improvement.runtime.confidence.calibration import Confidence
 from agent_self_improvement.runtime.confidence.guidance import Guidance
+from agent_self_improvement.runtime.functions.wrapped_function import WrappedFunction
 from agent_self_improvement.runtime.kernel import Kernel
 from agent_self_improvement.runtime.model_caller import ModelCaller
 from agent_self_improvement.runtime.prompt_builder import PromptBuilder
@@ -95,9 +95,9 @@ from agent_self_improvement.traces.receiver import TraceReceiver
 from agent_self_improvement.traces.run_import import RunImporter
 from agent_self_improvement.traces.runs import Runs
 from agent_self_improvement.traces.scenarios import Scenarios
+from agent_self_improvement.user_code.declared_prompts import require_pinned_prompts
 from agent_self_improvement.user_code.entry import Declared, declared_by
 from agent_self_improvement.versions.baselines import Baselines
-from agent_self_improvement.versions.declared_prompts import require_pinned_prompts
 from agent_self_improvement.workspaces.pool import FolderCopies
 
 

@@ -26,9 +26,9 @@ from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.trajectory import Exchange
 from agent_self_improvement.runtime.answering.overrides import without_tools
-from agent_self_improvement.runtime.answering.wrapped_function import capture_notice
 from agent_self_improvement.runtime.durability.event_log import EventLog
 from agent_self_improvement.runtime.execution import Execution, Rollout
+from agent_self_improvement.runtime.functions.wrapped_function import capture_notice
 from agent_self_improvement.runtime.history.conversation import Backlog
 from agent_self_improvement.runtime.kernel import Kernel
 

@@ -21,7 +21,7 @@ from agent_self_improvement.runtime.reflection_workflow import REFLECTION_WORKFL
 from agent_self_improvement.runtime.tool_backends import LiveTools
 
 if TYPE_CHECKING:
-    from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
+    from agent_self_improvement.runtime.functions.wrapped_function import WrappedFunction
 
 
 @dataclass(frozen=True)

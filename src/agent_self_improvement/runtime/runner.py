@@ -24,11 +24,11 @@ from agent_self_improvement.contracts.ids import ArtifactId, RunId
 from agent_self_improvement.contracts.llm import Delta, RequestRejected, ignore_text
 from agent_self_improvement.contracts.runs import Run, RunState, Task
 from agent_self_improvement.contracts.stored.consolidation import REFLECTION_ID
-from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
 from agent_self_improvement.runtime.durability import run_control
 from agent_self_improvement.runtime.durability.event_log import EventLog
 from agent_self_improvement.runtime.durability.leases import RunLease, is_held, state_of
 from agent_self_improvement.runtime.execution import Execution
+from agent_self_improvement.runtime.functions.wrapped_function import WrappedFunction
 from agent_self_improvement.runtime.history import conversation
 from agent_self_improvement.runtime.kernel import Kernel
 from agent_self_improvement.runtime.limits.breakers import FAILURES, Breakers, Reading

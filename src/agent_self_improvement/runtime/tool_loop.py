@@ -12,8 +12,8 @@ from agent_self_improvement.contracts.tools import Tool
 from agent_self_improvement.runtime.answering.command import CommandAgent
 from agent_self_improvement.runtime.answering.overrides import pass_on
 from agent_self_improvement.runtime.answering.strategies import AnswerStrategies, NextReply
-from agent_self_improvement.runtime.answering.wrapped_function import WrappedFunction
 from agent_self_improvement.runtime.execution import Attempt
+from agent_self_improvement.runtime.functions.wrapped_function import WrappedFunction
 from agent_self_improvement.runtime.model_caller import ModelCaller
 from agent_self_improvement.runtime.prompt_builder import PromptBuilder
 from agent_self_improvement.runtime.toolbox import Toolbox

@@ -14,7 +14,7 @@ from agent_self_improvement.contracts.ids import RunId, VersionId
 from agent_self_improvement.contracts.overrides import NO_OVERRIDES, RequestOverrides
 from agent_self_improvement.contracts.records import digest, now
 from agent_self_improvement.contracts.runs import SESSION_OWNER, Run, RunState
-from agent_self_improvement.runtime.answering.captured_calls import CapturedCalls
+from agent_self_improvement.runtime.functions.captured_calls import CapturedCalls
 from agent_self_improvement.storage import audit
 from agent_self_improvement.text.personal import without_keys
 

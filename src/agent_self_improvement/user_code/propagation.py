@@ -11,12 +11,12 @@ import os
 import subprocess
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
 from multiprocessing.process import BaseProcess
 from typing import Any
 
+from agent_self_improvement._util.patching import Call, wrap
 from agent_self_improvement.contracts.side_effects import (
     ENVIRONMENT_VARIABLE,
     ThreadOrigin,
@@ -24,8 +24,6 @@ from agent_self_improvement.contracts.side_effects import (
     is_experiment,
     origins,
 )
-
-Call = Callable[..., Any]
 
 
 @functools.cache
@@ -36,11 +34,6 @@ def propagate_experiments() -> None:
     wrap(BaseProcess, "start", _start_process)
     wrap(subprocess.Popen, "__init__", _open_subprocess)
     wrap(os, "system", _run_in_shell)
-
-
-def wrap(owner: object, name: str, wrapper: Call) -> None:
-    original = getattr(owner, name)
-    setattr(owner, name, functools.wraps(original)(lambda *args, **kwargs: wrapper(original, *args, **kwargs)))
 
 
 def _start_thread(start: Call, thread: threading.Thread, /) -> Any:

@@ -12,8 +12,8 @@ from agent_self_improvement.contracts.llm import Delta, LlmRequest, Message, ign
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.runtime.answering import cascade, formats, replies, shortcuts
 from agent_self_improvement.runtime.answering.command import CommandAgent
-from agent_self_improvement.runtime.answering.wrapped_function import DIED, WrappedFunction
 from agent_self_improvement.runtime.execution import Attempt
+from agent_self_improvement.runtime.functions.wrapped_function import DIED, WrappedFunction
 from agent_self_improvement.runtime.model_caller import ModelCaller
 from agent_self_improvement.runtime.prompt_builder import BuiltPrompt
 

@@ -34,10 +34,10 @@ from agent_self_improvement.contracts.llm import Endpoint, LlmRequest, Message
 from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.side_effects import standing_in
-from agent_self_improvement.runtime.answering.captured_calls import CapturedCalls
-from agent_self_improvement.runtime.answering.environment_calls import EnvironmentCalls
 from agent_self_improvement.runtime.execution import Attempt
-from agent_self_improvement.runtime.limits.function_budget import FunctionBudget
+from agent_self_improvement.runtime.functions.budget import FunctionBudget
+from agent_self_improvement.runtime.functions.captured_calls import CapturedCalls
+from agent_self_improvement.runtime.functions.environment_calls import EnvironmentCalls
 from agent_self_improvement.runtime.limits.spending import spending
 from agent_self_improvement.runtime.model_caller import ModelCaller
 from agent_self_improvement.text.formatting import as_text, well_formed

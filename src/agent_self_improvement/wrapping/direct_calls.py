@@ -12,10 +12,10 @@ from contextlib import AbstractContextManager, aclosing, asynccontextmanager, cl
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from agent_self_improvement.composition_root.entry_calls import calling
 from agent_self_improvement.contracts.errors import AgentFailure
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.user_code.entry import Pinned, Streamed
+from agent_self_improvement.user_code.entry_calls import calling
 from agent_self_improvement.user_code.streams import Stream, ascoped, scoped
 
 CLOSING_SECONDS = 2

@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import inspect
-import logging
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import aclosing
@@ -16,8 +15,7 @@ from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
 from agent_self_improvement._util import loop
-from agent_self_improvement.composition_root.direct_calls import DirectCall
-from agent_self_improvement.composition_root.entry_calls import as_variables, entry_parameters
+from agent_self_improvement._util.logs import WORK
 from agent_self_improvement.contracts.artifacts import NAME_PATTERN
 from agent_self_improvement.contracts.errors import InputError, NoAgent
 from agent_self_improvement.contracts.side_effects import current_origin
@@ -25,7 +23,9 @@ from agent_self_improvement.contracts.tools import tool_name
 from agent_self_improvement.text.formatting import as_text
 from agent_self_improvement.user_code.declared_tools import DeclaredTools, descriptions_in
 from agent_self_improvement.user_code.entry import DECLARED, MAIN, Declared, Pinned, Prompt, pinned, pinning
+from agent_self_improvement.user_code.entry_calls import as_variables, entry_parameters
 from agent_self_improvement.user_code.streams import ascoped, is_stream, scoped
+from agent_self_improvement.wrapping.direct_calls import DirectCall
 
 if TYPE_CHECKING:
     from agent_self_improvement.composition_root.runtime import Runtime
@@ -180,7 +180,7 @@ class _Wrapped:
         from agent_self_improvement.composition_root.folder import AgentFolder
         from agent_self_improvement.composition_root.opening import ready
         from agent_self_improvement.composition_root.runtime import Runtime
-        from agent_self_improvement.versions.declared_prompts import unused_edits
+        from agent_self_improvement.user_code.declared_prompts import unused_edits
 
         source, name = Path(inspect.getfile(inspect.unwrap(self.function))).resolve(), self.function.__name__
         try:
@@ -190,7 +190,7 @@ class _Wrapped:
         except NoAgent as error:
             if self.folder:
                 raise
-            logging.getLogger(__package__).warning("%s runs on its starting prompts, unrecorded. %s", name, error)
+            WORK.warning("%s runs on its starting prompts, unrecorded. %s", name, error)
             return None
         runtime = Runtime(home, settings, {})
         # Loading the entry by its name would run its module again.
@@ -198,7 +198,7 @@ class _Wrapped:
         _ = ready(runtime).runner
         with runtime.store.read() as uow:
             for message in unused_edits(uow, self.declared) if not home.is_export else ():
-                logging.getLogger(__package__).warning("%s: %s", name, message)
+                WORK.warning("%s: %s", name, message)
         return runtime
 
 
