@@ -18,7 +18,7 @@ from agent_self_improvement import Agent
 from agent_self_improvement.contracts.experiments import BlindPick
 from agent_self_improvement.contracts.settings import EvidenceSettings
 from agent_self_improvement.experiments import statistics
-from agent_self_improvement.experiments.pick_log import PickLog
+from agent_self_improvement.experiments.picks.log import PickLog
 from agent_self_improvement.testing import ScriptedModel
 
 RUNS, MOST_PICKS = 2000, 60

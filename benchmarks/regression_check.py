@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from agent_self_improvement import Agent
-from agent_self_improvement.experiments.repeats import RepeatTest
+from agent_self_improvement.experiments.regression.repeats import RepeatTest
 from agent_self_improvement.testing import ScriptedModel
 
 CASES, RIGHT = 50, 40

@@ -35,7 +35,7 @@ def asi_check(request: pytest.FixtureRequest) -> Callable[..., "Scorecard"]:
     ) -> "Scorecard":
         from agent_self_improvement.agent import Agent
         from agent_self_improvement.contracts.errors import AsiError
-        from agent_self_improvement.experiments.compared_scorecard import ComparedScorecard
+        from agent_self_improvement.experiments.regression.scorecard import ComparedScorecard
         from agent_self_improvement.reports.regression import as_text
 
         __tracebackhide__ = True

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.experiments import BlindPick
 from agent_self_improvement.evals.judging.substance import read_alike
-from agent_self_improvement.experiments.pick_log import PickLog, with_picks
+from agent_self_improvement.experiments.picks.log import PickLog, with_picks
 from agent_self_improvement.testing import call
 
 SCORES = st.sampled_from([(0, 1), (0, 1), (0, 1), (1, 0), (0.5, 0.5), (0, 0)])

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_self_improvement.experiments.repeats import MOST_REPEATS, Difference, RepeatTest
+from agent_self_improvement.experiments.regression.repeats import MOST_REPEATS, Difference, RepeatTest
 
 
 def settled(draw, cases=50):

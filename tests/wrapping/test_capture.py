@@ -15,7 +15,7 @@ from opentelemetry.trace import NoOpTracerProvider
 
 from agent_self_improvement import Agent, AsiError
 from agent_self_improvement.contracts.events import ERASED
-from agent_self_improvement.experiments.forecast import TYPICAL_WRITER_CALLS
+from agent_self_improvement.experiments.planning.forecast import TYPICAL_WRITER_CALLS
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk
 from tests.helpers.hosted import reply

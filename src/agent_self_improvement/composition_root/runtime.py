@@ -40,7 +40,8 @@ from agent_self_improvement.evals.simulation import Simulation
 from agent_self_improvement.evals.task_runner import EvalTaskRunner
 from agent_self_improvement.experiments.alpha_budget import AlphaBudget
 from agent_self_improvement.experiments.heldout_test import HeldoutTest
-from agent_self_improvement.experiments.regression_check import RegressionCheck
+from agent_self_improvement.experiments.regression.baselines import Baselines
+from agent_self_improvement.experiments.regression.check import RegressionCheck
 from agent_self_improvement.experiments.rubric import Rubric
 from agent_self_improvement.feedback.label_queue import LabelQueue
 from agent_self_improvement.feedback.recorder import FeedbackRecorder
@@ -97,7 +98,6 @@ from agent_self_improvement.traces.runs import Runs
 from agent_self_improvement.traces.scenarios import Scenarios
 from agent_self_improvement.user_code.declared_prompts import require_pinned_prompts
 from agent_self_improvement.user_code.entry import Declared, declared_by
-from agent_self_improvement.versions.baselines import Baselines
 from agent_self_improvement.workspaces.pool import FolderCopies
 
 

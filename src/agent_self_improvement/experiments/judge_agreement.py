@@ -17,33 +17,33 @@ from agent_self_improvement.experiments.paired_scores import require_working
 
 MOST_PAIRS = 40
 
-ExperimentRunner = tuple[CaseId, JudgeInput, JudgeInput]
+RankedPair = tuple[CaseId, JudgeInput, JudgeInput]
 """The answer that people preferred comes first."""
 
 
 async def measure(pairwise: Pairwise, job: Job, width: int) -> Agreement:
     with pairwise.store.read() as uow:
-        trials = list(islice(chain(_picked(uow), _rated(uow)), MOST_PAIRS))
+        pairs = list(islice(chain(_picked(uow), _rated(uow)), MOST_PAIRS))
     errors: list[str] = []
 
-    async def ask(trial: ExperimentRunner) -> float:
+    async def ask(pair: RankedPair) -> float:
         try:
-            return await pairwise.score(*trial, replace(job, cache_scope=""))
+            return await pairwise.score(*pair, replace(job, cache_scope=""))
         except InfrastructureError as error:
             errors.append(str(error))
             return TIE  # Leaving out the pairs that it cannot judge would flatter it.
         finally:
             job.progress.advance(job.spent)
 
-    if trials:
-        job.progress.stage("Checking the judge against people", len(trials))
-    async with in_order(ask, trials, width) as results:
+    if pairs:
+        job.progress.stage("Checking the judge against people", len(pairs))
+    async with in_order(ask, pairs, width) as results:
         scores = Counter([score async for score in results])
-    require_working(errors, len(trials) - len(errors), final=True)
+    require_working(errors, len(pairs) - len(errors), final=True)
     return Agreement(agreed=scores[WIN], tied=scores[TIE], disagreed=scores[LOSS])
 
 
-def _picked(uow: UnitOfWork) -> Iterator[ExperimentRunner]:
+def _picked(uow: UnitOfWork) -> Iterator[RankedPair]:
     """One pick for each case, the latest."""
     made = (pick for each in uow.proposals.all() for pick in each.picks if pick.by == "person")
     # After an undo, a pick may count for less than the person chose.
@@ -57,7 +57,7 @@ def _picked(uow: UnitOfWork) -> Iterator[ExperimentRunner]:
             yield case.id, better, worse
 
 
-def _rated(uow: UnitOfWork) -> Iterator[ExperimentRunner]:
+def _rated(uow: UnitOfWork) -> Iterator[RankedPair]:
     """Held-out runs only: the rubric was drafted from the others. No answer is used twice."""
     liked: list[tuple[Case, str]] = []
     disliked: list[tuple[Case, str]] = []

@@ -18,12 +18,13 @@ from agent_self_improvement.contracts.proposals import OPERATOR, Proposal
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.evals.dataset import CONFIRMING_HALF, Dataset
 from agent_self_improvement.evals.evaluator import Evaluator
-from agent_self_improvement.experiments import estimate, judge_agreement, pick_offer, statistics
+from agent_self_improvement.experiments import estimate, judge_agreement, statistics
 from agent_self_improvement.experiments.checks import Checker, required_cases
 from agent_self_improvement.experiments.heldout_test import HeldoutTest
 from agent_self_improvement.experiments.learn_scorer import LearnScorer
 from agent_self_improvement.experiments.paired_scores import PairedScores
-from agent_self_improvement.experiments.picks import BlindTest
+from agent_self_improvement.experiments.picks import offer as pick_offer
+from agent_self_improvement.experiments.picks.blind_test import BlindTest
 from agent_self_improvement.experiments.sampling_bias import BiasCheck
 from agent_self_improvement.experiments.successive_halving import CLEAR_WIN, Arm, SuccessiveHalving
 from agent_self_improvement.text.formatting import counted

@@ -18,7 +18,7 @@ from agent_self_improvement.evals.jobs import JobOptions
 from agent_self_improvement.evals.preflight import Preflight
 from agent_self_improvement.experiments.checks import required_cases
 from agent_self_improvement.experiments.heldout_test import HeldoutTest
-from agent_self_improvement.experiments.planning import Planner
+from agent_self_improvement.experiments.planning.planner import Planner
 from agent_self_improvement.experiments.rubric import FEWEST_RATINGS, Rubric
 from agent_self_improvement.insights.tracker import Insights
 from agent_self_improvement.optimize.history import ProposalHistory, pool_of

@@ -19,8 +19,8 @@ from agent_self_improvement.contracts.proposals import OPERATOR, Proposal
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.experiments import judge_agreement
-from agent_self_improvement.experiments.pick_log import with_picks
-from agent_self_improvement.experiments.picks import BlindTest, Choice
+from agent_self_improvement.experiments.picks.blind_test import BlindTest, Choice
+from agent_self_improvement.experiments.picks.log import with_picks
 from agent_self_improvement.proposals.outcome import Outcome
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.proposals.review import outcome_of

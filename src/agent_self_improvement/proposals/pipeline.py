@@ -29,7 +29,7 @@ from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.evals.jobs import JobOptions
 from agent_self_improvement.experiments.heldout_test import HeldoutTest
-from agent_self_improvement.experiments.picks import BlindTest
+from agent_self_improvement.experiments.picks.blind_test import BlindTest
 from agent_self_improvement.experiments.runner import ExperimentRunner, cases_for_the_proof
 from agent_self_improvement.proposals import verdicts
 from agent_self_improvement.proposals.gates.chain import GateChain

@@ -15,7 +15,7 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseResult, Scorecard
 from agent_self_improvement.contracts.experiments import Pair
 from agent_self_improvement.contracts.records import reworded_json
-from agent_self_improvement.experiments.compared_scorecard import ComparedScorecard
+from agent_self_improvement.experiments.regression.scorecard import ComparedScorecard
 from agent_self_improvement.proposals.store import ProposalStore
 from agent_self_improvement.reports import scorecards
 from agent_self_improvement.reports.conversations import side_by_side, transcript_rows

@@ -3,7 +3,7 @@ from collections import Counter
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.evaluation import CaseResult, Scorecard, SliceScore
 from agent_self_improvement.contracts.llm import ToolCall
-from agent_self_improvement.experiments.compared_scorecard import CaseChange, ChangeKind, ComparedScorecard
+from agent_self_improvement.experiments.regression.scorecard import CaseChange, ChangeKind, ComparedScorecard
 from agent_self_improvement.text.formatting import counted
 from agent_self_improvement.views.base import View
 

@@ -69,7 +69,7 @@ def evaluate(
 ) -> None:
     """Score the agent, or check an edit for regressions."""
     from agent_self_improvement.agent import Agent
-    from agent_self_improvement.experiments.compared_scorecard import ComparedScorecard
+    from agent_self_improvement.experiments.regression.scorecard import ComparedScorecard
 
     if cache and against is None:
         raise UsageError("--cache is for --against. Without that, results are kept in the agent's store.")

@@ -14,7 +14,7 @@ from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.experiments import statistics
 from agent_self_improvement.experiments.checks import CASES_A_SLICE
-from agent_self_improvement.experiments.forecast import Cost, Forecast
+from agent_self_improvement.experiments.planning.forecast import Cost, Forecast
 from agent_self_improvement.experiments.successive_halving import CLEAR_WIN
 from agent_self_improvement.runtime.toolbox import Toolbox
 from agent_self_improvement.text.formatting import counted

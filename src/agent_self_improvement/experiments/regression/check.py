@@ -13,10 +13,10 @@ from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.evals.evaluations import ERRORS_IN_A_ROW, Evaluations
 from agent_self_improvement.evals.evaluator import Evaluator, PairedResult, unscored
 from agent_self_improvement.evals.jobs import JobOptions
-from agent_self_improvement.experiments.compared_scorecard import CaseChange, ChangeKind, ComparedScorecard
 from agent_self_improvement.experiments.paired_scores import error_of
-from agent_self_improvement.experiments.repeats import RepeatTest, Scores
-from agent_self_improvement.versions.baselines import Baselines
+from agent_self_improvement.experiments.regression.baselines import Baselines
+from agent_self_improvement.experiments.regression.repeats import RepeatTest, Scores
+from agent_self_improvement.experiments.regression.scorecard import CaseChange, ChangeKind, ComparedScorecard
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from agent_self_improvement.evals.judging import substance
 from agent_self_improvement.experiments import estimate, statistics
 from agent_self_improvement.experiments.alpha_budget import AlphaBudget
 from agent_self_improvement.experiments.paired_scores import ERRORS_TOLERATED, PairedScores, error_of
-from agent_self_improvement.experiments.pick_log import PickLog
+from agent_self_improvement.experiments.picks.log import PickLog
 
 Choice = Literal["a", "b", "same", "neither"]
 

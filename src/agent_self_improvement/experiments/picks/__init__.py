@@ -1,0 +1,1 @@
+"""Blind picks, which prove a change without labelled cases."""

@@ -1,0 +1,1 @@
+"""What a job will cost and what its cases can prove."""
