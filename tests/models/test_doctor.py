@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent_self_improvement import doctor
+from agent_self_improvement.doctor import findings as doctor
 from agent_self_improvement.testing import call
 from tests.helpers import refusals
 from tests.helpers.hosted import COMPATIBLE, reply

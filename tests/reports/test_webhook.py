@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from agent_self_improvement import doctor
 from agent_self_improvement.contracts.errors import AgentFailure, InputError
+from agent_self_improvement.doctor import findings as doctor
 from agent_self_improvement.reports.webhook import outbox
 from agent_self_improvement.testing import call
 from agent_self_improvement.versions import activation

@@ -12,8 +12,8 @@ import pytest
 from agent_self_improvement import Agent
 from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.stored.jobs import EvalRequest, ProposeRequest
-from agent_self_improvement.ops.jobs.runner import MOST_CRASHES
 from agent_self_improvement.testing import ScriptedModel
+from agent_self_improvement.worker.jobs.runner import MOST_CRASHES
 from tests.helpers import desk, flows
 from tests.helpers.cli import Cli
 from tests.helpers.worker import working

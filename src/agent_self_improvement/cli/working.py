@@ -10,7 +10,7 @@ from agent_self_improvement.agent import Agent
 from agent_self_improvement.cli.app import open_agent
 from agent_self_improvement.contracts.errors import StoreUnreachable
 from agent_self_improvement.contracts.jobs import Progress
-from agent_self_improvement.ops.worker import LONGEST_STOP_SECONDS
+from agent_self_improvement.worker.worker import LONGEST_STOP_SECONDS
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 SECONDS_BETWEEN_TRIES = 1

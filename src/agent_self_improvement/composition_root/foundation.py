@@ -25,8 +25,8 @@ from agent_self_improvement.memory.policy import MemoryPolicy
 from agent_self_improvement.memory.recall import Recall
 from agent_self_improvement.memory.vectors import Vectors
 from agent_self_improvement.ops.exports.outputs import Outputs
-from agent_self_improvement.ops.results.reader import Results
 from agent_self_improvement.ops.retention import Retention
+from agent_self_improvement.page.results.reader import Results
 from agent_self_improvement.proposals.store import ProposalStore
 from agent_self_improvement.reports.webhook.outbox import AnnouncingStore, WebhookOutbox
 from agent_self_improvement.runtime.confidence.outcomes import Outcomes

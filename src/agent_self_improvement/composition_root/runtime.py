@@ -49,22 +49,18 @@ from agent_self_improvement.feedback.trends import Trends
 from agent_self_improvement.insights.tracker import Insights
 from agent_self_improvement.memory.files import Files
 from agent_self_improvement.memory.guidance import GuidanceMemory
-from agent_self_improvement.ops.canvas.canvas import Canvas
-from agent_self_improvement.ops.canvas.editor import WorkflowEditor
 from agent_self_improvement.ops.erasure import Erasure
 from agent_self_improvement.ops.exports.version_folder import VersionFolders
-from agent_self_improvement.ops.jobs.actions import JobActions
-from agent_self_improvement.ops.jobs.queue import JobQueue
-from agent_self_improvement.ops.jobs.runner import JobRunner
-from agent_self_improvement.ops.previews import Previews
-from agent_self_improvement.ops.queries import Queries
 from agent_self_improvement.ops.status import StatusBoard
 from agent_self_improvement.ops.tokens import Tokens
-from agent_self_improvement.ops.worker import Worker
 from agent_self_improvement.optimize.cycles import Cycles
 from agent_self_improvement.optimize.improvement import Improvement
 from agent_self_improvement.optimize.runner import OptimizerRunner
 from agent_self_improvement.optimize.services import SearchServices
+from agent_self_improvement.page.canvas.canvas import Canvas
+from agent_self_improvement.page.canvas.editor import WorkflowEditor
+from agent_self_improvement.page.previews import Previews
+from agent_self_improvement.page.queries import Queries
 from agent_self_improvement.proposals.ab_tests.controller import ABTestController
 from agent_self_improvement.proposals.ab_tests.trials import Trials
 from agent_self_improvement.proposals.blind_picks import BlindPicks
@@ -98,6 +94,10 @@ from agent_self_improvement.traces.runs import Runs
 from agent_self_improvement.traces.scenarios import Scenarios
 from agent_self_improvement.user_code.declared_prompts import require_pinned_prompts
 from agent_self_improvement.user_code.entry import Declared, declared_by
+from agent_self_improvement.worker.jobs.actions import JobActions
+from agent_self_improvement.worker.jobs.queue import JobQueue
+from agent_self_improvement.worker.jobs.runner import JobRunner
+from agent_self_improvement.worker.worker import Worker
 from agent_self_improvement.workspaces.pool import FolderCopies
 
 

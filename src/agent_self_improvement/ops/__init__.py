@@ -1,1 +1,1 @@
-"""Operating an agent: the worker, status, retention, erasure and exports."""
+"""Operating an agent: status, tokens, retention, erasure and exports."""

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from agent_self_improvement.agent import Agent
 from agent_self_improvement.contracts.errors import Conflict, InputError, NotFound
 from agent_self_improvement.contracts.stored.jobs import JobRequest
-from agent_self_improvement.ops.jobs.queue import JOBS_KEPT
 from agent_self_improvement.views.jobs import JobDetail, JobView, ProposalState
+from agent_self_improvement.worker.jobs.queue import JOBS_KEPT
 
 SECONDS_TO_START, SECONDS_TO_BE_REFUSED, POLL_SECONDS = 5, 0.5, 0.02
 REFUSALS = {"not_found": NotFound, "conflict": Conflict, "invalid": InputError}

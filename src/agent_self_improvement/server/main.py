@@ -17,10 +17,10 @@ from agent_self_improvement.agent import Agent
 from agent_self_improvement.contracts.errors import InputError, SetupError
 from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.ops.tokens import new_secret
-from agent_self_improvement.ops.worker import GRACE_SECONDS, LONGEST_STOP_SECONDS
 from agent_self_improvement.server.app import create_app
 from agent_self_improvement.server.guard import LOOPBACK
 from agent_self_improvement.server.streaming import under_way
+from agent_self_improvement.worker.worker import GRACE_SECONDS, LONGEST_STOP_SECONDS
 
 EVERY_ADDRESS = ("0.0.0.0", "::")
 

@@ -145,7 +145,7 @@ def doctor() -> None:
 
     This makes one short call of each kind that a model is needed for: text, a tool, a schema.
     """
-    from agent_self_improvement.doctor import examine
+    from agent_self_improvement.doctor.findings import examine
 
     findings = examine(invocation.folder)
     faults = [finding for finding in findings if finding.outcome == "fail"]

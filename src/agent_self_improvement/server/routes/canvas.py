@@ -6,8 +6,8 @@ from fastapi import Query
 from pydantic import Field
 
 from agent_self_improvement.contracts.artifacts import NAME_PATTERN
-from agent_self_improvement.ops.canvas.canvas import Drawing
-from agent_self_improvement.ops.canvas.drafts import CheckedWorkflow, EditedWorkflow, Palette, Rearrangement
+from agent_self_improvement.page.canvas.canvas import Drawing
+from agent_self_improvement.page.canvas.drafts import CheckedWorkflow, EditedWorkflow, Palette, Rearrangement
 from agent_self_improvement.server.common import Body, TheAgent, for_operators
 
 router = for_operators("canvas")

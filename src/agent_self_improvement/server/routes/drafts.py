@@ -2,7 +2,7 @@
 
 from pydantic import Field, JsonValue
 
-from agent_self_improvement.ops.previews import Preview
+from agent_self_improvement.page.previews import Preview
 from agent_self_improvement.proposals.edits import Edit
 from agent_self_improvement.server.common import Body, TheAgent, for_operators, run_detached
 

@@ -8,8 +8,8 @@ from agent_self_improvement.contracts.components.reporting import SideBySide
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.ids import EvaluationId
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.ops.origins import Origin
-from agent_self_improvement.ops.results.reader import ResultFilter, ResultRow, ResultSummary, Shown
+from agent_self_improvement.page.origins import Origin
+from agent_self_improvement.page.results.reader import ResultFilter, ResultRow, ResultSummary, Shown
 from agent_self_improvement.reports.conversations import side_by_side
 from agent_self_improvement.server.common import LARGEST_NUMBER, Paging, TheAgent, for_operators
 

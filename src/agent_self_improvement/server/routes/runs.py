@@ -16,7 +16,7 @@ from agent_self_improvement.contracts.runs import LateOutcome, RunStatus, Task
 from agent_self_improvement.contracts.stored.queries import RunFilter
 from agent_self_improvement.contracts.stored.tokens import Token
 from agent_self_improvement.feedback.recorder import Receipt
-from agent_self_improvement.ops.origins import Origin
+from agent_self_improvement.page.origins import Origin
 from agent_self_improvement.server.advice import for_server
 from agent_self_improvement.server.common import (
     EVENT_STREAM,

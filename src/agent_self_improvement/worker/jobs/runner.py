@@ -16,10 +16,10 @@ from agent_self_improvement.contracts.errors import Conflict, InputError, NotFou
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.stored.jobs import WAITING, JobRecord, Refusal
 from agent_self_improvement.contracts.stored.workers import Heartbeat
-from agent_self_improvement.ops.jobs.attempt import JobAttempt
 from agent_self_improvement.proposals import job_leases
 from agent_self_improvement.runtime.durability.heartbeats import living_workers
 from agent_self_improvement.views.base import View
+from agent_self_improvement.worker.jobs.attempt import JobAttempt
 
 SECONDS_BETWEEN_SAVES = 0.25
 MOST_CRASHES = 5

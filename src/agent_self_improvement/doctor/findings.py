@@ -13,7 +13,7 @@ from agent_self_improvement.contracts.artifacts import Blueprint, ModelSettings,
 from agent_self_improvement.contracts.errors import AsiError, InfrastructureError, StoreError
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.tools import MCP_PREFIX, Tool
-from agent_self_improvement.ops.model_checks import Checked, ModelChecks
+from agent_self_improvement.doctor.model_checks import Checked, ModelChecks
 from agent_self_improvement.reports.webhook import outbox
 from agent_self_improvement.storage import audit
 

@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.artifacts import (
 )
 from agent_self_improvement.contracts.components.workflow import StepName
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.ops.canvas.drawing import Graph
+from agent_self_improvement.page.canvas.drawing import Graph
 from agent_self_improvement.workflows.forms import FormField
 
 

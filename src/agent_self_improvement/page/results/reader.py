@@ -13,9 +13,9 @@ from agent_self_improvement.contracts.ids import CaseId, EvaluationId
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.stored.queries import Page, Window
 from agent_self_improvement.contracts.stored.scorings import CaseScore, Scoring
-from agent_self_improvement.ops.origins import Origin, origins_in_answer
-from agent_self_improvement.ops.results import table
-from agent_self_improvement.ops.results.table import CaseOutcome, Interval, Row, Totals
+from agent_self_improvement.page.origins import Origin, origins_in_answer
+from agent_self_improvement.page.results import table
+from agent_self_improvement.page.results.table import CaseOutcome, Interval, Row, Totals
 from agent_self_improvement.versions.blueprints import find_version
 from agent_self_improvement.views.cases import CaseView
 

@@ -17,7 +17,7 @@ from agent_self_improvement.contracts.artifacts import (
 )
 from agent_self_improvement.contracts.errors import InputError, InvalidStep
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.ops.canvas.drafts import (
+from agent_self_improvement.page.canvas.drafts import (
     AddStep,
     CheckedWorkflow,
     DraftStep,
@@ -31,7 +31,7 @@ from agent_self_improvement.ops.canvas.drafts import (
     RenameStep,
     StepType,
 )
-from agent_self_improvement.ops.canvas.drawing import Kind, compared, draw
+from agent_self_improvement.page.canvas.drawing import Kind, compared, draw
 from agent_self_improvement.proposals.edits import Editor
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.workflows.forms import form_of, form_of_step

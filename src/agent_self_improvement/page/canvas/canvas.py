@@ -14,7 +14,7 @@ from agent_self_improvement.contracts.errors import unknown
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Run, owner_of
 from agent_self_improvement.contracts.stored.questions import Question
-from agent_self_improvement.ops.canvas.drawing import TOOL, Graph, State, compared, draw
+from agent_self_improvement.page.canvas.drawing import TOOL, Graph, State, compared, draw
 from agent_self_improvement.proposals.store import ProposalStore
 from agent_self_improvement.runtime.durability import run_control
 from agent_self_improvement.versions.blueprints import Blueprints

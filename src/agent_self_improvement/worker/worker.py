@@ -24,13 +24,13 @@ from agent_self_improvement.contracts.runs import REFLECTION, Run, RunState, Tas
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.stored.workers import Heartbeat
 from agent_self_improvement.evals.task_runner import EvalTaskRunner
-from agent_self_improvement.ops.jobs.runner import JobRunner
 from agent_self_improvement.ops.retention import Retention
 from agent_self_improvement.optimize.cycles import Cycles
 from agent_self_improvement.reports.webhook.outbox import WebhookOutbox
 from agent_self_improvement.runtime.durability.heartbeats import SECONDS_BETWEEN_HEARTBEATS, living_workers
 from agent_self_improvement.runtime.durability.leases import is_held
 from agent_self_improvement.runtime.runner import Runner
+from agent_self_improvement.worker.jobs.runner import JobRunner
 
 SECONDS_BETWEEN_SWEEPS = 0.05
 SWEEPS_BETWEEN_RECOVERIES = 20

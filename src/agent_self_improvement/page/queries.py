@@ -13,7 +13,7 @@ from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.contracts.stored.history import AuditEntry
 from agent_self_improvement.contracts.stored.memory import Fact
 from agent_self_improvement.contracts.stored.queries import Change, Chat, Page, Period, RunFilter, Window
-from agent_self_improvement.ops.origins import Origin, origins_in_run
+from agent_self_improvement.page.origins import Origin, origins_in_run
 from agent_self_improvement.runtime.durability import run_control
 
 MOST_PERIODS, MOST_CHANGES, TURNS_A_SIDE = 48, 500, 3

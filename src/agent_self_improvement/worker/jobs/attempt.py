@@ -10,7 +10,7 @@ from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.jobs import Job, Progress
 from agent_self_improvement.contracts.stored.jobs import JobRecord
 from agent_self_improvement.contracts.stored.search import CandidateReport
-from agent_self_improvement.ops.jobs.queue import finite_or_none
+from agent_self_improvement.worker.jobs.queue import finite_or_none
 
 
 @dataclass(eq=False)

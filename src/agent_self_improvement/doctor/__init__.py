@@ -1,0 +1,1 @@
+"""`asi doctor`: tries each part of a set-up in turn."""

@@ -1,0 +1,1 @@
+"""What the web page reads and does beyond the Python API: lists, results, the canvas and previews."""

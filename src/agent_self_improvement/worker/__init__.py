@@ -1,0 +1,1 @@
+"""Background work: the worker, and the stored jobs that it does."""
