@@ -23,8 +23,8 @@ from agent_self_improvement.experiments.checks import Checker, required_cases
 from agent_self_improvement.experiments.heldout_test import HeldoutTest
 from agent_self_improvement.experiments.learn_scorer import LearnScorer
 from agent_self_improvement.experiments.paired_scores import PairedScores
-from agent_self_improvement.experiments.picks import offer as pick_offer
 from agent_self_improvement.experiments.picks.blind_test import BlindTest
+from agent_self_improvement.experiments.picks.offer import pick_offer
 from agent_self_improvement.experiments.sampling_bias import BiasCheck
 from agent_self_improvement.experiments.successive_halving import CLEAR_WIN, Arm, SuccessiveHalving
 from agent_self_improvement.text.formatting import counted
@@ -141,7 +141,7 @@ class ExperimentRunner:
             available = blind.cases.heldout_size + to_gather
             seen = None if experiment.is_biased else experiment.comparison
             goal = statistics.threshold(self.heldout_test.next_attempt)
-            self.experiment = experiment.model_copy(update={"offer": pick_offer.offer(seen, goal, available)})
+            self.experiment = experiment.model_copy(update={"offer": pick_offer(seen, goal, available)})
 
     async def _prove_against(self, rival: Blueprint) -> None:
         heldout = self.cases.heldout_sample(self.experiment.id)

@@ -10,7 +10,7 @@ TYPICAL_DISPUTES = 0.11
 """Assumed for a change that no case has measured: it fixes 7%, breaks 2%, and on 2% both versions are wrong."""
 
 
-def offer(seen: Comparison | None, goal: float, available: int) -> PickOffer:
+def pick_offer(seen: Comparison | None, goal: float, available: int) -> PickOffer:
     """`seen` is the evidence so far, and `available` is how many inputs could be held out."""
     needed = statistics.cases_needed(seen.differences, goal) if seen and seen.gain > 0 else None
     is_measured = needed is not None
