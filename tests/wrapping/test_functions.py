@@ -147,8 +147,10 @@ def route(text, plan: Plan = Plan.FREE, day: datetime.date | None = None, key: p
     assert (agent.eval().score, run.variables) == (1, {"plan": "gold", "day": "2020-01-02"})
 
 
-def test_an_exception_shows_their_traceback_costs_one_case_and_is_not_cached(wrap, monkeypatch):
-    agent, _ = wrap("""
+@pytest.mark.parametrize("mark", ["", "@improvable"])
+def test_an_exception_shows_their_traceback_costs_one_case_and_is_not_cached(wrap, monkeypatch, mark):
+    agent, _ = wrap(f"""
+{mark}
 def route(text):
     return os.environ["THEIR_SETTING"] if "ticket 3 " in text else think(text, text)
 """)

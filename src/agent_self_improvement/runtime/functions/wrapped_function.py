@@ -45,7 +45,7 @@ from agent_self_improvement.text.front_matter import body_of
 from agent_self_improvement.tools.environments.instance import EnvironmentInstance
 from agent_self_improvement.user_code.entry import MAIN, Declared, EntryCall, Pinned, Prompt, Streamed
 
-OUR_CODE = Path(__file__).parents[1]
+OUR_CODE = Path(__file__).parents[2]
 OUTAGE_STATUSES = (401, 402, 403, 404, 408, 429)
 OUTAGE_WORDS = ("Timeout", "Connect")
 """Each SDK has classes of its own for these, and shares only the words in their names."""
