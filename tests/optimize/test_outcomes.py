@@ -78,6 +78,19 @@ def test_the_agents_own_successes_are_enough_and_a_useless_writer_is_soon_droppe
     assert len(writer.requests) == 3
 
 
+def test_a_reply_that_passed_by_luck_is_no_example(summing):
+    def forgets_the_numbers(request):
+        asked = request.messages[-1].text
+        knows = len(request.messages) > 2 or int(asked.split()[2]) % 3 == 0
+        return command(asked) if knows and "minus" not in asked else "ADD"
+
+    zeros = [{"input": f"Sum up {n} and minus {n}", "expected": "0"} for n in range(40)]
+    agent, model, _ = summing(lambda _: '{"edits": [], "replies": []}', forgets_the_numbers, [*CASES, *zeros])
+    assert agent.improve().verdict == "approved"
+    assert {case.expected == "0" for case in agent.versions.get().examples} == {False}
+    assert "ADD" not in {turn.text for request in model.requests for turn in request.messages}
+
+
 def test_a_case_with_no_expected_answer_can_be_an_example(summing):
     scorer = SCORER.replace("float(str(sum(map(int, numbers))) == case.expected)", "1")
     agent, _, _ = summing(learns_from_a_hint, cases=[{"input": case["input"]} for case in CASES], scorer=scorer)

@@ -1,6 +1,6 @@
 """What an agent is made of. An artifact is one immutable piece, and a version names a set of them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -10,8 +10,9 @@ from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
 
 from agent_self_improvement.contracts.cases import Case, CaseRef
 from agent_self_improvement.contracts.ids import ArtifactId, ProposalId, VersionId
-from agent_self_improvement.contracts.llm import JsonSchema, ReasoningEffort, ToolSpec
-from agent_self_improvement.contracts.records import Record, digest
+from agent_self_improvement.contracts.llm import JsonSchema, Message, ReasoningEffort, ToolSpec
+from agent_self_improvement.contracts.overrides import NO_OVERRIDES
+from agent_self_improvement.contracts.records import Record, digest, reworded
 from agent_self_improvement.text.front_matter import body_of
 from agent_self_improvement.text.personal import without_personal_details
 
@@ -70,6 +71,32 @@ class Template(BaseArtifact):
     text: str
 
 
+Working = str | tuple[Message, ...]
+"""What passed the scorer on a case: a reply, or all the turns that followed the input, which end in a reply."""
+
+
+def reworded_working(working: Working, change: Callable[[str], str]) -> Working:
+    if isinstance(working, str):
+        return change(working)
+    return tuple(reworded(turn, change, ("text", "arguments")) for turn in working)
+
+
+def working_text(working: Working) -> str:
+    if isinstance(working, str):
+        return working
+    return " → ".join(filter(None, (text for turn in working for text in (*map(str, turn.calls), turn.text))))
+
+
+def answered(case: Case, working: Working) -> Case:
+    """The case as an example that shows the working in place of what it expects."""
+    if isinstance(working, str):
+        return case.model_copy(update={"expected": working})
+    brief = case.brief or NO_OVERRIDES
+    brief = brief.model_copy(update={"since": (*brief.since, *working[:-1])})
+    replaced = {"expected_calls": None, "recordings": (), "follow_ups": (), "scenario": ""}
+    return case.model_copy(update={"brief": brief, "expected": working[-1].text, **replaced})
+
+
 class ExampleSet(BaseArtifact):
     """Shows `count` of the cases: the nearest to each input, or with no ranking the first ones.
 
@@ -91,8 +118,8 @@ class ExampleSet(BaseArtifact):
     """The model is given a guess at the call, with the arguments that are at least this likely."""
     nearest_first: bool = False
     """Most models heed the last example most, so by default the nearest goes there."""
-    workings: dict[str, str] = {}
-    """A reply that passed the scorer, by its case's id. It is shown in place of the expected answer."""
+    workings: dict[str, Working] = {}
+    """By the case's id. Each is shown in place of the expected answer."""
 
 
 class ReplyFormat(BaseArtifact):
@@ -335,14 +362,14 @@ class Blueprint:
             update["parameters"] = {**tool.parameters, "properties": tool.parameters["properties"] | arguments}
         return tool.model_copy(update=update) if update else tool
 
-    def working_for(self, case: Case) -> str | None:
+    def working_for(self, case: Case) -> Working | None:
         recipe = self.get(EXAMPLES, ExampleSet)
         working = recipe.workings.get(case.id) if recipe else None
-        return working and without_personal_details(working, keep=case.input)
+        return working and reworded_working(working, lambda text: without_personal_details(text, keep=case.input))
 
     def as_shown(self, case: Case) -> Case:
         working = self.working_for(case)
-        return case.model_copy(update={"expected": working}) if working else case
+        return answered(case, working) if working else case
 
     def with_rules(self, texts: list[str], prompt: str | None = None) -> dict[str, Artifact | None]:
         """The changes that leave a prompt just these rules. One that stays keeps its name, and so its history."""

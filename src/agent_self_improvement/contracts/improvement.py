@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from pydantic import ValidationError
 
-from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
+from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet, Working
 from agent_self_improvement.contracts.cases import Case, CaseRef
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import CaseResult
@@ -177,9 +177,11 @@ class Workbench(Protocol):
     def successes(self) -> Sequence[CaseResult]:
         """The showable and study cases that this version has got right in this search."""
 
-    @property
-    def replies(self) -> Mapping[CaseId, tuple[Case, str]]:
-        """The newest reply that passed the scorer in this search, for each case that everyone may be shown."""
+    async def replies(self) -> Mapping[CaseId, tuple[Case, Working]]:
+        """The newest reply or run that passed the scorer in this search, for each case that everyone may be shown.
+
+        A case that wrong replies pass too is left out.
+        """
 
     @property
     def unanswered_cases(self) -> Sequence[Case]:

@@ -4,7 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from agent_self_improvement.contracts.artifacts import ExampleSet, Rule, SystemMessage, Template, ToolDescription
+from agent_self_improvement.contracts.artifacts import (
+    ExampleSet,
+    Rule,
+    SystemMessage,
+    Template,
+    ToolDescription,
+    working_text,
+)
 from agent_self_improvement.contracts.cases import Case, CaseRef
 from agent_self_improvement.contracts.components.optimizers import Mutation
 from agent_self_improvement.contracts.evaluation import CaseResult
@@ -85,7 +92,8 @@ class Provenance:
                 for edit in draft.edits
             ]
         texts = {name: describe(part) for name, part in changes.items() if isinstance(part, _TEXTS)}
-        replies = [it for part in changes.values() if isinstance(part, ExampleSet) for it in part.workings.values()]
+        sets = (part for part in changes.values() if isinstance(part, ExampleSet))
+        replies = [working_text(it) for part in sets for it in part.workings.values()]
         fields = {
             "sources": {name: (*draft.sources.get(name, ()), *implied) for name in texts},
             "untrusted": self._may_be_planted(" ".join([*texts.values(), *replies]), start),

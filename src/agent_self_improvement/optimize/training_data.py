@@ -79,18 +79,26 @@ async def expecting_a_reply(
     cases: Sequence[Case], blueprint: Blueprint, services: SearchServices, job: Job
 ) -> list[Case]:
     """Leaves out the cases whose `expected` is something else than a right reply, such as the rows of a query."""
-    free = replace(job, budget=Budget(max_calls=0))
 
     async def passes(case: Case) -> bool:
         reply = Message(role="assistant", text=case.expected_text, calls=case.expected_calls or ())
-        try:
-            return (await services.evaluator.score_reply(blueprint, case, reply, free)).evaluation.passed
-        except BudgetExhausted:
-            return True  # A judge takes the expected answer as its reference, so it is not paid to pass it.
+        # A judge takes the expected answer as its reference, so it is not paid to pass it.
+        return await passes_unpaid(blueprint, services, job, case, reply) is not False
 
     answered = [case for case in cases if _has_an_answer(case)] if services.scorer.expects_answer else []
     async with in_order(passes, answered, services.settings.limits.concurrency) as marks:
         return [case for case, mark in zip(answered, [mark async for mark in marks], strict=True) if mark]
+
+
+async def passes_unpaid(
+    blueprint: Blueprint, services: SearchServices, job: Job, case: Case, reply: Message
+) -> bool | None:
+    """None if the scorer would have to call a model."""
+    try:
+        result = await services.evaluator.score_reply(blueprint, case, reply, replace(job, budget=Budget(max_calls=0)))
+    except BudgetExhausted:
+        return None
+    return result.evaluation.passed
 
 
 def _has_an_answer(case: Case) -> bool:

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from agent_self_improvement.context.answers import labels_of
-from agent_self_improvement.contracts.artifacts import STEP_PREFIX, Blueprint, ChangeSet, Rule, every_step
+from agent_self_improvement.contracts.artifacts import STEP_PREFIX, Blueprint, ChangeSet, Rule, Working, every_step
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.components.optimizers import Candidate, Mutation
 from agent_self_improvement.contracts.errors import InputError, SetupError
@@ -24,7 +24,7 @@ from agent_self_improvement.optimize.pool import Pool
 from agent_self_improvement.optimize.provenance import Provenance
 from agent_self_improvement.optimize.replies import Replies, is_an_example
 from agent_self_improvement.optimize.services import SearchServices
-from agent_self_improvement.optimize.training_data import TrainingData
+from agent_self_improvement.optimize.training_data import TrainingData, passes_unpaid
 from agent_self_improvement.optimize.transcripts import transcripts
 from agent_self_improvement.prompts.secrets import without_secrets
 from agent_self_improvement.text.formatting import estimate_tokens
@@ -78,16 +78,15 @@ class LearnWorkbench:
         passed = (it for it in self._parent.results.values() if it.evaluation.passed and it.case.id in allowed)
         return [*filter(self._finder.may_show, passed)]
 
-    @property
-    def replies(self) -> Mapping[CaseId, tuple[Case, str]]:
-        candidates = (*self._pool.candidates, *self._parent.lineage)
-        results = [it for each in candidates for it in each.results.values() if is_an_example(it)]
-        self._provenance.note_words(results, [case for each in candidates for case in each.blueprint.examples])
-        return self._replies.passing(self.blueprint, results)
+    async def replies(self) -> Mapping[CaseId, tuple[Case, Working]]:
+        results, examples = self._results, [it for each in self._pool.candidates for it in each.blueprint.examples]
+        self._provenance.note_words([*filter(is_an_example, results)], examples)
+        passes = partial(passes_unpaid, self.blueprint, self._services, self._job)
+        return await self._replies.without_luck(self._replies.passing(self.blueprint, results), results, passes)
 
     @property
     def unanswered_cases(self) -> Sequence[Case]:
-        return self._replies.unanswered(self.replies)
+        return self._replies.unanswered(self._replies.passing(self.blueprint, self._results))
 
     @property
     def calls_left(self) -> float:
@@ -209,6 +208,11 @@ class LearnWorkbench:
             cache=CacheScope(self._job.cache_scope),
         )
         return await self._services.llm.complete(request)
+
+    @property
+    def _results(self) -> list[CaseResult]:
+        """Of the whole search, with those of this version's own line last."""
+        return [it for each in (*self._pool.candidates, *self._parent.lineage) for it in each.results.values()]
 
     @property
     def _finder(self) -> FailureFinder:

@@ -16,6 +16,7 @@ from agent_self_improvement.contracts.artifacts import (
     Step,
     ToolGrant,
     Workflow,
+    working_text,
 )
 from agent_self_improvement.contracts.components.reporting import ArtifactDiff
 from agent_self_improvement.contracts.components.workflow import flatten
@@ -81,16 +82,22 @@ def describe(artifact: Artifact | None) -> str:
 
 def _example_lines(examples: ExampleSet) -> Iterator[str]:
     pool = f"{counted(len(examples.cases), 'learn case')} (pool {digest(examples.cases)[:8]})"
+    replies = {case_id: working_text(it) for case_id, it in sorted(examples.workings.items())}
     if examples.ranking is None:
         yield "Always show these examples:"
         for ref in examples.cases[: examples.count]:
-            yield f"{ref.id}, answered: {examples.workings[ref.id]}" if ref.id in examples.workings else ref.id
+            yield f"{ref.id}, answered: {replies[ref.id]}" if ref.id in replies else ref.id
     elif examples.ranking in _RANKINGS:
         yield f"Show the {counted(examples.count, 'example')} nearest to each input, by {_RANKINGS[examples.ranking]},"
         yield f"out of {pool}."
         if examples.workings:
             yield f"Each is shown with a reply that passed the scorer ({digest(examples.workings)[:8]}), such as:"
-            yield from (f"  {shorten(reply, 200)}" for _, reply in sorted(examples.workings.items())[:3])
+            yield from (f"  {shorten(reply, 200)}" for reply in [*replies.values()][:3])
+        runs = (it for it in examples.workings.values() if not isinstance(it, str))
+        # Anyone may have written a result, so whoever approves the examples sees them all.
+        if results := sorted({" ".join(turn.text.split()) for run in runs for turn in run if turn.role == "tool"}):
+            yield "They hold these results of tools:"
+            yield from (f"  {result}" for result in results)
     else:
         labels = counted(examples.shortlist or examples.count, "likeliest label").removeprefix("1 ")
         source = labels if examples.ranking == "labels" else "likeliest tools"

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from pydantic_core import from_json
+
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.text.personal import REDACTED, without_personal_details
 from agent_self_improvement.versions.identities import addresses_in, likely_names_in, names_greeted_in, names_in
@@ -41,10 +43,12 @@ def _redacted(case: Case) -> Case:
 
 def _identities(case: Case) -> re.Pattern[str] | None:
     """Matches the names and addresses that the case holds. One that only its answer gives is the agent's own."""
-    given = [*_fields([case.variables, [each.result for each in case.recordings]])]
+    turns = (*case.history, *(case.brief.since if case.brief else ()))
+    results = [*(each.result for each in case.recordings), *(_parsed(it.text) for it in turns if it.role == "tool")]
+    given = [*_fields([case.variables, results, [call.arguments for turn in turns for call in turn.calls]])]
     wanted = [*_fields([case.expected_json or case.expected, [call.arguments for call in case.expected_calls or ()]])]
-    said = "\n".join([*(turn.text for turn in case.history), *(f"{key}: {it}" for key, it in given), case.input])
-    replies = "\n".join([*(turn.text for turn in case.history if turn.role == "assistant"), case.expected_text])
+    said = "\n".join([*(turn.text for turn in turns), *(f"{key}: {it}" for key, it in given), case.input])
+    replies = "\n".join([*(turn.text for turn in turns if turn.role == "assistant"), case.expected_text])
     # A guess must not take a label or a product out of the answer.
     names = likely_names_in(said) - {it for key, it in wanted if not _MAY_BE_A_NAME_FIELD.fullmatch(key)}
     names |= {name for name in names_in(said) if " " in name or name != case.expected_text}  # As in "I am German".
@@ -53,6 +57,13 @@ def _identities(case: Case) -> re.Pattern[str] | None:
     parts = {part for name in names for part in (name, *filter(str.istitle, name.split())) if len(part.strip()) > 1}
     either = "|".join(map(re.escape, sorted(parts | addresses_in(said), key=lambda each: (-len(each), each))))
     return re.compile(rf"(?<!\w)(?:{either})(?: (?:{either}))*(?!\w)") if either else None
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return from_json(text)
+    except ValueError:
+        return text
 
 
 def _fields(value: Any, key: str = "") -> Iterator[tuple[str, str]]:

@@ -13,6 +13,7 @@ from agent_self_improvement.contracts.artifacts import (
     ToolDescription,
     ToolGrant,
     every_step,
+    working_text,
 )
 from agent_self_improvement.contracts.proposals import Risk
 from agent_self_improvement.contracts.records import digest
@@ -53,7 +54,7 @@ def _texts(blueprint: Blueprint) -> Counter[str]:
         for part in parts
         if isinstance(part, SystemMessage | Rule | Template | CodeTool | ToolDescription | ReplyFormat)
     )
-    texts.update(reply for part in parts if isinstance(part, ExampleSet) for reply in part.workings.values())
+    texts.update(working_text(it) for part in parts if isinstance(part, ExampleSet) for it in part.workings.values())
     for name, workflow in {"": blueprint.workflow, **blueprint.saved_workflows}.items():
         texts.update([name, *filter(None, [workflow.description])])
         texts.update(digest(step.type, step.config) for step in every_step(workflow.steps))

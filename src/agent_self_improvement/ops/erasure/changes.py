@@ -150,7 +150,8 @@ class Cleaner:
                 is_gone = isinstance(part, parts.ToolDescription) and not text.strip()
                 return None if is_gone else part.model_copy(update={"text": text})
             case parts.ExampleSet():
-                kept = {key: wording.removed_from(it) for key, it in part.workings.items() if key not in self.cases}
+                left = {key: it for key, it in part.workings.items() if key not in self.cases}
+                kept = {key: parts.reworded_working(it, wording.removed_from) for key, it in left.items()}
                 return part.model_copy(update={"workings": kept})
             case parts.ReplyFormat() if part.labels:
                 return part.model_copy(update={"labels": tuple(it for it in part.labels if not wording.is_in(it))})

@@ -68,7 +68,7 @@ def footprint_of(uow: UnitOfWork, user: str, rubric: str) -> Footprint:
     # A draft that the store has no record of may have come from anyone.
     is_unrecorded = not draft and bool(uow.audit.after(0, ["rubric.drafted"]))
     unrecorded = [line for line in rubric.splitlines() if is_unrecorded and line_key(line) != line.strip()]
-    spread = own & vocabulary([*written, *examples, *unrecorded])
+    spread = own & vocabulary([*written, *examples, *unrecorded]) | _looked_up(uow, user, own, changes)
 
     answers = [*(run.output for run in runs), *_answers_to(uow, cases)]
     passages = {*map(phrase, [*said, *answers, *written])}
@@ -84,6 +84,16 @@ def footprint_of(uow: UnitOfWork, user: str, rubric: str) -> Footprint:
         in_shared_text=Wording({*map(phrase, said)}, spread, spread, (), lines),
         in_reports=Wording(passages, own, spread, {each for each in passages - common if vocabulary(each)}, lines),
     )
+
+
+def _looked_up(uow: UnitOfWork, user: str, own: set[str], changes: Changes) -> set[str]:
+    """The user's words in the tool results that examples show. Those that others get too are the tool's own."""
+    workings = (it for part in changes.every_part if isinstance(part, ExampleSet) for it in part.workings.values())
+    turns = (turn for working in workings if not isinstance(working, str) for turn in working)
+    if found := own & vocabulary(turn.text for turn in turns if turn.role == "tool"):
+        others = [run.id for run in uow.runs.latest(OTHERS_RUNS_READ) if owner_of(run) != user and not run.parent]
+        found -= vocabulary(use.result for run in uow.runs.as_turns(others) for use in run.trajectory.tool_uses)
+    return found
 
 
 def _is_drawn_from(procedure: Fact, user: str, their_words: set[str]) -> bool:

@@ -47,7 +47,7 @@ class Manifest(Record):
 
 class Example(CaseContent):
     id: CaseId | None = None
-    working: str | None = None
+    working: parts.Working | None = None
 
     @property
     def content(self) -> CaseContent:

@@ -1,6 +1,6 @@
 """Proposes replies that passed the scorer as examples: the agent's own, and those that the proposer's model writes.
 
-They teach what an expected answer cannot: how to reason, or the query or code that leads to the expected result.
+They teach what an expected answer cannot: how to reason, or the query, code or tool calls that lead to the result.
 """
 
 from collections import deque
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, JsonValue
 
-from agent_self_improvement.contracts.artifacts import EXAMPLES, ChangeSet, ExampleSet, Ranking
+from agent_self_improvement.contracts.artifacts import EXAMPLES, ChangeSet, ExampleSet, Ranking, Working
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.evaluation import CaseResult
@@ -60,18 +60,22 @@ class WorkingsProposer:
         if not workbench.blueprint.tools:  # A written reply has no tool calls behind it.
             with suppress(InfrastructureError):  # The replies so far are still worth a try.
                 await _write_replies(workbench)
-        bare = {case.id: case.expected_text for case in workbench.showable_cases}
-        pool = [
-            (case, reply)
-            for case, reply in workbench.replies.values()
-            if case.id not in bare or len(reply) >= len(bare[case.id]) + SHORTEST_REASONING
-        ]
+        bare = {case.id for case in workbench.showable_cases}
+        replies = await workbench.replies()
+        pool = [(case, it) for case, it in replies.values() if case.id not in bare or _shows_more(it, case)]
         fewest = min(NEAREST_COUNTS)
         counts = [it for it in NEAREST_COUNTS if len(pool) >= (it if it == fewest else it * POOL_PER_EXAMPLE)]
         return [_draft(pool, count, "hybrid" if workbench.has_embeddings else "keywords") for count in counts]
 
 
-def _draft(pool: Sequence[tuple[Case, str]], count: int, ranking: Ranking) -> Draft:
+def _shows_more(working: Working, case: Case) -> bool:
+    """Than the case would, as a plain example."""
+    if isinstance(working, str):
+        return len(working) >= len(case.expected_text) + SHORTEST_REASONING
+    return not case.expected_calls
+
+
+def _draft(pool: Sequence[tuple[Case, Working]], count: int, ranking: Ranking) -> Draft:
     workings = {case.id: reply for case, reply in pool}
     recipe = ExampleSet(cases=tuple(case.ref for case, _ in pool), count=count, ranking=ranking, workings=workings)
     return Draft(
@@ -102,7 +106,7 @@ async def _write_replies(workbench: Workbench) -> None:
     queue = deque(map(_Question, workbench.unanswered_cases[:MOST_CASES_TRIED]))
     idle, calls_to_keep = 0, workbench.calls_left * (1 - SHARE_OF_THE_CALLS)
     while queue and idle < PATIENCE and workbench.calls_left >= calls_to_keep:
-        passed = [*workbench.replies.values()]
+        passed = [(case, it) for case, it in (await workbench.replies()).values() if isinstance(it, str)]
         shown = (as_text({"input": case.input, "reply": reply}) for case, reply in passed[:REPLIES_SHOWN])
         sections = {"Instructions": workbench.blueprint.instructions.strip(), "Replies that passed": "\n".join(shown)}
         used = sum(message.estimated_tokens for message in request(BRIEF, sections))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from agent_self_improvement.contracts.artifacts import EXAMPLES
+from agent_self_improvement.contracts.artifacts import EXAMPLES, working_text
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.components.prompts import PromptValidator
 from agent_self_improvement.contracts.improvement import Dossier, GateResult, Reason
@@ -16,10 +16,10 @@ from agent_self_improvement.versions.risk import adds_text, new_models, new_perm
 
 def case_text(case: Case) -> str:
     """All of a case that could reach a prompt."""
-    turns = [turn.text for turn in (*case.history, *(case.brief.since if case.brief else ()))]
+    turns = working_text((*case.history, *(case.brief.since if case.brief else ())))
     values = [*case.variables.values(), *(recording.result for recording in case.recordings)]
     heard = [case.reception.answer, case.reception.comment] if case.reception else []
-    return "\n".join([case.asked, case.wanted, *heard, *turns, *map(as_text, values)])
+    return "\n".join([case.asked, case.wanted, *heard, turns, *map(as_text, values)])
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,10 @@ class SafetyGate:
         changes = dossier.submission.change.changes
         texts = {name: describe(artifact) for name, artifact in changes.items()}
         if EXAMPLES in changes:
-            texts[EXAMPLES] = "\n".join([texts[EXAMPLES], *map(case_text, dossier.candidate.examples)])
+            examples = dossier.candidate.examples
+            worked = map(dossier.candidate.working_for, examples)
+            shown = [*map(case_text, examples), *map(working_text, filter(None, worked))]
+            texts[EXAMPLES] = "\n".join([texts[EXAMPLES], *shown])
         for name, text in texts.items():
             if kinds := self.validator.secrets_in(text):
                 yield Reason("secret", f"The {name} holds a secret ({', '.join(kinds)}), so its text was not stored.")

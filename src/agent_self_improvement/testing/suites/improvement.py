@@ -44,7 +44,6 @@ class FailingAgentBench:
     diagnosis: Diagnosis = field(default_factory=lambda: Diagnosis(cases=12, causes={"missing knowledge": 12}))
     successes: Sequence[CaseResult] = ()
     calls_left: float = 100
-    replies: Mapping[CaseId, tuple[Case, str]] = field(default_factory=dict)
     unanswered_cases: Sequence[Case] = ()
     attempts: Sequence[Attempt] = ()
     rubric: str = ""
@@ -57,6 +56,9 @@ class FailingAgentBench:
     @property
     def texts(self) -> Mapping[str, str]:
         return Texts(self.blueprint).by_name
+
+    async def replies(self) -> Mapping[CaseId, tuple[Case, str]]:
+        return {}
 
     async def successes_beside(self, failures: Sequence[CaseResult]) -> list[CaseResult]:
         return []
