@@ -14,10 +14,10 @@ from pathlib import Path
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.llm import ToolCall
-from agent_self_improvement.contracts.tools import comparable
 from agent_self_improvement.evals.scorers.function import FunctionScorer
 from agent_self_improvement.evals.scorers.json_fields import JsonFields
 from agent_self_improvement.testing import samples
+from agent_self_improvement.tools.arguments import comparable
 from agent_self_improvement.tools.function_tool import FunctionTool
 
 NUMBER = re.compile(r"-?\d+(?:\.\d+)?")

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from agent_self_improvement._util.loop import wait_for
-from agent_self_improvement.contracts.components.workflow import flatten
 from agent_self_improvement.testing import call
+from agent_self_improvement.workflows.documents import flatten
 from tests.helpers import desk
 from tests.helpers.desk import adopt
 from tests.helpers.flows import (

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from agent_self_improvement.capture.calls import read_calls
-from agent_self_improvement.contracts.components.spans import Span
+from agent_self_improvement.capture.spans import Span
 from agent_self_improvement.contracts.records import now
 
 CHAT = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m"}

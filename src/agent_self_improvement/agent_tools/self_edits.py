@@ -16,7 +16,7 @@ from agent_self_improvement.contracts.artifacts import (
     Workflow,
     every_step,
 )
-from agent_self_improvement.contracts.components.workflow import WorkflowFormat, unflatten
+from agent_self_improvement.contracts.components.workflow import WorkflowFormat
 from agent_self_improvement.contracts.errors import InputError, InvalidStep, unknown
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import owner_of
@@ -25,6 +25,7 @@ from agent_self_improvement.delegation.workflow_library import WorkflowLibrary
 from agent_self_improvement.proposals.edits import MODEL_KEYS, Changes, Editor
 from agent_self_improvement.text.python_source import parse_python, unfenced
 from agent_self_improvement.tools.permissions import PermissionPolicy
+from agent_self_improvement.workflows.documents import unflatten
 from agent_self_improvement.workflows.graph import GraphChecker
 from agent_self_improvement.workflows.graph_edits import GraphEditor
 

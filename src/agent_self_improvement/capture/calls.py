@@ -12,7 +12,7 @@ from agent_self_improvement.capture.conventions import (
     read_tool_call,
     tokens_of,
 )
-from agent_self_improvement.contracts.components.spans import CapturedCall, CapturedModelCall, CapturedToolCall, Span
+from agent_self_improvement.capture.spans import CapturedCall, CapturedModelCall, CapturedToolCall, Span
 from agent_self_improvement.contracts.llm import Message, ToolCall
 
 MOST_AT_ONCE = 50

@@ -15,7 +15,7 @@ from agent_self_improvement.capture.messages import (
     read_tools,
     text_of,
 )
-from agent_self_improvement.contracts.components.spans import CapturedModelCall, CapturedToolCall, Span
+from agent_self_improvement.capture.spans import CapturedModelCall, CapturedToolCall, Span
 from agent_self_improvement.contracts.llm import FinishReason, Message
 
 OPERATION, KIND = "gen_ai.operation.name", "openinference.span.kind"

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from agent_self_improvement.capture.calls import in_order
 from agent_self_improvement.capture.conventions import KIND, is_model_call
+from agent_self_improvement.capture.spans import CapturedToolCall, Span
 from agent_self_improvement.capture.transcripts import Exchange, Traced, Transcript
 from agent_self_improvement.capture.turns import Turn, last_user_message, link_spans, turns_in
-from agent_self_improvement.contracts.components.spans import UNDATED, CapturedToolCall, Span, SpanRecord
 from agent_self_improvement.contracts.llm import Message
+from agent_self_improvement.contracts.stored.spans import UNDATED, SpanRecord
 
 SWITCHES = {
     "pydantic": "Pass include_content=True to Pydantic AI's InstrumentationSettings.",

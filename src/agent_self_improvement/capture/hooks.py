@@ -18,7 +18,7 @@ from typing import Any
 from opentelemetry import _logs, trace
 
 from agent_self_improvement._util.patching import Call, wrap
-from agent_self_improvement.contracts.components.spans import Span, SpanSink
+from agent_self_improvement.capture.spans import Span, SpanSink
 from agent_self_improvement.contracts.records import now
 
 COPY = "_asi_copy"

@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 from agent_self_improvement.capture.conventions import SESSION_NAMES, USER_NAMES
 from agent_self_improvement.capture.messages import text_of
-from agent_self_improvement.contracts.components.spans import SpanRecord
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.stored.spans import SpanRecord
 
 Signal = Literal["traces", "logs"]
 Json = dict[str, Any]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from agent_self_improvement.contracts.components.spans import CapturedCall
+from agent_self_improvement.capture.spans import CapturedCall
 from agent_self_improvement.contracts.llm import Message, ToolCall, ToolSpec
 
 

@@ -17,9 +17,10 @@ from agent_self_improvement.capture.conventions import (
     is_tool_call,
 )
 from agent_self_improvement.capture.messages import first, read_messages, text_of
-from agent_self_improvement.contracts.components.spans import CapturedModelCall, CapturedToolCall, Span, SpanRecord
+from agent_self_improvement.capture.spans import CapturedModelCall, CapturedToolCall, Span
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.stored.spans import SpanRecord
 from agent_self_improvement.text.formatting import printable
 
 STEPS = ("RETRIEVER", "EMBEDDING", "RERANKER", "GUARDRAIL", "EVALUATOR", "PROMPT")

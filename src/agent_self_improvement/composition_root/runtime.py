@@ -28,7 +28,7 @@ from agent_self_improvement.contracts.evaluation import Scorer, Surroundings
 from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.tools import Tool, ToolRegistry, names_a_function
+from agent_self_improvement.contracts.tools import Tool, ToolRegistry
 from agent_self_improvement.evals.dispatch import Dispatcher
 from agent_self_improvement.evals.evaluations import Evaluations
 from agent_self_improvement.evals.evaluator import Evaluator
@@ -86,6 +86,7 @@ from agent_self_improvement.runtime.toolbox import Toolbox
 from agent_self_improvement.storage.audit import AuditLog
 from agent_self_improvement.tools.environments.definition import EnvironmentClass
 from agent_self_improvement.tools.permissions import PermissionPolicy
+from agent_self_improvement.tools.references import names_a_function
 from agent_self_improvement.traces.episodes import Episodes
 from agent_self_improvement.traces.logged_runs import LoggedRuns
 from agent_self_improvement.traces.receiver import TraceReceiver

@@ -20,7 +20,7 @@ from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import owner_of
 from agent_self_improvement.contracts.stored.consolidation import REFLECTION_ID, Bookmark
-from agent_self_improvement.contracts.stored.memory import SHARED, Entry, scope_of, terms_of
+from agent_self_improvement.contracts.stored.memory import SHARED, Entry, scope_of
 from agent_self_improvement.contracts.tools import RunContext, tool
 from agent_self_improvement.memory.facts import in_days
 from agent_self_improvement.memory.policy import MemoryPolicy, Vetted
@@ -28,6 +28,7 @@ from agent_self_improvement.memory.recall import origin_of
 from agent_self_improvement.text.formatting import shorten
 from agent_self_improvement.text.model_json import own_object
 from agent_self_improvement.text.personal import without_personal_details
+from agent_self_improvement.text.terms import terms_of
 from agent_self_improvement.traces.episodes import Episode, EpisodeFilter
 
 MAX_UNREADABLE_REPLIES = 3

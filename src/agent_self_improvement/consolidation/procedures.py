@@ -11,12 +11,13 @@ from agent_self_improvement.contracts.components.persistence import Store, UnitO
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import ReflectionSettings
-from agent_self_improvement.contracts.stored.memory import NEVER, Entry, Fact, scope_of, slot_of, terms_of
+from agent_self_improvement.contracts.stored.memory import NEVER, Entry, Fact, scope_of, slot_of
 from agent_self_improvement.contracts.tools import RunContext, tool
 from agent_self_improvement.memory.facts import in_days
 from agent_self_improvement.memory.policy import MemoryPolicy
 from agent_self_improvement.memory.revisions import revising
 from agent_self_improvement.text.personal import REDACTED, without_personal_details
+from agent_self_improvement.text.terms import terms_of
 from agent_self_improvement.text.words import words
 from agent_self_improvement.traces.episodes import Episode, EpisodeFilter
 

@@ -243,18 +243,3 @@ class Look(Record):
     attempt: int
     won: bool = False
     opened_at: datetime = Field(default_factory=now)
-
-
-class Plan(Record):
-    """What a job would cost and what its cases can prove, worked out without calling a model."""
-
-    learn_cases: int
-    heldout_cases: int
-    attempt: int
-    fixes_needed: int
-    provable: bool
-    fewest_calls: int
-    likely_calls: int
-    max_calls: int
-    likely_usd: float | None
-    statements: tuple[str, ...]

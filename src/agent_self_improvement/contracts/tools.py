@@ -16,13 +16,10 @@ from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Assignment, Run
 from agent_self_improvement.contracts.side_effects import NOT_RUN, guarded
 from agent_self_improvement.contracts.stored.questions import HumanInputRequest
-from agent_self_improvement.text.formatting import as_text
-from agent_self_improvement.text.words import folded
 
 Arguments = Mapping[str, JsonValue]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-MCP_PREFIX = "mcp:"
 _TRAITS = "__asi_tool__"
 
 
@@ -239,40 +236,3 @@ class CodeResult(Record):
 
 class Sandbox(Protocol):
     async def run(self, code: str, inputs: Mapping[str, JsonValue] | None = None) -> CodeResult: ...
-
-
-def names_a_function(reference: str) -> bool:
-    return ":" in reference and not reference.startswith(MCP_PREFIX)
-
-
-def tool_name(reference: str) -> str:
-    """What the model calls the tool that a reference names."""
-    source, new_name = split_new_name(reference)
-    return new_name or source.rpartition(":")[2].rpartition(".")[2]
-
-
-def split_new_name(reference: str) -> tuple[str, str | None]:
-    """An MCP tool may be renamed, as in `mcp:wiki.search as search_wiki`."""
-    match reference.split():
-        case [source, "as", name] if source.startswith(MCP_PREFIX):
-            return source, name
-        case _:
-            return reference, None
-
-
-def comparable(arguments: Arguments, spec: ToolSpec | None) -> dict[str, object]:
-    """Arguments in a form that is equal for equal calls: defaults filled in, and values loosened."""
-    fields = spec.parameters.get("properties", {}) if spec else {}
-    defaults = {name: field["default"] for name, field in fields.items() if "default" in field}
-    return {name: loosen(value) for name, value in {**defaults, **arguments}.items() if value is not None}
-
-
-def loosen(value: JsonValue) -> object:
-    """Forgets letter case, outer space, how a letter is encoded, and whether 5 was written as 5, 5.0 or "5"."""
-    if isinstance(value, dict):
-        return {name: loosen(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [loosen(item) for item in value]
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return None if value is None else folded(as_text(value)).strip()

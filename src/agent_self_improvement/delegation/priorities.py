@@ -7,9 +7,9 @@ from datetime import timedelta
 from agent_self_improvement.cases.visibility import own_feedback
 from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.records import now
-from agent_self_improvement.contracts.stored.memory import terms_of
 from agent_self_improvement.delegation.task_board import FINISHED, TaskBoard, TaskView
 from agent_self_improvement.text.formatting import counted
+from agent_self_improvement.text.terms import terms_of
 from agent_self_improvement.traces.episodes import open_runs, went_well
 
 RUNS_CONSIDERED, REQUEST_CHARACTERS = 200, 2000

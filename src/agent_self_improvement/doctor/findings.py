@@ -12,10 +12,11 @@ from agent_self_improvement.composition_root.opening import check_settings
 from agent_self_improvement.contracts.artifacts import Blueprint, ModelSettings, every_step
 from agent_self_improvement.contracts.errors import AsiError, InfrastructureError, StoreError
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.tools import MCP_PREFIX, Tool
+from agent_self_improvement.contracts.tools import Tool
 from agent_self_improvement.doctor.model_checks import Checked, ModelChecks
 from agent_self_improvement.reports.webhook import outbox
 from agent_self_improvement.storage import audit
+from agent_self_improvement.tools.references import MCP_PREFIX
 
 ModelCheck = Callable[[ModelChecks], Coroutine[Any, Any, Checked]]
 

@@ -22,9 +22,9 @@ from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.records import Record, digest
 from agent_self_improvement.contracts.runs import Feedback, Run
 from agent_self_improvement.contracts.settings import EvidenceSettings
-from agent_self_improvement.contracts.stored.memory import terms_of
 from agent_self_improvement.evals.judging.rubric import RubricFile
 from agent_self_improvement.text.formatting import counted
+from agent_self_improvement.text.terms import terms_of
 
 RUNS_CONSIDERED = 1000
 MAX_COUNT = 200

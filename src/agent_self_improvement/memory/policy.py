@@ -9,11 +9,12 @@ from agent_self_improvement.contracts.components.prompts import PromptValidator
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.records import Record, now
 from agent_self_improvement.contracts.settings import MemorySettings
-from agent_self_improvement.contracts.stored.memory import NEVER, SHARED, Entry, Fact, terms_of
+from agent_self_improvement.contracts.stored.memory import NEVER, SHARED, Entry, Fact
 from agent_self_improvement.memory import importance
 from agent_self_improvement.memory.revisions import Revision, revising
 from agent_self_improvement.memory.vectors import Vectors
 from agent_self_improvement.text.formatting import shorten, well_formed
+from agent_self_improvement.text.terms import terms_of
 from agent_self_improvement.text.words import words
 
 MAX_KEY_CHARACTERS = 200

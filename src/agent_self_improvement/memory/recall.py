@@ -14,11 +14,12 @@ from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.records import digest, now
 from agent_self_improvement.contracts.runs import Task
 from agent_self_improvement.contracts.settings import MemorySettings
-from agent_self_improvement.contracts.stored.memory import SHARED, Fact, FactKind, scopes_seen_by, slot_of, terms_of
+from agent_self_improvement.contracts.stored.memory import SHARED, Fact, FactKind, scopes_seen_by, slot_of
 from agent_self_improvement.memory import importance
 from agent_self_improvement.memory.subjects import may_apply
 from agent_self_improvement.memory.vectors import Vectors
 from agent_self_improvement.text.formatting import as_text, well_formed
+from agent_self_improvement.text.terms import terms_of
 
 CANDIDATES = 50
 LEAST_COSINE = 0.3

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from agent_self_improvement.contracts.llm import Message
-from agent_self_improvement.contracts.stored.memory import Fact, terms_of
+from agent_self_improvement.contracts.stored.memory import Fact
+from agent_self_improvement.text.terms import terms_of
 from agent_self_improvement.text.words import words
 
 _REFERRING = frozenset(

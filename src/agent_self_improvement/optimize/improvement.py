@@ -8,7 +8,6 @@ from pathlib import Path
 
 from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.contracts.experiments import Plan
 from agent_self_improvement.contracts.improvement import Submission
 from agent_self_improvement.contracts.jobs import Job, JobKind
 from agent_self_improvement.contracts.proposals import OPERATOR, Proposal
@@ -18,7 +17,7 @@ from agent_self_improvement.evals.jobs import JobOptions
 from agent_self_improvement.evals.preflight import Preflight
 from agent_self_improvement.experiments.checks import required_cases
 from agent_self_improvement.experiments.heldout_test import HeldoutTest
-from agent_self_improvement.experiments.planning.planner import Planner
+from agent_self_improvement.experiments.planning.planner import Plan, Planner
 from agent_self_improvement.experiments.rubric import FEWEST_RATINGS, Rubric
 from agent_self_improvement.insights.tracker import Insights
 from agent_self_improvement.optimize.history import ProposalHistory, pool_of

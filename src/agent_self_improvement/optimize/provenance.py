@@ -17,9 +17,9 @@ from agent_self_improvement.contracts.components.optimizers import Mutation
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.improvement import Draft, Submission, TextDraft
-from agent_self_improvement.contracts.stored.memory import terms_of
 from agent_self_improvement.contracts.trajectory import Trajectory
 from agent_self_improvement.optimize.texts import Texts
+from agent_self_improvement.text.terms import terms_of
 from agent_self_improvement.versions.diff import describe
 
 _TEXTS = Rule, SystemMessage, Template, ToolDescription

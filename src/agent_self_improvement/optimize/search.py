@@ -12,7 +12,6 @@ from agent_self_improvement.contracts.errors import BudgetExhausted, InputError,
 from agent_self_improvement.contracts.improvement import Draft, Proposer, ProposerTraits
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.stored.memory import terms_of
 from agent_self_improvement.contracts.stored.search import Diagnosis
 from agent_self_improvement.experiments.learn_scorer import LearnScorer
 from agent_self_improvement.experiments.successive_halving import ROUNDS, SuccessiveHalving
@@ -24,6 +23,7 @@ from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.optimize.training_data import TrainingData
 from agent_self_improvement.optimize.workbench import LearnWorkbench
 from agent_self_improvement.text.formatting import shorten
+from agent_self_improvement.text.terms import terms_of
 
 GROWTH = 1.5
 """The same examples count as a new edit once their pool has grown this much."""

@@ -34,9 +34,9 @@ from agent_self_improvement.contracts.components.workflow import WorkflowFormat
 from agent_self_improvement.contracts.errors import InputError, InvalidStep, unknown
 from agent_self_improvement.contracts.llm import ModelCatalog
 from agent_self_improvement.contracts.records import explain
-from agent_self_improvement.contracts.tools import tool_name
 from agent_self_improvement.runtime.toolbox import Toolbox
 from agent_self_improvement.tools.permissions import PermissionPolicy
+from agent_self_improvement.tools.references import tool_name
 from agent_self_improvement.versions.backstory import changes_for
 from agent_self_improvement.versions.prompt_files import as_prompt
 from agent_self_improvement.workflows.graph import GraphChecker

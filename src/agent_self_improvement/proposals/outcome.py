@@ -3,11 +3,11 @@
 from typing import Literal
 
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.experiments import Plan
 from agent_self_improvement.contracts.ids import ProposalId, RunId
 from agent_self_improvement.contracts.proposals import Decision, Proposal
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.stored.search import CandidateSummary
+from agent_self_improvement.experiments.planning.planner import Plan
 from agent_self_improvement.text.display import Displayable
 
 

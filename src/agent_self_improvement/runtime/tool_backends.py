@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.cases import Recording
 from agent_self_improvement.contracts.llm import ToolCall, ToolSpec
-from agent_self_improvement.contracts.tools import comparable
 from agent_self_improvement.text.formatting import as_text
+from agent_self_improvement.tools.arguments import comparable
 
 
 class LiveTools:

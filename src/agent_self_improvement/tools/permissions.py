@@ -6,7 +6,7 @@ from collections.abc import Collection
 from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool, ToolGrant
 from agent_self_improvement.contracts.errors import InputError, unknown
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.tools import MCP_PREFIX, split_new_name, tool_name
+from agent_self_improvement.tools.references import MCP_PREFIX, split_new_name, tool_name
 
 
 class PermissionPolicy:

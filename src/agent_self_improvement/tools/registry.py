@@ -11,17 +11,11 @@ from agent_self_improvement.contracts.artifacts import NAME_PATTERN, CodeTool
 from agent_self_improvement.contracts.components.factories import PluginRegistry, UserCode
 from agent_self_improvement.contracts.errors import InputError, unknown
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.contracts.tools import (
-    MCP_PREFIX,
-    Sandbox,
-    Tool,
-    names_a_function,
-    split_new_name,
-    tool_name,
-)
+from agent_self_improvement.contracts.tools import Sandbox, Tool
 from agent_self_improvement.tools.environments.definition import EnvironmentClass
 from agent_self_improvement.tools.environments.live import LiveEnvironments
 from agent_self_improvement.tools.function_tool import FunctionTool
+from agent_self_improvement.tools.references import MCP_PREFIX, names_a_function, split_new_name, tool_name
 from agent_self_improvement.tools.written_tool import as_function
 
 if TYPE_CHECKING:

@@ -14,10 +14,10 @@ from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Feedback, Run, is_the_operators, owner_of
-from agent_self_improvement.contracts.stored.memory import terms_of
 from agent_self_improvement.contracts.tools import RunContext
 from agent_self_improvement.contracts.trajectory import ToolUse
 from agent_self_improvement.text.formatting import shorten
+from agent_self_improvement.text.terms import terms_of
 
 RUNS_SEARCHED, TURNS_CHECKED = 1000, 100
 SEARCHED_CHARACTERS, QUOTED_CHARACTERS = 10_000, 400

@@ -8,12 +8,12 @@ from agent_self_improvement.capture.transcripts import Exchange, Transcript
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.components.persistence import UnitOfWork
-from agent_self_improvement.contracts.components.spans import UNDATED
 from agent_self_improvement.contracts.events import Event, PaidCall, ToolCalled, ToolReturned
 from agent_self_improvement.contracts.ids import RunId, VersionId
 from agent_self_improvement.contracts.overrides import NO_OVERRIDES, RequestOverrides
 from agent_self_improvement.contracts.records import digest, now
 from agent_self_improvement.contracts.runs import SESSION_OWNER, Run, RunState
+from agent_self_improvement.contracts.stored.spans import UNDATED
 from agent_self_improvement.runtime.functions.captured_calls import CapturedCalls
 from agent_self_improvement.storage import audit
 from agent_self_improvement.text.personal import without_keys

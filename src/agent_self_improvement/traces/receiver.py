@@ -9,12 +9,11 @@ from agent_self_improvement.capture.conventions import SESSION_NAMES, USER_NAMES
 from agent_self_improvement.capture.conversations import Conversations, read_conversations
 from agent_self_improvement.capture.transcripts import Traced, Transcript
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.components.spans import SpanRecord
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.settings import TraceSettings
-from agent_self_improvement.contracts.stored.spans import SECONDS_KEPT, SpanLink
+from agent_self_improvement.contracts.stored.spans import SECONDS_KEPT, SpanLink, SpanRecord
 from agent_self_improvement.traces import logged_runs
 from agent_self_improvement.traces.logged_runs import LoggedRuns
 

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from agent_self_improvement.contracts.components.spans import SpanSink
+from agent_self_improvement.capture.spans import SpanSink
 from agent_self_improvement.contracts.errors import SetupError, unknown
 from agent_self_improvement.contracts.llm import Delta, ignore_text
 from agent_self_improvement.contracts.runs import Run

@@ -19,9 +19,9 @@ from agent_self_improvement.contracts.artifacts import (
     working_text,
 )
 from agent_self_improvement.contracts.components.reporting import ArtifactDiff
-from agent_self_improvement.contracts.components.workflow import flatten
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.text.formatting import as_text, counted, shorten
+from agent_self_improvement.workflows.documents import flatten
 
 _RANKINGS = {"keywords": "keywords", "hybrid": "keywords and embeddings"}
 

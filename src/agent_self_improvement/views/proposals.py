@@ -6,12 +6,13 @@ from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.cases import Split
 from agent_self_improvement.contracts.components.judging import Agreement
 from agent_self_improvement.contracts.components.reporting import ArtifactDiff, CaseRow, Report
-from agent_self_improvement.contracts.experiments import Comparison, Experiment, PickOffer, Plan
+from agent_self_improvement.contracts.experiments import Comparison, Experiment, PickOffer
 from agent_self_improvement.contracts.improvement import GateResult
 from agent_self_improvement.contracts.proposals import Decision, HumanDecision, Proposal, ProposalStatus, Risk
 from agent_self_improvement.contracts.stored.ab_tests import LiveTest
 from agent_self_improvement.contracts.stored.history import Activation
 from agent_self_improvement.contracts.stored.search import SearchSummary
+from agent_self_improvement.experiments.planning.planner import Plan
 from agent_self_improvement.proposals.outcome import Outcome
 from agent_self_improvement.views.base import View
 

@@ -7,12 +7,12 @@ from pydantic import JsonValue
 
 from agent_self_improvement.contracts.artifacts import Blueprint, Grounds, Version
 from agent_self_improvement.contracts.cases import CaseRef
-from agent_self_improvement.contracts.components.workflow import flatten
 from agent_self_improvement.contracts.stored.history import Activation, AuditEntry
 from agent_self_improvement.contracts.stored.scorings import Scoring
 from agent_self_improvement.versions.history import RuleOrigin
 from agent_self_improvement.versions.undone import undone
 from agent_self_improvement.views.base import View
+from agent_self_improvement.workflows.documents import flatten
 
 
 class VersionView(View):

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pydantic import JsonValue
 
 from agent_self_improvement.contracts.artifacts import Step, Workflow, every_step
-from agent_self_improvement.contracts.components.workflow import END, flatten, unflatten
+from agent_self_improvement.contracts.components.workflow import END
 from agent_self_improvement.contracts.errors import InputError, unknown
 from agent_self_improvement.contracts.records import reworded_json
+from agent_self_improvement.workflows.documents import flatten, unflatten
 from agent_self_improvement.workflows.forms import Kind, form_of_step
 from agent_self_improvement.workflows.graph import GraphChecker, successors
 

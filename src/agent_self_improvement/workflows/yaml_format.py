@@ -12,8 +12,9 @@ import yaml
 from pydantic import JsonValue
 
 from agent_self_improvement.contracts.artifacts import Workflow
-from agent_self_improvement.contracts.components.workflow import MAX_CHARACTERS, flatten, workflow_from
+from agent_self_improvement.contracts.components.workflow import MAX_CHARACTERS
 from agent_self_improvement.contracts.errors import InputError, InvalidStep
+from agent_self_improvement.workflows.documents import flatten, workflow_from
 
 MAX_DEPTH = 30
 

@@ -19,8 +19,8 @@ from agent_self_improvement._util.logs import WORK
 from agent_self_improvement.contracts.artifacts import NAME_PATTERN
 from agent_self_improvement.contracts.errors import InputError, NoAgent
 from agent_self_improvement.contracts.side_effects import current_origin
-from agent_self_improvement.contracts.tools import tool_name
 from agent_self_improvement.text.formatting import as_text
+from agent_self_improvement.tools.references import tool_name
 from agent_self_improvement.user_code.declared_tools import DeclaredTools, descriptions_in
 from agent_self_improvement.user_code.entry import DECLARED, MAIN, Declared, Pinned, Prompt, pinned, pinning
 from agent_self_improvement.user_code.entry_calls import as_variables, entry_parameters

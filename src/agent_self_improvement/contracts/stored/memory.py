@@ -1,6 +1,5 @@
 """What the agent remembers. A fact is never overwritten: it is added in one revision, and retired in a later one."""
 
-import hashlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,7 +10,6 @@ from pydantic import Field, ValidationError
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.ids import FactId, RunId
 from agent_self_improvement.contracts.records import Record, digest, explain, now
-from agent_self_improvement.text.words import keywords, words
 
 FactKind = Literal["fact", "note", "procedure", "correction", "answer", "teaching", "file"]
 Source = Literal["operator", "user", "agent"]
@@ -24,14 +22,6 @@ UNQUOTED = "(shared correction)"
 """The key of a correction that was given on an end user's run, and shared without their words."""
 NEVER = 2**62
 """The revision at which a fact that still holds is retired, and at which one that waits for a person is added."""
-
-_COMMON = frozenset(
-    words(
-        "a about am an and any are as at be been but by can could did do does for from had has have he her his how i "
-        "if in is it its me my no not of on or our please she should so that the their them then there they this to "
-        "us was we were what when where which who why will with would you your s t"
-    )
-)
 
 
 def scope_of(user: str | None, session: str | None = None) -> str:
@@ -51,19 +41,6 @@ def scopes_seen_by(user: str | None, session: str | None) -> list[str]:
     """The narrowest first."""
     own = scope_of(**private_to(user, session))
     return [scope_of(user, session), own, SHARED] if user is not None and session else [own, SHARED]
-
-
-def terms_of(text: str) -> set[int]:
-    """Stemmed words as numbers, so that the index holds no text and any text is a valid query."""
-    stems = (_stem(word).encode(errors="replace") for word in keywords(text) if word not in _COMMON)
-    return {int.from_bytes(hashlib.blake2b(stem, digest_size=6).digest()) for stem in stems}
-
-
-def _stem(word: str) -> str:
-    for suffix in ("s", "ing", "ed", "ie", "e", "y", "i"):
-        if word.endswith(suffix) and len(word) - len(suffix) >= 3:
-            word = word.removesuffix(suffix)
-    return word
 
 
 class Entry(Record):

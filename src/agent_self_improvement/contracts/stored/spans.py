@@ -2,10 +2,39 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from datetime import UTC, datetime
+from typing import Any, Protocol
 
-from agent_self_improvement.contracts.components.spans import SpanRecord
 from agent_self_improvement.contracts.ids import RunId
+from agent_self_improvement.contracts.records import Record
+
+UNDATED = datetime.fromtimestamp(0, UTC)
+
+
+class SpanRecord(Record):
+    """A finished span, as it was received or as a row of an export describes it."""
+
+    trace: str
+    id: str
+    parent: str | None = None
+    name: str = ""
+    service: str = ""
+    scope: str = ""
+    """The instrumentation that made it."""
+    started_at: datetime = UNDATED
+    ended_at: datetime = UNDATED
+    attributes: dict[str, Any] = {}
+    events: tuple[tuple[str, dict[str, Any]], ...] = ()
+    error: str | None = None
+    is_log: bool = False
+    """It is a log record, whose one event belongs to its `parent`."""
+    place: str = ""
+    """Where it is in its file."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.trace}:{self.id}"
+
 
 SECONDS_KEPT = 86_400
 

@@ -4,8 +4,8 @@ from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext
 from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.contracts.tools import comparable
 from agent_self_improvement.evals.formats.case_fields import as_calls
+from agent_self_improvement.tools.arguments import comparable
 
 
 def _expected(case: CaseContent) -> tuple[ToolCall, ...]:

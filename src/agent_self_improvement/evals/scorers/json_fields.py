@@ -9,9 +9,9 @@ from pydantic_core import from_json
 from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.contracts.tools import loosen
 from agent_self_improvement.text.formatting import as_text, shorten
 from agent_self_improvement.text.json_in_text import find_json
+from agent_self_improvement.tools.arguments import loosen
 
 
 class JsonFields(Scorer):

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Budget, dollars
 from agent_self_improvement.contracts.errors import unpriced
-from agent_self_improvement.contracts.experiments import Plan
 from agent_self_improvement.contracts.llm import ModelCatalog
+from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.experiments import statistics
@@ -18,6 +18,22 @@ from agent_self_improvement.experiments.planning.forecast import Cost, Forecast
 from agent_self_improvement.experiments.successive_halving import CLEAR_WIN
 from agent_self_improvement.runtime.toolbox import Toolbox
 from agent_self_improvement.text.formatting import counted
+
+
+class Plan(Record):
+    """What a job would cost and what its cases can prove, worked out without calling a model."""
+
+    learn_cases: int
+    heldout_cases: int
+    attempt: int
+    fixes_needed: int
+    provable: bool
+    fewest_calls: int
+    likely_calls: int
+    max_calls: int
+    likely_usd: float | None
+    statements: tuple[str, ...]
+
 
 # The estimate assumes a change like this one: it fixes 12% of cases and breaks 2%.
 MODEST_GAIN = [1.0] * 6 + [-1.0] + [0.0] * 43

@@ -10,7 +10,7 @@ import regex
 
 from agent_self_improvement.contracts.artifacts import RULES_HEADING
 from agent_self_improvement.contracts.events import ERASED
-from agent_self_improvement.contracts.stored.memory import terms_of
+from agent_self_improvement.text.terms import terms_of
 from agent_self_improvement.text.words import WORD, words
 
 Phrase = tuple[str, ...]

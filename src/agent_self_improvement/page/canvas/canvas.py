@@ -9,7 +9,7 @@ from pydantic import JsonValue
 from agent_self_improvement.contracts import events
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.components.persistence import Store
-from agent_self_improvement.contracts.components.workflow import END, flatten, unflatten
+from agent_self_improvement.contracts.components.workflow import END
 from agent_self_improvement.contracts.errors import unknown
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Run, owner_of
@@ -20,6 +20,7 @@ from agent_self_improvement.runtime.durability import run_control
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.traffic import TrafficRouter
 from agent_self_improvement.views.runs import RunView
+from agent_self_improvement.workflows.documents import flatten, unflatten
 from agent_self_improvement.workflows.graph import GraphChecker
 from agent_self_improvement.workflows.graph_edits import GraphEditor
 

@@ -6,8 +6,9 @@ from typing import Literal
 from pydantic import JsonValue
 
 from agent_self_improvement.contracts.artifacts import Step, Workflow, every_step
-from agent_self_improvement.contracts.components.workflow import END, flatten
+from agent_self_improvement.contracts.components.workflow import END
 from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.workflows.documents import flatten
 from agent_self_improvement.workflows.graph import GraphChecker, successors
 
 Difference = Literal["added", "removed", "changed"]

@@ -9,9 +9,9 @@ from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.components.prompts import PromptValidator
 from agent_self_improvement.contracts.improvement import Dossier, GateResult, Reason
 from agent_self_improvement.contracts.proposals import OPERATOR
-from agent_self_improvement.contracts.stored.memory import terms_of
 from agent_self_improvement.proposals.gates.safety import case_text
 from agent_self_improvement.text.personal import without_personal_details
+from agent_self_improvement.text.terms import terms_of
 from agent_self_improvement.text.words import bare, words
 
 LEAKED_WORDS = 6

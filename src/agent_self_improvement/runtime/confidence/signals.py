@@ -15,8 +15,8 @@ from agent_self_improvement.contracts.components.context import Embedder
 from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.stored.confidence import Signals
-from agent_self_improvement.contracts.stored.memory import terms_of
 from agent_self_improvement.memory.vectors import Vectors
+from agent_self_improvement.text.terms import terms_of
 from agent_self_improvement.text.words import pick, words
 
 SHORT_ANSWER_WORDS = 8

@@ -15,8 +15,8 @@ from weakref import WeakKeyDictionary
 
 from agent_self_improvement.capture.calls import requests_in
 from agent_self_improvement.capture.conventions import is_model_call
+from agent_self_improvement.capture.spans import Span
 from agent_self_improvement.contracts.budget import Budget, Usage, dollars
-from agent_self_improvement.contracts.components.spans import Span
 from agent_self_improvement.contracts.errors import BudgetExhausted
 
 _changing = threading.Lock()

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from agent_self_improvement.capture.calls import read_calls
 from agent_self_improvement.capture.conventions import read_request
+from agent_self_improvement.capture.spans import CapturedCall, CapturedModelCall, CapturedToolCall, Span
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.components.spans import CapturedCall, CapturedModelCall, CapturedToolCall, Span
 from agent_self_improvement.contracts.events import (
     CallFailed,
     Event,

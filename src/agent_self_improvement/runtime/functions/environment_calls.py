@@ -11,7 +11,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from agent_self_improvement.capture.conventions import OPERATION, is_tool_call, read_tool_call
-from agent_self_improvement.contracts.components.spans import CapturedToolCall, Span
+from agent_self_improvement.capture.spans import CapturedToolCall, Span
 from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.records import now

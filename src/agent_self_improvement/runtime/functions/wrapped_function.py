@@ -9,10 +9,10 @@ from pathlib import Path
 
 from pydantic_core import to_jsonable_python
 
+from agent_self_improvement.capture.spans import SpanSink
 from agent_self_improvement.contracts.artifacts import DESCRIPTION_PREFIX, ToolDescription
 from agent_self_improvement.contracts.budget import Budget, Usage
 from agent_self_improvement.contracts.components.prompts import PromptComposer
-from agent_self_improvement.contracts.components.spans import SpanSink
 from agent_self_improvement.contracts.errors import (
     AgentFailure,
     EntryRaised,

@@ -7,10 +7,11 @@ from typing import Any
 from sqlalchemy import ColumnElement, bindparam, case, func, select, union_all
 
 from agent_self_improvement.contracts.ids import FactId
-from agent_self_improvement.contracts.stored.memory import NEVER, SHARED, Fact, FactKind, VectorRow, terms_of
+from agent_self_improvement.contracts.stored.memory import NEVER, SHARED, Fact, FactKind, VectorRow
 from agent_self_improvement.storage.prepared import Prepared
 from agent_self_improvement.storage.repositories.base import Repository, batches, parsed
 from agent_self_improvement.storage.tables import fact_terms, fact_vectors, facts
+from agent_self_improvement.text.terms import terms_of
 
 MOST_TERMS = 200
 MOST_POSTINGS = 10_000

@@ -6,9 +6,8 @@ from typing import Any
 
 from sqlalchemy import Column, bindparam, select
 
-from agent_self_improvement.contracts.components.spans import SpanRecord
 from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.stored.spans import SpanLink
+from agent_self_improvement.contracts.stored.spans import SpanLink, SpanRecord
 from agent_self_improvement.storage.repositories.base import Repository, batches, parsed
 from agent_self_improvement.storage.tables import spans
 

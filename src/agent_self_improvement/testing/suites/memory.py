@@ -4,7 +4,8 @@ from typing import Any
 
 from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.ids import FactId
-from agent_self_improvement.contracts.stored.memory import NEVER, SHARED, Fact, scope_of, terms_of
+from agent_self_improvement.contracts.stored.memory import NEVER, SHARED, Fact, scope_of
+from agent_self_improvement.text.terms import terms_of
 
 
 def _fact(key: str, value: str, added: int, **fields: Any) -> Fact:

@@ -9,8 +9,8 @@ from typing import Any, TypeGuard
 
 from agent_self_improvement.capture import payloads
 from agent_self_improvement.capture.messages import Fields, decoded, fields_of, first, text_of
-from agent_self_improvement.contracts.components.spans import UNDATED, SpanRecord
 from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.stored.spans import UNDATED, SpanRecord
 from agent_self_improvement.traces.log_files import scales
 from agent_self_improvement.traces.log_files.messages import RowReader
 from agent_self_improvement.traces.log_files.scores import Score

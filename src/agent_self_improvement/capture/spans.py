@@ -1,39 +1,13 @@
-"""OpenTelemetry spans as plain data, and the model and tool calls that they describe."""
+"""Spans as plain data, and the model and tool calls that they describe."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from agent_self_improvement.contracts.llm import FinishReason, Message, ToolCall, ToolSpec
-from agent_self_improvement.contracts.records import Record, now
-
-UNDATED = datetime.fromtimestamp(0, UTC)
-
-
-class SpanRecord(Record):
-    """A finished span, as it was received or as a row of an export describes it."""
-
-    trace: str
-    id: str
-    parent: str | None = None
-    name: str = ""
-    service: str = ""
-    scope: str = ""
-    """The instrumentation that made it."""
-    started_at: datetime = UNDATED
-    ended_at: datetime = UNDATED
-    attributes: dict[str, Any] = {}
-    events: tuple[tuple[str, dict[str, Any]], ...] = ()
-    error: str | None = None
-    is_log: bool = False
-    """It is a log record, whose one event belongs to its `parent`."""
-    place: str = ""
-    """Where it is in its file."""
-
-    @property
-    def key(self) -> str:
-        return f"{self.trace}:{self.id}"
+from agent_self_improvement.contracts.records import now
+from agent_self_improvement.contracts.stored.spans import SpanRecord
 
 
 @dataclass(eq=False)
