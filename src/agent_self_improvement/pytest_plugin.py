@@ -36,7 +36,7 @@ def asi_check(request: pytest.FixtureRequest) -> Callable[..., "Scorecard"]:
         from agent_self_improvement.agent import Agent
         from agent_self_improvement.contracts.errors import AsiError
         from agent_self_improvement.experiments.regression.scorecard import ComparedScorecard
-        from agent_self_improvement.reports.regression import as_text
+        from agent_self_improvement.reports.scores.regression import as_text
 
         __tracebackhide__ = True
         here, cache = request.path.parent, getattr(request.config, "cache", None)

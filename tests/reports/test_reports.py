@@ -5,8 +5,8 @@ from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.reports.html import HtmlRenderer
-from agent_self_improvement.reports.markdown import MarkdownRenderer
+from agent_self_improvement.reports.proposal.html import HtmlRenderer
+from agent_self_improvement.reports.proposal.markdown import MarkdownRenderer
 from agent_self_improvement.testing.suites import ReportRendererContract
 from tests.helpers import desk
 

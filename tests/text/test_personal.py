@@ -2,8 +2,8 @@ import time
 
 import pytest
 
+from agent_self_improvement.text.identities import likely_names_in, names_in
 from agent_self_improvement.text.personal import without_personal_details
-from agent_self_improvement.versions.identities import likely_names_in, names_in
 
 
 @pytest.mark.parametrize(

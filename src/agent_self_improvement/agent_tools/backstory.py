@@ -8,12 +8,12 @@ from agent_self_improvement.contracts.components.workflow import MAX_CHARACTERS
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.proposals import OPERATOR
 from agent_self_improvement.contracts.tools import RunContext, tool
+from agent_self_improvement.prompts.locks import Locks
 from agent_self_improvement.prompts.section_edits import with_rules_last, with_section
 from agent_self_improvement.prompts.sections import sections_of
 from agent_self_improvement.text.personal import REDACTED, without_personal_details
 from agent_self_improvement.versions.backstory import changes_for
 from agent_self_improvement.versions.history import Versions
-from agent_self_improvement.versions.locks import Locks
 
 REDACTION_NOTE = f"Personal details were replaced by {REDACTED}: every user's run reads your backstory."
 

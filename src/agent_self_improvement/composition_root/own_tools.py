@@ -18,11 +18,11 @@ from agent_self_improvement.consolidation.procedures import Procedures
 from agent_self_improvement.contracts.tools import ToolRegistry
 from agent_self_improvement.delegation.plans import PlanningTools
 from agent_self_improvement.delegation.subagents import Delegation
+from agent_self_improvement.prompts.locks import Locks
 from agent_self_improvement.proposals.edits import Editor
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.traces.episodes import EpisodeFilter
-from agent_self_improvement.versions.locks import Locks
 
 Functions = dict[str, Callable[..., Any]]
 

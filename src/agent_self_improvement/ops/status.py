@@ -17,6 +17,7 @@ from agent_self_improvement.experiments.alpha_budget import AlphaBudget
 from agent_self_improvement.experiments.rubric import has_enough_ratings
 from agent_self_improvement.feedback.trends import IMPORTED, Trend, Trends
 from agent_self_improvement.insights.tracker import largest_open
+from agent_self_improvement.prompts.locks import Locks
 from agent_self_improvement.proposals.ab_tests.trials import live_news
 from agent_self_improvement.proposals.job_leases import Leases
 from agent_self_improvement.reports.webhook import outbox
@@ -25,7 +26,6 @@ from agent_self_improvement.runtime.limits.breakers import Breakers
 from agent_self_improvement.text.formatting import counted
 from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.versions.blueprints import Blueprints
-from agent_self_improvement.versions.locks import Locks
 from agent_self_improvement.versions.prompt_files import PromptFiles
 
 MOST_COUNTED = 1000

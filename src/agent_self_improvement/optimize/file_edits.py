@@ -3,9 +3,9 @@
 import re
 from difflib import SequenceMatcher
 
+from agent_self_improvement.prompts.locks import Locks
 from agent_self_improvement.prompts.sections import LIST_MARKER
 from agent_self_improvement.text.front_matter import split_front_matter
-from agent_self_improvement.versions.locks import Locks
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _BULLET = re.compile(r"[-*+] ")

@@ -15,7 +15,7 @@ from agent_self_improvement.optimize.history import ProposalHistory, RejectedCan
 from agent_self_improvement.optimize.mutations import extended, replay
 from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.optimize.texts import FILES, Texts, part_of, texts_in_code
-from agent_self_improvement.versions.locks import Locks
+from agent_self_improvement.prompts.locks import Locks
 
 
 @dataclass(frozen=True)

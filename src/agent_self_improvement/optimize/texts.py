@@ -28,12 +28,12 @@ from agent_self_improvement.contracts.errors import InputError, unknown
 from agent_self_improvement.contracts.improvement import TextEdit
 from agent_self_improvement.contracts.llm import ToolSpec
 from agent_self_improvement.optimize.file_edits import with_body, with_line
+from agent_self_improvement.prompts.locks import Locks
 from agent_self_improvement.prompts.sections import LIST_MARKER
 from agent_self_improvement.text.formatting import shorten
 from agent_self_improvement.text.front_matter import body_of
 from agent_self_improvement.text.words import bare
 from agent_self_improvement.user_code.entry import MAIN, Declared
-from agent_self_improvement.versions.locks import Locks
 
 _PLACEHOLDER = re.compile(r"\{\{[^{}]+\}\}|\{%.+?%\}|\$?\{[A-Za-z_]\w*\}|\$[A-Z_]{2,}\b")
 """Ours, and those that a wrapped function or a command may fill in itself."""

@@ -17,9 +17,9 @@ from agent_self_improvement.contracts.experiments import Pair
 from agent_self_improvement.contracts.records import reworded_json
 from agent_self_improvement.experiments.regression.scorecard import ComparedScorecard
 from agent_self_improvement.proposals.store import ProposalStore
-from agent_self_improvement.reports import scorecards
 from agent_self_improvement.reports.conversations import side_by_side, transcript_rows
 from agent_self_improvement.reports.redaction import KeyRemover
+from agent_self_improvement.reports.scores import scorecards
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.diff import diff
 from agent_self_improvement.versions.prompt_files import PromptFiles

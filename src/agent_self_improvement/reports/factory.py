@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from agent_self_improvement.contracts.components.factories import PluginRegistry
 from agent_self_improvement.contracts.components.reporting import ReportRenderer
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.reports.html import HtmlRenderer
-from agent_self_improvement.reports.markdown import MarkdownRenderer
-from agent_self_improvement.reports.patch import PatchRenderer
-from agent_self_improvement.reports.tracing import Tracer
+from agent_self_improvement.reports.proposal.html import HtmlRenderer
+from agent_self_improvement.reports.proposal.markdown import MarkdownRenderer
+from agent_self_improvement.reports.proposal.patch import PatchRenderer
+from agent_self_improvement.reports.tracing.tracer import Tracer
 
 
 @dataclass(frozen=True)

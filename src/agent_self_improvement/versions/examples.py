@@ -7,8 +7,8 @@ from typing import Any
 from pydantic_core import from_json
 
 from agent_self_improvement.contracts.cases import Case
+from agent_self_improvement.text.identities import addresses_in, likely_names_in, names_greeted_in, names_in
 from agent_self_improvement.text.personal import REDACTED, without_personal_details
-from agent_self_improvement.versions.identities import addresses_in, likely_names_in, names_greeted_in, names_in
 
 SHOWN_FIELDS = {"input", "expected", "expected_calls", "variables", "history", "recordings", "brief"}
 SHORTEST_PERSONAL_NUMBER = 10**6

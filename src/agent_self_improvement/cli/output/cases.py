@@ -9,7 +9,7 @@ from agent_self_improvement.cli.output.terminal import advise, say, table
 from agent_self_improvement.contracts.cases import Case, SuspectLabel
 from agent_self_improvement.contracts.evaluation import Scorecard
 from agent_self_improvement.contracts.llm import Message
-from agent_self_improvement.reports.scorecards import pass_k_in_words
+from agent_self_improvement.reports.scores.scorecards import pass_k_in_words
 from agent_self_improvement.text.formatting import counted, shorten
 from agent_self_improvement.views.evals import ScorecardView
 

@@ -3,7 +3,7 @@
 from agent_self_improvement.cli.advice import for_cli
 from agent_self_improvement.cli.output.terminal import say, table
 from agent_self_improvement.experiments.regression.scorecard import ChangeKind, ComparedScorecard
-from agent_self_improvement.reports.regression import fields_of
+from agent_self_improvement.reports.scores.regression import fields_of
 from agent_self_improvement.text.formatting import shorten
 
 MOST_SHOWN = 20

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.records import Record
 
+SECONDS_KEPT = 86_400
 UNDATED = datetime.fromtimestamp(0, UTC)
 
 
@@ -34,9 +35,6 @@ class SpanRecord(Record):
     @property
     def key(self) -> str:
         return f"{self.trace}:{self.id}"
-
-
-SECONDS_KEPT = 86_400
 
 
 @dataclass(frozen=True)

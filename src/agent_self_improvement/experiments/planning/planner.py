@@ -19,6 +19,11 @@ from agent_self_improvement.experiments.successive_halving import CLEAR_WIN
 from agent_self_improvement.runtime.toolbox import Toolbox
 from agent_self_improvement.text.formatting import counted
 
+# The estimate assumes a change like this one: it fixes 12% of cases and breaks 2%.
+MODEST_GAIN = [1.0] * 6 + [-1.0] + [0.0] * 43
+TYPICAL_CANDIDATES = 4
+TYPICAL_LEARN_CASES = 60
+
 
 class Plan(Record):
     """What a job would cost and what its cases can prove, worked out without calling a model."""
@@ -33,12 +38,6 @@ class Plan(Record):
     max_calls: int
     likely_usd: float | None
     statements: tuple[str, ...]
-
-
-# The estimate assumes a change like this one: it fixes 12% of cases and breaks 2%.
-MODEST_GAIN = [1.0] * 6 + [-1.0] + [0.0] * 43
-TYPICAL_CANDIDATES = 4
-TYPICAL_LEARN_CASES = 60
 
 
 @dataclass(frozen=True)

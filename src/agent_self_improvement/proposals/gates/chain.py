@@ -9,6 +9,7 @@ from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.improvement import Dossier, Gate, GateResult
 from agent_self_improvement.contracts.proposals import FINAL_GATES, PROTECTION_GATE, SAFETY_GATE
 from agent_self_improvement.contracts.settings import GateSettings
+from agent_self_improvement.prompts.locks import Locks
 from agent_self_improvement.proposals.gates.cost import CostGate
 from agent_self_improvement.proposals.gates.human_review import HumanReviewGate
 from agent_self_improvement.proposals.gates.no_op import NoOpGate
@@ -20,7 +21,6 @@ from agent_self_improvement.proposals.gates.safety import SafetyGate
 from agent_self_improvement.proposals.gates.usefulness import UsefulnessGate
 from agent_self_improvement.proposals.gates.withdrawn import WithdrawnGate
 from agent_self_improvement.tools.permissions import PermissionPolicy
-from agent_self_improvement.versions.locks import Locks
 from agent_self_improvement.workflows.graph import GraphChecker
 
 _FINAL_NAMES: dict[type, str] = {SafetyGate: SAFETY_GATE, ProtectionGate: PROTECTION_GATE}

@@ -7,9 +7,9 @@ from agent_self_improvement.contracts.artifacts import TEMPLATE, Blueprint, Temp
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.improvement import Dossier, GateResult, Reason
 from agent_self_improvement.contracts.proposals import OPERATOR, PROTECTION_GATE
+from agent_self_improvement.prompts.locks import Locks
 from agent_self_improvement.proposals.gates.protected_steps import ProtectedSteps
 from agent_self_improvement.text.front_matter import body_of, split_front_matter
-from agent_self_improvement.versions.locks import Locks
 from agent_self_improvement.workflows.graph import GraphChecker
 
 

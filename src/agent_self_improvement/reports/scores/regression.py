@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.experiments.regression.scorecard import CaseChange, ChangeKind, ComparedScorecard
-from agent_self_improvement.reports.junit import Outcome, as_xml
 from agent_self_improvement.reports.markup import case_table, code
+from agent_self_improvement.reports.scores.junit import Outcome, as_xml
 from agent_self_improvement.text.formatting import shorten
 
 TITLES: dict[ChangeKind, str] = {"broken": "Broken", "fixed": "Fixed"}

@@ -3,14 +3,14 @@
 import jinja2
 
 from agent_self_improvement.contracts.components.reporting import Report
-from agent_self_improvement.reports.plot import Plot
+from agent_self_improvement.reports.proposal.plot import Plot
 from agent_self_improvement.text.formatting import points
 
 
 class HtmlRenderer:
     def render(self, report: Report) -> str:
         environment = jinja2.Environment(
-            loader=jinja2.PackageLoader("agent_self_improvement.reports.factory", "."),
+            loader=jinja2.PackageLoader("agent_self_improvement.reports.proposal", "."),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from agent_self_improvement.contracts.components.reporting import Line, Report, SideBySide
 from agent_self_improvement.contracts.stored.search import SearchSummary
 from agent_self_improvement.reports.markup import LONGEST_CELL, case_table, code, fenced, table
-from agent_self_improvement.reports.plot import Plot
+from agent_self_improvement.reports.proposal.plot import Plot
 from agent_self_improvement.text.formatting import points, shorten
 
 PLOT_WIDTH = 41

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from agent_self_improvement.contracts.evaluation import CaseResult, Scorecard
 from agent_self_improvement.experiments.regression.scorecard import ComparedScorecard
-from agent_self_improvement.reports import regression
-from agent_self_improvement.reports.junit import Outcome, as_xml
 from agent_self_improvement.reports.markup import MOST_ROWS, case_table, code, table
+from agent_self_improvement.reports.scores import regression
+from agent_self_improvement.reports.scores.junit import Outcome, as_xml
 from agent_self_improvement.text.formatting import counted
 
 

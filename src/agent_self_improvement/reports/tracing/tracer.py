@@ -106,7 +106,7 @@ class Tracer:
         if not endpoint or self.environment.get("OTEL_TRACES_EXPORTER") == "none":
             return None
         try:
-            from agent_self_improvement.reports.otlp_export import create_provider
+            from agent_self_improvement.reports.tracing.otlp_export import create_provider
         except ImportError:
             logging.getLogger(SCOPE).warning("%s", missing_extra("Sending traces", "tracing"))
             return None

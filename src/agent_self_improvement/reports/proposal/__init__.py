@@ -1,0 +1,1 @@
+"""The report on a proposal, in each of its formats."""

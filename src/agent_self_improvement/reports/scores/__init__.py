@@ -1,0 +1,1 @@
+"""The result of `asi eval`, as Markdown and as JUnit XML."""

@@ -1,0 +1,1 @@
+"""Sends runs to a tracing backend, as OpenTelemetry spans."""
