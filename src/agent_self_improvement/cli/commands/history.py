@@ -1,4 +1,4 @@
-"""Commands for versions and the audit log."""
+"""Commands for versions."""
 
 from typing import Annotated
 
@@ -6,7 +6,7 @@ import typer
 
 from agent_self_improvement import views
 from agent_self_improvement.cli import output
-from agent_self_improvement.cli.app import Reason, app, emit, exit_with, open_agent
+from agent_self_improvement.cli.app import Reason, app, emit, open_agent
 
 Number = Annotated[int | None, typer.Argument(metavar="[N]", help="A version's number.")]
 
@@ -57,22 +57,3 @@ def restore() -> None:
     """
     written = open_agent().restore()
     emit({"written": written}, f"Wrote {', '.join(written)}." if written else "The files hold the active version.")
-
-
-@app.command()
-def audit(
-    verify: Annotated[
-        bool, typer.Option("--verify", help="Check the hash chain. Exits with 1 if it is broken.")
-    ] = False,
-) -> None:
-    """Show or verify the audit log."""
-    log = open_agent().audit
-    entries = log.list()
-    if not verify:
-        emit([views.versions.AuditEntryView.of(each) for each in entries], lambda: output.versions.show_audit(entries))
-        return
-    check = views.versions.AuditCheck.of(entries, log.find_break())
-    intact = f"The chain is intact. It ends at entry {check.entries}, with the hash {check.head}."
-    emit(check, intact if check.ok else "")
-    if not check.ok:
-        exit_with(f"The audit chain is broken: {check.fault}. Restore the store from a backup.")

@@ -1,4 +1,4 @@
-"""Commands for memory, reflection, attached files and erasure."""
+"""Commands for memory, reflection and attached files."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,7 +8,6 @@ import typer
 from agent_self_improvement import views
 from agent_self_improvement.cli import output
 from agent_self_improvement.cli.app import Encoding, Reason, app, emit, open_agent, subcommands
-from agent_self_improvement.contracts.errors import InputError
 
 Kind = Literal["fact", "note", "procedure"]
 Owner = Annotated[str | None, typer.Option("--user", help="Use this end user's memory instead of the shared one.")]
@@ -99,32 +98,6 @@ def list_files() -> None:
 def detach(name: str) -> None:
     """Remove an attached file."""
     output.memory.report_revision(open_agent().files.remove(name))
-
-
-@app.command()
-def tidy() -> None:
-    """Remove expired facts and old runs.
-
-    A worker does this every hour.
-    """
-    done = open_agent().upkeep.tidy()
-    emit(done, lambda: output.memory.show_tidied(done))
-
-
-@app.command()
-def erase(
-    user: Annotated[str | None, typer.Option(help="The end user.")] = None,
-    session: Annotated[str | None, typer.Option(help="A session that has no user.")] = None,
-) -> None:
-    """Permanently delete an end user's data.
-
-    This covers their runs, feedback and memory. It first stops any search or test that is running.
-    """
-    if (user is None) == (session is None):
-        raise InputError("Say whose data to erase. Give either --user NAME, or --session NAME for one with no user.")
-    erasure = open_agent().erasure
-    done = erasure.erase(user) if user is not None else erasure.erase_session(session or "")
-    emit(done, lambda: output.memory.show_erased(done))
 
 
 @app.command()

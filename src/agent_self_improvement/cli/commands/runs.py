@@ -1,4 +1,4 @@
-"""Commands for runs that outlast a command: looking back, pausing, answering, and the worker."""
+"""Commands for runs that outlast a command: looking back, pausing and answering."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,12 +7,11 @@ import typer
 
 from agent_self_improvement import views
 from agent_self_improvement.cli import output
-from agent_self_improvement.cli.app import Encoding, LogJson, Sheet, app, emit, notes, open_agent, pairs, subcommands
+from agent_self_improvement.cli.app import Encoding, Sheet, app, emit, open_agent, pairs, subcommands
 
 RunId = Annotated[str, typer.Argument(metavar="RUN")]
 
 runs = subcommands("runs", "List, inspect, pause, resume or import runs.", default="show")
-breakers = subcommands("breakers", "Show the circuit breakers, or reset one.", default="list")
 
 
 @runs.command()
@@ -28,7 +27,7 @@ def show(
     else:
         run = agent.runs.get(run_id)
         detail = views.runs.RunDetail.read(run, agent.runs)
-        emit(detail, lambda: output.runs.show_run(run, detail.trajectory, detail.feedback))
+        emit(detail, lambda: output.events.show_run(run, detail.trajectory, detail.feedback))
 
 
 @runs.command("import")
@@ -101,51 +100,3 @@ def answer(
 
     agent = open_agent()
     output.runs.report(wait_for(agent.questions.answer(question_id, text)), agent)
-
-
-@app.command()
-def worker(
-    until_idle: Annotated[bool, typer.Option("--until-idle", help="Stop once there is nothing to run.")] = False,
-    log_json: LogJson = False,
-) -> None:
-    """Process queued, scheduled and interrupted runs.
-
-    Ctrl-C stops the worker.
-    """
-    from agent_self_improvement.cli.working import work
-
-    work(notes(), until_idle=until_idle)
-    emit({"stopped": True})
-
-
-@breakers.command("list")
-def list_breakers() -> None:
-    """Show each circuit breaker's state and count."""
-    readings = open_agent().breakers.list()
-    emit(readings, lambda: output.runs.show_breakers(readings))
-
-
-@breakers.command()
-def reset(name: str) -> None:
-    """Close a circuit breaker and reset its count."""
-    agent = open_agent()
-    agent.breakers.reset(name)
-    readings = agent.breakers.list()
-    emit(readings, lambda: output.runs.show_breakers(readings))
-
-
-@app.command()
-def cycles() -> None:
-    """List the automatic improvement cycles."""
-    latest = open_agent().cycles.list()
-    emit(latest, lambda: output.proposals.show_cycles(latest))
-
-
-@app.command()
-def confidence() -> None:
-    """Show how well the confidence score is calibrated.
-
-    For each threshold, it gives the share of runs that would ask a person, and how often the others were right.
-    """
-    calibration = open_agent().confidence.calibration()
-    emit(calibration, lambda: output.runs.show_calibration(calibration))

@@ -8,7 +8,7 @@ import typer
 
 from agent_self_improvement.cli import output
 from agent_self_improvement.cli.advice import for_cli
-from agent_self_improvement.cli.app import Command, app, emit, exit_with, invocation, open_agent
+from agent_self_improvement.cli.app import Command, app, emit, exit_with, invocation
 
 WRITER_OFFER = "A strong model that writes the edits can improve a cheap agent, and it gets few of the calls."
 
@@ -116,27 +116,6 @@ def init(
         made += "\nCommands run in a copy of this folder, with your permissions and no sandbox."
     offer = [] if proposer_model or command else [f"{WRITER_OFFER} Set proposer_model in asi.toml."]
     emit({"folder": agent.folder, **dict(status)}, for_cli("\n".join([made, *offer, *status.next_steps])))
-
-
-@app.command()
-def status() -> None:
-    """Show the agent's state and what to do next."""
-    current = open_agent().status
-    emit(current, lambda: output.proposals.show_status(current))
-
-
-@app.command()
-def trends() -> None:
-    """Show success, ratings, cost and latency over time."""
-    kept = open_agent().trends
-    versions, days = kept.by_version(), kept.by_day()
-
-    def show() -> None:
-        output.proposals.show_trends("version", versions)
-        output.terminal.say()
-        output.proposals.show_trends("day", days)
-
-    emit({"versions": versions, "days": days}, show if days else "No run has ended yet.")
 
 
 @app.command()

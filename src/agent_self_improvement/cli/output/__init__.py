@@ -6,17 +6,33 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from agent_self_improvement.cli.output import (
         cases,
+        events,
         insights,
         memory,
+        operate,
         plans,
         proposals,
         regression,
         runs,
+        status,
         terminal,
         versions,
     )
 
-__all__ = ["cases", "insights", "memory", "plans", "proposals", "regression", "runs", "terminal", "versions"]
+__all__ = [
+    "cases",
+    "events",
+    "insights",
+    "memory",
+    "operate",
+    "plans",
+    "proposals",
+    "regression",
+    "runs",
+    "status",
+    "terminal",
+    "versions",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -7,9 +7,7 @@ from agent_self_improvement.cli.output.terminal import say, table
 from agent_self_improvement.contracts.stored.memory import Fact
 from agent_self_improvement.memory.facts import Revised
 from agent_self_improvement.memory.policy import Written
-from agent_self_improvement.ops.erasure import Erased
-from agent_self_improvement.ops.retention import Tidied
-from agent_self_improvement.text.formatting import counted, shorten
+from agent_self_improvement.text.formatting import shorten
 from agent_self_improvement.traces.episodes import Recollection
 from agent_self_improvement.views.memory import FactView, RevisionView
 
@@ -43,29 +41,6 @@ def show_written(written: Written) -> None:
         return
     undo = f"To undo it: asi memory revert {written.fact.added}"
     say(f"Remembered as {written.fact.id}. {written.replacement or undo}")
-
-
-def show_tidied(done: Tidied) -> None:
-    say(
-        f"{counted(done.expired, 'fact')} expired, {done.pruned:,} pruned and {done.embedded:,} newly embedded. "
-        f"{counted(done.runs_deleted, 'old run')} deleted."
-    )
-    if done.revisions:
-        say(f"To bring facts back, give one of these to `asi memory revert`: {', '.join(map(str, done.revisions))}")
-
-
-def show_erased(done: Erased) -> None:
-    counts = done.model_dump(exclude={"versions_to_check", "files"})
-    table(None, [(name, f"{count:,} erased") for name, count in counts.items()])
-    if not any(done.model_dump().values()):
-        say("Nothing is stored for that user. A name must match exactly, capitals included.", "yellow")
-    for file in done.files:
-        say(f"Erased from {file}.")
-    for number in done.versions_to_check:
-        say(
-            f"Version {number} came from this user's run, and has lost their words. Read it: asi show {number}",
-            "yellow",
-        )
 
 
 def show_episodes(found: Sequence[Recollection]) -> None:

@@ -10,16 +10,12 @@ from agent_self_improvement.cli.app import emit, invocation
 from agent_self_improvement.cli.output.runs import AnswerPrinter
 from agent_self_improvement.cli.output.terminal import STYLES, advise, say, show_diff, table
 from agent_self_improvement.cli.output.versions import note_unwritten
-from agent_self_improvement.contracts.budget import dollars
 from agent_self_improvement.contracts.components.reporting import CaseRow, Report
 from agent_self_improvement.contracts.proposals import Proposal, Verdict
 from agent_self_improvement.contracts.stored.ab_tests import LiveTest
-from agent_self_improvement.contracts.stored.cycles import Cycle
-from agent_self_improvement.feedback.trends import Trend
-from agent_self_improvement.ops.status import Status
 from agent_self_improvement.proposals.ab_tests import pairing
 from agent_self_improvement.proposals.outcome import Outcome
-from agent_self_improvement.text.formatting import counted, shorten
+from agent_self_improvement.text.formatting import shorten
 from agent_self_improvement.views.proposals import OutcomeView
 from agent_self_improvement.views.runs import RunView
 
@@ -105,64 +101,6 @@ def _from_where_they_part(row: CaseRow) -> tuple[str, str]:
     if start < 0 or max(len(row.before), len(row.after)) <= LONGEST_CELL:
         return row.before, row.after
     return f"…{row.before[start:]}", f"…{row.after[start:]}"
-
-
-def show_cycles(cycles: Sequence[Cycle]) -> None:
-    if not cycles:
-        say("No cycles yet. `asi worker` starts one when there are new cases, or ratings fall.")
-        return
-    rows = [
-        (
-            f"{each.started_at.astimezone():%m-%d %H:%M}",
-            each.verdict or "unfinished",
-            each.proposal_id or "",
-            each.usage,
-            each.trigger,
-        )
-        for each in cycles
-    ]
-    table(("when", "verdict", "proposal", "spent", "why"), rows, unbroken=4)
-
-
-def show_trends(title: str, trends: Sequence[Trend]) -> None:
-    rows = [
-        (
-            *(each.name, f"{each.runs:,}", f"{each.success:.0%}"),
-            "" if each.rating is None else f"{each.rating:.2f} ({each.rated:,})",
-            *(f"{each.tokens:,.0f}", "" if each.usd is None else dollars(each.usd)),
-            *("" if each.seconds is None else f"{each.seconds:.1f}", f"{each.score:.2f}"),
-        )
-        for each in trends
-    ]
-    table((title, "runs", "success", "rating", "tokens", "cost", "seconds", "score"), rows, unbroken=8)
-
-
-def _run_rows(status: Status) -> list[tuple[str, str]]:
-    imported = [("imported", str(status.imported))] if status.imported else []
-    return (
-        imported
-        if imported and status.doing == status.imported
-        else [("runs", str(status.doing or "none yet")), *imported]
-    )
-
-
-def show_status(status: Status) -> None:
-    basis = "the starting point" if status.version == 1 else "proven" if status.proven else "unproven"
-    learned = (status.examples, "example"), (status.rules, "rule"), (status.shared_facts, "shared fact")
-    rows = [
-        ("version", f"{status.version} ({basis})"),
-        ("model", status.model),
-        ("scorer", status.scorer),
-        ("tools", ", ".join(status.tools) or "none"),
-        *_run_rows(status),
-        ("learned", ", ".join(counted(*each) for each in learned)),
-        ("cases", f"{status.learn_cases:,} to learn from, {status.heldout_cases:,} held out"),
-        ("tests", f"{counted(status.failed_tries, 'failed test')} on the held-out cases"),
-        *(("running", str(job)) for job in status.running),
-        *(("live", news) for news in status.live),
-        *(("next", for_cli(step)) for step in status.next_steps),
-    ]
-    table(None, rows)
 
 
 def show_trial(test: LiveTest | None) -> None:

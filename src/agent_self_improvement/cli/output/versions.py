@@ -1,10 +1,10 @@
-"""Prints versions and the audit log."""
+"""Prints versions."""
 
 from collections.abc import Sequence
 
 from agent_self_improvement.cli.output.terminal import err, say, table
 from agent_self_improvement.contracts.artifacts import Blueprint, Rule, SystemMessage, ToolGrant
-from agent_self_improvement.contracts.stored.history import Activation, AuditEntry
+from agent_self_improvement.contracts.stored.history import Activation
 from agent_self_improvement.text.formatting import counted
 from agent_self_improvement.versions.diff import describe
 from agent_self_improvement.versions.history import RuleOrigin
@@ -54,8 +54,3 @@ def show_history(moves: Sequence[Activation]) -> None:
         for move in moves
     ]
     table(("version", "when", "how", "proposal", "why"), rows, unbroken=4)
-
-
-def show_audit(entries: Sequence[AuditEntry]) -> None:
-    rows = [(e.sequence, e.at[:19], e.actor, e.action, e.subject, e.details[1:-1]) for e in entries]
-    table(("#", "when (UTC)", "who", "what", "subject", "details"), rows, unbroken=5)
