@@ -7,7 +7,7 @@ from collections import defaultdict
 from sqlalchemy import create_engine, text
 
 from agent_self_improvement import Agent
-from agent_self_improvement.composition_root.folder import AgentFolder
+from agent_self_improvement.agent_folder.folder import AgentFolder
 from agent_self_improvement.storage import tables
 from benchmarks.team import rig
 from tests.helpers.cli import Cli

@@ -10,9 +10,9 @@ from pydantic import JsonValue
 
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement._util.run_inputs import ImageSource, checked_name, images_from, task_from
+from agent_self_improvement.agent_folder.folder import AgentFolder
 from agent_self_improvement.agent_tools.assistants import Assistant
 from agent_self_improvement.composition_root import Runtime
-from agent_self_improvement.composition_root.folder import AgentFolder
 from agent_self_improvement.composition_root.opening import (
     catch_up,
     create_runtime,

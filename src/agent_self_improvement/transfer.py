@@ -7,15 +7,9 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from agent_self_improvement._util.files import read_text, write_text
-from agent_self_improvement.composition_root.folder import (
-    BACKSTORY_FILE,
-    RUBRIC_FILE,
-    SETTINGS_FILE,
-    SQLITE,
-    AgentFolder,
-    parse_settings,
-    settings_text,
-)
+from agent_self_improvement.agent_folder.database_urls import SQLITE
+from agent_self_improvement.agent_folder.folder import BACKSTORY_FILE, RUBRIC_FILE, SETTINGS_FILE, AgentFolder
+from agent_self_improvement.agent_folder.settings_file import parse_settings, settings_text
 from agent_self_improvement.composition_root.foundation import Foundation
 from agent_self_improvement.contracts.components.persistence import Store, StoredRow
 from agent_self_improvement.contracts.errors import Conflict, InputError

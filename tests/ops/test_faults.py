@@ -20,7 +20,7 @@ from sqlalchemy import Engine, event, make_url
 from agent_self_improvement import Agent
 from agent_self_improvement._util import loop, processes
 from agent_self_improvement._util.loop import wait_for
-from agent_self_improvement.composition_root.folder import AgentFolder
+from agent_self_improvement.agent_folder.folder import AgentFolder
 from agent_self_improvement.contracts.errors import ModelUnavailable, StoreError
 from agent_self_improvement.storage.sqlite import SqliteDatabase
 from agent_self_improvement.testing import ScriptedModel, call

@@ -11,7 +11,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import create_engine
 
 from agent_self_improvement import Agent
-from agent_self_improvement._util.database_urls import for_the_driver
+from agent_self_improvement.agent_folder.database_urls import for_the_driver
 from agent_self_improvement.composition_root import create_runtime_family
 from agent_self_improvement.contracts.errors import InputError, StoreError
 from agent_self_improvement.storage import schema, tables

@@ -194,7 +194,7 @@ def open_agent() -> "Agent":
 def open_or_load() -> "Agent":
     """For the commands that also work in an exported version's folder."""
     from agent_self_improvement.agent import Agent
-    from agent_self_improvement.composition_root.folder import AgentFolder
+    from agent_self_improvement.agent_folder.folder import AgentFolder
 
     home = AgentFolder.find(invocation.folder)
     return (Agent.load if home.is_export else Agent.open)(home.path)

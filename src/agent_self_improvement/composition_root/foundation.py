@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from functools import cached_property, partial
 
+from agent_self_improvement.agent_folder.folder import AgentFolder
+from agent_self_improvement.agent_folder.secrets import secrets_among
 from agent_self_improvement.cases.collection import Cases
 from agent_self_improvement.cases.sources import CaseSources
 from agent_self_improvement.composition_root.family import create_runtime_family
-from agent_self_improvement.composition_root.folder import AgentFolder
 from agent_self_improvement.composition_root.folder_plugins import FolderPlugins
 from agent_self_improvement.composition_root.lazy import lazy
 from agent_self_improvement.composition_root.user_code import FolderCode
@@ -45,7 +46,7 @@ class Foundation:
 
     def __init__(self, folder: AgentFolder, settings: Settings, clients: Mapping[str, LlmClient]) -> None:
         self.folder, self.settings, self.clients = folder, settings, clients
-        self.code, self.secrets = FolderCode(folder.code), folder.secrets(settings)
+        self.code, self.secrets = FolderCode(folder.code), secrets_among(folder.environment, settings)
         self.plugins = FolderPlugins(self.code, settings.plugins)
         self.profile: RuntimeProfile = self.plugins.load("profiles", settings.profile)
         self.family = create_runtime_family(self.profile, self.plugins)

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from agent_self_improvement._util.files import make_folder, read_text
-from agent_self_improvement.composition_root.folder import AgentFolder, checked, sqlite_url
+from agent_self_improvement.agent_folder.database_urls import sqlite_url
+from agent_self_improvement.agent_folder.folder import AgentFolder
+from agent_self_improvement.agent_folder.settings_file import checked
 from agent_self_improvement.composition_root.folder_plugins import FolderPlugins
 from agent_self_improvement.composition_root.runtime import Runtime
 from agent_self_improvement.composition_root.user_code import FolderCode

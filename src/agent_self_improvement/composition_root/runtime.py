@@ -7,16 +7,11 @@ from pathlib import Path
 
 from agent_self_improvement._util.data_files import DataFiles
 from agent_self_improvement._util.processes import LocalProcesses
+from agent_self_improvement.agent_folder.database_urls import sqlite_url
+from agent_self_improvement.agent_folder.folder import BACKSTORY_FILE, RUBRIC_FILE, SETTINGS_FILE, AgentFolder
 from agent_self_improvement.agent_tools.assistants import Assistant
 from agent_self_improvement.cases.labels import Labels
 from agent_self_improvement.composition_root.entry_function import build_captured_calls, build_entry
-from agent_self_improvement.composition_root.folder import (
-    BACKSTORY_FILE,
-    RUBRIC_FILE,
-    SETTINGS_FILE,
-    AgentFolder,
-    sqlite_url,
-)
 from agent_self_improvement.composition_root.foundation import Foundation
 from agent_self_improvement.composition_root.lazy import lazy, lazy_attributes
 from agent_self_improvement.composition_root.own_tools import Functions, build_consolidation_tools, build_own_tools

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from agent_self_improvement._util.loop import wait_for
+from agent_self_improvement.agent_folder.folder import AgentFolder
 from agent_self_improvement.composition_root import Runtime
-from agent_self_improvement.composition_root.folder import AgentFolder
 from agent_self_improvement.composition_root.opening import check_settings
 from agent_self_improvement.contracts.artifacts import Blueprint, ModelSettings, every_step
 from agent_self_improvement.contracts.errors import AsiError, InfrastructureError, StoreError

@@ -176,8 +176,8 @@ class _Wrapped:
 
     @functools.cached_property
     def _runtime(self) -> "Runtime | None":
+        from agent_self_improvement.agent_folder.folder import AgentFolder
         from agent_self_improvement.composition_root.entry_function import build_entry
-        from agent_self_improvement.composition_root.folder import AgentFolder
         from agent_self_improvement.composition_root.opening import ready
         from agent_self_improvement.composition_root.runtime import Runtime
         from agent_self_improvement.user_code.declared_prompts import unused_edits

@@ -1,8 +1,11 @@
-"""PostgreSQL URLs as people write them, with the password kept apart."""
+"""The store's URL. PostgreSQL's is taken as people write it, with the password kept apart."""
 
 import re
+from pathlib import Path
 from urllib.parse import quote, unquote
 
+SQLITE, STORE = "sqlite:///", "store.db"
+URL_VARIABLE, PASSWORD_VARIABLE = "ASI_DATABASE_URL", "ASI_DATABASE_PASSWORD"
 _SCHEME = re.compile(r"postgres(?:ql)?(?:\+\w+)?://")
 _IN_THE_QUERY = re.compile(r"(?<=[?&])password=([^&]*)&?")
 
@@ -30,3 +33,7 @@ def _parts(url: str) -> tuple[str, str | None, str]:
     login, _, place = _IN_THE_QUERY.sub("", url.partition("://")[2]).rstrip("?&").rpartition("@")
     user, _, password = login.partition(":")
     return quote(unquote(user), safe=""), unquote(password or (in_query[1] if in_query else "")) or None, place
+
+
+def sqlite_url(file: Path) -> str:
+    return SQLITE + file.as_posix().replace("%", "%25").replace("?", "%3F")

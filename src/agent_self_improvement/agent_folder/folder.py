@@ -1,67 +1,24 @@
 """An agent's folder: `asi.toml`, `backstory.md`, `.env` and the store in `.asi/`."""
 
 import os
-import re
-import tomllib
-from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from io import StringIO
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
 from dotenv import dotenv_values, set_key
-from pydantic import ValidationError
 
-from agent_self_improvement._util import database_urls
 from agent_self_improvement._util.files import make_folder, read_text, restrict, write_text
+from agent_self_improvement.agent_folder import database_urls
+from agent_self_improvement.agent_folder.database_urls import PASSWORD_VARIABLE, SQLITE, STORE, URL_VARIABLE, sqlite_url
+from agent_self_improvement.agent_folder.settings_file import parse_settings, settings_text
 from agent_self_improvement.contracts.components.persistence import IN_MEMORY
 from agent_self_improvement.contracts.errors import InputError, NoAgent
-from agent_self_improvement.contracts.records import explain
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.ops.exports.version_files import MANIFEST
 
 SETTINGS_FILE, BACKSTORY_FILE, RUBRIC_FILE = "asi.toml", "backstory.md", "rubric.md"
-SQLITE, STORE = "sqlite:///", "store.db"
-URL_VARIABLE, PASSWORD_VARIABLE = "ASI_DATABASE_URL", "ASI_DATABASE_PASSWORD"
-
-_SECRET_NAME = re.compile(r".*(_KEY|_TOKEN|_SECRET|_PASSWORD)")
-_PASSWORD_NAME = re.compile(r".*(_API_KEY|_TOKEN|_SECRET|PASSWORD)")
-_SHORT_SECRET = re.compile(r"(?=.*[^\W\d_])(?=.*[\d!@#$%^&*])[\w!@#$%^&*+=?~./-]{6,9}")
-"""It mixes letters with digits or symbols, so it is no word and no number."""
-_COMMENTS = {
-    "scorer": "exact, contains, regex, number, json, f1, calls, state, similar, judge, pytest, "
-    "command:CMD or module:function",
-    "entry": "your own agent function, which answers in the model's place",
-    "command": "the agent: it runs with your permissions, in a copy of this folder",
-    "files": "the prompts, which are improved in place",
-    "tools": "built-in names, module:function or mcp:SERVER.TOOL",
-}
-_HEADER = """\
-# The operator's settings. Nothing that the agent proposes can change them.
-# Keys go in the environment or in .env, never here.
-
-"""
-_WRITER_SUGGESTION = '# proposer_model = "PROVIDER:NAME"    # a stronger model to write the edits; it gets few calls\n'
-_SUGGESTIONS = """
-[limits]
-# max_calls = 2000        # for one improve or propose
-# max_usd = 1.00
-# concurrency = 8
-
-[gates]
-# always_review = true    # even a proven change waits for `asi approve`
-# max_cost_ratio = 2.0    # refuse a change that more than doubles an answer's cost
-# forbidden = ["a phrase that no prompt may hold"]
-
-[permissions]
-# approve = ["refund"]    # each call to these waits for `asi answer`
-# on_request = []         # what the agent may ask for; every built-in tool unless set
-
-[http]
-# allow = ["api.example.com"]    # the hosts that http_request may reach
-"""
 
 
 @dataclass(frozen=True)
@@ -191,59 +148,3 @@ class AgentFolder:
         literal = dotenv_values(stream=StringIO(text), interpolate=False)  # A password may well hold a ${.
         stored = dotenv_values(stream=StringIO(text)) | {PASSWORD_VARIABLE: literal.get(PASSWORD_VARIABLE)}
         return {name: value for name, value in (*stored.items(), *os.environ.items()) if value}
-
-    def secrets(self, settings: Settings) -> list[str]:
-        """The values to keep out of the store. A placeholder such as "ollama" is a word, not a secret."""
-        named = {options.key_variable for options in settings.models.values()}
-        named |= {server.token_variable for server in settings.mcp.values()}
-        named.add(settings.webhook.secret_variable if settings.webhook else None)
-        values = {
-            value.strip() for name, value in self.environment.items() if name in named or _SECRET_NAME.fullmatch(name)
-        }
-        keys = (it for it in values if len(it) >= 20 or (len(it) >= 10 and re.search(r"\d|^sk-|[^\w./-]", it)))
-        found = {key for key in keys if re.fullmatch(r'[^\s"\\]+', key) and re.search(r"[^\W\d]", key)}
-        _, in_the_url = database_urls.without_password(self.environment.get(URL_VARIABLE) or settings.database or "")
-        passwords = in_the_url or "", self.environment.get(PASSWORD_VARIABLE, "")
-        # Rows are redacted as JSON, where a word or a quote could be part of their structure.
-        found |= {
-            each for each in passwords if len(each) >= 10 and re.fullmatch(r'(?![\d.]+$|[a-z_]+$)[^"\\,:]+', each)
-        }
-        # A short value under a name such as SORT_KEY is no secret, and nor is one that asi.toml spells out.
-        short = (it for name, it in self.environment.items() if name in named or _PASSWORD_NAME.fullmatch(name))
-        told = settings.model_dump_json(exclude={"database"})
-        found |= {it for it in map(str.strip, (*short, *passwords)) if _SHORT_SECRET.fullmatch(it) and it not in told}
-        return sorted(found, key=len, reverse=True)
-
-
-def sqlite_url(file: Path) -> str:
-    return SQLITE + file.as_posix().replace("%", "%25").replace("?", "%3F")
-
-
-def parse_settings(text: str, name: str) -> Settings:
-    try:
-        return checked(tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{name} is not valid TOML: {error}. Correct that line.") from None
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
-
-
-def settings_text(settings: Settings, without: Collection[str] = ()) -> str:
-    import tomlkit
-
-    chosen = settings.model_dump(mode="json", exclude_defaults=True, exclude={*without})
-    values = {"model": settings.model, "scorer": settings.scorer} | chosen
-    for key in _COMMENTS.keys() & values.keys():
-        values[key] = tomlkit.item(values[key]).comment(_COMMENTS[key])
-    suggestions = "" if without or {"limits", "gates", "permissions", "http"} & values.keys() else _SUGGESTIONS
-    writer = "" if without or settings.proposer_model else _WRITER_SUGGESTION
-    # Above the first table, where the line still means the same once its # is gone.
-    tables = {key: values.pop(key) for key in [*values] if isinstance(values[key], dict)}
-    return _HEADER + tomlkit.dumps(values) + writer + ("\n" + tomlkit.dumps(tables) if tables else "") + suggestions
-
-
-def checked(values: dict[str, Any]) -> Settings:
-    try:
-        return Settings.model_validate(values)
-    except ValidationError as error:
-        raise InputError(f"{explain(error)}. Correct it, or move it under its [section].") from None
