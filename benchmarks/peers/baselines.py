@@ -3,6 +3,8 @@
 import numpy as np
 
 from agent_self_improvement.context.embedder import _embed
+from agent_self_improvement.contracts.errors import AgentFailure
+from agent_self_improvement.contracts.llm import Message
 from benchmarks.peers.task import as_calls
 
 
@@ -26,7 +28,10 @@ def no_model(setup):
 def answer_with(setup, prompt, text, choices=()):
     task, messages = setup.task, [{"role": "system", "content": prompt}, {"role": "user", "content": text}]
     longest = task.longest_reply(setup.meter.endpoint)
-    reply = setup.meter.ask(messages, longest, tools=task.specs, choices=choices).message
+    try:
+        reply = setup.meter.ask(messages, longest, tools=task.specs, choices=choices).message
+    except AgentFailure:  # A prompt that overflows the context is a wrong answer, as it is for `asi`.
+        reply = Message(role="assistant")
     return as_calls(reply.calls) if task.tools else reply.text
 
 

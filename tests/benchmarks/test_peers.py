@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
-from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.errors import ContextOverflow, InputError, ModelUnavailable
 from agent_self_improvement.testing import ScriptedModel, call
 from benchmarks.peers.__main__ import main
 from benchmarks.relay import Relay
@@ -125,6 +125,24 @@ def test_asi_uses_the_tasks_scorer_and_the_relayed_writer_and_a_rerun_is_free(ta
     paid = len(model.requests)
     bench(model, *options, "--again")
     assert (len(model.requests), len([*(tmp_path / "relay").glob("*.request.md")])) == (paid, len(asked))
+
+
+@pytest.mark.parametrize("is_down", [lambda text: "new instruction" in text, lambda text: text.startswith("cases")])
+def test_an_outage_leaves_gepa_unfinished_and_an_overflow_is_a_wrong_answer(task, bench, is_down):
+    def script(request):
+        if request.messages[0].text == "Long.":
+            return ContextOverflow("test:model", "Too long.")
+        if is_down(request.messages[-1].text) and len(model.requests) > 6 and not is_back:
+            return ModelUnavailable("Down.")
+        return "```\nLong.\n```" if "new instruction" in request.messages[-1].text else "0"
+
+    task("7")
+    model, is_back = ScriptedModel(script), False
+    with pytest.raises(ModelUnavailable):
+        bench(model, "--only", "gepa", "--max-calls", "30")
+    is_back = True
+    assert read(bench(model, "--only", "gepa", "--max-calls", "30") / "gepa-30", "GEPA")["right"] == 0
+    assert any(request.messages[0].text == "Long." for request in model.requests)
 
 
 def test_a_scoring_file_without_a_scorer_is_refused(task, bench):

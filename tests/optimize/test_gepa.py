@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from agent_self_improvement.contracts.errors import InfrastructureError
@@ -54,10 +56,24 @@ def test_as_the_optimizer_it_rewrites_every_part_from_whole_runs(make_agent, wri
         return "```\nCall it always.\n```"
 
     write_code("desk_tools.py", 'def look_up():\n    """Seldom of use."""\n')
-    agent, _ = with_gepa(make_agent, teacher, model, proposers=None, tools=["desk_tools:look_up"])
+    agent, writer = with_gepa(make_agent, teacher, model, proposers=None, tools=["desk_tools:look_up"])
     outcome = agent.improve(optimizer="gepa", max_calls=400)
     assert (outcome.verdict, [*outcome.proposal.change.changes]) == ("approved", ["description/look_up"])
     assert {candidate.parts for candidate in outcome.candidates} == {(), ("backstory",), ("description/look_up",)}
+    second = writer.requests[1].messages[0].text
+    assert "only the part description/look_up" in second and desk.UNTAUGHT in second
+
+
+@pytest.mark.slow
+def test_a_rewrite_that_copies_a_case_is_told_the_words_and_written_again(make_agent):
+    def teacher(request):
+        quote = re.search(r"input: (.*)", request.messages[0].text)[1]
+        is_told = len(request.messages) > 1 and " ".join(quote.split()[1:7]) in request.messages[-1].text
+        return f"```\n{desk.ALL_KNOWING}{'' if is_told else quote}\n```"
+
+    agent, _ = with_gepa(make_agent, teacher, proposers=None)
+    assert agent.improve(optimizer="gepa", max_calls=200).verdict == "approved"
+    assert agent.versions.get().prompt.strip() == desk.ALL_KNOWING.strip()
 
 
 @pytest.mark.slow

@@ -11,8 +11,9 @@ from agent_self_improvement.contracts.components.optimizers import Candidate, Se
 from agent_self_improvement.contracts.errors import BudgetExhausted, InfrastructureError, InputError, missing_extra
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.improvement import Draft, TextDraft, TextEdit, Workbench
-from agent_self_improvement.contracts.llm import Message
-from agent_self_improvement.text.formatting import estimate_tokens
+from agent_self_improvement.contracts.llm import LlmReply, Message
+from agent_self_improvement.optimize.proposers.prompting import schemas_involved, tagged
+from agent_self_improvement.text.formatting import as_text, estimate_tokens
 
 Result = TypeVar("Result")
 Scoring = Callable[[TextDraft | None, Sequence[Case]], Awaitable[list[CaseResult]]]
@@ -103,6 +104,8 @@ class _Adapter:
     fault: Exception | None = None
     """GEPA goes on after some errors, and a spent budget or a dead model must stop it."""
     propose_new_texts: None = None
+    _rewriting: tuple[Mapping[str, str], str] = ({}, "")
+    """The candidate and the part of GEPA's current turn."""
 
     def evaluate(self, batch: list[Case], candidate: dict[str, str], capture_traces: bool = False) -> Any:
         from gepa.core.adapter import EvaluationBatch
@@ -114,12 +117,15 @@ class _Adapter:
     def make_reflective_dataset(
         self, candidate: dict[str, str], eval_batch: Any, components_to_update: list[str]
     ) -> Mapping[str, Sequence[Mapping[str, str]]]:
-        room = self.workbench.constraints.writer_input_tokens // 2 - estimate_tokens("".join(candidate.values()))
+        (part,) = components_to_update
+        self._rewriting = candidate, part
+        setting = self._wait(self._setting(candidate, part, eval_batch.trajectories))
+        room = self.workbench.constraints.writer_input_tokens // 2 - estimate_tokens(as_text(setting) + candidate[part])
         runs = self.workbench.transcripts(eval_batch.trajectories, room)
-        return {name: [{"Run": run} for run in runs] for name in components_to_update}
+        return {part: [*filter(None, [setting]), *({"Run": run} for run in runs)]}
 
     def reflect(self, prompt: str | list[dict[str, Any]]) -> str:
-        reply = self._wait(self.workbench.ask([Message(role="user", text=f"{prompt}\n\n{LIMITS}")], None))
+        reply = self._wait(self._rewrite(Message(role="user", text=f"{prompt}\n\n{LIMITS}")))
         if reply.finish != "stop":
             raise InfrastructureError("The reply was cut short.")  # GEPA then goes on to its next turn.
         return reply.message.text
@@ -134,6 +140,32 @@ class _Adapter:
             TextEdit(part=name, old=old[name], new=new, reason="GEPA rewrote it.") for name, new in changed.items()
         ]
         return self.workbench.edited(edits) if edits else None
+
+    async def _setting(self, candidate: Mapping[str, str], part: str, results: Sequence[CaseResult]) -> dict[str, str]:
+        """What our own writer reads beside the runs. GEPA alone would pass a tool's description off as the prompt."""
+        texts = {name: text for name, text in {**self.workbench.texts, **candidate}.items() if text and name != part}
+        setting = {
+            f"The instructions to rewrite are only the part {part}. These other parts stay": tagged(texts),
+            "Tools' arguments": schemas_involved(await self.workbench.tools(), results),
+            "The judge's rubric": self.workbench.rubric,
+        }
+        return {title: body for title, body in setting.items() if body}
+
+    async def _rewrite(self, request: Message) -> LlmReply:
+        """Like our own writer, it is told why a rewrite cannot be used, and answers once more."""
+        from gepa.strategies.instruction_proposal import InstructionProposalSignature
+
+        candidate, part = self._rewriting
+        reply = await self.workbench.ask([request], None)
+        try:
+            if reply.finish != "stop":
+                raise InputError("It was cut short.")
+            (text,) = InstructionProposalSignature.output_extractor(reply.message.text).values()
+            self.draft({**candidate, part: text})
+        except InputError as error:
+            complaint = Message(role="user", text=f"That cannot be used. {error} Write it again, corrected.")
+            return await self.workbench.ask([request, reply.message, complaint], None)
+        return reply
 
     async def _score(self, candidate: Mapping[str, str], batch: Sequence[Case]) -> list[CaseResult]:
         """A rewrite that a gate refuses has no results, and so scores 0."""

@@ -16,8 +16,8 @@ from agent_self_improvement.contracts.errors import AgentFailure, Infrastructure
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.improvement import Draft, TextEdit, Workbench
 from agent_self_improvement.contracts.llm import JsonSchema, Message, ToolSpec, object_schema
-from agent_self_improvement.optimize.proposers.prompting import consult, request
-from agent_self_improvement.text.formatting import as_text, counted, shorten
+from agent_self_improvement.optimize.proposers.prompting import consult, request, schemas_involved, tagged
+from agent_self_improvement.text.formatting import counted, shorten
 from agent_self_improvement.text.words import keywords
 
 FAILURES_SHOWN, MOST_EDITS = 8, 5
@@ -168,33 +168,21 @@ def _sections(
     workbench: Workbench, parts: Sequence[str], tools: Sequence[ToolSpec], results: Sequence[CaseResult]
 ) -> dict[str, str]:
     texts, constraints = workbench.texts, workbench.constraints
-    involved = _tools_involved(tools, results)
     in_schemas = tuple(f"{DESCRIPTION_PREFIX}{tool.name}/" for tool in tools)
     listed = {name: text for name, text in texts.items() if not name.startswith(in_schemas)}
     limits = f"The lines that you add to the end of prompts may take {constraints.rule_characters:,} characters in all."
     if constraints.model_settings:
         limits += f" A reply of the agent is cut off after {constraints.output_tokens:,} tokens."
     return {
-        "Parts that you can edit": _tagged({name: text for name, text in listed.items() if name in parts}),
-        "Parts that you cannot edit": _tagged({name: text for name, text in listed.items() if name not in parts}),
-        f"Tools' arguments. The description of one is the part {DESCRIPTION_PREFIX}TOOL/ARGUMENT": "\n".join(
-            f"{tool.name}: {as_text(tool.parameters)}" for tool in involved
+        "Parts that you can edit": tagged({name: text for name, text in listed.items() if name in parts}),
+        "Parts that you cannot edit": tagged({name: text for name, text in listed.items() if name not in parts}),
+        f"Tools' arguments. The description of one is the part {DESCRIPTION_PREFIX}TOOL/ARGUMENT": schemas_involved(
+            tools, results
         ),
         "Limits": limits,
         "The judge's rubric": workbench.rubric,
         "Changes that were tried": "\n".join([*_attempts(workbench)][-MOST_ATTEMPTS_SHOWN:]),
     }
-
-
-def _tagged(texts: Mapping[str, str]) -> str:
-    return "\n".join(f'<part name="{name}">\n{text.strip()}\n</part>' for name, text in texts.items())
-
-
-def _tools_involved(own: Sequence[ToolSpec], results: Sequence[CaseResult]) -> list[ToolSpec]:
-    """Those that were called or expected. An application's or a wrapped function's are known only from its runs."""
-    offered = (tool for it in results if it.evaluation.trajectory for tool in it.evaluation.trajectory.tools)
-    names = {call.name for it in results for call in (*(it.case.expected_calls or ()), *it.evaluation.calls)}
-    return [tool for name, tool in {tool.name: tool for tool in (*offered, *own)}.items() if name in names]
 
 
 def _attempts(workbench: Workbench) -> Iterator[str]:

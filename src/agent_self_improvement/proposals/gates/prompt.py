@@ -16,6 +16,7 @@ from agent_self_improvement.text.words import bare, words
 
 LEAKED_WORDS = 6
 SHORTEST_LEAKED_INPUT = 4
+MOST_QUOTES_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,11 @@ class PromptGate:
             yield Reason("repeated_rule", "It repeats a rule.")
         if dossier.submission.author != OPERATOR:
             added = _phrases(words(_instructions(dossier.candidate))) - _phrases(words(_instructions(dossier.baseline)))
-            if case := _quoted_case(added, dossier.learn_cases):
-                yield Reason("copies_case", f"It copies the words of {case.id} into the instructions.")
+            if quotes := _quotes(added, dossier.learn_cases):
+                case = next(iter(quotes.values()))
+                # A writer may never have seen the case, so it needs the words. An end user's are not stored.
+                named = f": {'; '.join([*quotes][:MOST_QUOTES_NAMED])}" if case.is_the_operators else ""
+                yield Reason("copies_case", f"It copies the words of {case.id} into the instructions{named}.")
             if _copies_a_detail(dossier):
                 text = "It copies a case's email address, phone or card number or key into the instructions."
                 yield Reason("copies_personal_detail", text)
@@ -98,8 +102,8 @@ def _phrases(text: list[str], lengths: Sequence[int] = range(SHORTEST_LEAKED_INP
     return {" ".join(text[start : start + n]) for n in lengths for start in range(len(text) - n + 1)}
 
 
-def _quoted_case(phrases: set[str], cases: Sequence[Case]) -> Case | None:
-    """A case that has six words in a row among the phrases, or all of its words if it is shorter.
+def _quotes(phrases: set[str], cases: Sequence[Case]) -> dict[str, Case]:
+    """The phrases that are six words in a row of a case, or all of a shorter one. An end user's is given alone.
 
     Wording that several of the operator's inputs share is the task's own language, and copies none of them.
     """
@@ -109,6 +113,6 @@ def _quoted_case(phrases: set[str], cases: Sequence[Case]) -> Case | None:
         for text in map(words, (case.input, *case.follow_ups, case.scenario, *earlier)):
             for phrase in phrases & _phrases(text, [min(len(text), LEAKED_WORDS)]):
                 if not case.is_the_operators:
-                    return case
+                    return {phrase: case}
                 sources[phrase][" ".join(text)] = case
-    return next((case for _, found in sorted(sources.items()) if len(found) == 1 for case in found.values()), None)
+    return {phrase: case for phrase, found in sorted(sources.items()) if len(found) == 1 for case in found.values()}
