@@ -68,6 +68,7 @@ runs:
         MAX_USD: ${{ inputs.max-usd }}
         BASE: ${{ steps.prepare.outputs.base }}
         CACHE: ${{ steps.prepare.outputs.cache }}
+        WORKFLOW_ENV: ${{ toJSON(env) }}
         RESULTS: ${{ steps.prepare.outputs.results }}
       run: bash "$GITHUB_ACTION_PATH/action/compare.sh"
     - name: Save the results

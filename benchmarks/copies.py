@@ -1,6 +1,6 @@
 """What a case's clean copy costs, in a git repository of 20,000 files with a .venv and a node_modules.
 
-    python benchmarks/copies.py [--files N] [--seconds S]
+    python benchmarks/copies.py [--files N] [--cases N] [--seconds S]
 
 It takes the CPU time of whole evaluations of a command that changes a file, less that in an empty repository.
 A slow command has more copies in use at a time.
@@ -16,7 +16,7 @@ from pathlib import Path
 
 from agent_self_improvement import Agent
 
-CASES, FILES_A_FOLDER, FILE_BYTES, DEPENDENCY_FILES = 16, 50, 2000, 5000
+FILES_A_FOLDER, FILE_BYTES, DEPENDENCY_FILES = 50, 2000, 5000
 COMMAND = "echo x >> README.md && .venv/bin/python -S -c '' && cat node_modules/0/0"
 
 
@@ -37,39 +37,39 @@ def create(folder, files, pause):
     return Agent.create(folder, "ollama:unused", files=["README.md"], command=f"sleep {pause} && {COMMAND}")
 
 
-def seconds(agent, cases, *, use_cache=False):
+def seconds(agent, cases):
     rows = [{"input": str(number), "expected": "ok"} for number in range(cases)]
     began = time.process_time()
-    card = agent.eval(rows, use_cache=use_cache)
+    card = agent.eval(rows)
     if card.score != 1:
         raise SystemExit(f"The command did not work in its copy: {card.results[0].evaluation.error}")
     return time.process_time() - began
 
 
-def measure(agent):
-    """A cached evaluation reads the folder, and makes no copy."""
-    seconds(agent, 1, use_cache=True)
-    runs = ({"cases": 1, "use_cache": True}, {"cases": 1}, {"cases": CASES})
-    return [seconds(agent, **options) for options in runs]
+def measure(agent, cases):
+    seconds(agent, 1)  # For the imports.
+    return seconds(agent, 1), seconds(agent, cases)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--files", type=int, default=20_000)
+    parser.add_argument("--cases", type=int, default=16)
     parser.add_argument("--seconds", type=float, default=0, help="how long the command takes")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        sizes = {"large": options.files, "empty": 0}
-        large, empty = (measure(create(Path(name, it), files, options.seconds)) for it, files in sizes.items())
+        agents = (
+            create(Path(name, it), files, options.seconds) for it, files in (("large", options.files), ("empty", 0))
+        )
+        large, empty = (measure(agent, options.cases) for agent in agents)
         began = time.process_time()
         shutil.copytree(Path(name, "large/src"), Path(name, "plain"))
         shutil.rmtree(Path(name, "plain"))
         plain = time.process_time() - began
-    reading, one, many = (mine - floor for mine, floor in zip(large, empty, strict=True))
+    one, many = (mine - floor for mine, floor in zip(large, empty, strict=True))
     rows = {
-        "Reading the folder, once a job": reading,
-        "Making and deleting a first copy": one - reading,
-        f"A case, as the mean of {CASES} with all of the above": many / CASES,
+        f"A case, as the mean of {options.cases}": many / options.cases,
+        "A job of one case": one,
         "`shutil.copytree` and `rmtree`": plain,
     }
     print("| | Seconds | Ratio |\n|---|---|---|")

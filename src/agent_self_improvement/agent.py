@@ -326,6 +326,7 @@ class Agent:
         max_calls: int | None = None,
         max_usd: float | None = None,
         use_cache: bool = True,
+        resume: bool = False,
         progress: Progress | None = None,
     ) -> Scorecard:
         """Scores the prompt files as they stand, or a stored version, on cases. Tools with side effects are not run.
@@ -343,7 +344,8 @@ class Agent:
             repeats: How many times to try each case. The result's `pass_k` then says how reliable the agent is.
             max_calls: The most model calls to make. By default there is no limit.
             max_usd: The most US dollars to spend. By default there is no limit.
-            use_cache: Whether to reuse stored results for the same version and case.
+            use_cache: Whether to reuse the model's stored replies.
+            resume: Also reuse the last job's results of your own code. Give it if nothing that code reads has changed.
             progress: Receives notes and progress as the work goes on.
 
         Returns:
@@ -356,7 +358,7 @@ class Agent:
             ```
         """
         evaluations = self._runtime.evaluations
-        options = JobOptions(max_calls, max_usd, use_cache=use_cache, progress=progress)
+        options = JobOptions(max_calls, max_usd, use_cache=use_cache, progress=progress, resume=resume)
         reading = ReadOptions(input=input, expected=expected, encoding=encoding, sheet=sheet)
         chosen = evaluations.read_cases(cases, reading, progress or Progress())
         files, stored = self._runtime.prompt_files, self.versions.get(version)
@@ -385,6 +387,7 @@ class Agent:
         only: Sequence[str] = (),
         insight: str | None = None,
         use_cache: bool = True,
+        resume: bool = False,
         progress: Progress | None = None,
     ) -> Outcome:
         """Searches for a better version, and activates it if it wins on held-out cases and passes every gate.
@@ -399,7 +402,8 @@ class Agent:
             optimizer: The optimizer's name, or `module:name` for your own. The default is the setting `optimizer`.
             only: The parts that may change, such as `["backstory", "description/look_up"]`. The default is all.
             insight: The id of an insight to work on. Its runs become cases that check for its fault.
-            use_cache: Whether to reuse stored results for the same version and case.
+            use_cache: Whether to reuse the model's stored replies.
+            resume: Also reuse the last job's results of your own code. Give it if nothing that code reads has changed.
             progress: Receives notes and progress as the work goes on.
 
         Returns:
@@ -412,7 +416,7 @@ class Agent:
             ```
         """
         self._require_store()
-        options = JobOptions(max_calls, max_usd, review, use_cache, progress)
+        options = JobOptions(max_calls, max_usd, review, use_cache, progress, resume)
         improvement = self._runtime.improvement.with_optimizer(optimizer, [only] if isinstance(only, str) else only)
         improvement = improvement.with_insight(insight, refit=refit)
         if migrate_to is not None:

@@ -85,14 +85,15 @@ def commands(monkeypatch):
         yield
 
 
-def run_action(folder, temporary, api, base):
+def run_action(folder, temporary, api, base, variables=()):
     """The exit status. The cache's steps are left out: their folder just stays from one run to the next."""
     values = {f"inputs.{name}": each.get("default") for name, each in ACTION["inputs"].items()}
     values |= {"inputs.cases": "tests/cases.csv", "inputs.against": base, "inputs.token": "token"}
     values["github.event.pull_request.number"] = "7"
+    values["toJSON(env)"] = json.dumps(dict(variables))
     runner = {"GITHUB_ACTION_PATH": ROOT, "GITHUB_API_URL": api, "GITHUB_REPOSITORY": "a/b", "RUNNER_TEMP": temporary}
     runner |= {"GITHUB_OUTPUT": (output := temporary / "output"), "GITHUB_STEP_SUMMARY": temporary / "summary"}
-    runner |= {"no_proxy": "127.0.0.1"}
+    runner |= {"no_proxy": "127.0.0.1", **dict(variables)}
     for step in (step for step in ACTION["runs"]["steps"] if "run" in step):
         own = {name: values[text.strip("${ }")] for name, text in step.get("env", {}).items()}
         output.write_text("")
@@ -116,6 +117,17 @@ def test_each_push_updates_one_comment_and_the_base_is_paid_for_once(origin, mod
         on_the_base = sum(request.messages[0].text == prompt for request in model.requests)
         seen.append((status, len(comments), comments[-1]["body"].split("\n")[1][:9], on_the_base))
     assert seen == [(1, 101, "## Failed", 16 + 4 * 4), (0, 101, "## Passed", 0)]
+
+
+@pytest.mark.usefixtures("commands")
+def test_a_commands_results_are_kept_for_a_push_with_the_same_variables(origin, github, tmp_path):
+    settings = f'command = "echo >> {(runs := tmp_path / "runs")}; echo $TEAM"\n{origin.read("asi.toml")}'
+    origin.commit({"asi.toml": settings, "tests/cases.csv": "input,expected\na,billing\n"})
+    counts = []
+    for push, team in enumerate(("billing", "billing", "sales")):
+        run_action(origin.clone(tmp_path / f"push{push}").path, tmp_path, github[0], "HEAD", {"TEAM": team})
+        counts.append(len(runs.read_text()))
+    assert counts == [1, 1, 2]
 
 
 def test_the_examples_workflow_and_the_action_pass_actionlint(origin, needs):

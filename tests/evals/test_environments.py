@@ -94,10 +94,12 @@ def test_a_tool_can_end_the_conversation(make_shop):
 def test_editing_its_code_makes_stored_scores_stale(make_shop):
     agent = make_shop()
     agent.eval([ONE_TURN])
-    agent.eval([ONE_TURN])
+    agent.eval([ONE_TURN], resume=True)
     assert shop.lives(agent).count("made") == 2
     (agent.folder / "shop.py").write_text(shop.SOURCE + "# Edited")
-    Agent.open(agent.folder, clients={"test:agent": agent.clerk, "test:user": agent.customer}).eval([ONE_TURN])
+    Agent.open(agent.folder, clients={"test:agent": agent.clerk, "test:user": agent.customer}).eval(
+        [ONE_TURN], resume=True
+    )
     assert shop.lives(agent).count("made") == 4
 
 

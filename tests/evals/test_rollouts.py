@@ -67,7 +67,7 @@ def test_even_the_live_backend_runs_no_side_effect_in_a_rollout(bank):
 
 def test_an_evaluation_keeps_its_trajectory_and_the_cache_gives_it_back(bank):
     cases = [{"input": "Pay", "expected": "Done"}]
-    fresh, cached = bank.eval(cases), bank.eval(cases)
+    fresh, cached = bank.eval(cases), bank.eval(cases, resume=True)
     trajectory = fresh.results[0].evaluation.trajectory
     assert (len(trajectory.model_calls), cached.usage.calls) == (3, 0)
     assert cached.results[0].evaluation.trajectory == trajectory

@@ -1,42 +1,49 @@
-"""A score holds for the data files and the system message that the agent has now."""
-
-import sys
+"""A score holds for what the user's code reads now, and for the system message that the agent has now."""
 
 import pytest
 
-from agent_self_improvement import Agent
-from agent_self_improvement._util import data_files
+from agent_self_improvement.testing import call
 from tests.helpers import desk
 
-HEAD = """
-from pathlib import Path
-HERE = Path(__file__).parent
-def count():
-    (HERE / "count.txt").write_text((HERE / "count.txt").read_text() + "x")
+CODE = """
+import os
+from agent_self_improvement import tool
+
+def word(text: str = "") -> str:
+    return os.environ["WORD"]
+
+@tool(read_only=True)
+def look() -> str:
+    "Looks it up."
+    return word()
+
+def score(case, run):
+    return float(word() == case.expected)
 """
-ON_EACH_CALL = "def score(case, run):\n    count()\n    return float((HERE / 'mark.txt').read_text())"
-ON_IMPORT = "MARK = float(open(HERE / 'mark.txt').read())\ndef score(case, run):\n    count()\n    return MARK"
 
 
-@pytest.mark.parametrize("source", [ON_EACH_CALL, ON_IMPORT], ids=["on each call", "on import"])
-def test_a_score_is_reused_until_a_file_that_the_code_reads_changes(make_agent, write_code, model, monkeypatch, source):
-    for name, text in {"marking.py": HEAD + source, "mark.txt": "1", "count.txt": ""}.items():
-        write_code(name, text)
-    folder = make_agent(cases=desk.cases(2), scorer="marking:score", limits={"concurrency": 1}).folder
+def repeats_the_tool(request):
+    return request.messages[-1].text if request.messages[-1].answers else call("look")
 
-    def in_a_new_process():
-        monkeypatch.setattr(data_files, "_opened", {})
-        for name, module in [*sys.modules.items()]:
-            if name.startswith("marking") and module.__file__ == str(folder / "marking.py"):
-                monkeypatch.delitem(sys.modules, name)
-        scores = {each.evaluation.score for each in Agent.open(folder, clients={"test:agent": model}).eval().results}
-        return scores, len((folder / "count.txt").read_text())
 
-    assert in_a_new_process() == ({1}, 2)
-    write_code("notes.txt", "No code reads this.")
-    assert in_a_new_process() == ({1}, 2)
-    write_code("mark.txt", "0.5")
-    assert in_a_new_process() == ({0.5}, 4)
+@pytest.mark.parametrize(
+    ("settings", "calls"),
+    [
+        ({"scorer": "mine:score"}, 0),
+        ({"tools": ["mine:look"], "script": repeats_the_tool}, 1),
+        ({"entry": "mine:word"}, 1),
+    ],
+    ids=["scorer", "tool", "function"],
+)
+def test_the_users_code_runs_again_in_each_job_and_only_new_requests_are_paid_for(
+    make_agent, write_code, monkeypatch, settings, calls
+):
+    write_code("mine.py", CODE)
+    agent, cards = make_agent(**settings), []
+    for word, resume in (("no", False), ("yes", False), ("no", True)):
+        monkeypatch.setenv("WORD", word)
+        cards.append(agent.eval([{"input": "a", "expected": "yes"}], resume=resume))
+    assert [(card.score, card.usage.calls) for card in cards[1:]] == [(1, calls), (1, 0)]
 
 
 @pytest.mark.parametrize(("users", "score"), [(("ann", "bob"), 1), (("ann", "ann"), 0)], ids=["several users", "one"])

@@ -12,6 +12,8 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -173,8 +175,8 @@ def test_an_import_hook_of_the_users_own_is_still_asked(create, repository):
 
 
 def test_only_a_path_into_the_folder_is_moved(repository, tmp_path):
-    taken, folder = snapshot.Snapshot(repository.path, (), (), ()), repository.path
-    others = f"http:/{folder}:80 ~{folder} ${{HOME}}{folder} $(pwd){folder} {folder}2"
+    taken, folder = snapshot.Snapshot(repository.path, (), ()), repository.path
+    others = f"http:/{folder}:80 ~{folder} ${{HOME}}{folder} $(pwd){folder} {folder}2 {folder}/../beside"
     assert (
         taken.moved_to(tmp_path, f"{others} a:{folder} file://{folder}") == f"{others} a:{tmp_path} file://{tmp_path}"
     )
@@ -194,21 +196,6 @@ def test_a_write_copies_and_repeats_no_more_than_it_must(create, dependencies, w
     assert (card.usage.calls, card.results[-1].evaluation.output) == (calls, still_shared)
 
 
-@pytest.mark.parametrize(
-    ("change", "output", "calls"),
-    [
-        ({"node_modules/a": "newer"}, "newerdata", 1),
-        ({"data/0": "DATA"}, "nodeDATA", 1),
-        ({"node_modules/a": "node"}, "nodedata", 0),
-    ],
-)
-def test_a_result_is_reused_until_a_shared_file_changes(create, repository, dependencies, change, output, calls):
-    (agent := create("cat node_modules/a data/0")).eval(cases("a"))
-    repository.write(change)
-    card = agent.eval(cases("a"))
-    assert (card.results[0].evaluation.output, card.usage.calls) == (output, calls)
-
-
 async def test_an_interrupt_does_not_wait_for_copies_to_be_finished(repository, dependencies, monkeypatch):
     copied, began, go_on = [], threading.Event(), threading.Event()
 
@@ -218,7 +205,7 @@ async def test_an_interrupt_does_not_wait_for_copies_to_be_finished(repository, 
         copied.append(copy(file, place))
 
     monkeypatch.setattr(shared_files, "copy_file", slowly)
-    lender = pool._Copies(snapshot.Snapshot(repository.path, (), (), ()), repository.path)
+    lender = pool._Copies(snapshot.Snapshot(repository.path, (), ()))
     takers = asyncio.gather(lender.take({}), lender.take({}), return_exceptions=True)
     await asyncio.to_thread(began.wait)
     takers.cancel()
@@ -239,6 +226,25 @@ def test_live_runs_share_one_copy_of_the_dependencies_and_each_finds_it_fresh(re
     assert (agent.run("a").output, repository.read("node_modules/a")) == (first.replace("data", "edited"), "node")
     del agent
     gc.collect()
+
+
+def test_a_live_run_does_not_see_what_one_beside_it_writes(repository, dependencies, tmp_path, caplog):
+    wait = f"until [ -e {tmp_path}/{{}} ]; do sleep 0.01; done".format
+    write = f"{wait('began')}; printf +1 >> node_modules/a; touch {tmp_path}/wrote"
+    command = f"if grep -q write; then {write}; else touch {tmp_path}/began; {wait('wrote')}; fi; cat node_modules/a"
+    agent = Agent.create(repository.path, "ollama:small", files=["SKILL.md"], command=command)
+    with ThreadPoolExecutor(2) as threads:
+        assert [run.output for run in threads.map(agent.run, ("read", "write"))] == ["node", "node+1"]
+    assert (agent.run("read").output, caplog.text.count("so that no command can change yours")) == ("node", 2)
+    del agent
+    gc.collect()
+
+
+def test_a_job_says_once_why_it_waits_for_the_dependencies(repository, dependencies):
+    repository.write({"cases.csv": "input,expected\na,b\nc,d\n", "node_modules/big": "x" * 3_000_000})
+    Agent.create(repository.path, "ollama:small", files=["SKILL.md"], command="cat")
+    _, said = Cli(repository.path).fork("eval", "cases.csv").communicate()
+    assert " ".join(said.split()).count('add `linked = ["node_modules"]` to asi.toml') == 1
 
 
 def test_a_folder_with_no_room_for_its_copy_is_refused_unless_it_is_linked(create, repository, dependencies):
@@ -285,7 +291,8 @@ def test_a_cache_inside_the_folder_is_not_copied_and_is_used(create, repository)
     shutil.rmtree(repository.path / ".asi")
     options = {"cache": repository.path / "cache", "clients": {"test:model": create.model}}
     first, second = (
-        Agent.for_checks(repository.path, **options).eval(repository.path / "cases.csv", against="HEAD") for _ in "12"
+        Agent.for_checks(repository.path, **options).eval(repository.path / "cases.csv", against="HEAD", resume=True)
+        for _ in "12"
     )
     assert (first.results[0].evaluation.output, second.usage.calls) == ("one\n0", 0)
 
@@ -384,31 +391,48 @@ def test_no_process_outlives_its_case(create, tmp_path, needs, ending, score):
     assert [has_ended(int(pid)) for pid in pids.read_text().split()] == [True, True]
 
 
-def test_a_result_is_reused_until_a_file_in_the_folder_changes(create, repository):
-    agent = create("cat src/app.txt")
-    first = agent.eval(cases("a"))
-    agent.reports.write_scores(first, repository.path / "summary.md", ".md")
-    again = agent.eval(cases("a"))
-    repository.write({"src/app.txt": "known\n"})
-    assert [(card.usage.calls, card.score) for card in (first, again, agent.eval(cases("a")))] == [
-        (1, 0),
-        (0, 0),
-        (1, 1),
-    ]
-
-
-def test_a_result_is_reused_until_a_program_or_a_variable_in_the_command_changes(create, tmp_path, monkeypatch):
-    def run(greeting, name):
-        (program := tmp_path / "greet").write_text(f'#!/bin/sh\necho {greeting} "$1"\n')
-        program.chmod(0o755)
+def test_a_command_runs_again_in_each_job_whatever_it_reads(create, repository, tmp_path, monkeypatch):
+    repository.commit({"agent.sh": f'echo "$NAME" $(cat {tmp_path}/outside)'})
+    monkeypatch.setenv("NAME", "nobody")
+    agent, outputs = create("sh agent.sh"), []
+    for name, text in (("ann", "1"), ("bo", "1"), ("bo", "2")):
         monkeypatch.setenv("NAME", name)
-        card = Agent.open(folder, clients={"test:model": create.model}).eval(cases("a"))
-        return card.results[0].evaluation.output, card.usage.calls
+        (tmp_path / "outside").write_text(text)
+        outputs.append(results(agent, "a")[0].output)
+    assert outputs == ["ann 1", "bo 1", "bo 2"]
 
-    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    folder = create('greet "${NAME}"').folder
-    outcomes = [run("hi", "ann"), run("hi", "ann"), run("hi", "bo"), run("hello", "bo")]
-    assert outcomes == [("hi ann", 1), ("hi ann", 0), ("hi bo", 1), ("hello bo", 1)]
+
+@pytest.mark.parametrize(("edited", "calls"), [("SKILL.md", 2), ("run.log", 2), ("src/app.txt", 3), ("../top.txt", 3)])
+def test_a_job_is_resumed_on_request_unless_a_file_in_git_has_changed(tmp_path, edited, calls):
+    repository = Repository.holding(tmp_path / "top", {"top.txt": "", "in/SKILL.md": "", "in/src/app.txt": ""})
+    agent = Agent.create(repository.path / "in", "ollama:small", files=["SKILL.md"], command="cat src/app.txt")
+    agent.eval(cases("a"))
+    (agent.folder / edited).write_text("edited")
+    assert [agent.eval(cases("a", "b", "c"), version=1, resume=True).usage.calls for _ in "12"] == [calls, 0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("stop", "team", "options", "asked"),
+    [("KILL", "old", (), 4), ("KILL", "new", (), 6), ("INT", "old", (), 6), ("INT", "old", ("--resume",), 4)],
+)
+def test_a_killed_job_resumes_by_itself_and_a_cancelled_one_on_request(
+    repository, tmp_path, monkeypatch, stop, team, options, asked
+):
+    log, asi = tmp_path / "asked", Cli(repository.path)
+    repository.write({"cases.csv": "input,expected\na,ok\nb,ok\nc,ok\n"})
+    command = f"echo >> {log}; [ $(wc -l < {log}) != 3 ] || sleep 60; echo ok"
+    Agent.create(repository.path, "ollama:small", files=["SKILL.md"], command=command, limits={"concurrency": 1})
+    monkeypatch.setenv("TEAM", "old")
+    process = asi.fork("eval", "cases.csv")
+    while not (log.exists() and len(log.read_text()) == 3):
+        assert process.returncode is None
+        time.sleep(0.02)
+    process.send_signal(signal.Signals[f"SIG{stop}"])
+    process.communicate()
+    monkeypatch.setenv("TEAM", team)
+    asi.fork("eval", "cases.csv", *options).communicate()
+    assert len(log.read_text()) == asked
 
 
 def test_a_killed_processs_copies_are_deleted_by_the_next_job(create, copies):
@@ -465,6 +489,33 @@ def test_a_command_that_works_in_files_and_is_right_one_time_in_six_can_be_impro
     agent.cases.add([{"input": f"{'apples' if n % 6 else 'pears'} lot{n}"} for n in range(60)])
     repository.write({"SKILL.md": "pears\napples\n"})
     assert agent.propose().verdict == "approved"
+
+
+def fruit(count):
+    kinds = ("apples", "known"), ("figs", "unknown")
+    return [{"input": f"{kinds[n % 2][0]} lot{n}", "expected": kinds[n % 2][1]} for n in range(count)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("resume", [False, True])
+def test_a_test_that_is_carried_on_is_screened_again_unless_it_is_resumed(create, repository, resume):
+    agent = create(limits={"concurrency": 1})
+    agent.cases.add(fruit(12))
+    repository.write({"SKILL.md": "pears\napples\n"})
+    learn = len(agent.cases.list("learn"))
+    stopped, carried_on = agent.propose(max_calls=learn + 2), agent.improve(resume=resume)
+    assert carried_on.usage.calls == 2 * learn - resume * stopped.usage.calls
+    assert f"ran out after {learn + 2} calls" in stopped.reasons[0]
+
+
+@pytest.mark.slow
+def test_held_out_pairs_are_not_run_again_for_the_same_try(create, repository, tmp_path):
+    agent = create(f'echo "$(cat $ASI_INPUT)" >> {tmp_path}/asked; {AGENT}', limits={"concurrency": 1})
+    agent.cases.add(fruit(60))
+    repository.write({"SKILL.md": "pears\napples\n"})
+    attempts = [agent.propose(review=True).proposal.verdict.experiment.attempt for _ in "12"]
+    asked = Counter((tmp_path / "asked").read_text().splitlines())
+    assert (attempts, max(asked[it] for it in desk.inputs(agent, "heldout"))) == ([1, 1], 2)
 
 
 @pytest.mark.slow

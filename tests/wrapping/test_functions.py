@@ -162,7 +162,7 @@ def route(text):
     )
     assert 'mine.py", line' in worst.evaluation.reason and "agent_self_improvement/" not in worst.evaluation.reason
     monkeypatch.setenv("THEIR_SETTING", "account_team")
-    again = agent.eval(desk.cases(10))
+    again = agent.eval(desk.cases(10), resume=True)
     assert (again.score, again.usage.calls) == (1, 1)
 
 

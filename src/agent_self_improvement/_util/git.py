@@ -1,7 +1,9 @@
 """Asks git about the user's repository. Nothing here changes it, or reaches a remote."""
 
+import hashlib
 import os
 import subprocess
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +22,12 @@ class Git:
         """The ignored files and folders, without what is inside those. Outside a repository there are none."""
         listed = self._ask("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory") or b""
         return {os.fsdecode(path).removesuffix("/") for path in listed.split(b"\0") if path}
+
+    def checkout(self, apart_from: Collection[str]) -> str:
+        """A digest of the whole repository's tracked files as they stand."""
+        paths = "--", ":/", *(f":(exclude,literal){path}" for path in apart_from)
+        staged, edits = self._ask("ls-files", "--stage", *paths), self._ask("diff-files", "-p", "--full-index", *paths)
+        return hashlib.sha256((staged or b"") + (edits or b"")).hexdigest()
 
     def prefix(self) -> str:
         """The folder's path from the top of the repository, ending in a slash unless it is the top."""

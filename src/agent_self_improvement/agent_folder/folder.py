@@ -141,10 +141,14 @@ class AgentFolder:
         return public
 
     @cached_property
-    def environment(self) -> dict[str, str]:
-        """The process's own variables win over those in `.env`."""
+    def dotenv(self) -> dict[str, str]:
         file = self.code / ".env"
         text = read_text(file) if file.is_file() else ""
         literal = dotenv_values(stream=StringIO(text), interpolate=False)  # A password may well hold a ${.
         stored = dotenv_values(stream=StringIO(text)) | {PASSWORD_VARIABLE: literal.get(PASSWORD_VARIABLE)}
-        return {name: value for name, value in (*stored.items(), *os.environ.items()) if value}
+        return {name: value for name, value in stored.items() if value}
+
+    @cached_property
+    def environment(self) -> dict[str, str]:
+        """The process's own variables win over those in `.env`."""
+        return self.dotenv | {name: value for name, value in os.environ.items() if value}

@@ -20,6 +20,7 @@ NAMES = {
     "max_usd": "--max-usd",
     "model": "--model",
     "name": "--name",
+    "resume": "--resume",
     "reviewed": "--reviewed",
     "scale": "--scale",
     "settings": "--set",

@@ -29,9 +29,11 @@ HELP_SECTIONS = {
     "Operate": "serve worker mcp tokens audit breakers erase tidy store export import",
 }
 RESUMABLE = "Finished work is stored. Run the same command to resume."
+_WITH_OWN_CODE = f"{RESUMABLE} Add --resume to reuse your own code's results too."
 AFTER_INTERRUPT = {
+    "eval": _WITH_OWN_CODE,
     "propose": "An edit that was still being tested is cancelled. The same command takes it up again.",
-    "improve": "The same command resumes. A change that was being tested will then wait for your review.",
+    "improve": f"{_WITH_OWN_CODE} A change that was being tested will then wait for your review.",
     **dict.fromkeys(("run", "chat"), "Any run under way was cancelled. `asi runs` shows what it had done."),
     **dict.fromkeys(("runs", "answer", "approve", "reject", "worker"), "`asi status` says what is left to carry on."),
 }
@@ -144,7 +146,10 @@ Json = Annotated[
 ]
 MaxCalls = Annotated[int | None, typer.Option(min=0, help="Stop after this many model calls.")]
 MaxUsd = Annotated[float | None, typer.Option(min=0, help="Stop after spending this many US dollars.")]
-NoCache = Annotated[bool, typer.Option("--no-cache", help="Run every case again, ignoring cached results.")]
+NoCache = Annotated[bool, typer.Option("--no-cache", help="Ask the model again, ignoring its stored replies.")]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Reuse the last job's results of your own function, command, tools or scorer.")
+]
 Reason = Annotated[str, typer.Option(help="Your reason, which is kept in the history.", show_default=False)]
 InputColumn = Annotated[str | None, typer.Option("--input", metavar="COL", help="The column that holds the inputs.")]
 ExpectedColumn = Annotated[

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 
-from agent_self_improvement._util.data_files import DataFiles
+from agent_self_improvement._util.git import Git
 from agent_self_improvement._util.processes import LocalProcesses
 from agent_self_improvement.agent_folder.database_urls import sqlite_url
 from agent_self_improvement.agent_folder.folder import BACKSTORY_FILE, RUBRIC_FILE, SETTINGS_FILE, AgentFolder
@@ -31,6 +31,7 @@ from agent_self_improvement.evals.judging.pairwise import Pairwise
 from agent_self_improvement.evals.judging.rubric import RubricOr
 from agent_self_improvement.evals.known_tools import WithKnownTools
 from agent_self_improvement.evals.preflight import Preflight
+from agent_self_improvement.evals.resumption import Resumption
 from agent_self_improvement.evals.simulation import Simulation
 from agent_self_improvement.evals.task_runner import EvalTaskRunner
 from agent_self_improvement.experiments.alpha_budget import AlphaBudget
@@ -246,11 +247,12 @@ class Runtime(Foundation):
     @cached_property
     def workspaces(self) -> FolderCopies:
         folder, prompts = self.folder, self.prompt_files
-        # A result's key has the version and the settings that matter already.
-        unhashed = {*self.settings.files, BACKSTORY_FILE, RUBRIC_FILE, SETTINGS_FILE}
-        return FolderCopies(
-            folder.code, folder.environment, prompts.texts, unhashed, self._kept_from_commands, self.settings.linked
-        )
+        return FolderCopies(folder.code, folder.dotenv, prompts.texts, self._kept_from_commands, self.settings.linked)
+
+    @property
+    def _versioned_files(self) -> set[str]:
+        """A result's key has the version and the settings that matter already."""
+        return {*self.settings.files, BACKSTORY_FILE, RUBRIC_FILE, SETTINGS_FILE}
 
     def _kept_from_commands(self) -> set[str]:
         """Whatever holds the expected answers."""
@@ -315,7 +317,12 @@ class Runtime(Foundation):
             tools_fingerprint=self.code_fingerprint,
             scorer=RubricOr(self.scorer, judge.scorer, self.rubric_file),
             scoring=Surroundings(settings=settings, folder=folder.code, embedder=self.embedder, tests=tests),
-            data_files=DataFiles(folder.code, folder.outputs_file and folder.outputs_file.with_name("data-files")),
+            resumption=Resumption(
+                self.store,
+                self.processes,
+                folder.environment,
+                partial(Git(folder.code).checkout, self._versioned_files),
+            ),
             pairwise=Pairwise(self.store, judge, self.rubric_file, self.llm, settings.judge_model or settings.model),
             simulation=self.simulation,
             workspaces=self.workspaces if settings.runs_commands else None,
@@ -417,6 +424,7 @@ class Runtime(Foundation):
 
     @cached_property
     def code_fingerprint(self) -> str:
+        """An edit that changes it outdates a verdict. It is empty if none of the user's code runs."""
         tools = filter(names_a_function, self.permission_policy.references.values())
         plugins = *self.settings.plugins.nodes.values(), *self.settings.plugins.providers.values()
         factories = filter(names_a_function, self.profile.factories.values())
@@ -424,8 +432,8 @@ class Runtime(Foundation):
         python = self.code.fingerprint([*tools, *plugins, *factories, *named])
         if not self.settings.runs_commands:
             return python
-        lines = self.settings.command or "", self.settings.scorer.removeprefix(COMMAND_SCORER)
-        return digest(python, self.settings.command, [*map(self.workspaces.named_files, lines)])
+        words = f"{self.settings.command} {self.settings.scorer.removeprefix(COMMAND_SCORER)}".split()
+        return digest(python, self.settings.command, self.code.scripts({*words} - self._versioned_files))
 
     @cached_property
     def setup(self) -> str:

@@ -1,10 +1,12 @@
 """Imports what `asi.toml` names as `module:name`, from the agent's folder first."""
 
+import hashlib
 import importlib
 import importlib.util
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from operator import attrgetter
@@ -12,7 +14,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from agent_self_improvement._util import data_files
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.text.formatting import shorten
@@ -42,6 +43,16 @@ class FolderCode:
             return ""
         return digest(sorted(references), sorted(digest(file.read_bytes().hex()) for file in self._files(references)))
 
+    def scripts(self, words: Collection[str]) -> dict[str, str]:
+        """A digest of each file that a word of a command line names."""
+        found = {}
+        for word in sorted(words):
+            with suppress(OSError):
+                if (path := self.folder / word).is_file():
+                    with path.open("rb") as file:
+                        found[word] = hashlib.file_digest(file, "sha256").hexdigest()
+        return found
+
     def source(self, references: Sequence[str]) -> str:
         return "\n".join(file.read_text("utf-8", "replace") for file in self._files(references))
 
@@ -67,7 +78,6 @@ class FolderCode:
             ) from error
 
     def _import(self, name: str) -> ModuleType:
-        data_files.watch(self.folder)
         if str(self.folder) not in sys.path:
             sys.path.insert(0, str(self.folder))
         importlib.invalidate_caches()

@@ -81,6 +81,8 @@ class Budget:
         return "max_calls" if self.calls_left < 1 else "max_usd"
 
     def exhausted(self, limit: str | None = None) -> BudgetExhausted:
+        if self.parent and self.max_calls == self.max_usd == math.inf:  # It only counts a part of the spending.
+            return self.parent.exhausted(limit)
         limit = limit or self.tightest_limit
         return BudgetExhausted(
             f"The budget ran out after {self.spent}. Raise `{limit}=` (limits.{limit}), or run it again.", limit=limit

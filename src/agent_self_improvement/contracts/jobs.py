@@ -74,6 +74,10 @@ class Job:
     is_leased: bool = False
     record_id: str | None = None
     """The stored job that this is one attempt at. Such a job outlives its process."""
+    resumes: str | None = None
+    """The origin of an earlier job, which this one carries on."""
+    keeps_pairs_for: str = ""
+    """Names a test that later jobs may carry on. They reuse the pairs that it has finished."""
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     pinned: dict[str, str] = field(default_factory=dict)
     """What the job looked up once, and must see the same for all its cases."""
@@ -90,6 +94,11 @@ class Job:
     def repetition(self, number: int) -> "Job":
         """The job for another try at the same cases. Each try has its own cached results, and 0 is the usual one."""
         return replace(self, cache_scope=f"{self.cache_scope}#{number}") if number else self
+
+    @property
+    def origin(self) -> str:
+        """Jobs of one origin share the results that depend on the user's code."""
+        return self.resumes or self.record_id or self.id
 
     @property
     def spent(self) -> Usage:

@@ -91,6 +91,7 @@ class Dispatcher:
         return EvalTask(
             id=secrets.token_hex(10),
             job=job.id,
+            origin=job.origin,
             sender=self.processes.name(),
             setup=self.setup(),
             version=blueprint.fingerprint,

@@ -97,7 +97,8 @@ class Evaluations:
             self.evaluator.preflight.announce_tools(version, job)
             self.evaluator.preflight.connect_models(version)
         try:
-            yield job
+            with self.evaluator.resumption.of(job, "last_eval", asked=options.resume) as job:
+                yield job
         finally:
             await self.evaluator.release(job)
 

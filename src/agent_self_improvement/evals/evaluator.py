@@ -1,13 +1,15 @@
-"""Runs a version on a case and scores the result, paying for nothing twice."""
+"""Runs a version on a case and scores the result.
+
+The user's code can read anything, so a score that depends on it is reused only by jobs of the same origin.
+"""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import product
 
 from agent_self_improvement._util.concurrency import Results, in_order
-from agent_self_improvement._util.data_files import DataFiles
 from agent_self_improvement._util.retry import retry_on_store_error
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case, CaseContent
@@ -35,6 +37,7 @@ from agent_self_improvement.evals.dispatch import Dispatcher
 from agent_self_improvement.evals.hung_tools import HungTools
 from agent_self_improvement.evals.judging.pairwise import Pairwise
 from agent_self_improvement.evals.preflight import Preflight
+from agent_self_improvement.evals.resumption import Resumption
 from agent_self_improvement.evals.rollouts import cache_scope, roll_out
 from agent_self_improvement.evals.simulation import Simulation
 from agent_self_improvement.evals.system_message import as_served
@@ -72,7 +75,7 @@ class Evaluator:
     scorer: Scorer
     scoring: Surroundings
     tools_fingerprint: str
-    data_files: DataFiles
+    resumption: Resumption
     pairwise: Pairwise
     simulation: Simulation
     dispatcher: Dispatcher | None = None
@@ -103,15 +106,47 @@ class Evaluator:
     def compare(
         self, baseline: Blueprint, candidate: Blueprint, cases: Sequence[Case], job: Job
     ) -> Results[PairedResult]:
-        async def pair(case: Case) -> PairedResult:
+        is_kept = job.keeps_pairs_for and any(map(self._runs_users_code, (baseline, candidate)))
+        sides = baseline.fingerprint + candidate.fingerprint
+
+        async def run(case: Case, job: Job) -> PairedResult:
             if case.is_open:
-                both = await self._compared(await self.answers(baseline, candidate, case, job), job)
-            else:
-                both = await self._grade_both(baseline, candidate, case, job)
+                return await self._compared(await self.answers(baseline, candidate, case, job), job)
+            return await self._grade_both(baseline, candidate, case, job)
+
+        async def pair(case: Case) -> PairedResult:
+            both = await (self._once(run, sides, case, job) if is_kept else run(case, job))
             job.progress.advance(job.spent)
             return both
 
         return in_order(pair, cases, self._width(candidate))
+
+    async def _once(
+        self, run: Callable[[Case, Job], Awaitable[PairedResult]], sides: str, case: Case, job: Job
+    ) -> PairedResult:
+        """A later job reuses a whole pair, but never half of one: its sides must have met the same conditions."""
+        key = digest(job.keeps_pairs_for, sides, cache_scope(case, job))
+
+        def earlier() -> Evaluation | None:
+            with self.store.read() as uow:
+                return uow.results.by_key(key)
+
+        def keep() -> None:
+            with self.store.write() as uow:
+                if uow.cases.by_ids([case.id]):
+                    uow.results.add(key, Evaluation(id=EvaluationId.random(), case_id=case.id, reason=job.origin))
+
+        if found := await retry_on_store_error(earlier):
+            return await run(case, replace(job, resumes=found.reason))
+        both = await run(case, job)
+        if all(side.evaluation.score is not None for side in both):
+            await retry_on_store_error(keep)
+        return both
+
+    def _runs_users_code(self, blueprint: Blueprint) -> bool:
+        """Any tool counts, as it may read a file or a service."""
+        scorer = self.scoring.settings.scorer
+        return bool(self.tools_fingerprint or blueprint.tools) or ":" in scorer or scorer == "tests"
 
     def grade_pairs(
         self, baseline: Blueprint, candidate: Blueprint, cases: Sequence[Case], job: Job
@@ -184,17 +219,14 @@ class Evaluator:
             job.announce(f"A case has no value for {{{{ {name} }}}}, so it is sent as typed. Add a column {name!r}.")
         scoring = SCORING_REVISION, self.scoring.settings.scorer, self.scorer.fingerprint(case, self.scoring)
         served = case if here else await retry_on_store_error(lambda: as_served(case, job, self.store))
-        scope = cache_scope(served, job)
-        if self.workspaces:
-            scope += await self.workspaces.fingerprint(job.budget)
+        scope = cache_scope(served, job) + (job.origin if self._runs_users_code(blueprint) else "")
 
         def look_up() -> tuple[int, str, Evaluation | None]:
             with self.store.read() as uow:
                 memory = uow.state.get().shared_revision if job.memory_revision is None else job.memory_revision
                 key = digest(scope, self.setting(blueprint), scoring, memory, *self.simulation.fingerprint(case))
-                data = self.data_files.as_they_are()
-                raised = uow.results.by_key(_with_data(key + job.id, data)) if self.preflight.wraps_function else None
-                return memory, key, raised or uow.results.by_key(_with_data(key, data))
+                raised = uow.results.by_key(key + job.id) if self.preflight.wraps_function else None
+                return memory, key, raised or uow.results.by_key(key)
 
         memory, key, evaluation = await retry_on_store_error(look_up)
         job = replace(job, memory_revision=memory)
@@ -241,6 +273,9 @@ class Evaluator:
             uow.results.forget(case.id)
 
     async def _evaluate(self, blueprint: Blueprint, case: Case, job: Job, key: str) -> Evaluation:
+        if self.scoring.settings.plugins.providers:  # An edit to one can change the reply to the same request.
+            job = replace(job, cache_scope=job.cache_scope + self.tools_fingerprint)
+
         async def run_and_score(workspace: Workspace | None) -> tuple[Run, Evaluation]:
             user = self.simulation.user(case, blueprint.tools, job)
             run = await roll_out(self.kernel, blueprint, case, self.simulation.environment, job, user, workspace)
@@ -248,7 +283,7 @@ class Evaluator:
 
         run, evaluation = await self._in_a_workspace(blueprint, case, job, run_and_score)
         if run.failure in (EntryRaised.__name__, CommandCrashed.__name__):
-            key += job.id  # The cause may be outside the code, as a missing key is. So the next job looks again.
+            key += job.id  # The cause may be outside the code, as a missing key is. So a resumed job tries again.
         if run.failure == CommandCrashed.__name__:
             evaluation = evaluation.model_copy(update={"score": None, "error": run.error, "crashed": True})
         elif run.failure == EntryRaised.__name__:
@@ -256,7 +291,7 @@ class Evaluator:
 
         def keep() -> None:
             with self.store.write() as uow:
-                uow.results.add(_with_data(key, self.data_files.as_they_were_read()), _storable(evaluation, uow))
+                uow.results.add(key, _storable(evaluation, uow))
 
         await retry_on_store_error(keep)
         return evaluation
@@ -266,12 +301,12 @@ class Evaluator:
     ) -> Result:
         if self.workspaces is None:
             return await work(None)
-        return await self.workspaces.use(blueprint, files_of(case), job.budget, work)
+        return await self.workspaces.use(blueprint, files_of(case), job, work)
 
     async def release(self, job: Job) -> None:
         """Deletes the copies of the folder that the job's commands ran in."""
         if self.workspaces:
-            await self.workspaces.release(job.budget)
+            await self.workspaces.release(job)
 
     async def _score(
         self, run: Run, blueprint: Blueprint, case: Case, job: Job, workspace: Workspace | None
@@ -314,10 +349,6 @@ def _storable(evaluation: Evaluation, uow: UnitOfWork) -> Evaluation:
     if len(uow.cases.by_ids(examples)) == len(examples):
         return evaluation
     return evaluation.model_copy(update={"trajectory": trajectory.without_prompts()})
-
-
-def _with_data(key: str, files: Mapping[str, str]) -> str:
-    return digest(key, files) if files else key
 
 
 def unscored(case: Case, message: str) -> CaseResult:

@@ -17,6 +17,7 @@ class JobOptions:
     review: bool = False
     use_cache: bool = True
     progress: Progress | None = None
+    resume: bool = False
 
     def job(self, limits: Limits | None = None) -> Job:
         """`limits` fills in those that were not given."""

@@ -64,7 +64,9 @@ class EvalTaskRunner:
 
     async def _grade(self, task: EvalTask) -> EvalTask:
         notes, budget = _Notes(), Budget(task.max_calls, math.inf if task.max_usd is None else task.max_usd)
-        job = Job(budget, notes, task.cache_scope, memory_revision=task.memory_revision, id=task.job)
+        job = Job(
+            budget, notes, task.cache_scope, memory_revision=task.memory_revision, resumes=task.origin, id=task.job
+        )
         result: dict[str, object] = {}
         try:
             blueprint = self._blueprint(task)

@@ -57,8 +57,10 @@ class ExperimentRunner:
             id=experiment_id, conclusion="untested", code="untested", explanation="Not tested."
         )
         # Providers drift, so held-out results are reused only to resume this one experiment.
-        self._private = replace(self.job, cache_scope=experiment_id)
-        self._checker = Checker(self.evaluator, self.baseline, self.candidate, self.cases, self._private)
+        private = replace(self.job, cache_scope=experiment_id)
+        self._checker = Checker(self.evaluator, self.baseline, self.candidate, self.cases, private)
+        # To run a held-out pair again would give luck a second chance.
+        self._private = replace(private, keeps_pairs_for=experiment_id)
 
     async def run(self) -> Experiment:
         try:

@@ -281,11 +281,13 @@ class Improvement:
 
     @asynccontextmanager
     async def _job(self, kind: JobKind, options: JobOptions) -> AsyncIterator[Job]:
+        evaluator = self.services.evaluator
         async with self.leases.holding(kind, options.job(self._settings.limits)) as job:
             try:
-                yield job
+                with evaluator.resumption.of(job, "last_improve", asked=options.resume) as job:
+                    yield job
             finally:
-                await self.services.evaluator.release(job)
+                await evaluator.release(job)
 
     def _outcome(self, proposal: Proposal | None, job: Job, notes: Sequence[str] = (), **fields: object) -> Outcome:
         return outcome_of(proposal, self._blueprints, job, notes).model_copy(update=fields)

@@ -69,7 +69,7 @@ def _recommend(decision: Decision, experiment: Experiment | None) -> str:
     if experiment is None:
         return "No test can decide this change. Approve it only if you want the agent to have it."
     if experiment.unfinished:
-        return "Run `asi improve` again to finish the test. Results so far are reused at no cost."
+        return "Run `asi improve` again to finish the test. With `resume=True`, all results so far are reused."
     if experiment.conclusion == "proven":
         return "The gain is proven. Approve it if you accept what the gates found."
     return _recommend_without_proof(experiment)

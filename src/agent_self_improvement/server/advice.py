@@ -21,6 +21,7 @@ NAMES = {
     "max_usd": "the limit on dollars",
     "name": "a name",
     "repeats": "the repeats field",
+    "resume": "the command line's `--resume`",
     "reviewed": "the reviewed option",
     "scale": "the scale field",
     "settings": "settings",

@@ -12,18 +12,19 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iter
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
+from queue import Empty, LifoQueue
 from typing import TypeVar
 
-from agent_self_improvement._util.data_files import digest_of
 from agent_self_improvement._util.git import REPOSITORY_VARIABLES
+from agent_self_improvement._util.logs import WORK
 from agent_self_improvement._util.processes import OUR_OWN_ACCESS, LocalProcesses
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.components.commands import CommandResult, FileChange, Workspace
 from agent_self_improvement.contracts.errors import InfrastructureError, SetupError
-from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.text.formatting import shorten
 from agent_self_improvement.workspaces import python_hook
 from agent_self_improvement.workspaces.copies import Copy, remove
@@ -41,101 +42,113 @@ OWNER = "owner"
 @dataclass(frozen=True)
 class FolderCopies:
     folder: Path
-    environment: Mapping[str, str]
+    dotenv: Mapping[str, str]
     files_of: Callable[[Blueprint], Mapping[str, str | None]]
     """The files that a version decides, by path. None is one that it does not have."""
-    unhashed: Collection[str]
     left_out: Callable[[], Collection[str]]
     linked: Collection[str]
     _jobs: weakref.WeakKeyDictionary[Budget, "_Copies"] = field(default_factory=weakref.WeakKeyDictionary)
+    _idle_for_live_runs: list[SharedFiles] = field(default_factory=list)
+    """A server must not copy the dependencies for each request."""
     _lock: threading.Lock = field(default_factory=threading.Lock)
-
-    def named_files(self, command: str) -> str:
-        """A digest of what a command line names: its script, programs and variables."""
-        environment = {**os.environ, **self.environment}
-        variables = [environment.get(name) for name in re.findall(r"\$\{?(\w+)", command)]
-        named = [word for word in _words(command) if word not in self.unhashed]
-        programs = (shutil.which(word, path=environment.get("PATH")) for word in named if os.sep not in word)
-        files = *(self.folder / word for word in named), *map(Path, filter(None, programs))
-        return digest([*map(digest_of, files)], variables)
-
-    async def fingerprint(self, budget: Budget) -> str:
-        return (await self._copies(budget)).snapshot.fingerprint
 
     async def use(
         self,
         blueprint: Blueprint,
         files: Mapping[str, str],
-        budget: Budget,
+        job: Job,
         work: Callable[[Workspace], Awaitable[Result]],
     ) -> Result:
-        copies = await self._copies(budget)
+        copies = await self._copies(job)
         while True:
             copy = await copies.take({**files, **self.files_of(blueprint)})
-            result = await work(_Workspace(copy, self.environment))
-            changed = await _in_a_thread(copy.to_unshare)
+            result = await work(_Workspace(copy, self.dotenv, copies.scanner))
+            changed = await _in_a_thread(copy.to_unshare, copies.scanner)
             copies.unshared |= changed
-            copies.idle.append(copy)
+            copies.idle.put(copy)
             if not changed:
                 return result
 
     @asynccontextmanager
     async def open_alone(self, blueprint: Blueprint) -> AsyncIterator[Workspace]:
-        """For a live run, which is part of no job."""
+        """For a live run. Unlike a case, it cannot be repeated, so it shares no file with a run beside it."""
 
-        def begin() -> _Copies:
+        def begin() -> tuple[_Copies, SharedFiles | None]:
             snapshot = self._snapshot()
-            with self._lock:
-                return _Copies(snapshot, self.folder, self._shared_by_live_runs if snapshot.shared_bytes else None)
+            shared = self._lend_dependencies(snapshot) if snapshot.shared_bytes else None
+            return _Copies(snapshot, shared), shared
 
-        copies = await _in_a_thread(begin)
+        copies, shared = await _in_a_thread(begin)
         try:
-            yield _Workspace(await copies.take(self.files_of(blueprint)), self.environment)
+            yield _Workspace(await copies.take(self.files_of(blueprint)), self.dotenv, copies.scanner)
         finally:
             await _in_a_thread(copies.delete)
+            if shared:
+                self._idle_for_live_runs.append(shared)
 
-    @cached_property
-    def _shared_by_live_runs(self) -> SharedFiles:
-        """A server must not copy the dependencies for each request."""
+    def _lend_dependencies(self, snapshot: Snapshot) -> SharedFiles:
+        with suppress(IndexError):
+            return self._idle_for_live_runs.pop()
+        _require_room(snapshot)
+        WORK.warning("%s", _reason_to_wait(snapshot))
         weakref.finalize(self, _delete, home := _new_home())
         return SharedFiles(home)
 
-    async def release(self, budget: Budget) -> None:
-        if copies := self._jobs.pop(budget.root, None):
+    async def release(self, job: Job) -> None:
+        if copies := self._jobs.pop(job.budget.root, None):
             await _in_a_thread(copies.delete)
 
-    async def _copies(self, budget: Budget) -> "_Copies":
+    async def _copies(self, job: Job) -> "_Copies":
         def look_up() -> _Copies:
             with self._lock:
-                if budget.root not in self._jobs:
-                    self._jobs[budget.root] = _Copies(self._snapshot(), self.folder)
-                return self._jobs[budget.root]
+                if job.budget.root not in self._jobs:
+                    _require_room(snapshot := self._snapshot())
+                    self._jobs[job.budget.root] = _Copies(snapshot)
+                return self._jobs[job.budget.root]
 
-        return self._jobs.get(budget.root) or await _in_a_thread(look_up)
+        copies = self._jobs.get(job.budget.root) or await _in_a_thread(look_up)
+        if copies.snapshot.shared_bytes:
+            job.announce(_reason_to_wait(copies.snapshot))
+        return copies
 
     def _snapshot(self) -> Snapshot:
-        snapshot = Snapshot(self.folder, self.left_out(), self.unhashed, self.linked)
-        if snapshot.shared_bytes.total() > shutil.disk_usage(temporary := tempfile.gettempdir()).free:
-            ((largest, size),) = snapshot.shared_bytes.most_common(1)
-            raise SetupError(
-                f"{temporary} has no room for a copy of {largest} ({size / 10**9:.1f} GB). Set TMPDIR to a larger "
-                f'disk. Or, if no command writes to that folder, add `linked = ["{largest}"]` to asi.toml.',
-                code="no_room_for_copy",
-                folder=largest,
-            )
-        return snapshot
+        return Snapshot(self.folder, self.left_out(), self.linked)
+
+
+def _reason_to_wait(snapshot: Snapshot) -> str:
+    folders = [folder for folder, _ in snapshot.shared_bytes.most_common()]
+    return (
+        f"Copying {shorten(', '.join(folders), 200)} ({snapshot.shared_bytes.total() / 10**6:,.0f} MB), so that no "
+        f"command can change yours. If none writes to {folders[0]}, {_linking(folders[0])} to save the wait."
+    )
+
+
+def _require_room(snapshot: Snapshot) -> None:
+    if snapshot.shared_bytes.total() > shutil.disk_usage(temporary := tempfile.gettempdir()).free:
+        ((largest, size),) = snapshot.shared_bytes.most_common(1)
+        raise SetupError(
+            f"{temporary} has no room for a copy of {largest} ({size / 10**9:.1f} GB). Set TMPDIR to a larger "
+            f"disk. Or, if no command writes to that folder, {_linking(largest)}.",
+            code="no_room_for_copy",
+            folder=largest,
+        )
+
+
+def _linking(folder: str) -> str:
+    return f'add `linked = ["{folder}"]` to asi.toml'
 
 
 class _Copies:
     """One job's. There are at most as many as it runs cases at a time."""
 
-    def __init__(self, snapshot: Snapshot, folder: Path, shared: SharedFiles | None = None) -> None:
-        self.snapshot, self._name = snapshot, folder.name or "agent"
-        self.idle: list[Copy] = []
+    def __init__(self, snapshot: Snapshot, shared: SharedFiles | None = None) -> None:
+        self.snapshot, self._name = snapshot, snapshot.folder.name or "agent"
+        self.idle: LifoQueue[Copy] = LifoQueue()
         self.unshared: frozenset[str] = frozenset()
         """The shared files and folders that a command has written to. From then on, each copy has its own."""
-        # One at a time is faster than threads that compete, and a copy may come free meanwhile.
-        self._maker = ThreadPoolExecutor(1)
+        # One at a time is faster than threads that compete.
+        self._maker, self.scanner = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._patience = 0.0
         self._home = _new_home()
         self.delete = weakref.finalize(self, _delete, self._home)
         self._shared = shared or SharedFiles(self._home)
@@ -145,7 +158,12 @@ class _Copies:
         return await _in_a_thread(partial(self._prepare, files, abandoned), self._maker, abandoned)
 
     def _prepare(self, files: Mapping[str, str | None], abandoned: threading.Event) -> Copy:
-        copy = self.idle.pop() if self.idle else None
+        try:
+            copy = self.idle.get(timeout=0 if abandoned.is_set() else self._patience)
+        except Empty:
+            copy = None
+        # A new copy costs several times what reading the folder did. So it pays to wait that long for a used one.
+        self._patience = self.snapshot.seconds_to_read
         if copy is None or copy.root.is_symlink():
             copy = Copy(self.snapshot, self._shared, Path(tempfile.mkdtemp(dir=self._home)) / self._name)
         for beside in {*copy.root.parent.iterdir()} - {copy.root}:
@@ -158,7 +176,8 @@ class _Copies:
 @dataclass(frozen=True)
 class _Workspace:
     _copy: Copy
-    _environment: Mapping[str, str]
+    _dotenv: Mapping[str, str]
+    _scanner: Executor
 
     async def run(
         self, command: str, stdin: str, texts: Mapping[str, str], seconds: float, *, answers: bool = False
@@ -166,9 +185,8 @@ class _Workspace:
         root, hidden = self._copy.root, (*OUR_OWN_ACCESS, *REPOSITORY_VARIABLES)
         # With the user's virtual environment activated, PATH would lead `pip install` to it.
         moved = partial(self._copy.snapshot.moved_to, root)
-        environment = {
-            name: moved(it) for name, it in {**os.environ, **self._environment}.items() if not name.startswith(hidden)
-        }
+        given = os.environ | {name: it for name, it in self._dotenv.items() if not os.environ.get(name)}
+        environment = {name: moved(it) for name, it in given.items() if not name.startswith(hidden)}
         self._copy.will_change()
         with _reporting_disk_errors(), tempfile.TemporaryDirectory(dir=root.parent) as scratch:
             for name, text in {**texts, "stdin": stdin}.items():
@@ -198,7 +216,7 @@ class _Workspace:
         }
 
     async def changes(self) -> tuple[FileChange, ...]:
-        return await _in_a_thread(self._copy.changes)
+        return await _in_a_thread(self._copy.changes, self._scanner)
 
 
 def _without_temporary_paths(root: Path, scratch: str, output: str) -> str:
@@ -207,15 +225,12 @@ def _without_temporary_paths(root: Path, scratch: str, output: str) -> str:
     return re.sub("|".join(map(re.escape, plain)), lambda found: plain[found[0]], output)
 
 
-def _words(command: str) -> list[str]:
-    try:
-        return shlex.split(command)
-    except ValueError:
-        return command.split()
-
-
 def _is_a_program(command: str, root: Path, environment: Mapping[str, str]) -> bool:
-    program = next((word for word in _words(command) if "=" not in word), "")
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        words = command.split()
+    program = next((word for word in words if "=" not in word), "")
     return bool(shutil.which(root / program if "/" in program else program, path=environment.get("PATH")))
 
 

@@ -1,9 +1,9 @@
 """The agent's folder as it was when a job began, so that every case and both versions see the same code."""
 
-import hashlib
 import os
 import re
 import stat
+import time
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -65,21 +65,20 @@ Entry = File | SharedFile | Script | Link | Folder
 
 
 class Snapshot:
-    def __init__(self, folder: Path, left_out: Collection[str], unhashed: Collection[str], linked: Collection[str]):
-        """The `unhashed` files are copied, but an edit to one does not change the fingerprint."""
-        self.folder, self._left_out, self._unhashed = folder, left_out, unhashed
+    def __init__(self, folder: Path, left_out: Collection[str], linked: Collection[str]):
+        self.folder, self._left_out = folder, left_out
         self._linked = {PurePath(path).as_posix() for path in linked}
-        self._ignored, self._room, self._hash = Git(folder).ignored(), BYTES_IN_MEMORY, hashlib.sha256()
+        self._ignored, self._room = Git(folder).ignored(), BYTES_IN_MEMORY
         # In a container the folder may be /app, which is also in ~/app, ${HOME}/app and http://app.
-        self._own_path = re.compile(rf"(?<![\w.~*}})-])(?<!:/){re.escape(str(folder))}(?![\w.-])")
+        self._own_path = re.compile(rf"(?<![\w.~*}})-])(?<!:/){re.escape(str(folder))}(?![\w.-]|/\.\.(?![\w.-]))")
         self.entries: dict[str, Entry] = {}
         """By path. A folder comes before what is in it."""
         self.shared_bytes: Counter[str] = Counter()
         """By shared folder."""
-        self._dependencies: set[str] = set()
         self._unshared_entries = 0
+        began = time.thread_time()
         self._add_folder(str(folder), "")
-        self.fingerprint = self._hash.hexdigest()
+        self.seconds_to_read = time.thread_time() - began
 
     def moved_to(self, root: Path, text: str) -> str:
         """The text, with each path into the user's folder leading into a copy instead."""
@@ -110,15 +109,11 @@ class Snapshot:
 
     def _add(self, found: os.DirEntry[str], path: str, shared: str) -> None:
         if found.is_symlink():
-            self.entries[path] = link = Link(self._target(Path(found.path)))
-            if not shared:
-                self._note(path, os.fsencode(link.target))
+            self.entries[path] = Link(self._target(Path(found.path)))
         elif path in self._linked:
             self._link(found, path)
         elif found.is_dir():
-            if not shared and _holds_dependencies(found):
-                self._dependencies.add(path)
-            if not shared and (path in self._dependencies or (path in self._ignored and _is_large(found))):
+            if not shared and (_holds_dependencies(found) or (path in self._ignored and _is_large(found))):
                 self.shared_bytes[shared := path] = 0
             self.entries[path] = Folder()
             self._add_folder(found.path, f"{path}/", shared)
@@ -133,9 +128,6 @@ class Snapshot:
             found.path, folder, stat.S_IMODE(status.st_mode), status.st_size, status.st_mtime_ns
         )
         self.shared_bytes[folder] += file.size
-        if BYTECODE not in path:
-            # They are too large to read. CI installs the same dependencies afresh, so their times say nothing.
-            self._note(path, b"%d %d" % (file.size, 0 if folder in self._dependencies else file.modified_ns))
         if path.split("/")[-2] in SCRIPT_FOLDERS and file.size <= LARGE_FILE_BYTES:
             text = Path(found.path).read_bytes().decode(errors="surrogateescape")
             if "\0" not in text and self._own_path.search(text):
@@ -152,19 +144,11 @@ class Snapshot:
 
     def _add_file(self, found: os.DirEntry[str], path: str) -> None:
         status = found.stat()
-        content: bytes | Path
         with open(found.path, "rb", buffering=0) as file:  # noqa: PTH123 (pathlib would double the time)
-            if status.st_size <= min(LARGE_FILE_BYTES, self._room):
-                mark = hashlib.sha256(content := file.readall()).digest()
-                self._room -= status.st_size
-            else:
-                mark, content = hashlib.file_digest(file, "sha256").digest(), Path(found.path)
+            fits = status.st_size <= min(LARGE_FILE_BYTES, self._room)
+            content = file.readall() if fits else Path(found.path)
+        self._room -= status.st_size * fits
         self.entries[path] = File(content, stat.S_IMODE(status.st_mode), status.st_mtime_ns)
-        self._note(path, mark + (b"x" if status.st_mode & stat.S_IXUSR else b""))
-
-    def _note(self, path: str, mark: bytes) -> None:
-        if path not in self._unhashed:
-            self._hash.update(b"%s\0%s\0" % (os.fsencode(path), mark))
 
     def _target(self, link: Path) -> str:
         """A link within the folder must lead into the copy. Any other must still lead where it did."""
@@ -173,7 +157,7 @@ class Snapshot:
 
 
 def _holds_dependencies(found: os.DirEntry[str]) -> bool:
-    return found.is_dir() and (found.name in DEPENDENCIES or Path(found.path, "pyvenv.cfg").is_file())
+    return found.name in DEPENDENCIES or Path(found.path, "pyvenv.cfg").is_file()
 
 
 def _is_large(found: os.DirEntry[str]) -> bool:

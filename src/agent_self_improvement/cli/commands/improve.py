@@ -18,6 +18,7 @@ from agent_self_improvement.cli.app import (
     MaxUsd,
     NoCache,
     Reason,
+    Resume,
     Sheet,
     UsageError,
     app,
@@ -66,6 +67,7 @@ def evaluate(
     max_calls: MaxCalls = None,
     max_usd: MaxUsd = None,
     no_cache: NoCache = False,
+    resume: Resume = False,
 ) -> None:
     """Score the agent, or check an edit for regressions."""
     from agent_self_improvement.agent import Agent
@@ -92,6 +94,7 @@ def evaluate(
             max_calls=max_calls,
             max_usd=max_usd,
             use_cache=not no_cache,
+            resume=resume,
             progress=progress,
         )
     shortfall = card.shortfall(min_score)
@@ -130,6 +133,7 @@ def improve(
         str | None, typer.Option(metavar="ID", help="Work on this fault from `asi insights`, and not on the cases.")
     ] = None,
     no_cache: NoCache = False,
+    resume: Resume = False,
 ) -> None:
     """Search for a better version and test it.
 
@@ -147,6 +151,7 @@ def improve(
             insight=insight,
             only=only or (),
             use_cache=not no_cache,
+            resume=resume,
             progress=progress,
         )
     if dry_run:

@@ -5,9 +5,9 @@ from pathlib import PureWindowsPath
 from typing import Literal, Protocol, TypeVar
 
 from agent_self_improvement.contracts.artifacts import Blueprint
-from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.text.formatting import as_text
 
@@ -53,16 +53,13 @@ class Workspace(Protocol):
 
 
 class Workspaces(Protocol):
-    """Lends each case a workspace. A job is known by its budget, and sees the folder as it was when it first asked."""
-
-    async def fingerprint(self, budget: Budget) -> str:
-        """Changes with any file that is copied, but for the version's own."""
+    """Lends each case a workspace. A job sees the folder as it was when it first asked."""
 
     async def use(
         self,
         blueprint: Blueprint,
         files: Mapping[str, str],
-        budget: Budget,
+        job: Job,
         work: Callable[[Workspace], Awaitable[Result]],
     ) -> Result:
         """Does the work in a workspace, and again if it may have seen what another case wrote.
@@ -70,7 +67,7 @@ class Workspaces(Protocol):
         A case's `files` cannot replace the version's, which are what is being measured.
         """
 
-    async def release(self, budget: Budget) -> None:
+    async def release(self, job: Job) -> None:
         """Deletes a job's copies now. Otherwise they go when the job is collected, or when the process exits."""
 
 

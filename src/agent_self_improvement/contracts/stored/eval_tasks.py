@@ -18,6 +18,7 @@ class EvalTask(Record):
 
     id: str
     job: str
+    origin: str | None = None
     sender: str
     """The process that runs the job."""
     setup: str

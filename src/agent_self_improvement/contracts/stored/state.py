@@ -14,6 +14,17 @@ class RubricDraft(Record):
     """A digest of each end user whose run it was shown."""
 
 
+class LastJob(Record):
+    """What the next job of its kind needs in order to resume it."""
+
+    origin: str
+    checkout: str
+    variables: str
+    """Digests of the files in git, and of the environment."""
+    owner: str | None
+    """Its process, until the job ends."""
+
+
 CONTENT_FORMAT = 1
 """Goes up when stored records must be rewritten to follow a new rule, though the tables stay as they are."""
 
@@ -41,6 +52,8 @@ class AgentState(Record):
     """A digest of the tracked files of the last version that was written out."""
     case_files: tuple[str, ...] = ()
     """The files in the agent's folder that hold cases, which a command's copy leaves out."""
+    last_eval: LastJob | None = None
+    last_improve: LastJob | None = None
     rubric_draft: RubricDraft | None = None
     trial: str = ""
     watch: str = ""

@@ -21,7 +21,7 @@ PATIENCE = 3
 RACES_IN_A_BUDGET = 8
 OUT_OF_BUDGET = (
     "The search used up its share of the budget. Run it again, or raise `max_calls=` or `max_usd=`. "
-    "Results so far are reused at no cost."
+    "The model's replies so far are reused at no cost, and with `resume=True` so are your own code's results."
 )
 
 
