@@ -25,7 +25,7 @@ from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.proposals import Binding
 from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.experiments.runner import ExperimentRunner
-from agent_self_improvement.optimize.pool import SearchTask
+from agent_self_improvement.optimize.search.pool import SearchTask
 from agent_self_improvement.proposals import verdicts
 from agent_self_improvement.testing import ScriptedModel, samples
 

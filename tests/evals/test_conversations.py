@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_self_improvement.contracts import CaseResult, Evaluation, InputError, ModelUnavailable
+from agent_self_improvement.evals.rollouts.users import does_the_agents_job
 from agent_self_improvement.evals.scorers.state_diff import described_differences
-from agent_self_improvement.evals.users import does_the_agents_job
 from agent_self_improvement.testing import ScriptedModel, call, samples
 from tests.helpers import shop
 from tests.helpers.shop import conversation, scenario

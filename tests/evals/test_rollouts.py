@@ -7,7 +7,7 @@ import pytest
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.tools import ToolRefusal
-from agent_self_improvement.evals.rollouts import roll_out
+from agent_self_improvement.evals.rollouts.rollout import roll_out
 from agent_self_improvement.runtime.tool_backends import LiveTools
 from agent_self_improvement.testing import call, samples
 

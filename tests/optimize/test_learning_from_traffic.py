@@ -7,7 +7,7 @@ import random
 import pytest
 
 from agent_self_improvement._util.loop import wait_for
-from agent_self_improvement.optimize.history import pool_of
+from agent_self_improvement.optimize.search.history import pool_of
 from agent_self_improvement.testing import call
 from tests.helpers import desk
 from tests.helpers.flows import actions, by_input, reopen

@@ -9,7 +9,7 @@ from agent_self_improvement.contracts.ids import EvaluationId
 from agent_self_improvement.contracts.improvement import Draft
 from agent_self_improvement.evals.evaluator import CUT_SHORT
 from agent_self_improvement.experiments import statistics
-from agent_self_improvement.optimize.diagnosis import cause_of
+from agent_self_improvement.optimize.workbench.diagnosis import cause_of
 from agent_self_improvement.testing import ScriptedModel, call, samples
 from tests.helpers import desk
 

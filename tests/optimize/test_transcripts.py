@@ -1,6 +1,6 @@
 """Runs as the writer reads them."""
 
-from agent_self_improvement.optimize.transcripts import transcripts
+from agent_self_improvement.optimize.workbench.transcripts import transcripts
 
 
 def test_a_prompt_is_named_and_a_word_that_is_also_a_description_is_left_alone(make_agent):

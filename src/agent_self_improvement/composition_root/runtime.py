@@ -32,7 +32,7 @@ from agent_self_improvement.evals.judging.rubric import RubricOr
 from agent_self_improvement.evals.known_tools import WithKnownTools
 from agent_self_improvement.evals.preflight import Preflight
 from agent_self_improvement.evals.resumption import Resumption
-from agent_self_improvement.evals.simulation import Simulation
+from agent_self_improvement.evals.rollouts.simulation import Simulation
 from agent_self_improvement.evals.task_runner import EvalTaskRunner
 from agent_self_improvement.experiments.alpha_budget import AlphaBudget
 from agent_self_improvement.experiments.heldout_test import HeldoutTest
@@ -51,7 +51,7 @@ from agent_self_improvement.ops.status import StatusBoard
 from agent_self_improvement.ops.tokens import Tokens
 from agent_self_improvement.optimize.cycles import Cycles
 from agent_self_improvement.optimize.improvement import Improvement
-from agent_self_improvement.optimize.runner import OptimizerRunner
+from agent_self_improvement.optimize.search.runner import OptimizerRunner
 from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.page.canvas.canvas import Canvas
 from agent_self_improvement.page.canvas.editor import WorkflowEditor

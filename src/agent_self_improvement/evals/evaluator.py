@@ -38,9 +38,9 @@ from agent_self_improvement.evals.hung_tools import HungTools
 from agent_self_improvement.evals.judging.pairwise import Pairwise
 from agent_self_improvement.evals.preflight import Preflight
 from agent_self_improvement.evals.resumption import Resumption
-from agent_self_improvement.evals.rollouts import cache_scope, roll_out
-from agent_self_improvement.evals.simulation import Simulation
-from agent_self_improvement.evals.system_message import as_served
+from agent_self_improvement.evals.rollouts.rollout import cache_scope, roll_out
+from agent_self_improvement.evals.rollouts.simulation import Simulation
+from agent_self_improvement.evals.rollouts.system_message import as_served
 from agent_self_improvement.runtime.kernel import Kernel
 from agent_self_improvement.runtime.model_caller import ModelCaller
 from agent_self_improvement.runtime.toolbox import Toolbox

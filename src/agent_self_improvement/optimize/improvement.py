@@ -20,11 +20,11 @@ from agent_self_improvement.experiments.heldout_test import HeldoutTest
 from agent_self_improvement.experiments.planning.planner import Plan, Planner
 from agent_self_improvement.experiments.rubric import FEWEST_RATINGS, Rubric
 from agent_self_improvement.insights.tracker import Insights
-from agent_self_improvement.optimize.history import ProposalHistory, pool_of
-from agent_self_improvement.optimize.pool import SearchTask
 from agent_self_improvement.optimize.refit import Refit, retrieved_examples
-from agent_self_improvement.optimize.runner import SEARCH_SHARE, OptimizerRunner, SearchResult
 from agent_self_improvement.optimize.savings import shortcut_advice
+from agent_self_improvement.optimize.search.history import ProposalHistory, pool_of
+from agent_self_improvement.optimize.search.pool import SearchTask
+from agent_self_improvement.optimize.search.runner import SEARCH_SHARE, OptimizerRunner, SearchResult
 from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.proposals.edits import Edit, Editor
 from agent_self_improvement.proposals.job_leases import Leases

@@ -10,7 +10,7 @@ from agent_self_improvement.contracts.experiments import CHEAPER
 from agent_self_improvement.experiments import statistics
 from agent_self_improvement.experiments.paired_scores import PairedScores
 from agent_self_improvement.experiments.successive_halving import CLEAR_LEAD
-from agent_self_improvement.optimize.mutations import added_by
+from agent_self_improvement.optimize.search.mutations import added_by
 
 BATCH = statistics.fixes_needed(CLEAR_LEAD)
 """The fewest cases that can show that an edit is needed."""

@@ -25,7 +25,7 @@ from agent_self_improvement.contracts.improvement import (
 from agent_self_improvement.contracts.llm import JsonSchema, LlmReply, Message, ToolSpec
 from agent_self_improvement.contracts.stored.search import Cause, Diagnosis
 from agent_self_improvement.optimize.texts import Texts
-from agent_self_improvement.optimize.transcripts import transcripts
+from agent_self_improvement.optimize.workbench.transcripts import transcripts
 from agent_self_improvement.testing import samples
 
 CASES = [samples.case(f"Question {number}", f"answer {number % 3}") for number in range(12)]

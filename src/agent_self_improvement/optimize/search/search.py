@@ -15,13 +15,13 @@ from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.stored.search import Diagnosis
 from agent_self_improvement.experiments.learn_scorer import LearnScorer
 from agent_self_improvement.experiments.successive_halving import ROUNDS, SuccessiveHalving
-from agent_self_improvement.optimize.history import pool_of, recipe_of
-from agent_self_improvement.optimize.pool import Pool
-from agent_self_improvement.optimize.provenance import Provenance
-from agent_self_improvement.optimize.replies import Replies
+from agent_self_improvement.optimize.search.history import pool_of, recipe_of
+from agent_self_improvement.optimize.search.pool import Pool
 from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.optimize.training_data import TrainingData
-from agent_self_improvement.optimize.workbench import LearnWorkbench
+from agent_self_improvement.optimize.workbench.provenance import Provenance
+from agent_self_improvement.optimize.workbench.replies import Replies
+from agent_self_improvement.optimize.workbench.workbench import LearnWorkbench
 from agent_self_improvement.text.formatting import shorten
 from agent_self_improvement.text.terms import terms_of
 

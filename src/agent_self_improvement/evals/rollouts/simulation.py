@@ -11,8 +11,8 @@ from agent_self_improvement.contracts.components.rollouts import ToolBackend, Us
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.evals import users
-from agent_self_improvement.evals.rollouts import cache_scope
+from agent_self_improvement.evals.rollouts import users
+from agent_self_improvement.evals.rollouts.rollout import cache_scope
 from agent_self_improvement.runtime.tool_backends import RecordedTools
 from agent_self_improvement.tools.environments.definition import EnvironmentClass
 from agent_self_improvement.tools.environments.instance import fresh_instance

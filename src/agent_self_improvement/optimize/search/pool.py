@@ -11,8 +11,8 @@ from agent_self_improvement.contracts.improvement import Dossier, SearchConstrai
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import ToolSpec
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.optimize.history import ProposalHistory, RejectedCandidates, pool_of
-from agent_self_improvement.optimize.mutations import extended, replay
+from agent_self_improvement.optimize.search.history import ProposalHistory, RejectedCandidates, pool_of
+from agent_self_improvement.optimize.search.mutations import extended, replay
 from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.optimize.texts import FILES, Texts, part_of, texts_in_code
 from agent_self_improvement.prompts.locks import Locks

@@ -10,10 +10,10 @@ from agent_self_improvement.contracts.evaluation import CaseResult, Evaluation
 from agent_self_improvement.contracts.ids import EvaluationId
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.experiments.paired_scores import require_working
-from agent_self_improvement.optimize.provenance import Provenance
 from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.optimize.training_data import TrainingData, is_safe
-from agent_self_improvement.optimize.transcripts import whole_transcript
+from agent_self_improvement.optimize.workbench.provenance import Provenance
+from agent_self_improvement.optimize.workbench.transcripts import whole_transcript
 
 MOST_TIMES_IN_A_ROW = 2
 """A failure that has been shown this often makes way for new ones."""

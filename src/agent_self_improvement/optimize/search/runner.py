@@ -13,9 +13,9 @@ from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import ToolSpec
 from agent_self_improvement.contracts.stored.search import CandidateReport, CandidateSummary, EditEffect, SearchSummary
 from agent_self_improvement.evals.dataset import SEARCH_HALF, Dataset
-from agent_self_improvement.optimize.mutations import added_by
-from agent_self_improvement.optimize.pool import Pool, SearchTask
-from agent_self_improvement.optimize.search import LearnSearch
+from agent_self_improvement.optimize.search.mutations import added_by
+from agent_self_improvement.optimize.search.pool import Pool, SearchTask
+from agent_self_improvement.optimize.search.search import LearnSearch
 from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.optimize.training_data import TrainingData
 from agent_self_improvement.text.formatting import counted, shorten

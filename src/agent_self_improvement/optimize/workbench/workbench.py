@@ -17,15 +17,15 @@ from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import CacheScope, JsonSchema, LlmReply, LlmRequest, Message, ToolSpec
 from agent_self_improvement.contracts.stored.search import Cause, Diagnosis
 from agent_self_improvement.models.traits import efforts_below
-from agent_self_improvement.optimize.diagnosis import cause_of, diagnose
-from agent_self_improvement.optimize.failures import FailureFinder
-from agent_self_improvement.optimize.mutations import added_by, in_words
-from agent_self_improvement.optimize.pool import Pool
-from agent_self_improvement.optimize.provenance import Provenance
-from agent_self_improvement.optimize.replies import Replies, is_an_example
+from agent_self_improvement.optimize.search.mutations import added_by, in_words
+from agent_self_improvement.optimize.search.pool import Pool
 from agent_self_improvement.optimize.services import SearchServices
 from agent_self_improvement.optimize.training_data import TrainingData, passes_unpaid
-from agent_self_improvement.optimize.transcripts import transcripts
+from agent_self_improvement.optimize.workbench.diagnosis import cause_of, diagnose
+from agent_self_improvement.optimize.workbench.failures import FailureFinder
+from agent_self_improvement.optimize.workbench.provenance import Provenance
+from agent_self_improvement.optimize.workbench.replies import Replies, is_an_example
+from agent_self_improvement.optimize.workbench.transcripts import transcripts
 from agent_self_improvement.prompts.secrets import without_secrets
 from agent_self_improvement.text.formatting import estimate_tokens
 from agent_self_improvement.text.personal import REDACTED

@@ -1,0 +1,1 @@
+"""One version on one case: the rollout, its environment and its user."""

@@ -1,0 +1,1 @@
+"""What a proposer is shown: failures, their causes, transcripts, and replies that passed."""
