@@ -8,6 +8,7 @@ from pathlib import Path
 from agent_self_improvement.cases import importing, split, suspect_labels
 from agent_self_improvement.cases.importing import MOST_NAMED, CaseSummary, Imported
 from agent_self_improvement.cases.sources import CaseSources
+from agent_self_improvement.cases.split import hidden_cases
 from agent_self_improvement.contracts.artifacts import Rule
 from agent_self_improvement.contracts.cases import Case, CaseContent, Split, SuspectLabel
 from agent_self_improvement.contracts.components.commands import COMMAND_SCORER
@@ -131,7 +132,7 @@ class Cases:
         """
         with self._store.read() as uow:
             learn = [] if split == "heldout" else uow.cases.in_split("learn")
-            hidden = [] if split == "learn" else uow.cases.in_split("heldout") + uow.cases.in_split("waiting")
+            hidden = [] if split == "learn" else hidden_cases(uow)
         return [*learn, *(case.model_copy(update={"split": "heldout"}) for case in hidden)]
 
     def export(self, file: str | Path, split: Split | None = None, *, with_users: bool = False) -> int:

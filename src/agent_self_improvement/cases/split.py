@@ -51,7 +51,7 @@ def make_room(uow: UnitOfWork, settings: EvidenceSettings, *, imported: int = 0)
     lacking = uow.cases.group_counts()["heldout"] + math.ceil(imported * settings.heldout_share) - settings.heldout_max
     if lacking < 0:
         return
-    hidden = uow.cases.in_split("heldout") + uow.cases.in_split("waiting")
+    hidden = hidden_cases(uow)
     newest = max((case.label.stretch for case in hidden if case.label), default=0)
     movable = {
         case.id for case in biased_among(hidden, uow) if case.label and (imported or case.label.stretch < newest)
@@ -176,6 +176,11 @@ def _linked(links: list[list[str]]) -> list[list[str]]:
     for key in list(parent):
         groups[root(key)].append(key)
     return list(groups.values())
+
+
+def hidden_cases(uow: UnitOfWork) -> list[Case]:
+    """The held-out cases, and those that wait to be."""
+    return uow.cases.in_split("heldout") + uow.cases.in_split("waiting")
 
 
 def every_case(uow: UnitOfWork) -> list[Case]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from agent_self_improvement._util.concurrency import in_order
+from agent_self_improvement.cases.split import hidden_cases
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.components.judging import Agreement, JudgeInput
 from agent_self_improvement.contracts.components.persistence import UnitOfWork
@@ -61,7 +62,7 @@ def _rated(uow: UnitOfWork) -> Iterator[RankedPair]:
     """Held-out runs only: the rubric was drafted from the others. No answer is used twice."""
     liked: list[tuple[Case, str]] = []
     disliked: list[tuple[Case, str]] = []
-    for case in sorted(uow.cases.in_split("heldout") + uow.cases.in_split("waiting"), key=lambda case: case.id):
+    for case in sorted(hidden_cases(uow), key=lambda case: case.id):
         if (reception := case.reception) and (reception.is_liked or reception.is_disliked):
             (liked if reception.is_liked else disliked).append((case, reception.answer))
     for good, bad in zip(liked, disliked, strict=False):
