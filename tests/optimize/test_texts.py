@@ -113,3 +113,12 @@ def test_an_edit_and_its_reverse_leave_the_text_as_it_was(lines, data):
 )
 def test_a_part_can_be_named_as_a_user_would(name, parts):
     assert AGENT.parts_named([name]) == parts
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [("A.\nGo. B.\n", "A.\nB.\n"), ("A. Go.\nB.\n", "A.\nB.\n"), ("A.\n  Go.\nB.", "A.\nB."), ("A. Go. B.", "A. B.")],
+)
+def test_a_deletion_leaves_no_stray_space(text, left):
+    texts = Texts(Blueprint({"backstory": SystemMessage(text=text)}))
+    assert texts.changes_for(TextEdit(part="backstory", old="Go.", new=""))["backstory"].text == left
