@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from agent_self_improvement.capture.calls import in_order
 from agent_self_improvement.capture.conventions import KIND, is_model_call
 from agent_self_improvement.capture.spans import CapturedToolCall, Span
-from agent_self_improvement.capture.transcripts import Exchange, Traced, Transcript
+from agent_self_improvement.capture.transcripts import LoggedExchange, Traced, Transcript
 from agent_self_improvement.capture.turns import Turn, last_user_message, link_spans, turns_in
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.stored.spans import UNDATED, SpanRecord
@@ -85,13 +85,13 @@ def _absorb(turn: Turn, rest: Turn) -> Turn:
     return turn
 
 
-def _exchange(turn: Turn) -> Exchange:
+def _exchange(turn: Turn) -> LoggedExchange:
     opening, last = turn.dialogue[0], turn.dialogue[-1]
     asked_at = last_user_message(opening.messages)
     models = sorted((it for it in (*turn.dialogue, *turn.others) if not it.is_stated), key=lambda it: it.started_at)
     untraced = [*_untraced_calls(opening.messages[asked_at:], turn)]
     spans = [call.span.record for call in turn.dialogue if call.span and call.span.record]
-    return Exchange(
+    return LoggedExchange(
         place=spans[0].place or f"the trace {spans[0].trace}",
         input=turn.input or opening.messages[asked_at].text,
         output=turn.output or last.reply.text,

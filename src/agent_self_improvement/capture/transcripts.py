@@ -33,7 +33,7 @@ class Traced:
 
 
 @dataclass
-class Exchange:
+class LoggedExchange:
     """A user's turn and the answer to it."""
 
     place: str
@@ -53,7 +53,7 @@ class Transcript:
     name: str | None
     """The conversation's id in the file."""
     user: str | None
-    exchanges: list[Exchange]
+    exchanges: list[LoggedExchange]
     repeat: int = 0
     """How many that read the same came before it in the file."""
 

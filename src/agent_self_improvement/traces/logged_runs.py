@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from agent_self_improvement.capture.transcripts import Exchange, Transcript
+from agent_self_improvement.capture.transcripts import LoggedExchange, Transcript
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.components.persistence import UnitOfWork
@@ -27,7 +27,7 @@ class LoggedRuns:
     captured: CapturedCalls
     retention_days: float | None
 
-    def build(self, run_id: RunId, user: str | None, session: str | None, exchange: Exchange) -> Run:
+    def build(self, run_id: RunId, user: str | None, session: str | None, exchange: LoggedExchange) -> Run:
         at, traced = min(exchange.at or now(), now()), exchange.traced
         events = tuple(self._events(exchange, at))
         brief = RequestOverrides(system=exchange.system, tools=exchange.tools)
@@ -55,7 +55,7 @@ class LoggedRuns:
     def has_expired(self, run: Run) -> bool:
         return self.retention_days is not None and now() - run.started_at > timedelta(days=self.retention_days)
 
-    def _events(self, exchange: Exchange, at: datetime) -> Iterator[Event]:
+    def _events(self, exchange: LoggedExchange, at: datetime) -> Iterator[Event]:
         for number, (call, result) in enumerate(exchange.calls):
             step = f"{STEP}[{number}]"
             yield ToolCalled(step=step, at=at, call=call)

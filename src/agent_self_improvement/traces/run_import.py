@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agent_self_improvement.capture.transcripts import (
-    Exchange,
+    LoggedExchange,
     Remark,
     Transcript,
     TranscriptFile,
@@ -129,7 +129,7 @@ class RunImporter:
                 return runs
         return self._in_session(transcript, transcript.exchanges)
 
-    def _in_session(self, transcript: Transcript, known_by: Sequence[Exchange]) -> list[Run]:
+    def _in_session(self, transcript: Transcript, known_by: Sequence[LoggedExchange]) -> list[Run]:
         """The session's name has a hash in it, so that it meets neither a live session nor another file's."""
         last = digest(transcript.name, transcript.user, [*map(_content, known_by)])
         last = digest(last, transcript.repeat) if transcript.repeat else last
@@ -172,7 +172,7 @@ def _with_repeats_counted(transcripts: Sequence[Transcript]) -> Iterator[Transcr
         seen[key] += not is_identified
 
 
-def _content(exchange: Exchange) -> tuple[object, ...]:
+def _content(exchange: LoggedExchange) -> tuple[object, ...]:
     return exchange.input, exchange.output, exchange.at and exchange.at.timestamp()
 
 

@@ -38,7 +38,7 @@ class Cost:
 
 
 @dataclass(frozen=True)
-class Forecast:
+class CostForecast:
     settings: Settings
     catalog: ModelCatalog
     toolbox: Toolbox

@@ -14,7 +14,7 @@ from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.evals.dataset import Dataset
 from agent_self_improvement.experiments import statistics
 from agent_self_improvement.experiments.checks import CASES_A_SLICE
-from agent_self_improvement.experiments.planning.forecast import Cost, Forecast
+from agent_self_improvement.experiments.planning.forecast import Cost, CostForecast
 from agent_self_improvement.experiments.successive_halving import CLEAR_WIN
 from agent_self_improvement.runtime.toolbox import Toolbox
 from agent_self_improvement.text.formatting import counted
@@ -50,7 +50,7 @@ class Planner:
 
     def plan(self, baseline: Blueprint, cases: Dataset, attempt: int, budget: Budget) -> Plan:
         is_function = self.settings.is_wrapped
-        forecast = Forecast(self.settings, self.catalog, self.toolbox, baseline, cases, is_function)
+        forecast = CostForecast(self.settings, self.catalog, self.toolbox, baseline, cases, is_function)
         if budget.max_usd < math.inf and forecast.endpoint.price is None and not is_function:
             raise unpriced(forecast.endpoint.model)
         goal = statistics.threshold(attempt)
@@ -111,7 +111,7 @@ class Planner:
             statements=tuple(statements),
         )
 
-    def _about_dollars(self, forecast: Forecast, search: Cost, whole: Cost, budget: Budget) -> Iterator[str]:
+    def _about_dollars(self, forecast: CostForecast, search: Cost, whole: Cost, budget: Budget) -> Iterator[str]:
         limit, for_the_search = budget.max_usd, budget.max_usd * self.search_share
         if whole.usd and forecast.guesses_reasoning:
             yield "The model reasons, and how much is a guess until it has run. `asi eval` on a few cases measures it."

@@ -12,9 +12,9 @@ from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.components.workflow import END
 from agent_self_improvement.contracts.errors import unknown
 from agent_self_improvement.contracts.records import Record
-from agent_self_improvement.contracts.runs import Run, owner_of
+from agent_self_improvement.contracts.runs import Run, RunStatus, owner_of
 from agent_self_improvement.contracts.stored.questions import Question
-from agent_self_improvement.page.canvas.drawing import TOOL, Graph, State, compared, draw
+from agent_self_improvement.page.canvas.drawing import TOOL, Graph, compared, draw
 from agent_self_improvement.proposals.store import ProposalStore
 from agent_self_improvement.runtime.durability import run_control
 from agent_self_improvement.versions.blueprints import Blueprints
@@ -108,7 +108,7 @@ class Canvas:
 @dataclass(frozen=True)
 class _Progress:
     graphs: dict[str, Graph]
-    states: dict[Place, State] = field(default_factory=dict)
+    states: dict[Place, RunStatus] = field(default_factory=dict)
     spawners: dict[str, Place] = field(default_factory=dict)
 
     def follow(self, run: Run, top: str) -> None:

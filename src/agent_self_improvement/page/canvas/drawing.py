@@ -8,12 +8,12 @@ from pydantic import JsonValue
 from agent_self_improvement.contracts.artifacts import Step, Workflow, every_step
 from agent_self_improvement.contracts.components.workflow import END
 from agent_self_improvement.contracts.records import Record
+from agent_self_improvement.contracts.runs import RunStatus
 from agent_self_improvement.workflows.documents import flatten
 from agent_self_improvement.workflows.graph import GraphChecker, successors
 
 Difference = Literal["added", "removed", "changed"]
 Kind = Literal["main", "saved", "draft", "child"]
-State = Literal["queued", "running", "waiting", "paused", "completed", "failed", "cancelled"]
 
 TOOL = "tool:"
 """The prefix of a tool's box. A step's name cannot hold a colon, so the two never clash."""
@@ -24,7 +24,7 @@ class Box(Record):
     type: str
     fields: dict[str, JsonValue] = {}
     difference: Difference | None = None
-    state: State | None = None
+    state: RunStatus | None = None
 
 
 class Arrow(Record):

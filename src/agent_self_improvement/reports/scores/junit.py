@@ -10,7 +10,7 @@ from agent_self_improvement.text.formatting import printable, shorten
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JunitCase:
     name: str
     group: str
     fault: str | None = None
@@ -19,12 +19,12 @@ class Outcome:
     detail: str = ""
 
     @classmethod
-    def of(cls, case: Case, fault: str | None = None, message: str = "", detail: str = "") -> "Outcome":
+    def of(cls, case: Case, fault: str | None = None, message: str = "", detail: str = "") -> "JunitCase":
         name, group = f"{shorten(case.asked, 80)} [{case.id}]", f"asi.{case.split or 'cases'}"
         return cls(name, group, fault, shorten(message, LONGEST_CELL), detail)
 
 
-def as_xml(title: str, outcomes: Iterable[Outcome]) -> str:
+def as_xml(title: str, outcomes: Iterable[JunitCase]) -> str:
     from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
     suite, seen = TestSuite(_as_xml_text(title)), Counter[str]()

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.experiments.regression.scorecard import CaseChange, ChangeKind, ComparedScorecard
 from agent_self_improvement.reports.markup import case_table, code
-from agent_self_improvement.reports.scores.junit import Outcome, as_xml
+from agent_self_improvement.reports.scores.junit import JunitCase, as_xml
 from agent_self_improvement.text.formatting import shorten
 
 TITLES: dict[ChangeKind, str] = {"broken": "Broken", "fixed": "Fixed"}
@@ -32,9 +32,9 @@ def _blocks(card: ComparedScorecard, shortfall: str | None) -> Iterator[str]:
 def as_junit(card: ComparedScorecard, min_score: float | None) -> str:
     """A test for each case, and one for the check. A case that was wrong before too is no failure of the edit."""
     shortfall, by_id = card.shortfall(min_score), {change.case.id: change for change in card.changes}
-    outcomes = [Outcome.of(it.case, *_fault(by_id.get(it.case.id), it.evaluation, shortfall)) for it in card.results]
+    outcomes = [JunitCase.of(it.case, *_fault(by_id.get(it.case.id), it.evaluation, shortfall)) for it in card.results]
     summary = "\n".join([card.headline, *card.remarks])
-    whole = Outcome("no regression", "asi", "failure" if shortfall else None, shortfall or "", summary)
+    whole = JunitCase("no regression", "asi", "failure" if shortfall else None, shortfall or "", summary)
     return as_xml(f"asi against {card.baseline_name}", [*outcomes, whole])
 
 

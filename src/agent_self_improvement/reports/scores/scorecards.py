@@ -6,7 +6,7 @@ from agent_self_improvement.contracts.evaluation import CaseResult, Scorecard
 from agent_self_improvement.experiments.regression.scorecard import ComparedScorecard
 from agent_self_improvement.reports.markup import MOST_ROWS, case_table, code, table
 from agent_self_improvement.reports.scores import regression
-from agent_self_improvement.reports.scores.junit import Outcome, as_xml
+from agent_self_improvement.reports.scores.junit import JunitCase, as_xml
 from agent_self_improvement.text.formatting import counted
 
 
@@ -18,17 +18,17 @@ def as_junit(card: Scorecard, min_score: float | None) -> str:
     if min_score is not None:
         shortfall = card.shortfall(min_score)
         outcomes.append(
-            Outcome(f"the score is at least {min_score:g}", "asi", shortfall and "failure", shortfall or "")
+            JunitCase(f"the score is at least {min_score:g}", "asi", shortfall and "failure", shortfall or "")
         )
     return as_xml(f"asi version {card.version or 'as edited'}", outcomes)
 
 
-def _outcome(graded: CaseResult) -> Outcome:
+def _outcome(graded: CaseResult) -> JunitCase:
     case, result = graded.case, graded.evaluation
     if result.passed:
-        return Outcome.of(case)
+        return JunitCase.of(case)
     detail = f"Input: {case.asked}\nExpected: {case.wanted}\nGot: {result.answer}\n{_verdict(graded)}"
-    return Outcome.of(case, "error" if result.error else "failure", _verdict(graded), detail)
+    return JunitCase.of(case, "error" if result.error else "failure", _verdict(graded), detail)
 
 
 def as_markdown(card: Scorecard, min_score: float | None) -> str:

@@ -8,7 +8,7 @@ from itertools import dropwhile, takewhile
 from pathlib import Path
 
 from agent_self_improvement._util.files import read_text
-from agent_self_improvement.capture.transcripts import Exchange, Transcript, TranscriptFile
+from agent_self_improvement.capture.transcripts import LoggedExchange, Transcript, TranscriptFile
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.tables.files import rows_of
@@ -144,13 +144,13 @@ class _ExchangeBuilder:
                 return [each for _, each in sorted(keyed, key=lambda pair: pair[0])]
         return said
 
-    def exchanges(self, said: Sequence[Said]) -> list[Exchange]:
-        done: list[Exchange] = []
+    def exchanges(self, said: Sequence[Said]) -> list[LoggedExchange]:
+        done: list[LoggedExchange] = []
         system = [each for each in takewhile(lambda each: each.role != "user", said) if each.role == "system"]
         for asked, replies in _turns(said):
             answered = [*dropwhile(lambda each: each.role == "system", replies)]
             system += replies[: len(replies) - len(answered)]
-            exchange = Exchange(asked[0].place, _joined(asked), system=_joined(system), calls=_calls(replies))
+            exchange = LoggedExchange(asked[0].place, _joined(asked), system=_joined(system), calls=_calls(replies))
             exchange.tools = said[0].tools
             system += [each for each in answered if each.role == "system"]
             answers = [each for each in replies if each.role == "assistant"]

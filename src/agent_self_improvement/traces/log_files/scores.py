@@ -19,7 +19,7 @@ _REVERSED = re.compile("(?:dis|un|in|not)(?:satisf|like|helpful|useful|correct|a
 
 
 @dataclass(frozen=True)
-class Score:
+class LoggedScore:
     place: str
     name: str
     value: str
@@ -29,7 +29,7 @@ class Score:
 
 
 def read_scores(
-    scores: Sequence[Score], chosen: str | None, scale: str | None, notes: list[str], seen: dict[str, str]
+    scores: Sequence[LoggedScore], chosen: str | None, scale: str | None, notes: list[str], seen: dict[str, str]
 ) -> dict[tuple[str, str], Remark]:
     """One remark for each trace, or for each session that is scored as a whole. The keys are those two ids."""
     by_name = defaultdict(list)
@@ -68,7 +68,7 @@ def _rating_names(names: Sequence[str], chosen: str | None) -> list[str]:
     return found
 
 
-def _ratings(scores: Sequence[Score], scale: str | None, notes: list[str]) -> Mapping[str, float | None]:
+def _ratings(scores: Sequence[LoggedScore], scale: str | None, notes: list[str]) -> Mapping[str, float | None]:
     cells = {score.value: score.place for score in reversed(scores) if score.value}
     try:
         return scales.ratings(cells, scale, notes)

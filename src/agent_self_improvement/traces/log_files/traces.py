@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from agent_self_improvement.capture.conversations import Conversations, read_conversations
-from agent_self_improvement.capture.transcripts import Exchange, Remark, Transcript, TranscriptFile
+from agent_self_improvement.capture.transcripts import LoggedExchange, Remark, Transcript, TranscriptFile
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.tables.rows import Row
 from agent_self_improvement.text.formatting import counted
@@ -75,9 +75,9 @@ def read_traces(rows: Iterable[Row], headings: Headings, scale: str | None) -> T
     return TranscriptFile(found.transcripts, columns, notes, late)
 
 
-def _last_exchanges(transcripts: Iterable[Transcript]) -> dict[tuple[str, str], Exchange]:
+def _last_exchanges(transcripts: Iterable[Transcript]) -> dict[tuple[str, str], LoggedExchange]:
     """A score of a whole trace or session goes to its last answer."""
-    last: dict[tuple[str, str], Exchange] = {}
+    last: dict[tuple[str, str], LoggedExchange] = {}
     for transcript in transcripts:
         for exchange in transcript.exchanges:
             spans = exchange.traced.spans if exchange.traced else ()

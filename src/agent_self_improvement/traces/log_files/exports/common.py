@@ -13,14 +13,14 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.stored.spans import UNDATED, SpanRecord
 from agent_self_improvement.traces.log_files import scales
 from agent_self_improvement.traces.log_files.messages import RowReader
-from agent_self_improvement.traces.log_files.scores import Score
+from agent_self_improvement.traces.log_files.scores import LoggedScore
 
 
 @dataclass
 class Export:
     rows: RowReader
     spans: list[SpanRecord] = field(default_factory=list)
-    scores: list[Score] = field(default_factory=list)
+    scores: list[LoggedScore] = field(default_factory=list)
     judgements: dict[str, tuple[str, dict[str, str]]] = field(default_factory=dict)
     """By trace, the place of its row and the feedback in that row's own columns."""
     repeats: Counter[str] = field(default_factory=Counter)

@@ -11,7 +11,7 @@ from agent_self_improvement.traces.log_files.exports.common import (
     without_blanks,
 )
 from agent_self_improvement.traces.log_files.messages import JUDGEMENTS
-from agent_self_improvement.traces.log_files.scores import Score
+from agent_self_improvement.traces.log_files.scores import LoggedScore
 
 KINDS = {"GENERATION": "LLM", "SPAN": "CHAIN", "EVENT": "PROMPT"}
 """Its other types have the names that OpenInference gives them."""
@@ -58,13 +58,13 @@ def _read_scores(export: Export, place: str, trace: str, row: Fields) -> None:
         read_score(export, place, normalised(each) | {"trace_id": trace})
     for name, values in {**row, **fields_of(row.get("scores"))}.items():
         if name not in {*NOT_SCORES, "scores"} and is_a_list(values) and not isinstance(values[-1], dict | list):
-            export.scores.append(Score(place, name, text_of(values[-1]), trace=trace))
+            export.scores.append(LoggedScore(place, name, text_of(values[-1]), trace=trace))
     remarks = (text_of(each.get("content")) for each in listed(row.get("comments")))
-    export.scores += [Score(place, "comment", "", text, trace) for text in remarks if text]
+    export.scores += [LoggedScore(place, "comment", "", text, trace) for text in remarks if text]
 
 
 def read_score(export: Export, place: str, row: Fields) -> None:
     is_named = row.get("data_type") in ("CATEGORICAL", "TEXT") or row.get("value") is None
     value = row.get("string_value") or row.get("value") if is_named else row.get("value")
     name, comment, trace, session = (text_of(row.get(it)) for it in ("name", "comment", "trace_id", "session_id"))
-    export.scores.append(Score(place, name, text_of(value), comment, trace, session))
+    export.scores.append(LoggedScore(place, name, text_of(value), comment, trace, session))

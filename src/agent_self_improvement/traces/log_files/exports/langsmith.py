@@ -11,7 +11,7 @@ from agent_self_improvement.traces.log_files.exports.common import (
     step_attributes,
     without_blanks,
 )
-from agent_self_improvement.traces.log_files.scores import Score
+from agent_self_improvement.traces.log_files.scores import LoggedScore
 
 KINDS = {"llm": "LLM", "tool": "TOOL", "chain": "CHAIN", "retriever": "RETRIEVER", "embedding": "EMBEDDING"}
 
@@ -47,10 +47,10 @@ def read_run(export: Export, place: str, row: Fields, parent: str = "", trace: s
 
 def read_score(export: Export, place: str, row: Fields) -> None:
     value, trace = text_of(first(row, "score", "value")), text_of(first(row, "trace_id", "run_id"))
-    export.scores.append(Score(place, text_of(row.get("key")), value, text_of(row.get("comment")), trace))
+    export.scores.append(LoggedScore(place, text_of(row.get("key")), value, text_of(row.get("comment")), trace))
 
 
-def _averages(place: str, trace: str, name: str, stats: Fields) -> Iterator[Score]:
+def _averages(place: str, trace: str, name: str, stats: Fields) -> Iterator[LoggedScore]:
     comments = stats.get("comments") if isinstance(stats.get("comments"), list) else None
     value = stats["avg"] if stats.get("avg") is not None else next(iter(fields_of(stats.get("values"))), "")
-    yield Score(place, name, text_of(value), " ".join(filter(None, map(text_of, comments or ()))), trace)
+    yield LoggedScore(place, name, text_of(value), " ".join(filter(None, map(text_of, comments or ()))), trace)
