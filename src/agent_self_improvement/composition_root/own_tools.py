@@ -5,6 +5,7 @@ from typing import Any
 
 from agent_self_improvement.agent_tools.backstory import BackstoryTools
 from agent_self_improvement.agent_tools.memory import MemoryTools
+from agent_self_improvement.agent_tools.planning import PlanningTools
 from agent_self_improvement.agent_tools.proposals import AgentProposals
 from agent_self_improvement.agent_tools.self_edits import Parts
 from agent_self_improvement.agent_tools.self_model import SelfModel
@@ -16,7 +17,6 @@ from agent_self_improvement.consolidation.job import sum_up
 from agent_self_improvement.consolidation.lessons import Consolidation
 from agent_self_improvement.consolidation.procedures import Procedures
 from agent_self_improvement.contracts.tools import ToolRegistry
-from agent_self_improvement.delegation.plans import PlanningTools
 from agent_self_improvement.delegation.subagents import Delegation
 from agent_self_improvement.prompts.locks import Locks
 from agent_self_improvement.proposals.edits import Editor
