@@ -99,6 +99,13 @@ def test_a_costly_proposer_works_on_what_the_winner_still_gets_wrong(searching):
 
 
 @pytest.mark.slow
+def test_many_close_candidates_leave_a_costly_proposer_its_turn(searching):
+    free = {f"free{number}": Teaches(number, "billing", "again" * number) for number in range(1, 8)}
+    outcome = searching(**free, costly=Teaches(9, *desk.TOPICS[1:], is_costly=True)).improve(max_calls=400)
+    assert outcome.proposal.author.endswith(" + costly")
+
+
+@pytest.mark.slow
 def test_nothing_more_is_spent_once_the_winner_leaves_nothing_to_mend(searching):
     costly = Teaches(2, "sales", is_costly=True)
     assert searching(free=Teaches(1, *desk.TOPICS), costly=costly).improve().verdict == "approved"

@@ -11,10 +11,12 @@ from agent_self_improvement.experiments.successive_halving import ROUNDS, Arm, S
 from agent_self_improvement.text.formatting import shorten
 
 FAILURES_TO_SCREEN_ON = 8
+VERSIONS_IN_A_RACE = 4
+"""With the parent. That many, on all of a race's cases, take half of the budget."""
 
 
 class Races:
-    """Every race of one search. All use the same cases, so that a parent's results are paid for once."""
+    """Every race of one search. All start on the same cases, so that a parent's results are paid for once."""
 
     def __init__(self, search: Search, cases: Sequence[Case]) -> None:
         self.cases = cases
@@ -28,7 +30,7 @@ class Races:
         arms = [self._arms[child] for child in children if await self._passes_screening(child)]
         if arms:
             with suppress(InfrastructureError):  # It is in each arm, for `report_errors`.
-                await SuccessiveHalving(self._search, parent, self.cases, stops_for_futility=True).run(arms)
+                await SuccessiveHalving(self._search, parent, self._cases_for(arms), stops_for_futility=True).run(arms)
 
     async def measure_ties(self) -> None:
         """Where the baseline is flawless no race is run, as nothing can be better. But something may be cheaper."""
@@ -70,6 +72,12 @@ class Races:
         for arm, error in errors.items():
             cause = shorten(arm.paired.errors[-1] if arm.paired.errors else str(error), 200)
             self._search.note(f"Dropped for errors: {arm.candidate.submission.rationale} {cause}")
+
+    def _cases_for(self, arms: Sequence[Arm]) -> Sequence[Case]:
+        """Where the budget sets a race's size, more candidates get fewer cases, or the writer would have no turn."""
+        if len(self.cases) == min(len(self._search.cases), ROUNDS[-1]):
+            return self.cases
+        return self.cases[: max(ROUNDS[0], len(self.cases) * VERSIONS_IN_A_RACE // (len(arms) + 1))]
 
     async def _passes_screening(self, child: Candidate) -> bool:
         """It must fix one of its parent's failures. A free edit to the baseline is exempt, as it may win on cost."""
