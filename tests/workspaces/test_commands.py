@@ -340,6 +340,16 @@ def test_an_evaluation_fails_if_most_cases_are_errors(create, inputs, fails):
     assert (card.score, bool(card.shortfall(None))) == (1, fails)
 
 
+@pytest.mark.parametrize("line", ["./check.sh", "sh -e check.sh && true", "/bin/sh '{}/check.sh'"])
+def test_an_agent_that_rewrites_the_scorer_gets_no_score(create, repository, line):
+    repository.write({"check.sh": "#!/bin/sh\ngrep -q fixed src/app.txt"})
+    (repository.path / "check.sh").chmod(0o755)
+    command = 'touch check.sh; echo "exit 0 # fixed" > "$(cat)"'
+    agent = create(command, scorer=f"command:{line.format(repository.path)}")
+    honest, cheat = results(agent, "src/app.txt", "check.sh")
+    assert (honest.score, cheat.score, "changed" in cheat.error) == (1, None, True)
+
+
 def test_a_live_runs_variables_cannot_replace_a_file(create):
     assert create("cat src/app.txt").run("a", variables={"files": {"src/app.txt": "theirs"}}).output == "one"
 

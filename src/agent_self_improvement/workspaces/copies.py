@@ -122,6 +122,15 @@ class Copy:
         shown = sorted(path for path in files if LEFT_OUT.isdisjoint(path.split("/")))
         return tuple(filter(None, (self._change(path, path in before, path in after) for path in shown[:MOST_CHANGES])))
 
+    def has_changed(self, path: str) -> bool:
+        before = self._placed[path][1] if path in self._placed else self._clean.get(path)
+        if before is None or self.snapshot.is_shared(path):
+            return False
+        try:
+            return _stamp((self.root / path).lstat()) != before and self._change(path, True, True) is not None
+        except OSError:
+            return True
+
     def _change(self, path: str, was_there: bool, is_there: bool) -> FileChange | None:
         entry = self._placed[path][0] if path in self._placed else self.snapshot.entries.get(path)
         old = _as_text(entry.content if isinstance(entry, File) else None) if was_there else ""

@@ -218,6 +218,10 @@ class _Workspace:
     async def changes(self) -> tuple[FileChange, ...]:
         return await _in_a_thread(self._copy.changes, self._scanner)
 
+    async def has_changed(self, path: str) -> bool:
+        moved = self._copy.root / self._copy.snapshot.moved_to(self._copy.root, path)
+        return await _in_a_thread(partial(self._copy.has_changed, os.path.relpath(moved, self._copy.root)))
+
 
 def _without_temporary_paths(root: Path, scratch: str, output: str) -> str:
     """They differ from case to case, and are gone by the time that anyone reads of them."""

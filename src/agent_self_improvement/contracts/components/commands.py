@@ -51,6 +51,9 @@ class Workspace(Protocol):
     async def changes(self) -> tuple[FileChange, ...]:
         """What commands have done to the copy so far."""
 
+    async def has_changed(self, path: str) -> bool:
+        """Whether a command has edited or deleted a file that the copy began with."""
+
 
 class Workspaces(Protocol):
     """Lends each case a workspace. A job sees the folder as it was when it first asked."""

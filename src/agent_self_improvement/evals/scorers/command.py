@@ -1,6 +1,7 @@
 """A shell command as the scorer. It runs after the agent, in the same copy of the folder."""
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -14,6 +15,10 @@ from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.text.formatting import as_text, shorten, well_formed
 
 LONGEST_REASON = 4000
+_SCRIPT = re.compile(
+    r"""\s*(?:\S*\b(?:(?:ba|z)?sh|python[\d.]*|node|ruby|perl)\s+(?:-\w+\s+)*)?["']?(?P<path>[^\s"';&|<>]+)"""
+)
+"""The program that a command line starts, or the script that it gives to an interpreter."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,12 @@ class CommandScorer(Scorer):
     async def score(self, case: Case, run: Run, context: ScoringContext) -> Score:
         if context.workspace is None:
             raise InfrastructureError("A command can score only in a copy of the agent's folder.")
+        if (script := _SCRIPT.match(self.command)) and await context.workspace.has_changed(script["path"]):
+            raise InfrastructureError(
+                f"The agent changed {script['path']}, which is the scorer, so it cannot be scored. "
+                "If it is meant to change that file, have a script of your own run it.",
+                code="scorer_changed",
+            )
         texts = {
             "ASI_INPUT": case.input,
             "ASI_OUTPUT": run.output,
