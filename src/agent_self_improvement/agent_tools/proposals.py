@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 from agent_self_improvement.cases import split
 from agent_self_improvement.cases.visibility import own_runs
-from agent_self_improvement.contracts.artifacts import Blueprint, ChangeSet
+from agent_self_improvement.contracts.artifacts import Blueprint, Changes, ChangeSet
 from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.improvement import Submission
 from agent_self_improvement.contracts.proposals import AGENT, Proposal
 from agent_self_improvement.contracts.runs import owner_of
 from agent_self_improvement.contracts.tools import RunContext
 from agent_self_improvement.delegation.workflow_library import WorkflowLibrary
-from agent_self_improvement.proposals.edits import Changes
 from agent_self_improvement.proposals.pipeline import Pipeline
 from agent_self_improvement.text.formatting import shorten
 from agent_self_improvement.versions.blueprints import Blueprints

@@ -12,6 +12,7 @@ from agent_self_improvement.contracts.artifacts import (
     WORKFLOW,
     WORKFLOW_PREFIX,
     Blueprint,
+    Changes,
     CodeTool,
     Workflow,
     every_step,
@@ -22,7 +23,7 @@ from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import owner_of
 from agent_self_improvement.contracts.tools import RunContext, Sandbox, ToolDenied, ToolRegistry
 from agent_self_improvement.delegation.workflow_library import WorkflowLibrary
-from agent_self_improvement.proposals.edits import MODEL_KEYS, Changes, Editor
+from agent_self_improvement.proposals.edits import MODEL_KEYS, Editor
 from agent_self_improvement.text.python_source import parse_python, unfenced
 from agent_self_improvement.tools.permissions import PermissionPolicy
 from agent_self_improvement.workflows.documents import unflatten

@@ -208,6 +208,7 @@ Artifact = Annotated[
     | Workflow,
     Field(discriminator="kind"),
 ]
+Changes = dict[str, Artifact | None]
 Kind = TypeVar("Kind", bound=BaseArtifact)
 
 

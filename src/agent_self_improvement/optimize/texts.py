@@ -17,6 +17,7 @@ from agent_self_improvement.contracts.artifacts import (
     WORKFLOW,
     Artifact,
     Blueprint,
+    Changes,
     ChangeSet,
     Rule,
     Step,
@@ -38,8 +39,6 @@ from agent_self_improvement.user_code.entry import MAIN, Declared
 _PLACEHOLDER = re.compile(r"\{\{[^{}]+\}\}|\{%.+?%\}|\$?\{[A-Za-z_]\w*\}|\$[A-Z_]{2,}\b")
 """Ours, and those that a wrapped function or a command may fill in itself."""
 FILES = FILE_PREFIX.removesuffix("/")
-
-Changes = dict[str, Artifact | None]
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ from agent_self_improvement.contracts.artifacts import (
     TOOL_PREFIX,
     WORKFLOW,
     WORKFLOW_PREFIX,
-    Artifact,
     Blueprint,
+    Changes,
     ChangeSet,
     ExampleSet,
     ModelSettings,
@@ -40,8 +40,6 @@ from agent_self_improvement.tools.references import tool_name
 from agent_self_improvement.versions.backstory import changes_for
 from agent_self_improvement.versions.prompt_files import as_prompt
 from agent_self_improvement.workflows.graph import GraphChecker
-
-Changes = dict[str, Artifact | None]
 
 DESCRIPTION_NAME = f"{DESCRIPTION_PREFIX}[^/]+(/[^/]+)?"
 MODEL_KEYS = tuple(ModelSettings.model_fields.keys() - {"kind", "schema_version"})

@@ -11,14 +11,18 @@ from typing import Any
 from weakref import WeakSet
 
 from agent_self_improvement._util.files import SMALL_FILE_BYTES, make_folder, read_text, write_text
-from agent_self_improvement.contracts.artifacts import FILE_PREFIX, Artifact, Blueprint, ChangeSet, SystemMessage
+from agent_self_improvement.contracts.artifacts import (
+    FILE_PREFIX,
+    Blueprint,
+    Changes,
+    ChangeSet,
+    SystemMessage,
+)
 from agent_self_improvement.contracts.components.commands import require_inside
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.versions.backstory import BackstoryFile, changes_for
-
-Changes = dict[str, Artifact | None]
 
 _changing_the_prompt: WeakSet[UnitOfWork] = WeakSet()
 

@@ -1,6 +1,7 @@
 """Has the `gepa` package rewrite the agent's texts. It sees learn cases only, and every call is under the budget."""
 
 import asyncio
+import json
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -12,8 +13,8 @@ from agent_self_improvement.contracts.errors import BudgetExhausted, Infrastruct
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.improvement import Draft, TextDraft, TextEdit, Workbench
 from agent_self_improvement.contracts.llm import LlmReply, Message
-from agent_self_improvement.optimize.proposers.prompting import schemas_involved, tagged
-from agent_self_improvement.text.formatting import as_text, estimate_tokens
+from agent_self_improvement.optimize.workbench.prompting import schemas_involved, tagged
+from agent_self_improvement.text.formatting import estimate_tokens
 
 Result = TypeVar("Result")
 Scoring = Callable[[TextDraft | None, Sequence[Case]], Awaitable[list[CaseResult]]]
@@ -120,7 +121,9 @@ class _Adapter:
         (part,) = components_to_update
         self._rewriting = candidate, part
         setting = self._wait(self._setting(candidate, part, eval_batch.trajectories))
-        room = self.workbench.constraints.writer_input_tokens // 2 - estimate_tokens(as_text(setting) + candidate[part])
+        room = self.workbench.constraints.writer_input_tokens // 2 - estimate_tokens(
+            json.dumps(setting, ensure_ascii=False) + candidate[part]
+        )
         runs = self.workbench.transcripts(eval_batch.trajectories, room)
         return {part: [*filter(None, [setting]), *({"Run": run} for run in runs)]}
 

@@ -16,7 +16,7 @@ from agent_self_improvement.contracts.errors import AgentFailure, Infrastructure
 from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.improvement import Draft, TextEdit, Workbench
 from agent_self_improvement.contracts.llm import JsonSchema, Message, ToolSpec, object_schema
-from agent_self_improvement.optimize.proposers.prompting import consult, request, schemas_involved, tagged
+from agent_self_improvement.optimize.workbench.prompting import consult, request, schemas_involved, tagged
 from agent_self_improvement.text.formatting import counted, shorten
 from agent_self_improvement.text.words import keywords
 

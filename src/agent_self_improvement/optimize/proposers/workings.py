@@ -17,7 +17,7 @@ from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.improvement import Draft, Workbench
 from agent_self_improvement.contracts.llm import object_schema
 from agent_self_improvement.optimize.proposers.examples import NEAREST_COUNTS
-from agent_self_improvement.optimize.proposers.prompting import consult, request
+from agent_self_improvement.optimize.workbench.prompting import consult, request
 from agent_self_improvement.text.formatting import as_text, estimate_tokens
 
 SHORTEST_REASONING = 40

@@ -1,4 +1,4 @@
-"""What the proposers that ask a model have in common: laying out a request, and reading the reply."""
+"""What all who ask a model for edits have in common: laying out a request, and reading the reply."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
