@@ -70,6 +70,7 @@ def create_api() -> FastAPI:
         responses={"4XX": {"model": Problem}, 503: {"model": Problem}},
     )
     documented = [Depends(HTTPBearer(auto_error=False))]  # The guard has checked it by then.
+    app.include_router(gateway.router, prefix="/v1", dependencies=documented)  # Routes are tried in order.
     app.include_router(runs.for_applications, prefix="/api", dependencies=documented)
     for part in (
         runs,
@@ -89,7 +90,6 @@ def create_api() -> FastAPI:
         oversight,
     ):
         app.include_router(part.router, prefix="/api", dependencies=documented)
-    app.include_router(gateway.router, prefix="/v1", dependencies=documented)
     app.include_router(otlp.router, prefix="/v1", dependencies=documented)
     explain_errors(app)
 

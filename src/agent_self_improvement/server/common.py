@@ -79,15 +79,16 @@ async def _pager(
     return Pager(Window(limit, cursor, q.strip()), response)
 
 
-async def _key(
-    idempotency_key: Annotated[
-        str | None, Header(min_length=1, max_length=255, description="A request with the same key takes effect once.")
-    ] = None,
-) -> str | None:
-    return idempotency_key
-
-
-IdempotencyKey = Annotated[str | None, Depends(_key)]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="idempotency-key",
+        default_factory=lambda: None,
+        min_length=1,
+        max_length=255,
+        description="A request with the same key takes effect once.",
+    ),
+]
 TheAgent = Annotated[Agent, Depends(_agent)]
 Caller = Annotated[Token, Depends(_caller)]
 Paging = Annotated[Pager, Depends(_pager)]

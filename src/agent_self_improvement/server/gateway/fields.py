@@ -2,13 +2,12 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
 from pydantic_core import from_json
 
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.images import Detail, Image
 from agent_self_improvement.contracts.llm import ANY_OBJECT, JsonSchema, ToolCall
-from agent_self_improvement.server.common import Body
 
 IGNORED = {
     *("cache_control", "prompt_cache_breakpoint", "prompt_cache_options", "prompt_cache_retention"),
@@ -31,7 +30,10 @@ NO_ARGUMENTS: JsonSchema = {"type": "object", "properties": {}}
 Verbosity = Literal["low", "medium", "high"]
 
 
-class Part(Body):
+class Part(BaseModel):
+    # Frozen, since pydantic would copy a default that is not for each request.
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+
     @model_validator(mode="before")
     @classmethod
     def _without_what_asks_for_nothing(cls, fields: Any) -> Any:
@@ -127,14 +129,14 @@ class Function(Part):
 class ReplySchema(Part):
     name: str = ""
     description: str = ""
-    shape: JsonSchema = Field({}, alias="schema")
+    shape: JsonSchema | None = Field(None, alias="schema")
     strict: bool = False
 
     def read(self, kind: str) -> JsonSchema | None:
         """`kind` is the format's `type`."""
         if kind != "json_schema":
             return ANY_OBJECT if kind == "json_object" else None
-        if self.shape.get("type") != "object":
+        if not self.shape or self.shape.get("type") != "object":
             raise ValueError('give a schema that has "type": "object"')
         return {"description": self.description, **self.shape} if self.description else self.shape
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, StringConstraints, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
@@ -9,21 +10,49 @@ from pydantic import Field, StringConstraints, ValidationError, ValidatorFunctio
 from agent_self_improvement._util.run_inputs import task_from
 from agent_self_improvement.contracts.errors import InvalidField
 from agent_self_improvement.contracts.ids import RunId
-from agent_self_improvement.contracts.llm import Controls, ToolSpec
+from agent_self_improvement.contracts.llm import Controls, JsonSchema, Message, ReasoningEffort, ToolSpec
 from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.contracts.runs import GatewayOrigin, Task
 from agent_self_improvement.contracts.stored.tokens import Token
-from agent_self_improvement.server.common import end_user
+from agent_self_improvement.server.common import Body, end_user
 from agent_self_improvement.server.gateway.conversation import Conversation
 from agent_self_improvement.server.gateway.earlier_runs import EarlierRuns
-from agent_self_improvement.server.gateway.fields import Function, Part, StreamOptions
+from agent_self_improvement.server.gateway.fields import Function, Part, StreamOptions, Verbosity
 from agent_self_improvement.traces.runs import Runs
 
 ToolMode = Literal["auto", "none", "required"]
 Metadata = dict[Annotated[str, StringConstraints(max_length=64)], Annotated[str, StringConstraints(max_length=512)]]
 
 
-class GatewayRequest(Part):
+@dataclass
+class Options:
+    """The options that the two APIs spell differently."""
+
+    functions: Sequence[Function]
+    tool_mode: ToolMode
+    only: Collection[str] | None
+    """The names that `tool_choice` narrows the functions to."""
+    output_schema: JsonSchema | None
+    strict_schema: bool
+    max_output_tokens: int | None
+    reasoning_effort: ReasoningEffort | None
+    verbosity: Verbosity | None
+    stop: Sequence[str] = ()
+
+    def tools(self) -> tuple[ToolSpec, ...]:
+        names = {function.name for function in self.functions}
+        if len(names) < len(self.functions):
+            raise InvalidField("tools", "two have the same name. Rename one.")
+        offered = [function for function in self.functions if self.only is None or function.name in self.only]
+        if not names.issuperset(self.only or ()) or (self.tool_mode == "required" and not offered):
+            raise InvalidField("tool_choice", "it asks for a tool that is not among `tools`.")
+        return tuple(
+            ToolSpec(name=it.name, description=it.description, parameters=it.parameters, strict=it.strict)
+            for it in offered
+        )
+
+
+class GatewayRequest(Part, Body):
     model: str = Field("asi", description="Any name. The active version decides which model answers.")
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
@@ -43,8 +72,7 @@ class GatewayRequest(Part):
     def conversation(self, earlier: EarlierRuns) -> Conversation: ...
 
     @abstractmethod
-    def own_overrides(self) -> RequestOverrides:
-        """Those that the two APIs spell differently."""
+    def options(self) -> Options: ...
 
     @property
     @abstractmethod
@@ -60,7 +88,7 @@ class GatewayRequest(Part):
         conversation = self.conversation(earlier)
         history, asked, since = conversation.divide()
         system = "\n\n".join(filter(None, [conversation.instructions, *conversation.system]))
-        brief = self._overrides().model_copy(update={"system": system, "since": tuple(earlier.restore(since))})
+        brief = self._overrides(system, earlier.restore(since))
         inherited = tuple(conversation.system) if self.can_be_continued else ()
         return task_from(
             asked.text,
@@ -73,19 +101,31 @@ class GatewayRequest(Part):
             gateway=GatewayOrigin(can_be_continued=self.can_be_continued, system_messages=inherited),
         )
 
-    def _overrides(self) -> RequestOverrides:
-        own = self.own_overrides()
-        shared = Controls(
-            top_p=None if self.top_p == 1 else self.top_p,
-            frequency_penalty=self.frequency_penalty or None,
-            presence_penalty=self.presence_penalty or None,
-            one_call=bool(own.tools) and not self.parallel_tool_calls,
-            seed=self.seed,
-            metadata=self.metadata,
-            prompt_cache_key=self.prompt_cache_key,
+    def _overrides(self, system: str, since: Sequence[Message]) -> RequestOverrides:
+        options = self.options()
+        tools = options.tools()
+        return RequestOverrides(
+            system=system,
+            tools=tools,
+            since=tuple(since),
+            output_schema=options.output_schema,
+            temperature=self.temperature,
+            max_output_tokens=options.max_output_tokens,
+            reasoning_effort=options.reasoning_effort,
+            controls=Controls(
+                top_p=None if self.top_p == 1 else self.top_p,
+                frequency_penalty=self.frequency_penalty or None,
+                presence_penalty=self.presence_penalty or None,
+                stop=tuple(filter(None, options.stop)),
+                tool_choice=options.tool_mode,
+                one_call=bool(tools) and not self.parallel_tool_calls,
+                strict_schema=options.strict_schema,
+                verbosity=options.verbosity,
+                seed=self.seed,
+                metadata=self.metadata,
+                prompt_cache_key=self.prompt_cache_key,
+            ),
         )
-        controls = own.controls.model_copy(update=shared.model_dump(exclude_defaults=True))
-        return own.model_copy(update={"temperature": self.temperature, "controls": controls})
 
 
 def read_tool_choice(as_allowed_tools: Callable[[Any], Any]) -> WrapValidator:
@@ -98,14 +138,3 @@ def read_tool_choice(as_allowed_tools: Callable[[Any], Any]) -> WrapValidator:
             raise ValueError("give auto, none, required, one of your functions, or allowed_tools") from None
 
     return WrapValidator(read, Any)
-
-
-def tools_to_offer(functions: Sequence[Function], mode: ToolMode, only: Collection[str] | None) -> tuple[ToolSpec, ...]:
-    """`only` are the names that `tool_choice` narrows them to."""
-    names = {function.name for function in functions}
-    if len(names) < len(functions):
-        raise InvalidField("tools", "two have the same name. Rename one.")
-    offered = [function for function in functions if only is None or function.name in only]
-    if not names.issuperset(only or ()) or (mode == "required" and not offered):
-        raise InvalidField("tool_choice", "it asks for a tool that is not among `tools`.")
-    return tuple(ToolSpec(**function.model_dump(include=set(Function.model_fields))) for function in offered)

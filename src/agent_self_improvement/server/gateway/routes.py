@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from functools import partial
 
 from fastapi import APIRouter, Response
@@ -41,24 +42,23 @@ def get_model(name: str, agent: TheAgent) -> Json:
 @router.post("/chat/completions")
 async def complete_chat(body: ChatRequest, agent: TheAgent, caller: Caller, key: IdempotencyKey) -> Response:
     """The reply's `id` is the run's, to give feedback on."""
-    run_id = run_id_for(agent, caller, key)
-    return await _answer(body, ChatWriter(body, run_id), agent, caller, run_id, is_keyed=key is not None)
+    return await _answer(body, partial(ChatWriter, body), agent, caller, key)
 
 
 @router.post("/responses")
 async def create_response(body: ResponsesRequest, agent: TheAgent, caller: Caller, key: IdempotencyKey) -> Response:
     """The reply's `id` is the run's, to give feedback on or to continue from."""
-    run_id = run_id_for(agent, caller, key)
-    return await _answer(body, ResponseWriter(body, run_id), agent, caller, run_id, is_keyed=key is not None)
+    return await _answer(body, partial(ResponseWriter, body), agent, caller, key)
 
 
 async def _answer(
-    body: GatewayRequest, writer: ReplyWriter, agent: Agent, caller: Token, run_id: RunId, *, is_keyed: bool
+    body: GatewayRequest, writer_for: Callable[[RunId], ReplyWriter], agent: Agent, caller: Token, key: str | None
 ) -> Response:
+    run_id = run_id_for(agent, caller, key)
     read = partial(body.task, agent.runs, caller, run_id)
     task = await run_in_threadpool(read) if body.may_name_a_run else read()
-    live = LiveRun(agent, task, run_id, is_keyed=is_keyed, is_watched=body.stream)
-    headers = {"X-Request-Id": run_id}
+    live = LiveRun(agent, task, run_id, is_keyed=key is not None, is_watched=body.stream)
+    writer, headers = writer_for(run_id), {"X-Request-Id": run_id}
     if not (body.stream and await live.has_begun()) and (fault := fault_of(await live.result())):
         # The model has been retried already, and the agent's tools may have run.
         return JSONResponse(openai_error(*fault), fault.status, {"X-Should-Retry": "false", **headers})

@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from agent_self_improvement.contracts.images import Image
-from agent_self_improvement.contracts.llm import Controls, JsonSchema, ReasoningEffort
-from agent_self_improvement.contracts.overrides import RequestOverrides
+from agent_self_improvement.contracts.llm import JsonSchema, ReasoningEffort
 from agent_self_improvement.server.gateway.conversation import Conversation
 from agent_self_improvement.server.gateway.earlier_runs import EarlierRuns
 from agent_self_improvement.server.gateway.fields import (
@@ -20,7 +19,7 @@ from agent_self_improvement.server.gateway.fields import (
     parts_of,
     tool_call,
 )
-from agent_self_improvement.server.gateway.requests import GatewayRequest, ToolMode, read_tool_choice, tools_to_offer
+from agent_self_improvement.server.gateway.requests import GatewayRequest, Options, ToolMode, read_tool_choice
 
 SPOKEN = ("audio", "function_call", "images")
 """These are part of what an assistant said, so to drop them would change the conversation."""
@@ -104,7 +103,7 @@ class ChatRequest(GatewayRequest):
 
     @property
     def may_name_a_run(self) -> bool:
-        return any(turn.tool_calls for turn in self.messages)
+        return self.messages[-1].role != "user"
 
     def conversation(self, earlier: EarlierRuns) -> Conversation:
         conversation = Conversation("messages")
@@ -116,18 +115,16 @@ class ChatRequest(GatewayRequest):
                 conversation.add(f"messages.{number}", turn.role, turn.parts(), calls)
         return conversation
 
-    def own_overrides(self) -> RequestOverrides:
-        choice, stop = self.tool_choice, [self.stop] if isinstance(self.stop, str) else self.stop
-        only = None if choice.tools is None else [tool.function.name for tool in choice.tools]
-        return RequestOverrides(
-            tools=tools_to_offer([tool.function for tool in self.tools], choice.mode, only),
+    def options(self) -> Options:
+        choice = self.tool_choice
+        return Options(
+            functions=[tool.function for tool in self.tools],
+            tool_mode=choice.mode,
+            only=None if choice.tools is None else [tool.function.name for tool in choice.tools],
             output_schema=self.response_format.read(),
+            strict_schema=self.response_format.json_schema.strict,
             max_output_tokens=self.max_completion_tokens or self.max_tokens,
             reasoning_effort=self.reasoning_effort,
-            controls=Controls(
-                stop=tuple(filter(None, stop)),
-                tool_choice=choice.mode,
-                strict_schema=self.response_format.json_schema.strict,
-                verbosity=self.verbosity,
-            ),
+            verbosity=self.verbosity,
+            stop=[self.stop] if isinstance(self.stop, str) else self.stop,
         )

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Discriminator, Field, PositiveInt, Tag, field_validator, model_validator
 
 from agent_self_improvement.contracts.errors import InvalidField
-from agent_self_improvement.contracts.llm import Controls, Message, ReasoningEffort
-from agent_self_improvement.contracts.overrides import NO_OVERRIDES, RequestOverrides
+from agent_self_improvement.contracts.llm import Message, ReasoningEffort
+from agent_self_improvement.contracts.overrides import NO_OVERRIDES
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.server.gateway.conversation import Conversation
 from agent_self_improvement.server.gateway.earlier_runs import EarlierRuns, calls_for_the_application, derived_id
@@ -21,7 +21,7 @@ from agent_self_improvement.server.gateway.fields import (
     parts_of,
     tool_call,
 )
-from agent_self_improvement.server.gateway.requests import GatewayRequest, ToolMode, read_tool_choice, tools_to_offer
+from agent_self_improvement.server.gateway.requests import GatewayRequest, Options, ToolMode, read_tool_choice
 
 
 class MessageItem(Echo):
@@ -159,15 +159,17 @@ class ResponsesRequest(GatewayRequest):
                     _add_referenced(conversation, place, item.id, earlier.stored_response(item.id, place))
         return conversation
 
-    def own_overrides(self) -> RequestOverrides:
+    def options(self) -> Options:
         choice, form = self.tool_choice, self.text.format
-        only = None if choice.tools is None else [tool.name for tool in choice.tools]
-        return RequestOverrides(
-            tools=tools_to_offer(self.tools, choice.mode, only),
+        return Options(
+            functions=self.tools,
+            tool_mode=choice.mode,
+            only=None if choice.tools is None else [tool.name for tool in choice.tools],
             output_schema=form.read(form.type),
+            strict_schema=form.strict,
             max_output_tokens=self.max_output_tokens,
             reasoning_effort=self.reasoning.effort,
-            controls=Controls(tool_choice=choice.mode, strict_schema=form.strict, verbosity=self.text.verbosity),
+            verbosity=self.text.verbosity,
         )
 
 
