@@ -100,6 +100,7 @@ class Controls(Record):
     """A model that has no use for this, or for the three above, is not sent it."""
 
 
+NO_CONTROLS = Controls()
 TUNING = "temperature", "top_p", "frequency_penalty", "presence_penalty", "seed", "reasoning_effort", "verbosity"
 
 
@@ -139,7 +140,7 @@ class LlmRequest:
     """It includes reasoning. None asks for the model's default, and a provider's client always gets a number."""
     reasoning_effort: ReasoningEffort | None = None
     """None leaves it to the model."""
-    controls: Controls = field(default_factory=Controls)
+    controls: Controls = NO_CONTROLS
     fixed_characters: int | None = None
     """How much of the system message is the same in every run, and so worth a provider's caching. None is all."""
     cache: CacheScope | None = None

@@ -42,8 +42,10 @@ class ReasoningRemoved:
             elif self._seen and self._seen.amount:
                 answer = ""  # It ended before its reasoning did.
         stream.end(answer)
+        if answer == text:
+            return reply
         message = reply.message.model_copy(update={"text": answer})
-        return reply.model_copy(update={"message": message, "has_reasoned": reply.has_reasoned or answer != text})
+        return reply.model_copy(update={"message": message, "has_reasoned": True})
 
     def _note(self, lacks_opening: bool) -> None:
         seen, moment = self._seen, now()

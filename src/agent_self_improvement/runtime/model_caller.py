@@ -15,6 +15,7 @@ from agent_self_improvement.contracts.llm import (
     LlmRequest,
     Message,
     ModelCatalog,
+    ToolSpec,
 )
 from agent_self_improvement.contracts.runs import Task
 from agent_self_improvement.models.output_room import with_room_to_reason, within_budget
@@ -39,13 +40,14 @@ class ModelCaller:
         model = blueprint.settings.first_model
         return self.catalog.describe(model) if model else None
 
-    def request(self, attempt: Attempt, messages: Sequence[Message]) -> LlmRequest:
+    def request(self, attempt: Attempt, messages: Sequence[Message], tools: tuple[ToolSpec, ...] = ()) -> LlmRequest:
         """A request with the version's model and settings."""
         endpoint, settings = self.endpoint(attempt.blueprint), attempt.blueprint.settings
         return LlmRequest(
             model=endpoint.model,
             messages=tuple(messages),
             trace_id=attempt.run.id,
+            tools=tools,
             temperature=settings.temperature,
             max_output_tokens=settings.max_output_tokens,
             reasoning_effort=settings.reasoning_effort,

@@ -44,13 +44,14 @@ class PromptBuilder:
         overrides, specs = execution.overrides, tuple(blueprint.described(tool.spec) for tool in tools)
         asked = self.composer.user_message(blueprint, text, variables) if message is None else message
 
-        def request_with(context: ContextPack) -> LlmRequest:
+        def messages_with(context: ContextPack) -> tuple[Message, ...]:
             messages = with_input_images(self.composer.compose(blueprint, context, asked, variables), attempt.run)
-            request = replace(self.models.request(attempt, messages), tools=specs)
-            return apply_overrides(request, overrides) if overrides else request
+            return (*messages, *(overrides.since if overrides else ()))
 
         required = _with_required(ContextPack(), execution, is_the_answer=message is None)
-        smallest = request_with(required)
+        smallest = self.models.request(attempt, messages_with(required), specs)
+        if overrides:
+            smallest = apply_overrides(smallest, overrides)
         query = ContextQuery(
             blueprint=blueprint,
             input=text,
@@ -77,7 +78,7 @@ class PromptBuilder:
         )
         unfilled = self.composer.compose(blueprint, required, asked, {}) if variables else smallest.messages
         fixed = _fixed_characters(smallest.messages[0], unfilled[0])
-        return BuiltPrompt(replace(request_with(context), fixed_characters=fixed), context, event)
+        return BuiltPrompt(replace(smallest, messages=messages_with(context), fixed_characters=fixed), context, event)
 
     def _context_budget(self, blueprint: Blueprint, smallest: LlmRequest) -> int:
         budget, endpoint = blueprint.settings.context_budget, self.models.endpoint(blueprint)

@@ -243,7 +243,7 @@ def _keeps_crashing(event_log: EventLog) -> bool:
 
 def _new_run(task: Task, blueprint: Blueprint, run_id: RunId, **pins: Any) -> Run:
     return Run(
-        **dict(task),
+        **vars(task),
         id=run_id,
         version=blueprint.number,
         version_id=blueprint.id,

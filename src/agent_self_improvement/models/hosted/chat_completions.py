@@ -71,7 +71,8 @@ class _RepairedStream(OpenAIStreamedResponse):
         calls = _Calls()
         async for chunk in self._chunks():
             for choice in chunk.choices or ():
-                choice.delta = choice.delta or ChoiceDelta()  # Or the finish reason beside it would be lost.
+                if not choice.delta:
+                    choice.delta = ChoiceDelta()  # Or the finish reason beside it would be lost.
                 for delta in choice.delta.tool_calls or ():
                     calls.renumber(delta)
             yield chunk

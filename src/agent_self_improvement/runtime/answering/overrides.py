@@ -43,11 +43,11 @@ def without_tools(overrides: RequestOverrides, names: Collection[str]) -> Reques
 
 
 def apply_overrides(request: LlmRequest, overrides: RequestOverrides) -> LlmRequest:
+    """Applies the tools and the settings. The messages are the caller's to add."""
     chosen = overrides.controls.tool_choice
     tools = (*request.tools, *overrides.tools)
     return replace(
         request,
-        messages=(*request.messages, *overrides.since),
         tools=overrides.tools if chosen == "required" else tools,  # An application that insists means its own.
         output_schema=overrides.output_schema,
         temperature=request.temperature if overrides.temperature is None else overrides.temperature,

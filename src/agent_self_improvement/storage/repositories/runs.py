@@ -42,9 +42,9 @@ FROM_THE_AGENT = (
 _BLOCK = (runs.c.sequence - 1) // BLOCK_SIZE
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 _UPDATE = Prepared(runs.update().where(runs.c.id == bindparam("run_id")))
-_STATES = select(*(runs.c[field.name] for field in fields(RunState)))
+_STATE_COLUMNS = [field.name for field in fields(RunState)]
+_STATES = select(*(runs.c[name] for name in _STATE_COLUMNS))
 _STATE = Prepared(_STATES.where(runs.c.id == bindparam("run_id")))
-_STATES_AMONG = _STATES.add_columns(runs.c.id).where(runs.c.id.in_(bindparam("run_ids", expanding=True)))
 # As an expression, the test for a root cannot lure the planner off a better index.
 _IS_ROOT = (runs.c.root_id + "").is_(None)
 _ROOTS = select(runs.c.id).where(_IS_ROOT)
@@ -90,8 +90,8 @@ class SqlRuns(Repository):
         return next((_state(*row) for row in self._rows(_STATE, run_id=run_id)), None)
 
     def states(self, run_ids: Collection[RunId]) -> dict[RunId, RunState]:
-        rows = (row for batch in batches(run_ids) for row in self._rows(_STATES_AMONG, run_ids=batch))
-        return {RunId(run_id): _state(*state) for *state, run_id in rows}
+        rows = self._rows_by_ids(runs, run_ids, "id", *_STATE_COLUMNS)
+        return {RunId(run_id): _state(*state) for run_id, *state in rows}
 
     def set_state(self, run_id: RunId, state: RunState) -> None:
         _UPDATE.run(self.connection, {"run_id": run_id, **vars(state)})
