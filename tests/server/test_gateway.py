@@ -173,6 +173,22 @@ def test_what_cannot_be_honoured_is_refused_by_name_and_nothing_runs(gateway):
     assert agent.runs.list() == []
 
 
+def test_what_cannot_be_stored_is_refused_however_deep_in_the_request(gateway):
+    agent, client, _ = gateway()
+    half_a_character = [{"role": "user", "content": [{"type": "text", "text": "\ud800"}]}]
+    deep = {"name": "look", "parameters": {"examples": json.loads("[" * 150 + "]" * 150)}}
+    bodies = [
+        ("/chat/completions", {"messages": half_a_character}),
+        ("/chat/completions", {"messages": HELLO, "tools": [{"type": "function", "function": deep}]}),
+        ("/responses", {"input": half_a_character}),
+        ("/responses", {"input": "Hi", "tools": [{"type": "function", **deep}]}),
+    ]
+    for path, body in bodies:
+        with pytest.raises(openai.BadRequestError, match="body: it is nested too deeply, or holds text"):
+            client.post(path, cast_to=object, content=json.dumps(body).encode())
+    assert agent.runs.list() == []
+
+
 @pytest.mark.parametrize("said", ["That image is broken.", "The maximum context length is 8192 tokens."])
 def test_requests_that_the_provider_refuses_do_not_stop_other_users(gateway, no_backoff, said):
     _, client, _ = gateway([HttpError(400, {"error": {"message": said}}), "Fine"], breakers={"failures": 1})
