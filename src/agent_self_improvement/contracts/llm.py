@@ -32,11 +32,18 @@ def object_schema(**properties: JsonSchema) -> JsonSchema:
 
 
 class ToolSpec(Record):
+    __slots__ = ("_estimated_tokens",)
+
     name: str
     description: str
     parameters: JsonSchema
     strict: bool = False
     """The provider must hold the arguments to the schema. Only an application's own tool can ask for that."""
+
+    @property
+    @cached_in_slot
+    def estimated_tokens(self) -> int:
+        return estimate_tokens(as_text(self.model_dump()))
 
 
 class ToolCall(Record):
@@ -157,8 +164,7 @@ class LlmRequest:
 
     @property
     def estimated_tokens(self) -> int:
-        tools = sum(estimate_tokens(as_text(tool.model_dump())) for tool in self.tools)
-        return tools + sum(message.estimated_tokens for message in self.messages)
+        return sum(tool.estimated_tokens for tool in self.tools) + sum(it.estimated_tokens for it in self.messages)
 
 
 class LlmReply(Record):
@@ -288,10 +294,11 @@ class Endpoint:
 
     def worst_cost_within(self, request: LlmRequest) -> float:
         """What to reserve from the request's budget. A limit in dollars cannot be kept without a price."""
-        worst = self.worst_cost(request)
-        if worst is None and request.budget.usd_left < math.inf:
+        if request.budget.usd_left == math.inf:
+            return 0.0
+        if (worst := self.worst_cost(request)) is None:
             raise unpriced(self.model)
-        return worst or 0.0
+        return worst
 
 
 @dataclass(frozen=True)
