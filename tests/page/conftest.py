@@ -1,11 +1,10 @@
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from agent_self_improvement import Agent
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import desk, flows
+from tests.helpers.browser import chromium
 from tests.page.helpers import AXE
 from tests.page.sites import ProcessSite, Site
 
@@ -44,11 +43,9 @@ def make_site(tmp_path, serve, request, caplog):
 @pytest.fixture(scope="package")
 def browser(needs):
     """Not for the session: Playwright keeps an event loop running in this thread, which async tests cannot share."""
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    needs(chromium, "Chromium is not on PATH.")
     expect.set_options(timeout=LONGEST_WAIT_MS)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+    with chromium(needs) as launched:
+        yield launched
 
 
 @pytest.fixture

@@ -1,14 +1,12 @@
-import shutil
-
 import pytest
 from markdown_it import MarkdownIt
-from playwright.sync_api import sync_playwright
 
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.reports.proposal.html import HtmlRenderer
 from agent_self_improvement.reports.proposal.markdown import MarkdownRenderer
 from agent_self_improvement.testing.suites import ReportRendererContract
 from tests.helpers import desk
+from tests.helpers.browser import chromium
 
 MARKUP = "</td><script>document.title='ran'</script><img src=x> ![a](b) | `` ``` [link](c)\n# Heading"
 
@@ -33,11 +31,9 @@ def written(make_agent, tmp_path):
 
 @pytest.mark.slow
 def test_the_html_report_is_complete_loads_nothing_and_keeps_text_as_text(written, needs):
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    needs(chromium, "Chromium is not on PATH.")
     report, loaded = written("report.html"), []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 420, "height": 800})
+    with chromium(needs) as browser:
+        page = browser.new_page(viewport={"width": 420, "height": 800})
         page.on("request", lambda request: loaded.append(request.url))
         page.goto(report.as_uri())
         text = page.inner_text("body")
