@@ -82,10 +82,10 @@ def main():
         embeddings=False,
         http={"allow": [address]},
     )
+    processes = multiprocessing.get_context("forkserver")  # Each starts with the imports done, and nothing else.
+    processes.set_forkserver_preload(["agent_self_improvement.agent", "agent_self_improvement.storage.factory", "dbos"])
     for act in (ask, approve, roll_back, ask, refuse):
-        process = multiprocessing.get_context("spawn").Process(
-            target=perform, args=(act, options.folder, f"http://{address}")
-        )
+        process = processes.Process(target=perform, args=(act, options.folder, f"http://{address}"))
         process.start()
         process.join()
         if process.exitcode:

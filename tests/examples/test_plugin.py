@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import desk
+from tests.helpers.forked import python
 
 PLUGIN = Path(__file__).parents[2] / "examples/plugin"
 
@@ -29,10 +29,8 @@ def test_the_installed_plugin_passes_the_suites_and_improves_an_agent(tmp_path, 
         sys.executable,
     ]
     subprocess.run([sys.executable, "-m", *install, "--no-cache", "--target", tmp_path / "site", PLUGIN], check=True)
-    suites = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", PLUGIN]
-    installed = {"PYTHONPATH": str(tmp_path / "site")}
-    done = subprocess.run(suites, cwd=tmp_path, env=os.environ | installed, capture_output=True, text=True)
-    assert (done.returncode, "9 passed" in done.stdout) == (0, True), done.stdout + done.stderr
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    assert "9 passed" in python("-m", "pytest", "-q", "-p", "no:cacheprovider", PLUGIN, cwd=tmp_path)
 
     monkeypatch.syspath_prepend(tmp_path / "site")
     agent = make_agent(script=chatty, cases=desk.cases(80), scorer="brief", proposers=["brevity"], profile="terse")

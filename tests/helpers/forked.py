@@ -21,6 +21,7 @@ def _become_python(arguments, folder, environment, streams):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
+    sys.path[:0] = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A suite that runs in the background ignores it.
     for number, stream in enumerate(streams):
         os.dup2(stream.fileno(), number)
@@ -103,8 +104,8 @@ def _read_all(stream):
         return stream.read()
 
 
-def python(*arguments):
+def python(*arguments, cwd="."):
     """Gives what it printed."""
-    out, err = (process := Forked(*arguments)).communicate(timeout=600)
-    assert process.returncode == 0, err
+    out, err = (process := Forked(*arguments, cwd=cwd)).communicate(timeout=600)
+    assert process.returncode == 0, out + err
     return out

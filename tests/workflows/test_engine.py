@@ -1,8 +1,6 @@
 import asyncio
 import json
 import sqlite3
-import subprocess
-import sys
 import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -17,6 +15,7 @@ from agent_self_improvement.contracts.settings import Schedule
 from agent_self_improvement.workflows.engine import dbos_engine
 from agent_self_improvement.workflows.engine.dbos_engine import DbosEngine
 from tests.helpers import engine_worker
+from tests.helpers.forked import Forked
 
 pytestmark = pytest.mark.slow
 
@@ -76,15 +75,14 @@ class Process:
         folder.mkdir()
         self._out, self._errors = folder / "out", folder / "errors"
         with self._out.open("w") as out, self._errors.open("w") as errors:
-            command = [sys.executable, engine_worker.__file__, json.dumps(options)]
-            self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=out, stderr=errors, bufsize=0)
+            self.process = Forked(engine_worker.__file__, json.dumps(options), stdout=out, stderr=errors)
 
     def said(self, kind):
         events = map(json.loads, self._out.read_text().split("\n")[:-1])
         return [value for event, value in events if event == kind]
 
     def begin(self):
-        self.process.stdin.write(b"\n")
+        print(file=self.process.stdin, flush=True)
 
     def stop(self):
         self.process.stdin.close()
