@@ -5,7 +5,6 @@ import random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
 
 from agent_self_improvement.experiments import statistics
 
@@ -59,6 +58,8 @@ def test_the_interval_covers_the_truth_even_after_an_early_stop():
 
 @given(st.integers(0, 40), st.integers(0, 40))
 def test_the_sign_test_matches_scipy(worse, better):
+    from scipy import stats
+
     assert statistics.sign_test(worse, better) == pytest.approx(stats.binom.sf(worse - 1, worse + better, 0.5))
 
 

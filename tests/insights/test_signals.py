@@ -6,7 +6,6 @@ import time
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest
 
 from agent_self_improvement.evals.signals import wording_of
 from agent_self_improvement.insights import symptoms
@@ -116,6 +115,8 @@ def test_numbers_never_split_a_cause(text, one, other):
 
 @given(st.integers(1, 300), st.floats(0, 1))
 def test_the_range_is_wilsons(read, share):
+    from scipy.stats import binomtest
+
     wanted = binomtest(seen := round(read * share), read).proportion_ci(method="wilson")
     assert _wilson(seen, read) == pytest.approx(tuple(wanted), abs=1e-4)
 

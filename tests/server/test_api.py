@@ -6,7 +6,6 @@ import threading
 from itertools import islice
 
 import pytest
-import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 
 from agent_self_improvement.server.app import create_api
@@ -17,7 +16,6 @@ from tests.helpers import desk, flows
 from tests.helpers.cli import Cli
 from tests.helpers.worker import working
 
-ROUTES = [(method, path) for path, methods in create_api().openapi()["paths"].items() for method in methods]
 PROBES = {("get", "/healthz"), ("get", "/readyz")}
 FOR_THE_GATEWAY = {"/v1/chat/completions": 400, "/v1/responses": 400, "/v1/models": 200, "/v1/models/{name}": 200}
 FOR_EXPORTERS = {"/v1/traces": 415, "/v1/logs": 415}
@@ -52,8 +50,9 @@ def sent_events(response):
 def test_every_route_refuses_a_missing_token_and_too_weak_a_role(agent, api):
     application, revoked = agent.tokens.create("shop"), agent.tokens.create("gone", "operator")
     agent.tokens.revoke("gone")
-    assert len(ROUTES) > 50
-    for method, path in {*ROUTES, ("get", "/openapi.json"), ("get", "/api/openapi.json")} - PROBES:
+    routes = [(method, path) for path, methods in create_api().openapi()["paths"].items() for method in methods]
+    assert len(routes) > 50
+    for method, path in {*routes, ("get", "/openapi.json"), ("get", "/api/openapi.json")} - PROBES:
         tries = [{"Authorization": ""}, bearer("wrong"), bearer(revoked), bearer(application)]
         statuses = [api.request(method, re.sub(r"{\w+}", "1", path), headers=each).status_code for each in tries]
         assert statuses == [
@@ -288,6 +287,8 @@ def test_a_file_of_cases_is_imported_or_refused_by_its_cause(api):
 
 @pytest.mark.slow
 def test_schemathesis_finds_no_server_error(make_agent, connect):
+    import schemathesis
+
     agent = make_agent(cases=desk.cases(6))
     run, proposal = agent.run("A note about sales"), agent.propose(backstory="Other.").proposal_id
     known = {"run_id": run.id, "proposal_id": proposal, "case_id": agent.cases.list()[0].id}
