@@ -18,7 +18,7 @@ from agent_self_improvement import Agent
 from agent_self_improvement.contracts.ids import AgentId, ProposalId, RunId
 from agent_self_improvement.server.app import create_app
 from agent_self_improvement.testing import ScriptedModel
-from tests.helpers import depot, desk, flows
+from tests.helpers import certificates, depot, desk, flows
 from tests.helpers.postgres import Postgres, find_programs
 from tests.helpers.servers import Server
 from tests.helpers.word_vectors import embed
@@ -38,6 +38,7 @@ def pytest_addoption(parser):
 
 def pytest_configure():
     gc.disable()  # Until the tests are collected. That is mostly imports, whose objects all live on.
+    certificates.read_each_bundle_once()
     # The store waits for the disk at every commit, so the tests' folders are in memory where there is room.
     with suppress(OSError, AttributeError):
         memory = os.statvfs(MEMORY)
@@ -260,7 +261,7 @@ def connect():
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
         (thread := threading.Thread(target=server.run, args=([listener],), daemon=True)).start()
         address, headers = f"http://127.0.0.1:{listener.getsockname()[1]}", {"Authorization": f"Bearer {SECRET}"}
-        client = httpx2.Client(base_url=address, headers=headers, timeout=30, trust_env=False)
+        client = httpx2.Client(base_url=address, headers=headers, timeout=30, trust_env=False, verify=False)
         running.append((server, thread, client))
         return client
 
