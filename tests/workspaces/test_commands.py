@@ -233,6 +233,7 @@ def test_a_live_run_does_not_see_what_one_beside_it_writes(repository, dependenc
     write = f"{wait('began')}; printf +1 >> node_modules/a; touch {tmp_path}/wrote"
     command = f"if grep -q write; then {write}; else touch {tmp_path}/began; {wait('wrote')}; fi; cat node_modules/a"
     agent = Agent.create(repository.path, "ollama:small", files=["SKILL.md"], command=command)
+    repository.write({"node_modules/big": "x" * 6_000_000})
     with ThreadPoolExecutor(2) as threads:
         assert [run.output for run in threads.map(agent.run, ("read", "write"))] == ["node", "node+1"]
     assert (agent.run("read").output, caplog.text.count("so that no command can change yours")) == ("node", 2)
@@ -240,8 +241,9 @@ def test_a_live_run_does_not_see_what_one_beside_it_writes(repository, dependenc
     gc.collect()
 
 
+@pytest.mark.slow
 def test_a_job_says_once_why_it_waits_for_the_dependencies(repository, dependencies):
-    repository.write({"cases.csv": "input,expected\na,b\nc,d\n", "node_modules/big": "x" * 3_000_000})
+    repository.write({"cases.csv": "input,expected\na,b\nc,d\n", "node_modules/big": "x" * 6_000_000})
     Agent.create(repository.path, "ollama:small", files=["SKILL.md"], command="cat")
     _, said = Cli(repository.path).fork("eval", "cases.csv").communicate()
     assert " ".join(said.split()).count('add `linked = ["node_modules"]` to asi.toml') == 1

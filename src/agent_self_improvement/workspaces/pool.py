@@ -37,6 +37,7 @@ Result = TypeVar("Result")
 CANNOT_RUN = (126, 127)
 """A shell's statuses for a program that is not executable, or not there."""
 OWNER = "owner"
+NOTICEABLE_BYTES = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class FolderCopies:
         with suppress(IndexError):
             return self._idle_for_live_runs.pop()
         _require_room(snapshot)
-        WORK.warning("%s", _reason_to_wait(snapshot))
+        _explain_the_wait(snapshot, WORK.warning)
         weakref.finalize(self, _delete, home := _new_home())
         return SharedFiles(home)
 
@@ -107,20 +108,20 @@ class FolderCopies:
                 return self._jobs[job.budget.root]
 
         copies = self._jobs.get(job.budget.root) or await _in_a_thread(look_up)
-        if copies.snapshot.shared_bytes:
-            job.announce(_reason_to_wait(copies.snapshot))
+        _explain_the_wait(copies.snapshot, job.announce)
         return copies
 
     def _snapshot(self) -> Snapshot:
         return Snapshot(self.folder, self.left_out(), self.linked)
 
 
-def _reason_to_wait(snapshot: Snapshot) -> str:
-    folders = [folder for folder, _ in snapshot.shared_bytes.most_common()]
-    return (
-        f"Copying {shorten(', '.join(folders), 200)} ({snapshot.shared_bytes.total() / 10**6:,.0f} MB), so that no "
-        f"command can change yours. If none writes to {folders[0]}, {_linking(folders[0])} to save the wait."
-    )
+def _explain_the_wait(snapshot: Snapshot, say: Callable[[str], None]) -> None:
+    if (size := snapshot.shared_bytes.total()) > NOTICEABLE_BYTES:
+        folders = [folder for folder, _ in snapshot.shared_bytes.most_common()]
+        say(
+            f"Copying {shorten(', '.join(folders), 200)} ({size / 10**6:,.0f} MB), so that no command can change "
+            f"yours. If none writes to {folders[0]}, {_linking(folders[0])} to save the wait."
+        )
 
 
 def _require_room(snapshot: Snapshot) -> None:
