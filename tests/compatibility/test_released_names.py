@@ -1,10 +1,8 @@
 """Each name in released.toml still exists, and the released example plugin still works."""
 
 import inspect
-import os
 import re
 import shutil
-import subprocess
 import sys
 import tomllib
 from importlib.metadata import entry_points
@@ -22,6 +20,7 @@ from agent_self_improvement.cli.app import app
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.server.app import create_api
 from tests.helpers import desk
+from tests.helpers.forked import python
 
 HERE = Path(__file__).parent
 RELEASED = tomllib.loads((HERE / "released.toml").read_text())
@@ -111,9 +110,8 @@ def test_the_released_plugin_passes_its_suites_and_improves_an_agent(tmp_path, m
     (metadata / "METADATA").write_text("Name: asi-brevity\nVersion: 1.0\n")
     (metadata / "entry_points.txt").write_text("".join(lines))
 
-    suites = [sys.executable, "-m", "pytest", "-q", "contract_tests.py"]
-    done = subprocess.run(suites, cwd=site, env=os.environ | {"PYTHONPATH": str(site)}, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    assert " passed" in python("-m", "pytest", "-q", "contract_tests.py", cwd=site)
 
     monkeypatch.syspath_prepend(site)
     monkeypatch.delitem(sys.modules, "asi_brevity", raising=False)
