@@ -256,7 +256,7 @@ def test_sigterm_ends_a_worker_whose_database_is_down(tmp_path, serve, postgres)
     options = {"base_url": upstream.url, "embeddings": False, "database": postgres.new_database()}
     Agent.create(tmp_path, "openai-compatible:x", **options).runs.enqueue("Hello")
     impatient = (
-        "import runpy; from agent_self_improvement.ops import worker; worker.LONGEST_STOP_SECONDS = 1;"
+        "import runpy; from agent_self_improvement.worker import worker; worker.LONGEST_STOP_SECONDS = 1;"
         "runpy.run_module('agent_self_improvement', run_name='__main__')"
     )
     worker = subprocess.Popen([sys.executable, "-c", impatient, "worker"], cwd=tmp_path, stderr=subprocess.PIPE)
