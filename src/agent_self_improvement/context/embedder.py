@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 from agent_self_improvement.contracts.components.persistence import Store
@@ -42,10 +42,17 @@ class MiniLmEmbedder:
 
 
 def _embed(texts: Sequence[str]) -> list[bytes]:
+    # The model quantises each batch as a whole, so in a larger one a vector would depend on its neighbours.
+    return [*map(_vector_of, texts)]
+
+
+@lru_cache(maxsize=1024)
+def _vector_of(text: str) -> bytes:
+    """A search asks for the same input's vector again for each candidate."""
     with _loading:
         model = _load()
-    # The model quantises each batch as a whole, so in a larger one a vector would depend on its neighbours.
-    return [vector.astype("float32").tobytes() for vector in model.embed(texts, batch_size=1)]
+    (vector,) = model.embed(text)
+    return vector.astype("float32").tobytes()
 
 
 @cache
