@@ -8,8 +8,8 @@ from dataclasses import fields
 import pytest
 
 from agent_self_improvement import Agent, composition_root, profiles
-from agent_self_improvement.composition_root import plugins
 from agent_self_improvement.contracts.errors import InputError, SetupError
+from agent_self_improvement.plugins import installed as plugins
 from agent_self_improvement.testing import call
 from tests.helpers import desk
 

@@ -11,9 +11,9 @@ import pytest
 import typer
 
 from agent_self_improvement.cli.app import app
-from agent_self_improvement.composition_root.plugins import EntryPointRegistry
 from agent_self_improvement.contracts import errors, settings
 from agent_self_improvement.experiments import statistics
+from agent_self_improvement.plugins.installed import EntryPointRegistry
 from agent_self_improvement.testing import call
 from tests.helpers import desk, flows
 

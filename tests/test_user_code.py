@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from agent_self_improvement.composition_root.user_code import FolderCode
+from agent_self_improvement.user_code.folder_code import FolderCode
 
 
 @pytest.mark.parametrize(

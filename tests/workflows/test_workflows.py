@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from agent_self_improvement.composition_root.plugins import EntryPointRegistry
 from agent_self_improvement.contracts.errors import InputError
+from agent_self_improvement.plugins.installed import EntryPointRegistry
 from agent_self_improvement.testing.suites import NodeContract
 from tests.helpers.desk import adopt
 from tests.helpers.flows import flow, guards, reopen, started, trace, use

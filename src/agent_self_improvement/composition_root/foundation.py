@@ -7,10 +7,7 @@ from agent_self_improvement.agent_folder.folder import AgentFolder
 from agent_self_improvement.agent_folder.secrets import secrets_among
 from agent_self_improvement.cases.collection import Cases
 from agent_self_improvement.cases.sources import CaseSources
-from agent_self_improvement.composition_root.family import create_runtime_family
-from agent_self_improvement.composition_root.folder_plugins import FolderPlugins
 from agent_self_improvement.composition_root.lazy import lazy
-from agent_self_improvement.composition_root.user_code import FolderCode
 from agent_self_improvement.contracts.artifacts import Artifact
 from agent_self_improvement.contracts.components.factories import RuntimeProfile
 from agent_self_improvement.contracts.components.persistence import Store
@@ -28,11 +25,14 @@ from agent_self_improvement.memory.vectors import Vectors
 from agent_self_improvement.ops.exports.outputs import Outputs
 from agent_self_improvement.ops.retention import Retention
 from agent_self_improvement.page.results.reader import Results
+from agent_self_improvement.plugins.family import create_runtime_family
+from agent_self_improvement.plugins.folder import FolderPlugins
 from agent_self_improvement.proposals.store import ProposalStore
 from agent_self_improvement.reports.webhook.outbox import AnnouncingStore, WebhookOutbox
 from agent_self_improvement.runtime.confidence.outcomes import Outcomes
 from agent_self_improvement.runtime.confidence.signals import SignalReader
 from agent_self_improvement.runtime.limits.breakers import Breakers
+from agent_self_improvement.user_code.folder_code import FolderCode
 from agent_self_improvement.versions import activation
 from agent_self_improvement.versions.backstory import BackstoryFile
 from agent_self_improvement.versions.blueprints import Blueprints

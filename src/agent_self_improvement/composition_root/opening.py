@@ -10,9 +10,7 @@ from agent_self_improvement._util.files import make_folder, read_text
 from agent_self_improvement.agent_folder.database_urls import sqlite_url
 from agent_self_improvement.agent_folder.folder import AgentFolder
 from agent_self_improvement.agent_folder.settings_file import checked
-from agent_self_improvement.composition_root.folder_plugins import FolderPlugins
 from agent_self_improvement.composition_root.runtime import Runtime
-from agent_self_improvement.composition_root.user_code import FolderCode
 from agent_self_improvement.contracts.artifacts import (
     DESCRIPTION_PREFIX,
     PROMPT_PREFIX,
@@ -30,9 +28,11 @@ from agent_self_improvement.contracts.llm import LlmClient
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.ops.retention import InMemoryRetention
 from agent_self_improvement.ops.upgrade import upgrade
+from agent_self_improvement.plugins.folder import FolderPlugins
 from agent_self_improvement.prompts.section_edits import with_framework
 from agent_self_improvement.reports.webhook import outbox
 from agent_self_improvement.user_code.entry import MAIN, Declared
+from agent_self_improvement.user_code.folder_code import FolderCode
 from agent_self_improvement.versions.prompt_files import change_to, tracked_path
 
 DEFAULT_BACKSTORY = "You are a helpful assistant. Answer briefly and accurately.\n"

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import get_type_hints
 
-from agent_self_improvement.composition_root.folder_plugins import FolderPlugins
-from agent_self_improvement.composition_root.user_code import FolderCode
 from agent_self_improvement.contracts.components.factories import PluginRegistry, RuntimeFamily, RuntimeProfile
 from agent_self_improvement.contracts.errors import SetupError
+from agent_self_improvement.plugins.folder import FolderPlugins
+from agent_self_improvement.user_code.folder_code import FolderCode
 
 
 def create_runtime_family(profile: str | RuntimeProfile, plugins: PluginRegistry | None = None) -> RuntimeFamily:

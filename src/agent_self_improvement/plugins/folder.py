@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from inspect import isclass
 from typing import Any
 
-from agent_self_improvement.composition_root.plugins import NOUNS, EntryPointRegistry
-from agent_self_improvement.composition_root.user_code import FolderCode
 from agent_self_improvement.contracts.components.factories import PluginGroup, PluginRegistry, RuntimeProfile
 from agent_self_improvement.contracts.components.workflow import Node
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.evaluation import Scorer
 from agent_self_improvement.contracts.llm import Provider
 from agent_self_improvement.contracts.settings import PluginSettings
+from agent_self_improvement.plugins.installed import NOUNS, EntryPointRegistry
+from agent_self_improvement.user_code.folder_code import FolderCode
 
 
 def _subclass_of(base: type) -> Callable[[object], bool]:

@@ -1,0 +1,1 @@
+"""Finds plugins, whether installed or in the agent's folder, and builds a profile's factories."""
