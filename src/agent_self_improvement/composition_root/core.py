@@ -19,7 +19,6 @@ from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.tools import Tool, ToolRegistry
-from agent_self_improvement.evals.dispatch import Dispatcher
 from agent_self_improvement.evals.evaluator import Evaluator
 from agent_self_improvement.evals.judging.pairwise import Pairwise
 from agent_self_improvement.evals.judging.rubric import RubricOr
@@ -27,6 +26,7 @@ from agent_self_improvement.evals.known_tools import WithKnownTools
 from agent_self_improvement.evals.preflight import Preflight
 from agent_self_improvement.evals.resumption import Resumption
 from agent_self_improvement.evals.rollouts.simulation import Simulation
+from agent_self_improvement.evals.workers.dispatch import Dispatcher
 from agent_self_improvement.experiments.alpha_budget import AlphaBudget
 from agent_self_improvement.experiments.heldout_test import HeldoutTest
 from agent_self_improvement.memory.guidance import GuidanceMemory

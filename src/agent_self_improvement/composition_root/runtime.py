@@ -16,7 +16,7 @@ from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.llm import LlmClient
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.evals.evaluations import Evaluations
-from agent_self_improvement.evals.task_runner import EvalTaskRunner
+from agent_self_improvement.evals.workers.task_runner import EvalTaskRunner
 from agent_self_improvement.experiments.regression.baselines import Baselines
 from agent_self_improvement.experiments.regression.check import RegressionCheck
 from agent_self_improvement.experiments.rubric import Rubric

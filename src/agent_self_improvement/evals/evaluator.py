@@ -33,7 +33,6 @@ from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.evals.dispatch import Dispatcher
 from agent_self_improvement.evals.hung_tools import HungTools
 from agent_self_improvement.evals.judging.pairwise import Pairwise
 from agent_self_improvement.evals.preflight import Preflight
@@ -41,6 +40,7 @@ from agent_self_improvement.evals.resumption import Resumption
 from agent_self_improvement.evals.rollouts.rollout import cache_scope, roll_out
 from agent_self_improvement.evals.rollouts.simulation import Simulation
 from agent_self_improvement.evals.rollouts.system_message import as_served
+from agent_self_improvement.evals.workers.dispatch import Dispatcher
 from agent_self_improvement.runtime.kernel import Kernel
 from agent_self_improvement.runtime.model_caller import ModelCaller
 from agent_self_improvement.runtime.toolbox import Toolbox

@@ -23,7 +23,7 @@ from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.contracts.runs import REFLECTION, Run, RunState, Task
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.contracts.stored.workers import Heartbeat
-from agent_self_improvement.evals.task_runner import EvalTaskRunner
+from agent_self_improvement.evals.workers.task_runner import EvalTaskRunner
 from agent_self_improvement.ops.retention import Retention
 from agent_self_improvement.optimize.cycles import Cycles
 from agent_self_improvement.reports.webhook.outbox import WebhookOutbox

@@ -1,0 +1,1 @@
+"""An evaluation that is shared out among workers."""
