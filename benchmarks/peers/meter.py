@@ -11,7 +11,7 @@ from filelock import AsyncFileLock
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.llm import Delta, LlmReply, LlmRequest, Message
 from agent_self_improvement.contracts.records import digest, now
-from agent_self_improvement.models.emulated_tools import EmulatedTools
+from agent_self_improvement.models.decorators.emulated_tools import EmulatedTools
 
 SHORTEST_REFLECTION = 512
 

@@ -7,7 +7,7 @@ import pytest
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import ModelUnavailable
 from agent_self_improvement.contracts.llm import LlmReply, LlmRequest, Message
-from agent_self_improvement.models.emulated_tools import EmulatedTools
+from agent_self_improvement.models.decorators.emulated_tools import EmulatedTools
 from agent_self_improvement.testing import ScriptedModel
 from agent_self_improvement.testing.suites import LlmClientContract
 from agent_self_improvement.testing.suites.llm import CHAT, WEATHER

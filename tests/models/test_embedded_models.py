@@ -14,7 +14,7 @@ from agent_self_improvement.contracts.components.context import ContextQuery
 from agent_self_improvement.contracts.errors import ContextOverflow, SetupError
 from agent_self_improvement.contracts.llm import LlmRequest, Message, ToolSpec, object_schema
 from agent_self_improvement.contracts.settings import Settings
-from agent_self_improvement.models.emulated_tools import EmulatedTools
+from agent_self_improvement.models.decorators.emulated_tools import EmulatedTools
 from agent_self_improvement.testing import call, samples
 from agent_self_improvement.testing.suites import EmbedderContract
 

@@ -4,7 +4,7 @@ import pytest
 
 from agent_self_improvement import Agent
 from agent_self_improvement.contracts.llm import Delta
-from agent_self_improvement.models.reasoning_tags import answer_in
+from agent_self_improvement.models.decorators.reasoning_tags import answer_in
 from agent_self_improvement.testing import ScriptedModel
 from tests.helpers.hosted import COMPATIBLE, EVERY, OLLAMA, reply
 from tests.helpers.servers import BrokenStream

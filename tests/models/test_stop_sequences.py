@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from agent_self_improvement.contracts.llm import Controls, Delta, LlmRequest
 from agent_self_improvement.contracts.overrides import RequestOverrides
-from agent_self_improvement.models.stop_sequences import StopEnforced
+from agent_self_improvement.models.decorators.stop_sequences import StopEnforced
 from tests.helpers.hosted import ANTHROPIC, OPENAI, reply
 
 

@@ -8,8 +8,8 @@ from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.llm import LlmClient, ModelCatalog
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.models.catalog import ProviderCatalog
-from agent_self_improvement.models.decorators import Cached
-from agent_self_improvement.models.output_room import RoomToReason
+from agent_self_improvement.models.decorators.cache import Cached
+from agent_self_improvement.models.decorators.output_room import RoomToReason
 from agent_self_improvement.models.router import Router
 
 

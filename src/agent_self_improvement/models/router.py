@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.llm import LlmClient, LlmReply, LlmRequest, ModelCatalog, ignore_text
-from agent_self_improvement.models.decorators import BudgetGuarded, ContextGuarded, Metered, RateLimited, Retried
-from agent_self_improvement.models.emulated_tools import EmulatedTools
-from agent_self_improvement.models.image_loading import ImagesLoaded
-from agent_self_improvement.models.reasoning import ReasoningRemoved
-from agent_self_improvement.models.stop_sequences import StopEnforced
-from agent_self_improvement.models.tagged_calls import TaggedCallsRead
+from agent_self_improvement.models.decorators.emulated_tools import EmulatedTools
+from agent_self_improvement.models.decorators.image_loading import ImagesLoaded
+from agent_self_improvement.models.decorators.limits import BudgetGuarded, ContextGuarded, Metered, RateLimited
+from agent_self_improvement.models.decorators.reasoning import ReasoningRemoved
+from agent_self_improvement.models.decorators.retries import Retried
+from agent_self_improvement.models.decorators.stop_sequences import StopEnforced
+from agent_self_improvement.models.decorators.tagged_calls import TaggedCallsRead
 
 
 class Router:

@@ -18,7 +18,7 @@ from agent_self_improvement.contracts.llm import (
     ToolSpec,
 )
 from agent_self_improvement.contracts.runs import Task
-from agent_self_improvement.models.output_room import with_room_to_reason, within_budget
+from agent_self_improvement.models.decorators.output_room import with_room_to_reason, within_budget
 from agent_self_improvement.runtime.answering import replies
 from agent_self_improvement.runtime.execution import Attempt
 from agent_self_improvement.runtime.limits.breakers import Breakers

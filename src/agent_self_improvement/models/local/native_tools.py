@@ -17,7 +17,7 @@ from agent_self_improvement.contracts.llm import (
     ToolSpec,
     object_schema,
 )
-from agent_self_improvement.models.tagged_calls import CLOSE, OPEN, TextBeforeCalls, calls_in
+from agent_self_improvement.models.decorators.tagged_calls import CLOSE, OPEN, TextBeforeCalls, calls_in
 
 TEMPLATE_VARIABLE = "xml_tools"
 HIDES_THE_TOOLS = "/system_override"

@@ -10,7 +10,7 @@ from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.llm import Delta, Endpoint, LlmClient, LlmReply, LlmRequest
 from agent_self_improvement.contracts.records import digest, now
 from agent_self_improvement.contracts.stored.breakers import Gauge
-from agent_self_improvement.models import reasoning_tags
+from agent_self_improvement.models.decorators import reasoning_tags
 
 HOLD_STREAMS_FOR = timedelta(days=1)
 

@@ -1,22 +1,13 @@
-"""Each concern around a model call, as one LlmClient wrapped round another."""
+"""Holds a call to the model's context, the rate limit and the budget, and counts what it cost."""
 
 import asyncio
-import logging
-import random
-from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from functools import partial
-from itertools import chain, repeat
 
-import stamina
-
-from agent_self_improvement._util.retry import retry_on_store_error
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import ContextOverflow, ModelUnavailable
-from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.llm import (
     BrokenReply,
     Delta,
@@ -24,59 +15,10 @@ from agent_self_improvement.contracts.llm import (
     LlmClient,
     LlmReply,
     LlmRequest,
-    ModelBusy,
-    ModelCatalog,
 )
-from agent_self_improvement.contracts.records import digest, now
+from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.stored.breakers import Gauge
-from agent_self_improvement.models.output_room import within_budget
-
-LONGEST_RETRY_AFTER = 120
-BUSY_WAITS = (1, 4, 16, 60)
-"""Seconds, if a busy provider names no delay. Together they outlast a limit that is counted by the minute."""
-CACHE_FORMAT = 2
-"""Goes up when replies are read differently, so that those read the old way are not reused."""
-
-# Otherwise Python prints a bare log line for each retry, in a program that has set up no logging.
-logging.getLogger("stamina").addHandler(logging.NullHandler())
-
-
-@dataclass(frozen=True)
-class Cached:
-    """Stores each reply as it arrives, so that an interrupted job resumes for free."""
-
-    inner: LlmClient
-    catalog: ModelCatalog
-    store: Store
-
-    async def complete(self, request: LlmRequest) -> LlmReply:
-        if request.cache is None:
-            return await self.inner.complete(request)
-        endpoint = self.catalog.describe(request.model)
-        model = request.model, endpoint.base_url, endpoint.native_tools
-        # Two requests that differ in a temperature which is never sent are the same request.
-        sampling = (
-            request.temperature if endpoint.traits.takes_temperature(request.reasoning_effort) else None,
-            endpoint.output_limit(request),
-            request.reasoning_effort,
-        )
-        form = request.output_schema, request.choices, request.controls
-        messages = "".join([message.fingerprint for message in request.messages])
-        key = digest(CACHE_FORMAT, request.cache.name, model, sampling, messages, request.tools, form)
-        if stored := await retry_on_store_error(lambda: self._stored(key)):
-            request.on_text(Delta(stored.message.text))
-            return stored
-        reply, case_id = await self.inner.complete(request), request.cache.case_id
-        await retry_on_store_error(lambda: self._keep(key, case_id, reply))
-        return reply
-
-    def _stored(self, key: str) -> LlmReply | None:
-        with self.store.read() as uow:
-            return uow.results.reply(key)
-
-    def _keep(self, key: str, case_id: CaseId | None, reply: LlmReply) -> None:
-        with self.store.write() as uow:
-            uow.results.add_reply(key, case_id, reply)
+from agent_self_improvement.models.decorators.output_room import within_budget
 
 
 @dataclass(frozen=True)
@@ -93,38 +35,6 @@ class ContextGuarded:
                 request.model, f"about {request.estimated_tokens:,} tokens, and its context_tokens is {limit:,}"
             )
         return await self.inner.complete(request)
-
-
-@dataclass(frozen=True)
-class Retried:
-    """The only retry layer: the SDKs' own are turned off."""
-
-    inner: LlmClient
-    attempts: int
-
-    async def complete(self, request: LlmRequest) -> LlmReply:
-        try:
-            return await self.inner.complete(request)
-        except ModelUnavailable as error:
-            first = error  # Only now is the retry loop set up, as that is costly and most calls work.
-        backoff = partial(_backoff, busy_waits=chain(BUSY_WAITS, repeat(BUSY_WAITS[-1])))
-        async for attempt in stamina.retry_context(
-            on=backoff, attempts=self.attempts, timeout=None, wait_initial=0.4, wait_max=20, wait_jitter=0.3
-        ):
-            with attempt:
-                if attempt.num == 1:
-                    raise first
-                request.on_text(Delta("", restart=True))
-                reply = await self.inner.complete(request)
-        return reply
-
-
-def _backoff(error: BaseException, busy_waits: Iterator[int]) -> bool | float:
-    if not isinstance(error, ModelUnavailable):
-        return False
-    if error.retry_after is None:
-        return next(busy_waits) * random.uniform(1, 1.25) if isinstance(error, ModelBusy) else True
-    return error.retry_after <= LONGEST_RETRY_AFTER and max(float(error.retry_after), 0.001)
 
 
 class RateLimited:

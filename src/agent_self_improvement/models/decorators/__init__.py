@@ -1,0 +1,1 @@
+"""Each concern around a model call, as one LlmClient wrapped round another. `router.py` puts them in order."""
