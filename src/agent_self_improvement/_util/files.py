@@ -5,7 +5,7 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from agent_self_improvement.contracts.errors import InputError
 
@@ -121,3 +121,15 @@ def _sync(path: Path, flags: int) -> None:
 def _sync_folder(folder: Path) -> None:
     with suppress(OSError):  # Windows and some network file systems cannot.
         _sync(folder, os.O_RDONLY)
+
+
+def require_inside(path: str) -> None:
+    """Raises unless this is a plain path to a file below a folder, whichever system reads it."""
+    parts = path.replace("\\", "/").split("/")
+    if PureWindowsPath(path).drive or "\0" in path or {"", ".", "..", ".git", ".asi"} & {*map(str.lower, parts)}:
+        raise InputError(
+            f"{path!r} is not a file inside the folder. Give a relative path such as prompts/system.md, "
+            "with no '..' in it, and outside .git and .asi.",
+            code="path_outside_folder",
+            path=path,
+        )

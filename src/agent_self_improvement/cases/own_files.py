@@ -7,13 +7,23 @@ from pathlib import Path, PurePosixPath
 
 from pydantic import JsonValue
 
-from agent_self_improvement.contracts.cases import CaseContent
-from agent_self_improvement.contracts.components.commands import FILES_VARIABLE, require_inside
+from agent_self_improvement._util.files import require_inside
+from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.text.formatting import shorten
+from agent_self_improvement.text.formatting import as_text, shorten
 from agent_self_improvement.workspaces.snapshot import DEPENDENCIES, LEFT_OUT
 
 MOST_BYTES = 5_000_000
+FILES_VARIABLE = "files"
+"""The variable in which a case brings its own files, as texts by path."""
+
+
+def files_of(case: Case) -> dict[str, str]:
+    """Only the operator's cases bring files. An end user's variables could otherwise replace the agent's code."""
+    given = case.variables.get(FILES_VARIABLE)
+    if case.label or not isinstance(given, dict):
+        return {}
+    return {path: as_text(content) for path, content in given.items()}
 
 
 def with_files(case: CaseContent, beside: Path | None) -> CaseContent:

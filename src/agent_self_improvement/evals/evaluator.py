@@ -11,9 +11,10 @@ from itertools import product
 
 from agent_self_improvement._util.concurrency import Results, in_order
 from agent_self_improvement._util.retry import retry_on_store_error
+from agent_self_improvement.cases.own_files import files_of
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case, CaseContent
-from agent_self_improvement.contracts.components.commands import Result, Workspace, Workspaces, files_of
+from agent_self_improvement.contracts.components.commands import Result, Workspace, Workspaces
 from agent_self_improvement.contracts.components.judging import JudgeInput
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.components.prompts import PromptComposer

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
-from agent_self_improvement._util.files import SMALL_FILE_BYTES, make_folder, read_text, write_text
+from agent_self_improvement._util.files import SMALL_FILE_BYTES, make_folder, read_text, require_inside, write_text
 from agent_self_improvement.contracts.artifacts import (
     FILE_PREFIX,
     Blueprint,
@@ -18,7 +18,6 @@ from agent_self_improvement.contracts.artifacts import (
     ChangeSet,
     SystemMessage,
 )
-from agent_self_improvement.contracts.components.commands import require_inside
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import Conflict, InputError
 from agent_self_improvement.contracts.records import digest

@@ -10,7 +10,8 @@ from contextlib import suppress
 from difflib import unified_diff
 from pathlib import Path, PurePosixPath
 
-from agent_self_improvement.contracts.components.commands import FileChange, require_inside
+from agent_self_improvement._util.files import require_inside
+from agent_self_improvement.contracts.components.commands import FileChange
 from agent_self_improvement.workspaces.shared_files import SharedFiles, copy_file
 from agent_self_improvement.workspaces.snapshot import (
     BYTECODE,

@@ -12,7 +12,8 @@ from typing import IO, Literal
 
 import psutil
 
-from agent_self_improvement.contracts.components.commands import MOST_STDERR_BYTES, MOST_STDOUT_BYTES, CommandResult
+from agent_self_improvement.contracts.components.commands import CommandResult
+from agent_self_improvement.workspaces.faults import MOST_STDERR_BYTES, MOST_STDOUT_BYTES
 
 STDERR_BYTES_KEPT = 8000
 DRAIN_SECONDS = 2

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from agent_self_improvement.contracts.cases import Case, CaseContent
-from agent_self_improvement.contracts.components.commands import CommandResult, fault_of
+from agent_self_improvement.contracts.components.commands import CommandResult
 from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext, Surroundings
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.text.formatting import as_text, shorten, well_formed
+from agent_self_improvement.workspaces.faults import fault_of
 
 LONGEST_REASON = 4000
 _SCRIPT = re.compile(

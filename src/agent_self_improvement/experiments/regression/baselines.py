@@ -5,9 +5,9 @@ import tomllib
 from contextlib import suppress
 from dataclasses import dataclass
 
+from agent_self_improvement._util.files import require_inside
 from agent_self_improvement._util.git import Git
 from agent_self_improvement.contracts.artifacts import Blueprint
-from agent_self_improvement.contracts.components.commands import require_inside
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.prompt_files import PromptFiles, as_prompt, change_to

@@ -21,6 +21,7 @@ from agent_self_improvement.contracts.llm import (
 LONGEST_RETRY_AFTER = 120
 BUSY_WAITS = (1, 4, 16, 60)
 """Seconds, if a busy provider names no delay. Together they outlast a limit that is counted by the minute."""
+
 # Otherwise Python prints a bare log line for each retry, in a program that has set up no logging.
 logging.getLogger("stamina").addHandler(logging.NullHandler())
 

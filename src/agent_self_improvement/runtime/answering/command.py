@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.budget import Usage
-from agent_self_improvement.contracts.components.commands import CommandResult, Workspace, fault_of
+from agent_self_improvement.contracts.components.commands import CommandResult, Workspace
 from agent_self_improvement.contracts.components.prompts import PromptComposer
 from agent_self_improvement.contracts.errors import CommandCrashed, InputError
 from agent_self_improvement.contracts.events import CallFailed, CommandRan, FunctionReturned
@@ -17,6 +17,7 @@ from agent_self_improvement.contracts.records import now
 from agent_self_improvement.runtime.execution import Attempt
 from agent_self_improvement.runtime.limits.spending import spending
 from agent_self_improvement.runtime.model_caller import ModelCaller
+from agent_self_improvement.workspaces.faults import fault_of
 
 
 @dataclass(frozen=True)
