@@ -3,15 +3,18 @@ import json
 import re
 import socket
 import threading
+import time
 from itertools import islice
 
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 
+from agent_self_improvement.server import jobs
 from agent_self_improvement.server.app import create_api
 from agent_self_improvement.storage import feed
 from agent_self_improvement.storage.repositories import queries
 from agent_self_improvement.testing import ScriptedModel
+from agent_self_improvement.worker.jobs.actions import JobActions
 from tests.helpers import desk, flows
 from tests.helpers.cli import Cli
 from tests.helpers.worker import working
@@ -122,9 +125,15 @@ def test_a_bad_request_names_the_field_and_the_cause(api, path, body, status, fi
     assert (response.status_code, response.json()["field"]) == (status, field) and cause in response.json()["error"]
 
 
-def test_a_job_with_bad_input_is_refused_and_not_kept(agent, api, monkeypatch):
-    for wait in ("SECONDS_TO_START", "SECONDS_TO_BE_REFUSED"):  # Or a slow machine would accept the job.
-        monkeypatch.setattr(f"agent_self_improvement.server.jobs.{wait}", 20)
+@pytest.fixture
+def worker_is_awaited(monkeypatch):
+    """Or on a slow machine, the server would take the worker for missing."""
+    monkeypatch.setattr(jobs, "SECONDS_TO_BE_TAKEN", jobs.SECONDS_TO_BE_CHECKED)
+
+
+def test_a_job_with_bad_input_is_refused_and_not_kept(agent, api, monkeypatch, worker_is_awaited):
+    check = JobActions._proposal_to_retest
+    monkeypatch.setattr(JobActions, "_proposal_to_retest", lambda *given: time.sleep(1) or check(*given))  # Under load.
     with working(agent):
         canvas = api.post("/api/canvas/edits", json={"action": "remove", "step": "agent"})
         edit, retest = api.post("/api/proposals", json={"workflow": "steps: 3"}), api.post("/api/proposals/no/retest")
@@ -240,7 +249,7 @@ def test_a_client_that_is_too_far_behind_is_told_and_a_revoked_one_is_cut_off(ag
 
 
 @pytest.mark.slow
-def test_a_job_shows_its_progress_can_be_cancelled_and_resumes(make_agent, connect):
+def test_a_job_shows_its_progress_can_be_cancelled_and_resumes(make_agent, connect, worker_is_awaited):
     calls, is_slow = [], threading.Event()
 
     class Stalling:

@@ -11,7 +11,9 @@ from agent_self_improvement.contracts.stored.jobs import JobRequest
 from agent_self_improvement.views.jobs import JobDetail, JobView, ProposalState
 from agent_self_improvement.worker.jobs.queue import JOBS_KEPT
 
-SECONDS_TO_START, SECONDS_TO_BE_REFUSED, POLL_SECONDS = 5, 0.5, 0.02
+SECONDS_TO_BE_TAKEN, SECONDS_TO_BE_CHECKED = 5, 25
+"""These end the wait only if no worker is free, or the one that took the job is stuck."""
+POLL_SECONDS = 0.02
 REFUSALS = {"not_found": NotFound, "conflict": Conflict, "invalid": InputError}
 
 
@@ -45,11 +47,12 @@ class Jobs:
     def start(self, title: str, request: JobRequest) -> JobView:
         """Bad input fails a job as soon as it starts. That is raised here, so that the request is refused."""
         queue = self._agent.job_queue
-        job, deadline = queue.submit(title, request), time.monotonic() + SECONDS_TO_START
-        while job.status == "running" and time.monotonic() < deadline:
+        job, submitted = queue.submit(title, request), time.monotonic()
+        while job.is_checking_its_input:
+            if time.monotonic() - submitted > (SECONDS_TO_BE_CHECKED if job.attempts else SECONDS_TO_BE_TAKEN):
+                break
             time.sleep(POLL_SECONDS)
-            if (job := queue.get(job.id) or job).attempts:
-                deadline = min(deadline, time.monotonic() + SECONDS_TO_BE_REFUSED)
+            job = queue.get(job.id) or job
         if refusal := job.refusal:
             queue.remove(job.id)
             raise REFUSALS[refusal.kind](job.error or "", code=refusal.code, **refusal.facts)

@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.records import Record, now
 from agent_self_improvement.contracts.stored.search import CandidateReport
 
 JobStatus = Literal["running", "done", "failed", "cancelled"]
-WAITING = "Waiting for a worker"
+WAITING, STARTING = "Waiting for a worker", "Starting"
 
 
 class _Request(Record):
@@ -96,6 +96,11 @@ class JobRecord(Record):
     """The JSON that the command of the same name would print."""
     error: str | None = None
     refusal: Refusal | None = None
+
+    @property
+    def is_checking_its_input(self) -> bool:
+        """A job does that before it reports anything."""
+        return self.status == "running" and self.stage in (WAITING, STARTING) and not self.notes
 
     @property
     def attempt_id(self) -> str:

@@ -8,7 +8,7 @@ from agent_self_improvement.contracts.budget import Budget, Usage
 from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.errors import StoreError
 from agent_self_improvement.contracts.jobs import Job, Progress
-from agent_self_improvement.contracts.stored.jobs import JobRecord
+from agent_self_improvement.contracts.stored.jobs import STARTING, JobRecord
 from agent_self_improvement.contracts.stored.search import CandidateReport
 from agent_self_improvement.worker.jobs.queue import finite_or_none
 
@@ -26,7 +26,7 @@ class _WriteAheadBudget(Budget):
 class JobAttempt(Progress):
     def __init__(self, store: Store, record: JobRecord) -> None:
         self._store, self._id = store, record.id
-        self._stage, self._done, self._total = "Starting", 0, 0
+        self._stage, self._done, self._total = STARTING, 0, 0
         self._unsaved_notes: list[str] = []
         self._candidates: Callable[[], Sequence[CandidateReport]] | None = None
         self._is_store_down = False
