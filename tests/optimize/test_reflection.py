@@ -178,6 +178,21 @@ def test_a_budget_too_small_for_the_turns_of_the_cases_is_not_spent(writing):
     assert (outcome.plan.fewest_calls, outcome.usage.calls) == (4 * 28, 0)
 
 
+def test_the_writer_sees_why_its_dropped_edit_did_not_help(writing):
+    def shouts(request):
+        return desk.answer(request).upper() + "!" if "Be clear" in request.messages[0].text else desk.answer(request)
+
+    def script(request):
+        saw_why = re.search(r"are not in use.*answer: SALES_TEAM!", study(request), re.DOTALL)
+        return desk.editing("Know sales." if saw_why else "Know sales. Be clear.")
+
+    agent, writer = writing(script, desk.knowing(*desk.TOPICS[:4]), agent_script=shouts)
+    outcome = agent.improve()
+    assert [edit.reason for edit in outcome.proposal.account.edits] == ["Know sales."]
+    own_runs, _, dropped_runs = study(writer.requests[1]).partition("are not in use")
+    assert {*re.findall(r"input: .*", dropped_runs)} <= {*re.findall(r"input: .*", own_runs)}
+
+
 def test_a_wrong_sentence_is_replaced_and_what_adds_nothing_is_taken_out(writing):
     def obeys(request):
         return "sales_team" if "Send everything to sales" in request.messages[0].text else desk.answer(request)

@@ -161,6 +161,8 @@ class Attempt:
     cases: int
     is_in_use: bool
     """It is part of the version that is being edited."""
+    failures: Sequence[CaseResult] = ()
+    """If it edited this version's texts: its failed runs, on cases that this proposer has already studied."""
 
 
 class Workbench(Protocol):

@@ -20,7 +20,7 @@ from agent_self_improvement.optimize.workbench.prompting import consult, request
 from agent_self_improvement.text.formatting import counted, shorten
 from agent_self_improvement.text.words import keywords
 
-FAILURES_SHOWN, MOST_EDITS = 8, 5
+FAILURES_SHOWN, FAILURES_OF_AN_ATTEMPT, MOST_EDITS = 8, 3, 5
 MOST_ATTEMPTS_SHOWN, LONGEST_ATTEMPT, LONGEST_IN_USE = 8, 1200, 200
 SHARE_OF_THE_ROOM = 0.85
 """The rest is for a second try."""
@@ -72,13 +72,16 @@ class ReflectionProposer:
             return []
         failures = [result for group in groups.values() for result in group]
         results = _with_successes(failures, await workbench.successes_beside(failures), workbench)
+        own = len(results)
+        # A score alone does not say why an edit failed. Its runs may show a new fault in place of the old one.
+        results += next((it.failures for it in workbench.attempts[::-1] if it.failures), ())[:FAILURES_OF_AN_ATTEMPT]
         sections = _sections(workbench, parts, await workbench.tools(), results)
         room = SHARE_OF_THE_ROOM * workbench.constraints.writer_input_tokens
         room -= sum(message.estimated_tokens for message in request(BRIEF, sections))
         if room <= 0:
             raise SetupError("The agent's texts fill the writer's context. Set a proposer_model with a longer one.")
         runs = workbench.transcripts(results, int(room))
-        sections["Runs"] = "\n\n".join(f"{_heading(at, results)}\n{run}" for at, run in enumerate(runs))
+        sections["Runs"] = "\n\n".join(f"{_heading(at, results, own)}\n{run}" for at, run in enumerate(runs))
         edits = await _write(workbench, request(BRIEF, sections), parts, results[: len(runs)])
         return [workbench.edited(edits)] if edits else []
 
@@ -136,7 +139,9 @@ def _schema(parts: Sequence[str]) -> JsonSchema:
     return object_schema(diagnosis=text, edits={"type": "array", "items": edit})
 
 
-def _heading(at: int, results: Sequence[CaseResult]) -> str:
+def _heading(at: int, results: Sequence[CaseResult], own: int) -> str:
+    if at >= own:
+        return f"## Run {at + 1}: with edits that were tried and are not in use. See why they did not help."
     is_a_second_try = at > 0 and results[at].case.id == results[at - 1].case.id
     return f"## Run {at + 1}" + (f": the same case as run {at}. See where the two part." if is_a_second_try else "")
 

@@ -100,10 +100,7 @@ class LearnWorkbench:
     def attempts(self) -> Sequence[Attempt]:
         scored = {each: added for each in self._pool.candidates if each.gains and (added := added_by(each))}
         self._provenance.note_edits([it for added in scored.values() for it in added if it.edit])
-        return [
-            Attempt(in_words(added), each.fixed, each.broken, len(each.gains), {*added} <= {*self._parent.mutations})
-            for each, added in scored.items()
-        ]
+        return [self._attempt(each, added) for each, added in scored.items()]
 
     @property
     def texts(self) -> Mapping[str, str]:
@@ -217,6 +214,19 @@ class LearnWorkbench:
     @property
     def _finder(self) -> FailureFinder:
         return FailureFinder(self._parent, self._provenance, self._data, self._services, self._job)
+
+    def _attempt(self, candidate: Candidate, added: Sequence[Mutation]) -> Attempt:
+        edits_this = candidate.parents[0] is self._parent and all(it.edit for it in added)
+        # A case that is shown can no longer test this proposer's drafts, so no new one is.
+        seen = (it for it in candidate.results.values() if edits_this and it.case.id in self._provenance.studied)
+        return Attempt(
+            change=in_words(added),
+            fixed=candidate.fixed,
+            broken=candidate.broken,
+            cases=len(candidate.gains),
+            is_in_use={*added} <= {*self._parent.mutations},
+            failures=[it for it in seen if it.evaluation.missed and self._finder.may_show(it)],
+        )
 
     def _masked(self, message: Message) -> Message:
         """A prompt or a tool's description may hold a secret too."""
