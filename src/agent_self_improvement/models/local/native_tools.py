@@ -42,16 +42,20 @@ async def complete(request: LlmRequest, generate: Callable[[LlmRequest], Awaitab
     if choice == "none":
         return await generate(replace(request, messages=messages, tools=()))
     schema, stream = _reply_schema(request), TextBeforeCalls(request.on_text)
-    stream.is_held = schema is not None
-    reply = await generate(replace(request, messages=messages, output_schema=schema, choices=(), on_text=stream))
+
+    def on_text(delta: Delta) -> None:
+        stream.is_held = schema is not None or (stream.received + delta.text).startswith("{")  # It may be a call.
+        stream(delta)
+
+    reply = await generate(replace(request, messages=messages, output_schema=schema, choices=(), on_text=on_text))
     text = reply.message.text
-    if schema and (choice == "required" or _is_a_call(text, request.tools)):
+    if choice == "required" or _is_a_call(text, request.tools):
         text = OPEN + text
     if not (message := calls_in(text, request)):
         stream.show(text)
         return reply
     if schema is None and reply.finish == "stop" and any(call.unreadable for call in message.calls):
-        # Most often a quote is not escaped. Told so, the model gives up, but under a grammar it cannot go wrong.
+        # Most often a quote is wrong. Told so, the model gives up, but under a grammar it cannot go wrong.
         required = request.controls.model_copy(update={"tool_choice": "required"})
         again = await complete(replace(request, controls=required), generate)
         usage = (reply.usage + again.usage).model_copy(update={"calls": reply.usage.calls})
@@ -107,4 +111,5 @@ def _reply_schema(request: LlmRequest) -> JsonSchema | None:
 
 
 def _is_a_call(text: str, tools: Sequence[ToolSpec]) -> bool:
-    return any(text.startswith(f'{{"name": "{tool.name}", "arguments":') for tool in tools)
+    """The model often leaves out the tags, and may copy Python's quotes from the list of tools."""
+    return any(text.replace("'", '"').startswith(f'{{"name": "{tool.name}", "arguments":') for tool in tools)
