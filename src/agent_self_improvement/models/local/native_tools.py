@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from agent_self_improvement.contracts.llm import (
+    Delta,
     JsonSchema,
     LlmReply,
     LlmRequest,
