@@ -161,6 +161,21 @@ def test_a_malformed_call_is_written_again_under_a_grammar(body):
     assert reply.usage.calls == 1
 
 
+@pytest.mark.parametrize("text", [ON, ON.replace('"', "'")])
+def test_a_call_without_its_tags_is_made_and_not_shown(text):
+    deltas = []
+    reply = asyncio.run(
+        native_tools.complete(replace(ASKING, on_text=deltas.append), ScriptedModel([text, ON]).complete)
+    )
+    assert ([str(made) for made in reply.message.calls], reply.message.text, deltas) == (["light(state='on')"], "", [])
+
+
+def test_json_that_calls_no_tool_is_the_answer():
+    text = '{"name": "lamp", "arguments": {}}'
+    message, streamed = answer(text)
+    assert (message.text, streamed, message.calls) == (text, text, ())
+
+
 def test_an_answer_is_streamed_whole():
     message, streamed = answer("1 < 2 <")
     assert (message.text, streamed, message.calls) == ("1 < 2 <", "1 < 2 <", ())
