@@ -1,6 +1,7 @@
 """Agents on each hosted provider's real SDK, and the replies that their loopback server sends."""
 
 import json
+import os
 
 from agent_self_improvement import Agent
 from agent_self_improvement.contracts.budget import Usage
@@ -17,6 +18,11 @@ OLLAMA, COMPATIBLE = "ollama:llama3.2", "openai-compatible:small"
 AZURE, OPENROUTER = "azure:support-desk", "openrouter:anthropic/claude-haiku-4.5"
 BEDROCK = "bedrock:us.anthropic.claude-haiku-4-5-20251001-v1:0"
 EVERY = [GEMINI, OPENAI, ANTHROPIC, OLLAMA, COMPATIBLE]
+NO_AWS_LOOKUPS = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    **dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"), os.devnull),
+}
+"""boto would read the user's files, and ask the machine's metadata service for credentials."""
 TOOLS = "def weather(city: str, days: int = 1) -> str:\n    'Looks up the weather.'\n    return 'cold'\n"
 WIRES = {GEMINI: wire.Gemini(), OPENAI: wire.Responses(), ANTHROPIC: wire.AnthropicMessages()}
 

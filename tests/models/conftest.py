@@ -1,5 +1,4 @@
 import asyncio
-import os
 
 import pytest
 
@@ -7,17 +6,15 @@ from agent_self_improvement.composition_root import create_runtime_family
 from agent_self_improvement.contracts.llm import LlmRequest, Message
 from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.testing import ScriptedModel
-from tests.helpers.hosted import KEYS, TOOLS, create
+from tests.helpers.hosted import KEYS, NO_AWS_LOOKUPS, TOOLS, create
 
 HELLO = (Message(role="user", text="Hello"),)
 
 
 @pytest.fixture(autouse=True)
 def no_aws_lookups(monkeypatch):
-    """boto would read the user's files, and ask the machine's metadata service for credentials."""
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
-        monkeypatch.setenv(name, os.devnull)
+    for name, value in NO_AWS_LOOKUPS.items():
+        monkeypatch.setenv(name, value)
 
 
 @pytest.fixture

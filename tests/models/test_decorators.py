@@ -6,7 +6,8 @@ import pytest
 
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import ModelUnavailable
-from agent_self_improvement.contracts.llm import LlmReply, LlmRequest, Message
+from agent_self_improvement.contracts.jobs import Job
+from agent_self_improvement.contracts.llm import ANY_OBJECT, LlmReply, LlmRequest, Message
 from agent_self_improvement.models.decorators.emulated_tools import EmulatedTools
 from agent_self_improvement.testing import ScriptedModel
 from agent_self_improvement.testing.suites import LlmClientContract
@@ -47,10 +48,11 @@ def test_calls_run_side_by_side_up_to_the_limit(make_agent):
     agent.eval(desk.cases(12))
     assert slow.most == 3
 
-    async def crowd():
-        await asyncio.gather(*(agent.arun("Hello") for _ in range(12)))
 
-    asyncio.run(crowd())
+async def test_a_judges_calls_are_a_jobs_although_they_are_not_cached(make_agent):
+    slow = SlowModel(desk.answer)
+    judge = make_agent(clients={"test:agent": slow}, limits={"concurrency": 3})._runtime.evaluator.pairwise
+    await asyncio.gather(*(judge.ask("trace", Job(), CHAT, ANY_OBJECT) for _ in range(12)))
     assert slow.most == 3
 
 
@@ -108,7 +110,7 @@ def test_a_delay_of_hours_is_reported_rather_than_waited_for(make_agent):
 
 
 def test_one_agent_serves_several_event_loops(make_agent):
-    agent = make_agent(clients={"test:agent": SlowModel(desk.answer)}, limits={"concurrency": 1})
+    agent = make_agent(clients={"test:agent": SlowModel(desk.answer)}, models={"test:agent": {"concurrency": 1}})
 
     async def two():
         return [run.status for run in await asyncio.gather(agent.arun("A"), agent.arun("B"))] + [agent.run("C").status]

@@ -1,6 +1,7 @@
 """A model that reasons gets room to, unless someone chose its limit."""
 
 import asyncio
+from collections import Counter
 
 import pytest
 
@@ -90,13 +91,16 @@ def test_a_run_gets_the_room_that_its_dollars_pay_for(hosted, breaker, tokens, o
     assert run.failure == (None if output else "BreakerOpen") and run.usage.usd <= 0.5
 
 
-def test_concurrent_runs_do_not_open_the_days_breaker_with_what_they_reserve(hosted):
-    agent, _ = hosted(COMPATIBLE, reasoning_for(500), breakers={"usd_a_day": 2}, **DEAR)
+@pytest.mark.parametrize(("usd", "answered"), [(2, 30), (0.15, 8)])
+def test_concurrent_runs_open_the_days_breaker_only_with_what_they_spend(hosted, usd, answered):
+    agent, _ = hosted(COMPATIBLE, reasoning_for(500), breakers={"usd_a_day": usd, "failures": 100}, **DEAR)
 
     async def together():
-        return await asyncio.gather(*(agent.arun("Hello") for _ in range(8)))
+        return await asyncio.gather(*(agent.arun("Hello") for _ in range(30)))
 
-    assert [run.output for run in asyncio.run(together())] == ["Done"] * 8
+    runs = asyncio.run(together())
+    assert Counter(run.failure for run in runs) == Counter({None: answered, "BreakerOpen": 30 - answered})
+    assert sum(run.usage.usd for run in runs) <= usd
 
 
 def test_a_job_spends_a_small_budget_and_finds_its_replies_under_a_larger_one(hosted):

@@ -120,7 +120,7 @@ async def test_a_live_run_goes_ahead_of_waiting_experiments(make_agent):
             await gate.wait()
             return await super().complete(request)
 
-    agent = make_agent(clients={"test:agent": Slow(desk.answer)}, limits={"concurrency": 1})
+    agent = make_agent(clients={"test:agent": Slow(desk.answer)}, models={"test:agent": {"concurrency": 1}})
     runtime = agent._runtime
 
     grades = [runtime.evaluator.grade(agent.versions.get(), samples.case(f"Case {n}", "x"), Job()) for n in range(6)]

@@ -155,6 +155,8 @@ class LlmRequest:
     on_text: Callable[[Delta], None] = ignore_text
     is_watched: bool = True
     """Whether anyone waits for the text as it comes. If not, a client may pass it on whole."""
+    is_live: bool = False
+    """It is a live run's, and so goes ahead of every job's."""
 
     @property
     def tuning(self) -> set[str]:
@@ -259,6 +261,8 @@ class Endpoint:
     variables: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
     """Those of the provider's `variables` that are set."""
     read_traits: Callable[[], ModelTraits] = field(default=ModelTraits, repr=False, compare=False)
+    limits_live_calls: bool = False
+    """`concurrency` is all that the model can take. Otherwise it only holds jobs back."""
 
     @cached_property
     def traits(self) -> ModelTraits:
@@ -325,6 +329,8 @@ class Provider:
     concurrency: int | None = None
     variants: Mapping[str, "Provider"] = field(default_factory=dict, compare=False)
     """By name, the models whose defaults differ from these."""
+    queues_calls: bool = False
+    """Its server answers few calls at a time, and the rest would time out in its queue. So live calls wait here."""
 
 
 class ModelCatalog(Protocol):

@@ -36,7 +36,9 @@ class ModelOptions(Record):
     max_output_tokens: PositiveInt | None = None
     """The longest reply, in tokens, with its reasoning."""
     concurrency: PositiveInt | None = None
-    """The most calls at a time. A `local:` model defaults to one, as each call needs memory for its own context."""
+    """The most [calls at a time](models.md#calls-at-a-time), live ones included. A `local:` model defaults to one, as
+    each call needs memory for its own context.
+    """
     usd_per_million_input: float | None = Field(None, ge=0)
     """Dollars per million input tokens. Set both prices."""
     usd_per_million_output: float | None = Field(None, ge=0)
@@ -51,8 +53,8 @@ class Limits(Record):
     max_usd: float | None = Field(None, ge=0)
     """The most dollars for one `improve`, `propose` or `approve`."""
     concurrency: PositiveInt = 8
-    """The most calls to one model from one process, and the most cases that a worker scores at a time. A server's own
-    requests get the same number again.
+    """The most [calls at a time](models.md#calls-at-a-time) that a process's jobs make to one model, and the most cases
+    that a worker scores at a time.
     """
     requests_per_minute: PositiveFloat | None = None
     """The most requests per minute to one model, from all processes together."""

@@ -52,6 +52,7 @@ class ProviderCatalog:
             native_tools=provider.native_tools if options.native_tools is None else options.native_tools,
             passes_raw_text=provider.passes_raw_text,
             concurrency=options.concurrency or provider.concurrency or limits.concurrency,
+            limits_live_calls=bool(options.concurrency or provider.concurrency or provider.queues_calls),
             requests_per_minute=limits.requests_per_minute,
             timeout_seconds=limits.model_seconds,
             price=price_of(name, provider, options),

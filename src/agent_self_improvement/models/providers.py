@@ -69,6 +69,7 @@ OLLAMA = Provider(
     passes_raw_text=True,
     context_tokens=4096,
     max_output_tokens=1024,
+    queues_calls=True,
 )
 OPENAI_COMPATIBLE = Provider(
     _lazy("hosted.compatible:connect"),

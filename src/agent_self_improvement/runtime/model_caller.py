@@ -73,7 +73,7 @@ class ModelCaller:
         await attempt.event_log.proceed()
         with spending(attempt, self.breakers, self.catalog.describe(request.model), request) as budget:
             attempt.log_request(request)
-            reply = await self.llm.complete(replace(request, budget=budget))
+            reply = await self.llm.complete(replace(request, budget=budget, is_live=attempt.execution.is_live))
         attempt.execution.allowance.charge(reply.usage)
         return reply
 

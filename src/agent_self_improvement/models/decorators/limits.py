@@ -38,7 +38,7 @@ class ContextGuarded:
 
 
 class RateLimited:
-    """Live runs go ahead of experiments, both for a slot and for a turn in the minute."""
+    """Live runs go ahead of jobs, both for a slot and for a turn in the minute. Most need no slot at all."""
 
     def __init__(self, inner: LlmClient, endpoint: Endpoint, store: Store) -> None:
         self._inner, self._endpoint, self._store = inner, endpoint, store
@@ -46,7 +46,10 @@ class RateLimited:
         self._experiment_lock = asyncio.Lock()
 
     async def complete(self, request: LlmRequest) -> LlmReply:
-        is_live = request.cache is None
+        is_live = request.is_live
+        if is_live and not self._endpoint.limits_live_calls:
+            await self._wait_for_a_turn(may_book=True)
+            return await self._inner.complete(request)
         async with nullcontext() if is_live else self._experiment_lock:  # So at most one experiment is in any line.
             await self._slots.acquire()
             try:
@@ -90,7 +93,7 @@ class BudgetGuarded:
     """Whether it guards the calls of live runs or those of jobs. The others pass through."""
 
     async def complete(self, request: LlmRequest) -> LlmReply:
-        if (request.cache is None) != self.for_live_runs:
+        if request.is_live != self.for_live_runs:
             return await self.inner.complete(request)
         if self.for_live_runs:  # A run has fitted its request to its own limits, before it logged it.
             return await self._reserved(request)

@@ -1,16 +1,28 @@
 """Amazon Bedrock's Converse API, through boto3."""
 
+from anyio.to_thread import current_default_thread_limiter
 from botocore.exceptions import BotoCoreError
 from pydantic_ai.exceptions import UserError
 from pydantic_ai.models.bedrock import BedrockConverseModel
 from pydantic_ai.providers.bedrock import BedrockProvider
 
 from agent_self_improvement.contracts.errors import SetupError
-from agent_self_improvement.contracts.llm import Endpoint, LlmClient, ModelTraits
+from agent_self_improvement.contracts.llm import Endpoint, LlmClient, LlmReply, LlmRequest, ModelTraits
 from agent_self_improvement.models.hosted.client import HostedClient, create_model
 from agent_self_improvement.models.traits import from_profile
 
 LONGER_THAN_ANY_CALL = 3600
+
+
+class _ThreadedClient(HostedClient):
+    async def complete(self, request: LlmRequest) -> LlmReply:
+        """boto waits in one of anyio's 40 threads, which the server's routes need too. So each call brings its own."""
+        threads = current_default_thread_limiter()
+        threads.total_tokens += 1
+        try:
+            return await super().complete(request)
+        finally:
+            threads.total_tokens -= 1
 
 
 def connect(endpoint: Endpoint) -> LlmClient:
@@ -24,7 +36,7 @@ def connect(endpoint: Endpoint) -> LlmClient:
         ) from None
     # pydantic-ai has no setting that turns boto's own retries off.
     provider.client.meta.events.register_first("needs-retry.bedrock-runtime", lambda **event: False)
-    return HostedClient(model, endpoint, sdk_errors=(BotoCoreError,))
+    return _ThreadedClient(model, endpoint, sdk_errors=(BotoCoreError,))
 
 
 def traits(name: str) -> ModelTraits:

@@ -65,7 +65,7 @@ def _otherwise(error: Exception, model: str, said: str) -> AsiError:
     if not isinstance(error, ai.AgentRunError):
         return SetupError(f"The SDK for {model} could not send the request ({said}). Check its credentials.")
     kind = ModelBusy if isinstance(error, ai.ModelRateLimitError | ai.ModelUnavailableError) else ModelUnavailable
-    advice = "Try again later, or lower limits.concurrency in asi.toml."
+    advice = f'Try again later, or set a lower concurrency under [models."{model}"] in asi.toml.'
     return kind(f"{model} is unavailable ({said}). {advice}", getattr(error, "retry_after", None))
 
 

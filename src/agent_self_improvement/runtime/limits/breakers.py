@@ -6,10 +6,10 @@ Those that bind a single run count from its log instead, and stand where they ap
 import asyncio
 import math
 from collections.abc import AsyncIterator, Sequence
-from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from weakref import WeakSet
 
 from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
@@ -22,6 +22,7 @@ from agent_self_improvement.storage import audit
 
 FAILURES, CALLS, USD, SELF_CHANGES = NAMES = "failures", "calls_a_day", "usd_a_day", "self_changes_an_hour"
 WINDOWS = {CALLS: timedelta(days=1), USD: timedelta(days=1), SELF_CHANGES: timedelta(hours=1)}
+SECONDS_BETWEEN_TRIES = 0.1
 
 
 class Reading(Record):
@@ -46,6 +47,8 @@ def run_limit(name: str, what: str) -> BreakerOpen:
 class Breakers:
     _store: Store
     settings: BreakerSettings
+    _in_flight: WeakSet[Budget] = field(default_factory=WeakSet)
+    """The meters of this process's calls that hold a reservation."""
 
     def list(self) -> list[Reading]:
         """Returns each circuit breaker's count, limit and state."""
@@ -91,7 +94,7 @@ class Breakers:
         uow.gauges.remove(FAILURES)
 
     def count_self_change(self) -> None:
-        self._refuse(self._take({SELF_CHANGES: 1}).result())
+        self._refuse(self._store.start_write(lambda uow: self._take(uow, {SELF_CHANGES: 1}), [SELF_CHANGES]).result())
 
     async def usd_left(self) -> float:
         if (limit := self.settings.usd_a_day) is None:
@@ -102,34 +105,53 @@ class Breakers:
     async def spending(self, worst_usd: float, metered: Budget) -> AsyncIterator[None]:
         """Reserves a live call's worst cost, then settles for what was charged to `metered`."""
         if reserved := self._limited({CALLS: 1, USD: worst_usd}):
-            self._refuse(await asyncio.wrap_future(self._take(reserved)))
+            await self._reserve(reserved, metered)
         try:
             yield
         finally:
             spent = {CALLS: metered.spent.calls, USD: metered.spent.usd or 0}
-            if rest := {name: spent[name] - amount for name, amount in reserved.items() if spent[name] != amount}:
-                with suppress(StoreError):  # The reservation stands then, and the reply is not lost.
-                    await asyncio.wrap_future(self._take(rest, may_refuse=False))
+            try:
+                if rest := {name: spent[name] - amount for name, amount in reserved.items() if spent[name] != amount}:
+                    with suppress(StoreError):  # The reservation stands then, and the reply is not lost.
+                        await asyncio.wrap_future(self._store.start_write(lambda uow: self._add(uow, rest), [*rest]))
+            finally:
+                self._in_flight.discard(metered)
+
+    async def _reserve(self, amounts: dict[str, float], metered: Budget) -> None:
+        """Calls in flight seldom cost what they reserved, so one that lacks only their dollars waits for them."""
+
+        def reserve(uow: UnitOfWork) -> Sequence[Gauge] | None:
+            self._in_flight.discard(metered)  # A transaction may be run again.
+            if self._in_flight and [gauge.name for gauge in self._over(uow, amounts)] == [USD]:
+                return None
+            if not (over := self._take(uow, amounts)):
+                self._in_flight.add(metered)
+            return over
+
+        while (over := await asyncio.wrap_future(self._store.start_write(reserve, [*amounts]))) is None:
+            await asyncio.sleep(SECONDS_BETWEEN_TRIES)
+        self._refuse(over)
 
     def _limited(self, amounts: dict[str, float]) -> dict[str, float]:
         return {name: amount for name, amount in amounts.items() if getattr(self.settings, name) is not None}
 
-    def _take(self, amounts: dict[str, float], *, may_refuse: bool = True) -> Future[Sequence[Gauge]]:
+    def _take(self, uow: UnitOfWork, amounts: dict[str, float]) -> Sequence[Gauge]:
         """Adds all of the amounts or none. The result is the gauges that have no room."""
+        if not (over := self._over(uow, amounts)):
+            self._add(uow, amounts)
+        for gauge in (each for each in over if not each.tripped):
+            uow.gauges.save(gauge.model_copy(update={"tripped": True}))
+            audit.record(uow, "kernel", "breaker.opened", gauge.name)
+        return over
 
-        def take(uow: UnitOfWork) -> Sequence[Gauge]:
-            gauges = [self._window(uow, name) for name in amounts]
-            over = [
-                it for it in gauges if may_refuse and it.amount + amounts[it.name] > getattr(self.settings, it.name)
-            ]
-            for gauge in over or gauges:
-                amount = gauge.amount if over else max(0, gauge.amount + amounts[gauge.name])
-                uow.gauges.save(gauge.model_copy(update={"amount": amount, "tripped": bool(over)}))
-                if over and not gauge.tripped:
-                    audit.record(uow, "kernel", "breaker.opened", gauge.name)
-            return over
+    def _over(self, uow: UnitOfWork, amounts: dict[str, float]) -> Sequence[Gauge]:
+        gauges = (self._window(uow, name) for name in amounts)
+        return [it for it in gauges if it.amount + amounts[it.name] > getattr(self.settings, it.name)]
 
-        return self._store.start_write(take, [*amounts])
+    def _add(self, uow: UnitOfWork, amounts: dict[str, float]) -> None:
+        for name, amount in amounts.items():
+            gauge = self._window(uow, name)
+            uow.gauges.save(gauge.model_copy(update={"amount": max(0, gauge.amount + amount), "tripped": False}))
 
     def _refuse(self, over: Sequence[Gauge]) -> None:
         for gauge in over:
