@@ -10,7 +10,7 @@ from tests.page.helpers import chat, confirm, go, press
 
 def test_chat_correct_improve_review_approve_and_roll_back(make_site, page, database):
     site = make_site(database=database)
-    site.agent.cases.add(desk.cases(100))
+    site.agent.cases.add(desk.cases(60))
     page.goto(site.link)
     expect(chat(page, "A letter about legal")).to_have_text(desk.WRONG)
     assert "token" not in page.url
