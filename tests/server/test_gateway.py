@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from agent_self_improvement.testing import call
 from tests.helpers import desk, wire
+from tests.helpers.hosted import reply as scripted
 from tests.helpers.servers import BrokenStream, HttpError
 
 FRONTEND = Path(__file__).parents[2] / "frontend"
@@ -265,3 +266,19 @@ def test_the_node_client_works(gateway, needs):
     done = subprocess.run(command, cwd=FRONTEND, capture_output=True, text=True, timeout=60)
     assert json.loads(done.stdout or "null") == ["Hi there", True, "It rains", [400, "n"], 1], done.stderr
     assert upstream.bodies[-1]["messages"][-1]["content"] == "rain in Oslo"
+
+
+@pytest.mark.parametrize(
+    ("upstream", "parameters", "error"),
+    [
+        (HttpError(400, {"error": {"message": "Flagged", "code": "invalid_prompt"}}), {}, (400, "content_filter")),
+        (scripted(finish="blocked"), {}, (400, "content_filter")),
+        (scripted(finish="length"), {"max_tokens": 16}, (502, "no_answer")),
+    ],
+)
+def test_what_one_client_sends_does_not_open_the_breaker_for_the_rest(gateway, upstream, parameters, error):
+    _, client, _ = gateway([upstream, "Hi there"], breakers={"failures": 1})
+    with pytest.raises(openai.APIStatusError) as raised:
+        ask(client, **parameters)
+    assert (raised.value.status_code, raised.value.code) == error
+    assert ask(client).choices[0].message.content == "Hi there"

@@ -124,6 +124,10 @@ class NoAnswer(AgentFailure):
     code = "no_answer"
 
 
+class Blocked(AgentFailure):
+    """The provider's moderation stopped the prompt or the reply."""
+
+
 class EntryRaised(AgentFailure):
     """The user's own agent function raised. After its first line, the message is their traceback."""
 

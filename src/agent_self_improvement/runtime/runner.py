@@ -10,6 +10,7 @@ from agent_self_improvement.contracts.artifacts import Blueprint, CodeTool
 from agent_self_improvement.contracts.components.engine import Processes
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
 from agent_self_improvement.contracts.errors import (
+    Blocked,
     Conflict,
     ContextOverflow,
     InfrastructureError,
@@ -206,9 +207,7 @@ class Runner:
         return execution.run
 
     async def _count(self, run: Run, is_counted: bool, has_failures: bool) -> None:
-        # A provider refuses a request for free, and often for its input. One user's must not stop everyone's runs.
-        is_refused = run.failure in (RequestRejected.__name__, ContextOverflow.__name__)
-        is_failure = is_counted and run.status == "failed" and not is_refused
+        is_failure = is_counted and run.status == "failed" and not _failed_for_its_request(run)
         is_recovery = is_counted and run.status == "completed" and has_failures
 
         def count(uow: UnitOfWork) -> None:
@@ -239,6 +238,13 @@ def _keeps_crashing(event_log: EventLog) -> bool:
         return False
     events = (event for each in event_log.with_descendants() for event in each.events)
     return all(isinstance(event, RunResumed) or event.at <= last[0].at for event in events)
+
+
+def _failed_for_its_request(run: Run) -> bool:
+    """What one caller sends must not stop everyone's runs."""
+    if run.cut_short and run.brief and run.brief.max_output_tokens:
+        return True
+    return run.failure in (RequestRejected.__name__, ContextOverflow.__name__, Blocked.__name__)
 
 
 def _new_run(task: Task, blueprint: Blueprint, run_id: RunId, **pins: Any) -> Run:

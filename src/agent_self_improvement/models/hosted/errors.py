@@ -3,8 +3,8 @@
 from pydantic_ai import exceptions as ai
 
 from agent_self_improvement.contracts.errors import (
-    AgentFailure,
     AsiError,
+    Blocked,
     ContextOverflow,
     ModelUnavailable,
     SetupError,
@@ -40,7 +40,7 @@ def _sorted(error: Exception, endpoint: Endpoint) -> AsiError:
         case ai.ModelContextWindowExceededError() | ai.ModelAPIError(provider_error_type="exceed_context_size_error"):
             return ContextOverflow(model, said)
         case _ if _is_moderation(error):
-            return AgentFailure(f"{model} blocked the prompt or its reply ({said}). Reword the input or the backstory.")
+            return Blocked(f"{model} blocked the prompt or its reply ({said}). Reword the input or the backstory.")
         case ai.UnexpectedModelBehavior() | AttributeError() | TypeError() | ValueError():
             return ModelUnavailable(f"{model}{where} sent no readable reply ({said}). Check that base_url is its API.")
         case ai.ModelAuthenticationError():

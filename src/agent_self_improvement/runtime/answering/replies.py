@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from agent_self_improvement.contracts.errors import AgentFailure, NoAnswer
+from agent_self_improvement.contracts.errors import Blocked, NoAnswer
 from agent_self_improvement.contracts.events import Event, ModelReplied, StepFinished
 from agent_self_improvement.contracts.llm import LlmReply, LlmRequest, Message
 
@@ -20,7 +20,7 @@ def to_log(reply: LlmReply, request: LlmRequest, step: str) -> ModelReplied:
 def usable(reply: ModelReplied, request: LlmRequest) -> Message:
     message, is_cut = reply.message, reply.finish == "length"
     if reply.finish == "blocked":
-        raise AgentFailure(f"{request.model} blocked the prompt or its reply. Reword the input or the backstory.")
+        raise Blocked(f"{request.model} blocked the prompt or its reply. Reword the input or the backstory.")
     if is_cut and (message.calls or not message.text.strip()):
         raise NoAnswer(
             f"{request.model} gave no answer: its output limit ran out during its reasoning or a tool call. "

@@ -14,6 +14,7 @@ Json = dict[str, Any]
 
 FAILURES = {
     errors.ContextOverflow.__name__: (400, "context_length_exceeded"),
+    errors.Blocked.__name__: (400, "content_filter"),
     errors.InputError.__name__: (400, "invalid_input"),
     RequestRejected.__name__: (400, "request_rejected"),
     errors.BreakerOpen.__name__: (503, "breaker_open"),
