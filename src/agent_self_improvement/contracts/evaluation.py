@@ -27,7 +27,7 @@ Ask = Callable[[Sequence[Message], JsonSchema], Awaitable[LlmReply]]
 CaseSource = str | Path | Iterable[Mapping[str, object]]
 """A file, or rows such as a JSON Lines file holds."""
 
-SCORING_REVISION = 2
+SCORING_REVISION = 3
 """Part of every stored score's key. Raise it when a built-in scorer or the judge would score a reply differently."""
 
 TOLERANCE = 0.05

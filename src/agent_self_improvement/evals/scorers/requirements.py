@@ -7,7 +7,7 @@ from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.components.rollouts import answers_of
 from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext, Surroundings
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.evals.scorers.spelling import caseless, holds
+from agent_self_improvement.evals.scorers.spelling import says
 
 
 class WithRequirements(Scorer):
@@ -44,5 +44,5 @@ def _faults(case: Case, run: Run) -> Iterator[str]:
     for first, then in (pair for names in case.call_order for pair in pairwise(names)):
         if then in tried and first not in made[: tried.index(then)]:
             yield f"It called {then} before {first}."
-    said = [*map(caseless, answers_of(run))]
-    yield from (f"It never said {it!r}." for it in case.must_say if not any(holds(text, caseless(it)) for text in said))
+    said = [*answers_of(run)]
+    yield from (f"It never said {it!r}." for it in case.must_say if not any(says(text, it) for text in said))

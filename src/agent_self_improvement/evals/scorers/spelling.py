@@ -27,11 +27,13 @@ _TERM = regex.compile(
     rf"|{WORD}(?:(?:[+#]++|-)(?![\w-]))?|(?=[[\p{{S}}%]--[`^|~]])\X",
     regex.V1,
 )
-_ATOM = regex.compile(
+_NUMBER_OR_NAME = (
     rf"(?:{SIGN})?(?:\d+:\d+|(?<!\d[,/])\d++[,/]\d++(?![.,/]\d)|\d+(?:\.\d+)*(?:e[-+]?\d+)?|{_FRACTION})"
-    r"|\b\p{Latin}[+#]++(?![\p{Latin}\d])|\X",
-    regex.V1,
+    r"|\b\p{Latin}[+#]++(?![\p{Latin}\d])"
 )
+_ATOM = regex.compile(rf"{_NUMBER_OR_NAME}|\X", regex.V1)
+# Many scripts with no letter case have no spaces, or join particles to a word, as Korean and Arabic do.
+_WORD_OR_ATOM = regex.compile(rf"{_NUMBER_OR_NAME}|(?:\p{{LC}}\p{{M}}*)+|\X", regex.V1)
 _NO_CENTS = regex.compile(r"\A(-?\d+)\.00?\Z")
 
 
@@ -66,9 +68,14 @@ def terms(text: str) -> list[str]:
     return _split(_TERM, caseless(text))
 
 
-def holds(text: str, part: str) -> bool:
+def says(text: str, answer: str) -> bool:
+    """Like `holds`, but it ignores letter case, and cuts no word in two: "known" is not in "unknown"."""
+    return holds(caseless(text), caseless(answer), _WORD_OR_ATOM)
+
+
+def holds(text: str, part: str, unit: regex.Pattern[str] = _ATOM) -> bool:
     """Whether the part is in the text without cutting a number or a character in two: 4 is not in -4, 14 or 4.5."""
-    whole, wanted = ("\0".join(["", *_split(_ATOM, plain(each)), ""]) for each in (text, part))
+    whole, wanted = ("\0".join(["", *_split(unit, plain(each)), ""]) for each in (text, part))
     return wanted in whole or not part
 
 

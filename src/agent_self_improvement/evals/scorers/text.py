@@ -11,7 +11,7 @@ from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.evals.scorers.spelling import caseless, holds, terms
+from agent_self_improvement.evals.scorers.spelling import caseless, says, terms
 from agent_self_improvement.text.formatting import shorten
 from agent_self_improvement.text.json_in_text import strict_json
 
@@ -55,13 +55,13 @@ class Exact(Scorer):
         if same(given, expected):
             return Score(value=1)
         return Score(
-            value=0, reason="The reply holds the answer, but also other text." if holds(given, expected) else ""
+            value=0, reason="The reply holds the answer, but also other text." if says(given, expected) else ""
         )
 
 
 class Contains(Scorer):
     async def score(self, case: Case, run: Run, context: ScoringContext) -> Score:
-        return Score(value=holds(caseless(run.output), caseless(case.expected_text)))
+        return Score(value=says(run.output, case.expected_text))
 
 
 class Regex(Scorer):
