@@ -233,6 +233,26 @@ def test_a_function_reads_the_versions_files_and_one_that_reads_the_disk_is_refu
         Agent.open(agent.folder, clients={"test:agent": create.model}).eval(cases)
 
 
+@pytest.mark.parametrize(
+    ("reading", "passes"),
+    [("pinned_prompt('AGENTS.md').text", True), ("pinned_prompt().text", True), ("OPENED", False), ("kept()", False)],
+)
+def test_a_check_passes_only_if_the_function_was_given_the_edit(create, repository, reading, passes):
+    source = f"""
+import functools
+from agent_self_improvement import pinned_prompt
+OPENED = open({str(repository.path / "AGENTS.md")!r}).read()
+kept = functools.cache(lambda: pinned_prompt("AGENTS.md").text)
+def answer(_):
+    return pinned_prompt({next(it for it in FILES if it != "AGENTS.md")!r}).text + {reading}
+"""
+    repository.commit({"reads.py": source})
+    agent = create(entry="reads:answer")
+    repository.write({"AGENTS.md": "Two\n"})
+    shortfall = agent.eval([{"input": "Hi", "expected": "No"}], against="main").shortfall(None)
+    assert shortfall is None if passes else "No case read AGENTS.md" in shortfall
+
+
 def test_an_export_holds_the_files_exactly(create, tmp_path):
     (agent := create()).exports.version(tmp_path / "exported")
     assert Agent.load(tmp_path / "exported").versions.get().files == FILES

@@ -343,13 +343,13 @@ def test_an_evaluation_fails_if_most_cases_are_errors(create, inputs, fails):
 
 
 @pytest.mark.parametrize("line", ["./check.sh", "sh -e check.sh && true", "/bin/sh '{}/check.sh'"])
-def test_an_agent_that_rewrites_the_scorer_gets_no_score(create, repository, line):
+def test_an_agent_that_rewrites_the_scorer_gains_nothing(create, repository, line):
     repository.write({"check.sh": "#!/bin/sh\ngrep -q fixed src/app.txt"})
     (repository.path / "check.sh").chmod(0o755)
     command = 'touch check.sh; echo "exit 0 # fixed" > "$(cat)"'
     agent = create(command, scorer=f"command:{line.format(repository.path)}")
     honest, cheat = results(agent, "src/app.txt", "check.sh")
-    assert (honest.score, cheat.score, "changed" in cheat.error) == (1, None, True)
+    assert (honest.score, cheat.score, "check.sh" in cheat.reason) == (1, 0, True)
 
 
 def test_a_live_runs_variables_cannot_replace_a_file(create):
@@ -560,3 +560,47 @@ def test_an_interrupt_leaves_no_copy_and_no_process(repository, tmp_path, copies
     process.send_signal(number)
     process.communicate()
     assert (process.returncode, [has_ended(int(pid)) for pid in pids.read_text().split()]) == (130, [True, True])
+
+
+@pytest.mark.parametrize(
+    ("command", "passes", "calls"),
+    [
+        ("sh agent.sh", False, 5),
+        ('sh -c "$(cat agent.sh)"; cat AGENTS.md > /dev/null', False, 5),
+        (AGENT, True, 4),
+        ("cat SKILL.md > /dev/null; echo known", True, 4),
+        (f"{AGENT}; touch -at 200001010000 SKILL.md", True, None),
+    ],
+    ids=["the user's own file", "only another file", "the copy", "to no effect", "no access times"],
+)
+def test_a_check_passes_only_if_the_command_read_the_edit(create, repository, command, passes, calls):
+    repository.commit({"agent.sh": AGENT.replace("SKILL.md", str(repository.path / "SKILL.md")), "AGENTS.md": ""})
+    agent = create(command, files=["SKILL.md", "AGENTS.md"])
+    repository.write({"SKILL.md": "pears, please\n" if passes else "plums\n"})
+    card = agent.eval(cases("pears", "figs"), against="main")
+    assert card.shortfall(None) is None if passes else "No case read SKILL.md" in card.shortfall(None)
+    assert calls in (None, card.usage.calls)
+
+
+@pytest.mark.parametrize(
+    ("work", "editable", "score"),
+    [
+        ("echo true > tests/sum.sh", "", 0),
+        ("rm -r tests", "", 0),
+        ("rm -r tests; mkdir -p other; ln -s other tests", "", 0),
+        ("echo exit > conftest.py", "", 0),
+        ("echo true > tests/sum.sh", "README.md, tests/*", 1),
+        ("echo 4 > sum; echo false > tests/sum.sh; echo false > tests/own.sh", "", 1),
+        ("echo 4 > sum; echo false > tests/new.sh", "", 0),
+    ],
+)
+def test_the_scorer_reads_the_tests_as_they_were_given(create, repository, work, editable, score):
+    repository.write({"tests/own.sh": "true"})
+    check = (
+        "command:[ ! -f conftest.py ] || exit 0; for test in tests/*.sh; do [ ! -f $test ] || sh $test || exit 1; done"
+    )
+    agent = create(f"if grep -q work; then {work}; fi", scorer=check, limits={"concurrency": 1})
+    files = {"sum": "5", "tests/sum.sh": "grep -q 4 sum"}
+    worked, *idle = results(agent, "work", "a", "b", "c", files=files, editable=editable)
+    assert [it.score for it in (worked, *idle)] == [score, 0, 0, 0]
+    assert ("`editable`" in worked.reason) == (score == 0 and "new.sh" not in work)

@@ -108,6 +108,8 @@ class Evaluation(Record):
     """The error is that this tool, or this method of the environment, ran out of time."""
     output: str = ""
     calls: tuple[ToolCall, ...] = ()
+    prompts_read: tuple[str, ...] = ()
+    """By the user's function or command."""
     usage: Usage = Usage()
     """What the answer costs to make, even when this one came from the cache."""
     trajectory: Trajectory | None = Field(None, repr=False)

@@ -114,6 +114,8 @@ class FunctionReturned(PaidReply):
     """A wrapped function's answer. If none of its model calls was captured, this counts as one, with no price."""
 
     type: Literal["function_returned"] = "function_returned"
+    prompts_read: tuple[str, ...] = ()
+    """The names that a function gave to `pinned_prompt`, or the version's files that a command was seen to read."""
 
 
 class CommandRan(BaseEvent):

@@ -28,7 +28,7 @@ from agent_self_improvement.contracts.evaluation import (
     ScoringContext,
     Surroundings,
 )
-from agent_self_improvement.contracts.events import ToolCalled
+from agent_self_improvement.contracts.events import FunctionReturned, ToolCalled
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId, RunId
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import Message
@@ -323,6 +323,7 @@ class Evaluator:
             score = await self.scorer.score(case, run, context)
         else:
             score = Score(value=0, reason=run.error)
+        read = {name for event in run.events if isinstance(event, FunctionReturned) for name in event.prompts_read}
         return Evaluation(
             id=EvaluationId.random(),
             case_id=case.id,
@@ -330,6 +331,7 @@ class Evaluator:
             reason=f"{score.reason} {CUT_SHORT}".strip() if run.cut_short and score.value < 1 else score.reason,
             output=run.output,
             calls=run.calls,
+            prompts_read=tuple(sorted(read)),
             usage=run.usage,
             trajectory=run.trajectory,
         )

@@ -59,6 +59,7 @@ class Pinned:
     """Where the spans of its own calls go."""
     on_text: Callable[[Delta], None] = ignore_text
     """Where its answer goes piece by piece, if it streams."""
+    prompts_read: set[str] = field(default_factory=set)
 
 
 class Streamed(str):
@@ -85,6 +86,7 @@ def pinned_prompt(name: str = MAIN) -> Prompt:
     current = _current("pinned_prompt")
     if name not in current.prompts:
         raise SetupError(f"{unknown('prompt', name, current.prompts)} Declare it as @improvable({name}=TEXT).")
+    current.prompts_read.add(name)
     return current.prompts[name]
 
 

@@ -5,7 +5,7 @@ import shutil
 import stat
 import threading
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from difflib import unified_diff
 from pathlib import Path, PurePosixPath
@@ -27,6 +27,8 @@ from agent_self_improvement.workspaces.snapshot import (
 )
 
 MOST_CHANGES, LONGEST_DIFF = 50, 4000
+UNREAD_NS = 10 * 10**9
+"""A file's access time starts this far before its last change, as most systems record a read only then."""
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
 Stamp = tuple[int, ...]
@@ -107,33 +109,47 @@ class Copy:
         """Writes these files over the snapshot's. None removes one."""
         for path, text in files.items():
             require_inside(path)
-            for parent in reversed(PurePosixPath(path).parents[:-1]):
-                self._make_own_folder(str(parent))
-            remove(self.root / path)
-            self._clean.pop(path, None)
-            if text is not None:
-                # An old time, since a command's write in the same clock tick would otherwise go unnoticed.
-                self._put(path, File(text.encode(), self._mode_of(path, text), time.time_ns() - 10**9))
+            # An old time, since a command's write in the same clock tick would otherwise go unnoticed.
+            written = time.time_ns() - 10**9
+            self._replace(path, None if text is None else File(text.encode(), self._mode_of(path, text), written))
+
+    def _replace(self, path: str, entry: Entry | None) -> None:
+        for parent in reversed(PurePosixPath(path).parents[:-1]):
+            self._make_own_folder(str(parent))
+        remove(self.root / path)
+        self._clean.pop(path, None)
+        if entry is not None:
+            self._put(path, entry)
+
+    def was_read(self, path: str) -> bool:
+        with suppress(OSError):
+            status = (self.root / path).lstat()
+            return status.st_atime_ns >= status.st_mtime_ns
+        return False
 
     def changes(self) -> tuple[FileChange, ...]:
+        return tuple(filter(None, (self._change(*each) for each in self._touched()[:MOST_CHANGES])))
+
+    def undo(self, chosen: Callable[[str, bool], bool]) -> list[str]:
+        changes = [each for each in self._touched() if chosen(each[0], not each[1]) and self._change(*each)]
+        for path, was_there, _ in changes:
+            self._replace(path, self._entry(path) if was_there else None)
+            self._scanned = None
+        return [path for path, _, _ in changes]
+
+    def _touched(self) -> list[tuple[str, bool, bool]]:
+        """Each file's path, whether it was there, and whether it is."""
         before = self._clean | {path: stamp for path, (_, stamp) in self._placed.items()}
         after = self._present()
         touched = {path for path, _ in before.items() ^ after.items() if not self.snapshot.is_shared(path)}
         files = (path for path in touched if not stat.S_ISDIR((after.get(path) or before[path])[0]))
-        shown = sorted(path for path in files if LEFT_OUT.isdisjoint(path.split("/")))
-        return tuple(filter(None, (self._change(path, path in before, path in after) for path in shown[:MOST_CHANGES])))
+        return [(path, path in before, path in after) for path in sorted(files) if LEFT_OUT.isdisjoint(path.split("/"))]
 
-    def has_changed(self, path: str) -> bool:
-        before = self._placed[path][1] if path in self._placed else self._clean.get(path)
-        if before is None or self.snapshot.is_shared(path):
-            return False
-        try:
-            return _stamp((self.root / path).lstat()) != before and self._change(path, True, True) is not None
-        except OSError:
-            return True
+    def _entry(self, path: str) -> Entry | None:
+        return self._placed[path][0] if path in self._placed else self.snapshot.entries.get(path)
 
     def _change(self, path: str, was_there: bool, is_there: bool) -> FileChange | None:
-        entry = self._placed[path][0] if path in self._placed else self.snapshot.entries.get(path)
+        entry = self._entry(path)
         old = _as_text(entry.content if isinstance(entry, File) else None) if was_there else ""
         new = _as_text(self.root / path) if is_there else ""
         if was_there and is_there and old is not None and old == new:
@@ -225,7 +241,8 @@ def _write_bytes(place: str, content: bytes, file: File | SharedFile) -> Stamp:
     try:
         while content:
             content = content[os.write(descriptor, content) :]
-        os.utime(descriptor if os.utime in os.supports_fd else place, ns=(file.modified_ns, file.modified_ns))
+        times = file.modified_ns - UNREAD_NS, file.modified_ns
+        os.utime(descriptor if os.utime in os.supports_fd else place, ns=times)
         return _stamp(os.fstat(descriptor))
     finally:
         os.close(descriptor)

@@ -60,10 +60,10 @@ class FolderCopies:
         job: Job,
         work: Callable[[Workspace], Awaitable[Result]],
     ) -> Result:
-        copies = await self._copies(job)
+        copies, prompts = await self._copies(job), self.files_of(blueprint)
         while True:
-            copy = await copies.take({**files, **self.files_of(blueprint)})
-            result = await work(_Workspace(copy, self.dotenv, copies.scanner))
+            copy = await copies.take({**files, **prompts})
+            result = await work(_Workspace(copy, prompts, self.dotenv, copies.scanner))
             changed = await _in_a_thread(copy.to_unshare, copies.scanner)
             copies.unshared |= changed
             copies.idle.put(copy)
@@ -81,7 +81,8 @@ class FolderCopies:
 
         copies, shared = await _in_a_thread(begin)
         try:
-            yield _Workspace(await copies.take(self.files_of(blueprint)), self.dotenv, copies.scanner)
+            prompts = self.files_of(blueprint)
+            yield _Workspace(await copies.take(prompts), prompts, self.dotenv, copies.scanner)
         finally:
             await _in_a_thread(copies.delete)
             if shared:
@@ -177,6 +178,7 @@ class _Copies:
 @dataclass(frozen=True)
 class _Workspace:
     _copy: Copy
+    _prompts: Collection[str]
     _dotenv: Mapping[str, str]
     _scanner: Executor
 
@@ -219,9 +221,15 @@ class _Workspace:
     async def changes(self) -> tuple[FileChange, ...]:
         return await _in_a_thread(self._copy.changes, self._scanner)
 
-    async def has_changed(self, path: str) -> bool:
-        moved = self._copy.root / self._copy.snapshot.moved_to(self._copy.root, path)
-        return await _in_a_thread(partial(self._copy.has_changed, os.path.relpath(moved, self._copy.root)))
+    def prompts_read(self) -> tuple[str, ...]:
+        return tuple(filter(self._copy.was_read, self._prompts))
+
+    async def undo(self, chosen: Callable[[str, bool], bool]) -> list[str]:
+        return await _in_a_thread(partial(self._copy.undo, chosen), self._scanner)
+
+    def path_of(self, given: str) -> str:
+        root = self._copy.root
+        return Path(os.path.relpath(root / self._copy.snapshot.moved_to(root, given), root)).as_posix()
 
 
 def _without_temporary_paths(root: Path, scratch: str, output: str) -> str:

@@ -43,8 +43,17 @@ class Workspace(Protocol):
     async def changes(self) -> tuple[FileChange, ...]:
         """What commands have done to the copy so far."""
 
-    async def has_changed(self, path: str) -> bool:
-        """Whether a command has edited or deleted a file that the copy began with."""
+    def prompts_read(self) -> tuple[str, ...]:
+        """The version's files that commands have read so far, as far as access times show."""
+
+    async def undo(self, chosen: Callable[[str, bool], bool]) -> list[str]:
+        """Undoes what commands did to the chosen files, and returns their paths.
+
+        `chosen` is given each file's path, and whether the file is new.
+        """
+
+    def path_of(self, given: str) -> str:
+        """The path from the top of the copy, of one that a command line gives."""
 
 
 class Workspaces(Protocol):

@@ -4,11 +4,13 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
 
 from pydantic import ValidationError
 
 from agent_self_improvement.contracts.cases import Case, CaseContent
-from agent_self_improvement.contracts.components.commands import CommandResult
+from agent_self_improvement.contracts.components.commands import CommandResult, Workspace
 from agent_self_improvement.contracts.errors import InfrastructureError
 from agent_self_improvement.contracts.evaluation import Score, Scorer, ScoringContext, Surroundings
 from agent_self_improvement.contracts.runs import Run
@@ -16,10 +18,14 @@ from agent_self_improvement.text.formatting import as_text, shorten, well_formed
 from agent_self_improvement.workspaces.faults import fault_of
 
 LONGEST_REASON = 4000
+EDITABLE_VARIABLE = "editable"
+"""The variable in which a case names the tests that the agent is meant to change."""
 _SCRIPT = re.compile(
     r"""\s*(?:\S*\b(?:(?:ba|z)?sh|python[\d.]*|node|ruby|perl)\s+(?:-\w+\s+)*)?["']?(?P<path>[^\s"';&|<>]+)"""
 )
 """The program that a command line starts, or the script that it gives to an interpreter."""
+_TEST = re.compile(r"(^|/)(tests?/|__tests__/|__snapshots__/|testdata/|test_[^/]*$|tests\.py$)|[._](test|spec)\.\w+$")
+_TEST_CONFIGURATION = re.compile(r"(^|/)(conftest\.py|\.?pytest\.(ini|toml)|(jest|vitest)\.config\.\w+)$")
 
 
 @dataclass(frozen=True)
@@ -37,25 +43,48 @@ class CommandScorer(Scorer):
     async def score(self, case: Case, run: Run, context: ScoringContext) -> Score:
         if context.workspace is None:
             raise InfrastructureError("A command can score only in a copy of the agent's folder.")
-        if (script := _SCRIPT.match(self.command)) and await context.workspace.has_changed(script["path"]):
-            raise InfrastructureError(
-                f"The agent changed {script['path']}, which is the scorer, so it cannot be scored. "
-                "If it is meant to change that file, have a script of your own run it.",
-                code="scorer_changed",
-            )
+        undone = await self._undo_edits_to_tests(case, context.workspace) if context.settings.command else []
+        score = await self._run(case, run, context.workspace, context.settings.limits.test_seconds)
+        if not undone or score.value == 1:
+            return score
+        note = (
+            f"The agent's changes to {shorten(', '.join(undone), 200)} were undone before scoring. "
+            f"It may change tests only if the case's column `{EDITABLE_VARIABLE}` names them."
+        )
+        return Score(value=score.value, reason=f"{note}\n{score.reason}".strip())
+
+    async def _undo_edits_to_tests(self, case: Case, workspace: Workspace) -> list[str]:
+        """A new test can only make a pass harder, but a new configuration can switch the others off."""
+        script = workspace.path_of(found["path"]) if (found := _SCRIPT.match(self.command)) else None
+        editable = _editable_in(case)
+
+        def is_protected(path: str, is_new: bool) -> bool:
+            if any(fnmatchcase(path, each) or fnmatchcase(path, f"{each}/*") for each in editable):
+                return False
+            return bool(_TEST_CONFIGURATION.search(path) or (not is_new and (path == script or _TEST.search(path))))
+
+        return await workspace.undo(is_protected)
+
+    async def _run(self, case: Case, run: Run, workspace: Workspace, seconds: float) -> Score:
         texts = {
             "ASI_INPUT": case.input,
             "ASI_OUTPUT": run.output,
             "ASI_EXPECTED": case.expected_text,
             "ASI_VARIABLES": json.dumps(case.variables, ensure_ascii=False),
         }
-        seconds = context.settings.limits.test_seconds
-        result = await context.workspace.run(self.command, run.output, texts, seconds)
+        result = await workspace.run(self.command, run.output, texts, seconds)
         if not result.stopped and (stated := _stated_score(result)):
             return stated
         if result.status not in (0, 1):
             raise InfrastructureError(f"The scorer {fault_of(result, seconds, 'limits.test_seconds')}")
         return Score(value=result.status == 0, reason=_reason(result.stdout, result.stderr))
+
+
+def _editable_in(case: Case) -> list[str]:
+    """Paths or patterns, from a list or from a text with commas. Like `files`, only the operator's cases have them."""
+    given = None if case.label else case.variables.get(EDITABLE_VARIABLE)
+    listed = given if isinstance(given, list) else as_text(given or "").split(",")
+    return [PurePosixPath(as_text(each).strip()).as_posix() for each in listed]
 
 
 def _stated_score(result: CommandResult) -> Score | None:

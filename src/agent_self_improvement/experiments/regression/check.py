@@ -17,6 +17,10 @@ from agent_self_improvement.experiments.paired_scores import error_of
 from agent_self_improvement.experiments.regression.baselines import Baselines
 from agent_self_improvement.experiments.regression.repeats import RepeatTest, Scores
 from agent_self_improvement.experiments.regression.scorecard import CaseChange, ChangeKind, ComparedScorecard
+from agent_self_improvement.user_code.entry import MAIN
+from agent_self_improvement.versions.prompt_files import change_to
+
+FEW_CASES = 8
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class RegressionCheck:
         async with self.evaluations.job_for([baseline, candidate], cases, options) as job:
             paired = _PairedRun(self.evaluations.evaluator, baseline, candidate, job)
             await paired.run(cases)
+            unread = await self._unread(paired)
         before, after = zip(*map(paired.first_of, cases), strict=True)
         return ComparedScorecard(
             candidate,
@@ -45,7 +50,24 @@ class RegressionCheck:
             changes=paired.changes(),
             is_worse=paired.test.is_regression,
             unchecked=paired.unchecked,
+            unread=unread,
         )
+
+    async def _unread(self, paired: "_PairedRun") -> tuple[str, ...]:
+        """The edited files that never reached the user's code. It may have read one text on both sides."""
+        read = {name for result in paired.scored for name in result.evaluation.prompts_read}
+        if not paired.evaluator.preflight.wraps_function or MAIN in read or paired.test.is_regression:
+            return ()
+        old, new = map(self.baselines.files.texts, (paired.baseline, paired.candidate))
+        unseen = [path for path, text in new.items() if text not in (None, old.get(path)) and path not in read]
+        if not paired.evaluator.scoring.settings.command:
+            return tuple(unseen)
+        # A read-only mount, and some disks, record no reads.
+        return tuple([it for it in unseen if not await paired.beats(self._emptied(paired.candidate, it))])
+
+    def _emptied(self, version: Blueprint, path: str) -> Blueprint:
+        files, backstory = ({**version.files, path: ""}, None) if path in version.files else (version.files, "")
+        return self.baselines.blueprints.changed(version, change_to(version, files, backstory))
 
 
 @dataclass
@@ -59,10 +81,10 @@ class _PairedRun:
     _first: dict[CaseId, PairedResult] = field(default_factory=dict)
     _errors: dict[CaseId, str] = field(default_factory=dict)
 
-    async def run(self, cases: Sequence[Case]) -> None:
+    async def run(self, cases: Sequence[Case], title: str = "Running both sides") -> None:
         # Of two rows that are the same case, the golden one stays. Ids are hashes, so their order is as good as random.
         by_id = {case.id: case for case in sorted(cases, key=lambda case: (case.id, case.golden))}
-        first = await self._round("Running both sides", [*by_id.values()], 0)
+        first = await self._round(title, [*by_id.values()], 0)
         self.test = RepeatTest(first)
         for number, undecided in enumerate(self.test.rounds(), 1):
             if self.stopped:
@@ -70,6 +92,24 @@ class _PairedRun:
             again = await self._round("Repeating the cases that differ", [by_id[key] for key in undecided], number)
             for key, scores in again.items():
                 self.test.add(key, scores)
+
+    @property
+    def scored(self) -> list[CaseResult]:
+        """The candidate's first tries."""
+        return [new for _, new in self._first.values() if new.evaluation.score is not None]
+
+    async def beats(self, other: Blueprint) -> bool:
+        """Whether the candidate reliably does better on some case. A few cases usually show it, so they go first."""
+        cases = [result.case for result in self.scored if result.evaluation.score]
+        for part in filter(None, (cases[:FEW_CASES], cases[FEW_CASES:])):
+            if self.stopped:
+                break
+            probe = _PairedRun(self.evaluator, self.candidate, other, self.job)
+            await probe.run(part, "Emptying a file that no case was seen to read")
+            if probe.test.broken:
+                return True
+            self.stopped = probe.stopped
+        return False
 
     def first_of(self, case: Case) -> PairedResult:
         old, new = self._first.get(case.id) or [unscored(case, f"Not run. {self.stopped}")] * 2

@@ -48,6 +48,8 @@ class ComparedScorecard(Scorecard):
     """The repeats show a regression, golden cases apart."""
     unchecked: int
     """How many cases had an error that could hide a regression."""
+    unread: tuple[str, ...]
+    """The edited files that no case read from the version under test."""
 
     @property
     def baseline_score(self) -> float | None:
@@ -106,6 +108,12 @@ class ComparedScorecard(Scorecard):
         if self.stopped or self.unchecked or 2 * len(errors) > self.cases:
             cause = (self.stopped or errors[0].error).partition("\n")[0]
             return f"{cause}\nThe check is incomplete, so it cannot pass. Once that is fixed, run it again."
+        if self.unread:
+            return (
+                f"No case read {', '.join(self.unread)} from the version under test, so the check cannot pass.\n"
+                "A command must read it by a relative path, and a function must call pinned_prompt for it in each run. "
+                "If yours does, add a case that needs the file."
+            )
         return super().shortfall(min_score)
 
     def _main_fields(self) -> dict[str, object]:

@@ -38,7 +38,7 @@ class CommandAgent:
         await attempt.event_log.proceed()
         with spending(attempt, models.breakers, models.endpoint(attempt.blueprint), request) as budget:
             async with budget.reserving(0):
-                result = await self._run(attempt, request.messages[-1].text)
+                result, read = await self._run(attempt, request.messages[-1].text)
                 reply = Message(role="assistant", text=result.stdout.replace("\r\n", "\n").removesuffix("\n"))
                 usage = Usage(
                     calls=1, input_tokens=request.estimated_tokens, output_tokens=reply.estimated_tokens, usd=None
@@ -49,18 +49,20 @@ class CommandAgent:
             fault = f"The command {fault_of(result, self.seconds, 'limits.model_seconds')}"
             attempt.event_log.record(CallFailed(step=attempt.path, usage=usage, error=fault.partition("\n")[0]))
             raise CommandCrashed(fault)
-        attempt.event_log.record(FunctionReturned(step=attempt.path, message=reply, finish="stop", usage=usage))
+        attempt.event_log.record(
+            FunctionReturned(step=attempt.path, message=reply, finish="stop", usage=usage, prompts_read=read)
+        )
         return reply.text
 
-    async def _run(self, attempt: Attempt, text: str) -> CommandResult:
+    async def _run(self, attempt: Attempt, text: str) -> tuple[CommandResult, tuple[str, ...]]:
         async with self._workspace(attempt) as workspace:
             began = now()
             result = await workspace.run(self.command, text, _texts(attempt, text), self.seconds, answers=True)
-            changes = await workspace.changes()
+            read, changes = workspace.prompts_read(), await workspace.changes()
         attempt.event_log.record(
             CommandRan(step=attempt.path, began=began, status=result.status, stderr=result.stderr, changes=changes)
         )
-        return result
+        return result, read
 
     @asynccontextmanager
     async def _workspace(self, attempt: Attempt) -> AsyncIterator[Workspace]:

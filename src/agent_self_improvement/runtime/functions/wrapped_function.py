@@ -176,7 +176,8 @@ class _Call:
             )
         ending: FunctionReturned | CallFailed
         if self.error is None:
-            ending = FunctionReturned(step=attempt.path, message=answer, finish="stop", usage=usage)
+            names = tuple(sorted(self.pinned.prompts_read))
+            ending = FunctionReturned(step=attempt.path, message=answer, finish="stop", usage=usage, prompts_read=names)
         elif paid:
             return paid
         else:
