@@ -20,6 +20,7 @@ def look() -> str:
 def score(case, run):
     return float(word() == case.expected)
 """
+TEST = "import os\ndef test_word(): assert os.environ['WORD'] == 'yes'"
 
 
 def repeats_the_tool(request):
@@ -44,6 +45,16 @@ def test_the_users_code_runs_again_in_each_job_and_only_new_requests_are_paid_fo
         monkeypatch.setenv("WORD", word)
         cards.append(agent.eval([{"input": "a", "expected": "yes"}], resume=resume))
     assert [(card.score, card.usage.calls) for card in cards[1:]] == [(1, calls), (1, 0)]
+
+
+@pytest.mark.slow
+def test_pytest_runs_again_in_each_job(make_agent, monkeypatch):
+    agent, scores = make_agent(scorer="pytest"), []
+    for word in ("no", "yes"):
+        monkeypatch.setenv("WORD", word)
+        monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+        scores.append(agent.eval([{"input": "a", "expected": TEST}]).score)
+    assert scores == [0, 1]
 
 
 @pytest.mark.parametrize(("users", "score"), [(("ann", "bob"), 1), (("ann", "ann"), 0)], ids=["several users", "one"])

@@ -5,6 +5,7 @@ import gc
 import json
 import multiprocessing.util
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -14,12 +15,16 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import timedelta
 
 import psutil
 import pytest
 
 from agent_self_improvement import Agent
 from agent_self_improvement._util.processes import LocalProcesses
+from agent_self_improvement.contracts.records import now
+from agent_self_improvement.evals.jobs import JobOptions
 from agent_self_improvement.testing import ScriptedModel
 from agent_self_improvement.workspaces import pool, shared_files, snapshot
 from tests.helpers import desk
@@ -425,11 +430,17 @@ def test_a_job_is_resumed_on_request_unless_a_file_in_git_has_changed(tmp_path, 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("stop", "team", "options", "asked"),
-    [("KILL", "old", (), 4), ("KILL", "new", (), 6), ("INT", "old", (), 6), ("INT", "old", ("--resume",), 4)],
+    ("stop", "team", "written", "options", "asked"),
+    [
+        ("KILL", "old", "nohup.out", (), 4),
+        ("KILL", "new", "nohup.out", (), 6),
+        ("KILL", "old", "src/not_in_git.py", (), 6),
+        ("INT", "old", "nohup.out", (), 6),
+        ("INT", "old", "notes.txt", ("--resume",), 4),
+    ],
 )
 def test_a_killed_job_resumes_by_itself_and_a_cancelled_one_on_request(
-    repository, tmp_path, monkeypatch, stop, team, options, asked
+    repository, tmp_path, monkeypatch, stop, team, written, options, asked
 ):
     log, asi = tmp_path / "asked", Cli(repository.path)
     repository.write({"cases.csv": "input,expected\na,ok\nb,ok\nc,ok\n"})
@@ -443,8 +454,36 @@ def test_a_killed_job_resumes_by_itself_and_a_cancelled_one_on_request(
     process.send_signal(signal.Signals[f"SIG{stop}"])
     process.communicate()
     monkeypatch.setenv("TEAM", team)
+    monkeypatch.setenv("SSH_TTY", "another")
+    repository.write({written: "new"})
     asi.fork("eval", "cases.csv", *options).communicate()
     assert len(log.read_text()) == asked
+
+
+def test_a_stored_job_is_not_resumed_after_a_change_to_a_file_in_git(create, repository):
+    resumption, origins = create()._runtime.evaluator.resumption, []
+    for text in ("one", "one", "two"):
+        repository.write({"src/app.txt": text})
+        with resumption.of(replace(JobOptions().job(), record_id="job_1"), "last_eval", asked=False) as job:
+            origins.append(job.origin)
+    assert origins[0] == origins[1] != origins[2]
+
+
+def test_tidying_deletes_old_results_that_nothing_shows(create, repository, monkeypatch):
+    def stored():
+        with agent._runtime.store.read() as uow:
+            return {it.id for it in uow.results.of_cases([case.id for case in agent.cases.list()])}
+
+    agent, things = create(), [f"thing{n}" for n in range(12)]
+    agent.cases.add(cases(*things))
+    old, latest = ({it.evaluation.id for it in agent.eval().results} for _ in "12")
+    repository.write({"SKILL.md": " ".join(things)})
+    evidence = {*re.findall(r"eval_\w+", agent.propose().proposal.model_dump_json())}
+    agent.upkeep.tidy()
+    assert evidence and old | latest | evidence <= stored()
+    monkeypatch.setattr("agent_self_improvement.storage.repositories.results.now", lambda: now() + timedelta(days=8))
+    agent.upkeep.tidy()
+    assert latest | evidence <= stored() and old.isdisjoint(stored())
 
 
 def test_a_killed_processs_copies_are_deleted_by_the_next_job(create, copies):
@@ -577,7 +616,7 @@ def test_a_check_passes_only_if_the_command_read_the_edit(create, repository, co
     repository.commit({"agent.sh": AGENT.replace("SKILL.md", str(repository.path / "SKILL.md")), "AGENTS.md": ""})
     agent = create(command, files=["SKILL.md", "AGENTS.md"])
     repository.write({"SKILL.md": "pears, please\n" if passes else "plums\n"})
-    card = agent.eval(cases("pears", "figs"), against="main")
+    card = agent.eval(cases("pears", "plums"), against="main")
     assert card.shortfall(None) is None if passes else "No case read SKILL.md" in card.shortfall(None)
     assert calls in (None, card.usage.calls)
 

@@ -1,11 +1,10 @@
 """The parts that run a version, score it and gate it: the kernel, the evaluator and the pipeline."""
 
 from collections.abc import Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from importlib.metadata import version
 from typing import Self
 
-from agent_self_improvement._util.git import Git
 from agent_self_improvement._util.processes import LocalProcesses
 from agent_self_improvement.agent_folder.folder import BACKSTORY_FILE, RUBRIC_FILE, SETTINGS_FILE, AgentFolder
 from agent_self_improvement.composition_root.entry_function import build_entry
@@ -198,7 +197,9 @@ class Core(Foundation):
                 self.store,
                 self.processes,
                 folder.environment,
-                partial(Git(folder.code).checkout, self._versioned_files),
+                folder.code,
+                self._versioned_files,
+                self._kept_from_commands,
             ),
             pairwise=Pairwise(self.store, judge, self.rubric_file, self.llm, settings.judge_model or settings.model),
             simulation=self.simulation,

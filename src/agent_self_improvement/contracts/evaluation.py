@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from math import comb
 from pathlib import Path
 from typing import Protocol
@@ -114,6 +115,8 @@ class Evaluation(Record):
     """What the answer costs to make, even when this one came from the cache."""
     trajectory: Trajectory | None = Field(None, repr=False)
     """None if the case was not run, or was run by a release that kept no trajectories."""
+    expires_at: datetime | None = Field(None, repr=False)
+    """Set if only its own job can reuse it."""
 
     @property
     def passed(self) -> bool:

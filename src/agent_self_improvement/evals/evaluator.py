@@ -6,6 +6,7 @@ The user's code can read anything, so a score that depends on it is reused only 
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import cached_property, partial
 from itertools import product
 
@@ -29,10 +30,10 @@ from agent_self_improvement.contracts.evaluation import (
     Surroundings,
 )
 from agent_self_improvement.contracts.events import FunctionReturned, ToolCalled
-from agent_self_improvement.contracts.ids import CaseId, EvaluationId, RunId
+from agent_self_improvement.contracts.ids import CaseId, EvaluationId, ExperimentId, RunId
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import Message
-from agent_self_improvement.contracts.records import digest
+from agent_self_improvement.contracts.records import digest, now
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.evals.hung_tools import HungTools
 from agent_self_improvement.evals.judging.pairwise import Pairwise
@@ -47,6 +48,9 @@ from agent_self_improvement.runtime.model_caller import ModelCaller
 from agent_self_improvement.runtime.toolbox import Toolbox
 
 CUT_SHORT = "The reply was cut short by max_output_tokens."
+PURE_SCORERS = ("calls", "contains", "exact", "f1", "json", "judge", "number", "regex", "similar", "state")
+"""They read only the case and the run."""
+RESUMABLE_FOR = timedelta(days=7)
 
 PairedResult = tuple[CaseResult, CaseResult]
 """The baseline's result and the candidate's, on one case."""
@@ -146,8 +150,7 @@ class Evaluator:
 
     def _runs_users_code(self, blueprint: Blueprint) -> bool:
         """Any tool counts, as it may read a file or a service."""
-        scorer = self.scoring.settings.scorer
-        return bool(self.tools_fingerprint or blueprint.tools) or ":" in scorer or scorer == "tests"
+        return bool(self.tools_fingerprint or blueprint.tools) or self.scoring.settings.scorer not in PURE_SCORERS
 
     def grade_pairs(
         self, baseline: Blueprint, candidate: Blueprint, cases: Sequence[Case], job: Job
@@ -289,6 +292,9 @@ class Evaluator:
             evaluation = evaluation.model_copy(update={"score": None, "error": run.error, "crashed": True})
         elif run.failure == EntryRaised.__name__:
             job.announce(run.error or "", kind=digest(re.findall(r'File ".*", line \d+', run.error or "")))
+        # An experiment's results stay, or a held-out case could be run twice in one try.
+        if self._runs_users_code(blueprint) and not job.cache_scope.startswith(ExperimentId.prefix):
+            evaluation = evaluation.model_copy(update={"expires_at": now() + RESUMABLE_FOR})
 
         def keep() -> None:
             with self.store.write() as uow:

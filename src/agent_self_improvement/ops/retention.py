@@ -42,13 +42,15 @@ class Retention:
     _vectors: Vectors
 
     def tidy(self) -> Tidied:
-        """Retires expired and surplus facts, and deletes runs that are past their retention."""
+        """Retires expired and surplus facts, and deletes runs and results that are past their retention."""
         with self._store.write() as uow:
             uow.heartbeats.drop_before(time.time() - ABANDONED_SECONDS)
             uow.eval_tasks.drop_before(time.time() - ABANDONED_SECONDS)
             uow.spans.drop_before(time.time() - SECONDS_KEPT)
         with self._store.read() as uow:
-            scopes = uow.memory.scopes()
+            scopes, results = uow.memory.scopes(), uow.results.expired()
+        with self._store.write() as uow:
+            uow.results.delete(results)
         done = [each for scope in scopes if (each := self._tidy_scope(scope))]
         return Tidied(
             expired=sum(expired for _, expired, _ in done),

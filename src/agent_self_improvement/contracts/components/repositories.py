@@ -245,6 +245,11 @@ class ResultRepository(Protocol):
     def by_ids(self, ids: Collection[EvaluationId]) -> dict[EvaluationId, Evaluation]: ...
     def of_cases(self, case_ids: Collection[CaseId]) -> list[Evaluation]: ...
 
+    def expired(self) -> list[EvaluationId]:
+        """Those past their time that no proposal, scoring or job shows."""
+
+    def delete(self, ids: Collection[EvaluationId]) -> None: ...
+
     def save_scoring(self, scoring: Scoring, scores: dict[CaseId, CaseScore]) -> None:
         """Replaces the version's earlier one. It is published to the change feed."""
 

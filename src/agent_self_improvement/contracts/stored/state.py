@@ -21,6 +21,7 @@ class LastJob(Record):
     checkout: str
     variables: str
     """Digests of the files in git, and of the environment."""
+    began: float = 0
     owner: str | None
     """Its process, until the job ends."""
 

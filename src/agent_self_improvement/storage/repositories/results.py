@@ -1,5 +1,6 @@
 """The cache of paid work: scores, model replies, rejected candidates and embeddings."""
 
+import re
 from collections.abc import Collection, Mapping
 
 from pydantic import TypeAdapter
@@ -8,11 +9,12 @@ from sqlalchemy import bindparam, select
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.ids import CaseId, EvaluationId
 from agent_self_improvement.contracts.llm import LlmReply
+from agent_self_improvement.contracts.records import now
 from agent_self_improvement.contracts.stored.scorings import CaseScore, Scoring
 from agent_self_improvement.contracts.stored.search import RejectedCandidate
 from agent_self_improvement.storage import tables
 from agent_self_improvement.storage.prepared import Prepared
-from agent_self_improvement.storage.repositories.base import Repository, batches, parsed
+from agent_self_improvement.storage.repositories.base import Repository, batches, parsed, rows_of
 from agent_self_improvement.storage.repositories.prompts import SqlPrompts
 from agent_self_improvement.storage.tables import evaluations, rejected_candidates, replies, scorings
 
@@ -23,6 +25,7 @@ _FIRST_WITH_KEY = Prepared(
     .limit(1)
 )
 _REPLY = Prepared(select(replies.c.body).where(replies.c.id == bindparam("key")))
+_EVALUATION_ID = re.compile(rf"{EvaluationId.prefix}_\w+")
 _SCORES = TypeAdapter(dict[CaseId, CaseScore])
 
 
@@ -41,6 +44,18 @@ class SqlResults(Repository):
     def of_cases(self, case_ids: Collection[CaseId]) -> list[Evaluation]:
         queries = (select(evaluations.c.body).where(evaluations.c.case_id.in_(batch)) for batch in batches(case_ids))
         return [found for query in queries for found in self._many(Evaluation, query)]
+
+    def expired(self) -> list[EvaluationId]:
+        showing = ((tables.proposals, "body"), (tables.jobs, "body"), (scorings, "scores"))
+        texts = (row[column] for table, column in showing for row in rows_of(self.connection, table))
+        shown = {found for text in texts for found in _EVALUATION_ID.findall(text)}
+        rows = rows_of(self.connection, evaluations, evaluations.c.body.contains('"expires_at":"', autoescape=True))
+        unshown = (parsed(Evaluation.model_validate_json, row["body"]) for row in rows if row["id"] not in shown)
+        return [each.id for each in unshown if each.expires_at and each.expires_at < now()]
+
+    def delete(self, ids: Collection[EvaluationId]) -> None:
+        for batch in batches(ids):
+            self._delete_from(evaluations, evaluations.c.id.in_(batch))
 
     def save_scoring(self, scoring: Scoring, scores: dict[CaseId, CaseScore]) -> None:
         self._upsert(
