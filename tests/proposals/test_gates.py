@@ -216,6 +216,17 @@ def test_a_gate_that_crashes_refuses(make_agent):
     assert (last.gate, last.outcome, last.code) == ("Crashing", "fail", "gate_error")
 
 
+@pytest.mark.parametrize("answer", [False, True, "fail", "", ("fail", "Too long.")])
+def test_a_gate_that_gives_no_gate_result_refuses(make_agent, answer):
+    class Loose:
+        def check(self, dossier):
+            return answer
+
+    dossier = Dossier(samples.proposal(), samples.blueprint(), samples.blueprint("Be kind."), [])
+    last = chain.GateChain(GateSettings(), GRAPHS, POLICY, make_agent()._runtime.store, [Loose()]).check(dossier)[-1]
+    assert (last.gate, last.outcome, last.code) == ("Loose", "fail", "gate_error")
+
+
 def test_a_request_for_review_outlasts_the_job_that_made_it(make_agent):
     agent = make_agent(cases=desk.cases(60))
     agent.propose(backstory=desk.ALL_KNOWING, review=True, max_calls=5)

@@ -62,8 +62,15 @@ class GateChain:
 
 def _ask(gate: Gate, dossier: Dossier) -> GateResult | None:
     try:
-        return gate.check(dossier)
+        result: object = gate.check(dossier)
     except Exception as error:
-        name = _FINAL_NAMES.get(type(gate), type(gate).__name__)
-        reason = f"The gate raised an error, which counts as a failure: {error!r}"
-        return GateResult(gate=name, outcome="fail", code="gate_error", reason=reason)
+        return _broken(gate, f"The gate raised an error, which counts as a failure: {error!r}")
+    if result is None or isinstance(result, GateResult):
+        return result
+    returned = f"The gate returned a {type(result).__name__}, which counts as a failure."
+    return _broken(gate, f"{returned} `check` must be a plain method that returns a GateResult or None.")
+
+
+def _broken(gate: Gate, reason: str) -> GateResult:
+    name = _FINAL_NAMES.get(type(gate), type(gate).__name__)
+    return GateResult(gate=name, outcome="fail", code="gate_error", reason=reason)
