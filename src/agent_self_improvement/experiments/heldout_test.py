@@ -1,6 +1,7 @@
 """The held-out test: whether it can be won, running it, and what its result means."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.artifacts import Blueprint
@@ -31,11 +32,10 @@ class HeldoutTest:
     def has_started(self, experiment: Experiment) -> bool:
         return self.alpha_budget.find(experiment.id) is not None
 
-    def can_be_won(self, experiment: Experiment, learn: Comparison, cases: int) -> bool:
-        """Whether a candidate that fixed every miss would reach the bar, judging by the learn cases."""
+    def can_be_won(self, experiment: Experiment, headroom: Sequence[float], cases: int) -> bool:
+        """Whether a flawless candidate would reach the bar, if it could gain `headroom` on cases like these."""
         if self.has_started(experiment):
             return True
-        headroom = [1 - pair.baseline if learn.by == "scorer" else 1 for pair in learn.pairs]
         return statistics.expected_e_value(headroom, cases) >= statistics.threshold(self.next_attempt)
 
     def can_show_no_worse(self, cases: int) -> bool:

@@ -278,8 +278,9 @@ class ExperimentRunner:
             return Reason("failed_check", "a golden case or a required test had already failed")
         if self._is_judge_unchecked:
             return Reason("judge_unchecked", "the LLM judge has not been shown to agree with people")
-        if arm.paired.pairs and not self.heldout_test.can_be_won(self.experiment, arm.paired.comparison(), heldout):
-            return Reason("too_few_cases", f"even a perfect change cannot be proven on {counted(heldout, 'case')}")
+        if arm.paired.pairs and not self.heldout_test.can_be_won(self.experiment, _headroom(arm), heldout):
+            too_few = f"{counted(heldout, 'case')} would probably show too few mistakes to prove even a perfect change"
+            return Reason("too_few_cases", too_few)
         return None if arm.paired.test.won else Reason("unclear_gain", "the gain on learn cases is not clear")
 
     def _conclude_on_learn_cases(self, obstacle: Reason, arm: Arm) -> None:
@@ -310,6 +311,15 @@ class ExperimentRunner:
 
     def _add(self, checks: list[CheckResult]) -> None:
         self.experiment = self.experiment.model_copy(update={"checks": (*self.experiment.checks, *checks)})
+
+
+def _headroom(arm: Arm) -> list[float]:
+    """What could be gained on each learn case. Studied cases count too: they hold many of the baseline's mistakes."""
+    if arm.paired.by != "scorer":
+        return [1]
+    scores = {case_id: result.evaluation.score for case_id, result in arm.candidate.parents[0].results.items()}
+    scores |= {pair.case_id: pair.baseline for pair in arm.paired.pairs}
+    return [1 - score for score in scores.values() if score is not None]
 
 
 def _changed(pairs: Sequence[Pair]) -> tuple[int, int]:
