@@ -77,6 +77,8 @@ def test_the_whole_loop_as_json(asi, tmp_path, serve):
     assert bot("report", "--out", "report.html")["evidence"]["fixed"] == 8
     assert "asi rollback 1" in (tmp_path / "report.html").read_text()
     assert [part["name"] for part in bot("diff", 1, 2)] == ["examples"]
+    assert bot("diff") == bot("diff", 2) == bot("diff", proposal["id"]) == bot("diff", 1, 2)
+    assert bot("diff", 1, status=2)["code"] == bot("diff", proposal["id"], 2, status=2)["code"] == "usage"
     assert bot("rollback")["version"] == 1
     assert [(each["version"], each["active"], each["proven"]) for each in bot("history")] == [
         (1, True, False),

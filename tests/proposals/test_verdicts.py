@@ -3,6 +3,9 @@
 import pytest
 
 from agent_self_improvement.contracts.proposals import Verdict
+from agent_self_improvement.optimize.improvement import REPLAYED
+from agent_self_improvement.proposals.verdicts import STUDIED_CAVEAT
+from agent_self_improvement.testing import ScriptedModel
 from tests.helpers import desk
 
 
@@ -11,7 +14,7 @@ def test_an_approved_change_says_what_changed_and_by_how_much(make_agent):
     cases = len(outcome.proposal.verdict.experiment.heldout.pairs)
     assert outcome.summary == (
         f"Approved: the change to the prompt took the score from 0% to 100% on {cases} held-out cases "
-        "(a proven gain), so there is nothing more to do."
+        "(a proven gain), so it was activated."
     )
 
 
@@ -67,3 +70,33 @@ def test_a_verdict_that_was_stored_without_codes_opens(make_agent):
     opened = Verdict.model_validate_json(stored)
     assert '"code"' not in stored and opened.proven
     assert [result.reason for result in opened.gates] == [result.reason for result in verdict.gates]
+
+
+def taught_by_a_writer(make_agent, writer, start=0):
+    """Its prompt lacks one topic of four. `start` decides how the 100 cases are split."""
+    settings = {"proposers": ["reflection"], "proposer_model": "test:writer", "clients": {"test:writer": writer}}
+    return make_agent(desk.knowing(*desk.TOPICS[:3]), cases=desk.cases(100, desk.TOPICS[:4], start), **settings)
+
+
+@pytest.mark.slow
+def test_the_failures_that_the_writer_studied_do_not_make_a_proof_look_hopeless(make_agent):
+    outcome = taught_by_a_writer(make_agent, ScriptedModel(lambda _: desk.editing("Also account.")), 3000).improve()
+    unstudied = outcome.proposal.verdict.experiment.learn
+    assert unstudied.baseline_score > 0.8  # At that rate, 40 held-out cases would show too few mistakes.
+    assert outcome.verdict == "approved"
+
+
+@pytest.mark.slow
+def test_a_review_says_that_its_score_leaves_out_the_studied_cases(make_agent):
+    agent = taught_by_a_writer(make_agent, ScriptedModel(lambda _: desk.editing("Also account.")), 2000)
+    verdict = agent.improve().proposal.verdict
+    assert (verdict.decision, verdict.experiment.code) == ("review", "too_few_cases")
+    assert len(verdict.experiment.learn.pairs) < len(agent.cases.list("learn"))
+    assert STUDIED_CAVEAT in verdict.notes
+
+
+@pytest.mark.slow
+def test_a_search_that_only_replays_the_last_one_says_how_to_ask_again(make_agent):
+    agent = taught_by_a_writer(make_agent, ScriptedModel(lambda _: "Not JSON."))
+    outcomes = agent.improve(), agent.improve(), agent.improve(use_cache=False)
+    assert [REPLAYED in outcome.reasons for outcome in outcomes] == [False, True, False]

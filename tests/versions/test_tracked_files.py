@@ -14,6 +14,7 @@ from agent_self_improvement.optimize.texts import Texts
 from agent_self_improvement.testing import ScriptedModel
 from agent_self_improvement.text.front_matter import body_of, split_front_matter
 from tests.helpers import desk
+from tests.helpers.cli import Cli
 from tests.helpers.errors import raises_code
 from tests.helpers.repository import Repository
 
@@ -281,3 +282,12 @@ def test_a_prompt_with_front_matter_is_exported_as_that_skill(make_agent, tmp_pa
     assert (
         skill.read_text().startswith(own) and skill.read_text().count("---") == 2 and "Know figs." in skill.read_text()
     )
+
+
+@pytest.mark.slow
+def test_an_approval_names_the_files_to_commit(repository):
+    asi = Cli(repository.path)
+    asi("init", "--model", "ollama:small", "--file", *FILES)
+    (repository.path / "AGENTS.md").write_text("Know plums.\n")
+    waiting = asi.json("propose")["proposal_id"]
+    assert "The change is in AGENTS.md, for you to commit." in asi("approve", waiting)[0]

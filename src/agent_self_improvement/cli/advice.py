@@ -33,6 +33,7 @@ NAMES = {
     "agent.cases.doubted()": "`asi cases list --doubted`",
     "agent.cases.edit()": "`asi cases edit ID --expected TEXT`",
     "agent.improve(refit=True)": "`asi improve --refit`",
+    "agent.improve(use_cache=False)": "`asi improve --no-cache`",
     "agent.memory.held()": "`asi memory list --held`",
     "agent.propose()": "`asi propose`",
     "agent.restore()": "`asi restore`",

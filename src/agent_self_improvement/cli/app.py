@@ -144,8 +144,8 @@ Folder = Annotated[
 Json = Annotated[
     bool, typer.Option("--json", callback=_choose_json, expose_value=False, help="Print one JSON value on stdout.")
 ]
-MaxCalls = Annotated[int | None, typer.Option(min=0, help="Stop after this many model calls.")]
-MaxUsd = Annotated[float | None, typer.Option(min=0, help="Stop after spending this many US dollars.")]
+MaxCalls = Annotated[int | None, typer.Option(min=0, metavar="N", help="Stop after this many model calls.")]
+MaxUsd = Annotated[float | None, typer.Option(min=0, metavar="USD", help="Stop after spending this many US dollars.")]
 NoCache = Annotated[bool, typer.Option("--no-cache", help="Ask the model again, ignoring its stored replies.")]
 Resume = Annotated[
     bool, typer.Option("--resume", help="Reuse the last job's results of your own function, command, tools or scorer.")

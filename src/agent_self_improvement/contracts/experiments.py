@@ -75,11 +75,11 @@ class PickOffer(Record):
     def __str__(self) -> str:
         basis = "a gain like this" if self.is_measured else "a 5-point gain"
         cost = f"{basis} takes about {counted(self.picks, 'pick')} and {self.calls:,} model calls"
-        offer = f"Blind picks need no labelled cases: with `asi label PROPOSAL`, {cost}."
+        offer = f"You can also prove it by picking the better of two answers, with `asi label PROPOSAL`: {cost}."
         if self.available >= self.inputs:
             return offer
-        lack = f"That needs about {self.inputs:,} held-out inputs, and your runs and cases give {self.available:,}."
-        return f"{offer} {lack} Import more with `asi runs import FILE`."
+        lack = f"That needs about {self.inputs:,} held-out inputs, labelled or not, and you have {self.available:,}."
+        return f"{offer} {lack} Import your logs with `asi runs import FILE`."
 
 
 class Comparison(Record):

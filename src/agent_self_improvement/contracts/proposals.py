@@ -142,7 +142,7 @@ class Proposal(Submission):
 
 
 _STATUSES: dict[ProposalStatus, tuple[str, str]] = {
-    "approved": ("Approved", "there is nothing more to do"),
+    "approved": ("Approved", "it was activated"),
     "review": ("Waiting for review", "read it and run `asi approve {id}` or `asi reject {id}`"),
     "pending": ("Not fully tested", "run `asi improve` to finish the test"),
     "rejected": ("Rejected", "keep the active version or try another change"),

@@ -37,6 +37,7 @@ from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.prompt_files import PromptFiles
 from agent_self_improvement.versions.risk import changes_model
 
+REPLAYED = "Every reply came from the cache. To ask again, use `agent.improve(use_cache=False)`."
 NOT_REPRODUCED = "If the fault did not recur on its cases, give this agent the prompt and model that made those runs."
 
 
@@ -122,6 +123,7 @@ class Improvement:
         if found.finalist is None:
             self._note_search()
             notes = ["No change was shown to beat the active version.", *found.notes]
+            notes += [] if job.spent.calls or settings.is_wrapped else [REPLAYED]  # A function's calls may go unseen.
             notes += [NOT_REPRODUCED] if self.insight else await self._shortcut_advice(cases, job)
             return self._outcome(None, job, notes, plan=plan, candidates=found.candidates)
         proposal, notes = await self._test(self._submit(found.finalist, baseline, job), job), [*found.notes]

@@ -13,6 +13,10 @@ LEARN_CAVEAT = (
     "These figures come from learn cases, which were also used to choose the change. The interval "
     "allows for that, but only held-out cases can prove a gain."
 )
+STUDIED_CAVEAT = (
+    "The comparison leaves out the cases that were studied to write the change. Many of those were failures, "
+    "so the starting score can be higher than in `asi eval`."
+)
 EARLY_STOP_CAVEAT = "The test stopped as soon as the gain was proven, so the size of the gain is only a rough estimate."
 AUTHOR_CAVEAT = "The author is a person, who could have read the held-out cases."
 SCOPE_CAVEAT = "The result applies only to inputs that are like your cases."
@@ -59,6 +63,8 @@ def _caveats(dossier: Dossier) -> Iterator[str]:
             yield AUTHOR_CAVEAT
     elif experiment and experiment.learn and dossier.submission.author != OPERATOR:
         yield LEARN_CAVEAT
+        if dossier.submission.studied and experiment.learn.by == "scorer":
+            yield STUDIED_CAVEAT
 
 
 def _recommend(decision: Decision, experiment: Experiment | None) -> str:
@@ -100,8 +106,8 @@ def _recommend_without_proof(experiment: Experiment) -> str:
         if can_be_picked:
             return f"Prove it with `asi label PROPOSAL`: it fixed {comparison.fixed} and broke {comparison.broken}."
         return (
-            f"Approve it, after a look at the cases: it fixed {comparison.fixed} and broke {comparison.broken}. "
-            "History will show it as unproven."
+            f"It fixed {comparison.fixed} and broke {comparison.broken}. "
+            "Read those cases, and approve it if you agree. History will show it as unproven."
         )
     advice = "Settle it with `asi label PROPOSAL`" if can_be_picked else "Wait for more cases"
     return f"{advice}: fixing {comparison.fixed} and breaking {comparison.broken} could well be chance."

@@ -33,6 +33,7 @@ NAMES = {
     "agent.cases.doubted()": "Suspect labels in the Results view",
     "agent.cases.edit()": "Edit in the Cases view",
     "agent.improve(refit=True)": "a refit",
+    "agent.improve(use_cache=False)": "the command line's `--no-cache`",
     "agent.memory.held()": "the Memory view",
     "agent.propose()": "the command line's `asi propose`",
     "agent.restore()": "the command line's `asi restore`",

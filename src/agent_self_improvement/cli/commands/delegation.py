@@ -24,7 +24,7 @@ tasks = subcommands("tasks", "List, add or edit tasks for sub-agents.", default=
 
 @app.command()
 def workflows(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Print this workflow as YAML.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="Print this workflow as YAML.")] = None,
     main: Annotated[bool, typer.Option("--main", help="Print the main workflow as YAML.")] = False,
     search: Annotated[
         str, typer.Option(metavar="TEXT", help="Rank the workflows by their fit to this task.", show_default=False)

@@ -6,9 +6,9 @@ import typer
 
 from agent_self_improvement import views
 from agent_self_improvement.cli import output
-from agent_self_improvement.cli.app import Reason, app, emit, open_agent
+from agent_self_improvement.cli.app import Reason, UsageError, app, emit, open_agent
 
-Number = Annotated[int | None, typer.Argument(metavar="[N]", help="A version's number.")]
+Number = Annotated[int | None, typer.Argument(metavar="N", help="A version's number.")]
 
 
 @app.command()
@@ -35,9 +35,26 @@ def history() -> None:
 
 
 @app.command()
-def diff(old: Annotated[int, typer.Argument(metavar="A")], new: Annotated[int, typer.Argument(metavar="B")]) -> None:
-    """Show how two versions differ."""
-    parts = open_agent().versions.diff(old, new)
+def diff(
+    first: Annotated[str | None, typer.Argument(metavar="A", help="A version's number, or a proposal's id.")] = None,
+    second: Annotated[int | None, typer.Argument(metavar="B", help="The version to compare version A with.")] = None,
+) -> None:
+    """Show what a version or a proposal changes, or how two versions differ.
+
+    Without arguments, this shows what the active version changed.
+    """
+    agent = open_agent()
+    if first is not None and not first.isdecimal():
+        if second is not None:
+            raise UsageError("Give two versions' numbers, or one proposal's id alone.")
+        parts = agent.reports.get(first).diff
+    elif first is not None and second is not None:
+        parts = agent.versions.diff(int(first), second)
+    else:
+        version = agent.versions.get(None if first is None else int(first)).version
+        if version is None or version.parent is None:
+            raise UsageError("The first version changed nothing. To see what a proposal changes: asi diff PROPOSAL")
+        parts = agent.versions.diff(version.parent, version.number)
     emit(parts, (lambda: output.terminal.show_diff(parts)) if parts else "They do not differ.")
 
 

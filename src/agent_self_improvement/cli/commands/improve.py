@@ -170,9 +170,7 @@ def reject(proposal_id: ProposalId, reason: Reason = "") -> None:
 
 @app.command()
 def report(
-    proposal_id: Annotated[
-        str | None, typer.Argument(metavar="[PROPOSAL]", help="Default: the latest proposal.")
-    ] = None,
+    proposal_id: Annotated[str | None, typer.Argument(metavar="PROPOSAL", help="Default: the latest proposal.")] = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="FILE.html, FILE.md for a pull request, or FILE.patch for git apply."),

@@ -14,7 +14,7 @@ insights = subcommands("insights", "Find what goes wrong most in the runs.", def
 
 @insights.command()
 def show(
-    insight_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Show this insight, with its runs.")] = None,
+    insight_id: Annotated[str | None, typer.Argument(metavar="ID", help="Show this insight, with its runs.")] = None,
     max_calls: Annotated[
         int | None, typer.Option(min=0, help="The most model calls for reading conversations. 0 uses no model.")
     ] = None,

@@ -12,7 +12,7 @@ from agent_self_improvement.cli.app import UsageError, app, emit, invocation, op
 @app.command()
 def label(
     proposal_id: Annotated[
-        str | None, typer.Argument(metavar="[PROPOSAL]", help="Compare this proposal's answers with today's, blind.")
+        str | None, typer.Argument(metavar="PROPOSAL", help="Compare this proposal's answers with today's, blind.")
     ] = None,
     count: Annotated[int, typer.Option(help="How many runs to offer.")] = 10,
     pick: Annotated[

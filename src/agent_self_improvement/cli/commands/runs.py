@@ -16,7 +16,7 @@ runs = subcommands("runs", "List, inspect, pause, resume or import runs.", defau
 
 @runs.command()
 def show(
-    run_id: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Show this run's events.")] = None,
+    run_id: Annotated[str | None, typer.Argument(metavar="RUN", help="Show this run's events.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many runs to list.")] = 100,
 ) -> None:
     """List the latest runs, or show one. The word `show` is optional."""

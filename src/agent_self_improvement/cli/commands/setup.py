@@ -15,7 +15,7 @@ WRITER_OFFER = "A strong model that writes the edits can improve a cheap agent, 
 
 @app.command()
 def demo(
-    directory: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The folder for the demo's agent.")] = None,
+    directory: Annotated[Path | None, typer.Argument(metavar="DIR", help="The folder for the demo's agent.")] = None,
     model: Annotated[str | None, typer.Option(help="Use this model instead of the local one.")] = None,
     base_url: Annotated[str | None, typer.Option(help="The URL of the model's server.")] = None,
 ) -> None:
@@ -41,7 +41,7 @@ class Init(Command):
 
 @app.command(cls=Init)
 def init(
-    directory: Annotated[Path, typer.Argument(metavar="[DIR]", help="The agent's folder.")] = Path(),
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="The agent's folder.")] = Path(),
     model: Annotated[str | None, typer.Option(help="PROVIDER:NAME, such as gemini:gemini-3.5-flash-lite.")] = None,
     base_url: Annotated[str | None, typer.Option(help="The URL of the model's server.")] = None,
     prompt: Annotated[Path | None, typer.Option(metavar="FILE", help="The starting prompt.")] = None,

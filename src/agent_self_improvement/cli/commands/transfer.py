@@ -65,7 +65,7 @@ def import_(
 
 @store.command()
 def copy(
-    url: Annotated[str | None, typer.Argument(metavar="[URL]", help="The default is `database` in asi.toml.")] = None,
+    url: Annotated[str | None, typer.Argument(metavar="URL", help="The default is `database` in asi.toml.")] = None,
 ) -> None:
     """Copy the store into an empty database, verify the copy, and use it from now on."""
     from agent_self_improvement import transfer

@@ -12,7 +12,7 @@ from agent_self_improvement.cli.app import UsageError, app, emit, open_agent
 @app.command()
 def trial(
     proposal_id: Annotated[
-        str | None, typer.Argument(metavar="[PROPOSAL]", help="Start a test of this proposal.")
+        str | None, typer.Argument(metavar="PROPOSAL", help="Start a test of this proposal.")
     ] = None,
     share: Annotated[float | None, typer.Option(help="The candidate's share of traffic.  [default: 0.5]")] = None,
     stop: Annotated[bool, typer.Option("--stop", help="Stop the running test without a decision.")] = False,

@@ -10,6 +10,7 @@ from agent_self_improvement.cli.app import emit, invocation
 from agent_self_improvement.cli.output.runs import AnswerPrinter
 from agent_self_improvement.cli.output.terminal import STYLES, advise, say, show_diff, table
 from agent_self_improvement.cli.output.versions import note_unwritten
+from agent_self_improvement.contracts.artifacts import FILE_PREFIX
 from agent_self_improvement.contracts.components.reporting import CaseRow, Report
 from agent_self_improvement.contracts.proposals import Proposal, Verdict
 from agent_self_improvement.contracts.stored.ab_tests import LiveTest
@@ -71,7 +72,14 @@ def show_outcome(outcome: Outcome, agent: Agent) -> None:
     if outcome.notes:
         advise("\n".join(["", *outcome.notes]), "yellow")
     say(f"\nVersion {outcome.version} is active. {_spent(outcome)}")
+    if outcome.verdict == "approved" and (written := _written_files(proposal, agent)):
+        say(f"The change is in {', '.join(written)}, for you to commit.")
     table(None, [("Full report", f"asi report {proposal.id}"), *report.commands.items()], unbroken=2)
+
+
+def _written_files(proposal: Proposal, agent: Agent) -> list[str]:
+    paths = [name.removeprefix(FILE_PREFIX) for name in proposal.change.changes if name.startswith(FILE_PREFIX)]
+    return [path for path in paths if path not in agent.unwritten_files]
 
 
 def _show_verdict(verdict: Verdict, report: Report) -> None:

@@ -59,7 +59,7 @@ class FailureFinder:
     def may_show(self, result: CaseResult) -> bool:
         """A secret anywhere in a run does not go on to the proposer's model."""
         if secrets := self.services.validator.secrets_in(whole_transcript(result)):
-            self.job.announce(f"Runs that hold a secret ({secrets[0]}) are not shown to the proposer's model.")
+            self.job.announce(f"Runs that hold a secret ({secrets[0]}) are not shown to the writer (proposer_model).")
         return not secrets
 
     async def _missed(self, count: int) -> list[CaseResult]:

@@ -49,5 +49,5 @@ async def consult(
         again = f"{last.text}\n\nYour last reply {fault}. Write a shorter one."
         messages = [*earlier, Message(role="user", text=again)]
     advice = MORE_ROOM if reply.finish == "length" else ADVICE
-    workbench.note(f"Skipped a reply of the proposer's model that {fault}. {advice}")
+    workbench.note(f"Skipped a reply of the writer that {fault}. {advice}")
     return None

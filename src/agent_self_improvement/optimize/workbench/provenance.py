@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from agent_self_improvement.contracts.artifacts import (
+    FILE_PREFIX,
     ExampleSet,
     Rule,
     SystemMessage,
@@ -82,7 +83,7 @@ class Provenance:
                 Mutation(
                     Submission(
                         change=draft.change,
-                        rationale=f"Edit {edit.part}." if edit.old else f"Add to {edit.part}.",
+                        rationale=f"{'Edit' if edit.old else 'Add to'} {edit.part.removeprefix(FILE_PREFIX)}.",
                         expected_benefit=edit.reason,
                         untrusted=self._may_be_planted(edit.new, start),
                         **shared,

@@ -193,7 +193,7 @@ class LearnWorkbench:
 
     async def ask(self, messages: Sequence[Message], schema: JsonSchema | None) -> LlmReply:
         settings = self._services.settings
-        self._job.progress.stage("Waiting for the proposer's model", 1)
+        self._job.progress.stage("Waiting for the writer (proposer_model)", 1)
         writer = self._services.catalog.describe(settings.proposer_model or settings.model)
         request = LlmRequest(
             model=writer.model,
