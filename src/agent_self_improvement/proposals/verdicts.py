@@ -106,8 +106,8 @@ def _recommend_without_proof(experiment: Experiment) -> str:
         if can_be_picked:
             return f"Prove it with `asi label PROPOSAL`: it fixed {comparison.fixed} and broke {comparison.broken}."
         return (
-            f"It fixed {comparison.fixed} and broke {comparison.broken}. "
-            "Read those cases, and approve it if you agree. History will show it as unproven."
+            "Approve it if you agree with the cases shown: "
+            f"it fixed {comparison.fixed} and broke {comparison.broken}. History will show it as unproven."
         )
     advice = "Settle it with `asi label PROPOSAL`" if can_be_picked else "Wait for more cases"
     return f"{advice}: fixing {comparison.fixed} and breaking {comparison.broken} could well be chance."
