@@ -1,5 +1,7 @@
 """Files in the user's repository as the agent's prompts."""
 
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -45,8 +47,9 @@ def create(repository):
 
 
 def test_the_files_are_the_prompt_in_their_order_and_nothing_copies_them(create, repository):
-    create().run("pears", variables={"who": "Ann"})
+    (agent := create()).run("pears", variables={"who": "Ann"})
     system = create.model.requests[0].messages[0].text
+    assert agent.versions.get().prompt.replace("{{ who }}", "Ann") == system  # What a plugin's gate reads.
     assert (
         system == "# Fruit\n\nHelp Ann.  \n\n- Know pears.\n\n## Safety [locked]\nBe kind.\n\nSay nothing of plums.\n"
     )
@@ -291,3 +294,12 @@ def test_an_approval_names_the_files_to_commit(repository):
     (repository.path / "AGENTS.md").write_text("Know plums.\n")
     waiting = asi.json("propose")["proposal_id"]
     assert "The change is in AGENTS.md, for you to commit." in asi("approve", waiting)[0]
+
+
+def test_a_logged_copy_of_a_tracked_file_does_not_stand_before_the_prompt(create, tmp_path):
+    turns = [("system", f"{FILES['AGENTS.md']}It is Monday."), ("user", "pears"), ("assistant", "no idea")]
+    (log := tmp_path / "log.jsonl").write_text(json.dumps({"messages": [{"role": r, "content": c} for r, c in turns]}))
+    agent = create(files=["AGENTS.md"])
+    agent.runs.import_file(log)
+    (run,) = agent.runs.list()
+    assert agent.runs.get(run.id).brief.system == "It is Monday."

@@ -82,7 +82,7 @@ class Assistant:
     def read_backstory(self) -> dict[str, Any]:
         """Read the active instructions, with the rules that have been learned."""
         active = self._blueprints.active()
-        return {"version": active.number, "text": active.prompt}
+        return {"version": active.number, "text": active.backstory_with_rules}
 
     def write_backstory(self, content: str, reason: str, section: str = "") -> dict[str, Any]:
         """Propose new instructions. Nothing changes until they are tested and a person approves.

@@ -28,12 +28,12 @@ class BackstoryTools:
     def read_backstory(self, context: RunContext) -> dict[str, object]:
         """Read your backstory: its whole text, its sections and which are locked, and the rules that you learned."""
         blueprint = context.host.blueprint
-        locked = set(self._locks.covering(blueprint.prompt))
+        locked = set(self._locks.covering(blueprint.backstory_with_rules))
         return {
-            "text": blueprint.prompt,
+            "text": blueprint.backstory_with_rules,
             "sections": [
                 {"heading": section.title, "level": section.level, "locked": section in locked}
-                for section in sections_of(blueprint.prompt)
+                for section in sections_of(blueprint.backstory_with_rules)
             ],
             "learned_rules": self._rules(blueprint, context),
         }
@@ -57,7 +57,7 @@ class BackstoryTools:
         baseline = pinned if is_whole and pinned.version else self._versions.get()
         is_untrusted = context.host.has_heard_outsiders
         changes, was_redacted = backstory_changes(baseline, content, section, redact=is_untrusted)
-        reason = without_personal_details(reason, keep=baseline.prompt) if is_untrusted else reason
+        reason = without_personal_details(reason, keep=baseline.backstory_with_rules) if is_untrusted else reason
         return self._proposals.file(changes, reason, baseline, context) | (
             {"note": REDACTION_NOTE} if was_redacted else {}
         )
@@ -78,6 +78,6 @@ def backstory_changes(
     """The changes that a model's new text makes, and whether personal details were taken out of it."""
     if len(content) + len(section) > MAX_CHARACTERS:
         raise InputError(f"The content is over {MAX_CHARACTERS:,} characters. Shorten it, or send one `section`.")
-    written = with_section(baseline.prompt, section, content) if section.strip() else content
-    text = without_personal_details(written, keep=baseline.prompt) if redact else written
+    written = with_section(baseline.backstory_with_rules, section, content) if section.strip() else content
+    text = without_personal_details(written, keep=baseline.backstory_with_rules) if redact else written
     return changes_for(with_rules_last(text, baseline), baseline), text != written

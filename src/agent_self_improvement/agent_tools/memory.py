@@ -111,7 +111,7 @@ class MemoryTools:
         near = self._recall.search(entry.value, _memory_scope(context), MAX_RESULTS)
         others = (fact for fact in near if (fact.scope, fact.slot) != (entry.scope, entry.slot))
         recalled = (fact.value for fact in others if fact.id in context.host.recalled)
-        return [context.host.blueprint.instructions, *recalled]
+        return [context.host.blueprint.prompt, *recalled]
 
 
 def _scope_fields(scope: str, context: RunContext) -> dict[str, str | None]:

@@ -83,10 +83,7 @@ class SelfReview:
             runs = open_to_learning(uow, uow.runs.latest_served(RUNS_SCORED) if version else [], context)
             current = _version_score(uow, runs, version.number) if version else None
             previous = _version_score(uow, runs, version.parent) if version and version.parent else None
-        points = [
-            blueprint.instructions[each.body_start : each.end]
-            for each in sections_named(blueprint.instructions, CHECKLIST)
-        ]
+        points = [blueprint.prompt[each.body_start : each.end] for each in sections_named(blueprint.prompt, CHECKLIST)]
         return {"this_version": current, "previous_version": previous, "checklist": "".join(points).strip() or None}
 
 

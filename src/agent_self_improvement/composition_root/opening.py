@@ -90,7 +90,7 @@ def open_without_a_store(home: AgentFolder, cache: Path | None, clients: Mapping
     active = runtime.blueprints.active()
     without_files = change_to(active, {}, "" if home.backstory_file.exists() else None).applied_to(active.artifacts)
     make_folder(cache, private=True)
-    name = digest(version_id(without_files), bool(active.prompt), version("agent-self-improvement"))
+    name = digest(version_id(without_files), bool(active.backstory_with_rules), version("agent-self-improvement"))
     file = cache.resolve() / f"{name}.db"
     return open_runtime(replace(home, scratch_store=sqlite_url(file)), clients)
 

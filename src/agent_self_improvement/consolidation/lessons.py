@@ -96,7 +96,7 @@ class Consolidation:
         lessons = _parsed(reply)
         with self._store.read() as uow:
             found = self._episode_filter.one(uow, episode.run_id)
-            injected = [context.host.blueprint.instructions, *(_recalled(uow, found) if found else ())]
+            injected = [context.host.blueprint.prompt, *(_recalled(uow, found) if found else ())]
         vetted = []
         for entry in self._entries(found, episode, lessons) if found and lessons else ():
             with suppress(InputError):

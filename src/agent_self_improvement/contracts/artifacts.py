@@ -289,8 +289,8 @@ class Blueprint:
         return message.text if message else ""
 
     @cached_property
-    def prompt(self) -> str:
-        """The backstory with its rules, as `backstory.md` holds it."""
+    def backstory_with_rules(self) -> str:
+        """What `backstory.md` holds. It leaves out the tracked files."""
         return _followed_by(self.backstory, self.rules_of(None).values())
 
     @cached_property
@@ -306,9 +306,9 @@ class Blueprint:
         return "".join([*(f"{text.rstrip()}\n\n" for text in texts[:-1]), *texts[-1:]])
 
     @cached_property
-    def instructions(self) -> str:
-        """What the model is told: the files, the backstory and its rules."""
-        return _followed_by(self.own_text, self.rules_of(None).values()) if self.files else self.prompt
+    def prompt(self) -> str:
+        """What the model is told: the tracked files, the backstory and its rules."""
+        return _followed_by(self.own_text, self.rules_of(None).values()) if self.files else self.backstory_with_rules
 
     @cached_property
     def prompts(self) -> dict[str, str]:

@@ -70,7 +70,8 @@ class Checker:
         cases = required_cases(requirement, self.cases.everything)
         if cases is None:
             candidate = {
-                "backstory": self.candidate.prompt,
+                "prompt": self.candidate.prompt,
+                "backstory": self.candidate.backstory_with_rules,
                 "tools": [*self.candidate.tools],
                 "artifacts": {name: part.model_dump(mode="json") for name, part in self.candidate.artifacts.items()},
             }

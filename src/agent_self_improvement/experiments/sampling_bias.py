@@ -57,7 +57,7 @@ class BiasCheck:
             runs = uow.runs.latest_served(RUNS_COMPARED)
         traffic = [r.output for r in runs if r.version_id == self.baseline.id and r.output and r.input not in known]
         closed = [case for case in self.cases.learn if not case.is_open]
-        form, flaw = _AnswerForm(closed, self.baseline.instructions, self.scorer == "exact"), None
+        form, flaw = _AnswerForm(closed, self.baseline.prompt, self.scorer == "exact"), None
         for size in (size for size in ROUNDS if size <= ENOUGH_TO_SETTLE):
             if scored := await self._scored(self.baseline, self.sample[:size]):
                 results = _BaselineResults(scored, form, traffic, self.scorer.startswith(COMMAND_SCORER))

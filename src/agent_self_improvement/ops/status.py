@@ -96,7 +96,7 @@ class StatusBoard:
         ]
         steps += [*self._runs_in_need(), *about_runs]
         steps += self._files_in_need(active, edited)
-        for name in Locks(self.settings.gates.locked_sections).unmatched(active.instructions):
+        for name in Locks(self.settings.gates.locked_sections).unmatched(active.prompt):
             steps.append(f"The lock on {name!r} matches no heading. Add that section, or mend gates.locked_sections.")
         try:
             tools = (policy := self.permission_policy()).usable(active)

@@ -210,7 +210,9 @@ class Improvement:
             self.preflight.connect_models(candidate)
         proposal = self.pipeline.submit(submission, baseline, job)
         if edit.name is None and proposal.change == change:
-            self.files.backstory.note_proposed(candidate.prompt if edit.backstory is None else edit.backstory)
+            self.files.backstory.note_proposed(
+                candidate.backstory_with_rules if edit.backstory is None else edit.backstory
+            )
         return self._outcome(await self._test(proposal, job), job)
 
     def change_for(self, edit: Edit, baseline: Blueprint) -> ChangeSet:

@@ -52,7 +52,9 @@ class Texts:
     def by_name(self) -> dict[str, str]:
         """A prompt includes its rules. A file is without its front matter, which no edit can reach."""
         blueprint = self.blueprint
-        texts = {BACKSTORY: blueprint.prompt} if blueprint.prompt or not blueprint.files else {}
+        texts = (
+            {BACKSTORY: blueprint.backstory_with_rules} if blueprint.backstory_with_rules or not blueprint.files else {}
+        )
         texts |= {FILE_PREFIX + path: body_of(text) for path, text in blueprint.files.items()}
         texts |= self.defaults
         texts |= {PROMPT_PREFIX + name: blueprint.named_prompt(name, own) for name, own in self._prompts.items()}

@@ -43,7 +43,7 @@ class ChatComposer:
         return self.render(template.text, {**variables, "input": text}) if template else text
 
     def unfilled(self, blueprint: Blueprint, variables: Variables) -> list[str]:
-        return templates.unfilled(blueprint.instructions, variables)
+        return templates.unfilled(blueprint.prompt, variables)
 
     def compose(self, blueprint: Blueprint, pack: ContextPack, message: str, variables: Variables) -> list[Message]:
         system = _instructions(blueprint, pack, variables)
@@ -93,11 +93,11 @@ def _turn(role: Literal["user", "assistant"], text: str) -> Message:
 
 
 def _instructions(blueprint: Blueprint, pack: ContextPack, variables: Variables) -> str:
-    own = templates.fill(blueprint.instructions, variables)
+    own = templates.fill(blueprint.prompt, variables)
     if not pack.preamble.strip():
         return own
     if blueprint.own_text.strip() in pack.preamble:  # The application still sends the prompt that we started from.
-        own = templates.fill(blueprint.instructions.removeprefix(blueprint.own_text.rstrip()), variables)
+        own = templates.fill(blueprint.prompt.removeprefix(blueprint.own_text.rstrip()), variables)
     return f"{pack.preamble}\n\n{own.strip()}" if own.strip() else pack.preamble
 
 

@@ -54,10 +54,10 @@ def _fold(text: str) -> str:
 
 
 def _sections(blueprint: Blueprint) -> set[str]:
-    return {section.key for section in sections_of(blueprint.instructions)}
+    return {section.key for section in sections_of(blueprint.prompt)}
 
 
 def _variables(blueprint: Blueprint) -> set[str]:
     template = blueprint.get(TEMPLATE, Template)
     in_message = templates.variables_of(template.text) if template else {"input"}
-    return {*templates.placeholders("\n".join([blueprint.instructions, *blueprint.prompts.values()])), *in_message}
+    return {*templates.placeholders("\n".join([blueprint.prompt, *blueprint.prompts.values()])), *in_message}

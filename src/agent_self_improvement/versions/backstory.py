@@ -45,17 +45,23 @@ class BackstoryFile:
 
     def shows(self, blueprint: Blueprint) -> bool:
         """Whether this version has a backstory.md. An empty one is not written beside the user's own files."""
-        return not self.is_optional or (bool(blueprint.prompt.strip()) and self.path.name not in self.tracked)
+        return not self.is_optional or (
+            bool(blueprint.backstory_with_rules.strip()) and self.path.name not in self.tracked
+        )
 
     def sync(self) -> None:
         """Writes the active prompt to the file. It is idempotent, and also runs on opening, in case of a crash."""
         with self.store.read() as uow:
             version = self.blueprints.active_in(uow)
-            in_sync = uow.state.get().backstory_written == _hash(version.prompt)
+            in_sync = uow.state.get().backstory_written == _hash(version.backstory_with_rules)
         if (in_sync and self.path.exists()) or not self.shows(version):
             return
         with self.store.write() as uow:
-            state, active, on_disk = uow.state.get(), self.blueprints.active_in(uow).prompt, self._file_hash()
+            state, active, on_disk = (
+                uow.state.get(),
+                self.blueprints.active_in(uow).backstory_with_rules,
+                self._file_hash(),
+            )
             if on_disk in (None, state.backstory_written, state.backstory_proposed):
                 write_text(self.path, active)
             elif on_disk != _hash(active):
@@ -84,7 +90,9 @@ class BackstoryFile:
 
     @property
     def is_in_use(self) -> bool:
-        return not self.shows(active := self.blueprints.active()) or self._file_hash() == _hash(active.prompt)
+        return not self.shows(active := self.blueprints.active()) or self._file_hash() == _hash(
+            active.backstory_with_rules
+        )
 
     def _file_hash(self) -> str | None:
         if not self.path.exists():

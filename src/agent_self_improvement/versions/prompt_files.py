@@ -36,7 +36,7 @@ class PromptFiles:
 
     def texts(self, blueprint: Blueprint) -> dict[str, str | None]:
         """What each file holds under this version. None is a tracked file that the version does not have."""
-        own = {self.backstory.path.name: blueprint.prompt} if self.backstory.shows(blueprint) else {}
+        own = {self.backstory.path.name: blueprint.backstory_with_rules} if self.backstory.shows(blueprint) else {}
         return {**dict.fromkeys(self.paths), **own, **blueprint.files}
 
     def edits(self, base: Blueprint) -> ChangeSet:

@@ -82,7 +82,7 @@ class VersionDetail(VersionView):
         return cls.copy_from(
             blueprint.version,
             version=blueprint.number,
-            backstory=blueprint.prompt,
+            backstory=blueprint.backstory_with_rules,
             prompts={name: blueprint.named_prompt(name) for name in blueprint.prompts},
             files=blueprint.files,
             rules=[RuleView.of(rule) for rule in rules],

@@ -18,7 +18,7 @@ def show_version(blueprint: Blueprint, rules: Sequence[RuleOrigin]) -> None:
     for path, text in blueprint.files.items():
         say(f"\n{path}", "bold")
         say(text.replace("\r\n", "\n").rstrip())
-    say(f"\n{blueprint.prompt.rstrip()}\n" if blueprint.prompt else "")
+    say(f"\n{blueprint.backstory_with_rules.rstrip()}\n" if blueprint.backstory_with_rules else "")
     rows = [("tools", ", ".join(blueprint.tools) or "none")]
     rows += [(f"prompt/{name}", blueprint.named_prompt(name).strip()) for name in blueprint.prompts]
     shown_above = SystemMessage | Rule | ToolGrant

@@ -147,9 +147,7 @@ class CostForecast:
     @cached_property
     def _fixed_tokens(self) -> int:
         tools = self.toolbox.permitted(self.baseline).values()
-        return estimate_tokens(self.baseline.instructions) + sum(
-            estimate_tokens(it.spec.model_dump_json()) for it in tools
-        )
+        return estimate_tokens(self.baseline.prompt) + sum(estimate_tokens(it.spec.model_dump_json()) for it in tools)
 
     @cached_property
     def _asked(self) -> float:

@@ -67,7 +67,7 @@ class Contents:
 
 def write(blueprint: Blueprint, memory: Sequence[Entry], format: WorkflowFormat, settings: str = "") -> dict[str, str]:
     """Returns the text of each file. The output is deterministic."""
-    files = {BACKSTORY: blueprint.prompt} | {
+    files = {BACKSTORY: blueprint.backstory_with_rules} | {
         f"prompts/{name}.md": blueprint.named_prompt(name) for name in blueprint.prompts
     }
     listed = {}

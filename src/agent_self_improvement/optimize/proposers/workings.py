@@ -108,7 +108,7 @@ async def _write_replies(workbench: Workbench) -> None:
     while queue and idle < PATIENCE and workbench.calls_left >= calls_to_keep:
         passed = [(case, it) for case, it in (await workbench.replies()).values() if isinstance(it, str)]
         shown = (as_text({"input": case.input, "reply": reply}) for case, reply in passed[:REPLIES_SHOWN])
-        sections = {"Instructions": workbench.blueprint.instructions.strip(), "Replies that passed": "\n".join(shown)}
+        sections = {"Instructions": workbench.blueprint.prompt.strip(), "Replies that passed": "\n".join(shown)}
         used = sum(message.estimated_tokens for message in request(BRIEF, sections))
         batch = _next_batch(queue, workbench, used, [reply for _, reply in passed])
         sections["Cases"] = "\n".join(f"{number}. {question}" for number, question in enumerate(batch, 1))

@@ -90,7 +90,7 @@ def _sole_source(dossier: Dossier) -> Case | None:
 
 def _instructions(blueprint: Blueprint) -> str:
     others = (each.text for each in blueprint.artifacts.values() if isinstance(each, Rule | Template | ToolDescription))
-    prompts = blueprint.instructions, *map(blueprint.named_prompt, blueprint.prompts), *blueprint.step_prompts.values()
+    prompts = blueprint.prompt, *map(blueprint.named_prompt, blueprint.prompts), *blueprint.step_prompts.values()
     return "\n".join([*prompts, *others])
 
 

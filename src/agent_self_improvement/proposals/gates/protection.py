@@ -33,7 +33,10 @@ class ProtectionGate:
             self.graphs.prompts.check_bounded(templates)
         steps = ProtectedSteps(self.graphs, dossier.baseline).breaches(dossier.candidate)
         old, new = dossier.baseline, dossier.candidate
-        prompts = [(old.prompt, new.prompt), *((old.named_prompt(it), new.named_prompt(it)) for it in old.prompts)]
+        prompts = [
+            (old.backstory_with_rules, new.backstory_with_rules),
+            *((old.named_prompt(it), new.named_prompt(it)) for it in old.prompts),
+        ]
         prompts += [(body_of(text), body_of(new.files.get(path, ""))) for path, text in old.files.items()]
         sections = [breach for before, after in prompts for breach in self.locks.breaches(before, after)]
         return [

@@ -57,7 +57,7 @@ class AnswerStrategies:
     async def _generate_in_format(self, request: LlmRequest, form: ReplyFormat) -> str:
         """The reply's spelling may be repaired, so it is not streamed."""
         attempt, facts = self.attempt, self.prompt.context.facts
-        backstory = self.composer.fill(attempt.blueprint.instructions, attempt.run.variables)
+        backstory = self.composer.fill(attempt.blueprint.prompt, attempt.run.variables)
         told = "\n".join([backstory, *(fact.value for fact in facts)])
         answer = await self._generate(replace(request, on_text=ignore_text))
         if attempt.is_text and answer.strip():
