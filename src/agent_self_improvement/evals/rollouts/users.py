@@ -82,16 +82,18 @@ class SimulatedUser:
         return turn
 
     async def _in_role(self, so_far: Sequence[Exchange]) -> UserTurn:
+        """Only paid tries count. So a later job replays one that worked, and gets past those that did not."""
         brief, scope = BRIEF + self.case.scenario, f"{self.cache_scope}/user"
-        for attempt in range(ATTEMPTS):
-            reply = await self._ask(brief, so_far, scope)
+        tries: list[Budget] = []
+        while sum(each.spent.calls > 0 for each in tries) < ATTEMPTS:
+            tries.append(budget := Budget(parent=self.job.budget))
+            reply = await self._ask(brief, so_far, scope, budget)
             text = _OWN_LABEL.sub("", _STOP.sub("", reply.message.text)).strip()
             turn = UserTurn(text, leaves=bool(_STOP.search(reply.message.text)))
             if not (fault := self._fault(reply, turn, is_first=not so_far)):
                 return turn
-            # With the job's id, a later job does not get the same unusable replies from the cache.
             brief = BRIEF + self.case.scenario + REMINDER.format(fault=fault)
-            scope = f"{self.cache_scope}/user/{self.job.id}/{attempt}"
+            scope = f"{self.cache_scope}/user/{len(tries)}"
         raise UserFailure(
             f"The simulated user gave no usable message in {ATTEMPTS} tries, because {fault} "
             f"(last: {shorten(reply.message.text, 80)!r}). Set a stronger user_model in asi.toml, "
@@ -105,7 +107,7 @@ class SimulatedUser:
             return "it was empty, blocked or cut off"
         return "it ended the conversation before it began" if is_first and turn.leaves else None
 
-    async def _ask(self, brief: str, so_far: Sequence[Exchange], scope: str) -> LlmReply:
+    async def _ask(self, brief: str, so_far: Sequence[Exchange], scope: str, budget: Budget) -> LlmReply:
         """To its model the roles are the other way round, and it sees no tool call or result."""
         messages = [Message(role="system", text=brief), Message(role="user", text=GREETING)]
         for earlier in self.case.history:
@@ -113,7 +115,7 @@ class SimulatedUser:
                 messages.append(Message(role=OPPOSITE[earlier.role], text=earlier.text))
         for turn in so_far:
             messages += [Message(role="assistant", text=turn.input), Message(role="user", text=turn.output or "…")]
-        budget, cache = Budget(parent=self.job.budget), CacheScope(scope, self.case.id)
+        cache = CacheScope(scope, self.case.id)
         request = LlmRequest(
             self.model, tuple(messages), f"user_{self.case.id}", budget, temperature=TEMPERATURE, cache=cache
         )
