@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_self_improvement.contracts import CaseResult, Evaluation, InputError, ModelUnavailable
+from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.evals.rollouts.users import does_the_agents_job
 from agent_self_improvement.evals.scorers.state_diff import described_differences
 from agent_self_improvement.testing import ScriptedModel, call, samples
@@ -102,6 +103,24 @@ def test_a_stopped_job_pays_for_nothing_twice(make_shop):
     assert agent.eval(cases, max_calls=11).stopped
     card = agent.eval(cases)
     assert (card.score, card.usage.calls) == (1, 18 - 11)
+
+
+def test_the_environments_tools_are_not_said_to_be_held_back(make_shop):
+    agent, notes = make_shop(cases=[conversation(n) for n in range(2)]), []
+    progress = Progress()
+    progress.note = lambda text, **_: notes.append(text)
+    agent.propose(backstory="You run a small shop.", progress=progress)
+    assert agent.clerk.requests
+    assert not [note for note in notes if "will not run" in note]
+
+
+@pytest.mark.parametrize("slips", [1, 2, 4])
+def test_a_user_who_was_asked_again_is_not_paid_for_again(make_shop, slips):
+    lines = iter(["How can I help you?"] * slips)
+    agent = make_shop(user=lambda request: next(lines, None) or shop.customer(request))
+    cards = [agent.eval([scenario()]) for _ in range(3)]
+    assert [card.score for card in cards] == [1 if slips < 3 else None, 1, 1]
+    assert sum(card.usage.calls for card in cards) == 6 + slips
 
 
 @pytest.mark.parametrize(

@@ -223,7 +223,6 @@ class Core(Foundation):
             HeldoutTest(self.evaluator, AlphaBudget(self.store), self.settings.evidence),
             self.leases,
             self.graphs,
-            self.toolbox,
         )
 
     @cached_property

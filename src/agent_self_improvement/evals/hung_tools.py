@@ -27,7 +27,7 @@ class HungTools:
             hung[tool].add(evaluation.case_id)
             if len(hung[tool]) >= HUNG_CASES:
                 raise SetupError(
-                    f"{evaluation.error} It hung in {HUNG_CASES} cases, so the job stopped. Finished cases are cached.",
+                    f"{evaluation.error} It hung in {HUNG_CASES} cases, so the job stopped.",
                     code="tool_hangs",
                     tool=tool,
                 )

@@ -29,8 +29,7 @@ class Preflight:
                 f"{self.settings.entry} will really run, for each case. Of its side effects, only those marked with "
                 "@tool or guarded by in_experiment() are held back."
             )
-        if notice := self.toolbox.notice(blueprint, self.environment_tools):
-            job.announce(notice)
+        self.announce_real_tools(blueprint, job)
         policy = self.toolbox.permission_policy
         usable = policy.usable(blueprint)
         if lacking := [name for name in self.environment_tools if name in policy.given and name not in usable]:
@@ -38,6 +37,11 @@ class Preflight:
                 f"This version was not given the environment's {', '.join(lacking)}. "
                 f"Propose `settings={{'tools': {','.join([*usable, *lacking])!r}}}`."
             )
+
+    def announce_real_tools(self, blueprint: Blueprint, job: Job) -> None:
+        """Those that no environment stands in for."""
+        if notice := self.toolbox.notice(blueprint, self.environment_tools):
+            job.announce(notice)
 
     def connect_models(self, blueprint: Blueprint, *others: str | None) -> None:
         """A missing key or model shows now, not after half the budget. Any download happens now too."""

@@ -192,8 +192,7 @@ class BlindPicks:
         return test
 
     async def _answer_until_disputed(self, test: BlindTest, job: Job) -> None:
-        if notice := self._pipeline.toolbox.notice(test.candidate):
-            job.announce(notice)
+        self._pipeline.evaluator.preflight.announce_real_tools(test.candidate, job)
         found: list[BlindPick] = []
         try:
             await test.find_dispute(found, job)

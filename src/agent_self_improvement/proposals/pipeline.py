@@ -35,7 +35,6 @@ from agent_self_improvement.proposals import verdicts
 from agent_self_improvement.proposals.gates.chain import GateChain
 from agent_self_improvement.proposals.job_leases import Leases
 from agent_self_improvement.proposals.store import ProposalStore, require_undecided
-from agent_self_improvement.runtime.toolbox import Toolbox
 from agent_self_improvement.versions.activation import StaleBase
 from agent_self_improvement.versions.blueprints import Blueprints
 from agent_self_improvement.versions.risk import risk_of
@@ -53,7 +52,6 @@ class Pipeline:
     heldout_test: HeldoutTest
     leases: Leases
     graphs: GraphChecker
-    toolbox: Toolbox
 
     def submit(self, submission: Submission, baseline: Blueprint, job: Job | None = None) -> Proposal:
         """Files a change after the free checks. It comes back `pending`, or already decided at no cost."""
@@ -192,8 +190,8 @@ class Pipeline:
         return Dossier(submission, baseline, self.blueprints.candidate(baseline, submission), cases.all_learn)
 
     def _experiment(self, proposal: Proposal, dossier: Dossier, cases: Dataset, job: Job) -> ExperimentRunner:
-        if cases.everything and (notice := self.toolbox.notice(dossier.candidate)):
-            job.announce(notice)
+        if cases.everything:
+            self.evaluator.preflight.announce_real_tools(dossier.candidate, job)
         baseline, candidate = dossier.baseline, dossier.candidate
         return ExperimentRunner(
             self.settings, self.blueprints, self.evaluator, self.heldout_test, proposal, baseline, candidate, cases, job

@@ -65,7 +65,7 @@ class Toolbox:
             await tool.prepare()
         return tools
 
-    def notice(self, blueprint: Blueprint, stood_in_for: Collection[str] = ()) -> str | None:
+    def notice(self, blueprint: Blueprint, stood_in_for: Collection[str]) -> str | None:
         """Which tools an evaluation of this version will really run."""
         tools = {name: tool for name, tool in self.permitted(blueprint).items() if name not in stood_in_for}
         if not tools:
