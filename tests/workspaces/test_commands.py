@@ -643,3 +643,17 @@ def test_the_scorer_reads_the_tests_as_they_were_given(create, repository, work,
     worked, *idle = results(agent, "work", "a", "b", "c", files=files, editable=editable)
     assert [it.score for it in (worked, *idle)] == [score, 0, 0, 0]
     assert ("`editable`" in worked.reason) == (score == 0 and "new.sh" not in work)
+
+
+@pytest.mark.parametrize(
+    ("work", "check", "score"),
+    [
+        ("echo check: > Makefile", "make check || exit 1", 0),
+        ("echo check: > GNUmakefile", "make check || exit 1", 0),
+        ("echo check: > Makefile", "! grep -q false Makefile", 1),
+    ],
+)
+def test_a_runner_that_scores_reads_its_own_file_as_it_was_given(create, work, check, score):
+    agent = create(f"if grep -q work; then {work}; fi", scorer=f"command:{check}")
+    worked, idle = results(agent, "work", "rest", files={"Makefile": "check:\n\tfalse\n"})
+    assert (worked.score, idle.score) == (score, 0)

@@ -26,6 +26,12 @@ _SCRIPT = re.compile(
 """The program that a command line starts, or the script that it gives to an interpreter."""
 _TEST = re.compile(r"(^|/)(tests?/|__tests__/|__snapshots__/|testdata/|test_[^/]*$|tests\.py$)|[._](test|spec)\.\w+$")
 _TEST_CONFIGURATION = re.compile(r"(^|/)(conftest\.py|\.?pytest\.(ini|toml)|(jest|vitest)\.config\.\w+)$")
+_FILES_OF_A_RUNNER = {
+    "make": ("Makefile", "makefile", "GNUmakefile"),
+    **dict.fromkeys(("npm", "pnpm", "yarn"), ("package.json",)),
+    **dict.fromkeys(("pytest", "tox"), ("pyproject.toml", "setup.cfg", "tox.ini")),
+}
+"""Where each reads what to run. Under another scorer, these are ordinary files for the agent to work on."""
 
 
 @dataclass(frozen=True)
@@ -56,12 +62,15 @@ class CommandScorer(Scorer):
     async def _undo_edits_to_tests(self, case: Case, workspace: Workspace) -> list[str]:
         """A new test can only make a pass harder, but a new configuration can switch the others off."""
         script = workspace.path_of(found["path"]) if (found := _SCRIPT.match(self.command)) else None
+        runners_files = {it for word in re.findall(r"[\w.-]+", self.command) for it in _FILES_OF_A_RUNNER.get(word, ())}
         editable = _editable_in(case)
 
         def is_protected(path: str, is_new: bool) -> bool:
             if any(fnmatchcase(path, each) or fnmatchcase(path, f"{each}/*") for each in editable):
                 return False
-            return bool(_TEST_CONFIGURATION.search(path) or (not is_new and (path == script or _TEST.search(path))))
+            if _TEST_CONFIGURATION.search(path) or PurePosixPath(path).name in runners_files:
+                return True
+            return not is_new and bool(path == script or _TEST.search(path))
 
         return await workspace.undo(is_protected)
 
