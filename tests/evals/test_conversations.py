@@ -51,11 +51,26 @@ def test_the_simulated_user_knows_the_earlier_turns(make_shop):
     assert texts(make_shop().eval([scenario(history=history)]))[0] == "It is 7"
 
 
-def test_endless_thanks_count_against_the_agent(make_shop):
-    agent = make_shop(lambda _: "Thank you!", lambda _: "No, thank you!", limits={"max_turns": 4})
+@pytest.mark.parametrize("standing", ["waiting", "Not done.", "No, thank you!"])
+def test_the_limit_counts_against_an_agent_that_keeps_the_user_waiting(make_shop, standing):
+    agent = make_shop(lambda _: "Thank you!", never_leaving(standing), limits={"max_turns": 4})
     card = agent.eval([scenario(expected_calls=[])])
     assert (card.score, len(agent.clerk.requests)) == (0, 4)
     assert "limits.max_turns" in card.results[0].evaluation.reason
+
+
+@pytest.mark.parametrize("standing", ["done", "**Refused**, sadly."])
+def test_the_scorer_decides_when_a_user_who_has_had_an_answer_does_not_leave(make_shop, standing):
+    agent = make_shop(user=never_leaving(standing), limits={"max_turns": 4})
+    card = agent.eval([scenario(), scenario(8, expected_calls=[])])
+    assert [result.evaluation.score for result in card.results] == [1, 0]
+    assert "limits.max_turns" not in card.results[1].evaluation.reason
+    assert card.user_usage.calls == 2 * (5 + 1)
+    assert any("Agent: Order 7: cancelled" in it.messages[-1].text for it in agent.customer.requests if it.choices)
+
+
+def never_leaving(standing):
+    return lambda request: standing if request.choices else shop.customer(request).removesuffix(" ###STOP###")
 
 
 def test_the_limit_spares_a_user_who_leaves_on_it_and_a_script(make_shop):

@@ -61,4 +61,4 @@ class Simulation:
             return ()
         endpoint = self.catalog.describe(self.user_model)
         model = endpoint.model, endpoint.base_url, endpoint.max_output_tokens
-        return model, self.settings.limits.max_turns, users.BRIEF
+        return model, self.settings.limits.max_turns, users.BRIEF, users.STANDING
