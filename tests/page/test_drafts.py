@@ -53,8 +53,12 @@ def test_a_draft_outlasts_a_refusal_a_rejection_and_another_change(make_site, pa
     page.get_by_label("Let me review it first").check()
     confirm(page, "Propose")
     expect(page.get_by_text("Waiting for review", exact=True)).to_be_visible()
+    page.route("**/api/versions/3", lambda _: None)  # The approval is seen before its version.
     desk.wait_for(site.agent.proposals.approve(site.agent.proposals.list()[-1].id))
-    expect(page.get_by_text("Your draft is active")).to_be_visible()
+    expect(page.get_by_text("Waiting for review", exact=True)).to_have_count(0)
+    expect(text).to_have_value(desk.ALL_KNOWING)
+    page.unroute("**/api/versions/3")
+    expect(page.get_by_text("Your draft is active, in version 3")).to_be_visible()
     expect(text).to_have_count(0)
 
 

@@ -57,7 +57,7 @@ function Choice({ prompt, isChosen, choose }: { prompt: Prompt; isChosen: boolea
 
 function OnePrompt({ prompt, version }: { prompt: Prompt; version: VersionDetail }) {
   const [activeAs, setActiveAs] = useState<number>();
-  const state = usePromptDraft(prompt, () => setActiveAs(version.version));
+  const state = usePromptDraft(prompt, version.version, () => setActiveAs(version.version));
   if (state.draft) return <Editor {...state} draft={state.draft} prompt={prompt} version={version.version} />;
   const { text } = prompt;
   return (

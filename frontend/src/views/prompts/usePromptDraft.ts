@@ -17,7 +17,7 @@ export type Draft = {
 export const useStoredDraft = (prompt: Prompt) => useDraft<Draft | null>(`prompt/${prompt.part}`, null);
 
 /** A prompt's draft, and what became of it. It is dropped only once the active version holds it. */
-export function usePromptDraft(prompt: Prompt, onActive: () => void) {
+export function usePromptDraft(prompt: Prompt, version: number, onActive: () => void) {
   const [draft, setDraft, discard, update] = useStoredDraft(prompt);
   const noteSent = (sent: Draft["sent"]) => update((now) => now && { ...now, sent });
   const sent = draft?.sent;
@@ -31,10 +31,12 @@ export function usePromptDraft(prompt: Prompt, onActive: () => void) {
       unwrap(api.GET("/api/proposals/{proposal_id}", { params: { path: { proposal_id: sent?.proposal ?? "" } } })),
   });
   const isAsSent = !!sent && sent.text === draft.text;
+  // The proposal may be known to be approved before the version that it became has loaded.
+  const isInVersion = !!proposal?.candidate && proposal.candidate <= version && !proposal.undone_by;
   const isActive =
     !!draft &&
     prompt.text !== draft.base.text &&
-    (prompt.text.trim() === draft.text.trim() || (isAsSent && proposal?.status === "approved" && !proposal.undone_by));
+    (prompt.text.trim() === draft.text.trim() || (isAsSent && isInVersion));
 
   useEffect(() => {
     if (isActive) {
