@@ -14,11 +14,11 @@ from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.contracts.errors import Conflict, SetupError, StoreError
 from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.testing import ScriptedModel, samples
-from tests.deployment.chaos import Chaos
 from tests.helpers import desk
 from tests.helpers.cli import Cli
 from tests.helpers.forked import WARM
 from tests.helpers.postgres import PASSWORD
+from tests.worker.chaos import Chaos
 
 
 def test_nothing_is_lost_or_repeated_in_chaos(postgres, tmp_path):

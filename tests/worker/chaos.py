@@ -1,6 +1,6 @@
 """Tasks on three workers, while workers are killed, PostgreSQL crashes and a fifth of model calls fail.
 
-python -m tests.deployment.chaos [TASKS]
+python -m tests.worker.chaos [TASKS]
 """
 
 import random
