@@ -65,12 +65,18 @@ def test_the_scorer_decides_when_a_user_who_has_had_an_answer_does_not_leave(mak
     card = agent.eval([scenario(), scenario(8, expected_calls=[])])
     assert [result.evaluation.score for result in card.results] == [1, 0]
     assert "limits.max_turns" not in card.results[1].evaluation.reason
-    assert card.user_usage.calls == 2 * (5 + 1)
-    assert any("Agent: Order 7: cancelled" in it.messages[-1].text for it in agent.customer.requests if it.choices)
+    assert card.user_usage.calls == 2 * (5 + 2)
 
 
 def never_leaving(standing):
-    return lambda request: standing if request.choices else shop.customer(request).removesuffix(" ###STOP###")
+    """Asked where things stand, it goes by the agent's last answer."""
+
+    def user(request):
+        if not request.choices:
+            return shop.customer(request).removesuffix(" ###STOP###")
+        return "waiting" if request.messages[-1].text.split("Agent: ")[-1].startswith("Which") else standing
+
+    return user
 
 
 def test_the_limit_spares_a_user_who_leaves_on_it_and_a_script(make_shop):

@@ -86,15 +86,17 @@ class SimulatedUser:
         turn = await self._in_role(so_far)
         if turn.leaves or len(so_far) < self.most_turns:
             return turn
-        if await self._has_had_an_answer(so_far):
-            return UserTurn(leaves=True)
+        # A weak model never leaves, or thinks up new wishes. That is no fault of the agent's.
+        for turns in range(1, len(so_far) + 1):
+            if await self._could_have_left(so_far[:turns]):
+                return UserTurn(leaves=True)
         raise BreakerOpen(
             "max_turns",
             f"The user was still waiting after {counted(len(so_far), 'turn')}, which is the limit (limits.max_turns).",
         )
 
-    async def _has_had_an_answer(self, so_far: Sequence[Exchange]) -> bool:
-        """A weak model goes on thanking and never leaves, which is no fault of the agent's. Out of role it can tell."""
+    async def _could_have_left(self, so_far: Sequence[Exchange]) -> bool:
+        """The model is asked as a reader, since it judges that better than it does in its role."""
         chat = "\n".join(f"User: {turn.input}\nAgent: {turn.output}" for turn in so_far)
         question = STANDING.format(scenario=self.case.scenario, chat=chat)
         messages = Message(role="system", text=READER), Message(role="user", text=question)
