@@ -130,8 +130,11 @@ def _grammar(request: LlmRequest) -> str:
 def _load(path: Path, context_tokens: int | None, slots: int) -> Any:
     params = xllamacpp.CommonParams()
     params.model.path = str(path)
-    params.n_ctx = (context_tokens or 0) * slots  # It is shared out evenly.
     params.n_parallel = slots
+    # With a cache for each slot, only neighbouring slots are decoded together, which can halve the speed.
+    params.kv_unified, params.kv_unified_per_slot = True, context_tokens or 0
+    params.n_ctx = params.kv_unified_per_slot * slots
+    params.cache_idle_slots = False  # An idle slot keeps its prompt, whose start the next request mostly shares.
     params.cache_ram_mib = PROMPT_CACHE_MIB
     params.verbosity = -1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
