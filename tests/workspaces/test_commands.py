@@ -597,7 +597,7 @@ def test_an_interrupt_leaves_no_copy_and_no_process(repository, tmp_path, copies
         time.sleep(0.02)
     assert [*copies.iterdir()]
     process.send_signal(number)
-    process.communicate()
+    process.communicate(timeout=50)  # Before the commands would end by themselves.
     assert (process.returncode, [has_ended(int(pid)) for pid in pids.read_text().split()]) == (130, [True, True])
 
 

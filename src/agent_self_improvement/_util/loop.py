@@ -4,7 +4,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from functools import cache
 from typing import Any, TypeVar
 
@@ -12,6 +12,8 @@ Result = TypeVar("Result")
 
 CLEAN_UP_SECONDS = 20
 """Work must get to record that it was cancelled. A second Ctrl-C does not wait."""
+WAKE_SECONDS = 0.2
+"""A Ctrl-C that the system gives to another thread is raised only when the main thread next wakes."""
 
 DEFAULT_THREAD = "asi-loop"
 
@@ -36,6 +38,8 @@ def wait_for(work: Coroutine[Any, Any, Result]) -> Result:
 
     future = start(watched())
     try:
+        while not future.done():
+            wait([future], WAKE_SECONDS)
         return future.result()
     except KeyboardInterrupt:
         future.cancel()

@@ -1,0 +1,41 @@
+import asyncio
+import signal
+import threading
+
+import pytest
+
+from agent_self_improvement._util.loop import wait_for
+
+
+@pytest.fixture
+def interruptible():
+    """A suite that runs in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_a_ctrl_c_that_reaches_the_loops_thread_cancels_the_work(interruptible):
+    ends = []
+
+    async def work():
+        await asyncio.sleep(0.05)  # The caller is waiting by then.
+        signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+        try:
+            await asyncio.sleep(20)
+        except asyncio.CancelledError:
+            ends.append("cancelled")
+            raise
+
+    with pytest.raises(KeyboardInterrupt):
+        wait_for(work())
+    assert ends == ["cancelled"]
+
+
+@pytest.mark.parametrize("error", [TimeoutError, ValueError])
+def test_the_works_own_error_reaches_the_caller(error):
+    async def work():
+        raise error("its own")
+
+    with pytest.raises(error, match="its own"):
+        wait_for(work())
