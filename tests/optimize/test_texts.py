@@ -76,6 +76,21 @@ def test_an_edit_that_does_not_apply_says_why(part, old, new, fault):
         edited(part, old, new)
 
 
+@pytest.mark.parametrize(
+    "placeholder", ["{user.name}", "{rows[0]}", "{total:,.2f}", "{name!r}", "%(name)s", "%(total).2f", "${CITY:-Oslo}"]
+)
+def test_a_placeholder_that_the_users_code_fills_in_survives(placeholder):
+    texts = Texts(Blueprint({"backstory": SystemMessage(text=f"Greet {placeholder} warmly.")}))
+    with pytest.raises(InputError, match="loses the placeholder"):
+        edited("backstory", f"Greet {placeholder}", "Greet them", texts)
+
+
+@pytest.mark.parametrize("passage", ['{"total": 3}', "{total: 3}", r"\d{3}", "$20", "5%(net) or so"])
+def test_what_only_resembles_a_placeholder_can_be_replaced(passage):
+    texts = Texts(Blueprint({"backstory": SystemMessage(text=f"Write {passage} there.")}))
+    assert edited("backstory", passage, "it", texts).blueprint.backstory == "Write it there."
+
+
 def test_the_model_is_told_an_arguments_new_description():
     tool = edited("description/book/day", "", "As DD.MM.").blueprint.described(BOOK)
     assert tool.description == "Books."

@@ -36,8 +36,10 @@ from agent_self_improvement.text.front_matter import body_of
 from agent_self_improvement.text.words import bare
 from agent_self_improvement.user_code.entry import MAIN, Declared
 
-_PLACEHOLDER = re.compile(r"\{\{[^{}]+\}\}|\{%.+?%\}|\$?\{[A-Za-z_]\w*\}|\$[A-Z_]{2,}\b")
-"""Ours, and those that a wrapped function or a command may fill in itself."""
+_PLACEHOLDER = re.compile(
+    r"\{\{[^{}]+\}\}|\{%.+?%\}|\$?\{[A-Za-z_][\w.\[\]]*(?:[!:][^\s{}]+)?\}|%\(\w+\)[-.\d]*[sdfr]|\$[A-Z_]{2,}\b"
+)
+"""Ours, and those that a wrapped function or a command may fill in itself: Jinja's, Python's and the shell's."""
 FILES = FILE_PREFIX.removesuffix("/")
 
 
