@@ -168,7 +168,8 @@ def test_a_small_budget_still_hands_over_the_fix_and_nothing_else(writing, calls
     cases, reply = desk.cases(100, follow_ups=["And?"] * follow_ups), desk.editing("Work hard.", "Know sales.")
     agent, _ = writing(lambda _: reply, desk.knowing(*desk.TOPICS[:4]), agent_script=knows, cases=cases)
     outcome = agent.improve(max_calls=calls)
-    assert [edit.reason for edit in outcome.proposal.account.edits] == ["Know sales."]
+    (edit,) = outcome.proposal.account.edits
+    assert (edit.reason, edit.broken) == ("Know sales.", 0) and 0 < edit.fixed <= edit.cases
     assert outcome.verdict == "review" and outcome.usage.calls <= calls
 
 

@@ -64,9 +64,9 @@ class OptimizerRunner:
         tried = [it for it, each in zip(candidates, pool.candidates, strict=True) if it.cases and added_by(each)]
         tried.sort(key=lambda it: (not it.is_kept, it.is_addition, -it.gain))
         notes = (*search.notes, *_describe(search, pool, tried))
-        if not kept:
+        if not (finalist and kept):
             return SearchResult(None, tuple(candidates), notes)
-        edits = tuple(_effect(mutation, pool) for mutation in kept)
+        edits = tuple(_effect(mutation, finalist, pool) for mutation in kept)
         provenance = {
             "rivals": len(pool.candidates) - 1 + pool.rejected_before,
             "is_rationed": job.is_rationed,
@@ -130,14 +130,16 @@ def _is_kept(candidate: Candidate, finalist: Candidate | None) -> bool:
     return candidate is finalist or any(each in finalist.mutations for each in added_by(candidate))
 
 
-def _effect(mutation: Mutation, pool: Pool) -> EditEffect:
+def _effect(mutation: Mutation, finalist: Candidate, pool: Pool) -> EditEffect:
     """From the last comparison of two candidates that differ in just this mutation."""
     submission = mutation.submission
     effect = EditEffect(
         parts=(mutation.edit.part,) if mutation.edit else tuple(submission.change.changes),
         reason=shorten((mutation.edit and mutation.edit.reason) or submission.rationale, LONGEST_REASON),
     )
-    for each in reversed(pool.candidates):
+    # A finalist's only edit may have come with others, or replaced one. The baseline is then the copy without it.
+    on_the_baseline = replace(finalist, parents=(pool.baseline,), paired_with={})
+    for each in (*reversed(pool.candidates), on_the_baseline):
         if each.gains and {*each.mutations} ^ {*each.parents[0].mutations} == {mutation}:
             fixed, broken = (each.fixed, each.broken) if mutation in each.mutations else (each.broken, each.fixed)
             return effect.model_copy(update={"fixed": fixed, "broken": broken, "cases": len(each.gains)})
