@@ -3,6 +3,7 @@ import re
 import pytest
 
 from agent_self_improvement.contracts.errors import InfrastructureError
+from agent_self_improvement.optimize.optimizers import evolution
 from agent_self_improvement.testing import ScriptedModel, call
 from tests.helpers import desk
 
@@ -91,3 +92,29 @@ def test_it_is_not_shown_a_run_that_holds_a_secret(make_agent):
     agent, teacher = with_gepa(make_agent, script_of_the_agent=lambda _: f"Ask with {key}", proposers=None)
     agent.improve(optimizer="gepa", max_calls=100)
     assert teacher.requests and key not in desk.texts(teacher.requests)
+
+
+def after_looking_up(request):
+    """Each case takes six calls."""
+    if sum(turn.role == "tool" for turn in request.messages) < 5:
+        return call("look_up", page=len(request.messages))
+    return f"{desk.topic_of(request.messages[1].text)}_team" if "Be right" in request.messages[0].text else desk.WRONG
+
+
+def with_long_runs(make_agent, write_code, teacher=lambda _: "```\nBe right.\n```", **settings):
+    write_code("desk_tools.py", 'def look_up(page: int):\n    """Reads a page."""\n')
+    return with_gepa(make_agent, teacher, after_looking_up, tools=["desk_tools:look_up"], **settings)
+
+
+@pytest.mark.slow
+def test_it_validates_on_as_many_cases_as_leave_room_for_a_rewrite(make_agent, write_code):
+    agent, _ = with_long_runs(make_agent, write_code, proposers=None)
+    assert agent.improve(optimizer="gepa", max_calls=400).verdict == "approved"
+
+
+@pytest.mark.slow
+def test_as_a_proposer_it_keeps_to_half_of_the_calls_though_a_case_takes_several(make_agent, write_code, monkeypatch):
+    monkeypatch.setattr(evolution, "PATIENCE", 1)  # So that it is asked once.
+    rewrites = (f"```\nGuess {number}.\n```" for number in range(1000))
+    agent, _ = with_long_runs(make_agent, write_code, lambda _: next(rewrites))
+    assert agent.improve(max_calls=1000).usage.calls < 500

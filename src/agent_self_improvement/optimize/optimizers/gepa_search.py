@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any, TypeVar
 
 from agent_self_improvement.contracts.artifacts import ChangeSet
@@ -31,6 +32,9 @@ LIMITS = (
 
 
 class GepaOptimizer:
+    def __init__(self) -> None:
+        _load_gepa()  # Before anything is spent.
+
     async def optimize(self, search: Search) -> Candidate | None:
         workbench, made = search.workbench(search.baseline), dict[tuple[TextEdit, ...], Candidate | None]()
 
@@ -41,9 +45,11 @@ class GepaOptimizer:
             return await search.evaluate(candidate, cases) if candidate else []
 
         studied = {case.id for case in workbench.study_cases}
-        size = int(min(len(search.cases), max(FEWEST_CASES, search.calls_left / VALIDATIONS_IN_A_BUDGET)))
-        validation = [case for case in search.cases if case.id not in studied][:size]
-        best = await _evolve(workbench, workbench.study_cases, validation, score, search.calls_left)
+        others = [case for case in search.cases if case.id not in studied]
+        calls, usd = search.calls_left, search.usd_left
+        await score(None, others[:FEWEST_CASES])  # It shows what a case costs.
+        size = max(FEWEST_CASES, search.baseline.runs_within(calls, usd) / VALIDATIONS_IN_A_BUDGET)
+        best = await _evolve(workbench, workbench.study_cases, others[: int(min(len(others), size))], score, calls)
         return made[best.edits] if best else None
 
 
@@ -56,18 +62,25 @@ class GepaProposer:
         async def score(draft: TextDraft | None, cases: Sequence[Case]) -> list[CaseResult]:
             return await workbench.score(draft.change if draft else ChangeSet(changes={}), cases)
 
-        cases, runs = workbench.study_cases, min(MOST_RUNS_AS_A_PROPOSER, workbench.calls_left / 2)
-        best = await _evolve(workbench, cases[::2], cases[1::2], score, runs)
+        train, validation, calls = workbench.study_cases[::2], workbench.study_cases[1::2], workbench.calls_left / 2
+        sample = await score(None, validation[:FEWEST_CASES])
+        calls_each = fmean([max(result.evaluation.usage.calls, 1) for result in sample] or [1])
+        best = await _evolve(workbench, train, validation, score, min(MOST_RUNS_AS_A_PROPOSER, calls / calls_each))
         return [best] if best else []
+
+
+def _load_gepa() -> Callable[..., Any]:
+    try:
+        from gepa.api import optimize
+    except ImportError:
+        raise missing_extra("GEPA", "gepa") from None
+    return optimize
 
 
 async def _evolve(
     workbench: Workbench, train: Sequence[Case], validation: Sequence[Case], score: Scoring, runs: float
 ) -> TextDraft | None:
-    try:
-        from gepa.api import optimize
-    except ImportError:
-        raise missing_extra("GEPA", "gepa") from None
+    optimize = _load_gepa()
     # An argument with no description is a part too, but GEPA would spend a turn on each.
     texts = {name: text for name, text in workbench.texts.items() if text or name.count("/") < 2}
     seed = {name: text for name, text in texts.items() if workbench.constraints.allows(name)}
