@@ -118,3 +118,11 @@ def test_as_a_proposer_it_keeps_to_half_of_the_calls_though_a_case_takes_several
     rewrites = (f"```\nGuess {number}.\n```" for number in range(1000))
     agent, _ = with_long_runs(make_agent, write_code, lambda _: next(rewrites))
     assert agent.improve(max_calls=1000).usage.calls < 500
+
+
+@pytest.mark.slow
+def test_it_says_so_when_a_fault_ends_it_after_a_gain(make_agent, no_backoff):
+    replies = iter([f"```\n{desk.knowing(*list(desk.TOPICS)[:-1])}```"])
+    agent, _ = with_gepa(make_agent, lambda _: next(replies, InfrastructureError("It is down.")), proposers=None)
+    outcome = agent.improve(optimizer="gepa", max_calls=400)
+    assert outcome.verdict == "approved" and any("It is down." in reason for reason in outcome.reasons)

@@ -103,8 +103,10 @@ async def _evolve(
     finally:
         # Its thread cannot be killed, so it is made to fail.
         fault, adapter.fault = adapter.fault, InfrastructureError("The job has ended.")
-    if result.best_idx == 0 and fault and not isinstance(fault, BudgetExhausted):
-        raise fault
+    if fault and not isinstance(fault, BudgetExhausted):
+        if result.best_idx == 0:
+            raise fault
+        workbench.note(f"GEPA stopped early, and handed over its best so far. {fault}")
     return adapter.draft(result.candidates[result.best_idx])
 
 
