@@ -304,6 +304,25 @@ def test_a_model_with_no_price_refuses_a_limit_in_dollars(wrap, instrument):
     assert (refusal.value.code, refusal.value.facts["model"], len(server.bodies)) == ("unpriced_model", "openai:own", 1)
 
 
+def test_a_request_that_is_no_model_call_is_not_counted_as_one(wrap, instrument):
+    agent, _, server = wrap("""
+from httpx2 import Client, MockTransport, Response
+
+others = client.copy(http_client=Client(transport=MockTransport(lambda _: Response(200, json={}))))
+
+@improvable
+def route(text):
+    others.moderations.create(input=text)
+    others.vector_stores.search("vs_1", query=text)
+    others.conversations.create()
+    others.files.retrieve("file_1")
+    return ask(text)
+""")
+    instrument()
+    card = agent.eval(cases(1, 1), max_calls=2, max_usd=5)
+    assert (card.errors, card.usage.calls, len(server.bodies)) == (0, 2, 2) and card.usage.usd > 0
+
+
 def test_the_plan_goes_by_the_calls_that_were_captured(wrap, instrument):
     agent, route, _ = wrap(REPEATS)
     instrument()

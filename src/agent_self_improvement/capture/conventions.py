@@ -3,6 +3,7 @@
 It takes plain attributes, so it serves spans from a file as well as those of a running program.
 """
 
+import re
 from typing import Any
 
 from agent_self_improvement.capture.messages import (
@@ -34,6 +35,11 @@ USER_NAMES = ("user.id", "enduser.id", "enduser.pseudo.id", "gen_ai.user.id", "l
 SESSION_NAMES = ("session.id", "gen_ai.conversation.id", "langfuse.session.id")
 REDACTED = "__REDACTED__"
 """What OpenInference writes in place of content that it is told to hide."""
+NOT_MODEL_CALLS = re.compile(
+    r"(Sync|Async)\w*Page\[\w+\]|VectorStore(File\w*|Deleted)?|File(Object|Deleted)|Upload(Part)?"
+    r"|Conversation(ItemList|DeletedResource)?|(ModerationCreate|InputTokenCount)Response"
+)
+"""OpenInference marks every request of the OpenAI SDK as an LLM's, and names its span by the response's class."""
 PROVIDERS = {"gcp.gemini": "gemini", "gcp.gen_ai": "gemini", "google": "gemini", "google-gla": "gemini"}
 
 
@@ -41,7 +47,10 @@ def is_model_call(span: Span) -> bool:
     operation, _, model = span.name.partition(" ")
     if span.ended_at is None and model and operation in MODEL_OPERATIONS:
         return True  # Some instrumentations give a span only its name until it ends.
-    return span.attributes.get(OPERATION) in MODEL_OPERATIONS or span.attributes.get(KIND) == "LLM"
+    if span.attributes.get(KIND) == "LLM":
+        is_openais = span.attributes.get("llm.system") == "openai"
+        return not (is_openais and NOT_MODEL_CALLS.fullmatch(span.name)) or any(tokens_of(span))
+    return span.attributes.get(OPERATION) in MODEL_OPERATIONS
 
 
 def is_tool_call(span: Span) -> bool:
