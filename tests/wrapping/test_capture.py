@@ -4,6 +4,7 @@ import asyncio
 import runpy
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -321,6 +322,21 @@ def route(text):
     instrument()
     card = agent.eval(cases(1, 1), max_calls=2, max_usd=5)
     assert (card.errors, card.usage.calls, len(server.bodies)) == (0, 2, 2) and card.usage.usd > 0
+
+
+@pytest.mark.parametrize(("timeout", "seconds"), [(0.5, 60), (60, 4)], ids=["by its SDK", "with the function"])
+def test_a_call_that_times_out_is_charged_its_output_limit(wrap, instrument, timeout, seconds):
+    asking = f"client.chat.completions.create(model='gpt-4o', messages=[], max_tokens=1000, timeout={timeout})"
+    is_over = threading.Event()
+    agent, _, _ = wrap(
+        REPEATS.replace("ask(text)", asking), lambda _: is_over.wait(30) and "ok", limits={"model_seconds": seconds}
+    )
+    instrument()
+    try:
+        card = agent.eval(cases(1), max_usd=5)
+    finally:
+        is_over.set()
+    assert card.usage.usd == pytest.approx(1000 * 10 / 10**6, rel=0.05)
 
 
 def test_the_plan_goes_by_the_calls_that_were_captured(wrap, instrument):

@@ -74,7 +74,7 @@ def read_request(span: Span) -> tuple[str, str, int, int | None, int]:
     """What a call shows as it starts: provider, model, the bytes of its prompt, its limit on a reply, and how many."""
     call, body = read_model_call(span), span.attributes.get("input.value")
     given = {**fields_of(body), **fields_of(span.attributes.get("llm.invocation_parameters")), **span.attributes}
-    model = call.model or text_of(given.get("model")) or span.name.partition(" ")[2]
+    model = call.model or span.name.partition(" ")[2]
     prompt = text_of(body) or "".join(message.text for message in call.messages)
     limit = _count(given, "gen_ai.request.max_tokens", "max_completion_tokens", "max_output_tokens", "max_tokens")
     return call.provider, model, len(prompt.encode()), limit, _count(given, "gen_ai.request.choice.count", "n") or 1
@@ -86,6 +86,7 @@ def read_model_call(span: Span) -> CapturedModelCall:
         given |= fields if name == DETAILS_EVENT else {}
     provider = text_of(first(given, "gen_ai.provider.name", "gen_ai.system", "llm.provider", "llm.system")).lower()
     asked_for = given.get("gen_ai.request.model") or fields_of(given.get("llm.invocation_parameters")).get("model")
+    model = asked_for or first(given, "gen_ai.response.model", "llm.model_name")
     said, (read, written) = _output(span, given), tokens_of(span)
     replies = read_messages({**turn, "role": "assistant"} for turn in said)
     reasons = first(given, "gen_ai.response.finish_reasons", "llm.finish_reason")
@@ -97,7 +98,7 @@ def read_model_call(span: Span) -> CapturedModelCall:
         started_at=span.started_at,
         ended_at=span.ended_at or span.started_at,
         provider=PROVIDERS.get(provider, provider),
-        model=text_of(asked_for or first(given, "gen_ai.response.model", "llm.model_name")),
+        model=text_of(model or fields_of(given.get("input.value")).get("model")),  # Until it ends, it has only that.
         messages=read_messages(_input(span, given)),
         tools=read_tools(offered),
         reply=Message(

@@ -1,5 +1,6 @@
 """Prices the calls that were captured from a user's function, or read from a trace, and logs them as a run's own."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -19,6 +20,7 @@ from agent_self_improvement.contracts.events import (
 from agent_self_improvement.contracts.llm import LlmRequest, Price
 from agent_self_improvement.runtime.durability.requests import RequestEncoder
 from agent_self_improvement.runtime.execution import Attempt
+from agent_self_improvement.text.formatting import BYTES_PER_TOKEN
 from agent_self_improvement.text.personal import without_keys
 
 LARGEST_CONTEXT = 2_000_000
@@ -91,6 +93,8 @@ class CapturedCalls:
 
     def _usage(self, call: CapturedModelCall) -> Usage:
         read, written = call.input_tokens, call.output_tokens or 0
+        if not read and (usage := self._given_up(call)):
+            return usage
         if not read and call.error is not None:
             return Usage(calls=1)
         if not read and not call.messages:
@@ -103,6 +107,17 @@ class CapturedCalls:
         _, price = self.pricing(call.provider, call.model)
         usd = price(read, written, call.cache_read_tokens, call.cache_write_tokens) if price else None
         return Usage(calls=1, input_tokens=read, output_tokens=written, usd=usd)
+
+    def _given_up(self, call: CapturedModelCall) -> Usage | None:
+        """A call that nobody waited for may be billed in full. It is charged as ours are: its prompt and its limit."""
+        if not (call.span and (call.span.ended_at is None or re.search("Timeout|Cancel", call.error or ""))):
+            return None
+        provider, name, size, limit, replies = read_request(call.span)
+        _, price = self.pricing(provider, name)
+        read, written = round(size / BYTES_PER_TOKEN), (limit or 0) * replies
+        if not (read or written):
+            return None
+        return Usage(calls=1, input_tokens=read, output_tokens=written, usd=price(read, written) if price else None)
 
 
 def _tool_events(step: str, use: CapturedToolCall) -> Iterator[Event]:
