@@ -36,7 +36,7 @@ class EvolutionOptimizer:
         evolution = _Evolution(search, races)
         is_finished = False
         try:
-            await evolution.run()
+            await evolution.run(has_few_races=runs < RACES_IN_A_BUDGET * len(races.cases))
             is_finished = True
         except BudgetExhausted:
             search.note(OUT_OF_BUDGET)
@@ -60,8 +60,12 @@ class _Evolution:
         self._unmerged: list[Candidate] = []
         self._random = random.Random(0)
 
-    async def run(self) -> None:
-        await self._try(self.leader, self._proposers(lambda it: not it.is_costly))
+    async def run(self, *, has_few_races: bool) -> None:
+        if has_few_races and await self._has_failures():
+            # The first race may be the only one, so every proposer has a place in it, the writer too.
+            await self._try(self.leader, self._proposers(lambda it: not it.adds_calls), most_each=1)
+        else:
+            await self._try(self.leader, self._proposers(lambda it: not it.is_costly))
         idle = 0
         while idle < PATIENCE and await self._has_failures():
             before = self.leader
@@ -76,14 +80,14 @@ class _Evolution:
     def _proposers(self, is_wanted: Callable[[ProposerTraits], bool]) -> list[str]:
         return [name for name, traits in self._search.proposers.items() if is_wanted(traits)]
 
-    async def _try(self, parent: Candidate, proposers: Iterable[str]) -> None:
+    async def _try(self, parent: Candidate, proposers: Iterable[str], most_each: int | None = None) -> None:
         """Races the proposers' edits to a parent, and then merges into the leader whatever wins elsewhere."""
         search = self._search
         with search.keeping_back(SHARE_OF_A_STAGE if self.leader.mutations else 0):
             if self.leader.mutations and self.leader.runs_within(search.calls_left, search.usd_left) < ROUNDS[0]:
                 raise BudgetExhausted  # The writer is not paid for edits that could not be tried.
-            children = [it for name in proposers for it in await search.propose(name, parent, new_only=True)]
-        await self._race(parent, children)
+            offers = [await search.propose(name, parent, new_only=True) for name in proposers]
+        await self._race(parent, [child for offer in offers for child in offer[:most_each]])
         while self._unmerged:
             other = self._unmerged.pop(0)
             if _wins(other, self.leader) and (merged := search.merge(self.leader, other)):

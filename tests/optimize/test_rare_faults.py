@@ -1,0 +1,48 @@
+"""An agent that is mostly right, and whose cases take several calls, still gets its fixes."""
+
+import re
+
+import pytest
+
+from agent_self_improvement.testing import ScriptedModel, call
+from tests.helpers import desk
+
+pytestmark = pytest.mark.slow
+
+TOOL = '''
+from agent_self_improvement import tool
+
+@tool(read_only=True)
+def look(page: int) -> str:
+    """Looks at a page."""
+    return "fine"
+'''
+BUT_FOR_SALES = desk.knowing(*desk.TOPICS[:4])
+
+
+@pytest.fixture
+def writing(make_agent):
+    def make(write, backstory, script, **settings):
+        writer = ScriptedModel(write)
+        settings = {"proposers": ["reflection"], "cases": desk.cases(100), "script": script, **settings}
+        return make_agent(backstory, proposer_model="test:writer", clients={"test:writer": writer}, **settings), writer
+
+    return make
+
+
+def reasons(outcome):
+    return [edit.reason for edit in outcome.proposal.account.edits] if outcome.proposal else []
+
+
+def test_a_budget_of_few_runs_is_not_spent_before_the_writers_turn(writing, write_code):
+    def looks_first(request):
+        asked = max(at for at, turn in enumerate(request.messages) if turn.role == "user")
+        if (pages := sum(turn.role == "tool" for turn in request.messages[asked:])) < 3:
+            return call("look", page=pages)
+        topic = desk.topic_of(request.messages[asked].text)
+        return f"{topic}_team" if re.search(f"[Kk]now.*{topic}", request.messages[0].text) else desk.WRONG
+
+    write_code("pages.py", TOOL)
+    settings = {"tools": ["pages:look"], "proposers": ["examples", "output", "reflection"]}
+    agent, _ = writing(lambda _: desk.editing("Know sales."), BUT_FOR_SALES, looks_first, **settings)
+    assert reasons(agent.improve(max_calls=600)) == ["Know sales."]
