@@ -1,6 +1,7 @@
 """An agent that is mostly right, and whose cases take several calls, still gets its fixes."""
 
 import re
+from itertools import cycle
 
 import pytest
 
@@ -46,3 +47,22 @@ def test_a_budget_of_few_runs_is_not_spent_before_the_writers_turn(writing, writ
     settings = {"tools": ["pages:look"], "proposers": ["examples", "output", "reflection"]}
     agent, _ = writing(lambda _: desk.editing("Know sales."), BUT_FOR_SALES, looks_first, **settings)
     assert reasons(agent.improve(max_calls=600)) == ["Know sales."]
+
+
+def test_nor_is_it_spent_on_the_writers_small_gains_before_the_examples_turn(writing):
+    topics = cycle(desk.TOPICS)
+    settings = {"proposers": ["examples", "reflection"]}
+    agent, _ = writing(lambda _: desk.editing(f"Know {next(topics)}."), desk.UNTAUGHT, desk.answer, **settings)
+    assert reasons(agent.improve(max_calls=150)) == ["Show the 3 learn cases nearest to each input, out of 60."]
+
+
+def test_a_fault_in_none_of_a_races_cases_is_still_fixed(writing):
+    def slips(request):
+        is_slip = request.messages[-1].text in hard and "Take care" not in request.messages[0].text
+        return desk.WRONG if is_slip else desk.answer(request)
+
+    agent, _ = writing(lambda _: desk.editing("Take care."), desk.ALL_KNOWING, slips)
+    in_order = sorted(agent.cases.list("learn"), key=lambda case: case.id)
+    # A race has the first 20, and a study the last 21.
+    hard = {case.input for case in (in_order[25], *in_order[45::3])}
+    assert reasons(agent.improve(max_calls=140)) == ["Take care."]

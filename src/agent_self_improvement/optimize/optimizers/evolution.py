@@ -42,7 +42,7 @@ class EvolutionOptimizer:
             search.note(OUT_OF_BUDGET)
         races.report_errors()
         # A leader that the budget cut short may yet show a gain. The proof guards against luck.
-        if races.has_shown_a_gain(evolution.leader) or (evolution.leader.mutations and not is_finished):
+        if races.may_show_a_gain(evolution.leader) or (evolution.leader.mutations and not is_finished):
             finalist: Candidate | None = await Cleanup(search, races.cases).of(evolution.leader)
         else:
             finalist = races.cheaper()
@@ -122,7 +122,13 @@ class _Evolution:
             return True
         with suppress(InfrastructureError):
             await SuccessiveHalving(self._search, self.leader, cases).survey()
-        return any(result.evaluation.missed for result in self.leader.results.values())
+            if len(cases) < ENOUGH_TO_SETTLE and not _has_missed(self.leader):  # So few often hold no failure.
+                await self._search.workbench(self.leader).failures(1)
+        return _has_missed(self.leader)
+
+
+def _has_missed(candidate: Candidate) -> bool:
+    return any(result.evaluation.missed for result in candidate.results.values())
 
 
 def _wins(candidate: Candidate, other: Candidate) -> int:

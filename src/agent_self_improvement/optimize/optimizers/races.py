@@ -30,7 +30,11 @@ class Races:
         arms = [self._arms[child] for child in children if await self._passes_screening(child)]
         if arms:
             with suppress(InfrastructureError):  # It is in each arm, for `report_errors`.
-                await SuccessiveHalving(self._search, parent, self._cases_for(arms), stops_for_futility=True).run(arms)
+                race = SuccessiveHalving(self._search, parent, self._cases_for(arms), stops_for_futility=True)
+                await race.run(arms)
+                # No race is run where the parent is flawless. A fix for other cases must still prove harmless.
+                if fixes := [arm for arm in arms if arm.candidate.fixed and not (arm.reached or arm.error)]:
+                    await race.advance(fixes, ROUNDS[1])
 
     async def measure_ties(self) -> None:
         """Where the baseline is flawless no race is run, as nothing can be better. But something may be cheaper."""
@@ -51,9 +55,12 @@ class Races:
         ahead = (arm.candidate for arm in arms if not (arm.error or arm.lost_to_parent or arm.price))
         return max((*self.winners(children), *ahead), key=lambda it: it.fixed - it.broken, default=None)
 
-    def has_shown_a_gain(self, candidate: Candidate) -> bool:
-        """On cases that no author studied. Without that, the pipeline would only reject it."""
-        return any(_may_be_better(self._arms[each]) for each in candidate.lineage)
+    def may_show_a_gain(self, candidate: Candidate) -> bool:
+        """On cases that no author studied, in a race or beyond it. Without that, the pipeline would only reject it."""
+        lineage = candidate.lineage
+        seen = {case_id for each in lineage for case_id in (*each.results, *each.submission.studied)}
+        has_cases_left = any(case.id not in seen for case in self._search.cases)
+        return any(has_cases_left or _may_be_better(self._arms[each]) for each in lineage)
 
     def cheaper(self) -> Candidate | None:
         return next((arm.candidate for arm in _ranked(self._on_the_baseline) if self._is_cheaper(arm.paired)), None)
