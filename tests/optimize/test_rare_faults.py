@@ -6,7 +6,7 @@ from itertools import cycle
 import pytest
 
 from agent_self_improvement.testing import ScriptedModel, call
-from tests.helpers import desk
+from tests.helpers import desk, garden
 
 pytestmark = pytest.mark.slow
 
@@ -66,3 +66,15 @@ def test_a_fault_in_none_of_a_races_cases_is_still_fixed(writing):
     # A race has the first 20, and a study the last 21.
     hard = {case.input for case in (in_order[25], *in_order[45::3])}
     assert reasons(agent.improve(max_calls=140)) == ["Take care."]
+
+
+def test_a_disliked_answer_does_not_hide_the_failed_cases_from_the_writer(writing):
+    def script(request):
+        return (garden.script() if request.output_schema else desk.answer)(request)
+
+    agent, writer = writing(lambda _: desk.editing(), BUT_FOR_SALES, script, cases=desk.cases(40))
+    (agent.folder / "rubric.md").write_text(garden.RUBRIC)
+    garden.traffic(agent, 20)
+    agent.improve()
+    shown = writer.requests[0].messages[1].text
+    assert "A person disliked it" in shown and "answer: no idea\nexpected: sales_team" in shown

@@ -33,10 +33,12 @@ class FailureFinder:
     async def find(self, count: int) -> tuple[list[CaseResult], list[CaseResult]]:
         """Those that the scorer failed, and those that a person disliked or corrected."""
         disliked = self._least_shown(self._disliked)[:count]
-        missed = [] if disliked else await self._missed(count)
-        # Corrections take the places that failures leave, and at least half.
-        corrected = self._least_shown(self._rated_badly(self.data.corrected))[: max(count - len(missed), count // 2)]
-        return missed[: count - len(corrected)], disliked or corrected
+        # Where people have said which answers are bad, no judge is paid to find more.
+        missed = await self._missed([it for it in self._worth_running() if not (disliked and it.is_open)], count)
+        # People's complaints take the places that failures leave, and at least half.
+        heard = disliked or self._least_shown(self._rated_badly(self.data.corrected))
+        heard = heard[: max(count - len(missed), count // 2)]
+        return missed[: count - len(heard)], heard
 
     async def successes_beside(self, failures: Sequence[CaseResult]) -> list[CaseResult]:
         """Tries the failed conversations again, and gives those that then pass."""
@@ -62,10 +64,10 @@ class FailureFinder:
             self.job.announce(f"Runs that hold a secret ({secrets[0]}) are not shown to the writer (proposer_model).")
         return not secrets
 
-    async def _missed(self, count: int) -> list[CaseResult]:
+    async def _missed(self, cases: Sequence[Case], count: int) -> list[CaseResult]:
         found: list[CaseResult] = []
         errors: list[str] = []
-        cases, scored = self._worth_running(), 0
+        scored = 0
         self.job.progress.stage("Looking for failures to learn from", len(cases))
         async with self.services.evaluator.grade_each(self.candidate.blueprint, cases, self.job) as results:
             async for result in results:
