@@ -2,10 +2,12 @@
 
 import json
 import shutil
+from unittest.mock import patch
 
 from agent_self_improvement import Agent
 from agent_self_improvement._util.loop import wait_for
 from agent_self_improvement.cli.output.terminal import watching
+from agent_self_improvement.contracts.ids import ProposalId
 from benchmarks.peers.task import as_calls
 
 MODEL, WRITER = "bench:model", "bench:writer"
@@ -27,7 +29,8 @@ def asi_with_shortcuts(setup):
 def _improved(setup, name, optimizer=None, **settings):
     agent = _create(setup, settings)
     agent.cases.add(setup.task.cases)
-    with watching() as progress:
+    # A proposal's id orders the held-out cases. With a fixed one, a resumed run finds its replies in the cache.
+    with watching() as progress, patch.object(ProposalId, "random", lambda: ProposalId.of("benchmark")):
         outcome = agent.improve(max_calls=setup.max_calls, optimizer=optimizer, progress=progress)
     print(*outcome.reasons, sep="\n", flush=True)
     _save(agent, outcome, setup.folder)
