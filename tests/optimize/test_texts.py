@@ -132,8 +132,16 @@ def test_a_part_can_be_named_as_a_user_would(name, parts):
 
 @pytest.mark.parametrize(
     ("text", "left"),
-    [("A.\nGo. B.\n", "A.\nB.\n"), ("A. Go.\nB.\n", "A.\nB.\n"), ("A.\n  Go.\nB.", "A.\nB."), ("A. Go. B.", "A. B.")],
+    [
+        ("A.\nGo. B.\n", "A.\nB.\n"),
+        ("A. Go.\nB.\n", "A.\nB.\n"),
+        ("A.\n  Go.\nB.", "A.\nB."),
+        ("A. Go. B.", "A. B."),
+        ("- A.\n- Go.\n- B.", "- A.\n- B."),
+        ("1. Go.\n2. B.", "2. B."),
+        ("- Go. B.", "- B."),
+    ],
 )
-def test_a_deletion_leaves_no_stray_space(text, left):
+def test_a_deletion_leaves_no_stray_space_or_bullet(text, left):
     texts = Texts(Blueprint({"backstory": SystemMessage(text=text)}))
     assert texts.changes_for(TextEdit(part="backstory", old="Go.", new=""))["backstory"].text == left

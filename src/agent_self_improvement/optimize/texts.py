@@ -175,7 +175,9 @@ def _edited(text: str, edit: TextEdit) -> str:
         fault = f"is there {len(found)} times. Quote more of it" if found else "is not there. Quote it exactly"
         raise InputError(f"In {edit.part}, the passage {shorten(edit.old, 80)!r} {fault}.")
     before, new, after = text[: found[0].start()], edit.new.strip(), text[found[0].end() :]
-    if not new:  # A deletion leaves no empty line or stray space.
+    if not new:  # A deletion leaves no empty line, empty list item or stray space.
+        if after[:1] in ("", "\n") and LIST_MARKER.fullmatch(marker := before.rpartition("\n")[2]):
+            before = before.removesuffix(marker)
         before = before.rstrip(" ") if after[:1] in ("", "\n") else before
         after = after[1:] if after[:1].isspace() and before[-1:] in ("", "\n", after[:1]) else after
     return before + new + after
