@@ -1,5 +1,6 @@
 """An agent that is mostly right, and whose cases take several calls, still gets its fixes."""
 
+import json
 import re
 from itertools import cycle
 
@@ -78,3 +79,22 @@ def test_a_disliked_answer_does_not_hide_the_failed_cases_from_the_writer(writin
     agent.improve()
     shown = writer.requests[0].messages[1].text
     assert "A person disliked it" in shown and "answer: no idea\nexpected: sales_team" in shown
+
+
+def test_an_edit_for_disliked_answers_need_not_fix_a_labelled_case(writing):
+    def script(request):
+        is_labelled = not request.output_schema and " ill?" not in request.messages[-1].text
+        return (desk.answer if is_labelled else garden.script())(request)
+
+    def write(request):
+        runs = request.messages[1].text.split("## Run ")[1:]
+        if not runs:
+            return garden.script()(request)  # It is the judge too.
+        disliked = [number for number, run in enumerate(runs, 1) if "A person disliked it" in run]
+        edit = {"part": "backstory", "new": "Give a step.", "reason": "Give a step.", "runs": disliked}
+        return json.dumps({"edits": [edit]})
+
+    agent, _ = writing(write, BUT_FOR_SALES, script, cases=desk.cases(40))
+    (agent.folder / "rubric.md").write_text(garden.RUBRIC)
+    garden.traffic(agent, 60)
+    assert reasons(agent.improve()) == ["Give a step."]

@@ -93,6 +93,8 @@ class Races:
         if not (parent.parents or self._is_short) and traits and not traits.is_costly:
             return True
         cited = {ref.id for refs in edit.sources.values() for ref in refs}
+        if edit.studied and any(case.is_open and case.id in cited for case in self._search.cases):
+            return True  # It was written for answers that only a judge can compare.
         failures = [it.case for it in parent.results.values() if it.evaluation.missed and not it.case.is_open]
         failures.sort(key=lambda case: (case.id not in cited, case.id not in edit.studied))
         await self._search.compare(child, batch := failures[:FAILURES_TO_SCREEN_ON])
