@@ -98,3 +98,10 @@ def test_an_edit_for_disliked_answers_need_not_fix_a_labelled_case(writing):
     (agent.folder / "rubric.md").write_text(garden.RUBRIC)
     garden.traffic(agent, 60)
     assert reasons(agent.improve()) == ["Give a step."]
+
+
+def test_a_race_gets_the_share_of_a_cleanup_that_its_leader_does_not_need(writing):
+    edits, proposers = desk.editing("Work hard.", "Know sales."), ["examples", "reflection"]
+    agent, _ = writing(lambda _: edits, desk.UNTAUGHT, desk.answer, proposers=proposers)
+    kept, *_ = agent.improve(max_calls=105).proposal.account.ideas
+    assert (kept.author, kept.cases > 10) == ("examples", True)  # The rest of the budget pays for the first 10.

@@ -94,10 +94,8 @@ class _Evolution:
                 await self._race(self.leader, [merged])
 
     async def _race(self, parent: Candidate, children: Sequence[Candidate]) -> None:
-        needs_a_cleanup = any(len(each.mutations) > 1 for each in (self.leader, *children))
         try:
-            with self._search.keeping_back(SHARE_OF_A_STAGE if needs_a_cleanup else 0):
-                await self._races.run(parent, children)
+            await self._race_up_to_the_cleanup(parent, children)
         except BudgetExhausted:
             if parent is self.leader:
                 self.leader = self._races.best_so_far(children) or parent
@@ -107,6 +105,17 @@ class _Evolution:
         if winners and parent is self.leader:
             self.leader = winners.pop(0)
         self._unmerged += winners
+
+    async def _race_up_to_the_cleanup(self, parent: Candidate, children: Sequence[Candidate]) -> None:
+        """The race gets the cleanup's share too, if the candidate that is ahead by then has nothing to clean up."""
+        if _needs_a_cleanup(self.leader, *children):
+            try:
+                with self._search.keeping_back(SHARE_OF_A_STAGE):
+                    return await self._races.run(parent, children)
+            except BudgetExhausted:
+                if _needs_a_cleanup(self.leader, self._races.best_so_far(children) or parent):
+                    raise
+        await self._races.run(parent, children)
 
     def _choose_parent(self) -> Candidate:
         """Draws from the leader and the other branches, by the number of cases on which each is better."""
@@ -125,6 +134,10 @@ class _Evolution:
             if len(cases) < ENOUGH_TO_SETTLE and not _has_missed(self.leader):  # So few often hold no failure.
                 await self._search.workbench(self.leader).failures(1)
         return _has_missed(self.leader)
+
+
+def _needs_a_cleanup(*candidates: Candidate) -> bool:
+    return any(len(each.mutations) > 1 for each in candidates)
 
 
 def _has_missed(candidate: Candidate) -> bool:
