@@ -111,7 +111,8 @@ class _Evolution:
         if _needs_a_cleanup(self.leader, *children):
             try:
                 with self._search.keeping_back(SHARE_OF_A_STAGE):
-                    return await self._races.run(parent, children)
+                    await self._races.run(parent, children)
+                    return
             except BudgetExhausted:
                 if _needs_a_cleanup(self.leader, self._races.best_so_far(children) or parent):
                     raise
