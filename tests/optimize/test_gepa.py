@@ -126,3 +126,16 @@ def test_it_says_so_when_a_fault_ends_it_after_a_gain(make_agent, no_backoff):
     agent, _ = with_gepa(make_agent, lambda _: next(replies, InfrastructureError("It is down.")), proposers=None)
     outcome = agent.improve(optimizer="gepa", max_calls=400)
     assert outcome.verdict == "approved" and any("It is down." in reason for reason in outcome.reasons)
+
+
+@pytest.mark.slow
+def test_it_goes_on_past_a_case_that_cannot_be_scored(make_agent, no_backoff):
+    unlucky = []
+
+    def model(request):
+        unlucky[:] = unlucky or [request.messages[-1].text]
+        return InfrastructureError("It hung.") if request.messages[-1].text in unlucky else desk.answer(request)
+
+    agent, teacher = with_gepa(make_agent, script_of_the_agent=model, proposers=None)
+    assert agent.improve(optimizer="gepa", max_calls=400).verdict == "approved"
+    assert teacher.requests and unlucky[0] not in desk.texts(teacher.requests)

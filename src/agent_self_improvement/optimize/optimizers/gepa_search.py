@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, TypeVar
 
@@ -12,8 +12,10 @@ from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.components.optimizers import Candidate, Search
 from agent_self_improvement.contracts.errors import BudgetExhausted, InfrastructureError, InputError, missing_extra
 from agent_self_improvement.contracts.evaluation import CaseResult
+from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.improvement import Draft, TextDraft, TextEdit, Workbench
 from agent_self_improvement.contracts.llm import LlmReply, Message
+from agent_self_improvement.experiments.paired_scores import require_working
 from agent_self_improvement.optimize.workbench.prompting import schemas_involved, tagged
 from agent_self_improvement.text.formatting import estimate_tokens
 
@@ -110,6 +112,10 @@ async def _evolve(
     return adapter.draft(result.candidates[result.best_idx])
 
 
+def _scored(results: Sequence[CaseResult]) -> list[CaseResult]:
+    return [each for each in results if not each.evaluation.error]
+
+
 @dataclass
 class _Adapter:
     """What GEPA calls, from its own thread."""
@@ -122,12 +128,15 @@ class _Adapter:
     propose_new_texts: None = None
     _rewriting: tuple[Mapping[str, str], str] = ({}, "")
     """The candidate and the part of GEPA's current turn."""
+    _last_scores: dict[CaseId, float] = field(default_factory=dict)
+    """GEPA needs a number for every case. One that could not be scored keeps its last, and is no loss."""
 
     def evaluate(self, batch: list[Case], candidate: dict[str, str], capture_traces: bool = False) -> Any:
         from gepa.core.adapter import EvaluationBatch
 
         results = self._wait(self._score(candidate, batch))
-        scores = [each.evaluation.score or 0 for each in results] or [0] * len(batch)
+        self._last_scores |= {each.case.id: each.evaluation.score or 0 for each in _scored(results)}
+        scores = [self._last_scores.get(each.case.id, 0) for each in results] or [0] * len(batch)
         return EvaluationBatch([None] * len(batch), scores, results if capture_traces else None)
 
     def make_reflective_dataset(
@@ -135,11 +144,12 @@ class _Adapter:
     ) -> Mapping[str, Sequence[Mapping[str, str]]]:
         (part,) = components_to_update
         self._rewriting = candidate, part
-        setting = self._wait(self._setting(candidate, part, eval_batch.trajectories))
+        results = _scored(eval_batch.trajectories)
+        setting = self._wait(self._setting(candidate, part, results))
         room = self.workbench.constraints.writer_input_tokens // 2 - estimate_tokens(
             json.dumps(setting, ensure_ascii=False) + candidate[part]
         )
-        runs = self.workbench.transcripts(eval_batch.trajectories, room)
+        runs = self.workbench.transcripts(results, room)
         return {part: [*filter(None, [setting]), *({"Run": run} for run in runs)]}
 
     def reflect(self, prompt: str | list[dict[str, Any]]) -> str:
@@ -193,8 +203,8 @@ class _Adapter:
             self.workbench.note(f"Not tried: a rewrite by GEPA. {error}")
             return []
         results = await self.score(draft, batch)
-        if failure := next(filter(None, (result.evaluation.error for result in results)), None):
-            raise InfrastructureError(failure)  # GEPA would take it for a zero.
+        errors = [result.evaluation.error for result in results if result.evaluation.error]
+        require_working(errors, len(results) - len(errors), final=len(errors) == len(results))
         return results
 
     def _wait(self, work: Coroutine[Any, Any, Result]) -> Result:
