@@ -63,6 +63,7 @@ def test_no_step_is_added_to_an_agent_with_tools(office):
         (workflow.MAJORITY, {"steps": {"agent": "so 5", "second": "It is 1,200.", "third": "1200"}}, "It is 1,200."),
         (workflow.MAJORITY, {"steps": {"agent": "so 5", "second": "6", "third": "none"}}, "so 5"),
         (workflow.FINAL_ANSWER, {"previous": "Hm.\nAnswer: Paris\n"}, "Paris"),
+        (workflow.FINAL_ANSWER, {"previous": "Paris\n\nAnswer:\n"}, "Paris"),
     ],
 )
 async def test_the_code_steps_run_in_the_sandbox(code, values, result):

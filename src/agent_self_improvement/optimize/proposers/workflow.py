@@ -27,7 +27,8 @@ FORMULATING = (
     "Write the whole calculation as one expression, with only numbers, brackets and + - * /. Write nothing else."
 )
 
-FINAL_ANSWER = 'previous.split("Answer:")[-1].strip()'
+FINAL_ANSWER = 'previous.strip().removesuffix("Answer:").split("Answer:")[-1].strip()'
+"""A model that must reply with the answer alone may give it first, and then an empty last line."""
 MAJORITY = r"""import re
 replies = [steps["agent"], steps["second"], steps["third"]]
 ends = [(re.findall(r"-?\d+(?:\.\d+)?", reply.replace(",", "")) or [reply])[-1] for reply in replies]
