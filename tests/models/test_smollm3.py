@@ -2,14 +2,24 @@
 
 import asyncio
 import json
+import re
 from dataclasses import replace
 
 import pytest
 
 from agent_self_improvement.composition_root import create_runtime_family
 from agent_self_improvement.contracts.errors import SetupError
-from agent_self_improvement.contracts.llm import Controls, LlmRequest, Message, ToolCall, ToolSpec, object_schema
+from agent_self_improvement.contracts.llm import (
+    Controls,
+    LlmRequest,
+    Message,
+    ToolCall,
+    ToolSpec,
+    example_call_id,
+    object_schema,
+)
 from agent_self_improvement.contracts.settings import Settings
+from agent_self_improvement.models.decorators.emulated_tools import EmulatedTools
 from agent_self_improvement.models.local import native_tools
 from agent_self_improvement.testing import ScriptedModel, call
 
@@ -185,3 +195,20 @@ def test_under_an_output_schema_the_reply_is_a_call_or_the_answer():
     request = replace(ASKING, output_schema=object_schema(name={"type": "string"}))
     assert answer(ON, request)[0].calls[0].arguments == {"state": "on"}
     assert answer('{"name": "light"}', request)[1] == '{"name": "light"}'
+
+
+@pytest.mark.parametrize("is_native", [True, False])
+def test_the_result_that_ends_an_example_is_left_out_and_every_other_result_is_shown(is_native):
+    def turn(call_id, result):
+        made = ToolCall(name="light", arguments={"state": "on"}, id=call_id)
+        return Message(role="assistant", calls=(made,)), Message(role="tool", text=result, answers=made)
+
+    (asked,) = ASKING.messages
+    unanswered = asked, *turn(example_call_id(0, 0), "<first>"), *turn(example_call_id(0, 1), "<last>")
+    answered = asked, *turn(example_call_id(1, 0), "<answered>"), Message(role="assistant", text="It is on.")
+    interrupted = asked, *turn("call_1", "<real>")
+    request = replace(ASKING, messages=(*unanswered, *answered, *interrupted, asked))
+    model = ScriptedModel(['{"answer": "Done."}'])
+    asyncio.run(native_tools.complete(request, model.complete) if is_native else EmulatedTools(model).complete(request))
+    sent = "\n".join(message.text for message in model.requests[0].messages)
+    assert re.findall("<(first|last|answered|real)>", sent) == ["first", "answered", "real"]

@@ -1,7 +1,8 @@
 """The one port to every language model."""
 
 import math
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Protocol
@@ -86,6 +87,21 @@ class Message(Record):
     def with_images(self, read: Callable[[str], bytes]) -> "Message":
         """With the bytes of its images, which `read` gives for an id."""
         return self.model_copy(update={"images": tuple(image.loaded(read) for image in self.images)})
+
+
+def example_call_id(example: int, position: int) -> str:
+    """Nine letters and digits is the one form of id that every server accepts."""
+    return f"ex{example:04}n{position:02}"
+
+
+def ends_an_example(message: Message, following: Sequence[Message]) -> bool:
+    """Whether it is the last result of an example that has calls and no reply.
+
+    Where results are written as a user's turns, leave it out. Shown that a result leads to another call, a model
+    repeats its own.
+    """
+    is_of_an_example = message.answers and re.fullmatch(r"ex\d{4}n\d\d", message.answers.id)
+    return bool(is_of_an_example and following and following[0].role == "user")
 
 
 class Controls(Record):

@@ -12,7 +12,7 @@ from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.components.context import SUMMARY_NOTE, ContextPack
 from agent_self_improvement.contracts.components.prompts import Variables
 from agent_self_improvement.contracts.errors import AgentFailure
-from agent_self_improvement.contracts.llm import Message, ToolCall
+from agent_self_improvement.contracts.llm import Message, ToolCall, example_call_id
 from agent_self_improvement.prompts import hints, templates
 from agent_self_improvement.prompts.memory_notes import memory_notes
 from agent_self_improvement.text.formatting import as_text
@@ -77,8 +77,7 @@ class ChatComposer:
         yield _turn("user", hints.with_call_hint(asked, hints.hint_of(case), pack.tools) if pack.hint else asked)
         yield from _renamed(case.brief.since, number) if case.brief else ()
         for position, expected in enumerate(case.expected_calls or ()):
-            # Nine letters and digits is the one form of id that every server accepts.
-            call = expected.model_copy(update={"id": f"ex{number:04}n{position:02}"})
+            call = expected.model_copy(update={"id": example_call_id(number, position)})
             recorded = (r.result for r in case.recordings if (r.name, r.arguments) == (call.name, call.arguments))
             yield Message(role="assistant", calls=(call,))
             yield Message(role="tool", text=as_text(next(recorded, UNRECORDED_RESULT)), answers=call)

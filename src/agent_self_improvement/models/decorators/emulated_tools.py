@@ -21,6 +21,7 @@ from agent_self_improvement.contracts.llm import (
     Message,
     ToolCall,
     ToolSpec,
+    ends_an_example,
     object_schema,
 )
 
@@ -82,7 +83,7 @@ def _as_plain_chat(messages: Sequence[Message], tools: Sequence[ToolSpec]) -> It
             yield _says(
                 {"tool": call.name, "arguments": arguments, "last": _was_last(messages[position - 1], following)}
             )
-            if not following or following[0].role != "user":
+            if not ends_an_example(message, following):
                 yield Message(role="user", text=f"Result of {call.name}: {message.text}", images=message.images)
 
 

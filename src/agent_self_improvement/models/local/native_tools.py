@@ -16,6 +16,7 @@ from agent_self_improvement.contracts.llm import (
     Message,
     ToolCall,
     ToolSpec,
+    ends_an_example,
     object_schema,
 )
 from agent_self_improvement.models.decorators.tagged_calls import CLOSE, OPEN, TextBeforeCalls, calls_in
@@ -39,7 +40,8 @@ def template_arguments(tools: Sequence[ToolSpec]) -> dict[str, list[str]]:
 
 
 async def complete(request: LlmRequest, generate: Callable[[LlmRequest], Awaitable[LlmReply]]) -> LlmReply:
-    messages, choice = tuple(map(_as_text, request.messages)), request.controls.tool_choice
+    turns, choice = request.messages, request.controls.tool_choice
+    messages = tuple(_as_text(it) for at, it in enumerate(turns) if not ends_an_example(it, turns[at + 1 :]))
     if choice == "none":
         return await generate(replace(request, messages=messages, tools=()))
     schema, stream = _reply_schema(request), TextBeforeCalls(request.on_text)
