@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from agent_self_improvement.contracts.side_effects import NOT_RUN, in_experiment
+from agent_self_improvement.contracts.side_effects import DEFAULT_STAND_IN, in_experiment
 from agent_self_improvement.user_code.entry import pinned_prompt
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def ask_letta(client: "Letta", agent_id: str, text: str, *, read_only: Collectio
         for _ in range(MOST_ROUNDS):
             if not (calls := _pending_calls(response)):
                 break
-            result = {"type": "tool", "status": "success", "tool_return": NOT_RUN}
+            result = {"type": "tool", "status": "success", "tool_return": DEFAULT_STAND_IN}
             reply: Any = {"type": "approval", "approvals": [{**result, "tool_call_id": call} for call in calls]}
             response = client.agents.messages.create(copy, messages=[reply], **options)
         return _answer(response)

@@ -104,7 +104,7 @@ def test_in_an_evaluation_only_read_only_tools_run_and_that_is_said_first(shop):
     assert agent.eval([{"input": "Refund", "expected": "Done", "tool_results": recorded}], progress=notes).score == 1
     results = [turn.text for turn in model.requests[1].messages[-4:]]
     assert results[0] == "refund 7 issued"
-    assert "not run" in results[1]
+    assert results[1] == "ok"
     assert results[2:] == ['{"sent": true}', '{"status":"delivered"}']
     assert (refunds(agent), agent.runs.list()) == ("", [])
     assert notes.calls_before("really run (read-only): hang, leak, look_up") == 0

@@ -179,7 +179,8 @@ class TestApproval:
 
     def test_an_evaluation_never_runs_a_tool_that_needs_approval(self, office):
         agent, _ = office(by_input({"Go": [call("echo", value="x")]}), permissions={"approve": ["echo"]})
-        assert "not run" in agent.eval([{"input": "Go", "expected": "x"}]).results[0].evaluation.output
+        (use,) = agent.eval([{"input": "Go", "expected": "x"}]).results[0].evaluation.trajectory.tool_uses
+        assert (use.outcome, use.result) == ("not_run", "ok")
 
     def test_a_mistyped_name_is_refused(self, office):
         with pytest.raises(InputError, match=r"permissions\.approve.*Did you mean 'send'"):

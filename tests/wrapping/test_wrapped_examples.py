@@ -148,7 +148,7 @@ def test_an_experiment_runs_only_the_memory_tools_and_read_only_tools_of_a_letta
     agent = Agent.create(tmp_path, "ollama:unused", entry="agent:route", embeddings=False)
     assert agent.eval([{"input": "A note about sales", "expected": desk.WRONG}]).score == 1
     assert letta.ran == ["memory_insert", "track"]
-    assert [(it["tool_call_id"], "not run" in it["tool_return"]) for it in letta.results] == [("c1", True)]
+    assert [(it["tool_call_id"], it["tool_return"]) for it in letta.results] == [("c1", "ok")]
     agent.run("A note about sales")
     assert letta.ran[2:] == ["memory_insert", "track", "refund"]
 

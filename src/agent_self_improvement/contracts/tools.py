@@ -14,7 +14,7 @@ from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.llm import ToolSpec
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.contracts.runs import Assignment, Run
-from agent_self_improvement.contracts.side_effects import NOT_RUN, guarded
+from agent_self_improvement.contracts.side_effects import DEFAULT_STAND_IN, guarded
 from agent_self_improvement.contracts.stored.questions import HumanInputRequest
 
 Arguments = Mapping[str, JsonValue]
@@ -165,7 +165,7 @@ def tool(
 
     def mark(function: Any) -> Any:
         if inspect.isfunction(function):
-            function = guarded(function, NOT_RUN if stand_in is None else stand_in, read_only=read_only)
+            function = guarded(function, DEFAULT_STAND_IN if stand_in is None else stand_in, read_only=read_only)
         setattr(function, _TRAITS, ToolTraits(read_only, idempotent, stand_in))
         return function
 

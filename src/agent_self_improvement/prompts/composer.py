@@ -13,11 +13,11 @@ from agent_self_improvement.contracts.components.context import SUMMARY_NOTE, Co
 from agent_self_improvement.contracts.components.prompts import Variables
 from agent_self_improvement.contracts.errors import AgentFailure
 from agent_self_improvement.contracts.llm import Message, ToolCall, example_call_id
+from agent_self_improvement.contracts.side_effects import DEFAULT_STAND_IN
 from agent_self_improvement.prompts import hints, templates
 from agent_self_improvement.prompts.memory_notes import memory_notes
 from agent_self_improvement.text.formatting import as_text
 
-UNRECORDED_RESULT = "ok"
 # Without this, a model takes other people's messages for things that this user said.
 EXAMPLES_NOTE = "The chat opens with {count} user messages from other conversations, as examples of how to respond."
 # A child has its parent's backstory. If that says to delegate, each child would hand its task on again.
@@ -80,7 +80,7 @@ class ChatComposer:
             call = expected.model_copy(update={"id": example_call_id(number, position)})
             recorded = (r.result for r in case.recordings if (r.name, r.arguments) == (call.name, call.arguments))
             yield Message(role="assistant", calls=(call,))
-            yield Message(role="tool", text=as_text(next(recorded, UNRECORDED_RESULT)), answers=call)
+            yield Message(role="tool", text=as_text(next(recorded, DEFAULT_STAND_IN)), answers=call)
         if case.expected is not None:
             yield _turn("assistant", case.expected_text)
 

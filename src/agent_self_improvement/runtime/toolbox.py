@@ -13,7 +13,7 @@ from agent_self_improvement.contracts.errors import InfrastructureError, InputEr
 from agent_self_improvement.contracts.events import Guarded, ToolOutcome, ToolReturned, ToolStarted
 from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.side_effects import NOT_RUN
+from agent_self_improvement.contracts.side_effects import DEFAULT_STAND_IN
 from agent_self_improvement.contracts.stored.questions import HumanInputRequest
 from agent_self_improvement.contracts.tools import RunContext, Tool, ToolDenied, ToolRefusal, ToolRegistry
 from agent_self_improvement.runtime.durability import waits
@@ -122,7 +122,7 @@ class Toolbox:
         if (result := await execution.tool_backend.answer(call, tool.spec)) is not None:
             return "recorded", result
         if not (execution.is_live or self._is_safe_to_evaluate(call.name, tool)):
-            return "not_run", NOT_RUN if tool.traits.stand_in is None else as_text(tool.traits.stand_in)
+            return "not_run", DEFAULT_STAND_IN if tool.traits.stand_in is None else as_text(tool.traits.stand_in)
         if call.name in self.permission_policy.needs_approval:
             _require_approval(logged, attempt)
         return "ran", await self._run(logged, tool, tools, attempt)

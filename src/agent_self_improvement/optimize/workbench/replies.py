@@ -11,7 +11,6 @@ from agent_self_improvement.contracts.ids import CaseId
 from agent_self_improvement.contracts.llm import Message, ToolCall
 from agent_self_improvement.contracts.overrides import NO_OVERRIDES
 from agent_self_improvement.contracts.records import digest
-from agent_self_improvement.contracts.side_effects import NOT_RUN
 from agent_self_improvement.contracts.trajectory import ToolUse
 from agent_self_improvement.optimize.training_data import TrainingData, is_safe, showable
 from agent_self_improvement.text.formatting import shorten
@@ -94,8 +93,7 @@ def _working(result: CaseResult) -> Working:
         turns.append(Message(role="user", text=part.input))
         for use in _without_slips(part.tool_uses):
             call = ToolCall(name=use.call.name, arguments=use.call.arguments, id=str(len(turns)))
-            text = "ok" if use.result == NOT_RUN else use.result
-            turns += [Message(role="assistant", calls=(call,)), Message(role="tool", text=text, answers=call)]
+            turns += [Message(role="assistant", calls=(call,)), Message(role="tool", text=use.result, answers=call)]
         turns.append(Message(role="assistant", text=part.output.strip()))
     return tuple(turns[1:])
 

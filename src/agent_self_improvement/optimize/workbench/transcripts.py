@@ -128,7 +128,13 @@ def _events(trajectory: Trajectory, texts: Mapping[str, str], told: set[str]) ->
                 yield from (_Line(f"file {it.kind}", f"{it.path}\n{it.diff}") for it in entry.changes)
             case ToolUse():
                 yield _Line("tool call", str(entry.call), is_key=entry.failed)
-                yield _Line("tool error" if entry.failed else "tool result", entry.result, is_key=entry.failed)
+                yield _Line(_result_label(entry), entry.result, is_key=entry.failed)
+
+
+def _result_label(use: ToolUse) -> str:
+    if use.outcome == "not_run":  # Or the writer would take it for what the real tool returns.
+        return "stand-in result, as the tool does not run in a test"
+    return "tool error" if use.failed else "tool result"
 
 
 def _text(call: ModelCall) -> str:
