@@ -282,17 +282,18 @@ def test_the_demo_finds_its_gain_through_the_real_pipeline(asi, serve, tmp_path)
 
 
 @pytest.mark.slow
-def test_the_demo_has_a_capable_model_edit_its_prompt(asi, serve, tmp_path):
+def test_the_demo_has_a_capable_writer_edit_the_prompt(asi, serve, tmp_path):
     with (demo.TASK / "tickets.csv").open(encoding="utf-8") as file:
         teams = dict(csv.reader(file)) | demo.NEW_TICKETS
 
     def capable(request):
-        if request.messages[-1].text not in teams:
+        if request.model.endswith("writer"):
             return desk.editing(("backstory", demo.OUTDATED, ""))
         team, is_misled = teams[request.messages[-1].text], demo.OUTDATED.strip() in request.messages[0].text
         return {"returns": "shipping", "account": "technical"}.get(team, team) if is_misled else team
 
-    result = asi.json("demo", "--model", MODEL, "--base-url", serve(ScriptedModel(capable)).url)
+    models = "--model", MODEL, "--proposer-model", f"{MODEL}-writer"
+    result = asi.json("demo", *models, "--base-url", serve(ScriptedModel(capable)).url)
     improved = Agent.open(tmp_path / "asi-demo").versions.get(result["version"])
     assert (improved.prompt.strip(), improved.examples) == ((demo.TASK / "prompt.txt").read_text().strip(), ())
     assert all(each["output"] == each["expected"] for each in result["after"])

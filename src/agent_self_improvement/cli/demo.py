@@ -23,10 +23,13 @@ OUTDATED = "Returns and exchanges go to shipping. Trouble with a password or a l
 """A capable model routes tickets well from the start, so its prompt gets what real ones have: rules that once held."""
 
 
-def run_demo(parent: Path, directory: Path | None, model: str | None, base_url: str | None) -> dict[str, object]:
+def run_demo(
+    parent: Path, directory: Path | None, model: str | None, base_url: str | None, writer: str | None
+) -> dict[str, object]:
     model = model or profiles.LOCAL.model
     is_smallest = model == profiles.LOCAL.model
-    agent = _set_up(parent / directory if directory else _unused(parent), model, base_url, is_smallest=is_smallest)
+    folder = parent / directory if directory else _unused(parent)
+    agent = _set_up(folder, model, base_url, writer, is_smallest=is_smallest)
     _heading("1. Before: version 1 meets three tickets that are not among its cases")
     before = _ask(agent)
 
@@ -59,11 +62,11 @@ def run_demo(parent: Path, directory: Path | None, model: str | None, base_url: 
     return result
 
 
-def _set_up(folder: Path, model: str | None, base_url: str | None, *, is_smallest: bool) -> Agent:
+def _set_up(folder: Path, model: str | None, base_url: str | None, writer: str | None, *, is_smallest: bool) -> Agent:
     # A small model that misses the point rambles, which on a CPU is most of the cost.
     short = {model: {"max_output_tokens": LONGEST_LABEL_TOKENS}} if is_smallest else {}
     backstory = (TASK / "prompt.txt").read_text(encoding="utf-8") + ("" if is_smallest else OUTDATED)
-    agent = Agent.create(folder, model, backstory=backstory, base_url=base_url, models=short)
+    agent = Agent.create(folder, model, backstory=backstory, base_url=base_url, proposer_model=writer, models=short)
     imported = agent.cases.add(shutil.copy(TASK / "tickets.csv", folder))
     say(f"An agent on {model} routes a shop's support tickets. Its prompt:\n\n  {backstory.strip()}\n")
     say(

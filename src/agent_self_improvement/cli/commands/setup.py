@@ -12,19 +12,22 @@ from agent_self_improvement.cli.app import Command, app, emit, exit_with, invoca
 
 WRITER_OFFER = "A strong model that writes the edits can improve a cheap agent, and it gets few of the calls."
 
+ProposerModel = Annotated[str | None, typer.Option(help="The model that writes edits. Default: the agent's.")]
+
 
 @app.command()
 def demo(
     directory: Annotated[Path | None, typer.Argument(metavar="DIR", help="The folder for the demo's agent.")] = None,
     model: Annotated[str | None, typer.Option(help="Use this model instead of the local one.")] = None,
     base_url: Annotated[str | None, typer.Option(help="The URL of the model's server.")] = None,
+    proposer_model: ProposerModel = None,
 ) -> None:
     """Watch a small local model improve, then roll back."""
     from agent_self_improvement.agent import Agent
     from agent_self_improvement.cli.commands.serve import HOST, serve_page
     from agent_self_improvement.cli.demo import run_demo
 
-    emit(result := run_demo(invocation.folder, directory, model, base_url))
+    emit(result := run_demo(invocation.folder, directory, model, base_url, proposer_model))
     if not invocation.as_json and sys.stdin.isatty() and typer.confirm("\nOpen it in your browser?", default=True):
         serve_page(Agent.open(str(result["folder"])), HOST, 0, [], opens=True)
 
@@ -71,9 +74,7 @@ def init(
     user_model: Annotated[
         str | None, typer.Option(help="The model that plays the user in a scenario. Default: the agent's.")
     ] = None,
-    proposer_model: Annotated[
-        str | None, typer.Option(help="The model that writes edits. Default: the agent's.")
-    ] = None,
+    proposer_model: ProposerModel = None,
     judge_model: Annotated[str | None, typer.Option(help="The model for the judge scorer.")] = None,
     profile: Annotated[str, typer.Option(help="The set of components to build the agent from.")] = "default",
     database: Annotated[str | None, typer.Option(metavar="URL", help="A database to use instead of .asi/.")] = None,
