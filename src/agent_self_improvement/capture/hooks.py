@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from opentelemetry import _logs, trace
+from opentelemetry import logs, trace
 
 from agent_self_improvement._util.patching import Call, wrap
 from agent_self_improvement.capture.spans import Span, SpanSink
@@ -54,9 +54,9 @@ def _install() -> None:
     wrap(threading.Thread, "start", _start_thread)
     wrap(ThreadPoolExecutor, "submit", _submit)
     wrap(trace.NoOpTracer, "start_span", _start_span)  # Every tracer of a program with no provider ends here.
-    wrap(_logs.NoOpLogger, "emit", _emit)
+    wrap(logs.NoOpLogger, "emit", _emit)
     with suppress(ImportError):
-        from opentelemetry.sdk._logs import Logger
+        from opentelemetry.sdk.logs import Logger
         from opentelemetry.sdk.trace import Tracer
 
         wrap(Tracer, "start_span", _start_span)
