@@ -1,7 +1,7 @@
 """The jobs that the page shows: its own stored ones, automatic cycles, and the commands that hold a lease."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ REFUSALS = {"not_found": NotFound, "conflict": Conflict, "invalid": InputError}
 class Jobs:
     _agent: Agent
 
-    def list(self) -> list[JobView]:
+    def list(self) -> Sequence[JobView]:
         """The newest first."""
         cycles = self._agent.cycles.list(JOBS_KEPT)
         leases = {lease.id: lease for lease in self._agent.jobs.elsewhere() if lease.record_id is None}

@@ -50,7 +50,7 @@ class Breakers:
     _in_flight: WeakSet[Budget] = field(default_factory=WeakSet)
     """The meters of this process's calls that hold a reservation."""
 
-    def list(self) -> list[Reading]:
+    def list(self) -> Sequence[Reading]:
         """Returns each circuit breaker's count, limit and state."""
         with self._store.read() as uow:
             gauges = [self.failures(uow, uow.state.get().active), *(self._window(uow, name) for name in WINDOWS)]

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from fastapi import Depends, Request
@@ -64,7 +65,7 @@ class StepEdit(Body):
 
 
 @router.get("/jobs")
-def list_jobs(jobs: TheJobs) -> list[JobView]:
+def list_jobs(jobs: TheJobs) -> Sequence[JobView]:
     """The latest jobs and automatic cycles, newest first."""
     return jobs.list()
 

@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from agent_self_improvement.contracts.components.persistence import Store
@@ -45,7 +45,7 @@ class JobQueue:
                     uow.jobs.remove(old.id)
         return job
 
-    def list(self) -> list[JobRecord]:
+    def list(self) -> Sequence[JobRecord]:
         """The newest first."""
         with self._store.read() as uow:
             return uow.jobs.all()[::-1]
