@@ -155,9 +155,7 @@ class Core(Foundation):
     def preflight(self) -> Preflight:
         if self.settings.entry and self.settings.files:
             require_pinned_prompts(self.settings, self.code.source([self.settings.entry]))
-        return Preflight(
-            self.settings, self.catalog, self.toolbox, self.settings.is_wrapped, self.simulation.tool_names
-        )
+        return Preflight(self.settings, self.catalog, self.toolbox, self.simulation.tool_names)
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -186,9 +184,6 @@ class Core(Foundation):
         return Evaluator(
             store=self.store,
             kernel=self.kernel,
-            models=self.kernel.models,
-            toolbox=self.toolbox,
-            composer=self.kernel.composer,
             preflight=self.preflight,
             tools_fingerprint=self.code_fingerprint,
             scorer=RubricOr(self.scorer, judge.scorer, self.rubric_file),

@@ -36,8 +36,8 @@ class Evaluations:
     def read_cases(self, file: CaseSource | None, options: ReadOptions, progress: Progress) -> list[Case]:
         if file is None:
             return Dataset.load(self.evaluator).everything
-        read = self.sources.read(file, options.model_copy(update={"scorer": self.evaluator.scoring.settings.scorer}))
-        if self.evaluator.scoring.settings.command:
+        read = self.sources.read(file, options.model_copy(update={"scorer": self.evaluator.settings.scorer}))
+        if self.evaluator.settings.command:
             self.sources.remember(file)
         for note in read.notes:
             progress.note(note)
@@ -57,7 +57,7 @@ class Evaluations:
     ) -> Scorecard:
         if not 1 <= repeats <= MOST_REPEATS:
             raise InputError(f"Give `repeats=` as a number from 1 to {MOST_REPEATS}.", code="invalid_repeats")
-        if model and self.evaluator.preflight.wraps_function:
+        if model and self.evaluator.settings.is_wrapped:
             raise InputError("Your code calls its model itself, so `model=` cannot change it. Change it there.")
         blueprint = _on_model(self.blueprints.changed(self.blueprints.numbered(version), edits), model)
         # Ids are hashes, so a stretch of bad rows in the file cannot be taken for an outage.
@@ -81,7 +81,7 @@ class Evaluations:
         return card
 
     def _keep(self, card: Scorecard, version: int, job: Job, not_run: set[CaseId]) -> None:
-        settings = self.evaluator.scoring.settings.model_dump(include={"model", "scorer", "judge_model", "user_model"})
+        settings = self.evaluator.settings.model_dump(include={"model", "scorer", "judge_model", "user_model"})
         conditions = digest(settings, self.evaluator.tools_fingerprint, job.memory_revision)
         with self.evaluator.store.write() as uow:
             scorings.keep(uow, card, version, conditions, not_run)
@@ -129,7 +129,7 @@ class Evaluations:
             raise InputError("There are no cases to score. Add some with `asi cases add FILE`, or give a file.")
         objections = [self.evaluator.scorer.objection(case) for case in cases]
         if all(objections):
-            scorer = self.evaluator.scoring.settings.scorer
+            scorer = self.evaluator.settings.scorer
             better = self.sources.reader.suggest_scorer(cases, scorer)
             fix = f'Set scorer = "{better}" in asi.toml.' if better else "Correct the cases, or the scorer in asi.toml."
             raise InputError(f"The {scorer} scorer can score none of these cases: of the first, {objections[0]}. {fix}")

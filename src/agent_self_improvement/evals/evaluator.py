@@ -18,7 +18,6 @@ from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.components.commands import Result, Workspace, Workspaces
 from agent_self_improvement.contracts.components.judging import JudgeInput
 from agent_self_improvement.contracts.components.persistence import Store, UnitOfWork
-from agent_self_improvement.contracts.components.prompts import PromptComposer
 from agent_self_improvement.contracts.errors import CommandCrashed, EntryRaised, InfrastructureError
 from agent_self_improvement.contracts.evaluation import (
     SCORING_REVISION,
@@ -35,6 +34,7 @@ from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.llm import Message
 from agent_self_improvement.contracts.records import digest, now
 from agent_self_improvement.contracts.runs import Run
+from agent_self_improvement.contracts.settings import Settings
 from agent_self_improvement.evals.hung_tools import HungTools
 from agent_self_improvement.evals.judging.pairwise import Pairwise
 from agent_self_improvement.evals.preflight import Preflight
@@ -44,8 +44,6 @@ from agent_self_improvement.evals.rollouts.simulation import Simulation
 from agent_self_improvement.evals.rollouts.system_message import as_served
 from agent_self_improvement.evals.workers.dispatch import Dispatcher
 from agent_self_improvement.runtime.kernel import Kernel
-from agent_self_improvement.runtime.model_caller import ModelCaller
-from agent_self_improvement.runtime.toolbox import Toolbox
 
 CUT_SHORT = "The reply was cut short by max_output_tokens."
 PURE_SCORERS = ("calls", "contains", "exact", "f1", "json", "judge", "number", "regex", "similar", "state")
@@ -73,9 +71,6 @@ class _Unjudged(Scorer):
 class Evaluator:
     store: Store
     kernel: Kernel
-    models: ModelCaller
-    toolbox: Toolbox
-    composer: PromptComposer
     preflight: Preflight
     scorer: Scorer
     scoring: Surroundings
@@ -87,6 +82,10 @@ class Evaluator:
     workspaces: Workspaces | None = None
     """None unless the agent or the scorer is a command."""
     hung_tools: HungTools = field(default_factory=HungTools)
+
+    @property
+    def settings(self) -> Settings:
+        return self.scoring.settings
 
     def pinning_memory(self, job: Job) -> Job:
         with self.store.read() as uow:
@@ -150,7 +149,7 @@ class Evaluator:
 
     def _runs_users_code(self, blueprint: Blueprint) -> bool:
         """Any tool counts, as it may read a file or a service."""
-        return bool(self.tools_fingerprint or blueprint.tools) or self.scoring.settings.scorer not in PURE_SCORERS
+        return bool(self.tools_fingerprint or blueprint.tools) or self.settings.scorer not in PURE_SCORERS
 
     def grade_pairs(
         self, baseline: Blueprint, candidate: Blueprint, cases: Sequence[Case], job: Job
@@ -187,10 +186,10 @@ class Evaluator:
 
     def _width(self, blueprint: Blueprint) -> int:
         """With workers, half as many again wait in line, so that none of them stands idle between two cases."""
-        if self.scoring.settings.command:
-            return self.scoring.settings.limits.concurrency
+        if self.settings.command:
+            return self.settings.limits.concurrency
         slots = self.dispatcher.slots if self.dispatcher else 0
-        return slots + (slots + 1) // 2 or self.models.endpoint(blueprint).concurrency
+        return slots + (slots + 1) // 2 or self.kernel.models.endpoint(blueprint).concurrency
 
     def setting(self, blueprint: Blueprint) -> str:
         """Everything about a version and its surroundings that can change an answer."""
@@ -204,12 +203,12 @@ class Evaluator:
         return {}
 
     def _work_out_setting(self, blueprint: Blueprint) -> str:
-        settings, endpoint = self.scoring.settings, self.models.endpoint(blueprint)
-        cheaper = self.models.cheaper_endpoint(blueprint)
+        settings, endpoint = self.settings, self.kernel.models.endpoint(blueprint)
+        cheaper = self.kernel.models.cheaper_endpoint(blueprint)
         limit = endpoint.default_limit(blueprint.settings.reasoning_effort), endpoint.is_limit_set
         model = endpoint.model, endpoint.base_url, endpoint.base_model, endpoint.context_tokens, limit
         first = cheaper.base_url if cheaper else blueprint.settings.first_model
-        tools = endpoint.native_tools, self.tools_fingerprint, self.toolbox.permission_policy.usable(blueprint)
+        tools = endpoint.native_tools, self.tools_fingerprint, self.kernel.toolbox.permission_policy.usable(blueprint)
         bounds = settings.model_dump(
             include={"breakers", "sandbox", "permissions", "mcp", "summarise_history", "shortcuts"}
         )
@@ -219,9 +218,9 @@ class Evaluator:
         """Unless it must be done `here`, a worker does it if there is one."""
         if objection := self.scorer.objection(case):
             return unscored(case, f"This case cannot be scored: {objection}.")
-        for name in () if self.scoring.settings.command else self.composer.unfilled(blueprint, case.variables):
+        for name in () if self.settings.command else self.kernel.composer.unfilled(blueprint, case.variables):
             job.announce(f"A case has no value for {{{{ {name} }}}}, so it is sent as typed. Add a column {name!r}.")
-        scoring = SCORING_REVISION, self.scoring.settings.scorer, self.scorer.fingerprint(case, self.scoring)
+        scoring = SCORING_REVISION, self.settings.scorer, self.scorer.fingerprint(case, self.scoring)
         served = case if here else await retry_on_store_error(lambda: as_served(case, job, self.store))
         scope = cache_scope(served, job) + (job.origin if self._runs_users_code(blueprint) else "")
 
@@ -229,7 +228,7 @@ class Evaluator:
             with self.store.read() as uow:
                 memory = uow.state.get().shared_revision if job.memory_revision is None else job.memory_revision
                 key = digest(scope, self.setting(blueprint), scoring, memory, *self.simulation.fingerprint(case))
-                raised = uow.results.by_key(key + job.id) if self.preflight.wraps_function else None
+                raised = uow.results.by_key(key + job.id) if self.settings.is_wrapped else None
                 return memory, key, raised or uow.results.by_key(key)
 
         memory, key, evaluation = await retry_on_store_error(look_up)
@@ -277,7 +276,7 @@ class Evaluator:
             uow.results.forget(case.id)
 
     async def _evaluate(self, blueprint: Blueprint, case: Case, job: Job, key: str) -> Evaluation:
-        if self.scoring.settings.plugins.providers:  # An edit to one can change the reply to the same request.
+        if self.settings.plugins.providers:  # An edit to one can change the reply to the same request.
             job = replace(job, cache_scope=job.cache_scope + self.tools_fingerprint)
 
         async def run_and_score(workspace: Workspace | None) -> tuple[Run, Evaluation]:
@@ -319,7 +318,7 @@ class Evaluator:
         self, run: Run, blueprint: Blueprint, case: Case, job: Job, workspace: Workspace | None
     ) -> Evaluation:
         if run.error is None:
-            specs = {name: tool.spec for name, tool in self.toolbox.permitted(blueprint).items()}
+            specs = {name: tool.spec for name, tool in self.kernel.toolbox.permitted(blueprint).items()}
             specs |= {tool.name: tool for tool in (case.brief.tools if case.brief else ())}
             ask = partial(self.pairwise.ask, run.id, job)
             expected_state = self.simulation.expected_state if self.simulation.definition else None

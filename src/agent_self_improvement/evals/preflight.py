@@ -15,8 +15,6 @@ class Preflight:
     settings: Settings
     catalog: ModelCatalog
     toolbox: Toolbox
-    wraps_function: bool
-    """The agent is the user's own function or command, which calls its model itself."""
     environment_tools: Collection[str] = ()
 
     def announce_tools(self, blueprint: Blueprint, job: Job) -> None:
@@ -24,7 +22,7 @@ class Preflight:
             job.announce(
                 f"{self.settings.command} will run with your permissions, in a copy of the folder for each case."
             )
-        elif self.wraps_function:
+        elif self.settings.is_wrapped:
             job.announce(
                 f"{self.settings.entry} will really run, for each case. Of its side effects, only those marked with "
                 "@tool or guarded by in_experiment() are held back."
@@ -46,7 +44,7 @@ class Preflight:
     def connect_models(self, blueprint: Blueprint, *others: str | None) -> None:
         """A missing key or model shows now, not after half the budget. Any download happens now too."""
         judge = self.settings.judge_model if self.settings.scorer == "judge" else None
-        own = None if self.wraps_function else blueprint.settings.model or self.settings.model
+        own = None if self.settings.is_wrapped else blueprint.settings.model or self.settings.model
         for model in dict.fromkeys(
             filter(None, (own, blueprint.settings.first_model, judge, self.settings.user_model, *others))
         ):

@@ -42,7 +42,7 @@ async def measure(
     """Adds the estimate to a proven experiment, if the cases and the budget allow. The proof stands either way."""
     if (proof := experiment.heldout) is None:
         return experiment
-    settings = evaluator.scoring.settings
+    settings = evaluator.settings
     sample = unused(cases.heldout_sample(experiment.id), proof, cases)
     is_judged = cases.has_open_cases or settings.scorer == "judge"
     affordable = _affordable(proof, job.budget, JUDGE_CALLS if is_judged else 0)

@@ -230,9 +230,7 @@ class ExperimentRunner:
     @property
     def _bias(self) -> BiasCheck:
         sample = [case for case in self._screening_cases if not case.is_open]
-        return BiasCheck(
-            self.evaluator, self.settings.scorer, self.baseline, self.cases, sample, self.proposal.studied, self.job
-        )
+        return BiasCheck(self.evaluator, self.baseline, self.cases, sample, self.proposal.studied, self.job)
 
     def _conclude_as_biased(self, flaw: str) -> None:
         explanation = f"Not proven: {self.experiment.comparison}. These cases cannot prove a gain, because {flaw}."

@@ -33,7 +33,6 @@ class BiasCheck:
     """Each check gives the reason why the cases prove nothing, or None. It scores more only while unsure."""
 
     evaluator: Evaluator
-    scorer: str
     baseline: Blueprint
     cases: Dataset
     sample: Sequence[Case]
@@ -56,11 +55,12 @@ class BiasCheck:
         with self.evaluator.store.read() as uow:
             runs = uow.runs.latest_served(RUNS_COMPARED)
         traffic = [r.output for r in runs if r.version_id == self.baseline.id and r.output and r.input not in known]
+        scorer = self.evaluator.settings.scorer
         closed = [case for case in self.cases.learn if not case.is_open]
-        form, flaw = _AnswerForm(closed, self.baseline.prompt, self.scorer == "exact"), None
+        form, flaw = _AnswerForm(closed, self.baseline.prompt, scorer == "exact"), None
         for size in (size for size in ROUNDS if size <= ENOUGH_TO_SETTLE):
             if scored := await self._scored(self.baseline, self.sample[:size]):
-                results = _BaselineResults(scored, form, traffic, self.scorer.startswith(COMMAND_SCORER))
+                results = _BaselineResults(scored, form, traffic, scorer.startswith(COMMAND_SCORER))
                 if results.are_credible:
                     return None
                 flaw = results.flaw

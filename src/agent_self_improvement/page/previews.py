@@ -54,7 +54,7 @@ class Previews:
         content = CaseContent(input=task.input, variables=task.variables)
         case = Case(**dict(content), id=CaseId.of("preview", content.stamp), group=content.stamp)
         evaluator = self._evaluator
-        job = evaluator.pinning_memory(JobOptions(progress=notes).job(evaluator.scoring.settings.limits))
+        job = evaluator.pinning_memory(JobOptions(progress=notes).job(evaluator.settings.limits))
         evaluator.preflight.announce_tools(draft, job)
         try:
             old, new = await evaluator.answers(versions[0], versions[1], case, job)

@@ -79,7 +79,7 @@ class BlindTest:
         sample = sorted((case for case in ordered if case.id in self.eligible), key=lambda case: not case.is_open)
         if self.follows and (proof := self.follows.heldout):
             unused = estimate.unused(sample, proof, self.cases)
-            return unused[: estimate.size(proof, len(unused), self.evaluator.scoring.settings.evidence)]
+            return unused[: estimate.size(proof, len(unused), self.evaluator.settings.evidence)]
         return sample
 
     @cached_property
@@ -117,7 +117,7 @@ class BlindTest:
             return any(pick.is_waiting for pick in found)
 
         cases = takewhile(lambda _: not is_found(), self.cases_left[: self.log.ties_allowed])
-        width = self.evaluator.models.endpoint(self.candidate).concurrency
+        width = self.evaluator.kernel.models.endpoint(self.candidate).concurrency
         try:
             async with in_order(partial(self.answer, job=job), cases, width) as picks:
                 async for pick in picks:
@@ -168,7 +168,7 @@ class BlindTest:
 
     async def _are_rewordings(self, case: Case, old: Evaluation, new: Evaluation, job: Job) -> bool:
         """It takes a `judge_model`, since the agent's own model may overlook the very mistakes that it makes."""
-        if not (self.evaluator.scoring.settings.judge_model and substance.could_be_rewordings(old, new)):
+        if not (self.evaluator.settings.judge_model and substance.could_be_rewordings(old, new)):
             return False
         try:
             return await self.evaluator.pairwise.are_rewordings(case, old.output, new.output, job)

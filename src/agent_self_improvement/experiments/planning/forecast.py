@@ -44,8 +44,6 @@ class CostForecast:
     toolbox: Toolbox
     baseline: Blueprint
     cases: Dataset
-    is_function: bool
-    """The user's own code answers, and calls its model itself."""
 
     @cached_property
     def endpoint(self) -> Endpoint:
@@ -65,7 +63,7 @@ class CostForecast:
 
     @property
     def guesses_reasoning(self) -> bool:
-        is_unmeasured = not (self.measured or self.is_function)
+        is_unmeasured = not (self.measured or self.settings.is_wrapped)
         return is_unmeasured and self.endpoint.traits.reasons(self.baseline.settings.reasoning_effort)
 
     @cached_property
@@ -73,7 +71,7 @@ class CostForecast:
         """For one case."""
         total, runs = sum(self.measured, Usage()), len(self.measured)
         calls = total.calls / runs if runs else self._guessed_calls
-        if self.is_function:
+        if self.settings.is_wrapped:
             return Cost(calls, total.usd / runs if runs and total.usd is not None else None)
         price = self.endpoint.price
         if price is None or not self.cases.learn_sample:
@@ -130,7 +128,7 @@ class CostForecast:
     def least_reserved(self) -> float:
         """The least that one of the agent's calls reserves for its reply."""
         settings, price = self.baseline.settings, self.endpoint.price
-        if price is None or self.is_function:
+        if price is None or self.settings.is_wrapped:
             return 0
         return price(0, settings.max_output_tokens or self.endpoint.least_limit(settings.reasoning_effort))
 
@@ -141,7 +139,7 @@ class CostForecast:
 
     def _usage(self, call: ModelCall) -> Usage:
         own = (self.endpoint.model, self.baseline.settings.first_model)
-        is_todays = call.captured if self.is_function else call.model in own
+        is_todays = call.captured if self.settings.is_wrapped else call.model in own
         return call.usage if is_todays else Usage()
 
     @cached_property

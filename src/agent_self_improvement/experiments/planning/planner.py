@@ -49,9 +49,8 @@ class Planner:
     """The part of a budget that the search may use."""
 
     def plan(self, baseline: Blueprint, cases: Dataset, attempt: int, budget: Budget) -> Plan:
-        is_function = self.settings.is_wrapped
-        forecast = CostForecast(self.settings, self.catalog, self.toolbox, baseline, cases, is_function)
-        if budget.max_usd < math.inf and forecast.endpoint.price is None and not is_function:
+        forecast = CostForecast(self.settings, self.catalog, self.toolbox, baseline, cases)
+        if budget.max_usd < math.inf and forecast.endpoint.price is None and not self.settings.is_wrapped:
             raise unpriced(forecast.endpoint.model)
         goal = statistics.threshold(attempt)
         learn, heldout, fixes = len(cases.learn_sample), cases.heldout_size, statistics.fixes_needed(goal)
@@ -78,7 +77,7 @@ class Planner:
         )
         if self.settings.command:
             cost = f"Each run of your command counts as one call, and its cost is unknown. {cost}"
-        elif is_function:
+        elif self.settings.is_wrapped:
             cost = (
                 f"Your function has averaged {own:.1f} model calls a run. {cost}" if seen else _unmeasured(runs, budget)
             )

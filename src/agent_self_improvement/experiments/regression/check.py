@@ -56,11 +56,11 @@ class RegressionCheck:
     async def _unread(self, paired: "_PairedRun") -> tuple[str, ...]:
         """The edited files that never reached the user's code. It may have read one text on both sides."""
         read = {name for result in paired.scored for name in result.evaluation.prompts_read}
-        if not paired.evaluator.preflight.wraps_function or MAIN in read or paired.test.is_regression:
+        if not paired.evaluator.settings.is_wrapped or MAIN in read or paired.test.is_regression:
             return ()
         old, new = map(self.baselines.files.texts, (paired.baseline, paired.candidate))
         unseen = [path for path, text in new.items() if text not in (None, old.get(path)) and path not in read]
-        if not paired.evaluator.scoring.settings.command:
+        if not paired.evaluator.settings.command:
             return tuple(unseen)
         # A read-only mount, and some disks, record no reads.
         return tuple([it for it in unseen if not await paired.beats(self._emptied(paired.candidate, it))])
