@@ -13,7 +13,7 @@ from agent_self_improvement.contracts.evaluation import Ask
 from agent_self_improvement.contracts.llm import Message, object_schema
 from agent_self_improvement.contracts.runs import Run
 from agent_self_improvement.contracts.trajectory import ToolUse
-from agent_self_improvement.evals.scorers.judge import ask_until_readable, one_of
+from agent_self_improvement.evals.judging.asking import ask_until_readable, one_of
 from agent_self_improvement.text.formatting import printable, shorten
 from agent_self_improvement.text.personal import without_keys, without_personal_details
 

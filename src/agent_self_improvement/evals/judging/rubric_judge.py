@@ -9,7 +9,8 @@ from agent_self_improvement.contracts.cases import CaseContent, Reception
 from agent_self_improvement.contracts.components.judging import JudgeInput, Preference
 from agent_self_improvement.contracts.evaluation import Ask
 from agent_self_improvement.contracts.llm import object_schema
-from agent_self_improvement.evals.scorers.judge import Judge, ask_until_readable, one_of, transcript
+from agent_self_improvement.evals.judging.asking import ask_until_readable, one_of, transcript
+from agent_self_improvement.evals.scorers.judge import Judge
 from agent_self_improvement.text.formatting import shorten
 
 MOST_CRITERIA = 6
