@@ -4,7 +4,7 @@ from pathlib import Path
 
 from agent_self_improvement._util.files import read_text
 from agent_self_improvement.contracts.errors import InputError
-from agent_self_improvement.tables import rows
+from agent_self_improvement.tables import csv_text, json_text
 from agent_self_improvement.tables.rows import ColumnRoles, Row
 
 WORKBOOKS, OTHER_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods"), (".xlsb", ".numbers")
@@ -27,10 +27,10 @@ def rows_of(path: Path, columns: ColumnRoles, limit: int, encoding: str | None, 
         if suffix in (".yaml", ".yml"):
             from agent_self_improvement.tables import yaml_text
 
-            return rows.json_array(yaml_text.as_json(text), columns)
+            return json_text.json_array(yaml_text.as_json(text), columns)
         if max(text.count("\n"), text.count("\r")) > MAX_LINES:
             raise InputError(f"it is over the limit of {MAX_LINES:,} lines. Split it.")
-        return rows.READERS.get(suffix, rows.delimited)(text, columns)
+        return json_text.READERS.get(suffix, csv_text.delimited)(text, columns)
     except InputError as error:
         raise error.at(path) from None
 

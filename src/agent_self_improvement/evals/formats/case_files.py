@@ -21,7 +21,7 @@ from agent_self_improvement.evals.formats import (
 from agent_self_improvement.evals.formats.columns import ASSERTION, IMAGES, Columns
 from agent_self_improvement.evals.formats.promptfoo_tests import ConfigFiles
 from agent_self_improvement.evals.scorers import suggestion
-from agent_self_improvement.tables import rows
+from agent_self_improvement.tables import json_text
 from agent_self_improvement.tables.files import rows_of
 from agent_self_improvement.tables.rows import VARIABLE, Row
 
@@ -52,7 +52,7 @@ class FileCaseReader:
             {key: case_images.as_json(it) if key == IMAGES else it for key, it in dict(row).items()} for row in source
         ]
         text = json.dumps(given, default=str)
-        return _as_cases("The cases", lambda: rows.json_array(text, columns), columns, ConfigFiles(None, beside))
+        return _as_cases("The cases", lambda: json_text.json_array(text, columns), columns, ConfigFiles(None, beside))
 
     def write(self, cases: Sequence[CaseContent], path: Path) -> None:
         case_export.write(cases, path)

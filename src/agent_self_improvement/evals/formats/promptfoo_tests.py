@@ -10,7 +10,8 @@ from typing import Any
 from agent_self_improvement._util.files import read_text
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.evals.formats import promptfoo
-from agent_self_improvement.tables.rows import Row, is_a_config
+from agent_self_improvement.tables.json_text import is_a_config
+from agent_self_improvement.tables.rows import Row
 from agent_self_improvement.text.formatting import as_text, shorten
 
 MOST_CASES = 100_000

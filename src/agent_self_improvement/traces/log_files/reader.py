@@ -12,7 +12,8 @@ from agent_self_improvement.capture.transcripts import LoggedExchange, Transcrip
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.llm import ToolCall
 from agent_self_improvement.tables.files import rows_of
-from agent_self_improvement.tables.rows import READERS, Row
+from agent_self_improvement.tables.json_text import READERS
+from agent_self_improvement.tables.rows import Row
 from agent_self_improvement.text.formatting import counted
 from agent_self_improvement.traces.log_files import scales
 from agent_self_improvement.traces.log_files.exports.formats import format_named, format_of
