@@ -168,9 +168,9 @@ class EventLog:
         await self._patiently(attempt)
         return self.run
 
-    def close(self, ending: RunStatus | RunInterrupt, *, output: str = "", error: str | None = None) -> Run:
+    def close(self, ending: RunStatus | RunInterrupt, *, error: str | None = None) -> Run:
         """As `end`, but it tries only once, and cannot be cancelled."""
-        with self._ending(ending, output, error) as write:
+        with self._ending(ending, "", error) as write:
             if self._writer and write:
                 self._writer.complete(write)
         return self.run
