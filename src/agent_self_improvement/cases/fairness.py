@@ -12,7 +12,7 @@ from agent_self_improvement.contracts.components.persistence import UnitOfWork
 from agent_self_improvement.contracts.ids import RunId
 from agent_self_improvement.contracts.images import described_input
 from agent_self_improvement.contracts.runs import Run
-from agent_self_improvement.text.words import words
+from agent_self_improvement.text.words import has_phrase
 
 FAIR_SHARE, FEWEST_LABELS = 0.95, 20
 FLOOD_RUNS = 5
@@ -61,12 +61,6 @@ def logged_mistakes(cases: Sequence[Case], uow: UnitOfWork) -> list[Case]:
     return picked
 
 
-def names(text: str, phrase: str) -> bool:
-    """Whether the text holds the phrase, as whole words."""
-    said = " ".join(words(phrase))
-    return bool(said) and f" {said} " in f" {' '.join(words(text))} "
-
-
 def _key(text: str) -> str:
     return text.strip().casefold()
 
@@ -74,7 +68,11 @@ def _key(text: str) -> str:
 def _went_wrong(case: Case, run: Run) -> bool:
     if case.reception:
         return case.reception.is_disliked
-    return case.expected is not None and case.expected_text != run.output and not names(run.output, case.expected_text)
+    return (
+        case.expected is not None
+        and case.expected_text != run.output
+        and not has_phrase(run.output, case.expected_text)
+    )
 
 
 def _is_fair_for(user: str | None, counts: Sequence[LabelCount]) -> bool:

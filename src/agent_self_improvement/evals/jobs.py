@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.errors import InputError
@@ -31,3 +31,13 @@ class JobOptions:
             cache_scope="" if self.use_cache else secrets.token_hex(8),
             review=self.review,
         )
+
+
+@dataclass
+class CollectedNotes(Progress):
+    """Keeps a job's notes, for a caller that returns them with its result."""
+
+    texts: list[str] = field(default_factory=list)
+
+    def note(self, text: str, **fields: object) -> None:
+        self.texts.append(text)

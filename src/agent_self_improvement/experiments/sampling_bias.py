@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
-from agent_self_improvement.cases.fairness import FEWEST_LABELS, names
+from agent_self_improvement.cases.fairness import FEWEST_LABELS
 from agent_self_improvement.context.answers import MOST_UNSEEN_LABELS, unseen_share
 from agent_self_improvement.contracts.artifacts import Blueprint
 from agent_self_improvement.contracts.cases import Case
@@ -21,7 +21,7 @@ from agent_self_improvement.experiments import statistics
 from agent_self_improvement.experiments.successive_halving import CLEAR_LEAD, ENOUGH_TO_SETTLE, ROUNDS
 from agent_self_improvement.text.formatting import shorten
 from agent_self_improvement.text.json_in_text import find_json
-from agent_self_improvement.text.words import words
+from agent_self_improvement.text.words import has_phrase, words
 
 LOWEST_CREDIBLE_SCORE = 0.1
 MOSTLY = 2 / 3
@@ -107,9 +107,13 @@ class _AnswerForm:
     def _is_known(self, text: str) -> bool:
         """The prompt may offer a label that no case has. That is just what a list of mistakes looks like."""
         said, known = words(text), set(self._answers)
-        if any(said == words(answer) if self.is_exact else names(text, answer) for answer in known):
+        if any(said == words(answer) if self.is_exact else has_phrase(text, answer) for answer in known):
             return True
-        return self._is_short(text) and names(self.prompt, text) and any(names(self.prompt, each) for each in known)
+        return (
+            self._is_short(text)
+            and has_phrase(self.prompt, text)
+            and any(has_phrase(self.prompt, each) for each in known)
+        )
 
     def _is_short(self, text: str) -> bool:
         return len(text.split()) <= max((len(answer.split()) for answer in self._answers), default=0)

@@ -15,7 +15,7 @@ from agent_self_improvement.memory.revisions import Revision, revising
 from agent_self_improvement.memory.vectors import Vectors
 from agent_self_improvement.text.formatting import shorten, well_formed
 from agent_self_improvement.text.terms import terms_of
-from agent_self_improvement.text.words import words
+from agent_self_improvement.text.words import has_phrase, words
 
 MAX_KEY_CHARACTERS = 200
 QUOTED_CHARACTERS = 100
@@ -119,8 +119,7 @@ class MemoryPolicy:
 
 
 def _restates(value: str, shown: str) -> bool:
-    said = words(value)
-    return len(said) >= SHORTEST_RESTATEMENT and f" {' '.join(said)} " in f" {' '.join(words(shown))} "
+    return len(words(value)) >= SHORTEST_RESTATEMENT and has_phrase(shown, value)
 
 
 def _is_same(first: str, second: str) -> bool:

@@ -11,10 +11,9 @@ from agent_self_improvement.contracts.cases import Case, CaseContent
 from agent_self_improvement.contracts.components.prompts import PromptValidator
 from agent_self_improvement.contracts.evaluation import Evaluation
 from agent_self_improvement.contracts.ids import CaseId
-from agent_self_improvement.contracts.jobs import Progress
 from agent_self_improvement.contracts.records import Record
 from agent_self_improvement.evals.evaluator import Evaluator
-from agent_self_improvement.evals.jobs import JobOptions
+from agent_self_improvement.evals.jobs import CollectedNotes, JobOptions
 from agent_self_improvement.optimize.improvement import Improvement
 from agent_self_improvement.proposals.edits import Edit
 from agent_self_improvement.versions.blueprints import Blueprints
@@ -29,14 +28,6 @@ class Preview(Record):
     """What was held back, such as tools with side effects."""
 
 
-class _Notes(Progress):
-    def __init__(self) -> None:
-        self.texts: list[str] = []
-
-    def note(self, text: str, **fields: object) -> None:
-        self.texts.append(text)
-
-
 @dataclass(frozen=True)
 class Previews:
     _blueprints: Blueprints
@@ -46,7 +37,7 @@ class Previews:
 
     async def run(self, edit: Edit, text: str, variables: Mapping[str, JsonValue]) -> Preview:
         """Both run as in an evaluation: no side effect happens, and no run, case or proposal is made."""
-        task, notes = task_from(text, variables), _Notes()
+        task, notes = task_from(text, variables), CollectedNotes()
         edit.require_no_secret(self._validator)
         active = self._blueprints.active()
         draft = self._blueprints.changed(active, self._improvement.change_for(edit, active))

@@ -17,7 +17,6 @@ MAX_ROW_CHARACTERS = 1_000_000
 MAX_ROWS = 1_000_000
 LINES_ABOVE_A_HEADER = 30
 
-
 Record = tuple[str, list[str]]
 """Where a row of cells is in its file, and the cells."""
 

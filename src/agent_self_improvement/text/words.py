@@ -62,6 +62,17 @@ def bare(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().translate(_WITHOUT_MARKS)
 
 
+def same_name(first: str, second: str) -> bool:
+    """Two names that are only punctuation must match exactly."""
+    return (bare(first) or first) == (bare(second) or second)
+
+
+def has_phrase(text: str, phrase: str) -> bool:
+    """Whether the text holds the phrase, as whole words."""
+    said = " ".join(words(phrase))
+    return bool(said) and f" {said} " in f" {' '.join(words(text))} "
+
+
 def pick(text: str, choices: Iterable[str]) -> str | None:
     """The one choice that a reply names, whatever its letter case, and with any quotes or full stop round it."""
 

@@ -9,7 +9,7 @@ from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.evals.formats import promptfoo
 from agent_self_improvement.tables.rows import VARIABLE
 from agent_self_improvement.text.formatting import shorten
-from agent_self_improvement.text.words import bare
+from agent_self_improvement.text.words import bare, same_name
 
 ASSERTION, PROMPTFOO = "assertion", "promptfoo's own"
 FIELD, IGNORED = "a field of expected", "ignored"
@@ -204,7 +204,3 @@ def _among(keys: dict[str, str], role: str, chosen: str | None) -> list[str]:
 
 def _has_chats(roles: dict[str, str]) -> bool:
     return any(role == "input" and bare(key_of(name)) in CHATS for name, role in roles.items())
-
-
-def same_name(first: str, second: str) -> bool:
-    return (bare(first) or first) == (bare(second) or second)

@@ -3,8 +3,9 @@
 from typing import Any
 
 from agent_self_improvement.evals.formats import chats, promptfoo
-from agent_self_improvement.evals.formats.columns import Columns, same_name
+from agent_self_improvement.evals.formats.columns import Columns
 from agent_self_improvement.tables.rows import Row, parsed_cell
+from agent_self_improvement.text.words import same_name
 
 OUTPUTS = ("outputs", "reference_outputs", "referenceOutputs")
 BOOKKEEPING = {"id", "dataset_id", "created_at", "modified_at", "source_run_id", "attachments", "attachment_urls"}

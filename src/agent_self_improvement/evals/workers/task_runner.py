@@ -13,20 +13,13 @@ from agent_self_improvement.contracts.budget import Budget
 from agent_self_improvement.contracts.components.engine import Processes
 from agent_self_improvement.contracts.components.persistence import Store
 from agent_self_improvement.contracts.errors import BudgetExhausted, StoreError
-from agent_self_improvement.contracts.jobs import Job, Progress
+from agent_self_improvement.contracts.jobs import Job
 from agent_self_improvement.contracts.stored.eval_tasks import EvalTask
 from agent_self_improvement.evals.evaluator import Evaluator
+from agent_self_improvement.evals.jobs import CollectedNotes
 from agent_self_improvement.versions.blueprints import Blueprints
 
 BLUEPRINTS_KEPT = 8
-
-
-@dataclass
-class _Notes(Progress):
-    texts: list[str] = field(default_factory=list)
-
-    def note(self, text: str, **fields: object) -> None:
-        self.texts.append(text)
 
 
 @dataclass
@@ -63,7 +56,7 @@ class EvalTaskRunner:
             return task
 
     async def _grade(self, task: EvalTask) -> EvalTask:
-        notes, budget = _Notes(), Budget(task.max_calls, math.inf if task.max_usd is None else task.max_usd)
+        notes, budget = CollectedNotes(), Budget(task.max_calls, math.inf if task.max_usd is None else task.max_usd)
         job = Job(
             budget, notes, task.cache_scope, memory_revision=task.memory_revision, resumes=task.origin, id=task.job
         )

@@ -4,12 +4,12 @@ If an edit changes nothing, the chance of finding a regression is at most twice 
 docs/reference/statistics.md gives the argument.
 """
 
-import math
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from agent_self_improvement.contracts.evaluation import TOLERANCE
+from agent_self_improvement.experiments.statistics import sign_test
 
 Key = TypeVar("Key", bound=Hashable)
 Scores = tuple[float, float]
@@ -91,9 +91,8 @@ class RepeatTest(Generic[Key]):
         """
         pairs = [it for each in self.differences.values() for it in (each.first, *each.repeats[:FEWEST_REPEATS])]
         signs, gain = [*map(_sign, pairs)], sum(candidate - baseline for baseline, candidate in pairs)
-        direction, decided = 1 if gain > 0 else -1, len(signs) - signs.count(0)
-        as_extreme = sum(math.comb(decided, against) for against in range(signs.count(-direction) + 1))
-        return direction if as_extreme / 2**decided <= ALPHA else 0
+        direction = 1 if gain > 0 else -1
+        return direction if sign_test(signs.count(direction), signs.count(-direction)) <= ALPHA else 0
 
     @property
     def is_regression(self) -> bool:

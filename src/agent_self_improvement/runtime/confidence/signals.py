@@ -10,6 +10,7 @@ from statistics import fmean
 
 import numpy as np
 
+from agent_self_improvement.context.ranking import as_matrix
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.components.context import Embedder
 from agent_self_improvement.contracts.components.persistence import Store
@@ -46,8 +47,7 @@ class _KnownCases:
 
     @cached_property
     def _matrix(self) -> np.ndarray:
-        vectors = self._embedder.embed([case.input for case in self.cases], keep=True)
-        return np.frombuffer(b"".join(vectors), np.float32).reshape(len(vectors), -1)
+        return as_matrix(self._embedder.embed([case.input for case in self.cases], keep=True))
 
 
 class SignalReader:
@@ -109,8 +109,7 @@ def _json(text: str) -> object:
 
 
 def _speaks_for_everyone(case: Case) -> bool:
-    is_personal = case.label is not None and case.label.is_personal
-    return case.expected is not None and case.is_trusted and not is_personal and not case.history
+    return case.expected is not None and case.is_trusted and not case.is_personal and not case.history
 
 
 def _terms(text: str) -> set[int]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from agent_self_improvement.contracts.errors import InputError, unknown
 from agent_self_improvement.tables.rows import VARIABLE
 from agent_self_improvement.text.formatting import shorten
-from agent_self_improvement.text.words import bare
+from agent_self_improvement.text.words import bare, same_name
 
 SYNONYMS = {
     "input": "question, prompt, query, request, instruction, utterance, human, user message, user input",
@@ -40,7 +40,7 @@ class Headings:
 
     def role(self, name: str) -> str:
         for role, column in self.chosen.items():
-            if column and (bare(column) or column) == (bare(name) or name):
+            if column and same_name(column, name):
                 return role
         role = _ROLES.get(bare(name), VARIABLE)
         return VARIABLE if role in self.chosen else role
