@@ -110,6 +110,7 @@ def test_a_line_end_in_a_cell_stays_as_typed(tmp_path):
         ('[{"text": "a", "category": "x"}]', ("a", "x")),
         ('[{"text": "a", "category": "x", "label": "y"}]', ("a", "y")),
         ('[{"conversations": [{"from": "human", "value": "a"}, {"from": "gpt", "value": "b"}]}]', ("a", "b")),
+        ('[{"messages": [{"role": "Customer", "content": "a"}, {"role": "Bot", "content": "b"}]}]', ("a", "b")),
     ],
 )
 def test_other_usual_shapes_of_json(tmp_path, text, read):

@@ -9,21 +9,25 @@ from pydantic_core import from_json, to_jsonable_python
 
 from agent_self_improvement.contracts.llm import Message, ToolCall, ToolSpec
 from agent_self_improvement.text.formatting import well_formed
+from agent_self_improvement.text.words import bare
 
 Fields = Mapping[str, Any]
 Role = Literal["system", "user", "assistant", "tool"]
 
-ROLES: dict[str, Role] = {
-    "system": "system",
-    "developer": "system",
-    "assistant": "assistant",
-    "model": "assistant",
-    "ai": "assistant",
-    "tool": "tool",
-    "function": "tool",
+_OTHER_NAMES: dict[Role, str] = {
+    "user": "human customer client visitor prompter",
+    "assistant": "gpt chatgpt bot ai agent model",
+    "system": "developer",
+    "tool": "function observation toolresult functionresponse",
 }
+_ROLES = {name: role for role, names in _OTHER_NAMES.items() for name in (role, *names.split())}
 UNSPOKEN = ("reasoning", "thinking", "redacted_thinking")
 CALLS, RESULTS = ("tool_call", "tool_use"), ("tool_call_response", "tool_result")
+
+
+def role_named(name: object) -> Role | None:
+    """Spans, logs and case files all go by this, so a chat reads the same wherever it comes from."""
+    return _ROLES.get(bare(name)) if isinstance(name, str) else None
 
 
 def read_messages(turns: Iterable[Fields]) -> tuple[Message, ...]:
@@ -64,7 +68,7 @@ def _messages_in(turn: Fields, earlier: Mapping[str, ToolCall]) -> Iterator[Mess
         call = earlier.get(call_id) or ToolCall(name=text_of(holder.get("name")), id=call_id)
         return Message(role="tool", text=text, answers=call)
 
-    role, parts = ROLES.get(text_of(turn.get("role")), "user"), _parts(turn)
+    role, parts = role_named(turn.get("role")) or "user", _parts(turn)
     results = [part for part in parts if part.get("type") in RESULTS]
     yield from (result(part, _result_text(first(part, "response", "result", "content"))) for part in results)
     text = "\n".join(_spoken(part) for part in parts if part.get("type") not in (*UNSPOKEN, *CALLS, *RESULTS))

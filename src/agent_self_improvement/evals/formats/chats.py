@@ -4,14 +4,15 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from agent_self_improvement.capture.messages import role_named
 from agent_self_improvement.contracts.cases import Recording
 from agent_self_improvement.contracts.images import Image, joined
 from agent_self_improvement.contracts.llm import Message, ToolCall, ToolSpec
 from agent_self_improvement.contracts.overrides import RequestOverrides
 from agent_self_improvement.evals.formats.columns import IMAGES
 
-ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user", "tool": "tool"}
-ROLES |= dict.fromkeys(("assistant", "gpt", "model", "ai"), "assistant")
+LANGCHAIN_ROLES = ("system", "developer", "user", "human", "assistant", "ai", "tool")
+"""Only these mark a turn that has no `role`. A `type` of "customer" is more likely a case's own data."""
 SHAPE = 'each turn must look like {"role": "user" or "assistant", "content": "..."}'
 
 
@@ -26,13 +27,13 @@ def is_chat(value: Any) -> bool:
 def _as_openais(turn: Any) -> Any:
     """LangChain writes a turn as a pair, or with a `type`, and perhaps with its fields in `data` or `kwargs`."""
     match turn:
-        case [str(role), str(text)] if role in ROLES:
+        case [str(role), str(text)] if role in LANGCHAIN_ROLES:
             return {"role": role, "content": text}
         case {"lc": _, "id": [*_, str(kind)], "kwargs": dict(fields)}:
             return fields | {"role": kind.removesuffix("Message")}
-        case {"type": str(role), "data": {"content": _} as fields} if role in ROLES:
+        case {"type": str(role), "data": {"content": _} as fields} if role in LANGCHAIN_ROLES:
             return {**fields, "role": role}
-        case {"type": str(role), "content": _} if role in ROLES:
+        case {"type": str(role), "content": _} if role in LANGCHAIN_ROLES:
             return {"role": role, **turn}
     return turn
 
@@ -43,7 +44,7 @@ def reply_fields(value: Any) -> dict[str, Any]:
         case [{"message": dict(turn)}, *_]:  # A completion's choices.
             value = turn
     turns = [_as_openais(turn) for turn in (value if isinstance(value, list) else [value])]
-    if not is_chat(turns) or ROLES.get(str(turns[-1].get("role")).casefold()) != "assistant":
+    if not is_chat(turns) or role_named(turns[-1].get("role")) != "assistant":
         return {}
     fields = case_fields([{"role": "user", "content": ""}, *turns])
     return {name: fields[name] for name in ("expected", "expected_calls", "recordings") if name in fields}
@@ -52,7 +53,7 @@ def reply_fields(value: Any) -> dict[str, Any]:
 def read_turns(listed: Sequence[Any]) -> list[Message]:
     turns, calls = list[Message](), dict[str, ToolCall]()
     for turn in map(_as_openais, listed):
-        role = ROLES.get(str(turn.get("role", turn.get("from"))).casefold()) if isinstance(turn, dict) else None
+        role = role_named(turn.get("role", turn.get("from"))) if isinstance(turn, dict) else None
         if role is None:
             raise ValueError(SHAPE)
         made = [_call(each, len(calls) + n) for n, each in enumerate(_listed(turn.get("tool_calls")))]

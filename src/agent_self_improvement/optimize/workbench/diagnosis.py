@@ -8,7 +8,7 @@ from agent_self_improvement.contracts.evaluation import CaseResult
 from agent_self_improvement.contracts.stored.search import Cause, Diagnosis
 from agent_self_improvement.evals.evaluator import CUT_SHORT
 from agent_self_improvement.text.json_in_text import find_json
-from agent_self_improvement.text.words import pick, words
+from agent_self_improvement.text.words import has_phrase, pick
 
 _NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?")
 
@@ -42,5 +42,4 @@ def cause_of(result: CaseResult, labels: Collection[str], *, expects_a_reply: bo
 def _cause_in_text(question: str, expected: str, reply: str) -> Cause:
     if _NUMBER.fullmatch(expected) and len(_NUMBER.findall(question)) > 1:
         return "format" if _NUMBER.findall(reply)[-1:] == [expected] else "arithmetic"
-    is_buried = words(expected) and f" {' '.join(words(expected))} " in f" {' '.join(words(reply))} "
-    return "format" if is_buried else "missing knowledge"
+    return "format" if has_phrase(reply, expected) else "missing knowledge"

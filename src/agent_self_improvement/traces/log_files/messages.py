@@ -9,7 +9,7 @@ from typing import Any
 
 from agent_self_improvement.capture import payloads
 from agent_self_improvement.capture.messages import listed as listed_in
-from agent_self_improvement.capture.messages import read_messages, read_tools
+from agent_self_improvement.capture.messages import read_messages, read_tools, role_named
 from agent_self_improvement.capture.transcripts import Remark
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.llm import ToolCall, ToolSpec
@@ -24,14 +24,8 @@ DETAILS = ("conversation", "position", "user", "time", *JUDGEMENTS)
 ENVELOPES = ("metadata", "feedback")
 EMPTY_IN_AN_EXPORT = ("", "NULL", "NaN", "\\N")
 EMPTY_AS_TYPED = ("null", "none", "nan", "n/a", "na", "-")
-_SPEAKERS = {
-    "user": "human customer client visitor prompter",
-    "assistant": "gpt chatgpt bot ai agent model",
-    "system": "developer",
-    "tool": "function observation toolresult functionresponse",
-    "call": "functioncall toolcall",
-}
-_ROLES = {name: role for role, names in _SPEAKERS.items() for name in (role, *names.split())}
+_CALLERS = ("call", "functioncall", "toolcall")
+"""Roles that some logs give to the assistant's tool calls."""
 _UNSPOKEN = ("tool_use", "tool_result", "thinking", "redacted_thinking", "reasoning")
 
 
@@ -116,7 +110,8 @@ class RowReader:
 
     def _message(self, place: str, message: Any) -> Iterator[Said]:
         fields = self._fields(message) if isinstance(message, dict) else {}
-        role, content = _ROLES.get(bare(as_text(fields.get("role", "")))), fields.get("content")
+        name, content = as_text(fields.get("role", "")), fields.get("content")
+        role = "call" if bare(name) in _CALLERS else role_named(name)
         if role is None:
             found = shorten(as_text(fields.get("role", message)), 40)
             raise InputError(f"{found!r} names no role. Give each message one of user, assistant, system and tool.")
