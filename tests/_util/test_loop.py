@@ -32,10 +32,11 @@ def test_a_ctrl_c_that_reaches_the_loops_thread_cancels_the_work(interruptible):
     assert ends == ["cancelled"]
 
 
-@pytest.mark.parametrize("error", [TimeoutError, ValueError])
+@pytest.mark.parametrize("error", [TimeoutError, ValueError, SystemExit, KeyboardInterrupt])
 def test_the_works_own_error_reaches_the_caller(error):
     async def work():
         raise error("its own")
 
     with pytest.raises(error, match="its own"):
         wait_for(work())
+    assert wait_for(asyncio.sleep(0, "still running")) == "still running"

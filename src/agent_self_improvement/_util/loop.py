@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -56,5 +57,12 @@ def is_alone() -> bool:
 def _background_loop(thread: str, process: int) -> asyncio.AbstractEventLoop:
     """One loop that lives on, so that connections are reused. A forked child needs its own."""
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name=thread, daemon=True).start()
+    threading.Thread(target=_keep_running, args=(loop,), name=thread, daemon=True).start()
     return loop
+
+
+def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
+    """These two stop a loop, and every caller would then wait for ever. The task that raised one still passes it on."""
+    while True:
+        with suppress(SystemExit, KeyboardInterrupt):
+            return loop.run_forever()
