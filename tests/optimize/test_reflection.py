@@ -194,6 +194,16 @@ def test_the_writer_sees_why_its_dropped_edit_did_not_help(writing):
     assert {*re.findall(r"input: .*", dropped_runs)} <= {*re.findall(r"input: .*", own_runs)}
 
 
+@pytest.mark.parametrize("place", range(3))
+def test_a_harmful_edit_does_not_sink_the_good_ones_that_came_with_it(writing, place):
+    edits = ["Know account.", "Know sales."]
+    edits.insert(place, ("backstory", "billing shipping returns", "little"))
+    agent, writer = writing(lambda _: desk.editing(*edits), desk.knowing(*desk.TOPICS[:3]))
+    outcome = agent.improve()
+    assert [edit.reason for edit in outcome.proposal.account.edits] == ["Know account.", "Know sales."]
+    assert (outcome.verdict, len(writer.requests)) == ("approved", 1)
+
+
 def test_a_wrong_sentence_is_replaced_and_what_adds_nothing_is_taken_out(writing):
     def obeys(request):
         return "sales_team" if "Send everything to sales" in request.messages[0].text else desk.answer(request)

@@ -1,4 +1,4 @@
-"""Takes out of a finalist each edit that contributes nothing, and so measures those that stay."""
+"""Takes edits out of a candidate: those that harm, and from a finalist all that contribute nothing."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -6,6 +6,7 @@ from contextlib import suppress
 from agent_self_improvement.contracts.cases import Case
 from agent_self_improvement.contracts.components.optimizers import Candidate, Mutation, Search
 from agent_self_improvement.contracts.errors import BudgetExhausted, InfrastructureError
+from agent_self_improvement.contracts.evaluation import TOLERANCE
 from agent_self_improvement.contracts.experiments import CHEAPER
 from agent_self_improvement.experiments import statistics
 from agent_self_improvement.experiments.paired_scores import PairedScores
@@ -14,6 +15,21 @@ from agent_self_improvement.optimize.search.mutations import added_by
 
 BATCH = statistics.fixes_needed(CLEAR_LEAD)
 """The fewest cases that can show that an edit is needed."""
+
+
+async def without_harmful_edits(search: Search, child: Candidate) -> Candidate | None:
+    """A new child of the same parent, without each edit whose removal mends more than it loses. None if none does."""
+    edits, rest = added_by(child), child
+    fixed = [child.results[key].case for key, gain in child.gains.items() if gain > TOLERANCE][:BATCH]
+    broken = [child.results[key].case for key, gain in child.gains.items() if gain < -TOLERANCE][:BATCH]
+    for edit in edits if fixed and broken else ():
+        if sum(each in rest.mutations for each in edits) > 1 and (smaller := search.without(rest, [edit])):
+            await search.compare(smaller, broken)
+            if smaller.fixed:
+                await search.compare(smaller, fixed)
+            if smaller.fixed > smaller.broken:
+                rest = smaller
+    return search.merge(child.parents[0], rest) if rest is not child else None
 
 
 class Cleanup:

@@ -13,7 +13,7 @@ from agent_self_improvement.contracts.errors import BudgetExhausted, Infrastruct
 from agent_self_improvement.contracts.evaluation import TOLERANCE
 from agent_self_improvement.contracts.improvement import ProposerTraits
 from agent_self_improvement.experiments.successive_halving import ENOUGH_TO_SETTLE, ROUNDS, SuccessiveHalving
-from agent_self_improvement.optimize.optimizers.cleanup import Cleanup
+from agent_self_improvement.optimize.optimizers.cleanup import Cleanup, without_harmful_edits
 from agent_self_improvement.optimize.optimizers.races import Races
 
 PATIENCE = 3
@@ -105,6 +105,15 @@ class _Evolution:
         if winners and parent is self.leader:
             self.leader = winners.pop(0)
         self._unmerged += winners
+        for child in children:
+            if child not in self._pool and (rest := await self._salvage(child)):
+                await self._race(parent, [rest])
+
+    async def _salvage(self, loser: Candidate) -> Candidate | None:
+        """One harmful edit must not sink the good ones that came with it."""
+        with suppress(BudgetExhausted, InfrastructureError), self._search.keeping_back(SHARE_OF_A_STAGE):
+            return await without_harmful_edits(self._search, loser)
+        return None
 
     async def _race_up_to_the_cleanup(self, parent: Candidate, children: Sequence[Candidate]) -> None:
         """The race gets the cleanup's share too, if the candidate that is ahead by then has nothing to clean up."""
