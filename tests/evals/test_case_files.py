@@ -69,6 +69,13 @@ def test_a_column_that_is_missing_or_ambiguous_is_refused(read):
         read(b"text,question,label\na,b,c\n")
 
 
+@pytest.mark.parametrize("name", ["must_not_cal", "Must Calls", "expected_call", "call_ordr"])
+def test_a_misspelt_check_is_not_taken_for_a_variable(read, name):
+    with raises_code("ambiguous_column", columns=[name]):
+        read(f"input,expected,{name}\na,b,refund\n".encode())
+    assert read(b"input,expected,must_pay\na,b,9\n")[0].variables == {"must_pay": "9"}
+
+
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [

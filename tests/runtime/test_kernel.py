@@ -110,6 +110,13 @@ def test_in_an_evaluation_only_read_only_tools_run_and_that_is_said_first(shop):
     assert notes.calls_before("really run (read-only): hang, leak, look_up") == 0
 
 
+def test_a_case_that_expects_a_misspelt_tool_is_refused_and_not_scored_zero(shop):
+    agent, _ = shop([call("email"), "Done"], scorer="calls")
+    with pytest.raises(InputError, match="Did you mean 'email'"):
+        agent.eval([{"input": "Write", "expected_calls": [{"name": "emial"}]}])
+    assert agent.eval([{"input": "Write", "expected_calls": [{"name": "email"}]}]).score == 1
+
+
 def test_an_endless_loop_is_stopped_and_counts_against_the_version(shop):
     agent, model = shop(lambda request: call("look_up", order=7), limits={"max_model_calls_a_step": 3})
     assert "still calling tools after 3" in agent.run("Loop").error

@@ -173,7 +173,8 @@ class Core(Foundation):
         declared = self.entry.declared.descriptions if self.entry else self.permission_policy.given
         on_request = () if self.entry else self.permission_policy.references
         names = {*self.simulation.tool_names, *(name for name in declared if "/" not in name)}
-        return WithKnownTools(scorer, names, on_request, checks_expected_calls=environment is not None)
+        reads_calls = environment is not None or self.settings.scorer == "calls"
+        return WithKnownTools(scorer, names, on_request, checks_expected_calls=reads_calls)
 
     @cached_property
     def evaluator(self) -> Evaluator:

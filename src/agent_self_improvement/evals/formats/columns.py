@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 from agent_self_improvement.contracts.components.commands import COMMAND_SCORER
 from agent_self_improvement.contracts.errors import InputError
@@ -111,6 +112,8 @@ class Columns:
                 )
             roles |= {name: VARIABLE for name in rivals if name not in likely}
         self._settle_by_format(roles)
+        for name in (name for name in names if roles[name] == VARIABLE and name not in keys):
+            _require_no_misspelt_check(name)
         if self.is_opened or not any(bare(name) in ("inputs", "vars", "variables") for name in names):
             self._require_essentials(roles)
         return roles
@@ -184,6 +187,17 @@ class Columns:
                 code="missing_column",
                 role="expected",
             )
+
+
+def _require_no_misspelt_check(name: str) -> None:
+    """As a variable, it would leave its check out of every score."""
+    checks = {bare(role): role for role in ("expected_calls", *REQUIREMENTS)}
+    if bare(name) not in _ROLES and (close := get_close_matches(bare(name), checks, 1, cutoff=0.9)):
+        raise InputError(
+            f"{name!r} looks like a misspelling of {checks[close[0]]!r}. Correct it, or move it into `variables`.",
+            code="ambiguous_column",
+            columns=[name],
+        )
 
 
 def key_of(name: str) -> str:
