@@ -33,7 +33,7 @@ def test_a_review_gives_the_commands_and_an_approval_does_not_claim_a_proof(make
     assert waiting.summary.startswith("Waiting for review: the change to the prompt and the model settings")
     assert f"`asi approve {waiting.proposal_id}`" in waiting.summary
     approved = desk.approve(agent, waiting).summary
-    assert approved.startswith("Approved") and "(no proven gain)" in approved
+    assert approved.startswith("Approved") and approved.endswith("(no proven gain), and a person approved it.")
 
 
 def test_a_rejection_names_the_gate_that_failed(make_agent):

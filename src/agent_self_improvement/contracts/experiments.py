@@ -75,11 +75,12 @@ class PickOffer(Record):
     def __str__(self) -> str:
         basis = "a gain like this" if self.is_measured else "a 5-point gain"
         cost = f"{basis} takes about {counted(self.picks, 'pick')} and {self.calls:,} model calls"
-        offer = f"You can also prove it by picking the better of two answers, with `asi label PROPOSAL`: {cost}."
+        how = "by picking the better of two answers"
+        steps = f"`asi label PROPOSAL`: {cost}. Starting uses a try, which raises the bar for later changes."
         if self.available >= self.inputs:
-            return offer
-        lack = f"That needs about {self.inputs:,} held-out inputs, labelled or not, and you have {self.available:,}."
-        return f"{offer} {lack} Import your logs with `asi runs import FILE`."
+            return f"You can also prove it {how}, with {steps}"
+        lack = f"about {self.inputs:,} held-out inputs, labelled or not, and you have {self.available:,}"
+        return f"A proof {how} needs {lack}. Import your logs with `asi runs import FILE`. Then run {steps}"
 
 
 class Comparison(Record):

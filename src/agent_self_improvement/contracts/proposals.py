@@ -121,7 +121,10 @@ class Proposal(Submission):
     def summary(self) -> str:
         """The verdict in one sentence: what changed, the gain, and what to do next."""
         status, next_step = _STATUSES["pending" if self.needs_testing else self.status]
-        return f"{status}: the change to {_name_parts(self.change)} {self._result}, so {next_step.format(id=self.id)}."
+        result = f"{status}: the change to {_name_parts(self.change)} {self._result}"
+        if self.ruling and self.ruling.actor == OPERATOR:
+            return f"{result}, and a person {self.status} it."
+        return f"{result}, so {next_step.format(id=self.id)}."
 
     @property
     def _result(self) -> str:

@@ -62,7 +62,7 @@ def show_status(status: Status) -> None:
         *_run_rows(status),
         ("learned", ", ".join(counted(*each) for each in learned)),
         ("cases", f"{status.learn_cases:,} to learn from, {status.heldout_cases:,} held out"),
-        ("tests", f"{counted(status.failed_tries, 'failed test')} on the held-out cases"),
+        ("tests", f"{counted(status.failed_tries, 'test')} on the held-out cases that failed or did not finish"),
         *(("running", str(job)) for job in status.running),
         *(("live", news) for news in status.live),
         *(("next", for_cli(step)) for step in status.next_steps),
