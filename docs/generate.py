@@ -11,7 +11,7 @@ import tempfile
 import textwrap
 from itertools import pairwise
 from pathlib import Path
-from typing import get_args, get_origin
+from typing import Union, get_args, get_origin
 
 import docstring_parser
 import typer
@@ -199,8 +199,10 @@ class Unspecified:
 
 
 def type_name(annotation):
+    if get_origin(annotation) is Union:  # Python 3.14 writes it with bars.
+        return " | ".join("None" if each is type(None) else type_name(each) for each in get_args(annotation))
     text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
-    return re.sub(r"Optional\[(.*)\]", r"\1 | None", re.sub(r"\b(?:[a-z_]\w*\.)+", "", text))
+    return re.sub(r"\b(?:[a-z_]\w*\.)+", "", text)
 
 
 def docstring_blocks(thing):
