@@ -10,13 +10,13 @@ demo: $(READY)
 # Where Python may not write bytecode, each process would compile the source and rewrite the tests' asserts again.
 test quick: export PYTHONDONTWRITEBYTECODE =
 
-# Four processes even on two cores, as many slow tests wait for other processes.
+# Four processes even on two cores, as many tests wait for other processes.
 test: $(READY)
 	$(BIN)/pytest --numprocesses=4
 
 # All but the tests marked `slow`.
 quick: $(READY)
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 -m "not slow"
+	$(BIN)/pytest --numprocesses=4 -m "not slow"
 
 # DATA is one task's folder. Hours on a small machine, and it resumes.
 bench: $(READY)
@@ -54,7 +54,7 @@ requirements: $(READY)
 		--all-extras --group dev pyproject.toml --output-file requirements.txt
 
 $(READY): pyproject.toml requirements.txt
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Try: make PYTHON=python3.11")'
+	$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 15) else "Python 3.11 to 3.14 is needed. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --requirement requirements.txt
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --editable .
