@@ -13,6 +13,9 @@ export function Rubric() {
 function Editor({ rubric: { criteria, confirmed } }: { rubric: EditableRubric }) {
   const [edit, setEdit, discard] = useDraft<{ text: string; from: string } | null>("rubric", null);
   const text = edit?.text ?? criteria;
+  // Another person's text can arrive just before a click, so one click never replaces it.
+  const isOutdated = edit !== null && edit.from !== criteria;
+  const wouldReplace = confirmed || isOutdated;
   const save = () => api.POST("/api/rubric/confirm", { body: { text, seen: criteria } });
   return (
     <Card
@@ -27,7 +30,7 @@ function Editor({ rubric: { criteria, confirmed } }: { rubric: EditableRubric })
         Where there is no right answer, a judge compares answers by it. It is <code>rubric.md</code> in the agent's
         folder.
       </p>
-      {edit && edit.from !== criteria && (
+      {isOutdated && (
         <div className="notice warn stack">
           <p>The rubric has changed since you began this edit. Yours would replace this:</p>
           <pre>{criteria}</pre>
@@ -40,14 +43,15 @@ function Editor({ rubric: { criteria, confirmed } }: { rubric: EditableRubric })
         onChange={(event) => setEdit({ text: event.target.value, from: edit?.from ?? criteria })}
       />
       <div className="row">
-        {!confirmed && text && (
+        {!wouldReplace && text && (
           <Act className="primary" act={save} onDone={discard}>
             Confirm
           </Act>
         )}
-        {confirmed && edit && text.trim() && (
+        {wouldReplace && edit && text.trim() && (
           <Ask className="primary" title="Replace the rubric?" verb="Replace" act={save} onDone={discard}>
-            <p>The judge goes by your new text from now on. The old text is not kept.</p>
+            <p>The judge goes by your new text from now on. This text is not kept:</p>
+            <pre>{criteria}</pre>
           </Ask>
         )}
         {edit && <Discard isEmpty={text === criteria || !text.trim()} discard={discard} />}
