@@ -1,5 +1,6 @@
 """What a user does on every screen, and the checks that every screen must pass."""
 
+import re
 from pathlib import Path
 
 from playwright.sync_api import expect
@@ -31,6 +32,10 @@ def confirm(page, name, **fields):
 
 def go(page, view):
     page.get_by_role("navigation", name="Views").get_by_role("link", name=view).click()
+
+
+def open_case(page, text):
+    page.get_by_role("button", name=re.compile(text)).first.press("Enter")
 
 
 def chat(page, text):

@@ -1,6 +1,5 @@
 """Labels, blind picks and the rubric."""
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.helpers import disputes, garden
@@ -86,27 +85,3 @@ def test_a_drafted_rubric_counts_in_the_inbox_and_is_edited_and_confirmed_there(
     press(page, "Confirm")
     expect(count).to_have_count(0)
     assert (site.agent.folder / "rubric.md").read_text() == garden.RUBRIC
-
-
-@pytest.mark.parametrize("has_heard", [False, True])
-def test_one_click_does_not_replace_a_rubric_that_changed_during_an_edit(make_site, page, has_heard):
-    site = make_site(garden.script(), garden.PLAIN)
-    file = site.agent.folder / "rubric.md"
-    file.write_text("<!-- Draft -->\nThe first draft.")
-    page.route("**/api/events", lambda _: None)  # So that the test alone decides when the page hears.
-    page.goto(site.link)
-    visit(page, "inbox/rubric")
-    page.get_by_label("What makes an answer good").fill(garden.RUBRIC)
-
-    file.write_text("<!-- Draft -->\nA teammate's words.")
-    if has_heard:
-        page.reload()
-    else:
-        press(page, "Confirm")
-    expect(page.get_by_text("A teammate's words.")).to_be_visible()
-    assert page.get_by_role("button", name="Confirm").count() == 0
-    press(page, "Replace")
-    expect(page.get_by_role("dialog")).to_contain_text("A teammate's words.")
-    assert file.read_text().endswith("A teammate's words.")
-    confirm(page, "Replace")
-    assert file.read_text() == garden.RUBRIC

@@ -5,7 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.helpers import desk
-from tests.page.helpers import MARKUP, confirm, go, live_markup, press, serious_violations, visit
+from tests.page.helpers import MARKUP, confirm, go, live_markup, open_case, press, serious_violations, visit
 
 LONG = "A long letter about billing. " + "It goes on. " * 90 + MARKUP + " The end."
 LABEL = "card_payment_wrong_exchange_rate"
@@ -15,10 +15,6 @@ IS_READABLE = """cell => {
     const lines = range.getClientRects();
     return lines.length === 1 && lines[0].right <= Math.min(innerWidth, cell.getBoundingClientRect().right);
 }"""
-
-
-def open_case(page, text):
-    page.get_by_role("button", name=re.compile(text)).first.press("Enter")
 
 
 def test_scoring_leads_to_the_wrong_cases_which_are_corrected_in_place(make_site, page, axe, database):

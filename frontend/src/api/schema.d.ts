@@ -3103,6 +3103,11 @@ export interface components {
         Expected: {
             /** Expected */
             expected: string;
+            /**
+             * Seen
+             * @description It is refused unless the case's `editable` is still this.
+             */
+            seen?: string | null;
         };
         /** FactView */
         FactView: {

@@ -135,7 +135,7 @@ export function Act<Data>({
   useKeys(props.shortcut && !action.isPending ? { [props.shortcut]: () => action.mutate() } : {});
   return (
     <>
-      <Button disabled={action.isPending} onClick={() => action.mutate()} {...props} />
+      <Button onClick={() => action.mutate()} {...props} disabled={props.disabled || action.isPending} />
       <Problem error={action.error} />
     </>
   );

@@ -6,12 +6,13 @@ import { counted } from "../../ui/format";
 import { Ask, Field } from "../../ui/forms";
 import { Images } from "../../ui/Images";
 import { Json } from "../../ui/Json";
+import { Outdated } from "../../ui/Outdated";
 import { Text } from "../../ui/Text";
 import { useDraft } from "../../ui/useDraft";
 
 type Props = { onChange: (what: string) => void };
 
-const useLabelDraft = (id: string) => useDraft<string | null>(`case/${id}`, null);
+const useLabelDraft = (id: string) => useDraft<{ text: string; from: string } | null>(`case/${id}`, null);
 
 function quoted({ input, scenario }: CaseView) {
   const text = input || scenario;
@@ -28,7 +29,7 @@ export function CaseMarks({ of }: { of: CaseView }) {
           {word}
         </Badge>
       ))}
-      {typed !== null && typed !== of.editable && <Badge of="changed">edit not saved</Badge>}
+      {typed && typed.text !== of.editable && <Badge of="changed">edit not saved</Badge>}
     </>
   );
 }
@@ -92,11 +93,13 @@ function Asked({ of }: { of: CaseDetail }) {
 function Expected({ of, onChange }: Props & { of: CaseDetail }) {
   const [typed, setTyped, discard] = useLabelDraft(of.id);
   const params = { path: { case_id: of.id } };
-  const text = typed ?? of.editable;
+  const text = typed?.text ?? of.editable;
   const isChanged = text !== of.editable;
+  const from = typed && isChanged ? typed.from : of.editable;
+  const isOutdated = from !== of.editable;
   const canConfirm = of.label !== null && !of.label.is_confirmed;
   const save = useAction(
-    () => api.PATCH("/api/cases/{case_id}", { params, body: { expected: text } }),
+    () => api.PATCH("/api/cases/{case_id}", { params, body: { expected: text, seen: from } }),
     (saved) => {
       discard();
       const lost = [
@@ -117,12 +120,13 @@ function Expected({ of, onChange }: Props & { of: CaseDetail }) {
   };
   return (
     <div className="stack">
+      {isOutdated && <Outdated now={of.editable} onSeen={() => setTyped({ text, from: of.editable })} />}
       <Field
         label="Expected answer"
         rows={Math.min(12, 2 + Math.max(text.split("\n").length, Math.floor(text.length / 60)))}
         readOnly={save.isPending}
         value={text}
-        onInput={(event) => setTyped(event.currentTarget.value)}
+        onInput={(event) => setTyped({ text: event.currentTarget.value, from })}
       />
       {isChanged && <Stake of={of} doing="Saving" />}
       {isChanged && of.alternatives.length > 0 && (
@@ -132,7 +136,7 @@ function Expected({ of, onChange }: Props & { of: CaseDetail }) {
         <Button
           onClick={() => save.mutate()}
           className="primary"
-          disabled={save.isPending || !(isChanged || canConfirm)}
+          disabled={save.isPending || isOutdated || !(isChanged || canConfirm)}
         >
           {save.isPending ? "Saving…" : isChanged || !canConfirm ? "Save" : "Confirm the label"}
         </Button>

@@ -3,6 +3,7 @@ import type { EditableRubric } from "../../api/schema";
 import { Badge, Card, Loaded } from "../../ui/basics";
 import { Discard } from "../../ui/Discard";
 import { Act, Ask, Field } from "../../ui/forms";
+import { Outdated } from "../../ui/Outdated";
 import { useDraft } from "../../ui/useDraft";
 import { useRubric } from "./waiting";
 
@@ -13,10 +14,9 @@ export function Rubric() {
 function Editor({ rubric: { criteria, confirmed } }: { rubric: EditableRubric }) {
   const [edit, setEdit, discard] = useDraft<{ text: string; from: string } | null>("rubric", null);
   const text = edit?.text ?? criteria;
-  // Another person's text can arrive just before a click, so one click never replaces it.
-  const isOutdated = edit !== null && edit.from !== criteria;
-  const wouldReplace = confirmed || isOutdated;
-  const save = () => api.POST("/api/rubric/confirm", { body: { text, seen: criteria } });
+  const from = edit && text !== criteria ? edit.from : criteria;
+  const isOutdated = from !== criteria;
+  const save = () => api.POST("/api/rubric/confirm", { body: { text, seen: from } });
   return (
     <Card
       title={
@@ -30,28 +30,22 @@ function Editor({ rubric: { criteria, confirmed } }: { rubric: EditableRubric })
         Where there is no right answer, a judge compares answers by it. It is <code>rubric.md</code> in the agent's
         folder.
       </p>
-      {isOutdated && (
-        <div className="notice warn stack">
-          <p>The rubric has changed since you began this edit. Yours would replace this:</p>
-          <pre>{criteria}</pre>
-        </div>
-      )}
+      {isOutdated && <Outdated now={criteria} onSeen={() => setEdit({ text, from: criteria })} />}
       <Field
         label="What makes an answer good"
         rows={10}
         value={text}
-        onChange={(event) => setEdit({ text: event.target.value, from: edit?.from ?? criteria })}
+        onChange={(event) => setEdit({ text: event.target.value, from })}
       />
       <div className="row">
-        {!wouldReplace && text && (
-          <Act className="primary" act={save} onDone={discard}>
+        {!confirmed && text && (
+          <Act className="primary" disabled={isOutdated} act={save} onDone={discard}>
             Confirm
           </Act>
         )}
-        {wouldReplace && edit && text.trim() && (
+        {confirmed && edit && text.trim() && !isOutdated && (
           <Ask className="primary" title="Replace the rubric?" verb="Replace" act={save} onDone={discard}>
-            <p>The judge goes by your new text from now on. This text is not kept:</p>
-            <pre>{criteria}</pre>
+            <p>The judge goes by your new text from now on. The old text is not kept.</p>
           </Ask>
         )}
         {edit && <Discard isEmpty={text === criteria || !text.trim()} discard={discard} />}

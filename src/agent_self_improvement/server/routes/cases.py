@@ -6,6 +6,7 @@ from fastapi import Query
 from pydantic import Field, JsonValue
 
 from agent_self_improvement.cases.importing import Imported
+from agent_self_improvement.contracts.errors import Conflict
 from agent_self_improvement.server.common import Body, Paging, TheAgent, for_operators
 from agent_self_improvement.server.uploads import TAKES_A_FILE, Suffix, Upload, saved
 from agent_self_improvement.views.cases import CaseDetail, CaseView, ChangedCase
@@ -26,6 +27,7 @@ class NewCases(Body):
 
 class Expected(Body):
     expected: str
+    seen: str | None = Field(None, description="It is refused unless the case's `editable` is still this.")
 
 
 @router.get("/cases")
@@ -65,6 +67,8 @@ def get_case(case_id: str, agent: TheAgent) -> CaseDetail:
 
 @router.patch("/cases/{case_id}")
 def edit_case(case_id: str, body: Expected, agent: TheAgent) -> ChangedCase:
+    if body.seen not in (None, get_case(case_id, agent).editable):
+        raise Conflict("The case has changed since you read it, so nothing was saved.", code="case_changed")
     return ChangedCase.of_withdrawal(agent.cases.edit(case_id, expected=body.expected))
 
 
