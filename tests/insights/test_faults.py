@@ -150,7 +150,7 @@ def test_from_an_insight_to_a_proven_fix_that_is_watched(make):
     described = [request for request in judge.requests if request.messages[0].text == faults.DESCRIBE]
     outcome = agent.improve(insight=insight.id)
     assert (outcome.verdict, agent.status.version) == ("review", 1)
-    assert "asi label" in agent.proposals.get(outcome.proposal_id).verdict.recommendation
+    assert f"`asi label {outcome.proposal_id}`" in agent.proposals.get(outcome.proposal_id).verdict.recommendation
     hidden = [case.input for case in agent.cases.list("heldout")]
     assert any("late" in text for text in hidden)
     assert DEFLECTS in sent(writer.requests[-1:])

@@ -271,6 +271,7 @@ def _find(uow: UnitOfWork, proposal_id: str) -> Proposal:
 
 
 def _conclude(uow: UnitOfWork, proposal: Proposal, verdict: Verdict) -> Proposal:
+    verdict = verdicts.addressed_to(verdict, proposal.id)
     concluded = proposal.model_copy(update={"status": verdict.decision, "verdict": verdict})
     uow.proposals.save(concluded)
     outcomes = {result.gate: result.outcome for result in verdict.gates}

@@ -49,6 +49,16 @@ def with_estimate(verdict: Verdict, estimate: Comparison) -> Verdict:
     return verdict.model_copy(update={"experiment": experiment, "gates": gates, "notes": notes})
 
 
+def addressed_to(verdict: Verdict, proposal_id: str) -> Verdict:
+    """With the proposal's id in the commands that it suggests. A verdict may be reached before there is an id."""
+
+    def fill(text: str) -> str:
+        return text.replace(" PROPOSAL`", f" {proposal_id}`")
+
+    gates = tuple(each.model_copy(update={"reason": fill(each.reason)}) for each in verdict.gates)
+    return verdict.model_copy(update={"gates": gates, "recommendation": fill(verdict.recommendation)})
+
+
 def _caveats(dossier: Dossier) -> Iterator[str]:
     experiment = dossier.experiment
     if experiment and experiment.judge:
