@@ -87,6 +87,7 @@ def test_a_draft_is_rewired_undone_and_carried_over_other_versions(make_site, pa
     site = make_site(workflow=flow(a, b, c), tools=flows.OFFICE_TOOLS)
     page.goto(site.link)
     visit(page, "canvas?edit=main")
+    expect(page.locator(".react-flow__edge")).to_have_count(3)  # The dots work once the arrows are drawn.
     page.locator('[data-nodeid="draft/a"][data-handlepos="bottom"]').drag_to(
         box(page, "c"), target_position={"x": 95, "y": 9}
     )
@@ -121,3 +122,16 @@ def test_a_draft_is_rewired_undone_and_carried_over_other_versions(make_site, pa
     confirm(page, "Approve")
     site.agent.run("Go")
     assert flows.trace(site.agent) == ["sent mine", "sent b", "stored c"]
+
+
+def test_the_arrows_stay_drawn_through_an_update(make_site, page):
+    site = make_site(workflow=flow(use("send", "a"), use("send", "b")), tools=flows.OFFICE_TOOLS)
+    page.goto(site.link)
+    visit(page, "canvas?edit=main")
+    expect(arrows := page.locator(".react-flow__edge")).to_have_count(2)
+    drawn = arrows.first.element_handle()
+
+    box(page, "b").click()
+
+    expect(panel(page, "b")).to_be_visible()
+    assert drawn.evaluate("arrow => arrow.isConnected")

@@ -28,6 +28,8 @@ export function layOut(graphs: Graph[]) {
     if (at === 0) margin = x;
     else tallest = Math.max(tallest, frame.height);
   }
+  // Unless it is told their sizes, React Flow measures new nodes again, and meanwhile drops their arrows and any drag.
+  for (const node of nodes) node.measured = { width: node.width, height: node.height };
   return { nodes, edges };
 }
 
