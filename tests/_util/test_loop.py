@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from agent_self_improvement._util.loop import wait_for
+from agent_self_improvement.contracts.errors import InputError
 
 
 @pytest.fixture
@@ -40,3 +41,12 @@ def test_the_works_own_error_reaches_the_caller(error):
     with pytest.raises(error, match="its own"):
         wait_for(work())
     assert wait_for(asyncio.sleep(0, "still running")) == "still running"
+
+
+def test_work_that_would_wait_for_its_own_loop_is_refused_and_the_suggested_way_works():
+    async def work():
+        with pytest.raises(InputError) as refusal:
+            wait_for(asyncio.sleep(0))
+        return refusal.value.code, await asyncio.to_thread(wait_for, asyncio.sleep(0, "done"))
+
+    assert wait_for(work()) == ("sync_call_in_async_code", "done")

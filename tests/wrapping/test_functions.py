@@ -66,6 +66,22 @@ def test_it_is_improved_and_rolled_back_and_knows_an_experiment(wrap):
     assert ([run.version for run in agent.runs.list()], traced(agent).count("False")) == ([1, 2, 2, 1], 4)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "route('A note about sales')",
+        "from agent_self_improvement import Agent; Agent.open(pathlib.Path(__file__).parent).run('A note about sales')",
+    ],
+)
+def test_a_module_that_runs_the_agent_as_it_is_imported_is_refused(wrap, write_code, call):
+    agent, _ = wrap(PLAIN)
+    write_code("mine.py", f"{HEAD}{PLAIN}\n{call}\n")
+
+    error = Cli(agent.folder).json("run", "A note about billing", status=2)
+
+    assert (error["code"], agent.runs.list()) == ("runs_on_import", [])
+
+
 def test_the_budget_counts_its_calls(wrap):
     agent, _ = wrap(PLAIN)
     card = agent.eval(desk.cases(30), max_calls=7)

@@ -3,11 +3,14 @@
 import asyncio
 import os
 import threading
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
+
+from agent_self_improvement.contracts.errors import InputError
 
 Result = TypeVar("Result")
 
@@ -19,6 +22,7 @@ WAKE_SECONDS = 0.2
 DEFAULT_THREAD = "asi-loop"
 
 _starting = threading.Lock()
+_importing = ContextVar("importing", default="")
 
 
 def start(work: Coroutine[Any, Any, Result], thread: str = DEFAULT_THREAD) -> Future[Result]:
@@ -29,6 +33,11 @@ def start(work: Coroutine[Any, Any, Result], thread: str = DEFAULT_THREAD) -> Fu
 
 
 def wait_for(work: Coroutine[Any, Any, Result]) -> Result:
+    try:
+        require_free_to_wait()
+    except InputError:
+        work.close()
+        raise
     ended = threading.Event()
 
     async def watched() -> Result:
@@ -46,6 +55,29 @@ def wait_for(work: Coroutine[Any, Any, Result]) -> Result:
         future.cancel()
         ended.wait(CLEAN_UP_SECONDS)
         raise
+
+
+@contextmanager
+def importing(module: str) -> Iterator[None]:
+    token = _importing.set(module)
+    try:
+        yield
+    finally:
+        _importing.reset(token)
+
+
+def require_free_to_wait() -> None:
+    """Refuses where the work would in turn wait for its caller: for a module to load, or for the loop."""
+    if module := _importing.get():
+        raise InputError(
+            f'The module {module} runs the agent as it is imported. Put that call under if __name__ == "__main__":',
+            code="runs_on_import",
+        )
+    if threading.current_thread().name == DEFAULT_THREAD:
+        raise InputError(
+            "Async code that an agent runs cannot wait for a sync call to an agent. Await it with asyncio.to_thread.",
+            code="sync_call_in_async_code",
+        )
 
 
 def is_alone() -> bool:

@@ -5,20 +5,24 @@ import importlib
 import importlib.util
 import re
 import sys
+import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.machinery import PathFinder
+from importlib.machinery import FileFinder, PathFinder
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from agent_self_improvement._util import loop
 from agent_self_improvement.contracts.errors import InputError
 from agent_self_improvement.contracts.records import digest
 from agent_self_improvement.text.formatting import shorten
 
 _IMPORTED = re.compile(r"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
+_LOADING: dict[str, threading.RLock] = {}
+"""By module name. As with `import`, a thread waits for a module that another is still running."""
 
 
 @dataclass(frozen=True)
@@ -67,8 +71,11 @@ class FolderCode:
         if not name or not function:
             raise InputError(f"{reference!r} names no code. Write it as module:name, such as tools:refund.")
         try:
-            return self._import(name)
+            with loop.importing(name):
+                return self._import(name)
         except (Exception, SystemExit) as error:
+            if isinstance(error, InputError) and error.code == "runs_on_import":
+                raise
             if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
                 raise InputError(
                     f"There is no module {name!r} for {reference}. Put {name}.py in {self.folder}."
@@ -80,15 +87,22 @@ class FolderCode:
     def _import(self, name: str) -> ModuleType:
         if str(self.folder) not in sys.path:
             sys.path.insert(0, str(self.folder))
-        importlib.invalidate_caches()
+        self._notice_new_files()
         top, dot, rest = name.partition(".")
-        here, loaded = PathFinder.find_spec(top, [str(self.folder)]), sys.modules.get(top)
-        if here and here.origin and getattr(loaded, "__file__", None) != here.origin:
-            # Another agent in this process may have a `tools.py` too.
-            top = f"{top}_{digest(here.origin)[:8]}" if loaded else top
-            if top not in sys.modules:
-                _execute(top, here.origin)
+        with _LOADING.setdefault(top, threading.RLock()):
+            here, loaded = PathFinder.find_spec(top, [str(self.folder)]), sys.modules.get(top)
+            if here and here.origin and getattr(loaded, "__file__", None) != here.origin:
+                # Another agent in this process may have a `tools.py` too.
+                top = f"{top}_{digest(here.origin)[:8]}" if loaded else top
+                if top not in sys.modules:
+                    _execute(top, here.origin)
         return importlib.import_module(f"{top}{dot}{rest}")
+
+    def _notice_new_files(self) -> None:
+        """`importlib.invalidate_caches` can fail while another thread imports."""
+        for path, finder in sys.path_importer_cache.copy().items():
+            if isinstance(finder, FileFinder) and path.startswith(str(self.folder)):
+                finder.invalidate_caches()
 
 
 def _execute(name: str, file: str) -> None:

@@ -164,6 +164,7 @@ class _Wrapped:
             turn.pinned.set_result(self._starting(in_experiment=False))
             turn.run.set_result(None)
             return turn
+        loop.require_free_to_wait()
         values = self._variables(given)
         who = {name: str(given[name]) for name in ("user", "session") if _is_a_name(given.get(name))}
         task = task_from(text, {name: values[name] for name in values.keys() - {"user", "session"}}, **who)
