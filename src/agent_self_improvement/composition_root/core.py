@@ -1,10 +1,10 @@
 """The parts that run a version, score it and gate it: the kernel, the evaluator and the pipeline."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from importlib.metadata import version
 from typing import Self
 
+from agent_self_improvement._util.once import locked_cached_property
 from agent_self_improvement._util.processes import LocalProcesses
 from agent_self_improvement.agent_folder.folder import BACKSTORY_FILE, RUBRIC_FILE, SETTINGS_FILE, AgentFolder
 from agent_self_improvement.composition_root.entry_function import build_entry
@@ -66,52 +66,52 @@ class Core(Foundation):
     def _lazy(self) -> Self:
         return lazy_attributes(self)
 
-    @cached_property
+    @locked_cached_property
     def own_tools(self) -> Functions:
         """The one cycle: these tools use the pipeline, which uses the kernel, which offers these tools."""
         parts = self._lazy
         return build_own_tools(self, parts.permission_policy, parts.registry, parts.editor, parts.pipeline)
 
-    @cached_property
+    @locked_cached_property
     def reflection_tools(self) -> dict[str, Tool]:
         functions = build_consolidation_tools(self, self.own_tools, self._lazy.pipeline)
         return {name: self.registry.wrap(function) for name, function in functions.items()}
 
-    @cached_property
+    @locked_cached_property
     def registry(self) -> ToolRegistry:
         return self.family.tool_factory.create_registry(
             self.settings, self.code, self.folder.environment, self.own_tools
         )
 
-    @cached_property
+    @locked_cached_property
     def permission_policy(self) -> PermissionPolicy:
         own = self.environment.references if self.environment and not self.settings.entry else ()
         return PermissionPolicy(self.settings, self.registry.built_in, own)
 
-    @cached_property
+    @locked_cached_property
     def environment(self) -> EnvironmentClass | None:
         return EnvironmentClass.load(self.settings.environment, self.code) if self.settings.environment else None
 
-    @cached_property
+    @locked_cached_property
     def simulation(self) -> Simulation:
         return Simulation(self.settings, self.llm, self.catalog, self.environment)
 
-    @cached_property
+    @locked_cached_property
     def toolbox(self) -> Toolbox:
         self.permission_policy.check()
         rules = HostRules(self.settings.breakers, self.graphs, self.own_tools)
         seconds = self.settings.limits.tool_seconds
         return Toolbox(self.permission_policy, self.registry, rules, seconds, lambda: self.reflection_tools)
 
-    @cached_property
+    @locked_cached_property
     def catalog(self) -> ModelCatalog:
         return self.family.llm_factory.create_catalog(self.settings, self.folder.environment, self.clients)
 
-    @cached_property
+    @locked_cached_property
     def llm(self) -> LlmClient:
         return self.family.llm_factory.create_client(self.catalog, self.store, self.settings)
 
-    @cached_property
+    @locked_cached_property
     def entry(self) -> WrappedFunction | None:
         if self.settings.entry is None:
             return None
@@ -120,7 +120,7 @@ class Core(Foundation):
             function, declared_by(function), self.settings, self.catalog, self.settings.limits.model_seconds
         )
 
-    @cached_property
+    @locked_cached_property
     def workspaces(self) -> FolderCopies:
         folder, prompts = self.folder, self.prompt_files
         return FolderCopies(folder.code, folder.dotenv, prompts.texts, self._kept_from_commands, self.settings.linked)
@@ -134,12 +134,12 @@ class Core(Foundation):
         """Whatever holds the expected answers."""
         return {*self.case_sources.files(), *self.outputs.holding_cases(), *self.folder.store_files(self.database_url)}
 
-    @cached_property
+    @locked_cached_property
     def command(self) -> CommandAgent | None:
         line, seconds = self.settings.command, self.settings.limits.model_seconds
         return CommandAgent(line, seconds, self.workspaces.open_alone) if line else None
 
-    @cached_property
+    @locked_cached_property
     def kernel(self) -> Kernel:
         settings = self.settings
         models = ModelCaller(settings.model, self.llm, self.catalog, self.breakers)
@@ -151,13 +151,13 @@ class Core(Foundation):
         sandbox = self.family.tool_factory.create_sandbox(settings)
         return Kernel(settings.breakers, loop, models, self.toolbox, composer, self.graphs, sandbox, guidance)
 
-    @cached_property
+    @locked_cached_property
     def preflight(self) -> Preflight:
         if self.settings.entry and self.settings.files:
             require_pinned_prompts(self.settings, self.code.source([self.settings.entry]))
         return Preflight(self.settings, self.catalog, self.toolbox, self.simulation.tool_names)
 
-    @cached_property
+    @locked_cached_property
     def scorer(self) -> Scorer:
         if self.settings.scorer == "judge" and not self.settings.judge_model:
             raise InputError(
@@ -176,7 +176,7 @@ class Core(Foundation):
         reads_calls = environment is not None or self.settings.scorer == "calls"
         return WithKnownTools(scorer, names, on_request, checks_expected_calls=reads_calls)
 
-    @cached_property
+    @locked_cached_property
     def evaluator(self) -> Evaluator:
         settings, folder, factory = self.settings, self.folder, self.family.evaluation_factory
         judge, tests = factory.create_judge(), factory.create_test_runner(folder.code, settings, self.secrets)
@@ -203,12 +203,12 @@ class Core(Foundation):
             dispatcher=None if is_alone else Dispatcher(self.store, self.processes, lambda: self.setup),
         )
 
-    @cached_property
+    @locked_cached_property
     def gates(self) -> GateChain:
         extra = self.family.improvement_factory.create_gates([*self.profile.gates, *self.settings.gates.extra])
         return GateChain(self.settings.gates, self.graphs, self.permission_policy, self.store, extra)
 
-    @cached_property
+    @locked_cached_property
     def pipeline(self) -> Pipeline:
         return Pipeline(
             self.settings,
@@ -221,11 +221,11 @@ class Core(Foundation):
             self.graphs,
         )
 
-    @cached_property
+    @locked_cached_property
     def editor(self) -> Editor:
         return Editor(self.workflow_format, self.graphs, self.catalog, self.toolbox, self.permission_policy)
 
-    @cached_property
+    @locked_cached_property
     def code_fingerprint(self) -> str:
         """An edit that changes it outdates a verdict. It is empty if none of the user's code runs."""
         tools = filter(names_a_function, self.permission_policy.references.values())
@@ -238,7 +238,7 @@ class Core(Foundation):
         words = f"{self.settings.command} {self.settings.scorer.removeprefix(COMMAND_SCORER)}".split()
         return digest(python, self.settings.command, self.code.scripts({*words} - self._versioned_files))
 
-    @cached_property
+    @locked_cached_property
     def setup(self) -> str:
         """The same in two processes only if they would grade a case alike."""
         settings = self.settings.model_dump(exclude={"database": True, "limits": {"concurrency", "runs_a_worker"}})

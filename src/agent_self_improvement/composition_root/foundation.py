@@ -1,8 +1,9 @@
 """The parts that need neither a model nor the user's code: the store, versions, memory and cases."""
 
 from collections.abc import Mapping
-from functools import cached_property, partial
+from functools import partial
 
+from agent_self_improvement._util.once import locked_cached_property
 from agent_self_improvement.agent_folder.folder import AgentFolder
 from agent_self_improvement.agent_folder.secrets import secrets_among
 from agent_self_improvement.cases.collection import Cases
@@ -112,7 +113,7 @@ class Foundation:
         )
         self.results = Results(self.store, self.cases)
 
-    @cached_property
+    @locked_cached_property
     def database_url(self) -> str:
         return self.folder.database_url(self.settings)
 

@@ -1,5 +1,6 @@
 """A proxy that builds its object on first use."""
 
+import threading
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, TypeVar, cast
@@ -9,10 +10,12 @@ Part = TypeVar("Part")
 
 class _Proxy:
     def __init__(self, build: Callable[[], object]) -> None:
-        self._built = cache(build)
+        self._built, self._building = cache(build), threading.RLock()
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._built(), name)
+        with self._building:  # `cache` would let two threads build one each.
+            part = self._built()
+        return getattr(part, name)
 
 
 def lazy(build: Callable[[], Part]) -> Part:

@@ -1,9 +1,10 @@
 """The composition root: one agent's parts, wired together."""
 
 from collections.abc import Mapping
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
+from agent_self_improvement._util.once import locked_cached_property
 from agent_self_improvement.agent_folder.database_urls import sqlite_url
 from agent_self_improvement.agent_folder.folder import SETTINGS_FILE, AgentFolder
 from agent_self_improvement.agent_tools.assistants import Assistant
@@ -146,7 +147,7 @@ class Runtime(Core):
             JobRunner(store, self.processes, lambda: self.setup, actions.perform),
         )
 
-    @cached_property
+    @locked_cached_property
     def improvement(self) -> Improvement:
         services = SearchServices(
             settings=self.settings,
@@ -181,17 +182,17 @@ class Runtime(Core):
             folder=self.folder.code,
         )
 
-    @cached_property
+    @locked_cached_property
     def evaluations(self) -> Evaluations:
         return Evaluations(self.blueprints, self.evaluator, self.case_sources)
 
-    @cached_property
+    @locked_cached_property
     def regression_check(self) -> RegressionCheck:
         folder = self.folder
         baselines = Baselines(self.prompt_files, self.blueprints, SETTINGS_FILE, folder.keeps_history, folder.is_export)
         return RegressionCheck(self.evaluations, baselines)
 
-    @cached_property
+    @locked_cached_property
     def reports(self) -> Reports:
         return Reports(
             self.store,
@@ -203,7 +204,7 @@ class Runtime(Core):
             self.family.reporting_factory.create_renderers(),
         )
 
-    @cached_property
+    @locked_cached_property
     def status_board(self) -> StatusBoard:
         return StatusBoard(
             self.store,

@@ -7,6 +7,7 @@ from functools import cached_property
 from inspect import isclass
 from typing import TYPE_CHECKING, Any
 
+from agent_self_improvement._util.once import locked_cached_property
 from agent_self_improvement.contracts.artifacts import NAME_PATTERN, CodeTool
 from agent_self_improvement.contracts.components.factories import PluginRegistry, UserCode
 from agent_self_improvement.contracts.errors import InputError, unknown
@@ -57,7 +58,7 @@ class Registry:
             return self._environments.tool(tool_name(reference))
         return FunctionTool(tool_name(reference), self._function(reference))
 
-    @cached_property
+    @locked_cached_property
     def _environments(self) -> LiveEnvironments:
         definition = EnvironmentClass.load(self.settings.environment or "", self.code)
         return LiveEnvironments(definition, self.settings.limits.tool_seconds)

@@ -16,6 +16,7 @@ from pydantic_core import to_jsonable_python
 
 from agent_self_improvement._util import loop
 from agent_self_improvement._util.logs import WORK
+from agent_self_improvement._util.once import locked_cached_property
 from agent_self_improvement.contracts.artifacts import NAME_PATTERN
 from agent_self_improvement.contracts.errors import InputError, NoAgent
 from agent_self_improvement.contracts.side_effects import current_origin
@@ -175,7 +176,7 @@ class _Wrapped:
     def _variables(self) -> Callable[[Mapping[str, Any]], dict[str, JsonValue]]:
         return as_variables(self.function)  # Not when it is decorated, as its annotations may name later classes.
 
-    @functools.cached_property
+    @locked_cached_property
     def _runtime(self) -> "Runtime | None":
         from agent_self_improvement.agent_folder.folder import AgentFolder
         from agent_self_improvement.composition_root.entry_function import build_entry

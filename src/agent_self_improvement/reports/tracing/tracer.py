@@ -9,9 +9,9 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from agent_self_improvement._util.once import locked_cached_property
 from agent_self_improvement.contracts import events, runs
 from agent_self_improvement.contracts.budget import Usage
 from agent_self_improvement.contracts.errors import missing_extra
@@ -99,7 +99,7 @@ class Tracer:
         provider = get_tracer_provider()
         return None if isinstance(provider, ProxyTracerProvider) else provider
 
-    @cached_property
+    @locked_cached_property
     def _own_provider(self) -> "TracerProvider | None":
         general = self.environment.get("OTEL_EXPORTER_OTLP_ENDPOINT", "").rstrip("/")
         endpoint = self.environment.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or (general and f"{general}/v1/traces")
