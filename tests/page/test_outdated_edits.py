@@ -1,5 +1,7 @@
 """An edit does not overwrite what someone else saved meanwhile, whether or not the page has heard of it yet."""
 
+from functools import partial
+
 import pytest
 from playwright.sync_api import expect
 
@@ -9,9 +11,17 @@ from tests.page.helpers import go, open_case, press, visit
 pytestmark = pytest.mark.parametrize("has_heard", [False, True])
 
 
-@pytest.fixture(autouse=True)
-def no_news(page):
-    page.route("**/api/events", lambda _: None)
+def overtake(page, button, change):
+    """Makes the change after the click, and before its request arrives."""
+
+    def hold(route):
+        if route.request.method != "GET" and changes:
+            changes.pop()()
+        route.continue_()
+
+    changes = [change]
+    page.route("**/api/{rubric,cases}/*", hold)
+    press(page, button)
 
 
 def save_over(page, theirs, button):
@@ -27,11 +37,12 @@ def test_a_rubric(make_site, page, has_heard):
     page.goto(site.link)
     visit(page, "inbox/rubric")
     page.get_by_label("What makes an answer good").fill("My words.")
-    file.write_text("<!-- Draft -->\nA teammate's words.")
+    change = partial(file.write_text, "<!-- Draft -->\nA teammate's words.")
     if has_heard:
+        change()
         page.reload()
     else:
-        press(page, "Confirm")
+        overtake(page, "Confirm", change)
 
     save_over(page, "A teammate's words.", "Confirm")
 
@@ -47,12 +58,13 @@ def test_a_case(make_site, page, has_heard):
     go(page, "Cases")
     open_case(page, case.input)
     page.get_by_label("Expected answer").fill("my_team")
-    site.agent.cases.edit(case.id, expected="their_team")
+    change = partial(site.agent.cases.edit, case.id, expected="their_team")
     if has_heard:
+        change()
         page.reload()
         open_case(page, case.input)
     else:
-        press(page, "Save")
+        overtake(page, "Save", change)
 
     save_over(page, "their_team", "Save")
 
